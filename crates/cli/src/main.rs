@@ -1,0 +1,3 @@
+//! The `duta` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Duta's A2A client.

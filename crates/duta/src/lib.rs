@@ -1,0 +1,1 @@
+//! Publish and call durable, secure A2A agents.

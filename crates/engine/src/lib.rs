@@ -1,0 +1,1 @@
+//! The task lifecycle, and the traits for agents and stores.

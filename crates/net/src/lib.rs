@@ -1,0 +1,1 @@
+//! Duta's one outbound connector.

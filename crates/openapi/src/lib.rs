@@ -1,0 +1,1 @@
+//! Reads OpenAPI documents and calls their operations.

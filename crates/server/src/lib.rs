@@ -1,0 +1,1 @@
+//! Admission, the A2A bindings and the agent card.

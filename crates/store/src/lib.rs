@@ -1,0 +1,1 @@
+//! Duta's task log on SQLite.

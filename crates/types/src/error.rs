@@ -1,0 +1,252 @@
+//! The protocol's errors, and the one table of their codes on every binding.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No such task, or it is someone else's.
+    TaskNotFound,
+    /// The task has already ended.
+    TaskNotCancelable,
+    /// The agent has no webhooks.
+    PushNotificationNotSupported,
+    /// The agent does not do this, or not in the task's state.
+    UnsupportedOperation,
+    /// The agent does not read a part's media type.
+    ContentTypeNotSupported,
+    /// An agent answered with something that the protocol does not allow.
+    InvalidAgentResponse,
+    /// The agent declares an extended card, but has none.
+    ExtendedAgentCardNotConfigured,
+    /// A required extension was not activated.
+    ExtensionSupportRequired,
+    /// The interface does not speak this version.
+    VersionNotSupported,
+    /// The body is not JSON.
+    Parse,
+    /// The body is not a request.
+    InvalidRequest,
+    /// No such method or route.
+    MethodNotFound,
+    /// A field is missing or wrong.
+    InvalidParams,
+    /// A fault of the server's.
+    Internal,
+    /// A credential is missing or bad.
+    Unauthenticated,
+    /// The caller may not do this.
+    PermissionDenied,
+    /// The route does not take this HTTP method.
+    MethodNotAllowed,
+    /// The request took too long to arrive.
+    RequestTimeout,
+    /// The request is too large.
+    TooLarge,
+    /// The request's own `Content-Type` is not JSON.
+    UnsupportedMediaType,
+    /// The caller is past a rate or another limit.
+    LimitExceeded,
+    /// The server is stopping, or cannot store anything just now.
+    Unavailable,
+}
+
+/// A row of the table: the kind, its name, its `ErrorInfo` reason, and its JSON-RPC, HTTP and gRPC codes.
+struct Codes(ErrorKind, &'static str, &'static str, i32, u16, &'static str);
+
+/// In the order of the enum. Rows up to `Internal` are the specification's (§5.4, §9.5). It leaves
+/// the rest to servers, and keeps -32001 to -32099 for itself.
+#[rustfmt::skip]
+const TABLE: [Codes; 22] = {
+    use ErrorKind::*;
+    [
+        Codes(TaskNotFound,                   "TaskNotFoundError",                   "TASK_NOT_FOUND",                     -32001, 404, "NOT_FOUND"),
+        Codes(TaskNotCancelable,              "TaskNotCancelableError",              "TASK_NOT_CANCELABLE",                -32002, 400, "FAILED_PRECONDITION"),
+        Codes(PushNotificationNotSupported,   "PushNotificationNotSupportedError",   "PUSH_NOTIFICATION_NOT_SUPPORTED",    -32003, 400, "FAILED_PRECONDITION"),
+        Codes(UnsupportedOperation,           "UnsupportedOperationError",           "UNSUPPORTED_OPERATION",              -32004, 400, "FAILED_PRECONDITION"),
+        Codes(ContentTypeNotSupported,        "ContentTypeNotSupportedError",        "CONTENT_TYPE_NOT_SUPPORTED",         -32005, 400, "INVALID_ARGUMENT"),
+        Codes(InvalidAgentResponse,           "InvalidAgentResponseError",           "INVALID_AGENT_RESPONSE",             -32006, 500, "INTERNAL"),
+        Codes(ExtendedAgentCardNotConfigured, "ExtendedAgentCardNotConfiguredError", "EXTENDED_AGENT_CARD_NOT_CONFIGURED", -32007, 400, "FAILED_PRECONDITION"),
+        Codes(ExtensionSupportRequired,       "ExtensionSupportRequiredError",       "EXTENSION_SUPPORT_REQUIRED",         -32008, 400, "FAILED_PRECONDITION"),
+        Codes(VersionNotSupported,            "VersionNotSupportedError",            "VERSION_NOT_SUPPORTED",              -32009, 400, "FAILED_PRECONDITION"),
+        Codes(Parse,                          "JSONParseError",                      "PARSE_ERROR",                        -32700, 400, "INVALID_ARGUMENT"),
+        Codes(InvalidRequest,                 "InvalidRequestError",                 "INVALID_REQUEST",                    -32600, 400, "INVALID_ARGUMENT"),
+        Codes(MethodNotFound,                 "MethodNotFoundError",                 "METHOD_NOT_FOUND",                   -32601, 404, "NOT_FOUND"),
+        Codes(InvalidParams,                  "InvalidParamsError",                  "INVALID_PARAMS",                     -32602, 400, "INVALID_ARGUMENT"),
+        Codes(Internal,                       "InternalError",                       "INTERNAL_ERROR",                     -32603, 500, "INTERNAL"),
+        Codes(Unauthenticated,                "UnauthenticatedError",                "UNAUTHENTICATED",                    -31401, 401, "UNAUTHENTICATED"),
+        Codes(PermissionDenied,               "PermissionDeniedError",               "PERMISSION_DENIED",                  -31403, 403, "PERMISSION_DENIED"),
+        Codes(MethodNotAllowed,               "MethodNotAllowedError",               "METHOD_NOT_ALLOWED",                 -32600, 405, "UNIMPLEMENTED"),
+        Codes(RequestTimeout,                 "RequestTimeoutError",                 "REQUEST_TIMEOUT",                    -32600, 408, "DEADLINE_EXCEEDED"),
+        Codes(TooLarge,                       "RequestTooLargeError",                "REQUEST_TOO_LARGE",                  -32600, 413, "RESOURCE_EXHAUSTED"),
+        Codes(UnsupportedMediaType,           "UnsupportedMediaTypeError",           "UNSUPPORTED_MEDIA_TYPE",             -32005, 415, "INVALID_ARGUMENT"),
+        Codes(LimitExceeded,                  "LimitExceededError",                  "LIMIT_EXCEEDED",                     -31429, 429, "RESOURCE_EXHAUSTED"),
+        Codes(Unavailable,                    "UnavailableError",                    "UNAVAILABLE",                        -32603, 503, "UNAVAILABLE"),
+    ]
+};
+
+impl ErrorKind {
+    /// Its name, such as `TaskNotFoundError`.
+    pub fn name(self) -> &'static str {
+        TABLE[self as usize].1
+    }
+
+    /// Its `ErrorInfo` reason, such as `TASK_NOT_FOUND`.
+    pub fn reason(self) -> &'static str {
+        TABLE[self as usize].2
+    }
+
+    /// Its JSON-RPC code.
+    pub fn code(self) -> i32 {
+        TABLE[self as usize].3
+    }
+
+    /// Its HTTP status on HTTP+JSON.
+    pub fn http_status(self) -> u16 {
+        TABLE[self as usize].4
+    }
+
+    /// The name of its gRPC status.
+    pub fn grpc_status(self) -> &'static str {
+        TABLE[self as usize].5
+    }
+
+    /// Whether it is a refusal that HTTP itself has a status for, which JSON-RPC then keeps.
+    pub fn is_http_refusal(self) -> bool {
+        self as usize > Self::Internal as usize
+    }
+
+    fn find(matches: impl Fn(Self) -> bool) -> Option<Self> {
+        TABLE.iter().map(|codes| codes.0).find(|kind| matches(*kind))
+    }
+
+    /// The kind that an HTTP status alone suggests.
+    pub fn from_http_status(status: u16) -> Self {
+        let refusal = Self::find(|kind| kind.is_http_refusal() && kind.http_status() == status);
+        refusal.unwrap_or(match status {
+            404 => Self::MethodNotFound,
+            400..500 => Self::InvalidRequest,
+            502 | 504 => Self::Unavailable,
+            _ => Self::Internal,
+        })
+    }
+}
+
+/// An error, as the protocol carries it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    field: Option<String>,
+    retry_after: Option<Duration>,
+}
+
+/// A message may quote its request, which may be megabytes long.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+impl Error {
+    /// An error with a message for the caller.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message.push('…');
+        }
+        Self { kind, message, field: None, retry_after: None }
+    }
+
+    /// The request's `field` is wrong.
+    pub fn field(field: impl Into<String>, problem: impl AsRef<str>) -> Self {
+        let mut field = field.into();
+        field.truncate(field.floor_char_boundary(MAX_MESSAGE_BYTES / 4));
+        let error = Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
+        Self { field: Some(field), ..error }
+    }
+
+    /// Says when to try again.
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Its message.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// When to try again, if the server said.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// The `error` member of a JSON-RPC response.
+    pub fn to_jsonrpc(&self) -> Value {
+        json!({ "code": self.kind.code(), "message": self.message, "data": self.details() })
+    }
+
+    /// The body of an HTTP+JSON error response.
+    pub fn to_http_json(&self) -> Value {
+        json!({ "error": {
+            "code": self.kind.http_status(),
+            "status": self.kind.grpc_status(),
+            "message": self.message,
+            "details": self.details(),
+        }})
+    }
+
+    /// Reads the `error` member of a peer's response, on either JSON binding.
+    ///
+    /// Peers disagree on statuses, so the `ErrorInfo` reason decides, then the JSON-RPC code, and
+    /// the HTTP status only after those.
+    pub fn from_peer(error: &Value, http_status: u16) -> Self {
+        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
+        let by_reason = details.into_iter().flatten().find_map(|detail| {
+            let reason = detail.get("reason")?.as_str()?;
+            ErrorKind::find(|kind| kind.reason() == reason)
+        });
+        let code = error.get("code").and_then(Value::as_i64);
+        let kind = by_reason
+            .or_else(|| ErrorKind::find(|kind| Some(kind.code().into()) == code))
+            .unwrap_or_else(|| ErrorKind::from_http_status(http_status));
+        let message = error.get("message").unwrap_or(error).as_str();
+        Self::new(kind, message.unwrap_or(kind.name()))
+    }
+
+    fn details(&self) -> Vec<Value> {
+        let typed = |name: &str| format!("type.googleapis.com/google.rpc.{name}");
+        let domain = if self.kind.is_http_refusal() { "duta" } else { "a2a-protocol.org" };
+        let reason = self.kind.reason();
+        let info = json!({ "@type": typed("ErrorInfo"), "reason": reason, "domain": domain });
+        let field = self.field.as_ref().map(|field| {
+            let violation = json!({ "field": field, "description": self.message });
+            json!({ "@type": typed("BadRequest"), "fieldViolations": [violation] })
+        });
+        let retry = self.retry_after.map(|wait| {
+            json!({ "@type": typed("RetryInfo"), "retryDelay": format!("{:.3}s", wait.as_secs_f64()) })
+        });
+        [Some(info), field, retry].into_iter().flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_finds_its_own_row_and_survives_both_bindings() {
+        for (index, Codes(kind, ..)) in TABLE.into_iter().enumerate() {
+            assert_eq!(kind as usize, index);
+            let error = Error::new(kind, "why");
+            assert_eq!(Error::from_peer(&error.to_jsonrpc(), 200), error);
+            assert_eq!(Error::from_peer(&error.to_http_json()["error"], 500), error);
+        }
+    }
+}

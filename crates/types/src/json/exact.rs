@@ -1,0 +1,109 @@
+//! A JSON tree that can be inspected and changed, and still be written with its numbers exact.
+
+use std::collections::HashMap;
+use std::io;
+
+use serde::Serialize;
+use serde_json::ser::{CompactFormatter, Formatter};
+use serde_json::{Number, Value};
+
+use super::{Json, JsonError, scan};
+
+/// A [`Value`], and the literals of those of its numbers that a `Value` can only approximate.
+#[derive(Clone, Debug, Default)]
+pub struct Exact {
+    /// The tree, in which a very long number is the nearest double.
+    pub value: Value,
+    /// By the bits of that double.
+    literals: HashMap<u64, Box<str>>,
+}
+
+impl Exact {
+    /// Reads one JSON value.
+    pub fn parse(text: &str) -> Result<Self, JsonError> {
+        let mut exact = Self::from(serde_json::from_str::<Value>(text)?);
+        let doubles = || scan::numbers(text).filter_map(|text| Some((text, as_double(text)?)));
+        for (literal, double) in doubles() {
+            if !same_number(literal, &format!("{double:e}")) {
+                exact.literals.entry(double.to_bits()).or_insert_with(|| literal.into());
+            }
+        }
+        if exact.literals.is_empty() {
+            return Ok(exact);
+        }
+        for (literal, double) in doubles() {
+            match exact.literals.get(&double.to_bits()) {
+                Some(kept) if !same_number(kept, literal) => {
+                    return Err(JsonError::Indistinct(kept.to_string(), literal.to_owned()));
+                }
+                _ => {}
+            }
+        }
+        Ok(exact)
+    }
+
+    /// Whether `number`, found in this tree, only approximates what was written.
+    pub fn approximates(&self, number: &Number) -> bool {
+        let double = number.as_f64().filter(|_| number.is_f64());
+        double.is_some_and(|double| self.literals.contains_key(&double.to_bits()))
+    }
+
+    /// Takes the tree out of `other`, so that it can be made a part of this one.
+    pub fn graft(&mut self, other: Self) -> Result<Value, JsonError> {
+        for (bits, literal) in other.literals {
+            match self.literals.insert(bits, literal.clone()) {
+                Some(kept) if !same_number(&kept, &literal) => {
+                    return Err(JsonError::Indistinct(kept.into(), literal.into()));
+                }
+                _ => {}
+            }
+        }
+        Ok(other.value)
+    }
+
+    /// Writes a part of this tree, or a value built from its parts, as compact JSON.
+    pub fn render(&self, value: &Value) -> String {
+        let mut out = Vec::new();
+        let mut writer = serde_json::Serializer::with_formatter(&mut out, Literals(&self.literals));
+        value.serialize(&mut writer).expect("a JSON value always serialises");
+        String::from_utf8(out).expect("JSON is UTF-8")
+    }
+
+    /// Writes the whole tree.
+    pub fn to_json(&self) -> Result<Json, JsonError> {
+        Json::parse(&self.render(&self.value))
+    }
+}
+
+impl From<Value> for Exact {
+    fn from(value: Value) -> Self {
+        Self { value, literals: HashMap::new() }
+    }
+}
+
+/// The double that a [`Value`] holds for `literal`, unless it holds an integer.
+fn as_double(literal: &str) -> Option<f64> {
+    literal.parse::<Number>().ok().filter(Number::is_f64)?.as_f64()
+}
+
+/// Whether two literals that round to one double have the same significant digits.
+fn same_number(a: &str, b: &str) -> bool {
+    let digits = |literal: &str| {
+        let mantissa = literal.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    digits(a) == digits(b)
+}
+
+struct Literals<'a>(&'a HashMap<u64, Box<str>>);
+
+impl Formatter for Literals<'_> {
+    fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, double: f64) -> io::Result<()> {
+        match self.0.get(&double.to_bits()) {
+            Some(literal) => writer.write_all(literal.as_bytes()),
+            // A whole number too large for 64 bits stays a whole number, not `1e20`.
+            None if (9e18..1e40).contains(&double.abs()) => write!(writer, "{double}"),
+            None => CompactFormatter.write_f64(writer, double),
+        }
+    }
+}

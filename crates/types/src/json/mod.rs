@@ -1,0 +1,147 @@
+//! JSON that is carried as text, so that no number is ever rounded.
+//!
+//! `serde_json`'s `arbitrary_precision` would do the same, but Cargo would switch it on for the whole
+//! of a user's program, where it breaks untagged and flattened types.
+
+mod exact;
+mod scan;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+pub use exact::Exact;
+
+use crate::{Error, ErrorKind};
+
+/// How deeply a JSON document may nest.
+pub const MAX_DEPTH: usize = 128;
+
+/// The free-form fields of a message, part, artifact or task.
+pub type Metadata = BTreeMap<String, Json>;
+
+/// Any JSON value, kept as it was written but for the white space between tokens.
+#[derive(Clone, Serialize)]
+#[serde(transparent)]
+pub struct Json(Box<RawValue>);
+
+/// Why a text is not the JSON that was wanted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JsonError {
+    /// It is not JSON, or has the wrong shape.
+    #[error(transparent)]
+    Invalid(#[from] serde_json::Error),
+    /// It nests deeper than [`MAX_DEPTH`].
+    #[error("JSON is nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    /// Two of its numbers differ only beyond a double's precision.
+    #[error("the numbers {0} and {1} are too close to tell apart; send them as strings")]
+    Indistinct(String, String),
+}
+
+impl Json {
+    /// Checks that `text` is one JSON value.
+    pub fn parse(text: &str) -> Result<Self, JsonError> {
+        scan::check_depth(text.as_bytes())?;
+        Ok(serde_json::from_str(text)?)
+    }
+
+    /// Serialises `value`.
+    pub fn of(value: &impl Serialize) -> Result<Self, JsonError> {
+        Self::parse(&serde_json::to_string(value)?)
+    }
+
+    /// Deserialises the value.
+    pub fn to<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
+        Ok(serde_json::from_str(self.as_str())?)
+    }
+
+    /// The value as compact JSON text.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    /// The value as indented JSON text.
+    pub fn pretty(&self) -> String {
+        scan::indent(self.as_str())
+    }
+
+    /// Whether the value is an object.
+    pub fn is_object(&self) -> bool {
+        self.as_str().starts_with('{')
+    }
+
+    /// An object with this value as its one member.
+    pub(crate) fn in_object(&self, key: &str) -> Self {
+        let object = BTreeMap::from([(key, self)]);
+        Self(serde_json::value::to_raw_value(&object).expect("JSON in a map always serialises"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        // A line break inside would split an SSE event or a line of JSON Lines.
+        match scan::compact(raw.get()) {
+            Some(text) => RawValue::from_string(text).map(Self).map_err(serde::de::Error::custom),
+            None => Ok(Self(raw)),
+        }
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self(serde_json::value::to_raw_value(&value).expect("a JSON value always serialises"))
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// Reads a document that came from outside.
+///
+/// Text that is not JSON, or nests too deeply, is [`ErrorKind::Parse`]. JSON of the wrong shape is
+/// [`ErrorKind::InvalidParams`], and names the field.
+pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    scan::check_depth(body).map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
+    serde_json::from_slice(body).map_err(|error| explain::<T>(body, &error))
+}
+
+/// Reads `body` again to find where it is wrong. Tracking the path costs too much to do every time.
+#[cold]
+fn explain<'a, T: Deserialize<'a>>(body: &'a [u8], error: &serde_json::Error) -> Error {
+    if let Err(error) = serde_json::from_slice::<&RawValue>(body) {
+        return Error::new(ErrorKind::Parse, format!("the body is not valid JSON: {error}"));
+    }
+    let cause = error.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let mut reader = serde_json::Deserializer::from_slice(body);
+    match serde_path_to_error::deserialize::<_, T>(&mut reader) {
+        Err(found) if found.path().iter().len() > 0 => {
+            Error::field(found.path().to_string(), cause)
+        }
+        _ => Error::new(ErrorKind::InvalidParams, cause),
+    }
+}

@@ -1,0 +1,92 @@
+//! Passes over JSON text that need to know only where its strings are.
+
+use super::{JsonError, MAX_DEPTH};
+
+/// The bytes outside strings, with their offsets. A string shows as its opening quote alone.
+fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (at, byte) = (next, *text.get(next)?);
+        next += 1;
+        if byte == b'"' {
+            while let Some(&inner) = text.get(next) {
+                next += if inner == b'\\' { 2 } else { 1 };
+                if inner == b'"' {
+                    break;
+                }
+            }
+        }
+        Some((at, byte))
+    })
+}
+
+pub(super) fn check_depth(text: &[u8]) -> Result<(), JsonError> {
+    // Counting is vectorised, and settles nearly every document.
+    if text.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
+        return Ok(());
+    }
+    let mut depth = 0_usize;
+    for (_, byte) in structure(text) {
+        match byte {
+            b'{' | b'[' if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// `text` without white space between its tokens, or `None` if it has none.
+pub(super) fn compact(text: &str) -> Option<String> {
+    let mut out = String::new();
+    let mut copied = 0;
+    for (at, _) in structure(text.as_bytes()).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+        out.push_str(&text[copied..at]);
+        copied = at + 1;
+    }
+    (copied > 0).then(|| out + &text[copied..])
+}
+
+/// Indents compact JSON by two spaces a level.
+pub(super) fn indent(text: &str) -> String {
+    let bytes = text.as_bytes();
+    let mut out = String::with_capacity(text.len() * 2);
+    let (mut copied, mut depth) = (0, 0);
+    for (at, byte) in structure(bytes) {
+        let cut = match byte {
+            b'{' | b'[' if !matches!(bytes[at + 1], b'}' | b']') => {
+                depth += 1;
+                at + 1
+            }
+            b'}' | b']' if !matches!(bytes[at - 1], b'{' | b'[') => {
+                depth -= 1;
+                at
+            }
+            b',' | b':' => at + 1,
+            _ => continue,
+        };
+        out.push_str(&text[copied..cut]);
+        copied = cut;
+        if byte == b':' {
+            out.push(' ');
+        } else {
+            out.push('\n');
+            out.extend(std::iter::repeat_n("  ", depth));
+        }
+    }
+    out + &text[copied..]
+}
+
+/// The number literals of valid JSON.
+pub(super) fn numbers(text: &str) -> impl Iterator<Item = &str> {
+    let mut end = 0;
+    structure(text.as_bytes()).filter_map(move |(at, byte)| {
+        if at < end || !(byte == b'-' || byte.is_ascii_digit()) {
+            return None;
+        }
+        let length = text[at..].find(|c| !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E'));
+        end = length.map_or(text.len(), |length| at + length);
+        Some(&text[at..end])
+    })
+}

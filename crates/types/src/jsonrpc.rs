@@ -1,0 +1,165 @@
+//! The JSON-RPC 2.0 envelope, around either version's payloads.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Error, ErrorKind, Operation, Request, Response, StreamResponse, Version, decode, v03};
+
+/// A request's id, kept as it was written so that the reply repeats it exactly.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Id(Option<Box<RawValue>>);
+
+/// A request whose envelope has been read, but not yet its parameters.
+#[derive(Debug)]
+pub struct Call<'a> {
+    /// What the reply must repeat.
+    pub id: Id,
+    method: String,
+    params: &'a str,
+}
+
+#[derive(Deserialize)]
+struct CallFields<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    method: Option<&'a RawValue>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+}
+
+impl<'a> Call<'a> {
+    /// Reads an envelope. An error comes with the id to answer it under.
+    pub fn read(body: &'a [u8]) -> Result<Self, (Id, Error)> {
+        let invalid = |why: &str| Error::new(ErrorKind::InvalidRequest, why);
+        let not_an_object =
+            || invalid("send one JSON-RPC request object; batches are not supported");
+        let fields = match decode::<CallFields>(body) {
+            Err(error) if error.kind() == ErrorKind::Parse => Err(error),
+            _ if body.trim_ascii_start().starts_with(b"[") => Err(not_an_object()),
+            Err(_) => Err(not_an_object()),
+            Ok(fields) => Ok(fields),
+        };
+        let fields = fields.map_err(|error| (Id::default(), error))?;
+        if fields.id.is_some_and(|id| id.get().starts_with(['{', '[', 't', 'f'])) {
+            return Err((Id::default(), invalid("`id` must be a string, a number or null")));
+        }
+        let id = Id(fields.id.map(ToOwned::to_owned));
+        if fields.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+            return Err((id, invalid("`jsonrpc` must be \"2.0\"")));
+        }
+        match fields.method.map(|method| serde_json::from_str(method.get())) {
+            Some(Ok(method)) => {
+                Ok(Self { id, method, params: fields.params.map_or("{}", RawValue::get) })
+            }
+            _ => Err((id, invalid("`method` must be a string"))),
+        }
+    }
+
+    /// The operation that is called, and the version that its method's name belongs to.
+    pub fn operation(&self) -> Result<(Operation, Version), Error> {
+        Operation::from_method(&self.method).ok_or_else(|| {
+            Error::new(ErrorKind::MethodNotFound, format!("there is no method {:?}", self.method))
+        })
+    }
+
+    /// Reads the parameters.
+    pub fn request(&self, operation: Operation, version: Version) -> Result<Request, Error> {
+        if !self.params.starts_with('{') {
+            return Err(Error::new(ErrorKind::InvalidParams, "`params` must be an object"));
+        }
+        match version {
+            Version::V1_0 => Request::decode(operation, self.params.as_bytes()),
+            Version::V0_3 => v03::read_request(operation, self.params.as_bytes()),
+        }
+    }
+}
+
+/// Writes the reply to a call that does not stream.
+pub fn write_response(out: &mut Vec<u8>, id: &Id, response: Response, version: Version) {
+    match version {
+        Version::V1_0 => write_result(out, id, &response),
+        Version::V0_3 => write_result(out, id, &v03::Payload::from(response)),
+    }
+}
+
+/// Writes one event of a stream. 0.3 marks the `last` one.
+pub fn write_event(
+    out: &mut Vec<u8>,
+    id: &Id,
+    event: StreamResponse,
+    last: bool,
+    version: Version,
+) {
+    match version {
+        Version::V1_0 => write_result(out, id, &event),
+        Version::V0_3 => write_result(out, id, &v03::Payload::event(event, last)),
+    }
+}
+
+/// Writes an error reply.
+pub fn write_error(out: &mut Vec<u8>, id: &Id, error: &Error) {
+    #[derive(Serialize)]
+    struct Failure<'a> {
+        jsonrpc: &'static str,
+        id: &'a Id,
+        error: Value,
+    }
+    write(out, &Failure { jsonrpc: "2.0", id, error: error.to_jsonrpc() });
+}
+
+fn write_result(out: &mut Vec<u8>, id: &Id, result: &impl Serialize) {
+    #[derive(Serialize)]
+    struct Success<'a, T> {
+        jsonrpc: &'static str,
+        id: &'a Id,
+        result: &'a T,
+    }
+    write(out, &Success { jsonrpc: "2.0", id, result });
+}
+
+fn write(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value).expect("the model always serialises");
+}
+
+/// Writes a client's call, or says that `version` has no such operation.
+pub fn write_call(id: u64, request: &Request, version: Version) -> Result<Vec<u8>, Error> {
+    fn call(id: u64, method: &str, params: &impl Serialize) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Envelope<'a, T> {
+            jsonrpc: &'static str,
+            id: u64,
+            method: &'a str,
+            params: &'a T,
+        }
+        let mut out = Vec::new();
+        write(&mut out, &Envelope { jsonrpc: "2.0", id, method, params });
+        out
+    }
+    let operation = request.operation();
+    let method = operation.method(version).ok_or_else(|| {
+        let message = format!("A2A {version} has no {} on JSON-RPC", operation.name());
+        Error::new(ErrorKind::UnsupportedOperation, message)
+    })?;
+    Ok(match version {
+        Version::V1_0 => call(id, method, request),
+        Version::V0_3 => call(id, method, &v03::Params::from(request.clone())),
+    })
+}
+
+/// A peer's reply, or one event of its stream.
+#[derive(Debug, Deserialize)]
+pub struct Reply<'a> {
+    /// The payload, still to be read in the version that was called. It may be `null`.
+    #[serde(borrow, default, deserialize_with = "present")]
+    pub result: Option<&'a RawValue>,
+    /// The error, for [`Error::from_peer`].
+    pub error: Option<Value>,
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}

@@ -1,0 +1,52 @@
+//! The A2A data model, its errors and its JSON codecs. No I/O.
+//!
+//! There is one model, that of A2A 1.0. Its serde impls read ProtoJSON and write its canonical form;
+//! they work with `serde_json` only. An empty string stands for an unset one, as in the proto.
+
+#[macro_use]
+mod proto_json;
+
+mod card;
+mod error;
+mod json;
+pub mod jsonrpc;
+mod message;
+mod part;
+mod push;
+mod request;
+mod security;
+mod stream;
+mod task;
+mod timestamp;
+pub mod v03;
+mod wire;
+
+pub use card::{
+    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
+    AgentProvider, AgentSkill,
+};
+pub use error::{Error, ErrorKind};
+pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode};
+pub use message::{Artifact, Message, Role};
+pub use part::{Content, Part};
+pub use push::{
+    AuthenticationInfo, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, TaskPushNotificationConfig,
+    TaskPushNotificationConfigRequest,
+};
+pub use request::{
+    CancelTaskRequest, GetExtendedAgentCardRequest, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, Request, Response, SendMessageConfiguration, SendMessageRequest,
+    SubscribeToTaskRequest,
+};
+pub use security::{
+    ApiKeySecurityScheme, HttpAuthSecurityScheme, MutualTlsSecurityScheme, OAuth2SecurityScheme,
+    OAuthFlow, OAuthFlows, OpenIdConnectSecurityScheme, SecurityRequirement, SecurityScheme,
+    StringList,
+};
+pub use stream::{
+    SendMessageResponse, StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent,
+};
+pub use task::{Task, TaskState, TaskStatus};
+pub use timestamp::Timestamp;
+pub use wire::{Binding, Operation, Version};

@@ -1,0 +1,253 @@
+//! ProtoJSON's rules for messages, oneofs, enums, integers and bytes.
+//!
+//! A reader takes a field under its JSON name or its proto name, takes `null` as unset, skips unknown
+//! fields and refuses a repeated one. A writer uses the JSON name and leaves out default values.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::Engine as _;
+use base64::alphabet;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
+use serde::{Serialize, Serializer};
+
+/// Implements serde for a message, from its fields and their JSON names.
+///
+/// `[required]` writes a field even at its default, and `as T` reads it through `T`.
+macro_rules! proto_message {
+    ($name:ident { $($field:ident: $json:literal $([$required:ident])? $(as $via:ty)?),* $(,)? }) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                use serde::ser::SerializeMap;
+                let Self { $($field),* } = self;
+                let mut map = serializer.serialize_map(None)?;
+                $(if proto_message!(@written $field $($required)?) {
+                    map.serialize_entry($json, $field)?;
+                })*
+                map.end()
+            }
+        }
+
+        proto_message!(@object $name, |map| {
+            $(let mut $field = None;)*
+            while let Some(key) = map.next_key::<$crate::proto_json::Key>()? {
+                match &*key.0 {
+                    $(key if key == $json || key == stringify!($field) => {
+                        let value = proto_message!(@read map $($via)?);
+                        $crate::proto_json::set_once(&mut $field, value, $json)?;
+                    })*
+                    _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
+                }
+            }
+            Ok($name { $($field: $field.flatten().unwrap_or_default()),* })
+        });
+    };
+    (@written $field:ident required) => { true };
+    (@written $field:ident) => { !$crate::proto_json::is_default($field) };
+    (@read $map:ident $via:ty) => { $map.next_value::<Option<$via>>()?.map(Into::into) };
+    (@read $map:ident) => { $map.next_value::<Option<_>>()? };
+    (@object $name:ident, |$map:ident| $body:block) => {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Fields;
+                impl<'de> serde::de::Visitor<'de> for Fields {
+                    type Value = $name;
+                    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                        f.write_str(concat!("an object (", stringify!($name), ")"))
+                    }
+                    fn visit_map<A>(self, mut $map: A) -> Result<$name, A::Error>
+                    where
+                        A: serde::de::MapAccess<'de>,
+                    $body
+                }
+                deserializer.deserialize_map(Fields)
+            }
+        }
+    };
+}
+
+/// Implements serde for a message that is one oneof, from each variant's JSON and proto names.
+macro_rules! proto_oneof {
+    ($name:ident { $($variant:ident: $json:literal $(| $proto:literal)?),* $(,)? }) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                match self {
+                    $(Self::$variant(value) => serializer.collect_map([($json, value)]),)*
+                }
+            }
+        }
+
+        proto_message!(@object $name, |map| {
+            let wrong = || serde::de::Error::custom(concat!("needs exactly one of:", $(" `", $json, "`"),*));
+            let mut chosen = None;
+            while let Some(key) = map.next_key::<$crate::proto_json::Key>()? {
+                let value = match &*key.0 {
+                    $($json $(| $proto)? => map.next_value::<Option<_>>()?.map($name::$variant),)*
+                    _ => map.next_value::<serde::de::IgnoredAny>().map(|_| None)?,
+                };
+                if value.is_some_and(|value| chosen.replace(value).is_some()) {
+                    return Err(wrong());
+                }
+            }
+            chosen.ok_or_else(wrong)
+        });
+    };
+}
+
+/// Implements serde, names and numbers for an enum, from its variants in the proto's order.
+macro_rules! proto_enum {
+    ($name:ident { $($variant:ident: $json:literal),* $(,)? }) => {
+        impl $name {
+            const VALUES: &[Self] = &[$(Self::$variant),*];
+
+            /// The value's name in the proto and in 1.0 JSON.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $json,)*
+                }
+            }
+
+            /// The value's number in the proto.
+            pub fn number(self) -> u8 {
+                self as u8
+            }
+
+            /// The value with this number in the proto.
+            pub fn from_number(number: u8) -> Option<Self> {
+                Self::VALUES.get(usize::from(number)).copied()
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let names = $crate::proto_json::EnumNames(&[$($json),*]);
+                deserializer.deserialize_any(names).map(|index| Self::VALUES[index])
+            }
+        }
+    };
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+pub(crate) fn set_once<T, E: de::Error>(
+    slot: &mut Option<T>,
+    value: T,
+    name: &'static str,
+) -> Result<(), E> {
+    slot.replace(value).map_or(Ok(()), |_| Err(E::duplicate_field(name)))
+}
+
+/// A string that is borrowed from the input unless it has escapes.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Key<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+/// Reads an enum value, by name or number, as its index.
+pub(crate) struct EnumNames(pub(crate) &'static [&'static str]);
+
+impl Visitor<'_> for EnumNames {
+    type Value = usize;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "one of {}", self.0[1..].join(", "))
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<usize, E> {
+        let index = self.0.iter().position(|known| *known == name).or_else(|| name.parse().ok());
+        index
+            .filter(|index| *index < self.0.len())
+            .ok_or_else(|| E::invalid_value(Unexpected::Str(name), &self))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<usize, E> {
+        let index = usize::try_from(number).ok().filter(|index| *index < self.0.len());
+        index.ok_or_else(|| E::invalid_value(Unexpected::Unsigned(number), &self))
+    }
+}
+
+/// An `int32`: a number with no fraction, or the same in a string.
+pub(crate) struct Int(i32);
+
+impl From<Int> for i32 {
+    fn from(int: Int) -> Self {
+        int.0
+    }
+}
+
+impl From<Int> for Option<i32> {
+    fn from(int: Int) -> Self {
+        Some(int.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Int {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(IntVisitor)
+    }
+}
+
+struct IntVisitor;
+
+impl Visitor<'_> for IntVisitor {
+    type Value = Int;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a 32-bit integer")
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Int, E> {
+        let int = number as i32;
+        if f64::from(int) == number {
+            return Ok(Int(int));
+        }
+        Err(E::invalid_value(Unexpected::Float(number), &self))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Int, E> {
+        number.try_into().map(Int).map_err(|_| E::invalid_value(Unexpected::Signed(number), &self))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Int, E> {
+        self.visit_i64(number.try_into().unwrap_or(i64::MAX))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Int, E> {
+        let number = text.parse().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))?;
+        self.visit_f64(number)
+    }
+}
+
+/// `bytes`: read in either base64 alphabet, padded or not, and written in the standard one.
+pub(crate) struct Base64(pub(crate) bytes::Bytes);
+
+const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
+    .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+    .with_decode_allow_trailing_bits(true);
+const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
+const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, LENIENT);
+
+impl Serialize for Base64 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Key(text) = Key::deserialize(deserializer)?;
+        let engine = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
+        match engine.decode(text.as_bytes()) {
+            Ok(bytes) => Ok(Self(bytes.into())),
+            Err(error) => Err(de::Error::custom(format_args!("not base64: {error}"))),
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! The requests and responses of the operations, and the one request type that every wire decodes to.
+
+use crate::proto_json::Int;
+use crate::{
+    Error, Message, Metadata, Operation, Role, SendMessageResponse, Task,
+    TaskPushNotificationConfig, TaskState, Timestamp,
+};
+
+/// Ids are stored and indexed, so one that a caller chooses has a bound.
+const MAX_ID_BYTES: usize = 1024;
+
+/// A call, whichever binding and version carried it.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "each variant is the operation of its name")]
+pub enum Request {
+    SendMessage(SendMessageRequest),
+    SendStreamingMessage(SendMessageRequest),
+    GetTask(GetTaskRequest),
+    ListTasks(ListTasksRequest),
+    CancelTask(CancelTaskRequest),
+    SubscribeToTask(SubscribeToTaskRequest),
+}
+
+/// The answer to a [`Request`] that does not stream.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
+pub enum Response {
+    /// To `SendMessage`.
+    Sent(SendMessageResponse),
+    /// To `GetTask` and `CancelTask`.
+    Task(Task),
+    /// To `ListTasks`.
+    Tasks(ListTasksResponse),
+}
+
+impl Request {
+    /// Reads the 1.0 JSON of an operation's request.
+    pub fn decode(operation: Operation, json: &[u8]) -> Result<Self, Error> {
+        use crate::decode;
+        match operation {
+            Operation::SendMessage => decode(json).map(Self::SendMessage),
+            Operation::SendStreamingMessage => decode(json).map(Self::SendStreamingMessage),
+            Operation::GetTask => decode(json).map(Self::GetTask),
+            Operation::ListTasks => decode(json).map(Self::ListTasks),
+            Operation::CancelTask => decode(json).map(Self::CancelTask),
+            Operation::SubscribeToTask => decode(json).map(Self::SubscribeToTask),
+            other => Err(other.unsupported()),
+        }
+    }
+
+    /// The operation that it calls.
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::SendMessage(_) => Operation::SendMessage,
+            Self::SendStreamingMessage(_) => Operation::SendStreamingMessage,
+            Self::GetTask(_) => Operation::GetTask,
+            Self::ListTasks(_) => Operation::ListTasks,
+            Self::CancelTask(_) => Operation::CancelTask,
+            Self::SubscribeToTask(_) => Operation::SubscribeToTask,
+        }
+    }
+
+    /// Its `tenant` field.
+    pub fn tenant_mut(&mut self) -> &mut String {
+        match self {
+            Self::SendMessage(request) | Self::SendStreamingMessage(request) => &mut request.tenant,
+            Self::GetTask(request) => &mut request.tenant,
+            Self::ListTasks(request) => &mut request.tenant,
+            Self::CancelTask(request) => &mut request.tenant,
+            Self::SubscribeToTask(request) => &mut request.tenant,
+        }
+    }
+
+    /// Checks the fields that the specification requires or bounds.
+    pub fn validate(&self) -> Result<(), Error> {
+        match self {
+            Self::SendMessage(request) | Self::SendStreamingMessage(request) => {
+                check_message(&request.message)?;
+                check_length("configuration.historyLength", request.configuration.history_length)
+            }
+            Self::GetTask(request) => {
+                check_id("id", &request.id)?;
+                check_length("historyLength", request.history_length)
+            }
+            Self::ListTasks(request) => {
+                if request.page_size.is_some_and(|size| !(1..=100).contains(&size)) {
+                    return Err(Error::field("pageSize", "must be from 1 to 100"));
+                }
+                check_length("historyLength", request.history_length)
+            }
+            Self::CancelTask(CancelTaskRequest { id, .. })
+            | Self::SubscribeToTask(SubscribeToTaskRequest { id, .. }) => check_id("id", id),
+        }
+    }
+}
+
+fn check_message(message: &Message) -> Result<(), Error> {
+    if *message == Message::default() {
+        return Err(Error::field("message", "is required"));
+    }
+    check_id("message.messageId", &message.message_id)?;
+    if !message.context_id.is_empty() {
+        check_id("message.contextId", &message.context_id)?;
+    }
+    if message.role != Role::User {
+        return Err(Error::field("message.role", "must be ROLE_USER (in 0.3, \"user\")"));
+    }
+    if message.parts.is_empty() {
+        return Err(Error::field("message.parts", "needs at least one part"));
+    }
+    Ok(())
+}
+
+fn check_id(field: &str, id: &str) -> Result<(), Error> {
+    if id.is_empty() {
+        return Err(Error::field(field, "is required"));
+    }
+    if id.len() > MAX_ID_BYTES || id.contains('\0') {
+        return Err(Error::field(
+            field,
+            format!("must be at most {MAX_ID_BYTES} bytes, with no NUL"),
+        ));
+    }
+    Ok(())
+}
+
+fn check_length(field: &str, length: Option<i32>) -> Result<(), Error> {
+    match length {
+        Some(..0) => Err(Error::field(field, "must not be negative")),
+        _ => Ok(()),
+    }
+}
+
+/// Starts or continues a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SendMessageRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+    /// What the client says.
+    pub message: Message,
+    /// How it wants the answer.
+    pub configuration: SendMessageConfiguration,
+    /// Free-form fields.
+    pub metadata: Metadata,
+}
+
+proto_message!(SendMessageRequest {
+    tenant: "tenant",
+    message: "message"[required],
+    configuration: "configuration",
+    metadata: "metadata",
+});
+
+impl From<Message> for SendMessageRequest {
+    fn from(message: Message) -> Self {
+        Self { message, ..Self::default() }
+    }
+}
+
+impl From<&str> for SendMessageRequest {
+    fn from(text: &str) -> Self {
+        Message::user([text]).into()
+    }
+}
+
+impl From<String> for SendMessageRequest {
+    fn from(text: String) -> Self {
+        Message::user([text]).into()
+    }
+}
+
+/// How a client wants a send to be answered.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SendMessageConfiguration {
+    /// The media types that it can read.
+    pub accepted_output_modes: Vec<String>,
+    /// A webhook for the task's events.
+    pub task_push_notification_config: Option<TaskPushNotificationConfig>,
+    /// At most this many messages of history.
+    pub history_length: Option<i32>,
+    /// Answer once the task exists, not once it has ended or paused.
+    pub return_immediately: bool,
+}
+
+proto_message!(SendMessageConfiguration {
+    accepted_output_modes: "acceptedOutputModes",
+    task_push_notification_config: "taskPushNotificationConfig",
+    history_length: "historyLength" as Int,
+    return_immediately: "returnImmediately",
+});
+
+/// Reads a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct GetTaskRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+    /// The task.
+    pub id: String,
+    /// At most this many messages of history.
+    pub history_length: Option<i32>,
+}
+
+proto_message!(GetTaskRequest {
+    tenant: "tenant",
+    id: "id"[required],
+    history_length: "historyLength" as Int,
+});
+
+/// Lists the caller's tasks, most recently changed first.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ListTasksRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+    /// Only tasks of this context.
+    pub context_id: String,
+    /// Only tasks in this state.
+    pub status: TaskState,
+    /// From 1 to 100; 50 if unset.
+    pub page_size: Option<i32>,
+    /// The `next_page_token` of the page before.
+    pub page_token: String,
+    /// At most this many messages of each task's history.
+    pub history_length: Option<i32>,
+    /// Only tasks whose status was set at this time or later.
+    pub status_timestamp_after: Option<Timestamp>,
+    /// Whether the tasks come with their artifacts.
+    pub include_artifacts: Option<bool>,
+}
+
+proto_message!(ListTasksRequest {
+    tenant: "tenant",
+    context_id: "contextId",
+    status: "status",
+    page_size: "pageSize" as Int,
+    page_token: "pageToken",
+    history_length: "historyLength" as Int,
+    status_timestamp_after: "statusTimestampAfter",
+    include_artifacts: "includeArtifacts",
+});
+
+/// A page of tasks.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ListTasksResponse {
+    /// The tasks.
+    pub tasks: Vec<Task>,
+    /// Empty on the last page.
+    pub next_page_token: String,
+    /// The page size that was applied.
+    pub page_size: i32,
+    /// How many tasks match, on all pages.
+    pub total_size: i32,
+}
+
+proto_message!(ListTasksResponse {
+    tasks: "tasks"[required],
+    next_page_token: "nextPageToken"[required],
+    page_size: "pageSize"[required] as Int,
+    total_size: "totalSize"[required] as Int,
+});
+
+/// Cancels a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct CancelTaskRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+    /// The task.
+    pub id: String,
+    /// Free-form fields.
+    pub metadata: Metadata,
+}
+
+proto_message!(CancelTaskRequest { tenant: "tenant", id: "id"[required], metadata: "metadata" });
+
+/// Follows a task that has not ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SubscribeToTaskRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+    /// The task.
+    pub id: String,
+}
+
+proto_message!(SubscribeToTaskRequest { tenant: "tenant", id: "id"[required] });
+
+/// Lets a task's id stand for a request about it.
+macro_rules! from_task_id {
+    ($($request:ident),*) => {$(
+        impl From<&str> for $request {
+            fn from(id: &str) -> Self {
+                Self { id: id.to_owned(), ..Self::default() }
+            }
+        }
+    )*};
+}
+
+from_task_id!(GetTaskRequest, CancelTaskRequest, SubscribeToTaskRequest);
+
+/// Reads the card that a signed-in caller sees.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct GetExtendedAgentCardRequest {
+    /// The agent, where one address serves several.
+    pub tenant: String,
+}
+
+proto_message!(GetExtendedAgentCardRequest { tenant: "tenant" });

@@ -1,0 +1,163 @@
+//! Tasks, their states, and how an update changes one.
+
+use crate::{Artifact, Message, Metadata, StreamResponse, Timestamp};
+
+/// Where a task is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TaskState {
+    /// Not known.
+    #[default]
+    Unspecified,
+    /// Accepted, and not yet started.
+    Submitted,
+    /// Being worked on.
+    Working,
+    /// Done. Terminal.
+    Completed,
+    /// Ended by an error. Terminal.
+    Failed,
+    /// Ended by its caller. Terminal.
+    Canceled,
+    /// Waiting for another message.
+    InputRequired,
+    /// Declined by the agent. Terminal.
+    Rejected,
+    /// Waiting for a credential or an approval.
+    AuthRequired,
+}
+
+proto_enum!(TaskState {
+    Unspecified: "TASK_STATE_UNSPECIFIED",
+    Submitted: "TASK_STATE_SUBMITTED",
+    Working: "TASK_STATE_WORKING",
+    Completed: "TASK_STATE_COMPLETED",
+    Failed: "TASK_STATE_FAILED",
+    Canceled: "TASK_STATE_CANCELED",
+    InputRequired: "TASK_STATE_INPUT_REQUIRED",
+    Rejected: "TASK_STATE_REJECTED",
+    AuthRequired: "TASK_STATE_AUTH_REQUIRED",
+});
+
+impl TaskState {
+    /// Whether the task has ended for good.
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+
+    /// Whether the task waits for its caller.
+    pub fn is_interrupted(self) -> bool {
+        matches!(self, Self::InputRequired | Self::AuthRequired)
+    }
+
+    /// Whether a blocking call returns in this state: it is terminal or interrupted.
+    pub fn is_settled(self) -> bool {
+        self.is_terminal() || self.is_interrupted()
+    }
+}
+
+/// A task's state, with what the agent said on entering it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// The state.
+    pub state: TaskState,
+    /// A question, a reason or a note on progress.
+    pub message: Option<Message>,
+    /// When the state was entered.
+    pub timestamp: Option<Timestamp>,
+}
+
+proto_message!(TaskStatus { state: "state"[required], message: "message", timestamp: "timestamp" });
+
+impl TaskStatus {
+    /// A status of these fields.
+    pub fn new(state: TaskState, message: Option<Message>, timestamp: Option<Timestamp>) -> Self {
+        Self { state, message, timestamp }
+    }
+}
+
+/// A unit of work, as it stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Task {
+    /// Made by the server.
+    pub id: String,
+    /// The conversation that it belongs to.
+    pub context_id: String,
+    /// Its state.
+    pub status: TaskStatus,
+    /// What it has produced.
+    pub artifacts: Vec<Artifact>,
+    /// Its messages, oldest first. The one in `status` joins them when the status changes.
+    pub history: Vec<Message>,
+    /// Free-form fields.
+    pub metadata: Metadata,
+}
+
+proto_message!(Task {
+    id: "id"[required],
+    context_id: "contextId",
+    status: "status"[required],
+    artifacts: "artifacts",
+    history: "history",
+    metadata: "metadata",
+});
+
+impl Task {
+    /// A task with nothing in it yet.
+    pub fn new(id: impl Into<String>, context_id: impl Into<String>) -> Self {
+        Self { id: id.into(), context_id: context_id.into(), ..Self::default() }
+    }
+
+    /// Brings the task up to date with an event of its stream.
+    pub fn apply(&mut self, event: StreamResponse) {
+        match event {
+            StreamResponse::Task(task) => *self = task,
+            StreamResponse::Message(message) => self.add_message(message),
+            StreamResponse::StatusUpdate(update) => self.set_status(update.status),
+            StreamResponse::ArtifactUpdate(update) => {
+                self.put_artifact(update.artifact, update.append);
+            }
+        }
+    }
+
+    /// Adds to the history, after the status message that `message` may be an answer to.
+    pub fn add_message(&mut self, message: Message) {
+        self.history.extend(self.status.message.take());
+        self.history.push(message);
+    }
+
+    /// Replaces the status, keeping the old one's message in the history.
+    pub fn set_status(&mut self, status: TaskStatus) {
+        self.history.extend(std::mem::replace(&mut self.status, status).message);
+    }
+
+    /// Adds an artifact, or replaces or appends to the one with its id.
+    ///
+    /// A chunk that appends to an unknown artifact creates it: some agents mark every chunk.
+    pub fn put_artifact(&mut self, artifact: Artifact, append: bool) {
+        let id = &artifact.artifact_id;
+        match self.artifacts.iter_mut().rev().find(|known| known.artifact_id == *id) {
+            None => self.artifacts.push(artifact),
+            Some(known) if append => {
+                known.parts.extend(artifact.parts);
+                known.metadata.extend(artifact.metadata);
+            }
+            Some(known) => *known = artifact,
+        }
+    }
+
+    /// Keeps only the last `length` messages of the history, if a length is given.
+    pub fn limit_history(&mut self, length: Option<i32>) {
+        if let Some(length) = length {
+            let keep = usize::try_from(length).unwrap_or_default();
+            self.history.drain(..self.history.len().saturating_sub(keep));
+        }
+    }
+
+    /// The text of its artifacts, a line apart.
+    pub fn text(&self) -> String {
+        self.artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,75 @@
+//! Instants, as `google.protobuf.Timestamp` writes them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::proto_json::Key;
+use crate::{Error, ErrorKind};
+
+/// An instant. It is read from RFC 3339 with any offset, and written in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(jiff::Timestamp);
+
+impl Timestamp {
+    /// The present, to the millisecond.
+    pub fn now() -> Self {
+        Self::from_millis(jiff::Timestamp::now().as_millisecond())
+    }
+
+    /// The instant so many milliseconds after 1970, or the nearest one that can be written.
+    pub fn from_millis(millis: i64) -> Self {
+        let limit = if millis < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        Self(jiff::Timestamp::from_millisecond(millis).unwrap_or(limit))
+    }
+
+    /// Milliseconds since 1970, rounded up.
+    pub fn millis(self) -> i64 {
+        self.0.as_millisecond() + i64::from(self.0.subsec_nanosecond() % 1_000_000 > 0)
+    }
+
+    /// This instant, `duration` later.
+    pub fn after(self, duration: Duration) -> Self {
+        Self(self.0.checked_add(duration).unwrap_or(jiff::Timestamp::MAX))
+    }
+
+    /// This instant, `duration` earlier.
+    pub fn before(self, duration: Duration) -> Self {
+        Self(self.0.checked_sub(duration).unwrap_or(jiff::Timestamp::MIN))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.subsec_nanosecond() {
+            nanos if nanos % 1_000_000 == 0 => write!(f, "{:.3}", self.0),
+            nanos if nanos % 1_000 == 0 => write!(f, "{:.6}", self.0),
+            _ => write!(f, "{:.9}", self.0),
+        }
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.parse().map(Self).map_err(|_| {
+            let message = format!("{text:?} is not a time like \"2026-01-31T09:30:00Z\"");
+            Error::new(ErrorKind::InvalidParams, message)
+        })
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Key::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,189 @@
+//! What a 0.3 agent answers with: tasks, messages and updates, told apart by `kind`.
+
+use serde::{Deserialize, Serialize};
+
+use super::content::{Artifact, Message};
+use super::{convert, nullable};
+use crate::{
+    self as model, Error, ErrorKind, Metadata, Response, StreamResponse, TaskState, Timestamp,
+    decode,
+};
+
+/// Reads the `result` of a 0.3 reply or stream event.
+pub fn read_result(json: &[u8]) -> Result<StreamResponse, Error> {
+    #[derive(Deserialize)]
+    struct Tag {
+        kind: String,
+    }
+    Ok(match decode::<Tag>(json)?.kind.as_str() {
+        "task" => StreamResponse::Task(decode::<Task>(json)?.into()),
+        "message" => StreamResponse::Message(decode::<Message>(json)?.into()),
+        "status-update" => {
+            let StatusUpdate { task_id, context_id, status, metadata, .. } = decode(json)?;
+            let status = status.into();
+            StreamResponse::StatusUpdate(model::TaskStatusUpdateEvent {
+                task_id,
+                context_id,
+                status,
+                metadata,
+            })
+        }
+        "artifact-update" => {
+            let ArtifactUpdate { task_id, context_id, artifact, append, last_chunk, metadata } =
+                decode(json)?;
+            let artifact = artifact.into();
+            StreamResponse::ArtifactUpdate(model::TaskArtifactUpdateEvent {
+                task_id,
+                context_id,
+                artifact,
+                append,
+                last_chunk,
+                metadata,
+            })
+        }
+        other => {
+            return Err(Error::new(ErrorKind::InvalidParams, format!("unknown kind {other:?}")));
+        }
+    })
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Payload {
+    Task(Task),
+    Tasks(Vec<Task>),
+    Message(Message),
+    StatusUpdate(StatusUpdate),
+    ArtifactUpdate(ArtifactUpdate),
+}
+
+impl Payload {
+    pub(crate) fn event(event: StreamResponse, last: bool) -> Self {
+        match event {
+            StreamResponse::Task(task) => Self::Task(task.into()),
+            StreamResponse::Message(message) => Self::Message(message.into()),
+            StreamResponse::StatusUpdate(update) => Self::StatusUpdate(StatusUpdate {
+                task_id: update.task_id,
+                context_id: update.context_id,
+                status: update.status.into(),
+                r#final: last,
+                metadata: update.metadata,
+            }),
+            StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(ArtifactUpdate {
+                task_id: update.task_id,
+                context_id: update.context_id,
+                artifact: update.artifact.into(),
+                append: update.append,
+                last_chunk: update.last_chunk,
+                metadata: update.metadata,
+            }),
+        }
+    }
+}
+
+impl From<Response> for Payload {
+    fn from(response: Response) -> Self {
+        match response {
+            Response::Sent(sent) => Self::event(sent.into(), true),
+            Response::Task(task) => Self::Task(task.into()),
+            Response::Tasks(page) => Self::Tasks(convert(page.tasks)),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "TaskState", rename_all = "kebab-case")]
+enum State {
+    Submitted,
+    Working,
+    Completed,
+    Failed,
+    Canceled,
+    InputRequired,
+    Rejected,
+    AuthRequired,
+    #[serde(rename = "unknown")]
+    Unspecified,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Status {
+    #[serde(with = "State")]
+    state: TaskState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<String>,
+}
+
+impl From<model::TaskStatus> for Status {
+    fn from(status: model::TaskStatus) -> Self {
+        let timestamp = status.timestamp.map(|time| time.to_string());
+        Self { state: status.state, message: status.message.map(Into::into), timestamp }
+    }
+}
+
+impl From<Status> for model::TaskStatus {
+    fn from(status: Status) -> Self {
+        // 0.3 asks only for ISO 8601, which allows a local time. That names no instant.
+        let timestamp = status.timestamp.and_then(|text| text.parse::<Timestamp>().ok());
+        Self { state: status.state, message: status.message.map(Into::into), timestamp }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "task", rename_all = "camelCase")]
+pub(crate) struct Task {
+    id: String,
+    #[serde(default, deserialize_with = "nullable")]
+    context_id: String,
+    status: Status,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    artifacts: Vec<Artifact>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    history: Vec<Message>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    metadata: Metadata,
+}
+
+impl From<model::Task> for Task {
+    fn from(task: model::Task) -> Self {
+        let model::Task { id, context_id, status, artifacts, history, metadata } = task;
+        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
+        Self { id, context_id, status, artifacts, history, metadata }
+    }
+}
+
+impl From<Task> for model::Task {
+    fn from(task: Task) -> Self {
+        let Task { id, context_id, status, artifacts, history, metadata } = task;
+        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
+        Self { id, context_id, status, artifacts, history, metadata }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "status-update", rename_all = "camelCase")]
+pub(crate) struct StatusUpdate {
+    task_id: String,
+    context_id: String,
+    status: Status,
+    #[serde(default)]
+    r#final: bool,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    metadata: Metadata,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "artifact-update", rename_all = "camelCase")]
+pub(crate) struct ArtifactUpdate {
+    task_id: String,
+    context_id: String,
+    artifact: Artifact,
+    #[serde(default, deserialize_with = "nullable")]
+    append: bool,
+    #[serde(default, deserialize_with = "nullable")]
+    last_chunk: bool,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
+    metadata: Metadata,
+}
