@@ -1,0 +1,143 @@
+//! Sending a request: the check on its address, the choice of route, and redirects.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use url::Url;
+
+use crate::pool::{Pool, Route, Tls};
+use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// Where an address came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// From the operator or the user. It may be anywhere.
+    Typed,
+    /// From a caller or a remote document. It must be public, or on the allow list.
+    Supplied,
+}
+
+/// The only way out. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Connector {
+    pool: Arc<Pool>,
+    tls: Tls,
+}
+
+impl Connector {
+    /// A connector with this allow list. CA certificates are not read until they are needed.
+    pub fn new(egress: Egress) -> Result<Self, NetError> {
+        let pool = Pool::new(egress);
+        pool.client(Route::Direct, Tls::Unused).map_err(|error| {
+            NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
+        })?;
+        Ok(Self { pool: Arc::new(pool), tls: Tls::Verified })
+    }
+
+    /// Accepts any TLS certificate. For development only.
+    pub fn insecure(self) -> Self {
+        Self { tls: Tls::Unverified, ..self }
+    }
+
+    /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied
+    /// private address or `localhost`. A name that passes is checked again when it is dialled.
+    pub fn check(&self, url: &Url, trust: Trust) -> Result<(), NetError> {
+        self.route(url, trust).map(drop)
+    }
+
+    /// Sends `request` once, and returns when the reply's headers have arrived.
+    pub async fn send(&self, mut request: Request, mut trust: Trust) -> Result<Response, NetError> {
+        let started = Instant::now();
+        let mut response = self.hop(&request, trust, Duration::ZERO).await?;
+        let mut redirects = 0;
+        while request.follow_redirects
+            && let Some(location) = response.location()
+        {
+            redirects += 1;
+            let target = redirect_target(&request.url, location, redirects)?;
+            if target.origin() != request.url.origin() {
+                trust = Trust::Supplied;
+            }
+            request.redirect(response.status(), target);
+            let next = self.hop(&request, trust, started.elapsed()).await;
+            response = next.map_err(NetError::after_redirect)?;
+        }
+        Ok(response)
+    }
+
+    async fn hop(
+        &self,
+        request: &Request,
+        trust: Trust,
+        spent: Duration,
+    ) -> Result<Response, NetError> {
+        let Request { method, url, headers, body, timeout, .. } = request;
+        let failed = |error| NetError::from_http(error, url);
+        let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
+        let client = self.pool.client(self.route(url, trust)?, tls).map_err(failed)?;
+        let mut outgoing = client.request(method.clone(), url.clone()).headers(headers.clone());
+        if !body.is_empty() {
+            outgoing = outgoing.body(body.clone());
+        } else if matches!(method.as_str(), "POST" | "PUT" | "PATCH") {
+            // Some servers answer 411 to these methods without a length.
+            outgoing = outgoing.header(http::header::CONTENT_LENGTH, 0);
+        }
+        if let Some(timeout) = timeout {
+            outgoing = outgoing.timeout(timeout.saturating_sub(spent));
+        }
+        outgoing.send().await.map(Response).map_err(failed)
+    }
+
+    fn route(&self, url: &Url, trust: Trust) -> Result<Route, NetError> {
+        let ("http" | "https", Some(host), Some(port)) =
+            (url.scheme(), url.host(), url.port_or_known_default())
+        else {
+            let message = format!("only http and https can be reached, not {}", url.scheme());
+            return Err(NetError::new(NetErrorKind::Refused, message));
+        };
+        let egress = &self.pool.egress;
+        // A name on the allow list is one that the operator typed.
+        if trust == Trust::Typed || url.domain().is_some_and(|name| egress.names(name, port)) {
+            return Ok(if is_loopback(url) { Route::Direct } else { Route::Proxied });
+        }
+        if !egress.admits_host(&host, port) {
+            return Err(NetError::private(url));
+        }
+        Ok(Route::Guarded { port: egress.mentions(port).then_some(port) })
+    }
+}
+
+fn redirect_target(from: &Url, location: &str, redirects: usize) -> Result<Url, NetError> {
+    let why = match from.join(location) {
+        _ if redirects > MAX_REDIRECTS => &format!("more than {MAX_REDIRECTS} times"),
+        Ok(to) if from.scheme() == "https" && to.scheme() == "http" => "from HTTPS to plain HTTP",
+        Ok(to) => return Ok(to),
+        Err(_) => "to something that is not a URL",
+    };
+    let origin = crate::error::origin(from);
+    Err(NetError::new(NetErrorKind::Redirect, format!("{origin} redirected {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_carries_neither_loopback_nor_a_supplied_address() {
+        let connector = Connector::new(Egress::new(["db.corp".parse().unwrap()])).unwrap();
+        let route = |url: &str, trust| connector.route(&url.parse().unwrap(), trust).unwrap();
+        assert_eq!(route("http://localhost/", Trust::Typed), Route::Direct);
+        assert_eq!(route("http://a.example/", Trust::Typed), Route::Proxied);
+        assert_eq!(route("http://a.example/", Trust::Supplied), Route::Guarded { port: None });
+        assert_eq!(route("http://db.corp/", Trust::Supplied), Route::Proxied);
+    }
+
+    #[test]
+    fn a_redirect_cannot_take_tls_away() {
+        let from = "https://a.example/".parse().unwrap();
+        let error = redirect_target(&from, "http://a.example/", 1).unwrap_err();
+        assert_eq!(error.kind(), NetErrorKind::Redirect);
+    }
+}

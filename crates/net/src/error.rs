@@ -1,0 +1,84 @@
+//! Why a request got no whole answer, and whether the peer can have acted on it.
+
+use std::error::Error;
+
+use url::Url;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NetErrorKind {
+    /// The address is not HTTP, or was supplied and is neither public nor allowed.
+    Refused,
+    /// DNS, the connection or TLS failed.
+    Connect,
+    /// The request's time ran out.
+    Timeout,
+    /// The connection broke, or what came over it was not valid.
+    Broken,
+    /// The body is larger than its limit.
+    TooLarge,
+    /// A redirect could not be followed.
+    Redirect,
+}
+
+/// A failed request. Of its URL it shows the origin only, since the rest may hold a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct NetError {
+    kind: NetErrorKind,
+    message: String,
+    may_have_arrived: bool,
+}
+
+/// How the resolver's refusal is known again, under the errors that wrap it.
+#[derive(Debug, thiserror::Error)]
+#[error("no address is public or allowed")]
+pub(crate) struct NoAllowedAddress;
+
+impl NetError {
+    /// Its kind.
+    pub fn kind(&self) -> NetErrorKind {
+        self.kind
+    }
+
+    /// Whether the peer can have received the request. If not, it is safe to send again.
+    pub fn may_have_arrived(&self) -> bool {
+        self.may_have_arrived
+    }
+
+    pub(crate) fn new(kind: NetErrorKind, message: impl Into<String>) -> Self {
+        let may_have_arrived = !matches!(kind, NetErrorKind::Refused | NetErrorKind::Connect);
+        Self { kind, message: message.into(), may_have_arrived }
+    }
+
+    pub(crate) fn private(url: &Url) -> Self {
+        let why = "is not a public address, and is not on the egress allow list";
+        Self::new(NetErrorKind::Refused, format!("{} {why}", origin(url)))
+    }
+
+    pub(crate) fn from_http(error: reqwest::Error, url: &Url) -> Self {
+        let error = error.without_url();
+        let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let cause = chain.last().unwrap_or(&error);
+        let origin = origin(url);
+        if cause.is::<NoAllowedAddress>() {
+            Self::private(url)
+        } else if error.is_connect() || error.is_builder() {
+            Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {cause}"))
+        } else if error.is_timeout() {
+            Self::new(NetErrorKind::Timeout, format!("{origin} did not answer in time"))
+        } else {
+            Self::new(NetErrorKind::Broken, format!("the reply from {origin} broke off: {cause}"))
+        }
+    }
+
+    /// The peer that redirected has seen the request, whatever became of the next hop.
+    pub(crate) fn after_redirect(self) -> Self {
+        Self { message: format!("after a redirect, {self}"), may_have_arrived: true, ..self }
+    }
+}
+
+pub(crate) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}

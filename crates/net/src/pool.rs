@@ -1,0 +1,117 @@
+//! The HTTP clients behind a connector: one for each way of dialling, made on first use.
+//!
+//! Each client has its own connections, so a supplied address never rides on one that was opened
+//! for a typed address and so never met the guard.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+
+use crate::Egress;
+use crate::error::NoAllowedAddress;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Route {
+    /// Never through a proxy.
+    Direct,
+    /// Through the proxy that the environment names, if any.
+    Proxied,
+    /// Through the guard, and never through a proxy, which would resolve the name by itself.
+    ///
+    /// A resolver is not told the port, so each port that a rule mentions has a client of its own.
+    Guarded { port: Option<u16> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Tls {
+    /// Plain HTTP, which must work on a machine that has no CA certificates.
+    Unused,
+    Verified,
+    Unverified,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pool {
+    pub(crate) egress: Arc<Egress>,
+    clients: Mutex<HashMap<(Route, Tls), reqwest::Client>>,
+}
+
+impl Pool {
+    pub(crate) fn new(egress: Egress) -> Self {
+        Self { egress: Arc::new(egress), clients: Mutex::default() }
+    }
+
+    pub(crate) fn client(&self, route: Route, tls: Tls) -> reqwest::Result<reqwest::Client> {
+        if let Some(client) = self.clients.lock().get(&(route, tls)) {
+            return Ok(client.clone());
+        }
+        let client = self.build(route, tls)?;
+        Ok(self.clients.lock().entry((route, tls)).or_insert(client).clone())
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
+    fn build(&self, route: Route, tls: Tls) -> reqwest::Result<reqwest::Client> {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let builder = match tls {
+            Tls::Unused => builder.tls_certs_only([]),
+            Tls::Verified => builder,
+            Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
+        };
+        match route {
+            Route::Direct => builder.no_proxy(),
+            Route::Proxied => builder,
+            Route::Guarded { port } => {
+                builder.no_proxy().dns_resolver(Guard { egress: self.egress.clone(), port })
+            }
+        }
+        .build()
+    }
+}
+
+/// A resolver that hands the dialler only the addresses that it may dial.
+#[derive(Clone)]
+struct Guard {
+    egress: Arc<Egress>,
+    port: Option<u16>,
+}
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let Self { egress, port } = self.clone();
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let admitted: Vec<_> = found.filter(|found| egress.admits(found.ip(), port)).collect();
+            if admitted.is_empty() {
+                return Err(NoAllowedAddress.into());
+            }
+            Ok(Box::new(admitted.into_iter()) as Addrs)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{NetError, NetErrorKind};
+
+    /// `localhost` is the one name known to resolve to a private address, and a connector refuses it
+    /// before DNS. So this goes to the pool directly.
+    #[tokio::test]
+    async fn a_name_that_resolves_to_a_private_address_is_refused_when_dialled() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let url: url::Url = format!("http://localhost:{port}/").parse().unwrap();
+        let pool = Pool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
+        let client = pool.client(Route::Guarded { port: None }, Tls::Unused).unwrap();
+        let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
+        assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
+    }
+}

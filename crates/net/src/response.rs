@@ -1,0 +1,73 @@
+//! A reply, whose body is read under a limit or as a stream.
+
+use std::fmt;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use http::{HeaderMap, StatusCode, header};
+use url::Url;
+
+use crate::error::origin;
+use crate::{NetError, NetErrorKind};
+
+/// A body as it arrives, decompressed. Whoever reads it must bound what it keeps.
+pub type ByteStream = BoxStream<'static, Result<Bytes, NetError>>;
+
+/// A reply whose headers have arrived.
+pub struct Response(pub(crate) reqwest::Response);
+
+impl Response {
+    /// Its status.
+    pub fn status(&self) -> StatusCode {
+        self.0.status()
+    }
+
+    /// Its headers. Those of a compressed body's encoding and length are gone.
+    pub fn headers(&self) -> &HeaderMap {
+        self.0.headers()
+    }
+
+    /// The address that answered, after any redirects.
+    pub fn url(&self) -> &Url {
+        self.0.url()
+    }
+
+    /// Reads the body, which may be at most `limit` bytes once decompressed.
+    pub async fn bytes(self, limit: usize) -> Result<Bytes, NetError> {
+        let url = self.url().clone();
+        let too_large = || {
+            let why = format!("is larger than the limit of {limit} bytes");
+            NetError::new(NetErrorKind::TooLarge, format!("the reply from {} {why}", origin(&url)))
+        };
+        if self.0.content_length().is_some_and(|length| length > limit as u64) {
+            return Err(too_large());
+        }
+        let mut body = BytesMut::new();
+        let mut chunks = self.stream();
+        while let Some(chunk) = chunks.try_next().await? {
+            if body.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.freeze())
+    }
+
+    /// The body as it arrives.
+    pub fn stream(self) -> ByteStream {
+        let url = self.url().clone();
+        self.0.bytes_stream().map_err(move |error| NetError::from_http(error, &url)).boxed()
+    }
+
+    /// Where it redirects to, if it is a redirect that says.
+    pub(crate) fn location(&self) -> Option<&str> {
+        let redirects = matches!(self.status().as_u16(), 301..=303 | 307 | 308);
+        str::from_utf8(self.headers().get(header::LOCATION).filter(|_| redirects)?.as_bytes()).ok()
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Response({} from {})", self.status(), origin(self.url()))
+    }
+}

@@ -1,0 +1,176 @@
+//! The connector, against servers on loopback.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Request as Incoming;
+use axum::routing::any;
+use duta_net::{Connector, Egress, NetError, NetErrorKind, Request, Trust};
+use http::{HeaderName, HeaderValue, Method, StatusCode, header};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+
+/// `/show` describes the request, and `/302?URL` and `/307?URL` redirect.
+async fn server() -> SocketAddr {
+    let redirect = |status| {
+        any(move |request: Incoming| async move {
+            (status, [(header::LOCATION, request.uri().query().unwrap_or("").to_owned())])
+        })
+    };
+    let show = |request: Incoming| async move {
+        let (head, body) = request.into_parts();
+        let body = axum::body::to_bytes(body, 1024).await.unwrap();
+        format!("{} {body:?} {:?}", head.method, head.headers)
+    };
+    let zeros = || async {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        gzip.write_all(&[0; 100_000]).unwrap();
+        ([(header::CONTENT_ENCODING, "gzip")], gzip.finish().unwrap())
+    };
+    let app = Router::new()
+        .route("/show", any(show))
+        .route("/302", redirect(StatusCode::FOUND))
+        .route("/307", redirect(StatusCode::TEMPORARY_REDIRECT))
+        .route("/zeros", any(zeros))
+        .route("/silent", any(std::future::pending::<()>));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async { axum::serve(listener, app).await });
+    address
+}
+
+fn allowing(rules: &[&str]) -> Connector {
+    Connector::new(Egress::new(rules.iter().map(|rule| rule.parse().unwrap()))).unwrap()
+}
+
+fn get(url: String) -> Request {
+    Request::get(url.parse().unwrap())
+}
+
+fn signed_in(url: String) -> Request {
+    let mut key = HeaderValue::from_static("secret-key");
+    key.set_sensitive(true);
+    get(url)
+        .header(HeaderName::from_static("x-key"), key)
+        .header(header::COOKIE, HeaderValue::from_static("secret-cookie"))
+        .header(header::ACCEPT, HeaderValue::from_static("text/plain"))
+        .follow_redirects()
+}
+
+async fn text(connector: &Connector, request: Request, trust: Trust) -> Result<String, NetError> {
+    let body = connector.send(request, trust).await?.bytes(4096).await?;
+    Ok(String::from_utf8(body.into()).unwrap())
+}
+
+fn outcome(result: Result<String, NetError>) -> (NetErrorKind, bool) {
+    let error = result.unwrap_err();
+    (error.kind(), error.may_have_arrived())
+}
+
+#[tokio::test]
+async fn a_supplied_loopback_address_is_refused_even_with_a_connection_open_to_it() {
+    let (port, connector) = (server().await.port(), allowing(&[]));
+    for host in ["127.0.0.1", "localhost"] {
+        let request = get(format!("http://{host}:{port}/show"));
+        text(&connector, request.clone(), Trust::Typed).await.unwrap();
+        let supplied = text(&connector, request, Trust::Supplied).await;
+        assert_eq!(outcome(supplied), (NetErrorKind::Refused, false));
+    }
+}
+
+#[tokio::test]
+async fn a_rule_with_a_port_opens_that_port_only() {
+    let (open, closed) = (server().await, server().await);
+    let connector = allowing(&[&open.to_string()]);
+    for host in ["127.0.0.1", "localhost"] {
+        let show = |at: SocketAddr| get(format!("http://{host}:{}/show", at.port()));
+        text(&connector, show(open), Trust::Supplied).await.unwrap();
+        let other = text(&connector, show(closed), Trust::Supplied).await;
+        assert_eq!(outcome(other), (NetErrorKind::Refused, false));
+    }
+}
+
+#[test]
+fn only_http_and_https_pass_the_check() {
+    let error = allowing(&[]).check(&"file:///a".parse().unwrap(), Trust::Typed).unwrap_err();
+    assert_eq!(error.kind(), NetErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed_unless_asked() {
+    let request = get(format!("http://{}/302?/show", server().await));
+    assert_eq!(allowing(&[]).send(request, Trust::Typed).await.unwrap().status(), 302);
+}
+
+#[tokio::test]
+async fn a_redirect_within_the_origin_keeps_trust_and_credentials() {
+    let request = signed_in(format!("http://me:pw@{}/307?/show", server().await));
+    let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
+    assert!(["secret-key", "secret-cookie", "Basic "].iter().all(|it| seen.contains(it)), "{seen}");
+}
+
+#[tokio::test]
+async fn a_redirect_to_another_origin_is_guarded_and_carries_no_credential() {
+    let (a, b) = (server().await, server().await);
+    let request = signed_in(format!("http://me:pw@{a}/307?http://me:pw@{b}/show"));
+    let guarded = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+    assert_eq!(outcome(guarded), (NetErrorKind::Refused, true));
+    let seen = text(&allowing(&[&b.to_string()]), request, Trust::Typed).await.unwrap();
+    assert!(seen.contains("text/plain"), "{seen}");
+    assert!(!seen.contains("secret") && !seen.contains("authorization"), "{seen}");
+}
+
+#[tokio::test]
+async fn a_307_keeps_a_post_and_a_302_makes_it_a_get() {
+    let at = server().await;
+    for (status, expected) in [(307, r#"POST b"hi""#), (302, r#"GET b"""#)] {
+        let url = format!("http://{at}/{status}?/show").parse().unwrap();
+        let request = Request::new(Method::POST, url).body("hi").follow_redirects();
+        let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
+        assert!(seen.starts_with(expected), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_loop_ends() {
+    let request = get(format!("http://{}/302?/302", server().await)).follow_redirects();
+    let looped = text(&allowing(&[]), request, Trust::Typed).await;
+    assert_eq!(outcome(looped), (NetErrorKind::Redirect, true));
+}
+
+#[tokio::test]
+async fn the_limit_counts_decompressed_bytes() {
+    let (request, connector) = (get(format!("http://{}/zeros", server().await)), allowing(&[]));
+    let send = || connector.send(request.clone(), Trust::Typed);
+    assert_eq!(send().await.unwrap().bytes(100_000).await.unwrap().len(), 100_000);
+    let error = send().await.unwrap().bytes(99_999).await.unwrap_err();
+    assert_eq!(error.kind(), NetErrorKind::TooLarge);
+}
+
+#[tokio::test]
+async fn a_silent_peer_times_out_with_the_outcome_unknown() {
+    let request = get(format!("http://{}/silent", server().await));
+    let request = request.timeout(Duration::from_millis(50));
+    let silent = text(&allowing(&[]), request, Trust::Typed).await;
+    assert_eq!(outcome(silent), (NetErrorKind::Timeout, true));
+}
+
+#[tokio::test]
+async fn an_error_says_whether_the_request_can_have_arrived_and_shows_no_secret() {
+    // Bound but not listening, so that nothing else can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let request = get(format!("http://me:secret@{}/secret?secret", socket.local_addr().unwrap()));
+    let unsent = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+
+    let listener = socket.listen(1).unwrap();
+    tokio::spawn(async move { listener.accept().await.unwrap().0.read(&mut [0; 1024]).await });
+    let cut = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+
+    assert!(!format!("{unsent:?} {cut:?} {request:?}").contains("secret"));
+    assert_eq!(outcome(unsent), (NetErrorKind::Connect, false));
+    assert_eq!(outcome(cut), (NetErrorKind::Broken, true));
+}
