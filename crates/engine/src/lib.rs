@@ -1,1 +1,28 @@
-//! The task lifecycle, and the traits for agents and stores.
+//! The task lifecycle, between an [`Agent`] above and a [`Store`] below.
+//!
+//! # Concurrency
+//!
+//! - A task has one writer at a time: whoever holds its cell's lock. While a turn runs, that is the
+//!   turn's driver, on a Tokio task of its own, so no write depends on a connection staying open.
+//! - A writer has one commit in flight. What the agent emits meanwhile goes into the next one.
+//! - Nothing is shown before it is committed: replies and streams are fed from commits alone.
+//! - Readers hold a position in the log and nothing else, so a slow one delays nobody.
+//! - A task that nobody is running or watching exists only in the store.
+
+mod agent;
+mod caller;
+mod id;
+mod lifecycle;
+mod limits;
+mod log;
+pub mod store;
+
+pub use agent::{
+    Agent, AnyAgent, ArtifactWriter, Failure, Incoming, Outcome, Plan, Policy, Profile,
+    SkillProfile, Turn,
+};
+pub use caller::{Caller, Owner};
+pub use id::TaskId;
+pub use lifecycle::{Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
+pub use limits::{Size, Span, TaskLimits};
+pub use store::Store;

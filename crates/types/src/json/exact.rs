@@ -48,6 +48,13 @@ impl Exact {
         double.is_some_and(|double| self.literals.contains_key(&double.to_bits()))
     }
 
+    /// The integer that `number` is, if it was written with a zero fraction or an exponent.
+    pub fn as_integer(&self, number: &Number) -> Option<Number> {
+        let double = number.as_f64().filter(|_| number.is_f64() && !self.approximates(number))?;
+        (double.fract() == 0.0 && double.abs() <= (1_u64 << 53) as f64)
+            .then(|| (double as i64).into())
+    }
+
     /// Takes the tree out of `other`, so that it can be made a part of this one.
     pub fn graft(&mut self, other: Self) -> Result<Value, JsonError> {
         for (bits, literal) in other.literals {

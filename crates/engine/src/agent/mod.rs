@@ -1,0 +1,84 @@
+//! The trait that an agent implements, and what passes across it.
+
+mod outbox;
+mod outcome;
+mod plan;
+mod profile;
+mod turn;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+pub(crate) use outbox::{Emission, Outbox};
+pub use outcome::{Failure, Outcome};
+pub(crate) use plan::Step;
+pub use plan::{Incoming, Plan, Policy};
+pub use profile::{Profile, SkillProfile};
+pub(crate) use turn::Briefing;
+pub use turn::{ArtifactWriter, Turn};
+
+/// Something that does work for messages.
+///
+/// Each message starts a turn, which ends the task or leaves it waiting for the next message. A
+/// waiting task holds no future and no memory, so its next turn may come after a restart. Ids,
+/// timestamps, storage, ownership and streaming are the engine's business.
+pub trait Agent: Send + Sync + 'static {
+    /// What the card says about the agent. It is asked once, at start.
+    fn profile(&self) -> Profile;
+
+    /// Decides what a message asks for, before anything is stored. It must have no effects.
+    ///
+    /// By default every message is run as work with effects, which anonymous callers may not start.
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        let _ = incoming;
+        Plan::run(Policy::effects())
+    }
+
+    /// Does the work of one turn. A panic fails the task.
+    fn run(&self, turn: Turn) -> impl Future<Output = Result<Outcome, Failure>> + Send;
+}
+
+/// An [`Agent`] of any type.
+#[derive(Clone)]
+pub struct AnyAgent(Arc<dyn Erased>);
+
+impl AnyAgent {
+    /// Erases `agent`'s type.
+    pub fn new(agent: impl Agent) -> Self {
+        Self(Arc::new(agent))
+    }
+
+    /// See [`Agent::profile`].
+    pub fn profile(&self) -> Profile {
+        self.0.profile()
+    }
+
+    pub(crate) fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        self.0.plan(incoming)
+    }
+
+    pub(crate) fn run(&self, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
+        Arc::clone(&self.0).run(turn)
+    }
+}
+
+trait Erased: Send + Sync {
+    fn profile(&self) -> Profile;
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan;
+    fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>>;
+}
+
+impl<A: Agent> Erased for A {
+    fn profile(&self) -> Profile {
+        Agent::profile(self)
+    }
+
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        Agent::plan(self, incoming)
+    }
+
+    fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
+        Box::pin(async move { Agent::run(&*self, turn).await })
+    }
+}

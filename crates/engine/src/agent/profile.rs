@@ -1,0 +1,76 @@
+//! An agent's own part of its card. The server adds addresses, sign-in and capabilities.
+
+use duta_types::{AgentExtension, AgentProvider, AgentSkill, Json};
+
+use super::Policy;
+
+/// What an agent says about itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// A name for people.
+    pub name: String,
+    /// What it does. Often the only text that a calling model sees.
+    pub description: String,
+    /// Its own version.
+    pub version: String,
+    /// Who runs it.
+    pub provider: Option<AgentProvider>,
+    /// Where its documentation is.
+    pub documentation_url: Option<String>,
+    /// The media types that it reads.
+    pub input_modes: Vec<String>,
+    /// The media types that it writes.
+    pub output_modes: Vec<String>,
+    /// The extensions that it uses.
+    pub extensions: Vec<AgentExtension>,
+    /// What it can do. With none, the card lists one skill that stands for the whole agent.
+    pub skills: Vec<SkillProfile>,
+}
+
+impl Profile {
+    /// An agent that reads and writes text and JSON.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        let modes = vec!["text/plain".to_owned(), "application/json".to_owned()];
+        Self {
+            name: name.into(),
+            description: description.into(),
+            version: "1.0.0".to_owned(),
+            provider: None,
+            documentation_url: None,
+            input_modes: modes.clone(),
+            output_modes: modes,
+            extensions: Vec::new(),
+            skills: Vec::new(),
+        }
+    }
+
+    /// Adds a skill.
+    pub fn with_skill(mut self, skill: SkillProfile) -> Self {
+        self.skills.push(skill);
+        self
+    }
+}
+
+/// One skill, as the card is to show it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SkillProfile {
+    /// Its entry in the card, less the security requirements.
+    pub card: AgentSkill,
+    /// Who may use it. This only informs the card: the policy that is enforced is the plan's.
+    pub policy: Policy,
+    /// The JSON Schema of its input.
+    pub input_schema: Option<Json>,
+}
+
+impl SkillProfile {
+    /// A skill that is named after its id.
+    pub fn new(id: impl Into<String>, description: impl Into<String>, policy: Policy) -> Self {
+        let mut card = AgentSkill::default();
+        card.id = id.into();
+        card.name = card.id.clone();
+        card.description = description.into();
+        Self { card, policy, input_schema: None }
+    }
+}

@@ -1,0 +1,170 @@
+//! An agent's view of its task while it works.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use duta_types::{Artifact, ErrorKind, Json, Message, Metadata, Part, Task};
+
+use super::{Emission, Failure, Outbox};
+use crate::{Call, Caller, Engine};
+
+/// One message to a task, and the means to show progress on it.
+///
+/// What is emitted is queued, and callers see it once it is on disk. A call waits only when the
+/// queue is full.
+pub struct Turn {
+    pub(crate) engine: Engine,
+    pub(crate) call: Call,
+    pub(crate) briefing: Briefing,
+    pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
+    pub(crate) outbox: Arc<Outbox>,
+}
+
+/// What a turn is told about its task.
+pub(crate) struct Briefing {
+    pub(crate) message: Message,
+    pub(crate) history: Vec<Message>,
+    pub(crate) memo: Option<Json>,
+    pub(crate) metadata: Metadata,
+    pub(crate) output_modes: Vec<String>,
+    pub(crate) private_context: bool,
+}
+
+impl Turn {
+    /// The message that started this turn.
+    pub fn message(&self) -> &Message {
+        &self.briefing.message
+    }
+
+    /// The task's earlier messages, oldest first.
+    pub fn history(&self) -> &[Message] {
+        &self.briefing.history
+    }
+
+    /// What the agent asked to remember when it left this task waiting.
+    pub fn memo(&self) -> Option<&Json> {
+        self.briefing.memo.as_ref()
+    }
+
+    /// The metadata of the request that carried the message.
+    pub fn request_metadata(&self) -> &Metadata {
+        &self.briefing.metadata
+    }
+
+    /// The media types that the caller can read. Empty if it did not say.
+    pub fn accepted_output_modes(&self) -> &[String] {
+        &self.briefing.output_modes
+    }
+
+    /// Who the task belongs to.
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    /// The task's id.
+    pub fn task_id(&self) -> &str {
+        &self.briefing.message.task_id
+    }
+
+    /// The id to keep a conversation's state under, together with [`Caller::name`].
+    ///
+    /// It is the task's context, unless an anonymous caller chose that itself. Anyone else could
+    /// choose the same, so it is then the task's own id.
+    pub fn context_id(&self) -> &str {
+        if self.briefing.private_context {
+            self.task_id()
+        } else {
+            &self.briefing.message.context_id
+        }
+    }
+
+    /// Takes the value that the plan was [carrying](super::Plan::carrying).
+    pub fn take_carried<T: Any>(&mut self) -> Option<T> {
+        self.carried.take()?.downcast().ok().map(|value| *value)
+    }
+
+    /// Reads a task that the message lists in `referenceTaskIds`.
+    ///
+    /// It is `None` for an id that is not listed, names no task, or names someone else's.
+    pub async fn referenced_task(&self, id: &str) -> Result<Option<Task>, Failure> {
+        if !self.message().reference_task_ids.iter().any(|listed| listed == id) {
+            return Ok(None);
+        }
+        match self.engine.get(&self.call, id.into()).await {
+            Ok(task) => Ok(Some(task)),
+            Err(error) if error.kind() == ErrorKind::TaskNotFound => Ok(None),
+            Err(error) => Err(Failure::new(error.message())),
+        }
+    }
+
+    /// Says that work goes on, and how it is going.
+    pub async fn progress(&self, note: impl Into<Part>) {
+        self.outbox.push(Emission::Progress(vec![note.into()])).await;
+    }
+
+    /// Shows `AUTH_REQUIRED` while the turn waits for an authorisation that comes by another way.
+    ///
+    /// A blocking caller gets its answer here and streams stay open. Anything emitted next puts the
+    /// task back to work. The wait counts towards the turn's timeout.
+    pub async fn awaiting_authorization(&self, request: impl Into<Part>) {
+        self.outbox.push(Emission::AwaitingAuthorization(vec![request.into()])).await;
+    }
+
+    /// Emits a whole artifact. One with the id of an earlier one replaces it.
+    pub async fn artifact(&self, artifact: Artifact) {
+        self.outbox.push(Emission::Artifact { artifact, append: false, last_chunk: true }).await;
+    }
+
+    /// Starts an artifact that is emitted in chunks.
+    pub fn stream(&self, name: impl Into<String>) -> ArtifactWriter<'_> {
+        let id = format!("{:016x}", rand::random::<u64>());
+        ArtifactWriter { outbox: &self.outbox, id, name: Some(name.into()) }
+    }
+
+    /// Resolves when the turn is canceled, times out, or is cut short by a shutdown.
+    ///
+    /// A turn that has awaited this gets five more seconds to clean up. Any other is dropped at once.
+    pub async fn stopped(&self) {
+        self.outbox.closed().await;
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").field("caller", self.caller()).finish_non_exhaustive()
+    }
+}
+
+/// An artifact that is being emitted in chunks.
+pub struct ArtifactWriter<'a> {
+    outbox: &'a Outbox,
+    id: String,
+    /// Taken by the first chunk.
+    name: Option<String>,
+}
+
+impl ArtifactWriter<'_> {
+    /// Emits a chunk.
+    pub async fn write(&mut self, part: impl Into<Part>) {
+        self.chunk(Artifact::new([part]), false).await;
+    }
+
+    /// Emits the last chunk.
+    pub async fn finish(mut self, parts: impl IntoIterator<Item = impl Into<Part>>) {
+        self.chunk(Artifact::new(parts), true).await;
+    }
+
+    async fn chunk(&mut self, mut artifact: Artifact, last_chunk: bool) {
+        let append = self.name.is_none();
+        artifact.artifact_id.clone_from(&self.id);
+        artifact.name = self.name.take().unwrap_or_default();
+        self.outbox.push(Emission::Artifact { artifact, append, last_chunk }).await;
+    }
+}
+
+impl fmt::Debug for ArtifactWriter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArtifactWriter").field("id", &self.id).finish_non_exhaustive()
+    }
+}

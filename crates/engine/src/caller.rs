@@ -1,0 +1,129 @@
+//! Who is calling, and whose a task is.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+
+const LOCAL: &str = "local";
+const ANONYMOUS: &str = "anonymous";
+
+/// The stored name of a task's owner.
+///
+/// An anonymous owner is an address. That is for counting only: it gives no access to a task.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(Arc<str>);
+
+impl Owner {
+    /// The owner that was stored under `name`.
+    pub fn from_stored(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// The name to store.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether nobody signed in.
+    pub fn is_anonymous(&self) -> bool {
+        self.0.strip_prefix(ANONYMOUS).is_some_and(|rest| rest.starts_with('@'))
+    }
+}
+
+/// The sender of a request, as far as the server has verified it.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    owner: Owner,
+    scopes: Arc<[String]>,
+}
+
+impl Caller {
+    /// The one caller of a server that has no sign-in, and so serves this machine only.
+    #[doc(hidden)]
+    pub fn local() -> Self {
+        Self::restored(Owner(LOCAL.into()), Vec::new())
+    }
+
+    /// The holder of an API key.
+    #[doc(hidden)]
+    pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
+        Self::restored(Owner(format!("key:{name}").into()), scopes)
+    }
+
+    /// Somebody at `address` with no credential. All of an IPv6 /64 is one caller.
+    #[doc(hidden)]
+    pub fn anonymous(address: IpAddr) -> Self {
+        let address = match address.to_canonical() {
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+            v4 => v4,
+        };
+        Self::restored(Owner(format!("{ANONYMOUS}@{address}").into()), Vec::new())
+    }
+
+    pub(crate) fn restored(owner: Owner, scopes: Vec<String>) -> Self {
+        Self { owner, scopes: scopes.into() }
+    }
+
+    /// What its tasks are stored and counted under.
+    #[doc(hidden)]
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    /// `key:NAME` for the holder of an API key, else `local` or `anonymous`.
+    pub fn name(&self) -> &str {
+        if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
+    }
+
+    /// Whether it gave no credential to a server that allows that.
+    pub fn is_anonymous(&self) -> bool {
+        self.owner.is_anonymous()
+    }
+
+    /// Whether it gave a valid credential.
+    pub fn is_signed_in(&self) -> bool {
+        !self.is_anonymous() && !self.is_local()
+    }
+
+    /// Whether its credential grants `scope`. The local caller has every scope.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        self.is_local() || self.scopes.iter().any(|granted| granted == scope)
+    }
+
+    pub(crate) fn scopes(&self) -> &[String] {
+        &self.scopes
+    }
+
+    /// Whether it may see a task of `owner`'s, given that it knows the task's id.
+    pub(crate) fn may_see(&self, owner: &Owner) -> bool {
+        owner.is_anonymous() || *owner == self.owner
+    }
+
+    fn is_local(&self) -> bool {
+        self.owner.as_str() == LOCAL
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(address: &str) -> Owner {
+        Caller::anonymous(address.parse().unwrap()).owner
+    }
+
+    #[test]
+    fn an_anonymous_caller_is_an_ipv4_address_or_an_ipv6_network() {
+        assert_eq!(owner("2001:db8:0:1::1"), owner("2001:db8:0:1:ffff::2"));
+        assert_ne!(owner("2001:db8:0:1::1"), owner("2001:db8:0:2::1"));
+        assert_eq!(owner("::ffff:192.0.2.1"), owner("192.0.2.1"));
+        assert_ne!(owner("::ffff:192.0.2.1"), owner("::ffff:192.0.2.2"));
+    }
+
+    #[test]
+    fn a_key_cannot_be_named_into_another_kind_of_caller() {
+        for name in ["local", "anonymous@192.0.2.1"] {
+            let caller = Caller::with_key(name, Vec::new());
+            assert!(caller.is_signed_in() && !caller.has_scope("member"));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Ids that sort by age and cannot be guessed.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+/// The id of a task. A context that the server opens has an id of the same form.
+///
+/// The key is the task's place in the store, so an id needs no index and new rows go at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskId {
+    /// Rises with time.
+    pub key: u64,
+    /// Random.
+    pub secret: [u8; 16],
+}
+
+impl TaskId {
+    pub(crate) fn random(key: u64) -> Self {
+        Self { key, secret: rand::random() }
+    }
+
+    /// Reads the one spelling that [`fmt::Display`] writes.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut bytes = [0; 24];
+        hex::decode_to_slice(text, &mut bytes).ok()?;
+        let (key, secret) = bytes.split_first_chunk()?;
+        let id = Self { key: u64::from_be_bytes(*key), secret: secret.try_into().ok()? };
+        (!text.bytes().any(|byte| byte.is_ascii_uppercase())).then_some(id)
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:032x}", self.key, u128::from_be_bytes(self.secret))
+    }
+}
+
+/// Hands out keys: microseconds since 1970, above ten bits that are kept for a replica's number.
+pub(crate) struct Keys(AtomicU64);
+
+const STEP: u64 = 1 << 10;
+
+impl Keys {
+    /// Keys above `last`, even if the clock has gone back since it was made.
+    pub(crate) fn after(last: u64) -> Self {
+        Self(AtomicU64::new(last))
+    }
+
+    pub(crate) fn next(&self) -> u64 {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64 * STEP;
+        let next = |last: u64| now.max(last + STEP);
+        next(self.0.update(Ordering::Relaxed, Ordering::Relaxed, next))
+    }
+}

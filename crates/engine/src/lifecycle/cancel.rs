@@ -1,0 +1,60 @@
+//! `CancelTask`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp};
+
+use super::cell::Writer;
+use super::{Call, Engine, not_found, state_name};
+use crate::log::{End, Ledger};
+use crate::store::{CommitError, StoreError};
+
+/// A turn lets go of its task within a commit or two, unless the store is failing.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Engine {
+    /// Cancels a task. If it ended first, that stands; if it was already canceled, nothing changes.
+    pub async fn cancel(&self, call: &Call, request: CancelTaskRequest) -> Result<Task, Error> {
+        let head = self.find(call, &request.id).await?.head;
+        let unavailable = || Error::from(StoreError("a cancel could not be recorded".to_owned()));
+        if !head.state.is_terminal() && !self.0.store.is_healthy() {
+            return Err(unavailable());
+        }
+        let (engine, call) = (self.clone(), call.clone());
+        self.detached(async move {
+            let cell = engine.0.cells.get(head.id.key);
+            cell.request_cancel(head.owner);
+            let writer = tokio::time::timeout(PATIENCE, Arc::clone(&cell).writer()).await;
+            cell.withdraw_cancel();
+            let writer = writer.map_err(|_| unavailable())?;
+            let stored = engine.find(&call, &request.id).await?;
+            let mut ledger = Ledger::restore(stored, engine.0.limits.max_task_size)?;
+            match ledger.head().state {
+                TaskState::Canceled => {}
+                state if state.is_terminal() => {
+                    let message = format!("the task is already {}", state_name(state));
+                    return Err(Error::new(ErrorKind::TaskNotCancelable, message));
+                }
+                _ => engine.end_idle(&writer, &mut ledger, End::Canceled).await?,
+            }
+            Ok(ledger.into_task())
+        })
+        .await
+    }
+
+    /// Ends a task that has no turn running.
+    pub(super) async fn end_idle(
+        &self,
+        writer: &Writer,
+        ledger: &mut Ledger,
+        end: End,
+    ) -> Result<(), Error> {
+        ledger.end(end, Timestamp::now());
+        match writer.commit(&*self.0.store, ledger.take_write()).await {
+            Ok(()) => Ok(()),
+            Err(CommitError::Failed(error)) => Err(error.into()),
+            Err(_) => Err(not_found()),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where a task's writer and its readers meet. A cell lasts only while one of them holds it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard, watch};
+
+use crate::store::{CommitError, Segment, Write};
+use crate::{Owner, Store};
+
+type Map = Arc<Mutex<HashMap<u64, Weak<Cell>>>>;
+
+/// The cells in use, by task key.
+#[derive(Default)]
+pub(super) struct Cells(Map);
+
+pub(super) struct Cell {
+    map: Map,
+    key: u64,
+    lock: Arc<tokio::sync::Mutex<()>>,
+    feed: watch::Sender<Feed>,
+    /// The owner that the task had when somebody was allowed to cancel it.
+    cancel: Mutex<Option<Owner>>,
+    cancel_requested: Notify,
+}
+
+/// What has been committed since the cell was made.
+#[derive(Default)]
+pub(super) struct Feed {
+    /// The number of the last event, or zero.
+    pub(super) last: u64,
+    /// The last commit, for readers that keep up. The others go to the store.
+    pub(super) latest: Option<Segment>,
+    /// From the event with this number on, the task is no longer anonymous.
+    pub(super) adopted_at: Option<u64>,
+}
+
+/// The sole right to write to a task.
+pub(super) struct Writer {
+    _lock: OwnedMutexGuard<()>,
+    cell: Arc<Cell>,
+}
+
+impl Cells {
+    pub(super) fn get(&self, key: u64) -> Arc<Cell> {
+        let mut map = self.0.lock();
+        let slot = map.entry(key).or_default();
+        slot.upgrade().unwrap_or_else(|| {
+            let cell = Arc::new(Cell {
+                map: Arc::clone(&self.0),
+                key,
+                lock: Arc::default(),
+                feed: watch::Sender::default(),
+                cancel: Mutex::default(),
+                cancel_requested: Notify::new(),
+            });
+            *slot = Arc::downgrade(&cell);
+            cell
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.lock().len()
+    }
+}
+
+impl Cell {
+    pub(super) async fn writer(self: Arc<Self>) -> Writer {
+        Writer { _lock: Arc::clone(&self.lock).lock_owned().await, cell: self }
+    }
+
+    pub(super) fn follow(&self) -> watch::Receiver<Feed> {
+        self.feed.subscribe()
+    }
+
+    /// Asks the running turn, or one that is about to start, to stop.
+    pub(super) fn request_cancel(&self, owner: Owner) {
+        *self.cancel.lock() = Some(owner);
+        self.cancel_requested.notify_waiters();
+    }
+
+    /// Forgets a cancel that may yet be refused, so that it cannot stop a later turn.
+    pub(super) fn withdraw_cancel(&self) {
+        *self.cancel.lock() = None;
+    }
+
+    /// Resolves once a cancel has been requested of the task as `owner`'s.
+    pub(super) async fn canceled(&self, owner: &Owner) {
+        loop {
+            let requested = self.cancel_requested.notified();
+            if self.cancel.lock().as_ref() == Some(owner) {
+                return;
+            }
+            requested.await;
+        }
+    }
+}
+
+impl Drop for Cell {
+    fn drop(&mut self) {
+        let mut map = self.map.lock();
+        // The slot may already hold this task's next cell.
+        if map.get(&self.key).is_some_and(|slot| slot.strong_count() == 0) {
+            map.remove(&self.key);
+        }
+        if map.capacity() > 4096 && map.len() < map.capacity() / 8 {
+            map.shrink_to_fit();
+        }
+    }
+}
+
+impl Writer {
+    pub(super) fn cell(&self) -> &Arc<Cell> {
+        &self.cell
+    }
+
+    /// Commits `write`, and only then tells the readers.
+    pub(super) async fn commit(&self, store: &dyn Store, write: Write) -> Result<(), CommitError> {
+        let (last, segment) = (write.head.last, write.segment.clone());
+        store.commit(write).await?;
+        let watched = self.cell.feed.receiver_count() > 0;
+        self.cell.feed.send_modify(|feed| {
+            feed.last = last;
+            feed.latest = segment.filter(|_| watched);
+        });
+        Ok(())
+    }
+
+    /// Ends the streams of the anonymous task before event `number`. This must come before the
+    /// commit, since a reader that lags takes its events straight from the store.
+    pub(super) fn mark_adopted(&self, number: Option<u64>) {
+        self.cell.feed.send_modify(|feed| feed.adopted_at = number);
+    }
+}

@@ -1,0 +1,329 @@
+//! The writer of a running turn: it polls the agent, commits what it emits, and answers the caller.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::{Error, ErrorKind, Task, Timestamp};
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::cell::{Cell, Writer};
+use super::quota::{Permit, exceeded};
+use super::{Call, Engine, stopping};
+use crate::agent::Outbox;
+use crate::log::{End, Ledger, TooLarge};
+use crate::store::{Claim, CommitError};
+use crate::{AnyAgent, Span, TaskId, Turn};
+
+/// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
+const LINGER: Duration = Duration::from_millis(5);
+/// How long an agent that listens for a stop gets to clean up.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// The agent's part of a turn.
+pub(super) struct Work {
+    pub(super) agent: AnyAgent,
+    pub(super) call: Call,
+    pub(super) carried: Option<Box<dyn Any + Send + Sync>>,
+    /// Whether it may start before its task is stored.
+    pub(super) may_defer: bool,
+}
+
+/// When the sender is answered, and with what.
+pub(super) enum Answer {
+    /// After the first commit, with the task as it stood at the event of this number.
+    Opening(Box<Task>, u64),
+    /// Once the task has ended or paused, with the task as it is then.
+    Settled,
+}
+
+/// Why the sender gets no task.
+pub(super) enum Refusal {
+    /// The same message has already started this one.
+    Repeat(TaskId),
+    Error(Error),
+}
+
+type Answered = Result<(Task, u64), Refusal>;
+
+pub(super) struct Driver {
+    engine: Engine,
+    writer: Writer,
+    ledger: Ledger,
+    permit: Option<Permit>,
+    claim: Option<Claim>,
+    adopted_at: Option<u64>,
+    /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
+    accepted: bool,
+    sender: Option<(Answer, oneshot::Sender<Answered>)>,
+}
+
+/// The turn cannot be recorded, and the sender has been told.
+struct Lost;
+
+impl Driver {
+    pub(super) fn new(
+        engine: &Engine,
+        writer: Writer,
+        ledger: Ledger,
+        permit: Option<Permit>,
+    ) -> Self {
+        let engine = engine.clone();
+        Self {
+            engine,
+            writer,
+            ledger,
+            permit,
+            claim: None,
+            adopted_at: None,
+            accepted: false,
+            sender: None,
+        }
+    }
+
+    pub(super) fn claiming(self, claim: Option<Claim>) -> Self {
+        Self { claim, ..self }
+    }
+
+    pub(super) fn adopting(self, adopted_at: Option<u64>) -> Self {
+        Self { adopted_at, ..self }
+    }
+
+    /// For a turn that was accepted before a restart.
+    pub(super) fn recovered(self) -> Self {
+        Self { accepted: true, ..self }
+    }
+
+    /// Starts the turn, which goes on whether or not the answer is awaited. With no `work`, the
+    /// ledger already holds the whole turn.
+    pub(super) fn spawn(
+        mut self,
+        work: Option<Work>,
+        answer: Answer,
+    ) -> impl Future<Output = Answered> {
+        let (sender, receiver) = oneshot::channel();
+        self.sender = Some((answer, sender));
+        let engine = self.engine.clone();
+        engine.0.writers.spawn(self.drive(work));
+        receiver.map(|answered| answered.unwrap_or_else(|_| Err(Refusal::Error(stopping()))))
+    }
+
+    async fn drive(mut self, work: Option<Work>) {
+        if let Some(work) = work
+            && self.run(work).await.is_err()
+        {
+            return;
+        }
+        // Given back first, so that a caller who sees the end can at once start another.
+        self.permit = None;
+        if self.commit().await.is_err() {
+            return;
+        }
+        let Some((answer, sender)) = self.sender.take() else { return };
+        let last = self.ledger.head().last;
+        let _ = sender.send(match answer {
+            Answer::Opening(task, number) => Ok((*task, number)),
+            Answer::Settled if self.ledger.head().running => {
+                Err(self.unfinished("the server is stopping"))
+            }
+            Answer::Settled => Ok((self.ledger.into_task(), last)),
+        });
+    }
+
+    /// Runs the agent, and leaves the turn's end in the ledger.
+    async fn run(&mut self, work: Work) -> Result<(), Lost> {
+        if !work.may_defer {
+            self.commit().await?;
+            self.answer_early();
+        }
+        let outbox = Arc::new(Outbox::default());
+        let overflowed = Notify::new();
+        let mut overflow = None;
+        let (engine, cell) = (self.engine.clone(), Arc::clone(self.writer.cell()));
+        let turn = Turn {
+            engine: engine.clone(),
+            call: work.call,
+            briefing: self.ledger.briefing(),
+            carried: work.carried,
+            outbox: Arc::clone(&outbox),
+        };
+        let mut agent = pin!(maybe_done(supervise(&engine, &cell, work.agent, turn, &overflowed)));
+        let end = loop {
+            let blocking = matches!(self.sender, Some((Answer::Settled, _)));
+            let due = async {
+                match self.accepted {
+                    true => outbox.filled().await,
+                    false if blocking => sleep(LINGER).await,
+                    false => {}
+                }
+            };
+            tokio::select! {
+                biased;
+                () = &mut agent => {}
+                () = due => {}
+            }
+            let end = agent.as_mut().take_output();
+            if overflow.is_none() {
+                overflow = self.record(&outbox).err();
+            }
+            match end {
+                Some(end) => break end,
+                None if overflow.is_some() => {
+                    overflowed.notify_one();
+                    (&mut agent).await;
+                }
+                None => {
+                    // The agent works on while the disk syncs.
+                    let mut commit = pin!(self.commit());
+                    tokio::select! {
+                        biased;
+                        committed = &mut commit => committed?,
+                        () = &mut agent => commit.await?,
+                    }
+                }
+            }
+            if overflow.is_none() {
+                self.answer_early();
+            }
+        };
+        let now = Timestamp::now();
+        match (overflow, end) {
+            (Some(error), _) => {
+                self.ledger.end(End::Failed(format!("The work was stopped: {error}.")), now)
+            }
+            (None, Some(end)) => self.ledger.end(end, now),
+            (None, None) if self.ledger.rerunnable().is_some() => {}
+            (None, None) => self.ledger.abandon(now),
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, outbox: &Outbox) -> Result<(), TooLarge> {
+        let now = Timestamp::now();
+        outbox.take().into_iter().try_for_each(|emission| self.ledger.emit(emission, now))
+    }
+
+    /// Answers the sender in mid-turn, if it is due. All of the ledger must be committed.
+    fn answer_early(&mut self) {
+        let head = self.ledger.head();
+        let due = |(answer, _): &mut (Answer, _)| {
+            matches!(answer, Answer::Opening(..)) || head.state.is_settled()
+        };
+        let Some((answer, sender)) = self.sender.take_if(due) else { return };
+        let _ = sender.send(Ok(match answer {
+            Answer::Opening(task, number) => (*task, number),
+            Answer::Settled => (self.ledger.task().clone(), head.last),
+        }));
+    }
+
+    async fn commit(&mut self) -> Result<(), Lost> {
+        let limit = self.engine.0.limits.max_waiting;
+        let mut write = self.ledger.take_write();
+        write.claim = self.claim.take();
+        if write.fence.is_none() && !write.head.state.is_terminal() {
+            write.max_waiting = Some(limit);
+        }
+        if self.accepted {
+            return Box::pin(self.persist(write)).await;
+        }
+        if self.adopted_at.is_some() {
+            self.writer.mark_adopted(self.adopted_at);
+        }
+        let refusal = match self.writer.commit(&*self.engine.0.store, write).await {
+            Ok(()) => {
+                self.accepted = true;
+                return Ok(());
+            }
+            Err(CommitError::Claimed(first)) => Refusal::Repeat(first),
+            Err(CommitError::TooManyWaiting) => {
+                Refusal::Error(exceeded(limit, "waiting tasks", "max_waiting"))
+            }
+            Err(CommitError::Fenced) => Refusal::Error(super::not_found()),
+            Err(CommitError::Failed(error)) => Refusal::Error(error.into()),
+        };
+        if self.adopted_at.is_some() {
+            self.writer.mark_adopted(None);
+        }
+        self.refuse(refusal);
+        Err(Lost)
+    }
+
+    /// Commits events of an accepted turn, however long that takes: the work may have had effects,
+    /// so its result must not be lost to a disk that is full for a while.
+    async fn persist(&mut self, write: crate::store::Write) -> Result<(), Lost> {
+        loop {
+            match self.writer.commit(&*self.engine.0.store, write.clone()).await {
+                Ok(()) => return Ok(()),
+                Err(CommitError::Failed(_)) => {
+                    self.refuse(self.unfinished("the task store is failing"))
+                }
+                Err(error) => {
+                    tracing::error!(task = write.head.id.key, %error, "a turn was given up");
+                    return Err(Lost);
+                }
+            }
+            let pause = self.engine.0.halted.run_until_cancelled(sleep(RETRY_PAUSE));
+            pause.await.ok_or(Lost)?;
+        }
+    }
+
+    fn refuse(&mut self, refusal: Refusal) {
+        if let Some((_, sender)) = self.sender.take() {
+            let _ = sender.send(Err(refusal));
+        }
+    }
+
+    fn unfinished(&self, why: &str) -> Refusal {
+        let id = self.ledger.head().id;
+        let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
+        Refusal::Error(
+            Error::new(ErrorKind::Unavailable, message).with_retry_after(Duration::from_secs(5)),
+        )
+    }
+}
+
+/// Runs the agent until it returns or has to be stopped. `None` is a stop that is not the task's
+/// own doing, or an overflow.
+async fn supervise(
+    engine: &Engine,
+    cell: &Cell,
+    agent: AnyAgent,
+    turn: Turn,
+    overflowed: &Notify,
+) -> Option<End> {
+    let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
+    let limit = engine.0.limits.turn_timeout;
+    let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
+    let stopped = async {
+        tokio::select! {
+            () = cell.canceled(&owner) => Some(End::Canceled),
+            () = sleep(limit) => Some(End::Failed(format!(
+                "The work timed out after {} (limits.turn_timeout) and was stopped.", Span(limit)
+            ))),
+            () = engine.0.halted.cancelled() => None,
+            () = overflowed.notified() => None,
+        }
+    };
+    let end = tokio::select! {
+        biased;
+        returned = &mut work => {
+            outbox.close();
+            return Some(match returned {
+                Ok(Ok(outcome)) => End::Returned(outcome),
+                Ok(Err(failure)) => End::Failed(failure.to_string()),
+                Err(_) => End::Failed("The agent failed with an internal error.".to_owned()),
+            });
+        }
+        end = stopped => end,
+    };
+    if outbox.close() {
+        engine.0.writers.spawn(timeout(CLEAN_UP_TIME, work));
+    }
+    end
+}

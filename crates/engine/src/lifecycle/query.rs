@@ -1,0 +1,80 @@
+//! `GetTask` and `ListTasks`.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use duta_types::{
+    Error, GetTaskRequest, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
+};
+
+use super::{Call, Engine};
+use crate::TaskId;
+use crate::log::fold;
+use crate::store::{Head, Page, Query};
+
+const DEFAULT_PAGE_SIZE: i32 = 50;
+/// A page of large tasks is cut short, which the specification allows.
+const PAGE_BYTES: usize = 16 << 20;
+
+impl Engine {
+    /// Reads a task.
+    pub async fn get(&self, call: &Call, request: GetTaskRequest) -> Result<Task, Error> {
+        let (mut task, _) = fold(self.find(call, &request.id).await?, u64::MAX)?;
+        task.limit_history(request.history_length);
+        Ok(task)
+    }
+
+    /// Lists the caller's tasks. An anonymous caller has none.
+    pub async fn list(
+        &self,
+        call: &Call,
+        request: ListTasksRequest,
+    ) -> Result<ListTasksResponse, Error> {
+        let mut response = ListTasksResponse::default();
+        response.page_size = request.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
+        let opener = TaskId::parse(&request.context_id).map(|id| id.key);
+        let query = Query {
+            agent: call.agent.clone(),
+            owner: call.caller.owner().clone(),
+            context: (!request.context_id.is_empty()).then_some((request.context_id, opener)),
+            state: Some(request.status).filter(|state| *state != TaskState::Unspecified),
+            since: request.status_timestamp_after,
+            after: read_token(&request.page_token)?,
+            limit: usize::try_from(response.page_size).unwrap_or_default(),
+            budget: PAGE_BYTES,
+        };
+        if call.caller.is_anonymous() {
+            return Ok(response);
+        }
+        let Page { tasks, more, total } = self.0.store.list(query).await?;
+        response.total_size = i32::try_from(total).unwrap_or(i32::MAX);
+        if let Some(last) = tasks.last().filter(|_| more) {
+            response.next_page_token = write_token(&last.head);
+        }
+        for stored in tasks {
+            let (mut task, _) = fold(stored, u64::MAX)?;
+            task.limit_history(request.history_length);
+            if request.include_artifacts != Some(true) {
+                task.artifacts = Vec::new();
+            }
+            response.tasks.push(task);
+        }
+        Ok(response)
+    }
+}
+
+/// A token is a place in the order, not a row, so it outlives the task that it came from.
+fn write_token(head: &Head) -> String {
+    URL_SAFE_NO_PAD.encode(format!("{}.{}", head.time.millis(), head.id.key))
+}
+
+fn read_token(token: &str) -> Result<Option<(Timestamp, u64)>, Error> {
+    if token.is_empty() {
+        return Ok(None);
+    }
+    let place = || {
+        let text = String::from_utf8(URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+        let (time, key) = text.split_once('.')?;
+        Some((Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?))
+    };
+    place().map(Some).ok_or_else(|| Error::field("pageToken", "is not the nextPageToken of a page"))
+}

@@ -1,0 +1,68 @@
+//! What becomes, at start, of the turns that were running when the process died.
+
+use duta_types::Timestamp;
+
+use super::drive::{Answer, Driver, Work};
+use super::send::plan;
+use super::{Call, Engine};
+use crate::agent::Step;
+use crate::log::Ledger;
+use crate::store::StoreError;
+use crate::{Caller, Incoming};
+
+impl Engine {
+    /// Runs each such turn again if that is safe, and fails it otherwise.
+    pub(super) async fn recover(&self) -> Result<(), StoreError> {
+        let mut recorded = Vec::new();
+        let mut reruns = 0;
+        for id in self.0.store.running().await? {
+            let Some(stored) = self.0.store.load(id).await? else { continue };
+            // One damaged task has been logged, and must not keep the rest from being served.
+            let Ok(mut ledger) = Ledger::restore(stored, self.0.limits.max_task_size) else {
+                continue;
+            };
+            let work = self.plan_again(&ledger);
+            match work {
+                Some(_) => ledger.rerun(Timestamp::now()),
+                None => ledger.abandon(Timestamp::now()),
+            }
+            reruns += usize::from(work.is_some());
+            let permit = self.0.running.readmit(&ledger.head().owner);
+            let driver = Driver::new(self, self.0.cells.get(id.key).writer().await, ledger, permit);
+            recorded.push(driver.recovered().spawn(work, Answer::Opening(Box::default(), 0)));
+        }
+        if !recorded.is_empty() {
+            let failed = recorded.len() - reruns;
+            tracing::info!(
+                "of the tasks that were running, {reruns} run again and {failed} failed"
+            );
+        }
+        // All are spawned by now, so they share commits. One that fails goes on trying by itself.
+        for first_commit in recorded {
+            let _ = first_commit.await;
+        }
+        Ok(())
+    }
+
+    /// The turn's work, if the agent, which may have changed, still reads it as the same safe call.
+    fn plan_again(&self, ledger: &Ledger) -> Option<Work> {
+        let (run, head) = (ledger.rerunnable()?, ledger.head());
+        let agent = self.agent(&head.agent).ok()?;
+        let caller = Caller::restored(head.owner.clone(), run.scopes.clone());
+        let message = &ledger.briefing().message;
+        let incoming =
+            Incoming { message, metadata: &run.metadata, caller: &caller, memo: ledger.memo() };
+        let plan = plan(agent, &incoming).ok()?;
+        let allowed = (plan.policy.is_public() || !caller.is_anonymous())
+            && plan.policy.required_scopes().iter().all(|scope| caller.has_scope(scope));
+        let same =
+            matches!(plan.step, Step::Run) && plan.policy.is_read_only() && plan.skill == run.skill;
+        (allowed && same).then(|| Work {
+            agent: agent.clone(),
+            call: Call { agent: head.agent.clone(), caller },
+            carried: plan.carried,
+            // The count of reruns must be on disk before the work has a chance to crash again.
+            may_defer: false,
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Work that time brings: failing tasks that have waited too long, and purging old ones.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::{Error, Timestamp};
+use futures_util::future::try_join_all;
+
+use super::Engine;
+use crate::log::{End, Ledger};
+use crate::store::Cutoff;
+use crate::{Span, TaskId, TaskLimits};
+
+const BATCH: usize = 32;
+
+impl Engine {
+    pub(super) fn start_upkeep(&self) {
+        let TaskLimits { input_timeout, retention, anonymous_retention, .. } = self.0.limits;
+        let shortest = input_timeout.min(retention).min(anonymous_retention);
+        let period = (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
+        // Weak, so that an engine which is dropped without a drain still lets go of its store.
+        let core = Arc::downgrade(&self.0);
+        let draining = self.0.draining.clone();
+        tokio::spawn(async move {
+            while let Some(engine) = core.upgrade().map(Engine) {
+                if let Err(error) = engine.sweep().await {
+                    tracing::debug!(%error, "upkeep is put off");
+                }
+                drop(engine);
+                if draining.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
+                    return;
+                }
+            }
+        });
+    }
+
+    async fn sweep(&self) -> Result<(), Error> {
+        let (store, limits, now) = (&self.0.store, &self.0.limits, Timestamp::now());
+        let cutoff = |age: Duration| Cutoff {
+            named: now.before(age),
+            anonymous: now.before(age.min(limits.anonymous_retention)),
+        };
+        // Purging comes first, since it is what makes room when the disk is full.
+        while store.purge(cutoff(limits.retention), now).await? && !self.0.draining.is_cancelled() {
+        }
+        while !self.0.draining.is_cancelled() {
+            let overdue = store.overdue(cutoff(limits.input_timeout), BATCH).await?;
+            let expired = try_join_all(overdue.into_iter().map(|id| {
+                let engine = self.clone();
+                self.detached(async move { engine.expire(id, now).await })
+            }));
+            if !expired.await?.contains(&true) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails a task that is overdue, unless its answer has come since it was listed.
+    async fn expire(&self, id: TaskId, now: Timestamp) -> Result<bool, Error> {
+        let writer = tokio::time::timeout(Duration::ZERO, self.0.cells.get(id.key).writer()).await;
+        let (Ok(writer), Some(stored)) = (writer, self.0.store.load(id).await?) else {
+            return Ok(false);
+        };
+        let TaskLimits { input_timeout, anonymous_retention, max_task_size, .. } = self.0.limits;
+        let (limit, key) =
+            match stored.head.owner.is_anonymous() && anonymous_retention < input_timeout {
+                true => (anonymous_retention, "anonymous_retention"),
+                false => (input_timeout, "input_timeout"),
+            };
+        if !stored.head.state.is_interrupted() || stored.head.time.after(limit) > now {
+            return Ok(false);
+        }
+        let reason = format!("No answer came within {} (limits.{key}).", Span(limit));
+        let mut ledger = Ledger::restore(stored, max_task_size)?;
+        self.end_idle(&writer, &mut ledger, End::Failed(reason)).await.map(|()| true)
+    }
+}

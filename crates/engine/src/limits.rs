@@ -1,0 +1,79 @@
+//! The limits that the engine keeps, and how their values are shown.
+
+use std::fmt;
+use std::time::Duration;
+
+const MINUTE: u64 = 60;
+const HOUR: u64 = 60 * MINUTE;
+const DAY: u64 = 24 * HOUR;
+
+/// Bounds on tasks. Each field is named for its key under `[limits]`, which refusals quote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskLimits {
+    /// Bytes stored for one task.
+    pub max_task_size: usize,
+    /// Turns that one caller has running.
+    pub max_running: usize,
+    /// Tasks that one caller has waiting, on one agent.
+    pub max_waiting: usize,
+    /// Streams that one caller has open.
+    pub max_streams: usize,
+    /// How long one turn may work.
+    pub turn_timeout: Duration,
+    /// How long a task waits for its next message.
+    pub input_timeout: Duration,
+    /// How long a finished task is kept.
+    pub retention: Duration,
+    /// How long an anonymous task waits, and how long it is kept once finished.
+    pub anonymous_retention: Duration,
+    /// How long running turns get to finish when the server stops.
+    pub drain_timeout: Duration,
+}
+
+impl Default for TaskLimits {
+    fn default() -> Self {
+        Self {
+            max_task_size: 64 << 20,
+            max_running: 1_000,
+            max_waiting: 10_000,
+            max_streams: 1_000,
+            turn_timeout: Duration::from_secs(15 * MINUTE),
+            input_timeout: Duration::from_secs(7 * DAY),
+            retention: Duration::from_secs(30 * DAY),
+            anonymous_retention: Duration::from_secs(DAY),
+            // Within the 30 s that Kubernetes and ECS allow before they kill.
+            drain_timeout: Duration::from_secs(25),
+        }
+    }
+}
+
+/// Shows a number of bytes in the largest unit that divides it.
+pub struct Size(pub usize);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        in_units(
+            f,
+            self.0 as u128,
+            &[(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")],
+            "bytes",
+        )
+    }
+}
+
+/// Shows a duration in the largest unit that divides it.
+pub struct Span(pub Duration);
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (1, "s")];
+        in_units(f, self.0.as_millis(), &units.map(|(secs, name)| (secs * 1000, name)), "ms")
+    }
+}
+
+fn in_units(f: &mut fmt::Formatter<'_>, n: u128, units: &[(u64, &str)], base: &str) -> fmt::Result {
+    let unit = units.iter().find(|(size, _)| n > 0 && n.is_multiple_of((*size).into()));
+    let (size, name) = unit.copied().unwrap_or((1, base));
+    write!(f, "{} {name}", n / u128::from(size))
+}

@@ -1,0 +1,69 @@
+//! What makes two messages the same message. A change here is a change of the stored format.
+
+use duta_types::{Content, Exact, Json, Message};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::Owner;
+
+/// A digest of a message's caller, agent, ids and parts.
+pub(crate) fn digest(agent: &str, owner: &Owner, message: &Message) -> [u8; 32] {
+    let mut hash = Sha256::new();
+    let mut field = |tag: u8, bytes: &[u8]| {
+        hash.update([tag]);
+        hash.update((bytes.len() as u64).to_be_bytes());
+        hash.update(bytes);
+    };
+    field(b'a', agent.as_bytes());
+    field(b'o', owner.as_str().as_bytes());
+    field(b'm', message.message_id.as_bytes());
+    // A follow-up is the same with or without the context, which its task implies.
+    match message.task_id.as_str() {
+        "" => field(b'c', message.context_id.as_bytes()),
+        task => field(b't', task.as_bytes()),
+    }
+    for id in &message.reference_task_ids {
+        field(b'r', id.as_bytes());
+    }
+    for part in &message.parts {
+        match &part.content {
+            Content::Text(text) => field(b'T', text.as_bytes()),
+            Content::Raw(bytes) => field(b'R', bytes),
+            Content::Url(url) => field(b'U', url.as_bytes()),
+            Content::Data(data) => field(b'D', canonical(data).as_bytes()),
+            _ => field(b'?', &serde_json::to_vec(part).unwrap_or_default()),
+        }
+        field(b'f', part.filename.as_bytes());
+        field(b'y', part.media_type.as_bytes());
+        for (key, value) in &part.metadata {
+            field(b'k', key.as_bytes());
+            field(b'v', canonical(value).as_bytes());
+        }
+    }
+    hash.finalize().into()
+}
+
+/// A client that holds data in a protobuf `Struct` may order its keys anew on a retry, and writes
+/// `2` as `2.0`.
+fn canonical(json: &Json) -> String {
+    let Ok(mut exact) = Exact::parse(json.as_str()) else { return json.to_string() };
+    let mut value = exact.value.take();
+    value.sort_all_objects();
+    drop_zero_fractions(&mut value, &exact);
+    exact.render(&value)
+}
+
+fn drop_zero_fractions(value: &mut Value, exact: &Exact) {
+    match value {
+        Value::Number(number) => {
+            if let Some(integer) = exact.as_integer(number) {
+                *number = integer;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_zero_fractions(item, exact)),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|item| drop_zero_fractions(item, exact))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,196 @@
+//! The stored form of events and notes. A change here is a change of the stored format.
+//!
+//! A segment is JSON Lines, an event to a line. Task and context ids are left out of the messages
+//! in it, since the head has them.
+
+use duta_types::{
+    Artifact, Json, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
+    TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Segment, StoreError};
+
+/// One numbered change to a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// The caller's message. The first one also submits the task.
+    Message { at: i64, message: Message },
+    Status {
+        at: i64,
+        state: u8,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        parts: Vec<Part>,
+        /// The state is an interrupted one, but the turn goes on.
+        #[serde(default, skip_serializing_if = "is_false")]
+        held: bool,
+    },
+    Artifact {
+        artifact: Artifact,
+        #[serde(default, skip_serializing_if = "is_false")]
+        append: bool,
+        /// More chunks are to come.
+        #[serde(default, skip_serializing_if = "is_false")]
+        open: bool,
+    },
+}
+
+impl Event {
+    pub(crate) fn status(state: TaskState, parts: Vec<Part>, at: Timestamp) -> Self {
+        Self::Status { at: at.millis(), state: state.number(), parts, held: false }
+    }
+
+    /// The state in which this event leaves its task with no turn running, if it does.
+    pub(crate) fn ends_turn(&self) -> Option<TaskState> {
+        match self {
+            Self::Status { state, held: false, .. } => {
+                TaskState::from_number(*state).filter(|state| state.is_settled())
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *out, self).expect("the model always serialises");
+        out.push(b'\n');
+    }
+
+    /// Folds the event numbered `number` into `task`.
+    pub(crate) fn apply(self, number: u64, task: &mut Task) {
+        match self {
+            Self::Message { at, mut message } => {
+                message.task_id.clone_from(&task.id);
+                message.context_id.clone_from(&task.context_id);
+                task.add_message(message);
+                if number == 1 {
+                    task.status =
+                        status(number, task, at, TaskState::Submitted.number(), Vec::new());
+                }
+            }
+            Self::Status { at, state, parts, .. } => {
+                task.set_status(status(number, task, at, state, parts));
+            }
+            Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
+        }
+    }
+
+    /// The event as a stream shows it. A stream has no place for the caller's own messages.
+    pub(crate) fn into_update(self, number: u64, task: &Task) -> Option<StreamResponse> {
+        let (id, context) = (task.id.clone(), task.context_id.clone());
+        match self {
+            Self::Message { .. } => None,
+            Self::Status { at, state, parts, .. } => {
+                let status = status(number, task, at, state, parts);
+                Some(StreamResponse::StatusUpdate(TaskStatusUpdateEvent::new(id, context, status)))
+            }
+            Self::Artifact { artifact, append, open } => {
+                let mut update = TaskArtifactUpdateEvent::new(id, context, artifact);
+                (update.append, update.last_chunk) = (append, !open);
+                Some(StreamResponse::ArtifactUpdate(update))
+            }
+        }
+    }
+}
+
+fn status(number: u64, task: &Task, at: i64, state: u8, parts: Vec<Part>) -> TaskStatus {
+    let message = (!parts.is_empty()).then(|| {
+        let mut message = Message::agent(parts);
+        // The key alone: the rest of a task's id is a secret, and message ids get logged.
+        message.message_id = format!("{:.16}-{number}", task.id);
+        message.task_id.clone_from(&task.id);
+        message.context_id.clone_from(&task.context_id);
+        message
+    });
+    let state = TaskState::from_number(state).unwrap_or_default();
+    TaskStatus::new(state, message, Some(Timestamp::from_millis(at)))
+}
+
+/// Decodes a segment's events, with their numbers.
+pub(crate) struct Events {
+    segment: Segment,
+    offset: usize,
+}
+
+impl Events {
+    /// The events of `segment` that come after the one numbered `after`.
+    pub(crate) fn new(mut segment: Segment, after: u64) -> Self {
+        let skipped = (after + 1).saturating_sub(segment.first);
+        let lines = segment.bytes.split_inclusive(|byte| *byte == b'\n');
+        let offset = lines.take(skipped as usize).map(<[u8]>::len).sum();
+        segment.first += skipped;
+        Self { segment, offset }
+    }
+}
+
+impl Iterator for Events {
+    type Item = Result<(u64, Event), StoreError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let rest = &self.segment.bytes[self.offset..];
+        let mut reader = serde_json::Deserializer::from_slice(rest).into_iter();
+        let number = self.segment.first;
+        let event = reader.next()?.map_err(|error| corrupt(&format!("event {number}"), &error));
+        self.offset += if event.is_ok() { reader.byte_offset() } else { rest.len() };
+        self.segment.first += 1;
+        Some(event.map(|event| (number, event)))
+    }
+}
+
+/// What is kept in a task's head beside the columns that a store reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<Run>,
+    /// The agent's own note, from the last pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) memo: Option<Json>,
+    /// The task waits for a sign-in, and so can be adopted.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) sign_in: bool,
+    /// An anonymous caller chose the context's id.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) private_context: bool,
+}
+
+/// What it takes to start the running turn again, beside its message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Run {
+    pub(crate) read_only: bool,
+    pub(crate) reruns: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skill: Option<std::sync::Arc<str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scopes: Vec<String>,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub(crate) metadata: Metadata,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) output_modes: Vec<String>,
+}
+
+impl Notes {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        serde_json::to_vec(self).expect("notes always serialise")
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_slice(bytes).map_err(|error| corrupt("a task's notes", &error))
+    }
+}
+
+fn corrupt(what: &str, error: &serde_json::Error) -> StoreError {
+    tracing::error!("the store is damaged: cannot read {what}: {error}");
+    StoreError(format!("cannot read {what}: {error}"))
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

@@ -1,0 +1,371 @@
+//! The transitions of one task. They are told the time and do no I/O, so tests can replay any order.
+
+use std::sync::Arc;
+
+use duta_types::{Artifact, Json, Message, Part, Task, TaskState, Timestamp};
+
+use super::event::{Event, Events, Notes, Run};
+use crate::agent::{Briefing, Emission};
+use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
+use crate::{Outcome, Owner, Size, TaskId};
+
+/// How often a read-only turn is started again after a crash. It may be what causes the crash.
+const MAX_RERUNS: u8 = 3;
+
+/// A task in memory: all that is stored, and the events that are still to be.
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    head: Head,
+    notes: Notes,
+    task: Task,
+    /// The head as it was stored or last handed out to be.
+    fence: Option<Fence>,
+    unwritten: Vec<u8>,
+    size: usize,
+    max_size: usize,
+    /// The artifact of this turn that has more chunks to come.
+    open_artifact: Option<String>,
+    /// Whether this turn has emitted an artifact.
+    shown: bool,
+    /// Where this turn's message is in the history.
+    turn_start: usize,
+}
+
+/// Where a new task belongs.
+pub(crate) struct Opening {
+    pub(crate) id: TaskId,
+    pub(crate) agent: Arc<str>,
+    pub(crate) owner: Owner,
+    pub(crate) context: String,
+    pub(crate) opens_context: bool,
+    pub(crate) private_context: bool,
+}
+
+/// Why a turn, or a wait, is over.
+#[derive(Debug)]
+pub(crate) enum End {
+    Returned(Outcome),
+    /// The task waits for somebody to sign in and adopt it.
+    SignIn {
+        request: Vec<Part>,
+        memo: Option<Json>,
+    },
+    Failed(String),
+    Canceled,
+}
+
+/// The event would take the task past its size limit, and was not added.
+#[derive(Debug, thiserror::Error)]
+#[error("the task would be larger than {} (limits.max_task_size)", Size(self.0))]
+pub(crate) struct TooLarge(usize);
+
+/// The task as it stood at the event numbered `upto`, and whether that event ended a turn.
+pub(crate) fn fold(stored: Stored, upto: u64) -> Result<(Task, bool), StoreError> {
+    let mut task = Task::new(stored.head.id.to_string(), stored.head.context);
+    let mut resting = false;
+    let events = stored.segments.into_iter().flat_map(|segment| Events::new(segment, 0));
+    for event in events.take(usize::try_from(upto).unwrap_or(usize::MAX)) {
+        let (number, event) = event?;
+        resting = event.ends_turn().is_some();
+        event.apply(number, &mut task);
+    }
+    Ok((task, resting))
+}
+
+impl Ledger {
+    /// A task with no events, which must be given its first message next.
+    pub(crate) fn open(opening: Opening, max_size: usize) -> Self {
+        let head = Head {
+            id: opening.id,
+            agent: opening.agent,
+            owner: opening.owner,
+            context: opening.context,
+            opens_context: opening.opens_context,
+            state: TaskState::Unspecified,
+            time: Timestamp::default(),
+            last: 0,
+            epoch: 0,
+            running: false,
+            notes: Vec::new(),
+        };
+        let notes = Notes { private_context: opening.private_context, ..Notes::default() };
+        Self::empty(head, notes, None, max_size)
+    }
+
+    pub(crate) fn restore(
+        Stored { head, segments }: Stored,
+        max_size: usize,
+    ) -> Result<Self, StoreError> {
+        let (notes, fence) =
+            (Notes::decode(&head.notes)?, Fence { epoch: head.epoch, last: head.last });
+        let mut ledger = Self::empty(head, notes, Some(fence), max_size);
+        for segment in segments {
+            ledger.size += segment.bytes.len();
+            for event in Events::new(segment, 0) {
+                let (number, event) = event?;
+                ledger.apply(number, event);
+            }
+        }
+        Ok(ledger)
+    }
+
+    fn empty(head: Head, notes: Notes, fence: Option<Fence>, max_size: usize) -> Self {
+        Self {
+            task: Task::new(head.id.to_string(), head.context.clone()),
+            head,
+            notes,
+            fence,
+            unwritten: Vec::with_capacity(512),
+            size: 0,
+            max_size,
+            open_artifact: None,
+            shown: false,
+            turn_start: 0,
+        }
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub(crate) fn task(&self) -> &Task {
+        &self.task
+    }
+
+    pub(crate) fn into_task(self) -> Task {
+        self.task
+    }
+
+    pub(crate) fn memo(&self) -> Option<&Json> {
+        self.notes.memo.as_ref()
+    }
+
+    pub(crate) fn waits_for_sign_in(&self) -> bool {
+        self.notes.sign_in
+    }
+
+    pub(crate) fn is_new(&self) -> bool {
+        self.fence.is_none()
+    }
+
+    pub(crate) fn adopt(&mut self, owner: Owner) {
+        self.head.owner = owner;
+    }
+
+    /// Records the caller's message. The task must be new or waiting.
+    pub(crate) fn receive(&mut self, mut message: Message, now: Timestamp) -> Result<(), TooLarge> {
+        message.task_id.clear();
+        message.context_id.clear();
+        self.try_push(Event::Message { at: self.clock(now).millis(), message })
+    }
+
+    /// Starts the turn for the message that was just received.
+    pub(crate) fn start(&mut self, run: Run, now: Timestamp) {
+        self.notes.run = Some(run);
+        self.notes.sign_in = false;
+        self.push(Event::status(TaskState::Working, Vec::new(), self.clock(now)));
+    }
+
+    /// What the running turn is to be told.
+    pub(crate) fn briefing(&self) -> Briefing {
+        let run = self.notes.run.as_ref();
+        Briefing {
+            message: self.task.history[self.turn_start].clone(),
+            history: self.task.history[..self.turn_start].to_vec(),
+            memo: self.notes.memo.clone(),
+            metadata: run.map(|run| run.metadata.clone()).unwrap_or_default(),
+            output_modes: run.map(|run| run.output_modes.clone()).unwrap_or_default(),
+            private_context: self.notes.private_context,
+        }
+    }
+
+    /// Records what the running turn emitted. With no turn running, it has come too late.
+    pub(crate) fn emit(&mut self, emission: Emission, now: Timestamp) -> Result<(), TooLarge> {
+        if self.notes.run.is_none() {
+            return Ok(());
+        }
+        let now = self.clock(now);
+        match emission {
+            Emission::Progress(parts) => {
+                self.try_push(Event::status(TaskState::Working, parts, now))
+            }
+            Emission::AwaitingAuthorization(parts) => {
+                let state = TaskState::AuthRequired.number();
+                self.try_push(Event::Status { at: now.millis(), state, parts, held: true })
+            }
+            Emission::Artifact { artifact, append, last_chunk } => {
+                self.resume(now);
+                self.try_push(self.artifact_event(artifact, append, !last_chunk))
+            }
+        }
+    }
+
+    /// Ends the turn or the wait. The first terminal event wins: after it, this does nothing.
+    pub(crate) fn end(&mut self, end: End, now: Timestamp) {
+        if self.head.state.is_terminal() {
+            return;
+        }
+        let now = self.clock(now);
+        let settled = match end {
+            End::Returned(outcome) => self.settle(outcome, now),
+            End::SignIn { request, memo } => {
+                let outcome = Outcome { memo, ..Outcome::auth_required(request) };
+                self.settle(outcome, now).map(|()| self.notes.sign_in = true)
+            }
+            End::Failed(reason) => return self.fail(reason, now),
+            End::Canceled => return self.finish(TaskState::Canceled, Vec::new(), now),
+        };
+        if let Err(error) = settled {
+            self.fail(format!("The result was not kept: {error}."), now);
+        }
+    }
+
+    /// The running turn's notes, if it may be started again from its message.
+    pub(crate) fn rerunnable(&self) -> Option<&Run> {
+        self.notes
+            .run
+            .as_ref()
+            .filter(|run| run.read_only && !self.shown && run.reruns < MAX_RERUNS)
+    }
+
+    /// Takes the task over from a process that died, to run its turn again.
+    pub(crate) fn rerun(&mut self, now: Timestamp) {
+        self.head.epoch += 1;
+        if let Some(run) = &mut self.notes.run {
+            run.reruns += 1;
+        }
+        self.resume(self.clock(now));
+    }
+
+    /// Fails a turn that was cut off by the process stopping.
+    pub(crate) fn abandon(&mut self, now: Timestamp) {
+        let Some(run) = &self.notes.run else { return };
+        let reason = if !run.read_only {
+            "The server stopped while this task was running, so its outcome is unknown. It was not \
+             run again: check whether it took effect before you send it anew."
+        } else if run.reruns < MAX_RERUNS {
+            "The server stopped while this task was running. It changed nothing; send it again."
+        } else {
+            "The server stopped each time that this task ran, so it was given up."
+        };
+        self.head.epoch += 1;
+        self.end(End::Failed(reason.to_owned()), now);
+    }
+
+    /// Hands out what has changed since the last write.
+    pub(crate) fn take_write(&mut self) -> Write {
+        let fence = self.fence.replace(Fence { epoch: self.head.epoch, last: self.head.last });
+        let first = fence.map_or(0, |fence| fence.last) + 1;
+        let bytes = std::mem::take(&mut self.unwritten);
+        self.head.running = self.notes.run.is_some();
+        Write {
+            head: Head { notes: self.notes.encode(), ..self.head.clone() },
+            fence,
+            segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
+            claim: None,
+            max_waiting: None,
+        }
+    }
+
+    fn settle(&mut self, outcome: Outcome, now: Timestamp) -> Result<(), TooLarge> {
+        let Outcome { state, result, message, memo } = outcome;
+        if let Some(artifact) = result {
+            self.resume(now);
+            self.try_push(self.artifact_event(artifact, false, false))?;
+        }
+        if message.is_empty() {
+            self.push(Event::status(state, message, now));
+        } else {
+            self.try_push(Event::status(state, message, now))?;
+        }
+        self.notes = match state.is_terminal() {
+            true => Notes::default(),
+            false => {
+                Notes { memo, private_context: self.notes.private_context, ..Notes::default() }
+            }
+        };
+        Ok(())
+    }
+
+    /// The reason is both the artifact's text and the status message, since each framework shows
+    /// its model only one of the two. It closes an unfinished artifact, so that there is still one.
+    fn fail(&mut self, mut reason: String, now: Timestamp) {
+        // These two events may pass the size limit, so they have a bound of their own.
+        reason.truncate(reason.floor_char_boundary(8 << 10));
+        let event = match self.open_artifact.take() {
+            Some(id) => {
+                let mut chunk = Artifact::new([format!("\n{reason}")]);
+                chunk.artifact_id = id;
+                self.artifact_event(chunk, true, false)
+            }
+            None => self.artifact_event(Artifact::new([&*reason]).with_name("error"), false, false),
+        };
+        self.push(event);
+        self.finish(TaskState::Failed, vec![reason.into()], now);
+    }
+
+    fn finish(&mut self, state: TaskState, message: Vec<Part>, now: Timestamp) {
+        self.push(Event::status(state, message, now));
+        self.notes = Notes::default();
+    }
+
+    /// Leaves a mid-turn `AUTH_REQUIRED`.
+    fn resume(&mut self, now: Timestamp) {
+        if self.head.state != TaskState::Working {
+            self.push(Event::status(TaskState::Working, Vec::new(), now));
+        }
+    }
+
+    fn artifact_event(&self, mut artifact: Artifact, append: bool, open: bool) -> Event {
+        if artifact.artifact_id.is_empty() {
+            artifact.artifact_id = format!("{:016x}-{}", self.head.id.key, self.head.last + 1);
+        }
+        if artifact.parts.is_empty() {
+            // The protocol allows no artifact without a part.
+            artifact.parts.push(Part::text(""));
+        }
+        Event::Artifact { artifact, append, open }
+    }
+
+    /// A task's times never go back, even if the clock does.
+    fn clock(&self, now: Timestamp) -> Timestamp {
+        now.max(self.head.time)
+    }
+
+    fn try_push(&mut self, event: Event) -> Result<(), TooLarge> {
+        self.push_within(event, self.max_size)
+    }
+
+    fn push(&mut self, event: Event) {
+        let _ = self.push_within(event, usize::MAX);
+    }
+
+    fn push_within(&mut self, event: Event, max_size: usize) -> Result<(), TooLarge> {
+        let start = self.unwritten.len();
+        event.encode(&mut self.unwritten);
+        let size = self.size + self.unwritten.len() - start;
+        if size > max_size {
+            self.unwritten.truncate(start);
+            return Err(TooLarge(max_size));
+        }
+        self.size = size;
+        self.apply(self.head.last + 1, event);
+        Ok(())
+    }
+
+    fn apply(&mut self, number: u64, event: Event) {
+        let is_message = matches!(event, Event::Message { .. });
+        if let Event::Artifact { artifact, open, .. } = &event {
+            self.shown = true;
+            self.open_artifact = open.then(|| artifact.artifact_id.clone());
+        }
+        event.apply(number, &mut self.task);
+        if is_message {
+            (self.shown, self.open_artifact) = (false, None);
+            self.turn_start = self.task.history.len() - 1;
+        }
+        self.head.last = number;
+        self.head.state = self.task.status.state;
+        self.head.time = self.task.status.timestamp.unwrap_or_default();
+    }
+}

@@ -1,0 +1,204 @@
+//! What the engine needs from a database.
+//!
+//! A store keeps, for each task, a head and a log of segments. It reads the head's columns, to
+//! index and count by. Segments and notes are the engine's, and opaque to it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use duta_types::{TaskState, Timestamp};
+
+use crate::{Owner, TaskId};
+
+/// A durable log of tasks.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Applies `write` whole or not at all, and returns once it would survive a power cut.
+    async fn commit(&self, write: Write) -> Result<(), CommitError>;
+
+    /// A task's head and whole log, as of one moment.
+    async fn load(&self, id: TaskId) -> Result<Option<Stored>, StoreError>;
+
+    /// The head of the task with this key.
+    async fn head(&self, key: u64) -> Result<Option<Head>, StoreError>;
+
+    /// The segments from the one that holds event `after + 1`: at least one if there is any, and no
+    /// more once they reach `budget` bytes.
+    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError>;
+
+    /// A page of one owner's tasks, by status time and then key, newest first.
+    async fn list(&self, query: Query) -> Result<Page, StoreError>;
+
+    /// The task that holds this claim at `now`. The task itself may have been purged.
+    async fn claimed(&self, digest: [u8; 32], now: Timestamp)
+    -> Result<Option<TaskId>, StoreError>;
+
+    /// Every task whose head says that a turn is running.
+    async fn running(&self) -> Result<Vec<TaskId>, StoreError>;
+
+    /// Up to `limit` tasks that have waited, with no turn running, since before `cutoff`.
+    async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError>;
+
+    /// Deletes a small batch of tasks that ended before `cutoff` and of claims that expired before
+    /// `now`. Returns whether there may be more.
+    async fn purge(&self, cutoff: Cutoff, now: Timestamp) -> Result<bool, StoreError>;
+
+    /// The highest key in use, or zero.
+    async fn last_key(&self) -> Result<u64, StoreError>;
+
+    /// False from a failed commit until writing works again.
+    fn is_healthy(&self) -> bool;
+
+    /// Finishes the queued commits and lets go of the database. Later commits fail.
+    async fn close(&self);
+}
+
+/// What is known about a task without reading its log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    /// The task.
+    pub id: TaskId,
+    /// The agent that it belongs to.
+    pub agent: Arc<str>,
+    /// The caller that it belongs to.
+    pub owner: Owner,
+    /// Its context.
+    pub context: String,
+    /// Whether the context was made for this task. Its id then has this task's key, so a store can
+    /// find the task by context with no index entry.
+    pub opens_context: bool,
+    /// Its state.
+    pub state: TaskState,
+    /// When its status was set.
+    pub time: Timestamp,
+    /// The number of its last event.
+    pub last: u64,
+    /// Rises each time that the task is taken over from a writer that was lost.
+    pub epoch: u32,
+    /// Whether a turn is running.
+    pub running: bool,
+    /// What the engine remembers between turns and across a crash. Usually empty.
+    pub notes: Vec<u8>,
+}
+
+/// The events of one commit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    /// The number of the first.
+    pub first: u64,
+    /// All of them, encoded.
+    pub bytes: Arc<[u8]>,
+}
+
+/// A task, as stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    /// Its head.
+    pub head: Head,
+    /// Its log, in order.
+    pub segments: Vec<Segment>,
+}
+
+/// One change to one task.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The head as it is to be.
+    pub head: Head,
+    /// What the stored head must still say, or `None` for a new task.
+    pub fence: Option<Fence>,
+    /// The new events, which end at `head.last`.
+    pub segment: Option<Segment>,
+    /// A claim to take for this task.
+    pub claim: Option<Claim>,
+    /// Refuse the write if the owner has this many tasks waiting on the agent.
+    pub max_waiting: Option<usize>,
+}
+
+/// The version of a head that a write was built on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fence {
+    /// See [`Head::epoch`].
+    pub epoch: u32,
+    /// See [`Head::last`].
+    pub last: u64,
+}
+
+/// The sole right to act on something, such as a message, for a time.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    /// Names the thing.
+    pub digest: [u8; 32],
+    /// When the right ends.
+    pub expires: Timestamp,
+}
+
+/// Which tasks to list.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// The agent.
+    pub agent: Arc<str>,
+    /// The owner.
+    pub owner: Owner,
+    /// Only this context; with the key of the task that would have opened it, if it has one.
+    pub context: Option<(String, Option<u64>)>,
+    /// Only this state.
+    pub state: Option<TaskState>,
+    /// Only statuses set at this time or later.
+    pub since: Option<Timestamp>,
+    /// Only tasks that sort after the one with this status time and key.
+    pub after: Option<(Timestamp, u64)>,
+    /// At most this many tasks.
+    pub limit: usize,
+    /// No further task once their logs reach this many bytes.
+    pub budget: usize,
+}
+
+/// The answer to a [`Query`].
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The tasks.
+    pub tasks: Vec<Stored>,
+    /// Whether others follow.
+    pub more: bool,
+    /// How many match, `after` aside.
+    pub total: u64,
+}
+
+/// A moment in the past, which may differ for anonymous owners.
+#[derive(Clone, Copy, Debug)]
+pub struct Cutoff {
+    /// For owners that are signed in or local.
+    pub named: Timestamp,
+    /// For anonymous owners.
+    pub anonymous: Timestamp,
+}
+
+/// The database failed. The text is for the operator, not for callers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// Why a write was not applied.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CommitError {
+    /// This task already holds the claim.
+    #[error("the claim is held by task {0}")]
+    Claimed(TaskId),
+    /// The head has changed or gone since the write was built.
+    #[error("another writer has changed the task")]
+    Fenced,
+    /// See [`Write::max_waiting`].
+    #[error("the owner has too many tasks waiting")]
+    TooManyWaiting,
+    /// The database failed. The same write may succeed later.
+    #[error(transparent)]
+    Failed(#[from] StoreError),
+}
+
+impl From<StoreError> for duta_types::Error {
+    fn from(error: StoreError) -> Self {
+        tracing::debug!(%error, "the store failed");
+        Self::new(duta_types::ErrorKind::Unavailable, "the task store is failing; try again later")
+            .with_retry_after(std::time::Duration::from_secs(5))
+    }
+}
