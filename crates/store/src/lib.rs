@@ -1,1 +1,5 @@
-//! Duta's task log on SQLite.
+//! The databases behind the engine's [`Store`](duta_engine::Store).
+
+mod sqlite;
+
+pub use sqlite::{OpenError, Sqlite};

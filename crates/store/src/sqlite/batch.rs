@@ -1,0 +1,219 @@
+//! One transaction of many changes.
+//!
+//! A write is checked in full before it changes anything, so one that is refused needs no
+//! savepoint and leaves the rest of its batch alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use duta_engine::Owner;
+use duta_engine::store::{CommitError, Head, Write};
+use duta_types::{TaskState, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
+
+use super::expiry::Purge;
+use super::read;
+
+/// A first segment up to this size goes in its task's row, which every later commit rewrites.
+const MAX_PACKED: usize = 2048;
+const MAX_CACHED_OWNERS: usize = 4096;
+
+pub(super) enum Change {
+    Write(Write),
+    Purge(Purge),
+}
+
+/// The row ids of recent owners, by agent and name.
+#[derive(Default)]
+pub(super) struct Owners(HashMap<(Arc<str>, Owner), i64>);
+
+type Outcome = Result<(), CommitError>;
+
+/// Applies `changes` and syncs them. After an error, none has been applied.
+pub(super) fn commit<'a>(
+    connection: &mut Connection,
+    owners: &mut Owners,
+    changes: impl Iterator<Item = &'a Change>,
+) -> Result<Vec<Outcome>> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Taken, so that the ids of rows that were rolled back are not remembered.
+    let known = std::mem::take(owners);
+    let mut batch = Batch { db: &transaction, owners: known, tallies: HashMap::new() };
+    let outcomes = changes.map(|change| match change {
+        Change::Write(write) => batch.write(write),
+        Change::Purge(purge) => batch.purge(purge).map(Ok),
+    });
+    let outcomes = outcomes.collect::<Result<_>>()?;
+    let known = batch.finish()?;
+    transaction.commit()?;
+    *owners = known;
+    Ok(outcomes)
+}
+
+struct Batch<'a> {
+    db: &'a Connection,
+    owners: Owners,
+    /// Changes to the count of tasks, by owner and state.
+    tallies: HashMap<(i64, u8), i64>,
+}
+
+impl Batch<'_> {
+    fn write(&mut self, write: &Write) -> Result<Outcome> {
+        let Write { head, fence, segment, claim, max_waiting } = write;
+        let key = head.id.key.cast_signed();
+        if let Some(claim) = claim
+            && let Some(holder) = read::claimant(self.db, &claim.digest, Timestamp::now())?
+        {
+            return Ok(Err(CommitError::Claimed(holder)));
+        }
+        let before = match fence {
+            None => None,
+            Some(fence) => {
+                let sql = "SELECT owner, state FROM tasks WHERE key = ? AND epoch = ? AND last = ?";
+                let fenced = params![key, fence.epoch, fence.last.cast_signed()];
+                match self
+                    .db
+                    .prepare_cached(sql)?
+                    .query_row(fenced, |row| row.try_into())
+                    .optional()?
+                {
+                    None => return Ok(Err(CommitError::Fenced)),
+                    found => found,
+                }
+            }
+        };
+        let owner = self.owner(head)?;
+        if let Some(limit) = *max_waiting
+            && self.waiting(owner)? >= limit
+        {
+            return Ok(Err(CommitError::TooManyWaiting));
+        }
+
+        let packed =
+            segment.as_ref().filter(|first| before.is_none() && first.bytes.len() <= MAX_PACKED);
+        match before {
+            None => self.insert(head, owner, packed.map(|first| &*first.bytes))?,
+            Some(tally) => {
+                self.update(head, owner)?;
+                *self.tallies.entry(tally).or_default() -= 1;
+            }
+        }
+        *self.tallies.entry((owner, head.state.number())).or_default() += 1;
+        if let Some(segment) = segment.as_ref().filter(|_| packed.is_none()) {
+            let (first, last) = (segment.first.cast_signed(), head.last.cast_signed());
+            let mut insert = self.db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
+            insert.execute(params![key, first, last, &*segment.bytes])?;
+        }
+        if let Some(claim) = claim {
+            let mut insert = self.db.prepare_cached("REPLACE INTO claims VALUES (?, ?, ?, ?)")?;
+            insert.execute(params![claim.digest, key, head.id.secret, claim.expires.millis()])?;
+        }
+        Ok(Ok(()))
+    }
+
+    fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {
+        let sql = "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.db.prepare_cached(sql)?.execute(params![
+            head.id.key.cast_signed(),
+            head.id.secret,
+            owner,
+            head.context,
+            head.opens_context,
+            head.state.number(),
+            head.time.millis(),
+            head.last.cast_signed(),
+            head.epoch,
+            head.running,
+            head.notes,
+            packed,
+        ])?;
+        Ok(())
+    }
+
+    fn update(&self, head: &Head, owner: i64) -> Result<()> {
+        let sql = "UPDATE tasks SET (owner, state, time, last, epoch, running, notes)
+                       = (?, ?, ?, ?, ?, ?, ?)
+                   WHERE key = ?";
+        self.db.prepare_cached(sql)?.execute(params![
+            owner,
+            head.state.number(),
+            head.time.millis(),
+            head.last.cast_signed(),
+            head.epoch,
+            head.running,
+            head.notes,
+            head.id.key.cast_signed(),
+        ])?;
+        Ok(())
+    }
+
+    fn owner(&mut self, head: &Head) -> Result<i64> {
+        let name = (Arc::clone(&head.agent), head.owner.clone());
+        if let Some(id) = self.owners.0.get(&name) {
+            return Ok(*id);
+        }
+        let id = match read::owner(self.db, &head.agent, &head.owner)? {
+            Some(id) => id,
+            None => {
+                let sql = "INSERT INTO owners (agent, name, anonymous) VALUES (?, ?, ?)";
+                let owner = params![&*head.agent, head.owner.as_str(), head.owner.is_anonymous()];
+                self.db.prepare_cached(sql)?.insert(owner)?
+            }
+        };
+        if self.owners.0.len() >= MAX_CACHED_OWNERS {
+            self.owners.0.clear();
+        }
+        self.owners.0.insert(name, id);
+        Ok(id)
+    }
+
+    fn waiting(&self, owner: i64) -> Result<usize> {
+        let states = [TaskState::InputRequired.number(), TaskState::AuthRequired.number()];
+        let sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE owner = ? AND state IN (?, ?)";
+        let mut sum = self.db.prepare_cached(sql)?;
+        let stored: i64 = sum.query_row(params![owner, states[0], states[1]], |row| row.get(0))?;
+        let pending: i64 =
+            states.iter().filter_map(|state| self.tallies.get(&(owner, *state))).sum();
+        Ok(usize::try_from(stored + pending).unwrap_or_default())
+    }
+
+    fn purge(&mut self, purge: &Purge) -> Result<()> {
+        let mut task =
+            self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
+        let mut log = self.db.prepare_cached("DELETE FROM segments WHERE task = ?")?;
+        for (_, key) in &purge.tasks {
+            if let Some(tally) = task.query_row([key], |row| row.try_into()).optional()? {
+                *self.tallies.entry(tally).or_default() -= 1;
+            }
+            log.execute([key])?;
+        }
+        // It may have been claimed anew since it was found to have expired.
+        let mut claim =
+            self.db.prepare_cached("DELETE FROM claims WHERE digest = ? AND expires <= ?")?;
+        for digest in &purge.claims {
+            claim.execute(params![digest, purge.now.millis()])?;
+        }
+        Ok(())
+    }
+
+    /// Writes the tallies, and forgets owners that have no task left.
+    fn finish(mut self) -> Result<Owners> {
+        let mut add = self.db.prepare_cached(
+            "INSERT INTO tallies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
+        )?;
+        for (&(owner, state), change) in self.tallies.iter().filter(|(_, change)| **change != 0) {
+            add.execute(params![owner, state, change])?;
+        }
+        for (&(owner, _), _) in self.tallies.iter().filter(|(_, change)| **change <= 0) {
+            self.db
+                .prepare_cached("DELETE FROM tallies WHERE owner = ? AND count = 0")?
+                .execute([owner])?;
+            let sql = "DELETE FROM owners
+                       WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
+            if self.db.prepare_cached(sql)?.execute([owner])? > 0 {
+                self.owners.0.retain(|_, id| *id != owner);
+            }
+        }
+        Ok(self.owners)
+    }
+}

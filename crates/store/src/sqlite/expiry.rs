@@ -1,0 +1,74 @@
+//! Finding what has grown old.
+//!
+//! The tallies say which ranges of the index by owner and state exist, so age needs no index of its
+//! own, which every commit would pay for.
+
+use duta_engine::TaskId;
+use duta_engine::store::Cutoff;
+use duta_types::TaskState::{AuthRequired, Canceled, Completed, Failed, InputRequired, Rejected};
+use duta_types::{TaskState, Timestamp};
+use rusqlite::{Connection, Result};
+
+use super::read;
+
+/// How many tasks, and how many claims, one commit deletes.
+const BATCH: usize = 256;
+
+/// A batch of things to delete.
+pub(super) struct Purge {
+    /// Owners and keys, in the order of owners.
+    pub(super) tasks: Vec<(i64, i64)>,
+    pub(super) claims: Vec<[u8; 32]>,
+    pub(super) now: Timestamp,
+}
+
+impl Purge {
+    pub(super) fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.claims.is_empty()
+    }
+
+    /// The owner from which to look for the next batch, if there may be one.
+    pub(super) fn resume_at(&self) -> Option<i64> {
+        match self.tasks.get(BATCH - 1) {
+            Some((owner, _)) => Some(*owner),
+            None => (self.claims.len() == BATCH).then_some(i64::MAX),
+        }
+    }
+}
+
+pub(super) fn expired(
+    db: &Connection,
+    from_owner: i64,
+    cutoff: Cutoff,
+    now: Timestamp,
+) -> Result<Purge> {
+    let mut old =
+        db.prepare_cached(&older("tallies.owner, key", &[Completed, Failed, Canceled, Rejected]))?;
+    let tasks = old.query_map(bounds(from_owner, cutoff, BATCH), |row| row.try_into())?;
+    let mut lapsed = db.prepare_cached("SELECT digest FROM claims WHERE expires <= ? LIMIT ?")?;
+    let claims = lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?;
+    Ok(Purge { tasks: tasks.collect::<Result<_>>()?, claims: claims.collect::<Result<_>>()?, now })
+}
+
+pub(super) fn overdue(db: &Connection, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>> {
+    let mut old = db.prepare_cached(&older("key, secret", &[InputRequired, AuthRequired]))?;
+    old.query_map(bounds(0, cutoff, limit), read::id)?.collect()
+}
+
+/// A query for `columns` of the tasks that have rested in one of `states` since before a cutoff.
+fn older(columns: &str, states: &[TaskState]) -> String {
+    let states =
+        states.iter().map(|state| state.number().to_string()).collect::<Vec<_>>().join(", ");
+    format!(
+        "SELECT {columns} FROM tallies
+         CROSS JOIN owners ON owners.id = tallies.owner
+         CROSS JOIN tasks ON (tasks.owner, tasks.state) = (tallies.owner, tallies.state)
+         WHERE tallies.owner >= ? AND tallies.state IN ({states})
+           AND time < iif(anonymous, ?, ?) AND NOT running
+         ORDER BY tallies.owner LIMIT ?"
+    )
+}
+
+fn bounds(from_owner: i64, cutoff: Cutoff, limit: usize) -> [i64; 4] {
+    [from_owner, cutoff.anonymous.millis(), cutoff.named.millis(), limit as i64]
+}

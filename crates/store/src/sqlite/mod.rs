@@ -1,0 +1,158 @@
+//! The embedded store: one writer thread that commits in groups, and a few readers beside it.
+
+mod batch;
+mod expiry;
+mod list;
+mod open;
+mod read;
+mod writer;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use async_trait::async_trait;
+use duta_engine::store::{
+    CommitError, Cutoff, Head, Page, Query, Segment, StoreError, Stored, Write,
+};
+use duta_engine::{Store, TaskId};
+use duta_types::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Semaphore;
+
+pub use open::OpenError;
+
+use batch::Change;
+use writer::Writer;
+
+const READERS: u32 = 4;
+
+/// Tasks in a SQLite file.
+pub struct Sqlite {
+    // Before the writer, so that they close first and the writer can fold its log into the file.
+    readers: Arc<Readers>,
+    writer: Writer,
+    /// The owner at which the next batch of a purge starts to look.
+    purged_upto: AtomicI64,
+}
+
+struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+    slots: Arc<Semaphore>,
+}
+
+impl Sqlite {
+    /// Opens the store in `directory`, making it if need be. This blocks.
+    pub fn open(directory: &Path) -> Result<Self, OpenError> {
+        let opened = open::open(directory)?;
+        let readers = Readers {
+            path: opened.path.clone(),
+            idle: Mutex::default(),
+            slots: Arc::new(Semaphore::new(READERS as usize)),
+        };
+        let writer = Writer::start(opened)
+            .map_err(|error| OpenError::Directory { path: directory.to_owned(), error })?;
+        Ok(Self { readers: Arc::new(readers), writer, purged_upto: AtomicI64::new(0) })
+    }
+
+    /// Runs `query` on a blocking thread, against the database as it is at one moment.
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let readers = Arc::clone(&self.readers);
+        let slot = Arc::clone(&readers.slots).acquire_owned().await.map_err(|_| closed())?;
+        let answer = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            let idle = readers.idle.lock().pop();
+            let mut connection = idle.map_or_else(|| open::open_reader(&readers.path), Ok)?;
+            let answer = connection.transaction().and_then(|snapshot| query(&snapshot))?;
+            readers.idle.lock().push(connection);
+            Ok(answer)
+        });
+        answer.await.map_err(|_| closed())?.map_err(|error: rusqlite::Error| {
+            tracing::error!("cannot read from {}: {error}", self.readers.path.display());
+            StoreError(error.to_string())
+        })
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn commit(&self, write: Write) -> Result<(), CommitError> {
+        self.writer.submit(Change::Write(write)).await
+    }
+
+    async fn load(&self, id: TaskId) -> Result<Option<Stored>, StoreError> {
+        self.query(move |db| read::task(db, id)).await
+    }
+
+    async fn head(&self, key: u64) -> Result<Option<Head>, StoreError> {
+        self.query(move |db| Ok(read::row(db, key)?.map(|stored| stored.head))).await
+    }
+
+    async fn read(&self, key: u64, after: u64, budget: usize) -> Result<Vec<Segment>, StoreError> {
+        self.query(move |db| read::segments(db, key, after, budget)).await
+    }
+
+    async fn list(&self, query: Query) -> Result<Page, StoreError> {
+        self.query(move |db| list::page(db, &query)).await
+    }
+
+    async fn claimed(
+        &self,
+        digest: [u8; 32],
+        now: Timestamp,
+    ) -> Result<Option<TaskId>, StoreError> {
+        self.query(move |db| read::claimant(db, &digest, now)).await
+    }
+
+    async fn running(&self) -> Result<Vec<TaskId>, StoreError> {
+        self.query(read::running).await
+    }
+
+    async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError> {
+        self.query(move |db| expiry::overdue(db, cutoff, limit)).await
+    }
+
+    async fn purge(&self, cutoff: Cutoff, now: Timestamp) -> Result<bool, StoreError> {
+        // A reader does the looking, so that the writer is held up only for the deleting.
+        let from = self.purged_upto.swap(0, Ordering::Relaxed);
+        let purge = self.query(move |db| expiry::expired(db, from, cutoff, now)).await?;
+        let resume_at = purge.resume_at();
+        if !purge.is_empty() {
+            let purged = self.writer.submit(Change::Purge(purge)).await;
+            purged.map_err(|error| StoreError(error.to_string()))?;
+        }
+        self.purged_upto.store(resume_at.unwrap_or(0), Ordering::Relaxed);
+        Ok(resume_at.is_some())
+    }
+
+    async fn last_key(&self) -> Result<u64, StoreError> {
+        self.query(read::last_key).await
+    }
+
+    fn is_healthy(&self) -> bool {
+        self.writer.is_healthy()
+    }
+
+    async fn close(&self) {
+        let _all = self.readers.slots.acquire_many(READERS).await;
+        self.readers.slots.close();
+        self.readers.idle.lock().clear();
+        self.writer.close().await;
+    }
+}
+
+impl fmt::Debug for Sqlite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sqlite").field("path", &self.readers.path).finish_non_exhaustive()
+    }
+}
+
+fn closed() -> StoreError {
+    StoreError("the store is closed".to_owned())
+}

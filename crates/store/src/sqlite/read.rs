@@ -1,0 +1,111 @@
+//! Reading single tasks and claims.
+
+use duta_engine::store::{Head, Segment, Stored};
+use duta_engine::{Owner, TaskId};
+use duta_types::{TaskState, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+
+pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
+    row(db, id.key)?
+        .filter(|stored| stored.head.id == id)
+        .map(|stored| with_log(db, stored))
+        .transpose()
+}
+
+/// A task's head, with no more of its log than is packed in its row.
+pub(super) fn row(db: &Connection, key: u64) -> Result<Option<Stored>> {
+    let mut select = db.prepare_cached(
+        "SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
+                notes, packed
+         FROM tasks JOIN owners ON owners.id = tasks.owner WHERE key = ?",
+    )?;
+    let stored = select.query_row([key.cast_signed()], |row| {
+        let head = Head {
+            id: id(row)?,
+            agent: row.get(2)?,
+            owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
+            context: row.get(4)?,
+            opens_context: row.get(5)?,
+            state: TaskState::from_number(row.get::<_, u8>(6)?).unwrap_or_default(),
+            time: Timestamp::from_millis(row.get(7)?),
+            last: number(row, 8)?,
+            epoch: row.get(9)?,
+            running: row.get(10)?,
+            notes: row.get(11)?,
+        };
+        let packed = row.get_ref(12)?.as_blob_or_null()?;
+        let segments = packed.map(|bytes| Segment { first: 1, bytes: bytes.into() });
+        Ok(Stored { head, segments: segments.into_iter().collect() })
+    });
+    stored.optional()
+}
+
+/// Completes the log of a [`row`].
+pub(super) fn with_log(db: &Connection, mut stored: Stored) -> Result<Stored> {
+    stored.segments.extend(unpacked(db, stored.head.id.key, 0, usize::MAX)?);
+    Ok(stored)
+}
+
+pub(super) fn segments(
+    db: &Connection,
+    key: u64,
+    after: u64,
+    budget: usize,
+) -> Result<Vec<Segment>> {
+    let mut segments = unpacked(db, key, after, budget)?;
+    if segments.first().is_none_or(|next| next.first > after + 1)
+        && let Some(row) = row(db, key)?.filter(|row| row.head.last > after)
+    {
+        segments.splice(..0, row.segments);
+    }
+    Ok(segments)
+}
+
+fn unpacked(db: &Connection, key: u64, after: u64, mut budget: usize) -> Result<Vec<Segment>> {
+    let sql = "SELECT first, events FROM segments WHERE task = ? AND last > ? ORDER BY last";
+    let mut select = db.prepare_cached(sql)?;
+    let mut rows = select.query([key.cast_signed(), after.cast_signed()])?;
+    let mut segments = Vec::new();
+    while let Some(row) = rows.next()? {
+        let bytes = row.get_ref(1)?.as_blob()?;
+        segments.push(Segment { first: number(row, 0)?, bytes: bytes.into() });
+        budget = budget.saturating_sub(bytes.len());
+        if budget == 0 {
+            break;
+        }
+    }
+    Ok(segments)
+}
+
+pub(super) fn owner(db: &Connection, agent: &str, owner: &Owner) -> Result<Option<i64>> {
+    let mut select = db.prepare_cached("SELECT id FROM owners WHERE agent = ? AND name = ?")?;
+    select.query_row([agent, owner.as_str()], |row| row.get(0)).optional()
+}
+
+pub(super) fn claimant(
+    db: &Connection,
+    digest: &[u8; 32],
+    now: Timestamp,
+) -> Result<Option<TaskId>> {
+    let mut select =
+        db.prepare_cached("SELECT task, secret FROM claims WHERE digest = ? AND expires > ?")?;
+    select.query_row(params![digest, now.millis()], id).optional()
+}
+
+pub(super) fn running(db: &Connection) -> Result<Vec<TaskId>> {
+    let sql = "SELECT key, secret FROM tasks INDEXED BY tasks_running WHERE running";
+    db.prepare(sql)?.query_map([], id)?.collect()
+}
+
+pub(super) fn last_key(db: &Connection) -> Result<u64> {
+    db.query_row("SELECT coalesce(max(key), 0) FROM tasks", [], |row| number(row, 0))
+}
+
+/// The id in a row's first two columns.
+pub(super) fn id(row: &Row<'_>) -> Result<TaskId> {
+    Ok(TaskId { key: number(row, 0)?, secret: row.get(1)? })
+}
+
+pub(super) fn number(row: &Row<'_>, column: usize) -> Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}

@@ -1,0 +1,61 @@
+-- Stored format 1. Times are milliseconds since 1970, and states are the protocol's numbers.
+
+-- One caller on one agent.
+CREATE TABLE owners (
+    id        INTEGER PRIMARY KEY,
+    agent     TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    anonymous INTEGER NOT NULL,
+    UNIQUE (agent, name)
+) STRICT;
+
+-- A task's head. Keys rise with time, so a new row goes at the end.
+CREATE TABLE tasks (
+    key           INTEGER PRIMARY KEY,
+    secret        BLOB NOT NULL,
+    owner         INTEGER NOT NULL,
+    context       TEXT NOT NULL,
+    opens_context INTEGER NOT NULL,
+    state         INTEGER NOT NULL,
+    time          INTEGER NOT NULL,
+    last          INTEGER NOT NULL,
+    epoch         INTEGER NOT NULL,
+    running       INTEGER NOT NULL,
+    notes         BLOB NOT NULL,
+    -- The log's first segment, if it is small. A quick task then costs one row and one index entry.
+    packed        BLOB
+) STRICT;
+
+CREATE INDEX tasks_by_state ON tasks (owner, state, time);
+CREATE INDEX tasks_by_context ON tasks (owner, context, time, state) WHERE NOT opens_context;
+CREATE INDEX tasks_running ON tasks (key) WHERE running;
+
+-- The rest of each log: the events numbered `first` to `last`, from one commit.
+CREATE TABLE segments (
+    task   INTEGER NOT NULL,
+    first  INTEGER NOT NULL,
+    last   INTEGER NOT NULL,
+    events BLOB NOT NULL,
+    UNIQUE (task, last)
+) STRICT;
+
+-- How many tasks an owner has in a state. There is no row for none.
+CREATE TABLE tallies (
+    owner INTEGER NOT NULL,
+    state INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (owner, state)
+) STRICT, WITHOUT ROWID;
+
+-- A claim holds the whole id of its task, which may be purged first.
+CREATE TABLE claims (
+    digest  BLOB PRIMARY KEY,
+    task    INTEGER NOT NULL,
+    secret  BLOB NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX claims_by_expiry ON claims (expires);
+
+-- Written to after a failure, to learn whether there is room again.
+CREATE TABLE probe (filler BLOB NOT NULL) STRICT;
