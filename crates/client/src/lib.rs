@@ -1,1 +1,28 @@
 //! Duta's A2A client.
+//!
+//! It reads an agent's card, picks an interface that both sides speak, and gives every binding and
+//! version one API and one set of errors.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), duta_client::ClientError> {
+//! let client = duta_client::Client::connect("http://127.0.0.1:9000").await?;
+//! println!("{}", client.send("hello").await?.text());
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod card;
+mod client;
+mod credentials;
+mod error;
+mod events;
+mod follow;
+mod interface;
+mod link;
+mod wire;
+
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use error::{ClientError, ClientErrorKind};
+pub use events::Events;

@@ -1,0 +1,220 @@
+//! The client and its operations.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::{
+    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, Request, Response, Role, SendMessageRequest, SendMessageResponse,
+    StreamResponse, SubscribeToTaskRequest, Task,
+};
+use tokio::time::timeout;
+
+use crate::follow::{Follower, Pace};
+use crate::wire::Transport;
+use crate::{ClientBuilder, ClientError, Events};
+
+/// A subscription must open with its task, but in 0.3 it may stay silent until the next change.
+const SNAPSHOT_WAIT: Duration = Duration::from_secs(5);
+
+/// A client of one agent. Clones share their connections.
+///
+/// Waiting for a task has no time limit. Drop the future to stop waiting; the task goes on.
+#[derive(Clone, Debug)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    card: AgentCard,
+    interface: AgentInterface,
+    pub(crate) transport: Transport,
+    pub(crate) pace: Pace,
+}
+
+impl Client {
+    /// Connects with the default options. See [`builder`](Self::builder).
+    pub async fn connect(agent: impl AsRef<str>) -> Result<Self, ClientError> {
+        Self::builder(agent).connect().await
+    }
+
+    /// Starts from a host, an origin, the URL of an agent or of its card, or a card's file.
+    pub fn builder(agent: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder::new(agent.as_ref())
+    }
+
+    pub(crate) fn new(
+        card: AgentCard,
+        interface: AgentInterface,
+        transport: Transport,
+        pace: Pace,
+    ) -> Self {
+        Self(Arc::new(Shared { card, interface, transport, pace }))
+    }
+
+    /// The agent's card.
+    pub fn card(&self) -> &AgentCard {
+        &self.0.card
+    }
+
+    /// The interface of the card that is in use.
+    pub fn interface(&self) -> &AgentInterface {
+        &self.0.interface
+    }
+
+    /// Sends a message and, unless it asks to return immediately, waits until its task has ended
+    /// or paused. An agent that answers earlier than that is polled.
+    pub async fn send(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<SendMessageResponse, ClientError> {
+        let request = completed(request.into());
+        let (waits, mut get) = (!request.configuration.return_immediately, reading(&request));
+        match self.send_once(request).await? {
+            SendMessageResponse::Task(mut task) if waits && !task.status.state.is_settled() => {
+                get.id.clone_from(&task.id);
+                let mut follower = Follower::polling(self, get);
+                while let Some(event) = follower.next().await? {
+                    task.apply(event);
+                }
+                Ok(SendMessageResponse::Task(task))
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    /// Sends a message and follows what comes of it. An agent that cannot stream is polled.
+    pub async fn stream(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<Events, ClientError> {
+        let mut request = completed(request.into());
+        let get = reading(&request);
+        if self.streams() {
+            let streaming = Request::SendStreamingMessage(request.clone());
+            match Follower::open(self, streaming, get.clone()).await {
+                // Both say that no work was started, so the message can be sent the other way.
+                Err(error)
+                    if matches!(
+                        error.protocol(),
+                        Some(ErrorKind::MethodNotFound | ErrorKind::UnsupportedOperation)
+                    ) => {}
+                opened => return opened.map(|(first, rest)| Events::new(first, rest)),
+            }
+        }
+        // An early answer to a follow-up may still show the pause that the follow-up ends.
+        request.configuration.return_immediately = request.message.task_id.is_empty();
+        Ok(self.polled(self.send_once(request).await?.into(), get))
+    }
+
+    /// Follows a task, starting with the task as it stands. That is all, if it has ended.
+    pub async fn subscribe(
+        &self,
+        request: impl Into<SubscribeToTaskRequest>,
+    ) -> Result<Events, ClientError> {
+        let request = request.into();
+        let mut get = GetTaskRequest::from(request.id.as_str());
+        get.tenant.clone_from(&request.tenant);
+        if self.streams() {
+            let opening = Follower::open(self, Request::SubscribeToTask(request), get.clone());
+            match timeout(SNAPSHOT_WAIT, opening).await {
+                Ok(Ok((first @ StreamResponse::Task(_), rest))) => {
+                    return Ok(Events::new(first, rest));
+                }
+                Ok(Err(error)) if error.protocol().is_none_or(ErrorKind::is_http_refusal) => {
+                    return Err(error);
+                }
+                // Agents refuse an ended task in many ways, and some refuse every subscription.
+                _ => tracing::debug!("the subscription brought no task, so polling"),
+            }
+        }
+        self.poll(get).await
+    }
+
+    /// Follows a task by reading it again and again, until it has ended or paused. Each event is
+    /// the whole task.
+    pub async fn poll(&self, request: impl Into<GetTaskRequest>) -> Result<Events, ClientError> {
+        let request = request.into();
+        Ok(self.polled(StreamResponse::Task(self.get_task(request.clone()).await?), request))
+    }
+
+    /// Reads a task.
+    pub async fn get_task(&self, request: impl Into<GetTaskRequest>) -> Result<Task, ClientError> {
+        self.task_call(Request::GetTask(request.into())).await
+    }
+
+    /// Reads a page of the caller's tasks. A2A 0.3 cannot.
+    pub async fn list_tasks(
+        &self,
+        request: ListTasksRequest,
+    ) -> Result<ListTasksResponse, ClientError> {
+        match self.0.transport.call(Request::ListTasks(request)).await? {
+            Response::Tasks(page) => Ok(page),
+            _ => Err(ClientError::invalid_reply("the result is not a list of tasks")),
+        }
+    }
+
+    /// Cancels a task.
+    pub async fn cancel_task(
+        &self,
+        request: impl Into<CancelTaskRequest>,
+    ) -> Result<Task, ClientError> {
+        self.task_call(Request::CancelTask(request.into())).await
+    }
+
+    async fn send_once(
+        &self,
+        request: SendMessageRequest,
+    ) -> Result<SendMessageResponse, ClientError> {
+        match self.0.transport.call(Request::SendMessage(request)).await? {
+            Response::Sent(SendMessageResponse::Task(task)) if task.id.is_empty() => {
+                Err(ClientError::invalid_reply("the task has no id"))
+            }
+            Response::Sent(reply) => Ok(reply),
+            _ => Err(ClientError::invalid_reply("the result is neither a task nor a message")),
+        }
+    }
+
+    async fn task_call(&self, request: Request) -> Result<Task, ClientError> {
+        match self.0.transport.call(request).await? {
+            // Every field may be left out, so any object at all reads as a task with no id.
+            Response::Task(task) if !task.id.is_empty() => Ok(task),
+            _ => Err(ClientError::invalid_reply("the result is not a task")),
+        }
+    }
+
+    fn polled(&self, first: StreamResponse, get: GetTaskRequest) -> Events {
+        let mut follower = Follower::polling(self, get);
+        follower.observe(&first);
+        Events::new(first, follower)
+    }
+
+    fn streams(&self) -> bool {
+        self.card().capabilities.streaming == Some(true)
+    }
+}
+
+/// Fills in what every message needs and a caller need not care about.
+fn completed(mut request: SendMessageRequest) -> SendMessageRequest {
+    if request.message.message_id.is_empty() {
+        request.message.message_id = uuid();
+    }
+    if request.message.role == Role::Unspecified {
+        request.message.role = Role::User;
+    }
+    request
+}
+
+/// How to read the task of a send. Its id is known beforehand only for a follow-up.
+fn reading(send: &SendMessageRequest) -> GetTaskRequest {
+    let mut get = GetTaskRequest::from(send.message.task_id.as_str());
+    get.tenant.clone_from(&send.tenant);
+    get.history_length = send.configuration.history_length;
+    get
+}
+
+/// A version 4 UUID. Any string would do for the protocol, but some agents insist on these.
+fn uuid() -> String {
+    let bits = rand::random::<u128>() & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
+    let hex = format!("{bits:032x}");
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}

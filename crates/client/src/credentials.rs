@@ -1,0 +1,149 @@
+//! Credentials and service parameters, and where on a request they go.
+
+use duta_net::Request;
+use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Version};
+use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{ClientError, ClientErrorKind};
+
+/// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
+#[rustfmt::skip]
+const RESERVED: [&str; 20] = [
+    "baggage", "cache-control", "connection", "cookie", "expect", "forwarded", "from", "host",
+    "keep-alive", "last-event-id", "origin", "referer", "te", "trailer", "transfer-encoding",
+    "upgrade", "user-agent", "via", "x-real-ip", "x-request-id",
+];
+
+#[rustfmt::skip]
+const RESERVED_PREFIXES: [&str; 10] = [
+    "a2a-", "accept", "content-", "proxy-", "sec-", "trace", "x-a2a-", "x-forwarded-", "x-http-",
+    "x-original-",
+];
+
+/// What the user gave.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Credentials {
+    pub(crate) bearer: Option<SecretString>,
+    pub(crate) api_key: Option<SecretString>,
+    pub(crate) headers: Vec<(String, SecretString)>,
+}
+
+/// What every request to one origin carries.
+#[derive(Debug, Default)]
+pub(crate) struct Stamp {
+    headers: HeaderMap,
+    query: Option<(String, SecretString)>,
+}
+
+impl Credentials {
+    pub(crate) fn has_secret(&self) -> bool {
+        self.bearer.is_some()
+            || self.api_key.is_some()
+            || self.headers.iter().any(|(name, _)| may_be_secret(name))
+    }
+
+    /// Lays them out as `card` asks, or in the usual places while there is no card yet.
+    pub(crate) fn stamp(
+        &self,
+        card: Option<&AgentCard>,
+        version: Version,
+    ) -> Result<Stamp, ClientError> {
+        let mut stamp = Stamp::default();
+        for (name, text) in &self.headers {
+            // What is given as a name by mistake may be the secret, so it is not quoted.
+            let name = HeaderName::try_from(name).map_err(|_| {
+                ClientError::option("a header's name may hold only letters, digits and dashes")
+            })?;
+            let mut value = secret(&format!("the header {name}"), text.expose_secret())?;
+            value.set_sensitive(may_be_secret(name.as_str()));
+            stamp.headers.append(name, value);
+        }
+        if let Some(key) = &self.api_key {
+            stamp.add_key(key, card.and_then(key_scheme))?;
+        }
+        if let Some(token) = &self.bearer {
+            let value = secret("the bearer token", &format!("Bearer {}", token.expose_secret()))?;
+            stamp.headers.insert(AUTHORIZATION, value);
+        }
+        stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
+        Ok(stamp)
+    }
+}
+
+impl Stamp {
+    /// A request follows redirects only if it has no credential to lose.
+    pub(crate) fn apply(&self, request: Request) -> Request {
+        let mut request = request.headers(self.headers.clone());
+        if let Some((name, key)) = &self.query {
+            request.url.query_pairs_mut().append_pair(name, key.expose_secret());
+        }
+        request.follow_redirects = !self.has_secret();
+        request
+    }
+
+    pub(crate) fn has_secret(&self) -> bool {
+        self.query.is_some() || self.headers.values().any(HeaderValue::is_sensitive)
+    }
+
+    pub(crate) fn without_secrets(&self) -> Self {
+        let open = self.headers.iter().filter(|(_, value)| !value.is_sensitive());
+        let headers = open.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Self { headers, query: None }
+    }
+
+    fn add_key(
+        &mut self,
+        key: &SecretString,
+        scheme: Option<&ApiKeySecurityScheme>,
+    ) -> Result<(), ClientError> {
+        let (location, name) =
+            scheme.map_or(("header", "x-api-key"), |scheme| (&scheme.location, &scheme.name));
+        let value = |prefix: &str| secret("the API key", &[prefix, key.expose_secret()].concat());
+        match (location.to_ascii_lowercase().as_str(), HeaderName::try_from(name)) {
+            ("header", Ok(header)) if !is_reserved(&header) => {
+                self.headers.insert(header, value("")?);
+            }
+            ("cookie", Ok(_)) => {
+                self.headers.append(COOKIE, value(&format!("{name}="))?);
+            }
+            ("query", _) if !name.is_empty() => self.query = Some((name.to_owned(), key.clone())),
+            _ => {
+                let message = format!(
+                    "the card asks for the API key in the {location:?} named {name:?}, \
+                     which is no place for a credential"
+                );
+                return Err(ClientError::new(ClientErrorKind::InvalidCard, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The first API key scheme that the card requires, or else the first that it declares.
+fn key_scheme(card: &AgentCard) -> Option<&ApiKeySecurityScheme> {
+    let required = card.security_requirements.iter().flat_map(|needs| needs.schemes.keys());
+    let required = required.filter_map(|name| card.security_schemes.get(name));
+    required.chain(card.security_schemes.values()).find_map(|scheme| match scheme {
+        SecurityScheme::ApiKey(scheme) => Some(scheme),
+        _ => None,
+    })
+}
+
+fn is_reserved(name: &HeaderName) -> bool {
+    // Gateways in the manner of CGI read `_` as `-`.
+    let name = name.as_str().replace('_', "-");
+    RESERVED.contains(&&*name) || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn may_be_secret(header: &str) -> bool {
+    !header.to_ascii_lowercase().starts_with("a2a-")
+}
+
+fn secret(what: &str, text: &str) -> Result<HeaderValue, ClientError> {
+    let mut value = HeaderValue::try_from(text).map_err(|_| {
+        ClientError::option(format!("{what} holds a line break or another control character"))
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}

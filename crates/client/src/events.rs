@@ -1,0 +1,49 @@
+//! The stream of events that a caller reads.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use duta_types::StreamResponse;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+
+use crate::ClientError;
+use crate::follow::Follower;
+
+/// The events of a task, or the one message that was the whole reply.
+///
+/// They end when the task ends or asks for input. A task that waits for authorisation, or that was
+/// already waiting, is followed for as long as the agent keeps the stream open.
+///
+/// A lost connection is resumed. Where the agent cannot replay what was missed, the whole task
+/// comes again instead, so [`Task::apply`](duta_types::Task::apply) over the events is always right.
+#[must_use]
+pub struct Events(BoxStream<'static, Result<StreamResponse, ClientError>>);
+
+impl Events {
+    pub(crate) fn new(first: StreamResponse, follower: Follower) -> Self {
+        let rest = stream::try_unfold(follower, async |mut follower| {
+            Ok(follower.next().await?.map(|event| (event, follower)))
+        });
+        Self(stream::iter([Ok(first)]).chain(rest).fuse().boxed())
+    }
+
+    /// The next event. Nothing follows an error. Dropping the future loses no event.
+    pub async fn next(&mut self) -> Option<Result<StreamResponse, ClientError>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Result<StreamResponse, ClientError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,173 @@
+//! Choosing among a card's interfaces, and how far the chosen one is trusted. No I/O.
+
+use std::cmp::Reverse;
+
+use duta_net::{Trust, is_loopback};
+use duta_types::{AgentCard, AgentInterface, Binding, Error, ErrorKind, Version};
+use url::Url;
+
+use crate::wire::Wire;
+use crate::{ClientError, ClientErrorKind};
+
+/// The user's say in the choice.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wanted {
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) version: Option<Version>,
+}
+
+pub(crate) struct Chosen {
+    pub(crate) interface: AgentInterface,
+    pub(crate) wire: Wire,
+    pub(crate) url: Url,
+    pub(crate) trust: Trust,
+}
+
+/// The places that the user vouched for.
+pub(crate) struct Home {
+    /// `None` for a card in a file, which is the user's own word, interfaces and all.
+    typed: Option<Url>,
+    served_from: Option<Url>,
+    trusted: Vec<Url>,
+}
+
+impl Home {
+    pub(crate) fn new(typed: Option<&Url>, trusted: &[String]) -> Result<Self, ClientError> {
+        let trusted = trusted.iter().map(|origin| {
+            Url::parse(origin).ok().filter(is_http).ok_or_else(|| {
+                let example = "write it like https://agents.example.com";
+                ClientError::option(format!("{origin:?} is not an origin to trust; {example}"))
+            })
+        });
+        let trusted = trusted.collect::<Result<_, _>>()?;
+        Ok(Self { typed: typed.cloned(), served_from: None, trusted })
+    }
+
+    pub(crate) fn served_from(self, served_from: Option<Url>) -> Self {
+        Self { served_from, ..self }
+    }
+
+    /// The best interface that can be used, or else what is wrong with the best one.
+    pub(crate) fn choose(
+        &self,
+        card: &AgentCard,
+        wanted: &Wanted,
+        has_secret: bool,
+    ) -> Result<Chosen, ClientError> {
+        let mut refusal = None;
+        for (interface, wire) in ranked(card, wanted) {
+            match self.admit(interface, wire, has_secret) {
+                Ok(chosen) => return Ok(chosen),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| nothing_in_common(card, wanted)))
+    }
+
+    fn admit(
+        &self,
+        interface: &AgentInterface,
+        wire: Wire,
+        has_secret: bool,
+    ) -> Result<Chosen, ClientError> {
+        let url = Url::options().base_url(self.served_from.as_ref()).parse(&interface.url);
+        let url = url.ok().filter(|url| is_http(url) && !interface.url.is_empty());
+        let url = url.ok_or_else(|| {
+            let message = format!("the card's interface {:?} is not an HTTP URL", interface.url);
+            ClientError::new(ClientErrorKind::InvalidCard, message)
+        })?;
+        let vouched = self.typed.as_ref().is_none_or(|typed| same_origin(typed, &url))
+            || self.trusted.iter().any(|trusted| same_origin(trusted, &url));
+        if has_secret && !vouched {
+            let message = format!(
+                "the card points to {}, which the credentials were not given for",
+                url.origin().ascii_serialization()
+            );
+            return Err(ClientError::new(ClientErrorKind::UntrustedOrigin, message));
+        }
+        // A card that a redirect brought from another host cannot speak for the typed one.
+        let own_host = self.typed.iter().chain(&self.served_from).all(|at| same_host(at, &url));
+        let trust = if vouched || own_host { Trust::Typed } else { Trust::Supplied };
+        Ok(Chosen { interface: interface.clone(), wire, url, trust })
+    }
+}
+
+/// The highest version first, then the user's order of bindings, then the card's.
+fn ranked<'a>(card: &'a AgentCard, wanted: &Wanted) -> Vec<(&'a AgentInterface, Wire)> {
+    let mut spoken: Vec<_> = (card.supported_interfaces.iter())
+        .filter_map(|interface| Some((interface, Wire::of(interface)?)))
+        .filter(|(_, wire)| wanted.version.is_none_or(|version| version == wire.version()))
+        .collect();
+    spoken.sort_by_key(|(_, wire)| {
+        let preferred = wanted.bindings.iter().position(|binding| *binding == wire.binding());
+        (Reverse(wire.version()), preferred.unwrap_or(usize::MAX))
+    });
+    spoken
+}
+
+fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientError {
+    let interfaces = || card.supported_interfaces.iter();
+    let offered = interfaces().map(|it| format!("{} {}", it.protocol_binding, it.protocol_version));
+    let offered = offered.collect::<Vec<_>>().join(", ");
+    let spoken = "JSONRPC 1.0, HTTP+JSON 1.0 and JSONRPC 0.3";
+    let message = match wanted.version {
+        Some(version) if interfaces().any(|interface| Wire::of(interface).is_some()) => {
+            format!("the agent cannot be called in A2A {version}; its card offers {offered}")
+        }
+        _ => format!("the card offers {offered}, and this client speaks {spoken}"),
+    };
+    let known = |it: &AgentInterface| it.protocol_version.parse::<Version>().ok();
+    let fits = |version| wanted.version.is_none_or(|wanted| wanted == version);
+    if interfaces().filter_map(known).any(fits) {
+        return ClientError::new(ClientErrorKind::NoInterface, message);
+    }
+    Error::new(ErrorKind::VersionNotSupported, message).into()
+}
+
+fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+fn same_host(a: &Url, b: &Url) -> bool {
+    a.host() == b.host() || (is_loopback(a) && is_loopback(b))
+}
+
+fn same_origin(a: &Url, b: &Url) -> bool {
+    same_host(a, b)
+        && a.scheme() == b.scheme()
+        && a.port_or_known_default() == b.port_or_known_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How `interface` may be dialled, and whether it may have credentials.
+    fn judge(typed: &str, served_from: &str, interface: &str) -> (Trust, bool) {
+        let home = Home::new(Some(&typed.parse().unwrap()), &[]).unwrap();
+        let home = home.served_from(Some(served_from.parse().unwrap()));
+        let interface = AgentInterface::new(interface, Binding::JsonRpc, Version::V1_0);
+        let admit = |has_secret| home.admit(&interface, Wire::HttpJson, has_secret);
+        (admit(false).unwrap().trust, admit(true).is_ok())
+    }
+
+    #[test]
+    fn dialling_is_trusted_by_host_and_credentials_by_origin() {
+        let (a, b) = ("https://a.example/", "https://b.example/");
+        assert_eq!(judge(a, a, "https://A.example:443/rpc"), (Trust::Typed, true));
+        assert_eq!(judge(a, a, "/rpc"), (Trust::Typed, true));
+        assert_eq!(judge(a, a, "https://a.example:8443/"), (Trust::Typed, false));
+        assert_eq!(judge(a, a, "http://a.example:443/"), (Trust::Typed, false));
+        assert_eq!(judge(a, a, "https://a.example@b.example/"), (Trust::Supplied, false));
+        assert_eq!(judge(a, a, "http://localhost/"), (Trust::Supplied, false));
+        assert_eq!(judge(a, b, b), (Trust::Supplied, false));
+    }
+
+    #[test]
+    fn loopback_names_are_one_host_only_in_a_card_from_loopback() {
+        let (local, remote) = ("http://localhost:1/", "https://b.example/");
+        assert_eq!(judge(local, local, "http://127.0.0.1:1/"), (Trust::Typed, true));
+        assert_eq!(judge(local, local, "http://[::1]:2/"), (Trust::Typed, false));
+        assert_eq!(judge(local, remote, "http://127.0.0.1:2/"), (Trust::Supplied, false));
+    }
+}

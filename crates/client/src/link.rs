@@ -1,0 +1,138 @@
+//! HTTP to one interface: stamped requests out, and capped bodies and events back.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use duta_net::{Connector, Request, Response, Trust};
+use duta_types::{Error, ErrorKind};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use serde_json::Value;
+use sse_stream::{Sse, SseByteStream};
+use url::Url;
+
+use crate::credentials::Stamp;
+use crate::{ClientError, ClientErrorKind};
+
+/// Each event's id and data.
+pub(crate) type RawEvents = BoxStream<'static, Result<(Option<String>, Bytes), ClientError>>;
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub(crate) connector: Connector,
+    pub(crate) trust: Trust,
+    pub(crate) stamp: Stamp,
+    pub(crate) max_reply: usize,
+}
+
+impl Link {
+    pub(crate) async fn send(&self, request: Request) -> Result<Response, ClientError> {
+        let started = Instant::now();
+        tracing::debug!("> {} {} {}", request.method, shown(&request.url), lossy(&request.body));
+        let response = self.connector.send(self.stamp.apply(request), self.trust).await;
+        let response = response.map_err(ClientError::net)?;
+        tracing::debug!("< {} after {:.1?}", response.status(), started.elapsed());
+        Ok(response)
+    }
+
+    /// The body of a success. Any other status is the error that it stands for.
+    pub(crate) async fn body(&self, response: Response) -> Result<Bytes, ClientError> {
+        let head = Head::of(&response);
+        let body = response.bytes(self.max_reply).await.map_err(ClientError::net)?;
+        tracing::debug!("< {}", lossy(&body));
+        if head.status.is_success() { Ok(body) } else { Err(head.refusal(&body)) }
+    }
+
+    /// The events of a reply. One that is not a stream counts as a stream of its one body.
+    pub(crate) async fn events(&self, response: Response) -> Result<RawEvents, ClientError> {
+        let media_type = response.headers().get(CONTENT_TYPE);
+        let streams = media_type
+            .is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        if !streams || !response.status().is_success() {
+            return Ok(stream::iter([Ok((None, self.body(response).await?))]).boxed());
+        }
+        let events = capped_events(response, self.max_reply).try_filter_map(async |event| {
+            let named_ping = matches!(event.event.as_deref(), Some("ping" | "heartbeat"));
+            let data = event.data.filter(|data| !data.is_empty() && !named_ping);
+            data.iter().for_each(|data| tracing::debug!(id = ?event.id, "< {data}"));
+            Ok(data.map(|data| (event.id, data.into())))
+        });
+        Ok(events.boxed())
+    }
+}
+
+/// The parser keeps an unfinished event without bound, so it is fed a counted line at a time.
+fn capped_events(response: Response, limit: usize) -> BoxStream<'static, Result<Sse, ClientError>> {
+    let unfinished = Arc::new(AtomicUsize::new(0));
+    let counter = unfinished.clone();
+    let lines = response.stream().map_err(ClientError::net).map_ok(|chunk| {
+        let lines = chunk.split_inclusive(|byte| *byte == b'\n');
+        stream::iter(lines.map(|line| Ok(chunk.slice_ref(line))).collect::<Vec<_>>())
+    });
+    let lines = lines.try_flatten().map(move |line: Result<Bytes, ClientError>| {
+        let line = line?;
+        if counter.fetch_add(line.len(), Ordering::Relaxed) + line.len() > limit {
+            let message = format!("an event is larger than the limit of {limit} bytes");
+            return Err(ClientError::new(ClientErrorKind::TooLarge, message));
+        }
+        Ok(line)
+    });
+    SseByteStream::new(lines)
+        .inspect(move |_| unfinished.store(0, Ordering::Relaxed))
+        .map_err(|error| match error {
+            sse_stream::Error::Body(cause) => {
+                cause.downcast().map_or_else(ClientError::invalid_reply, |own| *own)
+            }
+            other => ClientError::invalid_reply(other),
+        })
+        .boxed()
+}
+
+/// What is kept of a reply's head while its body is read.
+pub(crate) struct Head {
+    pub(crate) status: StatusCode,
+    place: String,
+    retry_after: Option<Duration>,
+}
+
+impl Head {
+    pub(crate) fn of(response: &Response) -> Self {
+        let seconds = response.headers().get(RETRY_AFTER);
+        let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = seconds.map(Duration::from_secs);
+        Self { status: response.status(), place: shown(response.url()), retry_after }
+    }
+
+    /// The error of a reply that is no success. Its body may be a proxy's, and not A2A at all.
+    pub(crate) fn refusal(&self, body: &[u8]) -> ClientError {
+        let Self { status, place, retry_after } = self;
+        if status.is_redirection() {
+            let why = "and a call with credentials follows no redirect";
+            let message = format!("{place} answered {status}, {why}");
+            return ClientError::new(ClientErrorKind::Unreachable, message);
+        }
+        let by_status = ErrorKind::from_http_status(status.as_u16());
+        let body = duta_types::decode::<Value>(body).unwrap_or_default();
+        let error = match body.get("error").map(|error| Error::from_peer(error, status.as_u16())) {
+            // The specification has no codes for these, so each server makes up its own.
+            Some(error) if matches!(status.as_u16(), 401 | 403 | 429) => {
+                Error::new(by_status, error.message())
+            }
+            Some(error) => error,
+            None => Error::new(by_status, format!("{place} answered {status}")),
+        };
+        retry_after.iter().copied().fold(error, Error::with_retry_after).into()
+    }
+}
+
+/// A URL without the parts that may hold a secret.
+pub(crate) fn shown(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
+}
+
+fn lossy(body: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(body)
+}

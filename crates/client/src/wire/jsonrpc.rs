@@ -1,0 +1,56 @@
+//! JSON-RPC, in 1.0 and 0.3.
+
+use duta_types::jsonrpc::{Reply, write_call};
+use duta_types::{
+    Error, Operation, Request, Response, SendMessageResponse, StreamResponse, Version, decode, v03,
+};
+use http::Method;
+use http::header::{CONTENT_TYPE, HeaderValue};
+use url::Url;
+
+use crate::ClientError;
+
+pub(super) fn encode(
+    url: &Url,
+    id: u64,
+    request: &Request,
+    version: Version,
+) -> Result<duta_net::Request, ClientError> {
+    Ok(duta_net::Request::new(Method::POST, url.clone())
+        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+        .body(write_call(id, request, version)?))
+}
+
+pub(super) fn read_response(
+    body: &[u8],
+    operation: Operation,
+    version: Version,
+) -> Result<Response, ClientError> {
+    if version != Version::V0_3 {
+        return super::read_response(result(body)?, operation);
+    }
+    match (operation, read_event(body, version)?) {
+        (Operation::SendMessage, StreamResponse::Message(message)) => {
+            Ok(Response::Sent(SendMessageResponse::Message(message)))
+        }
+        (Operation::SendMessage, StreamResponse::Task(task)) => {
+            Ok(Response::Sent(SendMessageResponse::Task(task)))
+        }
+        (_, StreamResponse::Task(task)) => Ok(Response::Task(task)),
+        _ => Err(ClientError::invalid_reply("the result is not a task")),
+    }
+}
+
+pub(super) fn read_event(body: &[u8], version: Version) -> Result<StreamResponse, ClientError> {
+    let json = result(body)?;
+    let event = if version == Version::V0_3 { v03::read_result(json) } else { decode(json) };
+    event.map_err(ClientError::invalid_reply)
+}
+
+fn result(body: &[u8]) -> Result<&[u8], ClientError> {
+    match decode(body).map_err(ClientError::invalid_reply)? {
+        Reply { error: Some(error), .. } => Err(Error::from_peer(&error, 200).into()),
+        Reply { result: Some(result), .. } => Ok(result.get().as_bytes()),
+        Reply { .. } => Err(ClientError::invalid_reply("it has neither `result` nor `error`")),
+    }
+}

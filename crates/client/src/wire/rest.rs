@@ -1,0 +1,84 @@
+//! HTTP+JSON, in 1.0.
+
+use duta_types::{Error, ErrorKind, Request, StreamResponse, decode};
+use http::Method;
+use http::header::{CONTENT_TYPE, HeaderValue};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::ClientError;
+use crate::link::{Link, RawEvents};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Request, ClientError> {
+    let task = |id, verb| segment("id", id).map(|id| format!("tasks/{id}{verb}"));
+    let (method, route) = match &request {
+        Request::SendMessage(_) => (Method::POST, "message:send".to_owned()),
+        Request::SendStreamingMessage(_) => (Method::POST, "message:stream".to_owned()),
+        Request::GetTask(get) => (Method::GET, task(&get.id, "")?),
+        Request::ListTasks(_) => (Method::GET, "tasks".to_owned()),
+        Request::CancelTask(cancel) => (Method::POST, task(&cancel.id, ":cancel")?),
+        Request::SubscribeToTask(to) => (Method::POST, task(&to.id, ":subscribe")?),
+    };
+    let route = match request.tenant_mut().as_str() {
+        "" => route,
+        tenant => format!("{}/{route}", segment("tenant", tenant)?),
+    };
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{route}", base.path().trim_end_matches('/')));
+    if method == Method::GET {
+        add_query(&mut url, &request);
+        return Ok(duta_net::Request::get(url));
+    }
+    // The specification prefers `application/a2a+json`, but only this one is read by every server.
+    Ok(duta_net::Request::new(method, url)
+        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+        .body(serde_json::to_vec(&request).expect("the model always serialises")))
+}
+
+/// No escape keeps a URL from reading `.` and `..` as steps along its path.
+fn segment(field: &str, text: &str) -> Result<String, Error> {
+    if matches!(text, "" | "." | "..") {
+        return Err(Error::field(field, format!("{text:?} cannot be a part of a URL's path")));
+    }
+    Ok(utf8_percent_encode(text, RESERVED).to_string())
+}
+
+/// Every field that the path does not carry, under its JSON name (§11.5).
+fn add_query(url: &mut Url, request: &Request) {
+    let Value::Object(fields) = json!(request) else { return };
+    for (name, value) in fields.iter().filter(|(name, _)| !matches!(&name[..], "id" | "tenant")) {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        url.query_pairs_mut().append_pair(name, &text);
+    }
+}
+
+/// The specification's prose says `POST` and its proto says `GET`, and servers follow either.
+pub(super) async fn subscribe(
+    link: &Link,
+    mut request: duta_net::Request,
+) -> Result<RawEvents, ClientError> {
+    let response = link.send(request.clone()).await?;
+    let maybe_wrong_verb = matches!(response.status().as_u16(), 404 | 405);
+    match link.events(response).await {
+        Err(error) if maybe_wrong_verb && error.protocol() != Some(ErrorKind::TaskNotFound) => {
+            request.method = Method::GET;
+            request.body.clear();
+            request.headers.remove(CONTENT_TYPE);
+            link.events(link.send(request).await?).await
+        }
+        outcome => outcome,
+    }
+}
+
+pub(super) fn read_event(data: &[u8]) -> Result<StreamResponse, ClientError> {
+    decode(data).map_err(|why| match decode::<Value>(data).unwrap_or_default().get("error") {
+        Some(error) => {
+            let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
+            Error::from_peer(error, status.unwrap_or(500)).into()
+        }
+        None => ClientError::invalid_reply(why),
+    })
+}
