@@ -1,1 +1,19 @@
-//! Reads OpenAPI documents and calls their operations.
+//! Reads an OpenAPI document and calls its operations. It knows nothing of A2A.
+//!
+//! [`Api::load`] reads Swagger 2.0, OpenAPI 3.0 or 3.1, and gives each [`Operation`] one input: a
+//! JSON object with a self-contained JSON Schema. [`Operation::call`] turns such an input into the
+//! HTTP request that the document describes. The document itself is not kept.
+
+mod api;
+mod call;
+mod document;
+mod error;
+mod mapping;
+mod operation;
+mod schema;
+mod text;
+
+pub use api::{Api, Location, Omitted, Options};
+pub use call::Reply;
+pub use error::{CallError, LoadError};
+pub use operation::Operation;

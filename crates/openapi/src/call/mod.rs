@@ -1,0 +1,184 @@
+//! Calling an operation: from its input to an HTTP request, and from the reply to a result.
+
+mod body;
+mod endpoint;
+mod multipart;
+mod reply;
+mod route;
+mod style;
+mod upload;
+
+use std::sync::Arc;
+
+use duta_net::Request;
+use duta_types::Exact;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value};
+
+pub(crate) use body::{BODY, Body, Encoding, Format};
+pub(crate) use endpoint::{Endpoint, Server};
+pub use reply::Reply;
+pub(crate) use reply::is_json;
+pub(crate) use route::Route;
+pub(crate) use style::Style;
+pub(crate) use upload::upload_schema;
+
+use crate::CallError;
+use crate::error::Reason;
+use style::{Escape, Writer};
+
+/// The header that tells the API who is calling.
+pub(crate) const CALLER: HeaderName = HeaderName::from_static("duta-caller");
+
+/// All that is kept of the document to call one operation.
+pub(crate) struct Plan {
+    pub(crate) endpoint: Arc<Endpoint>,
+    pub(crate) server: Server,
+    pub(crate) method: Method,
+    pub(crate) route: Route,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) body: Option<Body>,
+    pub(crate) accept: HeaderValue,
+}
+
+/// One field of the input that goes elsewhere than in the body.
+pub(crate) struct Parameter {
+    /// Its name in the input, which is `name` unless that was taken.
+    pub(crate) field: String,
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) style: Style,
+    /// Whether characters that have a meaning in URLs are sent as they are, where that is safe.
+    pub(crate) allow_reserved: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Place {
+    Path,
+    Query,
+    Header(HeaderName),
+    Cookie,
+}
+
+impl Plan {
+    pub(crate) async fn call(
+        &self,
+        input: &Exact,
+        caller: Option<&str>,
+    ) -> Result<Reply, CallError> {
+        let request = self.request(input, caller).map_err(CallError::Input)?;
+        let response = self.endpoint.connector.send(request, self.server.trust).await?;
+        if response.status().is_success() {
+            return reply::read(response, self.endpoint.max_reply).await;
+        }
+        let status = response.status();
+        let excerpt =
+            reply::excerpt(response, |text| self.endpoint.redact(text, &self.server)).await;
+        Err(CallError::Status { status, excerpt })
+    }
+
+    fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
+        let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
+        let mut url = self.server.url.clone();
+        url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.path(input, fields)?));
+        url.set_query(Some(&self.query(input, fields)?).filter(|q| !q.is_empty()).map(|q| &**q));
+
+        let mut request = Request::new(self.method.clone(), url).follow_redirects();
+        request.headers = self.headers(input, fields)?;
+        let is_parameter = |field: &str| self.parameters.iter().any(|known| known.field == field);
+        if let Some(body) = &self.body
+            && let Some((media_type, bytes)) = body.write(input, fields, is_parameter)?
+        {
+            request.headers.entry(CONTENT_TYPE).or_insert(media_type);
+            request.body = bytes.into();
+        }
+        request.headers.remove(CALLER);
+        if let Some(caller) = caller {
+            request.headers.insert(CALLER, secret_header(caller, "the caller's name")?);
+        }
+        Ok(request)
+    }
+
+    fn path(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
+        let path = self.route.fill(|name| {
+            let mut given = self.given(fields, |place| *place == Place::Path);
+            let (parameter, value) = given
+                .find(|(parameter, _)| parameter.name == name)
+                .ok_or_else(|| format!("`{name}` is required"))?;
+            Ok(Writer::new(input, Escape::All).text(name, value, parameter.style))
+        })?;
+        self.route.confine(&path, self.endpoint.routes(&self.method))?;
+        Ok(path)
+    }
+
+    fn query(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
+        let fixed = [self.server.url.query(), self.route.query()].into_iter().flatten();
+        let fixed = fixed.flat_map(|query| query.split('&')).filter(|pair| !pair.is_empty());
+        Ok(self.pairs(input, fields, Place::Query, fixed.collect())?.join("&"))
+    }
+
+    fn headers(&self, input: &Exact, fields: &Map<String, Value>) -> Result<HeaderMap, Reason> {
+        let mut headers = HeaderMap::from_iter([(ACCEPT, self.accept.clone())]);
+        for (parameter, value) in self.given(fields, |_| true) {
+            if let Place::Header(name) = &parameter.place {
+                let text = Writer::new(input, Escape::Nothing).text("", value, parameter.style);
+                headers.insert(name, secret_header(&text, &format!("`{}`", parameter.field))?);
+            }
+        }
+        headers.extend(self.endpoint.headers.clone());
+        let cookies =
+            self.pairs(input, fields, Place::Cookie, self.endpoint.cookies().collect())?;
+        if !cookies.is_empty() {
+            headers.insert(COOKIE, secret_header(&cookies.join("; "), "a cookie")?);
+        }
+        Ok(headers)
+    }
+
+    /// The `name=value` pairs of the query or the cookies: those that are fixed, then the input's.
+    fn pairs(
+        &self,
+        input: &Exact,
+        fields: &Map<String, Value>,
+        place: Place,
+        fixed: Vec<&str>,
+    ) -> Result<Vec<String>, Reason> {
+        let mut pairs: Vec<_> = fixed.iter().map(|&pair| pair.to_owned()).collect();
+        for (parameter, value) in self.given(fields, |other| *other == place) {
+            let escape = if parameter.allow_reserved { Escape::Delimiters } else { Escape::All };
+            let writer = Writer::new(input, escape);
+            for (name, text) in writer.pairs(&parameter.name, value, parameter.style) {
+                // The keys of an exploded object are names of the caller's choosing.
+                let is_fixed = fixed.iter().any(|pair| pair.split('=').next() == Some(&name));
+                let is_another = |other: &Parameter| {
+                    other.place == place && other.name == name && other.field != parameter.field
+                };
+                if is_fixed || self.parameters.iter().any(is_another) {
+                    return Err(format!("`{}` may not set `{name}`", parameter.field));
+                }
+                pairs.push(format!("{name}={text}"));
+            }
+        }
+        Ok(pairs)
+    }
+
+    /// The parameters that have a value. A null has no spelling outside JSON, so it counts as none.
+    fn given<'a>(
+        &'a self,
+        fields: &'a Map<String, Value>,
+        wanted: impl Fn(&Place) -> bool,
+    ) -> impl Iterator<Item = (&'a Parameter, &'a Value)> {
+        let parameters = self.parameters.iter().filter(move |parameter| wanted(&parameter.place));
+        let given =
+            parameters.filter_map(|parameter| Some((parameter, fields.get(&parameter.field)?)));
+        given.filter(|(_, value)| !value.is_null())
+    }
+}
+
+/// A header that does not follow a redirect to another origin.
+fn secret_header(text: &str, what: &str) -> Result<HeaderValue, Reason> {
+    let mut value = HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| format!("{what} goes in a header, so it cannot hold control characters"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

@@ -1,0 +1,81 @@
+//! Writes `multipart/form-data` (RFC 7578).
+
+use duta_types::Exact;
+use serde_json::Value;
+
+use super::body::Encoding;
+use super::style::{Escape, Style, Writer};
+use super::upload::{Upload, concrete};
+use crate::error::Reason;
+
+pub(super) struct Form {
+    /// Random, so that no input can hold it.
+    boundary: String,
+    bytes: Vec<u8>,
+}
+
+impl Form {
+    pub(super) fn new() -> Self {
+        Self { boundary: format!("{:032x}", rand::random::<u128>()), bytes: Vec::new() }
+    }
+
+    pub(super) fn media_type(&self) -> String {
+        format!("multipart/form-data; boundary={}", self.boundary)
+    }
+
+    /// Adds the parts for one field. An array has a part for each item.
+    pub(super) fn field(
+        &mut self,
+        input: &Exact,
+        name: &str,
+        value: &Value,
+        encoding: &Encoding,
+    ) -> Result<(), Reason> {
+        let writer = Writer::new(input, Escape::Nothing);
+        let declared = encoding.media_type.as_deref();
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        if encoding.is_upload {
+            for item in items {
+                let upload = Upload::read(name, item, declared)?;
+                let filename = upload.filename.unwrap_or(name);
+                self.part(name, Some(filename), Some(&upload.media_type), &upload.bytes);
+            }
+        } else if let Some(style) = encoding.style {
+            let media_type = declared.and_then(concrete).filter(|_| style == Style::Json);
+            for (name, text) in writer.pairs(name, value, style) {
+                self.part(&name, None, media_type.as_deref(), text.as_bytes());
+            }
+        } else {
+            for item in items {
+                let json = (item.is_object() || item.is_array()).then(|| "application/json".into());
+                let media_type = declared.and_then(concrete).or(json);
+                self.part(name, None, media_type.as_deref(), writer.scalar(item).as_bytes());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.bytes.extend(format!("--{}--\r\n", self.boundary).bytes());
+        self.bytes
+    }
+
+    fn part(&mut self, name: &str, filename: Option<&str>, media_type: Option<&str>, bytes: &[u8]) {
+        let (boundary, name) = (&self.boundary, quote(name));
+        let mut head = format!("--{boundary}\r\nContent-Disposition: form-data; name={name}");
+        head.extend(filename.map(|filename| format!("; filename={}", quote(filename))));
+        head.extend(media_type.map(|media_type| format!("\r\nContent-Type: {media_type}")));
+        for piece in [head.as_bytes(), b"\r\n\r\n", bytes, b"\r\n"] {
+            self.bytes.extend_from_slice(piece);
+        }
+    }
+}
+
+/// As browsers do it, and with no backslash left that a parser could take for an escape.
+fn quote(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '\0'..' ' => format!("%{:02X}", u32::from(c)),
+        _ => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

@@ -1,0 +1,69 @@
+//! A file in an input, which is JSON: its text, or an object with its bytes in base64.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use mime::Mime;
+use serde_json::{Value, json};
+
+use crate::error::Reason;
+
+/// The schema of what [`Upload::read`] reads.
+pub(crate) fn upload_schema() -> Value {
+    json!({
+        "type": ["string", "object"],
+        "description": "A file: its text, or an object with its `text` or its bytes in `base64`.",
+        "properties": {
+            "text": { "type": "string" },
+            "base64": { "type": "string", "contentEncoding": "base64" },
+            "filename": { "type": "string" },
+            "mediaType": { "type": "string" },
+        },
+        "additionalProperties": false,
+        "examples": ["The text of the file"],
+    })
+}
+
+pub(super) struct Upload<'a> {
+    pub(super) bytes: Vec<u8>,
+    pub(super) filename: Option<&'a str>,
+    pub(super) media_type: String,
+}
+
+impl<'a> Upload<'a> {
+    /// Reads the value of `field`, whose media type the document may have `declared`.
+    pub(super) fn read(
+        field: &str,
+        value: &'a Value,
+        declared: Option<&str>,
+    ) -> Result<Self, Reason> {
+        let member = |key| value.get(key).and_then(Value::as_str);
+        let bytes = match (value.as_str().or(member("text")), member("base64")) {
+            (Some(text), None) => text.into(),
+            (None, Some(encoded)) => {
+                BASE64_STANDARD_NO_PAD
+                    .decode(encoded.trim_end_matches('='))
+                    .map_err(|error| format!("`{field}.base64` is not base64: {error}"))?
+            }
+            _ => return Err(format!("`{field}` is a file, and needs either `text` or `base64`")),
+        };
+        let filename = member("filename");
+        let media_type = match member("mediaType") {
+            Some(given) => concrete(given).ok_or_else(|| {
+                format!("`{field}.mediaType` must be a media type, such as image/png")
+            })?,
+            None => declared.and_then(concrete).unwrap_or_else(|| {
+                mime_guess::from_path(filename.unwrap_or_default())
+                    .first_or_octet_stream()
+                    .to_string()
+            }),
+        };
+        Ok(Self { bytes, filename, media_type })
+    }
+}
+
+/// `text` if it is one media type, rather than a list or a range, and safe in a header.
+pub(super) fn concrete(text: &str) -> Option<String> {
+    let is_one =
+        !text.contains(|c: char| c == '*' || c.is_control()) && text.parse::<Mime>().is_ok();
+    is_one.then(|| text.to_owned())
+}

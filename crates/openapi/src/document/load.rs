@@ -1,0 +1,199 @@
+//! Reads a document's first file, and then every file that a request depends on.
+//!
+//! A further file that cannot be read is no error here. It costs the operations that need it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use futures_util::{StreamExt, stream};
+use http::header::{ACCEPT, HeaderValue};
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+use url::Url;
+
+use super::{Document, File, Names, Node, parse::parse};
+use crate::api::without_credentials;
+use crate::error::Problem;
+use crate::{Location, Options};
+
+const MAX_FILES: usize = 10_000;
+const FILES_AT_ONCE: usize = 8;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Keywords under which a `$ref` is data, or has no bearing on a request.
+const UNNEEDED: [&str; 7] =
+    ["responses", "callbacks", "example", "value", "default", "enum", "const"];
+
+/// Keywords whose members have names that an author chose, and which may look like keywords.
+const NAMED: [&str; 4] = ["properties", "patternProperties", "encoding", "examples"];
+
+/// A `$ref`, and the file in which it stands.
+type Reference = (usize, String);
+
+impl Document {
+    pub(crate) async fn load(
+        location: &Location,
+        options: &Options,
+        connector: &Connector,
+    ) -> Result<Self, Problem> {
+        let (url, typed_origin) = match location {
+            Location::File(path) => (file_url(path)?, None),
+            Location::Url(url) => (url.clone(), Some(url.origin())),
+        };
+        let mut reader = Reader { options, connector, room: options.max_document };
+        let (found_at, bytes) = reader.read(&url, Trust::Typed).await?;
+        let first = reader.admit(found_at, &bytes)?;
+        let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
+        let mut document = Self { files: vec![first], addresses, typed_origin };
+        document.load_references(reader).await?;
+        Ok(document)
+    }
+
+    async fn load_references(&mut self, mut reader: Reader<'_>) -> Result<(), Problem> {
+        let mut seen = HashSet::new();
+        let mut pending = vec![(0, "#/paths".to_owned())];
+        loop {
+            let wanted = self.walk(&mut pending, &mut seen);
+            if wanted.is_empty() {
+                return Ok(());
+            }
+            if self.addresses.len() + wanted.len() > MAX_FILES {
+                let cause = format!("it refers to more than {MAX_FILES} files");
+                return Err(Problem::new(cause, "bundle it into one"));
+            }
+            let wanted: Vec<_> = wanted.into_iter().map(|url| (self.trust(&url), url)).collect();
+            let mut reads = stream::iter(wanted)
+                .map(move |(trust, url)| async move { (reader.read(&url, trust).await, url) })
+                .buffered(FILES_AT_ONCE);
+            while let Some((read, url)) = reads.next().await {
+                let place = match read {
+                    Ok((_, bytes)) if bytes.len() > reader.room => return Err(reader.too_large()),
+                    Ok((found_at, bytes)) => reader.admit(found_at, &bytes),
+                    Err(problem) => Err(problem),
+                };
+                let place = place.map(|file| {
+                    self.files.push(file);
+                    self.files.len() - 1
+                });
+                self.addresses.insert(url.clone(), place.map_err(|cause| cause.of(&name(&url))));
+            }
+        }
+    }
+
+    /// Follows `pending` as far as the files at hand go, leaves in it the references that wait for
+    /// another file, and returns those files.
+    fn walk(&self, pending: &mut Vec<Reference>, seen: &mut HashSet<Reference>) -> BTreeSet<Url> {
+        let mut wanted = BTreeSet::new();
+        let mut waiting = Vec::new();
+        while let Some((file, reference)) = pending.pop() {
+            let from = Node { value: &self.files[file].root, file, document: self };
+            if let Ok(Some(url)) = from.file_named_by(&reference)
+                && !self.addresses.contains_key(&url)
+            {
+                wanted.insert(url);
+                waiting.push((file, reference));
+            } else if let Ok(target) = from.resolve(&reference) {
+                each_reference(target.value, false, &mut |reference| {
+                    if seen.insert((target.file, reference.to_owned())) {
+                        pending.push((target.file, reference.to_owned()));
+                    }
+                });
+            }
+        }
+        *pending = waiting;
+        wanted
+    }
+}
+
+fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(&str)) {
+    for item in value.as_array().into_iter().flatten() {
+        each_reference(item, false, found);
+    }
+    for (key, member) in value.as_object().into_iter().flatten() {
+        match (key.as_str(), member) {
+            ("$ref", Value::String(reference)) => found(reference),
+            _ if keys_are_names => each_reference(member, false, found),
+            (key, _) if key.starts_with("x-") || UNNEEDED.contains(&key) => {}
+            (key, _) => each_reference(member, NAMED.contains(&key), found),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    options: &'a Options,
+    connector: &'a Connector,
+    /// How many more bytes the document may have.
+    room: usize,
+}
+
+impl Reader<'_> {
+    /// The bytes at `url`, and where they were found.
+    async fn read(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+        if url.scheme() != "file" {
+            return self.fetch(url, trust).await;
+        }
+        let path = url.to_file_path().map_err(|()| unreadable("it is on another host"))?;
+        let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+        let mut bytes = Vec::new();
+        let most = (self.options.max_document as u64).saturating_add(1);
+        file.take(most).read_to_end(&mut bytes).await.map_err(unreadable)?;
+        Ok((url.clone(), bytes.into()))
+    }
+
+    async fn fetch(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+        let accept = HeaderValue::from_static("application/json, application/yaml, */*;q=0.5");
+        let mut request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
+        if self.options.base_url.as_ref().is_some_and(|base| base.origin() == url.origin()) {
+            request = request.headers(self.options.secret_headers());
+        }
+        let failed = |error: NetError| match error.kind() {
+            NetErrorKind::TooLarge => self.too_large(),
+            NetErrorKind::Refused => Problem::new(error.to_string(), "add it to egress.allow"),
+            _ => Problem::new(error.to_string(), "check the address, and that its server is up"),
+        };
+        let response = self.connector.send(request.header(ACCEPT, accept), trust).await;
+        let response = response.map_err(failed)?;
+        let fix = match response.status().as_u16() {
+            200..300 => {
+                let found_at = response.url().clone();
+                let bytes = response.bytes(self.options.max_document).await.map_err(failed)?;
+                return Ok((found_at, bytes));
+            }
+            401 | 403 => "set headers and a base_url on the same origin, or save it as a file",
+            _ => "check the address",
+        };
+        Err(Problem::new(format!("the server answered {}", response.status()), fix))
+    }
+
+    fn admit(&mut self, url: Url, bytes: &[u8]) -> Result<File, Problem> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or_else(|| self.too_large())?;
+        let root = parse(bytes, url.path())?;
+        Ok(File { url, names: Names::of(&root), root })
+    }
+
+    fn too_large(self) -> Problem {
+        let limit = self.options.max_document;
+        let cause = format!("the document is larger than the limit of {limit} bytes");
+        Problem::new(cause, "raise limits.max_document, or publish a part of it")
+    }
+}
+
+fn file_url(path: &Path) -> Result<Url, Problem> {
+    let path = std::path::absolute(path).map_err(unreadable)?;
+    Url::from_file_path(path).map_err(|()| unreadable("the path has no URL"))
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(format!("cannot be read: {cause}"), "check the path")
+}
+
+fn name(url: &Url) -> String {
+    match url.to_file_path() {
+        Ok(path) if url.scheme() == "file" => path.display().to_string(),
+        _ => without_credentials(url).into(),
+    }
+}

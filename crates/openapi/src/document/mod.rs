@@ -1,0 +1,170 @@
+//! The files of one OpenAPI document, and a cursor that follows `$ref`s between them.
+
+mod load;
+mod names;
+mod parse;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use duta_net::Trust;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use url::{Origin, Url};
+
+use crate::error::Reason;
+use names::Names;
+
+/// How many `$ref`s may lead straight to one another.
+const MAX_HOPS: usize = 64;
+
+/// The file that the operator named, and those that its operations refer to.
+pub(crate) struct Document {
+    /// The first is the one that the operator named.
+    files: Vec<File>,
+    /// For each address that was tried, its place in `files` or why it could not be read.
+    addresses: HashMap<Url, Result<usize, Reason>>,
+    /// The origin of the address that the operator typed, unless that was a file.
+    typed_origin: Option<Origin>,
+}
+
+struct File {
+    /// Where it was found, after any redirect.
+    url: Url,
+    root: Value,
+    names: Names,
+}
+
+impl Document {
+    pub(crate) fn root(&self) -> Node<'_> {
+        Node { value: &self.files[0].root, file: 0, document: self }
+    }
+
+    /// How far an address is trusted that is written in the document.
+    fn trust(&self, url: &Url) -> Trust {
+        if self.typed_origin == Some(url.origin()) { Trust::Typed } else { Trust::Supplied }
+    }
+}
+
+/// A value, and the file against which its references are read.
+#[derive(Clone, Copy)]
+pub(crate) struct Node<'a> {
+    pub(crate) value: &'a Value,
+    file: usize,
+    document: &'a Document,
+}
+
+impl<'a> Node<'a> {
+    /// The address of this node's file.
+    pub(crate) fn url(self) -> &'a Url {
+        &self.document.files[self.file].url
+    }
+
+    /// How far a server is trusted that this node names. A local file speaks for the operator.
+    pub(crate) fn trust(self, server: &Url) -> Trust {
+        if self.url().scheme() == "file" { Trust::Typed } else { self.document.trust(server) }
+    }
+
+    /// `value`, as if it stood in this node's file.
+    pub(crate) fn beside(self, value: &'a Value) -> Self {
+        Self { value, ..self }
+    }
+
+    /// The member `key`. A null counts as absent, since that is what an empty YAML entry gives.
+    pub(crate) fn get(self, key: &str) -> Option<Self> {
+        self.value.get(key).filter(|value| !value.is_null()).map(|value| self.beside(value))
+    }
+
+    pub(crate) fn text(self, key: &str) -> Option<&'a str> {
+        self.value.get(key)?.as_str()
+    }
+
+    /// The member `key` as text, where YAML may have read it as a number.
+    pub(crate) fn scalar(self, key: &str) -> Option<Cow<'a, str>> {
+        match self.value.get(key)? {
+            Value::String(text) => Some(text.into()),
+            value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn flag(self, key: &str) -> Option<bool> {
+        self.scalar(key)?.parse().ok()
+    }
+
+    /// The members of the object `key`.
+    pub(crate) fn entries(self, key: &str) -> impl Iterator<Item = (&'a str, Self)> + use<'a> {
+        let members = self.value.get(key).and_then(Value::as_object).into_iter().flatten();
+        members.map(move |(name, value)| (name.as_str(), self.beside(value)))
+    }
+
+    /// The items of the array `key`.
+    pub(crate) fn items(self, key: &str) -> impl Iterator<Item = Self> + use<'a> {
+        let items = self.value.get(key).and_then(Value::as_array).into_iter().flatten();
+        items.map(move |value| self.beside(value))
+    }
+
+    /// The strings in the array `key`.
+    pub(crate) fn texts(self, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.items(key).filter_map(|item| item.value.as_str())
+    }
+
+    /// Whether both are the same place in the document, rather than equal values.
+    pub(crate) fn is(self, other: Self) -> bool {
+        std::ptr::eq(self.value, other.value)
+    }
+
+    /// The end of the chain of `$ref`s that starts here.
+    pub(crate) fn follow(self) -> Result<Self, Reason> {
+        let mut node = self;
+        for _ in 0..MAX_HOPS {
+            match node.target()? {
+                Some(target) => node = target,
+                None => return Ok(node),
+            }
+        }
+        Err(format!("$ref {} only leads to more $refs", self.value["$ref"]))
+    }
+
+    /// What this node's own `$ref` names, if it has one.
+    pub(crate) fn target(self) -> Result<Option<Self>, Reason> {
+        let Some(reference) = self.text("$ref") else { return Ok(None) };
+        let target = self.resolve(reference);
+        target.map(Some).map_err(|cause| format!("$ref {reference:?} cannot be followed: {cause}"))
+    }
+
+    fn resolve(self, reference: &str) -> Result<Self, Reason> {
+        let file = match self.file_named_by(reference)? {
+            None => self.file,
+            Some(url) => {
+                self.document.addresses.get(&url).ok_or("its file was not read")?.clone()?
+            }
+        };
+        let File { root, names, .. } = &self.document.files[file];
+        let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+        let fragment = percent_decode_str(fragment).decode_utf8_lossy();
+        let value = match names.anchor(&fragment) {
+            Some(pointer) => root.pointer(pointer),
+            None => root
+                .pointer(names.id(address).unwrap_or_default())
+                .and_then(|schema| schema.pointer(&fragment)),
+        };
+        let value = value.ok_or("nothing is defined there; define it, or correct the name")?;
+        Ok(Self { value, file, ..self })
+    }
+
+    /// The file that `reference` leads into, unless it stays in this one.
+    fn file_named_by(self, reference: &str) -> Result<Option<Url>, Reason> {
+        let address = reference.split('#').next().unwrap_or_default();
+        if address.is_empty() || self.document.files[self.file].names.id(address).is_some() {
+            return Ok(None);
+        }
+        let url = self.url().join(address).map_err(|error| error.to_string())?;
+        match url.scheme() {
+            "http" | "https" => Ok(Some(url)),
+            "file" if self.url().scheme() == "file" => Ok(Some(url)),
+            "file" => Err("a fetched document may not read local files".into()),
+            scheme => Err(format!("{scheme}: addresses cannot be read")),
+        }
+    }
+}

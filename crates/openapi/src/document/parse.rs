@@ -1,0 +1,74 @@
+//! One file's bytes, in JSON or YAML, as a tree.
+
+use duta_types::MAX_DEPTH;
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+
+use crate::error::Problem;
+
+/// How many YAML events aliases may repeat, which is what stops an alias bomb.
+const MAX_REPEATED_EVENTS: usize = 1_000_000;
+
+/// Reads the file at `path`. JSON is YAML too, but its own parser is many times quicker.
+pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        let problem = Problem::new("the text is not UTF-8", "save the file as UTF-8");
+        return Err(problem.at(before.split('\n').count(), column));
+    }
+    if text.trim_start().starts_with('<') {
+        let fix = "give the JSON or YAML document itself, often at /openapi.json or /swagger.json";
+        return Err(Problem::new("this is a web page or XML, not an OpenAPI document", fix));
+    }
+    let named_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
+    if text.trim_start().starts_with('{') && !named_yaml { json(&text) } else { yaml(&text) }
+}
+
+fn json(text: &str) -> Result<Value, Problem> {
+    serde_json::from_str(text)
+        .map_err(|error| invalid("JSON", &error.to_string()).at(error.line(), error.column()))
+}
+
+fn yaml(text: &str) -> Result<Value, Problem> {
+    // What is written out is bounded by the file's size. Only repetition needs limits of its own.
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+            max_recorded_anchor_events: text.len() + MAX_REPEATED_EVENTS,
+            max_total_scalar_bytes: text.len() + (64 << 20),
+            max_depth: MAX_DEPTH,
+        },
+        alias_limits: serde_saphyr::alias_limits! {
+            max_total_replayed_events: text.len() + MAX_REPEATED_EVENTS,
+        },
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        strict_booleans: true,
+        null_as_string: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        ignore_binary_tag_for_string: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let problem =
+            invalid("YAML", &error.render_with_formatter(&serde_saphyr::UserMessageFormatter));
+        match error.location() {
+            Some(place) => problem.at(place.line() as usize, place.column() as usize),
+            None => problem,
+        }
+    })
+}
+
+fn invalid(syntax: &str, message: &str) -> Problem {
+    let cause = message.split(" at line ").next().unwrap_or(message);
+    Problem::new(format!("not valid {syntax}: {cause}"), "correct the document at that place")
+}

@@ -1,0 +1,104 @@
+//! A body that is an object, as a list of fields that can stand beside the parameters.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::input::{Field, Kind};
+use crate::error::Reason;
+use crate::schema::{Fields, Shape};
+
+/// Where the body is one of several objects, it has the fields of them all.
+#[derive(Default)]
+pub(super) struct Object<'a> {
+    pub(super) fields: Vec<Field<'a>>,
+    /// The shape of fields that it does not name, if it takes any.
+    pub(super) others: Option<Shape<'a>>,
+    /// For each of those several objects, what it requires beyond what all do.
+    pub(super) alternatives: Vec<Vec<&'a str>>,
+    is_nullable: bool,
+}
+
+impl<'a> Object<'a> {
+    /// An object with any fields.
+    pub(super) fn any() -> Self {
+        Self { others: Some(Shape::default()), ..Self::default() }
+    }
+
+    /// The fields of `shape`, unless it may be something else than an object or null.
+    pub(super) fn of(
+        shape: &Shape<'a>,
+        example: Option<&'a Value>,
+    ) -> Result<Option<Self>, Reason> {
+        let Some(variants) = shape.variants()? else { return Ok(None) };
+        let (nulls, variants): (Vec<_>, Vec<_>) =
+            variants.into_iter().partition(|one| one.types() == ["null"]);
+        if variants.is_empty() || !variants.iter().all(Shape::is_object) {
+            return Ok(None);
+        }
+        let is_nullable =
+            !nulls.is_empty() || shape.is_nullable() || shape.types().contains(&"null");
+        let mut object = Self { is_nullable, ..Self::default() };
+        let mut places = HashMap::new();
+        for variant in &variants {
+            let Fields { offered, required } = variant.fields()?;
+            if let Some(others) = others(variant)? {
+                object.others = Some(if variants.len() == 1 { others } else { Shape::default() });
+            }
+            // A field may be required without being described.
+            let bare =
+                required.iter().filter(|name| offered.iter().all(|(known, _)| known != *name));
+            let bare: Vec<_> = bare.map(|&name| (name, Shape::default())).collect();
+            for (name, shape) in offered.into_iter().chain(bare) {
+                object.include(&mut places, name, shape);
+            }
+            object.alternatives.push(required);
+        }
+        for field in &mut object.fields {
+            field.example = example.and_then(|example| example.get(&field.name));
+            field.is_required =
+                object.alternatives.iter().all(|names| names.contains(&field.name.as_str()));
+        }
+        for names in &mut object.alternatives {
+            names.retain(|name| !object.fields[places[name]].is_required);
+        }
+        if object.alternatives.iter().any(Vec::is_empty) {
+            object.alternatives.clear();
+        }
+        Ok(Some(object))
+    }
+
+    /// Whether a request without it is unlikely to be what the author meant.
+    pub(super) fn is_needed(&self) -> bool {
+        let has_required = self.fields.iter().any(|field| field.is_required);
+        !self.is_nullable && (has_required || !self.alternatives.is_empty())
+    }
+
+    pub(super) fn has_uploads(&self) -> bool {
+        self.fields.iter().any(|field| field.kind != Kind::Value)
+    }
+
+    fn include(&mut self, places: &mut HashMap<&'a str, usize>, name: &'a str, shape: Shape<'a>) {
+        let place = *places.entry(name).or_insert(self.fields.len());
+        match self.fields.get_mut(place) {
+            None => self.fields.push(Field::new(name, shape)),
+            Some(field)
+                if field.shapes.iter().any(|known| known.identity() == shape.identity()) => {}
+            Some(field) => field.shapes.push(shape),
+        }
+    }
+}
+
+/// JSON Schema allows unnamed fields unless told otherwise. But at the top of an input they are
+/// nearly always misspellings, which an API would silently ignore, so an object that names
+/// some fields must ask for more.
+fn others<'a>(shape: &Shape<'a>) -> Result<Option<Shape<'a>>, Reason> {
+    let names_fields =
+        shape.get("properties").and_then(|names| names.value.as_object()?.keys().next()).is_some();
+    match shape.get("additionalProperties").or_else(|| shape.get("unevaluatedProperties")) {
+        _ if shape.get("patternProperties").is_some() => Ok(Some(Shape::default())),
+        Some(others) if others.value == false => Ok(None),
+        Some(others) => Shape::of([others]).map(Some),
+        None => Ok((!names_fields).then(Shape::default)),
+    }
+}

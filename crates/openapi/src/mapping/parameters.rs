@@ -1,0 +1,223 @@
+//! An operation's parameters: which of them an input may set, and how each is spelled.
+
+use http::HeaderName;
+
+use super::input::Field;
+use super::{Dialect, Mapper};
+use crate::call::{CALLER, Parameter, Place, Route, Server, Style, is_json};
+use crate::document::Node;
+use crate::error::Reason;
+use crate::schema::Shape;
+
+/// Headers that carry credentials, frame the message, or could change where it goes or what it does.
+const RESERVED_HEADERS: [&str; 22] = [
+    "accept",
+    "accept-encoding",
+    "authorization",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "cookie",
+    "expect",
+    "forwarded",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+/// A parameter as the document has it.
+pub(super) struct Declared<'a> {
+    pub(super) name: String,
+    /// Its `in`.
+    pub(super) place: &'a str,
+    pub(super) node: Node<'a>,
+}
+
+/// Those of the path, as the operation's own amend them.
+pub(super) fn declared<'a>(
+    item: Node<'a>,
+    operation: Node<'a>,
+) -> Result<Vec<Declared<'a>>, Reason> {
+    let mut all: Vec<Declared> = Vec::new();
+    for list in [item, operation].into_iter().filter_map(|holder| holder.get("parameters")) {
+        let list = list.follow()?;
+        let nodes =
+            list.value.as_array().ok_or("`parameters` is not a list; start each with `-`")?;
+        for (index, node) in nodes.iter().enumerate() {
+            let node = list.beside(node).follow()?;
+            let name = node.scalar("name").filter(|name| !name.is_empty());
+            let (Some(name), Some(place)) = (name, node.text("in")) else {
+                return Err(format!("parameter {} needs both `name` and `in`", index + 1));
+            };
+            let one = Declared { name: name.into(), place, node };
+            match all.iter_mut().find(|other| other.is(&one)) {
+                Some(other) => *other = one,
+                None => all.push(one),
+            }
+        }
+    }
+    Ok(all)
+}
+
+impl<'a> Declared<'a> {
+    fn is(&self, other: &Self) -> bool {
+        self.place == other.place
+            && match self.place {
+                "body" => true,
+                "header" => self.name.eq_ignore_ascii_case(&other.name),
+                _ => self.name == other.name,
+            }
+    }
+
+    pub(super) fn field(&self) -> Result<Field<'a>, Reason> {
+        let media = self.node.entries("content").next().map(|(_, media)| media);
+        let holder = media.unwrap_or(self.node);
+        // In Swagger 2.0 a parameter is its own schema.
+        let own = self.node.get("type").map(|_| self.node);
+        let mut field = Field::new(&self.name, Shape::of(holder.get("schema").or(own))?);
+        field.is_required = self.place == "path" || self.node.flag("required") == Some(true);
+        field.description = self.node.text("description");
+        field.example = example(self.node).or_else(|| example(holder));
+        Ok(field)
+    }
+
+    pub(super) fn style(&self, dialect: Dialect) -> Result<Style, Reason> {
+        if let Some((media_type, _)) = self.node.entries("content").next() {
+            let is_json = media_type.parse().is_ok_and(|media_type| is_json(&media_type));
+            return Ok(if is_json { Style::Json } else { Style::Joined(',') });
+        }
+        let usual = match (dialect, self.place) {
+            (Dialect::OpenApi, "query" | "cookie") => "form",
+            _ => "simple",
+        };
+        style(self.node, usual).map_err(|cause| format!("parameter `{}` has {cause}", self.name))
+    }
+}
+
+/// The style that a parameter or an encoding names, in the words of any version.
+pub(super) fn style(node: Node, usual: &str) -> Result<Style, Reason> {
+    let name = node.text("style").or(node.text("collectionFormat")).unwrap_or(usual);
+    let explode = node.flag("explode").unwrap_or(name == "form");
+    Ok(match name {
+        "form" | "simple" | "spaceDelimited" | "pipeDelimited" if explode => Style::Exploded,
+        "multi" => Style::Exploded,
+        "form" | "simple" | "csv" => Style::Joined(','),
+        "spaceDelimited" | "ssv" => Style::Joined(' '),
+        "pipeDelimited" | "pipes" => Style::Joined('|'),
+        "tsv" => Style::Joined('\t'),
+        "label" => Style::Label { explode },
+        "matrix" => Style::Matrix { explode },
+        "deepObject" => Style::Deep,
+        _ => return Err(format!("the style `{name}`, which OpenAPI does not define")),
+    })
+}
+
+/// The example of a parameter or a media type.
+pub(super) fn example(node: Node<'_>) -> Option<&serde_json::Value> {
+    let named = || node.entries("examples").find_map(|(_, one)| one.follow().ok()?.get("value"));
+    Some(node.get("example").or_else(|| node.get("x-example")).or_else(named)?.value)
+}
+
+impl<'a> Mapper<'a> {
+    /// The parameters that an input may set, those of the path first.
+    pub(super) fn parameters(
+        &self,
+        declared: &[Declared<'a>],
+        route: &Route,
+        server: &Server,
+    ) -> Result<Vec<(Parameter, Field<'a>)>, Reason> {
+        let mut offered: Vec<(Parameter, Field)> = Vec::new();
+        for name in route.variables() {
+            if offered.iter().any(|(parameter, _)| parameter.name == name) {
+                continue;
+            }
+            offered.push(
+                match declared.iter().find(|one| one.place == "path" && one.name == name) {
+                    Some(one) => self.offer(one, Place::Path)?,
+                    None => undeclared(name),
+                },
+            );
+        }
+        for one in declared {
+            let place = match one.place {
+                "path" | "body" | "formData" => continue,
+                "query" => Place::Query,
+                "cookie" => Place::Cookie,
+                "header" => Place::Header(HeaderName::try_from(&one.name).map_err(|_| {
+                    format!(
+                        "parameter `{}` is in a header, and no header can have that name",
+                        one.name
+                    )
+                })?),
+                other => {
+                    let places = "use path, query, header or cookie";
+                    return Err(format!("parameter `{}` is in `{other}`; {places}", one.name));
+                }
+            };
+            if !self.is_withheld(one, &place, route, server) {
+                offered.push(self.offer(one, place)?);
+            }
+        }
+        Ok(offered)
+    }
+
+    fn offer(&self, one: &Declared<'a>, place: Place) -> Result<(Parameter, Field<'a>), Reason> {
+        let parameter = Parameter {
+            field: one.name.clone(),
+            name: one.name.clone(),
+            style: one.style(self.dialect)?,
+            allow_reserved: place == Place::Query && one.node.flag("allowReserved") == Some(true),
+            place,
+        };
+        Ok((parameter, one.field()?))
+    }
+
+    /// Whether Duta or the operator decides this parameter, so that a caller cannot.
+    fn is_withheld(&self, one: &Declared, place: &Place, route: &Route, server: &Server) -> bool {
+        let names_it = |pair: &str| pair.split('=').next() == Some(&one.name);
+        let is_taken = match place {
+            Place::Path => false,
+            Place::Query => {
+                let fixed = [server.url.query(), route.query()].into_iter().flatten();
+                fixed.flat_map(|query| query.split('&')).any(names_it)
+            }
+            Place::Cookie => self.endpoint.cookies().any(names_it),
+            Place::Header(name) => {
+                // CGI and its heirs cannot tell `_` from `-`.
+                let fold = |name: &HeaderName| name.as_str().replace('_', "-");
+                let name = fold(name);
+                RESERVED_HEADERS.contains(&name.as_str())
+                    || name.starts_with("x-forwarded-")
+                    || self
+                        .endpoint
+                        .headers
+                        .keys()
+                        .chain([&CALLER])
+                        .any(|taken| fold(taken) == name)
+            }
+        };
+        is_taken || self.security.is_key(one.place, &one.name)
+    }
+}
+
+/// A variable of the path that no parameter describes, which is a common slip.
+fn undeclared<'a>(name: &str) -> (Parameter, Field<'a>) {
+    let parameter = Parameter {
+        field: name.to_owned(),
+        name: name.to_owned(),
+        place: Place::Path,
+        style: Style::Joined(','),
+        allow_reserved: false,
+    };
+    (parameter, Field { is_required: true, ..Field::new(name, Shape::default()) })
+}

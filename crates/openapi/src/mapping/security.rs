@@ -1,0 +1,53 @@
+//! Where an API expects credentials. They come from the operator, so no input may stand there.
+
+use super::Listed;
+use crate::document::Node;
+
+pub(super) struct Security<'a> {
+    schemes: Vec<(&'a str, Node<'a>)>,
+}
+
+impl<'a> Security<'a> {
+    pub(super) fn of(root: Node<'a>) -> Self {
+        let components = root.get("components").into_iter();
+        let schemes = components.flat_map(|components| components.entries("securitySchemes"));
+        let schemes = schemes.chain(root.entries("securityDefinitions"));
+        Self {
+            schemes: schemes.filter_map(|(name, node)| Some((name, node.follow().ok()?))).collect(),
+        }
+    }
+
+    /// Whether the parameter `name`, in `place`, is one of the API's keys.
+    pub(super) fn is_key(&self, place: &str, name: &str) -> bool {
+        let is_named =
+            |key: &str| key == name || (place == "header" && key.eq_ignore_ascii_case(name));
+        let mut keys = self.schemes.iter().filter_map(|(_, scheme)| key(*scheme));
+        keys.any(|(key_place, key)| key_place == place && is_named(key))
+    }
+
+    /// What to configure, if some operation cannot be called without a credential.
+    pub(super) fn advice(&self, root: Node<'a>, listed: &[Listed<'a>]) -> Option<String> {
+        let operations = listed.iter().filter_map(|one| one.operation.clone().ok());
+        let wanted = operations.into_iter().find_map(|operation| {
+            let holder = if operation.get("security").is_some() { operation } else { root };
+            let first_scheme = |choice: Node<'a>| choice.value.as_object()?.keys().next();
+            // One choice that names no scheme makes them all optional.
+            holder.items("security").map(first_scheme).collect::<Option<Vec<_>>>()?.first().copied()
+        })?;
+        let (_, scheme) = self.schemes.iter().find(|(name, _)| name == wanted)?;
+        let how = match key(*scheme) {
+            Some(("query", name)) => format!("end base_url with ?{name}=..."),
+            Some(("cookie", name)) => {
+                format!("set Cookie = \"{name}=...\" in the source's headers")
+            }
+            Some((_, name)) => format!("set {name} in the source's headers"),
+            None => "set Authorization in the source's headers".into(),
+        };
+        Some(format!("the API asks for a credential ({wanted}) and none is configured; {how}"))
+    }
+}
+
+/// The place and the name of an API key.
+fn key(scheme: Node<'_>) -> Option<(&str, &str)> {
+    scheme.text("in").zip(scheme.text("name")).filter(|_| scheme.text("type") == Some("apiKey"))
+}

@@ -1,0 +1,134 @@
+//! Where an operation is sent, and whether the operator's credentials may go there.
+
+use duta_net::{Connector, Trust};
+use url::Url;
+
+use super::{Dialect, Listed};
+use crate::Options;
+use crate::api::without_credentials;
+use crate::call::Server;
+use crate::document::Node;
+use crate::error::{Problem, Reason};
+
+const FIX: &str = "say where the API is, with --base-url or base_url";
+
+pub(super) struct Servers<'a> {
+    /// That of every operation which has none of its own.
+    pub(super) main: Server,
+    /// Whether the operator named `main`, which then stands for all.
+    is_fixed: bool,
+    /// Whether the document names `main` at its top, and not merely for some operation.
+    is_inherited: bool,
+    has_credentials: bool,
+    connector: &'a Connector,
+}
+
+impl<'a> Servers<'a> {
+    pub(super) fn new(
+        root: Node,
+        dialect: Dialect,
+        listed: &[Listed],
+        options: &Options,
+        connector: &'a Connector,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Problem> {
+        let address = match dialect {
+            Dialect::Swagger => Ok(swagger_address(root)),
+            Dialect::OpenApi => first_address(root).unwrap_or(Ok("/".into())),
+        };
+        let has_credentials = !options.headers.is_empty();
+        if let Some(url) = &options.base_url {
+            connector.check(url, Trust::Typed).map_err(|error| {
+                Problem::new(
+                    format!("the base URL is wrong: {error}"),
+                    "start it with http:// or https://",
+                )
+            })?;
+            warnings.extend(address.ok().and_then(|address| dropped_path(url, &address)));
+            let main = Server { url: url.clone(), trust: Trust::Typed };
+            return Ok(Self {
+                main,
+                is_fixed: true,
+                is_inherited: true,
+                has_credentials,
+                connector,
+            });
+        }
+        let top = address.and_then(|address| resolve(root, &address));
+        let is_inherited = top.is_ok();
+        let first_own =
+            || listed.iter().find_map(|one| own(one.item, one.operation.clone().ok()?)?.ok());
+        let main = top.or_else(|cause| first_own().ok_or(Problem::new(cause, FIX)))?;
+        let servers = Self { main, is_fixed: false, is_inherited, has_credentials, connector };
+        servers.admit(&servers.main).map_err(|cause| Problem::new(cause, FIX))?;
+        Ok(servers)
+    }
+
+    pub(super) fn of(&self, item: Node, operation: Node) -> Result<Server, Reason> {
+        match own(item, operation).filter(|_| !self.is_fixed) {
+            None if self.is_inherited => Ok(self.main.clone()),
+            None => Err(format!("it has no server; {FIX}")),
+            Some(server) => server.and_then(|server| self.admit(&server).map(|()| server)),
+        }
+    }
+
+    fn admit(&self, server: &Server) -> Result<(), Reason> {
+        let origin = server.url.origin();
+        let was_meant = server.trust == Trust::Typed && origin == self.main.url.origin();
+        if self.has_credentials && !was_meant {
+            let origin = origin.ascii_serialization();
+            return Err(format!("its server is {origin}, for which the headers were not given"));
+        }
+        let checked = self.connector.check(&server.url, server.trust);
+        checked.map_err(|error| format!("its server cannot be used: {error}"))
+    }
+}
+
+/// The server that an operation or its path names for itself.
+fn own(item: Node, operation: Node) -> Option<Result<Server, Reason>> {
+    let named = |node| Some(first_address(node)?.and_then(|address| resolve(node, &address)));
+    named(operation).or_else(|| named(item))
+}
+
+/// The first of `servers`, with the defaults of its variables filled in.
+fn first_address(holder: Node) -> Option<Result<String, Reason>> {
+    let server = holder.items("servers").next()?;
+    let mut address = server.text("url")?.trim().to_owned();
+    for (name, variable) in server.entries("variables") {
+        let listed = || variable.texts("enum").next().map(Into::into);
+        if let Some(value) = variable.scalar("default").or_else(listed) {
+            address = address.replace(&format!("{{{name}}}"), &value);
+        }
+    }
+    let unset = format!("the server {address} has a variable without a default");
+    Some(if address.contains('{') { Err(unset) } else { Ok(address) })
+}
+
+fn swagger_address(root: Node) -> String {
+    let path = root.text("basePath").unwrap_or_default().trim_start_matches('/');
+    let Some(host) = root.text("host").filter(|host| !host.is_empty()) else {
+        return format!("/{path}");
+    };
+    let listed = |scheme: &&str| root.texts("schemes").any(|offered| offered == *scheme);
+    let usual = if root.url().scheme() == "http" { "http" } else { "https" };
+    format!("{}://{host}/{path}", ["https", "http"].into_iter().find(listed).unwrap_or(usual))
+}
+
+/// Reads `address` from the place of the file that holds it.
+fn resolve(holder: Node, address: &str) -> Result<Server, Reason> {
+    let url = without_credentials(holder.url()).join(address);
+    match url.map_err(|error| format!("the server {address} is not a URL: {error}"))? {
+        url if url.scheme() != "file" => Ok(Server { trust: holder.trust(&url), url }),
+        _ if address == "/" => Err("it names no server".into()),
+        _ => Err(format!("the server {address} is not a whole URL")),
+    }
+}
+
+/// A warning for the likeliest slip: a base URL that lacks the path of the server it replaces.
+fn dropped_path(base_url: &Url, address: &str) -> Option<String> {
+    let documented = base_url.join(address).ok()?;
+    let path = documented.path();
+    (base_url.path() == "/" && path != "/").then(|| {
+        format!("the document's server has the path {path} and the base URL has none; add it if calls answer 404")
+    })
+}

@@ -1,0 +1,44 @@
+//! One operation of an API.
+
+use std::fmt;
+use std::sync::Arc;
+
+use duta_types::Exact;
+use serde_json::Value;
+
+use crate::call::Plan;
+use crate::{CallError, Reply};
+
+/// One method on one path.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Operation {
+    /// Its `operationId`, else its method and path, as in `get_users_id`.
+    pub id: String,
+    /// Its summary, else its method and path, as in `GET /users/{id}`.
+    pub name: String,
+    /// Its description, else its name.
+    pub description: String,
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// Whether its method is `GET` or `HEAD`.
+    pub read_only: bool,
+    /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
+    pub input_schema: Value,
+    pub(crate) plan: Arc<Plan>,
+}
+
+impl Operation {
+    /// Sends the request for `input`, once, with `caller` as its `Duta-Caller` header.
+    ///
+    /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
+    pub async fn call(&self, input: &Exact, caller: Option<&str>) -> Result<Reply, CallError> {
+        self.plan.call(input, caller).await
+    }
+}
+
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Operation({})", self.id)
+    }
+}

@@ -1,0 +1,288 @@
+//! Turns the schemas that one operation reaches into self-contained JSON Schema 2020-12.
+//!
+//! The schemas of a large document form one circular graph, so a copy of all that an operation
+//! reaches would be a copy of the document. The graph is walked breadth first under a budget, and
+//! what lies beyond it accepts any value of its type. Every departure from the document is in that
+//! direction: input that the API would take is never refused.
+
+mod keywords;
+mod shape;
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+pub(crate) use keywords::{Patterns, fit, prose};
+pub(crate) use shape::{Fields, Shape};
+
+use crate::error::Reason;
+use shape::{ANNOTATIONS, Identity, MAX_VARIANTS};
+
+/// How deeply schemas nest before they are loosened, which bounds every recursion over them.
+const MAX_DEPTH: usize = 24;
+
+/// About how many bytes of memory one member of a JSON tree takes.
+const MEMBER: usize = 128;
+
+/// The weight up to which a schema without children is repeated instead of referred to.
+const SMALL: usize = 16 * MEMBER;
+
+/// The schemas of one operation: [`add`](Self::add) them all, [`explore`](Self::explore), then
+/// [`write`](Self::write) each.
+pub(crate) struct Schemas<'a, 'p> {
+    /// In breadth-first order.
+    entries: Vec<Entry<'a>>,
+    known: HashMap<(Identity, bool), Id>,
+    /// The bytes of memory that the written schemas may still take.
+    budget: usize,
+    patterns: &'p mut Patterns,
+    definitions: Map<String, Value>,
+}
+
+/// A schema that was added to [`Schemas`].
+#[derive(Clone, Copy)]
+pub(crate) struct Id(usize);
+
+struct Entry<'a> {
+    shape: Shape<'a>,
+    /// Whether it is written as `anyOf` its variants. A variant never is, so no circle of
+    /// references can be followed without going deeper into the input.
+    is_choice: bool,
+    depth: usize,
+    uses: usize,
+    keywords: Map<String, Value>,
+    children: Vec<(Slot<'a>, Id)>,
+    /// Its name under `$defs`, once it is there.
+    defined_as: Option<String>,
+}
+
+/// Where a child stands in its parent.
+#[derive(Clone, Copy)]
+enum Slot<'a> {
+    Only(&'static str),
+    Listed(&'static str),
+    Named(&'static str, &'a str),
+}
+
+impl<'a, 'p> Schemas<'a, 'p> {
+    pub(crate) fn new(budget: usize, patterns: &'p mut Patterns) -> Self {
+        Self {
+            entries: Vec::new(),
+            known: HashMap::new(),
+            budget,
+            patterns,
+            definitions: Map::new(),
+        }
+    }
+
+    /// Registers one use of `shape`.
+    pub(crate) fn add(&mut self, shape: Shape<'a>) -> Id {
+        let is_choice = shape.has_choice();
+        self.enter(shape, is_choice, 0)
+    }
+
+    /// Finds the schemas under those that were added, as far as the budget goes.
+    pub(crate) fn explore(&mut self) -> Result<(), Reason> {
+        let mut next = 0;
+        while self.budget > 0 && self.entries.get(next).is_some_and(|entry| entry.depth < MAX_DEPTH)
+        {
+            let shape = self.entries[next].shape.clone();
+            if self.entries[next].is_choice {
+                self.explore_choice(Id(next), &shape)?;
+            } else {
+                self.explore_object(Id(next), &shape)?;
+                self.explore_array(Id(next), &shape)?;
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    /// The schema, or a reference to it if it is recursive or worth sharing.
+    pub(crate) fn write(&mut self, id: Id) -> Map<String, Value> {
+        let entry = &self.entries[id.0];
+        let is_small = || entry.children.is_empty() && weigh_members(&entry.keywords) <= SMALL;
+        if entry.uses == 1 || is_small() {
+            return self.write_out(id);
+        }
+        let name = entry.defined_as.clone().unwrap_or_else(|| self.reserve_name(id));
+        Map::from_iter([("$ref".to_owned(), format!("#/$defs/{name}").into())])
+    }
+
+    /// What is left of the budget.
+    pub(crate) fn unspent(&self) -> usize {
+        self.budget
+    }
+
+    /// The `$defs` that the written schemas refer to.
+    pub(crate) fn into_definitions(mut self) -> Map<String, Value> {
+        // An entry is named no later than when its first parent is written, and that comes before it.
+        for index in 0..self.entries.len() {
+            if let Some(name) = self.entries[index].defined_as.clone() {
+                let schema = self.write_out(Id(index));
+                self.definitions.insert(name, schema.into());
+            }
+        }
+        self.definitions
+    }
+
+    fn enter(&mut self, shape: Shape<'a>, is_choice: bool, depth: usize) -> Id {
+        let id = Id(self.entries.len());
+        let id = *self.known.entry((shape.identity(), is_choice)).or_insert(id);
+        self.spend(2 * MEMBER);
+        if let Some(entry) = self.entries.get_mut(id.0) {
+            entry.uses += 1;
+            return id;
+        }
+        let mut keywords = keywords::kind(&shape);
+        if self.budget > 0 {
+            let rules = if is_choice { Map::new() } else { keywords::rules(&shape, self.patterns) };
+            for (keyword, value) in rules.into_iter().chain(keywords::annotations(&shape)) {
+                // One huge `enum` or example must not use up what the other fields need.
+                let weight = weigh(&value);
+                if weight <= SMALL.max(self.budget / 4) {
+                    self.spend(weight);
+                    keywords.insert(keyword, value);
+                }
+            }
+        }
+        let children = Vec::new();
+        self.entries.push(Entry {
+            shape,
+            is_choice,
+            depth,
+            uses: 1,
+            keywords,
+            children,
+            defined_as: None,
+        });
+        id
+    }
+
+    /// `oneOf` is written as `anyOf` too: real alternatives overlap, and loosened ones always do.
+    fn explore_choice(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
+        let Some(variants) = shape.variants()? else {
+            self.spend(MAX_VARIANTS * MEMBER);
+            return Ok(());
+        };
+        for variant in variants {
+            let child = self.enter(variant.apart_from(shape), false, self.entries[id.0].depth + 1);
+            self.entries[id.0].children.push((Slot::Listed("anyOf"), child));
+        }
+        Ok(())
+    }
+
+    fn explore_object(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
+        let Fields { offered, required } = shape.fields()?;
+        for (name, field) in offered {
+            self.attach(id, Slot::Named("properties", name), field);
+        }
+        if !required.is_empty() {
+            self.entries[id.0].keywords.insert("required".into(), required.into());
+        }
+        let patterned = shape.part_with("patternProperties");
+        for (pattern, schema) in patterned.iter().flat_map(|part| part.entries("patternProperties"))
+        {
+            if !self.patterns.usable(pattern) {
+                // Without the pattern there is no telling which properties are additional.
+                return Ok(());
+            }
+            self.attach(id, Slot::Named("patternProperties", pattern), Shape::of([schema])?);
+        }
+        match shape.get("additionalProperties") {
+            Some(more) if more.value.is_boolean() => {
+                self.entries[id.0]
+                    .keywords
+                    .insert("additionalProperties".into(), more.value.clone());
+            }
+            Some(more) => self.attach(id, Slot::Only("additionalProperties"), Shape::of([more])?),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn explore_array(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
+        let listed_items = shape.get("items").is_some_and(|items| items.value.is_array());
+        let tuple = if listed_items { "items" } else { "prefixItems" };
+        for item in shape.part_with(tuple).iter().flat_map(|part| part.items(tuple)) {
+            self.attach(id, Slot::Listed("prefixItems"), Shape::of([item])?);
+        }
+        if shape.get("items").is_some() && !listed_items {
+            self.attach(id, Slot::Only("items"), shape.child("items")?);
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, parent: Id, slot: Slot<'a>, mut shape: Shape<'a>) {
+        if let Slot::Named(_, name) = slot {
+            shape.name = shape.name.or(Some(name));
+        }
+        let is_choice = shape.has_choice();
+        let child = self.enter(shape, is_choice, self.entries[parent.0].depth + 1);
+        self.entries[parent.0].children.push((slot, child));
+    }
+
+    fn spend(&mut self, weight: usize) {
+        self.budget = self.budget.saturating_sub(weight);
+    }
+
+    fn write_out(&mut self, id: Id) -> Map<String, Value> {
+        let entry = &self.entries[id.0];
+        let or_null = entry.is_choice && entry.shape.is_nullable();
+        let mut out = entry.keywords.clone();
+        for (slot, child) in entry.children.clone() {
+            let mut child = self.write(child);
+            match slot {
+                Slot::Only(keyword) => drop(out.insert(keyword.into(), child.into())),
+                Slot::Named(keyword, name) => {
+                    out.entry(keyword).or_insert(json!({}))[name] = child.into()
+                }
+                Slot::Listed(keyword) => {
+                    // A variant inherits its parent's description, which need not be said twice.
+                    child.retain(|key, value| {
+                        !ANNOTATIONS.contains(&key.as_str()) || out.get(key) != Some(value)
+                    });
+                    if let Value::Array(list) = out.entry(keyword).or_insert(json!([])) {
+                        list.push(child.into());
+                    }
+                }
+            }
+        }
+        if or_null && let Some(Value::Array(variants)) = out.get_mut("anyOf") {
+            variants.push(json!({ "type": "null" }));
+        }
+        out
+    }
+
+    /// Takes a free name under `$defs` that needs no escaping in a reference.
+    fn reserve_name(&mut self, id: Id) -> String {
+        let wanted = self.entries[id.0].shape.name.unwrap_or("schema");
+        let mut name = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+        while name.is_empty() || self.definitions.contains_key(&name) {
+            name = format!("{name}_{}", id.0);
+        }
+        self.definitions.insert(name.clone(), Value::Null);
+        self.entries[id.0].defined_as = Some(name.clone());
+        name
+    }
+}
+
+/// Whether an example is small enough to be copied into every operation that refers to it.
+pub(crate) fn is_modest(example: &Value) -> bool {
+    weigh(example) <= 4 * SMALL
+}
+
+/// About how many bytes of memory `value` takes.
+fn weigh(value: &Value) -> usize {
+    MEMBER
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weigh).sum(),
+            Value::Object(members) => weigh_members(members),
+            _ => 0,
+        }
+}
+
+fn weigh_members(members: &Map<String, Value>) -> usize {
+    members.values().map(weigh).sum()
+}
