@@ -1,1 +1,22 @@
-//! Admission, the A2A bindings and the agent card.
+//! Admission, the A2A bindings and the agent card. It knows no concrete store.
+//!
+//! A request is routed, admitted, decoded by its binding to the one request type, and handed to the
+//! engine. [`Service`] is the place to start reading.
+
+mod admission;
+mod binding;
+mod card;
+mod dispatch;
+mod reply;
+mod route;
+mod service;
+mod settings;
+mod site;
+mod transport;
+
+pub use admission::{ApiKey, Auth, Rate, RateError};
+pub use reply::Body;
+pub use service::Service;
+pub use settings::{RequestLimits, Settings, SettingsError};
+pub use site::Site;
+pub use transport::{bind, serve};

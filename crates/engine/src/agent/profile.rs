@@ -1,6 +1,7 @@
 //! An agent's own part of its card. The server adds addresses, sign-in and capabilities.
 
 use duta_types::{AgentExtension, AgentProvider, AgentSkill, Json};
+use sha2::{Digest, Sha256};
 
 use super::Policy;
 
@@ -72,5 +73,19 @@ impl SkillProfile {
         card.name = card.id.clone();
         card.description = description.into();
         Self { card, policy, input_schema: None }
+    }
+
+    /// The media type that marks a data part as this skill's input.
+    pub fn media_type(&self) -> String {
+        let id = &self.card.id;
+        let plain =
+            |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '_' | '-');
+        let lower = id.chars().map(|c| c.to_ascii_lowercase());
+        let mut name: String = lower.map(|c| if plain(c) { c } else { '-' }).take(96).collect();
+        // Media types are short and ignore case, so two ids can come to one name.
+        if name != *id {
+            name = format!("{name}.{}", hex::encode(&Sha256::digest(id)[..4]));
+        }
+        format!("application/vnd.duta.{name}.v1+json")
     }
 }

@@ -1,0 +1,51 @@
+//! The guard of a server that has no `auth`: only programs on this machine may call.
+//!
+//! A loopback peer is not proof of that. It may be a browser that a web page is steering, or a
+//! tunnel or proxy that lets the world in.
+
+use std::net::IpAddr;
+
+use duta_types::{Error, ErrorKind};
+use http::header::{HOST, ORIGIN};
+use http::request::Parts;
+use http::uri::{Authority, Uri};
+
+const FORWARDING: [&str; 6] =
+    ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "true-client-ip"];
+
+pub(super) fn check(head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
+    let forwards = |name: &str| name.starts_with("x-forwarded-") || FORWARDING.contains(&name);
+    let local_origin = |origin: &http::HeaderValue| {
+        Uri::try_from(origin.as_bytes()).is_ok_and(|origin| origin.host().is_some_and(is_loopback))
+    };
+    let cause = match peer {
+        None => {
+            "the peer's address is unknown (in axum, use `into_make_service_with_connect_info`)"
+        }
+        Some(peer) if !peer.to_canonical().is_loopback() => "this request came from another",
+        _ if !authority(head).is_some_and(|host| is_loopback(host.host())) => {
+            "this request's Host is foreign"
+        }
+        _ if !head.headers.get_all(ORIGIN).iter().all(local_origin) => {
+            "this request's Origin is foreign"
+        }
+        _ if head.headers.keys().any(|name| forwards(name.as_str())) => {
+            "this request came through a proxy"
+        }
+        _ => return Ok(()),
+    };
+    let message = format!("with no `auth` configured, only this machine may call, and {cause}");
+    Err(Error::new(ErrorKind::PermissionDenied, message))
+}
+
+/// The host and port that the request was addressed to.
+pub(crate) fn authority(head: &Parts) -> Option<Authority> {
+    let header = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
+    head.uri.authority().cloned().or_else(header).filter(|host| !host.as_str().contains('@'))
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    address.is_ok_and(|address| address.to_canonical().is_loopback())
+        || host.eq_ignore_ascii_case("localhost")
+}

@@ -1,0 +1,69 @@
+//! JSON-RPC 2.0, in A2A 1.0 and 0.3.
+
+use duta_engine::Caller;
+use duta_types::jsonrpc::{self, Call, Id};
+use duta_types::{Error, ErrorKind, Operation, Version};
+
+use super::sse::{self, Framing};
+use super::{Exchange, RequestBody, Upload, needs_version_header};
+use crate::dispatch::{Answer, dispatch};
+use crate::reply::{self, JSON, Reply};
+
+pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
+    let (caller, body) = match exchange.receive(upload).await {
+        Ok(received) => received,
+        Err(error) => return refuse(&Id::default(), &error),
+    };
+    match Call::read(&body) {
+        Ok(call) => {
+            answer(exchange, caller, &call).await.unwrap_or_else(|error| refuse(&call.id, &error))
+        }
+        Err((id, error)) => refuse(&id, &error),
+    }
+}
+
+async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Result<Reply, Error> {
+    let version = exchange.version()?;
+    let operation = operation(call, version)?;
+    let framing = || Framing::JsonRpc(call.id.clone(), version);
+    match dispatch(exchange, caller, call.request(operation, version)?, version).await {
+        Ok(Answer::Whole(response)) => {
+            let mut body = Vec::with_capacity(1024);
+            jsonrpc::write_response(&mut body, &call.id, response, version);
+            Ok(reply::whole(JSON, body))
+        }
+        Ok(Answer::Stream(stream)) => Ok(sse::reply(stream, framing())),
+        // 0.3 clients that asked for a stream read nothing else, and would lose the error.
+        Err(error)
+            if version == Version::V0_3
+                && matches!(
+                    operation,
+                    Operation::SendStreamingMessage | Operation::SubscribeToTask
+                )
+                && !error.kind().is_http_refusal()
+                && exchange.accepts(sse::EVENT_STREAM) =>
+        {
+            Ok(sse::error_reply(&error, &framing()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn operation(call: &Call<'_>, version: Version) -> Result<Operation, Error> {
+    match call.operation()? {
+        (operation, its_version) if its_version == version => Ok(operation),
+        (operation, Version::V1_0) => Err(needs_version_header(operation.name())),
+        (operation, _) => Err(Error::new(
+            ErrorKind::MethodNotFound,
+            format!("that method belongs to A2A 0.3; in {version} it is {}", operation.name()),
+        )),
+    }
+}
+
+/// The protocol's own errors go with 200. Refusals that proxies and retries act on keep their status.
+fn refuse(id: &Id, error: &Error) -> Reply {
+    let mut body = Vec::new();
+    jsonrpc::write_error(&mut body, id, error);
+    let reply = reply::whole(JSON, body);
+    if error.kind().is_http_refusal() { reply::refusing(reply, error) } else { reply }
+}

@@ -1,0 +1,119 @@
+//! The bindings, which decode and encode and decide nothing, and what they share.
+
+pub(crate) mod jsonrpc;
+pub(crate) mod rest;
+mod sse;
+mod upload;
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use duta_engine::{Caller, Engine};
+use duta_types::{Error, ErrorKind, Version};
+use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
+use http::request::Parts;
+
+pub(crate) use upload::RequestBody;
+pub(crate) use upload::Upload;
+
+use crate::Site;
+
+pub(crate) const VERSION_HEADER: &str = "a2a-version";
+
+/// A request for an operation, and all that it takes to answer it.
+#[derive(Clone, Copy)]
+pub(crate) struct Exchange<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) engine: &'a Engine,
+    pub(crate) head: &'a Parts,
+    pub(crate) peer: Option<IpAddr>,
+    /// The agent that the path names.
+    pub(crate) agent: Option<&'a str>,
+}
+
+impl<'a> Exchange<'a> {
+    /// Admits the caller, and only then reads the body.
+    async fn receive(self, upload: Upload<impl RequestBody>) -> Result<(Caller, Bytes), Error> {
+        let caller = self.site.gate.admit(self.head, self.peer)?;
+        let body = upload.read(&self.site.limits, &caller).await?;
+        if !body.is_empty() {
+            self.check_media_type()?;
+        }
+        Ok((caller, body))
+    }
+
+    /// A web page can post a form or plain text anywhere without asking, so those are refused. But
+    /// `curl -d` calls its JSON a form, and unlike a browser it sends no `Origin`.
+    fn check_media_type(self) -> Result<(), Error> {
+        let stated = header(self.head, CONTENT_TYPE.as_str()).unwrap_or_default();
+        let essence = stated.split(';').next().unwrap_or_default().trim();
+        let is = |known: &str| essence.eq_ignore_ascii_case(known);
+        let unlabelled = is("") || is("application/x-www-form-urlencoded");
+        if is("application/json")
+            || is(rest::A2A_JSON)
+            || unlabelled && !self.head.headers.contains_key(ORIGIN)
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "the Content-Type is {essence:?}; send application/json or application/a2a+json"
+        );
+        Err(Error::new(ErrorKind::UnsupportedMediaType, message))
+    }
+
+    /// The version that the request asks for, if this server speaks it. None stated means 0.3 (§3.6.2).
+    fn version(self) -> Result<Version, Error> {
+        let stated = stated_version(self.head);
+        let version = stated.as_deref().map_or(Ok(Version::V0_3), str::parse).ok();
+        version.filter(|version| self.site.versions.contains(version)).ok_or_else(|| {
+            let asked = stated.map_or("0.3, which a missing header means,".to_owned(), |text| {
+                format!("{text:?}")
+            });
+            let served: Vec<_> = self
+                .site
+                .versions
+                .iter()
+                .map(|version| format!("`A2A-Version: {version}`"))
+                .collect();
+            let message = format!(
+                "A2A version {asked} is not served; send the header {}",
+                served.join(" or ")
+            );
+            Error::new(ErrorKind::VersionNotSupported, message)
+        })
+    }
+
+    /// The number of the last event that a resuming subscriber has seen.
+    pub(crate) fn last_event_id(self) -> Result<Option<u64>, Error> {
+        let id = header(self.head, "last-event-id").map(|id| id.parse()).transpose();
+        id.map_err(|_| Error::field("Last-Event-ID", "must be the id of one of the task's events"))
+    }
+
+    fn accepts(self, media_type: &str) -> bool {
+        header(self.head, ACCEPT.as_str()).is_some_and(|accept| accept.contains(media_type))
+    }
+}
+
+/// The `A2A-Version` header, or else the query parameter.
+pub(crate) fn stated_version(head: &Parts) -> Option<Cow<'_, str>> {
+    header(head, VERSION_HEADER).or_else(|| {
+        let mut pairs = form_urlencoded::parse(head.uri.query()?.as_bytes());
+        let pair = pairs
+            .find(|(name, value)| name.eq_ignore_ascii_case(VERSION_HEADER) && !value.is_empty());
+        pair.map(|(_, value)| value)
+    })
+}
+
+fn header<'a>(head: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
+    let value = head.headers.get(name).filter(|value| !value.is_empty())?;
+    Some(String::from_utf8_lossy(value.as_bytes()))
+}
+
+/// The refusal of a 1.0 call that came as 0.3, which is what forgetting the header gives.
+fn needs_version_header(what: &str) -> Error {
+    let message = format!(
+        "{what} belongs to A2A 1.0: add the header `A2A-Version: 1.0`. With none, a call is read as 0.3"
+    );
+    Error::new(ErrorKind::VersionNotSupported, message)
+}

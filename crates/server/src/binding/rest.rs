@@ -1,0 +1,79 @@
+//! HTTP+JSON, in A2A 1.0.
+
+use duta_types::{Error, Operation, Request, Version};
+use http::header::CONTENT_TYPE;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+
+use super::sse::{self, Framing};
+use super::{Exchange, RequestBody, Upload, header, needs_version_header};
+use crate::dispatch::{Answer, dispatch};
+use crate::reply::{self, JSON, Reply};
+
+pub(super) const A2A_JSON: &str = "application/a2a+json";
+
+pub(crate) async fn serve(
+    exchange: Exchange<'_>,
+    operation: Operation,
+    task: &str,
+    upload: Upload<impl RequestBody>,
+) -> Reply {
+    let media_type = media_type(exchange);
+    let answer = async {
+        let (caller, body) = exchange.receive(upload).await?;
+        if exchange.version()? != Version::V1_0 {
+            return Err(needs_version_header("this path"));
+        }
+        let request = match operation {
+            Operation::GetTask | Operation::ListTasks => from_query(exchange, operation)?,
+            _ if body.trim_ascii().is_empty() => from_query(exchange, operation)?,
+            _ => Request::decode(operation, &body)?,
+        };
+        dispatch(exchange, caller, about(task, request)?, Version::V1_0).await
+    };
+    match answer.await {
+        Ok(Answer::Whole(response)) => {
+            let mut body = Vec::with_capacity(1024);
+            serde_json::to_writer(&mut body, &response).expect("the model always serialises");
+            reply::whole(media_type, body)
+        }
+        Ok(Answer::Stream(stream)) => sse::reply(stream, Framing::Rest),
+        Err(error) => reply::error(media_type, &error),
+    }
+}
+
+/// The specification prefers its own type (§11.1), which only clients that use it are sure to know.
+fn media_type(exchange: Exchange<'_>) -> &'static str {
+    let sent =
+        header(exchange.head, CONTENT_TYPE.as_str()).is_some_and(|sent| sent.starts_with(A2A_JSON));
+    if sent || exchange.accepts(A2A_JSON) { A2A_JSON } else { JSON }
+}
+
+/// Reads the query as the request's JSON (§11.5), so that both have the same names and errors.
+fn from_query(exchange: Exchange<'_>, operation: Operation) -> Result<Request, Error> {
+    let pairs = form_urlencoded::parse(exchange.head.uri.query().unwrap_or_default().as_bytes());
+    let fields = pairs.filter(|(_, value)| !value.is_empty()).map(|(name, text)| {
+        let literal = match &*name {
+            "includeArtifacts" | "include_artifacts" | "status" => text.to_lowercase().parse().ok(),
+            _ => None,
+        };
+        (name.into_owned(), literal.unwrap_or_else(|| Value::from(text)))
+    });
+    Request::decode(operation, Value::Object(fields.collect::<Map<_, _>>()).to_string().as_bytes())
+}
+
+/// Makes `request` one about the task that the path names.
+fn about(task: &str, mut request: Request) -> Result<Request, Error> {
+    let id = match &mut request {
+        Request::GetTask(request) => &mut request.id,
+        Request::CancelTask(request) => &mut request.id,
+        Request::SubscribeToTask(request) => &mut request.id,
+        _ => return Ok(request),
+    };
+    let task = percent_decode_str(task).decode_utf8_lossy();
+    if !id.is_empty() && *id != task {
+        return Err(Error::field("id", "is not the task that the path names; leave it out"));
+    }
+    *id = task.into_owned();
+    Ok(request)
+}

@@ -1,0 +1,106 @@
+//! Streams, as server-sent events.
+
+use std::io::Write;
+use std::time::Duration;
+
+use bytes::Bytes;
+use duta_engine::{Delivery, Streamed, Subscription};
+use duta_types::jsonrpc::{self, Id};
+use duta_types::{Error, StreamResponse, Version};
+use futures_util::StreamExt;
+use http::HeaderValue;
+use http::header::CACHE_CONTROL;
+
+use crate::reply::{self, Reply};
+
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+
+/// Well within the 60 s after which proxies commonly drop a silent connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// Events that are ready together go out in one write, up to about this size.
+const WRITE_BYTES: usize = 32 << 10;
+
+/// What goes around each event.
+pub(super) enum Framing {
+    JsonRpc(Id, Version),
+    Rest,
+}
+
+pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
+    let mut reply = match stream {
+        Streamed::Message(message) => {
+            let mut out = Vec::new();
+            framing.data(&mut out, StreamResponse::Message(message), true);
+            reply::whole(EVENT_STREAM, out)
+        }
+        Streamed::Task(subscription) => {
+            let chunks =
+                futures_util::stream::unfold((subscription, framing), async |mut state| {
+                    Some((next_chunk(&mut state.0, &state.1).await?, state))
+                });
+            reply::streamed(EVENT_STREAM, chunks.fuse().boxed())
+        }
+    };
+    reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    // Or nginx holds events back until its buffer fills.
+    reply.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    reply
+}
+
+/// A stream of nothing but `error`.
+pub(super) fn error_reply(error: &Error, framing: &Framing) -> Reply {
+    let mut out = Vec::new();
+    framing.error(&mut out, error);
+    reply::whole(EVENT_STREAM, out)
+}
+
+async fn next_chunk(subscription: &mut Subscription, framing: &Framing) -> Option<Bytes> {
+    let Ok(first) = tokio::time::timeout(KEEP_ALIVE, subscription.next()).await else {
+        // No blank line follows: some parsers take one for an empty event with the last id.
+        return Some(Bytes::from_static(b": keep-alive\n"));
+    };
+    let mut out = Vec::with_capacity(1024);
+    let mut next = Some(first?);
+    while let Some(item) = next {
+        match item {
+            Ok(delivery) => framing.event(&mut out, delivery),
+            Err(error) => framing.error(&mut out, &error),
+        }
+        next = if out.len() < WRITE_BYTES { subscription.next_ready() } else { None };
+    }
+    Some(out.into())
+}
+
+impl Framing {
+    fn event(&self, out: &mut Vec<u8>, Delivery { number, event, last }: Delivery) {
+        // 0.3 has no resuming, and ids upset its older Python clients.
+        if !matches!(self, Self::JsonRpc(_, Version::V0_3)) {
+            writeln!(out, "id: {number}").expect("a Vec takes any write");
+        }
+        self.data(out, event, last);
+    }
+
+    fn data(&self, out: &mut Vec<u8>, event: StreamResponse, last: bool) {
+        out.extend_from_slice(b"data: ");
+        match self {
+            Self::JsonRpc(id, version) => jsonrpc::write_event(out, id, event, last, *version),
+            Self::Rest => {
+                serde_json::to_writer(&mut *out, &event).expect("the model always serialises")
+            }
+        }
+        out.extend_from_slice(b"\n\n");
+    }
+
+    fn error(&self, out: &mut Vec<u8>, error: &Error) {
+        match self {
+            Self::JsonRpc(id, _) => {
+                out.extend_from_slice(b"data: ");
+                jsonrpc::write_error(out, id, error);
+            }
+            Self::Rest => {
+                out.extend(format!("event: error\ndata: {}", error.to_http_json()).bytes())
+            }
+        }
+        out.extend_from_slice(b"\n\n");
+    }
+}

@@ -1,0 +1,129 @@
+//! An agent's card and schemas, as documents that can be cached.
+
+mod build;
+mod schemas;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use duta_engine::Profile;
+use duta_types::{AgentCard, Version, v03};
+use http::header::{CACHE_CONTROL, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, VARY};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use crate::Auth;
+use crate::binding::stated_version;
+use crate::reply::{self, JSON, Reply};
+use schemas::Schemas;
+
+/// How many URLs' cards are kept. There are only two, unless the URL comes from the `Host` header.
+const KEPT: usize = 8;
+
+/// The cards of one agent, one for each URL that it is reached at.
+pub(crate) struct Cards {
+    /// All but what depends on the URL.
+    template: AgentCard,
+    schemas: Schemas,
+    versions: Vec<Version>,
+    modified: HeaderValue,
+    rendered: Mutex<Vec<Arc<Rendered>>>,
+}
+
+struct Rendered {
+    url: String,
+    pure: Document,
+    both: Document,
+}
+
+struct Document {
+    bytes: Bytes,
+    etag: HeaderValue,
+}
+
+impl Cards {
+    pub(crate) fn new(profile: Profile, auth: &Auth, versions: &[Version]) -> Self {
+        Self {
+            schemas: Schemas::new(&profile.skills),
+            template: build::template(profile, auth),
+            versions: versions.to_vec(),
+            modified: ascii(httpdate::fmt_http_date(SystemTime::now())),
+            rendered: Mutex::default(),
+        }
+    }
+
+    /// The 1.0 card of the agent at `url`.
+    pub(crate) fn build(&self, url: &str) -> AgentCard {
+        let mut card = self.template.clone();
+        card.supported_interfaces = build::interfaces(url, &self.versions);
+        self.schemas.publish(&mut card, url);
+        card
+    }
+
+    /// The pure card for a client that says it speaks 1.0, and for any other one that all can read.
+    pub(crate) fn reply(&self, head: &Parts, url: &str) -> Reply {
+        let rendered = self.render(url);
+        let pure = stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
+        let mut reply =
+            self.cacheable(head, JSON, if pure { &rendered.pure } else { &rendered.both });
+        reply.headers_mut().insert(VARY, HeaderValue::from_static("A2A-Version"));
+        reply
+    }
+
+    pub(crate) fn schema_reply(&self, head: &Parts, name: &str) -> Option<Reply> {
+        Some(self.cacheable(head, "application/schema+json", self.schemas.document(name)?))
+    }
+
+    fn render(&self, url: &str) -> Arc<Rendered> {
+        if let Some(known) = self.rendered.lock().iter().find(|known| known.url == url) {
+            return Arc::clone(known);
+        }
+        let card = self.build(url);
+        let rendered = Arc::new(Rendered {
+            url: url.to_owned(),
+            pure: Document::new(serde_json::to_string(&card).expect("the model always serialises")),
+            both: Document::new(v03::card_for_both(&card).to_string()),
+        });
+        let mut kept = self.rendered.lock();
+        kept.insert(0, Arc::clone(&rendered));
+        kept.truncate(KEPT);
+        rendered
+    }
+
+    fn cacheable(&self, head: &Parts, media_type: &'static str, document: &Document) -> Reply {
+        let unchanged = match head.headers.get(IF_NONE_MATCH) {
+            Some(tags) => {
+                tags.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii).any(|tag| {
+                    tag == b"*"
+                        || tag.strip_prefix(b"W/").unwrap_or(tag) == document.etag.as_bytes()
+                })
+            }
+            None => head.headers.get(IF_MODIFIED_SINCE) == Some(&self.modified),
+        };
+        let mut reply =
+            reply::whole(media_type, if unchanged { Bytes::new() } else { document.bytes.clone() });
+        if unchanged {
+            *reply.status_mut() = StatusCode::NOT_MODIFIED;
+        }
+        reply.headers_mut().extend([
+            (CACHE_CONTROL, HeaderValue::from_static("public, max-age=300")),
+            (ETAG, document.etag.clone()),
+            (LAST_MODIFIED, self.modified.clone()),
+        ]);
+        reply
+    }
+}
+
+impl Document {
+    fn new(text: String) -> Self {
+        let etag = ascii(format!("\"{}\"", hex::encode(&Sha256::digest(&text)[..16])));
+        Self { bytes: text.into(), etag }
+    }
+}
+
+fn ascii(text: String) -> HeaderValue {
+    text.try_into().expect("dates and hex digits are valid in a header")
+}

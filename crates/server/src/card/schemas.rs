@@ -1,0 +1,109 @@
+//! Skills' input schemas, published through the media-type-schemas extension.
+
+use std::cmp::Reverse;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use duta_engine::SkillProfile;
+use duta_types::{AgentCard, AgentExtension, Json, v03};
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::Document;
+
+const EXTENSION: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
+
+/// The largest card that every registry takes. Schemas go by URL as far as that helps to stay under it.
+const CARD_BYTES: usize = 10_000;
+
+pub(super) struct Schemas(Vec<Schema>);
+
+struct Schema {
+    skill: String,
+    media_type: String,
+    /// The last segment of its URL.
+    file: String,
+    json: Json,
+    document: Document,
+    digest: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Entry<'a> {
+    Inline { media_type: &'a str, schema: &'a Json },
+    Linked { media_type: &'a str, url: String, digest: &'a str },
+}
+
+impl Schemas {
+    pub(super) fn new(skills: &[SkillProfile]) -> Self {
+        let schemas = skills.iter().filter_map(|skill| {
+            let json = skill.input_schema.clone()?;
+            let media_type = skill.media_type();
+            Some(Schema {
+                skill: skill.card.id.clone(),
+                file: media_type.trim_start_matches("application/vnd.duta.").replace('+', "."),
+                media_type,
+                document: Document::new(json.to_string()),
+                digest: format!("sha256-{}", STANDARD.encode(Sha256::digest(json.as_str()))),
+                json,
+            })
+        });
+        Self(schemas.collect())
+    }
+
+    pub(super) fn document(&self, file: &str) -> Option<&Document> {
+        self.0.iter().find(|schema| schema.file == file).map(|schema| &schema.document)
+    }
+
+    /// Adds the extension to the otherwise complete card of the agent at `url`.
+    pub(super) fn publish(&self, card: &mut AgentCard, url: &str) {
+        if self.0.is_empty() {
+            return;
+        }
+        let mut extension = AgentExtension::new(EXTENSION);
+        let modes = self
+            .0
+            .iter()
+            .map(|one| json!({ "skillId": one.skill, "canonicalInputMode": one.media_type }));
+        extension
+            .params
+            .insert("skills".to_owned(), Json::from(modes.collect::<serde_json::Value>()));
+
+        let mut entries: Vec<_> = self.0.iter().map(Schema::inline).collect();
+        let punctuation = r#","schemas":,"extensions":[]"#.len();
+        let mut size =
+            length(&v03::card_for_both(card)) + length(&extension) + length(&entries) + punctuation;
+        let mut largest_first: Vec<_> = self.0.iter().zip(&mut entries).collect();
+        largest_first.sort_by_key(|(schema, _)| Reverse(schema.json.as_str().len()));
+        for (schema, entry) in largest_first {
+            let linked = schema.linked(url);
+            let saved = length(entry).saturating_sub(length(&linked));
+            if size > CARD_BYTES && saved > 0 {
+                (*entry, size) = (linked, size - saved);
+            }
+        }
+        // A schema that nests too deeply to go inside the card can still be linked.
+        let all_linked =
+            || Json::of(&self.0.iter().map(|schema| schema.linked(url)).collect::<Vec<_>>());
+        let entries = Json::of(&entries).or_else(|_| all_linked()).expect("links always serialise");
+        extension.params.insert("schemas".to_owned(), entries);
+        card.capabilities.extensions.push(extension);
+    }
+}
+
+impl Schema {
+    fn inline(&self) -> Entry<'_> {
+        Entry::Inline { media_type: &self.media_type, schema: &self.json }
+    }
+
+    fn linked(&self, agent_url: &str) -> Entry<'_> {
+        let url = format!("{}/schemas/{}", agent_url.trim_end_matches('/'), self.file);
+        Entry::Linked { media_type: &self.media_type, url, digest: &self.digest }
+    }
+}
+
+fn length(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}

@@ -1,0 +1,96 @@
+//! HTTP responses and their body.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use duta_types::{Error, ErrorKind};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, StatusCode};
+use http_body::{Frame, SizeHint};
+
+pub(crate) const JSON: &str = "application/json";
+
+pub(crate) type Reply = http::Response<Body>;
+
+/// The body of a response: whole, or a stream of events.
+pub struct Body(Content);
+
+enum Content {
+    Whole(Bytes),
+    Streamed(BoxStream<'static, Bytes>),
+}
+
+pub(crate) fn whole(media_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
+    typed(media_type, Content::Whole(bytes.into()))
+}
+
+pub(crate) fn streamed(media_type: &'static str, chunks: BoxStream<'static, Bytes>) -> Reply {
+    typed(media_type, Content::Streamed(chunks))
+}
+
+fn typed(media_type: &'static str, content: Content) -> Reply {
+    let mut reply = Reply::new(Body(content));
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    reply
+}
+
+/// An error in the shape of HTTP+JSON, which also serves where a request has no binding.
+pub(crate) fn error(media_type: &'static str, error: &Error) -> Reply {
+    refusing(whole(media_type, error.to_http_json().to_string()), error)
+}
+
+/// Gives `reply` the status and headers that HTTP has for `error`.
+pub(crate) fn refusing(mut reply: Reply, error: &Error) -> Reply {
+    let status = StatusCode::from_u16(error.kind().http_status());
+    *reply.status_mut() = status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    if let Some(wait) = error.retry_after() {
+        reply.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
+    }
+    if error.kind() == ErrorKind::Unauthenticated {
+        reply
+            .headers_mut()
+            .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"duta\""));
+    }
+    reply
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match &mut self.0 {
+            Content::Whole(bytes) => {
+                Poll::Ready(Some(std::mem::take(bytes)).filter(|all| !all.is_empty()))
+            }
+            Content::Streamed(chunks) => chunks.poll_next_unpin(context),
+        };
+        next.map(|bytes| bytes.map(Frame::data).map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(&self.0, Content::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Content::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Content::Streamed(_) => SizeHint::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

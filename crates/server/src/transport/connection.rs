@@ -1,0 +1,54 @@
+//! One connection, in HTTP/1 or HTTP/2.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::{Either, select};
+use http::{Request, Version};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+
+use super::watchdog::Watchdog;
+use crate::Service;
+
+/// Bounds a request's headers, and what is buffered for a slow reader.
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) async fn serve(
+    stream: TcpStream,
+    peer: IpAddr,
+    service: Service,
+    closing: CancellationToken,
+) {
+    let _ = stream.set_nodelay(true);
+    let watchdog = Watchdog::new(service.site().limits.header_timeout);
+    let socket = TokioIo::new(watchdog.watch(stream));
+    let handler = service_fn(|request: Request<Incoming>| {
+        let (service, busy) =
+            (service.clone(), watchdog.begin(request.version() == Version::HTTP_2));
+        // Boxed, or each idle connection would hold room for the largest request's state.
+        Box::pin(async move {
+            Ok::<_, Infallible>(
+                service.handle(request, Some(peer)).await.map(|body| busy.until_sent(body)),
+            )
+        })
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(BUFFER_BYTES);
+    let mut connection = pin!(builder.serve_connection(socket, handler));
+    // On a task of its own, so that it is not polled each time that the connection is.
+    let mut interrupted = tokio_util::task::AbortOnDropHandle::new(tokio::spawn({
+        let watchdog = Arc::clone(&watchdog);
+        async move { closing.run_until_cancelled(watchdog.expired()).await }
+    }));
+    if let Either::Right((Ok(None), _)) = select(connection.as_mut(), &mut interrupted).await {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,68 @@
+//! The listener: accepting connections, and stopping without losing a reply.
+
+mod connection;
+mod watchdog;
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::Service;
+
+const BACKLOG: u32 = 4096;
+/// How long connections get to send their last replies, once no task is running.
+const FLUSH_TIME: Duration = Duration::from_secs(2);
+
+/// Listens on `address`.
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows the same option would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Serves until `stop` resolves, and then drains. `hurry` cuts the drain short.
+///
+/// The port stays open while it drains, so that `/ping` says so and tasks can still be read.
+pub async fn serve(
+    listener: TcpListener,
+    service: Service,
+    stop: impl Future<Output = ()>,
+    hurry: impl Future<Output = ()>,
+) {
+    let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+    let mut drained = pin!(async {
+        stop.await;
+        service.engine().drain(hurry).await;
+    });
+    loop {
+        match tokio::select! { () = &mut drained => break, accepted = listener.accept() => accepted }
+        {
+            Ok((stream, peer)) => {
+                connections.spawn(connection::serve(
+                    stream,
+                    peer.ip(),
+                    service.clone(),
+                    closing.child_token(),
+                ));
+            }
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                // Most likely there is no file descriptor left, and trying again at once would spin.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+    drop(listener);
+    closing.cancel();
+    connections.close();
+    let _ = tokio::time::timeout(FLUSH_TIME, connections.wait()).await;
+    service.engine().close().await;
+}
