@@ -1,0 +1,149 @@
+//! The standard streams: JSON on stdout, and notes, logs and progress on stderr.
+
+use std::io::{self, Write};
+use std::str::FromStr;
+use std::time::Duration;
+
+use duta_types::Json;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::settings::Settings;
+use super::text::{is_unsafe, one_line};
+
+/// A shorter value is no secret, and hiding it would garble every message.
+const SHORTEST_SECRET: usize = 4;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            _ => Err(format!("{text:?} is not a format; use text or json")),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Console {
+    format: Format,
+    indented: bool,
+    secrets: Vec<String>,
+    spinner: ProgressBar,
+}
+
+impl Console {
+    pub(super) fn plain(format: Format) -> Self {
+        Self { format, indented: false, secrets: Vec::new(), spinner: ProgressBar::hidden() }
+    }
+
+    pub(super) fn new(settings: &Settings) -> Self {
+        // A peer may repeat a header's value without its scheme.
+        let words = settings.secrets.iter().flat_map(|secret| secret.rsplit(' ').next());
+        let secrets = settings.secrets.iter().map(String::as_str).chain(words);
+        let secrets = secrets.filter(|it| it.len() >= SHORTEST_SECRET).map(str::to_owned).collect();
+        let mut console =
+            Self { indented: !settings.stream, secrets, ..Self::plain(settings.format) };
+        if settings.debug {
+            console.start_log();
+        } else {
+            console.spinner = spinner();
+        }
+        console
+    }
+
+    pub(super) fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Whether progress is shown, which it is on a terminal only.
+    pub(super) fn shows_progress(&self) -> bool {
+        !self.spinner.is_hidden() && !self.spinner.is_finished()
+    }
+
+    pub(super) fn progress(&self, message: &str) {
+        if self.shows_progress() {
+            self.spinner.set_message(one_line(&self.redact(message)));
+            self.spinner.enable_steady_tick(Duration::from_millis(120));
+        }
+    }
+
+    /// Takes the progress line away for good, so that output does not run into it.
+    pub(super) fn end_progress(&self) {
+        if self.shows_progress() {
+            self.spinner.finish_and_clear();
+        }
+    }
+
+    /// Writes one document, or one line of a stream.
+    pub(super) fn json(&self, value: &impl Serialize) -> io::Result<()> {
+        self.end_progress();
+        let json: Json = serde_json::from_str(&serde_json::to_string(value)?)?;
+        let text = if self.indented { json.pretty() } else { json.to_string() };
+        let mut safe = String::with_capacity(text.len() + 1);
+        for character in text.chars() {
+            // JSON allows the controls above ASCII's own in a string, and terminals obey them.
+            match character != '\n' && is_unsafe(character) {
+                true => safe.push_str(&format!("\\u{:04x}", u32::from(character))),
+                false => safe.push(character),
+            }
+        }
+        safe.push('\n');
+        io::stdout().write_all(safe.as_bytes())
+    }
+
+    pub(super) fn note(&self, label: &str, message: &str) {
+        self.end_progress();
+        // With stderr gone, there is nowhere left to complain.
+        let _ = writeln!(io::stderr(), "{label}: {}", one_line(&self.redact(message)));
+    }
+
+    pub(super) fn redact(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    /// Only the client's own records, which never hold a header.
+    fn start_log(&self) {
+        let console = self.clone();
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(move || Log(console.clone()))
+            .with_timer(tracing_subscriber::fmt::time::uptime())
+            .with_ansi(false)
+            .with_level(false)
+            .with_target(false);
+        let own = Targets::new().with_target("duta_client", Level::DEBUG);
+        let _ = tracing_subscriber::registry().with(lines).with(own).try_init();
+    }
+}
+
+/// Is handed each record whole, so a secret is never split between two writes.
+struct Log(Console);
+
+impl Write for Log {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        self.0.note("Debug", String::from_utf8_lossy(record).trim());
+        Ok(record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    let style = style.expect("the template is valid");
+    ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,120 @@
+//! Why a command failed: its code, its exit status and what to do next.
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use duta_client::{ClientError, ClientErrorKind};
+use duta_types::{ErrorKind, Version};
+use serde_json::json;
+
+use super::console::{Console, Format};
+use super::settings::Settings;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    InvalidCard(String),
+    #[error("gave up after {}, as --timeout asks", humantime::format_duration(*.0))]
+    Timeout(Duration),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+impl Failure {
+    /// Reports a failure that came before there were settings.
+    pub(super) fn report(&self, console: &Console) -> ExitCode {
+        self.report_with(console, false, None)
+    }
+
+    pub(super) fn report_with(
+        &self,
+        console: &Console,
+        signed_in: bool,
+        hint: Option<String>,
+    ) -> ExitCode {
+        // The reader has all that it wanted, as with `| head`.
+        if matches!(self, Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let (code, exit) = self.code(signed_in);
+        let message = console.redact(&self.to_string());
+        let envelope = json!({ "error": {
+            "code": code, "message": message, "hint": hint, "a2aCode": self.wire_code(),
+        }});
+        if console.format() != Format::Json || console.json(&envelope).is_err() {
+            console.note("Error", &message);
+            console.note("Code", &code);
+            hint.inspect(|hint| console.note("Hint", hint));
+        }
+        exit.into()
+    }
+
+    pub(super) fn hint(&self, settings: &Settings) -> Option<String> {
+        use ClientErrorKind::*;
+        let Self::Client(error) = self else { return None };
+        let hint = match error.kind() {
+            Protocol(ErrorKind::VersionNotSupported) => match settings.version {
+                Version::V0_3 => "leave out --a2a-version, to speak 1.0",
+                _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
+            },
+            Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
+                "sign in with --api-key or --bearer; `duta card get` shows what the agent takes"
+            }
+            Protocol(_) => match error.retry_after() {
+                Some(wait) => return Some(format!("try again in {} s", wait.as_secs())),
+                None => "add --debug to see the request and the agent's reply",
+            },
+            CardNotFound => "give -a the agent's origin, its card's full URL, or its card's file",
+            UntrustedOrigin => "if that origin is the agent's own, name it with --trust-origin",
+            AddressRefused => "if that address is the agent's own, name it with --egress-allow",
+            Unreachable | Timeout => "check the address, and that the agent is running",
+            _ => return None,
+        };
+        Some(hint.to_owned())
+    }
+
+    /// What neither A2A nor its CLI specification names is under Duta's own prefix.
+    fn code(&self, signed_in: bool) -> (String, u8) {
+        use ClientErrorKind::*;
+        let kind = match self {
+            Self::Usage(_) => InvalidOption,
+            Self::InvalidCard(_) => InvalidCard,
+            Self::Timeout(_) => return ("A2ACLI_ERR_TIMEOUT".to_owned(), 5),
+            Self::Output(_) => return ("A2ACLI_ERR_INTERNAL".to_owned(), 1),
+            Self::Client(error) => error.kind(),
+        };
+        let (code, exit) = match kind {
+            Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => match signed_in {
+                true => ("A2ACLI_ERR_AUTH_FAILED", 4),
+                false => ("A2ACLI_ERR_CREDENTIALS_MISSING", 4),
+            },
+            Protocol(ErrorKind::Unavailable) | AddressRefused | Unreachable | Timeout => {
+                ("A2ACLI_ERR_UNREACHABLE", 3)
+            }
+            Protocol(kind) if kind.is_http_refusal() => {
+                return (format!("DUTA_ERR_{}", kind.reason()), 1);
+            }
+            Protocol(kind) => (kind.name(), 1),
+            InvalidOption => ("A2ACLI_ERR_USAGE", 2),
+            CardNotFound => ("A2ACLI_ERR_CARD_NOT_FOUND", 3),
+            InvalidCard => ("A2ACLI_ERR_CARD_INVALID", 1),
+            NoInterface => ("DUTA_ERR_NO_INTERFACE", 1),
+            UntrustedOrigin => ("DUTA_ERR_UNTRUSTED_ORIGIN", 1),
+            TooLarge => ("DUTA_ERR_REPLY_TOO_LARGE", 1),
+            _ => ("A2ACLI_ERR_INTERNAL", 1),
+        };
+        (code.to_owned(), exit)
+    }
+
+    /// The JSON-RPC code on every binding, so that a script need not know which one was chosen.
+    fn wire_code(&self) -> Option<i32> {
+        let Self::Client(error) = self else { return None };
+        let ClientErrorKind::Protocol(kind) = error.kind() else { return None };
+        Some(if kind.is_http_refusal() { kind.http_status().into() } else { kind.code() })
+    }
+}

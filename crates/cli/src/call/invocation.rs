@@ -1,0 +1,181 @@
+//! One run of a client command: following a task, and saying how it stands and how to go on.
+
+use std::process::ExitCode;
+
+use duta_client::{Client, Events};
+use duta_types::{Message, StreamResponse, Task, TaskState, Version};
+use serde::Serialize;
+use url::Url;
+
+use super::console::{Console, Format};
+use super::failure::Failure;
+use super::render::Renderer;
+use super::settings::Settings;
+
+pub(super) struct Invocation {
+    pub(super) settings: Settings,
+    pub(super) console: Console,
+    pub(super) text: Renderer,
+    /// The task that is being waited for, as last seen, so that a failure can still name it.
+    pub(super) watched: Task,
+}
+
+/// What is printed of events as they come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Show {
+    Progress,
+    Events,
+}
+
+impl Invocation {
+    pub(super) fn new(settings: Settings) -> Self {
+        let console = Console::new(&settings);
+        if settings.insecure {
+            let warning = "--insecure: TLS certificates are not verified";
+            Console::plain(settings.format).note("Warning", warning);
+        }
+        Self { console, text: Renderer::new(settings.verbose), settings, watched: Task::default() }
+    }
+
+    pub(super) async fn connect(&self) -> Result<Client, Failure> {
+        self.console.progress("Waiting for the agent");
+        Ok(self.settings.builder.clone().connect().await?)
+    }
+
+    /// Prints a result: `value` as JSON, or what `render` writes as text.
+    pub(super) fn print(
+        &mut self,
+        value: &impl Serialize,
+        render: impl FnOnce(&mut Renderer) -> std::io::Result<()>,
+    ) -> Result<(), Failure> {
+        self.console.end_progress();
+        Ok(match self.console.format() {
+            Format::Json => self.console.json(value),
+            Format::Text => render(&mut self.text),
+        }?)
+    }
+
+    /// Follows `events` until the task has ended or paused, and returns it.
+    ///
+    /// The events of a follow-up may open with the pause that it `answers`.
+    pub(super) async fn follow(
+        &mut self,
+        mut events: Events,
+        show: Show,
+        mut answers: bool,
+    ) -> Result<Option<Task>, Failure> {
+        let mut has_task = false;
+        while let Some(event) = events.next().await.transpose()? {
+            let stale = std::mem::take(&mut answers) && matches!(event, StreamResponse::Task(_));
+            let paused = !stale && event.state().is_some_and(TaskState::is_interrupted);
+            let first = !has_task && self.learn_ids(&event);
+            has_task |= first;
+            if show == Show::Events {
+                self.print_event(&event, first)?;
+            }
+            self.watched.apply(event);
+            let Task { id, status, .. } = &self.watched;
+            let said = status.message.as_ref().map(Message::text).unwrap_or_default();
+            self.console.progress(&format!("Task {id} {} {said}", status.state.name()));
+            if paused {
+                break;
+            }
+        }
+        let task = has_task.then(|| std::mem::take(&mut self.watched));
+        if let (Some(task), Show::Events, Format::Text) = (&task, show, self.console.format()) {
+            self.text.identity(task)?;
+        }
+        Ok(task)
+    }
+
+    /// Warns of an outcome that is no success, and says how to go on with a task that has not ended.
+    pub(super) fn conclude(&mut self, task: &Task) -> Result<(), Failure> {
+        let state = task.status.state;
+        if self.console.format() == Format::Text {
+            let next = self.next_command(task).unwrap_or_default();
+            self.text.page.field("Resume", next)?;
+            self.text.page.close()?;
+        }
+        let outcome = match state {
+            TaskState::Failed => "failed",
+            TaskState::Rejected => "was rejected",
+            TaskState::InputRequired => "is waiting for input",
+            TaskState::AuthRequired => "is waiting for a credential or an approval",
+            _ => return Ok(()),
+        };
+        self.console.note("Warning", &format!("the task {outcome} ({})", state.name()));
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, outcome: Result<(), Failure>) -> ExitCode {
+        let closed = self.text.page.close();
+        let Err(failure) = outcome.and(closed.map_err(Failure::from)) else {
+            return ExitCode::SUCCESS;
+        };
+        let hint = match self.watched.id.as_str() {
+            "" => failure.hint(&self.settings),
+            id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
+        };
+        failure.report_with(&self.console, !self.settings.secrets.is_empty(), hint)
+    }
+
+    /// Whether the event belongs to a task. In 0.3, a stream need not open with the task itself.
+    fn learn_ids(&mut self, event: &StreamResponse) -> bool {
+        let (id, context_id) = match event {
+            StreamResponse::Task(task) => (&task.id, &task.context_id),
+            StreamResponse::StatusUpdate(update) => (&update.task_id, &update.context_id),
+            StreamResponse::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
+            _ => return false,
+        };
+        self.watched = Task::new(id, context_id);
+        true
+    }
+
+    fn print_event(&mut self, event: &StreamResponse, first: bool) -> Result<(), Failure> {
+        self.console.end_progress();
+        if self.console.format() == Format::Json {
+            return Ok(self.console.json(event)?);
+        }
+        // The ids come first too, so that they are not lost if the user stops waiting.
+        if first && !event.state().is_some_and(TaskState::is_settled) {
+            let mut head = self.watched.clone();
+            head.status.state = event.state().unwrap_or_default();
+            self.text.identity(&head)?;
+        }
+        Ok(self.text.event(&self.watched, event)?)
+    }
+
+    fn next_command(&self, task: &Task) -> Option<String> {
+        let (agent, id) = (self.agent_flags(), quoted(&task.id));
+        let send = |rest| Some(format!("duta send {agent} --task-id {id} {rest}"));
+        match task.status.state {
+            TaskState::InputRequired => send("\"<reply>\""),
+            TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),
+            state if state.is_terminal() => None,
+            _ => Some(self.waiting(&task.id)),
+        }
+    }
+
+    fn waiting(&self, id: &str) -> String {
+        format!("duta task get {} --wait {}", self.agent_flags(), quoted(id))
+    }
+
+    fn agent_flags(&self) -> String {
+        let mut agent = self.settings.agent.clone();
+        if let Ok(mut url) = Url::parse(&agent)
+            && url.password().is_some()
+            && url.set_password(None).is_ok()
+        {
+            agent = url.into();
+        }
+        match self.settings.version {
+            Version::V1_0 => format!("-a {}", quoted(&agent)),
+            version => format!("-a {} --a2a-version {version}", quoted(&agent)),
+        }
+    }
+}
+
+/// The agent chose the id, and the user will paste it into a shell.
+fn quoted(word: &str) -> String {
+    shlex::try_quote(&super::text::one_line(word)).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,89 @@
+//! The client commands, as the A2A CLI specification defines them.
+
+mod card;
+mod console;
+mod environment;
+mod failure;
+mod invocation;
+mod options;
+mod parts;
+mod render;
+mod send;
+mod settings;
+mod task;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+
+use console::{Console, Format};
+use failure::Failure;
+use invocation::Invocation;
+use options::Options;
+use settings::Settings;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Send a message to an agent, to start or continue a task
+    Send(send::Send),
+    /// Read an agent's card
+    #[command(subcommand)]
+    Card(card::Command),
+    /// Read, list, cancel or follow an agent's tasks
+    #[command(subcommand)]
+    Task(task::Command),
+}
+
+impl Command {
+    /// Runs the command and reports its result. The exit code never depends on a task's outcome.
+    pub(crate) async fn run(self) -> ExitCode {
+        let options = self.options();
+        let mut call = match Settings::resolve(options) {
+            Ok(settings) => Invocation::new(settings),
+            Err(failure) => return failure.report(&Console::plain(Settings::format(options))),
+        };
+        let outcome = match call.settings.timeout {
+            None => self.perform(&mut call).await,
+            Some(limit) => tokio::time::timeout(limit, self.perform(&mut call))
+                .await
+                .unwrap_or(Err(Failure::Timeout(limit))),
+        };
+        call.finish(outcome)
+    }
+
+    async fn perform(&self, call: &mut Invocation) -> Result<(), Failure> {
+        match self {
+            Self::Send(command) => command.run(call).await,
+            Self::Card(command) => command.run(call).await,
+            Self::Task(command) => command.run(call).await,
+        }
+    }
+
+    fn options(&self) -> &Options {
+        match self {
+            Self::Send(command) => &command.options,
+            Self::Card(command) => command.options(),
+            Self::Task(command) => command.options(),
+        }
+    }
+}
+
+/// Reports a command line that did not parse, in the error envelope if it asked for JSON.
+pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
+    let words: Vec<_> = std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+    let flag = words.iter().enumerate().find_map(|(index, word)| {
+        match word.strip_prefix("--output").or_else(|| word.strip_prefix("-o"))? {
+            "" => words.get(index + 1).cloned(),
+            attached => Some(attached.trim_start_matches('=').to_owned()),
+        }
+    });
+    let calls = words.get(1).is_some_and(|name| Command::has_subcommand(name));
+    let format = Settings::format(&Options { output: flag, ..Options::default() });
+    if !(calls && error.use_stderr() && format == Format::Json) {
+        error.exit();
+    }
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Failure::Usage(cause.to_owned()).report(&Console::plain(format))
+}

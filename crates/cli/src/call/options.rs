@@ -1,0 +1,79 @@
+//! The flags that every client command takes.
+//!
+//! Values stay text here, since each may come from a variable or a file instead.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args, Default)]
+#[command(after_help = "Each option from --agent-card on, but for --stream, can also be set as \
+    a variable such as A2ACLI_AGENT_CARD: in the environment, in a .env file here or above, or in \
+    ~/.config/a2a-cli/.env.")]
+pub(super) struct Options {
+    /// The agent: a host, an origin, the URL of the agent or of its card, or a card's file
+    #[arg(short, long, value_name = "AGENT", help_heading = "Agent")]
+    pub(super) agent_card: Option<String>,
+    /// The protocol version, 1.0 or 0.3 [default: 1.0]
+    #[arg(long, value_name = "VERSION", help_heading = "Agent")]
+    pub(super) a2a_version: Option<String>,
+    /// Prefer this binding, JSONRPC or HTTP+JSON; repeatable [default: the card's first]
+    #[arg(long, value_name = "BINDING", help_heading = "Agent")]
+    pub(super) transport: Vec<String>,
+    /// Send a service parameter as a header; repeatable
+    #[arg(long, value_name = "NAME:VALUE", help_heading = "Agent")]
+    pub(super) svc_param: Vec<String>,
+    /// Read this dotenv file in place of the nearest .env
+    #[arg(long, value_name = "FILE", help_heading = "Agent")]
+    pub(super) config: Option<PathBuf>,
+
+    /// The task to continue or to act on
+    #[arg(long, value_name = "ID", help_heading = "Task")]
+    pub(super) task_id: Option<String>,
+    /// The context to send in, or to list
+    #[arg(long, value_name = "ID", help_heading = "Task")]
+    pub(super) context_id: Option<String>,
+    /// The request's metadata, as a JSON object
+    #[arg(long, value_name = "JSON", help_heading = "Task")]
+    pub(super) metadata: Option<String>,
+    /// Return as soon as the task exists
+    #[arg(long = "async", aliases = ["return-immediately", "no-wait"], help_heading = "Task")]
+    #[arg(conflicts_with_all = ["wait", "stream"])]
+    pub(super) no_wait: bool,
+    /// Wait until the task has ended or paused, as send does by default
+    #[arg(long, alias = "watch", help_heading = "Task")]
+    pub(super) wait: bool,
+    /// The time between polls [default: from 100ms up to 2s]
+    #[arg(long, value_name = "DURATION", help_heading = "Task")]
+    pub(super) poll_interval: Option<String>,
+    /// Give up after this long, such as 30s or 5m; the task goes on [default: never]
+    #[arg(long, value_name = "DURATION", help_heading = "Task")]
+    pub(super) timeout: Option<String>,
+
+    /// The format, text or json [default: text]
+    #[arg(short, long, value_name = "FORMAT", help_heading = "Output")]
+    pub(super) output: Option<String>,
+    /// Print events as they happen; with -o json, one object a line
+    #[arg(long, help_heading = "Output")]
+    pub(super) stream: bool,
+    /// Show every part on its own, with metadata and history
+    #[arg(long, help_heading = "Output")]
+    pub(super) verbose: bool,
+    /// Log requests and replies to stderr, without credentials
+    #[arg(long, help_heading = "Output")]
+    pub(super) debug: bool,
+
+    /// Sign in with a bearer token
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true, help_heading = "Security")]
+    pub(super) bearer: Option<String>,
+    /// Sign in with an API key, sent where the card says
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true, help_heading = "Security")]
+    pub(super) api_key: Option<String>,
+    /// Let the card lead credentials to this other origin; repeatable
+    #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
+    pub(super) trust_origin: Vec<String>,
+    /// Let the card or a redirect name this private address; repeatable
+    #[arg(long, value_name = "HOST[:PORT]|CIDR", help_heading = "Security")]
+    pub(super) egress_allow: Vec<String>,
+    /// Do not verify TLS certificates; for development only
+    #[arg(long, help_heading = "Security")]
+    pub(super) insecure: bool,
+}

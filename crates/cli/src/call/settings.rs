@@ -1,0 +1,170 @@
+//! The options in force, checked and typed: flags over variables over files over defaults.
+
+use std::time::Duration;
+
+use duta_client::{Client, ClientBuilder};
+use duta_types::{Metadata, Version};
+
+use super::console::Format;
+use super::environment::{Environment, Given};
+use super::failure::Failure;
+use super::options::Options;
+
+pub(super) struct Settings {
+    pub(super) agent: String,
+    pub(super) version: Version,
+    pub(super) builder: ClientBuilder,
+    pub(super) task_id: Option<String>,
+    pub(super) context_id: Option<String>,
+    pub(super) metadata: Metadata,
+    /// `None` leaves it to the command.
+    pub(super) wait: Option<bool>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) format: Format,
+    pub(super) stream: bool,
+    pub(super) verbose: bool,
+    pub(super) debug: bool,
+    pub(super) insecure: bool,
+    /// Whatever was given that may be a credential.
+    pub(super) secrets: Vec<String>,
+}
+
+impl Settings {
+    pub(super) fn resolve(options: &Options) -> Result<Self, Failure> {
+        let sources = Sources(Environment::load(options.config.as_deref())?);
+        let agent = sources.text("agent-card", &options.agent_card)?.ok_or_else(|| {
+            Failure::Usage("name the agent with -a, such as -a http://127.0.0.1:9000".to_owned())
+        })?;
+        let version = sources.text("a2a-version", &options.a2a_version)?;
+        let version = version.map_or(Ok(Version::V1_0), |text| text.parse());
+        let version = version.map_err(|error| Failure::Client(error.into()))?;
+        let no_wait = !options.wait && sources.switch("async", options.no_wait)?;
+        let wait = !no_wait && sources.switch("wait", options.wait)?;
+        let metadata = sources.one("metadata", &options.metadata, parse_metadata)?;
+        let mut settings = Self {
+            builder: Client::builder(&agent).version(version),
+            agent,
+            version,
+            task_id: sources.text("task-id", &options.task_id)?,
+            context_id: sources.text("context-id", &options.context_id)?,
+            metadata: metadata.unwrap_or_default(),
+            wait: (wait || no_wait).then_some(wait),
+            timeout: sources.one("timeout", &options.timeout, parse_duration)?,
+            format: sources.one("output", &options.output, str::parse)?.unwrap_or_default(),
+            stream: options.stream,
+            verbose: sources.switch("verbose", options.verbose)?,
+            debug: sources.switch("debug", options.debug)?,
+            insecure: sources.switch("insecure", options.insecure)?,
+            secrets: Vec::new(),
+        };
+        settings.builder = settings.configure(options, &sources)?;
+        Ok(settings)
+    }
+
+    /// The format in which to say that the settings are wrong, from as much of them as is right.
+    pub(super) fn format(options: &Options) -> Format {
+        let environment = Environment::load(options.config.as_deref());
+        let sources = Sources(environment.unwrap_or_else(|_| Environment::of_process()));
+        sources.one("output", &options.output, str::parse).ok().flatten().unwrap_or_default()
+    }
+
+    fn configure(&mut self, options: &Options, from: &Sources) -> Result<ClientBuilder, Failure> {
+        let mut builder = self.builder.clone();
+        if let Some(token) = from.text("bearer", &options.bearer)? {
+            builder = builder.bearer(&token);
+            self.secrets.push(token);
+        }
+        if let Some(key) = from.text("api-key", &options.api_key)? {
+            builder = builder.api_key(&key);
+            self.secrets.push(key);
+        }
+        // A header's value may hold commas, so a variable gives one parameter only.
+        for given in from.all("svc-param", &options.svc_param) {
+            let (name, value) = parse(&given, parse_parameter)?;
+            builder = builder.header(&name, &value);
+            self.secrets.extend((!name.to_lowercase().starts_with("a2a-")).then_some(value));
+        }
+        for given in from.list("transport", &options.transport) {
+            builder = builder.prefer(parse(&given, str::parse)?);
+        }
+        for given in from.list("trust-origin", &options.trust_origin) {
+            builder = builder.trust_origin(given.text);
+        }
+        for given in from.list("egress-allow", &options.egress_allow) {
+            builder = builder.egress_allow(given.text);
+        }
+        if let Some(interval) = from.one("poll-interval", &options.poll_interval, parse_duration)? {
+            builder = builder.poll_interval(interval);
+        }
+        Ok(if self.insecure { builder.insecure() } else { builder })
+    }
+}
+
+struct Sources(Environment);
+
+impl Sources {
+    fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
+        if values.is_empty() {
+            return self.0.get(flag).into_iter().collect();
+        }
+        let given = |text: &String| Given { text: text.clone(), source: format!("--{flag}") };
+        values.iter().map(given).collect()
+    }
+
+    fn list(&self, flag: &str, values: &[String]) -> Vec<Given> {
+        let split = |Given { text, source }| {
+            let item = |text: &str| Given { text: text.trim().to_owned(), source: source.clone() };
+            text.split(',').map(item).collect::<Vec<_>>()
+        };
+        self.all(flag, values).into_iter().flat_map(split).collect()
+    }
+
+    fn one<T, E: ToString>(
+        &self,
+        flag: &str,
+        value: &Option<String>,
+        read: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Failure> {
+        self.all(flag, value.as_slice()).first().map(|given| parse(given, read)).transpose()
+    }
+
+    /// An empty flag is most often a shell variable that was not set, and must not pass for no flag.
+    fn text(&self, flag: &str, value: &Option<String>) -> Result<Option<String>, Failure> {
+        self.one(flag, value, |text| match text {
+            "" => Err("the value is empty; give one, or leave the flag out"),
+            text => Ok(text.to_owned()),
+        })
+    }
+
+    fn switch(&self, flag: &str, given: bool) -> Result<bool, Failure> {
+        let read = |text: &str| match text.to_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "0" | "false" | "no" | "off" => Ok(false),
+            _ => Err(format!("{text:?} is neither true nor false")),
+        };
+        Ok(given || self.one(flag, &None, read)?.unwrap_or_default())
+    }
+}
+
+fn parse<T, E: ToString>(given: &Given, read: impl Fn(&str) -> Result<T, E>) -> Result<T, Failure> {
+    read(&given.text)
+        .map_err(|why| Failure::Usage(format!("{}: {}", given.source, why.to_string())))
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| format!("{text:?} is not a time above zero, such as 500ms, 30s or 5m"))
+}
+
+fn parse_metadata(text: &str) -> Result<Metadata, String> {
+    duta_types::decode(text.as_bytes())
+        .map_err(|why| format!(r#"write a JSON object, such as '{{"k":"v"}}' ({why})"#))
+}
+
+fn parse_parameter(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("write NAME:VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

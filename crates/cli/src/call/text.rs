@@ -1,0 +1,94 @@
+//! The text format: `Label: value` lines and indented blocks, with nothing that a terminal obeys.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Writes fields and blocks to stdout.
+#[derive(Default)]
+pub(super) struct Page {
+    block: Option<Block>,
+}
+
+/// A block that more text may be added to.
+struct Block {
+    label: &'static str,
+    mid_line: bool,
+}
+
+impl Page {
+    /// Writes a field, unless its value is empty.
+    pub(super) fn field(&mut self, label: &str, value: impl Display) -> io::Result<()> {
+        let value = value.to_string();
+        if value.is_empty() {
+            return Ok(());
+        }
+        self.close()?;
+        writeln!(io::stdout(), "{label}: {}", one_line(&value))
+    }
+
+    /// Writes a block of its own.
+    pub(super) fn block(&mut self, label: &'static str, content: &str) -> io::Result<()> {
+        self.close()?;
+        self.extend(label, content)?;
+        self.close()
+    }
+
+    /// Adds to the open block if it has this label, and else opens one.
+    ///
+    /// Every line is indented, an empty one too, so content can neither pose as a field nor close
+    /// its block.
+    pub(super) fn extend(&mut self, label: &'static str, content: &str) -> io::Result<()> {
+        let mut out = String::new();
+        if self.block.as_ref().is_none_or(|open| open.label != label) {
+            self.close()?;
+            out = format!("{label}:\n");
+        }
+        let block = self.block.get_or_insert(Block { label, mid_line: false });
+        for line in content.split_inclusive('\n') {
+            if !block.mid_line {
+                out.push_str("  ");
+            }
+            block.mid_line = !line.ends_with('\n');
+            escape(line.trim_end_matches(['\r', '\n']), &mut out, |it| it == '\t');
+            out.extend((!block.mid_line).then_some('\n'));
+        }
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(out.as_bytes())?;
+        stdout.flush()
+    }
+
+    /// Ends the open block, if there is one.
+    pub(super) fn close(&mut self) -> io::Result<()> {
+        match self.block.take() {
+            Some(Block { mid_line: true, .. }) => io::stdout().write_all(b"\n\n"),
+            Some(_) => io::stdout().write_all(b"\n"),
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves one empty line after what came before.
+    pub(super) fn gap(&mut self) -> io::Result<()> {
+        if self.block.is_some() { self.close() } else { writeln!(io::stdout()) }
+    }
+}
+
+/// Controls, and the characters that reorder or break a line unseen.
+pub(super) fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    escape(text, &mut out, |_| false);
+    out
+}
+
+fn escape(text: &str, out: &mut String, keep: impl Fn(char) -> bool) {
+    for character in text.chars() {
+        if is_unsafe(character) && !keep(character) {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
+    }
+}
