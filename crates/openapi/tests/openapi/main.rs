@@ -1,0 +1,13 @@
+//! Documents are loaded from real files and servers, and operations call a real server on loopback.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod bodies;
+mod credentials;
+mod documents;
+mod mock;
+mod parameters;
+mod references;
+mod replies;
+mod schemas;
+mod servers;
