@@ -95,7 +95,13 @@ impl<'de> Deserialize<'de> for Json {
 
 impl From<serde_json::Value> for Json {
     fn from(value: serde_json::Value) -> Self {
-        Self(serde_json::value::to_raw_value(&value).expect("a JSON value always serialises"))
+        Self::from(&value)
+    }
+}
+
+impl From<&serde_json::Value> for Json {
+    fn from(value: &serde_json::Value) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("a JSON value always serialises"))
     }
 }
 
