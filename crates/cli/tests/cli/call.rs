@@ -1,0 +1,10 @@
+//! The client commands, against scripted agents on loopback.
+
+mod errors;
+#[path = "../../../client/tests/client/mock.rs"]
+#[expect(dead_code, reason = "the client's own tests use the rest")]
+mod mock;
+mod output;
+mod requests;
+mod settings;
+pub(crate) mod shell;

@@ -1,0 +1,83 @@
+//! Starting the programs under `interop/`, and reading what a child process prints.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use duta_types::{Binding, Version};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
+
+use crate::call::shell::in_time;
+
+#[derive(Clone, Copy)]
+pub(super) enum Language {
+    Python,
+    Js,
+}
+
+/// One SDK, on one of its wires.
+#[derive(Clone, Copy)]
+pub(super) struct Sdk {
+    pub(super) language: Language,
+    pub(super) binding: Binding,
+    pub(super) version: Version,
+}
+
+impl Sdk {
+    pub(super) fn is_old(self) -> bool {
+        self.version == Version::V0_3
+    }
+
+    /// The command that runs its `agent` or its `caller`.
+    pub(super) fn program(self, role: &str) -> Command {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let name = format!("{role}_{}", if self.is_old() { "v03" } else { "v1" });
+        let (installed, interpreter, script) = match self.language {
+            Language::Python => {
+                let venv = root.join(format!("target/interop/python-{}", self.version));
+                let script = root.join(format!("interop/python/{name}.py"));
+                (venv.join("pins"), venv.join("bin/python"), script)
+            }
+            Language::Js => {
+                let script = root.join(format!("target/interop/js/{name}.js"));
+                (script.clone(), "node".into(), script)
+            }
+        };
+        assert!(installed.exists(), "the official SDKs are not installed: run interop/setup");
+        let mut command = Command::new(interpreter);
+        command.arg(script);
+        command
+    }
+}
+
+/// A child process, which ends when this is dropped.
+pub(super) struct Running {
+    pub(super) child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Running {
+    pub(super) fn start(command: &mut Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.kill_on_drop(true).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+        // Through `eprintln`, so that it is shown only with a test that fails.
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = log.next_line().await {
+                eprintln!("{line}");
+            }
+        });
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    pub(super) async fn line(&mut self) -> Option<String> {
+        in_time(self.lines.next_line()).await.unwrap()
+    }
+
+    /// The address that a server prints first.
+    pub(super) async fn url(&mut self) -> String {
+        let line = self.line().await.expect("the server ended before it listened");
+        let url = line.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:"));
+        url.unwrap_or_else(|| panic!("no address in {line:?}")).to_owned()
+    }
+}

@@ -1,0 +1,5 @@
+//! The `duta` binary, run as a user runs it.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod call;
+mod interop;

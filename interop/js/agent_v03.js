@@ -1,0 +1,65 @@
+// An agent on the official JavaScript SDK for A2A 0.3. See interop/README.md for what it does.
+
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+
+import { DefaultRequestHandler, InMemoryTaskStore } from "a2a-js-sdk-0.3/server";
+import { UserBuilder, agentCardHandler, jsonRpcHandler } from "a2a-js-sdk-0.3/server/express";
+import express from "express";
+
+const textParts = (text) => [{ kind: "text", text }];
+const said = (text) => ({ kind: "message", messageId: randomUUID(), role: "agent", parts: textParts(text) });
+
+const waiting = new Map();
+
+const executor = {
+  async execute({ taskId, contextId, task, userMessage }, bus) {
+    const status = (state, text) => {
+      const next = { state, message: text && said(text) };
+      bus.publish({ kind: "status-update", taskId, contextId, status: next, final: state !== "working" });
+    };
+    const artifact = (parts, append) =>
+      bus.publish({ kind: "artifact-update", taskId, contextId, artifact: { artifactId: "a", parts }, append });
+    const word = userMessage.parts[0].text;
+    if (word === "reply") return bus.publish(said("No task needed."));
+    if (!task) {
+      bus.publish({ kind: "task", id: taskId, contextId, status: { state: "submitted" }, history: [userMessage] });
+    }
+    status("working");
+    if (word === "ask") return status("input-required", "Which size?");
+    if (word === "fail") return status("failed", "Out of stock.");
+    if (word === "wait") {
+      await new Promise((resolve) => waiting.set(taskId, resolve));
+      return status("canceled");
+    }
+    if (word === "count") {
+      for (const text of ["1", "2", "3"]) artifact(textParts(text), text !== "1");
+    } else {
+      artifact(userMessage.parts, false);
+    }
+    status("completed");
+  },
+  async cancelTask(taskId) {
+    waiting.get(taskId)();
+  },
+};
+
+const app = express();
+const server = app.listen(0, "127.0.0.1");
+await once(server, "listening");
+const url = `http://127.0.0.1:${server.address().port}`;
+const card = {
+  name: "Scripted",
+  description: "Does what one word says.",
+  version: "1",
+  protocolVersion: "0.3.0",
+  url: `${url}/rpc`,
+  capabilities: { streaming: true },
+  defaultInputModes: ["text/plain"],
+  defaultOutputModes: ["text/plain"],
+  skills: [{ id: "echo", name: "Echo", description: "Repeats.", tags: ["test"] }],
+};
+const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor);
+app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler }));
+app.use("/rpc", jsonRpcHandler({ requestHandler, userBuilder: UserBuilder.noAuthentication }));
+console.log(url);

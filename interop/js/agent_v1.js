@@ -1,0 +1,78 @@
+// An agent on the official JavaScript SDK for A2A 1.0. See interop/README.md for what it does.
+
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+
+import { AgentCard, Message, Part, StreamResponse } from "@a2a-js/sdk";
+import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server";
+import { UserBuilder, agentCardHandler, jsonRpcHandler, restHandler } from "@a2a-js/sdk/server/express";
+import express from "express";
+
+const said = (text) => ({ messageId: randomUUID(), role: "ROLE_AGENT", parts: [{ text }] });
+
+function publish(bus, json) {
+  const { $case, value } = StreamResponse.fromJSON(json).payload;
+  bus.publish(AgentEvent[$case](value));
+}
+
+const waiting = new Map();
+
+const executor = {
+  async execute({ taskId, contextId, task, userMessage }, bus) {
+    const status = (state, text) => {
+      const next = { state: `TASK_STATE_${state}`, message: text && said(text) };
+      publish(bus, { statusUpdate: { taskId, contextId, status: next } });
+    };
+    const artifact = (parts, append) =>
+      publish(bus, { artifactUpdate: { taskId, contextId, artifact: { artifactId: "a", parts }, append } });
+    const parts = userMessage.parts.map((part) => Part.toJSON(part));
+    const word = parts[0].text;
+    if (word === "reply") return publish(bus, { message: said("No task needed.") });
+    if (task) {
+      bus.publish(AgentEvent.task(task));
+    } else {
+      const history = [Message.toJSON(userMessage)];
+      publish(bus, { task: { id: taskId, contextId, status: { state: "TASK_STATE_SUBMITTED" }, history } });
+    }
+    status("WORKING");
+    if (word === "ask") return status("INPUT_REQUIRED", "Which size?");
+    if (word === "fail") return status("FAILED", "Out of stock.");
+    if (word === "wait") {
+      await new Promise((resolve) => waiting.set(taskId, resolve));
+      return status("CANCELED");
+    }
+    if (word === "count") {
+      for (const text of ["1", "2", "3"]) artifact([{ text }], text !== "1");
+    } else {
+      artifact(parts, false);
+    }
+    status("COMPLETED");
+  },
+  async cancelTask(taskId) {
+    waiting.get(taskId)();
+  },
+};
+
+const app = express();
+const server = app.listen(0, "127.0.0.1");
+await once(server, "listening");
+const url = `http://127.0.0.1:${server.address().port}`;
+const card = AgentCard.fromJSON({
+  name: "Scripted",
+  description: "Does what one word says.",
+  version: "1",
+  supportedInterfaces: [
+    { url: `${url}/rpc`, protocolBinding: "JSONRPC", protocolVersion: "1.0" },
+    { url: `${url}/rest`, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
+  ],
+  capabilities: { streaming: true },
+  defaultInputModes: ["text/plain"],
+  defaultOutputModes: ["text/plain"],
+  skills: [{ id: "echo", name: "Echo", description: "Repeats.", tags: ["test"] }],
+});
+const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor);
+const options = { requestHandler, userBuilder: UserBuilder.noAuthentication };
+app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler }));
+app.use("/rpc", jsonRpcHandler(options));
+app.use("/rest", restHandler(options));
+console.log(url);

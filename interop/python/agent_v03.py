@@ -1,0 +1,73 @@
+"""An agent on the official Python SDK for A2A 0.3. See interop/README.md for what it does."""
+
+import asyncio
+import socket
+
+import uvicorn
+from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.apps import A2AStarletteApplication
+from a2a.server.events import EventQueue
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from a2a.types import AgentCapabilities, AgentCard, AgentSkill, Part, TextPart
+from a2a.utils import new_agent_text_message, new_task
+
+
+class Scripted(AgentExecutor):
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        assert context.message
+        word = context.get_user_input()
+        if word == "reply":
+            await event_queue.enqueue_event(new_agent_text_message("No task needed."))
+            return
+        if not context.current_task:
+            await event_queue.enqueue_event(new_task(context.message))
+        task = updater(context, event_queue)
+        await task.start_work()
+        if word == "ask":
+            await task.requires_input(task.new_agent_message(text("Which size?")), final=True)
+        elif word == "fail":
+            await task.failed(task.new_agent_message(text("Out of stock.")))
+        elif word == "wait":
+            await asyncio.Event().wait()
+        elif word == "count":
+            for chunk in ("1", "2", "3"):
+                await task.add_artifact(text(chunk), "count", append=chunk != "1")
+            await task.complete()
+        else:
+            await task.add_artifact(context.message.parts)
+            await task.complete()
+
+    async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        await updater(context, event_queue).cancel()
+
+
+def text(words: str) -> list[Part]:
+    return [Part(root=TextPart(text=words))]
+
+
+def updater(context: RequestContext, event_queue: EventQueue) -> TaskUpdater:
+    assert context.task_id and context.context_id
+    return TaskUpdater(event_queue, context.task_id, context.context_id)
+
+
+def main() -> None:
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    card = AgentCard(
+        name="Scripted",
+        description="Does what one word says.",
+        version="1",
+        url=f"{url}/",
+        capabilities=AgentCapabilities(streaming=True),
+        default_input_modes=["text/plain"],
+        default_output_modes=["text/plain"],
+        skills=[AgentSkill(id="echo", name="Echo", description="Repeats.", tags=["test"])],
+    )
+    app = A2AStarletteApplication(card, DefaultRequestHandler(Scripted(), InMemoryTaskStore()))
+    print(url, flush=True)
+    uvicorn.Server(uvicorn.Config(app.build(), log_level="error")).run([listener])
+
+
+if __name__ == "__main__":
+    main()
