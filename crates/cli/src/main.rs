@@ -1,10 +1,18 @@
 //! The `duta` command.
 
 mod call;
+mod config;
+mod init;
+mod key;
+mod problem;
+mod serve;
 
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Publish and call A2A agents.
 #[derive(Parser)]
@@ -19,14 +27,27 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Publish an API, a command or an echo as an agent
+    Serve(serve::Flags),
+    /// Write a commented duta.toml
+    Init(serve::SourceFlags),
+    /// Make API keys
+    #[command(subcommand)]
+    Key(key::Command),
     #[command(flatten)]
     Call(call::Command),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(Cli { command: Command::Call(command), .. }) => command.run().await,
-        Err(error) => call::report_usage(&error),
-    }
+    let command = match Cli::try_parse() {
+        Ok(Cli { command, .. }) => command,
+        Err(error) => return call::report_usage(&error),
+    };
+    problem::exit(match command {
+        Command::Serve(flags) => serve::run(flags).await,
+        Command::Init(flags) => init::run(&flags),
+        Command::Key(command) => key::run(command),
+        Command::Call(command) => return command.run().await,
+    })
 }

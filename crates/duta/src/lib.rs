@@ -1,1 +1,54 @@
-//! Publish and call durable, secure A2A agents.
+//! Publish and call A2A (Agent2Agent) agents that are durable and secure by default.
+//!
+//! An agent made of functions, whose schemas come from their arguments:
+//!
+//! ```no_run
+//! use duta::{Server, Skills};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Parcel {
+//!     weight_kg: f64,
+//! }
+//!
+//! # async fn example() -> Result<(), duta::ServerError> {
+//! let agent = Skills::new("Freight desk", "Quotes freight.")
+//!     .read_only("quote", "Price a parcel", async |parcel: Parcel| Ok(parcel.weight_kg * 4.5));
+//! Server::new(agent).listen("127.0.0.1:9000").await
+//! # }
+//! ```
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | Publish functions | [`Skills`] |
+//! | Read messages yourself, stream, or ask questions | [`Agent`] |
+//! | Say who may call | [`Auth`], [`Policy`] |
+//! | Mount agents in an axum application | [`Server::service`] |
+//! | Call an agent | [`Client`] |
+
+mod server;
+mod signals;
+
+pub use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
+pub use duta_engine::{
+    Agent, ArtifactWriter, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, SkillProfile,
+    TaskLimits, Turn,
+};
+pub use duta_server::{ApiKey, Auth, Body, Rate, RateError, RequestLimits, Service, SettingsError};
+pub use duta_sources::{LinkError, Skill, Skills};
+pub use duta_store::OpenError;
+pub use server::{BoundServer, Server, ServerError};
+
+/// The protocol's data model. An empty string stands for an unset one, as in its proto.
+pub mod types {
+    pub use duta_types::{
+        AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
+        AgentProvider, AgentSkill, ApiKeySecurityScheme, Artifact, AuthenticationInfo, Binding,
+        CancelTaskRequest, Content, Error, ErrorKind, GetTaskRequest, HttpAuthSecurityScheme, Json,
+        JsonError, ListTasksRequest, ListTasksResponse, Message, Metadata, MutualTlsSecurityScheme,
+        OAuth2SecurityScheme, OAuthFlow, OAuthFlows, OpenIdConnectSecurityScheme, Part, Role,
+        SecurityRequirement, SecurityScheme, SendMessageConfiguration, SendMessageRequest,
+        SendMessageResponse, StreamResponse, StringList, SubscribeToTaskRequest, Task,
+        TaskArtifactUpdateEvent, TaskPushNotificationConfig, TaskState, TaskStatus,
+        TaskStatusUpdateEvent, Timestamp, Version,
+    };
+}

@@ -62,31 +62,33 @@ impl Site {
             Some(root) => Some(root.into()),
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
-        let mut site = Self {
+        Ok(Self {
             gate: Gate::new(auth, &limits)?,
             limits,
             versions,
             url: public_url,
             agents,
             root,
-        };
-        site.url = site.url.or_else(|| url_of(address?));
-        Ok(site)
+        })
     }
 
-    /// The name of the agent at `/`.
-    pub fn root(&self) -> Option<&str> {
-        self.root.as_deref()
+    /// Advertises `address` if there is no public URL, unless it is a wildcard, which nobody can dial.
+    pub fn bound_to(self, address: SocketAddr) -> Self {
+        let own = || (!address.ip().is_unspecified()).then(|| format!("http://{address}"));
+        Self { url: self.url.or_else(own), ..self }
     }
 
-    /// Each agent's name and 1.0 card. `fallback` stands for a URL that only a request could tell.
+    /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
         let base = self.url.as_deref().unwrap_or(fallback);
+        let is_root = |name: &str| self.root.as_deref() == Some(name);
         let card = |(name, cards): (&Arc<str>, &Cards)| {
-            let named = (self.root.as_ref() != Some(name)).then_some(&**name);
-            (name.to_string(), cards.build(&agent_url(base, named)))
+            let url = agent_url(base, Some(&**name).filter(|name| !is_root(name)));
+            (name.to_string(), cards.build(&url))
         };
-        self.agents.iter().map(card).collect()
+        let mut cards: Vec<_> = self.agents.iter().map(card).collect();
+        cards.sort_by_key(|(name, _)| !is_root(name));
+        cards
     }
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
@@ -95,7 +97,7 @@ impl Site {
 
     /// The agent of this name, or the root.
     pub(crate) fn agent(&self, name: Option<&str>) -> Result<(&Arc<str>, &Cards), Error> {
-        let found = name.or(self.root()).and_then(|name| self.agents.get_key_value(name));
+        let found = name.or(self.root.as_deref()).and_then(|name| self.agents.get_key_value(name));
         found.ok_or_else(|| match name {
             Some(name) => Error::field("tenant", format!("there is no agent {name:?}")),
             None => {
@@ -112,11 +114,6 @@ impl Site {
 /// The URL of the agent of this name, or of the root.
 pub(crate) fn agent_url(base: &str, name: Option<&str>) -> String {
     name.map_or_else(|| base.to_owned(), |name| format!("{}/{name}", base.trim_end_matches('/')))
-}
-
-/// Nobody can connect to the wildcard address, so a card must not name it.
-fn url_of(address: SocketAddr) -> Option<String> {
-    (!address.ip().is_unspecified()).then(|| format!("http://{address}"))
 }
 
 fn check_url(text: &str) -> Result<(), SettingsError> {

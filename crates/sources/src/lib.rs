@@ -1,1 +1,20 @@
 //! The skill router, and the sources of skills.
+//!
+//! [`Skills`] is an agent with no model inside: it reads a call out of a message, checks it, and runs
+//! one [`Skill`]. Where it cannot be sure what was meant, it says how to ask, and does not guess.
+
+pub mod echo;
+pub mod exec;
+mod function;
+mod link;
+pub mod openapi;
+mod result;
+mod router;
+mod schema;
+mod skill;
+mod wording;
+
+pub use link::LinkError;
+pub use router::Skills;
+pub use skill::Skill;
+pub use wording::nearest;

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_engine::Caller;
 use duta_types::{Error, ErrorKind};
 use http::HeaderMap;
@@ -37,7 +39,7 @@ impl ApiKey {
 
     /// Makes the text of a new key, with 256 random bits.
     pub fn generate() -> String {
-        format!("duta_{}", hex::encode(rand::random::<[u8; 32]>()))
+        format!("duta_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
     }
 
     /// Grants these scopes.

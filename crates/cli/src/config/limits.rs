@@ -1,0 +1,81 @@
+//! `[limits]`, and the parts of the server that each key goes to.
+
+use std::num::NonZeroU32;
+
+use duta::{Rate, RequestLimits, TaskLimits};
+use serde::Deserialize;
+
+use super::values::{Bytes, Parsed, Time};
+
+const DEFAULT_MAX_COMMANDS: usize = 64;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    per_ip: Option<Vec<Parsed<Rate>>>,
+    per_caller: Option<Vec<Parsed<Rate>>>,
+    failed_sign_ins: Option<Vec<Parsed<Rate>>>,
+    max_body: Option<Bytes>,
+    max_anonymous_body: Option<Bytes>,
+    header_timeout: Option<Time>,
+    body_timeout: Option<Time>,
+
+    max_task_size: Option<Bytes>,
+    max_running: Option<NonZeroU32>,
+    max_waiting: Option<NonZeroU32>,
+    max_streams: Option<NonZeroU32>,
+    turn_timeout: Option<Time>,
+    input_timeout: Option<Time>,
+    retention: Option<Time>,
+    anonymous_retention: Option<Time>,
+    drain_timeout: Option<Time>,
+
+    max_reply: Option<Bytes>,
+    max_document: Option<Bytes>,
+    max_commands: Option<NonZeroU32>,
+}
+
+/// Sets each of the named fields of `$target` that has a key in `$limits`.
+macro_rules! overlay {
+    ($target:ident, $limits:ident, $convert:expr, $($field:ident),+) => {$(
+        if let Some(value) = $limits.$field.as_ref().map($convert) {
+            $target.$field = value;
+        }
+    )+};
+}
+
+impl Limits {
+    pub(crate) fn on_requests(&self) -> RequestLimits {
+        let mut limits = RequestLimits::default();
+        overlay!(
+            limits,
+            self,
+            |rates| rates.iter().map(|rate| rate.0).collect(),
+            per_ip,
+            per_caller,
+            failed_sign_ins
+        );
+        overlay!(limits, self, |size| size.0, max_body, max_anonymous_body);
+        overlay!(limits, self, |time| time.0, header_timeout, body_timeout);
+        limits
+    }
+
+    pub(crate) fn on_tasks(&self) -> TaskLimits {
+        let mut limits = TaskLimits::default();
+        overlay!(limits, self, |size| size.0, max_task_size);
+        overlay!(limits, self, |count| count.get() as usize, max_running, max_waiting, max_streams);
+        overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);
+        overlay!(limits, self, |time| time.0, retention, anonymous_retention);
+        limits
+    }
+
+    pub(crate) fn on_apis(&self) -> duta_openapi::Options {
+        let mut options = duta_openapi::Options::default();
+        overlay!(options, self, |size| size.0, max_reply, max_document);
+        options
+    }
+
+    pub(crate) fn max_commands(&self) -> usize {
+        self.max_commands.map_or(DEFAULT_MAX_COMMANDS, |count| count.get() as usize)
+    }
+}

@@ -1,0 +1,138 @@
+//! `duta.toml`: its keys, and reading it.
+
+mod limits;
+mod origin;
+mod values;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use duta::types::Version;
+use duta_net::EgressRule;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
+use url::Url;
+
+pub(crate) use limits::Limits;
+pub(crate) use origin::Origin;
+pub(crate) use values::{Listen, Parsed, Words};
+
+use crate::problem::Problem;
+
+pub(crate) const FILE_NAME: &str = "duta.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    #[serde(skip)]
+    pub(crate) origin: Origin,
+    pub(crate) listen: Option<Parsed<Listen>>,
+    pub(crate) public_url: Option<String>,
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) versions: Option<Vec<Parsed<Version>>>,
+    pub(crate) root: Option<Spanned<String>>,
+    pub(crate) auth: Auth,
+    pub(crate) limits: Limits,
+    pub(crate) egress: Egress,
+    pub(crate) agents: BTreeMap<Spanned<String>, Agent>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Auth {
+    pub(crate) public: bool,
+    pub(crate) api_keys: Vec<ApiKey>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ApiKey {
+    pub(crate) caller: Spanned<String>,
+    pub(crate) key: Option<String>,
+    pub(crate) sha256: Option<Spanned<String>>,
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Egress {
+    pub(crate) allow: Vec<Parsed<EgressRule>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Agent {
+    pub(crate) name: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) documentation_url: Option<Parsed<Url>>,
+    pub(crate) provider: Option<Provider>,
+    pub(crate) sources: Vec<Spanned<Source>>,
+    pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Provider {
+    pub(crate) organization: String,
+    pub(crate) url: Parsed<Url>,
+}
+
+/// The keys of every kind of source. Which go together is checked when it is loaded.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Source {
+    pub(crate) openapi: Option<String>,
+    pub(crate) exec: Option<Words>,
+    pub(crate) echo: bool,
+
+    pub(crate) base_url: Option<Parsed<Url>>,
+    pub(crate) headers: BTreeMap<Spanned<String>, String>,
+    pub(crate) allow_writes: Option<bool>,
+    pub(crate) prefix: Option<String>,
+
+    pub(crate) skill: Option<String>,
+    pub(crate) read_only: Option<bool>,
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Skill {
+    pub(crate) read_only: Option<bool>,
+    pub(crate) public: Option<bool>,
+    pub(crate) publish: Option<bool>,
+    pub(crate) scopes: Vec<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) example: Option<Spanned<serde_json::Value>>,
+    pub(crate) continue_url: Option<Spanned<String>>,
+}
+
+impl Config {
+    pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            let fix = match error.kind() {
+                std::io::ErrorKind::NotFound => "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`",
+                _ => "it must be a TOML file, saved as UTF-8",
+            };
+            format!("cannot read {}: {error}; {fix}", path.display())
+        })?;
+        Self::parse(text, path)
+    }
+
+    /// Reads `text` as the content of the file at `path`.
+    pub(crate) fn parse(text: String, path: &Path) -> Result<Self, Problem> {
+        let origin = Origin::new(path, text);
+        let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
+        variables::expand(table.get_mut()).map_err(|(span, why)| origin.at(span, why))?;
+        let config =
+            Self::deserialize(Deserializer::from(table)).map_err(|error| origin.invalid(&error))?;
+        let data_dir =
+            origin.directory().join(config.data_dir.as_deref().unwrap_or(".duta".as_ref()));
+        Ok(Self { origin, data_dir: Some(data_dir), ..config })
+    }
+}

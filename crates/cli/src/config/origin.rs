@@ -1,0 +1,84 @@
+//! The file that a configuration came from, and errors that point into it.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use duta_sources::nearest;
+
+use crate::problem::Problem;
+
+/// Keys and tables whose values may be secrets, which an error must not copy into a log.
+const SECRET: [&str; 6] = ["key", "api_keys", "headers", "env", "base_url", "database"];
+
+/// The default is for a configuration made of flags alone.
+#[derive(Default)]
+pub(crate) struct Origin {
+    path: PathBuf,
+    text: String,
+}
+
+impl Origin {
+    /// The span of a value that a flag gave.
+    pub(crate) const FLAG: Range<usize> = 0..0;
+
+    pub(super) fn new(path: &Path, text: String) -> Self {
+        Self { path: path.to_owned(), text }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What paths in the file are relative to.
+    pub(crate) fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A problem with what is written at `span`.
+    pub(crate) fn at(&self, span: Range<usize>, why: impl Display) -> Problem {
+        if span == Self::FLAG {
+            return why.to_string().into();
+        }
+        self.on_line(span.start, why)
+    }
+
+    pub(super) fn invalid(&self, error: &toml::de::Error) -> Problem {
+        let why = unknown_key(error.message()).unwrap_or_else(|| error.message().to_owned());
+        self.on_line(error.span().map_or(0, |span| span.start), why)
+    }
+
+    fn on_line(&self, offset: usize, why: impl Display) -> Problem {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let number = before.matches('\n').count() + 1;
+        let line = self
+            .text
+            .lines()
+            .nth(number - 1)
+            .unwrap_or_default()
+            .trim_matches(['\u{feff}', ' ', '\t']);
+        let table = before
+            .lines()
+            .rev()
+            .find(|line| line.trim_start().starts_with('['))
+            .unwrap_or_default();
+        let mut words = [table, line]
+            .into_iter()
+            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let shown = match line.split_once('=') {
+            Some((key, _)) if words.any(|word| SECRET.contains(&word)) => format!("{key}= …"),
+            _ => line.chars().take(200).collect(),
+        };
+        format!("{}, line {number}: {why}\n  {number} | {shown}", self.path.display()).into()
+    }
+}
+
+/// Rewords serde's "unknown field `x`, expected one of `a`, `b`".
+fn unknown_key(message: &str) -> Option<String> {
+    let (wrong, expected) = message.strip_prefix("unknown field `")?.split_once("`, ")?;
+    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    Some(match nearest(wrong, known.iter().copied()) {
+        Some(right) => format!("unknown key `{wrong}`; did you mean `{right}`?"),
+        None => format!("unknown key `{wrong}`; the keys here are {}", known.join(", ")),
+    })
+}

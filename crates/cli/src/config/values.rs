@@ -1,0 +1,120 @@
+//! The kinds of value that keys and flags take.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+/// A value that is written as a string.
+pub(crate) struct Parsed<T>(pub(crate) T);
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// A host and a port to listen on.
+#[derive(Clone)]
+pub(crate) struct Listen(pub(crate) String);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self("127.0.0.1:9000".to_owned())
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.rsplit_once(':') {
+            Some((host, port))
+                if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+            {
+                Ok(Self(text.to_owned()))
+            }
+            _ => Err(format!("{text:?} is not a host and a port, like \"127.0.0.1:9000\"")),
+        }
+    }
+}
+
+/// A program and its arguments: a list, or one string that is split as a shell would.
+#[derive(Clone)]
+pub(crate) struct Words {
+    pub(crate) program: String,
+    pub(crate) arguments: Vec<String>,
+}
+
+impl Words {
+    fn new(words: Vec<String>) -> Result<Self, String> {
+        let mut words = words.into_iter();
+        let program =
+            words.next().filter(|program| !program.is_empty()).ok_or("the command is empty")?;
+        Ok(Self { program, arguments: words.collect() })
+    }
+}
+
+impl FromStr for Words {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::new(shlex::split(text).ok_or("the command has a quote that is never closed")?)
+    }
+}
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wrong =
+            |_| "a command is a list of strings, like [\"python3\", \"track.py\"]".to_owned();
+        let words = match Value::deserialize(deserializer)? {
+            Value::String(text) => text.parse(),
+            list => list.try_into().map_err(wrong).and_then(Self::new),
+        };
+        words.map_err(D::Error::custom)
+    }
+}
+
+/// A number of bytes, or a size like `"10 MiB"`.
+pub(super) struct Bytes(pub(super) usize);
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = match Value::deserialize(deserializer)? {
+            Value::Integer(bytes) => bytes.try_into().ok(),
+            Value::String(text) => {
+                text.parse::<ByteSize>().ok().and_then(|size| size.0.try_into().ok())
+            }
+            _ => None,
+        };
+        bytes
+            .filter(|bytes| *bytes > 0)
+            .map(Self)
+            .ok_or_else(|| expected("a size above zero, like \"10 MiB\""))
+    }
+}
+
+/// A number of seconds, or a duration like `"15 min"`.
+pub(super) struct Time(pub(super) Duration);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let time = match Value::deserialize(deserializer)? {
+            Value::Integer(seconds) => seconds.try_into().ok().map(Duration::from_secs),
+            Value::Float(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Value::String(text) => humantime::parse_duration(&text).ok(),
+            _ => None,
+        };
+        let time = time.filter(|time| time.as_millis() > 0);
+        time.map(Self)
+            .ok_or_else(|| expected("a time above zero, like \"10 s\", \"15 min\" or \"30 days\""))
+    }
+}
+
+fn expected<E: Error>(what: impl fmt::Display) -> E {
+    E::custom(format!("this must be {what}"))
+}

@@ -1,0 +1,48 @@
+//! `${NAME}` in the strings of a file. It is done after parsing, so a value can never add a key.
+
+use std::ops::Range;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+type Fault = (Range<usize>, String);
+
+pub(super) fn expand(table: &mut DeTable<'_>) -> Result<(), Fault> {
+    table.iter_mut().try_for_each(|(_, value)| expand_value(value))
+}
+
+fn expand_value(value: &mut Spanned<DeValue<'_>>) -> Result<(), Fault> {
+    let span = value.span();
+    match value.get_mut() {
+        DeValue::String(text) => *text = expand_text(text).map_err(|why| (span, why))?.into(),
+        DeValue::Array(items) => items.iter_mut().try_for_each(expand_value)?,
+        DeValue::Table(table) => expand(table)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn expand_text(mut text: &str) -> Result<String, String> {
+    let mut out = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        out.push_str(before);
+        if before.ends_with('$') {
+            out.push('{');
+            text = after;
+            continue;
+        }
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let Some((name, rest)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
+            return Err(
+                "`${` must be followed by a variable's name and `}`; write `$${` for the text `${`"
+                    .to_owned(),
+            );
+        };
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+        out += &value.ok_or_else(|| format!("the environment variable {name} is unset or empty; set it, or write `$${{` for the text `${{`"))?;
+        text = rest;
+    }
+    Ok(out + text)
+}

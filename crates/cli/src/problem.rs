@@ -1,0 +1,53 @@
+//! How an operator's command says what it has to say, and that it failed.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Why a command failed: the place, the cause and the fix, as far as they are known.
+#[derive(Debug)]
+pub(crate) struct Problem(String);
+
+impl From<String> for Problem {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl From<&str> for Problem {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl From<duta::ServerError> for Problem {
+    fn from(error: duta::ServerError) -> Self {
+        match error {
+            duta::ServerError::Listen { .. } => {
+                format!("{error}; choose another address with --listen").into()
+            }
+            _ => error.to_string().into(),
+        }
+    }
+}
+
+pub(crate) fn exit(outcome: Result<(), Problem>) -> ExitCode {
+    let Err(Problem(text)) = outcome else { return ExitCode::SUCCESS };
+    note(format_args!("error: {text}"));
+    ExitCode::FAILURE
+}
+
+/// Writes a line to stdout. A reader that has gone away is no reason to stop a server.
+pub(crate) fn say(text: impl fmt::Display) {
+    let _ = writeln!(io::stdout(), "{}", printable(text));
+}
+
+/// Writes a line to stderr.
+pub(crate) fn note(text: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// The text may quote an OpenAPI document from anywhere.
+fn printable(text: impl fmt::Display) -> String {
+    text.to_string().replace(|c: char| c.is_control() && c != '\n', " ")
+}

@@ -1,0 +1,100 @@
+//! From a configuration to a server.
+
+use std::sync::Arc;
+
+use duta::{ApiKey, Auth, Server, ServerError, SettingsError};
+use duta_net::Connector;
+use duta_sources::nearest;
+use tokio::sync::Semaphore;
+
+use super::publish::{self, Report};
+use super::source::Loader;
+use crate::config::{self, Config, Origin};
+use crate::problem::Problem;
+
+/// Returns the server, and what there is to say about each of its agents.
+pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Report)>), Problem> {
+    let auth = auth(&config.auth, &config.origin)?;
+    let egress = config.egress.allow.iter().map(|rule| rule.0.clone()).collect();
+    let loader = Loader {
+        origin: &config.origin,
+        connector: Connector::new(egress).map_err(|error| error.to_string())?,
+        api_options: config.limits.on_apis(),
+        command_slots: Arc::new(Semaphore::new(config.limits.max_commands())),
+    };
+    let (mut server, mut reports) = (None::<Server>, Vec::new());
+    for (name, agent) in &config.agents {
+        let (skills, report) = publish::agent(name, agent, &loader).await?;
+        server = Some(match server {
+            None => Server::named(name.get_ref(), skills),
+            Some(server) => server.agent(name.get_ref(), skills),
+        });
+        reports.push((name.get_ref().clone(), report));
+    }
+    let server = server.ok_or(
+        "the configuration has no agent; add [[agents.NAME.sources]], as `duta init` shows",
+    )?;
+    let mut server = server
+        .auth(auth)
+        .request_limits(config.limits.on_requests())
+        .task_limits(config.limits.on_tasks());
+    if let Some(root) = &config.root {
+        server = server.root(root.get_ref());
+    }
+    if let Some(url) = &config.public_url {
+        server = server.public_url(url);
+    }
+    if let Some(versions) = &config.versions {
+        server = server.versions(versions.iter().map(|version| version.0));
+    }
+    if let Some(directory) = &config.data_dir {
+        server = server.data_dir(directory);
+    }
+    Ok((server, reports))
+}
+
+/// Gives a refusal of the server's its place in the file, where it has one.
+pub(super) fn place(error: ServerError, config: &Config) -> Problem {
+    let ServerError::Settings(settings) = &error else { return error.into() };
+    match (settings, &config.root) {
+        (SettingsError::AgentName { name, .. }, _)
+            if let Some((name, _)) = config.agents.get_key_value(name.as_str()) =>
+        {
+            config.origin.at(name.span(), error)
+        }
+        (SettingsError::UnknownRoot(name), Some(root)) => {
+            let right = nearest(name, config.agents.keys().map(|name| name.get_ref().as_str()));
+            let hint = right.map(|right| format!("; did you mean {right:?}?")).unwrap_or_default();
+            config.origin.at(root.span(), format!("{error}{hint}"))
+        }
+        _ => error.into(),
+    }
+}
+
+fn auth(given: &config::Auth, origin: &Origin) -> Result<Auth, Problem> {
+    let mut auth = Auth::default().public(given.public);
+    for config::ApiKey { caller, key, sha256, scopes } in &given.api_keys {
+        let key = match (key, sha256) {
+            (Some(key), None) => ApiKey::new(caller.get_ref(), key),
+            (None, Some(sha256)) => {
+                let mut digest = [0; 32];
+                let wrong = |_| {
+                    origin.at(
+                        sha256.span(),
+                        "`sha256` must be 64 hex digits, as `duta key create` prints",
+                    )
+                };
+                hex::decode_to_slice(sha256.get_ref(), &mut digest).map_err(wrong)?;
+                ApiKey::from_sha256(caller.get_ref(), digest)
+            }
+            _ => {
+                return Err(
+                    origin.at(caller.span(), "an API key needs exactly one of `key` and `sha256`")
+                );
+            }
+        };
+        key.check().map_err(|error| origin.at(caller.span(), error))?;
+        auth = auth.api_key(key.scopes(scopes));
+    }
+    Ok(auth)
+}

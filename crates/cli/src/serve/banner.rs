@@ -1,0 +1,119 @@
+//! What `duta serve` says when it starts: where it is, what it offers, to whom, and what to try.
+
+use duta::types::{AgentCard, Version};
+use duta::{BoundServer, Policy};
+
+use super::publish::{HOW_TO_ALLOW, Report};
+use crate::config::{Auth, Config};
+use crate::problem::note;
+
+/// A large API has too many skills to list at each start. `--dry-run` lists them all.
+const LISTED: usize = 20;
+
+/// Says on stderr what was left out of an agent, and why.
+pub(super) fn omissions(report: &Report, in_full: bool) {
+    report.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    let limit = if in_full { usize::MAX } else { 5 };
+    let withheld = report.withheld.iter().map(|id| (id, "it has effects"));
+    let all = report.omitted.iter().map(|(id, why)| (id, why.as_str())).chain(withheld);
+    all.take(limit).for_each(|(id, why)| note(format_args!("left out `{id}`: {why}")));
+    if let Some(more @ 1..) = (report.omitted.len() + report.withheld.len()).checked_sub(limit) {
+        note(format_args!("left out {more} more, which --dry-run lists"));
+    }
+    if !report.withheld.is_empty() {
+        note(format_args!("To publish operations that have effects, {HOW_TO_ALLOW}."));
+    }
+}
+
+pub(super) fn banner(
+    config: &Config,
+    server: &BoundServer,
+    reports: &[(String, Report)],
+) -> String {
+    let mut lines = vec![format!("Duta is serving at {}", server.url())];
+    lines.extend(config.public_url.iter().map(|url| format!("Its cards advertise {url}")));
+    if server.local_addr().ip().is_unspecified() {
+        lines.push(format!("It listens on every interface ({}).", server.local_addr()));
+    }
+    lines.push(callers(&config.auth));
+    for (name, card) in server.cards() {
+        let Some((_, report)) = reports.iter().find(|(reported, _)| *reported == name) else {
+            continue;
+        };
+        let is_root =
+            config.root.as_ref().map_or(reports.len() == 1, |root| *root.get_ref() == name);
+        let url = if is_root { server.url() } else { format!("{}/{name}", server.url()) };
+        lines.push(format!("\n{}: {url}/.well-known/agent-card.json", card.name));
+        let listed = || report.published.iter().take(LISTED);
+        let width = listed().map(|(id, _)| id.chars().count()).max().unwrap_or_default();
+        lines.extend(listed().map(|(id, policy)| {
+            let kind = if policy.is_read_only() { "read-only" } else { "with effects" };
+            format!("  {id:width$}  {kind:12}  {}", who(policy, &config.auth))
+        }));
+        if let Some(more @ 1..) = report.published.len().checked_sub(LISTED) {
+            lines.push(format!("  and {more} more"));
+        }
+        let url = config
+            .public_url
+            .as_ref()
+            .and(card.supported_interfaces.first())
+            .map_or(&url, |at| &at.url);
+        lines.extend(
+            to_try(url, &card, report, &config.auth).map(|command| format!("\nTry:\n  {command}")),
+        );
+    }
+    lines.join("\n")
+}
+
+fn callers(auth: &Auth) -> String {
+    match (auth.public, auth.api_keys.len()) {
+        (false, 0) => {
+            "Only programs on this machine may call, since no `auth` is configured.".to_owned()
+        }
+        (true, 0) => {
+            "Anyone may call the public skills. There is no API key, so nobody can sign in."
+                .to_owned()
+        }
+        (true, keys) => format!(
+            "Anyone may call the public skills. The others need an API key ({keys} configured)."
+        ),
+        (false, keys) => format!("Every call needs an API key ({keys} configured)."),
+    }
+}
+
+fn who(policy: &Policy, auth: &Auth) -> String {
+    match policy.required_scopes() {
+        _ if !auth.public && auth.api_keys.is_empty() => "this machine".to_owned(),
+        _ if !needs_key(policy, auth) => "anyone".to_owned(),
+        [] => "signed-in callers".to_owned(),
+        scopes => format!("signed-in callers with the scope {}", scopes.join(" and ")),
+    }
+}
+
+fn needs_key(policy: &Policy, auth: &Auth) -> bool {
+    if auth.public { !policy.is_public() } else { !auth.api_keys.is_empty() }
+}
+
+/// A command that calls the most harmless and most open skill.
+fn to_try(url: &str, card: &AgentCard, report: &Report, auth: &Auth) -> Option<String> {
+    let skills = card.skills.iter().zip(&report.published);
+    let (skill, (_, policy)) =
+        skills.min_by_key(|(_, (_, policy))| (!policy.is_read_only(), needs_key(policy, auth)))?;
+    let takes_any_text = card.skills.len() == 1 && card.capabilities.extensions.is_empty();
+    let text = if takes_any_text { "hello" } else { skill.examples.last()? };
+    let key = if needs_key(policy, auth) { " --api-key \"$KEY\"" } else { "" };
+    let speaks_new = card
+        .supported_interfaces
+        .iter()
+        .any(|at| at.wire().is_some_and(|(_, version)| version == Version::V1_0));
+    let version = if speaks_new { "" } else { " --a2a-version 0.3" };
+    Some(format!("duta send -a {}{version}{key} {}", quoted(url), quoted(text)))
+}
+
+/// `text` as one word of a shell's. Single quotes keep JSON legible.
+fn quoted(text: &str) -> String {
+    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/:._-".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}

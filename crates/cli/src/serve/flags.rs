@@ -1,0 +1,124 @@
+//! The flags of `duta serve`, and how they override a configuration.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use duta_net::EgressRule;
+use toml::Spanned;
+use url::Url;
+
+use crate::config::{Agent, Config, FILE_NAME, Listen, Origin, Parsed, Source, Words};
+use crate::problem::Problem;
+
+/// The name of the agent that a source flag makes.
+pub(crate) const AGENT: &str = "agent";
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// The configuration file [default: ./duta.toml, unless a flag names a source]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceFlags,
+    /// Let anonymous callers use the public skills
+    #[arg(long)]
+    public: bool,
+    /// The URL that cards advertise
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Where to listen [default: 127.0.0.1:9000]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<Listen>,
+    /// Where tasks are kept [default: .duta]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A private address that callers and remote documents may name; repeatable
+    #[arg(long, value_name = "HOST[:PORT]|CIDR")]
+    egress_allow: Vec<EgressRule>,
+    /// Print the card and what was left out, and exit without writing anything
+    #[arg(long)]
+    pub(super) dry_run: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct SourceFlags {
+    /// Publish the operations of an OpenAPI document
+    #[arg(long, value_name = "FILE|URL", group = "kind")]
+    pub(crate) openapi: Option<String>,
+    /// Publish a command. It is split into words as a shell would, and run without one
+    #[arg(long, value_name = "CMD", group = "kind")]
+    pub(crate) exec: Option<Words>,
+    /// Publish an agent that repeats what it is sent
+    #[arg(long, group = "kind")]
+    pub(crate) echo: bool,
+    /// Where the API is, in place of the servers that its document names
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<Url>,
+    /// Publish the API's operations that have effects, too
+    #[arg(long)]
+    pub(crate) allow_writes: bool,
+    /// Declare that the command changes nothing
+    #[arg(long)]
+    pub(crate) read_only: bool,
+}
+
+impl Flags {
+    pub(super) fn into_config(self) -> Result<Config, Problem> {
+        let mut config = match &self.config {
+            Some(path) => Config::read(path)?,
+            None if self.source.names_one() => Config::default(),
+            None => Config::read(Path::new(FILE_NAME))?,
+        };
+        self.source.apply(&mut config)?;
+        config.auth.public |= self.public;
+        config.public_url = self.public_url.or(config.public_url);
+        config.listen = self.listen.map(Parsed).or(config.listen);
+        config.data_dir = self.data_dir.or(config.data_dir);
+        config.egress.allow.extend(self.egress_allow.into_iter().map(Parsed));
+        Ok(config)
+    }
+}
+
+impl SourceFlags {
+    pub(crate) fn names_one(&self) -> bool {
+        self.openapi.is_some() || self.exec.is_some() || self.echo
+    }
+
+    /// A source replaces the file's agents. The other flags go to each source of their kind.
+    pub(crate) fn apply(&self, config: &mut Config) -> Result<(), Problem> {
+        if self.names_one() {
+            let source = Source {
+                openapi: self.openapi.clone(),
+                exec: self.exec.clone(),
+                echo: self.echo,
+                ..Source::default()
+            };
+            let agent =
+                Agent { sources: vec![Spanned::new(Origin::FLAG, source)], ..Agent::default() };
+            config.agents = [(Spanned::new(Origin::FLAG, AGENT.to_owned()), agent)].into();
+            config.root = None;
+        }
+        let (mut apis, mut others) = (0, 0);
+        for source in
+            config.agents.values_mut().flat_map(|agent| &mut agent.sources).map(Spanned::get_mut)
+        {
+            if source.openapi.is_some() {
+                apis += 1;
+                source.base_url = self.base_url.clone().map(Parsed).or(source.base_url.take());
+                source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
+            } else {
+                others += 1;
+                source.read_only = self.read_only.then_some(true).or(source.read_only);
+            }
+        }
+        match () {
+            () if self.base_url.is_some() && apis != 1 => {
+                Err("--base-url needs exactly one OpenAPI source".into())
+            }
+            () if self.read_only && others == 0 && apis > 0 => {
+                Err(format!("--read-only {}", super::source::NOT_READ_ONLY).into())
+            }
+            () => Ok(()),
+        }
+    }
+}

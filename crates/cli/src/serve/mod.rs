@@ -1,0 +1,56 @@
+//! `duta serve`.
+
+mod assemble;
+mod banner;
+mod flags;
+mod process;
+mod publish;
+mod source;
+
+pub(crate) use flags::{AGENT, Flags, SourceFlags};
+
+use crate::config::Config;
+use crate::problem::{Problem, note, say};
+
+pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+    let is_dry = flags.dry_run;
+    let config = flags.into_config()?;
+    if is_dry { dry_run(config).await } else { serve(config, |_| String::new()).await }
+}
+
+/// Serves until a signal comes. `epilogue` gets the server's URL, and adds to what is said at start.
+pub(crate) async fn serve(
+    config: Config,
+    epilogue: impl FnOnce(&str) -> String,
+) -> Result<(), Problem> {
+    process::prepare()?;
+    let (server, reports) = assemble::server(&config).await?;
+    let server =
+        server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
+    let banner = banner::banner(&config, &server, &reports) + &epilogue(&server.url());
+    // Whoever reads the URL may send a signal at once, so they are caught first.
+    let serving = server.run()?;
+    reports.iter().for_each(|(_, report)| banner::omissions(report, false));
+    say(banner);
+    drop((config, reports));
+    serving.await;
+    Ok(())
+}
+
+async fn dry_run(config: Config) -> Result<(), Problem> {
+    let (server, reports) = assemble::server(&config).await?;
+    let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
+    for (name, report) in &reports {
+        banner::omissions(report, true);
+        let left_out = report.omitted.len() + report.withheld.len();
+        note(format_args!("{name}: {} published, {left_out} left out", report.published.len()));
+    }
+    for (_, card) in cards {
+        say(duta::types::Json::of(&card).map_err(|error| error.to_string())?.pretty());
+    }
+    Ok(())
+}
+
+fn listen(config: &Config) -> String {
+    config.listen.as_ref().map(|listen| listen.0.clone()).unwrap_or_default().0
+}

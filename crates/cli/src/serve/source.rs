@@ -1,0 +1,170 @@
+//! From one `[[agents.NAME.sources]]` table to the skills that it offers.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use duta::{Policy, Profile, Skill};
+use duta_net::Connector;
+use duta_openapi::{Api, Location, Options};
+use duta_sources::{echo, exec, openapi};
+use http::{HeaderName, HeaderValue};
+use tokio::sync::Semaphore;
+use toml::Spanned;
+
+use crate::config::{Origin, Source, Words};
+use crate::problem::Problem;
+
+pub(super) const NOT_READ_ONLY: &str = "cannot be said of a whole API, whose GET and HEAD operations \
+    are read-only already. Set `read_only = true` under [agents.NAME.skills.ID] for each other one that changes nothing";
+
+/// What all sources share.
+pub(super) struct Loader<'a> {
+    pub(super) origin: &'a Origin,
+    pub(super) connector: Connector,
+    pub(super) api_options: Options,
+    pub(super) command_slots: Arc<Semaphore>,
+}
+
+/// What a source has to offer, before the `skills` tables have their say.
+pub(super) struct Offer {
+    /// What an agent of this source alone would be called.
+    pub(super) profile: Profile,
+    pub(super) skills: Vec<Skill>,
+    /// The ids that it cannot offer, and why.
+    pub(super) omitted: Vec<(String, String)>,
+    pub(super) warnings: Vec<String>,
+    pub(super) has_credentials: bool,
+    /// Whether a skill with effects is published without being named.
+    pub(super) allows_writes: bool,
+}
+
+impl Loader<'_> {
+    pub(super) async fn load(&self, source: &Spanned<Source>) -> Result<Offer, Problem> {
+        let wrong = |why: String| self.origin.at(source.span(), why);
+        // Paths in a flag are relative to where it was typed.
+        let directory =
+            if source.span() == Origin::FLAG { Path::new("") } else { self.origin.directory() };
+        let source = source.get_ref();
+        check_keys(source).map_err(wrong)?;
+        match (&source.openapi, &source.exec) {
+            (Some(document), _) => self.api(source, &Location::new(document, directory)).await,
+            (_, Some(words)) => self.command(source, words, directory).map_err(wrong),
+            _ => {
+                let skill = echo::skill(source.skill.as_deref().unwrap_or("echo"));
+                Ok(lone(Profile::new("Echo", "Repeats what it is sent."), skill, source))
+            }
+        }
+    }
+
+    async fn api(&self, source: &Source, location: &Location) -> Result<Offer, Problem> {
+        let mut options = self.api_options.clone();
+        options.base_url = source.base_url.as_ref().map(|url| url.0.clone());
+        for (name, value) in &source.headers {
+            let wrong =
+                |why| self.origin.at(name.span(), format!("the header {:?} {why}", name.get_ref()));
+            let header = HeaderName::try_from(name.get_ref())
+                .map_err(|_| wrong("has a name that HTTP does not allow"))?;
+            let value = HeaderValue::try_from(value)
+                .map_err(|_| wrong("has a line break or another control character in its value"))?;
+            options.headers.append(header, value);
+        }
+        let spinner =
+            indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
+        spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+        let api = Api::load(location, options, &self.connector).await;
+        spinner.finish_and_clear();
+        let api = api.map_err(|error| error.to_string())?;
+
+        let mut profile = Profile::new(&api.title, openapi::description(&api));
+        if !api.version.is_empty() {
+            profile.version = api.version;
+        }
+        let prefix = source.prefix.as_deref().unwrap_or_default();
+        let skills = api.operations.into_iter().map(|mut operation| {
+            operation.id.insert_str(0, prefix);
+            openapi::skill(operation)
+        });
+        Ok(Offer {
+            profile,
+            skills: skills.collect(),
+            omitted: api
+                .omitted
+                .into_iter()
+                .map(|one| (format!("{prefix}{}", one.id), one.reason))
+                .collect(),
+            warnings: api.warnings,
+            has_credentials: api.has_credentials,
+            allows_writes: source.allow_writes == Some(true),
+        })
+    }
+
+    fn command(&self, source: &Source, words: &Words, directory: &Path) -> Result<Offer, String> {
+        let directory = std::path::absolute(directory.join("."))
+            .map_err(|error| format!("cannot find the working directory: {error}"))?;
+        let path = source.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let program = which::which_in(&words.program, path, &directory).map_err(|_| {
+            format!("cannot run {:?}: no executable file has that name. Check the path, PATH and `chmod +x`", words.program)
+        })?;
+        let (arguments, environment) = (words.arguments.clone(), source.env.clone());
+        let command = exec::Command {
+            program,
+            arguments,
+            directory,
+            environment,
+            slots: Arc::clone(&self.command_slots),
+        };
+        let skill = exec::skill(source.skill.as_deref().unwrap_or("run"), command);
+        Ok(lone(Profile::new("Command", "Runs a command."), skill, source))
+    }
+}
+
+/// The offer of a source that is one skill.
+fn lone(profile: Profile, skill: Skill, source: &Source) -> Offer {
+    let skill = match source.read_only {
+        Some(true) => skill.with_policy(Policy::read_only()),
+        Some(false) => skill.with_policy(Policy::effects()),
+        None => skill,
+    };
+    Offer {
+        profile,
+        skills: vec![skill],
+        omitted: Vec::new(),
+        warnings: Vec::new(),
+        // Nothing tells a secret from another variable.
+        has_credentials: !source.env.is_empty(),
+        allows_writes: true,
+    }
+}
+
+/// Refuses a key that would have no effect on this kind of source.
+fn check_keys(source: &Source) -> Result<(), String> {
+    let (api, command) = (source.openapi.is_some(), source.exec.is_some());
+    let kind = match (api, command, source.echo) {
+        (true, false, false) => "openapi",
+        (false, true, false) => "exec",
+        (false, false, true) => "echo",
+        _ => {
+            return Err(
+                "a source needs exactly one of `openapi`, `exec` and `echo = true`".to_owned()
+            );
+        }
+    };
+    if api && source.read_only == Some(true) {
+        return Err(format!("`read_only` {NOT_READ_ONLY}"));
+    }
+    if source.skill.as_ref().is_some_and(|id| id.trim().is_empty()) {
+        return Err("`skill` is empty; give an id, or leave it out".to_owned());
+    }
+    let keys = [
+        ("base_url", source.base_url.is_some(), api),
+        ("headers", !source.headers.is_empty(), api),
+        ("allow_writes", source.allow_writes.is_some(), api),
+        ("prefix", source.prefix.is_some(), api),
+        ("skill", source.skill.is_some(), !api),
+        ("env", !source.env.is_empty(), command),
+    ];
+    match keys.into_iter().find(|(_, given, applies)| *given && !applies) {
+        Some((key, ..)) => Err(format!("`{key}` does not apply to an `{kind}` source; remove it")),
+        None => Ok(()),
+    }
+}

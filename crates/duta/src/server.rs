@@ -1,0 +1,242 @@
+//! Agents, a store and a listener, put together.
+
+use std::fmt;
+use std::future::pending;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use duta_engine::{Agent, AnyAgent, Engine, TaskLimits};
+use duta_server::{Auth, RequestLimits, Service, Settings, SettingsError, Site};
+use duta_store::{OpenError, Sqlite};
+use duta_types::{AgentCard, Version};
+use tokio::net::TcpListener;
+
+use crate::signals::Signals;
+
+/// A server of one or more agents, before it runs.
+///
+/// By default it keeps its tasks in `.duta`, and only programs on this machine may call it.
+pub struct Server {
+    agents: Vec<(Arc<str>, AnyAgent)>,
+    settings: Settings,
+    task_limits: TaskLimits,
+    data_dir: PathBuf,
+}
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServerError {
+    /// Its settings are wrong.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// It cannot listen where it was told to.
+    #[error("cannot listen on {address}: {error}")]
+    Listen {
+        /// The address, as it was given.
+        address: String,
+        /// The cause.
+        error: io::Error,
+    },
+    /// Its data directory cannot be used.
+    #[error(transparent)]
+    Store(#[from] OpenError),
+    /// The tasks that were running when it last stopped cannot be read.
+    #[error("cannot read the stored tasks: {0}")]
+    Recovery(String),
+    /// It cannot catch the signals that stop it.
+    #[error("cannot catch signals: {0}")]
+    Signals(io::Error),
+}
+
+impl Server {
+    /// A server of one agent, at `/` and at `/agent`.
+    pub fn new(agent: impl Agent) -> Self {
+        Self::named("agent", agent)
+    }
+
+    /// A server of one agent, at `/NAME` and, while it is alone, at `/`. Its tasks are stored under that name.
+    pub fn named(name: &str, agent: impl Agent) -> Self {
+        let (settings, task_limits) = Default::default();
+        Self { agents: Vec::new(), settings, task_limits, data_dir: ".duta".into() }
+            .agent(name, agent)
+    }
+
+    /// Adds an agent at `/NAME`.
+    pub fn agent(mut self, name: &str, agent: impl Agent) -> Self {
+        self.agents.push((name.into(), AnyAgent::new(agent)));
+        self
+    }
+
+    /// Puts the agent of this name at `/` as well.
+    pub fn root(mut self, name: impl Into<String>) -> Self {
+        self.settings.root = Some(name.into());
+        self
+    }
+
+    /// Sets the URL at which callers reach `/`, for the cards to advertise. It needs [`Self::auth`].
+    pub fn public_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.public_url = Some(url.into());
+        self
+    }
+
+    /// Serves only these versions of the protocol.
+    pub fn versions(mut self, versions: impl IntoIterator<Item = Version>) -> Self {
+        self.settings.versions = versions.into_iter().collect();
+        self
+    }
+
+    /// Says who may call.
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.settings.auth = auth;
+        self
+    }
+
+    /// Replaces the bounds on requests.
+    pub fn request_limits(mut self, limits: RequestLimits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// Replaces the bounds on tasks.
+    pub fn task_limits(mut self, limits: TaskLimits) -> Self {
+        self.task_limits = limits;
+        self
+    }
+
+    /// Keeps the tasks in `directory`, which is made if need be. Only one server can use it at a time.
+    pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.data_dir = directory.into();
+        self
+    }
+
+    /// Checks the settings, and returns each agent's name and the card that it would have on
+    /// `address`, the root's first. Nothing is opened or written.
+    pub fn cards(
+        &self,
+        address: impl ToSocketAddrs + fmt::Display,
+    ) -> Result<Vec<(String, AgentCard)>, ServerError> {
+        let address = resolve(&address)?;
+        Ok(self.site(Some(address))?.cards(&local_url(address)))
+    }
+
+    /// Serves on `address` until `SIGTERM` or Ctrl-C, and then lets running tasks finish.
+    pub async fn listen(
+        self,
+        address: impl ToSocketAddrs + fmt::Display,
+    ) -> Result<(), ServerError> {
+        self.bind(address).await?.run()?.await;
+        Ok(())
+    }
+
+    /// Opens the port and the store, and takes up the tasks that were running when it was last used.
+    pub async fn bind(
+        self,
+        address: impl ToSocketAddrs + fmt::Display,
+    ) -> Result<BoundServer, ServerError> {
+        let wanted = resolve(&address)?;
+        let site = self.site(Some(wanted))?;
+        let bound =
+            duta_server::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (address, listener) =
+            bound.map_err(|error| ServerError::Listen { address: wanted.to_string(), error })?;
+        Ok(BoundServer { service: self.start(site.bound_to(address)).await?, listener, address })
+    }
+
+    /// Opens the store, and returns the agents as a `tower` service, to mount in another server.
+    ///
+    /// That server's listener keeps the time limit on headers. Call [`Service::shut_down`] before it stops.
+    pub async fn service(self) -> Result<Service, ServerError> {
+        let site = self.site(None)?;
+        self.start(site).await
+    }
+
+    fn site(&self, address: Option<SocketAddr>) -> Result<Site, SettingsError> {
+        let profiles = self.agents.iter().map(|(name, agent)| (Arc::clone(name), agent.profile()));
+        Site::new(self.settings.clone(), profiles.collect(), address)
+    }
+
+    async fn start(self, site: Site) -> Result<Service, ServerError> {
+        let opened = tokio::task::spawn_blocking(move || Sqlite::open(&self.data_dir)).await;
+        let store = opened.map_err(|error| ServerError::Recovery(error.to_string()))??;
+        let engine = Engine::start(Arc::new(store), self.agents, self.task_limits).await;
+        Ok(Service::new(site, engine.map_err(|error| ServerError::Recovery(error.0))?))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let agents: Vec<_> = self.agents.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Server")
+            .field("agents", &agents)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A server that has its port and its store. Connections wait until it is run.
+#[derive(Debug)]
+pub struct BoundServer {
+    service: Service,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl BoundServer {
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Where a program on this machine reaches it.
+    pub fn url(&self) -> String {
+        local_url(self.address)
+    }
+
+    /// Each agent's name and card, the root's first.
+    pub fn cards(&self) -> Vec<(String, AgentCard)> {
+        self.service.site().cards(&self.url())
+    }
+
+    /// The service that it runs.
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
+    /// Catches `SIGTERM` and Ctrl-C at once, and returns the future that serves until one comes.
+    ///
+    /// Running tasks then get [`TaskLimits::drain_timeout`] to finish, or until a second signal.
+    pub fn run(self) -> Result<impl Future<Output = ()>, ServerError> {
+        let after = |count| {
+            Signals::catch().map(|signals| signals.count(count)).map_err(ServerError::Signals)
+        };
+        Ok(duta_server::serve(self.listener, self.service, after(1)?, after(2)?))
+    }
+
+    /// Serves until `stop` resolves, and then lets running tasks finish.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) {
+        duta_server::serve(self.listener, self.service, stop, pending()).await;
+    }
+}
+
+/// `localhost` may be both families, and more clients reach IPv4.
+fn resolve(address: &(impl ToSocketAddrs + fmt::Display)) -> Result<SocketAddr, ServerError> {
+    let first = |all: &mut dyn Iterator<Item = SocketAddr>| all.min_by_key(SocketAddr::is_ipv6);
+    let found = address
+        .to_socket_addrs()
+        .and_then(|mut all| first(&mut all).ok_or(io::ErrorKind::NotFound.into()));
+    found.map_err(|error| ServerError::Listen { address: address.to_string(), error })
+}
+
+fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    format!("http://{address}")
+}

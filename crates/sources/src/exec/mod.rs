@@ -1,0 +1,74 @@
+//! The `exec` source: a command as a skill. No shell is involved, and no input reaches its arguments.
+
+mod output;
+mod process;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_types::{Json, Part};
+use tokio::sync::Semaphore;
+
+use crate::Skill;
+use crate::skill::{Job, Work};
+use output::Output;
+use process::Process;
+
+/// What to run.
+pub struct Command {
+    /// The program, by its full path.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub arguments: Vec<String>,
+    /// Its working directory.
+    pub directory: PathBuf,
+    /// Variables beside `PATH`, `HOME`, `LANG` and Duta's own.
+    pub environment: BTreeMap<String, String>,
+    /// Shared by all commands, to bound how many run at once.
+    pub slots: Arc<Semaphore>,
+}
+
+/// A skill with effects that gives the message to `command` on stdin, and streams its stdout back.
+pub fn skill(id: &str, command: Command) -> Skill {
+    // The command line may hold secrets, so the card says nothing of it.
+    let profile =
+        SkillProfile::new(id, "Runs a command on the message's text or data.", Policy::effects());
+    let command = Arc::new(command);
+    let handler = move |parts, job| Box::pin(run(Arc::clone(&command), parts, job)) as _;
+    Skill::without_schema(profile, Work::Content(Box::new(handler)))
+}
+
+async fn run(
+    command: Arc<Command>,
+    parts: Vec<Part>,
+    Job { turn, footer }: Job,
+) -> Result<Outcome, Failure> {
+    let _slot = command.slots.acquire().await;
+    let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
+    let mut process = Process::start(&command, &turn, input.collect::<Vec<_>>().join("\n"))
+        .map_err(|error| {
+            tracing::error!("cannot start {}: {error}", command.program.display());
+            Failure::new("The command could not be started.")
+        })?;
+    tokio::select! {
+        outcome = follow(&mut process, &turn, &footer) => return outcome,
+        () = turn.stopped() => {}
+    }
+    process.stop().await;
+    Err(Failure::new("The command was stopped."))
+}
+
+async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outcome, Failure> {
+    let lost = |error| Failure::new(format!("The command's output could not be read: {error}."));
+    let mut output = Output::new(turn.stream("result"));
+    output.read(process.stdout()).await.map_err(lost)?;
+    let status = process.wait().await.map_err(lost)?;
+    if status.success() {
+        output.finish(footer).await;
+        return Ok(Outcome::completed());
+    }
+    output.flush().await;
+    Err(Failure::new(format!("The command failed ({status}).")))
+}

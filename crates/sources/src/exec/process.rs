@@ -1,0 +1,94 @@
+//! A child in a process group of its own, so that stopping it stops all that it started.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use duta_engine::Turn;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::task::JoinHandle;
+
+use super::Command;
+
+const INHERITED: [&str; 3] = ["PATH", "HOME", "LANG"];
+/// Between `SIGTERM` and `SIGKILL`.
+const GRACE: Duration = Duration::from_secs(2);
+const MAX_LOG_LINE: u64 = 4096;
+
+pub(super) struct Process {
+    child: Child,
+    stdout: ChildStdout,
+    feeding: JoinHandle<io::Result<()>>,
+    /// `None` once the command has ended by itself.
+    group: Option<Pid>,
+}
+
+impl Process {
+    pub(super) fn start(command: &Command, turn: &Turn, input: String) -> io::Result<Self> {
+        let mut child = tokio::process::Command::new(&command.program)
+            .args(&command.arguments)
+            .current_dir(&command.directory)
+            .env_clear()
+            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(&command.environment)
+            .env("DUTA_TASK_ID", turn.task_id())
+            .env("DUTA_CONTEXT_ID", turn.context_id())
+            .env("DUTA_CALLER", turn.caller().name())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        // Only the ordered part of the id: the rest is all that guards an anonymous task.
+        tokio::spawn(log(stderr, format!("{:.16}", turn.task_id())));
+        // A command need not read its input, so a failure to write it is no failure of the task.
+        let feeding = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+        Ok(Self { child, stdout, feeding, group })
+    }
+
+    pub(super) fn stdout(&mut self) -> &mut ChildStdout {
+        &mut self.stdout
+    }
+
+    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await?;
+        self.group = None;
+        Ok(status)
+    }
+
+    /// Asks the group to end. Whatever is left of it after the grace, or after its leader, is killed.
+    pub(super) async fn stop(mut self) {
+        self.signal(Signal::TERM);
+        let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(group) = self.group {
+            // It fails only if the group is already empty.
+            let _ = kill_process_group(group, signal);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.feeding.abort();
+        self.signal(Signal::KILL);
+    }
+}
+
+/// Each line is quoted, so that a command which repeats its input cannot forge lines of the log.
+async fn log(stderr: ChildStderr, task: String) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {
+        tracing::info!(%task, "stderr: {:?}", String::from_utf8_lossy(line.trim_ascii_end()));
+        line.clear();
+    }
+}

@@ -1,0 +1,87 @@
+//! `continue_url`: a link with fields of the input in it.
+
+use duta_types::Exact;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::nearest;
+use crate::schema::Schema;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Why a text cannot be a skill's `continue_url`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LinkError(String);
+
+pub(crate) struct Link {
+    start: String,
+    fields: Vec<Placeholder>,
+}
+
+struct Placeholder {
+    pointer: String,
+    /// For an input that lacks the field.
+    default: Value,
+    /// The text up to the next placeholder.
+    then: String,
+}
+
+impl Link {
+    pub(crate) fn new(template: &str, schema: Option<&Schema>) -> Result<Self, LinkError> {
+        let mut pieces = template.split('{');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        if !start.contains("://") || template.contains(char::is_whitespace) {
+            return Err(LinkError(
+                "it must be a URL like \"https://example.com/book?kg={weight_kg}\"".to_owned(),
+            ));
+        }
+        let fields = pieces.map(|piece| {
+            let (name, then) = piece
+                .split_once('}')
+                .ok_or_else(|| LinkError("a `{` is never closed".to_owned()))?;
+            Placeholder::new(name, then, schema)
+        });
+        Ok(Self { start, fields: fields.collect::<Result<_, _>>()? })
+    }
+
+    /// The link, in which a value can add no segment or parameter of its own.
+    pub(crate) fn fill(&self, input: &Exact) -> String {
+        let mut url = self.start.clone();
+        for Placeholder { pointer, default, then } in &self.fields {
+            let text = match input.value.pointer(pointer).unwrap_or(default) {
+                Value::Null => String::new(),
+                Value::String(text) => text.clone(),
+                other => input.render(other),
+            };
+            url.extend(utf8_percent_encode(&text, RESERVED));
+            url.push_str(then);
+        }
+        url
+    }
+}
+
+impl Placeholder {
+    /// A dot in `name` goes down into an object, unless a field has that very name.
+    fn new(name: &str, then: &str, schema: Option<&Schema>) -> Result<Self, LinkError> {
+        let field = |name: &str| schema.and_then(|schema| schema.field(name));
+        let path: Vec<_> =
+            if field(name).is_some() { vec![name] } else { name.split('.').collect() };
+        if let Some(schema) = schema.filter(|_| field(path[0]).is_none()) {
+            let hint = nearest(name, schema.field_names())
+                .map(|right| format!("; did you mean `{right}`?"));
+            return Err(LinkError(format!(
+                "the skill has no field `{name}`{}",
+                hint.unwrap_or_default()
+            )));
+        }
+        Ok(Self {
+            pointer: path
+                .iter()
+                .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+                .collect(),
+            default: field(name).map(|field| field["default"].clone()).unwrap_or_default(),
+            then: then.to_owned(),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The `openapi` source: an operation of an HTTP API as a skill.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use duta_engine::{Failure, Outcome, Policy, SkillProfile};
+use duta_openapi::{Api, Operation, Reply};
+use duta_types::{Exact, Part};
+
+use crate::skill::Job;
+use crate::wording::summary;
+use crate::{Skill, result};
+
+/// Documents hold whole guides in their descriptions, and a card is read in full by every caller.
+const DESCRIPTION_CHARS: usize = 400;
+
+/// The start of what `api` says it is for.
+pub fn description(api: &Api) -> String {
+    summary(&api.description, DESCRIPTION_CHARS)
+}
+
+/// A skill that calls `operation`. It is read-only if the method is.
+pub fn skill(mut operation: Operation) -> Skill {
+    let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
+    let mut profile = SkillProfile::new(
+        &operation.id,
+        summary(&operation.description, DESCRIPTION_CHARS),
+        policy,
+    );
+    profile.card.name = std::mem::take(&mut operation.name);
+    profile.card.tags = std::mem::take(&mut operation.tags);
+    // As a tree it is many times the size of its text, which is all that the skill keeps.
+    let schema = operation.input_schema.take();
+    let operation = Arc::new(operation);
+    Skill::with_schema(
+        profile,
+        &schema,
+        Box::new(move |input, job| Box::pin(call(Arc::clone(&operation), input, job))),
+    )
+}
+
+async fn call(
+    operation: Arc<Operation>,
+    input: Exact,
+    Job { turn, footer }: Job,
+) -> Result<Outcome, Failure> {
+    let caller = Some(turn.caller()).filter(|caller| caller.is_signed_in());
+    match operation.call(&input, caller.map(|caller| caller.name())).await {
+        Ok(Reply::Empty) => {
+            Ok(result::text("Done. The API's reply was empty.".to_owned(), &footer))
+        }
+        Ok(Reply::Text(text)) => Ok(result::text(text, &footer)),
+        Ok(Reply::Json(json)) => Ok(result::json(json, &footer)),
+        Ok(Reply::File { bytes, media_type, filename }) => {
+            let file = Part::raw(bytes)
+                .with_media_type(media_type)
+                .with_filename(filename.unwrap_or_default());
+            Ok(result::file(file, &footer))
+        }
+        Err(error) => {
+            if let Some(cause) = error.source() {
+                tracing::warn!(skill = ?operation.id, "{error}: {cause}");
+            }
+            Err(Failure::new(format!("`{}` failed: {error}", operation.id)))
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! An agent made of skills. It finds the call in a message, checks it, and runs it.
+
+mod call;
+mod choose;
+mod pairs;
+mod pending;
+mod scan;
+mod teach;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Turn};
+use duta_types::{Error, ErrorKind, Exact, Part};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use call::examples;
+
+use crate::Skill;
+use crate::skill::{Job, Work};
+use choose::{Choice, Input};
+use pending::Pending;
+
+/// An [`Agent`] that routes each message to one of its skills, with no model.
+#[derive(Debug)]
+pub struct Skills {
+    profile: Profile,
+    skills: Vec<Skill>,
+    by_id: HashMap<Arc<str>, usize>,
+    by_media_type: HashMap<String, usize>,
+}
+
+impl Skills {
+    /// An agent with no skills yet.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Profile::new(name, description).into()
+    }
+
+    /// Adds a skill that changes nothing, and so is safe to run again. See [`Skill::new`].
+    pub fn read_only<I, O, F>(
+        self,
+        id: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.skill(Skill::new(id, description, Policy::read_only(), move |input, _| {
+            function(input)
+        }))
+    }
+
+    /// Adds a skill with effects, which runs at most once for a message. See [`Skill::new`].
+    pub fn with_effects<I, O, F>(
+        self,
+        id: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.skill(Skill::new(id, description, Policy::effects(), move |input, _| function(input)))
+    }
+
+    /// Adds a skill. A server refuses to start if two have one id.
+    pub fn skill(mut self, skill: Skill) -> Self {
+        self.by_id.insert(skill.id().into(), self.skills.len());
+        self.by_media_type.insert(skill.profile.media_type(), self.skills.len());
+        self.skills.push(skill);
+        self
+    }
+
+    /// Plans the turn for a skill that has been chosen, if its input will do.
+    fn check(&self, incoming: &Incoming<'_>, mut choice: Choice) -> Plan {
+        let skill = &self.skills[choice.skill];
+        let policy = skill.policy().clone();
+        let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
+        let faults = match (&skill.work, &mut choice.input) {
+            (Work::Fields(schema, _), Input::Fields(fields)) => schema.check(fields).err(),
+            (Work::Content(_), Input::Parts(parts)) if !parts.iter().all(is_text_or_data) => {
+                let message = format!("`{}` takes text or data, and no files", skill.id());
+                return Plan::refuse(Error::new(ErrorKind::ContentTypeNotSupported, message));
+            }
+            _ => None,
+        };
+        let plan = match faults {
+            None if sign_in => {
+                Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
+            }
+            None => Plan::run(policy).carrying(choice),
+            // A caller that sends text may never send the task's id back, so it is left no task.
+            Some(faults) if !choice.can_follow_up => {
+                return Plan::reply([teach::faults(skill, &faults)]);
+            }
+            Some(faults) => {
+                let question = teach::question(skill, &faults);
+                Plan::ask(policy, question).remembering(Pending::memo(
+                    skill,
+                    choice.input.without(&faults.unknown),
+                    sign_in,
+                ))
+            }
+        };
+        plan.for_skill(skill.id())
+    }
+}
+
+/// Starts from a profile, to set more of the card than a name and a description.
+impl From<Profile> for Skills {
+    fn from(profile: Profile) -> Self {
+        Self { profile, skills: Vec::new(), by_id: HashMap::new(), by_media_type: HashMap::new() }
+    }
+}
+
+impl Agent for Skills {
+    fn profile(&self) -> Profile {
+        let mut profile = self.profile.clone();
+        profile.skills = self.skills.iter().map(|skill| skill.profile.clone()).collect();
+        teach::advertise(&mut profile, &self.skills);
+        profile
+    }
+
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        let pending = incoming.memo().and_then(|memo| memo.to::<Pending>().ok());
+        match self.choose(incoming, pending.as_ref()) {
+            Ok(choice) => self.check(incoming, choice),
+            Err(doubt) => {
+                let lesson = Part::text(teach::doubt(&self.skills, &doubt, incoming));
+                let asked = pending.filter(|pending| !pending.sign_in).and_then(|pending| {
+                    teach::schema_part(&self.skills[*self.by_id.get(&*pending.skill)?])
+                });
+                Plan::reply([lesson].into_iter().chain(asked))
+            }
+        }
+    }
+
+    async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
+        let unplanned = || Failure::new("The turn was not planned by this agent.");
+        let Choice { skill, input, .. } = turn.take_carried().ok_or_else(unplanned)?;
+        let skill = &self.skills[skill];
+        let link = skill.link.as_ref().map(|link| match &input {
+            Input::Fields(fields) => link.fill(fields),
+            Input::Parts(parts) => {
+                let data =
+                    parts.iter().find_map(|part| Exact::parse(part.as_data()?.as_str()).ok());
+                link.fill(&data.unwrap_or_default())
+            }
+        });
+        let job = Job {
+            turn,
+            footer: link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default(),
+        };
+        match (&skill.work, input) {
+            (Work::Fields(_, handler), Input::Fields(fields)) => handler(fields, job).await,
+            (Work::Content(handler) | Work::Message(handler), Input::Parts(parts)) => {
+                handler(parts, job).await
+            }
+            _ => Err(unplanned()),
+        }
+    }
+}
+
+fn is_text_or_data(part: &Part) -> bool {
+    part.as_text().is_some() || part.as_data().is_some()
+}

@@ -1,0 +1,87 @@
+//! The JSON Schema of a skill's input: checking against it, and describing it.
+
+mod coerce;
+mod faults;
+mod sample;
+mod view;
+
+use std::sync::OnceLock;
+
+use duta_types::{Exact, Json};
+use jsonschema::Validator;
+use serde_json::Value;
+
+pub(crate) use faults::Faults;
+pub(crate) use sample::sample;
+
+use crate::wording::list;
+use view::View;
+
+/// It is compiled when first used: a large API has thousands, and most are never called.
+pub(crate) struct Schema {
+    json: Json,
+    tree: OnceLock<Value>,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+impl Schema {
+    pub(crate) fn new(schema: &Value) -> Self {
+        Self { json: Json::from(schema), tree: OnceLock::new(), validator: OnceLock::new() }
+    }
+
+    pub(crate) fn json(&self) -> &Json {
+        &self.json
+    }
+
+    /// Coerces `input` where that loses nothing, and checks it.
+    pub(crate) fn check(&self, input: &mut Exact) -> Result<(), Faults> {
+        let compile =
+            || jsonschema::draft202012::new(self.tree()).map_err(|error| error.to_string());
+        let validator =
+            self.validator.get_or_init(compile).as_ref().map_err(|why| Faults::unusable(why))?;
+        // An input that is valid as it stands keeps its types, whatever else it could be read as.
+        let was_valid = validator.is_valid(&input.value);
+        coerce::coerce(input, &self.view(), !was_valid);
+        if was_valid || validator.is_valid(&input.value) {
+            return Ok(());
+        }
+        Err(Faults::new(validator.iter_errors(&input.value), input, self))
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Option<&Value> {
+        self.tree().get("properties")?.get(name)
+    }
+
+    pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.tree()["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+    }
+
+    /// The name of the only field, if there is just one and it is a string.
+    pub(crate) fn lone_string(&self) -> Option<&str> {
+        let mut names = self.field_names();
+        let name = names.next().filter(|_| names.next().is_none())?;
+        let types = self.view().field(name).types();
+        (types.contains(&"string") && types.iter().all(|kind| matches!(*kind, "string" | "null")))
+            .then_some(name)
+    }
+
+    /// The fields on one line, the required ones first: `weight_kg (number, required), mode ("sea" or "air")`.
+    pub(crate) fn describe(&self) -> String {
+        let (view, mut names) = (self.view(), self.field_names().collect::<Vec<_>>());
+        let required = view.required();
+        names.sort_by_key(|name| !required.contains(name));
+        let fields = names.iter().map(|name| {
+            let need = if required.contains(name) { ", required" } else { "" };
+            format!("{name} ({}{need})", view.field(name).describe())
+        });
+        list(fields, required.len().clamp(12, 30))
+    }
+
+    fn view(&self) -> View<'_> {
+        View::new(self.tree())
+    }
+
+    fn tree(&self) -> &Value {
+        self.tree.get_or_init(|| self.json.to().unwrap_or_default())
+    }
+}

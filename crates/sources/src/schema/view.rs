@@ -1,0 +1,125 @@
+//! All that a schema says about one place in an input, through its references and compositions.
+
+use serde_json::Value;
+
+/// A schema that fans out further than this is viewed in part. The validator still sees all of it.
+const MAX_PARTS: usize = 64;
+
+pub(super) struct View<'a> {
+    root: &'a Value,
+    parts: Vec<&'a Value>,
+    /// Whether it follows only the first of several alternatives.
+    narrow: bool,
+}
+
+impl<'a> View<'a> {
+    /// A view of every alternative at once.
+    pub(super) fn new(root: &'a Value) -> Self {
+        Self { root, parts: Vec::new(), narrow: false }.of([root])
+    }
+
+    /// A view of one way to satisfy the schema.
+    pub(super) fn narrow(root: &'a Value) -> Self {
+        Self { root, parts: Vec::new(), narrow: true }.of([root])
+    }
+
+    fn of(&self, schemas: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut parts: Vec<_> = schemas.into_iter().collect();
+        let mut next = 0;
+        while let Some(&part) = parts.get(next).filter(|_| parts.len() < MAX_PARTS) {
+            let members = |keyword| part[keyword].as_array().into_iter().flatten();
+            let alternatives =
+                |keyword| members(keyword).take(if self.narrow { 1 } else { MAX_PARTS });
+            let target =
+                part["$ref"].as_str().and_then(|to| self.root.pointer(to.strip_prefix('#')?));
+            let inner = members("allOf").chain(alternatives("anyOf")).chain(alternatives("oneOf"));
+            for schema in target.into_iter().chain(inner) {
+                if !parts.iter().any(|known| std::ptr::eq(*known, schema)) {
+                    parts.push(schema);
+                }
+            }
+            next += 1;
+        }
+        Self { parts, ..*self }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub(super) fn field(&self, name: &str) -> Self {
+        let declared = |part: &&'a Value| {
+            part["properties"].get(name).or_else(|| part.get("additionalProperties"))
+        };
+        self.of(self.parts.iter().filter_map(declared))
+    }
+
+    pub(super) fn items(&self) -> Self {
+        self.of(self.all("items"))
+    }
+
+    /// The item at `index` of a tuple, if the schema has one there.
+    pub(super) fn position(&self, index: usize) -> Option<Self> {
+        Some(self.of(self.all("prefixItems").filter_map(|items| items.get(index))))
+            .filter(|view| !view.is_empty())
+    }
+
+    pub(super) fn keyword(&self, keyword: &'static str) -> Option<&'a Value> {
+        self.all(keyword).next()
+    }
+
+    pub(super) fn required(&self) -> Vec<&'a str> {
+        self.all("required")
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
+    }
+
+    /// The values that are listed as the only ones allowed.
+    pub(super) fn choices(&self) -> impl Iterator<Item = &'a Value> {
+        self.all("enum").filter_map(Value::as_array).flatten().chain(self.all("const"))
+    }
+
+    /// The types that are named or implied. None means any.
+    pub(super) fn types(&self) -> Vec<&'a str> {
+        let listed = self.all("type").filter_map(Value::as_array).flatten();
+        let named = self.all("type").chain(listed);
+        let mut types = Vec::new();
+        for kind in named
+            .filter_map(Value::as_str)
+            .chain(self.choices().take(8).map(|choice| -> &str { type_of(choice) }))
+        {
+            if !types.contains(&kind) {
+                types.push(kind);
+            }
+        }
+        types
+    }
+
+    /// A few words on what goes here.
+    pub(super) fn describe(&self) -> String {
+        let choices: Vec<_> = self.choices().take(9).map(Value::to_string).collect();
+        match self.types() {
+            _ if (1..9).contains(&choices.len()) => choices.join(" or "),
+            types if types.is_empty() => "any value".to_owned(),
+            types => types.join(" or "),
+        }
+    }
+
+    fn all(&self, keyword: &'static str) -> impl Iterator<Item = &'a Value> {
+        self.parts.iter().filter_map(move |part| part.get(keyword))
+    }
+}
+
+pub(super) fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}

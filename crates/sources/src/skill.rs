@@ -1,0 +1,114 @@
+//! One skill: what the card says of it, what it takes, and what it does.
+
+use std::fmt;
+
+use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_types::{Exact, Part};
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use crate::link::{Link, LinkError};
+use crate::router::examples;
+use crate::schema::{Schema, sample};
+
+/// Something that [`Skills`](crate::Skills) can be asked to do.
+pub struct Skill {
+    pub(crate) profile: SkillProfile,
+    pub(crate) work: Work,
+    pub(crate) link: Option<Link>,
+}
+
+type Handler<I> = Box<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
+
+pub(crate) enum Work {
+    /// It takes an object, which is checked against a schema first.
+    Fields(Box<Schema>, Handler<Exact>),
+    /// It takes any text or data: the input of a call that names it, or else the message.
+    Content(Handler<Vec<Part>>),
+    /// It takes the parts of the message, however it was named.
+    Message(Handler<Vec<Part>>),
+}
+
+/// What a handler gets beside its input.
+pub(crate) struct Job {
+    pub(crate) turn: Turn,
+    /// Goes at the end of the result's text.
+    pub(crate) footer: String,
+}
+
+impl Skill {
+    pub(crate) fn with_schema(
+        mut profile: SkillProfile,
+        schema: &Value,
+        handler: Handler<Exact>,
+    ) -> Self {
+        profile.card.examples = examples(&profile.card.id, &sample(schema));
+        let schema = Schema::new(schema);
+        profile.input_schema = Some(schema.json().clone());
+        Self { profile, work: Work::Fields(Box::new(schema), handler), link: None }
+    }
+
+    pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
+        profile.card.examples = examples(&profile.card.id, &"hello".into());
+        Self { profile, work, link: None }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.profile.card.id
+    }
+
+    /// Whether it has effects, and who may call it.
+    pub fn policy(&self) -> &Policy {
+        &self.profile.policy
+    }
+
+    /// Replaces its policy.
+    pub fn with_policy(mut self, policy: Policy) -> Self {
+        self.profile.policy = policy;
+        self
+    }
+
+    /// Replaces its name for people, which is its id at first.
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.profile.card.name = name.into();
+        self
+    }
+
+    /// Replaces its description.
+    pub fn with_description(mut self, description: impl Into<String>) -> Self {
+        self.profile.card.description = description.into();
+        self
+    }
+
+    /// Shows `input` in its examples, in place of one made from its schema. It must be valid.
+    pub fn with_example(mut self, input: Value) -> Result<Self, Failure> {
+        if let Some(schema) = self.schema() {
+            schema.check(&mut Exact::from(input.clone())).map_err(|faults| faults.to_string())?;
+        }
+        self.profile.card.examples = examples(self.id(), &input);
+        Ok(self)
+    }
+
+    /// Ends each result with a link at which a person can go on. `{name}` is that field of the input.
+    pub fn with_continue_url(mut self, template: &str) -> Result<Self, LinkError> {
+        self.link = Some(Link::new(template, self.schema())?);
+        Ok(self)
+    }
+
+    pub(crate) fn schema(&self) -> Option<&Schema> {
+        match &self.work {
+            Work::Fields(schema, _) => Some(schema),
+            Work::Content(_) | Work::Message(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for Skill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Skill")
+            .field("id", &self.id())
+            .field("policy", self.policy())
+            .finish_non_exhaustive()
+    }
+}
