@@ -61,6 +61,18 @@ pub(crate) enum Place {
     Cookie,
 }
 
+impl Place {
+    /// As a parameter's `in` has it.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Path => "path",
+            Self::Query => "query",
+            Self::Header(_) => "header",
+            Self::Cookie => "cookie",
+        }
+    }
+}
+
 impl Plan {
     pub(crate) async fn call(
         &self,

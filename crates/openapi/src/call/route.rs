@@ -10,20 +10,27 @@ pub(crate) struct Route {
     /// The text before, between and after the variables, so one more than those.
     literals: Vec<String>,
     variables: Vec<String>,
+    /// The fixed part of its query.
     query: Option<String>,
+    /// The name and the variable of each `name={variable}` in its query.
+    query_variables: Vec<(String, String)>,
 }
 
 impl Route {
-    /// Reads a template. Authors tell operations on one path apart with a `#` or a fixed query.
+    /// Reads a template. Authors tell operations on one path apart with a `#` or a query.
     pub(crate) fn parse(template: &str) -> Result<Self, Reason> {
         let template = template.split('#').next().unwrap_or_default();
-        let (path, query) = match template.split_once('?') {
-            Some((path, query)) => (path, Some(query.to_owned())),
-            None => (template, None),
+        let (path, query) = template.split_once('?').unwrap_or((template, ""));
+        let (filled, fixed): (Vec<_>, Vec<_>) =
+            query.split('&').partition(|pair| pair.contains('{'));
+        let query = Some(fixed.join("&")).filter(|query| !query.is_empty());
+        let query_variable = |pair: &str| {
+            let (name, variable) = pair.strip_suffix('}')?.split_once("={")?;
+            (!variable.contains('{')).then(|| (name.to_owned(), variable.to_owned()))
         };
-        if query.as_ref().is_some_and(|query| query.contains('{')) {
-            return Err("its path has a variable after `?`; make that a query parameter".into());
-        }
+        let query_variables: Option<_> = filled.into_iter().map(query_variable).collect();
+        let query_variables = query_variables
+            .ok_or("its path has a variable inside a query value; make it the whole value")?;
         let mut pieces = path.strip_prefix('/').unwrap_or(path).split('{');
         let mut literals = vec![format!("/{}", pieces.next().unwrap_or_default())];
         let mut variables = Vec::new();
@@ -33,11 +40,15 @@ impl Route {
             variables.push(variable.to_owned());
             literals.push(literal.to_owned());
         }
-        Ok(Self { literals, variables, query })
+        Ok(Self { literals, variables, query, query_variables })
     }
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().map(String::as_str)
+    }
+
+    pub(crate) fn query_variables(&self) -> &[(String, String)] {
+        &self.query_variables
     }
 
     pub(crate) fn query(&self) -> Option<&str> {

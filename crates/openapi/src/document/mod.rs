@@ -3,6 +3,7 @@
 mod load;
 mod names;
 mod parse;
+mod tree;
 
 use std::borrow::Cow;
 use std::collections::HashMap;

@@ -1,13 +1,19 @@
 //! One file's bytes, in JSON or YAML, as a tree.
 
+use std::thread;
+
 use duta_types::MAX_DEPTH;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+use super::tree::Tree;
 use crate::error::Problem;
 
 /// How many YAML events aliases may repeat, which is what stops an alias bomb.
 const MAX_REPEATED_EVENTS: usize = 1_000_000;
+
+/// The YAML parser's frames are large. An ordinary stack does not hold [`MAX_DEPTH`] of them.
+const YAML_STACK: usize = 32 << 20;
 
 /// Reads the file at `path`. JSON is YAML too, but its own parser is many times quicker.
 pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
@@ -23,7 +29,17 @@ pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
         return Err(Problem::new("this is a web page or XML, not an OpenAPI document", fix));
     }
     let named_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
-    if text.trim_start().starts_with('{') && !named_yaml { json(&text) } else { yaml(&text) }
+    if path.ends_with(".json") || (text.trim_start().starts_with('{') && !named_yaml) {
+        return json(&text);
+    }
+    thread::scope(|scope| {
+        let parser =
+            thread::Builder::new().stack_size(YAML_STACK).spawn_scoped(scope, || yaml(&text));
+        let parser = parser.map_err(|error| {
+            Problem::new(format!("cannot start a thread: {error}"), "try again")
+        })?;
+        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn json(text: &str) -> Result<Value, Problem> {
@@ -58,7 +74,7 @@ fn yaml(text: &str) -> Result<Value, Problem> {
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+    serde_saphyr::from_str_with_options(text, options).map(|Tree(root)| root).map_err(|error| {
         let problem =
             invalid("YAML", &error.render_with_formatter(&serde_saphyr::UserMessageFormatter));
         match error.location() {

@@ -141,24 +141,28 @@ fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
 
 /// How a body of this `shape` is written as `offered`, and the content type that is then sent.
 fn format(offered: &str, shape: &Shape) -> Result<(Format, String), Reason> {
-    let media_type: Mime = offered
-        .trim()
-        .parse()
-        .map_err(|_| format!("its body's media type `{offered}` is not valid"))?;
+    let without_parameters = offered.split(';').next().unwrap_or_default();
+    let media_type = offered.trim().parse::<Mime>().or_else(|_| without_parameters.trim().parse());
+    let media_type =
+        media_type.map_err(|_| format!("its body's media type `{offered}` is not valid"))?;
     let essence = media_type.essence_str();
     let is_range = essence.contains('*');
     let is_structured = shape.is_object() || shape.has_choice() || shape.types().contains(&"array");
     let is_text = media_type.type_() == mime::TEXT
         || essence.ends_with("xml")
         || shape.text("format") == Some("byte");
-    let is_untyped = shape.types().is_empty();
+    let may_have_fields = shape.types().is_empty() || shape.is_object();
     let as_offered = |format| Ok((format, media_type.to_string()));
     match essence {
         _ if shape.is_file() && media_type.type_() != mime::MULTIPART => as_offered(Format::Upload),
         "*/*" | "application/*" | "application/*+json" => Ok((Format::Json, JSON.into())),
         _ if is_json(&media_type) => as_offered(Format::Json),
-        FORM if is_untyped || shape.is_object() => as_offered(Format::Form),
-        MULTIPART if is_untyped || shape.is_object() => as_offered(Format::Multipart),
+        FORM if may_have_fields => as_offered(Format::Form),
+        MULTIPART if may_have_fields => as_offered(Format::Multipart),
+        // Generators write a bare `type: object` for a stream of bytes.
+        "application/octet-stream" if shape.get("properties").is_none() => {
+            as_offered(Format::Upload)
+        }
         // JSON is valid YAML.
         _ if is_structured && essence.ends_with("yaml") => as_offered(Format::Json),
         _ if is_structured || media_type.type_() == mime::MULTIPART => Err(format!(

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::body::Described;
 use super::object::Object;
-use crate::call::{BODY, Body, Format, Parameter, Place, upload_schema};
+use crate::call::{BODY, Body, Format, Parameter, upload_schema};
 use crate::error::Reason;
 use crate::schema::{Id, Schemas, Shape, fit, is_modest, prose};
 
@@ -63,7 +63,7 @@ pub(super) fn assemble<'a>(
 ) -> Result<Input, Reason> {
     let object = body.as_ref().and_then(|body| body.object.as_ref());
     let collides =
-        |field: &Field| parameters.iter().any(|(parameter, _)| parameter.name == field.name);
+        |field: &Field| parameters.iter().any(|(parameter, _)| parameter.field == field.name);
     let is_flat = object.is_some_and(|object| !object.fields.iter().any(collides));
     let whole = body.as_ref().filter(|_| !is_flat).map(|body| &body.whole);
     // The fields of a form under `body` are still written one by one, since some may be files.
@@ -112,15 +112,10 @@ pub(super) fn assemble<'a>(
 /// Gives each parameter whose name is taken the name of its place as well: `id_query`.
 fn rename(parameters: &mut [(Parameter, Field)], mut taken: HashSet<String>) {
     let clashing =
-        parameters.iter_mut().filter(|(parameter, _)| !taken.insert(parameter.name.clone()));
+        parameters.iter_mut().filter(|(parameter, _)| !taken.insert(parameter.field.clone()));
     for (parameter, field) in clashing.collect::<Vec<_>>() {
         while !taken.insert(parameter.field.clone()) {
-            parameter.field += match parameter.place {
-                Place::Path => "_path",
-                Place::Query => "_query",
-                Place::Header(_) => "_header",
-                Place::Cookie => "_cookie",
-            };
+            parameter.field = format!("{}_{}", parameter.field, parameter.place.name());
         }
         field.name.clone_from(&parameter.field);
     }

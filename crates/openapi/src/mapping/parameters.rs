@@ -55,7 +55,7 @@ pub(super) fn declared<'a>(
             list.value.as_array().ok_or("`parameters` is not a list; start each with `-`")?;
         for (index, node) in nodes.iter().enumerate() {
             let node = list.beside(node).follow()?;
-            let name = node.scalar("name").filter(|name| !name.is_empty());
+            let name = node.scalar("name");
             let (Some(name), Some(place)) = (name, node.text("in")) else {
                 return Err(format!("parameter {} needs both `name` and `in`", index + 1));
             };
@@ -148,7 +148,20 @@ impl<'a> Mapper<'a> {
                 },
             );
         }
-        for one in declared {
+        for (name, variable) in route.query_variables() {
+            if declared.iter().any(|one| one.place == "query" && one.name == *name) {
+                continue;
+            }
+            let described =
+                declared.iter().find(|one| one.place == "path" && one.name == *variable);
+            let (parameter, field) = described
+                .map_or_else(|| Ok(undeclared(variable)), |one| self.offer(one, Place::Path))?;
+            let parameter = Parameter { name: name.clone(), place: Place::Query, ..parameter };
+            if !self.is_withheld(name, &Place::Query, route, server) {
+                offered.push((parameter, field));
+            }
+        }
+        for one in declared.iter().filter(|one| !one.name.is_empty()) {
             let place = match one.place {
                 "path" | "body" | "formData" => continue,
                 "query" => Place::Query,
@@ -164,7 +177,7 @@ impl<'a> Mapper<'a> {
                     return Err(format!("parameter `{}` is in `{other}`; {places}", one.name));
                 }
             };
-            if !self.is_withheld(one, &place, route, server) {
+            if !self.is_withheld(&one.name, &place, route, server) {
                 offered.push(self.offer(one, place)?);
             }
         }
@@ -183,8 +196,8 @@ impl<'a> Mapper<'a> {
     }
 
     /// Whether Duta or the operator decides this parameter, so that a caller cannot.
-    fn is_withheld(&self, one: &Declared, place: &Place, route: &Route, server: &Server) -> bool {
-        let names_it = |pair: &str| pair.split('=').next() == Some(&one.name);
+    fn is_withheld(&self, name: &str, place: &Place, route: &Route, server: &Server) -> bool {
+        let names_it = |pair: &str| pair.split('=').next() == Some(name);
         let is_taken = match place {
             Place::Path => false,
             Place::Query => {
@@ -206,7 +219,7 @@ impl<'a> Mapper<'a> {
                         .any(|taken| fold(taken) == name)
             }
         };
-        is_taken || self.security.is_key(one.place, &one.name)
+        is_taken || self.security.is_key(place.name(), name)
     }
 }
 

@@ -59,6 +59,7 @@ async fn a_body_that_is_no_object_is_the_field_body() {
         (JSON, json!({ "type": "array" }), json!([1]), "[1]"),
         (JSON, json!({ "type": "string" }), json!("a"), "\"a\""),
         ("text/plain", json!({ "type": "string" }), json!("añ"), "añ"),
+        ("application/octet-stream", json!({ "type": "object" }), json!("a"), "a"),
         ("application/xml", json!({}), json!("<a/>"), "<a/>"),
         (
             "image/png",

@@ -53,7 +53,8 @@ async fn line_ends_a_byte_order_mark_and_bare_status_codes_make_no_difference() 
 #[tokio::test]
 async fn a_wrong_document_gets_the_place_the_cause_and_the_fix() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
-    let wrong: [(&[u8], &[&str]); 10] = [
+    let deep_yaml = "- ".repeat(100_000);
+    let wrong: [(&[u8], &[&str]); 11] = [
         (b"{\n  \"openapi\": \"3.0.0\",,\n}", &["line 2, column 22", "not valid JSON", "correct"]),
         (b"openapi: 3.0.0\npaths:\n  /a: b: c\n", &["line 3", "not valid YAML", "correct"]),
         (b"openapi: 3.0.0\ninfo: caf\xe9\n", &["line 2, column 10", "not UTF-8", "save"]),
@@ -63,6 +64,7 @@ async fn a_wrong_document_gets_the_place_the_cause_and_the_fix() {
         (b"openapi: 3.1.0", &["no `paths`"]),
         (b"openapi: 3.1.0\npaths: {}", &["no operations"]),
         (b"openapi: 3.1.0\npaths: {/a: {get: 1}}", &["GET /a", "not a mapping", "indentation"]),
+        (deep_yaml.as_bytes(), &["line 1", "not valid YAML"]),
         (deep.as_bytes(), &["line 1", "recursion"]),
     ];
     for (bytes, pieces) in wrong {
@@ -84,6 +86,14 @@ async fn a_document_that_is_not_there_is_named_without_its_secrets() {
         Api::load(&mock.location("/api?key=s3cret"), Options::default(), &connector()).await;
     let expected = format!("{}api: the server answered 404 Not Found; check the address", mock.url);
     assert_eq!(missing.unwrap_err().to_string(), expected);
+}
+
+#[tokio::test]
+async fn a_yaml_bound_may_be_larger_than_64_bits() {
+    let text = YAML.replace("<<: *country", "maximum: 18446744073709552000");
+    let api = load(text, uncalled()).await.unwrap();
+    assert!(accepts(&api.operations[0], &json!({ "pays": u64::MAX })));
+    assert!(!accepts(&api.operations[0], &json!({ "pays": 2e19 })));
 }
 
 #[tokio::test]

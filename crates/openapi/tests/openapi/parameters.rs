@@ -170,6 +170,15 @@ async fn a_query_in_the_path_is_sent_and_a_fragment_is_not() {
     assert_eq!(mock.sent(&operation, json!({ "q": 1 })).await.target, "/a?op=list&q=1");
 }
 
+#[tokio::test]
+async fn a_variable_in_the_query_of_a_path_is_a_query_parameter() {
+    let mock = Mock::start().await;
+    let parameters = json!([{ "name": "text", "in": "path" }, { "name": "n", "in": "query" }]);
+    let operation = mock.operation(get("/a?q={text}&op=find&n={n}", parameters)).await;
+    let seen = mock.sent(&operation, json!({ "text": "x&y", "n": 2 })).await;
+    assert_eq!(seen.target, "/a?op=find&q=x%26y&n=2");
+}
+
 #[test]
 fn any_text_arrives_as_the_one_value_that_it_was_given_for() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
