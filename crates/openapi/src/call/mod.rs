@@ -102,7 +102,10 @@ impl Plan {
         if let Some(body) = &self.body
             && let Some((media_type, bytes)) = body.write(input, fields, is_parameter)?
         {
-            request.headers.entry(CONTENT_TYPE).or_insert(media_type);
+            // A configured type may name a flavour of JSON, but would only break a form or a file.
+            if body.format != Format::Json || !request.headers.contains_key(CONTENT_TYPE) {
+                request.headers.insert(CONTENT_TYPE, media_type);
+            }
             request.body = bytes.into();
         }
         request.headers.remove(CALLER);

@@ -9,7 +9,19 @@ use crate::document::Node;
 use crate::error::{Problem, Reason};
 use crate::text::one_line;
 
-const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "patch", "trace"];
+const METHODS: [Method; 8] = [
+    Method::GET,
+    Method::PUT,
+    Method::POST,
+    Method::DELETE,
+    Method::OPTIONS,
+    Method::HEAD,
+    Method::PATCH,
+    Method::TRACE,
+];
+
+/// What else a path may hold.
+const SHARED: [&str; 5] = ["$ref", "summary", "description", "servers", "parameters"];
 
 /// An operation, before it is known whether it can be mapped.
 pub(super) struct Listed<'a> {
@@ -27,7 +39,7 @@ impl Listed<'_> {
     }
 }
 
-/// The operations, and the paths that cannot be read at all.
+/// The operations, and what stands under `paths` and is none.
 pub(super) fn list<'a>(
     root: Node<'a>,
     warnings: &mut Vec<String>,
@@ -42,31 +54,34 @@ pub(super) fn list<'a>(
     let (mut listed, mut omitted) = (Vec::new(), Vec::new());
     for (path, item) in members.iter().filter(|(path, _)| !path.starts_with("x-")) {
         let written = paths.beside(item);
-        match written.follow().and_then(mapping) {
-            Ok(item) if item.is(written) => listed.extend(operations(path, item, item)),
-            Ok(item) => {
-                listed.extend(operations(path, item, item));
-                listed.extend(operations(path, item, written));
+        let item = match written.follow().and_then(mapping) {
+            Ok(item) => item,
+            Err(reason) => {
+                omitted.push(Omitted::new(one_line(path), path, &reason));
+                continue;
             }
-            Err(reason) => omitted.push(Omitted::new(one_line(path), path, &reason)),
+        };
+        // Operations may also stand beside a `$ref` to more.
+        let holders = [Some(item), Some(written).filter(|written| !written.is(item))];
+        for holder in holders.into_iter().flatten() {
+            for (key, value) in holder.value.as_object().into_iter().flatten() {
+                if let Some(method) = method(key) {
+                    let operation = holder.beside(value).follow().and_then(mapping);
+                    listed.push(Listed { id: String::new(), method, path, item, operation });
+                } else if !key.starts_with("x-") && !SHARED.contains(&key.as_str()) {
+                    let reason =
+                        format!("`{key}` is no method; check its spelling and indentation");
+                    omitted.push(Omitted::new(one_line(&format!("{key} {path}")), path, &reason));
+                }
+            }
         }
     }
     name(&mut listed, warnings);
     Ok((listed, omitted))
 }
 
-/// The operations of `item` that are written in `holder`, which may be the `$ref` to it.
-fn operations<'a>(
-    path: &'a str,
-    item: Node<'a>,
-    holder: Node<'a>,
-) -> impl Iterator<Item = Listed<'a>> {
-    holder.value.as_object().into_iter().flatten().filter_map(move |(key, operation)| {
-        METHODS.iter().find(|method| method.eq_ignore_ascii_case(key))?;
-        let method = key.to_ascii_uppercase().parse().ok()?;
-        let operation = holder.beside(operation).follow().and_then(mapping);
-        Some(Listed { id: String::new(), method, path, item, operation })
-    })
+fn method(key: &str) -> Option<Method> {
+    METHODS.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(key))
 }
 
 fn mapping(node: Node) -> Result<Node, Reason> {

@@ -138,6 +138,7 @@ async fn an_operation_that_cannot_be_mapped_is_left_out_with_its_reason() {
         ("/b", with(json!({ "name": "a b", "in": "header" })), "no header can have that name"),
         ("/b", with(json!({ "name": "q", "in": "query", "style": "odd" })), "style `odd`"),
         ("/b/{id", json!({ "get": {} }), "unclosed"),
+        ("/b", json!({ "gett": {} }), "`gett` is no method"),
         ("/b", json!([]), "not a mapping"),
     ] {
         let api =

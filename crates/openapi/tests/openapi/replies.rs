@@ -113,6 +113,16 @@ async fn an_api_that_hangs_up_is_not_named_to_the_caller() {
 }
 
 #[tokio::test]
+async fn an_api_that_is_down_is_known_not_to_have_acted() {
+    let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
+    not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let base_url = format!("http://{}", not_listening.local_addr().unwrap()).parse().ok();
+    let api = load(get("/", json!([])), Options { base_url, ..Options::default() }).await.unwrap();
+    let error = call(&api.operations[0], "{}").await.unwrap_err();
+    assert_eq!(error.to_string(), "the API could not be reached, and nothing was sent");
+}
+
+#[tokio::test]
 async fn json_is_asked_for_where_it_is_offered() {
     let mock = Mock::start().await;
     for (content, expected) in [
