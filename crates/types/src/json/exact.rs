@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter};
 use serde_json::{Number, Value};
 
 use super::{Json, JsonError, scan};
+
+/// Doubles that are written out in full: too large for 64 bits, and still of a modest length.
+const WHOLE: Range<f64> = 9e18..1e40;
 
 /// A [`Value`], and the literals of those of its numbers that a `Value` can only approximate.
 #[derive(Clone, Debug, Default)]
@@ -21,10 +25,12 @@ pub struct Exact {
 impl Exact {
     /// Reads one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
+        scan::check_depth(text.as_bytes())?;
         let mut exact = Self::from(serde_json::from_str::<Value>(text)?);
         let doubles = || scan::numbers(text).filter_map(|text| Some((text, as_double(text)?)));
         for (literal, double) in doubles() {
-            if !same_number(literal, &format!("{double:e}")) {
+            let long_integer = double.abs() >= WHOLE.end && !literal.contains(['.', 'e', 'E']);
+            if long_integer || !same_number(literal, &format!("{double:e}")) {
                 exact.literals.entry(double.to_bits()).or_insert_with(|| literal.into());
             }
         }
@@ -57,6 +63,8 @@ impl Exact {
 
     /// Takes the tree out of `other`, so that it can be made a part of this one.
     pub fn graft(&mut self, other: Self) -> Result<Value, JsonError> {
+        self.check_apart(&self.value, &other)?;
+        other.check_apart(&other.value, self)?;
         for (bits, literal) in other.literals {
             match self.literals.insert(bits, literal.clone()) {
                 Some(kept) if !same_number(&kept, &literal) => {
@@ -66,6 +74,20 @@ impl Exact {
             }
         }
         Ok(other.value)
+    }
+
+    /// Refuses a number of `value` that would be written with a literal of `other`'s.
+    fn check_apart(&self, value: &Value, other: &Self) -> Result<(), JsonError> {
+        match value {
+            _ if other.literals.is_empty() => Ok(()),
+            Value::Array(items) => items.iter().try_for_each(|it| self.check_apart(it, other)),
+            Value::Object(fields) => fields.values().try_for_each(|it| self.check_apart(it, other)),
+            Value::Number(number) if other.approximates(number) => {
+                let (ours, theirs) = (self.render(value), other.render(value));
+                same_number(&ours, &theirs).then_some(()).ok_or(JsonError::Indistinct(ours, theirs))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Writes a part of this tree, or a value built from its parts, as compact JSON.
@@ -109,7 +131,7 @@ impl Formatter for Literals<'_> {
         match self.0.get(&double.to_bits()) {
             Some(literal) => writer.write_all(literal.as_bytes()),
             // A whole number too large for 64 bits stays a whole number, not `1e20`.
-            None if (9e18..1e40).contains(&double.abs()) => write!(writer, "{double}"),
+            None if WHOLE.contains(&double.abs()) => write!(writer, "{double}"),
             None => CompactFormatter.write_f64(writer, double),
         }
     }
