@@ -39,7 +39,10 @@ impl<'a> Call<'a> {
             || invalid("send one JSON-RPC request object; batches are not supported");
         let fields = match decode::<CallFields>(body) {
             Err(error) if error.kind() == ErrorKind::Parse => Err(error),
-            _ if body.trim_ascii_start().starts_with(b"[") => Err(not_an_object()),
+            // A derived reader would take an array's items for the fields, in their order.
+            _ if body.iter().find(|byte| b"{[".contains(byte)) == Some(&b'[') => {
+                Err(not_an_object())
+            }
             Err(_) => Err(not_an_object()),
             Ok(fields) => Ok(fields),
         };
