@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{AgentCard, Binding, Error, Version, decode};
+use crate::{AgentCard, Binding, Error, ErrorKind, Exact, Json, Version, decode};
 
 type Object = Map<String, Value>;
 
@@ -60,7 +60,12 @@ fn add_old_security(holder: &mut Object) {
 }
 
 pub(crate) fn read_card(json: &[u8]) -> Result<AgentCard, Error> {
-    let mut card: Object = decode(json)?;
+    let invalid = |why: String| Error::new(ErrorKind::InvalidParams, why);
+    let text = decode::<Json>(json)?;
+    let mut tree = Exact::parse(text.as_str()).map_err(|why| invalid(why.to_string()))?;
+    let Value::Object(mut card) = tree.value.take() else {
+        return Err(invalid("a card must be a JSON object".to_owned()));
+    };
     read_old_interfaces(&mut card);
     if let Some(extended) = card.remove("supportsAuthenticatedExtendedCard")
         && let Value::Object(capabilities) = card.entry("capabilities").or_insert(json!({}))
@@ -70,7 +75,7 @@ pub(crate) fn read_card(json: &[u8]) -> Result<AgentCard, Error> {
     }
     schemes(&mut card).for_each(read_old_scheme);
     for_card_and_skills(&mut card, read_old_security);
-    decode(Value::Object(card).to_string().as_bytes())
+    decode(tree.render(&Value::Object(card)).as_bytes())
 }
 
 fn read_old_interfaces(card: &mut Object) {
@@ -78,7 +83,7 @@ fn read_old_interfaces(card: &mut Object) {
     if listed("supportedInterfaces") || listed("supported_interfaces") {
         return;
     }
-    let Some(url) = card.get("url") else { return };
+    let Some(url) = card.get("url").filter(|url| !url.is_null()) else { return };
     // An older `protocolVersion` is common on agents that speak 0.3, since it was the SDKs' default.
     let stated = card.get("protocolVersion").and_then(Value::as_str);
     let version = stated.and_then(|text| text.parse().ok()).unwrap_or(Version::V0_3);
@@ -111,7 +116,8 @@ fn read_old_scheme(scheme: &mut Object) {
 /// Some cards have 0.3's shape under 1.0's name, so each requirement is judged by its own shape.
 fn read_old_security(holder: &mut Object) {
     let names = ["securityRequirements", "security_requirements", "security"];
-    let found = names.map(|name| holder.remove(name)).into_iter().flatten().find(Value::is_array);
+    let filled = |list: &Value| list.as_array().is_some_and(|list| !list.is_empty());
+    let found = names.map(|name| holder.remove(name)).into_iter().flatten().find(filled);
     let Some(Value::Array(mut requirements)) = found else { return };
     for requirement in &mut requirements {
         let Value::Object(fields) = requirement else { continue };
