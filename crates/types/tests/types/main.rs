@@ -1,0 +1,9 @@
+//! The codecs, by example and by property.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod cards;
+mod documents;
+mod envelope;
+mod numbers;
+mod proto_json;
+mod v03;
