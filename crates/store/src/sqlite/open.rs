@@ -2,6 +2,7 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -68,6 +69,8 @@ pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
         path: path.clone(),
         reason: error.to_string(),
     };
+    // Private even in a directory that is not. SQLite gives its other files the same mode.
+    let _ = File::options().write(true).create_new(true).mode(0o600).open(&path);
     let mut connection = Connection::open(&path).map_err(failed)?;
     // Nothing is written until the file is known to be ours and readable.
     let (application, version, tables) = identify(&connection).map_err(failed)?;
@@ -91,10 +94,7 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 fn lock(directory: &Path) -> Result<File, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(directory).map_err(failed)?;
+    DirBuilder::new().mode(0o700).recursive(true).create(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
