@@ -2,6 +2,7 @@
 
 mod call;
 mod config;
+mod demo;
 mod init;
 mod key;
 mod problem;
@@ -29,6 +30,9 @@ struct Cli {
 enum Command {
     /// Publish an API, a command or an echo as an agent
     Serve(serve::Flags),
+    /// Publish a sample freight API, to try Duta with
+    #[command(visible_alias = "demo-server")]
+    Demo(demo::Flags),
     /// Write a commented duta.toml
     Init(serve::SourceFlags),
     /// Make API keys
@@ -46,6 +50,7 @@ async fn main() -> ExitCode {
     };
     problem::exit(match command {
         Command::Serve(flags) => serve::run(flags).await,
+        Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),
         Command::Key(command) => key::run(command),
         Command::Call(command) => return command.run().await,

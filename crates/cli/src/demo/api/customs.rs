@@ -1,0 +1,92 @@
+//! Tariff codes, and the duty on goods.
+
+use std::cmp::Reverse;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::units::{UpTo, Usd};
+use super::{NOTICE, Refusal};
+
+/// The tax on the goods and their duty together.
+const TAX_PERCENT: u64 = 10;
+
+#[derive(Serialize)]
+struct Tariff {
+    code: &'static str,
+    goods: &'static str,
+    duty_percent: u64,
+}
+
+const TARIFFS: [Tariff; 16] = [
+    Tariff { code: "0901.21", goods: "Roasted coffee", duty_percent: 6 },
+    Tariff { code: "0902.10", goods: "Green tea", duty_percent: 3 },
+    Tariff { code: "1806.32", goods: "Chocolate bars", duty_percent: 9 },
+    Tariff { code: "3304.99", goods: "Skin cream and other cosmetics", duty_percent: 5 },
+    Tariff { code: "4202.21", goods: "Leather handbags", duty_percent: 8 },
+    Tariff { code: "4901.99", goods: "Printed books", duty_percent: 0 },
+    Tariff { code: "6109.10", goods: "Cotton T-shirts", duty_percent: 12 },
+    Tariff { code: "6403.99", goods: "Leather shoes", duty_percent: 11 },
+    Tariff { code: "6404.11", goods: "Sports shoes and sneakers", duty_percent: 15 },
+    Tariff { code: "8471.30", goods: "Laptops and tablet computers", duty_percent: 0 },
+    Tariff { code: "8517.13", goods: "Smartphones and mobile phones", duty_percent: 0 },
+    Tariff { code: "8518.30", goods: "Headphones and earphones", duty_percent: 2 },
+    Tariff { code: "8712.00", goods: "Bicycles", duty_percent: 14 },
+    Tariff { code: "9102.11", goods: "Wrist watches", duty_percent: 4 },
+    Tariff { code: "9403.60", goods: "Wooden furniture: tables and shelves", duty_percent: 7 },
+    Tariff { code: "9503.00", goods: "Toys and puzzles", duty_percent: 1 },
+];
+
+#[derive(Deserialize)]
+pub(super) struct Search {
+    product: String,
+}
+
+/// The tariffs whose goods have a word that starts with one of the product's, the most first.
+pub(super) async fn search(Query(Search { product }): Query<Search>) -> Json<Value> {
+    let wanted = words(&product);
+    let score = |tariff: &Tariff| {
+        let known = words(tariff.goods);
+        wanted.iter().filter(|word| known.iter().any(|known| known.starts_with(*word))).count()
+    };
+    let mut found: Vec<_> = TARIFFS.iter().filter(|tariff| score(tariff) > 0).collect();
+    found.sort_by_key(|tariff| Reverse(score(tariff)));
+    Json(json!({ "tariffs": found, "notice": NOTICE }))
+}
+
+pub(super) async fn tariff(Path(code): Path<String>) -> Result<Json<Value>, Refusal> {
+    Ok(Json(json!({ "tariff": find(&code)?, "notice": NOTICE })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Goods {
+    code: String,
+    value_usd: UpTo<1_000_000>,
+}
+
+pub(super) async fn duty(Json(goods): Json<Goods>) -> Result<Json<Value>, Refusal> {
+    let tariff = find(&goods.code)?;
+    let value = Usd(100).times(goods.value_usd.0);
+    let duty = value.percent(tariff.duty_percent);
+    let tax = (value + duty).percent(TAX_PERCENT);
+    let due = duty + tax;
+    Ok(Json(
+        json!({ "tariff": tariff, "duty_usd": duty, "tax_usd": tax, "total_usd": due, "notice": NOTICE }),
+    ))
+}
+
+/// Codes are written with and without their dot.
+fn find(code: &str) -> Result<&'static Tariff, Refusal> {
+    let digits = |code: &str| code.replace(['.', ' '], "");
+    let unknown =
+        || Refusal(StatusCode::NOT_FOUND, "no tariff has that code; search by product name".into());
+    TARIFFS.iter().find(|tariff| digits(tariff.code) == digits(code)).ok_or_else(unknown)
+}
+
+fn words(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
+    words.filter(|word| word.len() > 1 && word != "and").collect()
+}

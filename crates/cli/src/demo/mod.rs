@@ -1,0 +1,57 @@
+//! `duta demo`: starts a sample API, and publishes it as `duta serve` would any other.
+
+mod api;
+
+use std::io;
+use std::net::Ipv4Addr;
+
+use clap::Args;
+use duta::ApiKey;
+use tokio::net::TcpListener;
+
+use crate::config::{Config, FILE_NAME, Listen, Parsed};
+use crate::problem::Problem;
+use crate::serve;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// The address to listen on [default: 127.0.0.1:9000]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<Listen>,
+}
+
+pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+    let (key, secret) = (ApiKey::generate(), ApiKey::generate());
+    let api = start_api(&secret)
+        .await
+        .map_err(|error| format!("cannot start the demo's API: {error}"))?;
+    // The API forgets its bookings when it stops, so their tasks are not kept either.
+    let directory = tempfile::Builder::new().prefix("duta-demo-").tempdir();
+    let directory = directory
+        .map_err(|error| format!("cannot make a temporary folder: {error}; set TMPDIR"))?;
+
+    let text = include_str!("duta.toml")
+        .replace("@API@", &api)
+        .replace("@SECRET@", &secret)
+        .replace("@MEMBER@", api::MEMBER)
+        .replace("@KEY@", &key);
+    let mut config = Config::parse(text, &directory.path().join(FILE_NAME))?;
+    config.listen = flags.listen.map(Parsed);
+    serve::serve(config, |url| {
+        format!(
+            "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
+             The API behind this agent is described at {api}/openapi.yaml\n\
+             {} Nothing is kept once it stops.",
+            api::NOTICE,
+        )
+    })
+    .await
+}
+
+/// Serves the API on a free port of this machine until the process ends, and returns its URL.
+async fn start_api(secret: &str) -> io::Result<String> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, api::router(secret)).into_future());
+    Ok(url)
+}
