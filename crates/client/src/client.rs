@@ -1,7 +1,6 @@
 //! The client and its operations.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use duta_types::{
     AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, GetTaskRequest, ListTasksRequest,
@@ -13,9 +12,6 @@ use tokio::time::timeout;
 use crate::follow::{Follower, Pace};
 use crate::wire::Transport;
 use crate::{ClientBuilder, ClientError, Events};
-
-/// A subscription must open with its task, but in 0.3 it may stay silent until the next change.
-const SNAPSHOT_WAIT: Duration = Duration::from_secs(5);
 
 /// A client of one agent. Clones share their connections.
 ///
@@ -116,7 +112,7 @@ impl Client {
         get.tenant.clone_from(&request.tenant);
         if self.streams() {
             let opening = Follower::open(self, Request::SubscribeToTask(request), get.clone());
-            match timeout(SNAPSHOT_WAIT, opening).await {
+            match timeout(self.0.transport.snapshot_wait(), opening).await {
                 Ok(Ok((first @ StreamResponse::Task(_), rest))) => {
                     return Ok(Events::new(first, rest));
                 }

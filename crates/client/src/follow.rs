@@ -6,7 +6,7 @@ use duta_types::{
     GetTaskRequest, Request, StreamResponse, SubscribeToTaskRequest, Task, TaskState,
 };
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::wire::{Frame, Frames};
 use crate::{Client, ClientError, ClientErrorKind};
@@ -28,11 +28,7 @@ impl Default for Pace {
 }
 
 enum Source {
-    /// An open stream, and whether it has yet to bring its first event.
-    Stream {
-        frames: Frames,
-        fresh: bool,
-    },
+    Stream(Frames),
     Resubscribe,
     Poll,
     Done,
@@ -76,7 +72,7 @@ impl Follower {
             Err(ClientError::invalid_reply("the stream ended before its first event"))
         })?;
         let mut follower = Self::polling(client, get);
-        (follower.source, follower.last_id) = (Source::Stream { frames, fresh: false }, id);
+        (follower.source, follower.last_id) = (Source::Stream(frames), id);
         match &event {
             // This is the pause that the task was already in, and not the end of this turn.
             StreamResponse::Task(task) if existed && task.status.state.is_interrupted() => {
@@ -94,11 +90,11 @@ impl Follower {
         loop {
             let step = match &mut self.source {
                 Source::Done => return Ok(None),
-                Source::Stream { frames, fresh } => {
-                    let (frame, fresh) = (frames.next().await, std::mem::take(fresh));
-                    self.receive(frame, fresh)
+                Source::Stream(frames) => {
+                    let frame = frames.next().await;
+                    self.receive(frame)
                 }
-                Source::Resubscribe => self.resubscribe().await.map(|()| None),
+                Source::Resubscribe => self.resubscribe().await,
                 Source::Poll => self.poll().await,
             };
             match step {
@@ -117,7 +113,7 @@ impl Follower {
         let last = match (event, event.state()) {
             (StreamResponse::Message(_), _) => self.state == TaskState::Unspecified,
             // Authorisation may arrive out of band, and the open stream then goes on (§7.6.1).
-            (_, Some(TaskState::AuthRequired)) => !matches!(self.source, Source::Stream { .. }),
+            (_, Some(TaskState::AuthRequired)) => !matches!(self.source, Source::Stream(_)),
             (_, state) => state.is_some_and(TaskState::is_settled),
         };
         self.note(event);
@@ -143,60 +139,57 @@ impl Follower {
     fn receive(
         &mut self,
         frame: Option<Result<Frame, ClientError>>,
-        fresh: bool,
     ) -> Result<Option<StreamResponse>, ClientError> {
-        let Frame { id, event } = match frame {
-            Some(Ok(frame)) => frame,
-            Some(Err(error)) if error.is_transient() || !is_from_agent(&error) => {
+        let waiting = self.state.is_interrupted();
+        match frame {
+            Some(Ok(Frame { id, event })) => {
+                // Even with no id: resuming from an older one would bring this event again.
+                (self.last_id, self.pause) = (id, FIRST_PAUSE);
+                return Ok(Some(event));
+            }
+            // `recover` tries again after a transient error, and ends with any other. An agent's
+            // error on a waiting task is about a turn that never started, so it too is final.
+            Some(Err(error)) if error.is_transient() || !is_from_agent(&error) || waiting => {
                 self.source = Source::Resubscribe;
                 return Err(error);
             }
-            // The agent gave up on a turn that it had not yet been seen to start.
-            Some(Err(error)) if !fresh && self.state.is_interrupted() => return Err(error),
-            None if !fresh && self.state.is_interrupted() => {
-                self.source = Source::Done;
-                return Ok(None);
-            }
+            None if waiting => self.source = Source::Done,
             Some(Err(_)) | None => {
                 tracing::debug!("the stream ended before the task did");
-                self.source = if fresh { Source::Poll } else { Source::Resubscribe };
-                return Ok(None);
+                self.source = Source::Resubscribe;
             }
-        };
-        self.failing_since = None;
-        let seen = match (&event, &self.snapshot) {
-            _ if !fresh => false,
-            (StreamResponse::Task(task), Some(snapshot)) => task == snapshot,
-            // A replay opens with the task as it stood at the last event, under that event's id.
-            (StreamResponse::Task(_), None) => id.is_some() && id == self.last_id,
-            // With no task to start from, what was missed in between would stay missing.
-            _ => {
-                self.source = Source::Poll;
-                return Ok(None);
-            }
-        };
-        // An older id would replay an event that had none.
-        self.last_id = id;
-        if !fresh {
-            self.pause = FIRST_PAUSE;
         }
-        Ok((!seen).then_some(event))
+        Ok(None)
     }
 
-    async fn resubscribe(&mut self) -> Result<(), ClientError> {
+    async fn resubscribe(&mut self) -> Result<Option<StreamResponse>, ClientError> {
         self.wait().await;
         let mut request = SubscribeToTaskRequest::from(self.get.id.as_str());
         request.tenant.clone_from(&self.get.tenant);
         let transport = &self.client.0.transport;
-        match transport.open(Request::SubscribeToTask(request), self.last_id.as_deref()).await {
-            Ok(frames) => self.source = Source::Stream { frames, fresh: true },
-            Err(error) if error.is_transient() => return Err(error),
-            Err(error) => {
-                tracing::debug!(%error, "cannot subscribe, so polling");
+        let opening = async {
+            let request = Request::SubscribeToTask(request);
+            let mut frames = transport.open(request, self.last_id.as_deref()).await?;
+            let first = frames.next().await.transpose()?;
+            Ok::<_, ClientError>(first.map(|first| (first, frames)))
+        };
+        match timeout(transport.snapshot_wait(), opening).await {
+            Ok(Ok(Some((Frame { id, event: StreamResponse::Task(task) }, frames)))) => {
+                // A replay opens with the task as it stood at the last event, under that event's id.
+                let replays = id.is_some() && id == self.last_id;
+                let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);
+                (self.source, self.last_id, self.failing_since) =
+                    (Source::Stream(frames), id, None);
+                Ok((!seen).then_some(StreamResponse::Task(task)))
+            }
+            Ok(Err(error)) if error.is_transient() => Err(error),
+            // With no task to start from, what was missed in between would stay missing.
+            _ => {
+                tracing::debug!("the subscription brought no task, so polling");
                 self.source = Source::Poll;
+                Ok(None)
             }
         }
-        Ok(())
     }
 
     async fn poll(&mut self) -> Result<Option<StreamResponse>, ClientError> {

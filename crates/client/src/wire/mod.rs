@@ -74,6 +74,12 @@ impl Transport {
         Self { wire, url, tenant: tenant.to_owned(), link, calls: AtomicU64::new(1) }
     }
 
+    /// How long a subscription has to open with its task before polling takes over. In 0.3 it need
+    /// not open with one, and may stay silent until the next change.
+    pub(crate) fn snapshot_wait(&self) -> Duration {
+        Duration::from_secs(if self.wire.version() == Version::V0_3 { 3 } else { 30 })
+    }
+
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
         let operation = request.operation();
         let mut outgoing = self.encode(request)?;
