@@ -116,7 +116,7 @@ impl Invocation {
             "" => failure.hint(&self.settings),
             id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
         };
-        failure.report_with(&self.console, !self.settings.secrets.is_empty(), hint)
+        failure.report_with(&self.console, self.settings.signed_in, hint)
     }
 
     /// Whether the event belongs to a task. In 0.3, a stream need not open with the task itself.

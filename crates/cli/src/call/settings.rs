@@ -25,6 +25,7 @@ pub(super) struct Settings {
     pub(super) verbose: bool,
     pub(super) debug: bool,
     pub(super) insecure: bool,
+    pub(super) signed_in: bool,
     /// Whatever was given that may be a credential.
     pub(super) secrets: Vec<String>,
 }
@@ -55,6 +56,7 @@ impl Settings {
             verbose: sources.switch("verbose", options.verbose)?,
             debug: sources.switch("debug", options.debug)?,
             insecure: sources.switch("insecure", options.insecure)?,
+            signed_in: false,
             secrets: Vec::new(),
         };
         settings.builder = settings.configure(options, &sources)?;
@@ -78,11 +80,14 @@ impl Settings {
             builder = builder.api_key(&key);
             self.secrets.push(key);
         }
+        self.signed_in = !self.secrets.is_empty();
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {
             let (name, value) = parse(&given, parse_parameter)?;
             builder = builder.header(&name, &value);
-            self.secrets.extend((!name.to_lowercase().starts_with("a2a-")).then_some(value));
+            let name = name.to_lowercase();
+            self.signed_in |= ["auth", "key", "token"].iter().any(|word| name.contains(word));
+            self.secrets.extend((!name.starts_with("a2a-")).then_some(value));
         }
         for given in from.list("transport", &options.transport) {
             builder = builder.prefer(parse(&given, str::parse)?);

@@ -84,7 +84,10 @@ async fn a_protocol_error_has_the_same_envelope_on_every_binding() {
 async fn a_missing_credential_and_a_refused_one_exit_four() {
     let mock = Mock::agent(&[RPC], [status(401, json!({})), status(401, json!({}))]).await;
     let shell = Shell::of(&mock.url);
-    assert_eq!(code(&shell, "send hi").await, (4, json!("A2ACLI_ERR_CREDENTIALS_MISSING")));
+    assert_eq!(
+        code(&shell, "send hi --svc-param X-Trace:1").await,
+        (4, json!("A2ACLI_ERR_CREDENTIALS_MISSING"))
+    );
     assert_eq!(code(&shell, "send hi --api-key k").await, (4, json!("A2ACLI_ERR_AUTH_FAILED")));
 }
 
