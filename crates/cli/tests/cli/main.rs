@@ -2,5 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod call;
+mod demo;
 mod harness;
+mod httpbin;
 mod interop;
