@@ -81,7 +81,7 @@ fn missing_fields(card: &AgentCard) -> Vec<String> {
 fn render(page: &mut Page, card: &AgentCard) -> io::Result<()> {
     let yes = |has: Option<bool>| if has == Some(true) { "yes" } else { "no" };
     page.field("Name", &card.name)?;
-    page.field("Description", &card.description)?;
+    page.prose("Description", &card.description)?;
     page.field("Version", &card.version)?;
     if let Some(provider) = &card.provider {
         page.field("Provider", format!("{} {}", provider.organization, provider.url).trim())?;
@@ -110,7 +110,7 @@ fn render(page: &mut Page, card: &AgentCard) -> io::Result<()> {
         page.gap()?;
         page.field("Skill", &skill.id)?;
         page.field("Skill name", if skill.name == skill.id { "" } else { &skill.name })?;
-        page.field("Skill description", &skill.description)?;
+        page.prose("Skill description", &skill.description)?;
         page.field("Skill requires", requirements(&skill.security_requirements))?;
         skill.examples.iter().try_for_each(|example| page.field("Example", example))?;
     }

@@ -63,7 +63,10 @@ impl Failure {
                 _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
             },
             Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
-                "sign in with --api-key or --bearer; `duta card get` shows what the agent takes"
+                match settings.signed_in {
+                    true => "check the credential against what `duta card get` says is required",
+                    false => "sign in with --api-key or --bearer, as `duta card get` shows",
+                }
             }
             Protocol(_) => match error.retry_after() {
                 Some(wait) => return Some(format!("try again in {} s", wait.as_secs())),

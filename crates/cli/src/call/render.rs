@@ -2,7 +2,9 @@
 
 use std::io;
 
-use duta_types::{Artifact, Content, Message, Metadata, Part, StreamResponse, Task, TaskStatus};
+use duta_types::{
+    Artifact, Content, Json, Message, Metadata, Part, StreamResponse, Task, TaskStatus,
+};
 
 use super::text::Page;
 
@@ -119,6 +121,9 @@ impl Renderer {
 
     fn parts(&mut self, text_label: &'static str, parts: &[Part]) -> io::Result<()> {
         for (number, part) in (1..).zip(parts) {
+            if !self.verbose && parts.get(number).is_some_and(|next| spells_out(part, next)) {
+                continue;
+            }
             if self.verbose {
                 self.page.field("Part", number)?;
                 self.metadata(&part.metadata)?;
@@ -151,6 +156,12 @@ impl Renderer {
         }
         self.page.field("Metadata", serde_json::to_string(metadata)?)
     }
+}
+
+/// Whether `text` is only the JSON of `data` again, as agents write for callers that drop data.
+fn spells_out(text: &Part, data: &Part) -> bool {
+    let both = text.as_text().zip(data.as_data());
+    both.is_some_and(|(text, data)| Json::parse(text).is_ok_and(|json| json == *data))
 }
 
 /// What `now` has after `before`, if it begins with that. An agent may have joined text chunks.

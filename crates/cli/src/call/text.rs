@@ -26,6 +26,12 @@ impl Page {
         writeln!(io::stdout(), "{label}: {}", one_line(&value))
     }
 
+    /// Writes prose as a field, or as a block if it has several lines.
+    pub(super) fn prose(&mut self, label: &'static str, text: &str) -> io::Result<()> {
+        let text = text.trim();
+        if text.contains('\n') { self.block(label, text) } else { self.field(label, text) }
+    }
+
     /// Writes a block of its own.
     pub(super) fn block(&mut self, label: &'static str, content: &str) -> io::Result<()> {
         self.close()?;

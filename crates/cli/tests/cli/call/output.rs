@@ -45,6 +45,17 @@ async fn a_task_is_fields_and_blocks_with_every_part_shown() {
 }
 
 #[tokio::test]
+async fn text_that_only_spells_out_the_data_after_it_is_shown_with_verbose_alone() {
+    let mut done = task("COMPLETED", &[]);
+    let parts = json!([{ "text": "{ \"kg\": 2 }" }, { "data": { "kg": 2 } }]);
+    done["artifacts"] = json!([{ "artifactId": "a", "parts": parts }]);
+    let mock = Mock::agent(&[REST], [ok(done.clone()), ok(done)]).await;
+    let shell = Shell::of(&mock.url);
+    assert_eq!(shell.text("task get t").await.matches("kg").count(), 1);
+    assert_eq!(shell.text("task get t --verbose").await.matches("kg").count(), 2);
+}
+
+#[tokio::test]
 async fn a_paused_task_shows_its_question_and_a_command_in_which_the_id_stays_one_word() {
     let mut paused = task("INPUT_REQUIRED", &[]);
     paused["id"] = json!("t; $(x) 'y'");
@@ -86,11 +97,13 @@ async fn a_card_shows_its_interfaces_sign_in_and_skills() {
     mock.edit_card(|card| {
         card["securitySchemes"] =
             json!({ "key": { "type": "apiKey", "in": "header", "name": "K" } });
+        card["description"] = json!("One.\nTwo.");
         let security = json!([{ "key": ["member"] }]);
         card["skills"] = json!([{ "id": "book", "examples": ["book kg=2"], "security": security }]);
     });
     let expected = format!(
-        "Name: Mock\nInterface: JSONRPC 1.0 {}\nStreaming: yes\nPush notifications: no\n\
+        "Name: Mock\nDescription:\n  One.\n  Two.\n\n\
+         Interface: JSONRPC 1.0 {}\nStreaming: yes\nPush notifications: no\n\
          Extended card: no\nSecurity scheme: key: API key in the header K\n\n\
          Skill: book\nSkill requires: key (member)\nExample: book kg=2\n",
         mock.url
