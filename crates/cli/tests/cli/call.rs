@@ -6,5 +6,6 @@ mod errors;
 mod mock;
 mod output;
 mod requests;
+mod served;
 mod settings;
 pub(crate) mod shell;

@@ -1,6 +1,8 @@
 //! Duta and the official SDKs, each calling the other. The SDKs' side is under `interop/`.
 
 mod agents;
+mod caller;
+mod callers;
 mod sdk;
 
 /// Makes each behaviour a test of its own for each SDK and wire.
