@@ -6,6 +6,8 @@ mod pairs;
 mod pending;
 mod scan;
 mod teach;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
