@@ -1,0 +1,100 @@
+//! A server on a free port, with a data directory of its own.
+
+use duta::types::{Binding, ErrorKind, Message, SendMessageResponse, Task, Version};
+use duta::{ApiKey, Auth, Client, ClientError, ClientErrorKind, Server, Service};
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::http::{Http, in_time};
+
+pub(crate) type Wire = (Binding, Version);
+
+pub(crate) const WIRES: [Wire; 3] = [
+    (Binding::JsonRpc, Version::V1_0),
+    (Binding::HttpJson, Version::V1_0),
+    (Binding::JsonRpc, Version::V0_3),
+];
+
+pub(crate) struct Host {
+    pub(crate) url: String,
+    pub(crate) http: Http,
+    pub(crate) service: Service,
+    directory: TempDir,
+    stop: Option<oneshot::Sender<()>>,
+    serving: JoinHandle<()>,
+}
+
+impl Host {
+    pub(crate) async fn start(server: Server) -> Self {
+        Self::start_in(TempDir::new().unwrap(), server).await
+    }
+
+    pub(crate) async fn start_in(directory: TempDir, server: Server) -> Self {
+        let server = server.data_dir(directory.path()).bind("127.0.0.1:0").await.unwrap();
+        let (url, service) = (server.url(), server.service().clone());
+        let (stop, stopped) = oneshot::channel();
+        let serving = tokio::spawn(server.run_until(async { drop(stopped.await) }));
+        Self { http: Http::new(&url), url, service, directory, stop: Some(stop), serving }
+    }
+
+    pub(crate) fn begin_to_stop(&mut self) {
+        self.stop.take();
+    }
+
+    /// Drains the server, and gives back its data directory.
+    pub(crate) async fn stop(mut self) -> TempDir {
+        self.begin_to_stop();
+        in_time(self.serving).await.unwrap();
+        self.directory
+    }
+
+    pub(crate) async fn client(&self, wire: Wire) -> Client {
+        connect(Client::builder(&self.url), wire).await
+    }
+
+    pub(crate) async fn client_as(&self, caller: &str, wire: Wire) -> Client {
+        connect(Client::builder(&self.url).api_key(format!("key of {caller}")), wire).await
+    }
+
+    pub(crate) fn http_as(&self, caller: &str) -> Http {
+        self.http.with("x-api-key", &format!("key of {caller}"))
+    }
+}
+
+async fn connect(builder: duta::ClientBuilder, (binding, version): Wire) -> Client {
+    let client = builder.prefer(binding).version(version).connect().await.unwrap();
+    assert_eq!(client.interface().wire(), Some((binding, version)));
+    client
+}
+
+/// Two callers, `a` and `b`, of whom `a` is a member.
+pub(crate) fn keys() -> Auth {
+    Auth::default()
+        .api_key(ApiKey::new("a", "key of a").scopes(["member"]))
+        .api_key(ApiKey::new("b", "key of b"))
+}
+
+/// The task that `message` starts or continues, once it has settled.
+pub(crate) async fn run(
+    client: &Client,
+    message: impl Into<duta::types::SendMessageRequest>,
+) -> Task {
+    match in_time(client.send(message)).await.unwrap() {
+        SendMessageResponse::Task(task) => task,
+        SendMessageResponse::Message(message) => panic!("no task: {message:?}"),
+    }
+}
+
+pub(crate) fn follow_up(task: &Task, text: &str) -> Message {
+    let mut message = Message::user([text]);
+    message.task_id.clone_from(&task.id);
+    message
+}
+
+pub(crate) fn refusal<T>(outcome: Result<T, ClientError>) -> ErrorKind {
+    match outcome.map(drop).unwrap_err().kind() {
+        ClientErrorKind::Protocol(kind) => kind,
+        other => panic!("{other:?}"),
+    }
+}
