@@ -62,7 +62,7 @@ impl Request {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Follows redirects. A hop to another origin counts as supplied, and carries no credential.
+    /// Follows redirects. No hop carries a credential, and one to another origin counts as supplied.
     pub fn follow_redirects(self) -> Self {
         Self { follow_redirects: true, ..self }
     }
@@ -79,13 +79,12 @@ impl Request {
             self.body.clear();
             self.drop_headers(|name, _| name.as_str().starts_with("content-"));
         }
+        let bound = [header::AUTHORIZATION, header::PROXY_AUTHORIZATION, header::COOKIE];
+        self.drop_headers(|name, value| value.is_sensitive() || bound.contains(name));
+        // Only a URL with no host refuses these, and that is never dialled.
+        let _ = (target.set_username(""), target.set_password(None));
         if target.origin() != self.url.origin() {
-            let bound = [header::AUTHORIZATION, header::PROXY_AUTHORIZATION, header::COOKIE];
-            self.drop_headers(|name, value| {
-                value.is_sensitive() || bound.contains(name) || name == header::HOST
-            });
-            // Only a URL with no host refuses these, and that is never dialled.
-            let _ = (target.set_username(""), target.set_password(None));
+            self.headers.remove(header::HOST);
         }
         self.url = target;
     }

@@ -103,7 +103,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// The headers, marked so that they neither print nor follow a redirect to another origin.
+    /// The headers, marked so that they neither print nor follow a redirect.
     pub(crate) fn secret_headers(&self) -> HeaderMap {
         let mut headers = self.headers.clone();
         headers.values_mut().for_each(|value| value.set_sensitive(true));

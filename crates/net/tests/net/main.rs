@@ -106,10 +106,11 @@ async fn a_redirect_is_not_followed_unless_asked() {
 }
 
 #[tokio::test]
-async fn a_redirect_within_the_origin_keeps_trust_and_credentials() {
+async fn a_redirect_within_the_origin_keeps_its_trust_but_no_credential() {
     let request = signed_in(format!("http://me:pw@{}/307?/show", server().await));
     let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
-    assert!(["secret-key", "secret-cookie", "Basic "].iter().all(|it| seen.contains(it)), "{seen}");
+    assert!(seen.contains("text/plain"), "{seen}");
+    assert!(!seen.contains("secret") && !seen.contains("authorization"), "{seen}");
 }
 
 #[tokio::test]

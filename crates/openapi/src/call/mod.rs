@@ -190,7 +190,7 @@ impl Plan {
     }
 }
 
-/// A header that does not follow a redirect to another origin.
+/// A header that does not follow a redirect.
 fn secret_header(text: &str, what: &str) -> Result<HeaderValue, Reason> {
     let mut value = HeaderValue::from_bytes(text.as_bytes())
         .map_err(|_| format!("{what} goes in a header, so it cannot hold control characters"))?;
