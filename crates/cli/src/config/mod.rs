@@ -121,11 +121,11 @@ impl Config {
             };
             format!("cannot read {}: {error}; {fix}", path.display())
         })?;
-        Self::parse(text, path)
+        Self::parse(&text, path)
     }
 
     /// Reads `text` as the content of the file at `path`.
-    pub(crate) fn parse(text: String, path: &Path) -> Result<Self, Problem> {
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Problem> {
         let origin = Origin::new(path, text);
         let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
         variables::expand(table.get_mut()).map_err(|(span, why)| origin.at(span, why))?;

@@ -22,8 +22,9 @@ impl Origin {
     /// The span of a value that a flag gave.
     pub(crate) const FLAG: Range<usize> = 0..0;
 
-    pub(super) fn new(path: &Path, text: String) -> Self {
-        Self { path: path.to_owned(), text }
+    pub(super) fn new(path: &Path, text: &str) -> Self {
+        // Or a multi-line string, such as a script, would keep its carriage returns.
+        Self { path: path.to_owned(), text: text.replace("\r\n", "\n") }
     }
 
     pub(super) fn text(&self) -> &str {

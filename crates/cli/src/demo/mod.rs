@@ -35,7 +35,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         .replace("@SECRET@", &secret)
         .replace("@MEMBER@", api::MEMBER)
         .replace("@KEY@", &key);
-    let mut config = Config::parse(text, &directory.path().join(FILE_NAME))?;
+    let mut config = Config::parse(&text, &directory.path().join(FILE_NAME))?;
     config.listen = flags.listen.map(Parsed);
     serve::serve(config, |url| {
         format!(

@@ -6,3 +6,4 @@ mod demo;
 mod harness;
 mod httpbin;
 mod interop;
+mod serve;

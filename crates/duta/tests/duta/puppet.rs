@@ -67,7 +67,9 @@ impl Agent for Puppet {
         let text = turn.message().text();
         let result = match text.rsplit(' ').next().unwrap() {
             "ask" => {
-                return Ok(Outcome::input_required(["which?"]).remembering(Json::of(&text).unwrap()));
+                return Ok(
+                    Outcome::input_required(["which?"]).remembering(Json::of(&text).unwrap())
+                );
             }
             "fail" => return Err("it broke".into()),
             "reject" => return Ok(Outcome::rejected("no")),
