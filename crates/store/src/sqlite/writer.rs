@@ -32,7 +32,19 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Job>,
+    /// Whether the thread may take the jobs.
+    released: bool,
     closed: bool,
+}
+
+/// Hands the queued jobs to the thread when it is dropped, even if its own job was given up.
+struct Release<'a>(&'a Shared);
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        self.0.queue.lock().released = true;
+        self.0.filled.notify_one();
+    }
 }
 
 struct Job {
@@ -57,11 +69,18 @@ impl Writer {
 
     pub(super) async fn submit(&self, change: Change) -> Result<(), CommitError> {
         let (done, outcome) = oneshot::channel();
-        match &mut *self.shared.queue.lock() {
+        let is_first = match &mut *self.shared.queue.lock() {
             Queue { closed: true, .. } => return Err(closed().into()),
-            Queue { jobs, .. } => jobs.push(Job { change, done }),
+            Queue { jobs, .. } => {
+                jobs.push(Job { change, done });
+                jobs.len() == 1
+            }
+        };
+        if is_first {
+            // Tasks that are ready to run join the batch. With none, this returns at once.
+            let _release = Release(&self.shared);
+            tokio::task::yield_now().await;
         }
-        self.shared.filled.notify_one();
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
     }
 
@@ -101,10 +120,10 @@ impl Thread {
     fn run(mut self) {
         let mut jobs = Vec::new();
         while self.take(&mut jobs) {
-            if jobs.is_empty() {
-                self.probe();
-            } else {
+            if !jobs.is_empty() {
                 self.commit(&mut jobs);
+            } else if !self.shared.healthy.load(Ordering::Relaxed) {
+                self.probe();
             }
         }
     }
@@ -113,12 +132,13 @@ impl Thread {
     fn take(&self, jobs: &mut Vec<Job>) -> bool {
         let Shared { queue, filled, healthy } = &*self.shared;
         let mut queue = queue.lock();
-        let idle = |queue: &mut Queue| queue.jobs.is_empty() && !queue.closed;
+        let idle = |queue: &mut Queue| !queue.released && !queue.closed;
         if healthy.load(Ordering::Relaxed) {
             filled.wait_while(&mut queue, idle);
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
+        queue.released = false;
         std::mem::swap(jobs, &mut queue.jobs);
         !(jobs.is_empty() && queue.closed)
     }

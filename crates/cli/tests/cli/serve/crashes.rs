@@ -41,7 +41,7 @@ fn request(n: usize) -> Value {
     let mut message =
         message(json!({ "text": call(["effect", "look", "echo"][n % 3], &n.to_string()) }));
     message["messageId"] = n.to_string().into();
-    json!({ "message": message, "configuration": { "returnImmediately": n % 2 == 0 } })
+    json!({ "message": message, "configuration": { "returnImmediately": n.is_multiple_of(2) } })
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn published(source: &str, flags: &str) -> Vec<(String, bool)> {
 #[tokio::test]
 async fn reads_are_published_and_public_by_default_and_each_skill_can_say_otherwise() {
     let secret = "headers = { Authorization = 'Bearer y' }\n";
-    let cases: [(&str, &str, &[(&str, bool)]); 8] = [
+    let cases: [(&str, &str, &[_]); 8] = [
         ("", "", &[("item", false)]),
         ("", "--allow-writes", &[("item", false), ("remove", true), ("quote", true)]),
         ("[agents.a.skills.remove]", "", &[("item", false), ("remove", true)]),
