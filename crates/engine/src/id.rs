@@ -32,7 +32,10 @@ impl TaskId {
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}{:032x}", self.key, u128::from_be_bytes(self.secret))
+        let mut text = [0; 48];
+        hex::encode_to_slice(self.key.to_be_bytes(), &mut text[..16]).map_err(|_| fmt::Error)?;
+        hex::encode_to_slice(self.secret, &mut text[16..]).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
 }
 

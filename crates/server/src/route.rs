@@ -41,9 +41,11 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
     let (reads, posts) = (matches!(*method, Method::GET | Method::HEAD), method == Method::POST);
     let get = |route| if reads { route } else { Route::WrongMethod("GET, HEAD") };
     let post = |route| if posts { route } else { Route::WrongMethod("POST") };
+    if path.is_empty() {
+        return post(Route::JsonRpc);
+    }
     let (first, rest) = path.split_once('/').unwrap_or((path, ""));
     match (split_verb(first), rest) {
-        (("", None), _) => post(Route::JsonRpc),
         (("message", Some("send")), "") => post(Route::Rest(Operation::SendMessage, "")),
         (("message", Some("stream")), "") => post(Route::Rest(Operation::SendStreamingMessage, "")),
         (("tasks", None), "") => get(Route::Rest(Operation::ListTasks, "")),

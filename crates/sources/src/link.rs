@@ -48,8 +48,13 @@ impl Link {
     /// The link, in which a value can add no segment or parameter of its own.
     pub(crate) fn fill(&self, input: &Exact) -> String {
         let mut url = self.start.clone();
-        for Placeholder { pointer, default, then } in &self.fields {
+        for (count, Placeholder { pointer, default, then }) in (1..).zip(&self.fields) {
+            let adjoins_next = then.is_empty() && count < self.fields.len();
             let text = match input.value.pointer(pointer).unwrap_or(default) {
+                Value::Null if !adjoins_next && let Some((start, rest)) = parameter(&url, then) => {
+                    url.replace_range(start.., rest);
+                    continue;
+                }
                 Value::Null => String::new(),
                 Value::String(text) => text.clone(),
                 other => input.render(other),
@@ -58,6 +63,16 @@ impl Link {
             url.push_str(then);
         }
         url
+    }
+}
+
+/// If an empty value between `before` and `after` would be all of a query parameter's: where that
+/// parameter starts, and what is left of `after` without it.
+fn parameter<'a>(before: &str, after: &'a str) -> Option<(usize, &'a str)> {
+    let separator = before.strip_suffix('=').filter(|url| url.contains('?'))?.rfind(['?', '&'])?;
+    match after.strip_prefix('&') {
+        Some(rest) => Some((separator + 1, rest)),
+        None => (after.is_empty() || after.starts_with('#')).then_some((separator, after)),
     }
 }
 

@@ -239,12 +239,12 @@ async fn a_transcript_cannot_run_an_old_call() {
 async fn a_continue_url_keeps_the_input_inside_its_place() {
     let quote = || Skill::new("quote", "", Policy::read_only(), |parcel: Parcel, _| same(parcel));
     let skill = quote()
-        .with_continue_url("https://example.com/book/{note}?kg={weight_kg}&n={pieces}")
+        .with_continue_url("https://example.com/book/{note}?f={fragile}&kg={weight_kg}&n={pieces}")
         .unwrap();
     let host = Host::start(Server::new(Skills::new("One", "").skill(skill))).await;
     let reply = host.http.say(r#"weight_kg=2 mode=air note="../é a&b=#""#).await;
     assert!(
-        text(&reply).ends_with(" https://example.com/book/..%2F%C3%A9%20a%26b%3D%23?kg=2&n="),
+        text(&reply).ends_with(" https://example.com/book/..%2F%C3%A9%20a%26b%3D%23?kg=2"),
         "{reply}"
     );
     let error = quote().with_continue_url("https://example.com/?kg={weight}").unwrap_err();

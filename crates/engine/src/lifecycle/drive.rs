@@ -50,7 +50,7 @@ pub(super) enum Refusal {
     Error(Error),
 }
 
-type Answered = Result<(Task, u64), Refusal>;
+pub(super) type Answered = Result<(Task, u64), Refusal>;
 
 pub(super) struct Driver {
     engine: Engine,
@@ -110,11 +110,12 @@ impl Driver {
         let (sender, receiver) = oneshot::channel();
         self.sender = Some((answer, sender));
         let engine = self.engine.clone();
-        engine.0.writers.spawn(self.drive(work));
+        // Boxed first, since spawning moves a future several times and this one is large.
+        engine.0.writers.spawn(Box::pin(Box::new(self).drive(work)));
         receiver.map(|answered| answered.unwrap_or_else(|_| Err(Refusal::Error(stopping()))))
     }
 
-    async fn drive(mut self, work: Option<Work>) {
+    async fn drive(mut self: Box<Self>, work: Option<Work>) {
         if let Some(work) = work
             && self.run(work).await.is_err()
         {

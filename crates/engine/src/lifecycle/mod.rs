@@ -3,12 +3,14 @@
 mod cancel;
 mod cell;
 mod drive;
+mod hold;
 mod query;
 mod quota;
 mod recover;
 mod send;
 mod subscribe;
 mod upkeep;
+mod verdict;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -131,6 +133,12 @@ impl Engine {
     /// Lets go of the store, after [`Self::drain`].
     pub async fn close(&self) {
         self.0.store.close().await;
+    }
+
+    fn agent(&self, name: &str) -> Result<&AnyAgent, Error> {
+        let missing =
+            || Error::new(ErrorKind::InvalidParams, format!("there is no agent {name:?}"));
+        self.0.agents.get(name).ok_or_else(missing)
     }
 
     /// Loads a task that the caller may see. Anyone else's is exactly as if it did not exist.

@@ -3,7 +3,7 @@
 use duta_types::Timestamp;
 
 use super::drive::{Answer, Driver, Work};
-use super::send::plan;
+use super::verdict::plan;
 use super::{Call, Engine};
 use crate::agent::Step;
 use crate::log::Ledger;

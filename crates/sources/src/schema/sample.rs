@@ -20,8 +20,9 @@ fn value(view: &View<'_>, name: &str, budget: &mut usize) -> Value {
         return given.clone();
     }
     *budget = budget.saturating_sub(1);
-    let count =
-        |keyword| view.keyword(keyword).and_then(Value::as_u64).map(|count| count.min(64) as usize);
+    let count = |keyword| {
+        view.keyword(keyword).and_then(Value::as_u64).map(|count| count.min(256) as usize)
+    };
     let kind = view.types().into_iter().find(|kind| *kind != "null");
     match kind.or(view.keyword("properties").map(|_| "object")) {
         Some("object" | "array") if *budget == 0 => Value::Null,
@@ -40,7 +41,7 @@ fn value(view: &View<'_>, name: &str, budget: &mut usize) -> Value {
         _ => {
             let text = string(view.keyword("format").and_then(Value::as_str), name);
             let width = count("minLength").unwrap_or_default();
-            format!("{text:x<width$.most$}", most = count("maxLength").unwrap_or(64)).into()
+            format!("{text:x<width$.most$}", most = count("maxLength").unwrap_or(256)).into()
         }
     }
 }

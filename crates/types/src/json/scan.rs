@@ -22,7 +22,9 @@ fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 
 pub(super) fn check_depth(text: &[u8]) -> Result<(), JsonError> {
     // Counting is vectorised, and settles nearly every document.
-    if text.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
+    let openers =
+        |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>();
+    if text.chunks(128).map(openers).map(usize::from).sum::<usize>() <= MAX_DEPTH {
         return Ok(());
     }
     let mut depth = 0_usize;

@@ -1,0 +1,102 @@
+//! Getting hold of the task that a message is for: a new one, or one that waits.
+
+use std::time::Duration;
+
+use duta_types::{Error, ErrorKind, Message, Timestamp};
+
+use super::cell::Writer;
+use super::{Call, Engine, parse_id, state_name};
+use crate::TaskId;
+use crate::log::{Ledger, Opening, digest};
+
+/// How long a follow-up waits for a turn that may be just about to pause.
+const FOLLOW_UP_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A task with no turn running, and the right to start one.
+pub(super) struct Held {
+    pub(super) writer: Writer,
+    pub(super) ledger: Ledger,
+}
+
+impl Engine {
+    /// Makes a task in the context that the caller named, or in a new one.
+    pub(super) async fn open(&self, call: &Call, context: &str) -> Result<Box<Held>, Error> {
+        let private_context = call.caller.is_anonymous()
+            && !context.is_empty()
+            && !self.made_for_anonymous(call, context).await?;
+        let key = self.0.keys.next();
+        let writer = self.0.cells.get(key).writer().await;
+        let opens_context = context.is_empty();
+        let opening = Opening {
+            id: TaskId::random(key),
+            agent: call.agent.clone(),
+            owner: call.caller.owner().clone(),
+            context: if opens_context {
+                TaskId::random(key).to_string()
+            } else {
+                context.to_owned()
+            },
+            opens_context,
+            private_context,
+        };
+        let ledger = Ledger::open(opening, self.0.limits.max_task_size);
+        Ok(Box::new(Held { writer, ledger }))
+    }
+
+    /// Whether this server made `context` for an anonymous caller, who alone can know it.
+    async fn made_for_anonymous(&self, call: &Call, context: &str) -> Result<bool, Error> {
+        let Some(TaskId { key, .. }) = TaskId::parse(context) else { return Ok(false) };
+        Ok(self.0.store.head(key).await?.is_some_and(|head| {
+            head.opens_context
+                && head.context == context
+                && head.agent == call.agent
+                && head.owner.is_anonymous()
+        }))
+    }
+
+    /// Gets the right to continue the task that `message` names, or finds that it already has.
+    pub(super) async fn take_up(
+        &self,
+        call: &Call,
+        message: &Message,
+    ) -> Result<Result<Box<Held>, TaskId>, Error> {
+        let id = parse_id(&message.task_id)?;
+        let head = self.find(call, &message.task_id).await?.head;
+        if !message.context_id.is_empty() && message.context_id != head.context {
+            return Err(Error::field(
+                "message.contextId",
+                "is not the context of that task; leave it out",
+            ));
+        }
+        // The first copy may be the very turn that holds the task, so look after the wait too.
+        let digest = digest(&call.agent, call.caller.owner(), message);
+        let repeated = async || match call.caller.is_anonymous() {
+            true => Ok(None),
+            false => self.0.store.claimed(digest, Timestamp::now()).await,
+        };
+        if let Some(first) = repeated().await? {
+            return Ok(Err(first));
+        }
+        let writer =
+            tokio::time::timeout(FOLLOW_UP_PATIENCE, self.0.cells.get(id.key).writer()).await;
+        if let Some(first) = repeated().await? {
+            return Ok(Err(first));
+        }
+        let stored = self.find(call, &message.task_id).await?;
+        let state = state_name(stored.head.state);
+        let problem = match writer {
+            _ if stored.head.state.is_terminal() => {
+                format!(
+                    "the task is {state} and takes no more messages; leave out taskId to start a new one"
+                )
+            }
+            Ok(writer) if !stored.head.running => {
+                let ledger = Ledger::restore(stored, self.0.limits.max_task_size)?;
+                return Ok(Ok(Box::new(Held { writer, ledger })));
+            }
+            _ => "the task is still working on its last message; wait until it asks for another"
+                .to_owned(),
+        };
+        Err(Error::new(ErrorKind::UnsupportedOperation, problem))
+    }
+}
