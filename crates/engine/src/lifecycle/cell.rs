@@ -119,10 +119,12 @@ impl Writer {
     pub(super) async fn commit(&self, store: &dyn Store, write: Write) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         store.commit(write).await?;
-        let watched = self.cell.feed.receiver_count() > 0;
-        self.cell.feed.send_modify(|feed| {
-            feed.last = last;
-            feed.latest = segment.filter(|_| watched);
+        let feed = &self.cell.feed;
+        // A reader that is not yet counted will look at the feed before it waits.
+        feed.send_if_modified(|state| {
+            let watched = feed.receiver_count() > 0;
+            (state.last, state.latest) = (last, segment.filter(|_| watched));
+            watched
         });
         Ok(())
     }

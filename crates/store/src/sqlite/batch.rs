@@ -27,7 +27,7 @@ pub(super) enum Change {
 #[derive(Default)]
 pub(super) struct Owners(HashMap<(Arc<str>, Owner), i64>);
 
-type Outcome = Result<(), CommitError>;
+pub(super) type Outcome = Result<(), CommitError>;
 
 /// Applies `changes` and syncs them. After an error, none has been applied.
 pub(super) fn commit<'a>(

@@ -1,17 +1,20 @@
 //! The writer thread. It commits whatever was queued during the last sync, with no timer.
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use duta_engine::store::{CommitError, StoreError};
+use duta_engine::store::StoreError;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::batch::{self, Change, Owners};
+use super::batch::{self, Change, Outcome, Owners};
 use super::closed;
 use super::open::Opened;
 
@@ -32,24 +35,35 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Job>,
-    /// Whether the thread may take the jobs.
-    released: bool,
+    /// Set once the thread may take the jobs, to the runtime that waits for them.
+    released: Option<Handle>,
     closed: bool,
 }
 
 /// Hands the queued jobs to the thread when it is dropped, even if its own job was given up.
-struct Release<'a>(&'a Shared);
+struct Release<'a>(&'a Shared, Handle);
 
 impl Drop for Release<'_> {
     fn drop(&mut self) {
-        self.0.queue.lock().released = true;
+        self.0.queue.lock().released = Some(self.1.clone());
         self.0.filled.notify_one();
     }
 }
 
 struct Job {
     change: Change,
-    done: oneshot::Sender<Result<(), CommitError>>,
+    done: oneshot::Sender<Outcome>,
+}
+
+/// Jobs that are done. Dropping this tells their senders.
+struct Finished(Vec<Job>, Vec<Outcome>);
+
+impl Drop for Finished {
+    fn drop(&mut self) {
+        for (job, outcome) in self.0.drain(..).zip(self.1.drain(..)) {
+            let _ = job.done.send(outcome);
+        }
+    }
 }
 
 impl Writer {
@@ -67,7 +81,7 @@ impl Writer {
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
 
-    pub(super) async fn submit(&self, change: Change) -> Result<(), CommitError> {
+    pub(super) async fn submit(&self, change: Change) -> Outcome {
         let (done, outcome) = oneshot::channel();
         let is_first = match &mut *self.shared.queue.lock() {
             Queue { closed: true, .. } => return Err(closed().into()),
@@ -78,8 +92,8 @@ impl Writer {
         };
         if is_first {
             // Tasks that are ready to run join the batch. With none, this returns at once.
-            let _release = Release(&self.shared);
-            tokio::task::yield_now().await;
+            let _release = Release(&self.shared, Handle::current());
+            behind_ready_tasks().await;
         }
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
     }
@@ -101,6 +115,19 @@ impl Writer {
     }
 }
 
+/// Goes to the back of the runtime's queue. `yield_now` comes back sooner, at its next look for I/O.
+async fn behind_ready_tasks() {
+    let mut queued = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut queued, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 impl Drop for Writer {
     /// Waits, so that the directory can be opened again as soon as its store is gone.
     fn drop(&mut self) {
@@ -118,32 +145,42 @@ struct Thread {
 
 impl Thread {
     fn run(mut self) {
-        let mut jobs = Vec::new();
-        while self.take(&mut jobs) {
+        loop {
+            let Queue { jobs, released, closed } = self.take();
             if !jobs.is_empty() {
-                self.commit(&mut jobs);
+                let outcomes = self.commit(&jobs);
+                let finished = Finished(jobs, outcomes);
+                // Woken from this thread, each sender would wait in the runtime's slow, shared queue.
+                if let Some(runtime) = released {
+                    runtime.spawn(async move { drop(finished) });
+                }
+            } else if closed {
+                return;
             } else if !self.shared.healthy.load(Ordering::Relaxed) {
                 self.probe();
             }
         }
     }
 
-    /// Waits for jobs, or until a probe is due. Returns false once all is done.
-    fn take(&self, jobs: &mut Vec<Job>) -> bool {
+    /// Waits for jobs, for the end, or until a probe is due.
+    fn take(&self) -> Queue {
         let Shared { queue, filled, healthy } = &*self.shared;
         let mut queue = queue.lock();
-        let idle = |queue: &mut Queue| !queue.released && !queue.closed;
+        let idle = |queue: &mut Queue| queue.released.is_none() && !queue.closed;
         if healthy.load(Ordering::Relaxed) {
             filled.wait_while(&mut queue, idle);
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
-        queue.released = false;
-        std::mem::swap(jobs, &mut queue.jobs);
-        !(jobs.is_empty() && queue.closed)
+        let next = Queue {
+            jobs: Vec::with_capacity(queue.jobs.len()),
+            released: None,
+            closed: queue.closed,
+        };
+        std::mem::replace(&mut queue, next)
     }
 
-    fn commit(&mut self, jobs: &mut Vec<Job>) {
+    fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
         let changes = jobs.iter().map(|job| &job.change);
         match batch::commit(&mut self.connection, &mut self.owners, changes) {
             Ok(outcomes) => {
@@ -151,19 +188,15 @@ impl Thread {
                 if outcomes.iter().any(Result::is_ok) {
                     self.report(Ok(()));
                 }
-                for (job, outcome) in jobs.drain(..).zip(outcomes) {
-                    let _ = job.done.send(outcome);
-                }
+                outcomes
             }
             // One write may be all that is wrong, such as one too large for the room that is left.
-            Err(_) if jobs.len() > 1 => jobs.drain(..).for_each(|job| self.commit(&mut vec![job])),
+            Err(_) if jobs.len() > 1 => jobs.chunks(1).flat_map(|job| self.commit(job)).collect(),
             Err(error) => {
                 self.report(Err(&error));
-                for job in jobs.drain(..) {
-                    let _ = job.done.send(Err(StoreError(error.to_string()).into()));
-                }
                 // Frees the write-ahead log for reuse, if the database itself has the room.
                 let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+                vec![Err(StoreError(error.to_string()).into())]
             }
         }
     }
