@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use duta_types::{
-    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, GetTaskRequest, ListTasksRequest,
-    ListTasksResponse, Request, Response, Role, SendMessageRequest, SendMessageResponse,
-    StreamResponse, SubscribeToTaskRequest, Task,
+    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, GetTaskRequest,
+    ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
+    ListTasksRequest, ListTasksResponse, Request, Response, Role, SendMessageRequest,
+    SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
+    TaskPushNotificationConfigRequest,
 };
 use tokio::time::timeout;
 
@@ -155,6 +157,56 @@ impl Client {
         request: impl Into<CancelTaskRequest>,
     ) -> Result<Task, ClientError> {
         self.task_call(Request::CancelTask(request.into())).await
+    }
+
+    /// Adds a webhook to the task that `config` names, and returns it with its id.
+    pub async fn create_push_config(
+        &self,
+        config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, ClientError> {
+        self.push_call(Request::CreatePushConfig(config)).await
+    }
+
+    /// Reads one of a task's webhooks.
+    pub async fn get_push_config(
+        &self,
+        task_id: &str,
+        id: &str,
+    ) -> Result<TaskPushNotificationConfig, ClientError> {
+        self.push_call(Request::GetPushConfig(TaskPushNotificationConfigRequest::new(task_id, id)))
+            .await
+    }
+
+    /// Reads a page of a task's webhooks.
+    pub async fn list_push_configs(
+        &self,
+        request: impl Into<ListTaskPushNotificationConfigsRequest>,
+    ) -> Result<ListTaskPushNotificationConfigsResponse, ClientError> {
+        match self.0.transport.call(Request::ListPushConfigs(request.into())).await? {
+            Response::PushConfigs(page) => Ok(page),
+            _ => Err(ClientError::invalid_reply("the result is not a list of webhooks")),
+        }
+    }
+
+    /// Deletes one of a task's webhooks.
+    pub async fn delete_push_config(&self, task_id: &str, id: &str) -> Result<(), ClientError> {
+        let request = TaskPushNotificationConfigRequest::new(task_id, id);
+        self.0.transport.call(Request::DeletePushConfig(request)).await.map(drop)
+    }
+
+    /// Reads the card that the agent shows to this caller once signed in.
+    pub async fn extended_card(&self) -> Result<AgentCard, ClientError> {
+        match self.0.transport.call(Request::GetExtendedAgentCard(Default::default())).await? {
+            Response::Card(card) => Ok(*card),
+            _ => Err(ClientError::invalid_reply("the result is not a card")),
+        }
+    }
+
+    async fn push_call(&self, request: Request) -> Result<TaskPushNotificationConfig, ClientError> {
+        match self.0.transport.call(request).await? {
+            Response::PushConfig(config) if !config.url.is_empty() => Ok(config),
+            _ => Err(ClientError::invalid_reply("the result is not a webhook")),
+        }
     }
 
     async fn send_once(

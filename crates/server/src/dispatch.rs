@@ -25,7 +25,13 @@ pub(crate) async fn dispatch(
     }
     let (agent, _) = exchange.site.agent(exchange.agent.or(tenant))?;
     let (engine, call) = (exchange.engine, &Call { agent: agent.clone(), caller });
+    let operation = request.operation();
     Ok(match request {
+        Request::CreatePushConfig(_)
+        | Request::GetPushConfig(_)
+        | Request::ListPushConfigs(_)
+        | Request::DeletePushConfig(_)
+        | Request::GetExtendedAgentCard(_) => return Err(operation.unsupported()),
         Request::SendMessage(send) => Answer::Whole(Response::Sent(engine.send(call, send).await?)),
         Request::SendStreamingMessage(send) => Answer::Stream(engine.stream(call, send).await?),
         Request::GetTask(get) => Answer::Whole(Response::Task(engine.get(call, get).await?)),

@@ -16,12 +16,24 @@ pub(crate) enum Route<'a> {
     Ping,
     Card,
     Schema(&'a str),
-    JsonRpc,
-    /// With the task's id, where the path has one.
-    Rest(Operation, &'a str),
+    Call(Target<'a>),
     /// The path takes only these methods.
     WrongMethod(&'static str),
     Unknown,
+}
+
+/// The binding that is to read a call, and what its path has told already.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Target<'a> {
+    JsonRpc,
+    Rest(Operation, Ids<'a>),
+}
+
+/// What a path says of a request, still escaped. What it does not say is empty.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Ids<'a> {
+    pub(crate) task: &'a str,
+    pub(crate) webhook: &'a str,
 }
 
 /// Returns the agent that the path names, if it names one, and the route under it.
@@ -41,27 +53,26 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
     let (reads, posts) = (matches!(*method, Method::GET | Method::HEAD), method == Method::POST);
     let get = |route| if reads { route } else { Route::WrongMethod("GET, HEAD") };
     let post = |route| if posts { route } else { Route::WrongMethod("POST") };
+    let on = |operation, task| Route::Call(Target::Rest(operation, Ids { task, webhook: "" }));
     if path.is_empty() {
-        return post(Route::JsonRpc);
+        return post(Route::Call(Target::JsonRpc));
     }
     let (first, rest) = path.split_once('/').unwrap_or((path, ""));
     match (split_verb(first), rest) {
-        (("message", Some("send")), "") => post(Route::Rest(Operation::SendMessage, "")),
-        (("message", Some("stream")), "") => post(Route::Rest(Operation::SendStreamingMessage, "")),
-        (("tasks", None), "") => get(Route::Rest(Operation::ListTasks, "")),
+        (("message", Some("send")), "") => post(on(Operation::SendMessage, "")),
+        (("message", Some("stream")), "") => post(on(Operation::SendStreamingMessage, "")),
+        (("tasks", None), "") => get(on(Operation::ListTasks, "")),
         (("tasks", None), task) => match task.split_once('/') {
             Some((id, below)) => push_config(method, id, below),
             None => match split_verb(task) {
-                (id, Some("cancel")) => post(Route::Rest(Operation::CancelTask, id)),
+                (id, Some("cancel")) => post(on(Operation::CancelTask, id)),
                 // The specification's text says POST and its proto says GET.
-                (id, Some("subscribe")) if reads || posts => {
-                    Route::Rest(Operation::SubscribeToTask, id)
-                }
+                (id, Some("subscribe")) if reads || posts => on(Operation::SubscribeToTask, id),
                 (_, Some("subscribe")) => Route::WrongMethod("GET, POST"),
-                _ => get(Route::Rest(Operation::GetTask, task)),
+                _ => get(on(Operation::GetTask, task)),
             },
         },
-        (("extendedAgentCard", None), "") => get(Route::Rest(Operation::GetExtendedAgentCard, "")),
+        (("extendedAgentCard", None), "") => get(on(Operation::GetExtendedAgentCard, "")),
         ((".well-known", None), "agent-card.json" | "agent.json") => get(Route::Card),
         (("schemas", None), name) => get(Route::Schema(name)),
         (("ping", None), "") => get(Route::Ping),
@@ -69,15 +80,19 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
     }
 }
 
-fn push_config<'a>(method: &Method, task: &'a str, path: &str) -> Route<'a> {
-    let operation = match (method, path.split_once('/').unwrap_or((path, ""))) {
-        (&Method::POST, ("pushNotificationConfigs", "")) => Operation::CreatePushConfig,
-        (&Method::GET, ("pushNotificationConfigs", "")) => Operation::ListPushConfigs,
-        (&Method::GET, ("pushNotificationConfigs", _)) => Operation::GetPushConfig,
-        (&Method::DELETE, ("pushNotificationConfigs", _)) => Operation::DeletePushConfig,
-        _ => return Route::Unknown,
+fn push_config<'a>(method: &Method, task: &'a str, path: &'a str) -> Route<'a> {
+    let ("pushNotificationConfigs", webhook) = path.split_once('/').unwrap_or((path, "")) else {
+        return Route::Unknown;
     };
-    Route::Rest(operation, task)
+    let operation = match (method, webhook) {
+        (&Method::POST, "") => Operation::CreatePushConfig,
+        (&Method::GET, "") => Operation::ListPushConfigs,
+        (_, "") => return Route::WrongMethod("GET, POST"),
+        (&Method::GET, _) => Operation::GetPushConfig,
+        (&Method::DELETE, _) => Operation::DeletePushConfig,
+        _ => return Route::WrongMethod("GET, DELETE"),
+    };
+    Route::Call(Target::Rest(operation, Ids { task, webhook }))
 }
 
 /// Splits `noun:verb`. Some HTTP clients escape the colon.

@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
-use axum::extract::{ConnectInfo, OriginalUri};
+use axum::extract::ConnectInfo;
 use duta_engine::Engine;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::BoxFuture;
@@ -14,11 +14,9 @@ use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
 
-use crate::admission::authority;
-use crate::binding::{Exchange, RequestBody, Upload, jsonrpc, rest};
+use crate::binding::{self, Exchange, Place, RequestBody, Upload};
 use crate::reply::{self, JSON, Reply};
 use crate::route::{self, Route};
-use crate::site::agent_url;
 use crate::{Body, Site};
 
 /// The agents of one server, as a `tower` service. Clones share it.
@@ -65,36 +63,43 @@ impl Service {
         let upload = Upload::new(body, &head.headers);
         let (agent, route) =
             route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
-        let exchange = Exchange { site, engine, head: &head, peer, agent };
-        let page = match route {
-            Route::JsonRpc => return jsonrpc::serve(exchange, upload).await,
-            Route::Rest(operation, task) => {
-                return rest::serve(exchange, operation, task, upload).await;
-            }
-            _ => site.gate.guard(&head, peer).and_then(|()| self.page(&head, agent, route)),
+        let Route::Call(target) = route else {
+            let page = site.gate.guard(&head, peer).and_then(|()| self.page(&head, agent, route));
+            return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
-        page.unwrap_or_else(|error| reply::error(JSON, &error))
+        let activated = &OnceLock::new();
+        let exchange = Exchange { site, engine, head: &head, peer, agent, activated };
+        let mut reply = binding::serve(exchange, target, upload).await;
+        if let Some(uris) = exchange.activated.get() {
+            reply.headers_mut().insert("a2a-extensions", uris.clone());
+        }
+        reply
     }
 
     /// Answers a request that needs no caller.
     fn page(&self, head: &Parts, agent: Option<&str>, route: Route<'_>) -> Result<Reply, Error> {
         const HINT: &str = "The agent card, at /.well-known/agent-card.json, says how to call";
         let site = &self.0.site;
-        let found = match route {
-            Route::Ping => Some(self.ping()),
-            Route::Card => {
-                Some(site.agent(agent)?.1.reply(head, &agent_url(&self.url(head)?, agent)))
-            }
-            Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
-            Route::WrongMethod(allowed) => {
-                let message = format!("this path takes {allowed}. {HINT}");
-                let mut reply =
-                    reply::error(JSON, &Error::new(ErrorKind::MethodNotAllowed, message));
-                reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-                Some(reply)
-            }
-            Route::JsonRpc | Route::Rest(..) | Route::Unknown => None,
-        };
+        let found =
+            match route {
+                Route::Ping => Some(self.ping()),
+                Route::Card => {
+                    let (name, cards) = site.agent(agent)?;
+                    Some(cards.reply(
+                        head,
+                        Place { base: &site.url(head)?, name, at_root: agent.is_none() },
+                    ))
+                }
+                Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
+                Route::WrongMethod(allowed) => {
+                    let message = format!("this path takes {allowed}. {HINT}");
+                    let mut reply =
+                        reply::error(JSON, &Error::new(ErrorKind::MethodNotAllowed, message));
+                    reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+                    Some(reply)
+                }
+                Route::Call(_) | Route::Unknown => None,
+            };
         found.ok_or_else(|| {
             Error::new(ErrorKind::MethodNotFound, format!("nothing is at this path. {HINT}"))
         })
@@ -109,19 +114,6 @@ impl Service {
         *reply.status_mut() = status;
         reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         reply
-    }
-
-    /// The URL of `/`. Forwarding headers play no part, since anyone can send them.
-    fn url(&self, head: &Parts) -> Result<String, Error> {
-        if let Some(url) = &self.0.site.url {
-            return Ok(url.clone());
-        }
-        let invalid =
-            || Error::new(ErrorKind::InvalidRequest, "the Host header is missing or wrong");
-        let host = authority(head).ok_or_else(invalid)?;
-        let outer = head.extensions.get::<OriginalUri>();
-        let mount = outer.and_then(|outer| outer.path().strip_suffix(head.uri.path()));
-        Ok(format!("http://{host}{}", mount.unwrap_or_default()))
     }
 }
 

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::extract::OriginalUri;
 use duta_engine::Profile;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
+use http::request::Parts;
 use url::Url;
 
-use crate::admission::Gate;
+use crate::admission::{Gate, authority};
+use crate::binding::Place;
 use crate::card::Cards;
 use crate::{RequestLimits, Settings, SettingsError, route};
 
@@ -18,7 +21,7 @@ pub struct Site {
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
     /// The URL of `/`, unless only a request can tell.
-    pub(crate) url: Option<String>,
+    url: Option<String>,
     agents: BTreeMap<Arc<str>, Cards>,
     root: Option<Arc<str>>,
 }
@@ -40,7 +43,6 @@ impl Site {
             }
         }
         public_url.as_deref().map(check_url).transpose()?;
-        // Newest first, since a client takes the first interface that it knows.
         versions.sort_unstable_by(|a, b| b.cmp(a));
         versions.dedup();
         if versions.is_empty() {
@@ -83,12 +85,24 @@ impl Site {
         let base = self.url.as_deref().unwrap_or(fallback);
         let is_root = |name: &str| self.root.as_deref() == Some(name);
         let card = |(name, cards): (&Arc<str>, &Cards)| {
-            let url = agent_url(base, Some(&**name).filter(|name| !is_root(name)));
-            (name.to_string(), cards.build(&url))
+            (name.to_string(), cards.build(Place { base, name, at_root: is_root(name) }))
         };
         let mut cards: Vec<_> = self.agents.iter().map(card).collect();
         cards.sort_by_key(|(name, _)| !is_root(name));
         cards
+    }
+
+    /// The URL of `/`. Forwarding headers play no part, since anyone can send them.
+    pub(crate) fn url(&self, head: &Parts) -> Result<String, Error> {
+        if let Some(url) = &self.url {
+            return Ok(url.clone());
+        }
+        let invalid =
+            || Error::new(ErrorKind::InvalidRequest, "the Host header is missing or wrong");
+        let host = authority(head).ok_or_else(invalid)?;
+        let outer = head.extensions.get::<OriginalUri>();
+        let mount = outer.and_then(|outer| outer.path().strip_suffix(head.uri.path()));
+        Ok(format!("http://{host}{}", mount.unwrap_or_default()))
     }
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
@@ -109,11 +123,6 @@ impl Site {
             }
         })
     }
-}
-
-/// The URL of the agent of this name, or of the root.
-pub(crate) fn agent_url(base: &str, name: Option<&str>) -> String {
-    name.map_or_else(|| base.to_owned(), |name| format!("{}/{name}", base.trim_end_matches('/')))
 }
 
 fn check_url(text: &str) -> Result<(), SettingsError> {

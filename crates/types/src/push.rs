@@ -31,6 +31,13 @@ proto_message!(TaskPushNotificationConfig {
     authentication: "authentication",
 });
 
+impl TaskPushNotificationConfig {
+    /// A webhook at `url`, for no task yet.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+}
+
 impl fmt::Debug for TaskPushNotificationConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskPushNotificationConfig")
@@ -53,6 +60,13 @@ pub struct AuthenticationInfo {
 
 proto_message!(AuthenticationInfo { scheme: "scheme"[required], credentials: "credentials" });
 
+impl AuthenticationInfo {
+    /// The header `Authorization: SCHEME CREDENTIALS`.
+    pub fn new(scheme: impl Into<String>, credentials: impl Into<String>) -> Self {
+        Self { scheme: scheme.into(), credentials: credentials.into() }
+    }
+}
+
 impl fmt::Debug for AuthenticationInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AuthenticationInfo").field("scheme", &self.scheme).finish_non_exhaustive()
@@ -67,7 +81,7 @@ pub struct TaskPushNotificationConfigRequest {
     pub tenant: String,
     /// The task.
     pub task_id: String,
-    /// The webhook.
+    /// The webhook. 0.3 lets a read leave it out, to mean the task's first.
     pub id: String,
 }
 
@@ -76,6 +90,13 @@ proto_message!(TaskPushNotificationConfigRequest {
     task_id: "taskId"[required],
     id: "id"[required],
 });
+
+impl TaskPushNotificationConfigRequest {
+    /// A request about the webhook `id` of a task.
+    pub fn new(task_id: impl Into<String>, id: impl Into<String>) -> Self {
+        Self { task_id: task_id.into(), id: id.into(), ..Self::default() }
+    }
+}
 
 /// Lists a task's webhooks.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -97,6 +118,12 @@ proto_message!(ListTaskPushNotificationConfigsRequest {
     page_size: "pageSize" as Int,
     page_token: "pageToken",
 });
+
+impl From<&str> for ListTaskPushNotificationConfigsRequest {
+    fn from(task_id: &str) -> Self {
+        Self { task_id: task_id.to_owned(), ..Self::default() }
+    }
+}
 
 /// A page of webhooks.
 #[derive(Clone, Debug, Default, PartialEq)]

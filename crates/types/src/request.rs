@@ -2,8 +2,10 @@
 
 use crate::proto_json::Int;
 use crate::{
-    Error, Message, Metadata, Operation, Role, SendMessageResponse, Task,
-    TaskPushNotificationConfig, TaskState, Timestamp,
+    AgentCard, Error, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, Message, Metadata, Operation, Role,
+    SendMessageResponse, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
+    TaskState, Timestamp,
 };
 
 /// Ids are stored and indexed, so one that a caller chooses has a bound.
@@ -20,6 +22,11 @@ pub enum Request {
     ListTasks(ListTasksRequest),
     CancelTask(CancelTaskRequest),
     SubscribeToTask(SubscribeToTaskRequest),
+    CreatePushConfig(TaskPushNotificationConfig),
+    GetPushConfig(TaskPushNotificationConfigRequest),
+    ListPushConfigs(ListTaskPushNotificationConfigsRequest),
+    DeletePushConfig(TaskPushNotificationConfigRequest),
+    GetExtendedAgentCard(GetExtendedAgentCardRequest),
 }
 
 /// The answer to a [`Request`] that does not stream.
@@ -32,6 +39,39 @@ pub enum Response {
     Task(Task),
     /// To `ListTasks`.
     Tasks(ListTasksResponse),
+    /// To creating and reading a webhook.
+    PushConfig(TaskPushNotificationConfig),
+    /// To listing webhooks.
+    PushConfigs(ListTaskPushNotificationConfigsResponse),
+    /// To deleting one.
+    Empty {},
+    /// To `GetExtendedAgentCard`.
+    Card(Box<AgentCard>),
+}
+
+impl Response {
+    /// Reads the 1.0 JSON of the answer to an operation that does not stream.
+    pub fn decode(operation: Operation, json: &[u8]) -> Result<Self, Error> {
+        use crate::decode;
+        match operation {
+            Operation::SendMessage | Operation::SendStreamingMessage => {
+                decode(json).map(Self::Sent)
+            }
+            Operation::GetTask | Operation::CancelTask | Operation::SubscribeToTask => {
+                decode(json).map(Self::Task)
+            }
+            Operation::ListTasks => decode(json).map(Self::Tasks),
+            Operation::CreatePushConfig | Operation::GetPushConfig => {
+                decode(json).map(Self::PushConfig)
+            }
+            Operation::ListPushConfigs => decode(json).map(Self::PushConfigs),
+            // What confirms a deletion is left to each server (§3.1.10).
+            Operation::DeletePushConfig => Ok(Self::Empty {}),
+            Operation::GetExtendedAgentCard => {
+                AgentCard::from_json(json).map(|card| Self::Card(card.into()))
+            }
+        }
+    }
 }
 
 impl Request {
@@ -45,7 +85,11 @@ impl Request {
             Operation::ListTasks => decode(json).map(Self::ListTasks),
             Operation::CancelTask => decode(json).map(Self::CancelTask),
             Operation::SubscribeToTask => decode(json).map(Self::SubscribeToTask),
-            other => Err(other.unsupported()),
+            Operation::CreatePushConfig => decode(json).map(Self::CreatePushConfig),
+            Operation::GetPushConfig => decode(json).map(Self::GetPushConfig),
+            Operation::ListPushConfigs => decode(json).map(Self::ListPushConfigs),
+            Operation::DeletePushConfig => decode(json).map(Self::DeletePushConfig),
+            Operation::GetExtendedAgentCard => decode(json).map(Self::GetExtendedAgentCard),
         }
     }
 
@@ -58,6 +102,11 @@ impl Request {
             Self::ListTasks(_) => Operation::ListTasks,
             Self::CancelTask(_) => Operation::CancelTask,
             Self::SubscribeToTask(_) => Operation::SubscribeToTask,
+            Self::CreatePushConfig(_) => Operation::CreatePushConfig,
+            Self::GetPushConfig(_) => Operation::GetPushConfig,
+            Self::ListPushConfigs(_) => Operation::ListPushConfigs,
+            Self::DeletePushConfig(_) => Operation::DeletePushConfig,
+            Self::GetExtendedAgentCard(_) => Operation::GetExtendedAgentCard,
         }
     }
 
@@ -69,6 +118,10 @@ impl Request {
             Self::ListTasks(request) => &mut request.tenant,
             Self::CancelTask(request) => &mut request.tenant,
             Self::SubscribeToTask(request) => &mut request.tenant,
+            Self::CreatePushConfig(request) => &mut request.tenant,
+            Self::GetPushConfig(request) | Self::DeletePushConfig(request) => &mut request.tenant,
+            Self::ListPushConfigs(request) => &mut request.tenant,
+            Self::GetExtendedAgentCard(request) => &mut request.tenant,
         }
     }
 
@@ -91,6 +144,16 @@ impl Request {
             }
             Self::CancelTask(CancelTaskRequest { id, .. })
             | Self::SubscribeToTask(SubscribeToTaskRequest { id, .. }) => check_id("id", id),
+            Self::CreatePushConfig(TaskPushNotificationConfig { task_id, .. })
+            | Self::GetPushConfig(TaskPushNotificationConfigRequest { task_id, .. }) => {
+                check_id("taskId", task_id)
+            }
+            Self::DeletePushConfig(request) => {
+                check_id("taskId", &request.task_id).and(check_id("id", &request.id))
+            }
+            Self::ListPushConfigs(request) => check_id("taskId", &request.task_id)
+                .and(check_length("pageSize", Some(request.page_size))),
+            Self::GetExtendedAgentCard(_) => Ok(()),
         }
     }
 }

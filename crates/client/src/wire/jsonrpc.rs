@@ -1,9 +1,7 @@
 //! JSON-RPC, in 1.0 and 0.3.
 
 use duta_types::jsonrpc::{Reply, write_call};
-use duta_types::{
-    Error, Operation, Request, Response, SendMessageResponse, StreamResponse, Version, decode, v03,
-};
+use duta_types::{Error, Operation, Request, Response, StreamResponse, Version, decode, v03};
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
@@ -26,19 +24,8 @@ pub(super) fn read_response(
     operation: Operation,
     version: Version,
 ) -> Result<Response, ClientError> {
-    if version != Version::V0_3 {
-        return super::read_response(result(body)?, operation);
-    }
-    match (operation, read_event(body, version)?) {
-        (Operation::SendMessage, StreamResponse::Message(message)) => {
-            Ok(Response::Sent(SendMessageResponse::Message(message)))
-        }
-        (Operation::SendMessage, StreamResponse::Task(task)) => {
-            Ok(Response::Sent(SendMessageResponse::Task(task)))
-        }
-        (_, StreamResponse::Task(task)) => Ok(Response::Task(task)),
-        _ => Err(ClientError::invalid_reply("the result is not a task")),
-    }
+    let read = if version == Version::V0_3 { v03::read_response } else { Response::decode };
+    read(operation, result(body)?).map_err(ClientError::invalid_reply)
 }
 
 pub(super) fn read_event(body: &[u8], version: Version) -> Result<StreamResponse, ClientError> {

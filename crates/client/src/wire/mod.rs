@@ -6,9 +6,7 @@ mod rest;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use duta_types::{
-    AgentInterface, Binding, Operation, Request, Response, StreamResponse, Version, decode,
-};
+use duta_types::{AgentInterface, Binding, Operation, Request, Response, StreamResponse, Version};
 use futures_util::stream::{BoxStream, StreamExt};
 use http::header::{ACCEPT, HeaderName, HeaderValue};
 use url::Url;
@@ -87,7 +85,9 @@ impl Transport {
         let body = self.link.body(self.link.send(outgoing).await?).await?;
         match self.wire {
             Wire::JsonRpc(version) => jsonrpc::read_response(&body, operation, version),
-            Wire::HttpJson => read_response(&body, operation),
+            Wire::HttpJson => {
+                Response::decode(operation, &body).map_err(ClientError::invalid_reply)
+            }
         }
     }
 
@@ -131,14 +131,4 @@ impl Transport {
             Wire::HttpJson => rest::encode(&self.url, request),
         }
     }
-}
-
-/// Reads an operation's result in 1.0, which is the same on both bindings.
-fn read_response(json: &[u8], operation: Operation) -> Result<Response, ClientError> {
-    match operation {
-        Operation::SendMessage => decode(json).map(Response::Sent),
-        Operation::ListTasks => decode(json).map(Response::Tasks),
-        _ => decode(json).map(Response::Task),
-    }
-    .map_err(ClientError::invalid_reply)
 }

@@ -10,6 +10,7 @@ use url::Url;
 use crate::ClientError;
 use crate::link::{Link, RawEvents};
 
+const WEBHOOKS: &str = "/pushNotificationConfigs";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Request, ClientError> {
@@ -21,6 +22,17 @@ pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Reque
         Request::ListTasks(_) => (Method::GET, "tasks".to_owned()),
         Request::CancelTask(cancel) => (Method::POST, task(&cancel.id, ":cancel")?),
         Request::SubscribeToTask(to) => (Method::POST, task(&to.id, ":subscribe")?),
+        Request::CreatePushConfig(of) => (Method::POST, task(&of.task_id, WEBHOOKS)?),
+        Request::ListPushConfigs(of) => (Method::GET, task(&of.task_id, WEBHOOKS)?),
+        Request::GetPushConfig(of) | Request::DeletePushConfig(of) => {
+            let method = if matches!(request, Request::GetPushConfig(_)) {
+                Method::GET
+            } else {
+                Method::DELETE
+            };
+            (method, format!("{}/{}", task(&of.task_id, WEBHOOKS)?, segment("id", &of.id)?))
+        }
+        Request::GetExtendedAgentCard(_) => (Method::GET, "extendedAgentCard".to_owned()),
     };
     let route = match request.tenant_mut().as_str() {
         "" => route,
@@ -28,9 +40,9 @@ pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Reque
     };
     let mut url = base.clone();
     url.set_path(&format!("{}/{route}", base.path().trim_end_matches('/')));
-    if method == Method::GET {
+    if method != Method::POST {
         add_query(&mut url, &request);
-        return Ok(duta_net::Request::get(url));
+        return Ok(duta_net::Request::new(method, url));
     }
     // The specification prefers `application/a2a+json`, but only this one is read by every server.
     Ok(duta_net::Request::new(method, url)
@@ -49,7 +61,9 @@ fn segment(field: &str, text: &str) -> Result<String, Error> {
 /// Every field that the path does not carry, under its JSON name (§11.5).
 fn add_query(url: &mut Url, request: &Request) {
     let Value::Object(fields) = json!(request) else { return };
-    for (name, value) in fields.iter().filter(|(name, _)| !matches!(&name[..], "id" | "tenant")) {
+    for (name, value) in
+        fields.iter().filter(|(name, _)| !matches!(&name[..], "id" | "taskId" | "tenant"))
+    {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         url.query_pairs_mut().append_pair(name, &text);
     }

@@ -108,7 +108,7 @@ async fn what_the_card_does_not_offer_is_refused_as_the_specification_says() {
     let inline = json!({ "message": message(json!({ "text": "a" })), "configuration": { "taskPushNotificationConfig": { "url": "https://example.com" } } });
     for reply in [
         host.http.rpc("SendMessage", inline).await,
-        host.http.rpc("CreateTaskPushNotificationConfig", json!({})).await,
+        host.http.rpc("CreateTaskPushNotificationConfig", json!({ "taskId": "x" })).await,
         host.http.get("/tasks/x/pushNotificationConfigs").await,
     ] {
         assert_eq!(reply.reason(), "PUSH_NOTIFICATION_NOT_SUPPORTED");

@@ -1,23 +1,29 @@
 //! The bindings, which decode and encode and decide nothing, and what they share.
 
-pub(crate) mod jsonrpc;
-pub(crate) mod rest;
+mod advertise;
+mod jsonrpc;
+mod rest;
 mod sse;
 mod upload;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Engine};
 use duta_types::{Error, ErrorKind, Version};
+use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 
+pub(crate) use advertise::{Place, advertise};
 pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
 
 use crate::Site;
+use crate::reply::Reply;
+use crate::route::Target;
 
 pub(crate) const VERSION_HEADER: &str = "a2a-version";
 
@@ -30,6 +36,19 @@ pub(crate) struct Exchange<'a> {
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
     pub(crate) agent: Option<&'a str>,
+    /// The extensions that were activated, for the reply to name.
+    pub(crate) activated: &'a OnceLock<HeaderValue>,
+}
+
+pub(crate) async fn serve(
+    exchange: Exchange<'_>,
+    target: Target<'_>,
+    upload: Upload<impl RequestBody>,
+) -> Reply {
+    match target {
+        Target::JsonRpc => jsonrpc::serve(exchange, upload).await,
+        Target::Rest(operation, ids) => rest::serve(exchange, operation, ids, upload).await,
+    }
 }
 
 impl<'a> Exchange<'a> {

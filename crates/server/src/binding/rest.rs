@@ -1,6 +1,7 @@
 //! HTTP+JSON, in A2A 1.0.
 
 use duta_types::{Error, Operation, Request, Version};
+use http::Method;
 use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
@@ -9,13 +10,14 @@ use super::sse::{self, Framing};
 use super::{Exchange, RequestBody, Upload, header, needs_version_header};
 use crate::dispatch::{Answer, dispatch};
 use crate::reply::{self, JSON, Reply};
+use crate::route::Ids;
 
 pub(super) const A2A_JSON: &str = "application/a2a+json";
 
 pub(crate) async fn serve(
     exchange: Exchange<'_>,
     operation: Operation,
-    task: &str,
+    ids: Ids<'_>,
     upload: Upload<impl RequestBody>,
 ) -> Reply {
     let media_type = media_type(exchange);
@@ -25,11 +27,12 @@ pub(crate) async fn serve(
             return Err(needs_version_header("this path"));
         }
         let request = match operation {
-            Operation::GetTask | Operation::ListTasks => from_query(exchange, operation)?,
-            _ if body.trim_ascii().is_empty() => from_query(exchange, operation)?,
+            _ if exchange.head.method != Method::POST || body.trim_ascii().is_empty() => {
+                from_query(exchange, operation)?
+            }
             _ => Request::decode(operation, &body)?,
         };
-        dispatch(exchange, caller, about(task, request)?, Version::V1_0).await
+        dispatch(exchange, caller, about(ids, request)?, Version::V1_0).await
     };
     match answer.await {
         Ok(Answer::Whole(response)) => {
@@ -62,18 +65,28 @@ fn from_query(exchange: Exchange<'_>, operation: Operation) -> Result<Request, E
     Request::decode(operation, Value::Object(fields.collect::<Map<_, _>>()).to_string().as_bytes())
 }
 
-/// Makes `request` one about the task that the path names.
-fn about(task: &str, mut request: Request) -> Result<Request, Error> {
-    let id = match &mut request {
-        Request::GetTask(request) => &mut request.id,
-        Request::CancelTask(request) => &mut request.id,
-        Request::SubscribeToTask(request) => &mut request.id,
-        _ => return Ok(request),
-    };
-    let task = percent_decode_str(task).decode_utf8_lossy();
-    if !id.is_empty() && *id != task {
-        return Err(Error::field("id", "is not the task that the path names; leave it out"));
+/// Makes `request` one about what the path names.
+fn about(Ids { task, webhook }: Ids<'_>, mut request: Request) -> Result<Request, Error> {
+    match &mut request {
+        Request::GetTask(request) => fill("id", &mut request.id, task)?,
+        Request::CancelTask(request) => fill("id", &mut request.id, task)?,
+        Request::SubscribeToTask(request) => fill("id", &mut request.id, task)?,
+        Request::CreatePushConfig(request) => fill("taskId", &mut request.task_id, task)?,
+        Request::ListPushConfigs(request) => fill("taskId", &mut request.task_id, task)?,
+        Request::GetPushConfig(request) | Request::DeletePushConfig(request) => {
+            fill("taskId", &mut request.task_id, task)?;
+            fill("id", &mut request.id, webhook)?;
+        }
+        _ => {}
     }
-    *id = task.into_owned();
     Ok(request)
+}
+
+fn fill(name: &str, field: &mut String, segment: &str) -> Result<(), Error> {
+    let segment = percent_decode_str(segment).decode_utf8_lossy();
+    if !field.is_empty() && *field != segment {
+        return Err(Error::field(name, "is not what the path names; leave it out"));
+    }
+    *field = segment.into_owned();
+    Ok(())
 }

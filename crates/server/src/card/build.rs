@@ -1,31 +1,12 @@
 //! From an agent's profile and the server's settings to what its card says.
 
 use duta_engine::{Policy, Profile, SkillProfile};
-use duta_types::{
-    AgentCard, AgentInterface, AgentSkill, Binding, SecurityRequirement, SecurityScheme, Version,
-};
+use duta_types::{AgentCard, AgentSkill, SecurityRequirement, SecurityScheme};
 
 use crate::Auth;
 use crate::admission::KEY_HEADER;
 
-/// The wires that have routes. A card lists no other.
-const WIRES: [(Binding, Version); 3] = [
-    (Binding::JsonRpc, Version::V1_0),
-    (Binding::HttpJson, Version::V1_0),
-    (Binding::JsonRpc, Version::V0_3),
-];
-
 const SCHEMES: [&str; 2] = ["apiKey", "bearer"];
-
-pub(super) fn interfaces(url: &str, versions: &[Version]) -> Vec<AgentInterface> {
-    let served = WIRES.into_iter().filter(|(_, version)| versions.contains(version));
-    let interface = |(binding, version)| match binding {
-        // Clients add the paths of HTTP+JSON to its URL as it is.
-        Binding::HttpJson => AgentInterface::new(url.trim_end_matches('/'), binding, version),
-        _ => AgentInterface::new(url, binding, version),
-    };
-    served.map(interface).collect()
-}
 
 /// The card, less its interfaces and schemas.
 pub(super) fn template(mut profile: Profile, auth: &Auth) -> AgentCard {

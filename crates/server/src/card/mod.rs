@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use crate::Auth;
-use crate::binding::stated_version;
+use crate::binding::{Place, advertise, stated_version};
 use crate::reply::{self, JSON, Reply};
 use schemas::Schemas;
 
@@ -55,17 +55,17 @@ impl Cards {
         }
     }
 
-    /// The 1.0 card of the agent at `url`.
-    pub(crate) fn build(&self, url: &str) -> AgentCard {
+    /// The 1.0 card of the agent at `place`.
+    pub(crate) fn build(&self, place: Place<'_>) -> AgentCard {
         let mut card = self.template.clone();
-        card.supported_interfaces = build::interfaces(url, &self.versions);
-        self.schemas.publish(&mut card, url);
+        advertise(&mut card, place, &self.versions);
+        self.schemas.publish(&mut card, &place.url());
         card
     }
 
     /// The pure card for a client that says it speaks 1.0, and for any other one that all can read.
-    pub(crate) fn reply(&self, head: &Parts, url: &str) -> Reply {
-        let rendered = self.render(url);
+    pub(crate) fn reply(&self, head: &Parts, place: Place<'_>) -> Reply {
+        let rendered = self.render(place);
         let pure = stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             self.cacheable(head, JSON, if pure { &rendered.pure } else { &rendered.both });
@@ -77,13 +77,14 @@ impl Cards {
         Some(self.cacheable(head, "application/schema+json", self.schemas.document(name)?))
     }
 
-    fn render(&self, url: &str) -> Arc<Rendered> {
+    fn render(&self, place: Place<'_>) -> Arc<Rendered> {
+        let url = place.url();
         if let Some(known) = self.rendered.lock().iter().find(|known| known.url == url) {
             return Arc::clone(known);
         }
-        let card = self.build(url);
+        let card = self.build(place);
         let rendered = Arc::new(Rendered {
-            url: url.to_owned(),
+            url,
             pure: Document::new(serde_json::to_string(&card).expect("the model always serialises")),
             both: Document::new(v03::card_for_both(&card).to_string()),
         });

@@ -5,12 +5,13 @@
 mod card;
 mod content;
 mod payload;
+mod push;
 mod request;
 
 pub use card::card_for_both;
 pub(crate) use card::read_card;
 pub(crate) use payload::Payload;
-pub use payload::read_result;
+pub use payload::{read_response, read_result, write_task};
 pub(crate) use request::{Params, read_request};
 
 fn convert<A, B: From<A>>(items: Vec<A>) -> Vec<B> {

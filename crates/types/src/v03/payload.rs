@@ -3,13 +3,48 @@
 use serde::{Deserialize, Serialize};
 
 use super::content::{Artifact, Message};
-use super::{convert, nullable};
+use super::push::TaskPushConfig;
+use super::{card_for_both, convert, nullable};
 use crate::{
-    self as model, Error, ErrorKind, Metadata, Response, StreamResponse, TaskState, Timestamp,
-    decode,
+    self as model, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
+    StreamResponse, TaskState, Timestamp, decode,
 };
 
-/// Reads the `result` of a 0.3 reply or stream event.
+/// Reads the `result` of a 0.3 reply to an operation that does not stream.
+pub fn read_response(operation: Operation, json: &[u8]) -> Result<Response, Error> {
+    match operation {
+        Operation::CreatePushConfig | Operation::GetPushConfig => {
+            Ok(Response::PushConfig(decode::<TaskPushConfig>(json)?.into()))
+        }
+        Operation::ListPushConfigs => {
+            let configs = convert(decode::<Vec<TaskPushConfig>>(json)?);
+            Ok(Response::PushConfigs(model::ListTaskPushNotificationConfigsResponse {
+                configs,
+                ..Default::default()
+            }))
+        }
+        Operation::DeletePushConfig | Operation::GetExtendedAgentCard => {
+            Response::decode(operation, json)
+        }
+        _ => match (operation, read_result(json)?) {
+            (Operation::SendMessage, StreamResponse::Message(message)) => {
+                Ok(Response::Sent(SendMessageResponse::Message(message)))
+            }
+            (Operation::SendMessage, StreamResponse::Task(task)) => {
+                Ok(Response::Sent(SendMessageResponse::Task(task)))
+            }
+            (_, StreamResponse::Task(task)) => Ok(Response::Task(task)),
+            _ => Err(Error::new(ErrorKind::InvalidParams, "the result is not a task")),
+        },
+    }
+}
+
+/// Writes a task by itself, as a 0.3 webhook carries it.
+pub fn write_task(task: model::Task) -> Vec<u8> {
+    serde_json::to_vec(&Task::from(task)).expect("the model always serialises")
+}
+
+/// Reads a task, a message or an update, as a stream or a webhook carries them.
 pub fn read_result(json: &[u8]) -> Result<StreamResponse, Error> {
     #[derive(Deserialize)]
     struct Tag {
@@ -55,6 +90,9 @@ pub(crate) enum Payload {
     Message(Message),
     StatusUpdate(StatusUpdate),
     ArtifactUpdate(ArtifactUpdate),
+    PushConfig(TaskPushConfig),
+    PushConfigs(Vec<TaskPushConfig>),
+    Other(serde_json::Value),
 }
 
 impl Payload {
@@ -87,6 +125,10 @@ impl From<Response> for Payload {
             Response::Sent(sent) => Self::event(sent.into(), true),
             Response::Task(task) => Self::Task(task.into()),
             Response::Tasks(page) => Self::Tasks(convert(page.tasks)),
+            Response::PushConfig(config) => Self::PushConfig(config.into()),
+            Response::PushConfigs(page) => Self::PushConfigs(convert(page.configs)),
+            Response::Empty {} => Self::Other(serde_json::Value::Null),
+            Response::Card(card) => Self::Other(card_for_both(&card)),
         }
     }
 }

@@ -4,14 +4,27 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Message;
 use super::nullable;
+use super::push::{PushConfig, PushParams, TaskPushConfig};
 use crate::{
-    AuthenticationInfo, Error, Metadata, Operation, Request, SendMessageConfiguration,
-    SendMessageRequest, TaskPushNotificationConfig, decode,
+    Error, Metadata, Operation, Request, SendMessageConfiguration, SendMessageRequest,
+    TaskPushNotificationConfigRequest, decode,
 };
 
 pub(crate) fn read_request(operation: Operation, json: &[u8]) -> Result<Request, Error> {
     let send = || decode::<SendParams>(json).map(Into::into);
+    let push = || {
+        decode::<PushParams>(json)
+            .map(|of| TaskPushNotificationConfigRequest::new(of.task_id, of.id))
+    };
     match operation {
+        Operation::CreatePushConfig => {
+            decode::<TaskPushConfig>(json).map(|config| Request::CreatePushConfig(config.into()))
+        }
+        Operation::GetPushConfig => push().map(Request::GetPushConfig),
+        Operation::ListPushConfigs => {
+            push().map(|of| Request::ListPushConfigs(of.task_id.as_str().into()))
+        }
+        Operation::DeletePushConfig => push().map(Request::DeletePushConfig),
         Operation::SendMessage => send().map(Request::SendMessage),
         Operation::SendStreamingMessage => send().map(Request::SendStreamingMessage),
         // The parameters of the other methods have the same JSON in both versions.
@@ -23,6 +36,8 @@ pub(crate) fn read_request(operation: Operation, json: &[u8]) -> Result<Request,
 #[serde(untagged)]
 pub(crate) enum Params {
     Send(SendParams),
+    PushConfig(TaskPushConfig),
+    Push(PushParams),
     Unchanged(Request),
 }
 
@@ -32,6 +47,13 @@ impl From<Request> for Params {
         match request {
             Request::SendMessage(send) | Request::SendStreamingMessage(send) => {
                 Self::Send(send.into())
+            }
+            Request::CreatePushConfig(config) => Self::PushConfig(config.into()),
+            Request::GetPushConfig(of) | Request::DeletePushConfig(of) => {
+                Self::Push(PushParams { task_id: of.task_id, id: of.id })
+            }
+            Request::ListPushConfigs(of) => {
+                Self::Push(PushParams { task_id: of.task_id, id: String::new() })
             }
             other => Self::Unchanged(other),
         }
@@ -83,44 +105,5 @@ impl From<SendMessageRequest> for SendParams {
             blocking: Some(!configuration.return_immediately),
         };
         Self { message: message.into(), configuration, metadata }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct PushConfig {
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
-    id: String,
-    url: String,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
-    token: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    authentication: Option<Authentication>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Authentication {
-    schemes: Vec<String>,
-    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
-    credentials: String,
-}
-
-impl From<PushConfig> for TaskPushNotificationConfig {
-    fn from(PushConfig { id, url, token, authentication }: PushConfig) -> Self {
-        let authentication =
-            authentication.map(|Authentication { schemes, credentials }| AuthenticationInfo {
-                scheme: schemes.into_iter().next().unwrap_or_default(),
-                credentials,
-            });
-        Self { id, url, token, authentication, ..Self::default() }
-    }
-}
-
-impl From<TaskPushNotificationConfig> for PushConfig {
-    fn from(config: TaskPushNotificationConfig) -> Self {
-        let authentication =
-            config.authentication.map(|AuthenticationInfo { scheme, credentials }| {
-                Authentication { schemes: vec![scheme], credentials }
-            });
-        Self { id: config.id, url: config.url, token: config.token, authentication }
     }
 }
