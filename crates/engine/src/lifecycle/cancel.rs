@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 impl Engine {
     /// Cancels a task. If it ended first, that stands; if it was already canceled, nothing changes.
     pub async fn cancel(&self, call: &Call, request: CancelTaskRequest) -> Result<Task, Error> {
-        let head = self.find(call, &request.id).await?.head;
+        let head = self.find_head(call, &request.id).await?;
         let unavailable = || Error::from(StoreError("a cancel could not be recorded".to_owned()));
         if !head.state.is_terminal() && !self.0.store.is_healthy() {
             return Err(unavailable());

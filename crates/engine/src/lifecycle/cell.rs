@@ -85,11 +85,15 @@ impl Cell {
         *self.cancel.lock() = None;
     }
 
+    pub(super) fn is_canceled(&self, owner: &Owner) -> bool {
+        self.cancel.lock().as_ref() == Some(owner)
+    }
+
     /// Resolves once a cancel has been requested of the task as `owner`'s.
     pub(super) async fn canceled(&self, owner: &Owner) {
         loop {
             let requested = self.cancel_requested.notified();
-            if self.cancel.lock().as_ref() == Some(owner) {
+            if self.is_canceled(owner) {
                 return;
             }
             requested.await;

@@ -196,7 +196,7 @@ impl Driver {
         let now = Timestamp::now();
         match (overflow, end) {
             (Some(error), _) => {
-                self.ledger.end(End::Failed(format!("The work was stopped: {error}.")), now)
+                self.ledger.end(End::Stopped(format!("The work was stopped: {error}.")), now)
             }
             (None, Some(end)) => self.ledger.end(end, now),
             (None, None) if self.ledger.rerunnable().is_some() => {}
@@ -300,11 +300,14 @@ async fn supervise(
 ) -> Option<End> {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
     let limit = engine.0.limits.turn_timeout;
+    if cell.is_canceled(&owner) {
+        return Some(End::Canceled);
+    }
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
     let stopped = async {
         tokio::select! {
             () = cell.canceled(&owner) => Some(End::Canceled),
-            () = sleep(limit) => Some(End::Failed(format!(
+            () = sleep(limit) => Some(End::Stopped(format!(
                 "The work timed out after {} (limits.turn_timeout) and was stopped.", Span(limit)
             ))),
             () = engine.0.halted.cancelled() => None,

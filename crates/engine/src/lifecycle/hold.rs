@@ -6,11 +6,14 @@ use duta_types::{Error, ErrorKind, Message, Timestamp};
 
 use super::cell::Writer;
 use super::{Call, Engine, parse_id, state_name};
-use crate::TaskId;
 use crate::log::{Ledger, Opening, digest};
+use crate::{Size, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
 const FOLLOW_UP_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Or small messages could add up to a task that is costly to read, past the limit on anonymous bodies.
+const MAX_ANONYMOUS_BYTES: usize = 1 << 20;
 
 /// A task with no turn running, and the right to start one.
 pub(super) struct Held {
@@ -61,7 +64,7 @@ impl Engine {
         message: &Message,
     ) -> Result<Result<Box<Held>, TaskId>, Error> {
         let id = parse_id(&message.task_id)?;
-        let head = self.find(call, &message.task_id).await?.head;
+        let head = self.find_head(call, &message.task_id).await?;
         if !message.context_id.is_empty() && message.context_id != head.context {
             return Err(Error::field(
                 "message.contextId",
@@ -84,10 +87,17 @@ impl Engine {
         }
         let stored = self.find(call, &message.task_id).await?;
         let state = state_name(stored.head.state);
+        let size: usize = stored.segments.iter().map(|segment| segment.bytes.len()).sum();
         let problem = match writer {
             _ if stored.head.state.is_terminal() => {
                 format!(
                     "the task is {state} and takes no more messages; leave out taskId to start a new one"
+                )
+            }
+            _ if stored.head.owner.is_anonymous() && size > MAX_ANONYMOUS_BYTES => {
+                format!(
+                    "an anonymous task takes no more messages once it is larger than {}",
+                    Size(MAX_ANONYMOUS_BYTES)
                 )
             }
             Ok(writer) if !stored.head.running => {

@@ -25,7 +25,7 @@ pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
 use crate::id::Keys;
-use crate::store::{StoreError, Stored};
+use crate::store::{Head, StoreError, Stored};
 use crate::{AnyAgent, Caller, Store, TaskId, TaskLimits};
 use cell::Cells;
 use quota::Quota;
@@ -62,6 +62,12 @@ pub struct Call {
     pub agent: Arc<str>,
     /// The caller.
     pub caller: Caller,
+}
+
+impl Call {
+    fn may_see(&self, head: &Head) -> bool {
+        head.agent == self.agent && self.caller.may_see(&head.owner)
+    }
 }
 
 /// What the engine holds in memory just now.
@@ -144,10 +150,14 @@ impl Engine {
     /// Loads a task that the caller may see. Anyone else's is exactly as if it did not exist.
     async fn find(&self, call: &Call, id: &str) -> Result<Stored, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
-        let visible = |stored: &Stored| {
-            stored.head.agent == call.agent && call.caller.may_see(&stored.head.owner)
-        };
-        stored.filter(visible).ok_or_else(not_found)
+        stored.filter(|stored| call.may_see(&stored.head)).ok_or_else(not_found)
+    }
+
+    /// The same, without the cost of its log.
+    async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
+        let id = parse_id(id)?;
+        let head = self.0.store.head(id.key).await?;
+        head.filter(|head| head.id == id && call.may_see(head)).ok_or_else(not_found)
     }
 
     /// Runs a write on a Tokio task of its own, so that a caller who hangs up cannot cut it short.

@@ -1,7 +1,5 @@
 //! `SendMessage` and `SendStreamingMessage`: from a message to a turn that is ready to be driven.
 
-use std::time::Duration;
-
 use duta_types::{
     Error, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse, Task,
     Timestamp,
@@ -9,15 +7,13 @@ use duta_types::{
 
 use super::drive::{Answer, Answered, Driver, Refusal, Work};
 use super::hold::Held;
+use super::quota::Permit;
 use super::subscribe::{Reader, Subscription, Until};
 use super::verdict::{Admitted, Course, Verdict, judge};
 use super::{Call, Engine, stopping};
 use crate::TaskId;
-use crate::log::{Ledger, Run, TooLarge, digest};
+use crate::log::{Ledger, Run, TooLarge};
 use crate::store::Claim;
-
-/// How long a message with effects is recognised when it comes again.
-const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
@@ -92,6 +88,8 @@ impl Engine {
         if request.configuration.task_push_notification_config.is_some() {
             return Err(Operation::CreatePushConfig.unsupported());
         }
+        // Taken before the check, so that a drain either refuses this message or waits for it.
+        let _admitted = self.0.writers.token();
         if self.0.draining.is_cancelled() {
             return Err(stopping());
         }
@@ -109,11 +107,21 @@ impl Engine {
             }
             Verdict::Turn(turn) => turn,
         };
+        let claim = turn.claim(&request.message);
+        let permit = match (self.0.running.acquire(turn.call.caller.owner()), claim) {
+            (Ok(permit), _) => permit,
+            (Err(full), None) => return Err(full),
+            // A copy starts no work, so it needs no room.
+            (Err(full), Some(claim)) => {
+                let first = self.0.store.claimed(claim.digest, Timestamp::now()).await?;
+                return first.map(Started::Repeat).ok_or(full);
+            }
+        };
         let task = match waiting {
             Some(waiting) => waiting,
             None => self.open(&turn.call, &request.message.context_id).await?,
         };
-        let (answered, reader) = self.launch(task, turn, request, mode)?;
+        let (answered, reader) = self.launch(task, turn, request, mode, (permit, claim))?;
         match answered.await {
             Ok((task, number)) => Ok(Started::Task(task, number, reader)),
             Err(Refusal::Repeat(id)) => Ok(Started::Repeat(id)),
@@ -128,14 +136,10 @@ impl Engine {
         Admitted { call, read_only, skill, course }: Admitted,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: Mode,
+        (permit, claim): (Permit, Option<Claim>),
     ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
         let (Held { writer, mut ledger }, owner, now) =
             (*task, call.caller.owner(), Timestamp::now());
-        let permit = self.0.running.acquire(owner)?;
-        let claim = (!read_only && !owner.is_anonymous()).then(|| Claim {
-            digest: digest(&call.agent, owner, &message),
-            expires: now.after(REPEAT_WINDOW),
-        });
         let adopted_at = (ledger.head().owner != *owner).then(|| ledger.head().last + 1);
         ledger.adopt(owner.clone());
         ledger.receive(message, now).map_err(too_large)?;
@@ -145,7 +149,8 @@ impl Engine {
         let submitted = (mode == Mode::Stream && ledger.is_new()).then(|| snapshot(&ledger));
         let (scopes, output_modes) =
             (call.caller.scopes().to_vec(), configuration.accepted_output_modes);
-        ledger.start(Run { read_only, reruns: 0, skill, scopes, metadata, output_modes }, now);
+        ledger
+            .start(Run { read_only, skill, scopes, metadata, output_modes, ..Run::default() }, now);
         let answer = match (mode, &course) {
             (Mode::Block, _) | (Mode::Return, Course::Pause(_)) => Answer::Settled,
             _ => submitted.unwrap_or_else(|| snapshot(&ledger)),

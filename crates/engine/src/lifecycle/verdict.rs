@@ -3,13 +3,18 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Json, Part, SendMessageRequest, TaskState};
+use duta_types::{Error, ErrorKind, Json, Message, Part, SendMessageRequest, TaskState, Timestamp};
 
 use super::Call;
 use crate::agent::Step;
-use crate::log::{End, Ledger};
+use crate::log::{End, Ledger, digest};
+use crate::store::Claim;
 use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
+
+/// How long a message with effects is recognised when it comes again.
+const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
@@ -23,6 +28,17 @@ pub(super) struct Admitted {
     pub(super) read_only: bool,
     pub(super) skill: Option<Arc<str>>,
     pub(super) course: Course,
+}
+
+impl Admitted {
+    /// What keeps `message` from having its effects twice. An anonymous sender cannot be known again.
+    pub(super) fn claim(&self, message: &Message) -> Option<Claim> {
+        let Call { agent, caller } = &self.call;
+        (!self.read_only && !caller.is_anonymous()).then(|| Claim {
+            digest: digest(agent, caller.owner(), message),
+            expires: Timestamp::now().after(REPEAT_WINDOW),
+        })
+    }
 }
 
 pub(super) enum Course {
@@ -94,7 +110,7 @@ fn check_scopes(caller: &Caller, scopes: &[String], skill: Option<&str>) -> Resu
 fn sign_in(skill: Option<&str>, memo: Option<Json>) -> End {
     let text = format!(
         "{} needs sign-in. Send the call again with a credential that the agent card describes, or \
-         continue this task with one.",
+         continue this task with one and an empty text, which runs the call as it stands.",
         subject(skill)
     );
     End::SignIn { request: vec![text.into()], memo }

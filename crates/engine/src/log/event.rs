@@ -160,6 +160,9 @@ pub(crate) struct Notes {
 pub(crate) struct Run {
     pub(crate) read_only: bool,
     pub(crate) reruns: u8,
+    /// The metadata and modes were too large to keep, so the turn cannot be started again.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) abridged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

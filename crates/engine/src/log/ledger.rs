@@ -1,8 +1,9 @@
 //! The transitions of one task. They are told the time and do no I/O, so tests can replay any order.
 
+use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Part, Task, TaskState, Timestamp};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp};
 
 use super::event::{Event, Events, Notes, Run};
 use crate::agent::{Briefing, Emission};
@@ -11,6 +12,8 @@ use crate::{Outcome, Owner, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
 const MAX_RERUNS: u8 = 3;
+/// Notes are written again with each commit, so they keep only so much of a request.
+const MAX_NOTED_BYTES: usize = 16 << 10;
 
 /// A task in memory: all that is stored, and the events that are still to be.
 #[derive(Debug)]
@@ -29,6 +32,8 @@ pub(crate) struct Ledger {
     shown: bool,
     /// Where this turn's message is in the history.
     turn_start: usize,
+    /// The request's metadata and output modes, where they are too large for the notes.
+    unnoted: Option<(Metadata, Vec<String>)>,
 }
 
 /// Where a new task belongs.
@@ -51,6 +56,8 @@ pub(crate) enum End {
         memo: Option<Json>,
     },
     Failed(String),
+    /// The engine cut the work short, for this reason.
+    Stopped(String),
     Canceled,
 }
 
@@ -121,6 +128,7 @@ impl Ledger {
             open_artifact: None,
             shown: false,
             turn_start: 0,
+            unnoted: None,
         }
     }
 
@@ -160,7 +168,14 @@ impl Ledger {
     }
 
     /// Starts the turn for the message that was just received.
-    pub(crate) fn start(&mut self, run: Run, now: Timestamp) {
+    pub(crate) fn start(&mut self, mut run: Run, now: Timestamp) {
+        let fields = run.metadata.iter().map(|(key, value)| key.len() + value.as_str().len());
+        run.abridged = fields
+            .chain(run.output_modes.iter().map(String::len))
+            .map(|size| size + 4)
+            .sum::<usize>()
+            > MAX_NOTED_BYTES;
+        self.unnoted = run.abridged.then(|| (take(&mut run.metadata), take(&mut run.output_modes)));
         self.notes.run = Some(run);
         self.notes.sign_in = false;
         self.push(Event::status(TaskState::Working, Vec::new(), self.clock(now)));
@@ -168,13 +183,15 @@ impl Ledger {
 
     /// What the running turn is to be told.
     pub(crate) fn briefing(&self) -> Briefing {
-        let run = self.notes.run.as_ref();
+        let noted =
+            || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
+        let (metadata, output_modes) = self.unnoted.clone().or_else(noted).unwrap_or_default();
         Briefing {
             message: self.task.history[self.turn_start].clone(),
             history: self.task.history[..self.turn_start].to_vec(),
             memo: self.notes.memo.clone(),
-            metadata: run.map(|run| run.metadata.clone()).unwrap_or_default(),
-            output_modes: run.map(|run| run.output_modes.clone()).unwrap_or_default(),
+            metadata,
+            output_modes,
             private_context: self.notes.private_context,
         }
     }
@@ -206,6 +223,8 @@ impl Ledger {
             return;
         }
         let now = self.clock(now);
+        let had_effects = self.notes.run.as_ref().is_some_and(|run| !run.read_only);
+        let caveat = had_effects.then_some("It was running, so it may have taken effect.");
         let settled = match end {
             End::Returned(outcome) => self.settle(outcome, now),
             End::SignIn { request, memo } => {
@@ -213,7 +232,19 @@ impl Ledger {
                 self.settle(outcome, now).map(|()| self.notes.sign_in = true)
             }
             End::Failed(reason) => return self.fail(reason, now),
-            End::Canceled => return self.finish(TaskState::Canceled, Vec::new(), now),
+            End::Stopped(reason) => {
+                return self.fail(
+                    format!("{reason} {}", caveat.unwrap_or_default()).trim_end().to_owned(),
+                    now,
+                );
+            }
+            End::Canceled => {
+                return self.finish(
+                    TaskState::Canceled,
+                    Vec::from_iter(caveat.map(Part::text)),
+                    now,
+                );
+            }
         };
         if let Err(error) = settled {
             self.fail(format!("The result was not kept: {error}."), now);
@@ -225,7 +256,7 @@ impl Ledger {
         self.notes
             .run
             .as_ref()
-            .filter(|run| run.read_only && !self.shown && run.reruns < MAX_RERUNS)
+            .filter(|run| run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS)
     }
 
     /// Takes the task over from a process that died, to run its turn again.
@@ -256,7 +287,7 @@ impl Ledger {
     pub(crate) fn take_write(&mut self) -> Write {
         let fence = self.fence.replace(Fence { epoch: self.head.epoch, last: self.head.last });
         let first = fence.map_or(0, |fence| fence.last) + 1;
-        let bytes = std::mem::take(&mut self.unwritten);
+        let bytes = take(&mut self.unwritten);
         self.head.running = self.notes.run.is_some();
         Write {
             head: Head { notes: self.notes.encode(), ..self.head.clone() },
@@ -269,6 +300,9 @@ impl Ledger {
 
     fn settle(&mut self, outcome: Outcome, now: Timestamp) -> Result<(), TooLarge> {
         let Outcome { state, result, message, memo } = outcome;
+        if memo.as_ref().is_some_and(|memo| self.size + memo.as_str().len() > self.max_size) {
+            return Err(TooLarge(self.max_size));
+        }
         if let Some(artifact) = result {
             self.resume(now);
             self.try_push(self.artifact_event(artifact, false, false))?;

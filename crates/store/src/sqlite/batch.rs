@@ -181,7 +181,7 @@ impl Batch<'_> {
         let mut task =
             self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
         let mut log = self.db.prepare_cached("DELETE FROM segments WHERE task = ?")?;
-        for (_, key) in &purge.tasks {
+        for key in &purge.tasks {
             if let Some(tally) = task.query_row([key], |row| row.try_into()).optional()? {
                 *self.tallies.entry(tally).or_default() -= 1;
             }

@@ -13,26 +13,21 @@ use super::read;
 
 /// How many tasks, and how many claims, one commit deletes.
 const BATCH: usize = 256;
+/// No further task joins a batch once its logs are this large, since every commit waits for it.
+const BATCH_BYTES: u64 = 16 << 20;
 
 /// A batch of things to delete.
 pub(super) struct Purge {
-    /// Owners and keys, in the order of owners.
-    pub(super) tasks: Vec<(i64, i64)>,
+    pub(super) tasks: Vec<i64>,
     pub(super) claims: Vec<[u8; 32]>,
     pub(super) now: Timestamp,
+    /// The owner from which to look for the next batch, if there may be one.
+    pub(super) resume_at: Option<i64>,
 }
 
 impl Purge {
     pub(super) fn is_empty(&self) -> bool {
         self.tasks.is_empty() && self.claims.is_empty()
-    }
-
-    /// The owner from which to look for the next batch, if there may be one.
-    pub(super) fn resume_at(&self) -> Option<i64> {
-        match self.tasks.get(BATCH - 1) {
-            Some((owner, _)) => Some(*owner),
-            None => (self.claims.len() == BATCH).then_some(i64::MAX),
-        }
     }
 }
 
@@ -42,12 +37,23 @@ pub(super) fn expired(
     cutoff: Cutoff,
     now: Timestamp,
 ) -> Result<Purge> {
-    let mut old =
-        db.prepare_cached(&older("tallies.owner, key", &[Completed, Failed, Canceled, Rejected]))?;
-    let tasks = old.query_map(bounds(from_owner, cutoff, BATCH), |row| row.try_into())?;
     let mut lapsed = db.prepare_cached("SELECT digest FROM claims WHERE expires <= ? LIMIT ?")?;
-    let claims = lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?;
-    Ok(Purge { tasks: tasks.collect::<Result<_>>()?, claims: claims.collect::<Result<_>>()?, now })
+    let claims: Vec<_> =
+        lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?.collect::<Result<_>>()?;
+    let resume_at = (claims.len() == BATCH).then_some(i64::MAX);
+    let mut purge = Purge { tasks: Vec::new(), claims, now, resume_at };
+
+    let columns = "tallies.owner, key, (SELECT coalesce(sum(length(events)), 0) FROM segments WHERE task = key)";
+    let mut old = db.prepare_cached(&older(columns, &[Completed, Failed, Canceled, Rejected]))?;
+    let (mut rows, mut bytes) = (old.query(bounds(from_owner, cutoff, BATCH))?, 0);
+    while let Some(row) = rows.next()? {
+        purge.tasks.push(row.get(1)?);
+        bytes += read::number(row, 2)?;
+        if purge.tasks.len() == BATCH || bytes >= BATCH_BYTES {
+            return Ok(Purge { resume_at: row.get(0)?, ..purge });
+        }
+    }
+    Ok(purge)
 }
 
 pub(super) fn overdue(db: &Connection, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>> {

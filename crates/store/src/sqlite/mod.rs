@@ -122,7 +122,7 @@ impl Store for Sqlite {
         // A reader does the looking, so that the writer is held up only for the deleting.
         let from = self.purged_upto.swap(0, Ordering::Relaxed);
         let purge = self.query(move |db| expiry::expired(db, from, cutoff, now)).await?;
-        let resume_at = purge.resume_at();
+        let resume_at = purge.resume_at;
         if !purge.is_empty() {
             let purged = self.writer.submit(Change::Purge(purge)).await;
             purged.map_err(|error| StoreError(error.to_string()))?;

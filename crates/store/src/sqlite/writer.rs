@@ -40,10 +40,10 @@ struct Queue {
     closed: bool,
 }
 
-/// Hands the queued jobs to the thread when it is dropped, even if its own job was given up.
-struct Release<'a>(&'a Shared, Handle);
+/// Hands the queued jobs to the thread when it is dropped, even by a runtime that is stopping.
+struct Release(Arc<Shared>, Handle);
 
-impl Drop for Release<'_> {
+impl Drop for Release {
     fn drop(&mut self) {
         self.0.queue.lock().released = Some(self.1.clone());
         self.0.filled.notify_one();
@@ -91,9 +91,12 @@ impl Writer {
             }
         };
         if is_first {
-            // Tasks that are ready to run join the batch. With none, this returns at once.
-            let _release = Release(&self.shared, Handle::current());
-            behind_ready_tasks().await;
+            // Tasks that are ready to run join the batch. With none, it goes at once.
+            let release = Release(Arc::clone(&self.shared), Handle::current());
+            tokio::spawn(async move {
+                behind_ready_tasks().await;
+                drop(release);
+            });
         }
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
     }
