@@ -68,6 +68,14 @@ pub enum CallError {
         /// The start of the reply's body, if it is text.
         excerpt: String,
     },
+    /// The API redirected a write, which is never sent a second time.
+    #[error("the API answered {} and pointed to {place}. A write is not sent on, and it may or may not have acted on this one", status_line(*.status))]
+    Redirected {
+        /// That status.
+        status: StatusCode,
+        /// The path that it pointed to.
+        place: String,
+    },
     /// The reply is larger than its limit.
     #[error("the API's reply is larger than the limit of {0} bytes (max_reply)")]
     TooLarge(usize),

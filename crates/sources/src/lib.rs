@@ -5,6 +5,7 @@
 
 pub mod echo;
 pub mod exec;
+mod files;
 mod function;
 mod link;
 pub mod openapi;

@@ -4,9 +4,11 @@ use std::error::Error;
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile};
+use duta_net::Connector;
 use duta_openapi::{Api, Operation, Reply};
 use duta_types::{Exact, Part};
 
+use crate::files::FileFields;
 use crate::skill::Job;
 use crate::wording::summary;
 use crate::{Skill, result};
@@ -20,7 +22,9 @@ pub fn description(api: &Api) -> String {
 }
 
 /// A skill that calls `operation`. It is read-only if the method is.
-pub fn skill(mut operation: Operation) -> Skill {
+///
+/// Files that a caller gives by URL are fetched through `connector`, up to `max_fetch` bytes a call.
+pub fn skill(mut operation: Operation, connector: &Connector, max_fetch: usize) -> Skill {
     let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
     let mut profile = SkillProfile::new(
         &operation.id,
@@ -31,19 +35,25 @@ pub fn skill(mut operation: Operation) -> Skill {
     profile.card.tags = std::mem::take(&mut operation.tags);
     // As a tree it is many times the size of its text, which is all that the skill keeps.
     let schema = operation.input_schema.take();
-    let operation = Arc::new(operation);
-    Skill::with_schema(
-        profile,
-        &schema,
-        Box::new(move |input, job| Box::pin(call(Arc::clone(&operation), input, job))),
-    )
+    let files = FileFields::of(&schema, connector, max_fetch);
+    if files.is_some() {
+        profile.card.input_modes =
+            ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
+    }
+    let target = Arc::new((operation, files.clone()));
+    let handler = move |input, job| Box::pin(call(Arc::clone(&target), input, job)) as _;
+    Skill { files, ..Skill::with_schema(profile, &schema, Box::new(handler)) }
 }
 
 async fn call(
-    operation: Arc<Operation>,
-    input: Exact,
+    target: Arc<(Operation, Option<FileFields>)>,
+    mut input: Exact,
     Job { turn, footer }: Job,
 ) -> Result<Outcome, Failure> {
+    let (operation, files) = &*target;
+    if let Some(files) = files {
+        files.fetch(&mut input.value).await?;
+    }
     let caller = Some(turn.caller()).filter(|caller| caller.is_signed_in());
     match operation.call(&input, caller.map(|caller| caller.name())).await {
         Ok(Reply::Empty) => {

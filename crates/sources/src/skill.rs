@@ -7,6 +7,7 @@ use duta_types::{Exact, Part};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use crate::files::FileFields;
 use crate::link::{Link, LinkError};
 use crate::router::examples;
 use crate::schema::{Schema, sample};
@@ -16,6 +17,7 @@ pub struct Skill {
     pub(crate) profile: SkillProfile,
     pub(crate) work: Work,
     pub(crate) link: Option<Link>,
+    pub(crate) files: Option<FileFields>,
 }
 
 type Handler<I> = Box<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
@@ -45,12 +47,12 @@ impl Skill {
         profile.card.examples = examples(&profile.card.id, &sample(schema));
         let schema = Schema::new(schema);
         profile.input_schema = Some(schema.json().clone());
-        Self { profile, work: Work::Fields(Box::new(schema), handler), link: None }
+        Self { profile, work: Work::Fields(Box::new(schema), handler), link: None, files: None }
     }
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
-        Self { profile, work, link: None }
+        Self { profile, work, link: None, files: None }
     }
 
     /// Its id.

@@ -250,3 +250,68 @@ async fn a_continue_url_keeps_the_input_inside_its_place() {
     let error = quote().with_continue_url("https://example.com/?kg={weight}").unwrap_err();
     assert!(error.to_string().contains("did you mean `weight_kg`"));
 }
+
+#[tokio::test]
+async fn nothing_runs_beside_a_call_that_cannot_be_read_or_input_that_would_be_dropped() {
+    let host = Host::start(Server::new(desk())).await;
+    let (old, file) = (json!({ "text": "book weight_kg=900 mode=air" }), json!({ "raw": "AA==" }));
+    for (beside, cause) in [
+        (json!({ "text": "book weight_kg=5 mode=sea note=New York" }), "double quotes"),
+        (json!({ "text": r#"{"skill": "book", "input": {"weight_kg": 5}"# }), "JSON is not valid"),
+        (json!({ "data": { "skill": "book", "weight_kg": 5 } }), "inside \"input\""),
+        (json!({ "data": { "note": "gently" } }), "data beside its call"),
+    ] {
+        assert!(
+            lesson(&host.http.send(of_parts(json!([old, beside]))).await).contains(cause),
+            "{cause}"
+        );
+    }
+    for (text, cause) in [
+        (
+            "Context: quote weight_kg=2 mode=air\nNow quote weight_kg=50 mode=sea please",
+            "double quotes",
+        ),
+        ("quote note=bob, weight_kg=2 mode=air", "comma"),
+        ("Please run search value=shoes.", "sentence's own mark"),
+        ("hours\nday: Sunday", "names no skill"),
+    ] {
+        assert!(lesson(&host.http.say(text).await).contains(cause), "{text}");
+    }
+    assert!(
+        host.http
+            .send(of_parts(json!([old, file])))
+            .await
+            .to_string()
+            .contains("CONTENT_TYPE_NOT_SUPPORTED")
+    );
+    assert_eq!(host.http.get("/tasks").await.json["totalSize"], 0);
+
+    let name_then_data =
+        of_parts(json!([{ "text": "quote" }, { "data": { "weight_kg": 2, "mode": "sea" } }]));
+    assert_eq!(result(&host.http.send(name_then_data).await)["mode"], "sea");
+}
+
+#[tokio::test]
+async fn a_broken_call_is_not_taken_for_the_one_string_of_a_skill_with_effects() {
+    let host =
+        Host::start(Server::new(Skills::new("One", "").with_effects("note", "", same::<String>)))
+            .await;
+    for broken in [
+        r#"{"skill":"note","arguments":{"value":"hi"}}"#,
+        "note txt=hi",
+        "note",
+        "{\n \"skill\":\"note\",\"input\":\"hi\",\n}",
+    ] {
+        assert!(lesson(&host.http.say(broken).await).contains("Send a message like"), "{broken}");
+    }
+    assert_eq!(text(&host.http.say("note to self: E=mc2").await), "note to self: E=mc2");
+}
+
+#[tokio::test]
+async fn two_numbers_that_one_double_stands_for_are_never_swapped() {
+    let host =
+        Host::start(Server::new(Skills::new("One", "").read_only("pair", "", same::<Vec<f64>>)))
+            .await;
+    let reply = host.http.say(r#"{"value": [0.1, "0.10000000000000000001"]}"#).await;
+    assert!(lesson(&reply).contains("`value.1` is wrong"));
+}

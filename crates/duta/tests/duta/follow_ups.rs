@@ -1,11 +1,11 @@
 //! A call that waits for a missing field, or for its caller to sign in.
 
-use duta::Server;
+use duta::{Server, Skills};
 use serde_json::{Value, json};
 
 use crate::calling::{desk, result};
 use crate::host::{Host, keys};
-use crate::http::{Http, message, state};
+use crate::http::{Http, message, state, text};
 
 async fn answer(http: &Http, task: &Value, part: Value) -> Value {
     let mut next = message(part);
@@ -81,5 +81,40 @@ async fn whoever_signs_in_runs_the_waiting_call_or_their_own_but_no_blend() {
     assert_eq!(
         result(&answer(&member, &adopted, json!({ "text": "weight_kg=1" })).await)["mode"],
         "air"
+    );
+}
+
+#[tokio::test]
+async fn a_follow_up_that_signs_in_never_runs_the_waiting_call_in_place_of_its_own() {
+    let note = || Skills::new("One", "").with_effects("note", "", async |text: String| Ok(text));
+    let host = Host::start(Server::new(note()).auth(keys().public(true))).await;
+    for (own, run) in [("mine", "mine"), (" ", "a stranger's")] {
+        let task = host.http.say("a stranger's").await;
+        assert_eq!(text(&answer(&host.http_as("a"), &task, json!({ "text": own })).await), run);
+    }
+
+    let host = Host::start(Server::new(desk()).auth(keys().public(true))).await;
+    let task = host.http.say("book weight_kg=900 mode=air note=theirs").await;
+    for slip in
+        ["bok weight_kg=5 mode=sea", "weight_kg=5 note=New York", r#"book {"weight_kg": 5}"#]
+    {
+        assert_eq!(
+            state(&answer(&host.http_as("a"), &task, json!({ "text": slip })).await),
+            "AUTH_REQUIRED",
+            "{slip}"
+        );
+    }
+    let own = json!({ "weight_kg": 5.0, "mode": "sea" });
+    assert_eq!(result(&answer(&host.http_as("a"), &task, json!({ "data": own })).await), &own);
+}
+
+#[tokio::test]
+async fn among_several_skills_words_are_not_the_answer_to_a_question() {
+    let host = Host::start(Server::new(desk())).await;
+    let task = host.http.send(message(json!({ "data": { "skill": "search" } }))).await;
+    assert!(
+        question(&answer(&host.http, &task, json!({ "text": "never mind" })).await)
+            .0
+            .contains("not a call")
     );
 }

@@ -202,3 +202,24 @@ async fn a_task_that_waits_too_long_fails_and_one_that_ended_long_ago_is_purged(
             .contains("already run")
     );
 }
+
+#[tokio::test]
+async fn a_copy_of_a_message_needs_no_room_and_a_stopped_effect_is_not_called_undone() {
+    let host = with_tasks(&Puppet::new(), |limits| limits.max_running = 1).await;
+    let hold = json!({ "message": message(json!({ "text": "hold" })), "configuration": { "returnImmediately": true } });
+    let first = host.http_as("a").call("POST /message:send", &hold).await.json;
+    assert_eq!(host.http_as("a").call("POST /message:send", &hold).await.json, first);
+    let cancel = format!("POST /tasks/{}:cancel", first["task"]["id"].as_str().unwrap());
+    assert!(host.http_as("a").call(&cancel, "").await.text.contains("may have taken effect"));
+}
+
+#[tokio::test]
+async fn anonymous_messages_cannot_add_up_to_a_large_task() {
+    let host = with_requests(|_| {}).await;
+    let mut ask = message(json!({ "text": format!("read {} ask", "x".repeat(200_000)) }));
+    let mut taken = 0;
+    while let Some(task) = host.http.send(ask.clone()).await.get("task") {
+        (ask["taskId"], taken) = (task["id"].clone(), taken + 1);
+    }
+    assert_eq!(taken, 6);
+}

@@ -13,6 +13,8 @@ use std::sync::Arc;
 use duta_net::Request;
 use duta_types::Exact;
 use http::Method;
+use http::StatusCode;
+use http::header::LOCATION;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
@@ -61,6 +63,9 @@ pub(crate) enum Place {
     Cookie,
 }
 
+/// What the `http` crate can send, less some room for a proxy.
+const MAX_URL_BYTES: usize = 65_000;
+
 impl Place {
     /// As a parameter's `in` has it.
     pub(crate) fn name(&self) -> &'static str {
@@ -81,10 +86,30 @@ impl Plan {
     ) -> Result<Reply, CallError> {
         let request = self.request(input, caller).map_err(CallError::Input)?;
         let response = self.endpoint.connector.send(request, self.server.trust).await?;
-        if response.status().is_success() {
-            return reply::read(response, self.endpoint.max_reply).await;
-        }
         let status = response.status();
+        let place = response
+            .headers()
+            .get(LOCATION)
+            .and_then(|place| response.url().join(place.to_str().ok()?).ok());
+        // Its origin and query may be internal.
+        let place = place.map(|url| self.endpoint.redact(url.path(), &self.server));
+        if status.is_success() {
+            return match (reply::read(response, self.endpoint.max_reply).await?, place) {
+                (Reply::Empty, Some(place)) => {
+                    Ok(Reply::Text(format!("Done. The result is at {place}")))
+                }
+                (reply, _) => Ok(reply),
+            };
+        }
+        match place {
+            Some(place) if status == StatusCode::SEE_OTHER => {
+                return Ok(Reply::Text(format!("Done. The result is at {place}")));
+            }
+            Some(place) if status.is_redirection() => {
+                return Err(CallError::Redirected { status, place });
+            }
+            _ => {}
+        }
         let excerpt =
             reply::excerpt(response, |text| self.endpoint.redact(text, &self.server)).await;
         Err(CallError::Status { status, excerpt })
@@ -96,7 +121,15 @@ impl Plan {
         url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.path(input, fields)?));
         url.set_query(Some(&self.query(input, fields)?).filter(|q| !q.is_empty()).map(|q| &**q));
 
-        let mut request = Request::new(self.method.clone(), url).follow_redirects();
+        if url.as_str().len() > MAX_URL_BYTES {
+            return Err(format!(
+                "the input is too long for a URL, which holds {MAX_URL_BYTES} bytes"
+            ));
+        }
+
+        let mut request = Request::new(self.method.clone(), url);
+        // What a later hop answers would be taken for the outcome of the write.
+        request.follow_redirects = self.method.is_safe();
         request.headers = self.headers(input, fields)?;
         let is_parameter = |field: &str| self.parameters.iter().any(|known| known.field == field);
         if let Some(body) = &self.body

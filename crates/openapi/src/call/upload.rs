@@ -11,10 +11,11 @@ use crate::error::Reason;
 pub(crate) fn upload_schema() -> Value {
     json!({
         "type": ["string", "object"],
-        "description": "A file: its text, or an object with its `text` or its bytes in `base64`.",
+        "description": "A file: its text, or an object with its `text`, its bytes in `base64` or its `url`.",
         "properties": {
             "text": { "type": "string" },
             "base64": { "type": "string", "contentEncoding": "base64" },
+            "url": { "type": "string" },
             "filename": { "type": "string" },
             "mediaType": { "type": "string" },
         },

@@ -44,6 +44,7 @@ pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
 
 fn json(text: &str) -> Result<Value, Problem> {
     serde_json::from_str(text)
+        .map(|Tree(root)| root)
         .map_err(|error| invalid("JSON", &error.to_string()).at(error.line(), error.column()))
 }
 

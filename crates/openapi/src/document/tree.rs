@@ -1,9 +1,9 @@
-//! Reads YAML into a JSON tree. [`Value`] alone refuses integers beyond 64 bits, which real
+//! Reads YAML or JSON into a tree. [`Value`] alone refuses integers beyond 64 bits, which real
 //! documents have as bounds. Here they become the nearest double, as they do in a JSON file.
 
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 pub(super) struct Tree(pub(super) Value);
@@ -67,7 +67,13 @@ impl<'de> Visitor<'de> for AnyValue {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut members = Map::new();
-        while let Some((key, Tree(value))) = entries.next_entry()? {
+        while let Some((key, Tree(value))) = entries.next_entry::<String, _>()? {
+            // Published documents repeat harmless keys, but a repeated path would lose operations.
+            if key.starts_with('/') && members.get(&key).is_some_and(|first| *first != value) {
+                return Err(A::Error::custom(format!(
+                    "the path {key} is given twice, and needs one entry with all its methods"
+                )));
+            }
             members.insert(key, value);
         }
         Ok(members.into())

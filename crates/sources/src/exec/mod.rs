@@ -63,7 +63,7 @@ async fn run(
 async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outcome, Failure> {
     let lost = |error| Failure::new(format!("The command's output could not be read: {error}."));
     let mut output = Output::new(turn.stream("result"));
-    output.read(process.stdout()).await.map_err(lost)?;
+    output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
     if status.success() {
         output.finish(footer).await;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use duta_engine::ArtifactWriter;
 use duta_types::{Json, Part};
 use encoding_rs::UTF_8;
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
+use super::process::Process;
 use crate::result;
 
 /// How long output is held back, so that a quick command's result is one part and not two.
@@ -30,7 +30,7 @@ impl<'a> Output<'a> {
     }
 
     /// Emits `stdout` as it comes, but for what came just before its end.
-    pub(super) async fn read(&mut self, stdout: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    pub(super) async fn read(&mut self, stdout: &mut Process) -> io::Result<()> {
         let (mut decoder, mut bytes) =
             (UTF_8.new_decoder_without_bom_handling(), vec![0; CHUNK_BYTES]);
         let mut due = None;

@@ -15,6 +15,8 @@ use super::Command;
 const INHERITED: [&str; 3] = ["PATH", "HOME", "LANG"];
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long stdout may be silent, once the command has ended, before it counts as closed.
+const LINGER: Duration = Duration::from_secs(1);
 const MAX_LOG_LINE: u64 = 4096;
 
 pub(super) struct Process {
@@ -53,8 +55,17 @@ impl Process {
         Ok(Self { child, stdout, feeding, group })
     }
 
-    pub(super) fn stdout(&mut self) -> &mut ChildStdout {
-        &mut self.stdout
+    /// Reads from stdout, which ends with the command even if something that it started keeps it open.
+    pub(super) async fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let ended = async {
+            let _ = self.child.wait().await;
+            tokio::time::sleep(LINGER).await;
+        };
+        tokio::select! {
+            biased;
+            read = self.stdout.read(bytes) => read,
+            () = ended => Ok(0),
+        }
     }
 
     pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {

@@ -27,6 +27,8 @@ pub(super) enum Doubt {
     TwoCalls,
     /// A call to a skill with effects has other text around it.
     Embedded(usize),
+    /// A call to this skill has a data part beside it, which it would leave unread.
+    Stray(usize),
 }
 
 impl Call {
@@ -45,6 +47,15 @@ impl Call {
         let skill = Some(skill.to_owned());
         json.value = fields.remove("input").filter(|input| !input.is_null()).unwrap_or(json!({}));
         Self { skill, input: json, whole: true }
+    }
+
+    /// The doubt about an unnamed input that has a `skill`, and so was likely meant as a call.
+    pub(super) fn misshapen(&self) -> Option<Doubt> {
+        let skill = self.input.value.get("skill").filter(|_| self.skill.is_none())?.as_str()?;
+        Some(Doubt::Unreadable(
+            Some(skill.to_owned()),
+            "its fields must go inside \"input\"".to_owned(),
+        ))
     }
 }
 

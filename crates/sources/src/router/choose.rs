@@ -3,18 +3,21 @@
 use std::collections::HashSet;
 
 use duta_engine::Incoming;
-use duta_types::{Content, Exact, Message, Part};
+use duta_types::{Exact, Message, Part};
 use serde_json::{Value, json};
 
-use super::call::{Call, Doubt};
+use super::Skills;
+use super::call::Doubt;
 use super::pending::Pending;
-use super::{Skills, pairs, scan};
+use crate::files;
 use crate::schema::Schema;
 use crate::skill::Work;
 
 pub(super) struct Choice {
     pub(super) skill: usize,
     pub(super) input: Input,
+    /// The message's files, which are not yet a part of the input.
+    pub(super) files: Vec<Part>,
     /// Whether the sender can be expected to continue a task, and so be asked for what is missing.
     pub(super) can_follow_up: bool,
 }
@@ -34,14 +37,6 @@ impl Input {
     }
 }
 
-/// A call whose skill is known.
-struct Found {
-    skill: usize,
-    input: Exact,
-    named: bool,
-    is_data: bool,
-}
-
 impl Skills {
     pub(super) fn choose(
         &self,
@@ -54,8 +49,8 @@ impl Skills {
             Some((skill, pending.input(&self.skills[skill])?, pending.sign_in))
         });
         let stated = self.stated(incoming)?;
-        let lone = (self.skills.len() == 1).then_some(0);
-        let implied = stated.or(earlier.as_ref().map(|(skill, ..)| *skill)).or(lone);
+        let addressed = stated.or((self.skills.len() == 1).then_some(0));
+        let implied = stated.or(earlier.as_ref().map(|(skill, ..)| *skill)).or(addressed);
         let parts = users_parts(message);
 
         let found = self.find(&parts, implied)?;
@@ -64,18 +59,24 @@ impl Skills {
         }
         let can_follow_up = pending.is_some() || found.as_ref().is_some_and(|found| found.is_data);
         let skill = found.as_ref().map(|found| found.skill).or(implied).ok_or(Doubt::NoCall)?;
+        let plain = || self.plain(skill, &parts, message).filter(|_| addressed.is_some());
         let input = match (found, earlier.filter(|(earlier, ..)| *earlier == skill)) {
-            // Whoever signs in and restates the call must not inherit a stranger's fields.
-            (Some(found), Some((_, Input::Fields(fields), sign_in)))
-                if !(sign_in && found.named) =>
-            {
+            (Some(found), Some((_, Input::Fields(fields), false))) => {
                 Input::Fields(merge(fields, found.input)?)
             }
+            // What a stranger sent is never blended with the input of whoever signs in.
             (Some(found), _) => self.input(skill, found.input, message)?,
-            (None, Some((_, input, true))) => input,
-            (None, _) => self.plain(skill, &parts, message)?,
+            (None, Some((_, waiting, true))) if is_blank(&parts) => waiting,
+            (None, Some((_, waiting, true))) => match plain() {
+                Some(own) => own,
+                None if stated.is_none() && is_prose(&parts) => waiting,
+                None => return Err(Doubt::NoInput(skill)),
+            },
+            (None, _) => plain().ok_or(Doubt::NoInput(skill))?,
         };
-        Ok(Choice { skill, input, can_follow_up })
+        let files = parts.into_iter().filter(|part| files::is_file(part)).cloned();
+        let is_message = matches!(self.skills[skill].work, Work::Message(_));
+        Ok(Choice { skill, input, files: files.filter(|_| !is_message).collect(), can_follow_up })
     }
 
     /// The skill that the metadata names.
@@ -85,90 +86,6 @@ impl Skills {
             .into_iter()
             .flat_map(|metadata| [metadata.get("skill_id"), metadata.get("skillId")]);
         names.find_map(|name| name?.to::<String>().ok()).map(|name| self.index(&name)).transpose()
-    }
-
-    /// The one call in `parts`, if there is any.
-    fn find(&self, parts: &[&Part], implied: Option<usize>) -> Result<Option<Found>, Doubt> {
-        let (mut found, mut doubt) = (None, None);
-        for part in parts {
-            let essence = part.media_type.split(';').next().unwrap_or_default().trim();
-            let typed = self.by_media_type.get(&essence.to_ascii_lowercase()).copied();
-            let implied = typed.or(implied);
-            let calls = self.calls(part, implied).unwrap_or_else(|why| {
-                doubt.get_or_insert(why);
-                Vec::new()
-            });
-            for Call { skill: name, input, whole } in calls {
-                let named = name.as_ref().map(|name| self.index(name)).transpose()?;
-                let Some(skill) = named.or(implied) else {
-                    doubt = doubt.or_else(|| misplaced_fields(&input));
-                    continue;
-                };
-                if found.is_some() || typed.is_some_and(|typed| typed != skill) {
-                    return Err(Doubt::TwoCalls);
-                }
-                let is_data = part.as_data().is_some();
-                found = Some((Found { skill, input, named: name.is_some(), is_data }, whole));
-            }
-        }
-        match found {
-            Some((found, false)) if !self.skills[found.skill].policy().is_read_only() => {
-                Err(Doubt::Embedded(found.skill))
-            }
-            Some((found, _)) => Ok(Some(found)),
-            None => doubt.map_or(Ok(None), Err),
-        }
-    }
-
-    /// The calls in one part, given the skill that an unnamed input would be for.
-    fn calls(&self, part: &Part, implied: Option<usize>) -> Result<Vec<Call>, Doubt> {
-        let skill = implied.map(|skill| &self.skills[skill]);
-        let schema = skill.and_then(|skill| skill.schema());
-        if let Some(skill) = skill.filter(|_| schema.is_none()) {
-            // Whatever it is sent is its input, unless that is exactly a call in JSON.
-            let text =
-                part.as_text().map(scan::unfenced).or(part.as_data().map(|data| data.as_str()));
-            let json = text.filter(|text| text.starts_with('{') && text.contains("\"skill\""));
-            let call = json.and_then(|json| Exact::parse(json).ok()).map(Call::from_json);
-            let known = |name: &String| name == skill.id() || self.by_id.contains_key(&**name);
-            return Ok(call
-                .filter(|call| call.skill.as_ref().is_some_and(known))
-                .into_iter()
-                .collect());
-        }
-        match &part.content {
-            Content::Data(data) => {
-                let json = Exact::parse(data.as_str())?;
-                // For a skill that has a field named `skill`, only a second one, `input`, makes a call.
-                let is_input = schema.is_some_and(|schema| {
-                    schema.field("skill").is_some() && json.value.get("input").is_none()
-                });
-                Ok(vec![if is_input { Call::unnamed(json) } else { Call::from_json(json) }])
-            }
-            Content::Text(text) => self.calls_in_text(text, schema),
-            _ => Ok(Vec::new()),
-        }
-    }
-
-    fn calls_in_text(&self, text: &str, implied: Option<&Schema>) -> Result<Vec<Call>, Doubt> {
-        let bare = scan::unfenced(text);
-        let calls = match implied.filter(|_| pairs::starts(bare)).map(|_| pairs::read(bare)) {
-            Some(Ok((input, ""))) => Ok(vec![Call::unnamed(input)]),
-            _ => scan::calls(text, |word| self.by_id.contains_key(word)),
-        };
-        // Where plain text is an input, only what mentions the skill's one field is read as more.
-        let Some(field) = implied.and_then(Schema::lone_string) else { return calls };
-        let meant = |call: &Call| {
-            call.input.value.get(field).is_some()
-                || call.skill.is_some() && bare.contains("\"skill\"")
-        };
-        match calls {
-            Ok(calls) => Ok(calls.into_iter().filter(meant).collect()),
-            Err(doubt) if bare.contains(&format!("{field}=")) || bare.starts_with("{\"skill\"") => {
-                Err(doubt)
-            }
-            Err(_) => Ok(Vec::new()),
-        }
     }
 
     /// The input of a call, as its skill takes it.
@@ -186,20 +103,22 @@ impl Skills {
     }
 
     /// The input in a message that holds no call.
-    fn plain(&self, skill: usize, parts: &[&Part], message: &Message) -> Result<Input, Doubt> {
+    fn plain(&self, skill: usize, parts: &[&Part], message: &Message) -> Option<Input> {
         match &self.skills[skill].work {
             Work::Fields(schema, _) => {
                 let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
-                one_string(schema, &texts.join("\n"))
-                    .filter(|_| !texts.is_empty())
-                    .ok_or(Doubt::NoInput(skill))
+                match texts.is_empty() {
+                    // Only files, which may be all that it takes.
+                    true => Some(Input::Fields(json!({}).into())),
+                    false => one_string(schema, &texts.join("\n")),
+                }
             }
-            Work::Content(_) => Ok(Input::Parts(parts.iter().copied().cloned().collect())),
-            Work::Message(_) => Ok(Input::Parts(message.parts.clone())),
+            Work::Content(_) => Some(Input::Parts(parts.iter().copied().cloned().collect())),
+            Work::Message(_) => Some(Input::Parts(message.parts.clone())),
         }
     }
 
-    fn index(&self, id: &str) -> Result<usize, Doubt> {
+    pub(super) fn index(&self, id: &str) -> Result<usize, Doubt> {
         self.by_id.get(id).copied().ok_or_else(|| Doubt::UnknownSkill(id.to_owned()))
     }
 }
@@ -217,12 +136,13 @@ fn one_string(schema: &Schema, text: &str) -> Option<Input> {
     Some(Input::Fields(json!({ schema.lone_string()?: text }).into()))
 }
 
-fn misplaced_fields(json: &Exact) -> Option<Doubt> {
-    let skill = json.value.get("skill")?.as_str()?;
-    Some(Doubt::Unreadable(
-        Some(skill.to_owned()),
-        "its fields must go inside \"input\"".to_owned(),
-    ))
+fn is_blank(parts: &[&Part]) -> bool {
+    parts.iter().all(|part| part.as_text().is_some_and(|text| text.trim().is_empty()))
+}
+
+/// Whether `parts` are only words, with nothing that could be a try at a call.
+fn is_prose(parts: &[&Part]) -> bool {
+    parts.iter().all(|part| part.as_text().is_some_and(|text| !text.contains(['=', '{'])))
 }
 
 /// Lays a follow-up's fields over the earlier ones, object by object.

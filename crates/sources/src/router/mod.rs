@@ -2,6 +2,7 @@
 
 mod call;
 mod choose;
+mod find;
 mod pairs;
 mod pending;
 mod scan;
@@ -13,15 +14,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Turn};
-use duta_types::{Error, ErrorKind, Exact, Part};
+use duta_types::{Exact, Part};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use call::examples;
 
-use crate::Skill;
 use crate::skill::{Job, Work};
+use crate::{Skill, files};
 use choose::{Choice, Input};
 use pending::Pending;
 
@@ -85,13 +86,15 @@ impl Skills {
         let skill = &self.skills[choice.skill];
         let policy = skill.policy().clone();
         let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
-        let faults = match (&skill.work, &mut choice.input) {
-            (Work::Fields(schema, _), Input::Fields(fields)) => schema.check(fields).err(),
-            (Work::Content(_), Input::Parts(parts)) if !parts.iter().all(is_text_or_data) => {
-                let message = format!("`{}` takes text or data, and no files", skill.id());
-                return Plan::refuse(Error::new(ErrorKind::ContentTypeNotSupported, message));
+        let fields = match &mut choice.input {
+            Input::Fields(fields) => Some(fields),
+            Input::Parts(_) => None,
+        };
+        let faults = match files::attach(skill, fields, std::mem::take(&mut choice.files)) {
+            Ok(fields) => {
+                fields.zip(skill.schema()).and_then(|(fields, schema)| schema.check(fields).err())
             }
-            _ => None,
+            Err(error) => return Plan::refuse(error),
         };
         let plan = match faults {
             None if sign_in => {
@@ -168,8 +171,4 @@ impl Agent for Skills {
             _ => Err(unplanned()),
         }
     }
-}
-
-fn is_text_or_data(part: &Part) -> bool {
-    part.as_text().is_some() || part.as_data().is_some()
 }

@@ -76,6 +76,9 @@ fn value<'a>(text: &'a str, numbers: &mut Exact) -> Result<(Value, &'a str), Str
     }
     match text.split_at(text.find(char::is_whitespace).unwrap_or(text.len())) {
         ("", _) => Err("is missing (for an empty one, write \"\")".to_owned()),
+        (word, _) if word.ends_with([',', ';']) => {
+            Err("ends with a comma or semicolon (part pairs with spaces alone, or put it in double quotes)".to_owned())
+        }
         (word, rest) => Ok((word.into(), rest)),
     }
 }

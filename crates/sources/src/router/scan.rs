@@ -9,7 +9,7 @@ use super::pairs;
 /// Each false start may read to the end of the text, so only a few are followed.
 const MAX_FALSE_STARTS: usize = 8;
 
-/// Finds up to two calls. With none, the error is about the first thing that looked like one.
+/// Finds up to two calls. One that cannot be read is an error even beside one that can, which may be older.
 pub(super) fn calls(text: &str, is_skill: impl Fn(&str) -> bool) -> Result<Vec<Call>, Doubt> {
     let text = unfenced(text);
     if text.starts_with('{')
@@ -17,7 +17,7 @@ pub(super) fn calls(text: &str, is_skill: impl Fn(&str) -> bool) -> Result<Vec<C
     {
         return Ok(vec![Call::from_json(json)]);
     }
-    let (mut calls, mut doubts) = (Vec::new(), Vec::new());
+    let (mut calls, mut false_starts) = (Vec::new(), 0);
     let mut at = 0;
     while at < text.len() && calls.len() < 2 {
         let (before, here) = text.split_at(at);
@@ -33,15 +33,12 @@ pub(super) fn calls(text: &str, is_skill: impl Fn(&str) -> bool) -> Result<Vec<C
                 continue;
             }
             Ok(None) => {}
-            Err(doubt) if doubts.len() == MAX_FALSE_STARTS => return Err(doubt),
-            Err(doubt) => doubts.push(doubt),
+            Err(Doubt::NoCall) if false_starts < MAX_FALSE_STARTS => false_starts += 1,
+            Err(doubt) => return Err(doubt),
         }
         at += step(here);
     }
-    match doubts.into_iter().next() {
-        Some(doubt) if calls.is_empty() => Err(doubt),
-        _ => Ok(calls),
-    }
+    Ok(calls)
 }
 
 /// `text` without the code fence or backticks that are around all of it.
@@ -71,32 +68,42 @@ fn opens_envelope(text: &str) -> bool {
 }
 
 fn envelope(text: &str) -> Attempt<'_> {
-    let (json, rest) = pairs::json_prefix(text)?;
-    match Call::from_json(json) {
-        call if call.skill.is_some() => Ok(Some((call, rest))),
-        _ => Err(Doubt::NoCall),
+    match pairs::json_prefix(text).map(|(json, rest)| (Call::from_json(json), rest)) {
+        Ok((call, rest)) if call.skill.is_some() => Ok(Some((call, rest))),
+        Ok((call, _)) => Err(call.misshapen().unwrap_or(Doubt::NoCall)),
+        Err(error) if text.contains("\"skill\"") => Err(error.into()),
+        Err(_) => Err(Doubt::NoCall),
     }
 }
 
-/// Reads `skill key=value ...`, or a skill's name that is alone on its line.
+/// Reads `skill key=value ...`, or a skill's name that is alone on the last line.
 fn named_pairs<'a>(before: &str, text: &'a str, is_skill: impl Fn(&str) -> bool) -> Attempt<'a> {
     let name = &text[..text.find(is_boundary).unwrap_or(text.len())];
     if !is_skill(name) {
         return Ok(None);
     }
     // Inline code ends at its backtick, as a line does at its end.
-    let end = text.find('`').filter(|_| before.ends_with('`')).unwrap_or(text.len());
+    let code_end = before.ends_with('`').then(|| text.find('`')).flatten();
+    let end = code_end.unwrap_or(text.len());
     let arguments = &text[name.len()..end];
     let call = |input| Call { skill: Some(name.to_owned()), input, whole: false };
+    let unreadable = |why| Doubt::Unreadable(Some(name.to_owned()), why);
     if pairs::starts(arguments.trim_start()) {
-        let (input, rest) =
-            pairs::read(arguments).map_err(|why| Doubt::Unreadable(Some(name.to_owned()), why))?;
+        let (input, rest) = pairs::read(arguments).map_err(unreadable)?;
+        let in_sentence = code_end.is_none() && !starts_line(before);
+        if in_sentence && arguments[..arguments.len() - rest.len()].ends_with(['.', '!', '?']) {
+            return Err(unreadable(
+                "its last value may end with the sentence's own mark; put it in double quotes"
+                    .to_owned(),
+            ));
+        }
         return Ok(Some((call(input), &text[end - rest.len()..])));
     }
-    let blank = [' ', '\t', '\r'];
-    let alone = matches!(before.trim_end_matches(blank).chars().next_back(), None | Some('\n'))
-        && matches!(arguments.trim_start_matches(blank).chars().next(), None | Some('\n'));
-    Ok(alone.then(|| (call(json!({}).into()), &text[name.len()..])))
+    Ok((text == name && starts_line(before)).then(|| (call(json!({}).into()), "")))
+}
+
+fn starts_line(before: &str) -> bool {
+    matches!(before.trim_end_matches([' ', '\t']).chars().next_back(), None | Some('\n'))
 }
 
 /// The length of the word or the one boundary character that `text` begins with.

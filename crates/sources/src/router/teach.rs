@@ -49,6 +49,10 @@ pub(super) fn doubt(skills: &[Skill], doubt: &Doubt, incoming: &Incoming<'_>) ->
         Doubt::TwoCalls => {
             ("The message holds more than one call. Send one at a time.".to_owned(), None)
         }
+        Doubt::Stray(skill) => {
+            let problem = "The message has data beside its call. Put all of the input in the call.";
+            (problem.to_owned(), Some(&skills[*skill]))
+        }
         Doubt::Embedded(skill) => {
             let skill = &skills[*skill];
             (

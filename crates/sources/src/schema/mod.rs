@@ -17,6 +17,9 @@ pub(crate) use sample::sample;
 use crate::wording::list;
 use view::View;
 
+/// An input of more values than this is told only of its first fault.
+const MAX_EXPLAINED: usize = 2000;
+
 /// It is compiled when first used: a large API has thousands, and most are never called.
 pub(crate) struct Schema {
     json: Json,
@@ -45,7 +48,12 @@ impl Schema {
         if was_valid || validator.is_valid(&input.value) {
             return Ok(());
         }
-        Err(Faults::new(validator.iter_errors(&input.value), input, self))
+        // The validator gathers all errors before it gives one, and a large input may have millions.
+        let errors = match has_at_most(&input.value, &mut { MAX_EXPLAINED }) {
+            true => validator.iter_errors(&input.value).collect(),
+            false => Vec::from_iter(validator.validate(&input.value).err()),
+        };
+        Err(Faults::new(errors.into_iter(), input, self))
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<&Value> {
@@ -84,4 +92,11 @@ impl Schema {
     fn tree(&self) -> &Value {
         self.tree.get_or_init(|| self.json.to().unwrap_or_default())
     }
+}
+
+fn has_at_most(value: &Value, values: &mut usize) -> bool {
+    *values = values.saturating_sub(1);
+    let items = value.as_array().into_iter().flatten();
+    let mut inner = items.chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    *values > 0 && inner.all(|value| has_at_most(value, values))
 }

@@ -1,6 +1,6 @@
 //! A JSON tree that can be inspected and changed, and still be written with its numbers exact.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 
@@ -20,32 +20,47 @@ pub struct Exact {
     pub value: Value,
     /// By the bits of that double.
     literals: HashMap<u64, Box<str>>,
+    /// The bits of the doubles that need no literal, and so must not be given another number's.
+    plain: HashSet<u64>,
 }
 
 impl Exact {
     /// Reads one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         scan::check_depth(text.as_bytes())?;
-        let mut exact = Self::from(serde_json::from_str::<Value>(text)?);
-        let doubles = || scan::numbers(text).filter_map(|text| Some((text, as_double(text)?)));
-        for (literal, double) in doubles() {
+        let mut exact = Self { value: serde_json::from_str(text)?, ..Self::default() };
+        for (literal, double) in
+            scan::numbers(text).filter_map(|text| Some((text, as_double(text)?)))
+        {
             let long_integer = double.abs() >= WHOLE.end && !literal.contains(['.', 'e', 'E']);
-            if long_integer || !same_number(literal, &format!("{double:e}")) {
-                exact.literals.entry(double.to_bits()).or_insert_with(|| literal.into());
-            }
-        }
-        if exact.literals.is_empty() {
-            return Ok(exact);
-        }
-        for (literal, double) in doubles() {
-            match exact.literals.get(&double.to_bits()) {
-                Some(kept) if !same_number(kept, literal) => {
-                    return Err(JsonError::Indistinct(kept.to_string(), literal.to_owned()));
-                }
-                _ => {}
-            }
+            let is_plain = !long_integer && same_number(literal, &format!("{double:e}"));
+            exact.note(double.to_bits(), (!is_plain).then_some(literal))?;
         }
         Ok(exact)
+    }
+
+    /// Notes a double, with its literal if it needs one.
+    ///
+    /// Of equal numbers the shortest spelling is kept, so that no text grows much when it is written.
+    fn note(&mut self, bits: u64, literal: Option<&str>) -> Result<(), JsonError> {
+        if literal.is_none() {
+            self.plain.insert(bits);
+        }
+        let Some(literal) = literal.map(Box::from).or_else(|| self.literals.remove(&bits)) else {
+            return Ok(());
+        };
+        let is_plain = self.plain.contains(&bits);
+        let other = match is_plain {
+            true => &*format!("{:e}", f64::from_bits(bits)),
+            false => self.literals.get(&bits).unwrap_or(&literal),
+        };
+        if !same_number(other, &literal) {
+            return Err(JsonError::Indistinct(other.to_owned(), literal.into()));
+        }
+        if !is_plain && literal.len() <= other.len() {
+            self.literals.insert(bits, literal);
+        }
+        Ok(())
     }
 
     /// Whether `number`, found in this tree, only approximates what was written.
@@ -63,31 +78,9 @@ impl Exact {
 
     /// Takes the tree out of `other`, so that it can be made a part of this one.
     pub fn graft(&mut self, other: Self) -> Result<Value, JsonError> {
-        self.check_apart(&self.value, &other)?;
-        other.check_apart(&other.value, self)?;
-        for (bits, literal) in other.literals {
-            match self.literals.insert(bits, literal.clone()) {
-                Some(kept) if !same_number(&kept, &literal) => {
-                    return Err(JsonError::Indistinct(kept.into(), literal.into()));
-                }
-                _ => {}
-            }
-        }
+        other.plain.iter().try_for_each(|bits| self.note(*bits, None))?;
+        other.literals.iter().try_for_each(|(bits, literal)| self.note(*bits, Some(literal)))?;
         Ok(other.value)
-    }
-
-    /// Refuses a number of `value` that would be written with a literal of `other`'s.
-    fn check_apart(&self, value: &Value, other: &Self) -> Result<(), JsonError> {
-        match value {
-            _ if other.literals.is_empty() => Ok(()),
-            Value::Array(items) => items.iter().try_for_each(|it| self.check_apart(it, other)),
-            Value::Object(fields) => fields.values().try_for_each(|it| self.check_apart(it, other)),
-            Value::Number(number) if other.approximates(number) => {
-                let (ours, theirs) = (self.render(value), other.render(value));
-                same_number(&ours, &theirs).then_some(()).ok_or(JsonError::Indistinct(ours, theirs))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Writes a part of this tree, or a value built from its parts, as compact JSON.
@@ -106,7 +99,15 @@ impl Exact {
 
 impl From<Value> for Exact {
     fn from(value: Value) -> Self {
-        Self { value, literals: HashMap::new() }
+        let (mut plain, mut unseen) = (HashSet::new(), vec![&value]);
+        while let Some(value) = unseen.pop() {
+            match value {
+                Value::Array(items) => unseen.extend(items),
+                Value::Object(fields) => unseen.extend(fields.values()),
+                other => plain.extend(other.as_f64().filter(|_| other.is_f64()).map(f64::to_bits)),
+            }
+        }
+        Self { value, literals: HashMap::new(), plain }
     }
 }
 

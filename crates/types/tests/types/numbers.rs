@@ -66,3 +66,10 @@ fn a_tree_that_is_too_deep_names_the_limit() {
     let nested = "[".repeat(levels) + &"]".repeat(levels);
     assert!(matches!(Exact::parse(&nested), Err(JsonError::TooDeep)));
 }
+
+#[test]
+fn one_long_spelling_of_a_number_does_not_lengthen_its_others() {
+    let short = "0.10000000000000000001";
+    let text = format!("[{short}{}{}]", "0".repeat(4000), format!(",{short}").repeat(200));
+    assert!(Exact::parse(&text).unwrap().to_json().unwrap().as_str().len() < text.len());
+}
