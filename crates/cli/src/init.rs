@@ -30,7 +30,7 @@ pub(crate) fn run(flags: &SourceFlags) -> Result<(), Problem> {
 fn source(flags: &SourceFlags) -> String {
     if let Some(document) = &flags.openapi {
         let base_url = match &flags.base_url {
-            Some(url) => format!("base_url = {}", string(url.as_str())),
+            Some(url) => format!("base_url = {}", string(url.0.as_str())),
             None => "# base_url = \"http://127.0.0.1:8080\"".to_owned(),
         };
         return format!(

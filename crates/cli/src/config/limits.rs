@@ -1,11 +1,9 @@
 //! `[limits]`, and the parts of the server that each key goes to.
 
-use std::num::NonZeroU32;
-
 use duta::{Rate, RequestLimits, TaskLimits};
 use serde::Deserialize;
 
-use super::values::{Bytes, Parsed, Time};
+use super::values::{Bytes, Count, Parsed, Time};
 
 const DEFAULT_MAX_COMMANDS: usize = 64;
 
@@ -21,9 +19,9 @@ pub(crate) struct Limits {
     body_timeout: Option<Time>,
 
     max_task_size: Option<Bytes>,
-    max_running: Option<NonZeroU32>,
-    max_waiting: Option<NonZeroU32>,
-    max_streams: Option<NonZeroU32>,
+    max_running: Option<Count>,
+    max_waiting: Option<Count>,
+    max_streams: Option<Count>,
     turn_timeout: Option<Time>,
     input_timeout: Option<Time>,
     retention: Option<Time>,
@@ -32,7 +30,7 @@ pub(crate) struct Limits {
 
     max_reply: Option<Bytes>,
     max_document: Option<Bytes>,
-    max_commands: Option<NonZeroU32>,
+    max_commands: Option<Count>,
 }
 
 /// Sets each of the named fields of `$target` that has a key in `$limits`.
@@ -63,7 +61,7 @@ impl Limits {
     pub(crate) fn on_tasks(&self) -> TaskLimits {
         let mut limits = TaskLimits::default();
         overlay!(limits, self, |size| size.0, max_task_size);
-        overlay!(limits, self, |count| count.get() as usize, max_running, max_waiting, max_streams);
+        overlay!(limits, self, |count| count.0, max_running, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);
         overlay!(limits, self, |time| time.0, retention, anonymous_retention);
         limits
@@ -76,6 +74,6 @@ impl Limits {
     }
 
     pub(crate) fn max_commands(&self) -> usize {
-        self.max_commands.map_or(DEFAULT_MAX_COMMANDS, |count| count.get() as usize)
+        self.max_commands.as_ref().map_or(DEFAULT_MAX_COMMANDS, |count| count.0)
     }
 }

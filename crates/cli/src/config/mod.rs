@@ -13,11 +13,10 @@ use duta_net::EgressRule;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
-use url::Url;
 
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
-pub(crate) use values::{Listen, Parsed, Words};
+pub(crate) use values::{Address, Listen, Parsed, Words};
 
 use crate::problem::Problem;
 
@@ -68,7 +67,7 @@ pub(crate) struct Agent {
     pub(crate) name: Option<String>,
     pub(crate) description: Option<String>,
     pub(crate) version: Option<String>,
-    pub(crate) documentation_url: Option<Parsed<Url>>,
+    pub(crate) documentation_url: Option<Parsed<Address>>,
     pub(crate) provider: Option<Provider>,
     pub(crate) sources: Vec<Spanned<Source>>,
     pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
@@ -78,7 +77,7 @@ pub(crate) struct Agent {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Provider {
     pub(crate) organization: String,
-    pub(crate) url: Parsed<Url>,
+    pub(crate) url: Parsed<Address>,
 }
 
 /// The keys of every kind of source. Which go together is checked when it is loaded.
@@ -89,7 +88,7 @@ pub(crate) struct Source {
     pub(crate) exec: Option<Words>,
     pub(crate) echo: bool,
 
-    pub(crate) base_url: Option<Parsed<Url>>,
+    pub(crate) base_url: Option<Parsed<Address>>,
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
     pub(crate) allow_writes: Option<bool>,
     pub(crate) prefix: Option<String>,

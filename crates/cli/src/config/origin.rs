@@ -45,7 +45,7 @@ impl Origin {
     }
 
     pub(super) fn invalid(&self, error: &toml::de::Error) -> Problem {
-        let why = unknown_key(error.message()).unwrap_or_else(|| error.message().to_owned());
+        let why = unknown_key(error.message()).unwrap_or_else(|| without_value(error.message()));
         self.on_line(error.span().map_or(0, |span| span.start), why)
     }
 
@@ -82,4 +82,18 @@ fn unknown_key(message: &str) -> Option<String> {
         Some(right) => format!("unknown key `{wrong}`; did you mean `{right}`?"),
         None => format!("unknown key `{wrong}`; the keys here are {}", known.join(", ")),
     })
+}
+
+/// Drops the value from serde's "invalid type: string "x", expected a map". It may be a misplaced secret.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, wanted)) if wanted == "a map" || wanted.starts_with("struct") => {
+            "this must be a table, like { name = \"value\" }".to_owned()
+        }
+        Some((_, "a sequence")) => {
+            "this must be a list: in [brackets], or as [[tables]]".to_owned()
+        }
+        Some((_, wanted)) => format!("this must be {wanted}"),
+        None => message.to_owned(),
+    }
 }

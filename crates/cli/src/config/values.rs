@@ -79,6 +79,32 @@ impl<'de> Deserialize<'de> for Words {
     }
 }
 
+/// An absolute URL.
+#[derive(Clone)]
+pub(crate) struct Address(pub(crate) url::Url);
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = text.parse().ok().filter(url::Url::has_host);
+        url.map(Self).ok_or("this must be a whole URL, like \"https://api.example.com/v1\"")
+    }
+}
+
+/// How many of something.
+pub(super) struct Count(pub(super) usize);
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let count = Value::deserialize(deserializer)?
+            .as_integer()
+            .and_then(|count| u32::try_from(count).ok());
+        let count = count.filter(|count| *count > 0).map(|count| Self(count as usize));
+        count.ok_or_else(|| expected("a whole number above zero, with no quotes"))
+    }
+}
+
 /// A number of bytes, or a size like `"10 MiB"`.
 pub(super) struct Bytes(pub(super) usize);
 

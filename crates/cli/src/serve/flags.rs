@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use duta_net::EgressRule;
 use toml::Spanned;
-use url::Url;
 
-use crate::config::{Agent, Config, FILE_NAME, Listen, Origin, Parsed, Source, Words};
+use crate::config::{Address, Agent, Config, FILE_NAME, Listen, Origin, Parsed, Source, Words};
 use crate::problem::Problem;
 
 /// The name of the agent that a source flag makes.
@@ -53,7 +52,7 @@ pub(crate) struct SourceFlags {
     pub(crate) echo: bool,
     /// Where the API is, in place of the servers that its document names
     #[arg(long, value_name = "URL")]
-    pub(crate) base_url: Option<Url>,
+    pub(crate) base_url: Option<Address>,
     /// Publish the API's operations that have effects, too
     #[arg(long)]
     pub(crate) allow_writes: bool,

@@ -115,11 +115,11 @@ fn profile(name: &str, agent: &config::Agent, offers: &[Offer]) -> Profile {
         .unwrap_or_else(|| name.to_owned());
     profile.description = agent.description.clone().unwrap_or(profile.description);
     profile.version = agent.version.clone().unwrap_or(profile.version);
-    profile.documentation_url = agent.documentation_url.as_ref().map(|url| url.0.to_string());
+    profile.documentation_url = agent.documentation_url.as_ref().map(|url| url.0.0.to_string());
     profile.provider = agent.provider.as_ref().map(|given| {
         let mut provider = AgentProvider::default();
         (provider.organization, provider.url) =
-            (given.organization.clone(), given.url.0.to_string());
+            (given.organization.clone(), given.url.0.0.to_string());
         provider
     });
     profile

@@ -58,7 +58,7 @@ impl Loader<'_> {
 
     async fn api(&self, source: &Source, location: &Location) -> Result<Offer, Problem> {
         let mut options = self.api_options.clone();
-        options.base_url = source.base_url.as_ref().map(|url| url.0.clone());
+        options.base_url = source.base_url.as_ref().map(|url| url.0.0.clone());
         for (name, value) in &source.headers {
             let wrong =
                 |why| self.origin.at(name.span(), format!("the header {:?} {why}", name.get_ref()));
@@ -82,7 +82,7 @@ impl Loader<'_> {
         let prefix = source.prefix.as_deref().unwrap_or_default();
         let skills = api.operations.into_iter().map(|mut operation| {
             operation.id.insert_str(0, prefix);
-            openapi::skill(operation)
+            openapi::skill(operation, &self.connector, self.api_options.max_reply)
         });
         Ok(Offer {
             profile,

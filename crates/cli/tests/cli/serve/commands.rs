@@ -152,3 +152,11 @@ async fn commands_past_the_limit_queue() {
     until(async || count("WORKING").await == 0).await;
     assert_eq!(count("COMPLETED").await, 8);
 }
+
+#[tokio::test]
+async fn a_task_ends_with_its_command_although_a_child_keeps_stdout_open() {
+    let shell = Shell::new();
+    let (_served, http) =
+        script(&shell, "while [ -e script.sh ]; do sleep 0.1; done & echo started", "").await;
+    assert_eq!(text(&http.say("").await), "started\n");
+}

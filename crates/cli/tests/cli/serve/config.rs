@@ -44,6 +44,9 @@ async fn a_wrong_file_gets_the_line_the_cause_and_the_fix() {
         (format!("{ECHO}[[auth.api_keys]]\ncaller = 'a'"), 4, "exactly one of `key` and `sha256`"),
         (format!("{ECHO}[[auth.api_keys]]\ncaller = 'a'\nsha256 = 'hunter2'"), 5, "64 hex digits"),
         (format!("{ECHO}[[auth.api_keys]]\ncaller = 'a'\nkye = 'hunter2'"), 5, "unknown key `kye`"),
+        (format!("{API}headers = 'Authorization: hunter2'"), 3, "must be a table"),
+        (format!("{ECHO}[auth]\napi_keys = ['hunter2']"), 4, "must be a table"),
+        (format!("{API}base_url = 'api.example.com'"), 3, "a whole URL"),
         (format!("{API}headers = {{ 'X Y' = 'hunter2' }}"), 3, "HTTP does not allow"),
     ];
     let shell = Shell::new().with("EMPTY", "");

@@ -4,7 +4,7 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::http::{Http, state, text};
+use super::http::{Http, message, state, text};
 use crate::call::shell::Shell;
 use crate::harness::Served;
 
@@ -30,7 +30,7 @@ paths:
     get: { operationId: broken, parameters: [{ $ref: '#/nowhere' }], responses: { 200: { description: ok } } }
 ";
 
-/// An API that answers with what it was sent, but for two items.
+/// An API that answers with what it was sent, but for a few items.
 async fn api() -> String {
     let answer = async |request: Request| {
         let (head, body) = request.into_parts();
@@ -42,6 +42,10 @@ async fn api() -> String {
         match head.uri.path() {
             "/items/gone" => {
                 (StatusCode::NOT_FOUND, [("content-type", "text/plain")], "no such item".to_owned())
+            }
+            "/items/done" => (StatusCode::SEE_OTHER, [("location", "/items/gone")], String::new()),
+            "/items/moved" => {
+                (StatusCode::MOVED_PERMANENTLY, [("location", "/items/1")], String::new())
             }
             "/items/photo" => (StatusCode::OK, [("content-type", "image/png")], "PNG".to_owned()),
             _ => (StatusCode::OK, [("content-type", "application/json")], seen.to_string()),
@@ -143,4 +147,77 @@ async fn the_api_sees_its_own_credential_and_the_caller_s_name_and_its_replies_b
         json!({ "raw": "UE5H", "mediaType": "image/png" })
     );
     assert!(text(&member.say("remove id=1").await).contains("Nothing was run"));
+}
+
+#[tokio::test]
+async fn a_read_follows_a_redirect_and_a_write_reports_it() {
+    let shell = Shell::new();
+    shell.write("work/api.yaml", DOCUMENT);
+    let served = Served::start(
+        &shell,
+        &format!("serve --openapi api.yaml --allow-writes --base-url {}", api().await),
+    )
+    .await;
+    let http = Http::new(&served.url);
+    for (call, outcome, detail) in [
+        ("item id=moved", "COMPLETED", "/items/1"),
+        ("remove id=done", "COMPLETED", "is at /items/gone"),
+        ("remove id=moved", "FAILED", "301 Moved Permanently and pointed to /items/1"),
+        (&format!("item id={}", "x".repeat(70_000)), "FAILED", "too long for a URL"),
+    ] {
+        let reply = http.say(call).await;
+        assert!(state(&reply) == outcome && text(&reply).contains(detail), "{}", text(&reply));
+    }
+
+    shell.write("work/api.yaml", format!("{DOCUMENT}  /quote:\n    get: {{ responses: {{}} }}\n"));
+    assert!(
+        shell
+            .run("serve --openapi api.yaml --dry-run")
+            .await
+            .stderr
+            .contains("/quote is given twice")
+    );
+}
+
+#[tokio::test]
+async fn a_file_part_fills_the_operation_s_file_field_by_its_bytes_or_an_allowed_url() {
+    let upload = "  /upload:
+    post:
+      operationId: upload
+      requestBody:
+        content:
+          multipart/form-data:
+            schema: { required: [scan], properties: { title: { type: string }, scan: { type: string, format: binary } } }
+      responses: { 200: { description: ok } }";
+    let (shell, api, files) = (Shell::new(), api().await, api().await);
+    shell.write("work/api.yaml", format!("{DOCUMENT}{upload}"));
+    let allowed = files.trim_start_matches("http://");
+    let served = Served::start(
+        &shell,
+        &format!(
+            "serve --openapi api.yaml --allow-writes --base-url {api} --egress-allow {allowed}"
+        ),
+    )
+    .await;
+    let send = async |files: &[Value]| {
+        let mut call = message(json!({ "text": "upload title=Bill" }));
+        call["parts"].as_array_mut().unwrap().extend_from_slice(files);
+        Http::new(&served.url).send(call).await
+    };
+    let raw = json!({ "raw": "UE5H", "filename": "a.png", "mediaType": "image/png" });
+    for file in [raw.clone(), json!({ "url": format!("{files}/items/photo"), "filename": "a.png" })]
+    {
+        let reply = send(&[file]).await;
+        let body = reply["task"]["artifacts"][0]["parts"][1]["data"]["body"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{reply}"));
+        assert!(
+            ["Bill", "filename=\"a.png\"", "image/png", "\r\n\r\nPNG\r\n"]
+                .iter()
+                .all(|piece| body.contains(piece)),
+            "{body}"
+        );
+    }
+    assert_eq!(send(&[json!({ "url": format!("{api}/items/photo") })]).await["error"]["code"], 400);
+    assert_eq!(send(&[raw.clone(), raw]).await["error"]["code"], 400);
 }
