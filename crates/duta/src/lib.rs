@@ -23,6 +23,7 @@
 //! | Read messages yourself, stream, or ask questions | [`Agent`] |
 //! | Say who may call | [`Auth`], [`Policy`] |
 //! | Mount agents in an axum application | [`Server::service`] |
+//! | Extend the protocol | [`Extension`] |
 //! | Call an agent | [`Client`] |
 
 mod server;
@@ -33,9 +34,13 @@ pub use duta_engine::{
     Agent, ArtifactWriter, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, SkillProfile,
     TaskLimits, Turn,
 };
-pub use duta_server::{ApiKey, Auth, Body, Rate, RateError, RequestLimits, Service, SettingsError};
+pub use duta_net::{EgressRule, EgressRuleError};
+pub use duta_server::{
+    ApiKey, Auth, Body, Extension, Rate, RateError, RequestLimits, Service, SettingsError, Tls,
+};
 pub use duta_sources::{LinkError, Skill, Skills};
 pub use duta_store::OpenError;
+pub use duta_trust::KeyringError;
 pub use server::{BoundServer, Server, ServerError};
 
 /// The protocol's data model. An empty string stands for an unset one, as in its proto.

@@ -7,9 +7,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_engine::{Agent, AnyAgent, Engine, TaskLimits};
-use duta_server::{Auth, RequestLimits, Service, Settings, SettingsError, Site};
+use duta_engine::{Agent, AnyAgent, Courier, Engine, TaskLimits};
+use duta_net::{Connector, Egress, EgressRule};
+use duta_server::{Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls};
 use duta_store::{OpenError, Sqlite};
+use duta_trust::{Keyring, KeyringError};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
 
@@ -21,6 +23,8 @@ use crate::signals::Signals;
 pub struct Server {
     agents: Vec<(Arc<str>, AnyAgent)>,
     settings: Settings,
+    extensions: Vec<Arc<dyn Extension>>,
+    egress: Egress,
     task_limits: TaskLimits,
     data_dir: PathBuf,
 }
@@ -43,6 +47,12 @@ pub enum ServerError {
     /// Its data directory cannot be used.
     #[error(transparent)]
     Store(#[from] OpenError),
+    /// Its keys cannot be used.
+    #[error(transparent)]
+    Keys(#[from] KeyringError),
+    /// It cannot set up its outbound connections.
+    #[error("{0}")]
+    Outbound(String),
     /// The tasks that were running when it last stopped cannot be read.
     #[error("cannot read the stored tasks: {0}")]
     Recovery(String),
@@ -59,8 +69,8 @@ impl Server {
 
     /// A server of one agent, at `/NAME` and, while it is alone, at `/`. Its tasks are stored under that name.
     pub fn named(name: &str, agent: impl Agent) -> Self {
-        let (settings, task_limits) = Default::default();
-        Self { agents: Vec::new(), settings, task_limits, data_dir: ".duta".into() }
+        let (agents, settings, extensions, egress, task_limits) = Default::default();
+        Self { agents, settings, extensions, egress, task_limits, data_dir: ".duta".into() }
             .agent(name, agent)
     }
 
@@ -94,6 +104,42 @@ impl Server {
         self
     }
 
+    /// Adds an extension to each agent.
+    pub fn extension(mut self, extension: impl Extension) -> Self {
+        self.extensions.push(Arc::new(extension));
+        self
+    }
+
+    /// Sets whether callers may register webhooks. By default they may.
+    pub fn webhooks(mut self, allowed: bool) -> Self {
+        self.settings.webhooks = allowed;
+        self
+    }
+
+    /// Lets webhooks go to these private targets. By default they go to public addresses only.
+    pub fn egress_allow(mut self, rules: impl IntoIterator<Item = EgressRule>) -> Self {
+        self.egress = Egress::new(rules);
+        self
+    }
+
+    /// Speaks TLS, and nothing else, on its port. Changed files take effect within a second or two.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.settings.tls = Some(tls);
+        self
+    }
+
+    /// Believes the `X-Forwarded-For`, `-Proto` and `-Host` of peers at these addresses or CIDR blocks.
+    pub fn trusted_proxies(mut self, blocks: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.trusted_proxies = blocks.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Lets web pages from these origins call. `*` is any, and needs [`Self::auth`].
+    pub fn cors_origins(mut self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.cors_origins = origins.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Replaces the bounds on requests.
     pub fn request_limits(mut self, limits: RequestLimits) -> Self {
         self.settings.limits = limits;
@@ -119,7 +165,8 @@ impl Server {
         address: impl ToSocketAddrs + fmt::Display,
     ) -> Result<Vec<(String, AgentCard)>, ServerError> {
         let address = resolve(&address)?;
-        Ok(self.site(Some(address))?.cards(&local_url(address)))
+        let site = self.site(Some(address))?;
+        Ok(site.cards(&local_url(&site, address)))
     }
 
     /// Serves on `address` until `SIGTERM` or Ctrl-C, and then lets running tasks finish.
@@ -147,7 +194,7 @@ impl Server {
 
     /// Opens the store, and returns the agents as a `tower` service, to mount in another server.
     ///
-    /// That server's listener keeps the time limit on headers. Call [`Service::shut_down`] before it stops.
+    /// That server's listener sees to TLS and the time limit on headers. Call [`Service::shut_down`] before it stops.
     pub async fn service(self) -> Result<Service, ServerError> {
         let site = self.site(None)?;
         self.start(site).await
@@ -155,14 +202,22 @@ impl Server {
 
     fn site(&self, address: Option<SocketAddr>) -> Result<Site, SettingsError> {
         let profiles = self.agents.iter().map(|(name, agent)| (Arc::clone(name), agent.profile()));
-        Site::new(self.settings.clone(), profiles.collect(), address)
+        Site::new(self.settings.clone(), profiles.collect(), &self.extensions, address)
     }
 
     async fn start(self, site: Site) -> Result<Service, ServerError> {
-        let opened = tokio::task::spawn_blocking(move || Sqlite::open(&self.data_dir)).await;
-        let store = opened.map_err(|error| ServerError::Recovery(error.to_string()))??;
-        let engine = Engine::start(Arc::new(store), self.agents, self.task_limits).await;
-        Ok(Service::new(site, engine.map_err(|error| ServerError::Recovery(error.0))?))
+        let connector = Connector::new(self.egress)
+            .map_err(|error| ServerError::Outbound(error.to_string()))?;
+        let opened = tokio::task::spawn_blocking(move || {
+            // The store comes first, since it makes the directory and locks it.
+            Ok::<_, ServerError>((Sqlite::open(&self.data_dir)?, Keyring::open(&self.data_dir)?))
+        });
+        let (store, keys) =
+            opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
+        let courier =
+            self.settings.webhooks.then(|| Courier::new(connector, keys.webhook().clone()));
+        let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
+        Ok(Service::new(site, engine.map_err(|error| ServerError::Recovery(error.0))?, &keys))
     }
 }
 
@@ -192,7 +247,7 @@ impl BoundServer {
 
     /// Where a program on this machine reaches it.
     pub fn url(&self) -> String {
-        local_url(self.address)
+        local_url(self.service.site(), self.address)
     }
 
     /// Each agent's name and card, the root's first.
@@ -230,7 +285,7 @@ fn resolve(address: &(impl ToSocketAddrs + fmt::Display)) -> Result<SocketAddr, 
     found.map_err(|error| ServerError::Listen { address: address.to_string(), error })
 }
 
-fn local_url(mut address: SocketAddr) -> String {
+fn local_url(site: &Site, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -238,5 +293,5 @@ fn local_url(mut address: SocketAddr) -> String {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    format!("http://{address}")
+    format!("{}://{address}", site.scheme())
 }

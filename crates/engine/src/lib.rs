@@ -16,6 +16,7 @@ mod lifecycle;
 mod limits;
 mod log;
 pub mod store;
+mod webhook;
 
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, Failure, Incoming, Outcome, Plan, Policy, Profile,
@@ -26,3 +27,4 @@ pub use id::TaskId;
 pub use lifecycle::{Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 pub use limits::{Size, Span, TaskLimits};
 pub use store::Store;
+pub use webhook::Courier;

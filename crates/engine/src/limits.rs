@@ -19,6 +19,16 @@ pub struct TaskLimits {
     pub max_waiting: usize,
     /// Streams that one caller has open.
     pub max_streams: usize,
+    /// Webhooks on one task.
+    pub max_webhooks: usize,
+    /// Webhooks of one caller's that have events yet to be delivered. Past it, none can be added.
+    pub max_webhook_backlog: usize,
+    /// Webhook deliveries in flight to one host and port. One caller's URL gets a quarter of them.
+    pub max_deliveries_per_host: usize,
+    /// How long one try at a webhook may take.
+    pub webhook_timeout: Duration,
+    /// For how long an event is tried again, before its webhook is given up.
+    pub webhook_retries: Duration,
     /// How long one turn may work.
     pub turn_timeout: Duration,
     /// How long a task waits for its next message.
@@ -38,6 +48,11 @@ impl Default for TaskLimits {
             max_running: 1_000,
             max_waiting: 10_000,
             max_streams: 1_000,
+            max_webhooks: 10,
+            max_webhook_backlog: 100_000,
+            max_deliveries_per_host: 64,
+            webhook_timeout: Duration::from_secs(15),
+            webhook_retries: Duration::from_secs(DAY),
             turn_timeout: Duration::from_secs(15 * MINUTE),
             input_timeout: Duration::from_secs(7 * DAY),
             retention: Duration::from_secs(30 * DAY),

@@ -3,7 +3,8 @@
 use duta_engine::{Call, Caller, Streamed, Until};
 use duta_types::{Error, Request, Response, Version};
 
-use crate::binding::Exchange;
+use crate::binding::{Exchange, Place};
+use crate::card::Cards;
 
 pub(crate) enum Answer {
     Whole(Response),
@@ -23,31 +24,60 @@ pub(crate) async fn dispatch(
     {
         return Err(Error::field("tenant", format!("is {tenant:?}, but the path names {path:?}")));
     }
-    let (agent, _) = exchange.site.agent(exchange.agent.or(tenant))?;
-    let (engine, call) = (exchange.engine, &Call { agent: agent.clone(), caller });
-    let operation = request.operation();
-    Ok(match request {
-        Request::CreatePushConfig(_)
-        | Request::GetPushConfig(_)
-        | Request::ListPushConfigs(_)
-        | Request::DeletePushConfig(_)
-        | Request::GetExtendedAgentCard(_) => return Err(operation.unsupported()),
-        Request::SendMessage(send) => Answer::Whole(Response::Sent(engine.send(call, send).await?)),
-        Request::SendStreamingMessage(send) => Answer::Stream(engine.stream(call, send).await?),
-        Request::GetTask(get) => Answer::Whole(Response::Task(engine.get(call, get).await?)),
-        Request::ListTasks(list) => Answer::Whole(Response::Tasks(engine.list(call, list).await?)),
-        Request::CancelTask(cancel) => {
-            Answer::Whole(Response::Task(engine.cancel(call, cancel).await?))
+    let (agent, cards) = exchange.site.agent(exchange.agent.or(tenant))?;
+    let active = cards.extensions.activated_by(&exchange.head.headers);
+    let call = Call { agent: agent.clone(), caller, version, extensions: active.uris() };
+    call.extensions.iter().for_each(|uri| exchange.activate(uri));
+    if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut request {
+        cards.extensions.require(&exchange.head.headers)?;
+        active.on_message(send, &call.caller)?;
+        cards.modes.check(send)?;
+    }
+    match perform(exchange, &call, cards, request).await? {
+        Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
+        Answer::Stream(stream) => active.on_stream(stream).map(Answer::Stream),
+    }
+}
+
+async fn perform(
+    exchange: Exchange<'_>,
+    call: &Call,
+    cards: &Cards,
+    request: Request,
+) -> Result<Answer, Error> {
+    let Exchange { site, engine, head, peer, .. } = exchange;
+    Ok(Answer::Whole(match request {
+        Request::SendMessage(send) => Response::Sent(engine.send(call, send).await?),
+        Request::SendStreamingMessage(send) => {
+            return engine.stream(call, send).await.map(Answer::Stream);
         }
+        Request::GetTask(get) => Response::Task(engine.get(call, get).await?),
+        Request::ListTasks(list) => Response::Tasks(engine.list(call, list).await?),
+        Request::CancelTask(cancel) => Response::Task(engine.cancel(call, cancel).await?),
         Request::SubscribeToTask(subscribe) => {
             // 0.3 marks the end of a turn as `final`, and its clients read no further.
-            let (after, until) = match version {
+            let (after, until) = match call.version {
                 Version::V0_3 => (None, Until::TurnEnds),
                 _ => (exchange.last_event_id()?, Until::TaskEnds),
             };
-            Answer::Stream(Streamed::Task(
-                engine.subscribe(call, &subscribe.id, after, until).await?,
-            ))
+            let events = engine.subscribe(call, &subscribe.id, after, until).await?;
+            return Ok(Answer::Stream(Streamed::Task(events)));
         }
-    })
+        Request::CreatePushConfig(config) => {
+            Response::PushConfig(Box::pin(engine.create_webhook(call, config)).await?)
+        }
+        Request::GetPushConfig(get) => Response::PushConfig(engine.get_webhook(call, get).await?),
+        Request::ListPushConfigs(list) => {
+            Response::PushConfigs(engine.list_webhooks(call, list).await?)
+        }
+        Request::DeletePushConfig(delete) => {
+            engine.delete_webhook(call, delete).await?;
+            Response::Empty {}
+        }
+        Request::GetExtendedAgentCard(_) => {
+            let at_root = exchange.agent.is_none() && site.is_root(&call.agent);
+            let place = Place { base: &site.url(head, peer)?, name: &call.agent, at_root };
+            Response::Card(cards.extended(place, &call.caller)?.into())
+        }
+    }))
 }

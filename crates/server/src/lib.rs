@@ -6,7 +6,9 @@
 mod admission;
 mod binding;
 mod card;
+mod cors;
 mod dispatch;
+mod extension;
 mod reply;
 mod route;
 mod service;
@@ -15,8 +17,9 @@ mod site;
 mod transport;
 
 pub use admission::{ApiKey, Auth, Rate, RateError};
+pub use extension::Extension;
 pub use reply::Body;
 pub use service::Service;
 pub use settings::{RequestLimits, Settings, SettingsError};
 pub use site::Site;
-pub use transport::{bind, serve};
+pub use transport::{Tls, bind, serve};

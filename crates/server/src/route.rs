@@ -15,6 +15,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 pub(crate) enum Route<'a> {
     Ping,
     Card,
+    Keys,
     Schema(&'a str),
     Call(Target<'a>),
     /// The path takes only these methods.
@@ -74,6 +75,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
         },
         (("extendedAgentCard", None), "") => get(on(Operation::GetExtendedAgentCard, "")),
         ((".well-known", None), "agent-card.json" | "agent.json") => get(Route::Card),
+        ((".well-known", None), "jwks.json") => get(Route::Keys),
         (("schemas", None), name) => get(Route::Schema(name)),
         (("ping", None), "") => get(Route::Ping),
         _ => Route::Unknown,

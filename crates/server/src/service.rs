@@ -3,16 +3,19 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
+use bytes::Bytes;
 use duta_engine::Engine;
+use duta_trust::Keyring;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
+use parking_lot::Mutex;
 
 use crate::binding::{self, Exchange, Place, RequestBody, Upload};
 use crate::reply::{self, JSON, Reply};
@@ -28,13 +31,16 @@ pub struct Service(Arc<Shared>);
 struct Shared {
     site: Site,
     engine: Engine,
+    /// The public keys, as they are served.
+    keys: Bytes,
 }
 
 impl Service {
     /// Serves `site` from `engine`, which must have the same agents.
     #[doc(hidden)]
-    pub fn new(site: Site, engine: Engine) -> Self {
-        Self(Arc::new(Shared { site, engine }))
+    pub fn new(site: Site, engine: Engine, keys: &Keyring) -> Self {
+        let keys = serde_json::to_vec(&keys.published()).expect("keys always serialise").into();
+        Self(Arc::new(Shared { site, engine, keys }))
     }
 
     /// Refuses new messages, lets running turns finish, ends the streams and closes the store.
@@ -58,48 +64,79 @@ impl Service {
         request: Request<impl RequestBody>,
         peer: Option<IpAddr>,
     ) -> Reply {
-        let Shared { site, engine } = &*self.0;
         let (head, body) = request.into_parts();
-        let upload = Upload::new(body, &head.headers);
+        let cors = &self.0.site.cors;
+        let mut reply = match cors.preflight(&head) {
+            Some(allowed) => allowed,
+            None => self.answer(&head, Upload::new(body, &head.headers), peer).await,
+        };
+        cors.permit(&head, &mut reply);
+        reply
+    }
+
+    async fn answer(
+        &self,
+        head: &Parts,
+        upload: Upload<impl RequestBody>,
+        peer: Option<IpAddr>,
+    ) -> Reply {
+        let Shared { site, engine, .. } = &*self.0;
         let (agent, route) =
             route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
         let Route::Call(target) = route else {
-            let page = site.gate.guard(&head, peer).and_then(|()| self.page(&head, agent, route));
+            let page =
+                site.gate.guard(head, peer).and_then(|()| self.page(head, peer, agent, route));
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
-        let activated = &OnceLock::new();
-        let exchange = Exchange { site, engine, head: &head, peer, agent, activated };
+        let activated = &Mutex::default();
+        let exchange = Exchange { site, engine, head, peer, agent, activated };
         let mut reply = binding::serve(exchange, target, upload).await;
-        if let Some(uris) = exchange.activated.get() {
-            reply.headers_mut().insert("a2a-extensions", uris.clone());
+        let uris = activated.lock().join(", ");
+        if !uris.is_empty()
+            && let Ok(uris) = HeaderValue::try_from(uris)
+        {
+            if head.headers.contains_key("x-a2a-extensions") {
+                reply.headers_mut().insert("x-a2a-extensions", uris.clone());
+            }
+            reply.headers_mut().insert("a2a-extensions", uris);
         }
         reply
     }
 
     /// Answers a request that needs no caller.
-    fn page(&self, head: &Parts, agent: Option<&str>, route: Route<'_>) -> Result<Reply, Error> {
+    fn page(
+        &self,
+        head: &Parts,
+        peer: Option<IpAddr>,
+        agent: Option<&str>,
+        route: Route<'_>,
+    ) -> Result<Reply, Error> {
         const HINT: &str = "The agent card, at /.well-known/agent-card.json, says how to call";
         let site = &self.0.site;
-        let found =
-            match route {
-                Route::Ping => Some(self.ping()),
-                Route::Card => {
-                    let (name, cards) = site.agent(agent)?;
-                    Some(cards.reply(
-                        head,
-                        Place { base: &site.url(head)?, name, at_root: agent.is_none() },
-                    ))
-                }
-                Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
-                Route::WrongMethod(allowed) => {
-                    let message = format!("this path takes {allowed}. {HINT}");
-                    let mut reply =
-                        reply::error(JSON, &Error::new(ErrorKind::MethodNotAllowed, message));
-                    reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-                    Some(reply)
-                }
-                Route::Call(_) | Route::Unknown => None,
-            };
+        let found = match route {
+            Route::Ping => Some(self.ping()),
+            Route::Card => {
+                let (name, cards) = site.agent(agent)?;
+                Some(cards.reply(
+                    head,
+                    Place { base: &site.url(head, peer)?, name, at_root: agent.is_none() },
+                ))
+            }
+            Route::Keys => {
+                let mut reply = reply::whole(JSON, self.0.keys.clone());
+                reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
+                Some(reply)
+            }
+            Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
+            Route::WrongMethod(allowed) => {
+                let message = format!("this path takes {allowed}. {HINT}");
+                let mut reply =
+                    reply::error(JSON, &Error::new(ErrorKind::MethodNotAllowed, message));
+                reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+                Some(reply)
+            }
+            Route::Call(_) | Route::Unknown => None,
+        };
         found.ok_or_else(|| {
             Error::new(ErrorKind::MethodNotFound, format!("nothing is at this path. {HINT}"))
         })

@@ -1,11 +1,12 @@
 //! What an operator decides about a server, and what can be wrong with it.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use duta_types::Version;
 
-use crate::{Auth, Rate};
+use crate::{Auth, Rate, Tls};
 
 /// How a server presents its agents, and to whom.
 #[derive(Clone, Debug)]
@@ -20,6 +21,14 @@ pub struct Settings {
     pub auth: Auth,
     /// Bounds on requests.
     pub limits: RequestLimits,
+    /// Whether callers may register webhooks.
+    pub webhooks: bool,
+    /// With these files, the listener speaks TLS.
+    pub tls: Option<Tls>,
+    /// The addresses and CIDR blocks whose forwarding headers are believed.
+    pub trusted_proxies: Vec<String>,
+    /// The origins of the web pages that may call, or `*`.
+    pub cors_origins: Vec<String>,
 }
 
 impl Default for Settings {
@@ -30,6 +39,10 @@ impl Default for Settings {
             root: None,
             auth: Auth::default(),
             limits: RequestLimits::default(),
+            webhooks: true,
+            tls: None,
+            trusted_proxies: Vec::new(),
+            cors_origins: Vec::new(),
         }
     }
 }
@@ -87,6 +100,28 @@ pub enum SettingsError {
         "`public_url` is set, but no `auth` says who may call. {WAYS_TO_OPEN}, or leave it out"
     )]
     Advertised,
+    /// This setting would let others in, with nothing said about who may call.
+    #[error("{0} lets others in, but no `auth` says who may call. {WAYS_TO_OPEN}, or leave it out")]
+    Unguarded(&'static str),
+    /// A trusted proxy is no address.
+    #[error("the trusted proxy {0:?} must be an IP address or a CIDR block, like \"10.0.0.0/8\"")]
+    TrustedProxy(String),
+    /// A CORS origin is not one.
+    #[error(
+        "the CORS origin {0:?} must be like \"https://app.example.com\", with no path, or \"*\""
+    )]
+    CorsOrigin(String),
+    /// A certificate or its key cannot be used.
+    #[error("cannot use {} for TLS: {reason}", path.display())]
+    Tls {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        reason: String,
+    },
+    /// An extension's URI cannot be used.
+    #[error("the extension {0:?} is declared twice, or its URI has a comma or a space")]
+    Extension(String),
     /// The public URL is not one.
     #[error(
         "`public_url` must be like \"https://agents.example.com\", with no user, query or fragment"

@@ -1,7 +1,7 @@
 //! Settings and agents that have been checked against each other. Making one touches nothing.
 
 use std::collections::{BTreeMap, HashSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
@@ -10,18 +10,23 @@ use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 use url::Url;
 
-use crate::admission::{Gate, authority};
+use crate::admission::{Gate, Proxies, authority, forwarded_origin};
 use crate::binding::Place;
 use crate::card::Cards;
-use crate::{RequestLimits, Settings, SettingsError, route};
+use crate::cors::{ANY_ORIGIN, Cors};
+use crate::transport::Terminator;
+use crate::{Extension, RequestLimits, Settings, SettingsError, route};
 
 /// All that a server knows before it has a store.
 pub struct Site {
     pub(crate) gate: Gate,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
-    /// The URL of `/`, unless only a request can tell.
-    url: Option<String>,
+    pub(crate) cors: Cors,
+    pub(crate) tls: Option<Terminator>,
+    public_url: Option<String>,
+    /// The URL of the listener, unless only a request can tell.
+    own_url: Option<String>,
     agents: BTreeMap<Arc<str>, Cards>,
     root: Option<Arc<str>>,
 }
@@ -29,20 +34,16 @@ pub struct Site {
 impl Site {
     /// Checks the settings of a server that is to listen on `address`, or be mounted in another.
     pub fn new(
-        settings: Settings,
+        mut settings: Settings,
         profiles: Vec<(Arc<str>, Profile)>,
+        extensions: &[Arc<dyn Extension>],
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
-        let Settings { public_url, mut versions, root, auth, limits } = settings;
-        if !auth.is_configured() {
-            if let Some(address) = address.filter(|at| !at.ip().to_canonical().is_loopback()) {
-                return Err(SettingsError::Exposed(address));
-            }
-            if public_url.is_some() {
-                return Err(SettingsError::Advertised);
-            }
+        if !settings.auth.is_configured() {
+            check_closed(&settings, address)?;
         }
-        public_url.as_deref().map(check_url).transpose()?;
+        settings.public_url.as_deref().map(check_url).transpose()?;
+        let versions = &mut settings.versions;
         versions.sort_unstable_by(|a, b| b.cmp(a));
         versions.dedup();
         if versions.is_empty() {
@@ -50,13 +51,18 @@ impl Site {
         }
 
         let mut agents = BTreeMap::new();
-        for (name, profile) in profiles {
+        for (name, mut profile) in profiles {
+            profile.extensions.extend(extensions.iter().map(|hook| hook.declare()));
             check_agent(&name, &profile)?;
-            if agents.insert(Arc::clone(&name), Cards::new(profile, &auth, &versions)).is_some() {
+            if agents
+                .insert(Arc::clone(&name), Cards::new(profile, &settings, extensions))
+                .is_some()
+            {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
         }
+        let Settings { public_url, versions, root, auth, limits, tls, .. } = settings;
         let root = match root {
             Some(root) if !agents.contains_key(&*root) => {
                 return Err(SettingsError::UnknownRoot(root));
@@ -64,11 +70,15 @@ impl Site {
             Some(root) => Some(root.into()),
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
+        let cors = Cors::new(&settings.cors_origins)?;
         Ok(Self {
-            gate: Gate::new(auth, &limits)?,
+            gate: Gate::new(auth, &limits, Proxies::new(&settings.trusted_proxies)?, cors.clone())?,
             limits,
             versions,
-            url: public_url,
+            cors,
+            tls: tls.map(Terminator::new).transpose()?,
+            public_url,
+            own_url: None,
             agents,
             root,
         })
@@ -76,33 +86,47 @@ impl Site {
 
     /// Advertises `address` if there is no public URL, unless it is a wildcard, which nobody can dial.
     pub fn bound_to(self, address: SocketAddr) -> Self {
-        let own = || (!address.ip().is_unspecified()).then(|| format!("http://{address}"));
-        Self { url: self.url.or_else(own), ..self }
+        let own_url =
+            (!address.ip().is_unspecified()).then(|| format!("{}://{address}", self.scheme()));
+        Self { own_url, ..self }
+    }
+
+    /// What the listener speaks.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
     }
 
     /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
-        let base = self.url.as_deref().unwrap_or(fallback);
-        let is_root = |name: &str| self.root.as_deref() == Some(name);
+        let base = self.public_url.as_deref().or(self.own_url.as_deref()).unwrap_or(fallback);
         let card = |(name, cards): (&Arc<str>, &Cards)| {
-            (name.to_string(), cards.build(Place { base, name, at_root: is_root(name) }))
+            (name.to_string(), cards.build(Place { base, name, at_root: self.is_root(name) }))
         };
         let mut cards: Vec<_> = self.agents.iter().map(card).collect();
-        cards.sort_by_key(|(name, _)| !is_root(name));
+        cards.sort_by_key(|(name, _)| !self.is_root(name));
         cards
     }
 
-    /// The URL of `/`. Forwarding headers play no part, since anyone can send them.
-    pub(crate) fn url(&self, head: &Parts) -> Result<String, Error> {
-        if let Some(url) = &self.url {
+    /// The URL of `/`, for whoever sent this request.
+    pub(crate) fn url(&self, head: &Parts, peer: Option<IpAddr>) -> Result<String, Error> {
+        let is_proxied = self.gate.proxies.trusts(peer);
+        // A certificate is for a name, and a proxy has its own: the listener's address is neither.
+        let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.tls.is_none());
+        if let Some(url) = self.public_url.as_ref().or(own_url) {
             return Ok(url.clone());
         }
+        let (scheme, host) =
+            if is_proxied { forwarded_origin(&head.headers) } else { (None, None) };
         let invalid =
             || Error::new(ErrorKind::InvalidRequest, "the Host header is missing or wrong");
-        let host = authority(head).ok_or_else(invalid)?;
+        let host = host.or_else(|| authority(head)).ok_or_else(invalid)?;
         let outer = head.extensions.get::<OriginalUri>();
         let mount = outer.and_then(|outer| outer.path().strip_suffix(head.uri.path()));
-        Ok(format!("http://{host}{}", mount.unwrap_or_default()))
+        Ok(format!("{}://{host}{}", scheme.unwrap_or(self.scheme()), mount.unwrap_or_default()))
+    }
+
+    pub(crate) fn is_root(&self, name: &str) -> bool {
+        self.root.as_deref() == Some(name)
     }
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
@@ -125,6 +149,21 @@ impl Site {
     }
 }
 
+/// With no `auth`, nothing may open the server to anyone beyond this machine.
+fn check_closed(settings: &Settings, address: Option<SocketAddr>) -> Result<(), SettingsError> {
+    match address.filter(|at| !at.ip().to_canonical().is_loopback()) {
+        Some(address) => Err(SettingsError::Exposed(address)),
+        None if settings.public_url.is_some() => Err(SettingsError::Advertised),
+        None if !settings.trusted_proxies.is_empty() => {
+            Err(SettingsError::Unguarded("`trusted_proxies`"))
+        }
+        None if settings.cors_origins.iter().any(|origin| origin == ANY_ORIGIN) => {
+            Err(SettingsError::Unguarded("the CORS origin \"*\""))
+        }
+        None => Ok(()),
+    }
+}
+
 fn check_url(text: &str) -> Result<(), SettingsError> {
     let plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
@@ -143,6 +182,15 @@ fn check_agent(name: &str, profile: &Profile) -> Result<(), SettingsError> {
     }
     if route::is_reserved(name) {
         return refuse("that is one of the server's own routes");
+    }
+    let mut uris = HashSet::new();
+    let fits_header = |uri: &str| {
+        !uri.is_empty() && uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
+    };
+    if let Some(bad) =
+        profile.extensions.iter().find(|one| !fits_header(&one.uri) || !uris.insert(&one.uri))
+    {
+        return Err(SettingsError::Extension(bad.uri.clone()));
     }
     let mut ids = HashSet::new();
     match profile.skills.iter().find(|skill| !ids.insert(&skill.card.id)) {

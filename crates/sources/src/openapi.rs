@@ -33,6 +33,12 @@ pub fn skill(mut operation: Operation, connector: &Connector, max_fetch: usize) 
     );
     profile.card.name = std::mem::take(&mut operation.name);
     profile.card.tags = std::mem::take(&mut operation.tags);
+    profile.card.output_modes = operation.output_types();
+    if !profile.card.output_modes.is_empty() {
+        // Every result starts with a text part.
+        profile.card.output_modes.retain(|mode| mode != "text/plain");
+        profile.card.output_modes.insert(0, "text/plain".to_owned());
+    }
     // As a tree it is many times the size of its text, which is all that the skill keeps.
     let schema = operation.input_schema.take();
     let files = FileFields::of(&schema, connector, max_fetch);

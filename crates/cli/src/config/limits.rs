@@ -28,6 +28,12 @@ pub(crate) struct Limits {
     anonymous_retention: Option<Time>,
     drain_timeout: Option<Time>,
 
+    max_webhooks: Option<Count>,
+    max_webhook_backlog: Option<Count>,
+    max_deliveries_per_host: Option<Count>,
+    webhook_timeout: Option<Time>,
+    webhook_retries: Option<Time>,
+
     max_reply: Option<Bytes>,
     max_document: Option<Bytes>,
     max_commands: Option<Count>,
@@ -64,6 +70,9 @@ impl Limits {
         overlay!(limits, self, |count| count.0, max_running, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);
         overlay!(limits, self, |time| time.0, retention, anonymous_retention);
+        overlay!(limits, self, |count| count.0, max_webhooks, max_webhook_backlog);
+        overlay!(limits, self, |count| count.0, max_deliveries_per_host);
+        overlay!(limits, self, |time| time.0, webhook_timeout, webhook_retries);
         limits
     }
 

@@ -32,10 +32,27 @@ pub(crate) struct Config {
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) versions: Option<Vec<Parsed<Version>>>,
     pub(crate) root: Option<Spanned<String>>,
+    pub(crate) webhooks: Option<bool>,
+    pub(crate) trusted_proxies: Vec<Spanned<String>>,
+    pub(crate) tls: Option<Spanned<Tls>>,
+    pub(crate) cors: Cors,
     pub(crate) auth: Auth,
     pub(crate) limits: Limits,
     pub(crate) egress: Egress,
     pub(crate) agents: BTreeMap<Spanned<String>, Agent>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tls {
+    pub(crate) cert: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Cors {
+    pub(crate) origins: Vec<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]

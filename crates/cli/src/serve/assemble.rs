@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use duta::{ApiKey, Auth, Server, ServerError, SettingsError};
+use duta::{ApiKey, Auth, Server, ServerError, SettingsError, Tls};
 use duta_net::Connector;
 use duta_sources::nearest;
 use tokio::sync::Semaphore;
+use toml::Spanned;
 
 use super::publish::{self, Report};
 use super::source::Loader;
@@ -15,10 +16,10 @@ use crate::problem::Problem;
 /// Returns the server, and what there is to say about each of its agents.
 pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Report)>), Problem> {
     let auth = auth(&config.auth, &config.origin)?;
-    let egress = config.egress.allow.iter().map(|rule| rule.0.clone()).collect();
+    let egress = || config.egress.allow.iter().map(|rule| rule.0.clone());
     let loader = Loader {
         origin: &config.origin,
-        connector: Connector::new(egress).map_err(|error| error.to_string())?,
+        connector: Connector::new(egress().collect()).map_err(|error| error.to_string())?,
         api_options: config.limits.on_apis(),
         command_slots: Arc::new(Semaphore::new(config.limits.max_commands())),
     };
@@ -36,8 +37,16 @@ pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Repo
     )?;
     let mut server = server
         .auth(auth)
+        .webhooks(config.webhooks.unwrap_or(true))
+        .egress_allow(egress())
+        .trusted_proxies(config.trusted_proxies.iter().map(Spanned::get_ref))
+        .cors_origins(config.cors.origins.iter().map(Spanned::get_ref))
         .request_limits(config.limits.on_requests())
         .task_limits(config.limits.on_tasks());
+    if let Some(config::Tls { cert, key }) = config.tls.as_ref().map(Spanned::get_ref) {
+        let directory = config.origin.directory();
+        server = server.tls(Tls::from_files(directory.join(cert), directory.join(key)));
+    }
     if let Some(root) = &config.root {
         server = server.root(root.get_ref());
     }
@@ -66,6 +75,15 @@ pub(super) fn place(error: ServerError, config: &Config) -> Problem {
             let right = nearest(name, config.agents.keys().map(|name| name.get_ref().as_str()));
             let hint = right.map(|right| format!("; did you mean {right:?}?")).unwrap_or_default();
             config.origin.at(root.span(), format!("{error}{hint}"))
+        }
+        (SettingsError::TrustedProxy(text) | SettingsError::CorsOrigin(text), _)
+            if let Some(entry) = (config.trusted_proxies.iter().chain(&config.cors.origins))
+                .find(|entry| entry.get_ref() == text) =>
+        {
+            config.origin.at(entry.span(), error)
+        }
+        (SettingsError::Tls { .. }, _) if let Some(table) = &config.tls => {
+            config.origin.at(table.span(), error)
         }
         _ => error.into(),
     }

@@ -4,12 +4,16 @@
 mod access;
 mod calling;
 mod cards;
+mod extensions;
 mod follow_ups;
+mod fronts;
 mod host;
 mod http;
+mod inbox;
 mod limits;
 mod puppet;
 mod restarts;
 mod streams;
 mod tasks;
+mod webhooks;
 mod wires;

@@ -104,7 +104,7 @@ async fn malformed_requests_get_their_binding_s_error_and_start_nothing() {
 
 #[tokio::test]
 async fn what_the_card_does_not_offer_is_refused_as_the_specification_says() {
-    let host = Host::start(Puppet::new().server()).await;
+    let host = Host::start(Puppet::new().server().webhooks(false)).await;
     let inline = json!({ "message": message(json!({ "text": "a" })), "configuration": { "taskPushNotificationConfig": { "url": "https://example.com" } } });
     for reply in [
         host.http.rpc("SendMessage", inline).await,

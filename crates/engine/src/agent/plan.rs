@@ -47,6 +47,12 @@ impl Policy {
         self.public && self.scopes.is_empty()
     }
 
+    /// Whether `caller` may start it.
+    pub fn admits(&self, caller: &Caller) -> bool {
+        (self.is_public() || !caller.is_anonymous())
+            && self.scopes.iter().all(|scope| caller.has_scope(scope))
+    }
+
     /// The scopes that a caller needs.
     pub fn required_scopes(&self) -> &[String] {
         &self.scopes
@@ -60,6 +66,7 @@ pub struct Incoming<'a> {
     pub(crate) metadata: &'a Metadata,
     pub(crate) caller: &'a Caller,
     pub(crate) memo: Option<&'a Json>,
+    pub(crate) extensions: &'a [Arc<str>],
 }
 
 impl Incoming<'_> {
@@ -81,6 +88,11 @@ impl Incoming<'_> {
     /// What the agent asked to remember when it left this task waiting.
     pub fn memo(&self) -> Option<&Json> {
         self.memo
+    }
+
+    /// Whether the caller has activated the extension with this URI, which the card must declare.
+    pub fn has_extension(&self, uri: &str) -> bool {
+        self.extensions.iter().any(|active| **active == *uri)
     }
 }
 

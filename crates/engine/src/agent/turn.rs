@@ -57,6 +57,11 @@ impl Turn {
         &self.briefing.output_modes
     }
 
+    /// Whether the caller has activated the extension with this URI, which the card must declare.
+    pub fn has_extension(&self, uri: &str) -> bool {
+        self.call.extensions.iter().any(|active| **active == *uri)
+    }
+
     /// Who the task belongs to.
     pub fn caller(&self) -> &Caller {
         &self.call.caller

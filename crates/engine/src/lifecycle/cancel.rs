@@ -6,9 +6,9 @@ use std::time::Duration;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
-use super::{Call, Engine, not_found, state_name};
+use super::{Call, Engine, state_name};
 use crate::log::{End, Ledger};
-use crate::store::{CommitError, StoreError};
+use crate::store::StoreError;
 
 /// A turn lets go of its task within a commit or two, unless the store is failing.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,10 +51,6 @@ impl Engine {
         end: End,
     ) -> Result<(), Error> {
         ledger.end(end, Timestamp::now());
-        match writer.commit(&*self.0.store, ledger.take_write()).await {
-            Ok(()) => Ok(()),
-            Err(CommitError::Failed(error)) => Err(error.into()),
-            Err(_) => Err(not_found()),
-        }
+        writer.commit(self, ledger.take_write()).await.map_err(|error| self.refusal(error))
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
 use crate::store::{CommitError, Segment, Write};
-use crate::{Owner, Store};
+use crate::{Engine, Owner};
 
 type Map = Arc<Mutex<HashMap<u64, Weak<Cell>>>>;
 
@@ -119,10 +119,13 @@ impl Writer {
         &self.cell
     }
 
-    /// Commits `write`, and only then tells the readers.
-    pub(super) async fn commit(&self, store: &dyn Store, write: Write) -> Result<(), CommitError> {
+    /// Commits `write`, and only then tells the readers and the webhooks.
+    pub(super) async fn commit(&self, engine: &Engine, write: Write) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
-        store.commit(write).await?;
+        let owner = write.head.owner.clone();
+        for webhook in engine.0.store.commit(write).await? {
+            engine.start_sender(&webhook, &owner);
+        }
         let feed = &self.cell.feed;
         // A reader that is not yet counted will look at the feed before it waits.
         feed.send_if_modified(|state| {

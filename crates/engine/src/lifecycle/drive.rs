@@ -13,11 +13,11 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::cell::{Cell, Writer};
-use super::quota::{Permit, exceeded};
+use super::quota::Permit;
 use super::{Call, Engine, stopping};
 use crate::agent::Outbox;
 use crate::log::{End, Ledger, TooLarge};
-use crate::store::{Claim, CommitError};
+use crate::store::{Claim, CommitError, Registration};
 use crate::{AnyAgent, Span, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
@@ -58,6 +58,7 @@ pub(super) struct Driver {
     ledger: Ledger,
     permit: Option<Permit>,
     claim: Option<Claim>,
+    webhook: Option<Box<Registration>>,
     adopted_at: Option<u64>,
     /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
     accepted: bool,
@@ -81,6 +82,7 @@ impl Driver {
             ledger,
             permit,
             claim: None,
+            webhook: None,
             adopted_at: None,
             accepted: false,
             sender: None,
@@ -89,6 +91,10 @@ impl Driver {
 
     pub(super) fn claiming(self, claim: Option<Claim>) -> Self {
         Self { claim, ..self }
+    }
+
+    pub(super) fn registering(self, webhook: Option<Box<Registration>>) -> Self {
+        Self { webhook, ..self }
     }
 
     pub(super) fn adopting(self, adopted_at: Option<u64>) -> Self {
@@ -224,11 +230,10 @@ impl Driver {
     }
 
     async fn commit(&mut self) -> Result<(), Lost> {
-        let limit = self.engine.0.limits.max_waiting;
         let mut write = self.ledger.take_write();
-        write.claim = self.claim.take();
+        (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
         if write.fence.is_none() && !write.head.state.is_terminal() {
-            write.max_waiting = Some(limit);
+            write.max_waiting = Some(self.engine.0.limits.max_waiting);
         }
         if self.accepted {
             return Box::pin(self.persist(write)).await;
@@ -236,17 +241,13 @@ impl Driver {
         if self.adopted_at.is_some() {
             self.writer.mark_adopted(self.adopted_at);
         }
-        let refusal = match self.writer.commit(&*self.engine.0.store, write).await {
+        let refusal = match self.writer.commit(&self.engine, write).await {
             Ok(()) => {
                 self.accepted = true;
                 return Ok(());
             }
             Err(CommitError::Claimed(first)) => Refusal::Repeat(first),
-            Err(CommitError::TooManyWaiting) => {
-                Refusal::Error(exceeded(limit, "waiting tasks", "max_waiting"))
-            }
-            Err(CommitError::Fenced) => Refusal::Error(super::not_found()),
-            Err(CommitError::Failed(error)) => Refusal::Error(error.into()),
+            Err(error) => Refusal::Error(self.engine.refusal(error)),
         };
         if self.adopted_at.is_some() {
             self.writer.mark_adopted(None);
@@ -259,7 +260,7 @@ impl Driver {
     /// so its result must not be lost to a disk that is full for a while.
     async fn persist(&mut self, write: crate::store::Write) -> Result<(), Lost> {
         loop {
-            match self.writer.commit(&*self.engine.0.store, write.clone()).await {
+            match self.writer.commit(&self.engine, write.clone()).await {
                 Ok(()) => return Ok(()),
                 Err(CommitError::Failed(_)) => {
                     self.refuse(self.unfinished("the task store is failing"))

@@ -17,7 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorKind, Version};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -25,34 +25,40 @@ pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
 use crate::id::Keys;
-use crate::store::{Head, StoreError, Stored};
-use crate::{AnyAgent, Caller, Store, TaskId, TaskLimits};
+use crate::store::{CommitError, Head, StoreError, Stored};
+use crate::webhook::Lanes;
+use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
 use cell::Cells;
-use quota::Quota;
+use quota::{Quota, exceeded};
 
 /// How long stopped turns get to record their end and clean up, when the engine closes.
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 
 /// Runs the tasks of a set of agents on one store. Clones share it.
 #[derive(Clone)]
-pub struct Engine(Arc<Core>);
+pub struct Engine(pub(crate) Arc<Core>);
 
-struct Core {
-    store: Arc<dyn Store>,
+pub(crate) struct Core {
+    pub(crate) store: Arc<dyn Store>,
     agents: HashMap<Arc<str>, AnyAgent>,
-    limits: TaskLimits,
-    keys: Keys,
+    pub(crate) limits: TaskLimits,
+    pub(crate) keys: Keys,
     cells: Cells,
     running: Quota,
     streams: Quota,
+    /// `None` where webhooks are off.
+    pub(crate) courier: Option<Courier>,
+    pub(crate) lanes: Lanes,
+    /// Webhooks that are due.
+    pub(crate) backlog: Quota,
     /// Every Tokio task that writes.
     writers: TaskTracker,
     /// No new turn starts.
     draining: CancellationToken,
     /// Turns that still run are stopped.
     halted: CancellationToken,
-    /// Streams that are still open end.
-    closed: CancellationToken,
+    /// Streams that are still open end, and webhooks are left for the next start.
+    pub(crate) closed: CancellationToken,
 }
 
 /// Who calls which agent. Admission has verified both.
@@ -62,9 +68,18 @@ pub struct Call {
     pub agent: Arc<str>,
     /// The caller.
     pub caller: Caller,
+    /// The version of the protocol that the caller speaks.
+    pub version: Version,
+    /// The agent's extensions that the caller has activated.
+    pub extensions: Vec<Arc<str>>,
 }
 
 impl Call {
+    /// A call in 1.0, with no extensions.
+    pub fn new(agent: Arc<str>, caller: Caller) -> Self {
+        Self { agent, caller, version: Version::V1_0, extensions: Vec::new() }
+    }
+
     fn may_see(&self, head: &Head) -> bool {
         head.agent == self.agent && self.caller.may_see(&head.owner)
     }
@@ -79,6 +94,8 @@ pub struct Gauges {
     pub running: usize,
     /// Streams that are open.
     pub streams: usize,
+    /// Webhooks that have events yet to be delivered.
+    pub webhook_backlog: usize,
 }
 
 impl Engine {
@@ -87,6 +104,7 @@ impl Engine {
         store: Arc<dyn Store>,
         agents: impl IntoIterator<Item = (Arc<str>, AnyAgent)>,
         limits: TaskLimits,
+        courier: Option<Courier>,
     ) -> Result<Self, StoreError> {
         let agents = agents.into_iter().collect();
         let engine = Self(Arc::new(Core {
@@ -96,12 +114,21 @@ impl Engine {
             cells: Cells::default(),
             running: Quota::new("running tasks", "max_running", limits.max_running),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
+            courier,
+            lanes: Lanes::new(limits.max_deliveries_per_host),
+            backlog: Quota::new(
+                "webhooks with undelivered events",
+                "max_webhook_backlog",
+                limits.max_webhook_backlog,
+            ),
             limits,
             writers: TaskTracker::new(),
             draining: CancellationToken::new(),
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
+        // First, so that no commit has yet started a sender for one of them.
+        engine.resume_webhooks().await?;
         engine.recover().await?;
         engine.start_upkeep();
         Ok(engine)
@@ -114,8 +141,13 @@ impl Engine {
 
     /// What the engine holds in memory just now.
     pub fn gauges(&self) -> Gauges {
-        let Core { cells, running, streams, .. } = &*self.0;
-        Gauges { live_tasks: cells.len(), running: running.total(), streams: streams.total() }
+        let Core { cells, running, streams, backlog, .. } = &*self.0;
+        Gauges {
+            live_tasks: cells.len(),
+            running: running.total(),
+            streams: streams.total(),
+            webhook_backlog: backlog.total(),
+        }
     }
 
     /// Refuses new messages, lets running turns finish, and ends the streams. Reading still works.
@@ -154,14 +186,28 @@ impl Engine {
     }
 
     /// The same, without the cost of its log.
-    async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
+    pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
         let id = parse_id(id)?;
         let head = self.0.store.head(id.key).await?;
         head.filter(|head| head.id == id && call.may_see(head)).ok_or_else(not_found)
     }
 
+    /// What to tell the caller whose write was not applied.
+    pub(crate) fn refusal(&self, error: CommitError) -> Error {
+        let TaskLimits { max_waiting, max_webhooks, .. } = self.0.limits;
+        match error {
+            CommitError::TooManyWaiting => exceeded(max_waiting, "waiting tasks", "max_waiting"),
+            CommitError::TooManyWebhooks => Error::new(
+                ErrorKind::LimitExceeded,
+                format!("a task may have at most {max_webhooks} webhooks (limits.max_webhooks)"),
+            ),
+            CommitError::Fenced | CommitError::Claimed(_) => not_found(),
+            CommitError::Failed(error) => error.into(),
+        }
+    }
+
     /// Runs a write on a Tokio task of its own, so that a caller who hangs up cannot cut it short.
-    async fn detached<T: Send + 'static>(
+    pub(crate) async fn detached<T: Send + 'static>(
         &self,
         write: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {

@@ -12,7 +12,7 @@ use crate::Owner;
 
 type Counts = Arc<Mutex<HashMap<Owner, usize>>>;
 
-pub(super) struct Quota {
+pub(crate) struct Quota {
     what: &'static str,
     key: &'static str,
     limit: usize,
@@ -20,7 +20,7 @@ pub(super) struct Quota {
 }
 
 /// One unit of a [`Quota`], given back when dropped.
-pub(super) struct Permit {
+pub(crate) struct Permit {
     counts: Counts,
     owner: Owner,
 }
@@ -30,12 +30,12 @@ impl Quota {
         Self { what, key, limit, counts: Counts::default() }
     }
 
-    pub(super) fn acquire(&self, owner: &Owner) -> Result<Permit, Error> {
+    pub(crate) fn acquire(&self, owner: &Owner) -> Result<Permit, Error> {
         self.take(owner, self.limit).ok_or_else(|| exceeded(self.limit, self.what, self.key))
     }
 
     /// Counts work that was admitted before a restart, whatever the limit is now.
-    pub(super) fn readmit(&self, owner: &Owner) -> Option<Permit> {
+    pub(crate) fn readmit(&self, owner: &Owner) -> Option<Permit> {
         self.take(owner, usize::MAX)
     }
 

@@ -6,7 +6,7 @@ use super::drive::{Answer, Driver, Work};
 use super::verdict::plan;
 use super::{Call, Engine};
 use crate::agent::Step;
-use crate::log::Ledger;
+use crate::log::{Ledger, Run};
 use crate::store::StoreError;
 use crate::{Caller, Incoming};
 
@@ -50,16 +50,16 @@ impl Engine {
         let agent = self.agent(&head.agent).ok()?;
         let caller = Caller::restored(head.owner.clone(), run.scopes.clone());
         let message = &ledger.briefing().message;
+        let Run { metadata, extensions, .. } = run;
         let incoming =
-            Incoming { message, metadata: &run.metadata, caller: &caller, memo: ledger.memo() };
+            Incoming { message, metadata, caller: &caller, memo: ledger.memo(), extensions };
         let plan = plan(agent, &incoming).ok()?;
-        let allowed = (plan.policy.is_public() || !caller.is_anonymous())
-            && plan.policy.required_scopes().iter().all(|scope| caller.has_scope(scope));
+        let allowed = plan.policy.admits(&caller);
         let same =
             matches!(plan.step, Step::Run) && plan.policy.is_read_only() && plan.skill == run.skill;
         (allowed && same).then(|| Work {
             agent: agent.clone(),
-            call: Call { agent: head.agent.clone(), caller },
+            call: Call { extensions: extensions.clone(), ..Call::new(head.agent.clone(), caller) },
             carried: plan.carried,
             // The count of reruns must be on disk before the work has a chance to crash again.
             may_defer: false,

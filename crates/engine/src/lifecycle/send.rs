@@ -1,8 +1,7 @@
 //! `SendMessage` and `SendStreamingMessage`: from a message to a turn that is ready to be driven.
 
 use duta_types::{
-    Error, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse, Task,
-    Timestamp,
+    Error, ErrorKind, Message, Part, SendMessageRequest, SendMessageResponse, Task, Timestamp,
 };
 
 use super::drive::{Answer, Answered, Driver, Refusal, Work};
@@ -13,7 +12,7 @@ use super::verdict::{Admitted, Course, Verdict, judge};
 use super::{Call, Engine, stopping};
 use crate::TaskId;
 use crate::log::{Ledger, Run, TooLarge};
-use crate::store::Claim;
+use crate::store::{Claim, Registration};
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
@@ -32,6 +31,13 @@ enum Started {
     Task(Task, u64, Option<Reader>),
     /// This task was started by the same message, earlier.
     Repeat(TaskId),
+}
+
+/// What a turn takes for itself as it starts.
+struct Takings {
+    permit: Permit,
+    claim: Option<Claim>,
+    webhook: Option<Box<Registration>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,12 +88,11 @@ impl Engine {
     async fn begin(
         &self,
         call: &Call,
-        request: SendMessageRequest,
+        mut request: SendMessageRequest,
         mode: Mode,
     ) -> Result<Started, Error> {
-        if request.configuration.task_push_notification_config.is_some() {
-            return Err(Operation::CreatePushConfig.unsupported());
-        }
+        let webhook = request.configuration.task_push_notification_config.take();
+        let webhook = webhook.map(|config| self.inline_webhook(call, config)).transpose()?;
         // Taken before the check, so that a drain either refuses this message or waits for it.
         let _admitted = self.0.writers.token();
         if self.0.draining.is_cancelled() {
@@ -121,7 +126,8 @@ impl Engine {
             Some(waiting) => waiting,
             None => self.open(&turn.call, &request.message.context_id).await?,
         };
-        let (answered, reader) = self.launch(task, turn, request, mode, (permit, claim))?;
+        let takings = Takings { permit, claim, webhook };
+        let (answered, reader) = self.launch(task, turn, request, mode, takings)?;
         match answered.await {
             Ok((task, number)) => Ok(Started::Task(task, number, reader)),
             Err(Refusal::Repeat(id)) => Ok(Started::Repeat(id)),
@@ -136,7 +142,7 @@ impl Engine {
         Admitted { call, read_only, skill, course }: Admitted,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: Mode,
-        (permit, claim): (Permit, Option<Claim>),
+        Takings { permit, claim, webhook }: Takings,
     ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
         let (Held { writer, mut ledger }, owner, now) =
             (*task, call.caller.owner(), Timestamp::now());
@@ -147,10 +153,16 @@ impl Engine {
         let snapshot =
             |ledger: &Ledger| Answer::Opening(Box::new(ledger.task().clone()), ledger.head().last);
         let submitted = (mode == Mode::Stream && ledger.is_new()).then(|| snapshot(&ledger));
-        let (scopes, output_modes) =
-            (call.caller.scopes().to_vec(), configuration.accepted_output_modes);
-        ledger
-            .start(Run { read_only, skill, scopes, metadata, output_modes, ..Run::default() }, now);
+        let run = Run {
+            read_only,
+            skill,
+            scopes: call.caller.scopes().to_vec(),
+            extensions: call.extensions.clone(),
+            metadata,
+            output_modes: configuration.accepted_output_modes,
+            ..Run::default()
+        };
+        ledger.start(run, now);
         let answer = match (mode, &course) {
             (Mode::Block, _) | (Mode::Return, Course::Pause(_)) => Answer::Settled,
             _ => submitted.unwrap_or_else(|| snapshot(&ledger)),
@@ -166,8 +178,8 @@ impl Engine {
                 None
             }
         };
-        let driver = Driver::new(self, writer, ledger, Some(permit));
-        Ok((driver.claiming(claim).adopting(adopted_at).spawn(work, answer), reader))
+        let driver = Driver::new(self, writer, ledger, Some(permit)).claiming(claim);
+        Ok((driver.registering(webhook).adopting(adopted_at).spawn(work, answer), reader))
     }
 
     fn reply(&self, parts: Vec<Part>, context: String) -> Message {

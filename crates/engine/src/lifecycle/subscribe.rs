@@ -37,6 +37,8 @@ pub struct Delivery {
     pub last: bool,
 }
 
+type Map = dyn Fn(StreamResponse) -> Result<StreamResponse, Error> + Send + Sync;
+
 /// A task, then its later events in order.
 pub struct Subscription {
     reader: Reader,
@@ -47,6 +49,7 @@ pub struct Subscription {
     unread: VecDeque<Events>,
     until: Until,
     done: bool,
+    map: Option<Box<Map>>,
     _permit: Option<Permit>,
 }
 
@@ -135,6 +138,7 @@ impl Subscription {
             unread: VecDeque::new(),
             until,
             done,
+            map: None,
             _permit: None,
         }
     }
@@ -146,6 +150,14 @@ impl Subscription {
     pub(super) fn with_history(mut self, length: Option<i32>) -> Self {
         self.snapshot.iter_mut().for_each(|task| task.limit_history(length));
         self
+    }
+
+    /// Passes each event through `map`. An error ends the stream.
+    pub fn map(
+        self,
+        map: impl Fn(StreamResponse) -> Result<StreamResponse, Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self { map: Some(Box::new(map)), ..self }
     }
 
     /// The next event, or `None` at the end. An error is the last item. Cancel-safe.
@@ -164,6 +176,14 @@ impl Subscription {
 
     /// The next event, if it can be had without waiting.
     pub fn next_ready(&mut self) -> Option<Result<Delivery, Error>> {
+        let next = self.next_stored()?;
+        let Some(map) = &self.map else { return Some(next) };
+        let next = next.and_then(|next| Ok(Delivery { event: map(next.event)?, ..next }));
+        self.done |= next.is_err();
+        Some(next)
+    }
+
+    fn next_stored(&mut self) -> Option<Result<Delivery, Error>> {
         if let Some(task) = self.snapshot.take() {
             let event = StreamResponse::Task(*task);
             return Some(Ok(Delivery { number: self.position, event, last: self.done }));

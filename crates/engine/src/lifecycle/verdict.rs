@@ -33,7 +33,7 @@ pub(super) struct Admitted {
 impl Admitted {
     /// What keeps `message` from having its effects twice. An anonymous sender cannot be known again.
     pub(super) fn claim(&self, message: &Message) -> Option<Claim> {
-        let Call { agent, caller } = &self.call;
+        let Call { agent, caller, .. } = &self.call;
         (!self.read_only && !caller.is_anonymous()).then(|| Claim {
             digest: digest(agent, caller.owner(), message),
             expires: Timestamp::now().after(REPEAT_WINDOW),
@@ -57,8 +57,8 @@ pub(super) fn judge(
 ) -> Result<Verdict, Error> {
     let mut caller = acting(&call.caller, waiting);
     let SendMessageRequest { message, metadata, .. } = request;
-    let incoming =
-        Incoming { message, metadata, caller: &caller, memo: waiting.and_then(Ledger::memo) };
+    let (memo, extensions) = (waiting.and_then(Ledger::memo), &call.extensions);
+    let incoming = Incoming { message, metadata, caller: &caller, memo, extensions };
     let Plan { step, policy, skill, memo, carried } = plan(agent, &incoming)?;
     let pause = |end| Course::Pause(Box::new(end));
     let course = match (step, waiting) {
@@ -78,7 +78,8 @@ pub(super) fn judge(
     if !caller.is_anonymous() {
         check_scopes(&caller, policy.required_scopes(), skill.as_deref())?;
     }
-    let call = Call { agent: Arc::clone(&call.agent), caller };
+    let call =
+        Call { agent: Arc::clone(&call.agent), caller, extensions: extensions.clone(), ..*call };
     Ok(Verdict::Turn(Admitted { call, read_only: policy.is_read_only(), skill, course }))
 }
 

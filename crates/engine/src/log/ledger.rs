@@ -295,6 +295,7 @@ impl Ledger {
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
             claim: None,
             max_waiting: None,
+            webhook: None,
         }
     }
 

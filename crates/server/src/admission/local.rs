@@ -10,13 +10,17 @@ use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::{Authority, Uri};
 
+use crate::cors::Cors;
+
 const FORWARDING: [&str; 6] =
     ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "true-client-ip"];
 
-pub(super) fn check(head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
+pub(super) fn check(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(), Error> {
     let forwards = |name: &str| name.starts_with("x-forwarded-") || FORWARDING.contains(&name);
     let local_origin = |origin: &http::HeaderValue| {
-        Uri::try_from(origin.as_bytes()).is_ok_and(|origin| origin.host().is_some_and(is_loopback))
+        cors.allows(origin)
+            || Uri::try_from(origin.as_bytes())
+                .is_ok_and(|origin| origin.host().is_some_and(is_loopback))
     };
     let cause = match peer {
         None => {

@@ -2,6 +2,7 @@
 
 mod keys;
 mod local;
+mod proxy;
 mod rate;
 
 use std::net::IpAddr;
@@ -14,8 +15,10 @@ use http::request::Parts;
 pub use keys::ApiKey;
 pub(crate) use keys::KEY_HEADER;
 pub(crate) use local::authority;
+pub(crate) use proxy::{Proxies, forwarded_origin};
 pub use rate::{Rate, RateError};
 
+use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
 use keys::Keys;
 use rate::Limiter;
@@ -57,17 +60,26 @@ pub(crate) struct Gate {
     local: Option<Caller>,
     public: bool,
     keys: Keys,
+    pub(crate) proxies: Proxies,
+    cors: Cors,
     per_ip: Limiter,
     per_caller: Limiter,
     failures: Limiter,
 }
 
 impl Gate {
-    pub(crate) fn new(auth: Auth, limits: &RequestLimits) -> Result<Self, SettingsError> {
+    pub(crate) fn new(
+        auth: Auth,
+        limits: &RequestLimits,
+        proxies: Proxies,
+        cors: Cors,
+    ) -> Result<Self, SettingsError> {
         Ok(Self {
             local: (!auth.is_configured()).then(Caller::local),
             public: auth.public,
             keys: Keys::new(auth.keys)?,
+            proxies,
+            cors,
             per_ip: Limiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
             per_caller: Limiter::new("calls", "per_caller", &limits.per_caller),
             failures: Limiter::new(
@@ -81,7 +93,7 @@ impl Gate {
     /// Refuses a request that may not even read a card.
     pub(crate) fn guard(&self, head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
         match self.local {
-            Some(_) => local::check(head, peer),
+            Some(_) => local::check(head, peer, &self.cors),
             None => Ok(()),
         }
     }
@@ -89,11 +101,12 @@ impl Gate {
     /// Finds the caller of an operation, and counts the call against its rates.
     pub(crate) fn admit(&self, head: &Parts, peer: Option<IpAddr>) -> Result<Caller, Error> {
         if let Some(caller) = &self.local {
-            return local::check(head, peer).map(|()| caller.clone());
+            return local::check(head, peer, &self.cors).map(|()| caller.clone());
         }
         let now = Instant::now();
         // Where the host application tells no address, all peers count as one.
-        let address = Caller::anonymous(peer.unwrap_or([0; 4].into()));
+        let address =
+            Caller::anonymous(self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into()));
         let Some(signed_in) = self.keys.sign_in(&head.headers) else {
             if !self.public {
                 let message =

@@ -8,14 +8,13 @@ mod upload;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::sync::OnceLock;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Engine};
 use duta_types::{Error, ErrorKind, Version};
-use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
+use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise};
 pub(crate) use upload::RequestBody;
@@ -37,7 +36,7 @@ pub(crate) struct Exchange<'a> {
     /// The agent that the path names.
     pub(crate) agent: Option<&'a str>,
     /// The extensions that were activated, for the reply to name.
-    pub(crate) activated: &'a OnceLock<HeaderValue>,
+    pub(crate) activated: &'a Mutex<Vec<String>>,
 }
 
 pub(crate) async fn serve(
@@ -107,6 +106,11 @@ impl<'a> Exchange<'a> {
     pub(crate) fn last_event_id(self) -> Result<Option<u64>, Error> {
         let id = header(self.head, "last-event-id").map(|id| id.parse()).transpose();
         id.map_err(|_| Error::field("Last-Event-ID", "must be the id of one of the task's events"))
+    }
+
+    /// Names an extension in the reply, as one that was activated.
+    pub(crate) fn activate(self, uri: &str) {
+        self.activated.lock().push(uri.to_owned());
     }
 
     fn accepts(self, media_type: &str) -> bool {

@@ -3,13 +3,14 @@
 use duta_engine::{Policy, Profile, SkillProfile};
 use duta_types::{AgentCard, AgentSkill, SecurityRequirement, SecurityScheme};
 
-use crate::Auth;
 use crate::admission::KEY_HEADER;
+use crate::{Auth, Settings};
 
 const SCHEMES: [&str; 2] = ["apiKey", "bearer"];
 
 /// The card, less its interfaces and schemas.
-pub(super) fn template(mut profile: Profile, auth: &Auth) -> AgentCard {
+pub(super) fn template(mut profile: Profile, settings: &Settings) -> AgentCard {
+    let auth = &settings.auth;
     if profile.skills.is_empty() {
         // The protocol wants at least one. Nothing is known of its policy, so it claims the least.
         let mut whole = SkillProfile::new("default", &profile.description, Policy::effects());
@@ -27,7 +28,9 @@ pub(super) fn template(mut profile: Profile, auth: &Auth) -> AgentCard {
     card.default_input_modes = profile.input_modes;
     card.default_output_modes = profile.output_modes;
     card.capabilities.streaming = Some(true);
-    card.capabilities.push_notifications = Some(false);
+    card.capabilities.push_notifications = Some(settings.webhooks);
+    // It must be behind a sign-in (§13.3), so there is none where nobody can sign in.
+    card.capabilities.extended_agent_card = auth.has_keys().then_some(true);
     card.capabilities.extensions = profile.extensions;
     if auth.has_keys() || card.skills.iter().any(|skill| !skill.security_requirements.is_empty()) {
         let schemes = [SecurityScheme::api_key_header(KEY_HEADER), SecurityScheme::bearer()];

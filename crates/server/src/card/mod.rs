@@ -1,23 +1,26 @@
 //! An agent's card and schemas, as documents that can be cached.
 
 mod build;
+mod modes;
 mod schemas;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use duta_engine::Profile;
-use duta_types::{AgentCard, Version, v03};
+use duta_engine::{Caller, Policy, Profile};
+use duta_types::{AgentCard, AgentExtension, Error, ErrorKind, Operation, Version, v03};
 use http::header::{CACHE_CONTROL, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use crate::Auth;
 use crate::binding::{Place, advertise, stated_version};
+use crate::extension::Extensions;
 use crate::reply::{self, JSON, Reply};
+use crate::{Extension, Settings};
+use modes::Modes;
 use schemas::Schemas;
 
 /// How many URLs' cards are kept. There are only two, unless the URL comes from the `Host` header.
@@ -27,6 +30,10 @@ const KEPT: usize = 8;
 pub(crate) struct Cards {
     /// All but what depends on the URL.
     template: AgentCard,
+    /// Who may use each of its skills.
+    policies: Vec<Policy>,
+    pub(crate) extensions: Extensions,
+    pub(crate) modes: Modes,
     schemas: Schemas,
     versions: Vec<Version>,
     modified: HeaderValue,
@@ -45,11 +52,19 @@ struct Document {
 }
 
 impl Cards {
-    pub(crate) fn new(profile: Profile, auth: &Auth, versions: &[Version]) -> Self {
+    pub(crate) fn new(profile: Profile, settings: &Settings, hooks: &[Arc<dyn Extension>]) -> Self {
+        let schemas = Schemas::new(&profile.skills);
+        let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
+        let template = build::template(profile, settings);
+        let mut declared = template.capabilities.extensions.clone();
+        declared.extend(schemas.extension().map(AgentExtension::new));
         Self {
-            schemas: Schemas::new(&profile.skills),
-            template: build::template(profile, auth),
-            versions: versions.to_vec(),
+            extensions: Extensions::new(&declared, hooks),
+            modes: Modes::of(&template),
+            template,
+            policies,
+            schemas,
+            versions: settings.versions.clone(),
             modified: ascii(httpdate::fmt_http_date(SystemTime::now())),
             rendered: Mutex::default(),
         }
@@ -57,7 +72,23 @@ impl Cards {
 
     /// The 1.0 card of the agent at `place`.
     pub(crate) fn build(&self, place: Place<'_>) -> AgentCard {
-        let mut card = self.template.clone();
+        self.complete(self.template.clone(), place)
+    }
+
+    /// The card with just the skills that `caller` may use.
+    pub(crate) fn extended(&self, place: Place<'_>, caller: &Caller) -> Result<AgentCard, Error> {
+        if self.template.capabilities.extended_agent_card != Some(true) {
+            return Err(Operation::GetExtendedAgentCard.unsupported());
+        }
+        if !caller.is_signed_in() {
+            return Err(Error::new(ErrorKind::Unauthenticated, "the extended card needs sign-in"));
+        }
+        let (mut card, mut policies) = (self.template.clone(), self.policies.iter());
+        card.skills.retain(|_| policies.next().is_none_or(|policy| policy.admits(caller)));
+        Ok(self.complete(card, place))
+    }
+
+    fn complete(&self, mut card: AgentCard, place: Place<'_>) -> AgentCard {
         advertise(&mut card, place, &self.versions);
         self.schemas.publish(&mut card, &place.url());
         card

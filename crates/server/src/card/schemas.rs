@@ -1,6 +1,7 @@
 //! Skills' input schemas, published through the media-type-schemas extension.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -53,29 +54,35 @@ impl Schemas {
         Self(schemas.collect())
     }
 
+    /// The URI of the extension, if there is a schema to publish.
+    pub(super) fn extension(&self) -> Option<&'static str> {
+        (!self.0.is_empty()).then_some(EXTENSION)
+    }
+
     pub(super) fn document(&self, file: &str) -> Option<&Document> {
         self.0.iter().find(|schema| schema.file == file).map(|schema| &schema.document)
     }
 
     /// Adds the extension to the otherwise complete card of the agent at `url`.
     pub(super) fn publish(&self, card: &mut AgentCard, url: &str) {
-        if self.0.is_empty() {
+        let listed: HashSet<_> = card.skills.iter().map(|skill| &skill.id).collect();
+        let schemas: Vec<_> = self.0.iter().filter(|one| listed.contains(&one.skill)).collect();
+        if schemas.is_empty() {
             return;
         }
         let mut extension = AgentExtension::new(EXTENSION);
-        let modes = self
-            .0
+        let modes = schemas
             .iter()
             .map(|one| json!({ "skillId": one.skill, "canonicalInputMode": one.media_type }));
         extension
             .params
             .insert("skills".to_owned(), Json::from(modes.collect::<serde_json::Value>()));
 
-        let mut entries: Vec<_> = self.0.iter().map(Schema::inline).collect();
+        let mut entries: Vec<_> = schemas.iter().map(|one| one.inline()).collect();
         let punctuation = r#","schemas":,"extensions":[]"#.len();
         let mut size =
             length(&v03::card_for_both(card)) + length(&extension) + length(&entries) + punctuation;
-        let mut largest_first: Vec<_> = self.0.iter().zip(&mut entries).collect();
+        let mut largest_first: Vec<_> = schemas.iter().zip(&mut entries).collect();
         largest_first.sort_by_key(|(schema, _)| Reverse(schema.json.as_str().len()));
         for (schema, entry) in largest_first {
             let linked = schema.linked(url);
@@ -86,7 +93,7 @@ impl Schemas {
         }
         // A schema that nests too deeply to go inside the card can still be linked.
         let all_linked =
-            || Json::of(&self.0.iter().map(|schema| schema.linked(url)).collect::<Vec<_>>());
+            || Json::of(&schemas.iter().map(|schema| schema.linked(url)).collect::<Vec<_>>());
         let entries = Json::of(&entries).or_else(|_| all_linked()).expect("links always serialise");
         extension.params.insert("schemas".to_owned(), entries);
         card.capabilities.extensions.push(extension);

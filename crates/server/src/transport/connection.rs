@@ -12,9 +12,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::watchdog::Watchdog;
+use super::watchdog::{Socket, Watchdog};
 use crate::Service;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
@@ -27,6 +28,15 @@ pub(super) async fn serve(
     closing: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
+    let Some(tls) = &service.site().tls else { return speak(stream, peer, service, closing).await };
+    // Boxed, so that plain connections do not hold room for TLS.
+    let handshake = Box::pin(timeout(service.site().limits.header_timeout, tls.accept(stream)));
+    if let Ok(Some(stream)) = handshake.await.map(|stream| stream.map(Box::new)) {
+        Box::pin(speak(stream, peer, service, closing)).await;
+    }
+}
+
+async fn speak(stream: impl Socket, peer: IpAddr, service: Service, closing: CancellationToken) {
     let watchdog = Watchdog::new(service.site().limits.header_timeout);
     let socket = TokioIo::new(watchdog.watch(stream));
     let handler = service_fn(|request: Request<Incoming>| {

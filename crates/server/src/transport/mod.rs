@@ -1,6 +1,7 @@
 //! The listener: accepting connections, and stopping without losing a reply.
 
 mod connection;
+mod tls;
 mod watchdog;
 
 use std::io;
@@ -10,7 +11,10 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+pub(crate) use tls::Terminator;
+pub use tls::Tls;
 
 use crate::Service;
 
@@ -36,6 +40,14 @@ pub async fn serve(
     hurry: impl Future<Output = ()>,
 ) {
     let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+    let _reloading = AbortOnDropHandle::new(tokio::spawn({
+        let service = service.clone();
+        async move {
+            if let Some(tls) = &service.site().tls {
+                tls.keep_current().await;
+            }
+        }
+    }));
     let mut drained = pin!(async {
         stop.await;
         service.engine().drain(hurry).await;

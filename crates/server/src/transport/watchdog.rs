@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +16,6 @@ use duta_types::{Error, ErrorKind};
 use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
 use crate::Body;
@@ -53,7 +52,7 @@ impl Watchdog {
         Arc::new(Self { header_timeout, state: Mutex::new(state) })
     }
 
-    pub(super) fn watch(self: &Arc<Self>, stream: TcpStream) -> Watched {
+    pub(super) fn watch<S: Socket>(self: &Arc<Self>, stream: S) -> Watched<S> {
         Watched { stream, watchdog: Arc::clone(self) }
     }
 
@@ -148,13 +147,18 @@ impl http_body::Body for BusyBody {
     }
 }
 
+/// A connection, with or without TLS.
+pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for S {}
+
 /// A socket that tells its watchdog when bytes pass.
-pub(super) struct Watched {
-    stream: TcpStream,
+pub(super) struct Watched<S: Socket> {
+    stream: S,
     watchdog: Arc<Watchdog>,
 }
 
-impl AsyncRead for Watched {
+impl<S: Socket> AsyncRead for Watched<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -164,7 +168,7 @@ impl AsyncRead for Watched {
     }
 }
 
-impl AsyncWrite for Watched {
+impl<S: Socket> AsyncWrite for Watched<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -195,7 +199,7 @@ impl AsyncWrite for Watched {
     }
 }
 
-impl Drop for Watched {
+impl<S: Socket> Drop for Watched<S> {
     /// Says why the connection closes. With no headers there is no binding, nor a request for hyper to answer.
     fn drop(&mut self) {
         if self.watchdog.state.lock().wait != Wait::Overdue {
@@ -206,8 +210,8 @@ impl Drop for Watched {
         let body = Error::new(ErrorKind::RequestTimeout, message).to_http_json().to_string();
         let head =
             "HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json";
-        let _ = self.stream.try_write(
-            format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-        );
+        let reply = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        let once = &mut Context::from_waker(Waker::noop());
+        let _ = Pin::new(&mut self.stream).poll_write(once, reply.as_bytes());
     }
 }

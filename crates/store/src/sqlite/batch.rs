@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use duta_engine::Owner;
-use duta_engine::store::{CommitError, Head, Write};
+use duta_engine::store::{CommitError, Head, Progress, Registration, Webhook, Write};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
 use super::expiry::Purge;
-use super::read;
+use super::{read, webhooks};
 
 /// A first segment up to this size goes in its task's row, which every later commit rewrites.
 const MAX_PACKED: usize = 2048;
@@ -21,13 +21,17 @@ const MAX_CACHED_OWNERS: usize = 4096;
 pub(super) enum Change {
     Write(Write),
     Purge(Purge),
+    Register(u64, Owner, Registration),
+    Unregister(u64),
+    Advance(u64, Progress),
 }
 
 /// The row ids of recent owners, by agent and name.
 #[derive(Default)]
 pub(super) struct Owners(HashMap<(Arc<str>, Owner), i64>);
 
-pub(super) type Outcome = Result<(), CommitError>;
+/// With the webhooks that the change has written.
+pub(super) type Outcome = Result<Vec<Webhook>, CommitError>;
 
 /// Applies `changes` and syncs them. After an error, none has been applied.
 pub(super) fn commit<'a>(
@@ -41,7 +45,12 @@ pub(super) fn commit<'a>(
     let mut batch = Batch { db: &transaction, owners: known, tallies: HashMap::new() };
     let outcomes = changes.map(|change| match change {
         Change::Write(write) => batch.write(write),
-        Change::Purge(purge) => batch.purge(purge).map(Ok),
+        Change::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
+        Change::Register(task, owner, wish) => webhooks::register(batch.db, *task, owner, wish),
+        Change::Unregister(serial) => webhooks::delete(batch.db, *serial).map(|()| Ok(Vec::new())),
+        Change::Advance(serial, progress) => {
+            webhooks::advance(batch.db, *serial, progress).map(|found| Ok(Vec::from_iter(found)))
+        }
     });
     let outcomes = outcomes.collect::<Result<_>>()?;
     let known = batch.finish()?;
@@ -59,14 +68,14 @@ struct Batch<'a> {
 
 impl Batch<'_> {
     fn write(&mut self, write: &Write) -> Result<Outcome> {
-        let Write { head, fence, segment, claim, max_waiting } = write;
+        let Write { head, fence, segment, claim, max_waiting, .. } = write;
         let key = head.id.key.cast_signed();
         if let Some(claim) = claim
             && let Some(holder) = read::claimant(self.db, &claim.digest, Timestamp::now())?
         {
             return Ok(Err(CommitError::Claimed(holder)));
         }
-        let before = match fence {
+        let before: Option<(i64, u8)> = match fence {
             None => None,
             Some(fence) => {
                 let sql = "SELECT owner, state FROM tasks WHERE key = ? AND epoch = ? AND last = ?";
@@ -88,7 +97,20 @@ impl Batch<'_> {
         {
             return Ok(Err(CommitError::TooManyWaiting));
         }
+        let adopts = before.is_some_and(|(earlier, _)| earlier != owner);
+        let others = match before {
+            Some(_) if !adopts => webhooks::of_task(self.db, head.id.key)?,
+            _ => Vec::new(),
+        };
+        let woken = match write.wake(others) {
+            Ok(woken) => woken,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
 
+        if adopts {
+            webhooks::delete_all(self.db, head.id.key)?;
+        }
+        woken.iter().try_for_each(|webhook| webhooks::put(self.db, webhook))?;
         let packed =
             segment.as_ref().filter(|first| before.is_none() && first.bytes.len() <= MAX_PACKED);
         match before {
@@ -108,7 +130,7 @@ impl Batch<'_> {
             let mut insert = self.db.prepare_cached("REPLACE INTO claims VALUES (?, ?, ?, ?)")?;
             insert.execute(params![claim.digest, key, head.id.secret, claim.expires.millis()])?;
         }
-        Ok(Ok(()))
+        Ok(Ok(woken))
     }
 
     fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {
@@ -186,6 +208,7 @@ impl Batch<'_> {
                 *self.tallies.entry(tally).or_default() -= 1;
             }
             log.execute([key])?;
+            webhooks::delete_all(self.db, key.cast_unsigned())?;
         }
         // It may have been claimed anew since it was found to have expired.
         let mut claim =

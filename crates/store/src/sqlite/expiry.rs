@@ -44,7 +44,10 @@ pub(super) fn expired(
     let mut purge = Purge { tasks: Vec::new(), claims, now, resume_at };
 
     let columns = "tallies.owner, key, (SELECT coalesce(sum(length(events)), 0) FROM segments WHERE task = key)";
-    let mut old = db.prepare_cached(&older(columns, &[Completed, Failed, Canceled, Rejected]))?;
+    let delivered =
+        "AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task = key AND webhooks.state = 1)";
+    let mut old =
+        db.prepare_cached(&older(columns, &[Completed, Failed, Canceled, Rejected], delivered))?;
     let (mut rows, mut bytes) = (old.query(bounds(from_owner, cutoff, BATCH))?, 0);
     while let Some(row) = rows.next()? {
         purge.tasks.push(row.get(1)?);
@@ -57,12 +60,12 @@ pub(super) fn expired(
 }
 
 pub(super) fn overdue(db: &Connection, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>> {
-    let mut old = db.prepare_cached(&older("key, secret", &[InputRequired, AuthRequired]))?;
+    let mut old = db.prepare_cached(&older("key, secret", &[InputRequired, AuthRequired], ""))?;
     old.query_map(bounds(0, cutoff, limit), read::id)?.collect()
 }
 
 /// A query for `columns` of the tasks that have rested in one of `states` since before a cutoff.
-fn older(columns: &str, states: &[TaskState]) -> String {
+fn older(columns: &str, states: &[TaskState], also: &str) -> String {
     let states =
         states.iter().map(|state| state.number().to_string()).collect::<Vec<_>>().join(", ");
     format!(
@@ -70,7 +73,7 @@ fn older(columns: &str, states: &[TaskState]) -> String {
          CROSS JOIN owners ON owners.id = tallies.owner
          CROSS JOIN tasks ON (tasks.owner, tasks.state) = (tallies.owner, tallies.state)
          WHERE tallies.owner >= ? AND tallies.state IN ({states})
-           AND time < iif(anonymous, ?, ?) AND NOT running
+           AND time < iif(anonymous, ?, ?) AND NOT running {also}
          ORDER BY tallies.owner LIMIT ?"
     )
 }

@@ -5,6 +5,7 @@ mod expiry;
 mod list;
 mod open;
 mod read;
+mod webhooks;
 mod writer;
 
 use std::fmt;
@@ -14,9 +15,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    CommitError, Cutoff, Head, Page, Query, Segment, StoreError, Stored, Write,
+    CommitError, Cutoff, Head, Page, Progress, Query, Registration, Segment, StoreError, Stored,
+    Webhook, Write,
 };
-use duta_engine::{Store, TaskId};
+use duta_engine::{Owner, Store, TaskId};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -58,6 +60,11 @@ impl Sqlite {
         Ok(Self { readers: Arc::new(readers), writer, purged_upto: AtomicI64::new(0) })
     }
 
+    /// Commits a change that cannot be refused.
+    async fn change(&self, change: Change) -> Result<Vec<Webhook>, StoreError> {
+        self.writer.submit(change).await.map_err(|error| StoreError(error.to_string()))
+    }
+
     /// Runs `query` on a blocking thread, against the database as it is at one moment.
     async fn query<T: Send + 'static>(
         &self,
@@ -82,7 +89,7 @@ impl Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
-    async fn commit(&self, write: Write) -> Result<(), CommitError> {
+    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError> {
         self.writer.submit(Change::Write(write)).await
     }
 
@@ -124,11 +131,44 @@ impl Store for Sqlite {
         let purge = self.query(move |db| expiry::expired(db, from, cutoff, now)).await?;
         let resume_at = purge.resume_at;
         if !purge.is_empty() {
-            let purged = self.writer.submit(Change::Purge(purge)).await;
-            purged.map_err(|error| StoreError(error.to_string()))?;
+            self.change(Change::Purge(purge)).await?;
         }
         self.purged_upto.store(resume_at.unwrap_or(0), Ordering::Relaxed);
         Ok(resume_at.is_some())
+    }
+
+    async fn register(
+        &self,
+        task: u64,
+        owner: Owner,
+        registration: Registration,
+    ) -> Result<Webhook, CommitError> {
+        let mut placed = self.writer.submit(Change::Register(task, owner, registration)).await?;
+        placed.pop().ok_or(CommitError::Fenced)
+    }
+
+    async fn unregister(&self, serial: u64) -> Result<(), StoreError> {
+        self.change(Change::Unregister(serial)).await.map(drop)
+    }
+
+    async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError> {
+        self.query(move |db| webhooks::of_task(db, task)).await
+    }
+
+    async fn webhook(&self, serial: u64) -> Result<Option<(Webhook, Head)>, StoreError> {
+        self.query(move |db| webhooks::with_head(db, serial)).await
+    }
+
+    async fn advance(
+        &self,
+        serial: u64,
+        progress: Progress,
+    ) -> Result<Option<Webhook>, StoreError> {
+        Ok(self.change(Change::Advance(serial, progress)).await?.pop())
+    }
+
+    async fn due_webhooks(&self) -> Result<Vec<(Webhook, Owner)>, StoreError> {
+        self.query(webhooks::due).await
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

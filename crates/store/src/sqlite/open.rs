@@ -114,7 +114,7 @@ fn identify(connection: &Connection) -> rusqlite::Result<(i32, u32, u32)> {
 
 fn prepare(connection: &mut Connection, pending: &[&str]) -> rusqlite::Result<()> {
     connection.busy_timeout(Duration::from_secs(5))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;

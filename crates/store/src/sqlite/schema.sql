@@ -57,5 +57,21 @@ CREATE TABLE claims (
 
 CREATE INDEX claims_by_expiry ON claims (expires);
 
+-- `cursor` is the last event that needs no sending. `state` is 0 idle, 1 due or 2 given up.
+CREATE TABLE webhooks (
+    serial        INTEGER PRIMARY KEY,
+    task          INTEGER NOT NULL,
+    id            TEXT NOT NULL,
+    url           TEXT NOT NULL,
+    settings      BLOB NOT NULL,
+    cursor        INTEGER NOT NULL,
+    state         INTEGER NOT NULL,
+    failing_since INTEGER,
+    failure       TEXT,
+    UNIQUE (task, id)
+) STRICT;
+
+CREATE INDEX webhooks_due ON webhooks (serial) WHERE state = 1;
+
 -- Written to after a failure, to learn whether there is room again.
 CREATE TABLE probe (filler BLOB NOT NULL) STRICT;

@@ -69,7 +69,7 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
         notes: Vec::new(),
     };
     let segment = Some(Segment { first: 1, bytes: format!("log of {key}").as_bytes().into() });
-    Write { head, fence: None, segment, claim: None, max_waiting: None }
+    Write { head, fence: None, segment, claim: None, max_waiting: None, webhook: None }
 }
 
 /// The write of two more events after `before`.
@@ -81,6 +81,7 @@ pub(crate) fn then(before: &Write, state: TaskState, bytes: &[u8]) -> Write {
         segment: Some(Segment { first: last + 1, bytes: bytes.into() }),
         claim: None,
         max_waiting: None,
+        webhook: None,
     }
 }
 

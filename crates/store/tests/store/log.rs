@@ -62,7 +62,7 @@ async fn of_two_writes_on_one_head_the_first_wins_and_an_old_epoch_never_does() 
     ];
     let outcomes = join_all(writes.map(|write| store.commit(write))).await;
     assert!(
-        matches!(outcomes[..], [Err(CommitError::Fenced), Ok(()), Err(CommitError::Fenced)]),
+        matches!(outcomes[..], [Err(CommitError::Fenced), Ok(_), Err(CommitError::Fenced)]),
         "{outcomes:?}"
     );
     let stored = store.load(id(1)).await.unwrap().unwrap();
@@ -79,7 +79,7 @@ async fn a_claim_goes_to_one_task_until_it_expires_and_the_loser_leaves_nothing(
     };
     store.put([claiming(1, now.before(hour))]).await;
     let outcomes = join_all([2, 3].map(|key| store.commit(claiming(key, now.after(hour))))).await;
-    assert!(matches!(outcomes[..], [Ok(()), Err(CommitError::Claimed(holder))] if holder == id(2)));
+    assert!(matches!(outcomes[..], [Ok(_), Err(CommitError::Claimed(holder))] if holder == id(2)));
 
     let store = store.reopen().await;
     assert_eq!(store.claimed([1; 32], now).await.unwrap(), Some(id(2)));

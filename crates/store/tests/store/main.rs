@@ -6,3 +6,4 @@ mod fixture;
 mod listing;
 mod log;
 mod sqlite;
+mod webhooks;

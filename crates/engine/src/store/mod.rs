@@ -3,10 +3,14 @@
 //! A store keeps, for each task, a head and a log of segments. It reads the head's columns, to
 //! index and count by. Segments and notes are the engine's, and opaque to it.
 
+mod webhook;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use duta_types::{TaskState, Timestamp};
+
+pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
 use crate::{Owner, TaskId};
 
@@ -14,7 +18,9 @@ use crate::{Owner, TaskId};
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Applies `write` whole or not at all, and returns once it would survive a power cut.
-    async fn commit(&self, write: Write) -> Result<(), CommitError>;
+    ///
+    /// A change of owner deletes the task's webhooks. Those that become due are returned.
+    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError>;
 
     /// A task's head and whole log, as of one moment.
     async fn load(&self, id: TaskId) -> Result<Option<Stored>, StoreError>;
@@ -40,8 +46,32 @@ pub trait Store: Send + Sync + 'static {
     async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError>;
 
     /// Deletes a small batch of tasks that ended before `cutoff` and of claims that expired before
-    /// `now`. Returns whether there may be more.
+    /// `now`. A task is kept while a webhook of its is due. Returns whether there may be more.
     async fn purge(&self, cutoff: Cutoff, now: Timestamp) -> Result<bool, StoreError>;
+
+    /// [Places](Registration::place) a webhook on the task with this key, if it is still `owner`'s.
+    async fn register(
+        &self,
+        task: u64,
+        owner: Owner,
+        registration: Registration,
+    ) -> Result<Webhook, CommitError>;
+
+    /// Deletes a webhook, if it is there.
+    async fn unregister(&self, serial: u64) -> Result<(), StoreError>;
+
+    /// A task's webhooks, by serial.
+    async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError>;
+
+    /// A webhook and its task's head, as of one moment.
+    async fn webhook(&self, serial: u64) -> Result<Option<(Webhook, Head)>, StoreError>;
+
+    /// [Advances](Webhook::advance) a webhook durably and returns it, if it is still there.
+    async fn advance(&self, serial: u64, progress: Progress)
+    -> Result<Option<Webhook>, StoreError>;
+
+    /// Every webhook that is due, with its task's owner.
+    async fn due_webhooks(&self) -> Result<Vec<(Webhook, Owner)>, StoreError>;
 
     /// The highest key in use, or zero.
     async fn last_key(&self) -> Result<u64, StoreError>;
@@ -112,6 +142,26 @@ pub struct Write {
     pub claim: Option<Claim>,
     /// Refuse the write if the owner has this many tasks waiting on the agent.
     pub max_waiting: Option<usize>,
+    /// A webhook to add, whose first events are the new ones.
+    pub webhook: Option<Box<Registration>>,
+}
+
+impl Write {
+    /// The webhooks to store with this write, where the task has `others` that are still its
+    /// owner's. Each has just become due.
+    pub fn wake(&self, mut others: Vec<Webhook>) -> Result<Vec<Webhook>, CommitError> {
+        let (key, before) = (self.head.id.key, self.fence.map_or(0, |fence| fence.last));
+        if let Some(registration) = &self.webhook {
+            let placed = registration.place(key, before, &others)?;
+            if placed.serial == registration.serial {
+                others.retain(|other| other.id != placed.id);
+                others.push(Webhook { state: WebhookState::Idle, ..placed });
+            }
+        }
+        others.retain(|other| other.state == WebhookState::Idle && other.cursor < self.head.last);
+        others.iter_mut().for_each(|woken| woken.state = WebhookState::Due);
+        Ok(others)
+    }
 }
 
 /// The version of a head that a write was built on.
@@ -190,6 +240,9 @@ pub enum CommitError {
     /// See [`Write::max_waiting`].
     #[error("the owner has too many tasks waiting")]
     TooManyWaiting,
+    /// See [`Registration::limit`].
+    #[error("the task has too many webhooks")]
+    TooManyWebhooks,
     /// The database failed. The same write may succeed later.
     #[error(transparent)]
     Failed(#[from] StoreError),

@@ -1,0 +1,102 @@
+//! One try at posting one event.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_net::{Connector, Request, Trust};
+use duta_trust::SigningKey;
+use duta_trust::http_signature::Target;
+use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
+use duta_types::Timestamp;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Method, StatusCode};
+use url::Url;
+
+use super::settings::Settings;
+
+const MAX_URL_BYTES: usize = 4 << 10;
+/// A reply this short is read to its end, which lets its connection be used again.
+const REPLY_BYTES: usize = 16 << 10;
+
+/// The means to post webhooks.
+#[derive(Clone, Debug)]
+pub struct Courier {
+    connector: Connector,
+    key: Arc<SigningKey>,
+}
+
+pub(super) struct Letter<'a> {
+    pub(super) url: &'a Url,
+    pub(super) settings: &'a Settings,
+    pub(super) idempotency_key: String,
+    pub(super) body: Vec<u8>,
+}
+
+/// Why a receiver did not take an event. The reason holds no more of the URL than its origin.
+pub(super) struct Undelivered {
+    pub(super) reason: String,
+    /// The wait that the receiver asked for.
+    pub(super) retry_after: Option<Duration>,
+    /// No later try can succeed.
+    pub(super) is_final: bool,
+}
+
+impl Undelivered {
+    pub(super) fn because(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), retry_after: None, is_final: false }
+    }
+}
+
+impl Courier {
+    /// Posts through `connector`, and signs with `key`.
+    pub fn new(connector: Connector, key: Arc<SigningKey>) -> Self {
+        Self { connector, key }
+    }
+
+    /// Refuses what can be refused without DNS. A name is checked again each time it is dialled.
+    pub(super) fn check(&self, url: &str) -> Result<(), String> {
+        if url.len() > MAX_URL_BYTES || url.contains(char::is_control) {
+            return Err(format!(
+                "must be at most {MAX_URL_BYTES} bytes, with no control character"
+            ));
+        }
+        let url = Url::parse(url).map_err(|error| format!("is not a URL: {error}"))?;
+        if url.authority().contains('@') {
+            return Err("must have no user or password; put them in `authentication`".to_owned());
+        }
+        self.connector.check(&url, Trust::Supplied).map_err(|error| error.to_string())
+    }
+
+    pub(super) async fn post(
+        &self,
+        Letter { url, settings, idempotency_key, body }: Letter<'_>,
+        timeout: Duration,
+    ) -> Result<(), Undelivered> {
+        let mut headers = settings.headers();
+        let media_type =
+            if settings.whole_tasks { "application/json" } else { "application/a2a+json" };
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(Undelivered::because)?);
+        let target = Target { method: &Method::POST, url, body: &body };
+        SIGNATURE
+            .sign(target, &mut headers, &self.key, Timestamp::now())
+            .map_err(Undelivered::because)?;
+
+        let request = Request::new(Method::POST, url.clone()).headers(headers).body(body);
+        let reply = self.connector.send(request.timeout(timeout), Trust::Supplied).await;
+        let reply = reply.map_err(Undelivered::because)?;
+        let status = reply.status();
+        let seconds =
+            reply.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let _ = reply.bytes(REPLY_BYTES).await;
+        if status.is_success() {
+            return Ok(());
+        }
+        let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+        Err(Undelivered {
+            reason: format!("{} answered {status}{note}", url.origin().ascii_serialization()),
+            retry_after: seconds.map(Duration::from_secs),
+            is_final: status == StatusCode::GONE,
+        })
+    }
+}

@@ -1,0 +1,10 @@
+//! Webhooks: a caller's settings for them, and their delivery from the log.
+
+mod courier;
+mod lanes;
+mod operations;
+mod sender;
+mod settings;
+
+pub use courier::Courier;
+pub(crate) use lanes::Lanes;

@@ -1,0 +1,142 @@
+//! Creating, reading, listing and deleting a task's webhooks.
+
+use duta_types::{
+    Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, Operation, TaskPushNotificationConfig,
+    TaskPushNotificationConfigRequest,
+};
+
+use super::Courier;
+use super::settings::{Settings, shown};
+use crate::store::{Registration, Webhook, WebhookState};
+use crate::{Call, Engine};
+
+const MAX_ID_BYTES: usize = 256;
+const INLINE: &str = "configuration.taskPushNotificationConfig.";
+
+impl Engine {
+    /// Adds a webhook for a task's later events, or sets one anew.
+    pub async fn create_webhook(
+        &self,
+        call: &Call,
+        config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, Error> {
+        self.courier(Operation::CreatePushConfig)?;
+        let task_id = config.task_id.clone();
+        let head = self.find_head(call, &task_id).await?;
+        let registration = self.registration(call, config, "")?;
+        let engine = self.clone();
+        self.detached(async move {
+            let serial = registration.serial;
+            let stored = engine.0.store.register(head.id.key, head.owner.clone(), registration);
+            let webhook = stored.await.map_err(|error| engine.refusal(error))?;
+            if webhook.serial == serial && webhook.state == WebhookState::Due {
+                engine.start_sender(&webhook, &head.owner);
+            }
+            Ok(shown(webhook, &task_id))
+        })
+        .await
+    }
+
+    /// Reads a webhook. With no id, it is the task's first.
+    pub async fn get_webhook(
+        &self,
+        call: &Call,
+        TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
+    ) -> Result<TaskPushNotificationConfig, Error> {
+        let all = self.webhooks(call, &task_id, Operation::GetPushConfig).await?;
+        let found = all.into_iter().find(|webhook| id.is_empty() || webhook.id == id);
+        let missing = || Error::new(ErrorKind::TaskNotFound, "the task has no such webhook");
+        found.map(|webhook| shown(webhook, &task_id)).ok_or_else(missing)
+    }
+
+    /// Lists a task's webhooks, oldest first.
+    pub async fn list_webhooks(
+        &self,
+        call: &Call,
+        request: ListTaskPushNotificationConfigsRequest,
+    ) -> Result<ListTaskPushNotificationConfigsResponse, Error> {
+        let mut page = self.webhooks(call, &request.task_id, Operation::ListPushConfigs).await?;
+        if !request.page_token.is_empty() {
+            let from = u64::from_str_radix(&request.page_token, 16)
+                .map_err(|_| Error::field("pageToken", "is not the nextPageToken of a page"))?;
+            page.retain(|webhook| webhook.serial >= from);
+        }
+        let mut response = ListTaskPushNotificationConfigsResponse::default();
+        if let Ok(size @ 1..) = usize::try_from(request.page_size)
+            && let Some(next) = page.get(size)
+        {
+            response.next_page_token = format!("{:x}", next.serial);
+            page.truncate(size);
+        }
+        response.configs = page.into_iter().map(|one| shown(one, &request.task_id)).collect();
+        Ok(response)
+    }
+
+    /// Deletes a webhook, if it is there.
+    pub async fn delete_webhook(
+        &self,
+        call: &Call,
+        TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
+    ) -> Result<(), Error> {
+        let all = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
+        match all.iter().find(|webhook| webhook.id == id) {
+            Some(webhook) => Ok(self.0.store.unregister(webhook.serial).await?),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the webhook that comes with a message. Clients repeat it with each turn.
+    pub(crate) fn inline_webhook(
+        &self,
+        call: &Call,
+        config: TaskPushNotificationConfig,
+    ) -> Result<Box<Registration>, Error> {
+        Ok(Box::new(Registration { merges: true, ..self.registration(call, config, INLINE)? }))
+    }
+
+    fn registration(
+        &self,
+        call: &Call,
+        config: TaskPushNotificationConfig,
+        path: &str,
+    ) -> Result<Registration, Error> {
+        let field = |name: &str| format!("{path}{name}");
+        let (id, url) = (config.id.clone(), config.url.clone());
+        let checked = self.courier(Operation::CreatePushConfig)?.check(&url);
+        checked.map_err(|problem| Error::field(field("url"), problem))?;
+        // It becomes a segment of a path, and of a resource name in 0.3.
+        if id.len() > MAX_ID_BYTES || id.contains(|c: char| c == '/' || c.is_control()) {
+            let problem =
+                format!("must be at most {MAX_ID_BYTES} bytes, with no slash or line break");
+            return Err(Error::field(field("id"), problem));
+        }
+        let settings = Settings::new(config, call.version, field)?.encode();
+        self.0.backlog.acquire(call.caller.owner())?;
+        Ok(Registration {
+            serial: self.0.keys.next(),
+            id: Some(id).filter(|id| !id.is_empty()),
+            merges: false,
+            url,
+            settings,
+            limit: self.0.limits.max_webhooks,
+        })
+    }
+
+    async fn webhooks(
+        &self,
+        call: &Call,
+        task_id: &str,
+        operation: Operation,
+    ) -> Result<Vec<Webhook>, Error> {
+        self.courier(operation)?;
+        let key = self.find_head(call, task_id).await?.id.key;
+        let webhooks = self.0.store.webhooks(key).await?;
+        // Or an anonymous caller could be shown those of whoever has just adopted the task.
+        self.find_head(call, task_id).await.map(|_| webhooks)
+    }
+
+    fn courier(&self, operation: Operation) -> Result<&Courier, Error> {
+        self.0.courier.as_ref().ok_or_else(|| operation.unsupported())
+    }
+}

@@ -1,0 +1,104 @@
+//! The rows of webhooks.
+
+use duta_engine::Owner;
+use duta_engine::store::{CommitError, Head, Progress, Registration, Webhook, WebhookState};
+use duta_types::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+
+use super::batch::Outcome;
+use super::read;
+
+pub(super) fn of_task(db: &Connection, task: u64) -> Result<Vec<Webhook>> {
+    let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE task = ?")?;
+    let mut all = select.query_map([task.cast_signed()], webhook)?.collect::<Result<Vec<_>>>()?;
+    // Each later commit of a task asks, and a sort in SQL would cost even those with no webhook.
+    all.sort_by_key(|one| one.serial);
+    Ok(all)
+}
+
+pub(super) fn with_head(db: &Connection, serial: u64) -> Result<Option<(Webhook, Head)>> {
+    let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE serial = ?")?;
+    let found = select.query_row([serial.cast_signed()], webhook).optional()?;
+    let Some(found) = found else { return Ok(None) };
+    Ok(read::row(db, found.task)?.map(|stored| (found, stored.head)))
+}
+
+pub(super) fn due(db: &Connection) -> Result<Vec<(Webhook, Owner)>> {
+    let sql = "SELECT webhooks.*, name FROM webhooks INDEXED BY webhooks_due
+               JOIN tasks ON key = task JOIN owners ON owners.id = owner WHERE webhooks.state = 1";
+    let with_owner =
+        |row: &Row<'_>| Ok((webhook(row)?, Owner::from_stored(row.get_ref(9)?.as_str()?)));
+    db.prepare(sql)?.query_map([], with_owner)?.collect()
+}
+
+pub(super) fn register(
+    db: &Connection,
+    task: u64,
+    owner: &Owner,
+    registration: &Registration,
+) -> Result<Outcome> {
+    let Some(stored) = read::row(db, task)?.filter(|stored| stored.head.owner == *owner) else {
+        return Ok(Err(CommitError::Fenced));
+    };
+    match registration.place(task, stored.head.last, &of_task(db, task)?) {
+        Ok(placed) => put(db, &placed).map(|()| Ok(vec![placed])),
+        Err(refusal) => Ok(Err(refusal)),
+    }
+}
+
+pub(super) fn advance(
+    db: &Connection,
+    serial: u64,
+    progress: &Progress,
+) -> Result<Option<Webhook>> {
+    let Some((mut webhook, head)) = with_head(db, serial)? else { return Ok(None) };
+    webhook.advance(progress, head.last);
+    put(db, &webhook).map(|()| Some(webhook))
+}
+
+/// Takes the place of any webhook of the same task and id.
+pub(super) fn put(db: &Connection, webhook: &Webhook) -> Result<()> {
+    let (since, failure) = webhook.failure.as_ref().map(|(at, why)| (at.millis(), why)).unzip();
+    db.prepare_cached("REPLACE INTO webhooks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+        params![
+            webhook.serial.cast_signed(),
+            webhook.task.cast_signed(),
+            webhook.id,
+            webhook.url,
+            webhook.settings,
+            webhook.cursor.cast_signed(),
+            webhook.state as u8,
+            since,
+            failure,
+        ],
+    )?;
+    Ok(())
+}
+
+pub(super) fn delete(db: &Connection, serial: u64) -> Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM webhooks WHERE serial = ?")?;
+    delete.execute([serial.cast_signed()]).map(drop)
+}
+
+pub(super) fn delete_all(db: &Connection, task: u64) -> Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM webhooks WHERE task = ?")?;
+    delete.execute([task.cast_signed()]).map(drop)
+}
+
+fn webhook(row: &Row<'_>) -> Result<Webhook> {
+    let since = row.get::<_, Option<i64>>(7)?.map(Timestamp::from_millis);
+    Ok(Webhook {
+        serial: read::number(row, 0)?,
+        task: read::number(row, 1)?,
+        id: row.get(2)?,
+        url: row.get(3)?,
+        settings: row.get(4)?,
+        cursor: read::number(row, 5)?,
+        state: match row.get(6)? {
+            0 => WebhookState::Idle,
+            1 => WebhookState::Due,
+            _ => WebhookState::Abandoned,
+        },
+        failure: since.zip(row.get(8)?),
+    })
+}

@@ -1,0 +1,241 @@
+//! Signatures on HTTP requests (RFC 9421), with `Content-Digest` (RFC 9530).
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use duta_types::Timestamp;
+use http::{HeaderMap, HeaderValue, Method};
+use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parser};
+use sha2::{Digest, Sha256};
+use url::{Position, Url};
+
+use crate::{Jwk, SigningKey};
+
+const LABEL: &str = "sig1";
+const DIGEST: &str = "content-digest";
+
+/// What a use of signatures demands of each one.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    /// Names the use. A signature with another tag is not looked at.
+    pub tag: &'static str,
+    /// The components that must be covered.
+    pub components: &'static [&'static str],
+    /// How far from now a signature may have been made.
+    pub max_age: Duration,
+}
+
+/// The parts of a request that a signature can cover, beside its headers.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// The method.
+    pub method: &'a Method,
+    /// The URL, as its sender dialled it.
+    pub url: &'a Url,
+    /// The body.
+    pub body: &'a [u8],
+}
+
+/// Why a request's signature is not good.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant has its message")]
+pub enum SignatureError {
+    #[error("the request has no signature with the tag {0:?}")]
+    Missing(&'static str),
+    #[error("the signature is malformed")]
+    Malformed,
+    #[error("the signature does not cover {0}")]
+    Uncovered(&'static str),
+    #[error("the signature covers {0:?}, which the request does not have")]
+    Absent(String),
+    #[error("the signature is too old, or from the future; check both clocks")]
+    Stale,
+    #[error("the body does not match its Content-Digest")]
+    Digest,
+    #[error("the signature does not match the request")]
+    Mismatch,
+}
+
+impl Profile {
+    /// Adds `Content-Digest`, `Signature-Input` and `Signature` to `headers`.
+    pub fn sign(
+        &self,
+        target: Target<'_>,
+        headers: &mut HeaderMap,
+        key: &SigningKey,
+        now: Timestamp,
+    ) -> Result<(), SignatureError> {
+        headers.insert(DIGEST, field("sha-256", &bytes(&Sha256::digest(target.body)))?);
+        let covered: Vec<_> = self.components.iter().map(|name| format!("\"{name}\"")).collect();
+        let input = format!(
+            r#"({});created={};keyid="{}";alg="ed25519";tag="{}""#,
+            covered.join(" "),
+            now.millis() / 1000,
+            key.public().id(),
+            self.tag,
+        );
+        let base = base(self.components.iter().copied(), &input, target, headers)?;
+        headers.insert("signature", field(LABEL, &bytes(&key.sign(base.as_bytes())))?);
+        headers.insert("signature-input", field(LABEL, &input)?);
+        Ok(())
+    }
+
+    /// Finds the request's signature of this profile, and checks all that takes no key.
+    pub fn read(
+        &self,
+        target: Target<'_>,
+        headers: &HeaderMap,
+        now: Timestamp,
+    ) -> Result<Unverified, SignatureError> {
+        let inputs = dictionary(headers, "signature-input")?;
+        let tagged = inputs.iter().find_map(|(label, entry)| match entry {
+            ListEntry::InnerList(input) if text(input, "tag") == Some(self.tag) => {
+                Some((label, input))
+            }
+            _ => None,
+        });
+        let (label, input) = tagged.ok_or(SignatureError::Missing(self.tag))?;
+        let covered = input.items.iter().map(component).collect::<Option<Vec<_>>>();
+        let covered = covered.ok_or(SignatureError::Malformed)?;
+        if let Some(name) = self.components.iter().find(|name| !covered.contains(name)) {
+            return Err(SignatureError::Uncovered(name));
+        }
+        self.check_time(input, now)?;
+        if member(&dictionary(headers, DIGEST)?, "sha-256") != Some(&Sha256::digest(target.body)) {
+            return Err(SignatureError::Digest);
+        }
+        let serialised = vec![ListEntry::InnerList(input.clone())].serialize().unwrap_or_default();
+        let signatures = dictionary(headers, "signature")?;
+        Ok(Unverified {
+            key_id: text(input, "keyid").ok_or(SignatureError::Malformed)?.to_owned(),
+            base: base(covered, &serialised, target, headers)?,
+            signature: member(&signatures, label.as_str())
+                .ok_or(SignatureError::Malformed)?
+                .to_vec(),
+        })
+    }
+
+    fn check_time(&self, input: &InnerList, now: Timestamp) -> Result<(), SignatureError> {
+        let time = |name| input.params.get(name).and_then(BareItem::as_integer).map(i64::from);
+        let (created, now) =
+            (time("created").ok_or(SignatureError::Malformed)?, now.millis() / 1000);
+        let is_fresh = now.abs_diff(created) <= self.max_age.as_secs()
+            && time("expires").is_none_or(|expires| now <= expires);
+        if is_fresh { Ok(()) } else { Err(SignatureError::Stale) }
+    }
+}
+
+/// A signature that is well formed and fresh, and has yet to be held against its key.
+#[derive(Debug)]
+pub struct Unverified {
+    key_id: String,
+    base: String,
+    signature: Vec<u8>,
+}
+
+impl Unverified {
+    /// The id of the key that it claims to be made with.
+    pub fn key_id(&self) -> &str {
+        &self.key_id
+    }
+
+    /// Checks that `key` made it. The key decides the algorithm, whatever the request says.
+    pub fn verify(&self, key: &Jwk) -> Result<(), SignatureError> {
+        let matches = key.verifies(self.base.as_bytes(), &self.signature);
+        if matches { Ok(()) } else { Err(SignatureError::Mismatch) }
+    }
+}
+
+/// The text that is signed (§2.5).
+fn base<'a>(
+    components: impl IntoIterator<Item = &'a str>,
+    input: &str,
+    Target { method, url, .. }: Target<'_>,
+    headers: &HeaderMap,
+) -> Result<String, SignatureError> {
+    let mut base = String::new();
+    for name in components {
+        let value = match name {
+            "@method" => Some(method.as_str().into()),
+            "@target-uri" => Some(url[..Position::AfterQuery].into()),
+            "@authority" => Some(url[Position::BeforeHost..Position::AfterPort].into()),
+            "@path" => Some(url.path().into()),
+            _ => joined(headers, name).map(Cow::Owned),
+        };
+        let value = value.ok_or_else(|| SignatureError::Absent(name.to_owned()))?;
+        base.extend(["\"", name, "\": ", &value, "\n"]);
+    }
+    Ok(base + "\"@signature-params\": " + input)
+}
+
+fn joined(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers.get_all(name).into_iter().map(|line| line.to_str().map(str::trim));
+    let lines = lines.collect::<Result<Vec<_>, _>>().ok()?;
+    (!lines.is_empty()).then(|| lines.join(", "))
+}
+
+fn dictionary(headers: &HeaderMap, name: &str) -> Result<Dictionary, SignatureError> {
+    let text = joined(headers, name).unwrap_or_default();
+    Parser::new(&text).parse().map_err(|_| SignatureError::Malformed)
+}
+
+fn member<'a>(dictionary: &'a Dictionary, name: &str) -> Option<&'a [u8]> {
+    match dictionary.get(name)? {
+        ListEntry::Item(item) => item.bare_item.as_byte_sequence(),
+        ListEntry::InnerList(_) => None,
+    }
+}
+
+fn component(item: &Item) -> Option<&str> {
+    item.bare_item.as_string().filter(|_| item.params.is_empty()).map(|name| name.as_str())
+}
+
+fn text<'a>(input: &'a InnerList, name: &str) -> Option<&'a str> {
+    input.params.get(name)?.as_string().map(|text| text.as_str())
+}
+
+fn bytes(bytes: &[u8]) -> String {
+    sfv::ItemSerializer::new(bytes).finish()
+}
+
+fn field(name: &str, value: &str) -> Result<HeaderValue, SignatureError> {
+    format!("{name}={value}").try_into().map_err(|_| SignatureError::Malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PROFILE: Profile = Profile {
+        tag: "test",
+        components: &["@method", "@target-uri", "content-digest"],
+        max_age: Duration::from_secs(60),
+    };
+
+    #[test]
+    fn a_signature_holds_only_for_its_request_key_time_and_use() {
+        let key = || SigningKey::from_pkcs8(&SigningKey::generate()).unwrap();
+        let (key, other_key, made) = (key(), key(), Timestamp::now());
+        let (url, other_url) = ("http://a/b?c".parse().unwrap(), "http://a/b?d".parse().unwrap());
+        let target = Target { method: &Method::POST, url: &url, body: b"body" };
+        let mut headers = HeaderMap::new();
+        PROFILE.sign(target, &mut headers, &key, made).unwrap();
+        let check = |profile: Profile, target, key: &SigningKey, now| {
+            profile.read(target, &headers, now)?.verify(key.public())
+        };
+
+        assert_eq!(check(PROFILE, target, &key, made), Ok(()));
+        assert_eq!(check(PROFILE, target, &other_key, made), Err(SignatureError::Mismatch));
+        let moved = Target { url: &other_url, ..target };
+        assert_eq!(check(PROFILE, moved, &key, made), Err(SignatureError::Mismatch));
+        let changed = Target { body: b"other", ..target };
+        assert_eq!(check(PROFILE, changed, &key, made), Err(SignatureError::Digest));
+        for now in [made.after(Duration::from_secs(62)), made.before(Duration::from_secs(62))] {
+            assert_eq!(check(PROFILE, target, &key, now), Err(SignatureError::Stale));
+        }
+        let other_use = Profile { tag: "sign-in", ..PROFILE };
+        assert_eq!(check(other_use, target, &key, made), Err(SignatureError::Missing("sign-in")));
+        let stricter = Profile { components: &["date"], ..PROFILE };
+        assert_eq!(check(stricter, target, &key, made), Err(SignatureError::Uncovered("date")));
+    }
+}
