@@ -70,7 +70,8 @@ impl Home {
         wire: Wire,
         has_secret: bool,
     ) -> Result<Chosen, ClientError> {
-        let url = Url::options().base_url(self.served_from.as_ref()).parse(&interface.url);
+        let stated = wire.url(&interface.url, self.served_from.as_ref());
+        let url = Url::options().base_url(self.served_from.as_ref()).parse(&stated);
         let url = url.ok().filter(|url| is_http(url) && !interface.url.is_empty());
         let url = url.ok_or_else(|| {
             let message = format!("the card's interface {:?} is not an HTTP URL", interface.url);
@@ -109,7 +110,7 @@ fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientError {
     let interfaces = || card.supported_interfaces.iter();
     let offered = interfaces().map(|it| format!("{} {}", it.protocol_binding, it.protocol_version));
     let offered = offered.collect::<Vec<_>>().join(", ");
-    let spoken = "JSONRPC 1.0, HTTP+JSON 1.0 and JSONRPC 0.3";
+    let spoken = "JSONRPC, HTTP+JSON and GRPC, each in 1.0 and 0.3";
     let message = match wanted.version {
         Some(version) if interfaces().any(|interface| Wire::of(interface).is_some()) => {
             format!("the agent cannot be called in A2A {version}; its card offers {offered}")
@@ -147,7 +148,8 @@ mod tests {
         let home = Home::new(Some(&typed.parse().unwrap()), &[]).unwrap();
         let home = home.served_from(Some(served_from.parse().unwrap()));
         let interface = AgentInterface::new(interface, Binding::JsonRpc, Version::V1_0);
-        let admit = |has_secret| home.admit(&interface, Wire::HttpJson, has_secret);
+        let admit =
+            |has_secret| home.admit(&interface, Wire(Binding::JsonRpc, Version::V1_0), has_secret);
         (admit(false).unwrap().trust, admit(true).is_ok())
     }
 

@@ -8,14 +8,16 @@ use bytes::Bytes;
 use duta_net::{Connector, Request, Response, Trust};
 use duta_types::{Error, ErrorKind};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderName, HeaderValue, StatusCode};
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use url::Url;
 
 use crate::credentials::Stamp;
 use crate::{ClientError, ClientErrorKind};
+
+pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 
 /// Each event's id and data.
 pub(crate) type RawEvents = BoxStream<'static, Result<(Option<String>, Bytes), ClientError>>;
@@ -32,7 +34,15 @@ impl Link {
     pub(crate) async fn send(&self, request: Request) -> Result<Response, ClientError> {
         let started = Instant::now();
         tracing::debug!("> {} {} {}", request.method, shown(&request.url), lossy(&request.body));
-        let response = self.connector.send(self.stamp.apply(request), self.trust).await;
+        // The wire's own extension goes beside the user's, which the stamp would put in its place.
+        let own = request.headers.get(EXTENSIONS).cloned();
+        let mut request = self.stamp.apply(request);
+        if let Some(own) = own.filter(|own| request.headers.get(EXTENSIONS) != Some(own)) {
+            let lists = request.headers.get_all(EXTENSIONS).iter().chain([&own]);
+            let joined = lists.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
+            request.headers.insert(EXTENSIONS, joined.try_into().unwrap_or(own));
+        }
+        let response = self.connector.send(request, self.trust).await;
         let response = response.map_err(ClientError::net)?;
         tracing::debug!("< {} after {:.1?}", response.status(), started.elapsed());
         Ok(response)
@@ -41,9 +51,14 @@ impl Link {
     /// The body of a success. Any other status is the error that it stands for.
     pub(crate) async fn body(&self, response: Response) -> Result<Bytes, ClientError> {
         let head = Head::of(&response);
+        let body = self.read(response).await?;
+        if head.status.is_success() { Ok(body) } else { Err(head.refusal(&body)) }
+    }
+
+    pub(crate) async fn read(&self, response: Response) -> Result<Bytes, ClientError> {
         let body = response.bytes(self.max_reply).await.map_err(ClientError::net)?;
         tracing::debug!("< {}", lossy(&body));
-        if head.status.is_success() { Ok(body) } else { Err(head.refusal(&body)) }
+        Ok(body)
     }
 
     /// The events of a reply. One that is not a stream counts as a stream of its one body.
@@ -108,6 +123,15 @@ impl Head {
 
     /// The error of a reply that is no success. Its body may be a proxy's, and not A2A at all.
     pub(crate) fn refusal(&self, body: &[u8]) -> ClientError {
+        self.refusal_by(body, |body, status| Some(Error::from_peer(body.get("error")?, status)))
+    }
+
+    /// The same, where `read` finds the agent's own error in the body.
+    pub(crate) fn refusal_by(
+        &self,
+        body: &[u8],
+        read: impl FnOnce(&Value, u16) -> Option<Error>,
+    ) -> ClientError {
         let Self { status, place, retry_after } = self;
         if status.is_redirection() {
             let why = "and a call with credentials follows no redirect";
@@ -116,7 +140,7 @@ impl Head {
         }
         let by_status = ErrorKind::from_http_status(status.as_u16());
         let body = duta_types::decode::<Value>(body).unwrap_or_default();
-        let error = match body.get("error").map(|error| Error::from_peer(error, status.as_u16())) {
+        let error = match read(&body, status.as_u16()) {
             // The specification has no codes for these, so each server makes up its own.
             Some(error) if matches!(status.as_u16(), 401 | 403 | 429) => {
                 Error::new(by_status, error.message())

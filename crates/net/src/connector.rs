@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use crate::pool::{Pool, Route, Tls};
+use crate::pool::{Http, Pool, Route, Tls};
 use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback};
 
 const MAX_REDIRECTS: usize = 5;
@@ -30,7 +30,7 @@ impl Connector {
     /// A connector with this allow list. CA certificates are not read until they are needed.
     pub fn new(egress: Egress) -> Result<Self, NetError> {
         let pool = Pool::new(egress);
-        pool.client(Route::Direct, Tls::Unused).map_err(|error| {
+        pool.client(Route::Direct, Tls::Unused, Http::Any).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
         Ok(Self { pool: Arc::new(pool), tls: Tls::Verified })
@@ -76,7 +76,13 @@ impl Connector {
         let Request { method, url, headers, body, timeout, .. } = request;
         let failed = |error| NetError::from_http(error, url);
         let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
-        let client = self.pool.client(self.route(url, trust)?, tls).map_err(failed)?;
+        let http = if request.http2_only { Http::Two } else { Http::Any };
+        let route = match self.route(url, trust)? {
+            // A proxy reads plain requests itself, and expects them in HTTP/1.
+            Route::Proxied if (http, tls) == (Http::Two, Tls::Unused) => Route::Direct,
+            route => route,
+        };
+        let client = self.pool.client(route, tls, http).map_err(failed)?;
         let mut outgoing = client.request(method.clone(), url.clone()).headers(headers.clone());
         if !body.is_empty() {
             outgoing = outgoing.body(body.clone());

@@ -16,4 +16,4 @@ pub use connector::{Connector, Trust};
 pub use egress::{Egress, EgressRule, EgressRuleError};
 pub use error::{NetError, NetErrorKind};
 pub use request::Request;
-pub use response::{ByteStream, Response};
+pub use response::{ByteStream, FrameStream, Response};

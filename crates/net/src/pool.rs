@@ -35,10 +35,16 @@ pub(crate) enum Tls {
     Unverified,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Http {
+    Any,
+    Two,
+}
+
 #[derive(Debug)]
 pub(crate) struct Pool {
     pub(crate) egress: Arc<Egress>,
-    clients: Mutex<HashMap<(Route, Tls), reqwest::Client>>,
+    clients: Mutex<HashMap<(Route, Tls, Http), reqwest::Client>>,
 }
 
 impl Pool {
@@ -46,16 +52,21 @@ impl Pool {
         Self { egress: Arc::new(egress), clients: Mutex::default() }
     }
 
-    pub(crate) fn client(&self, route: Route, tls: Tls) -> reqwest::Result<reqwest::Client> {
-        if let Some(client) = self.clients.lock().get(&(route, tls)) {
+    pub(crate) fn client(
+        &self,
+        route: Route,
+        tls: Tls,
+        http: Http,
+    ) -> reqwest::Result<reqwest::Client> {
+        if let Some(client) = self.clients.lock().get(&(route, tls, http)) {
             return Ok(client.clone());
         }
-        let client = self.build(route, tls)?;
-        Ok(self.clients.lock().entry((route, tls)).or_insert(client).clone())
+        let client = self.build(route, tls, http)?;
+        Ok(self.clients.lock().entry((route, tls, http)).or_insert(client).clone())
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
-    fn build(&self, route: Route, tls: Tls) -> reqwest::Result<reqwest::Client> {
+    fn build(&self, route: Route, tls: Tls, http: Http) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -65,6 +76,7 @@ impl Pool {
             Tls::Verified => builder,
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
+        let builder = if http == Http::Two { builder.http2_prior_knowledge() } else { builder };
         match route {
             Route::Direct => builder.no_proxy(),
             Route::Proxied => builder,
@@ -110,7 +122,7 @@ mod tests {
         let port = listener.local_addr().unwrap().port();
         let url: url::Url = format!("http://localhost:{port}/").parse().unwrap();
         let pool = Pool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
-        let client = pool.client(Route::Guarded { port: None }, Tls::Unused).unwrap();
+        let client = pool.client(Route::Guarded { port: None }, Tls::Unused, Http::Any).unwrap();
         let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
         assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
     }

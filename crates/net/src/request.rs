@@ -26,13 +26,23 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// Whether redirects are followed. If not, a redirect is a reply like any other.
     pub follow_redirects: bool,
+    /// Whether it goes in HTTP/2 whatever the peer offers: by prior knowledge, or else by ALPN.
+    pub http2_only: bool,
 }
 
 impl Request {
     /// A request with no headers, body or timeout, that follows no redirect.
     pub fn new(method: Method, url: Url) -> Self {
         let (headers, body) = Default::default();
-        Self { method, url, headers, body, timeout: None, follow_redirects: false }
+        Self {
+            method,
+            url,
+            headers,
+            body,
+            timeout: None,
+            follow_redirects: false,
+            http2_only: false,
+        }
     }
 
     /// A `GET`.
@@ -65,6 +75,11 @@ impl Request {
     /// Follows redirects. No hop carries a credential, and one to another origin counts as supplied.
     pub fn follow_redirects(self) -> Self {
         Self { follow_redirects: true, ..self }
+    }
+
+    /// Insists on HTTP/2, as gRPC does.
+    pub fn http2_only(self) -> Self {
+        Self { http2_only: true, ..self }
     }
 
     /// Becomes the request that a redirect to `target` asks for (RFC 9110 §15.4).

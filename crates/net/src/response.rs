@@ -5,6 +5,8 @@ use std::fmt;
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use http::{HeaderMap, StatusCode, header};
+use http_body::Frame;
+use http_body_util::BodyStream;
 use url::Url;
 
 use crate::error::origin;
@@ -12,6 +14,9 @@ use crate::{NetError, NetErrorKind};
 
 /// A body as it arrives, decompressed. Whoever reads it must bound what it keeps.
 pub type ByteStream = BoxStream<'static, Result<Bytes, NetError>>;
+
+/// The same, with the trailers that may follow the data.
+pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 
 /// A reply whose headers have arrived.
 pub struct Response(pub(crate) reqwest::Response);
@@ -57,6 +62,13 @@ impl Response {
     pub fn stream(self) -> ByteStream {
         let url = self.url().clone();
         self.0.bytes_stream().map_err(move |error| NetError::from_http(error, &url)).boxed()
+    }
+
+    /// The body as it arrives, and its trailers.
+    pub fn frames(self) -> FrameStream {
+        let url = self.url().clone();
+        let frames = BodyStream::new(reqwest::Body::from(self.0));
+        frames.map_err(move |error| NetError::from_http(error, &url)).boxed()
     }
 
     /// Where it redirects to, if it is a redirect that says.

@@ -11,7 +11,7 @@ use duta_types::{
 use http::HeaderMap;
 
 /// The header of 1.0, and that of 0.3. Either is read in both.
-const HEADERS: [&str; 2] = ["a2a-extensions", "x-a2a-extensions"];
+pub(crate) const HEADERS: [&str; 2] = ["a2a-extensions", "x-a2a-extensions"];
 
 /// An extension of the protocol that works around any agent.
 ///

@@ -22,15 +22,16 @@ pub struct Body(Content);
 
 enum Content {
     Whole(Bytes),
-    Streamed(BoxStream<'static, Bytes>),
+    Streamed(BoxStream<'static, Frame<Bytes>>),
 }
 
 pub(crate) fn whole(media_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
     typed(media_type, Content::Whole(bytes.into()))
 }
 
-pub(crate) fn streamed(media_type: &'static str, chunks: BoxStream<'static, Bytes>) -> Reply {
-    typed(media_type, Content::Streamed(chunks))
+/// Chunks of data, and perhaps trailers after them.
+pub(crate) fn framed(media_type: &'static str, frames: BoxStream<'static, Frame<Bytes>>) -> Reply {
+    typed(media_type, Content::Streamed(frames))
 }
 
 fn typed(media_type: &'static str, content: Content) -> Reply {
@@ -69,12 +70,12 @@ impl http_body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match &mut self.0 {
-            Content::Whole(bytes) => {
-                Poll::Ready(Some(std::mem::take(bytes)).filter(|all| !all.is_empty()))
-            }
-            Content::Streamed(chunks) => chunks.poll_next_unpin(context),
+            Content::Whole(bytes) => Poll::Ready(
+                Some(std::mem::take(bytes)).filter(|all| !all.is_empty()).map(Frame::data),
+            ),
+            Content::Streamed(frames) => frames.poll_next_unpin(context),
         };
-        next.map(|bytes| bytes.map(Frame::data).map(Ok))
+        next.map(|frame| frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {

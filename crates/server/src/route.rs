@@ -1,6 +1,6 @@
 //! From a method and a path to what is being asked for.
 
-use duta_types::Operation;
+use duta_types::{Operation, Version};
 use http::Method;
 
 /// First segments that are, or may become, the server's own.
@@ -27,12 +27,15 @@ pub(crate) enum Route<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Target<'a> {
     JsonRpc,
-    Rest(Operation, Ids<'a>),
+    Rest(RestPath<'a>),
+    Grpc { service: &'a str, method: &'a str },
 }
 
-/// What a path says of a request, still escaped. What it does not say is empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Ids<'a> {
+/// What a path of HTTP+JSON says. Its ids are still escaped, and one that it lacks is empty.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct RestPath<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) version: Version,
     pub(crate) task: &'a str,
     pub(crate) webhook: &'a str,
 }
@@ -51,38 +54,60 @@ pub(crate) fn resolve<'a>(
 }
 
 fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
-    let (reads, posts) = (matches!(*method, Method::GET | Method::HEAD), method == Method::POST);
-    let get = |route| if reads { route } else { Route::WrongMethod("GET, HEAD") };
-    let post = |route| if posts { route } else { Route::WrongMethod("POST") };
-    let on = |operation, task| Route::Call(Target::Rest(operation, Ids { task, webhook: "" }));
-    if path.is_empty() {
-        return post(Route::Call(Target::JsonRpc));
+    match path.split_once('/').unwrap_or((path, "")) {
+        ("", _) => post(method, Route::Call(Target::JsonRpc)),
+        (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
+        (".well-known", "jwks.json") => get(method, Route::Keys),
+        ("schemas", name) => get(method, Route::Schema(name)),
+        ("ping", "") => get(method, Route::Ping),
+        ("v1", below) => rest(method, below, Version::V0_3),
+        // A service is named with its package, and no agent or route has a dot inside its name.
+        (service, name)
+            if method == Method::POST && service.trim_start_matches('.').contains('.') =>
+        {
+            Route::Call(Target::Grpc { service, method: name })
+        }
+        _ => rest(method, path, Version::V1_0),
     }
-    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-    match (split_verb(first), rest) {
-        (("message", Some("send")), "") => post(on(Operation::SendMessage, "")),
-        (("message", Some("stream")), "") => post(on(Operation::SendStreamingMessage, "")),
-        (("tasks", None), "") => get(on(Operation::ListTasks, "")),
+}
+
+fn rest<'a>(method: &Method, path: &'a str, version: Version) -> Route<'a> {
+    let on = |operation, task| {
+        Route::Call(Target::Rest(RestPath { operation, version, task, webhook: "" }))
+    };
+    let card = if version == Version::V0_3 { "card" } else { "extendedAgentCard" };
+    let (first, below) = path.split_once('/').unwrap_or((path, ""));
+    match (split_verb(first), below) {
+        (("message", Some("send")), "") => post(method, on(Operation::SendMessage, "")),
+        (("message", Some("stream")), "") => post(method, on(Operation::SendStreamingMessage, "")),
+        (("tasks", None), "") => get(method, on(Operation::ListTasks, "")),
         (("tasks", None), task) => match task.split_once('/') {
-            Some((id, below)) => push_config(method, id, below),
-            None => match split_verb(task) {
-                (id, Some("cancel")) => post(on(Operation::CancelTask, id)),
+            Some((id, below)) => push_config(method, version, id, below),
+            None => match (split_verb(task), method) {
+                ((id, Some("cancel")), _) => post(method, on(Operation::CancelTask, id)),
                 // The specification's text says POST and its proto says GET.
-                (id, Some("subscribe")) if reads || posts => on(Operation::SubscribeToTask, id),
-                (_, Some("subscribe")) => Route::WrongMethod("GET, POST"),
-                _ => get(on(Operation::GetTask, task)),
+                ((id, Some("subscribe")), &Method::GET | &Method::HEAD | &Method::POST) => {
+                    on(Operation::SubscribeToTask, id)
+                }
+                ((_, Some("subscribe")), _) => Route::WrongMethod("GET, POST"),
+                _ => get(method, on(Operation::GetTask, task)),
             },
         },
-        (("extendedAgentCard", None), "") => get(on(Operation::GetExtendedAgentCard, "")),
-        ((".well-known", None), "agent-card.json" | "agent.json") => get(Route::Card),
-        ((".well-known", None), "jwks.json") => get(Route::Keys),
-        (("schemas", None), name) => get(Route::Schema(name)),
-        (("ping", None), "") => get(Route::Ping),
+        _ if path == card => get(method, on(Operation::GetExtendedAgentCard, "")),
         _ => Route::Unknown,
     }
 }
 
-fn push_config<'a>(method: &Method, task: &'a str, path: &'a str) -> Route<'a> {
+fn get<'a>(method: &Method, route: Route<'a>) -> Route<'a> {
+    let reads = matches!(*method, Method::GET | Method::HEAD);
+    if reads { route } else { Route::WrongMethod("GET, HEAD") }
+}
+
+fn post<'a>(method: &Method, route: Route<'a>) -> Route<'a> {
+    if method == Method::POST { route } else { Route::WrongMethod("POST") }
+}
+
+fn push_config<'a>(method: &Method, version: Version, task: &'a str, path: &'a str) -> Route<'a> {
     let ("pushNotificationConfigs", webhook) = path.split_once('/').unwrap_or((path, "")) else {
         return Route::Unknown;
     };
@@ -94,7 +119,7 @@ fn push_config<'a>(method: &Method, task: &'a str, path: &'a str) -> Route<'a> {
         (&Method::DELETE, _) => Operation::DeletePushConfig,
         _ => return Route::WrongMethod("GET, DELETE"),
     };
-    Route::Call(Target::Rest(operation, Ids { task, webhook }))
+    Route::Call(Target::Rest(RestPath { operation, version, task, webhook }))
 }
 
 /// Splits `noun:verb`. Some HTTP clients escape the colon.

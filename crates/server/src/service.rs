@@ -90,17 +90,7 @@ impl Service {
         };
         let activated = &Mutex::default();
         let exchange = Exchange { site, engine, head, peer, agent, activated };
-        let mut reply = binding::serve(exchange, target, upload).await;
-        let uris = activated.lock().join(", ");
-        if !uris.is_empty()
-            && let Ok(uris) = HeaderValue::try_from(uris)
-        {
-            if head.headers.contains_key("x-a2a-extensions") {
-                reply.headers_mut().insert("x-a2a-extensions", uris.clone());
-            }
-            reply.headers_mut().insert("a2a-extensions", uris);
-        }
-        reply
+        binding::serve(exchange, target, upload).await
     }
 
     /// Answers a request that needs no caller.

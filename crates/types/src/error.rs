@@ -123,6 +123,27 @@ impl ErrorKind {
         TABLE.iter().map(|codes| codes.0).find(|kind| matches(*kind))
     }
 
+    pub(crate) fn domain(self) -> &'static str {
+        if self.is_http_refusal() { "duta" } else { "a2a-protocol.org" }
+    }
+
+    pub(crate) fn from_reason(reason: &str) -> Option<Self> {
+        Self::find(|kind| kind.reason() == reason)
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        Self::find(|kind| kind.name() == name)
+    }
+
+    /// The kind that a peer's error object states, by its `ErrorInfo` or else its JSON-RPC code.
+    pub(crate) fn stated(error: &Value) -> Option<Self> {
+        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
+        let mut reasons = details.into_iter().flatten().filter_map(|it| it["reason"].as_str());
+        let code = error.get("code").and_then(Value::as_i64);
+        let by_code = || Self::find(|kind| Some(kind.code().into()) == code);
+        reasons.find_map(Self::from_reason).or_else(by_code)
+    }
+
     /// The kind that an HTTP status alone suggests.
     pub fn from_http_status(status: u16) -> Self {
         let refusal = Self::find(|kind| kind.is_http_refusal() && kind.http_status() == status);
@@ -187,6 +208,10 @@ impl Error {
         self.retry_after
     }
 
+    pub(crate) fn wrong_field(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+
     /// The `error` member of a JSON-RPC response.
     pub fn to_jsonrpc(&self) -> Value {
         json!({ "code": self.kind.code(), "message": self.message, "data": self.details() })
@@ -207,23 +232,14 @@ impl Error {
     /// Peers disagree on statuses, so the `ErrorInfo` reason decides, then the JSON-RPC code, and
     /// the HTTP status only after those.
     pub fn from_peer(error: &Value, http_status: u16) -> Self {
-        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
-        let by_reason = details.into_iter().flatten().find_map(|detail| {
-            let reason = detail.get("reason")?.as_str()?;
-            ErrorKind::find(|kind| kind.reason() == reason)
-        });
-        let code = error.get("code").and_then(Value::as_i64);
-        let kind = by_reason
-            .or_else(|| ErrorKind::find(|kind| Some(kind.code().into()) == code))
-            .unwrap_or_else(|| ErrorKind::from_http_status(http_status));
+        let kind = ErrorKind::stated(error).unwrap_or(ErrorKind::from_http_status(http_status));
         let message = error.get("message").unwrap_or(error).as_str();
         Self::new(kind, message.unwrap_or(kind.name()))
     }
 
     fn details(&self) -> Vec<Value> {
         let typed = |name: &str| format!("type.googleapis.com/google.rpc.{name}");
-        let domain = if self.kind.is_http_refusal() { "duta" } else { "a2a-protocol.org" };
-        let reason = self.kind.reason();
+        let (reason, domain) = (self.kind.reason(), self.kind.domain());
         let info = json!({ "@type": typed("ErrorInfo"), "reason": reason, "domain": domain });
         let field = self.field.as_ref().map(|field| {
             let violation = json!({ "field": field, "description": self.message });
@@ -239,14 +255,27 @@ impl Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Operation, Version, grpc, v03};
 
     #[test]
-    fn every_kind_finds_its_own_row_and_survives_both_bindings() {
+    fn every_kind_finds_its_own_row_and_survives_every_binding() {
         for (index, Codes(kind, ..)) in TABLE.into_iter().enumerate() {
             assert_eq!(kind as usize, index);
             let error = Error::new(kind, "why");
             assert_eq!(Error::from_peer(&error.to_jsonrpc(), 200), error);
             assert_eq!(Error::from_peer(&error.to_http_json()["error"], 500), error);
+            let old = v03::write_http_error(&error);
+            assert_eq!(v03::read_http_error(Operation::GetTask, &old, 500).as_ref(), Some(&error));
+            let error =
+                Error::new(kind, "100% früh\n.").with_retry_after(Duration::from_millis(1500));
+            for trailers in [Version::V1_0, Version::V0_3].map(|version| error.to_grpc(version)) {
+                let trailer =
+                    |name: &str| Some(trailers.iter().find(|it| it.0 == name)?.1.as_bytes());
+                assert_eq!(
+                    grpc::read_status(Operation::GetTask, trailer),
+                    Some(Err(error.clone()))
+                );
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The A2A data model, its errors and its JSON codecs. No I/O.
+//! The A2A data model, its errors and its codecs. No I/O.
 //!
 //! There is one model, that of A2A 1.0. Its serde impls read ProtoJSON and write its canonical form;
 //! they work with `serde_json` only. An empty string stands for an unset one, as in the proto.
@@ -7,11 +7,14 @@
 mod proto_json;
 
 mod card;
+mod codec;
 mod error;
+pub mod grpc;
 mod json;
 pub mod jsonrpc;
 mod message;
 mod part;
+pub mod protobuf;
 mod push;
 mod request;
 mod security;
@@ -25,6 +28,7 @@ pub use card::{
     AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
     AgentProvider, AgentSkill,
 };
+pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode};
 pub use message::{Artifact, Message, Role};

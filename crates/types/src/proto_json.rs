@@ -227,6 +227,7 @@ impl Visitor<'_> for IntVisitor {
 }
 
 /// `bytes`: read in either base64 alphabet, padded or not, and written in the standard one.
+#[derive(PartialEq)]
 pub(crate) struct Base64(pub(crate) bytes::Bytes);
 
 const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::proto_json::Key;
 use crate::{Error, ErrorKind};
 
+const NANOS: i64 = 1_000_000_000;
+
 /// An instant. It is read from RFC 3339 with any offset, and written in UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(jiff::Timestamp);
@@ -28,6 +30,19 @@ impl Timestamp {
     /// Milliseconds since 1970, rounded up.
     pub fn millis(self) -> i64 {
         self.0.as_millisecond() + i64::from(self.0.subsec_nanosecond() % 1_000_000 > 0)
+    }
+
+    /// From the seconds and nanoseconds of a `google.protobuf.Timestamp`, if they are in its range.
+    pub(crate) fn from_parts(seconds: i64, nanos: i64) -> Option<Self> {
+        const YEAR_ONE: i64 = -62_135_596_800;
+        let valid = seconds >= YEAR_ONE && (0..NANOS).contains(&nanos);
+        jiff::Timestamp::new(seconds, nanos as i32).ok().filter(|_| valid).map(Self)
+    }
+
+    /// Those seconds and nanoseconds. The latter count forwards, even before 1970.
+    pub(crate) fn parts(self) -> [i64; 2] {
+        let nanos = i64::from(self.0.subsec_nanosecond());
+        [self.0.as_second() + nanos.div_euclid(NANOS), nanos.rem_euclid(NANOS)]
     }
 
     /// This instant, `duration` later.

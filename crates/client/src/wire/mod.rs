@@ -1,12 +1,17 @@
 //! The wires. Above this module a call is a [`Request`], whichever binding and version carries it.
 
+mod grpc;
 mod jsonrpc;
 mod rest;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use duta_types::{AgentInterface, Binding, Operation, Request, Response, StreamResponse, Version};
+use duta_types::grpc::Rpc;
+use duta_types::{
+    AgentInterface, Binding, Operation, Request, Response, SendMessageResponse, StreamResponse,
+    Version,
+};
 use futures_util::stream::{BoxStream, StreamExt};
 use http::header::{ACCEPT, HeaderName, HeaderValue};
 use url::Url;
@@ -19,32 +24,24 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A binding and version that the client speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wire {
-    JsonRpc(Version),
-    HttpJson,
-}
+pub(crate) struct Wire(pub(crate) Binding, pub(crate) Version);
 
 impl Wire {
     pub(crate) fn of(interface: &AgentInterface) -> Option<Self> {
-        match interface.wire()? {
-            (Binding::JsonRpc, version) => Some(Self::JsonRpc(version)),
-            (Binding::HttpJson, Version::V1_0) => Some(Self::HttpJson),
-            _ => None,
-        }
+        interface.wire().map(|(binding, version)| Self(binding, version))
     }
 
     pub(crate) fn binding(self) -> Binding {
-        match self {
-            Self::JsonRpc(_) => Binding::JsonRpc,
-            Self::HttpJson => Binding::HttpJson,
-        }
+        self.0
     }
 
     pub(crate) fn version(self) -> Version {
-        match self {
-            Self::JsonRpc(version) => version,
-            Self::HttpJson => Version::V1_0,
-        }
+        self.1
+    }
+
+    /// What an interface's `url` stands for, in a card that came from `card`.
+    pub(crate) fn url(self, stated: &str, card: Option<&Url>) -> String {
+        if self.0 == Binding::Grpc { grpc::url(stated, card) } else { stated.to_owned() }
     }
 }
 
@@ -79,16 +76,25 @@ impl Transport {
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
-        let operation = request.operation();
+        let (Wire(binding, version), operation) = (self.wire, request.operation());
+        let history_length = history_length(&request);
         let mut outgoing = self.encode(request)?;
         outgoing.timeout = (operation != Operation::SendMessage).then_some(TIMEOUT);
-        let body = self.link.body(self.link.send(outgoing).await?).await?;
-        match self.wire {
-            Wire::JsonRpc(version) => jsonrpc::read_response(&body, operation, version),
-            Wire::HttpJson => {
-                Response::decode(operation, &body).map_err(ClientError::invalid_reply)
+        let mut response = match binding {
+            Binding::Grpc => grpc::call(&self.link, Rpc::of(operation, version)?, outgoing).await?,
+            Binding::HttpJson => rest::call(&self.link, operation, version, outgoing).await?,
+            _ => {
+                let body = self.link.body(self.link.send(outgoing).await?).await?;
+                jsonrpc::read_response(&body, operation, version)?
             }
+        };
+        // 0.3's proto cannot ask for no history: it reads 0 as no limit.
+        if let Response::Task(task) | Response::Sent(SendMessageResponse::Task(task)) =
+            &mut response
+        {
+            task.limit_history(history_length);
         }
+        Ok(response)
     }
 
     pub(crate) async fn open(
@@ -96,23 +102,24 @@ impl Transport {
         request: Request,
         after: Option<&str>,
     ) -> Result<Frames, ClientError> {
-        let (wire, operation) = (self.wire, request.operation());
-        let accept = HeaderValue::from_static("text/event-stream");
-        let mut outgoing = self.encode(request)?.header(ACCEPT, accept);
+        let (Wire(binding, version), operation) = (self.wire, request.operation());
+        let mut outgoing = self.encode(request)?;
         if let Some(id) = after.and_then(|id| id.parse().ok()) {
             outgoing = outgoing.header(HeaderName::from_static("last-event-id"), id);
         }
-        let events = match (wire, operation) {
-            (Wire::HttpJson, Operation::SubscribeToTask) => {
-                rest::subscribe(&self.link, outgoing).await?
-            }
+        if binding == Binding::Grpc {
+            return grpc::open(&self.link, Rpc::of(operation, version)?, outgoing).await;
+        }
+        let outgoing = outgoing.header(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let events = match binding {
+            Binding::HttpJson => rest::open(&self.link, operation, version, outgoing).await?,
             _ => self.link.events(self.link.send(outgoing).await?).await?,
         };
         let frames = events.map(move |event| {
             let (id, data) = event?;
-            let event = match wire {
-                Wire::JsonRpc(version) => jsonrpc::read_event(&data, version)?,
-                Wire::HttpJson => rest::read_event(&data)?,
+            let event = match binding {
+                Binding::HttpJson => rest::read_event(&data, operation, version)?,
+                _ => jsonrpc::read_event(&data, version)?,
             };
             Ok(Frame { id, event })
         });
@@ -124,11 +131,20 @@ impl Transport {
             request.tenant_mut().clone_from(&self.tenant);
         }
         match self.wire {
-            Wire::JsonRpc(version) => {
+            Wire(Binding::Grpc, version) => grpc::encode(&self.url, request, version),
+            Wire(Binding::HttpJson, version) => rest::encode(&self.url, request, version),
+            Wire(_, version) => {
                 let id = self.calls.fetch_add(1, Ordering::Relaxed);
                 jsonrpc::encode(&self.url, id, &request, version)
             }
-            Wire::HttpJson => rest::encode(&self.url, request),
         }
+    }
+}
+
+fn history_length(request: &Request) -> Option<i32> {
+    match request {
+        Request::SendMessage(send) => send.configuration.history_length,
+        Request::GetTask(get) => get.history_length,
+        _ => None,
     }
 }

@@ -1,6 +1,8 @@
-//! HTTP+JSON, in 1.0.
+//! HTTP+JSON, in 1.0 and 0.3.
 
-use duta_types::{Error, ErrorKind, Request, StreamResponse, decode};
+use duta_types::{
+    Error, ErrorKind, Operation, ProtoJson, Request, Response, StreamResponse, Version, decode, v03,
+};
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -8,12 +10,16 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::ClientError;
-use crate::link::{Link, RawEvents};
+use crate::link::{Head, Link, RawEvents};
 
 const WEBHOOKS: &str = "/pushNotificationConfigs";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Request, ClientError> {
+pub(super) fn encode(
+    base: &Url,
+    mut request: Request,
+    version: Version,
+) -> Result<duta_net::Request, ClientError> {
     let task = |id, verb| segment("id", id).map(|id| format!("tasks/{id}{verb}"));
     let (method, route) = match &request {
         Request::SendMessage(_) => (Method::POST, "message:send".to_owned()),
@@ -32,9 +38,13 @@ pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Reque
             };
             (method, format!("{}/{}", task(&of.task_id, WEBHOOKS)?, segment("id", &of.id)?))
         }
+        Request::GetExtendedAgentCard(_) if version == Version::V0_3 => {
+            (Method::GET, "card".to_owned())
+        }
         Request::GetExtendedAgentCard(_) => (Method::GET, "extendedAgentCard".to_owned()),
     };
     let route = match request.tenant_mut().as_str() {
+        _ if version == Version::V0_3 => format!("v1/{route}"),
         "" => route,
         tenant => format!("{}/{route}", segment("tenant", tenant)?),
     };
@@ -47,7 +57,7 @@ pub(super) fn encode(base: &Url, mut request: Request) -> Result<duta_net::Reque
     // The specification prefers `application/a2a+json`, but only this one is read by every server.
     Ok(duta_net::Request::new(method, url)
         .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-        .body(serde_json::to_vec(&request).expect("the model always serialises")))
+        .body(ProtoJson(version).write_request(request)?))
 }
 
 /// No escape keeps a URL from reading `.` and `..` as steps along its path.
@@ -69,30 +79,72 @@ fn add_query(url: &mut Url, request: &Request) {
     }
 }
 
-/// The specification's prose says `POST` and its proto says `GET`, and servers follow either.
-pub(super) async fn subscribe(
+pub(super) async fn call(
     link: &Link,
+    operation: Operation,
+    version: Version,
+    request: duta_net::Request,
+) -> Result<Response, ClientError> {
+    let response = accepted(link, link.send(request).await?, operation, version).await?;
+    let body = link.body(response).await?;
+    ProtoJson(version).read_response(operation, &body).map_err(ClientError::invalid_reply)
+}
+
+/// For a subscription the specification's prose says `POST` and its proto says `GET`, and servers
+/// follow either.
+pub(super) async fn open(
+    link: &Link,
+    operation: Operation,
+    version: Version,
     mut request: duta_net::Request,
 ) -> Result<RawEvents, ClientError> {
     let response = link.send(request.clone()).await?;
-    let maybe_wrong_verb = matches!(response.status().as_u16(), 404 | 405);
-    match link.events(response).await {
+    let maybe_wrong_verb =
+        operation == Operation::SubscribeToTask && matches!(response.status().as_u16(), 404 | 405);
+    let response = match accepted(link, response, operation, version).await {
         Err(error) if maybe_wrong_verb && error.protocol() != Some(ErrorKind::TaskNotFound) => {
             request.method = Method::GET;
             request.body.clear();
             request.headers.remove(CONTENT_TYPE);
-            link.events(link.send(request).await?).await
+            accepted(link, link.send(request).await?, operation, version).await
         }
         outcome => outcome,
-    }
+    };
+    link.events(response?).await
 }
 
-pub(super) fn read_event(data: &[u8]) -> Result<StreamResponse, ClientError> {
-    decode(data).map_err(|why| match decode::<Value>(data).unwrap_or_default().get("error") {
-        Some(error) => {
-            let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
-            Error::from_peer(error, status.unwrap_or(500)).into()
-        }
-        None => ClientError::invalid_reply(why),
+/// A reply that is a success, or else the error in its body.
+async fn accepted(
+    link: &Link,
+    response: duta_net::Response,
+    operation: Operation,
+    version: Version,
+) -> Result<duta_net::Response, ClientError> {
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let head = Head::of(&response);
+    let body = link.read(response).await?;
+    Err(head.refusal_by(&body, |body, status| read_error(body, status, operation, version)))
+}
+
+pub(super) fn read_event(
+    data: &[u8],
+    operation: Operation,
+    version: Version,
+) -> Result<StreamResponse, ClientError> {
+    ProtoJson(version).read_event(data).map_err(|why| {
+        let body = decode::<Value>(data).unwrap_or_default();
+        let status = body["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
+        let error = read_error(&body, status.unwrap_or(500), operation, version);
+        error.map_or_else(|| ClientError::invalid_reply(why), Into::into)
     })
+}
+
+/// Servers of both versions answer 0.3 with 1.0's errors.
+fn read_error(body: &Value, status: u16, operation: Operation, version: Version) -> Option<Error> {
+    match body.get("error") {
+        Some(error) => Some(Error::from_peer(error, status)),
+        None => v03::read_http_error(operation, body, status).filter(|_| version == Version::V0_3),
+    }
 }

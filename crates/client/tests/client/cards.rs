@@ -77,7 +77,7 @@ async fn a_malformed_card_is_refused_with_its_place_and_field() {
 
 #[tokio::test]
 async fn the_highest_version_wins_then_the_users_order_then_the_cards() {
-    let mock = Mock::agent(&[("GRPC", "1.0"), OLD, ("HTTP+JSON", "1.0.1"), RPC], []).await;
+    let mock = Mock::agent(&[("WEBSOCKET", "1.0"), OLD, ("HTTP+JSON", "1.0.1"), RPC], []).await;
     assert_eq!(chosen(mock.builder()).await, (Binding::HttpJson, Version::V1_0));
     let absent = mock.builder().prefer(Binding::Grpc);
     assert_eq!(chosen(absent.clone()).await, (Binding::HttpJson, Version::V1_0));
@@ -97,10 +97,10 @@ async fn a_card_of_0_3_is_called_in_0_3_unless_1_0_was_asked_for() {
 
 #[tokio::test]
 async fn a_card_with_nothing_in_common_says_what_it_offers() {
-    let mock = Mock::agent(&[("GRPC", "1.0")], []).await;
+    let mock = Mock::agent(&[("WEBSOCKET", "1.0")], []).await;
     let error = mock.builder().connect().await.unwrap_err();
     assert_eq!(error.kind(), NoInterface);
-    assert!(error.to_string().contains("offers GRPC 1.0"), "{error}");
+    assert!(error.to_string().contains("offers WEBSOCKET 1.0"), "{error}");
     let mock = Mock::agent(&[("JSONRPC", "2.0")], []).await;
     assert_eq!(kind(mock.builder().connect().await), Protocol(ErrorKind::VersionNotSupported));
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use duta::types::{ErrorKind, Message, TaskState};
+use duta::types::{Binding, ErrorKind, Message, TaskState, Version};
 use duta::{ApiKey, Auth, Server, ServerError, SettingsError};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -117,8 +117,15 @@ async fn on_every_wire_a_caller_has_its_own_scopes_contexts_and_references() {
         let mut refer = Message::user(["refer"]);
         refer.reference_task_ids = vec![theirs.id.clone()];
         refer.context_id.clone_from(&theirs.context_id);
-        assert_eq!(run(&a, refer.clone()).await.text(), "member secret");
-        assert_eq!(run(&b, refer).await.text(), "nothing");
+        if matches!(wire, (Binding::HttpJson | Binding::Grpc, Version::V0_3)) {
+            // 0.3's proto has no references.
+            assert_eq!(refusal(a.send(refer.clone()).await), ErrorKind::UnsupportedOperation);
+            (refer.reference_task_ids, refer.parts) = (Vec::new(), vec!["who".into()]);
+            assert_ne!(run(&a, refer.clone()).await.text(), run(&b, refer).await.text());
+        } else {
+            assert_eq!(run(&a, refer.clone()).await.text(), "member secret");
+            assert_eq!(run(&b, refer).await.text(), "nothing");
+        }
         for (caller, count) in [("a", 2), ("b", 1)] {
             let page =
                 host.http_as(caller).get(&format!("/tasks?contextId={}", theirs.context_id)).await;

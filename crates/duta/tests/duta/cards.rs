@@ -31,10 +31,14 @@ async fn the_card_is_pure_for_1_0_and_readable_by_0_3_otherwise_and_each_can_be_
         host.http.without("a2a-version").get("/.well-known/agent.json").await,
     );
     let interface = |binding, version| json!({ "url": host.url, "protocolBinding": binding, "protocolVersion": version });
+    let address = host.url.trim_start_matches("http://");
     let interfaces = json!([
         interface("JSONRPC", "1.0"),
         interface("HTTP+JSON", "1.0"),
-        interface("JSONRPC", "0.3")
+        { "url": address, "protocolBinding": "GRPC", "tenant": "agent", "protocolVersion": "1.0" },
+        interface("JSONRPC", "0.3"),
+        interface("HTTP+JSON", "0.3"),
+        { "url": address, "protocolBinding": "GRPC", "protocolVersion": "0.3" },
     ]);
     assert_eq!(
         (&pure.json["supportedInterfaces"], &both.json["supportedInterfaces"]),

@@ -10,10 +10,13 @@ use crate::http::{Http, in_time};
 
 pub(crate) type Wire = (Binding, Version);
 
-pub(crate) const WIRES: [Wire; 3] = [
+pub(crate) const WIRES: [Wire; 6] = [
     (Binding::JsonRpc, Version::V1_0),
     (Binding::HttpJson, Version::V1_0),
+    (Binding::Grpc, Version::V1_0),
     (Binding::JsonRpc, Version::V0_3),
+    (Binding::HttpJson, Version::V0_3),
+    (Binding::Grpc, Version::V0_3),
 ];
 
 pub(crate) struct Host {

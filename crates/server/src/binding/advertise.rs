@@ -1,13 +1,8 @@
 //! What a card says of the bindings. It lists the wires that have routes, and no other.
 
-use duta_types::{AgentCard, AgentInterface, Binding, Version};
-
-/// Newest first, since a client takes the first interface that it knows.
-const WIRES: [(Binding, Version); 3] = [
-    (Binding::JsonRpc, Version::V1_0),
-    (Binding::HttpJson, Version::V1_0),
-    (Binding::JsonRpc, Version::V0_3),
-];
+use duta_types::grpc::resume;
+use duta_types::{AgentCard, AgentExtension, AgentInterface, Binding, Version};
+use url::Url;
 
 /// Where an agent is reached.
 #[derive(Clone, Copy)]
@@ -29,13 +24,36 @@ impl Place<'_> {
     }
 }
 
+/// `versions` are newest first, and so is the list, since a client takes the first that it knows.
 pub(crate) fn advertise(card: &mut AgentCard, place: Place<'_>, versions: &[Version]) {
-    let url = place.url();
-    let served = WIRES.into_iter().filter(|(_, version)| versions.contains(version));
-    let interface = |(binding, version)| match binding {
-        // Clients add the paths of HTTP+JSON to its URL as it is.
-        Binding::HttpJson => AgentInterface::new(url.trim_end_matches('/'), binding, version),
-        _ => AgentInterface::new(&url, binding, version),
-    };
-    card.supported_interfaces = served.map(interface).collect();
+    let (url, grpc) = (place.url(), grpc_address(place.base));
+    for &version in versions {
+        card.supported_interfaces.extend([
+            AgentInterface::new(&url, Binding::JsonRpc, version),
+            // Clients add the paths of HTTP+JSON to its URL as it is.
+            AgentInterface::new(url.trim_end_matches('/'), Binding::HttpJson, version),
+        ]);
+        let Some(address) = &grpc else { continue };
+        let mut interface = AgentInterface::new(address, Binding::Grpc, version);
+        match version {
+            // With neither a path nor a tenant, a call in 0.3 can reach only the root.
+            Version::V0_3 if !place.at_root => continue,
+            Version::V0_3 => {}
+            _ => {
+                interface.tenant = place.name.to_owned();
+                let mut resuming = AgentExtension::new(resume::URI);
+                resuming.description =
+                    "Numbers the events of gRPC streams, to resume from".to_owned();
+                card.capabilities.extensions.push(resuming);
+            }
+        }
+        card.supported_interfaces.push(interface);
+    }
+}
+
+/// `host:port`, since the SDKs hand it to their gRPC libraries as it is. Those call a service's path
+/// and no other, so a server that is mounted under a path has no such address.
+fn grpc_address(base: &str) -> Option<String> {
+    let base = Url::parse(base).ok().filter(|base| base.path() == "/")?;
+    Some(format!("{}:{}", base.host_str()?, base.port_or_known_default()?))
 }

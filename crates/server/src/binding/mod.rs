@@ -1,6 +1,7 @@
 //! The bindings, which decode and encode and decide nothing, and what they share.
 
 mod advertise;
+mod grpc;
 mod jsonrpc;
 mod rest;
 mod sse;
@@ -12,19 +13,24 @@ use std::net::IpAddr;
 use bytes::Bytes;
 use duta_engine::{Caller, Engine};
 use duta_types::{Error, ErrorKind, Version};
+use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise};
+use upload::BodyLimit;
 pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
 
 use crate::Site;
+use crate::extension::HEADERS;
 use crate::reply::Reply;
 use crate::route::Target;
 
 pub(crate) const VERSION_HEADER: &str = "a2a-version";
+/// Events that are ready together go out in one write, up to about this size.
+const WRITE_BYTES: usize = 32 << 10;
 
 /// A request for an operation, and all that it takes to answer it.
 #[derive(Clone, Copy)]
@@ -44,9 +50,31 @@ pub(crate) async fn serve(
     target: Target<'_>,
     upload: Upload<impl RequestBody>,
 ) -> Reply {
-    match target {
+    let mut reply = match target {
         Target::JsonRpc => jsonrpc::serve(exchange, upload).await,
-        Target::Rest(operation, ids) => rest::serve(exchange, operation, ids, upload).await,
+        Target::Rest(path) => rest::serve(exchange, path, upload).await,
+        // Boxed, or every request's future would be as large as the largest binding's.
+        Target::Grpc { service, method } => {
+            Box::pin(grpc::serve(exchange, service, method, upload)).await
+        }
+    };
+    echo_extensions(exchange, target, &mut reply);
+    reply
+}
+
+/// Names the activated extensions under the version's header, and under the one that asked for them.
+fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply) {
+    let uris = Some(exchange.activated.lock().join(", ")).filter(|uris| !uris.is_empty());
+    let Some(Ok(uris)) = uris.map(HeaderValue::try_from) else { return };
+    let version = match target {
+        Target::JsonRpc => exchange.version().ok(),
+        Target::Rest(path) => Some(path.version),
+        Target::Grpc { service, .. } => grpc::version_of(service),
+    };
+    for (name, its_version) in HEADERS.into_iter().zip([Version::V1_0, Version::V0_3]) {
+        if version == Some(its_version) || exchange.head.headers.contains_key(name) {
+            reply.headers_mut().insert(name, uris.clone());
+        }
     }
 }
 
@@ -54,7 +82,8 @@ impl<'a> Exchange<'a> {
     /// Admits the caller, and only then reads the body.
     async fn receive(self, upload: Upload<impl RequestBody>) -> Result<(Caller, Bytes), Error> {
         let caller = self.site.gate.admit(self.head, self.peer)?;
-        let body = upload.read(&self.site.limits, &caller).await?;
+        let limits = &self.site.limits;
+        let body = upload.read(BodyLimit::of(limits, &caller), limits.body_timeout).await?;
         if !body.is_empty() {
             self.check_media_type()?;
         }
@@ -100,6 +129,19 @@ impl<'a> Exchange<'a> {
             );
             Error::new(ErrorKind::VersionNotSupported, message)
         })
+    }
+
+    /// For `what` names its version by itself, so that a header may only agree.
+    fn check_version(self, version: Version, what: &str) -> Result<(), Error> {
+        let why = if stated_version(self.head).is_some() && self.version()? != version {
+            format!("send `A2A-Version: {version}` or no such header")
+        } else if !self.site.versions.contains(&version) {
+            "that version is not served".to_owned()
+        } else {
+            return Ok(());
+        };
+        let message = format!("{what} belongs to A2A {version}: {why}");
+        Err(Error::new(ErrorKind::VersionNotSupported, message))
     }
 
     /// The number of the last event that a resuming subscriber has seen.

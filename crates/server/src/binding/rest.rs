@@ -1,6 +1,6 @@
-//! HTTP+JSON, in A2A 1.0.
+//! HTTP+JSON, in A2A 1.0 and 0.3.
 
-use duta_types::{Error, Operation, Request, Version};
+use duta_types::{Error, ProtoJson, Request, Version};
 use http::Method;
 use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
@@ -10,38 +10,34 @@ use super::sse::{self, Framing};
 use super::{Exchange, RequestBody, Upload, header, needs_version_header};
 use crate::dispatch::{Answer, dispatch};
 use crate::reply::{self, JSON, Reply};
-use crate::route::Ids;
+use crate::route::RestPath;
 
 pub(super) const A2A_JSON: &str = "application/a2a+json";
 
 pub(crate) async fn serve(
     exchange: Exchange<'_>,
-    operation: Operation,
-    ids: Ids<'_>,
+    path: RestPath<'_>,
     upload: Upload<impl RequestBody>,
 ) -> Reply {
-    let media_type = media_type(exchange);
+    let RestPath { operation, version, .. } = path;
+    let (media_type, codec) = (media_type(exchange), ProtoJson(version));
     let answer = async {
         let (caller, body) = exchange.receive(upload).await?;
-        if exchange.version()? != Version::V1_0 {
+        if version == Version::V0_3 {
+            exchange.check_version(version, "a path under /v1")?;
+        } else if exchange.version()? != version {
             return Err(needs_version_header("this path"));
         }
-        let request = match operation {
-            _ if exchange.head.method != Method::POST || body.trim_ascii().is_empty() => {
-                from_query(exchange, operation)?
-            }
-            _ => Request::decode(operation, &body)?,
+        let request = match exchange.head.method != Method::POST || body.trim_ascii().is_empty() {
+            true => codec.read_request(operation, query_as_json(exchange).as_bytes())?,
+            false => codec.read_request(operation, &body)?,
         };
-        dispatch(exchange, caller, about(ids, request)?, Version::V1_0).await
+        dispatch(exchange, caller, about(path, request)?, version).await
     };
     match answer.await {
-        Ok(Answer::Whole(response)) => {
-            let mut body = Vec::with_capacity(1024);
-            serde_json::to_writer(&mut body, &response).expect("the model always serialises");
-            reply::whole(media_type, body)
-        }
-        Ok(Answer::Stream(stream)) => sse::reply(stream, Framing::Rest),
-        Err(error) => reply::error(media_type, &error),
+        Ok(Answer::Whole(response)) => reply::whole(media_type, codec.write_response(response)),
+        Ok(Answer::Stream(stream)) => sse::reply(stream, Framing::Rest(version)),
+        Err(error) => reply::refusing(reply::whole(media_type, codec.write_error(&error)), &error),
     }
 }
 
@@ -53,7 +49,7 @@ fn media_type(exchange: Exchange<'_>) -> &'static str {
 }
 
 /// Reads the query as the request's JSON (§11.5), so that both have the same names and errors.
-fn from_query(exchange: Exchange<'_>, operation: Operation) -> Result<Request, Error> {
+fn query_as_json(exchange: Exchange<'_>) -> String {
     let pairs = form_urlencoded::parse(exchange.head.uri.query().unwrap_or_default().as_bytes());
     let fields = pairs.filter(|(_, value)| !value.is_empty()).map(|(name, text)| {
         let literal = match &*name {
@@ -62,11 +58,14 @@ fn from_query(exchange: Exchange<'_>, operation: Operation) -> Result<Request, E
         };
         (name.into_owned(), literal.unwrap_or_else(|| Value::from(text)))
     });
-    Request::decode(operation, Value::Object(fields.collect::<Map<_, _>>()).to_string().as_bytes())
+    Value::Object(fields.collect::<Map<_, _>>()).to_string()
 }
 
 /// Makes `request` one about what the path names.
-fn about(Ids { task, webhook }: Ids<'_>, mut request: Request) -> Result<Request, Error> {
+fn about(
+    RestPath { task, webhook, .. }: RestPath<'_>,
+    mut request: Request,
+) -> Result<Request, Error> {
     match &mut request {
         Request::GetTask(request) => fill("id", &mut request.id, task)?,
         Request::CancelTask(request) => fill("id", &mut request.id, task)?,

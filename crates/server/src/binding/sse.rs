@@ -6,24 +6,24 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_engine::{Delivery, Streamed, Subscription};
 use duta_types::jsonrpc::{self, Id};
-use duta_types::{Error, StreamResponse, Version};
+use duta_types::{Error, ProtoJson, StreamResponse, Version};
 use futures_util::StreamExt;
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
+use http_body::Frame;
 
+use super::WRITE_BYTES;
 use crate::reply::{self, Reply};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
 /// Well within the 60 s after which proxies commonly drop a silent connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// Events that are ready together go out in one write, up to about this size.
-const WRITE_BYTES: usize = 32 << 10;
 
 /// What goes around each event.
 pub(super) enum Framing {
     JsonRpc(Id, Version),
-    Rest,
+    Rest(Version),
 }
 
 pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
@@ -38,7 +38,7 @@ pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
                 futures_util::stream::unfold((subscription, framing), async |mut state| {
                     Some((next_chunk(&mut state.0, &state.1).await?, state))
                 });
-            reply::streamed(EVENT_STREAM, chunks.fuse().boxed())
+            reply::framed(EVENT_STREAM, chunks.map(Frame::data).fuse().boxed())
         }
     };
     reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -74,7 +74,7 @@ async fn next_chunk(subscription: &mut Subscription, framing: &Framing) -> Optio
 impl Framing {
     fn event(&self, out: &mut Vec<u8>, Delivery { number, event, last }: Delivery) {
         // 0.3 has no resuming, and ids upset its older Python clients.
-        if !matches!(self, Self::JsonRpc(_, Version::V0_3)) {
+        if !matches!(self, Self::JsonRpc(_, Version::V0_3) | Self::Rest(Version::V0_3)) {
             writeln!(out, "id: {number}").expect("a Vec takes any write");
         }
         self.data(out, event, last);
@@ -84,9 +84,7 @@ impl Framing {
         out.extend_from_slice(b"data: ");
         match self {
             Self::JsonRpc(id, version) => jsonrpc::write_event(out, id, event, last, *version),
-            Self::Rest => {
-                serde_json::to_writer(&mut *out, &event).expect("the model always serialises")
-            }
+            Self::Rest(version) => ProtoJson(*version).write_event(out, event, last),
         }
         out.extend_from_slice(b"\n\n");
     }
@@ -97,8 +95,9 @@ impl Framing {
                 out.extend_from_slice(b"data: ");
                 jsonrpc::write_error(out, id, error);
             }
-            Self::Rest => {
-                out.extend(format!("event: error\ndata: {}", error.to_http_json()).bytes())
+            Self::Rest(version) => {
+                out.extend_from_slice(b"event: error\ndata: ");
+                out.extend(ProtoJson(*version).write_error(error));
             }
         }
         out.extend_from_slice(b"\n\n");

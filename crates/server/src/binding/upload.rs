@@ -33,6 +33,28 @@ impl<B> RequestBody for B where
 {
 }
 
+/// How large a body may be, and the key under `[limits]` that says so, if one does.
+#[derive(Clone, Copy)]
+pub(super) struct BodyLimit {
+    pub(super) bytes: usize,
+    pub(super) key: Option<&'static str>,
+}
+
+impl BodyLimit {
+    pub(super) fn of(limits: &RequestLimits, caller: &Caller) -> Self {
+        match caller.is_anonymous() && limits.max_anonymous_body < limits.max_body {
+            true => Self { bytes: limits.max_anonymous_body, key: Some("max_anonymous_body") },
+            false => Self { bytes: limits.max_body, key: Some("max_body") },
+        }
+    }
+
+    pub(super) fn exceeded(self) -> Error {
+        let key = self.key.map(|key| format!(" (limits.{key})")).unwrap_or_default();
+        let message = format!("the body is larger than {}{key}", Size(self.bytes));
+        Error::new(ErrorKind::TooLarge, message)
+    }
+}
+
 pub(crate) struct Upload<B: RequestBody> {
     /// `None` once no more of it will come.
     body: Option<B>,
@@ -48,35 +70,20 @@ impl<B: RequestBody> Upload<B> {
         }
     }
 
-    pub(super) async fn read(
-        mut self,
-        limits: &RequestLimits,
-        caller: &Caller,
-    ) -> Result<Bytes, Error> {
+    pub(super) async fn read(mut self, limit: BodyLimit, time: Duration) -> Result<Bytes, Error> {
         let Some(body) = &mut self.body else { return Ok(Bytes::new()) };
-        let (limit, key) =
-            match caller.is_anonymous() && limits.max_anonymous_body < limits.max_body {
-                true => (limits.max_anonymous_body, "max_anonymous_body"),
-                false => (limits.max_body, "max_body"),
-            };
-        let too_large = || {
-            Error::new(
-                ErrorKind::TooLarge,
-                format!("the body is larger than {} (limits.{key})", Size(limit)),
-            )
-        };
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
+        if body.size_hint().lower() > limit.bytes as u64 {
+            return Err(limit.exceeded());
         }
         self.withheld = false;
-        let read = match timeout(limits.body_timeout, Limited::new(body, limit).collect()).await {
+        let read = match timeout(time, Limited::new(body, limit.bytes).collect()).await {
             Ok(Ok(body)) => Ok(body.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(limit.exceeded()),
             Ok(Err(_)) => {
                 Err(Error::new(ErrorKind::InvalidRequest, "the body was cut short or badly framed"))
             }
             Err(_) => {
-                let limit = Span(limits.body_timeout);
+                let limit = Span(time);
                 let message =
                     format!("the body did not arrive within {limit} (limits.body_timeout)");
                 Err(Error::new(ErrorKind::RequestTimeout, message))
@@ -84,6 +91,11 @@ impl<B: RequestBody> Upload<B> {
         };
         self.body = None;
         read
+    }
+
+    /// The next piece of a body that goes on while it is answered.
+    pub(super) async fn next_piece(&mut self) -> Option<Bytes> {
+        self.body.as_mut()?.frame().await?.ok()?.into_data().ok()
     }
 }
 

@@ -96,7 +96,7 @@ impl Schemas {
             || Json::of(&schemas.iter().map(|schema| schema.linked(url)).collect::<Vec<_>>());
         let entries = Json::of(&entries).or_else(|_| all_linked()).expect("links always serialise");
         extension.params.insert("schemas".to_owned(), entries);
-        card.capabilities.extensions.push(extension);
+        card.capabilities.extensions.insert(0, extension);
     }
 }
 

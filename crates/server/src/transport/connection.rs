@@ -4,12 +4,13 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use http::{Request, Version};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -20,6 +21,11 @@ use crate::Service;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
+/// How long HTTP/2 may be silent before it is pinged. gRPC has no other way to keep a stream alive.
+const PING_AFTER: Duration = Duration::from_secs(15);
+/// A gRPC client has one connection. Above the default `max_streams`, so that it meets that limit's
+/// refusal, and does not just wait.
+const HTTP2_STREAMS: u32 = 2048;
 
 pub(super) async fn serve(
     stream: TcpStream,
@@ -51,6 +57,12 @@ async fn speak(stream: impl Socket, peer: IpAddr, service: Service, closing: Can
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(BUFFER_BYTES);
+    let mut http2 = builder.http2();
+    http2
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_AFTER)
+        .keep_alive_timeout(PING_AFTER * 4);
+    http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(socket, handler));
     // On a task of its own, so that it is not polled each time that the connection is.
     let mut interrupted = tokio_util::task::AbortOnDropHandle::new(tokio::spawn({

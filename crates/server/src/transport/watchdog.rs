@@ -21,6 +21,8 @@ use tokio::time::{Instant, sleep};
 use crate::Body;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// An HTTP/2 ping in a TLS record. Pings do not keep a connection from being idle.
+const PING_BYTES: usize = 64;
 
 pub(super) struct Watchdog {
     header_timeout: Duration,
@@ -97,9 +99,10 @@ impl Watchdog {
     }
 
     /// A reply's last bytes may leave long after its body was dropped.
-    fn sent(&self) {
+    fn sent(&self, bytes: usize) {
         let mut state = self.state.lock();
-        if state.requests == 0 && state.wait == Wait::NextRequest {
+        let is_ping = state.multiplexed && bytes <= PING_BYTES;
+        if state.requests == 0 && state.wait == Wait::NextRequest && !is_ping {
             state.since = Instant::now();
         }
     }
@@ -183,7 +186,7 @@ impl<S: Socket> AsyncWrite for Watched<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        written.map(|written| written.inspect(|_| self.watchdog.sent()))
+        written.map(|written| written.inspect(|bytes| self.watchdog.sent(*bytes)))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -39,6 +39,18 @@ pub fn card_for_both(card: &AgentCard) -> Value {
     both
 }
 
+/// The card with the fields of 0.3's proto, where requirements have 1.0's shape under 0.3's name.
+pub(crate) fn proto_card(card: &AgentCard) -> Value {
+    let mut both = card_for_both(card);
+    if let Some(both) = both.as_object_mut() {
+        for_card_and_skills(both, |holder| {
+            let requirements = holder.remove("securityRequirements");
+            holder.extend(requirements.map(|list| ("security".to_owned(), list)));
+        });
+    }
+    both
+}
+
 fn add_old_scheme(scheme: &mut Object) {
     for (kind, field) in SCHEMES {
         let Some(Value::Object(fields)) = scheme.get(field).cloned() else { continue };

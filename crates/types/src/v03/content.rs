@@ -45,6 +45,21 @@ struct Wrapper {
     value: Json,
 }
 
+pub(super) fn wrap_data(data: Json, metadata: &mut Metadata) -> Json {
+    if data.is_object() {
+        return data;
+    }
+    metadata.insert(WRAPPED.to_owned(), serde_json::Value::Bool(true).into());
+    data.in_object("value")
+}
+
+pub(super) fn unwrap_data(data: Json, metadata: &mut Metadata) -> Json {
+    let wrapped = metadata.get(WRAPPED).is_some_and(|mark| mark.as_str() == "true");
+    let Some(Ok(wrapper)) = wrapped.then(|| data.to::<Wrapper>()) else { return data };
+    metadata.remove(WRAPPED);
+    wrapper.value
+}
+
 impl TryFrom<PartFields> for Part {
     type Error = &'static str;
 
@@ -53,14 +68,7 @@ impl TryFrom<PartFields> for Part {
         let part = match (kind.as_str(), text, file, data) {
             ("text" | "", Some(text), None, None) => model::Part::text(text),
             ("data" | "", None, None, Some(data)) => {
-                let wrapped = metadata.get(WRAPPED).is_some_and(|mark| mark.as_str() == "true");
-                match wrapped.then(|| data.to::<Wrapper>()) {
-                    Some(Ok(wrapper)) => {
-                        metadata.remove(WRAPPED);
-                        model::Part::data(wrapper.value)
-                    }
-                    _ => model::Part::data(data),
-                }
+                model::Part::data(unwrap_data(data, &mut metadata))
             }
             ("file" | "", None, Some(file), None) => match (file.bytes, file.uri) {
                 (Some(bytes), None) => Ok(model::Part::raw(bytes.0)),
@@ -92,10 +100,8 @@ impl From<Part> for PartFields {
             Content::Url(url) => {
                 ("file", Self { file: Some(File { uri: Some(url), ..file }), ..none })
             }
-            Content::Data(data) if data.is_object() => ("data", Self { data: Some(data), ..none }),
-            Content::Data(value) => {
-                metadata.insert(WRAPPED.to_owned(), serde_json::Value::Bool(true).into());
-                ("data", Self { data: Some(value.in_object("value")), ..none })
+            Content::Data(data) => {
+                ("data", Self { data: Some(wrap_data(data, &mut metadata)), ..none })
             }
         };
         Self { kind: kind.to_owned(), metadata, ..fields }

@@ -1,15 +1,20 @@
-//! A2A 0.3 on JSON-RPC, converted to and from the one model.
+//! A2A 0.3, converted to and from the one model. JSON-RPC has these shapes, and the other two
+//! bindings those of `proto`.
 //!
 //! What 0.3 cannot say is lost on the way out: a text or data part's media type and file name.
 
 mod card;
 mod content;
+mod error;
 mod payload;
+pub(crate) mod proto;
 mod push;
 mod request;
 
 pub use card::card_for_both;
-pub(crate) use card::read_card;
+pub(crate) use card::{proto_card, read_card};
+pub use error::read_http_error;
+pub(crate) use error::write_http_error;
 pub(crate) use payload::Payload;
 pub use payload::{read_response, read_result, write_task};
 pub(crate) use request::{Params, read_request};

@@ -1,0 +1,179 @@
+//! gRPC, in 1.0 and 0.3.
+
+use bytes::Bytes;
+use duta_net::{FrameStream, is_loopback};
+use duta_types::grpc::{self, MEDIA_TYPE, Rpc, read_status, resume};
+use duta_types::{ErrorKind, Request, Response, Version};
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
+use http::{Method, StatusCode};
+use url::Url;
+
+use super::{Frame, Frames};
+use crate::link::{EXTENSIONS, Link};
+use crate::{ClientError, ClientErrorKind};
+
+/// The URL of an interface's address, which is most often a bare `host:port`. That says nothing of
+/// TLS, so it is used unless the card itself came without, or the address is on this machine.
+pub(super) fn url(address: &str, card: Option<&Url>) -> String {
+    let (scheme, address) = match address.split_once("://") {
+        Some(("grpc", address)) => ("http", address),
+        Some(("grpcs", address)) => ("https", address),
+        Some(("dns", address)) => return url(address.trim_start_matches('/'), card),
+        Some(split) => split,
+        None => {
+            let plain = |url: Url| {
+                url.port() != Some(443)
+                    && card.map_or(is_loopback(&url), |it| it.scheme() == "http")
+            };
+            (
+                if format!("http://{address}").parse().is_ok_and(plain) { "http" } else { "https" },
+                address,
+            )
+        }
+    };
+    format!("{scheme}://{address}")
+}
+
+pub(super) fn encode(
+    base: &Url,
+    request: Request,
+    version: Version,
+) -> Result<duta_net::Request, ClientError> {
+    let (rpc, mut body) = (Rpc::of(request.operation(), version)?, Vec::new());
+    rpc.write_request(&mut body, request)?;
+    // gRPC has no base path: a server knows only the service's own.
+    let mut url = base.clone();
+    url.set_path(&rpc.path());
+    url.set_query(None);
+    Ok(duta_net::Request::new(Method::POST, url)
+        .http2_only()
+        .header(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE))
+        .header(TE, HeaderValue::from_static("trailers"))
+        .body(body))
+}
+
+pub(super) async fn call(
+    link: &Link,
+    rpc: Rpc,
+    mut request: duta_net::Request,
+) -> Result<Response, ClientError> {
+    if let Some(timeout) = request.timeout.and_then(|it| format!("{}S", it.as_secs()).parse().ok())
+    {
+        request = request.header(HeaderName::from_static("grpc-timeout"), timeout);
+    }
+    let mut messages = Messages::open(link, rpc, request).await?;
+    match (messages.next().await?, messages.next().await?) {
+        (Some(message), None) => rpc.read_response(&message).map_err(ClientError::invalid_reply),
+        _ => Err(ClientError::invalid_reply("the call did not end after exactly one message")),
+    }
+}
+
+/// In 1.0 it asks for the events' numbers. An agent that lacks the extension ignores that.
+pub(super) async fn open(
+    link: &Link,
+    rpc: Rpc,
+    mut request: duta_net::Request,
+) -> Result<Frames, ClientError> {
+    if rpc.version == Version::V1_0 {
+        request = request.header(EXTENSIONS, HeaderValue::from_static(resume::URI));
+    }
+    let messages = Messages::open(link, rpc, request).await?;
+    let frames = stream::try_unfold(messages, move |mut messages| async move {
+        let Some(message) = messages.next().await? else { return Ok(None) };
+        let mut event = rpc.read_event(&message).map_err(ClientError::invalid_reply)?;
+        let id = resume::unmark(&mut event).map(|number| number.to_string());
+        tracing::debug!(?id, "< {}", serde_json::to_string(&event).unwrap_or_default());
+        Ok(Some((Frame { id, event }, messages)))
+    });
+    Ok(frames.boxed())
+}
+
+/// The messages of a reply, and then its status.
+struct Messages {
+    rpc: Rpc,
+    /// `None` once the status has come.
+    body: Option<FrameStream>,
+    frames: grpc::Frames,
+}
+
+impl Messages {
+    async fn open(link: &Link, rpc: Rpc, request: duta_net::Request) -> Result<Self, ClientError> {
+        let response = link.send(request).await?;
+        let mut messages = Self { rpc, body: None, frames: grpc::Frames::new(link.max_reply) };
+        if let Some(status) = messages.status(response.headers()) {
+            return status.map(|()| messages);
+        }
+        let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        if response.status() != StatusCode::OK
+            || !media_type.is_some_and(|it| it.starts_with(MEDIA_TYPE.as_bytes()))
+        {
+            link.body(response).await?;
+            return Err(ClientError::invalid_reply("it is not gRPC"));
+        }
+        messages.body = Some(response.frames());
+        Ok(messages)
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, ClientError> {
+        loop {
+            match self.frames.pop() {
+                Ok(Some(frame)) if frame.compressed => {
+                    return Err(ClientError::invalid_reply("it is compressed, unasked"));
+                }
+                Ok(Some(frame)) => return Ok(Some(frame.message)),
+                Ok(None) => {}
+                Err(error) if error.kind() == ErrorKind::TooLarge => {
+                    return Err(ClientError::new(ClientErrorKind::TooLarge, error.message()));
+                }
+                Err(error) => return Err(ClientError::invalid_reply(error)),
+            }
+            let Some(body) = &mut self.body else {
+                return if self.frames.is_empty() {
+                    Ok(None)
+                } else {
+                    Err(cut("inside a message"))
+                };
+            };
+            let frame = body.try_next().await.map_err(ClientError::net)?;
+            match frame.ok_or_else(|| cut("with no status"))?.into_data() {
+                Ok(piece) => self.frames.push(piece),
+                Err(trailers) => {
+                    self.body = None;
+                    let status = trailers.trailers_ref().and_then(|fields| self.status(fields));
+                    status.ok_or_else(|| cut("with no status"))??;
+                }
+            }
+        }
+    }
+
+    fn status(&self, fields: &HeaderMap) -> Option<Result<(), ClientError>> {
+        let field = |name: &str| fields.get(name).map(HeaderValue::as_bytes);
+        read_status(self.rpc.operation, field).map(|status| status.map_err(Into::into))
+    }
+}
+
+fn cut(how: &str) -> ClientError {
+    ClientError::new(ClientErrorKind::Unreachable, format!("the agent's reply ended {how}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_address_has_tls_unless_its_card_had_none_or_it_is_a_file_s_own_machine() {
+        for (address, card, expected) in [
+            ("a.example:50051", "https://a.example", "https://a.example:50051"),
+            ("a.example:50051", "http://a.example", "http://a.example:50051"),
+            ("a.example:443", "http://a.example", "https://a.example:443"),
+            ("localhost:9000", "https://localhost:9000", "https://localhost:9000"),
+            ("[::1]:9000", "", "http://[::1]:9000"),
+            ("dns:///a.example:9000", "", "https://a.example:9000"),
+            ("http://a.example", "https://a.example", "http://a.example"),
+            ("grpcs://a.example", "http://a.example", "https://a.example"),
+        ] {
+            assert_eq!(url(address, card.parse().ok().as_ref()), expected);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A call of one of A2A's methods.
+
+use std::time::Duration;
+
+use duta_engine::{Delivery, Streamed, Subscription};
+use duta_types::grpc::{Rpc, resume};
+use duta_types::{Error, ErrorKind, StreamResponse, Version};
+use futures_util::stream;
+use tokio::time::{Instant, timeout_at};
+
+use super::answer;
+use super::incoming::Incoming;
+use crate::binding::upload::BodyLimit;
+use crate::binding::{Exchange, RequestBody, Upload, WRITE_BYTES, header};
+use crate::dispatch::{Answer, dispatch};
+use crate::extension::is_requested;
+use crate::reply::Reply;
+
+pub(super) async fn serve(
+    exchange: Exchange<'_>,
+    rpc: Rpc,
+    upload: Upload<impl RequestBody>,
+) -> Result<Reply, Error> {
+    let caller = exchange.site.gate.admit(exchange.head, exchange.peer)?;
+    exchange.check_version(rpc.version, "this service")?;
+    let (limits, deadline) = (&exchange.site.limits, Deadline::of(exchange)?);
+    let incoming = Incoming::new(exchange.head, BodyLimit::of(limits, &caller))?;
+    let answer = deadline.bound(async {
+        let request = rpc.read_request(&incoming.single(upload, limits.body_timeout).await?)?;
+        dispatch(exchange, caller, request, rpc.version).await
+    });
+    let mut out = Vec::new();
+    match answer.await? {
+        Answer::Whole(response) => rpc.write_response(&mut out, response)?,
+        Answer::Stream(Streamed::Message(message)) => {
+            rpc.write_event(&mut out, StreamResponse::Message(message), true)?;
+        }
+        Answer::Stream(Streamed::Task(subscription)) => {
+            let numbered =
+                rpc.version == Version::V1_0 && is_requested(&exchange.head.headers, resume::URI);
+            if numbered {
+                exchange.activate(resume::URI);
+            }
+            return Ok(Feed { subscription, rpc, numbered, deadline, failure: None }.reply());
+        }
+    }
+    Ok(answer::whole(out))
+}
+
+struct Feed {
+    subscription: Subscription,
+    rpc: Rpc,
+    numbered: bool,
+    deadline: Deadline,
+    /// What ends the stream, once the events before it have gone out.
+    failure: Option<Error>,
+}
+
+impl Feed {
+    fn reply(self) -> Reply {
+        let version = self.rpc.version;
+        let chunks = stream::unfold(self, async |mut feed| {
+            Some((feed.next_chunk().await.transpose()?, feed))
+        });
+        answer::streamed(chunks, version)
+    }
+
+    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Error> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        let first = self.deadline.bound(async { self.subscription.next().await.transpose() });
+        let Some(first) = first.await? else { return Ok(None) };
+        let mut out = Vec::new();
+        self.write(&mut out, first)?;
+        while out.len() < WRITE_BYTES
+            && self.failure.is_none()
+            && let Some(next) = self.subscription.next_ready()
+        {
+            self.failure = next.and_then(|delivery| self.write(&mut out, delivery)).err();
+        }
+        Ok(Some(out))
+    }
+
+    fn write(&self, out: &mut Vec<u8>, mut delivery: Delivery) -> Result<(), Error> {
+        if self.numbered {
+            resume::mark(&mut delivery.event, delivery.number);
+        }
+        self.rpc.write_event(out, delivery.event, delivery.last)
+    }
+}
+
+/// When the caller stops waiting. The call ends then; its task does not.
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    fn of(exchange: Exchange<'_>) -> Result<Self, Error> {
+        let Some(text) = header(exchange.head, "grpc-timeout") else { return Ok(Self(None)) };
+        let timeout = read_timeout(&text).ok_or_else(|| {
+            Error::field("grpc-timeout", "must be up to 8 digits and one of H, M, S, m, u and n")
+        })?;
+        Ok(Self(Instant::now().checked_add(timeout)))
+    }
+
+    async fn bound<T>(self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let Some(deadline) = self.0 else { return work.await };
+        let passed = || {
+            let message = "the call's grpc-timeout has passed; a task that it started goes on";
+            Err(Error::new(ErrorKind::RequestTimeout, message))
+        };
+        // A timeout lets work that is always ready go on for ever.
+        if deadline <= Instant::now() {
+            return passed();
+        }
+        timeout_at(deadline, work).await.unwrap_or_else(|_| passed())
+    }
+}
+
+fn read_timeout(text: &str) -> Option<Duration> {
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(digits.parse().ok()?)
+}

@@ -1,0 +1,68 @@
+//! gRPC, in A2A 1.0 and 0.3, with the health and reflection services.
+
+mod answer;
+mod call;
+mod health;
+mod incoming;
+mod reflection;
+
+use duta_types::grpc::{self, Rpc};
+use duta_types::protobuf::messages;
+use duta_types::{Error, ErrorKind, Version};
+use http::header::CONTENT_TYPE;
+
+use super::{Exchange, RequestBody, Upload, header};
+use crate::reply::{self, JSON, Reply};
+
+pub(super) async fn serve(
+    exchange: Exchange<'_>,
+    service: &str,
+    method: &str,
+    upload: Upload<impl RequestBody>,
+) -> Reply {
+    let version = version_of(service);
+    if let Err(error) = check_transport(exchange, version.is_some()) {
+        return reply::error(JSON, &error);
+    }
+    let answered = match version.and_then(|version| Rpc::named(method, version)) {
+        Some(rpc) => call::serve(exchange, rpc, upload).await,
+        None => serve_open(exchange, service, method, upload).await,
+    };
+    answered.unwrap_or_else(|error| answer::refusal(&error, version.unwrap_or(Version::V1_0)))
+}
+
+/// The version whose service this is.
+pub(super) fn version_of(service: &str) -> Option<Version> {
+    [Version::V1_0, Version::V0_3].into_iter().find(|it| grpc::service(*it).serves(service))
+}
+
+/// Like `/ping` and the card, these need no caller.
+async fn serve_open(
+    exchange: Exchange<'_>,
+    service: &str,
+    method: &str,
+    upload: Upload<impl RequestBody>,
+) -> Result<Reply, Error> {
+    exchange.site.gate.guard(exchange.head, exchange.peer)?;
+    let is_health = messages::health::FILE.serves(service);
+    let is_reflection = messages::reflection::FILES.iter().any(|file| file.serves(service));
+    match method {
+        "Check" if is_health => health::check(exchange, upload).await,
+        "Watch" if is_health => health::watch(exchange, upload).await,
+        "ServerReflectionInfo" if is_reflection => reflection::serve(exchange, upload),
+        _ => Err(Error::new(ErrorKind::MethodNotFound, format!("there is no {service}/{method}"))),
+    }
+}
+
+/// Whoever fails this is no gRPC client, and would take the 200 of a gRPC error for success.
+fn check_transport(exchange: Exchange<'_>, is_a2a: bool) -> Result<(), Error> {
+    let stated = header(exchange.head, CONTENT_TYPE.as_str()).unwrap_or_default();
+    let essence = stated.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let (kind, why) = match essence.strip_prefix(grpc::MEDIA_TYPE) {
+        Some("" | "+proto") if exchange.head.version == http::Version::HTTP_2 => return Ok(()),
+        Some("" | "+proto") => (ErrorKind::InvalidRequest, "gRPC needs HTTP/2, all the way here"),
+        None if !is_a2a => (ErrorKind::MethodNotFound, "nothing is at this path"),
+        _ => (ErrorKind::UnsupportedMediaType, "this path takes only application/grpc"),
+    };
+    Err(Error::new(kind, why))
+}

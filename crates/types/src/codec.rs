@@ -1,0 +1,78 @@
+//! Requests, responses and events as the ProtoJSON of either version's schema.
+
+use serde::Serialize;
+
+use crate::v03::proto;
+use crate::{Error, Operation, Request, Response, StreamResponse, Version, decode, v03};
+
+/// What HTTP+JSON carries, and gRPC in its binary form. In 0.3 that is not what JSON-RPC carries.
+#[derive(Clone, Copy, Debug)]
+pub struct ProtoJson(pub Version);
+
+impl ProtoJson {
+    /// Reads an operation's request.
+    pub fn read_request(self, operation: Operation, json: &[u8]) -> Result<Request, Error> {
+        match self.0 {
+            Version::V1_0 => Request::decode(operation, json),
+            Version::V0_3 => proto::read_request(operation, json),
+        }
+    }
+
+    /// Writes a request, unless this version cannot say what it asks.
+    pub fn write_request(self, request: Request) -> Result<Vec<u8>, Error> {
+        Ok(match self.0 {
+            Version::V1_0 => written(&request),
+            Version::V0_3 => written(&proto::Params::try_from(request)?),
+        })
+    }
+
+    /// Reads the answer to an operation that does not stream.
+    pub fn read_response(self, operation: Operation, json: &[u8]) -> Result<Response, Error> {
+        match self.0 {
+            Version::V1_0 => Response::decode(operation, json),
+            Version::V0_3 => proto::read_response(operation, json),
+        }
+    }
+
+    /// Writes such an answer.
+    pub fn write_response(self, response: Response) -> Vec<u8> {
+        match self.0 {
+            Version::V1_0 => written(&response),
+            Version::V0_3 => written(&proto::Payload::from(response)),
+        }
+    }
+
+    /// Reads an event of a stream.
+    pub fn read_event(self, json: &[u8]) -> Result<StreamResponse, Error> {
+        match self.0 {
+            Version::V1_0 => decode(json),
+            Version::V0_3 => decode::<proto::Event>(json).map(Into::into),
+        }
+    }
+
+    /// Appends an event of a stream. 0.3 marks the `last` one.
+    pub fn write_event(self, out: &mut Vec<u8>, event: StreamResponse, last: bool) {
+        match self.0 {
+            Version::V1_0 => write(out, &event),
+            Version::V0_3 => write(out, &proto::Event::new(event, last)),
+        }
+    }
+
+    /// The body of an HTTP+JSON error.
+    pub fn write_error(self, error: &Error) -> Vec<u8> {
+        written(&match self.0 {
+            Version::V1_0 => error.to_http_json(),
+            Version::V0_3 => v03::write_http_error(error),
+        })
+    }
+}
+
+fn written(value: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(1024);
+    write(&mut out, value);
+    out
+}
+
+fn write(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value).expect("the model always serialises");
+}
