@@ -1,5 +1,6 @@
 //! A client's options, and the steps from a card reference to a client.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use duta_net::{Connector, Egress};
@@ -22,6 +23,7 @@ pub struct ClientBuilder {
     wanted: Wanted,
     trusted_origins: Vec<String>,
     egress: Vec<String>,
+    ca_files: Vec<PathBuf>,
     insecure: bool,
     pace: Pace,
     max_reply: usize,
@@ -35,6 +37,7 @@ impl ClientBuilder {
             wanted: Wanted::default(),
             trusted_origins: Vec::new(),
             egress: Vec::new(),
+            ca_files: Vec::new(),
             insecure: false,
             pace: Pace::default(),
             max_reply: 32 << 20,
@@ -83,6 +86,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Trusts the CA certificates in this PEM file, beside the system's own.
+    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
+        self.ca_files.push(file.into());
+        self
+    }
+
     /// Accepts any TLS certificate. For development only.
     pub fn insecure(self) -> Self {
         Self { insecure: true, ..self }
@@ -107,12 +116,12 @@ impl ClientBuilder {
 
     /// Reads the card alone, whether or not this client can call the agent.
     pub async fn card(&self) -> Result<AgentCard, ClientError> {
-        Ok(self.resolve(&self.connector()?).await?.0)
+        Ok(self.resolve(&self.connector().await?).await?.0)
     }
 
     /// Reads the card and chooses an interface.
     pub async fn connect(self) -> Result<Client, ClientError> {
-        let connector = self.connector()?;
+        let connector = self.connector().await?;
         let (card, home) = self.resolve(&connector).await?;
         let chosen = home.choose(&card, &self.wanted, self.credentials.has_secret())?;
         connector.check(&chosen.url, chosen.trust).map_err(ClientError::net)?;
@@ -131,12 +140,19 @@ impl ClientBuilder {
         Ok((card, home.served_from(served_from)))
     }
 
-    fn connector(&self) -> Result<Connector, ClientError> {
+    async fn connector(&self) -> Result<Connector, ClientError> {
         let rules = self.egress.iter().map(|rule| {
             rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
         });
         let egress: Egress = rules.collect::<Result<_, _>>()?;
-        let connector = Connector::new(egress).map_err(ClientError::net)?;
+        let mut connector = Connector::new(egress).map_err(ClientError::net)?;
+        for file in &self.ca_files {
+            let unusable = |why: &dyn std::fmt::Display| {
+                ClientError::option(format!("cannot use the CA file {}: {why}", file.display()))
+            };
+            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
+            connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
+        }
         Ok(if self.insecure { connector.insecure() } else { connector })
     }
 }

@@ -41,6 +41,14 @@ impl Connector {
         Self { tls: Tls::Unverified, ..self }
     }
 
+    /// Trusts the CA certificates in `pem` too. `None` if it holds none, or a malformed one.
+    pub fn trusting(self, pem: &[u8]) -> Option<Self> {
+        let added = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty())?;
+        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+        pool.authorities = [self.pool.authorities.clone(), added].concat();
+        Some(Self { pool: Arc::new(pool), ..self })
+    }
+
     /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied
     /// private address or `localhost`. A name that passes is checked again when it is dialled.
     pub fn check(&self, url: &Url, trust: Trust) -> Result<(), NetError> {

@@ -44,12 +44,14 @@ pub(crate) enum Http {
 #[derive(Debug)]
 pub(crate) struct Pool {
     pub(crate) egress: Arc<Egress>,
+    /// Trusted beside the system's own.
+    pub(crate) authorities: Vec<reqwest::Certificate>,
     clients: Mutex<HashMap<(Route, Tls, Http), reqwest::Client>>,
 }
 
 impl Pool {
     pub(crate) fn new(egress: Egress) -> Self {
-        Self { egress: Arc::new(egress), clients: Mutex::default() }
+        Self { egress: Arc::new(egress), authorities: Vec::new(), clients: Mutex::default() }
     }
 
     pub(crate) fn client(
@@ -73,7 +75,7 @@ impl Pool {
             .connect_timeout(CONNECT_TIMEOUT);
         let builder = match tls {
             Tls::Unused => builder.tls_certs_only([]),
-            Tls::Verified => builder,
+            Tls::Verified => builder.tls_certs_merge(self.authorities.clone()),
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
         let builder = if http == Http::Two { builder.http2_prior_knowledge() } else { builder };

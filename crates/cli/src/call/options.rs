@@ -73,6 +73,9 @@ pub(super) struct Options {
     /// Let the card or a redirect name this private address; repeatable
     #[arg(long, value_name = "HOST[:PORT]|CIDR", help_heading = "Security")]
     pub(super) egress_allow: Vec<String>,
+    /// Trust the CA certificates in this PEM file too
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) ca_cert: Option<String>,
     /// Do not verify TLS certificates; for development only
     #[arg(long, help_heading = "Security")]
     pub(super) insecure: bool,

@@ -98,6 +98,9 @@ impl Settings {
         for given in from.list("egress-allow", &options.egress_allow) {
             builder = builder.egress_allow(given.text);
         }
+        if let Some(file) = from.text("ca-cert", &options.ca_cert)? {
+            builder = builder.ca_cert(file);
+        }
         if let Some(interval) = from.one("poll-interval", &options.poll_interval, parse_duration)? {
             builder = builder.poll_interval(interval);
         }

@@ -37,6 +37,8 @@ async fn bad_usage_exits_two_before_any_request() {
         "send hi --egress-allow http://a",
         "send hi --trust-origin a",
         "send hi --config missing.env",
+        "send hi --ca-cert missing.pem",
+        "send hi --ca-cert .keep",
         "task get",
         "task list --status asleep",
     ] {
