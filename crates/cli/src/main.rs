@@ -8,9 +8,10 @@ mod key;
 mod problem;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,7 +40,12 @@ enum Command {
     #[command(subcommand)]
     Key(key::Command),
     #[command(flatten)]
-    Call(call::Command),
+    Call(Box<call::Command>),
+    /// Print a script that completes these commands in a shell
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[tokio::main]
@@ -54,5 +60,13 @@ async fn main() -> ExitCode {
         Command::Init(flags) => init::run(&flags),
         Command::Key(command) => key::run(command),
         Command::Call(command) => return command.run().await,
+        Command::Completion { shell } => return complete(shell),
     })
+}
+
+fn complete(shell: clap_complete::Shell) -> ExitCode {
+    // The generator panics if a write fails, as it does under `| head`.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "duta", &mut script);
+    std::io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,32 +1,35 @@
-//! A client's options, and the steps from a card reference to a client.
+//! A client's options.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use duta_net::{Connector, Egress};
-use duta_types::{AgentCard, Binding, Version};
+use duta_types::{Binding, Version};
 
-use crate::card::Reference;
+use crate::cache::Cache;
 use crate::credentials::Credentials;
+use crate::extensions;
 use crate::follow::Pace;
-use crate::interface::{Home, Wanted};
-use crate::link::Link;
-use crate::wire::Transport;
-use crate::{Client, ClientError};
+use crate::interface::Wanted;
+
+/// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
+const MAX_REPLY: usize = 128 << 20;
 
 /// The options of a [`Client`]. A bad one is reported by [`connect`](Self::connect).
+///
+/// Clones share the card that was last read, for as long as its HTTP headers allow.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientBuilder {
-    reference: String,
-    credentials: Credentials,
-    wanted: Wanted,
-    trusted_origins: Vec<String>,
-    egress: Vec<String>,
-    ca_files: Vec<PathBuf>,
-    insecure: bool,
-    pace: Pace,
-    max_reply: usize,
+    pub(crate) reference: String,
+    pub(crate) credentials: Credentials,
+    pub(crate) wanted: Wanted,
+    pub(crate) trusted_origins: Vec<String>,
+    pub(crate) egress: Vec<String>,
+    pub(crate) ca_files: Vec<PathBuf>,
+    pub(crate) insecure: bool,
+    pub(crate) cache: Cache,
+    pub(crate) pace: Pace,
+    pub(crate) max_reply: usize,
 }
 
 impl ClientBuilder {
@@ -39,8 +42,9 @@ impl ClientBuilder {
             egress: Vec::new(),
             ca_files: Vec::new(),
             insecure: false,
+            cache: Cache::default(),
             pace: Pace::default(),
-            max_reply: 32 << 20,
+            max_reply: MAX_REPLY,
         }
     }
 
@@ -58,7 +62,18 @@ impl ClientBuilder {
 
     /// Adds a service parameter. Unless its name starts with `A2A-`, it is guarded as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.credentials.headers.push((name.into(), value.into().into()));
+        let (name, value) = (name.into(), value.into());
+        if name.eq_ignore_ascii_case(extensions::HEADER) {
+            return value.split(',').map(str::trim).fold(self, Self::extension);
+        }
+        self.credentials.headers.push((name, value.into()));
+        self
+    }
+
+    /// Asks the agent to activate this extension.
+    /// [`Client::activated_extensions`](crate::Client::activated_extensions) says whether it did.
+    pub fn extension(mut self, uri: impl Into<String>) -> Self {
+        self.credentials.extensions.push(uri.into());
         self
     }
 
@@ -97,62 +112,28 @@ impl ClientBuilder {
         Self { insecure: true, ..self }
     }
 
+    /// Keeps cards in this folder too, for other processes.
+    pub fn card_cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache.folder = Some(folder.into());
+        self
+    }
+
     /// Polls at this fixed interval. By default the interval grows from 100 ms to 2 s.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.pace.interval = Some(interval);
         self
     }
 
-    /// How long a task is still followed while its agent cannot be reached. The default is 60 s.
+    /// How long to wait for an agent that asks for it with `Retry-After`, or that cannot be reached
+    /// while its task is followed. The default is 60 s, and zero makes no call twice.
     pub fn reconnect_for(mut self, patience: Duration) -> Self {
         self.pace.patience = patience;
         self
     }
 
-    /// The most bytes in a card, a reply or an event, decompressed. The default is 32 MiB.
+    /// The most bytes in a reply, an event or a file, decompressed, and half the most in the events
+    /// of one task together. The default is 128 MiB.
     pub fn max_reply(self, bytes: usize) -> Self {
         Self { max_reply: bytes, ..self }
-    }
-
-    /// Reads the card alone, whether or not this client can call the agent.
-    pub async fn card(&self) -> Result<AgentCard, ClientError> {
-        Ok(self.resolve(&self.connector().await?).await?.0)
-    }
-
-    /// Reads the card and chooses an interface.
-    pub async fn connect(self) -> Result<Client, ClientError> {
-        let connector = self.connector().await?;
-        let (card, home) = self.resolve(&connector).await?;
-        let chosen = home.choose(&card, &self.wanted, self.credentials.has_secret())?;
-        connector.check(&chosen.url, chosen.trust).map_err(ClientError::net)?;
-        let stamp = self.credentials.stamp(Some(&card), chosen.wire.version())?;
-        tracing::debug!(wire = ?chosen.wire, trust = ?chosen.trust, "chose an interface");
-        let link = Link { connector, trust: chosen.trust, stamp, max_reply: self.max_reply };
-        let transport = Transport::new(chosen.wire, chosen.url, &chosen.interface.tenant, link);
-        Ok(Client::new(card, chosen.interface, transport, self.pace))
-    }
-
-    async fn resolve(&self, connector: &Connector) -> Result<(AgentCard, Home), ClientError> {
-        let reference = Reference::parse(&self.reference).await?;
-        let home = Home::new(reference.url(), &self.trusted_origins)?;
-        let stamp = self.credentials.stamp(None, self.wanted.version.unwrap_or(Version::V1_0))?;
-        let (card, served_from) = reference.read(connector, &stamp, self.max_reply).await?;
-        Ok((card, home.served_from(served_from)))
-    }
-
-    async fn connector(&self) -> Result<Connector, ClientError> {
-        let rules = self.egress.iter().map(|rule| {
-            rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
-        });
-        let egress: Egress = rules.collect::<Result<_, _>>()?;
-        let mut connector = Connector::new(egress).map_err(ClientError::net)?;
-        for file in &self.ca_files {
-            let unusable = |why: &dyn std::fmt::Display| {
-                ClientError::option(format!("cannot use the CA file {}: {why}", file.display()))
-            };
-            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
-            connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
-        }
-        Ok(if self.insecure { connector.insecure() } else { connector })
     }
 }

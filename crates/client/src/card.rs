@@ -1,74 +1,65 @@
-//! Finding an agent's card from a host, an origin, a URL or a file.
+//! Reading an agent's card: from a file, from the cache, or from the agent.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust, is_loopback};
+use duta_net::{Connector, Request, Trust};
 use duta_types::AgentCard;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
 use crate::ClientError;
 use crate::ClientErrorKind::{CardNotFound, InvalidCard, TooLarge};
+use crate::cache::{Asking, Entry};
 use crate::credentials::Stamp;
 use crate::link::{Head, shown};
+use crate::reference::places;
+use crate::retry::Retries;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const MAX_BYTES: usize = 32 << 20;
 
-/// The second is where agents older than 0.3 keep their cards.
-const WELL_KNOWN: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
-
-pub(crate) enum Reference {
-    Url(Url),
-    File(PathBuf),
+/// How old a card may be.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Age {
+    /// As old as its headers allow.
+    Fresh,
+    /// The agent has just said that it is the current one.
+    Confirmed,
 }
 
-impl Reference {
-    pub(crate) async fn parse(text: &str) -> Result<Self, ClientError> {
-        let invalid = |why: &dyn std::fmt::Display| {
-            ClientError::option(format!(
-                "the agent is not a host, a URL or a file: {why}; write it like https://agents.example.com"
-            ))
-        };
-        if text.contains("://") {
-            let url = Url::parse(text).map_err(|why| invalid(&why))?;
-            return match url.scheme() {
-                "http" | "https" => Ok(Self::Url(url)),
-                "file" => url.to_file_path().map(Self::File).map_err(|()| invalid(&"not local")),
-                other => Err(invalid(&format_args!("{other}:// is not supported"))),
-            };
-        }
-        if looks_like_path(text) || tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
-            return Ok(Self::File(text.into()));
-        }
-        let with = |scheme| Url::parse(&format!("{scheme}://{text}")).map_err(|why| invalid(&why));
-        let plain = with("http")?;
-        Ok(Self::Url(if is_loopback(&plain) { plain } else { with("https")? }))
-    }
+pub(crate) struct Read {
+    pub(crate) card: AgentCard,
+    /// After any redirects. `None` for a file.
+    pub(crate) served_from: Option<Url>,
+    /// What to cache, once the card has passed its checks.
+    pub(crate) entry: Option<Entry>,
+    pub(crate) age: Age,
+}
 
-    pub(crate) fn url(&self) -> Option<&Url> {
-        match self {
-            Self::Url(url) => Some(url),
-            Self::File(_) => None,
-        }
-    }
+/// Reads a card over HTTP.
+pub(crate) struct Reader<'a> {
+    pub(crate) connector: &'a Connector,
+    pub(crate) stamp: Stamp,
+    pub(crate) asking: Asking,
+    pub(crate) cached: Option<Entry>,
+    pub(crate) limit: usize,
+    pub(crate) patience: Duration,
+}
 
-    /// The card, and the URL that served it after any redirects.
-    pub(crate) async fn read(
-        &self,
-        connector: &Connector,
-        stamp: &Stamp,
-        limit: usize,
-    ) -> Result<(AgentCard, Option<Url>), ClientError> {
-        let url = match self {
-            Self::File(path) => return Ok((read_file(path, limit).await?, None)),
-            Self::Url(url) => url,
-        };
-        let mut misses = Vec::new();
-        for place in places(url) {
-            match fetch(connector, stamp, place, limit).await {
-                Ok((card, served_from)) => return Ok((card, Some(served_from))),
+impl Reader<'_> {
+    pub(crate) async fn read(&self, url: &Url, age: Age) -> Result<Read, ClientError> {
+        let places = places(url);
+        if let Some(read) = self.reuse(&places).filter(|_| age == Age::Fresh) {
+            tracing::debug!("the cached card is fresh");
+            return Ok(read);
+        }
+        let (mut misses, mut retries) = (Vec::new(), Retries::new(self.patience));
+        while let Some(place) = places.get(misses.len()) {
+            match self.fetch(misses.len(), place).await {
+                Ok(read) => return Ok(read),
                 Err(miss) if matches!(miss.kind(), CardNotFound | InvalidCard) => misses.push(miss),
+                Err(busy) if busy.retry_after().is_some() && retries.wait(&busy).await => {}
                 Err(error) => return Err(error),
             }
         }
@@ -77,56 +68,49 @@ impl Reference {
             ClientError::new(CardNotFound, format!("found no agent card: {}", tried.join("; ")))
         }))
     }
-}
 
-/// Tells `card.json` and `cards/a.json` from `example.com/card.json`, even if the file is missing.
-fn looks_like_path(text: &str) -> bool {
-    let names_host = |first: &str| first.contains(['.', ':']) || first == "localhost";
-    let under_host = text.split_once('/').is_some_and(|(first, _)| names_host(first));
-    text.starts_with(['.', '/']) || (text.ends_with(".json") && !under_host)
-}
+    fn reuse(&self, places: &[Url]) -> Option<Read> {
+        let entry = self.cached.as_ref().filter(|entry| self.asking.is_fresh(entry))?;
+        let card = parse(entry.json.as_bytes(), "the cached card").ok()?;
+        let served_from = Some(places.get(entry.place)?.clone());
+        Some(Read { card, served_from, entry: None, age: Age::Fresh })
+    }
 
-/// A URL with a path is the card's own, or else that of an agent that is mounted there.
-fn places(url: &Url) -> Vec<Url> {
-    let under = |suffix| {
-        let mut under = url.clone();
-        under.set_path(&format!("{}/{suffix}", url.path().trim_end_matches('/')));
-        under
-    };
-    match url.path() {
-        "/" => WELL_KNOWN.map(under).into(),
-        path if path.ends_with(".json") => vec![url.clone()],
-        _ => [url.clone()].into_iter().chain(WELL_KNOWN.map(under)).collect(),
+    async fn fetch(&self, index: usize, url: &Url) -> Result<Read, ClientError> {
+        let place = shown(url);
+        let cached = self.cached.as_ref().filter(|entry| entry.place == index);
+        let conditions = cached.map(|entry| self.asking.conditions(entry)).unwrap_or_default();
+        let request = Request::get(url.clone()).timeout(TIMEOUT).headers(conditions);
+        let send = |stamp: &Stamp| self.connector.send(stamp.apply(request.clone()), Trust::Typed);
+        let mut response = send(&self.stamp).await.map_err(ClientError::net)?;
+        // Most cards are public, so one that has moved is looked for again without the credentials.
+        if response.status().is_redirection() && response.status() != 304 && self.stamp.has_secret()
+        {
+            response = send(&self.stamp.without_secrets()).await.map_err(ClientError::net)?;
+        }
+        let (head, served_from) = (Head::of(&response), response.url().clone());
+        let headers = response.headers().clone();
+        tracing::debug!(place, status = %head.status, "asked for the card");
+        let body = response.bytes(self.limit).await.map_err(ClientError::net)?;
+        let (json, entry) = match (head.status.as_u16(), cached) {
+            (200..300, _) => (&*body, self.asking.entry(index, &body, &headers)),
+            (304, Some(cached)) => {
+                (cached.json.as_bytes(), self.asking.confirmed(cached, &headers))
+            }
+            (401 | 403 | 429 | 500.., _) => return Err(head.refusal(&body)),
+            _ => {
+                let message = format!("{place} answered {}", head.status);
+                return Err(ClientError::new(CardNotFound, message));
+            }
+        };
+        // A redirect has a lifetime of its own, and has to meet the address guard each time.
+        let entry = entry.filter(|_| shown(&served_from) == place);
+        let card = parse(json, &place)?;
+        Ok(Read { card, served_from: Some(served_from), entry, age: Age::Confirmed })
     }
 }
 
-async fn fetch(
-    connector: &Connector,
-    stamp: &Stamp,
-    url: Url,
-    limit: usize,
-) -> Result<(AgentCard, Url), ClientError> {
-    let place = shown(&url);
-    let request = Request::get(url).timeout(TIMEOUT);
-    let send = async |stamp: &Stamp| {
-        connector.send(stamp.apply(request.clone()), Trust::Typed).await.map_err(ClientError::net)
-    };
-    let mut response = send(stamp).await?;
-    // Most cards are public, so one that has moved is looked for again without the credentials.
-    if response.status().is_redirection() && stamp.has_secret() {
-        response = send(&stamp.without_secrets()).await?;
-    }
-    let (head, served_from) = (Head::of(&response), response.url().clone());
-    tracing::debug!(place, status = %head.status, "asked for the card");
-    let body = response.bytes(limit).await.map_err(ClientError::net)?;
-    match head.status.as_u16() {
-        200..300 => Ok((parse(&body, &place)?, served_from)),
-        401 | 403 | 429 | 500.. => Err(head.refusal(&body)),
-        _ => Err(ClientError::new(CardNotFound, format!("{place} answered {}", head.status))),
-    }
-}
-
-async fn read_file(path: &Path, limit: usize) -> Result<AgentCard, ClientError> {
+pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<Read, ClientError> {
     let place = path.display().to_string();
     let unreadable =
         |why| ClientError::new(CardNotFound, format!("cannot read the card {place}: {why}"));
@@ -137,7 +121,7 @@ async fn read_file(path: &Path, limit: usize) -> Result<AgentCard, ClientError> 
         let message = format!("{place} is larger than the limit of {limit} bytes");
         return Err(ClientError::new(TooLarge, message));
     }
-    parse(&json, &place)
+    Ok(Read { card: parse(&json, &place)?, served_from: None, entry: None, age: Age::Confirmed })
 }
 
 fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {
@@ -147,25 +131,4 @@ fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {
         Err(error) => error.to_string(),
     };
     Err(ClientError::new(InvalidCard, format!("{place} is not an agent card: {why}")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_bare_host_gets_tls_unless_it_is_loopback_and_a_missing_file_is_no_host() {
-        for (text, expected) in [
-            ("agents.example", Some("https://agents.example/")),
-            ("agents.example:80/card.json", Some("https://agents.example:80/card.json")),
-            ("localhost:9000", Some("http://localhost:9000/")),
-            ("[::1]:9000/a", Some("http://[::1]:9000/a")),
-            ("missing.json", None),
-            ("cards/missing.json", None),
-            ("./missing", None),
-        ] {
-            let reference = Reference::parse(text).await.unwrap();
-            assert_eq!(reference.url().map(Url::as_str), expected, "{text}");
-        }
-    }
 }

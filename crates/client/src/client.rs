@@ -9,25 +9,16 @@ use duta_types::{
     SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
     TaskPushNotificationConfigRequest,
 };
-use tokio::time::timeout;
 
-use crate::follow::{Follower, Pace};
-use crate::wire::Transport;
+use crate::exchange::Exchange;
+use crate::follow::Follower;
 use crate::{ClientBuilder, ClientError, Events};
 
 /// A client of one agent. Clones share their connections.
 ///
 /// Waiting for a task has no time limit. Drop the future to stop waiting; the task goes on.
 #[derive(Clone, Debug)]
-pub struct Client(pub(crate) Arc<Shared>);
-
-#[derive(Debug)]
-pub(crate) struct Shared {
-    card: AgentCard,
-    interface: AgentInterface,
-    pub(crate) transport: Transport,
-    pub(crate) pace: Pace,
-}
+pub struct Client(pub(crate) Arc<Exchange>);
 
 impl Client {
     /// Connects with the default options. See [`builder`](Self::builder).
@@ -40,38 +31,44 @@ impl Client {
         ClientBuilder::new(agent.as_ref())
     }
 
-    pub(crate) fn new(
-        card: AgentCard,
-        interface: AgentInterface,
-        transport: Transport,
-        pace: Pace,
-    ) -> Self {
-        Self(Arc::new(Shared { card, interface, transport, pace }))
-    }
-
     /// The agent's card.
     pub fn card(&self) -> &AgentCard {
-        &self.0.card
+        &self.0.peer().card
     }
 
-    /// The interface of the card that is in use.
+    /// The interface of the card that is in use. It changes if one fails and another answers.
     pub fn interface(&self) -> &AgentInterface {
-        &self.0.interface
+        self.0.peer().interface()
+    }
+
+    /// Those of the extensions asked for that the agent has said it activated, in any reply so far.
+    pub fn activated_extensions(&self) -> Vec<String> {
+        self.0.activated.list()
     }
 
     /// Sends a message and, unless it asks to return immediately, waits until its task has ended
     /// or paused. An agent that answers earlier than that is polled.
+    ///
+    /// The message is sent again only if it cannot have run. Otherwise a lost answer is
+    /// [`OutcomeUnknown`](crate::ClientErrorKind::OutcomeUnknown).
     pub async fn send(
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, ClientError> {
         let request = completed(request.into());
         let (waits, mut get) = (!request.configuration.return_immediately, reading(&request));
+        let message_id = request.message.message_id.clone();
         match self.send_once(request).await? {
             SendMessageResponse::Task(mut task) if waits && !task.status.state.is_settled() => {
                 get.id.clone_from(&task.id);
                 let mut follower = Follower::polling(self, get);
-                while let Some(event) = follower.next().await? {
+                let doubt = format!("the agent started the task {}", task.id);
+                // A bare `Unreachable` would tell the caller that nothing was sent.
+                let lost = |error: ClientError| match error.is_transient() {
+                    true => error.outcome_unknown(&doubt).of_message(&message_id),
+                    false => error,
+                };
+                while let Some(event) = follower.next().await.map_err(lost)? {
                     task.apply(event);
                 }
                 Ok(SendMessageResponse::Task(task))
@@ -96,7 +93,11 @@ impl Client {
                         error.protocol(),
                         Some(ErrorKind::MethodNotFound | ErrorKind::UnsupportedOperation)
                     ) => {}
-                opened => return opened.map(|(first, rest)| Events::new(first, rest)),
+                Err(error) => return Err(error),
+                Ok(opened) => {
+                    let (first, rest) = opened.expect("only a subscription opens with no event");
+                    return Ok(Events::new(first, rest));
+                }
             }
         }
         // An early answer to a follow-up may still show the pause that the follow-up ends.
@@ -113,12 +114,11 @@ impl Client {
         let mut get = GetTaskRequest::from(request.id.as_str());
         get.tenant.clone_from(&request.tenant);
         if self.streams() {
-            let opening = Follower::open(self, Request::SubscribeToTask(request), get.clone());
-            match timeout(self.0.transport.snapshot_wait(), opening).await {
-                Ok(Ok((first @ StreamResponse::Task(_), rest))) => {
+            match Follower::open(self, Request::SubscribeToTask(request), get.clone()).await {
+                Ok(Some((first @ StreamResponse::Task(_), rest))) => {
                     return Ok(Events::new(first, rest));
                 }
-                Ok(Err(error)) if error.protocol().is_none_or(ErrorKind::is_http_refusal) => {
+                Err(error) if error.protocol().is_none_or(ErrorKind::is_http_refusal) => {
                     return Err(error);
                 }
                 // Agents refuse an ended task in many ways, and some refuse every subscription.
@@ -145,7 +145,7 @@ impl Client {
         &self,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse, ClientError> {
-        match self.0.transport.call(Request::ListTasks(request)).await? {
+        match self.0.call(Request::ListTasks(request)).await? {
             Response::Tasks(page) => Ok(page),
             _ => Err(ClientError::invalid_reply("the result is not a list of tasks")),
         }
@@ -182,7 +182,7 @@ impl Client {
         &self,
         request: impl Into<ListTaskPushNotificationConfigsRequest>,
     ) -> Result<ListTaskPushNotificationConfigsResponse, ClientError> {
-        match self.0.transport.call(Request::ListPushConfigs(request.into())).await? {
+        match self.0.call(Request::ListPushConfigs(request.into())).await? {
             Response::PushConfigs(page) => Ok(page),
             _ => Err(ClientError::invalid_reply("the result is not a list of webhooks")),
         }
@@ -191,19 +191,25 @@ impl Client {
     /// Deletes one of a task's webhooks.
     pub async fn delete_push_config(&self, task_id: &str, id: &str) -> Result<(), ClientError> {
         let request = TaskPushNotificationConfigRequest::new(task_id, id);
-        self.0.transport.call(Request::DeletePushConfig(request)).await.map(drop)
+        self.0.call(Request::DeletePushConfig(request)).await.map(drop)
     }
 
     /// Reads the card that the agent shows to this caller once signed in.
     pub async fn extended_card(&self) -> Result<AgentCard, ClientError> {
-        match self.0.transport.call(Request::GetExtendedAgentCard(Default::default())).await? {
+        match self.0.call(Request::GetExtendedAgentCard(Default::default())).await? {
             Response::Card(card) => Ok(*card),
             _ => Err(ClientError::invalid_reply("the result is not a card")),
         }
     }
 
+    /// Reads the file at a part's URL. The agent chose that address, so it must be public or
+    /// [allowed](ClientBuilder::egress_allow), and it gets no credentials.
+    pub async fn fetch_file(&self, url: &str) -> Result<Vec<u8>, ClientError> {
+        crate::file::fetch(&self.0.connector, url, self.0.max_reply).await
+    }
+
     async fn push_call(&self, request: Request) -> Result<TaskPushNotificationConfig, ClientError> {
-        match self.0.transport.call(request).await? {
+        match self.0.call(request).await? {
             Response::PushConfig(config) if !config.url.is_empty() => Ok(config),
             _ => Err(ClientError::invalid_reply("the result is not a webhook")),
         }
@@ -213,7 +219,7 @@ impl Client {
         &self,
         request: SendMessageRequest,
     ) -> Result<SendMessageResponse, ClientError> {
-        match self.0.transport.call(Request::SendMessage(request)).await? {
+        match self.0.call(Request::SendMessage(request)).await? {
             Response::Sent(SendMessageResponse::Task(task)) if task.id.is_empty() => {
                 Err(ClientError::invalid_reply("the task has no id"))
             }
@@ -223,7 +229,7 @@ impl Client {
     }
 
     async fn task_call(&self, request: Request) -> Result<Task, ClientError> {
-        match self.0.transport.call(request).await? {
+        match self.0.call(request).await? {
             // Every field may be left out, so any object at all reads as a task with no id.
             Response::Task(task) if !task.id.is_empty() => Ok(task),
             _ => Err(ClientError::invalid_reply("the result is not a task")),

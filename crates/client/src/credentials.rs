@@ -5,6 +5,7 @@ use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::extensions::{self, Activated};
 use crate::{ClientError, ClientErrorKind};
 
 /// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
@@ -27,6 +28,7 @@ pub(crate) struct Credentials {
     pub(crate) bearer: Option<SecretString>,
     pub(crate) api_key: Option<SecretString>,
     pub(crate) headers: Vec<(String, SecretString)>,
+    pub(crate) extensions: Vec<String>,
 }
 
 /// What every request to one origin carries.
@@ -34,6 +36,7 @@ pub(crate) struct Credentials {
 pub(crate) struct Stamp {
     headers: HeaderMap,
     query: Option<(String, SecretString)>,
+    pub(crate) activated: Activated,
 }
 
 impl Credentials {
@@ -66,6 +69,7 @@ impl Credentials {
             let value = secret("the bearer token", &format!("Bearer {}", token.expose_secret()))?;
             stamp.headers.insert(AUTHORIZATION, value);
         }
+        extensions::request(&mut stamp.headers, &self.extensions, version)?;
         stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
         Ok(stamp)
     }
@@ -82,6 +86,14 @@ impl Stamp {
         request
     }
 
+    pub(crate) fn note_reply(&self, headers: &HeaderMap) {
+        self.activated.note(&self.headers, headers);
+    }
+
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
     pub(crate) fn has_secret(&self) -> bool {
         self.query.is_some() || self.headers.values().any(HeaderValue::is_sensitive)
     }
@@ -89,7 +101,7 @@ impl Stamp {
     pub(crate) fn without_secrets(&self) -> Self {
         let open = self.headers.iter().filter(|(_, value)| !value.is_sensitive());
         let headers = open.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Self { headers, query: None }
+        Self { headers, ..Self::default() }
     }
 
     fn add_key(

@@ -27,8 +27,11 @@ pub enum ClientErrorKind {
     Unreachable,
     /// The agent did not answer in time.
     Timeout,
-    /// A reply or an event is larger than the limit.
+    /// A reply or an event is larger than the limit, or a stream goes on beyond it.
     TooLarge,
+    /// A message or a new webhook may have reached the agent, and no answer came back. It was not
+    /// sent again, since that could run it twice.
+    OutcomeUnknown,
 }
 
 /// A failed call. Its message may quote the agent, so escape it before it goes to a terminal.
@@ -38,6 +41,18 @@ pub struct ClientError {
     kind: ClientErrorKind,
     message: String,
     retry_after: Option<Duration>,
+    message_id: Option<String>,
+    fate: Fate,
+}
+
+/// What is known of a request beyond its error's kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fate {
+    Unknown,
+    /// It never left this process.
+    Unsent,
+    /// It was turned away by a redirect, and would be again.
+    Moved,
 }
 
 impl ClientError {
@@ -51,8 +66,15 @@ impl ClientError {
         self.retry_after
     }
 
+    /// The message whose outcome is unknown. An agent that knows a message again, as Duta does,
+    /// answers one with the same id and parts with the first task.
+    pub fn message_id(&self) -> Option<&str> {
+        self.message_id.as_deref()
+    }
+
     pub(crate) fn new(kind: ClientErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        let message = message.into();
+        Self { kind, message, retry_after: None, message_id: None, fate: Fate::Unknown }
     }
 
     pub(crate) fn option(message: impl Into<String>) -> Self {
@@ -72,7 +94,26 @@ impl ClientError {
             NetErrorKind::TooLarge => ClientErrorKind::TooLarge,
             _ => ClientErrorKind::Unreachable,
         };
-        Self::new(kind, error.to_string())
+        let own = Self::new(kind, error.to_string());
+        if error.may_have_arrived() { own } else { own.unsent() }
+    }
+
+    pub(crate) fn unsent(self) -> Self {
+        Self { fate: Fate::Unsent, ..self }
+    }
+
+    /// A 303 alone says that the request was carried out.
+    pub(crate) fn moved(self, status: http::StatusCode) -> Self {
+        if status == 303 { self } else { Self { fate: Fate::Moved, ..self } }
+    }
+
+    pub(crate) fn outcome_unknown(self, doubt: &str) -> Self {
+        let message = format!("the outcome is unknown: {doubt}, but {self}");
+        Self { kind: ClientErrorKind::OutcomeUnknown, message, ..self }
+    }
+
+    pub(crate) fn of_message(self, id: &str) -> Self {
+        Self { message_id: Some(id.to_owned()), ..self }
     }
 
     pub(crate) fn protocol(&self) -> Option<ErrorKind> {
@@ -84,14 +125,40 @@ impl ClientError {
 
     /// Whether the same request may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self.kind, ClientErrorKind::Unreachable | ClientErrorKind::Timeout)
+        let lost = matches!(self.kind, ClientErrorKind::Unreachable | ClientErrorKind::Timeout);
+        (lost && self.fate != Fate::Moved)
             || matches!(self.protocol(), Some(ErrorKind::Unavailable | ErrorKind::LimitExceeded))
+    }
+
+    /// Whether the agent is known to have done nothing about the request.
+    pub(crate) fn never_ran(&self) -> bool {
+        self.fate != Fate::Unknown
+            || self.is_not_served()
+            || self.protocol() == Some(ErrorKind::Unauthenticated)
+    }
+
+    /// Whether another of the agent's interfaces may do better. Going there is no way round a wait.
+    pub(crate) fn blames_interface(&self) -> bool {
+        use ClientErrorKind::*;
+        let down = matches!(
+            self.kind,
+            Unreachable | Timeout | AddressRefused | Protocol(ErrorKind::Unavailable)
+        );
+        self.is_not_served() || (down && self.retry_after.is_none())
+    }
+
+    fn is_not_served(&self) -> bool {
+        use ErrorKind::*;
+        matches!(
+            self.protocol(),
+            Some(MethodNotFound | MethodNotAllowed | UnsupportedMediaType | VersionNotSupported)
+        )
     }
 }
 
 impl From<Error> for ClientError {
     fn from(error: Error) -> Self {
         let kind = ClientErrorKind::Protocol(error.kind());
-        Self { kind, message: error.message().to_owned(), retry_after: error.retry_after() }
+        Self { retry_after: error.retry_after(), ..Self::new(kind, error.message()) }
     }
 }

@@ -15,6 +15,8 @@ use crate::follow::Follower;
 /// They end when the task ends or asks for input. A task that waits for authorisation, or that was
 /// already waiting, is followed for as long as the agent keeps the stream open.
 ///
+/// They end in [`TooLarge`](crate::ClientErrorKind::TooLarge) if the agent sends events without end.
+///
 /// A lost connection is resumed. Where the agent cannot replay what was missed, the whole task
 /// comes again instead, so [`Task::apply`](duta_types::Task::apply) over the events is always right.
 #[must_use]

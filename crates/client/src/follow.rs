@@ -6,13 +6,15 @@ use duta_types::{
     GetTaskRequest, Request, StreamResponse, SubscribeToTaskRequest, Task, TaskState,
 };
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+use crate::retry::FIRST_PAUSE;
 use crate::wire::{Frame, Frames};
 use crate::{Client, ClientError, ClientErrorKind};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// What an event counts for beyond its content, so that a stream of empty ones ends too.
+const EVENT_BYTES: usize = 64;
 
 /// How often an agent is asked again, and for how long when it does not answer.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +44,8 @@ pub(crate) struct Follower {
     last_id: Option<String>,
     /// The last event, if it was the whole task. The same again is no news.
     snapshot: Option<Task>,
+    /// The size of all that streams have brought, which the caller may be keeping.
+    received: usize,
     pause: Duration,
     failing_since: Option<Instant>,
 }
@@ -55,22 +59,22 @@ impl Follower {
             state: TaskState::Unspecified,
             last_id: None,
             snapshot: None,
+            received: 0,
             pause: FIRST_PAUSE,
             failing_since: None,
         }
     }
 
-    /// Opens a stream and waits for its first event, since a refusal may come in place of that.
+    /// Opens a stream, and returns its first event too. A subscription that brings none is `None`.
     pub(crate) async fn open(
         client: &Client,
         request: Request,
         get: GetTaskRequest,
-    ) -> Result<(StreamResponse, Self), ClientError> {
+    ) -> Result<Option<(StreamResponse, Self)>, ClientError> {
         let existed = !get.id.is_empty();
-        let mut frames = client.0.transport.open(request, None).await?;
-        let Frame { id, event } = frames.next().await.unwrap_or_else(|| {
-            Err(ClientError::invalid_reply("the stream ended before its first event"))
-        })?;
+        let Some((Frame { id, event }, frames)) = client.0.open(request, None).await? else {
+            return Ok(None);
+        };
         let mut follower = Self::polling(client, get);
         (follower.source, follower.last_id) = (Source::Stream(frames), id);
         match &event {
@@ -83,7 +87,7 @@ impl Follower {
         if follower.get.id.is_empty() && !matches!(event, StreamResponse::Message(_)) {
             return Err(ClientError::invalid_reply("the stream's first event names no task"));
         }
-        Ok((event, follower))
+        Ok(Some((event, follower)))
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<StreamResponse>, ClientError> {
@@ -143,6 +147,7 @@ impl Follower {
         let waiting = self.state.is_interrupted();
         match frame {
             Some(Ok(Frame { id, event })) => {
+                self.count(&event)?;
                 // Even with no id: resuming from an older one would bring this event again.
                 (self.last_id, self.pause) = (id, FIRST_PAUSE);
                 return Ok(Some(event));
@@ -162,19 +167,28 @@ impl Follower {
         Ok(None)
     }
 
+    fn count(&mut self, event: &StreamResponse) -> Result<(), ClientError> {
+        // Without the ids that each update repeats, and that a task holds once.
+        let content = match event {
+            StreamResponse::StatusUpdate(update) => serde_json::to_vec(&update.status),
+            StreamResponse::ArtifactUpdate(update) => serde_json::to_vec(&update.artifact),
+            whole => serde_json::to_vec(whole),
+        };
+        self.received += EVENT_BYTES + content.map_or(0, |json| json.len());
+        let limit = self.client.0.max_reply.saturating_mul(2);
+        if self.received > limit {
+            let message = format!("the task's events are larger than the limit of {limit} bytes");
+            return Err(ClientError::new(ClientErrorKind::TooLarge, message));
+        }
+        Ok(())
+    }
+
     async fn resubscribe(&mut self) -> Result<Option<StreamResponse>, ClientError> {
         self.wait().await;
         let mut request = SubscribeToTaskRequest::from(self.get.id.as_str());
         request.tenant.clone_from(&self.get.tenant);
-        let transport = &self.client.0.transport;
-        let opening = async {
-            let request = Request::SubscribeToTask(request);
-            let mut frames = transport.open(request, self.last_id.as_deref()).await?;
-            let first = frames.next().await.transpose()?;
-            Ok::<_, ClientError>(first.map(|first| (first, frames)))
-        };
-        match timeout(transport.snapshot_wait(), opening).await {
-            Ok(Ok(Some((Frame { id, event: StreamResponse::Task(task) }, frames)))) => {
+        match self.client.0.open(Request::SubscribeToTask(request), self.last_id.as_deref()).await {
+            Ok(Some((Frame { id, event: StreamResponse::Task(task) }, frames))) => {
                 // A replay opens with the task as it stood at the last event, under that event's id.
                 let replays = id.is_some() && id == self.last_id;
                 let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);
@@ -182,7 +196,7 @@ impl Follower {
                     (Source::Stream(frames), id, None);
                 Ok((!seen).then_some(StreamResponse::Task(task)))
             }
-            Ok(Err(error)) if error.is_transient() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             // With no task to start from, what was missed in between would stay missing.
             _ => {
                 tracing::debug!("the subscription brought no task, so polling");

@@ -9,11 +9,25 @@ use url::Url;
 use crate::wire::Wire;
 use crate::{ClientError, ClientErrorKind};
 
+/// Each may cost a connection's timeout, and a card may list any number.
+const MAX_INTERFACES: usize = 16;
+
 /// The user's say in the choice.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) version: Option<Version>,
+}
+
+impl Wanted {
+    pub(crate) fn warn_unless_met(&self, chosen: &AgentInterface) {
+        let Some((binding, version)) = chosen.wire() else { return };
+        if !self.bindings.is_empty() && !self.bindings.contains(&binding) {
+            let wanted: Vec<_> = self.bindings.iter().map(Binding::to_string).collect();
+            let wanted = wanted.join(" or ");
+            tracing::warn!("the card has no {wanted} {version} to call; using {binding} instead");
+        }
+    }
 }
 
 pub(crate) struct Chosen {
@@ -47,21 +61,15 @@ impl Home {
         Self { served_from, ..self }
     }
 
-    /// The best interface that can be used, or else what is wrong with the best one.
-    pub(crate) fn choose(
+    /// The interfaces that both sides speak, the best first, each admitted or refused.
+    pub(crate) fn rank(
         &self,
         card: &AgentCard,
         wanted: &Wanted,
         has_secret: bool,
-    ) -> Result<Chosen, ClientError> {
-        let mut refusal = None;
-        for (interface, wire) in ranked(card, wanted) {
-            match self.admit(interface, wire, has_secret) {
-                Ok(chosen) => return Ok(chosen),
-                Err(error) => refusal = refusal.or(Some(error)),
-            }
-        }
-        Err(refusal.unwrap_or_else(|| nothing_in_common(card, wanted)))
+    ) -> Vec<Result<Chosen, ClientError>> {
+        let ranked = ranked(card, wanted).into_iter().take(MAX_INTERFACES);
+        ranked.map(|(interface, wire)| self.admit(interface, wire, has_secret)).collect()
     }
 
     fn admit(
@@ -106,7 +114,7 @@ fn ranked<'a>(card: &'a AgentCard, wanted: &Wanted) -> Vec<(&'a AgentInterface, 
     spoken
 }
 
-fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientError {
+pub(crate) fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientError {
     let interfaces = || card.supported_interfaces.iter();
     let offered = interfaces().map(|it| format!("{} {}", it.protocol_binding, it.protocol_version));
     let offered = offered.collect::<Vec<_>>().join(", ");

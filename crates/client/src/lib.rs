@@ -12,14 +12,22 @@
 //! ```
 
 mod builder;
+mod cache;
 mod card;
 mod client;
+mod connect;
 mod credentials;
 mod error;
 mod events;
+mod exchange;
+mod extensions;
+mod file;
 mod follow;
 mod interface;
 mod link;
+mod peer;
+mod reference;
+mod retry;
 mod wire;
 
 pub use builder::ClientBuilder;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use duta_net::{Connector, Request, Response, Trust};
 use duta_types::{Error, ErrorKind};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
@@ -45,6 +45,7 @@ impl Link {
         let response = self.connector.send(request, self.trust).await;
         let response = response.map_err(ClientError::net)?;
         tracing::debug!("< {} after {:.1?}", response.status(), started.elapsed());
+        self.stamp.note_reply(response.headers());
         Ok(response)
     }
 
@@ -115,9 +116,7 @@ pub(crate) struct Head {
 
 impl Head {
     pub(crate) fn of(response: &Response) -> Self {
-        let seconds = response.headers().get(RETRY_AFTER);
-        let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
-        let retry_after = seconds.map(Duration::from_secs);
+        let retry_after = crate::retry::asked_wait(response.headers());
         Self { status: response.status(), place: shown(response.url()), retry_after }
     }
 
@@ -136,7 +135,7 @@ impl Head {
         if status.is_redirection() {
             let why = "and a call with credentials follows no redirect";
             let message = format!("{place} answered {status}, {why}");
-            return ClientError::new(ClientErrorKind::Unreachable, message);
+            return ClientError::new(ClientErrorKind::Unreachable, message).moved(*status);
         }
         let by_status = ErrorKind::from_http_status(status.as_u16());
         let body = duta_types::decode::<Value>(body).unwrap_or_default();

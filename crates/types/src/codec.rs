@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::v03::proto;
-use crate::{Error, Operation, Request, Response, StreamResponse, Version, decode, v03};
+use crate::{Error, Operation, Request, Response, StreamResponse, Version, decode_reply, v03};
 
 /// What HTTP+JSON carries, and gRPC in its binary form. In 0.3 that is not what JSON-RPC carries.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +45,8 @@ impl ProtoJson {
     /// Reads an event of a stream.
     pub fn read_event(self, json: &[u8]) -> Result<StreamResponse, Error> {
         match self.0 {
-            Version::V1_0 => decode(json),
-            Version::V0_3 => decode::<proto::Event>(json).map(Into::into),
+            Version::V1_0 => decode_reply(json),
+            Version::V0_3 => decode_reply::<proto::Event>(json).map(Into::into),
         }
     }
 

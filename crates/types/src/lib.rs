@@ -30,7 +30,7 @@ pub use card::{
 };
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
-pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode};
+pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
 pub use message::{Artifact, Message, Role};
 pub use part::{Content, Part};
 pub use push::{

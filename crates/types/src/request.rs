@@ -52,7 +52,7 @@ pub enum Response {
 impl Response {
     /// Reads the 1.0 JSON of the answer to an operation that does not stream.
     pub fn decode(operation: Operation, json: &[u8]) -> Result<Self, Error> {
-        use crate::decode;
+        use crate::decode_reply as decode;
         match operation {
             Operation::SendMessage | Operation::SendStreamingMessage => {
                 decode(json).map(Self::Sent)

@@ -20,6 +20,9 @@ pub(crate) struct Get {
     /// Fail if the card lacks a field that A2A requires
     #[arg(long)]
     validate: bool,
+    /// Show the card that the agent gives to you once signed in
+    #[arg(long)]
+    extended: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -33,7 +36,10 @@ impl Command {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
         let Self::Get(get) = self;
         call.console.progress("Waiting for the agent");
-        let card = call.settings.builder.card().await?;
+        let card = match get.extended {
+            true => call.connect().await?.extended_card().await?,
+            false => call.settings.builder.card().await?,
+        };
         let missing = missing_fields(&card);
         if get.validate && !missing.is_empty() {
             let message = format!("the card lacks required fields: {}", missing.join(", "));

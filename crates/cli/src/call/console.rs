@@ -2,13 +2,16 @@
 
 use std::io::{self, Write};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::Json;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::time::uptime;
 use tracing_subscriber::prelude::*;
 
 use super::settings::Settings;
@@ -40,28 +43,32 @@ impl FromStr for Format {
 pub(super) struct Console {
     format: Format,
     indented: bool,
-    secrets: Vec<String>,
+    secrets: Arc<Mutex<Vec<String>>>,
     spinner: ProgressBar,
 }
 
 impl Console {
     pub(super) fn plain(format: Format) -> Self {
-        Self { format, indented: false, secrets: Vec::new(), spinner: ProgressBar::hidden() }
+        Self { format, indented: false, secrets: Arc::default(), spinner: ProgressBar::hidden() }
     }
 
     pub(super) fn new(settings: &Settings) -> Self {
-        // A peer may repeat a header's value without its scheme.
-        let words = settings.secrets.iter().flat_map(|secret| secret.rsplit(' ').next());
-        let secrets = settings.secrets.iter().map(String::as_str).chain(words);
-        let secrets = secrets.filter(|it| it.len() >= SHORTEST_SECRET).map(str::to_owned).collect();
-        let mut console =
-            Self { indented: !settings.stream, secrets, ..Self::plain(settings.format) };
-        if settings.debug {
-            console.start_log();
-        } else {
+        let mut console = Self { indented: !settings.stream, ..Self::plain(settings.format) };
+        settings.secrets.iter().for_each(|secret| console.conceal(secret));
+        if !settings.debug {
             console.spinner = spinner();
         }
+        console.start_log(settings.debug);
         console
+    }
+
+    /// Keeps `secret` out of every note and log from now on.
+    pub(super) fn conceal(&self, secret: &str) {
+        // A peer may repeat a header's value without its scheme, and a logged body is JSON.
+        let in_json = serde_json::Value::from(secret).to_string();
+        let forms = [secret, &in_json[1..in_json.len() - 1]].into_iter();
+        let forms = forms.chain(secret.rsplit(' ').next());
+        self.secrets.lock().extend(forms.filter(|it| it.len() >= SHORTEST_SECRET).map(Into::into));
     }
 
     pub(super) fn format(&self) -> Format {
@@ -89,9 +96,17 @@ impl Console {
 
     /// Writes one document, or one line of a stream.
     pub(super) fn json(&self, value: &impl Serialize) -> io::Result<()> {
+        self.write_json(value, self.indented)
+    }
+
+    pub(super) fn json_line(&self, value: &impl Serialize) -> io::Result<()> {
+        self.write_json(value, false)
+    }
+
+    fn write_json(&self, value: &impl Serialize, indented: bool) -> io::Result<()> {
         self.end_progress();
         let json: Json = serde_json::from_str(&serde_json::to_string(value)?)?;
-        let text = if self.indented { json.pretty() } else { json.to_string() };
+        let text = if indented { json.pretty() } else { json.to_string() };
         let mut safe = String::with_capacity(text.len() + 1);
         for character in text.chars() {
             // JSON allows the controls above ASCII's own in a string, and terminals obey them.
@@ -111,29 +126,37 @@ impl Console {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        self.secrets
+            .lock()
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }
 
     /// Only the client's own records, which never hold a header.
-    fn start_log(&self) {
-        let console = self.clone();
-        let lines = tracing_subscriber::fmt::layer()
-            .with_writer(move || Log(console.clone()))
-            .with_timer(tracing_subscriber::fmt::time::uptime())
-            .with_ansi(false)
-            .with_level(false)
-            .with_target(false);
-        let own = Targets::new().with_target("duta_client", Level::DEBUG);
-        let _ = tracing_subscriber::registry().with(lines).with(own).try_init();
+    fn start_log(&self, debug: bool) {
+        let lines = |label| {
+            let console = self.clone();
+            tracing_subscriber::fmt::layer()
+                .with_writer(move || Log(console.clone(), label))
+                .with_ansi(false)
+                .with_level(false)
+                .with_target(false)
+        };
+        let own = |level| Targets::new().with_target("duta_client", level);
+        let layer = match debug {
+            true => lines("Debug").with_timer(uptime()).with_filter(own(Level::DEBUG)).boxed(),
+            false => lines("Warning").without_time().with_filter(own(Level::WARN)).boxed(),
+        };
+        let _ = tracing_subscriber::registry().with(layer).try_init();
     }
 }
 
 /// Is handed each record whole, so a secret is never split between two writes.
-struct Log(Console);
+struct Log(Console, &'static str);
 
 impl Write for Log {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
-        self.0.note("Debug", String::from_utf8_lossy(record).trim());
+        self.0.note(self.1, String::from_utf8_lossy(record).trim());
         Ok(record.len())
     }
 

@@ -1,15 +1,17 @@
 //! Why a command failed: its code, its exit status and what to do next.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{ClientError, ClientErrorKind};
-use duta_types::{ErrorKind, Version};
+use duta_types::{Error, ErrorKind, Version};
 use serde_json::json;
 
 use super::console::{Console, Format};
 use super::settings::Settings;
+use super::text::quoted;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -19,6 +21,12 @@ pub(super) enum Failure {
     InvalidCard(String),
     #[error("gave up after {}, as --timeout asks", humantime::format_duration(*.0))]
     Timeout(Duration),
+    #[error("interrupted")]
+    Interrupted,
+    #[error("{} is already there", .0.display())]
+    FileExists(PathBuf),
+    #[error("cannot save {}: {}", .0.display(), .1)]
+    Save(PathBuf, io::Error),
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error("cannot write the output: {0}")]
@@ -26,6 +34,11 @@ pub(super) enum Failure {
 }
 
 impl Failure {
+    pub(super) fn endless_pages() -> Self {
+        let error = Error::new(ErrorKind::InvalidAgentResponse, "the agent's pages go in a circle");
+        Self::Client(error.into())
+    }
+
     /// Reports a failure that came before there were settings.
     pub(super) fn report(&self, console: &Console) -> ExitCode {
         self.report_with(console, false, None)
@@ -56,7 +69,11 @@ impl Failure {
 
     pub(super) fn hint(&self, settings: &Settings) -> Option<String> {
         use ClientErrorKind::*;
-        let Self::Client(error) = self else { return None };
+        let error = match self {
+            Self::Client(error) => error,
+            Self::FileExists(_) => return Some("choose another --dir, or add --force".to_owned()),
+            _ => return None,
+        };
         let hint = match error.kind() {
             Protocol(ErrorKind::VersionNotSupported) => match settings.version {
                 Version::V0_3 => "leave out --a2a-version, to speak 1.0",
@@ -68,14 +85,28 @@ impl Failure {
                     false => "sign in with --api-key or --bearer, as `duta card get` shows",
                 }
             }
+            Protocol(ErrorKind::ExtensionSupportRequired) => {
+                "add --extension URI for each that `duta card get` shows as required"
+            }
             Protocol(_) => match error.retry_after() {
                 Some(wait) => return Some(format!("try again in {} s", wait.as_secs())),
                 None => "add --debug to see the request and the agent's reply",
             },
             CardNotFound => "give -a the agent's origin, its card's full URL, or its card's file",
             UntrustedOrigin => "if that origin is the agent's own, name it with --trust-origin",
-            AddressRefused => "if that address is the agent's own, name it with --egress-allow",
+            AddressRefused => "if you trust that address, name it with --egress-allow",
             Unreachable | Timeout => "check the address, and that the agent is running",
+            TooLarge => "raise --max-reply, if the agent is to be trusted with more",
+            OutcomeUnknown => match error.message_id() {
+                Some(id) => {
+                    return Some(format!(
+                        "look for its task with `duta task list` before you send it again; with \
+                         --message-id {}, an agent that knows repeats, as Duta does, runs it once",
+                        quoted(id)
+                    ));
+                }
+                None => "see whether it is there with `duta task push-config list`",
+            },
             _ => return None,
         };
         Some(hint.to_owned())
@@ -88,7 +119,10 @@ impl Failure {
             Self::Usage(_) => InvalidOption,
             Self::InvalidCard(_) => InvalidCard,
             Self::Timeout(_) => return ("A2ACLI_ERR_TIMEOUT".to_owned(), 5),
-            Self::Output(_) => return ("A2ACLI_ERR_INTERNAL".to_owned(), 1),
+            // As a shell reports SIGINT.
+            Self::Interrupted => return ("DUTA_ERR_INTERRUPTED".to_owned(), 130),
+            Self::FileExists(_) => return ("DUTA_ERR_FILE_EXISTS".to_owned(), 1),
+            Self::Output(_) | Self::Save(..) => return ("A2ACLI_ERR_INTERNAL".to_owned(), 1),
             Self::Client(error) => error.kind(),
         };
         let (code, exit) = match kind {
@@ -108,6 +142,8 @@ impl Failure {
             InvalidCard => ("A2ACLI_ERR_CARD_INVALID", 1),
             NoInterface => ("DUTA_ERR_NO_INTERFACE", 1),
             UntrustedOrigin => ("DUTA_ERR_UNTRUSTED_ORIGIN", 1),
+            // Not 3, which a script may take as leave to try again.
+            OutcomeUnknown => ("DUTA_ERR_OUTCOME_UNKNOWN", 1),
             TooLarge => ("DUTA_ERR_REPLY_TOO_LARGE", 1),
             _ => ("A2ACLI_ERR_INTERNAL", 1),
         };

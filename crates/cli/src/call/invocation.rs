@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use duta_client::{Client, Events};
-use duta_types::{Message, StreamResponse, Task, TaskState, Version};
+use duta_types::{GetTaskRequest, Message, StreamResponse, Task, TaskState, Version};
 use serde::Serialize;
-use url::Url;
 
 use super::console::{Console, Format};
 use super::failure::Failure;
 use super::render::Renderer;
 use super::settings::Settings;
+use super::text::{quoted, without_password};
 
 pub(super) struct Invocation {
     pub(super) settings: Settings,
@@ -18,6 +18,9 @@ pub(super) struct Invocation {
     pub(super) text: Renderer,
     /// The task that is being waited for, as last seen, so that a failure can still name it.
     pub(super) watched: Task,
+    /// That of the last task or message that came.
+    pub(super) context_id: String,
+    client: Option<Client>,
 }
 
 /// What is printed of events as they come.
@@ -34,12 +37,33 @@ impl Invocation {
             let warning = "--insecure: TLS certificates are not verified";
             Console::plain(settings.format).note("Warning", warning);
         }
-        Self { console, text: Renderer::new(settings.verbose), settings, watched: Task::default() }
+        let (text, watched) = (Renderer::new(settings.verbose), Task::default());
+        Self { console, text, settings, watched, context_id: String::new(), client: None }
     }
 
-    pub(super) async fn connect(&self) -> Result<Client, Failure> {
+    pub(super) async fn connect(&mut self) -> Result<Client, Failure> {
         self.console.progress("Waiting for the agent");
-        Ok(self.settings.builder.clone().connect().await?)
+        Ok(self.client.insert(self.settings.builder.clone().connect().await?).clone())
+    }
+
+    /// Reads a task, and with `--wait` polls it until it has ended or paused.
+    pub(super) async fn read_task(
+        &mut self,
+        client: &Client,
+        request: GetTaskRequest,
+    ) -> Result<Task, Failure> {
+        if self.settings.wait != Some(true) {
+            return Ok(client.get_task(request).await?);
+        }
+        let events = client.poll(request).await?;
+        Ok(self.follow(events, Show::Progress, false).await?.unwrap_or_default())
+    }
+
+    /// Notes the ids of a reply that came whole, and returns its task.
+    pub(super) fn take_in(&mut self, reply: StreamResponse) -> Option<Task> {
+        let has_task = self.learn_ids(&reply);
+        self.watched.apply(reply);
+        Some(std::mem::take(&mut self.watched)).filter(|_| has_task)
     }
 
     /// Prints a result: `value` as JSON, or what `render` writes as text.
@@ -81,7 +105,7 @@ impl Invocation {
                 break;
             }
         }
-        let task = has_task.then(|| std::mem::take(&mut self.watched));
+        let task = Some(std::mem::take(&mut self.watched)).filter(|_| has_task);
         if let (Some(task), Show::Events, Format::Text) = (&task, show, self.console.format()) {
             self.text.identity(task)?;
         }
@@ -109,14 +133,32 @@ impl Invocation {
 
     pub(super) fn finish(mut self, outcome: Result<(), Failure>) -> ExitCode {
         let closed = self.text.page.close();
-        let Err(failure) = outcome.and(closed.map_err(Failure::from)) else {
-            return ExitCode::SUCCESS;
-        };
-        let hint = match self.watched.id.as_str() {
+        match outcome.and(closed.map_err(Failure::from)) {
+            Ok(()) => {
+                self.report_extensions();
+                ExitCode::SUCCESS
+            }
+            Err(failure) => self.report(&failure),
+        }
+    }
+
+    pub(super) fn report(&mut self, failure: &Failure) -> ExitCode {
+        let hint = match std::mem::take(&mut self.watched).id.as_str() {
             "" => failure.hint(&self.settings),
             id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
         };
         failure.report_with(&self.console, self.settings.signed_in, hint)
+    }
+
+    /// On stderr, since the protocol's types have no field for them.
+    fn report_extensions(&self) {
+        let Some(activated) = self.client.as_ref().map(Client::activated_extensions) else {
+            return;
+        };
+        activated.iter().for_each(|uri| self.console.note("Activated extension", uri));
+        for uri in self.settings.extensions.iter().filter(|uri| !activated.contains(uri)) {
+            self.console.note("Warning", &format!("the agent did not confirm the extension {uri}"));
+        }
     }
 
     /// Whether the event belongs to a task. In 0.3, a stream need not open with the task itself.
@@ -125,8 +167,13 @@ impl Invocation {
             StreamResponse::Task(task) => (&task.id, &task.context_id),
             StreamResponse::StatusUpdate(update) => (&update.task_id, &update.context_id),
             StreamResponse::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
+            StreamResponse::Message(message) => {
+                self.context_id.clone_from(&message.context_id);
+                return false;
+            }
             _ => return false,
         };
+        self.context_id.clone_from(context_id);
         self.watched = Task::new(id, context_id);
         true
     }
@@ -161,21 +208,10 @@ impl Invocation {
     }
 
     fn agent_flags(&self) -> String {
-        let mut agent = self.settings.agent.clone();
-        if let Ok(mut url) = Url::parse(&agent)
-            && url.password().is_some()
-            && url.set_password(None).is_ok()
-        {
-            agent = url.into();
-        }
+        let agent = without_password(&self.settings.agent);
         match self.settings.version {
             Version::V1_0 => format!("-a {}", quoted(&agent)),
             version => format!("-a {} --a2a-version {version}", quoted(&agent)),
         }
     }
-}
-
-/// The agent chose the id, and the user will paste it into a shell.
-fn quoted(word: &str) -> String {
-    shlex::try_quote(&super::text::one_line(word)).unwrap_or_default().into_owned()
 }

@@ -1,12 +1,17 @@
 //! The client commands, as the A2A CLI specification defines them.
 
 mod card;
+mod chat;
+mod config;
 mod console;
+mod download;
 mod environment;
 mod failure;
+mod folder;
 mod invocation;
 mod options;
 mod parts;
+mod push;
 mod render;
 mod send;
 mod settings;
@@ -30,24 +35,39 @@ pub(crate) enum Command {
     /// Read an agent's card
     #[command(subcommand)]
     Card(card::Command),
-    /// Read, list, cancel or follow an agent's tasks
+    /// Read, list, cancel, follow or save an agent's tasks, and manage their webhooks
     #[command(subcommand)]
     Task(task::Command),
+    /// Talk to an agent, a line at a time, in one context
+    Chat(chat::Chat),
+    /// Inspect the settings of the commands that call agents
+    #[command(subcommand)]
+    Config(config::Command),
 }
 
 impl Command {
     /// Runs the command and reports its result. The exit code never depends on a task's outcome.
     pub(crate) async fn run(self) -> ExitCode {
         let options = self.options();
+        let plain = || Console::plain(Settings::format(options));
+        // It must work with no agent, and with settings that are wrong.
+        if let Self::Config(command) = &self {
+            let shown = command.run(&plain());
+            return shown.map_or_else(|failure| failure.report(&plain()), |()| ExitCode::SUCCESS);
+        }
         let mut call = match Settings::resolve(options) {
             Ok(settings) => Invocation::new(settings),
-            Err(failure) => return failure.report(&Console::plain(Settings::format(options))),
+            Err(failure) => return failure.report(&plain()),
         };
-        let outcome = match call.settings.timeout {
-            None => self.perform(&mut call).await,
-            Some(limit) => tokio::time::timeout(limit, self.perform(&mut call))
-                .await
-                .unwrap_or(Err(Failure::Timeout(limit))),
+        let limit = call.settings.timeout;
+        let outcome = tokio::select! {
+            // `--data -` reads stdin in the first poll, which a handler could not interrupt.
+            biased;
+            outcome = self.perform(&mut call) => outcome,
+            Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => {
+                Err(Failure::Timeout(limit.unwrap_or_default()))
+            }
         };
         call.finish(outcome)
     }
@@ -57,6 +77,8 @@ impl Command {
             Self::Send(command) => command.run(call).await,
             Self::Card(command) => command.run(call).await,
             Self::Task(command) => command.run(call).await,
+            Self::Chat(command) => command.run(call).await,
+            Self::Config(command) => command.run(&call.console),
         }
     }
 
@@ -65,6 +87,8 @@ impl Command {
             Self::Send(command) => &command.options,
             Self::Card(command) => command.options(),
             Self::Task(command) => command.options(),
+            Self::Chat(command) => &command.options,
+            Self::Config(command) => command.options(),
         }
     }
 }

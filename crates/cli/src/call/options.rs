@@ -2,28 +2,31 @@
 //!
 //! Values stay text here, since each may come from a variable or a file instead.
 
-use std::path::PathBuf;
+use std::sync::LazyLock;
 
 #[derive(clap::Args, Default)]
 #[command(after_help = "Each option from --agent-card on, but for --stream, can also be set as \
     a variable such as A2ACLI_AGENT_CARD: in the environment, in a .env file here or above, or in \
     ~/.config/a2a-cli/.env.")]
-pub(super) struct Options {
+pub(crate) struct Options {
     /// The agent: a host, an origin, the URL of the agent or of its card, or a card's file
     #[arg(short, long, value_name = "AGENT", help_heading = "Agent")]
     pub(super) agent_card: Option<String>,
     /// The protocol version, 1.0 or 0.3 [default: 1.0]
     #[arg(long, value_name = "VERSION", help_heading = "Agent")]
     pub(super) a2a_version: Option<String>,
-    /// Prefer this binding, JSONRPC or HTTP+JSON; repeatable [default: the card's first]
+    /// Prefer this binding, JSONRPC, HTTP+JSON or GRPC; repeatable [default: the card's first]
     #[arg(long, value_name = "BINDING", help_heading = "Agent")]
     pub(super) transport: Vec<String>,
     /// Send a service parameter as a header; repeatable
     #[arg(long, value_name = "NAME:VALUE", help_heading = "Agent")]
     pub(super) svc_param: Vec<String>,
+    /// Ask the agent to activate this extension; repeatable
+    #[arg(long, value_name = "URI", help_heading = "Agent")]
+    pub(super) extension: Vec<String>,
     /// Read this dotenv file in place of the nearest .env
     #[arg(long, value_name = "FILE", help_heading = "Agent")]
-    pub(super) config: Option<PathBuf>,
+    pub(super) config: Option<String>,
 
     /// The task to continue or to act on
     #[arg(long, value_name = "ID", help_heading = "Task")]
@@ -70,13 +73,64 @@ pub(super) struct Options {
     /// Let the card lead credentials to this other origin; repeatable
     #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
     pub(super) trust_origin: Vec<String>,
-    /// Let the card or a redirect name this private address; repeatable
+    /// Let the card, a redirect or a file part name this private address; repeatable
     #[arg(long, value_name = "HOST[:PORT]|CIDR", help_heading = "Security")]
     pub(super) egress_allow: Vec<String>,
     /// Trust the CA certificates in this PEM file too
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(super) ca_cert: Option<String>,
+    /// The most to take of a reply, an event or a file [default: 128MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Security")]
+    pub(super) max_reply: Option<String>,
     /// Do not verify TLS certificates; for development only
     #[arg(long, help_heading = "Security")]
     pub(super) insecure: bool,
+}
+
+impl Options {
+    /// Each option that can be configured: its name, the values of its flag, and its default.
+    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 23] {
+        static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
+        let switch = |name, on: bool| (name, &ON[..usize::from(on)], Some("false"));
+        [
+            ("agent-card", self.agent_card.as_slice(), None),
+            ("a2a-version", self.a2a_version.as_slice(), Some("1.0")),
+            ("transport", &self.transport, Some("the card's order")),
+            ("svc-param", &self.svc_param, None),
+            ("extension", &self.extension, None),
+            ("config", self.config.as_slice(), Some("the nearest .env")),
+            ("task-id", self.task_id.as_slice(), None),
+            ("context-id", self.context_id.as_slice(), None),
+            ("metadata", self.metadata.as_slice(), None),
+            switch("async", self.no_wait),
+            ("wait", &ON[..usize::from(self.wait)], Some("on send only")),
+            ("poll-interval", self.poll_interval.as_slice(), Some("from 100ms up to 2s")),
+            ("timeout", self.timeout.as_slice(), Some("never")),
+            ("output", self.output.as_slice(), Some("text")),
+            switch("verbose", self.verbose),
+            switch("debug", self.debug),
+            ("bearer", self.bearer.as_slice(), None),
+            ("api-key", self.api_key.as_slice(), None),
+            ("trust-origin", &self.trust_origin, None),
+            ("egress-allow", &self.egress_allow, None),
+            ("ca-cert", self.ca_cert.as_slice(), None),
+            ("max-reply", self.max_reply.as_slice(), Some("128MiB")),
+            switch("insecure", self.insecure),
+        ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Args;
+
+    use super::*;
+
+    #[test]
+    fn the_table_has_every_option_but_stream() {
+        let command = Options::augment_args(clap::Command::new("any"));
+        let flags = command.get_arguments().filter_map(clap::Arg::get_long);
+        let flags: Vec<_> = flags.filter(|flag| *flag != "stream").collect();
+        assert_eq!(flags, Options::default().table().map(|(name, ..)| name));
+    }
 }

@@ -1,5 +1,7 @@
 //! `duta send`.
 
+use clap::builder::NonEmptyStringValueParser;
+use duta_client::Client;
 use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse};
 use serde_json::json;
 
@@ -16,6 +18,9 @@ pub(crate) struct Send {
     /// The skill to call, sent as the message's `skill_id` metadata
     #[arg(long, value_name = "ID")]
     skill: Option<String>,
+    /// The message's id, to repeat one whose outcome is unknown [default: a new one]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    message_id: Option<String>,
     #[command(flatten)]
     pub(super) options: Options,
 }
@@ -24,12 +29,13 @@ impl Send {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
         let request = self.request(&call.settings)?;
         let follows_up = !request.message.task_id.is_empty();
+        let client = call.connect().await?;
         if call.settings.stream {
-            let events = call.connect().await?.stream(request).await?;
+            let events = client.stream(request).await?;
             let task = call.follow(events, Show::Events, follows_up).await?;
             return task.map_or(Ok(()), |task| call.conclude(&task));
         }
-        match &exchange(call, request).await? {
+        match &exchange(call, &client, request).await? {
             reply @ SendMessageResponse::Message(message) => {
                 call.print(reply, |text| text.message(message))
             }
@@ -52,6 +58,7 @@ impl Send {
             let usage = "there is nothing to send; give a text, --data, --file or --skill";
             return Err(Failure::Usage(usage.to_owned()));
         }
+        message.message_id = self.message_id.clone().unwrap_or_default();
         message.task_id = settings.task_id.clone().unwrap_or_default();
         message.context_id = settings.context_id.clone().unwrap_or_default();
         let mut request = SendMessageRequest::from(message);
@@ -60,8 +67,10 @@ impl Send {
     }
 }
 
-async fn exchange(
+/// Sends a message and, unless told not to, waits until its task has ended or paused.
+pub(super) async fn exchange(
     call: &mut Invocation,
+    client: &Client,
     mut request: SendMessageRequest,
 ) -> Result<SendMessageResponse, Failure> {
     let waits = call.settings.wait != Some(false);
@@ -69,7 +78,6 @@ async fn exchange(
     let needs_id = request.message.task_id.is_empty()
         && (call.settings.timeout.is_some() || call.console.shows_progress());
     request.configuration.return_immediately = !waits || needs_id;
-    let client = call.connect().await?;
     match client.send(request).await? {
         SendMessageResponse::Task(task) if waits && !task.status.state.is_settled() => {
             call.watched = task.clone();

@@ -1,7 +1,10 @@
 //! The options in force, checked and typed: flags over variables over files over defaults.
 
+use std::env;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use duta_client::{Client, ClientBuilder};
 use duta_types::{Metadata, Version};
 
@@ -14,6 +17,7 @@ pub(super) struct Settings {
     pub(super) agent: String,
     pub(super) version: Version,
     pub(super) builder: ClientBuilder,
+    pub(super) extensions: Vec<String>,
     pub(super) task_id: Option<String>,
     pub(super) context_id: Option<String>,
     pub(super) metadata: Metadata,
@@ -32,7 +36,7 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn resolve(options: &Options) -> Result<Self, Failure> {
-        let sources = Sources(Environment::load(options.config.as_deref())?);
+        let sources = Sources::load(options)?;
         let agent = sources.text("agent-card", &options.agent_card)?.ok_or_else(|| {
             Failure::Usage("name the agent with -a, such as -a http://127.0.0.1:9000".to_owned())
         })?;
@@ -46,12 +50,13 @@ impl Settings {
             builder: Client::builder(&agent).version(version),
             agent,
             version,
+            extensions: Vec::new(),
             task_id: sources.text("task-id", &options.task_id)?,
             context_id: sources.text("context-id", &options.context_id)?,
             metadata: metadata.unwrap_or_default(),
             wait: (wait || no_wait).then_some(wait),
             timeout: sources.one("timeout", &options.timeout, parse_duration)?,
-            format: sources.one("output", &options.output, str::parse)?.unwrap_or_default(),
+            format: sources.format(options)?,
             stream: options.stream,
             verbose: sources.switch("verbose", options.verbose)?,
             debug: sources.switch("debug", options.debug)?,
@@ -65,9 +70,8 @@ impl Settings {
 
     /// The format in which to say that the settings are wrong, from as much of them as is right.
     pub(super) fn format(options: &Options) -> Format {
-        let environment = Environment::load(options.config.as_deref());
-        let sources = Sources(environment.unwrap_or_else(|_| Environment::of_process()));
-        sources.one("output", &options.output, str::parse).ok().flatten().unwrap_or_default()
+        let sources = Sources::load(options).unwrap_or_else(|_| Sources(Environment::of_process()));
+        sources.format(options).unwrap_or_default()
     }
 
     fn configure(&mut self, options: &Options, from: &Sources) -> Result<ClientBuilder, Failure> {
@@ -92,6 +96,10 @@ impl Settings {
         for given in from.list("transport", &options.transport) {
             builder = builder.prefer(parse(&given, str::parse)?);
         }
+        for given in from.list("extension", &options.extension) {
+            builder = builder.extension(&given.text);
+            self.extensions.push(given.text);
+        }
         for given in from.list("trust-origin", &options.trust_origin) {
             builder = builder.trust_origin(given.text);
         }
@@ -104,14 +112,36 @@ impl Settings {
         if let Some(interval) = from.one("poll-interval", &options.poll_interval, parse_duration)? {
             builder = builder.poll_interval(interval);
         }
+        if let Some(ByteSize(bytes)) = from.one("max-reply", &options.max_reply, str::parse)? {
+            builder = builder.max_reply(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(timeout) = self.timeout {
+            builder = builder.reconnect_for(timeout);
+        }
+        if let Some(folder) = cache_folder() {
+            builder = builder.card_cache(folder.join("duta/cards"));
+        }
         Ok(if self.insecure { builder.insecure() } else { builder })
     }
 }
 
-struct Sources(Environment);
+fn cache_folder() -> Option<PathBuf> {
+    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    named.or_else(|| Some(env::home_dir()?.join(".cache")))
+}
+
+pub(super) struct Sources(Environment);
 
 impl Sources {
-    fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
+    pub(super) fn load(options: &Options) -> Result<Self, Failure> {
+        Environment::load(options.config.as_deref().map(Path::new)).map(Self)
+    }
+
+    pub(super) fn format(&self, options: &Options) -> Result<Format, Failure> {
+        Ok(self.one("output", &options.output, str::parse)?.unwrap_or_default())
+    }
+
+    pub(super) fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
         if values.is_empty() {
             return self.0.get(flag).into_iter().collect();
         }

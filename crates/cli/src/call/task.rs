@@ -1,16 +1,16 @@
-//! `duta task get | list | cancel | subscribe`.
+//! `duta task`, and its `get`, `list`, `cancel` and `subscribe`.
 
 use std::collections::HashSet;
 
 use clap::value_parser;
-use duta_types::{
-    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, TaskState, Timestamp,
-};
+use duta_types::{CancelTaskRequest, GetTaskRequest, ListTasksRequest, TaskState, Timestamp};
 
 use super::console::Format;
+use super::download::Download;
 use super::failure::Failure;
 use super::invocation::{Invocation, Show};
 use super::options::Options;
+use super::push;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -22,14 +22,19 @@ pub(crate) enum Command {
     Cancel(One),
     /// Follow a task until it has ended or paused
     Subscribe(One),
+    /// Save a task's artifacts as files
+    Download(Download),
+    /// Create, read, list or delete a task's webhooks
+    #[command(subcommand)]
+    PushConfig(push::Command),
 }
 
 #[derive(clap::Args)]
 pub(crate) struct One {
     /// The task's id
-    task: Option<String>,
+    pub(super) task: Option<String>,
     #[command(flatten)]
-    options: Options,
+    pub(super) options: Options,
 }
 
 #[derive(clap::Args)]
@@ -70,6 +75,8 @@ impl Command {
         match self {
             Self::Get(Get { one, .. }) | Self::Cancel(one) | Self::Subscribe(one) => &one.options,
             Self::List(list) => &list.options,
+            Self::Download(download) => &download.one.options,
+            Self::PushConfig(command) => command.options(),
         }
     }
 
@@ -79,12 +86,14 @@ impl Command {
             Self::List(list) => list.run(call).await,
             Self::Cancel(one) => cancel(call, &one.id(call)?).await,
             Self::Subscribe(one) => subscribe(call, &one.id(call)?).await,
+            Self::Download(download) => download.run(call).await,
+            Self::PushConfig(command) => command.run(call).await,
         }
     }
 }
 
 impl One {
-    fn id(&self, call: &Invocation) -> Result<String, Failure> {
+    pub(super) fn id(&self, call: &Invocation) -> Result<String, Failure> {
         let id = self.task.as_ref().or(call.settings.task_id.as_ref()).filter(|id| !id.is_empty());
         id.cloned().ok_or_else(|| Failure::Usage("name the task by its id".to_owned()))
     }
@@ -95,12 +104,7 @@ impl Get {
         let mut request = GetTaskRequest::from(self.one.id(call)?.as_str());
         request.history_length = self.history;
         let client = call.connect().await?;
-        let task = if call.settings.wait == Some(true) {
-            let events = client.poll(request).await?;
-            call.follow(events, Show::Progress, false).await?.unwrap_or_default()
-        } else {
-            client.get_task(request).await?
-        };
+        let task = call.read_task(&client, request).await?;
         call.print(&task, |text| text.task(&task, self.history.is_some()))?;
         call.conclude(&task)
     }
@@ -138,8 +142,7 @@ impl List {
             }
             request.page_token = page.next_page_token;
         }
-        let error = Error::new(ErrorKind::InvalidAgentResponse, "the agent's pages go in a circle");
-        Err(Failure::Client(error.into()))
+        Err(Failure::endless_pages())
     }
 }
 

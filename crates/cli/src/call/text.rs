@@ -89,6 +89,17 @@ pub(super) fn one_line(text: &str) -> String {
     out
 }
 
+/// One word of a command for the user to paste into a shell, though a peer may have chosen it.
+pub(super) fn quoted(word: &str) -> String {
+    shlex::try_quote(&one_line(word)).unwrap_or_default().into_owned()
+}
+
+pub(super) fn without_password(reference: &str) -> String {
+    let url = url::Url::parse(reference).ok().filter(|url| url.password().is_some());
+    let bare = url.and_then(|mut url| url.set_password(None).ok().map(|()| url.into()));
+    bare.unwrap_or_else(|| reference.to_owned())
+}
+
 fn escape(text: &str, out: &mut String, keep: impl Fn(char) -> bool) {
     for character in text.chars() {
         if is_unsafe(character) && !keep(character) {

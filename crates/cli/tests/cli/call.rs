@@ -1,11 +1,14 @@
 //! The client commands, against scripted agents on loopback.
 
+mod chat;
+mod download;
 mod errors;
 #[path = "../../../client/tests/client/mock.rs"]
 #[expect(dead_code, reason = "the client's own tests use the rest")]
 mod mock;
 mod output;
 mod requests;
+mod resuming;
 mod served;
 mod settings;
 pub(crate) mod shell;

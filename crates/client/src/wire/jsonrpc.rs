@@ -1,7 +1,9 @@
 //! JSON-RPC, in 1.0 and 0.3.
 
 use duta_types::jsonrpc::{Reply, write_call};
-use duta_types::{Error, Operation, Request, Response, StreamResponse, Version, decode, v03};
+use duta_types::{
+    Error, Operation, Request, Response, StreamResponse, Version, decode_reply as decode, v03,
+};
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
@@ -24,6 +26,12 @@ pub(super) fn read_response(
     operation: Operation,
     version: Version,
 ) -> Result<Response, ClientError> {
+    // The Python SDK for 0.3 leaves out a `result` that is null.
+    if operation == Operation::DeletePushConfig
+        && matches!(decode(body), Ok(Reply { error: None, .. }))
+    {
+        return Ok(Response::Empty {});
+    }
     let read = if version == Version::V0_3 { v03::read_response } else { Response::decode };
     read(operation, result(body)?).map_err(ClientError::invalid_reply)
 }

@@ -61,10 +61,8 @@ async fn each_way_to_have_no_card_is_told_apart() {
     assert_eq!(kind(mock.builder().card().await), InvalidCard);
     assert_eq!(kind(mock.builder().max_reply(5).card().await), TooLarge);
 
-    // Bound but not listening, so that nothing else can take the port.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    assert_eq!(kind(Client::connect(socket.local_addr().unwrap().to_string()).await), Unreachable);
+    let (_socket, closed) = closed_port();
+    assert_eq!(kind(Client::connect(closed).await), Unreachable);
 }
 
 #[tokio::test]

@@ -163,6 +163,19 @@ pub(crate) fn status(code: u16, body: Value) -> Response {
     (StatusCode::from_u16(code).unwrap(), axum::Json(body)).into_response()
 }
 
+pub(crate) fn with_header(mut reply: Response, name: &'static str, value: &str) -> Response {
+    reply.headers_mut().append(name, value.parse().unwrap());
+    reply
+}
+
+/// A URL that refuses connections. It is bound but not listening, so nothing else can take it.
+pub(crate) fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
 pub(crate) fn redirect(to: &str) -> Response {
     axum::response::Redirect::temporary(to).into_response()
 }

@@ -203,6 +203,19 @@ async fn the_limit_holds_for_each_event_and_stops_a_line_without_end() {
 }
 
 #[tokio::test]
+async fn a_stream_without_end_is_stopped_though_each_event_is_small() {
+    for event in [chunk("a"), update("WORKING")] {
+        let events = std::iter::once(snapshot("WORKING", &[])).chain(std::iter::repeat(event));
+        let lines = events.map(|event| Ok::<_, std::io::Error>(format!("data: {event}\n\n")));
+        let body = axum::body::Body::from_stream(futures_util::stream::iter(lines));
+        let endless = with_header(Response::new(body), "content-type", "text/event-stream");
+        let mock = Mock::agent(&[REST], [endless]).await;
+        let client = mock.builder().max_reply(10_000).connect().await.unwrap();
+        assert_eq!(kind(fold(client.stream("go").await.unwrap()).await), TooLarge);
+    }
+}
+
+#[tokio::test]
 async fn an_event_that_cannot_be_read_is_an_error_and_not_a_gap() {
     let events = [snapshot("WORKING", &[]), json!({ "statusUpdate": 1 }), update("COMPLETED")];
     let mock = Mock::agent(&[REST], [stream(events, Then::Close)]).await;

@@ -1,14 +1,11 @@
 //! What goes out on each wire, and how replies and errors are read.
 
-use std::time::Duration;
-
 use axum::response::IntoResponse;
 use duta_client::ClientErrorKind::*;
 use duta_types::{
     ErrorKind, GetTaskRequest, Json, ListTasksRequest, Message, Part, SendMessageRequest,
     SendMessageResponse, TaskState,
 };
-use http::StatusCode;
 use serde_json::json;
 
 use crate::mock::*;
@@ -57,13 +54,6 @@ async fn a_send_returns_at_a_pause_or_at_once_if_asked_to() {
     request.configuration.return_immediately = true;
     assert_eq!(state(&client.send(request).await.unwrap()), TaskState::Working);
     assert_eq!(mock.lines(), ["POST /message:send", "GET /tasks/t", "POST /message:send"]);
-}
-
-#[tokio::test]
-async fn a_send_that_fails_is_not_sent_again() {
-    let mock = Mock::agent(&[REST], [status(503, json!({}))]).await;
-    assert_eq!(kind(mock.client().await.send("book").await), Protocol(ErrorKind::Unavailable));
-    assert_eq!(mock.calls().len(), 1);
 }
 
 #[tokio::test]
@@ -156,12 +146,30 @@ async fn a_json_rpc_error_goes_by_its_code_unless_http_refused_the_caller() {
 }
 
 #[tokio::test]
-async fn a_rate_refusal_says_when_to_try_again() {
-    let refusal = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")], "<html>").into_response();
-    let mock = Mock::agent(&[RPC], [refusal]).await;
-    let error = mock.client().await.get_task("t").await.unwrap_err();
-    assert_eq!(error.kind(), Protocol(ErrorKind::LimitExceeded));
-    assert_eq!(error.retry_after(), Some(Duration::from_secs(7)));
+async fn extensions_are_asked_for_in_each_versions_header_and_only_those_count_as_activated() {
+    for (wire, header, reply) in [
+        (REST, "a2a-extensions", task("WORKING", &[])),
+        (OLD, "x-a2a-extensions", result(old_task("working"))),
+    ] {
+        let mock = Mock::agent(&[wire], [with_header(ok(reply), header, "urn:b, urn:c")]).await;
+        let builder = mock.builder().extension("urn:a").header("A2A-Extensions", "urn:b");
+        let client = builder.connect().await.unwrap();
+        assert!(client.activated_extensions().is_empty());
+        client.get_task("t").await.unwrap();
+        assert_eq!(mock.calls()[0].header(header), Some("urn:a,urn:b"));
+        assert_eq!(client.activated_extensions(), ["urn:b"]);
+        assert_eq!(kind(mock.builder().extension("a\nb").connect().await), InvalidOption);
+    }
+}
+
+#[tokio::test]
+async fn bytes_are_read_in_either_alphabet_and_under_either_media_type() {
+    let mut done = task("COMPLETED", &[]);
+    done["artifacts"] =
+        json!([{ "artifactId": "a", "parts": [{ "raw": "+/8=" }, { "raw": "-_8" }] }]);
+    let reply = ([("content-type", "application/a2a+json")], done.to_string()).into_response();
+    let task = Mock::agent(&[REST], [reply]).await.client().await.get_task("t").await.unwrap();
+    assert_eq!(task.artifacts[0].parts, [Part::raw(vec![0xfb, 0xff]), Part::raw(vec![0xfb, 0xff])]);
 }
 
 #[tokio::test]

@@ -130,8 +130,19 @@ impl fmt::Debug for Json {
 /// Text that is not JSON, or nests too deeply, is [`ErrorKind::Parse`]. JSON of the wrong shape is
 /// [`ErrorKind::InvalidParams`], and names the field.
 pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
+    decode_within(body, MAX_DEPTH)
+}
+
+/// Reads a peer's reply, as [`decode`] does. Its data may use all the levels that a document has,
+/// so the task, page and envelope around the data get some of their own.
+pub fn decode_reply<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
+    decode_within(body, MAX_DEPTH + 16)
+}
+
+fn decode_within<'a, T: Deserialize<'a>>(body: &'a [u8], depth: usize) -> Result<T, Error> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    scan::check_depth(body).map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
+    scan::check_depth_within(body, depth)
+        .map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
     serde_json::from_slice(body).map_err(|error| explain::<T>(body, &error))
 }
 

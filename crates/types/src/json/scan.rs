@@ -21,16 +21,20 @@ fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 }
 
 pub(super) fn check_depth(text: &[u8]) -> Result<(), JsonError> {
+    check_depth_within(text, MAX_DEPTH)
+}
+
+pub(super) fn check_depth_within(text: &[u8], limit: usize) -> Result<(), JsonError> {
     // Counting is vectorised, and settles nearly every document.
     let openers =
         |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>();
-    if text.chunks(128).map(openers).map(usize::from).sum::<usize>() <= MAX_DEPTH {
+    if text.chunks(128).map(openers).map(usize::from).sum::<usize>() <= limit {
         return Ok(());
     }
     let mut depth = 0_usize;
     for (_, byte) in structure(text) {
         match byte {
-            b'{' | b'[' if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
+            b'{' | b'[' if depth == limit => return Err(JsonError::TooDeep),
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}

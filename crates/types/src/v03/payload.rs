@@ -7,7 +7,7 @@ use super::push::TaskPushConfig;
 use super::{card_for_both, convert, nullable};
 use crate::{
     self as model, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
-    StreamResponse, TaskState, Timestamp, decode,
+    StreamResponse, TaskState, Timestamp, decode_reply as decode,
 };
 
 /// Reads the `result` of a 0.3 reply to an operation that does not stream.

@@ -1,9 +1,11 @@
 //! Exit codes and the error envelope.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
 
 use super::mock::*;
-use super::shell::{Ran, Shell};
+use super::shell::{Ran, Shell, in_time};
 
 async fn code(shell: &Shell, line: &str) -> (i32, Value) {
     let (exit, mut error) = shell.error(line).await;
@@ -39,7 +41,13 @@ async fn bad_usage_exits_two_before_any_request() {
         "send hi --config missing.env",
         "send hi --ca-cert missing.pem",
         "send hi --ca-cert .keep",
+        "send hi --max-reply much",
+        "send hi --extension 'two words'",
         "task get",
+        "task download",
+        "task push-config create t",
+        "task push-config create t --url nowhere",
+        "task push-config delete t",
         "task list --status asleep",
     ] {
         assert_eq!(code(&shell, line).await, (2, json!("A2ACLI_ERR_USAGE")), "{line}");
@@ -62,10 +70,8 @@ async fn each_way_to_have_no_card_has_its_code() {
     assert_eq!((exit, &error["code"]), (1, &json!("A2ACLI_ERR_CARD_INVALID")));
     assert!(error["message"].as_str().unwrap().contains("description, version"), "{error}");
 
-    // Bound but not listening, so that nothing else can take the port.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let closed = Shell::of(&socket.local_addr().unwrap().to_string());
+    let (_socket, url) = closed_port();
+    let closed = Shell::of(&url);
     assert_eq!(code(&closed, "card get").await, (3, json!("A2ACLI_ERR_UNREACHABLE")));
 }
 
@@ -114,6 +120,32 @@ async fn a_timeout_exits_five_and_says_how_to_follow_the_task() {
     let (exit, error) = Shell::of(&mock.url).error("send hi --timeout 3s").await;
     assert_eq!((exit, &error["code"]), (5, &json!("A2ACLI_ERR_TIMEOUT")));
     assert!(error["hint"].as_str().unwrap().ends_with("--wait t"), "{error}");
+}
+
+#[tokio::test]
+async fn a_send_whose_answer_is_lost_says_so_and_how_to_repeat_it_safely() {
+    let replies = [sse(String::new(), Then::Break), ok(json!({ "task": task("COMPLETED", &[]) }))];
+    let mock = Mock::agent(&[REST], replies).await;
+    let shell = Shell::of(&mock.url);
+    let (exit, error) = shell.error("send book").await;
+    assert_eq!((exit, &error["code"]), (1, &json!("DUTA_ERR_OUTCOME_UNKNOWN")));
+    let hint = error["hint"].as_str().unwrap();
+    let id = hint.split_once("--message-id ").unwrap().1.split(',').next().unwrap();
+    shell.text(&format!("send book --message-id {id}")).await;
+    assert_eq!(mock.calls().len(), 2);
+    assert_eq!(mock.calls()[0].body, mock.calls()[1].body);
+}
+
+#[tokio::test]
+async fn an_interrupted_wait_says_how_to_follow_the_task() {
+    let first = format!("data: {}\n\n", json!({ "task": task("WORKING", &[]) }));
+    let mock = Mock::agent(&[REST], [sse(first, Then::StayOpen)]).await;
+    let shell = Shell::of(&mock.url);
+    let mut child = shell.command("send hi --stream").spawn().unwrap();
+    in_time(child.stdout.as_mut().unwrap().read_u8()).await.unwrap();
+    kill_process(Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(), Signal::INT).unwrap();
+    let ran = Ran::of(child).await;
+    assert!(ran.code == 130 && ran.stderr.ends_with("--wait t\n"), "{ran:?}");
 }
 
 #[tokio::test]

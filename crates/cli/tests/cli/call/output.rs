@@ -1,14 +1,10 @@
 //! What the commands print, as text and as JSON.
 
-use std::fs::File;
-use std::io::Read;
-
 use axum::response::Response;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
 use super::mock::*;
-use super::shell::{Shell, in_time};
+use super::shell::{Screen, Shell};
 
 fn stream(events: &[Value], then: Then) -> Response {
     sse(events.iter().map(|event| format!("data: {event}\n\n")).collect(), then)
@@ -139,19 +135,8 @@ async fn a_terminal_shows_the_task_that_is_being_waited_for() {
     let working = [ok(json!({ "task": task("WORKING", &[]) })), ok(task("WORKING", &[]))];
     let mock = Mock::agent(&[REST], working).await;
     mock.reply(sse(String::new(), Then::StayOpen));
-    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
-    let name = ptsname(&screen, []).unwrap().into_string().unwrap();
-    let terminal = File::options().write(true).open(name).unwrap();
+    let (screen, terminal) = Screen::open();
     let shell = Shell::of(&mock.url).with("TERM", "xterm");
     let _waiting = shell.command("send hi").stderr(terminal).spawn().unwrap();
-    let watching = tokio::task::spawn_blocking(move || {
-        let (mut screen, mut shown, mut buffer) = (File::from(screen), Vec::new(), [0; 256]);
-        while !String::from_utf8_lossy(&shown).contains("Task t TASK_STATE_WORKING") {
-            let length = screen.read(&mut buffer).unwrap();
-            assert!(length > 0, "{}", String::from_utf8_lossy(&shown));
-            shown.extend(&buffer[..length]);
-        }
-    });
-    in_time(watching).await.unwrap();
+    screen.shows("Task t TASK_STATE_WORKING").await;
 }

@@ -109,6 +109,58 @@ async fn transport_overrides_the_cards_order_and_skips_what_the_card_lacks() {
 }
 
 #[tokio::test]
+async fn a_transport_that_the_card_lacks_is_replaced_with_a_warning() {
+    let mock = Mock::agent(&[REST], [ok(task("CANCELED", &[]))]).await;
+    let ran = Shell::of(&mock.url).run("task cancel t --transport grpc").await;
+    let warning = "Warning: the card has no GRPC 1.0 to call; using HTTP+JSON instead\n";
+    assert_eq!((ran.code, &*ran.stderr), (0, warning));
+}
+
+#[tokio::test]
+async fn the_extensions_that_were_activated_are_told_from_those_that_were_not() {
+    let reply = with_header(ok(task("WORKING", &[])), "a2a-extensions", "urn:a");
+    let mock = Mock::agent(&[REST], [reply]).await;
+    let ran = Shell::of(&mock.url).run("task get t --extension urn:a --extension urn:b").await;
+    let said =
+        "Activated extension: urn:a\nWarning: the agent did not confirm the extension urn:b\n";
+    assert_eq!((ran.code, &*ran.stderr), (0, said));
+}
+
+#[tokio::test]
+async fn a_webhook_is_sent_with_its_secrets_which_neither_text_nor_the_log_shows() {
+    let authentication = json!({ "scheme": "Basic", "credentials": "secret\"2" });
+    let config = json!({ "id": "w", "taskId": "t", "url": "https://hooks.example/a",
+        "token": "secret-1", "authentication": authentication });
+    let page = |token| ok(json!({ "configs": [config], "nextPageToken": token }));
+    let mock = Mock::agent(&[REST], [ok(config.clone()), page("next"), page("")]).await;
+    mock.edit_card(|card| card["capabilities"]["pushNotifications"] = json!(true));
+    let shell = Shell::of(&mock.url);
+    let create = "task push-config create t --id w --url https://hooks.example/a --debug \
+                  --token secret-1 --auth-scheme Basic --auth-credentials 'secret\"2'";
+    let ran = shell.run(create).await;
+    assert_eq!(mock.calls()[0].json(), config);
+    assert!(ran.stdout.starts_with("Webhook ID: w\n") && !format!("{ran:?}").contains("secret"));
+    let listed = shell.json("task push-config list t").await;
+    assert_eq!(listed, json!({ "configs": [config, config] }));
+}
+
+#[tokio::test]
+async fn a_fresh_card_is_reused_by_the_next_command_and_card_get_asks_whether_it_changed() {
+    let mock = Mock::start().await;
+    let cacheable =
+        |reply| with_header(with_header(reply, "etag", "\"1\""), "cache-control", "max-age=300");
+    mock.reply(cacheable(ok(card(&mock.url, &[REST]))));
+    mock.reply(ok(task("WORKING", &[])));
+    mock.reply(cacheable(status(304, json!(null))));
+    let shell = Shell::of(&mock.url);
+    let first = shell.json("card get").await;
+    shell.text("task get t").await;
+    assert_eq!(shell.json("card get").await, first);
+    assert_eq!(mock.seen()[1].line, "GET /tasks/t");
+    assert_eq!(mock.seen()[2].header("if-none-match"), Some("\"1\""));
+}
+
+#[tokio::test]
 async fn another_origin_gets_a_credential_only_when_it_is_named() {
     let ((b, _), a) = (agent().await, Mock::start().await);
     a.reply(redirect(&format!("{}{CARD}", b.url)));

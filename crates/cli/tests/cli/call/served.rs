@@ -1,64 +1,46 @@
 //! The client and its commands against Duta's own server.
 
 use duta_client::Client;
-use duta_types::{StreamResponse, Task, TaskState};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use duta_types::{Binding, Json, ListTasksRequest, Message, Part, Version};
 
-use super::mock::{REST, RPC, card};
-use super::shell::{Shell, in_time};
+use super::shell::Shell;
 use crate::harness::Served;
 
-/// Relays connections to `server` while the switch that it returns is on, and cuts them when not.
-async fn relay(server: &str) -> (String, watch::Sender<bool>) {
-    let server = server.trim_start_matches("http://").to_owned();
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (switch, on) = watch::channel(true);
-    tokio::spawn(async move {
-        while let Ok((mut near, _)) = listener.accept().await {
-            let (mut far, mut on) = (TcpStream::connect(&server).await.unwrap(), on.clone());
-            tokio::spawn(async move {
-                tokio::select! {
-                    biased;
-                    _ = on.wait_for(|on| !on) => {}
-                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                }
-            });
-        }
-    });
-    (url, switch)
+#[tokio::test]
+async fn data_as_deep_as_the_server_takes_is_read_back_on_every_json_wire() {
+    let shell = Shell::new();
+    let server = Served::start(&shell, "serve --echo").await;
+    let nested = |levels| r#"{"a":"#.repeat(levels) + "1" + &"}".repeat(levels);
+    // The body, its message, the parts and the part are the other four of 128.
+    let sent = shell
+        .text(&format!("send -a {} --transport rest --data '{}' -o json", server.url, nested(124)))
+        .await;
+    let id = sent.split('"').skip_while(|word| *word != "id").nth(2).unwrap();
+    for (binding, version) in [
+        (Binding::JsonRpc, Version::V1_0),
+        (Binding::HttpJson, Version::V1_0),
+        (Binding::JsonRpc, Version::V0_3),
+    ] {
+        let builder = Client::builder(&server.url).prefer(binding).version(version);
+        let task = builder.connect().await.unwrap().get_task(id).await.unwrap();
+        assert_eq!(task.artifacts[0].parts[0].as_data(), Some(&Json::parse(&nested(124)).unwrap()));
+    }
+    let listed = shell.text(&format!("task list -a {} --include-artifacts", server.url)).await;
+    assert_eq!(listed.matches("\"a\"").count(), 124);
 }
 
 #[tokio::test]
-async fn a_cut_stream_replays_exactly_what_it_missed_though_the_task_has_ended_since() {
+async fn a_task_of_more_than_32_mib_is_read_and_listed() {
     let shell = Shell::new();
-    let script = "read -r gate; echo one
-        while [ ! -e \"$gate\" ] && [ -e work.sh ]; do sleep 0.05; done; echo two";
-    shell.write("work/work.sh", script);
-    let server = Served::start(&shell, "serve --exec 'sh work.sh'").await;
-    let direct = Client::connect(&server.url).await.unwrap();
-    for (gate, wire) in [("rpc", RPC), ("rest", REST)] {
-        let (url, switch) = relay(&server.url).await;
-        let card = shell.write("card.json", card(&url, &[wire]).to_string());
-        let client = Client::connect(card.to_str().unwrap()).await.unwrap();
-        let (mut events, mut task) = (client.stream(gate).await.unwrap(), Task::default());
-        while task.text() != "one\n" {
-            task.apply(in_time(events.next()).await.unwrap().unwrap());
-        }
-
-        switch.send(false).unwrap();
-        shell.write(&format!("work/{gate}"), "");
-        let mut ending = direct.poll(task.id.as_str()).await.unwrap();
-        while in_time(ending.next()).await.transpose().unwrap().is_some() {}
-        switch.send(true).unwrap();
-
-        while let Some(event) = in_time(events.next()).await.transpose().unwrap() {
-            assert!(!matches!(event, StreamResponse::Task(_)), "no replay: {event:?}");
-            task.apply(event);
-        }
-        assert_eq!((task.status.state, &*task.text()), (TaskState::Completed, "one\ntwo\n"));
-    }
+    let config = "[limits]\nmax_body = '20 MiB'\n[[agents.a.sources]]\necho = true";
+    let server = Served::config(&shell, config).await;
+    let client = Client::connect(&server.url).await.unwrap();
+    let large = Part::raw(vec![7; 13 << 20]);
+    client.send(Message::user([large.clone()])).await.unwrap();
+    let mut list = ListTasksRequest::default();
+    list.include_artifacts = Some(true);
+    let task = client.list_tasks(list).await.unwrap().tasks.remove(0);
+    assert!(task.history[0].parts[0] == large && task.artifacts[0].parts[0] == large);
 }
 
 #[tokio::test]

@@ -65,3 +65,42 @@ async fn streaming_cannot_be_configured() {
     assert_eq!(Shell::of(&mock.url).with("A2ACLI_STREAM", "true").json("send hi").await, done);
     assert_eq!(mock.lines(), ["POST /message:send"]);
 }
+
+#[tokio::test]
+async fn config_show_gives_each_value_and_its_source_but_no_credential() {
+    let shell = Shell::new().with("A2ACLI_TIMEOUT", "soon").with("A2ACLI_API_KEY", "secret-1");
+    let global = shell.write(".config/a2a-cli/.env", "A2ACLI_BEARER=secret-2\nA2ACLI_TIMEOUT=1s");
+    shell.write("work/a.env", "A2ACLI_AGENT_CARD=https://me:secret-3@agents.example/");
+    let line = "config show --config a.env --transport grpc --svc-param X-Own:secret-4";
+    let shown = shell.text(line).await;
+    for expected in [
+        "agent-card: https://me@agents.example/ (file a.env)\n",
+        "a2a-version: 1.0 (default)\n",
+        "transport: grpc (flag --transport)\n",
+        "timeout: soon (environment A2ACLI_TIMEOUT)\n",
+        &format!("bearer: [redacted] (file {})\n", global.display()),
+    ] {
+        assert!(shown.contains(expected), "{expected} in {shown}");
+    }
+    let json = shell.json(line).await;
+    assert_eq!(
+        json["settings"][1],
+        json!({ "name": "a2a-version", "value": "1.0", "source": "default" })
+    );
+    assert!(!format!("{shown}{json}").contains("secret"));
+}
+
+#[tokio::test]
+async fn bash_completes_a_command_with_the_script() {
+    let shell = Shell::new();
+    let script = shell.write("duta.bash", shell.text("completion bash").await);
+    let press_tab = r#"source "$0"; COMP_WORDS=(duta task dow); COMP_CWORD=2
+        _duta duta dow task; echo "${COMPREPLY[@]}""#;
+    let mut bash = tokio::process::Command::new("bash");
+    let output = bash.args(["-c", press_tab]).arg(script).output().await.unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "download\n");
+    for other in ["zsh", "fish", "powershell"] {
+        assert!(shell.text(&format!("completion {other}")).await.contains("push-config"));
+    }
+    assert_eq!(shell.run("completion abacus").await.code, 2);
+}

@@ -1,9 +1,12 @@
 //! Runs client commands in a folder and a home of their own, with no variables but a test's.
 
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -44,9 +47,13 @@ impl Shell {
         self
     }
 
-    /// Writes a file under the home. Commands run in its folder `work`.
+    /// A path under the home. Commands run in its folder `work`.
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        self.home.path().join(path)
+    }
+
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.home.path().join(path);
+        let path = self.path(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, content).unwrap();
         path
@@ -98,5 +105,36 @@ impl Ran {
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
         }
+    }
+}
+
+/// The user's side of a terminal.
+pub(crate) struct Screen(File);
+
+impl Screen {
+    /// With the side that a command is given.
+    pub(crate) fn open() -> (Self, File) {
+        let screen =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
+        let name = ptsname(&screen, []).unwrap().into_string().unwrap();
+        (Self(screen.into()), File::options().read(true).write(true).open(name).unwrap())
+    }
+
+    pub(crate) fn enter(&self, line: &str) {
+        writeln!(&self.0, "{line}").unwrap();
+    }
+
+    pub(crate) async fn shows(&self, text: &'static str) {
+        let mut screen = self.0.try_clone().unwrap();
+        let watching = tokio::task::spawn_blocking(move || {
+            let (mut shown, mut byte) = (Vec::new(), [0]);
+            while !shown.ends_with(text.as_bytes()) {
+                let read = screen.read_exact(&mut byte);
+                assert!(read.is_ok(), "{}", String::from_utf8_lossy(&shown));
+                shown.extend(byte);
+            }
+        });
+        in_time(watching).await.unwrap();
     }
 }

@@ -10,7 +10,7 @@ use crate::protobuf::messages::a2a_v03::STATES;
 use crate::v03::{card_for_both, convert};
 use crate::{
     self as model, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
-    StreamResponse, TaskState, Timestamp, decode,
+    StreamResponse, TaskState, Timestamp, decode_reply as decode,
 };
 
 pub(crate) fn read_response(operation: Operation, json: &[u8]) -> Result<Response, Error> {

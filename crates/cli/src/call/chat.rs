@@ -1,0 +1,108 @@
+//! `duta chat`: a message for each line of stdin, in one context.
+
+use std::io::{self, IsTerminal, Write};
+
+use duta_client::{Client, ClientErrorKind};
+use duta_types::{Message, SendMessageRequest};
+use tokio::sync::mpsc;
+
+use super::console::Format;
+use super::failure::Failure;
+use super::invocation::{Invocation, Show};
+use super::options::Options;
+use super::send::exchange;
+
+#[derive(clap::Args)]
+pub(crate) struct Chat {
+    #[command(flatten)]
+    pub(super) options: Options,
+}
+
+/// What the next message continues.
+struct Thread {
+    context_id: String,
+    /// Empty unless a task is waiting for an answer.
+    task_id: String,
+}
+
+impl Chat {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+        let interactive = io::stdin().is_terminal();
+        if interactive && !io::stdout().is_terminal() {
+            let why = "chat reads the keyboard only when it writes to a terminal";
+            return Err(Failure::Usage(format!("{why}; pipe the messages in, or use duta send")));
+        }
+        let client = call.connect().await?;
+        call.console.end_progress();
+        if interactive {
+            let name = &client.card().name;
+            call.console.note("Agent", &format!("{name}. End the chat with /quit or Ctrl-D"));
+        }
+        let mut thread = Thread {
+            context_id: call.settings.context_id.clone().unwrap_or_default(),
+            task_id: call.settings.task_id.clone().unwrap_or_default(),
+        };
+        let mut lines = lines();
+        loop {
+            if interactive {
+                io::stderr().write_all(b"> ")?;
+            }
+            let Some(line) = lines.recv().await else { return Ok(()) };
+            let line = line.map_err(|why| Failure::Usage(format!("stdin: {why}")))?;
+            let outcome = match line.trim_start_matches('\u{feff}').trim() {
+                "" => continue,
+                "/quit" | "/exit" => return Ok(()),
+                text => thread.turn(call, &client, text).await,
+            };
+            match outcome {
+                // A person can try something else, but a script's later lines count on this one.
+                Err(Failure::Client(error)) if interactive => {
+                    if matches!(error.kind(), ClientErrorKind::Protocol(it) if !it.is_http_refusal())
+                    {
+                        thread.task_id.clear();
+                    }
+                    call.report(&error.into());
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+}
+
+impl Thread {
+    async fn turn(
+        &mut self,
+        call: &mut Invocation,
+        client: &Client,
+        text: &str,
+    ) -> Result<(), Failure> {
+        let mut request = SendMessageRequest::from(Message::user([text]));
+        request.message.context_id.clone_from(&self.context_id);
+        request.message.task_id.clone_from(&self.task_id);
+        request.metadata = call.settings.metadata.clone();
+        let task = if call.console.format() == Format::Text || call.settings.stream {
+            let events = client.stream(request).await?;
+            call.follow(events, Show::Events, !self.task_id.is_empty()).await?
+        } else {
+            let reply = exchange(call, client, request).await?;
+            call.console.json_line(&reply)?;
+            call.take_in(reply.into())
+        };
+        call.text.page.close()?;
+        if !call.context_id.is_empty() {
+            self.context_id.clone_from(&call.context_id);
+        }
+        // A message in place of a task leaves a waiting one as it was.
+        if let Some(task) = task {
+            self.task_id = if task.status.state.is_interrupted() { task.id } else { String::new() };
+        }
+        Ok(())
+    }
+}
+
+/// On a thread of its own, since the runtime would wait at its end for a read that never ends.
+fn lines() -> mpsc::Receiver<io::Result<String>> {
+    let (sender, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
+    receiver
+}

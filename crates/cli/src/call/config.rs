@@ -1,0 +1,74 @@
+//! `duta config show`.
+
+use serde::Serialize;
+
+use super::console::{Console, Format};
+use super::environment::Given;
+use super::failure::Failure;
+use super::options::Options;
+use super::settings::Sources;
+use super::text::{Page, without_password};
+
+const REDACTED: &str = "[redacted]";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show each setting in force and where it comes from, without credentials
+    Show(Options),
+}
+
+#[derive(Serialize)]
+struct Setting {
+    name: &'static str,
+    value: Option<String>,
+    source: String,
+}
+
+impl Command {
+    pub(super) fn options(&self) -> &Options {
+        let Self::Show(options) = self;
+        options
+    }
+
+    /// A value is shown as it was given, so that a wrong one can be traced too.
+    pub(super) fn run(&self, console: &Console) -> Result<(), Failure> {
+        let sources = Sources::load(self.options())?;
+        sources.format(self.options())?;
+        let settings = self.options().table().map(|(name, flags, default)| {
+            let given = sources.all(name, flags);
+            let values: Vec<_> = given.iter().map(|given| shown(name, given)).collect();
+            match given.first() {
+                Some(first) => {
+                    Setting { name, value: Some(values.join(", ")), source: origin(first) }
+                }
+                None => Setting { name, value: default.map(Into::into), source: "default".into() },
+            }
+        });
+        if console.format() == Format::Json {
+            return Ok(console.json(&serde_json::json!({ "settings": &settings[..] }))?);
+        }
+        let mut page = Page::default();
+        for Setting { name, value, source } in settings {
+            page.field(name, format_args!("{} ({source})", value.as_deref().unwrap_or("unset")))?;
+        }
+        Ok(())
+    }
+}
+
+fn origin(Given { source, .. }: &Given) -> String {
+    match source.split_once(" in ") {
+        Some((_, file)) => format!("file {file}"),
+        None if source.starts_with("--") => format!("flag {source}"),
+        None => format!("environment {source}"),
+    }
+}
+
+fn shown(name: &str, Given { text, .. }: &Given) -> String {
+    match (name, text.split_once(':')) {
+        ("svc-param", Some((name, _))) if name.to_lowercase().starts_with("a2a-") => text.clone(),
+        ("svc-param", Some((name, _))) => format!("{name}:{REDACTED}"),
+        ("bearer" | "api-key" | "svc-param", _) => REDACTED.to_owned(),
+        ("agent-card", _) => without_password(text),
+        _ => text.clone(),
+    }
+}

@@ -1,0 +1,137 @@
+//! The steps from a card reference to a client.
+
+use std::sync::Arc;
+
+use duta_net::{Connector, Egress};
+use duta_types::{AgentCard, Version};
+use tokio::sync::OnceCell;
+
+use crate::cache::{Asking, Key};
+use crate::card::{self, Age, Read, Reader};
+use crate::exchange::Exchange;
+use crate::extensions::Activated;
+use crate::interface::{Chosen, Home, nothing_in_common};
+use crate::link::Link;
+use crate::peer::{Peer, Route};
+use crate::reference::Reference;
+use crate::wire::Transport;
+use crate::{Client, ClientBuilder, ClientError};
+
+/// A card that has been read, and not yet checked against the options or cached.
+pub(crate) struct Found {
+    read: Read,
+    home: Home,
+    key: Option<Key>,
+}
+
+impl ClientBuilder {
+    /// Reads the card alone, whether or not this client can call the agent. A cached card is used
+    /// only if the agent says that it has not changed.
+    pub async fn card(&self) -> Result<AgentCard, ClientError> {
+        let found = self.find(&self.connector().await?, Age::Confirmed).await?;
+        Ok(self.keep(found).await)
+    }
+
+    /// Reads the card, unless a fresh one is cached, and puts its interfaces in order.
+    pub async fn connect(self) -> Result<Client, ClientError> {
+        let (connector, activated) = (self.connector().await?, Activated::default());
+        let found = self.find(&connector, Age::Fresh).await?;
+        let age = found.read.age;
+        let (first, age) = match self.peer(&connector, found, &activated).await {
+            Err(_) if age == Age::Fresh => {
+                let found = self.find(&connector, Age::Confirmed).await?;
+                (self.peer(&connector, found, &activated).await?, Age::Confirmed)
+            }
+            peer => (peer?, age),
+        };
+        self.wanted.warn_unless_met(first.interface());
+        Ok(Client(Arc::new(Exchange {
+            first,
+            renewed: OnceCell::new(),
+            connector,
+            activated,
+            pace: self.pace,
+            max_reply: self.max_reply,
+            renewal: (age == Age::Fresh).then_some(self),
+        })))
+    }
+
+    pub(crate) async fn find(&self, connector: &Connector, age: Age) -> Result<Found, ClientError> {
+        let reference = Reference::parse(&self.reference).await?;
+        let home = Home::new(reference.url(), &self.trusted_origins)?;
+        let version = self.wanted.version.unwrap_or(Version::V1_0);
+        let stamp = self.credentials.stamp(None, version)?;
+        let limit = self.max_reply.min(card::MAX_BYTES);
+        let url = match reference {
+            Reference::Url(url) => url,
+            Reference::File(path) => {
+                return Ok(Found { read: card::read_file(&path, limit).await?, home, key: None });
+            }
+        };
+        let signed_in = stamp.has_secret() || !url.username().is_empty();
+        // A card that was read under weaker checks is never found under stronger ones.
+        let checks = (&self.ca_files, self.insecure);
+        let key = Key::of(&format!("{url} {version} {signed_in} {checks:?}"));
+        let (asking, cached) =
+            (Asking::new(stamp.headers(), signed_in), self.cache.get(&key).await);
+        let patience = self.pace.patience;
+        let reader = Reader { connector, stamp, asking, cached, limit, patience };
+        let read = reader.read(&url, age).await?;
+        Ok(Found { home: home.served_from(read.served_from.clone()), read, key: Some(key) })
+    }
+
+    /// The agent with each interface that may be used, or else what is wrong with the best one.
+    pub(crate) async fn peer(
+        &self,
+        connector: &Connector,
+        found: Found,
+        activated: &Activated,
+    ) -> Result<Peer, ClientError> {
+        let card = &found.read.card;
+        let route = |chosen: Result<Chosen, ClientError>| {
+            let Chosen { interface, wire, url, trust } = chosen?;
+            connector.check(&url, trust).map_err(ClientError::net)?;
+            let mut stamp = self.credentials.stamp(Some(card), wire.version())?;
+            stamp.activated = activated.clone();
+            tracing::debug!(?wire, ?trust, "an interface can be used");
+            let link =
+                Link { connector: connector.clone(), trust, stamp, max_reply: self.max_reply };
+            let transport = Transport::new(wire, url.clone(), &interface.tenant, link);
+            Ok::<_, ClientError>(Route::new(interface, &url, transport))
+        };
+        let (mut routes, mut refusal) = (Vec::new(), None);
+        for chosen in found.home.rank(card, &self.wanted, self.credentials.has_secret()) {
+            match route(chosen) {
+                Ok(route) => routes.push(route),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        if routes.is_empty() {
+            return Err(refusal.unwrap_or_else(|| nothing_in_common(card, &self.wanted)));
+        }
+        Ok(Peer::new(self.keep(found).await, routes))
+    }
+
+    async fn keep(&self, Found { read, key, .. }: Found) -> AgentCard {
+        if let Some(key) = key.filter(|_| read.age == Age::Confirmed) {
+            self.cache.put(key, read.entry).await;
+        }
+        read.card
+    }
+
+    async fn connector(&self) -> Result<Connector, ClientError> {
+        let rules = self.egress.iter().map(|rule| {
+            rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
+        });
+        let egress: Egress = rules.collect::<Result<_, _>>()?;
+        let mut connector = Connector::new(egress).map_err(ClientError::net)?;
+        for file in &self.ca_files {
+            let unusable = |why: &dyn std::fmt::Display| {
+                ClientError::option(format!("cannot use the CA file {}: {why}", file.display()))
+            };
+            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
+            connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
+        }
+        Ok(if self.insecure { connector.insecure() } else { connector })
+    }
+}

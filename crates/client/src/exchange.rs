@@ -1,0 +1,98 @@
+//! One call, carried through: over the card's interfaces, with a fresher card, and after a wait.
+
+use duta_net::Connector;
+use duta_types::{Request, Response};
+use futures_util::StreamExt;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::card::Age;
+use crate::extensions::Activated;
+use crate::follow::Pace;
+use crate::peer::Peer;
+use crate::retry::{Retries, conclude, may_repeat};
+use crate::wire::{Frame, Frames, Transport};
+use crate::{ClientBuilder, ClientError, ClientErrorKind};
+
+/// What the clones of a client share.
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    pub(crate) first: Peer,
+    /// How to read the card again, if it came from the cache and the agent was not asked.
+    pub(crate) renewal: Option<ClientBuilder>,
+    pub(crate) renewed: OnceCell<Peer>,
+    pub(crate) connector: Connector,
+    pub(crate) activated: Activated,
+    pub(crate) pace: Pace,
+    pub(crate) max_reply: usize,
+}
+
+impl Exchange {
+    pub(crate) fn peer(&self) -> &Peer {
+        self.renewed.get().unwrap_or(&self.first)
+    }
+
+    pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
+        self.persist(&request, |transport| transport.call(request.clone())).await
+    }
+
+    /// Opens a stream and reads its first event, since a refusal may come in place of that.
+    /// A subscription that brings none is `None`.
+    pub(crate) async fn open(
+        &self,
+        request: Request,
+        after: Option<&str>,
+    ) -> Result<Option<(Frame, Frames)>, ClientError> {
+        self.persist(&request, |transport| open(transport, request.clone(), after)).await
+    }
+
+    async fn persist<'a, T, F: Future<Output = Result<T, ClientError>>>(
+        &'a self,
+        request: &Request,
+        attempt: impl Fn(&'a Transport) -> F,
+    ) -> Result<T, ClientError> {
+        let mut retries = Retries::new(self.pace.patience);
+        loop {
+            let peer = self.peer();
+            let error = match peer.reach(request, &attempt).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            let card_changed = error.never_ran() && self.renew().await.card != peer.card;
+            if !(card_changed || may_repeat(request, &error) && retries.wait(&error).await) {
+                return Err(conclude(request, error));
+            }
+        }
+    }
+
+    /// An agent may have moved since its card was cached.
+    async fn renew(&self) -> &Peer {
+        if let Some(builder) = &self.renewal {
+            let reading = async || {
+                let found = builder.find(&self.connector, Age::Confirmed).await?;
+                builder.peer(&self.connector, found, &self.activated).await
+            };
+            if let Err(error) = self.renewed.get_or_try_init(reading).await {
+                tracing::debug!(%error, "cannot read the card again");
+            }
+        }
+        self.peer()
+    }
+}
+
+async fn open(
+    transport: &Transport,
+    request: Request,
+    after: Option<&str>,
+) -> Result<Option<(Frame, Frames)>, ClientError> {
+    let subscribes = matches!(request, Request::SubscribeToTask(_));
+    let opening = async {
+        let mut frames = transport.open(request, after).await?;
+        Ok(frames.next().await.transpose()?.map(|first| (first, frames)))
+    };
+    if subscribes {
+        return timeout(transport.snapshot_wait(), opening).await.unwrap_or(Ok(None));
+    }
+    let cut = "the stream ended before its first event";
+    opening.await?.map(Some).ok_or_else(|| ClientError::new(ClientErrorKind::Unreachable, cut))
+}

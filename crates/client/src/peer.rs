@@ -1,0 +1,97 @@
+//! An agent as one card describes it: its usable interfaces in order, and the one in use.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use duta_types::{AgentCard, AgentInterface, Binding, Request};
+use url::{Origin, Url};
+
+use crate::ClientError;
+use crate::link::shown;
+use crate::retry::may_repeat;
+use crate::wire::Transport;
+
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub(crate) card: AgentCard,
+    /// Never empty.
+    routes: Vec<Route>,
+    current: AtomicUsize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Route {
+    interface: AgentInterface,
+    transport: Transport,
+    name: String,
+    /// Routes with the same line are down together. gRPC needs HTTP/2, which a proxy may lack.
+    line: (Origin, bool),
+}
+
+impl Route {
+    pub(crate) fn new(interface: AgentInterface, url: &Url, transport: Transport) -> Self {
+        let AgentInterface { protocol_binding, protocol_version, .. } = &interface;
+        let name = format!("{protocol_binding} {protocol_version} at {}", shown(url));
+        let is_grpc = matches!(interface.wire(), Some((Binding::Grpc, _)));
+        Self { interface, transport, name, line: (url.origin(), is_grpc) }
+    }
+}
+
+impl Peer {
+    pub(crate) fn new(card: AgentCard, routes: Vec<Route>) -> Self {
+        Self { card, routes, current: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn interface(&self) -> &AgentInterface {
+        &self.routes[self.current.load(Ordering::Relaxed)].interface
+    }
+
+    /// Makes `attempt` on the interface in use, and on the others while that is safe and may help.
+    /// The one that answers stays in use.
+    pub(crate) async fn reach<'a, T, F: Future<Output = Result<T, ClientError>>>(
+        &'a self,
+        request: &Request,
+        attempt: &impl Fn(&'a Transport) -> F,
+    ) -> Result<T, ClientError> {
+        self.check_offered(request)?;
+        let (start, count) = (self.current.load(Ordering::Relaxed), self.routes.len());
+        let (mut first, mut down) = (None, Vec::new());
+        for index in (start..count).chain(0..start) {
+            let route = &self.routes[index];
+            if down.contains(&&route.line) {
+                continue;
+            }
+            match attempt(&route.transport).await {
+                Err(error) if error.blames_interface() && may_repeat(request, &error) => {
+                    tracing::debug!(%error, "{} failed", route.name);
+                    down.extend(error.is_transient().then_some(&route.line));
+                    first.get_or_insert(error);
+                }
+                Err(error) if error.is_transient() => return Err(error),
+                answer => {
+                    if let Some(error) = first {
+                        tracing::warn!("{error}; using {} instead", route.name);
+                        self.current.store(index, Ordering::Relaxed);
+                    }
+                    return answer;
+                }
+            }
+        }
+        Err(first.expect("the first route is always tried"))
+    }
+
+    /// A client should not call what the card does not offer (§3.3.4).
+    fn check_offered(&self, request: &Request) -> Result<(), ClientError> {
+        let offered = match request {
+            Request::CreatePushConfig(_)
+            | Request::GetPushConfig(_)
+            | Request::ListPushConfigs(_)
+            | Request::DeletePushConfig(_) => self.card.capabilities.push_notifications,
+            Request::GetExtendedAgentCard(_) => self.card.capabilities.extended_agent_card,
+            _ => Some(true),
+        };
+        match offered {
+            Some(true) => Ok(()),
+            _ => Err(ClientError::from(request.operation().unsupported()).unsent()),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What names an agent: a host, an origin, a URL or a file. And where its card may then be.
+
+use std::path::PathBuf;
+
+use duta_net::is_loopback;
+use url::Url;
+
+use crate::ClientError;
+
+/// The second is where agents older than 0.3 keep their cards.
+const WELL_KNOWN: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
+
+pub(crate) enum Reference {
+    Url(Url),
+    File(PathBuf),
+}
+
+impl Reference {
+    pub(crate) async fn parse(text: &str) -> Result<Self, ClientError> {
+        let invalid = |why: &dyn std::fmt::Display| {
+            ClientError::option(format!(
+                "the agent is not a host, a URL or a file: {why}; write it like https://agents.example.com"
+            ))
+        };
+        if text.contains("://") {
+            let url = Url::parse(text).map_err(|why| invalid(&why))?;
+            return match url.scheme() {
+                "http" | "https" => Ok(Self::Url(url)),
+                "file" => url.to_file_path().map(Self::File).map_err(|()| invalid(&"not local")),
+                other => Err(invalid(&format_args!("{other}:// is not supported"))),
+            };
+        }
+        if looks_like_path(text) || tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
+            return Ok(Self::File(text.into()));
+        }
+        let with = |scheme| Url::parse(&format!("{scheme}://{text}")).map_err(|why| invalid(&why));
+        let plain = with("http")?;
+        Ok(Self::Url(if is_loopback(&plain) { plain } else { with("https")? }))
+    }
+
+    pub(crate) fn url(&self) -> Option<&Url> {
+        match self {
+            Self::Url(url) => Some(url),
+            Self::File(_) => None,
+        }
+    }
+}
+
+/// Tells `card.json` and `cards/a.json` from `example.com/card.json`, even if the file is missing.
+fn looks_like_path(text: &str) -> bool {
+    let names_host = |first: &str| first.contains(['.', ':']) || first == "localhost";
+    let under_host = text.split_once('/').is_some_and(|(first, _)| names_host(first));
+    text.starts_with(['.', '/']) || (text.ends_with(".json") && !under_host)
+}
+
+/// A URL with a path is the card's own, or else that of an agent that is mounted there.
+pub(crate) fn places(url: &Url) -> Vec<Url> {
+    let under = |suffix| {
+        let mut under = url.clone();
+        under.set_path(&format!("{}/{suffix}", url.path().trim_end_matches('/')));
+        under
+    };
+    match url.path() {
+        "/" => WELL_KNOWN.map(under).into(),
+        path if path.ends_with(".json") => vec![url.clone()],
+        _ => [url.clone()].into_iter().chain(WELL_KNOWN.map(under)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_bare_host_gets_tls_unless_it_is_loopback_and_a_missing_file_is_no_host() {
+        for (text, expected) in [
+            ("agents.example", Some("https://agents.example/")),
+            ("agents.example:80/card.json", Some("https://agents.example:80/card.json")),
+            ("localhost:9000", Some("http://localhost:9000/")),
+            ("[::1]:9000/a", Some("http://[::1]:9000/a")),
+            ("missing.json", None),
+            ("cards/missing.json", None),
+            ("./missing", None),
+        ] {
+            let reference = Reference::parse(text).await.unwrap();
+            assert_eq!(reference.url().map(Url::as_str), expected, "{text}");
+        }
+    }
+}
