@@ -2,9 +2,12 @@
 
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { promisify } from "node:util";
 
 import { DefaultRequestHandler, InMemoryTaskStore } from "a2a-js-sdk-0.3/server";
-import { UserBuilder, agentCardHandler, jsonRpcHandler } from "a2a-js-sdk-0.3/server/express";
+import { UserBuilder, agentCardHandler, jsonRpcHandler, restHandler } from "a2a-js-sdk-0.3/server/express";
+import { A2AService, grpcService } from "a2a-js-sdk-0.3/server/grpc";
+import grpc from "@grpc/grpc-js";
 import express from "express";
 
 const textParts = (text) => [{ kind: "text", text }];
@@ -48,18 +51,28 @@ const app = express();
 const server = app.listen(0, "127.0.0.1");
 await once(server, "listening");
 const url = `http://127.0.0.1:${server.address().port}`;
+const grpcServer = new grpc.Server();
+const bind = promisify(grpcServer.bindAsync).bind(grpcServer);
+const address = `127.0.0.1:${await bind("127.0.0.1:0", grpc.ServerCredentials.createInsecure())}`;
 const card = {
   name: "Scripted",
   description: "Does what one word says.",
   version: "1",
   protocolVersion: "0.3.0",
   url: `${url}/rpc`,
-  capabilities: { streaming: true },
+  additionalInterfaces: [
+    { url: `${url}/rest`, transport: "HTTP+JSON" },
+    { url: address, transport: "GRPC" },
+  ],
+  capabilities: { streaming: true, pushNotifications: true },
   defaultInputModes: ["text/plain"],
   defaultOutputModes: ["text/plain"],
   skills: [{ id: "echo", name: "Echo", description: "Repeats.", tags: ["test"] }],
 };
 const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor);
+const options = { requestHandler, userBuilder: UserBuilder.noAuthentication };
 app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler }));
-app.use("/rpc", jsonRpcHandler({ requestHandler, userBuilder: UserBuilder.noAuthentication }));
+app.use("/rpc", jsonRpcHandler(options));
+app.use("/rest", restHandler(options));
+grpcServer.addService(A2AService, grpcService(options));
 console.log(url);

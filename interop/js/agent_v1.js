@@ -2,10 +2,13 @@
 
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { promisify } from "node:util";
 
 import { AgentCard, Message, Part, StreamResponse } from "@a2a-js/sdk";
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server";
 import { UserBuilder, agentCardHandler, jsonRpcHandler, restHandler } from "@a2a-js/sdk/server/express";
+import { A2AService, grpcService } from "@a2a-js/sdk/server/grpc";
+import grpc from "@grpc/grpc-js";
 import express from "express";
 
 const said = (text) => ({ messageId: randomUUID(), role: "ROLE_AGENT", parts: [{ text }] });
@@ -57,6 +60,9 @@ const app = express();
 const server = app.listen(0, "127.0.0.1");
 await once(server, "listening");
 const url = `http://127.0.0.1:${server.address().port}`;
+const grpcServer = new grpc.Server();
+const bind = promisify(grpcServer.bindAsync).bind(grpcServer);
+const address = `127.0.0.1:${await bind("127.0.0.1:0", grpc.ServerCredentials.createInsecure())}`;
 const card = AgentCard.fromJSON({
   name: "Scripted",
   description: "Does what one word says.",
@@ -64,8 +70,9 @@ const card = AgentCard.fromJSON({
   supportedInterfaces: [
     { url: `${url}/rpc`, protocolBinding: "JSONRPC", protocolVersion: "1.0" },
     { url: `${url}/rest`, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
+    { url: address, protocolBinding: "GRPC", protocolVersion: "1.0" },
   ],
-  capabilities: { streaming: true },
+  capabilities: { streaming: true, pushNotifications: true },
   defaultInputModes: ["text/plain"],
   defaultOutputModes: ["text/plain"],
   skills: [{ id: "echo", name: "Echo", description: "Repeats.", tags: ["test"] }],
@@ -75,4 +82,5 @@ const options = { requestHandler, userBuilder: UserBuilder.noAuthentication };
 app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler }));
 app.use("/rpc", jsonRpcHandler(options));
 app.use("/rest", restHandler(options));
+grpcServer.addService(A2AService, grpcService(options));
 console.log(url);

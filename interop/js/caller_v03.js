@@ -2,9 +2,12 @@
 
 import { createInterface } from "node:readline";
 
-import { ClientFactory } from "a2a-js-sdk-0.3/client";
+import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "a2a-js-sdk-0.3/client";
+import { GrpcTransportFactory } from "a2a-js-sdk-0.3/client/grpc";
 
-const client = await new ClientFactory().createFromUrl(process.argv[2]);
+const [url, binding] = process.argv.slice(2);
+const factories = { JSONRPC: JsonRpcTransportFactory, "HTTP+JSON": RestTransportFactory, GRPC: GrpcTransportFactory };
+const client = await new ClientFactory({ transports: [new factories[binding]()] }).createFromUrl(url);
 
 async function* perform({ operation, params, headers }) {
   const call = (method) => client[method](params, { serviceParameters: headers });

@@ -4,10 +4,11 @@ import { createInterface } from "node:readline";
 
 import * as a2a from "@a2a-js/sdk";
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
+import { GrpcTransportFactory } from "@a2a-js/sdk/client/grpc";
 
 const [url, binding] = process.argv.slice(2);
-const transport = binding === "JSONRPC" ? new JsonRpcTransportFactory() : new RestTransportFactory();
-const client = await new ClientFactory({ transports: [transport] }).createFromUrl(url);
+const factories = { JSONRPC: JsonRpcTransportFactory, "HTTP+JSON": RestTransportFactory, GRPC: GrpcTransportFactory };
+const client = await new ClientFactory({ transports: [new factories[binding]()] }).createFromUrl(url);
 
 const event = (value) => ({ payload: { $case: "status" in value ? "task" : "message", value } });
 

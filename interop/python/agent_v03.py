@@ -3,13 +3,15 @@
 import asyncio
 import socket
 
+import grpc
 import uvicorn
+from a2a.grpc.a2a_pb2_grpc import add_A2AServiceServicer_to_server
 from a2a.server.agent_execution import AgentExecutor, RequestContext
-from a2a.server.apps import A2AStarletteApplication
+from a2a.server.apps import A2ARESTFastAPIApplication, A2AStarletteApplication
 from a2a.server.events import EventQueue
-from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCapabilities, AgentCard, AgentSkill, Part, TextPart
+from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
+from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TextPart
 from a2a.utils import new_agent_text_message, new_task
 
 
@@ -51,23 +53,35 @@ def updater(context: RequestContext, event_queue: EventQueue) -> TaskUpdater:
     return TaskUpdater(event_queue, context.task_id, context.context_id)
 
 
-def main() -> None:
+async def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server = grpc.aio.server()
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     card = AgentCard(
         name="Scripted",
         description="Does what one word says.",
         version="1",
         url=f"{url}/",
-        capabilities=AgentCapabilities(streaming=True),
+        additional_interfaces=[
+            AgentInterface(url=f"{url}/rest", transport="HTTP+JSON"),
+            AgentInterface(url=address, transport="GRPC"),
+        ],
+        capabilities=AgentCapabilities(streaming=True, push_notifications=True),
         default_input_modes=["text/plain"],
         default_output_modes=["text/plain"],
         skills=[AgentSkill(id="echo", name="Echo", description="Repeats.", tags=["test"])],
     )
-    app = A2AStarletteApplication(card, DefaultRequestHandler(Scripted(), InMemoryTaskStore()))
+    webhooks = InMemoryPushNotificationConfigStore()
+    handler = DefaultRequestHandler(Scripted(), InMemoryTaskStore(), push_config_store=webhooks)
+    servicer = GrpcHandler(card, handler)
+    add_A2AServiceServicer_to_server(servicer, server)  # type: ignore[no-untyped-call]
+    await server.start()
+    app = A2AStarletteApplication(card, handler).build()
+    app.mount("/rest", A2ARESTFastAPIApplication(card, handler).build())
     print(url, flush=True)
-    uvicorn.Server(uvicorn.Config(app.build(), log_level="error")).run([listener])
+    await uvicorn.Server(uvicorn.Config(app, log_level="error")).serve([listener])
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())

@@ -3,14 +3,16 @@
 import asyncio
 import socket
 
+import grpc
 import uvicorn
 from a2a.helpers import new_task_from_user_message, new_text_message
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
-from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
-from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part
+from a2a.types.a2a_pb2_grpc import add_A2AServiceServicer_to_server
 from starlette.applications import Starlette
 
 
@@ -48,9 +50,11 @@ def updater(context: RequestContext, event_queue: EventQueue) -> TaskUpdater:
     return TaskUpdater(event_queue, context.task_id, context.context_id)
 
 
-def main() -> None:
+async def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server = grpc.aio.server()
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     card = AgentCard(
         name="Scripted",
         description="Does what one word says.",
@@ -58,21 +62,28 @@ def main() -> None:
         supported_interfaces=[
             AgentInterface(url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0"),
             AgentInterface(url=f"{url}/rest", protocol_binding="HTTP+JSON", protocol_version="1.0"),
+            AgentInterface(url=address, protocol_binding="GRPC", protocol_version="1.0"),
         ],
-        capabilities=AgentCapabilities(streaming=True),
+        capabilities=AgentCapabilities(streaming=True, push_notifications=True),
         default_input_modes=["text/plain"],
         default_output_modes=["text/plain"],
         skills=[AgentSkill(id="echo", name="Echo", description="Repeats.", tags=["test"])],
     )
-    handler = DefaultRequestHandler(Scripted(), InMemoryTaskStore(), card)
+    webhooks = InMemoryPushNotificationConfigStore()
+    handler = DefaultRequestHandler(
+        Scripted(), InMemoryTaskStore(), card, push_config_store=webhooks
+    )
+    add_A2AServiceServicer_to_server(GrpcHandler(handler), server)  # type: ignore[no-untyped-call]
+    await server.start()
     routes = [
         *create_agent_card_routes(card),
         *create_jsonrpc_routes(handler, "/rpc"),
         *create_rest_routes(handler, path_prefix="/rest"),
     ]
     print(url, flush=True)
-    uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="error")).run([listener])
+    config = uvicorn.Config(Starlette(routes=routes), log_level="error")
+    await uvicorn.Server(config).serve([listener])
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())

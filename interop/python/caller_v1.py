@@ -6,8 +6,9 @@ import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
+import grpc
 import httpx
-from a2a.client import ClientConfig, create_client
+from a2a.client import ClientCallContext, ClientConfig, create_client
 from a2a.types import (
     CancelTaskRequest,
     GetTaskRequest,
@@ -22,25 +23,32 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 async def perform(url: str, binding: str, order: dict[str, Any]) -> AsyncIterator[StreamResponse]:
     operation, params = order["operation"], order["params"]
-    async with httpx.AsyncClient(headers=order["headers"], timeout=None, trust_env=False) as http:
-        config = ClientConfig(
-            streaming=operation != "send", httpx_client=http, supported_protocol_bindings=[binding]
-        )
-        client = await create_client(url, config)
+    context = ClientCallContext(service_parameters=order["headers"])
+    config = ClientConfig(
+        streaming=operation != "send",
+        httpx_client=httpx.AsyncClient(timeout=None, trust_env=False),
+        grpc_channel_factory=grpc.aio.insecure_channel,
+        supported_protocol_bindings=[binding],
+    )
+    async with await create_client(url, config) as client:
         if operation in ("send", "stream"):
-            async for event in client.send_message(ParseDict(params, SendMessageRequest())):
+            send = ParseDict(params, SendMessageRequest())
+            async for event in client.send_message(send, context=context):
                 yield event
         elif operation == "subscribe":
-            async for event in client.subscribe(ParseDict(params, SubscribeToTaskRequest())):
+            subscribe = ParseDict(params, SubscribeToTaskRequest())
+            async for event in client.subscribe(subscribe, context=context):
                 yield event
         elif operation == "list":
-            for task in (await client.list_tasks(ParseDict(params, ListTasksRequest()))).tasks:
+            page = await client.list_tasks(ParseDict(params, ListTasksRequest()), context=context)
+            for task in page.tasks:
                 yield StreamResponse(task=task)
         elif operation == "get":
-            yield StreamResponse(task=await client.get_task(ParseDict(params, GetTaskRequest())))
+            get = ParseDict(params, GetTaskRequest())
+            yield StreamResponse(task=await client.get_task(get, context=context))
         else:
-            request = ParseDict(params, CancelTaskRequest())
-            yield StreamResponse(task=await client.cancel_task(request))
+            cancel = ParseDict(params, CancelTaskRequest())
+            yield StreamResponse(task=await client.cancel_task(cancel, context=context))
 
 
 async def main(url: str, binding: str) -> None:

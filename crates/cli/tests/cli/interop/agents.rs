@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use super::sdk::{Running, Sdk};
 use crate::call::shell::Shell;
 
-super::on_every_sdk!(a_conversation_with_the_agent_works, a_task_of_the_agents_can_be_followed);
+super::on_every_sdk!(
+    a_conversation_with_the_agent_works,
+    a_task_of_the_agents_can_be_followed,
+    a_task_of_the_agents_keeps_webhooks
+);
 
 async fn start(sdk: Sdk) -> (Running, String, Shell) {
     let mut agent = Running::start(&mut sdk.program("agent"));
@@ -98,4 +102,17 @@ async fn a_task_of_the_agents_can_be_followed(sdk: Sdk) {
     }
     assert_eq!(fold(&events).status.state, TaskState::Canceled);
     assert!(following.child.wait().await.unwrap().success());
+}
+
+async fn a_task_of_the_agents_keeps_webhooks(sdk: Sdk) {
+    let (_agent, url, shell) = start(sdk).await;
+    // The task goes on waiting, so nothing is ever posted.
+    let (id, hook) = (send(&shell, "ask").await.id, format!("{url}/hook"));
+    let created = shell.json(&format!("task push-config create {id} --id w --url {hook}")).await;
+    assert_eq!(created, json!({ "id": "w", "taskId": id, "url": hook }));
+    assert_eq!(shell.json(&format!("task push-config get {id} w")).await, created);
+    let list = format!("task push-config list {id}");
+    assert_eq!(shell.json(&list).await, json!({ "configs": [created] }));
+    shell.text(&format!("task push-config delete {id} w")).await;
+    assert_eq!(shell.json(&list).await, json!({}));
 }

@@ -9,10 +9,11 @@ use tokio::process::{Child, ChildStdout, Command};
 
 use crate::call::shell::in_time;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
     Python,
     Js,
+    Rust,
 }
 
 /// One SDK, on one of its wires.
@@ -32,7 +33,7 @@ impl Sdk {
     pub(super) fn program(self, role: &str) -> Command {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let name = format!("{role}_{}", if self.is_old() { "v03" } else { "v1" });
-        let (installed, interpreter, script) = match self.language {
+        let (installed, program, argument) = match self.language {
             Language::Python => {
                 let venv = root.join(format!("target/interop/python-{}", self.version));
                 let script = root.join(format!("interop/python/{name}.py"));
@@ -42,10 +43,14 @@ impl Sdk {
                 let script = root.join(format!("target/interop/js/{name}.js"));
                 (script.clone(), "node".into(), script)
             }
+            Language::Rust => {
+                let binary = root.join("target/debug/duta-interop");
+                (binary.clone(), binary, role.into())
+            }
         };
         assert!(installed.exists(), "the official SDKs are not installed: run interop/setup");
-        let mut command = Command::new(interpreter);
-        command.arg(script);
+        let mut command = Command::new(program);
+        command.arg(argument);
         command
     }
 }

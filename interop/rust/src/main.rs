@@ -1,0 +1,14 @@
+//! An agent and a caller on the official Rust SDK. See interop/README.md for what they do.
+
+mod agent;
+mod caller;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["agent"] => agent::serve().await,
+        ["caller", url, binding] => caller::obey(url, binding).await,
+        _ => anyhow::bail!("usage: duta-interop agent | caller URL BINDING"),
+    }
+}
