@@ -61,7 +61,9 @@ pub(crate) fn may_repeat(request: &Request, error: &ClientError) -> bool {
 /// The error to end the call with.
 pub(crate) fn conclude(request: &Request, error: ClientError) -> ClientError {
     let refused = error.protocol() == Some(ErrorKind::LimitExceeded);
-    if may_repeat(request, &error) || refused || !error.is_transient() {
+    // gRPC's deadline, which a gateway may set, passes whether or not the work has begun.
+    let lost = error.is_transient() || error.protocol() == Some(ErrorKind::RequestTimeout);
+    if may_repeat(request, &error) || refused || !lost {
         return error;
     }
     match request {

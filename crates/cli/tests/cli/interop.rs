@@ -12,12 +12,19 @@ macro_rules! on_every_sdk {
             $crate::interop::on_every_sdk!(@tests $behaviour:
                 python_json_rpc(Python, JsonRpc, V1_0),
                 python_http_json(Python, HttpJson, V1_0),
+                python_grpc(Python, Grpc, V1_0),
                 python_0_3_json_rpc(Python, JsonRpc, V0_3),
+                python_0_3_http_json(Python, HttpJson, V0_3),
+                python_0_3_grpc(Python, Grpc, V0_3),
                 js_json_rpc(Js, JsonRpc, V1_0),
                 js_http_json(Js, HttpJson, V1_0),
+                js_grpc(Js, Grpc, V1_0),
                 js_0_3_json_rpc(Js, JsonRpc, V0_3),
+                js_0_3_http_json(Js, HttpJson, V0_3),
+                js_0_3_grpc(Js, Grpc, V0_3),
                 rust_json_rpc(Rust, JsonRpc, V1_0),
-                rust_http_json(Rust, HttpJson, V1_0));
+                rust_http_json(Rust, HttpJson, V1_0),
+                rust_grpc(Rust, Grpc, V1_0));
         }
     )*};
     (@tests $behaviour:ident: $($name:ident($language:ident, $binding:ident, $version:ident)),*) => {$(

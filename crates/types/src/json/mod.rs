@@ -20,6 +20,9 @@ use crate::{Error, ErrorKind};
 /// How deeply a JSON document may nest.
 pub const MAX_DEPTH: usize = 128;
 
+/// Data in a reply may use all those levels, so the task, page and envelope get some of their own.
+pub(crate) const MAX_REPLY_DEPTH: usize = MAX_DEPTH + 16;
+
 /// The free-form fields of a message, part, artifact or task.
 pub type Metadata = BTreeMap<String, Json>;
 
@@ -133,10 +136,9 @@ pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
     decode_within(body, MAX_DEPTH)
 }
 
-/// Reads a peer's reply, as [`decode`] does. Its data may use all the levels that a document has,
-/// so the task, page and envelope around the data get some of their own.
+/// Reads a peer's reply, as [`decode`] does, but with room for what is around its data.
 pub fn decode_reply<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
-    decode_within(body, MAX_DEPTH + 16)
+    decode_within(body, MAX_REPLY_DEPTH)
 }
 
 fn decode_within<'a, T: Deserialize<'a>>(body: &'a [u8], depth: usize) -> Result<T, Error> {

@@ -11,8 +11,9 @@ use serde::Serialize;
 use super::messages::well_known::{ListValue, NullValue, Struct, Timestamp, Value};
 use super::record::{Flaw, Raw, records};
 use super::schema::{Field, Kind, Label, Type};
+use crate::json::MAX_REPLY_DEPTH;
 use crate::proto_json::Base64;
-use crate::{Error, ErrorKind, JsonError, MAX_DEPTH};
+use crate::{Error, ErrorKind, JsonError};
 
 const WRONG_TYPE: Flaw = "a field has the wrong wire type";
 /// From here on, JavaScript and ProtoJSON's other writers use an exponent.
@@ -164,7 +165,8 @@ impl Printer {
         items: impl Iterator<Item = T>,
         mut write: impl FnMut(&mut Self, T) -> Written,
     ) -> Written {
-        if self.depth == MAX_DEPTH {
+        // A request meets its own, lower limit when the JSON is read.
+        if self.depth == MAX_REPLY_DEPTH {
             return Err(Fault::TooDeep);
         }
         self.depth += 1;

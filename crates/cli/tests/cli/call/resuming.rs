@@ -154,6 +154,6 @@ async fn follow_through_cuts_and_a_kill(binding: Binding, seed: u64) {
 async fn two_thousand_chunks_come_once_and_in_order_through_fifty_cuts_and_a_restart() {
     let seed = std::env::var("DUTA_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     // Together, since each spends its time waiting for the command.
-    let bindings = [Binding::JsonRpc, Binding::HttpJson];
+    let bindings = [Binding::JsonRpc, Binding::HttpJson, Binding::Grpc];
     join_all(bindings.map(|binding| follow_through_cuts_and_a_kill(binding, seed))).await;
 }

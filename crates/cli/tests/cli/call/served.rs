@@ -6,8 +6,13 @@ use duta_types::{Binding, Json, ListTasksRequest, Message, Part, Version};
 use super::shell::Shell;
 use crate::harness::Served;
 
+fn wires() -> impl Iterator<Item = (Binding, Version)> {
+    let bindings = [Binding::JsonRpc, Binding::HttpJson, Binding::Grpc].into_iter();
+    bindings.flat_map(|binding| [(binding, Version::V1_0), (binding, Version::V0_3)])
+}
+
 #[tokio::test]
-async fn data_as_deep_as_the_server_takes_is_read_back_on_every_json_wire() {
+async fn data_as_deep_as_the_server_takes_is_read_back_on_every_wire() {
     let shell = Shell::new();
     let server = Served::start(&shell, "serve --echo").await;
     let nested = |levels| r#"{"a":"#.repeat(levels) + "1" + &"}".repeat(levels);
@@ -16,11 +21,7 @@ async fn data_as_deep_as_the_server_takes_is_read_back_on_every_json_wire() {
         .text(&format!("send -a {} --transport rest --data '{}' -o json", server.url, nested(124)))
         .await;
     let id = sent.split('"').skip_while(|word| *word != "id").nth(2).unwrap();
-    for (binding, version) in [
-        (Binding::JsonRpc, Version::V1_0),
-        (Binding::HttpJson, Version::V1_0),
-        (Binding::JsonRpc, Version::V0_3),
-    ] {
+    for (binding, version) in wires() {
         let builder = Client::builder(&server.url).prefer(binding).version(version);
         let task = builder.connect().await.unwrap().get_task(id).await.unwrap();
         assert_eq!(task.artifacts[0].parts[0].as_data(), Some(&Json::parse(&nested(124)).unwrap()));
