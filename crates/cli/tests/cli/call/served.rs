@@ -3,6 +3,9 @@
 use duta_client::Client;
 use duta_types::{Binding, Json, ListTasksRequest, Message, Part, Version};
 
+use serde_json::json;
+
+use super::mock::Mock;
 use super::shell::Shell;
 use crate::harness::Served;
 
@@ -57,4 +60,38 @@ async fn the_resume_line_of_a_task_that_needs_sign_in_completes_it() {
         assert!(done.contains("State: TASK_STATE_COMPLETED"), "{done}");
     }
     assert_eq!(demo.stop().await.code, 0);
+}
+
+#[tokio::test]
+async fn webhooks_and_the_extended_card_work_on_every_wire() {
+    let (shell, receiver, key) = (Shell::new(), Mock::start().await, "k".repeat(40));
+    let config = format!(
+        "[auth]\npublic = true\n[[auth.api_keys]]\ncaller = 'acme'\nkey = '{key}'\n\
+         [egress]\nallow = ['{}']\n\
+         [[agents.a.sources]]\nexec = ['sh', '-c', 'while [ -e .keep ]; do sleep 0.1; done']\n\
+         [[agents.a.sources]]\necho = true\n[agents.a.skills.echo]\nscopes = ['staff']",
+        receiver.url.replace("http://", "")
+    );
+    let server = Served::config(&shell, &config).await;
+    let shell = shell.with("A2ACLI_AGENT_CARD", &server.url);
+    assert_eq!(shell.error("card get --extended").await.0, 4);
+    let shell = shell.with("A2ACLI_API_KEY", &key);
+    let sent = shell.json("send --skill run go --async").await;
+    let id = sent["task"]["id"].as_str().unwrap();
+    for (binding, version) in wires() {
+        let on_wire = |line: &str| format!("{line} --transport {binding} --a2a-version {version}");
+        let card = shell.json(&on_wire("card get --extended")).await;
+        assert_eq!((&card["skills"][0]["id"], card["skills"].get(1)), (&json!("run"), None));
+
+        let push = |rest: &str| on_wire(&format!("task push-config {rest}"));
+        let create = format!("create {id} --url {}/hook --auth-credentials secret", receiver.url);
+        let created = shell.json(&push(&create)).await;
+        assert!(created["taskId"] == id && !created.to_string().contains("secret"), "{created}");
+        let named = format!("{id} {}", created["id"].as_str().unwrap());
+        assert_eq!(shell.json(&push(&format!("get {named}"))).await, created);
+        assert_eq!(shell.json(&push(&format!("list {id}"))).await, json!({ "configs": [created] }));
+        shell.text(&push(&format!("delete {named}"))).await;
+        assert_eq!(shell.text(&push(&format!("list {id}"))).await, "Total: 0\n");
+    }
+    shell.text(&format!("task cancel {id}")).await;
 }

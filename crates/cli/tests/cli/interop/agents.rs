@@ -1,10 +1,10 @@
 //! Duta's client and commands call agents that are built on the official SDKs.
 
 use duta_client::Client;
-use duta_types::{StreamResponse, Task, TaskState};
+use duta_types::{Binding, StreamResponse, Task, TaskState};
 use serde_json::{Value, json};
 
-use super::sdk::{Running, Sdk};
+use super::sdk::{Language, Running, Sdk};
 use crate::call::shell::Shell;
 
 super::on_every_sdk!(
@@ -42,10 +42,18 @@ async fn a_conversation_with_the_agent_works(sdk: Sdk) {
     assert_eq!(shell.json("card get --validate").await["name"], "Scripted");
     assert!(shell.text("send reply").await.contains("No task needed."));
 
-    shell.write("work/a.bin", [0xfb, 0xff]);
+    // This SDK takes a file's bytes for their own base64, and fails on any that are not text.
+    let (bytes, raw) = match sdk.is_old_proto(Language::Python) {
+        true => (*b"hi", "aGk="),
+        false => ([0xfb, 0xff], "+/8="),
+    };
+    shell.write("work/a.bin", bytes);
     let echoed = shell.json(r#"send hi --data '{"kg":2.5}' --file a.bin"#).await;
-    let file =
-        json!({ "raw": "+/8=", "filename": "a.bin", "mediaType": "application/octet-stream" });
+    let mut file = json!({ "raw": raw, "mediaType": "application/octet-stream" });
+    // This one's proto has no field for the name.
+    if !sdk.is_old_proto(Language::Js) {
+        file["filename"] = json!("a.bin");
+    }
     let parts = json!([{ "text": "hi" }, { "data": { "kg": 2.5 } }, file]);
     assert_eq!(echoed["task"]["artifacts"][0]["parts"], parts);
     assert_eq!(send(&shell, "fail").await.status.state, TaskState::Failed);
@@ -64,11 +72,18 @@ async fn a_conversation_with_the_agent_works(sdk: Sdk) {
     let late = shell.error(&format!("task cancel {}", asked.id)).await.1;
     assert_eq!(late["code"], "TaskNotCancelableError");
     if sdk.is_old() {
-        assert_eq!(shell.error("task list").await.1["code"], "UnsupportedOperationError");
+        // Only HTTP+JSON has a route for it, and the Python SDK fails there.
+        let expected = match (sdk.binding, sdk.language) {
+            (Binding::HttpJson, Language::Python) => "InternalError",
+            _ => "UnsupportedOperationError",
+        };
+        assert_eq!(shell.error("task list").await.1["code"], expected);
     } else {
         let failed = shell.json("task list --status failed").await;
         assert_eq!(failed["tasks"].as_array().unwrap().len(), 1);
-        assert_eq!(shell.json_lines("task list --page-size 3").await.len(), 4);
+        // The Rust SDK stores a task for a direct reply too.
+        let tasks = if sdk.language == Language::Rust { 5 } else { 4 };
+        assert_eq!(shell.json_lines("task list --page-size 3").await.len(), tasks);
     }
 }
 
@@ -111,6 +126,10 @@ async fn a_task_of_the_agents_keeps_webhooks(sdk: Sdk) {
     let created = shell.json(&format!("task push-config create {id} --id w --url {hook}")).await;
     assert_eq!(created, json!({ "id": "w", "taskId": id, "url": hook }));
     assert_eq!(shell.json(&format!("task push-config get {id} w")).await, created);
+    // This SDK can neither list nor delete there.
+    if sdk.is_old_proto(Language::Python) {
+        return;
+    }
     let list = format!("task push-config list {id}");
     assert_eq!(shell.json(&list).await, json!({ "configs": [created] }));
     shell.text(&format!("task push-config delete {id} w")).await;

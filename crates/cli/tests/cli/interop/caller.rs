@@ -6,7 +6,7 @@ use duta_types::{StreamResponse, Task, decode, v03};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::sdk::{Running, Sdk};
+use super::sdk::{Language, Running, Sdk};
 
 pub(super) struct Caller {
     sdk: Sdk,
@@ -51,7 +51,12 @@ impl Caller {
         }
         let read =
             |json: &[u8]| if self.sdk.is_old() { v03::read_result(json) } else { decode(json) };
-        Ok(line.get("event").map(|event| read(event.to_string().as_bytes()).unwrap()))
+        let mut event = line.get("event").map(|event| read(event.to_string().as_bytes()).unwrap());
+        // This SDK drops `append` as it reads.
+        if let Some(StreamResponse::ArtifactUpdate(update)) = &mut event {
+            update.append |= self.sdk.is_old_proto(Language::Js);
+        }
+        Ok(event)
     }
 
     /// The remaining events of the last order.

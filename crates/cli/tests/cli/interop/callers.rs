@@ -16,12 +16,16 @@ super::on_every_sdk!(
     it_runs_each_first_example_of_the_demo,
 );
 
+const NOT_FOUND: &[&str] = &["TaskNotFound", "-32001", "HTTP Error 404", "StatusCode.NOT_FOUND"];
+const NOT_CANCELABLE: &[&str] =
+    &["TaskNotCancelable", "-32002", "HTTP Error 400", "StatusCode.FAILED_PRECONDITION"];
+
 fn outcome(task: &Task) -> (TaskState, String) {
     (task.status.state, task.text())
 }
 
-/// Each SDK has its own names for an error, but all give its class, its code or its message.
-fn assert_raised(outcome: Result<Task, String>, signs: [&str; 2]) {
+/// Each SDK has its own names for an error, but all give its class, a code or its message.
+fn assert_raised(outcome: Result<Task, String>, signs: &[&str]) {
     let error = outcome.unwrap_err();
     assert!(signs.iter().any(|sign| error.contains(sign)), "{error}");
 }
@@ -37,9 +41,9 @@ async fn it_sends_reads_and_lists(sdk: Sdk) {
     assert_eq!(streamed.artifacts[0].parts[0].as_data().unwrap().as_str(), r#"{"kg":2.5}"#);
 
     assert_eq!(caller.task("get", json!({ "id": sent.id })).await.unwrap(), sent);
-    assert_raised(caller.task("get", json!({ "id": "missing" })).await, ["TaskNotFound", "-32001"]);
+    assert_raised(caller.task("get", json!({ "id": "missing" })).await, NOT_FOUND);
     let late = caller.task("cancel", json!({ "id": sent.id })).await;
-    assert_raised(late, ["TaskNotCancelable", "-32002"]);
+    assert_raised(late, NOT_CANCELABLE);
     if !sdk.is_old() {
         caller.order("list", json!({})).await;
         assert_eq!(caller.rest().await.unwrap().len(), 2);
@@ -104,9 +108,9 @@ async fn it_signs_in_and_sees_only_its_own_tasks(sdk: Sdk) {
     );
     let server = Served::config(&shell, &config).await;
     let mut caller = Caller::start(sdk, &server.url);
-    assert_raised(caller.say("hi").await, ["401", "API key"]);
+    assert_raised(caller.say("hi").await, &["401", "API key"]);
     caller.sign_in("X-API-Key", "wrong");
-    assert_raised(caller.say("hi").await, ["401", "not valid"]);
+    assert_raised(caller.say("hi").await, &["401", "not valid"]);
 
     caller.sign_in("X-API-Key", &acme);
     let sent = caller.say("hi").await.unwrap();
@@ -114,7 +118,7 @@ async fn it_signs_in_and_sees_only_its_own_tasks(sdk: Sdk) {
     caller.sign_in("Authorization", &format!("Bearer {acme}"));
     assert_eq!(caller.task("get", json!({ "id": sent.id })).await.unwrap(), sent);
     caller.sign_in("X-API-Key", &zenith);
-    assert_raised(caller.task("get", json!({ "id": sent.id })).await, ["TaskNotFound", "-32001"]);
+    assert_raised(caller.task("get", json!({ "id": sent.id })).await, NOT_FOUND);
 }
 
 async fn it_runs_each_first_example_of_the_demo(sdk: Sdk) {

@@ -29,6 +29,11 @@ impl Sdk {
         self.version == Version::V0_3
     }
 
+    /// Whether it is the 0.3 SDK of `language`, converting to and from that version's proto.
+    pub(super) fn is_old_proto(self, language: Language) -> bool {
+        self.language == language && self.is_old() && self.binding != Binding::JsonRpc
+    }
+
     /// The command that runs its `agent` or its `caller`.
     pub(super) fn program(self, role: &str) -> Command {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
