@@ -3,6 +3,7 @@
 
 mod call;
 mod demo;
+mod grpcurl;
 mod harness;
 mod httpbin;
 mod interop;

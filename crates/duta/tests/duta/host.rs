@@ -65,7 +65,7 @@ impl Host {
     }
 }
 
-async fn connect(builder: duta::ClientBuilder, (binding, version): Wire) -> Client {
+pub(crate) async fn connect(builder: duta::ClientBuilder, (binding, version): Wire) -> Client {
     let client = builder.prefer(binding).version(version).connect().await.unwrap();
     assert_eq!(client.interface().wire(), Some((binding, version)));
     client

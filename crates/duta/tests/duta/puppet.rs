@@ -71,6 +71,7 @@ impl Agent for Puppet {
                     Outcome::input_required(["which?"]).remembering(Json::of(&text).unwrap())
                 );
             }
+            "mirror" => return Ok(Outcome::result(turn.message().parts.clone())),
             "fail" => return Err("it broke".into()),
             "reject" => return Ok(Outcome::rejected("no")),
             "panic" => panic!("a secret"),

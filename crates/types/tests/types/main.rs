@@ -5,5 +5,7 @@ mod cards;
 mod documents;
 mod envelope;
 mod numbers;
+mod official;
 mod proto_json;
+mod protobuf;
 mod v03;
