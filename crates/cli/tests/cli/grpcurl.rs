@@ -13,12 +13,16 @@ const OLD: &str = "a2a.v1.A2AService";
 
 /// Its exit code, and all that it printed.
 async fn grpcurl(server: &Served, flags: &[&str], words: &[&str]) -> (i32, String) {
-    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop/grpcurl/bin/grpcurl");
+    let program =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop/grpcurl/bin/grpcurl");
     assert!(program.exists(), "grpcurl is not installed: run interop/grpcurl/setup");
     let mut command = Command::new(program);
     command.env_clear().arg("-plaintext").args(flags).arg(server.url.trim_start_matches("http://"));
     let output = in_time(command.args(words).kill_on_drop(true).output()).await.unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 async fn call(server: &Served, service: &str, method: &str, request: Value) -> Vec<Value> {
@@ -39,7 +43,11 @@ async fn it_lists_and_describes_every_service() {
         [OLD, "grpc.health.v1.Health", &reflection[0], &reflection[1], NEW]
     );
     let (code, described) = grpcurl(&server, &[], &["describe"]).await;
-    assert_eq!((code, described.matches("  rpc ").count()), (0, 11 + 10 + 2 + 1 + 1), "{described}");
+    assert_eq!(
+        (code, described.matches("  rpc ").count()),
+        (0, 11 + 10 + 2 + 1 + 1),
+        "{described}"
+    );
     for (symbol, line) in [
         ("lf.a2a.v1.Part", ".google.protobuf.Value data = 4;"),
         ("lf.a2a.v1.GetTaskRequest", "optional int32 history_length = 3;"),
@@ -68,13 +76,17 @@ async fn it_sends_streams_and_reads_in_both_versions_and_shows_an_error_s_detail
     let send = json!({ "message": { "messageId": "n", "role": "ROLE_USER", "content": [{ "text": "hi" }] } });
     let events = call(&server, OLD, "SendStreamingMessage", send).await;
     assert_eq!(events.last().unwrap()["statusUpdate"]["final"], true);
-    assert_eq!(call(&server, "grpc.health.v1.Health", "Check", json!({})).await, [json!({ "status": "SERVING" })]);
+    assert_eq!(
+        call(&server, "grpc.health.v1.Health", "Check", json!({})).await,
+        [json!({ "status": "SERVING" })]
+    );
 
     for (request, shown) in [
         (r#"{"id":"none"}"#, ["NotFound", "\"TASK_NOT_FOUND\"", "a2a-protocol.org"]),
         ("{}", ["InvalidArgument", "google.rpc.BadRequest", "\"field\": \"id\""]),
     ] {
-        let (code, printed) = grpcurl(&server, &["-d", request], &[&format!("{NEW}/GetTask")]).await;
+        let (code, printed) =
+            grpcurl(&server, &["-d", request], &[&format!("{NEW}/GetTask")]).await;
         assert!(code != 0 && shown.iter().all(|text| printed.contains(text)), "{printed}");
     }
 }

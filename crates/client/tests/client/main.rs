@@ -5,6 +5,7 @@ mod caching;
 mod cards;
 mod credentials;
 mod mock;
+mod proto_wires;
 mod retries;
 mod streams;
 mod tls;

@@ -13,7 +13,8 @@ use crate::puppet::Puppet;
 /// A client that reports a refusal at once, and does not wait it out.
 async fn impatient(host: &Host, caller: Option<&str>, wire: Wire) -> Client {
     let builder = Client::builder(&host.url).reconnect_for(Duration::ZERO);
-    connect(caller.into_iter().fold(builder, |it, name| it.api_key(format!("key of {name}"))), wire).await
+    connect(caller.into_iter().fold(builder, |it, name| it.api_key(format!("key of {name}"))), wire)
+        .await
 }
 
 #[track_caller]
@@ -50,7 +51,7 @@ async fn files_data_and_metadata_go_in_on_any_wire_and_come_out_on_any_other() {
     let host = Host::start(Puppet::new().server()).await;
     let mut sent = Message::user([
         Part::text("mirror").with_metadata("lang", json!("en")),
-        Part::raw(Vec::from_iter(0..=255)).with_filename("é.bin").with_media_type("image/png"),
+        Part::raw(Vec::from_iter(0..=255)).with_filename("é.bin").with_media_type("text/plain"),
         Part::raw(Vec::new()),
         Part::url("https://example.com/a.pdf").with_filename("a.pdf"),
         Part::data(json!({ "a": [1, -2.5, null, true, "x", {}], "n": 9_007_199_254_740_992_u64 })),
@@ -60,7 +61,10 @@ async fn files_data_and_metadata_go_in_on_any_wire_and_come_out_on_any_other() {
     sent.metadata.insert("k".to_owned(), json!({ "deep": [[]] }).into());
     for wire in WIRES {
         let task = run(&host.client(wire).await, sent.clone()).await;
-        assert_eq!((&task.artifacts[0].parts, &task.history[0].metadata), (&sent.parts, &sent.metadata));
+        assert_eq!(
+            (&task.artifacts[0].parts, &task.history[0].metadata),
+            (&sent.parts, &sent.metadata)
+        );
         for other in WIRES {
             assert_eq!(host.client(other).await.get_task(&*task.id).await.unwrap(), task);
         }
@@ -70,7 +74,8 @@ async fn files_data_and_metadata_go_in_on_any_wire_and_come_out_on_any_other() {
 #[tokio::test]
 async fn numbers_are_exact_in_json_and_doubles_in_protobuf_where_whole_ones_print_as_integers() {
     let host = Host::start(Puppet::new().server()).await;
-    let with_data = |text| Message::user([Part::text("mirror"), Part::data(Json::parse(text).unwrap())]);
+    let with_data =
+        |text| Message::user([Part::text("mirror"), Part::data(Json::parse(text).unwrap())]);
     let exact = r#"{"big":9007199254740993,"f":1.0,"n":1}"#;
     for wire in WIRES {
         let task = run(&host.client(wire).await, with_data(exact)).await;
@@ -104,13 +109,17 @@ async fn a_list_is_the_caller_s_own_on_each_wire_that_has_one() {
     let task = run(&host.client_as("a", WIRES[0]).await, "mine").await;
     for wire in WIRES {
         let list = async |caller| {
-            let page = host.client_as(caller, wire).await.list_tasks(ListTasksRequest::default()).await;
+            let page =
+                host.client_as(caller, wire).await.list_tasks(ListTasksRequest::default()).await;
             page.map(|page| page.tasks.into_iter().map(|task| task.id).collect::<Vec<_>>())
         };
         if matches!(wire, (Binding::JsonRpc | Binding::Grpc, Version::V0_3)) {
             assert_eq!(refusal(list("a").await), ErrorKind::UnsupportedOperation);
         } else {
-            assert_eq!([list("a").await.unwrap(), list("b").await.unwrap()], [vec![task.id.clone()], vec![]]);
+            assert_eq!(
+                [list("a").await.unwrap(), list("b").await.unwrap()],
+                [vec![task.id.clone()], vec![]]
+            );
         }
         for caller in [None, Some("nobody")] {
             let stranger = impatient(&host, caller, wire).await;
@@ -127,7 +136,9 @@ async fn a_large_body_is_refused_by_its_caller_s_limit() {
     let host = Host::start(puppet.server().auth(keys().public(true)).request_limits(limits)).await;
     let text = |bytes| format!("read {}", "x".repeat(bytes));
     for wire in WIRES {
-        for (caller, limit, key) in [(Some("a"), 200_000, "max_body"), (None, 2000, "max_anonymous_body")] {
+        for (caller, limit, key) in
+            [(Some("a"), 200_000, "max_body"), (None, 2000, "max_anonymous_body")]
+        {
             let client = impatient(&host, caller, wire).await;
             assert_limited(client.send(text(limit)).await, ErrorKind::TooLarge, key);
             assert_limited(client.stream(text(limit * 5)).await, ErrorKind::TooLarge, key);
@@ -142,7 +153,8 @@ async fn one_rate_counts_the_calls_of_all_wires() {
     let mut limits = RequestLimits::default();
     let hourly = vec![Rate::new(6, Duration::from_secs(3600))];
     (limits.per_ip, limits.per_caller) = (hourly.clone(), hourly);
-    let host = Host::start(Puppet::new().server().auth(keys().public(true)).request_limits(limits)).await;
+    let host =
+        Host::start(Puppet::new().server().auth(keys().public(true)).request_limits(limits)).await;
     for (caller, key) in [(None, "per_ip"), (Some("a"), "per_caller")] {
         for wire in WIRES {
             run(&impatient(&host, caller, wire).await, "read it").await;

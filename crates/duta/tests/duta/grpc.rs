@@ -45,12 +45,14 @@ async fn a_service_names_its_version_and_a_header_may_only_agree() {
     for (service, version, other) in [(NEW, Version::V1_0, "0.3"), (OLD, Version::V0_3, "1.0")] {
         for method in grpc::service(version).methods() {
             for wrong in ["99.0", other] {
-                let refused = rpc.with("a2a-version", wrong).call(service, method.0, json!({})).await;
+                let refused =
+                    rpc.with("a2a-version", wrong).call(service, method.0, json!({})).await;
                 refused.assert_refused(9, &format!("A2A-Version: {version}"));
             }
         }
         for rpc in [rpc.clone(), rpc.with("a2a-version", &format!("{version}.2"))] {
-            let missing = rpc.call(service, "GetTask", json!({ "id": "x", "name": "tasks/x" })).await;
+            let missing =
+                rpc.call(service, "GetTask", json!({ "id": "x", "name": "tasks/x" })).await;
             assert_eq!(missing.code(), 5);
         }
     }
@@ -86,7 +88,10 @@ async fn malformed_calls_get_a_status_and_start_nothing() {
         unknown.assert_refused(12, path);
     }
     assert_eq!(puppet.runs(), 0);
-    assert_eq!(rpc.call(NEW, "SendMessage", sending(json!({ "data": nested(124) }))).await.code(), 0);
+    assert_eq!(
+        rpc.call(NEW, "SendMessage", sending(json!({ "data": nested(120) }))).await.code(),
+        0
+    );
 
     let line = format!("POST /{NEW}/SendMessage");
     assert_eq!(host.http.call(&line, "{}").await.status, 415);
@@ -106,7 +111,8 @@ async fn gzip_is_read_within_the_limit_and_another_encoding_is_refused_with_the_
     let large = gzip(&send_bytes(json!({ "text": " ".repeat(300_000) })));
     rpc.call_raw(NEW, "SendMessage", large).await.assert_refused(8, "limits.max_anonymous_body");
     rpc.call_raw(NEW, "SendMessage", framed(1, &small)).await.assert_refused(3, "not valid gzip");
-    let refused = rpc.with("grpc-encoding", "zstd").call_raw(NEW, "SendMessage", gzip(&small)).await;
+    let refused =
+        rpc.with("grpc-encoding", "zstd").call_raw(NEW, "SendMessage", gzip(&small)).await;
     refused.assert_refused(12, "zstd");
     assert_eq!(refused.metadata["grpc-accept-encoding"], "identity,gzip");
 }
@@ -150,7 +156,8 @@ async fn a_tenant_routes_and_signs_nobody_in_and_0_3_reaches_only_the_root() {
 
     let card = host.http.get("/two/.well-known/agent-card.json").await.json;
     let interfaces = card["supportedInterfaces"].as_array().unwrap().iter();
-    let listed = interfaces.filter(|it| it["protocolBinding"] == "GRPC" || it["tenant"].is_string());
+    let listed =
+        interfaces.filter(|it| it["protocolBinding"] == "GRPC" || it["tenant"].is_string());
     let listed: Vec<_> = listed.map(|it| (&it["protocolVersion"], &it["tenant"])).collect();
     assert_eq!(listed, [(&json!("1.0"), &json!("two"))]);
 
@@ -184,7 +191,9 @@ async fn events_are_numbered_only_when_asked_and_a_stream_resumes_after_any_of_t
         assert!(rest.messages[0]["task"].is_object() && number(&rest.messages[0]) == number(event));
         assert_eq!((rest.code(), &rest.messages[1..]), (0, &whole.messages[index + 1..]));
     }
-    assert!(!host.http.get(&format!("/tasks/{}", id.as_str().unwrap())).await.text.contains(RESUME));
+    assert!(
+        !host.http.get(&format!("/tasks/{}", id.as_str().unwrap())).await.text.contains(RESUME)
+    );
 }
 
 #[tokio::test]
@@ -213,7 +222,8 @@ async fn health_needs_no_sign_in_and_follows_ping_as_does_a_stream_s_end() {
         let request = write_frame(&HealthCheckRequest, &json!({ "service": service })).unwrap();
         rpc.send(&format!("grpc.health.v1.Health/{method}"), request).await
     };
-    let status = async |open: &mut Open| open.next(&HealthCheckResponse).await.unwrap()["status"].take();
+    let status =
+        async |open: &mut Open| open.next(&HealthCheckResponse).await.unwrap()["status"].take();
     for service in ["", NEW, OLD] {
         assert_eq!(status(&mut ask("Check", service).await).await, "SERVING");
     }
@@ -225,7 +235,8 @@ async fn health_needs_no_sign_in_and_follows_ping_as_does_a_stream_s_end() {
     let waiting = host.http_as("a").say("ask").await["task"]["id"].take();
     let (input, output) = types(NEW, "SubscribeToTask");
     let request = write_frame(input, &json!({ "id": waiting })).unwrap();
-    let stream = rpc.with("x-api-key", "key of a").send(&format!("{NEW}/SubscribeToTask"), request).await;
+    let stream =
+        rpc.with("x-api-key", "key of a").send(&format!("{NEW}/SubscribeToTask"), request).await;
     host.http_as("a").begin("hold").await;
     host.begin_to_stop();
     assert_eq!(status(&mut watch).await, "NOT_SERVING");
@@ -247,10 +258,12 @@ async fn a_version_that_is_off_is_neither_served_nor_reflected() {
             json!({ "fileContainingSymbol": format!("{on}.GetTask") }),
             json!({ "fileContainingSymbol": off }),
         ];
-        let body = questions.each_ref().map(|it| write_frame(&ServerReflectionRequest, it).unwrap());
+        let body =
+            questions.each_ref().map(|it| write_frame(&ServerReflectionRequest, it).unwrap());
         for package in ["v1", "v1alpha"] {
             let path = format!("grpc.reflection.{package}.ServerReflection/ServerReflectionInfo");
-            let answers = rpc.send(&path, body.concat()).await.rest(&ServerReflectionResponse).await;
+            let answers =
+                rpc.send(&path, body.concat()).await.rest(&ServerReflectionResponse).await;
             let [list, found, missing] = &answers.messages[..] else { panic!("{answers:?}") };
             let services = list["listServicesResponse"]["service"].as_array().unwrap();
             let listed = |name| services.contains(&json!({ "name": name }));

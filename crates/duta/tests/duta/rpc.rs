@@ -100,7 +100,7 @@ impl Open {
     pub(crate) async fn next(&mut self, of: &'static Type) -> Option<Value> {
         loop {
             if let Some(frame) = self.frames.pop().unwrap() {
-                return Some(of.decode(&frame.message).unwrap());
+                return Some(serde_json::from_slice(&of.to_json(&frame.message).unwrap()).unwrap());
             }
             let piece = in_time(self.body.data()).await?.unwrap();
             self.body.flow_control().release_capacity(piece.len()).unwrap();

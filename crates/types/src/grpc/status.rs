@@ -109,6 +109,8 @@ fn suggested(code: &str, operation: Operation) -> ErrorKind {
         ("INVALID_ARGUMENT" | "OUT_OF_RANGE", _) => ErrorKind::InvalidParams,
         ("NOT_FOUND", _) => ErrorKind::TaskNotFound,
         ("FAILED_PRECONDITION", Operation::CancelTask) => ErrorKind::TaskNotCancelable,
+        // Every agent has these, so the service is not at this address.
+        ("UNIMPLEMENTED", Operation::SendMessage | Operation::GetTask) => ErrorKind::MethodNotFound,
         ("FAILED_PRECONDITION" | "UNIMPLEMENTED", _) => operation.unsupported().kind(),
         ("UNAUTHENTICATED", _) => ErrorKind::Unauthenticated,
         ("PERMISSION_DENIED", _) => ErrorKind::PermissionDenied,

@@ -44,19 +44,20 @@ fn agree<T, M: Serialize>(
     from_protobuf: impl Fn(&[u8]) -> M,
     from_json: impl Fn(&[u8]) -> M,
 ) where
-    T: Message + Default + PartialEq + Serialize + DeserializeOwned + std::fmt::Debug,
+    T: Message + Default + Serialize + DeserializeOwned,
 {
     let json = rounded(ours);
     let theirs: T = serde_json::from_value(json.clone()).unwrap();
     assert_eq!(frame[..5], [&[0][..], &(frame.len() as u32 - 5).to_be_bytes()].concat());
-    assert_eq!(T::decode(&frame[5..]).unwrap(), theirs);
+    // Not compared as `T`, whose JSON reader makes `null` a value of no kind.
+    assert_eq!(rounded(&T::decode(&frame[5..]).unwrap()), rounded(&theirs));
     assert_eq!(rounded(&from_protobuf(&theirs.encode_to_vec())), json);
     assert_eq!(rounded(&from_json(&serde_json::to_vec(&theirs).unwrap())), json);
 }
 
 fn request<T>(operation: Operation, json: &str)
 where
-    T: Message + Default + PartialEq + Serialize + DeserializeOwned + std::fmt::Debug,
+    T: Message + Default + Serialize + DeserializeOwned,
 {
     let (ours, mut frame) = (Request::decode(operation, json.as_bytes()).unwrap(), Vec::new());
     assert_eq!(rounded(&ours), rounded(&serde_json::from_str::<Value>(json).unwrap()));
@@ -67,13 +68,16 @@ where
 
 fn response<T>(operation: Operation, json: Value)
 where
-    T: Message + Default + PartialEq + Serialize + DeserializeOwned + std::fmt::Debug,
+    T: Message + Default + Serialize + DeserializeOwned,
 {
-    let (ours, mut frame) = (Response::decode(operation, json.to_string().as_bytes()).unwrap(), Vec::new());
+    let (ours, mut frame) =
+        (Response::decode(operation, json.to_string().as_bytes()).unwrap(), Vec::new());
     assert_eq!(rounded(&ours), json);
     rpc(operation).write_response(&mut frame, ours.clone()).unwrap();
     let from_protobuf = |bytes: &[u8]| rpc(operation).read_response(bytes).unwrap();
-    agree::<T, _>(&ours, &frame, from_protobuf, |json| JSON.read_response(operation, json).unwrap());
+    agree::<T, _>(&ours, &frame, from_protobuf, |json| {
+        JSON.read_response(operation, json).unwrap()
+    });
 }
 
 proptest! {
@@ -133,7 +137,10 @@ fn every_field_of_the_other_requests_is_the_same_to_both() {
         r#"{"tenant":"a","contextId":"c","status":"TASK_STATE_CANCELED","pageSize":-1,"pageToken":"p",
             "historyLength":0,"statusTimestampAfter":"1969-12-31T23:59:59.250Z","includeArtifacts":false}"#,
     );
-    request::<official::CancelTaskRequest>(CancelTask, r#"{"tenant":"a","id":"t","metadata":{"":0}}"#);
+    request::<official::CancelTaskRequest>(
+        CancelTask,
+        r#"{"tenant":"a","id":"t","metadata":{"":0}}"#,
+    );
     request::<official::SubscribeToTaskRequest>(SubscribeToTask, r#"{"tenant":"a","id":"t"}"#);
     request::<official::TaskPushNotificationConfig>(CreatePushConfig, &webhook().to_string());
     let one = r#"{"tenant":"a","taskId":"t","id":"w"}"#;
@@ -165,8 +172,10 @@ fn every_field_of_the_other_responses_is_the_same_to_both() {
     );
 
     let oauth = |flow: &str, mut fields: Value| {
-        (fields["refreshUrl"], fields["scopes"]) = (json!("r"), json!({ "read": "", "write": "w" }));
-        let scheme = json!({ "description": "d", "flows": { flow: fields }, "oauth2MetadataUrl": "m" });
+        (fields["refreshUrl"], fields["scopes"]) =
+            (json!("r"), json!({ "read": "", "write": "w" }));
+        let scheme =
+            json!({ "description": "d", "flows": { flow: fields }, "oauth2MetadataUrl": "m" });
         json!({ "oauth2SecurityScheme": scheme })
     };
     let schemes = json!({
@@ -185,7 +194,8 @@ fn every_field_of_the_other_responses_is_the_same_to_both() {
         "id": "i", "name": "n", "description": "d", "tags": ["t"], "examples": ["e"],
         "inputModes": ["i"], "outputModes": ["o"], "securityRequirements": needs,
     });
-    let extension = json!({ "uri": "u", "description": "d", "required": true, "params": { "p": [1] } });
+    let extension =
+        json!({ "uri": "u", "description": "d", "required": true, "params": { "p": [1] } });
     let card = json!({
         "name": "n", "description": "d", "version": "v", "documentationUrl": "", "iconUrl": "i",
         "supportedInterfaces": [{ "url": "u", "protocolBinding": "GRPC", "tenant": "a", "protocolVersion": "1.0" }],

@@ -68,10 +68,14 @@ proptest! {
 #[test]
 fn whole_doubles_are_integers_and_those_that_json_lacks_are_refused() {
     let read = |double: f64| read_value(&[&[0x11][..], &double.to_le_bytes()].concat());
-    for (double, text) in [(2.0, "2"), (-0.0, "0"), (2.5, "2.5"), (-1e20, "-100000000000000000000")] {
+    for (double, text) in [(2.0, "2"), (-0.0, "0"), (2.5, "2.5"), (-1e20, "-100000000000000000000")]
+    {
         assert_eq!(read(double).unwrap(), text);
     }
-    assert_eq!([read(f64::NAN), read(f64::INFINITY)], [Err(ErrorKind::Parse), Err(ErrorKind::Parse)]);
+    assert_eq!(
+        [read(f64::NAN), read(f64::INFINITY)],
+        [Err(ErrorKind::Parse), Err(ErrorKind::Parse)]
+    );
 }
 
 #[test]
@@ -107,7 +111,8 @@ fn a_status_with_no_details_goes_by_the_name_in_its_message_or_else_by_its_code(
         ("5", "50%", Operation::GetTask, ErrorKind::TaskNotFound),
         ("99", "no", Operation::GetTask, ErrorKind::Internal),
     ] {
-        let trailers: Value = json!({ "grpc-status": code, "grpc-message": message, "grpc-status-details-bin": "!" });
+        let trailers: Value =
+            json!({ "grpc-status": code, "grpc-message": message, "grpc-status-details-bin": "!" });
         let error = read_status(operation, |name| trailers[name].as_str().map(str::as_bytes));
         let error = error.unwrap().unwrap_err();
         assert_eq!((error.kind(), error.message()), (kind, message));
