@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { promisify } from "node:util";
 
 import { AgentCard, Message, Part, StreamResponse } from "@a2a-js/sdk";
+import { LegacyA2AService, legacyGrpcService } from "@a2a-js/sdk/compat/v0_3/server/grpc";
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server";
 import { UserBuilder, agentCardHandler, jsonRpcHandler, restHandler } from "@a2a-js/sdk/server/express";
 import { A2AService, grpcService } from "@a2a-js/sdk/server/grpc";
@@ -67,20 +68,21 @@ const card = AgentCard.fromJSON({
   name: "Scripted",
   description: "Does what one word says.",
   version: "1",
-  supportedInterfaces: [
-    { url: `${url}/rpc`, protocolBinding: "JSONRPC", protocolVersion: "1.0" },
-    { url: `${url}/rest`, protocolBinding: "HTTP+JSON", protocolVersion: "1.0" },
-    { url: address, protocolBinding: "GRPC", protocolVersion: "1.0" },
-  ],
+  supportedInterfaces: ["1.0", "0.3"].flatMap((protocolVersion) => [
+    { url: `${url}/rpc`, protocolBinding: "JSONRPC", protocolVersion },
+    { url: `${url}/rest`, protocolBinding: "HTTP+JSON", protocolVersion },
+    { url: address, protocolBinding: "GRPC", protocolVersion },
+  ]),
   capabilities: { streaming: true, pushNotifications: true },
   defaultInputModes: ["text/plain"],
   defaultOutputModes: ["text/plain"],
   skills: [{ id: "echo", name: "Echo", description: "Repeats.", tags: ["test"] }],
 });
 const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor);
-const options = { requestHandler, userBuilder: UserBuilder.noAuthentication };
+const options = { requestHandler, userBuilder: UserBuilder.noAuthentication, legacyCompat: { enabled: true } };
 app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: requestHandler }));
 app.use("/rpc", jsonRpcHandler(options));
 app.use("/rest", restHandler(options));
 grpcServer.addService(A2AService, grpcService(options));
+grpcServer.addService(LegacyA2AService, legacyGrpcService(options));
 console.log(url);

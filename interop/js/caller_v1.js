@@ -3,12 +3,15 @@
 import { createInterface } from "node:readline";
 
 import * as a2a from "@a2a-js/sdk";
-import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
+import { ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
 import { GrpcTransportFactory } from "@a2a-js/sdk/client/grpc";
 
-const [url, binding] = process.argv.slice(2);
+const [url, binding, version] = process.argv.slice(2);
 const factories = { JSONRPC: JsonRpcTransportFactory, "HTTP+JSON": RestTransportFactory, GRPC: GrpcTransportFactory };
-const client = await new ClientFactory({ transports: [new factories[binding]()] }).createFromUrl(url);
+const transports = [new factories[binding]({ legacyCompat: { enabled: true } })];
+const card = await new DefaultAgentCardResolver().resolve(url);
+card.supportedInterfaces = card.supportedInterfaces.filter((it) => it.protocolVersion === version);
+const client = await new ClientFactory({ transports }).createFromAgentCard(card);
 
 const event = (value) => ({ payload: { $case: "status" in value ? "task" : "message", value } });
 

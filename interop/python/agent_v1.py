@@ -5,6 +5,8 @@ import socket
 
 import grpc
 import uvicorn
+from a2a.compat.v0_3 import a2a_v0_3_pb2_grpc
+from a2a.compat.v0_3.grpc_handler import CompatGrpcHandler
 from a2a.helpers import new_task_from_user_message, new_text_message
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
@@ -55,14 +57,15 @@ async def main() -> None:
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     server = grpc.aio.server()
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    places = {"JSONRPC": f"{url}/rpc", "HTTP+JSON": f"{url}/rest", "GRPC": address}
     card = AgentCard(
         name="Scripted",
         description="Does what one word says.",
         version="1",
         supported_interfaces=[
-            AgentInterface(url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0"),
-            AgentInterface(url=f"{url}/rest", protocol_binding="HTTP+JSON", protocol_version="1.0"),
-            AgentInterface(url=address, protocol_binding="GRPC", protocol_version="1.0"),
+            AgentInterface(url=place, protocol_binding=binding, protocol_version=version)
+            for version in ("1.0", "0.3")
+            for binding, place in places.items()
         ],
         capabilities=AgentCapabilities(streaming=True, push_notifications=True),
         default_input_modes=["text/plain"],
@@ -74,11 +77,13 @@ async def main() -> None:
         Scripted(), InMemoryTaskStore(), card, push_config_store=webhooks
     )
     add_A2AServiceServicer_to_server(GrpcHandler(handler), server)  # type: ignore[no-untyped-call]
+    add_old_servicer = a2a_v0_3_pb2_grpc.add_A2AServiceServicer_to_server
+    add_old_servicer(CompatGrpcHandler(handler), server)  # type: ignore[no-untyped-call]
     await server.start()
     routes = [
         *create_agent_card_routes(card),
-        *create_jsonrpc_routes(handler, "/rpc"),
-        *create_rest_routes(handler, path_prefix="/rest"),
+        *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True),
+        *create_rest_routes(handler, path_prefix="/rest", enable_v0_3_compat=True),
     ]
     print(url, flush=True)
     config = uvicorn.Config(Starlette(routes=routes), log_level="error")

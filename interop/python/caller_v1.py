@@ -8,8 +8,9 @@ from typing import Any
 
 import grpc
 import httpx
-from a2a.client import ClientCallContext, ClientConfig, create_client
+from a2a.client import A2ACardResolver, ClientCallContext, ClientConfig, create_client
 from a2a.types import (
+    AgentCard,
     CancelTaskRequest,
     GetTaskRequest,
     ListTasksRequest,
@@ -21,16 +22,16 @@ from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 
-async def perform(url: str, binding: str, order: dict[str, Any]) -> AsyncIterator[StreamResponse]:
+async def perform(card: AgentCard, order: dict[str, Any]) -> AsyncIterator[StreamResponse]:
     operation, params = order["operation"], order["params"]
     context = ClientCallContext(service_parameters=order["headers"])
     config = ClientConfig(
         streaming=operation != "send",
         httpx_client=httpx.AsyncClient(timeout=None, trust_env=False),
         grpc_channel_factory=grpc.aio.insecure_channel,
-        supported_protocol_bindings=[binding],
+        supported_protocol_bindings=[card.supported_interfaces[0].protocol_binding],
     )
-    async with await create_client(url, config) as client:
+    async with await create_client(card, config) as client:
         if operation in ("send", "stream"):
             send = ParseDict(params, SendMessageRequest())
             async for event in client.send_message(send, context=context):
@@ -51,10 +52,15 @@ async def perform(url: str, binding: str, order: dict[str, Any]) -> AsyncIterato
             yield StreamResponse(task=await client.cancel_task(cancel, context=context))
 
 
-async def main(url: str, binding: str) -> None:
+async def main(url: str, binding: str, version: str) -> None:
+    async with httpx.AsyncClient(trust_env=False) as http:
+        card = await A2ACardResolver(http, url).get_agent_card()
+    wires = {(it.protocol_binding, it.protocol_version): it for it in card.supported_interfaces}
+    del card.supported_interfaces[:]
+    card.supported_interfaces.append(wires[binding, version])
     for line in sys.stdin:
         try:
-            async for event in perform(url, binding, json.loads(line)):
+            async for event in perform(card, json.loads(line)):
                 print(json.dumps({"event": MessageToDict(event)}), flush=True)
             print("{}", flush=True)
         except A2AError as error:
@@ -62,4 +68,4 @@ async def main(url: str, binding: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], sys.argv[2]))
+    asyncio.run(main(*sys.argv[1:]))

@@ -8,7 +8,7 @@ async fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["agent"] => agent::serve().await,
-        ["caller", url, binding] => caller::obey(url, binding).await,
-        _ => anyhow::bail!("usage: duta-interop agent | caller URL BINDING"),
+        ["caller", url, binding, "1.0"] => caller::obey(url, binding).await,
+        _ => anyhow::bail!("usage: duta-interop agent | caller URL BINDING 1.0"),
     }
 }

@@ -54,6 +54,7 @@ impl Chat {
                 "/quit" | "/exit" => return Ok(()),
                 text => thread.turn(call, &client, text).await,
             };
+            call.sending = false;
             match outcome {
                 // A person can try something else, but a script's later lines count on this one.
                 Err(Failure::Client(error)) if interactive => {
@@ -80,6 +81,7 @@ impl Thread {
         request.message.context_id.clone_from(&self.context_id);
         request.message.task_id.clone_from(&self.task_id);
         request.metadata = call.settings.metadata.clone();
+        call.sending = true;
         let task = if call.console.format() == Format::Text || call.settings.stream {
             let events = client.stream(request).await?;
             call.follow(events, Show::Events, !self.task_id.is_empty()).await?

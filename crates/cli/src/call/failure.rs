@@ -35,7 +35,10 @@ pub(super) enum Failure {
 
 impl Failure {
     pub(super) fn endless_pages() -> Self {
-        let error = Error::new(ErrorKind::InvalidAgentResponse, "the agent's pages go in a circle");
+        let error = Error::new(
+            ErrorKind::InvalidAgentResponse,
+            "the agent's pages go in a circle, or have no end",
+        );
         Self::Client(error.into())
     }
 

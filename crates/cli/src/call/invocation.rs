@@ -20,6 +20,8 @@ pub(super) struct Invocation {
     pub(super) watched: Task,
     /// That of the last task or message that came.
     pub(super) context_id: String,
+    /// Whether a message is on its way, with no answer yet.
+    pub(super) sending: bool,
     client: Option<Client>,
 }
 
@@ -38,7 +40,15 @@ impl Invocation {
             Console::plain(settings.format).note("Warning", warning);
         }
         let (text, watched) = (Renderer::new(settings.verbose), Task::default());
-        Self { console, text, settings, watched, context_id: String::new(), client: None }
+        Self {
+            console,
+            text,
+            settings,
+            watched,
+            context_id: String::new(),
+            sending: false,
+            client: None,
+        }
     }
 
     pub(super) async fn connect(&mut self) -> Result<Client, Failure> {
@@ -143,7 +153,13 @@ impl Invocation {
     }
 
     pub(super) fn report(&mut self, failure: &Failure) -> ExitCode {
+        let stopped = matches!(failure, Failure::Timeout(_) | Failure::Interrupted);
         let hint = match std::mem::take(&mut self.watched).id.as_str() {
+            "" if stopped && self.sending => Some(
+                "the agent may have acted on the message; look for its task with `duta task list` \
+                 before you send it again"
+                    .to_owned(),
+            ),
             "" => failure.hint(&self.settings),
             id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
         };

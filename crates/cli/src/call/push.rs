@@ -15,6 +15,9 @@ use super::options::Options;
 use super::task::One;
 use super::text::Page;
 
+/// A task has a few webhooks, and all their pages are kept until the last has come.
+const MAX_PAGES: usize = 100;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Have a task's events posted to a URL
@@ -117,7 +120,7 @@ async fn list(call: &mut Invocation, task: &str) -> Result<(), Failure> {
     let (mut all, mut tokens) =
         (ListTaskPushNotificationConfigsResponse::default(), HashSet::new());
     loop {
-        if !tokens.insert(request.page_token.clone()) {
+        if !tokens.insert(request.page_token.clone()) || tokens.len() > MAX_PAGES {
             return Err(Failure::endless_pages());
         }
         let page = client.list_push_configs(request.clone()).await?;

@@ -30,6 +30,7 @@ impl Send {
         let request = self.request(&call.settings)?;
         let follows_up = !request.message.task_id.is_empty();
         let client = call.connect().await?;
+        call.sending = true;
         if call.settings.stream {
             let events = client.stream(request).await?;
             let task = call.follow(events, Show::Events, follows_up).await?;

@@ -85,8 +85,19 @@ pub(super) async fn call(
     version: Version,
     request: duta_net::Request,
 ) -> Result<Response, ClientError> {
-    let response = accepted(link, link.send(request).await?, operation, version).await?;
-    let body = link.body(response).await?;
+    let mut response = accepted(link, link.send(request.clone()).await?, operation, version).await;
+    // 0.3's own SDKs take the whole request for the body. Its proto says the config alone.
+    if (operation, version) == (Operation::CreatePushConfig, Version::V0_3)
+        && response.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams))
+    {
+        let config = decode::<Value>(&request.body)?["config"].to_string();
+        let again =
+            accepted(link, link.send(request.body(config)).await?, operation, version).await;
+        if !again.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams)) {
+            response = again;
+        }
+    }
+    let body = link.body(response?).await?;
     ProtoJson(version).read_response(operation, &body).map_err(ClientError::invalid_reply)
 }
 

@@ -137,6 +137,13 @@ async fn a_send_whose_answer_is_lost_says_so_and_how_to_repeat_it_safely() {
 }
 
 #[tokio::test]
+async fn a_send_that_is_stopped_before_any_answer_says_that_it_may_have_run() {
+    let mock = Mock::agent(&[REST], [sse(String::new(), Then::StayOpen)]).await;
+    let (exit, error) = Shell::of(&mock.url).error("send hi --timeout 3s").await;
+    assert!(exit == 5 && error["hint"].as_str().unwrap().contains("may have acted"), "{error}");
+}
+
+#[tokio::test]
 async fn an_interrupted_wait_says_how_to_follow_the_task() {
     let first = format!("data: {}\n\n", json!({ "task": task("WORKING", &[]) }));
     let mock = Mock::agent(&[REST], [sse(first, Then::StayOpen)]).await;

@@ -1,7 +1,7 @@
 //! Duta's client and commands call agents that are built on the official SDKs.
 
 use duta_client::Client;
-use duta_types::{Binding, StreamResponse, Task, TaskState};
+use duta_types::{Binding, StreamResponse, Task, TaskState, Version};
 use serde_json::{Value, json};
 
 use super::sdk::{Language, Running, Sdk};
@@ -36,16 +36,17 @@ async fn send(shell: &Shell, flags: &str) -> Task {
 
 async fn a_conversation_with_the_agent_works(sdk: Sdk) {
     let (_agent, url, shell) = start(sdk).await;
-    let client = Client::builder(url).prefer(sdk.binding).connect().await.unwrap();
+    let client =
+        Client::builder(url).prefer(sdk.binding).version(sdk.version).connect().await.unwrap();
     assert_eq!(client.interface().wire(), Some((sdk.binding, sdk.version)));
     assert_eq!(client.send("héllo").await.unwrap().text(), "héllo");
     assert_eq!(shell.json("card get --validate").await["name"], "Scripted");
     assert!(shell.text("send reply").await.contains("No task needed."));
 
-    // This SDK takes a file's bytes for their own base64, and fails on any that are not text.
+    // This SDK takes a file's bytes for their own base64, and fails on any that are not.
     let (bytes, raw) = match sdk.is_old_proto(Language::Python) {
-        true => (*b"hi", "aGk="),
-        false => ([0xfb, 0xff], "+/8="),
+        true => (&b"aGk="[..], "YUdrPQ=="),
+        false => (&[0xfb, 0xff][..], "+/8="),
     };
     shell.write("work/a.bin", bytes);
     let echoed = shell.json(r#"send hi --data '{"kg":2.5}' --file a.bin"#).await;
@@ -71,10 +72,11 @@ async fn a_conversation_with_the_agent_works(sdk: Sdk) {
     assert_eq!(shell.error("task get missing").await.1["code"], "TaskNotFoundError");
     let late = shell.error(&format!("task cancel {}", asked.id)).await.1;
     assert_eq!(late["code"], "TaskNotCancelableError");
-    if sdk.is_old() {
-        // Only HTTP+JSON has a route for it, and the Python SDK fails there.
+    if sdk.version == Version::V0_3 {
+        // Only HTTP+JSON has a route for it, which no SDK serves properly.
         let expected = match (sdk.binding, sdk.language) {
-            (Binding::HttpJson, Language::Python) => "InternalError",
+            (Binding::HttpJson, Language::Python) if sdk.is_old() => "InternalError",
+            (Binding::HttpJson, Language::Js) if !sdk.is_old() => "InvalidAgentResponseError",
             _ => "UnsupportedOperationError",
         };
         assert_eq!(shell.error("task list").await.1["code"], expected);
@@ -127,7 +129,7 @@ async fn a_task_of_the_agents_keeps_webhooks(sdk: Sdk) {
     assert_eq!(created, json!({ "id": "w", "taskId": id, "url": hook }));
     assert_eq!(shell.json(&format!("task push-config get {id} w")).await, created);
     // This SDK can neither list nor delete there.
-    if sdk.is_old_proto(Language::Python) {
+    if sdk.is_old() && sdk.is_old_proto(Language::Python) {
         return;
     }
     let list = format!("task push-config list {id}");

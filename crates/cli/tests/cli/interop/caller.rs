@@ -16,7 +16,8 @@ pub(super) struct Caller {
 
 impl Caller {
     pub(super) fn start(sdk: Sdk, url: &str) -> Self {
-        let process = Running::start(sdk.program("caller").arg(url).arg(sdk.binding.to_string()));
+        let arguments = [url, &sdk.binding.to_string(), sdk.version.as_str()];
+        let process = Running::start(sdk.program("caller").args(arguments));
         Self { sdk, process, headers: json!({}) }
     }
 

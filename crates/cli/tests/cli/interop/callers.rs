@@ -1,7 +1,7 @@
 //! The official SDKs' clients call the real binary.
 
 use duta_client::Client;
-use duta_types::{StreamResponse, Task, TaskState};
+use duta_types::{StreamResponse, Task, TaskState, Version};
 use serde_json::json;
 
 use super::caller::{Caller, fold};
@@ -44,7 +44,7 @@ async fn it_sends_reads_and_lists(sdk: Sdk) {
     assert_raised(caller.task("get", json!({ "id": "missing" })).await, NOT_FOUND);
     let late = caller.task("cancel", json!({ "id": sent.id })).await;
     assert_raised(late, NOT_CANCELABLE);
-    if !sdk.is_old() {
+    if sdk.version == Version::V1_0 {
         caller.order("list", json!({})).await;
         assert_eq!(caller.rest().await.unwrap().len(), 2);
         let filter = json!({ "contextId": sent.context_id, "status": "TASK_STATE_COMPLETED" });

@@ -20,18 +20,22 @@ pub(super) enum Language {
 #[derive(Clone, Copy)]
 pub(super) struct Sdk {
     pub(super) language: Language,
+    /// The version that the SDK is written for. Those for 1.0 can convert to 0.3.
+    pub(super) release: Version,
     pub(super) binding: Binding,
     pub(super) version: Version,
 }
 
 impl Sdk {
     pub(super) fn is_old(self) -> bool {
-        self.version == Version::V0_3
+        self.release == Version::V0_3
     }
 
-    /// Whether it is the 0.3 SDK of `language`, converting to and from that version's proto.
+    /// Whether it is an SDK in `language`, converting to and from 0.3's proto.
     pub(super) fn is_old_proto(self, language: Language) -> bool {
-        self.language == language && self.is_old() && self.binding != Binding::JsonRpc
+        self.language == language
+            && self.version == Version::V0_3
+            && self.binding != Binding::JsonRpc
     }
 
     /// The command that runs its `agent` or its `caller`.
@@ -40,7 +44,7 @@ impl Sdk {
         let name = format!("{role}_{}", if self.is_old() { "v03" } else { "v1" });
         let (installed, program, argument) = match self.language {
             Language::Python => {
-                let venv = root.join(format!("target/interop/python-{}", self.version));
+                let venv = root.join(format!("target/interop/python-{}", self.release));
                 let script = root.join(format!("interop/python/{name}.py"));
                 (venv.join("pins"), venv.join("bin/python"), script)
             }
