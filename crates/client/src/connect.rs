@@ -97,7 +97,7 @@ impl ClientBuilder {
             let link =
                 Link { connector: connector.clone(), trust, stamp, max_reply: self.max_reply };
             let transport = Transport::new(wire, url.clone(), &interface.tenant, link);
-            Ok::<_, ClientError>(Route::new(interface, &url, transport))
+            Ok::<_, ClientError>(Route::new(interface, url, trust, transport))
         };
         let (mut routes, mut refusal) = (Vec::new(), None);
         for chosen in found.home.rank(card, &self.wanted, self.credentials.has_secret()) {

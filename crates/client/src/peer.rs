@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use duta_net::Trust;
 use duta_types::{AgentCard, AgentInterface, Binding, Request};
 use url::{Origin, Url};
 
@@ -21,6 +22,8 @@ pub(crate) struct Peer {
 #[derive(Debug)]
 pub(crate) struct Route {
     interface: AgentInterface,
+    url: Url,
+    trust: Trust,
     transport: Transport,
     name: String,
     /// Routes with the same line are down together. gRPC needs HTTP/2, which a proxy may lack.
@@ -28,11 +31,16 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub(crate) fn new(interface: AgentInterface, url: &Url, transport: Transport) -> Self {
+    pub(crate) fn new(
+        interface: AgentInterface,
+        url: Url,
+        trust: Trust,
+        transport: Transport,
+    ) -> Self {
         let AgentInterface { protocol_binding, protocol_version, .. } = &interface;
-        let name = format!("{protocol_binding} {protocol_version} at {}", shown(url));
+        let name = format!("{protocol_binding} {protocol_version} at {}", shown(&url));
         let is_grpc = matches!(interface.wire(), Some((Binding::Grpc, _)));
-        Self { interface, transport, name, line: (url.origin(), is_grpc) }
+        Self { line: (url.origin(), is_grpc), interface, url, trust, transport, name }
     }
 }
 
@@ -43,6 +51,12 @@ impl Peer {
 
     pub(crate) fn interface(&self) -> &AgentInterface {
         &self.routes[self.current.load(Ordering::Relaxed)].interface
+    }
+
+    /// Where the interface in use is, and how far that address is trusted.
+    pub(crate) fn place(&self) -> (&Url, Trust) {
+        let route = &self.routes[self.current.load(Ordering::Relaxed)];
+        (&route.url, route.trust)
     }
 
     /// Makes `attempt` on the interface in use, and on the others while that is safe and may help.

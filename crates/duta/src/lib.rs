@@ -29,7 +29,10 @@
 mod server;
 mod signals;
 
-pub use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
+pub use duta_client::{
+    Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, WebhookError,
+    WebhookReceiver,
+};
 pub use duta_engine::{
     Agent, ArtifactWriter, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, SkillProfile,
     TaskLimits, Turn,

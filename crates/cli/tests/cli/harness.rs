@@ -34,7 +34,7 @@ impl Served {
         let mut served = Self { url: String::new(), child, stdout, stderr };
         let banner = served.said("\n").await;
         served.url =
-            banner.split_whitespace().find(|word| word.starts_with("http://")).unwrap().to_owned();
+            banner.split_whitespace().find(|word| word.starts_with("http")).unwrap().to_owned();
         served
     }
 

@@ -8,9 +8,10 @@ use axum::response::{IntoResponse, Response};
 use duta::EgressRule;
 use http::{HeaderMap, StatusCode, Uri};
 use serde_json::Value;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::http::{state, until};
+use super::http::{state, until};
 
 /// Takes every post, but for these paths: `/slow…` waits for [`Inbox::mend`], `/down…` is 503 until
 /// then, `/gone` is 410, and `/moved` redirects to `/elsewhere`.
@@ -31,7 +32,10 @@ pub(crate) struct Post {
 
 impl Inbox {
     pub(crate) async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::on(TcpListener::bind("127.0.0.1:0").await.unwrap())
+    }
+
+    pub(crate) fn on(listener: TcpListener) -> Self {
         let address = listener.local_addr().unwrap().to_string();
         let inbox = Self { address, posts: Arc::default(), mended: watch::Sender::new(false) };
         let app = axum::Router::new().fallback(take).with_state(inbox.clone());

@@ -6,7 +6,7 @@ use duta::types::{
     AuthenticationInfo, ErrorKind, ListTaskPushNotificationConfigsRequest, Message,
     SendMessageRequest, Task, TaskPushNotificationConfig as Config, Version,
 };
-use duta::{Client, Server, TaskLimits};
+use duta::{Client, Server, TaskLimits, WebhookReceiver};
 
 use crate::host::{Host, WIRES, follow_up, keys, refusal, run};
 use crate::http::until;
@@ -268,4 +268,41 @@ async fn adoption_deletes_an_anonymous_caller_s_webhooks() {
     caught_up(&host).await;
     assert_eq!(kinds(&inbox.posts("/")), ["SUBMITTED", "WORKING", "AUTH_REQUIRED"]);
     assert!(ids(&owner, &task).await.is_empty());
+}
+
+#[tokio::test]
+async fn the_library_s_receiver_takes_each_genuine_event_of_an_expected_task_once() {
+    let (host, inbox) = serve(Puppet::new().server()).await;
+    let stranger = Host::start(Puppet::new().server()).await;
+    for (n, wire) in WIRES.into_iter().enumerate() {
+        let (client, path) = (host.client(wire).await, &format!("/{n}"));
+        let url = inbox.url(path);
+        let task = run(&client, with_hook("hello", Config::new(&url))).await;
+        caught_up(&host).await;
+        let posts = inbox.posts(path);
+        let refusal = async |receiver: &WebhookReceiver, body: &[u8]| {
+            receiver.receive(&posts[0].headers, body).await.unwrap_err().status().as_u16()
+        };
+
+        let receiver = WebhookReceiver::new(&client, &url).unwrap();
+        assert_eq!(refusal(&receiver, &posts[0].body).await, 404);
+        receiver.expect(&task.id);
+        assert_eq!(refusal(&receiver, &posts[1].body).await, 401);
+        for (agent, url) in [(&client, &inbox.url("/other")), (&stranger.client(wire).await, &url)]
+        {
+            let wrong = WebhookReceiver::new(agent, url).unwrap();
+            wrong.expect(&task.id);
+            assert_eq!(refusal(&wrong, &posts[0].body).await, 401);
+        }
+
+        let mut heard = Task::default();
+        for post in &posts {
+            let receive = async || receiver.receive(&post.headers, &post.body).await.unwrap();
+            drop(receive().await.unwrap());
+            heard.apply(receive().await.unwrap().handled());
+            assert!(receive().await.is_none());
+        }
+        assert!(receiver.receive(&posts[0].headers, &posts[0].body).await.unwrap().is_none());
+        assert_eq!((heard.status.state, heard.text()), (task.status.state, task.text()));
+    }
 }
