@@ -34,8 +34,8 @@ pub use duta_client::{
     WebhookReceiver,
 };
 pub use duta_engine::{
-    Agent, ArtifactWriter, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, SkillProfile,
-    TaskLimits, Turn,
+    Agent, ArtifactWriter, Caller, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
+    Released, SkillProfile, TaskLimits, Turn,
 };
 pub use duta_net::{EgressRule, EgressRuleError};
 pub use duta_server::{

@@ -201,8 +201,7 @@ impl Server {
     }
 
     fn site(&self, address: Option<SocketAddr>) -> Result<Site, SettingsError> {
-        let profiles = self.agents.iter().map(|(name, agent)| (Arc::clone(name), agent.profile()));
-        Site::new(self.settings.clone(), profiles.collect(), &self.extensions, address)
+        Site::new(self.settings.clone(), &self.agents, &self.extensions, address)
     }
 
     async fn start(self, site: Site) -> Result<Service, ServerError> {

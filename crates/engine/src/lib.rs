@@ -19,8 +19,8 @@ pub mod store;
 mod webhook;
 
 pub use agent::{
-    Agent, AnyAgent, ArtifactWriter, Failure, Incoming, Outcome, Plan, Policy, Profile,
-    SkillProfile, Turn,
+    Agent, AnyAgent, ArtifactWriter, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
+    Released, SkillProfile, Turn,
 };
 pub use caller::{Caller, Owner};
 pub use id::TaskId;

@@ -33,7 +33,7 @@ pub(crate) async fn dispatch(
         active.on_message(send, &call.caller)?;
         cards.modes.check(send)?;
     }
-    match perform(exchange, &call, cards, request).await? {
+    match perform(exchange, &call, &cards, request).await? {
         Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
         Answer::Stream(stream) => active.on_stream(stream).map(Answer::Stream),
     }

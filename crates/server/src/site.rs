@@ -1,18 +1,18 @@
 //! Settings and agents that have been checked against each other. Making one touches nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
-use duta_engine::Profile;
+use duta_engine::AnyAgent;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 use url::Url;
 
 use crate::admission::{Gate, Proxies, authority, forwarded_origin};
 use crate::binding::Place;
-use crate::card::Cards;
+use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
 use crate::transport::Terminator;
 use crate::{Extension, RequestLimits, Settings, SettingsError, route};
@@ -27,7 +27,7 @@ pub struct Site {
     public_url: Option<String>,
     /// The URL of the listener, unless only a request can tell.
     own_url: Option<String>,
-    agents: BTreeMap<Arc<str>, Cards>,
+    agents: BTreeMap<Arc<str>, Listing>,
     root: Option<Arc<str>>,
 }
 
@@ -35,7 +35,7 @@ impl Site {
     /// Checks the settings of a server that is to listen on `address`, or be mounted in another.
     pub fn new(
         mut settings: Settings,
-        profiles: Vec<(Arc<str>, Profile)>,
+        named: &[(Arc<str>, AnyAgent)],
         extensions: &[Arc<dyn Extension>],
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
@@ -50,14 +50,11 @@ impl Site {
             return Err(SettingsError::NoVersions);
         }
 
-        let mut agents = BTreeMap::new();
-        for (name, mut profile) in profiles {
-            profile.extensions.extend(extensions.iter().map(|hook| hook.declare()));
-            check_agent(&name, &profile)?;
-            if agents
-                .insert(Arc::clone(&name), Cards::new(profile, &settings, extensions))
-                .is_some()
-            {
+        let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
+        for (name, agent) in named {
+            check_name(name)?;
+            let listing = Listing::new(name.clone(), agent.clone(), shared.clone(), extensions)?;
+            if agents.insert(Arc::clone(name), listing).is_some() {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
@@ -99,8 +96,11 @@ impl Site {
     /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
         let base = self.public_url.as_deref().or(self.own_url.as_deref()).unwrap_or(fallback);
-        let card = |(name, cards): (&Arc<str>, &Cards)| {
-            (name.to_string(), cards.build(Place { base, name, at_root: self.is_root(name) }))
+        let card = |(name, listing): (&Arc<str>, &Listing)| {
+            (
+                name.to_string(),
+                listing.cards().build(Place { base, name, at_root: self.is_root(name) }),
+            )
         };
         let mut cards: Vec<_> = self.agents.iter().map(card).collect();
         cards.sort_by_key(|(name, _)| !self.is_root(name));
@@ -134,9 +134,9 @@ impl Site {
     }
 
     /// The agent of this name, or the root.
-    pub(crate) fn agent(&self, name: Option<&str>) -> Result<(&Arc<str>, &Cards), Error> {
+    pub(crate) fn agent(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<Cards>), Error> {
         let found = name.or(self.root.as_deref()).and_then(|name| self.agents.get_key_value(name));
-        found.ok_or_else(|| match name {
+        found.map(|(name, listing)| (name, listing.cards())).ok_or_else(|| match name {
             Some(name) => Error::field("tenant", format!("there is no agent {name:?}")),
             None => {
                 let paths: Vec<_> = self.agents.keys().map(|name| format!("/{name}")).collect();
@@ -174,7 +174,7 @@ fn check_url(text: &str) -> Result<(), SettingsError> {
     Url::parse(text).ok().filter(plain).map(drop).ok_or(SettingsError::PublicUrl)
 }
 
-fn check_agent(name: &str, profile: &Profile) -> Result<(), SettingsError> {
+fn check_name(name: &str) -> Result<(), SettingsError> {
     let refuse = |reason| Err(SettingsError::AgentName { name: name.to_owned(), reason });
     let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     if !(1..=64).contains(&name.len()) || !name.chars().all(plain) {
@@ -183,21 +183,5 @@ fn check_agent(name: &str, profile: &Profile) -> Result<(), SettingsError> {
     if route::is_reserved(name) {
         return refuse("that is one of the server's own routes");
     }
-    let mut uris = HashSet::new();
-    let fits_header = |uri: &str| {
-        !uri.is_empty() && uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
-    };
-    if let Some(bad) =
-        profile.extensions.iter().find(|one| !fits_header(&one.uri) || !uris.insert(&one.uri))
-    {
-        return Err(SettingsError::Extension(bad.uri.clone()));
-    }
-    let mut ids = HashSet::new();
-    match profile.skills.iter().find(|skill| !ids.insert(&skill.card.id)) {
-        Some(skill) => Err(SettingsError::DuplicateSkill {
-            agent: name.to_owned(),
-            skill: skill.card.id.clone(),
-        }),
-        None => Ok(()),
-    }
+    Ok(())
 }

@@ -159,6 +159,12 @@ impl AgentExtension {
     pub fn new(uri: impl Into<String>) -> Self {
         Self { uri: uri.into(), ..Self::default() }
     }
+
+    /// Whether its URI can be one of the list in `A2A-Extensions`.
+    #[doc(hidden)]
+    pub fn fits_header(&self) -> bool {
+        !self.uri.is_empty() && self.uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
+    }
 }
 
 /// Something that an agent can do.

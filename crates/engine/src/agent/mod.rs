@@ -4,17 +4,19 @@ mod outbox;
 mod outcome;
 mod plan;
 mod profile;
+mod released;
 mod turn;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-pub(crate) use outbox::{Emission, Outbox};
+pub(crate) use outbox::{Emission, Note, Outbox};
 pub use outcome::{Failure, Outcome};
 pub(crate) use plan::Step;
 pub use plan::{Incoming, Plan, Policy};
-pub use profile::{Profile, SkillProfile};
+pub use profile::{Hints, Profile, SkillProfile};
+pub use released::Released;
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
 
@@ -24,8 +26,13 @@ pub use turn::{ArtifactWriter, Turn};
 /// waiting task holds no future and no memory, so its next turn may come after a restart. Ids,
 /// timestamps, storage, ownership and streaming are the engine's business.
 pub trait Agent: Send + Sync + 'static {
-    /// What the card says about the agent. It is asked once, at start.
+    /// What the card says about the agent. It is asked at start, and when [`Self::revision`] changes.
     fn profile(&self) -> Profile;
+
+    /// A number that changes when the profile does. It is asked on each call, so it must be cheap.
+    fn revision(&self) -> u64 {
+        0
+    }
 
     /// Decides what a message asks for, before anything is stored. It must have no effects.
     ///
@@ -37,6 +44,13 @@ pub trait Agent: Send + Sync + 'static {
 
     /// Does the work of one turn. A panic fails the task.
     fn run(&self, turn: Turn) -> impl Future<Output = Result<Outcome, Failure>> + Send;
+
+    /// Frees what the agent holds for a task that has a memo, and that was canceled or has run out
+    /// of time. It gets five seconds, and is not called again after a crash.
+    fn release(&self, task: Released) -> impl Future<Output = ()> + Send {
+        drop(task);
+        async {}
+    }
 }
 
 /// An [`Agent`] of any type.
@@ -54,6 +68,15 @@ impl AnyAgent {
         self.0.profile()
     }
 
+    /// See [`Agent::revision`].
+    pub fn revision(&self) -> u64 {
+        self.0.revision()
+    }
+
+    pub(crate) fn release(&self, task: Released) -> BoxFuture<'static, ()> {
+        Arc::clone(&self.0).release(task)
+    }
+
     pub(crate) fn plan(&self, incoming: &Incoming<'_>) -> Plan {
         self.0.plan(incoming)
     }
@@ -64,12 +87,22 @@ impl AnyAgent {
 }
 
 trait Erased: Send + Sync {
+    fn revision(&self) -> u64;
+    fn release(self: Arc<Self>, task: Released) -> BoxFuture<'static, ()>;
     fn profile(&self) -> Profile;
     fn plan(&self, incoming: &Incoming<'_>) -> Plan;
     fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>>;
 }
 
 impl<A: Agent> Erased for A {
+    fn revision(&self) -> u64 {
+        Agent::revision(self)
+    }
+
+    fn release(self: Arc<Self>, task: Released) -> BoxFuture<'static, ()> {
+        Box::pin(async move { Agent::release(&*self, task).await })
+    }
+
     fn profile(&self) -> Profile {
         Agent::profile(self)
     }

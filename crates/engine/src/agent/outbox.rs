@@ -1,6 +1,6 @@
 //! The queue from a running agent to its task's writer.
 
-use duta_types::{Artifact, Part};
+use duta_types::{Artifact, Json, Metadata, Part};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -12,9 +12,23 @@ const OVERHEAD: usize = 256;
 /// Something that an agent shows while it works.
 #[derive(Clone, Debug)]
 pub(crate) enum Emission {
-    Progress(Vec<Part>),
-    AwaitingAuthorization(Vec<Part>),
+    Progress(Note),
+    AwaitingAuthorization(Note),
     Artifact { artifact: Artifact, append: bool, last_chunk: bool },
+    Bookmark(Json),
+}
+
+/// The content of a status message. With no parts, there is no message.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Note {
+    pub(crate) parts: Vec<Part>,
+    pub(crate) metadata: Metadata,
+}
+
+impl From<Vec<Part>> for Note {
+    fn from(parts: Vec<Part>) -> Self {
+        Self { parts, metadata: Metadata::default() }
+    }
 }
 
 #[derive(Default)]
@@ -31,6 +45,8 @@ struct Queue {
     bytes: usize,
     closed: bool,
     watched: bool,
+    bookmarked: bool,
+    awaits_authorization: bool,
 }
 
 impl Outbox {
@@ -38,15 +54,25 @@ impl Outbox {
     pub(crate) async fn push(&self, emission: Emission) {
         self.until(|queue| queue.closed || queue.bytes < CAPACITY).await;
         let parts = match &emission {
-            Emission::Progress(parts) | Emission::AwaitingAuthorization(parts) => parts,
+            Emission::Progress(note) | Emission::AwaitingAuthorization(note) => &note.parts[..],
             Emission::Artifact { artifact, .. } => &artifact.parts,
+            Emission::Bookmark(_) => &[],
         };
         let mut queue = self.queue.lock();
         if !queue.closed {
             queue.bytes += OVERHEAD + parts.iter().map(Part::size).sum::<usize>();
+            queue.bookmarked |= matches!(emission, Emission::Bookmark(_));
+            queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
             queue.emissions.push(emission);
             self.filled.notify_one();
         }
+    }
+
+    /// Whether the turn only watches work elsewhere that waits for an authorisation, so that
+    /// stopping it loses nothing.
+    pub(crate) fn can_be_set_aside(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.bookmarked && queue.awaits_authorization
     }
 
     /// Waits until something is queued.

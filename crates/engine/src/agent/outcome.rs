@@ -1,13 +1,15 @@
 //! How a turn ends.
 
-use duta_types::{Artifact, Json, Part, TaskState};
+use duta_types::{Artifact, Json, Metadata, Part, TaskState};
+
+use super::Note;
 
 /// The end of a turn that did not fail.
 #[derive(Debug)]
 pub struct Outcome {
     pub(crate) state: TaskState,
     pub(crate) result: Option<Artifact>,
-    pub(crate) message: Vec<Part>,
+    pub(crate) message: Note,
     pub(crate) memo: Option<Json>,
 }
 
@@ -40,8 +42,15 @@ impl Outcome {
     }
 
     /// Sets the status message. On success, some frameworks show it in place of the artifact.
-    pub fn saying(self, parts: impl IntoIterator<Item = impl Into<Part>>) -> Self {
-        Self { message: parts.into_iter().map(Into::into).collect(), ..self }
+    pub fn saying(mut self, parts: impl IntoIterator<Item = impl Into<Part>>) -> Self {
+        self.message.parts = parts.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the metadata of the status message, which there must be.
+    pub fn with_metadata(mut self, metadata: Metadata) -> Self {
+        self.message.metadata = metadata;
+        self
     }
 
     /// Stores `memo` for the task's next turn. Callers never see it.
@@ -49,8 +58,11 @@ impl Outcome {
         Self { memo: Some(memo.into()), ..self }
     }
 
-    pub(crate) fn entering(state: TaskState) -> Self {
-        Self { state, result: None, message: Vec::new(), memo: None }
+    /// The task enters `state`, which must be a terminal or an interrupted one.
+    #[doc(hidden)]
+    pub fn entering(state: TaskState) -> Self {
+        debug_assert!(state.is_settled());
+        Self { state, result: None, message: Note::default(), memo: None }
     }
 }
 

@@ -104,6 +104,7 @@ pub struct Plan {
     pub(crate) skill: Option<Arc<str>>,
     pub(crate) memo: Option<Json>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
+    pub(crate) resumes: bool,
 }
 
 #[derive(Debug)]
@@ -117,7 +118,7 @@ pub(crate) enum Step {
 impl Plan {
     /// Run a turn. If `policy` does not admit an anonymous caller, the task waits for a sign-in.
     pub fn run(policy: Policy) -> Self {
-        Self { step: Step::Run, policy, skill: None, memo: None, carried: None }
+        Self { step: Step::Run, policy, skill: None, memo: None, carried: None, resumes: false }
     }
 
     /// Leave the task waiting for input, with this question, if `policy` admits the caller.
@@ -147,6 +148,12 @@ impl Plan {
     /// Stores `memo` with the task if this plan leaves it waiting. Callers never see it.
     pub fn remembering(self, memo: impl Into<Json>) -> Self {
         Self { memo: Some(memo.into()), ..self }
+    }
+
+    /// Says that the agent looks at [`Turn::is_resumed`](super::Turn::is_resumed).
+    #[doc(hidden)]
+    pub fn able_to_resume(self) -> Self {
+        Self { resumes: true, ..self }
     }
 
     /// Hands `value` to the turn, so that it need not read the message a second time.

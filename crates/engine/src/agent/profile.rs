@@ -63,6 +63,22 @@ pub struct SkillProfile {
     pub policy: Policy,
     /// The JSON Schema of its input.
     pub input_schema: Option<Json>,
+    /// The JSON Schema of its result's data part, which every success must then have.
+    pub output_schema: Option<Json>,
+    /// What MCP hosts are told of its effects.
+    pub hints: Hints,
+}
+
+/// What a skill says of its effects, as MCP's tool annotations do. Nothing is enforced by them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hints {
+    /// Whether it may change or delete what exists, and not just add.
+    pub destructive: Option<bool>,
+    /// Whether a second call with the same input changes nothing more.
+    pub idempotent: Option<bool>,
+    /// Whether it reaches beyond a closed set of things, as a web search does.
+    pub open_world: Option<bool>,
 }
 
 impl SkillProfile {
@@ -72,7 +88,7 @@ impl SkillProfile {
         card.id = id.into();
         card.name = card.id.clone();
         card.description = description.into();
-        Self { card, policy, input_schema: None }
+        Self { card, policy, input_schema: None, output_schema: None, hints: Hints::default() }
     }
 
     /// The media type that marks a data part as this skill's input.

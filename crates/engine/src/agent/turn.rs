@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use duta_types::{Artifact, ErrorKind, Json, Message, Metadata, Part, Task};
 
-use super::{Emission, Failure, Outbox};
+use super::{Emission, Failure, Note, Outbox};
 use crate::{Call, Caller, Engine};
 
 /// One message to a task, and the means to show progress on it.
@@ -29,6 +29,8 @@ pub(crate) struct Briefing {
     pub(crate) metadata: Metadata,
     pub(crate) output_modes: Vec<String>,
     pub(crate) private_context: bool,
+    pub(crate) bookmark: Option<Json>,
+    pub(crate) resumed: bool,
 }
 
 impl Turn {
@@ -105,7 +107,7 @@ impl Turn {
 
     /// Says that work goes on, and how it is going.
     pub async fn progress(&self, note: impl Into<Part>) {
-        self.outbox.push(Emission::Progress(vec![note.into()])).await;
+        self.outbox.push(Emission::Progress(vec![note.into()].into())).await;
     }
 
     /// Shows `AUTH_REQUIRED` while the turn waits for an authorisation that comes by another way.
@@ -113,7 +115,7 @@ impl Turn {
     /// A blocking caller gets its answer here and streams stay open. Anything emitted next puts the
     /// task back to work. The wait counts towards the turn's timeout.
     pub async fn awaiting_authorization(&self, request: impl Into<Part>) {
-        self.outbox.push(Emission::AwaitingAuthorization(vec![request.into()])).await;
+        self.outbox.push(Emission::AwaitingAuthorization(vec![request.into()].into())).await;
     }
 
     /// Emits a whole artifact. One with the id of an earlier one replaces it.
@@ -132,6 +134,61 @@ impl Turn {
     /// A turn that has awaited this gets five more seconds to clean up. Any other is dropped at once.
     pub async fn stopped(&self) {
         self.outbox.closed().await;
+    }
+}
+
+/// For an agent that stands in front of another, and relays what happens there.
+#[doc(hidden)]
+impl Turn {
+    /// Notes where the work now goes on. After a restart this turn is resumed, and not failed.
+    /// While it then awaits an authorisation, a follow-up or its timeout leaves the task waiting.
+    pub async fn set_bookmark(&self, bookmark: Json) {
+        self.outbox.push(Emission::Bookmark(bookmark)).await;
+    }
+
+    /// The bookmark that the task had when this turn started or was resumed.
+    pub fn bookmark(&self) -> Option<&Json> {
+        self.briefing.bookmark.as_ref()
+    }
+
+    /// The bookmark of a task that the message refers to, if the caller may see that.
+    pub async fn referenced_bookmark(&self, id: &str) -> Option<Json> {
+        self.engine.bookmark(&self.call, id).await
+    }
+
+    /// Whether the message has been acted on, before a restart.
+    pub fn is_resumed(&self) -> bool {
+        self.briefing.resumed
+    }
+
+    /// The task as it is stored.
+    pub async fn stored_task(&self) -> Result<Task, Failure> {
+        let task = self.engine.get(&self.call, self.task_id().into()).await;
+        task.map_err(|error| Failure::new(error.message()))
+    }
+
+    /// The extensions that the caller has activated.
+    pub fn extensions(&self) -> &[Arc<str>] {
+        &self.call.extensions
+    }
+
+    /// Emits a status: `AUTH_REQUIRED` if `awaits_authorization`, and else `WORKING`.
+    pub async fn relay_status(
+        &self,
+        awaits_authorization: bool,
+        parts: Vec<Part>,
+        metadata: Metadata,
+    ) {
+        let emission = match awaits_authorization {
+            true => Emission::AwaitingAuthorization,
+            false => Emission::Progress,
+        };
+        self.outbox.push(emission(Note { parts, metadata })).await;
+    }
+
+    /// Emits an artifact or a chunk of one.
+    pub async fn relay_artifact(&self, artifact: Artifact, append: bool, last_chunk: bool) {
+        self.outbox.push(Emission::Artifact { artifact, append, last_chunk }).await;
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
+use super::drive::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
 use crate::log::{End, Ledger};
 use crate::store::StoreError;
@@ -51,6 +52,17 @@ impl Engine {
         end: End,
     ) -> Result<(), Error> {
         ledger.end(end, Timestamp::now());
-        writer.commit(self, ledger.take_write()).await.map_err(|error| self.refusal(error))
+        writer.commit(self, ledger.take_write()).await.map_err(|error| self.refusal(error))?;
+        self.release(ledger);
+        Ok(())
+    }
+
+    /// Tells the agent of a task that was ended for it, once that is committed.
+    pub(super) fn release(&self, ledger: &mut Ledger) {
+        if let Some(task) = ledger.take_released()
+            && let Ok(agent) = self.agent(&ledger.head().agent)
+        {
+            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(task)));
+        }
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Cell {
     /// The owner that the task had when somebody was allowed to cancel it.
     cancel: Mutex<Option<Owner>>,
     cancel_requested: Notify,
+    /// A message has come for the task while a turn was running.
+    knock: Notify,
 }
 
 /// What has been committed since the cell was made.
@@ -54,6 +56,7 @@ impl Cells {
                 feed: watch::Sender::default(),
                 cancel: Mutex::default(),
                 cancel_requested: Notify::new(),
+                knock: Notify::new(),
             });
             *slot = Arc::downgrade(&cell);
             cell
@@ -83,6 +86,20 @@ impl Cell {
     /// Forgets a cancel that may yet be refused, so that it cannot stop a later turn.
     pub(super) fn withdraw_cancel(&self) {
         *self.cancel.lock() = None;
+    }
+
+    pub(super) fn knock(&self) {
+        self.knock.notify_waiters();
+    }
+
+    /// Resolves at the first knock that comes when `answers` holds.
+    pub(super) async fn knocked_while(&self, answers: impl Fn() -> bool) {
+        loop {
+            self.knock.notified().await;
+            if answers() {
+                return;
+            }
+        }
     }
 
     pub(super) fn is_canceled(&self, owner: &Owner) -> bool {

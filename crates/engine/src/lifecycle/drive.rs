@@ -23,7 +23,7 @@ use crate::{AnyAgent, Span, TaskId, Turn};
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
 const LINGER: Duration = Duration::from_millis(5);
 /// How long an agent that listens for a stop gets to clean up.
-const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
+pub(super) const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// The agent's part of a turn.
@@ -132,6 +132,7 @@ impl Driver {
         if self.commit().await.is_err() {
             return;
         }
+        self.engine.release(&mut self.ledger);
         let Some((answer, sender)) = self.sender.take() else { return };
         let last = self.ledger.head().last;
         let _ = sender.send(match answer {
@@ -308,9 +309,13 @@ async fn supervise(
     let stopped = async {
         tokio::select! {
             () = cell.canceled(&owner) => Some(End::Canceled),
-            () = sleep(limit) => Some(End::Stopped(format!(
-                "The work timed out after {} (limits.turn_timeout) and was stopped.", Span(limit)
-            ))),
+            () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
+            () = sleep(limit) => Some(match outbox.can_be_set_aside() {
+                true => End::SetAside,
+                false => End::Stopped(format!(
+                    "The work timed out after {} (limits.turn_timeout) and was stopped.", Span(limit)
+                )),
+            }),
             () = engine.0.halted.cancelled() => None,
             () = overflowed.notified() => None,
         }

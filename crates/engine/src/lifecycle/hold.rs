@@ -80,8 +80,9 @@ impl Engine {
         if let Some(first) = repeated().await? {
             return Ok(Err(first));
         }
-        let writer =
-            tokio::time::timeout(FOLLOW_UP_PATIENCE, self.0.cells.get(id.key).writer()).await;
+        let cell = self.0.cells.get(id.key);
+        cell.knock();
+        let writer = tokio::time::timeout(FOLLOW_UP_PATIENCE, cell.writer()).await;
         if let Some(first) = repeated().await? {
             return Ok(Err(first));
         }

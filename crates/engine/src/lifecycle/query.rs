@@ -3,12 +3,12 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_types::{
-    Error, GetTaskRequest, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
+    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
 };
 
 use super::{Call, Engine};
 use crate::TaskId;
-use crate::log::fold;
+use crate::log::{Notes, fold};
 use crate::store::{Head, Page, Query};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
@@ -21,6 +21,10 @@ impl Engine {
         let (mut task, _) = fold(self.find(call, &request.id).await?, u64::MAX)?;
         task.limit_history(request.history_length);
         Ok(task)
+    }
+
+    pub(crate) async fn bookmark(&self, call: &Call, id: &str) -> Option<Json> {
+        Notes::decode(&self.find_head(call, id).await.ok()?.notes).ok()?.bookmark
     }
 
     /// Lists the caller's tasks. An anonymous caller has none.

@@ -11,7 +11,7 @@ use crate::store::StoreError;
 use crate::{Caller, Incoming};
 
 impl Engine {
-    /// Runs each such turn again if that is safe, and fails it otherwise.
+    /// Resumes each such turn or runs it again if that is safe, and fails it otherwise.
     pub(super) async fn recover(&self) -> Result<(), StoreError> {
         let mut recorded = Vec::new();
         let mut reruns = 0;
@@ -55,8 +55,8 @@ impl Engine {
             Incoming { message, metadata, caller: &caller, memo: ledger.memo(), extensions };
         let plan = plan(agent, &incoming).ok()?;
         let allowed = plan.policy.admits(&caller);
-        let same =
-            matches!(plan.step, Step::Run) && plan.policy.is_read_only() && plan.skill == run.skill;
+        let is_safe = if run.bookmarked { plan.resumes } else { plan.policy.is_read_only() };
+        let same = matches!(plan.step, Step::Run) && is_safe && plan.skill == run.skill;
         (allowed && same).then(|| Work {
             agent: agent.clone(),
             call: Call { extensions: extensions.clone(), ..Call::new(head.agent.clone(), caller) },

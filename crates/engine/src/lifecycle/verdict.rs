@@ -59,7 +59,7 @@ pub(super) fn judge(
     let SendMessageRequest { message, metadata, .. } = request;
     let (memo, extensions) = (waiting.and_then(Ledger::memo), &call.extensions);
     let incoming = Incoming { message, metadata, caller: &caller, memo, extensions };
-    let Plan { step, policy, skill, memo, carried } = plan(agent, &incoming)?;
+    let Plan { step, policy, skill, memo, carried, .. } = plan(agent, &incoming)?;
     let pause = |end| Course::Pause(Box::new(end));
     let course = match (step, waiting) {
         (Step::Refuse(error), _) => return Err(error),

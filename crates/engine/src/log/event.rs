@@ -9,6 +9,7 @@ use duta_types::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Note;
 use crate::store::{Segment, StoreError};
 
 /// One numbered change to a task.
@@ -22,6 +23,8 @@ pub(crate) enum Event {
         state: u8,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         parts: Vec<Part>,
+        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        metadata: Metadata,
         /// The state is an interrupted one, but the turn goes on.
         #[serde(default, skip_serializing_if = "is_false")]
         held: bool,
@@ -37,8 +40,15 @@ pub(crate) enum Event {
 }
 
 impl Event {
-    pub(crate) fn status(state: TaskState, parts: Vec<Part>, at: Timestamp) -> Self {
-        Self::Status { at: at.millis(), state: state.number(), parts, held: false }
+    pub(crate) fn status(state: TaskState, note: impl Into<Note>, at: Timestamp) -> Self {
+        let Note { parts, metadata } = note.into();
+        Self::Status { at: at.millis(), state: state.number(), parts, metadata, held: false }
+    }
+
+    /// `AUTH_REQUIRED`, in the middle of a turn.
+    pub(crate) fn held(Note { parts, metadata }: Note, at: Timestamp) -> Self {
+        let state = TaskState::AuthRequired.number();
+        Self::Status { at: at.millis(), state, parts, metadata, held: true }
     }
 
     /// The state in which this event leaves its task with no turn running, if it does.
@@ -65,11 +75,11 @@ impl Event {
                 task.add_message(message);
                 if number == 1 {
                     task.status =
-                        status(number, task, at, TaskState::Submitted.number(), Vec::new());
+                        status(number, task, at, TaskState::Submitted.number(), Note::default());
                 }
             }
-            Self::Status { at, state, parts, .. } => {
-                task.set_status(status(number, task, at, state, parts));
+            Self::Status { at, state, parts, metadata, .. } => {
+                task.set_status(status(number, task, at, state, Note { parts, metadata }));
             }
             Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
         }
@@ -80,8 +90,8 @@ impl Event {
         let (id, context) = (task.id.clone(), task.context_id.clone());
         match self {
             Self::Message { .. } => None,
-            Self::Status { at, state, parts, .. } => {
-                let status = status(number, task, at, state, parts);
+            Self::Status { at, state, parts, metadata, .. } => {
+                let status = status(number, task, at, state, Note { parts, metadata });
                 Some(StreamResponse::StatusUpdate(TaskStatusUpdateEvent::new(id, context, status)))
             }
             Self::Artifact { artifact, append, open } => {
@@ -93,9 +103,10 @@ impl Event {
     }
 }
 
-fn status(number: u64, task: &Task, at: i64, state: u8, parts: Vec<Part>) -> TaskStatus {
-    let message = (!parts.is_empty()).then(|| {
-        let mut message = Message::agent(parts);
+fn status(number: u64, task: &Task, at: i64, state: u8, note: Note) -> TaskStatus {
+    let message = (!note.parts.is_empty()).then(|| {
+        let mut message = Message::agent(note.parts);
+        message.metadata = note.metadata;
         // The key alone: the rest of a task's id is a secret, and message ids get logged.
         message.message_id = format!("{:.16}-{number}", task.id);
         message.task_id.clone_from(&task.id);
@@ -146,6 +157,9 @@ pub(crate) struct Notes {
     /// The agent's own note, from the last pause.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) memo: Option<Json>,
+    /// Where the work goes on, if that is elsewhere. It outlasts the task's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) bookmark: Option<Json>,
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
@@ -160,6 +174,9 @@ pub(crate) struct Notes {
 pub(crate) struct Run {
     pub(crate) read_only: bool,
     pub(crate) reruns: u8,
+    /// This turn has set the bookmark, so it can be resumed.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) bookmarked: bool,
     /// The metadata and modes were too large to keep, so the turn cannot be started again.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) abridged: bool,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp};
 
 use super::event::{Event, Events, Notes, Run};
-use crate::agent::{Briefing, Emission};
+use crate::agent::{Briefing, Emission, Note};
 use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
-use crate::{Outcome, Owner, Size, TaskId};
+use crate::{Outcome, Owner, Released, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
 const MAX_RERUNS: u8 = 3;
+/// Resuming repeats no work, so only a loop of crashes is to be ended.
+const MAX_RESUMPTIONS: u8 = 50;
 /// Notes are written again with each commit, so they keep only so much of a request.
 const MAX_NOTED_BYTES: usize = 16 << 10;
 
@@ -34,6 +36,8 @@ pub(crate) struct Ledger {
     turn_start: usize,
     /// The request's metadata and output modes, where they are too large for the notes.
     unnoted: Option<(Metadata, Vec<String>)>,
+    /// What to tell the agent, once the end that it had no part in is committed.
+    released: Option<Box<Released>>,
 }
 
 /// Where a new task belongs.
@@ -59,6 +63,8 @@ pub(crate) enum End {
     /// The engine cut the work short, for this reason.
     Stopped(String),
     Canceled,
+    /// The turn stops watching, and the task goes on waiting for its authorisation.
+    SetAside,
 }
 
 /// The event would take the task past its size limit, and was not added.
@@ -129,6 +135,7 @@ impl Ledger {
             shown: false,
             turn_start: 0,
             unnoted: None,
+            released: None,
         }
     }
 
@@ -193,6 +200,8 @@ impl Ledger {
             metadata,
             output_modes,
             private_context: self.notes.private_context,
+            bookmark: self.notes.bookmark.clone(),
+            resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
         }
     }
 
@@ -203,12 +212,12 @@ impl Ledger {
         }
         let now = self.clock(now);
         match emission {
-            Emission::Progress(parts) => {
-                self.try_push(Event::status(TaskState::Working, parts, now))
-            }
-            Emission::AwaitingAuthorization(parts) => {
-                let state = TaskState::AuthRequired.number();
-                self.try_push(Event::Status { at: now.millis(), state, parts, held: true })
+            Emission::Progress(note) => self.try_push(Event::status(TaskState::Working, note, now)),
+            Emission::AwaitingAuthorization(note) => self.try_push(Event::held(note, now)),
+            Emission::Bookmark(bookmark) => {
+                self.notes.run.iter_mut().for_each(|run| run.bookmarked = true);
+                self.notes.bookmark = Some(bookmark);
+                Ok(())
             }
             Emission::Artifact { artifact, append, last_chunk } => {
                 self.resume(now);
@@ -225,7 +234,15 @@ impl Ledger {
         let now = self.clock(now);
         let had_effects = self.notes.run.as_ref().is_some_and(|run| !run.read_only);
         let caveat = had_effects.then_some("It was running, so it may have taken effect.");
+        if matches!(end, End::Stopped(_) | End::Canceled) {
+            self.release();
+        }
         let settled = match end {
+            End::SetAside => {
+                let Message { parts, metadata, .. } =
+                    self.task.status.message.clone().unwrap_or_default();
+                self.settle(Outcome::auth_required(parts).with_metadata(metadata), now)
+            }
             End::Returned(outcome) => self.settle(outcome, now),
             End::SignIn { request, memo } => {
                 let outcome = Outcome { memo, ..Outcome::auth_required(request) };
@@ -251,12 +268,12 @@ impl Ledger {
         }
     }
 
-    /// The running turn's notes, if it may be started again from its message.
+    /// The running turn's notes, if it may be resumed, or started again from its message.
     pub(crate) fn rerunnable(&self) -> Option<&Run> {
-        self.notes
-            .run
-            .as_ref()
-            .filter(|run| run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS)
+        self.notes.run.as_ref().filter(|run| match run.bookmarked {
+            true => run.reruns < MAX_RESUMPTIONS,
+            false => run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS,
+        })
     }
 
     /// Takes the task over from a process that died, to run its turn again.
@@ -280,7 +297,19 @@ impl Ledger {
             "The server stopped each time that this task ran, so it was given up."
         };
         self.head.epoch += 1;
+        self.release();
         self.end(End::Failed(reason.to_owned()), now);
+    }
+
+    /// What the agent had left with the task, if that was ended for it.
+    pub(crate) fn take_released(&mut self) -> Option<Released> {
+        self.released.take().map(|released| *released)
+    }
+
+    fn release(&mut self) {
+        let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
+        self.released = (memo.is_some() || bookmark.is_some())
+            .then(|| Box::new(Released { task_id: self.task.id.clone(), memo, bookmark }));
     }
 
     /// Hands out what has changed since the last write.
@@ -308,16 +337,15 @@ impl Ledger {
             self.resume(now);
             self.try_push(self.artifact_event(artifact, false, false))?;
         }
-        if message.is_empty() {
-            self.push(Event::status(state, message, now));
+        if message.parts.is_empty() {
+            self.push(Event::status(state, Note::default(), now));
         } else {
             self.try_push(Event::status(state, message, now))?;
         }
+        let Notes { bookmark, private_context, .. } = take(&mut self.notes);
         self.notes = match state.is_terminal() {
-            true => Notes::default(),
-            false => {
-                Notes { memo, private_context: self.notes.private_context, ..Notes::default() }
-            }
+            true => Notes { bookmark, ..Notes::default() },
+            false => Notes { memo, bookmark, private_context, ..Notes::default() },
         };
         Ok(())
     }
@@ -341,7 +369,7 @@ impl Ledger {
 
     fn finish(&mut self, state: TaskState, message: Vec<Part>, now: Timestamp) {
         self.push(Event::status(state, message, now));
-        self.notes = Notes::default();
+        self.notes = Notes { bookmark: self.notes.bookmark.take(), ..Notes::default() };
     }
 
     /// Leaves a mid-turn `AUTH_REQUIRED`.

@@ -7,5 +7,5 @@ mod ledger;
 mod tests;
 
 pub(crate) use digest::digest;
-pub(crate) use event::{Event, Events, Run};
+pub(crate) use event::{Event, Events, Notes, Run};
 pub(crate) use ledger::{End, Ledger, Opening, TooLarge, fold};

@@ -80,10 +80,12 @@ impl World {
                     ledger.start(Run { read_only, ..Run::default() }, now);
                 }
             }
-            Step::Progress => drop(ledger.emit(Emission::Progress(vec!["working".into()]), now)),
-            Step::AwaitAuthorization => {
-                drop(ledger.emit(Emission::AwaitingAuthorization(vec!["approve".into()]), now))
+            Step::Progress => {
+                drop(ledger.emit(Emission::Progress(vec!["working".into()].into()), now))
             }
+            Step::AwaitAuthorization => drop(
+                ledger.emit(Emission::AwaitingAuthorization(vec!["approve".into()].into()), now),
+            ),
             Step::Chunk { artifact: id, bytes, last } => {
                 let mut artifact = Artifact::new([text(bytes)]);
                 artifact.artifact_id = id.to_string();

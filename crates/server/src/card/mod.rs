@@ -1,6 +1,7 @@
 //! An agent's card and schemas, as documents that can be cached.
 
 mod build;
+mod listing;
 mod modes;
 mod schemas;
 
@@ -20,6 +21,7 @@ use crate::binding::{Place, advertise, stated_version};
 use crate::extension::Extensions;
 use crate::reply::{self, JSON, Reply};
 use crate::{Extension, Settings};
+pub(crate) use listing::Listing;
 use modes::Modes;
 use schemas::Schemas;
 

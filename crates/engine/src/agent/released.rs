@@ -1,0 +1,29 @@
+//! A task that ended without its agent's doing.
+
+use duta_types::Json;
+
+/// What the agent had left with a task that has since been ended for it.
+#[derive(Debug)]
+pub struct Released {
+    pub(crate) task_id: String,
+    pub(crate) memo: Option<Json>,
+    pub(crate) bookmark: Option<Json>,
+}
+
+impl Released {
+    /// The task's id.
+    pub fn task_id(&self) -> &str {
+        &self.task_id
+    }
+
+    /// What the agent asked to remember when it last left the task waiting.
+    pub fn memo(&self) -> Option<&Json> {
+        self.memo.as_ref()
+    }
+
+    /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).
+    #[doc(hidden)]
+    pub fn bookmark(&self) -> Option<&Json> {
+        self.bookmark.as_ref()
+    }
+}

@@ -1,0 +1,75 @@
+//! An agent's cards, made again whenever its profile has changed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use duta_engine::{AnyAgent, Profile};
+use parking_lot::RwLock;
+
+use super::Cards;
+use crate::{Extension, Settings, SettingsError};
+
+pub(crate) struct Listing {
+    name: Arc<str>,
+    agent: AnyAgent,
+    settings: Arc<Settings>,
+    hooks: Vec<Arc<dyn Extension>>,
+    /// With the revision that they were made from.
+    current: RwLock<(u64, Arc<Cards>)>,
+}
+
+impl Listing {
+    pub(crate) fn new(
+        name: Arc<str>,
+        agent: AnyAgent,
+        settings: Arc<Settings>,
+        hooks: &[Arc<dyn Extension>],
+    ) -> Result<Self, SettingsError> {
+        let current = RwLock::new((agent.revision(), make(&name, &agent, &settings, hooks)?));
+        Ok(Self { name, agent, settings, hooks: hooks.to_vec(), current })
+    }
+
+    pub(crate) fn cards(&self) -> Arc<Cards> {
+        let revision = self.agent.revision();
+        if let (made_from, cards) = &*self.current.read()
+            && *made_from == revision
+        {
+            return Arc::clone(cards);
+        }
+        let (made_from, cards) = &mut *self.current.write();
+        if std::mem::replace(made_from, revision) != revision {
+            match make(&self.name, &self.agent, &self.settings, &self.hooks) {
+                Ok(changed) => *cards = changed,
+                Err(error) => tracing::error!("the last good card stays in use: {error}"),
+            }
+        }
+        Arc::clone(cards)
+    }
+}
+
+fn make(
+    name: &str,
+    agent: &AnyAgent,
+    settings: &Settings,
+    hooks: &[Arc<dyn Extension>],
+) -> Result<Arc<Cards>, SettingsError> {
+    let mut profile = agent.profile();
+    profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
+    check(name, &profile)?;
+    Ok(Arc::new(Cards::new(profile, settings, hooks)))
+}
+
+fn check(name: &str, profile: &Profile) -> Result<(), SettingsError> {
+    let (mut uris, mut ids) = (HashSet::new(), HashSet::new());
+    let mut extensions = profile.extensions.iter();
+    if let Some(bad) = extensions.find(|one| !one.fits_header() || !uris.insert(&one.uri)) {
+        return Err(SettingsError::Extension(bad.uri.clone()));
+    }
+    match profile.skills.iter().find(|skill| !ids.insert(&skill.card.id)) {
+        Some(skill) => Err(SettingsError::DuplicateSkill {
+            agent: name.to_owned(),
+            skill: skill.card.id.clone(),
+        }),
+        None => Ok(()),
+    }
+}
