@@ -5,6 +5,7 @@ mod config;
 mod demo;
 mod init;
 mod key;
+mod mcp;
 mod problem;
 mod serve;
 
@@ -41,6 +42,8 @@ enum Command {
     Key(key::Command),
     #[command(flatten)]
     Call(Box<call::Command>),
+    /// Offer agents as tools to an MCP host, over stdio
+    Mcp(mcp::Flags),
     /// Print a script that completes these commands in a shell
     Completion {
         /// The shell
@@ -60,6 +63,7 @@ async fn main() -> ExitCode {
         Command::Init(flags) => init::run(&flags),
         Command::Key(command) => key::run(command),
         Command::Call(command) => return command.run().await,
+        Command::Mcp(flags) => return mcp::run(flags).await,
         Command::Completion { shell } => return complete(shell),
     })
 }

@@ -25,6 +25,12 @@ pub(crate) struct Found {
 }
 
 impl ClientBuilder {
+    /// The agent's URL, or its card's `file:` URL, in one spelling however it was named, and
+    /// without a user or password. It tells agents apart, which their cards' names do not.
+    pub async fn address(&self) -> Result<String, ClientError> {
+        Reference::parse(&self.reference).await?.address()
+    }
+
     /// Reads the card alone, whether or not this client can call the agent. A cached card is used
     /// only if the agent says that it has not changed.
     pub async fn card(&self) -> Result<AgentCard, ClientError> {

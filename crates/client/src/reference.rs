@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use duta_net::is_loopback;
-use url::Url;
+use url::{Position, Url};
 
 use crate::ClientError;
 
@@ -36,6 +36,24 @@ impl Reference {
         let with = |scheme| Url::parse(&format!("{scheme}://{text}")).map_err(|why| invalid(&why));
         let plain = with("http")?;
         Ok(Self::Url(if is_loopback(&plain) { plain } else { with("https")? }))
+    }
+
+    pub(crate) fn address(self) -> Result<String, ClientError> {
+        let url = match self {
+            Self::Url(url) => Some(url),
+            Self::File(path) => {
+                std::path::absolute(path).ok().and_then(|path| Url::from_file_path(path).ok())
+            }
+        };
+        let url = url.ok_or_else(|| ClientError::option("the card's file has no absolute path"))?;
+        let path = WELL_KNOWN.iter().find_map(|card| url.path().strip_suffix(card));
+        Ok(format!(
+            "{}://{}{}{}",
+            url.scheme(),
+            &url[Position::BeforeHost..Position::AfterPort],
+            path.unwrap_or(url.path()).trim_end_matches('/'),
+            &url[Position::AfterPath..Position::AfterQuery],
+        ))
     }
 
     pub(crate) fn url(&self) -> Option<&Url> {

@@ -14,11 +14,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::time::uptime;
 use tracing_subscriber::prelude::*;
 
+use super::secrets::Secrets;
 use super::settings::Settings;
 use super::text::{is_unsafe, one_line};
-
-/// A shorter value is no secret, and hiding it would garble every message.
-const SHORTEST_SECRET: usize = 4;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Format {
@@ -43,7 +41,7 @@ impl FromStr for Format {
 pub(super) struct Console {
     format: Format,
     indented: bool,
-    secrets: Arc<Mutex<Vec<String>>>,
+    secrets: Arc<Mutex<Secrets>>,
     spinner: ProgressBar,
 }
 
@@ -64,11 +62,7 @@ impl Console {
 
     /// Keeps `secret` out of every note and log from now on.
     pub(super) fn conceal(&self, secret: &str) {
-        // A peer may repeat a header's value without its scheme, and a logged body is JSON.
-        let in_json = serde_json::Value::from(secret).to_string();
-        let forms = [secret, &in_json[1..in_json.len() - 1]].into_iter();
-        let forms = forms.chain(secret.rsplit(' ').next());
-        self.secrets.lock().extend(forms.filter(|it| it.len() >= SHORTEST_SECRET).map(Into::into));
+        self.secrets.lock().add(secret);
     }
 
     pub(super) fn format(&self) -> Format {
@@ -126,10 +120,7 @@ impl Console {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        self.secrets
-            .lock()
-            .iter()
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        self.secrets.lock().redact(text)
     }
 
     /// Only the client's own records, which never hold a header.

@@ -10,9 +10,9 @@ const PREFIX: &str = "A2ACLI_";
 
 /// A value, and the name under which to blame it.
 #[derive(Clone)]
-pub(super) struct Given {
-    pub(super) text: String,
-    pub(super) source: String,
+pub(crate) struct Given {
+    pub(crate) text: String,
+    pub(crate) source: String,
 }
 
 /// The `A2ACLI_` variables that are in force.

@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::text::quoted;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     #[error("{0}")]
     Usage(String),
     #[error("{0}")]

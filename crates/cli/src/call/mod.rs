@@ -13,6 +13,7 @@ mod options;
 mod parts;
 mod push;
 mod render;
+mod secrets;
 mod send;
 mod settings;
 mod task;
@@ -23,10 +24,13 @@ use std::process::ExitCode;
 use clap::Subcommand;
 
 use console::{Console, Format};
-use failure::Failure;
+pub(crate) use failure::Failure;
 use invocation::Invocation;
 use options::Options;
+pub(crate) use secrets::Secrets;
 use settings::Settings;
+pub(crate) use settings::{Sources, parse_duration};
+pub(crate) use text::{is_unsafe, one_line};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -91,6 +95,11 @@ impl Command {
             Self::Config(command) => command.options(),
         }
     }
+}
+
+/// Reports on stderr a failure of another command that calls agents.
+pub(crate) fn report(failure: &Failure) -> ExitCode {
+    failure.report(&Console::plain(Format::Text))
 }
 
 /// Reports a command line that did not parse, in the error envelope if it asked for JSON.

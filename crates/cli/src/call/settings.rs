@@ -70,7 +70,7 @@ impl Settings {
 
     /// The format in which to say that the settings are wrong, from as much of them as is right.
     pub(super) fn format(options: &Options) -> Format {
-        let sources = Sources::load(options).unwrap_or_else(|_| Sources(Environment::of_process()));
+        let sources = Sources::load(options).unwrap_or_else(|_| Sources::of_process());
         sources.format(options).unwrap_or_default()
     }
 
@@ -130,9 +130,14 @@ fn cache_folder() -> Option<PathBuf> {
     named.or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
-pub(super) struct Sources(Environment);
+pub(crate) struct Sources(Environment);
 
 impl Sources {
+    /// Flags and variables, and no file.
+    pub(crate) fn of_process() -> Self {
+        Self(Environment::of_process())
+    }
+
     pub(super) fn load(options: &Options) -> Result<Self, Failure> {
         Environment::load(options.config.as_deref().map(Path::new)).map(Self)
     }
@@ -141,7 +146,7 @@ impl Sources {
         Ok(self.one("output", &options.output, str::parse)?.unwrap_or_default())
     }
 
-    pub(super) fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
+    pub(crate) fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
         if values.is_empty() {
             return self.0.get(flag).into_iter().collect();
         }
@@ -149,7 +154,7 @@ impl Sources {
         values.iter().map(given).collect()
     }
 
-    fn list(&self, flag: &str, values: &[String]) -> Vec<Given> {
+    pub(crate) fn list(&self, flag: &str, values: &[String]) -> Vec<Given> {
         let split = |Given { text, source }| {
             let item = |text: &str| Given { text: text.trim().to_owned(), source: source.clone() };
             text.split(',').map(item).collect::<Vec<_>>()
@@ -157,7 +162,7 @@ impl Sources {
         self.all(flag, values).into_iter().flat_map(split).collect()
     }
 
-    fn one<T, E: ToString>(
+    pub(crate) fn one<T, E: ToString>(
         &self,
         flag: &str,
         value: &Option<String>,
@@ -167,7 +172,11 @@ impl Sources {
     }
 
     /// An empty flag is most often a shell variable that was not set, and must not pass for no flag.
-    fn text(&self, flag: &str, value: &Option<String>) -> Result<Option<String>, Failure> {
+    pub(crate) fn text(
+        &self,
+        flag: &str,
+        value: &Option<String>,
+    ) -> Result<Option<String>, Failure> {
         self.one(flag, value, |text| match text {
             "" => Err("the value is empty; give one, or leave the flag out"),
             text => Ok(text.to_owned()),
@@ -189,7 +198,7 @@ fn parse<T, E: ToString>(given: &Given, read: impl Fn(&str) -> Result<T, E>) -> 
         .map_err(|why| Failure::Usage(format!("{}: {}", given.source, why.to_string())))
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
     let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
     duration

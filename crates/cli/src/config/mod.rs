@@ -3,7 +3,7 @@
 mod limits;
 mod origin;
 mod values;
-mod variables;
+pub(crate) mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

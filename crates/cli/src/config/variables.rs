@@ -22,7 +22,7 @@ fn expand_value(value: &mut Spanned<DeValue<'_>>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn expand_text(mut text: &str) -> Result<String, String> {
+pub(crate) fn expand_text(mut text: &str) -> Result<String, String> {
     let mut out = String::new();
     while let Some((before, after)) = text.split_once("${") {
         out.push_str(before);

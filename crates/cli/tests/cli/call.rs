@@ -5,7 +5,7 @@ mod download;
 mod errors;
 #[path = "../../../client/tests/client/mock.rs"]
 #[expect(dead_code, reason = "the client's own tests use the rest")]
-mod mock;
+pub(crate) mod mock;
 mod output;
 mod requests;
 mod resuming;

@@ -7,4 +7,5 @@ mod grpcurl;
 mod harness;
 mod httpbin;
 mod interop;
+mod mcp_host;
 mod serve;

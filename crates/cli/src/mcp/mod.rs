@@ -1,0 +1,88 @@
+//! `duta mcp`: remote agents as the tools of an MCP host, over stdio.
+
+mod agent;
+mod flags;
+mod ids;
+mod quote;
+mod reply;
+mod server;
+mod tools;
+mod turn;
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use duta_client::ClientErrorKind;
+use futures_util::future::try_join_all;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use flags::Flags;
+
+use crate::call::{self, Failure, one_line};
+use crate::problem::note;
+use agent::{Agent, CardError};
+use server::Server;
+
+/// How long the calls that the host left behind have to cancel their tasks.
+const LAST_CALLS: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(flags: Flags) -> ExitCode {
+    let calls = TaskTracker::new();
+    let server = match start(&flags, calls.clone()).await {
+        Ok(server) => server,
+        Err(failure) => return call::report(&failure),
+    };
+    let outcome = serve(server).await;
+    calls.close();
+    let _ = timeout(LAST_CALLS, calls.wait()).await;
+    if let Err(error) = &outcome {
+        note(format_args!("Error: {error}"));
+    }
+    // The runtime would wait for its read of stdin, which a signal does not end.
+    std::process::exit(outcome.is_err().into())
+}
+
+async fn start(flags: &Flags, calls: TaskTracker) -> Result<Server, Failure> {
+    let (wait, agents) = (flags.wait()?, flags.agents().await?);
+    try_join_all(agents.iter().map(greet)).await?;
+    Ok(Server { agents, wait, calls })
+}
+
+/// Only a wrong option stops the start. An agent may come up later.
+async fn greet(agent: &Agent) -> Result<(), Failure> {
+    match agent.read_card().await {
+        Ok(()) => {}
+        Err(CardError::Client(error)) if error.kind() == ClientErrorKind::InvalidOption => {
+            return Err(error.into());
+        }
+        Err(error) => {
+            let why = one_line(&agent.secrets.redact(&error.to_string()));
+            note(format_args!("Warning: {agent} will be tried again when it is called: {why}"));
+        }
+    }
+    Ok(())
+}
+
+/// Serves until stdin closes, or until the signal that a host sends soon after closing it.
+async fn serve(server: Server) -> io::Result<()> {
+    let (mut terminate, stop) = (signal(SignalKind::terminate())?, CancellationToken::new());
+    let serving = async {
+        match server.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
+            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(format!("the host does not speak MCP: {error}"))),
+        }
+    };
+    let _cancels_calls = stop.clone().drop_guard();
+    tokio::select! {
+        outcome = serving => outcome,
+        _ = terminate.recv() => Ok(()),
+        Ok(()) = tokio::signal::ctrl_c() => Ok(()),
+    }
+}

@@ -1,0 +1,167 @@
+//! The four tools that each agent has: their names, descriptions and arguments.
+
+use duta_types::{Message, Part};
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::agent::Agent;
+use super::ids;
+
+#[derive(Clone, Copy)]
+pub(super) enum Verb {
+    Send,
+    Continue,
+    Get,
+    Cancel,
+}
+
+/// A call whose arguments are in order, with the agent's own ids.
+pub(super) enum Order {
+    Send(Box<Message>),
+    Get(String),
+    Cancel(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ArgumentError {
+    #[error("{0}")]
+    Shape(#[from] serde_json::Error),
+    #[error("there is nothing to send; give `text` or `data`")]
+    Empty,
+    #[error("this agent gave no such `{0}`; copy it whole, and use it with the agent that gave it")]
+    ForeignId(&'static str),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendArguments {
+    /// The message.
+    text: Option<String>,
+    /// Structured input, beside the text or in place of it.
+    data: Option<JsonObject>,
+    /// The id of the skill to call, from the agent's card.
+    skill: Option<String>,
+    /// From an earlier reply of this agent, to stay in that conversation.
+    context_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ContinueArguments {
+    /// From the reply that asked.
+    task_id: String,
+    /// The answer.
+    text: Option<String>,
+    /// A structured answer, beside the text or in place of it.
+    data: Option<JsonObject>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TaskArguments {
+    /// From an earlier reply of this agent.
+    task_id: String,
+}
+
+impl Verb {
+    pub(super) const ALL: [Self; 4] = [Self::Send, Self::Continue, Self::Get, Self::Cancel];
+
+    pub(super) fn name(self, agent: &Agent) -> String {
+        let verb = match self {
+            Self::Send => "send",
+            Self::Continue => "continue",
+            Self::Get => "get",
+            Self::Cancel => "cancel",
+        };
+        format!("{verb}_{}", agent.key)
+    }
+
+    pub(super) fn tool(self, agent: &Agent) -> Tool {
+        let hints = ToolAnnotations::new().open_world(true).read_only(matches!(self, Self::Get));
+        let (description, schema, hints) = match self {
+            Self::Send => {
+                let card = agent.card().unwrap_or_else(|| {
+                    "Its card could not be read so far. A call will try again.".to_owned()
+                });
+                let about =
+                    format!("Sends a message to the agent at {agent}, and waits for its reply.");
+                (format!("{about}\n\n{card}"), schema::<SendArguments>(), hints)
+            }
+            Self::Continue => (
+                format!("Answers a task of the agent at {agent} that waits for input."),
+                schema::<ContinueArguments>(),
+                hints,
+            ),
+            Self::Get => (
+                format!("Reads a task of the agent at {agent}, waiting a while if it is at work."),
+                schema::<TaskArguments>(),
+                hints,
+            ),
+            Self::Cancel => (
+                format!("Cancels a task of the agent at {agent}."),
+                schema::<TaskArguments>(),
+                hints.idempotent(true),
+            ),
+        };
+        Tool::new(self.name(agent), description, schema).with_annotations(hints)
+    }
+
+    pub(super) fn order(self, agent: &Agent, given: JsonObject) -> Result<Order, ArgumentError> {
+        let open =
+            |name, id: &str| ids::open(&agent.address, id).ok_or(ArgumentError::ForeignId(name));
+        Ok(match self {
+            Self::Send => {
+                let SendArguments { text, mut data, skill, context_id } = read(given)?;
+                // Models fill optional fields with empty strings.
+                let [text, skill, context_id] =
+                    [text, skill, context_id].map(|field| field.filter(|it| !it.is_empty()));
+                if skill.is_some() && text.is_none() {
+                    data.get_or_insert_default();
+                }
+                let mut message = message(text, data)?;
+                if let Some(skill) = skill {
+                    message.metadata.insert("skill_id".to_owned(), Value::from(skill).into());
+                }
+                if let Some(id) = context_id {
+                    message.context_id = open("context_id", &id)?;
+                }
+                Order::Send(message)
+            }
+            Self::Continue => {
+                let ContinueArguments { task_id, text, data } = read(given)?;
+                let mut message = message(text, data)?;
+                message.task_id = open("task_id", &task_id)?;
+                Order::Send(message)
+            }
+            Self::Get => Order::Get(open("task_id", &read::<TaskArguments>(given)?.task_id)?),
+            Self::Cancel => Order::Cancel(open("task_id", &read::<TaskArguments>(given)?.task_id)?),
+        })
+    }
+}
+
+fn message(text: Option<String>, data: Option<JsonObject>) -> Result<Box<Message>, ArgumentError> {
+    let text = text.filter(|text| !text.is_empty()).map(Part::text);
+    let data = data.filter(|data| text.is_none() || !data.is_empty());
+    let parts: Vec<_> = text.into_iter().chain(data.map(Value::Object).map(Part::data)).collect();
+    if parts.is_empty() { Err(ArgumentError::Empty) } else { Ok(Message::user(parts).into()) }
+}
+
+fn read<T: DeserializeOwned>(given: JsonObject) -> serde_json::Result<T> {
+    serde_json::from_value(given.into())
+}
+
+/// With one `type` for each field, since some models' APIs refuse a list of them.
+fn schema<T: JsonSchema>() -> JsonObject {
+    let plain = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
+        if let Some(first) = schema.get("type").and_then(|types| types.get(0)).cloned() {
+            schema.insert("type".to_owned(), first);
+        }
+        schema.remove("title");
+    });
+    let generator = SchemaSettings::draft2020_12().with_transform(plain).into_generator();
+    std::mem::take(generator.into_root_schema_for::<T>().ensure_object())
+}

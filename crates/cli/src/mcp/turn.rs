@@ -1,0 +1,217 @@
+//! One tool call: asking the agent, and following its task until it settles, the wait runs out or
+//! the host cancels.
+
+use std::time::Duration;
+
+use duta_client::{Client, ClientError, ClientErrorKind, Events};
+use duta_types::{ErrorKind, Message, StreamResponse, Task, TaskState, TaskStatus};
+use rmcp::RoleServer;
+use rmcp::model::ProgressNotificationParam;
+use rmcp::service::RequestContext;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::agent::Agent;
+use super::reply;
+use super::tools::Order;
+use crate::call::one_line;
+use crate::problem::note;
+
+/// Many hosts give up on a call after 60 s, and would cancel its task.
+pub(super) const USUAL_WAIT: Duration = Duration::from_secs(45);
+/// Some hosts wait for as long as progress keeps coming.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub(super) enum Answer {
+    Message(Message),
+    Task(Task),
+}
+
+/// Why there is no answer, and what the agent may have done all the same.
+pub(super) struct Setback {
+    pub(super) fate: Fate,
+    /// `None` if the wait ended first.
+    pub(super) error: Option<ClientError>,
+    /// Empty if there is no task, or none that is known.
+    pub(super) task_id: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Fate {
+    /// The agent was not reached.
+    Unsent,
+    /// The call failed, and can be made again.
+    Failed,
+    /// The agent may have acted on the message.
+    Unknown,
+    /// The task was running when it was lost from sight.
+    Lost,
+}
+
+pub(super) struct Turn<'a> {
+    agent: &'a Agent,
+    host: &'a RequestContext<RoleServer>,
+    started: Instant,
+    wait: Duration,
+    task: Task,
+    notices: u32,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn new(
+        agent: &'a Agent,
+        host: &'a RequestContext<RoleServer>,
+        wait: Duration,
+    ) -> Self {
+        Self { agent, host, started: Instant::now(), wait, task: Task::default(), notices: 0 }
+    }
+
+    pub(super) async fn run(mut self, order: Order) -> Result<Answer, Setback> {
+        let client = self.ask(self.agent.connect(), true).await;
+        let client = client.map_err(|error| self.setback(Fate::Unsent, error))?;
+        match order {
+            Order::Send(message) => {
+                let outcome = self.send(&client, *message).await;
+                if self.host.ct.is_cancelled() {
+                    self.abandon(&client).await;
+                }
+                outcome
+            }
+            Order::Get(id) => {
+                let events = self.ask(client.subscribe(id.as_str()), true).await;
+                let events = events.map_err(|error| self.setback(Fate::Failed, error))?;
+                self.follow(events, false).await
+            }
+            Order::Cancel(id) => {
+                let task = self.ask(client.cancel_task(id.as_str()), false).await;
+                task.map(Answer::Task).map_err(|error| self.setback(Fate::Failed, error))
+            }
+        }
+    }
+
+    async fn send(&mut self, client: &Client, message: Message) -> Result<Answer, Setback> {
+        let follows_up = !message.task_id.is_empty();
+        self.task.id.clone_from(&message.task_id);
+        // A new task can be canceled only once the agent has said its id.
+        match self.ask(client.stream(message), follows_up).await {
+            Ok(events) => self.follow(events, follows_up).await,
+            Err(error) if error.as_ref().is_none_or(may_have_run) => {
+                Err(self.setback(Fate::Unknown, error))
+            }
+            Err(error) => Err(self.setback(Fate::Failed, error)),
+        }
+    }
+
+    /// The events of a follow-up may open with the pause that it `answers`.
+    async fn follow(&mut self, mut events: Events, answers: bool) -> Result<Answer, Setback> {
+        let (mut first, mut stale) = (true, false);
+        loop {
+            let limit = if first || stale { self.answer_wait() } else { self.wait };
+            let event = match self.within(limit, events.next(), !first).await {
+                Some(Some(Ok(StreamResponse::Message(message)))) if first => {
+                    return Ok(Answer::Message(message));
+                }
+                Some(Some(Ok(event))) => event,
+                Some(Some(Err(error))) => {
+                    let fate = if stale { Fate::Unknown } else { Fate::Lost };
+                    return Err(self.setback(fate, Some(error)));
+                }
+                None if first || stale => return Err(self.setback(Fate::Unknown, None)),
+                Some(None) | None => return Ok(Answer::Task(self.task.clone())),
+            };
+            let (state, before) = (event.state(), self.task.status.clone());
+            let opens = first && answers && matches!(event, StreamResponse::Task(_));
+            stale = state.map_or(stale, |state| opens && state.is_interrupted());
+            self.take_in(event);
+            first = false;
+            if !stale && state.is_some_and(TaskState::is_settled) {
+                return Ok(Answer::Task(self.task.clone()));
+            }
+            if !stale && is_news(&before, &self.task.status) {
+                self.notify().await;
+            }
+        }
+    }
+
+    /// In 0.3, a stream need not open with the task itself.
+    fn take_in(&mut self, event: StreamResponse) {
+        let ids = match &event {
+            StreamResponse::StatusUpdate(update) => Some((&update.task_id, &update.context_id)),
+            StreamResponse::ArtifactUpdate(update) => Some((&update.task_id, &update.context_id)),
+            _ => None,
+        };
+        if let Some((id, context_id)) = ids.filter(|(id, _)| !id.is_empty()) {
+            (self.task.id, self.task.context_id) = (id.clone(), context_id.clone());
+        }
+        self.task.apply(event);
+    }
+
+    /// The host reads no reply to a call that it canceled, so a failure goes to stderr.
+    async fn abandon(&self, client: &Client) {
+        if self.task.id.is_empty() || self.task.status.state.is_terminal() {
+            return;
+        }
+        if let Err(error) = client.cancel_task(self.task.id.as_str()).await {
+            let why = one_line(&self.agent.secrets.redact(&error.to_string()));
+            note(format_args!("Warning: a task of {} was not canceled: {why}", self.agent));
+        }
+    }
+
+    async fn ask<T>(
+        &mut self,
+        request: impl Future<Output = Result<T, ClientError>>,
+        cancellable: bool,
+    ) -> Result<T, Option<ClientError>> {
+        self.within(self.answer_wait(), request, cancellable).await.ok_or(None)?.map_err(Some)
+    }
+
+    /// A short wait must not lose the first answer, which is the only way to the task's id.
+    fn answer_wait(&self) -> Duration {
+        self.wait.max(USUAL_WAIT)
+    }
+
+    /// `None` once the call has lasted `limit`, or was canceled.
+    async fn within<T>(
+        &mut self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+        cancellable: bool,
+    ) -> Option<T> {
+        // Checked apart from the timer, which an agent that floods would always beat.
+        let left = limit.checked_sub(self.started.elapsed())?;
+        let mut work = Box::pin(timeout(left, work));
+        loop {
+            tokio::select! {
+                biased;
+                () = self.host.ct.cancelled(), if cancellable => return None,
+                done = &mut work => return done.ok(),
+                () = sleep(HEARTBEAT) => self.notify().await,
+            }
+        }
+    }
+
+    async fn notify(&mut self) {
+        let Some(token) = self.host.meta.get_progress_token() else { return };
+        self.notices += 1;
+        let notice = ProgressNotificationParam::new(token, self.notices.into())
+            .with_message(reply::progress(self.agent, &self.task));
+        // It fails only if the host has canceled or gone, which the wait notices by itself.
+        let _ = self.host.peer.notify_progress(notice).await;
+    }
+
+    fn setback(&self, fate: Fate, error: Option<ClientError>) -> Setback {
+        Setback { fate, error, task_id: self.task.id.clone() }
+    }
+}
+
+fn is_news(before: &TaskStatus, now: &TaskStatus) -> bool {
+    before.state != now.state || before.message != now.message
+}
+
+/// An answer that is junk, too large or a crash says nothing of what the agent did before it.
+fn may_have_run(error: &ClientError) -> bool {
+    use ClientErrorKind::*;
+    matches!(
+        error.kind(),
+        OutcomeUnknown | TooLarge | Protocol(ErrorKind::InvalidAgentResponse | ErrorKind::Internal)
+    )
+}
