@@ -14,6 +14,8 @@ const textParts = (text) => [{ kind: "text", text }];
 const said = (text) => ({ kind: "message", messageId: randomUUID(), role: "agent", parts: textParts(text) });
 
 const waiting = new Map();
+const paused = [];
+let cancels = 0;
 
 const executor = {
   async execute({ taskId, contextId, task, userMessage }, bus) {
@@ -32,17 +34,27 @@ const executor = {
     if (word === "ask") return status("input-required", "Which size?");
     if (word === "fail") return status("failed", "Out of stock.");
     if (word === "wait") {
+      status("working", "Waiting.");
       await new Promise((resolve) => waiting.set(taskId, resolve));
       return status("canceled");
     }
-    if (word === "count") {
-      for (const text of ["1", "2", "3"]) artifact(textParts(text), text !== "1");
+    if (word === "step") {
+      paused.shift()();
+    } else if (word === "context" || word === "cancels") {
+      const text = String(word === "context" ? contextId : cancels);
+      artifact(textParts(text), false);
+    } else if (word === "count" || word === "paced") {
+      for (const text of ["1", "2", "3"]) {
+        if (word === "paced" && text !== "1") await new Promise((resolve) => paused.push(resolve));
+        artifact(textParts(text), text !== "1");
+      }
     } else {
       artifact(userMessage.parts, false);
     }
     status("completed");
   },
   async cancelTask(taskId) {
+    cancels += 1;
     waiting.get(taskId)();
   },
 };

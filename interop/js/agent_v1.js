@@ -20,6 +20,8 @@ function publish(bus, json) {
 }
 
 const waiting = new Map();
+const paused = [];
+let cancels = 0;
 
 const executor = {
   async execute({ taskId, contextId, task, userMessage }, bus) {
@@ -42,17 +44,27 @@ const executor = {
     if (word === "ask") return status("INPUT_REQUIRED", "Which size?");
     if (word === "fail") return status("FAILED", "Out of stock.");
     if (word === "wait") {
+      status("WORKING", "Waiting.");
       await new Promise((resolve) => waiting.set(taskId, resolve));
       return status("CANCELED");
     }
-    if (word === "count") {
-      for (const text of ["1", "2", "3"]) artifact([{ text }], text !== "1");
+    if (word === "step") {
+      paused.shift()();
+    } else if (word === "context" || word === "cancels") {
+      const text = String(word === "context" ? contextId : cancels);
+      artifact([{ text }], false);
+    } else if (word === "count" || word === "paced") {
+      for (const text of ["1", "2", "3"]) {
+        if (word === "paced" && text !== "1") await new Promise((resolve) => paused.push(resolve));
+        artifact([{ text }], text !== "1");
+      }
     } else {
       artifact(parts, false);
     }
     status("COMPLETED");
   },
   async cancelTask(taskId) {
+    cancels += 1;
     waiting.get(taskId)();
   },
 };

@@ -16,6 +16,10 @@ from a2a.utils import new_agent_text_message, new_task
 
 
 class Scripted(AgentExecutor):
+    def __init__(self) -> None:
+        self.steps = asyncio.Semaphore(0)
+        self.cancels = 0
+
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message
         word = context.get_user_input()
@@ -31,9 +35,19 @@ class Scripted(AgentExecutor):
         elif word == "fail":
             await task.failed(task.new_agent_message(text("Out of stock.")))
         elif word == "wait":
+            await task.start_work(task.new_agent_message(text("Waiting.")))
             await asyncio.Event().wait()
-        elif word == "count":
+        elif word == "step":
+            self.steps.release()
+            await task.complete()
+        elif word in ("context", "cancels"):
+            fact = context.context_id if word == "context" else self.cancels
+            await task.add_artifact(text(str(fact)))
+            await task.complete()
+        elif word in ("count", "paced"):
             for chunk in ("1", "2", "3"):
+                if word == "paced" and chunk != "1":
+                    await self.steps.acquire()
                 await task.add_artifact(text(chunk), "count", append=chunk != "1")
             await task.complete()
         else:
@@ -41,6 +55,7 @@ class Scripted(AgentExecutor):
             await task.complete()
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        self.cancels += 1
         await updater(context, event_queue).cancel()
 
 

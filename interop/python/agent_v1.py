@@ -19,6 +19,10 @@ from starlette.applications import Starlette
 
 
 class Scripted(AgentExecutor):
+    def __init__(self) -> None:
+        self.steps = asyncio.Semaphore(0)
+        self.cancels = 0
+
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message
         word = context.get_user_input()
@@ -34,9 +38,19 @@ class Scripted(AgentExecutor):
         elif word == "fail":
             await task.failed(task.new_agent_message([Part(text="Out of stock.")]))
         elif word == "wait":
+            await task.start_work(task.new_agent_message([Part(text="Waiting.")]))
             await asyncio.Event().wait()
-        elif word == "count":
+        elif word == "step":
+            self.steps.release()
+            await task.complete()
+        elif word in ("context", "cancels"):
+            fact = context.context_id if word == "context" else self.cancels
+            await task.add_artifact([Part(text=str(fact))])
+            await task.complete()
+        elif word in ("count", "paced"):
             for chunk in ("1", "2", "3"):
+                if word == "paced" and chunk != "1":
+                    await self.steps.acquire()
                 await task.add_artifact([Part(text=chunk)], "count", append=chunk != "1")
             await task.complete()
         else:
@@ -44,6 +58,7 @@ class Scripted(AgentExecutor):
             await task.complete()
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        self.cancels += 1
         await updater(context, event_queue).cancel()
 
 

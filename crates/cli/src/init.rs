@@ -45,6 +45,16 @@ fn source(flags: &SourceFlags) -> String {
             flags.allow_writes,
         );
     }
+    if let Some(url) = &flags.upstream {
+        return format!(
+            "upstream = {}\n\
+             # Whether the agent changes nothing, and so is safe to ask again.\n\
+             read_only = {}\n\
+             # headers = {{ Authorization = \"Bearer ${{API_TOKEN}}\" }}\n",
+            string(url.0.as_str()),
+            flags.read_only,
+        );
+    }
     let Some(words) = &flags.exec else { return "echo = true\n".to_owned() };
     let words: Vec<_> =
         [&words.program].into_iter().chain(&words.arguments).map(|word| string(word)).collect();

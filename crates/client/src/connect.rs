@@ -40,8 +40,18 @@ impl ClientBuilder {
 
     /// Reads the card, unless a fresh one is cached, and puts its interfaces in order.
     pub async fn connect(self) -> Result<Client, ClientError> {
+        self.connect_by(Age::Fresh).await
+    }
+
+    /// The same, but a cached card is used only if the agent says that it has not changed.
+    #[doc(hidden)]
+    pub async fn connect_afresh(self) -> Result<Client, ClientError> {
+        self.connect_by(Age::Confirmed).await
+    }
+
+    async fn connect_by(self, age: Age) -> Result<Client, ClientError> {
         let (connector, activated) = (self.connector().await?, Activated::default());
-        let found = self.find(&connector, Age::Fresh).await?;
+        let found = self.find(&connector, age).await?;
         let age = found.read.age;
         let (first, age) = match self.peer(&connector, found, &activated).await {
             Err(_) if age == Age::Fresh => {
@@ -58,7 +68,8 @@ impl ClientBuilder {
             activated,
             pace: self.pace,
             max_reply: self.max_reply,
-            renewal: (age == Age::Fresh).then_some(self),
+            is_unconfirmed: age == Age::Fresh,
+            options: self,
         })))
     }
 
@@ -93,7 +104,18 @@ impl ClientBuilder {
         found: Found,
         activated: &Activated,
     ) -> Result<Peer, ClientError> {
-        let card = &found.read.card;
+        let routes = self.routes(connector, &found.read.card, &found.home, activated)?;
+        let home = found.home.clone();
+        Ok(Peer::new(self.keep(found).await.into(), home, routes))
+    }
+
+    fn routes(
+        &self,
+        connector: &Connector,
+        card: &AgentCard,
+        home: &Home,
+        activated: &Activated,
+    ) -> Result<Vec<Route>, ClientError> {
         let route = |chosen: Result<Chosen, ClientError>| {
             let Chosen { interface, wire, url, trust } = chosen?;
             connector.check(&url, trust).map_err(ClientError::net)?;
@@ -106,7 +128,7 @@ impl ClientBuilder {
             Ok::<_, ClientError>(Route::new(interface, url, trust, transport))
         };
         let (mut routes, mut refusal) = (Vec::new(), None);
-        for chosen in found.home.rank(card, &self.wanted, self.credentials.has_secret()) {
+        for chosen in home.rank(card, &self.wanted, self.credentials.has_secret()) {
             match route(chosen) {
                 Ok(route) => routes.push(route),
                 Err(error) => refusal = refusal.or(Some(error)),
@@ -115,7 +137,7 @@ impl ClientBuilder {
         if routes.is_empty() {
             return Err(refusal.unwrap_or_else(|| nothing_in_common(card, &self.wanted)));
         }
-        Ok(Peer::new(self.keep(found).await, routes))
+        Ok(routes)
     }
 
     async fn keep(&self, Found { read, key, .. }: Found) -> AgentCard {
@@ -139,5 +161,28 @@ impl ClientBuilder {
             connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
         }
         Ok(if self.insecure { connector.insecure() } else { connector })
+    }
+}
+
+impl Client {
+    /// A client of the same card, on the same connections, with other credentials or extensions.
+    #[doc(hidden)]
+    pub fn varied(
+        &self,
+        change: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Self, ClientError> {
+        let (options, activated) = (change(self.0.options.clone()), Activated::default());
+        let (Peer { card, home, .. }, connector) = (self.0.peer(), self.0.connector.clone());
+        let routes = options.routes(&connector, card, home, &activated)?;
+        Ok(Self(Arc::new(Exchange {
+            first: Peer::new(Arc::clone(card), home.clone(), routes),
+            renewed: OnceCell::new(),
+            connector,
+            activated,
+            pace: options.pace,
+            max_reply: options.max_reply,
+            is_unconfirmed: false,
+            options,
+        })))
     }
 }

@@ -18,8 +18,9 @@ use crate::{ClientBuilder, ClientError, ClientErrorKind};
 #[derive(Debug)]
 pub(crate) struct Exchange {
     pub(crate) first: Peer,
-    /// How to read the card again, if it came from the cache and the agent was not asked.
-    pub(crate) renewal: Option<ClientBuilder>,
+    pub(crate) options: ClientBuilder,
+    /// Whether its card came from the cache, and the agent was not asked.
+    pub(crate) is_unconfirmed: bool,
     pub(crate) renewed: OnceCell<Peer>,
     pub(crate) connector: Connector,
     pub(crate) activated: Activated,
@@ -67,7 +68,8 @@ impl Exchange {
 
     /// An agent may have moved since its card was cached.
     async fn renew(&self) -> &Peer {
-        if let Some(builder) = &self.renewal {
+        if self.is_unconfirmed {
+            let builder = &self.options;
             let reading = async || {
                 let found = builder.find(&self.connector, Age::Confirmed).await?;
                 builder.peer(&self.connector, found, &self.activated).await

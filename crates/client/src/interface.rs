@@ -38,6 +38,7 @@ pub(crate) struct Chosen {
 }
 
 /// The places that the user vouched for.
+#[derive(Clone, Debug)]
 pub(crate) struct Home {
     /// `None` for a card in a file, which is the user's own word, interfaces and all.
     typed: Option<Url>,

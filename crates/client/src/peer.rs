@@ -1,5 +1,6 @@
 //! An agent as one card describes it: its usable interfaces in order, and the one in use.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use duta_net::Trust;
@@ -7,13 +8,15 @@ use duta_types::{AgentCard, AgentInterface, Binding, Request};
 use url::{Origin, Url};
 
 use crate::ClientError;
+use crate::interface::Home;
 use crate::link::shown;
 use crate::retry::may_repeat;
 use crate::wire::Transport;
 
 #[derive(Debug)]
 pub(crate) struct Peer {
-    pub(crate) card: AgentCard,
+    pub(crate) card: Arc<AgentCard>,
+    pub(crate) home: Home,
     /// Never empty.
     routes: Vec<Route>,
     current: AtomicUsize,
@@ -45,8 +48,8 @@ impl Route {
 }
 
 impl Peer {
-    pub(crate) fn new(card: AgentCard, routes: Vec<Route>) -> Self {
-        Self { card, routes, current: AtomicUsize::new(0) }
+    pub(crate) fn new(card: Arc<AgentCard>, home: Home, routes: Vec<Route>) -> Self {
+        Self { card, home, routes, current: AtomicUsize::new(0) }
     }
 
     pub(crate) fn interface(&self) -> &AgentInterface {

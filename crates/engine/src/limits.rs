@@ -23,7 +23,7 @@ pub struct TaskLimits {
     pub max_webhooks: usize,
     /// Webhooks of one caller's that have events yet to be delivered. Past it, none can be added.
     pub max_webhook_backlog: usize,
-    /// Webhook deliveries in flight to one host and port. One caller's URL gets a quarter of them.
+    /// Webhook deliveries in flight to one host and port. One caller gets half of them.
     pub max_deliveries_per_host: usize,
     /// How long one try at a webhook may take.
     pub webhook_timeout: Duration,

@@ -1,6 +1,7 @@
 //! The private targets that supplied addresses may name. No I/O.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use ipnet::IpNet;
@@ -75,6 +76,17 @@ pub struct EgressRule {
 enum Target {
     Name(String),
     Net(IpNet),
+}
+
+impl fmt::Display for EgressRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.target, self.port) {
+            (Target::Name(name), None) => f.write_str(name),
+            (Target::Name(name), Some(port)) => write!(f, "{name}:{port}"),
+            (Target::Net(net), None) => net.fmt(f),
+            (Target::Net(net), Some(port)) => SocketAddr::new(net.addr(), port).fmt(f),
+        }
+    }
 }
 
 /// Why a text is not an [`EgressRule`].

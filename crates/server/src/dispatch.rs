@@ -31,7 +31,7 @@ pub(crate) async fn dispatch(
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut request {
         cards.extensions.require(&exchange.head.headers)?;
         active.on_message(send, &call.caller)?;
-        cards.modes.check(send)?;
+        cards.modes.iter().try_for_each(|modes| modes.check(send))?;
     }
     match perform(exchange, &call, &cards, request).await? {
         Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
@@ -77,7 +77,7 @@ async fn perform(
         Request::GetExtendedAgentCard(_) => {
             let at_root = exchange.agent.is_none() && site.is_root(&call.agent);
             let place = Place { base: &site.url(head, peer)?, name: &call.agent, at_root };
-            Response::Card(cards.extended(place, &call.caller)?.into())
+            Response::Card(cards.extended(place, call)?.into())
         }
     }))
 }

@@ -13,6 +13,7 @@ mod result;
 mod router;
 mod schema;
 mod skill;
+pub mod upstream;
 mod wording;
 
 pub use link::LinkError;

@@ -1,5 +1,7 @@
 //! `[limits]`, and the parts of the server that each key goes to.
 
+use std::time::Duration;
+
 use duta::{Rate, RequestLimits, TaskLimits};
 use serde::Deserialize;
 
@@ -34,6 +36,8 @@ pub(crate) struct Limits {
     webhook_timeout: Option<Time>,
     webhook_retries: Option<Time>,
 
+    max_delegation_depth: Option<Count>,
+    reconnect_timeout: Option<Time>,
     max_reply: Option<Bytes>,
     max_document: Option<Bytes>,
     max_commands: Option<Count>,
@@ -74,6 +78,14 @@ impl Limits {
         overlay!(limits, self, |count| count.0, max_deliveries_per_host);
         overlay!(limits, self, |time| time.0, webhook_timeout, webhook_retries);
         limits
+    }
+
+    pub(crate) fn max_delegation_depth(&self) -> u32 {
+        self.max_delegation_depth.as_ref().map_or(8, |count| count.0.try_into().unwrap_or(u32::MAX))
+    }
+
+    pub(crate) fn reconnect_timeout(&self) -> Duration {
+        self.reconnect_timeout.as_ref().map_or(Duration::from_secs(15), |time| time.0)
     }
 
     pub(crate) fn on_apis(&self) -> duta_openapi::Options {

@@ -86,6 +86,8 @@ pub(crate) struct Agent {
     pub(crate) version: Option<String>,
     pub(crate) documentation_url: Option<Parsed<Address>>,
     pub(crate) provider: Option<Provider>,
+    pub(crate) public: Option<bool>,
+    pub(crate) scopes: Vec<String>,
     pub(crate) sources: Vec<Spanned<Source>>,
     pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
 }
@@ -103,12 +105,14 @@ pub(crate) struct Provider {
 pub(crate) struct Source {
     pub(crate) openapi: Option<String>,
     pub(crate) exec: Option<Words>,
+    pub(crate) upstream: Option<Parsed<Address>>,
     pub(crate) echo: bool,
 
     pub(crate) base_url: Option<Parsed<Address>>,
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
     pub(crate) allow_writes: Option<bool>,
     pub(crate) prefix: Option<String>,
+    pub(crate) ca_cert: Option<PathBuf>,
 
     pub(crate) skill: Option<String>,
     pub(crate) read_only: Option<bool>,

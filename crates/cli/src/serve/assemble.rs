@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta::{ApiKey, Auth, Server, ServerError, SettingsError, Tls};
+use duta::{Agent, ApiKey, Auth, Server, ServerError, SettingsError, Tls};
 use duta_net::Connector;
 use duta_sources::nearest;
 use tokio::sync::Semaphore;
@@ -10,11 +10,16 @@ use toml::Spanned;
 
 use super::publish::{self, Report};
 use super::source::Loader;
+use super::upstream;
 use crate::config::{self, Config, Origin};
 use crate::problem::Problem;
 
-/// Returns the server, and what there is to say about each of its agents.
-pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Report)>), Problem> {
+/// Returns the server, and what there is to say about each of its agents. With `insist`, a source
+/// that does not answer is an error.
+pub(super) async fn server(
+    config: &Config,
+    insist: bool,
+) -> Result<(Server, Vec<(String, Report)>), Problem> {
     let auth = auth(&config.auth, &config.origin)?;
     let egress = || config.egress.allow.iter().map(|rule| rule.0.clone());
     let loader = Loader {
@@ -25,11 +30,18 @@ pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Repo
     };
     let (mut server, mut reports) = (None::<Server>, Vec::new());
     for (name, agent) in &config.agents {
-        let (skills, report) = publish::agent(name, agent, &loader).await?;
-        server = Some(match server {
-            None => Server::named(name.get_ref(), skills),
-            Some(server) => server.agent(name.get_ref(), skills),
-        });
+        let (with_it, report) = match upstream::source(name, agent, config)? {
+            Some(source) => {
+                let (agent, report) =
+                    upstream::agent(name.get_ref(), agent, source, config, insist).await?;
+                (add(server, name.get_ref(), agent), report)
+            }
+            None => {
+                let (skills, report) = publish::agent(name, agent, &loader).await?;
+                (add(server, name.get_ref(), skills), report)
+            }
+        };
+        server = Some(with_it);
         reports.push((name.get_ref().clone(), report));
     }
     let server = server.ok_or(
@@ -60,6 +72,13 @@ pub(super) async fn server(config: &Config) -> Result<(Server, Vec<(String, Repo
         server = server.data_dir(directory);
     }
     Ok((server, reports))
+}
+
+fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {
+    match server {
+        None => Server::named(name, agent),
+        Some(server) => server.agent(name, agent),
+    }
 }
 
 /// Gives a refusal of the server's its place in the file, where it has one.

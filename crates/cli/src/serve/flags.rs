@@ -47,6 +47,9 @@ pub(crate) struct SourceFlags {
     /// Publish a command. It is split into words as a shell would, and run without one
     #[arg(long, value_name = "CMD", group = "kind")]
     pub(crate) exec: Option<Words>,
+    /// Stand in front of an A2A agent
+    #[arg(long, value_name = "URL", group = "kind")]
+    pub(crate) upstream: Option<Address>,
     /// Publish an agent that repeats what it is sent
     #[arg(long, group = "kind")]
     pub(crate) echo: bool,
@@ -56,7 +59,7 @@ pub(crate) struct SourceFlags {
     /// Publish the API's operations that have effects, too
     #[arg(long)]
     pub(crate) allow_writes: bool,
-    /// Declare that the command changes nothing
+    /// Declare that the command or upstream changes nothing
     #[arg(long)]
     pub(crate) read_only: bool,
 }
@@ -80,7 +83,7 @@ impl Flags {
 
 impl SourceFlags {
     pub(crate) fn names_one(&self) -> bool {
-        self.openapi.is_some() || self.exec.is_some() || self.echo
+        self.openapi.is_some() || self.exec.is_some() || self.upstream.is_some() || self.echo
     }
 
     /// A source replaces the file's agents. The other flags go to each source of their kind.
@@ -89,6 +92,7 @@ impl SourceFlags {
             let source = Source {
                 openapi: self.openapi.clone(),
                 exec: self.exec.clone(),
+                upstream: self.upstream.clone().map(Parsed),
                 echo: self.echo,
                 ..Source::default()
             };

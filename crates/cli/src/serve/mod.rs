@@ -2,10 +2,12 @@
 
 mod assemble;
 mod banner;
+mod description;
 mod flags;
 mod process;
 mod publish;
 mod source;
+mod upstream;
 
 pub(crate) use flags::{AGENT, Flags, SourceFlags};
 
@@ -24,7 +26,7 @@ pub(crate) async fn serve(
     epilogue: impl FnOnce(&str) -> String,
 ) -> Result<(), Problem> {
     process::prepare()?;
-    let (server, reports) = assemble::server(&config).await?;
+    let (server, reports) = assemble::server(&config, false).await?;
     let server =
         server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server.url());
@@ -38,7 +40,7 @@ pub(crate) async fn serve(
 }
 
 async fn dry_run(config: Config) -> Result<(), Problem> {
-    let (server, reports) = assemble::server(&config).await?;
+    let (server, reports) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
     for (name, report) in &reports {
         banner::omissions(report, true);

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use duta::types::AgentProvider;
 use duta::{Policy, Profile, Skill, Skills};
 use duta_sources::nearest;
 use toml::Spanned;
 
+use super::description::Description;
 use super::source::{Loader, Offer};
 use crate::config::{self, Origin};
 use crate::problem::Problem;
@@ -107,21 +107,10 @@ fn profile(name: &str, agent: &config::Agent, offers: &[Offer]) -> Profile {
         [lone] => lone.profile.clone(),
         _ => Profile::new(name, ""),
     };
-    profile.name = agent
-        .name
-        .clone()
-        .or(Some(profile.name))
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| name.to_owned());
-    profile.description = agent.description.clone().unwrap_or(profile.description);
-    profile.version = agent.version.clone().unwrap_or(profile.version);
-    profile.documentation_url = agent.documentation_url.as_ref().map(|url| url.0.0.to_string());
-    profile.provider = agent.provider.as_ref().map(|given| {
-        let mut provider = AgentProvider::default();
-        (provider.organization, provider.url) =
-            (given.organization.clone(), given.url.0.0.to_string());
-        provider
-    });
+    Description::of(agent).apply(&mut profile);
+    if profile.name.is_empty() {
+        name.clone_into(&mut profile.name);
+    }
     profile
 }
 

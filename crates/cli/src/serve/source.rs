@@ -137,17 +137,17 @@ fn lone(profile: Profile, skill: Skill, source: &Source) -> Offer {
 }
 
 /// Refuses a key that would have no effect on this kind of source.
-fn check_keys(source: &Source) -> Result<(), String> {
+pub(super) fn check_keys(source: &Source) -> Result<(), String> {
     let (api, command) = (source.openapi.is_some(), source.exec.is_some());
-    let kind = match (api, command, source.echo) {
-        (true, false, false) => "openapi",
-        (false, true, false) => "exec",
-        (false, false, true) => "echo",
-        _ => {
-            return Err(
-                "a source needs exactly one of `openapi`, `exec` and `echo = true`".to_owned()
-            );
-        }
+    let upstream = source.upstream.is_some();
+    let kinds =
+        [("openapi", api), ("exec", command), ("upstream", upstream), ("echo", source.echo)];
+    let mut given = kinds.into_iter().filter(|(_, given)| *given);
+    let (Some((kind, _)), None) = (given.next(), given.next()) else {
+        return Err(
+            "a source needs exactly one of `openapi`, `exec`, `upstream` and `echo = true`"
+                .to_owned(),
+        );
     };
     if api && source.read_only == Some(true) {
         return Err(format!("`read_only` {NOT_READ_ONLY}"));
@@ -157,10 +157,11 @@ fn check_keys(source: &Source) -> Result<(), String> {
     }
     let keys = [
         ("base_url", source.base_url.is_some(), api),
-        ("headers", !source.headers.is_empty(), api),
+        ("headers", !source.headers.is_empty(), api || upstream),
+        ("ca_cert", source.ca_cert.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api),
         ("prefix", source.prefix.is_some(), api),
-        ("skill", source.skill.is_some(), !api),
+        ("skill", source.skill.is_some(), command || source.echo),
         ("env", !source.env.is_empty(), command),
     ];
     match keys.into_iter().find(|(_, given, applies)| *given && !applies) {

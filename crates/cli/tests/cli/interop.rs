@@ -4,6 +4,7 @@ mod agents;
 mod caller;
 mod callers;
 mod sdk;
+mod upstreams;
 
 /// Makes each behaviour a test of its own for each SDK and wire.
 macro_rules! on_every_sdk {

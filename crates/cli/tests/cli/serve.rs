@@ -5,11 +5,12 @@ mod config;
 mod crashes;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
-mod http;
+pub(crate) mod http;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 mod inbox;
 mod publishing;
 mod starting;
 mod tls;
+mod upstream;
 mod webhooks;

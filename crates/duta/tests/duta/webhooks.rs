@@ -157,7 +157,8 @@ async fn a_failed_event_is_tried_again_under_the_same_key_after_a_restart_too() 
     let (host, inbox) = serve(Puppet::new().server()).await;
     run(&host.client(WIRES[0]).await, with_hook("hello", Config::new(inbox.url("/down")))).await;
     until(async || inbox.posts("/down").len() >= 2).await;
-    let directory = host.stop().await;
+    let off = Host::start_in(host.stop().await, Puppet::new().server().webhooks(false)).await;
+    let directory = off.stop().await;
     inbox.mend();
     let _host = Host::start_in(directory, Puppet::new().server().egress_allow(inbox.rule())).await;
     let posts = inbox.until("/down", "COMPLETED").await;
@@ -186,24 +187,37 @@ async fn a_webhook_is_given_up_in_the_end_and_takes_up_where_it_was_when_it_is_s
 }
 
 #[tokio::test]
-async fn deliveries_in_flight_are_capped_for_a_receiver_and_for_its_host() {
-    let (host, inbox) = serve(limited(|all| all.max_deliveries_per_host = 4)).await;
-    let client = host.client(WIRES[0]).await;
-    let send = async |path: &str| run(&client, with_hook("hi", Config::new(inbox.url(path)))).await;
-    for _ in 0..6 {
-        send("/slow0").await;
+async fn deliveries_in_flight_are_capped_for_a_receiver_for_a_caller_and_for_a_host() {
+    let server = limited(|all| all.max_deliveries_per_host = 4).auth(keys().public(true));
+    let (host, inbox) = serve(server).await;
+    let (a, b) = (host.client_as("a", WIRES[0]).await, host.client_as("b", WIRES[0]).await);
+    let send = async |client, path: &str| {
+        run(client, with_hook("read hi", Config::new(inbox.url(path)))).await
+    };
+    let held = async |count| {
+        until(async || inbox.posts("/slow").len() >= count).await;
+        assert_eq!(inbox.posts("/slow").len(), count);
+    };
+    for _ in 0..4 {
+        send(&a, "/slow").await;
     }
-    send("/quick").await;
-    inbox.until("/quick", "COMPLETED").await;
-    assert_eq!(inbox.posts("/slow").len(), 1);
-    for n in 1..9 {
-        send(&format!("/slow{n}")).await;
+    send(&a, "/quick/a").await;
+    inbox.until("/quick/a", "COMPLETED").await;
+    held(1).await;
+    for n in 0..4 {
+        send(&a, &format!("/slow/{n}")).await;
     }
-    until(async || inbox.posts("/slow").len() >= 4).await;
-    assert_eq!(inbox.posts("/slow").len(), 4);
+    send(&b, "/quick/b").await;
+    inbox.until("/quick/b", "COMPLETED").await;
+    held(2).await;
+    let anonymous = host.client(WIRES[0]).await;
+    for n in 0..4 {
+        send([&b, &anonymous][n % 2], &format!("/slow/{n}")).await;
+    }
+    held(4).await;
     inbox.mend();
     caught_up(&host).await;
-    assert_eq!(inbox.posts("/slow").len(), 14 * WHOLE_TURN.len());
+    assert_eq!(inbox.posts("/slow").len(), 12 * WHOLE_TURN.len());
 }
 
 #[tokio::test]
@@ -222,9 +236,12 @@ async fn webhooks_are_capped_for_a_task_and_for_a_caller_that_is_behind() {
         assert_eq!(client.get_task(&*task.id).await.unwrap().status, task.status);
     }
     let client = host.client(WIRES[0]).await;
-    run(&client, with_hook("hi", Config::new(inbox.url("/slow")))).await;
+    let task = run(&client, with_hook("hi", Config::new(inbox.url("/slow")))).await;
     let refused = client.send(with_hook("hi", Config::new(inbox.url("/")))).await;
     assert!(refused.unwrap_err().to_string().contains("limits.max_webhook_backlog"));
+    client.create_push_config(on(&task, "default", inbox.url("/mended"))).await.unwrap();
+    inbox.until("/mended", "COMPLETED").await;
+    caught_up(&host).await;
 }
 
 #[tokio::test]

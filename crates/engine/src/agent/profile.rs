@@ -23,6 +23,8 @@ pub struct Profile {
     pub input_modes: Vec<String>,
     /// The media types that it writes.
     pub output_modes: Vec<String>,
+    /// Whether the server refuses a message that has other media types. By default it does.
+    pub checks_modes: bool,
     /// The extensions that it uses.
     pub extensions: Vec<AgentExtension>,
     /// What it can do. With none, the card lists one skill that stands for the whole agent.
@@ -41,6 +43,7 @@ impl Profile {
             documentation_url: None,
             input_modes: modes.clone(),
             output_modes: modes,
+            checks_modes: true,
             extensions: Vec::new(),
             skills: Vec::new(),
         }

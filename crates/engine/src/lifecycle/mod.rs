@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::{Error, ErrorKind, Version};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -49,6 +50,8 @@ pub(crate) struct Core {
     /// `None` where webhooks are off.
     pub(crate) courier: Option<Courier>,
     pub(crate) lanes: Lanes,
+    /// What stops the sender of each due webhook, by serial.
+    pub(crate) senders: Mutex<HashMap<u64, CancellationToken>>,
     /// Webhooks that are due.
     pub(crate) backlog: Quota,
     /// Every Tokio task that writes.
@@ -115,6 +118,7 @@ impl Engine {
             running: Quota::new("running tasks", "max_running", limits.max_running),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
             courier,
+            senders: Mutex::default(),
             lanes: Lanes::new(limits.max_deliveries_per_host),
             backlog: Quota::new(
                 "webhooks with undelivered events",

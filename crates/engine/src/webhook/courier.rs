@@ -26,7 +26,7 @@ pub struct Courier {
 }
 
 pub(super) struct Letter<'a> {
-    pub(super) url: &'a Url,
+    pub(super) url: &'a str,
     pub(super) settings: &'a Settings,
     pub(super) idempotency_key: String,
     pub(super) body: Vec<u8>,
@@ -42,7 +42,7 @@ pub(super) struct Undelivered {
 }
 
 impl Undelivered {
-    pub(super) fn because(reason: impl ToString) -> Self {
+    fn because(reason: impl ToString) -> Self {
         Self { reason: reason.to_string(), retry_after: None, is_final: false }
     }
 }
@@ -72,6 +72,7 @@ impl Courier {
         Letter { url, settings, idempotency_key, body }: Letter<'_>,
         timeout: Duration,
     ) -> Result<(), Undelivered> {
+        let url = &Url::parse(url).map_err(Undelivered::because)?;
         let mut headers = settings.headers();
         let media_type =
             if settings.whole_tasks { "application/json" } else { "application/a2a+json" };

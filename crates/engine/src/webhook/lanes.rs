@@ -15,6 +15,7 @@ const IN_ALL: usize = 8192;
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Name {
     Receiver(Owner, String),
+    OwnerAtHost(Owner, String),
     Host(String),
     Owner(Owner),
     All,
@@ -26,7 +27,7 @@ pub(crate) struct Lanes {
 }
 
 /// The lanes that one webhook passes, narrowest first. Nobody waits for one while holding a wider.
-pub(super) struct Way([Arc<Semaphore>; 4]);
+pub(super) struct Way([Arc<Semaphore>; 5]);
 
 impl Lanes {
     pub(crate) fn new(per_host: usize) -> Self {
@@ -41,10 +42,11 @@ impl Lanes {
             open.reserve(room);
         }
         let receiver = Name::Receiver(owner.clone(), url[..Position::AfterPath].to_owned());
-        let host = Name::Host(url[Position::BeforeHost..Position::AfterPort].to_owned());
+        let host = &url[Position::BeforeHost..Position::AfterPort];
         let lanes = [
             (receiver, self.per_host.div_ceil(4)),
-            (host, self.per_host),
+            (Name::OwnerAtHost(owner.clone(), host.to_owned()), self.per_host.div_ceil(2)),
+            (Name::Host(host.to_owned()), self.per_host),
             (Name::Owner(owner.clone()), self.per_host * 8),
             (Name::All, IN_ALL),
         ];

@@ -3,7 +3,7 @@
 use duta_types::{
     Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, Operation, TaskPushNotificationConfig,
-    TaskPushNotificationConfigRequest,
+    TaskPushNotificationConfigRequest, Version,
 };
 
 use super::Courier;
@@ -12,7 +12,6 @@ use crate::store::{Registration, Webhook, WebhookState};
 use crate::{Call, Engine};
 
 const MAX_ID_BYTES: usize = 256;
-const INLINE: &str = "configuration.taskPushNotificationConfig.";
 
 impl Engine {
     /// Adds a webhook for a task's later events, or sets one anew.
@@ -25,11 +24,19 @@ impl Engine {
         let task_id = config.task_id.clone();
         let head = self.find_head(call, &task_id).await?;
         let registration = self.registration(call, config, "")?;
+        let others = self.0.store.webhooks(head.id.key).await?;
+        let earlier = others.into_iter().find(|other| Some(&other.id) == registration.id.as_ref());
+        if earlier.is_none() {
+            self.0.backlog.acquire(&head.owner)?;
+        }
         let engine = self.clone();
         self.detached(async move {
             let serial = registration.serial;
             let stored = engine.0.store.register(head.id.key, head.owner.clone(), registration);
             let webhook = stored.await.map_err(|error| engine.refusal(error))?;
+            if let Some(replaced) = earlier.filter(|earlier| earlier.serial != webhook.serial) {
+                engine.stop_sender(replaced.serial);
+            }
             if webhook.serial == serial && webhook.state == WebhookState::Due {
                 engine.start_sender(&webhook, &head.owner);
             }
@@ -80,10 +87,11 @@ impl Engine {
         TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
     ) -> Result<(), Error> {
         let all = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
-        match all.iter().find(|webhook| webhook.id == id) {
-            Some(webhook) => Ok(self.0.store.unregister(webhook.serial).await?),
-            None => Ok(()),
+        if let Some(webhook) = all.iter().find(|webhook| webhook.id == id) {
+            self.0.store.unregister(webhook.serial).await?;
+            self.stop_sender(webhook.serial);
         }
+        Ok(())
     }
 
     /// Checks the webhook that comes with a message. Clients repeat it with each turn.
@@ -92,7 +100,13 @@ impl Engine {
         call: &Call,
         config: TaskPushNotificationConfig,
     ) -> Result<Box<Registration>, Error> {
-        Ok(Box::new(Registration { merges: true, ..self.registration(call, config, INLINE)? }))
+        let path = match call.version {
+            Version::V0_3 => "configuration.pushNotificationConfig.",
+            _ => "configuration.taskPushNotificationConfig.",
+        };
+        let registration = self.registration(call, config, path)?;
+        self.0.backlog.acquire(call.caller.owner())?;
+        Ok(Box::new(Registration { merges: true, ..registration }))
     }
 
     fn registration(
@@ -106,13 +120,14 @@ impl Engine {
         let checked = self.courier(Operation::CreatePushConfig)?.check(&url);
         checked.map_err(|problem| Error::field(field("url"), problem))?;
         // It becomes a segment of a path, and of a resource name in 0.3.
-        if id.len() > MAX_ID_BYTES || id.contains(|c: char| c == '/' || c.is_control()) {
-            let problem =
-                format!("must be at most {MAX_ID_BYTES} bytes, with no slash or line break");
+        if id.len() > MAX_ID_BYTES
+            || matches!(&*id, "." | "..")
+            || id.contains(|c: char| c == '/' || c.is_control())
+        {
+            let problem = format!("must be fit for a path, and at most {MAX_ID_BYTES} bytes");
             return Err(Error::field(field("id"), problem));
         }
         let settings = Settings::new(config, call.version, field)?.encode();
-        self.0.backlog.acquire(call.caller.owner())?;
         Ok(Registration {
             serial: self.0.keys.next(),
             id: Some(id).filter(|id| !id.is_empty()),

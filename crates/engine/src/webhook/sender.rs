@@ -1,5 +1,6 @@
 //! The sender of one webhook. It lives while the webhook is due, and follows its stored cursor.
 
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use duta_trust::webhook::idempotency_key;
 use duta_types::{StreamResponse, Task, Timestamp, v03};
 use url::Url;
 
-use super::courier::{Letter, Undelivered};
+use super::courier::{Courier, Letter, Undelivered};
 use super::lanes::Way;
 use super::settings::Settings;
 use crate::lifecycle::Core;
@@ -38,19 +39,36 @@ impl Engine {
     }
 
     pub(crate) fn start_sender(&self, webhook: &Webhook, owner: &Owner) {
-        let Ok(url) = Url::parse(&webhook.url) else { return };
+        // With webhooks off, it stays due for a later start.
+        let (Ok(url), Some(courier)) = (Url::parse(&webhook.url), self.0.courier.clone()) else {
+            return;
+        };
         let (way, counted) = (self.0.lanes.way(owner, &url), self.0.backlog.readmit(owner));
         // Weak, so that an engine which is dropped without a drain still lets go of its store.
-        let sending = send_all(Arc::downgrade(&self.0), webhook.serial, way);
-        let closed = self.0.closed.clone();
+        let (core, serial, stop) =
+            (Arc::downgrade(&self.0), webhook.serial, self.0.closed.child_token());
+        self.0.senders.lock().insert(serial, stop.clone());
         tokio::spawn(async move {
-            closed.run_until_cancelled(sending).await;
+            stop.run_until_cancelled(send_all(&core, &courier, serial, way)).await;
+            stop.cancel();
             drop(counted);
+            // The entry may already be that of the webhook's next sender.
+            if let Some(core) = core.upgrade()
+                && let Entry::Occupied(entry) = core.senders.lock().entry(serial)
+                && entry.get().is_cancelled()
+            {
+                entry.remove();
+            }
         });
     }
 
+    /// Ends the sender of a webhook that is gone, which would else notice only at its next try.
+    pub(super) fn stop_sender(&self, serial: u64) {
+        self.0.senders.lock().get(&serial).inspect(|stop| stop.cancel());
+    }
+
     /// Posts the next few events. The webhook is read anew, since it may have been deleted.
-    async fn round(&self, serial: u64) -> Result<Next, StoreError> {
+    async fn round(&self, courier: &Courier, serial: u64) -> Result<Next, StoreError> {
         let Some((mut webhook, head)) = self.0.store.webhook(serial).await? else {
             return Ok(Next::Stop);
         };
@@ -65,7 +83,9 @@ impl Engine {
             }
             reached = number;
             let Some(body) = self.body(&head, &settings, number, event).await? else { continue };
-            if let Err(failure) = self.post(&webhook, &head, &settings, number, body).await {
+            let idempotency_key = idempotency_key(&head.id.to_string(), &webhook.id, number);
+            let letter = Letter { url: &webhook.url, settings: &settings, idempotency_key, body };
+            if let Err(failure) = courier.post(letter, self.0.limits.webhook_timeout).await {
                 return self.fail(&webhook, failure).await;
             }
             posts += 1;
@@ -111,22 +131,6 @@ impl Engine {
         Ok(update.map(|update| serde_json::to_vec(&update).expect("the model always serialises")))
     }
 
-    async fn post(
-        &self,
-        webhook: &Webhook,
-        head: &Head,
-        settings: &Settings,
-        number: u64,
-        body: Vec<u8>,
-    ) -> Result<(), Undelivered> {
-        let off = || Undelivered { is_final: true, ..Undelivered::because("webhooks are off") };
-        let courier = self.0.courier.as_ref().ok_or_else(off)?;
-        let url = &Url::parse(&webhook.url).map_err(Undelivered::because)?;
-        let idempotency_key = idempotency_key(&head.id.to_string(), &webhook.id, number);
-        let letter = Letter { url, settings, idempotency_key, body };
-        courier.post(letter, self.0.limits.webhook_timeout).await
-    }
-
     async fn fail(&self, webhook: &Webhook, failure: Undelivered) -> Result<Next, StoreError> {
         let Undelivered { reason, retry_after, is_final } = failure;
         let (task, now) = (format!("{:016x}", webhook.task), Timestamp::now());
@@ -150,14 +154,14 @@ impl Engine {
     }
 }
 
-async fn send_all(core: Weak<Core>, serial: u64, way: Way) {
+async fn send_all(core: &Weak<Core>, courier: &Courier, serial: u64, way: Way) {
     let mut wait = FIRST_WAIT;
     loop {
         let next = {
             let _lanes = way.enter().await;
             let Some(engine) = core.upgrade().map(Engine) else { return };
             // Boxed, so that a sender which waits is small.
-            Box::pin(engine.round(serial)).await
+            Box::pin(engine.round(courier, serial)).await
         };
         match next.unwrap_or(Next::Retry(Duration::ZERO)) {
             Next::Stop => return,

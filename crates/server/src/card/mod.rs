@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use duta_engine::{Caller, Policy, Profile};
+use duta_engine::{Call, Policy, Profile};
 use duta_types::{AgentCard, AgentExtension, Error, ErrorKind, Operation, Version, v03};
 use http::header::{CACHE_CONTROL, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use http::request::Parts;
@@ -35,7 +35,7 @@ pub(crate) struct Cards {
     /// Who may use each of its skills.
     policies: Vec<Policy>,
     pub(crate) extensions: Extensions,
-    pub(crate) modes: Modes,
+    pub(crate) modes: Option<Modes>,
     schemas: Schemas,
     versions: Vec<Version>,
     modified: HeaderValue,
@@ -57,12 +57,13 @@ impl Cards {
     pub(crate) fn new(profile: Profile, settings: &Settings, hooks: &[Arc<dyn Extension>]) -> Self {
         let schemas = Schemas::new(&profile.skills);
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
+        let checks_modes = profile.checks_modes;
         let template = build::template(profile, settings);
         let mut declared = template.capabilities.extensions.clone();
         declared.extend(schemas.extension().map(AgentExtension::new));
         Self {
             extensions: Extensions::new(&declared, hooks),
-            modes: Modes::of(&template),
+            modes: checks_modes.then(|| Modes::of(&template)),
             template,
             policies,
             schemas,
@@ -78,9 +79,16 @@ impl Cards {
     }
 
     /// The card with just the skills that `caller` may use.
-    pub(crate) fn extended(&self, place: Place<'_>, caller: &Caller) -> Result<AgentCard, Error> {
+    pub(crate) fn extended(&self, place: Place<'_>, call: &Call) -> Result<AgentCard, Error> {
+        let caller = &call.caller;
         if self.template.capabilities.extended_agent_card != Some(true) {
-            return Err(Operation::GetExtendedAgentCard.unsupported());
+            return Err(match call.version {
+                Version::V0_3 => Error::new(
+                    ErrorKind::ExtendedAgentCardNotConfigured,
+                    "this agent has no extended card",
+                ),
+                _ => Operation::GetExtendedAgentCard.unsupported(),
+            });
         }
         if !caller.is_signed_in() {
             return Err(Error::new(ErrorKind::Unauthenticated, "the extended card needs sign-in"));

@@ -1,0 +1,91 @@
+//! An agent whose one source is an upstream.
+
+use duta::{Agent as _, Client, Policy};
+use duta_sources::upstream::{Options, Upstream};
+use toml::Spanned;
+
+use super::description::Description;
+use super::publish::Report;
+use crate::config::{Agent, Config, Source};
+use crate::problem::Problem;
+
+/// The source of `agent`, if it is an upstream. What goes only with one is refused without.
+pub(super) fn source<'a>(
+    name: &Spanned<String>,
+    agent: &'a Agent,
+    config: &Config,
+) -> Result<Option<&'a Spanned<Source>>, Problem> {
+    let found = agent.sources.iter().find(|source| source.get_ref().upstream.is_some());
+    let (span, why) = match (found, agent.skills.keys().next()) {
+        (None, _) if agent.public.is_some() || !agent.scopes.is_empty() => (
+            name.span(),
+            "`public` and `scopes` go on an agent only if its source is an `upstream`; put them under [agents.NAME.skills.ID]",
+        ),
+        (Some(source), _) if agent.sources.len() > 1 => (
+            source.span(),
+            "an `upstream` must be its agent's only source; give it an agent of its own",
+        ),
+        (Some(_), Some(id)) => (
+            id.span(),
+            "an upstream picks its own skill, so no rule can be kept for one; put it on the agent",
+        ),
+        (Some(_), _) if agent.public == Some(true) && !agent.scopes.is_empty() => {
+            (name.span(), "an agent cannot be `public` and need `scopes`; remove one of the two")
+        }
+        _ => return Ok(found),
+    };
+    Err(config.origin.at(span, why))
+}
+
+/// With `insist`, an upstream that does not answer is an error, and not just a warning.
+pub(super) async fn agent(
+    name: &str,
+    agent: &Agent,
+    source: &Spanned<Source>,
+    config: &Config,
+    insist: bool,
+) -> Result<(Upstream, Report), Problem> {
+    let wrong = |why: String| config.origin.at(source.span(), why);
+    let source = source.get_ref();
+    super::source::check_keys(source).map_err(wrong)?;
+    let url = source.upstream.as_ref().map(|url| url.0.0.clone()).expect("it is an upstream");
+    let read_only = source.read_only == Some(true);
+    let has_credentials = !source.headers.is_empty() || !url.username().is_empty();
+    let policy = if read_only { Policy::read_only() } else { Policy::effects() };
+    let policy = policy.public(agent.public.unwrap_or(read_only && !has_credentials));
+
+    let mut client = Client::builder(&url).max_reply(config.limits.on_apis().max_reply);
+    for (name, value) in &source.headers {
+        client = client.header(name.get_ref(), value);
+    }
+    for rule in &config.egress.allow {
+        client = client.egress_allow(rule.0.to_string());
+    }
+    if let Some(file) = &source.ca_cert {
+        client = client.ca_cert(config.origin.directory().join(file));
+    }
+    let description = Description::of(agent);
+    let options = Options {
+        url,
+        client,
+        agent: name.to_owned(),
+        policy: policy.scopes(&agent.scopes),
+        max_hops: config.limits.max_delegation_depth(),
+        patience: config.limits.reconnect_timeout(),
+        adjust: Box::new(move |profile| description.apply(profile)),
+    };
+    let (upstream, error) = Upstream::start(options).await;
+    let mut report = Report::default();
+    match error {
+        Some(error) if insist || error.kind() == duta::ClientErrorKind::InvalidOption => {
+            return Err(wrong(format!("the upstream cannot be used: {error}")));
+        }
+        Some(error) => report.warnings.push(format!(
+            "the upstream of `{name}` is not answering, and will be tried again: {error}"
+        )),
+        None => {}
+    }
+    let skills = upstream.profile().skills.into_iter();
+    report.published = skills.map(|skill| (skill.card.id, skill.policy)).collect();
+    Ok((upstream, report))
+}

@@ -1,0 +1,49 @@
+//! What a caller is told when an upstream lets Duta down. The details, and its address, go to the log.
+
+use duta_client::{ClientError, ClientErrorKind};
+use duta_engine::Failure;
+use duta_types::ErrorKind;
+
+use super::link::Link;
+
+/// Whether the upstream understood the call, and said no to the caller's part in it.
+pub(super) fn is_refusal(error: &ClientError) -> bool {
+    use ErrorKind::*;
+    matches!(
+        error.kind(),
+        ClientErrorKind::Protocol(
+            InvalidParams
+                | UnsupportedOperation
+                | ContentTypeNotSupported
+                | ExtensionSupportRequired
+                | TooLarge
+        )
+    )
+}
+
+/// `has_task` says that the upstream is known to have started the work.
+pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Failure {
+    use ClientErrorKind::*;
+    tracing::warn!(agent = link.options.agent, error = ?error.to_string(), "the upstream failed");
+    link.doubt();
+    let (cause, may_have_run) = match error.kind() {
+        Unreachable | AddressRefused => ("cannot be reached", false),
+        Timeout => ("did not answer in time", false),
+        OutcomeUnknown => ("was sent the message, but its answer was lost", true),
+        TooLarge => ("sent more than is allowed (limits.max_reply)", true),
+        Protocol(ErrorKind::InvalidAgentResponse) => {
+            ("answered with something that is not A2A", true)
+        }
+        Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
+            ("does not accept the credentials that this server has for it", false)
+        }
+        Protocol(ErrorKind::LimitExceeded | ErrorKind::Unavailable) => ("is too busy", false),
+        Protocol(kind) => (&*format!("answered with {}", kind.name()), true),
+        _ => ("has no card that can be used", false),
+    };
+    let outcome = match has_task || may_have_run {
+        true => "The outcome is unknown, and the message was not sent again.",
+        false => "The message was not acted on.",
+    };
+    format!("The upstream agent {cause}. {outcome}").into()
+}

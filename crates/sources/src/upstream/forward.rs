@@ -1,0 +1,85 @@
+//! A caller's message as the upstream gets it: with ids of Duta's making, and one more hop.
+
+use duta_engine::Turn;
+use duta_types::{Json, Message, Metadata, SendMessageRequest};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Options;
+
+/// In the metadata of both the request and the message, since an agent in between may pass on either.
+const HOPS: &str = "dutaHops";
+/// Each costs a read of the store.
+const MAX_REFERENCES: usize = 100;
+
+/// The upstream's task that stands behind one of Duta's. A change here is a change of the stored format.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Bookmark {
+    /// Stands for the upstream's address, so that another upstream is never asked about this task.
+    upstream: String,
+    pub(super) task: String,
+    context: String,
+}
+
+impl Bookmark {
+    pub(super) fn write(options: &Options, task: &str, context: &str) -> Json {
+        let bookmark =
+            Self { upstream: place(options), task: task.into(), context: context.into() };
+        Json::of(&bookmark).expect("strings always serialise")
+    }
+
+    pub(super) fn read(stored: &Json, options: &Options) -> Option<Self> {
+        stored.to::<Self>().ok().filter(|bookmark| bookmark.upstream == place(options))
+    }
+}
+
+/// How many agents have passed this message on.
+pub(super) fn hops(message: &Message, metadata: &Metadata) -> u32 {
+    let stated = [&message.metadata, metadata].map(|fields| fields.get(HOPS)?.to::<f64>().ok());
+    stated.into_iter().flatten().fold(0.0, f64::max) as u32
+}
+
+/// The request that starts the upstream's task, or continues the one at `bookmark`.
+pub(super) async fn request(
+    turn: &Turn,
+    options: &Options,
+    bookmark: Option<&Bookmark>,
+) -> SendMessageRequest {
+    let mut message = turn.message().clone();
+    message.message_id = own_id(["message", turn.task_id(), &turn.history().len().to_string()]);
+    (message.task_id, message.context_id) = match bookmark {
+        Some(bookmark) => (bookmark.task.clone(), bookmark.context.clone()),
+        None => {
+            let context = ["context", &options.agent, turn.caller().name(), turn.context_id()];
+            (String::new(), own_id(context))
+        }
+    };
+    for id in std::mem::take(&mut message.reference_task_ids).iter().take(MAX_REFERENCES) {
+        let stored = turn.referenced_bookmark(id).await;
+        let referenced = stored.and_then(|stored| Bookmark::read(&stored, options));
+        message.reference_task_ids.extend(referenced.map(|bookmark| bookmark.task));
+    }
+
+    let hops = Json::from(serde_json::Value::from(hops(&message, turn.request_metadata()) + 1));
+    message.metadata.insert(HOPS.to_owned(), hops.clone());
+    let mut request = SendMessageRequest::from(message);
+    request.metadata.clone_from(turn.request_metadata());
+    request.metadata.insert(HOPS.to_owned(), hops);
+    request.configuration.accepted_output_modes = turn.accepted_output_modes().to_vec();
+    request
+}
+
+fn place(options: &Options) -> String {
+    own_id(["upstream", options.url.as_str()])
+}
+
+/// An id that stands for `names` and shows none of them. It is a UUID, which some agents insist on.
+pub(super) fn own_id<const N: usize>(names: [&str; N]) -> String {
+    let framed = |hash: Sha256, name: &str| {
+        hash.chain_update((name.len() as u64).to_be_bytes()).chain_update(name)
+    };
+    let mut bytes = names.into_iter().fold(Sha256::new(), framed).finalize();
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    let hex = hex::encode(&bytes[..16]);
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
