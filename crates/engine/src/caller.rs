@@ -3,6 +3,9 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
 const LOCAL: &str = "local";
 const ANONYMOUS: &str = "anonymous";
 
@@ -33,20 +36,55 @@ impl Owner {
 #[derive(Clone, Debug)]
 pub struct Caller {
     owner: Owner,
-    scopes: Arc<[String]>,
+    grants: Arc<Grants>,
+}
+
+/// What a caller's credential says beyond its name. A change here is a change of the stored format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Grants {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    scopes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    actors: Vec<String>,
+    /// Never stored.
+    #[serde(skip)]
+    token: Option<SecretString>,
+}
+
+impl PartialEq for Grants {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.scopes, &self.actors) == (&other.scopes, &other.actors)
+    }
 }
 
 impl Caller {
     /// The one caller of a server that has no sign-in, and so serves this machine only.
     #[doc(hidden)]
     pub fn local() -> Self {
-        Self::restored(Owner(LOCAL.into()), Vec::new())
+        Self::bare(Owner(LOCAL.into()))
     }
 
     /// The holder of an API key.
     #[doc(hidden)]
     pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
-        Self::restored(Owner(format!("key:{name}").into()), scopes)
+        Self::restored(Owner(format!("key:{name}").into()), Grants { scopes, ..Grants::default() })
+    }
+
+    /// Whoever `issuer` knows as `subject`. The issuer is a URI with no fragment, such as an OAuth
+    /// issuer's URL or a SPIFFE trust domain, so no two callers can have one name.
+    #[doc(hidden)]
+    pub fn issued(issuer: &str, subject: &str, scopes: Vec<String>) -> Self {
+        let grants = Grants { scopes, ..Grants::default() };
+        Self::restored(Owner(format!("{issuer}#{subject}").into()), grants)
+    }
+
+    /// Adds the token that it signed in with, and those that the token says act for it.
+    #[doc(hidden)]
+    pub fn with_token(mut self, token: SecretString, actors: Vec<String>) -> Self {
+        let grants = Arc::make_mut(&mut self.grants);
+        (grants.token, grants.actors) = (Some(token), actors);
+        self
     }
 
     /// Somebody at `address` with no credential. All of an IPv6 /64 is one caller.
@@ -56,11 +94,20 @@ impl Caller {
             IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
             v4 => v4,
         };
-        Self::restored(Owner(format!("{ANONYMOUS}@{address}").into()), Vec::new())
+        Self::bare(Owner(format!("{ANONYMOUS}@{address}").into()))
     }
 
-    pub(crate) fn restored(owner: Owner, scopes: Vec<String>) -> Self {
-        Self { owner, scopes: scopes.into() }
+    pub(crate) fn restored(owner: Owner, grants: Grants) -> Self {
+        Self { owner, grants: grants.into() }
+    }
+
+    /// `owner`, with no scopes.
+    pub(crate) fn bare(owner: Owner) -> Self {
+        Self::restored(owner, Grants::default())
+    }
+
+    pub(crate) fn grants(&self) -> Grants {
+        Grants { token: None, ..Grants::clone(&self.grants) }
     }
 
     /// What its tasks are stored and counted under.
@@ -69,7 +116,7 @@ impl Caller {
         &self.owner
     }
 
-    /// `key:NAME` for the holder of an API key, else `local` or `anonymous`.
+    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local` or `anonymous`.
     pub fn name(&self) -> &str {
         if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
     }
@@ -86,11 +133,23 @@ impl Caller {
 
     /// Whether its credential grants `scope`. The local caller has every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
-        self.is_local() || self.scopes.iter().any(|granted| granted == scope)
+        self.is_local() || self.scopes().iter().any(|granted| granted == scope)
     }
 
-    pub(crate) fn scopes(&self) -> &[String] {
-        &self.scopes
+    /// The scopes that its credential lists.
+    pub fn scopes(&self) -> &[String] {
+        &self.grants.scopes
+    }
+
+    /// The subjects of the agents that act for it, the one that made this call first (RFC 8693 §4.1).
+    pub fn actors(&self) -> &[String] {
+        &self.grants.actors
+    }
+
+    /// The token that it signed in with, to exchange at its issuer. There is none after a restart.
+    #[doc(hidden)]
+    pub fn token(&self) -> Option<&SecretString> {
+        self.grants.token.as_ref()
     }
 
     /// Whether it may see a task of `owner`'s, given that it knows the task's id.

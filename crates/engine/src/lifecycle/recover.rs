@@ -48,7 +48,7 @@ impl Engine {
     fn plan_again(&self, ledger: &Ledger) -> Option<Work> {
         let (run, head) = (ledger.rerunnable()?, ledger.head());
         let agent = self.agent(&head.agent).ok()?;
-        let caller = Caller::restored(head.owner.clone(), run.scopes.clone());
+        let caller = Caller::restored(head.owner.clone(), run.grants.clone());
         let message = &ledger.briefing().message;
         let Run { metadata, extensions, .. } = run;
         let incoming =

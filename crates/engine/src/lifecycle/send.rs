@@ -156,7 +156,7 @@ impl Engine {
         let run = Run {
             read_only,
             skill,
-            scopes: call.caller.scopes().to_vec(),
+            grants: call.caller.grants(),
             extensions: call.extensions.clone(),
             metadata,
             output_modes: configuration.accepted_output_modes,

@@ -66,7 +66,7 @@ pub(super) fn judge(
         (Step::Reply(parts), None) => return Ok(Verdict::Reply(parts)),
         (Step::Reply(parts), Some(ledger)) => {
             // Nothing was asked for, so nothing is adopted.
-            caller = Caller::restored(ledger.head().owner.clone(), Vec::new());
+            caller = Caller::bare(ledger.head().owner.clone());
             pause(keep_waiting(ledger, parts))
         }
         _ if caller.is_anonymous() && !policy.is_public() => pause(sign_in(skill.as_deref(), memo)),
@@ -94,11 +94,7 @@ fn acting(sender: &Caller, waiting: Option<&Ledger>) -> Caller {
     let Some(ledger) = waiting else { return sender.clone() };
     let owner = &ledger.head().owner;
     let adopts = ledger.waits_for_sign_in() && !sender.is_anonymous();
-    if owner.is_anonymous() && !adopts {
-        Caller::restored(owner.clone(), Vec::new())
-    } else {
-        sender.clone()
-    }
+    if owner.is_anonymous() && !adopts { Caller::bare(owner.clone()) } else { sender.clone() }
 }
 
 fn check_scopes(caller: &Caller, scopes: &[String], skill: Option<&str>) -> Result<(), Error> {

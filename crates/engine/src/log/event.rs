@@ -10,6 +10,7 @@ use duta_types::{
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Note;
+use crate::caller::Grants;
 use crate::store::{Segment, StoreError};
 
 /// One numbered change to a task.
@@ -182,8 +183,7 @@ pub(crate) struct Run {
     pub(crate) abridged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<std::sync::Arc<str>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) scopes: Vec<String>,
+    pub(crate) grants: Grants,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Metadata::is_empty")]
