@@ -8,4 +8,5 @@ mod harness;
 mod httpbin;
 mod interop;
 mod mcp_host;
+mod provider;
 mod serve;
