@@ -65,7 +65,7 @@ async def main(era: str, target: list[str]) -> None:
                 answers[:] = order.get("answers", [])
                 try:
                     say({"result": await obey(client, order)})
-                except Exception as error:
+                except Exception as error:  # noqa: BLE001
                     say({"error": str(error)})
 
 

@@ -37,6 +37,8 @@ enum Command {
     Demo(demo::Flags),
     /// Write a commented duta.toml
     Init(serve::SourceFlags),
+    /// Print the MCP registry's server.json for an agent
+    RegistryEntry(serve::registry::Flags),
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
@@ -61,6 +63,7 @@ async fn main() -> ExitCode {
         Command::Serve(flags) => serve::run(flags).await,
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),
+        Command::RegistryEntry(flags) => serve::registry::run(flags).await,
         Command::Key(command) => key::run(command),
         Command::Call(command) => return command.run().await,
         Command::Mcp(flags) => return mcp::run(flags).await,

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+use duta_types::Timestamp;
+
 /// The id of a task. A context that the server opens has an id of the same form.
 ///
 /// The key is the task's place in the store, so an id needs no index and new rows go at the end.
@@ -18,6 +20,11 @@ pub struct TaskId {
 impl TaskId {
     pub(crate) fn random(key: u64) -> Self {
         Self { key, secret: rand::random() }
+    }
+
+    /// When the task with this id was made.
+    pub fn time_of(id: &str) -> Option<Timestamp> {
+        Some(Timestamp::from_millis((Self::parse(id)?.key / STEP / 1000).try_into().ok()?))
     }
 
     /// Reads the one spelling that [`fmt::Display`] writes.

@@ -28,3 +28,8 @@ pub use lifecycle::{Call, Delivery, Engine, Gauges, Streamed, Subscription, Unti
 pub use limits::{Size, Span, TaskLimits};
 pub use store::Store;
 pub use webhook::Courier;
+
+/// Marks, in its metadata, a message that was made of a call to an MCP tool.
+pub const TOOL_CALL: &str = "duta/toolCall";
+/// In a follow-up request's metadata: it is refused unless its task has had just this many messages.
+pub const ROUND: &str = "duta/round";

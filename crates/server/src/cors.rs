@@ -13,7 +13,8 @@ use crate::SettingsError;
 use crate::reply::{self, JSON, Reply};
 
 pub(crate) const ANY_ORIGIN: &str = "*";
-const EXPOSED: &str = "A2A-Extensions, X-A2A-Extensions, ETag, Retry-After, WWW-Authenticate";
+const EXPOSED: &str =
+    "A2A-Extensions, X-A2A-Extensions, ETag, Mcp-Session-Id, Retry-After, WWW-Authenticate";
 
 /// Cookies sign nobody in here, so `Access-Control-Allow-Credentials` is never sent.
 #[derive(Clone)]

@@ -27,6 +27,7 @@ pub(crate) enum Route<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Target<'a> {
     JsonRpc,
+    Mcp,
     Rest(RestPath<'a>),
     Grpc { service: &'a str, method: &'a str },
 }
@@ -59,6 +60,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
         (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
         (".well-known", "jwks.json") => get(method, Route::Keys),
         ("schemas", name) => get(method, Route::Schema(name)),
+        ("mcp", "") => post(method, Route::Call(Target::Mcp)),
         ("ping", "") => get(method, Route::Ping),
         ("v1", below) => rest(method, below, Version::V0_3),
         // A service is named with its package, and no agent or route has a dot inside its name.

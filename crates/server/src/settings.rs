@@ -59,6 +59,8 @@ pub struct RequestLimits {
     pub header_timeout: Duration,
     /// How long its body may take.
     pub body_timeout: Duration,
+    /// How long a call to an MCP tool waits for its result, before it says how to get that later.
+    pub tool_wait: Duration,
     /// Anonymous calls from one address.
     pub per_ip: Vec<Rate>,
     /// Calls from one signed-in caller.
@@ -75,6 +77,8 @@ impl Default for RequestLimits {
             max_anonymous_body: 256 << 10,
             header_timeout: Duration::from_secs(10),
             body_timeout: minute,
+            // Within the 60 s after which the official TypeScript client gives up.
+            tool_wait: Duration::from_secs(45),
             per_ip: vec![Rate::new(120, minute)],
             per_caller: Vec::new(),
             failed_sign_ins: vec![Rate::new(30, minute)],

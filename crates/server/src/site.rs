@@ -11,7 +11,7 @@ use http::request::Parts;
 use url::Url;
 
 use crate::admission::{Gate, Proxies, authority, forwarded_origin};
-use crate::binding::Place;
+use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
 use crate::transport::Terminator;
@@ -24,6 +24,7 @@ pub struct Site {
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
     pub(crate) tls: Option<Terminator>,
+    pub(crate) tool_calls: InFlight,
     public_url: Option<String>,
     /// The URL of the listener, unless only a request can tell.
     own_url: Option<String>,
@@ -74,6 +75,7 @@ impl Site {
             versions,
             cors,
             tls: tls.map(Terminator::new).transpose()?,
+            tool_calls: InFlight::default(),
             public_url,
             own_url: None,
             agents,
@@ -131,6 +133,11 @@ impl Site {
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
         self.agents.contains_key(name)
+    }
+
+    /// The MCP tools of the agent of this name, or of the root.
+    pub(crate) fn tools(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<Catalog>), Error> {
+        self.agent(name).map(|(name, _)| (name, self.agents[name].tools()))
     }
 
     /// The agent of this name, or the root.

@@ -45,6 +45,7 @@ impl Skill {
         handler: Handler<Exact>,
     ) -> Self {
         profile.card.examples = examples(&profile.card.id, &sample(schema));
+        profile.reads_calls = true;
         let schema = Schema::new(schema);
         profile.input_schema = Some(schema.json().clone());
         Self { profile, work: Work::Fields(Box::new(schema), handler), link: None, files: None }
@@ -52,6 +53,7 @@ impl Skill {
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
+        profile.reads_calls = !matches!(work, Work::Message(_));
         Self { profile, work, link: None, files: None }
     }
 

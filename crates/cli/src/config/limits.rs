@@ -19,6 +19,7 @@ pub(crate) struct Limits {
     max_anonymous_body: Option<Bytes>,
     header_timeout: Option<Time>,
     body_timeout: Option<Time>,
+    tool_wait: Option<Time>,
 
     max_task_size: Option<Bytes>,
     max_running: Option<Count>,
@@ -64,7 +65,7 @@ impl Limits {
             failed_sign_ins
         );
         overlay!(limits, self, |size| size.0, max_body, max_anonymous_body);
-        overlay!(limits, self, |time| time.0, header_timeout, body_timeout);
+        overlay!(limits, self, |time| time.0, header_timeout, body_timeout, tool_wait);
         limits
     }
 

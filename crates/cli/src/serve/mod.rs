@@ -6,6 +6,7 @@ mod description;
 mod flags;
 mod process;
 mod publish;
+pub(crate) mod registry;
 mod source;
 mod upstream;
 

@@ -8,5 +8,6 @@ mod harness;
 mod httpbin;
 mod interop;
 mod mcp_host;
+mod mcp_server;
 mod provider;
 mod serve;

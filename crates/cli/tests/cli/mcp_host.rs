@@ -1,7 +1,7 @@
 //! `duta mcp`, under the official MCP clients and under a host that writes JSON-RPC itself.
 
 mod access;
-mod host;
+pub(crate) mod host;
 mod official;
 mod peers;
 mod tasks;

@@ -13,6 +13,7 @@ mod host;
 mod http;
 mod inbox;
 mod limits;
+mod mcp;
 mod old_rest;
 mod puppet;
 mod restarts;

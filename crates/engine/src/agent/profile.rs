@@ -13,6 +13,9 @@ pub struct Profile {
     pub name: String,
     /// What it does. Often the only text that a calling model sees.
     pub description: String,
+    /// The description, less what it says of how to write a message, if it says that.
+    #[doc(hidden)]
+    pub purpose: Option<String>,
     /// Its own version.
     pub version: String,
     /// Who runs it.
@@ -38,6 +41,7 @@ impl Profile {
         Self {
             name: name.into(),
             description: description.into(),
+            purpose: None,
             version: "1.0.0".to_owned(),
             provider: None,
             documentation_url: None,
@@ -70,6 +74,9 @@ pub struct SkillProfile {
     pub output_schema: Option<Json>,
     /// What MCP hosts are told of its effects.
     pub hints: Hints,
+    /// Whether its input is best sent as `{"skill": ..., "input": ...}`.
+    #[doc(hidden)]
+    pub reads_calls: bool,
 }
 
 /// What a skill says of its effects, as MCP's tool annotations do. Nothing is enforced by them.
@@ -91,7 +98,14 @@ impl SkillProfile {
         card.id = id.into();
         card.name = card.id.clone();
         card.description = description.into();
-        Self { card, policy, input_schema: None, output_schema: None, hints: Hints::default() }
+        Self {
+            card,
+            policy,
+            input_schema: None,
+            output_schema: None,
+            hints: Hints::default(),
+            reads_calls: false,
+        }
     }
 
     /// The media type that marks a data part as this skill's input.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Message, Timestamp};
+use duta_types::{Error, ErrorKind, Message, Metadata, Role, Timestamp};
 
 use super::cell::Writer;
 use super::{Call, Engine, parse_id, state_name};
 use crate::log::{Ledger, Opening, digest};
-use crate::{Size, TaskId};
+use crate::{ROUND, Size, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
 const FOLLOW_UP_PATIENCE: Duration = Duration::from_secs(1);
@@ -19,6 +19,19 @@ const MAX_ANONYMOUS_BYTES: usize = 1 << 20;
 pub(super) struct Held {
     pub(super) writer: Writer,
     pub(super) ledger: Ledger,
+}
+
+impl Held {
+    /// Keeps a late answer to one question from being taken for the answer to the next.
+    pub(super) fn in_round(self: Box<Self>, metadata: &mut Metadata) -> Result<Box<Self>, Error> {
+        let Some(round) = metadata.remove(ROUND) else { return Ok(self) };
+        let sent = self.ledger.task().history.iter().filter(|message| message.role == Role::User);
+        if round.to().ok() != Some(sent.count()) {
+            let message = "that question has already been answered";
+            return Err(Error::new(ErrorKind::UnsupportedOperation, message));
+        }
+        Ok(self)
+    }
 }
 
 impl Engine {

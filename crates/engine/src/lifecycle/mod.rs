@@ -143,6 +143,12 @@ impl Engine {
         self.0.store.is_healthy() && !self.0.draining.is_cancelled()
     }
 
+    /// How long `caller`'s finished tasks are kept.
+    pub fn retention(&self, caller: &Caller) -> Duration {
+        let TaskLimits { retention, anonymous_retention, .. } = self.0.limits;
+        if caller.is_anonymous() { anonymous_retention } else { retention }
+    }
+
     /// What the engine holds in memory just now.
     pub fn gauges(&self) -> Gauges {
         let Core { cells, running, streams, backlog, .. } = &*self.0;

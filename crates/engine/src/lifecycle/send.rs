@@ -101,7 +101,7 @@ impl Engine {
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
             match Box::pin(self.take_up(call, &request.message)).await? {
-                Ok(task) => waiting = Some(task),
+                Ok(task) => waiting = Some(task.in_round(&mut request.metadata)?),
                 Err(repeat) => return Ok(Started::Repeat(repeat)),
             }
         }

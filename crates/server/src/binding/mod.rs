@@ -3,6 +3,7 @@
 mod advertise;
 mod grpc;
 mod jsonrpc;
+mod mcp;
 mod rest;
 mod sse;
 mod upload;
@@ -19,6 +20,7 @@ use http::request::Parts;
 use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise};
+pub(crate) use mcp::{Catalog, InFlight};
 use upload::BodyLimit;
 pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
@@ -57,6 +59,7 @@ pub(crate) async fn serve(
         Target::Grpc { service, method } => {
             Box::pin(grpc::serve(exchange, service, method, upload)).await
         }
+        Target::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
     reply
@@ -70,6 +73,7 @@ fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply
         Target::JsonRpc => exchange.version().ok(),
         Target::Rest(path) => Some(path.version),
         Target::Grpc { service, .. } => grpc::version_of(service),
+        Target::Mcp => None,
     };
     for (name, its_version) in HEADERS.into_iter().zip([Version::V1_0, Version::V0_3]) {
         if version == Some(its_version) || exchange.head.headers.contains_key(name) {

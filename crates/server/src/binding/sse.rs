@@ -18,7 +18,7 @@ use crate::reply::{self, Reply};
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
 /// Well within the 60 s after which proxies commonly drop a silent connection.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// What goes around each event.
 pub(super) enum Framing {
@@ -27,7 +27,7 @@ pub(super) enum Framing {
 }
 
 pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
-    let mut reply = match stream {
+    unbuffered(match stream {
         Streamed::Message(message) => {
             let mut out = Vec::new();
             framing.data(&mut out, StreamResponse::Message(message), true);
@@ -40,7 +40,10 @@ pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
                 });
             reply::framed(EVENT_STREAM, chunks.map(Frame::data).fuse().boxed())
         }
-    };
+    })
+}
+
+pub(super) fn unbuffered(mut reply: Reply) -> Reply {
     reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     // Or nginx holds events back until its buffer fills.
     reply.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));

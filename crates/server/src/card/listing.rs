@@ -7,6 +7,7 @@ use duta_engine::{AnyAgent, Profile};
 use parking_lot::RwLock;
 
 use super::Cards;
+use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
 pub(crate) struct Listing {
@@ -16,6 +17,8 @@ pub(crate) struct Listing {
     hooks: Vec<Arc<dyn Extension>>,
     /// With the revision that they were made from.
     current: RwLock<(u64, Arc<Cards>)>,
+    /// Likewise, once they have been asked for.
+    tools: RwLock<Option<(u64, Arc<Catalog>)>>,
 }
 
 impl Listing {
@@ -26,7 +29,20 @@ impl Listing {
         hooks: &[Arc<dyn Extension>],
     ) -> Result<Self, SettingsError> {
         let current = RwLock::new((agent.revision(), make(&name, &agent, &settings, hooks)?));
-        Ok(Self { name, agent, settings, hooks: hooks.to_vec(), current })
+        Ok(Self { name, agent, settings, hooks: hooks.to_vec(), current, tools: RwLock::default() })
+    }
+
+    pub(crate) fn tools(&self) -> Arc<Catalog> {
+        let revision = self.agent.revision();
+        if let Some((made_from, tools)) = &*self.tools.read()
+            && *made_from == revision
+        {
+            return Arc::clone(tools);
+        }
+        let mut kept = self.tools.write();
+        kept.take_if(|(made_from, _)| *made_from != revision);
+        let make = || (revision, Arc::new(Catalog::new(self.agent.profile())));
+        Arc::clone(&kept.get_or_insert_with(make).1)
     }
 
     pub(crate) fn cards(&self) -> Arc<Cards> {

@@ -13,7 +13,7 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Turn};
+use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, TOOL_CALL, Turn};
 use duta_types::{Exact, Part};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -101,6 +101,9 @@ impl Skills {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
             }
             None => Plan::run(policy).carrying(choice),
+            Some(faults) if incoming.message().metadata.contains_key(TOOL_CALL) => {
+                return Plan::reply([teach::arguments(skill, &faults)]);
+            }
             // A caller that sends text may never send the task's id back, so it is left no task.
             Some(faults) if !choice.can_follow_up => {
                 return Plan::reply([teach::faults(skill, &faults)]);

@@ -2,7 +2,7 @@
 
 use duta_engine::{Incoming, Profile};
 use duta_types::{AgentExtension, Part};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::Doubt;
 use crate::Skill;
@@ -28,6 +28,7 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[Skill]) {
             format!("Skills: {}. To call one, send text like this: {}", ids(skills), example(shown))
         }
     };
+    profile.purpose = Some(profile.description.clone());
     profile.description =
         format!("{}\n\n{usage}", profile.description.trim()).trim_start().to_owned();
 }
@@ -86,6 +87,17 @@ pub(super) fn faults(skill: &Skill, faults: &Faults) -> String {
     format!("`{}` was not run: {faults}.\n\n{}", skill.id(), usage(skill))
 }
 
+/// The same for a call to a tool, which takes the input alone.
+pub(super) fn arguments(skill: &Skill, faults: &Faults) -> String {
+    let call: Value = serde_json::from_str(example(skill)).unwrap_or_default();
+    format!(
+        "`{}` was not run: {faults}.\n\n{}Call it with arguments like these:\n{}",
+        skill.id(),
+        fields(skill),
+        call["input"],
+    )
+}
+
 /// The question for a caller whose input will not do, with the schema.
 pub(super) fn question(skill: &Skill, faults: &Faults) -> Vec<Part> {
     let text = format!(
@@ -106,13 +118,17 @@ pub(super) fn schema_part(skill: &Skill) -> Option<Part> {
     Some(part.with_metadata(STRUCTURED_INPUT, json!({ "type": "input_schema" })))
 }
 
-fn usage(skill: &Skill) -> String {
+fn fields(skill: &Skill) -> String {
     let fields = skill.schema().map(|schema| schema.describe()).filter(|fields| !fields.is_empty());
+    fields.map(|fields| format!("Fields: {fields}.\n")).unwrap_or_default()
+}
+
+fn usage(skill: &Skill) -> String {
     format!(
         "`{}`: {}\n{}Send a message like this one:\n{}",
         skill.id(),
         summary(&skill.profile.card.description, 200),
-        fields.map(|fields| format!("Fields: {fields}.\n")).unwrap_or_default(),
+        fields(skill),
         example(skill),
     )
 }

@@ -11,24 +11,24 @@ use crate::call::mock::{Then, sse};
 use crate::call::shell::{Ran, Shell, in_time};
 
 /// A child process that takes and gives one JSON value a line.
-pub(super) struct Piped {
+pub(crate) struct Piped {
     pub(super) child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Piped {
-    pub(super) fn start(command: &mut Command) -> Self {
+    pub(crate) fn start(command: &mut Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
-    pub(super) async fn write(&mut self, value: Value) {
+    pub(crate) async fn write(&mut self, value: Value) {
         let stdin = self.child.stdin.as_mut().unwrap();
         stdin.write_all(format!("{value}\n").as_bytes()).await.unwrap();
     }
 
-    pub(super) async fn read(&mut self) -> Value {
+    pub(crate) async fn read(&mut self) -> Value {
         let line = in_time(self.lines.next_line()).await.unwrap().expect("it ended early");
         serde_json::from_str(&line).unwrap()
     }

@@ -1,0 +1,4 @@
+//! `/mcp` under the official MCP clients, and its entry for the registry.
+
+mod official;
+mod registry;

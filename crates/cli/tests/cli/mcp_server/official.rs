@@ -1,0 +1,187 @@
+//! The official Python and TypeScript clients, in both eras of the protocol.
+
+use std::path::Path;
+
+use duta::types::{Json, Part};
+use duta::{Agent, Failure, Outcome, Policy, Profile, Server, SkillProfile, Turn};
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::sync::watch;
+
+use crate::call::shell::{Shell, in_time};
+use crate::harness::Served;
+use crate::mcp_host::host::Piped;
+
+macro_rules! on_every_client {
+    ($($behaviour:ident),*) => {$(
+        mod $behaviour {
+            on_every_client!(@tests $behaviour:
+                python("python", "new"), old_python("python", "old"), js("js", "new"), old_js("js", "old"));
+        }
+    )*};
+    (@tests $behaviour:ident: $($name:ident($language:literal, $era:literal)),*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            super::$behaviour($language, $era).await;
+        }
+    )*};
+}
+
+on_every_client!(calls_a_configured_agent_across_a_kill, answers_follows_and_cancels);
+
+const KEY: &str = "the-key-of-the-one-caller";
+
+async fn calls_a_configured_agent_across_a_kill(language: &str, era: &str) {
+    let demo = Served::start(&Shell::new(), "demo").await;
+    let mut client = Driver::start(language, era, &demo.url, json!({})).await;
+    let names = client.names().await;
+    assert!(names.contains(&json!("quote")) && !names.contains(&json!("book")), "{names:?}");
+    let lesson = client.call("quote", json!({ "weight": 2 })).await;
+    assert_eq!(lesson["isError"], true);
+    let example = text(&lesson).lines().last().unwrap().parse().unwrap();
+    let quote = client.call("quote", example).await;
+    assert!(quote["isError"] == false && quote["structuredContent"].is_object(), "{quote}");
+
+    let shell = Shell::new();
+    let config = format!(
+        "[[auth.api_keys]]\ncaller = 'a'\nkey = '{KEY}'\n\
+         [[agents.shell.sources]]\nexec = ['cat']\n[[agents.shell.sources]]\necho = true\n"
+    );
+    let served = Served::config(&shell, &config).await;
+    let headers = json!({ "Authorization": format!("Bearer {KEY}"), "Connection": "close" });
+    let mut client = Driver::start(language, era, &served.url, headers).await;
+    assert_eq!(client.names().await, ["run", "echo", "duta_task"]);
+
+    let address = served.url.trim_start_matches("http://").trim_end_matches('/').to_owned();
+    served.kill().await;
+    let _served = Served::spawn(shell.command(&format!("serve --listen {address}"))).await;
+    // Text stays text, even if it looks like a call.
+    let said = r#"{"skill": "echo", "input": "é"}"#;
+    assert_eq!(text(&client.call("run", json!({ "text": said })).await), said);
+}
+
+/// Asks for a colour and paints in it, or waits to be stopped.
+struct Painter(watch::Sender<bool>);
+
+impl Agent for Painter {
+    fn profile(&self) -> Profile {
+        let mut paint = SkillProfile::new("paint", "Paints.", Policy::effects());
+        paint.output_schema = Some(colour());
+        Profile::new("Painter", "Paints.").with_skill(paint)
+    }
+
+    async fn run(&self, turn: Turn) -> Result<Outcome, Failure> {
+        turn.progress("mixing").await;
+        if turn.message().text() == "forever" {
+            turn.stopped().await;
+            self.0.send_replace(true);
+        }
+        Ok(match turn.message().parts[0].as_data() {
+            Some(answer) => Outcome::result([
+                Part::data(answer.clone()),
+                Part::raw(&b"png"[..]).with_media_type("image/png"),
+                Part::raw(&b"a,b"[..]).with_media_type("text/csv"),
+                Part::url("https://example.com/wall"),
+            ]),
+            None => Outcome::input_required([
+                Part::text("Which colour?"),
+                Part::data(colour()).with_media_type("application/schema+json"),
+            ]),
+        })
+    }
+}
+
+fn colour() -> Json {
+    json!({ "type": "object", "properties": { "colour": { "type": "string" } }, "required": ["colour"] })
+        .into()
+}
+
+async fn answers_follows_and_cancels(language: &str, era: &str) {
+    let (data, (stop, mut stopped)) = (tempfile::tempdir().unwrap(), watch::channel(false));
+    let server =
+        Server::new(Painter(stop)).data_dir(data.path()).bind("127.0.0.1:0").await.unwrap();
+    let url = server.url();
+    tokio::spawn(server.run_until(std::future::pending()));
+    let mut client = Driver::start(language, era, &url, json!({})).await;
+    assert_eq!(client.names().await, ["paint", "duta_task"]);
+
+    let red = json!({ "colour": "red" });
+    let call =
+        |text: &str| json!({ "operation": "call", "name": "paint", "arguments": { "text": text } });
+    let mut order = call("the wall");
+    order["answers"] = json!([red]);
+    let (mut result, seen) = client.order(order).await;
+    if era == "new" {
+        let question = seen.iter().find_map(|line| line.get("question")).unwrap();
+        assert_eq!(question["message"], "Which colour?");
+        assert_eq!(question["requestedSchema"]["required"], json!(["colour"]));
+    } else {
+        assert!(text(&result).contains("duta_task"), "{result}");
+        let answer =
+            json!({ "task_id": result["_meta"]["duta/taskId"], "action": "answer", "data": red });
+        result = client.call("duta_task", answer).await;
+    }
+    assert_eq!(result["structuredContent"], red);
+    let kinds: Vec<_> =
+        result["content"].as_array().unwrap().iter().map(|it| &it["type"]).collect();
+    assert_eq!(kinds, ["image", "resource", "resource_link", "text"]);
+
+    let mut order = call("forever");
+    order["cancel"] = json!(true);
+    let (result, seen) = client.order(order).await;
+    assert_eq!(
+        (&result["cancelled"], &seen[0]["progress"]["message"]),
+        (&json!(true), &json!("mixing"))
+    );
+    in_time(stopped.wait_for(|stopped| *stopped)).await.unwrap();
+}
+
+struct Driver(Piped);
+
+impl Driver {
+    async fn start(language: &str, era: &str, url: &str, headers: Value) -> Self {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let installed = root.join(format!("target/interop/mcp-clients-{language}"));
+        assert!(installed.join("pins").exists(), "run interop/mcp-clients/setup");
+        let (program, script) = match language {
+            "python" => (installed.join("bin/python"), root.join("interop/mcp-clients/driver.py")),
+            _ => ("node".into(), installed.join("driver.js")),
+        };
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("MCP_HEADERS", headers.to_string()).env("MCP_ELICITATION", "1");
+        command.arg(script).arg(era).arg(format!("{}/mcp", url.trim_end_matches('/')));
+        let mut piped = Piped::start(&mut command);
+        let version = if era == "new" { "2026-07-28" } else { "2025-11-25" };
+        assert_eq!(piped.read().await["version"], version);
+        Self(piped)
+    }
+
+    /// The result, and the lines before it.
+    async fn order(&mut self, order: Value) -> (Value, Vec<Value>) {
+        self.0.write(order).await;
+        let mut seen = Vec::new();
+        loop {
+            let mut line = self.0.read().await;
+            assert!(line["error"].is_null(), "{line}");
+            match line.get_mut("result") {
+                Some(result) => return (result.take(), seen),
+                None => seen.push(line),
+            }
+        }
+    }
+
+    async fn names(&mut self) -> Vec<Value> {
+        let (list, _) = self.order(json!({ "operation": "list" })).await;
+        list["tools"].as_array().unwrap().iter().map(|tool| tool["name"].clone()).collect()
+    }
+
+    async fn call(&mut self, name: &str, arguments: Value) -> Value {
+        self.order(json!({ "operation": "call", "name": name, "arguments": arguments })).await.0
+    }
+}
+
+fn text(result: &Value) -> String {
+    let blocks = result["content"].as_array().unwrap().iter();
+    blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,142 @@
+//! From the parts of a task or a message to a tool's result.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use duta_types::{Content, Json, Part, Task, TaskState};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rmcp::model::{ContentBlock, Resource, ResourceContents};
+use serde::Serialize;
+
+use super::request::Revision;
+use super::task_tool;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+/// Unlike `rmcp`'s own, it keeps the numbers of a structured result as they were written.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ToolResult {
+    content: Vec<ContentBlock>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    structured_content: Option<Json>,
+    is_error: bool,
+}
+
+impl ToolResult {
+    pub(super) fn text(text: impl Into<String>) -> Self {
+        Self { content: vec![ContentBlock::text(text)], ..Self::default() }
+    }
+
+    /// Clients hold anything but an error against the tool's output schema, and some an error too.
+    pub(super) fn into_error(self) -> Self {
+        Self { is_error: true, structured_content: None, ..self }
+    }
+
+    pub(super) fn of_message(parts: &[Part], version: Revision) -> Self {
+        Self::of(&[parts], version, true)
+    }
+
+    /// What a task has come to. One that has not ended says how to go on.
+    pub(super) fn of_task(task: &Task, version: Revision) -> Self {
+        let state = task.status.state;
+        let mut groups: Vec<&[Part]> = task.artifacts.iter().map(|it| &*it.parts).collect();
+        if !state.is_settled() {
+            groups.clear();
+        }
+        let is_done = state == TaskState::Completed;
+        let mut result = Self::of(&groups, version, is_done);
+        if let Some(message) = &task.status.message {
+            // A failed task has its reason as an artifact too.
+            let said =
+                message.parts.iter().filter(|it| !it.as_text().is_some_and(|it| result.has(it)));
+            let said: Vec<_> = said.cloned().collect();
+            let said = Self::of(&[&said], version, is_done && groups.is_empty());
+            result.content.extend(said.content);
+            result.structured_content = result.structured_content.or(said.structured_content);
+        }
+        let last_word = match state {
+            TaskState::Completed => return result,
+            TaskState::Canceled => Some("The task was canceled.".to_owned()),
+            TaskState::Rejected => Some("The agent declined the task.".to_owned()),
+            TaskState::Failed => result.content.is_empty().then(|| "The task failed.".to_owned()),
+            _ => Some(task_tool::how_to_go_on(task)),
+        };
+        result.content.extend(last_word.map(ContentBlock::text));
+        result.into_error()
+    }
+
+    /// Each group is an artifact or a message. Texts that touch in one are chunks of one text.
+    fn of(groups: &[&[Part]], version: Revision, may_structure: bool) -> Self {
+        let parts = || groups.iter().copied().flatten();
+        let mut result = Self::default();
+        for run in groups
+            .iter()
+            .flat_map(|group| group.chunk_by(|a, b| a.as_text().and(b.as_text()).is_some()))
+        {
+            result.content.extend(match run[0].as_text() {
+                Some(_) => Some(ContentBlock::text(
+                    run.iter().filter_map(Part::as_text).collect::<String>(),
+                )),
+                None => file(&run[0], version),
+            });
+        }
+        let data: Vec<_> = parts().filter_map(Part::as_data).collect();
+        if let [lone] = data[..]
+            && may_structure
+            && (lone.is_object() || version.is_stateless())
+        {
+            result.structured_content = Some(lone.clone());
+            if parts().any(|part| part.as_text().is_some()) {
+                return result;
+            }
+        }
+        let unshown: Vec<_> = match data[..] {
+            [lone] if result.has(lone.as_str()) || result.has(&lone.pretty()) => Vec::new(),
+            _ => data.iter().map(|data| ContentBlock::text(data.as_str())).collect(),
+        };
+        result.content.extend(unshown);
+        result
+    }
+
+    /// Whether one of its texts has `text` as whole lines at its start or end.
+    fn has(&self, text: &str) -> bool {
+        self.content.iter().filter_map(ContentBlock::as_text).any(|block| {
+            block
+                .text
+                .strip_prefix(text)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('\n'))
+                || block.text.strip_suffix(text).is_some_and(|rest| rest.ends_with('\n'))
+        })
+    }
+}
+
+fn file(part: &Part, version: Revision) -> Option<ContentBlock> {
+    let name = if part.filename.is_empty() { "file" } else { &part.filename };
+    let stated = Some(&*part.media_type).filter(|stated| !stated.is_empty());
+    let bytes = match &part.content {
+        Content::Raw(bytes) => bytes,
+        Content::Url(url) if version.has_links() => {
+            let mut link = Resource::new(url, name);
+            link.mime_type = stated.map(str::to_owned);
+            return Some(ContentBlock::resource_link(link));
+        }
+        Content::Url(url) => return Some(ContentBlock::text(url)),
+        _ => return None,
+    };
+    let media_type = stated.unwrap_or("application/octet-stream");
+    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let is_text =
+        essence.starts_with("text/") || essence.ends_with("json") || essence.ends_with("xml");
+    let uri = || format!("attachment:{}", utf8_percent_encode(name, ESCAPED));
+    let resource = match str::from_utf8(bytes) {
+        _ if essence.starts_with("image/") => {
+            return Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), media_type));
+        }
+        _ if essence.starts_with("audio/") => {
+            return Some(ContentBlock::audio(BASE64_STANDARD.encode(bytes), media_type));
+        }
+        Ok(text) if is_text => ResourceContents::text(text, uri()),
+        _ => ResourceContents::blob(BASE64_STANDARD.encode(bytes), uri()),
+    };
+    Some(ContentBlock::resource(resource.with_mime_type(media_type)))
+}

@@ -1,0 +1,57 @@
+//! The calls that are being answered, for clients that cancel one by a request of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use duta_engine::Owner;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+
+type Key = [u8; 32];
+
+#[derive(Clone, Default)]
+pub(crate) struct InFlight(Arc<Mutex<HashMap<Key, CancellationToken>>>);
+
+/// One call's entry, which goes when this does.
+pub(super) struct Flight {
+    all: InFlight,
+    key: Key,
+    cancelled: CancellationToken,
+}
+
+impl InFlight {
+    pub(super) fn enter(&self, owner: &Owner, session: &str, request: &str) -> Flight {
+        let (key, cancelled) = (key(owner, session, request), CancellationToken::new());
+        self.0.lock().insert(key, cancelled.clone());
+        Flight { all: self.clone(), key, cancelled }
+    }
+
+    pub(super) fn cancel(&self, owner: &Owner, session: &str, request: &str) {
+        if let Some(call) = self.0.lock().get(&key(owner, session, request)) {
+            call.cancel();
+        }
+    }
+}
+
+impl Flight {
+    pub(super) async fn cancelled(&self) {
+        self.cancelled.cancelled().await;
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        self.all.0.lock().remove(&self.key);
+    }
+}
+
+/// A digest, since a request's id may be as long as its body.
+fn key(owner: &Owner, session: &str, request: &str) -> Key {
+    let mut hash = Sha256::new();
+    for field in [owner.as_str(), session, request] {
+        hash.update(field.len().to_be_bytes());
+        hash.update(field);
+    }
+    hash.finalize().into()
+}

@@ -1,0 +1,133 @@
+//! A waiting task's question as a form, and a filled form as the task's next message.
+
+use std::collections::BTreeMap;
+
+use duta_engine::ROUND;
+use duta_types::{Json, Message, Part, Role, SendMessageRequest, Task, TaskState};
+use rmcp::model::{ElicitationAction, ElicitationSchema};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::random_id;
+use super::response::Fault;
+
+const SCHEMA: &str = "application/schema+json";
+/// The one field of the form for a question that has no schema which a form can show.
+const ANSWER: &str = "answer";
+
+pub(super) struct Question<'a> {
+    task: &'a Task,
+    /// How many messages the task has had, which tells this question from its others.
+    round: usize,
+    /// Its key among the `inputRequests`.
+    key: String,
+}
+
+/// What came back for a question.
+pub(super) enum Response {
+    Answer(Box<SendMessageRequest>),
+    Declined,
+    Missing,
+}
+
+impl<'a> Question<'a> {
+    pub(super) fn of(task: &'a Task) -> Option<Self> {
+        let round = task.history.iter().filter(|message| message.role == Role::User).count();
+        let question = || Self { task, round, key: format!("question-{round}") };
+        (task.status.state == TaskState::InputRequired).then(question)
+    }
+
+    /// Keys it by the name that its schema gives itself, if any. That is only for use beside a
+    /// `requestState`: the tasks extension tells one round from another by the key alone.
+    pub(super) fn named(self) -> Self {
+        let schema = self.schema().and_then(|schema| schema.to::<Value>().ok()).unwrap_or_default();
+        Self { key: schema["$anchor"].as_str().map_or(self.key, str::to_owned), ..self }
+    }
+
+    /// The `requestState`. It needs no seal, as it claims nothing: the task's id cannot be guessed,
+    /// and the engine holds it to its owner, to its expiry, and to one answer a round.
+    pub(super) fn state(&self) -> String {
+        format!("{}.{}", self.task.id, self.round)
+    }
+
+    /// The id of the task that a `requestState` belongs to.
+    pub(super) fn task_in(state: &str) -> &str {
+        state.split('.').next().unwrap_or_default()
+    }
+
+    /// The `inputRequests`.
+    pub(super) fn requests(&self) -> Value {
+        let form = self.form();
+        let shown = self.parts();
+        let texts: Vec<_> = match form {
+            Some(_) => shown.filter_map(Part::as_text).collect(),
+            None => {
+                shown.filter_map(|it| it.as_text().or(it.as_data().map(Json::as_str))).collect()
+            }
+        };
+        let message =
+            if texts.is_empty() { "More input is needed.".into() } else { texts.join("\n") };
+        let schema = form.map_or_else(
+            || json!({ "type": "object", "properties": { ANSWER: { "type": "string" } }, "required": [ANSWER] }),
+            |form| json!(form),
+        );
+        let params = json!({ "mode": "form", "message": message, "requestedSchema": schema });
+        json!({ &self.key: { "method": "elicitation/create", "params": params } })
+    }
+
+    /// Finds the response to this question among `inputResponses`.
+    pub(super) fn read(
+        &self,
+        responses: Option<&BTreeMap<String, Json>>,
+    ) -> Result<Response, Fault> {
+        #[derive(Deserialize)]
+        struct Elicited {
+            action: ElicitationAction,
+            content: Option<Json>,
+        }
+        let key = &self.key;
+        let Some(response) = responses.and_then(|all| all.get(key)) else {
+            return Ok(Response::Missing);
+        };
+        let wrong = |why: &str| Fault::params(format!("`inputResponses.{key}` {why}"));
+        let Elicited { action, content } =
+            response.to().map_err(|_| wrong("needs an `action`: accept, decline or cancel"))?;
+        if action != ElicitationAction::Accept {
+            return Ok(Response::Declined);
+        }
+        let content = Some(content.unwrap_or_else(|| json!({}).into())).filter(Json::is_object);
+        let content = content.ok_or_else(|| wrong("needs an object as its `content`"))?;
+        let part = if self.form().is_some() {
+            Part::data(content)
+        } else {
+            let fields = content.to::<Value>().unwrap_or_default();
+            let text = fields[ANSWER].as_str().ok_or_else(|| wrong("needs `content.answer`"))?;
+            // A schema that no form can show was put in the message, to be answered in JSON.
+            let data = self.schema().and_then(|_| Json::parse(text).ok());
+            data.map_or_else(|| Part::text(text), Part::data)
+        };
+        let mut request = follow_up(&self.task.id, vec![part]);
+        request.metadata.insert(ROUND.to_owned(), json!(self.round).into());
+        Ok(Response::Answer(request.into()))
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &'a Part> {
+        self.task.status.message.iter().flat_map(|message| &message.parts)
+    }
+
+    fn schema(&self) -> Option<&'a Json> {
+        self.parts().find(|part| part.media_type == SCHEMA)?.as_data()
+    }
+
+    /// Its schema, if that has only the flat fields that MCP allows.
+    fn form(&self) -> Option<ElicitationSchema> {
+        self.schema()?.to().ok()
+    }
+}
+
+pub(super) fn follow_up(task: &str, parts: Vec<Part>) -> SendMessageRequest {
+    let mut message = Message::user(parts);
+    message.message_id = random_id();
+    message.task_id = task.to_owned();
+    message.into()
+}

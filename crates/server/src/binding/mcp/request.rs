@@ -1,0 +1,223 @@
+//! Reading a request: its envelope, its version, and what its client can do.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use duta_types::{Error, ErrorKind, Json, decode};
+use http::StatusCode;
+use http::request::Parts;
+use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::response::Fault;
+use crate::binding::header;
+
+pub(super) const SESSION_HEADER: &str = "mcp-session-id";
+const VERSION_HEADER: &str = "MCP-Protocol-Version";
+const MAX_SESSION_BYTES: usize = 128;
+
+/// A version of MCP. They are dates, and so sort as text.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Revision(pub(super) &'static str);
+
+const STATELESS: Revision = Revision("2026-07-28");
+const LAST_WITH_HANDSHAKE: Revision = Revision("2025-11-25");
+const FIRST_WITH_LINKS: Revision = Revision("2025-06-18");
+/// It had no version header, so a request with none is taken for it.
+const OLDEST: Revision = Revision("2025-03-26");
+pub(super) const VERSIONS: [Revision; 4] =
+    [STATELESS, LAST_WITH_HANDSHAKE, FIRST_WITH_LINKS, OLDEST];
+
+impl Revision {
+    fn named(name: &str) -> Option<Self> {
+        VERSIONS.into_iter().find(|version| version.0 == name)
+    }
+
+    /// Whether each request says what `initialize` used to.
+    pub(super) fn is_stateless(self) -> bool {
+        self >= STATELESS
+    }
+
+    pub(super) fn has_links(self) -> bool {
+        self >= FIRST_WITH_LINKS
+    }
+}
+
+/// The version to answer `initialize` with.
+pub(super) fn agree(wanted: Option<&str>) -> &'static str {
+    let known = wanted.and_then(Revision::named).filter(|version| !version.is_stateless());
+    known.unwrap_or(LAST_WITH_HANDSHAKE).0
+}
+
+#[derive(Deserialize)]
+pub(super) struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    /// A notification has none.
+    #[serde(borrow, default, deserialize_with = "present")]
+    pub(super) id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    method: Option<&'a RawValue>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
+}
+
+/// The parameters of every method that is served. What reaches an agent stays as it was written.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Params {
+    #[serde(rename = "_meta")]
+    meta: Option<Meta>,
+    pub(super) name: Option<String>,
+    pub(super) arguments: Option<Json>,
+    pub(super) request_state: Option<String>,
+    pub(super) input_responses: Option<BTreeMap<String, Json>>,
+    pub(super) task_id: Option<String>,
+    pub(super) cursor: Option<String>,
+    pub(super) protocol_version: Option<String>,
+    pub(super) request_id: Option<Json>,
+}
+
+#[derive(Deserialize)]
+struct Meta {
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    version: Option<String>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<Capabilities>,
+    #[serde(rename = "progressToken")]
+    progress_token: Option<Json>,
+}
+
+#[derive(Deserialize)]
+struct Capabilities {
+    elicitation: Option<Map<String, Value>>,
+    extensions: Option<Map<String, Value>>,
+}
+
+impl<'a> Envelope<'a> {
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Fault> {
+        let is_object = body.trim_ascii_start().starts_with(b"{");
+        let is_id = |id: &RawValue| !id.get().starts_with(['{', '[', 't', 'f', 'n']);
+        match decode::<Self>(body) {
+            Err(error) if error.kind() == ErrorKind::Parse => Err(error.into()),
+            Ok(envelope) if is_object && envelope.id.is_none_or(is_id) => Ok(envelope),
+            Ok(_) if is_object => Err(invalid("`id` must be a string or a number")),
+            _ => Err(invalid("send one JSON-RPC request object; batches are not supported")),
+        }
+    }
+
+    pub(super) fn call(&self) -> Result<(String, Params), Fault> {
+        if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+            return Err(invalid("`jsonrpc` must be \"2.0\""));
+        }
+        let method = self.method.and_then(|method| serde_json::from_str(method.get()).ok());
+        let method = method.ok_or_else(|| invalid("`method` must be a string"))?;
+        let params = self.params.map_or("{}", RawValue::get);
+        if !params.starts_with('{') {
+            return Err(malformed("`params` must be an object"));
+        }
+        Ok((method, decode(params.as_bytes()).map_err(|error| malformed(error.message()))?))
+    }
+}
+
+/// What the sender of a request speaks and takes.
+#[derive(Clone)]
+pub(super) struct Client {
+    pub(super) version: Revision,
+    /// Whether it can put a form before its user.
+    pub(super) has_forms: bool,
+    pub(super) has_tasks: bool,
+    pub(super) progress_token: Option<Json>,
+    pub(super) session: Option<String>,
+}
+
+impl Client {
+    pub(super) fn of(head: &Parts, method: &str, params: &Params) -> Result<Self, Fault> {
+        let meta = params.meta.as_ref();
+        let in_body = meta.and_then(|meta| meta.version.as_deref());
+        if let Some(version) = in_body {
+            mirrors(head, VERSION_HEADER, version)?;
+        }
+        let version = match header(head, VERSION_HEADER) {
+            _ if method == "initialize" && in_body.is_none() => LAST_WITH_HANDSHAKE,
+            None if method == "server/discover" => STATELESS,
+            None => OLDEST,
+            Some(name) => Revision::named(&name).ok_or_else(|| unsupported(&name))?,
+        };
+        let progress_token = meta.and_then(|meta| meta.progress_token.clone());
+        let plain =
+            Self { version, has_forms: false, has_tasks: false, progress_token, session: None };
+        if !version.is_stateless() {
+            return Ok(Self { session: session(head), ..plain });
+        }
+
+        let Some(Capabilities { elicitation, extensions }) =
+            in_body.and(meta).and_then(|meta| meta.capabilities.as_ref())
+        else {
+            return Err(malformed(
+                "`params._meta` needs `io.modelcontextprotocol/protocolVersion` and \
+                 `io.modelcontextprotocol/clientCapabilities`",
+            ));
+        };
+        mirrors(head, "Mcp-Method", method)?;
+        let name = match method {
+            "tools/call" => params.name.as_deref(),
+            "tasks/get" | "tasks/update" | "tasks/cancel" => params.task_id.as_deref(),
+            _ => None,
+        };
+        name.map(|name| mirrors(head, "Mcp-Name", name)).transpose()?;
+        Ok(Self {
+            has_forms: elicitation
+                .as_ref()
+                .is_some_and(|modes| modes.is_empty() || modes.contains_key("form")),
+            has_tasks: extensions.as_ref().is_some_and(|all| all.contains_key(TASKS_EXTENSION_ID)),
+            ..plain
+        })
+    }
+}
+
+pub(super) fn session(head: &Parts) -> Option<String> {
+    header(head, SESSION_HEADER).filter(|id| id.len() <= MAX_SESSION_BYTES).map(Cow::into_owned)
+}
+
+/// A gateway in front may have gone by the header, so the body must not say anything else.
+fn mirrors(head: &Parts, name: &str, in_body: &str) -> Result<(), Fault> {
+    let says = |value: &[u8]| match value
+        .strip_prefix(b"=?base64?")
+        .and_then(|rest| rest.strip_suffix(b"?="))
+    {
+        Some(encoded) => BASE64_STANDARD.decode(encoded).is_ok_and(|it| it == in_body.as_bytes()),
+        None => value == in_body.as_bytes(),
+    };
+    let mut values = head.headers.get_all(name).iter().peekable();
+    if values.peek().is_some() && values.all(|value| says(value.as_bytes().trim_ascii())) {
+        return Ok(());
+    }
+    let message =
+        format!("the header {name} must be {:?}, as in the body", format!("{in_body:.200}"));
+    Err(Fault::new(ErrorCode::HEADER_MISMATCH, message).with_status(StatusCode::BAD_REQUEST))
+}
+
+fn unsupported(requested: &str) -> Fault {
+    let supported = VERSIONS.map(|version| version.0);
+    let message = format!("that version of MCP is not served; use {}", supported.join(" or "));
+    Fault::new(ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, message)
+        .with_data(json!({ "supported": supported, "requested": requested }))
+        .with_status(StatusCode::BAD_REQUEST)
+}
+
+fn invalid(why: &str) -> Fault {
+    Error::new(ErrorKind::InvalidRequest, why).into()
+}
+
+fn malformed(why: &str) -> Fault {
+    Fault::params(why).with_status(StatusCode::BAD_REQUEST)
+}

@@ -1,0 +1,156 @@
+//! Writing results and errors.
+
+use std::sync::Arc;
+
+use duta_types::{Error, ErrorKind};
+use http::StatusCode;
+use rmcp::model::{ErrorCode, ErrorData, Implementation};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Catalog;
+use super::request::Revision;
+use crate::reply::{self, JSON, Reply};
+
+/// Writes the result of one request.
+#[derive(Clone)]
+pub(super) struct Responder {
+    pub(super) id: Box<RawValue>,
+    version: Revision,
+    catalog: Arc<Catalog>,
+}
+
+#[derive(Serialize)]
+struct Success<'a, T> {
+    jsonrpc: &'static str,
+    id: &'a RawValue,
+    result: Stamped<'a, T>,
+}
+
+/// A result, with the fields that any result has.
+#[derive(Serialize)]
+pub(super) struct Stamped<'a, T> {
+    #[serde(rename = "resultType", skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
+    #[serde(flatten)]
+    result: T,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<Meta<'a>>,
+}
+
+#[derive(Serialize)]
+struct Meta<'a> {
+    #[serde(rename = "io.modelcontextprotocol/serverInfo")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<&'a Implementation>,
+    #[serde(rename = "duta/taskId", skip_serializing_if = "Option::is_none")]
+    task: Option<&'a str>,
+}
+
+pub(super) const COMPLETE: &str = "complete";
+
+impl Responder {
+    pub(super) fn new(id: &RawValue, version: Revision, catalog: Arc<Catalog>) -> Self {
+        Self { id: id.to_owned(), version, catalog }
+    }
+
+    pub(super) fn reply(&self, result: impl Serialize) -> Reply {
+        reply::whole(JSON, self.write(COMPLETE, None, result))
+    }
+
+    /// The response that holds a result of this `kind`, which may have come of a task.
+    pub(super) fn write(
+        &self,
+        kind: &'static str,
+        task: Option<&str>,
+        result: impl Serialize,
+    ) -> Vec<u8> {
+        to_vec(&Success { jsonrpc: "2.0", id: &self.id, result: self.stamp(kind, task, result) })
+    }
+
+    pub(super) fn stamp<'a, T>(
+        &'a self,
+        kind: &'static str,
+        task: Option<&'a str>,
+        result: T,
+    ) -> Stamped<'a, T> {
+        let server = self.version.is_stateless().then_some(&self.catalog.server);
+        let meta = (server.is_some() || task.is_some()).then_some(Meta { server, task });
+        Stamped { kind: server.and(Some(kind)), result, meta }
+    }
+}
+
+/// A JSON-RPC error, and how HTTP is to carry it.
+pub(super) struct Fault {
+    error: ErrorData,
+    status: StatusCode,
+    /// The refusal whose status and headers go in place of `status`.
+    refusal: Option<Box<Error>>,
+}
+
+impl Fault {
+    pub(super) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        let error = ErrorData::new(code, message.into(), None);
+        Self { error, status: StatusCode::OK, refusal: None }
+    }
+
+    pub(super) fn params(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_PARAMS, message)
+    }
+
+    /// To a client with a session, 404 would say that the session has ended.
+    pub(super) fn no_method(method: &str, is_stateless: bool) -> Self {
+        let message = format!("there is no method `{method:.100}`; this server has only tools");
+        let status = if is_stateless { StatusCode::NOT_FOUND } else { StatusCode::OK };
+        Self::new(ErrorCode::METHOD_NOT_FOUND, message).with_status(status)
+    }
+
+    pub(super) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    pub(super) fn with_data(mut self, data: Value) -> Self {
+        self.error.data = Some(data);
+        self
+    }
+
+    pub(super) fn write(&self, id: Option<&RawValue>) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Failure<'a> {
+            jsonrpc: &'static str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            id: Option<&'a RawValue>,
+            error: &'a ErrorData,
+        }
+        to_vec(&Failure { jsonrpc: "2.0", id, error: &self.error })
+    }
+
+    pub(super) fn reply(self, id: Option<&RawValue>) -> Reply {
+        let mut reply = reply::whole(JSON, self.write(id));
+        *reply.status_mut() = self.status;
+        self.refusal.iter().fold(reply, |reply, refusal| reply::refusing(reply, refusal))
+    }
+}
+
+impl From<Error> for Fault {
+    /// The codes that are A2A's own mean other things in MCP, so none of them is passed on.
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let (code, keeps_status) = match error.kind() {
+            UnsupportedMediaType => (ErrorCode::INVALID_REQUEST, true),
+            kind if kind.is_http_refusal() => (ErrorCode(kind.code()), true),
+            kind @ (Parse | InvalidRequest | MethodNotFound) => (ErrorCode(kind.code()), true),
+            Internal | InvalidAgentResponse => (ErrorCode::INTERNAL_ERROR, false),
+            _ => (ErrorCode::INVALID_PARAMS, false),
+        };
+        let fault = Self::new(code, error.message());
+        Self { refusal: keeps_status.then(|| error.into()), ..fault }
+    }
+}
+
+pub(super) fn to_vec(message: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut out, message).expect("the model always serialises");
+    out
+}
