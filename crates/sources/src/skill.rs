@@ -53,7 +53,7 @@ impl Skill {
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
-        profile.reads_calls = !matches!(work, Work::Message(_));
+        profile.reads_calls = true;
         Self { profile, work, link: None, files: None }
     }
 

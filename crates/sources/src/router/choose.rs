@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use duta_engine::Incoming;
+use duta_engine::{Incoming, TOOL_CALL};
 use duta_types::{Exact, Message, Part};
 use serde_json::{Value, json};
 
@@ -98,6 +98,10 @@ impl Skills {
             (Work::Fields(..), _) => Err(Doubt::NoInput(skill)),
             (Work::Content(_), Value::String(text)) => Ok(Input::Parts(vec![Part::text(text)])),
             (Work::Content(_), _) => Ok(Input::Parts(vec![Part::data(input.to_json()?)])),
+            // The call around a tool's text is not its caller's own.
+            (Work::Message(_), Value::String(text)) if message.metadata.contains_key(TOOL_CALL) => {
+                Ok(Input::Parts(vec![Part::text(text)]))
+            }
             (Work::Message(_), _) => Ok(Input::Parts(message.parts.clone())),
         }
     }

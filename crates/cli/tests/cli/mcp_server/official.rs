@@ -60,6 +60,19 @@ async fn calls_a_configured_agent_across_a_kill(language: &str, era: &str) {
     assert_eq!(text(&client.call("run", json!({ "text": said })).await), said);
 }
 
+#[tokio::test]
+async fn a_tool_of_an_upstream_takes_the_text_that_its_example_shows() {
+    let demo = Served::start(&Shell::new(), "demo").await;
+    let shell = Shell::new();
+    let front = Served::start(&shell, &format!("serve --upstream {}", demo.url)).await;
+    let mut client = Driver::start("js", "new", &front.url, json!({})).await;
+    let (list, _) = client.order(json!({ "operation": "list" })).await;
+    let quote = list["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "quote");
+    let example = &quote.unwrap()["inputSchema"]["properties"]["text"]["examples"][0];
+    let result = client.call("quote", json!({ "text": example })).await;
+    assert!(result["structuredContent"]["total_usd"].is_number(), "{result}");
+}
+
 /// Asks for a colour and paints in it, or waits to be stopped.
 struct Painter(watch::Sender<bool>);
 

@@ -82,7 +82,9 @@ impl Tool {
         let input_type = input.is_some().then(|| skill.media_type());
         let SkillProfile { card, policy, hints, reads_calls, output_schema, .. } = skill;
 
-        let input = input.map_or_else(text_schema, as_input);
+        // The examples of a skill that reads calls are whole calls, which a tool does not take.
+        let examples = if reads_calls { &[][..] } else { &card.examples };
+        let input = input.map_or_else(|| text_schema(examples), as_input);
         let about = if card.description.is_empty() { &card.name } else { &card.description };
         let mut tool = Description::new(name.to_owned(), about.clone(), input);
         tool.title = Some(card.name).filter(|title| !title.is_empty() && title != name);
@@ -123,8 +125,11 @@ fn allows_object(types: &Value) -> bool {
     types == "object" || types.as_array().is_some_and(|types| types.contains(&json!("object")))
 }
 
-fn text_schema() -> JsonObject {
-    let text = json!({ "type": "string", "description": "The message to send" });
+fn text_schema(examples: &[String]) -> JsonObject {
+    let mut text = json!({ "type": "string", "description": "The message to send" });
+    if !examples.is_empty() {
+        text["examples"] = examples.into();
+    }
     JsonObject::from_iter([
         ("type".to_owned(), json!("object")),
         ("properties".to_owned(), json!({ TEXT: text })),
