@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 
-use crate::config::{Config, FILE_NAME};
+use crate::config::{Config, FILE_NAME, McpServer, Words};
 use crate::problem::{Problem, say};
 use crate::serve::{AGENT, SourceFlags};
 
@@ -55,18 +55,37 @@ fn source(flags: &SourceFlags) -> String {
             flags.read_only,
         );
     }
+    if let Some(server) = &flags.mcp {
+        let (place, credentials) = match server {
+            McpServer::Url(url) => {
+                (string(url.as_str()), "headers = { Authorization = \"Bearer ${API_TOKEN}\" }")
+            }
+            McpServer::Command(words) => (list(words), "env = { API_TOKEN = \"${API_TOKEN}\" }"),
+        };
+        return format!(
+            "mcp = {place}\n\
+             # Skills of a source with credentials need sign-in, unless `public`.\n\
+             # {credentials}\n\
+             # Whether tools with effects are published without a table of their own.\n\
+             allow_writes = {}\n",
+            flags.allow_writes,
+        );
+    }
     let Some(words) = &flags.exec else { return "echo = true\n".to_owned() };
-    let words: Vec<_> =
-        [&words.program].into_iter().chain(&words.arguments).map(|word| string(word)).collect();
     format!(
-        "exec = [{}]\n\
+        "exec = {}\n\
          skill = \"run\"\n\
          # Whether the command changes nothing, and so is safe to run again.\n\
          read_only = {}\n\
          # env = {{ API_TOKEN = \"${{API_TOKEN}}\" }}\n",
-        words.join(", "),
+        list(words),
         flags.read_only,
     )
+}
+
+fn list(Words { program, arguments }: &Words) -> String {
+    let words: Vec<_> = [program].into_iter().chain(arguments).map(|word| string(word)).collect();
+    format!("[{}]", words.join(", "))
 }
 
 /// `text` as a TOML string that reads back as it is.

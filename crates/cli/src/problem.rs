@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// Why a command failed: the place, the cause and the fix, as far as they are known.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Problem(String);
 
 impl From<String> for Problem {

@@ -20,7 +20,7 @@ mod webhook;
 
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
-    Released, SkillProfile, Turn,
+    Released, Replaceable, SkillProfile, Turn,
 };
 pub use caller::{Caller, Owner};
 pub use id::TaskId;

@@ -1,5 +1,7 @@
 //! The `echo` source.
 
+use std::sync::Arc;
+
 use duta_engine::{Outcome, Policy, SkillProfile};
 use duta_types::Part;
 
@@ -14,7 +16,7 @@ pub fn skill(id: &str) -> Skill {
     profile.card.output_modes = profile.card.input_modes.clone();
     Skill::without_schema(
         profile,
-        Work::Message(Box::new(|mut parts, job| {
+        Work::Message(Arc::new(|mut parts, job| {
             parts.extend((!job.footer.is_empty()).then(|| Part::text(job.footer)));
             Box::pin(std::future::ready(Ok(Outcome::result(parts))))
         })),

@@ -1,5 +1,7 @@
 //! A Rust function as a skill. Its schema comes from the type of its argument.
 
+use std::sync::Arc;
+
 use duta_engine::{Failure, Policy, SkillProfile, Turn};
 use duta_types::{Exact, Json};
 use schemars::JsonSchema;
@@ -45,7 +47,7 @@ impl Skill {
                 })
             }) as _
         };
-        Self::with_schema(SkillProfile::new(id, description, policy), &schema, Box::new(handler))
+        Self::with_schema(SkillProfile::new(id, description, policy), &schema, Arc::new(handler))
     }
 }
 

@@ -14,11 +14,13 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 #[error("{0}")]
 pub struct LinkError(String);
 
+#[derive(Clone)]
 pub(crate) struct Link {
     start: String,
     fields: Vec<Placeholder>,
 }
 
+#[derive(Clone)]
 struct Placeholder {
     pointer: String,
     /// For an input that lacks the field.

@@ -48,7 +48,7 @@ pub fn skill(mut operation: Operation, connector: &Connector, max_fetch: usize) 
     }
     let target = Arc::new((operation, files.clone()));
     let handler = move |input, job| Box::pin(call(Arc::clone(&target), input, job)) as _;
-    Skill { files, ..Skill::with_schema(profile, &schema, Box::new(handler)) }
+    Skill { files, ..Skill::with_schema(profile, &schema, Arc::new(handler)) }
 }
 
 async fn call(

@@ -13,16 +13,19 @@ pub(crate) fn text(text: String, footer: &str) -> Outcome {
 }
 
 pub(crate) fn json(json: Json, footer: &str) -> Outcome {
+    Outcome::result([Part::text(readable(&json) + footer), data(json)])
+}
+
+pub(crate) fn readable(json: &Json) -> String {
     let whole = json.as_str();
-    let text = match whole.len() {
+    match whole.len() {
         ..=INDENTED_BYTES => json.pretty(),
         size if size <= REPEATED_BYTES => whole.to_owned(),
         size => {
             let start = &whole[..whole.floor_char_boundary(REPEATED_BYTES)];
             format!("{start}…\n\nThis text is cut short. The data part has all {size} bytes.")
         }
-    };
-    Outcome::result([Part::text(text + footer), data(json)])
+    }
 }
 
 pub(crate) fn file(file: Part, footer: &str) -> Outcome {

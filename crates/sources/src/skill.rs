@@ -1,6 +1,7 @@
 //! One skill: what the card says of it, what it takes, and what it does.
 
 use std::fmt;
+use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
 use duta_types::{Exact, Part};
@@ -9,22 +10,27 @@ use serde_json::Value;
 
 use crate::files::FileFields;
 use crate::link::{Link, LinkError};
+use crate::question::Asker;
 use crate::router::examples;
 use crate::schema::{Schema, sample};
 
 /// Something that [`Skills`](crate::Skills) can be asked to do.
+#[derive(Clone)]
 pub struct Skill {
     pub(crate) profile: SkillProfile,
     pub(crate) work: Work,
     pub(crate) link: Option<Link>,
     pub(crate) files: Option<FileFields>,
+    /// For a skill that may ask questions as it works.
+    pub(crate) asker: Option<Arc<dyn Asker>>,
 }
 
-type Handler<I> = Box<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
+type Handler<I> = Arc<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
 
+#[derive(Clone)]
 pub(crate) enum Work {
     /// It takes an object, which is checked against a schema first.
-    Fields(Box<Schema>, Handler<Exact>),
+    Fields(Arc<Schema>, Handler<Exact>),
     /// It takes any text or data: the input of a call that names it, or else the message.
     Content(Handler<Vec<Part>>),
     /// It takes the parts of the message, however it was named.
@@ -48,13 +54,19 @@ impl Skill {
         profile.reads_calls = true;
         let schema = Schema::new(schema);
         profile.input_schema = Some(schema.json().clone());
-        Self { profile, work: Work::Fields(Box::new(schema), handler), link: None, files: None }
+        Self {
+            profile,
+            work: Work::Fields(Arc::new(schema), handler),
+            link: None,
+            files: None,
+            asker: None,
+        }
     }
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
         profile.reads_calls = true;
-        Self { profile, work, link: None, files: None }
+        Self { profile, work, link: None, files: None, asker: None }
     }
 
     /// Its id.

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use duta::{Rate, RequestLimits, TaskLimits};
+use duta_sources::mcp;
 use serde::Deserialize;
 
 use super::values::{Bytes, Count, Parsed, Time};
 
 const DEFAULT_MAX_COMMANDS: usize = 64;
+const DEFAULT_MAX_SESSIONS: usize = 32;
+const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +45,8 @@ pub(crate) struct Limits {
     max_reply: Option<Bytes>,
     max_document: Option<Bytes>,
     max_commands: Option<Count>,
+    max_sessions: Option<Count>,
+    session_timeout: Option<Time>,
 }
 
 /// Sets each of the named fields of `$target` that has a key in `$limits`.
@@ -93,6 +98,17 @@ impl Limits {
         let mut options = duta_openapi::Options::default();
         overlay!(options, self, |size| size.0, max_reply, max_document);
         options
+    }
+
+    pub(crate) fn on_mcp_servers(&self) -> mcp::Limits {
+        let mut limits = mcp::Limits {
+            max_reply: self.on_apis().max_reply,
+            max_sessions: DEFAULT_MAX_SESSIONS,
+            session_timeout: DEFAULT_SESSION_TIMEOUT,
+        };
+        overlay!(limits, self, |count| count.0, max_sessions);
+        overlay!(limits, self, |time| time.0, session_timeout);
+        limits
     }
 
     pub(crate) fn max_commands(&self) -> usize {

@@ -16,7 +16,7 @@ use toml::de::{DeTable, Deserializer};
 
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
-pub(crate) use values::{Address, Listen, Parsed, Words};
+pub(crate) use values::{Address, Listen, McpServer, Parsed, Words};
 
 use crate::problem::Problem;
 
@@ -78,7 +78,7 @@ pub(crate) struct Egress {
     pub(crate) allow: Vec<Parsed<EgressRule>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Agent {
     pub(crate) name: Option<String>,
@@ -92,7 +92,7 @@ pub(crate) struct Agent {
     pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Provider {
     pub(crate) organization: String,
@@ -100,10 +100,11 @@ pub(crate) struct Provider {
 }
 
 /// The keys of every kind of source. Which go together is checked when it is loaded.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Source {
     pub(crate) openapi: Option<String>,
+    pub(crate) mcp: Option<McpServer>,
     pub(crate) exec: Option<Words>,
     pub(crate) upstream: Option<Parsed<Address>>,
     pub(crate) echo: bool,
@@ -112,6 +113,7 @@ pub(crate) struct Source {
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
     pub(crate) allow_writes: Option<bool>,
     pub(crate) prefix: Option<String>,
+    pub(crate) stateful: Option<bool>,
     pub(crate) ca_cert: Option<PathBuf>,
 
     pub(crate) skill: Option<String>,
@@ -119,7 +121,7 @@ pub(crate) struct Source {
     pub(crate) env: BTreeMap<String, String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Skill {
     pub(crate) read_only: Option<bool>,

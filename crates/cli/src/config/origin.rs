@@ -9,10 +9,11 @@ use duta_sources::nearest;
 use crate::problem::Problem;
 
 /// Keys and tables whose values may be secrets, which an error must not copy into a log.
-const SECRET: [&str; 7] = ["upstream", "key", "api_keys", "headers", "env", "base_url", "database"];
+const SECRET: [&str; 8] =
+    ["mcp", "upstream", "key", "api_keys", "headers", "env", "base_url", "database"];
 
 /// The default is for a configuration made of flags alone.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Origin {
     path: PathBuf,
     text: String,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 /// A value that is written as a string.
+#[derive(Clone)]
 pub(crate) struct Parsed<T>(pub(crate) T);
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
@@ -76,6 +77,39 @@ impl<'de> Deserialize<'de> for Words {
             list => list.try_into().map_err(wrong).and_then(Self::new),
         };
         words.map_err(D::Error::custom)
+    }
+}
+
+/// An MCP server: its URL, or the command that starts it.
+#[derive(Clone)]
+pub(crate) enum McpServer {
+    Url(url::Url),
+    Command(Words),
+}
+
+impl FromStr for McpServer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.split_whitespace().next().is_some_and(|first| first.contains("://")) {
+            return text.parse().map(Self::Command);
+        }
+        match text.parse() {
+            Ok(Address(url)) if matches!(url.scheme(), "http" | "https") => Ok(Self::Url(url)),
+            _ => Err("an MCP server's URL is like \"https://example.com/mcp\"".to_owned()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for McpServer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => text.parse().map_err(D::Error::custom),
+            list => list
+                .try_into()
+                .map(Self::Command)
+                .map_err(|error| D::Error::custom(error.message())),
+        }
     }
 }
 

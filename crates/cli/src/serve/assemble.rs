@@ -26,6 +26,8 @@ pub(super) async fn server(
         origin: &config.origin,
         connector: Connector::new(egress().collect()).map_err(|error| error.to_string())?,
         api_options: config.limits.on_apis(),
+        mcp_limits: config.limits.on_mcp_servers(),
+        insist,
         command_slots: Arc::new(Semaphore::new(config.limits.max_commands())),
     };
     let (mut server, mut reports) = (None::<Server>, Vec::new());

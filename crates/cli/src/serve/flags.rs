@@ -6,7 +6,9 @@ use clap::Args;
 use duta_net::EgressRule;
 use toml::Spanned;
 
-use crate::config::{Address, Agent, Config, FILE_NAME, Listen, Origin, Parsed, Source, Words};
+use crate::config::{
+    Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Source, Words,
+};
 use crate::problem::Problem;
 
 /// The name of the agent that a source flag makes.
@@ -44,6 +46,9 @@ pub(crate) struct SourceFlags {
     /// Publish the operations of an OpenAPI document
     #[arg(long, value_name = "FILE|URL", group = "kind")]
     pub(crate) openapi: Option<String>,
+    /// Publish the tools of an MCP server: at a URL, or started by a command
+    #[arg(long, value_name = "URL|CMD", group = "kind")]
+    pub(crate) mcp: Option<McpServer>,
     /// Publish a command. It is split into words as a shell would, and run without one
     #[arg(long, value_name = "CMD", group = "kind")]
     pub(crate) exec: Option<Words>,
@@ -56,7 +61,7 @@ pub(crate) struct SourceFlags {
     /// Where the API is, in place of the servers that its document names
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<Address>,
-    /// Publish the API's operations that have effects, too
+    /// Publish the operations or tools that have effects, too
     #[arg(long)]
     pub(crate) allow_writes: bool,
     /// Declare that the command or upstream changes nothing
@@ -83,7 +88,11 @@ impl Flags {
 
 impl SourceFlags {
     pub(crate) fn names_one(&self) -> bool {
-        self.openapi.is_some() || self.exec.is_some() || self.upstream.is_some() || self.echo
+        self.openapi.is_some()
+            || self.mcp.is_some()
+            || self.exec.is_some()
+            || self.upstream.is_some()
+            || self.echo
     }
 
     /// A source replaces the file's agents. The other flags go to each source of their kind.
@@ -91,6 +100,7 @@ impl SourceFlags {
         if self.names_one() {
             let source = Source {
                 openapi: self.openapi.clone(),
+                mcp: self.mcp.clone(),
                 exec: self.exec.clone(),
                 upstream: self.upstream.clone().map(Parsed),
                 echo: self.echo,
@@ -101,13 +111,16 @@ impl SourceFlags {
             config.agents = [(Spanned::new(Origin::FLAG, AGENT.to_owned()), agent)].into();
             config.root = None;
         }
-        let (mut apis, mut others) = (0, 0);
+        let (mut apis, mut servers, mut others) = (0, 0, 0);
         for source in
             config.agents.values_mut().flat_map(|agent| &mut agent.sources).map(Spanned::get_mut)
         {
             if source.openapi.is_some() {
                 apis += 1;
                 source.base_url = self.base_url.clone().map(Parsed).or(source.base_url.take());
+                source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
+            } else if source.mcp.is_some() {
+                servers += 1;
                 source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
             } else {
                 others += 1;
@@ -120,6 +133,9 @@ impl SourceFlags {
             }
             () if self.read_only && others == 0 && apis > 0 => {
                 Err(format!("--read-only {}", super::source::NOT_READ_ONLY).into())
+            }
+            () if self.read_only && others == 0 && servers > 0 => {
+                Err(format!("--read-only {}", super::mcp::NOT_READ_ONLY).into())
             }
             () => Ok(()),
         }

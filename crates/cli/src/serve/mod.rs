@@ -4,6 +4,7 @@ mod assemble;
 mod banner;
 mod description;
 mod flags;
+mod mcp;
 mod process;
 mod publish;
 pub(crate) mod registry;
@@ -41,6 +42,8 @@ pub(crate) async fn serve(
 }
 
 async fn dry_run(config: Config) -> Result<(), Problem> {
+    // For the log, where a child says why it did not start.
+    process::prepare()?;
     let (server, reports) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
     for (name, report) in &reports {

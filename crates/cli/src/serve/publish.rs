@@ -1,9 +1,11 @@
 //! Which of its sources' skills an agent publishes, and to whom.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use duta::{Policy, Profile, Skill, Skills};
+use duta_engine::Replaceable;
 use duta_sources::nearest;
+use futures_util::future::select_all;
 use toml::Spanned;
 
 use super::description::Description;
@@ -29,7 +31,7 @@ pub(super) async fn agent(
     name: &Spanned<String>,
     agent: &config::Agent,
     loader: &Loader<'_>,
-) -> Result<(Skills, Report), Problem> {
+) -> Result<(Replaceable, Report), Problem> {
     let origin = loader.origin;
     let mut offers = Vec::new();
     for source in &agent.sources {
@@ -39,40 +41,104 @@ pub(super) async fn agent(
         return Err(origin
             .at(name.span(), format!("the agent has no source; add [[agents.{name}.sources]]")));
     }
-    check_tables(agent, &offers, origin)?;
+    let is_torn = |table: &config::Skill| table.public == Some(true) && !table.scopes.is_empty();
+    if let Some((id, _)) = agent.skills.iter().find(|(_, table)| is_torn(table)) {
+        let why = "a skill cannot be `public` and need `scopes`; remove one of the two";
+        return Err(origin.at(id.span(), why));
+    }
+    let is_pending = offers.iter().any(Offer::is_pending);
+    if !is_pending {
+        check_tables(agent, &offers, origin)?;
+    }
+    let (agent, origin) = (agent.clone(), origin.clone());
+    let mut rules = Rules { name: name.get_ref().clone(), agent, origin, owners: HashMap::new() };
+    let (skills, report, problems) = rules.apply(&offers);
+    if let Some(problem) = problems.into_iter().next() {
+        return Err(problem);
+    }
+    if report.published.is_empty() && !is_pending {
+        let why = report.withheld.first().map_or("the agent publishes no skill".to_owned(), |first| {
+            format!("nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW}")
+        });
+        return Err(loader.origin.at(name.span(), why));
+    }
+    let served = Replaceable::new(skills);
+    if offers.iter().any(|offer| offer.feed.is_some()) {
+        tokio::spawn(rules.follow(offers, served.clone()));
+    }
+    Ok((served, report))
+}
 
-    let (mut skills, mut report) =
-        (Skills::from(profile(name.get_ref(), agent, &offers)), Report::default());
-    let mut ids = HashSet::new();
-    for (offer, source) in offers.into_iter().zip(&agent.sources) {
-        for skill in offer.skills {
-            let id = skill.id().to_owned();
-            let table = agent.skills.get_key_value(id.as_str());
-            let wanted = table.is_some() || offer.allows_writes || skill.policy().is_read_only();
-            match table.and_then(|(_, table)| table.publish) {
-                Some(false) => report.omitted.push((id, "`publish = false`".to_owned())),
-                None if !wanted => report.withheld.push(id),
-                _ if !ids.insert(id.clone()) => {
-                    let why = format!(
-                        "an earlier source also has a skill `{id}`; tell them apart with `skill` or `prefix`"
-                    );
-                    return Err(origin.at(source.span(), why));
-                }
-                _ => {
-                    let skill = configure(skill, table, offer.has_credentials, origin)?;
-                    report.published.push((id, skill.policy().clone()));
-                    skills = skills.skill(skill);
+/// What the file says of an agent, which holds for whatever its sources come to offer.
+struct Rules {
+    name: String,
+    agent: config::Agent,
+    origin: Origin,
+    /// The source of each published id. Another cannot take over that id, and the table with it.
+    owners: HashMap<String, usize>,
+}
+
+impl Rules {
+    /// The agent, less each skill that there is a problem with.
+    fn apply(&mut self, offers: &[Offer]) -> (Skills, Report, Vec<Problem>) {
+        let Self { name, agent, origin, owners } = self;
+        let mut skills = Skills::from(profile(name, agent, offers));
+        let (mut report, mut problems) = (Report::default(), Vec::new());
+        let offered: HashSet<_> =
+            offers.iter().flat_map(|offer| &offer.skills).map(Skill::id).collect();
+        owners.retain(|id, _| {
+            offered.contains(id.as_str()) || agent.skills.contains_key(id.as_str())
+        });
+        for (index, (offer, source)) in offers.iter().zip(&agent.sources).enumerate() {
+            for skill in &offer.skills {
+                let id = skill.id().to_owned();
+                let table = agent.skills.get(id.as_str());
+                let wanted =
+                    table.is_some() || offer.allows_writes || skill.policy().is_read_only();
+                match table.and_then(|table| table.publish) {
+                    Some(false) => report.omitted.push((id, "`publish = false`".to_owned())),
+                    None if !wanted => report.withheld.push(id),
+                    _ if *owners.entry(id.clone()).or_insert(index) != index => {
+                        let why = format!(
+                            "an earlier source also has a skill `{id}`; tell them apart with `skill` or `prefix`"
+                        );
+                        problems.push(origin.at(source.span(), why));
+                    }
+                    _ => match configure(skill.clone(), table, offer.has_credentials, origin) {
+                        Ok(skill) => {
+                            report.published.push((id, skill.policy().clone()));
+                            skills = skills.skill(skill);
+                        }
+                        Err(problem) => problems.push(problem),
+                    },
                 }
             }
+            report.omitted.extend_from_slice(&offer.omitted);
+            report.warnings.extend_from_slice(&offer.warnings);
         }
-        report.omitted.extend(offer.omitted);
-        report.warnings.extend(offer.warnings);
+        (skills, report, problems)
     }
-    match (report.published.is_empty(), report.withheld.first()) {
-        (false, _) => Ok((skills, report)),
-        (true, None) => Err(origin.at(name.span(), "the agent publishes no skill")),
-        (true, Some(first)) => {
-            Err(origin.at(name.span(), format!("nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW}")))
+
+    /// Replaces the agent each time that a source's skills change. Problems now only go to the log.
+    async fn follow(mut self, mut offers: Vec<Offer>, served: Replaceable) {
+        loop {
+            let feeds = offers.iter_mut().enumerate().filter_map(|(index, offer)| {
+                let changes = &mut offer.feed.as_mut()?.changes;
+                Some(Box::pin(async move { changes.changed().await.map(|()| index) }))
+            });
+            let Ok(changed) = select_all(feeds).await.0 else { return };
+            offers[changed].refresh();
+            let (skills, report, mut problems) = self.apply(&offers);
+            served.replace(skills);
+            if !offers.iter().any(Offer::is_pending) {
+                problems.extend(check_tables(&self.agent, &offers, &self.origin).err());
+            }
+            problems.iter().for_each(|problem| tracing::warn!("{:?}", problem.to_string()));
+            let left_out = report.omitted.len() + report.withheld.len();
+            let (name, published) = (&self.name, report.published.len());
+            tracing::info!(
+                "the skills of {name} have changed: {published} published, {left_out} left out"
+            );
         }
     }
 }
@@ -116,17 +182,12 @@ fn profile(name: &str, agent: &config::Agent, offers: &[Offer]) -> Profile {
 
 fn configure(
     mut skill: Skill,
-    table: Option<(&Spanned<String>, &config::Skill)>,
+    table: Option<&config::Skill>,
     has_credentials: bool,
     origin: &Origin,
 ) -> Result<Skill, Problem> {
     let defaults = config::Skill::default();
-    let (span, table) = table.map_or((Origin::FLAG, &defaults), |(id, table)| (id.span(), table));
-    if table.public == Some(true) && !table.scopes.is_empty() {
-        return Err(
-            origin.at(span, "a skill cannot be `public` and need `scopes`; remove one of the two")
-        );
-    }
+    let table = table.unwrap_or(&defaults);
     let read_only = table.read_only.unwrap_or(skill.policy().is_read_only());
     let policy = if read_only { Policy::read_only() } else { Policy::effects() };
     skill = skill.with_policy(

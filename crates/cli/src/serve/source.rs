@@ -6,12 +6,13 @@ use std::sync::Arc;
 use duta::{Policy, Profile, Skill};
 use duta_net::Connector;
 use duta_openapi::{Api, Location, Options};
-use duta_sources::{echo, exec, openapi};
-use http::{HeaderName, HeaderValue};
+use duta_sources::{echo, exec, mcp, openapi};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::Semaphore;
 use toml::Spanned;
 
-use crate::config::{Origin, Source, Words};
+use super::mcp::Feed;
+use crate::config::{McpServer, Origin, Source, Words};
 use crate::problem::Problem;
 
 pub(super) const NOT_READ_ONLY: &str = "cannot be said of a whole API, whose GET and HEAD operations \
@@ -23,9 +24,13 @@ pub(super) struct Loader<'a> {
     pub(super) connector: Connector,
     pub(super) api_options: Options,
     pub(super) command_slots: Arc<Semaphore>,
+    pub(super) mcp_limits: mcp::Limits,
+    /// Whether a source that does not answer is an error, and not just a warning.
+    pub(super) insist: bool,
 }
 
 /// What a source has to offer, before the `skills` tables have their say.
+#[derive(Clone)]
 pub(super) struct Offer {
     /// What an agent of this source alone would be called.
     pub(super) profile: Profile,
@@ -36,6 +41,8 @@ pub(super) struct Offer {
     pub(super) has_credentials: bool,
     /// Whether a skill with effects is published without being named.
     pub(super) allows_writes: bool,
+    /// For a source whose skills may change.
+    pub(super) feed: Option<Feed>,
 }
 
 impl Loader<'_> {
@@ -44,8 +51,11 @@ impl Loader<'_> {
         // Paths in a flag are relative to where it was typed.
         let directory =
             if source.span() == Origin::FLAG { Path::new("") } else { self.origin.directory() };
-        let source = source.get_ref();
+        let (span, source) = (source.span(), source.get_ref());
         check_keys(source).map_err(wrong)?;
+        if let Some(server) = &source.mcp {
+            return self.mcp(server, source, span, directory).await;
+        }
         match (&source.openapi, &source.exec) {
             (Some(document), _) => self.api(source, &Location::new(document, directory)).await,
             (_, Some(words)) => self.command(source, words, directory).map_err(wrong),
@@ -59,15 +69,7 @@ impl Loader<'_> {
     async fn api(&self, source: &Source, location: &Location) -> Result<Offer, Problem> {
         let mut options = self.api_options.clone();
         options.base_url = source.base_url.as_ref().map(|url| url.0.0.clone());
-        for (name, value) in &source.headers {
-            let wrong =
-                |why| self.origin.at(name.span(), format!("the header {:?} {why}", name.get_ref()));
-            let header = HeaderName::try_from(name.get_ref())
-                .map_err(|_| wrong("has a name that HTTP does not allow"))?;
-            let value = HeaderValue::try_from(value)
-                .map_err(|_| wrong("has a line break or another control character in its value"))?;
-            options.headers.append(header, value);
-        }
+        options.headers = self.headers(source)?;
         let spinner =
             indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
         spinner.enable_steady_tick(std::time::Duration::from_millis(100));
@@ -95,27 +97,45 @@ impl Loader<'_> {
             warnings: api.warnings,
             has_credentials: api.has_credentials,
             allows_writes: source.allow_writes == Some(true),
+            feed: None,
         })
     }
 
+    pub(super) fn headers(&self, source: &Source) -> Result<HeaderMap, Problem> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &source.headers {
+            let wrong =
+                |why| self.origin.at(name.span(), format!("the header {:?} {why}", name.get_ref()));
+            let header = HeaderName::try_from(name.get_ref())
+                .map_err(|_| wrong("has a name that HTTP does not allow"))?;
+            let value = HeaderValue::try_from(value)
+                .map_err(|_| wrong("has a line break or another control character in its value"))?;
+            headers.append(header, value);
+        }
+        Ok(headers)
+    }
+
     fn command(&self, source: &Source, words: &Words, directory: &Path) -> Result<Offer, String> {
-        let directory = std::path::absolute(directory.join("."))
-            .map_err(|error| format!("cannot find the working directory: {error}"))?;
-        let path = source.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-        let program = which::which_in(&words.program, path, &directory).map_err(|_| {
-            format!("cannot run {:?}: no executable file has that name. Check the path, PATH and `chmod +x`", words.program)
-        })?;
-        let (arguments, environment) = (words.arguments.clone(), source.env.clone());
-        let command = exec::Command {
-            program,
-            arguments,
-            directory,
-            environment,
-            slots: Arc::clone(&self.command_slots),
-        };
+        let program = program(source, words, directory)?;
+        let command = exec::Command { program, slots: Arc::clone(&self.command_slots) };
         let skill = exec::skill(source.skill.as_deref().unwrap_or("run"), command);
         Ok(lone(Profile::new("Command", "Runs a command."), skill, source))
     }
+}
+
+pub(super) fn program(
+    source: &Source,
+    words: &Words,
+    directory: &Path,
+) -> Result<exec::Program, String> {
+    let directory = std::path::absolute(directory.join("."))
+        .map_err(|error| format!("cannot find the working directory: {error}"))?;
+    let path = source.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    let path = which::which_in(&words.program, path, &directory).map_err(|_| {
+            format!("cannot run {:?}: no executable file has that name. Check the path, PATH and `chmod +x`", words.program)
+        })?;
+    let (arguments, environment) = (words.arguments.clone(), source.env.clone());
+    Ok(exec::Program { path, arguments, directory, environment })
 }
 
 /// The offer of a source that is one skill.
@@ -133,22 +153,34 @@ fn lone(profile: Profile, skill: Skill, source: &Source) -> Offer {
         // Nothing tells a secret from another variable.
         has_credentials: !source.env.is_empty(),
         allows_writes: true,
+        feed: None,
     }
 }
 
 /// Refuses a key that would have no effect on this kind of source.
 pub(super) fn check_keys(source: &Source) -> Result<(), String> {
-    let (api, command) = (source.openapi.is_some(), source.exec.is_some());
+    let (api, command, tools) =
+        (source.openapi.is_some(), source.exec.is_some(), source.mcp.is_some());
     let upstream = source.upstream.is_some();
-    let kinds =
-        [("openapi", api), ("exec", command), ("upstream", upstream), ("echo", source.echo)];
+    let is_child = matches!(source.mcp, Some(McpServer::Command(_)));
+    let kinds = [
+        ("an `openapi` source", api),
+        ("an `mcp` source that is a command", is_child),
+        ("an `mcp` source that is a URL", tools && !is_child),
+        ("an `exec` source", command),
+        ("an `upstream` source", upstream),
+        ("an `echo` source", source.echo),
+    ];
     let mut given = kinds.into_iter().filter(|(_, given)| *given);
     let (Some((kind, _)), None) = (given.next(), given.next()) else {
         return Err(
-            "a source needs exactly one of `openapi`, `exec`, `upstream` and `echo = true`"
+            "a source needs exactly one of `openapi`, `mcp`, `exec`, `upstream` and `echo = true`"
                 .to_owned(),
         );
     };
+    if tools && source.read_only == Some(true) {
+        return Err(format!("`read_only` {}", super::mcp::NOT_READ_ONLY));
+    }
     if api && source.read_only == Some(true) {
         return Err(format!("`read_only` {NOT_READ_ONLY}"));
     }
@@ -157,15 +189,16 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
     }
     let keys = [
         ("base_url", source.base_url.is_some(), api),
-        ("headers", !source.headers.is_empty(), api || upstream),
+        ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
         ("ca_cert", source.ca_cert.is_some(), upstream),
-        ("allow_writes", source.allow_writes.is_some(), api),
-        ("prefix", source.prefix.is_some(), api),
+        ("allow_writes", source.allow_writes.is_some(), api || tools),
+        ("prefix", source.prefix.is_some(), api || tools),
+        ("stateful", source.stateful.is_some(), tools),
         ("skill", source.skill.is_some(), command || source.echo),
-        ("env", !source.env.is_empty(), command),
+        ("env", !source.env.is_empty(), command || is_child),
     ];
     match keys.into_iter().find(|(_, given, applies)| *given && !applies) {
-        Some((key, ..)) => Err(format!("`{key}` does not apply to an `{kind}` source; remove it")),
+        Some((key, ..)) => Err(format!("`{key}` does not apply to {kind}; remove it")),
         None => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod http;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 mod inbox;
+mod mcp_source;
 mod publishing;
 mod starting;
 mod tls;

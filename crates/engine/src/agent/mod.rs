@@ -5,6 +5,7 @@ mod outcome;
 mod plan;
 mod profile;
 mod released;
+mod replaceable;
 mod turn;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub(crate) use plan::Step;
 pub use plan::{Incoming, Plan, Policy};
 pub use profile::{Hints, Profile, SkillProfile};
 pub use released::Released;
+pub use replaceable::Replaceable;
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
 

@@ -2,9 +2,8 @@
 
 mod output;
 mod process;
+mod program;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
@@ -15,17 +14,13 @@ use crate::Skill;
 use crate::skill::{Job, Work};
 use output::Output;
 use process::Process;
+pub use program::Program;
+pub(crate) use program::log;
 
 /// What to run.
 pub struct Command {
-    /// The program, by its full path.
-    pub program: PathBuf,
-    /// Its arguments.
-    pub arguments: Vec<String>,
-    /// Its working directory.
-    pub directory: PathBuf,
-    /// Variables beside `PATH`, `HOME`, `LANG` and Duta's own.
-    pub environment: BTreeMap<String, String>,
+    /// The program.
+    pub program: Program,
     /// Shared by all commands, to bound how many run at once.
     pub slots: Arc<Semaphore>,
 }
@@ -37,7 +32,7 @@ pub fn skill(id: &str, command: Command) -> Skill {
         SkillProfile::new(id, "Runs a command on the message's text or data.", Policy::effects());
     let command = Arc::new(command);
     let handler = move |parts, job| Box::pin(run(Arc::clone(&command), parts, job)) as _;
-    Skill::without_schema(profile, Work::Content(Box::new(handler)))
+    Skill::without_schema(profile, Work::Content(Arc::new(handler)))
 }
 
 async fn run(
@@ -49,7 +44,7 @@ async fn run(
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process = Process::start(&command, &turn, input.collect::<Vec<_>>().join("\n"))
         .map_err(|error| {
-            tracing::error!("cannot start {}: {error}", command.program.display());
+            tracing::error!("cannot start {}: {error}", command.program.path.display());
             Failure::new("The command could not be started.")
         })?;
     tokio::select! {

@@ -1,23 +1,22 @@
 //! A child in a process group of its own, so that stopping it stops all that it started.
 
 use std::io;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use duta_engine::Turn;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
+use tracing::Instrument;
 
-use super::Command;
+use super::{Command, log};
 
-const INHERITED: [&str; 3] = ["PATH", "HOME", "LANG"];
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long stdout may be silent, once the command has ended, before it counts as closed.
 const LINGER: Duration = Duration::from_secs(1);
-const MAX_LOG_LINE: u64 = 4096;
 
 pub(super) struct Process {
     child: Child,
@@ -29,19 +28,12 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) fn start(command: &Command, turn: &Turn, input: String) -> io::Result<Self> {
-        let mut child = tokio::process::Command::new(&command.program)
-            .args(&command.arguments)
-            .current_dir(&command.directory)
-            .env_clear()
-            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .envs(&command.environment)
+        let mut child = command
+            .program
+            .command()
             .env("DUTA_TASK_ID", turn.task_id())
             .env("DUTA_CONTEXT_ID", turn.context_id())
             .env("DUTA_CALLER", turn.caller().name())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
@@ -49,7 +41,8 @@ impl Process {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         // Only the ordered part of the id: the rest is all that guards an anonymous task.
-        tokio::spawn(log(stderr, format!("{:.16}", turn.task_id())));
+        let task = format!("{:.16}", turn.task_id());
+        tokio::spawn(log(stderr).instrument(tracing::error_span!("exec", %task)));
         // A command need not read its input, so a failure to write it is no failure of the task.
         let feeding = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         Ok(Self { child, stdout, feeding, group })
@@ -92,14 +85,5 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.feeding.abort();
         self.signal(Signal::KILL);
-    }
-}
-
-/// Each line is quoted, so that a command which repeats its input cannot forge lines of the log.
-async fn log(stderr: ChildStderr, task: String) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-    while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {
-        tracing::info!(%task, "stderr: {:?}", String::from_utf8_lossy(line.trim_ascii_end()));
-        line.clear();
     }
 }

@@ -128,7 +128,7 @@ impl Skills {
 }
 
 /// Where a framework marks the user's own parts, the others are its transcript.
-fn users_parts(message: &Message) -> Vec<&Part> {
+pub(super) fn users_parts(message: &Message) -> Vec<&Part> {
     let is_users = |part: &Part| {
         part.metadata.get("is_user_input").is_some_and(|mark| mark.as_str() == "true")
     };

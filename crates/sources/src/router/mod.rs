@@ -1,5 +1,6 @@
 //! An agent made of skills. It finds the call in a message, checks it, and runs it.
 
+mod answer;
 mod call;
 mod choose;
 mod find;
@@ -13,16 +14,21 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, TOOL_CALL, Turn};
+use duta_engine::{
+    Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
+};
 use duta_types::{Exact, Part};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use call::examples;
+pub(crate) use teach::schema_part;
 
+use crate::question::Asked;
 use crate::skill::{Job, Work};
 use crate::{Skill, files};
+use answer::Resumption;
 use choose::{Choice, Input};
 use pending::Pending;
 
@@ -33,6 +39,12 @@ pub struct Skills {
     skills: Vec<Skill>,
     by_id: HashMap<Arc<str>, usize>,
     by_media_type: HashMap<String, usize>,
+}
+
+/// What a plan hands to its turn.
+enum Carried {
+    Call(Choice),
+    Answer(Resumption),
 }
 
 impl Skills {
@@ -100,7 +112,7 @@ impl Skills {
             None if sign_in => {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
             }
-            None => Plan::run(policy).carrying(choice),
+            None => Plan::run(policy).carrying(Carried::Call(choice)),
             Some(faults) if incoming.message().metadata.contains_key(TOOL_CALL) => {
                 return Plan::reply([teach::arguments(skill, &faults)]);
             }
@@ -137,13 +149,16 @@ impl Agent for Skills {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        if let Some(asked) = incoming.memo().and_then(|memo| memo.to().ok()) {
+            return self.plan_answer(incoming, asked);
+        }
         let pending = incoming.memo().and_then(|memo| memo.to::<Pending>().ok());
         match self.choose(incoming, pending.as_ref()) {
             Ok(choice) => self.check(incoming, choice),
             Err(doubt) => {
                 let lesson = Part::text(teach::doubt(&self.skills, &doubt, incoming));
                 let asked = pending.filter(|pending| !pending.sign_in).and_then(|pending| {
-                    teach::schema_part(&self.skills[*self.by_id.get(&*pending.skill)?])
+                    self.skills[*self.by_id.get(&*pending.skill)?].schema().map(schema_part)
                 });
                 Plan::reply([lesson].into_iter().chain(asked))
             }
@@ -152,7 +167,10 @@ impl Agent for Skills {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let unplanned = || Failure::new("The turn was not planned by this agent.");
-        let Choice { skill, input, .. } = turn.take_carried().ok_or_else(unplanned)?;
+        let Choice { skill, input, .. } = match turn.take_carried().ok_or_else(unplanned)? {
+            Carried::Call(choice) => choice,
+            Carried::Answer(resumption) => return resumption.run(turn).await,
+        };
         let skill = &self.skills[skill];
         let link = skill.link.as_ref().map(|link| match &input {
             Input::Fields(fields) => link.fill(fields),
@@ -172,6 +190,15 @@ impl Agent for Skills {
                 handler(parts, job).await
             }
             _ => Err(unplanned()),
+        }
+    }
+
+    async fn release(&self, task: Released) {
+        if let Some(Ok(Asked { skill, state, .. })) = task.memo().map(|memo| memo.to())
+            && let Ok(skill) = self.index(&skill)
+            && let Some(asker) = &self.skills[skill].asker
+        {
+            asker.release(task.task_id(), &state).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::call::Doubt;
 use crate::Skill;
-use crate::schema::Faults;
+use crate::schema::{Faults, Schema};
 use crate::wording::{clip, list, summary};
 
 const STRUCTURED_INPUT: &str =
@@ -35,6 +35,9 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[Skill]) {
 
 /// The reply to a message that holds no call that can be run.
 pub(super) fn doubt(skills: &[Skill], doubt: &Doubt, incoming: &Incoming<'_>) -> String {
+    if skills.is_empty() {
+        return "This agent has no skills at present. Nothing was run. Try again later.".to_owned();
+    }
     let by_id = |id: &Option<String>| skills.iter().find(|skill| Some(skill.id()) == id.as_deref());
     let (problem, skill) = match doubt {
         Doubt::NoCall => (
@@ -106,16 +109,19 @@ pub(super) fn question(skill: &Skill, faults: &Faults) -> Vec<Part> {
         skill.id(),
         usage(skill)
     );
-    let errors = Part::data(json!({ "valid": false, "errors": faults.units }));
-    let errors = errors.with_metadata(STRUCTURED_INPUT, json!({ "type": "validation_error" }));
-    [Part::text(text)].into_iter().chain(schema_part(skill)).chain([errors]).collect()
+    let schema = skill.schema().map(schema_part);
+    [Part::text(text)].into_iter().chain(schema).chain([errors_part(faults)]).collect()
 }
 
 /// What each question of a task that waits for input must carry.
-pub(super) fn schema_part(skill: &Skill) -> Option<Part> {
-    let part =
-        Part::data(skill.schema()?.json().clone()).with_media_type("application/schema+json");
-    Some(part.with_metadata(STRUCTURED_INPUT, json!({ "type": "input_schema" })))
+pub(crate) fn schema_part(schema: &Schema) -> Part {
+    let part = Part::data(schema.json().clone()).with_media_type("application/schema+json");
+    part.with_metadata(STRUCTURED_INPUT, json!({ "type": "input_schema" }))
+}
+
+pub(super) fn errors_part(faults: &Faults) -> Part {
+    let errors = Part::data(json!({ "valid": false, "errors": faults.units }));
+    errors.with_metadata(STRUCTURED_INPUT, json!({ "type": "validation_error" }))
 }
 
 fn fields(skill: &Skill) -> String {

@@ -38,10 +38,7 @@ impl Schema {
 
     /// Coerces `input` where that loses nothing, and checks it.
     pub(crate) fn check(&self, input: &mut Exact) -> Result<(), Faults> {
-        let compile =
-            || jsonschema::draft202012::new(self.tree()).map_err(|error| error.to_string());
-        let validator =
-            self.validator.get_or_init(compile).as_ref().map_err(|why| Faults::unusable(why))?;
+        let validator = self.validator().map_err(Faults::unusable)?;
         // An input that is valid as it stands keeps its types, whatever else it could be read as.
         let was_valid = validator.is_valid(&input.value);
         coerce::coerce(input, &self.view(), !was_valid);
@@ -54,6 +51,17 @@ impl Schema {
             false => Vec::from_iter(validator.validate(&input.value).err()),
         };
         Err(Faults::new(errors.into_iter(), input, self))
+    }
+
+    /// The compiled schema, or why there is none.
+    pub(crate) fn validator(&self) -> Result<&Validator, &str> {
+        // The official TypeScript SDK for MCP writes this draft, whose tuples 2020-12 refuses.
+        let compile = || match self.tree()["$schema"].as_str() {
+            Some(draft) if draft.contains("/draft-07/") => jsonschema::draft7::new(self.tree()),
+            _ => jsonschema::draft202012::new(self.tree()),
+        };
+        let compiled = self.validator.get_or_init(|| compile().map_err(|error| error.to_string()));
+        compiled.as_ref().map_err(String::as_str)
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<&Value> {
@@ -89,7 +97,7 @@ impl Schema {
         View::new(self.tree())
     }
 
-    fn tree(&self) -> &Value {
+    pub(crate) fn tree(&self) -> &Value {
         self.tree.get_or_init(|| self.json.to().unwrap_or_default())
     }
 }

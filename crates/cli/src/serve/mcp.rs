@@ -1,0 +1,99 @@
+//! An `mcp` source: starting it, and what it offers from one moment to the next.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta::Profile;
+use duta_sources::mcp::{Endpoint, Server, Settings};
+use tokio::sync::watch;
+
+use super::source::{Loader, Offer, program};
+use crate::config::{McpServer, Source};
+use crate::problem::Problem;
+
+pub(super) const NOT_READ_ONLY: &str = "cannot be said of a whole MCP server, whose tools with \
+    `readOnlyHint` are read-only already. Set `read_only = true` under [agents.NAME.skills.ID] for each other one that changes nothing";
+
+/// How long one server may hold up the start of all the rest.
+const START_WAIT: Duration = Duration::from_secs(15);
+
+/// Where an offer's skills come from.
+#[derive(Clone)]
+pub(super) struct Feed {
+    server: Arc<Server>,
+    prefix: String,
+    pub(super) changes: watch::Receiver<()>,
+    /// Whether the server has ever said what its tools are.
+    pub(super) has_listed: bool,
+}
+
+impl Loader<'_> {
+    pub(super) async fn mcp(
+        &self,
+        server: &McpServer,
+        source: &Source,
+        span: Range<usize>,
+        directory: &Path,
+    ) -> Result<Offer, Problem> {
+        let wrong = |why: String| self.origin.at(span.clone(), why);
+        let (endpoint, has_credentials) = match server {
+            McpServer::Command(words) => {
+                let program = program(source, words, directory).map_err(wrong)?;
+                (Endpoint::Command(program), !source.env.is_empty())
+            }
+            McpServer::Url(url) => {
+                let mut headers = self.headers(source)?;
+                headers.values_mut().for_each(|value| value.set_sensitive(true));
+                // Hosted servers often take their key in the query.
+                let in_url = url.authority().contains('@') || url.query().is_some();
+                let (url, connector) = (url.clone(), self.connector.clone());
+                (Endpoint::Http { url, headers, connector }, in_url || !source.headers.is_empty())
+            }
+        };
+        let server = Server::start(Settings {
+            endpoint,
+            stateful: source.stateful,
+            limits: self.mcp_limits,
+        });
+        let wait = if self.insist { Duration::MAX } else { START_WAIT };
+        let trouble = match tokio::time::timeout(wait, server.ready()).await {
+            Ok(ready) => ready.err().map(|fault| fault.for_operator()),
+            Err(_) => Some("has not answered yet".to_owned()),
+        };
+        let warning = match trouble.map(|why| format!("the MCP server {} {why}", server.name())) {
+            Some(why) if self.insist => return Err(wrong(why)),
+            why => why.map(|why| format!("{why}. Its tools are published once it answers")),
+        };
+        let (prefix, changes) = (source.prefix.clone().unwrap_or_default(), server.changes());
+        let mut offer = Offer {
+            profile: Profile::new("", ""),
+            skills: Vec::new(),
+            omitted: Vec::new(),
+            warnings: warning.into_iter().collect(),
+            has_credentials,
+            allows_writes: source.allow_writes == Some(true),
+            feed: Some(Feed { server, prefix, changes, has_listed: false }),
+        };
+        offer.refresh();
+        Ok(offer)
+    }
+}
+
+impl Offer {
+    /// Takes up the tools that its server has now, if it has a server.
+    pub(super) fn refresh(&mut self) {
+        let Some(feed) = &mut self.feed else { return };
+        if let Some(tools) = feed.server.tools(&feed.prefix) {
+            (self.profile, self.skills, self.omitted) =
+                (tools.profile, tools.skills, tools.omitted);
+            feed.has_listed = true;
+        }
+    }
+
+    /// Whether it may have skills that are not known yet.
+    pub(super) fn is_pending(&self) -> bool {
+        self.feed.as_ref().is_some_and(|feed| !feed.has_listed)
+    }
+}

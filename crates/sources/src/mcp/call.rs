@@ -1,0 +1,169 @@
+//! One turn of a tool's call: the connection that it takes, and how it ends or waits.
+
+use std::sync::Arc;
+
+use duta_engine::{Failure, Outcome};
+use duta_types::Exact;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::connection::Connection;
+use super::sessions::{Key, Lease};
+use super::step::{Place, Step, advance, resume};
+use super::task::Remote;
+use super::tool::Tool;
+use super::{Fault, content};
+use crate::question::{Answer, Asker};
+use crate::skill::Job;
+
+/// What a waiting task remembers. A change here is a change of the stored format.
+#[derive(Serialize, Deserialize)]
+struct Waiting {
+    session: Key,
+    place: Place,
+}
+
+impl Tool {
+    pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
+        let mut params = json!({ "name": self.name, "arguments": exactly(input)? });
+        if self.needs_task {
+            params["task"] = json!({});
+        }
+        let key = Key::of(&job.turn);
+        let (connection, _lease) =
+            self.connect(&key).await.map_err(|it| self.failure(&it, false))?;
+        self.drive(Step::Round(params, Vec::new()), &connection, key, job).await
+    }
+
+    async fn go_on(&self, state: &str, answer: Answer, job: Job) -> Result<Outcome, Failure> {
+        let Waiting { session, place } =
+            serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
+        let answer = match answer {
+            Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields)? }),
+            Answer::Declined => json!({ "action": "decline" }),
+            Answer::Dismissed => json!({ "action": "cancel" }),
+        };
+        let connected = match place {
+            Place::Request => self.reconnect(&session).await,
+            _ => self.connect(&session).await,
+        };
+        let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
+        let step = resume(place, answer, &connection, &job.turn).await;
+        let step = step.map_err(|fault| self.failure(&fault, true))?;
+        self.drive(step, &connection, session, job).await
+    }
+
+    async fn drive(
+        &self,
+        mut step: Step,
+        connection: &Connection,
+        session: Key,
+        job: Job,
+    ) -> Result<Outcome, Failure> {
+        // A call that fails or is stopped may be the first sign of a server that hangs or has gone.
+        let doubt = Doubt(&self.server.catalogue.doubt);
+        let mut rounds = 0;
+        let outcome = loop {
+            step = match step {
+                Step::Done(result) => break content::outcome(self, result, &job.footer),
+                Step::Ask(question, place) => {
+                    let state = json!(Waiting { session, place }).to_string();
+                    break Ok(question.ask(&self.id, state, job.footer));
+                }
+                step => advance(step, connection, &job.turn, &mut rounds)
+                    .await
+                    .map_err(|fault| self.failure(&fault, fault.leaves_doubt()))?,
+            };
+        };
+        std::mem::forget(doubt);
+        outcome
+    }
+
+    async fn connect(&self, key: &Key) -> Result<(Arc<Connection>, Option<Lease<'_>>), Fault> {
+        let catalogue = &self.server.catalogue;
+        let shared = catalogue.connection().await?;
+        if !shared.is_stateful(&catalogue.settings) {
+            return Ok((shared, None));
+        }
+        let lease = self.server.sessions.lease(key).await?;
+        let (settings, handshake) = (&catalogue.settings, shared.handshake());
+        let open = async || {
+            Connection::open(settings, handshake, Some(key), &catalogue.doubt).await.map(Arc::new)
+        };
+        Ok((Arc::clone(lease.slot.get_or_try_init(open).await?), Some(lease)))
+    }
+
+    /// The connection that a call of `key`'s is on, without making one.
+    async fn reconnect(&self, key: &Key) -> Result<(Arc<Connection>, Option<Lease<'_>>), Fault> {
+        match self.server.sessions.existing(key) {
+            Some(lease) => {
+                Ok((lease.slot.get().cloned().ok_or(Fault::ForgotQuestion)?, Some(lease)))
+            }
+            None => Ok((self.server.catalogue.settled().await?, None)),
+        }
+    }
+
+    pub(super) fn failure(&self, fault: &Fault, is_in_doubt: bool) -> Failure {
+        let endpoint = &self.server.catalogue.settings.endpoint;
+        if !matches!(fault, Fault::Refused { .. }) {
+            let (name, why) = (endpoint.name(), fault.for_operator());
+            tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");
+        }
+        let doubt = match is_in_doubt && !self.is_read_only {
+            true => " The call was not sent again: check whether it took effect.",
+            false => "",
+        };
+        let why = endpoint.redact(&fault.to_string());
+        let why = why.trim_end_matches('.');
+        Failure::new(format!("`{}` failed: the MCP server {why}.{doubt}", self.id))
+    }
+}
+
+impl Asker for Tool {
+    fn resume(
+        &self,
+        state: String,
+        answer: Answer,
+        job: Job,
+    ) -> BoxFuture<'_, Result<Outcome, Failure>> {
+        Box::pin(async move { self.go_on(&state, answer, job).await })
+    }
+
+    fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let Ok(Waiting { session, place }) = serde_json::from_str(state) else { return };
+            let Ok((connection, _lease)) = self.reconnect(&session).await else { return };
+            match place {
+                Place::Request => drop(connection.held.lock().remove(task_id)),
+                Place::Task { id, .. } => drop(Remote::new(&connection, id)),
+                Place::Round { .. } => {}
+            }
+        })
+    }
+}
+
+/// `rmcp` carries JSON as a tree, which would round a very long number.
+fn exactly(input: Exact) -> Result<Value, Failure> {
+    let mut unseen = vec![&input.value];
+    while let Some(value) = unseen.pop() {
+        match value {
+            Value::Array(items) => unseen.extend(items),
+            Value::Object(fields) => unseen.extend(fields.values()),
+            Value::Number(number) if input.approximates(number) => {
+                return Err("A number has too many digits to reach an MCP server unrounded.".into());
+            }
+            _ => {}
+        }
+    }
+    Ok(input.value)
+}
+
+/// Has the server's tools listed again when it is dropped.
+struct Doubt<'a>(&'a tokio::sync::Notify);
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
+}

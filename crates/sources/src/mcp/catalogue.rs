@@ -1,0 +1,188 @@
+//! The connection that lists a server's tools: kept up, and made anew with backoff when it fails.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rmcp::model::{Implementation, SubscriptionFilter};
+use rmcp::service::Subscription;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connection::{Connection, Handshake};
+use super::{Endpoint, Fault, Settings};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long a call waits for the next try, and a try for a subscription.
+const SHORT_WAIT: Duration = Duration::from_secs(3);
+/// How long a list is kept at most. Listing is also how a server that hangs is found out.
+const LONGEST_TTL: Duration = Duration::from_secs(60);
+const SHORTEST_TTL: Duration = Duration::from_secs(1);
+const MAX_PAGES: usize = 1000;
+
+#[derive(PartialEq)]
+pub(super) struct Listing {
+    pub(super) server: Option<Implementation>,
+    pub(super) instructions: Option<String>,
+    pub(super) tools: Vec<Value>,
+}
+
+#[derive(Clone)]
+enum State {
+    Connecting,
+    Up(Arc<Connection>),
+    Down(Fault),
+}
+
+pub(super) struct Catalogue {
+    pub(super) settings: Settings,
+    /// Has the tools listed again.
+    pub(super) doubt: Arc<Notify>,
+    pub(super) changes: watch::Sender<()>,
+    state: watch::Sender<State>,
+    listing: Mutex<Option<Arc<Listing>>>,
+}
+
+impl Catalogue {
+    pub(super) fn new(settings: Settings) -> Self {
+        let (doubt, changes, listing) = Default::default();
+        Self { settings, doubt, changes, state: watch::Sender::new(State::Connecting), listing }
+    }
+
+    pub(super) fn listing(&self) -> Option<Arc<Listing>> {
+        self.listing.lock().clone()
+    }
+
+    /// The connection for a call, which waits for a restart that is under way or near.
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+        let mut state = self.state.subscribe();
+        let tried = state.wait_for(|state| match state {
+            State::Up(connection) => !connection.inbox.has_ended(),
+            State::Connecting => true,
+            State::Down(_) => false,
+        });
+        drop(timeout(SHORT_WAIT, tried).await);
+        self.settled().await
+    }
+
+    pub(super) async fn settled(&self) -> Result<Arc<Connection>, Fault> {
+        let mut state = self.state.subscribe();
+        match state.wait_for(|state| !matches!(state, State::Connecting)).await.as_deref() {
+            Ok(State::Up(connection)) => Ok(Arc::clone(connection)),
+            Ok(State::Down(fault)) => Err(fault.clone()),
+            _ => Err(Fault::Broken),
+        }
+    }
+
+    pub(super) async fn keep_up(&self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            self.state.send_replace(State::Connecting);
+            let started = Instant::now();
+            let Err(fault) = self.attend().await;
+            let was_up =
+                matches!(self.state.send_replace(State::Down(fault.clone())), State::Up(_));
+            if was_up && started.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
+            let (name, why) = (self.settings.endpoint.name(), fault.for_operator());
+            tracing::warn!("the MCP server {name} is tried again in {pause:?}: it {why:?}");
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn attend(&self) -> Result<Infallible, Fault> {
+        let connection = Arc::new(self.connect().await?);
+        let mut subscription = None;
+        loop {
+            // Before the list, so that no change falls between the two.
+            if subscription.is_none() {
+                subscription = subscribe(&connection).await;
+            }
+            let (listing, ttl) = list(&connection, self.settings.limits.max_reply).await?;
+            self.publish(listing);
+            self.state.send_replace(State::Up(Arc::clone(&connection)));
+            let stale = async {
+                // However often a server says that its tools have changed.
+                sleep(FIRST_PAUSE).await;
+                tokio::select! {
+                    _ = timeout(ttl, self.doubt.notified()) => {}
+                    () = lapse(&mut subscription) => {}
+                }
+            };
+            tokio::select! {
+                fault = connection.inbox.ended() => return Err(fault),
+                () = stale => {}
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<Connection, Fault> {
+        let open = |handshake| Connection::open(&self.settings, handshake, None, &self.doubt);
+        let is_child = matches!(self.settings.endpoint, Endpoint::Command(_));
+        match open(Handshake::Either).await {
+            // Some older servers die of a request that they do not know.
+            Err(Fault::Ended(_)) => open(Handshake::Initialize).await,
+            // A new one that was slow to start has got both handshakes, and refused the second.
+            Err(first @ Fault::Refused { .. }) if is_child => {
+                open(Handshake::Discover).await.map_err(|_| first)
+            }
+            opened => opened,
+        }
+    }
+
+    fn publish(&self, listing: Listing) {
+        let mut current = self.listing.lock();
+        if current.as_deref() != Some(&listing) {
+            *current = Some(Arc::new(listing));
+            self.changes.send_replace(());
+        }
+    }
+}
+
+/// Asks to hear of changes, as 2026-07-28 requires. A server that will not say is still listed anew.
+async fn subscribe(connection: &Connection) -> Option<Subscription> {
+    let tells = connection.peer().peer_info()?.capabilities.tools.as_ref()?.list_changed?;
+    if !tells || connection.handshake() != Handshake::Discover {
+        return None;
+    }
+    let mut filter = SubscriptionFilter::default();
+    filter.tools_list_changed = Some(true);
+    timeout(SHORT_WAIT, connection.peer().listen(filter)).await.ok()?.ok()
+}
+
+/// Waits for the end of `subscription`, if there is one. Its notifications go to the inbox.
+async fn lapse(subscription: &mut Option<Subscription>) {
+    let Some(open) = subscription else { return std::future::pending().await };
+    while let Ok(Some(_)) = open.next().await {}
+    *subscription = None;
+    sleep(SHORTEST_TTL).await;
+}
+
+/// All pages of the list, and how long it holds.
+async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duration), Fault> {
+    let info = connection.peer().peer_info().ok_or(Fault::Junk)?;
+    let (server, instructions) = (info.server_info.clone(), info.instructions.clone());
+    let mut listing = Listing { server, instructions, tools: Vec::new() };
+    let (mut params, mut ttl, mut room) = (json!({}), LONGEST_TTL, limit);
+    for _ in 0..MAX_PAGES {
+        let mut page = connection.request("tools/list", params).await?;
+        room = room.checked_sub(page.to_string().len()).ok_or(Fault::TooLarge(limit))?;
+        listing
+            .tools
+            .append(page.get_mut("tools").and_then(Value::as_array_mut).ok_or(Fault::Junk)?);
+        // Zero is what the SDKs say when their user has said nothing.
+        if let Some(milliseconds @ 1..) = page["ttlMs"].as_u64() {
+            ttl = Duration::from_millis(milliseconds).clamp(SHORTEST_TTL, ttl);
+        }
+        match page["nextCursor"].as_str() {
+            None | Some("") => return Ok((listing, ttl)),
+            Some(cursor) => params = json!({ "cursor": cursor }),
+        }
+    }
+    Err(Fault::Junk)
+}

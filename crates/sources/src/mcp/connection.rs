@@ -1,0 +1,154 @@
+//! One connection to a server: its handshake, and its requests.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+use rmcp::model::{
+    ClientCapabilities, ClientConfig, ClientRequest, ClientResult, CustomRequest, ErrorCode,
+    ErrorData, Implementation, ProtocolVersion, ServerNotification, ServerRequest, ServerResult,
+    TASKS_EXTENSION_ID,
+};
+use rmcp::service::{
+    ClientLifecycleMode, ClientServiceExt, NotificationContext, Peer, RequestContext, RoleClient,
+    RunningService, Service,
+};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::flight::Held;
+use super::inbox::{Inbox, Tap};
+use super::sessions::Key;
+use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio};
+
+/// How a connection begins.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Handshake {
+    /// `server/discover`, of 2026-07-28.
+    Discover,
+    /// `initialize`, of the versions before.
+    Initialize,
+    /// The first, and the second if that is not understood.
+    Either,
+}
+
+/// Dropping it ends its session, or its process.
+pub(super) struct Connection {
+    service: RunningService<RoleClient, Client>,
+    pub(super) inbox: Arc<Inbox>,
+    /// The calls that the server keeps open while it waits for an answer, by the id of Duta's task.
+    pub(super) held: Mutex<HashMap<String, Held>>,
+}
+
+impl Connection {
+    /// A connection for the calls of `owner` alone, or else for everyone's.
+    pub(super) async fn open(
+        settings: &Settings,
+        handshake: Handshake,
+        owner: Option<&Key>,
+        tools_changed: &Arc<Notify>,
+    ) -> Result<Self, Fault> {
+        let inbox = Arc::new(Inbox::new(owner.is_some(), Arc::clone(tools_changed)));
+        let (client, limit) = (Client(Arc::clone(&inbox)), settings.limits.max_reply);
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let mode = match handshake {
+            Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
+            Handshake::Initialize => ClientLifecycleMode::Initialize,
+            Handshake::Either => {
+                ClientLifecycleMode::Auto { preferred_versions, legacy_version: None }
+            }
+        };
+        let opened = match &settings.endpoint {
+            Endpoint::Command(program) => {
+                let name = settings.endpoint.name();
+                let pipes = stdio::start(program, owner, name, limit, Arc::clone(&inbox))?;
+                let opening = client.serve_with_lifecycle(Tap(pipes, Arc::clone(&inbox)), mode);
+                timeout(PATIENCE, Box::pin(opening)).await
+            }
+            Endpoint::Http { url, headers, connector } => {
+                let web = http::transport(url, headers, connector, limit, Arc::clone(&inbox));
+                let opening = client.serve_with_lifecycle(Tap(web, Arc::clone(&inbox)), mode);
+                timeout(PATIENCE, Box::pin(opening)).await
+            }
+        };
+        let service =
+            opened.map_err(|_| Fault::Silent)?.map_err(|error| inbox.explain(error.into()))?;
+        Ok(Self { service, inbox, held: Mutex::default() })
+    }
+
+    pub(super) fn peer(&self) -> &Peer<RoleClient> {
+        self.service.peer()
+    }
+
+    /// The handshake that the server turned out to have.
+    pub(super) fn handshake(&self) -> Handshake {
+        match self.peer().peer_info() {
+            Some(info) if !info.protocol_version.has_initialize() => Handshake::Discover,
+            _ => Handshake::Initialize,
+        }
+    }
+
+    /// Whether callers would share state if they shared this connection.
+    pub(super) fn is_stateful(&self, settings: &Settings) -> bool {
+        match settings.endpoint {
+            // Before 2026-07-28 the process is the session, and nothing says whether that matters.
+            Endpoint::Command(_) => {
+                settings.stateful.unwrap_or(self.handshake() == Handshake::Initialize)
+            }
+            Endpoint::Http { .. } => {
+                self.inbox.has_session.load(Ordering::Relaxed) && settings.stateful != Some(false)
+            }
+        }
+    }
+
+    /// A request that a server answers at once, and its result as JSON.
+    pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
+        let answer = timeout(PATIENCE, self.peer().send_request(request(method, params))).await;
+        let result: ServerResult =
+            answer.map_err(|_| Fault::Silent)?.map_err(|error| self.inbox.explain(error.into()))?;
+        Ok(json!(result))
+    }
+}
+
+/// Untyped, since `rmcp` has no types for the tasks of 2025-11-25.
+pub(super) fn request(method: &str, params: Value) -> ClientRequest {
+    ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)))
+}
+
+/// Duta's side of the protocol.
+struct Client(Arc<Inbox>);
+
+impl Service<RoleClient> for Client {
+    async fn handle_request(
+        &self,
+        request: ServerRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        match request.method() {
+            "ping" => Ok(ClientResult::empty(())),
+            "elicitation/create" => self.0.ask(json!(request), context).await,
+            _ => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None)),
+        }
+    }
+
+    async fn handle_notification(
+        &self,
+        _: ServerNotification,
+        _: NotificationContext<RoleClient>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
+    fn get_info(&self) -> ClientConfig {
+        let able =
+            json!({ "elicitation": { "form": {} }, "extensions": { TASKS_EXTENSION_ID: {} } });
+        let able: ClientCapabilities =
+            serde_json::from_value(able).expect("these are capabilities");
+        let mut config =
+            ClientConfig::new(able, Implementation::new("duta", env!("CARGO_PKG_VERSION")));
+        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        config
+    }
+}

@@ -1,0 +1,133 @@
+//! What can go wrong with a server, in words that a caller may see.
+
+use duta_net::{NetError, NetErrorKind};
+use rmcp::ServiceError;
+use rmcp::model::{ErrorCode, ErrorData};
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::DynamicTransportError;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::wording::clip;
+
+/// Where an error that Duta made up for a request holds its fault.
+const OWN: &str = "duta/fault";
+/// How `rmcp` marks the error that it makes up for a stream that ended too soon.
+const CUT_OFF: &str = "io.modelcontextprotocol/transportClosed";
+
+/// Why a server gave no result. Its text follows the words "the MCP server".
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum Fault {
+    #[error("could not be started")]
+    Unstartable(String),
+    #[error("cannot be reached")]
+    Unreachable(String),
+    #[error("did not answer in time")]
+    Silent,
+    #[error("ended ({0})")]
+    Ended(String),
+    #[error("closed the connection before it answered")]
+    Broken,
+    #[error("sent more than {0} bytes (limits.max_reply)")]
+    TooLarge(usize),
+    #[error("sent something that is not valid MCP")]
+    Junk,
+    #[error("answered with HTTP {0}")]
+    Status(u16),
+    #[error("answered with error {code}: {message}")]
+    Refused { code: i32, message: String },
+    #[error("speaks no version of MCP that Duta does")]
+    Version,
+    #[error("has forgotten this context's session; the next call starts a new one")]
+    ForgotSession,
+    #[error("has forgotten its task")]
+    ForgotTask,
+    #[error("canceled its task")]
+    Canceled,
+    #[error("no longer waits for this answer, since its session ended or Duta was restarted")]
+    ForgotQuestion,
+    #[error("asked for something other than a form to fill in, which is all that Duta passes on")]
+    Unsupported,
+    #[error("put the call off again and again")]
+    Stalling,
+    #[error("has no room for another session: {0} are open (limits.max_sessions)")]
+    Full(usize),
+}
+
+impl Fault {
+    /// The same with its cause, which may name an address.
+    pub fn for_operator(&self) -> String {
+        match self {
+            Self::Unstartable(cause) | Self::Unreachable(cause) => format!("{self}: {cause}"),
+            Self::Status(300..=399) => format!("{self}; give the URL that it redirects to"),
+            Self::Status(401 | 403) => format!("{self}; check the source's `headers`"),
+            _ => self.to_string(),
+        }
+    }
+
+    /// Whether a call that ended so may have had its effects all the same.
+    pub(super) fn leaves_doubt(&self) -> bool {
+        use Fault::*;
+        matches!(self, Silent | Ended(_) | Broken | TooLarge(_) | Junk | Status(500..) | ForgotTask)
+    }
+
+    pub(super) fn of_net(error: &NetError, limit: usize) -> Self {
+        match error.kind() {
+            _ if !error.may_have_arrived() => Self::Unreachable(error.to_string()),
+            NetErrorKind::Timeout => Self::Silent,
+            NetErrorKind::TooLarge => Self::TooLarge(limit),
+            _ => Self::Broken,
+        }
+    }
+
+    /// As the answer to a request, which is the only way to get a cause out of one of `rmcp`'s streams.
+    pub(super) fn to_answer(&self) -> ErrorData {
+        ErrorData::new(ErrorCode::INTERNAL_ERROR, self.to_string(), Some(json!({ OWN: self })))
+    }
+}
+
+impl From<ErrorData> for Fault {
+    fn from(error: ErrorData) -> Self {
+        let data = error.data.unwrap_or_default();
+        match Self::deserialize(&data[OWN]) {
+            Ok(own @ (Self::Junk | Self::TooLarge(_))) => own,
+            _ if data.get(CUT_OFF).is_some() => Self::Broken,
+            _ => Self::Refused { code: error.code.0, message: clip(&error.message, 2000) },
+        }
+    }
+}
+
+impl From<DynamicTransportError> for Fault {
+    fn from(error: DynamicTransportError) -> Self {
+        match (error.error.downcast_ref(), error.error.downcast_ref()) {
+            (Some(fault), _) | (_, Some(StreamableHttpError::Client(fault))) => Self::clone(fault),
+            _ => Self::Broken,
+        }
+    }
+}
+
+impl From<ServiceError> for Fault {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::McpError(error) => error.into(),
+            ServiceError::TransportSend(error) => error.into(),
+            ServiceError::TransportClosed | ServiceError::Cancelled { .. } => Self::Broken,
+            _ => Self::Junk,
+        }
+    }
+}
+
+impl From<ClientInitializeError> for Fault {
+    fn from(error: ClientInitializeError) -> Self {
+        match error {
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
+            ClientInitializeError::JsonRpcError(error) => error.into(),
+            ClientInitializeError::TransportError { error, .. } => error.into(),
+            ClientInitializeError::ConnectionClosed(_) => Self::Broken,
+            ClientInitializeError::NoCompatibleProtocolVersion { .. } => Self::Version,
+            _ => Self::Junk,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! What a server sends unasked, and which call it is meant for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientResult, CustomResult, ErrorCode, ErrorData, GetExtensions, GetMeta,
+    JsonRpcMessage, ProgressNotificationParam, ProgressToken, RequestId, ServerJsonRpcMessage,
+    ServerNotification,
+};
+use rmcp::service::{InboundStreamOrigin, RequestContext, RoleClient};
+use rmcp::transport::Transport;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use super::Fault;
+use crate::wording::clip;
+
+/// The room in a call's queue that progress may not take.
+const RESERVED: usize = 8;
+const NOTE_CHARS: usize = 1000;
+
+pub(super) enum Event {
+    Progress(String),
+    /// An `elicitation/create` request, and the way to answer it.
+    Question(Value, oneshot::Sender<Value>),
+    /// Something that is not MCP, which may have been meant as the answer.
+    Junk,
+}
+
+/// Goes with a request, to say where its events are wanted.
+#[derive(Clone)]
+pub(super) struct Listener {
+    pub(super) events: mpsc::Sender<Event>,
+    /// The task whose result the request waits for, in 2025-11-25.
+    pub(super) task: Option<String>,
+}
+
+struct Open {
+    listener: Listener,
+    token: Option<ProgressToken>,
+    is_asking: bool,
+}
+
+/// One for each connection.
+pub(super) struct Inbox {
+    calls: Mutex<HashMap<RequestId, Open>>,
+    /// Whether all calls are of one caller and context.
+    is_private: bool,
+    tools_changed: Arc<Notify>,
+    end: watch::Sender<Option<Fault>>,
+    /// Whether the server gave a session id.
+    pub(super) has_session: AtomicBool,
+}
+
+impl Inbox {
+    pub(super) fn new(is_private: bool, tools_changed: Arc<Notify>) -> Self {
+        let (calls, end, has_session) = Default::default();
+        Self { calls, is_private, tools_changed, end, has_session }
+    }
+
+    /// Notes why the connection is of no more use. The first cause stands.
+    pub(super) fn end(&self, fault: Fault) {
+        self.end.send_modify(|end| *end = end.take().or(Some(fault)));
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.borrow().is_some()
+    }
+
+    pub(super) async fn ended(&self) -> Fault {
+        let mut end = self.end.subscribe();
+        let fault = end.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
+        fault.unwrap_or(Fault::Broken)
+    }
+
+    /// `fault`, or the cause behind it if it is just that the connection has gone.
+    pub(super) fn explain(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Broken => self.end.borrow().clone().unwrap_or(fault),
+            _ => fault,
+        }
+    }
+
+    /// Tells the call that junk can be meant for, if there is just one.
+    pub(super) fn got_junk(&self) {
+        let calls = self.calls.lock();
+        let mut owed = calls.values().filter(|it| !it.is_asking && !it.listener.events.is_closed());
+        if let (Some(call), None) = (owed.next(), owed.next()) {
+            let _ = call.listener.events.try_send(Event::Junk);
+        }
+    }
+
+    /// Passes a question on to its call, and waits for the answer.
+    pub(super) async fn ask(
+        &self,
+        request: Value,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        let (reply, answer) = oneshot::channel();
+        let Some(id) = self.deliver(Event::Question(request, reply), &context) else {
+            let why = "the client cannot tell which call this question belongs to";
+            return Err(ErrorData::new(ErrorCode::INVALID_REQUEST, why, None));
+        };
+        let answer = context.ct.run_until_cancelled(answer).await.and_then(Result::ok);
+        self.calls.lock().entry(id).and_modify(|call| call.is_asking = false);
+        Ok(ClientResult::CustomResult(CustomResult(
+            answer.unwrap_or(json!({ "action": "cancel" })),
+        )))
+    }
+
+    /// A question is never given to a call on a guess: it may be another caller's.
+    fn deliver(&self, question: Event, context: &RequestContext<RoleClient>) -> Option<RequestId> {
+        let task = context.meta.get("io.modelcontextprotocol/related-task");
+        let task = task.and_then(|task| task["taskId"].as_str());
+        let mut calls = self.calls.lock();
+        let mut meant =
+            calls.iter_mut().filter(|(id, call)| match (context.extensions.get(), task) {
+                _ if call.listener.events.is_closed() => false,
+                (Some(InboundStreamOrigin::OutboundRequest(origin)), _) => origin == *id,
+                (_, Some(task)) => call.listener.task.as_deref() == Some(task),
+                _ => self.is_private && !call.is_asking,
+            });
+        let (id, call) = meant.next().filter(|_| meant.next().is_none())?;
+        call.listener.events.try_send(question).ok()?;
+        call.is_asking = true;
+        Some(id.clone())
+    }
+
+    fn sent(&self, message: &ClientJsonRpcMessage) {
+        if let JsonRpcMessage::Request(sent) = message
+            && let Some(listener) = sent.request.extensions().get::<Listener>().cloned()
+        {
+            let token = sent.request.get_meta().get_progress_token();
+            let mut calls = self.calls.lock();
+            calls.retain(|_, call| !call.listener.events.is_closed());
+            calls.insert(sent.id.clone(), Open { listener, token, is_asking: false });
+        }
+    }
+
+    /// Returns whether `rmcp` must see the notification too.
+    fn notified(&self, notification: &ServerNotification) -> bool {
+        match notification {
+            ServerNotification::CancelledNotification(_)
+            | ServerNotification::SubscriptionsAcknowledgedNotification(_) => return true,
+            ServerNotification::ToolListChangedNotification(_) => self.tools_changed.notify_one(),
+            ServerNotification::ProgressNotification(progress) => {
+                let token = Some(&progress.params.progress_token);
+                self.report(&describe(&progress.params), |call| call.token.as_ref() == token);
+            }
+            other if other.method() == "notifications/tasks/status" => {
+                let status = &json!(other)["params"];
+                if let Some(note) = status["statusMessage"].as_str()
+                    && let task @ Some(_) = status["taskId"].as_str()
+                {
+                    self.report(note, |call| call.listener.task.as_deref() == task);
+                }
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Progress that a call has no room for is dropped, so that it holds up no other call.
+    fn report(&self, note: &str, is_meant: impl Fn(&Open) -> bool) {
+        if let Some(call) = self.calls.lock().values().find(|call| is_meant(call))
+            && call.listener.events.capacity() > RESERVED
+        {
+            let _ = call.listener.events.try_send(Event::Progress(clip(note, NOTE_CHARS)));
+        }
+    }
+}
+
+fn describe(
+    ProgressNotificationParam { progress, total, message, .. }: &ProgressNotificationParam,
+) -> String {
+    match (message.as_deref().filter(|message| !message.is_empty()), total) {
+        (Some(message), Some(total)) => format!("{message} ({progress} of {total})"),
+        (Some(message), None) => message.to_owned(),
+        (None, Some(total)) => format!("Progress: {progress} of {total}"),
+        (None, None) => format!("Progress: {progress}"),
+    }
+}
+
+/// Takes notifications out of a transport as they come. `rmcp` would spawn a task for each, which
+/// keeps neither their order nor a bound on their number.
+pub(super) struct Tap<T>(pub(super) T, pub(super) Arc<Inbox>);
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        self.1.sent(&message);
+        self.0.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        while let Some(message) = self.0.receive().await {
+            match &message {
+                JsonRpcMessage::Notification(it) if !self.1.notified(&it.notification) => {}
+                _ => return Some(message),
+            }
+        }
+        self.1.end(Fault::Broken);
+        None
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.0.close().await
+    }
+}

@@ -1,0 +1,155 @@
+//! The `mcp` source: the tools of an MCP server as skills.
+//!
+//! One connection lists the tools, and carries the calls of a server that keeps no state. A server
+//! that does keep state gets a further connection, or process, for each caller and context.
+
+mod call;
+mod catalogue;
+mod connection;
+mod content;
+mod fault;
+mod flight;
+mod http;
+mod inbox;
+mod sessions;
+mod stdio;
+mod step;
+mod task;
+mod tool;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ::http::HeaderMap;
+use duta_engine::Profile;
+use duta_net::Connector;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use crate::Skill;
+use crate::exec::Program;
+use catalogue::Catalogue;
+pub use fault::Fault;
+use sessions::Sessions;
+
+/// How long a server may take over anything but a tool's own work.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Where a server is.
+pub enum Endpoint {
+    /// A child process, over stdio.
+    Command(Program),
+    /// Streamable HTTP.
+    Http {
+        /// Its address.
+        url: Url,
+        /// Sent with each request.
+        headers: HeaderMap,
+        /// The way there.
+        connector: Connector,
+    },
+}
+
+/// What a server may take of Duta.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The bytes that it may send in reply to one request.
+    pub max_reply: usize,
+    /// How many contexts have a session at once.
+    pub max_sessions: usize,
+    /// How long an unused session is kept.
+    pub session_timeout: Duration,
+}
+
+/// How to use a server.
+pub struct Settings {
+    /// Where it is.
+    pub endpoint: Endpoint,
+    /// Whether it keeps state between calls. By default, its version of the protocol tells.
+    pub stateful: Option<bool>,
+    /// Its limits.
+    pub limits: Limits,
+}
+
+/// A server, which is kept running or connected for as long as this or one of its skills lives.
+pub struct Server {
+    catalogue: Arc<Catalogue>,
+    sessions: Arc<Sessions>,
+    _upkeep: AbortOnDropHandle<()>,
+}
+
+/// What a server offers at present.
+pub struct Tools {
+    /// What it says of itself.
+    pub profile: Profile,
+    /// A skill for each tool.
+    pub skills: Vec<Skill>,
+    /// The ids of the tools that cannot be skills, and why.
+    pub omitted: Vec<(String, String)>,
+}
+
+impl Server {
+    /// Starts to connect, and goes on trying until it can.
+    pub fn start(settings: Settings) -> Arc<Self> {
+        let sessions = Arc::new(Sessions::new(settings.limits));
+        let catalogue = Arc::new(Catalogue::new(settings));
+        let kept = (Arc::clone(&catalogue), Arc::clone(&sessions));
+        let upkeep = tokio::spawn(async move {
+            tokio::join!(kept.0.keep_up(), kept.1.sweep());
+        });
+        Arc::new(Self { catalogue, sessions, _upkeep: AbortOnDropHandle::new(upkeep) })
+    }
+
+    /// What the operator knows it by. This holds no secret, but is not for callers.
+    pub fn name(&self) -> String {
+        self.catalogue.settings.endpoint.name()
+    }
+
+    /// Waits for the outcome of the present try to list its tools.
+    pub async fn ready(&self) -> Result<(), Fault> {
+        self.catalogue.settled().await.map(drop)
+    }
+
+    /// Marks each change of its tools after this call.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.catalogue.changes.subscribe()
+    }
+
+    /// The tools that it last listed, with `prefix` before each id. `None` until it has.
+    pub fn tools(self: &Arc<Self>, prefix: &str) -> Option<Tools> {
+        let listing = self.catalogue.listing()?;
+        Some(tool::offer(self, &listing, prefix))
+    }
+}
+
+impl Endpoint {
+    fn name(&self) -> String {
+        match self {
+            Self::Http { url, .. } => url.origin().ascii_serialization(),
+            Self::Command(program) => {
+                program.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+            }
+        }
+    }
+
+    /// `text` without this address or its credentials, which a server's errors may quote.
+    fn redact(&self, text: &str) -> String {
+        /// A shorter value is too likely to be a word or a number of the text's own.
+        const MIN_SECRET: usize = 6;
+        let mut secrets: Vec<String> = match self {
+            Self::Command(program) => program.environment.values().cloned().collect(),
+            Self::Http { url, headers, .. } => {
+                let values = headers.values().filter_map(|value| value.to_str().ok());
+                let tokens = values.filter_map(|value| value.split_whitespace().next_back());
+                let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
+                let places = [url.as_str(), authority].into_iter().chain(url.password());
+                let query = url.query_pairs().map(|(_, value)| value.into_owned());
+                tokens.chain(places).map(str::to_owned).chain(query).collect()
+            }
+        };
+        secrets.retain(|secret| secret.len() >= MIN_SECRET);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+}

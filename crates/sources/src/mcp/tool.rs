@@ -1,0 +1,111 @@
+//! A tool of a server's list, as a skill.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use duta_engine::{Policy, Profile, SkillProfile};
+use duta_types::Json;
+use rmcp::model::Tool as Listed;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::catalogue::Listing;
+use super::{Server, Tools};
+use crate::Skill;
+use crate::wording::{clip, summary};
+
+/// A tool's description is written for a model, and often says in its later lines how to use it.
+const DESCRIPTION_CHARS: usize = 2000;
+const MAX_NAME_BYTES: usize = 128;
+const NEEDS_TASK: &str = "duta/needsTask";
+
+pub(super) struct Tool {
+    pub(super) server: Arc<Server>,
+    /// The skill's id.
+    pub(super) id: String,
+    /// The server's name for it.
+    pub(super) name: String,
+    pub(super) is_read_only: bool,
+    /// Whether it runs only as a task of 2025-11-25, which the call must ask for.
+    pub(super) needs_task: bool,
+    pub(super) promises_data: bool,
+}
+
+pub(super) fn offer(server: &Arc<Server>, listing: &Listing, prefix: &str) -> Tools {
+    let mut tools = Tools { profile: profile(listing), skills: Vec::new(), omitted: Vec::new() };
+    let mut ids = HashSet::new();
+    for listed in &listing.tools {
+        let name = listed["name"].as_str().unwrap_or_default();
+        let id = format!("{prefix}{}", clip(name, MAX_NAME_BYTES));
+        let made = match ids.insert(id.clone()) {
+            true => skill(server, id.clone(), listed),
+            false => Err("the server lists it twice, and the first is used".to_owned()),
+        };
+        match made {
+            Ok(skill) => tools.skills.push(skill),
+            Err(why) => tools.omitted.push((id, why)),
+        }
+    }
+    tools
+}
+
+fn profile(Listing { server, instructions, .. }: &Listing) -> Profile {
+    let about = server.as_ref().and_then(|it| it.description.as_ref()).or(instructions.as_ref());
+    let mut profile = Profile::new("", summary(about.map_or("", String::as_str), 400));
+    if let Some(server) = server {
+        profile.name = summary(server.title.as_ref().unwrap_or(&server.name), 100);
+        if !server.version.is_empty() {
+            profile.version = summary(&server.version, 100);
+        }
+    }
+    profile
+}
+
+fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, String> {
+    let tool = Listed::deserialize(listed).map_err(|error| format!("it is not valid: {error}"))?;
+    if !(1..=MAX_NAME_BYTES).contains(&tool.name.len()) || tool.name.contains(char::is_control) {
+        return Err("its name is empty, too long, or has a control character".to_owned());
+    }
+    let hints = tool.annotations.unwrap_or_default();
+    let is_read_only = hints.read_only_hint == Some(true);
+    let policy = if is_read_only { Policy::read_only() } else { Policy::effects() };
+    let name = summary(tool.title.as_deref().or(hints.title.as_deref()).unwrap_or(&id), 200);
+    let about = tool.description.as_deref().map(str::trim).filter(|about| !about.is_empty());
+    let mut profile =
+        SkillProfile::new(&id, clip(about.unwrap_or(&name), DESCRIPTION_CHARS), policy);
+    profile.card.name = name;
+    profile.output_schema = tool.output_schema.map(|_| Json::from(&listed["outputSchema"]));
+    profile.hints.destructive = hints.destructive_hint;
+    profile.hints.idempotent = hints.idempotent_hint;
+    profile.hints.open_world = hints.open_world_hint;
+    let tool = Arc::new(Tool {
+        server: Arc::clone(server),
+        id,
+        name: tool.name.into_owned(),
+        is_read_only,
+        needs_task: listed["_meta"][NEEDS_TASK] == true,
+        promises_data: profile.output_schema.is_some(),
+    });
+    let asker = Some(Arc::clone(&tool) as _);
+    let handler = move |input, job| Box::pin(Arc::clone(&tool).call(input, job)) as _;
+    let skill = Skill::with_schema(profile, &listed["inputSchema"], Arc::new(handler));
+    if let Some(Err(why)) = skill.schema().map(|schema| schema.validator()) {
+        return Err(format!("its input schema cannot be used: {}", clip(why, 200)));
+    }
+    Ok(Skill { asker, ..skill })
+}
+
+/// `message`, with each tool's need of a task noted in its `_meta`. `rmcp` drops `execution`.
+pub(super) fn keeping_task_support(message: &str) -> Cow<'_, str> {
+    if message.contains("\"taskSupport\"")
+        && let Ok(mut json) = serde_json::from_str::<Value>(message)
+        && let Some(Value::Array(tools)) = json.pointer_mut("/result/tools")
+    {
+        for tool in tools.iter_mut().filter(|tool| tool["execution"]["taskSupport"] == "required") {
+            tool["_meta"] = serde_json::json!({ NEEDS_TASK: true });
+        }
+        return json.to_string().into();
+    }
+    message.into()
+}
