@@ -1,5 +1,6 @@
 //! The `duta` command.
 
+mod approval;
 mod call;
 mod config;
 mod demo;
@@ -42,6 +43,8 @@ enum Command {
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Decide on the calls that wait for a person
+    Approval(approval::Flags),
     #[command(flatten)]
     Call(Box<call::Command>),
     /// Offer agents as tools to an MCP host, over stdio
@@ -65,6 +68,7 @@ async fn main() -> ExitCode {
         Command::Init(flags) => init::run(&flags),
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,
         Command::Key(command) => key::run(command),
+        Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,
         Command::Mcp(flags) => return mcp::run(flags).await,
         Command::Completion { shell } => return complete(shell),

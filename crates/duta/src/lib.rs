@@ -43,7 +43,7 @@ pub use duta_server::{
 };
 pub use duta_sources::{LinkError, Skill, Skills};
 pub use duta_store::OpenError;
-pub use duta_trust::KeyringError;
+pub use duta_trust::{KeyringError, Rule, RuleError};
 pub use server::{BoundServer, Server, ServerError};
 
 /// The protocol's data model. An empty string stands for an unset one, as in its proto.
@@ -51,13 +51,14 @@ pub mod types {
     pub use duta_types::{
         AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
         AgentProvider, AgentSkill, ApiKeySecurityScheme, Artifact, AuthenticationInfo, Binding,
-        CancelTaskRequest, Content, Error, ErrorKind, GetTaskRequest, HttpAuthSecurityScheme, Json,
-        JsonError, ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
-        ListTasksRequest, ListTasksResponse, Message, Metadata, MutualTlsSecurityScheme,
-        OAuth2SecurityScheme, OAuthFlow, OAuthFlows, OpenIdConnectSecurityScheme, Part, Role,
-        SecurityRequirement, SecurityScheme, SendMessageConfiguration, SendMessageRequest,
-        SendMessageResponse, StreamResponse, StringList, SubscribeToTaskRequest, Task,
-        TaskArtifactUpdateEvent, TaskPushNotificationConfig, TaskState, TaskStatus,
-        TaskStatusUpdateEvent, Timestamp, Version,
+        Budget, CancelTaskRequest, Content, Error, ErrorKind, GetTaskRequest,
+        HttpAuthSecurityScheme, Json, JsonError, ListTaskPushNotificationConfigsRequest,
+        ListTaskPushNotificationConfigsResponse, ListTasksRequest, ListTasksResponse, Message,
+        Metadata, Money, MutualTlsSecurityScheme, OAuth2SecurityScheme, OAuthFlow, OAuthFlows,
+        OpenIdConnectSecurityScheme, Part, Role, SecurityRequirement, SecurityScheme,
+        SendMessageConfiguration, SendMessageRequest, SendMessageResponse, StreamResponse,
+        StringList, SubscribeToTaskRequest, Task, TaskArtifactUpdateEvent,
+        TaskPushNotificationConfig, TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
+        Version,
     };
 }

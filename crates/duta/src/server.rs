@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use duta_engine::{Agent, AnyAgent, Courier, Engine, TaskLimits};
 use duta_net::{Connector, Egress, EgressRule};
-use duta_server::{Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls};
+use duta_server::{
+    AdminAccess, Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls,
+};
 use duta_store::{OpenError, Sqlite};
 use duta_trust::{Keyring, KeyringError};
 use duta_types::{AgentCard, Version};
@@ -27,6 +29,7 @@ pub struct Server {
     egress: Egress,
     task_limits: TaskLimits,
     data_dir: PathBuf,
+    admin: Option<String>,
 }
 
 /// Why a server did not start.
@@ -70,8 +73,16 @@ impl Server {
     /// A server of one agent, at `/NAME` and, while it is alone, at `/`. Its tasks are stored under that name.
     pub fn named(name: &str, agent: impl Agent) -> Self {
         let (agents, settings, extensions, egress, task_limits) = Default::default();
-        Self { agents, settings, extensions, egress, task_limits, data_dir: ".duta".into() }
-            .agent(name, agent)
+        Self {
+            agents,
+            settings,
+            extensions,
+            egress,
+            task_limits,
+            data_dir: ".duta".into(),
+            admin: None,
+        }
+        .agent(name, agent)
     }
 
     /// Adds an agent at `/NAME`.
@@ -140,6 +151,15 @@ impl Server {
         self
     }
 
+    /// Opens the admin listener, in plain HTTP, on `address`. Its URL and token are then in
+    /// `admin.json` in the data directory.
+    ///
+    /// By default it is off, unless a skill needs approvals: then it takes a free port on loopback.
+    pub fn admin(mut self, address: impl Into<String>) -> Self {
+        self.admin = Some(address.into());
+        self
+    }
+
     /// Replaces the bounds on requests.
     pub fn request_limits(mut self, limits: RequestLimits) -> Self {
         self.settings.limits = limits;
@@ -166,7 +186,7 @@ impl Server {
     ) -> Result<Vec<(String, AgentCard)>, ServerError> {
         let address = resolve(&address)?;
         let site = self.site(Some(address))?;
-        Ok(site.cards(&local_url(&site, address)))
+        Ok(site.cards(&local_url(site.scheme(), address)))
     }
 
     /// Serves on `address` until `SIGTERM` or Ctrl-C, and then lets running tasks finish.
@@ -185,10 +205,7 @@ impl Server {
     ) -> Result<BoundServer, ServerError> {
         let wanted = resolve(&address)?;
         let site = self.site(Some(wanted))?;
-        let bound =
-            duta_server::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) =
-            bound.map_err(|error| ServerError::Listen { address: wanted.to_string(), error })?;
+        let (address, listener) = listen(wanted)?;
         Ok(BoundServer { service: self.start(site.bound_to(address)).await?, listener, address })
     }
 
@@ -205,6 +222,13 @@ impl Server {
     }
 
     async fn start(self, site: Site) -> Result<Service, ServerError> {
+        let needs_approvals = |(_, agent): &(_, AnyAgent)| {
+            agent.profile().skills.iter().any(|skill| skill.policy.may_need_approval())
+        };
+        let free_port = || self.agents.iter().any(needs_approvals).then_some("127.0.0.1:0");
+        let admin = self.admin.as_deref().or_else(free_port);
+        let admin = admin.map(|address| listen(resolve(&address)?)).transpose()?;
+        let directory = self.data_dir.clone();
         let connector = Connector::new(self.egress)
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let opened = tokio::task::spawn_blocking(move || {
@@ -216,7 +240,14 @@ impl Server {
         let courier =
             self.settings.webhooks.then(|| Courier::new(connector, keys.webhook().clone()));
         let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
-        Ok(Service::new(site, engine.map_err(|error| ServerError::Recovery(error.0))?, &keys))
+        let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
+        if let Some((address, listener)) = admin {
+            let access = AdminAccess::publish(&directory, local_url("http", address));
+            let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
+            let serving = duta_server::serve_admin(listener, engine.clone(), access);
+            tokio::spawn(engine.until_closed(serving));
+        }
+        Ok(Service::new(site, engine, &keys))
     }
 }
 
@@ -246,7 +277,7 @@ impl BoundServer {
 
     /// Where a program on this machine reaches it.
     pub fn url(&self) -> String {
-        local_url(self.service.site(), self.address)
+        local_url(self.service.site().scheme(), self.address)
     }
 
     /// Each agent's name and card, the root's first.
@@ -275,6 +306,12 @@ impl BoundServer {
     }
 }
 
+fn listen(wanted: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {
+    let bound =
+        duta_server::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound.map_err(|error| ServerError::Listen { address: wanted.to_string(), error })
+}
+
 /// `localhost` may be both families, and more clients reach IPv4.
 fn resolve(address: &(impl ToSocketAddrs + fmt::Display)) -> Result<SocketAddr, ServerError> {
     let first = |all: &mut dyn Iterator<Item = SocketAddr>| all.min_by_key(SocketAddr::is_ipv6);
@@ -284,7 +321,7 @@ fn resolve(address: &(impl ToSocketAddrs + fmt::Display)) -> Result<SocketAddr, 
     found.map_err(|error| ServerError::Listen { address: address.to_string(), error })
 }
 
-fn local_url(site: &Site, mut address: SocketAddr) -> String {
+fn local_url(scheme: &str, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -292,5 +329,5 @@ fn local_url(site: &Site, mut address: SocketAddr) -> String {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    format!("{}://{address}", site.scheme())
+    format!("{scheme}://{address}")
 }

@@ -24,7 +24,7 @@ pub use agent::{
 };
 pub use caller::{Caller, Owner};
 pub use id::TaskId;
-pub use lifecycle::{Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
+pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 pub use limits::{Size, Span, TaskLimits};
 pub use store::Store;
 pub use webhook::Courier;

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use duta_types::Money;
+
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
@@ -29,6 +31,8 @@ pub struct TaskLimits {
     pub webhook_timeout: Duration,
     /// For how long an event is tried again, before its webhook is given up.
     pub webhook_retries: Duration,
+    /// What one caller may spend in a UTC day, on skills that have a cost.
+    pub daily_quota: Option<Money>,
     /// How long one turn may work.
     pub turn_timeout: Duration,
     /// How long a task waits for its next message.
@@ -53,6 +57,7 @@ impl Default for TaskLimits {
             max_deliveries_per_host: 64,
             webhook_timeout: Duration::from_secs(15),
             webhook_retries: Duration::from_secs(DAY),
+            daily_quota: None,
             turn_timeout: Duration::from_secs(15 * MINUTE),
             input_timeout: Duration::from_secs(7 * DAY),
             retention: Duration::from_secs(30 * DAY),

@@ -3,6 +3,7 @@
 //! A request is routed, admitted, decoded by its binding to the one request type, and handed to the
 //! engine. [`Service`] is the place to start reading.
 
+mod admin;
 mod admission;
 mod binding;
 mod card;
@@ -16,6 +17,7 @@ mod settings;
 mod site;
 mod transport;
 
+pub use admin::{AdminAccess, serve_admin};
 pub use admission::{ApiKey, Auth, Rate, RateError};
 pub use extension::Extension;
 pub use reply::Body;

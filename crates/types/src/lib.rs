@@ -6,6 +6,7 @@
 #[macro_use]
 mod proto_json;
 
+mod budget;
 mod card;
 mod codec;
 mod error;
@@ -13,6 +14,7 @@ pub mod grpc;
 mod json;
 pub mod jsonrpc;
 mod message;
+mod money;
 mod part;
 pub mod protobuf;
 mod push;
@@ -24,6 +26,7 @@ mod timestamp;
 pub mod v03;
 mod wire;
 
+pub use budget::{Budget, Incurred};
 pub use card::{
     AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
     AgentProvider, AgentSkill,
@@ -32,6 +35,7 @@ pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
 pub use message::{Artifact, Message, Role};
+pub use money::Money;
 pub use part::{Content, Part};
 pub use push::{
     AuthenticationInfo, ListTaskPushNotificationConfigsRequest,

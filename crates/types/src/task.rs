@@ -115,7 +115,10 @@ impl Task {
         match event {
             StreamResponse::Task(task) => *self = task,
             StreamResponse::Message(message) => self.add_message(message),
-            StreamResponse::StatusUpdate(update) => self.set_status(update.status),
+            StreamResponse::StatusUpdate(update) => {
+                self.metadata.extend(update.metadata);
+                self.set_status(update.status);
+            }
             StreamResponse::ArtifactUpdate(update) => {
                 self.put_artifact(update.artifact, update.append);
             }

@@ -23,7 +23,7 @@ pub(crate) struct Host {
     pub(crate) url: String,
     pub(crate) http: Http,
     pub(crate) service: Service,
-    directory: TempDir,
+    pub(crate) directory: TempDir,
     stop: Option<oneshot::Sender<()>>,
     serving: JoinHandle<()>,
 }

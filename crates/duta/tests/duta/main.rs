@@ -18,6 +18,7 @@ mod old_rest;
 mod puppet;
 mod restarts;
 mod rpc;
+mod rules;
 mod streams;
 mod tasks;
 mod webhooks;

@@ -3,6 +3,7 @@
 mod outbox;
 mod outcome;
 mod plan;
+mod policy;
 mod profile;
 mod released;
 mod replaceable;
@@ -15,7 +16,8 @@ use futures_util::future::BoxFuture;
 pub(crate) use outbox::{Emission, Note, Outbox};
 pub use outcome::{Failure, Outcome};
 pub(crate) use plan::Step;
-pub use plan::{Incoming, Plan, Policy};
+pub use plan::{Incoming, Plan};
+pub use policy::Policy;
 pub use profile::{Hints, Profile, SkillProfile};
 pub use released::Released;
 pub use replaceable::Replaceable;

@@ -1,6 +1,6 @@
 //! The queue from a running agent to its task's writer.
 
-use duta_types::{Artifact, Json, Metadata, Part};
+use duta_types::{Artifact, Json, Metadata, Money, Part};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -14,8 +14,14 @@ const OVERHEAD: usize = 256;
 pub(crate) enum Emission {
     Progress(Note),
     AwaitingAuthorization(Note),
-    Artifact { artifact: Artifact, append: bool, last_chunk: bool },
+    Artifact {
+        artifact: Artifact,
+        append: bool,
+        last_chunk: bool,
+    },
     Bookmark(Json),
+    /// What the agents that were called have cost so far.
+    Delegated(Money),
 }
 
 /// The content of a status message. With no parts, there is no message.
@@ -56,7 +62,7 @@ impl Outbox {
         let parts = match &emission {
             Emission::Progress(note) | Emission::AwaitingAuthorization(note) => &note.parts[..],
             Emission::Artifact { artifact, .. } => &artifact.parts,
-            Emission::Bookmark(_) => &[],
+            Emission::Bookmark(_) | Emission::Delegated(_) => &[],
         };
         let mut queue = self.queue.lock();
         if !queue.closed {

@@ -3,61 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use duta_types::{Error, Json, Message, Metadata, Part};
+use duta_types::{Content, Error, Json, Message, Metadata, Part};
 
+use super::Policy;
 use crate::Caller;
-
-/// Whether work has effects, and who may start it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Policy {
-    read_only: bool,
-    public: bool,
-    scopes: Arc<[String]>,
-}
-
-impl Policy {
-    /// Work that changes something. It is stored before it starts, a repeated message does not run
-    /// it again, and after a crash it fails rather than run twice. Anonymous callers may not start it.
-    pub fn effects() -> Self {
-        Self { read_only: false, public: false, scopes: Arc::default() }
-    }
-
-    /// Work that is safe to run again. Anonymous callers may start it, where the server admits them.
-    pub fn read_only() -> Self {
-        Self { read_only: true, public: true, scopes: Arc::default() }
-    }
-
-    /// Sets whether anonymous callers may start it.
-    pub fn public(self, public: bool) -> Self {
-        Self { public, ..self }
-    }
-
-    /// Requires a signed-in caller with all of these scopes.
-    pub fn scopes(self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { scopes: scopes.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    /// Whether the work is safe to run again.
-    pub fn is_read_only(&self) -> bool {
-        self.read_only
-    }
-
-    /// Whether anonymous callers may start it.
-    pub fn is_public(&self) -> bool {
-        self.public && self.scopes.is_empty()
-    }
-
-    /// Whether `caller` may start it.
-    pub fn admits(&self, caller: &Caller) -> bool {
-        (self.is_public() || !caller.is_anonymous())
-            && self.scopes.iter().all(|scope| caller.has_scope(scope))
-    }
-
-    /// The scopes that a caller needs.
-    pub fn required_scopes(&self) -> &[String] {
-        &self.scopes
-    }
-}
 
 /// A message that is about to start a turn.
 #[derive(Debug)]
@@ -105,6 +54,8 @@ pub struct Plan {
     pub(crate) memo: Option<Json>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) resumes: bool,
+    pub(crate) input: Option<Json>,
+    pub(crate) continues: bool,
 }
 
 #[derive(Debug)]
@@ -118,7 +69,16 @@ pub(crate) enum Step {
 impl Plan {
     /// Run a turn. If `policy` does not admit an anonymous caller, the task waits for a sign-in.
     pub fn run(policy: Policy) -> Self {
-        Self { step: Step::Run, policy, skill: None, memo: None, carried: None, resumes: false }
+        Self {
+            step: Step::Run,
+            policy,
+            skill: None,
+            memo: None,
+            carried: None,
+            resumes: false,
+            input: None,
+            continues: false,
+        }
     }
 
     /// Leave the task waiting for input, with this question, if `policy` admits the caller.
@@ -148,6 +108,34 @@ impl Plan {
     /// Stores `memo` with the task if this plan leaves it waiting. Callers never see it.
     pub fn remembering(self, memo: impl Into<Json>) -> Self {
         Self { memo: Some(memo.into()), ..self }
+    }
+
+    /// Sets the `input` that rules and approvers see. It must hold all that decides what the work
+    /// does. By default it is the message's one part, as text or data, or a list of its parts.
+    pub fn with_input(self, input: impl Into<Json>) -> Self {
+        Self { input: Some(input.into()), ..self }
+    }
+
+    /// The `input` that these parts are by default.
+    #[doc(hidden)]
+    pub fn input_of(parts: &[Part]) -> Json {
+        let value = |part: &Part| match &part.content {
+            Content::Text(text) => Json::of(text),
+            Content::Data(data) => Ok(data.clone()),
+            _ => Json::of(part),
+        };
+        let input = match parts {
+            [one] => value(one),
+            all => {
+                all.iter().map(value).collect::<Result<Vec<_>, _>>().and_then(|all| Json::of(&all))
+            }
+        };
+        input.expect("a message nests deeper than its parts do")
+    }
+
+    /// Says that the turn goes on with a call that has passed its rules, and been paid for.
+    pub fn continuing(self) -> Self {
+        Self { continues: true, ..self }
     }
 
     /// Says that the agent looks at [`Turn::is_resumed`](super::Turn::is_resumed).

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::{Artifact, ErrorKind, Json, Message, Metadata, Part, Task};
+use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task};
 
 use super::{Emission, Failure, Note, Outbox};
 use crate::{Call, Caller, Engine};
@@ -31,6 +31,7 @@ pub(crate) struct Briefing {
     pub(crate) private_context: bool,
     pub(crate) bookmark: Option<Json>,
     pub(crate) resumed: bool,
+    pub(crate) budget: Budget,
 }
 
 impl Turn {
@@ -62,6 +63,16 @@ impl Turn {
     /// Whether the caller has activated the extension with this URI, which the card must declare.
     pub fn has_extension(&self, uri: &str) -> bool {
         self.call.extensions.iter().any(|active| **active == *uri)
+    }
+
+    /// What is left of the caller's budget, to [apply](Budget::apply_to) to a call to another agent.
+    pub fn budget(&self) -> Budget {
+        self.briefing.budget
+    }
+
+    /// Says what the agents that this task has called have cost, in all. Its caller is told.
+    pub async fn delegated_cost(&self, total: Money) {
+        self.outbox.push(Emission::Delegated(total)).await;
     }
 
     /// Who the task belongs to.

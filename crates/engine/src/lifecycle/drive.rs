@@ -17,7 +17,7 @@ use super::quota::Permit;
 use super::{Call, Engine, stopping};
 use crate::agent::Outbox;
 use crate::log::{End, Ledger, TooLarge};
-use crate::store::{Claim, CommitError, Registration};
+use crate::store::{Charge, Claim, CommitError, Registration};
 use crate::{AnyAgent, Span, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
@@ -58,6 +58,7 @@ pub(super) struct Driver {
     ledger: Ledger,
     permit: Option<Permit>,
     claim: Option<Claim>,
+    charge: Option<Charge>,
     webhook: Option<Box<Registration>>,
     adopted_at: Option<u64>,
     /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
@@ -82,6 +83,7 @@ impl Driver {
             ledger,
             permit,
             claim: None,
+            charge: None,
             webhook: None,
             adopted_at: None,
             accepted: false,
@@ -91,6 +93,10 @@ impl Driver {
 
     pub(super) fn claiming(self, claim: Option<Claim>) -> Self {
         Self { claim, ..self }
+    }
+
+    pub(super) fn charging(self, charge: Option<Charge>) -> Self {
+        Self { charge, ..self }
     }
 
     pub(super) fn registering(self, webhook: Option<Box<Registration>>) -> Self {
@@ -233,6 +239,7 @@ impl Driver {
     async fn commit(&mut self) -> Result<(), Lost> {
         let mut write = self.ledger.take_write();
         (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
+        write.charge = self.charge.take();
         if write.fence.is_none() && !write.head.state.is_terminal() {
             write.max_waiting = Some(self.engine.0.limits.max_waiting);
         }
@@ -301,7 +308,7 @@ async fn supervise(
     overflowed: &Notify,
 ) -> Option<End> {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
-    let limit = engine.0.limits.turn_timeout;
+    let (limit, why) = time_limit(engine.0.limits.turn_timeout, turn.budget().deadline);
     if cell.is_canceled(&owner) {
         return Some(End::Canceled);
     }
@@ -312,9 +319,7 @@ async fn supervise(
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
             () = sleep(limit) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,
-                false => End::Stopped(format!(
-                    "The work timed out after {} (limits.turn_timeout) and was stopped.", Span(limit)
-                )),
+                false => End::Stopped(why()),
             }),
             () = engine.0.halted.cancelled() => None,
             () = overflowed.notified() => None,
@@ -336,4 +341,18 @@ async fn supervise(
         engine.0.writers.spawn(timeout(CLEAN_UP_TIME, work));
     }
     end
+}
+
+/// How long a turn that starts now may take, and what to say once it has.
+fn time_limit(timeout: Duration, deadline: Option<Timestamp>) -> (Duration, impl Fn() -> String) {
+    let left = |at: Timestamp| u64::try_from(at.millis() - Timestamp::now().millis()).unwrap_or(0);
+    let sooner = deadline.map(left).map(Duration::from_millis).filter(|left| *left < timeout);
+    let why = move || match sooner {
+        Some(_) => "The work reached the deadline in its budget, and was stopped.".to_owned(),
+        None => format!(
+            "The work timed out after {} (limits.turn_timeout) and was stopped.",
+            Span(timeout)
+        ),
+    };
+    (sooner.unwrap_or(timeout), why)
 }

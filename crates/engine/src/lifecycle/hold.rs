@@ -10,7 +10,7 @@ use crate::log::{Ledger, Opening, digest};
 use crate::{ROUND, Size, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
-const FOLLOW_UP_PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const FOLLOW_UP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Or small messages could add up to a task that is costly to read, past the limit on anonymous bodies.
 const MAX_ANONYMOUS_BYTES: usize = 1 << 20;
@@ -70,7 +70,8 @@ impl Engine {
         }))
     }
 
-    /// Gets the right to continue the task that `message` names, or finds that it already has.
+    /// Gets the right to continue the task that `message` names, or finds that the message changes
+    /// nothing: it has come before, or the task is frozen.
     pub(super) async fn take_up(
         &self,
         call: &Call,
@@ -108,6 +109,7 @@ impl Engine {
                     "the task is {state} and takes no more messages; leave out taskId to start a new one"
                 )
             }
+            _ if stored.head.awaits_approval => return Ok(Err(id)),
             _ if stored.head.owner.is_anonymous() && size > MAX_ANONYMOUS_BYTES => {
                 format!(
                     "an anonymous task takes no more messages once it is larger than {}",

@@ -1,5 +1,6 @@
 //! The engine: the protocol's operations on tasks, a file for each step of a task's life.
 
+mod approve;
 mod cancel;
 mod cell;
 mod drive;
@@ -7,7 +8,9 @@ mod hold;
 mod query;
 mod quota;
 mod recover;
+mod rules;
 mod send;
+mod spending;
 mod subscribe;
 mod upkeep;
 mod verdict;
@@ -22,6 +25,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use approve::Approval;
 pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
@@ -178,6 +182,14 @@ impl Engine {
         closed.cancel();
     }
 
+    /// Runs `work` until the engine has drained.
+    pub fn until_closed<F: Future>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Option<F::Output>> + use<F> {
+        self.0.closed.clone().run_until_cancelled_owned(work)
+    }
+
     /// Lets go of the store, after [`Self::drain`].
     pub async fn close(&self) {
         self.0.store.close().await;
@@ -211,6 +223,7 @@ impl Engine {
                 ErrorKind::LimitExceeded,
                 format!("a task may have at most {max_webhooks} webhooks (limits.max_webhooks)"),
             ),
+            CommitError::OverQuota => self.over_quota(),
             CommitError::Fenced | CommitError::Claimed(_) => not_found(),
             CommitError::Failed(error) => error.into(),
         }

@@ -12,7 +12,7 @@ use super::verdict::{Admitted, Course, Verdict, judge};
 use super::{Call, Engine, stopping};
 use crate::TaskId;
 use crate::log::{Ledger, Run, TooLarge};
-use crate::store::{Claim, Registration};
+use crate::store::{Charge, Claim, Registration};
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
@@ -37,6 +37,7 @@ enum Started {
 struct Takings {
     permit: Permit,
     claim: Option<Claim>,
+    charge: Option<Charge>,
     webhook: Option<Box<Registration>>,
 }
 
@@ -112,7 +113,14 @@ impl Engine {
             }
             Verdict::Turn(turn) => turn,
         };
-        let claim = turn.claim(&request.message);
+        let mut claim = turn.claim(&request.message);
+        // A refused message may come again with a larger budget, but its first copy may have run.
+        if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
+            && let Some(first) = self.0.store.claimed(unwanted.digest, Timestamp::now()).await?
+        {
+            return Ok(Started::Repeat(first));
+        }
+        let charge = self.charge(turn.cost, Timestamp::now())?;
         let permit = match (self.0.running.acquire(turn.call.caller.owner()), claim) {
             (Ok(permit), _) => permit,
             (Err(full), None) => return Err(full),
@@ -126,7 +134,7 @@ impl Engine {
             Some(waiting) => waiting,
             None => self.open(&turn.call, &request.message.context_id).await?,
         };
-        let takings = Takings { permit, claim, webhook };
+        let takings = Takings { permit, claim, charge, webhook };
         let (answered, reader) = self.launch(task, turn, request, mode, takings)?;
         match answered.await {
             Ok((task, number)) => Ok(Started::Task(task, number, reader)),
@@ -139,10 +147,10 @@ impl Engine {
     fn launch(
         &self,
         task: Box<Held>,
-        Admitted { call, read_only, skill, course }: Admitted,
+        Admitted { call, read_only, skill, course, account, .. }: Admitted,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: Mode,
-        Takings { permit, claim, webhook }: Takings,
+        Takings { permit, claim, charge, webhook }: Takings,
     ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
         let (Held { writer, mut ledger }, owner, now) =
             (*task, call.caller.owner(), Timestamp::now());
@@ -162,6 +170,7 @@ impl Engine {
             output_modes: configuration.accepted_output_modes,
             ..Run::default()
         };
+        ledger.set_account(account);
         ledger.start(run, now);
         let answer = match (mode, &course) {
             (Mode::Block, _) | (Mode::Return, Course::Pause(_)) => Answer::Settled,
@@ -171,14 +180,15 @@ impl Engine {
             (mode == Mode::Stream).then(|| Reader::new(self, writer.cell(), ledger.head()));
         let work = match course {
             Course::Run(agent, carried) => {
-                Some(Work { agent, call, carried, may_defer: read_only })
+                Some(Work { agent, call, carried, may_defer: read_only && charge.is_none() })
             }
             Course::Pause(end) => {
                 ledger.end(*end, now);
                 None
             }
         };
-        let driver = Driver::new(self, writer, ledger, Some(permit)).claiming(claim);
+        let driver =
+            Driver::new(self, writer, ledger, Some(permit)).claiming(claim).charging(charge);
         Ok((driver.registering(webhook).adopting(adopted_at).spawn(work, answer), reader))
     }
 

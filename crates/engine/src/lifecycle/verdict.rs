@@ -5,11 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Json, Message, Part, SendMessageRequest, TaskState, Timestamp};
+use duta_types::{
+    Budget, Error, ErrorKind, Json, Message, Money, Part, SendMessageRequest, TaskState, Timestamp,
+};
 
 use super::Call;
+use super::rules::{Clearance, clear};
 use crate::agent::Step;
-use crate::log::{End, Ledger, digest};
+use crate::log::{Account, End, Ledger, digest};
 use crate::store::Claim;
 use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
 
@@ -28,9 +31,16 @@ pub(super) struct Admitted {
     pub(super) read_only: bool,
     pub(super) skill: Option<Arc<str>>,
     pub(super) course: Course,
+    /// With the cost of this turn in it.
+    pub(super) account: Account,
+    pub(super) cost: Option<Money>,
 }
 
 impl Admitted {
+    pub(super) fn is_refused(&self) -> bool {
+        matches!(&self.course, Course::Pause(end) if matches!(**end, End::Refused(_)))
+    }
+
     /// What keeps `message` from having its effects twice. An anonymous sender cannot be known again.
     pub(super) fn claim(&self, message: &Message) -> Option<Claim> {
         let Call { agent, caller, .. } = &self.call;
@@ -44,7 +54,7 @@ impl Admitted {
 pub(super) enum Course {
     /// The agent works, with what its plan was carrying.
     Run(AnyAgent, Option<Box<dyn Any + Send + Sync>>),
-    /// The turn ends at once, and leaves the task waiting.
+    /// The turn ends at once, and leaves the task waiting or rejected.
     Pause(Box<End>),
 }
 
@@ -59,7 +69,19 @@ pub(super) fn judge(
     let SendMessageRequest { message, metadata, .. } = request;
     let (memo, extensions) = (waiting.and_then(Ledger::memo), &call.extensions);
     let incoming = Incoming { message, metadata, caller: &caller, memo, extensions };
-    let Plan { step, policy, skill, memo, carried, .. } = plan(agent, &incoming)?;
+    let plan = plan(agent, &incoming)?;
+    let mut account =
+        waiting.map(Ledger::account).unwrap_or_default().narrowed(Budget::of(request)?);
+    let needs_sign_in = caller.is_anonymous() && !plan.policy.is_public();
+    if !caller.is_anonymous() {
+        check_scopes(&caller, plan.policy.required_scopes(), plan.skill.as_deref())?;
+    }
+    let clearance = match plan.step {
+        Step::Run if !needs_sign_in => clear(&plan, &caller, message)?,
+        _ => Clearance::Clear,
+    };
+    let Plan { step, policy, skill, memo, carried, continues, .. } = plan;
+    let mut cost = None;
     let pause = |end| Course::Pause(Box::new(end));
     let course = match (step, waiting) {
         (Step::Refuse(error), _) => return Err(error),
@@ -69,18 +91,34 @@ pub(super) fn judge(
             caller = Caller::bare(ledger.head().owner.clone());
             pause(keep_waiting(ledger, parts))
         }
-        _ if caller.is_anonymous() && !policy.is_public() => pause(sign_in(skill.as_deref(), memo)),
+        _ if needs_sign_in => pause(sign_in(skill.as_deref(), memo)),
         (Step::Ask(question), _) => {
             pause(End::Returned(Outcome { memo, ..Outcome::input_required(question) }))
         }
-        (Step::Run, _) => Course::Run(agent.clone(), carried),
+        (Step::Run, _) => {
+            let due = policy.cost.filter(|_| !continues);
+            match (account.charged(due, Timestamp::now()), clearance) {
+                (Err(reason), _) => pause(End::Refused(reason)),
+                (Ok(_), Clearance::NeedsApproval(input)) => {
+                    pause(approval(skill.as_deref(), input))
+                }
+                (Ok(charged), Clearance::Clear) => {
+                    (account, cost) = (charged, due);
+                    Course::Run(agent.clone(), carried)
+                }
+            }
+        }
     };
-    if !caller.is_anonymous() {
-        check_scopes(&caller, policy.required_scopes(), skill.as_deref())?;
-    }
     let call =
         Call { agent: Arc::clone(&call.agent), caller, extensions: extensions.clone(), ..*call };
-    Ok(Verdict::Turn(Admitted { call, read_only: policy.is_read_only(), skill, course }))
+    Ok(Verdict::Turn(Admitted {
+        call,
+        read_only: policy.is_read_only(),
+        skill,
+        course,
+        account,
+        cost,
+    }))
 }
 
 /// Asks the agent for its plan. A panic there has started nothing, so it only refuses the call.
@@ -113,6 +151,15 @@ fn sign_in(skill: Option<&str>, memo: Option<Json>) -> End {
     End::SignIn { request: vec![text.into()], memo }
 }
 
+fn approval(skill: Option<&str>, input: Json) -> End {
+    let text = format!(
+        "{} needs a person's approval for this input. The task goes on by itself once that is given, \
+         so read it later or subscribe to it. No message to it changes anything; it can be canceled.",
+        subject(skill)
+    );
+    End::Approval { request: vec![text.into()], input }
+}
+
 fn keep_waiting(ledger: &Ledger, parts: Vec<Part>) -> End {
     let memo = ledger.memo().cloned();
     match ledger.head().state {
@@ -123,6 +170,6 @@ fn keep_waiting(ledger: &Ledger, parts: Vec<Part>) -> End {
     }
 }
 
-fn subject(skill: Option<&str>) -> String {
+pub(super) fn subject(skill: Option<&str>) -> String {
     skill.map_or_else(|| "This agent".to_owned(), |skill| format!("The skill `{skill}`"))
 }

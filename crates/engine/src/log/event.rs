@@ -1,16 +1,15 @@
-//! The stored form of events and notes. A change here is a change of the stored format.
+//! The stored form of events. A change here is a change of the stored format.
 //!
 //! A segment is JSON Lines, an event to a line. Task and context ids are left out of the messages
 //! in it, since the head has them.
 
 use duta_types::{
-    Artifact, Json, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
-    TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
+    Artifact, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState,
+    TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Note;
-use crate::caller::Grants;
 use crate::store::{Segment, StoreError};
 
 /// One numbered change to a task.
@@ -26,6 +25,9 @@ pub(crate) enum Event {
         parts: Vec<Part>,
         #[serde(default, skip_serializing_if = "Metadata::is_empty")]
         metadata: Metadata,
+        /// What it adds to the task's own metadata.
+        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        report: Metadata,
         /// The state is an interrupted one, but the turn goes on.
         #[serde(default, skip_serializing_if = "is_false")]
         held: bool,
@@ -43,13 +45,34 @@ pub(crate) enum Event {
 impl Event {
     pub(crate) fn status(state: TaskState, note: impl Into<Note>, at: Timestamp) -> Self {
         let Note { parts, metadata } = note.into();
-        Self::Status { at: at.millis(), state: state.number(), parts, metadata, held: false }
+        Self::Status {
+            at: at.millis(),
+            state: state.number(),
+            parts,
+            metadata,
+            report: Metadata::new(),
+            held: false,
+        }
     }
 
     /// `AUTH_REQUIRED`, in the middle of a turn.
     pub(crate) fn held(Note { parts, metadata }: Note, at: Timestamp) -> Self {
         let state = TaskState::AuthRequired.number();
-        Self::Status { at: at.millis(), state, parts, metadata, held: true }
+        Self::Status {
+            at: at.millis(),
+            state,
+            parts,
+            metadata,
+            report: Metadata::new(),
+            held: true,
+        }
+    }
+
+    pub(crate) fn reporting(mut self, fields: Metadata) -> Self {
+        if let Self::Status { report, .. } = &mut self {
+            *report = fields;
+        }
+        self
     }
 
     /// The state in which this event leaves its task with no turn running, if it does.
@@ -79,7 +102,8 @@ impl Event {
                         status(number, task, at, TaskState::Submitted.number(), Note::default());
                 }
             }
-            Self::Status { at, state, parts, metadata, .. } => {
+            Self::Status { at, state, parts, metadata, report, .. } => {
+                task.metadata.extend(report);
                 task.set_status(status(number, task, at, state, Note { parts, metadata }));
             }
             Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
@@ -91,9 +115,11 @@ impl Event {
         let (id, context) = (task.id.clone(), task.context_id.clone());
         match self {
             Self::Message { .. } => None,
-            Self::Status { at, state, parts, metadata, .. } => {
+            Self::Status { at, state, parts, metadata, report, .. } => {
                 let status = status(number, task, at, state, Note { parts, metadata });
-                Some(StreamResponse::StatusUpdate(TaskStatusUpdateEvent::new(id, context, status)))
+                let mut update = TaskStatusUpdateEvent::new(id, context, status);
+                update.metadata = report;
+                Some(StreamResponse::StatusUpdate(update))
             }
             Self::Artifact { artifact, append, open } => {
                 let mut update = TaskArtifactUpdateEvent::new(id, context, artifact);
@@ -149,70 +175,11 @@ impl Iterator for Events {
     }
 }
 
-/// What is kept in a task's head beside the columns that a store reads.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Notes {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) run: Option<Run>,
-    /// The agent's own note, from the last pause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) memo: Option<Json>,
-    /// Where the work goes on, if that is elsewhere. It outlasts the task's end.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) bookmark: Option<Json>,
-    /// The task waits for a sign-in, and so can be adopted.
-    #[serde(skip_serializing_if = "is_false")]
-    pub(crate) sign_in: bool,
-    /// An anonymous caller chose the context's id.
-    #[serde(skip_serializing_if = "is_false")]
-    pub(crate) private_context: bool,
-}
-
-/// What it takes to start the running turn again, beside its message.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Run {
-    pub(crate) read_only: bool,
-    pub(crate) reruns: u8,
-    /// This turn has set the bookmark, so it can be resumed.
-    #[serde(skip_serializing_if = "is_false")]
-    pub(crate) bookmarked: bool,
-    /// The metadata and modes were too large to keep, so the turn cannot be started again.
-    #[serde(skip_serializing_if = "is_false")]
-    pub(crate) abridged: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) skill: Option<std::sync::Arc<str>>,
-    pub(crate) grants: Grants,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) extensions: Vec<std::sync::Arc<str>>,
-    #[serde(skip_serializing_if = "Metadata::is_empty")]
-    pub(crate) metadata: Metadata,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) output_modes: Vec<String>,
-}
-
-impl Notes {
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        if *self == Self::default() {
-            return Vec::new();
-        }
-        serde_json::to_vec(self).expect("notes always serialise")
-    }
-
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
-        if bytes.is_empty() {
-            return Ok(Self::default());
-        }
-        serde_json::from_slice(bytes).map_err(|error| corrupt("a task's notes", &error))
-    }
-}
-
-fn corrupt(what: &str, error: &serde_json::Error) -> StoreError {
+pub(super) fn corrupt(what: &str, error: &serde_json::Error) -> StoreError {
     tracing::error!("the store is damaged: cannot read {what}: {error}");
     StoreError(format!("cannot read {what}: {error}"))
 }
 
-fn is_false(flag: &bool) -> bool {
+pub(super) fn is_false(flag: &bool) -> bool {
     !flag
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp};
 
-use super::event::{Event, Events, Notes, Run};
+use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission, Note};
 use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
 use crate::{Outcome, Owner, Released, Size, TaskId};
@@ -59,7 +59,14 @@ pub(crate) enum End {
         request: Vec<Part>,
         memo: Option<Json>,
     },
+    /// The task waits for an operator to agree to this input.
+    Approval {
+        request: Vec<Part>,
+        input: Json,
+    },
     Failed(String),
+    /// The work is not to start, for this reason.
+    Refused(String),
     /// The engine cut the work short, for this reason.
     Stopped(String),
     Canceled,
@@ -99,6 +106,7 @@ impl Ledger {
             last: 0,
             epoch: 0,
             running: false,
+            awaits_approval: false,
             notes: Vec::new(),
         };
         let notes = Notes { private_context: opening.private_context, ..Notes::default() };
@@ -159,6 +167,23 @@ impl Ledger {
         self.notes.sign_in
     }
 
+    /// The message of the latest turn.
+    pub(crate) fn message(&self) -> &Message {
+        &self.task.history[self.turn_start]
+    }
+
+    pub(crate) fn take_frozen(&mut self) -> Option<Frozen> {
+        self.notes.frozen.take().map(|frozen| *frozen)
+    }
+
+    pub(crate) fn account(&self) -> Account {
+        self.notes.account
+    }
+
+    pub(crate) fn set_account(&mut self, account: Account) {
+        self.notes.account = account;
+    }
+
     pub(crate) fn is_new(&self) -> bool {
         self.fence.is_none()
     }
@@ -194,7 +219,8 @@ impl Ledger {
             || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
         let (metadata, output_modes) = self.unnoted.clone().or_else(noted).unwrap_or_default();
         Briefing {
-            message: self.task.history[self.turn_start].clone(),
+            message: self.message().clone(),
+            budget: self.notes.account.left(),
             history: self.task.history[..self.turn_start].to_vec(),
             memo: self.notes.memo.clone(),
             metadata,
@@ -214,6 +240,10 @@ impl Ledger {
         match emission {
             Emission::Progress(note) => self.try_push(Event::status(TaskState::Working, note, now)),
             Emission::AwaitingAuthorization(note) => self.try_push(Event::held(note, now)),
+            Emission::Delegated(total) => {
+                self.notes.account.incurred.aggregated_child_cost = Some(total);
+                Ok(())
+            }
             Emission::Bookmark(bookmark) => {
                 self.notes.run.iter_mut().for_each(|run| run.bookmarked = true);
                 self.notes.bookmark = Some(bookmark);
@@ -234,7 +264,7 @@ impl Ledger {
         let now = self.clock(now);
         let had_effects = self.notes.run.as_ref().is_some_and(|run| !run.read_only);
         let caveat = had_effects.then_some("It was running, so it may have taken effect.");
-        if matches!(end, End::Stopped(_) | End::Canceled) {
+        if matches!(end, End::Stopped(_) | End::Refused(_) | End::Canceled) {
             self.release();
         }
         let settled = match end {
@@ -248,7 +278,9 @@ impl Ledger {
                 let outcome = Outcome { memo, ..Outcome::auth_required(request) };
                 self.settle(outcome, now).map(|()| self.notes.sign_in = true)
             }
+            End::Approval { request, input } => self.freeze(request, &input, now),
             End::Failed(reason) => return self.fail(reason, now),
+            End::Refused(reason) => return self.end_badly(TaskState::Rejected, reason, now),
             End::Stopped(reason) => {
                 return self.fail(
                     format!("{reason} {}", caveat.unwrap_or_default()).trim_end().to_owned(),
@@ -318,6 +350,7 @@ impl Ledger {
         let first = fence.map_or(0, |fence| fence.last) + 1;
         let bytes = take(&mut self.unwritten);
         self.head.running = self.notes.run.is_some();
+        self.head.awaits_approval = self.notes.frozen.is_some();
         Write {
             head: Head { notes: self.notes.encode(), ..self.head.clone() },
             fence,
@@ -325,7 +358,20 @@ impl Ledger {
             claim: None,
             max_waiting: None,
             webhook: None,
+            charge: None,
         }
+    }
+
+    /// Keeps the turn as it was about to start, with the memo that its plan was made from.
+    fn freeze(&mut self, request: Vec<Part>, input: &Json, now: Timestamp) -> Result<(), TooLarge> {
+        let mut run = self.notes.run.take().unwrap_or_default();
+        if let Some(whole) = self.unnoted.take() {
+            (run.metadata, run.output_modes) = whole;
+        }
+        let memo = self.notes.memo.take();
+        self.settle(Outcome { memo, ..Outcome::auth_required(request) }, now)?;
+        self.notes.frozen = Some(Box::new(Frozen { run, input: input.as_str().to_owned() }));
+        Ok(())
     }
 
     fn settle(&mut self, outcome: Outcome, now: Timestamp) -> Result<(), TooLarge> {
@@ -338,21 +384,30 @@ impl Ledger {
             self.try_push(self.artifact_event(artifact, false, false))?;
         }
         if message.parts.is_empty() {
-            self.push(Event::status(state, Note::default(), now));
+            self.push(self.closing(state, Note::default(), now));
         } else {
-            self.try_push(Event::status(state, message, now))?;
+            self.try_push(self.closing(state, message, now))?;
         }
-        let Notes { bookmark, private_context, .. } = take(&mut self.notes);
+        let Notes { bookmark, account, private_context, .. } = take(&mut self.notes);
         self.notes = match state.is_terminal() {
             true => Notes { bookmark, ..Notes::default() },
-            false => Notes { memo, bookmark, private_context, ..Notes::default() },
+            false => Notes { memo, bookmark, account, private_context, ..Notes::default() },
         };
         Ok(())
     }
 
+    /// The status that ends a turn, which says what the task has cost.
+    fn closing(&self, state: TaskState, message: impl Into<Note>, now: Timestamp) -> Event {
+        Event::status(state, message, now).reporting(self.notes.account.incurred.to_metadata())
+    }
+
+    fn fail(&mut self, reason: String, now: Timestamp) {
+        self.end_badly(TaskState::Failed, reason, now);
+    }
+
     /// The reason is both the artifact's text and the status message, since each framework shows
     /// its model only one of the two. It closes an unfinished artifact, so that there is still one.
-    fn fail(&mut self, mut reason: String, now: Timestamp) {
+    fn end_badly(&mut self, state: TaskState, mut reason: String, now: Timestamp) {
         // These two events may pass the size limit, so they have a bound of their own.
         reason.truncate(reason.floor_char_boundary(8 << 10));
         let event = match self.open_artifact.take() {
@@ -364,11 +419,11 @@ impl Ledger {
             None => self.artifact_event(Artifact::new([&*reason]).with_name("error"), false, false),
         };
         self.push(event);
-        self.finish(TaskState::Failed, vec![reason.into()], now);
+        self.finish(state, vec![reason.into()], now);
     }
 
     fn finish(&mut self, state: TaskState, message: Vec<Part>, now: Timestamp) {
-        self.push(Event::status(state, message, now));
+        self.push(self.closing(state, message, now));
         self.notes = Notes { bookmark: self.notes.bookmark.take(), ..Notes::default() };
     }
 

@@ -1,11 +1,15 @@
 //! A task's log: its events, and the pure rules for which may follow which.
 
+mod account;
 mod digest;
 mod event;
 mod ledger;
+mod notes;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use account::Account;
 pub(crate) use digest::digest;
-pub(crate) use event::{Event, Events, Notes, Run};
+pub(crate) use event::{Event, Events};
 pub(crate) use ledger::{End, Ledger, Opening, TooLarge, fold};
+pub(crate) use notes::{Frozen, Notes, Run};

@@ -42,6 +42,11 @@ pub trait Store: Send + Sync + 'static {
     /// Every task whose head says that a turn is running.
     async fn running(&self) -> Result<Vec<TaskId>, StoreError>;
 
+    /// The heads of the oldest tasks that wait for an operator: up to `limit`, and no more once
+    /// their notes reach `budget` bytes.
+    async fn awaiting_approval(&self, limit: usize, budget: usize)
+    -> Result<Vec<Head>, StoreError>;
+
     /// Up to `limit` tasks that have waited, with no turn running, since before `cutoff`.
     async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError>;
 
@@ -107,6 +112,8 @@ pub struct Head {
     pub epoch: u32,
     /// Whether a turn is running.
     pub running: bool,
+    /// Whether it waits for an operator.
+    pub awaits_approval: bool,
     /// What the engine remembers between turns and across a crash. Usually empty.
     pub notes: Vec<u8>,
 }
@@ -142,6 +149,8 @@ pub struct Write {
     pub claim: Option<Claim>,
     /// Refuse the write if the owner has this many tasks waiting on the agent.
     pub max_waiting: Option<usize>,
+    /// What to take from the quota of the task's owner, over all agents.
+    pub charge: Option<Charge>,
     /// A webhook to add, whose first events are the new ones.
     pub webhook: Option<Box<Registration>>,
 }
@@ -180,6 +189,17 @@ pub struct Claim {
     pub digest: [u8; 32],
     /// When the right ends.
     pub expires: Timestamp,
+}
+
+/// A sum that counts against a day's quota.
+#[derive(Clone, Copy, Debug)]
+pub struct Charge {
+    /// Days since 1970. What was spent on earlier ones may be forgotten.
+    pub day: i64,
+    /// The sum.
+    pub amount: u64,
+    /// Refuse the write if the day's sums would pass this.
+    pub limit: u64,
 }
 
 /// Which tasks to list.
@@ -240,6 +260,9 @@ pub enum CommitError {
     /// See [`Write::max_waiting`].
     #[error("the owner has too many tasks waiting")]
     TooManyWaiting,
+    /// See [`Charge::limit`].
+    #[error("the owner is over its quota")]
+    OverQuota,
     /// See [`Registration::limit`].
     #[error("the task has too many webhooks")]
     TooManyWebhooks,

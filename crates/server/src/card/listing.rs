@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use duta_engine::{AnyAgent, Profile};
+use duta_engine::{AnyAgent, Profile, SkillProfile};
+use duta_types::{AgentExtension, Budget};
 use parking_lot::RwLock;
+use serde_json::json;
 
 use super::Cards;
 use crate::binding::Catalog;
@@ -71,8 +73,22 @@ fn make(
 ) -> Result<Arc<Cards>, SettingsError> {
     let mut profile = agent.profile();
     profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
+    declare_costs(&mut profile);
     check(name, &profile)?;
     Ok(Arc::new(Cards::new(profile, settings, hooks)))
+}
+
+/// A budget is kept whether or not this is on the card, which has little room to spare.
+fn declare_costs(profile: &mut Profile) {
+    let cost =
+        |skill: &SkillProfile| Some((skill.card.id.clone(), json!(skill.policy.stated_cost()?)));
+    let costs: serde_json::Map<_, _> = profile.skills.iter().filter_map(cost).collect();
+    if !costs.is_empty() {
+        let mut extension = AgentExtension::new(Budget::EXTENSION);
+        extension.params.insert("costs".to_owned(), serde_json::Value::from(costs).into());
+        profile.extensions.retain(|other| other.uri != extension.uri);
+        profile.extensions.push(extension);
+    }
 }
 
 fn check(name: &str, profile: &Profile) -> Result<(), SettingsError> {

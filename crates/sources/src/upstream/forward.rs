@@ -65,6 +65,7 @@ pub(super) async fn request(
     let mut request = SendMessageRequest::from(message);
     request.metadata.clone_from(turn.request_metadata());
     request.metadata.insert(HOPS.to_owned(), hops);
+    turn.budget().apply_to(&mut request);
     request.configuration.accepted_output_modes = turn.accepted_output_modes().to_vec();
     request
 }

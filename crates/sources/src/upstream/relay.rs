@@ -7,7 +7,8 @@ use std::time::Duration;
 use duta_client::{Client, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, ErrorKind, Message, Part, StreamResponse, TaskState, TaskStatus,
+    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
+    TaskStatus,
 };
 
 use super::fault::{is_refusal, unreached};
@@ -151,6 +152,7 @@ impl Relay<'_> {
     async fn take(&mut self, event: StreamResponse) {
         match event {
             StreamResponse::Task(task) => {
+                self.note_cost(&task.metadata).await;
                 for whole in task.artifacts {
                     let whole = self.own(whole).await;
                     if let Some((rest, append)) = self.mirror.missing(whole) {
@@ -159,7 +161,10 @@ impl Relay<'_> {
                 }
                 self.set_status(task.status).await;
             }
-            StreamResponse::StatusUpdate(update) => self.set_status(update.status).await,
+            StreamResponse::StatusUpdate(update) => {
+                self.note_cost(&update.metadata).await;
+                self.set_status(update.status).await;
+            }
             StreamResponse::ArtifactUpdate(update) => {
                 let artifact = self.own(update.artifact).await;
                 self.put(artifact, update.append, update.last_chunk).await;
@@ -168,6 +173,14 @@ impl Relay<'_> {
                 self.set_status(TaskStatus::new(TaskState::Working, Some(message), None)).await;
             }
             _ => {}
+        }
+    }
+
+    async fn note_cost(&self, metadata: &Metadata) {
+        if let Some(incurred) = Incurred::of(metadata)
+            && let Some(unit) = incurred.cost.or(incurred.aggregated_child_cost)
+        {
+            self.turn.delegated_cost(incurred.total_in(unit)).await;
         }
     }
 
@@ -231,12 +244,12 @@ impl Relay<'_> {
         if !state.is_settled() {
             return Err("The upstream agent stopped reporting before its task had ended.".into());
         }
-        if state == TaskState::Failed {
+        if matches!(state, TaskState::Failed | TaskState::Rejected) {
             let stated = Some(message.text()).filter(|reason| !reason.is_empty());
-            let stated = stated.unwrap_or_else(|| "The upstream agent's task failed.".to_owned());
+            let stated = stated.unwrap_or_else(|| "The upstream agent gave no reason.".to_owned());
             let reason = self.discreet(&stated);
             // A failure's reason must be in an artifact too, and the upstream may have seen to that.
-            if !self.mirror.shows(&stated) {
+            if state == TaskState::Failed && !self.mirror.shows(&stated) {
                 return Err(reason.into());
             }
             message.parts = vec![reason.into()];

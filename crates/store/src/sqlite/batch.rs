@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use duta_engine::Owner;
-use duta_engine::store::{CommitError, Head, Progress, Registration, Webhook, Write};
+use duta_engine::store::{Charge, CommitError, Head, Progress, Registration, Webhook, Write};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
@@ -106,6 +106,11 @@ impl Batch<'_> {
             Ok(woken) => woken,
             Err(refusal) => return Ok(Err(refusal)),
         };
+        if let Some(charge) = &write.charge
+            && !self.spend(&head.owner, charge)?
+        {
+            return Ok(Err(CommitError::OverQuota));
+        }
 
         if adopts {
             webhooks::delete_all(self.db, head.id.key)?;
@@ -134,7 +139,7 @@ impl Batch<'_> {
     }
 
     fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {
-        let sql = "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.db.prepare_cached(sql)?.execute(params![
             head.id.key.cast_signed(),
             head.id.secret,
@@ -146,6 +151,7 @@ impl Batch<'_> {
             head.last.cast_signed(),
             head.epoch,
             head.running,
+            head.awaits_approval,
             head.notes,
             packed,
         ])?;
@@ -153,8 +159,8 @@ impl Batch<'_> {
     }
 
     fn update(&self, head: &Head, owner: i64) -> Result<()> {
-        let sql = "UPDATE tasks SET (owner, state, time, last, epoch, running, notes)
-                       = (?, ?, ?, ?, ?, ?, ?)
+        let sql = "UPDATE tasks SET (owner, state, time, last, epoch, running, frozen, notes)
+                       = (?, ?, ?, ?, ?, ?, ?, ?)
                    WHERE key = ?";
         self.db.prepare_cached(sql)?.execute(params![
             owner,
@@ -163,6 +169,7 @@ impl Batch<'_> {
             head.last.cast_signed(),
             head.epoch,
             head.running,
+            head.awaits_approval,
             head.notes,
             head.id.key.cast_signed(),
         ])?;
@@ -187,6 +194,15 @@ impl Batch<'_> {
         }
         self.owners.0.insert(name, id);
         Ok(id)
+    }
+
+    /// Returns whether the quota has room. If not, nothing is changed.
+    fn spend(&self, owner: &Owner, Charge { day, amount, limit }: &Charge) -> Result<bool> {
+        self.db.prepare_cached("DELETE FROM spending WHERE day < ?")?.execute([day - 1])?;
+        let sql = "INSERT INTO spending SELECT ?1, ?2, ?3 WHERE ?3 <= ?4
+                   ON CONFLICT DO UPDATE SET amount = amount + ?3 WHERE amount + ?3 <= ?4";
+        let charge = params![day, owner.as_str(), amount.cast_signed(), limit.cast_signed()];
+        Ok(self.db.prepare_cached(sql)?.execute(charge)? > 0)
     }
 
     fn waiting(&self, owner: i64) -> Result<usize> {

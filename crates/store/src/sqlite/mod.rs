@@ -121,6 +121,14 @@ impl Store for Sqlite {
         self.query(read::running).await
     }
 
+    async fn awaiting_approval(
+        &self,
+        limit: usize,
+        budget: usize,
+    ) -> Result<Vec<Head>, StoreError> {
+        self.query(move |db| read::frozen(db, limit, budget)).await
+    }
+
     async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError> {
         self.query(move |db| expiry::overdue(db, cutoff, limit)).await
     }

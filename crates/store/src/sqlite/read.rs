@@ -16,7 +16,7 @@ pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
 pub(super) fn row(db: &Connection, key: u64) -> Result<Option<Stored>> {
     let mut select = db.prepare_cached(
         "SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
-                notes, packed
+                notes, packed, frozen
          FROM tasks JOIN owners ON owners.id = tasks.owner WHERE key = ?",
     )?;
     let stored = select.query_row([key.cast_signed()], |row| {
@@ -31,6 +31,7 @@ pub(super) fn row(db: &Connection, key: u64) -> Result<Option<Stored>> {
             last: number(row, 8)?,
             epoch: row.get(9)?,
             running: row.get(10)?,
+            awaits_approval: row.get(13)?,
             notes: row.get(11)?,
         };
         let packed = row.get_ref(12)?.as_blob_or_null()?;
@@ -95,6 +96,20 @@ pub(super) fn claimant(
 pub(super) fn running(db: &Connection) -> Result<Vec<TaskId>> {
     let sql = "SELECT key, secret FROM tasks INDEXED BY tasks_running WHERE running";
     db.prepare(sql)?.query_map([], id)?.collect()
+}
+
+pub(super) fn frozen(db: &Connection, limit: usize, mut budget: usize) -> Result<Vec<Head>> {
+    let sql = "SELECT key FROM tasks INDEXED BY tasks_frozen WHERE frozen ORDER BY time LIMIT ?";
+    let mut heads = Vec::new();
+    for key in db.prepare_cached(sql)?.query_map([limit as i64], |row| number(row, 0))? {
+        let Some(Stored { head, .. }) = row(db, key?)? else { continue };
+        budget = budget.saturating_sub(head.notes.len());
+        heads.push(head);
+        if budget == 0 {
+            break;
+        }
+    }
+    Ok(heads)
 }
 
 pub(super) fn last_key(db: &Connection) -> Result<u64> {

@@ -21,6 +21,7 @@ CREATE TABLE tasks (
     last          INTEGER NOT NULL,
     epoch         INTEGER NOT NULL,
     running       INTEGER NOT NULL,
+    frozen        INTEGER NOT NULL,
     notes         BLOB NOT NULL,
     -- The log's first segment, if it is small. A quick task then costs one row and one index entry.
     packed        BLOB
@@ -29,6 +30,7 @@ CREATE TABLE tasks (
 CREATE INDEX tasks_by_state ON tasks (owner, state, time);
 CREATE INDEX tasks_by_context ON tasks (owner, context, time, state) WHERE NOT opens_context;
 CREATE INDEX tasks_running ON tasks (key) WHERE running;
+CREATE INDEX tasks_frozen ON tasks (time) WHERE frozen;
 
 -- The rest of each log: the events numbered `first` to `last`, from one commit.
 CREATE TABLE segments (
@@ -72,6 +74,14 @@ CREATE TABLE webhooks (
 ) STRICT;
 
 CREATE INDEX webhooks_due ON webhooks (serial) WHERE state = 1;
+
+-- What a caller has spent on a day since 1970, in billionths.
+CREATE TABLE spending (
+    day    INTEGER NOT NULL,
+    caller TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    PRIMARY KEY (day, caller)
+) STRICT, WITHOUT ROWID;
 
 -- Written to after a failure, to learn whether there is room again.
 CREATE TABLE probe (filler BLOB NOT NULL) STRICT;

@@ -66,10 +66,19 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
         last: 2,
         epoch: 0,
         running: !state.is_settled(),
+        awaits_approval: false,
         notes: Vec::new(),
     };
     let segment = Some(Segment { first: 1, bytes: format!("log of {key}").as_bytes().into() });
-    Write { head, fence: None, segment, claim: None, max_waiting: None, webhook: None }
+    Write {
+        head,
+        fence: None,
+        segment,
+        claim: None,
+        max_waiting: None,
+        webhook: None,
+        charge: None,
+    }
 }
 
 /// The write of two more events after `before`.
@@ -82,6 +91,7 @@ pub(crate) fn then(before: &Write, state: TaskState, bytes: &[u8]) -> Write {
         claim: None,
         max_waiting: None,
         webhook: None,
+        charge: None,
     }
 }
 

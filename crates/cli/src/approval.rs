@@ -1,0 +1,143 @@
+//! `duta approval`: deciding on the calls that wait for a person, through the admin listener.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand, ValueEnum};
+use duta_engine::Approval;
+use duta_net::{Connector, Egress, Request, Trust};
+use duta_server::AdminAccess;
+use duta_types::Error;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::config::{Config, FILE_NAME};
+use crate::problem::{Problem, say};
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    /// The server's configuration file [default: ./duta.toml]
+    #[arg(long, global = true, value_name = "CONFIG")]
+    config: Option<PathBuf>,
+    /// The server's data directory, in place of the file's
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the calls that wait, oldest first, each with its exact input
+    List {
+        /// The form of the output
+        #[arg(short, long, value_enum, default_value_t)]
+        output: Output,
+    },
+    /// Let a call run, once
+    Grant {
+        /// Its task's id
+        task: String,
+    },
+    /// Reject a call
+    Deny {
+        /// Its task's id
+        task: String,
+        /// What to tell its caller
+        #[arg(long, default_value = "")]
+        reason: String,
+    },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Output {
+    #[default]
+    Text,
+    Json,
+}
+
+pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), Problem> {
+    let directory = match data_dir {
+        Some(directory) => directory,
+        None => Config::data_dir_of(&config.unwrap_or(FILE_NAME.into()))?,
+    };
+    let access = AdminAccess::read(&directory).map_err(|error| {
+        format!(
+            "cannot read admin.json in {}: {error}. Is the server running, with `admin` set?",
+            directory.display()
+        )
+    })?;
+    match command {
+        Command::List { output } => show(&call(&access, &["approvals"], None).await?, output)?,
+        Command::Grant { task } => {
+            call(&access, &["approvals", &task, "grant"], Some(json!({}))).await?;
+            say(format_args!("Granted {task}."));
+        }
+        Command::Deny { task, reason } => {
+            call(&access, &["approvals", &task, "deny"], Some(json!({ "reason": reason }))).await?;
+            say(format_args!("Denied {task}."));
+        }
+    }
+    Ok(())
+}
+
+async fn call(access: &AdminAccess, path: &[&str], body: Option<Value>) -> Result<String, String> {
+    let damaged = || "admin.json is damaged; delete it, and restart the server".to_owned();
+    let mut url: url::Url = access.url.parse().map_err(|_| damaged())?;
+    url.path_segments_mut().map_err(|()| damaged())?.extend(path);
+    let mut token =
+        HeaderValue::try_from(format!("Bearer {}", access.token)).map_err(|_| damaged())?;
+    token.set_sensitive(true);
+    let request = match body {
+        Some(body) => Request::new(Method::POST, url).body(body.to_string()),
+        None => Request::get(url),
+    };
+    let request = request
+        .header(AUTHORIZATION, token)
+        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+        .timeout(Duration::from_secs(30));
+    let answer = async {
+        let reply = Connector::new(Egress::default())?.send(request, Trust::Typed).await?;
+        Ok::<_, duta_net::NetError>((reply.status(), reply.bytes(usize::MAX).await?))
+    };
+    let (status, body) =
+        answer.await.map_err(|error| format!("{error}. Is the server running?"))?;
+    if status.is_success() {
+        return Ok(String::from_utf8_lossy(&body).into_owned());
+    }
+    let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
+    Err(Error::from_peer(&refusal["error"], status.as_u16()).to_string())
+}
+
+fn show(body: &str, output: Output) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct List {
+        approvals: Vec<Approval>,
+    }
+    let List { approvals } = serde_json::from_str(body).map_err(|error| error.to_string())?;
+    match output {
+        Output::Json => say(visible(body)),
+        Output::Text if approvals.is_empty() => say("No call is waiting for approval."),
+        Output::Text => approvals.iter().for_each(|approval| say(visible(&describe(approval)))),
+    }
+    Ok(())
+}
+
+fn describe(Approval { task_id, agent, skill, caller, actors, time, input }: &Approval) -> String {
+    let through =
+        if actors.is_empty() { String::new() } else { format!(" through {}", json!(actors)) };
+    let skill = skill.as_ref().map(|skill| format!("/{skill}")).unwrap_or_default();
+    format!("{task_id}\n  {agent}{skill}, for {}{through}, since {time}\n  {input}", json!(caller))
+}
+
+/// Escapes, as JSON would, whatever could hide or reorder the text that an approver reads.
+fn visible(text: &str) -> String {
+    let is_hidden = |c: char| c != '\n' && !c.is_ascii_graphic() && c.escape_debug().len() > 2;
+    let shown = |c: char| match is_hidden(c) {
+        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+        false => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}

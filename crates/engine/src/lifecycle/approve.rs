@@ -1,0 +1,131 @@
+//! Tasks that wait for a person's approval. No call of the protocol's leads here.
+
+use std::sync::Arc;
+
+use duta_types::{Error, ErrorKind, Json, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::cell::Writer;
+use super::drive::{Answer, Driver, Refusal};
+use super::rules::Clearance;
+use super::{Engine, parse_id, stopping};
+use crate::log::{End, Frozen, Ledger, Notes, Run};
+use crate::store::Head;
+use crate::{Caller, TaskId};
+
+/// Inputs can be large, so a list is cut short once it has this many bytes of them.
+const LIST_BYTES: usize = 16 << 20;
+const LIST_LENGTH: usize = 1000;
+
+/// A call that waits for approval.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    /// Its task.
+    pub task_id: String,
+    /// The agent.
+    pub agent: Arc<str>,
+    /// The skill, if the agent has named one.
+    pub skill: Option<Arc<str>>,
+    /// Who asks.
+    pub caller: String,
+    /// The agents that act for the caller.
+    pub actors: Vec<String>,
+    /// Since when it waits.
+    pub time: Timestamp,
+    /// Exactly what a grant lets run.
+    pub input: Json,
+}
+
+impl Engine {
+    /// The calls that have waited longest.
+    pub async fn approvals(&self) -> Result<Vec<Approval>, Error> {
+        let heads = self.0.store.awaiting_approval(LIST_LENGTH, LIST_BYTES).await?;
+        Ok(heads.into_iter().filter_map(describe).collect())
+    }
+
+    /// Lets the call run, once, if its agent still reads it as the input that was shown.
+    pub async fn grant(&self, task_id: &str) -> Result<(), Error> {
+        let (engine, id) = (self.clone(), parse_id(task_id)?);
+        self.detached(async move {
+            if engine.0.draining.is_cancelled() {
+                return Err(stopping());
+            }
+            let (writer, mut ledger, Frozen { run, input }) = engine.take_frozen(id).await?;
+            let now = Timestamp::now();
+            let planned =
+                engine.plan_anew(&ledger, &run).filter(|(_, _, clearance)| match clearance {
+                    Clearance::NeedsApproval(read_now) => read_now.as_str() == input,
+                    // The rule has been dropped since, so the call needs no approval for what it is now.
+                    Clearance::Clear => true,
+                });
+            let changed =
+                "The agent or its rules changed while this call waited, so it was not run.";
+            let charged = planned.ok_or_else(|| changed.to_owned()).and_then(|(plan, work, _)| {
+                Ok((ledger.account().charged(plan.policy.cost, now)?, plan.policy, work))
+            });
+            let (account, policy, work) = match charged {
+                Ok(ready) => ready,
+                Err(reason) => {
+                    engine.end_idle(&writer, &mut ledger, End::Refused(reason.clone())).await?;
+                    return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
+                }
+            };
+            let (charge, permit) =
+                (engine.charge(policy.cost, now)?, engine.0.running.readmit(&ledger.head().owner));
+            ledger.set_account(account);
+            ledger.start(Run { approved: true, read_only: policy.is_read_only(), ..run }, now);
+            let driver = Driver::new(&engine, writer, ledger, permit).charging(charge);
+            match driver.spawn(Some(work), Answer::Opening(Box::default(), 0)).await {
+                Ok(_) => Ok(()),
+                Err(Refusal::Error(error)) => Err(error),
+                Err(Refusal::Repeat(_)) => Err(not_waiting()),
+            }
+        })
+        .await
+    }
+
+    /// Rejects the call. Its caller is shown `reason`.
+    pub async fn deny(&self, task_id: &str, reason: &str) -> Result<(), Error> {
+        let (engine, id) = (self.clone(), parse_id(task_id)?);
+        let reason = format!("The call was not approved. {reason}").trim_end().to_owned();
+        self.detached(async move {
+            let (writer, mut ledger, _) = engine.take_frozen(id).await?;
+            engine.end_idle(&writer, &mut ledger, End::Refused(reason)).await
+        })
+        .await
+    }
+
+    async fn take_frozen(&self, id: TaskId) -> Result<(Writer, Ledger, Frozen), Error> {
+        // Looked at first, since a task that is running holds its writer.
+        let head = self.0.store.head(id.key).await?.filter(|head| head.id == id);
+        if !head.ok_or_else(super::not_found)?.awaits_approval {
+            return Err(not_waiting());
+        }
+        let writer = self.0.cells.get(id.key).writer();
+        let writer = tokio::time::timeout(super::hold::FOLLOW_UP_PATIENCE, writer).await;
+        let writer = writer.map_err(|_| not_waiting())?;
+        let stored = self.0.store.load(id).await?.ok_or_else(super::not_found)?;
+        let mut ledger = Ledger::restore(stored, self.0.limits.max_task_size)?;
+        let frozen = ledger.take_frozen().ok_or_else(not_waiting)?;
+        Ok((writer, ledger, frozen))
+    }
+}
+
+fn describe(head: Head) -> Option<Approval> {
+    let Frozen { run, input } = *Notes::decode(&head.notes).ok()?.frozen?;
+    let caller = Caller::restored(head.owner, run.grants);
+    Some(Approval {
+        task_id: head.id.to_string(),
+        agent: head.agent,
+        skill: run.skill,
+        caller: caller.name().to_owned(),
+        actors: caller.actors().to_vec(),
+        time: head.time,
+        input: Json::parse(&input).ok()?,
+    })
+}
+
+fn not_waiting() -> Error {
+    Error::new(ErrorKind::UnsupportedOperation, "that task is not waiting for an approval")
+}

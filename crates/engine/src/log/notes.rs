@@ -1,0 +1,84 @@
+//! The stored form of a task's notes. A change here is a change of the stored format.
+
+use duta_types::{Json, Metadata};
+use serde::{Deserialize, Serialize};
+
+use super::Account;
+use super::event::{corrupt, is_false};
+use crate::caller::Grants;
+use crate::store::StoreError;
+
+/// What is kept in a task's head beside the columns that a store reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<Run>,
+    /// The agent's own note, from the last pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) memo: Option<Json>,
+    /// Where the work goes on, if that is elsewhere. It outlasts the task's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) bookmark: Option<Json>,
+    /// The call that waits for an approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) frozen: Option<Box<Frozen>>,
+    #[serde(skip_serializing_if = "Account::is_empty")]
+    pub(crate) account: Account,
+    /// The task waits for a sign-in, and so can be adopted.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) sign_in: bool,
+    /// An anonymous caller chose the context's id.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) private_context: bool,
+}
+
+/// What it takes to start the running turn again, beside its message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Run {
+    pub(crate) read_only: bool,
+    pub(crate) reruns: u8,
+    /// An operator has agreed to it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) approved: bool,
+    /// This turn has set the bookmark, so it can be resumed.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) bookmarked: bool,
+    /// The metadata and modes were too large to keep, so the turn cannot be started again.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) abridged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skill: Option<std::sync::Arc<str>>,
+    pub(crate) grants: Grants,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) extensions: Vec<std::sync::Arc<str>>,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub(crate) metadata: Metadata,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) output_modes: Vec<String>,
+}
+
+/// A turn that has not been let start. Its message is the task's last, since no other is taken.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Frozen {
+    pub(crate) run: Run,
+    /// As JSON text, so that the notes are never too deep to read.
+    pub(crate) input: String,
+}
+
+impl Notes {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        serde_json::to_vec(self).expect("notes always serialise")
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_slice(bytes).map_err(|error| corrupt("a task's notes", &error))
+    }
+}
