@@ -6,6 +6,7 @@ use duta::{Rate, RequestLimits, TaskLimits};
 use duta_sources::mcp;
 use serde::Deserialize;
 
+use super::Amount;
 use super::values::{Bytes, Count, Parsed, Time};
 
 const DEFAULT_MAX_COMMANDS: usize = 64;
@@ -34,6 +35,7 @@ pub(crate) struct Limits {
     anonymous_retention: Option<Time>,
     drain_timeout: Option<Time>,
 
+    daily_quota: Option<Amount>,
     max_webhooks: Option<Count>,
     max_webhook_backlog: Option<Count>,
     max_deliveries_per_host: Option<Count>,
@@ -76,6 +78,7 @@ impl Limits {
 
     pub(crate) fn on_tasks(&self) -> TaskLimits {
         let mut limits = TaskLimits::default();
+        overlay!(limits, self, |amount| Some(amount.0), daily_quota);
         overlay!(limits, self, |size| size.0, max_task_size);
         overlay!(limits, self, |count| count.0, max_running, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);

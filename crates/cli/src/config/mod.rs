@@ -2,12 +2,14 @@
 
 mod limits;
 mod origin;
+mod terms;
 mod values;
 pub(crate) mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use duta::Rule;
 use duta::types::Version;
 use duta_net::EgressRule;
 use serde::Deserialize;
@@ -16,6 +18,7 @@ use toml::de::{DeTable, Deserializer};
 
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
+pub(crate) use terms::{Amount, Condition, with_terms};
 pub(crate) use values::{Address, Listen, McpServer, Parsed, Words};
 
 use crate::problem::Problem;
@@ -28,6 +31,7 @@ pub(crate) struct Config {
     #[serde(skip)]
     pub(crate) origin: Origin,
     pub(crate) listen: Option<Parsed<Listen>>,
+    pub(crate) admin: Option<Parsed<Listen>>,
     pub(crate) public_url: Option<String>,
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) versions: Option<Vec<Parsed<Version>>>,
@@ -88,6 +92,9 @@ pub(crate) struct Agent {
     pub(crate) provider: Option<Provider>,
     pub(crate) public: Option<bool>,
     pub(crate) scopes: Vec<String>,
+    pub(crate) allow: Option<Parsed<Rule>>,
+    pub(crate) approval: Option<Condition>,
+    pub(crate) cost: Option<Spanned<Amount>>,
     pub(crate) sources: Vec<Spanned<Source>>,
     pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
 }
@@ -128,6 +135,9 @@ pub(crate) struct Skill {
     pub(crate) public: Option<bool>,
     pub(crate) publish: Option<bool>,
     pub(crate) scopes: Vec<String>,
+    pub(crate) allow: Option<Parsed<Rule>>,
+    pub(crate) approval: Option<Condition>,
+    pub(crate) cost: Option<Spanned<Amount>>,
     pub(crate) name: Option<String>,
     pub(crate) description: Option<String>,
     pub(crate) example: Option<Spanned<serde_json::Value>>,
@@ -136,25 +146,44 @@ pub(crate) struct Skill {
 
 impl Config {
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            let fix = match error.kind() {
-                std::io::ErrorKind::NotFound => "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`",
-                _ => "it must be a TOML file, saved as UTF-8",
-            };
-            format!("cannot read {}: {error}; {fix}", path.display())
-        })?;
-        Self::parse(&text, path)
+        Self::parse(&text_of(path)?, path)
     }
 
     /// Reads `text` as the content of the file at `path`.
     pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Problem> {
         let origin = Origin::new(path, text);
-        let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
+        let table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
+        Self::from_table(table, origin.clone())
+    }
+
+    fn from_table(mut table: Spanned<DeTable<'_>>, origin: Origin) -> Result<Self, Problem> {
         variables::expand(table.get_mut()).map_err(|(span, why)| origin.at(span, why))?;
         let config =
             Self::deserialize(Deserializer::from(table)).map_err(|error| origin.invalid(&error))?;
         let data_dir =
             origin.directory().join(config.data_dir.as_deref().unwrap_or(".duta".as_ref()));
-        Ok(Self { origin, data_dir: Some(data_dir), ..config })
+        let config = Self { origin, data_dir: Some(data_dir), ..config };
+        terms::check_currencies(&config).map(|()| config)
     }
+
+    /// The data directory alone, so that an operator needs none of the file's other variables.
+    pub(crate) fn data_dir_of(path: &Path) -> Result<PathBuf, Problem> {
+        let origin = Origin::new(path, &text_of(path)?);
+        let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
+        let others = table.get_ref().keys().filter(|key| key.get_ref() != "data_dir");
+        for key in others.cloned().collect::<Vec<_>>() {
+            table.get_mut().remove(&key);
+        }
+        Ok(Self::from_table(table, origin.clone())?.data_dir.unwrap_or_default())
+    }
+}
+
+fn text_of(path: &Path) -> Result<String, String> {
+    std::fs::read_to_string(path).map_err(|error| {
+            let fix = match error.kind() {
+                std::io::ErrorKind::NotFound => "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`",
+                _ => "it must be a TOML file, saved as UTF-8",
+            };
+            format!("cannot read {}: {error}; {fix}", path.display())
+        })
 }

@@ -61,6 +61,9 @@ pub(super) async fn server(
         let directory = config.origin.directory();
         server = server.tls(Tls::from_files(directory.join(cert), directory.join(key)));
     }
+    if let Some(address) = &config.admin {
+        server = server.admin(&address.0.0);
+    }
     if let Some(root) = &config.root {
         server = server.root(root.get_ref());
     }

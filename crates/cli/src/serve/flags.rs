@@ -29,6 +29,9 @@ pub(crate) struct Flags {
     /// Where to listen [default: 127.0.0.1:9000]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
+    /// Where to listen for operators, who grant approvals there
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<Listen>,
     /// Where tasks are kept [default: .duta]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -80,6 +83,7 @@ impl Flags {
         config.auth.public |= self.public;
         config.public_url = self.public_url.or(config.public_url);
         config.listen = self.listen.map(Parsed).or(config.listen);
+        config.admin = self.admin.map(Parsed).or(config.admin);
         config.data_dir = self.data_dir.or(config.data_dir);
         config.egress.allow.extend(self.egress_allow.into_iter().map(Parsed));
         Ok(config)

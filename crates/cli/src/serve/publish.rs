@@ -190,6 +190,7 @@ fn configure(
     let table = table.unwrap_or(&defaults);
     let read_only = table.read_only.unwrap_or(skill.policy().is_read_only());
     let policy = if read_only { Policy::read_only() } else { Policy::effects() };
+    let policy = config::with_terms(policy, &table.allow, &table.approval, &table.cost);
     skill = skill.with_policy(
         policy.public(table.public.unwrap_or(read_only && !has_credentials)).scopes(&table.scopes),
     );

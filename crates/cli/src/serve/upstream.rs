@@ -6,7 +6,7 @@ use toml::Spanned;
 
 use super::description::Description;
 use super::publish::Report;
-use crate::config::{Agent, Config, Source};
+use crate::config::{Agent, Config, Source, with_terms};
 use crate::problem::Problem;
 
 /// The source of `agent`, if it is an upstream. What goes only with one is refused without.
@@ -16,10 +16,12 @@ pub(super) fn source<'a>(
     config: &Config,
 ) -> Result<Option<&'a Spanned<Source>>, Problem> {
     let found = agent.sources.iter().find(|source| source.get_ref().upstream.is_some());
+    let has_rules = agent.allow.is_some() || agent.approval.is_some() || agent.cost.is_some();
+    let has_terms = has_rules || agent.public.is_some() || !agent.scopes.is_empty();
     let (span, why) = match (found, agent.skills.keys().next()) {
-        (None, _) if agent.public.is_some() || !agent.scopes.is_empty() => (
+        (None, _) if has_terms => (
             name.span(),
-            "`public` and `scopes` go on an agent only if its source is an `upstream`; put them under [agents.NAME.skills.ID]",
+            "`public`, `scopes`, `allow`, `approval` and `cost` go on an agent only if its source is an `upstream`; put them under [agents.NAME.skills.ID]",
         ),
         (Some(source), _) if agent.sources.len() > 1 => (
             source.span(),
@@ -69,7 +71,12 @@ pub(super) async fn agent(
         url,
         client,
         agent: name.to_owned(),
-        policy: policy.scopes(&agent.scopes),
+        policy: with_terms(
+            policy.scopes(&agent.scopes),
+            &agent.allow,
+            &agent.approval,
+            &agent.cost,
+        ),
         max_hops: config.limits.max_delegation_depth(),
         patience: config.limits.reconnect_timeout(),
         adjust: Box::new(move |profile| description.apply(profile)),

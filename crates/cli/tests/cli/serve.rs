@@ -1,5 +1,6 @@
 //! `duta serve`, `duta init` and `duta key`.
 
+mod approvals;
 mod commands;
 mod config;
 mod crashes;

@@ -52,6 +52,7 @@ impl Skills {
         }
         let resumption = Resumption { asker, asked, answer };
         Plan::run(skill.policy().clone())
+            .continuing()
             .carrying(super::Carried::Answer(resumption))
             .for_skill(skill.id())
     }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use duta_engine::{
     Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
 };
-use duta_types::{Exact, Part};
+use duta_types::{Error, Exact, Part};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -111,6 +111,18 @@ impl Skills {
         let plan = match faults {
             None if sign_in => {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
+            }
+            None if policy.has_rules() => {
+                let input = match &choice.input {
+                    Input::Fields(fields) => fields.to_json(),
+                    Input::Parts(parts) => Ok(Plan::input_of(parts)),
+                };
+                match input {
+                    Ok(input) => {
+                        Plan::run(policy).with_input(input).carrying(Carried::Call(choice))
+                    }
+                    Err(error) => Plan::refuse(Error::field("input", error.to_string())),
+                }
             }
             None => Plan::run(policy).carrying(Carried::Call(choice)),
             Some(faults) if incoming.message().metadata.contains_key(TOOL_CALL) => {

@@ -1,0 +1,87 @@
+//! `duta approval`, the keys for rules, and a budget that goes from agent to agent.
+
+use serde_json::{Value, json};
+
+use super::http::{Http, message, state, text};
+use crate::call::shell::Shell;
+use crate::harness::Served;
+
+const BUDGET: &str = "https://a2a-protocol.org/extensions/budget/v1";
+
+#[tokio::test]
+async fn an_operator_sees_the_exact_input_and_decides_beside_the_server_across_a_kill() {
+    let config = r#"
+        admin = "127.0.0.1:0"
+        agents.a.sources = [{ exec = ["cat"], env = { SECRET = "${SECRET}" } }]
+        agents.a.skills.run = { approval = true, allow = "!input.contains('never')" }
+    "#;
+    let shell = Shell::new().with("SECRET", "known to the server alone");
+    let served = Served::config(&shell, config).await;
+    let http = Http::new(&served.url);
+    let (one, two) = (http.begin("pay \u{202e}10\u{1b}[2K é").await, http.begin("pay 20").await);
+    assert!(
+        shell.run(&format!("send -a {} never", served.url)).await.stderr.contains("not allowed")
+    );
+    served.kill().await;
+
+    let (operator, file) = (Shell::new(), shell.write("work/duta.toml", config));
+    let line = |rest: &str| format!("approval {rest} --config {}", file.display());
+    assert!(operator.run(&line("list")).await.stderr.contains("Is the server running?"));
+    let served = Served::start(&shell, "serve").await;
+    let http = Http::new(&served.url);
+    let listed = operator.text(&line("list")).await;
+    assert!(listed.contains(&one) && listed.contains(r#""pay \u202e10\u001b[2K é""#), "{listed}");
+    assert_eq!(operator.json(&line("list")).await["approvals"][1]["input"], "pay 20");
+
+    operator.text(&line(&format!("grant {two}"))).await;
+    assert_eq!(text(&http.once(&two, "COMPLETED").await), "pay 20");
+    operator.text(&line(&format!("deny {one}"))).await;
+    http.once(&one, "REJECTED").await;
+    for task in [&*one, &two, "../approvals"] {
+        assert_eq!(operator.run(&line(&format!("grant {task}"))).await.code, 1, "{task}");
+    }
+}
+
+#[tokio::test]
+async fn a_budget_shrinks_across_three_agents_and_what_was_spent_comes_back() {
+    let shells = [Shell::new(), Shell::new(), Shell::new()];
+    let last = "agents.a = { sources = [{ echo = true }], skills.echo.cost = \"0.3 USD\" }";
+    let mut chain = vec![Served::config(&shells[0], last).await];
+    for shell in &shells[1..] {
+        let next = &chain.last().unwrap().url;
+        let config =
+            format!("agents.a = {{ sources = [{{ upstream = \"{next}\" }}], cost = \"0.1 USD\" }}");
+        chain.push(Served::config(shell, &config).await);
+    }
+    let send = async |amount: Value| {
+        let budget =
+            json!({ BUDGET: { "budget": { "cost": { "amount": amount, "currency": "USD" } } } });
+        let request = json!({ "message": message(json!({ "text": "hi" })), "metadata": budget });
+        Http::new(&chain[2].url).call("POST /message:send", request).await.json["task"].take()
+    };
+    let done = send(json!(0.5)).await;
+    let incurred = &done["metadata"][BUDGET]["incurred"];
+    assert_eq!((state(&done), &incurred["cost"]["amount"]), ("COMPLETED", &json!("0.1")));
+    assert_eq!(incurred["aggregatedChildCost"]["amount"], "0.4");
+    let spent = send(json!("0.49")).await;
+    assert!(state(&spent) == "REJECTED" && text(&spent).contains("0.29 USD left"), "{spent}");
+}
+
+#[tokio::test]
+async fn a_rule_or_a_cost_that_is_wrong_is_refused_with_its_line() {
+    for (table, why) in [
+        ("allow = \"input.kg <\"", "not CEL"),
+        ("approval = \"inptu.kg > 1\"", "no `inptu`"),
+        ("approval = 1", "expected true"),
+        ("cost = \"$5\"", "0.05 USD"),
+        ("cost = \"5 EUR\"", "must be in USD"),
+    ] {
+        let shell = Shell::new();
+        let config = format!(
+            "limits.daily_quota = \"1 USD\"\n[[agents.a.sources]]\necho = true\n[agents.a.skills.echo]\n{table}"
+        );
+        shell.write("work/duta.toml", config);
+        let refusal = shell.run("serve --dry-run").await.stderr;
+        assert!(refusal.contains(why) && refusal.contains("line 5"), "{refusal}");
+    }
+}
