@@ -40,7 +40,7 @@ enum Command {
     Init(serve::SourceFlags),
     /// Print the MCP registry's server.json for an agent
     RegistryEntry(serve::registry::Flags),
-    /// Make API keys
+    /// Make API keys, and rotate the server's own
     #[command(subcommand)]
     Key(key::Command),
     /// Decide on the calls that wait for a person

@@ -10,6 +10,7 @@ use crate::credentials::Credentials;
 use crate::extensions;
 use crate::follow::Pace;
 use crate::interface::Wanted;
+use crate::pin::Pin;
 
 /// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
 const MAX_REPLY: usize = 128 << 20;
@@ -24,6 +25,7 @@ pub struct ClientBuilder {
     pub(crate) credentials: Credentials,
     pub(crate) wanted: Wanted,
     pub(crate) trusted_origins: Vec<String>,
+    pub(crate) pin: Option<Pin>,
     pub(crate) egress: Vec<String>,
     pub(crate) ca_files: Vec<PathBuf>,
     pub(crate) insecure: bool,
@@ -39,6 +41,7 @@ impl ClientBuilder {
             credentials: Credentials::default(),
             wanted: Wanted::default(),
             trusted_origins: Vec::new(),
+            pin: None,
             egress: Vec::new(),
             ca_files: Vec::new(),
             insecure: false,
@@ -93,6 +96,15 @@ impl ClientBuilder {
     pub fn trust_origin(mut self, origin: impl Into<String>) -> Self {
         self.trusted_origins.push(origin.into());
         self
+    }
+
+    /// Takes only a card that this key signed, and only as much of it as was signed. Any other is
+    /// [`UntrustedCard`](crate::ClientErrorKind::UntrustedCard).
+    ///
+    /// `key` is an RFC 7638 thumbprint, as `duta card verify` shows, or the JSON of a public JWK or
+    /// JWK set. When the key names its replacement, this builder and its clones follow.
+    pub fn pin_key(self, key: impl AsRef<str>) -> Self {
+        Self { pin: Some(Pin::parse(key.as_ref().trim())), ..self }
     }
 
     /// Lets the card or a redirect name a private `HOST`, `HOST:PORT` or CIDR block.

@@ -30,6 +30,8 @@ pub(crate) enum Age {
 
 pub(crate) struct Read {
     pub(crate) card: AgentCard,
+    /// As it was served, which is what a signature is over.
+    pub(crate) json: Vec<u8>,
     /// After any redirects. `None` for a file.
     pub(crate) served_from: Option<Url>,
     /// What to cache, once the card has passed its checks.
@@ -45,6 +47,8 @@ pub(crate) struct Reader<'a> {
     pub(crate) cached: Option<Entry>,
     pub(crate) limit: usize,
     pub(crate) patience: Duration,
+    /// The agent has yet to show its key, so it gets the credentials only if it insists.
+    pub(crate) is_pinned: bool,
 }
 
 impl Reader<'_> {
@@ -73,7 +77,13 @@ impl Reader<'_> {
         let entry = self.cached.as_ref().filter(|entry| self.asking.is_fresh(entry))?;
         let card = parse(entry.json.as_bytes(), "the cached card").ok()?;
         let served_from = Some(places.get(entry.place)?.clone());
-        Some(Read { card, served_from, entry: None, age: Age::Fresh })
+        Some(Read {
+            card,
+            json: entry.json.clone().into(),
+            served_from,
+            entry: None,
+            age: Age::Fresh,
+        })
     }
 
     async fn fetch(&self, index: usize, url: &Url) -> Result<Read, ClientError> {
@@ -82,7 +92,13 @@ impl Reader<'_> {
         let conditions = cached.map(|entry| self.asking.conditions(entry)).unwrap_or_default();
         let request = Request::get(url.clone()).timeout(TIMEOUT).headers(conditions);
         let send = |stamp: &Stamp| self.connector.send(stamp.apply(request.clone()), Trust::Typed);
-        let mut response = send(&self.stamp).await.map_err(ClientError::net)?;
+        let bare =
+            (self.is_pinned && self.stamp.has_secret()).then(|| self.stamp.without_secrets());
+        let mut response =
+            send(bare.as_ref().unwrap_or(&self.stamp)).await.map_err(ClientError::net)?;
+        if bare.is_some() && matches!(response.status().as_u16(), 401 | 403) {
+            response = send(&self.stamp).await.map_err(ClientError::net)?;
+        }
         // Most cards are public, so one that has moved is looked for again without the credentials.
         if response.status().is_redirection() && response.status() != 304 && self.stamp.has_secret()
         {
@@ -106,7 +122,13 @@ impl Reader<'_> {
         // A redirect has a lifetime of its own, and has to meet the address guard each time.
         let entry = entry.filter(|_| shown(&served_from) == place);
         let card = parse(json, &place)?;
-        Ok(Read { card, served_from: Some(served_from), entry, age: Age::Confirmed })
+        Ok(Read {
+            card,
+            json: json.to_vec(),
+            served_from: Some(served_from),
+            entry,
+            age: Age::Confirmed,
+        })
     }
 }
 
@@ -121,7 +143,13 @@ pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<Read, ClientE
         let message = format!("{place} is larger than the limit of {limit} bytes");
         return Err(ClientError::new(TooLarge, message));
     }
-    Ok(Read { card: parse(&json, &place)?, served_from: None, entry: None, age: Age::Confirmed })
+    Ok(Read {
+        card: parse(&json, &place)?,
+        json,
+        served_from: None,
+        entry: None,
+        age: Age::Confirmed,
+    })
 }
 
 fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {

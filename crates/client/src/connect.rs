@@ -1,18 +1,22 @@
 //! The steps from a card reference to a client.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use duta_net::{Connector, Egress};
 use duta_types::{AgentCard, Version};
+use futures_util::future::OptionFuture;
 use tokio::sync::OnceCell;
 
 use crate::cache::{Asking, Key};
 use crate::card::{self, Age, Read, Reader};
 use crate::exchange::Exchange;
 use crate::extensions::Activated;
+use crate::inspect::{Inspection, inspect};
 use crate::interface::{Chosen, Home, nothing_in_common};
 use crate::link::Link;
 use crate::peer::{Peer, Route};
+use crate::pin::{self, Pin};
 use crate::reference::Reference;
 use crate::wire::Transport;
 use crate::{Client, ClientBuilder, ClientError};
@@ -36,6 +40,22 @@ impl ClientBuilder {
     pub async fn card(&self) -> Result<AgentCard, ClientError> {
         let found = self.find(&self.connector().await?, Age::Confirmed).await?;
         Ok(self.keep(found).await)
+    }
+
+    /// Reads the card as [`card`](Self::card) does, and checks its signatures, or else those of
+    /// the agent's `extended` card. A public card that breaks a pin is an error.
+    #[doc(hidden)]
+    pub async fn inspect(&self, extended: Option<AgentCard>) -> Result<Inspection, ClientError> {
+        let connector = self.connector().await?;
+        let keys = self.pinned_keys().await?;
+        let mut found = self.read(&connector, Age::Confirmed).await?;
+        let Some(card) = extended else {
+            let seen = self.check(&connector, &mut found, keys).await?;
+            self.keep(found).await;
+            return Ok(seen);
+        };
+        let json = serde_json::to_vec(&card).expect("the model always serialises");
+        inspect(&connector, &found.home, (card, json), keys).await
     }
 
     /// Reads the card, unless a fresh one is cached, and puts its interfaces in order.
@@ -74,6 +94,32 @@ impl ClientBuilder {
     }
 
     pub(crate) async fn find(&self, connector: &Connector, age: Age) -> Result<Found, ClientError> {
+        let Some(keys) = self.pinned_keys().await? else { return self.read(connector, age).await };
+        // A cached card would not show that another key has taken the agent's place.
+        let mut found = self.read(connector, Age::Confirmed).await?;
+        found.read.card = self.check(connector, &mut found, Some(keys)).await?.card;
+        Ok(found)
+    }
+
+    async fn pinned_keys(&self) -> Result<Option<Vec<pin::Key>>, ClientError> {
+        OptionFuture::from(self.pin.as_ref().map(Pin::keys)).await.transpose()
+    }
+
+    async fn check(
+        &self,
+        connector: &Connector,
+        Found { read, home, .. }: &mut Found,
+        keys: Option<Vec<pin::Key>>,
+    ) -> Result<Inspection, ClientError> {
+        let served = (take(&mut read.card), take(&mut read.json));
+        let seen = inspect(connector, home, served, keys).await?;
+        if let Some(pin) = &self.pin {
+            pin.hold(&seen).await?;
+        }
+        Ok(seen)
+    }
+
+    async fn read(&self, connector: &Connector, age: Age) -> Result<Found, ClientError> {
         let reference = Reference::parse(&self.reference).await?;
         let home = Home::new(reference.url(), &self.trusted_origins)?;
         let version = self.wanted.version.unwrap_or(Version::V1_0);
@@ -92,7 +138,15 @@ impl ClientBuilder {
         let (asking, cached) =
             (Asking::new(stamp.headers(), signed_in), self.cache.get(&key).await);
         let patience = self.pace.patience;
-        let reader = Reader { connector, stamp, asking, cached, limit, patience };
+        let reader = Reader {
+            connector,
+            stamp,
+            asking,
+            cached,
+            limit,
+            patience,
+            is_pinned: self.pin.is_some(),
+        };
         let read = reader.read(&url, age).await?;
         Ok(Found { home: home.served_from(read.served_from.clone()), read, key: Some(key) })
     }

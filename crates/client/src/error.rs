@@ -17,6 +17,8 @@ pub enum ClientErrorKind {
     CardNotFound,
     /// The card is malformed, or asks for something unsafe.
     InvalidCard,
+    /// The card is not signed by the pinned key, or leads to an origin that is not pinned.
+    UntrustedCard,
     /// The card offers no binding that this client speaks.
     NoInterface,
     /// The card would lead the credentials to an origin that they were not given for.

@@ -1,6 +1,7 @@
 //! Choosing among a card's interfaces, and how far the chosen one is trusted. No I/O.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use duta_net::{Trust, is_loopback};
 use duta_types::{AgentCard, AgentInterface, Binding, Error, ErrorKind, Version};
@@ -60,6 +61,22 @@ impl Home {
 
     pub(crate) fn served_from(self, served_from: Option<Url>) -> Self {
         Self { served_from, ..self }
+    }
+
+    /// Where the card came from, and how far that address is trusted.
+    pub(crate) fn source(&self) -> Option<(&Url, Trust)> {
+        let (typed, served_from) = self.typed.as_ref().zip(self.served_from.as_ref())?;
+        Some((
+            served_from,
+            if same_origin(typed, served_from) { Trust::Typed } else { Trust::Supplied },
+        ))
+    }
+
+    /// The origins of the card, and of each interface that could be called.
+    pub(crate) fn origins(&self, card: &AgentCard) -> BTreeSet<String> {
+        let spoken = ranked(card, &Wanted::default()).into_iter();
+        let urls = spoken.filter_map(|(it, wire)| Some(self.admit(it, wire, false).ok()?.url));
+        urls.chain(self.served_from.clone()).map(|url| url.origin().ascii_serialization()).collect()
     }
 
     /// The interfaces that both sides speak, the best first, each admitted or refused.

@@ -13,7 +13,7 @@ use duta_server::{
     AdminAccess, Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls,
 };
 use duta_store::{OpenError, Sqlite};
-use duta_trust::{Keyring, KeyringError};
+use duta_trust::{KeyFile, KeyringError};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
 
@@ -179,7 +179,7 @@ impl Server {
     }
 
     /// Checks the settings, and returns each agent's name and the card that it would have on
-    /// `address`, the root's first. Nothing is opened or written.
+    /// `address`, the root's first. Nothing is opened or written, so the cards are not signed.
     pub fn cards(
         &self,
         address: impl ToSocketAddrs + fmt::Display,
@@ -233,12 +233,14 @@ impl Server {
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let opened = tokio::task::spawn_blocking(move || {
             // The store comes first, since it makes the directory and locks it.
-            Ok::<_, ServerError>((Sqlite::open(&self.data_dir)?, Keyring::open(&self.data_dir)?))
+            Ok::<_, ServerError>((
+                Sqlite::open(&self.data_dir)?,
+                Arc::new(KeyFile::open(&self.data_dir)?),
+            ))
         });
         let (store, keys) =
             opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
-        let courier =
-            self.settings.webhooks.then(|| Courier::new(connector, keys.webhook().clone()));
+        let courier = self.settings.webhooks.then(|| Courier::new(connector, Arc::clone(&keys)));
         let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         if let Some((address, listener)) = admin {
@@ -247,7 +249,7 @@ impl Server {
             let serving = duta_server::serve_admin(listener, engine.clone(), access);
             tokio::spawn(engine.until_closed(serving));
         }
-        Ok(Service::new(site, engine, &keys))
+        Ok(Service::new(site, engine, keys))
     }
 }
 
@@ -280,7 +282,7 @@ impl BoundServer {
         local_url(self.service.site().scheme(), self.address)
     }
 
-    /// Each agent's name and card, the root's first.
+    /// Each agent's name and card, without its signatures, the root's first.
     pub fn cards(&self) -> Vec<(String, AgentCard)> {
         self.service.site().cards(&self.url())
     }

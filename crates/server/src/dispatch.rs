@@ -77,7 +77,7 @@ async fn perform(
         Request::GetExtendedAgentCard(_) => {
             let at_root = exchange.agent.is_none() && site.is_root(&call.agent);
             let place = Place { base: &site.url(head, peer)?, name: &call.agent, at_root };
-            Response::Card(cards.extended(place, call)?.into())
+            Response::Card(cards.extended(place, call, &exchange.keys.keyring())?.into())
         }
     }))
 }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
-use bytes::Bytes;
 use duta_engine::Engine;
-use duta_trust::Keyring;
+use duta_trust::KeyFile;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
@@ -31,15 +30,13 @@ pub struct Service(Arc<Shared>);
 struct Shared {
     site: Site,
     engine: Engine,
-    /// The public keys, as they are served.
-    keys: Bytes,
+    keys: Arc<KeyFile>,
 }
 
 impl Service {
     /// Serves `site` from `engine`, which must have the same agents.
     #[doc(hidden)]
-    pub fn new(site: Site, engine: Engine, keys: &Keyring) -> Self {
-        let keys = serde_json::to_vec(&keys.published()).expect("keys always serialise").into();
+    pub fn new(site: Site, engine: Engine, keys: Arc<KeyFile>) -> Self {
         Self(Arc::new(Shared { site, engine, keys }))
     }
 
@@ -80,7 +77,7 @@ impl Service {
         upload: Upload<impl RequestBody>,
         peer: Option<IpAddr>,
     ) -> Reply {
-        let Shared { site, engine, .. } = &*self.0;
+        let Shared { site, engine, keys } = &*self.0;
         let (agent, route) =
             route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
         let Route::Call(target) = route else {
@@ -89,7 +86,7 @@ impl Service {
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let activated = &Mutex::default();
-        let exchange = Exchange { site, engine, head, peer, agent, activated };
+        let exchange = Exchange { site, engine, keys, head, peer, agent, activated };
         binding::serve(exchange, target, upload).await
     }
 
@@ -110,10 +107,12 @@ impl Service {
                 Some(cards.reply(
                     head,
                     Place { base: &site.url(head, peer)?, name, at_root: agent.is_none() },
+                    self.0.keys.keyring(),
                 ))
             }
             Route::Keys => {
-                let mut reply = reply::whole(JSON, self.0.keys.clone());
+                let keys = serde_json::to_vec(&self.0.keys.keyring().published());
+                let mut reply = reply::whole(JSON, keys.expect("keys always serialise"));
                 reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
                 Some(reply)
             }

@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_signature_holds_only_for_its_request_key_time_and_use() {
-        let key = || SigningKey::from_pkcs8(&SigningKey::generate()).unwrap();
+        let key = || SigningKey::generate();
         let (key, other_key, made) = (key(), key(), Timestamp::now());
         let (url, other_url) = ("http://a/b?c".parse().unwrap(), "http://a/b?d".parse().unwrap());
         let target = Target { method: &Method::POST, url: &url, body: b"body" };

@@ -1,8 +1,11 @@
 //! Public keys, as JSON Web Keys (RFC 7517).
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use aws_lc_rs::signature::{
+    self as algorithms, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey,
+    VerificationAlgorithm,
+};
 use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -11,11 +14,21 @@ use sha2::{Digest, Sha256};
 #[serde(default)]
 pub struct Jwk {
     kty: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     crv: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     x: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    y: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    n: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    e: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     kid: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     alg: String,
-    #[serde(rename = "use")]
+    #[serde(rename = "use", skip_serializing_if = "String::is_empty")]
     usage: String,
 }
 
@@ -26,31 +39,101 @@ pub struct JwkSet {
     pub keys: Vec<Jwk>,
 }
 
+/// A JWS algorithm, with the curve that its key must be on.
+enum Algorithm {
+    Edwards,
+    Ecdsa(&'static str, &'static dyn VerificationAlgorithm),
+    Rsa(&'static RsaParameters),
+}
+
+impl Algorithm {
+    /// Neither `none` nor an HMAC is here: anyone who can check those can make them.
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "EdDSA" | "Ed25519" => Self::Edwards,
+            "ES256" => Self::Ecdsa("P-256", &algorithms::ECDSA_P256_SHA256_FIXED),
+            "ES384" => Self::Ecdsa("P-384", &algorithms::ECDSA_P384_SHA384_FIXED),
+            "ES512" => Self::Ecdsa("P-521", &algorithms::ECDSA_P521_SHA512_FIXED),
+            "RS256" => Self::Rsa(&algorithms::RSA_PKCS1_2048_8192_SHA256),
+            "RS384" => Self::Rsa(&algorithms::RSA_PKCS1_2048_8192_SHA384),
+            "RS512" => Self::Rsa(&algorithms::RSA_PKCS1_2048_8192_SHA512),
+            "PS256" => Self::Rsa(&algorithms::RSA_PSS_2048_8192_SHA256),
+            "PS384" => Self::Rsa(&algorithms::RSA_PSS_2048_8192_SHA384),
+            "PS512" => Self::Rsa(&algorithms::RSA_PSS_2048_8192_SHA512),
+            _ => return None,
+        })
+    }
+}
+
 impl Jwk {
-    /// An Ed25519 key, whose id is its thumbprint (RFC 7638).
+    /// An Ed25519 key, whose id is its thumbprint.
     pub(crate) fn ed25519(public: &[u8]) -> Self {
-        let x = BASE64_URL_SAFE_NO_PAD.encode(public);
-        let members = format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{x}"}}"#);
-        Self {
-            kty: "OKP".to_owned(),
-            crv: "Ed25519".to_owned(),
-            x,
-            kid: BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(members)),
-            alg: "EdDSA".to_owned(),
-            usage: "sig".to_owned(),
-        }
+        let (kty, crv, x) = ("OKP".to_owned(), "Ed25519".to_owned(), BASE64.encode(public));
+        let bare = Self { kty, crv, x, ..Self::default() };
+        Self { kid: bare.thumbprint(), alg: "EdDSA".to_owned(), usage: "sig".to_owned(), ..bare }
     }
 
-    /// Its `kid`.
+    /// Its `kid`, which its owner chose.
     pub fn id(&self) -> &str {
         &self.kid
     }
 
+    /// The key itself, without what its owner says about it.
+    pub fn bare(&self) -> Self {
+        let Self { kty, crv, x, y, n, e, .. } = self.clone();
+        match &*kty {
+            "RSA" => Self { kty, n, e, ..Self::default() },
+            "EC" => Self { kty, crv, x, y, ..Self::default() },
+            _ => Self { kty, crv, x, ..Self::default() },
+        }
+    }
+
+    /// Whether it is of a type that can verify a signature.
+    pub fn is_public_key(&self) -> bool {
+        matches!(&*self.kty, "RSA" | "EC" | "OKP")
+    }
+
+    /// Its SHA-256 thumbprint (RFC 7638), which no other key can claim.
+    pub fn thumbprint(&self) -> String {
+        let members = serde_json_canonicalizer::to_vec(&self.bare());
+        BASE64.encode(Sha256::digest(members.expect("strings always serialise")))
+    }
+
+    /// Whether `text` has the form of a thumbprint.
+    pub fn is_thumbprint(text: &str) -> bool {
+        BASE64.decode(text).is_ok_and(|digest| digest.len() == Sha256::output_size())
+    }
+
+    pub(crate) fn knows(algorithm: &str) -> bool {
+        Algorithm::named(algorithm).is_some()
+    }
+
+    /// Whether it is an Ed25519 key that made `signature`.
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        (self.kty.as_str(), self.crv.as_str()) == ("OKP", "Ed25519")
-            && BASE64_URL_SAFE_NO_PAD.decode(&self.x).is_ok_and(|public| {
-                UnparsedPublicKey::new(&ED25519, public).verify(message, signature).is_ok()
-            })
+        self.verifies_as("EdDSA", message, signature)
+    }
+
+    pub(crate) fn verifies_as(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> bool {
+        if !matches!(&*self.usage, "" | "sig") {
+            return false;
+        }
+        let [x, y, n, e] = [&self.x, &self.y, &self.n, &self.e]
+            .map(|text| BASE64.decode(text).unwrap_or_default());
+        let verdict = match (Algorithm::named(algorithm), &*self.kty) {
+            (Some(Algorithm::Edwards), "OKP") if self.crv == "Ed25519" => {
+                UnparsedPublicKey::new(&algorithms::ED25519, x).verify(message, signature)
+            }
+            (Some(Algorithm::Ecdsa(curve, algorithm)), "EC") if self.crv == curve => {
+                // SEC 1's form of an uncompressed point.
+                let point = [vec![4], x, y].concat();
+                UnparsedPublicKey::new(algorithm, point).verify(message, signature)
+            }
+            (Some(Algorithm::Rsa(padding)), "RSA") => {
+                RsaPublicKeyComponents { n, e }.verify(padding, message, signature)
+            }
+            _ => return false,
+        };
+        verdict.is_ok()
     }
 }
 

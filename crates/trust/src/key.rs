@@ -3,25 +3,25 @@
 use std::fmt;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::Jwk;
 
-/// An Ed25519 key that signs.
+/// An Ed25519 key that signs. It is stored as PKCS #8, in base64.
 pub struct SigningKey {
     pair: Ed25519KeyPair,
     public: Jwk,
 }
 
 impl SigningKey {
-    /// A new key, as PKCS #8.
-    pub(crate) fn generate() -> Vec<u8> {
-        let document = Ed25519KeyPair::generate().and_then(|pair| pair.to_pkcs8v1());
-        document.expect("the system has randomness").as_ref().to_vec()
+    pub(crate) fn generate() -> Self {
+        Self::of(Ed25519KeyPair::generate().expect("the system has randomness"))
     }
 
-    pub(crate) fn from_pkcs8(der: &[u8]) -> Option<Self> {
-        let pair = Ed25519KeyPair::from_pkcs8(der).ok()?;
-        Some(Self { public: Jwk::ed25519(pair.public_key().as_ref()), pair })
+    fn of(pair: Ed25519KeyPair) -> Self {
+        Self { public: Jwk::ed25519(pair.public_key().as_ref()), pair }
     }
 
     /// The key that verifies its signatures.
@@ -37,5 +37,20 @@ impl SigningKey {
 impl fmt::Debug for SigningKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "SigningKey({})", self.public.id())
+    }
+}
+
+impl Serialize for SigningKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let document = self.pair.to_pkcs8v1().map_err(ser::Error::custom)?;
+        serializer.serialize_str(&BASE64_STANDARD.encode(document))
+    }
+}
+
+impl<'de> Deserialize<'de> for SigningKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let document = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+        let pair = Ed25519KeyPair::from_pkcs8(&document.map_err(de::Error::custom)?);
+        pair.map(Self::of).map_err(de::Error::custom)
     }
 }

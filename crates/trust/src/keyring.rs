@@ -1,78 +1,125 @@
-//! A server's own keys, in `keys.json` in its data directory. That file is part of the stored format.
+//! A server's own keys, as a document of keys by purpose. It is part of the stored format.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::{JwkSet, SigningKey};
 
-const FILE_NAME: &str = "keys.json";
+/// Each former key adds to every card, so only so many overlap at once.
+const MAX_FORMER: usize = 3;
 
-/// The keys that a server signs with. Each purpose has its own, so that a signature made for one is
-/// worth nothing for another.
-#[derive(Debug)]
-pub struct Keyring {
-    webhook: Arc<SigningKey>,
+/// What a key is for. Each has its own, so that a signature made for one is worth nothing for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Signing cards.
+    Card,
+    /// Signing webhooks.
+    Webhook,
 }
 
-/// Why a server's keys cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot use the keys in {}: {reason}", path.display())]
-pub struct KeyringError {
-    path: PathBuf,
-    reason: String,
+impl Purpose {
+    /// Every purpose.
+    pub const ALL: [Self; 2] = [Self::Webhook, Self::Card];
+
+    /// Its name in the document.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Card => "card",
+            Self::Webhook => "webhook",
+        }
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    /// PKCS #8, in base64.
-    webhook: String,
+/// The keys that a server signs with. It has one for every purpose, and keeps those of purposes
+/// that only a later release knows.
+#[derive(Clone, Debug)]
+pub struct Keyring(BTreeMap<String, Series>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Series {
+    current: Arc<SigningKey>,
+    /// The newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Former>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Former {
+    key: Arc<SigningKey>,
+    /// The end of its overlap, in seconds since 1970.
+    until: u64,
 }
 
 impl Keyring {
-    /// Reads the keys in `directory`, and makes them if there are none. This blocks.
-    pub fn open(directory: &Path) -> Result<Self, KeyringError> {
-        let path = directory.join(FILE_NAME);
-        let bytes = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => create(directory, &path),
-            read => read,
-        };
-        let damaged = || "the file is damaged; restore it, or delete it to get new keys".to_owned();
-        bytes
-            .map_err(|error| error.to_string())
-            .and_then(|bytes| Self::decode(&bytes).ok_or_else(damaged))
-            .map_err(|reason| KeyringError { path, reason })
+    /// New keys.
+    pub fn generate() -> Self {
+        Self::completed(BTreeMap::new()).0
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let Stored { webhook } = serde_json::from_slice(bytes).ok()?;
-        let webhook = SigningKey::from_pkcs8(&BASE64_STANDARD.decode(webhook).ok()?)?;
-        Some(Self { webhook: Arc::new(webhook) })
+    /// Reads a document, and says whether it lacked a key. Then it must be stored again before use.
+    pub fn decode(document: &[u8]) -> Option<(Self, bool)> {
+        serde_json::from_slice(document).ok().map(Self::completed)
     }
 
-    /// The key that signs webhooks.
-    pub fn webhook(&self) -> &Arc<SigningKey> {
-        &self.webhook
+    /// The document, which holds the private keys.
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec_pretty(&self.0).expect("keys always serialise")
+    }
+
+    fn completed(mut all: BTreeMap<String, Series>) -> (Self, bool) {
+        let before = all.len();
+        for purpose in Purpose::ALL {
+            let fresh = || Series { current: SigningKey::generate().into(), former: Vec::new() };
+            all.entry(purpose.name().to_owned()).or_insert_with(fresh);
+        }
+        let has_grown = all.len() > before;
+        (Self(all), has_grown)
+    }
+
+    /// The newest key for `purpose`.
+    pub fn current(&self, purpose: Purpose) -> &Arc<SigningKey> {
+        &self.0[purpose.name()].current
+    }
+
+    /// The keys that it replaced, and whose overlap had not ended at the last [`Self::at`].
+    pub fn former(&self, purpose: Purpose) -> impl Iterator<Item = &Arc<SigningKey>> {
+        self.0[purpose.name()].former.iter().map(|former| &former.key)
     }
 
     /// The public keys.
     pub fn published(&self) -> JwkSet {
-        JwkSet { keys: vec![self.webhook.public().clone()] }
+        let of = |purpose| [self.current(purpose)].into_iter().chain(self.former(purpose));
+        let keys = Purpose::ALL.into_iter().flat_map(of);
+        JwkSet { keys: keys.map(|key| key.public().clone()).collect() }
+    }
+
+    /// Replaces every key. No older key stays in use for longer than `overlap`.
+    pub fn rotate(&mut self, now: SystemTime, overlap: Duration) {
+        let until = seconds(now).saturating_add(overlap.as_secs());
+        for series in self.0.values_mut() {
+            let key = std::mem::replace(&mut series.current, SigningKey::generate().into());
+            series.former.insert(0, Former { key, until });
+            series.former.iter_mut().for_each(|former| former.until = former.until.min(until));
+            series.former.retain(|former| former.until > seconds(now));
+            series.former.truncate(MAX_FORMER);
+        }
+    }
+
+    /// The keyring without the keys whose overlap has ended by `now`, if there are any.
+    pub fn at(&self, now: SystemTime) -> Option<Self> {
+        let lasts = |former: &Former| former.until > seconds(now);
+        if self.0.values().flat_map(|series| &series.former).all(lasts) {
+            return None;
+        }
+        let mut later = self.clone();
+        later.0.values_mut().for_each(|series| series.former.retain(lasts));
+        Some(later)
     }
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
-fn create(directory: &Path, path: &Path) -> io::Result<Vec<u8>> {
-    let stored = Stored { webhook: BASE64_STANDARD.encode(SigningKey::generate()) };
-    let bytes = serde_json::to_vec_pretty(&stored)?;
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(&bytes)?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    std::fs::File::open(directory)?.sync_all()?;
-    Ok(bytes)
+fn seconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
 }

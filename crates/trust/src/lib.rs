@@ -1,13 +1,18 @@
 //! Keys and signatures. The cryptography itself is `aws-lc-rs`'s.
 
+pub mod card;
 pub mod http_signature;
 mod jwk;
 mod key;
+mod key_file;
 mod keyring;
+mod private_file;
 mod rule;
 pub mod webhook;
 
 pub use jwk::{Jwk, JwkSet};
 pub use key::SigningKey;
-pub use keyring::{Keyring, KeyringError};
+pub use key_file::{KeyFile, KeyringError};
+pub use keyring::{Keyring, Purpose};
+pub use private_file::{Locked, PrivateFile};
 pub use rule::{Facts, Rule, RuleError};

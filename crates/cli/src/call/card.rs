@@ -1,18 +1,25 @@
-//! `duta card get`.
+//! `duta card`, and its `get`.
 
 use std::io;
 
+use duta_client::Inspection;
 use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
 
+use super::console::Format;
 use super::failure::Failure;
 use super::invocation::Invocation;
 use super::options::Options;
+use super::signature::{self, Sign, Verify};
 use super::text::Page;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Show who an agent is, how to reach it and sign in, and its skills
     Get(Get),
+    /// Check a card's signature, and show its key, its dialect and what it leaves out
+    Verify(Verify),
+    /// Sign a card's file with a data directory's key, and print it
+    Sign(Sign),
 }
 
 #[derive(clap::Args)]
@@ -29,23 +36,35 @@ pub(crate) struct Get {
 
 impl Command {
     pub(super) fn options(&self) -> &Options {
-        let Self::Get(get) = self;
-        &get.options
+        match self {
+            Self::Get(get) => &get.options,
+            Self::Verify(verify) => &verify.options,
+            Self::Sign(sign) => &sign.options,
+        }
     }
 
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
-        let Self::Get(get) = self;
-        call.console.progress("Waiting for the agent");
-        let card = match get.extended {
-            true => call.connect().await?.extended_card().await?,
-            false => call.settings.builder.card().await?,
+        let get = match self {
+            Self::Get(get) => get,
+            Self::Verify(verify) => return verify.run(call).await,
+            Self::Sign(_) => unreachable!("it calls no agent, and has been run"),
         };
-        let missing = missing_fields(&card);
+        call.console.progress("Waiting for the agent");
+        let extended = match get.extended {
+            true => Some(call.connect().await?.extended_card().await?),
+            false => None,
+        };
+        let seen = call.settings.builder.inspect(extended).await?;
+        let missing = missing_fields(&seen.card);
         if get.validate && !missing.is_empty() {
             let message = format!("the card lacks required fields: {}", missing.join(", "));
             return Err(Failure::InvalidCard(message));
         }
-        call.print(&card, |text| render(&mut text.page, &card))
+        // The card has no field for it.
+        if call.console.format() == Format::Json && !seen.card.signatures.is_empty() {
+            call.console.note("Signature", &signature::outcome(&seen));
+        }
+        call.print(&seen.card, |text| render(&mut text.page, &seen))
     }
 }
 
@@ -84,7 +103,8 @@ fn missing_fields(card: &AgentCard) -> Vec<String> {
     missing
 }
 
-fn render(page: &mut Page, card: &AgentCard) -> io::Result<()> {
+fn render(page: &mut Page, seen: &Inspection) -> io::Result<()> {
+    let card = &seen.card;
     let yes = |has: Option<bool>| if has == Some(true) { "yes" } else { "no" };
     page.field("Name", &card.name)?;
     page.prose("Description", &card.description)?;
@@ -109,9 +129,7 @@ fn render(page: &mut Page, card: &AgentCard) -> io::Result<()> {
         page.field("Security scheme", format_args!("{name}: {}", describe(scheme)))?;
     }
     page.field("Requires", requirements(&card.security_requirements))?;
-    if !card.signatures.is_empty() {
-        page.field("Signatures", format_args!("{}, not verified", card.signatures.len()))?;
-    }
+    signature::render(page, seen)?;
     for skill in &card.skills {
         page.gap()?;
         page.field("Skill", &skill.id)?;
@@ -140,6 +158,7 @@ fn requirements(alternatives: &[SecurityRequirement]) -> String {
     let all_of = |requirement: &SecurityRequirement| {
         let schemes = requirement.schemes.iter().map(|(name, scopes)| match &scopes.list[..] {
             [] => name.clone(),
+            [only] if only == SecurityRequirement::ANY_CALLER => name.clone(),
             scopes => format!("{name} ({})", scopes.join(", ")),
         });
         let schemes: Vec<_> = schemes.collect();

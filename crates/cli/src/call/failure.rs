@@ -19,6 +19,8 @@ pub(crate) enum Failure {
     Usage(String),
     #[error("{0}")]
     InvalidCard(String),
+    #[error("{0}")]
+    Untrusted(String),
     #[error("gave up after {}, as --timeout asks", humantime::format_duration(*.0))]
     Timeout(Duration),
     #[error("interrupted")]
@@ -121,6 +123,7 @@ impl Failure {
         let kind = match self {
             Self::Usage(_) => InvalidOption,
             Self::InvalidCard(_) => InvalidCard,
+            Self::Untrusted(_) => UntrustedCard,
             Self::Timeout(_) => return ("A2ACLI_ERR_TIMEOUT".to_owned(), 5),
             // As a shell reports SIGINT.
             Self::Interrupted => return ("DUTA_ERR_INTERRUPTED".to_owned(), 130),
@@ -144,6 +147,7 @@ impl Failure {
             CardNotFound => ("A2ACLI_ERR_CARD_NOT_FOUND", 3),
             InvalidCard => ("A2ACLI_ERR_CARD_INVALID", 1),
             NoInterface => ("DUTA_ERR_NO_INTERFACE", 1),
+            UntrustedCard => ("DUTA_ERR_UNTRUSTED_CARD", 1),
             UntrustedOrigin => ("DUTA_ERR_UNTRUSTED_ORIGIN", 1),
             // Not 3, which a script may take as leave to try again.
             OutcomeUnknown => ("DUTA_ERR_OUTCOME_UNKNOWN", 1),

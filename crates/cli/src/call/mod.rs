@@ -4,6 +4,7 @@ mod card;
 mod chat;
 mod config;
 mod console;
+mod contact;
 mod download;
 mod environment;
 mod failure;
@@ -16,6 +17,7 @@ mod render;
 mod secrets;
 mod send;
 mod settings;
+mod signature;
 mod task;
 mod text;
 
@@ -30,15 +32,19 @@ use options::Options;
 pub(crate) use secrets::Secrets;
 use settings::Settings;
 pub(crate) use settings::{Sources, parse_duration};
+pub(crate) use signature::key_text;
 pub(crate) use text::{is_unsafe, one_line};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Send a message to an agent, to start or continue a task
     Send(send::Send),
-    /// Read an agent's card
+    /// Read, verify or sign an agent's card
     #[command(subcommand)]
     Card(card::Command),
+    /// Keep partners, each pinned to an origin and a key
+    #[command(subcommand)]
+    Contact(contact::Command),
     /// Read, list, cancel, follow or save an agent's tasks, and manage their webhooks
     #[command(subcommand)]
     Task(task::Command),
@@ -51,7 +57,18 @@ pub(crate) enum Command {
 
 impl Command {
     /// Runs the command and reports its result. The exit code never depends on a task's outcome.
-    pub(crate) async fn run(self) -> ExitCode {
+    pub(crate) async fn run(mut self) -> ExitCode {
+        match &mut self {
+            Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run()),
+            Self::Contact(command) => match command.prepare() {
+                Ok(true) => {}
+                Ok(false) => return ExitCode::SUCCESS,
+                Err(failure) => {
+                    return failure.report(&Console::plain(Settings::format(command.options())));
+                }
+            },
+            _ => {}
+        }
         let options = self.options();
         let plain = || Console::plain(Settings::format(options));
         // It must work with no agent, and with settings that are wrong.
@@ -80,6 +97,7 @@ impl Command {
         match self {
             Self::Send(command) => command.run(call).await,
             Self::Card(command) => command.run(call).await,
+            Self::Contact(command) => command.run(call).await,
             Self::Task(command) => command.run(call).await,
             Self::Chat(command) => command.run(call).await,
             Self::Config(command) => command.run(&call.console),
@@ -90,6 +108,7 @@ impl Command {
         match self {
             Self::Send(command) => &command.options,
             Self::Card(command) => command.options(),
+            Self::Contact(command) => command.options(),
             Self::Task(command) => command.options(),
             Self::Chat(command) => &command.options,
             Self::Config(command) => command.options(),

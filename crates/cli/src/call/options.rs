@@ -9,7 +9,7 @@ use std::sync::LazyLock;
     a variable such as A2ACLI_AGENT_CARD: in the environment, in a .env file here or above, or in \
     ~/.config/a2a-cli/.env.")]
 pub(crate) struct Options {
-    /// The agent: a host, an origin, the URL of the agent or of its card, or a card's file
+    /// The agent: a contact, a host, an origin, the URL of the agent or of its card, or a card's file
     #[arg(short, long, value_name = "AGENT", help_heading = "Agent")]
     pub(super) agent_card: Option<String>,
     /// The protocol version, 1.0 or 0.3 [default: 1.0]

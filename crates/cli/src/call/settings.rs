@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use duta_client::{Client, ClientBuilder};
+use duta_client::{ClientBuilder, Contacts};
 use duta_types::{Metadata, Version};
 
 use super::console::Format;
@@ -47,7 +47,7 @@ impl Settings {
         let wait = !no_wait && sources.switch("wait", options.wait)?;
         let metadata = sources.one("metadata", &options.metadata, parse_metadata)?;
         let mut settings = Self {
-            builder: Client::builder(&agent).version(version),
+            builder: Contacts::of_user().client(&agent)?.version(version),
             agent,
             version,
             extensions: Vec::new(),

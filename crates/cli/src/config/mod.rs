@@ -19,7 +19,7 @@ use toml::de::{DeTable, Deserializer};
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
 pub(crate) use terms::{Amount, Condition, with_terms};
-pub(crate) use values::{Address, Listen, McpServer, Parsed, Words};
+pub(crate) use values::{Address, Listen, McpServer, Parsed, Partner, Words};
 
 use crate::problem::Problem;
 
@@ -113,7 +113,7 @@ pub(crate) struct Source {
     pub(crate) openapi: Option<String>,
     pub(crate) mcp: Option<McpServer>,
     pub(crate) exec: Option<Words>,
-    pub(crate) upstream: Option<Parsed<Address>>,
+    pub(crate) upstream: Option<Parsed<Partner>>,
     pub(crate) echo: bool,
 
     pub(crate) base_url: Option<Parsed<Address>>,
@@ -122,6 +122,7 @@ pub(crate) struct Source {
     pub(crate) prefix: Option<String>,
     pub(crate) stateful: Option<bool>,
     pub(crate) ca_cert: Option<PathBuf>,
+    pub(crate) card_key: Option<String>,
 
     pub(crate) skill: Option<String>,
     pub(crate) read_only: Option<bool>,

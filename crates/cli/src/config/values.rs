@@ -126,6 +126,23 @@ impl FromStr for Address {
     }
 }
 
+/// An agent's absolute URL, or a contact's name.
+#[derive(Clone)]
+pub(crate) struct Partner(pub(crate) String);
+
+impl FromStr for Partner {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if duta_client::Contacts::is_name(text) {
+            return Ok(Self(text.to_owned()));
+        }
+        let wrong =
+            "this must be a whole URL, like \"https://agents.example.com\", or a contact's name";
+        text.parse().map(|Address(url)| Self(url.into())).map_err(|_| wrong)
+    }
+}
+
 /// How many of something.
 pub(super) struct Count(pub(super) usize);
 

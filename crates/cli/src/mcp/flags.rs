@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use duta_client::{Client, ClientBuilder};
+use duta_client::{ClientBuilder, Contacts};
 
 use super::agent::Agent;
 use super::turn::USUAL_WAIT;
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 #[command(after_help = "Each option but --bearer-for and --api-key-for can also be set in the \
     environment, as a variable such as A2ACLI_AGENT_CARD.")]
 pub(crate) struct Flags {
-    /// An agent: a host, an origin, the URL of the agent or of its card, or a card's file; repeatable
+    /// An agent: a contact, a host, an origin, the URL of the agent or of its card, or a card's file; repeatable [default: every contact]
     #[arg(short, long, value_name = "AGENT")]
     agent_card: Vec<String>,
     /// Reply with a task's id once a call has waited this long; the task goes on [default: 45s]
@@ -58,15 +58,20 @@ impl Flags {
     pub(super) async fn agents(&self) -> Result<Vec<Agent>, Failure> {
         let from = Sources::of_process();
         let mut agents: Vec<Agent> = Vec::new();
-        for given in from.all("agent-card", &self.agent_card) {
-            let agent = Agent::new(self.builder(&given.text, &from)?).await?;
+        let mut names: Vec<_> =
+            from.all("agent-card", &self.agent_card).into_iter().map(|it| it.text).collect();
+        if names.is_empty() {
+            names.extend(Contacts::of_user().all()?.into_keys());
+        }
+        for name in names {
+            let agent = Agent::new(self.builder(&name, &from)?).await?;
             if agents.iter().any(|known| known.key == agent.key) {
                 return Err(Failure::Usage(format!("{agent} is named twice; leave one -a out")));
             }
             agents.push(agent);
         }
         if agents.is_empty() {
-            let usage = "name each agent with -a, such as -a http://127.0.0.1:9000";
+            let usage = "name each agent with -a, such as -a http://127.0.0.1:9000, or run `duta contact add`";
             return Err(Failure::Usage(usage.to_owned()));
         }
         let kinds: [(_, _, _, SignIn); 2] = [
@@ -95,7 +100,7 @@ impl Flags {
     }
 
     fn builder(&self, agent: &str, from: &Sources) -> Result<ClientBuilder, Failure> {
-        let mut builder = Client::builder(agent).reconnect_for(PATIENCE);
+        let mut builder = Contacts::of_user().client(agent)?.reconnect_for(PATIENCE);
         for given in from.list("trust-origin", &self.trust_origin) {
             builder = builder.trust_origin(given.text);
         }
@@ -113,7 +118,8 @@ async fn assign(
     secrets: &mut [Option<String>],
 ) -> Result<(), String> {
     for [named, secret] in pairs.as_chunks().0 {
-        let address = Client::builder(named).address().await.ok();
+        let address =
+            Contacts::of_user().client(named).map_err(|why| why.to_string())?.address().await.ok();
         let place = agents.iter().position(|agent| Some(&agent.address) == address.as_ref());
         let place = place.ok_or("its first word must be an agent that -a names")?;
         let secret = expand_text(secret)?;

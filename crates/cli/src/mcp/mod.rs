@@ -21,6 +21,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 pub(crate) use flags::Flags;
 
@@ -33,6 +36,11 @@ use server::Server;
 const LAST_CALLS: Duration = Duration::from_secs(5);
 
 pub(crate) async fn run(flags: Flags) -> ExitCode {
+    // What changed in a contact. The client's other records may quote a credential.
+    let log =
+        tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false).without_time();
+    let of_pins = Targets::new().with_target("duta_client::pin", Level::WARN);
+    tracing_subscriber::registry().with(log.with_target(false).with_filter(of_pins)).init();
     let calls = TaskTracker::new();
     let server = match start(&flags, calls.clone()).await {
         Ok(server) => server,

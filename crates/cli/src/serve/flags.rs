@@ -7,7 +7,7 @@ use duta_net::EgressRule;
 use toml::Spanned;
 
 use crate::config::{
-    Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Source, Words,
+    Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Partner, Source, Words,
 };
 use crate::problem::Problem;
 
@@ -56,8 +56,8 @@ pub(crate) struct SourceFlags {
     #[arg(long, value_name = "CMD", group = "kind")]
     pub(crate) exec: Option<Words>,
     /// Stand in front of an A2A agent
-    #[arg(long, value_name = "URL", group = "kind")]
-    pub(crate) upstream: Option<Address>,
+    #[arg(long, value_name = "URL|CONTACT", group = "kind")]
+    pub(crate) upstream: Option<Partner>,
     /// Publish an agent that repeats what it is sent
     #[arg(long, group = "kind")]
     pub(crate) echo: bool,

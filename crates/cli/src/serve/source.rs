@@ -191,6 +191,7 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
         ("base_url", source.base_url.is_some(), api),
         ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
         ("ca_cert", source.ca_cert.is_some(), upstream),
+        ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),
         ("prefix", source.prefix.is_some(), api || tools),
         ("stateful", source.stateful.is_some(), tools),

@@ -1,11 +1,14 @@
 //! An agent whose one source is an upstream.
 
-use duta::{Agent as _, Client, Policy};
+use duta::{Agent as _, ClientBuilder, ClientErrorKind, Policy};
+use duta_client::Contacts;
 use duta_sources::upstream::{Options, Upstream};
 use toml::Spanned;
+use url::Url;
 
 use super::description::Description;
 use super::publish::Report;
+use crate::call::key_text;
 use crate::config::{Agent, Config, Source, with_terms};
 use crate::problem::Problem;
 
@@ -50,13 +53,13 @@ pub(super) async fn agent(
     let wrong = |why: String| config.origin.at(source.span(), why);
     let source = source.get_ref();
     super::source::check_keys(source).map_err(wrong)?;
-    let url = source.upstream.as_ref().map(|url| url.0.0.clone()).expect("it is an upstream");
+    let (url, client) = partner(source, config).map_err(wrong)?;
     let read_only = source.read_only == Some(true);
     let has_credentials = !source.headers.is_empty() || !url.username().is_empty();
     let policy = if read_only { Policy::read_only() } else { Policy::effects() };
     let policy = policy.public(agent.public.unwrap_or(read_only && !has_credentials));
 
-    let mut client = Client::builder(&url).max_reply(config.limits.on_apis().max_reply);
+    let mut client = client.max_reply(config.limits.on_apis().max_reply);
     for (name, value) in &source.headers {
         client = client.header(name.get_ref(), value);
     }
@@ -84,8 +87,11 @@ pub(super) async fn agent(
     let (upstream, error) = Upstream::start(options).await;
     let mut report = Report::default();
     match error {
-        Some(error) if insist || error.kind() == duta::ClientErrorKind::InvalidOption => {
+        Some(error) if insist || error.kind() == ClientErrorKind::InvalidOption => {
             return Err(wrong(format!("the upstream cannot be used: {error}")));
+        }
+        Some(error) if error.kind() == ClientErrorKind::UntrustedCard => {
+            report.warnings.push(format!("the upstream of `{name}` will not be called: {error}"));
         }
         Some(error) => report.warnings.push(format!(
             "the upstream of `{name}` is not answering, and will be tried again: {error}"
@@ -95,4 +101,26 @@ pub(super) async fn agent(
     let skills = upstream.profile().skills.into_iter();
     report.published = skills.map(|skill| (skill.card.id, skill.policy)).collect();
     Ok((upstream, report))
+}
+
+/// Where the upstream is, and a client that holds it to its pin.
+fn partner(source: &Source, config: &Config) -> Result<(Url, ClientBuilder), String> {
+    let named = &source.upstream.as_ref().expect("it is an upstream").0.0;
+    let contacts = Contacts::of_user();
+    let contact = contacts.get(named).map_err(|why| why.to_string())?;
+    let url = contact.as_ref().map_or(named, |contact| &contact.url).parse().map_err(|_| {
+        format!(
+            "{named:?} is neither a whole URL nor a contact of this user; see `duta contact list`"
+        )
+    })?;
+    let client = contacts.client(named).map_err(|why| why.to_string())?;
+    match (&source.card_key, contact) {
+        (None, _) => Ok((url, client)),
+        (Some(_), Some(_)) => Err("a contact has its key already; remove `card_key`".to_owned()),
+        (Some(key), None) => {
+            let key = key_text(key, config.origin.directory())
+                .map_err(|why| format!("`card_key` {why}"))?;
+            Ok((url, client.pin_key(key)))
+        }
+    }
 }

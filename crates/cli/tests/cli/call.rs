@@ -4,7 +4,6 @@ mod chat;
 mod download;
 mod errors;
 #[path = "../../../client/tests/client/mock.rs"]
-#[expect(dead_code, reason = "the client's own tests use the rest")]
 pub(crate) mod mock;
 mod output;
 mod requests;

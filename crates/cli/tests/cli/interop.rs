@@ -3,7 +3,7 @@
 mod agents;
 mod caller;
 mod callers;
-mod sdk;
+pub(crate) mod sdk;
 mod upstreams;
 
 /// Makes each behaviour a test of its own for each SDK and wire.

@@ -89,7 +89,8 @@ async fn exactly_the_skills_that_need_sign_in_say_so_in_both_versions() {
     for public in [true, false] {
         let host = Host::start(Server::new(skills()).auth(keys().public(public))).await;
         let card = host.http.without("a2a-version").get(CARD).await.json;
-        let unless_public = if public { Value::Null } else { needs(json!([])) };
+        let any = needs(json!(["authenticated"]));
+        let unless_public = if public { Value::Null } else { any.clone() };
         assert_eq!(card["security"], unless_public);
         let security: Vec<_> = card["skills"]
             .as_array()
@@ -97,7 +98,7 @@ async fn exactly_the_skills_that_need_sign_in_say_so_in_both_versions() {
             .iter()
             .map(|skill| skill["security"].clone())
             .collect();
-        assert_eq!(security, [unless_public, needs(json!([])), needs(json!(["member"]))]);
+        assert_eq!(security, [unless_public, any, needs(json!(["member"]))]);
         assert_eq!(
             card["skills"][2]["securityRequirements"][0]["schemes"]["apiKey"]["list"],
             json!(["member"])

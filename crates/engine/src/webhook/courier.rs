@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_net::{Connector, Request, Trust};
-use duta_trust::SigningKey;
 use duta_trust::http_signature::Target;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
+use duta_trust::{KeyFile, Purpose};
 use duta_types::Timestamp;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, StatusCode};
@@ -22,7 +22,7 @@ const REPLY_BYTES: usize = 16 << 10;
 #[derive(Clone, Debug)]
 pub struct Courier {
     connector: Connector,
-    key: Arc<SigningKey>,
+    keys: Arc<KeyFile>,
 }
 
 pub(super) struct Letter<'a> {
@@ -48,9 +48,9 @@ impl Undelivered {
 }
 
 impl Courier {
-    /// Posts through `connector`, and signs with `key`.
-    pub fn new(connector: Connector, key: Arc<SigningKey>) -> Self {
-        Self { connector, key }
+    /// Posts through `connector`, and signs with the webhook key of `keys`.
+    pub fn new(connector: Connector, keys: Arc<KeyFile>) -> Self {
+        Self { connector, keys }
     }
 
     /// Refuses what can be refused without DNS. A name is checked again each time it is dialled.
@@ -80,7 +80,12 @@ impl Courier {
         headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(Undelivered::because)?);
         let target = Target { method: &Method::POST, url, body: &body };
         SIGNATURE
-            .sign(target, &mut headers, &self.key, Timestamp::now())
+            .sign(
+                target,
+                &mut headers,
+                self.keys.keyring().current(Purpose::Webhook),
+                Timestamp::now(),
+            )
             .map_err(Undelivered::because)?;
 
         let request = Request::new(Method::POST, url.clone()).headers(headers).body(body);

@@ -51,13 +51,6 @@ fn skill(profile: SkillProfile, input_modes: &[String], auth: &Auth) -> AgentSki
         }
         card.input_modes.push(typed);
     }
-    // The protocol requires these, and its required lists may not be empty (§5.7).
-    if card.tags.is_empty() {
-        card.tags.push(card.id.clone());
-    }
-    if card.description.is_empty() {
-        card.description.clone_from(&card.name);
-    }
     if auth.is_configured() && !(auth.is_public() && policy.is_public()) {
         card.security_requirements = requirements(policy.required_scopes());
     }

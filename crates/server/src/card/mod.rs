@@ -4,12 +4,14 @@ mod build;
 mod listing;
 mod modes;
 mod schemas;
+mod settle;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use duta_engine::{Call, Policy, Profile};
+use duta_trust::Keyring;
 use duta_types::{AgentCard, AgentExtension, Error, ErrorKind, Operation, Version, v03};
 use http::header::{CACHE_CONTROL, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use http::request::Parts;
@@ -38,12 +40,12 @@ pub(crate) struct Cards {
     pub(crate) modes: Option<Modes>,
     schemas: Schemas,
     versions: Vec<Version>,
-    modified: HeaderValue,
     rendered: Mutex<Vec<Arc<Rendered>>>,
 }
 
 struct Rendered {
     url: String,
+    keys: Arc<Keyring>,
     pure: Document,
     both: Document,
 }
@@ -51,6 +53,7 @@ struct Rendered {
 struct Document {
     bytes: Bytes,
     etag: HeaderValue,
+    modified: HeaderValue,
 }
 
 impl Cards {
@@ -68,18 +71,22 @@ impl Cards {
             policies,
             schemas,
             versions: settings.versions.clone(),
-            modified: ascii(httpdate::fmt_http_date(SystemTime::now())),
             rendered: Mutex::default(),
         }
     }
 
-    /// The 1.0 card of the agent at `place`.
+    /// The 1.0 card of the agent at `place`, unsigned.
     pub(crate) fn build(&self, place: Place<'_>) -> AgentCard {
         self.complete(self.template.clone(), place)
     }
 
     /// The card with just the skills that `caller` may use.
-    pub(crate) fn extended(&self, place: Place<'_>, call: &Call) -> Result<AgentCard, Error> {
+    pub(crate) fn extended(
+        &self,
+        place: Place<'_>,
+        call: &Call,
+        keys: &Keyring,
+    ) -> Result<AgentCard, Error> {
         let caller = &call.caller;
         if self.template.capabilities.extended_agent_card != Some(true) {
             return Err(match call.version {
@@ -95,18 +102,19 @@ impl Cards {
         }
         let (mut card, mut policies) = (self.template.clone(), self.policies.iter());
         card.skills.retain(|_| policies.next().is_none_or(|policy| policy.admits(caller)));
-        Ok(self.complete(card, place))
+        Ok(signed(self.complete(card, place), call.version, place, keys))
     }
 
     fn complete(&self, mut card: AgentCard, place: Place<'_>) -> AgentCard {
         advertise(&mut card, place, &self.versions);
+        settle::settle(&mut card);
         self.schemas.publish(&mut card, &place.url());
         card
     }
 
     /// The pure card for a client that says it speaks 1.0, and for any other one that all can read.
-    pub(crate) fn reply(&self, head: &Parts, place: Place<'_>) -> Reply {
-        let rendered = self.render(place);
+    pub(crate) fn reply(&self, head: &Parts, place: Place<'_>, keys: Arc<Keyring>) -> Reply {
+        let rendered = self.render(place, keys);
         let pure = stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             self.cacheable(head, JSON, if pure { &rendered.pure } else { &rendered.both });
@@ -118,16 +126,21 @@ impl Cards {
         Some(self.cacheable(head, "application/schema+json", self.schemas.document(name)?))
     }
 
-    fn render(&self, place: Place<'_>) -> Arc<Rendered> {
+    fn render(&self, place: Place<'_>, keys: Arc<Keyring>) -> Arc<Rendered> {
         let url = place.url();
-        if let Some(known) = self.rendered.lock().iter().find(|known| known.url == url) {
+        let is_current =
+            |known: &&Arc<Rendered>| known.url == url && Arc::ptr_eq(&known.keys, &keys);
+        if let Some(known) = self.rendered.lock().iter().find(is_current) {
             return Arc::clone(known);
         }
         let card = self.build(place);
+        let pure = signed(card.clone(), Version::V1_0, place, &keys);
+        let both = signed(card, Version::V0_3, place, &keys);
         let rendered = Arc::new(Rendered {
             url,
-            pure: Document::new(serde_json::to_string(&card).expect("the model always serialises")),
-            both: Document::new(v03::card_for_both(&card).to_string()),
+            keys,
+            pure: Document::new(serde_json::to_string(&pure).expect("the model always serialises")),
+            both: Document::new(v03::card_for_both(&both).to_string()),
         });
         let mut kept = self.rendered.lock();
         kept.insert(0, Arc::clone(&rendered));
@@ -143,7 +156,7 @@ impl Cards {
                         || tag.strip_prefix(b"W/").unwrap_or(tag) == document.etag.as_bytes()
                 })
             }
-            None => head.headers.get(IF_MODIFIED_SINCE) == Some(&self.modified),
+            None => head.headers.get(IF_MODIFIED_SINCE) == Some(&document.modified),
         };
         let mut reply =
             reply::whole(media_type, if unchanged { Bytes::new() } else { document.bytes.clone() });
@@ -153,16 +166,34 @@ impl Cards {
         reply.headers_mut().extend([
             (CACHE_CONTROL, HeaderValue::from_static("public, max-age=300")),
             (ETAG, document.etag.clone()),
-            (LAST_MODIFIED, self.modified.clone()),
+            (LAST_MODIFIED, document.modified.clone()),
         ]);
         reply
     }
 }
 
+/// `card` with the signatures for the form in which a client of `version` gets it.
+fn signed(mut card: AgentCard, version: Version, place: Place<'_>, keys: &Keyring) -> AgentCard {
+    let json = match version {
+        Version::V0_3 => v03::card_for_both(&card).to_string(),
+        _ => serde_json::to_string(&card).expect("the model always serialises"),
+    };
+    let jku = format!("{}/.well-known/jwks.json", place.base.trim_end_matches('/'));
+    match duta_trust::card::sign(json.as_bytes(), keys, Some(&jku)) {
+        Ok(signatures) => card.signatures = signatures,
+        Err(error) => tracing::error!(agent = place.name, "the card goes out unsigned: {error}"),
+    }
+    card
+}
+
 impl Document {
     fn new(text: String) -> Self {
         let etag = ascii(format!("\"{}\"", hex::encode(&Sha256::digest(&text)[..16])));
-        Self { bytes: text.into(), etag }
+        Self {
+            bytes: text.into(),
+            etag,
+            modified: ascii(httpdate::fmt_http_date(SystemTime::now())),
+        }
     }
 }
 

@@ -12,11 +12,14 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Document;
+use super::settle::is_settled;
 
 const EXTENSION: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 
 /// The largest card that every registry takes. Schemas go by URL as far as that helps to stay under it.
 const CARD_BYTES: usize = 10_000;
+/// Room for two signatures by each of two keys, so that a rotation changes nothing else.
+const SIGNATURE_BYTES: usize = 1_500;
 
 pub(super) struct Schemas(Vec<Schema>);
 
@@ -26,6 +29,7 @@ struct Schema {
     /// The last segment of its URL.
     file: String,
     json: Json,
+    is_settled: bool,
     document: Document,
     digest: String,
 }
@@ -48,6 +52,7 @@ impl Schemas {
                 media_type,
                 document: Document::new(json.to_string()),
                 digest: format!("sha256-{}", STANDARD.encode(Sha256::digest(json.as_str()))),
+                is_settled: is_settled(&json),
                 json,
             })
         });
@@ -78,7 +83,10 @@ impl Schemas {
             .params
             .insert("skills".to_owned(), Json::from(modes.collect::<serde_json::Value>()));
 
-        let mut entries: Vec<_> = schemas.iter().map(|one| one.inline()).collect();
+        // Taking an empty value out of a schema could change its meaning, and a digest covers it whole.
+        let entry =
+            schemas.iter().map(|one| if one.is_settled { one.inline() } else { one.linked(url) });
+        let mut entries: Vec<_> = entry.collect();
         let punctuation = r#","schemas":,"extensions":[]"#.len();
         let mut size =
             length(&v03::card_for_both(card)) + length(&extension) + length(&entries) + punctuation;
@@ -87,14 +95,11 @@ impl Schemas {
         for (schema, entry) in largest_first {
             let linked = schema.linked(url);
             let saved = length(entry).saturating_sub(length(&linked));
-            if size > CARD_BYTES && saved > 0 {
+            if size + SIGNATURE_BYTES > CARD_BYTES && saved > 0 {
                 (*entry, size) = (linked, size - saved);
             }
         }
-        // A schema that nests too deeply to go inside the card can still be linked.
-        let all_linked =
-            || Json::of(&schemas.iter().map(|schema| schema.linked(url)).collect::<Vec<_>>());
-        let entries = Json::of(&entries).or_else(|_| all_linked()).expect("links always serialise");
+        let entries = Json::of(&entries).expect("a schema that nests deeply is linked");
         extension.params.insert("schemas".to_owned(), entries);
         card.capabilities.extensions.insert(0, extension);
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use duta_client::{Client, ClientError};
+use duta_client::{Client, ClientError, ClientErrorKind};
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
@@ -90,7 +90,12 @@ impl Link {
     }
 
     async fn refresh(&self) -> Result<Arc<Connection>, ClientError> {
-        let client = self.options.client.clone().connect_afresh().await?;
+        let client = self.options.client.clone().connect_afresh().await;
+        let is_untrusted = |error: &ClientError| error.kind() == ClientErrorKind::UntrustedCard;
+        // Each call then reads the card first, and so fails until it is trusted again.
+        let client = client.inspect_err(|error| {
+            _ = self.doubted.fetch_or(is_untrusted(error), Ordering::Relaxed)
+        })?;
         self.doubted.store(false, Ordering::Relaxed);
         let mut current = self.current.write();
         // The same one is kept if it can be, with the connections that it has open.

@@ -100,7 +100,7 @@ async fn a_card_shows_its_interfaces_sign_in_and_skills() {
     let expected = format!(
         "Name: Mock\nDescription:\n  One.\n  Two.\n\n\
          Interface: JSONRPC 1.0 {}\nStreaming: yes\nPush notifications: no\n\
-         Extended card: no\nSecurity scheme: key: API key in the header K\n\n\
+         Extended card: no\nSecurity scheme: key: API key in the header K\nSignature: absent\n\n\
          Skill: book\nSkill requires: key (member)\nExample: book kg=2\n",
         mock.url
     );

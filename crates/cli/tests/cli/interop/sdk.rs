@@ -10,7 +10,7 @@ use tokio::process::{Child, ChildStdout, Command};
 use crate::call::shell::in_time;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Language {
+pub(crate) enum Language {
     Python,
     Js,
     Rust,
@@ -18,28 +18,28 @@ pub(super) enum Language {
 
 /// One SDK, on one of its wires.
 #[derive(Clone, Copy)]
-pub(super) struct Sdk {
-    pub(super) language: Language,
+pub(crate) struct Sdk {
+    pub(crate) language: Language,
     /// The version that the SDK is written for. Those for 1.0 can convert to 0.3.
-    pub(super) release: Version,
-    pub(super) binding: Binding,
-    pub(super) version: Version,
+    pub(crate) release: Version,
+    pub(crate) binding: Binding,
+    pub(crate) version: Version,
 }
 
 impl Sdk {
-    pub(super) fn is_old(self) -> bool {
+    pub(crate) fn is_old(self) -> bool {
         self.release == Version::V0_3
     }
 
     /// Whether it is an SDK in `language`, converting to and from 0.3's proto.
-    pub(super) fn is_old_proto(self, language: Language) -> bool {
+    pub(crate) fn is_old_proto(self, language: Language) -> bool {
         self.language == language
             && self.version == Version::V0_3
             && self.binding != Binding::JsonRpc
     }
 
-    /// The command that runs its `agent` or its `caller`.
-    pub(super) fn program(self, role: &str) -> Command {
+    /// The command that runs its `agent`, `caller` or `cards`.
+    pub(crate) fn program(self, role: &str) -> Command {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let name = format!("{role}_{}", if self.is_old() { "v03" } else { "v1" });
         let (installed, program, argument) = match self.language {
@@ -65,13 +65,13 @@ impl Sdk {
 }
 
 /// A child process, which ends when this is dropped.
-pub(super) struct Running {
-    pub(super) child: Child,
+pub(crate) struct Running {
+    pub(crate) child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Running {
-    pub(super) fn start(command: &mut Command) -> Self {
+    pub(crate) fn start(command: &mut Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
@@ -84,12 +84,12 @@ impl Running {
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
-    pub(super) async fn line(&mut self) -> Option<String> {
+    pub(crate) async fn line(&mut self) -> Option<String> {
         in_time(self.lines.next_line()).await.unwrap()
     }
 
     /// The address that a server prints first.
-    pub(super) async fn url(&mut self) -> String {
+    pub(crate) async fn url(&mut self) -> String {
         let line = self.line().await.expect("the server ended before it listened");
         let url = line.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:"));
         url.unwrap_or_else(|| panic!("no address in {line:?}")).to_owned()

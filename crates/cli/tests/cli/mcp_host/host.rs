@@ -12,7 +12,7 @@ use crate::call::shell::{Ran, Shell, in_time};
 
 /// A child process that takes and gives one JSON value a line.
 pub(crate) struct Piped {
-    pub(super) child: Child,
+    pub(crate) child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 
@@ -34,26 +34,26 @@ impl Piped {
     }
 }
 
-pub(super) struct Host {
-    pub(super) server: Piped,
-    pub(super) tools: Vec<Value>,
+pub(crate) struct Host {
+    pub(crate) server: Piped,
+    pub(crate) tools: Vec<Value>,
     requests: u32,
 }
 
 /// The result of a tool call.
 #[derive(Debug)]
-pub(super) struct Reply {
-    pub(super) text: String,
-    pub(super) failed: bool,
+pub(crate) struct Reply {
+    pub(crate) text: String,
+    pub(crate) failed: bool,
 }
 
 impl Host {
     /// Runs `duta mcp FLAGS`.
-    pub(super) async fn start(flags: &str) -> Self {
+    pub(crate) async fn start(flags: &str) -> Self {
         Self::within(&Shell::new(), flags).await
     }
 
-    pub(super) async fn within(shell: &Shell, flags: &str) -> Self {
+    pub(crate) async fn within(shell: &Shell, flags: &str) -> Self {
         let server = Piped::start(&mut shell.command(&format!("mcp {flags}")));
         let mut host = Self { server, tools: Vec::new(), requests: 0 };
         let client = json!({ "name": "test", "version": "1" });
@@ -66,44 +66,44 @@ impl Host {
         host
     }
 
-    pub(super) async fn list(&mut self) {
+    pub(crate) async fn list(&mut self) {
         self.request("tools/list", json!({})).await;
         self.tools = serde_json::from_value(self.result().await["tools"].take()).unwrap();
     }
 
     /// The tool for `verb` of the agent at that place on the command line.
-    pub(super) fn tool(&self, agent: usize, verb: &str) -> &Value {
+    pub(crate) fn tool(&self, agent: usize, verb: &str) -> &Value {
         let named = |tool: &&Value| tool["name"].as_str().unwrap().starts_with(verb);
         self.tools.iter().filter(named).nth(agent).unwrap()
     }
 
-    pub(super) async fn call(&mut self, agent: usize, verb: &str, arguments: Value) -> Reply {
+    pub(crate) async fn call(&mut self, agent: usize, verb: &str, arguments: Value) -> Reply {
         self.begin(agent, verb, arguments).await;
         Reply::of(&self.result().await)
     }
 
-    pub(super) async fn send(&mut self, agent: usize) -> Reply {
+    pub(crate) async fn send(&mut self, agent: usize) -> Reply {
         self.call(agent, "send", json!({ "text": "hi" })).await
     }
 
-    pub(super) async fn begin(&mut self, agent: usize, verb: &str, arguments: Value) {
+    pub(crate) async fn begin(&mut self, agent: usize, verb: &str, arguments: Value) {
         let (name, meta) =
             (&self.tool(agent, verb)["name"], json!({ "progressToken": self.requests }));
         let params = json!({ "name": name, "arguments": arguments, "_meta": meta });
         self.request("tools/call", params).await;
     }
 
-    pub(super) async fn progress(&mut self) -> String {
+    pub(crate) async fn progress(&mut self) -> String {
         self.server.read().await["params"]["message"].as_str().unwrap().to_owned()
     }
 
     /// Cancels the last request.
-    pub(super) async fn cancel(&mut self) {
+    pub(crate) async fn cancel(&mut self) {
         self.notify("notifications/cancelled", json!({ "requestId": self.requests })).await;
     }
 
     /// Closes stdin, and waits for the end.
-    pub(super) async fn close(self) -> Ran {
+    pub(crate) async fn close(self) -> Ran {
         Ran::of(self.server.child).await
     }
 
@@ -132,34 +132,34 @@ impl Host {
 }
 
 impl Reply {
-    pub(super) fn of(result: &Value) -> Self {
+    pub(crate) fn of(result: &Value) -> Self {
         let text = result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}"));
         Self { text: text.to_owned(), failed: result["isError"] == true }
     }
 
     /// The arguments that name its task.
-    pub(super) fn task(&self) -> Value {
+    pub(crate) fn task(&self) -> Value {
         json!({ "task_id": field(&self.text, "task_id") })
     }
 
     #[track_caller]
-    pub(super) fn says(&self, text: &str) -> &Self {
+    pub(crate) fn says(&self, text: &str) -> &Self {
         assert!(self.text.contains(text), "no {text:?} in {self:?}");
         self
     }
 }
 
-pub(super) fn field<'a>(text: &'a str, name: &str) -> &'a str {
+pub(crate) fn field<'a>(text: &'a str, name: &str) -> &'a str {
     let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
     value.unwrap_or_else(|| panic!("no {name} in {text}"))
 }
 
 /// A mock's stream on HTTP+JSON.
-pub(super) fn stream(events: &[Value], then: Then) -> Response {
+pub(crate) fn stream(events: &[Value], then: Then) -> Response {
     sse(events.iter().map(|event| format!("data: {event}\n\n")).collect(), then)
 }
 
 /// A stream that holds one task, and ends.
-pub(super) fn whole(task: Value) -> Response {
+pub(crate) fn whole(task: Value) -> Response {
     stream(&[json!({ "task": task })], Then::Close)
 }

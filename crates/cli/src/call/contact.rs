@@ -1,0 +1,197 @@
+//! `duta contact`.
+
+use std::io;
+
+use duta_client::{Contact, Contacts};
+use duta_trust::card::CardError;
+use serde_json::{Value, json};
+
+use super::console::{Console, Format};
+use super::failure::Failure;
+use super::invocation::Invocation;
+use super::options::Options;
+use super::settings::Settings;
+use super::signature;
+use super::text::Page;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Pin a partner to its origin and key, under a name to use with -a
+    Add(Add),
+    /// Show the contacts
+    List(Options),
+    /// Forget a contact
+    Remove {
+        /// Its name
+        name: String,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Add {
+    /// Your own name for it: letters, digits, - and _
+    name: String,
+    /// Its host, its URL or its card's [default: the contact's present address]
+    #[arg(conflicts_with = "agent_card")]
+    agent: Option<String>,
+    /// The key that the partner gave you: a thumbprint, or the file of a public JWK [default: the key that its origin serves now]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    key: Option<String>,
+    /// Accept that an existing contact has another key, origin or skills
+    #[arg(long)]
+    accept: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Command {
+    pub(super) fn options(&self) -> &Options {
+        match self {
+            Self::Add(Add { options, .. }) | Self::List(options) | Self::Remove { options, .. } => {
+                options
+            }
+        }
+    }
+
+    /// Does all that needs no agent, and says whether one is to be called.
+    pub(super) fn prepare(&mut self) -> Result<bool, Failure> {
+        let (contacts, console) =
+            (Contacts::of_user(), Console::plain(Settings::format(self.options())));
+        let is_json = console.format() == Format::Json;
+        match self {
+            Self::Add(add) => return add.name_agent(&contacts).map(|()| true),
+            Self::List(_) if is_json => {
+                let all: Vec<_> =
+                    contacts.all()?.iter().map(|(name, it)| described(name, it)).collect();
+                console.json(&json!({ "contacts": all }))?;
+            }
+            Self::List(_) => {
+                let mut page = Page::default();
+                for (index, (name, contact)) in contacts.all()?.iter().enumerate() {
+                    if index > 0 {
+                        page.gap()?;
+                    }
+                    render(&mut page, name, contact)?;
+                }
+            }
+            Self::Remove { name, .. } => {
+                let removed = contacts.change(|all| all.remove(name.as_str()))?;
+                let missing = || format!("there is no contact {name:?}; see `duta contact list`");
+                let removed = removed.ok_or_else(|| Failure::Usage(missing()))?;
+                match is_json {
+                    true => console.json(&described(name, &removed))?,
+                    false => Page::default().field("Removed", name)?,
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+        match self {
+            Self::Add(add) => add.run(call).await,
+            Self::List(_) | Self::Remove { .. } => Ok(()),
+        }
+    }
+}
+
+impl Add {
+    /// The address never comes from a variable or a `.env` file, which may be about another agent.
+    fn name_agent(&mut self, contacts: &Contacts) -> Result<(), Failure> {
+        let Self { name, agent, options, .. } = self;
+        if !Contacts::is_name(name) {
+            return Err(Failure::Usage(format!(
+                "{name:?} cannot name a contact; use a letter and then up to 63 letters, digits, \
+                 - and _, as in `duta contact add acme https://agents.example.com`"
+            )));
+        }
+        let known = contacts.get(name)?.map(|contact| contact.url);
+        let missing = || {
+            format!("give its address, as in `duta contact add {name} https://agents.example.com`")
+        };
+        let address = agent.take().or(options.agent_card.take()).or(known);
+        options.agent_card = Some(address.ok_or_else(|| Failure::Usage(missing()))?);
+        Ok(())
+    }
+
+    async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+        let (builder, name) = (call.settings.builder.clone(), &self.name);
+        let url = builder.address().await?;
+        if url.starts_with("file:") {
+            return Err(Failure::Usage(
+                "a file has no origin to pin; give the agent's URL".to_owned(),
+            ));
+        }
+        call.console.progress("Waiting for the agent");
+        let seen = signature::pinned(builder.clone(), self.key.as_deref())?.inspect(None).await?;
+        let verified = seen.signature.as_ref().map_err(|why| match why {
+            CardError::Unsigned => {
+                Failure::Untrusted(format!("{why}, so it has no key to pin; call it by its URL"))
+            }
+            why => signature::unverifiable(why),
+        })?;
+        let (contacts, new) =
+            (Contacts::of_user(), Contact::new(url, verified, seen.origins.clone()));
+        let (old, mut changes) = (contacts.get(name)?, Vec::new());
+        if let Some(old) = &old {
+            let (from, to) = (old.thumbprint(), new.thumbprint());
+            let is_vouched = async || {
+                let signature = builder.pin_key(&from).inspect(None).await.ok()?.signature.ok()?;
+                signature.next.filter(|next| *next == to)
+            };
+            if from != to && is_vouched().await.is_none() {
+                changes.push(format!("has the key {to} in place of {from}"));
+            }
+            changes.extend((old.url != new.url).then(|| format!("is at {}", shown(&new.url))));
+            changes.extend(old.moved(&new.origins));
+            changes.extend(old.changed_skills(&seen.card));
+        }
+        if !changes.is_empty() && !self.accept {
+            return Err(Failure::Untrusted(format!(
+                "the contact {name} {}. Ask the partner; if that is expected, add --accept",
+                changes.join(", and ")
+            )));
+        }
+        contacts.change(|all| {
+            if let Some((other, _)) =
+                all.iter().find(|(other, it)| *other != name && it.url == new.url)
+            {
+                return Err(Failure::Usage(format!("that agent is the contact {other} already")));
+            }
+            if all.get(name).is_some() != old.is_some() {
+                return Err(Failure::Usage(format!("another command changed {name}; try again")));
+            }
+            all.insert(name.clone(), new.clone());
+            Ok(())
+        })??;
+        changes
+            .iter()
+            .for_each(|change| call.console.note("Accepted", &format!("{name} {change}")));
+        call.print(&described(name, &new), |text| render(&mut text.page, name, &new))
+    }
+}
+
+/// A query may hold a credential.
+fn shown(url: &str) -> &str {
+    url.split_once('?').map_or(url, |(place, _)| place)
+}
+
+fn described(name: &str, contact: &Contact) -> Value {
+    json!({
+        "name": name,
+        "url": shown(&contact.url),
+        "key": contact.thumbprint(),
+        "origins": contact.origins,
+        "skills": contact.skills.keys().collect::<Vec<_>>(),
+    })
+}
+
+fn render(page: &mut Page, name: &str, contact: &Contact) -> io::Result<()> {
+    page.field("Contact", name)?;
+    page.field("URL", shown(&contact.url))?;
+    page.field("Key", contact.thumbprint())?;
+    contact.origins.iter().try_for_each(|origin| page.field("Origin", origin))?;
+    page.field("Skills", contact.skills.len())
+}

@@ -1,0 +1,158 @@
+//! `duta card verify` and `duta card sign`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use duta_client::{ClientBuilder, Inspection};
+use duta_trust::card::{self, CardError};
+use duta_trust::{Jwk, JwkSet, KeyFile, Purpose};
+use duta_types::{AgentCard, Exact};
+use serde_json::json;
+
+use super::console::{Console, Format};
+use super::failure::Failure;
+use super::invocation::Invocation;
+use super::options::Options;
+use super::text::Page;
+use crate::key::DataDir;
+use crate::problem::{Problem, note};
+
+#[derive(clap::Args)]
+pub(crate) struct Verify {
+    /// Trust this key alone: a thumbprint, or the file of a public JWK or JWK set [default: the keys that the card's origin serves]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    key: Option<String>,
+    #[command(flatten)]
+    pub(super) options: Options,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Sign {
+    /// The card's file
+    file: PathBuf,
+    /// Write the public keys to this file, to serve at /.well-known/jwks.json
+    #[arg(long, value_name = "FILE")]
+    jwks: Option<PathBuf>,
+    /// Say in each signature that the public keys are at this URL
+    #[arg(long, value_name = "URL")]
+    jku: Option<url::Url>,
+    #[command(flatten)]
+    data_dir: DataDir,
+    #[arg(skip)]
+    pub(super) options: Options,
+}
+
+impl Verify {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+        call.console.progress("Waiting for the agent");
+        let seen =
+            pinned(call.settings.builder.clone(), self.key.as_deref())?.inspect(None).await?;
+        let report = match &seen.signature {
+            Ok(verified) => json!({
+                "outcome": "verified",
+                "dialect": verified.dialect.to_string(),
+                "key": verified.key.thumbprint(),
+                "nextKey": verified.next,
+                "servedBy": seen.vouched_by,
+                "uncovered": verified.uncovered,
+                "card": seen.card,
+            }),
+            // Signing is optional, so the CLI specification forbids failing on this (§10.1).
+            Err(CardError::Unsigned) => {
+                call.console
+                    .note("Warning", "the card is not signed; give --key to make that a failure");
+                json!({ "outcome": "absent" })
+            }
+            Err(why) => return Err(unverifiable(why)),
+        };
+        call.print(&report, |text| render(&mut text.page, &seen))
+    }
+}
+
+impl Sign {
+    /// The card's own fields stay as they are, and so do its signatures by other keys.
+    pub(super) fn run(&self) -> Result<(), Problem> {
+        let wrong =
+            |why: &dyn std::fmt::Display| format!("cannot sign {}: {why}", self.file.display());
+        let text = std::fs::read_to_string(&self.file).map_err(|why| wrong(&why))?;
+        let model = AgentCard::from_json(text.as_bytes()).map_err(|why| wrong(&why))?;
+        if model.supported_interfaces.is_empty() {
+            return Err(wrong(&"it has neither `supportedInterfaces` nor `url`").into());
+        }
+        let mut tree =
+            Exact::parse(text.trim_start_matches('\u{feff}')).map_err(|why| wrong(&why))?;
+        let directory = self.data_dir.resolve()?;
+        if !KeyFile::exists(&directory) {
+            note(format_args!("Making new keys in {}", directory.display()));
+        }
+        let keys = KeyFile::open(&directory).map_err(|why| why.to_string())?.keyring();
+        let jku = self.jku.as_ref().map(url::Url::as_str);
+        let mut signatures = card::sign(text.as_bytes(), &keys, jku).map_err(|why| wrong(&why))?;
+        let is_replaced = |old: &_| signatures.iter().any(|new| new.protected == *old);
+        let others: Vec<_> =
+            model.signatures.into_iter().filter(|old| !is_replaced(&old.protected)).collect();
+        signatures.extend(others);
+        if card::prune(tree.value.clone()).as_ref() != Some(&tree.value) {
+            note(
+                "Warning: the card has empty values, which the official SDKs leave out of what they verify",
+            );
+        }
+        tree.value["signatures"] = json!(signatures);
+        if let Some(path) = &self.jwks {
+            let of_cards =
+                [keys.current(Purpose::Card)].into_iter().chain(keys.former(Purpose::Card));
+            let set = JwkSet { keys: of_cards.map(|key| key.public().clone()).collect() };
+            std::fs::write(path, format!("{:#}\n", json!(set)))
+                .map_err(|why| format!("cannot write {}: {why}", path.display()))?;
+        }
+        let signed = tree.to_json().map_err(|why| wrong(&why))?;
+        Ok(Console::plain(Format::Json)
+            .json(&signed)
+            .map_err(|why| format!("cannot write the card: {why}"))?)
+    }
+}
+
+/// `builder`, with the key that `--key` gives.
+pub(super) fn pinned(builder: ClientBuilder, key: Option<&str>) -> Result<ClientBuilder, Failure> {
+    let Some(key) = key else { return Ok(builder) };
+    let text =
+        key_text(key, Path::new("")).map_err(|why| Failure::Usage(format!("--key {why}")))?;
+    Ok(builder.pin_key(text))
+}
+
+/// A thumbprint as it is, or else the content of the file of that name.
+pub(crate) fn key_text(key: &str, directory: &Path) -> Result<String, String> {
+    if Jwk::is_thumbprint(key) {
+        return Ok(key.to_owned());
+    }
+    std::fs::read_to_string(directory.join(key))
+        .map_err(|why| format!("is neither a key's thumbprint nor a file that can be read: {why}"))
+}
+
+pub(super) fn unverifiable(why: &CardError) -> Failure {
+    let fix = match why {
+        CardError::UnknownKey => "; its own origin serves none that fits, so name one with --key",
+        _ => "",
+    };
+    Failure::Untrusted(format!("unverifiable: {why}{fix}"))
+}
+
+/// One of the three outcomes that the CLI specification names.
+pub(super) fn outcome(seen: &Inspection) -> String {
+    match &seen.signature {
+        Ok(_) => "verified".to_owned(),
+        Err(CardError::Unsigned) => "absent".to_owned(),
+        Err(why) => format!("unverifiable: {why}"),
+    }
+}
+
+pub(super) fn render(page: &mut Page, seen: &Inspection) -> io::Result<()> {
+    page.field("Signature", outcome(seen))?;
+    let Ok(verified) = &seen.signature else { return Ok(()) };
+    page.field("Dialect", verified.dialect)?;
+    let ground =
+        seen.vouched_by.as_ref().map_or("pinned".to_owned(), |it| format!("served by {it}"));
+    page.field("Key", format_args!("{} ({ground})", verified.key.thumbprint()))?;
+    page.field("Next key", verified.next.as_deref().unwrap_or_default())?;
+    page.field("Not signed in full", verified.uncovered.join(", "))
+}

@@ -1,0 +1,50 @@
+//! Signatures on agent cards (§8.4). No I/O: the caller says which keys are trusted.
+
+mod dialect;
+mod python;
+mod sign;
+mod strict;
+mod verify;
+
+use serde::{Deserialize, Serialize};
+
+pub use dialect::{Dialect, prune};
+pub use sign::sign;
+pub use verify::{Signed, Verified};
+
+/// Why a card cannot be signed, or is not verified. It may quote the card.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CardError {
+    /// It is not one JSON object with one reading.
+    #[error("the card has no canonical form: {0}")]
+    Malformed(String),
+    /// It has no signature.
+    #[error("the card is not signed")]
+    Unsigned,
+    /// None of its signatures is of a kind that proves anything.
+    #[error("the card's signature is refused: {0}")]
+    Refused(String),
+    /// None of its signatures names a trusted key.
+    #[error("the card is signed by no key that is trusted")]
+    UnknownKey,
+    /// None of its signatures fits.
+    #[error("the signature does not fit: the card was changed, or another key signed it")]
+    Mismatch,
+}
+
+/// A signature's protected header.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Header {
+    alg: String,
+    typ: Option<String>,
+    kid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jku: Option<String>,
+    /// The thumbprint of the key that replaces this one. Anyone can add a signature to a card, so
+    /// two signatures side by side would not show that one key vouches for the other.
+    #[serde(rename = "dutaNext", skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+    #[serde(skip_serializing)]
+    crit: Option<serde::de::IgnoredAny>,
+}

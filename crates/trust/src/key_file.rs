@@ -1,0 +1,94 @@
+//! The keyring, kept as `keys.json` in a data directory.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+
+use crate::{Keyring, PrivateFile};
+
+/// A keyring that follows its file, which an operator's command may replace at any time.
+pub struct KeyFile {
+    file: PrivateFile,
+    /// With the content that was last read.
+    known: Mutex<(Vec<u8>, Arc<Keyring>)>,
+}
+
+/// Why a server's keys cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the keys in {}: {reason}", path.display())]
+pub struct KeyringError {
+    path: PathBuf,
+    reason: io::Error,
+}
+
+impl KeyFile {
+    /// Whether `directory` has keys.
+    pub fn exists(directory: &Path) -> bool {
+        locate(directory).path().try_exists().unwrap_or(true)
+    }
+
+    /// Reads the keys in `directory`, and makes those that it lacks. This blocks.
+    pub fn open(directory: &Path) -> Result<Self, KeyringError> {
+        let file = locate(directory);
+        let keyring = match file.read().ok().flatten().and_then(|bytes| Keyring::decode(&bytes)) {
+            Some((keyring, false)) => keyring,
+            _ => update(&file, |_| {})?,
+        };
+        Ok(Self { file, known: Mutex::new((keyring.encode(), keyring.into())) })
+    }
+
+    /// Replaces every key in `directory`, as [`Keyring::rotate`] does. This blocks.
+    pub fn rotate(directory: &Path, overlap: Duration) -> Result<Keyring, KeyringError> {
+        update(&locate(directory), |keyring| keyring.rotate(SystemTime::now(), overlap))
+    }
+
+    /// The keys in force. It is the same `Arc` for as long as they are the same.
+    ///
+    /// The file is tiny, so it is read each time and a withdrawn key never signs again.
+    pub fn keyring(&self) -> Arc<Keyring> {
+        let (content, keyring) = &mut *self.known.lock();
+        let read = self.file.read().ok().flatten().unwrap_or_default();
+        if read != *content {
+            match Keyring::decode(&read) {
+                Some((changed, false)) => *keyring = changed.into(),
+                _ => tracing::error!(
+                    "{} is missing, unreadable or damaged; the last good keys stay in use",
+                    self.file.path().display()
+                ),
+            }
+            *content = read;
+        }
+        if let Some(later) = keyring.at(SystemTime::now()) {
+            *keyring = later.into();
+        }
+        Arc::clone(keyring)
+    }
+}
+
+impl std::fmt::Debug for KeyFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "KeyFile({})", self.file.path().display())
+    }
+}
+
+fn locate(directory: &Path) -> PrivateFile {
+    PrivateFile::new(directory.join("keys.json"))
+}
+
+fn update(file: &PrivateFile, change: impl FnOnce(&mut Keyring)) -> Result<Keyring, KeyringError> {
+    let damaged =
+        || io::Error::other("the file is damaged; restore it, or delete it to get new keys");
+    let updated = file.lock().and_then(|locked| {
+        let mut keyring = match file.read()? {
+            Some(document) => Keyring::decode(&document).ok_or_else(damaged)?.0,
+            None => Keyring::generate(),
+        };
+        change(&mut keyring);
+        locked.replace(&keyring.encode())?;
+        Ok(keyring)
+    });
+    updated.map_err(|reason| KeyringError { path: file.path().to_owned(), reason })
+}

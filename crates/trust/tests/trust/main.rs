@@ -1,0 +1,6 @@
+//! Keys and card signatures.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod cards;
+mod keys;
+mod vectors;
