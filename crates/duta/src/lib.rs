@@ -21,7 +21,7 @@
 //! | --- | --- |
 //! | Publish functions | [`Skills`] |
 //! | Read messages yourself, stream, or ask questions | [`Agent`] |
-//! | Say who may call | [`Auth`], [`Policy`] |
+//! | Say who may call | [`Auth`], [`Issuer`], [`Policy`] |
 //! | Mount agents in an axum application | [`Server::service`] |
 //! | Extend the protocol | [`Extension`] |
 //! | Call an agent | [`Client`] |
@@ -39,7 +39,8 @@ pub use duta_engine::{
 };
 pub use duta_net::{EgressRule, EgressRuleError};
 pub use duta_server::{
-    ApiKey, Auth, Body, Extension, Rate, RateError, RequestLimits, Service, SettingsError, Tls,
+    ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
+    Tls,
 };
 pub use duta_sources::{LinkError, Skill, Skills};
 pub use duta_store::OpenError;

@@ -127,7 +127,8 @@ impl Server {
         self
     }
 
-    /// Lets webhooks go to these private targets. By default they go to public addresses only.
+    /// Lets webhooks, and the addresses in an issuer's metadata, be these private targets. By default
+    /// they must be public.
     pub fn egress_allow(mut self, rules: impl IntoIterator<Item = EgressRule>) -> Self {
         self.egress = Egress::new(rules);
         self
@@ -240,6 +241,7 @@ impl Server {
         });
         let (store, keys) =
             opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
+        site.open(connector.clone()).await;
         let courier = self.settings.webhooks.then(|| Courier::new(connector, Arc::clone(&keys)));
         let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;

@@ -7,6 +7,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 const LOCAL: &str = "local";
+const FRONT: &str = "front";
 const ANONYMOUS: &str = "anonymous";
 
 /// The stored name of a task's owner.
@@ -65,6 +66,12 @@ impl Caller {
         Self::bare(Owner(LOCAL.into()))
     }
 
+    /// The one caller of a server that a platform in front signs callers in for.
+    #[doc(hidden)]
+    pub fn front() -> Self {
+        Self::bare(Owner(FRONT.into()))
+    }
+
     /// The holder of an API key.
     #[doc(hidden)]
     pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
@@ -116,7 +123,7 @@ impl Caller {
         &self.owner
     }
 
-    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local` or `anonymous`.
+    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local`, `front` or `anonymous`.
     pub fn name(&self) -> &str {
         if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
     }
@@ -131,9 +138,10 @@ impl Caller {
         !self.is_anonymous() && !self.is_local()
     }
 
-    /// Whether its credential grants `scope`. The local caller has every scope.
+    /// Whether its credential grants `scope`. `local` and `front` have every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
-        self.is_local() || self.scopes().iter().any(|granted| granted == scope)
+        matches!(self.owner.as_str(), LOCAL | FRONT)
+            || self.scopes().iter().any(|granted| granted == scope)
     }
 
     /// The scopes that its credential lists.

@@ -35,7 +35,12 @@ pub(crate) async fn dispatch(
     }
     match perform(exchange, &call, &cards, request).await? {
         Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
-        Answer::Stream(stream) => active.on_stream(stream).map(Answer::Stream),
+        Answer::Stream(stream) => Ok(Answer::Stream(match active.on_stream(stream)? {
+            Streamed::Task(events) => {
+                Streamed::Task(events.cut_by(exchange.site.gate.lapse(exchange.head, call.caller)))
+            }
+            message => message,
+        })),
     }
 }
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use duta_types::{Error, ErrorKind};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 
@@ -53,10 +53,9 @@ pub(crate) fn refusing(mut reply: Reply, error: &Error) -> Reply {
     if let Some(wait) = error.retry_after() {
         reply.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
     }
-    if error.kind() == ErrorKind::Unauthenticated {
-        reply
-            .headers_mut()
-            .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"duta\""));
+    // The challenge depends on the request, so the service adds it.
+    if matches!(error.kind(), ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) {
+        reply.extensions_mut().insert(error.clone());
     }
     reply
 }

@@ -16,6 +16,8 @@ pub(crate) enum Route<'a> {
     Ping,
     Card,
     Keys,
+    /// The metadata of the protected resource at this path.
+    Resource(&'a str),
     Schema(&'a str),
     Call(Target<'a>),
     /// The path takes only these methods.
@@ -59,6 +61,12 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
         ("", _) => post(method, Route::Call(Target::JsonRpc)),
         (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
         (".well-known", "jwks.json") => get(method, Route::Keys),
+        (".well-known", "oauth-protected-resource") => get(method, Route::Resource("")),
+        (".well-known", name)
+            if let Some(path) = name.strip_prefix("oauth-protected-resource/") =>
+        {
+            get(method, Route::Resource(path))
+        }
         ("schemas", name) => get(method, Route::Schema(name)),
         ("mcp", "") => post(method, Route::Call(Target::Mcp)),
         ("ping", "") => get(method, Route::Ping),

@@ -16,6 +16,7 @@ use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
 use parking_lot::Mutex;
 
+use crate::admission::challenge;
 use crate::binding::{self, Exchange, Place, RequestBody, Upload};
 use crate::reply::{self, JSON, Reply};
 use crate::route::{self, Route};
@@ -67,6 +68,7 @@ impl Service {
             Some(allowed) => allowed,
             None => self.answer(&head, Upload::new(body, &head.headers), peer).await,
         };
+        challenge(&self.0.site, &head, peer, &mut reply);
         cors.permit(&head, &mut reply);
         reply
     }
@@ -116,6 +118,9 @@ impl Service {
                 reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
                 Some(reply)
             }
+            Route::Resource("") => site.resource(&site.url(head, peer)?, agent.unwrap_or_default()),
+            Route::Resource(_) if agent.is_some() => None,
+            Route::Resource(path) => site.resource(&site.url(head, peer)?, path),
             Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
             Route::WrongMethod(allowed) => {
                 let message = format!("this path takes {allowed}. {HINT}");

@@ -67,6 +67,10 @@ pub struct RequestLimits {
     pub per_caller: Vec<Rate>,
     /// Bad credentials from one address. Past this, none from there is even looked at.
     pub failed_sign_ins: Vec<Rate>,
+    /// How long an issuer's keys serve after they were last fetched.
+    pub max_key_age: Duration,
+    /// The agents that a token may name as acting for its subject.
+    pub max_delegation_depth: usize,
 }
 
 impl Default for RequestLimits {
@@ -82,11 +86,14 @@ impl Default for RequestLimits {
             per_ip: vec![Rate::new(120, minute)],
             per_caller: Vec::new(),
             failed_sign_ins: vec![Rate::new(30, minute)],
+            max_key_age: minute * 60,
+            max_delegation_depth: 8,
         }
     }
 }
 
-const WAYS_TO_OPEN: &str = "Either add an API key (`duta key create NAME`, then `[[auth.api_keys]]`), \
+const WAYS_TO_OPEN: &str = "Either add an API key (`duta key create NAME`, then `[[auth.api_keys]]`) \
+    or an issuer (`[[auth.issuers]]`), set `auth.front` if a platform in front signs callers in, \
     or let anyone use the public skills (`--public`, or `public = true` under `[auth]`)";
 
 /// Why a server cannot run as it was set up.
@@ -153,6 +160,9 @@ pub enum SettingsError {
     /// No version is served.
     #[error("`versions` must list \"1.0\", \"0.3\" or both")]
     NoVersions,
+    /// An issuer or a workload cannot be used, or two ways to sign in do not go together.
+    #[error("{0}")]
+    Auth(String),
     /// An API key cannot be used.
     #[error("the API key of {caller:?} cannot be used: {reason}")]
     ApiKey {

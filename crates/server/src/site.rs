@@ -1,25 +1,27 @@
 //! Settings and agents that have been checked against each other. Making one touches nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
 use duta_engine::AnyAgent;
+use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 use url::Url;
 
-use crate::admission::{Gate, Proxies, authority, forwarded_origin};
+use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata};
 use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
+use crate::reply::Reply;
 use crate::transport::Terminator;
-use crate::{Extension, RequestLimits, Settings, SettingsError, route};
+use crate::{Auth, Extension, RequestLimits, Settings, SettingsError, route};
 
 /// All that a server knows before it has a store.
 pub struct Site {
-    pub(crate) gate: Gate,
+    pub(crate) gate: Arc<Gate>,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
@@ -40,7 +42,9 @@ impl Site {
         extensions: &[Arc<dyn Extension>],
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
-        if !settings.auth.is_configured() {
+        let tls = settings.tls.clone().map(Terminator::new).transpose()?;
+        let authorities = tls.as_ref().and_then(Terminator::authorities);
+        if !settings.auth.is_configured() && authorities.is_none() {
             check_closed(&settings, address)?;
         }
         settings.public_url.as_deref().map(check_url).transpose()?;
@@ -51,16 +55,26 @@ impl Site {
             return Err(SettingsError::NoVersions);
         }
 
+        let (cors, limits) = (Cors::new(&settings.cors_origins)?, settings.limits.clone());
+        let (auth, proxies) =
+            (std::mem::take(&mut settings.auth), Proxies::new(&settings.trusted_proxies)?);
+        let gate = Arc::new(Gate::new(auth, authorities, &limits, proxies, cors.clone())?);
         let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
         for (name, agent) in named {
             check_name(name)?;
-            let listing = Listing::new(name.clone(), agent.clone(), shared.clone(), extensions)?;
+            let listing = Listing::new(
+                name.clone(),
+                agent.clone(),
+                shared.clone(),
+                gate.clone(),
+                extensions,
+            )?;
             if agents.insert(Arc::clone(name), listing).is_some() {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
         }
-        let Settings { public_url, versions, root, auth, limits, tls, .. } = settings;
+        let Settings { public_url, versions, root, .. } = settings;
         let root = match root {
             Some(root) if !agents.contains_key(&*root) => {
                 return Err(SettingsError::UnknownRoot(root));
@@ -68,13 +82,12 @@ impl Site {
             Some(root) => Some(root.into()),
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
-        let cors = Cors::new(&settings.cors_origins)?;
         Ok(Self {
-            gate: Gate::new(auth, &limits, Proxies::new(&settings.trusted_proxies)?, cors.clone())?,
+            gate,
             limits,
             versions,
             cors,
-            tls: tls.map(Terminator::new).transpose()?,
+            tls,
             tool_calls: InFlight::default(),
             public_url,
             own_url: None,
@@ -88,6 +101,16 @@ impl Site {
         let own_url =
             (!address.ip().is_unspecified()).then(|| format!("{}://{address}", self.scheme()));
         Self { own_url, ..self }
+    }
+
+    /// Starts to fetch the issuers' keys, and waits a little for them.
+    pub async fn open(&self, connector: Connector) {
+        self.gate.open(connector).await;
+    }
+
+    /// Puts `auth` in force, or changes nothing. Streams that it would not admit end.
+    pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
+        self.gate.replace(auth)
     }
 
     /// What the listener speaks.
@@ -125,6 +148,17 @@ impl Site {
         let outer = head.extensions.get::<OriginalUri>();
         let mount = outer.and_then(|outer| outer.path().strip_suffix(head.uri.path()));
         Ok(format!("{}://{host}{}", scheme.unwrap_or(self.scheme()), mount.unwrap_or_default()))
+    }
+
+    /// The RFC 9728 metadata of what is at `path`: the whole server, an agent, or its `/mcp`.
+    pub(crate) fn resource(&self, base: &str, path: &str) -> Option<Reply> {
+        let name = if path == "mcp" { "" } else { path.strip_suffix("/mcp").unwrap_or(path) };
+        let agents = self.agents.iter().filter(|(it, _)| name.is_empty() || ***it == *name);
+        let cards: Vec<_> = agents.map(|(_, listing)| listing.cards()).collect();
+        cards.first()?;
+        let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
+        let url = format!("{}/{path}", base.trim_end_matches('/'));
+        resource_metadata(&self.gate.roster(), url.trim_end_matches('/'), scopes)
     }
 
     pub(crate) fn is_root(&self, name: &str) -> bool {

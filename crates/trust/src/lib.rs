@@ -8,6 +8,7 @@ mod key_file;
 mod keyring;
 mod private_file;
 mod rule;
+pub mod token;
 pub mod webhook;
 
 pub use jwk::{Jwk, JwkSet};

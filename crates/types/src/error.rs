@@ -164,6 +164,7 @@ pub struct Error {
     message: String,
     field: Option<String>,
     retry_after: Option<Duration>,
+    scopes: Option<Box<str>>,
 }
 
 /// A message may quote its request, which may be megabytes long.
@@ -177,7 +178,7 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self { kind, message, field: None, retry_after: None }
+        Self { kind, message, field: None, retry_after: None, scopes: None }
     }
 
     /// The request's `field` is wrong.
@@ -191,6 +192,18 @@ impl Error {
     /// Says when to try again.
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
+    }
+
+    /// Says that a credential with all of `scopes` is needed.
+    #[doc(hidden)]
+    pub fn needing_scopes(self, scopes: &[String]) -> Self {
+        Self { scopes: (!scopes.is_empty()).then(|| scopes.join(" ").into()), ..self }
+    }
+
+    /// Those scopes, a space apart.
+    #[doc(hidden)]
+    pub fn scopes_needed(&self) -> Option<&str> {
+        self.scopes.as_deref()
     }
 
     /// Its kind.

@@ -19,6 +19,7 @@ pub(crate) struct Limits {
     per_ip: Option<Vec<Parsed<Rate>>>,
     per_caller: Option<Vec<Parsed<Rate>>>,
     failed_sign_ins: Option<Vec<Parsed<Rate>>>,
+    max_key_age: Option<Time>,
     max_body: Option<Bytes>,
     max_anonymous_body: Option<Bytes>,
     header_timeout: Option<Time>,
@@ -72,7 +73,8 @@ impl Limits {
             failed_sign_ins
         );
         overlay!(limits, self, |size| size.0, max_body, max_anonymous_body);
-        overlay!(limits, self, |time| time.0, header_timeout, body_timeout, tool_wait);
+        overlay!(limits, self, |time| time.0, header_timeout, body_timeout, tool_wait, max_key_age);
+        overlay!(limits, self, |count| count.0, max_delegation_depth);
         limits
     }
 
@@ -90,7 +92,7 @@ impl Limits {
     }
 
     pub(crate) fn max_delegation_depth(&self) -> u32 {
-        self.max_delegation_depth.as_ref().map_or(8, |count| count.0.try_into().unwrap_or(u32::MAX))
+        self.on_requests().max_delegation_depth.try_into().unwrap_or(u32::MAX)
     }
 
     pub(crate) fn reconnect_timeout(&self) -> Duration {

@@ -1,5 +1,6 @@
 //! `duta.toml`: its keys, and reading it.
 
+mod auth;
 mod limits;
 mod origin;
 mod terms;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
+pub(crate) use auth::Auth;
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
 pub(crate) use terms::{Amount, Condition, with_terms};
@@ -51,29 +53,13 @@ pub(crate) struct Config {
 pub(crate) struct Tls {
     pub(crate) cert: PathBuf,
     pub(crate) key: PathBuf,
+    pub(crate) client_ca: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Cors {
     pub(crate) origins: Vec<Spanned<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Auth {
-    pub(crate) public: bool,
-    pub(crate) api_keys: Vec<ApiKey>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ApiKey {
-    pub(crate) caller: Spanned<String>,
-    pub(crate) key: Option<String>,
-    pub(crate) sha256: Option<Spanned<String>>,
-    #[serde(default)]
-    pub(crate) scopes: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

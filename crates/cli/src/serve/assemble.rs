@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta::{Agent, ApiKey, Auth, Server, ServerError, SettingsError, Tls};
+use duta::{Agent, Server, ServerError, SettingsError, Tls};
 use duta_net::Connector;
 use duta_sources::nearest;
 use tokio::sync::Semaphore;
@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::publish::{self, Report};
 use super::source::Loader;
 use super::upstream;
-use crate::config::{self, Config, Origin};
+use crate::config::{self, Config};
 use crate::problem::Problem;
 
 /// Returns the server, and what there is to say about each of its agents. With `insist`, a source
@@ -20,7 +20,7 @@ pub(super) async fn server(
     config: &Config,
     insist: bool,
 ) -> Result<(Server, Vec<(String, Report)>), Problem> {
-    let auth = auth(&config.auth, &config.origin)?;
+    let auth = config.auth.build(&config.origin)?;
     let egress = || config.egress.allow.iter().map(|rule| rule.0.clone());
     let loader = Loader {
         origin: &config.origin,
@@ -57,9 +57,11 @@ pub(super) async fn server(
         .cors_origins(config.cors.origins.iter().map(Spanned::get_ref))
         .request_limits(config.limits.on_requests())
         .task_limits(config.limits.on_tasks());
-    if let Some(config::Tls { cert, key }) = config.tls.as_ref().map(Spanned::get_ref) {
+    if let Some(config::Tls { cert, key, client_ca }) = config.tls.as_ref().map(Spanned::get_ref) {
         let directory = config.origin.directory();
-        server = server.tls(Tls::from_files(directory.join(cert), directory.join(key)));
+        let tls = Tls::from_files(directory.join(cert), directory.join(key));
+        server =
+            server.tls(client_ca.iter().fold(tls, |tls, ca| tls.client_ca(directory.join(ca))));
     }
     if let Some(address) = &config.admin {
         server = server.admin(&address.0.0);
@@ -111,32 +113,4 @@ pub(super) fn place(error: ServerError, config: &Config) -> Problem {
         }
         _ => error.into(),
     }
-}
-
-fn auth(given: &config::Auth, origin: &Origin) -> Result<Auth, Problem> {
-    let mut auth = Auth::default().public(given.public);
-    for config::ApiKey { caller, key, sha256, scopes } in &given.api_keys {
-        let key = match (key, sha256) {
-            (Some(key), None) => ApiKey::new(caller.get_ref(), key),
-            (None, Some(sha256)) => {
-                let mut digest = [0; 32];
-                let wrong = |_| {
-                    origin.at(
-                        sha256.span(),
-                        "`sha256` must be 64 hex digits, as `duta key create` prints",
-                    )
-                };
-                hex::decode_to_slice(sha256.get_ref(), &mut digest).map_err(wrong)?;
-                ApiKey::from_sha256(caller.get_ref(), digest)
-            }
-            _ => {
-                return Err(
-                    origin.at(caller.span(), "an API key needs exactly one of `key` and `sha256`")
-                );
-            }
-        };
-        key.check().map_err(|error| origin.at(caller.span(), error))?;
-        auth = auth.api_key(key.scopes(scopes));
-    }
-    Ok(auth)
 }

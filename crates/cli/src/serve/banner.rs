@@ -1,10 +1,11 @@
 //! What `duta serve` says when it starts: where it is, what it offers, to whom, and what to try.
 
+use duta::BoundServer;
 use duta::types::{AgentCard, Version};
-use duta::{BoundServer, Policy};
 
+use super::callers::Callers;
 use super::publish::{HOW_TO_ALLOW, Report};
-use crate::config::{Auth, Config};
+use crate::config::Config;
 use crate::problem::note;
 
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
@@ -35,7 +36,8 @@ pub(super) fn banner(
     if server.local_addr().ip().is_unspecified() {
         lines.push(format!("It listens on every interface ({}).", server.local_addr()));
     }
-    lines.push(callers(&config.auth));
+    let callers = Callers::of(config);
+    lines.push(callers.summary());
     for (name, card) in server.cards() {
         let Some((_, report)) = reports.iter().find(|(reported, _)| *reported == name) else {
             continue;
@@ -48,7 +50,7 @@ pub(super) fn banner(
         let width = listed().map(|(id, _)| id.chars().count()).max().unwrap_or_default();
         lines.extend(listed().map(|(id, policy)| {
             let kind = if policy.is_read_only() { "read-only" } else { "with effects" };
-            format!("  {id:width$}  {kind:12}  {}", who(policy, &config.auth))
+            format!("  {id:width$}  {kind:12}  {}", callers.who(policy))
         }));
         if let Some(more @ 1..) = report.published.len().checked_sub(LISTED) {
             lines.push(format!("  and {more} more"));
@@ -59,49 +61,20 @@ pub(super) fn banner(
             .and(card.supported_interfaces.first())
             .map_or(&url, |at| &at.url);
         lines.extend(
-            to_try(url, &card, report, &config.auth).map(|command| format!("\nTry:\n  {command}")),
+            to_try(url, &card, report, &callers).map(|command| format!("\nTry:\n  {command}")),
         );
     }
     lines.join("\n")
 }
 
-fn callers(auth: &Auth) -> String {
-    match (auth.public, auth.api_keys.len()) {
-        (false, 0) => {
-            "Only programs on this machine may call, since no `auth` is configured.".to_owned()
-        }
-        (true, 0) => {
-            "Anyone may call the public skills. There is no API key, so nobody can sign in."
-                .to_owned()
-        }
-        (true, keys) => format!(
-            "Anyone may call the public skills. The others need an API key ({keys} configured)."
-        ),
-        (false, keys) => format!("Every call needs an API key ({keys} configured)."),
-    }
-}
-
-fn who(policy: &Policy, auth: &Auth) -> String {
-    match policy.required_scopes() {
-        _ if !auth.public && auth.api_keys.is_empty() => "this machine".to_owned(),
-        _ if !needs_key(policy, auth) => "anyone".to_owned(),
-        [] => "signed-in callers".to_owned(),
-        scopes => format!("signed-in callers with the scope {}", scopes.join(" and ")),
-    }
-}
-
-fn needs_key(policy: &Policy, auth: &Auth) -> bool {
-    if auth.public { !policy.is_public() } else { !auth.api_keys.is_empty() }
-}
-
 /// A command that calls the most harmless and most open skill.
-fn to_try(url: &str, card: &AgentCard, report: &Report, auth: &Auth) -> Option<String> {
+fn to_try(url: &str, card: &AgentCard, report: &Report, callers: &Callers) -> Option<String> {
     let skills = card.skills.iter().zip(&report.published);
-    let (skill, (_, policy)) =
-        skills.min_by_key(|(_, (_, policy))| (!policy.is_read_only(), needs_key(policy, auth)))?;
+    let (skill, (_, policy)) = skills
+        .min_by_key(|(_, (_, policy))| (!policy.is_read_only(), callers.need_sign_in(policy)))?;
     let takes_any_text = card.skills.len() == 1 && card.capabilities.extensions.is_empty();
     let text = if takes_any_text { "hello" } else { skill.examples.last()? };
-    let key = if needs_key(policy, auth) { " --api-key \"$KEY\"" } else { "" };
+    let key = if callers.need_sign_in(policy) { callers.flag()? } else { "" };
     let speaks_new = card
         .supported_interfaces
         .iter()

@@ -6,6 +6,7 @@ use clap::Args;
 use duta_net::EgressRule;
 use toml::Spanned;
 
+use super::callers::Callers;
 use crate::config::{
     Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Partner, Source, Words,
 };
@@ -13,6 +14,8 @@ use crate::problem::Problem;
 
 /// The name of the agent that a source flag makes.
 pub(crate) const AGENT: &str = "agent";
+/// Where AWS AgentCore says that callers reach the container.
+const AGENTCORE_URL: &str = "AGENTCORE_RUNTIME_URL";
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -82,6 +85,9 @@ impl Flags {
         self.source.apply(&mut config)?;
         config.auth.public |= self.public;
         config.public_url = self.public_url.or(config.public_url);
+        if config.public_url.is_none() && Callers::of(&config).are_configured() {
+            config.public_url = std::env::var(AGENTCORE_URL).ok().filter(|url| !url.is_empty());
+        }
         config.listen = self.listen.map(Parsed).or(config.listen);
         config.admin = self.admin.map(Parsed).or(config.admin);
         config.data_dir = self.data_dir.or(config.data_dir);

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod banner;
+mod callers;
 mod description;
 mod flags;
 mod mcp;

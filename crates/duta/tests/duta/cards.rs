@@ -85,7 +85,8 @@ async fn exactly_the_skills_that_need_sign_in_say_so_in_both_versions() {
                 .collect(),
         )
     };
-    let needs = |scopes: Value| json!([{ "apiKey": scopes }, { "bearer": scopes }]);
+    let needs =
+        |scopes: Value| json!([{ "apiKey": scopes }, { "bearer": scopes }, { "basic": scopes }]);
     for public in [true, false] {
         let host = Host::start(Server::new(skills()).auth(keys().public(public))).await;
         let card = host.http.without("a2a-version").get(CARD).await.json;

@@ -122,6 +122,13 @@ impl Http {
         Events { body: response.stream(), unread: Vec::new() }
     }
 
+    /// `None` if the reply is no stream.
+    pub(crate) async fn try_events(&self, line: &str, body: impl ToString) -> Option<Events> {
+        let response = self.open(line, body.to_string()).await?;
+        let is_stream = response.headers()["content-type"] == "text/event-stream";
+        is_stream.then(|| Events { body: response.stream(), unread: Vec::new() })
+    }
+
     async fn open(&self, line: &str, body: String) -> Option<Response> {
         let (method, path) = line.split_once(' ').unwrap();
         let request =

@@ -19,6 +19,7 @@ mod puppet;
 mod restarts;
 mod rpc;
 mod rules;
+mod sign_in;
 mod streams;
 mod tasks;
 mod webhooks;

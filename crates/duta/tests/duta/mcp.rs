@@ -11,13 +11,13 @@ use crate::http::{Events, Http, Reply};
 
 /// A client of 2026-07-28, or of 2025-11-25 if it has no capabilities to state.
 #[derive(Clone)]
-struct Mcp {
+pub(crate) struct Mcp {
     http: Http,
     capabilities: Option<Value>,
 }
 
 impl Mcp {
-    fn new(http: &Http) -> Self {
+    pub(crate) fn new(http: &Http) -> Self {
         Self { capabilities: Some(json!({})), ..Self::speaking(http, "2026-07-28") }
     }
 
@@ -61,7 +61,7 @@ impl Mcp {
         (http, json!({ "jsonrpc": "2.0", "id": 7, "method": method, "params": params }))
     }
 
-    async fn rpc(&self, method: &str, params: Value) -> Reply {
+    pub(crate) async fn rpc(&self, method: &str, params: Value) -> Reply {
         let (http, body) = self.request(method, params);
         http.call("POST /mcp", body).await
     }
@@ -81,15 +81,21 @@ impl Mcp {
     }
 
     /// Calls an agent that has no skills.
-    async fn say(&self, text: &str) -> Value {
+    pub(crate) async fn say(&self, text: &str) -> Value {
         self.result("tools/call", saying(text)).await
     }
 
     async fn stream(&self, text: &str) -> Events {
+        self.try_stream(text).await.expect("a stream")
+    }
+
+    pub(crate) async fn try_stream(&self, text: &str) -> Option<Events> {
         let mut params = saying(text);
         params["_meta"] = json!({ "progressToken": "p" });
         let (http, body) = self.request("tools/call", params);
-        http.with("accept", "application/json, text/event-stream").events("POST /mcp", body).await
+        http.with("accept", "application/json, text/event-stream")
+            .try_events("POST /mcp", body)
+            .await
     }
 
     async fn names(&self) -> Vec<String> {
@@ -99,11 +105,11 @@ impl Mcp {
     }
 }
 
-fn saying(text: &str) -> Value {
+pub(crate) fn saying(text: &str) -> Value {
     json!({ "name": "default", "arguments": { "text": text } })
 }
 
-fn text(result: &Value) -> String {
+pub(crate) fn text(result: &Value) -> String {
     let blocks = result["content"].as_array().unwrap_or_else(|| panic!("{result}")).iter();
     blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
 }

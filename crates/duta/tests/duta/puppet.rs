@@ -97,6 +97,7 @@ impl Agent for Puppet {
             }
             "recall" => format!("{} after {} messages", turn.memo().unwrap(), turn.history().len()),
             "who" => format!("{} in {}", turn.caller().name(), turn.context_id()),
+            "actors" => format!("{} through {:?}", turn.caller().name(), turn.caller().actors()),
             "refer" => {
                 let task = turn.referenced_task(&turn.message().reference_task_ids[0]).await?;
                 task.map_or("nothing".to_owned(), |task| task.text())

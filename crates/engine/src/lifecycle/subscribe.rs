@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use duta_types::{Error, ErrorKind, StreamResponse, Task};
+use futures_util::future::{FutureExt, OptionFuture};
 use tokio::sync::watch;
 
 use super::cell::{Cell, Feed};
@@ -50,6 +52,7 @@ pub struct Subscription {
     until: Until,
     done: bool,
     map: Option<Box<Map>>,
+    cut: Option<Pin<Box<dyn Future<Output = Error> + Send + Sync>>>,
     _permit: Option<Permit>,
 }
 
@@ -139,6 +142,7 @@ impl Subscription {
             until,
             done,
             map: None,
+            cut: None,
             _permit: None,
         }
     }
@@ -160,9 +164,22 @@ impl Subscription {
         Self { map: Some(Box::new(map)), ..self }
     }
 
+    /// Ends the stream with the error that `cut` resolves to, whatever is still unread.
+    pub fn cut_by(self, cut: impl Future<Output = Error> + Send + Sync + 'static) -> Self {
+        Self { cut: Some(Box::pin(cut)), ..self }
+    }
+
     /// The next event, or `None` at the end. An error is the last item. Cancel-safe.
     pub async fn next(&mut self) -> Option<Result<Delivery, Error>> {
         loop {
+            // The task itself was read on admission, so it goes out in any case.
+            if !self.done
+                && self.snapshot.is_none()
+                && let Some(error) = self.cut.as_mut().and_then(FutureExt::now_or_never)
+            {
+                self.done = true;
+                return Some(Err(error));
+            }
             let next = self.next_ready();
             if next.is_some() || self.done {
                 return next;
@@ -222,6 +239,7 @@ impl Subscription {
         let position = self.position;
         let latest = tokio::select! {
             biased;
+            Some(error) = OptionFuture::from(self.cut.as_mut()) => return Err(error),
             feed = feed.wait_for(|feed| feed.last.max(*stored) > position) => {
                 let feed = feed.map_err(|_| stopping())?;
                 feed.latest.clone().filter(|latest| latest.first <= position + 1 && feed.last > position)

@@ -139,7 +139,7 @@ fn check_scopes(caller: &Caller, scopes: &[String], skill: Option<&str>) -> Resu
     let Some(missing) = scopes.iter().find(|scope| !caller.has_scope(scope)) else { return Ok(()) };
     let message =
         format!("{} needs the scope {missing:?}, which your credential lacks", subject(skill));
-    Err(Error::new(ErrorKind::PermissionDenied, message))
+    Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
 }
 
 fn sign_in(skill: Option<&str>, memo: Option<Json>) -> End {

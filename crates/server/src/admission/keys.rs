@@ -6,16 +6,13 @@ use std::fmt;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_engine::Caller;
-use duta_types::{Error, ErrorKind};
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use sha2::{Digest, Sha256};
 
 use crate::SettingsError;
 
 pub(crate) const KEY_HEADER: &str = "X-API-Key";
 
-/// A key that signs a caller in. It is sent as `X-API-Key`, or as a bearer token.
+/// A key that signs a caller in. It is sent as `X-API-Key`, as a bearer token, or by Basic.
 #[derive(Clone)]
 pub struct ApiKey {
     caller: String,
@@ -74,7 +71,7 @@ impl fmt::Debug for ApiKey {
     }
 }
 
-/// Callers by the digest of their key. The time of a look-up tells nothing about a key itself.
+/// Callers by the digest of their key.
 pub(super) struct Keys(HashMap<[u8; 32], Caller>);
 
 impl Keys {
@@ -91,24 +88,14 @@ impl Keys {
         Ok(Self(callers))
     }
 
-    /// The caller that the request's credential names, or `None` if it has no credential.
-    pub(super) fn sign_in(&self, headers: &HeaderMap) -> Option<Result<Caller, Error>> {
-        let keys = headers.get_all(KEY_HEADER).into_iter().map(|key| Some(key.as_bytes()));
-        let tokens =
-            headers.get_all(AUTHORIZATION).into_iter().map(|value| bearer(value.as_bytes()));
-        let mut credentials = keys.chain(tokens);
-        let first = credentials.next()?;
-        let caller = match credentials.all(|other| other == first) {
-            true => first
-                .and_then(|key| self.0.get(&<[u8; 32]>::from(Sha256::digest(key))))
-                .ok_or("the credential is not valid"),
-            false => Err("the request has two different credentials; send one"),
-        };
-        Some(caller.cloned().map_err(|why| Error::new(ErrorKind::Unauthenticated, why)))
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-}
 
-fn bearer(value: &[u8]) -> Option<&[u8]> {
-    let (scheme, token) = value.split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+    /// The caller whose key has this digest, unless it goes by another name than the one stated.
+    pub(super) fn holder(&self, digest: &[u8; 32], name: Option<&[u8]>) -> Option<&Caller> {
+        let own_name =
+            |caller: &Caller, name| caller.name().as_bytes().strip_prefix(b"key:") == Some(name);
+        self.0.get(digest).filter(|caller| name.is_none_or(|name| own_name(caller, name)))
+    }
 }

@@ -1,65 +1,60 @@
 //! Who is calling, and whether they may just now. It is decided once, the same for every binding.
+//!
+//! A way to sign in is a kind of `Credential`, which recognises it, and an arm of
+//! `Roster::identify`, which checks it. `card/security.rs` declares it.
 
+mod auth;
+mod certificate;
+mod challenge;
+mod credential;
+mod issuer;
 mod keys;
+mod lapse;
 mod local;
 mod proxy;
 mod rate;
+mod roster;
+mod spiffe;
+mod tokens;
 
 use std::net::IpAddr;
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use duta_engine::Caller;
+use duta_net::Connector;
 use duta_types::{Error, ErrorKind};
+use futures_util::future::join_all;
 use http::request::Parts;
+use parking_lot::RwLock;
+use tokio::sync::watch;
 
+pub use auth::{Auth, Issuer};
+pub(crate) use certificate::{Authorities, ClientCertificate};
+pub(crate) use challenge::{challenge, resource_metadata};
+pub(crate) use issuer::{Metadata, Provider};
 pub use keys::ApiKey;
 pub(crate) use keys::KEY_HEADER;
 pub(crate) use local::authority;
 pub(crate) use proxy::{Proxies, forwarded_origin};
 pub use rate::{Rate, RateError};
+pub(crate) use roster::{Mode, Roster};
 
 use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
-use keys::Keys;
+use credential::Credential;
 use rate::Limiter;
+use roster::Refusal;
 
-/// Who may call. With nothing set, only programs on this machine may, all as one caller.
-#[derive(Clone, Debug, Default)]
-pub struct Auth {
-    public: bool,
-    keys: Vec<ApiKey>,
-}
-
-impl Auth {
-    /// Sets whether anonymous callers may use the public skills.
-    pub fn public(self, public: bool) -> Self {
-        Self { public, ..self }
-    }
-
-    /// Lets the holder of `key` sign in.
-    pub fn api_key(mut self, key: ApiKey) -> Self {
-        self.keys.push(key);
-        self
-    }
-
-    pub(crate) fn is_configured(&self) -> bool {
-        self.public || self.has_keys()
-    }
-
-    pub(crate) fn is_public(&self) -> bool {
-        self.public
-    }
-
-    pub(crate) fn has_keys(&self) -> bool {
-        !self.keys.is_empty()
-    }
-}
+/// How long a start waits for its issuers, so that the first card has their flows.
+const ISSUER_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Gate {
-    /// The one caller, where no `auth` is configured.
-    local: Option<Caller>,
-    public: bool,
-    keys: Keys,
+    roster: RwLock<Arc<Roster>>,
+    authorities: RwLock<Option<Authorities>>,
+    revision: Revision,
+    connector: OnceLock<Connector>,
+    limits: RequestLimits,
     pub(crate) proxies: Proxies,
     cors: Cors,
     per_ip: Limiter,
@@ -67,17 +62,32 @@ pub(crate) struct Gate {
     failures: Limiter,
 }
 
+/// Counts the changes to who may sign in, which cards and open streams follow.
+#[derive(Clone, Default)]
+struct Revision(watch::Sender<u64>);
+
+impl Revision {
+    fn advance(&self) {
+        self.0.send_modify(|count| *count += 1);
+    }
+}
+
 impl Gate {
     pub(crate) fn new(
         auth: Auth,
+        authorities: Option<Authorities>,
         limits: &RequestLimits,
         proxies: Proxies,
         cors: Cors,
     ) -> Result<Self, SettingsError> {
+        let revision = Revision::default();
+        let roster = Roster::new(auth, authorities.is_some(), None, limits, &revision)?;
         Ok(Self {
-            local: (!auth.is_configured()).then(Caller::local),
-            public: auth.public,
-            keys: Keys::new(auth.keys)?,
+            roster: RwLock::new(roster.into()),
+            authorities: RwLock::new(authorities),
+            revision,
+            connector: OnceLock::new(),
+            limits: limits.clone(),
             proxies,
             cors,
             per_ip: Limiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
@@ -92,34 +102,99 @@ impl Gate {
 
     /// Refuses a request that may not even read a card.
     pub(crate) fn guard(&self, head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
-        match self.local {
-            Some(_) => local::check(head, peer, &self.cors),
-            None => Ok(()),
+        match self.roster().mode {
+            Mode::Local(_) => local::check(head, peer, &self.cors),
+            _ => Ok(()),
         }
     }
 
     /// Finds the caller of an operation, and counts the call against its rates.
-    pub(crate) fn admit(&self, head: &Parts, peer: Option<IpAddr>) -> Result<Caller, Error> {
-        if let Some(caller) = &self.local {
-            return local::check(head, peer, &self.cors).map(|()| caller.clone());
-        }
-        let now = Instant::now();
-        // Where the host application tells no address, all peers count as one.
-        let address =
-            Caller::anonymous(self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into()));
-        let Some(signed_in) = self.keys.sign_in(&head.headers) else {
-            if !self.public {
-                let message =
-                    "this agent needs sign-in: send an API key as X-API-Key, or as a bearer token";
-                return Err(Error::new(ErrorKind::Unauthenticated, message));
+    pub(crate) async fn admit(&self, head: &Parts, peer: Option<IpAddr>) -> Result<Caller, Error> {
+        let roster = self.roster();
+        let caller = match &roster.mode {
+            Mode::Local(caller) => {
+                return local::check(head, peer, &self.cors).map(|()| caller.clone());
             }
-            return self.per_ip.count(address.owner(), now).map(|()| address);
+            Mode::Front(caller) => caller.clone(),
+            mode => {
+                // Where the host application tells no address, all peers count as one.
+                let address = self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into());
+                match (Credential::of(head), mode) {
+                    (Some(credential), _) => self.sign_in(&roster, &credential, address).await?,
+                    (None, Mode::Public) => {
+                        let caller = Caller::anonymous(address);
+                        return self.per_ip.count(caller.owner(), Instant::now()).map(|()| caller);
+                    }
+                    (None, _) => return Err(roster.needs_sign_in()),
+                }
+            }
         };
+        self.per_caller.count(caller.owner(), Instant::now()).map(|()| caller)
+    }
+
+    async fn sign_in(
+        &self,
+        roster: &Roster,
+        credential: &Credential,
+        address: IpAddr,
+    ) -> Result<Caller, Error> {
+        let sender = Caller::anonymous(address);
         // Even a right key must be refused here, or a guesser could tell it from a wrong one.
-        self.failures.check(address.owner(), now)?;
-        match signed_in {
-            Ok(caller) => self.per_caller.count(caller.owner(), now).map(|()| caller),
-            Err(error) => self.failures.count(address.owner(), now).and(Err(error)),
+        self.failures.check(sender.owner(), Instant::now())?;
+        let mut outcome = roster.identify(credential, || self.authorities());
+        if let Err(Refusal::NoKeys(issuer) | Refusal::OtherKey(issuer, _)) = &outcome {
+            Arc::clone(issuer).demand().await;
+            outcome = self.roster().identify(credential, || self.authorities());
         }
+        let error = match outcome {
+            Ok(identity) => return Ok(identity.caller),
+            Err(refusal) => Error::from(refusal),
+        };
+        if error.kind() == ErrorKind::Unauthenticated {
+            self.failures.count(sender.owner(), Instant::now())?;
+            tracing::info!(%address, "a sign-in was refused: {error}");
+        }
+        Err(error)
+    }
+
+    /// Starts to fetch the issuers' keys.
+    pub(crate) async fn open(&self, connector: Connector) {
+        let (connector, roster) = (self.connector.get_or_init(|| connector), self.roster());
+        let started = roster.issuers().iter().map(|issuer| issuer.provider.start(connector));
+        let _ = tokio::time::timeout(ISSUER_WAIT, join_all(started)).await;
+    }
+
+    /// Puts `auth` in force, or changes nothing. The counts of rates stay as they are.
+    pub(crate) fn replace(&self, auth: Auth) -> Result<(), SettingsError> {
+        let old = self.roster();
+        let new =
+            Roster::new(auth, old.takes_certificates, Some(&old), &self.limits, &self.revision)?;
+        if let Some(connector) = self.connector.get() {
+            new.issuers().iter().for_each(|issuer| drop(issuer.provider.start(connector)));
+        }
+        if matches!(new.mode, Mode::Closed) && !new.has_sign_in() {
+            tracing::warn!("`auth` now lets nobody in; a restart would let this machine in");
+        }
+        *self.roster.write() = new.into();
+        self.revision.advance();
+        Ok(())
+    }
+
+    /// Takes client certificates from these CAs only, on open connections too.
+    pub(crate) fn trust(&self, authorities: Option<Authorities>) {
+        *self.authorities.write() = authorities;
+        self.revision.advance();
+    }
+
+    pub(crate) fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&self.roster.read())
+    }
+
+    pub(crate) fn revision(&self) -> u64 {
+        *self.revision.0.borrow()
+    }
+
+    fn authorities(&self) -> Option<Authorities> {
+        self.authorities.read().clone()
     }
 }

@@ -87,7 +87,7 @@ fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply
 impl<'a> Exchange<'a> {
     /// Admits the caller, and only then reads the body.
     async fn receive(self, upload: Upload<impl RequestBody>) -> Result<(Caller, Bytes), Error> {
-        let caller = self.site.gate.admit(self.head, self.peer)?;
+        let caller = self.site.gate.admit(self.head, self.peer).await?;
         let limits = &self.site.limits;
         let body = upload.read(BodyLimit::of(limits, &caller), limits.body_timeout).await?;
         if !body.is_empty() {

@@ -1,4 +1,4 @@
-//! An agent's cards, made again whenever its profile has changed.
+//! An agent's cards, made again whenever its profile, or who may sign in, has changed.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use serde_json::json;
 
 use super::Cards;
+use crate::admission::Gate;
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
@@ -16,9 +17,10 @@ pub(crate) struct Listing {
     name: Arc<str>,
     agent: AnyAgent,
     settings: Arc<Settings>,
+    gate: Arc<Gate>,
     hooks: Vec<Arc<dyn Extension>>,
-    /// With the revision that they were made from.
-    current: RwLock<(u64, Arc<Cards>)>,
+    /// With the revisions, of the agent and of the gate, that they were made from.
+    current: RwLock<([u64; 2], Arc<Cards>)>,
     /// Likewise, once they have been asked for.
     tools: RwLock<Option<(u64, Arc<Catalog>)>>,
 }
@@ -28,10 +30,22 @@ impl Listing {
         name: Arc<str>,
         agent: AnyAgent,
         settings: Arc<Settings>,
+        gate: Arc<Gate>,
         hooks: &[Arc<dyn Extension>],
     ) -> Result<Self, SettingsError> {
-        let current = RwLock::new((agent.revision(), make(&name, &agent, &settings, hooks)?));
-        Ok(Self { name, agent, settings, hooks: hooks.to_vec(), current, tools: RwLock::default() })
+        let current = RwLock::new((
+            [agent.revision(), gate.revision()],
+            make(&name, &agent, &settings, &gate, hooks)?,
+        ));
+        Ok(Self {
+            name,
+            agent,
+            settings,
+            gate,
+            hooks: hooks.to_vec(),
+            current,
+            tools: RwLock::default(),
+        })
     }
 
     pub(crate) fn tools(&self) -> Arc<Catalog> {
@@ -48,7 +62,7 @@ impl Listing {
     }
 
     pub(crate) fn cards(&self) -> Arc<Cards> {
-        let revision = self.agent.revision();
+        let revision = [self.agent.revision(), self.gate.revision()];
         if let (made_from, cards) = &*self.current.read()
             && *made_from == revision
         {
@@ -56,7 +70,7 @@ impl Listing {
         }
         let (made_from, cards) = &mut *self.current.write();
         if std::mem::replace(made_from, revision) != revision {
-            match make(&self.name, &self.agent, &self.settings, &self.hooks) {
+            match make(&self.name, &self.agent, &self.settings, &self.gate, &self.hooks) {
                 Ok(changed) => *cards = changed,
                 Err(error) => tracing::error!("the last good card stays in use: {error}"),
             }
@@ -69,13 +83,14 @@ fn make(
     name: &str,
     agent: &AnyAgent,
     settings: &Settings,
+    gate: &Gate,
     hooks: &[Arc<dyn Extension>],
 ) -> Result<Arc<Cards>, SettingsError> {
     let mut profile = agent.profile();
     profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
     declare_costs(&mut profile);
     check(name, &profile)?;
-    Ok(Arc::new(Cards::new(profile, settings, hooks)))
+    Ok(Arc::new(Cards::new(profile, settings, &gate.roster(), hooks)))
 }
 
 /// A budget is kept whether or not this is on the card, which has little room to spare.

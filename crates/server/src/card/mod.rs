@@ -4,6 +4,7 @@ mod build;
 mod listing;
 mod modes;
 mod schemas;
+mod security;
 mod settle;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use crate::admission::Roster;
 use crate::binding::{Place, advertise, stated_version};
 use crate::extension::Extensions;
 use crate::reply::{self, JSON, Reply};
@@ -57,11 +59,16 @@ struct Document {
 }
 
 impl Cards {
-    pub(crate) fn new(profile: Profile, settings: &Settings, hooks: &[Arc<dyn Extension>]) -> Self {
+    pub(crate) fn new(
+        profile: Profile,
+        settings: &Settings,
+        roster: &Roster,
+        hooks: &[Arc<dyn Extension>],
+    ) -> Self {
         let schemas = Schemas::new(&profile.skills);
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
         let checks_modes = profile.checks_modes;
-        let template = build::template(profile, settings);
+        let template = build::template(profile, settings, roster);
         let mut declared = template.capabilities.extensions.clone();
         declared.extend(schemas.extension().map(AgentExtension::new));
         Self {
@@ -103,6 +110,11 @@ impl Cards {
         let (mut card, mut policies) = (self.template.clone(), self.policies.iter());
         card.skills.retain(|_| policies.next().is_none_or(|policy| policy.admits(caller)));
         Ok(signed(self.complete(card, place), call.version, place, keys))
+    }
+
+    /// The scopes that its skills need.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.policies.iter().flat_map(Policy::required_scopes).map(String::as_str)
     }
 
     fn complete(&self, mut card: AgentCard, place: Place<'_>) -> AgentCard {

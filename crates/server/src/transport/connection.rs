@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::watchdog::{Socket, Watchdog};
 use crate::Service;
+use crate::admission::ClientCertificate;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -34,18 +35,31 @@ pub(super) async fn serve(
     closing: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = &service.site().tls else { return speak(stream, peer, service, closing).await };
+    let Some(tls) = &service.site().tls else {
+        return speak(stream, peer, None, service, closing).await;
+    };
     // Boxed, so that plain connections do not hold room for TLS.
     let handshake = Box::pin(timeout(service.site().limits.header_timeout, tls.accept(stream)));
     if let Ok(Some(stream)) = handshake.await.map(|stream| stream.map(Box::new)) {
-        Box::pin(speak(stream, peer, service, closing)).await;
+        let chain = stream.get_ref().1.peer_certificates();
+        let certificate = chain.map(ClientCertificate::new).map(Arc::new);
+        Box::pin(speak(stream, peer, certificate, service, closing)).await;
     }
 }
 
-async fn speak(stream: impl Socket, peer: IpAddr, service: Service, closing: CancellationToken) {
+async fn speak(
+    stream: impl Socket,
+    peer: IpAddr,
+    certificate: Option<Arc<ClientCertificate>>,
+    service: Service,
+    closing: CancellationToken,
+) {
     let watchdog = Watchdog::new(service.site().limits.header_timeout);
     let socket = TokioIo::new(watchdog.watch(stream));
-    let handler = service_fn(|request: Request<Incoming>| {
+    let handler = service_fn(|mut request: Request<Incoming>| {
+        if let Some(certificate) = &certificate {
+            request.extensions_mut().insert(Arc::clone(certificate));
+        }
         let (service, busy) =
             (service.clone(), watchdog.begin(request.version() == Version::HTTP_2));
         // Boxed, or each idle connection would hold room for the largest request's state.

@@ -44,7 +44,7 @@ pub async fn serve(
         let service = service.clone();
         async move {
             if let Some(tls) = &service.site().tls {
-                tls.keep_current().await;
+                tls.keep_current(&service.site().gate).await;
             }
         }
     }));

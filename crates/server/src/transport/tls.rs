@@ -12,10 +12,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{Error as RustlsError, ServerConfig};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{Error as RustlsError, RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
 use crate::SettingsError;
+use crate::admission::{Authorities, Gate};
 
 /// Polled, since renewals and Kubernetes swap links and folders, which watching a file misses.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -28,30 +30,40 @@ const NOT_TLS: &str = "HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-
 pub struct Tls {
     cert: PathBuf,
     key: PathBuf,
+    client_ca: Option<PathBuf>,
 }
 
-type Contents = [Vec<u8>; 2];
+type Contents = [Vec<u8>; 3];
 
 impl Tls {
     /// The chain in `cert`, the server's own certificate first, and its key in `key`.
     pub fn from_files(cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        Self { cert: cert.into(), key: key.into() }
+        Self { cert: cert.into(), key: key.into(), client_ca: None }
+    }
+
+    /// Lets a client sign in with a certificate from one of the CAs in this PEM file.
+    pub fn client_ca(self, file: impl Into<PathBuf>) -> Self {
+        Self { client_ca: Some(file.into()), ..self }
     }
 
     fn read(&self) -> Result<Contents, SettingsError> {
-        let read = |path| std::fs::read(path).map_err(|error| unusable(path, error));
-        Ok([read(&self.cert)?, read(&self.key)?])
+        let read = |path: &Path| std::fs::read(path).map_err(|error| unusable(path, error));
+        let client_ca = self.client_ca.as_deref().map(read).transpose()?;
+        Ok([read(&self.cert)?, read(&self.key)?, client_ca.unwrap_or_default()])
     }
 
-    fn configure(&self, [cert, key]: &Contents) -> Result<TlsAcceptor, SettingsError> {
-        let chain = CertificateDer::pem_slice_iter(cert).collect::<Result<Vec<_>, _>>().ok();
-        let chain = chain.filter(|chain| !chain.is_empty());
-        let chain = chain.ok_or_else(|| unusable(&self.cert, "it holds no PEM certificate"))?;
+    fn configure(&self, [cert, key, client_ca]: &Contents) -> Result<Configured, SettingsError> {
+        let chain = certificates(&self.cert, cert)?;
+        let authorities = self.client_ca.as_ref().map(|path| authorities(path, client_ca));
+        let authorities = authorities.transpose()?;
+        let clients = authorities.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| unusable(&self.key, "it holds no PEM private key without a password"))?;
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+            .and_then(|builder| {
+                builder.with_client_cert_verifier(clients).with_single_cert(chain, key)
+            });
         let mut config = config.map_err(|error| match error {
             RustlsError::InconsistentKeys(_) => {
                 unusable(&self.key, "it is not the key of the first certificate")
@@ -59,8 +71,30 @@ impl Tls {
             _ => unusable(&self.cert, error),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
+        Ok(Configured { acceptor: Arc::new(config).into(), authorities })
     }
+}
+
+struct Configured {
+    acceptor: TlsAcceptor,
+    authorities: Option<Authorities>,
+}
+
+fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
+    let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    all.filter(|all| !all.is_empty()).ok_or_else(|| unusable(path, "it holds no PEM certificate"))
+}
+
+/// The handshake does not insist on a certificate: the card is for anyone, and a call may have
+/// another credential.
+fn authorities(path: &Path, pem: &[u8]) -> Result<Authorities, SettingsError> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(path, pem)? {
+        roots.add(certificate).map_err(|error| unusable(path, error))?;
+    }
+    let provider = aws_lc_rs::default_provider().into();
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
+    verifier.allow_unauthenticated().build().map_err(|error| unusable(path, error))
 }
 
 fn unusable(path: &Path, reason: impl fmt::Display) -> SettingsError {
@@ -71,13 +105,17 @@ fn unusable(path: &Path, reason: impl fmt::Display) -> SettingsError {
 pub(crate) struct Terminator {
     files: Tls,
     loaded: Contents,
-    acceptor: Mutex<TlsAcceptor>,
+    current: Mutex<Configured>,
 }
 
 impl Terminator {
     pub(crate) fn new(files: Tls) -> Result<Self, SettingsError> {
         let loaded = files.read()?;
-        Ok(Self { acceptor: Mutex::new(files.configure(&loaded)?), files, loaded })
+        Ok(Self { current: Mutex::new(files.configure(&loaded)?), files, loaded })
+    }
+
+    pub(crate) fn authorities(&self) -> Option<Authorities> {
+        self.current.lock().authorities.clone()
     }
 
     pub(super) async fn accept(&self, mut stream: TcpStream) -> Option<TlsStream<TcpStream>> {
@@ -89,13 +127,19 @@ impl Terminator {
             let _ = stream.write_all(NOT_TLS.as_bytes()).await;
             return None;
         }
-        let acceptor = self.acceptor.lock().clone();
+        let acceptor = self.current.lock().acceptor.clone();
         let accepted = acceptor.accept(stream).await;
-        accepted.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed")).ok()
+        let log = |error: &std::io::Error| match error.get_ref().and_then(|it| it.downcast_ref()) {
+            Some(RustlsError::InvalidCertificate(why)) => {
+                tracing::info!("a client certificate was refused: {why}");
+            }
+            _ => tracing::debug!(%error, "a TLS handshake failed"),
+        };
+        accepted.inspect_err(log).ok()
     }
 
     /// Never resolves.
-    pub(super) async fn keep_current(&self) {
+    pub(super) async fn keep_current(&self, gate: &Gate) {
         let mut seen = Some(self.loaded.clone());
         loop {
             tokio::time::sleep(CHECK_PERIOD).await;
@@ -108,8 +152,9 @@ impl Terminator {
             }
             seen = read.as_ref().ok().cloned();
             match read.and_then(|contents| self.files.configure(&contents)) {
-                Ok(acceptor) => {
-                    *self.acceptor.lock() = acceptor;
+                Ok(configured) => {
+                    gate.trust(configured.authorities.clone());
+                    *self.current.lock() = configured;
                     tracing::info!("the TLS certificate was reloaded");
                 }
                 Err(error) => tracing::warn!("the last TLS certificate stays in use: {error}"),

@@ -21,7 +21,7 @@ pub(super) async fn serve(
     rpc: Rpc,
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
-    let caller = exchange.site.gate.admit(exchange.head, exchange.peer)?;
+    let caller = exchange.site.gate.admit(exchange.head, exchange.peer).await?;
     exchange.check_version(rpc.version, "this service")?;
     let (limits, deadline) = (&exchange.site.limits, Deadline::of(exchange)?);
     let incoming = Incoming::new(exchange.head, BodyLimit::of(limits, &caller))?;

@@ -53,13 +53,13 @@ impl Visit<'_> {
         if tool.skill.is_none() || tool.policy.admits(&self.caller) {
             return Ok(());
         }
+        let scopes = tool.policy.required_scopes();
         if self.caller.is_anonymous() {
             let message = format!("`{name}` needs sign-in: send a credential as a bearer token");
-            return Err(Error::new(ErrorKind::Unauthenticated, message));
+            return Err(Error::new(ErrorKind::Unauthenticated, message).needing_scopes(scopes));
         }
-        let scopes = tool.policy.required_scopes();
         let message = format!("`{name}` needs the scopes {scopes:?}, which your credential lacks");
-        Err(Error::new(ErrorKind::PermissionDenied, message))
+        Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
     }
 
     /// Goes on with a call that was answered with `input_required`.

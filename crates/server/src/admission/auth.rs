@@ -1,0 +1,116 @@
+//! What an operator says about who may call.
+
+use url::Url;
+
+use super::{ApiKey, spiffe};
+use crate::SettingsError;
+
+/// Who may call. With nothing set, only programs on this machine may, all as one caller.
+#[derive(Clone, Debug, Default)]
+pub struct Auth {
+    pub(super) public: bool,
+    pub(super) front: bool,
+    pub(super) keys: Vec<ApiKey>,
+    pub(super) issuers: Vec<Issuer>,
+    pub(super) workloads: Vec<(String, Vec<String>)>,
+}
+
+impl Auth {
+    /// Sets whether anonymous callers may use the public skills.
+    pub fn public(self, public: bool) -> Self {
+        Self { public, ..self }
+    }
+
+    /// Says that a platform in front signs callers in, and that nothing else can reach this server.
+    /// Every request is then from one caller, `front`, who has every scope.
+    pub fn front(self, front: bool) -> Self {
+        Self { front, ..self }
+    }
+
+    /// Lets the holder of `key` sign in.
+    pub fn api_key(mut self, key: ApiKey) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// Lets the holders of `issuer`'s access tokens sign in.
+    pub fn issuer(mut self, issuer: Issuer) -> Self {
+        self.issuers.push(issuer);
+        self
+    }
+
+    /// Grants `scopes` to whoever signs in as `id`: the SPIFFE id of a client certificate or a
+    /// JWT-SVID, or else a certificate's first DNS name.
+    pub fn workload(
+        mut self,
+        id: impl Into<String>,
+        scopes: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.workloads.push((id.into(), scopes.into_iter().map(Into::into).collect()));
+        self
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        self.public || self.front || !self.keys.is_empty() || !self.issuers.is_empty()
+    }
+}
+
+/// An OAuth 2 or OpenID Connect provider, or a SPIFFE trust domain, whose tokens sign callers in.
+#[derive(Clone, Debug)]
+pub struct Issuer {
+    pub(super) url: String,
+    pub(super) audience: String,
+    pub(super) jwks_url: Option<String>,
+}
+
+impl Issuer {
+    /// Takes the tokens whose `iss` is `url`, and whose `aud` has `audience`. With a `url` like
+    /// `spiffe://example.org`, they are the JWT-SVIDs of that trust domain.
+    pub fn new(url: impl Into<String>, audience: impl Into<String>) -> Self {
+        Self { url: url.into(), audience: audience.into(), jwks_url: None }
+    }
+
+    /// Says where its keys are. By default its metadata does.
+    pub fn jwks_url(self, url: impl Into<String>) -> Self {
+        Self { jwks_url: Some(url.into()), ..self }
+    }
+
+    /// Checks it by itself, and returns the URL of its keys, if that was given.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<Option<Url>, SettingsError> {
+        let is_domain = spiffe::trust_domain(&self.url) == Some(&self.url);
+        if !is_domain && web_url(&self.url).is_none_or(|url| url.query().is_some()) {
+            let reason = "its `url` must be like \"https://login.example.com\" or \
+                          \"spiffe://example.org\", with no user, query or fragment";
+            // What is wrong with it may be that it holds a password.
+            return Err(SettingsError::Auth(format!("an issuer cannot be used: {reason}")));
+        }
+        if self.audience.trim().is_empty() {
+            return Err(self.refuse(
+                "its `audience` is empty; give the name that tokens have for this server",
+            ));
+        }
+        match &self.jwks_url {
+            None if is_domain => {
+                Err(self.refuse("a trust domain needs the `jwks_url` of its bundle"))
+            }
+            None => Ok(None),
+            Some(url) => web_url(url).map(Some).ok_or_else(|| {
+                self.refuse("its `jwks_url` must be like \"https://login.example.com/keys\"")
+            }),
+        }
+    }
+
+    pub(super) fn refuse(&self, reason: &str) -> SettingsError {
+        SettingsError::Auth(format!("the issuer {} cannot be used: {reason}", self.url))
+    }
+}
+
+pub(super) fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && !url.authority().contains('@')
+            && url.fragment().is_none()
+            && !text.contains(char::is_whitespace)
+    })
+}

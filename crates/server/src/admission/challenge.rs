@@ -1,0 +1,86 @@
+//! Telling a client how to sign in: `WWW-Authenticate` (RFC 6750), and resource metadata (RFC 9728).
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use duta_types::{Error, ErrorKind};
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
+use http::request::Parts;
+use serde_json::json;
+
+use super::Roster;
+use super::credential::Credential;
+use super::tokens::Trusted;
+use crate::Site;
+use crate::reply::{self, JSON, Reply};
+
+const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+/// Adds a challenge to `reply`, if it refuses for want of a credential or of a scope.
+pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: &mut Reply) {
+    let Some(error) = reply.extensions_mut().remove::<Error>() else { return };
+    let mut fields = vec![("realm", "duta".to_owned())];
+    match (error.kind(), error.scopes_needed()) {
+        (ErrorKind::PermissionDenied, Some(_)) => {
+            fields.push(("error", "insufficient_scope".into()))
+        }
+        (ErrorKind::Unauthenticated, _) if Credential::in_headers(head).is_some() => {
+            fields.push(("error", "invalid_token".into()));
+            fields.push(("error_description", error.message().into()));
+        }
+        (ErrorKind::Unauthenticated, _) => {}
+        _ => return,
+    }
+    fields.extend(error.scopes_needed().map(|scopes| ("scope", scopes.to_owned())));
+    let url = site.url(head, peer).ok();
+    let url = url.and_then(|base| metadata_url(&site.gate.roster(), &base, head.uri.path()));
+    fields.extend(url.map(|url| ("resource_metadata", url)));
+    let unquotable = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\');
+    let field =
+        |(name, value): &(_, String)| format!("{name}=\"{}\"", value.replace(unquotable, ""));
+    let value = format!("Bearer {}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
+    let value = HeaderValue::try_from(value).expect("it is printable ASCII");
+    reply.headers_mut().insert(WWW_AUTHENTICATE, value);
+}
+
+/// A client asks for a token for the resource that it finds there. So that is the part of this
+/// server that an audience names, if `path` is within one, and else all of it.
+fn metadata_url(roster: &Roster, base: &str, path: &str) -> Option<String> {
+    servers(roster).next()?;
+    let base = base.trim_end_matches('/');
+    let holds_path = |part: &&str| {
+        path.strip_prefix(part).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let audiences = servers(roster).flat_map(|issuer| &issuer.audiences);
+    let part = audiences.filter_map(|it| it.strip_prefix(base)).filter(holds_path).max();
+    Some(format!("{base}{METADATA_PATH}{}", part.unwrap_or_default().trim_end_matches('/')))
+}
+
+/// The metadata of the resource at `url`. There is none where no OAuth server issues tokens for it.
+pub(crate) fn resource_metadata(
+    roster: &Roster,
+    url: &str,
+    scopes: BTreeSet<&str>,
+) -> Option<Reply> {
+    let issuers: Vec<_> = servers(roster).map(|issuer| &issuer.provider.url).collect();
+    issuers.first()?;
+    // An issuer compares it letter by letter, a last slash included.
+    let mut audiences = servers(roster).flat_map(|issuer| &issuer.audiences);
+    let resource = audiences.find(|it| it.trim_end_matches('/') == url).map_or(url, |it| it);
+    let mut document = json!({
+        "resource": resource,
+        "authorization_servers": issuers,
+        "bearer_methods_supported": ["header"],
+    });
+    if !scopes.is_empty() {
+        document["scopes_supported"] = json!(scopes);
+    }
+    let mut reply = reply::whole(JSON, document.to_string());
+    reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
+    Some(reply)
+}
+
+fn servers(roster: &Roster) -> impl Iterator<Item = &Trusted> {
+    roster.issuers().iter().filter(|issuer| !issuer.provider.is_trust_domain())
+}

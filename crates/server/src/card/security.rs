@@ -1,0 +1,113 @@
+//! The ways to sign in, as a card declares them.
+
+use std::collections::BTreeMap;
+
+use duta_engine::{Policy, SkillProfile};
+use duta_types::{
+    HttpAuthSecurityScheme, MutualTlsSecurityScheme, OAuth2SecurityScheme, OAuthFlow, OAuthFlows,
+    OpenIdConnectSecurityScheme, SecurityRequirement, SecurityScheme,
+};
+
+use crate::admission::{KEY_HEADER, Metadata, Mode, Provider, Roster};
+
+const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+
+/// Scopes, with their descriptions.
+type Scopes = BTreeMap<String, String>;
+
+pub(super) struct Security {
+    /// By name, in the order that requirements list them.
+    pub(super) schemes: Vec<(String, SecurityScheme)>,
+    mode: Mode,
+}
+
+impl Security {
+    pub(super) fn new(roster: &Roster, skills: &[SkillProfile]) -> Self {
+        let mut schemes = Vec::new();
+        // With no way to sign in, a skill that needs one must still be marked as such.
+        let takes_keys = roster.has_keys() || !roster.has_sign_in();
+        if takes_keys {
+            schemes.push(("apiKey".to_owned(), SecurityScheme::api_key_header(KEY_HEADER)));
+        }
+        if takes_keys || !roster.issuers().is_empty() {
+            schemes.push(("bearer".to_owned(), SecurityScheme::bearer()));
+        }
+        if roster.has_keys() {
+            let mut basic = HttpAuthSecurityScheme::default();
+            basic.scheme = "Basic".to_owned();
+            basic.description = "The caller's name and its API key".to_owned();
+            schemes.push(("basic".to_owned(), SecurityScheme::HttpAuth(basic)));
+        }
+        let scopes = scopes(skills);
+        for (index, issuer) in roster.issuers().iter().enumerate() {
+            let number = if index == 0 { String::new() } else { (index + 1).to_string() };
+            let numbered = |(name, scheme)| (format!("{name}{number}"), scheme);
+            schemes.extend(of_issuer(&issuer.provider, &scopes).into_iter().map(numbered));
+        }
+        if roster.takes_certificates {
+            let mut mutual = MutualTlsSecurityScheme::default();
+            mutual.description = "A client certificate with a SPIFFE id or a DNS name".to_owned();
+            schemes.push(("mutualTls".to_owned(), SecurityScheme::MutualTls(mutual)));
+        }
+        Self { schemes, mode: roster.mode.clone() }
+    }
+
+    /// What a call under `policy` needs. Any one of the schemes will do.
+    pub(super) fn requirements(&self, policy: &Policy) -> Vec<SecurityRequirement> {
+        match self.mode {
+            Mode::Local(_) | Mode::Front(_) => Vec::new(),
+            Mode::Public if policy.is_public() => Vec::new(),
+            Mode::Public | Mode::Closed => (self.schemes.iter())
+                .map(|(name, _)| SecurityRequirement::new(name, policy.required_scopes().to_vec()))
+                .collect(),
+        }
+    }
+}
+
+fn scopes(skills: &[SkillProfile]) -> Scopes {
+    let all = skills.iter().flat_map(|skill| skill.policy.required_scopes());
+    all.map(|scope| (scope.clone(), "Needed by the skills that list it".to_owned())).collect()
+}
+
+fn of_issuer(provider: &Provider, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+    let openid = provider.openid_url().map(|url| {
+        let mut scheme = OpenIdConnectSecurityScheme::default();
+        scheme.open_id_connect_url = url;
+        ("openId", SecurityScheme::OpenIdConnect(scheme))
+    });
+    let oauth = provider.metadata().map(|metadata| oauth(&metadata, scopes));
+    openid.into_iter().chain(oauth.into_iter().flatten()).collect()
+}
+
+/// In 1.0 a scheme has one flow, so each flow is a scheme.
+fn oauth(metadata: &Metadata, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+    let Some(token_url) = &metadata.token_endpoint else { return Vec::new() };
+    let mut schemes = Vec::new();
+    let mut add = |name, place: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {
+        let (mut scheme, mut flow) = (OAuth2SecurityScheme::default(), Box::<OAuthFlow>::default());
+        (flow.token_url, flow.scopes) = (token_url.clone(), scopes.clone());
+        place(&mut scheme.flows, flow);
+        scheme.oauth2_metadata_url.clone_from(&metadata.url);
+        schemes.push((name, SecurityScheme::OAuth2(scheme)));
+    };
+    if metadata.grants("client_credentials") {
+        add("oauthClient", &|flows, flow| flows.client_credentials = Some(flow));
+    }
+    if let Some(url) = &metadata.authorization_endpoint
+        && metadata.grants("authorization_code")
+    {
+        add("oauthCode", &|flows, mut flow| {
+            flow.authorization_url.clone_from(url);
+            flows.authorization_code = Some(flow);
+        });
+    }
+    if let Some(url) = &metadata.device_authorization_endpoint
+        && metadata.grants(DEVICE_GRANT)
+    {
+        add("oauthDevice", &|flows, mut flow| {
+            flow.device_authorization_url.clone_from(url);
+            flows.device_code = Some(flow);
+        });
+    }
+    schemes
+}

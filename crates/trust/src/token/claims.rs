@@ -1,0 +1,120 @@
+//! What a token claims, and whether that holds here and now.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Expected, TokenError, Verified};
+
+/// How far an issuer's clock may be ahead. Expiry gets no such allowance, since a client can renew.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const MAX_SUBJECT_BYTES: usize = 2048;
+
+#[derive(Deserialize)]
+pub(super) struct Claims {
+    pub(super) iss: Option<String>,
+    pub(super) sub: Option<String>,
+    aud: Option<Strings>,
+    exp: Option<f64>,
+    nbf: Option<f64>,
+    iat: Option<f64>,
+    scope: Option<Strings>,
+    scp: Option<Strings>,
+    act: Option<Party>,
+    may_act: Option<Party>,
+    cnf: Option<IgnoredAny>,
+    at_hash: Option<IgnoredAny>,
+    token_use: Option<String>,
+    typ: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Strings {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// One who acts, or may act, for the subject (RFC 8693 §4).
+#[derive(Deserialize)]
+struct Party {
+    iss: Option<String>,
+    sub: Option<String>,
+    act: Option<Box<Party>>,
+}
+
+impl Claims {
+    /// OpenID Connect gives ID tokens no type of their own. These marks are its, Cognito's and Keycloak's.
+    pub(super) fn is_id_token(&self) -> bool {
+        self.at_hash.is_some()
+            || self.token_use.as_deref() == Some("id")
+            || self.typ.as_deref() == Some("ID")
+    }
+
+    pub(super) fn check(
+        &self,
+        expected: Expected<'_>,
+        now: SystemTime,
+    ) -> Result<Verified, TokenError> {
+        if !strings(&self.aud).iter().any(|audience| expected.audiences.contains(audience)) {
+            return Err(TokenError::Audience);
+        }
+        let expires = time(self.exp.ok_or(TokenError::Endless)?)?;
+        if expires <= now {
+            return Err(TokenError::Expired);
+        }
+        for start in [self.nbf, self.iat].into_iter().flatten() {
+            if time(start)? > now + CLOCK_SKEW {
+                return Err(TokenError::Early);
+            }
+        }
+        if self.cnf.is_some() {
+            return Err(TokenError::Bound);
+        }
+        let scopes = strings(&self.scope).iter().chain(strings(&self.scp));
+        Ok(Verified {
+            subject: subject(&self.sub)?,
+            scopes: scopes.flat_map(|list| list.split_ascii_whitespace()).map(Into::into).collect(),
+            actors: self.actors(expected.max_actors)?,
+            expires,
+        })
+    }
+
+    fn actors(&self, limit: usize) -> Result<Vec<String>, TokenError> {
+        // Only the current actor counts for access; those nested in it are history (RFC 8693 §4.1).
+        if let (Some(actor), Some(allowed)) = (&self.act, &self.may_act) {
+            let [actual, wanted] = [actor, allowed]
+                .map(|party| (party.iss.as_ref().or(self.iss.as_ref()), &party.sub));
+            if actual != wanted {
+                return Err(TokenError::Actor);
+            }
+        }
+        let chain = std::iter::successors(self.act.as_ref(), |actor| actor.act.as_deref());
+        let actors = chain.map(|actor| subject(&actor.sub)).collect::<Result<Vec<_>, _>>()?;
+        if actors.len() > limit { Err(TokenError::Depth(limit)) } else { Ok(actors) }
+    }
+}
+
+fn strings(claim: &Option<Strings>) -> &[String] {
+    match claim {
+        None => &[],
+        Some(Strings::One(one)) => std::slice::from_ref(one),
+        Some(Strings::Many(many)) => many,
+    }
+}
+
+fn time(seconds: f64) -> Result<SystemTime, TokenError> {
+    let since = Duration::try_from_secs_f64(seconds).ok();
+    since.and_then(|since| UNIX_EPOCH.checked_add(since)).ok_or(TokenError::Malformed)
+}
+
+/// A subject goes into a header and an environment variable, and must come out of both the same.
+fn subject(claim: &Option<String>) -> Result<String, TokenError> {
+    let plain = |name: &&String| {
+        (1..=MAX_SUBJECT_BYTES).contains(&name.len())
+            && name.trim() == *name
+            && !name.contains(char::is_control)
+    };
+    claim.as_ref().filter(plain).cloned().ok_or(TokenError::Subject)
+}

@@ -1,0 +1,138 @@
+//! Checking an access token: a JWT (RFC 9068), or a SPIFFE JWT-SVID. There is no I/O here.
+
+mod claims;
+mod keys;
+
+use std::time::SystemTime;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use claims::Claims;
+pub use keys::IssuerKeys;
+
+/// Longer ones are refused unread, which also bounds what a cache of tokens can hold.
+const MAX_BYTES: usize = 16 << 10;
+/// Many issuers label their access tokens as any JWT, or not at all.
+const ACCESS_TYPES: [&str; 3] = ["at+jwt", "jwt", "jose"];
+
+/// Why a token signs nobody in. It quotes nothing of the token, so it can go in a log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum TokenError {
+    #[error("the token is not a well-formed JWT of at most 16 KiB")]
+    Malformed,
+    #[error("the token is of another type than an access token")]
+    Type,
+    #[error("the token's algorithm is not accepted; use RS*, PS*, ES256, ES384 or EdDSA")]
+    Algorithm,
+    #[error("the token's issuer is not trusted here")]
+    Issuer,
+    #[error("the token's key is not one of its issuer's")]
+    UnknownKey,
+    #[error("the token's signature is wrong")]
+    Signature,
+    #[error("the token is for another audience")]
+    Audience,
+    #[error("the token has expired")]
+    Expired,
+    #[error("the token has no expiry")]
+    Endless,
+    #[error("the token is not valid yet")]
+    Early,
+    #[error("the token has no usable subject, for its caller or for an actor")]
+    Subject,
+    #[error("the token is bound to a key (cnf), so it is no bearer token")]
+    Bound,
+    #[error("the token's actor is not the one that its may_act names")]
+    Actor,
+    #[error("the token has too many actors: the limit is {0} (limits.max_delegation_depth)")]
+    Depth(usize),
+}
+
+/// A token that has been read, and of which nothing is believed yet.
+pub struct Token<'a> {
+    signed: &'a str,
+    signature: &'a str,
+    header: Header,
+    claims: Claims,
+}
+
+/// Keys that a header carries or points at (`jwk`, `jku`, `x5c`) are the sender's own word.
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    typ: Option<String>,
+    crit: Option<IgnoredAny>,
+}
+
+/// What a token must be for.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected<'a> {
+    /// It must name one of these.
+    pub audiences: &'a [String],
+    /// How many may act for its subject.
+    pub max_actors: usize,
+}
+
+/// What a good token says.
+#[derive(Debug, PartialEq)]
+pub struct Verified {
+    /// Whom it is about.
+    pub subject: String,
+    /// From `scope` or `scp`.
+    pub scopes: Vec<String>,
+    /// The subjects of its `act` chain, the current actor first.
+    pub actors: Vec<String>,
+    /// When it stops being good.
+    pub expires: SystemTime,
+}
+
+impl<'a> Token<'a> {
+    /// Reads the compact form, and refuses what no key could make an access token of.
+    pub fn read(text: &'a str) -> Result<Self, TokenError> {
+        let split = || {
+            let (signed, signature) = text.rsplit_once('.').filter(|_| text.len() <= MAX_BYTES)?;
+            let (header, claims) = signed.split_once('.')?;
+            Some(Self { signed, signature, header: segment(header)?, claims: segment(claims)? })
+        };
+        let token = split().filter(|it| it.header.crit.is_none()).ok_or(TokenError::Malformed)?;
+        keys::algorithm(&token.header.alg).ok_or(TokenError::Algorithm)?;
+        let stated = token.header.typ.as_deref().unwrap_or("jwt").to_ascii_lowercase();
+        let stated = stated.strip_prefix("application/").unwrap_or(&stated);
+        if !ACCESS_TYPES.contains(&stated) || token.claims.is_id_token() {
+            return Err(TokenError::Type);
+        }
+        Ok(token)
+    }
+
+    /// Who it says issued it, for finding the keys.
+    pub fn issuer(&self) -> Option<&str> {
+        self.claims.iss.as_deref()
+    }
+
+    /// Whom it says it is about. A JWT-SVID need name no issuer but its subject's trust domain.
+    pub fn subject(&self) -> Option<&str> {
+        self.claims.sub.as_deref()
+    }
+
+    /// Checks it against its issuer's `keys`, at the time `now`.
+    pub fn verify(
+        &self,
+        keys: &IssuerKeys,
+        expected: Expected<'_>,
+        now: SystemTime,
+    ) -> Result<Verified, TokenError> {
+        keys.verify(&self.header, self.signed, self.signature)?;
+        self.claims.check(expected, now)
+    }
+}
+
+fn segment<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
+    // Serde would also fill a struct from an array.
+    json.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(&json).ok())?
+}
