@@ -1,6 +1,7 @@
 //! `duta.toml`: its keys, and reading it.
 
 mod auth;
+mod changes;
 mod limits;
 mod origin;
 mod terms;

@@ -28,7 +28,7 @@ impl Origin {
         Self { path: path.to_owned(), text: text.replace("\r\n", "\n") }
     }
 
-    pub(super) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         &self.text
     }
 

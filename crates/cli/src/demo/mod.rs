@@ -37,7 +37,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         .replace("@KEY@", &key);
     let mut config = Config::parse(&text, &directory.path().join(FILE_NAME))?;
     config.listen = flags.listen.map(Parsed);
-    serve::serve(config, |url| {
+    serve::serve(config, None, |url| {
         format!(
             "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
              The API behind this agent is described at {api}/openapi.yaml\n\

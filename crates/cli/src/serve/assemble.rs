@@ -9,17 +9,18 @@ use tokio::sync::Semaphore;
 use toml::Spanned;
 
 use super::publish::{self, Report};
+use super::reload::{Agents, Revisable};
 use super::source::Loader;
 use super::upstream;
 use crate::config::{self, Config};
 use crate::problem::Problem;
 
-/// Returns the server, and what there is to say about each of its agents. With `insist`, a source
-/// that does not answer is an error.
+/// Returns the server, what there is to say about each of its agents, and a hold on each. With
+/// `insist`, a source that does not answer is an error.
 pub(super) async fn server(
     config: &Config,
     insist: bool,
-) -> Result<(Server, Vec<(String, Report)>), Problem> {
+) -> Result<(Server, Vec<(String, Report)>, Agents), Problem> {
     let auth = config.auth.build(&config.origin)?;
     let egress = || config.egress.allow.iter().map(|rule| rule.0.clone());
     let loader = Loader {
@@ -30,20 +31,22 @@ pub(super) async fn server(
         insist,
         command_slots: Arc::new(Semaphore::new(config.limits.max_commands())),
     };
-    let (mut server, mut reports) = (None::<Server>, Vec::new());
+    let (mut server, mut reports, mut agents) = (None::<Server>, Vec::new(), Agents::new());
     for (name, agent) in &config.agents {
-        let (with_it, report) = match upstream::source(name, agent, config)? {
+        let (agent, report): (Box<dyn Revisable>, _) = match upstream::source(name, agent, config)?
+        {
             Some(source) => {
                 let (agent, report) =
                     upstream::agent(name.get_ref(), agent, source, config, insist).await?;
-                (add(server, name.get_ref(), agent), report)
+                (Box::new(agent), report)
             }
             None => {
-                let (skills, report) = publish::agent(name, agent, &loader).await?;
-                (add(server, name.get_ref(), skills), report)
+                let (agent, report) = publish::agent(name, agent, &loader).await?;
+                (Box::new(agent), report)
             }
         };
-        server = Some(with_it);
+        server = Some(add(server, name.get_ref(), agent.served()));
+        agents.insert(name.get_ref().clone(), agent);
         reports.push((name.get_ref().clone(), report));
     }
     let server = server.ok_or(
@@ -78,7 +81,7 @@ pub(super) async fn server(
     if let Some(directory) = &config.data_dir {
         server = server.data_dir(directory);
     }
-    Ok((server, reports))
+    Ok((server, reports, agents))
 }
 
 fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {

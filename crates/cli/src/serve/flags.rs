@@ -76,22 +76,22 @@ pub(crate) struct SourceFlags {
 }
 
 impl Flags {
-    pub(super) fn into_config(self) -> Result<Config, Problem> {
-        let mut config = match &self.config {
-            Some(path) => Config::read(path)?,
-            None if self.source.names_one() => Config::default(),
-            None => Config::read(Path::new(FILE_NAME))?,
-        };
+    /// The configuration file, if one is to be read.
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.config.as_deref().or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
+    }
+
+    pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {
         self.source.apply(&mut config)?;
         config.auth.public |= self.public;
-        config.public_url = self.public_url.or(config.public_url);
+        config.public_url = self.public_url.clone().or(config.public_url);
         if config.public_url.is_none() && Callers::of(&config).are_configured() {
             config.public_url = std::env::var(AGENTCORE_URL).ok().filter(|url| !url.is_empty());
         }
-        config.listen = self.listen.map(Parsed).or(config.listen);
-        config.admin = self.admin.map(Parsed).or(config.admin);
-        config.data_dir = self.data_dir.or(config.data_dir);
-        config.egress.allow.extend(self.egress_allow.into_iter().map(Parsed));
+        config.listen = self.listen.clone().map(Parsed).or(config.listen);
+        config.admin = self.admin.clone().map(Parsed).or(config.admin);
+        config.data_dir = self.data_dir.clone().or(config.data_dir);
+        config.egress.allow.extend(self.egress_allow.iter().cloned().map(Parsed));
         Ok(config)
     }
 }

@@ -7,32 +7,41 @@ mod description;
 mod flags;
 mod mcp;
 mod process;
+mod publication;
 mod publish;
 pub(crate) mod registry;
+mod reload;
 mod source;
 mod upstream;
 
 pub(crate) use flags::{AGENT, Flags, SourceFlags};
+use reload::{Reloader, Running};
 
 use crate::config::Config;
 use crate::problem::{Problem, note, say};
 
 pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
-    let is_dry = flags.dry_run;
-    let config = flags.into_config()?;
-    if is_dry { dry_run(config).await } else { serve(config, |_| String::new()).await }
+    let config = flags.apply(flags.file().map(Config::read).transpose()?.unwrap_or_default())?;
+    if flags.dry_run {
+        return dry_run(config).await;
+    }
+    serve(config, Reloader::new(flags)?, |_| String::new()).await
 }
 
 /// Serves until a signal comes. `epilogue` gets the server's URL, and adds to what is said at start.
 pub(crate) async fn serve(
     config: Config,
+    reloader: Option<Reloader>,
     epilogue: impl FnOnce(&str) -> String,
 ) -> Result<(), Problem> {
     process::prepare()?;
-    let (server, reports) = assemble::server(&config, false).await?;
+    let (server, reports, agents) = assemble::server(&config, false).await?;
     let server =
         server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server.url());
+    if let Some(reloader) = reloader {
+        tokio::spawn(reloader.follow(Running::new(server.service().clone(), agents, &config)));
+    }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
     reports.iter().for_each(|(_, report)| banner::omissions(report, false));
@@ -45,7 +54,7 @@ pub(crate) async fn serve(
 async fn dry_run(config: Config) -> Result<(), Problem> {
     // For the log, where a child says why it did not start.
     process::prepare()?;
-    let (server, reports) = assemble::server(&config, true).await?;
+    let (server, reports, _) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
     for (name, report) in &reports {
         banner::omissions(report, true);

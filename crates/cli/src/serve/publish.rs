@@ -3,12 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use duta::{Policy, Profile, Skill, Skills};
-use duta_engine::Replaceable;
 use duta_sources::nearest;
-use futures_util::future::select_all;
 use toml::Spanned;
 
 use super::description::Description;
+use super::publication::Publication;
 use super::source::{Loader, Offer};
 use crate::config::{self, Origin};
 use crate::problem::Problem;
@@ -31,7 +30,7 @@ pub(super) async fn agent(
     name: &Spanned<String>,
     agent: &config::Agent,
     loader: &Loader<'_>,
-) -> Result<(Replaceable, Report), Problem> {
+) -> Result<(Publication, Report), Problem> {
     let origin = loader.origin;
     let mut offers = Vec::new();
     for source in &agent.sources {
@@ -41,46 +40,57 @@ pub(super) async fn agent(
         return Err(origin
             .at(name.span(), format!("the agent has no source; add [[agents.{name}.sources]]")));
     }
-    let is_torn = |table: &config::Skill| table.public == Some(true) && !table.scopes.is_empty();
-    if let Some((id, _)) = agent.skills.iter().find(|(_, table)| is_torn(table)) {
-        let why = "a skill cannot be `public` and need `scopes`; remove one of the two";
-        return Err(origin.at(id.span(), why));
-    }
-    let is_pending = offers.iter().any(Offer::is_pending);
-    if !is_pending {
-        check_tables(agent, &offers, origin)?;
-    }
     let (agent, origin) = (agent.clone(), origin.clone());
     let mut rules = Rules { name: name.get_ref().clone(), agent, origin, owners: HashMap::new() };
-    let (skills, report, problems) = rules.apply(&offers);
-    if let Some(problem) = problems.into_iter().next() {
-        return Err(problem);
-    }
-    if report.published.is_empty() && !is_pending {
-        let why = report.withheld.first().map_or("the agent publishes no skill".to_owned(), |first| {
-            format!("nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW}")
-        });
-        return Err(loader.origin.at(name.span(), why));
-    }
-    let served = Replaceable::new(skills);
-    if offers.iter().any(|offer| offer.feed.is_some()) {
-        tokio::spawn(rules.follow(offers, served.clone()));
-    }
-    Ok((served, report))
+    let (skills, report) = rules.apply_strictly(name, &offers)?;
+    Ok((Publication::start(skills, rules, offers), report))
 }
 
 /// What the file says of an agent, which holds for whatever its sources come to offer.
-struct Rules {
-    name: String,
-    agent: config::Agent,
-    origin: Origin,
+#[derive(Clone)]
+pub(super) struct Rules {
+    pub(super) name: String,
+    pub(super) agent: config::Agent,
+    pub(super) origin: Origin,
     /// The source of each published id. Another cannot take over that id, and the table with it.
-    owners: HashMap<String, usize>,
+    pub(super) owners: HashMap<String, usize>,
 }
 
 impl Rules {
+    /// The agent, unless there is any problem with it.
+    pub(super) fn apply_strictly(
+        &mut self,
+        name: &Spanned<String>,
+        offers: &[Offer],
+    ) -> Result<(Skills, Report), Problem> {
+        let is_torn =
+            |table: &config::Skill| table.public == Some(true) && !table.scopes.is_empty();
+        if let Some((id, _)) = self.agent.skills.iter().find(|(_, table)| is_torn(table)) {
+            let why = "a skill cannot be `public` and need `scopes`; remove one of the two";
+            return Err(self.origin.at(id.span(), why));
+        }
+        self.check_tables(offers)?;
+        let (skills, report, problems) = self.apply(offers);
+        if let Some(problem) = problems.into_iter().next() {
+            return Err(problem);
+        }
+        if report.published.is_empty() && !offers.iter().any(Offer::is_pending) {
+            let why = report.withheld.first().map_or("the agent publishes no skill".to_owned(), |first| {
+                format!("nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW}")
+            });
+            return Err(self.origin.at(name.span(), why));
+        }
+        Ok((skills, report))
+    }
+
+    /// Nothing can be said while a source may have skills that are not known yet.
+    pub(super) fn check_tables(&self, offers: &[Offer]) -> Result<(), Problem> {
+        let is_pending = offers.iter().any(Offer::is_pending);
+        if is_pending { Ok(()) } else { check_tables(&self.agent, offers, &self.origin) }
+    }
+
     /// The agent, less each skill that there is a problem with.
-    fn apply(&mut self, offers: &[Offer]) -> (Skills, Report, Vec<Problem>) {
+    pub(super) fn apply(&mut self, offers: &[Offer]) -> (Skills, Report, Vec<Problem>) {
         let Self { name, agent, origin, owners } = self;
         let mut skills = Skills::from(profile(name, agent, offers));
         let (mut report, mut problems) = (Report::default(), Vec::new());
@@ -117,29 +127,6 @@ impl Rules {
             report.warnings.extend_from_slice(&offer.warnings);
         }
         (skills, report, problems)
-    }
-
-    /// Replaces the agent each time that a source's skills change. Problems now only go to the log.
-    async fn follow(mut self, mut offers: Vec<Offer>, served: Replaceable) {
-        loop {
-            let feeds = offers.iter_mut().enumerate().filter_map(|(index, offer)| {
-                let changes = &mut offer.feed.as_mut()?.changes;
-                Some(Box::pin(async move { changes.changed().await.map(|()| index) }))
-            });
-            let Ok(changed) = select_all(feeds).await.0 else { return };
-            offers[changed].refresh();
-            let (skills, report, mut problems) = self.apply(&offers);
-            served.replace(skills);
-            if !offers.iter().any(Offer::is_pending) {
-                problems.extend(check_tables(&self.agent, &offers, &self.origin).err());
-            }
-            problems.iter().for_each(|problem| tracing::warn!("{:?}", problem.to_string()));
-            let left_out = report.omitted.len() + report.withheld.len();
-            let (name, published) = (&self.name, report.published.len());
-            tracing::info!(
-                "the skills of {name} have changed: {published} published, {left_out} left out"
-            );
-        }
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let base = config.public_url.as_deref().ok_or(
         "the registry lists a server by its public address; set `public_url` in the configuration",
     )?;
-    let (server, _) = assemble::server(&config, true).await?;
+    let (server, ..) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
 
     // The root's card is the first.

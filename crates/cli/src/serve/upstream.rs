@@ -2,15 +2,24 @@
 
 use duta::{Agent as _, ClientBuilder, ClientErrorKind, Policy};
 use duta_client::Contacts;
-use duta_sources::upstream::{Options, Upstream};
+use duta_engine::Replaceable;
+use duta_sources::upstream::{Options, Terms, Upstream};
 use toml::Spanned;
 use url::Url;
 
 use super::description::Description;
 use super::publish::Report;
+use super::reload::{Commit, Revisable};
 use crate::call::key_text;
 use crate::config::{Agent, Config, Source, with_terms};
 use crate::problem::Problem;
+
+/// An upstream, as it is served.
+pub(super) struct Front {
+    upstream: Upstream,
+    served: Replaceable,
+    has_credentials: bool,
+}
 
 /// The source of `agent`, if it is an upstream. What goes only with one is refused without.
 pub(super) fn source<'a>(
@@ -49,15 +58,12 @@ pub(super) async fn agent(
     source: &Spanned<Source>,
     config: &Config,
     insist: bool,
-) -> Result<(Upstream, Report), Problem> {
+) -> Result<(Front, Report), Problem> {
     let wrong = |why: String| config.origin.at(source.span(), why);
     let source = source.get_ref();
     super::source::check_keys(source).map_err(wrong)?;
     let (url, client) = partner(source, config).map_err(wrong)?;
-    let read_only = source.read_only == Some(true);
     let has_credentials = !source.headers.is_empty() || !url.username().is_empty();
-    let policy = if read_only { Policy::read_only() } else { Policy::effects() };
-    let policy = policy.public(agent.public.unwrap_or(read_only && !has_credentials));
 
     let mut client = client.max_reply(config.limits.on_apis().max_reply);
     for (name, value) in &source.headers {
@@ -69,22 +75,14 @@ pub(super) async fn agent(
     if let Some(file) = &source.ca_cert {
         client = client.ca_cert(config.origin.directory().join(file));
     }
-    let description = Description::of(agent);
     let options = Options {
         url,
         client,
         agent: name.to_owned(),
-        policy: with_terms(
-            policy.scopes(&agent.scopes),
-            &agent.allow,
-            &agent.approval,
-            &agent.cost,
-        ),
         max_hops: config.limits.max_delegation_depth(),
         patience: config.limits.reconnect_timeout(),
-        adjust: Box::new(move |profile| description.apply(profile)),
     };
-    let (upstream, error) = Upstream::start(options).await;
+    let (upstream, error) = Upstream::start(options, terms(agent, source, has_credentials)).await;
     let mut report = Report::default();
     match error {
         Some(error) if insist || error.kind() == ClientErrorKind::InvalidOption => {
@@ -100,7 +98,36 @@ pub(super) async fn agent(
     }
     let skills = upstream.profile().skills.into_iter();
     report.published = skills.map(|skill| (skill.card.id, skill.policy)).collect();
-    Ok((upstream, report))
+    Ok((Front { served: Replaceable::new(upstream.clone()), upstream, has_credentials }, report))
+}
+
+fn terms(agent: &Agent, source: &Source, has_credentials: bool) -> Terms {
+    let read_only = source.read_only == Some(true);
+    let policy = if read_only { Policy::read_only() } else { Policy::effects() };
+    let policy = policy.public(agent.public.unwrap_or(read_only && !has_credentials));
+    let description = Description::of(agent);
+    Terms {
+        policy: with_terms(
+            policy.scopes(&agent.scopes),
+            &agent.allow,
+            &agent.approval,
+            &agent.cost,
+        ),
+        adjust: Box::new(move |profile| description.apply(profile)),
+    }
+}
+
+impl Revisable for Front {
+    fn served(&self) -> Replaceable {
+        self.served.clone()
+    }
+
+    fn revise(&self, _: &Spanned<String>, new: &Agent, _: &Config) -> Result<Commit, Problem> {
+        let source = new.sources.first().expect("its sources are as they were");
+        let terms = terms(new, source.get_ref(), self.has_credentials);
+        let (served, revised) = (self.served(), self.upstream.on_terms(terms));
+        Ok(Box::new(move || served.replace(revised)))
+    }
 }
 
 /// Where the upstream is, and a client that holds it to its pin.

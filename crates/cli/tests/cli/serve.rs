@@ -12,6 +12,7 @@ pub(crate) mod http;
 mod inbox;
 mod mcp_source;
 mod publishing;
+mod reload;
 mod sign_in;
 mod starting;
 mod tls;

@@ -19,6 +19,7 @@ use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
 /// How long a message with effects is recognised when it comes again.
 const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
+#[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is returned")]
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
     Reply(Vec<Part>),

@@ -19,7 +19,7 @@ use url::Url;
 use forward::Bookmark;
 use link::Link;
 
-/// How to reach an upstream, and how to show it.
+/// How to reach an upstream.
 pub struct Options {
     /// Its address, or its card's.
     pub url: Url,
@@ -27,34 +27,44 @@ pub struct Options {
     pub client: ClientBuilder,
     /// The name of the agent that stands in front of it.
     pub agent: String,
-    /// Whether its work has effects, and who may start it.
-    pub policy: Policy,
     /// How many agents may have passed a message on before this one.
     pub max_hops: u32,
     /// How long a running task waits for an upstream that cannot be reached.
     pub patience: Duration,
+}
+
+/// How an upstream is offered.
+pub struct Terms {
+    /// Whether its work has effects, and who may start it.
+    pub policy: Policy,
     /// Has the last word on each profile that is made from its card.
     pub adjust: Box<dyn Fn(&mut Profile) + Send + Sync>,
 }
 
 /// An agent that passes each message on to another, and relays what comes of it.
-pub struct Upstream(Arc<Link>);
+#[derive(Clone)]
+pub struct Upstream(Arc<Link>, Arc<Terms>);
 
 impl Upstream {
     /// Reads the upstream's card, and goes on doing so now and then. The error, if there is one, is
     /// why that has not worked yet.
-    pub async fn start(mut options: Options) -> (Self, Option<ClientError>) {
+    pub async fn start(mut options: Options, terms: Terms) -> (Self, Option<ClientError>) {
         options.client = options.client.reconnect_for(options.patience);
         let link = Arc::new(Link::new(options));
         let error = link.connection().await.err();
         tokio::spawn(Link::keep_current(Arc::downgrade(&link)));
-        (Self(link), error)
+        (Self(link, terms.into()), error)
+    }
+
+    /// The same upstream over the same connection, on other terms.
+    pub fn on_terms(&self, terms: Terms) -> Self {
+        Self(Arc::clone(&self.0), terms.into())
     }
 }
 
 impl Agent for Upstream {
     fn profile(&self) -> Profile {
-        let Options { agent, policy, adjust, .. } = &self.0.options;
+        let (agent, Terms { policy, adjust }) = (&self.0.options.agent, &*self.1);
         let mut profile = match self.0.known() {
             Some(connection) => card::profile(connection.client.card(), &connection.veil, policy),
             None => card::placeholder(agent, policy),
@@ -70,7 +80,7 @@ impl Agent for Upstream {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        let Options { policy, max_hops, .. } = &self.0.options;
+        let (policy, max_hops) = (&self.1.policy, &self.0.options.max_hops);
         if forward::hops(incoming.message(), incoming.request_metadata()) >= *max_hops {
             let message = format!(
                 "the message has reached the hop limit of {max_hops} agents \

@@ -23,6 +23,20 @@ fn has_ended(start: &Value) -> bool {
 }
 
 #[tokio::test]
+async fn a_reload_changes_a_tool_s_rules_and_leaves_its_server_running() {
+    let site = Site::new("mock.py stdio old").await;
+    let (served, http) = site.serve(KEYS).await;
+    let [a, b] = callers(&http);
+    assert_eq!(count(&a, "x").await, "1");
+    let rule = "[agents.a.skills.count]\nscopes = ['member']";
+    let keys = KEYS.replace("'a',", "'a', scopes = ['member'],");
+    site.shell.write("work/duta.toml", site.config(&format!("allow_writes = true\n{keys}{rule}")));
+    served.logged("was reloaded").await;
+    assert_eq!(count(&a, "x").await, "2");
+    assert_eq!(b.say("count").await["error"]["code"], 403);
+}
+
+#[tokio::test]
 async fn state_is_kept_for_each_caller_and_context_unless_the_server_has_none() {
     let (apart, shared) = (["1", "2", "1", "1"], ["1", "2", "3", "4"]);
     for (line, key, expected) in [
