@@ -63,6 +63,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Signs in by mutual TLS, with a certificate chain and its key in PEM files, which may be one file.
+    pub fn client_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.credentials.certificate = Some([cert.into(), key.into()]);
+        self
+    }
+
     /// Adds a service parameter. Unless its name starts with `A2A-`, it is guarded as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let (name, value) = (name.into(), value.into());

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use duta_net::{Connector, Request, Trust};
 use duta_types::AgentCard;
+use futures_util::TryFutureExt;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
@@ -91,18 +92,24 @@ impl Reader<'_> {
         let cached = self.cached.as_ref().filter(|entry| entry.place == index);
         let conditions = cached.map(|entry| self.asking.conditions(entry)).unwrap_or_default();
         let request = Request::get(url.clone()).timeout(TIMEOUT).headers(conditions);
-        let send = |stamp: &Stamp| self.connector.send(stamp.apply(request.clone()), Trust::Typed);
+        let send = |stamp: &Stamp, request| {
+            self.connector.send(stamp.apply(request), Trust::Typed).map_err(ClientError::net)
+        };
+        let signed_in = |request| send(&self.stamp, request);
+        let with_secrets = || self.stamp.with_token(self.connector, request.clone(), signed_in);
         let bare =
             (self.is_pinned && self.stamp.has_secret()).then(|| self.stamp.without_secrets());
-        let mut response =
-            send(bare.as_ref().unwrap_or(&self.stamp)).await.map_err(ClientError::net)?;
+        let mut response = match &bare {
+            Some(bare) => send(bare, request.clone()).await?,
+            None => with_secrets().await?,
+        };
         if bare.is_some() && matches!(response.status().as_u16(), 401 | 403) {
-            response = send(&self.stamp).await.map_err(ClientError::net)?;
+            response = with_secrets().await?;
         }
         // Most cards are public, so one that has moved is looked for again without the credentials.
         if response.status().is_redirection() && response.status() != 304 && self.stamp.has_secret()
         {
-            response = send(&self.stamp.without_secrets()).await.map_err(ClientError::net)?;
+            response = send(&self.stamp.without_secrets(), request).await?;
         }
         let (head, served_from) = (Head::of(&response), response.url().clone());
         let headers = response.headers().clone();

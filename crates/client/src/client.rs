@@ -93,7 +93,10 @@ impl Client {
                         error.protocol(),
                         Some(ErrorKind::MethodNotFound | ErrorKind::UnsupportedOperation)
                     ) => {}
-                Err(error) => return Err(error),
+                Err(error) => {
+                    let task = self.accepted(&request, error).await?;
+                    return Ok(self.polled(StreamResponse::Task(task), get));
+                }
                 Ok(opened) => {
                     let (first, rest) = opened.expect("only a subscription opens with no event");
                     return Ok(Events::new(first, rest));
@@ -118,6 +121,8 @@ impl Client {
                 Ok(Some((first @ StreamResponse::Task(_), rest))) => {
                     return Ok(Events::new(first, rest));
                 }
+                // A gateway may give up on streams alone.
+                Err(error) if error.protocol() == Some(ErrorKind::Unavailable) => {}
                 Err(error) if error.protocol().is_none_or(ErrorKind::is_http_refusal) => {
                     return Err(error);
                 }
@@ -219,12 +224,42 @@ impl Client {
         &self,
         request: SendMessageRequest,
     ) -> Result<SendMessageResponse, ClientError> {
-        match self.0.call(Request::SendMessage(request)).await? {
+        let response = match self.0.call(Request::SendMessage(request.clone())).await {
+            Err(error) => {
+                return self.accepted(&request, error).await.map(SendMessageResponse::Task);
+            }
+            Ok(response) => response,
+        };
+        match response {
             Response::Sent(SendMessageResponse::Task(task)) if task.id.is_empty() => {
                 Err(ClientError::invalid_reply("the task has no id"))
             }
             Response::Sent(reply) => Ok(reply),
             _ => Err(ClientError::invalid_reply("the result is neither a task nor a message")),
+        }
+    }
+
+    /// The task that `error` says was started, once the agent is back to show it, or else `error`.
+    async fn accepted(
+        &self,
+        send: &SendMessageRequest,
+        error: ClientError,
+    ) -> Result<Task, ClientError> {
+        let Some(id) = error.accepted_task() else { return Err(error) };
+        tracing::warn!(
+            "the agent cannot answer now, but has accepted the task {id}; waiting for it"
+        );
+        let mut get = reading(send);
+        get.id = id.to_owned();
+        // A follow-up that was never stored leaves its task in the pause from before.
+        let has_it = |task: &Task| {
+            send.message.task_id.is_empty()
+                || !task.status.state.is_interrupted()
+                || task.history.iter().any(|it| it.message_id == send.message.message_id)
+        };
+        match Box::pin(Follower::polling(self, get).next()).await {
+            Ok(Some(StreamResponse::Task(task))) if has_it(&task) => Ok(task),
+            _ => Err(error),
         }
     }
 

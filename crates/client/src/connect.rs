@@ -131,7 +131,7 @@ impl ClientBuilder {
                 return Ok(Found { read: card::read_file(&path, limit).await?, home, key: None });
             }
         };
-        let signed_in = stamp.has_secret() || !url.username().is_empty();
+        let signed_in = self.credentials.has_secret() || !url.username().is_empty();
         // A card that was read under weaker checks is never found under stronger ones.
         let checks = (&self.ca_files, self.insecure);
         let key = Key::of(&format!("{url} {version} {signed_in} {checks:?}"));
@@ -201,7 +201,7 @@ impl ClientBuilder {
         read.card
     }
 
-    async fn connector(&self) -> Result<Connector, ClientError> {
+    pub(crate) async fn connector(&self) -> Result<Connector, ClientError> {
         let rules = self.egress.iter().map(|rule| {
             rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
         });
@@ -213,6 +213,23 @@ impl ClientBuilder {
             };
             let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
             connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
+        }
+        if let Some(files) = &self.credentials.certificate {
+            let mut pem = Vec::new();
+            for file in files {
+                let unreadable =
+                    |why| ClientError::option(format!("cannot read {}: {why}", file.display()));
+                pem.extend(tokio::fs::read(file).await.map_err(unreadable)?);
+                pem.push(b'\n');
+                if files[0] == files[1] {
+                    break;
+                }
+            }
+            connector = connector.presenting(&pem).ok_or_else(|| {
+                ClientError::option(
+                    "the client certificate and its key must both be PEM, and match",
+                )
+            })?;
         }
         Ok(if self.insecure { connector.insecure() } else { connector })
     }

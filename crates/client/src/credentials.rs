@@ -1,11 +1,15 @@
 //! Credentials and service parameters, and where on a request they go.
 
-use duta_net::Request;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use duta_net::{Connector, Request, Response};
 use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::extensions::{self, Activated};
+use crate::oauth::Tokens;
 use crate::{ClientError, ClientErrorKind};
 
 /// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
@@ -27,6 +31,9 @@ const RESERVED_PREFIXES: [&str; 10] = [
 pub(crate) struct Credentials {
     pub(crate) bearer: Option<SecretString>,
     pub(crate) api_key: Option<SecretString>,
+    pub(crate) tokens: Option<Arc<Tokens>>,
+    /// The files of a certificate and of its key.
+    pub(crate) certificate: Option<[PathBuf; 2]>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
 }
@@ -36,14 +43,22 @@ pub(crate) struct Credentials {
 pub(crate) struct Stamp {
     headers: HeaderMap,
     query: Option<(String, SecretString)>,
+    tokens: Option<Arc<Tokens>>,
     pub(crate) activated: Activated,
 }
 
 impl Credentials {
     pub(crate) fn has_secret(&self) -> bool {
+        self.signs_in() || self.headers.iter().any(|(name, _)| may_be_secret(name))
+    }
+
+    /// Whether they hold what is known to be a sign-in, as against a header that may be one.
+    pub(crate) fn signs_in(&self) -> bool {
         self.bearer.is_some()
             || self.api_key.is_some()
-            || self.headers.iter().any(|(name, _)| may_be_secret(name))
+            || self.tokens.is_some()
+            || self.certificate.is_some()
+            || self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 
     /// Lays them out as `card` asks, or in the usual places while there is no card yet.
@@ -69,6 +84,10 @@ impl Credentials {
             let value = secret("the bearer token", &format!("Bearer {}", token.expose_secret()))?;
             stamp.headers.insert(AUTHORIZATION, value);
         }
+        if self.tokens.is_some() && stamp.headers.contains_key(AUTHORIZATION) {
+            return Err(ClientError::option("OAuth sets `Authorization`, so nothing else may"));
+        }
+        stamp.tokens.clone_from(&self.tokens);
         extensions::request(&mut stamp.headers, &self.extensions, version)?;
         stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
         Ok(stamp)
@@ -86,6 +105,19 @@ impl Stamp {
         request
     }
 
+    /// Has `send` send `request`, with an OAuth token if there are any.
+    pub(crate) async fn with_token<F: Future<Output = Result<Response, ClientError>>>(
+        &self,
+        connector: &Connector,
+        request: Request,
+        send: impl Fn(Request) -> F,
+    ) -> Result<Response, ClientError> {
+        match &self.tokens {
+            Some(tokens) => Box::pin(tokens.send(connector, request, send)).await,
+            None => send(request).await,
+        }
+    }
+
     pub(crate) fn note_reply(&self, headers: &HeaderMap) {
         self.activated.note(&self.headers, headers);
     }
@@ -95,7 +127,9 @@ impl Stamp {
     }
 
     pub(crate) fn has_secret(&self) -> bool {
-        self.query.is_some() || self.headers.values().any(HeaderValue::is_sensitive)
+        self.query.is_some()
+            || self.tokens.is_some()
+            || self.headers.values().any(HeaderValue::is_sensitive)
     }
 
     pub(crate) fn without_secrets(&self) -> Self {

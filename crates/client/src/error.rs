@@ -34,6 +34,8 @@ pub enum ClientErrorKind {
     /// A message or a new webhook may have reached the agent, and no answer came back. It was not
     /// sent again, since that could run it twice.
     OutcomeUnknown,
+    /// The OAuth issuer gave no token that can be used, so the agent was not called.
+    NoToken,
 }
 
 /// A failed call. Its message may quote the agent, so escape it before it goes to a terminal.
@@ -44,6 +46,8 @@ pub struct ClientError {
     message: String,
     retry_after: Option<Duration>,
     message_id: Option<String>,
+    accepted_task: Option<Box<str>>,
+    blames_certificate: bool,
     fate: Fate,
 }
 
@@ -55,6 +59,8 @@ enum Fate {
     Unsent,
     /// It was turned away by a redirect, and would be again.
     Moved,
+    /// What came back says nothing of what became of it.
+    Unanswered,
 }
 
 impl ClientError {
@@ -74,9 +80,28 @@ impl ClientError {
         self.message_id.as_deref()
     }
 
+    /// Whether the peer's TLS certificate was refused.
+    #[doc(hidden)]
+    pub fn blames_certificate(&self) -> bool {
+        self.blames_certificate
+    }
+
+    /// The task that the agent said it had started, although it could not answer with it.
+    pub(crate) fn accepted_task(&self) -> Option<&str> {
+        self.accepted_task.as_deref()
+    }
+
     pub(crate) fn new(kind: ClientErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, message, retry_after: None, message_id: None, fate: Fate::Unknown }
+        Self {
+            kind,
+            message,
+            retry_after: None,
+            message_id: None,
+            accepted_task: None,
+            blames_certificate: false,
+            fate: Fate::Unknown,
+        }
     }
 
     pub(crate) fn option(message: impl Into<String>) -> Self {
@@ -96,12 +121,27 @@ impl ClientError {
             NetErrorKind::TooLarge => ClientErrorKind::TooLarge,
             _ => ClientErrorKind::Unreachable,
         };
-        let own = Self::new(kind, error.to_string());
+        let own = Self {
+            blames_certificate: error.blames_certificate(),
+            ..Self::new(kind, error.to_string())
+        };
         if error.may_have_arrived() { own } else { own.unsent() }
     }
 
     pub(crate) fn unsent(self) -> Self {
         Self { fate: Fate::Unsent, ..self }
+    }
+
+    pub(crate) fn unanswered(self) -> Self {
+        Self { fate: Fate::Unanswered, ..self }
+    }
+
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.fate == Fate::Unanswered
+    }
+
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
     }
 
     /// A 303 alone says that the request was carried out.
@@ -134,7 +174,7 @@ impl ClientError {
 
     /// Whether the agent is known to have done nothing about the request.
     pub(crate) fn never_ran(&self) -> bool {
-        self.fate != Fate::Unknown
+        matches!(self.fate, Fate::Unsent | Fate::Moved)
             || self.is_not_served()
             || self.protocol() == Some(ErrorKind::Unauthenticated)
     }
@@ -161,6 +201,10 @@ impl ClientError {
 impl From<Error> for ClientError {
     fn from(error: Error) -> Self {
         let kind = ClientErrorKind::Protocol(error.kind());
-        Self { retry_after: error.retry_after(), ..Self::new(kind, error.message()) }
+        Self {
+            retry_after: error.retry_after(),
+            accepted_task: error.accepted_task().map(Into::into),
+            ..Self::new(kind, error.message())
+        }
     }
 }

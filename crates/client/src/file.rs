@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use duta_net::{Connector, Request, Trust};
-use url::Url;
+use duta_types::{Error, ErrorKind};
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
 
 use crate::link::shown;
 use crate::{ClientError, ClientErrorKind};
@@ -18,6 +22,18 @@ pub(crate) async fn fetch(
     let url = Url::parse(url).map_err(|why| {
         ClientError::invalid_reply(format_args!("a part's URL is not one: {why}"))
     })?;
+    match url.scheme() {
+        "http" | "https" => {}
+        "data" => {
+            return inline(&url)
+                .ok_or_else(|| ClientError::invalid_reply("a part's data: URL is malformed"));
+        }
+        other => {
+            let message =
+                format!("a part's {other}: URL cannot be fetched; only http, https and data can");
+            return Err(Error::new(ErrorKind::UnsupportedOperation, message).into());
+        }
+    }
     let place = shown(&url);
     let request = Request::get(url).timeout(TIMEOUT).follow_redirects();
     let response = connector.send(request, Trust::Supplied).await.map_err(ClientError::net)?;
@@ -26,4 +42,15 @@ pub(crate) async fn fetch(
         return Err(ClientError::new(ClientErrorKind::Unreachable, message));
     }
     Ok(response.bytes(limit).await.map_err(ClientError::net)?.into())
+}
+
+/// The content of a `data:` URL (RFC 2397).
+fn inline(url: &Url) -> Option<Vec<u8>> {
+    let (media_type, content) = url[Position::BeforePath..Position::AfterQuery].split_once(',')?;
+    let mut bytes: Vec<u8> = percent_decode_str(content).collect();
+    if !media_type.to_ascii_lowercase().ends_with(";base64") {
+        return Some(bytes);
+    }
+    bytes.retain(|byte| !byte.is_ascii_whitespace() && *byte != b'=');
+    BASE64_STANDARD_NO_PAD.decode(bytes).ok()
 }

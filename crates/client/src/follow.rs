@@ -15,6 +15,8 @@ use crate::{Client, ClientError, ClientErrorKind};
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// What an event counts for beyond its content, so that a stream of empty ones ends too.
 const EVENT_BYTES: usize = 64;
+/// After this many streams in a row have closed with nothing but the task, polling takes over.
+const MAX_BARREN: u32 = 3;
 
 /// How often an agent is asked again, and for how long when it does not answer.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +50,9 @@ pub(crate) struct Follower {
     received: usize,
     pause: Duration,
     failing_since: Option<Instant>,
+    barren: u32,
+    /// Whether the agent answered a read just after it failed a subscription.
+    can_read: bool,
 }
 
 impl Follower {
@@ -62,6 +67,8 @@ impl Follower {
             received: 0,
             pause: FIRST_PAUSE,
             failing_since: None,
+            barren: 0,
+            can_read: false,
         }
     }
 
@@ -149,7 +156,7 @@ impl Follower {
             Some(Ok(Frame { id, event })) => {
                 self.count(&event)?;
                 // Even with no id: resuming from an older one would bring this event again.
-                (self.last_id, self.pause) = (id, FIRST_PAUSE);
+                (self.last_id, self.pause, self.barren) = (id, FIRST_PAUSE, 0);
                 return Ok(Some(event));
             }
             // `recover` tries again after a transient error, and ends with any other. An agent's
@@ -161,7 +168,9 @@ impl Follower {
             None if waiting => self.source = Source::Done,
             Some(Err(_)) | None => {
                 tracing::debug!("the stream ended before the task did");
-                self.source = Source::Resubscribe;
+                self.barren += 1;
+                self.source =
+                    if self.barren > MAX_BARREN { Source::Poll } else { Source::Resubscribe };
             }
         }
         Ok(None)
@@ -194,9 +203,16 @@ impl Follower {
                 let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);
                 (self.source, self.last_id, self.failing_since) =
                     (Source::Stream(frames), id, None);
+                self.can_read = false;
                 Ok((!seen).then_some(StreamResponse::Task(task)))
             }
-            Err(error) if error.is_transient() => Err(error),
+            // Only a failure on both sides of a good read tells an agent that cannot stream from one
+            // that was away, and whose stream is worth resuming.
+            Err(error) if error.is_transient() && !self.can_read => {
+                self.can_read = self.failing_since.is_some()
+                    && self.client.get_task(self.get.clone()).await.is_ok();
+                if self.can_read { Ok(None) } else { Err(error) }
+            }
             // With no task to start from, what was missed in between would stay missing.
             _ => {
                 tracing::debug!("the subscription brought no task, so polling");

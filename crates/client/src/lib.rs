@@ -27,6 +27,8 @@ mod follow;
 mod inspect;
 mod interface;
 mod link;
+#[doc(hidden)]
+pub mod oauth;
 mod peer;
 mod pin;
 mod receiver;
@@ -40,4 +42,5 @@ pub use contacts::{Contact, Contacts};
 pub use error::{ClientError, ClientErrorKind};
 pub use events::Events;
 pub use inspect::Inspection;
+pub use oauth::OAuth;
 pub use receiver::{Notification, WebhookError, WebhookReceiver};

@@ -10,6 +10,7 @@ use duta_types::{Error, ErrorKind};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, StatusCode};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use url::Url;
@@ -32,6 +33,10 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) async fn send(&self, request: Request) -> Result<Response, ClientError> {
+        self.stamp.with_token(&self.connector, request, |request| self.send_once(request)).await
+    }
+
+    async fn send_once(&self, request: Request) -> Result<Response, ClientError> {
         let started = Instant::now();
         tracing::debug!("> {} {} {}", request.method, shown(&request.url), lossy(&request.body));
         // The wire's own extension goes beside the user's, which the stamp would put in its place.
@@ -53,7 +58,15 @@ impl Link {
     pub(crate) async fn body(&self, response: Response) -> Result<Bytes, ClientError> {
         let head = Head::of(&response);
         let body = self.read(response).await?;
-        if head.status.is_success() { Ok(body) } else { Err(head.refusal(&body)) }
+        if !head.status.is_success() {
+            return Err(head.refusal(&body));
+        }
+        match serde_json::from_slice::<IgnoredAny>(&body) {
+            Err(why) if why.is_eof() && !body.is_empty() => {
+                Err(ClientError::invalid_reply(why).unanswered())
+            }
+            _ => Ok(body),
+        }
     }
 
     pub(crate) async fn read(&self, response: Response) -> Result<Bytes, ClientError> {
@@ -147,7 +160,10 @@ impl Head {
             Some(error) => error,
             None => Error::new(by_status, format!("{place} answered {status}")),
         };
-        retry_after.iter().copied().fold(error, Error::with_retry_after).into()
+        let crashed = status.is_server_error() && error.kind() == ErrorKind::Internal;
+        let error =
+            ClientError::from(retry_after.iter().copied().fold(error, Error::with_retry_after));
+        if crashed { error.unanswered() } else { error }
     }
 }
 

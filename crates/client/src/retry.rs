@@ -62,7 +62,9 @@ pub(crate) fn may_repeat(request: &Request, error: &ClientError) -> bool {
 pub(crate) fn conclude(request: &Request, error: ClientError) -> ClientError {
     let refused = error.protocol() == Some(ErrorKind::LimitExceeded);
     // gRPC's deadline, which a gateway may set, passes whether or not the work has begun.
-    let lost = error.is_transient() || error.protocol() == Some(ErrorKind::RequestTimeout);
+    let lost = error.is_transient()
+        || error.is_unanswered()
+        || error.protocol() == Some(ErrorKind::RequestTimeout);
     if may_repeat(request, &error) || refused || !lost {
         return error;
     }

@@ -30,7 +30,7 @@ mod server;
 mod signals;
 
 pub use duta_client::{
-    Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, WebhookError,
+    Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, OAuth, WebhookError,
     WebhookReceiver,
 };
 pub use duta_engine::{

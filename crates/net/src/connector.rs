@@ -23,6 +23,8 @@ pub enum Trust {
 #[derive(Clone, Debug)]
 pub struct Connector {
     pool: Arc<Pool>,
+    /// Takes the place of `pool` for typed addresses, and shows a client certificate.
+    identified: Option<Arc<Pool>>,
     tls: Tls,
 }
 
@@ -33,7 +35,7 @@ impl Connector {
         pool.client(Route::Direct, Tls::Unused, Http::Any).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
-        Ok(Self { pool: Arc::new(pool), tls: Tls::Verified })
+        Ok(Self { pool: Arc::new(pool), identified: None, tls: Tls::Verified })
     }
 
     /// Accepts any TLS certificate. For development only.
@@ -47,6 +49,16 @@ impl Connector {
         let mut pool = Pool::new(Egress::clone(&self.pool.egress));
         pool.authorities = [self.pool.authorities.clone(), added].concat();
         Some(Self { pool: Arc::new(pool), ..self })
+    }
+
+    /// Shows the certificate in `pem`, which holds its key too, to typed addresses and to no others.
+    /// It comes after [`trusting`](Self::trusting). `None` if either is missing, or they do not match.
+    pub fn presenting(self, pem: &[u8]) -> Option<Self> {
+        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+        pool.authorities.clone_from(&self.pool.authorities);
+        pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
+        pool.client(Route::Direct, Tls::Unused, Http::Any).ok()?;
+        Some(Self { identified: Some(Arc::new(pool)), ..self })
     }
 
     /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied
@@ -90,7 +102,8 @@ impl Connector {
             Route::Proxied if (http, tls) == (Http::Two, Tls::Unused) => Route::Direct,
             route => route,
         };
-        let client = self.pool.client(route, tls, http).map_err(failed)?;
+        let pool = self.identified.as_ref().filter(|_| trust == Trust::Typed).unwrap_or(&self.pool);
+        let client = pool.client(route, tls, http).map_err(failed)?;
         let mut outgoing = client.request(method.clone(), url.clone()).headers(headers.clone());
         if !body.is_empty() {
             outgoing = outgoing.body(body.clone());

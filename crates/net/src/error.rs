@@ -4,6 +4,9 @@ use std::error::Error;
 
 use url::Url;
 
+const CA_AS_LEAF: &str = "its certificate is marked as a CA's, which a server's own may not be. Make it \
+    again with `openssl req -x509 -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:HOST`";
+
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +32,7 @@ pub struct NetError {
     kind: NetErrorKind,
     message: String,
     may_have_arrived: bool,
+    blames_certificate: bool,
 }
 
 /// How the resolver's refusal is known again, under the errors that wrap it.
@@ -47,9 +51,14 @@ impl NetError {
         self.may_have_arrived
     }
 
+    /// Whether the peer's TLS certificate was refused.
+    pub fn blames_certificate(&self) -> bool {
+        self.blames_certificate
+    }
+
     pub(crate) fn new(kind: NetErrorKind, message: impl Into<String>) -> Self {
         let may_have_arrived = !matches!(kind, NetErrorKind::Refused | NetErrorKind::Connect);
-        Self { kind, message: message.into(), may_have_arrived }
+        Self { kind, message: message.into(), may_have_arrived, blames_certificate: false }
     }
 
     pub(crate) fn private(url: &Url) -> Self {
@@ -65,7 +74,12 @@ impl NetError {
         if cause.is::<NoAllowedAddress>() {
             Self::private(url)
         } else if error.is_connect() || error.is_builder() {
-            Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {cause}"))
+            // The TLS library's error is inside an `io::Error` that hides it, so its words must do.
+            let cause = cause.to_string();
+            let why = if cause.contains("CaUsedAsEndEntity") { CA_AS_LEAF } else { &cause };
+            let error =
+                Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {why}"));
+            Self { blames_certificate: cause.starts_with("invalid peer certificate"), ..error }
         } else if error.is_timeout() {
             Self::new(NetErrorKind::Timeout, format!("{origin} did not answer in time"))
         } else {

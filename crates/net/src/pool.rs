@@ -46,12 +46,18 @@ pub(crate) struct Pool {
     pub(crate) egress: Arc<Egress>,
     /// Trusted beside the system's own.
     pub(crate) authorities: Vec<reqwest::Certificate>,
+    pub(crate) identity: Option<reqwest::Identity>,
     clients: Mutex<HashMap<(Route, Tls, Http), reqwest::Client>>,
 }
 
 impl Pool {
     pub(crate) fn new(egress: Egress) -> Self {
-        Self { egress: Arc::new(egress), authorities: Vec::new(), clients: Mutex::default() }
+        Self {
+            egress: Arc::new(egress),
+            authorities: Vec::new(),
+            identity: None,
+            clients: Mutex::default(),
+        }
     }
 
     pub(crate) fn client(
@@ -78,6 +84,7 @@ impl Pool {
             Tls::Verified => builder.tls_certs_merge(self.authorities.clone()),
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
+        let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
         let builder = if http == Http::Two { builder.http2_prior_knowledge() } else { builder };
         match route {
             Route::Direct => builder.no_proxy(),

@@ -96,6 +96,8 @@ pub struct Options {
     pub base_url: Option<Url>,
     /// Sent with each call, and for the document if that is on the origin of `base_url`.
     pub headers: HeaderMap,
+    /// Whether each call will be given an `Authorization` of its own.
+    pub has_token: bool,
     /// The most bytes that the document's files may have together.
     pub max_document: usize,
     /// The most bytes that a reply may have, decompressed.
@@ -116,6 +118,7 @@ impl Default for Options {
         Self {
             base_url: None,
             headers: HeaderMap::new(),
+            has_token: false,
             max_document: 64 << 20,
             max_reply: 32 << 20,
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use duta_types::Exact;
+use http::HeaderValue;
 use serde_json::Value;
 
 use crate::call::Plan;
@@ -39,7 +40,17 @@ impl Operation {
     ///
     /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
     pub async fn call(&self, input: &Exact, caller: Option<&str>) -> Result<Reply, CallError> {
-        self.plan.call(input, caller).await
+        self.plan.call(input, caller, None).await
+    }
+
+    /// The same, with `token` as its `Authorization` header.
+    pub async fn call_with(
+        &self,
+        input: &Exact,
+        caller: Option<&str>,
+        token: &HeaderValue,
+    ) -> Result<Reply, CallError> {
+        self.plan.call(input, caller, Some(token)).await
     }
 }
 

@@ -3,9 +3,10 @@
 use std::error::Error;
 use std::sync::Arc;
 
+use duta_client::oauth::{OAuthError, Tokens};
 use duta_engine::{Failure, Outcome, Policy, SkillProfile};
 use duta_net::Connector;
-use duta_openapi::{Api, Operation, Reply};
+use duta_openapi::{Api, CallError, Operation, Reply};
 use duta_types::{Exact, Part};
 
 use crate::files::FileFields;
@@ -24,7 +25,12 @@ pub fn description(api: &Api) -> String {
 /// A skill that calls `operation`. It is read-only if the method is.
 ///
 /// Files that a caller gives by URL are fetched through `connector`, up to `max_fetch` bytes a call.
-pub fn skill(mut operation: Operation, connector: &Connector, max_fetch: usize) -> Skill {
+pub fn skill(
+    mut operation: Operation,
+    connector: &Connector,
+    max_fetch: usize,
+    tokens: Option<Arc<Tokens>>,
+) -> Skill {
     let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
     let mut profile = SkillProfile::new(
         &operation.id,
@@ -46,22 +52,58 @@ pub fn skill(mut operation: Operation, connector: &Connector, max_fetch: usize) 
         profile.card.input_modes =
             ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
     }
-    let target = Arc::new((operation, files.clone()));
+    let target =
+        Arc::new(Target { operation, files: files.clone(), tokens, connector: connector.clone() });
     let handler = move |input, job| Box::pin(call(Arc::clone(&target), input, job)) as _;
     Skill { files, ..Skill::with_schema(profile, &schema, Arc::new(handler)) }
 }
 
+struct Target {
+    operation: Operation,
+    files: Option<FileFields>,
+    tokens: Option<Arc<Tokens>>,
+    connector: Connector,
+}
+
+impl Target {
+    /// A call whose token is refused has not run, and is made once more with a new one.
+    async fn call(
+        &self,
+        input: &Exact,
+        caller: Option<&str>,
+    ) -> Result<Result<Reply, CallError>, OAuthError> {
+        let Self { operation, tokens, connector, .. } = self;
+        let Some(tokens) = tokens else { return Ok(operation.call(input, caller).await) };
+        let first = tokens.header(connector, None).await?;
+        Ok(match operation.call_with(input, caller, &first).await {
+            Err(CallError::Status { status, .. }) if status == 401 => {
+                operation
+                    .call_with(input, caller, &tokens.header(connector, Some(&first)).await?)
+                    .await
+            }
+            outcome => outcome,
+        })
+    }
+}
+
 async fn call(
-    target: Arc<(Operation, Option<FileFields>)>,
+    target: Arc<Target>,
     mut input: Exact,
     Job { turn, footer }: Job,
 ) -> Result<Outcome, Failure> {
-    let (operation, files) = &*target;
+    let Target { operation, files, .. } = &*target;
     if let Some(files) = files {
         files.fetch(&mut input.value).await?;
     }
     let caller = Some(turn.caller()).filter(|caller| caller.is_signed_in());
-    match operation.call(&input, caller.map(|caller| caller.name())).await {
+    let called = target.call(&input, caller.map(|caller| caller.name())).await.map_err(|error| {
+        tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
+        Failure::new(format!(
+            "`{}` was not called: this server could get no token for it.",
+            operation.id
+        ))
+    });
+    match called? {
         Ok(Reply::Empty) => {
             Ok(result::text("Done. The API's reply was empty.".to_owned(), &footer))
         }

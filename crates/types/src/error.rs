@@ -148,8 +148,8 @@ impl ErrorKind {
     pub fn from_http_status(status: u16) -> Self {
         let refusal = Self::find(|kind| kind.is_http_refusal() && kind.http_status() == status);
         refusal.unwrap_or(match status {
-            404 => Self::MethodNotFound,
-            400..500 => Self::InvalidRequest,
+            404 | 501 => Self::MethodNotFound,
+            400..=499 => Self::InvalidRequest,
             502 | 504 => Self::Unavailable,
             _ => Self::Internal,
         })
@@ -163,6 +163,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     field: Option<String>,
+    accepted_task: Option<Box<str>>,
     retry_after: Option<Duration>,
     scopes: Option<Box<str>>,
 }
@@ -178,7 +179,7 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self { kind, message, field: None, retry_after: None, scopes: None }
+        Self { kind, message, field: None, accepted_task: None, retry_after: None, scopes: None }
     }
 
     /// The request's `field` is wrong.
@@ -204,6 +205,18 @@ impl Error {
     #[doc(hidden)]
     pub fn scopes_needed(&self) -> Option<&str> {
         self.scopes.as_deref()
+    }
+
+    /// Names the task that the message started, although the call cannot wait for it.
+    #[doc(hidden)]
+    pub fn with_accepted_task(self, id: &str) -> Self {
+        Self { accepted_task: Some(id.into()), ..self }
+    }
+
+    /// See [`with_accepted_task`](Self::with_accepted_task).
+    #[doc(hidden)]
+    pub fn accepted_task(&self) -> Option<&str> {
+        self.accepted_task.as_deref()
     }
 
     /// Its kind.
@@ -247,13 +260,30 @@ impl Error {
     pub fn from_peer(error: &Value, http_status: u16) -> Self {
         let kind = ErrorKind::stated(error).unwrap_or(ErrorKind::from_http_status(http_status));
         let message = error.get("message").unwrap_or(error).as_str();
-        Self::new(kind, message.unwrap_or(kind.name()))
+        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
+        let own = Self::new(kind, message.unwrap_or(kind.name()));
+        details.into_iter().flatten().fold(own, Self::with_info)
+    }
+
+    /// The fields of its `ErrorInfo`.
+    pub(crate) fn info(&self) -> Value {
+        let mut info = json!({ "reason": self.kind.reason(), "domain": self.kind.domain() });
+        if let Some(id) = &self.accepted_task {
+            info["metadata"] = json!({ "acceptedTaskId": id });
+        }
+        info
+    }
+
+    /// Takes in what a peer's `ErrorInfo` says beyond its reason.
+    pub(crate) fn with_info(self, info: &Value) -> Self {
+        let id = info["metadata"]["acceptedTaskId"].as_str().filter(|id| !id.is_empty());
+        id.into_iter().fold(self, Self::with_accepted_task)
     }
 
     fn details(&self) -> Vec<Value> {
         let typed = |name: &str| format!("type.googleapis.com/google.rpc.{name}");
-        let (reason, domain) = (self.kind.reason(), self.kind.domain());
-        let info = json!({ "@type": typed("ErrorInfo"), "reason": reason, "domain": domain });
+        let mut info = self.info();
+        info["@type"] = typed("ErrorInfo").into();
         let field = self.field.as_ref().map(|field| {
             let violation = json!({ "field": field, "description": self.message });
             json!({ "@type": typed("BadRequest"), "fieldViolations": [violation] })
@@ -274,13 +304,14 @@ mod tests {
     fn every_kind_finds_its_own_row_and_survives_every_binding() {
         for (index, Codes(kind, ..)) in TABLE.into_iter().enumerate() {
             assert_eq!(kind as usize, index);
-            let error = Error::new(kind, "why");
+            let error = Error::new(kind, "why").with_accepted_task("t");
             assert_eq!(Error::from_peer(&error.to_jsonrpc(), 200), error);
             assert_eq!(Error::from_peer(&error.to_http_json()["error"], 500), error);
             let old = v03::write_http_error(&error);
             assert_eq!(v03::read_http_error(Operation::GetTask, &old, 500).as_ref(), Some(&error));
-            let error =
-                Error::new(kind, "100% früh\n.").with_retry_after(Duration::from_millis(1500));
+            let error = Error::new(kind, "100% früh\n.")
+                .with_accepted_task("t")
+                .with_retry_after(Duration::from_millis(1500));
             for trailers in [Version::V1_0, Version::V0_3].map(|version| error.to_grpc(version)) {
                 let trailer =
                     |name: &str| Some(trailers.iter().find(|it| it.0 == name)?.1.as_bytes());

@@ -68,7 +68,10 @@ fn shown(name: &str, Given { text, .. }: &Given) -> String {
         ("svc-param", Some((name, _))) if name.to_lowercase().starts_with("a2a-") => text.clone(),
         ("svc-param", Some((name, _))) => format!("{name}:{REDACTED}"),
         ("bearer" | "api-key" | "svc-param", _) => REDACTED.to_owned(),
-        ("agent-card", _) => without_password(text),
+        ("agent-card", _) => match without_password(text).split_once('?') {
+            Some((place, _)) => format!("{place}?{REDACTED}"),
+            None => without_password(text),
+        },
         _ => text.clone(),
     }
 }

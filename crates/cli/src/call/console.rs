@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::Json;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -41,13 +39,18 @@ impl FromStr for Format {
 pub(super) struct Console {
     format: Format,
     indented: bool,
-    secrets: Arc<Mutex<Secrets>>,
+    secrets: Secrets,
     spinner: ProgressBar,
 }
 
 impl Console {
     pub(super) fn plain(format: Format) -> Self {
-        Self { format, indented: false, secrets: Arc::default(), spinner: ProgressBar::hidden() }
+        Self {
+            format,
+            indented: false,
+            secrets: Secrets::default(),
+            spinner: ProgressBar::hidden(),
+        }
     }
 
     pub(super) fn new(settings: &Settings) -> Self {
@@ -62,7 +65,7 @@ impl Console {
 
     /// Keeps `secret` out of every note and log from now on.
     pub(super) fn conceal(&self, secret: &str) {
-        self.secrets.lock().add(secret);
+        self.secrets.add(secret);
     }
 
     pub(super) fn format(&self) -> Format {
@@ -120,7 +123,7 @@ impl Console {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        self.secrets.lock().redact(text)
+        self.secrets.redact(text)
     }
 
     /// Only the client's own records, which never hold a header.

@@ -87,7 +87,9 @@ impl Failure {
             Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
                 match settings.signed_in {
                     true => "check the credential against what `duta card get` says is required",
-                    false => "sign in with --api-key or --bearer, as `duta card get` shows",
+                    false => {
+                        "sign in with --api-key, --bearer or `duta auth login`, as `duta card get` shows"
+                    }
                 }
             }
             Protocol(ErrorKind::ExtensionSupportRequired) => {
@@ -100,6 +102,10 @@ impl Failure {
             CardNotFound => "give -a the agent's origin, its card's full URL, or its card's file",
             UntrustedOrigin => "if that origin is the agent's own, name it with --trust-origin",
             AddressRefused => "if you trust that address, name it with --egress-allow",
+            NoToken => "sign in with `duta auth login`, or check what it was given",
+            Unreachable if error.blames_certificate() => {
+                "the certificate must name this host, be in date, and come from a CA that the system or --ca-cert trusts"
+            }
             Unreachable | Timeout => "check the address, and that the agent is running",
             TooLarge => "raise --max-reply, if the agent is to be trusted with more",
             OutcomeUnknown => match error.message_id() {
@@ -143,6 +149,7 @@ impl Failure {
                 return (format!("DUTA_ERR_{}", kind.reason()), 1);
             }
             Protocol(kind) => (kind.name(), 1),
+            NoToken => ("A2ACLI_ERR_AUTH_FAILED", 4),
             InvalidOption => ("A2ACLI_ERR_USAGE", 2),
             CardNotFound => ("A2ACLI_ERR_CARD_NOT_FOUND", 3),
             InvalidCard => ("A2ACLI_ERR_CARD_INVALID", 1),

@@ -51,6 +51,14 @@ impl Invocation {
         }
     }
 
+    pub(super) async fn use_saved_login(&mut self) -> Result<(), Failure> {
+        let (builder, console) = (self.settings.builder.clone(), self.console.clone());
+        self.settings.builder =
+            builder.saved_login().await?.on_token(move |token| console.conceal(token));
+        self.settings.signed_in |= self.settings.builder.signs_in();
+        Ok(())
+    }
+
     pub(super) async fn connect(&mut self) -> Result<Client, Failure> {
         self.console.progress("Waiting for the agent");
         Ok(self.client.insert(self.settings.builder.clone().connect().await?).clone())
@@ -154,7 +162,11 @@ impl Invocation {
 
     pub(super) fn report(&mut self, failure: &Failure) -> ExitCode {
         let stopped = matches!(failure, Failure::Timeout(_) | Failure::Interrupted);
-        let hint = match std::mem::take(&mut self.watched).id.as_str() {
+        let mut id = std::mem::take(&mut self.watched).id;
+        if id.is_empty() && stopped && self.sending {
+            id = self.settings.task_id.clone().unwrap_or_default();
+        }
+        let hint = match id.as_str() {
             "" if stopped && self.sending => Some(
                 "the agent may have acted on the message; look for its task with `duta task list` \
                  before you send it again"

@@ -1,5 +1,6 @@
 //! The client commands, as the A2A CLI specification defines them.
 
+mod auth;
 mod card;
 mod chat;
 mod config;
@@ -50,6 +51,9 @@ pub(crate) enum Command {
     Task(task::Command),
     /// Talk to an agent, a line at a time, in one context
     Chat(chat::Chat),
+    /// Sign in to an agent with OAuth, and out again
+    #[command(subcommand)]
+    Auth(auth::Command),
     /// Inspect the settings of the commands that call agents
     #[command(subcommand)]
     Config(config::Command),
@@ -94,12 +98,16 @@ impl Command {
     }
 
     async fn perform(&self, call: &mut Invocation) -> Result<(), Failure> {
+        if !matches!(self, Self::Auth(_) | Self::Send(_)) {
+            call.use_saved_login().await?;
+        }
         match self {
             Self::Send(command) => command.run(call).await,
             Self::Card(command) => command.run(call).await,
             Self::Contact(command) => command.run(call).await,
             Self::Task(command) => command.run(call).await,
             Self::Chat(command) => command.run(call).await,
+            Self::Auth(command) => command.run(call).await,
             Self::Config(command) => command.run(&call.console),
         }
     }
@@ -111,6 +119,7 @@ impl Command {
             Self::Contact(command) => command.options(),
             Self::Task(command) => command.options(),
             Self::Chat(command) => &command.options,
+            Self::Auth(command) => command.options(),
             Self::Config(command) => command.options(),
         }
     }

@@ -70,6 +70,12 @@ pub(crate) struct Options {
     /// Sign in with an API key, sent where the card says
     #[arg(long, value_name = "KEY", allow_hyphen_values = true, help_heading = "Security")]
     pub(super) api_key: Option<String>,
+    /// Sign in by mutual TLS, with the certificate in this PEM file
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) client_cert: Option<String>,
+    /// The PEM file of that certificate's key [default: the same file]
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) client_key: Option<String>,
     /// Let the card lead credentials to this other origin; repeatable
     #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
     pub(super) trust_origin: Vec<String>,
@@ -89,7 +95,7 @@ pub(crate) struct Options {
 
 impl Options {
     /// Each option that can be configured: its name, the values of its flag, and its default.
-    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 23] {
+    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 25] {
         static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
         let switch = |name, on: bool| (name, &ON[..usize::from(on)], Some("false"));
         [
@@ -111,6 +117,8 @@ impl Options {
             switch("debug", self.debug),
             ("bearer", self.bearer.as_slice(), None),
             ("api-key", self.api_key.as_slice(), None),
+            ("client-cert", self.client_cert.as_slice(), None),
+            ("client-key", self.client_key.as_slice(), None),
             ("trust-origin", &self.trust_origin, None),
             ("egress-allow", &self.egress_allow, None),
             ("ca-cert", self.ca_cert.as_slice(), None),

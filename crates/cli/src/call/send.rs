@@ -29,6 +29,7 @@ impl Send {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
         let request = self.request(&call.settings)?;
         let follows_up = !request.message.task_id.is_empty();
+        call.use_saved_login().await?;
         let client = call.connect().await?;
         call.sending = true;
         if call.settings.stream {
@@ -75,9 +76,8 @@ pub(super) async fn exchange(
     mut request: SendMessageRequest,
 ) -> Result<SendMessageResponse, Failure> {
     let waits = call.settings.wait != Some(false);
-    // A blocking call names its task only at the end, too late for a timeout or a progress line.
-    let needs_id = request.message.task_id.is_empty()
-        && (call.settings.timeout.is_some() || call.console.shows_progress());
+    // A blocking call names its task only at the end, too late for a restart, a timeout or Ctrl-C.
+    let needs_id = request.message.task_id.is_empty();
     request.configuration.return_immediately = !waits || needs_id;
     match client.send(request).await? {
         SendMessageResponse::Task(task) if waits && !task.status.state.is_settled() => {

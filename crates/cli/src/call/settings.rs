@@ -84,6 +84,7 @@ impl Settings {
             builder = builder.api_key(&key);
             self.secrets.push(key);
         }
+        builder = from.client_cert(builder, &options.client_cert, &options.client_key)?;
         self.signed_in = !self.secrets.is_empty();
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {
@@ -181,6 +182,19 @@ impl Sources {
             "" => Err("the value is empty; give one, or leave the flag out"),
             text => Ok(text.to_owned()),
         })
+    }
+
+    pub(crate) fn client_cert(
+        &self,
+        builder: ClientBuilder,
+        cert: &Option<String>,
+        key: &Option<String>,
+    ) -> Result<ClientBuilder, Failure> {
+        match (self.text("client-cert", cert)?, self.text("client-key", key)?) {
+            (Some(cert), key) => Ok(builder.client_cert(&cert, key.as_ref().unwrap_or(&cert))),
+            (None, Some(_)) => Err(Failure::Usage("--client-key needs --client-cert".to_owned())),
+            (None, None) => Ok(builder),
+        }
     }
 
     fn switch(&self, flag: &str, given: bool) -> Result<bool, Failure> {

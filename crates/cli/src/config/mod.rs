@@ -3,6 +3,7 @@
 mod auth;
 mod changes;
 mod limits;
+pub(crate) mod oauth;
 mod origin;
 mod terms;
 mod values;
@@ -110,6 +111,7 @@ pub(crate) struct Source {
     pub(crate) stateful: Option<bool>,
     pub(crate) ca_cert: Option<PathBuf>,
     pub(crate) card_key: Option<String>,
+    pub(crate) oauth: Option<oauth::OAuth>,
 
     pub(crate) skill: Option<String>,
     pub(crate) read_only: Option<bool>,

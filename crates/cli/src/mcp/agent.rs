@@ -42,7 +42,8 @@ impl Agent {
 
     /// Each call connects anew, so an agent may come up late, or come back with another card.
     pub(super) async fn connect(&self) -> Result<Client, ClientError> {
-        let client = self.builder.clone().connect().await?;
+        let (builder, secrets) = (self.builder.clone().saved_login().await?, self.secrets.clone());
+        let client = builder.on_token(move |token| secrets.add(token)).connect().await?;
         *self.card.lock() = Some(quote::card(client.card(), &self.secrets));
         Ok(client)
     }

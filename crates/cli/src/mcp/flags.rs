@@ -36,6 +36,12 @@ pub(crate) struct Flags {
     /// Sign in to one of the agents with an API key; ${NAME} reads the environment; repeatable
     #[arg(long, num_args = 2, value_names = ["AGENT", "KEY"], allow_hyphen_values = true)]
     api_key_for: Vec<String>,
+    /// Sign in to every agent by mutual TLS, with the certificate in this PEM file
+    #[arg(long, value_name = "FILE")]
+    client_cert: Option<String>,
+    /// The PEM file of that certificate's key [default: the same file]
+    #[arg(long, value_name = "FILE")]
+    client_key: Option<String>,
     /// Let a card lead its agent's credentials to this other origin; repeatable
     #[arg(long, value_name = "ORIGIN")]
     trust_origin: Vec<String>,
@@ -107,6 +113,7 @@ impl Flags {
         for given in from.list("egress-allow", &self.egress_allow) {
             builder = builder.egress_allow(given.text);
         }
+        builder = from.client_cert(builder, &self.client_cert, &self.client_key)?;
         Ok(from.text("ca-cert", &self.ca_cert)?.into_iter().fold(builder, ClientBuilder::ca_cert))
     }
 }

@@ -49,7 +49,12 @@ impl Loader<'_> {
                 // Hosted servers often take their key in the query.
                 let in_url = url.authority().contains('@') || url.query().is_some();
                 let (url, connector) = (url.clone(), self.connector.clone());
-                (Endpoint::Http { url, headers, connector }, in_url || !source.headers.is_empty())
+                let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(Some(&url)));
+                let tokens = tokens.transpose().map_err(wrong)?;
+                (
+                    Endpoint::Http { url, headers, tokens, connector },
+                    in_url || source.oauth.is_some() || !source.headers.is_empty(),
+                )
             }
         };
         let server = Server::start(Settings {

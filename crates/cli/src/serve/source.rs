@@ -70,6 +70,8 @@ impl Loader<'_> {
         let mut options = self.api_options.clone();
         options.base_url = source.base_url.as_ref().map(|url| url.0.0.clone());
         options.headers = self.headers(source)?;
+        let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(None)).transpose()?;
+        options.has_token = tokens.is_some();
         let spinner =
             indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
         spinner.enable_steady_tick(std::time::Duration::from_millis(100));
@@ -84,7 +86,7 @@ impl Loader<'_> {
         let prefix = source.prefix.as_deref().unwrap_or_default();
         let skills = api.operations.into_iter().map(|mut operation| {
             operation.id.insert_str(0, prefix);
-            openapi::skill(operation, &self.connector, self.api_options.max_reply)
+            openapi::skill(operation, &self.connector, self.api_options.max_reply, tokens.clone())
         });
         Ok(Offer {
             profile,
@@ -187,9 +189,15 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
     if source.skill.as_ref().is_some_and(|id| id.trim().is_empty()) {
         return Err("`skill` is empty; give an id, or leave it out".to_owned());
     }
+    let is_authorization =
+        |name: &Spanned<String>| name.get_ref().eq_ignore_ascii_case("authorization");
+    if source.oauth.is_some() && source.headers.keys().any(is_authorization) {
+        return Err("`oauth` sets `Authorization`; remove that from `headers`".to_owned());
+    }
     let keys = [
         ("base_url", source.base_url.is_some(), api),
         ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
+        ("oauth", source.oauth.is_some(), api || upstream || (tools && !is_child)),
         ("ca_cert", source.ca_cert.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),

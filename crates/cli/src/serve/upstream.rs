@@ -11,6 +11,7 @@ use super::description::Description;
 use super::publish::Report;
 use super::reload::{Commit, Revisable};
 use crate::call::key_text;
+use crate::config::oauth::Calling;
 use crate::config::{Agent, Config, Source, with_terms};
 use crate::problem::Problem;
 
@@ -63,7 +64,8 @@ pub(super) async fn agent(
     let source = source.get_ref();
     super::source::check_keys(source).map_err(wrong)?;
     let (url, client) = partner(source, config).map_err(wrong)?;
-    let has_credentials = !source.headers.is_empty() || !url.username().is_empty();
+    let has_credentials =
+        !source.headers.is_empty() || source.oauth.is_some() || !url.username().is_empty();
 
     let mut client = client.max_reply(config.limits.on_apis().max_reply);
     for (name, value) in &source.headers {
@@ -75,9 +77,21 @@ pub(super) async fn agent(
     if let Some(file) = &source.ca_cert {
         client = client.ca_cert(config.origin.directory().join(file));
     }
+    let mut delegation = None;
+    match source.oauth.as_ref().map(|oauth| oauth.calling(Some(&url))).transpose().map_err(wrong)? {
+        Some(Calling::AsItself(tokens)) => client = client.tokens(tokens),
+        Some(Calling::AsCaller(_)) if agent.approval.is_some() => {
+            let why = "an approval comes after its caller's token is gone, so this `oauth.grant` cannot \
+                       go with `approval`; ask for the approval at the upstream";
+            return Err(wrong(why.to_owned()));
+        }
+        Some(Calling::AsCaller(onward)) => delegation = Some(onward),
+        None => {}
+    }
     let options = Options {
         url,
         client,
+        delegation,
         agent: name.to_owned(),
         max_hops: config.limits.max_delegation_depth(),
         patience: config.limits.reconnect_timeout(),

@@ -1,5 +1,6 @@
 //! The client commands, against scripted agents on loopback.
 
+mod certificates;
 mod chat;
 mod download;
 mod errors;
@@ -7,6 +8,7 @@ mod errors;
 pub(crate) mod mock;
 mod output;
 mod requests;
+mod restarts;
 mod resuming;
 mod served;
 mod settings;

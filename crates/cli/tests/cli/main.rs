@@ -11,4 +11,6 @@ mod interop;
 mod mcp_host;
 mod mcp_server;
 mod provider;
+mod relay;
 mod serve;
+mod tokens;

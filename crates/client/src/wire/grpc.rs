@@ -1,9 +1,11 @@
 //! gRPC, in 1.0 and 0.3.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use duta_net::{FrameStream, is_loopback};
+use duta_net::{FrameStream, NetErrorKind, is_loopback};
 use duta_types::grpc::{self, MEDIA_TYPE, Rpc, read_status, resume};
-use duta_types::{ErrorKind, Request, Response, Version};
+use duta_types::{ErrorKind, Operation, Request, Response, Version};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
 use http::{Method, StatusCode};
@@ -12,6 +14,8 @@ use url::Url;
 use super::{Frame, Frames};
 use crate::link::{EXTENSIONS, Link};
 use crate::{ClientError, ClientErrorKind};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The URL of an interface's address, which is most often a bare `host:port`. That says nothing of
 /// TLS, so it is used unless the card itself came without, or the address is on this machine.
@@ -99,7 +103,30 @@ struct Messages {
 
 impl Messages {
     async fn open(link: &Link, rpc: Rpc, request: duta_net::Request) -> Result<Self, ClientError> {
-        let response = link.send(request).await?;
+        let url = request.url.clone();
+        // Any other call goes to the next interface whatever broke it.
+        let has_effects = matches!(
+            rpc.operation,
+            Operation::SendMessage | Operation::SendStreamingMessage | Operation::CreatePushConfig
+        );
+        let response = match link.send(request).await {
+            Err(error)
+                if has_effects
+                    && error.kind() == ClientErrorKind::Unreachable
+                    && !error.never_ran() =>
+            {
+                let why = format!(
+                    "{} speaks only HTTP/1, and gRPC needs HTTP/2",
+                    url.origin().ascii_serialization()
+                );
+                return Err(if lacks_http2(link, url).await {
+                    error.reworded(why).unsent()
+                } else {
+                    error
+                });
+            }
+            response => response?,
+        };
         let mut messages = Self { rpc, body: None, frames: grpc::Frames::new(link.max_reply) };
         if let Some(status) = messages.status(response.headers()) {
             return status.map(|()| messages);
@@ -151,6 +178,16 @@ impl Messages {
         let field = |name: &str| fields.get(name).map(HeaderValue::as_bytes);
         read_status(self.rpc.operation, field).map(|status| status.map_err(Into::into))
     }
+}
+
+/// Such a server drops the connection at HTTP/2's preface, which looks just like a call that broke.
+/// HTTP/1 is asked first, so that a server that crashed and came back does not pass for one.
+async fn lacks_http2(link: &Link, mut url: Url) -> bool {
+    url.set_path("/");
+    let probe = duta_net::Request::new(Method::OPTIONS, url).timeout(PROBE_TIMEOUT);
+    link.connector.send(probe.clone(), link.trust).await.is_ok()
+        && (link.connector.send(probe.http2_only(), link.trust).await)
+            .is_err_and(|error| error.kind() == NetErrorKind::Broken)
 }
 
 fn cut(how: &str) -> ClientError {

@@ -6,6 +6,7 @@ use axum::response::Response;
 use duta_client::ClientErrorKind::*;
 use duta_types::{Binding, ErrorKind};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::mock::*;
 
@@ -130,4 +131,57 @@ async fn an_agent_that_is_closed_everywhere_is_unreachable() {
     let mock = Mock::start().await;
     mock.serve_card(card(&closed, &[RPC, REST]));
     assert_eq!(kind(mock.client().await.send("book").await), Unreachable);
+}
+
+#[tokio::test]
+async fn a_send_that_is_answered_with_a_crash_or_half_a_reply_has_an_unknown_outcome() {
+    for wire in [RPC, REST] {
+        let half = Response::new(r#"{"result": {"task": {"id""#.into());
+        for reply in [status(500, json!("oops")), half] {
+            let mock = Mock::agent(&[wire], [reply]).await;
+            let error = mock.client().await.send("book").await.unwrap_err();
+            assert!(error.kind() == OutcomeUnknown && error.message_id().is_some(), "{error}");
+            assert_eq!(mock.calls().len(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_a_503_names_as_accepted_is_followed_and_not_sent_again() {
+    let error = duta_types::Error::new(ErrorKind::Unavailable, "stopping").with_accepted_task("t");
+    let replies = || [status(503, error.to_http_json()), cut(), ok(task("COMPLETED", &["done"]))];
+    let mock = Mock::agent(&[REST], replies()).await;
+    assert_eq!(mock.client().await.send("book").await.unwrap().text(), "done");
+    assert_eq!(mock.lines(), ["POST /message:send", "GET /tasks/t", "GET /tasks/t"]);
+
+    let mock = Mock::agent(&[REST], replies()).await;
+    let first = mock.client().await.stream("book").await.unwrap().next().await.unwrap().unwrap();
+    assert!(first.state().unwrap().is_terminal());
+
+    let mock = Mock::agent(&[REST], [status(503, error.to_http_json())]).await;
+    assert_eq!(kind(mock.client().await.send("book").await), OutcomeUnknown);
+}
+
+#[tokio::test]
+async fn a_send_goes_to_the_next_interface_after_a_501() {
+    let first = Mock::start().await;
+    first.reply(status(501, json!("no")));
+    let mock = behind(&first.url, [done()]).await;
+    assert_eq!(mock.client().await.send("book").await.unwrap().text(), "done");
+}
+
+#[tokio::test]
+async fn a_send_goes_to_the_next_interface_if_the_grpc_port_speaks_only_http_1() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mock = behind(&listener.local_addr().unwrap().to_string(), [done()]).await;
+    mock.edit_card(|card| card["supportedInterfaces"][0]["protocolBinding"] = json!("GRPC"));
+    tokio::spawn(async move {
+        while let Ok((mut peer, _)) = listener.accept().await {
+            let _ = peer.read(&mut [0; 4096]).await;
+            let _ = peer
+                .write_all(b"HTTP/1.1 400 No\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+                .await;
+        }
+    });
+    assert_eq!(mock.client().await.send("book").await.unwrap().text(), "done");
 }

@@ -221,3 +221,28 @@ async fn an_event_that_cannot_be_read_is_an_error_and_not_a_gap() {
     let mock = Mock::agent(&[REST], [stream(events, Then::Close)]).await;
     assert_eq!(kind(streamed(&mock).await), Protocol(ErrorKind::InvalidAgentResponse));
 }
+
+#[tokio::test]
+async fn a_task_is_polled_where_subscriptions_close_with_nothing_but_the_task() {
+    let barren = [(); 4].map(|()| stream([snapshot("WORKING", &[])], Then::Close));
+    let mock = Mock::agent(&[REST], barren).await;
+    mock.reply(ok(task("COMPLETED", &["done"])));
+    assert_eq!(streamed(&mock).await.unwrap(), completed(2, "done"));
+    assert_eq!(mock.lines().last().unwrap(), "GET /tasks/t");
+}
+
+#[tokio::test]
+async fn a_task_is_polled_where_only_subscribing_times_out() {
+    let mock = Mock::agent(&[REST], [stream([snapshot("WORKING", &[])], Then::Close)]).await;
+    let time_out = |calls| (0..calls * 3).for_each(|_| mock.reply(status(504, json!({}))));
+    for (calls, state) in [(2, "WORKING"), (1, "COMPLETED")] {
+        time_out(calls);
+        mock.reply(ok(task(state, &["done"])));
+    }
+    assert_eq!(streamed(&mock).await.unwrap(), completed(2, "done"));
+
+    time_out(1);
+    mock.reply(ok(task("COMPLETED", &["done"])));
+    let events = mock.client().await.subscribe("t").await.unwrap();
+    assert_eq!(fold(events).await.unwrap(), completed(1, "done"));
+}

@@ -2,12 +2,15 @@
 
 use duta_types::Json;
 
+use crate::Caller;
+
 /// What the agent had left with a task that has since been ended for it.
 #[derive(Debug)]
 pub struct Released {
     pub(crate) task_id: String,
     pub(crate) memo: Option<Json>,
     pub(crate) bookmark: Option<Json>,
+    pub(crate) caller: Option<Caller>,
 }
 
 impl Released {
@@ -19,6 +22,12 @@ impl Released {
     /// What the agent asked to remember when it last left the task waiting.
     pub fn memo(&self) -> Option<&Json> {
         self.memo.as_ref()
+    }
+
+    /// The caller of the turn that was stopped, or else the one who canceled the task.
+    #[doc(hidden)]
+    pub fn caller(&self) -> Option<&Caller> {
+        self.caller.as_ref()
     }
 
     /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).

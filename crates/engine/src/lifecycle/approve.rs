@@ -67,7 +67,9 @@ impl Engine {
             let (account, policy, work) = match charged {
                 Ok(ready) => ready,
                 Err(reason) => {
-                    engine.end_idle(&writer, &mut ledger, End::Refused(reason.clone())).await?;
+                    engine
+                        .end_idle(&writer, &mut ledger, End::Refused(reason.clone()), None)
+                        .await?;
                     return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
                 }
             };
@@ -91,7 +93,7 @@ impl Engine {
         let reason = format!("The call was not approved. {reason}").trim_end().to_owned();
         self.detached(async move {
             let (writer, mut ledger, _) = engine.take_frozen(id).await?;
-            engine.end_idle(&writer, &mut ledger, End::Refused(reason)).await
+            engine.end_idle(&writer, &mut ledger, End::Refused(reason), None).await
         })
         .await
     }

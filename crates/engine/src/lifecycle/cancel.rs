@@ -8,6 +8,7 @@ use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp
 use super::cell::Writer;
 use super::drive::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
+use crate::Caller;
 use crate::log::{End, Ledger};
 use crate::store::StoreError;
 
@@ -37,7 +38,9 @@ impl Engine {
                     let message = format!("the task is already {}", state_name(state));
                     return Err(Error::new(ErrorKind::TaskNotCancelable, message));
                 }
-                _ => engine.end_idle(&writer, &mut ledger, End::Canceled).await?,
+                _ => {
+                    engine.end_idle(&writer, &mut ledger, End::Canceled, Some(call.caller)).await?
+                }
             }
             Ok(ledger.into_task())
         })
@@ -50,18 +53,20 @@ impl Engine {
         writer: &Writer,
         ledger: &mut Ledger,
         end: End,
+        caller: Option<Caller>,
     ) -> Result<(), Error> {
         ledger.end(end, Timestamp::now());
         writer.commit(self, ledger.take_write()).await.map_err(|error| self.refusal(error))?;
-        self.release(ledger);
+        self.release(ledger, caller);
         Ok(())
     }
 
     /// Tells the agent of a task that was ended for it, once that is committed.
-    pub(super) fn release(&self, ledger: &mut Ledger) {
-        if let Some(task) = ledger.take_released()
+    pub(super) fn release(&self, ledger: &mut Ledger, caller: Option<Caller>) {
+        if let Some(mut task) = ledger.take_released()
             && let Ok(agent) = self.agent(&ledger.head().agent)
         {
+            task.caller = caller;
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(task)));
         }
     }

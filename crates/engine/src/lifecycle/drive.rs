@@ -128,6 +128,7 @@ impl Driver {
     }
 
     async fn drive(mut self: Box<Self>, work: Option<Work>) {
+        let caller = work.as_ref().map(|work| work.call.caller.clone());
         if let Some(work) = work
             && self.run(work).await.is_err()
         {
@@ -138,7 +139,7 @@ impl Driver {
         if self.commit().await.is_err() {
             return;
         }
-        self.engine.release(&mut self.ledger);
+        self.engine.release(&mut self.ledger, caller);
         let Some((answer, sender)) = self.sender.take() else { return };
         let last = self.ledger.head().last;
         let _ = sender.send(match answer {
@@ -292,9 +293,8 @@ impl Driver {
     fn unfinished(&self, why: &str) -> Refusal {
         let id = self.ledger.head().id;
         let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
-        Refusal::Error(
-            Error::new(ErrorKind::Unavailable, message).with_retry_after(Duration::from_secs(5)),
-        )
+        let error = Error::new(ErrorKind::Unavailable, message).with_accepted_task(&id.to_string());
+        Refusal::Error(error.with_retry_after(Duration::from_secs(5)))
     }
 }
 

@@ -73,6 +73,6 @@ impl Engine {
         }
         let reason = format!("No answer came within {} (limits.{key}).", Span(limit));
         let mut ledger = Ledger::restore(stored, max_task_size)?;
-        self.end_idle(&writer, &mut ledger, End::Stopped(reason)).await.map(|()| true)
+        self.end_idle(&writer, &mut ledger, End::Stopped(reason), None).await.map(|()| true)
     }
 }

@@ -340,8 +340,9 @@ impl Ledger {
 
     fn release(&mut self) {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
-        self.released = (memo.is_some() || bookmark.is_some())
-            .then(|| Box::new(Released { task_id: self.task.id.clone(), memo, bookmark }));
+        self.released = (memo.is_some() || bookmark.is_some()).then(|| {
+            Box::new(Released { task_id: self.task.id.clone(), memo, bookmark, caller: None })
+        });
     }
 
     /// Hands out what has changed since the last write.

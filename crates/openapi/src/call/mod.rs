@@ -15,7 +15,9 @@ use duta_types::Exact;
 use http::Method;
 use http::StatusCode;
 use http::header::LOCATION;
-use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
+use http::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue,
+};
 use serde_json::{Map, Value};
 
 pub(crate) use body::{BODY, Body, Encoding, Format};
@@ -83,8 +85,18 @@ impl Plan {
         &self,
         input: &Exact,
         caller: Option<&str>,
+        token: Option<&HeaderValue>,
     ) -> Result<Reply, CallError> {
-        let request = self.request(input, caller).map_err(CallError::Input)?;
+        let mut request = self.request(input, caller).map_err(CallError::Input)?;
+        if let Some(token) = token {
+            request.headers.insert(AUTHORIZATION, token.clone());
+        }
+        let token = token.and_then(|header| header.to_str().ok()?.rsplit(' ').next());
+        let redact = |text: &str| {
+            let text =
+                token.into_iter().fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
+            self.endpoint.redact(&text, &self.server)
+        };
         let response = self.endpoint.connector.send(request, self.server.trust).await?;
         let status = response.status();
         let place = response
@@ -92,7 +104,7 @@ impl Plan {
             .get(LOCATION)
             .and_then(|place| response.url().join(place.to_str().ok()?).ok());
         // Its origin and query may be internal.
-        let place = place.map(|url| self.endpoint.redact(url.path(), &self.server));
+        let place = place.map(|url| redact(url.path()));
         if status.is_success() {
             return match (reply::read(response, self.endpoint.max_reply).await?, place) {
                 (Reply::Empty, Some(place)) => {
@@ -110,8 +122,7 @@ impl Plan {
             }
             _ => {}
         }
-        let excerpt =
-            reply::excerpt(response, |text| self.endpoint.redact(text, &self.server)).await;
+        let excerpt = reply::excerpt(response, redact).await;
         Err(CallError::Status { status, excerpt })
     }
 

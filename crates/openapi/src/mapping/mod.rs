@@ -50,7 +50,8 @@ pub(crate) fn map(
     let dialect = dialect(root)?;
     let mut warnings = Vec::new();
     let (listed, mut omitted) = listing::list(root, &mut warnings)?;
-    let has_credentials = !options.headers.is_empty()
+    let has_credentials = options.has_token
+        || !options.headers.is_empty()
         || options.base_url.as_ref().is_some_and(|url| without_credentials(url) != *url);
     let servers = Servers::new(root, dialect, &listed, &options, connector, &mut warnings)?;
     let security = Security::of(root);

@@ -36,7 +36,7 @@ impl<'a> Servers<'a> {
             Dialect::Swagger => Ok(swagger_address(root)),
             Dialect::OpenApi => first_address(root).unwrap_or(Ok("/".into())),
         };
-        let has_credentials = !options.headers.is_empty();
+        let has_credentials = options.has_token || !options.headers.is_empty();
         if let Some(url) = &options.base_url {
             connector.check(url, Trust::Typed).map_err(|error| {
                 Problem::new(

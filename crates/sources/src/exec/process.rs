@@ -34,6 +34,7 @@ impl Process {
             .env("DUTA_TASK_ID", turn.task_id())
             .env("DUTA_CONTEXT_ID", turn.context_id())
             .env("DUTA_CALLER", turn.caller().name())
+            .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());

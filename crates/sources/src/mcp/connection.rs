@@ -67,8 +67,15 @@ impl Connection {
                 let opening = client.serve_with_lifecycle(Tap(pipes, Arc::clone(&inbox)), mode);
                 timeout(PATIENCE, Box::pin(opening)).await
             }
-            Endpoint::Http { url, headers, connector } => {
-                let web = http::transport(url, headers, connector, limit, Arc::clone(&inbox));
+            Endpoint::Http { url, headers, tokens, connector } => {
+                let web = http::transport(
+                    url,
+                    headers,
+                    tokens.clone(),
+                    connector,
+                    limit,
+                    Arc::clone(&inbox),
+                );
                 let opening = client.serve_with_lifecycle(Tap(web, Arc::clone(&inbox)), mode);
                 timeout(PATIENCE, Box::pin(opening)).await
             }

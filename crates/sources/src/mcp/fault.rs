@@ -1,5 +1,6 @@
 //! What can go wrong with a server, in words that a caller may see.
 
+use duta_client::oauth::OAuthError;
 use duta_net::{NetError, NetErrorKind};
 use rmcp::ServiceError;
 use rmcp::model::{ErrorCode, ErrorData};
@@ -24,6 +25,8 @@ pub enum Fault {
     Unstartable(String),
     #[error("cannot be reached")]
     Unreachable(String),
+    #[error("needs a token, which Duta could not get")]
+    NoToken(String),
     #[error("did not answer in time")]
     Silent,
     #[error("ended ({0})")]
@@ -60,9 +63,11 @@ impl Fault {
     /// The same with its cause, which may name an address.
     pub fn for_operator(&self) -> String {
         match self {
-            Self::Unstartable(cause) | Self::Unreachable(cause) => format!("{self}: {cause}"),
+            Self::Unstartable(cause) | Self::Unreachable(cause) | Self::NoToken(cause) => {
+                format!("{self}: {cause}")
+            }
             Self::Status(300..=399) => format!("{self}; give the URL that it redirects to"),
-            Self::Status(401 | 403) => format!("{self}; check the source's `headers`"),
+            Self::Status(401 | 403) => format!("{self}; check the source's `headers` or `oauth`"),
             _ => self.to_string(),
         }
     }
@@ -85,6 +90,12 @@ impl Fault {
     /// As the answer to a request, which is the only way to get a cause out of one of `rmcp`'s streams.
     pub(super) fn to_answer(&self) -> ErrorData {
         ErrorData::new(ErrorCode::INTERNAL_ERROR, self.to_string(), Some(json!({ OWN: self })))
+    }
+}
+
+impl From<OAuthError> for Fault {
+    fn from(error: OAuthError) -> Self {
+        Self::NoToken(error.to_string())
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use duta_client::oauth::Tokens;
 use duta_net::{Connector, Request, Response, Trust};
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -36,6 +37,7 @@ type Headers = HashMap<HeaderName, HeaderValue>;
 #[derive(Clone)]
 pub(super) struct Web {
     base: Arc<Request>,
+    tokens: Option<Arc<Tokens>>,
     connector: Connector,
     limit: usize,
     inbox: Arc<Inbox>,
@@ -44,6 +46,7 @@ pub(super) struct Web {
 pub(super) fn transport(
     url: &Url,
     headers: &HeaderMap,
+    tokens: Option<Arc<Tokens>>,
     connector: &Connector,
     limit: usize,
     inbox: Arc<Inbox>,
@@ -57,7 +60,7 @@ pub(super) fn transport(
     // Or a call would be sent again, to a session that lacks the state it was meant for.
     config.reinit_on_expired_session = false;
     let base = Arc::new(Request::get(url.clone()).headers(headers.clone()));
-    let web = Web { base, connector: connector.clone(), limit, inbox };
+    let web = Web { base, tokens, connector: connector.clone(), limit, inbox };
     StreamableHttpClientTransport::with_client(web, config)
 }
 
@@ -165,8 +168,14 @@ impl Web {
     }
 
     async fn send(&self, request: Request) -> Result<Response, Fault> {
-        let sent = self.connector.send(request, Trust::Typed).await;
-        sent.map_err(|error| Fault::of_net(&error, self.limit))
+        let send = |request| async {
+            let sent = self.connector.send(request, Trust::Typed).await;
+            sent.map_err(|error| Fault::of_net(&error, self.limit))
+        };
+        match &self.tokens {
+            Some(tokens) => tokens.send(&self.connector, request, send).await,
+            None => send(request).await,
+        }
     }
 }
 

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ::http::HeaderMap;
+use duta_client::oauth::Tokens;
 use duta_engine::Profile;
 use duta_net::Connector;
 use tokio::sync::watch;
@@ -46,6 +47,8 @@ pub enum Endpoint {
         url: Url,
         /// Sent with each request.
         headers: HeaderMap,
+        /// For `Authorization`.
+        tokens: Option<Arc<Tokens>>,
         /// The way there.
         connector: Connector,
     },

@@ -29,6 +29,7 @@ pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Fai
     let (cause, may_have_run) = match error.kind() {
         Unreachable | AddressRefused => ("cannot be reached", false),
         UntrustedCard => ("is not the one that this server has pinned", false),
+        NoToken => ("needs a token, which this server could not get", false),
         Timeout => ("did not answer in time", false),
         OutcomeUnknown => ("was sent the message, but its answer was lost", true),
         TooLarge => ("sent more than is allowed (limits.max_reply)", true),

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use duta_client::{Client, ClientError, ClientErrorKind};
+use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind};
+use duta_engine::Caller;
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
-use super::Options;
 use super::veil::Veil;
+use super::{Options, onward};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -64,8 +65,15 @@ impl Link {
         }
     }
 
-    pub(super) async fn cancel(&self, task: &str) {
-        let canceled = async { self.connection().await?.client.cancel_task(task).await };
+    pub(super) async fn cancel(&self, task: &str, caller: Option<&Caller>) {
+        let canceled = async {
+            let tokens = onward::tokens(&self.options, caller)?;
+            let connection = self.connection().await?;
+            let client = connection
+                .client
+                .varied(|own| tokens.into_iter().fold(own, ClientBuilder::tokens))?;
+            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
+        };
         if let Err(error) = canceled.await {
             let error = error.to_string();
             tracing::warn!(

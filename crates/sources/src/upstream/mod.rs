@@ -5,12 +5,14 @@ mod fault;
 mod forward;
 mod link;
 mod mirror;
+mod onward;
 mod relay;
 mod veil;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_client::oauth::Delegation;
 use duta_client::{ClientBuilder, ClientError};
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
 use duta_types::{Error, ErrorKind};
@@ -25,6 +27,8 @@ pub struct Options {
     pub url: Url,
     /// A client of it, with its credentials.
     pub client: ClientBuilder,
+    /// How to call it in each caller's name, if not in Duta's own.
+    pub delegation: Option<Arc<Delegation>>,
     /// The name of the agent that stands in front of it.
     pub agent: String,
     /// How many agents may have passed a message on before this one.
@@ -88,6 +92,9 @@ impl Agent for Upstream {
             );
             return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, message));
         }
+        if let Some(why) = onward::circling(&self.0.options, incoming.caller()) {
+            return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
+        }
         Plan::run(policy.clone()).able_to_resume()
     }
 
@@ -98,7 +105,7 @@ impl Agent for Upstream {
     async fn release(&self, task: Released) {
         let bookmark = task.bookmark().and_then(|stored| Bookmark::read(stored, &self.0.options));
         if let Some(bookmark) = bookmark {
-            self.0.cancel(&bookmark.task).await;
+            self.0.cancel(&bookmark.task, task.caller()).await;
         }
     }
 }

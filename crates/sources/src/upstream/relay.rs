@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use duta_client::{Client, ClientError, ClientErrorKind, Events};
+use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
     Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
@@ -15,6 +15,7 @@ use super::fault::{is_refusal, unreached};
 use super::forward::{self, Bookmark, own_id};
 use super::link::Link;
 use super::mirror::Mirror;
+use super::onward::{self, Obstacle};
 use super::veil::Veil;
 use crate::wording::clip;
 
@@ -35,6 +36,8 @@ struct Relay<'a> {
     /// The upstream's latest status, and whether it is yet to be relayed.
     status: TaskStatus,
     withheld: bool,
+    /// Whether the upstream has every message of this task that is meant for it.
+    has_delivered: bool,
     /// What stands for each file at the upstream's own address.
     files: HashMap<String, Content>,
 }
@@ -43,14 +46,22 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
     let moved = "The agent's upstream has been replaced, and the new one does not have this task.";
     let bookmark = turn.bookmark().map(|stored| Bookmark::read(stored, &link.options).ok_or(moved));
     let bookmark = bookmark.transpose()?;
+    let tokens = match onward::tokens(&link.options, Some(turn.caller())) {
+        Ok(tokens) => tokens,
+        Err(Obstacle::Gone) if turn.is_resumed() => return Ok(onward::wait_for_token()),
+        Err(gone @ Obstacle::Gone) => return Err(gone.to_string().into()),
+        Err(obstacle) => return Ok(Outcome::rejected(obstacle.to_string())),
+    };
     let connection = match turn.is_resumed() {
         true => link.connection_in_time().await,
         false => link.connection().await,
     };
     let connection = connection.map_err(|error| unreached(link, &error, turn.is_resumed()))?;
     let extensions = turn.extensions().iter();
-    let client =
-        connection.client.varied(|own| extensions.fold(own, |own, uri| own.extension(&**uri)));
+    let client = connection.client.varied(|own| {
+        let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
+        extensions.fold(own, |own, uri| own.extension(&**uri))
+    });
     let mut relay = Relay {
         link,
         turn,
@@ -61,17 +72,23 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         mirror: Mirror::default(),
         status: TaskStatus::default(),
         withheld: false,
+        has_delivered: turn.is_resumed() || onward::brings_token(turn),
         files: HashMap::new(),
     };
     if bookmark.is_some() {
         let stored = turn.stored_task().await?;
         (relay.mirror, relay.status) = (Mirror::of(stored.artifacts), stored.status);
     }
-    let relayed = match turn.is_resumed() {
+    let relayed = match relay.has_delivered {
         true => relay.catch_up().await,
         false => relay.send(bookmark).await,
     };
-    relayed.unwrap_or_else(|error| Err(relay.failure(&error)))
+    relayed.unwrap_or_else(|error| match error.kind() {
+        ClientErrorKind::NoToken if link.options.delegation.is_some() => {
+            relay.without_token(&error)
+        }
+        _ => Err(relay.failure(&error)),
+    })
 }
 
 type Relayed = Result<Result<Outcome, Failure>, ClientError>;
@@ -87,7 +104,7 @@ impl Relay<'_> {
             // With no bookmark yet, nothing else could tell the upstream.
             () = self.turn.stopped(), if bookmark.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
-                    self.link.cancel(ids(&first).0).await;
+                    self.link.cancel(ids(&first).0, Some(self.turn.caller())).await;
                 }
                 return Ok(Err("The turn was stopped.".into()));
             }
@@ -118,6 +135,7 @@ impl Relay<'_> {
     }
 
     async fn follow(&mut self, mut events: Events) -> Relayed {
+        self.has_delivered = true;
         let Some(first) = events.next().await.transpose()? else { return Ok(self.outcome()) };
         if let StreamResponse::Message(mut reply) = first {
             self.unveil(&mut reply.parts).await;
@@ -255,6 +273,19 @@ impl Relay<'_> {
             message.parts = vec![reason.into()];
         }
         Ok(Outcome::entering(state).saying(message.parts).with_metadata(message.metadata))
+    }
+
+    /// The issuer is the caller's own, so its words are no secret from the caller.
+    fn without_token(&self, error: &ClientError) -> Result<Outcome, Failure> {
+        tracing::warn!(agent = self.link.options.agent, error = ?error.to_string(), "no token for a caller");
+        let why = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
+        let why = format!("The upstream agent was not called in the caller's name: {why}.");
+        match self.task.is_empty() {
+            true => Err(why.into()),
+            false if self.has_delivered => Ok(onward::wait_for_token()),
+            // The upstream's task still waits for this follow-up.
+            false => Ok(Outcome::auth_required([format!("{why} Send the message again.")])),
+        }
     }
 
     fn failure(&self, error: &ClientError) -> Failure {

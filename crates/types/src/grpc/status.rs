@@ -41,8 +41,7 @@ impl Error {
         let code = CODES.iter().position(|code| *code == name).expect("the table has gRPC's names");
         let message = &self.message()[..self.message().floor_char_boundary(MAX_MESSAGE_BYTES)];
 
-        let (reason, domain) = (self.kind().reason(), self.kind().domain());
-        let info = detail("ErrorInfo", &ErrorInfo, json!({ "reason": reason, "domain": domain }));
+        let info = detail("ErrorInfo", &ErrorInfo, self.info());
         let field = self.wrong_field().map(|field| {
             let violation = json!({ "field": field, "description": message });
             detail("BadRequest", &BadRequest, json!({ "fieldViolations": [violation] }))
@@ -92,16 +91,18 @@ pub fn read_status<'a>(
     let message = percent_decode(trailer("grpc-message").unwrap_or(code.as_bytes()));
     let message = message.decode_utf8_lossy();
     let details = trailer("grpc-status-details-bin").and_then(Details::read).unwrap_or_default();
-    let reason = details.find("ErrorInfo", &ErrorInfo);
+    let info = details.find("ErrorInfo", &ErrorInfo);
     let wait = details.find("RetryInfo", &RetryInfo).map(|retry| {
         let part = |name| retry["retryDelay"][name].as_u64().unwrap_or_default();
         Duration::from_secs(part("seconds")).saturating_add(Duration::from_nanos(part("nanos")))
     });
-    let kind = reason
+    let kind = info
+        .as_ref()
         .and_then(|info| ErrorKind::from_reason(info["reason"].as_str()?))
         .or_else(|| ErrorKind::from_name(message.split_once(": ")?.0))
         .unwrap_or_else(|| suggested(code, operation));
-    Some(Err(wait.into_iter().fold(Error::new(kind, message), Error::with_retry_after)))
+    let error = info.iter().fold(Error::new(kind, message), Error::with_info);
+    Some(Err(wait.into_iter().fold(error, Error::with_retry_after)))
 }
 
 fn suggested(code: &str, operation: Operation) -> ErrorKind {

@@ -24,5 +24,7 @@ pub fn read_http_error(operation: Operation, body: &Value, http_status: u16) -> 
         _ => ErrorKind::from_http_status(http_status),
     };
     let named = body["type"].as_str().and_then(ErrorKind::from_name);
-    Some(Error::new(named.or_else(|| ErrorKind::stated(body)).unwrap_or_else(by_status), message))
+    let error =
+        Error::new(named.or_else(|| ErrorKind::stated(body)).unwrap_or_else(by_status), message);
+    Some(body["data"].as_array().into_iter().flatten().fold(error, Error::with_info))
 }

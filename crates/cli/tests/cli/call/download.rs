@@ -94,3 +94,16 @@ async fn a_url_meets_the_address_guard_and_the_limit_and_gets_no_credential() {
     assert_eq!(json!(files(&shell)), json!({ "a b.csv": "a,b", "report.txt": "first" }));
     assert_eq!(host.seen()[1].header("authorization"), None);
 }
+
+#[tokio::test]
+async fn a_data_url_is_decoded_and_another_scheme_is_no_matter_of_egress() {
+    let part = |name, url| json!({ "url": url, "filename": name });
+    let parts = [part("a", "data:text/plain;base64,aGk="), part("b", "data:,h%69")];
+    let (_mock, shell) = agent(json!(parts)).await;
+    shell.text("task download t --dir out").await;
+    assert_eq!(files(&shell).into_values().collect::<Vec<_>>(), ["hi", "hi"]);
+
+    let (_mock, shell) = agent(json!([part("c", "urn:example:file")])).await;
+    let (code, error) = shell.error("task download t").await;
+    assert!(code == 1 && !error.to_string().contains("egress"), "{error}");
+}

@@ -104,3 +104,9 @@ async fn bash_completes_a_command_with_the_script() {
     }
     assert_eq!(shell.run("completion abacus").await.code, 2);
 }
+
+#[tokio::test]
+async fn config_show_hides_the_query_of_the_agent_s_url() {
+    let shown = Shell::of("http://127.0.0.1:9000/a?key=hunter2").text("config show").await;
+    assert!(shown.contains("9000/a?[redacted]") && !shown.contains("hunter2"), "{shown}");
+}

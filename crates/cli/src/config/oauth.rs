@@ -1,0 +1,103 @@
+//! A source's `oauth` table.
+
+use std::sync::Arc;
+
+use duta_client::oauth::{Account, Ask, Delegation, Place, Tokens};
+use serde::Deserialize;
+use url::{Position, Url};
+
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuth {
+    #[serde(default)]
+    grant: Grant,
+    issuer: Option<String>,
+    token_url: Option<String>,
+    client_id: String,
+    client_secret: String,
+    #[serde(default)]
+    scopes: Vec<String>,
+    resource: Option<String>,
+    audience: Option<String>,
+    target: Option<Target>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Grant {
+    #[default]
+    ClientCredentials,
+    TokenExchange,
+    IdJag,
+}
+
+/// The upstream's own issuer, where an ID-JAG is redeemed.
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    issuer: String,
+    client_id: String,
+    client_secret: String,
+}
+
+/// In whose name a source calls.
+pub(crate) enum Calling {
+    AsItself(Arc<Tokens>),
+    AsCaller(Arc<Delegation>),
+}
+
+impl OAuth {
+    /// For a source that can only call as itself.
+    pub(crate) fn tokens(&self, address: Option<&Url>) -> Result<Arc<Tokens>, String> {
+        match self.calling(address)? {
+            Calling::AsItself(tokens) => Ok(tokens),
+            Calling::AsCaller(_) => {
+                Err("only an `upstream` can call in its caller's name; remove `oauth.grant`".into())
+            }
+        }
+    }
+
+    /// `address` is the resource, unless the table names a resource or an audience.
+    pub(crate) fn calling(&self, address: Option<&Url>) -> Result<Calling, String> {
+        let place = match (&self.issuer, &self.token_url, self.grant) {
+            (Some(issuer), None, _) => Place::Issuer(issuer.clone()),
+            (None, Some(url), Grant::ClientCredentials) => Place::TokenUrl(url.clone()),
+            (.., Grant::ClientCredentials) => {
+                return Err("`oauth` needs exactly one of `issuer` and `token_url`".into());
+            }
+            _ => return Err("this `grant` needs the callers' `issuer`, and no `token_url`".into()),
+        };
+        let own = account(place, &self.client_id, &self.client_secret)?;
+        let usual = address.filter(|_| self.audience.is_none()).map(resource);
+        let (scopes, audience) = (self.scopes.clone(), self.audience.clone());
+        let ask = Ask { scopes, resource: self.resource.clone().or(usual), audience };
+        let target = match (self.grant, &self.target) {
+            (Grant::ClientCredentials, None) => {
+                return Ok(Calling::AsItself(Tokens::client_credentials(own, ask)));
+            }
+            (Grant::TokenExchange, None) => None,
+            (Grant::IdJag, Some(Target { issuer, client_id, client_secret })) => {
+                Some(account(Place::Issuer(issuer.clone()), client_id, client_secret)?)
+            }
+            _ => {
+                return Err(
+                    "`grant = \"id_jag\"` and `target = { issuer, client_id, client_secret }` \
+                            go together"
+                        .into(),
+                );
+            }
+        };
+        Ok(Calling::AsCaller(Arc::new(Delegation { account: own, target, ask })))
+    }
+}
+
+fn account(place: Place, id: &str, secret: &str) -> Result<Account, String> {
+    let account = Account::new(place, id.to_owned(), secret.into());
+    account.check().map(|()| account).map_err(|why| format!("`oauth`: {why}"))
+}
+
+/// Without the parts that may hold a secret, or that name a card and not its agent.
+fn resource(url: &Url) -> String {
+    let path = url.path().split("/.well-known/").next().unwrap_or_default().trim_end_matches('/');
+    format!("{}://{}{path}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort])
+}
