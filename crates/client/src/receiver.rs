@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use duta_net::Request;
 use duta_trust::JwkSet;
-use duta_trust::http_signature::{Target, Unverified};
+use duta_trust::http_signature::{Target, Unverified, check_digest};
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE, split_idempotency_key};
 use duta_types::{StreamResponse, Timestamp, v03};
 use http::header::CONTENT_TYPE;
@@ -85,8 +85,9 @@ impl WebhookReceiver {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Option<Notification>, WebhookError> {
-        let target = Target { method: &Method::POST, url: &self.0.url, body };
+        let target = Target { method: &Method::POST, url: &self.0.url };
         self.verify(&SIGNATURE.read(target, headers, Timestamp::now()).map_err(forged)?).await?;
+        check_digest(headers, body).map_err(forged)?;
 
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let event = match header(CONTENT_TYPE.as_str()) {

@@ -6,34 +6,35 @@ use std::time::Duration;
 use duta_types::Timestamp;
 use http::{HeaderMap, HeaderValue, Method};
 use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parser};
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, Sha512};
 use url::{Position, Url};
 
 use crate::{Jwk, SigningKey};
 
-const LABEL: &str = "sig1";
-const DIGEST: &str = "content-digest";
+pub(crate) const LABEL: &str = "sig1";
+pub(crate) const DIGEST: &str = "content-digest";
+/// Each may repeat a long header in the text that is signed. A signature with more does not verify.
+const MAX_COMPONENTS: usize = 32;
 
 /// What a use of signatures demands of each one.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
     /// Names the use. A signature with another tag is not looked at.
     pub tag: &'static str,
-    /// The components that must be covered.
+    /// The components that must be covered. `NAME;KEY` is one member of a dictionary.
     pub components: &'static [&'static str],
     /// How far from now a signature may have been made.
     pub max_age: Duration,
 }
 
 /// The parts of a request that a signature can cover, beside its headers.
+/// The body is covered through `Content-Digest`.
 #[derive(Clone, Copy, Debug)]
 pub struct Target<'a> {
     /// The method.
     pub method: &'a Method,
     /// The URL, as its sender dialled it.
     pub url: &'a Url,
-    /// The body.
-    pub body: &'a [u8],
 }
 
 /// Why a request's signature is not good.
@@ -61,14 +62,28 @@ impl Profile {
     pub fn sign(
         &self,
         target: Target<'_>,
+        body: &[u8],
         headers: &mut HeaderMap,
         key: &SigningKey,
         now: Timestamp,
     ) -> Result<(), SignatureError> {
-        headers.insert(DIGEST, field("sha-256", &bytes(&Sha256::digest(target.body)))?);
-        let covered: Vec<_> = self.components.iter().map(|name| format!("\"{name}\"")).collect();
+        self.sign_with(target, body, headers, key, now, "")
+    }
+
+    /// The same, with `more` parameters, serialised.
+    pub(crate) fn sign_with(
+        &self,
+        target: Target<'_>,
+        body: &[u8],
+        headers: &mut HeaderMap,
+        key: &SigningKey,
+        now: Timestamp,
+        more: &str,
+    ) -> Result<(), SignatureError> {
+        headers.insert(DIGEST, field("sha-256", &bytes(&Sha256::digest(body)))?);
+        let covered: Vec<_> = self.components.iter().map(|name| identifier(name)).collect();
         let input = format!(
-            r#"({});created={};keyid="{}";alg="ed25519";tag="{}""#,
+            r#"({});created={};keyid="{}";alg="ed25519"{more};tag="{}""#,
             covered.join(" "),
             now.millis() / 1000,
             key.public().id(),
@@ -80,55 +95,89 @@ impl Profile {
         Ok(())
     }
 
-    /// Finds the request's signature of this profile, and checks all that takes no key.
+    /// Finds the request's signature of this profile, and checks all that takes no key and no body.
     pub fn read(
         &self,
         target: Target<'_>,
         headers: &HeaderMap,
         now: Timestamp,
     ) -> Result<Unverified, SignatureError> {
+        let stated = self.find(headers)?;
+        let covered = || stated.covered.iter().map(String::as_str);
+        if let Some(name) = self.components.iter().find(|name| !covered().any(|it| it == **name)) {
+            return Err(SignatureError::Uncovered(name));
+        }
+        let now = now.millis() / 1000;
+        if now.abs_diff(stated.created) > self.max_age.as_secs()
+            || stated.expires.is_some_and(|expires| expires < now)
+        {
+            return Err(SignatureError::Stale);
+        }
+        let signatures = dictionary(headers, "signature")?;
+        let signature = member(&signatures, &stated.label).ok_or(SignatureError::Malformed)?;
+        let base = base(covered(), &stated.input, target, headers)?;
+        Ok(Unverified { signature: signature.to_vec(), base, stated })
+    }
+
+    pub(crate) fn find(&self, headers: &HeaderMap) -> Result<Stated, SignatureError> {
         let inputs = dictionary(headers, "signature-input")?;
         let tagged = inputs.iter().find_map(|(label, entry)| match entry {
             ListEntry::InnerList(input) if text(input, "tag") == Some(self.tag) => {
-                Some((label, input))
+                Some(Stated::of(label.as_str(), input))
             }
             _ => None,
         });
-        let (label, input) = tagged.ok_or(SignatureError::Missing(self.tag))?;
-        let covered = input.items.iter().map(component).collect::<Option<Vec<_>>>();
-        let covered = covered.ok_or(SignatureError::Malformed)?;
-        if let Some(name) = self.components.iter().find(|name| !covered.contains(name)) {
-            return Err(SignatureError::Uncovered(name));
-        }
-        self.check_time(input, now)?;
-        if member(&dictionary(headers, DIGEST)?, "sha-256") != Some(&Sha256::digest(target.body)) {
-            return Err(SignatureError::Digest);
-        }
-        let serialised = vec![ListEntry::InnerList(input.clone())].serialize().unwrap_or_default();
-        let signatures = dictionary(headers, "signature")?;
-        Ok(Unverified {
-            key_id: text(input, "keyid").ok_or(SignatureError::Malformed)?.to_owned(),
-            base: base(covered, &serialised, target, headers)?,
-            signature: member(&signatures, label.as_str())
-                .ok_or(SignatureError::Malformed)?
-                .to_vec(),
-        })
+        tagged.ok_or(SignatureError::Missing(self.tag))?.ok_or(SignatureError::Malformed)
     }
+}
 
-    fn check_time(&self, input: &InnerList, now: Timestamp) -> Result<(), SignatureError> {
+/// Checks that `body` is the one that the request's `Content-Digest` is of.
+pub fn check_digest(headers: &HeaderMap, body: &[u8]) -> Result<(), SignatureError> {
+    let digests = dictionary(headers, DIGEST)?;
+    let matches = match member(&digests, "sha-512") {
+        Some(stated) => *stated == *Sha512::digest(body),
+        None => member(&digests, "sha-256") == Some(&Sha256::digest(body)),
+    };
+    if matches { Ok(()) } else { Err(SignatureError::Digest) }
+}
+
+/// What a signature says of itself in `Signature-Input`.
+#[derive(Debug)]
+pub(crate) struct Stated {
+    label: String,
+    /// All of it, serialised.
+    input: String,
+    pub(crate) covered: Vec<String>,
+    pub(crate) key_id: String,
+    pub(crate) nonce: Option<String>,
+    created: i64,
+    expires: Option<i64>,
+}
+
+impl Stated {
+    fn of(label: &str, input: &InnerList) -> Option<Self> {
         let time = |name| input.params.get(name).and_then(BareItem::as_integer).map(i64::from);
-        let (created, now) =
-            (time("created").ok_or(SignatureError::Malformed)?, now.millis() / 1000);
-        let is_fresh = now.abs_diff(created) <= self.max_age.as_secs()
-            && time("expires").is_none_or(|expires| now <= expires);
-        if is_fresh { Ok(()) } else { Err(SignatureError::Stale) }
+        Some(Self {
+            label: label.to_owned(),
+            input: vec![ListEntry::InnerList(input.clone())].serialize()?,
+            covered: input
+                .items
+                .iter()
+                .take(MAX_COMPONENTS)
+                .map(component)
+                .collect::<Option<_>>()?,
+            key_id: text(input, "keyid")?.to_owned(),
+            nonce: text(input, "nonce").map(str::to_owned),
+            created: time("created")?,
+            expires: time("expires"),
+        })
     }
 }
 
 /// A signature that is well formed and fresh, and has yet to be held against its key.
 #[derive(Debug)]
 pub struct Unverified {
-    key_id: String,
+    pub(crate) stated: Stated,
     base: String,
     signature: Vec<u8>,
 }
@@ -136,7 +185,7 @@ pub struct Unverified {
 impl Unverified {
     /// The id of the key that it claims to be made with.
     pub fn key_id(&self) -> &str {
-        &self.key_id
+        &self.stated.key_id
     }
 
     /// Checks that `key` made it. The key decides the algorithm, whatever the request says.
@@ -150,7 +199,7 @@ impl Unverified {
 fn base<'a>(
     components: impl IntoIterator<Item = &'a str>,
     input: &str,
-    Target { method, url, .. }: Target<'_>,
+    Target { method, url }: Target<'_>,
     headers: &HeaderMap,
 ) -> Result<String, SignatureError> {
     let mut base = String::new();
@@ -160,10 +209,18 @@ fn base<'a>(
             "@target-uri" => Some(url[..Position::AfterQuery].into()),
             "@authority" => Some(url[Position::BeforeHost..Position::AfterPort].into()),
             "@path" => Some(url.path().into()),
-            _ => joined(headers, name).map(Cow::Owned),
+            "@query" => Some(format!("?{}", url.query().unwrap_or_default()).into()),
+            "@scheme" => Some(url.scheme().into()),
+            _ => match name.split_once(';') {
+                Some((name, key)) => {
+                    let entry = dictionary(headers, name)?.get(key).cloned();
+                    entry.and_then(|entry| vec![entry].serialize()).map(Cow::Owned)
+                }
+                None => joined(headers, name).map(Cow::Owned),
+            },
         };
         let value = value.ok_or_else(|| SignatureError::Absent(name.to_owned()))?;
-        base.extend(["\"", name, "\": ", &value, "\n"]);
+        base.extend([&identifier(name), ": ", &value, "\n"]);
     }
     Ok(base + "\"@signature-params\": " + input)
 }
@@ -174,7 +231,7 @@ fn joined(headers: &HeaderMap, name: &str) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join(", "))
 }
 
-fn dictionary(headers: &HeaderMap, name: &str) -> Result<Dictionary, SignatureError> {
+pub(crate) fn dictionary(headers: &HeaderMap, name: &str) -> Result<Dictionary, SignatureError> {
     let text = joined(headers, name).unwrap_or_default();
     Parser::new(&text).parse().map_err(|_| SignatureError::Malformed)
 }
@@ -186,8 +243,21 @@ fn member<'a>(dictionary: &'a Dictionary, name: &str) -> Option<&'a [u8]> {
     }
 }
 
-fn component(item: &Item) -> Option<&str> {
-    item.bare_item.as_string().filter(|_| item.params.is_empty()).map(|name| name.as_str())
+fn component(item: &Item) -> Option<String> {
+    let name =
+        item.bare_item.as_string().map(|name| name.as_str()).filter(|name| !name.contains(';'))?;
+    match item.params.len() {
+        0 => Some(name.to_owned()),
+        1 => Some(format!("{name};{}", item.params.get("key")?.as_string()?.as_str())),
+        _ => None,
+    }
+}
+
+fn identifier(component: &str) -> String {
+    match component.split_once(';') {
+        Some((name, key)) => format!("\"{name}\";key=\"{key}\""),
+        None => format!("\"{component}\""),
+    }
 }
 
 fn text<'a>(input: &'a InnerList, name: &str) -> Option<&'a str> {
@@ -198,7 +268,7 @@ fn bytes(bytes: &[u8]) -> String {
     sfv::ItemSerializer::new(bytes).finish()
 }
 
-fn field(name: &str, value: &str) -> Result<HeaderValue, SignatureError> {
+pub(crate) fn field(name: &str, value: &str) -> Result<HeaderValue, SignatureError> {
     format!("{name}={value}").try_into().map_err(|_| SignatureError::Malformed)
 }
 
@@ -217,9 +287,9 @@ mod tests {
         let key = || SigningKey::generate();
         let (key, other_key, made) = (key(), key(), Timestamp::now());
         let (url, other_url) = ("http://a/b?c".parse().unwrap(), "http://a/b?d".parse().unwrap());
-        let target = Target { method: &Method::POST, url: &url, body: b"body" };
+        let target = Target { method: &Method::POST, url: &url };
         let mut headers = HeaderMap::new();
-        PROFILE.sign(target, &mut headers, &key, made).unwrap();
+        PROFILE.sign(target, b"body", &mut headers, &key, made).unwrap();
         let check = |profile: Profile, target, key: &SigningKey, now| {
             profile.read(target, &headers, now)?.verify(key.public())
         };
@@ -228,8 +298,8 @@ mod tests {
         assert_eq!(check(PROFILE, target, &other_key, made), Err(SignatureError::Mismatch));
         let moved = Target { url: &other_url, ..target };
         assert_eq!(check(PROFILE, moved, &key, made), Err(SignatureError::Mismatch));
-        let changed = Target { body: b"other", ..target };
-        assert_eq!(check(PROFILE, changed, &key, made), Err(SignatureError::Digest));
+        assert_eq!(check_digest(&headers, b"body"), Ok(()));
+        assert_eq!(check_digest(&headers, b"other"), Err(SignatureError::Digest));
         for now in [made.after(Duration::from_secs(62)), made.before(Duration::from_secs(62))] {
             assert_eq!(check(PROFILE, target, &key, now), Err(SignatureError::Stale));
         }

@@ -73,6 +73,15 @@ impl Jwk {
         Self { kid: bare.thumbprint(), alg: "EdDSA".to_owned(), usage: "sig".to_owned(), ..bare }
     }
 
+    /// The Ed25519 key that has this `x`.
+    pub fn from_ed25519_x(x: &str) -> Option<Self> {
+        BASE64
+            .decode(x)
+            .ok()
+            .filter(|public| public.len() == 32)
+            .map(|public| Self::ed25519(&public))
+    }
+
     /// Its `kid`, which its owner chose.
     pub fn id(&self) -> &str {
         &self.kid

@@ -5,6 +5,8 @@ use std::fmt;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use rustls_pki_types::PrivatePkcs8KeyDer;
+use rustls_pki_types::pem::PemObject;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::Jwk;
@@ -18,6 +20,12 @@ pub struct SigningKey {
 impl SigningKey {
     pub(crate) fn generate() -> Self {
         Self::of(Ed25519KeyPair::generate().expect("the system has randomness"))
+    }
+
+    /// Reads unencrypted PKCS #8 in PEM, as `openssl genpkey -algorithm ed25519` writes it.
+    pub fn from_pem(pem: &[u8]) -> Option<Self> {
+        let document = PrivatePkcs8KeyDer::from_pem_slice(pem).ok()?;
+        Ed25519KeyPair::from_pkcs8(document.secret_pkcs8_der()).ok().map(Self::of)
     }
 
     fn of(pair: Ed25519KeyPair) -> Self {

@@ -9,6 +9,7 @@ mod keyring;
 mod private_file;
 mod rule;
 pub mod token;
+pub mod web_bot_auth;
 pub mod webhook;
 
 pub use jwk::{Jwk, JwkSet};

@@ -20,8 +20,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Version};
+use duta_types::{Error, ErrorKind, Timestamp, Version};
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -30,7 +31,7 @@ pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
 use crate::id::Keys;
-use crate::store::{CommitError, Head, StoreError, Stored};
+use crate::store::{Claim, CommitError, Head, StoreError, Stored};
 use crate::webhook::Lanes;
 use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
 use cell::Cells;
@@ -180,6 +181,12 @@ impl Engine {
             tracing::warn!("some turns did not stop in time; the next start deals with them");
         }
         closed.cancel();
+    }
+
+    /// Whether this is the first use of what `names` name, which is remembered until `expires`.
+    pub async fn claim_once(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
+        let digest = Sha256::digest(serde_json::json!(names).to_string()).into();
+        Ok(self.0.store.claim(Claim { digest, expires }).await?)
     }
 
     /// Runs `work` until the engine has drained.

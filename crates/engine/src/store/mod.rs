@@ -35,6 +35,9 @@ pub trait Store: Send + Sync + 'static {
     /// A page of one owner's tasks, by status time and then key, newest first.
     async fn list(&self, query: Query) -> Result<Page, StoreError>;
 
+    /// Takes a claim that is no task's, durably. False if it is held already.
+    async fn claim(&self, claim: Claim) -> Result<bool, StoreError>;
+
     /// The task that holds this claim at `now`. The task itself may have been purged.
     async fn claimed(&self, digest: [u8; 32], now: Timestamp)
     -> Result<Option<TaskId>, StoreError>;

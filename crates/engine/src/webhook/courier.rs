@@ -78,10 +78,11 @@ impl Courier {
             if settings.whole_tasks { "application/json" } else { "application/a2a+json" };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(Undelivered::because)?);
-        let target = Target { method: &Method::POST, url, body: &body };
+        let target = Target { method: &Method::POST, url };
         SIGNATURE
             .sign(
                 target,
+                &body,
                 &mut headers,
                 self.keys.keyring().current(Purpose::Webhook),
                 Timestamp::now(),

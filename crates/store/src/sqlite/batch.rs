@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use duta_engine::Owner;
-use duta_engine::store::{Charge, CommitError, Head, Progress, Registration, Webhook, Write};
+use duta_engine::store::{
+    Charge, Claim, CommitError, Head, Progress, Registration, Webhook, Write,
+};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
@@ -20,6 +22,7 @@ const MAX_CACHED_OWNERS: usize = 4096;
 
 pub(super) enum Change {
     Write(Write),
+    Claim(Claim),
     Purge(Purge),
     Register(u64, Owner, Registration),
     Unregister(u64),
@@ -45,6 +48,7 @@ pub(super) fn commit<'a>(
     let mut batch = Batch { db: &transaction, owners: known, tallies: HashMap::new() };
     let outcomes = changes.map(|change| match change {
         Change::Write(write) => batch.write(write),
+        Change::Claim(claim) => batch.claim(claim),
         Change::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
         Change::Register(task, owner, wish) => webhooks::register(batch.db, *task, owner, wish),
         Change::Unregister(serial) => webhooks::delete(batch.db, *serial).map(|()| Ok(Vec::new())),
@@ -136,6 +140,15 @@ impl Batch<'_> {
             insert.execute(params![claim.digest, key, head.id.secret, claim.expires.millis()])?;
         }
         Ok(Ok(woken))
+    }
+
+    fn claim(&self, Claim { digest, expires }: &Claim) -> Result<Outcome> {
+        if let Some(holder) = read::claimant(self.db, digest, Timestamp::now())? {
+            return Ok(Err(CommitError::Claimed(holder)));
+        }
+        let mut insert =
+            self.db.prepare_cached("REPLACE INTO claims VALUES (?, 0, zeroblob(16), ?)")?;
+        insert.execute(params![digest, expires.millis()]).map(|_| Ok(Vec::new()))
     }
 
     fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {

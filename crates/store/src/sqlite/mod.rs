@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    CommitError, Cutoff, Head, Page, Progress, Query, Registration, Segment, StoreError, Stored,
-    Webhook, Write,
+    Claim, CommitError, Cutoff, Head, Page, Progress, Query, Registration, Segment, StoreError,
+    Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_types::Timestamp;
@@ -107,6 +107,13 @@ impl Store for Sqlite {
 
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
         self.query(move |db| list::page(db, &query)).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<bool, StoreError> {
+        match self.writer.submit(Change::Claim(claim)).await {
+            Err(CommitError::Failed(error)) => Err(error),
+            taken => Ok(taken.is_ok()),
+        }
     }
 
     async fn claimed(

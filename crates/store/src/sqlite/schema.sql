@@ -49,7 +49,7 @@ CREATE TABLE tallies (
     PRIMARY KEY (owner, state)
 ) STRICT, WITHOUT ROWID;
 
--- A claim holds the whole id of its task, which may be purged first.
+-- A claim holds the whole id of its task, which may be purged first. It is zero if there is none.
 CREATE TABLE claims (
     digest  BLOB PRIMARY KEY,
     task    INTEGER NOT NULL,
