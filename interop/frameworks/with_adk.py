@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 import check
-import httpx
-from a2a.client import A2ACardResolver
 from google.adk.agents import LlmAgent
 from google.adk.agents.remote_a2a_agent import RemoteA2aAgent
 from google.adk.models import BaseLlm
@@ -37,10 +35,7 @@ class Scripted(BaseLlm):
 
 async def ask(url: str, text: str) -> str:
     model = Scripted(model="scripted", text=text)
-    # Given the card's URL instead, ADK refuses any card that lists gRPC as `host:port`.
-    async with httpx.AsyncClient() as http:
-        card = await A2ACardResolver(http, url).get_agent_card()
-    freight = RemoteA2aAgent(name="freight", agent_card=card)
+    freight = RemoteA2aAgent(name="freight", agent_card=f"{url}/.well-known/agent-card.json")
     agent = LlmAgent(name="assistant", model=model, tools=[AgentTool(freight)])
     await InMemoryRunner(agent).run_debug("Ask the freight desk.", quiet=True)
     await freight.cleanup()

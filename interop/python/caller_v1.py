@@ -28,7 +28,7 @@ async def perform(card: AgentCard, order: dict[str, Any]) -> AsyncIterator[Strea
     config = ClientConfig(
         streaming=operation != "send",
         httpx_client=httpx.AsyncClient(timeout=None, trust_env=False),
-        grpc_channel_factory=grpc.aio.insecure_channel,
+        grpc_channel_factory=lambda url: grpc.aio.insecure_channel(url.removeprefix("http://")),
         supported_protocol_bindings=[card.supported_interfaces[0].protocol_binding],
     )
     async with await create_client(card, config) as client:

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use duta::ApiKey;
-use duta_trust::{KeyFile, Purpose};
+use duta_trust::{JwkSet, KeyFile, Purpose, SigningKey};
 
 use crate::config::{Config, FILE_NAME};
 use crate::problem::{Problem, say};
@@ -19,6 +19,11 @@ pub(crate) enum Command {
         /// A scope to grant; repeatable
         #[arg(long = "scope", value_name = "SCOPE")]
         scopes: Vec<String>,
+    },
+    /// Print the key directory for a key that signs requests, to publish or to hand to a partner
+    Directory {
+        /// The PEM file of an Ed25519 private key
+        file: PathBuf,
     },
     /// Replace the keys that sign cards and webhooks; a running server follows at once
     Rotate {
@@ -55,6 +60,7 @@ impl DataDir {
 pub(crate) fn run(command: Command) -> Result<(), Problem> {
     match command {
         Command::Create { caller, scopes } => create(&caller, scopes),
+        Command::Directory { file } => directory(&file),
         Command::Rotate { overlap, data_dir } => rotate(&data_dir.resolve()?, overlap),
     }
 }
@@ -93,5 +99,18 @@ fn create(caller: &str, scopes: Vec<String>) -> Result<(), Problem> {
         hex::encode(digest),
         toml::Value::from(scopes),
     ));
+    Ok(())
+}
+
+fn directory(file: &Path) -> Result<(), Problem> {
+    let pem =
+        std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    let key = SigningKey::from_pem(&pem).ok_or_else(|| {
+        format!(
+            "{} holds no Ed25519 key; make one with `openssl genpkey -algorithm ed25519`",
+            file.display()
+        )
+    })?;
+    say(serde_json::json!(JwkSet { keys: vec![key.public().clone()] }));
     Ok(())
 }

@@ -69,6 +69,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Signs in by signing each request (Web Bot Auth), as the agent at the origin `agent`, with
+    /// the Ed25519 key in this PEM file.
+    pub fn sign_requests(mut self, agent: impl Into<String>, key: impl Into<PathBuf>) -> Self {
+        self.credentials.signer = Some((agent.into(), key.into()));
+        self
+    }
+
     /// Adds a service parameter. Unless its name starts with `A2A-`, it is guarded as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let (name, value) = (name.into(), value.into());

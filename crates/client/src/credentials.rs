@@ -10,6 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::extensions::{self, Activated};
 use crate::oauth::Tokens;
+use crate::signing::Signer;
 use crate::{ClientError, ClientErrorKind};
 
 /// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
@@ -34,6 +35,8 @@ pub(crate) struct Credentials {
     pub(crate) tokens: Option<Arc<Tokens>>,
     /// The files of a certificate and of its key.
     pub(crate) certificate: Option<[PathBuf; 2]>,
+    /// The origin to sign requests as, and the file of its key.
+    pub(crate) signer: Option<(String, PathBuf)>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
 }
@@ -44,6 +47,7 @@ pub(crate) struct Stamp {
     headers: HeaderMap,
     query: Option<(String, SecretString)>,
     tokens: Option<Arc<Tokens>>,
+    signer: Option<Signer>,
     pub(crate) activated: Activated,
 }
 
@@ -58,6 +62,7 @@ impl Credentials {
             || self.api_key.is_some()
             || self.tokens.is_some()
             || self.certificate.is_some()
+            || self.signer.is_some()
             || self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 
@@ -87,6 +92,8 @@ impl Credentials {
         if self.tokens.is_some() && stamp.headers.contains_key(AUTHORIZATION) {
             return Err(ClientError::option("OAuth sets `Authorization`, so nothing else may"));
         }
+        stamp.signer =
+            self.signer.as_ref().map(|(agent, file)| Signer::new(agent, file)).transpose()?;
         stamp.tokens.clone_from(&self.tokens);
         extensions::request(&mut stamp.headers, &self.extensions, version)?;
         stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
@@ -100,6 +107,9 @@ impl Stamp {
         let mut request = request.headers(self.headers.clone());
         if let Some((name, key)) = &self.query {
             request.url.query_pairs_mut().append_pair(name, key.expose_secret());
+        }
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut request);
         }
         request.follow_redirects = !self.has_secret();
         request
@@ -128,6 +138,7 @@ impl Stamp {
 
     pub(crate) fn has_secret(&self) -> bool {
         self.query.is_some()
+            || self.signer.is_some()
             || self.tokens.is_some()
             || self.headers.values().any(HeaderValue::is_sensitive)
     }

@@ -172,6 +172,11 @@ impl ClientError {
             || matches!(self.protocol(), Some(ErrorKind::Unavailable | ErrorKind::LimitExceeded))
     }
 
+    /// Whether a connection was made, and then broke.
+    pub(crate) fn was_cut(&self) -> bool {
+        self.kind == ClientErrorKind::Unreachable && !self.never_ran()
+    }
+
     /// Whether the agent is known to have done nothing about the request.
     pub(crate) fn never_ran(&self) -> bool {
         matches!(self.fate, Fate::Unsent | Fate::Moved)

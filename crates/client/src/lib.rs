@@ -34,6 +34,7 @@ mod pin;
 mod receiver;
 mod reference;
 mod retry;
+mod signing;
 mod wire;
 
 pub use builder::ClientBuilder;

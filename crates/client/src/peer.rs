@@ -1,7 +1,7 @@
 //! An agent as one card describes it: its usable interfaces in order, and the one in use.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use duta_net::Trust;
 use duta_types::{AgentCard, AgentInterface, Binding, Request};
@@ -31,6 +31,7 @@ pub(crate) struct Route {
     name: String,
     /// Routes with the same line are down together. gRPC needs HTTP/2, which a proxy may lack.
     line: (Origin, bool),
+    has_answered: AtomicBool,
 }
 
 impl Route {
@@ -43,7 +44,8 @@ impl Route {
         let AgentInterface { protocol_binding, protocol_version, .. } = &interface;
         let name = format!("{protocol_binding} {protocol_version} at {}", shown(&url));
         let is_grpc = matches!(interface.wire(), Some((Binding::Grpc, _)));
-        Self { line: (url.origin(), is_grpc), interface, url, trust, transport, name }
+        let has_answered = AtomicBool::new(false);
+        Self { line: (url.origin(), is_grpc), has_answered, interface, url, trust, transport, name }
     }
 }
 
@@ -78,6 +80,10 @@ impl Peer {
                 continue;
             }
             match attempt(&route.transport).await {
+                // A cut says nothing against an interface that has worked, and the next may not resume.
+                Err(error) if error.was_cut() && route.has_answered.load(Ordering::Relaxed) => {
+                    return Err(error);
+                }
                 Err(error) if error.blames_interface() && may_repeat(request, &error) => {
                     tracing::debug!(%error, "{} failed", route.name);
                     down.extend(error.is_transient().then_some(&route.line));
@@ -85,6 +91,7 @@ impl Peer {
                 }
                 Err(error) if error.is_transient() => return Err(error),
                 answer => {
+                    route.has_answered.store(true, Ordering::Relaxed);
                     if let Some(error) = first {
                         tracing::warn!("{error}; using {} instead", route.name);
                         self.current.store(index, Ordering::Relaxed);

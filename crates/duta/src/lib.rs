@@ -40,7 +40,7 @@ pub use duta_engine::{
 pub use duta_net::{EgressRule, EgressRuleError};
 pub use duta_server::{
     ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
-    Tls,
+    Signer, Tls,
 };
 pub use duta_sources::{LinkError, Skill, Skills};
 pub use duta_store::OpenError;

@@ -81,7 +81,12 @@ async fn perform(
         }
         Request::GetExtendedAgentCard(_) => {
             let at_root = exchange.agent.is_none() && site.is_root(&call.agent);
-            let place = Place { base: &site.url(head, peer)?, name: &call.agent, at_root };
+            let place = Place {
+                base: &site.url(head, peer)?,
+                name: &call.agent,
+                at_root,
+                grpc_as_url: false,
+            };
             Response::Card(cards.extended(place, call, &exchange.keys.keyring())?.into())
         }
     }))

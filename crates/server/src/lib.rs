@@ -18,7 +18,7 @@ mod site;
 mod transport;
 
 pub use admin::{AdminAccess, serve_admin};
-pub use admission::{ApiKey, Auth, Issuer, Rate, RateError};
+pub use admission::{ApiKey, Auth, Issuer, Rate, RateError, Signer};
 pub use extension::Extension;
 pub use reply::Body;
 pub use service::Service;

@@ -108,7 +108,12 @@ impl Service {
                 let (name, cards) = site.agent(agent)?;
                 Some(cards.reply(
                     head,
-                    Place { base: &site.url(head, peer)?, name, at_root: agent.is_none() },
+                    Place {
+                        base: &site.url(head, peer)?,
+                        name,
+                        at_root: agent.is_none(),
+                        grpc_as_url: binding::needs_urls(head),
+                    },
                     self.0.keys.keyring(),
                 ))
             }

@@ -124,7 +124,12 @@ impl Site {
         let card = |(name, listing): (&Arc<str>, &Listing)| {
             (
                 name.to_string(),
-                listing.cards().build(Place { base, name, at_root: self.is_root(name) }),
+                listing.cards().build(Place {
+                    base,
+                    name,
+                    at_root: self.is_root(name),
+                    grpc_as_url: false,
+                }),
             )
         };
         let mut cards: Vec<_> = self.agents.iter().map(card).collect();
@@ -159,6 +164,11 @@ impl Site {
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
         resource_metadata(&self.gate.roster(), url.trim_end_matches('/'), scopes)
+    }
+
+    /// The URL of `/`, if it is known without asking a request.
+    pub(crate) fn stated_url(&self) -> Option<&str> {
+        self.public_url.as_deref().or(self.own_url.as_deref())
     }
 
     pub(crate) fn is_root(&self, name: &str) -> bool {

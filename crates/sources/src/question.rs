@@ -76,8 +76,10 @@ impl Question {
                 sample(self.schema.tree())
             ),
         };
-        let text = format!("{preamble}{}\n\n{how}\nTo refuse, send the word decline.", self.text);
-        [Part::text(text), schema_part(&self.schema)]
+        let asked = format!("{preamble}{}", self.text);
+        let text = Part::text(format!("{asked}\n\n{how}\nTo refuse, send the word decline."));
+        // For whoever shows a form, which needs no telling how to answer.
+        [text.with_metadata("question", serde_json::Value::from(asked)), schema_part(&self.schema)]
     }
 }
 

@@ -11,6 +11,7 @@ mod card;
 mod codec;
 mod error;
 pub mod grpc;
+pub mod hops;
 mod json;
 pub mod jsonrpc;
 mod message;

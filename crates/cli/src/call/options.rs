@@ -76,6 +76,12 @@ pub(crate) struct Options {
     /// The PEM file of that certificate's key [default: the same file]
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(super) client_key: Option<String>,
+    /// Sign in by signing each request, as the agent at this origin
+    #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
+    pub(super) sign_as: Option<String>,
+    /// The PEM file of the Ed25519 key to sign with
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub(super) signing_key: Option<String>,
     /// Let the card lead credentials to this other origin; repeatable
     #[arg(long, value_name = "ORIGIN", help_heading = "Security")]
     pub(super) trust_origin: Vec<String>,
@@ -95,7 +101,7 @@ pub(crate) struct Options {
 
 impl Options {
     /// Each option that can be configured: its name, the values of its flag, and its default.
-    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 25] {
+    pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 27] {
         static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
         let switch = |name, on: bool| (name, &ON[..usize::from(on)], Some("false"));
         [
@@ -119,6 +125,8 @@ impl Options {
             ("api-key", self.api_key.as_slice(), None),
             ("client-cert", self.client_cert.as_slice(), None),
             ("client-key", self.client_key.as_slice(), None),
+            ("sign-as", self.sign_as.as_slice(), None),
+            ("signing-key", self.signing_key.as_slice(), None),
             ("trust-origin", &self.trust_origin, None),
             ("egress-allow", &self.egress_allow, None),
             ("ca-cert", self.ca_cert.as_slice(), None),

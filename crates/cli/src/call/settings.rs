@@ -86,6 +86,16 @@ impl Settings {
         }
         builder = from.client_cert(builder, &options.client_cert, &options.client_key)?;
         self.signed_in = !self.secrets.is_empty();
+        match (
+            from.text("sign-as", &options.sign_as)?,
+            from.text("signing-key", &options.signing_key)?,
+        ) {
+            (Some(agent), Some(key)) => {
+                (builder, self.signed_in) = (builder.sign_requests(agent, key), true)
+            }
+            (None, None) => {}
+            _ => return Err(Failure::Usage("--sign-as and --signing-key go together".to_owned())),
+        }
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {
             let (name, value) = parse(&given, parse_parameter)?;

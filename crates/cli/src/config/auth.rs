@@ -13,6 +13,7 @@ pub(crate) struct Auth {
     pub(crate) front: bool,
     pub(crate) api_keys: Vec<ApiKey>,
     pub(crate) issuers: Vec<Issuer>,
+    pub(crate) signers: Vec<Signer>,
     workloads: Vec<Workload>,
 }
 
@@ -41,6 +42,15 @@ struct Workload {
     scopes: Vec<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Signer {
+    url: String,
+    key: Option<String>,
+    #[serde(default)]
+    scopes: Vec<String>,
+}
+
 impl Auth {
     pub(crate) fn build(&self, origin: &Origin) -> Result<duta::Auth, Problem> {
         let mut auth = duta::Auth::default().public(self.public).front(self.front);
@@ -53,6 +63,10 @@ impl Auth {
             // The line that is shown is not a URL's, which may hold a password.
             issuer.check().map_err(|error| origin.at(audience.span(), error))?;
             auth = auth.issuer(issuer);
+        }
+        for Signer { url, key, scopes } in &self.signers {
+            auth = auth
+                .signer(key.iter().fold(duta::Signer::new(url), duta::Signer::key).scopes(scopes));
         }
         Ok(self.workloads.iter().fold(auth, |auth, it| auth.workload(&it.id, &it.scopes)))
     }

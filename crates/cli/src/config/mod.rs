@@ -94,6 +94,13 @@ pub(crate) struct Provider {
     pub(crate) url: Parsed<Address>,
 }
 
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Signing {
+    pub(crate) agent: String,
+    pub(crate) key: PathBuf,
+}
+
 /// The keys of every kind of source. Which go together is checked when it is loaded.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -110,6 +117,7 @@ pub(crate) struct Source {
     pub(crate) prefix: Option<String>,
     pub(crate) stateful: Option<bool>,
     pub(crate) ca_cert: Option<PathBuf>,
+    pub(crate) signing: Option<Signing>,
     pub(crate) card_key: Option<String>,
     pub(crate) oauth: Option<oauth::OAuth>,
 

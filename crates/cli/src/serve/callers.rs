@@ -17,7 +17,9 @@ impl<'a> Callers<'a> {
         let tokens = auth.issuers.iter().map(|issuer| format!("a token from {}", issuer.url));
         let client_ca = config.tls.as_ref().and_then(|tls| tls.get_ref().client_ca.as_ref());
         let certificate = client_ca.map(|_| "a client certificate".to_owned());
-        let mut ways: Vec<_> = key.into_iter().chain(tokens).chain(certificate).collect();
+        let signed = (!auth.signers.is_empty()).then(|| "a signed request".to_owned());
+        let mut ways: Vec<_> =
+            key.into_iter().chain(tokens).chain(signed).chain(certificate).collect();
         ways.dedup();
         Self { auth, ways }
     }

@@ -199,6 +199,7 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
         ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
         ("oauth", source.oauth.is_some(), api || upstream || (tools && !is_child)),
         ("ca_cert", source.ca_cert.is_some(), upstream),
+        ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),
         ("prefix", source.prefix.is_some(), api || tools),

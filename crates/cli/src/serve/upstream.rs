@@ -64,8 +64,10 @@ pub(super) async fn agent(
     let source = source.get_ref();
     super::source::check_keys(source).map_err(wrong)?;
     let (url, client) = partner(source, config).map_err(wrong)?;
-    let has_credentials =
-        !source.headers.is_empty() || source.oauth.is_some() || !url.username().is_empty();
+    let has_credentials = source.signing.is_some()
+        || !source.headers.is_empty()
+        || source.oauth.is_some()
+        || !url.username().is_empty();
 
     let mut client = client.max_reply(config.limits.on_apis().max_reply);
     for (name, value) in &source.headers {
@@ -73,6 +75,9 @@ pub(super) async fn agent(
     }
     for rule in &config.egress.allow {
         client = client.egress_allow(rule.0.to_string());
+    }
+    if let Some(signing) = &source.signing {
+        client = client.sign_requests(&signing.agent, config.origin.directory().join(&signing.key));
     }
     if let Some(file) = &source.ca_cert {
         client = client.ca_cert(config.origin.directory().join(file));

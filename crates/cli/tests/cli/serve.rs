@@ -14,6 +14,7 @@ mod mcp_source;
 mod publishing;
 mod reload;
 mod sign_in;
+mod signed;
 mod starting;
 mod tls;
 mod upstream;

@@ -53,7 +53,7 @@ async fn the_card_is_pure_for_1_0_and_readable_by_0_3_otherwise_and_each_can_be_
 
     assert!(
         pure.headers["cache-control"].to_str().unwrap().contains("max-age=")
-            && pure.headers["vary"] == "A2A-Version"
+            && pure.headers["vary"] == "A2A-Version, User-Agent"
     );
     let again = async |name, value: &http::HeaderValue| {
         host.http.with(name, value.to_str().unwrap()).get(CARD).await.status
@@ -143,4 +143,18 @@ async fn large_schemas_go_by_url_and_digest_to_keep_the_card_small() {
         (&linked["digest"], &schema.json["type"]),
         (&json!(format!("sha256-{digest}")), &json!("object"))
     );
+}
+
+#[tokio::test]
+async fn for_google_s_adk_every_interface_is_a_url_of_the_card_s_own_origin() {
+    let host = Host::start(crate::puppet::Puppet::new().server()).await;
+    let all_urls = async |http: crate::http::Http| {
+        let interfaces =
+            http.get("/.well-known/agent-card.json").await.json["supportedInterfaces"].take();
+        assert_eq!(interfaces.as_array().unwrap().len(), 6);
+        interfaces.as_array().unwrap().iter().all(|one| one["url"] == host.url)
+    };
+    let python = host.http.with("user-agent", "python-httpx/0.28.1");
+    assert!(all_urls(python.clone()).await);
+    assert!(!all_urls(python.without("a2a-version")).await && !all_urls(host.http.clone()).await);
 }

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::{ApiKey, spiffe};
+use super::{ApiKey, Signer, spiffe};
 use crate::SettingsError;
 
 /// Who may call. With nothing set, only programs on this machine may, all as one caller.
@@ -12,6 +12,7 @@ pub struct Auth {
     pub(super) front: bool,
     pub(super) keys: Vec<ApiKey>,
     pub(super) issuers: Vec<Issuer>,
+    pub(super) signers: Vec<Signer>,
     pub(super) workloads: Vec<(String, Vec<String>)>,
 }
 
@@ -39,6 +40,12 @@ impl Auth {
         self
     }
 
+    /// Lets `signer` sign in by signing its requests.
+    pub fn signer(mut self, signer: Signer) -> Self {
+        self.signers.push(signer);
+        self
+    }
+
     /// Grants `scopes` to whoever signs in as `id`: the SPIFFE id of a client certificate or a
     /// JWT-SVID, or else a certificate's first DNS name.
     pub fn workload(
@@ -51,7 +58,11 @@ impl Auth {
     }
 
     pub(crate) fn is_configured(&self) -> bool {
-        self.public || self.front || !self.keys.is_empty() || !self.issuers.is_empty()
+        self.public || self.front || self.has_sign_in()
+    }
+
+    pub(super) fn has_sign_in(&self) -> bool {
+        !self.keys.is_empty() || !self.issuers.is_empty() || !self.signers.is_empty()
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use duta_trust::web_bot_auth::{self, Claimant};
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use secrecy::SecretString;
 use sha2::{Digest as _, Sha256};
 
-use super::{ClientCertificate, KEY_HEADER};
+use super::{ClientCertificate, KEY_HEADER, Roster};
 
 /// The SHA-256 of a secret. The time of a look-up by it tells nothing about the secret.
 pub(super) type Digest = [u8; 32];
@@ -26,6 +27,8 @@ pub(super) enum Credential {
         digest: Digest,
         text: SecretString,
     },
+    /// A signature, which only `Gate::sign_in` verifies. Later checks ask whether its key still counts.
+    Signature(Claimant),
     Certificate(Arc<ClientCertificate>),
     /// Something that was meant as a credential, and why it is none.
     Unusable(&'static str),
@@ -34,8 +37,17 @@ pub(super) enum Credential {
 impl Credential {
     /// A header speaks for one request and a certificate for a whole connection, which may be a
     /// gateway's. So the header decides, even if it is wrong.
-    pub(super) fn of(head: &Parts) -> Option<Self> {
-        Self::in_headers(head).or_else(|| head.extensions.get().cloned().map(Self::Certificate))
+    ///
+    /// Some agents sign all that they send, so a signature means nothing where no signer is listed.
+    pub(super) fn of(head: &Parts, roster: &Roster) -> Option<Self> {
+        let signature = || {
+            let claimant =
+                roster.has_signers().then(|| web_bot_auth::claimant(&head.headers))??;
+            let why = "the signature is malformed, or does not cover Signature-Agent";
+            Some(claimant.map_or(Self::Unusable(why), Self::Signature))
+        };
+        let certificate = || head.extensions.get().cloned().map(Self::Certificate);
+        Self::in_headers(head).or_else(signature).or_else(certificate)
     }
 
     pub(super) fn in_headers(head: &Parts) -> Option<Self> {
@@ -79,7 +91,7 @@ impl Credential {
     fn digest(&self) -> Option<&Digest> {
         match self {
             Self::Key { digest, .. } | Self::Token { digest, .. } => Some(digest),
-            Self::Certificate(_) | Self::Unusable(_) => None,
+            Self::Signature(_) | Self::Certificate(_) | Self::Unusable(_) => None,
         }
     }
 }

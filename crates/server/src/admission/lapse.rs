@@ -20,7 +20,7 @@ impl Gate {
         head: &Parts,
         caller: Caller,
     ) -> impl Future<Output = Error> + Send + Sync + 'static {
-        let (gate, credential) = (Arc::clone(self), Credential::of(head));
+        let (gate, credential) = (Arc::clone(self), Credential::of(head, &self.roster()));
         let mut changes = self.revision.0.subscribe();
         async move {
             loop {

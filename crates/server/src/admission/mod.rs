@@ -14,6 +14,7 @@ mod local;
 mod proxy;
 mod rate;
 mod roster;
+mod signers;
 mod spiffe;
 mod tokens;
 
@@ -39,6 +40,8 @@ pub(crate) use local::authority;
 pub(crate) use proxy::{Proxies, forwarded_origin};
 pub use rate::{Rate, RateError};
 pub(crate) use roster::{Mode, Roster};
+pub use signers::Signer;
+pub(crate) use signers::Venue;
 
 use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
@@ -60,6 +63,13 @@ pub(crate) struct Gate {
     per_ip: Limiter,
     per_caller: Limiter,
     failures: Limiter,
+}
+
+/// A caller that may go on.
+pub(crate) struct Entry {
+    pub(crate) caller: Caller,
+    /// It signed in by a signature, so its body must be the one that was signed.
+    pub(crate) has_signed: bool,
 }
 
 /// Counts the changes to who may sign in, which cards and open streams follow.
@@ -109,27 +119,39 @@ impl Gate {
     }
 
     /// Finds the caller of an operation, and counts the call against its rates.
-    pub(crate) async fn admit(&self, head: &Parts, peer: Option<IpAddr>) -> Result<Caller, Error> {
-        let roster = self.roster();
+    pub(crate) async fn admit(
+        &self,
+        head: &Parts,
+        peer: Option<IpAddr>,
+        venue: Venue<'_>,
+    ) -> Result<Entry, Error> {
+        let (roster, mut has_signed) = (self.roster(), false);
+        let plain = |caller| Entry { caller, has_signed: false };
         let caller = match &roster.mode {
             Mode::Local(caller) => {
-                return local::check(head, peer, &self.cors).map(|()| caller.clone());
+                return local::check(head, peer, &self.cors).map(|()| plain(caller.clone()));
             }
             Mode::Front(caller) => caller.clone(),
             mode => {
                 // Where the host application tells no address, all peers count as one.
                 let address = self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into());
-                match (Credential::of(head), mode) {
-                    (Some(credential), _) => self.sign_in(&roster, &credential, address).await?,
+                match (Credential::of(head, &roster), mode) {
+                    (Some(credential), _) => {
+                        has_signed = matches!(credential, Credential::Signature(_));
+                        self.sign_in(&roster, &credential, address, (head, venue)).await?
+                    }
                     (None, Mode::Public) => {
                         let caller = Caller::anonymous(address);
-                        return self.per_ip.count(caller.owner(), Instant::now()).map(|()| caller);
+                        return self
+                            .per_ip
+                            .count(caller.owner(), Instant::now())
+                            .map(|()| plain(caller));
                     }
                     (None, _) => return Err(roster.needs_sign_in()),
                 }
             }
         };
-        self.per_caller.count(caller.owner(), Instant::now()).map(|()| caller)
+        self.per_caller.count(caller.owner(), Instant::now()).map(|()| Entry { caller, has_signed })
     }
 
     async fn sign_in(
@@ -137,18 +159,26 @@ impl Gate {
         roster: &Roster,
         credential: &Credential,
         address: IpAddr,
+        (head, venue): (&Parts, Venue<'_>),
     ) -> Result<Caller, Error> {
         let sender = Caller::anonymous(address);
         // Even a right key must be refused here, or a guesser could tell it from a wrong one.
         self.failures.check(sender.owner(), Instant::now())?;
-        let mut outcome = roster.identify(credential, || self.authorities());
-        if let Err(Refusal::NoKeys(issuer) | Refusal::OtherKey(issuer, _)) = &outcome {
-            Arc::clone(issuer).demand().await;
-            outcome = self.roster().identify(credential, || self.authorities());
-        }
-        let error = match outcome {
+        let identified = async {
+            if let Credential::Signature(claimant) = credential {
+                let fetching = (self.connector.get(), self.limits.max_key_age);
+                Box::pin(roster.signers.verify(claimant, head, venue, fetching)).await?;
+            }
+            let mut outcome = roster.identify(credential, || self.authorities());
+            if let Err(Refusal::NoKeys(issuer) | Refusal::OtherKey(issuer, _)) = &outcome {
+                Arc::clone(issuer).demand().await;
+                outcome = self.roster().identify(credential, || self.authorities());
+            }
+            outcome.map_err(Error::from)
+        };
+        let error = match identified.await {
             Ok(identity) => return Ok(identity.caller),
-            Err(refusal) => Error::from(refusal),
+            Err(error) => error,
         };
         if error.kind() == ErrorKind::Unauthenticated {
             self.failures.count(sender.owner(), Instant::now())?;

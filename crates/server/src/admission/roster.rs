@@ -11,6 +11,7 @@ use duta_types::{Error, ErrorKind};
 use super::credential::Credential;
 use super::issuer::Provider;
 use super::keys::Keys;
+use super::signers::Signers;
 use super::tokens::{Tokens, Trusted};
 use super::{Auth, Authorities, ClientCertificate, Revision, spiffe};
 use crate::{RequestLimits, SettingsError};
@@ -32,6 +33,7 @@ pub(crate) struct Roster {
     pub(crate) takes_certificates: bool,
     keys: Keys,
     tokens: Tokens,
+    pub(super) signers: Signers,
     workloads: Workloads,
 }
 
@@ -62,13 +64,13 @@ impl Roster {
         limits: &RequestLimits,
         revision: &Revision,
     ) -> Result<Self, SettingsError> {
-        let has_sign_in = takes_certificates || !auth.keys.is_empty() || !auth.issuers.is_empty();
+        let has_sign_in = takes_certificates || auth.has_sign_in();
         // Removing the last key must not open a running server to all of this machine.
         let was_local = before.is_none_or(|before| matches!(before.mode, Mode::Local(_)));
         let mode = match auth {
             Auth { front: true, .. } if has_sign_in || auth.public => {
                 let why = "`auth.front` leaves sign-in to the platform in front, so it cannot go \
-                           with `public`, API keys, issuers or `tls.client_ca`";
+                           with `public`, API keys, issuers, signers or `tls.client_ca`";
                 return Err(SettingsError::Auth(why.to_owned()));
             }
             Auth { front: true, .. } => Mode::Front(Caller::front()),
@@ -76,10 +78,18 @@ impl Roster {
             _ if was_local && !has_sign_in => Mode::Local(Caller::local()),
             _ => Mode::Closed,
         };
+        let signers = Signers::new(auth.signers, before.map(|before| &before.signers))?;
         let before = before.map(Self::issuers).unwrap_or_default();
         let tokens = Tokens::new(&auth.issuers, before, limits, revision)?;
         let workloads = Workloads::new(auth.workloads, takes_certificates, &tokens.issuers)?;
-        Ok(Self { mode, takes_certificates, keys: Keys::new(auth.keys)?, tokens, workloads })
+        Ok(Self {
+            mode,
+            takes_certificates,
+            keys: Keys::new(auth.keys)?,
+            tokens,
+            signers,
+            workloads,
+        })
     }
 
     pub(crate) fn has_keys(&self) -> bool {
@@ -90,8 +100,15 @@ impl Roster {
         &self.tokens.issuers
     }
 
+    pub(crate) fn has_signers(&self) -> bool {
+        !self.signers.is_empty()
+    }
+
     pub(crate) fn has_sign_in(&self) -> bool {
-        self.has_keys() || !self.issuers().is_empty() || self.takes_certificates
+        self.has_keys()
+            || self.has_signers()
+            || !self.issuers().is_empty()
+            || self.takes_certificates
     }
 
     /// Checks a credential of any kind, with no I/O. It is asked again for as long as a stream is open.
@@ -111,6 +128,10 @@ impl Roster {
             Credential::Token { digest, text } => {
                 key(digest, None).or_else(|_| self.tokens.identify(digest, text, &self.workloads))
             }
+            Credential::Signature(claimant) => match self.signers.holder(claimant) {
+                Some(caller) => Ok(Identity { caller, expires: None }),
+                None => Err(Refusal::Bad("the signer or its key is no longer known")),
+            },
             Credential::Certificate(certificate) => self.holder_of(certificate, authorities()),
             Credential::Unusable(why) => Err(Refusal::Bad(why)),
         }
@@ -143,7 +164,8 @@ impl Roster {
         let tokens =
             self.issuers().iter().map(|it| format!("a bearer token from {}", it.provider.url));
         let certificate = self.takes_certificates.then(|| "a client certificate".to_owned());
-        let ways: Vec<_> = key.into_iter().chain(tokens).chain(certificate).collect();
+        let signed = self.has_signers().then(|| "a signed request (Web Bot Auth)".to_owned());
+        let ways: Vec<_> = key.into_iter().chain(tokens).chain(signed).chain(certificate).collect();
         let message = match ways.is_empty() {
             true => "this agent needs sign-in, and takes no credential just now".to_owned(),
             false => format!("this agent needs sign-in: send {}", ways.join("; or ")),

@@ -2,6 +2,8 @@
 
 use duta_types::grpc::resume;
 use duta_types::{AgentCard, AgentExtension, AgentInterface, Binding, Version};
+use http::header::USER_AGENT;
+use http::request::Parts;
 use url::Url;
 
 /// Where an agent is reached.
@@ -13,6 +15,8 @@ pub(crate) struct Place<'a> {
     pub(crate) name: &'a str,
     /// Whether it is reached at `/`, and not under its name.
     pub(crate) at_root: bool,
+    /// Whether the address of gRPC is written as a URL, and not as `host:port`.
+    pub(crate) grpc_as_url: bool,
 }
 
 impl Place<'_> {
@@ -26,7 +30,7 @@ impl Place<'_> {
 
 /// `versions` are newest first, and so is the list, since a client takes the first that it knows.
 pub(crate) fn advertise(card: &mut AgentCard, place: Place<'_>, versions: &[Version]) {
-    let (url, grpc) = (place.url(), grpc_address(place.base));
+    let (url, grpc) = (place.url(), grpc_address(place));
     for &version in versions {
         card.supported_interfaces.extend([
             AgentInterface::new(&url, Binding::JsonRpc, version),
@@ -51,9 +55,20 @@ pub(crate) fn advertise(card: &mut AgentCard, place: Place<'_>, versions: &[Vers
     }
 }
 
+/// Google's ADK refuses a whole card if any interface on it is not a URL. Its requests cannot be told
+/// from the Python SDK's, whose users at least open gRPC channels with code of their own.
+pub(crate) fn needs_urls(head: &Parts) -> bool {
+    let agent = head.headers.get(USER_AGENT);
+    agent.is_some_and(|agent| agent.as_bytes().starts_with(b"python-httpx"))
+        && super::stated_version(head).is_some()
+}
+
 /// `host:port`, since the SDKs hand it to their gRPC libraries as it is. Those call a service's path
 /// and no other, so a server that is mounted under a path has no such address.
-fn grpc_address(base: &str) -> Option<String> {
-    let base = Url::parse(base).ok().filter(|base| base.path() == "/")?;
+fn grpc_address(place: Place<'_>) -> Option<String> {
+    let base = Url::parse(place.base).ok().filter(|base| base.path() == "/")?;
+    if place.grpc_as_url {
+        return Some(base.origin().ascii_serialization());
+    }
     Some(format!("{}:{}", base.host_str()?, base.port_or_known_default()?))
 }

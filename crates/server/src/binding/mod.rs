@@ -20,13 +20,14 @@ use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use parking_lot::Mutex;
 
-pub(crate) use advertise::{Place, advertise};
+pub(crate) use advertise::{Place, advertise, needs_urls};
 pub(crate) use mcp::{Catalog, InFlight};
 use upload::BodyLimit;
 pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
 
 use crate::Site;
+use crate::admission::{Entry, Venue};
 use crate::extension::HEADERS;
 use crate::reply::Reply;
 use crate::route::Target;
@@ -85,9 +86,19 @@ fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply
 }
 
 impl<'a> Exchange<'a> {
+    async fn admit(self, upload: &mut Upload<impl RequestBody>) -> Result<Caller, Error> {
+        let venue = Venue { url: self.site.stated_url(), engine: self.engine };
+        let Entry { caller, has_signed } =
+            self.site.gate.admit(self.head, self.peer, venue).await?;
+        if has_signed {
+            upload.hold_to_digest(&self.head.headers);
+        }
+        Ok(caller)
+    }
+
     /// Admits the caller, and only then reads the body.
-    async fn receive(self, upload: Upload<impl RequestBody>) -> Result<(Caller, Bytes), Error> {
-        let caller = self.site.gate.admit(self.head, self.peer).await?;
+    async fn receive(self, mut upload: Upload<impl RequestBody>) -> Result<(Caller, Bytes), Error> {
+        let caller = self.admit(&mut upload).await?;
         let limits = &self.site.limits;
         let body = upload.read(BodyLimit::of(limits, &caller), limits.body_timeout).await?;
         if !body.is_empty() {

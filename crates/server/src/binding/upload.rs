@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Size, Span};
+use duta_trust::http_signature::check_digest;
 use duta_types::{Error, ErrorKind};
 use http::HeaderMap;
 use http::header::EXPECT;
@@ -60,6 +61,8 @@ pub(crate) struct Upload<B: RequestBody> {
     body: Option<B>,
     /// The client holds the body back until it is asked for.
     withheld: bool,
+    /// The headers of a signed request.
+    signed: Option<Box<HeaderMap>>,
 }
 
 impl<B: RequestBody> Upload<B> {
@@ -67,10 +70,27 @@ impl<B: RequestBody> Upload<B> {
         Self {
             body: Some(body).filter(|body| !body.is_end_stream()),
             withheld: headers.contains_key(EXPECT),
+            signed: None,
         }
     }
 
+    /// Takes no body but the one that the signed `headers` have the digest of.
+    pub(super) fn hold_to_digest(&mut self, headers: &HeaderMap) {
+        self.signed = Some(headers.clone().into());
+    }
+
     pub(super) async fn read(mut self, limit: BodyLimit, time: Duration) -> Result<Bytes, Error> {
+        let body = self.collect(limit, time).await?;
+        let is_bound =
+            |headers: &&HeaderMap| !body.is_empty() || headers.contains_key("content-digest");
+        if let Some(headers) = self.signed.as_deref().filter(is_bound) {
+            check_digest(headers, &body)
+                .map_err(|why| Error::new(ErrorKind::Unauthenticated, why.to_string()))?;
+        }
+        Ok(body)
+    }
+
+    async fn collect(&mut self, limit: BodyLimit, time: Duration) -> Result<Bytes, Error> {
         let Some(body) = &mut self.body else { return Ok(Bytes::new()) };
         if body.size_hint().lower() > limit.bytes as u64 {
             return Err(limit.exceeded());

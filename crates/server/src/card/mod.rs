@@ -29,7 +29,7 @@ pub(crate) use listing::Listing;
 use modes::Modes;
 use schemas::Schemas;
 
-/// How many URLs' cards are kept. There are only two, unless the URL comes from the `Host` header.
+/// How many URLs' cards are kept. There are four at most, unless the URL comes from the `Host` header.
 const KEPT: usize = 8;
 
 /// The cards of one agent, one for each URL that it is reached at.
@@ -46,7 +46,8 @@ pub(crate) struct Cards {
 }
 
 struct Rendered {
-    url: String,
+    /// With whether the address of gRPC is one too.
+    url: (String, bool),
     keys: Arc<Keyring>,
     pure: Document,
     both: Document,
@@ -130,7 +131,7 @@ impl Cards {
         let pure = stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             self.cacheable(head, JSON, if pure { &rendered.pure } else { &rendered.both });
-        reply.headers_mut().insert(VARY, HeaderValue::from_static("A2A-Version"));
+        reply.headers_mut().insert(VARY, HeaderValue::from_static("A2A-Version, User-Agent"));
         reply
     }
 
@@ -139,7 +140,7 @@ impl Cards {
     }
 
     fn render(&self, place: Place<'_>, keys: Arc<Keyring>) -> Arc<Rendered> {
-        let url = place.url();
+        let url = (place.url(), place.grpc_as_url);
         let is_current =
             |known: &&Arc<Rendered>| known.url == url && Arc::ptr_eq(&known.keys, &keys);
         if let Some(known) = self.rendered.lock().iter().find(is_current) {

@@ -44,6 +44,14 @@ impl Security {
             let numbered = |(name, scheme)| (format!("{name}{number}"), scheme);
             schemes.extend(of_issuer(&issuer.provider, &scopes).into_iter().map(numbered));
         }
+        if roster.has_signers() {
+            // A2A has no kind of scheme for this. HTTP authentication is the nearest.
+            let mut signed = HttpAuthSecurityScheme::default();
+            signed.scheme = "Signature".to_owned();
+            signed.description =
+                "A request that is signed as Web Bot Auth has it (RFC 9421)".to_owned();
+            schemes.push(("webBotAuth".to_owned(), SecurityScheme::HttpAuth(signed)));
+        }
         if roster.takes_certificates {
             let mut mutual = MutualTlsSecurityScheme::default();
             mutual.description = "A client certificate with a SPIFFE id or a DNS name".to_owned();

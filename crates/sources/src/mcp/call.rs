@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome};
 use duta_types::Exact;
+use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,6 +28,8 @@ struct Waiting {
 impl Tool {
     pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": exactly(input)? });
+        let count = hops::of(job.turn.message(), job.turn.request_metadata()) + 1;
+        params["_meta"] = json!({ hops::KEY: count });
         if self.needs_task {
             params["task"] = json!({});
         }

@@ -51,7 +51,7 @@ fn skill(stated: &AgentSkill, veil: &Veil, policy: &Policy) -> SkillProfile {
     if !stated.name.is_empty() {
         skill.card.name = veil.draw_over(&stated.name);
     }
-    skill.card.tags.clone_from(&stated.tags);
+    skill.card.tags = stated.tags.iter().map(|tag| veil.draw_over(tag)).collect();
     skill.card.examples = stated.examples.iter().map(|text| veil.draw_over(text)).collect();
     skill.card.input_modes.clone_from(&stated.input_modes);
     skill.card.output_modes.clone_from(&stated.output_modes);

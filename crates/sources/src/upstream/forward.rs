@@ -1,14 +1,12 @@
 //! A caller's message as the upstream gets it: with ids of Duta's making, and one more hop.
 
 use duta_engine::Turn;
-use duta_types::{Json, Message, Metadata, SendMessageRequest};
+use duta_types::{Json, SendMessageRequest, TaskState, TaskStatus, hops};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Options;
 
-/// In the metadata of both the request and the message, since an agent in between may pass on either.
-const HOPS: &str = "dutaHops";
 /// Each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
 
@@ -18,25 +16,49 @@ pub(super) struct Bookmark {
     /// Stands for the upstream's address, so that another upstream is never asked about this task.
     upstream: String,
     pub(super) task: String,
-    context: String,
+    pub(super) context: String,
+    /// Where that task last waited, if it has not been seen to go on since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) pause: Option<Pause>,
+}
+
+/// Tells one wait of an upstream's task from another.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pause {
+    for_authorization: bool,
+    digest: String,
+}
+
+impl Pause {
+    pub(super) fn of(status: &TaskStatus) -> Option<Self> {
+        // Less the message's ids, which an agent may fill in only when it stores the task.
+        let said = status.message.as_ref().map(|message| (&message.message_id, &message.parts));
+        status.state.is_interrupted().then(|| Self {
+            for_authorization: status.state == TaskState::AuthRequired,
+            digest: own_id([&serde_json::json!(said).to_string()]),
+        })
+    }
+
+    pub(super) fn state(&self) -> TaskState {
+        if self.for_authorization { TaskState::AuthRequired } else { TaskState::InputRequired }
+    }
 }
 
 impl Bookmark {
-    pub(super) fn write(options: &Options, task: &str, context: &str) -> Json {
-        let bookmark =
-            Self { upstream: place(options), task: task.into(), context: context.into() };
-        Json::of(&bookmark).expect("strings always serialise")
+    pub(super) fn write(
+        options: &Options,
+        task: &str,
+        context: &str,
+        pause: Option<Pause>,
+    ) -> Json {
+        let (task, context) = (task.to_owned(), context.to_owned());
+        Json::of(&Self { upstream: place(options), task, context, pause })
+            .expect("strings always serialise")
     }
 
     pub(super) fn read(stored: &Json, options: &Options) -> Option<Self> {
         stored.to::<Self>().ok().filter(|bookmark| bookmark.upstream == place(options))
     }
-}
-
-/// How many agents have passed this message on.
-pub(super) fn hops(message: &Message, metadata: &Metadata) -> u32 {
-    let stated = [&message.metadata, metadata].map(|fields| fields.get(HOPS)?.to::<f64>().ok());
-    stated.into_iter().flatten().fold(0.0, f64::max) as u32
 }
 
 /// The request that starts the upstream's task, or continues the one at `bookmark`.
@@ -60,11 +82,12 @@ pub(super) async fn request(
         message.reference_task_ids.extend(referenced.map(|bookmark| bookmark.task));
     }
 
-    let hops = Json::from(serde_json::Value::from(hops(&message, turn.request_metadata()) + 1));
-    message.metadata.insert(HOPS.to_owned(), hops.clone());
+    let count =
+        Json::from(serde_json::Value::from(hops::of(&message, turn.request_metadata()) + 1));
+    message.metadata.insert(hops::KEY.to_owned(), count.clone());
     let mut request = SendMessageRequest::from(message);
     request.metadata.clone_from(turn.request_metadata());
-    request.metadata.insert(HOPS.to_owned(), hops);
+    request.metadata.insert(hops::KEY.to_owned(), count);
     turn.budget().apply_to(&mut request);
     request.configuration.accepted_output_modes = turn.accepted_output_modes().to_vec();
     request

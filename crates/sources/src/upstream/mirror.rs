@@ -17,21 +17,33 @@ impl Mirror {
         self.0.put_artifact(artifact, append);
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.artifacts.is_empty()
+    }
+
     pub(super) fn shows(&self, text: &str) -> bool {
         self.0.artifacts.iter().any(|artifact| artifact.text().contains(text))
     }
 
     /// What is still to be relayed of `whole`, and whether that is appended.
-    pub(super) fn missing(&self, mut whole: Artifact) -> Option<(Artifact, bool)> {
+    ///
+    /// While the task works, its stored form may lag behind its stream. Once it `has_settled`, it is right.
+    pub(super) fn missing(
+        &self,
+        mut whole: Artifact,
+        has_settled: bool,
+    ) -> Option<(Artifact, bool)> {
         let known = self.0.artifacts.iter().find(|known| known.artifact_id == whole.artifact_id);
         let Some(known) = known else { return Some((whole, false)) };
-        if known.parts.starts_with(&whole.parts) {
+        if known.parts == whole.parts || !has_settled && known.parts.starts_with(&whole.parts) {
             return None;
         }
         // Some agents store their chunks as they were sent, and others join them.
         whole.parts = match (text_of(&known.parts), text_of(&whole.parts)) {
             _ if whole.parts.starts_with(&known.parts) => whole.parts.split_off(known.parts.len()),
-            (Some(known), Some(all)) if known.starts_with(&all) => return None,
+            (Some(known), Some(all)) if known == all || !has_settled && known.starts_with(&all) => {
+                return None;
+            }
             (Some(known), Some(all)) if all.starts_with(&known) => vec![all[known.len()..].into()],
             _ => return Some((whole, false)),
         };
@@ -51,7 +63,7 @@ mod tests {
     fn a_whole_artifact_brings_only_what_its_chunks_did_not() {
         let mirror = Mirror::of(vec![Artifact::new(["a", "b"])]);
         let missing = |parts: &[&str]| {
-            let missing = mirror.missing(Artifact::new(parts.iter().copied()));
+            let missing = mirror.missing(Artifact::new(parts.iter().copied()), false);
             missing.map(|(artifact, append)| (artifact.text(), append))
         };
         assert_eq!(missing(&["a", "b", "c"]), Some(("c".to_owned(), true)));
@@ -60,5 +72,7 @@ mod tests {
         for behind in [&["a", "b"][..], &["ab"], &["a"]] {
             assert_eq!(missing(behind), None);
         }
+        assert_eq!(mirror.missing(Artifact::new(["ab"]), true), None);
+        assert_eq!(mirror.missing(Artifact::new(["a"]), true), Some((Artifact::new(["a"]), false)));
     }
 }

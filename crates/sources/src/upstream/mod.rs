@@ -1,6 +1,7 @@
 //! The `upstream` source: another A2A agent, behind Duta's own record and card.
 
 mod card;
+mod ending;
 mod fault;
 mod forward;
 mod link;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use duta_client::oauth::Delegation;
 use duta_client::{ClientBuilder, ClientError};
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorKind, hops};
 use url::Url;
 
 use forward::Bookmark;
@@ -85,12 +86,11 @@ impl Agent for Upstream {
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
         let (policy, max_hops) = (&self.1.policy, &self.0.options.max_hops);
-        if forward::hops(incoming.message(), incoming.request_metadata()) >= *max_hops {
-            let message = format!(
-                "the message has reached the hop limit of {max_hops} agents \
-                 (limits.max_delegation_depth); they may be forwarding to each other in a loop"
-            );
-            return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, message));
+        if hops::of(incoming.message(), incoming.request_metadata()) >= *max_hops {
+            return Plan::refuse(Error::new(
+                ErrorKind::UnsupportedOperation,
+                hops::refusal(max_hops),
+            ));
         }
         if let Some(why) = onward::circling(&self.0.options, incoming.caller()) {
             return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));

@@ -2,42 +2,45 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
-    TaskStatus,
+    Artifact, Content, Incurred, Message, Metadata, Part, StreamResponse, TaskState, TaskStatus,
 };
 
+use super::ending::{reword, undelivered};
 use super::fault::{is_refusal, unreached};
-use super::forward::{self, Bookmark, own_id};
+use super::forward::{self, Bookmark, Pause, own_id};
 use super::link::Link;
 use super::mirror::Mirror;
 use super::onward::{self, Obstacle};
 use super::veil::Veil;
-use crate::wording::clip;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
-const ERROR_CHARS: usize = 500;
+const STALE_POLL: Duration = Duration::from_millis(250);
 const MAX_ID_BYTES: usize = 1024;
 
-struct Relay<'a> {
-    link: &'a Link,
-    turn: &'a Turn,
+pub(super) struct Relay<'a> {
+    pub(super) link: &'a Link,
+    pub(super) turn: &'a Turn,
     client: Client,
-    veil: &'a Veil,
+    pub(super) veil: &'a Veil,
     /// The upstream's ids, once they are known.
-    task: String,
-    context: String,
-    mirror: Mirror,
+    pub(super) task: String,
+    pub(super) context: String,
+    pub(super) mirror: Mirror,
     /// The upstream's latest status, and whether it is yet to be relayed.
-    status: TaskStatus,
+    pub(super) status: TaskStatus,
     withheld: bool,
+    /// The wait that this turn's message is to end, until the upstream has shown anything else.
+    stale: Option<Pause>,
+    /// The wait that the bookmark has.
+    noted: Option<Pause>,
     /// Whether the upstream has every message of this task that is meant for it.
-    has_delivered: bool,
+    pub(super) has_delivered: bool,
     /// What stands for each file at the upstream's own address.
     files: HashMap<String, Content>,
 }
@@ -56,7 +59,15 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         true => link.connection_in_time().await,
         false => link.connection().await,
     };
-    let connection = connection.map_err(|error| unreached(link, &error, turn.is_resumed()))?;
+    let pause = bookmark.as_ref().and_then(|bookmark| bookmark.pause.clone());
+    let connection = match connection {
+        Ok(connection) => connection,
+        Err(error) => {
+            let failure = unreached(link, &error, turn.is_resumed());
+            return undelivered(pause.as_ref().filter(|_| !turn.is_resumed()), &error)
+                .ok_or(failure);
+        }
+    };
     let extensions = turn.extensions().iter();
     let client = connection.client.varied(|own| {
         let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
@@ -68,10 +79,12 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         client: client.map_err(|error| unreached(link, &error, false))?,
         veil: &connection.veil,
         task: bookmark.as_ref().map(|bookmark| bookmark.task.clone()).unwrap_or_default(),
-        context: String::new(),
+        context: bookmark.as_ref().map(|bookmark| bookmark.context.clone()).unwrap_or_default(),
         mirror: Mirror::default(),
         status: TaskStatus::default(),
         withheld: false,
+        stale: pause.clone(),
+        noted: pause,
         has_delivered: turn.is_resumed() || onward::brings_token(turn),
         files: HashMap::new(),
     };
@@ -87,7 +100,10 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         ClientErrorKind::NoToken if link.options.delegation.is_some() => {
             relay.without_token(&error)
         }
-        _ => Err(relay.failure(&error)),
+        _ => {
+            let waited = relay.stale.as_ref().filter(|_| !relay.has_delivered);
+            undelivered(waited, &error).ok_or(relay.failure(&error))
+        }
     })
 }
 
@@ -135,11 +151,14 @@ impl Relay<'_> {
     }
 
     async fn follow(&mut self, mut events: Events) -> Relayed {
+        // Where the upstream does not stream, a follow-up is answered only once its turn is over.
+        if !self.has_delivered && self.client.card().capabilities.streaming != Some(true) {
+            self.stale = None;
+        }
         self.has_delivered = true;
-        let Some(first) = events.next().await.transpose()? else { return Ok(self.outcome()) };
-        if let StreamResponse::Message(mut reply) = first {
-            self.unveil(&mut reply.parts).await;
-            return Ok(Ok(Outcome::result(reply.parts)));
+        let Some(first) = events.next().await.transpose()? else { return Ok(self.outcome().await) };
+        if let StreamResponse::Message(reply) = first {
+            return self.after_reply(reply).await;
         }
         let (task, context) = ids(&first);
         if task.len().max(context.len()) > MAX_ID_BYTES {
@@ -149,11 +168,23 @@ impl Relay<'_> {
         if !context.is_empty() {
             self.context = context.to_owned();
         }
-        self.turn.set_bookmark(Bookmark::write(&self.link.options, task, &self.context)).await;
+        self.set_bookmark().await;
         // A follow-up's stream may open with the pause that it ends.
         let is_stale = is_follow_up && matches!(first, StreamResponse::Task(_));
         self.take(first).await;
         self.withheld &= !is_stale;
+        self.drain(events).await?;
+        // An agent may work on an answer for a while before its task shows that.
+        let started = Instant::now();
+        while self.stale.is_some() && started.elapsed() < self.link.options.patience {
+            tokio::time::sleep(STALE_POLL).await;
+            let events = self.client.poll(&*self.task).await?;
+            self.drain(events).await?;
+        }
+        Ok(self.outcome().await)
+    }
+
+    async fn drain(&mut self, mut events: Events) -> Result<(), ClientError> {
         loop {
             let next = match self.withheld && self.status.state == TaskState::AuthRequired {
                 true => tokio::time::timeout(AUTHORIZATION_PAUSE, events.next()).await,
@@ -161,10 +192,30 @@ impl Relay<'_> {
             };
             match next {
                 Ok(Some(event)) => self.take(event?).await,
-                Ok(None) => return Ok(self.outcome()),
+                Ok(None) => return Ok(()),
                 Err(_) => self.show_status().await,
             }
         }
+    }
+
+    /// A message is the whole result, unless it answers a follow-up to a task that still waits.
+    async fn after_reply(&mut self, Message { mut parts, metadata, .. }: Message) -> Relayed {
+        self.unveil(&mut parts).await;
+        if !self.task.is_empty() {
+            let state = self.client.get_task(&*self.task).await?.status.state;
+            if state.is_interrupted() {
+                return Ok(Ok(Outcome::entering(state).saying(parts).with_metadata(metadata)));
+            }
+        }
+        let mut result = Artifact::new(parts).with_name("result");
+        result.metadata = metadata;
+        self.turn.artifact(result).await;
+        Ok(Ok(Outcome::completed()))
+    }
+
+    async fn set_bookmark(&self) {
+        let Self { link, task, context, noted, .. } = self;
+        self.turn.set_bookmark(Bookmark::write(&link.options, task, context, noted.clone())).await;
     }
 
     async fn take(&mut self, event: StreamResponse) {
@@ -173,13 +224,16 @@ impl Relay<'_> {
                 self.note_cost(&task.metadata).await;
                 for whole in task.artifacts {
                     let whole = self.own(whole).await;
-                    if let Some((rest, append)) = self.mirror.missing(whole) {
+                    if let Some((rest, append)) =
+                        self.mirror.missing(whole, task.status.state.is_settled())
+                    {
                         self.put(rest, append, task.status.state.is_settled()).await;
                     }
                 }
                 self.set_status(task.status).await;
             }
             StreamResponse::StatusUpdate(update) => {
+                self.stale = None;
                 self.note_cost(&update.metadata).await;
                 self.set_status(update.status).await;
             }
@@ -208,7 +262,13 @@ impl Relay<'_> {
     }
 
     async fn set_status(&mut self, mut status: TaskStatus) {
+        let pause = Pause::of(&status);
+        self.stale = self.stale.take().filter(|stale| Some(stale) == pause.as_ref());
+        if std::mem::replace(&mut self.noted, pause) != self.noted {
+            self.set_bookmark().await;
+        }
         if let Some(message) = &mut status.message {
+            reword(&mut message.parts, |text| self.veiled(text));
             self.unveil(&mut message.parts).await;
         }
         let said =
@@ -254,58 +314,6 @@ impl Relay<'_> {
                 part.media_type.clear();
             }
         }
-    }
-
-    fn outcome(&mut self) -> Result<Outcome, Failure> {
-        let TaskStatus { state, message, .. } = std::mem::take(&mut self.status);
-        let mut message = message.unwrap_or_default();
-        if !state.is_settled() {
-            return Err("The upstream agent stopped reporting before its task had ended.".into());
-        }
-        if matches!(state, TaskState::Failed | TaskState::Rejected) {
-            let stated = Some(message.text()).filter(|reason| !reason.is_empty());
-            let stated = stated.unwrap_or_else(|| "The upstream agent gave no reason.".to_owned());
-            let reason = self.discreet(&stated);
-            // A failure's reason must be in an artifact too, and the upstream may have seen to that.
-            if state == TaskState::Failed && !self.mirror.shows(&stated) {
-                return Err(reason.into());
-            }
-            message.parts = vec![reason.into()];
-        }
-        Ok(Outcome::entering(state).saying(message.parts).with_metadata(message.metadata))
-    }
-
-    /// The issuer is the caller's own, so its words are no secret from the caller.
-    fn without_token(&self, error: &ClientError) -> Result<Outcome, Failure> {
-        tracing::warn!(agent = self.link.options.agent, error = ?error.to_string(), "no token for a caller");
-        let why = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
-        let why = format!("The upstream agent was not called in the caller's name: {why}.");
-        match self.task.is_empty() {
-            true => Err(why.into()),
-            false if self.has_delivered => Ok(onward::wait_for_token()),
-            // The upstream's task still waits for this follow-up.
-            false => Ok(Outcome::auth_required([format!("{why} Send the message again.")])),
-        }
-    }
-
-    fn failure(&self, error: &ClientError) -> Failure {
-        match error.kind() {
-            ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
-                "The upstream agent no longer knows this task, so its outcome is unknown.".into()
-            }
-            _ if is_refusal(error) => {
-                let reason = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
-                format!("The upstream agent refused the call: {reason}").into()
-            }
-            _ => unreached(self.link, error, !self.task.is_empty()),
-        }
-    }
-
-    /// The upstream's own words on a fault, less its address and its id for the task.
-    fn discreet(&self, text: &str) -> String {
-        let text = self.veil.draw_over(text);
-        // A short id would match in all manner of words.
-        if self.task.len() < 8 { text } else { text.replace(&self.task, self.turn.task_id()) }
     }
 }
 

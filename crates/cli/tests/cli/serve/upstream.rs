@@ -200,3 +200,54 @@ async fn what_cannot_go_with_an_upstream_is_refused_at_start() {
         assert!(ran.code != 0 && ran.stderr.contains(why), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn a_follow_up_whose_stream_shows_only_the_old_question_is_followed_to_its_result() {
+    let pause = update("INPUT_REQUIRED", "which?");
+    let mut waiting = task("INPUT_REQUIRED", &["100"]);
+    waiting["status"] = pause["statusUpdate"]["status"].clone();
+    let replies = [
+        stream(&[json!({ "task": task("WORKING", &["100"]) }), pause], Then::Close),
+        stream(&[json!({ "task": waiting })], Then::Close),
+        ok(result(waiting)),
+        ok(result(task("COMPLETED", &["10"]))),
+    ];
+    let (mock, shell) = (Mock::agent(&[RPC], replies).await, Shell::new());
+    let served = Served::start(&shell, &format!("serve --upstream {}", mock.url)).await;
+    let http = Http::new(&served.url);
+    let asked = http.say("hi").await["task"].take();
+    let done = http.send(follow_up(&asked)).await;
+    assert_eq!((state(&done), &*text(&done)), ("COMPLETED", "10"));
+}
+
+#[tokio::test]
+async fn a_follow_up_that_cannot_be_passed_on_leaves_its_task_waiting() {
+    let (behind, shell) = (Shell::new(), Shell::new());
+    let config = "auth.public = true\n[[agents.a.sources]]\nexec = [\"cat\"]";
+    let upstream = Served::config(&behind, config).await;
+    let (_served, http) = front(&shell, &upstream.url, "").await;
+    let asked = http.say("hi").await["task"].take();
+    upstream.kill().await;
+    for _ in 0..2 {
+        let still = http.send(follow_up(&asked)).await;
+        assert!(
+            state(&still) == "AUTH_REQUIRED" && still.to_string().contains("Send it again"),
+            "{still}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_loop_that_goes_through_mcp_stops_at_the_hop_limit_too() {
+    let (mock, shell, other) = (Mock::start().await, Shell::new(), Shell::new());
+    let (served, http) = front(&shell, &mock.url, "").await;
+    let config = format!(
+        "agents.b.sources = [{{ mcp = \"{}/mcp\" }}]\nagents.b.skills.default = {{}}",
+        served.url
+    );
+    let bridge = Served::config(&other, &config).await;
+    mock.serve_card(card(&bridge.url, &[RPC]));
+    let failed = http.say("round and round").await;
+    assert!(state(&failed) == "FAILED" && text(&failed).contains("hop limit"), "{failed}");
+    assert_eq!(http.get("/tasks").await.json["totalSize"], 4);
+}

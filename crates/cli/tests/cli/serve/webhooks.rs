@@ -1,36 +1,15 @@
 //! Webhooks across a kill, and their signatures as another library reads them.
 
-use std::path::Path;
-use std::process::Stdio;
-
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpSocket;
 
 use super::http::{Http, message, state};
 use super::inbox::{Inbox, Post, kinds};
-use crate::call::shell::{Ran, Shell};
+use super::signed::verdicts;
+use crate::call::shell::Shell;
 use crate::harness::Served;
 
-/// What `http-message-signatures` says of each post.
-async fn verdicts(jwks: &Value, posts: Vec<Value>) -> Vec<String> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let venv = root.join("target/interop/signatures");
-    assert!(
-        venv.join("pins").exists(),
-        "the verifier is not installed: run interop/signatures/setup"
-    );
-    let mut command = tokio::process::Command::new(venv.join("bin/python"));
-    command.arg(root.join("interop/signatures/verify.py"));
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let given = json!({ "jwks": jwks, "tag": "a2a-webhook", "posts": posts }).to_string();
-    child.stdin.take().unwrap().write_all(given.as_bytes()).await.unwrap();
-    let ran = Ran::of(child).await;
-    assert_eq!(ran.code, 0);
-    ran.stdout.lines().map(str::to_owned).collect()
-}
-
-fn described(post: &Post, url: &str) -> Value {
+pub(super) fn described(post: &Post, url: &str) -> Value {
     let headers = post.headers.keys().map(|name| (name.to_string(), post.header(name.as_str())));
     json!({ "url": url, "headers": Value::from_iter(headers), "body": str::from_utf8(&post.body).unwrap() })
 }
@@ -63,13 +42,19 @@ async fn a_receiver_that_is_down_while_duta_is_killed_gets_every_event_signed_an
     assert!(posts.iter().map(|post| &post.json).eq(streamed.iter().map(|(_, event)| event)));
 
     let dialled = inbox.url("/hook?who=%C3%A9");
-    let genuine =
-        verdicts(&jwks, posts.iter().map(|post| described(post, &dialled)).collect()).await;
+    let genuine = verdicts(
+        &jwks,
+        "a2a-webhook",
+        posts.iter().map(|post| described(post, &dialled)).collect(),
+    )
+    .await;
     let covers = r#"covers "@method" "@target-uri" "content-type" "content-digest" "idempotency-key" "@signature-params""#;
     assert_eq!(genuine, vec![covers; posts.len()]);
     let mut changed = described(&posts[0], &dialled);
     changed["body"] = "{}".into();
-    let forged = verdicts(&jwks, vec![changed, described(&posts[0], &inbox.url("/other"))]).await;
+    let forged =
+        verdicts(&jwks, "a2a-webhook", vec![changed, described(&posts[0], &inbox.url("/other"))])
+            .await;
     assert!(
         forged.len() == 2 && forged.iter().all(|line| line.starts_with("refused")),
         "{forged:?}"

@@ -19,9 +19,9 @@ use crate::reply::Reply;
 pub(super) async fn serve(
     exchange: Exchange<'_>,
     rpc: Rpc,
-    upload: Upload<impl RequestBody>,
+    mut upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
-    let caller = exchange.site.gate.admit(exchange.head, exchange.peer).await?;
+    let caller = exchange.admit(&mut upload).await?;
     exchange.check_version(rpc.version, "this service")?;
     let (limits, deadline) = (&exchange.site.limits, Deadline::of(exchange)?);
     let incoming = Incoming::new(exchange.head, BodyLimit::of(limits, &caller))?;

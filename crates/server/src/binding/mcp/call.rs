@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duta_engine::{Streamed, TOOL_CALL};
-use duta_types::{Error, ErrorKind, Json, Message, Part, Request, SendMessageRequest, Task};
+use duta_types::{Error, ErrorKind, Json, Message, Part, Request, SendMessageRequest, Task, hops};
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,6 +21,7 @@ const SKILL_ID: &str = "skill_id";
 
 impl Visit<'_> {
     pub(super) async fn call(mut self, mut params: Params) -> Result<Reply, Fault> {
+        let hops = params.hops();
         let name = params.name.take().ok_or_else(|| Fault::params("`name` must name a tool"))?;
         let arguments = params.arguments.take().unwrap_or_else(|| json!({}).into());
         if !arguments.is_object() {
@@ -38,8 +39,15 @@ impl Visit<'_> {
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
         }
+        let limit = self.exchange.site.limits.max_delegation_depth;
         self.taught(match message(tool, arguments) {
+            Ok(_) if hops.is_some_and(|hops| hops as usize >= limit) => {
+                Err(Error::new(ErrorKind::UnsupportedOperation, hops::refusal(limit)))
+            }
             Ok(mut message) => {
+                message
+                    .metadata
+                    .extend(hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into())));
                 message.context_id = self.client.session.clone().unwrap_or_default();
                 self.send(message.into(), tool.reads_calls).await
             }

@@ -60,10 +60,11 @@ impl<'a> Question<'a> {
         let form = self.form();
         let shown = self.parts();
         let texts: Vec<_> = match form {
-            Some(_) => shown.filter_map(Part::as_text).collect(),
-            None => {
-                shown.filter_map(|it| it.as_text().or(it.as_data().map(Json::as_str))).collect()
-            }
+            Some(_) => shown.filter_map(bare_question).collect(),
+            None => shown
+                .filter_map(|it| it.as_text().or(it.as_data().map(Json::as_str)))
+                .map(str::to_owned)
+                .collect(),
         };
         let message =
             if texts.is_empty() { "More input is needed.".into() } else { texts.join("\n") };
@@ -130,4 +131,10 @@ pub(super) fn follow_up(task: &str, parts: Vec<Part>) -> SendMessageRequest {
     message.message_id = random_id();
     message.task_id = task.to_owned();
     message.into()
+}
+
+/// A part's text, less the words on how to answer over A2A, where it marks those off.
+fn bare_question(part: &Part) -> Option<String> {
+    let marked = part.metadata.get("question").and_then(|question| question.to().ok());
+    marked.or_else(|| part.as_text().map(str::to_owned))
 }

@@ -94,6 +94,15 @@ struct Meta {
     capabilities: Option<Capabilities>,
     #[serde(rename = "progressToken")]
     progress_token: Option<Json>,
+    #[serde(rename = "dutaHops")]
+    hops: Option<u32>,
+}
+
+impl Params {
+    /// How many agents have passed this call on.
+    pub(super) fn hops(&self) -> Option<u32> {
+        self.meta.as_ref()?.hops
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,41 @@
+//! Signing in by signing each request, as Web Bot Auth has it.
+
+use std::path::Path;
+
+use duta_net::Request;
+use duta_trust::http_signature::Target;
+use duta_trust::{SigningKey, web_bot_auth};
+use url::Url;
+
+use crate::ClientError;
+
+#[derive(Debug)]
+pub(crate) struct Signer {
+    origin: String,
+    key: SigningKey,
+}
+
+impl Signer {
+    pub(crate) fn new(agent: &str, file: &Path) -> Result<Self, ClientError> {
+        let origin = Url::parse(agent).ok().filter(|url| url.has_host() && url.path() == "/");
+        let origin = origin.ok_or_else(|| {
+            ClientError::option("the agent to sign as must be an origin, like https://me.example")
+        })?;
+        let unusable = |why: &dyn std::fmt::Display| {
+            ClientError::option(format!("cannot sign with {}: {why}", file.display()))
+        };
+        let key = SigningKey::from_pem(&std::fs::read(file).map_err(|why| unusable(&why))?);
+        let key =
+            key.ok_or_else(|| unusable(&"it holds no Ed25519 key in PEM, without a password"))?;
+        Ok(Self { origin: origin.origin().ascii_serialization(), key })
+    }
+
+    /// Each call makes a new nonce, so a request that is tried again must be signed again.
+    pub(crate) fn sign(&self, Request { method, url, headers, body, .. }: &mut Request) {
+        let signed =
+            web_bot_auth::sign(Target { method, url }, body, headers, &self.origin, &self.key);
+        if let Err(error) = signed {
+            tracing::warn!("a request goes out unsigned: {error}");
+        }
+    }
+}

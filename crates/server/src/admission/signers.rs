@@ -1,0 +1,197 @@
+//! Callers who sign each request (RFC 9421, as Web Bot Auth), and their keys.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use duta_engine::{Caller, Engine};
+use duta_net::{Connector, Request, Trust};
+use duta_trust::http_signature::Target;
+use duta_trust::web_bot_auth::{self, Claimant, DIRECTORY, MAX_AGE};
+use duta_trust::{Jwk, JwkSet};
+use duta_types::{Error, ErrorKind, Timestamp};
+use http::request::Parts;
+use parking_lot::Mutex;
+use url::Url;
+
+use super::auth::web_url;
+use crate::SettingsError;
+
+/// It is no URL, so no issuer of tokens can have this name.
+const ISSUER: &str = "web-bot-auth";
+/// How soon a key that its signer has withdrawn stops working.
+const REFRESH: Duration = Duration::from_secs(5 * 60);
+/// Anyone can send a signature with an unknown key id, so a directory is read no oftener than this.
+const PAUSE: Duration = Duration::from_secs(10);
+const MAX_DIRECTORY_BYTES: usize = 64 << 10;
+
+/// An agent that signs in by signing each request.
+#[derive(Clone, Debug)]
+pub struct Signer {
+    url: String,
+    key: Option<String>,
+    scopes: Vec<String>,
+}
+
+impl Signer {
+    /// The agent whose `Signature-Agent` is the origin `url`. Its keys are read from its directory.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), key: None, scopes: Vec::new() }
+    }
+
+    /// Takes only this Ed25519 key, given as the `x` of its JWK, and reads no directory.
+    pub fn key(self, x: impl Into<String>) -> Self {
+        Self { key: Some(x.into()), ..self }
+    }
+
+    /// Grants these scopes.
+    pub fn scopes(self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { scopes: scopes.into_iter().map(Into::into).collect(), ..self }
+    }
+}
+
+/// What checking a signature takes beside the request.
+#[derive(Clone, Copy)]
+pub(crate) struct Venue<'a> {
+    /// The URL of `/` as the operator knows it. A request's own `Host` could be another server's,
+    /// which was sent that request and is replaying it here.
+    pub(crate) url: Option<&'a str>,
+    pub(crate) engine: &'a Engine,
+}
+
+pub(super) struct Signers(Vec<Listed>);
+
+struct Listed {
+    origin: String,
+    caller: Caller,
+    pinned: Option<Jwk>,
+    directory: Arc<Directory>,
+}
+
+#[derive(Default)]
+struct Directory {
+    /// With the time of their fetch.
+    keys: Mutex<Option<(JwkSet, Instant)>>,
+    /// Held through a fetch. It has the time at which the last one ended.
+    tried: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Signers {
+    pub(super) fn new(signers: Vec<Signer>, before: Option<&Self>) -> Result<Self, SettingsError> {
+        let mut all = Self(Vec::new());
+        for Signer { url, key, scopes } in signers {
+            let refuse = |why: &str| SettingsError::Auth(format!("a signer cannot be used: {why}"));
+            let origin = web_url(&url).filter(|url| url.path() == "/" && url.query().is_none());
+            let origin = origin
+                .ok_or_else(|| refuse("its `url` must be like \"https://partner.example\""))?;
+            let origin = origin.origin().ascii_serialization();
+            if all.named(&origin).is_some() {
+                return Err(refuse(&format!("{origin} is listed twice")));
+            }
+            let not_a_key = || refuse("its `key` must be the `x` of an Ed25519 JWK");
+            let pinned = key.map(|x| Jwk::from_ed25519_x(&x).ok_or_else(not_a_key)).transpose()?;
+            let earlier = before.and_then(|before| before.named(&origin));
+            let directory =
+                earlier.map(|earlier| Arc::clone(&earlier.directory)).unwrap_or_default();
+            all.0.push(Listed {
+                caller: Caller::issued(ISSUER, &origin, scopes),
+                origin,
+                pinned,
+                directory,
+            });
+        }
+        Ok(all)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whom a signature that has been verified signs in, while its signer and key are still known.
+    pub(super) fn holder(&self, claimant: &Claimant) -> Option<Caller> {
+        let signer = self.named(&claimant.agent)?;
+        signer.key(&claimant.key_id, Duration::MAX).map(|_| signer.caller.clone())
+    }
+
+    /// Checks the request's signature, and that it has never been seen before.
+    pub(super) async fn verify(
+        &self,
+        claimant: &Claimant,
+        head: &Parts,
+        venue: Venue<'_>,
+        (connector, max_key_age): (Option<&Connector>, Duration),
+    ) -> Result<(), Error> {
+        let signer =
+            self.named(&claimant.agent).ok_or_else(|| bad("that signer is not known here"))?;
+        let base = venue
+            .url
+            .ok_or_else(|| bad("this server needs a `public_url` to check a signature"))?;
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let url = Url::parse(&format!("{}{path}", base.trim_end_matches('/'))).map_err(bad)?;
+        let (target, now) = (Target { method: &head.method, url: &url }, Timestamp::now());
+        let (signature, nonce) = web_bot_auth::read(target, &head.headers, now).map_err(bad)?;
+        if let Some(connector) =
+            connector.filter(|_| signer.key(&claimant.key_id, REFRESH).is_none())
+        {
+            signer.refresh(connector).await;
+        }
+        let key = signer.key(&claimant.key_id, max_key_age);
+        signature
+            .verify(&key.ok_or_else(|| bad("the key is not one of the signer's"))?)
+            .map_err(bad)?;
+        // A signature may be dated ahead by as much as it may be old.
+        let names = ["signature", &claimant.key_id, &nonce];
+        match venue.engine.claim_once(&names, now.after(MAX_AGE * 3)).await? {
+            true => Ok(()),
+            false => Err(bad("the signature has been used before")),
+        }
+    }
+
+    fn named(&self, agent: &str) -> Option<&Listed> {
+        let origin = Url::parse(agent).ok()?.origin().ascii_serialization();
+        self.0.iter().find(|signer| signer.origin == origin)
+    }
+}
+
+impl Listed {
+    fn key(&self, thumbprint: &str, max_age: Duration) -> Option<Jwk> {
+        let is_it = |key: &&Jwk| key.thumbprint() == thumbprint;
+        match (&self.pinned, &*self.directory.keys.lock()) {
+            (Some(pinned), _) => Some(pinned).filter(is_it).cloned(),
+            (None, Some((keys, at))) if at.elapsed() < max_age => {
+                keys.keys.iter().find(is_it).cloned()
+            }
+            (None, _) => None,
+        }
+    }
+
+    async fn refresh(&self, connector: &Connector) {
+        let mut tried = self.directory.tried.lock().await;
+        if self.pinned.is_some() || tried.is_some_and(|at| at.elapsed() < PAUSE) {
+            return;
+        }
+        // Set first too, so that hanging up is no way round the pause.
+        *tried = Some(Instant::now());
+        match self.fetch(connector).await {
+            Ok(keys) => *self.directory.keys.lock() = Some((keys, Instant::now())),
+            Err(error) => tracing::warn!(signer = self.origin, "its keys cannot be read: {error}"),
+        }
+        *tried = Some(Instant::now());
+    }
+
+    async fn fetch(
+        &self,
+        connector: &Connector,
+    ) -> Result<JwkSet, Box<dyn std::error::Error + Send + Sync>> {
+        let request = Request::get(format!("{}{DIRECTORY}", self.origin).parse()?);
+        let reply = connector.send(request.timeout(PAUSE), Trust::Typed).await?;
+        if reply.status() != 200 {
+            return Err(format!("its directory answered {}", reply.status()).into());
+        }
+        let keys = serde_json::from_slice(&reply.bytes(MAX_DIRECTORY_BYTES).await?);
+        keys.map_err(|_| "its directory is not a set of keys".into())
+    }
+}
+
+fn bad(why: impl ToString) -> Error {
+    Error::new(ErrorKind::Unauthenticated, why.to_string())
+}

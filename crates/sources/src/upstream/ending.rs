@@ -1,0 +1,100 @@
+//! How a relayed turn ends, and what its caller is told.
+
+use duta_client::{ClientError, ClientErrorKind};
+use duta_engine::{Failure, Outcome};
+use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus};
+
+use super::fault::{is_refusal, unreached};
+use super::forward::Pause;
+use super::onward;
+use super::relay::Relay;
+use crate::wording::clip;
+
+const ERROR_CHARS: usize = 500;
+
+/// Leaves a task waiting as it was, since its follow-up never left.
+pub(super) fn undelivered(pause: Option<&Pause>, error: &ClientError) -> Option<Outcome> {
+    let words =
+        "The upstream agent cannot be reached, so this message was not passed on. Send it again.";
+    let pause = pause.filter(|_| error.kind() == ClientErrorKind::Unreachable)?;
+    Some(Outcome::entering(pause.state()).saying([words]))
+}
+
+impl Relay<'_> {
+    /// Frameworks show their model an artifact or nothing, so a task that has ended gets one.
+    pub(super) async fn outcome(&mut self) -> Result<Outcome, Failure> {
+        let TaskStatus { state, message, .. } = std::mem::take(&mut self.status);
+        let Message { mut parts, metadata, .. } = message.unwrap_or_default();
+        match state {
+            TaskState::Failed | TaskState::Rejected => {
+                if parts.iter().all(|part| part.as_text().is_none()) {
+                    parts.insert(0, "The upstream agent's task did not succeed.".into());
+                }
+                let stated = Artifact::new(parts.clone()).text();
+                reword(&mut parts, |text| self.discreet(text));
+                if !self.mirror.shows(&stated) {
+                    self.turn.artifact(Artifact::new(parts.clone()).with_name("error")).await;
+                }
+            }
+            TaskState::Completed if self.mirror.is_empty() && !parts.is_empty() => {
+                self.turn.artifact(Artifact::new(parts.clone()).with_name("result")).await;
+            }
+            state if state.is_settled() => {}
+            _ => {
+                return Err(
+                    "The upstream agent stopped reporting before its task had ended.".into()
+                );
+            }
+        }
+        Ok(Outcome::entering(state).saying(parts).with_metadata(metadata))
+    }
+
+    /// The issuer is the caller's own, so its words are no secret from the caller.
+    pub(super) fn without_token(&self, error: &ClientError) -> Result<Outcome, Failure> {
+        tracing::warn!(agent = self.link.options.agent, error = ?error.to_string(), "no token for a caller");
+        let why = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
+        let why = format!("The upstream agent was not called in the caller's name: {why}.");
+        match self.task.is_empty() {
+            true => Err(why.into()),
+            false if self.has_delivered => Ok(onward::wait_for_token()),
+            // The upstream's task still waits for this follow-up.
+            false => Ok(Outcome::auth_required([format!("{why} Send the message again.")])),
+        }
+    }
+
+    pub(super) fn failure(&self, error: &ClientError) -> Failure {
+        match error.kind() {
+            ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
+                "The upstream agent no longer knows this task, so its outcome is unknown.".into()
+            }
+            _ if is_refusal(error) => {
+                let reason = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
+                format!("The upstream agent refused the call: {reason}").into()
+            }
+            _ => unreached(self.link, error, !self.task.is_empty()),
+        }
+    }
+
+    /// The upstream's own words on a status, less its address and its id for the task.
+    pub(super) fn veiled(&self, text: &str) -> String {
+        swap(self.veil.draw_over(text), &self.task, self.turn.task_id())
+    }
+
+    /// The same for its words on a fault, less the context's id too.
+    fn discreet(&self, text: &str) -> String {
+        swap(self.veiled(text), &self.context, &self.turn.message().context_id)
+    }
+}
+
+pub(super) fn reword(parts: &mut [Part], change: impl Fn(&str) -> String) {
+    for part in parts {
+        if let Content::Text(text) = &mut part.content {
+            *text = change(text);
+        }
+    }
+}
+
+/// A short id would match in all manner of words.
+fn swap(text: String, theirs: &str, ours: &str) -> String {
+    if theirs.len() < 8 { text } else { text.replace(theirs, ours) }
+}
