@@ -8,6 +8,7 @@ mod hold;
 mod query;
 mod quota;
 mod recover;
+mod replan;
 mod rules;
 mod send;
 mod spending;
