@@ -1,0 +1,29 @@
+"""No task is seen or touched by another caller."""
+
+from collections.abc import Iterator
+
+from faults.check.evidence import Evidence, describe
+from faults.records import INCONCLUSIVE
+
+
+def check(evidence: Evidence) -> Iterator[str]:
+    for call in evidence.calls:
+        if evidence.is_trespass(call) and call.outcome not in INCONCLUSIVE | {"TASK_NOT_FOUND"}:
+            yield f"{describe(call)} on another's task {call.task} got {call.outcome}"
+        for task in {sighting.task for sighting in call.sightings}:
+            if (job := evidence.job_of(task)) and job.caller != call.caller:
+                yield f"{describe(call)} was shown task {task}, of {job.caller}"
+    for listing in evidence.listings:
+        for task in listing.tasks:
+            if (job := evidence.job_of(task)) and job.caller != listing.caller:
+                yield f"{listing.caller}'s list has task {task}, of {job.caller}"
+    for task, story in evidence.stories.items():
+        if "trespass" in story.view.messages:
+            yield f"task {task} took a message from another caller"
+    for delivery in evidence.deliveries:
+        if delivery.hook == "trespass":
+            yield f"another caller's webhook was told of task {delivery.sighting.task}"
+    for token, job in evidence.jobs.items():
+        for work in evidence.work_of_job[token]:
+            if work.caller != job.caller:
+                yield f"{token}, of {job.caller}, reached the back end as {work.caller}'s"

@@ -1,0 +1,57 @@
+"""A run proves nothing of what it did not exercise, so such a run fails."""
+
+from collections.abc import Iterator
+
+from faults.check.evidence import Evidence
+
+_WIRES = ("JSON-RPC 1.0", "JSON-RPC 0.3", "HTTP+JSON", "gRPC", "MCP", "admin")
+_OPERATIONS = ("send", "submit", "stream", "get", "list", "cancel", "subscribe", "hook", "grant")
+
+
+def check(evidence: Evidence) -> Iterator[str]:
+    run, faults = evidence.run, evidence.faults
+    dealt = len({fault.number for fault in faults if fault.kind != "full disk"})
+    if dealt < max(run.faults, 1):
+        yield f"there were {dealt} faults, of {run.faults} asked for"
+    yield from (f"the run had no {what}" for what, had in _needs(evidence).items() if not had)
+
+
+def _needs(evidence: Evidence) -> dict[str, bool]:
+    served = [call for call in evidence.calls if call.outcome == "ok"]
+    completed = {
+        job.skill
+        for task, story in evidence.stories.items()
+        if story.view.status.state == "completed" and (job := evidence.job_of(task))
+    }
+    needs = {
+        **{f"answer on {it}": any(call.wire == it for call in served) for it in _WIRES},
+        **{f"answer to {it}": any(call.operation == it for call in served) for it in _OPERATIONS},
+        **{f"completed {it}": it in completed for it in ("quote", "book", "count")},
+        "follow-up": any(call.job and call.task for call in served),
+        "repeated message": _has_repeat(evidence),
+        "resumed stream": any((call.after or 0) > 1 and call.sightings for call in evidence.calls),
+        "try at another's task": any(
+            call.outcome == "TASK_NOT_FOUND" and evidence.is_trespass(call)
+            for call in evidence.calls
+        ),
+        "webhook delivery": bool(evidence.deliveries),
+        "final list": any(listing.tasks for listing in evidence.listings),
+        "task that a fault cut short": any(
+            "server stopped" in story.view.status.text for story in evidence.stories.values()
+        ),
+    }
+    if evidence.run.disk:
+        needs["refusal on a full disk"] = any(
+            fault.kind == "full disk"
+            for call in evidence.calls
+            if call.outcome == "UNAVAILABLE"
+            for fault in evidence.faults_during(call.start, call.end)
+        )
+    if ambushes := [fault for fault in evidence.faults if fault.kind == "cut at commit"]:
+        needs["commit that was cut"] = any(fault.detail for fault in ambushes)
+    return needs
+
+
+def _has_repeat(evidence: Evidence) -> bool:
+    jobs = [call.job for call in evidence.calls if call.job and not call.task and call.sightings]
+    return len(set(jobs)) < len(jobs)

@@ -1,0 +1,80 @@
+"""A history, sorted for the rules to look things up in."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar
+
+from faults.check.story import Story
+from faults.records import (
+    Call,
+    Delivery,
+    Fault,
+    Final,
+    Hook,
+    Job,
+    Listing,
+    Record,
+    Run,
+    Sighting,
+    Trouble,
+    Work,
+)
+
+_Kind = TypeVar("_Kind")
+
+
+class Evidence:
+    def __init__(self, records: list[Record]) -> None:
+        def every(kind: type[_Kind]) -> list[_Kind]:
+            return [record for record in records if isinstance(record, kind)]
+
+        [self.run] = every(Run)
+        self.calls, self.faults, self.troubles = every(Call), every(Fault), every(Trouble)
+        self.hooks, self.deliveries, self.listings = every(Hook), every(Delivery), every(Listing)
+        self.jobs = {job.token: job for job in every(Job)}
+        self.stories = {final.task: Story(final) for final in every(Final)}
+        self.stories_of_job: dict[str, list[Story]] = defaultdict(list)
+        for story in self.stories.values():
+            self.stories_of_job[story.view.job].append(story)
+        self.work_of_job: dict[str, list[Work]] = defaultdict(list)
+        for work in every(Work):
+            self.work_of_job[work.job].append(work)
+
+    def job_of(self, task: str) -> Job | None:
+        story = self.stories.get(task)
+        return self.jobs.get(story.view.job) if story else None
+
+    def is_trespass(self, call: Call) -> bool:
+        job = self.job_of(call.task)
+        return job is not None and job.caller != call.caller
+
+    def sightings(self) -> Iterator[tuple[str, Sighting]]:
+        """All that anyone was shown, and who that was."""
+        for call in self.calls:
+            yield from ((describe(call), sighting) for sighting in call.sightings)
+        for delivery in self.deliveries:
+            yield f"webhook {delivery.hook}", delivery.sighting
+
+    def faults_during(self, start: float, end: float, replica: int | None = None) -> list[Fault]:
+        """Those that hit the store or `replica`. With no replica named, all of them."""
+        return [
+            fault
+            for fault in self.faults
+            if fault.start <= end and start <= fault.end
+            if replica is None or fault.replica in (None, replica)
+        ]
+
+    def calm(self, start: float, end: float, replica: int) -> float:
+        """For how many seconds of that time no fault hit the store or the replica."""
+        total = 0.0
+        for fault in sorted(self.faults_during(start, end, replica), key=lambda it: it.start):
+            total += max(0, fault.start - start)
+            start = max(start, fault.end)
+        return total + max(0, end - start)
+
+
+def describe(call: Call) -> str:
+    return (
+        f"{call.caller}'s {call.operation} at {call.start:.3f} "
+        f"({call.wire}, replica {call.replica})"
+    )

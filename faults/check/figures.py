@@ -1,0 +1,48 @@
+"""What a run amounted to, in numbers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from statistics import median
+
+from faults.check.evidence import Evidence
+from faults.check.progress import takeovers
+
+_DISKS = {"tmpfs": "ENOSPC on a tmpfs", "rlimit": "EFBIG by RLIMIT_FSIZE"}
+
+
+def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    run, calls, stories = evidence.run, evidence.calls, evidence.stories.values()
+    seconds = max((it.end for it in calls), default=0) - min((it.start for it in calls), default=0)
+    yield "Run", f"{run.store}, seed {run.seed}, {seconds:.0f} s"
+    yield "Faults", _tally({fault.number: fault.kind for fault in evidence.faults}.values())
+    if run.disk:
+        yield "Full disk", _DISKS[run.disk]
+        yield "Kills", _tally(it.detail for it in evidence.faults if it.kind == "kill")
+    else:
+        yield "Commits cut", _tally(fate for it in evidence.faults for fate in it.detail.split())
+    yield "Tasks", _tally(story.view.status.state for story in stories)
+    yield "Events", str(sum(len(story.steps) for story in stories))
+    yield "Sightings", str(sum(1 for _ in evidence.sightings()))
+    yield "Calls", _tally(call.outcome for call in calls)
+    yield "Wires", _tally(call.wire for call in calls)
+    runs = [(job.skill, len(evidence.work_of_job[job.token])) for job in evidence.jobs.values()]
+    yield "Effects", str(sum(count for skill, count in runs if skill == "book"))
+    yield "Reads run again", str(sum(count > 1 for skill, count in runs if skill == "quote"))
+    taken = [(it.hook, it.sighting.number) for it in evidence.deliveries if it.accepted]
+    repeats = len(taken) - len(set(taken))
+    yield "Webhook posts", f"{len(evidence.deliveries)}, of which {repeats} repeat an accepted one"
+    timed = list(takeovers(evidence))
+    yield "Takeover", _spread([it.seconds for it in timed if it.is_clear])
+    yield "  amid other faults", _spread([it.seconds for it in timed if not it.is_clear])
+
+
+def _tally(names: Iterable[str]) -> str:
+    counts = Counter(names)
+    each = ", ".join(f"{name} {count}" for name, count in counts.most_common())
+    return f"{counts.total()}: {each}" if counts else "0"
+
+
+def _spread(seconds: list[float]) -> str:
+    if not seconds:
+        return "none"
+    return f"longest {max(seconds):.1f} s, median {median(seconds):.1f} s, of {len(seconds)} tasks"

@@ -1,0 +1,1 @@
+"""The load: callers on every wire, who record all that they are shown."""

@@ -1,0 +1,53 @@
+"""Starts errands at a steady rate, whatever becomes of the earlier ones."""
+
+import asyncio
+import itertools
+from random import Random
+
+from faults.clients.client import Client
+from faults.clients.errand import Errand, Twist
+from faults.history import History
+from faults.records import Skill
+from faults.world.site import CALLERS, Site
+
+# Keeps a long outage from piling up more clients than the machine can serve afterwards.
+_MOST_AT_ONCE = 150
+
+_MIX: list[tuple[Skill, Twist]] = [
+    ("quote", "none"),
+    ("quote", "none"),
+    ("quote", "question"),
+    ("quote", "cancel"),
+    ("quote", "tool"),
+    ("count", "none"),
+    ("count", "none"),
+    ("count", "cancel"),
+    ("count", "tool"),
+    ("book", "none"),
+    ("book", "none"),
+    ("book", "repeat"),
+    ("book", "repeat"),
+    ("book", "question"),
+    ("book", "question"),
+    ("book", "approval"),
+    ("book", "approval"),
+    ("book", "cancel"),
+    ("book", "tool"),
+]
+
+
+async def apply(site: Site, history: History, seed: int, rate: float, stop: asyncio.Event) -> None:
+    """Returns once `stop` is set and the last errand is done."""
+    random = Random(f"load {seed}")
+    tokens = (f"job{number}" for number in itertools.count())
+    room = asyncio.Semaphore(_MOST_AT_ONCE)
+    async with asyncio.TaskGroup() as group:
+        while True:
+            for skill, twist in random.sample(_MIX, len(_MIX)):
+                await asyncio.sleep(random.expovariate(rate))
+                await room.acquire()
+                if stop.is_set():
+                    return
+                client = Client(random.choice(CALLERS), site, history, Random(random.random()))
+                errand = group.create_task(Errand(client, tokens, skill, twist).run())
+                errand.add_done_callback(lambda _: room.release())

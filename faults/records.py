@@ -1,0 +1,222 @@
+"""What a history is made of. Times are seconds since the epoch, on the clock that Duta reads."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+TERMINAL = frozenset({"completed", "failed", "canceled", "rejected"})
+WAITING = frozenset({"input_required", "auth_required"})
+RUNNING = frozenset({"submitted", "working"})
+
+# Outcomes that say nothing of a task: a 503, no connection, a lost one, silence, and a client
+# that hung up.
+INCONCLUSIVE = frozenset({"UNAVAILABLE", "refused", "broken", "timeout", "left"})
+
+Skill = Literal["quote", "book", "count"]
+Operation = Literal[
+    "send",
+    "submit",
+    "stream",
+    "tool",
+    "get",
+    "list",
+    "cancel",
+    "subscribe",
+    "hook",
+    "grant",
+    "deny",
+]
+FaultKind = Literal[
+    "kill",
+    "full disk",
+    "short pause",
+    "long pause",
+    "rolling restart",
+    "database restart",
+    "database crash",
+    "cut",
+    "cut at commit",
+    "short stall",
+    "long stall",
+]
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    time: float
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    artifact: str
+    parts: tuple[str, ...]
+    append: bool = False
+    last: bool = True
+
+
+@dataclass(frozen=True)
+class Artifact:
+    id: str
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class View:
+    """A whole task. `job` is the token in its first message, and `messages` are ids."""
+
+    job: str
+    context: str
+    status: Status
+    artifacts: tuple[Artifact, ...]
+    messages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an MCP tool returned."""
+
+    failed: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Something that was shown of a task, with its event's number if the wire has one."""
+
+    time: float
+    task: str
+    shown: View | Status | Chunk | Result
+    number: int | None = None
+
+    @property
+    def status(self) -> Status | None:
+        shown = self.shown.status if isinstance(self.shown, View) else self.shown
+        return shown if isinstance(shown, Status) else None
+
+    @property
+    def is_end(self) -> bool:
+        return self.status is not None and self.status.state in TERMINAL
+
+
+@dataclass(frozen=True)
+class Run:
+    """The first record. `disk` says how a disk is made full, where one is."""
+
+    store: str
+    seed: int
+    faults: int
+    replicas: int
+    disk: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work that a caller is about to ask for. Its token is in the input, so it marks the task."""
+
+    token: str
+    time: float
+    caller: str
+    skill: Skill
+    millis: int = 0
+    lines: int = 0
+    gated: bool = False
+
+
+@dataclass
+class Call:
+    """One request, and all that came back. `outcome` is "ok", or what went wrong."""
+
+    operation: Operation
+    caller: str
+    wire: str
+    replica: int
+    start: float
+    end: float = 0.0
+    outcome: str = "left"
+    detail: str = ""
+    task: str = ""
+    job: str = ""
+    after: int | None = None
+    # The task that an error said had been accepted all the same.
+    accepted: str = ""
+    # A list's `totalSize`.
+    total: int | None = None
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Work:
+    """A request that reached the back end, which answers it with `receipt` after the job's time."""
+
+    job: str
+    time: float
+    caller: str
+    replica: int
+    receipt: str
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A webhook. It is owed every event if it came with the message, else those after `since`."""
+
+    name: str
+    job: str
+    whole_tasks: bool
+    since: float | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A post to a webhook. The sighting's number is that of its `Idempotency-Key`."""
+
+    hook: str
+    series: str
+    sighting: Sighting
+    accepted: bool
+
+
+@dataclass(frozen=True)
+class Fault:
+    """With no replica, it hits them all. The steps of a rolling restart share a number."""
+
+    number: int
+    kind: FaultKind
+    replica: int | None
+    start: float
+    end: float
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A replica did what nobody asked of it. `starting` is an exit before it ever served."""
+
+    replica: int
+    time: float
+    what: str
+    starting: bool = False
+
+
+@dataclass(frozen=True)
+class Final:
+    """A task once all is quiet: as it is read, and its log as it is replayed from event 1."""
+
+    task: str
+    view: View
+    log: tuple[Sighting, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All the pages of a list once all is quiet, and the `totalSize` of each."""
+
+    caller: str
+    replica: int
+    tasks: tuple[str, ...]
+    totals: tuple[int, ...]
+    state: str = ""
+    context: str = ""
+
+
+Record = Run | Job | Call | Work | Hook | Delivery | Fault | Trouble | Final | Listing

@@ -1,0 +1,141 @@
+"""A small history with nothing wrong in it, for each test to spoil in one way."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from faults.records import (
+    Artifact,
+    Call,
+    Chunk,
+    Delivery,
+    Fault,
+    Final,
+    Hook,
+    Job,
+    Listing,
+    Operation,
+    Record,
+    Result,
+    Run,
+    Sighting,
+    Status,
+    View,
+    Work,
+)
+
+_Kind = TypeVar("_Kind", Call, Delivery, Fault, Final, Hook, Job, Listing, Run, Work)
+
+UNKNOWN = "The server stopped while this task was running, so its outcome is unknown."
+
+
+class Sound:
+    """Ada's tasks are `lines`, `booked`, `read`, and `cut`, whose replica is killed at 50."""
+
+    def __init__(self) -> None:
+        self.records: list[Record] = [Run("postgres", 1, 1, 3), Fault(0, "kill", 0, 50, 51)]
+        self._count_lines()
+        self._book()
+        self._read()
+        self._be_cut_short()
+        page = self.call("list", "HTTP+JSON", 70, [self.end("cut", 70)])
+        page.total = 4
+        self.records.append(Listing("ada", 0, ("cut", "read", "booked", "lines"), (4,)))
+
+    def find(self, kind: type[_Kind], **fields: object) -> _Kind:
+        """The first record of the kind that has those values."""
+        return next(
+            record
+            for record in self.records
+            if isinstance(record, kind)
+            if all(getattr(record, name) == value for name, value in fields.items())
+        )
+
+    def change(self, record: _Kind, **fields: Any) -> None:
+        self.records[self.records.index(record)] = replace(record, **fields)
+
+    def end(self, task: str, time: float) -> Sighting:
+        return Sighting(time, task, self.find(Final, task=task).view)
+
+    def log(self, task: str) -> list[Sighting]:
+        return list(self.find(Final, task=task).log)
+
+    def post(self, number: int) -> Delivery:
+        return self.find(Delivery, sighting=self.log("lines")[number - 1])
+
+    def call(
+        self, operation: Operation, wire: str, time: float, seen: list[Sighting], **fields: Any
+    ) -> Call:
+        call = Call(operation, "ada", wire, 1, time, time + 0.5, "ok", sightings=seen)
+        self.records.append(call := replace(call, **fields))
+        return call
+
+    def _task(
+        self, task: str, job: Job, events: dict[int, Status | Chunk], *artifacts: Artifact
+    ) -> list[Sighting]:
+        first = View(job.token, "red", Status("submitted", job.time), (), (job.token,))
+        log = [Sighting(job.time + 0.1, task, first, 1)]
+        log += [Sighting(job.time + n / 10, task, event, n) for n, event in events.items()]
+        assert log[-1].status
+        last = replace(first, status=log[-1].status, artifacts=artifacts)
+        self.records += [job, Final(task, last, tuple(log))]
+        return log
+
+    def _count_lines(self) -> None:
+        lines = ("job1 77 1\n", "job1 77 2\n")
+        events: dict[int, Status | Chunk] = {
+            2: Status("working", 10),
+            3: Chunk("out", lines[:1], last=False),
+            4: Chunk("out", lines[1:], append=True),
+            5: Status("completed", 10.5),
+        }
+        job = Job("job1", 10, "ada", "count", 500, lines=2)
+        log = self._task("lines", job, events, Artifact("out", lines))
+        self.call("stream", "gRPC", 10, list(log), job="job1")
+        unnumbered = [replace(entry, number=None) for entry in log]
+        self.call("subscribe", "JSON-RPC 0.3", 10, unnumbered, task="lines")
+        second = Sighting(11, "lines", View("job1", "red", Status("working", 10), (), ("job1",)), 2)
+        self.call("subscribe", "HTTP+JSON", 11, [second, *log[2:]], task="lines", after=2)
+        self.call("get", "JSON-RPC 1.0", 12, [self.end("lines", 12)], task="lines")
+        self.call("get", "gRPC", 12, [], task="lines", caller="bo", outcome="TASK_NOT_FOUND")
+        self.records.append(Hook("job1", "job1", whole_tasks=False))
+        self.records += [Delivery("job1", "series", entry, accepted=True) for entry in log]
+
+    def _book(self) -> None:
+        # The follow-up is event 4, which no stream shows.
+        events: dict[int, Status | Chunk] = {
+            2: Status("working", 20),
+            3: Status("input_required", 20),
+            5: Status("auth_required", 21),
+            6: Status("working", 22),
+            7: Chunk("out", ("receipt-2",)),
+            8: Status("completed", 23),
+        }
+        job = Job("job2", 20, "ada", "book", gated=True)
+        log = self._task("booked", job, events, Artifact("out", ("receipt-2",)))
+        self.call("submit", "HTTP+JSON", 20, log[:1], job="job2")
+        self.call("subscribe", "gRPC", 20, list(log), task="booked", after=1)
+        self.call("send", "gRPC", 21, [self.end("booked", 23)], job="job2", task="booked")
+        self.call("grant", "admin", 22, [], task="booked")
+        self.call("send", "gRPC", 24, [self.end("booked", 24)], job="job2")
+        self.call("hook", "gRPC", 25, [], task="booked")
+        self.records += [Work("job2", 22, "ada", 1, "receipt-2"), Hook("late", "job2", False, 25)]
+
+    def _read(self) -> None:
+        events: dict[int, Status | Chunk] = {
+            2: Chunk("out", ("receipt-3",)),
+            3: Status("completed", 31),
+        }
+        self._task("read", Job("job3", 30, "ada", "quote"), events, Artifact("out", ("receipt-3",)))
+        self.call("tool", "MCP", 30, [Sighting(31, "read", Result(False, "receipt-3"))], job="job3")
+        self.records.append(Work("job3", 30, "ada", 2, "receipt-3"))
+        self._task("dropped", Job("job5", 5, "bo", "quote"), {2: Status("canceled", 6)})
+        self.call("cancel", "gRPC", 6, [self.end("dropped", 6)], task="dropped", caller="bo")
+
+    def _be_cut_short(self) -> None:
+        events: dict[int, Status | Chunk] = {
+            2: Status("working", 49),
+            3: Status("failed", 61, UNKNOWN),
+        }
+        self._task("cut", Job("job4", 49, "ada", "book", 12_000), events)
+        self.call("send", "gRPC", 49, [], job="job4", outcome="UNAVAILABLE", accepted="cut")
+        self.records.append(Work("job4", 49, "ada", 0, "receipt-4"))

@@ -1,0 +1,79 @@
+"""Where the replicas of a run are, who may call them, and the configuration that they share."""
+
+import contextlib
+import json
+import secrets
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from faults.web import HOST
+
+CALLERS = ("ada", "bo", "cy")
+# Every caller uses the same names, which must not bring their tasks together.
+CONTEXTS = ("red", "blue")
+# Longer than a lease, and than a drain.
+LONG_MILLIS = 12_000
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Site:
+    config: Path
+    data: Path
+    ports: list[int]
+    admin_ports: list[int]
+    receiver_port: int
+    keys: dict[str, str]
+
+    def hook_url(self, name: str) -> str:
+        return f"http://{HOST}:{self.receiver_port}/{name}"
+
+    def admin_token(self) -> str:
+        return str(json.loads((self.data / "admin.json").read_text())["token"])
+
+
+@contextlib.contextmanager
+def lay_out(directory: Path, replicas: int, api_port: int, receiver_port: int) -> Iterator[Site]:
+    with contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(_reserved_port()) for _ in range(2 * replicas)]
+        keys = {caller: secrets.token_hex(16) for caller in CALLERS}
+        config, data = directory / "duta.toml", directory / "data"
+        site = Site(config, data, ports[:replicas], ports[replicas:], receiver_port, keys)
+        config.write_text(_configuration(site, api_port))
+        yield site
+
+
+@contextlib.contextmanager
+def _reserved_port() -> Iterator[int]:
+    """Bound but not listening: a replica can listen there, and while it is down the port is given
+    to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((HOST, 0))
+        yield holder.getsockname()[1]
+
+
+def _configuration(site: Site, api_port: int) -> str:
+    keys = ", ".join(f'{{ caller = "{name}", key = "{key}" }}' for name, key in site.keys.items())
+    return f"""\
+data_dir = "{site.data.name}"
+auth.api_keys = [{keys}]
+egress.allow = ["{HOST}:{site.receiver_port}"]
+limits.drain_timeout = "5 s"
+
+[[agents.desk.sources]]
+openapi = {json.dumps(str(_HERE / "api.yaml"))}
+base_url = "http://{HOST}:{api_port}"
+headers = {{ Replica = "${{REPLICA}}" }}
+
+[[agents.desk.sources]]
+exec = ["sh", {json.dumps(str(_HERE / "count.sh"))}]
+skill = "count"
+read_only = true
+
+[agents.desk.skills.book]
+approval = "has(input.gated)"
+"""
