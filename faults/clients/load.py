@@ -1,4 +1,4 @@
-"""Starts errands at a steady rate, whatever becomes of the earlier ones."""
+"""Starts errands at a steady rate, as far as there is room for them."""
 
 import asyncio
 import itertools
@@ -10,8 +10,8 @@ from faults.history import History
 from faults.records import Skill
 from faults.world.site import CALLERS, Site
 
-# Keeps a long outage from piling up more clients than the machine can serve afterwards.
-_MOST_AT_ONCE = 150
+# Per replica. Keeps outages from piling up so many clients that their retries swamp each restart.
+_MOST_AT_ONCE = 30
 
 _MIX: list[tuple[Skill, Twist]] = [
     ("quote", "none"),
@@ -40,7 +40,7 @@ async def apply(site: Site, history: History, seed: int, rate: float, stop: asyn
     """Returns once `stop` is set and the last errand is done."""
     random = Random(f"load {seed}")
     tokens = (f"job{number}" for number in itertools.count())
-    room = asyncio.Semaphore(_MOST_AT_ONCE)
+    room = asyncio.Semaphore(_MOST_AT_ONCE * len(site.ports))
     async with asyncio.TaskGroup() as group:
         while True:
             for skill, twist in random.sample(_MIX, len(_MIX)):

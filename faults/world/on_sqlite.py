@@ -49,7 +49,7 @@ class OnSqlite:
             await asyncio.sleep(self._random.uniform(0, 0.15))
             return moment
         await self._server.ready()
-        await asyncio.sleep(self._random.expovariate(1 / 0.25))
+        await asyncio.sleep(self._random.expovariate(1 / 0.2))
         if moment != "at random":
             await self._history.wait_for(_is_reply if moment == "at a reply" else _is_work, 0.5)
         return moment

@@ -21,16 +21,13 @@ class _Commits:
     """Finds the bytes, from a client, that make a write of events final."""
 
     def __init__(self) -> None:
-        self._in_transaction = self._has_written = False
+        self._has_written = False
 
     def is_in(self, data: bytes) -> bool:
         self._has_written |= _EVENT in data
-        self._in_transaction |= b"BEGIN" in data or b"START TRANSACTION" in data
-        if b"ROLLBACK" in data:
-            self._in_transaction = self._has_written = False
-        if self._in_transaction and b"COMMIT\0" not in data:
+        if b"COMMIT\0" not in data:
             return False
-        commits, self._has_written, self._in_transaction = self._has_written, False, False
+        commits, self._has_written = self._has_written, False
         return commits
 
 

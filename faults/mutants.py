@@ -1,0 +1,92 @@
+"""Shows that the checker works: builds Duta with a promise broken, and expects it to be caught.
+
+The changes are made to a copy of the source, and built apart from the real binary.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+_PROJECT = Path(__file__).parents[1]
+_TARGET = _PROJECT / "target" / "mutants"
+_SOURCE = ("Cargo.toml", "Cargo.lock", "README.md", "crates")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """It counts as caught only by one of `rules`, which are those that it should break."""
+
+    name: str
+    file: str
+    sound: str
+    broken: str
+    run: tuple[str, ...]
+    rules: frozenset[str]
+
+
+_MUTANTS = [
+    Mutant(
+        name="no-fencing",
+        file="crates/store/src/postgres/batch.rs",
+        sound="task.fence == fence",
+        broken="task.fence == fence || true",
+        run=("--store", "postgres", "--faults", "20"),
+        rules=frozenset({"kept", "terminal", "order", "effects"}),
+    ),
+    Mutant(
+        name="early-reply",
+        file="crates/engine/src/lifecycle/drive.rs",
+        sound="self.commit().await?;\n            self.answer_early();",
+        broken="self.answer_early();\n            self.commit().await?;",
+        run=("--store", "sqlite", "--faults", "70"),
+        rules=frozenset({"kept"}),
+    ),
+]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/faults mutants", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    seed = parser.parse_args().seed
+    with tempfile.TemporaryDirectory(prefix="duta-mutants-") as directory:
+        copy = Path(directory)
+        for name in _SOURCE:
+            (shutil.copytree if (_PROJECT / name).is_dir() else shutil.copy2)(
+                _PROJECT / name, copy / name
+            )
+        verdicts = [_is_caught(mutant, _build(mutant, copy), seed) for mutant in _MUTANTS]
+    return 0 if all(verdicts) else 1
+
+
+def _build(mutant: Mutant, copy: Path) -> Path:
+    print(f"Building {mutant.name}", flush=True)
+    # Written anew, so that cargo cannot take an earlier mutant's build for this one's.
+    for other in _MUTANTS:
+        (copy / other.file).write_text((_PROJECT / other.file).read_text())
+    text = (copy / mutant.file).read_text()
+    if text.count(mutant.sound) != 1:
+        sys.exit(f"{mutant.file} must have `{mutant.sound}` once; bring {__file__} up to date")
+    (copy / mutant.file).write_text(text.replace(mutant.sound, mutant.broken))
+    build = ["cargo", "build", "--quiet", "--locked", "--workspace", "--bin", "duta"]
+    subprocess.run([*build, "--target-dir", _TARGET], cwd=copy, check=True)
+    return (_TARGET / "debug" / "duta").replace(_TARGET / mutant.name)
+
+
+def _is_caught(mutant: Mutant, duta: Path, seed: int) -> bool:
+    script = str(_PROJECT / "scripts" / "faults")
+    command = [script, *mutant.run, "--seed", str(seed), "--duta", str(duta)]
+    run = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    print(run.stdout, end="")
+    broken = mutant.rules.intersection(re.findall(r"^VIOLATION (\w+):", run.stdout, re.MULTILINE))
+    verdict = f"caught, by {', '.join(sorted(broken))}" if broken else "NOT caught"
+    print(f"{mutant.name}: {verdict}\n", flush=True)
+    return bool(broken)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
