@@ -14,7 +14,7 @@ from pathlib import Path
 
 _PROJECT = Path(__file__).parents[1]
 _TARGET = _PROJECT / "target" / "mutants"
-_SOURCE = ("Cargo.toml", "Cargo.lock", "README.md", "crates")
+_SOURCE = ("Cargo.toml", "Cargo.lock", "crates")
 
 
 @dataclass(frozen=True)
