@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message as _;
 use tokio::net::TcpStream;
 
-use crate::load::Work;
+use crate::work::Work;
 
 pub(crate) struct Connection {
     uri: http::Uri,

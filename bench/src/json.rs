@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use memchr::memmem;
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::load::Work;
+use crate::work::Work;
 
 pub(crate) struct Connection {
     server: SocketAddr,
@@ -21,32 +22,43 @@ impl Connection {
         Ok(Self { server: socket.peer_addr()?, socket, work, reply: Vec::with_capacity(4096) })
     }
 
-    /// The task must be completed, with this call's own text in its artifact and in its history.
-    pub(crate) async fn send(&mut self, text: &str) -> anyhow::Result<()> {
-        let request = self.request(text);
+    /// The task must be completed, with this call's own text in its artifact, and in its `history`.
+    pub(crate) async fn send(&mut self, text: &str, history: bool) -> anyhow::Result<()> {
+        let params = format!(
+            r#"{{"message":{{"messageId":"{text}","role":"ROLE_USER","parts":[{{"text":"{text}"}}]}}}}"#
+        );
+        let request = match self.work {
+            Work::Rest => self.post("/message:send", &params),
+            work if work.streams() => self.request("SendStreamingMessage", &params),
+            _ => self.request("SendMessage", &params),
+        };
         self.socket.write_all(request.as_bytes()).await?;
         let artifact = if self.work.streams() { "\"artifactUpdate\"" } else { "\"artifacts\"" };
         let body = self.read_body().await?;
         let count = |needle: &str| memmem::find_iter(body, needle).count();
         let right = count("\"TASK_STATE_COMPLETED\"") == 1
             && count(artifact) == 1
-            && count(&format!(r#""text":"{text}""#)) == 2;
+            && count(&format!(r#""text":"{text}""#)) == 1 + usize::from(history);
         ensure!(right, "a wrong reply to {text:?}: {}", String::from_utf8_lossy(body));
         Ok(())
     }
 
-    fn request(&self, text: &str) -> String {
-        let params = format!(
-            r#"{{"message":{{"messageId":"{text}","role":"ROLE_USER","parts":[{{"text":"{text}"}}]}}}}"#
-        );
-        let method = if self.work.streams() { "SendStreamingMessage" } else { "SendMessage" };
-        let (path, body) = match self.work {
-            Work::Rest => ("/message:send", params),
-            _ => (
-                "/",
-                format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#),
-            ),
-        };
+    /// The result of a JSON-RPC method that does not stream.
+    pub(crate) async fn call(&mut self, method: &str, params: Value) -> anyhow::Result<Value> {
+        let request = self.request(method, &params.to_string());
+        self.socket.write_all(request.as_bytes()).await?;
+        let mut reply: Value = serde_json::from_slice(self.read_body().await?)?;
+        reply.get_mut("result").map(Value::take).with_context(|| format!("{method}: {reply}"))
+    }
+
+    fn request(&self, method: &str, params: &str) -> String {
+        self.post(
+            "/",
+            &format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#),
+        )
+    }
+
+    fn post(&self, path: &str, body: &str) -> String {
         format!(
             "POST {path} HTTP/1.1\r\nhost: {}\r\na2a-version: 1.0\r\ncontent-type: application/json\r\n\
              content-length: {}\r\n\r\n{body}",

@@ -4,34 +4,25 @@ use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use futures_util::future::try_join_all;
 use tokio::net::TcpStream;
 
+use crate::work::Work;
 use crate::{grpc, json};
 
-/// A binding of A2A 1.0, and whether the answer is the finished task or a stream up to it.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Work {
-    Jsonrpc,
-    Rest,
-    Grpc,
-    JsonrpcStream,
-    GrpcStream,
+pub(crate) struct Load {
+    pub(crate) work: Work,
+    pub(crate) connections: usize,
+    pub(crate) length: Length,
+    /// Whether the server's replies have the task's history without being asked.
+    pub(crate) history: bool,
 }
 
-impl Work {
-    pub(crate) fn name(self) -> String {
-        self.to_possible_value().expect("none is skipped").get_name().to_owned()
-    }
-
-    pub(crate) fn is_grpc(self) -> bool {
-        matches!(self, Self::Grpc | Self::GrpcStream)
-    }
-
-    pub(crate) fn streams(self) -> bool {
-        matches!(self, Self::JsonrpcStream | Self::GrpcStream)
-    }
+/// When to make no more calls. Those under way are still awaited and counted.
+#[derive(Clone, Copy)]
+pub(crate) enum Length {
+    Calls(usize),
+    Time(Duration),
 }
 
 enum Connection {
@@ -39,33 +30,39 @@ enum Connection {
     Grpc(grpc::Connection),
 }
 
-/// Makes `calls` calls, checks each reply, and returns how long each took.
-#[tokio::main(flavor = "current_thread")]
-pub(crate) async fn run(
-    server: SocketAddr,
-    work: Work,
-    connections: usize,
-    calls: usize,
-) -> anyhow::Result<Vec<Duration>> {
-    let next = &Cell::new(0);
-    let connection = async || {
-        let socket = TcpStream::connect(server).await?;
-        socket.set_nodelay(true)?;
-        let mut connection = match work.is_grpc() {
-            true => Connection::Grpc(grpc::Connection::open(socket, work).await?),
-            false => Connection::Json(json::Connection::open(socket, work)?),
+impl Load {
+    /// Checks each reply, and returns how long each call took.
+    #[tokio::main(flavor = "current_thread")]
+    pub(crate) async fn run(&self, server: SocketAddr) -> anyhow::Result<Vec<Duration>> {
+        let (next, began) = (&Cell::new(0), Instant::now());
+        let goes_on = || match self.length {
+            Length::Calls(calls) => next.get() < calls,
+            Length::Time(time) => began.elapsed() < time,
         };
-        let mut latencies = Vec::new();
-        while next.get() < calls {
-            let text = format!("hello {}", next.replace(next.get() + 1));
-            let start = Instant::now();
-            match &mut connection {
-                Connection::Json(connection) => connection.send(&text).await?,
-                Connection::Grpc(connection) => connection.send(&text).await?,
+        let connection = async || {
+            let socket = connect(server).await?;
+            let mut connection = match self.work.is_grpc() {
+                true => Connection::Grpc(grpc::Connection::open(socket, self.work).await?),
+                false => Connection::Json(json::Connection::open(socket, self.work)?),
+            };
+            let mut latencies = Vec::new();
+            while goes_on() {
+                let text = format!("hello {}", next.replace(next.get() + 1));
+                let start = Instant::now();
+                match &mut connection {
+                    Connection::Json(connection) => connection.send(&text, self.history).await?,
+                    Connection::Grpc(connection) => connection.send(&text).await?,
+                }
+                latencies.push(start.elapsed());
             }
-            latencies.push(start.elapsed());
-        }
-        Ok::<_, anyhow::Error>(latencies)
-    };
-    Ok(try_join_all((0..connections).map(|_| connection())).await?.concat())
+            Ok::<_, anyhow::Error>(latencies)
+        };
+        Ok(try_join_all((0..self.connections).map(|_| connection())).await?.concat())
+    }
+}
+
+pub(crate) async fn connect(server: SocketAddr) -> std::io::Result<TcpStream> {
+    let socket = TcpStream::connect(server).await?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
 }

@@ -1,14 +1,15 @@
-//! A server under test, on a core of its own, and what the kernel has counted for it.
+//! A server under test, on a core of its own.
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::Context;
 use tempfile::TempDir;
+
+use crate::process::Process;
 
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
@@ -35,24 +36,8 @@ impl Server {
         Ok(Self { address, child, _directory: directory })
     }
 
-    /// User and system time, of all its threads.
-    pub(crate) fn cpu_time(&self) -> anyhow::Result<Duration> {
-        let stat = self.read("stat")?;
-        let after_name = stat.rsplit_once(')').context("an odd stat")?.1.split_whitespace();
-        let ticks: f64 =
-            after_name.skip(11).take(2).map(str::parse::<f64>).sum::<Result<_, _>>()?;
-        Ok(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
-    }
-
-    /// The most that it has had resident, in MiB.
-    pub(crate) fn peak_memory(&self) -> anyhow::Result<f64> {
-        let status = self.read("status")?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(kib.context("an odd status")?.trim().parse::<f64>()? / 1024.0)
-    }
-
-    fn read(&self, file: &str) -> std::io::Result<String> {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.child.id()))
+    pub(crate) fn process(&self) -> Process {
+        Process(self.child.id())
     }
 }
 

@@ -14,7 +14,7 @@ use axum::serve::ListenerExt;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::transport::server::{Server, TcpIncoming};
 
-use crate::load::Work;
+use crate::work::Work;
 
 type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
 
