@@ -123,9 +123,15 @@ async fn a_loop_is_refused_the_first_time_round() {
 #[tokio::test]
 async fn follow_ups_and_cancels_go_in_the_caller_s_name_too() {
     let provider = Provider::start().await;
-    let asks = || opening("INPUT_REQUIRED", Then::Close);
+    // The same question twice would be taken for a follow-up that has yet to show, and polled.
+    let asks = |question: &str| {
+        let mut task = task("INPUT_REQUIRED", &[]);
+        task["status"]["message"] = json!({ "parts": [{ "text": question }] });
+        sse(format!("data: {}\n\n", json!({ "task": task })), Then::Close)
+    };
     let canceled = || ok(task("CANCELED", &[]));
-    let replies = [asks(), asks(), canceled(), opening("WORKING", Then::StayOpen), canceled()];
+    let replies =
+        [asks("which?"), asks("when?"), canceled(), opening("WORKING", Then::StayOpen), canceled()];
     let mock = Mock::agent(&[REST], replies).await;
     let first = Agent::before(&provider, "first", (&mock.url, "next"), EXCHANGE).await;
     let http = first.with(&user(&provider, "first", "read").await);
