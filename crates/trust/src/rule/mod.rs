@@ -1,22 +1,31 @@
 //! Rules in CEL, over who calls which skill with what.
 
+mod check;
+mod strict;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Program};
+use cel::{Context, IdedExpr, Program};
 use serde_json::Value;
 
 const VARIABLES: [&str; 4] = ["caller", "actors", "skill", "input"];
 
 /// Holds the standard functions, which are costly to set up.
-static STANDARD: LazyLock<Context<'static, 'static>> = LazyLock::new(Context::default);
+static STANDARD: LazyLock<Context<'static, 'static>> = LazyLock::new(strict::context);
 
 /// A [CEL](https://cel.dev) expression over `caller`, `actors`, `skill` and `input`.
 #[derive(Clone)]
-pub struct Rule(Arc<(String, Program)>);
+pub struct Rule(Arc<Compiled>);
+
+struct Compiled {
+    text: String,
+    expression: IdedExpr,
+    variables: Vec<&'static str>,
+}
 
 /// Why a text is not a rule, or a rule gave no answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,6 +44,12 @@ impl Facts {
 }
 
 impl Rule {
+    /// Whether it looks at the variable of this name.
+    #[doc(hidden)]
+    pub fn reads(&self, variable: &str) -> bool {
+        self.0.variables.contains(&variable)
+    }
+
     /// Whether it is true. Any other value than true or false is an error.
     #[doc(hidden)]
     pub fn holds(&self, facts: &Facts) -> Result<bool, RuleError> {
@@ -42,7 +57,7 @@ impl Rule {
         for (name, value) in VARIABLES.into_iter().zip(&facts.0) {
             scope.add_variable_from_value(name, value.clone());
         }
-        match catch_unwind(AssertUnwindSafe(|| self.0.1.execute(&scope))) {
+        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.0.expression))) {
             Ok(Ok(cel::Value::Bool(holds))) => Ok(holds),
             Ok(Ok(other)) => {
                 Err(RuleError(format!("it gave a {}, not true or false", other.type_of())))
@@ -61,23 +76,16 @@ impl FromStr for Rule {
             let first = errors.errors.first().map(|error| error.msg.as_str());
             RuleError(format!("this is not CEL: {}", first.unwrap_or_default()))
         })?;
-        let references = program.references();
-        let is_known = |name: &str| {
-            // A macro such as `all(x, …)` binds a name of its own.
-            let binds = |separator| text.replace(' ', "").contains(&format!("({name}{separator}"));
-            VARIABLES.contains(&name) || name.starts_with('@') || binds(',')
-        };
-        if let Some(name) = references.variables().into_iter().find(|name| !is_known(name)) {
-            let known = VARIABLES.join("`, `");
-            return Err(RuleError(format!("there is no `{name}`; a rule sees `{known}`")));
-        }
-        Ok(Self(Arc::new((text.to_owned(), program))))
+        let mut expression = program.expression().clone();
+        let variables = check::variables(&expression).map_err(RuleError)?;
+        strict::tighten(&mut expression);
+        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, variables })))
     }
 }
 
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        self.0.0 == other.0.0
+        self.0.text == other.0.text
     }
 }
 
@@ -85,7 +93,7 @@ impl Eq for Rule {}
 
 impl fmt::Debug for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Rule").field(&self.0.0).finish()
+        f.debug_tuple("Rule").field(&self.0.text).finish()
     }
 }
 
@@ -129,12 +137,37 @@ mod tests {
             ("input.absent <= 500", None),
             ("input.text <= 500", None),
             ("input.whole", None),
+            ("has(input.text.n)", None),
+            ("input.items.exists(item, has(item.n.m))", None),
+            ("has(input.items.n)", None),
+            ("input.text == 9", None),
+            ("input.whole != '500'", None),
+            ("input.text in [8, 9]", None),
+            ("input.text == 8 || input.whole == null || input.whole in ['a']", Some(false)),
+            ("input.whole == 500.0 && 'text' in input && input.text.matches('^9')", Some(true)),
+            ("type(input.text) == string && size(input.items.map(it, it.n)) == 1", Some(true)),
         ] {
             assert_eq!(holds(rule), expected, "{rule}");
         }
-        for (text, why) in
-            [("inptu.n < 1", "no `inptu`"), ("input.n <", "not CEL"), ("", "not CEL")]
-        {
+    }
+
+    #[test]
+    fn a_rule_that_could_never_work_is_no_rule() {
+        for (text, why) in [
+            ("inptu.n < 1", "no `inptu`"),
+            ("input.all(x, x > 0) && x > 0", "no `x`"),
+            ("input.n <", "not CEL"),
+            ("", "not CEL"),
+            ("1+1", "true or false"),
+            ("caller.name", "true or false"),
+            ("input.ok && size(input)", "true or false"),
+            ("actors.filter(it, it == 'a')", "true or false"),
+            ("caller.nmae == 'x'", "no `nmae`"),
+            ("caller['nmae'] == 'x'", "no `nmae`"),
+            ("skill.id == 'x'", "no `id`"),
+            ("input.startswith('a')", "no function `startswith`"),
+            ("len(input) > 1", "no function `len`"),
+        ] {
             assert!(text.parse::<Rule>().unwrap_err().to_string().contains(why), "{text}");
         }
     }

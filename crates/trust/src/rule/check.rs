@@ -1,0 +1,142 @@
+//! What can be told of a rule before any call: a name that is not there, or a value that is no answer.
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators as op};
+use cel::{ExecutionError, IdedExpr};
+
+use super::{STANDARD, VARIABLES};
+
+const CALLER_FIELDS: [&str; 5] = ["name", "issuer", "subject", "scopes", "anonymous"];
+const ARITHMETIC: [&str; 6] =
+    [op::ADD, op::SUBSTRACT, op::MULTIPLY, op::DIVIDE, op::MODULO, op::NEGATE];
+const CONVERSIONS: [&str; 9] =
+    ["size", "int", "uint", "double", "string", "bytes", "type", "timestamp", "duration"];
+
+/// The variables that `rule` reads, or why it could never work.
+pub(super) fn variables(rule: &IdedExpr) -> Result<Vec<&'static str>, String> {
+    let mut walk = Walk::default();
+    walk.visit(rule)?;
+    walk.want_answer(rule)?;
+    Ok(walk.read)
+}
+
+#[derive(Default)]
+struct Walk<'a> {
+    /// The names that macros such as `all(x, …)` have bound around the place being visited.
+    bound: Vec<&'a str>,
+    read: Vec<&'static str>,
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, node: &'a IdedExpr) -> Result<(), String> {
+        match &node.expr {
+            Expr::Ident(name) if self.bound.contains(&name.as_str()) => Ok(()),
+            Expr::Ident(name) => match self.variable(node) {
+                Some(variable) => {
+                    self.read.push(variable);
+                    Ok(())
+                }
+                // A type, such as `string`.
+                None if !is_undeclared(node) => Ok(()),
+                None => {
+                    Err(format!("there is no `{name}`; a rule sees `{}`", VARIABLES.join("`, `")))
+                }
+            },
+            Expr::Select(select) => {
+                self.want_field(&select.operand, &select.field)?;
+                self.visit(&select.operand)
+            }
+            Expr::Call(call) => {
+                let mut operands = call.target.as_deref().into_iter().chain(&call.args);
+                operands.try_for_each(|operand| self.visit(operand))?;
+                self.check_call(call)
+            }
+            Expr::Comprehension(each) => {
+                self.visit(&each.iter_range)?;
+                let outer = self.bound.len();
+                let names = [&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2);
+                self.bound.extend(names.map(String::as_str));
+                self.visit(&each.loop_step)?;
+                self.bound.truncate(outer);
+                Ok(())
+            }
+            Expr::List(list) => list.elements.iter().try_for_each(|item| self.visit(item)),
+            Expr::Map(map) => map.entries.iter().try_for_each(|entry| match &entry.expr {
+                EntryExpr::MapEntry(it) => self.visit(&it.key).and_then(|()| self.visit(&it.value)),
+                EntryExpr::StructField(it) => self.visit(&it.value),
+            }),
+            Expr::Struct(made) => Err(format!("there is no type `{}`", made.type_name)),
+            Expr::Literal(_) | Expr::Unspecified => Ok(()),
+        }
+    }
+
+    fn check_call(&self, call: &CallExpr) -> Result<(), String> {
+        match (call.func_name.as_str(), &call.args[..]) {
+            (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, operands) => {
+                operands.iter().try_for_each(|operand| self.want_answer(operand))
+            }
+            (op::CONDITIONAL, [condition, ..]) => self.want_answer(condition),
+            (op::INDEX, [of, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }]) => {
+                self.want_field(of, key.inner())
+            }
+            (name, _) if name.starts_with(char::is_alphabetic) && !exists(call) => {
+                Err(format!("there is no function `{name}`; names are as in `startsWith`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn want_field(&self, of: &IdedExpr, field: &str) -> Result<(), String> {
+        match self.variable(of) {
+            Some("caller") if !CALLER_FIELDS.contains(&field) => {
+                Err(format!("`caller` has no `{field}`; it has `{}`", CALLER_FIELDS.join("`, `")))
+            }
+            Some("skill") => Err(format!("`skill` has no `{field}`; it is a string")),
+            Some("actors") => Err(format!("`actors` has no `{field}`; it is a list")),
+            _ => Ok(()),
+        }
+    }
+
+    fn want_answer(&self, node: &IdedExpr) -> Result<(), String> {
+        match self.may_be_bool(node) {
+            true => Ok(()),
+            false => Err("a rule, and each condition in it, must be true or false".to_owned()),
+        }
+    }
+
+    fn may_be_bool(&self, node: &IdedExpr) -> bool {
+        match &node.expr {
+            Expr::Literal(literal) => matches!(literal, LiteralValue::Boolean(_)),
+            Expr::List(_) | Expr::Map(_) => false,
+            Expr::Ident(_) => matches!(self.variable(node), None | Some("input")),
+            Expr::Select(select) if self.variable(&select.operand) == Some("caller") => {
+                select.test || select.field == "anonymous"
+            }
+            Expr::Call(call) => match call.func_name.as_str() {
+                op::CONDITIONAL => call.args.iter().skip(1).any(|arm| self.may_be_bool(arm)),
+                name => !ARITHMETIC.contains(&name) && !CONVERSIONS.contains(&name),
+            },
+            Expr::Comprehension(each) => !matches!(each.accu_init.expr, Expr::List(_)),
+            _ => true,
+        }
+    }
+
+    fn variable(&self, node: &IdedExpr) -> Option<&'static str> {
+        let Expr::Ident(name) = &node.expr else { return None };
+        VARIABLES.into_iter().find(|known| known == name && !self.bound.contains(known))
+    }
+}
+
+/// The library lists no functions, so it is asked to make the call, on nulls.
+fn exists(call: &CallExpr) -> bool {
+    let null = || IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
+    let trial = CallExpr {
+        func_name: call.func_name.clone(),
+        target: call.target.as_ref().map(|_| null().into()),
+        args: call.args.iter().map(|_| null()).collect(),
+    };
+    !is_undeclared(&IdedExpr { id: 0, expr: Expr::Call(trial) })
+}
+
+fn is_undeclared(node: &IdedExpr) -> bool {
+    matches!(STANDARD.resolve(node), Err(ExecutionError::UndeclaredReference(_)))
+}
