@@ -36,6 +36,8 @@ pub enum ClientErrorKind {
     OutcomeUnknown,
     /// The OAuth issuer gave no token that can be used, so the agent was not called.
     NoToken,
+    /// The TLS handshake failed over the client certificate, or the lack of one.
+    CertificateRefused,
 }
 
 /// A failed call. Its message may quote the agent, so escape it before it goes to a terminal.
@@ -116,6 +118,7 @@ impl ClientError {
     /// Not a `From`, which would make the connector's error a part of the public API.
     pub(crate) fn net(error: NetError) -> Self {
         let kind = match error.kind() {
+            _ if error.blames_own_certificate() => ClientErrorKind::CertificateRefused,
             NetErrorKind::Refused => ClientErrorKind::AddressRefused,
             NetErrorKind::Timeout => ClientErrorKind::Timeout,
             NetErrorKind::TooLarge => ClientErrorKind::TooLarge,

@@ -9,6 +9,9 @@ use crate::pool::{Http, Pool, Route, Tls};
 use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback};
 
 const MAX_REDIRECTS: usize = 5;
+const MAX_PROBES: usize = 5;
+/// A connection that broke later than this was not turned away at its handshake.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
 
 /// Where an address came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +117,18 @@ impl Connector {
         if let Some(timeout) = timeout {
             outgoing = outgoing.timeout(timeout.saturating_sub(spent));
         }
-        outgoing.send().await.map(Response).map_err(failed)
+        let started = Instant::now();
+        let error = match outgoing.send().await {
+            Ok(response) => return Ok(Response(response)),
+            Err(error) => failed(error),
+        };
+        let may_hide_alert = (error.kind(), trust) == (NetErrorKind::Broken, Trust::Typed)
+            && tls != Tls::Unused
+            && started.elapsed() < HANDSHAKE_TIME;
+        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::One) {
+            return Err(Box::pin(certificate_refusal(client, url)).await.unwrap_or(error));
+        }
+        Err(error)
     }
 
     fn route(&self, url: &Url, trust: Trust) -> Result<Route, NetError> {
@@ -134,6 +148,20 @@ impl Connector {
         }
         Ok(Route::Guarded { port: egress.mentions(port).then_some(port) })
     }
+}
+
+/// TLS 1.3 refuses a client's certificate after the client's side of the handshake is over, and the
+/// HTTP library drops an alert that comes before it has a request. In HTTP/1 that is rare, so an
+/// empty request asks again.
+async fn certificate_refusal(client: reqwest::Client, url: &Url) -> Option<NetError> {
+    for _ in 0..MAX_PROBES {
+        let probe = client.request(http::Method::OPTIONS, crate::error::origin(url));
+        let error = NetError::from_http(probe.timeout(HANDSHAKE_TIME).send().await.err()?, url);
+        if error.kind() != NetErrorKind::Broken {
+            return Some(error).filter(NetError::blames_own_certificate);
+        }
+    }
+    None
 }
 
 fn redirect_target(from: &Url, location: &str, redirects: usize) -> Result<Url, NetError> {

@@ -7,6 +7,18 @@ use url::Url;
 const CA_AS_LEAF: &str = "its certificate is marked as a CA's, which a server's own may not be. Make it \
     again with `openssl req -x509 -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:HOST`";
 
+/// The TLS alerts with which a server turns down a client's certificate (RFC 8446 §6.2).
+const CERTIFICATE_ALERTS: [&str; 8] = [
+    "BadCertificate",
+    "UnsupportedCertificate",
+    "CertificateRevoked",
+    "CertificateExpired",
+    "CertificateUnknown",
+    "CertificateRequired",
+    "UnknownCA",
+    "DecryptError",
+];
+
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -33,6 +45,7 @@ pub struct NetError {
     message: String,
     may_have_arrived: bool,
     blames_certificate: bool,
+    blames_own_certificate: bool,
 }
 
 /// How the resolver's refusal is known again, under the errors that wrap it.
@@ -56,9 +69,21 @@ impl NetError {
         self.blames_certificate
     }
 
+    /// Whether the peer refused the client certificate, or the lack of one.
+    pub fn blames_own_certificate(&self) -> bool {
+        self.blames_own_certificate
+    }
+
     pub(crate) fn new(kind: NetErrorKind, message: impl Into<String>) -> Self {
         let may_have_arrived = !matches!(kind, NetErrorKind::Refused | NetErrorKind::Connect);
-        Self { kind, message: message.into(), may_have_arrived, blames_certificate: false }
+        let (blames_certificate, blames_own_certificate) = (false, false);
+        Self {
+            kind,
+            message: message.into(),
+            may_have_arrived,
+            blames_certificate,
+            blames_own_certificate,
+        }
     }
 
     pub(crate) fn private(url: &Url) -> Self {
@@ -73,6 +98,13 @@ impl NetError {
         let origin = origin(url);
         if cause.is::<NoAllowedAddress>() {
             Self::private(url)
+        } else if let Some(alert) = certificate_alert(&cause.to_string()) {
+            // In TLS 1.3 this comes after the request has left, but the server has read none of it.
+            let message = match alert {
+                "CertificateRequired" => format!("{origin} needs a client certificate"),
+                _ => format!("{origin} refused the client certificate (TLS alert {alert})"),
+            };
+            Self { blames_own_certificate: true, ..Self::new(NetErrorKind::Connect, message) }
         } else if error.is_connect() || error.is_builder() {
             // The TLS library's error is inside an `io::Error` that hides it, so its words must do.
             let cause = cause.to_string();
@@ -91,6 +123,11 @@ impl NetError {
     pub(crate) fn after_redirect(self) -> Self {
         Self { message: format!("after a redirect, {self}"), may_have_arrived: true, ..self }
     }
+}
+
+fn certificate_alert(cause: &str) -> Option<&'static str> {
+    let (_, alert) = cause.split_once("received fatal alert: ")?;
+    CERTIFICATE_ALERTS.into_iter().find(|known| *known == alert)
 }
 
 pub(crate) fn origin(url: &Url) -> String {

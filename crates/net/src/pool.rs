@@ -38,6 +38,7 @@ pub(crate) enum Tls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Http {
     Any,
+    One,
     Two,
 }
 
@@ -85,7 +86,11 @@ impl Pool {
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
         let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
-        let builder = if http == Http::Two { builder.http2_prior_knowledge() } else { builder };
+        let builder = match http {
+            Http::Any => builder,
+            Http::One => builder.http1_only(),
+            Http::Two => builder.http2_prior_knowledge(),
+        };
         match route {
             Route::Direct => builder.no_proxy(),
             Route::Proxied => builder,

@@ -30,9 +30,10 @@ pub struct Incurred {
     pub aggregated_child_cost: Option<Money>,
 }
 
+/// Without its `budget` it is refused, since its sender would count on a limit that nobody keeps.
 #[derive(Deserialize)]
 struct Entry {
-    budget: Option<Budget>,
+    budget: Budget,
 }
 
 impl Budget {
@@ -48,7 +49,7 @@ impl Budget {
         };
         let entry =
             entry.to::<Entry>().map_err(|why| Error::field("metadata.budget", why.to_string()));
-        Ok(entry?.budget.unwrap_or_default())
+        Ok(entry?.budget)
     }
 
     /// Makes this the budget of `request`. Limits of other kinds that it has are passed on as they are.

@@ -71,9 +71,20 @@ pub struct TaskStatus {
 proto_message!(TaskStatus { state: "state"[required], message: "message", timestamp: "timestamp" });
 
 impl TaskStatus {
+    /// Marks, in its metadata, the status message of a task that waits for a person's approval.
+    #[doc(hidden)]
+    pub const APPROVAL: &str = "duta/awaitsApproval";
+
     /// A status of these fields.
     pub fn new(state: TaskState, message: Option<Message>, timestamp: Option<Timestamp>) -> Self {
         Self { state, message, timestamp }
+    }
+
+    /// Whether a Duta agent says that the task goes on by itself, and that no message changes it.
+    #[doc(hidden)]
+    pub fn awaits_approval(&self) -> bool {
+        self.state == TaskState::AuthRequired
+            && self.message.as_ref().is_some_and(|it| it.metadata.contains_key(Self::APPROVAL))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Why a command failed: its code, its exit status and what to do next.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{ClientError, ClientErrorKind};
-use duta_types::{Error, ErrorKind, Version};
+use duta_types::{AgentCard, Error, ErrorKind, SecurityScheme, Version};
 use serde_json::json;
 
 use super::console::{Console, Format};
@@ -72,7 +73,7 @@ impl Failure {
         exit.into()
     }
 
-    pub(super) fn hint(&self, settings: &Settings) -> Option<String> {
+    pub(super) fn hint(&self, settings: &Settings, card: Option<&AgentCard>) -> Option<String> {
         use ClientErrorKind::*;
         let error = match self {
             Self::Client(error) => error,
@@ -87,9 +88,7 @@ impl Failure {
             Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
                 match settings.signed_in {
                     true => "check the credential against what `duta card get` says is required",
-                    false => {
-                        "sign in with --api-key, --bearer or `duta auth login`, as `duta card get` shows"
-                    }
+                    false => return Some(how_to_sign_in(card)),
                 }
             }
             Protocol(ErrorKind::ExtensionSupportRequired) => {
@@ -102,6 +101,9 @@ impl Failure {
             CardNotFound => "give -a the agent's origin, its card's full URL, or its card's file",
             UntrustedOrigin => "if that origin is the agent's own, name it with --trust-origin",
             AddressRefused => "if you trust that address, name it with --egress-allow",
+            CertificateRefused => {
+                "give --client-cert a certificate that is in date, and from a CA that the agent trusts"
+            }
             NoToken => "sign in with `duta auth login`, or check what it was given",
             Unreachable if error.blames_certificate() => {
                 "the certificate must name this host, be in date, and come from a CA that the system or --ca-cert trusts"
@@ -149,7 +151,8 @@ impl Failure {
                 return (format!("DUTA_ERR_{}", kind.reason()), 1);
             }
             Protocol(kind) => (kind.name(), 1),
-            NoToken => ("A2ACLI_ERR_AUTH_FAILED", 4),
+            CertificateRefused if !signed_in => ("A2ACLI_ERR_CREDENTIALS_MISSING", 4),
+            NoToken | CertificateRefused => ("A2ACLI_ERR_AUTH_FAILED", 4),
             InvalidOption => ("A2ACLI_ERR_USAGE", 2),
             CardNotFound => ("A2ACLI_ERR_CARD_NOT_FOUND", 3),
             InvalidCard => ("A2ACLI_ERR_CARD_INVALID", 1),
@@ -170,4 +173,25 @@ impl Failure {
         let ClientErrorKind::Protocol(kind) = error.kind() else { return None };
         Some(if kind.is_http_refusal() { kind.http_status().into() } else { kind.code() })
     }
+}
+
+/// Names the flags for the schemes that `card` declares, or else the usual ones.
+fn how_to_sign_in(card: Option<&AgentCard>) -> String {
+    let schemes = card.into_iter().flat_map(|card| card.security_schemes.values());
+    let ways = schemes.filter_map(|scheme| match scheme {
+        SecurityScheme::ApiKey(_) => Some("--api-key"),
+        SecurityScheme::HttpAuth(http) => match &*http.scheme.to_ascii_lowercase() {
+            "bearer" => Some("--bearer"),
+            "signature" => Some("--sign-as and --signing-key"),
+            _ => None,
+        },
+        SecurityScheme::OAuth2(_) | SecurityScheme::OpenIdConnect(_) => Some("`duta auth login`"),
+        SecurityScheme::MutualTls(_) => Some("--client-cert"),
+        _ => None,
+    });
+    let mut ways = Vec::from_iter(ways.collect::<BTreeSet<_>>());
+    if ways.is_empty() {
+        ways = vec!["--api-key", "--bearer", "`duta auth login`"];
+    }
+    format!("sign in with {}, as `duta card get` shows", ways.join(" or "))
 }

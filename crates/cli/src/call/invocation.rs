@@ -142,6 +142,7 @@ impl Invocation {
             TaskState::Failed => "failed",
             TaskState::Rejected => "was rejected",
             TaskState::InputRequired => "is waiting for input",
+            _ if task.status.awaits_approval() => "is waiting for a person's approval",
             TaskState::AuthRequired => "is waiting for a credential or an approval",
             _ => return Ok(()),
         };
@@ -172,7 +173,7 @@ impl Invocation {
                  before you send it again"
                     .to_owned(),
             ),
-            "" => failure.hint(&self.settings),
+            "" => failure.hint(&self.settings, self.client.as_ref().map(Client::card)),
             id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
         };
         failure.report_with(&self.console, self.settings.signed_in, hint)
@@ -225,6 +226,7 @@ impl Invocation {
         let send = |rest| Some(format!("duta send {agent} --task-id {id} {rest}"));
         match task.status.state {
             TaskState::InputRequired => send("\"<reply>\""),
+            _ if task.status.awaits_approval() => Some(format!("duta task get {agent} {id}")),
             TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),
             state if state.is_terminal() => None,
             _ => Some(self.waiting(&task.id)),

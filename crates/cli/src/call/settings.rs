@@ -85,7 +85,8 @@ impl Settings {
             self.secrets.push(key);
         }
         builder = from.client_cert(builder, &options.client_cert, &options.client_key)?;
-        self.signed_in = !self.secrets.is_empty();
+        let has_certificate = from.text("client-cert", &options.client_cert)?.is_some();
+        self.signed_in = has_certificate || !self.secrets.is_empty();
         match (
             from.text("sign-as", &options.sign_as)?,
             from.text("signing-key", &options.signing_key)?,

@@ -21,6 +21,9 @@ use crate::admission::{Authorities, Gate};
 
 /// Polled, since renewals and Kubernetes swap links and folders, which watching a file misses.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// How long, and for how many bytes, a client whose handshake failed is heard out.
+const LINGER: Duration = Duration::from_secs(1);
+const LINGER_BYTES: u64 = 16 << 20;
 const HANDSHAKE_RECORD: u8 = 22;
 const NOT_TLS: &str = "HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: text/plain\r\n\r\n\
                        This port speaks TLS: use https.\n";
@@ -128,14 +131,23 @@ impl Terminator {
             return None;
         }
         let acceptor = self.current.lock().acceptor.clone();
-        let accepted = acceptor.accept(stream).await;
+        let accepted = acceptor.accept(stream).into_fallible().await;
         let log = |error: &std::io::Error| match error.get_ref().and_then(|it| it.downcast_ref()) {
             Some(RustlsError::InvalidCertificate(why)) => {
                 tracing::info!("a client certificate was refused: {why}");
             }
             _ => tracing::debug!(%error, "a TLS handshake failed"),
         };
-        accepted.inspect_err(log).ok()
+        let (error, mut stream) = match accepted {
+            Ok(stream) => return Some(stream),
+            Err(failed) => failed,
+        };
+        log(&error);
+        // In TLS 1.3 a client is already sending its request, and a reset would lose it the alert.
+        let mut rest = (&mut stream).take(LINGER_BYTES);
+        let _ =
+            tokio::time::timeout(LINGER, tokio::io::copy(&mut rest, &mut tokio::io::sink())).await;
+        None
     }
 
     /// Never resolves.

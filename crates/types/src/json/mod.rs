@@ -78,6 +78,12 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
+    /// Whether any object in it has one key twice. Readers differ on which of the two counts.
+    #[doc(hidden)]
+    pub fn repeats_a_key(&self) -> bool {
+        scan::repeats_a_key(self.as_str())
+    }
+
     /// An object with this value as its one member.
     pub(crate) fn in_object(&self, key: &str) -> Self {
         let object = BTreeMap::from([(key, self)]);

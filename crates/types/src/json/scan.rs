@@ -1,5 +1,7 @@
 //! Passes over JSON text that need to know only where its strings are.
 
+use std::collections::HashSet;
+
 use super::{JsonError, MAX_DEPTH};
 
 /// The bytes outside strings, with their offsets. A string shows as its opening quote alone.
@@ -95,4 +97,24 @@ pub(super) fn numbers(text: &str) -> impl Iterator<Item = &str> {
         end = length.map_or(text.len(), |length| at + length);
         Some(&text[at..end])
     })
+}
+
+/// Whether an object has one key twice, however each is escaped.
+pub(super) fn repeats_a_key(text: &str) -> bool {
+    let (mut objects, mut previous) = (Vec::<HashSet<String>>::new(), 0);
+    for (at, byte) in structure(text.as_bytes()).filter(|(_, byte)| !byte.is_ascii_whitespace()) {
+        match byte {
+            b'{' => objects.push(HashSet::new()),
+            b'}' => drop(objects.pop()),
+            b':' => {
+                let key = serde_json::from_str(&text[previous..at]).ok();
+                if key.zip(objects.last_mut()).is_some_and(|(key, keys)| !keys.insert(key)) {
+                    return true;
+                }
+            }
+            _ => {}
+        }
+        previous = at;
+    }
+    false
 }

@@ -61,7 +61,7 @@ async fn agent(is_ca: IsCa) -> (Mock, Shell) {
 async fn a_client_certificate_signs_in_and_no_card_leads_it_to_another_origin() {
     let (mock, shell) = agent(IsCa::NoCa).await;
     let line = "task get t --client-cert client.pem --client-key client.key";
-    assert_eq!(shell.error("task get t").await.0, 3);
+    assert_eq!(shell.error("task get t").await.0, 4);
     assert_eq!(shell.error("task get t --client-cert client.pem").await.0, 2);
     mock.reply(ok(task("COMPLETED", &[])));
     assert_eq!(shell.json(line).await["id"], "t");

@@ -63,3 +63,30 @@ async fn files_that_cannot_be_used_are_named_at_start() {
     shell.write("work/key.pem", "");
     assert!(refusal().await.contains("key.pem for TLS: it holds no PEM private key"));
 }
+
+#[tokio::test]
+async fn a_client_certificate_that_is_refused_or_missing_is_a_failure_to_sign_in() {
+    let shell = Shell::new();
+    issue(&shell, "ca");
+    let served = Served::config(&shell, &CONFIG.replace(" }", ", client_ca = \"ca.pem\" }")).await;
+    let send = format!("send -a {} --ca-cert ca.pem hello", served.url);
+    let key = KeyPair::generate().unwrap();
+    let own = CertificateParams::new(["me.example".to_owned()]).unwrap().self_signed(&key).unwrap();
+    shell.write("work/me.pem", own.pem() + &key.serialize_pem());
+    let assert_refused = async |binding: &str| {
+        let (exit, error) =
+            shell.error(&format!("{send} --client-cert me.pem --transport {binding}")).await;
+        assert!(
+            exit == 4 && error.to_string().contains("refused the client certificate"),
+            "{binding}: {error}"
+        );
+    };
+    assert_refused("JSONRPC").await;
+
+    // This caches the card, so that the message itself meets the refusal.
+    let (exit, error) = shell.error(&send).await;
+    assert!(exit == 4 && error["hint"].as_str().unwrap().contains("--client-cert"), "{error}");
+    for binding in ["JSONRPC", "HTTP+JSON", "GRPC"].repeat(5) {
+        assert_refused(binding).await;
+    }
+}
