@@ -125,7 +125,10 @@ fn show(body: &str, output: Output) -> Result<(), String> {
     Ok(())
 }
 
-fn describe(Approval { task_id, agent, skill, caller, actors, time, input }: &Approval) -> String {
+fn describe(approval: &Approval) -> String {
+    let Approval { task_id, agent, skill, caller, actors, time, input, sent_with } = approval;
+    let input =
+        sent_with.iter().fold(input.to_string(), |it, with| format!("{it}\n  sent with {with}"));
     let through =
         if actors.is_empty() { String::new() } else { format!(" through {}", json!(actors)) };
     let skill = skill.as_ref().map(|skill| format!("/{skill}")).unwrap_or_default();

@@ -245,13 +245,14 @@ impl Server {
         let courier = self.settings.webhooks.then(|| Courier::new(connector, Arc::clone(&keys)));
         let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
+        let service = Service::new(site, engine.clone(), keys);
         if let Some((address, listener)) = admin {
             let access = AdminAccess::publish(&directory, local_url("http", address));
             let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
-            let serving = duta_server::serve_admin(listener, engine.clone(), access);
+            let serving = duta_server::serve_admin(listener, service.clone(), access);
             tokio::spawn(engine.until_closed(serving));
         }
-        Ok(Service::new(site, engine, keys))
+        Ok(service)
     }
 }
 

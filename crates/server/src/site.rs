@@ -163,7 +163,11 @@ impl Site {
         cards.first()?;
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
-        resource_metadata(&self.gate.roster(), url.trim_end_matches('/'), scopes)
+        resource_metadata(
+            &self.gate.roster(),
+            (url.trim_end_matches('/'), !path.is_empty()),
+            scopes,
+        )
     }
 
     /// The URL of `/`, if it is known without asking a request.

@@ -73,6 +73,9 @@ impl Page<'_> {
                 "needs more input. To answer, call {answer} with this task_id. To give up, call \
                  {cancel}."
             ),
+            _ if task.status.awaits_approval() => {
+                format!("waits for a person's approval. Later, call {get} with this task_id.")
+            }
             TaskState::AuthRequired => format!(
                 "waits for a sign-in or an approval. {SIGN_IN} After a sign-in, call {answer} with \
                  this task_id. After an approval, call {get}."

@@ -18,4 +18,5 @@ mod signed;
 mod starting;
 mod tls;
 mod upstream;
+mod upstream_rules;
 mod webhooks;

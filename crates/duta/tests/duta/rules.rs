@@ -200,10 +200,12 @@ async fn a_call_that_its_budget_does_not_cover_is_rejected_and_one_that_runs_rep
 
     late.deadline = Some(Timestamp::now().after(Duration::from_millis(300)));
     assert!(within(&client, "book kg=0", late).await.text().contains("deadline"));
-    let mut wrong = SendMessageRequest::from("book kg=1");
     let negative = json!({ "budget": { "cost": { "amount": "-1", "currency": "USD" } } });
-    wrong.metadata.insert(Budget::EXTENSION.to_owned(), negative.into());
-    assert_eq!(refusal(client.send(wrong).await), ErrorKind::InvalidParams);
+    for entry in [negative, json!({ "cost": { "amount": "0.01", "currency": "USD" } })] {
+        let mut wrong = SendMessageRequest::from("book kg=1");
+        wrong.metadata.insert(Budget::EXTENSION.to_owned(), entry.into());
+        assert_eq!(refusal(client.send(wrong).await), ErrorKind::InvalidParams);
+    }
 }
 
 #[tokio::test]

@@ -68,7 +68,10 @@ impl Outbox {
         if !queue.closed {
             queue.bytes += OVERHEAD + parts.iter().map(Part::size).sum::<usize>();
             queue.bookmarked |= matches!(emission, Emission::Bookmark(_));
-            queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
+            // A report of cost says nothing of whether the wait is over.
+            if !matches!(emission, Emission::Delegated(_)) {
+                queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
+            }
             queue.emissions.push(emission);
             self.filled.notify_one();
         }

@@ -36,6 +36,16 @@ impl Outcome {
         Self::entering(TaskState::AuthRequired).saying(request)
     }
 
+    /// The task waits for an approval at another agent, and nobody is watching for it.
+    #[doc(hidden)]
+    pub fn unwatched_approval() -> Self {
+        Self::auth_required([
+            "The call waits for a person's approval at the agent behind this one, and may run there. \
+             This task no longer follows it by itself: send the task any message to bring it up to \
+             date. That message is not passed on.",
+        ])
+    }
+
     /// The agent will not do the task.
     pub fn rejected(reason: impl Into<String>) -> Self {
         Self::entering(TaskState::Rejected).saying([reason.into()])
@@ -56,6 +66,12 @@ impl Outcome {
     /// Stores `memo` for the task's next turn. Callers never see it.
     pub fn remembering(self, memo: impl Into<Json>) -> Self {
         Self { memo: Some(memo.into()), ..self }
+    }
+
+    /// Stores `memo`, unless it has one already or the task is over.
+    #[doc(hidden)]
+    pub fn or_remembering(self, memo: Option<Json>) -> Self {
+        Self { memo: self.memo.or(memo.filter(|_| self.state.is_interrupted())), ..self }
     }
 
     /// The task enters `state`, which must be a terminal or an interrupted one.

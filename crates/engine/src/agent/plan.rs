@@ -16,6 +16,8 @@ pub struct Incoming<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) memo: Option<&'a Json>,
     pub(crate) extensions: &'a [Arc<str>],
+    pub(crate) bookmark: Option<&'a Json>,
+    pub(crate) resumed: bool,
 }
 
 impl Incoming<'_> {
@@ -37,6 +39,18 @@ impl Incoming<'_> {
     /// What the agent asked to remember when it left this task waiting.
     pub fn memo(&self) -> Option<&Json> {
         self.memo
+    }
+
+    /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).
+    #[doc(hidden)]
+    pub fn bookmark(&self) -> Option<&Json> {
+        self.bookmark
+    }
+
+    /// See [`Turn::is_resumed`](super::Turn::is_resumed).
+    #[doc(hidden)]
+    pub fn is_resumed(&self) -> bool {
+        self.resumed
     }
 
     /// Whether the caller has activated the extension with this URI, which the card must declare.

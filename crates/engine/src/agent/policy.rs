@@ -61,6 +61,12 @@ impl Policy {
         self.allow.is_some() || self.may_need_approval()
     }
 
+    /// Whether a rule looks at the variable of this name.
+    #[doc(hidden)]
+    pub fn rules_read(&self, variable: &str) -> bool {
+        self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))
+    }
+
     /// Whether some calls may wait for an operator.
     pub fn may_need_approval(&self) -> bool {
         self.approval.is_some()

@@ -35,6 +35,9 @@ pub struct Approval {
     pub time: Timestamp,
     /// Exactly what a grant lets run.
     pub input: Json,
+    /// The metadata, extensions and labels that came with it, by which an agent may pick its action.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_with: Option<Json>,
 }
 
 impl Engine {
@@ -44,14 +47,19 @@ impl Engine {
         Ok(heads.into_iter().filter_map(describe).collect())
     }
 
-    /// Lets the call run, once, if its agent still reads it as the input that was shown.
-    pub async fn grant(&self, task_id: &str) -> Result<(), Error> {
+    /// Lets the call run, once, if its agent still reads it as the input that was shown, and
+    /// `is_admitted` says that its caller could still sign in as it did.
+    pub async fn grant(
+        &self,
+        task_id: &str,
+        is_admitted: impl FnOnce(&Caller) -> bool + Send + 'static,
+    ) -> Result<(), Error> {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
         self.detached(async move {
             if engine.0.draining.is_cancelled() {
                 return Err(stopping());
             }
-            let (writer, mut ledger, Frozen { run, input }) = engine.take_frozen(id).await?;
+            let (writer, mut ledger, Frozen { run, input, .. }) = engine.take_frozen(id).await?;
             let now = Timestamp::now();
             let planned =
                 engine.plan_anew(&ledger, &run).filter(|(_, _, clearance)| match clearance {
@@ -61,7 +69,11 @@ impl Engine {
                 });
             let changed =
                 "The agent or its rules changed while this call waited, so it was not run.";
-            let charged = planned.ok_or_else(|| changed.to_owned()).and_then(|(plan, work, _)| {
+            let lapsed = "The caller's credential was removed, or lost a scope, while this call \
+                          waited, so it was not run.";
+            let caller = Caller::restored(ledger.head().owner.clone(), run.grants.clone());
+            let planned = if is_admitted(&caller) { planned.ok_or(changed) } else { Err(lapsed) };
+            let charged = planned.map_err(str::to_owned).and_then(|(plan, work, _)| {
                 Ok((ledger.account().charged(plan.policy.cost, now)?, plan.policy, work))
             });
             let (account, policy, work) = match charged {
@@ -115,7 +127,7 @@ impl Engine {
 }
 
 fn describe(head: Head) -> Option<Approval> {
-    let Frozen { run, input } = *Notes::decode(&head.notes).ok()?.frozen?;
+    let Frozen { run, input, sent_with } = *Notes::decode(&head.notes).ok()?.frozen?;
     let caller = Caller::restored(head.owner, run.grants);
     Some(Approval {
         task_id: head.id.to_string(),
@@ -125,6 +137,7 @@ fn describe(head: Head) -> Option<Approval> {
         actors: caller.actors().to_vec(),
         time: head.time,
         input: Json::parse(&input).ok()?,
+        sent_with: sent_with.as_deref().map(Json::parse).transpose().ok()?,
     })
 }
 

@@ -25,11 +25,12 @@ impl Engine {
         let agent = self.agent(&head.agent).ok()?;
         let caller = Caller::restored(head.owner.clone(), run.grants.clone());
         let Run { metadata, extensions, .. } = run;
+        let (memo, bookmark, resumed) = (ledger.memo(), ledger.bookmark(), run.bookmarked);
         let incoming =
-            Incoming { message, metadata, caller: &caller, memo: ledger.memo(), extensions };
+            Incoming { message, metadata, caller: &caller, memo, extensions, bookmark, resumed };
         let mut plan = plan(agent, &incoming).ok()?;
         if !matches!(plan.step, Step::Run)
-            || plan.skill != run.skill
+            || (plan.skill != run.skill && !resumed)
             || !plan.policy.admits(&caller)
         {
             return None;

@@ -1,7 +1,7 @@
 //! Holding a call that is complete against its policy's rules.
 
 use duta_trust::{Facts, Rule};
-use duta_types::{Error, ErrorKind, Json, Message};
+use duta_types::{Error, ErrorKind, Json, Message, Part};
 use serde_json::json;
 
 use super::verdict::subject;
@@ -25,6 +25,10 @@ pub(super) fn clear(plan: &Plan, caller: &Caller, message: &Message) -> Result<C
         Error::new(ErrorKind::PermissionDenied, message)
     };
     let input = plan.input.clone().unwrap_or_else(|| Plan::input_of(&message.parts));
+    if message.parts.iter().filter_map(Part::as_data).chain([&input]).any(Json::repeats_a_key) {
+        let problem = "has a key twice in one object, so a rule cannot tell which value is meant";
+        return Err(Error::field("message.parts", problem));
+    }
     let (issuer, name) = caller.name().split_once('#').unwrap_or(("", caller.name()));
     let who = json!({
         "name": caller.name(),

@@ -69,7 +69,9 @@ pub(super) fn judge(
     let mut caller = acting(&call.caller, waiting);
     let SendMessageRequest { message, metadata, .. } = request;
     let (memo, extensions) = (waiting.and_then(Ledger::memo), &call.extensions);
-    let incoming = Incoming { message, metadata, caller: &caller, memo, extensions };
+    let (bookmark, resumed) = (waiting.and_then(Ledger::bookmark), false);
+    let incoming =
+        Incoming { message, metadata, caller: &caller, memo, extensions, bookmark, resumed };
     let plan = plan(agent, &incoming)?;
     let mut account =
         waiting.map(Ledger::account).unwrap_or_default().narrowed(Budget::of(request)?);

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp};
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission, Note};
@@ -163,6 +163,10 @@ impl Ledger {
         self.notes.memo.as_ref()
     }
 
+    pub(crate) fn bookmark(&self) -> Option<&Json> {
+        self.notes.bookmark.as_ref()
+    }
+
     pub(crate) fn waits_for_sign_in(&self) -> bool {
         self.notes.sign_in
     }
@@ -268,6 +272,10 @@ impl Ledger {
             self.release();
         }
         let settled = match end {
+            // Its status says that it goes on by itself, which is now untrue.
+            End::SetAside if self.task.status.awaits_approval() => {
+                self.settle(Outcome::unwatched_approval(), now)
+            }
             End::SetAside => {
                 let Message { parts, metadata, .. } =
                     self.task.status.message.clone().unwrap_or_default();
@@ -370,8 +378,10 @@ impl Ledger {
             (run.metadata, run.output_modes) = whole;
         }
         let memo = self.notes.memo.take();
-        self.settle(Outcome { memo, ..Outcome::auth_required(request) }, now)?;
-        self.notes.frozen = Some(Box::new(Frozen { run, input: input.as_str().to_owned() }));
+        let mark = (TaskStatus::APPROVAL.to_owned(), serde_json::Value::Bool(true).into());
+        let waiting = Outcome::auth_required(request).with_metadata([mark].into());
+        self.settle(Outcome { memo, ..waiting }, now)?;
+        self.notes.frozen = Some(Box::new(Frozen::new(run, input, self.message())));
         Ok(())
     }
 

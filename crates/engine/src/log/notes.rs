@@ -1,6 +1,6 @@
 //! The stored form of a task's notes. A change here is a change of the stored format.
 
-use duta_types::{Json, Metadata};
+use duta_types::{Json, Message, Metadata};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
@@ -65,6 +65,52 @@ pub(crate) struct Frozen {
     pub(crate) run: Run,
     /// As JSON text, so that the notes are never too deep to read.
     pub(crate) input: String,
+    /// All else that was sent and could steer the work, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sent_with: Option<String>,
+}
+
+impl Frozen {
+    pub(super) fn new(run: Run, input: &Json, message: &Message) -> Self {
+        #[derive(Default, PartialEq, Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Beside<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            request_metadata: Option<&'a Metadata>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            metadata: Option<&'a Metadata>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            extensions: Vec<&'a str>,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            reference_task_ids: &'a [String],
+            #[serde(skip_serializing_if = "str::is_empty")]
+            media_type: &'a str,
+            #[serde(skip_serializing_if = "str::is_empty")]
+            filename: &'a str,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            parts: Vec<Beside<'a>>,
+        }
+        let stated = |metadata| Some(metadata).filter(|it: &&Metadata| !it.is_empty());
+        let parts = message.parts.iter().map(|part| Beside {
+            metadata: stated(&part.metadata),
+            media_type: &part.media_type,
+            filename: &part.filename,
+            ..Beside::default()
+        });
+        let has_labels = parts.clone().any(|part| part != Beside::default());
+        let activated = run.extensions.iter().map(|uri| &**uri);
+        let beside = Beside {
+            request_metadata: stated(&run.metadata),
+            metadata: stated(&message.metadata),
+            extensions: activated.chain(message.extensions.iter().map(String::as_str)).collect(),
+            reference_task_ids: &message.reference_task_ids,
+            parts: parts.filter(|_| has_labels).collect(),
+            ..Beside::default()
+        };
+        let sent_with = (beside != Beside::default())
+            .then(|| serde_json::to_string(&beside).expect("JSON in maps always serialises"));
+        Self { run, input: input.as_str().to_owned(), sent_with }
+    }
 }
 
 impl Notes {

@@ -7,7 +7,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use duta_engine::Engine;
+use duta_engine::Caller;
 use duta_types::{Error, ErrorKind};
 use http::StatusCode;
 use http::header::AUTHORIZATION;
@@ -17,15 +17,16 @@ use tokio::net::TcpListener;
 
 pub use credential::AdminAccess;
 
+use crate::Service;
 use crate::reply::{self, JSON};
 
 /// Serves until the future is dropped.
-pub async fn serve_admin(listener: TcpListener, engine: Engine, access: AdminAccess) {
+pub async fn serve_admin(listener: TcpListener, service: Service, access: AdminAccess) {
     let routes = Router::new()
         .route("/approvals", get(list))
         .route("/approvals/{task}/grant", post(grant))
         .route("/approvals/{task}/deny", post(deny))
-        .with_state(engine)
+        .with_state(service)
         .layer(middleware::from_fn_with_state(access, sign_in));
     let _ = axum::serve(listener, routes).await;
 }
@@ -41,19 +42,20 @@ async fn sign_in(State(access): State<AdminAccess>, request: Request, next: Next
     refusal(&Error::new(ErrorKind::Unauthenticated, message))
 }
 
-async fn list(State(engine): State<Engine>) -> Response {
+async fn list(State(service): State<Service>) -> Response {
     #[derive(serde::Serialize)]
     struct List {
         approvals: Vec<duta_engine::Approval>,
     }
-    match engine.approvals().await {
+    match service.engine().approvals().await {
         Ok(approvals) => Json(List { approvals }).into_response(),
         Err(error) => refusal(&error),
     }
 }
 
-async fn grant(State(engine): State<Engine>, Path(task): Path<String>) -> Response {
-    decided(engine.grant(&task).await)
+async fn grant(State(service): State<Service>, Path(task): Path<String>) -> Response {
+    let roster = service.site().gate.roster();
+    decided(service.engine().grant(&task, move |caller: &Caller| roster.still_lists(caller)).await)
 }
 
 #[derive(Default, Deserialize)]
@@ -63,11 +65,11 @@ struct Denial {
 }
 
 async fn deny(
-    State(engine): State<Engine>,
+    State(service): State<Service>,
     Path(task): Path<String>,
     denial: Option<Json<Denial>>,
 ) -> Response {
-    decided(engine.deny(&task, &denial.unwrap_or_default().reason).await)
+    decided(service.engine().deny(&task, &denial.unwrap_or_default().reason).await)
 }
 
 fn decided(outcome: Result<(), Error>) -> Response {

@@ -89,8 +89,7 @@ impl Issuer {
     /// Checks it by itself, and returns the URL of its keys, if that was given.
     #[doc(hidden)]
     pub fn check(&self) -> Result<Option<Url>, SettingsError> {
-        let is_domain = spiffe::trust_domain(&self.url) == Some(&self.url);
-        if !is_domain && web_url(&self.url).is_none_or(|url| url.query().is_some()) {
+        if !self.has_usable_url() {
             let reason = "its `url` must be like \"https://login.example.com\" or \
                           \"spiffe://example.org\", with no user, query or fragment";
             // What is wrong with it may be that it holds a password.
@@ -102,7 +101,7 @@ impl Issuer {
             ));
         }
         match &self.jwks_url {
-            None if is_domain => {
+            None if self.is_domain() => {
                 Err(self.refuse("a trust domain needs the `jwks_url` of its bundle"))
             }
             None => Ok(None),
@@ -110,6 +109,24 @@ impl Issuer {
                 self.refuse("its `jwks_url` must be like \"https://login.example.com/keys\"")
             }),
         }
+    }
+
+    /// Which setting [`check`](Self::check) objects to, if it does.
+    #[doc(hidden)]
+    pub fn faulty_key(&self) -> &'static str {
+        match self.has_usable_url() {
+            false => "url",
+            true if self.audience.trim().is_empty() => "audience",
+            true => "jwks_url",
+        }
+    }
+
+    fn has_usable_url(&self) -> bool {
+        self.is_domain() || web_url(&self.url).is_some_and(|url| url.query().is_none())
+    }
+
+    fn is_domain(&self) -> bool {
+        spiffe::trust_domain(&self.url) == Some(&self.url)
     }
 
     pub(super) fn refuse(&self, reason: &str) -> SettingsError {

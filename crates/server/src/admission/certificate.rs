@@ -15,7 +15,7 @@ use super::spiffe;
 pub(crate) type Authorities = Arc<dyn ClientCertVerifier>;
 
 /// Stands for the issuer in the name of a caller that has no SPIFFE id.
-const NO_TRUST_DOMAIN: &str = "x509";
+pub(super) const NO_TRUST_DOMAIN: &str = "x509";
 /// The first second that a certificate cannot state.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
 

@@ -33,13 +33,15 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         _ => return,
     }
     fields.extend(error.scopes_needed().map(|scopes| ("scope", scopes.to_owned())));
-    let url = site.url(head, peer).ok();
-    let url = url.and_then(|base| metadata_url(&site.gate.roster(), &base, head.uri.path()));
+    let (roster, url) = (site.gate.roster(), site.url(head, peer).ok());
+    let url = url.and_then(|base| metadata_url(&roster, &base, head.uri.path()));
     fields.extend(url.map(|url| ("resource_metadata", url)));
     let unquotable = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\');
     let field =
         |(name, value): &(_, String)| format!("{name}=\"{}\"", value.replace(unquotable, ""));
-    let value = format!("Bearer {}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
+    let takes_bearer = roster.has_keys() || !roster.issuers().is_empty();
+    let scheme = if roster.has_signers() && !takes_bearer { "Signature" } else { "Bearer" };
+    let value = format!("{scheme} {}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
     let value = HeaderValue::try_from(value).expect("it is printable ASCII");
     reply.headers_mut().insert(WWW_AUTHENTICATE, value);
 }
@@ -58,16 +60,20 @@ fn metadata_url(roster: &Roster, base: &str, path: &str) -> Option<String> {
 }
 
 /// The metadata of the resource at `url`. There is none where no OAuth server issues tokens for it.
+///
+/// A part of the server has its own only if an audience names it: a client would ask for a token
+/// that is then refused. Finding none, it goes on to that of the whole.
 pub(crate) fn resource_metadata(
     roster: &Roster,
-    url: &str,
+    (url, is_part): (&str, bool),
     scopes: BTreeSet<&str>,
 ) -> Option<Reply> {
     let issuers: Vec<_> = servers(roster).map(|issuer| &issuer.provider.url).collect();
     issuers.first()?;
     // An issuer compares it letter by letter, a last slash included.
     let mut audiences = servers(roster).flat_map(|issuer| &issuer.audiences);
-    let resource = audiences.find(|it| it.trim_end_matches('/') == url).map_or(url, |it| it);
+    let named = audiences.find(|it| it.trim_end_matches('/') == url).map(String::as_str);
+    let resource = named.or((!is_part).then_some(url))?;
     let mut document = json!({
         "resource": resource,
         "authorization_servers": issuers,

@@ -92,6 +92,10 @@ impl Keys {
         self.0.is_empty()
     }
 
+    pub(super) fn holders(&self) -> impl Iterator<Item = &Caller> {
+        self.0.values()
+    }
+
     /// The caller whose key has this digest, unless it goes by another name than the one stated.
     pub(super) fn holder(&self, digest: &[u8; 32], name: Option<&[u8]>) -> Option<&Caller> {
         let own_name =

@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 
 use duta_engine::Caller;
 use duta_net::Connector;
+use duta_trust::token::TokenError;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::join_all;
 use http::request::Parts;
@@ -164,6 +165,7 @@ impl Gate {
         let sender = Caller::anonymous(address);
         // Even a right key must be refused here, or a guesser could tell it from a wrong one.
         self.failures.check(sender.owner(), Instant::now())?;
+        let mut may_be_a_guess = true;
         let identified = async {
             if let Credential::Signature(claimant) = credential {
                 let fetching = (self.connector.get(), self.limits.max_key_age);
@@ -174,6 +176,9 @@ impl Gate {
                 Arc::clone(issuer).demand().await;
                 outcome = self.roster().identify(credential, || self.authorities());
             }
+            // Time is checked after the signature, so such a token is the issuer's own.
+            may_be_a_guess =
+                !matches!(outcome, Err(Refusal::Token(TokenError::Expired | TokenError::Early)));
             outcome.map_err(Error::from)
         };
         let error = match identified.await {
@@ -181,7 +186,9 @@ impl Gate {
             Err(error) => error,
         };
         if error.kind() == ErrorKind::Unauthenticated {
-            self.failures.count(sender.owner(), Instant::now())?;
+            if may_be_a_guess {
+                self.failures.count(sender.owner(), Instant::now())?;
+            }
             tracing::info!(%address, "a sign-in was refused: {error}");
         }
         Err(error)

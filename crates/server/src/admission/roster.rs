@@ -8,8 +8,9 @@ use duta_engine::Caller;
 use duta_trust::token::TokenError;
 use duta_types::{Error, ErrorKind};
 
+use super::certificate::NO_TRUST_DOMAIN;
 use super::credential::Credential;
-use super::issuer::Provider;
+use super::issuer::{Provider, is_same};
 use super::keys::Keys;
 use super::signers::Signers;
 use super::tokens::{Tokens, Trusted};
@@ -155,6 +156,29 @@ impl Roster {
             }
         };
         Err(Refusal::Bad(why))
+    }
+
+    /// Whether one who signed in earlier could still do so, with the same scopes. No credential is
+    /// stored, so this goes by what the settings list.
+    pub(crate) fn still_lists(&self, caller: &Caller) -> bool {
+        let covers = |granted: &[String]| caller.scopes().iter().all(|it| granted.contains(it));
+        match &self.mode {
+            Mode::Local(one) | Mode::Front(one) => return one.owner() == caller.owner(),
+            mode if caller.is_anonymous() => return matches!(mode, Mode::Public),
+            _ => {}
+        }
+        let mut holders = self.keys.holders().chain(self.signers.holders());
+        if holders.any(|holder| holder.owner() == caller.owner() && covers(holder.scopes())) {
+            return true;
+        }
+        let Some((issuer, subject)) = caller.name().split_once('#') else { return false };
+        let is_trusted = self.issuers().iter().any(|it| is_same(&it.provider.url, issuer));
+        match issuer == NO_TRUST_DOMAIN || spiffe::trust_domain(issuer).is_some() {
+            true => {
+                (is_trusted || self.takes_certificates) && covers(&self.workloads.scopes(subject))
+            }
+            false => is_trusted,
+        }
     }
 
     /// The refusal of a request that has no credential, which says what would do.

@@ -106,6 +106,10 @@ impl Signers {
         self.0.is_empty()
     }
 
+    pub(super) fn holders(&self) -> impl Iterator<Item = &Caller> {
+        self.0.iter().map(|signer| &signer.caller)
+    }
+
     /// Whom a signature that has been verified signs in, while its signer and key are still known.
     pub(super) fn holder(&self, claimant: &Claimant) -> Option<Caller> {
         let signer = self.named(&claimant.agent)?;

@@ -150,7 +150,7 @@ fn is_prose(parts: &[&Part]) -> bool {
 }
 
 /// Lays a follow-up's fields over the earlier ones, object by object.
-fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, Doubt> {
+pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, Doubt> {
     fn lay(under: &mut Value, over: Value) {
         match (under, over) {
             (Value::Object(under), Value::Object(over)) => {

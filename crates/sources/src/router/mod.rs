@@ -4,6 +4,7 @@ mod answer;
 mod call;
 mod choose;
 mod find;
+mod foreign;
 mod pairs;
 mod pending;
 mod scan;
@@ -23,6 +24,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use call::examples;
+pub(crate) use foreign::{Reading, read_foreign};
 pub(crate) use teach::schema_part;
 
 use crate::question::Asked;

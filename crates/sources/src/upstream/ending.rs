@@ -4,8 +4,9 @@ use duta_client::{ClientError, ClientErrorKind};
 use duta_engine::{Failure, Outcome};
 use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus};
 
-use super::fault::{is_refusal, unreached};
+use super::fault::{is_denial, is_refusal, unreached};
 use super::forward::Pause;
+use super::link::Link;
 use super::onward;
 use super::relay::Relay;
 use crate::wording::clip;
@@ -18,6 +19,13 @@ pub(super) fn undelivered(pause: Option<&Pause>, error: &ClientError) -> Option<
         "The upstream agent cannot be reached, so this message was not passed on. Send it again.";
     let pause = pause.filter(|_| error.kind() == ClientErrorKind::Unreachable)?;
     Some(Outcome::entering(pause.state()).saying([words]))
+}
+
+/// Leaves a task waiting whose call may yet be approved and run, so that it is not taken for failed.
+pub(super) fn lose_sight(link: &Link, error: &ClientError) -> Outcome {
+    tracing::warn!(agent = link.options.agent, error = ?error.to_string(), "an approval is no longer watched");
+    link.doubt();
+    Outcome::unwatched_approval()
 }
 
 impl Relay<'_> {
@@ -67,7 +75,7 @@ impl Relay<'_> {
             ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
                 "The upstream agent no longer knows this task, so its outcome is unknown.".into()
             }
-            _ if is_refusal(error) => {
+            _ if is_refusal(error) || (is_denial(error) && !self.has_delivered) => {
                 let reason = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
                 format!("The upstream agent refused the call: {reason}").into()
             }

@@ -21,6 +21,12 @@ pub(super) fn is_refusal(error: &ClientError) -> bool {
     )
 }
 
+/// Whether a rule, a scope, a quota or a rate of the upstream's stood in the way.
+pub(super) fn is_denial(error: &ClientError) -> bool {
+    use ErrorKind::*;
+    matches!(error.kind(), ClientErrorKind::Protocol(PermissionDenied | LimitExceeded))
+}
+
 /// `has_task` says that the upstream is known to have started the work.
 pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Failure {
     use ClientErrorKind::*;
@@ -36,10 +42,12 @@ pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Fai
         Protocol(ErrorKind::InvalidAgentResponse) => {
             ("answered with something that is not A2A", true)
         }
-        Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
+        CertificateRefused | Protocol(ErrorKind::Unauthenticated) => {
             ("does not accept the credentials that this server has for it", false)
         }
-        Protocol(ErrorKind::LimitExceeded | ErrorKind::Unavailable) => ("is too busy", false),
+        Protocol(ErrorKind::PermissionDenied) => ("does not allow this server's request", false),
+        Protocol(ErrorKind::LimitExceeded) => ("says that this server is past a limit", false),
+        Protocol(ErrorKind::Unavailable) => ("is too busy", false),
         Protocol(kind) => (&*format!("answered with {}", kind.name()), true),
         _ => ("has no card that can be used", false),
     };

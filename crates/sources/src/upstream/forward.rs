@@ -26,6 +26,9 @@ pub(super) struct Bookmark {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Pause {
     for_authorization: bool,
+    /// A person decides, and the task then goes on by itself.
+    #[serde(default)]
+    pub(super) for_approval: bool,
     digest: String,
 }
 
@@ -35,6 +38,7 @@ impl Pause {
         let said = status.message.as_ref().map(|message| (&message.message_id, &message.parts));
         status.state.is_interrupted().then(|| Self {
             for_authorization: status.state == TaskState::AuthRequired,
+            for_approval: status.awaits_approval(),
             digest: own_id([&serde_json::json!(said).to_string()]),
         })
     }
@@ -54,6 +58,10 @@ impl Bookmark {
         let (task, context) = (task.to_owned(), context.to_owned());
         Json::of(&Self { upstream: place(options), task, context, pause })
             .expect("strings always serialise")
+    }
+
+    pub(super) fn awaits_approval(&self) -> bool {
+        self.pause.as_ref().is_some_and(|pause| pause.for_approval)
     }
 
     pub(super) fn read(stored: &Json, options: &Options) -> Option<Self> {

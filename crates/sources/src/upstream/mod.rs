@@ -1,5 +1,6 @@
 //! The `upstream` source: another A2A agent, behind Duta's own record and card.
 
+mod admission;
 mod card;
 mod ending;
 mod fault;
@@ -19,6 +20,7 @@ use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Rele
 use duta_types::{Error, ErrorKind, hops};
 use url::Url;
 
+use admission::Read;
 use forward::Bookmark;
 use link::Link;
 
@@ -95,11 +97,16 @@ impl Agent for Upstream {
         if let Some(why) = onward::circling(&self.0.options, incoming.caller()) {
             return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
         }
-        Plan::run(policy.clone()).able_to_resume()
+        admission::plan(&self.0, policy, incoming)
     }
 
-    async fn run(&self, turn: Turn) -> Result<Outcome, Failure> {
-        relay::run(&self.0, &turn).await
+    async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
+        let read = turn.take_carried().map(|Read(memo)| memo);
+        let mut has_delivered = false;
+        let outcome = relay::run(&self.0, &turn, &mut has_delivered).await?;
+        // Fields that the upstream never took must not hide, from a rule, those that it has.
+        let earlier = turn.memo().filter(|memo| memo.is_object()).cloned();
+        Ok(outcome.or_remembering(read.filter(|_| has_delivered).or(earlier)))
     }
 
     async fn release(&self, task: Released) {

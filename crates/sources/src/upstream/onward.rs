@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_client::oauth::Tokens;
-use duta_engine::{Caller, Outcome, Turn};
+use duta_engine::{Caller, Outcome};
 use duta_types::Json;
 
 use super::Options;
@@ -59,9 +59,9 @@ pub(super) fn wait_for_token() -> Outcome {
     Outcome::auth_required([request]).remembering(memo())
 }
 
-/// Whether this turn's message only brings the token that was waited for.
-pub(super) fn brings_token(turn: &Turn) -> bool {
-    turn.memo() == Some(&memo())
+/// Whether a message to a task with this memo only brings the token that was waited for.
+pub(super) fn brings_token(remembered: Option<&Json>) -> bool {
+    remembered == Some(&memo())
 }
 
 fn memo() -> Json {

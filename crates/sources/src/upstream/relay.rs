@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, Incurred, Message, Metadata, Part, StreamResponse, TaskState, TaskStatus,
+    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
+    TaskStatus,
 };
 
-use super::ending::{reword, undelivered};
-use super::fault::{is_refusal, unreached};
+use super::ending::{lose_sight, reword, undelivered};
+use super::fault::{is_denial, is_refusal, unreached};
 use super::forward::{self, Bookmark, Pause, own_id};
 use super::link::Link;
 use super::mirror::Mirror;
@@ -21,6 +22,7 @@ use super::veil::Veil;
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
 const STALE_POLL: Duration = Duration::from_millis(250);
+const LONGEST_POLL: Duration = Duration::from_secs(10);
 const MAX_ID_BYTES: usize = 1024;
 
 pub(super) struct Relay<'a> {
@@ -45,7 +47,12 @@ pub(super) struct Relay<'a> {
     files: HashMap<String, Content>,
 }
 
-pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
+/// Sets `has_delivered` once the upstream has taken the turn's message.
+pub(super) async fn run(
+    link: &Link,
+    turn: &Turn,
+    has_delivered: &mut bool,
+) -> Result<Outcome, Failure> {
     let moved = "The agent's upstream has been replaced, and the new one does not have this task.";
     let bookmark = turn.bookmark().map(|stored| Bookmark::read(stored, &link.options).ok_or(moved));
     let bookmark = bookmark.transpose()?;
@@ -60,8 +67,10 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         false => link.connection().await,
     };
     let pause = bookmark.as_ref().and_then(|bookmark| bookmark.pause.clone());
+    let awaits_approval = bookmark.as_ref().is_some_and(Bookmark::awaits_approval);
     let connection = match connection {
         Ok(connection) => connection,
+        Err(error) if awaits_approval => return Ok(lose_sight(link, &error)),
         Err(error) => {
             let failure = unreached(link, &error, turn.is_resumed());
             return undelivered(pause.as_ref().filter(|_| !turn.is_resumed()), &error)
@@ -85,7 +94,7 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         withheld: false,
         stale: pause.clone(),
         noted: pause,
-        has_delivered: turn.is_resumed() || onward::brings_token(turn),
+        has_delivered: turn.is_resumed() || awaits_approval || onward::brings_token(turn.memo()),
         files: HashMap::new(),
     };
     if bookmark.is_some() {
@@ -96,9 +105,14 @@ pub(super) async fn run(link: &Link, turn: &Turn) -> Result<Outcome, Failure> {
         true => relay.catch_up().await,
         false => relay.send(bookmark).await,
     };
+    *has_delivered = relay.has_delivered;
+    let awaits_approval = relay.noted.as_ref().is_some_and(|pause| pause.for_approval);
     relayed.unwrap_or_else(|error| match error.kind() {
         ClientErrorKind::NoToken if link.options.delegation.is_some() => {
             relay.without_token(&error)
+        }
+        kind if awaits_approval && kind != ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
+            Ok(lose_sight(link, &error))
         }
         _ => {
             let waited = relay.stale.as_ref().filter(|_| !relay.has_delivered);
@@ -128,7 +142,7 @@ impl Relay<'_> {
         };
         match opened {
             Ok(events) => self.follow(events).await,
-            Err(error) if bookmark.is_some() && is_refusal(&error) => {
+            Err(error) if bookmark.is_some() && (is_refusal(&error) || is_denial(&error)) => {
                 self.after_refusal(error).await
             }
             Err(error) => Err(error),
@@ -176,12 +190,33 @@ impl Relay<'_> {
         self.drain(events).await?;
         // An agent may work on an answer for a while before its task shows that.
         let started = Instant::now();
-        while self.stale.is_some() && started.elapsed() < self.link.options.patience {
+        while self.stale.as_ref().is_some_and(|stale| !stale.for_approval)
+            && started.elapsed() < self.link.options.patience
+        {
             tokio::time::sleep(STALE_POLL).await;
             let events = self.client.poll(&*self.task).await?;
             self.drain(events).await?;
         }
+        self.await_approval().await?;
         Ok(self.outcome().await)
+    }
+
+    /// A Duta agent ends its stream at an approval, and then goes on by itself. The engine sets this
+    /// turn aside when its time is up.
+    async fn await_approval(&mut self) -> Result<(), ClientError> {
+        if self.status.awaits_approval() {
+            self.show_status().await;
+        }
+        let mut pause = STALE_POLL;
+        while self.status.awaits_approval() {
+            let events = self.client.subscribe(&*self.task).await?;
+            self.drain(events).await?;
+            if self.status.awaits_approval() {
+                tokio::time::sleep(pause).await;
+                pause = LONGEST_POLL.min(pause * 2);
+            }
+        }
+        Ok(())
     }
 
     async fn drain(&mut self, mut events: Events) -> Result<(), ClientError> {
@@ -275,6 +310,9 @@ impl Relay<'_> {
             |status: &TaskStatus| status.message.as_ref().map(|message| message.parts.clone());
         let resumes = self.status.state == TaskState::AuthRequired && !self.withheld;
         let is_news = status.message.is_some() && said(&status) != said(&self.status);
+        if resumes && status.awaits_approval() && self.status.awaits_approval() {
+            return;
+        }
         self.withheld = status.state.is_settled();
         self.status = status;
         if !self.withheld && (is_news || resumes) {

@@ -91,8 +91,16 @@ impl Claims {
             }
         }
         let chain = std::iter::successors(self.act.as_ref(), |actor| actor.act.as_deref());
-        let actors = chain.map(|actor| subject(&actor.sub)).collect::<Result<Vec<_>, _>>()?;
-        if actors.len() > limit { Err(TokenError::Depth(limit)) } else { Ok(actors) }
+        let actors = chain.clone().map(|it| subject(&it.sub)).collect::<Result<Vec<_>, _>>()?;
+        if actors.len() > limit {
+            return Err(TokenError::Depth(limit));
+        }
+        let mut stops: Vec<_> =
+            chain.map(|actor| (actor.iss.as_ref().or(self.iss.as_ref()), &actor.sub)).collect();
+        // One agent may trade a token twice on one hop, as when it crosses to another issuer.
+        stops.dedup();
+        let comes_back = stops.iter().enumerate().any(|(at, stop)| stops[..at].contains(stop));
+        if comes_back { Err(TokenError::Loop) } else { Ok(actors) }
     }
 }
 

@@ -48,6 +48,8 @@ pub enum TokenError {
     Bound,
     #[error("the token's actor is not the one that its may_act names")]
     Actor,
+    #[error("the token has come back to an agent that already acted in it, so it is a loop")]
+    Loop,
     #[error("the token has too many actors: the limit is {0} (limits.max_delegation_depth)")]
     Depth(usize),
 }

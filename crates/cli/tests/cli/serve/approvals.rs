@@ -85,3 +85,68 @@ async fn a_rule_or_a_cost_that_is_wrong_is_refused_with_its_line() {
         assert!(refusal.contains(why) && refusal.contains("line 5"), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn a_command_s_rule_is_not_passed_by_a_repeated_key_or_by_json_in_text() {
+    let config = "agents.a.sources = [{ exec = ['cat'] }]\n\
+                  agents.a.skills.run.approval = 'has(input.amount) && input.amount > 1000'";
+    let shell = Shell::new();
+    let served = Served::config(&shell, config).await;
+    for (part, status) in [
+        (r#"{"data": {"amount": 5000, "amount": 1}}"#, 400),
+        (r#"{"data": {"amount": 5000, "\u0061mount": 1}}"#, 400),
+        (r#"{"text": "{\"amount\": 5000}"}"#, 403),
+        (r#"{"data": {"amount": 1, "of": [{"amount": "a:"}, {"amount": 2}]}}"#, 200),
+    ] {
+        let body = format!(
+            r#"{{"message": {{"messageId": "m", "role": "ROLE_USER", "parts": [{part}]}}}}"#
+        );
+        let reply = Http::new(&served.url).call("POST /message:send", body).await;
+        assert_eq!(reply.status, status, "{part}: {reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_grant_rejects_the_call_of_one_whose_key_or_scope_has_gone() {
+    let config = |keys: &[(&str, &str)]| {
+        let key = |(name, scope): &(_, _)| {
+            format!("[[auth.api_keys]]\ncaller = '{name}'\nkey = '{name}'\nscopes = ['{scope}']\n")
+        };
+        "agents.a.sources = [{ exec = ['cat'] }]\n\
+         agents.a.skills.run = { approval = true, scopes = ['m'] }\n"
+            .to_owned()
+            + &keys.iter().map(key).collect::<String>()
+    };
+    let shell = Shell::new();
+    let served =
+        Served::config(&shell, &config(&[("gone", "m"), ("less", "m"), ("kept", "m")])).await;
+    let caller = |name| Http::new(&served.url).with("x-api-key", name);
+    let mut tasks = Vec::new();
+    for name in ["gone", "less", "kept"] {
+        tasks.push(caller(name).begin("pay").await);
+    }
+    shell.write("work/duta.toml", config(&[("less", "other"), ("kept", "m")]));
+    served.logged("was reloaded").await;
+    for task in &tasks[..2] {
+        let ran = shell.run(&format!("approval grant {task}")).await;
+        assert!(ran.code == 1 && ran.stderr.contains("credential was removed"), "{ran:?}");
+    }
+    caller("less").once(&tasks[1], "REJECTED").await;
+    shell.text(&format!("approval grant {}", tasks[2])).await;
+    caller("kept").once(&tasks[2], "COMPLETED").await;
+}
+
+#[tokio::test]
+async fn a_caller_that_waits_for_approval_is_told_to_read_and_not_to_answer() {
+    let config = "agents.a = { sources = [{ exec = ['cat'] }], skills.run.approval = true }";
+    let shell = Shell::new();
+    let served = Served::config(&shell, config).await;
+    let said = shell.text(&format!("send -a {} pay", served.url)).await;
+    assert!(said.contains("Resume: duta task get"), "{said}");
+
+    let params = json!({ "name": "run", "arguments": { "text": "pay" } });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let host = Http::new(&served.url).with("accept", "application/json");
+    let said = host.call("POST /mcp", call).await.text;
+    assert!(said.contains("duta_task") && !said.contains("YOUR ANSWER"), "{said}");
+}

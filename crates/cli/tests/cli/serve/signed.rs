@@ -142,3 +142,15 @@ async fn what_another_library_signs_is_good_once_for_its_own_url_and_body_across
         assert!(refused.status == 401 && refused.text.contains(why), "{why}: {refused:?}");
     }
 }
+
+#[tokio::test]
+async fn a_server_that_takes_only_signatures_asks_for_one() {
+    let shell = Shell::new();
+    let (_, directory) = new_key(&shell, "own").await;
+    let signer = format!("url = \"https://me.example\", key = {}", directory["keys"][0]["x"]);
+    let served = Served::config(&shell, &config(&signer).replace("public = true, ", "")).await;
+    let refused = Http::new(&served.url).get("/tasks").await;
+    assert_eq!(refused.headers["www-authenticate"], r#"Signature realm="duta""#);
+    let (_, error) = shell.error(&format!("send -a {} hi", served.url)).await;
+    assert!(error["hint"].as_str().unwrap().starts_with("sign in with --sign-as"), "{error}");
+}

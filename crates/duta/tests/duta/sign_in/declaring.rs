@@ -90,7 +90,11 @@ async fn a_challenge_leads_to_the_metadata_of_the_resource_that_the_audience_nam
             "scopes_supported": ["member"],
         });
         assert_eq!(host.http.get(&format!("{METADATA}{part}")).await.json, metadata);
-        assert_eq!(host.http.get(&format!("{METADATA}/nobody")).await.status, 404);
+        // A token for any other part would be refused.
+        for other in ["/nobody", "/mcp", "/desk", "/desk/mcp"].into_iter().filter(|it| *it != part)
+        {
+            assert_eq!(host.http.get(&format!("{METADATA}{other}")).await.status, 404);
+        }
     }
 
     let host = Host::start(lenient(keys())).await;

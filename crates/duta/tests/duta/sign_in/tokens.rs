@@ -144,3 +144,30 @@ async fn an_api_key_in_the_shape_of_a_token_is_still_a_key() {
     let answer = host.http.with("authorization", "Bearer a.b.c").say("who").await;
     assert!(text(&answer).starts_with("key:a in "));
 }
+
+#[tokio::test]
+async fn a_token_that_has_come_back_to_an_actor_is_a_loop() {
+    let issuer = Issuer::start().await;
+    let host = Host::start(lenient(issuer.auth())).await;
+    for (actors, status) in [(["a", "b", "a"], 401), (["a", "a", "b"], 200)] {
+        let chain = actors.iter().fold(Value::Null, |act, sub| json!({ "sub": sub, "act": act }));
+        let bearer = format!("Bearer {}", issuer.token(json!({ "act": chain })));
+        assert_eq!(host.http.with("authorization", &bearer).get("/tasks").await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn expired_tokens_lock_nobody_out_and_forged_ones_do() {
+    let issuer = Issuer::start().await;
+    let host = Host::start(crate::puppet::Puppet::new().server().auth(issuer.auth())).await;
+    let status = async |token: &str| {
+        host.http.with("authorization", &format!("Bearer {token}")).get("/tasks").await.status
+    };
+    let (expired, good) = (issuer.claims(json!({ "exp": now() - 1 })), issuer.token(json!({})));
+    for (key, afterwards) in [(&issuer.key, 200), (&Key::new("first"), 429)] {
+        for _ in 0..70 {
+            assert_ne!(status(&key.sign(json!({}), &expired)).await, 200);
+        }
+        assert_eq!(status(&good).await, afterwards);
+    }
+}

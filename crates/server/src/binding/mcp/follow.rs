@@ -158,7 +158,9 @@ impl Follower {
             self.task.apply(delivery.event);
             // The stream of one who only watches goes on past a question.
             let asks = self.owner.is_none() && self.task.status.state == TaskState::InputRequired;
-            if delivery.last || asks {
+            // A turn that watches for an upstream's approval goes on for longer than a call may wait.
+            let is_held = self.owner.is_some() && self.task.status.awaits_approval();
+            if delivery.last || asks || is_held {
                 return self.end(true);
             }
             if let Some(progress) = is_note.then(|| self.progress()).flatten() {

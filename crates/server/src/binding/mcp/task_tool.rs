@@ -64,6 +64,11 @@ pub(super) fn how_to_go_on(task: &Task) -> String {
             "The task waits for an answer. Call `{NAME}` with {answer}. If a schema is given above, \
              send an object as \"data\" in place of \"text\"."
         ),
+        TaskState::AuthRequired if task.status.awaits_approval() => {
+            format!(
+                "The task waits for a person's approval. Call `{NAME}` with {get} for its result."
+            )
+        }
         TaskState::AuthRequired => format!(
             "The task waits for an authorisation. Once that is given, call `{NAME}` with {get}, or \
              with {answer} if it asks for a message."

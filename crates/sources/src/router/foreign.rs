@@ -1,0 +1,139 @@
+//! The call in a message for another agent, as rules are to see it.
+//!
+//! That agent reads the message for itself, so one that could be read in two ways is refused.
+
+use duta_engine::{Incoming, Plan};
+use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::call::{Call, Doubt};
+use super::choose::merge;
+use super::{pairs, scan};
+use crate::wording::clip;
+
+const UNCLEAR: &str = "the call must be all of the message, in one part";
+
+/// It is a waiting task's memo, so a change here is a change of the stored format.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub(crate) skill: Option<String>,
+    pub(crate) input: Json,
+}
+
+/// Reads the call to one of `skills`, or says why it cannot be read with certainty.
+pub(crate) fn read_foreign(
+    incoming: &Incoming<'_>,
+    skills: &[AgentSkill],
+) -> Result<Reading, String> {
+    let parts = &incoming.message().parts;
+    let calls = parts.iter().map(|part| call_in(part, skills)).collect::<Result<Vec<_>, _>>()?;
+    let call = calls.into_iter().flatten().next();
+    if call.is_some() && parts.len() > 1 {
+        return Err(UNCLEAR.to_owned());
+    }
+    let earlier = incoming.memo().and_then(|memo| memo.to::<Reading>().ok());
+    let skill = named(incoming, call.as_ref(), skills)?
+        .or_else(|| earlier.as_ref()?.skill.clone())
+        .or_else(|| skills.first().filter(|_| skills.len() == 1).map(|lone| lone.id.clone()));
+    let earlier = earlier.filter(|earlier| earlier.skill == skill && earlier.input.is_object());
+    let input = match (call, earlier) {
+        // The agent lays these fields over those that it has, and runs them together.
+        (Some(call), Some(earlier)) => {
+            let earlier = Exact::parse(earlier.input.as_str()).map_err(invalid)?;
+            merge(earlier, call.input).map_err(unclear)?.to_json().map_err(invalid)?
+        }
+        (Some(call), None) => call.input.to_json().map_err(invalid)?,
+        (None, Some(_)) => return Err("send the rest of the call as data or key=value".to_owned()),
+        (None, None) => Plan::input_of(parts),
+    };
+    Ok(Reading { skill, input })
+}
+
+/// The one skill that the call, its media type and the metadata name between them.
+fn named(
+    incoming: &Incoming<'_>,
+    call: Option<&Call>,
+    skills: &[AgentSkill],
+) -> Result<Option<String>, String> {
+    let places = [&incoming.message().metadata, incoming.request_metadata()];
+    let stated = places.into_iter().flat_map(|it| [it.get("skill_id"), it.get("skillId")]);
+    let stated = stated.flatten().map(|name| name.to().unwrap_or_else(|_| name.to_string()));
+    let typed = incoming.message().parts.iter().filter_map(|part| {
+        let essence = part.media_type.split(';').next()?.trim().to_ascii_lowercase();
+        // A common type, such as `application/json`, picks no skill.
+        let mut takers = skills.iter().filter(|skill| skill.input_modes.contains(&essence));
+        let first = takers.next().filter(|_| essence.contains("/vnd."))?;
+        takers.next().is_none().then(|| first.id.clone())
+    });
+    let mut names = stated.chain(typed).chain(call.and_then(|call| call.skill.clone()));
+    match names.next() {
+        Some(first) if names.any(|other| other != first) => Err("it names two skills".to_owned()),
+        Some(name) if !skills.iter().any(|skill| skill.id == name) => {
+            Err(format!("there is no skill `{}`", clip(&name, 60)))
+        }
+        name => Ok(name),
+    }
+}
+
+fn call_in(part: &Part, skills: &[AgentSkill]) -> Result<Option<Call>, String> {
+    let text = match &part.content {
+        Content::Data(data) => return in_json(data).map(Some),
+        Content::Text(text) => scan::unfenced(text),
+        _ => return Ok(None),
+    };
+    if text.starts_with('{')
+        && let Ok(json) = Json::parse(text)
+    {
+        return in_json(&json).map(Some);
+    }
+    let call = if pairs::starts(text) {
+        let (input, rest) = pairs::read(text)?;
+        Some(Call { whole: rest.is_empty(), ..Call::unnamed(input) })
+    } else {
+        let is_skill = |word: &str| skills.iter().any(|skill| skill.id == word);
+        scan::calls(text, is_skill).map_err(unclear)?.into_iter().next()
+    };
+    match call {
+        Some(call) if !call.whole => Err(UNCLEAR.to_owned()),
+        call => call.map(with_literals).transpose(),
+    }
+}
+
+fn in_json(json: &Json) -> Result<Call, String> {
+    if json.repeats_a_key() {
+        return Err("it has a key twice in one object".to_owned());
+    }
+    let call = Call::from_json(Exact::parse(json.as_str()).map_err(invalid)?);
+    // A less strict agent would still find the call in it.
+    match call.misshapen().filter(|_| call.input.value.get("input").is_some()) {
+        Some(doubt) => Err(unclear(doubt)),
+        None => Ok(call),
+    }
+}
+
+/// With no schema to say otherwise, a value that spells a number or a boolean is one.
+fn with_literals(mut call: Call) -> Result<Call, String> {
+    let mut fields = call.input.value.take();
+    for value in fields.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        let literal = value.as_str().and_then(|text| Exact::parse(text).ok());
+        if let Some(literal) = literal
+            && matches!(literal.value, Value::Number(_) | Value::Bool(_))
+        {
+            *value = call.input.graft(literal).map_err(invalid)?;
+        }
+    }
+    call.input.value = fields;
+    Ok(call)
+}
+
+fn unclear(doubt: Doubt) -> String {
+    match doubt {
+        Doubt::Unreadable(_, why) => why,
+        _ => UNCLEAR.to_owned(),
+    }
+}
+
+fn invalid(error: JsonError) -> String {
+    unclear(error.into())
+}

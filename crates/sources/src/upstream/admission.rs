@@ -1,0 +1,55 @@
+//! Planning a turn so that the agent's rules see the call that the upstream will.
+
+use duta_engine::{Incoming, Plan, Policy};
+use duta_types::{Error, ErrorKind, Json};
+
+use super::forward::Bookmark;
+use super::link::Link;
+use super::onward;
+use crate::router::{Reading, read_foreign};
+
+/// The call as it was read, as the memo for a task that the upstream leaves waiting.
+pub(super) struct Read(pub(super) Json);
+
+pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Plan {
+    let plan = Plan::run(policy.clone()).able_to_resume();
+    let bookmark = incoming.bookmark().and_then(|stored| Bookmark::read(stored, &link.options));
+    // Such a message is not passed on.
+    if onward::brings_token(incoming.memo()) || bookmark.is_some_and(|it| it.awaits_approval()) {
+        return plan.continuing();
+    }
+    if !policy.rules_read("input") && !policy.rules_read("skill") {
+        return plan;
+    }
+    // After a restart the upstream has the call already, whatever a rule would now say.
+    let plan = if incoming.is_resumed() { plan.continuing() } else { plan };
+    match read(link, policy, incoming) {
+        Ok((Reading { skill, input }, memo)) => {
+            skill.into_iter().fold(plan.with_input(input).carrying(memo), Plan::for_skill)
+        }
+        Err(_) if incoming.is_resumed() => plan,
+        Err(error) => Plan::refuse(error),
+    }
+}
+
+fn read(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Result<(Reading, Read), Error> {
+    let connection = link.known().ok_or_else(|| {
+        let why =
+            "the upstream agent is not answering yet, so this agent's rules cannot read a call";
+        Error::new(ErrorKind::Unavailable, why)
+    })?;
+    let unreadable = |why: &str| {
+        let example = r#"{"skill": "ID", "input": {...}}"#;
+        let message = format!(
+            "this agent's rules cannot read the call: {why}. Send one data part like {example}"
+        );
+        Error::new(ErrorKind::InvalidParams, message)
+    };
+    let skills = &connection.client.card().skills;
+    let reading = read_foreign(incoming, skills).map_err(|why| unreadable(&why))?;
+    if reading.skill.is_none() && policy.rules_read("skill") {
+        return Err(unreadable("it names no skill"));
+    }
+    let memo = Json::of(&reading).map_err(|why| unreadable(&why.to_string()))?;
+    Ok((reading, Read(memo)))
+}
