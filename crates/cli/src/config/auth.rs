@@ -1,10 +1,14 @@
 //! `[auth]`: its keys, and what the server is told of them.
 
+use duta_net::is_loopback;
 use serde::Deserialize;
 use toml::Spanned;
+use url::Url;
 
 use super::Origin;
 use crate::problem::Problem;
+
+const SHORTEST_KEY: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,9 +34,9 @@ pub(crate) struct ApiKey {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Issuer {
-    pub(crate) url: String,
+    pub(crate) url: Spanned<String>,
     audience: Spanned<String>,
-    jwks_url: Option<String>,
+    jwks_url: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -58,10 +62,16 @@ impl Auth {
             auth = auth.api_key(key.build(origin)?);
         }
         for Issuer { url, audience, jwks_url } in &self.issuers {
-            let issuer = duta::Issuer::new(url, audience.get_ref());
-            let issuer = jwks_url.iter().fold(issuer, duta::Issuer::jwks_url);
-            // The line that is shown is not a URL's, which may hold a password.
-            issuer.check().map_err(|error| origin.at(audience.span(), error))?;
+            let issuer = duta::Issuer::new(url.get_ref(), audience.get_ref());
+            let issuer = jwks_url.iter().map(Spanned::get_ref).fold(issuer, duta::Issuer::jwks_url);
+            issuer.check().map_err(|error| {
+                let place = match issuer.faulty_key() {
+                    "audience" => audience,
+                    "jwks_url" => jwks_url.as_ref().unwrap_or(url),
+                    _ => url,
+                };
+                origin.at(place.span(), error)
+            })?;
             auth = auth.issuer(issuer);
         }
         for Signer { url, key, scopes } in &self.signers {
@@ -69,6 +79,29 @@ impl Auth {
                 .signer(key.iter().fold(duta::Signer::new(url), duta::Signer::key).scopes(scopes));
         }
         Ok(self.workloads.iter().fold(auth, |auth, it| auth.workload(&it.id, &it.scopes)))
+    }
+
+    /// What works, and is unsafe.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let is_short = |it: &&ApiKey| it.key.as_ref().is_some_and(|key| key.len() < SHORTEST_KEY);
+        let keys = self.api_keys.iter().filter(is_short).map(|ApiKey { caller, .. }| {
+            format!(
+                "`{caller}` has an API key of under {SHORTEST_KEY} characters, which could be \
+                 guessed; make one with `duta key create`"
+            )
+        });
+        let urls = self.issuers.iter().flat_map(|it| it.jwks_url.iter().chain([&it.url]));
+        let urls = urls.filter_map(|url| Url::parse(url.get_ref()).ok());
+        let plain = urls.filter(|url| url.scheme() == "http" && !is_loopback(url)).map(|url| {
+            format!(
+                "the issuer at {} is plain HTTP, so anyone on the way there can swap its keys and \
+                 sign in as any caller; use https",
+                url.origin().ascii_serialization()
+            )
+        });
+        let mut warnings: Vec<_> = keys.chain(plain).collect();
+        warnings.dedup();
+        warnings
     }
 }
 

@@ -8,10 +8,6 @@ use duta_sources::nearest;
 
 use crate::problem::Problem;
 
-/// Keys and tables whose values may be secrets, which an error must not copy into a log.
-const SECRET: [&str; 8] =
-    ["mcp", "upstream", "key", "api_keys", "headers", "env", "base_url", "database"];
-
 /// The default is for a configuration made of flags alone.
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
@@ -59,19 +55,24 @@ impl Origin {
             .nth(number - 1)
             .unwrap_or_default()
             .trim_matches(['\u{feff}', ' ', '\t']);
-        let table = before
-            .lines()
-            .rev()
-            .find(|line| line.trim_start().starts_with('['))
-            .unwrap_or_default();
-        let mut words = [table, line]
-            .into_iter()
-            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        let shown = match line.split_once('=') {
-            Some((key, _)) if words.any(|word| SECRET.contains(&word)) => format!("{key}= …"),
-            _ => line.chars().take(200).collect(),
-        };
+        let shown = without_values(line);
         format!("{}, line {number}: {why}\n  {number} | {shown}", self.path.display()).into()
+    }
+}
+
+/// A line's key or table name alone. No list of keys could say which values are secret, since the
+/// fault may be that the key is misspelt.
+fn without_values(line: &str) -> String {
+    let is_name = |text: &str| {
+        text.len() <= 200 && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    };
+    match line.split_once('=') {
+        // Base64 in a multi-line string has `=` too, at its end.
+        Some((key, value)) if is_name(key.trim_end()) && value.contains(char::is_alphanumeric) => {
+            format!("{key}= …")
+        }
+        None if line.starts_with('[') && is_name(line.trim_matches(['[', ']'])) => line.to_owned(),
+        _ => "…".to_owned(),
     }
 }
 

@@ -11,9 +11,13 @@ use crate::problem::note;
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
 const LISTED: usize = 20;
 
+pub(super) fn warnings(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+}
+
 /// Says on stderr what was left out of an agent, and why.
 pub(super) fn omissions(report: &Report, in_full: bool) {
-    report.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    warnings(&report.warnings);
     let limit = if in_full { usize::MAX } else { 5 };
     let withheld = report.withheld.iter().map(|id| (id, "it has effects"));
     let all = report.omitted.iter().map(|(id, why)| (id, why.as_str())).chain(withheld);

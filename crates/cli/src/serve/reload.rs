@@ -1,13 +1,13 @@
-//! Taking up a changed configuration while the server runs. All of a change applies, or none.
+//! Taking up a changed configuration while the server runs. A file that is wrong changes nothing.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use duta::Service;
+use duta::{Agent as _, Service};
 use duta_engine::Replaceable;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use toml::{Spanned, Table};
+use toml::{Spanned, Table, Value};
 
 use super::flags::Flags;
 use super::upstream;
@@ -49,11 +49,15 @@ pub(super) struct Running {
     first: Origin,
     /// The table that is in force for each agent.
     tables: Table,
+    /// Whether the admin listener is on. It is opened only at start.
+    has_admin: bool,
 }
 
 impl Running {
     pub(super) fn new(service: Service, agents: Agents, config: &Config) -> Self {
-        Self { service, agents, first: config.origin.clone(), tables: config.origin.agent_tables() }
+        let (first, tables) = (config.origin.clone(), config.origin.agent_tables());
+        let has_admin = config.admin.is_some() || may_need_approval(&agents);
+        Self { service, agents, first, tables, has_admin }
     }
 }
 
@@ -87,7 +91,12 @@ impl Reloader {
                 Err(error) => Err(format!("cannot read {}: {error}", self.file.display()).into()),
             };
             match outcome {
-                Ok(()) => tracing::info!("the configuration was reloaded"),
+                Ok(held) if held.is_empty() => tracing::info!("the configuration was reloaded"),
+                Ok(held) => tracing::error!(
+                    "the configuration was reloaded only in part: the new rules and settings of {} \
+                     are NOT in force, since its `sources` changed too; restart, or put those back",
+                    held.join(", ")
+                ),
                 Err(why) => {
                     tracing::error!("the last configuration stays in use: {:?}", why.to_string());
                 }
@@ -96,7 +105,8 @@ impl Reloader {
         }
     }
 
-    fn reload(&self, text: &str, running: &mut Running) -> Result<(), Problem> {
+    /// Returns the agents whose changed tables could not be applied.
+    fn reload(&self, text: &str, running: &mut Running) -> Result<Vec<String>, Problem> {
         let config = self.flags.apply(Config::parse(text, &self.file)?)?;
         if config.agents.is_empty() {
             return Err("the new one has no agent".into());
@@ -107,23 +117,46 @@ impl Reloader {
         }
         let auth = config.auth.build(&config.origin)?;
         let (tables, mut commits) = (config.origin.agent_tables(), Vec::new());
+        let mut held = Vec::new();
         for (name, new) in &config.agents {
             let id = name.get_ref();
-            // Tables that were written for other sources might leave the running ones unguarded.
-            if let (Some(agent), Some(was), Some(table)) =
+            let (Some(agent), Some(was), Some(table)) =
                 (running.agents.get(id), running.tables.get(id), tables.get(id))
-                && was != table
-                && was.get("sources") == table.get("sources")
-            {
-                upstream::source(name, new, &config)?;
-                commits.push((id, table, agent.revise(name, new, &config)?));
+            else {
+                continue;
+            };
+            if beside_sources(was) == beside_sources(table) {
+                continue;
             }
+            // Tables that were written for other sources might leave the running ones unguarded.
+            if was.get("sources") != table.get("sources") {
+                held.push(format!("agents.{id}"));
+                continue;
+            }
+            upstream::source(name, new, &config)?;
+            commits.push((id, table, agent.revise(name, new, &config)?));
         }
         running.service.site().replace_auth(auth).map_err(|error| error.to_string())?;
         for (id, table, commit) in commits {
             commit();
             running.tables.insert(id.clone(), table.clone());
         }
-        Ok(())
+        config.auth.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        if !running.has_admin && may_need_approval(&running.agents) {
+            tracing::error!(
+                "`approval` is in force, but the admin listener opens only at start: calls will \
+                 wait, and nobody can grant them until a restart"
+            );
+        }
+        Ok(held)
     }
+}
+
+fn beside_sources(agent: &Value) -> Vec<(&String, &Value)> {
+    agent.as_table().into_iter().flatten().filter(|(key, _)| *key != "sources").collect()
+}
+
+fn may_need_approval(agents: &Agents) -> bool {
+    let mut skills = agents.values().flat_map(|agent| agent.served().profile().skills);
+    skills.any(|skill| skill.policy.may_need_approval())
 }

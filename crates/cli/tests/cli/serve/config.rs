@@ -48,6 +48,17 @@ async fn a_wrong_file_gets_the_line_the_cause_and_the_fix() {
         (format!("{ECHO}[auth]\napi_keys = ['hunter2']"), 4, "must be a table"),
         (format!("{API}base_url = 'api.example.com'"), 3, "a whole URL"),
         (format!("{API}headers = {{ 'X Y' = 'hunter2' }}"), 3, "HTTP does not allow"),
+        (format!("{API}oauth = {{ clientid = 'a', client_secret = 'hunter2' }}"), 3, "`clientid`"),
+        (format!("{API}[agents.a.sources.oauth]\nclientsecret = 'hunter2'"), 4, "clientsecret = …"),
+        (format!("{API}[agents.a.sources.oauth]\nclient_secret = 'hunter2"), 4, "expected `'`"),
+        (format!("{API}[agents.a.sources.oauth]\nclient_secret: 'hunter2=a'"), 4, "4 | …"),
+        (format!("{API}header = {{ Authorization = 'hunter2' }}"), 3, "did you mean `headers`?"),
+        (
+            format!("{ECHO}[[auth.issuers]]\nurl = 'https://a:hunter2@b'\naudience = 'a'"),
+            4,
+            "`url`",
+        ),
+        (format!("{ECHO}[[auth.issuers]]\nurl = 'https://a'\naudience = ''"), 5, "`audience`"),
     ];
     let shell = Shell::new().with("EMPTY", "");
     shell.write("work/api.yaml", DOCUMENT);
@@ -80,4 +91,20 @@ async fn a_file_with_a_byte_order_mark_and_crlf_reads_like_a_clean_one() {
 
     shell.write("work/duta.toml", b"\xff\xfe[\0a\0");
     assert!(shell.run("serve --dry-run").await.stderr.contains("saved as UTF-8"));
+}
+
+#[tokio::test]
+async fn a_short_key_and_an_issuer_in_plain_http_get_a_warning() {
+    let shell = Shell::new();
+    for (key, url, warnings) in
+        [("abc", "http://login.example", 2), ("sixteen-letters!", "http://localhost:1", 0)]
+    {
+        let auth = format!(
+            "auth.api_keys = [{{ caller = 'a', key = '{key}' }}]\n\
+             auth.issuers = [{{ url = '{url}', audience = 'a' }}]\n"
+        );
+        shell.write("work/duta.toml", auth + ECHO);
+        let ran = shell.run("serve --dry-run").await;
+        assert_eq!((ran.code, ran.stderr.matches("warning:").count()), (0, warnings), "{ran:?}");
+    }
 }

@@ -113,3 +113,14 @@ async fn an_upstream_s_policy_reloads() {
     assert_eq!(text(&a.say("hello").await), "hello");
     assert_eq!(a.get("/.well-known/agent-card.json").await.json["name"], "Opened");
 }
+
+#[tokio::test]
+async fn a_rule_that_cannot_take_effect_without_a_restart_is_an_error_in_the_log() {
+    let shell = Shell::new();
+    let served = Served::config(&shell, ECHO).await;
+    shell.write("work/duta.toml", [ECHO, "[agents.a.skills.echo]\napproval = true"].concat());
+    served.logged("nobody can grant them until a restart").await;
+    let both = "read_only = true\n[agents.a.skills.echo]\nallow = 'false'";
+    shell.write("work/duta.toml", [ECHO, both].concat());
+    served.logged("agents.a are NOT in force").await;
+}

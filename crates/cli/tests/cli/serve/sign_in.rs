@@ -73,7 +73,7 @@ async fn sign_in_that_cannot_work_is_refused_at_start_and_shows_no_password() {
     for (table, why) in [
         (
             "[[auth.issuers]]\nurl = 'https://u:hunter2@x'\naudience = 'a'",
-            "line 3: an issuer cannot",
+            "line 2: an issuer cannot",
         ),
         ("[[auth.issuers]]\nurl = 'https://x'", "missing field `audience`"),
         ("[[auth.workloads]]\nid = 'a.example'\nscopes = []", "set `tls.client_ca`"),
