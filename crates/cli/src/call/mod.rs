@@ -64,6 +64,7 @@ impl Command {
     pub(crate) async fn run(mut self) -> ExitCode {
         match &mut self {
             Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run()),
+            Self::Card(card::Command::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {
                 Ok(true) => {}
                 Ok(false) => return ExitCode::SUCCESS,

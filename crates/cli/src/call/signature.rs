@@ -19,6 +19,9 @@ use crate::problem::{Problem, note};
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
+    /// The card's file, or whatever else -a takes
+    #[arg(value_name = "FILE", conflicts_with = "agent_card")]
+    card: Option<String>,
     /// Trust this key alone: a thumbprint, or the file of a public JWK or JWK set [default: the keys that the card's origin serves]
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     key: Option<String>,
@@ -43,6 +46,10 @@ pub(crate) struct Sign {
 }
 
 impl Verify {
+    pub(super) fn prepare(&mut self) {
+        self.options.agent_card = self.card.take().or(self.options.agent_card.take());
+    }
+
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
         call.console.progress("Waiting for the agent");
         let seen =

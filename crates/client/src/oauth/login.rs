@@ -3,7 +3,7 @@
 //! An agent may name the issuer and the scopes. It never chooses an audience other than itself.
 
 use duta_net::{Connector, Request, is_loopback};
-use duta_types::{AgentCard, SecurityScheme};
+use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
 use secrecy::SecretString;
 use url::Url;
 
@@ -190,7 +190,9 @@ impl Advice {
         });
         let Some((name, issuer)) = found else { return Self::default() };
         let needs = card.security_requirements.iter().find_map(|needs| needs.schemes.get(name));
-        let scopes = needs.map(|scopes| scopes.list.clone()).unwrap_or_default();
+        let mut scopes = needs.map(|scopes| scopes.list.clone()).unwrap_or_default();
+        // It only stands in for an empty list, and an issuer would refuse it as unknown.
+        scopes.retain(|scope| scope != SecurityRequirement::ANY_CALLER);
         Self { issuer: Some(issuer), resource: None, scopes }
     }
 }

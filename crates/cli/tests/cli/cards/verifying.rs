@@ -78,3 +78,12 @@ async fn an_unsigned_card_is_reported_and_fails_only_where_a_key_is_wanted() {
     );
     assert_eq!(shell.error("card verify --key missing.json").await.0, 2);
 }
+
+#[tokio::test]
+async fn a_card_s_file_can_be_named_without_a_flag() {
+    let shell = Shell::new();
+    let card = crate::call::mock::card("https://agent.example", &[RPC]);
+    shell.write("work/card.json", card.to_string());
+    assert_eq!(shell.json("card verify card.json").await, json!({ "outcome": "absent" }));
+    assert_eq!(shell.error("card verify card.json -a card.json").await.0, 2);
+}

@@ -189,3 +189,23 @@ async fn an_issuer_that_the_agent_names_must_keep_to_its_origin_and_to_the_audie
     assert!(code == 4 && error["message"].as_str().unwrap().contains("was not kept"), "{error}");
     assert!(logins(&shell).is_empty());
 }
+
+#[tokio::test]
+async fn the_scope_that_stands_for_any_caller_is_not_asked_for() {
+    let (mock, issuer) = (Mock::agent(&[REST], []).await, Mock::start().await);
+    let own = &issuer.url;
+    mock.edit_card(|card| {
+        let url = format!("{own}/.well-known/openid-configuration");
+        card["securitySchemes"] =
+            json!({ "id": { "openIdConnectSecurityScheme": { "openIdConnectUrl": url } } });
+        card["securityRequirements"] =
+            json!([{ "schemes": { "id": { "list": ["authenticated"] } } }]);
+    });
+    let (token, device) = (format!("{own}/token"), format!("{own}/device"));
+    issuer.reply(ok(
+        json!({ "issuer": own, "token_endpoint": token, "device_authorization_endpoint": device }),
+    ));
+    Shell::of(&mock.url).run("auth login").await;
+    let asked = issuer.calls().pop().unwrap();
+    assert!(asked.line == "POST /device" && !asked.body.contains("authenticated"), "{asked:?}");
+}
