@@ -61,7 +61,9 @@ enum Output {
 pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), Problem> {
     let directory = match data_dir {
         Some(directory) => directory,
-        None => Config::data_dir_of(&config.unwrap_or(FILE_NAME.into()))?,
+        None => Config::only(&["data_dir"], &config.unwrap_or(FILE_NAME.into()))?
+            .data_dir
+            .unwrap_or_default(),
     };
     let access = AdminAccess::read(&directory).map_err(|error| {
         format!(
@@ -85,25 +87,31 @@ pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<()
 
 async fn call(access: &AdminAccess, path: &[&str], body: Option<Value>) -> Result<String, String> {
     let damaged = || "admin.json is damaged; delete it, and restart the server".to_owned();
-    let mut url: url::Url = access.url.parse().map_err(|_| damaged())?;
-    url.path_segments_mut().map_err(|()| damaged())?.extend(path);
     let mut token =
         HeaderValue::try_from(format!("Bearer {}", access.token)).map_err(|_| damaged())?;
     token.set_sensitive(true);
-    let request = match body {
-        Some(body) => Request::new(Method::POST, url).body(body.to_string()),
-        None => Request::get(url),
-    };
-    let request = request
-        .header(AUTHORIZATION, token)
-        .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-        .timeout(Duration::from_secs(30));
-    let answer = async {
-        let reply = Connector::new(Egress::default())?.send(request, Trust::Typed).await?;
-        Ok::<_, duta_net::NetError>((reply.status(), reply.bytes(usize::MAX).await?))
-    };
-    let (status, body) =
-        answer.await.map_err(|error| format!("{error}. Is the server running?"))?;
+    let mut answer = Err(damaged());
+    for url in access.urls() {
+        let mut url: url::Url = url.parse().map_err(|_| damaged())?;
+        url.path_segments_mut().map_err(|()| damaged())?.extend(path);
+        let request = match &body {
+            Some(body) => Request::new(Method::POST, url).body(body.to_string()),
+            None => Request::get(url),
+        };
+        let request = request
+            .header(AUTHORIZATION, token.clone())
+            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+            .timeout(Duration::from_secs(10));
+        let asking = async {
+            let reply = Connector::new(Egress::default())?.send(request, Trust::Typed).await?;
+            Ok::<_, duta_net::NetError>((reply.status(), reply.bytes(usize::MAX).await?))
+        };
+        answer = asking.await.map_err(|error| format!("{error}. Is the server running?"));
+        if answer.is_ok() {
+            break;
+        }
+    }
+    let (status, body) = answer?;
     if status.is_success() {
         return Ok(String::from_utf8_lossy(&body).into_owned());
     }

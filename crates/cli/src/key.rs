@@ -1,14 +1,19 @@
 //! `duta key`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use clap::Subcommand;
 use duta::ApiKey;
-use duta_trust::{JwkSet, KeyFile, Purpose, SigningKey};
+use duta_store::{Database, DatabaseUrl, Location};
+use duta_trust::{JwkSet, KeyFile, Keyring, Keys, Purpose, SigningKey};
 
-use crate::config::{Config, FILE_NAME};
-use crate::problem::{Problem, say};
+use crate::data::StoreFlags;
+use crate::problem::{Problem, note, say};
+
+/// Replicas read the keys once a second, and are to have the new ones when the command ends.
+const REPLICAS_FOLLOW: Duration = Duration::from_millis(1500);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -31,46 +36,54 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", default_value = "30days", value_parser = humantime::parse_duration)]
         overlap: Duration,
         #[command(flatten)]
-        data_dir: DataDir,
+        store: StoreFlags,
     },
 }
 
-/// Where a server keeps its keys.
-#[derive(clap::Args)]
-pub(crate) struct DataDir {
-    /// The server's configuration [default: ./duta.toml, if there is one]
-    #[arg(long, value_name = "CONFIG")]
-    config: Option<PathBuf>,
-    /// Its data directory [default: the configuration's, or .duta]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-}
-
-impl DataDir {
-    pub(crate) fn resolve(&self) -> Result<PathBuf, Problem> {
-        let config = self.config.as_deref().or(Some(Path::new(FILE_NAME)).filter(|it| it.exists()));
-        match (&self.data_dir, config) {
-            (Some(directory), _) => Ok(directory.clone()),
-            (None, Some(config)) => Config::data_dir_of(config),
-            (None, None) => Ok(".duta".into()),
-        }
-    }
-}
-
-pub(crate) fn run(command: Command) -> Result<(), Problem> {
+pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     match command {
         Command::Create { caller, scopes } => create(&caller, scopes),
         Command::Directory { file } => directory(&file),
-        Command::Rotate { overlap, data_dir } => rotate(&data_dir.resolve()?, overlap),
+        Command::Rotate { overlap, store } => rotate(&store.location()?, overlap).await,
     }
 }
 
-fn rotate(directory: &Path, overlap: Duration) -> Result<(), Problem> {
-    if !KeyFile::exists(directory) {
-        let fix = "a server makes them at its first start. Name its --config or --data-dir";
-        return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
+/// The keys that a server signs with. A data directory that has none gets new ones.
+pub(crate) async fn keyring(location: &Location) -> Result<Arc<Keyring>, Problem> {
+    match location {
+        Location::Directory(directory) => {
+            if !KeyFile::exists(directory) {
+                note(format_args!("Making new keys in {}", directory.display()));
+            }
+            Ok(KeyFile::open(directory).map_err(|why| why.to_string())?.keyring())
+        }
+        Location::Database(url) => Ok(change_shared(url, |_| {}).await?.into()),
     }
-    let keys = KeyFile::rotate(directory, overlap).map_err(|error| error.to_string())?;
+}
+
+async fn change_shared(
+    url: &DatabaseUrl,
+    change: impl FnOnce(&mut Keyring),
+) -> Result<Keyring, Problem> {
+    let changed = async { Database::existing(url).await?.keys(None, change).await };
+    changed.await.map_err(|error| error.to_string().into())
+}
+
+async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
+    let keys = match location {
+        Location::Directory(directory) if !KeyFile::exists(directory) => {
+            let fix = "a server makes them at its first start. Name its --config or --data-dir";
+            return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
+        }
+        Location::Directory(directory) => {
+            KeyFile::rotate(directory, overlap).map_err(|error| error.to_string())?
+        }
+        Location::Database(url) => {
+            let keys = change_shared(url, |keys| keys.rotate(SystemTime::now(), overlap)).await?;
+            tokio::time::sleep(REPLICAS_FOLLOW).await;
+            keys
+        }
+    };
     for purpose in Purpose::ALL {
         say(format_args!("New {} key: {}", purpose.name(), keys.current(purpose).public().id()));
     }

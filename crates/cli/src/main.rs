@@ -3,6 +3,7 @@
 mod approval;
 mod call;
 mod config;
+mod data;
 mod demo;
 mod init;
 mod key;
@@ -46,6 +47,8 @@ enum Command {
     /// Decide on the calls that wait for a person
     Approval(approval::Flags),
     #[command(flatten)]
+    Data(data::Command),
+    #[command(flatten)]
     Call(Box<call::Command>),
     /// Offer agents as tools to an MCP host, over stdio
     Mcp(mcp::Flags),
@@ -67,7 +70,8 @@ async fn main() -> ExitCode {
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,
-        Command::Key(command) => key::run(command),
+        Command::Key(command) => key::run(command).await,
+        Command::Data(command) => data::run(command).await,
         Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,
         Command::Mcp(flags) => return mcp::run(flags).await,

@@ -43,7 +43,7 @@ pub use duta_server::{
     Signer, Tls,
 };
 pub use duta_sources::{LinkError, Skill, Skills};
-pub use duta_store::OpenError;
+pub use duta_store::{DatabaseUrl, DatabaseUrlError, OpenError};
 pub use duta_trust::{KeyringError, Rule, RuleError};
 pub use server::{BoundServer, Server, ServerError};
 

@@ -7,13 +7,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_engine::{Agent, AnyAgent, Courier, Engine, TaskLimits};
+use duta_engine::{Agent, AnyAgent, Courier, Engine, Store, TaskLimits};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
     AdminAccess, Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls,
 };
-use duta_store::{OpenError, Sqlite};
-use duta_trust::{KeyFile, KeyringError};
+use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
+use duta_trust::{KeyFile, KeyringError, Keys};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
 
@@ -29,6 +29,7 @@ pub struct Server {
     egress: Egress,
     task_limits: TaskLimits,
     data_dir: PathBuf,
+    database: Option<DatabaseUrl>,
     admin: Option<String>,
 }
 
@@ -47,7 +48,7 @@ pub enum ServerError {
         /// The cause.
         error: io::Error,
     },
-    /// Its data directory cannot be used.
+    /// Its data directory or database cannot be used.
     #[error(transparent)]
     Store(#[from] OpenError),
     /// Its keys cannot be used.
@@ -80,6 +81,7 @@ impl Server {
             egress,
             task_limits,
             data_dir: ".duta".into(),
+            database: None,
             admin: None,
         }
         .agent(name, agent)
@@ -179,6 +181,13 @@ impl Server {
         self
     }
 
+    /// Keeps the tasks and keys in PostgreSQL. Servers with the same agents and database act as one,
+    /// and may share a data directory.
+    pub fn database(mut self, url: DatabaseUrl) -> Self {
+        self.database = Some(url);
+        self
+    }
+
     /// Checks the settings, and returns each agent's name and the card that it would have on
     /// `address`, the root's first. Nothing is opened or written, so the cards are not signed.
     pub fn cards(
@@ -232,22 +241,18 @@ impl Server {
         let directory = self.data_dir.clone();
         let connector = Connector::new(self.egress)
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
-        let opened = tokio::task::spawn_blocking(move || {
-            // The store comes first, since it makes the directory and locks it.
-            Ok::<_, ServerError>((
-                Sqlite::open(&self.data_dir)?,
-                Arc::new(KeyFile::open(&self.data_dir)?),
-            ))
-        });
-        let (store, keys) =
-            opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
+        let (store, keys) = open_store(directory.clone(), self.database.as_ref()).await?;
         site.open(connector.clone()).await;
         let courier = self.settings.webhooks.then(|| Courier::new(connector, Arc::clone(&keys)));
-        let engine = Engine::start(Arc::new(store), self.agents, self.task_limits, courier).await;
+        let engine = Engine::start(store, self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         let service = Service::new(site, engine.clone(), keys);
         if let Some((address, listener)) = admin {
-            let access = AdminAccess::publish(&directory, local_url("http", address));
+            let access = AdminAccess::publish(
+                &directory,
+                local_url("http", address),
+                self.database.is_some(),
+            );
             let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
             let serving = duta_server::serve_admin(listener, service.clone(), access);
             tokio::spawn(engine.until_closed(serving));
@@ -309,6 +314,25 @@ impl BoundServer {
     pub async fn run_until(self, stop: impl Future<Output = ()>) {
         duta_server::serve(self.listener, self.service, stop, pending()).await;
     }
+}
+
+async fn open_store(
+    directory: PathBuf,
+    database: Option<&DatabaseUrl>,
+) -> Result<(Arc<dyn Store>, Arc<dyn Keys>), ServerError> {
+    if let Some(url) = database {
+        // Partners may have pinned the keys that this server had on its own.
+        let store = Postgres::open(url, KeyFile::read(&directory)?).await?;
+        let keys = store.keys();
+        return Ok((Arc::new(store), keys));
+    }
+    // The store comes first, since it makes the directory and locks it.
+    let opened = tokio::task::spawn_blocking(move || {
+        Ok::<_, ServerError>((Sqlite::open(&directory)?, KeyFile::open(&directory)?))
+    });
+    let (store, keys) =
+        opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
+    Ok((Arc::new(store), Arc::new(keys)))
 }
 
 fn listen(wanted: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {

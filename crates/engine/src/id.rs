@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use duta_types::Timestamp;
 
+use crate::store::MAX_REPLICAS;
+
 /// The id of a task. A context that the server opens has an id of the same form.
 ///
 /// The key is the task's place in the store, so an id needs no index and new rows go at the end.
@@ -46,20 +48,20 @@ impl fmt::Display for TaskId {
     }
 }
 
-/// Hands out keys: microseconds since 1970, above ten bits that are kept for a replica's number.
+/// Hands out keys: microseconds since 1970, above ten bits for a replica's number.
 pub(crate) struct Keys(AtomicU64);
 
-const STEP: u64 = 1 << 10;
+const STEP: u64 = MAX_REPLICAS as u64 + 1;
 
 impl Keys {
     /// Keys above `last`, even if the clock has gone back since it was made.
     pub(crate) fn after(last: u64) -> Self {
-        Self(AtomicU64::new(last))
+        Self(AtomicU64::new(last - last % STEP))
     }
 
-    pub(crate) fn next(&self) -> u64 {
+    pub(crate) fn next(&self, replica: u16) -> u64 {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64 * STEP;
         let next = |last: u64| now.max(last + STEP);
-        next(self.0.update(Ordering::Relaxed, Ordering::Relaxed, next))
+        next(self.0.update(Ordering::Relaxed, Ordering::Relaxed, next)) + u64::from(replica)
     }
 }

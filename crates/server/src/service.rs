@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
 use duta_engine::Engine;
-use duta_trust::KeyFile;
+use duta_trust::Keys;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
@@ -31,13 +31,13 @@ pub struct Service(Arc<Shared>);
 struct Shared {
     site: Site,
     engine: Engine,
-    keys: Arc<KeyFile>,
+    keys: Arc<dyn Keys>,
 }
 
 impl Service {
     /// Serves `site` from `engine`, which must have the same agents.
     #[doc(hidden)]
-    pub fn new(site: Site, engine: Engine, keys: Arc<KeyFile>) -> Self {
+    pub fn new(site: Site, engine: Engine, keys: Arc<dyn Keys>) -> Self {
         Self(Arc::new(Shared { site, engine, keys }))
     }
 
@@ -88,7 +88,7 @@ impl Service {
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let activated = &Mutex::default();
-        let exchange = Exchange { site, engine, keys, head, peer, agent, activated };
+        let exchange = Exchange { site, engine, keys: &**keys, head, peer, agent, activated };
         binding::serve(exchange, target, upload).await
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::{Keyring, PrivateFile};
+use crate::{Keyring, Keys, PrivateFile};
 
 /// A keyring that follows its file, which an operator's command may replace at any time.
 pub struct KeyFile {
@@ -45,10 +45,27 @@ impl KeyFile {
         update(&locate(directory), |keyring| keyring.rotate(SystemTime::now(), overlap))
     }
 
-    /// The keys in force. It is the same `Arc` for as long as they are the same.
-    ///
+    /// The keys in `directory`, if it has any. Nothing is written. This blocks.
+    pub fn read(directory: &Path) -> Result<Option<Keyring>, KeyringError> {
+        let file = locate(directory);
+        let read = file.read().and_then(|found| found.as_deref().map(decode).transpose());
+        read.map_err(|reason| KeyringError { path: file.path().to_owned(), reason })
+    }
+
+    /// Gives `directory` the keys of this document, unless it has some. This blocks.
+    pub fn seed(directory: &Path, document: &[u8]) -> Result<(), KeyringError> {
+        let file = locate(directory);
+        let seeded = file.lock().and_then(|locked| match file.read()? {
+            Some(_) => Ok(()),
+            None => locked.replace(document),
+        });
+        seeded.map_err(|reason| KeyringError { path: file.path().to_owned(), reason })
+    }
+}
+
+impl Keys for KeyFile {
     /// The file is tiny, so it is read each time and a withdrawn key never signs again.
-    pub fn keyring(&self) -> Arc<Keyring> {
+    fn keyring(&self) -> Arc<Keyring> {
         let (content, keyring) = &mut *self.known.lock();
         let read = self.file.read().ok().flatten().unwrap_or_default();
         if read != *content {
@@ -79,11 +96,9 @@ fn locate(directory: &Path) -> PrivateFile {
 }
 
 fn update(file: &PrivateFile, change: impl FnOnce(&mut Keyring)) -> Result<Keyring, KeyringError> {
-    let damaged =
-        || io::Error::other("the file is damaged; restore it, or delete it to get new keys");
     let updated = file.lock().and_then(|locked| {
         let mut keyring = match file.read()? {
-            Some(document) => Keyring::decode(&document).ok_or_else(damaged)?.0,
+            Some(document) => decode(&document)?,
             None => Keyring::generate(),
         };
         change(&mut keyring);
@@ -91,4 +106,9 @@ fn update(file: &PrivateFile, change: impl FnOnce(&mut Keyring)) -> Result<Keyri
         Ok(keyring)
     });
     updated.map_err(|reason| KeyringError { path: file.path().to_owned(), reason })
+}
+
+fn decode(document: &[u8]) -> io::Result<Keyring> {
+    let damaged = "the file is damaged; restore it, or delete it to get new keys";
+    Keyring::decode(document).map(|(keyring, _)| keyring).ok_or_else(|| io::Error::other(damaged))
 }

@@ -33,6 +33,12 @@ impl Purpose {
     }
 }
 
+/// Where a running server finds its keyring.
+pub trait Keys: std::fmt::Debug + Send + Sync {
+    /// The keys in force. It is the same `Arc` for as long as they are the same.
+    fn keyring(&self) -> Arc<Keyring>;
+}
+
 /// The keys that a server signs with. It has one for every purpose, and keeps those of purposes
 /// that only a later release knows.
 #[derive(Clone, Debug)]

@@ -15,6 +15,6 @@ pub mod webhook;
 pub use jwk::{Jwk, JwkSet};
 pub use key::SigningKey;
 pub use key_file::{KeyFile, KeyringError};
-pub use keyring::{Keyring, Purpose};
+pub use keyring::{Keyring, Keys, Purpose};
 pub use private_file::{Locked, PrivateFile};
 pub use rule::{Facts, Rule, RuleError};

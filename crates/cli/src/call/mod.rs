@@ -63,7 +63,7 @@ impl Command {
     /// Runs the command and reports its result. The exit code never depends on a task's outcome.
     pub(crate) async fn run(mut self) -> ExitCode {
         match &mut self {
-            Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run()),
+            Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run().await),
             Self::Card(card::Command::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {
                 Ok(true) => {}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use duta_client::{ClientBuilder, Inspection};
 use duta_trust::card::{self, CardError};
-use duta_trust::{Jwk, JwkSet, KeyFile, Purpose};
+use duta_trust::{Jwk, JwkSet, Purpose};
 use duta_types::{AgentCard, Exact};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use super::failure::Failure;
 use super::invocation::Invocation;
 use super::options::Options;
 use super::text::Page;
-use crate::key::DataDir;
+use crate::data::StoreFlags;
 use crate::problem::{Problem, note};
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub(crate) struct Sign {
     #[arg(long, value_name = "URL")]
     jku: Option<url::Url>,
     #[command(flatten)]
-    data_dir: DataDir,
+    store: StoreFlags,
     #[arg(skip)]
     pub(super) options: Options,
 }
@@ -78,7 +78,7 @@ impl Verify {
 
 impl Sign {
     /// The card's own fields stay as they are, and so do its signatures by other keys.
-    pub(super) fn run(&self) -> Result<(), Problem> {
+    pub(super) async fn run(&self) -> Result<(), Problem> {
         let wrong =
             |why: &dyn std::fmt::Display| format!("cannot sign {}: {why}", self.file.display());
         let text = std::fs::read_to_string(&self.file).map_err(|why| wrong(&why))?;
@@ -88,11 +88,7 @@ impl Sign {
         }
         let mut tree =
             Exact::parse(text.trim_start_matches('\u{feff}')).map_err(|why| wrong(&why))?;
-        let directory = self.data_dir.resolve()?;
-        if !KeyFile::exists(&directory) {
-            note(format_args!("Making new keys in {}", directory.display()));
-        }
-        let keys = KeyFile::open(&directory).map_err(|why| why.to_string())?.keyring();
+        let keys = crate::key::keyring(&self.store.location()?).await?;
         let jku = self.jku.as_ref().map(url::Url::as_str);
         let mut signatures = card::sign(text.as_bytes(), &keys, jku).map_err(|why| wrong(&why))?;
         let is_replaced = |old: &_| signatures.iter().any(|new| new.protected == *old);

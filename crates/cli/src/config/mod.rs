@@ -12,8 +12,8 @@ pub(crate) mod variables;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use duta::Rule;
 use duta::types::Version;
+use duta::{DatabaseUrl, Rule};
 use duta_net::EgressRule;
 use serde::Deserialize;
 use toml::Spanned;
@@ -38,6 +38,7 @@ pub(crate) struct Config {
     pub(crate) admin: Option<Parsed<Listen>>,
     pub(crate) public_url: Option<String>,
     pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) database: Option<Parsed<DatabaseUrl>>,
     pub(crate) versions: Option<Vec<Parsed<Version>>>,
     pub(crate) root: Option<Spanned<String>>,
     pub(crate) webhooks: Option<bool>,
@@ -164,15 +165,15 @@ impl Config {
         terms::check_currencies(&config).map(|()| config)
     }
 
-    /// The data directory alone, so that an operator needs none of the file's other variables.
-    pub(crate) fn data_dir_of(path: &Path) -> Result<PathBuf, Problem> {
+    /// These keys alone, so that an operator needs none of the file's other variables.
+    pub(crate) fn only(keys: &[&str], path: &Path) -> Result<Self, Problem> {
         let origin = Origin::new(path, &text_of(path)?);
         let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
-        let others = table.get_ref().keys().filter(|key| key.get_ref() != "data_dir");
+        let others = table.get_ref().keys().filter(|key| !keys.contains(&&**key.get_ref()));
         for key in others.cloned().collect::<Vec<_>>() {
             table.get_mut().remove(&key);
         }
-        Ok(Self::from_table(table, origin.clone())?.data_dir.unwrap_or_default())
+        Self::from_table(table, origin.clone())
     }
 }
 

@@ -81,6 +81,9 @@ pub(super) async fn server(
     if let Some(directory) = &config.data_dir {
         server = server.data_dir(directory);
     }
+    if let Some(url) = &config.database {
+        server = server.database(url.0.clone());
+    }
     Ok((server, reports, agents))
 }
 

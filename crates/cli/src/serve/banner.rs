@@ -40,6 +40,7 @@ pub(super) fn banner(
     if server.local_addr().ip().is_unspecified() {
         lines.push(format!("It listens on every interface ({}).", server.local_addr()));
     }
+    lines.extend(config.database.iter().map(|url| format!("Its tasks are in {}", url.0)));
     let callers = Callers::of(config);
     lines.push(callers.summary());
     for (name, card) in server.cards() {

@@ -10,6 +10,7 @@ use super::callers::Callers;
 use crate::config::{
     Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Partner, Source, Words,
 };
+use crate::data::database_flag;
 use crate::problem::Problem;
 
 /// The name of the agent that a source flag makes.
@@ -38,6 +39,9 @@ pub(crate) struct Flags {
     /// Where tasks are kept [default: .duta]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Keep them in PostgreSQL instead, to share with other replicas
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
     /// A private address that callers and remote documents may name; repeatable
     #[arg(long, value_name = "HOST[:PORT]|CIDR")]
     egress_allow: Vec<EgressRule>,
@@ -91,6 +95,8 @@ impl Flags {
         config.listen = self.listen.clone().map(Parsed).or(config.listen);
         config.admin = self.admin.clone().map(Parsed).or(config.admin);
         config.data_dir = self.data_dir.clone().or(config.data_dir);
+        let database = self.database.as_deref().map(database_flag).transpose()?;
+        config.database = database.map(Parsed).or(config.database);
         config.egress.allow.extend(self.egress_allow.iter().cloned().map(Parsed));
         Ok(config)
     }

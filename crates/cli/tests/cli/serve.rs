@@ -4,6 +4,7 @@ mod approvals;
 mod commands;
 mod config;
 mod crashes;
+mod data;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
@@ -13,6 +14,9 @@ mod inbox;
 mod mcp_source;
 mod publishing;
 mod reload;
+#[path = "../../../store/tests/store/scratch.rs"]
+#[expect(dead_code, reason = "the store's own tests use the rest")]
+mod scratch;
 mod sign_in;
 mod signed;
 mod starting;

@@ -1,4 +1,4 @@
-//! A server on a free port, with a data directory of its own.
+//! A server on a free port, with a store of its own.
 
 use duta::types::{Binding, ErrorKind, Message, SendMessageResponse, Task, Version};
 use duta::{ApiKey, Auth, Client, ClientError, ClientErrorKind, Server, Service};
@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::http::{Http, in_time};
+use crate::scratch::{self, Scratch};
 
 pub(crate) type Wire = (Binding, Version);
 
@@ -19,37 +20,57 @@ pub(crate) const WIRES: [Wire; 6] = [
     (Binding::Grpc, Version::V0_3),
 ];
 
+/// Where a server keeps its tasks.
+pub(crate) struct Data {
+    pub(crate) directory: TempDir,
+    database: Option<String>,
+}
+
+impl Data {
+    pub(crate) fn on(database: &str) -> Self {
+        Self { directory: TempDir::new().unwrap(), database: Some(database.to_owned()) }
+    }
+}
+
 pub(crate) struct Host {
     pub(crate) url: String,
     pub(crate) http: Http,
     pub(crate) service: Service,
-    pub(crate) directory: TempDir,
+    pub(crate) data: Data,
     stop: Option<oneshot::Sender<()>>,
     serving: JoinHandle<()>,
 }
 
 impl Host {
+    /// On the kind of store that this run of the suite is for.
     pub(crate) async fn start(server: Server) -> Self {
-        Self::start_in(TempDir::new().unwrap(), server).await
+        let data = match scratch::is_chosen() {
+            true => Data::on(&Scratch::new().await.url()),
+            false => Data { directory: TempDir::new().unwrap(), database: None },
+        };
+        Self::start_in(data, server).await
     }
 
-    pub(crate) async fn start_in(directory: TempDir, server: Server) -> Self {
-        let server = server.data_dir(directory.path()).bind("127.0.0.1:0").await.unwrap();
+    pub(crate) async fn start_in(data: Data, mut server: Server) -> Self {
+        if let Some(url) = &data.database {
+            server = server.database(url.parse().unwrap());
+        }
+        let server = server.data_dir(data.directory.path()).bind("127.0.0.1:0").await.unwrap();
         let (url, service) = (server.url(), server.service().clone());
         let (stop, stopped) = oneshot::channel();
         let serving = tokio::spawn(server.run_until(async { drop(stopped.await) }));
-        Self { http: Http::new(&url), url, service, directory, stop: Some(stop), serving }
+        Self { http: Http::new(&url), url, service, data, stop: Some(stop), serving }
     }
 
     pub(crate) fn begin_to_stop(&mut self) {
         self.stop.take();
     }
 
-    /// Drains the server, and gives back its data directory.
-    pub(crate) async fn stop(mut self) -> TempDir {
+    /// Drains the server, and gives back its store.
+    pub(crate) async fn stop(mut self) -> Data {
         self.begin_to_stop();
         in_time(self.serving).await.unwrap();
-        self.directory
+        self.data
     }
 
     pub(crate) async fn client(&self, wire: Wire) -> Client {

@@ -16,11 +16,18 @@ mod limits;
 mod mcp;
 mod old_rest;
 mod puppet;
+mod replicas;
 mod restarts;
 mod rpc;
 mod rules;
+#[path = "../../../store/tests/store/scratch.rs"]
+#[expect(dead_code, reason = "the store's own tests use the rest")]
+mod scratch;
 mod sign_in;
 mod streams;
 mod tasks;
 mod webhooks;
+#[path = "../../../store/tests/store/wire.rs"]
+#[expect(dead_code, reason = "the store's own tests use the rest")]
+mod wire;
 mod wires;

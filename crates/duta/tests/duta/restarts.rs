@@ -9,7 +9,7 @@ use crate::host::Host;
 use crate::http::{message, state, text, until};
 use crate::puppet::Puppet;
 
-fn impatient(puppet: &Puppet) -> Server {
+pub(crate) fn impatient(puppet: &Puppet) -> Server {
     let mut limits = TaskLimits::default();
     limits.drain_timeout = Duration::from_millis(1);
     puppet.server().task_limits(limits)

@@ -21,10 +21,10 @@ struct Order {
 
 /// Counts the orders that it books, and books none of zero weight before it is stopped.
 #[derive(Clone, Default)]
-struct Desk(Arc<AtomicUsize>);
+pub(crate) struct Desk(Arc<AtomicUsize>);
 
 impl Desk {
-    fn server(&self, policy: Policy) -> Server {
+    pub(crate) fn server(&self, policy: Policy) -> Server {
         let desk = self.clone();
         let book = Skill::new("book", "Books.", policy, move |order: Order, _| {
             let desk = desk.clone();
@@ -39,7 +39,7 @@ impl Desk {
         Server::new(Skills::new("Desk", "Books freight.").skill(book)).auth(keys().public(true))
     }
 
-    fn booked(&self) -> usize {
+    pub(crate) fn booked(&self) -> usize {
         self.0.load(Ordering::SeqCst)
     }
 }
@@ -52,8 +52,8 @@ fn approval() -> Policy {
     Policy::effects().approval("input.value > 1000".parse().unwrap())
 }
 
-fn admin(host: &Host) -> Http {
-    let access = std::fs::read(host.directory.path().join("admin.json")).unwrap();
+pub(crate) fn admin(host: &Host) -> Http {
+    let access = std::fs::read(host.data.directory.path().join("admin.json")).unwrap();
     let access: Value = serde_json::from_slice(&access).unwrap();
     let token = format!("Bearer {}", access["token"].as_str().unwrap());
     Http::new(access["url"].as_str().unwrap()).with("authorization", &token)

@@ -1,50 +1,61 @@
 //! `CancelTask`.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
-use super::drive::CLEAN_UP_TIME;
+use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
 use crate::Caller;
 use crate::log::{End, Ledger};
-use crate::store::StoreError;
+use crate::store::{CommitError, Signal, StoreError};
 
-/// A turn lets go of its task within a commit or two, unless the store is failing.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Each try that fails has lost a race with another replica.
+const TRIES: usize = 8;
 
 impl Engine {
     /// Cancels a task. If it ended first, that stands; if it was already canceled, nothing changes.
     pub async fn cancel(&self, call: &Call, request: CancelTaskRequest) -> Result<Task, Error> {
         let head = self.find_head(call, &request.id).await?;
-        let unavailable = || Error::from(StoreError("a cancel could not be recorded".to_owned()));
         if !head.state.is_terminal() && !self.0.store.is_healthy() {
-            return Err(unavailable());
+            return Err(not_recorded());
         }
         let (engine, call) = (self.clone(), call.clone());
         self.detached(async move {
-            let cell = engine.0.cells.get(head.id.key);
-            cell.request_cancel(head.owner);
-            let writer = tokio::time::timeout(PATIENCE, Arc::clone(&cell).writer()).await;
-            cell.withdraw_cancel();
-            let writer = writer.map_err(|_| unavailable())?;
-            let stored = engine.find(&call, &request.id).await?;
-            let mut ledger = Ledger::restore(stored, engine.0.limits.max_task_size)?;
-            match ledger.head().state {
-                TaskState::Canceled => {}
-                state if state.is_terminal() => {
-                    let message = format!("the task is already {}", state_name(state));
-                    return Err(Error::new(ErrorKind::TaskNotCancelable, message));
-                }
-                _ => {
-                    engine.end_idle(&writer, &mut ledger, End::Canceled, Some(call.caller)).await?
+            let writer = engine.0.cells.get(head.id.key).writer_after_cancel(head.owner).await;
+            let writer = writer.ok_or_else(not_recorded)?;
+            for _ in 0..TRIES {
+                if let Some(task) = engine.try_cancel(&writer, &call, &request.id).await? {
+                    return Ok(task);
                 }
             }
-            Ok(ledger.into_task())
+            Err(not_recorded())
         })
         .await
+    }
+
+    /// Returns nothing if another replica has changed the task meanwhile.
+    async fn try_cancel(
+        &self,
+        writer: &Writer,
+        call: &Call,
+        id: &str,
+    ) -> Result<Option<Task>, Error> {
+        let mut ledger = Ledger::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
+        let head = ledger.head();
+        if head.state == TaskState::Canceled {
+            return Ok(Some(ledger.into_task()));
+        } else if head.state.is_terminal() {
+            let message = format!("the task is already {}", state_name(head.state));
+            return Err(Error::new(ErrorKind::TaskNotCancelable, message));
+        } else if self.signal(head, Signal::Cancel(head.owner.clone())).await? {
+            return Ok(None);
+        }
+        // A replica that runs the task and has not answered is dead or paused. This fences it.
+        match self.commit_end(writer, &mut ledger, End::Canceled, Some(call.caller.clone())).await {
+            Ok(()) => Ok(Some(ledger.into_task())),
+            Err(CommitError::Fenced) => Ok(None),
+            Err(error) => Err(self.refusal(error)),
+        }
     }
 
     /// Ends a task that has no turn running.
@@ -55,8 +66,18 @@ impl Engine {
         end: End,
         caller: Option<Caller>,
     ) -> Result<(), Error> {
+        self.commit_end(writer, ledger, end, caller).await.map_err(|error| self.refusal(error))
+    }
+
+    async fn commit_end(
+        &self,
+        writer: &Writer,
+        ledger: &mut Ledger,
+        end: End,
+        caller: Option<Caller>,
+    ) -> Result<(), CommitError> {
         ledger.end(end, Timestamp::now());
-        writer.commit(self, ledger.take_write()).await.map_err(|error| self.refusal(error))?;
+        writer.commit(self, ledger.take_write()).await?;
         self.release(ledger, caller);
         Ok(())
     }
@@ -70,4 +91,8 @@ impl Engine {
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(task)));
         }
     }
+}
+
+fn not_recorded() -> Error {
+    StoreError("a cancel could not be recorded".to_owned()).into()
 }

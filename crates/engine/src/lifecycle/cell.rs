@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
 use crate::store::{CommitError, Segment, Write};
 use crate::{Engine, Owner};
+
+/// A turn lets go of its task within a commit or two, unless the store is failing.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
 type Map = Arc<Mutex<HashMap<u64, Weak<Cell>>>>;
 
@@ -32,13 +36,13 @@ pub(super) struct Cell {
 pub(super) struct Feed {
     /// The number of the last event, or zero.
     pub(super) last: u64,
-    /// The last commit, for readers that keep up. The others go to the store.
+    /// The last commit, if it was made here, for readers that keep up. The others go to the store.
     pub(super) latest: Option<Segment>,
-    /// From the event with this number on, the task is no longer anonymous.
-    pub(super) adopted_at: Option<u64>,
+    /// Whether that commit left the task anonymous.
+    pub(super) anonymous: bool,
 }
 
-/// The sole right to write to a task.
+/// The sole right, in this process, to write to a task. Among replicas, the fence decides.
 pub(super) struct Writer {
     _lock: OwnedMutexGuard<()>,
     cell: Arc<Cell>,
@@ -63,6 +67,19 @@ impl Cells {
         })
     }
 
+    pub(super) fn find(&self, key: u64) -> Option<Arc<Cell>> {
+        self.0.lock().get(&key).and_then(Weak::upgrade)
+    }
+
+    /// The keys of the tasks that have a reader here, and no writer.
+    pub(super) fn watched_from_afar(&self) -> Vec<u64> {
+        // Gathered first, since a cell that is dropped takes the map's lock.
+        let cells: Vec<_> = self.0.lock().values().filter_map(Weak::upgrade).collect();
+        let is_afar =
+            |cell: &&Arc<Cell>| cell.feed.receiver_count() > 0 && cell.lock.try_lock().is_ok();
+        cells.iter().filter(is_afar).map(|cell| cell.key).collect()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.lock().len()
     }
@@ -73,19 +90,34 @@ impl Cell {
         Writer { _lock: Arc::clone(&self.lock).lock_owned().await, cell: self }
     }
 
+    pub(super) fn try_writer(self: Arc<Self>) -> Option<Writer> {
+        Some(Writer { _lock: Arc::clone(&self.lock).try_lock_owned().ok()?, cell: self })
+    }
+
+    /// Stops the turn that runs here, or is about to, if the task is `owner`'s, and waits a while
+    /// for it to let go.
+    pub(super) async fn writer_after_cancel(self: Arc<Self>, owner: Owner) -> Option<Writer> {
+        *self.cancel.lock() = Some(owner);
+        self.cancel_requested.notify_waiters();
+        let writer = tokio::time::timeout(CANCEL_PATIENCE, Arc::clone(&self).writer()).await;
+        // The cancel may yet be refused, and must not stop a later turn.
+        *self.cancel.lock() = None;
+        writer.ok()
+    }
+
     pub(super) fn follow(&self) -> watch::Receiver<Feed> {
         self.feed.subscribe()
     }
 
-    /// Asks the running turn, or one that is about to start, to stop.
-    pub(super) fn request_cancel(&self, owner: Owner) {
-        *self.cancel.lock() = Some(owner);
-        self.cancel_requested.notify_waiters();
-    }
-
-    /// Forgets a cancel that may yet be refused, so that it cannot stop a later turn.
-    pub(super) fn withdraw_cancel(&self) {
-        *self.cancel.lock() = None;
+    /// Notes that the store has events up to `last`.
+    pub(super) fn hear(&self, last: u64) {
+        self.feed.send_if_modified(|feed| {
+            let is_news = last > feed.last;
+            if is_news {
+                (feed.last, feed.latest) = (last, None);
+            }
+            is_news
+        });
     }
 
     pub(super) fn knock(&self) {
@@ -147,15 +179,12 @@ impl Writer {
         // A reader that is not yet counted will look at the feed before it waits.
         feed.send_if_modified(|state| {
             let watched = feed.receiver_count() > 0;
-            (state.last, state.latest) = (last, segment.filter(|_| watched));
+            if last >= state.last {
+                let latest = segment.filter(|_| watched);
+                *state = Feed { last, latest, anonymous: owner.is_anonymous() };
+            }
             watched
         });
         Ok(())
-    }
-
-    /// Ends the streams of the anonymous task before event `number`. This must come before the
-    /// commit, since a reader that lags takes its events straight from the store.
-    pub(super) fn mark_adopted(&self, number: Option<u64>) {
-        self.cell.feed.send_modify(|feed| feed.adopted_at = number);
     }
 }

@@ -1,7 +1,6 @@
 //! The writer of a running turn: it polls the agent, commits what it emits, and answers the caller.
 
 use std::any::Any;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,21 +9,21 @@ use duta_types::{Error, ErrorKind, Task, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::cell::{Cell, Writer};
+use super::cell::Writer;
 use super::quota::Permit;
-use super::{Call, Engine, stopping};
+use super::supervise::supervise;
+use super::{Call, Engine, in_doubt, stopping};
 use crate::agent::Outbox;
 use crate::log::{End, Ledger, TooLarge};
-use crate::store::{Charge, Claim, CommitError, Registration};
-use crate::{AnyAgent, Span, TaskId, Turn};
+use crate::store::{Charge, Claim, CommitError, Lease, Registration, Write};
+use crate::{AnyAgent, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
 const LINGER: Duration = Duration::from_millis(5);
-/// How long an agent that listens for a stop gets to clean up.
-pub(super) const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const FAILING: &str = "the task store is failing";
 
 /// The agent's part of a turn.
 pub(super) struct Work {
@@ -60,7 +59,7 @@ pub(super) struct Driver {
     claim: Option<Claim>,
     charge: Option<Charge>,
     webhook: Option<Box<Registration>>,
-    adopted_at: Option<u64>,
+    lease: Option<Lease>,
     /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
     accepted: bool,
     sender: Option<(Answer, oneshot::Sender<Answered>)>,
@@ -76,16 +75,15 @@ impl Driver {
         ledger: Ledger,
         permit: Option<Permit>,
     ) -> Self {
-        let engine = engine.clone();
         Self {
-            engine,
+            engine: engine.clone(),
             writer,
             ledger,
             permit,
             claim: None,
             charge: None,
             webhook: None,
-            adopted_at: None,
+            lease: engine.lease(),
             accepted: false,
             sender: None,
         }
@@ -103,11 +101,7 @@ impl Driver {
         Self { webhook, ..self }
     }
 
-    pub(super) fn adopting(self, adopted_at: Option<u64>) -> Self {
-        Self { adopted_at, ..self }
-    }
-
-    /// For a turn that was accepted before a restart.
+    /// For a turn that another process had accepted.
     pub(super) fn recovered(self) -> Self {
         Self { accepted: true, ..self }
     }
@@ -145,7 +139,7 @@ impl Driver {
         let _ = sender.send(match answer {
             Answer::Opening(task, number) => Ok((*task, number)),
             Answer::Settled if self.ledger.head().running => {
-                Err(self.unfinished("the server is stopping"))
+                Err(unfinished(&self.ledger, "the server had to stop the work"))
             }
             Answer::Settled => Ok((self.ledger.into_task(), last)),
         });
@@ -154,7 +148,13 @@ impl Driver {
     /// Runs the agent, and leaves the turn's end in the ledger.
     async fn run(&mut self, work: Work) -> Result<(), Lost> {
         if !work.may_defer {
+            let is_unknown_to_repeats = self.ledger.is_new() && self.claim.is_none();
             self.commit().await?;
+            if is_unknown_to_repeats && self.sender.is_none() {
+                let reason = "The caller was told to send the message again, so it was not run.";
+                self.ledger.end(End::Refused(reason.to_owned()), Timestamp::now());
+                return Ok(());
+            }
             self.answer_early();
         }
         let outbox = Arc::new(Outbox::default());
@@ -168,7 +168,9 @@ impl Driver {
             carried: work.carried,
             outbox: Arc::clone(&outbox),
         };
-        let mut agent = pin!(maybe_done(supervise(&engine, &cell, work.agent, turn, &overflowed)));
+        let lease = self.lease.clone();
+        let supervised = supervise(&engine, &cell, work.agent, turn, lease.as_ref(), &overflowed);
+        let mut agent = pin!(maybe_done(supervised));
         let end = loop {
             let blocking = matches!(self.sender, Some((Answer::Settled, _)));
             let due = async {
@@ -247,10 +249,7 @@ impl Driver {
         if self.accepted {
             return Box::pin(self.persist(write)).await;
         }
-        if self.adopted_at.is_some() {
-            self.writer.mark_adopted(self.adopted_at);
-        }
-        let refusal = match self.writer.commit(&self.engine, write).await {
+        let refusal = match self.write(write).await {
             Ok(()) => {
                 self.accepted = true;
                 return Ok(());
@@ -258,24 +257,20 @@ impl Driver {
             Err(CommitError::Claimed(first)) => Refusal::Repeat(first),
             Err(error) => Refusal::Error(self.engine.refusal(error)),
         };
-        if self.adopted_at.is_some() {
-            self.writer.mark_adopted(None);
-        }
         self.refuse(refusal);
         Err(Lost)
     }
 
     /// Commits events of an accepted turn, however long that takes: the work may have had effects,
     /// so its result must not be lost to a disk that is full for a while.
-    async fn persist(&mut self, write: crate::store::Write) -> Result<(), Lost> {
+    async fn persist(&mut self, write: Write) -> Result<(), Lost> {
         loop {
-            match self.writer.commit(&self.engine, write.clone()).await {
+            match self.write(write.clone()).await {
                 Ok(()) => return Ok(()),
-                Err(CommitError::Failed(_)) => {
-                    self.refuse(self.unfinished("the task store is failing"))
-                }
+                Err(CommitError::Failed(_)) => self.refuse(unfinished(&self.ledger, FAILING)),
                 Err(error) => {
-                    tracing::error!(task = write.head.id.key, %error, "a turn was given up");
+                    tracing::debug!(task = write.head.id.key, %error, "a turn was given up");
+                    self.refuse(unfinished(&self.ledger, "another replica has taken over"));
                     return Err(Lost);
                 }
             }
@@ -284,75 +279,33 @@ impl Driver {
         }
     }
 
+    /// Commits `write`. Its outcome is waited for however long it is in doubt, but not by the sender.
+    async fn write(&mut self, write: Write) -> Result<(), CommitError> {
+        let mut commit = pin!(self.writer.commit(&self.engine, write));
+        tokio::select! {
+            biased;
+            committed = &mut commit => return committed,
+            () = self.engine.store_away() => {}
+        }
+        if let Some((_, sender)) = self.sender.take() {
+            let _ = sender.send(Err(match self.accepted {
+                true => unfinished(&self.ledger, FAILING),
+                false => Refusal::Error(in_doubt()),
+            }));
+        }
+        commit.await
+    }
+
     fn refuse(&mut self, refusal: Refusal) {
         if let Some((_, sender)) = self.sender.take() {
             let _ = sender.send(Err(refusal));
         }
     }
-
-    fn unfinished(&self, why: &str) -> Refusal {
-        let id = self.ledger.head().id;
-        let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
-        let error = Error::new(ErrorKind::Unavailable, message).with_accepted_task(&id.to_string());
-        Refusal::Error(error.with_retry_after(Duration::from_secs(5)))
-    }
 }
 
-/// Runs the agent until it returns or has to be stopped. `None` is a stop that is not the task's
-/// own doing, or an overflow.
-async fn supervise(
-    engine: &Engine,
-    cell: &Cell,
-    agent: AnyAgent,
-    turn: Turn,
-    overflowed: &Notify,
-) -> Option<End> {
-    let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
-    let (limit, why) = time_limit(engine.0.limits.turn_timeout, turn.budget().deadline);
-    if cell.is_canceled(&owner) {
-        return Some(End::Canceled);
-    }
-    let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
-    let stopped = async {
-        tokio::select! {
-            () = cell.canceled(&owner) => Some(End::Canceled),
-            () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
-            () = sleep(limit) => Some(match outbox.can_be_set_aside() {
-                true => End::SetAside,
-                false => End::Stopped(why()),
-            }),
-            () = engine.0.halted.cancelled() => None,
-            () = overflowed.notified() => None,
-        }
-    };
-    let end = tokio::select! {
-        biased;
-        returned = &mut work => {
-            outbox.close();
-            return Some(match returned {
-                Ok(Ok(outcome)) => End::Returned(outcome),
-                Ok(Err(failure)) => End::Failed(failure.to_string()),
-                Err(_) => End::Failed("The agent failed with an internal error.".to_owned()),
-            });
-        }
-        end = stopped => end,
-    };
-    if outbox.close() {
-        engine.0.writers.spawn(timeout(CLEAN_UP_TIME, work));
-    }
-    end
-}
-
-/// How long a turn that starts now may take, and what to say once it has.
-fn time_limit(timeout: Duration, deadline: Option<Timestamp>) -> (Duration, impl Fn() -> String) {
-    let left = |at: Timestamp| u64::try_from(at.millis() - Timestamp::now().millis()).unwrap_or(0);
-    let sooner = deadline.map(left).map(Duration::from_millis).filter(|left| *left < timeout);
-    let why = move || match sooner {
-        Some(_) => "The work reached the deadline in its budget, and was stopped.".to_owned(),
-        None => format!(
-            "The work timed out after {} (limits.turn_timeout) and was stopped.",
-            Span(timeout)
-        ),
-    };
-    (sooner.unwrap_or(timeout), why)
+fn unfinished(ledger: &Ledger, why: &str) -> Refusal {
+    let id = ledger.head().id;
+    let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
+    let error = Error::new(ErrorKind::Unavailable, message).with_accepted_task(&id.to_string());
+    Refusal::Error(error.with_retry_after(Duration::from_secs(5)))
 }

@@ -7,6 +7,7 @@ use duta_types::{Error, ErrorKind, Message, Metadata, Role, Timestamp};
 use super::cell::Writer;
 use super::{Call, Engine, parse_id, state_name};
 use crate::log::{Ledger, Opening, digest};
+use crate::store::Signal;
 use crate::{ROUND, Size, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
@@ -40,7 +41,7 @@ impl Engine {
         let private_context = call.caller.is_anonymous()
             && !context.is_empty()
             && !self.made_for_anonymous(call, context).await?;
-        let key = self.0.keys.next();
+        let key = self.new_key();
         let writer = self.0.cells.get(key).writer().await;
         let opens_context = context.is_empty();
         let opening = Opening {
@@ -97,10 +98,13 @@ impl Engine {
         let cell = self.0.cells.get(id.key);
         cell.knock();
         let writer = tokio::time::timeout(FOLLOW_UP_PATIENCE, cell.writer()).await;
+        if writer.is_ok() {
+            self.signal(&head, Signal::Knock).await?;
+        }
+        let stored = self.find(call, &message.task_id).await?;
         if let Some(first) = repeated().await? {
             return Ok(Err(first));
         }
-        let stored = self.find(call, &message.task_id).await?;
         let state = state_name(stored.head.state);
         let size: usize = stored.segments.iter().map(|segment| segment.bytes.len()).sum();
         let problem = match writer {

@@ -9,10 +9,12 @@ mod query;
 mod quota;
 mod recover;
 mod replan;
+mod replicas;
 mod rules;
 mod send;
 mod spending;
 mod subscribe;
+mod supervise;
 mod upkeep;
 mod verdict;
 
@@ -22,7 +24,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::{Error, ErrorKind, Timestamp, Version};
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,8 +33,8 @@ pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
 use crate::id::Keys;
-use crate::store::{Claim, CommitError, Head, StoreError, Stored};
-use crate::webhook::Lanes;
+use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
+use crate::webhook::{Lanes, Senders};
 use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
 use cell::Cells;
 use quota::{Quota, exceeded};
@@ -49,15 +50,15 @@ pub(crate) struct Core {
     pub(crate) store: Arc<dyn Store>,
     agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
-    pub(crate) keys: Keys,
+    keys: Keys,
     cells: Cells,
+    damaged: recover::Damaged,
     running: Quota,
     streams: Quota,
     /// `None` where webhooks are off.
     pub(crate) courier: Option<Courier>,
     pub(crate) lanes: Lanes,
-    /// What stops the sender of each due webhook, by serial.
-    pub(crate) senders: Mutex<HashMap<u64, CancellationToken>>,
+    pub(crate) senders: Senders,
     /// Webhooks that are due.
     pub(crate) backlog: Quota,
     /// Every Tokio task that writes.
@@ -108,7 +109,7 @@ pub struct Gauges {
 }
 
 impl Engine {
-    /// Takes over the tasks that were running when the store was last used, and starts the upkeep.
+    /// Takes over the tasks that were left running by a process that died, and starts the upkeep.
     pub async fn start(
         store: Arc<dyn Store>,
         agents: impl IntoIterator<Item = (Arc<str>, AnyAgent)>,
@@ -121,10 +122,11 @@ impl Engine {
             store,
             agents,
             cells: Cells::default(),
+            damaged: Default::default(),
             running: Quota::new("running tasks", "max_running", limits.max_running),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
             courier,
-            senders: Mutex::default(),
+            senders: Senders::default(),
             lanes: Lanes::new(limits.max_deliveries_per_host),
             backlog: Quota::new(
                 "webhooks with undelivered events",
@@ -137,10 +139,12 @@ impl Engine {
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
-        // First, so that no commit has yet started a sender for one of them.
-        engine.resume_webhooks().await?;
         engine.recover().await?;
         engine.start_upkeep();
+        if engine.cluster().is_some() {
+            engine.listen_to_replicas();
+            engine.watch_for_deaths();
+        }
         Ok(engine)
     }
 
@@ -179,7 +183,7 @@ impl Engine {
         }
         halted.cancel();
         if tokio::time::timeout(CLOSING_TIME, writers.wait()).await.is_err() {
-            tracing::warn!("some turns did not stop in time; the next start deals with them");
+            tracing::warn!("some turns did not stop in time, and are left as after a crash");
         }
         closed.cancel();
     }
@@ -201,6 +205,25 @@ impl Engine {
     /// Lets go of the store, after [`Self::drain`].
     pub async fn close(&self) {
         self.0.store.close().await;
+    }
+
+    pub(crate) fn new_key(&self) -> u64 {
+        self.0.keys.next(self.cluster().map_or(0, Cluster::number))
+    }
+
+    /// Does `chore` over and over until `stop`, with the pause between that it asks for.
+    fn repeat<F>(&self, stop: CancellationToken, chore: impl Fn(Self) -> F + Send + 'static)
+    where
+        F: Future<Output = Duration> + Send,
+    {
+        // Weak, so that an engine which is dropped without a drain still lets go of its store.
+        let core = Arc::downgrade(&self.0);
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            while let Some(core) = core.upgrade() {
+                let round = chore(Self(core));
+                tokio::time::sleep(round.await).await;
+            }
+        }));
     }
 
     fn agent(&self, name: &str) -> Result<&AnyAgent, Error> {
@@ -232,7 +255,10 @@ impl Engine {
                 format!("a task may have at most {max_webhooks} webhooks (limits.max_webhooks)"),
             ),
             CommitError::OverQuota => self.over_quota(),
-            CommitError::Fenced | CommitError::Claimed(_) => not_found(),
+            CommitError::Fenced | CommitError::Claimed(_) => Error::new(
+                ErrorKind::UnsupportedOperation,
+                "another call has just changed the task, and this one did not; read it anew",
+            ),
             CommitError::Failed(error) => error.into(),
         }
     }
@@ -242,7 +268,19 @@ impl Engine {
         &self,
         write: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
-        self.0.writers.spawn(write).await.unwrap_or_else(|_| Err(stopping()))
+        tokio::select! {
+            biased;
+            written = self.0.writers.spawn(write) => written.unwrap_or_else(|_| Err(stopping())),
+            () = self.store_away() => Err(in_doubt()),
+        }
+    }
+
+    /// Resolves while a commit could be in doubt for longer than a caller should wait.
+    async fn store_away(&self) {
+        match self.cluster() {
+            Some(cluster) => cluster.away().await,
+            None => std::future::pending().await,
+        }
     }
 }
 
@@ -256,13 +294,19 @@ fn parse_id(id: &str) -> Result<TaskId, Error> {
     TaskId::parse(id).ok_or_else(not_found)
 }
 
-fn not_found() -> Error {
+pub(crate) fn not_found() -> Error {
     Error::new(ErrorKind::TaskNotFound, "task not found")
 }
 
 fn stopping() -> Error {
     Error::new(ErrorKind::Unavailable, "the server is stopping; try again shortly")
         .with_retry_after(Duration::from_secs(1))
+}
+
+fn in_doubt() -> Error {
+    let message = "the task store is failing, and may or may not have recorded this call; \
+                   send the very same call again later";
+    Error::new(ErrorKind::Unavailable, message).with_retry_after(Duration::from_secs(5))
 }
 
 fn state_name(state: duta_types::TaskState) -> &'static str {

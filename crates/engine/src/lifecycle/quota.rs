@@ -39,6 +39,10 @@ impl Quota {
         self.take(owner, usize::MAX)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.counts.lock().is_empty()
+    }
+
     pub(super) fn total(&self) -> usize {
         self.counts.lock().values().sum()
     }

@@ -12,7 +12,7 @@ use super::verdict::{Admitted, Course, Verdict, judge};
 use super::{Call, Engine, stopping};
 use crate::TaskId;
 use crate::log::{Ledger, Run, TooLarge};
-use crate::store::{Charge, Claim, Registration};
+use crate::store::{Charge, Claim, Registration, StoreError};
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
@@ -99,6 +99,9 @@ impl Engine {
         if self.0.draining.is_cancelled() {
             return Err(stopping());
         }
+        if self.cluster().is_some_and(|cluster| !cluster.lease().is_held()) {
+            return Err(StoreError("this replica has no lease".to_owned()).into());
+        }
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
             match Box::pin(self.take_up(call, &request.message)).await? {
@@ -154,7 +157,6 @@ impl Engine {
     ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
         let (Held { writer, mut ledger }, owner, now) =
             (*task, call.caller.owner(), Timestamp::now());
-        let adopted_at = (ledger.head().owner != *owner).then(|| ledger.head().last + 1);
         ledger.adopt(owner.clone());
         ledger.receive(message, now).map_err(too_large)?;
 
@@ -189,12 +191,12 @@ impl Engine {
         };
         let driver =
             Driver::new(self, writer, ledger, Some(permit)).claiming(claim).charging(charge);
-        Ok((driver.registering(webhook).adopting(adopted_at).spawn(work, answer), reader))
+        Ok((driver.registering(webhook).spawn(work, answer), reader))
     }
 
     fn reply(&self, parts: Vec<Part>, context: String) -> Message {
         let mut message = Message::agent(parts);
-        let id = || TaskId::random(self.0.keys.next()).to_string();
+        let id = || TaskId::random(self.new_key()).to_string();
         message.message_id = id();
         message.context_id = if context.is_empty() { id() } else { context };
         message

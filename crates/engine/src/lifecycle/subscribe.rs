@@ -14,7 +14,7 @@ use super::quota::Permit;
 use super::{Call, Engine, not_found, parse_id, state_name, stopping};
 use crate::TaskId;
 use crate::log::{Events, fold};
-use crate::store::{Head, Stored};
+use crate::store::{Head, Segment, Stored};
 
 /// How much of the log a reader that has fallen behind takes at a time.
 const READ_BYTES: usize = 128 << 10;
@@ -217,11 +217,6 @@ impl Subscription {
                     continue;
                 }
             };
-            let adopted_at = self.reader.feed.borrow().adopted_at;
-            if self.reader.anonymous && adopted_at.is_some_and(|adopted| number >= adopted) {
-                self.done = true;
-                break;
-            }
             self.position = number;
             let ends =
                 |state: duta_types::TaskState| state.is_terminal() || self.until == Until::TurnEnds;
@@ -235,23 +230,35 @@ impl Subscription {
 
     /// Waits for events after `position`, and fetches some.
     async fn refill(&mut self) -> Result<(), Error> {
-        let Reader { engine, key, feed, stored, .. } = &mut self.reader;
+        let Reader { engine, key, feed, stored, anonymous, .. } = &mut self.reader;
         let position = self.position;
         let latest = tokio::select! {
             biased;
             Some(error) = OptionFuture::from(self.cut.as_mut()) => return Err(error),
             feed = feed.wait_for(|feed| feed.last.max(*stored) > position) => {
                 let feed = feed.map_err(|_| stopping())?;
-                feed.latest.clone().filter(|latest| latest.first <= position + 1 && feed.last > position)
+                let is_next = |latest: &Segment| latest.first <= position + 1 && feed.last > position;
+                feed.latest.clone().filter(is_next).map(|latest| (vec![latest], feed.anonymous))
             }
             () = engine.0.closed.cancelled() => return Err(stopping()),
         };
-        let segments = match latest {
-            Some(latest) => vec![latest],
-            None => engine.0.store.read(*key, position, READ_BYTES).await?,
+        let (segments, still_anonymous) = match latest {
+            Some(latest) => latest,
+            None => {
+                let store = &engine.0.store;
+                let segments = store.read(*key, position, READ_BYTES).await?;
+                // Asked after the reading, so that none of it can be a new owner's.
+                let head = OptionFuture::from(anonymous.then(|| store.head(*key))).await;
+                let head = head.transpose()?.flatten();
+                (segments, head.is_some_and(|head| head.owner.is_anonymous()))
+            }
         };
         if segments.is_empty() {
             return Err(not_found());
+        }
+        if *anonymous && !still_anonymous {
+            self.done = true;
+            return Ok(());
         }
         self.unread = segments.into_iter().map(|segment| Events::new(segment, position)).collect();
         Ok(())

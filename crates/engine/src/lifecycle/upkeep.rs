@@ -1,6 +1,5 @@
 //! Work that time brings: failing tasks that have waited too long, and purging old ones.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::{Error, Timestamp};
@@ -18,19 +17,11 @@ impl Engine {
         let TaskLimits { input_timeout, retention, anonymous_retention, .. } = self.0.limits;
         let shortest = input_timeout.min(retention).min(anonymous_retention);
         let period = (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
-        // Weak, so that an engine which is dropped without a drain still lets go of its store.
-        let core = Arc::downgrade(&self.0);
-        let draining = self.0.draining.clone();
-        tokio::spawn(async move {
-            while let Some(engine) = core.upgrade().map(Engine) {
-                if let Err(error) = engine.sweep().await {
-                    tracing::debug!(%error, "upkeep is put off");
-                }
-                drop(engine);
-                if draining.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
-                    return;
-                }
+        self.repeat(self.0.draining.clone(), move |engine| async move {
+            if let Err(error) = engine.sweep().await {
+                tracing::debug!(%error, "upkeep is put off");
             }
+            period
         });
     }
 
@@ -41,25 +32,23 @@ impl Engine {
             anonymous: now.before(age.min(limits.anonymous_retention)),
         };
         // Purging comes first, since it is what makes room when the disk is full.
-        while store.purge(cutoff(limits.retention), now).await? && !self.0.draining.is_cancelled() {
-        }
-        while !self.0.draining.is_cancelled() {
+        while store.purge(cutoff(limits.retention), now).await? {}
+        loop {
             let overdue = store.overdue(cutoff(limits.input_timeout), BATCH).await?;
             let expired = try_join_all(overdue.into_iter().map(|id| {
                 let engine = self.clone();
                 self.detached(async move { engine.expire(id, now).await })
             }));
             if !expired.await?.contains(&true) {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// Fails a task that is overdue, unless its answer has come since it was listed.
     async fn expire(&self, id: TaskId, now: Timestamp) -> Result<bool, Error> {
-        let writer = tokio::time::timeout(Duration::ZERO, self.0.cells.get(id.key).writer()).await;
-        let (Ok(writer), Some(stored)) = (writer, self.0.store.load(id).await?) else {
+        let writer = self.0.cells.get(id.key).try_writer();
+        let (Some(writer), Some(stored)) = (writer, self.0.store.load(id).await?) else {
             return Ok(false);
         };
         let TaskLimits { input_timeout, anonymous_retention, max_task_size, .. } = self.0.limits;
@@ -68,7 +57,8 @@ impl Engine {
                 true => (anonymous_retention, "anonymous_retention"),
                 false => (input_timeout, "input_timeout"),
             };
-        if !stored.head.state.is_interrupted() || stored.head.time.after(limit) > now {
+        let head = &stored.head;
+        if head.running || !head.state.is_interrupted() || head.time.after(limit) > now {
             return Ok(false);
         }
         let reason = format!("No answer came within {} (limits.{key}).", Span(limit));

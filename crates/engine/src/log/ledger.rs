@@ -117,8 +117,7 @@ impl Ledger {
         Stored { head, segments }: Stored,
         max_size: usize,
     ) -> Result<Self, StoreError> {
-        let (notes, fence) =
-            (Notes::decode(&head.notes)?, Fence { epoch: head.epoch, last: head.last });
+        let (notes, fence) = (Notes::decode(&head.notes)?, head.fence());
         let mut ledger = Self::empty(head, notes, Some(fence), max_size);
         for segment in segments {
             ledger.size += segment.bytes.len();
@@ -355,7 +354,7 @@ impl Ledger {
 
     /// Hands out what has changed since the last write.
     pub(crate) fn take_write(&mut self) -> Write {
-        let fence = self.fence.replace(Fence { epoch: self.head.epoch, last: self.head.last });
+        let fence = self.fence.replace(self.head.fence());
         let first = fence.map_or(0, |fence| fence.last) + 1;
         let bytes = take(&mut self.unwritten);
         self.head.running = self.notes.run.is_some();

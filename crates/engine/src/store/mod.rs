@@ -3,6 +3,7 @@
 //! A store keeps, for each task, a head and a log of segments. It reads the head's columns, to
 //! index and count by. Segments and notes are the engine's, and opaque to it.
 
+mod cluster;
 mod webhook;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use duta_types::{TaskState, Timestamp};
 
+pub use cluster::{Cluster, Lease, MAX_REPLICAS, Signal};
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
 use crate::{Owner, TaskId};
@@ -19,6 +21,7 @@ use crate::{Owner, TaskId};
 pub trait Store: Send + Sync + 'static {
     /// Applies `write` whole or not at all, and returns once it would survive a power cut.
     ///
+    /// An error means that it was not applied: while that is in doubt, this does not return.
     /// A change of owner deletes the task's webhooks. Those that become due are returned.
     async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError>;
 
@@ -42,8 +45,8 @@ pub trait Store: Send + Sync + 'static {
     async fn claimed(&self, digest: [u8; 32], now: Timestamp)
     -> Result<Option<TaskId>, StoreError>;
 
-    /// Every task whose head says that a turn is running.
-    async fn running(&self) -> Result<Vec<TaskId>, StoreError>;
+    /// The tasks whose heads say that a turn is running, but for those of other live replicas.
+    async fn unattended(&self) -> Result<Vec<(TaskId, Fence)>, StoreError>;
 
     /// The heads of the oldest tasks that wait for an operator: up to `limit`, and no more once
     /// their notes reach `budget` bytes.
@@ -71,21 +74,27 @@ pub trait Store: Send + Sync + 'static {
     /// A task's webhooks, by serial.
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError>;
 
-    /// A webhook and its task's head, as of one moment.
+    /// A webhook and its task's head, as of one moment, if it is due and this replica's to send.
     async fn webhook(&self, serial: u64) -> Result<Option<(Webhook, Head)>, StoreError>;
 
-    /// [Advances](Webhook::advance) a webhook durably and returns it, if it is still there.
+    /// [Advances](Webhook::advance) a webhook durably and returns it, on the same condition.
     async fn advance(&self, serial: u64, progress: Progress)
     -> Result<Option<Webhook>, StoreError>;
 
-    /// Every webhook that is due, with its task's owner.
-    async fn due_webhooks(&self) -> Result<Vec<(Webhook, Owner)>, StoreError>;
+    /// Takes the due webhooks that no other live replica sends, and returns each with its task's
+    /// owner, but for those with the serials in `sending`.
+    async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError>;
 
     /// The highest key in use, or zero.
     async fn last_key(&self) -> Result<u64, StoreError>;
 
     /// False from a failed commit until writing works again.
     fn is_healthy(&self) -> bool;
+
+    /// The other replicas, if there can be any.
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
 
     /// Finishes the queued commits and lets go of the database. Later commits fail.
     async fn close(&self);
@@ -119,6 +128,13 @@ pub struct Head {
     pub awaits_approval: bool,
     /// What the engine remembers between turns and across a crash. Usually empty.
     pub notes: Vec<u8>,
+}
+
+impl Head {
+    /// What a write that is built on this head expects to find.
+    pub fn fence(&self) -> Fence {
+        Fence { epoch: self.epoch, last: self.last }
+    }
 }
 
 /// The events of one commit.

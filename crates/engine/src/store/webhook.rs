@@ -1,7 +1,8 @@
 //! Webhooks as a store keeps them: beside their task, each with its place in the log.
 //!
 //! The state `Due` is also the right to send. Whichever call to the store brings a webhook into it
-//! returns that webhook, once, and its caller starts the one sender.
+//! returns that webhook, once, and its caller starts the one sender. The right stays with that
+//! replica for as long as it lives.
 
 use duta_types::Timestamp;
 
@@ -40,6 +41,17 @@ pub enum WebhookState {
     Due = 1,
     /// Its receiver failed for too long. Nothing goes out until it is set anew, so there is no gap.
     Abandoned = 2,
+}
+
+impl WebhookState {
+    /// The state that is stored as `number`.
+    pub fn from_number(number: i64) -> Self {
+        match number {
+            0 => Self::Idle,
+            1 => Self::Due,
+            _ => Self::Abandoned,
+        }
+    }
 }
 
 /// A caller's wish for a webhook.

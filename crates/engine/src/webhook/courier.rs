@@ -6,7 +6,7 @@ use std::time::Duration;
 use duta_net::{Connector, Request, Trust};
 use duta_trust::http_signature::Target;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
-use duta_trust::{KeyFile, Purpose};
+use duta_trust::{Keys, Purpose};
 use duta_types::Timestamp;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, StatusCode};
@@ -22,7 +22,7 @@ const REPLY_BYTES: usize = 16 << 10;
 #[derive(Clone, Debug)]
 pub struct Courier {
     connector: Connector,
-    keys: Arc<KeyFile>,
+    keys: Arc<dyn Keys>,
 }
 
 pub(super) struct Letter<'a> {
@@ -49,7 +49,7 @@ impl Undelivered {
 
 impl Courier {
     /// Posts through `connector`, and signs with the webhook key of `keys`.
-    pub fn new(connector: Connector, keys: Arc<KeyFile>) -> Self {
+    pub fn new(connector: Connector, keys: Arc<dyn Keys>) -> Self {
         Self { connector, keys }
     }
 

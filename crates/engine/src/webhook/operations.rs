@@ -8,7 +8,8 @@ use duta_types::{
 
 use super::Courier;
 use super::settings::{Settings, shown};
-use crate::store::{Registration, Webhook, WebhookState};
+use crate::lifecycle::not_found;
+use crate::store::{CommitError, Registration, Webhook, WebhookState};
 use crate::{Call, Engine};
 
 const MAX_ID_BYTES: usize = 256;
@@ -33,9 +34,12 @@ impl Engine {
         self.detached(async move {
             let serial = registration.serial;
             let stored = engine.0.store.register(head.id.key, head.owner.clone(), registration);
-            let webhook = stored.await.map_err(|error| engine.refusal(error))?;
+            let webhook = stored.await.map_err(|error| match error {
+                CommitError::Fenced => not_found(),
+                error => engine.refusal(error),
+            })?;
             if let Some(replaced) = earlier.filter(|earlier| earlier.serial != webhook.serial) {
-                engine.stop_sender(replaced.serial);
+                engine.0.senders.stop(replaced.serial);
             }
             if webhook.serial == serial && webhook.state == WebhookState::Due {
                 engine.start_sender(&webhook, &head.owner);
@@ -89,7 +93,7 @@ impl Engine {
         let all = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
         if let Some(webhook) = all.iter().find(|webhook| webhook.id == id) {
             self.0.store.unregister(webhook.serial).await?;
-            self.stop_sender(webhook.serial);
+            self.0.senders.stop(webhook.serial);
         }
         Ok(())
     }
@@ -129,7 +133,7 @@ impl Engine {
         }
         let settings = Settings::new(config, call.version, field)?.encode();
         Ok(Registration {
-            serial: self.0.keys.next(),
+            serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),
             merges: false,
             url,

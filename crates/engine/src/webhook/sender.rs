@@ -1,6 +1,5 @@
 //! The sender of one webhook. It lives while the webhook is due, and follows its stored cursor.
 
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -30,44 +29,43 @@ enum Next {
 }
 
 impl Engine {
-    /// Takes up the deliveries that were due when the store was last used.
+    /// Takes up the deliveries that no live process is making.
     pub(crate) async fn resume_webhooks(&self) -> Result<(), StoreError> {
-        for (webhook, owner) in self.0.store.due_webhooks().await? {
+        // With webhooks off, they stay due for a later start.
+        if self.0.courier.is_none() {
+            return Ok(());
+        }
+        for (webhook, owner) in self.0.store.due_webhooks(&self.0.senders.serials()).await? {
             self.start_sender(&webhook, &owner);
         }
         Ok(())
     }
 
     pub(crate) fn start_sender(&self, webhook: &Webhook, owner: &Owner) {
-        // With webhooks off, it stays due for a later start.
         let (Ok(url), Some(courier)) = (Url::parse(&webhook.url), self.0.courier.clone()) else {
             return;
         };
+        let Some(mut post) = self.0.senders.enlist(webhook.serial, &self.0.closed) else { return };
         let (way, counted) = (self.0.lanes.way(owner, &url), self.0.backlog.readmit(owner));
         // Weak, so that an engine which is dropped without a drain still lets go of its store.
-        let (core, serial, stop) =
-            (Arc::downgrade(&self.0), webhook.serial, self.0.closed.child_token());
-        self.0.senders.lock().insert(serial, stop.clone());
+        let (core, serial, lease) = (Arc::downgrade(&self.0), webhook.serial, self.lease());
         tokio::spawn(async move {
-            stop.run_until_cancelled(send_all(&core, &courier, serial, way)).await;
-            stop.cancel();
-            drop(counted);
-            // The entry may already be that of the webhook's next sender.
-            if let Some(core) = core.upgrade()
-                && let Entry::Occupied(entry) = core.senders.lock().entry(serial)
-                && entry.get().is_cancelled()
-            {
-                entry.remove();
+            let (stop, _counted) = (post.stop(), counted);
+            let sending = stop.run_until_cancelled(async {
+                send_all(&core, &courier, serial, &way).await;
+                while post.is_wanted_again() {
+                    send_all(&core, &courier, serial, &way).await;
+                }
+            });
+            match lease {
+                Some(lease) => lease.covering(sending).await.flatten(),
+                None => sending.await,
             }
         });
     }
 
-    /// Ends the sender of a webhook that is gone, which would else notice only at its next try.
-    pub(super) fn stop_sender(&self, serial: u64) {
-        self.0.senders.lock().get(&serial).inspect(|stop| stop.cancel());
-    }
-
-    /// Posts the next few events. The webhook is read anew, since it may have been deleted.
+    /// Posts the next few events. The webhook is read anew, since it may have been deleted, or
+    /// taken by another replica.
     async fn round(&self, courier: &Courier, serial: u64) -> Result<Next, StoreError> {
         let Some((mut webhook, head)) = self.0.store.webhook(serial).await? else {
             return Ok(Next::Stop);
@@ -154,7 +152,7 @@ impl Engine {
     }
 }
 
-async fn send_all(core: &Weak<Core>, courier: &Courier, serial: u64, way: Way) {
+async fn send_all(core: &Weak<Core>, courier: &Courier, serial: u64, way: &Way) {
     let mut wait = FIRST_WAIT;
     loop {
         let next = {

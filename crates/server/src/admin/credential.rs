@@ -1,21 +1,26 @@
 //! `admin.json`: where the admin listener is, and the token for it. Whoever can read the data
 //! directory is an operator.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
+use duta_trust::PrivateFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::ApiKey;
 
 const FILE_NAME: &str = "admin.json";
+const MAX_OTHERS: usize = 15;
 
 /// The way in to an admin listener.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AdminAccess {
     /// Where it was last started.
     pub url: String,
+    /// Where the replicas that share the directory were started, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    others: Vec<String>,
     /// Its bearer token.
     pub token: String,
 }
@@ -27,15 +32,20 @@ impl AdminAccess {
     }
 
     /// Notes `url` in `directory`, beside the token that is there or a new one. This blocks.
-    pub fn publish(directory: &Path, url: String) -> io::Result<Self> {
-        let kept = Self::read(directory).ok().map(|access| access.token);
-        let token = kept.filter(|token| !token.is_empty()).unwrap_or_else(ApiKey::generate);
-        let access = Self { url, token };
-        // Only its owner can read such a file.
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(&serde_json::to_vec_pretty(&access)?)?;
-        file.persist(directory.join(FILE_NAME))?;
-        Ok(access)
+    pub fn publish(directory: &Path, url: String, is_replica: bool) -> io::Result<Self> {
+        let file = PrivateFile::new(directory.join(FILE_NAME));
+        let locked = file.lock()?;
+        let kept = Self::read(directory).ok().filter(|kept| !kept.token.is_empty());
+        let others = kept.iter().flat_map(Self::urls).filter(|other| is_replica && **other != url);
+        let others = others.take(MAX_OTHERS).cloned().collect();
+        let token = kept.map_or_else(ApiKey::generate, |kept| kept.token);
+        let access = Self { url, others, token };
+        locked.replace(&serde_json::to_vec_pretty(&access)?).map(|()| access)
+    }
+
+    /// Every listener that may be running, the likeliest first.
+    pub fn urls(&self) -> impl Iterator<Item = &String> {
+        [&self.url].into_iter().chain(&self.others)
     }
 
     /// By digest, so that the time which this takes tells nothing of the token.

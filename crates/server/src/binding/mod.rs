@@ -13,7 +13,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Engine};
-use duta_trust::KeyFile;
+use duta_trust::Keys;
 use duta_types::{Error, ErrorKind, Version};
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
@@ -41,7 +41,7 @@ const WRITE_BYTES: usize = 32 << 10;
 pub(crate) struct Exchange<'a> {
     pub(crate) site: &'a Site,
     pub(crate) engine: &'a Engine,
-    pub(crate) keys: &'a KeyFile,
+    pub(crate) keys: &'a dyn Keys,
     pub(crate) head: &'a Parts,
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.

@@ -6,61 +6,69 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::Owner;
-use duta_engine::store::{
-    Charge, Claim, CommitError, Head, Progress, Registration, Webhook, Write,
-};
+use duta_engine::store::{Charge, Claim, CommitError, Head, Write};
+use duta_engine::{Owner, TaskId};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
 use super::expiry::Purge;
 use super::{read, webhooks};
+use crate::change::{Change, Outcome};
+use crate::rows::{self, NO_TASK, Rows, Spent, Unpacked};
 
-/// A first segment up to this size goes in its task's row, which every later commit rewrites.
-const MAX_PACKED: usize = 2048;
 const MAX_CACHED_OWNERS: usize = 4096;
 
-pub(super) enum Change {
-    Write(Write),
-    Claim(Claim),
+#[expect(clippy::large_enum_variant, reason = "nearly all are changes")]
+pub(super) enum Step {
+    Change(Change),
     Purge(Purge),
-    Register(u64, Owner, Registration),
-    Unregister(u64),
-    Advance(u64, Progress),
 }
 
 /// The row ids of recent owners, by agent and name.
 #[derive(Default)]
 pub(super) struct Owners(HashMap<(Arc<str>, Owner), i64>);
 
-/// With the webhooks that the change has written.
-pub(super) type Outcome = Result<Vec<Webhook>, CommitError>;
-
-/// Applies `changes` and syncs them. After an error, none has been applied.
+/// Applies `steps` and syncs them. After an error, none has been applied.
 pub(super) fn commit<'a>(
     connection: &mut Connection,
     owners: &mut Owners,
-    changes: impl Iterator<Item = &'a Change>,
+    steps: impl Iterator<Item = &'a Step>,
 ) -> Result<Vec<Outcome>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Taken, so that the ids of rows that were rolled back are not remembered.
     let known = std::mem::take(owners);
     let mut batch = Batch { db: &transaction, owners: known, tallies: HashMap::new() };
-    let outcomes = changes.map(|change| match change {
-        Change::Write(write) => batch.write(write),
-        Change::Claim(claim) => batch.claim(claim),
-        Change::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
-        Change::Register(task, owner, wish) => webhooks::register(batch.db, *task, owner, wish),
-        Change::Unregister(serial) => webhooks::delete(batch.db, *serial).map(|()| Ok(Vec::new())),
-        Change::Advance(serial, progress) => {
-            webhooks::advance(batch.db, *serial, progress).map(|found| Ok(Vec::from_iter(found)))
-        }
+    let outcomes = steps.map(|step| match step {
+        Step::Change(change) => batch.change(change),
+        Step::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
     });
     let outcomes = outcomes.collect::<Result<_>>()?;
     let known = batch.finish()?;
     transaction.commit()?;
     *owners = known;
     Ok(outcomes)
+}
+
+/// Adds the records of another store, in one transaction.
+pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows>) -> Result<()> {
+    let transaction = connection.transaction()?;
+    let mut batch = Batch { db: &transaction, owners: Owners::default(), tallies: HashMap::new() };
+    for Rows { tasks, segments, claims, webhooks, spending } in all {
+        for (head, packed) in &tasks {
+            let owner = batch.owner(head)?;
+            batch.insert(head, owner, packed.as_deref())?;
+            *batch.tallies.entry((owner, head.state.number())).or_default() += 1;
+        }
+        segments.iter().try_for_each(|row| batch.append(row))?;
+        claims.iter().try_for_each(|(claim, task)| batch.hold(claim, task))?;
+        webhooks.iter().try_for_each(|webhook| webhooks::put(batch.db, webhook))?;
+        for Spent { day, caller, amount } in spending {
+            let mut insert = batch.db.prepare_cached("INSERT INTO spending VALUES (?, ?, ?)")?;
+            insert.execute((day, caller, amount.cast_signed()))?;
+        }
+    }
+    batch.finish()?;
+    transaction.commit()
 }
 
 struct Batch<'a> {
@@ -71,8 +79,22 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    fn change(&mut self, change: &Change) -> Result<Outcome> {
+        match change {
+            Change::Write(write) => self.write(write),
+            Change::Claim(claim) => self.claim(claim),
+            Change::Register(task, owner, wish) => webhooks::register(self.db, *task, owner, wish),
+            Change::Unregister(serial) => {
+                webhooks::delete(self.db, *serial).map(|()| Ok(Vec::new()))
+            }
+            Change::Advance(serial, progress) => {
+                webhooks::advance(self.db, *serial, progress).map(|found| Ok(Vec::from_iter(found)))
+            }
+        }
+    }
+
     fn write(&mut self, write: &Write) -> Result<Outcome> {
-        let Write { head, fence, segment, claim, max_waiting, .. } = write;
+        let Write { head, fence, claim, max_waiting, .. } = write;
         let key = head.id.key.cast_signed();
         if let Some(claim) = claim
             && let Some(holder) = read::claimant(self.db, &claim.digest, Timestamp::now())?
@@ -120,35 +142,35 @@ impl Batch<'_> {
             webhooks::delete_all(self.db, head.id.key)?;
         }
         woken.iter().try_for_each(|webhook| webhooks::put(self.db, webhook))?;
-        let packed =
-            segment.as_ref().filter(|first| before.is_none() && first.bytes.len() <= MAX_PACKED);
         match before {
-            None => self.insert(head, owner, packed.map(|first| &*first.bytes))?,
+            None => self.insert(head, owner, rows::packed(write).map(|bytes| &**bytes))?,
             Some(tally) => {
                 self.update(head, owner)?;
                 *self.tallies.entry(tally).or_default() -= 1;
             }
         }
         *self.tallies.entry((owner, head.state.number())).or_default() += 1;
-        if let Some(segment) = segment.as_ref().filter(|_| packed.is_none()) {
-            let (first, last) = (segment.first.cast_signed(), head.last.cast_signed());
-            let mut insert = self.db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
-            insert.execute(params![key, first, last, &*segment.bytes])?;
-        }
-        if let Some(claim) = claim {
-            let mut insert = self.db.prepare_cached("REPLACE INTO claims VALUES (?, ?, ?, ?)")?;
-            insert.execute(params![claim.digest, key, head.id.secret, claim.expires.millis()])?;
-        }
+        rows::unpacked(write).iter().try_for_each(|row| self.append(row))?;
+        claim.iter().try_for_each(|claim| self.hold(claim, &head.id))?;
         Ok(Ok(woken))
     }
 
-    fn claim(&self, Claim { digest, expires }: &Claim) -> Result<Outcome> {
-        if let Some(holder) = read::claimant(self.db, digest, Timestamp::now())? {
-            return Ok(Err(CommitError::Claimed(holder)));
+    fn claim(&self, claim: &Claim) -> Result<Outcome> {
+        match read::claimant(self.db, &claim.digest, Timestamp::now())? {
+            Some(holder) => Ok(Err(CommitError::Claimed(holder))),
+            None => self.hold(claim, &NO_TASK).map(|()| Ok(Vec::new())),
         }
-        let mut insert =
-            self.db.prepare_cached("REPLACE INTO claims VALUES (?, 0, zeroblob(16), ?)")?;
-        insert.execute(params![digest, expires.millis()]).map(|_| Ok(Vec::new()))
+    }
+
+    fn hold(&self, Claim { digest, expires }: &Claim, task: &TaskId) -> Result<()> {
+        let mut insert = self.db.prepare_cached("REPLACE INTO claims VALUES (?, ?, ?, ?)")?;
+        insert.execute((digest, task.key.cast_signed(), task.secret, expires.millis())).map(drop)
+    }
+
+    fn append(&self, Unpacked { task, last, segment }: &Unpacked) -> Result<()> {
+        let mut insert = self.db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
+        let [task, first, last] = [*task, segment.first, *last].map(u64::cast_signed);
+        insert.execute((task, first, last, &*segment.bytes)).map(drop)
     }
 
     fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {

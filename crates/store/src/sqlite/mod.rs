@@ -1,6 +1,7 @@
 //! The embedded store: one writer thread that commits in groups, and a few readers beside it.
 
 mod batch;
+mod copy;
 mod expiry;
 mod list;
 mod open;
@@ -15,8 +16,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, CommitError, Cutoff, Head, Page, Progress, Query, Registration, Segment, StoreError,
-    Stored, Webhook, Write,
+    Claim, CommitError, Cutoff, Fence, Head, Page, Progress, Query, Registration, Segment,
+    StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_types::Timestamp;
@@ -24,9 +25,11 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-pub use open::OpenError;
+pub(crate) use copy::{Draft, Snapshot, restore};
 
-use batch::Change;
+use crate::OpenError;
+use crate::change::{Change, Outcome, closed, unrefused, was_taken};
+use batch::Step;
 use writer::Writer;
 
 const READERS: u32 = 4;
@@ -60,9 +63,8 @@ impl Sqlite {
         Ok(Self { readers: Arc::new(readers), writer, purged_upto: AtomicI64::new(0) })
     }
 
-    /// Commits a change that cannot be refused.
-    async fn change(&self, change: Change) -> Result<Vec<Webhook>, StoreError> {
-        self.writer.submit(change).await.map_err(|error| StoreError(error.to_string()))
+    async fn submit(&self, change: Change) -> Outcome {
+        self.writer.submit(Step::Change(change)).await
     }
 
     /// Runs `query` on a blocking thread, against the database as it is at one moment.
@@ -90,7 +92,7 @@ impl Sqlite {
 #[async_trait]
 impl Store for Sqlite {
     async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError> {
-        self.writer.submit(Change::Write(write)).await
+        self.submit(Change::Write(write)).await
     }
 
     async fn load(&self, id: TaskId) -> Result<Option<Stored>, StoreError> {
@@ -110,10 +112,7 @@ impl Store for Sqlite {
     }
 
     async fn claim(&self, claim: Claim) -> Result<bool, StoreError> {
-        match self.writer.submit(Change::Claim(claim)).await {
-            Err(CommitError::Failed(error)) => Err(error),
-            taken => Ok(taken.is_ok()),
-        }
+        was_taken(self.submit(Change::Claim(claim)).await)
     }
 
     async fn claimed(
@@ -124,7 +123,7 @@ impl Store for Sqlite {
         self.query(move |db| read::claimant(db, &digest, now)).await
     }
 
-    async fn running(&self) -> Result<Vec<TaskId>, StoreError> {
+    async fn unattended(&self) -> Result<Vec<(TaskId, Fence)>, StoreError> {
         self.query(read::running).await
     }
 
@@ -146,7 +145,7 @@ impl Store for Sqlite {
         let purge = self.query(move |db| expiry::expired(db, from, cutoff, now)).await?;
         let resume_at = purge.resume_at;
         if !purge.is_empty() {
-            self.change(Change::Purge(purge)).await?;
+            unrefused(self.writer.submit(Step::Purge(purge)).await)?;
         }
         self.purged_upto.store(resume_at.unwrap_or(0), Ordering::Relaxed);
         Ok(resume_at.is_some())
@@ -158,12 +157,12 @@ impl Store for Sqlite {
         owner: Owner,
         registration: Registration,
     ) -> Result<Webhook, CommitError> {
-        let mut placed = self.writer.submit(Change::Register(task, owner, registration)).await?;
+        let mut placed = self.submit(Change::Register(task, owner, registration)).await?;
         placed.pop().ok_or(CommitError::Fenced)
     }
 
     async fn unregister(&self, serial: u64) -> Result<(), StoreError> {
-        self.change(Change::Unregister(serial)).await.map(drop)
+        unrefused(self.submit(Change::Unregister(serial)).await).map(drop)
     }
 
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError> {
@@ -179,11 +178,13 @@ impl Store for Sqlite {
         serial: u64,
         progress: Progress,
     ) -> Result<Option<Webhook>, StoreError> {
-        Ok(self.change(Change::Advance(serial, progress)).await?.pop())
+        Ok(unrefused(self.submit(Change::Advance(serial, progress)).await)?.pop())
     }
 
-    async fn due_webhooks(&self) -> Result<Vec<(Webhook, Owner)>, StoreError> {
-        self.query(webhooks::due).await
+    async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError> {
+        let mut due = self.query(webhooks::due).await?;
+        due.retain(|(webhook, _)| !sending.contains(&webhook.serial));
+        Ok(due)
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {
@@ -206,8 +207,4 @@ impl fmt::Debug for Sqlite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sqlite").field("path", &self.readers.path).finish_non_exhaustive()
     }
-}
-
-fn closed() -> StoreError {
-    StoreError("the store is closed".to_owned())
 }

@@ -1,9 +1,16 @@
 //! Reading single tasks and claims.
 
-use duta_engine::store::{Head, Segment, Stored};
+use std::sync::{Arc, LazyLock};
+
+use duta_engine::store::{Fence, Head, Segment, Stored};
 use duta_engine::{Owner, TaskId};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+
+pub(super) const HEADS: &str = "
+    SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
+           notes, packed, frozen
+    FROM tasks JOIN owners ON owners.id = tasks.owner";
 
 pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
     row(db, id.key)?
@@ -14,31 +21,31 @@ pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
 
 /// A task's head, with no more of its log than is packed in its row.
 pub(super) fn row(db: &Connection, key: u64) -> Result<Option<Stored>> {
-    let mut select = db.prepare_cached(
-        "SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
-                notes, packed, frozen
-         FROM tasks JOIN owners ON owners.id = tasks.owner WHERE key = ?",
-    )?;
-    let stored = select.query_row([key.cast_signed()], |row| {
-        let head = Head {
-            id: id(row)?,
-            agent: row.get(2)?,
-            owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
-            context: row.get(4)?,
-            opens_context: row.get(5)?,
-            state: TaskState::from_number(row.get::<_, u8>(6)?).unwrap_or_default(),
-            time: Timestamp::from_millis(row.get(7)?),
-            last: number(row, 8)?,
-            epoch: row.get(9)?,
-            running: row.get(10)?,
-            awaits_approval: row.get(13)?,
-            notes: row.get(11)?,
-        };
-        let packed = row.get_ref(12)?.as_blob_or_null()?;
-        let segments = packed.map(|bytes| Segment { first: 1, bytes: bytes.into() });
-        Ok(Stored { head, segments: segments.into_iter().collect() })
-    });
-    stored.optional()
+    static SELECT: LazyLock<String> = LazyLock::new(|| format!("{HEADS} WHERE key = ?"));
+    let found = db.prepare_cached(&SELECT)?.query_row([key.cast_signed()], head).optional()?;
+    Ok(found.map(|(head, packed)| {
+        let segments = Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes }));
+        Stored { head, segments }
+    }))
+}
+
+/// Reads a row of [`HEADS`].
+pub(super) fn head(row: &Row<'_>) -> Result<(Head, Option<Arc<[u8]>>)> {
+    let head = Head {
+        id: id(row)?,
+        agent: row.get(2)?,
+        owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
+        context: row.get(4)?,
+        opens_context: row.get(5)?,
+        state: TaskState::from_number(row.get::<_, u8>(6)?).unwrap_or_default(),
+        time: Timestamp::from_millis(row.get(7)?),
+        last: number(row, 8)?,
+        epoch: row.get(9)?,
+        running: row.get(10)?,
+        awaits_approval: row.get(13)?,
+        notes: row.get(11)?,
+    };
+    Ok((head, row.get_ref(12)?.as_blob_or_null()?.map(Arc::from)))
 }
 
 /// Completes the log of a [`row`].
@@ -93,9 +100,11 @@ pub(super) fn claimant(
     select.query_row(params![digest, now.millis()], id).optional()
 }
 
-pub(super) fn running(db: &Connection) -> Result<Vec<TaskId>> {
-    let sql = "SELECT key, secret FROM tasks INDEXED BY tasks_running WHERE running";
-    db.prepare(sql)?.query_map([], id)?.collect()
+pub(super) fn running(db: &Connection) -> Result<Vec<(TaskId, Fence)>> {
+    let sql = "SELECT key, secret, epoch, last FROM tasks INDEXED BY tasks_running WHERE running";
+    let fenced =
+        |row: &Row<'_>| Ok((id(row)?, Fence { epoch: row.get(2)?, last: number(row, 3)? }));
+    db.prepare(sql)?.query_map([], fenced)?.collect()
 }
 
 pub(super) fn frozen(db: &Connection, limit: usize, mut budget: usize) -> Result<Vec<Head>> {

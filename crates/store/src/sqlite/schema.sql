@@ -83,5 +83,8 @@ CREATE TABLE spending (
     PRIMARY KEY (day, caller)
 ) STRICT, WITHOUT ROWID;
 
+-- The keyring, in a backup. A store that is opened moves it to keys.json.
+CREATE TABLE keys (document BLOB NOT NULL) STRICT;
+
 -- Written to after a failure, to learn whether there is room again.
 CREATE TABLE probe (filler BLOB NOT NULL) STRICT;

@@ -5,8 +5,8 @@ use duta_engine::store::{CommitError, Head, Progress, Registration, Webhook, Web
 use duta_types::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
-use super::batch::Outcome;
 use super::read;
+use crate::change::Outcome;
 
 pub(super) fn of_task(db: &Connection, task: u64) -> Result<Vec<Webhook>> {
     let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE task = ?")?;
@@ -17,7 +17,7 @@ pub(super) fn of_task(db: &Connection, task: u64) -> Result<Vec<Webhook>> {
 }
 
 pub(super) fn with_head(db: &Connection, serial: u64) -> Result<Option<(Webhook, Head)>> {
-    let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE serial = ?")?;
+    let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE serial = ? AND state = 1")?;
     let found = select.query_row([serial.cast_signed()], webhook).optional()?;
     let Some(found) = found else { return Ok(None) };
     Ok(read::row(db, found.task)?.map(|stored| (found, stored.head)))
@@ -85,7 +85,7 @@ pub(super) fn delete_all(db: &Connection, task: u64) -> Result<()> {
     delete.execute([task.cast_signed()]).map(drop)
 }
 
-fn webhook(row: &Row<'_>) -> Result<Webhook> {
+pub(super) fn webhook(row: &Row<'_>) -> Result<Webhook> {
     let since = row.get::<_, Option<i64>>(7)?.map(Timestamp::from_millis);
     Ok(Webhook {
         serial: read::number(row, 0)?,
@@ -94,11 +94,7 @@ fn webhook(row: &Row<'_>) -> Result<Webhook> {
         url: row.get(3)?,
         settings: row.get(4)?,
         cursor: read::number(row, 5)?,
-        state: match row.get(6)? {
-            0 => WebhookState::Idle,
-            1 => WebhookState::Due,
-            _ => WebhookState::Abandoned,
-        },
+        state: WebhookState::from_number(row.get(6)?),
         failure: since.zip(row.get(8)?),
     })
 }

@@ -14,9 +14,9 @@ use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::batch::{self, Change, Outcome, Owners};
-use super::closed;
+use super::batch::{self, Owners, Step};
 use super::open::Opened;
+use crate::change::{Outcome, closed};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -51,7 +51,7 @@ impl Drop for Release {
 }
 
 struct Job {
-    change: Change,
+    step: Step,
     done: oneshot::Sender<Outcome>,
 }
 
@@ -81,12 +81,12 @@ impl Writer {
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
 
-    pub(super) async fn submit(&self, change: Change) -> Outcome {
+    pub(super) async fn submit(&self, step: Step) -> Outcome {
         let (done, outcome) = oneshot::channel();
         let is_first = match &mut *self.shared.queue.lock() {
             Queue { closed: true, .. } => return Err(closed().into()),
             Queue { jobs, .. } => {
-                jobs.push(Job { change, done });
+                jobs.push(Job { step, done });
                 jobs.len() == 1
             }
         };
@@ -184,8 +184,8 @@ impl Thread {
     }
 
     fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
-        let changes = jobs.iter().map(|job| &job.change);
-        match batch::commit(&mut self.connection, &mut self.owners, changes) {
+        let steps = jobs.iter().map(|job| &job.step);
+        match batch::commit(&mut self.connection, &mut self.owners, steps) {
             Ok(outcomes) => {
                 // A batch of refusals alone has written nothing, and so proves nothing.
                 if outcomes.iter().any(Result::is_ok) {

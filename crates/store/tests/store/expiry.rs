@@ -18,7 +18,7 @@ fn cutoff() -> Cutoff {
 
 #[tokio::test]
 async fn a_purge_takes_all_tasks_that_ended_before_their_cutoff_and_no_other() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let ended = [Completed, Failed, Canceled, Rejected];
     store
         .put((100..1100).map(|key| {
@@ -48,7 +48,7 @@ async fn a_purge_takes_all_tasks_that_ended_before_their_cutoff_and_no_other() {
 
 #[tokio::test]
 async fn a_purged_task_leaves_no_events_and_its_claim_lasts_its_own_time() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let now = Timestamp::now();
     let claim = Claim { digest: [1; 32], expires: now.after(Duration::from_secs(3600)) };
     let first = Write { claim: Some(claim), ..task(1, "a", Working, 1) };
@@ -63,7 +63,7 @@ async fn a_purged_task_leaves_no_events_and_its_claim_lasts_its_own_time() {
 
 #[tokio::test]
 async fn a_task_is_overdue_only_while_it_waits_with_no_turn_running() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let mut held = task(1, "a", AuthRequired, 1);
     held.head.running = true;
     store

@@ -1,27 +1,53 @@
 //! An empty store, and writes to give it.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use duta_engine::store::{Fence, Head, Query, Segment, Write};
 use duta_engine::{Owner, Store, TaskId};
-use duta_store::Sqlite;
+use duta_store::{Location, Postgres, Sqlite};
 use duta_types::{TaskState, Timestamp};
 use tempfile::TempDir;
+
+use crate::scratch::{self, Scratch};
 
 pub(crate) struct Fixture {
     store: Box<dyn Store>,
     pub(crate) directory: TempDir,
+    database: Option<String>,
 }
 
 impl Fixture {
-    pub(crate) fn new() -> Self {
-        let directory = TempDir::new().unwrap();
-        Self { store: Box::new(Sqlite::open(directory.path()).unwrap()), directory }
+    /// Of the kind that this run of the suite is for.
+    pub(crate) async fn new() -> Self {
+        match scratch::is_chosen() {
+            true => Self::on(Some(Scratch::new().await.url())).await,
+            false => Self::on(None).await,
+        }
+    }
+
+    pub(crate) async fn on(database: Option<String>) -> Self {
+        Self::open(TempDir::new().unwrap(), database).await
     }
 
     pub(crate) async fn reopen(self) -> Self {
         self.store.close().await;
-        Self { store: Box::new(Sqlite::open(self.directory.path()).unwrap()), ..self }
+        Self::open(self.directory, self.database).await
+    }
+
+    async fn open(directory: TempDir, database: Option<String>) -> Self {
+        let store: Box<dyn Store> = match &database {
+            Some(url) => Box::new(join(url).await),
+            None => Box::new(Sqlite::open(directory.path()).unwrap()),
+        };
+        Self { store, directory, database }
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        match &self.database {
+            Some(url) => Location::Database(url.parse().unwrap()),
+            None => Location::Directory(self.directory.path().to_owned()),
+        }
     }
 
     pub(crate) async fn put(&self, writes: impl IntoIterator<Item = Write>) {
@@ -43,6 +69,19 @@ impl Deref for Fixture {
     fn deref(&self) -> &Self::Target {
         &*self.store
     }
+}
+
+pub(crate) async fn join(url: &str) -> Postgres {
+    Postgres::open(&url.parse().unwrap(), None).await.unwrap()
+}
+
+pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    let waiting = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), waiting).await.unwrap();
 }
 
 pub(crate) fn id(key: u64) -> TaskId {

@@ -7,7 +7,7 @@ use crate::fixture::{Fixture, all_of, at, task};
 
 #[tokio::test]
 async fn every_filter_pages_through_exactly_the_matching_tasks_newest_first() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let writes = (1..=90).map(|key| {
         let state = [Completed, Working, Failed, InputRequired][key as usize % 4];
         let mut write = task(key, ["a", "a", "b"][key as usize % 3], state, (key as i64 * 7) % 11);
@@ -62,7 +62,7 @@ async fn every_filter_pages_through_exactly_the_matching_tasks_newest_first() {
 
 #[tokio::test]
 async fn tasks_of_one_time_all_come_although_a_page_s_own_task_is_purged() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store
         .put([
             task(1, "a", InputRequired, 5),
@@ -79,7 +79,7 @@ async fn tasks_of_one_time_all_come_although_a_page_s_own_task_is_purged() {
 
 #[tokio::test]
 async fn a_page_of_large_tasks_is_cut_short_and_says_that_more_follow() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store.put((1..=3).map(|key| task(key, "a", Completed, 1))).await;
     let page = store.list(Query { budget: 1, ..all_of("a") }).await.unwrap();
     assert_eq!((page.tasks.len(), page.more), (1, true));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_engine::store::{Claim, CommitError, Stored, Write};
+use duta_engine::store::{Claim, CommitError, Query, Stored, Write};
 use duta_engine::{Owner, TaskId};
 use duta_types::TaskState::{Canceled, Completed, InputRequired, Working};
 use duta_types::Timestamp;
@@ -13,7 +13,7 @@ use crate::fixture::{Fixture, all_of, id, task, then};
 #[tokio::test]
 async fn a_task_reads_back_whole_and_from_any_event_whatever_the_size_of_its_first_commit() {
     for size in [10, 100_000] {
-        let store = Fixture::new();
+        let store = Fixture::new().await;
         let mut first = task(7, "a", Working, 1);
         first.segment.as_mut().unwrap().bytes = vec![0; size].into();
         let second = then(&first, Working, b"second");
@@ -41,7 +41,7 @@ async fn a_task_reads_back_whole_and_from_any_event_whatever_the_size_of_its_fir
 
 #[tokio::test]
 async fn the_key_without_its_secret_finds_nothing() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store.put([task(1, "a", Completed, 1)]).await;
     assert_eq!(store.load(TaskId { key: 1, secret: [9; 16] }).await.unwrap(), None);
     assert_eq!(store.load(id(u64::MAX)).await.unwrap(), None);
@@ -49,7 +49,7 @@ async fn the_key_without_its_secret_finds_nothing() {
 
 #[tokio::test]
 async fn of_two_writes_on_one_head_the_first_wins_and_an_old_epoch_never_does() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
     let mut takeover = Write { segment: None, ..then(&first, Working, b"") };
     (takeover.head.last, takeover.head.epoch) = (2, 1);
@@ -71,7 +71,7 @@ async fn of_two_writes_on_one_head_the_first_wins_and_an_old_epoch_never_does() 
 
 #[tokio::test]
 async fn a_claim_goes_to_one_task_until_it_expires_and_the_loser_leaves_nothing() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let (now, hour) = (Timestamp::now(), Duration::from_secs(3600));
     let claiming = |key, expires| Write {
         claim: Some(Claim { digest: [1; 32], expires }),
@@ -89,7 +89,7 @@ async fn a_claim_goes_to_one_task_until_it_expires_and_the_loser_leaves_nothing(
 
 #[tokio::test]
 async fn one_bad_write_does_not_fail_those_queued_with_it() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store.put([task(50, "a", Completed, 1)]).await;
     let outcomes =
         join_all((1..=100).map(|key| store.commit(task(key, "new", Completed, 1)))).await;
@@ -102,7 +102,7 @@ async fn one_bad_write_does_not_fail_those_queued_with_it() {
 
 #[tokio::test]
 async fn the_limit_on_waiting_tasks_holds_within_a_batch_and_per_owner() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let waiting = |key, owner| Write { max_waiting: Some(3), ..task(key, owner, InputRequired, 1) };
     let outcomes = join_all((1..=10).map(|key| store.commit(waiting(key, "a")))).await;
     assert_eq!(
@@ -117,21 +117,38 @@ async fn the_limit_on_waiting_tasks_holds_within_a_batch_and_per_owner() {
 
 #[tokio::test]
 async fn a_change_of_owner_moves_the_task_and_only_running_tasks_are_recovered() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let waiting = task(1, "anonymous@192.0.2.1", InputRequired, 1);
     let mut adopted = then(&waiting, Working, b"x");
     adopted.head.owner = Owner::from_stored("a");
     store.put([waiting, task(2, "a", InputRequired, 1), task(3, "a", Completed, 1)]).await;
-    store.put([adopted]).await;
+    store.put([adopted.clone()]).await;
     assert_eq!(store.keys(all_of("anonymous@192.0.2.1")).await, (vec![], 0));
     assert_eq!(store.keys(all_of("a")).await, (vec![3, 2, 1], 3));
-    assert_eq!(store.running().await.unwrap(), [id(1)]);
+    assert_eq!(store.unattended().await.unwrap(), [(id(1), adopted.head.fence())]);
 }
 
 #[tokio::test]
 async fn a_closed_store_refuses() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store.close().await;
     assert!(matches!(store.commit(task(1, "a", Completed, 1)).await, Err(CommitError::Failed(_))));
     assert!(store.load(id(1)).await.is_err());
+}
+
+#[tokio::test]
+async fn any_text_of_any_length_comes_back_intact() {
+    let store = Fixture::new().await;
+    let noise: String = (0..9000).map(|_| rand::random::<char>()).collect();
+    let text = format!("nul \0 '\"\\ {{a,b}} %_ {noise}");
+    let mut write = task(1, &text, Completed, 1);
+    (write.head.context, write.head.opens_context) = (text.clone(), false);
+    write.webhook = Some(crate::webhooks::wish(7, &text).into());
+    store.put([write.clone()]).await;
+    assert_eq!(store.head(1).await.unwrap(), Some(write.head));
+    assert_eq!(store.webhooks(1).await.unwrap()[0].id, text);
+    let in_context =
+        |context: &str| Query { context: Some((context.into(), None)), ..all_of(&text) };
+    assert_eq!(store.keys(in_context(&text)).await, (vec![1], 1));
+    assert_eq!(store.keys(in_context("nul ")).await, (vec![], 0));
 }

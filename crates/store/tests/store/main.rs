@@ -1,9 +1,15 @@
-//! What every store must do, and what is particular to SQLite.
+//! What every store must do, and what is particular to each.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod connecting;
+mod copies;
 mod expiry;
 mod fixture;
 mod listing;
 mod log;
+mod outages;
+mod replicas;
+mod scratch;
 mod sqlite;
 mod webhooks;
+mod wire;

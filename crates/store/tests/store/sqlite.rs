@@ -12,7 +12,7 @@ use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn a_second_server_is_refused_until_the_first_has_closed() {
-    let first = Fixture::new();
+    let first = Fixture::on(None).await;
     assert!(matches!(Sqlite::open(first.directory.path()), Err(OpenError::InUse(_))));
     first.close().await;
     assert!(Sqlite::open(first.directory.path()).unwrap().is_healthy());
@@ -20,7 +20,7 @@ async fn a_second_server_is_refused_until_the_first_has_closed() {
 
 #[tokio::test]
 async fn a_file_that_is_newer_foreign_or_no_database_is_refused_and_left_as_it_was() {
-    let newer = Fixture::new();
+    let newer = Fixture::on(None).await;
     newer.close().await;
     let (foreign, junk) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let file = |directory: &TempDir| directory.path().join("duta.db");

@@ -6,7 +6,7 @@ use duta_types::TaskState::{AuthRequired, Completed, Working};
 
 use crate::fixture::{Fixture, at, id, task, then};
 
-fn wish(serial: u64, id: &str) -> Registration {
+pub(crate) fn wish(serial: u64, id: &str) -> Registration {
     let (id, url) = (Some(id.to_owned()).filter(|id| !id.is_empty()), "http://a/".to_owned());
     Registration { serial, id, merges: false, url, settings: vec![serial as u8], limit: 2 }
 }
@@ -17,7 +17,7 @@ fn owner(name: &str) -> Owner {
 
 #[tokio::test]
 async fn a_webhook_is_handed_out_when_it_becomes_due_and_not_again_until_it_has_caught_up() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
     let woken = store.commit(Write { webhook: Some(wish(7, "").into()), ..first.clone() }).await;
     assert!(matches!(&woken.unwrap()[..], [one] if (one.cursor, &*one.id) == (0, "default")));
@@ -26,19 +26,19 @@ async fn a_webhook_is_handed_out_when_it_becomes_due_and_not_again_until_it_has_
 
     let store = store.reopen().await;
     assert!(
-        matches!(&store.due_webhooks().await.unwrap()[..], [(one, a)] if one.serial == 7 && *a == owner("a"))
+        matches!(&store.due_webhooks(&[]).await.unwrap()[..], [(one, a)] if one.serial == 7 && *a == owner("a"))
     );
     let reach =
         async |number| store.advance(7, Progress::Reached(number)).await.unwrap().unwrap().state;
     assert_eq!((reach(3).await, reach(4).await), (WebhookState::Due, WebhookState::Idle));
-    assert_eq!(store.due_webhooks().await.unwrap(), []);
+    assert_eq!(store.due_webhooks(&[]).await.unwrap(), []);
     let woken = store.commit(then(&second, Completed, b"end")).await.unwrap();
     assert!(matches!(&woken[..], [one] if one.cursor == 4));
 }
 
 #[tokio::test]
 async fn one_that_was_given_up_rests_until_it_is_set_anew_and_then_misses_nothing() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
     store.put([first.clone()]).await;
     assert_eq!(store.register(1, owner("a"), wish(7, "x")).await.unwrap().cursor, 2);
@@ -57,7 +57,7 @@ async fn one_that_was_given_up_rests_until_it_is_set_anew_and_then_misses_nothin
 
 #[tokio::test]
 async fn a_write_whose_webhook_is_one_too_many_changes_nothing() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
     store.put([first.clone()]).await;
     for serial in [7, 8] {
@@ -66,12 +66,12 @@ async fn a_write_whose_webhook_is_one_too_many_changes_nothing() {
     let write = Write { webhook: Some(wish(9, "").into()), ..then(&first, Completed, b"end") };
     assert!(matches!(store.commit(write).await, Err(CommitError::TooManyWebhooks)));
     assert_eq!(store.head(1).await.unwrap(), Some(first.head));
-    assert_eq!(store.due_webhooks().await.unwrap(), []);
+    assert_eq!(store.due_webhooks(&[]).await.unwrap(), []);
 }
 
 #[tokio::test]
 async fn a_new_owner_takes_over_no_webhook_and_the_old_one_can_add_none() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     let first = task(1, "anonymous@1", AuthRequired, 1);
     store.put([first.clone()]).await;
     store.register(1, owner("anonymous@1"), wish(7, "")).await.unwrap();
@@ -85,7 +85,7 @@ async fn a_new_owner_takes_over_no_webhook_and_the_old_one_can_add_none() {
 
 #[tokio::test]
 async fn a_task_is_not_purged_before_its_events_are_delivered() {
-    let store = Fixture::new();
+    let store = Fixture::new().await;
     store.put([Write { webhook: Some(wish(7, "").into()), ..task(1, "a", Completed, 1) }]).await;
     let purge =
         async || store.purge(Cutoff { named: at(9), anonymous: at(9) }, at(9)).await.unwrap();

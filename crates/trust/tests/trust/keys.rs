@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use duta_trust::{KeyFile, Keyring, Purpose};
+use duta_trust::{KeyFile, Keyring, Keys, Purpose};
 use serde_json::Value;
 
 const HOUR: Duration = Duration::from_secs(3600);

@@ -1,0 +1,81 @@
+//! Acting as one agent with other replicas: hearing of their commits, and signalling their turns.
+//!
+//! It is all polling, which any connection pooler passes, and a replica with nothing to hear is silent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::Error;
+use tokio::time::{Instant, sleep};
+
+use super::Engine;
+use crate::store::{Cluster, Head, Lease, Signal, StoreError};
+
+const POLL: Duration = Duration::from_millis(20);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+/// How long a turn on another replica gets to heed a signal.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(crate) fn cluster(&self) -> Option<&dyn Cluster> {
+        self.0.store.cluster()
+    }
+
+    /// What work that starts now may run under. A lone server needs none.
+    pub(crate) fn lease(&self) -> Option<Lease> {
+        self.cluster().map(Cluster::lease)
+    }
+
+    pub(super) fn listen_to_replicas(&self) {
+        self.repeat(self.0.closed.clone(), async |engine| {
+            let start = Instant::now();
+            let _ = engine.hear_commits().await;
+            // Many thousands of streams are heard less often, rather than take the database's time.
+            (start.elapsed() * 8).clamp(POLL, SLOWEST_POLL)
+        });
+        self.repeat(self.0.closed.clone(), async |engine| {
+            let _ = engine.heed_signals().await;
+            POLL
+        });
+    }
+
+    /// Tells this replica's readers of what others have added to their tasks.
+    async fn hear_commits(&self) -> Result<(), StoreError> {
+        let watched = self.0.cells.watched_from_afar();
+        let Some(cluster) = self.cluster().filter(|_| !watched.is_empty()) else { return Ok(()) };
+        for (key, last) in cluster.lasts(&watched).await? {
+            self.0.cells.find(key).inspect(|cell| cell.hear(last));
+        }
+        Ok(())
+    }
+
+    async fn heed_signals(&self) -> Result<(), StoreError> {
+        let Some(cluster) = self.cluster().filter(|_| !self.0.running.is_empty()) else {
+            return Ok(());
+        };
+        for (key, signal) in cluster.collect().await? {
+            match (self.0.cells.find(key), signal) {
+                (Some(cell), Signal::Knock) => cell.knock(),
+                (Some(cell), Signal::Cancel(owner)) => {
+                    tokio::spawn(Arc::clone(&cell).writer_after_cancel(owner));
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Signals a turn that runs on another replica, and returns whether it has soon ended.
+    pub(super) async fn signal(&self, head: &Head, signal: Signal) -> Result<bool, Error> {
+        let Some(cluster) = self.cluster().filter(|_| head.running) else { return Ok(false) };
+        cluster.post(head.id.key, &signal).await?;
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            if self.0.store.head(head.id.key).await?.is_none_or(|head| !head.running) {
+                return Ok(true);
+            }
+            sleep(POLL / 2).await;
+        }
+        Ok(false)
+    }
+}

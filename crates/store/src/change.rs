@@ -1,0 +1,32 @@
+//! What a store's writer is asked to do, in one batch with others.
+
+use duta_engine::Owner;
+use duta_engine::store::{Claim, CommitError, Progress, Registration, StoreError, Webhook, Write};
+
+pub(crate) enum Change {
+    Write(Write),
+    Claim(Claim),
+    Register(u64, Owner, Registration),
+    Unregister(u64),
+    Advance(u64, Progress),
+}
+
+/// With the webhooks that the change has written.
+pub(crate) type Outcome = Result<Vec<Webhook>, CommitError>;
+
+/// Whether the claim of a [`Change::Claim`] was taken.
+pub(crate) fn was_taken(outcome: Outcome) -> Result<bool, StoreError> {
+    match outcome {
+        Err(CommitError::Failed(error)) => Err(error),
+        taken => Ok(taken.is_ok()),
+    }
+}
+
+/// For a change that cannot be refused.
+pub(crate) fn unrefused(outcome: Outcome) -> Result<Vec<Webhook>, StoreError> {
+    outcome.map_err(|error| StoreError(error.to_string()))
+}
+
+pub(crate) fn closed() -> StoreError {
+    StoreError("the store is closed".to_owned())
+}

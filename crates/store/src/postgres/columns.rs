@@ -1,0 +1,215 @@
+//! Records to columns and back. Many go in one statement, as an array for each column.
+
+use std::sync::Arc;
+
+use duta_engine::store::{Fence, Head, Segment, Stored, Webhook, WebhookState};
+use duta_engine::{Owner, TaskId};
+use duta_types::{TaskState, Timestamp};
+use sha2::{Digest, Sha256};
+use tokio_postgres::Row;
+
+use super::pool::{Fault, Result};
+use super::sql::{Sql, sql};
+use crate::rows::Rows;
+
+/// The columns of `duta_tasks AS t` that [`head`] reads.
+pub(super) const HEAD: &str = "t.key, t.secret, t.agent, t.owner, t.context, t.joined, t.state, \
+                               t.time, t.last, t.epoch, t.runner, t.frozen, t.notes";
+
+/// The columns that [`stored`] reads beside those.
+pub(super) const LOG: &str = "t.packed,
+    ARRAY(SELECT s.first FROM duta_segments AS s WHERE s.task = t.key ORDER BY s.last) AS firsts,
+    ARRAY(SELECT s.events FROM duta_segments AS s WHERE s.task = t.key ORDER BY s.last) AS events";
+
+/// The columns of `duta_webhooks AS w` that [`webhook`] reads.
+pub(super) const WEBHOOK: &str = "w.serial, w.task, w.id, w.url, w.settings, w.cursor, \
+                                  w.state AS webhook_state, w.failing_since, w.failure";
+
+/// What is indexed in place of a caller's text.
+pub(super) fn digest(text: &str) -> Vec<u8> {
+    Sha256::digest(text)[..20].to_vec()
+}
+
+/// One caller on one agent. An agent's name has no space.
+pub(super) fn holder(agent: &str, owner: &Owner) -> Vec<u8> {
+    digest(&format!("{agent} {}", owner.as_str()))
+}
+
+/// The statements that add `rows`. What runs or is due among them is then `replica`'s.
+pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
+    let Rows { tasks, segments, claims, webhooks, spending } = rows;
+    let mut statements = Vec::new();
+    if !tasks.is_empty() {
+        let insert = "
+            INSERT INTO duta_tasks (key, time, last, epoch, state, runner, anonymous, frozen, holder,
+                                    owner, notes, secret, agent, context, joined, packed)
+            SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+        statements.push(
+            changing(sql(insert), tasks.iter().map(|(head, _)| head), replica)
+                .column(tasks, |(head, _)| &head.id.secret[..])
+                .column(tasks, |(head, _)| &*head.agent)
+                .column(tasks, |(head, _)| head.context.as_bytes())
+                .column(tasks, |(head, _)| (!head.opens_context).then(|| digest(&head.context)))
+                .column(tasks, |(_, packed)| packed.as_deref()),
+        );
+    }
+    if !segments.is_empty() {
+        statements.push(
+            sql("INSERT INTO duta_segments SELECT * FROM unnest($1, $2, $3, $4)")
+                .column(segments, |row| row.task.cast_signed())
+                .column(segments, |row| row.segment.first.cast_signed())
+                .column(segments, |row| row.last.cast_signed())
+                .column(segments, |row| &*row.segment.bytes),
+        );
+    }
+    if !claims.is_empty() {
+        statements.push(
+            sql("INSERT INTO duta_claims SELECT * FROM unnest($1, $2, $3, $4)")
+                .column(claims, |(_, task)| task.key.cast_signed())
+                .column(claims, |(claim, _)| claim.expires.millis())
+                .column(claims, |(claim, _)| &claim.digest[..])
+                .column(claims, |(_, task)| &task.secret[..]),
+        );
+    }
+    if !webhooks.is_empty() {
+        let insert = "INSERT INTO duta_webhooks
+                      SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+        statements.push(
+            sql(insert)
+                .column(webhooks, |one| one.serial.cast_signed())
+                .column(webhooks, |one| one.task.cast_signed())
+                .column(webhooks, |one| one.cursor.cast_signed())
+                .column(webhooks, |one| one.failure.as_ref().map(|(since, _)| since.millis()))
+                .column(webhooks, |one| one.state as i16)
+                .column(webhooks, |one| (one.state == WebhookState::Due).then_some(replica))
+                .column(webhooks, |one| one.id.as_bytes())
+                .column(webhooks, |one| one.url.as_bytes())
+                .column(webhooks, |one| &*one.settings)
+                .column(webhooks, |one| one.failure.as_ref().map(|(_, why)| why.as_bytes())),
+        );
+    }
+    if !spending.is_empty() {
+        let set = "INSERT INTO duta_spending SELECT * FROM unnest($1, $2, $3, $4)
+                   ON CONFLICT (day, digest) DO UPDATE SET amount = excluded.amount";
+        statements.push(
+            sql(set)
+                .column(spending, |spent| spent.day)
+                .column(spending, |spent| spent.amount.cast_signed())
+                .column(spending, |spent| digest(&spent.caller))
+                .column(spending, |spent| spent.caller.as_bytes()),
+        );
+    }
+    statements
+}
+
+pub(super) fn update<'a>(heads: impl Iterator<Item = &'a Head> + Clone, replica: i16) -> Sql<'a> {
+    let update = "
+        UPDATE duta_tasks AS t
+        SET (time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
+          = (n.time, n.last, n.epoch, n.state, n.runner, n.anonymous, n.frozen, n.holder, n.owner, n.notes)
+        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+          AS n (key, time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
+        WHERE t.key = n.key AND t.key = ANY($1)";
+    changing(sql(update), heads, replica)
+}
+
+/// Binds the key, and the columns that can change.
+fn changing<'a>(
+    statement: Sql<'a>,
+    heads: impl Iterator<Item = &'a Head> + Clone,
+    replica: i16,
+) -> Sql<'a> {
+    statement
+        .column(heads.clone(), |head| head.id.key.cast_signed())
+        .column(heads.clone(), |head| head.time.millis())
+        .column(heads.clone(), |head| head.last.cast_signed())
+        .column(heads.clone(), |head| head.epoch.cast_signed())
+        .column(heads.clone(), |head| i16::from(head.state.number()))
+        .column(heads.clone(), |head| head.running.then_some(replica))
+        .column(heads.clone(), |head| head.owner.is_anonymous())
+        .column(heads.clone(), |head| head.awaits_approval)
+        .column(heads.clone(), |head| holder(&head.agent, &head.owner))
+        .column(heads.clone(), |head| head.owner.as_str().as_bytes())
+        .column(heads, |head| &*head.notes)
+}
+
+pub(super) fn head(row: &Row) -> Result<Head> {
+    let state = u8::try_from(row.try_get::<_, i16>("state")?).ok();
+    Ok(Head {
+        id: id(row, "key")?,
+        agent: row.try_get::<_, &str>("agent")?.into(),
+        owner: owner(row)?,
+        context: text(row, "context")?,
+        opens_context: row.try_get::<_, Option<&[u8]>>("joined")?.is_none(),
+        state: state.and_then(TaskState::from_number).unwrap_or_default(),
+        time: Timestamp::from_millis(row.try_get("time")?),
+        last: number(row, "last")?,
+        epoch: row.try_get::<_, i32>("epoch")?.cast_unsigned(),
+        running: row.try_get::<_, Option<i16>>("runner")?.is_some(),
+        awaits_approval: row.try_get("frozen")?,
+        notes: row.try_get("notes")?,
+    })
+}
+
+pub(super) fn stored(row: &Row) -> Result<Stored> {
+    let (firsts, events): (Vec<i64>, Vec<&[u8]>) = (row.try_get("firsts")?, row.try_get("events")?);
+    let unpacked = firsts.into_iter().zip(events);
+    let segments = (packed(row)?.map(|bytes| Segment { first: 1, bytes }).into_iter()).chain(
+        unpacked.map(|(first, it)| Segment { first: first.cast_unsigned(), bytes: it.into() }),
+    );
+    Ok(Stored { head: head(row)?, segments: segments.collect() })
+}
+
+pub(super) fn packed(row: &Row) -> Result<Option<Arc<[u8]>>> {
+    Ok(row.try_get::<_, Option<&[u8]>>("packed")?.map(Arc::from))
+}
+
+pub(super) fn segment(row: &Row) -> Result<Segment> {
+    Ok(Segment { first: number(row, "first")?, bytes: row.try_get::<_, &[u8]>("events")?.into() })
+}
+
+pub(super) fn webhook(row: &Row) -> Result<Webhook> {
+    let failure = match row.try_get("failing_since")? {
+        Some(since) => Some((Timestamp::from_millis(since), text(row, "failure")?)),
+        None => None,
+    };
+    Ok(Webhook {
+        serial: number(row, "serial")?,
+        task: number(row, "task")?,
+        id: text(row, "id")?,
+        url: text(row, "url")?,
+        settings: row.try_get("settings")?,
+        cursor: number(row, "cursor")?,
+        state: WebhookState::from_number(row.try_get::<_, i16>("webhook_state")?.into()),
+        failure,
+    })
+}
+
+/// The id whose key is in this column.
+pub(super) fn id(row: &Row, key: &str) -> Result<TaskId> {
+    Ok(TaskId { key: number(row, key)?, secret: bytes(row, "secret")? })
+}
+
+pub(super) fn fence(row: &Row) -> Result<Fence> {
+    Ok(Fence { epoch: row.try_get::<_, i32>("epoch")?.cast_unsigned(), last: number(row, "last")? })
+}
+
+pub(super) fn owner(row: &Row) -> Result<Owner> {
+    text(row, "owner").map(|name| Owner::from_stored(&name))
+}
+
+pub(super) fn number(row: &Row, column: &str) -> Result<u64> {
+    Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
+}
+
+pub(super) fn text(row: &Row, column: &str) -> Result<String> {
+    String::from_utf8(row.try_get(column)?).map_err(|_| damaged(column))
+}
+
+pub(super) fn bytes<const N: usize>(row: &Row, column: &str) -> Result<[u8; N]> {
+    row.try_get::<_, &[u8]>(column)?.try_into().map_err(|_| damaged(column))
+}
+
+fn damaged(column: &str) -> Fault {
+    Fault::Unreachable(format!("a stored `{column}` is damaged"))
+}

@@ -1,0 +1,143 @@
+//! Reading a database whole, and filling an empty one.
+
+use std::pin::pin;
+
+use duta_engine::store::Claim;
+use duta_types::Timestamp;
+use futures_util::TryStreamExt;
+use tokio::sync::mpsc::{Receiver, Sender};
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use super::Database;
+use super::columns::{self, HEAD, WEBHOOK, number};
+use super::database::BEGIN;
+use super::pool::{Result, Session};
+use super::sql::sql;
+use crate::OpenError;
+use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
+
+type Reader = fn(&Row) -> Result<Record>;
+
+/// A transaction that has filled a database. Unless it is committed, the database stays empty.
+pub(crate) struct Import<'a> {
+    database: &'a Database,
+    session: Session<'a>,
+}
+
+impl Database {
+    /// Sends every record as of one moment, or as many as are wanted, and returns the keys.
+    pub(crate) async fn export(
+        &self,
+        to: Sender<Rows>,
+    ) -> std::result::Result<Option<Vec<u8>>, OpenError> {
+        let tables: [(String, Reader); 5] = [
+            (format!("SELECT {HEAD}, t.packed FROM duta_tasks AS t ORDER BY key"), task),
+            ("SELECT * FROM duta_segments".to_owned(), segment),
+            ("SELECT * FROM duta_claims".to_owned(), claim),
+            (format!("SELECT {WEBHOOK} FROM duta_webhooks AS w"), webhook),
+            ("SELECT * FROM duta_spending".to_owned(), spent),
+        ];
+        let export = async {
+            let (mut session, mut portions) = (self.pool.session().await?, Portions::default());
+            let begin = sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+            let keys = sql("SELECT document FROM duta_keys");
+            let keys = session.pipeline(&[begin, sql(UNHURRIED), keys]).await?.swap_remove(2).pop();
+            for (select, reader) in tables {
+                let nothing = std::iter::empty::<(bool, Type)>();
+                let mut rows = pin!(session.client()?.query_typed_raw(&select, nothing).await?);
+                while let Some(row) = rows.try_next().await? {
+                    if let Some(full) = portions.add(reader(&row)?)
+                        && to.send(full).await.is_err()
+                    {
+                        return Ok(None);
+                    }
+                }
+            }
+            let _ = to.send(portions.rest()).await;
+            session.query(&sql("COMMIT")).await?;
+            Result::Ok(keys.map(|row| row.try_get(0)).transpose()?)
+        };
+        export.await.map_err(|fault| self.failure(fault))
+    }
+
+    pub(crate) async fn import(
+        &self,
+        mut portions: Receiver<Rows>,
+    ) -> std::result::Result<Import<'_>, OpenError> {
+        let failed = |fault| self.failure(fault);
+        let mut session = self.pool.session().await.map_err(failed)?;
+        let obstacle = "
+            SELECT CASE
+                WHEN EXISTS (SELECT FROM duta_tasks) OR EXISTS (SELECT FROM duta_claims)
+                    THEN 'it has tasks already; name an empty database'
+                WHEN EXISTS (SELECT FROM duta_replicas WHERE expires > now())
+                    THEN 'a server is using it; stop that first'
+            END";
+        // No replica can join until the copy is whole.
+        let lock = sql("LOCK duta_replicas IN EXCLUSIVE MODE");
+        let opening = [sql(BEGIN), sql(UNHURRIED), lock, sql(obstacle)];
+        let checked = session.pipeline(&opening).await.map_err(failed)?.concat().pop();
+        if let Some(obstacle) = checked.and_then(|row| row.get::<_, Option<String>>(0)) {
+            return Err(self.failure(obstacle));
+        }
+        while let Some(rows) = portions.recv().await {
+            session.pipeline(&columns::insert(&rows, 0)).await.map_err(failed)?;
+        }
+        Ok(Import { database: self, session })
+    }
+}
+
+impl Import<'_> {
+    /// Returns how many tasks the database has.
+    pub(crate) async fn commit(
+        mut self,
+        keys: Option<&[u8]>,
+    ) -> std::result::Result<u64, OpenError> {
+        let set_keys = "INSERT INTO duta_keys (document) SELECT $1 WHERE $1 IS NOT NULL
+                        ON CONFLICT (only_row) DO UPDATE SET document = excluded.document";
+        let count = "INSERT INTO duta_tallies
+                     SELECT holder, state, 0, count(*) FROM duta_tasks GROUP BY holder, state";
+        let closing = [
+            sql(set_keys).bind(keys),
+            sql("DELETE FROM duta_tallies"),
+            sql(count),
+            sql("ANALYZE duta_tasks, duta_segments, duta_claims, duta_webhooks"),
+            sql("SELECT count(*) AS tasks FROM duta_tasks"),
+            sql("COMMIT"),
+        ];
+        let tasks =
+            self.session.pipeline(&closing).await.and_then(|answers| {
+                answers.concat().first().map_or(Ok(0), |row| number(row, "tasks"))
+            });
+        tasks.map_err(|fault| self.database.failure(fault))
+    }
+}
+
+/// A copy is long, and must not fall to limits that were set with short transactions in mind.
+const UNHURRIED: &str = "SELECT set_config('statement_timeout', '0', true),
+                                set_config('idle_in_transaction_session_timeout', '0', true)";
+
+fn task(row: &Row) -> Result<Record> {
+    Ok(Record::Task(columns::head(row)?, columns::packed(row)?))
+}
+
+fn segment(row: &Row) -> Result<Record> {
+    let (task, last) = (number(row, "task")?, number(row, "last")?);
+    Ok(Record::Segment(Unpacked { task, last, segment: columns::segment(row)? }))
+}
+
+fn claim(row: &Row) -> Result<Record> {
+    let expires = Timestamp::from_millis(row.try_get("expires")?);
+    let claim = Claim { digest: columns::bytes(row, "digest")?, expires };
+    Ok(Record::Claim(claim, columns::id(row, "task")?))
+}
+
+fn webhook(row: &Row) -> Result<Record> {
+    columns::webhook(row).map(Record::Webhook)
+}
+
+fn spent(row: &Row) -> Result<Record> {
+    let (caller, amount) = (columns::text(row, "caller")?, number(row, "amount")?);
+    Ok(Record::Spent(Spent { day: row.try_get("day")?, caller, amount }))
+}

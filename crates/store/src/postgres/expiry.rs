@@ -1,0 +1,71 @@
+//! Finding and deleting what has grown old. Replicas may all do so at once: each skips what another
+//! has locked.
+
+use duta_engine::store::Cutoff;
+use duta_types::Timestamp;
+
+use super::pool::{Pool, Result};
+use super::read::bounded;
+use super::sql::{Sql, sql};
+
+/// How many tasks of each kind of owner, and how many claims, one statement deletes.
+const BATCH: i64 = 256;
+const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
+
+/// Each kind of owner with its cutoff, from the first two parameters.
+const CUTOFFS: &str = "(VALUES (false, $1), (true, $2)) AS cutoffs (of_anonymous, cutoff)";
+const ADD_TO_TALLIES: &str = "ON CONFLICT (holder, state, replica)
+                              DO UPDATE SET count = duta_tallies.count + excluded.count";
+
+pub(super) fn overdue(cutoff: Cutoff, limit: usize) -> Sql<'static> {
+    let select = format!(
+        "SELECT key, secret FROM {CUTOFFS}, LATERAL (
+             SELECT key, secret FROM duta_tasks
+             WHERE state IN (6, 8) AND runner IS NULL AND anonymous = of_anonymous AND time < cutoff
+             ORDER BY time LIMIT $3
+         ) AS old LIMIT $3"
+    );
+    sql(select).bind(cutoff.named.millis()).bind(cutoff.anonymous.millis()).bind(bounded(limit))
+}
+
+/// Returns whether there may be more.
+pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result<bool> {
+    let purge = format!(
+        "WITH tasks AS (
+             DELETE FROM duta_tasks WHERE key = ANY(ARRAY(
+                 SELECT key FROM {CUTOFFS}, LATERAL (
+                     SELECT key FROM duta_tasks AS t
+                     WHERE state IN (3, 4, 5, 7) AND anonymous = of_anonymous AND time < cutoff
+                       AND NOT EXISTS (SELECT FROM duta_webhooks AS w WHERE task = t.key AND w.state = 1)
+                     ORDER BY time LIMIT $4 FOR UPDATE SKIP LOCKED) AS old))
+             RETURNING key, holder, state),
+         logs AS (DELETE FROM duta_segments WHERE task = ANY(ARRAY(SELECT key FROM tasks))),
+         tallies AS (
+             INSERT INTO duta_tallies
+             SELECT holder, state, 0, -count(*) FROM tasks GROUP BY holder, state ORDER BY holder, state
+             {ADD_TO_TALLIES}),
+         claims AS (
+             DELETE FROM duta_claims WHERE digest = ANY(ARRAY(
+                 SELECT digest FROM duta_claims WHERE expires <= $3
+                 ORDER BY expires LIMIT $4 FOR UPDATE SKIP LOCKED))
+             RETURNING 1)
+         SELECT WHERE greatest((SELECT count(*) FROM tasks), (SELECT count(*) FROM claims)) >= $4"
+    );
+    let purge = sql(purge).bind(cutoff.named.millis()).bind(cutoff.anonymous.millis());
+    if !pool.query(purge.bind(now.millis()).bind(BATCH)).await?.is_empty() {
+        return Ok(true);
+    }
+    let fold = format!(
+        "WITH folded AS (
+             DELETE FROM duta_tallies WHERE ctid = ANY(ARRAY(
+                 SELECT ctid FROM duta_tallies WHERE replica <> 0 OR count = 0 FOR UPDATE SKIP LOCKED))
+             RETURNING *)
+         INSERT INTO duta_tallies SELECT holder, state, 0, sum(count) FROM folded
+         GROUP BY holder, state HAVING sum(count) <> 0 ORDER BY holder, state {ADD_TO_TALLIES}"
+    );
+    let forget =
+        "WITH signals AS (DELETE FROM duta_inbox WHERE posted < now() - interval '1 minute')
+                  DELETE FROM duta_spending WHERE day < $1";
+    pool.query(sql(fold)).await?;
+    pool.query(sql(forget).bind(now.millis() / DAY_MILLIS - 1)).await.map(|_| false)
+}

@@ -1,0 +1,161 @@
+//! Statements that read tasks and webhooks. Each is one, so that it sees one moment.
+
+use duta_engine::TaskId;
+use duta_engine::store::{Page, Query};
+use duta_types::Timestamp;
+use tokio_postgres::Row;
+
+use super::columns::{self, HEAD, LOG, WEBHOOK, digest, holder};
+use super::pool::Result;
+use super::sql::{Sql, sql};
+
+pub(super) fn task(id: &TaskId) -> Sql<'_> {
+    let select =
+        format!("SELECT {HEAD}, {LOG} FROM duta_tasks AS t WHERE key = $1 AND secret = $2");
+    sql(select).bind(id.key.cast_signed()).bind(&id.secret[..])
+}
+
+pub(super) fn head(key: u64) -> Sql<'static> {
+    sql(format!("SELECT {HEAD} FROM duta_tasks AS t WHERE key = $1")).bind(key.cast_signed())
+}
+
+/// The packed segment ends where the first of the others begins, or else at the task's last event.
+pub(super) fn segments(key: u64, after: u64, budget: usize) -> Sql<'static> {
+    let select = "
+        SELECT 1::bigint AS first, packed AS events FROM duta_tasks AS t
+        WHERE key = $1 AND packed IS NOT NULL AND $2 < coalesce(
+            (SELECT first - 1 FROM duta_segments WHERE task = $1 ORDER BY last LIMIT 1), t.last)
+        UNION ALL
+        SELECT first, events FROM (
+            SELECT first, events, sum(length(events)) OVER (ORDER BY last) - length(events) AS before
+            FROM (SELECT * FROM duta_segments WHERE task = $1 AND last > $2 ORDER BY last LIMIT 1024) AS s
+        ) AS sized WHERE before < $3
+        ORDER BY first";
+    sql(select).bind(key.cast_signed()).bind(after.cast_signed()).bind(bounded(budget))
+}
+
+pub(super) fn claimant(digest: &[u8; 32], now: Timestamp) -> Sql<'_> {
+    let select = "SELECT task, secret FROM duta_claims WHERE digest = $1 AND expires > $2";
+    sql(select).bind(&digest[..]).bind(now.millis())
+}
+
+pub(super) fn unattended(replica: i16) -> Sql<'static> {
+    let select = "SELECT key, secret, epoch, last FROM duta_tasks
+                  WHERE runner = ANY(ARRAY(SELECT number FROM duta_replicas
+                                           WHERE expires < now() OR number = $1))";
+    sql(select).bind(replica)
+}
+
+pub(super) fn frozen(limit: usize, budget: usize) -> Sql<'static> {
+    let select = format!(
+        "SELECT {HEAD} FROM (
+             SELECT *, sum(length(notes)) OVER (ORDER BY time, key) - length(notes) AS before
+             FROM (SELECT * FROM duta_tasks WHERE frozen ORDER BY time, key LIMIT $1) AS oldest
+         ) AS t WHERE before < $2 ORDER BY time, key"
+    );
+    sql(select).bind(bounded(limit)).bind(bounded(budget))
+}
+
+pub(super) fn webhooks(task: u64) -> Sql<'static> {
+    let select =
+        format!("SELECT {WEBHOOK} FROM duta_webhooks AS w WHERE task = $1 ORDER BY serial");
+    sql(select).bind(task.cast_signed())
+}
+
+pub(super) fn webhook(serial: u64, replica: i16) -> Sql<'static> {
+    let select = format!(
+        "SELECT {WEBHOOK}, {HEAD} FROM duta_webhooks AS w JOIN duta_tasks AS t ON t.key = w.task
+         WHERE w.serial = $1 AND w.sender = $2"
+    );
+    sql(select).bind(serial.cast_signed()).bind(replica)
+}
+
+pub(super) fn due_webhooks(replica: i16, sending: &[u64]) -> Sql<'static> {
+    let select = format!(
+        "SELECT {WEBHOOK}, t.owner FROM duta_webhooks AS w JOIN duta_tasks AS t ON t.key = w.task
+         WHERE w.sender = $1 AND w.serial NOT IN (SELECT unnest($2))"
+    );
+    sql(select).bind(replica).column(sending, |serial| serial.cast_signed())
+}
+
+/// A row for each task of a page, with the total and how many were found: one more than a page at
+/// most. With no task, there is one row that has only those.
+pub(super) fn page(query: &Query) -> Sql<'_> {
+    const IN_RANGE: &str = "time BETWEEN $3 AND $4 AND (time, key) < ($4, $5)";
+    const NEWEST: &str = "ORDER BY time DESC, key DESC LIMIT $6 + 1";
+    let (found, total) = match (&query.context, query.since) {
+        // The task that opened the context is found by its key, and the others by the index.
+        (Some(_), _) => {
+            let matching = "
+                FROM (SELECT time, key, state FROM duta_tasks WHERE holder = $1 AND joined = $8
+                      UNION ALL
+                      SELECT time, key, state FROM duta_tasks
+                      WHERE key = $10 AND holder = $1 AND joined IS NULL AND context = $9) AS both_kinds
+                WHERE state = coalesce($2, state)";
+            let total = format!("SELECT count(*) {matching} AND time >= $3");
+            (format!("SELECT time, key {matching} AND {IN_RANGE} {NEWEST}"), total)
+        }
+        // A short range of the index for each state. One query over all states would sort them all.
+        (None, since) => {
+            let states = "FROM duta_tallies WHERE holder = $1 AND state = coalesce($2, state)";
+            let of_each = |select: &str| {
+                format!(
+                    "FROM (SELECT DISTINCT state {states}) AS used, LATERAL ({select}) AS each_state"
+                )
+            };
+            let tasks = "FROM duta_tasks AS d WHERE holder = $1 AND d.state = used.state";
+            let newest = of_each(&format!("SELECT time, key {tasks} AND {IN_RANGE} {NEWEST}"));
+            let counted = match since {
+                None => states.to_owned(),
+                Some(_) => of_each(&format!("SELECT count(*) {tasks} AND time >= $3")),
+            };
+            (format!("SELECT time, key {newest} {NEWEST}"), format!("SELECT sum(count) {counted}"))
+        }
+    };
+    let select = format!(
+        "WITH found AS ({found}),
+         sized AS (
+             SELECT key, time,
+                    coalesce((SELECT length(packed) FROM duta_tasks WHERE key = page.key), 0)
+                  + coalesce((SELECT sum(length(events)) FROM duta_segments WHERE task = page.key), 0) AS size
+             FROM (SELECT * FROM found ORDER BY time DESC, key DESC LIMIT $6) AS page),
+         fitting AS (
+             SELECT key FROM (
+                 SELECT key, sum(size) OVER (ORDER BY time DESC, key DESC) - size AS before FROM sized
+             ) AS running WHERE before < $7)
+         SELECT counts.*, {HEAD}, {LOG}
+         FROM (SELECT coalesce(({total}), 0)::bigint AS total, count(*) AS found FROM found) AS counts
+         LEFT JOIN duta_tasks AS t ON t.key = ANY(ARRAY(SELECT key FROM fitting))
+         ORDER BY t.time DESC, t.key DESC"
+    );
+    let (context, opener) = query.context.as_ref().map(|(id, opener)| (&**id, *opener)).unzip();
+    sql(select)
+        .bind(holder(&query.agent, &query.owner))
+        .bind(query.state.map(|state| i16::from(state.number())))
+        .bind(query.since.map_or(i64::MIN, |since| since.millis()))
+        .bind(query.after.map_or(i64::MAX, |(time, _)| time.millis()))
+        .bind(query.after.map_or(i64::MAX, |(_, key)| key.cast_signed()))
+        .bind(bounded(query.limit))
+        .bind(bounded(query.budget))
+        .bind(context.map(digest))
+        .bind(context.map(str::as_bytes))
+        .bind(opener.flatten().map(u64::cast_signed))
+}
+
+/// Reads the rows of a [`page`].
+pub(super) fn into_page(rows: &[Row]) -> Result<Page> {
+    let mut page = Page::default();
+    for row in rows {
+        if row.try_get::<_, Option<i64>>("key")?.is_some() {
+            page.tasks.push(columns::stored(row)?);
+        }
+        page.total = columns::number(row, "total")?;
+        page.more = (page.tasks.len() as u64) < columns::number(row, "found")?;
+    }
+    Ok(page)
+}
+
+/// At least 1, so that a budget always has room for one row.
+pub(super) fn bounded(size: usize) -> i64 {
+    i32::try_from(size).unwrap_or(i32::MAX).max(1).into()
+}

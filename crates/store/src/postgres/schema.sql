@@ -1,0 +1,123 @@
+-- Stored format 1. Times are milliseconds since 1970, and states are the protocol's numbers.
+-- Callers' text is bytea, since text cannot hold a NUL, and is indexed by its digest, since an
+-- index cannot hold a long one.
+
+CREATE TABLE duta_format (version integer NOT NULL);
+INSERT INTO duta_format VALUES (0);
+
+-- The keyring, in one row.
+CREATE TABLE duta_keys (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    document bytea NOT NULL
+);
+
+-- A lease for each number that has been used. Number 0 never lives: it has the work of a copy.
+CREATE TABLE duta_replicas (
+    number  smallint PRIMARY KEY,
+    process bigint NOT NULL,
+    expires timestamptz NOT NULL
+);
+INSERT INTO duta_replicas VALUES (0, 0, '-infinity');
+
+-- Each replica's last batch, by which it learns of a commit whose answer was lost. It is apart from
+-- the lease, so that a renewal never waits for a batch.
+CREATE TABLE duta_marks (
+    replica smallint PRIMARY KEY,
+    process bigint NOT NULL,
+    mark    bigint NOT NULL
+);
+
+CREATE TABLE duta_tasks (
+    key       bigint PRIMARY KEY,
+    time      bigint NOT NULL,
+    last      bigint NOT NULL,
+    epoch     integer NOT NULL,
+    state     smallint NOT NULL,
+    -- The replica that runs its turn, if one is running.
+    runner    smallint,
+    anonymous boolean NOT NULL,
+    frozen    boolean NOT NULL,
+    secret    bytea NOT NULL,
+    -- The digest of its agent and owner.
+    holder    bytea NOT NULL,
+    agent     text NOT NULL,
+    owner     bytea NOT NULL,
+    context   bytea NOT NULL,
+    -- The digest of its context, unless that was made for it.
+    joined    bytea,
+    notes     bytea NOT NULL,
+    -- The log's first segment, if it is small.
+    packed    bytea
+);
+
+CREATE INDEX duta_tasks_by_state ON duta_tasks (holder, state, time, key);
+CREATE INDEX duta_tasks_by_context ON duta_tasks (holder, joined, time, key) WHERE joined IS NOT NULL;
+CREATE INDEX duta_tasks_running ON duta_tasks (runner) WHERE runner IS NOT NULL;
+CREATE INDEX duta_tasks_frozen ON duta_tasks (time) WHERE frozen;
+CREATE INDEX duta_tasks_waiting ON duta_tasks (anonymous, time) WHERE state IN (6, 8) AND runner IS NULL;
+CREATE INDEX duta_tasks_ended ON duta_tasks (anonymous, time) WHERE state IN (3, 4, 5, 7);
+
+-- The rest of each log: the events numbered `first` to `last`, from one commit.
+CREATE TABLE duta_segments (
+    task   bigint NOT NULL,
+    first  bigint NOT NULL,
+    last   bigint NOT NULL,
+    events bytea NOT NULL,
+    PRIMARY KEY (task, last)
+);
+
+-- The sum over replicas is how many tasks a holder has in a state. Each replica adds to rows of its
+-- own, so that none waits for another, and purging folds them into those of number 0.
+CREATE TABLE duta_tallies (
+    holder  bytea NOT NULL,
+    state   smallint NOT NULL,
+    replica smallint NOT NULL,
+    count   bigint NOT NULL,
+    PRIMARY KEY (holder, state, replica)
+) WITH (fillfactor = 50);
+
+-- A claim holds the whole id of its task, which may be purged first. It is zero if there is none.
+CREATE TABLE duta_claims (
+    task    bigint NOT NULL,
+    expires bigint NOT NULL,
+    digest  bytea CONSTRAINT duta_claimed_once PRIMARY KEY,
+    secret  bytea NOT NULL
+);
+
+CREATE INDEX duta_claims_by_expiry ON duta_claims (expires);
+
+-- `cursor` is the last event that needs no sending. `state` is 0 idle, 1 due or 2 given up.
+CREATE TABLE duta_webhooks (
+    serial        bigint PRIMARY KEY,
+    task          bigint NOT NULL REFERENCES duta_tasks ON DELETE CASCADE,
+    cursor        bigint NOT NULL,
+    failing_since bigint,
+    state         smallint NOT NULL,
+    -- The replica that sends it, while it is due.
+    sender        smallint,
+    id            bytea NOT NULL,
+    url           bytea NOT NULL,
+    settings      bytea NOT NULL,
+    failure       bytea
+);
+
+CREATE INDEX duta_webhooks_by_task ON duta_webhooks (task);
+CREATE INDEX duta_webhooks_due ON duta_webhooks (sender) WHERE sender IS NOT NULL;
+
+-- What a caller has spent on a day since 1970, in billionths.
+CREATE TABLE duta_spending (
+    day    bigint NOT NULL,
+    amount bigint NOT NULL,
+    digest bytea NOT NULL,
+    caller bytea NOT NULL,
+    PRIMARY KEY (day, digest)
+);
+
+-- Signals for running turns: a cancel has its task's owner, and a knock has none. They are not worth
+-- a sync, since whoever sends one does not count on it.
+CREATE UNLOGGED TABLE duta_inbox (
+    task    bigint NOT NULL,
+    posted  timestamptz NOT NULL DEFAULT now(),
+    replica smallint NOT NULL,
+    owner   bytea
+);

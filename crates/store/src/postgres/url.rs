@@ -1,0 +1,106 @@
+//! A database's URL, in the form that `psql` takes.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+
+use super::tls::{Check, TlsOptions};
+
+/// Where a PostgreSQL database is, and how to sign in to it. It prints without its password.
+#[derive(Clone)]
+pub struct DatabaseUrl(Box<(Config, TlsOptions)>);
+
+/// Why text is not a database's URL. It does not repeat the text.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct DatabaseUrlError(String);
+
+impl DatabaseUrl {
+    pub(super) fn config(&self) -> &Config {
+        &self.0.0
+    }
+
+    pub(super) fn tls(&self) -> &TlsOptions {
+        &self.0.1
+    }
+}
+
+impl FromStr for DatabaseUrl {
+    type Err = DatabaseUrlError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let wrong = |why: &str| DatabaseUrlError(format!("the database's URL {why}"));
+        let form = "must look like postgres://USER:PASSWORD@HOST:5432/NAME";
+        let Some(("postgres" | "postgresql", rest)) = text.trim().split_once("://") else {
+            return Err(wrong(form));
+        };
+        // At the last, so that no part of a password can be taken for a host, and be shown.
+        let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (place, query) = place.split_once('?').unwrap_or((place, ""));
+        let (mut tls, mut mode, mut others) = (TlsOptions::default(), SslMode::Prefer, Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let path = || Some(PathBuf::from(&*percent_decode_str(value).decode_utf8_lossy()));
+            match (key, value) {
+                ("sslmode", "disable") => mode = SslMode::Disable,
+                ("sslmode", "allow" | "prefer") => mode = SslMode::Prefer,
+                ("sslmode", "require") => mode = SslMode::Require,
+                ("sslmode", "verify-ca") => (mode, tls.check) = (SslMode::Require, Check::Issuer),
+                ("sslmode", "verify-full") | ("sslrootcert", "system") => {
+                    (mode, tls.check) = (SslMode::Require, Check::IssuerAndName);
+                }
+                ("sslmode", _) => {
+                    let modes = "disable, prefer, require, verify-ca or verify-full";
+                    return Err(wrong(&format!("has an unknown sslmode; it can be {modes}")));
+                }
+                ("sslrootcert", _) => tls.roots = path(),
+                ("sslcert", _) => tls.certificate = path(),
+                ("sslkey", _) => tls.key = path(),
+                _ => others.push(pair),
+            }
+        }
+        let user = if user.is_empty() { String::new() } else { user.replace('@', "%40") + "@" };
+        let plain = format!("postgres://{user}{place}?{}", others.join("&"));
+        let mut config: Config = plain.parse().map_err(|error: tokio_postgres::Error| {
+            // It names an option, and never a value.
+            let cause = std::error::Error::source(&error).map(ToString::to_string);
+            wrong(&format!("{form}: {}", cause.unwrap_or_default()))
+        })?;
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            return Err(wrong(&format!("names no host; it {form}")));
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("duta");
+        }
+        // So that the next of several hosts is tried before the whole attempt is given up.
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(Duration::from_secs(2));
+        }
+        config.ssl_mode(mode);
+        Ok(Self(Box::new((config, tls))))
+    }
+}
+
+impl fmt::Display for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let config = self.config();
+        let port = |index| config.get_ports().get(index).or(config.get_ports().first());
+        let place = |(index, host): (usize, &Host)| match host {
+            Host::Tcp(name) => format!("{name}:{}", port(index).unwrap_or(&5432)),
+            Host::Unix(folder) => folder.display().to_string(),
+        };
+        let hosts: Vec<_> = config.get_hosts().iter().enumerate().map(place).collect();
+        write!(f, "postgres://{}/{}", hosts.join(","), config.get_dbname().unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DatabaseUrl({self})")
+    }
+}

@@ -1,0 +1,191 @@
+//! The writer. It commits whatever was queued during the last commit, with no timer.
+//!
+//! Each transaction raises this replica's mark. If its answer is lost, the mark says whether it was
+//! committed, and raising it further makes sure that it never will be.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_engine::store::StoreError;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+
+use super::batch::Batch;
+use super::database::{BEGIN, HOLD};
+use super::lease::Member;
+use super::pool::{Fault, Pool, Result};
+use super::sql::sql;
+use crate::change::{Change, Outcome, closed};
+
+const MAX_CHANGES: usize = 1024;
+const MAX_BYTES: usize = 16 << 20;
+/// How often a batch is tried on a new connection.
+const RECONNECTIONS: usize = 3;
+const LOOK_UP_PAUSE: Duration = Duration::from_millis(100);
+/// How long a write that failed for lack of room counts against the replica's health.
+const DISTRESS: Duration = Duration::from_secs(5);
+
+pub(super) struct Writer {
+    pub(super) pool: Pool,
+    member: Arc<Member>,
+    queue: Mutex<Queue>,
+    filled: Notify,
+    distressed_until: Mutex<Instant>,
+}
+
+/// It needs no bound of its own: a task has one commit in flight, and the engine limits tasks.
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<(Change, oneshot::Sender<Outcome>)>,
+    closed: bool,
+}
+
+impl Writer {
+    pub(super) fn new(pool: Pool, member: Arc<Member>) -> Self {
+        let distressed_until = Mutex::new(Instant::now());
+        Self { pool, member, queue: Mutex::default(), filled: Notify::new(), distressed_until }
+    }
+
+    pub(super) async fn submit(&self, change: Change) -> Outcome {
+        let (done, outcome) = oneshot::channel();
+        match &mut *self.queue.lock() {
+            Queue { closed: true, .. } => return Err(closed().into()),
+            _ if *self.member.away.borrow() => return Err(away().into()),
+            Queue { jobs, .. } => jobs.push_back((change, done)),
+        }
+        self.filled.notify_one();
+        outcome.await.unwrap_or_else(|_| Err(closed().into()))
+    }
+
+    pub(super) fn is_distressed(&self) -> bool {
+        Instant::now() < *self.distressed_until.lock()
+    }
+
+    /// Has [`Self::run`] return, once it has done what is queued.
+    pub(super) fn close(&self) {
+        self.queue.lock().closed = true;
+        self.filled.notify_one();
+    }
+
+    pub(super) async fn run(&self) {
+        let mut mark = 0;
+        loop {
+            let (changes, senders): (Vec<_>, Vec<_>) = self.take().await.into_iter().unzip();
+            if changes.is_empty() {
+                return self.pool.close();
+            }
+            let changes = Vec::from_iter(&changes);
+            let outcomes = match self.commit(&changes, &mut mark).await {
+                Ok(outcomes) => outcomes,
+                // One write may be all that is wrong.
+                Err(fault @ Fault::Statement(_)) if changes.len() > 1 && !fault.is_cut() => {
+                    let mut outcomes = Vec::new();
+                    for one in changes.chunks(1) {
+                        let outcome = self.commit(one, &mut mark).await;
+                        outcomes.extend(outcome.unwrap_or_else(|fault| self.failed(fault, 1)));
+                    }
+                    outcomes
+                }
+                Err(fault) => self.failed(fault, changes.len()),
+            };
+            senders.into_iter().zip(outcomes).for_each(|(done, outcome)| drop(done.send(outcome)));
+        }
+    }
+
+    /// Waits for jobs. There are none at the end.
+    async fn take(&self) -> Vec<(Change, oneshot::Sender<Outcome>)> {
+        loop {
+            {
+                let Queue { jobs, closed } = &mut *self.queue.lock();
+                if !jobs.is_empty() || *closed {
+                    let mut bytes = 0;
+                    let fitting = jobs.iter().take(MAX_CHANGES).take_while(|(change, _)| {
+                        let has_room = bytes < MAX_BYTES;
+                        bytes += size(change);
+                        has_room
+                    });
+                    let count = fitting.count();
+                    return jobs.drain(..count).collect();
+                }
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    /// After an error, none of `changes` has been applied, or ever will be.
+    async fn commit(&self, changes: &[&Change], mark: &mut i64) -> Result<Vec<Outcome>> {
+        let (mut cuts, mut conflicts) = (0, 0);
+        loop {
+            *mark += 2;
+            match self.attempt(changes, *mark).await {
+                Err(fault) if fault.is_cut() && cuts < RECONNECTIONS => cuts += 1,
+                // Each conflict settles at least one change.
+                Err(fault) if fault.is_conflict() && conflicts <= changes.len() => conflicts += 1,
+                outcomes => return outcomes,
+            }
+        }
+    }
+
+    async fn attempt(&self, changes: &[&Change], mark: i64) -> Result<Vec<Outcome>> {
+        let (mut session, replica) = (self.pool.session().await?, self.member.number());
+        let (mut batch, mut statements) = (Batch::new(replica), vec![sql(BEGIN), sql(HOLD)]);
+        let (reads, lessons): (Vec<_>, Vec<_>) = batch.reads(changes).into_iter().unzip();
+        if !reads.is_empty() {
+            statements.extend(reads);
+            let answers = session.pipeline(&std::mem::take(&mut statements)).await?;
+            let learnt = answers[2..].iter().zip(lessons).try_for_each(|(rows, learn)| {
+                rows.iter().try_for_each(|row| learn(&mut batch, row))
+            });
+            learnt.inspect_err(|_| session.discard())?;
+        }
+        let outcomes = Vec::from_iter(changes.iter().map(|change| batch.apply(change)));
+
+        // With no row to raise, the division fails the transaction.
+        let raise = "WITH raised AS (UPDATE duta_marks SET mark = $3
+                                     WHERE replica = $1 AND process = $2 AND mark < $3 RETURNING 1)
+                     SELECT 1 / count(*) FROM raised";
+        statements.push(sql(raise).bind(replica).bind(self.member.process).bind(mark));
+        statements.extend(batch.writes());
+        statements.push(sql("COMMIT"));
+        let Err(fault) = session.pipeline(&statements).await else { return Ok(outcomes) };
+        drop(session);
+        if self.was_committed(replica, mark).await { Ok(outcomes) } else { Err(fault) }
+    }
+
+    /// Asks until it is told. It waits for the transaction, if that is still open.
+    async fn was_committed(&self, replica: i16, mark: i64) -> bool {
+        let settle = "UPDATE duta_marks SET mark = CASE WHEN mark = $3 THEN $3 ELSE $3 + 1 END
+                      WHERE replica = $1 AND process = $2 RETURNING mark = $3";
+        loop {
+            let settle = sql(settle).bind(replica).bind(self.member.process).bind(mark);
+            match self.pool.query(settle).await {
+                // With no row the number has gone to another, and so has all of this replica's work.
+                Ok(rows) => return rows.first().is_some_and(|row| row.get(0)),
+                Err(_) => self.member.alarm.notify_one(),
+            }
+            for (_, done) in std::mem::take(&mut self.queue.lock().jobs) {
+                let _ = done.send(Err(away().into()));
+            }
+            tokio::time::sleep(LOOK_UP_PAUSE).await;
+        }
+    }
+
+    fn failed(&self, fault: Fault, changes: usize) -> Vec<Outcome> {
+        self.member.alarm.notify_one();
+        if fault.is_distress() {
+            *self.distressed_until.lock() = Instant::now() + DISTRESS;
+        }
+        vec![Err(StoreError::from(fault).into()); changes]
+    }
+}
+
+fn size(change: &Change) -> usize {
+    let Change::Write(write) = change else { return 0 };
+    write.head.notes.len() + write.segment.as_ref().map_or(0, |segment| segment.bytes.len())
+}
+
+pub(super) fn away() -> StoreError {
+    StoreError("the database is away".to_owned())
+}

@@ -1,0 +1,180 @@
+//! Reading a SQLite store whole, and making a new file of one.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use duta_engine::TaskId;
+use duta_engine::store::{Claim, Segment};
+use duta_trust::KeyFile;
+use duta_types::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row};
+use tempfile::TempPath;
+use tokio::sync::mpsc::{Receiver, Sender};
+
+use super::open::{self, DATABASE};
+use super::{batch, read, webhooks};
+use crate::OpenError;
+use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
+
+/// A store or a backup, open for reading.
+pub(crate) struct Snapshot {
+    connection: Connection,
+    path: PathBuf,
+    /// The keyring's document.
+    pub(crate) keys: Option<Vec<u8>>,
+    _lock: Option<File>,
+}
+
+type Reader = fn(&Row<'_>) -> rusqlite::Result<Record>;
+
+impl Snapshot {
+    pub(crate) fn of_file(path: &Path) -> Result<Self, OpenError> {
+        let failed = |error| OpenError::of(path.display(), error);
+        File::open(path).map_err(|error| OpenError::of(path.display(), error))?;
+        let connection = open::open_reader(path).map_err(failed)?;
+        if open::format_of(&connection, path)? == 0 {
+            return Err(OpenError::of(path.display(), "it is empty"));
+        }
+        let keys = keys_in(&connection).map_err(failed)?;
+        Ok(Self { connection, path: path.to_owned(), keys, _lock: None })
+    }
+
+    pub(crate) fn of_directory(directory: &Path) -> Result<Self, OpenError> {
+        let snapshot = Self::of_file(&directory.join(DATABASE))?;
+        let keys =
+            KeyFile::read(directory).map_err(|why| OpenError::of(directory.display(), why))?;
+        Ok(Self { keys: keys.map(|keys| keys.encode()).or(snapshot.keys), ..snapshot })
+    }
+
+    /// Keeps servers out of `directory` for as long as this lasts.
+    pub(crate) fn locked(self, directory: &Path) -> Result<Self, OpenError> {
+        let lock = open::lock(directory).map_err(|error| match error {
+            OpenError::InUse(_) => OpenError::of(directory.display(), "stop its server first"),
+            other => other,
+        })?;
+        Ok(Self { _lock: Some(lock), ..self })
+    }
+
+    /// Sends every record, as of one moment, or as many as are wanted.
+    pub(crate) fn export(&self, to: &Sender<Rows>) -> Result<(), OpenError> {
+        let tables: [(&str, Reader); 5] = [
+            (read::HEADS, |row| read::head(row).map(|(head, packed)| Record::Task(head, packed))),
+            ("SELECT task, first, last, events FROM segments", segment),
+            ("SELECT task, secret, digest, expires FROM claims", claim),
+            ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(Record::Webhook)),
+            ("SELECT day, caller, amount FROM spending", spent),
+        ];
+        let export = || {
+            let (moment, mut portions) =
+                (self.connection.unchecked_transaction()?, Portions::default());
+            for (sql, reader) in tables {
+                for record in moment.prepare(sql)?.query_map([], reader)? {
+                    if portions.add(record?).is_some_and(|full| to.blocking_send(full).is_err()) {
+                        return Ok(());
+                    }
+                }
+            }
+            let _ = to.blocking_send(portions.rest());
+            Ok(())
+        };
+        export().map_err(|error: rusqlite::Error| OpenError::of(self.path.display(), error))
+    }
+}
+
+/// A private file, which gets its name once it is whole.
+pub(crate) struct Draft {
+    file: TempPath,
+    path: PathBuf,
+}
+
+impl Draft {
+    pub(crate) fn new(path: &Path) -> Result<Self, OpenError> {
+        if path.exists() {
+            return Err(OpenError::of(path.display(), "it exists already, and is left as it is"));
+        }
+        let file = tempfile::Builder::new().suffix(".partial").tempfile_in(folder(path));
+        let file = file.map_err(|error| OpenError::of(path.display(), error.kind()))?;
+        Ok(Self { file: file.into_temp_path(), path: path.to_owned() })
+    }
+
+    pub(crate) fn copy_of(self, snapshot: &Snapshot) -> Result<u64, OpenError> {
+        let copied = snapshot.connection.execute("VACUUM INTO ?", [self.file.to_string_lossy()]);
+        let between = || format!("{} and {}", snapshot.path.display(), self.path.display());
+        copied.map_err(|error| OpenError::of(between(), error))?;
+        self.finish(snapshot.keys.as_deref())
+    }
+
+    pub(crate) fn filled(self, mut portions: Receiver<Rows>) -> Result<Self, OpenError> {
+        let mut fill = || {
+            let mut connection = Connection::open(&self.file)?;
+            open::migrate(&mut connection, 0)?;
+            batch::import(&mut connection, std::iter::from_fn(|| portions.blocking_recv()))
+        };
+        fill().map_err(|error| OpenError::of(self.path.display(), error))?;
+        Ok(self)
+    }
+
+    /// Returns how many tasks it has.
+    pub(crate) fn finish(self, keys: Option<&[u8]>) -> Result<u64, OpenError> {
+        let Self { file, path } = self;
+        let close = || {
+            let db = Connection::open(&file)?;
+            db.execute("DELETE FROM keys", [])?;
+            keys.map(|keys| db.execute("INSERT INTO keys VALUES (?)", [keys])).transpose()?;
+            db.query_row("SELECT count(*) FROM tasks", [], |row| read::number(row, 0))
+        };
+        let tasks = close().map_err(|error| OpenError::of(path.display(), error))?;
+        let named = File::open(&file)
+            .and_then(|whole| whole.sync_all())
+            .and_then(|()| Ok(file.persist_noclobber(&path)?))
+            .and_then(|()| File::open(folder(&path))?.sync_all());
+        named.map(|()| tasks).map_err(|error| OpenError::of(path.display(), error))
+    }
+}
+
+pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenError> {
+    // A write-ahead log that is left over would be played onto the new file.
+    let has = |suffix| directory.join(format!("{DATABASE}{suffix}")).exists();
+    if has("") || has("-wal") || KeyFile::exists(directory) {
+        let reason = "it has a store or keys already; move the directory aside, or name another";
+        return Err(OpenError::of(directory.display(), reason));
+    }
+    let lock = open::lock(directory)?;
+    let tasks = Draft::new(&directory.join(DATABASE))?.copy_of(backup)?;
+    drop(lock);
+    open::open(directory).map(|_| tasks)
+}
+
+/// Moves the keys that came in a backup to their own file, unless there is one.
+pub(super) fn unpack_keys(db: &Connection, directory: &Path) -> Result<(), OpenError> {
+    let failed = |error| OpenError::of(directory.join(DATABASE).display(), error);
+    let Some(keys) = keys_in(db).map_err(failed)? else { return Ok(()) };
+    KeyFile::seed(directory, &keys).map_err(|why| OpenError::of(directory.display(), why))?;
+    let forget = "PRAGMA secure_delete = ON; DELETE FROM keys; PRAGMA secure_delete = OFF";
+    db.execute_batch(forget).map_err(failed)
+}
+
+fn keys_in(db: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
+    db.query_row("SELECT document FROM keys", [], |row| row.get(0)).optional()
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn segment(row: &Row<'_>) -> rusqlite::Result<Record> {
+    let (first, bytes) = (read::number(row, 1)?, row.get_ref(3)?.as_blob()?.into());
+    let (task, last) = (read::number(row, 0)?, read::number(row, 2)?);
+    Ok(Record::Segment(Unpacked { task, last, segment: Segment { first, bytes } }))
+}
+
+fn claim(row: &Row<'_>) -> rusqlite::Result<Record> {
+    let holder: TaskId = read::id(row)?;
+    let claim = Claim { digest: row.get(2)?, expires: Timestamp::from_millis(row.get(3)?) };
+    Ok(Record::Claim(claim, holder))
+}
+
+fn spent(row: &Row<'_>) -> rusqlite::Result<Record> {
+    let amount = read::number(row, 2)?;
+    Ok(Record::Spent(Spent { day: row.get(0)?, caller: row.get(1)?, amount }))
+}
