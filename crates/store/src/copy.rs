@@ -70,7 +70,9 @@ pub async fn migrate(directory: &Path, to: &DatabaseUrl) -> Result<u64, OpenErro
 async fn upload(snapshot: Snapshot, to: &DatabaseUrl) -> Result<u64, OpenError> {
     let database = Database::open(to).await?;
     let (sender, receiver) = mpsc::channel(1);
-    let reading = spawn_blocking(move || snapshot.export(&sender).map(|()| snapshot));
+    let reading = spawn_blocking(move || {
+        snapshot.check().and_then(|()| snapshot.export(&sender)).map(|()| snapshot)
+    });
     let import = database.import(receiver).await?;
     let snapshot = finished(reading).await?;
     import.commit(snapshot.keys.as_deref()).await

@@ -11,6 +11,7 @@ pub struct Outcome {
     pub(crate) result: Option<Artifact>,
     pub(crate) message: Note,
     pub(crate) memo: Option<Json>,
+    pub(crate) stays_here: bool,
 }
 
 impl Outcome {
@@ -74,11 +75,17 @@ impl Outcome {
         Self { memo: self.memo.or(memo.filter(|_| self.state.is_interrupted())), ..self }
     }
 
+    /// Has the next turn run in this process, whichever replica gets its message, for an agent that
+    /// keeps something open meanwhile. If this process has ended by then, it runs in another.
+    pub fn continuing_here(self) -> Self {
+        Self { stays_here: true, ..self }
+    }
+
     /// The task enters `state`, which must be a terminal or an interrupted one.
     #[doc(hidden)]
     pub fn entering(state: TaskState) -> Self {
         debug_assert!(state.is_settled());
-        Self { state, result: None, message: Note::default(), memo: None }
+        Self { state, result: None, message: Note::default(), memo: None, stays_here: false }
     }
 }
 

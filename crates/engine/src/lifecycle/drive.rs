@@ -17,7 +17,7 @@ use super::supervise::supervise;
 use super::{Call, Engine, in_doubt, stopping};
 use crate::agent::Outbox;
 use crate::log::{End, Ledger, TooLarge};
-use crate::store::{Charge, Claim, CommitError, Lease, Registration, Write};
+use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
 use crate::{AnyAgent, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
@@ -107,7 +107,7 @@ impl Driver {
     }
 
     /// Starts the turn, which goes on whether or not the answer is awaited. With no `work`, the
-    /// ledger already holds the whole turn.
+    /// ledger already holds the whole turn, or it is another replica's to run.
     pub(super) fn spawn(
         mut self,
         work: Option<Work>,
@@ -214,7 +214,11 @@ impl Driver {
             (Some(error), _) => {
                 self.ledger.end(End::Stopped(format!("The work was stopped: {error}.")), now)
             }
-            (None, Some(end)) => self.ledger.end(end, now),
+            (None, Some(end)) => {
+                let stays = matches!(&end, End::Returned(outcome) if outcome.stays_here);
+                self.ledger.set_home(engine.cluster().filter(|_| stays).map(Cluster::number));
+                self.ledger.end(end, now);
+            }
             (None, None) if self.ledger.rerunnable().is_some() => {}
             (None, None) => self.ledger.abandon(now),
         }

@@ -57,7 +57,7 @@ impl Engine {
     }
 
     /// Resumes a turn or runs it again if that is safe, and fails it otherwise. The future says
-    /// whether it runs again, once that is recorded.
+    /// whether a turn that was cut off runs again, once that is recorded.
     async fn take_over(
         &self,
         id: TaskId,
@@ -78,6 +78,7 @@ impl Engine {
         };
         let work = self.plan_again(&ledger);
         let runs_again = work.is_some();
+        let is_news = ledger.rerunnable().is_none_or(|run| !run.handed_over);
         match runs_again {
             true => ledger.rerun(Timestamp::now()),
             false => ledger.abandon(Timestamp::now()),
@@ -85,6 +86,6 @@ impl Engine {
         let permit = self.0.running.readmit(&ledger.head().owner);
         let driver = Driver::new(self, writer, ledger, permit).recovered();
         let recorded = driver.spawn(work, Answer::Opening(Box::default(), 0));
-        Ok(Some(async move { recorded.await.ok().map(|_| runs_again) }))
+        Ok(Some(async move { (recorded.await.is_ok() && is_news).then_some(runs_again) }))
     }
 }

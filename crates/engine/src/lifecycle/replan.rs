@@ -15,7 +15,7 @@ impl Engine {
         let (plan, work, clearance) = self.plan_anew(ledger, run)?;
         let is_safe = if run.bookmarked { plan.resumes } else { plan.policy.is_read_only() };
         let is_cleared = run.approved || run.bookmarked || matches!(clearance, Clearance::Clear);
-        (is_safe && is_cleared).then_some(work)
+        ((is_safe || run.handed_over) && is_cleared).then_some(work)
     }
 
     /// Plans a turn from what is stored of it, if that is still a call of the same skill that its

@@ -9,7 +9,7 @@ use super::hold::Held;
 use super::quota::Permit;
 use super::subscribe::{Reader, Subscription, Until};
 use super::verdict::{Admitted, Course, Verdict, judge};
-use super::{Call, Engine, stopping};
+use super::{Call, Engine, parse_id, stopping};
 use crate::TaskId;
 use crate::log::{Ledger, Run, TooLarge};
 use crate::store::{Charge, Claim, Registration, StoreError};
@@ -29,7 +29,7 @@ enum Started {
     Reply(Message),
     /// The task as of the event with this number.
     Task(Task, u64, Option<Reader>),
-    /// This task was started by the same message, earlier.
+    /// The message's turn is another writer's: it came before, or it runs on another replica.
     Repeat(TaskId),
 }
 
@@ -138,8 +138,12 @@ impl Engine {
             None => self.open(&turn.call, &request.message.context_id).await?,
         };
         let takings = Takings { permit, claim, charge, webhook };
+        let is_handed_over = self.runs_elsewhere(&task.ledger, &turn.course);
         let (answered, reader) = self.launch(task, turn, request, mode, takings)?;
         match answered.await {
+            Ok((task, _)) if is_handed_over && mode == Mode::Block => {
+                Ok(Started::Repeat(parse_id(&task.id)?))
+            }
             Ok((task, number)) => Ok(Started::Task(task, number, reader)),
             Err(Refusal::Repeat(id)) => Ok(Started::Repeat(id)),
             Err(Refusal::Error(error)) => Err(error),
@@ -163,7 +167,9 @@ impl Engine {
         let snapshot =
             |ledger: &Ledger| Answer::Opening(Box::new(ledger.task().clone()), ledger.head().last);
         let submitted = (mode == Mode::Stream && ledger.is_new()).then(|| snapshot(&ledger));
+        let handed_over = self.runs_elsewhere(&ledger, &course);
         let run = Run {
+            handed_over,
             read_only,
             skill,
             grants: call.caller.grants(),
@@ -175,12 +181,14 @@ impl Engine {
         ledger.set_account(account);
         ledger.start(run, now);
         let answer = match (mode, &course) {
+            _ if handed_over => snapshot(&ledger),
             (Mode::Block, _) | (Mode::Return, Course::Pause(_)) => Answer::Settled,
             _ => submitted.unwrap_or_else(|| snapshot(&ledger)),
         };
         let reader =
             (mode == Mode::Stream).then(|| Reader::new(self, writer.cell(), ledger.head()));
         let work = match course {
+            Course::Run(..) if handed_over => None,
             Course::Run(agent, carried) => {
                 Some(Work { agent, call, carried, may_defer: read_only && charge.is_none() })
             }
@@ -192,6 +200,12 @@ impl Engine {
         let driver =
             Driver::new(self, writer, ledger, Some(permit)).claiming(claim).charging(charge);
         Ok((driver.registering(webhook).spawn(work, answer), reader))
+    }
+
+    /// Whether the task's agent has asked for this turn to run on another replica than this.
+    fn runs_elsewhere(&self, ledger: &Ledger, course: &Course) -> bool {
+        let homes = ledger.home().zip(self.cluster());
+        matches!(course, Course::Run(..)) && homes.is_some_and(|(home, here)| home != here.number())
     }
 
     fn reply(&self, parts: Vec<Part>, context: String) -> Message {
@@ -207,7 +221,7 @@ impl Engine {
         let mut subscription = self.follow_repeat(call, id).await?;
         let mut task = Task::default();
         while let Some(delivery) = subscription.next().await {
-            task.apply(delivery?.event);
+            task.apply(delivery.map_err(|error| accepted(error, id))?.event);
             if !wait || task.status.state.is_settled() {
                 break;
             }
@@ -221,8 +235,15 @@ impl Engine {
                 ErrorKind::TaskNotFound,
                 format!("this message has already run, as task {id}, which is no longer kept"),
             ),
-            _ => error,
+            _ => accepted(error, id),
         })
+    }
+}
+
+fn accepted(error: Error, id: TaskId) -> Error {
+    match error.kind() {
+        ErrorKind::Unavailable => error.with_accepted_task(&id.to_string()),
+        _ => error,
     }
 }
 

@@ -187,6 +187,14 @@ impl Ledger {
         self.notes.account = account;
     }
 
+    pub(crate) fn home(&self) -> Option<u16> {
+        self.notes.home
+    }
+
+    pub(crate) fn set_home(&mut self, replica: Option<u16>) {
+        self.notes.home = replica;
+    }
+
     pub(crate) fn is_new(&self) -> bool {
         self.fence.is_none()
     }
@@ -307,19 +315,20 @@ impl Ledger {
         }
     }
 
-    /// The running turn's notes, if it may be resumed, or started again from its message.
+    /// The running turn's notes, if it has yet to start, or may be resumed or started again.
     pub(crate) fn rerunnable(&self) -> Option<&Run> {
         self.notes.run.as_ref().filter(|run| match run.bookmarked {
+            _ if run.handed_over => true,
             true => run.reruns < MAX_RESUMPTIONS,
             false => run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS,
         })
     }
 
-    /// Takes the task over from a process that died, to run its turn again.
+    /// Takes the task over from another process, to run its turn.
     pub(crate) fn rerun(&mut self, now: Timestamp) {
         self.head.epoch += 1;
         if let Some(run) = &mut self.notes.run {
-            run.reruns += 1;
+            run.reruns += u8::from(!take(&mut run.handed_over));
         }
         self.resume(self.clock(now));
     }
@@ -359,10 +368,12 @@ impl Ledger {
         let bytes = take(&mut self.unwritten);
         self.head.running = self.notes.run.is_some();
         self.head.awaits_approval = self.notes.frozen.is_some();
+        let is_handed_over = self.notes.run.as_ref().is_some_and(|run| run.handed_over);
         Write {
             head: Head { notes: self.notes.encode(), ..self.head.clone() },
             fence,
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
+            runner: self.notes.home.filter(|_| is_handed_over),
             claim: None,
             max_waiting: None,
             webhook: None,
@@ -385,7 +396,7 @@ impl Ledger {
     }
 
     fn settle(&mut self, outcome: Outcome, now: Timestamp) -> Result<(), TooLarge> {
-        let Outcome { state, result, message, memo } = outcome;
+        let Outcome { state, result, message, memo, .. } = outcome;
         if memo.as_ref().is_some_and(|memo| self.size + memo.as_str().len() > self.max_size) {
             return Err(TooLarge(self.max_size));
         }
@@ -398,10 +409,10 @@ impl Ledger {
         } else {
             self.try_push(self.closing(state, message, now))?;
         }
-        let Notes { bookmark, account, private_context, .. } = take(&mut self.notes);
+        let Notes { bookmark, account, home, private_context, .. } = take(&mut self.notes);
         self.notes = match state.is_terminal() {
             true => Notes { bookmark, ..Notes::default() },
-            false => Notes { memo, bookmark, account, private_context, ..Notes::default() },
+            false => Notes { memo, bookmark, account, home, private_context, ..Notes::default() },
         };
         Ok(())
     }

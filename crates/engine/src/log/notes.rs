@@ -25,6 +25,9 @@ pub(crate) struct Notes {
     pub(crate) frozen: Option<Box<Frozen>>,
     #[serde(skip_serializing_if = "Account::is_empty")]
     pub(crate) account: Account,
+    /// The replica that the next turn is to run on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) home: Option<u16>,
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
@@ -42,6 +45,9 @@ pub(crate) struct Run {
     /// An operator has agreed to it.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) approved: bool,
+    /// It was accepted for the task's home to run, and has yet to start.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) handed_over: bool,
     /// This turn has set the bookmark, so it can be resumed.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) bookmarked: bool,

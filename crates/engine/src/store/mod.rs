@@ -164,6 +164,8 @@ pub struct Write {
     pub fence: Option<Fence>,
     /// The new events, which end at `head.last`.
     pub segment: Option<Segment>,
+    /// The replica that is to run the turn, if not this one. It finds the task unattended.
+    pub runner: Option<u16>,
     /// A claim to take for this task.
     pub claim: Option<Claim>,
     /// Refuse the write if the owner has this many tasks waiting on the agent.

@@ -72,7 +72,7 @@ impl Tool {
                 Step::Done(result) => break content::outcome(self, result, &job.footer),
                 Step::Ask(question, place) => {
                     let state = json!(Waiting { session, place }).to_string();
-                    break Ok(question.ask(&self.id, state, job.footer));
+                    break Ok(question.ask(&self.id, state, job.footer).continuing_here());
                 }
                 step => advance(step, connection, &job.turn, &mut rounds)
                     .await

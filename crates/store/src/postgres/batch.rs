@@ -38,7 +38,8 @@ pub(super) struct Batch {
     waiting: HashMap<Vec<u8>, i64>,
 
     added: Rows,
-    updated: HashMap<u64, Head>,
+    /// Each with its runner.
+    updated: HashMap<u64, (Head, i16)>,
     claimed: BTreeMap<[u8; 32], (Claim, TaskId)>,
     /// The serials of webhooks that are changed or gone.
     rewritten: BTreeSet<u64>,
@@ -204,7 +205,8 @@ impl Batch {
         match earlier_tally {
             None => self.added.tasks.push((head.clone(), rows::packed(write).cloned())),
             Some(earlier) => {
-                self.updated.insert(key, head.clone());
+                let runner = write.runner.map_or(self.replica, u16::cast_signed);
+                self.updated.insert(key, (head.clone(), runner));
                 *self.tallies.entry(earlier).or_default() -= 1;
             }
         }
@@ -301,7 +303,8 @@ impl Batch {
         }
         writes.extend(columns::insert(&self.added, self.replica));
         if !self.updated.is_empty() {
-            writes.push(columns::update(self.updated.values(), self.replica));
+            writes
+                .push(columns::update(self.updated.values().map(|(head, runner)| (head, *runner))));
         }
         if !self.tallies.is_empty() {
             let count = "INSERT INTO duta_tallies (holder, state, count, replica)

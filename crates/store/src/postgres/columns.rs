@@ -45,7 +45,7 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
                                     owner, notes, secret, agent, context, joined, packed)
             SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
         statements.push(
-            changing(sql(insert), tasks.iter().map(|(head, _)| head), replica)
+            changing(sql(insert), tasks.iter().map(|(head, _)| (head, replica)))
                 .column(tasks, |(head, _)| &head.id.secret[..])
                 .column(tasks, |(head, _)| &*head.agent)
                 .column(tasks, |(head, _)| head.context.as_bytes())
@@ -102,7 +102,8 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
     statements
 }
 
-pub(super) fn update<'a>(heads: impl Iterator<Item = &'a Head> + Clone, replica: i16) -> Sql<'a> {
+/// Each head comes with the replica that runs its turn, if it has one.
+pub(super) fn update<'a>(heads: impl Iterator<Item = (&'a Head, i16)> + Clone) -> Sql<'a> {
     let update = "
         UPDATE duta_tasks AS t
         SET (time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
@@ -110,22 +111,19 @@ pub(super) fn update<'a>(heads: impl Iterator<Item = &'a Head> + Clone, replica:
         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
           AS n (key, time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
         WHERE t.key = n.key AND t.key = ANY($1)";
-    changing(sql(update), heads, replica)
+    changing(sql(update), heads)
 }
 
 /// Binds the key, and the columns that can change.
-fn changing<'a>(
-    statement: Sql<'a>,
-    heads: impl Iterator<Item = &'a Head> + Clone,
-    replica: i16,
-) -> Sql<'a> {
+fn changing<'a>(statement: Sql<'a>, all: impl Iterator<Item = (&'a Head, i16)> + Clone) -> Sql<'a> {
+    let heads = all.clone().map(|(head, _)| head);
     statement
         .column(heads.clone(), |head| head.id.key.cast_signed())
         .column(heads.clone(), |head| head.time.millis())
         .column(heads.clone(), |head| head.last.cast_signed())
         .column(heads.clone(), |head| head.epoch.cast_signed())
         .column(heads.clone(), |head| i16::from(head.state.number()))
-        .column(heads.clone(), |head| head.running.then_some(replica))
+        .column(all, |(head, runner)| head.running.then_some(runner))
         .column(heads.clone(), |head| head.owner.is_anonymous())
         .column(heads.clone(), |head| head.awaits_approval)
         .column(heads.clone(), |head| holder(&head.agent, &head.owner))

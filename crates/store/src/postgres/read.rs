@@ -41,8 +41,8 @@ pub(super) fn claimant(digest: &[u8; 32], now: Timestamp) -> Sql<'_> {
 
 pub(super) fn unattended(replica: i16) -> Sql<'static> {
     let select = "SELECT key, secret, epoch, last FROM duta_tasks
-                  WHERE runner = ANY(ARRAY(SELECT number FROM duta_replicas
-                                           WHERE expires < now() OR number = $1))";
+                  WHERE runner IS NOT NULL AND runner <> ALL(ARRAY(
+                      SELECT number FROM duta_replicas WHERE expires >= now() AND number <> $1))";
     sql(select).bind(replica)
 }
 

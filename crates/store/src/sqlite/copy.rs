@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use super::open::{self, DATABASE};
+use super::open::{self, DATABASE, Lock};
 use super::{batch, read, webhooks};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
@@ -22,7 +22,7 @@ pub(crate) struct Snapshot {
     path: PathBuf,
     /// The keyring's document.
     pub(crate) keys: Option<Vec<u8>>,
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 type Reader = fn(&Row<'_>) -> rusqlite::Result<Record>;
@@ -44,6 +44,15 @@ impl Snapshot {
         let keys =
             KeyFile::read(directory).map_err(|why| OpenError::of(directory.display(), why))?;
         Ok(Self { keys: keys.map(|keys| keys.encode()).or(snapshot.keys), ..snapshot })
+    }
+
+    /// Reads the whole file, since a copy could carry damage over unnoticed. This blocks.
+    pub(crate) fn check(&self) -> Result<(), OpenError> {
+        let verdict = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
+        match verdict.unwrap_or_else(|error| error.to_string()) {
+            verdict if verdict == "ok" => Ok(()),
+            fault => Err(OpenError::of(self.path.display(), format!("it is damaged: {fault}"))),
+        }
     }
 
     /// Keeps servers out of `directory` for as long as this lasts.
@@ -139,6 +148,7 @@ pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenEr
         let reason = "it has a store or keys already; move the directory aside, or name another";
         return Err(OpenError::of(directory.display(), reason));
     }
+    backup.check()?;
     let lock = open::lock(directory)?;
     let tasks = Draft::new(&directory.join(DATABASE))?.copy_of(backup)?;
     drop(lock);

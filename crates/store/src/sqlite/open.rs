@@ -21,7 +21,16 @@ const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema.sql")];
 pub(super) struct Opened {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    pub(super) lock: File,
+    pub(super) lock: Lock,
+}
+
+pub(super) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough, while a child that is being started has a copy of the file.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
@@ -46,12 +55,12 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
-pub(super) fn lock(directory: &Path) -> Result<File, OpenError> {
+pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
     DirBuilder::new().mode(0o700).recursive(true).create(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
-        Ok(()) => Ok(file),
+        Ok(()) => Ok(Lock(file)),
         Err(TryLockError::WouldBlock) => Err(OpenError::InUse(directory.to_owned())),
         Err(TryLockError::Error(error)) => Err(failed(error)),
     }

@@ -144,8 +144,8 @@ async fn a_copy_takes_the_place_of_nothing_and_leaves_nothing_when_it_is_refused
     let (damaged, middle) = (work.path().join("damaged"), whole.len() / 8192 * 4096);
     std::fs::write(&damaged, [&whole[..middle], &vec![0xff; whole.len() - middle]].concat())
         .unwrap();
-    says(restore(&damaged, &there).await, "malformed");
-    says(restore(&damaged, &Location::Directory(work.path().join("new"))).await, "malformed");
+    says(restore(&damaged, &there).await, "is damaged");
+    says(restore(&damaged, &Location::Directory(work.path().join("new"))).await, "is damaged");
 
     let server = Sqlite::open(original.path()).unwrap();
     says(migrate(original.path(), &url).await, "stop its server first");

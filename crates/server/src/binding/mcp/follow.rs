@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_engine::{Call, Engine, Subscription};
-use duta_types::{CancelTaskRequest, Error, StreamResponse, Task, TaskState};
+use duta_types::{CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState};
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use serde_json::json;
@@ -143,6 +143,10 @@ impl Follower {
             };
             let delivery = match next {
                 Some(Some(Ok(delivery))) => delivery,
+                // The task lives on, and a client that was told to try again would start another.
+                Some(Some(Err(error))) if has_task && error.kind() == ErrorKind::Unavailable => {
+                    return self.end(false);
+                }
                 Some(Some(Err(error))) => {
                     self.owner = None;
                     return Step::Done(Err(error));

@@ -65,3 +65,25 @@ async fn an_open_request_is_freed_by_a_cancel_and_not_sent_again_after_a_kill() 
     let (_served, http) = site.serve(limit).await;
     assert_failed(&answer(&http, &asked, "2").await, "no longer waits for this answer");
 }
+
+#[tokio::test]
+async fn an_answer_to_another_replica_goes_to_the_one_whose_child_has_asked() {
+    let site = Site::new("server_v1.py stdio").await;
+    let database = crate::serve::scratch::Scratch::new().await.url();
+    let config = format!("database = \"{database}\"\n{}", site.config("allow_writes = true"));
+    let mut replicas = Vec::new();
+    for _ in 0..2 {
+        let served = Served::config(&site.shell, &config).await;
+        let http = Http::new(&served.url);
+        once_listed(&http, "book").await;
+        replicas.push((served, http));
+    }
+    let ((_second, b), (first, a)) = (replicas.pop().unwrap(), replicas.pop().unwrap());
+    let asked = a.say("book").await;
+    assert_asks(&answer(&b, &asked, "many").await, "How many seats?");
+    assert!(result(&answer(&b, &asked, "2").await).contains('2'));
+
+    let asked = a.say("book").await;
+    first.stop().await;
+    assert_failed(&answer(&b, &asked, "2").await, "no longer waits for this answer");
+}
