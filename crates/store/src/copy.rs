@@ -73,9 +73,9 @@ async fn upload(snapshot: Snapshot, to: &DatabaseUrl) -> Result<u64, OpenError> 
     let reading = spawn_blocking(move || {
         snapshot.check().and_then(|()| snapshot.export(&sender)).map(|()| snapshot)
     });
-    let import = database.import(receiver).await?;
+    let import = database.import(receiver).await;
     let snapshot = finished(reading).await?;
-    import.commit(snapshot.keys.as_deref()).await
+    import?.commit(snapshot.keys.as_deref()).await
 }
 
 async fn finished<T>(work: tokio::task::JoinHandle<Result<T, OpenError>>) -> Result<T, OpenError> {

@@ -79,7 +79,10 @@ impl Agent for Puppet {
                 self.hold(&turn).await;
                 "released".to_owned()
             }
-            "approve" => {
+            last @ ("approve" | "watch") => {
+                if last == "watch" {
+                    turn.set_bookmark(Json::of(&1).unwrap()).await;
+                }
                 turn.awaiting_authorization("ask the boss").await;
                 self.hold(&turn).await;
                 "approved".to_owned()

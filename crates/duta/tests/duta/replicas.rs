@@ -69,7 +69,7 @@ async fn a_cancel_or_an_answer_on_one_replica_reaches_the_turn_on_the_other() {
     assert_eq!(state(&canceled.json), "CANCELED");
     until(async || puppet.stops() == 1).await;
 
-    let id = a.http.begin("approve").await;
+    let id = a.http.begin("watch").await;
     b.http.once(&id, "AUTH_REQUIRED").await;
     assert_eq!(text(&b.http.send(continuing(&id, "granted")).await), "granted");
     until(async || puppet.stops() == 2).await;

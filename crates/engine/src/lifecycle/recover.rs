@@ -5,6 +5,7 @@ use std::time::Duration;
 use duta_types::Timestamp;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::Engine;
 use super::drive::{Answer, Driver};
@@ -14,6 +15,8 @@ use crate::store::{Fence, StoreError};
 
 /// How often a replica looks for work that has lost its own.
 const WATCH: Duration = Duration::from_millis(500);
+/// For a replica with so many turns or webhooks that looking is costly.
+const SLOWEST_WATCH: Duration = Duration::from_secs(2);
 /// After the database was away, every lease has lapsed. This lets the others renew theirs, and
 /// record the results that they hold.
 const GRACE: Duration = Duration::from_secs(2);
@@ -49,10 +52,11 @@ impl Engine {
                 }
                 return GRACE;
             }
+            let start = Instant::now();
             if let Err(error) = engine.recover().await {
                 tracing::debug!(%error, "recovery is put off");
             }
-            WATCH
+            (start.elapsed() * 8).clamp(WATCH, SLOWEST_WATCH)
         });
     }
 

@@ -79,7 +79,10 @@ async fn a_wrong_database_is_named_without_its_password() {
         (format!("postgres://{user}:hunter2@{address}/postgres"), "password authentication failed"),
         (format!("postgress://{user}:hunter2@{address}/postgres"), "must look like postgres://"),
     ] {
-        shell.write("work/duta.toml", format!("database = \"{url}\"\nagents.a.sources = [{{ echo = true }}]"));
+        shell.write(
+            "work/duta.toml",
+            format!("database = \"{url}\"\nagents.a.sources = [{{ echo = true }}]"),
+        );
         for line in ["serve --listen 127.0.0.1:0", "backup copy", "key rotate"] {
             for line in [line.to_owned(), format!("{line} --database {url}")] {
                 let ran = shell.run(&line).await;

@@ -1,0 +1,18 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+RUN cargo build --release --locked --bin duta
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system --uid 10001 --create-home --home-dir /var/lib/duta duta
+COPY --from=build /source/target/release/duta /usr/local/bin/duta
+USER 10001
+# It reads duta.toml from here, and keeps its data directory here.
+WORKDIR /var/lib/duta
+EXPOSE 9000
+ENTRYPOINT ["duta"]
+CMD ["serve", "--listen", "0.0.0.0:9000"]
