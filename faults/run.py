@@ -27,8 +27,12 @@ async def perform(
     run: Run, duta: Path, directory: Path, history: History, rate: float, gap: float
 ) -> None:
     history.add(run)
+    # Once the faults are over no errand starts, and long work has no more reason to be long.
+    over = asyncio.Event()
     async with contextlib.AsyncExitStack() as stack:
-        api_port = await stack.enter_async_context(web.serve(partial(backend.answer, history)))
+        api_port = await stack.enter_async_context(
+            web.serve(partial(backend.answer, history, over))
+        )
         receive = partial(receiver.answer, history, Random(f"receiver {run.seed}"))
         receiver_port = await stack.enter_async_context(web.serve(receive))
         site = stack.enter_context(lay_out(directory, run.replicas, api_port, receiver_port))
@@ -39,10 +43,10 @@ async def perform(
         )
         await stack.enter_async_context(world.running())
         async with asyncio.TaskGroup() as group:
-            stop = asyncio.Event()
-            clients = group.create_task(load.apply(site, history, run.seed, rate, stop))
+            clients = group.create_task(load.apply(site, history, run.seed, rate, over))
             await world.inflict()
-            stop.set()
+            over.set()
+            (directory / "hurry").touch()
             await _within_reason(clients)
         census = Census(site, history)
         await _within_reason(census.settle())

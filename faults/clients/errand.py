@@ -25,7 +25,7 @@ class Errand:
         millis = random.choices(
             [0, random.randrange(400), random.randrange(400, 1500), LONG_MILLIS], [4, 4, 2, 1]
         )[0]
-        lines = random.randint(2, 12) if skill == "count" else 0
+        lines = random.randint(2 + millis // 2000, 12) if skill == "count" else 0
         self._job = Job("", 0, client.caller, skill, millis, lines, gated=twist == "approval")
         self._context = random.choice(CONTEXTS) if random.random() < 0.3 else ""
         self._hooked = twist != "tool" and random.random() < 0.3

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from urllib.parse import urlencode
 
 from faults import web
@@ -9,6 +10,7 @@ from faults.clients.order import METHODS, Order, Refusal, Replies
 from faults.web import Json
 
 _MCP_VERSION = "2026-07-28"
+_PASSING = re.compile("is stopping|is failing|try again|was accepted")
 _METHODS_OF_V03 = {
     "send": "message/send",
     "submit": "message/send",
@@ -103,6 +105,8 @@ async def _exchange(
 def _refusal(status: int, error: Json) -> Refusal:
     details = error.get("details") or error.get("data") or []
     reasons = [detail["reason"] for detail in details if "reason" in detail]
-    # MCP's errors have no reason.
-    reasons.append("UNAVAILABLE" if status == 503 else f"HTTP {status}, {error.get('code')}")
-    return Refusal(reasons[0], error.get("message", ""))
+    message = error.get("message", "")
+    # MCP's errors have no reason, and in mid-stream no status either.
+    is_passing = status == 503 or (error.get("code") == -32603 and _PASSING.search(message))
+    reasons.append("UNAVAILABLE" if is_passing else f"HTTP {status}, {error.get('code')}")
+    return Refusal(reasons[0], message)
