@@ -190,12 +190,12 @@ class Fault:
 
 @dataclass(frozen=True)
 class Trouble:
-    """A replica did what nobody asked of it. `starting` is an exit before it ever served."""
+    """A replica did what nobody asked of it. If it failed to start, `since` is when it began."""
 
     replica: int
     time: float
     what: str
-    starting: bool = False
+    since: float | None = None
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,9 @@ def check_failures(evidence: Evidence) -> Iterator[str]:
         if call.outcome not in allowed | INCONCLUSIVE:
             yield f"{describe(call)} on {call.task or call.job} got {call.outcome}: {call.detail}"
     for trouble in evidence.troubles:
-        faults = evidence.faults_during(trouble.time - _AFTERMATH, trouble.time, trouble.replica)
-        if not trouble.starting or not any(map(_hits_store, faults)):
+        if trouble.since is None or not any(
+            map(_hits_store, evidence.faults_during(trouble.since, trouble.time, trouble.replica))
+        ):
             yield f"replica {trouble.replica}, at {trouble.time:.3f}: {trouble.what}"
 
 

@@ -76,7 +76,7 @@ class Progress(CheckerCase):
         self.assert_caught("failures", "got INTERNAL_ERROR")
 
     def test_a_replica_may_exit_only_at_a_start_without_its_store(self) -> None:
-        self.history.records.append(Trouble(1, 80, "no database", starting=True))
+        self.history.records.append(Trouble(1, 80, "no database", since=79.5))
         self.assert_caught("failures", "no database")
         self.history.records.append(Fault(1, "database crash", None, 79, 81))
         self.assert_holds()

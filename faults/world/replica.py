@@ -25,7 +25,8 @@ class Replica:
         self._command += ["--admin", f"{web.HOST}:{site.admin_ports[index]}"]
         self._process: Process | None = None
         self._supervisor: asyncio.Task[None] | None = None
-        self._is_wanted = self._has_served = False
+        self._is_wanted = False
+        self._starting_since: float | None = None
 
     @property
     def pid(self) -> int | None:
@@ -64,14 +65,13 @@ class Replica:
                     with contextlib.suppress(*web.BROKEN):
                         async with web.fetch(self._site.ports[self.index], request) as response:
                             if response.status == 200:
-                                self._has_served = True
                                 return
                     await asyncio.sleep(0.02)
         except TimeoutError:
             raise RuntimeError(f"replica {self.index} was not ready in {_PATIENCE} s") from None
 
     async def _spawn(self) -> Process:
-        self._has_served = False
+        self._starting_since = now()
         self._process = await asyncio.create_subprocess_exec(
             *self._command,
             stdin=DEVNULL,
@@ -90,7 +90,7 @@ class Replica:
             last_line = await self._copy_log(process)
             status = await process.wait()
             if self._is_wanted:
-                self._report(f"it exited with {status}: {last_line}", not self._has_served)
+                self._report(f"it exited with {status}: {last_line}", self._starting_since)
                 await asyncio.sleep(0.3)
             if not self._is_wanted:
                 return
@@ -103,9 +103,11 @@ class Replica:
             async for raw in process.stdout:
                 line = raw.decode(errors="replace").rstrip()
                 log.write(f"{now():.3f} {process.pid} {line}\n")
+                if line.startswith("Duta is serving"):
+                    self._starting_since = None
                 if "panicked at" in line:
                     self._report(line)
         return line
 
-    def _report(self, what: str, starting: bool = False) -> None:
-        self._history.add(Trouble(self.index, now(), what, starting))
+    def _report(self, what: str, since: float | None = None) -> None:
+        self._history.add(Trouble(self.index, now(), what, since))
