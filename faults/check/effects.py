@@ -19,7 +19,7 @@ def check(evidence: Evidence) -> Iterator[str]:
         tasks = [story.task for story in stories]
         if len(tasks) > 1:
             yield f"{token} made several tasks: {tasks}"
-        if len(work) > (1 if job.skill == "book" else _MOST_READS):
+        if len(work) > (1 if job.skill == "book" else _MOST_READS) + evidence.false_starts(job):
             yield f"{token} ({job.skill}, {tasks}) ran {len(work)} times: {work}"
         if work and job.skill == "book" and not tasks:
             yield f"{token} took effect, and has no task: {work}"

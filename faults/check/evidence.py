@@ -1,6 +1,6 @@
 """A history, sorted for the rules to look things up in."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -32,6 +32,7 @@ class Evidence:
         self.calls, self.faults, self.troubles = every(Call), every(Fault), every(Trouble)
         self.hooks, self.deliveries, self.listings = every(Hook), every(Delivery), every(Listing)
         self.jobs = {job.token: job for job in every(Job)}
+        self._follow_ups = Counter(call.job for call in self.calls if call.task)
         self.stories = {final.task: Story(final) for final in every(Final)}
         self.stories_of_job: dict[str, list[Story]] = defaultdict(list)
         for story in self.stories.values():
@@ -43,6 +44,11 @@ class Evidence:
     def job_of(self, task: str) -> Job | None:
         story = self.stories.get(task)
         return self.jobs.get(story.view.job) if story else None
+
+    def false_starts(self, job: Job) -> int:
+        """Read-only work may start before its message is stored, so a follow-up that is then
+        refused may have reached the back end."""
+        return 0 if job.skill == "book" else max(self._follow_ups[job.token] - 1, 0)
 
     def is_trespass(self, call: Call) -> bool:
         job = self.job_of(call.task)

@@ -112,6 +112,8 @@ def takeovers(evidence: Evidence) -> Iterator[Takeover]:
         job, stories = evidence.jobs.get(token), evidence.stories_of_job[token]
         if not job or not stories or stories[0].view.status.state not in TERMINAL:
             continue
+        if evidence.false_starts(job):
+            continue
         handled = [it.time for it in work[1:]] + [stories[0].view.status.time]
         for request, end in zip(work, handled, strict=False):
             busy_until = min(end, request.time + job.millis / 1000)

@@ -17,6 +17,14 @@ class Effects(CheckerCase):
         self.history.records.append(Work("job3", 30, "ada", 1, "again"))
         self.assert_caught("effects", "ran 5 times")
 
+    def test_a_follow_up_that_lost_may_have_read_but_not_taken_effect(self) -> None:
+        for job, task in [("job3", "read"), ("job3", "read"), ("job2", "booked")]:
+            self.history.call("send", "gRPC", 30, [], job=job, task=task, outcome="broken")
+        self.history.records += [Work("job3", 30, "ada", 1, "again")] * 4
+        self.assert_holds()
+        self.history.records.append(Work("job2", 22, "ada", 2, "again"))
+        self.assert_caught("effects", "ran 2 times")
+
     def test_an_effect_with_no_task(self) -> None:
         self.history.records += [Job("job9", 9, "ada", "book"), Work("job9", 9, "ada", 1, "lost")]
         self.assert_caught("effects", "has no task")
