@@ -14,7 +14,6 @@ from pathlib import Path
 
 _PROJECT = Path(__file__).parents[1]
 _TARGET = _PROJECT / "target" / "mutants"
-_SOURCE = ("Cargo.toml", "Cargo.lock", "crates")
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,10 @@ def main() -> int:
     seed = parser.parse_args().seed
     with tempfile.TemporaryDirectory(prefix="duta-mutants-") as directory:
         copy = Path(directory)
-        for name in _SOURCE:
-            (shutil.copytree if (_PROJECT / name).is_dir() else shutil.copy2)(
-                _PROJECT / name, copy / name
-            )
+        # With new times on its files, so that cargo reuses only the dependencies of earlier builds.
+        shutil.copytree(_PROJECT / "crates", copy / "crates", copy_function=shutil.copy)
+        for name in ("Cargo.toml", "Cargo.lock"):
+            shutil.copy(_PROJECT / name, copy)
         verdicts = [_is_caught(mutant, _build(mutant, copy), seed) for mutant in _MUTANTS]
     return 0 if all(verdicts) else 1
 
