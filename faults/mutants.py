@@ -40,8 +40,8 @@ _MUTANTS = [
     Mutant(
         name="early-reply",
         file="crates/engine/src/lifecycle/drive.rs",
-        sound="self.commit().await?;\n            self.answer_early();",
-        broken="self.answer_early();\n            self.commit().await?;",
+        sound="if !work.may_defer {",
+        broken="self.answer_early(); if !work.may_defer {",
         run=("--store", "sqlite", "--faults", "70"),
         rules=frozenset({"kept"}),
     ),
@@ -52,6 +52,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/faults mutants", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     seed = parser.parse_args().seed
+    for mutant in _MUTANTS:
+        if (_PROJECT / mutant.file).read_text().count(mutant.sound) != 1:
+            sys.exit(f"{mutant.file} must have `{mutant.sound}` once; bring {__file__} up to date")
     with tempfile.TemporaryDirectory(prefix="duta-mutants-") as directory:
         copy = Path(directory)
         # With new times on its files, so that cargo reuses only the dependencies of earlier builds.
@@ -68,8 +71,6 @@ def _build(mutant: Mutant, copy: Path) -> Path:
     for other in _MUTANTS:
         (copy / other.file).write_text((_PROJECT / other.file).read_text())
     text = (copy / mutant.file).read_text()
-    if text.count(mutant.sound) != 1:
-        sys.exit(f"{mutant.file} must have `{mutant.sound}` once; bring {__file__} up to date")
     (copy / mutant.file).write_text(text.replace(mutant.sound, mutant.broken))
     build = ["cargo", "build", "--quiet", "--locked", "--workspace", "--bin", "duta"]
     subprocess.run([*build, "--target-dir", _TARGET], cwd=copy, check=True)
