@@ -43,7 +43,10 @@ pub(super) fn write(skill: &str, input: &Value) -> Option<String> {
     let fields = input.as_object().filter(|fields| !fields.is_empty() && is_word(skill))?;
     let pairs = fields.iter().map(|(name, value)| match value {
         _ if !name.chars().all(is_key_char) || name.is_empty() => None,
-        Value::String(text) if is_word(text) => Some(format!("{name}={text}")),
+        // Quoted in a sentence, a bare word's last dot could be the sentence's own.
+        Value::String(text) if is_word(text) && !text.ends_with('.') => {
+            Some(format!("{name}={text}"))
+        }
         Value::String(_) | Value::Number(_) | Value::Bool(_) => Some(format!("{name}={value}")),
         _ => None,
     });

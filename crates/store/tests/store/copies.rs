@@ -44,8 +44,11 @@ async fn furnished() -> TempDir {
     directory
 }
 
+/// A table's name and rows.
+type Table = (String, Vec<Vec<Value>>);
+
 /// Every row of every table, and the keys.
-fn contents(directory: &Path) -> (Vec<(String, Vec<Vec<Value>>)>, Vec<u8>) {
+fn contents(directory: &Path) -> (Vec<Table>, Vec<u8>) {
     let db = Connection::open(directory.join("duta.db")).unwrap();
     let rows = |sql: &str| {
         let mut select = db.prepare(sql).unwrap();
