@@ -14,6 +14,17 @@ pub(crate) enum Answer {
 pub(crate) async fn dispatch(
     exchange: Exchange<'_>,
     caller: Caller,
+    request: Request,
+    version: Version,
+) -> Result<Answer, Error> {
+    exchange.report.lock().asking(&request);
+    extend(exchange, caller, request, version).await.inspect_err(|error| exchange.refused(error))
+}
+
+/// Performs the request on its agent, under that agent's extensions.
+async fn extend(
+    exchange: Exchange<'_>,
+    caller: Caller,
     mut request: Request,
     version: Version,
 ) -> Result<Answer, Error> {
@@ -26,7 +37,12 @@ pub(crate) async fn dispatch(
     }
     let (agent, cards) = exchange.site.agent(exchange.agent.or(tenant))?;
     let active = cards.extensions.activated_by(&exchange.head.headers);
-    let call = Call { agent: agent.clone(), caller, version, extensions: active.uris() };
+    let trace = {
+        let mut report = exchange.report.lock();
+        report.agent = Some(agent.clone());
+        report.trace.clone()
+    };
+    let call = Call { agent: agent.clone(), caller, version, extensions: active.uris(), trace };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut request {
         cards.extensions.require(&exchange.head.headers)?;

@@ -17,7 +17,7 @@ use http::{HeaderValue, Request, StatusCode};
 use parking_lot::Mutex;
 
 use crate::admission::challenge;
-use crate::binding::{self, Exchange, Place, RequestBody, Upload};
+use crate::binding::{self, Exchange, Place, Report, RequestBody, Upload};
 use crate::reply::{self, JSON, Reply};
 use crate::route::{self, Route};
 use crate::{Body, Site};
@@ -87,8 +87,8 @@ impl Service {
                 site.gate.guard(head, peer).and_then(|()| self.page(head, peer, agent, route));
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
-        let activated = &Mutex::default();
-        let exchange = Exchange { site, engine, keys: &**keys, head, peer, agent, activated };
+        let report = &Mutex::new(Report::of(head));
+        let exchange = Exchange { site, engine, keys: &**keys, head, peer, agent, report };
         binding::serve(exchange, target, upload).await
     }
 

@@ -1,5 +1,6 @@
 //! The protocol's errors, and the one table of their codes on every binding.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -162,10 +163,11 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    field: Option<String>,
+    field: Option<Box<str>>,
     accepted_task: Option<Box<str>>,
     retry_after: Option<Duration>,
     scopes: Option<Box<str>>,
+    skill: Option<Arc<str>>,
 }
 
 /// A message may quote its request, which may be megabytes long.
@@ -179,7 +181,8 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self { kind, message, field: None, accepted_task: None, retry_after: None, scopes: None }
+        let (field, accepted_task, retry_after, scopes, skill) = Default::default();
+        Self { kind, message, field, accepted_task, retry_after, scopes, skill }
     }
 
     /// The request's `field` is wrong.
@@ -187,7 +190,7 @@ impl Error {
         let mut field = field.into();
         field.truncate(field.floor_char_boundary(MAX_MESSAGE_BYTES / 4));
         let error = Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
-        Self { field: Some(field), ..error }
+        Self { field: Some(field.into()), ..error }
     }
 
     /// Says when to try again.
@@ -205,6 +208,18 @@ impl Error {
     #[doc(hidden)]
     pub fn scopes_needed(&self) -> Option<&str> {
         self.scopes.as_deref()
+    }
+
+    /// Says which skill was refused, for the audit trail.
+    #[doc(hidden)]
+    pub fn about_skill(self, skill: Option<Arc<str>>) -> Self {
+        Self { skill, ..self }
+    }
+
+    /// That skill.
+    #[doc(hidden)]
+    pub fn skill(&self) -> Option<&Arc<str>> {
+        self.skill.as_ref()
     }
 
     /// Names the task that the message started, although the call cannot wait for it.

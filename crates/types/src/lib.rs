@@ -24,6 +24,7 @@ mod security;
 mod stream;
 mod task;
 mod timestamp;
+mod trace;
 pub mod v03;
 mod wire;
 
@@ -58,4 +59,5 @@ pub use stream::{
 };
 pub use task::{Task, TaskState, TaskStatus};
 pub use timestamp::Timestamp;
+pub use trace::Trace;
 pub use wire::{Binding, Operation, Version};

@@ -110,6 +110,20 @@ impl Request {
         }
     }
 
+    /// Its field that names a task, if it has one.
+    pub fn task_id(&self) -> Option<&str> {
+        Some(match self {
+            Self::SendMessage(send) | Self::SendStreamingMessage(send) => &send.message.task_id,
+            Self::GetTask(request) => &request.id,
+            Self::CancelTask(request) => &request.id,
+            Self::SubscribeToTask(request) => &request.id,
+            Self::CreatePushConfig(request) => &request.task_id,
+            Self::GetPushConfig(request) | Self::DeletePushConfig(request) => &request.task_id,
+            Self::ListPushConfigs(request) => &request.task_id,
+            Self::ListTasks(_) | Self::GetExtendedAgentCard(_) => return None,
+        })
+    }
+
     /// Its `tenant` field.
     pub fn tenant_mut(&mut self) -> &mut String {
         match self {

@@ -1,6 +1,6 @@
 //! A task that ended without its agent's doing.
 
-use duta_types::Json;
+use duta_types::{Json, Trace};
 
 use crate::Caller;
 
@@ -10,6 +10,7 @@ pub struct Released {
     pub(crate) task_id: String,
     pub(crate) memo: Option<Json>,
     pub(crate) bookmark: Option<Json>,
+    pub(crate) trace: Trace,
     pub(crate) caller: Option<Caller>,
 }
 
@@ -28,6 +29,12 @@ impl Released {
     #[doc(hidden)]
     pub fn caller(&self) -> Option<&Caller> {
         self.caller.as_ref()
+    }
+
+    /// The trace that the task is in.
+    #[doc(hidden)]
+    pub fn trace(&self) -> &Trace {
+        &self.trace
     }
 
     /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task};
+use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
 
 use super::{Emission, Failure, Note, Outbox};
 use crate::{Call, Caller, Engine};
@@ -32,6 +32,7 @@ pub(crate) struct Briefing {
     pub(crate) bookmark: Option<Json>,
     pub(crate) resumed: bool,
     pub(crate) budget: Budget,
+    pub(crate) trace: Trace,
 }
 
 impl Turn {
@@ -73,6 +74,12 @@ impl Turn {
     /// Says what the agents that this task has called have cost, in all. Its caller is told.
     pub async fn delegated_cost(&self, total: Money) {
         self.outbox.push(Emission::Delegated(total)).await;
+    }
+
+    /// The place in a trace that this turn's own calls belong under.
+    #[doc(hidden)]
+    pub fn trace(&self) -> &Trace {
+        &self.briefing.trace
     }
 
     /// Who the task belongs to.

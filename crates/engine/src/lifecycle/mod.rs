@@ -23,7 +23,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Timestamp, Version};
+use duta_types::{Error, ErrorKind, Timestamp, Trace, Version};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -82,12 +82,14 @@ pub struct Call {
     pub version: Version,
     /// The agent's extensions that the caller has activated.
     pub extensions: Vec<Arc<str>>,
+    /// The trace that the caller is in, if it has said.
+    pub trace: Option<Trace>,
 }
 
 impl Call {
     /// A call in 1.0, with no extensions.
     pub fn new(agent: Arc<str>, caller: Caller) -> Self {
-        Self { agent, caller, version: Version::V1_0, extensions: Vec::new() }
+        Self { agent, caller, version: Version::V1_0, extensions: Vec::new(), trace: None }
     }
 
     fn may_see(&self, head: &Head) -> bool {

@@ -162,6 +162,7 @@ impl Engine {
         let (Held { writer, mut ledger }, owner, now) =
             (*task, call.caller.owner(), Timestamp::now());
         ledger.adopt(owner.clone());
+        ledger.join_trace(call.trace.clone());
         ledger.receive(message, now).map_err(too_large)?;
 
         let snapshot =

@@ -76,18 +76,20 @@ pub(super) fn judge(
     let mut account =
         waiting.map(Ledger::account).unwrap_or_default().narrowed(Budget::of(request)?);
     let needs_sign_in = caller.is_anonymous() && !plan.policy.is_public();
+    let refused = |error: Error| error.about_skill(plan.skill.clone());
     if !caller.is_anonymous() {
-        check_scopes(&caller, plan.policy.required_scopes(), plan.skill.as_deref())?;
+        let scopes = plan.policy.required_scopes();
+        check_scopes(&caller, scopes, plan.skill.as_deref()).map_err(refused)?;
     }
     let clearance = match plan.step {
-        Step::Run if !needs_sign_in => clear(&plan, &caller, message)?,
+        Step::Run if !needs_sign_in => clear(&plan, &caller, message).map_err(refused)?,
         _ => Clearance::Clear,
     };
     let Plan { step, policy, skill, memo, carried, continues, .. } = plan;
     let mut cost = None;
     let pause = |end| Course::Pause(Box::new(end));
     let course = match (step, waiting) {
-        (Step::Refuse(error), _) => return Err(error),
+        (Step::Refuse(error), _) => return Err(error.about_skill(skill)),
         (Step::Reply(parts), None) => return Ok(Verdict::Reply(parts)),
         (Step::Reply(parts), Some(ledger)) => {
             // Nothing was asked for, so nothing is adopted.
@@ -112,8 +114,7 @@ pub(super) fn judge(
             }
         }
     };
-    let call =
-        Call { agent: Arc::clone(&call.agent), caller, extensions: extensions.clone(), ..*call };
+    let call = Call { caller, ..call.clone() };
     Ok(Verdict::Turn(Admitted {
         call,
         read_only: policy.is_read_only(),

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp, Trace};
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission, Note};
@@ -203,6 +203,15 @@ impl Ledger {
         self.head.owner = owner;
     }
 
+    /// Moves the task into the trace that a message came in. One that is in none gets its own.
+    pub(crate) fn join_trace(&mut self, trace: Option<Trace>) {
+        self.notes.trace = Some(trace.or(self.notes.trace.take()).unwrap_or_else(Trace::random));
+    }
+
+    pub(crate) fn trace(&self) -> Trace {
+        self.notes.trace.clone().unwrap_or_else(Trace::random)
+    }
+
     /// Records the caller's message. The task must be new or waiting.
     pub(crate) fn receive(&mut self, mut message: Message, now: Timestamp) -> Result<(), TooLarge> {
         message.task_id.clear();
@@ -232,6 +241,7 @@ impl Ledger {
         Briefing {
             message: self.message().clone(),
             budget: self.notes.account.left(),
+            trace: self.trace(),
             history: self.task.history[..self.turn_start].to_vec(),
             memo: self.notes.memo.clone(),
             metadata,
@@ -357,7 +367,8 @@ impl Ledger {
     fn release(&mut self) {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
         self.released = (memo.is_some() || bookmark.is_some()).then(|| {
-            Box::new(Released { task_id: self.task.id.clone(), memo, bookmark, caller: None })
+            let (task_id, trace) = (self.task.id.clone(), self.trace());
+            Box::new(Released { task_id, memo, bookmark, trace, caller: None })
         });
     }
 
@@ -409,10 +420,10 @@ impl Ledger {
         } else {
             self.try_push(self.closing(state, message, now))?;
         }
-        let Notes { bookmark, account, home, private_context, .. } = take(&mut self.notes);
-        self.notes = match state.is_terminal() {
-            true => Notes { bookmark, ..Notes::default() },
-            false => Notes { memo, bookmark, account, home, private_context, ..Notes::default() },
+        let Notes { account, home, private_context, .. } = self.notes;
+        self.notes = match (state.is_terminal(), self.notes.take_lasting()) {
+            (true, lasting) => lasting,
+            (false, lasting) => Notes { memo, account, home, private_context, ..lasting },
         };
         Ok(())
     }
@@ -445,7 +456,7 @@ impl Ledger {
 
     fn finish(&mut self, state: TaskState, message: Vec<Part>, now: Timestamp) {
         self.push(self.closing(state, message, now));
-        self.notes = Notes { bookmark: self.notes.bookmark.take(), ..Notes::default() };
+        self.notes = self.notes.take_lasting();
     }
 
     /// Leaves a mid-turn `AUTH_REQUIRED`.

@@ -1,6 +1,6 @@
 //! The stored form of a task's notes. A change here is a change of the stored format.
 
-use duta_types::{Json, Message, Metadata};
+use duta_types::{Json, Message, Metadata, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
@@ -20,6 +20,9 @@ pub(crate) struct Notes {
     /// Where the work goes on, if that is elsewhere. It outlasts the task's end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) bookmark: Option<Json>,
+    /// That of its latest message which came in one. It outlasts the task's end too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) trace: Option<Trace>,
     /// The call that waits for an approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) frozen: Option<Box<Frozen>>,
@@ -120,6 +123,11 @@ impl Frozen {
 }
 
 impl Notes {
+    /// What outlasts the task's end.
+    pub(super) fn take_lasting(&mut self) -> Self {
+        Self { bookmark: self.bookmark.take(), trace: self.trace.take(), ..Self::default() }
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         if *self == Self::default() {
             return Vec::new();

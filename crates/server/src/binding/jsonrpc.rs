@@ -10,6 +10,10 @@ use crate::dispatch::{Answer, dispatch};
 use crate::reply::{self, JSON, Reply};
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
+    let refuse = |id: &Id, error: &Error| {
+        exchange.refused(error);
+        refusal(id, error)
+    };
     let (caller, body) = match exchange.receive(upload).await {
         Ok(received) => received,
         Err(error) => return refuse(&Id::default(), &error),
@@ -61,7 +65,7 @@ fn operation(call: &Call<'_>, version: Version) -> Result<Operation, Error> {
 }
 
 /// The protocol's own errors go with 200. Refusals that proxies and retries act on keep their status.
-fn refuse(id: &Id, error: &Error) -> Reply {
+fn refusal(id: &Id, error: &Error) -> Reply {
     let mut body = Vec::new();
     jsonrpc::write_error(&mut body, id, error);
     let reply = reply::whole(JSON, body);

@@ -4,6 +4,7 @@ mod advertise;
 mod grpc;
 mod jsonrpc;
 mod mcp;
+mod report;
 mod rest;
 mod sse;
 mod upload;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise, needs_urls};
 pub(crate) use mcp::{Catalog, InFlight};
+pub(crate) use report::Report;
 use upload::BodyLimit;
 pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
@@ -46,8 +48,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
     pub(crate) agent: Option<&'a str>,
-    /// The extensions that were activated, for the reply to name.
-    pub(crate) activated: &'a Mutex<Vec<String>>,
+    pub(crate) report: &'a Mutex<Report>,
 }
 
 pub(crate) async fn serve(
@@ -70,7 +71,7 @@ pub(crate) async fn serve(
 
 /// Names the activated extensions under the version's header, and under the one that asked for them.
 fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply) {
-    let uris = Some(exchange.activated.lock().join(", ")).filter(|uris| !uris.is_empty());
+    let uris = Some(exchange.report.lock().activated.join(", ")).filter(|uris| !uris.is_empty());
     let Some(Ok(uris)) = uris.map(HeaderValue::try_from) else { return };
     let version = match target {
         Target::JsonRpc => exchange.version().ok(),
@@ -90,6 +91,7 @@ impl<'a> Exchange<'a> {
         let venue = Venue { url: self.site.stated_url(), engine: self.engine };
         let Entry { caller, has_signed } =
             self.site.gate.admit(self.head, self.peer, venue).await?;
+        self.report.lock().caller = Some(caller.clone());
         if has_signed {
             upload.hold_to_digest(&self.head.headers);
         }
@@ -169,7 +171,7 @@ impl<'a> Exchange<'a> {
 
     /// Names an extension in the reply, as one that was activated.
     pub(crate) fn activate(self, uri: &str) {
-        self.activated.lock().push(uri.to_owned());
+        self.report.lock().activated.push(uri.to_owned());
     }
 
     fn accepts(self, media_type: &str) -> bool {

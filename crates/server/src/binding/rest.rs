@@ -34,7 +34,8 @@ pub(crate) async fn serve(
         };
         dispatch(exchange, caller, about(path, request)?, version).await
     };
-    match answer.await {
+    exchange.report.lock().operation = Some(operation);
+    match answer.await.inspect_err(|error| exchange.refused(error)) {
         Ok(Answer::Whole(response)) => reply::whole(media_type, codec.write_response(response)),
         Ok(Answer::Stream(stream)) => sse::reply(stream, Framing::Rest(version)),
         Err(error) => reply::refusing(reply::whole(media_type, codec.write_error(&error)), &error),

@@ -35,7 +35,8 @@ impl Visit<'_> {
         let tool = self.catalog.tool(&name).ok_or_else(|| {
             Fault::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
         })?;
-        self.check_access(&name, tool)?;
+        let refused = |error: Error| error.about_skill(tool.skill.as_deref().map(Into::into));
+        self.check_access(&name, tool).map_err(refused)?;
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
         }
@@ -123,7 +124,7 @@ impl Visit<'_> {
 
     /// A model is shown a result and not an error, so what it could mend goes as a result.
     fn taught(&self, outcome: Result<Reply, Error>) -> Result<Reply, Fault> {
-        match outcome {
+        match outcome.inspect_err(|error| self.exchange.refused(error)) {
             Err(error)
                 if !error.kind().is_http_refusal() && error.kind() != ErrorKind::Internal =>
             {

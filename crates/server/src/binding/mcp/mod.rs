@@ -25,6 +25,7 @@ use http::{HeaderValue, StatusCode};
 use rmcp::model::TASKS_EXTENSION_ID;
 use serde::Serialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use in_flight::InFlight;
@@ -49,15 +50,19 @@ struct Visit<'a> {
 }
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
+    let refuse = |fault: Fault, id: Option<&RawValue>| {
+        exchange.refused(&fault.cause());
+        fault.reply(id)
+    };
     let (caller, body) = match exchange.receive(upload).await {
         Ok(received) => received,
-        Err(error) => return Fault::from(error).reply(None),
+        Err(error) => return refuse(error.into(), None),
     };
     let envelope = match check_origin(exchange, &caller).and_then(|()| Envelope::read(&body)) {
         Ok(envelope) => envelope,
-        Err(fault) => return fault.reply(None),
+        Err(fault) => return refuse(fault, None),
     };
-    answer(exchange, caller, &envelope).await.unwrap_or_else(|fault| fault.reply(envelope.id))
+    answer(exchange, caller, &envelope).await.unwrap_or_else(|fault| refuse(fault, envelope.id))
 }
 
 /// MCP asks this of every server. Where there is no `auth`, the gate has seen to it.
@@ -77,6 +82,7 @@ async fn answer(
     envelope: &Envelope<'_>,
 ) -> Result<Reply, Fault> {
     let (agent, catalog) = exchange.site.tools(exchange.agent)?;
+    exchange.report.lock().agent = Some(agent.clone());
     let (method, params) = envelope.call()?;
     let Some(id) = envelope.id else {
         if let ("notifications/cancelled", Some(session), Some(id)) =

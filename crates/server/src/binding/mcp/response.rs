@@ -115,6 +115,19 @@ impl Fault {
         self
     }
 
+    /// The same, as one of A2A's errors.
+    pub(super) fn cause(&self) -> Error {
+        self.refusal.as_deref().cloned().unwrap_or_else(|| {
+            let kind = match self.error.code {
+                ErrorCode::INVALID_PARAMS => ErrorKind::InvalidParams,
+                ErrorCode::METHOD_NOT_FOUND => ErrorKind::MethodNotFound,
+                ErrorCode::INTERNAL_ERROR => ErrorKind::Internal,
+                _ => ErrorKind::InvalidRequest,
+            };
+            Error::new(kind, &*self.error.message)
+        })
+    }
+
     pub(super) fn write(&self, id: Option<&RawValue>) -> Vec<u8> {
         #[derive(Serialize)]
         struct Failure<'a> {

@@ -1,0 +1,50 @@
+//! What is learnt of a call on its way, for those who watch the server.
+
+use std::sync::Arc;
+
+use duta_engine::Caller;
+use duta_types::{Error, ErrorKind, Operation, Request, Trace};
+use http::request::Parts;
+
+use super::{Exchange, header};
+
+/// Each field is there if the call got far enough to tell it.
+#[derive(Default)]
+pub(crate) struct Report {
+    /// As the caller sent it.
+    pub(crate) trace: Option<Trace>,
+    pub(crate) caller: Option<Caller>,
+    pub(crate) agent: Option<Arc<str>>,
+    pub(crate) operation: Option<Operation>,
+    /// The task that the caller named, whether or not there is one.
+    pub(crate) task: Option<String>,
+    /// Why it was refused.
+    pub(crate) refusal: Option<ErrorKind>,
+    /// The skill that it was refused.
+    pub(crate) skill: Option<Arc<str>>,
+    /// The extensions that were activated, for the reply to name.
+    pub(crate) activated: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn of(head: &Parts) -> Self {
+        let trace = header(head, "traceparent")
+            .and_then(|parent| Trace::parse(&parent, header(head, "tracestate").as_deref()));
+        Self { trace, ..Self::default() }
+    }
+
+    pub(crate) fn asking(&mut self, request: &Request) {
+        self.operation = Some(request.operation());
+        self.task = request.task_id().filter(|id| !id.is_empty()).map(str::to_owned);
+    }
+}
+
+impl Exchange<'_> {
+    /// Notes that the call is answered with `error`. The first one stands.
+    pub(crate) fn refused(self, error: &Error) {
+        let mut report = self.report.lock();
+        if report.refusal.is_none() {
+            (report.refusal, report.skill) = (Some(error.kind()), error.skill().cloned());
+        }
+    }
+}
