@@ -1,4 +1,4 @@
-//! `duta backup`, `restore` and `migrate`, and how an operator's command finds a server's store.
+//! `duta backup`, `restore`, `migrate` and `erase`, and how an operator's command finds a server's store.
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,17 @@ pub(crate) enum Command {
     },
     /// Copy a stopped server's SQLite store, whole, to an empty PostgreSQL database
     Migrate(StoreFlags),
+    /// Remove all of a caller's tasks and their content, for good; the server may be running
+    Erase {
+        /// An API key's name, ISSUER#SUBJECT, local, front or anonymous
+        #[arg(long, value_name = "NAME", value_parser = caller_name)]
+        caller: String,
+        /// Do not write the database's files anew, which holds up a server and leaves no remains
+        #[arg(long)]
+        no_rewrite: bool,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
 }
 
 #[derive(Args)]
@@ -65,8 +76,21 @@ pub(crate) fn database_flag(text: &str) -> Result<DatabaseUrl, Problem> {
     text.parse().map_err(|why| format!("--database: {why}").into())
 }
 
+/// A caller's name as the store has it. A bare one is that of an API key.
+pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("it is empty"),
+        "local" | "front" | "anonymous" => Ok(text.to_owned()),
+        _ if text.starts_with("key:") || text.contains('#') => Ok(text.to_owned()),
+        _ => Ok(format!("key:{text}")),
+    }
+}
+
 pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     let (copied, to, advice) = match command {
+        Command::Erase { caller, no_rewrite, store } => {
+            return erase(&store.location()?, &caller, !no_rewrite).await;
+        }
         Command::Backup { file, store } => {
             let advice =
                 "It holds the server's private keys and its callers' content: keep it safe.";
@@ -91,9 +115,25 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         }
     };
     let tasks = copied.map_err(|error| error.to_string())?;
-    say(format_args!(
-        "Copied {tasks} task{} to {to}.\n{advice}",
-        if tasks == 1 { "" } else { "s" }
-    ));
+    say(format_args!("Copied {} to {to}.\n{advice}", count(tasks)));
     Ok(())
+}
+
+async fn erase(store: &Location, caller: &str, rewrites: bool) -> Result<(), Problem> {
+    match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
+        0 => say(format_args!("{caller} has no tasks. `duta audit export` shows callers' names.")),
+        tasks => say(format_args!("Erased {} of {caller}.", count(tasks))),
+    }
+    if !rewrites {
+        say("Their content may linger in the database's files, until a run without --no-rewrite.");
+        return Ok(());
+    }
+    let lingers = |error| format!("their content may linger in the database's files: {error}");
+    duta_store::scrub(store).await.map_err(lingers)?;
+    say("The database's files are written anew. Backups still hold what they held.");
+    Ok(())
+}
+
+fn count(tasks: u64) -> String {
+    format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
 }

@@ -1,6 +1,7 @@
 //! The `duta` command.
 
 mod approval;
+mod audit;
 mod call;
 mod config;
 mod data;
@@ -46,6 +47,9 @@ enum Command {
     Key(key::Command),
     /// Decide on the calls that wait for a person
     Approval(approval::Flags),
+    /// Export and verify the audit trail
+    #[command(subcommand)]
+    Audit(audit::Command),
     #[command(flatten)]
     Data(data::Command),
     #[command(flatten)]
@@ -71,6 +75,7 @@ async fn main() -> ExitCode {
         Command::Init(flags) => init::run(&flags),
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,
         Command::Key(command) => key::run(command).await,
+        Command::Audit(command) => audit::run(command).await,
         Command::Data(command) => data::run(command).await,
         Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,

@@ -171,7 +171,14 @@ impl Server {
 
     /// Replaces the bounds on tasks.
     pub fn task_limits(mut self, limits: TaskLimits) -> Self {
+        let audit = self.task_limits.audit;
         self.task_limits = limits;
+        self.audit(audit)
+    }
+
+    /// Sets whether there is an audit trail. By default there is.
+    pub fn audit(mut self, is_kept: bool) -> Self {
+        self.task_limits.audit = is_kept;
         self
     }
 
@@ -326,13 +333,10 @@ async fn open_store(
         let keys = store.keys();
         return Ok((Arc::new(store), keys));
     }
-    // The store comes first, since it makes the directory and locks it.
-    let opened = tokio::task::spawn_blocking(move || {
-        Ok::<_, ServerError>((Sqlite::open(&directory)?, KeyFile::open(&directory)?))
-    });
-    let (store, keys) =
-        opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
-    Ok((Arc::new(store), Arc::new(keys)))
+    let opened = tokio::task::spawn_blocking(move || Sqlite::open(&directory));
+    let store = opened.await.map_err(|error| ServerError::Recovery(error.to_string()))??;
+    let keys = store.keys();
+    Ok((Arc::new(store), keys))
 }
 
 fn listen(wanted: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 const LOCAL: &str = "local";
 const FRONT: &str = "front";
-const ANONYMOUS: &str = "anonymous";
+/// The name of every caller who has not signed in.
+pub const ANONYMOUS: &str = "anonymous";
 
 /// The stored name of a task's owner.
 ///

@@ -26,7 +26,7 @@ impl TaskId {
 
     /// When the task with this id was made.
     pub fn time_of(id: &str) -> Option<Timestamp> {
-        Some(Timestamp::from_millis((Self::parse(id)?.key / STEP / 1000).try_into().ok()?))
+        Self::parse(id).map(|id| time_of_key(id.key))
     }
 
     /// Reads the one spelling that [`fmt::Display`] writes.
@@ -51,7 +51,11 @@ impl fmt::Display for TaskId {
 /// Hands out keys: microseconds since 1970, above ten bits for a replica's number.
 pub(crate) struct Keys(AtomicU64);
 
-const STEP: u64 = MAX_REPLICAS as u64 + 1;
+pub(crate) const STEP: u64 = MAX_REPLICAS as u64 + 1;
+
+pub(crate) fn time_of_key(key: u64) -> Timestamp {
+    Timestamp::from_millis((key / STEP / 1000).cast_signed())
+}
 
 impl Keys {
     /// Keys above `last`, even if the clock has gone back since it was made.

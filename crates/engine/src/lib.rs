@@ -11,6 +11,7 @@
 //! - A task that nobody is running or watching exists only in the store.
 
 mod agent;
+mod audit;
 mod caller;
 mod id;
 mod lifecycle;
@@ -23,7 +24,8 @@ pub use agent::{
     Agent, AnyAgent, ArtifactWriter, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
     Released, Replaceable, SkillProfile, Turn,
 };
-pub use caller::{Caller, Owner};
+pub use audit::{AuditPage, PeerCall, Refusal, Witness};
+pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 pub use limits::{Size, Span, TaskLimits};

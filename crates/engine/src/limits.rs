@@ -41,6 +41,11 @@ pub struct TaskLimits {
     pub retention: Duration,
     /// How long an anonymous task waits, and how long it is kept once finished.
     pub anonymous_retention: Duration,
+    /// Whether there is an audit trail.
+    #[doc(hidden)]
+    pub audit: bool,
+    /// How long audit records are kept.
+    pub audit_retention: Duration,
     /// How long running turns get to finish when the server stops.
     pub drain_timeout: Duration,
 }
@@ -62,6 +67,8 @@ impl Default for TaskLimits {
             input_timeout: Duration::from_secs(7 * DAY),
             retention: Duration::from_secs(30 * DAY),
             anonymous_retention: Duration::from_secs(DAY),
+            audit: true,
+            audit_retention: Duration::from_secs(400 * DAY),
             // Within the 30 s that Kubernetes and ECS allow before they kill.
             drain_timeout: Duration::from_secs(25),
         }

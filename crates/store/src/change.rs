@@ -3,12 +3,26 @@
 use duta_engine::Owner;
 use duta_engine::store::{Claim, CommitError, Progress, Registration, StoreError, Webhook, Write};
 
+/// Bytes are audit records.
 pub(crate) enum Change {
     Write(Write),
     Claim(Claim),
-    Register(u64, Owner, Registration),
-    Unregister(u64),
+    Register(u64, Owner, Registration, Vec<u8>),
+    Unregister(u64, Vec<u8>),
     Advance(u64, Progress),
+    Record(Vec<u8>),
+}
+
+impl Change {
+    pub(crate) fn audit(&self) -> &[u8] {
+        match self {
+            Self::Write(Write { audit, .. })
+            | Self::Register(.., audit)
+            | Self::Unregister(_, audit)
+            | Self::Record(audit) => audit,
+            Self::Claim(_) | Self::Advance(..) => &[],
+        }
+    }
 }
 
 /// With the webhooks that the change has written.

@@ -78,6 +78,8 @@ async fn upload(snapshot: Snapshot, to: &DatabaseUrl) -> Result<u64, OpenError> 
     import?.commit(snapshot.keys.as_deref()).await
 }
 
-async fn finished<T>(work: tokio::task::JoinHandle<Result<T, OpenError>>) -> Result<T, OpenError> {
+pub(crate) async fn finished<T>(
+    work: tokio::task::JoinHandle<Result<T, OpenError>>,
+) -> Result<T, OpenError> {
     work.await.map_err(|error| OpenError::of("the copy", error))?
 }

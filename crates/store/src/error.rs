@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use duta_trust::KeyringError;
+
 use crate::FORMAT;
 
 /// Why a store could not be opened. No message shows a password.
@@ -33,6 +35,9 @@ pub enum OpenError {
         /// Its version.
         found: u32,
     },
+    /// Its keys cannot be used.
+    #[error(transparent)]
+    Keys(#[from] KeyringError),
     /// The database refused, or cannot be reached.
     #[error("cannot use {store}: {reason}")]
     Database {

@@ -1,16 +1,21 @@
-//! The databases behind the engine's [`Store`](duta_engine::Store), and copies between them.
+//! The databases behind the engine's [`Store`](duta_engine::Store), copies between them, and erasure.
 
+mod chain;
 mod change;
 mod copy;
+mod erase;
 mod error;
 mod postgres;
 mod rows;
 mod sqlite;
+mod trail;
 
 pub use copy::{Location, backup, migrate, restore};
+pub use erase::{erase, scrub};
 pub use error::OpenError;
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
 pub use sqlite::Sqlite;
+pub use trail::export_audit;
 
 /// The version of the stored format, which is the same on every database.
 const FORMAT: u32 = 1;

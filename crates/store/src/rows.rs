@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Head, Segment, Webhook, Write};
+use duta_engine::store::{Claim, Head, Place, Segment, Webhook, Write};
+use duta_trust::audit::Link;
 
 /// A first segment up to this size goes in its task's row, which every later commit rewrites.
 const MAX_PACKED: usize = 2048;
@@ -20,6 +21,7 @@ pub(crate) struct Rows {
     pub(crate) claims: Vec<(Claim, TaskId)>,
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) spending: Vec<Spent>,
+    pub(crate) links: Vec<(Place, Link)>,
 }
 
 pub(crate) struct Unpacked {
@@ -59,6 +61,7 @@ pub(crate) enum Record {
     Claim(Claim, TaskId),
     Webhook(Webhook),
     Spent(Spent),
+    Link((Place, Link)),
 }
 
 impl Portions {
@@ -81,6 +84,7 @@ impl Portions {
             Record::Claim(claim, holder) => self.rows.claims.push((claim, holder)),
             Record::Webhook(webhook) => self.rows.webhooks.push(webhook),
             Record::Spent(spent) => self.rows.spending.push(spent),
+            Record::Link(link) => self.bytes += self.rows.links.push_mut(link).1.records.len(),
         }
         (self.bytes >= Self::BYTES).then(|| std::mem::take(self).rows)
     }

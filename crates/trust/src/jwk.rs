@@ -87,6 +87,10 @@ impl Jwk {
         &self.kid
     }
 
+    pub(crate) fn x(&self) -> &str {
+        &self.x
+    }
+
     /// The key itself, without what its owner says about it.
     pub fn bare(&self) -> Self {
         let Self { kty, crv, x, y, n, e, .. } = self.clone();

@@ -18,17 +18,20 @@ pub enum Purpose {
     Card,
     /// Signing webhooks.
     Webhook,
+    /// Signing the audit trail.
+    Audit,
 }
 
 impl Purpose {
     /// Every purpose.
-    pub const ALL: [Self; 2] = [Self::Webhook, Self::Card];
+    pub const ALL: [Self; 3] = [Self::Webhook, Self::Card, Self::Audit];
 
     /// Its name in the document.
     pub fn name(self) -> &'static str {
         match self {
             Self::Card => "card",
             Self::Webhook => "webhook",
+            Self::Audit => "audit",
         }
     }
 }
@@ -50,6 +53,9 @@ struct Series {
     /// The newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former: Vec<Former>,
+    /// The ids of all earlier keys, where what they signed is kept for longer than they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    retired: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,7 +84,8 @@ impl Keyring {
     fn completed(mut all: BTreeMap<String, Series>) -> (Self, bool) {
         let before = all.len();
         for purpose in Purpose::ALL {
-            let fresh = || Series { current: SigningKey::generate().into(), former: Vec::new() };
+            let (former, retired) = Default::default();
+            let fresh = || Series { current: SigningKey::generate().into(), former, retired };
             all.entry(purpose.name().to_owned()).or_insert_with(fresh);
         }
         let has_grown = all.len() > before;
@@ -95,6 +102,12 @@ impl Keyring {
         self.0[purpose.name()].former.iter().map(|former| &former.key)
     }
 
+    /// The ids of all keys that have ever signed the audit trail, the newest first.
+    pub fn audit_keys(&self) -> Vec<String> {
+        let Series { current, retired, .. } = &self.0[Purpose::Audit.name()];
+        [current.public().id().to_owned()].into_iter().chain(retired.iter().cloned()).collect()
+    }
+
     /// The public keys.
     pub fn published(&self) -> JwkSet {
         let of = |purpose| [self.current(purpose)].into_iter().chain(self.former(purpose));
@@ -105,8 +118,11 @@ impl Keyring {
     /// Replaces every key. No older key stays in use for longer than `overlap`.
     pub fn rotate(&mut self, now: SystemTime, overlap: Duration) {
         let until = seconds(now).saturating_add(overlap.as_secs());
-        for series in self.0.values_mut() {
+        for (purpose, series) in &mut self.0 {
             let key = std::mem::replace(&mut series.current, SigningKey::generate().into());
+            if purpose == Purpose::Audit.name() {
+                series.retired.insert(0, key.public().id().to_owned());
+            }
             series.former.insert(0, Former { key, until });
             series.former.iter_mut().for_each(|former| former.until = former.until.min(until));
             series.former.retain(|former| former.until > seconds(now));

@@ -1,5 +1,6 @@
 //! Keys and signatures. The cryptography itself is `aws-lc-rs`'s.
 
+pub mod audit;
 pub mod card;
 pub mod http_signature;
 mod jwk;

@@ -159,8 +159,12 @@ impl ErrorKind {
 
 /// An error, as the protocol carries it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Box<Fields>);
+
+/// Boxed, so that every result is as small as its success.
+#[derive(Clone, Debug, PartialEq)]
+struct Fields {
     kind: ErrorKind,
     message: String,
     field: Option<Box<str>>,
@@ -182,88 +186,94 @@ impl Error {
             message.push('…');
         }
         let (field, accepted_task, retry_after, scopes, skill) = Default::default();
-        Self { kind, message, field, accepted_task, retry_after, scopes, skill }
+        Self(Box::new(Fields { kind, message, field, accepted_task, retry_after, scopes, skill }))
     }
 
     /// The request's `field` is wrong.
     pub fn field(field: impl Into<String>, problem: impl AsRef<str>) -> Self {
         let mut field = field.into();
         field.truncate(field.floor_char_boundary(MAX_MESSAGE_BYTES / 4));
-        let error = Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
-        Self { field: Some(field.into()), ..error }
+        let mut error =
+            Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
+        error.0.field = Some(field.into());
+        error
     }
 
     /// Says when to try again.
-    pub fn with_retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: Some(wait), ..self }
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
     }
 
     /// Says that a credential with all of `scopes` is needed.
     #[doc(hidden)]
-    pub fn needing_scopes(self, scopes: &[String]) -> Self {
-        Self { scopes: (!scopes.is_empty()).then(|| scopes.join(" ").into()), ..self }
+    pub fn needing_scopes(mut self, scopes: &[String]) -> Self {
+        self.0.scopes = (!scopes.is_empty()).then(|| scopes.join(" ").into());
+        self
     }
 
     /// Those scopes, a space apart.
     #[doc(hidden)]
     pub fn scopes_needed(&self) -> Option<&str> {
-        self.scopes.as_deref()
+        self.0.scopes.as_deref()
     }
 
     /// Says which skill was refused, for the audit trail.
     #[doc(hidden)]
-    pub fn about_skill(self, skill: Option<Arc<str>>) -> Self {
-        Self { skill, ..self }
+    pub fn about_skill(mut self, skill: Option<Arc<str>>) -> Self {
+        self.0.skill = skill;
+        self
     }
 
     /// That skill.
     #[doc(hidden)]
     pub fn skill(&self) -> Option<&Arc<str>> {
-        self.skill.as_ref()
+        self.0.skill.as_ref()
     }
 
     /// Names the task that the message started, although the call cannot wait for it.
     #[doc(hidden)]
-    pub fn with_accepted_task(self, id: &str) -> Self {
-        Self { accepted_task: Some(id.into()), ..self }
+    pub fn with_accepted_task(mut self, id: &str) -> Self {
+        self.0.accepted_task = Some(id.into());
+        self
     }
 
     /// See [`with_accepted_task`](Self::with_accepted_task).
     #[doc(hidden)]
     pub fn accepted_task(&self) -> Option<&str> {
-        self.accepted_task.as_deref()
+        self.0.accepted_task.as_deref()
     }
 
     /// Its kind.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Its message.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.0.message
     }
 
     /// When to try again, if the server said.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
+        self.0.retry_after
     }
 
     pub(crate) fn wrong_field(&self) -> Option<&str> {
-        self.field.as_deref()
+        self.0.field.as_deref()
     }
 
     /// The `error` member of a JSON-RPC response.
     pub fn to_jsonrpc(&self) -> Value {
-        json!({ "code": self.kind.code(), "message": self.message, "data": self.details() })
+        json!({ "code": self.0.kind.code(), "message": self.0.message, "data": self.details() })
     }
 
     /// The body of an HTTP+JSON error response.
     pub fn to_http_json(&self) -> Value {
         json!({ "error": {
-            "code": self.kind.http_status(),
-            "status": self.kind.grpc_status(),
-            "message": self.message,
+            "code": self.0.kind.http_status(),
+            "status": self.0.kind.grpc_status(),
+            "message": self.0.message,
             "details": self.details(),
         }})
     }
@@ -282,8 +292,8 @@ impl Error {
 
     /// The fields of its `ErrorInfo`.
     pub(crate) fn info(&self) -> Value {
-        let mut info = json!({ "reason": self.kind.reason(), "domain": self.kind.domain() });
-        if let Some(id) = &self.accepted_task {
+        let mut info = json!({ "reason": self.0.kind.reason(), "domain": self.0.kind.domain() });
+        if let Some(id) = &self.0.accepted_task {
             info["metadata"] = json!({ "acceptedTaskId": id });
         }
         info
@@ -299,11 +309,11 @@ impl Error {
         let typed = |name: &str| format!("type.googleapis.com/google.rpc.{name}");
         let mut info = self.info();
         info["@type"] = typed("ErrorInfo").into();
-        let field = self.field.as_ref().map(|field| {
-            let violation = json!({ "field": field, "description": self.message });
+        let field = self.0.field.as_ref().map(|field| {
+            let violation = json!({ "field": field, "description": self.0.message });
             json!({ "@type": typed("BadRequest"), "fieldViolations": [violation] })
         });
-        let retry = self.retry_after.map(|wait| {
+        let retry = self.0.retry_after.map(|wait| {
             json!({ "@type": typed("RetryInfo"), "retryDelay": format!("{:.3}s", wait.as_secs_f64()) })
         });
         [Some(info), field, retry].into_iter().flatten().collect()

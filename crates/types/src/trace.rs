@@ -45,8 +45,12 @@ impl Trace {
                 && state.bytes().all(|byte| matches!(byte, b'\t' | b' '..=b'~'))
         };
         let state = tracestate.map(str::trim_ascii).filter(is_fit).map(Arc::from);
-        (is_whole && version != 0xff && trace_id != [0; 16] && span_id != [0; 8])
-            .then_some(Self { trace_id, span_id, flags: flags & (SAMPLED | RANDOM), state })
+        (is_whole && version != 0xff && trace_id != [0; 16] && span_id != [0; 8]).then_some(Self {
+            trace_id,
+            span_id,
+            flags: flags & (SAMPLED | RANDOM),
+            state,
+        })
     }
 
     fn text(&self) -> [u8; PARENT_BYTES] {

@@ -87,7 +87,7 @@ impl FromStr for Binding {
 }
 
 /// An operation of the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each variant is the operation of its name")]
 pub enum Operation {
     SendMessage,

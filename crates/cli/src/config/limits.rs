@@ -34,6 +34,7 @@ pub(crate) struct Limits {
     input_timeout: Option<Time>,
     retention: Option<Time>,
     anonymous_retention: Option<Time>,
+    audit_retention: Option<Time>,
     drain_timeout: Option<Time>,
 
     daily_quota: Option<Amount>,
@@ -84,7 +85,7 @@ impl Limits {
         overlay!(limits, self, |size| size.0, max_task_size);
         overlay!(limits, self, |count| count.0, max_running, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);
-        overlay!(limits, self, |time| time.0, retention, anonymous_retention);
+        overlay!(limits, self, |time| time.0, retention, anonymous_retention, audit_retention);
         overlay!(limits, self, |count| count.0, max_webhooks, max_webhook_backlog);
         overlay!(limits, self, |count| count.0, max_deliveries_per_host);
         overlay!(limits, self, |time| time.0, webhook_timeout, webhook_retries);

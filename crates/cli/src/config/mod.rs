@@ -42,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) versions: Option<Vec<Parsed<Version>>>,
     pub(crate) root: Option<Spanned<String>>,
     pub(crate) webhooks: Option<bool>,
+    pub(crate) audit: Option<bool>,
     pub(crate) trusted_proxies: Vec<Spanned<String>>,
     pub(crate) tls: Option<Spanned<Tls>>,
     pub(crate) cors: Cors,

@@ -55,6 +55,7 @@ pub(super) async fn server(
     let mut server = server
         .auth(auth)
         .webhooks(config.webhooks.unwrap_or(true))
+        .audit(config.audit.unwrap_or(true))
         .egress_allow(egress())
         .trusted_proxies(config.trusted_proxies.iter().map(Spanned::get_ref))
         .cors_origins(config.cors.origins.iter().map(Spanned::get_ref))

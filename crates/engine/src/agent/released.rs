@@ -2,7 +2,7 @@
 
 use duta_types::{Json, Trace};
 
-use crate::Caller;
+use crate::{Caller, Witness};
 
 /// What the agent had left with a task that has since been ended for it.
 #[derive(Debug)]
@@ -12,6 +12,7 @@ pub struct Released {
     pub(crate) bookmark: Option<Json>,
     pub(crate) trace: Trace,
     pub(crate) caller: Option<Caller>,
+    pub(crate) witness: Option<Witness>,
 }
 
 impl Released {
@@ -29,6 +30,12 @@ impl Released {
     #[doc(hidden)]
     pub fn caller(&self) -> Option<&Caller> {
         self.caller.as_ref()
+    }
+
+    /// See [`Turn::witness`](super::Turn::witness).
+    #[doc(hidden)]
+    pub fn witness(&self) -> Option<&Witness> {
+        self.witness.as_ref()
     }
 
     /// The trace that the task is in.

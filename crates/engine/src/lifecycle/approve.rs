@@ -9,6 +9,7 @@ use super::cell::Writer;
 use super::drive::{Answer, Driver, Refusal};
 use super::rules::Clearance;
 use super::{Engine, parse_id, stopping};
+use crate::audit::Cause;
 use crate::log::{End, Frozen, Ledger, Notes, Run};
 use crate::store::Head;
 use crate::{Caller, TaskId};
@@ -59,7 +60,9 @@ impl Engine {
             if engine.0.draining.is_cancelled() {
                 return Err(stopping());
             }
-            let (writer, mut ledger, Frozen { run, input, .. }) = engine.take_frozen(id).await?;
+            let (writer, mut ledger) = engine.hold_frozen(id).await?;
+            let cause = Cause::own("GrantApproval", &ledger);
+            let Frozen { run, input, .. } = ledger.take_frozen().ok_or_else(not_waiting)?;
             let now = Timestamp::now();
             let planned =
                 engine.plan_anew(&ledger, &run).filter(|(_, _, clearance)| match clearance {
@@ -80,7 +83,7 @@ impl Engine {
                 Ok(ready) => ready,
                 Err(reason) => {
                     engine
-                        .end_idle(&writer, &mut ledger, End::Refused(reason.clone()), None)
+                        .end_idle(&writer, &mut ledger, End::Refused(reason.clone()), cause)
                         .await?;
                     return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
                 }
@@ -89,7 +92,7 @@ impl Engine {
                 (engine.charge(policy.cost, now)?, engine.0.running.readmit(&ledger.head().owner));
             ledger.set_account(account);
             ledger.start(Run { approved: true, read_only: policy.is_read_only(), ..run }, now);
-            let driver = Driver::new(&engine, writer, ledger, permit).charging(charge);
+            let driver = Driver::new(&engine, writer, ledger, cause, permit).charging(charge);
             match driver.spawn(Some(work), Answer::Opening(Box::default(), 0)).await {
                 Ok(_) => Ok(()),
                 Err(Refusal::Error(error)) => Err(error),
@@ -104,13 +107,15 @@ impl Engine {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
         let reason = format!("The call was not approved. {reason}").trim_end().to_owned();
         self.detached(async move {
-            let (writer, mut ledger, _) = engine.take_frozen(id).await?;
-            engine.end_idle(&writer, &mut ledger, End::Refused(reason), None).await
+            let (writer, mut ledger) = engine.hold_frozen(id).await?;
+            let cause = Cause::own("DenyApproval", &ledger);
+            ledger.take_frozen().ok_or_else(not_waiting)?;
+            engine.end_idle(&writer, &mut ledger, End::Refused(reason), cause).await
         })
         .await
     }
 
-    async fn take_frozen(&self, id: TaskId) -> Result<(Writer, Ledger, Frozen), Error> {
+    async fn hold_frozen(&self, id: TaskId) -> Result<(Writer, Ledger), Error> {
         // Looked at first, since a task that is running holds its writer.
         let head = self.0.store.head(id.key).await?.filter(|head| head.id == id);
         if !head.ok_or_else(super::not_found)?.awaits_approval {
@@ -120,9 +125,7 @@ impl Engine {
         let writer = tokio::time::timeout(super::hold::FOLLOW_UP_PATIENCE, writer).await;
         let writer = writer.map_err(|_| not_waiting())?;
         let stored = self.0.store.load(id).await?.ok_or_else(super::not_found)?;
-        let mut ledger = Ledger::restore(stored, self.0.limits.max_task_size)?;
-        let frozen = ledger.take_frozen().ok_or_else(not_waiting)?;
-        Ok((writer, ledger, frozen))
+        Ok((writer, Ledger::restore(stored, self.0.limits.max_task_size)?))
     }
 }
 

@@ -1,13 +1,14 @@
 //! `CancelTask`.
 
-use duta_types::{CancelTaskRequest, Error, ErrorKind, Task, TaskState, Timestamp};
+use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
 use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
-use crate::Caller;
+use crate::audit::Cause;
 use crate::log::{End, Ledger};
 use crate::store::{CommitError, Signal, StoreError};
+use crate::{Caller, Witness};
 
 /// Each try that fails has lost a race with another replica.
 const TRIES: usize = 8;
@@ -21,7 +22,9 @@ impl Engine {
         }
         let (engine, call) = (self.clone(), call.clone());
         self.detached(async move {
-            let writer = engine.0.cells.get(head.id.key).writer_after_cancel(head.owner).await;
+            let cause = Cause::call(Operation::CancelTask, &call);
+            let writer =
+                engine.0.cells.get(head.id.key).writer_after_cancel(head.owner, cause).await;
             let writer = writer.ok_or_else(not_recorded)?;
             for _ in 0..TRIES {
                 if let Some(task) = engine.try_cancel(&writer, &call, &request.id).await? {
@@ -41,17 +44,24 @@ impl Engine {
         id: &str,
     ) -> Result<Option<Task>, Error> {
         let mut ledger = Ledger::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
-        let head = ledger.head();
+        let (head, skill) = (ledger.head(), ledger.run().and_then(|run| run.skill.clone()));
+        let cause = Cause { skill, ..Cause::call(Operation::CancelTask, call) };
         if head.state == TaskState::Canceled {
             return Ok(Some(ledger.into_task()));
         } else if head.state.is_terminal() {
             let message = format!("the task is already {}", state_name(head.state));
             return Err(Error::new(ErrorKind::TaskNotCancelable, message));
-        } else if self.signal(head, Signal::Cancel(head.owner.clone())).await? {
+        } else if self
+            .signal(head, Signal::Cancel(head.owner.clone(), cause.encode_cancel()))
+            .await?
+        {
             return Ok(None);
         }
         // A replica that runs the task and has not answered is dead or paused. This fences it.
-        match self.commit_end(writer, &mut ledger, End::Canceled, Some(call.caller.clone())).await {
+        match self
+            .commit_end(writer, &mut ledger, End::Canceled, &cause, Some(call.caller.clone()))
+            .await
+        {
             Ok(()) => Ok(Some(ledger.into_task())),
             Err(CommitError::Fenced) => Ok(None),
             Err(error) => Err(self.refusal(error)),
@@ -64,9 +74,11 @@ impl Engine {
         writer: &Writer,
         ledger: &mut Ledger,
         end: End,
-        caller: Option<Caller>,
+        cause: Cause,
     ) -> Result<(), Error> {
-        self.commit_end(writer, ledger, end, caller).await.map_err(|error| self.refusal(error))
+        self.commit_end(writer, ledger, end, &cause, None)
+            .await
+            .map_err(|error| self.refusal(error))
     }
 
     async fn commit_end(
@@ -74,10 +86,13 @@ impl Engine {
         writer: &Writer,
         ledger: &mut Ledger,
         end: End,
+        cause: &Cause,
         caller: Option<Caller>,
     ) -> Result<(), CommitError> {
         ledger.end(end, Timestamp::now());
-        writer.commit(self, ledger.take_write()).await?;
+        let mut write = ledger.take_write();
+        write.audit = self.record_change(cause, ledger);
+        writer.commit(self, write).await?;
         self.release(ledger, caller);
         Ok(())
     }
@@ -87,6 +102,10 @@ impl Engine {
         if let Some(mut task) = ledger.take_released()
             && let Ok(agent) = self.agent(&ledger.head().agent)
         {
+            let (head, task_id) = (ledger.head(), task.task_id.clone());
+            let acting = caller.clone().unwrap_or_else(|| Caller::bare(head.owner.clone()));
+            let (call, context_id) = (Call::new(head.agent.clone(), acting), head.context.clone());
+            task.witness = Some(Witness { engine: self.clone(), call, task_id, context_id });
             task.caller = caller;
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(task)));
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
+use crate::audit::Cause;
 use crate::store::{CommitError, Segment, Write};
 use crate::{Engine, Owner};
 
@@ -24,8 +25,8 @@ pub(super) struct Cell {
     key: u64,
     lock: Arc<tokio::sync::Mutex<()>>,
     feed: watch::Sender<Feed>,
-    /// The owner that the task had when somebody was allowed to cancel it.
-    cancel: Mutex<Option<Owner>>,
+    /// The owner that the task had when somebody was allowed to cancel it, and who that was.
+    cancel: Mutex<Option<Box<(Owner, Cause)>>>,
     cancel_requested: Notify,
     /// A message has come for the task while a turn was running.
     knock: Notify,
@@ -96,8 +97,12 @@ impl Cell {
 
     /// Stops the turn that runs here, or is about to, if the task is `owner`'s, and waits a while
     /// for it to let go.
-    pub(super) async fn writer_after_cancel(self: Arc<Self>, owner: Owner) -> Option<Writer> {
-        *self.cancel.lock() = Some(owner);
+    pub(super) async fn writer_after_cancel(
+        self: Arc<Self>,
+        owner: Owner,
+        cause: Cause,
+    ) -> Option<Writer> {
+        *self.cancel.lock() = Some(Box::new((owner, cause)));
         self.cancel_requested.notify_waiters();
         let writer = tokio::time::timeout(CANCEL_PATIENCE, Arc::clone(&self).writer()).await;
         // The cancel may yet be refused, and must not stop a later turn.
@@ -134,16 +139,17 @@ impl Cell {
         }
     }
 
-    pub(super) fn is_canceled(&self, owner: &Owner) -> bool {
-        self.cancel.lock().as_ref() == Some(owner)
+    /// Who has asked to cancel the task as `owner`'s.
+    pub(super) fn canceler(&self, owner: &Owner) -> Option<Cause> {
+        self.cancel.lock().as_ref().filter(|asked| asked.0 == *owner).map(|asked| asked.1.clone())
     }
 
-    /// Resolves once a cancel has been requested of the task as `owner`'s.
-    pub(super) async fn canceled(&self, owner: &Owner) {
+    /// Resolves once somebody has.
+    pub(super) async fn canceled(&self, owner: &Owner) -> Cause {
         loop {
             let requested = self.cancel_requested.notified();
-            if self.is_canceled(owner) {
-                return;
+            if let Some(cause) = self.canceler(owner) {
+                return cause;
             }
             requested.await;
         }

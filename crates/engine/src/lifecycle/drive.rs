@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use duta_types::{Error, ErrorKind, Task, Timestamp};
@@ -14,8 +14,9 @@ use tokio::time::sleep;
 use super::cell::Writer;
 use super::quota::Permit;
 use super::supervise::supervise;
-use super::{Call, Engine, in_doubt, stopping};
+use super::{Call, Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
+use crate::audit::Cause;
 use crate::log::{End, Ledger, TooLarge};
 use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
 use crate::{AnyAgent, TaskId, Turn};
@@ -23,6 +24,7 @@ use crate::{AnyAgent, TaskId, Turn};
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
 const LINGER: Duration = Duration::from_millis(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const END_TURN: &str = "EndTurn";
 const FAILING: &str = "the task store is failing";
 
 /// The agent's part of a turn.
@@ -55,6 +57,8 @@ pub(super) struct Driver {
     engine: Engine,
     writer: Writer,
     ledger: Ledger,
+    /// That of the first commit, and after it that of the turn's end.
+    cause: Cause,
     permit: Option<Permit>,
     claim: Option<Claim>,
     charge: Option<Charge>,
@@ -73,12 +77,14 @@ impl Driver {
         engine: &Engine,
         writer: Writer,
         ledger: Ledger,
+        cause: Cause,
         permit: Option<Permit>,
     ) -> Self {
         Self {
             engine: engine.clone(),
             writer,
             ledger,
+            cause,
             permit,
             claim: None,
             charge: None,
@@ -158,7 +164,7 @@ impl Driver {
             self.answer_early();
         }
         let outbox = Arc::new(Outbox::default());
-        let overflowed = Notify::new();
+        let (overflowed, canceler) = (Notify::new(), OnceLock::new());
         let mut overflow = None;
         let (engine, cell) = (self.engine.clone(), Arc::clone(self.writer.cell()));
         let turn = Turn {
@@ -169,7 +175,8 @@ impl Driver {
             outbox: Arc::clone(&outbox),
         };
         let lease = self.lease.clone();
-        let supervised = supervise(&engine, &cell, work.agent, turn, lease.as_ref(), &overflowed);
+        let supervised =
+            supervise(&engine, &cell, work.agent, turn, lease.as_ref(), &overflowed, &canceler);
         let mut agent = pin!(maybe_done(supervised));
         let end = loop {
             let blocking = matches!(self.sender, Some((Answer::Settled, _)));
@@ -215,6 +222,9 @@ impl Driver {
                 self.ledger.end(End::Stopped(format!("The work was stopped: {error}.")), now)
             }
             (None, Some(end)) => {
+                if let Some(cancel) = canceler.get() {
+                    self.cause = Cause { skill: self.cause.skill.take(), ..cancel.clone() };
+                }
                 let stays = matches!(&end, End::Returned(outcome) if outcome.stays_here);
                 self.ledger.set_home(engine.cluster().filter(|_| stays).map(Cluster::number));
                 self.ledger.end(end, now);
@@ -247,6 +257,10 @@ impl Driver {
         let mut write = self.ledger.take_write();
         (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
         write.charge = self.charge.take();
+        if self.cause.operation != END_TURN || !write.head.running {
+            write.audit = self.engine.record_change(&self.cause, &self.ledger);
+            self.cause.operation = END_TURN;
+        }
         if write.fence.is_none() && !write.head.state.is_terminal() {
             write.max_waiting = Some(self.engine.0.limits.max_waiting);
         }
@@ -274,13 +288,22 @@ impl Driver {
                 Err(CommitError::Failed(_)) => self.refuse(unfinished(&self.ledger, FAILING)),
                 Err(error) => {
                     tracing::debug!(task = write.head.id.key, %error, "a turn was given up");
-                    self.refuse(unfinished(&self.ledger, "another replica has taken over"));
+                    self.give_up(write.head.last).await;
                     return Err(Lost);
                 }
             }
             let pause = self.engine.0.halted.run_until_cancelled(sleep(RETRY_PAUSE));
             pause.await.ok_or(Lost)?;
         }
+    }
+
+    /// Tells the sender that another writer has the task, or its readers too that it was erased.
+    async fn give_up(&mut self, last: u64) {
+        if let Ok(None) = self.engine.0.store.head(self.ledger.head().id.key).await {
+            self.writer.cell().hear(last + 1);
+            self.refuse(Refusal::Error(not_found()));
+        }
+        self.refuse(unfinished(&self.ledger, "another replica has taken over"));
     }
 
     /// Commits `write`. Its outcome is waited for however long it is in doubt, but not by the sender.

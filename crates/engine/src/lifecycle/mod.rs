@@ -24,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::{Error, ErrorKind, Timestamp, Trace, Version};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,6 +33,7 @@ pub use approve::Approval;
 pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
+use crate::audit::Refusals;
 use crate::id::Keys;
 use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
 use crate::webhook::{Lanes, Senders};
@@ -53,6 +55,7 @@ pub(crate) struct Core {
     keys: Keys,
     cells: Cells,
     damaged: recover::Damaged,
+    pub(crate) refusals: Mutex<Refusals>,
     running: Quota,
     streams: Quota,
     /// `None` where webhooks are off.
@@ -125,6 +128,7 @@ impl Engine {
             agents,
             cells: Cells::default(),
             damaged: Default::default(),
+            refusals: Mutex::default(),
             running: Quota::new("running tasks", "max_running", limits.max_running),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
             courier,
@@ -143,6 +147,7 @@ impl Engine {
         }));
         engine.recover().await?;
         engine.start_upkeep();
+        engine.start_counting_refusals();
         if engine.cluster().is_some() {
             engine.listen_to_replicas();
             engine.watch_for_deaths();
@@ -206,6 +211,7 @@ impl Engine {
 
     /// Lets go of the store, after [`Self::drain`].
     pub async fn close(&self) {
+        self.store_counts().await;
         self.0.store.close().await;
     }
 
@@ -214,8 +220,11 @@ impl Engine {
     }
 
     /// Does `chore` over and over until `stop`, with the pause between that it asks for.
-    fn repeat<F>(&self, stop: CancellationToken, chore: impl Fn(Self) -> F + Send + 'static)
-    where
+    pub(crate) fn repeat<F>(
+        &self,
+        stop: CancellationToken,
+        chore: impl Fn(Self) -> F + Send + 'static,
+    ) where
         F: Future<Output = Duration> + Send,
     {
         // Weak, so that an engine which is dropped without a drain still lets go of its store.

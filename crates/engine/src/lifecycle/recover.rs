@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::Engine;
 use super::drive::{Answer, Driver};
 use crate::TaskId;
+use crate::audit::Cause;
 use crate::log::Ledger;
 use crate::store::{Fence, StoreError};
 
@@ -80,7 +81,7 @@ impl Engine {
             self.0.damaged.lock().push(id.key);
             return Ok(None);
         };
-        let work = self.plan_again(&ledger);
+        let (work, cause) = (self.plan_again(&ledger), Cause::own("RecoverTask", &ledger));
         let runs_again = work.is_some();
         let is_news = ledger.rerunnable().is_none_or(|run| !run.handed_over);
         match runs_again {
@@ -88,7 +89,7 @@ impl Engine {
             false => ledger.abandon(Timestamp::now()),
         }
         let permit = self.0.running.readmit(&ledger.head().owner);
-        let driver = Driver::new(self, writer, ledger, permit).recovered();
+        let driver = Driver::new(self, writer, ledger, cause, permit).recovered();
         let recorded = driver.spawn(work, Answer::Opening(Box::default(), 0));
         Ok(Some(async move { (recorded.await.is_ok() && is_news).then_some(runs_again) }))
     }

@@ -9,6 +9,7 @@ use duta_types::Error;
 use tokio::time::{Instant, sleep};
 
 use super::Engine;
+use crate::audit::Cause;
 use crate::store::{Cluster, Head, Lease, Signal, StoreError};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -56,10 +57,12 @@ impl Engine {
         for (key, signal) in cluster.collect().await? {
             match (self.0.cells.find(key), signal) {
                 (Some(cell), Signal::Knock) => cell.knock(),
-                (Some(cell), Signal::Cancel(owner)) => {
-                    tokio::spawn(Arc::clone(&cell).writer_after_cancel(owner));
+                (Some(cell), Signal::Cancel(owner, by))
+                    if let Some(by) = Cause::decode_cancel(&by) =>
+                {
+                    tokio::spawn(Arc::clone(&cell).writer_after_cancel(owner, by));
                 }
-                (None, _) => {}
+                _ => {}
             }
         }
         Ok(())

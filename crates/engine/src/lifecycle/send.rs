@@ -1,7 +1,8 @@
 //! `SendMessage` and `SendStreamingMessage`: from a message to a turn that is ready to be driven.
 
 use duta_types::{
-    Error, ErrorKind, Message, Part, SendMessageRequest, SendMessageResponse, Task, Timestamp,
+    Error, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse, Task,
+    Timestamp,
 };
 
 use super::drive::{Answer, Answered, Driver, Refusal, Work};
@@ -11,6 +12,7 @@ use super::subscribe::{Reader, Subscription, Until};
 use super::verdict::{Admitted, Course, Verdict, judge};
 use super::{Call, Engine, parse_id, stopping};
 use crate::TaskId;
+use crate::audit::Cause;
 use crate::log::{Ledger, Run, TooLarge};
 use crate::store::{Charge, Claim, Registration, StoreError};
 
@@ -169,6 +171,11 @@ impl Engine {
             |ledger: &Ledger| Answer::Opening(Box::new(ledger.task().clone()), ledger.head().last);
         let submitted = (mode == Mode::Stream && ledger.is_new()).then(|| snapshot(&ledger));
         let handed_over = self.runs_elsewhere(&ledger, &course);
+        let operation = match mode {
+            Mode::Stream => Operation::SendStreamingMessage,
+            _ => Operation::SendMessage,
+        };
+        let cause = Cause { skill: skill.clone(), ..Cause::call(operation, &call) };
         let run = Run {
             handed_over,
             read_only,
@@ -199,7 +206,7 @@ impl Engine {
             }
         };
         let driver =
-            Driver::new(self, writer, ledger, Some(permit)).claiming(claim).charging(charge);
+            Driver::new(self, writer, ledger, cause, Some(permit)).claiming(claim).charging(charge);
         Ok((driver.registering(webhook).spawn(work, answer), reader))
     }
 

@@ -1,7 +1,7 @@
 //! Running an agent's turn until it returns or has to be stopped.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use duta_types::Timestamp;
@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Engine;
 use super::cell::Cell;
+use crate::audit::Cause;
 use crate::log::End;
 use crate::store::Lease;
 use crate::{AnyAgent, Span, Turn};
@@ -18,7 +19,7 @@ use crate::{AnyAgent, Span, Turn};
 /// How long an agent that listens for a stop gets to clean up.
 pub(super) const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 
-/// `None` is a stop that is not the task's own doing, or an overflow.
+/// `None` is a stop that is not the task's own doing, or an overflow. A cancel sets `canceler`.
 pub(super) async fn supervise(
     engine: &Engine,
     cell: &Cell,
@@ -26,11 +27,16 @@ pub(super) async fn supervise(
     turn: Turn,
     lease: Option<&Lease>,
     overflowed: &Notify,
+    canceler: &OnceLock<Cause>,
 ) -> Option<End> {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
     let (limit, why) = time_limit(engine.0.limits.turn_timeout, turn.budget().deadline);
-    if cell.is_canceled(&owner) {
-        return Some(End::Canceled);
+    let canceled = |cause| {
+        let _ = canceler.set(cause);
+        Some(End::Canceled)
+    };
+    if let Some(cause) = cell.canceler(&owner) {
+        return canceled(cause);
     }
     if lease.is_some_and(|lease| !lease.is_held()) {
         return None;
@@ -38,7 +44,7 @@ pub(super) async fn supervise(
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
     let stopped = async {
         tokio::select! {
-            () = cell.canceled(&owner) => Some(End::Canceled),
+            cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
             () = sleep(limit) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,

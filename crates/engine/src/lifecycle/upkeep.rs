@@ -6,6 +6,7 @@ use duta_types::{Error, Timestamp};
 use futures_util::future::try_join_all;
 
 use super::Engine;
+use crate::audit::Cause;
 use crate::log::{End, Ledger};
 use crate::store::Cutoff;
 use crate::{Span, TaskId, TaskLimits};
@@ -16,6 +17,7 @@ impl Engine {
     pub(super) fn start_upkeep(&self) {
         let TaskLimits { input_timeout, retention, anonymous_retention, .. } = self.0.limits;
         let shortest = input_timeout.min(retention).min(anonymous_retention);
+        let shortest = shortest.min(self.0.limits.audit_retention);
         let period = (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
         self.repeat(self.0.draining.clone(), move |engine| async move {
             if let Err(error) = engine.sweep().await {
@@ -33,6 +35,7 @@ impl Engine {
         };
         // Purging comes first, since it is what makes room when the disk is full.
         while store.purge(cutoff(limits.retention), now).await? {}
+        self.purge_audit(now).await?;
         loop {
             let overdue = store.overdue(cutoff(limits.input_timeout), BATCH).await?;
             let expired = try_join_all(overdue.into_iter().map(|id| {
@@ -63,6 +66,7 @@ impl Engine {
         }
         let reason = format!("No answer came within {} (limits.{key}).", Span(limit));
         let mut ledger = Ledger::restore(stored, max_task_size)?;
-        self.end_idle(&writer, &mut ledger, End::Stopped(reason), None).await.map(|()| true)
+        let cause = Cause::own("ExpireTask", &ledger);
+        self.end_idle(&writer, &mut ledger, End::Stopped(reason), cause).await.map(|()| true)
     }
 }

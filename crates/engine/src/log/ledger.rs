@@ -3,7 +3,9 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp, Trace};
+use duta_types::{
+    Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp, Trace,
+};
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission, Note};
@@ -173,6 +175,11 @@ impl Ledger {
     /// The message of the latest turn.
     pub(crate) fn message(&self) -> &Message {
         &self.task.history[self.turn_start]
+    }
+
+    /// The turn that is running, or that waits for an approval.
+    pub(crate) fn run(&self) -> Option<&Run> {
+        self.notes.run.as_ref().or(self.notes.frozen.as_ref().map(|frozen| &frozen.run))
     }
 
     pub(crate) fn take_frozen(&mut self) -> Option<Frozen> {
@@ -368,7 +375,7 @@ impl Ledger {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
         self.released = (memo.is_some() || bookmark.is_some()).then(|| {
             let (task_id, trace) = (self.task.id.clone(), self.trace());
-            Box::new(Released { task_id, memo, bookmark, trace, caller: None })
+            Box::new(Released { task_id, memo, bookmark, trace, caller: None, witness: None })
         });
     }
 
@@ -389,6 +396,7 @@ impl Ledger {
             max_waiting: None,
             webhook: None,
             charge: None,
+            audit: Vec::new(),
         }
     }
 

@@ -40,8 +40,8 @@ pub const MAX_REPLICAS: u16 = (1 << 10) - 1;
 /// A word to the replica that runs a task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// Stop the turn, if the task is still this owner's.
-    Cancel(Owner),
+    /// Stop the turn, if the task is still this owner's. The rest, opaque to a store, is who asks.
+    Cancel(Owner, Vec<u8>),
     /// A message has come for the task.
     Knock,
 }

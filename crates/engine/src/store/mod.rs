@@ -1,17 +1,21 @@
 //! What the engine needs from a database.
 //!
 //! A store keeps, for each task, a head and a log of segments. It reads the head's columns, to
-//! index and count by. Segments and notes are the engine's, and opaque to it.
+//! index and count by. Segments and notes are the engine's, and opaque to it. So are audit records:
+//! those that come with a change are added to this writer's chain if it is applied, in its commit.
 
 mod cluster;
+mod place;
 mod webhook;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use duta_trust::audit::Link;
 use duta_types::{TaskState, Timestamp};
 
 pub use cluster::{Cluster, Lease, MAX_REPLICAS, Signal};
+pub use place::Place;
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
 use crate::{Owner, TaskId};
@@ -66,10 +70,11 @@ pub trait Store: Send + Sync + 'static {
         task: u64,
         owner: Owner,
         registration: Registration,
+        audit: Vec<u8>,
     ) -> Result<Webhook, CommitError>;
 
     /// Deletes a webhook, if it is there.
-    async fn unregister(&self, serial: u64) -> Result<(), StoreError>;
+    async fn unregister(&self, serial: u64, audit: Vec<u8>) -> Result<(), StoreError>;
 
     /// A task's webhooks, by serial.
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError>;
@@ -84,6 +89,20 @@ pub trait Store: Send + Sync + 'static {
     /// Takes the due webhooks that no other live replica sends, and returns each with its task's
     /// owner, but for those with the serials in `sending`.
     async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError>;
+
+    /// Adds audit records that go with no change, durably. After an error they may yet be there.
+    async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError>;
+
+    /// The last links before a place, newest first: at least one if there is any, and no more once
+    /// they reach `budget` bytes.
+    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError>;
+
+    /// The time of the oldest link that has records.
+    async fn oldest_link(&self) -> Result<Option<Timestamp>, StoreError>;
+
+    /// Deletes a small batch of links from before `cutoff`. The last that goes from each chain leaves
+    /// its checkpoint. Returns whether there may be more.
+    async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError>;
 
     /// The highest key in use, or zero.
     async fn last_key(&self) -> Result<u64, StoreError>;
@@ -174,6 +193,8 @@ pub struct Write {
     pub charge: Option<Charge>,
     /// A webhook to add, whose first events are the new ones.
     pub webhook: Option<Box<Registration>>,
+    /// The audit records of this change.
+    pub audit: Vec<u8>,
 }
 
 impl Write {

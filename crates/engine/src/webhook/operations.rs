@@ -8,8 +8,10 @@ use duta_types::{
 
 use super::Courier;
 use super::settings::{Settings, shown};
+use crate::audit::Cause;
 use crate::lifecycle::not_found;
-use crate::store::{CommitError, Registration, Webhook, WebhookState};
+use crate::log::Notes;
+use crate::store::{CommitError, Head, Registration, Webhook, WebhookState};
 use crate::{Call, Engine};
 
 const MAX_ID_BYTES: usize = 256;
@@ -30,10 +32,12 @@ impl Engine {
         if earlier.is_none() {
             self.0.backlog.acquire(&head.owner)?;
         }
+        let audit = self.record_webhook(Operation::CreatePushConfig, call, &head, "created");
         let engine = self.clone();
         self.detached(async move {
             let serial = registration.serial;
-            let stored = engine.0.store.register(head.id.key, head.owner.clone(), registration);
+            let stored =
+                engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_found(),
                 error => engine.refusal(error),
@@ -55,7 +59,7 @@ impl Engine {
         call: &Call,
         TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        let all = self.webhooks(call, &task_id, Operation::GetPushConfig).await?;
+        let (_, all) = self.webhooks(call, &task_id, Operation::GetPushConfig).await?;
         let found = all.into_iter().find(|webhook| id.is_empty() || webhook.id == id);
         let missing = || Error::new(ErrorKind::TaskNotFound, "the task has no such webhook");
         found.map(|webhook| shown(webhook, &task_id)).ok_or_else(missing)
@@ -67,7 +71,8 @@ impl Engine {
         call: &Call,
         request: ListTaskPushNotificationConfigsRequest,
     ) -> Result<ListTaskPushNotificationConfigsResponse, Error> {
-        let mut page = self.webhooks(call, &request.task_id, Operation::ListPushConfigs).await?;
+        let (_, mut page) =
+            self.webhooks(call, &request.task_id, Operation::ListPushConfigs).await?;
         if !request.page_token.is_empty() {
             let from = u64::from_str_radix(&request.page_token, 16)
                 .map_err(|_| Error::field("pageToken", "is not the nextPageToken of a page"))?;
@@ -90,9 +95,10 @@ impl Engine {
         call: &Call,
         TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
     ) -> Result<(), Error> {
-        let all = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
+        let (head, all) = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
         if let Some(webhook) = all.iter().find(|webhook| webhook.id == id) {
-            self.0.store.unregister(webhook.serial).await?;
+            let audit = self.record_webhook(Operation::DeletePushConfig, call, &head, "deleted");
+            self.0.store.unregister(webhook.serial, audit).await?;
             self.0.senders.stop(webhook.serial);
         }
         Ok(())
@@ -147,12 +153,17 @@ impl Engine {
         call: &Call,
         task_id: &str,
         operation: Operation,
-    ) -> Result<Vec<Webhook>, Error> {
+    ) -> Result<(Head, Vec<Webhook>), Error> {
         self.courier(operation)?;
         let key = self.find_head(call, task_id).await?.id.key;
         let webhooks = self.0.store.webhooks(key).await?;
         // Or an anonymous caller could be shown those of whoever has just adopted the task.
-        self.find_head(call, task_id).await.map(|_| webhooks)
+        self.find_head(call, task_id).await.map(|head| (head, webhooks))
+    }
+
+    fn record_webhook(&self, by: Operation, call: &Call, head: &Head, outcome: &str) -> Vec<u8> {
+        let trace = Notes::decode(&head.notes).ok().and_then(|notes| notes.trace);
+        self.record_on(&Cause::call(by, call), head, trace.as_ref(), outcome)
     }
 
     fn courier(&self, operation: Operation) -> Result<&Courier, Error> {

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, Cluster, CommitError, Cutoff, Fence, Head, Lease, Page, Progress, Query, Registration,
-    Segment, Signal, StoreError, Stored, Webhook, Write,
+    Claim, Cluster, CommitError, Cutoff, Fence, Head, Lease, Page, Place, Progress, Query,
+    Registration, Segment, Signal, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
+use duta_trust::audit;
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -182,6 +183,22 @@ impl Store for Node {
         .await
     }
 
+    async fn record(&self, _: Vec<u8>) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    async fn links(&self, _: Place, _: usize) -> Result<Vec<(Place, audit::Link)>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    async fn oldest_link(&self) -> Result<Option<Timestamp>, StoreError> {
+        Ok(None)
+    }
+
+    async fn purge_links(&self, _: Timestamp) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     async fn last_key(&self) -> Result<u64, StoreError> {
         self.ask(|tables| tables.tasks.keys().max().copied().unwrap_or(0)).await
     }
@@ -220,11 +237,17 @@ impl Store for Node {
         unreachable!()
     }
 
-    async fn register(&self, _: u64, _: Owner, _: Registration) -> Result<Webhook, CommitError> {
+    async fn register(
+        &self,
+        _: u64,
+        _: Owner,
+        _: Registration,
+        _: Vec<u8>,
+    ) -> Result<Webhook, CommitError> {
         unreachable!()
     }
 
-    async fn unregister(&self, _: u64) -> Result<(), StoreError> {
+    async fn unregister(&self, _: u64, _: Vec<u8>) -> Result<(), StoreError> {
         unreachable!()
     }
 

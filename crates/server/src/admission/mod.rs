@@ -119,7 +119,7 @@ impl Gate {
         }
     }
 
-    /// Finds the caller of an operation, and counts the call against its rates.
+    /// Finds the caller of an operation.
     pub(crate) async fn admit(
         &self,
         head: &Parts,
@@ -127,11 +127,8 @@ impl Gate {
         venue: Venue<'_>,
     ) -> Result<Entry, Error> {
         let (roster, mut has_signed) = (self.roster(), false);
-        let plain = |caller| Entry { caller, has_signed: false };
         let caller = match &roster.mode {
-            Mode::Local(caller) => {
-                return local::check(head, peer, &self.cors).map(|()| plain(caller.clone()));
-            }
+            Mode::Local(caller) => local::check(head, peer, &self.cors).map(|()| caller.clone())?,
             Mode::Front(caller) => caller.clone(),
             mode => {
                 // Where the host application tells no address, all peers count as one.
@@ -141,18 +138,21 @@ impl Gate {
                         has_signed = matches!(credential, Credential::Signature(_));
                         self.sign_in(&roster, &credential, address, (head, venue)).await?
                     }
-                    (None, Mode::Public) => {
-                        let caller = Caller::anonymous(address);
-                        return self
-                            .per_ip
-                            .count(caller.owner(), Instant::now())
-                            .map(|()| plain(caller));
-                    }
+                    (None, Mode::Public) => Caller::anonymous(address),
                     (None, _) => return Err(roster.needs_sign_in()),
                 }
             }
         };
-        self.per_caller.count(caller.owner(), Instant::now()).map(|()| Entry { caller, has_signed })
+        Ok(Entry { caller, has_signed })
+    }
+
+    /// Counts a call against its caller's rates. The local one has none.
+    pub(crate) fn count(&self, caller: &Caller) -> Result<(), Error> {
+        match caller {
+            _ if caller.is_anonymous() => self.per_ip.count(caller.owner(), Instant::now()),
+            _ if caller.is_signed_in() => self.per_caller.count(caller.owner(), Instant::now()),
+            _ => Ok(()),
+        }
     }
 
     async fn sign_in(

@@ -25,7 +25,7 @@ impl Proxies {
 
     /// The caller's address: the last in the chain that is no trusted proxy's. Those before it are
     /// the caller's own word. `Forwarded` is not read, since most proxies pass it on unchecked.
-    pub(super) fn client(&self, headers: &HeaderMap, peer: Option<IpAddr>) -> Option<IpAddr> {
+    pub(crate) fn client(&self, headers: &HeaderMap, peer: Option<IpAddr>) -> Option<IpAddr> {
         let mut client = peer;
         let mut hops = entries(headers, "x-forwarded-for").rev();
         while self.trusts(client)

@@ -66,6 +66,9 @@ pub(crate) async fn serve(
         Target::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
+    if let Some(refusal) = exchange.refusal() {
+        Box::pin(exchange.engine.refused(refusal)).await;
+    }
     reply
 }
 
@@ -92,6 +95,7 @@ impl<'a> Exchange<'a> {
         let Entry { caller, has_signed } =
             self.site.gate.admit(self.head, self.peer, venue).await?;
         self.report.lock().caller = Some(caller.clone());
+        self.site.gate.count(&caller)?;
         if has_signed {
             upload.hold_to_digest(&self.head.headers);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_engine::Caller;
+use duta_engine::{Caller, Refusal};
 use duta_types::{Error, ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 
@@ -46,5 +46,21 @@ impl Exchange<'_> {
         if report.refusal.is_none() {
             (report.refusal, report.skill) = (Some(error.kind()), error.skill().cloned());
         }
+    }
+
+    /// What the audit trail is to have of the call, if it was refused.
+    pub(super) fn refusal(self) -> Option<Refusal> {
+        let Report { trace, caller, agent, operation, task, refusal, skill, .. } =
+            &*self.report.lock();
+        Some(Refusal {
+            kind: (*refusal)?,
+            caller: caller.clone(),
+            address: self.site.gate.proxies.client(&self.head.headers, self.peer),
+            agent: agent.clone().or_else(|| Some(self.site.agent(self.agent).ok()?.0.clone())),
+            operation: *operation,
+            skill: skill.clone(),
+            task: task.clone(),
+            trace: trace.clone(),
+        })
     }
 }

@@ -11,7 +11,12 @@ fn calls(text: &str) -> Vec<(Option<String>, Value, bool)> {
 }
 
 fn inputs() -> impl Strategy<Value = Value> {
-    let text = prop_oneof![any::<String>(), "[a-z `'\"{}=\n]{0,12}", "[a.,;!?:-]{1,3}", Just("quote a=1".to_owned())];
+    let text = prop_oneof![
+        any::<String>(),
+        "[a-z `'\"{}=\n]{0,12}",
+        "[a.,;!?:-]{1,3}",
+        Just("quote a=1".to_owned())
+    ];
     prop::collection::btree_map("[a-zé_]{1,6}", text, 1..4)
         .prop_map(|fields| fields.into_iter().collect())
 }

@@ -5,11 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind};
-use duta_engine::Caller;
+use duta_engine::{Caller, Witness};
+use duta_types::{Operation, Trace};
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
 use super::veil::Veil;
+use super::witness::Witnessed;
 use super::{Options, onward};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -27,6 +29,9 @@ pub(super) struct Link {
 pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) veil: Veil,
+    pub(super) origin: String,
+    /// Of its card.
+    pub(super) fingerprint: String,
 }
 
 impl Link {
@@ -65,14 +70,27 @@ impl Link {
         }
     }
 
-    pub(super) async fn cancel(&self, task: &str, caller: Option<&Caller>) {
+    pub(super) async fn cancel(
+        &self,
+        task: &str,
+        caller: Option<&Caller>,
+        (witness, trace): (Witness, &Trace),
+    ) {
         let canceled = async {
             let tokens = onward::tokens(&self.options, caller)?;
             let connection = self.connection().await?;
             let client = connection
                 .client
                 .varied(|own| tokens.into_iter().fold(own, ClientBuilder::tokens))?;
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
+            // Work that was canceled is stopped even if that cannot be recorded.
+            let call = Witnessed::sent(witness, &connection, (Operation::CancelTask, task), trace);
+            let (call, canceled) = (call.await, client.cancel_task(task).await);
+            match (call, &canceled) {
+                (Ok(call), Ok(_)) => call.answered(task).await,
+                (Ok(call), Err(_)) => call.failed().await,
+                (Err(_), _) => {}
+            }
+            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(canceled?)
         };
         if let Err(error) = canceled.await {
             let error = error.to_string();
@@ -111,7 +129,10 @@ impl Link {
             return Ok(Arc::clone(same));
         }
         let veil = Veil::new(&self.options.url, client.card());
-        let connection = Arc::clone(current.insert(Arc::new(Connection { client, veil })));
+        let origin = self.options.url.origin().ascii_serialization();
+        let fingerprint = duta_trust::card::fingerprint(client.card());
+        let connection = Connection { client, veil, origin, fingerprint };
+        let connection = Arc::clone(current.insert(connection.into()));
         self.revision.fetch_add(1, Ordering::Release);
         Ok(connection)
     }

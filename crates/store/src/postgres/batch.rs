@@ -84,7 +84,8 @@ impl Batch {
                 }
                 Change::Claim(claim) => digests.push(&claim.digest[..]),
                 Change::Register(key, ..) => keys.push(*key),
-                Change::Unregister(serial) | Change::Advance(serial, _) => serials.push(*serial),
+                Change::Unregister(serial, _) | Change::Advance(serial, _) => serials.push(*serial),
+                Change::Record(_) => {}
             }
         }
         let mut reads: Vec<(Sql<'a>, Learn)> = Vec::new();
@@ -167,8 +168,9 @@ impl Batch {
                 self.take_claim(*claim, NO_TASK);
                 Ok(Vec::new())
             }
-            Change::Register(key, owner, wish) => self.register(*key, owner, wish),
-            Change::Unregister(serial) => {
+            Change::Record(_) => Ok(Vec::new()),
+            Change::Register(key, owner, wish, _) => self.register(*key, owner, wish),
+            Change::Unregister(serial, _) => {
                 self.delete_webhook(*serial);
                 Ok(Vec::new())
             }

@@ -28,20 +28,20 @@ impl Cluster for Postgres {
     }
 
     async fn post(&self, key: u64, signal: &Signal) -> Result<(), StoreError> {
-        let post = "INSERT INTO duta_inbox (task, replica, owner)
-                    SELECT key, runner, $2 FROM duta_tasks WHERE key = $1 AND runner IS NOT NULL";
-        let owner = match signal {
-            Signal::Cancel(owner) => Some(owner.as_str().as_bytes()),
-            Signal::Knock => None,
+        let post = "INSERT INTO duta_inbox (task, replica, owner, asker)
+                    SELECT key, runner, $2, $3 FROM duta_tasks WHERE key = $1 AND runner IS NOT NULL";
+        let (owner, asker) = match signal {
+            Signal::Cancel(owner, asker) => (Some(owner.as_str().as_bytes()), Some(&asker[..])),
+            Signal::Knock => (None, None),
         };
-        self.query(sql(post).bind(key.cast_signed()).bind(owner)).await.map(drop)
+        self.query(sql(post).bind(key.cast_signed()).bind(owner).bind(asker)).await.map(drop)
     }
 
     async fn collect(&self) -> Result<Vec<(u64, Signal)>, StoreError> {
-        let take = sql("DELETE FROM duta_inbox WHERE replica = $1 RETURNING task, owner");
+        let take = sql("DELETE FROM duta_inbox WHERE replica = $1 RETURNING task, owner, asker");
         self.all(take.bind(self.member.number()), |row| {
-            let signal = match row.try_get::<_, Option<&[u8]>>("owner")? {
-                Some(_) => Signal::Cancel(columns::owner(row)?),
+            let signal = match row.try_get("asker")? {
+                Some(asker) => Signal::Cancel(columns::owner(row)?, asker),
                 None => Signal::Knock,
             };
             Ok((number(row, "task")?, signal))

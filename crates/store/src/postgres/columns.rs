@@ -37,7 +37,7 @@ pub(super) fn holder(agent: &str, owner: &Owner) -> Vec<u8> {
 
 /// The statements that add `rows`. What runs or is due among them is then `replica`'s.
 pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
-    let Rows { tasks, segments, claims, webhooks, spending } = rows;
+    let Rows { tasks, segments, claims, webhooks, spending, links } = rows;
     let mut statements = Vec::new();
     if !tasks.is_empty() {
         let insert = "
@@ -99,6 +99,7 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
                 .column(spending, |spent| spent.caller.as_bytes()),
         );
     }
+    statements.extend((!links.is_empty()).then(|| super::links::insert(links)));
     statements
 }
 

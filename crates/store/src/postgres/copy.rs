@@ -2,18 +2,19 @@
 
 use std::pin::pin;
 
-use duta_engine::store::Claim;
+use duta_engine::store::{Claim, Place};
+use duta_trust::audit::Link;
 use duta_types::Timestamp;
 use futures_util::TryStreamExt;
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::Database;
 use super::columns::{self, HEAD, WEBHOOK, number};
 use super::database::BEGIN;
 use super::pool::{Result, Session};
 use super::sql::sql;
+use super::{Database, links};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
 
@@ -31,18 +32,16 @@ impl Database {
         &self,
         to: Sender<Rows>,
     ) -> std::result::Result<Option<Vec<u8>>, OpenError> {
-        let tables: [(String, Reader); 5] = [
+        let tables: [(String, Reader); 6] = [
             (format!("SELECT {HEAD}, t.packed FROM duta_tasks AS t ORDER BY key"), task),
             ("SELECT * FROM duta_segments".to_owned(), segment),
             ("SELECT * FROM duta_claims".to_owned(), claim),
             (format!("SELECT {WEBHOOK} FROM duta_webhooks AS w"), webhook),
             ("SELECT * FROM duta_spending".to_owned(), spent),
+            ("SELECT * FROM duta_links".to_owned(), |row| links::link(row).map(Record::Link)),
         ];
         let export = async {
-            let (mut session, mut portions) = (self.pool.session().await?, Portions::default());
-            let begin = sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-            let keys = sql("SELECT document FROM duta_keys");
-            let keys = session.pipeline(&[begin, sql(UNHURRIED), keys]).await?.swap_remove(2).pop();
+            let ((mut session, keys), mut portions) = (self.snapshot().await?, Portions::default());
             for (select, reader) in tables {
                 let nothing = std::iter::empty::<(bool, Type)>();
                 let mut rows = pin!(session.client()?.query_typed_raw(&select, nothing).await?);
@@ -56,9 +55,38 @@ impl Database {
             }
             let _ = to.send(portions.rest()).await;
             session.query(&sql("COMMIT")).await?;
-            Result::Ok(keys.map(|row| row.try_get(0)).transpose()?)
+            Result::Ok(keys)
         };
         export.await.map_err(|fault| self.failure(fault))
+    }
+
+    /// Folds the links from `start` on, as of one moment, into what `begin` makes of the keys.
+    pub(crate) async fn read_links<T>(
+        &self,
+        start: Place,
+        begin: impl FnOnce(Option<&[u8]>) -> std::result::Result<T, OpenError>,
+        add: impl Fn(&mut T, Link) -> std::result::Result<(), OpenError>,
+    ) -> std::result::Result<T, OpenError> {
+        let failed = |fault| self.failure(fault);
+        let (session, keys) = self.snapshot().await.map_err(failed)?;
+        let mut all = begin(keys.as_deref())?;
+        let select = "SELECT * FROM duta_links WHERE place >= $1 ORDER BY place";
+        let start = [(start.0.cast_signed(), Type::INT8)];
+        let rows = session.client().map_err(failed)?.query_typed_raw(select, start).await;
+        let mut rows = pin!(rows.map_err(|error| failed(error.into()))?);
+        while let Some(row) = rows.try_next().await.map_err(|error| failed(error.into()))? {
+            add(&mut all, links::link(&row).map_err(failed)?.1)?;
+        }
+        Ok(all)
+    }
+
+    /// A transaction that sees one moment, and the keys as of then.
+    async fn snapshot(&self) -> Result<(Session<'_>, Option<Vec<u8>>)> {
+        let mut session = self.pool.session().await?;
+        let begin = sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        let keys = sql("SELECT document FROM duta_keys");
+        let keys = session.pipeline(&[begin, sql(UNHURRIED), keys]).await?.swap_remove(2).pop();
+        Ok((session, keys.map(|row| row.try_get(0)).transpose()?))
     }
 
     pub(crate) async fn import(
@@ -71,6 +99,8 @@ impl Database {
             SELECT CASE
                 WHEN EXISTS (SELECT FROM duta_tasks) OR EXISTS (SELECT FROM duta_claims)
                     THEN 'it has tasks already; name an empty database'
+                WHEN EXISTS (SELECT FROM duta_links)
+                    THEN 'it has an audit trail already; name an empty database'
                 WHEN EXISTS (SELECT FROM duta_replicas WHERE expires > now())
                     THEN 'a server is using it; stop that first'
             END";
@@ -102,7 +132,7 @@ impl Import<'_> {
             sql(set_keys).bind(keys),
             sql("DELETE FROM duta_tallies"),
             sql(count),
-            sql("ANALYZE duta_tasks, duta_segments, duta_claims, duta_webhooks"),
+            sql("ANALYZE duta_tasks, duta_segments, duta_claims, duta_webhooks, duta_links"),
             sql("SELECT count(*) AS tasks FROM duta_tasks"),
             sql("COMMIT"),
         ];
@@ -115,7 +145,7 @@ impl Import<'_> {
 }
 
 /// A copy is long, and must not fall to limits that were set with short transactions in mind.
-const UNHURRIED: &str = "SELECT set_config('statement_timeout', '0', true),
+pub(super) const UNHURRIED: &str = "SELECT set_config('statement_timeout', '0', true),
                                 set_config('idle_in_transaction_session_timeout', '0', true)";
 
 fn task(row: &Row) -> Result<Record> {

@@ -14,8 +14,13 @@ const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Each kind of owner with its cutoff, from the first two parameters.
 const CUTOFFS: &str = "(VALUES (false, $1), (true, $2)) AS cutoffs (of_anonymous, cutoff)";
-const ADD_TO_TALLIES: &str = "ON CONFLICT (holder, state, replica)
-                              DO UPDATE SET count = duta_tallies.count + excluded.count";
+/// What goes with the rows that a statement's `tasks` has deleted.
+pub(super) const DELETING: &str = "
+    logs AS (DELETE FROM duta_segments WHERE task = ANY(ARRAY(SELECT key FROM tasks))),
+    tallies AS (
+        INSERT INTO duta_tallies
+        SELECT holder, state, 0, -count(*) FROM tasks GROUP BY holder, state ORDER BY holder, state
+        ON CONFLICT (holder, state, replica) DO UPDATE SET count = duta_tallies.count + excluded.count)";
 
 pub(super) fn overdue(cutoff: Cutoff, limit: usize) -> Sql<'static> {
     let select = format!(
@@ -39,11 +44,7 @@ pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result
                        AND NOT EXISTS (SELECT FROM duta_webhooks AS w WHERE task = t.key AND w.state = 1)
                      ORDER BY time LIMIT $4 FOR UPDATE SKIP LOCKED) AS old))
              RETURNING key, holder, state),
-         logs AS (DELETE FROM duta_segments WHERE task = ANY(ARRAY(SELECT key FROM tasks))),
-         tallies AS (
-             INSERT INTO duta_tallies
-             SELECT holder, state, 0, -count(*) FROM tasks GROUP BY holder, state ORDER BY holder, state
-             {ADD_TO_TALLIES}),
+         {DELETING},
          claims AS (
              DELETE FROM duta_claims WHERE digest = ANY(ARRAY(
                  SELECT digest FROM duta_claims WHERE expires <= $3
@@ -55,14 +56,14 @@ pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result
     if !pool.query(purge.bind(now.millis()).bind(BATCH)).await?.is_empty() {
         return Ok(true);
     }
-    let fold = format!(
+    let fold =
         "WITH folded AS (
              DELETE FROM duta_tallies WHERE ctid = ANY(ARRAY(
                  SELECT ctid FROM duta_tallies WHERE replica <> 0 OR count = 0 FOR UPDATE SKIP LOCKED))
              RETURNING *)
          INSERT INTO duta_tallies SELECT holder, state, 0, sum(count) FROM folded
-         GROUP BY holder, state HAVING sum(count) <> 0 ORDER BY holder, state {ADD_TO_TALLIES}"
-    );
+         GROUP BY holder, state HAVING sum(count) <> 0 ORDER BY holder, state
+         ON CONFLICT (holder, state, replica) DO UPDATE SET count = duta_tallies.count + excluded.count";
     let forget =
         "WITH signals AS (DELETE FROM duta_inbox WHERE posted < now() - interval '1 minute')
                   DELETE FROM duta_spending WHERE day < $1";

@@ -6,8 +6,10 @@ mod cluster;
 mod columns;
 mod copy;
 mod database;
+mod erase;
 mod expiry;
 mod lease;
+mod links;
 mod pool;
 mod read;
 mod sql;
@@ -21,10 +23,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, Cluster, CommitError, Cutoff, Fence, Head, Page, Progress, Query, Registration, Segment,
-    StoreError, Stored, Webhook, Write,
+    Claim, Cluster, CommitError, Cutoff, Fence, Head, Page, Place, Progress, Query, Registration,
+    Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
+use duta_trust::audit::Link;
 use duta_trust::{Keyring, Keys};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
@@ -174,13 +177,15 @@ impl Store for Postgres {
         task: u64,
         owner: Owner,
         registration: Registration,
+        audit: Vec<u8>,
     ) -> Result<Webhook, CommitError> {
-        let mut placed = self.writer.submit(Change::Register(task, owner, registration)).await?;
+        let mut placed =
+            self.writer.submit(Change::Register(task, owner, registration, audit)).await?;
         placed.pop().ok_or(CommitError::Fenced)
     }
 
-    async fn unregister(&self, serial: u64) -> Result<(), StoreError> {
-        unrefused(self.submit_briefly(Change::Unregister(serial)).await).map(drop)
+    async fn unregister(&self, serial: u64, audit: Vec<u8>) -> Result<(), StoreError> {
+        unrefused(self.submit_briefly(Change::Unregister(serial, audit)).await).map(drop)
     }
 
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError> {
@@ -205,6 +210,23 @@ impl Store for Postgres {
         self.query(cluster::adopt_webhooks(replica)).await?;
         let select = read::due_webhooks(replica, sending);
         self.all(select, |row| Ok((columns::webhook(row)?, columns::owner(row)?))).await
+    }
+
+    async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError> {
+        unrefused(self.submit_briefly(Change::Record(audit)).await).map(drop)
+    }
+
+    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError> {
+        self.all(links::newest(before, budget), links::link).await
+    }
+
+    async fn oldest_link(&self) -> Result<Option<Timestamp>, StoreError> {
+        let oldest = self.all(links::oldest(), |row| columns::number(row, "place")).await?.pop();
+        Ok(oldest.map(|place| Place(place).time()))
+    }
+
+    async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError> {
+        Ok(!self.query(links::purge(Place::at(cutoff))).await?.is_empty())
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

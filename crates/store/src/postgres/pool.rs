@@ -139,7 +139,8 @@ impl Fault {
     pub(super) fn is_conflict(&self) -> bool {
         let Self::Statement(error) = self else { return false };
         let constraint = error.as_db_error().and_then(|error| error.constraint());
-        self.class() == Some("40") || constraint == Some("duta_claimed_once")
+        self.class() == Some("40")
+            || matches!(constraint, Some("duta_claimed_once" | "duta_links_by_chain"))
     }
 
     /// Whether the database lacks room or has trouble with its disk.

@@ -113,11 +113,35 @@ CREATE TABLE duta_spending (
     PRIMARY KEY (day, digest)
 );
 
--- Signals for running turns: a cancel has its task's owner, and a knock has none. They are not worth
--- a sync, since whoever sends one does not count on it.
+-- The audit trail: a row for each commit that has records. A place is a key like a task's, whose low
+-- ten bits are the chain: the number of the replica, or 0 for a lone server's and for commands.
+CREATE TABLE duta_links (
+    place     bigint PRIMARY KEY,
+    number    bigint NOT NULL,
+    previous  bytea NOT NULL,
+    digest    bytea NOT NULL,
+    key       text NOT NULL,
+    signature text NOT NULL,
+    records   bytea NOT NULL
+);
+
+CREATE UNIQUE INDEX duta_links_by_chain ON duta_links ((place & 1023), number);
+-- Compressing would cost more than the rest of a commit.
+ALTER TABLE duta_links ALTER records SET STORAGE EXTERNAL;
+
+-- No samples of content are to be kept, where an erasure would not reach them.
+ALTER TABLE duta_tasks ALTER context SET STATISTICS 0, ALTER notes SET STATISTICS 0,
+                       ALTER packed SET STATISTICS 0;
+ALTER TABLE duta_segments ALTER events SET STATISTICS 0;
+ALTER TABLE duta_webhooks ALTER id SET STATISTICS 0, ALTER url SET STATISTICS 0,
+                          ALTER settings SET STATISTICS 0, ALTER failure SET STATISTICS 0;
+
+-- Signals for running turns: a cancel has its task's owner and who asks, and a knock has neither.
+-- They are not worth a sync, since whoever sends one does not count on it.
 CREATE UNLOGGED TABLE duta_inbox (
     task    bigint NOT NULL,
     posted  timestamptz NOT NULL DEFAULT now(),
     replica smallint NOT NULL,
-    owner   bytea
+    owner   bytea,
+    asker   bytea
 );

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::store::StoreError;
+use duta_trust::Keys;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -15,8 +16,10 @@ use tokio::time::Instant;
 use super::batch::Batch;
 use super::database::{BEGIN, HOLD};
 use super::lease::Member;
+use super::links;
 use super::pool::{Fault, Pool, Result};
 use super::sql::sql;
+use crate::chain::{self, Tip};
 use crate::change::{Change, Outcome, closed};
 
 const MAX_CHANGES: usize = 1024;
@@ -33,6 +36,8 @@ pub(super) struct Writer {
     queue: Mutex<Queue>,
     filled: Notify,
     distressed_until: Mutex<Instant>,
+    /// Known from the last commit, if that went well.
+    tip: Mutex<Tip>,
 }
 
 /// It needs no bound of its own: a task has one commit in flight, and the engine limits tasks.
@@ -45,7 +50,8 @@ struct Queue {
 impl Writer {
     pub(super) fn new(pool: Pool, member: Arc<Member>) -> Self {
         let distressed_until = Mutex::new(Instant::now());
-        Self { pool, member, queue: Mutex::default(), filled: Notify::new(), distressed_until }
+        let (queue, filled, tip) = Default::default();
+        Self { pool, member, queue, filled, distressed_until, tip }
     }
 
     pub(super) async fn submit(&self, change: Change) -> Outcome {
@@ -130,6 +136,11 @@ impl Writer {
 
     async fn attempt(&self, changes: &[&Change], mark: i64) -> Result<Vec<Outcome>> {
         let (mut session, replica) = (self.pool.session().await?, self.member.number());
+        let chain = replica.cast_unsigned();
+        let mut tip = self.tip.lock().take().filter(|(place, _)| place.chain() == chain);
+        if tip.is_none() {
+            tip = links::tip(&mut session, chain).await?;
+        }
         let (mut batch, mut statements) = (Batch::new(replica), vec![sql(BEGIN), sql(HOLD)]);
         let (reads, lessons): (Vec<_>, Vec<_>) = batch.reads(changes).into_iter().unzip();
         if !reads.is_empty() {
@@ -141,15 +152,26 @@ impl Writer {
             learnt.inspect_err(|_| session.discard())?;
         }
         let outcomes = Vec::from_iter(changes.iter().map(|change| batch.apply(change)));
+        let applied = changes.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        let records = Vec::from_iter(applied.map(|(change, _)| change.audit())).concat();
+        let link = (!records.is_empty())
+            .then(|| chain::extend(&tip, chain, records, &self.member.keyring()));
 
         // With no row to raise, the division fails the transaction.
         let raise = "WITH raised AS (UPDATE duta_marks SET mark = $3
                                      WHERE replica = $1 AND process = $2 AND mark < $3 RETURNING 1)
                      SELECT 1 / count(*) FROM raised";
+        // Bound anew, since from here on it borrows the link.
+        let mut statements = statements;
         statements.push(sql(raise).bind(replica).bind(self.member.process).bind(mark));
         statements.extend(batch.writes());
+        statements.extend(link.is_some().then(|| links::insert(link.as_slice())));
         statements.push(sql("COMMIT"));
-        let Err(fault) = session.pipeline(&statements).await else { return Ok(outcomes) };
+        let Err(fault) = session.pipeline(&statements).await else {
+            let added = link.as_ref().map(|(place, link)| (*place, link.checkpoint.clone()));
+            *self.tip.lock() = added.or(tip);
+            return Ok(outcomes);
+        };
         drop(session);
         if self.was_committed(replica, mark).await { Ok(outcomes) } else { Err(fault) }
     }

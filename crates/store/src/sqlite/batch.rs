@@ -6,14 +6,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::store::{Charge, Claim, CommitError, Head, Write};
+use duta_engine::store::{Charge, Claim, CommitError, Head, Place, Write};
 use duta_engine::{Owner, TaskId};
+use duta_trust::{Keyring, Keys};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
 use super::expiry::Purge;
-use super::{read, webhooks};
+use super::{links, read, webhooks};
+use crate::chain::{self, OWN_CHAIN, Tip};
 use crate::change::{Change, Outcome};
+use crate::erase::{BATCH, Erasure};
 use crate::rows::{self, NO_TASK, Rows, Spent, Unpacked};
 
 const MAX_CACHED_OWNERS: usize = 4096;
@@ -22,38 +25,68 @@ const MAX_CACHED_OWNERS: usize = 4096;
 pub(super) enum Step {
     Change(Change),
     Purge(Purge),
+    PurgeLinks(Place),
 }
 
-/// The row ids of recent owners, by agent and name.
+/// What a connection remembers between its commits.
 #[derive(Default)]
-pub(super) struct Owners(HashMap<(Arc<str>, Owner), i64>);
+pub(super) struct Known {
+    /// It changes when another connection commits, and all the rest is then in doubt.
+    data_version: i64,
+    /// The row ids of recent owners, by agent and name.
+    owners: HashMap<(Arc<str>, Owner), i64>,
+    tip: Tip,
+}
 
 /// Applies `steps` and syncs them. After an error, none has been applied.
 pub(super) fn commit<'a>(
     connection: &mut Connection,
-    owners: &mut Owners,
+    known: &mut Known,
+    keys: &dyn Keys,
     steps: impl Iterator<Item = &'a Step>,
 ) -> Result<Vec<Outcome>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Taken, so that the ids of rows that were rolled back are not remembered.
-    let known = std::mem::take(owners);
-    let mut batch = Batch { db: &transaction, owners: known, tallies: HashMap::new() };
+    // Taken, so that rows which were rolled back are not remembered.
+    let mut batch = Batch::new(&transaction, std::mem::take(known))?;
+    let mut records = Vec::new();
     let outcomes = steps.map(|step| match step {
-        Step::Change(change) => batch.change(change),
+        Step::Change(change) => batch.change(change).inspect(|outcome| {
+            records.extend(outcome.is_ok().then(|| change.audit()));
+        }),
         Step::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
+        Step::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(|()| Ok(Vec::new())),
     });
     let outcomes = outcomes.collect::<Result<_>>()?;
-    let known = batch.finish()?;
+    if records.iter().any(|records| !records.is_empty()) {
+        batch.link(records.concat(), &keys.keyring())?;
+    }
+    let learnt = batch.finish()?;
     transaction.commit()?;
-    *owners = known;
+    *known = learnt;
     Ok(outcomes)
+}
+
+/// Deletes some of a caller's tasks, records that, and returns how many.
+pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasure) -> Result<u64> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut batch = Batch::new(&transaction, Known::default())?;
+    let sql = "SELECT key FROM owners CROSS JOIN tasks ON tasks.owner = owners.id
+               WHERE name = ? OR anonymous AND ? LIMIT ?";
+    let whose = params![erasure.0, erasure.is_of_anonymous(), BATCH];
+    let tasks: Vec<i64> =
+        batch.db.prepare(sql)?.query_map(whose, |row| row.get(0))?.collect::<Result<_>>()?;
+    batch.delete(&tasks)?;
+    batch.link(erasure.record(tasks.len() as u64), keys)?;
+    batch.finish()?;
+    transaction.commit().map(|()| tasks.len() as u64)
 }
 
 /// Adds the records of another store, in one transaction.
 pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows>) -> Result<()> {
     let transaction = connection.transaction()?;
-    let mut batch = Batch { db: &transaction, owners: Owners::default(), tallies: HashMap::new() };
-    for Rows { tasks, segments, claims, webhooks, spending } in all {
+    let mut batch = Batch::new(&transaction, Known::default())?;
+    for Rows { tasks, segments, claims, webhooks, spending, links } in all {
+        links.iter().try_for_each(|link| links::insert(batch.db, link))?;
         for (head, packed) in &tasks {
             let owner = batch.owner(head)?;
             batch.insert(head, owner, packed.as_deref())?;
@@ -73,18 +106,38 @@ pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows
 
 struct Batch<'a> {
     db: &'a Connection,
-    owners: Owners,
+    known: Known,
     /// Changes to the count of tasks, by owner and state.
     tallies: HashMap<(i64, u8), i64>,
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    fn new(db: &'a Connection, mut known: Known) -> Result<Self> {
+        let data_version =
+            db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        if data_version != known.data_version {
+            known = Known { data_version, ..Known::default() };
+        }
+        Ok(Self { db, known, tallies: HashMap::new() })
+    }
+
+    fn link(&mut self, records: Vec<u8>, keys: &Keyring) -> Result<()> {
+        let tip = self.known.tip.take().map_or_else(|| links::tip(self.db), |tip| Ok(Some(tip)))?;
+        let added = chain::extend(&tip, OWN_CHAIN, records, keys);
+        links::insert(self.db, &added)?;
+        self.known.tip = Some((added.0, added.1.checkpoint));
+        Ok(())
+    }
+
     fn change(&mut self, change: &Change) -> Result<Outcome> {
         match change {
             Change::Write(write) => self.write(write),
             Change::Claim(claim) => self.claim(claim),
-            Change::Register(task, owner, wish) => webhooks::register(self.db, *task, owner, wish),
-            Change::Unregister(serial) => {
+            Change::Record(_) => Ok(Ok(Vec::new())),
+            Change::Register(task, owner, wish, _) => {
+                webhooks::register(self.db, *task, owner, wish)
+            }
+            Change::Unregister(serial, _) => {
                 webhooks::delete(self.db, *serial).map(|()| Ok(Vec::new()))
             }
             Change::Advance(serial, progress) => {
@@ -213,7 +266,7 @@ impl Batch<'_> {
 
     fn owner(&mut self, head: &Head) -> Result<i64> {
         let name = (Arc::clone(&head.agent), head.owner.clone());
-        if let Some(id) = self.owners.0.get(&name) {
+        if let Some(id) = self.known.owners.get(&name) {
             return Ok(*id);
         }
         let id = match read::owner(self.db, &head.agent, &head.owner)? {
@@ -224,10 +277,10 @@ impl Batch<'_> {
                 self.db.prepare_cached(sql)?.insert(owner)?
             }
         };
-        if self.owners.0.len() >= MAX_CACHED_OWNERS {
-            self.owners.0.clear();
+        if self.known.owners.len() >= MAX_CACHED_OWNERS {
+            self.known.owners.clear();
         }
-        self.owners.0.insert(name, id);
+        self.known.owners.insert(name, id);
         Ok(id)
     }
 
@@ -250,17 +303,22 @@ impl Batch<'_> {
         Ok(usize::try_from(stored + pending).unwrap_or_default())
     }
 
-    fn purge(&mut self, purge: &Purge) -> Result<()> {
+    fn delete(&mut self, tasks: &[i64]) -> Result<()> {
         let mut task =
             self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
         let mut log = self.db.prepare_cached("DELETE FROM segments WHERE task = ?")?;
-        for key in &purge.tasks {
+        for key in tasks {
             if let Some(tally) = task.query_row([key], |row| row.try_into()).optional()? {
                 *self.tallies.entry(tally).or_default() -= 1;
             }
             log.execute([key])?;
             webhooks::delete_all(self.db, key.cast_unsigned())?;
         }
+        Ok(())
+    }
+
+    fn purge(&mut self, purge: &Purge) -> Result<()> {
+        self.delete(&purge.tasks)?;
         // It may have been claimed anew since it was found to have expired.
         let mut claim =
             self.db.prepare_cached("DELETE FROM claims WHERE digest = ? AND expires <= ?")?;
@@ -271,7 +329,7 @@ impl Batch<'_> {
     }
 
     /// Writes the tallies, and forgets owners that have no task left.
-    fn finish(mut self) -> Result<Owners> {
+    fn finish(mut self) -> Result<Known> {
         let mut add = self.db.prepare_cached(
             "INSERT INTO tallies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
         )?;
@@ -285,9 +343,9 @@ impl Batch<'_> {
             let sql = "DELETE FROM owners
                        WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
             if self.db.prepare_cached(sql)?.execute([owner])? > 0 {
-                self.owners.0.retain(|_, id| *id != owner);
+                self.known.owners.retain(|_, id| *id != owner);
             }
         }
-        Ok(self.owners)
+        Ok(self.known)
     }
 }

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Segment};
+use duta_engine::store::{Claim, Place, Segment};
 use duta_trust::KeyFile;
+use duta_trust::audit::Link;
 use duta_types::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
 use super::open::{self, DATABASE, Lock};
-use super::{batch, read, webhooks};
+use super::{batch, links, read, webhooks};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
 
@@ -64,14 +65,31 @@ impl Snapshot {
         Ok(Self { _lock: Some(lock), ..self })
     }
 
+    /// Folds the links from `start` on, as of one moment, into what `begin` makes of the keys.
+    pub(crate) fn read_links<T>(
+        &self,
+        start: Place,
+        begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
+        add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
+    ) -> Result<T, OpenError> {
+        let failed = |error| OpenError::of(self.path.display(), error);
+        let select = self.connection.prepare("SELECT * FROM links WHERE place >= ? ORDER BY place");
+        let (mut select, mut all) = (select.map_err(failed)?, begin(self.keys.as_deref())?);
+        for found in select.query_map([start.0.cast_signed()], links::link).map_err(failed)? {
+            add(&mut all, found.map_err(failed)?.1)?;
+        }
+        Ok(all)
+    }
+
     /// Sends every record, as of one moment, or as many as are wanted.
     pub(crate) fn export(&self, to: &Sender<Rows>) -> Result<(), OpenError> {
-        let tables: [(&str, Reader); 5] = [
+        let tables: [(&str, Reader); 6] = [
             (read::HEADS, |row| read::head(row).map(|(head, packed)| Record::Task(head, packed))),
             ("SELECT task, first, last, events FROM segments", segment),
             ("SELECT task, secret, digest, expires FROM claims", claim),
             ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(Record::Webhook)),
             ("SELECT day, caller, amount FROM spending", spent),
+            ("SELECT * FROM links", |row| links::link(row).map(Record::Link)),
         ];
         let export = || {
             let (moment, mut portions) =

@@ -2,7 +2,9 @@
 
 mod batch;
 mod copy;
+mod erase;
 mod expiry;
+mod links;
 mod list;
 mod open;
 mod read;
@@ -16,16 +18,19 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, CommitError, Cutoff, Fence, Head, Page, Progress, Query, Registration, Segment,
+    Claim, CommitError, Cutoff, Fence, Head, Page, Place, Progress, Query, Registration, Segment,
     StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
+use duta_trust::audit::Link;
+use duta_trust::{KeyFile, Keys};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
 pub(crate) use copy::{Draft, Snapshot, restore};
+pub(crate) use erase::{erase, scrub};
 
 use crate::OpenError;
 use crate::change::{Change, Outcome, closed, unrefused, was_taken};
@@ -39,6 +44,7 @@ pub struct Sqlite {
     // Before the writer, so that they close first and the writer can fold its log into the file.
     readers: Arc<Readers>,
     writer: Writer,
+    keys: Arc<KeyFile>,
     /// The owner at which the next batch of a purge starts to look.
     purged_upto: AtomicI64,
 }
@@ -50,7 +56,7 @@ struct Readers {
 }
 
 impl Sqlite {
-    /// Opens the store in `directory`, making it if need be. This blocks.
+    /// Opens the store and the keys in `directory`, making them if need be. This blocks.
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let opened = open::open(directory)?;
         let readers = Readers {
@@ -58,9 +64,15 @@ impl Sqlite {
             idle: Mutex::default(),
             slots: Arc::new(Semaphore::new(READERS as usize)),
         };
-        let writer = Writer::start(opened)
+        let keys = Arc::new(KeyFile::open(directory)?);
+        let writer = Writer::start(opened, Arc::clone(&keys))
             .map_err(|error| OpenError::Directory { path: directory.to_owned(), error })?;
-        Ok(Self { readers: Arc::new(readers), writer, purged_upto: AtomicI64::new(0) })
+        Ok(Self { readers: Arc::new(readers), writer, keys, purged_upto: AtomicI64::new(0) })
+    }
+
+    /// The keys that this server signs with.
+    pub fn keys(&self) -> Arc<dyn Keys> {
+        self.keys.clone()
     }
 
     async fn submit(&self, change: Change) -> Outcome {
@@ -156,13 +168,14 @@ impl Store for Sqlite {
         task: u64,
         owner: Owner,
         registration: Registration,
+        audit: Vec<u8>,
     ) -> Result<Webhook, CommitError> {
-        let mut placed = self.submit(Change::Register(task, owner, registration)).await?;
+        let mut placed = self.submit(Change::Register(task, owner, registration, audit)).await?;
         placed.pop().ok_or(CommitError::Fenced)
     }
 
-    async fn unregister(&self, serial: u64) -> Result<(), StoreError> {
-        unrefused(self.submit(Change::Unregister(serial)).await).map(drop)
+    async fn unregister(&self, serial: u64, audit: Vec<u8>) -> Result<(), StoreError> {
+        unrefused(self.submit(Change::Unregister(serial, audit)).await).map(drop)
     }
 
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError> {
@@ -185,6 +198,23 @@ impl Store for Sqlite {
         let mut due = self.query(webhooks::due).await?;
         due.retain(|(webhook, _)| !sending.contains(&webhook.serial));
         Ok(due)
+    }
+
+    async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError> {
+        unrefused(self.submit(Change::Record(audit)).await).map(drop)
+    }
+
+    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError> {
+        self.query(move |db| links::newest(db, before, budget)).await
+    }
+
+    async fn oldest_link(&self) -> Result<Option<Timestamp>, StoreError> {
+        self.query(links::oldest).await
+    }
+
+    async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError> {
+        unrefused(self.writer.submit(Step::PurgeLinks(Place::at(cutoff))).await)?;
+        Ok(self.oldest_link().await?.is_some_and(|oldest| oldest < cutoff))
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

@@ -82,7 +82,7 @@ pub(super) fn format_of(connection: &Connection, path: &Path) -> Result<u32, Ope
     }
 }
 
-fn prepare(connection: &Connection) -> rusqlite::Result<()> {
+pub(super) fn prepare(connection: &Connection) -> rusqlite::Result<()> {
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(

@@ -83,6 +83,18 @@ CREATE TABLE spending (
     PRIMARY KEY (day, caller)
 ) STRICT, WITHOUT ROWID;
 
+-- The audit trail: a row for each commit that has records. A place is a key like a task's, whose low
+-- ten bits are the chain.
+CREATE TABLE links (
+    place     INTEGER PRIMARY KEY,
+    number    INTEGER NOT NULL,
+    previous  BLOB NOT NULL,
+    digest    BLOB NOT NULL,
+    key       TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    records   BLOB NOT NULL
+) STRICT;
+
 -- The keyring, in a backup. A store that is opened moves it to keys.json.
 CREATE TABLE keys (document BLOB NOT NULL) STRICT;
 

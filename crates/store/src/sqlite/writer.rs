@@ -9,12 +9,13 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use duta_engine::store::StoreError;
+use duta_trust::KeyFile;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::batch::{self, Owners, Step};
+use super::batch::{self, Known, Step};
 use super::open::Opened;
 use crate::change::{Outcome, closed};
 
@@ -67,14 +68,14 @@ impl Drop for Finished {
 }
 
 impl Writer {
-    pub(super) fn start(opened: Opened) -> io::Result<Self> {
+    pub(super) fn start(opened: Opened, keys: Arc<KeyFile>) -> io::Result<Self> {
         let healthy = AtomicBool::new(true);
         let shared = Arc::new(Shared { queue: Mutex::default(), filled: Condvar::new(), healthy });
         let thread = std::thread::Builder::new().name("duta-sqlite".to_owned()).spawn({
             let shared = Arc::clone(&shared);
             move || {
                 let Opened { connection, lock, .. } = opened;
-                Thread { shared, connection, owners: Owners::default() }.run();
+                Thread { shared, connection, keys, known: Known::default() }.run();
                 drop(lock);
             }
         })?;
@@ -143,7 +144,8 @@ impl Drop for Writer {
 struct Thread {
     shared: Arc<Shared>,
     connection: Connection,
-    owners: Owners,
+    keys: Arc<KeyFile>,
+    known: Known,
 }
 
 impl Thread {
@@ -185,7 +187,7 @@ impl Thread {
 
     fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
         let steps = jobs.iter().map(|job| &job.step);
-        match batch::commit(&mut self.connection, &mut self.owners, steps) {
+        match batch::commit(&mut self.connection, &mut self.known, &*self.keys, steps) {
             Ok(outcomes) => {
                 // A batch of refusals alone has written nothing, and so proves nothing.
                 if outcomes.iter().any(Result::is_ok) {

@@ -118,6 +118,7 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
         max_waiting: None,
         webhook: None,
         charge: None,
+        audit: Vec::new(),
     }
 }
 
@@ -133,6 +134,7 @@ pub(crate) fn then(before: &Write, state: TaskState, bytes: &[u8]) -> Write {
         max_waiting: None,
         webhook: None,
         charge: None,
+        audit: Vec::new(),
     }
 }
 

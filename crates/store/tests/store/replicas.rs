@@ -122,7 +122,7 @@ async fn a_signal_reaches_only_the_replica_that_runs_its_task_and_only_once() {
     stores[0].commit(task(1, "a", Working, 1)).await.unwrap();
     stores[0].commit(task(2, "a", Completed, 1)).await.unwrap();
     let [first, second] = stores.each_ref().map(|store| store.cluster().unwrap());
-    let cancel = Signal::Cancel(Owner::from_stored("a"));
+    let cancel = Signal::Cancel(Owner::from_stored("a"), b"who asks".into());
     for (key, signal) in [(1, &cancel), (1, &Signal::Knock), (2, &cancel)] {
         second.post(key, signal).await.unwrap();
     }

@@ -41,7 +41,7 @@ async fn one_that_was_given_up_rests_until_it_is_set_anew_and_then_misses_nothin
     let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
     store.put([first.clone()]).await;
-    assert_eq!(store.register(1, owner("a"), wish(7, "x")).await.unwrap().cursor, 2);
+    assert_eq!(store.register(1, owner("a"), wish(7, "x"), Vec::new()).await.unwrap().cursor, 2);
     let second = then(&first, Working, b"more");
     store.put([second.clone()]).await;
     store.advance(7, Progress::Failed(at(5), "down".into())).await.unwrap();
@@ -49,7 +49,7 @@ async fn one_that_was_given_up_rests_until_it_is_set_anew_and_then_misses_nothin
     assert_eq!(given_up.unwrap().failure, Some((at(5), "gone".to_owned())));
     assert_eq!(store.commit(then(&second, Completed, b"end")).await.unwrap(), []);
 
-    let anew = store.register(1, owner("a"), wish(8, "x")).await.unwrap();
+    let anew = store.register(1, owner("a"), wish(8, "x"), Vec::new()).await.unwrap();
     assert_eq!((anew.cursor, anew.state), (2, WebhookState::Due));
     assert_eq!(store.advance(7, Progress::Reached(4)).await.unwrap(), None);
     assert_eq!(store.webhooks(1).await.unwrap(), [anew]);
@@ -61,7 +61,7 @@ async fn a_write_whose_webhook_is_one_too_many_changes_nothing() {
     let first = task(1, "a", Working, 1);
     store.put([first.clone()]).await;
     for serial in [7, 8] {
-        store.register(1, owner("a"), wish(serial, "")).await.unwrap();
+        store.register(1, owner("a"), wish(serial, ""), Vec::new()).await.unwrap();
     }
     let write = Write { webhook: Some(wish(9, "").into()), ..then(&first, Completed, b"end") };
     assert!(matches!(store.commit(write).await, Err(CommitError::TooManyWebhooks)));
@@ -74,11 +74,11 @@ async fn a_new_owner_takes_over_no_webhook_and_the_old_one_can_add_none() {
     let store = Fixture::new().await;
     let first = task(1, "anonymous@1", AuthRequired, 1);
     store.put([first.clone()]).await;
-    store.register(1, owner("anonymous@1"), wish(7, "")).await.unwrap();
+    store.register(1, owner("anonymous@1"), wish(7, ""), Vec::new()).await.unwrap();
     let mut adoption = then(&first, Working, b"mine");
     adoption.head.owner = owner("a");
     assert_eq!(store.commit(adoption).await.unwrap(), []);
-    let late = store.register(1, owner("anonymous@1"), wish(8, "")).await;
+    let late = store.register(1, owner("anonymous@1"), wish(8, ""), Vec::new()).await;
     assert!(matches!(late, Err(CommitError::Fenced)));
     assert_eq!(store.webhooks(1).await.unwrap(), []);
 }

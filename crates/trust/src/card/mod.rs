@@ -6,11 +6,21 @@ mod sign;
 mod strict;
 mod verify;
 
+use duta_types::AgentCard;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 pub use dialect::{Dialect, prune};
 pub use sign::sign;
 pub use verify::{Signed, Verified};
+
+/// Names a card's content: the SHA-256 of its 1.0 form, canonical (RFC 8785) and with no signatures.
+pub fn fingerprint(card: &AgentCard) -> String {
+    let mut card = serde_json::to_value(card).unwrap_or_default();
+    card.as_object_mut().map(|fields| fields.remove("signatures"));
+    let canonical = serde_json_canonicalizer::to_vec(&card).unwrap_or_default();
+    format!("sha256:{}", hex::encode(Sha256::digest(canonical)))
+}
 
 /// Why a card cannot be signed, or is not verified. It may quote the card.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

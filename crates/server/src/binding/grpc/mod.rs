@@ -26,9 +26,9 @@ pub(super) async fn serve(
     }
     let answered = match version.and_then(|version| Rpc::named(method, version)) {
         Some(rpc) => {
- exchange.report.lock().operation = Some(rpc.operation);
- call::serve(exchange, rpc, upload).await.inspect_err(|error| exchange.refused(error))
-}
+            exchange.report.lock().operation = Some(rpc.operation);
+            call::serve(exchange, rpc, upload).await.inspect_err(|error| exchange.refused(error))
+        }
         None => serve_open(exchange, service, method, upload).await,
     };
     answered.unwrap_or_else(|error| answer::refusal(&error, version.unwrap_or(Version::V1_0)))

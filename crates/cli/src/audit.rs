@@ -1,0 +1,157 @@
+//! `duta audit`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use duta_store::Location;
+use duta_trust::audit::{Filter, Flaw, Proof, Verifier};
+use duta_trust::{Jwk, JwkSet};
+use duta_types::Timestamp;
+
+use crate::data::{StoreFlags, caller_name};
+use crate::problem::{Problem, note, say};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print the audit trail as JSON Lines, with all that it takes to verify it
+    Export {
+        /// Only records from this time on: 2026-01-31T09:30:00Z, a UTC date, or an age such as 2h
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        since: Option<Timestamp>,
+        /// Only records from before this time
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        until: Option<Timestamp>,
+        /// Only this caller's: an API key's name, ISSUER#SUBJECT, local, front or anonymous
+        #[arg(long, value_name = "NAME", value_parser = caller_name)]
+        caller: Option<String>,
+        /// Only this task's, by its id here or at the agent that it was passed on to
+        #[arg(long, value_name = "ID")]
+        task: Option<String>,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
+    /// Check that no record has been changed, removed or moved
+    Verify {
+        /// An export, or - for stdin, to check in place of the store
+        #[arg(long, value_name = "EXPORT")]
+        file: Option<PathBuf>,
+        /// The signer's key: its id, or a file with its JWK or JWK set; repeatable
+        #[arg(long = "key", value_name = "ID|FILE", allow_hyphen_values = true)]
+        keys: Vec<String>,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
+}
+
+pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+    match command {
+        Command::Export { since, until, caller, task, store } => {
+            export(&store.location()?, Filter { since, until, caller, task }).await
+        }
+        Command::Verify { file, keys, store } => {
+            let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
+            let is_pinned = !pins.is_empty();
+            let proof = match &file {
+                Some(file) => verify_file(file, Verifier::new(pins))?,
+                None => verify_store(&store.location()?, Verifier::new(pins)).await?,
+            };
+            report(&proof, is_pinned, file.is_some());
+            Ok(())
+        }
+    }
+}
+
+async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
+    let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
+    let exported = duta_store::export_audit(from, filter, |line| {
+        let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
+        written.inspect_err(|error| is_unread = error.kind() == io::ErrorKind::BrokenPipe)
+    });
+    match exported.await {
+        Err(_) if is_unread => return Ok(()),
+        Ok(0) => note("There are no such records."),
+        exported => drop(exported.map_err(|error| error.to_string())?),
+    }
+    out.flush().map_err(|error| format!("cannot write the export: {error}").into())
+}
+
+async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, Problem> {
+    let mut flaw = None;
+    let read = duta_store::export_audit(store, Filter::default(), |line| {
+        verifier.take(line).map_err(|found| io::Error::other(flaw.insert(found).to_string()))
+    });
+    let read = read.await;
+    let flawed = |flaw: Flaw| format!("the audit trail in {store} does not verify: {flaw}");
+    flaw.map_or(Ok(()), |flaw| Err(flawed(flaw)))?;
+    read.map_err(|error| error.to_string())?;
+    Ok(verifier.finish().map_err(flawed)?)
+}
+
+fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
+    let unread = |error| format!("cannot read {}: {error}", path.display());
+    let file: Box<dyn io::Read> = match path == Path::new("-") {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(path).map_err(unread)?),
+    };
+    let text = BufReader::new(encoding_rs_io::DecodeReaderBytes::new(file));
+    let flawed = |at: &str, flaw| format!("{} does not verify{at}: {flaw}", path.display());
+    for (line, number) in text.lines().zip(1u64..) {
+        let line = line.map_err(unread)?;
+        if !line.trim().is_empty() {
+            let taken = verifier.take(line.as_bytes());
+            taken.map_err(|flaw| flawed(&format!(" at line {number}"), flaw))?;
+        }
+    }
+    Ok(verifier.finish().map_err(|flaw| flawed("", flaw))?)
+}
+
+fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
+    let Proof { records, checkpoints, chains, filter, purged_before, key } = proof;
+    say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
+    say(format_args!("Signing key: {key}"));
+    for (chain, last) in chains {
+        say(format_args!("Chain {chain} ends at checkpoint {}, of {}.", last.number, last.time));
+    }
+    if let Some(time) = purged_before {
+        say(format_args!("Records from before {time} were purged, as the trail itself says."));
+    }
+    say("\nThis does not prove:");
+    if is_file && !is_pinned {
+        say("- whose trail it is. Anyone can make a key: name the one that you trust with --key.");
+    }
+    if !filter.is_empty() {
+        let filter = serde_json::json!(filter);
+        say(format_args!(
+            "- that no other record matches {filter}. For that it is the signer's word."
+        ));
+    }
+    say("- that no tail was cut from the store: its last links, or a replica's whole chain. \
+         Compare the ends above with an earlier run's.");
+    say("- anything against whoever has the key, or has stolen it: they can write any trail.");
+}
+
+/// The ids of the keys that a `--key` names.
+fn pins(text: &str) -> Result<Vec<String>, Problem> {
+    if Jwk::is_thumbprint(text) {
+        return Ok(vec![text.to_owned()]);
+    }
+    let unfit = || format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
+    let file = encoding_rs_io::DecodeReaderBytes::new(File::open(text).map_err(|_| unfit())?);
+    let json = io::read_to_string(file).map_err(|_| unfit())?;
+    let set = serde_json::from_str(&json).map(|set: JwkSet| set.keys);
+    let keys =
+        set.or_else(|_| serde_json::from_str(&json).map(|key| vec![key])).unwrap_or_default();
+    let ids = Vec::from_iter(keys.iter().filter(|key| key.is_public_key()).map(Jwk::thumbprint));
+    if ids.is_empty() { Err(unfit().into()) } else { Ok(ids) }
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let age = || humantime::parse_duration(text).map(|age| Timestamp::now().before(age));
+    (text
+        .parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse())
+        .or_else(|_: duta_types::Error| age()))
+    .map_err(|_| "write it as 2026-01-31T09:30:00Z, as 2026-01-31, or as an age such as 2h")
+}

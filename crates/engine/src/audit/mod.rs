@@ -1,0 +1,13 @@
+//! What goes into the audit trail. The store chains and signs it.
+
+mod browse;
+mod cause;
+mod purge;
+mod refusals;
+mod witness;
+
+pub use browse::AuditPage;
+pub(crate) use cause::Cause;
+pub use refusals::Refusal;
+pub(crate) use refusals::Refusals;
+pub use witness::{PeerCall, Witness};

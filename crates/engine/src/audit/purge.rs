@@ -1,0 +1,26 @@
+//! Deleting old links, and saying so first, which tells a purge from a removal.
+
+use duta_trust::audit::{PURGE, Record};
+use duta_types::Timestamp;
+
+use crate::Engine;
+use crate::store::StoreError;
+
+/// Links may outlast their retention by this part of it, so that purges and their records are few.
+const SLACK: u32 = 400;
+
+impl Engine {
+    pub(crate) async fn purge_audit(&self, time: Timestamp) -> Result<(), StoreError> {
+        let (store, retention) = (&self.0.store, self.0.limits.audit_retention);
+        let before = time.before(retention);
+        let is_overdue = |oldest| oldest < before.before(retention / SLACK);
+        if !self.0.limits.audit || !store.oldest_link().await?.is_some_and(is_overdue) {
+            return Ok(());
+        }
+        let (operation, outcome) = (PURGE, "purged");
+        let record = Record { time, operation, outcome, before: Some(before), ..Record::default() };
+        store.record(self.audited(|out| record.write(out))).await?;
+        while store.purge_links(before).await? {}
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! Adding to an audit chain, the same way on every database.
+
+use duta_engine::store::{Place, StoreError};
+use duta_trust::audit::{Checkpoint, Hash, Link};
+use duta_trust::{Keyring, Purpose};
+
+/// The chain of a lone server, and of operators' commands.
+pub(crate) const OWN_CHAIN: u16 = 0;
+/// How many links one step of a purge takes.
+pub(crate) const PURGE_BATCH: i64 = 256;
+
+/// How many links one read returns, at most.
+pub(crate) const MAX_PAGE: usize = 2000;
+
+/// The last link of a chain, if it has any.
+pub(crate) type Tip = Option<(Place, Checkpoint)>;
+
+/// The link that follows `tip`.
+pub(crate) fn extend(tip: &Tip, chain: u16, records: Vec<u8>, keys: &Keyring) -> (Place, Link) {
+    let place = Place::next(tip.as_ref().map(|(place, _)| *place), chain);
+    let last = tip.as_ref().map(|(_, checkpoint)| checkpoint);
+    (place, Link::after(last, chain, place.time(), records, keys.current(Purpose::Audit)))
+}
+
+/// A link's columns, but for its records. Its chain and time are in its place.
+pub(crate) type Columns = (i64, i64, Vec<u8>, Vec<u8>, String, String);
+
+pub(crate) fn checkpoint(
+    (place, number, previous, digest, key, signature): Columns,
+) -> Result<(Place, Checkpoint), StoreError> {
+    let (place, number) = (Place(place.cast_unsigned()), number.cast_unsigned());
+    let damaged = |_| StoreError(format!("the audit link of {} is damaged", place.time()));
+    let hash = |bytes: Vec<u8>| bytes.try_into().map(Hash).map_err(damaged);
+    let (chain, time, previous, digest) =
+        (place.chain(), place.time(), hash(previous)?, hash(digest)?);
+    Ok((place, Checkpoint { chain, number, time, previous, digest, key, signature }))
+}

@@ -1,0 +1,51 @@
+//! Removing all of one caller's tasks, beside any server.
+
+use duta_engine::ANONYMOUS;
+use duta_trust::audit::Record;
+use duta_types::Timestamp;
+use tokio::task::spawn_blocking;
+
+use crate::copy::finished;
+use crate::postgres::Database;
+use crate::{Location, OpenError, sqlite};
+
+/// How many tasks one commit deletes, since a server's own commits may wait for it.
+pub(crate) const BATCH: u32 = 2000;
+
+/// Whose tasks are to go.
+pub(crate) struct Erasure(pub(crate) String);
+
+impl Erasure {
+    pub(crate) fn is_of_anonymous(&self) -> bool {
+        self.0 == ANONYMOUS
+    }
+
+    /// The audit record of a commit that deletes so many.
+    pub(crate) fn record(&self, tasks: u64) -> Vec<u8> {
+        let (time, caller, count, mut line) = (Timestamp::now(), &*self.0, Some(tasks), Vec::new());
+        let (operation, outcome) = ("EraseCaller", "erased");
+        Record { time, caller, operation, outcome, count, ..Record::default() }.write(&mut line);
+        line
+    }
+}
+
+/// Deletes the tasks of the caller with this name, and returns how many there were.
+pub async fn erase(at: &Location, caller: &str) -> Result<u64, OpenError> {
+    let erasure = Erasure(caller.to_owned());
+    match at.clone() {
+        Location::Directory(directory) => {
+            finished(spawn_blocking(move || sqlite::erase(&directory, &erasure))).await
+        }
+        Location::Database(url) => Database::existing(&url).await?.erase(&erasure).await,
+    }
+}
+
+/// Writes the store's files anew, so that nothing is left in them of what was ever deleted.
+pub async fn scrub(at: &Location) -> Result<(), OpenError> {
+    match at.clone() {
+        Location::Directory(directory) => {
+            finished(spawn_blocking(move || sqlite::scrub(&directory))).await
+        }
+        Location::Database(url) => Database::existing(&url).await?.scrub().await,
+    }
+}

@@ -1,0 +1,68 @@
+//! The audit trail's table.
+
+use duta_engine::store::Place;
+use duta_trust::audit::Link;
+use tokio_postgres::Row;
+
+use super::pool::{Fault, Result, Session};
+use super::read::bounded;
+use super::sql::{Sql, sql};
+use crate::chain::{self, MAX_PAGE, PURGE_BATCH, Tip};
+
+/// The advisory lock of the one replica that purges.
+const PURGE_LOCK: i64 = 0x4475_7461_0001;
+
+pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
+    sql("INSERT INTO duta_links SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
+        .column(links, |(place, _)| place.0.cast_signed())
+        .column(links, |(_, link)| link.checkpoint.number.cast_signed())
+        .column(links, |(_, link)| &link.checkpoint.previous.0[..])
+        .column(links, |(_, link)| &link.checkpoint.digest.0[..])
+        .column(links, |(_, link)| &*link.checkpoint.key)
+        .column(links, |(_, link)| &*link.checkpoint.signature)
+        .column(links, |(_, link)| &*link.records)
+}
+
+pub(super) fn link(row: &Row) -> Result<(Place, Link)> {
+    let (place, number) = (row.try_get("place")?, row.try_get("number")?);
+    let (previous, digest) = (row.try_get("previous")?, row.try_get("digest")?);
+    let columns = (place, number, previous, digest, row.try_get("key")?, row.try_get("signature")?);
+    let (place, checkpoint) =
+        chain::checkpoint(columns).map_err(|why| Fault::Unreachable(why.0))?;
+    Ok((place, Link { checkpoint, records: row.try_get("records")? }))
+}
+
+pub(super) async fn tip(session: &mut Session<'_>, chain: u16) -> Result<Tip> {
+    let select = "SELECT * FROM duta_links WHERE place & 1023 = $1 ORDER BY number DESC LIMIT 1";
+    let last = session.query(&sql(select).bind(i64::from(chain))).await?.pop();
+    Ok(last.as_ref().map(link).transpose()?.map(|(place, link)| (place, link.checkpoint)))
+}
+
+pub(super) fn newest(before: Place, budget: usize) -> Sql<'static> {
+    let select = "
+        SELECT * FROM (
+            SELECT *, sum(length(records)) OVER (ORDER BY place DESC) - length(records) AS earlier
+            FROM duta_links WHERE place < $1 ORDER BY place DESC LIMIT $2
+        ) AS page WHERE earlier < $3 ORDER BY place DESC";
+    sql(select).bind(before.0.cast_signed()).bind(bounded(MAX_PAGE)).bind(bounded(budget))
+}
+
+pub(super) fn oldest() -> Sql<'static> {
+    sql("SELECT place FROM duta_links WHERE length(records) > 0 ORDER BY place LIMIT 1")
+}
+
+/// Deletes some of the links before `cutoff`. The last of each chain stays, with no records.
+pub(super) fn purge(cutoff: Place) -> Sql<'static> {
+    let purge = "
+        WITH lasts AS (
+            SELECT max(place) AS last FROM (
+                SELECT place FROM duta_links WHERE place < $1 AND length(records) > 0
+                ORDER BY place LIMIT $2) AS old
+            WHERE (SELECT pg_try_advisory_xact_lock($3)) GROUP BY place & 1023),
+        deleted AS (
+            DELETE FROM duta_links USING lasts
+            WHERE place < (SELECT max(last) FROM lasts) AND place < last AND place & 1023 = last & 1023)
+        UPDATE duta_links SET records = '' WHERE place = ANY(ARRAY(SELECT last FROM lasts))
+        RETURNING place";
+    sql(purge).bind(cutoff.0.cast_signed()).bind(PURGE_BATCH).bind(PURGE_LOCK)
+}

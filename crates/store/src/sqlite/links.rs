@@ -1,0 +1,68 @@
+//! The audit trail's table.
+
+use duta_engine::store::Place;
+use duta_trust::audit::Link;
+use duta_types::Timestamp;
+use rusqlite::types::Type;
+use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
+
+use crate::chain::{self, OWN_CHAIN, PURGE_BATCH, Tip};
+
+pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<()> {
+    let Link { checkpoint, records } = link;
+    db.prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
+        place.0.cast_signed(),
+        checkpoint.number.cast_signed(),
+        checkpoint.previous.0,
+        checkpoint.digest.0,
+        checkpoint.key,
+        checkpoint.signature,
+        records,
+    ])?;
+    Ok(())
+}
+
+pub(super) fn link(row: &Row<'_>) -> Result<(Place, Link)> {
+    let (place, checkpoint) = chain::checkpoint(row.try_into()?)
+        .map_err(|error| Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
+    Ok((place, Link { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
+}
+
+pub(super) fn tip(db: &Connection) -> Result<Tip> {
+    let sql = "SELECT * FROM links WHERE place & 1023 = ? ORDER BY place DESC LIMIT 1";
+    let last = db.query_row(sql, [OWN_CHAIN], link).optional()?;
+    Ok(last.map(|(place, link)| (place, link.checkpoint)))
+}
+
+pub(super) fn newest(db: &Connection, before: Place, budget: usize) -> Result<Vec<(Place, Link)>> {
+    let mut select =
+        db.prepare_cached("SELECT * FROM links WHERE place < ? ORDER BY place DESC")?;
+    let (mut links, mut bytes) = (Vec::new(), 0);
+    for found in select.query_map([before.0.cast_signed()], link)?.take(chain::MAX_PAGE) {
+        bytes += links.push_mut(found?).1.records.len();
+        if bytes >= budget {
+            break;
+        }
+    }
+    Ok(links)
+}
+
+pub(super) fn oldest(db: &Connection) -> Result<Option<Timestamp>> {
+    let sql = "SELECT place FROM links WHERE length(records) > 0 ORDER BY place LIMIT 1";
+    let place = db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0)).optional()?;
+    Ok(place.map(|place| Place(place.cast_unsigned()).time()))
+}
+
+/// Deletes some of the links before `cutoff`. The last of each chain stays, with no records.
+pub(super) fn purge(db: &Connection, cutoff: Place) -> Result<()> {
+    let old =
+        "SELECT max(place) FROM (SELECT place FROM links WHERE place < ? AND length(records) > 0
+                                       ORDER BY place LIMIT ?) GROUP BY place & 1023";
+    let mut old = db.prepare_cached(old)?;
+    let lasts = old.query_map([cutoff.0.cast_signed(), PURGE_BATCH], |row| row.get(0))?;
+    for last in lasts.collect::<Result<Vec<i64>>>()? {
+        db.execute("DELETE FROM links WHERE place < ?1 AND place & 1023 = ?1 & 1023", [last])?;
+        db.execute("UPDATE links SET records = x'' WHERE place = ?", [last])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The records of one commit, under their signed checkpoint.
+
+use std::fmt;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use duta_types::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha2::{Digest, Sha256};
+
+use crate::{Jwk, SigningKey};
+
+/// A SHA-256 hash, which is written in hex.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hash(pub [u8; 32]);
+
+/// What a writer signs for each commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The writer's number.
+    pub chain: u16,
+    /// Its place in the chain, from 1.
+    pub number: u64,
+    /// When it was made, to the millisecond.
+    pub time: Timestamp,
+    /// The hash of the one before it, or zeros.
+    pub previous: Hash,
+    /// The hash of its records' hashes, so that any of them can be withheld.
+    pub digest: Hash,
+    /// The `x` of the Ed25519 key that signed it.
+    pub key: String,
+    /// In base64url.
+    pub signature: String,
+}
+
+/// The records of one commit. Those of a link that was purged are gone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    /// What vouches for them.
+    pub checkpoint: Checkpoint,
+    /// A line each.
+    pub records: Vec<u8>,
+}
+
+impl Link {
+    /// Puts `records` at the end of `chain`, whose last checkpoint is `last`.
+    pub fn after(
+        last: Option<&Checkpoint>,
+        chain: u16,
+        time: Timestamp,
+        records: Vec<u8>,
+        key: &SigningKey,
+    ) -> Self {
+        let mut checkpoint = Checkpoint {
+            chain,
+            number: last.map_or(1, |last| last.number + 1),
+            time,
+            previous: last.map(Checkpoint::hash).unwrap_or_default(),
+            digest: Hash::of_all(lines(&records).map(Hash::of)),
+            key: key.public().x().to_owned(),
+            signature: String::new(),
+        };
+        checkpoint.signature = sign(key, &checkpoint.statement());
+        Self { checkpoint, records }
+    }
+
+    /// Its records, without their line ends.
+    pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
+        lines(&self.records)
+    }
+}
+
+fn lines(records: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    records.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+}
+
+impl Checkpoint {
+    pub(super) fn hash(&self) -> Hash {
+        Hash::of(self.statement().as_bytes())
+    }
+
+    /// The id of its key, if that did sign it.
+    pub(super) fn signer(&self) -> Option<String> {
+        signer(&self.key, &self.statement(), &self.signature)
+    }
+
+    fn statement(&self) -> String {
+        let Self { chain, number, time, previous, digest, key, .. } = self;
+        format!("duta-audit-checkpoint {chain} {number} {time} {previous} {digest} {key}")
+    }
+}
+
+pub(super) fn sign(key: &SigningKey, statement: &str) -> String {
+    BASE64.encode(key.sign(statement.as_bytes()))
+}
+
+/// The id of the key with this `x`, if it made `signature`.
+pub(super) fn signer(x: &str, statement: &str, signature: &str) -> Option<String> {
+    let (key, signature) = (Jwk::from_ed25519_x(x)?, BASE64.decode(signature).ok()?);
+    key.verifies(statement.as_bytes(), &signature).then(|| key.id().to_owned())
+}
+
+impl Hash {
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    pub(super) fn of_all(hashes: impl IntoIterator<Item = Self>) -> Self {
+        let all = hashes.into_iter().fold(Sha256::new(), |all, hash| all.chain_update(hash.0));
+        Self(all.finalize().into())
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl Serialize for Hash {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Hash {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        hex::FromHex::from_hex(String::deserialize(deserializer)?)
+            .map(Self)
+            .map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,14 @@
+//! The audit trail's format, which `docs/audit.md` describes. It is part of the stored format.
+//!
+//! Each writer has a chain. The [`Record`]s of one commit make a [`Link`], whose signed
+//! [`Checkpoint`] holds their digest and the hash of the checkpoint before it.
+
+mod export;
+mod link;
+mod record;
+mod verify;
+
+pub use export::Export;
+pub use link::{Checkpoint, Hash, Link};
+pub use record::{Filter, PURGE, Record};
+pub use verify::{Flaw, Proof, Verifier};

@@ -1,0 +1,164 @@
+//! Checking an export, a line at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use duta_types::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::export::{FORMAT, Line, seal_statement};
+use super::link::signer;
+use super::record::Heading;
+use super::{Checkpoint, Filter, Hash, PURGE};
+
+/// Why an export proves nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Flaw(String);
+
+/// What an export has been found to prove.
+#[derive(Debug, Default)]
+pub struct Proof {
+    /// How many records it has.
+    pub records: u64,
+    /// How many checkpoints.
+    pub checkpoints: u64,
+    /// The last checkpoint of each chain.
+    pub chains: BTreeMap<u16, Checkpoint>,
+    /// What it was cut down to.
+    pub filter: Filter,
+    /// The time before which records were purged, if any were.
+    pub purged_before: Option<Timestamp>,
+    /// The id of the key that sealed it.
+    pub key: String,
+}
+
+/// Takes an export's lines, and says what they prove.
+pub struct Verifier {
+    pins: Vec<String>,
+    /// The keys that the opening names, once it has come.
+    vouched: Option<BTreeSet<String>>,
+    read: Sha256,
+    /// The hashes of the records since the last checkpoint.
+    pending: Vec<Hash>,
+    /// The latest checkpoint that has no records.
+    emptied: Option<Checkpoint>,
+    proof: Proof,
+}
+
+impl Verifier {
+    /// If there are `pins`, the seal must be by a key with one of these ids.
+    pub fn new(pins: Vec<String>) -> Self {
+        let (vouched, read, pending, emptied, proof) = Default::default();
+        Self { pins, vouched, read, pending, emptied, proof }
+    }
+
+    /// Takes the next line, without its end.
+    pub fn take(&mut self, line: &[u8]) -> Result<(), Flaw> {
+        let is_record = line.starts_with(br#"{"time":"#);
+        let said = if is_record { None } else { serde_json::from_slice(line).ok() };
+        match (said, self.vouched.is_some()) {
+            _ if !self.proof.key.is_empty() => Err("something follows the seal".to_owned()),
+            (Some(Line::Export { format: FORMAT, filter, keys, .. }), false) => {
+                (self.proof.filter, self.vouched) = (filter, Some(BTreeSet::from_iter(keys)));
+                Ok(())
+            }
+            (Some(Line::Export { format, .. }), false) => {
+                Err(format!("it has format {format}, and this release reads {FORMAT}"))
+            }
+            (_, false) => Err("it does not open as `duta audit export` writes".to_owned()),
+            (Some(Line::Checkpoint { checkpoint, withheld }), _) => self.link(checkpoint, withheld),
+            (Some(Line::Seal { digest, key, signature }), _) => self.seal(digest, &key, &signature),
+            _ if is_record => {
+                self.record(line);
+                Ok(())
+            }
+            _ => Err("a line is not as `duta audit export` writes it".to_owned()),
+        }
+        .map_err(Flaw)?;
+        self.read.update(line);
+        self.read.update(b"\n");
+        Ok(())
+    }
+
+    /// Judges the whole.
+    pub fn finish(self) -> Result<Proof, Flaw> {
+        if self.proof.key.is_empty() {
+            return Err(Flaw("it has no seal, so its end is missing".to_owned()));
+        }
+        let is_excused = |emptied: &Checkpoint| Some(emptied.time) < self.proof.purged_before;
+        match self.emptied.as_ref().filter(|emptied| !is_excused(emptied)) {
+            Some(emptied) => Err(Flaw(format!(
+                "the records up to {} are gone, and no purge accounts for them",
+                place(emptied)
+            ))),
+            None => Ok(self.proof),
+        }
+    }
+
+    fn record(&mut self, line: &[u8]) {
+        self.pending.push(Hash::of(line));
+        self.proof.records += 1;
+        let heading: Heading<'_> = serde_json::from_slice(line).unwrap_or_default();
+        if heading.operation == PURGE {
+            self.proof.purged_before = self.proof.purged_before.max(heading.before);
+        }
+    }
+
+    fn link(&mut self, checkpoint: Checkpoint, withheld: Vec<Option<Hash>>) -> Result<(), String> {
+        let at = || place(&checkpoint);
+        let key = checkpoint.signer().ok_or_else(|| format!("{} has been changed", at()))?;
+        if !self.vouched.iter().flatten().chain(&self.pins).any(|known| *known == key) {
+            return Err(format!("{} is signed by {key}, which is none of the server's keys", at()));
+        }
+        let (is_whole, last) =
+            (self.proof.filter.is_empty(), self.proof.chains.get(&checkpoint.chain));
+        let is_emptied = is_whole && last.is_none() && self.pending.is_empty();
+        let next = last.map_or(1, |last| last.number + 1);
+        if checkpoint.number < next {
+            return Err(format!("{} is repeated or out of order", at()));
+        } else if checkpoint.number == next {
+            if checkpoint.previous != last.map(Checkpoint::hash).unwrap_or_default() {
+                return Err(format!("{} does not follow the one before it", at()));
+            }
+        } else if is_whole && !is_emptied {
+            return Err(format!("checkpoint {next} is missing or out of order, before {}", at()));
+        }
+        if is_whole && !withheld.is_empty() {
+            return Err(format!("records are withheld from {}, though there is no filter", at()));
+        }
+        let mut shown = take(&mut self.pending).into_iter();
+        let mut hashes =
+            Vec::from_iter(withheld.into_iter().flat_map(|it| it.or_else(|| shown.next())));
+        hashes.extend(shown);
+        if is_emptied {
+            let latest = self.emptied.take().filter(|other| other.time > checkpoint.time);
+            self.emptied = latest.or_else(|| Some(checkpoint.clone()));
+        } else if Hash::of_all(hashes) != checkpoint.digest {
+            return Err(format!("a record of {} has been changed, added, removed or moved", at()));
+        }
+        self.proof.checkpoints += 1;
+        self.proof.chains.insert(checkpoint.chain, checkpoint);
+        Ok(())
+    }
+
+    fn seal(&mut self, digest: Hash, x: &str, signature: &str) -> Result<(), String> {
+        let key =
+            signer(x, &seal_statement(digest), signature).ok_or("the seal has been changed")?;
+        if !self.pins.is_empty() && !self.pins.contains(&key) {
+            return Err(format!("it is sealed by {key}, which is not the key that you named"));
+        } else if !self.pending.is_empty() {
+            return Err("its last records have no checkpoint".to_owned());
+        } else if digest != Hash(self.read.clone().finalize().into()) {
+            return Err(
+                "lines have been changed, added, removed or moved since it was sealed".into()
+            );
+        }
+        self.proof.key = key;
+        Ok(())
+    }
+}
+
+fn place(Checkpoint { chain, number, time, .. }: &Checkpoint) -> String {
+    format!("checkpoint {number} of chain {chain} ({time})")
+}
