@@ -219,4 +219,22 @@ class Listing:
     context: str = ""
 
 
-Record = Run | Job | Call | Work | Hook | Delivery | Fault | Trouble | Final | Listing
+@dataclass(frozen=True)
+class Audited:
+    """An audit record of a change to a task."""
+
+    task: str
+    caller: str
+    operation: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The audit trail once all is quiet, and why it does not verify if it does not."""
+
+    flaw: str
+    changes: tuple[Audited, ...]
+
+
+Record = Run | Job | Call | Work | Hook | Delivery | Fault | Trouble | Final | Listing | Trail

@@ -12,7 +12,7 @@ from faults.clients import load
 from faults.clients.census import Census
 from faults.history import History
 from faults.records import Call, Delivery, Hook, Record, Run, View
-from faults.world import backend, receiver
+from faults.world import backend, receiver, trail
 from faults.world.on_postgres import OnPostgres
 from faults.world.on_sqlite import OnSqlite
 from faults.world.site import lay_out
@@ -53,6 +53,7 @@ async def perform(
         await _within_reason(_webhooks_done(history.records))
         async with asyncio.timeout(_SETTLING + len(history.records) / 100):
             await census.take()
+        history.add(await trail.read(duta, *world.store_flags))
 
 
 async def _within_reason(wait: Awaitable[None]) -> None:

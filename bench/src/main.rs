@@ -55,7 +55,7 @@ struct Settings {
     scratch: PathBuf,
     /// The directory in which scripts/postgres has started a PostgreSQL
     postgres: PathBuf,
-    /// What to measure; all of it by default. jsonrpc, postgres and cancel have targets
+    /// What to measure; all of it by default. jsonrpc, audit, postgres and cancel have targets
     #[arg(long, value_delimiter = ',')]
     work: Vec<Work>,
     /// The core for the servers

@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 /// The first five are a binding of A2A 1.0, and whether the answer is the finished task or a stream
-/// up to it. `Postgres` is `Jsonrpc` with both servers on PostgreSQL.
+/// up to it. `Postgres` is `Jsonrpc` with both servers on PostgreSQL, and `Audit` with Duta
+/// as its own peer, less the audit trail.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Work {
     Jsonrpc,
@@ -11,6 +12,7 @@ pub(crate) enum Work {
     Grpc,
     JsonrpcStream,
     GrpcStream,
+    Audit,
     Postgres,
     Cancel,
 }

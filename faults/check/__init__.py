@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from faults.check import callers, coverage, effects, kept, lists, order, progress, webhooks
+from faults.check import audit, callers, coverage, effects, kept, lists, order, progress, webhooks
 from faults.check.evidence import Evidence
 
 _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
@@ -15,6 +15,7 @@ _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "callers": callers.check,
     "lists": lists.check,
     "webhooks": webhooks.check,
+    "audit": audit.check,
     "coverage": coverage.check,
 }
 

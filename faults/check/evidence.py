@@ -16,6 +16,7 @@ from faults.records import (
     Record,
     Run,
     Sighting,
+    Trail,
     Trouble,
     Work,
 )
@@ -31,6 +32,7 @@ class Evidence:
         [self.run] = every(Run)
         self.calls, self.faults, self.troubles = every(Call), every(Fault), every(Trouble)
         self.hooks, self.deliveries, self.listings = every(Hook), every(Delivery), every(Listing)
+        self.trail = next(iter(every(Trail)), None)
         self.jobs = {job.token: job for job in every(Job)}
         self._follow_ups = Counter(call.job for call in self.calls if call.task)
         self.stories = {final.task: Story(final) for final in every(Final)}

@@ -31,6 +31,7 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     taken = [(it.hook, it.sighting.number) for it in evidence.deliveries if it.accepted]
     repeats = len(taken) - len(set(taken))
     yield "Webhook posts", f"{len(evidence.deliveries)}, of which {repeats} repeat an accepted one"
+    yield "Changes on record", str(len(evidence.trail.changes) if evidence.trail else 0)
     timed = list(takeovers(evidence))
     yield "Takeover", _spread([it.seconds for it in timed if it.is_clear])
     yield "  amid other faults", _spread([it.seconds for it in timed if not it.is_clear])

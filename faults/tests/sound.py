@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from faults.records import (
     Artifact,
+    Audited,
     Call,
     Chunk,
     Delivery,
@@ -19,11 +20,12 @@ from faults.records import (
     Run,
     Sighting,
     Status,
+    Trail,
     View,
     Work,
 )
 
-_Kind = TypeVar("_Kind", Call, Delivery, Fault, Final, Hook, Job, Listing, Run, Work)
+_Kind = TypeVar("_Kind", Call, Delivery, Fault, Final, Hook, Job, Listing, Run, Trail, Work)
 
 UNKNOWN = "The server stopped while this task was running, so its outcome is unknown."
 
@@ -40,6 +42,7 @@ class Sound:
         page = self.call("list", "HTTP+JSON", 70, [self.end("cut", 70)])
         page.total = 4
         self.records.append(Listing("ada", 0, ("cut", "read", "booked", "lines"), (4,)))
+        self._audit()
 
     def find(self, kind: type[_Kind], **fields: object) -> _Kind:
         """The first record of the kind that has those values."""
@@ -139,3 +142,15 @@ class Sound:
         self._task("cut", Job("job4", 49, "ada", "book", 12_000), events)
         self.call("send", "gRPC", 49, [], job="job4", outcome="UNAVAILABLE", accepted="cut")
         self.records.append(Work("job4", 49, "ada", 0, "receipt-4"))
+
+    def _audit(self) -> None:
+        changes = [
+            Audited("booked", "key:ada", "GrantApproval", "working"),
+            Audited("booked", "key:ada", "CreateTaskPushNotificationConfig", "created"),
+        ]
+        for final in (record for record in self.records if isinstance(record, Final)):
+            caller, state = self.find(Job, token=final.view.job).caller, final.view.status.state
+            end = "CancelTask" if state == "canceled" else "EndTurn"
+            changes.append(Audited(final.task, f"key:{caller}", "SendMessage", "working"))
+            changes.append(Audited(final.task, f"key:{caller}", end, state))
+        self.records.append(Trail("", tuple(changes)))

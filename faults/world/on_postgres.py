@@ -22,6 +22,7 @@ class OnPostgres:
         self._duta, self._site, self._history = duta, site, history
         self._blows = schedule.draw(run.seed, run.faults, run.replicas, gap)
         self._database = Database(site.config.with_name("postgres"))
+        self.store_flags: list[str] = []
         self._replicas: list[Replica] = []
         self._relays: list[Relay] = []
         # Each process and each relay takes one fault at a time.
@@ -33,6 +34,7 @@ class OnPostgres:
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             url = await stack.enter_async_context(self._database.running())
+            self.store_flags = ["--database", url]
             port = urlsplit(url).port or 0
             for index in range(len(self._site.ports)):
                 self._relays.append(relay := Relay(port))

@@ -21,6 +21,7 @@ class OnSqlite:
     def __init__(self, run: Run, duta: Path, site: Site, history: History) -> None:
         self._run, self._site, self._history = run, site, history
         self._server = Replica(0, duta, site, history)
+        self.store_flags = ["--data-dir", str(site.data)]
         self._random = Random(f"faults {run.seed}")
         self._numbers = itertools.count()
 

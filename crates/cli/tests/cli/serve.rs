@@ -1,6 +1,7 @@
 //! `duta serve`, `duta init` and `duta key`.
 
 mod approvals;
+mod audit;
 mod commands;
 mod config;
 mod crashes;

@@ -80,11 +80,7 @@ impl Engine {
                 skill: skill.as_deref().unwrap_or_default(),
                 task_id: &head.id.to_string(),
                 context_id: &head.context,
-                traceparent: &trace
-                    .as_ref()
-                    .or(tasks_trace)
-                    .map(Trace::to_string)
-                    .unwrap_or_default(),
+                trace: trace.as_ref().or(tasks_trace),
                 outcome,
                 ..Record::default()
             };

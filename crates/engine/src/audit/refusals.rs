@@ -139,7 +139,7 @@ impl Refusal {
                 .as_deref()
                 .filter(|id| TaskId::parse(id).is_some())
                 .unwrap_or_default(),
-            traceparent: &self.trace.as_ref().map(Trace::to_string).unwrap_or_default(),
+            trace: self.trace.as_ref(),
             outcome: "refused",
             reason: self.kind.reason(),
             count,

@@ -45,7 +45,7 @@ impl Witness {
                 operation: step.operation.name(),
                 task_id: &self.task_id,
                 context_id: &self.context_id,
-                traceparent: &step.trace.to_string(),
+                trace: Some(step.trace),
                 peer: step.peer,
                 peer_card: step.card,
                 peer_task_id: step.task_id,

@@ -24,11 +24,11 @@ const CHARGE: Charge = Charge { day: 1, amount: 6, limit: 10 };
 async fn furnished() -> TempDir {
     let directory = TempDir::new().unwrap();
     let store = Sqlite::open(directory.path()).unwrap();
-    KeyFile::open(directory.path()).unwrap();
     let expires = Timestamp::now().after(Duration::from_secs(3600));
     let first = Write {
         claim: Some(Claim { digest: [1; 32], expires }),
         charge: Some(CHARGE),
+        audit: crate::trail::record("kept"),
         webhook: Some(wish(7, "nul \0").into()),
         ..task(1, "a", Working, 1)
     };

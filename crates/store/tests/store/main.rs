@@ -11,5 +11,6 @@ mod outages;
 mod replicas;
 mod scratch;
 mod sqlite;
+mod trail;
 mod webhooks;
 mod wire;

@@ -48,7 +48,7 @@ impl Scratch {
     }
 }
 
-async fn run(url: &str, statements: &str) -> Vec<String> {
+pub(crate) async fn run(url: &str, statements: &str) -> Vec<String> {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
     tokio::spawn(connection);
     let first_column = |message| match message {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use duta_types::Timestamp;
+use duta_types::{Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -13,57 +13,41 @@ pub const PURGE: &str = "PurgeAudit";
 const MAX_ID_BYTES: usize = 128;
 
 /// A record to write. What is empty is left out.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Record<'a> {
     /// When it happened.
     pub time: Timestamp,
     /// Who called, or whose task the server or an operator acted on.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub caller: &'a str,
     /// The agents that act for the caller, the one that made the call first.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub actors: &'a [String],
     /// Where a refused call came from, if nobody had signed in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
     /// The agent here.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub agent: &'a str,
     /// What was asked for or done.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub operation: &'a str,
     /// The skill.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub skill: &'a str,
     /// The task here.
-    #[serde(skip_serializing_if = "str::is_empty", serialize_with = "as_id")]
     pub task_id: &'a str,
     /// Its context.
-    #[serde(skip_serializing_if = "str::is_empty", serialize_with = "as_id")]
     pub context_id: &'a str,
     /// As it came in or went out.
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub traceparent: &'a str,
+    pub trace: Option<&'a Trace>,
     /// The origin of the agent that was called.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub peer: &'a str,
     /// The fingerprint of its card.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub peer_card: &'a str,
     /// Its id for the task.
-    #[serde(skip_serializing_if = "str::is_empty", serialize_with = "as_id")]
     pub peer_task_id: &'a str,
     /// What came of it.
     pub outcome: &'a str,
     /// Why it was refused.
-    #[serde(skip_serializing_if = "str::is_empty")]
     pub reason: &'a str,
     /// How many calls or tasks it stands for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     /// The time before which links may be purged.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Timestamp>,
 }
 
@@ -71,20 +55,65 @@ impl Record<'_> {
     /// Adds its line to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.reserve(384);
-        serde_json::to_writer(&mut *out, self).expect("a record always serialises");
-        out.push(b'\n');
+        out.extend(br#"{"time":"#);
+        let mut line = Line(out);
+        line.json(self.time);
+        line.text("caller", self.caller);
+        line.other("actors", Some(self.actors).filter(|actors| !actors.is_empty()));
+        line.other("address", self.address);
+        line.text("agent", self.agent);
+        line.text("operation", self.operation);
+        line.text("skill", self.skill);
+        line.text("taskId", &id(self.task_id));
+        line.text("contextId", &id(self.context_id));
+        line.text("traceparent", &self.trace.map(Trace::to_string).unwrap_or_default());
+        line.text("peer", self.peer);
+        line.text("peerCard", self.peer_card);
+        line.text("peerTaskId", &id(self.peer_task_id));
+        line.text("outcome", self.outcome);
+        line.text("reason", self.reason);
+        line.other("count", self.count);
+        line.other("before", self.before);
+        out.extend(b"}\n");
     }
 }
 
-fn as_id<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&id(text))
+/// Every task has a record, and `serde_json` would spend most of its cost in a search for escapes.
+struct Line<'a>(&'a mut Vec<u8>);
+
+impl Line<'_> {
+    fn text(&mut self, name: &str, text: &str) {
+        if !every(text, |byte| (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
+            self.other(name, Some(text));
+        } else if !text.is_empty() {
+            [",\"", name, "\":\"", text, "\""]
+                .iter()
+                .for_each(|piece| self.0.extend(piece.as_bytes()));
+        }
+    }
+
+    fn other(&mut self, name: &str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            self.0.extend([",\"", name, "\":"].concat().as_bytes());
+            self.json(value);
+        }
+    }
+
+    fn json(&mut self, value: impl Serialize) {
+        serde_json::to_writer(&mut *self.0, &value).expect("a record always serialises");
+    }
+}
+
+/// It does not stop early, and so takes many bytes at a time.
+fn every(text: &str, holds: impl Fn(u8) -> bool) -> bool {
+    text.bytes().fold(true, |all, byte| all & holds(byte))
 }
 
 /// Others choose some ids, and could put content in one. What does not look like an id is digested.
 fn id(text: &str) -> Cow<'_, str> {
     let is_plain =
         |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':');
-    match text.len() <= MAX_ID_BYTES && text.bytes().all(is_plain) {
+    match text.len() <= MAX_ID_BYTES && every(text, is_plain) {
         true => text.into(),
         false => format!("sha256:{}", hex::encode(Sha256::digest(text))).into(),
     }

@@ -62,8 +62,8 @@ async fn the_etag_outlasts_a_restart_and_a_running_server_follows_a_rotation() {
     let said = shell.text("key rotate --data-dir data --overlap 1h").await;
     let (during, card) = (keys().await, http.get(CARD).await);
     assert_eq!(card.json["signatures"].as_array().unwrap().len(), 2);
-    assert!(during.len() == 4 && old.iter().all(|key| during.contains(key)));
-    assert_eq!(during.iter().filter(|key| said.contains(key["kid"].as_str().unwrap())).count(), 2);
+    assert!(during.len() == 6 && old.iter().all(|key| during.contains(key)));
+    assert_eq!(during.iter().filter(|key| said.contains(key["kid"].as_str().unwrap())).count(), 3);
 
     shell.text("key rotate --data-dir data --overlap 0").await;
     assert!(keys().await.iter().all(|key| !during.contains(key)));

@@ -1,0 +1,87 @@
+//! `duta erase`.
+
+use serde_json::json;
+
+use super::{ECHO, KEYS, as_caller, records, stores, story};
+use crate::call::shell::Shell;
+use crate::harness::Served;
+use crate::serve::http::{message, text};
+use crate::serve::scratch::{Scratch, run};
+
+fn is_on_disk(shell: &Shell, word: &str) -> bool {
+    let mut files = std::fs::read_dir(shell.path("work/.duta")).unwrap();
+    files.any(|file| {
+        String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(word)
+    })
+}
+
+#[tokio::test]
+async fn nothing_of_an_erased_callers_content_is_left_in_sqlites_files() {
+    let shell = Shell::new();
+    let config = format!("{KEYS}agents.a.sources = [{{ exec = [\"cat\"] }}]");
+    let served = Served::config(&shell, &config).await;
+    let (acme, bolt) = (as_caller(&served, "acme"), as_caller(&served, "bolt"));
+    let (mut gone, mut kept) = Default::default();
+    for size in [1, 10, 300, 10_000, 3] {
+        (gone, kept) = (acme.say(&"forgotten ".repeat(size)).await, bolt.say("remembered").await);
+    }
+    assert!(is_on_disk(&shell, "forgotten"));
+    assert!(shell.text("erase --caller acme").await.starts_with("Erased 5 tasks of key:acme."));
+    assert!(!is_on_disk(&shell, "forgotten") && is_on_disk(&shell, "remembered"));
+
+    let path = |task: &serde_json::Value| format!("/tasks/{}", task["task"]["id"].as_str().unwrap());
+    assert_eq!(acme.get(&path(&gone)).await.reason(), "TASK_NOT_FOUND");
+    assert_eq!(bolt.get(&path(&kept)).await.json, kept["task"]);
+    assert_eq!(text(&acme.say("anew").await), "anew");
+    assert_eq!(acme.get("/tasks").await.json["totalSize"], 1);
+    let trail = records(&shell, "--caller acme").await;
+    assert_eq!((&trail[10]["operation"], &trail[10]["count"]), (&json!("EraseCaller"), &json!(5)));
+    shell.text("audit verify").await;
+}
+
+#[tokio::test]
+async fn nor_in_the_files_of_postgresqls_tables() {
+    let (shell, database) = (Shell::new(), Scratch::new().await);
+    let served =
+        Served::config(&shell, &format!("database = \"{}\"{KEYS}{ECHO}", database.url())).await;
+    as_caller(&served, "acme").say("forgotten").await;
+    as_caller(&served, "bolt").say("remembered").await;
+    let admin = std::env::var("DUTA_TEST_POSTGRES").unwrap();
+    let is_on_disk = async |word: &str| {
+        let file =
+            format!("pg_read_binary_file(pg_relation_filepath('{}.duta_tasks'))", database.user);
+        run(&admin, "CHECKPOINT").await;
+        run(&admin, &format!("SELECT position('{word}' IN {file}) > 0")).await == ["t"]
+    };
+    shell.text("erase --caller acme --no-rewrite").await;
+    assert!(is_on_disk("forgotten").await);
+    assert!(shell.text("erase --caller acme").await.contains("has no tasks"));
+    assert!(!is_on_disk("forgotten").await && is_on_disk("remembered").await);
+    assert_eq!(story(&records(&shell, "").await[2..], "operation"), ["EraseCaller"; 2]);
+}
+
+#[tokio::test]
+async fn a_running_task_that_is_erased_stores_no_more_and_its_stream_ends() {
+    for store in stores().await {
+        let shell = Shell::new();
+        let ticking = r#"agents.a.sources = [{ exec = ["sh", "-c", "while sleep 0.05; do echo tick; done"] }]"#;
+        let served = Served::config(&shell, &format!("{store}{KEYS}{ticking}")).await;
+        let (acme, go) = (as_caller(&served, "acme"), message(json!({ "text": "go" })));
+        let mut events = acme.events("POST /message:stream", json!({ "message": go })).await;
+        events.next().await.unwrap();
+        shell.text("erase --caller acme").await;
+        let last = events.rest().await.pop().unwrap().1;
+        assert!(last.to_string().contains("TASK_NOT_FOUND"), "{last}");
+        assert_eq!(acme.get("/tasks").await.json["tasks"], json!([]));
+    }
+}
+
+#[tokio::test]
+async fn a_directory_with_no_store_is_named_and_left_empty() {
+    let shell = Shell::new();
+    for line in ["erase --caller acme", "audit export", "audit verify"] {
+        let ran = shell.run(&format!("{line} --data-dir typo")).await;
+        assert!(ran.code == 1 && ran.stderr.contains("typo/duta.db"), "{}", ran.stderr);
+    }
+    assert!(!shell.path("work/typo").exists());
+}
