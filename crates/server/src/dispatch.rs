@@ -2,6 +2,7 @@
 
 use duta_engine::{Call, Caller, Streamed, Until};
 use duta_types::{Error, Request, Response, Version};
+use futures_util::TryFutureExt;
 
 use crate::binding::{Exchange, Place};
 use crate::card::Cards;
@@ -11,21 +12,23 @@ pub(crate) enum Answer {
     Stream(Streamed),
 }
 
-pub(crate) async fn dispatch(
+pub(crate) fn dispatch(
     exchange: Exchange<'_>,
     caller: Caller,
     request: Request,
     version: Version,
-) -> Result<Answer, Error> {
+) -> impl Future<Output = Result<Answer, Error>> {
     exchange.report.lock().asking(&request);
-    extend(exchange, caller, request, version).await.inspect_err(|error| exchange.refused(error))
+    // Boxed, or each future on its way would have room for it.
+    extend(exchange, caller, request.into(), version)
+        .inspect_err(move |error| exchange.refused(error))
 }
 
 /// Performs the request on its agent, under that agent's extensions.
 async fn extend(
     exchange: Exchange<'_>,
     caller: Caller,
-    mut request: Request,
+    mut request: Box<Request>,
     version: Version,
 ) -> Result<Answer, Error> {
     request.validate()?;
@@ -44,7 +47,7 @@ async fn extend(
     };
     let call = Call { agent: agent.clone(), caller, version, extensions: active.uris(), trace };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
-    if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut request {
+    if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
         cards.extensions.require(&exchange.head.headers)?;
         active.on_message(send, &call.caller)?;
         cards.modes.iter().try_for_each(|modes| modes.check(send))?;
@@ -64,17 +67,17 @@ async fn perform(
     exchange: Exchange<'_>,
     call: &Call,
     cards: &Cards,
-    request: Request,
+    request: Box<Request>,
 ) -> Result<Answer, Error> {
     let Exchange { site, engine, head, peer, .. } = exchange;
-    Ok(Answer::Whole(match request {
-        Request::SendMessage(send) => Response::Sent(engine.send(call, send).await?),
+    Ok(Answer::Whole(match *request {
+        Request::SendMessage(send) => Response::Sent(engine.send(call, send.into()).await?),
         Request::SendStreamingMessage(send) => {
-            return engine.stream(call, send).await.map(Answer::Stream);
+            return engine.stream(call, send.into()).await.map(Answer::Stream);
         }
         Request::GetTask(get) => Response::Task(engine.get(call, get).await?),
         Request::ListTasks(list) => Response::Tasks(engine.list(call, list).await?),
-        Request::CancelTask(cancel) => Response::Task(engine.cancel(call, cancel).await?),
+        Request::CancelTask(cancel) => Response::Task(Box::pin(engine.cancel(call, cancel)).await?),
         Request::SubscribeToTask(subscribe) => {
             // 0.3 marks the end of a turn as `final`, and its clients read no further.
             let (after, until) = match call.version {

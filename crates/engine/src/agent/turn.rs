@@ -15,8 +15,9 @@ use crate::{Call, Caller, Engine, Witness};
 /// queue is full.
 pub struct Turn {
     pub(crate) engine: Engine,
-    pub(crate) call: Call,
-    pub(crate) briefing: Briefing,
+    // Boxed, since each wrapper of an agent copies a turn into its own future.
+    pub(crate) call: Box<Call>,
+    pub(crate) briefing: Box<Briefing>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) outbox: Arc<Outbox>,
 }
@@ -177,7 +178,7 @@ impl Turn {
     /// What puts this turn's calls to other agents in the audit trail.
     pub fn witness(&self) -> Witness {
         let (task_id, context_id) = (self.task_id().to_owned(), self.message().context_id.clone());
-        Witness { engine: self.engine.clone(), call: self.call.clone(), task_id, context_id }
+        Witness { engine: self.engine.clone(), call: Call::clone(&self.call), task_id, context_id }
     }
 
     /// Whether the message has been acted on, before a restart.

@@ -92,7 +92,8 @@ impl Engine {
                 (engine.charge(policy.cost, now)?, engine.0.running.readmit(&ledger.head().owner));
             ledger.set_account(account);
             ledger.start(Run { approved: true, read_only: policy.is_read_only(), ..run }, now);
-            let driver = Driver::new(&engine, writer, ledger, cause, permit).charging(charge);
+            let driver =
+                Driver::new(&engine, writer, ledger.into(), cause, permit).charging(charge);
             match driver.spawn(Some(work), Answer::Opening(Box::default(), 0)).await {
                 Ok(_) => Ok(()),
                 Err(Refusal::Error(error)) => Err(error),

@@ -92,7 +92,7 @@ impl Engine {
         ledger.end(end, Timestamp::now());
         let mut write = ledger.take_write();
         write.audit = self.record_change(cause, ledger);
-        writer.commit(self, write).await?;
+        writer.commit(self, write.into()).await?;
         self.release(ledger, caller);
         Ok(())
     }

@@ -175,10 +175,14 @@ impl Writer {
     }
 
     /// Commits `write`, and only then tells the readers and the webhooks.
-    pub(super) async fn commit(&self, engine: &Engine, write: Write) -> Result<(), CommitError> {
+    pub(super) async fn commit(
+        &self,
+        engine: &Engine,
+        write: Box<Write>,
+    ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         let owner = write.head.owner.clone();
-        for webhook in engine.0.store.commit(write).await? {
+        for webhook in engine.0.store.commit(*write).await? {
             engine.start_sender(&webhook, &owner);
         }
         let feed = &self.cell.feed;

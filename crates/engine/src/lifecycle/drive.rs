@@ -30,7 +30,7 @@ const FAILING: &str = "the task store is failing";
 /// The agent's part of a turn.
 pub(super) struct Work {
     pub(super) agent: AnyAgent,
-    pub(super) call: Call,
+    pub(super) call: Box<Call>,
     pub(super) carried: Option<Box<dyn Any + Send + Sync>>,
     /// Whether it may start before its task is stored.
     pub(super) may_defer: bool,
@@ -51,12 +51,12 @@ pub(super) enum Refusal {
     Error(Error),
 }
 
-pub(super) type Answered = Result<(Task, u64), Refusal>;
+pub(super) type Answered = Result<(Box<Task>, u64), Refusal>;
 
 pub(super) struct Driver {
     engine: Engine,
     writer: Writer,
-    ledger: Ledger,
+    ledger: Box<Ledger>,
     /// That of the first commit, and after it that of the turn's end.
     cause: Cause,
     permit: Option<Permit>,
@@ -76,7 +76,7 @@ impl Driver {
     pub(super) fn new(
         engine: &Engine,
         writer: Writer,
-        ledger: Ledger,
+        ledger: Box<Ledger>,
         cause: Cause,
         permit: Option<Permit>,
     ) -> Self {
@@ -143,19 +143,20 @@ impl Driver {
         let Some((answer, sender)) = self.sender.take() else { return };
         let last = self.ledger.head().last;
         let _ = sender.send(match answer {
-            Answer::Opening(task, number) => Ok((*task, number)),
+            Answer::Opening(task, number) => Ok((task, number)),
             Answer::Settled if self.ledger.head().running => {
                 Err(unfinished(&self.ledger, "the server had to stop the work"))
             }
-            Answer::Settled => Ok((self.ledger.into_task(), last)),
+            Answer::Settled => Ok((self.ledger.into_task().into(), last)),
         });
     }
 
-    /// Runs the agent, and leaves the turn's end in the ledger.
+    /// Runs the agent, and leaves the turn's end in the ledger. Commits here are boxed, so that a
+    /// turn which needs none of them does not carry their room.
     async fn run(&mut self, work: Work) -> Result<(), Lost> {
         if !work.may_defer {
             let is_unknown_to_repeats = self.ledger.is_new() && self.claim.is_none();
-            self.commit().await?;
+            Box::pin(self.commit()).await?;
             if is_unknown_to_repeats && self.sender.is_none() {
                 let reason = "The caller was told to send the message again, so it was not run.";
                 self.ledger.end(End::Refused(reason.to_owned()), Timestamp::now());
@@ -204,7 +205,7 @@ impl Driver {
                 }
                 None => {
                     // The agent works on while the disk syncs.
-                    let mut commit = pin!(self.commit());
+                    let mut commit = Box::pin(self.commit());
                     tokio::select! {
                         biased;
                         committed = &mut commit => committed?,
@@ -248,13 +249,13 @@ impl Driver {
         };
         let Some((answer, sender)) = self.sender.take_if(due) else { return };
         let _ = sender.send(Ok(match answer {
-            Answer::Opening(task, number) => (*task, number),
-            Answer::Settled => (self.ledger.task().clone(), head.last),
+            Answer::Opening(task, number) => (task, number),
+            Answer::Settled => (self.ledger.task().clone().into(), head.last),
         }));
     }
 
     async fn commit(&mut self) -> Result<(), Lost> {
-        let mut write = self.ledger.take_write();
+        let mut write = Box::new(self.ledger.take_write());
         (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
         write.charge = self.charge.take();
         if self.cause.operation != END_TURN || !write.head.running {
@@ -281,7 +282,7 @@ impl Driver {
 
     /// Commits events of an accepted turn, however long that takes: the work may have had effects,
     /// so its result must not be lost to a disk that is full for a while.
-    async fn persist(&mut self, write: Write) -> Result<(), Lost> {
+    async fn persist(&mut self, write: Box<Write>) -> Result<(), Lost> {
         loop {
             match self.write(write.clone()).await {
                 Ok(()) => return Ok(()),
@@ -307,7 +308,7 @@ impl Driver {
     }
 
     /// Commits `write`. Its outcome is waited for however long it is in doubt, but not by the sender.
-    async fn write(&mut self, write: Write) -> Result<(), CommitError> {
+    async fn write(&mut self, write: Box<Write>) -> Result<(), CommitError> {
         let mut commit = pin!(self.writer.commit(&self.engine, write));
         tokio::select! {
             biased;

@@ -19,12 +19,12 @@ const MAX_ANONYMOUS_BYTES: usize = 1 << 20;
 /// A task with no turn running, and the right to start one.
 pub(super) struct Held {
     pub(super) writer: Writer,
-    pub(super) ledger: Ledger,
+    pub(super) ledger: Box<Ledger>,
 }
 
 impl Held {
     /// Keeps a late answer to one question from being taken for the answer to the next.
-    pub(super) fn in_round(self: Box<Self>, metadata: &mut Metadata) -> Result<Box<Self>, Error> {
+    pub(super) fn in_round(self, metadata: &mut Metadata) -> Result<Self, Error> {
         let Some(round) = metadata.remove(ROUND) else { return Ok(self) };
         let sent = self.ledger.task().history.iter().filter(|message| message.role == Role::User);
         if round.to().ok() != Some(sent.count()) {
@@ -37,7 +37,7 @@ impl Held {
 
 impl Engine {
     /// Makes a task in the context that the caller named, or in a new one.
-    pub(super) async fn open(&self, call: &Call, context: &str) -> Result<Box<Held>, Error> {
+    pub(super) async fn open(&self, call: &Call, context: &str) -> Result<Held, Error> {
         let private_context = call.caller.is_anonymous()
             && !context.is_empty()
             && !self.made_for_anonymous(call, context).await?;
@@ -57,7 +57,7 @@ impl Engine {
             private_context,
         };
         let ledger = Ledger::open(opening, self.0.limits.max_task_size);
-        Ok(Box::new(Held { writer, ledger }))
+        Ok(Held { writer, ledger: ledger.into() })
     }
 
     /// Whether this server made `context` for an anonymous caller, who alone can know it.
@@ -77,7 +77,7 @@ impl Engine {
         &self,
         call: &Call,
         message: &Message,
-    ) -> Result<Result<Box<Held>, TaskId>, Error> {
+    ) -> Result<Result<Held, TaskId>, Error> {
         let id = parse_id(&message.task_id)?;
         let head = self.find_head(call, &message.task_id).await?;
         if !message.context_id.is_empty() && message.context_id != head.context {
@@ -122,7 +122,7 @@ impl Engine {
             }
             Ok(writer) if !stored.head.running => {
                 let ledger = Ledger::restore(stored, self.0.limits.max_task_size)?;
-                return Ok(Ok(Box::new(Held { writer, ledger })));
+                return Ok(Ok(Held { writer, ledger: ledger.into() }));
             }
             _ => "the task is still working on its last message; wait until it asks for another"
                 .to_owned(),

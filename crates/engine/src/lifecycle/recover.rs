@@ -89,7 +89,7 @@ impl Engine {
             false => ledger.abandon(Timestamp::now()),
         }
         let permit = self.0.running.readmit(&ledger.head().owner);
-        let driver = Driver::new(self, writer, ledger, cause, permit).recovered();
+        let driver = Driver::new(self, writer, ledger.into(), cause, permit).recovered();
         let recorded = driver.spawn(work, Answer::Opening(Box::default(), 0));
         Ok(Some(async move { (recorded.await.is_ok() && is_news).then_some(runs_again) }))
     }

@@ -38,7 +38,10 @@ impl Engine {
         let clearance = clear(&plan, &caller, message).ok()?;
         let work = Work {
             agent: agent.clone(),
-            call: Call { extensions: extensions.clone(), ..Call::new(head.agent.clone(), caller) },
+            call: Box::new(Call {
+                extensions: extensions.clone(),
+                ..Call::new(head.agent.clone(), caller)
+            }),
             carried: plan.carried.take(),
             // A grant, or a count of reruns, must be on disk before the work can crash.
             may_defer: false,

@@ -26,11 +26,10 @@ pub enum Streamed {
     Task(Subscription),
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is returned")]
 enum Started {
     Reply(Message),
     /// The task as of the event with this number.
-    Task(Task, u64, Option<Reader>),
+    Task(Box<Task>, u64, Option<Reader>),
     /// The message's turn is another writer's: it came before, or it runs on another replica.
     Repeat(TaskId),
 }
@@ -55,14 +54,14 @@ impl Engine {
     pub async fn send(
         &self,
         call: &Call,
-        request: SendMessageRequest,
+        request: Box<SendMessageRequest>,
     ) -> Result<SendMessageResponse, Error> {
         let history_length = request.configuration.history_length;
         let mode =
             if request.configuration.return_immediately { Mode::Return } else { Mode::Block };
         let mut task = match self.begin(call, request, mode).await? {
             Started::Reply(message) => return Ok(SendMessageResponse::Message(message)),
-            Started::Task(task, ..) => task,
+            Started::Task(task, ..) => *task,
             Started::Repeat(id) => Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?,
         };
         task.limit_history(history_length);
@@ -73,7 +72,7 @@ impl Engine {
     pub async fn stream(
         &self,
         call: &Call,
-        request: SendMessageRequest,
+        request: Box<SendMessageRequest>,
     ) -> Result<Streamed, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
         let history_length = request.configuration.history_length;
@@ -81,9 +80,9 @@ impl Engine {
             Started::Reply(message) => return Ok(Streamed::Message(message)),
             Started::Task(task, number, reader) => {
                 let reader = reader.ok_or_else(stopping)?;
-                Subscription::new(reader, task, number, Until::TurnEnds, false)
+                Subscription::new(reader, *task, number, Until::TurnEnds, false)
             }
-            Started::Repeat(id) => self.follow_repeat(call, id).await?,
+            Started::Repeat(id) => Box::pin(self.follow_repeat(call, id)).await?,
         };
         Ok(Streamed::Task(subscription.counted(permit).with_history(history_length)))
     }
@@ -91,7 +90,7 @@ impl Engine {
     async fn begin(
         &self,
         call: &Call,
-        mut request: SendMessageRequest,
+        mut request: Box<SendMessageRequest>,
         mode: Mode,
     ) -> Result<Started, Error> {
         let webhook = request.configuration.task_push_notification_config.take();
@@ -111,7 +110,7 @@ impl Engine {
                 Err(repeat) => return Ok(Started::Repeat(repeat)),
             }
         }
-        let ledger = waiting.as_ref().map(|waiting| &waiting.ledger);
+        let ledger = waiting.as_ref().map(|waiting| &*waiting.ledger);
         let turn = match judge(self.agent(&call.agent)?, call, &request, ledger)? {
             Verdict::Reply(parts) => {
                 return Ok(Started::Reply(self.reply(parts, request.message.context_id)));
@@ -141,7 +140,7 @@ impl Engine {
         };
         let takings = Takings { permit, claim, charge, webhook };
         let is_handed_over = self.runs_elsewhere(&task.ledger, &turn.course);
-        let (answered, reader) = self.launch(task, turn, request, mode, takings)?;
+        let (answered, reader) = self.launch(task, turn, *request, mode, takings)?;
         match answered.await {
             Ok((task, _)) if is_handed_over && mode == Mode::Block => {
                 Ok(Started::Repeat(parse_id(&task.id)?))
@@ -155,14 +154,14 @@ impl Engine {
     /// Records the message in its task, and hands the turn to a driver.
     fn launch(
         &self,
-        task: Box<Held>,
+        task: Held,
         Admitted { call, read_only, skill, course, account, .. }: Admitted,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: Mode,
         Takings { permit, claim, charge, webhook }: Takings,
     ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
         let (Held { writer, mut ledger }, owner, now) =
-            (*task, call.caller.owner(), Timestamp::now());
+            (task, call.caller.owner(), Timestamp::now());
         ledger.adopt(owner.clone());
         ledger.join_trace(call.trace.clone());
         ledger.receive(message, now).map_err(too_large)?;

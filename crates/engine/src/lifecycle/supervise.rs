@@ -42,7 +42,7 @@ pub(super) async fn supervise(
         return None;
     }
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
-    let stopped = async {
+    let stopped = async || {
         tokio::select! {
             cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
@@ -65,7 +65,8 @@ pub(super) async fn supervise(
                 Err(_) => End::Failed("The agent failed with an internal error.".to_owned()),
             });
         }
-        end = stopped => end,
+        // Made only for work that has to wait, since it is large.
+        end = async { Box::pin(stopped()).await } => end,
     };
     if outbox.close() {
         engine.0.writers.spawn(timeout(CLEAN_UP_TIME, work));

@@ -19,7 +19,6 @@ use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
 /// How long a message with effects is recognised when it comes again.
 const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is returned")]
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
     Reply(Vec<Part>),
@@ -28,7 +27,7 @@ pub(super) enum Verdict {
 
 pub(super) struct Admitted {
     /// With the caller that the turn runs as, who owns the task from here on.
-    pub(super) call: Call,
+    pub(super) call: Box<Call>,
     pub(super) read_only: bool,
     pub(super) skill: Option<Arc<str>>,
     pub(super) course: Course,
@@ -44,7 +43,7 @@ impl Admitted {
 
     /// What keeps `message` from having its effects twice. An anonymous sender cannot be known again.
     pub(super) fn claim(&self, message: &Message) -> Option<Claim> {
-        let Call { agent, caller, .. } = &self.call;
+        let Call { agent, caller, .. } = &*self.call;
         (!self.read_only && !caller.is_anonymous()).then(|| Claim {
             digest: digest(agent, caller.owner(), message),
             expires: Timestamp::now().after(REPEAT_WINDOW),
@@ -114,7 +113,7 @@ pub(super) fn judge(
             }
         }
     };
-    let call = Call { caller, ..call.clone() };
+    let call = Box::new(Call { caller, ..call.clone() });
     Ok(Verdict::Turn(Admitted {
         call,
         read_only: policy.is_read_only(),

@@ -241,11 +241,11 @@ impl Ledger {
     }
 
     /// What the running turn is to be told.
-    pub(crate) fn briefing(&self) -> Briefing {
+    pub(crate) fn briefing(&self) -> Box<Briefing> {
         let noted =
             || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
         let (metadata, output_modes) = self.unnoted.clone().or_else(noted).unwrap_or_default();
-        Briefing {
+        Box::new(Briefing {
             message: self.message().clone(),
             budget: self.notes.account.left(),
             trace: self.trace(),
@@ -256,7 +256,7 @@ impl Ledger {
             private_context: self.notes.private_context,
             bookmark: self.notes.bookmark.clone(),
             resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
-        }
+        })
     }
 
     /// Records what the running turn emitted. With no turn running, it has come too late.

@@ -30,7 +30,8 @@ async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Resu
     let version = exchange.version()?;
     let operation = operation(call, version)?;
     let framing = || Framing::JsonRpc(call.id.clone(), version);
-    match dispatch(exchange, caller, call.request(operation, version)?, version).await {
+    let answer = dispatch(exchange, caller, call.request(operation, version)?, version);
+    match answer.await {
         Ok(Answer::Whole(response)) => {
             let mut body = Vec::with_capacity(1024);
             jsonrpc::write_response(&mut body, &call.id, response, version);

@@ -76,7 +76,8 @@ async fn old_links_may_go_only_once_a_record_says_so() {
 
     let mut purge = Vec::new();
     let (time, operation) = (Timestamp::now(), PURGE);
-    Record { time, operation, outcome: "purged", before: Some(before), ..Record::default() }.write(&mut purge);
+    Record { time, operation, outcome: "purged", before: Some(before), ..Record::default() }
+        .write(&mut purge);
     store.record(purge).await.unwrap();
     assert_eq!(verified(&store.location()).await.unwrap().1.len(), 300 - 256 + 2);
     while store.purge_links(before).await.unwrap() {}
@@ -95,7 +96,8 @@ async fn each_replica_has_a_chain_and_a_purge_leaves_the_end_of_one_that_has_sto
     }
     assert_eq!(verified(&location).await.unwrap().0.chains.len(), 2);
     let (before, mut purge) = (cut().await, Vec::new());
-    Record { operation: PURGE, outcome: "purged", before: Some(before), ..Record::default() }.write(&mut purge);
+    Record { operation: PURGE, outcome: "purged", before: Some(before), ..Record::default() }
+        .write(&mut purge);
     a.record(purge).await.unwrap();
     b.close().await;
     while a.purge_links(before).await.unwrap() {}

@@ -29,7 +29,8 @@ async fn nothing_of_an_erased_callers_content_is_left_in_sqlites_files() {
     assert!(shell.text("erase --caller acme").await.starts_with("Erased 5 tasks of key:acme."));
     assert!(!is_on_disk(&shell, "forgotten") && is_on_disk(&shell, "remembered"));
 
-    let path = |task: &serde_json::Value| format!("/tasks/{}", task["task"]["id"].as_str().unwrap());
+    let path =
+        |task: &serde_json::Value| format!("/tasks/{}", task["task"]["id"].as_str().unwrap());
     assert_eq!(acme.get(&path(&gone)).await.reason(), "TASK_NOT_FOUND");
     assert_eq!(bolt.get(&path(&kept)).await.json, kept["task"]);
     assert_eq!(text(&acme.say("anew").await), "anew");
