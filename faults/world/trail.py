@@ -26,4 +26,5 @@ async def _audit(duta: Path, *arguments: str) -> tuple[str, str]:
         duta, "audit", *arguments, stdout=PIPE, stderr=PIPE
     )
     out, error = await command.communicate()
-    return out.decode(), f"exit {command.returncode}: {error.decode()}" if command.returncode else ""
+    code = command.returncode
+    return out.decode(), f"exit {code}: {error.decode()}" if code else ""

@@ -116,11 +116,11 @@ impl Client<'_> {
         let (mut request, mode) = (SendMessageRequest::from(message), self.world.shared.roll(0..4));
         request.configuration.return_immediately = mode > 1;
         self.on_any(async |engine| match mode {
-            0 => match engine.stream(&self.call, request).await.ok()? {
+            0 => match engine.stream(&self.call, request.into()).await.ok()? {
                 Streamed::Task(events) => self.read(events, &mut None).await,
                 Streamed::Message(_) => unreachable!(),
             },
-            _ => match engine.send(&self.call, request).await.ok()? {
+            _ => match engine.send(&self.call, request.into()).await.ok()? {
                 SendMessageResponse::Task(task) => Some(self.saw(task)),
                 SendMessageResponse::Message(_) => unreachable!(),
             },
