@@ -11,6 +11,7 @@ mod key;
 mod mcp;
 mod problem;
 mod serve;
+mod telemetry;
 
 use std::io::Write;
 use std::process::ExitCode;

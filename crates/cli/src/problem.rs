@@ -45,7 +45,10 @@ pub(crate) fn say(text: impl fmt::Display) {
 
 /// Writes a line to stderr.
 pub(crate) fn note(text: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(text));
+    let text = printable(text);
+    if !crate::telemetry::log::takes(&text) {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
 }
 
 /// The text may quote an OpenAPI document from anywhere.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_net::{Connector, Request, Response};
-use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Version};
+use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Trace, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -39,6 +39,7 @@ pub(crate) struct Credentials {
     pub(crate) signer: Option<(String, PathBuf)>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
+    pub(crate) trace: Option<Trace>,
 }
 
 /// What every request to one origin carries.
@@ -94,6 +95,10 @@ impl Credentials {
         }
         stamp.signer =
             self.signer.as_ref().map(|(agent, file)| Signer::new(agent, file)).transpose()?;
+        // Not for the card, which is cached by the headers that asked for it.
+        if let Some(trace) = card.and(self.trace.as_ref()) {
+            trace.write(&mut stamp.headers);
+        }
         stamp.tokens.clone_from(&self.tokens);
         extensions::request(&mut stamp.headers, &self.extensions, version)?;
         stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));

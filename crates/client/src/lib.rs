@@ -35,6 +35,7 @@ mod receiver;
 mod reference;
 mod retry;
 mod signing;
+mod trace;
 mod wire;
 
 pub use builder::ClientBuilder;

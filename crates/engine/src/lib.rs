@@ -18,6 +18,7 @@ mod lifecycle;
 mod limits;
 mod log;
 pub mod store;
+pub mod telemetry;
 mod webhook;
 
 pub use agent::{

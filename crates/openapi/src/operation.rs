@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::Exact;
+use duta_types::{Exact, Trace};
 use http::HeaderValue;
 use serde_json::Value;
 
@@ -40,17 +40,18 @@ impl Operation {
     ///
     /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
     pub async fn call(&self, input: &Exact, caller: Option<&str>) -> Result<Reply, CallError> {
-        self.plan.call(input, caller, None).await
+        self.plan.call(input, caller, None, None).await
     }
 
-    /// The same, with `token` as its `Authorization` header.
+    /// The same, with `token` as its `Authorization` header, and in `trace`.
     pub async fn call_with(
         &self,
         input: &Exact,
         caller: Option<&str>,
-        token: &HeaderValue,
+        token: Option<&HeaderValue>,
+        trace: &Trace,
     ) -> Result<Reply, CallError> {
-        self.plan.call(input, caller, Some(token)).await
+        self.plan.call(input, caller, token, Some(trace)).await
     }
 }
 

@@ -40,12 +40,13 @@ async fn extend(
     }
     let (agent, cards) = exchange.site.agent(exchange.agent.or(tenant))?;
     let active = cards.extensions.activated_by(&exchange.head.headers);
-    let trace = {
+    let (trace, arrival) = {
         let mut report = exchange.report.lock();
         report.agent = Some(agent.clone());
-        report.trace.clone()
+        (report.trace.clone(), report.arrival())
     };
-    let call = Call { agent: agent.clone(), caller, version, extensions: active.uris(), trace };
+    let extensions = active.uris();
+    let call = Call { agent: agent.clone(), caller, version, extensions, trace, arrival };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
         cards.extensions.require(&exchange.head.headers)?;

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use duta_types::{Error, ErrorKind};
 use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
@@ -58,6 +58,20 @@ pub(crate) fn refusing(mut reply: Reply, error: &Error) -> Reply {
         reply.extensions_mut().insert(error.clone());
     }
     reply
+}
+
+impl Body {
+    /// Keeps `guard` for as long as this streams.
+    pub(crate) fn hold(&mut self, guard: impl Send + 'static) {
+        if let Content::Streamed(frames) = &mut self.0 {
+            let rest = std::mem::replace(frames, stream::empty().boxed());
+            *frames = rest
+                .inspect(move |_| {
+                    let _held = &guard;
+                })
+                .boxed();
+        }
+    }
 }
 
 impl http_body::Body for Body {

@@ -7,7 +7,7 @@ use duta_client::oauth::{OAuthError, Tokens};
 use duta_engine::{Failure, Outcome, Policy, SkillProfile};
 use duta_net::Connector;
 use duta_openapi::{Api, CallError, Operation, Reply};
-use duta_types::{Exact, Part};
+use duta_types::{Exact, Part, Trace};
 
 use crate::files::FileFields;
 use crate::skill::Job;
@@ -71,15 +71,17 @@ impl Target {
         &self,
         input: &Exact,
         caller: Option<&str>,
+        trace: &Trace,
     ) -> Result<Result<Reply, CallError>, OAuthError> {
         let Self { operation, tokens, connector, .. } = self;
-        let Some(tokens) = tokens else { return Ok(operation.call(input, caller).await) };
+        let Some(tokens) = tokens else {
+            return Ok(operation.call_with(input, caller, None, trace).await);
+        };
         let first = tokens.header(connector, None).await?;
-        Ok(match operation.call_with(input, caller, &first).await {
+        Ok(match operation.call_with(input, caller, Some(&first), trace).await {
             Err(CallError::Status { status, .. }) if status == 401 => {
-                operation
-                    .call_with(input, caller, &tokens.header(connector, Some(&first)).await?)
-                    .await
+                let second = tokens.header(connector, Some(&first)).await?;
+                operation.call_with(input, caller, Some(&second), trace).await
             }
             outcome => outcome,
         })
@@ -89,14 +91,21 @@ impl Target {
 async fn call(
     target: Arc<Target>,
     mut input: Exact,
-    Job { turn, footer }: Job,
+    Job { mut turn, footer }: Job,
 ) -> Result<Outcome, Failure> {
     let Target { operation, files, .. } = &*target;
     if let Some(files) = files {
         files.fetch(&mut input.value).await?;
     }
+    let mut span = turn.calling(&operation.id);
     let caller = Some(turn.caller()).filter(|caller| caller.is_signed_in());
-    let called = target.call(&input, caller.map(|caller| caller.name())).await.map_err(|error| {
+    let called = target.call(&input, caller.map(|caller| caller.name()), turn.trace()).await;
+    match &called {
+        Ok(Ok(_)) => {}
+        Ok(Err(CallError::Status { status, .. })) => span.fail(status.as_str()),
+        _ => span.fail("failed"),
+    }
+    let called = called.map_err(|error| {
         tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
         Failure::new(format!(
             "`{}` was not called: this server could get no token for it.",

@@ -3,11 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const PARENT_BYTES: usize = 55;
 /// What the specification asks to be passed on, at least (§3.3.1.5).
 const MAX_STATE_BYTES: usize = 512;
+const MAX_STATE_MEMBERS: usize = 32;
+const PARENT_HEADER: HeaderName = HeaderName::from_static(Trace::PARENT);
+const STATE_HEADER: HeaderName = HeaderName::from_static(Trace::STATE);
 const SAMPLED: u8 = 1;
 const RANDOM: u8 = 2;
 
@@ -25,6 +29,11 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// The name of the header, and of the key in MCP's `_meta`, that holds the place.
+    pub const PARENT: &str = "traceparent";
+    /// The name of the one that holds the vendors' state.
+    pub const STATE: &str = "tracestate";
+
     /// Starts a trace. It is marked as sampled, or those who follow their parent would record nothing.
     pub fn random() -> Self {
         let (trace_id, span_id) = (rand::random::<u128>().max(1), rand::random::<u64>().max(1));
@@ -40,17 +49,43 @@ impl Trace {
         let (trace_id, span_id) = (unhex(fields.next()?)?, unhex(fields.next()?)?);
         let [flags] = unhex(fields.next()?)?;
         let is_whole = later.is_empty() || version > 0 && later.starts_with('-');
-        let is_fit = |state: &&str| {
-            (1..=MAX_STATE_BYTES).contains(&state.len())
-                && state.bytes().all(|byte| matches!(byte, b'\t' | b' '..=b'~'))
-        };
-        let state = tracestate.map(str::trim_ascii).filter(is_fit).map(Arc::from);
+        let state = tracestate.and_then(state);
         (is_whole && version != 0xff && trace_id != [0; 16] && span_id != [0; 8]).then_some(Self {
             trace_id,
             span_id,
             flags: flags & (SAMPLED | RANDOM),
             state,
         })
+    }
+
+    /// Reads a request's headers. Two places are as good as none, and several states are one list.
+    pub fn of(headers: &HeaderMap) -> Option<Self> {
+        let mut parents = headers.get_all(PARENT_HEADER).iter();
+        let parent = parents.next().filter(|_| parents.next().is_none())?.to_str().ok()?;
+        let states = headers.get_all(STATE_HEADER).iter().map(|state| state.to_str().ok());
+        let states = states.collect::<Option<Vec<_>>>().filter(|states| !states.is_empty());
+        Self::parse(parent, states.map(|states| states.join(",")).as_deref())
+    }
+
+    /// Sets a request's headers, in place of any that it had of these names.
+    pub fn write(&self, headers: &mut HeaderMap) {
+        headers.remove(STATE_HEADER);
+        let state = self.state.as_deref().map(|state| (STATE_HEADER, state.as_bytes()));
+        for (name, bytes) in [(PARENT_HEADER, &self.text()[..])].into_iter().chain(state) {
+            if let Ok(value) = HeaderValue::from_bytes(bytes) {
+                headers.insert(name, value);
+            }
+        }
+    }
+
+    /// Whether the span that it names may have been recorded.
+    pub fn is_sampled(&self) -> bool {
+        self.flags & SAMPLED != 0
+    }
+
+    /// Says whether it is.
+    pub fn set_sampled(&mut self, is_sampled: bool) {
+        self.flags = self.flags & !SAMPLED | if is_sampled { SAMPLED } else { 0 };
     }
 
     fn text(&self) -> [u8; PARENT_BYTES] {
@@ -62,6 +97,32 @@ impl Trace {
         }
         text
     }
+}
+
+/// A list that is too long loses whole members from its end, where the oldest are.
+fn state(list: &str) -> Option<Arc<str>> {
+    let is_member = |member: &str| {
+        let in_key =
+            |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@');
+        let in_value = |byte| matches!(byte, b' '..=b'~') && byte != b'=';
+        member.split_once('=').is_some_and(|(key, value)| {
+            key.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && key.bytes().all(in_key)
+                && !value.is_empty()
+                && value.bytes().all(in_value)
+        })
+    };
+    let members = list.split(',').map(str::trim_ascii).filter(|member| !member.is_empty());
+    let mut kept = String::new();
+    for member in members.take(MAX_STATE_MEMBERS) {
+        if !is_member(member) {
+            return None;
+        } else if kept.len() + member.len() > MAX_STATE_BYTES {
+            break;
+        }
+        kept.extend([member, ","]);
+    }
+    kept.strip_suffix(',').map(Arc::from)
 }
 
 fn unhex<const N: usize>(text: &str) -> Option<[u8; N]> {

@@ -75,7 +75,7 @@ impl Settings {
     }
 
     fn configure(&mut self, options: &Options, from: &Sources) -> Result<ClientBuilder, Failure> {
-        let mut builder = self.builder.clone();
+        let mut builder = self.builder.clone().traced(crate::telemetry::inherited_trace());
         if let Some(token) = from.text("bearer", &options.bearer)? {
             builder = builder.bearer(&token);
             self.secrets.push(token);
@@ -102,6 +102,9 @@ impl Settings {
             let (name, value) = parse(&given, parse_parameter)?;
             builder = builder.header(&name, &value);
             let name = name.to_lowercase();
+            if name == duta_types::Trace::PARENT {
+                builder = builder.traced(None);
+            }
             self.signed_in |= ["auth", "key", "token"].iter().any(|word| name.contains(word));
             self.secrets.extend((!name.starts_with("a2a-")).then_some(value));
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use duta_client::{Client, ClientBuilder, ClientError};
+use duta_types::Trace;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
@@ -41,15 +42,16 @@ impl Agent {
     }
 
     /// Each call connects anew, so an agent may come up late, or come back with another card.
-    pub(super) async fn connect(&self) -> Result<Client, ClientError> {
+    pub(super) async fn connect(&self, trace: Option<Trace>) -> Result<Client, ClientError> {
         let (builder, secrets) = (self.builder.clone().saved_login().await?, self.secrets.clone());
-        let client = builder.on_token(move |token| secrets.add(token)).connect().await?;
+        let client =
+            builder.traced(trace).on_token(move |token| secrets.add(token)).connect().await?;
         *self.card.lock() = Some(quote::card(client.card(), &self.secrets));
         Ok(client)
     }
 
     pub(super) async fn read_card(&self) -> Result<(), CardError> {
-        timeout(CARD_WAIT, self.connect()).await.map_err(|_| CardError::Slow)??;
+        timeout(CARD_WAIT, self.connect(None)).await.map_err(|_| CardError::Slow)??;
         Ok(())
     }
 

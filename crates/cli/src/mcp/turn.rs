@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use duta_client::{Client, ClientError, ClientErrorKind, Events};
-use duta_types::{ErrorKind, Message, StreamResponse, Task, TaskState, TaskStatus};
+use duta_types::{ErrorKind, Message, StreamResponse, Task, TaskState, TaskStatus, Trace};
 use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
@@ -65,8 +65,15 @@ impl<'a> Turn<'a> {
         Self { agent, host, started: Instant::now(), wait, task: Task::default(), notices: 0 }
     }
 
+    /// That of the host's request, or else the one that the host started this process in.
+    fn trace(&self) -> Option<Trace> {
+        let meta = &self.host.meta;
+        let named = meta.get_traceparent().and_then(|it| Trace::parse(it, meta.get_tracestate()));
+        named.or_else(crate::telemetry::inherited_trace)
+    }
+
     pub(super) async fn run(mut self, order: Order) -> Result<Answer, Setback> {
-        let client = self.ask(self.agent.connect(), true).await;
+        let client = self.ask(self.agent.connect(self.trace()), true).await;
         let client = client.map_err(|error| self.setback(Fate::Unsent, error))?;
         match order {
             Order::Send(message) => {

@@ -19,6 +19,7 @@ use reload::{Reloader, Running};
 
 use crate::config::Config;
 use crate::problem::{Problem, note, say};
+use crate::telemetry::Export;
 
 pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let config = flags.apply(flags.file().map(Config::read).transpose()?.unwrap_or_default())?;
@@ -35,6 +36,7 @@ pub(crate) async fn serve(
     epilogue: impl FnOnce(&str) -> String,
 ) -> Result<(), Problem> {
     process::prepare()?;
+    let export = Export::start()?;
     let (server, reports, agents) = assemble::server(&config, false).await?;
     let server =
         server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
@@ -49,6 +51,7 @@ pub(crate) async fn serve(
     say(banner);
     drop((config, reports));
     serving.await;
+    export.flush().await;
     Ok(())
 }
 

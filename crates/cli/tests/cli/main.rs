@@ -14,3 +14,4 @@ mod provider;
 mod relay;
 mod serve;
 mod tokens;
+mod traces;

@@ -11,8 +11,8 @@ mod data;
 pub(crate) mod http;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
-mod inbox;
-mod mcp_source;
+pub(crate) mod inbox;
+pub(crate) mod mcp_source;
 mod publishing;
 mod reload;
 #[path = "../../../store/tests/store/scratch.rs"]

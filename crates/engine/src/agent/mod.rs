@@ -116,6 +116,6 @@ impl<A: Agent> Erased for A {
     }
 
     fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
-        Box::pin(async move { Agent::run(&*self, turn).await })
+        Box::pin(turn.subject().scope(async move { Agent::run(&*self, turn).await }))
     }
 }

@@ -107,7 +107,8 @@ impl Engine {
             let (call, context_id) = (Call::new(head.agent.clone(), acting), head.context.clone());
             task.witness = Some(Witness { engine: self.clone(), call, task_id, context_id });
             task.caller = caller;
-            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(task)));
+            let releasing = ledger.subject().scope(agent.release(task));
+            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::agent::Outbox;
 use crate::audit::Cause;
 use crate::log::{End, Ledger, TooLarge};
 use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
+use crate::telemetry::Span;
 use crate::{AnyAgent, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
@@ -168,13 +169,14 @@ impl Driver {
         let (overflowed, canceler) = (Notify::new(), OnceLock::new());
         let mut overflow = None;
         let (engine, cell) = (self.engine.clone(), Arc::clone(self.writer.cell()));
-        let turn = Turn {
+        let mut turn = Turn {
             engine: engine.clone(),
             call: work.call,
             briefing: self.ledger.briefing(),
             carried: work.carried,
             outbox: Arc::clone(&outbox),
         };
+        let span = Span::of_turn(&mut turn, &self.ledger);
         let lease = self.lease.clone();
         let supervised =
             supervise(&engine, &cell, work.agent, turn, lease.as_ref(), &overflowed, &canceler);
@@ -233,6 +235,7 @@ impl Driver {
             (None, None) if self.ledger.rerunnable().is_some() => {}
             (None, None) => self.ledger.abandon(now),
         }
+        span.end_turn(&self.ledger);
         Ok(())
     }
 
@@ -288,7 +291,7 @@ impl Driver {
                 Ok(()) => return Ok(()),
                 Err(CommitError::Failed(_)) => self.refuse(unfinished(&self.ledger, FAILING)),
                 Err(error) => {
-                    tracing::debug!(task = write.head.id.key, %error, "a turn was given up");
+                    self.ledger.subject().within(|| tracing::debug!(%error, "a turn was given up"));
                     self.give_up(write.head.last).await;
                     return Err(Lost);
                 }

@@ -36,6 +36,7 @@ pub use subscribe::{Delivery, Subscription, Until};
 use crate::audit::Refusals;
 use crate::id::Keys;
 use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
+use crate::telemetry::Arrival;
 use crate::webhook::{Lanes, Senders};
 use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
 use cell::Cells;
@@ -87,12 +88,15 @@ pub struct Call {
     pub extensions: Vec<Arc<str>>,
     /// The trace that the caller is in, if it has said.
     pub trace: Option<Trace>,
+    /// The call's own place in a trace, if it is being watched.
+    pub arrival: Option<Arc<Arrival>>,
 }
 
 impl Call {
     /// A call in 1.0, with no extensions.
     pub fn new(agent: Arc<str>, caller: Caller) -> Self {
-        Self { agent, caller, version: Version::V1_0, extensions: Vec::new(), trace: None }
+        let (extensions, trace, arrival) = Default::default();
+        Self { agent, caller, version: Version::V1_0, extensions, trace, arrival }
     }
 
     fn may_see(&self, head: &Head) -> bool {

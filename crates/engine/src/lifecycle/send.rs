@@ -163,7 +163,7 @@ impl Engine {
         let (Held { writer, mut ledger }, owner, now) =
             (task, call.caller.owner(), Timestamp::now());
         ledger.adopt(owner.clone());
-        ledger.join_trace(call.trace.clone());
+        ledger.join_trace(call.place_for(&ledger));
         ledger.receive(message, now).map_err(too_large)?;
 
         let snapshot =

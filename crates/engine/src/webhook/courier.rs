@@ -7,12 +7,13 @@ use duta_net::{Connector, Request, Trust};
 use duta_trust::http_signature::Target;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
 use duta_trust::{Keys, Purpose};
-use duta_types::Timestamp;
+use duta_types::{Timestamp, Trace};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, StatusCode};
 use url::Url;
 
 use super::settings::Settings;
+use crate::telemetry::{Span, SpanKind, Subject};
 
 const MAX_URL_BYTES: usize = 4 << 10;
 /// A reply this short is read to its end, which lets its connection be used again.
@@ -69,11 +70,27 @@ impl Courier {
 
     pub(super) async fn post(
         &self,
-        Letter { url, settings, idempotency_key, body }: Letter<'_>,
+        letter: Letter<'_>,
+        Subject { task, trace }: &Subject,
         timeout: Duration,
     ) -> Result<(), Undelivered> {
-        let url = &Url::parse(url).map_err(Undelivered::because)?;
+        let (url, mut trace) =
+            (Url::parse(letter.url).map_err(Undelivered::because)?, trace.clone());
+        let mut span = Span::under(&mut trace, SpanKind::Client, "webhook");
+        span.set_peer(&url);
+        task.iter().for_each(|task| span.set_task(*task));
+        span.end(self.send(letter, &url, &trace, timeout).await)
+    }
+
+    async fn send(
+        &self,
+        Letter { settings, idempotency_key, body, .. }: Letter<'_>,
+        url: &Url,
+        trace: &Trace,
+        timeout: Duration,
+    ) -> Result<(), Undelivered> {
         let mut headers = settings.headers();
+        trace.write(&mut headers);
         let media_type =
             if settings.whole_tasks { "application/json" } else { "application/a2a+json" };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));

@@ -13,6 +13,7 @@ use super::settings::Settings;
 use crate::lifecycle::Core;
 use crate::log::{Event, Events, fold};
 use crate::store::{Head, Progress, StoreError, Webhook, WebhookState};
+use crate::telemetry::Subject;
 use crate::{Engine, Owner};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -72,7 +73,7 @@ impl Engine {
         };
         let (settings, after) = (Settings::of(&webhook), webhook.cursor);
         let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;
-        let (mut reached, mut posts) = (after, 0);
+        let (mut reached, mut posts, subject) = (after, 0, Subject::stored(&head));
         for event in segments.into_iter().flat_map(|segment| Events::new(segment, after)) {
             let (number, event) = event?;
             // Later events may be a new owner's, whose adoption has deleted this webhook.
@@ -83,8 +84,10 @@ impl Engine {
             let Some(body) = self.body(&head, &settings, number, event).await? else { continue };
             let idempotency_key = idempotency_key(&head.id.to_string(), &webhook.id, number);
             let letter = Letter { url: &webhook.url, settings: &settings, idempotency_key, body };
-            if let Err(failure) = courier.post(letter, self.0.limits.webhook_timeout).await {
-                return self.fail(&webhook, failure).await;
+            if let Err(failure) =
+                courier.post(letter, &subject, self.0.limits.webhook_timeout).await
+            {
+                return subject.scope(self.fail(&webhook, failure)).await;
             }
             posts += 1;
             // Recorded before the next goes out, so that a crash repeats one event at most.
@@ -131,15 +134,15 @@ impl Engine {
 
     async fn fail(&self, webhook: &Webhook, failure: Undelivered) -> Result<Next, StoreError> {
         let Undelivered { reason, retry_after, is_final } = failure;
-        let (task, now) = (format!("{:016x}", webhook.task), Timestamp::now());
+        let now = Timestamp::now();
         let since = webhook.failure.as_ref().map_or(now, |(since, _)| *since);
         if is_final || since.after(self.0.limits.webhook_retries) <= now {
-            tracing::warn!(task, "a webhook is given up: {reason}");
+            tracing::warn!("a webhook is given up: {reason}");
             self.record(webhook.serial, Progress::Abandoned(now, reason)).await?;
             return Ok(Next::Stop);
         }
         if webhook.failure.as_ref().is_none_or(|(_, earlier)| *earlier != reason) {
-            tracing::debug!(task, "a webhook is to be tried again: {reason}");
+            tracing::debug!("a webhook is to be tried again: {reason}");
             self.record(webhook.serial, Progress::Failed(now, reason)).await?;
         }
         Ok(Next::Retry(retry_after.unwrap_or_default()))

@@ -11,7 +11,7 @@ mod upload;
 use std::sync::Arc;
 
 use duta_net::Request;
-use duta_types::Exact;
+use duta_types::{Exact, Trace};
 use http::Method;
 use http::StatusCode;
 use http::header::LOCATION;
@@ -86,8 +86,12 @@ impl Plan {
         input: &Exact,
         caller: Option<&str>,
         token: Option<&HeaderValue>,
+        trace: Option<&Trace>,
     ) -> Result<Reply, CallError> {
         let mut request = self.request(input, caller).map_err(CallError::Input)?;
+        if let Some(trace) = trace {
+            trace.write(&mut request.headers);
+        }
         if let Some(token) = token {
             request.headers.insert(AUTHORIZATION, token.clone());
         }

@@ -10,7 +10,7 @@ use crate::error::Reason;
 use crate::schema::Shape;
 
 /// Headers that carry credentials, frame the message, or could change where it goes or what it does.
-const RESERVED_HEADERS: [&str; 22] = [
+const RESERVED_HEADERS: [&str; 24] = [
     "accept",
     "accept-encoding",
     "authorization",
@@ -25,6 +25,8 @@ const RESERVED_HEADERS: [&str; 22] = [
     "keep-alive",
     "proxy-authorization",
     "te",
+    "traceparent",
+    "tracestate",
     "trailer",
     "transfer-encoding",
     "upgrade",

@@ -8,6 +8,7 @@ mod report;
 mod rest;
 mod sse;
 mod upload;
+mod watch;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -66,6 +67,7 @@ pub(crate) async fn serve(
         Target::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
+    exchange.end_watch(target, &mut reply);
     if let Some(refusal) = exchange.refusal() {
         Box::pin(exchange.engine.refused(refusal)).await;
     }

@@ -6,7 +6,8 @@ use duta_engine::{Caller, Refusal};
 use duta_types::{Error, ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 
-use super::{Exchange, header};
+use super::Exchange;
+use super::watch::Watch;
 
 /// Each field is there if the call got far enough to tell it.
 #[derive(Default)]
@@ -24,13 +25,12 @@ pub(crate) struct Report {
     pub(crate) skill: Option<Arc<str>>,
     /// The extensions that were activated, for the reply to name.
     pub(crate) activated: Vec<String>,
+    pub(super) watch: Option<Box<Watch>>,
 }
 
 impl Report {
     pub(crate) fn of(head: &Parts) -> Self {
-        let trace = header(head, "traceparent")
-            .and_then(|parent| Trace::parse(&parent, header(head, "tracestate").as_deref()));
-        Self { trace, ..Self::default() }
+        Self { trace: Trace::of(&head.headers), watch: Watch::if_wanted(), ..Self::default() }
     }
 
     pub(crate) fn asking(&mut self, request: &Request) {

@@ -35,14 +35,20 @@ pub fn skill(id: &str, command: Command) -> Skill {
     Skill::without_schema(profile, Work::Content(Arc::new(handler)))
 }
 
-async fn run(
-    command: Arc<Command>,
+async fn run(command: Arc<Command>, parts: Vec<Part>, mut job: Job) -> Result<Outcome, Failure> {
+    let _slot = command.slots.acquire().await;
+    let program = command.program.path.file_name().unwrap_or_default().display();
+    let span = job.turn.calling(format_args!("exec {program}"));
+    span.end(execute(&command, parts, job).await)
+}
+
+async fn execute(
+    command: &Command,
     parts: Vec<Part>,
     Job { turn, footer }: Job,
 ) -> Result<Outcome, Failure> {
-    let _slot = command.slots.acquire().await;
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
-    let mut process = Process::start(&command, &turn, input.collect::<Vec<_>>().join("\n"))
+    let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
         .map_err(|error| {
             tracing::error!("cannot start {}: {error}", command.program.path.display());
             Failure::new("The command could not be started.")

@@ -5,11 +5,11 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_engine::telemetry::Subject;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
-use tracing::Instrument;
 
 use super::{Command, log};
 
@@ -35,15 +35,15 @@ impl Process {
             .env("DUTA_CONTEXT_ID", turn.context_id())
             .env("DUTA_CALLER", turn.caller().name())
             .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())
+            .env("TRACEPARENT", turn.traceparent())
+            .envs(turn.tracestate().map(|state| ("TRACESTATE", state)))
             .spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        // Only the ordered part of the id: the rest is all that guards an anonymous task.
-        let task = format!("{:.16}", turn.task_id());
-        tokio::spawn(log(stderr).instrument(tracing::error_span!("exec", %task)));
+        tokio::spawn(Subject::inherited(log(stderr)));
         // A command need not read its input, so a failure to write it is no failure of the task.
         let feeding = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         Ok(Self { child, stdout, feeding, group })

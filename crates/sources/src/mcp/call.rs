@@ -27,6 +27,10 @@ struct Waiting {
 
 impl Tool {
     pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
+        self.traced(job, |job| self.begin(input, job)).await
+    }
+
+    async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": exactly(input)? });
         let count = hops::of(job.turn.message(), job.turn.request_metadata()) + 1;
         params["_meta"] = json!({ hops::KEY: count });
@@ -130,7 +134,7 @@ impl Asker for Tool {
         answer: Answer,
         job: Job,
     ) -> BoxFuture<'_, Result<Outcome, Failure>> {
-        Box::pin(async move { self.go_on(&state, answer, job).await })
+        Box::pin(async move { self.traced(job, |job| self.go_on(&state, answer, job)).await })
     }
 
     fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {

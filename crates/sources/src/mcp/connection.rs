@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use super::flight::Held;
 use super::inbox::{Inbox, Tap};
 use super::sessions::Key;
-use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio};
+use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio, trace};
 
 /// How a connection begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -120,7 +120,8 @@ impl Connection {
 }
 
 /// Untyped, since `rmcp` has no types for the tasks of 2025-11-25.
-pub(super) fn request(method: &str, params: Value) -> ClientRequest {
+pub(super) fn request(method: &str, mut params: Value) -> ClientRequest {
+    trace::stamp(&mut params);
     ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)))
 }
 

@@ -24,7 +24,7 @@ use serde_json::json;
 use url::Url;
 
 use super::inbox::Inbox;
-use super::{Fault, PATIENCE, tool};
+use super::{Fault, PATIENCE, tool, trace};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const EVENT_STREAM: &str = "text/event-stream";
@@ -123,6 +123,7 @@ impl Web {
             .request(Method::POST, session, headers)
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(serde_json::to_vec(&message).expect("a message always serialises"));
+        trace::of(&message).inspect(|trace| trace.write(&mut request.headers));
         request.timeout = (!LASTING.contains(&method)).then_some(PATIENCE);
         let response = self.send(request).await?;
         let status = response.status();

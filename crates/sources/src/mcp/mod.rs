@@ -16,6 +16,7 @@ mod stdio;
 mod step;
 mod task;
 mod tool;
+mod trace;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind};
+use duta_engine::telemetry::{Span, SpanKind};
 use duta_engine::{Caller, Witness};
 use duta_types::{Operation, Trace};
 use parking_lot::RwLock;
@@ -76,12 +77,15 @@ impl Link {
         caller: Option<&Caller>,
         (witness, trace): (Witness, &Trace),
     ) {
+        let trace = &mut trace.clone();
+        let mut span = Span::under(trace, SpanKind::Client, "upstream cancel");
+        span.set_peer(&self.options.url);
         let canceled = async {
             let tokens = onward::tokens(&self.options, caller)?;
             let connection = self.connection().await?;
-            let client = connection
-                .client
-                .varied(|own| tokens.into_iter().fold(own, ClientBuilder::tokens))?;
+            let client = connection.client.varied(|own| {
+                tokens.into_iter().fold(own.traced(Some(trace.clone())), ClientBuilder::tokens)
+            })?;
             // Work that was canceled is stopped even if that cannot be recorded.
             let call = Witnessed::sent(witness, &connection, (Operation::CancelTask, task), trace);
             let (call, canceled) = (call.await, client.cancel_task(task).await);
@@ -92,7 +96,7 @@ impl Link {
             }
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(canceled?)
         };
-        if let Err(error) = canceled.await {
+        if let Err(error) = span.end(canceled.await) {
             let error = error.to_string();
             tracing::warn!(
                 agent = self.options.agent,

@@ -104,7 +104,9 @@ impl Agent for Upstream {
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let read = turn.take_carried().map(|Read(memo)| memo);
         let mut has_delivered = false;
-        let outcome = relay::run(&self.0, &turn, &mut has_delivered).await?;
+        let mut span = turn.calling("upstream");
+        span.set_peer(&self.0.options.url);
+        let outcome = span.end(relay::run(&self.0, &turn, &mut has_delivered).await)?;
         // Fields that the upstream never took must not hide, from a rule, those that it has.
         let earlier = turn.memo().filter(|memo| memo.is_object()).cloned();
         Ok(outcome.or_remembering(read.filter(|_| has_delivered).or(earlier)))

@@ -83,6 +83,7 @@ pub(super) async fn run(
     };
     let extensions = turn.extensions().iter();
     let client = connection.client.varied(|own| {
+        let own = own.traced(Some(turn.trace().clone()));
         let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
         extensions.fold(own, |own, uri| own.extension(&**uri))
     });

@@ -8,4 +8,5 @@ mod numbers;
 mod official;
 mod proto_json;
 mod protobuf;
+mod traces;
 mod v03;

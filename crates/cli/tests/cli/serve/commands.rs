@@ -66,7 +66,7 @@ async fn a_command_sees_only_the_variables_that_it_is_promised() {
     let expected = json!({
         "PATH": seen["PATH"], "HOME": seen["HOME"], "MINE": "shown ${x}",
         "DUTA_TASK_ID": task["id"], "DUTA_CONTEXT_ID": task["contextId"], "DUTA_CALLER": "key:acme",
-        "DUTA_ACTORS": "[]",
+        "DUTA_ACTORS": "[]", "TRACEPARENT": seen["TRACEPARENT"],
     });
     assert_eq!(seen, expected);
 }

@@ -18,7 +18,7 @@ use crate::call::shell::Shell;
 use crate::harness::Served;
 
 /// A server's folder, and its process unless that is Duta's to start.
-struct Site {
+pub(crate) struct Site {
     shell: Shell,
     /// The value of `mcp`.
     place: Value,
@@ -27,7 +27,7 @@ struct Site {
 
 impl Site {
     /// `line` is a file of `interop/mcp-servers` and its arguments.
-    async fn new(line: &str) -> Self {
+    pub(crate) async fn new(line: &str) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let installed = root.join("target/interop/mcp-servers");
         assert!(installed.join("js/pins").exists(), "run interop/mcp-servers/setup");
@@ -55,12 +55,12 @@ impl Site {
     }
 
     /// A configuration of the one source, with `more` after its first key.
-    fn config(&self, more: &str) -> String {
+    pub(crate) fn config(&self, more: &str) -> String {
         format!("[[agents.a.sources]]\nmcp = {}\n{more}", self.place)
     }
 
     /// Publishes all its tools, and waits until they are on the card.
-    async fn serve(&self, more: &str) -> (Served, Http) {
+    pub(crate) async fn serve(&self, more: &str) -> (Served, Http) {
         let config = self.config(&format!("allow_writes = true\n{more}"));
         let served = Served::config(&self.shell, &config).await;
         let http = Http::new(&served.url);
@@ -69,7 +69,7 @@ impl Site {
     }
 
     /// The messages of this method that the mock has got.
-    fn seen(&self, method: &str) -> Vec<Value> {
+    pub(crate) fn seen(&self, method: &str) -> Vec<Value> {
         let seen = std::fs::read_to_string(self.shell.path("work/seen")).unwrap_or_default();
         let seen = seen.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         seen.filter(|message| message["method"] == method).collect()

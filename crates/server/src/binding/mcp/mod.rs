@@ -84,6 +84,7 @@ async fn answer(
     let (agent, catalog) = exchange.site.tools(exchange.agent)?;
     exchange.report.lock().agent = Some(agent.clone());
     let (method, params) = envelope.call()?;
+    exchange.report.lock().asking_by_mcp(&method, params.trace());
     let Some(id) = envelope.id else {
         if let ("notifications/cancelled", Some(session), Some(id)) =
             (&*method, request::session(exchange.head), &params.request_id)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use duta_types::{Error, ErrorKind, Json, decode};
+use duta_types::{Error, ErrorKind, Json, Trace, decode};
 use http::StatusCode;
 use http::request::Parts;
 use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID};
@@ -96,12 +96,21 @@ struct Meta {
     progress_token: Option<Json>,
     #[serde(rename = "dutaHops")]
     hops: Option<u32>,
+    /// Of any type, since a broken one is no error.
+    traceparent: Option<Json>,
+    tracestate: Option<Json>,
 }
 
 impl Params {
     /// How many agents have passed this call on.
     pub(super) fn hops(&self) -> Option<u32> {
         self.meta.as_ref()?.hops
+    }
+
+    pub(super) fn trace(&self) -> Option<Trace> {
+        let Meta { traceparent, tracestate, .. } = self.meta.as_ref()?;
+        let text = |field: &Option<Json>| field.as_ref()?.to::<String>().ok();
+        Trace::parse(&text(traceparent)?, text(tracestate).as_deref())
     }
 }
 

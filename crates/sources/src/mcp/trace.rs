@@ -1,0 +1,46 @@
+//! The trace that a tool's call is in, as its requests carry it (SEP-414).
+//!
+//! It is the current [`Subject`]'s, so that a poll has it too, and a cancel that a drop sends.
+
+use duta_engine::telemetry::Subject;
+use duta_engine::{Failure, Outcome};
+use duta_types::Trace;
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
+use serde_json::Value;
+
+use super::Endpoint;
+use super::tool::Tool;
+use crate::skill::Job;
+
+impl Tool {
+    /// Does one turn's `work` on this tool, in a span of its own.
+    pub(super) async fn traced<F: Future<Output = Result<Outcome, Failure>>>(
+        &self,
+        mut job: Job,
+        work: impl FnOnce(Job) -> F,
+    ) -> Result<Outcome, Failure> {
+        let mut span = job.turn.calling(format_args!("tools/call {}", self.id));
+        if let Endpoint::Http { url, .. } = &self.server.catalogue.settings.endpoint {
+            span.set_peer(url);
+        }
+        span.end(job.turn.subject().scope(work(job)).await)
+    }
+}
+
+/// Puts the current trace, if there is one, in a request's parameters.
+pub(super) fn stamp(params: &mut Value) {
+    if let Some(Subject { trace, .. }) = Subject::current() {
+        params["_meta"][Trace::PARENT] = trace.to_string().into();
+        if let Some(state) = trace.state.as_deref() {
+            params["_meta"][Trace::STATE] = state.into();
+        }
+    }
+}
+
+/// The trace that `message` was stamped with.
+pub(super) fn of(message: &ClientJsonRpcMessage) -> Option<Trace> {
+    let JsonRpcMessage::Request(sent) = message else { return None };
+    let ClientRequest::CustomRequest(request) = &sent.request else { return None };
+    let meta = &request.params.as_ref()?["_meta"];
+    Trace::parse(meta[Trace::PARENT].as_str()?, meta[Trace::STATE].as_str())
+}
