@@ -28,7 +28,7 @@ pub(crate) enum Command {
     Migrate(StoreFlags),
     /// Remove all of a caller's tasks and their content, for good; the server may be running
     Erase {
-        /// An API key's name, ISSUER#SUBJECT, local, front or anonymous
+        /// An API key's name, ISSUER#SUBJECT, local, front, console or anonymous
         #[arg(long, value_name = "NAME", value_parser = caller_name)]
         caller: String,
         /// Do not write the database's files anew, which holds up a server and leaves no remains
@@ -80,7 +80,7 @@ pub(crate) fn database_flag(text: &str) -> Result<DatabaseUrl, Problem> {
 pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
     match text {
         "" => Err("it is empty"),
-        "local" | "front" | "anonymous" => Ok(text.to_owned()),
+        "local" | "front" | "console" | "anonymous" => Ok(text.to_owned()),
         _ if text.starts_with("key:") || text.contains('#') => Ok(text.to_owned()),
         _ => Ok(format!("key:{text}")),
     }

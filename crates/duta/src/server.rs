@@ -10,7 +10,8 @@ use std::sync::Arc;
 use duta_engine::{Agent, AnyAgent, Courier, Engine, Store, TaskLimits};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
-    AdminAccess, Auth, Extension, RequestLimits, Service, Settings, SettingsError, Site, Tls,
+    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, Service, Settings, SettingsError,
+    Site, Tls,
 };
 use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
 use duta_trust::{KeyFile, KeyringError, Keys};
@@ -31,6 +32,7 @@ pub struct Server {
     data_dir: PathBuf,
     database: Option<DatabaseUrl>,
     admin: Option<String>,
+    admin_settings: AdminSettings,
 }
 
 /// Why a server did not start.
@@ -83,6 +85,7 @@ impl Server {
             data_dir: ".duta".into(),
             database: None,
             admin: None,
+            admin_settings: AdminSettings::default(),
         }
         .agent(name, agent)
     }
@@ -154,12 +157,18 @@ impl Server {
         self
     }
 
-    /// Opens the admin listener, in plain HTTP, on `address`. Its URL and token are then in
-    /// `admin.json` in the data directory.
+    /// Opens the admin listener, with the console and `/metrics`, in plain HTTP on `address`. Its URL
+    /// and token are then in `admin.json` in the data directory.
     ///
     /// By default it is off, unless a skill needs approvals: then it takes a free port on loopback.
     pub fn admin(mut self, address: impl Into<String>) -> Self {
         self.admin = Some(address.into());
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn admin_settings(mut self, settings: AdminSettings) -> Self {
+        self.admin_settings = settings;
         self
     }
 
@@ -223,7 +232,8 @@ impl Server {
         let wanted = resolve(&address)?;
         let site = self.site(Some(wanted))?;
         let (address, listener) = listen(wanted)?;
-        Ok(BoundServer { service: self.start(site.bound_to(address)).await?, listener, address })
+        let (service, admin) = self.start(site.bound_to(address)).await?;
+        Ok(BoundServer { service, listener, address, admin })
     }
 
     /// Opens the store, and returns the agents as a `tower` service, to mount in another server.
@@ -231,14 +241,15 @@ impl Server {
     /// That server's listener sees to TLS and the time limit on headers. Call [`Service::shut_down`] before it stops.
     pub async fn service(self) -> Result<Service, ServerError> {
         let site = self.site(None)?;
-        self.start(site).await
+        Ok(self.start(site).await?.0)
     }
 
     fn site(&self, address: Option<SocketAddr>) -> Result<Site, SettingsError> {
-        Site::new(self.settings.clone(), &self.agents, &self.extensions, address)
+        let site = Site::new(self.settings.clone(), &self.agents, &self.extensions, address)?;
+        self.admin_settings.check(&site).map(|()| site)
     }
 
-    async fn start(self, site: Site) -> Result<Service, ServerError> {
+    async fn start(self, site: Site) -> Result<(Service, Option<AdminAccess>), ServerError> {
         let needs_approvals = |(_, agent): &(_, AnyAgent)| {
             agent.profile().skills.iter().any(|skill| skill.policy.may_need_approval())
         };
@@ -254,17 +265,18 @@ impl Server {
         let engine = Engine::start(store, self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         let service = Service::new(site, engine.clone(), keys);
-        if let Some((address, listener)) = admin {
-            let access = AdminAccess::publish(
-                &directory,
-                local_url("http", address),
-                self.database.is_some(),
-            );
-            let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
-            let serving = duta_server::serve_admin(listener, service.clone(), access);
-            tokio::spawn(engine.until_closed(serving));
-        }
-        Ok(service)
+        let Some((address, listener)) = admin else { return Ok((service, None)) };
+        let access =
+            AdminAccess::publish(&directory, local_url("http", address), self.database.is_some());
+        let access = access.map_err(|error| OpenError::Directory { path: directory, error })?;
+        let serving = duta_server::serve_admin(
+            listener,
+            service.clone(),
+            access.clone(),
+            self.admin_settings,
+        );
+        tokio::spawn(engine.until_closed(serving));
+        Ok((service, Some(access)))
     }
 }
 
@@ -284,6 +296,7 @@ pub struct BoundServer {
     service: Service,
     listener: TcpListener,
     address: SocketAddr,
+    admin: Option<AdminAccess>,
 }
 
 impl BoundServer {
@@ -300,6 +313,11 @@ impl BoundServer {
     /// Each agent's name and card, without its signatures, the root's first.
     pub fn cards(&self) -> Vec<(String, AgentCard)> {
         self.service.site().cards(&self.url())
+    }
+
+    #[doc(hidden)]
+    pub fn admin(&self) -> Option<&AdminAccess> {
+        self.admin.as_ref()
     }
 
     /// The service that it runs.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const LOCAL: &str = "local";
 const FRONT: &str = "front";
+const CONSOLE: &str = "console";
 /// The name of every caller who has not signed in.
 pub const ANONYMOUS: &str = "anonymous";
 
@@ -73,6 +74,12 @@ impl Caller {
         Self::bare(Owner(FRONT.into()))
     }
 
+    /// An operator who tries a skill in the console.
+    #[doc(hidden)]
+    pub fn console() -> Self {
+        Self::bare(Owner(CONSOLE.into()))
+    }
+
     /// The holder of an API key.
     #[doc(hidden)]
     pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
@@ -124,7 +131,7 @@ impl Caller {
         &self.owner
     }
 
-    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local`, `front` or `anonymous`.
+    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local`, `front`, `console` or `anonymous`.
     pub fn name(&self) -> &str {
         if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
     }
@@ -139,9 +146,9 @@ impl Caller {
         !self.is_anonymous() && !self.is_local()
     }
 
-    /// Whether its credential grants `scope`. `local` and `front` have every scope.
+    /// Whether its credential grants `scope`. `local`, `front` and `console` have every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
-        matches!(self.owner.as_str(), LOCAL | FRONT)
+        matches!(self.owner.as_str(), LOCAL | FRONT | CONSOLE)
             || self.scopes().iter().any(|granted| granted == scope)
     }
 

@@ -17,6 +17,8 @@ mod id;
 mod lifecycle;
 mod limits;
 mod log;
+#[doc(hidden)]
+pub mod oversight;
 pub mod store;
 pub mod telemetry;
 mod webhook;

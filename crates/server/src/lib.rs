@@ -10,6 +10,7 @@ mod card;
 mod cors;
 mod dispatch;
 mod extension;
+mod metrics;
 mod reply;
 mod route;
 mod service;
@@ -17,7 +18,7 @@ mod settings;
 mod site;
 mod transport;
 
-pub use admin::{AdminAccess, serve_admin};
+pub use admin::{AdminAccess, AdminSettings, serve_admin};
 pub use admission::{ApiKey, Auth, Issuer, Rate, RateError, Signer};
 pub use extension::Extension;
 pub use reply::Body;

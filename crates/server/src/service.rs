@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use axum::extract::ConnectInfo;
 use duta_engine::Engine;
 use duta_trust::Keys;
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorKind, Response, SendMessageRequest};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
@@ -90,6 +90,19 @@ impl Service {
         let report = &Mutex::new(Report::of(head));
         let exchange = Exchange { site, engine, keys: &**keys, head, peer, agent, report };
         binding::serve(exchange, target, upload).await
+    }
+
+    /// Sends a message for the operator whose request to the admin listener began with `head`.
+    pub(crate) async fn send_as_console(
+        &self,
+        head: &Parts,
+        agent: &str,
+        request: SendMessageRequest,
+    ) -> Result<Option<Response>, Error> {
+        let Shared { site, engine, keys } = &*self.0;
+        let (agent, report) = (Some(agent), &Mutex::new(Report::of(head)));
+        let exchange = Exchange { site, engine, keys: &**keys, head, peer: None, agent, report };
+        binding::console::send(exchange, request).await
     }
 
     /// Answers a request that needs no caller.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
-use duta_engine::AnyAgent;
+use duta_engine::{AnyAgent, Profile};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
@@ -15,6 +15,7 @@ use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_meta
 use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
+use crate::metrics::Calls;
 use crate::reply::Reply;
 use crate::transport::Terminator;
 use crate::{Auth, Extension, RequestLimits, Settings, SettingsError, route};
@@ -27,6 +28,7 @@ pub struct Site {
     pub(crate) cors: Cors,
     pub(crate) tls: Option<Terminator>,
     pub(crate) tool_calls: InFlight,
+    pub(crate) calls: Calls,
     public_url: Option<String>,
     /// The URL of the listener, unless only a request can tell.
     own_url: Option<String>,
@@ -89,6 +91,7 @@ impl Site {
             cors,
             tls,
             tool_calls: InFlight::default(),
+            calls: Calls::new(agents.keys().cloned()),
             public_url,
             own_url: None,
             agents,
@@ -181,6 +184,14 @@ impl Site {
 
     pub(crate) fn has_agent(&self, name: &str) -> bool {
         self.agents.contains_key(name)
+    }
+
+    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.agents.keys().map(|name| &**name)
+    }
+
+    pub(crate) fn profile(&self, name: &str) -> Option<Profile> {
+        self.agents.get(name).map(Listing::profile)
     }
 
     /// The MCP tools of the agent of this name, or of the root.

@@ -37,11 +37,17 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         .replace("@KEY@", &key);
     let mut config = Config::parse(&text, &directory.path().join(FILE_NAME))?;
     config.listen = flags.listen.map(Parsed);
-    serve::serve(config, None, |url| {
+    serve::serve(config, None, |server| {
+        let url = server.url();
+        // A fragment is sent to no server, and the console takes it out of the address bar.
+        let console = server.admin().map(|admin| format!("{}/#token={}", admin.url, admin.token));
         format!(
             "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
+             Console: {}\n  \
+             Watch tasks there, and try the skills. A booking over 100 kg waits for your approval.\n\n\
              The API behind this agent is described at {api}/openapi.yaml\n\
              {} Nothing is kept once it stops.",
+            console.unwrap_or_default(),
             api::NOTICE,
         )
     })

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use duta::{Agent, Server, ServerError, SettingsError, Tls};
 use duta_net::Connector;
+use duta_server::AdminSettings;
 use duta_sources::nearest;
 use tokio::sync::Semaphore;
 use toml::Spanned;
@@ -56,6 +57,11 @@ pub(super) async fn server(
         .auth(auth)
         .webhooks(config.webhooks.unwrap_or(true))
         .audit(config.audit.unwrap_or(true))
+        .admin_settings(AdminSettings {
+            token: config.admin_token.as_deref().map(Into::into),
+            metrics_token: config.metrics_token.as_deref().map(Into::into),
+            hosts: config.admin_hosts.clone(),
+        })
         .egress_allow(egress())
         .trusted_proxies(config.trusted_proxies.iter().map(Spanned::get_ref))
         .cors_origins(config.cors.origins.iter().map(Spanned::get_ref))

@@ -72,6 +72,13 @@ pub(super) fn banner(
     lines.join("\n")
 }
 
+/// Where an operator finds the console's token, which is kept out of what may become a log.
+pub(super) fn way_in(config: &Config) -> String {
+    let file = config.data_dir.as_deref().unwrap_or(".duta".as_ref()).join("admin.json");
+    let fixed = if config.admin_token.is_some() { "`admin_token`, or with " } else { "" };
+    format!("Sign in with {fixed}the token in {}", file.display())
+}
+
 /// A command that calls the most harmless and most open skill.
 fn to_try(url: &str, card: &AgentCard, report: &Report, callers: &Callers) -> Option<String> {
     let skills = card.skills.iter().zip(&report.published);

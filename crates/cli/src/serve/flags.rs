@@ -33,7 +33,7 @@ pub(crate) struct Flags {
     /// Where to listen [default: 127.0.0.1:9000]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
-    /// Where to listen for operators, who grant approvals there
+    /// Where to listen for operators: the console, /metrics and approvals
     #[arg(long, value_name = "ADDR")]
     admin: Option<Listen>,
     /// Where tasks are kept [default: .duta]

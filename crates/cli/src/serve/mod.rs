@@ -14,6 +14,8 @@ mod reload;
 mod source;
 mod upstream;
 
+use duta::BoundServer;
+
 pub(crate) use flags::{AGENT, Flags, SourceFlags};
 use reload::{Reloader, Running};
 
@@ -26,21 +28,26 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     if flags.dry_run {
         return dry_run(config).await;
     }
-    serve(config, Reloader::new(flags)?, |_| String::new()).await
+    let way_in = banner::way_in(&config);
+    serve(config, Reloader::new(flags)?, |server| {
+        let console = server.admin().map(|admin| format!("\n\nConsole: {}\n  {way_in}", admin.url));
+        console.unwrap_or_default()
+    })
+    .await
 }
 
-/// Serves until a signal comes. `epilogue` gets the server's URL, and adds to what is said at start.
+/// Serves until a signal comes. `epilogue` adds to what is said at start.
 pub(crate) async fn serve(
     config: Config,
     reloader: Option<Reloader>,
-    epilogue: impl FnOnce(&str) -> String,
+    epilogue: impl FnOnce(&BoundServer) -> String,
 ) -> Result<(), Problem> {
     process::prepare()?;
     let export = Export::start()?;
     let (server, reports, agents) = assemble::server(&config, false).await?;
     let server =
         server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
-    let banner = banner::banner(&config, &server, &reports) + &epilogue(&server.url());
+    let banner = banner::banner(&config, &server, &reports) + &epilogue(&server);
     if let Some(reloader) = reloader {
         tokio::spawn(reloader.follow(Running::new(server.service().clone(), agents, &config)));
     }

@@ -1,5 +1,6 @@
 //! `duta serve`, `duta init` and `duta key`.
 
+mod admin;
 mod approvals;
 mod audit;
 mod commands;

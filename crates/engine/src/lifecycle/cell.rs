@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
@@ -182,9 +182,11 @@ impl Writer {
     ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         let owner = write.head.owner.clone();
+        let (start, end) = (Instant::now(), (!write.head.running).then_some(write.head.state));
         for webhook in engine.0.store.commit(*write).await? {
             engine.start_sender(&webhook, &owner);
         }
+        engine.0.meters.committed(start.elapsed(), end);
         let feed = &self.cell.feed;
         // A reader that is not yet counted will look at the feed before it waits.
         feed.send_if_modified(|state| {

@@ -35,6 +35,7 @@ pub use subscribe::{Delivery, Subscription, Until};
 
 use crate::audit::Refusals;
 use crate::id::Keys;
+use crate::oversight::Meters;
 use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
 use crate::telemetry::Arrival;
 use crate::webhook::{Lanes, Senders};
@@ -51,12 +52,13 @@ pub struct Engine(pub(crate) Arc<Core>);
 
 pub(crate) struct Core {
     pub(crate) store: Arc<dyn Store>,
-    agents: HashMap<Arc<str>, AnyAgent>,
+    pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
     keys: Keys,
     cells: Cells,
     damaged: recover::Damaged,
     pub(crate) refusals: Mutex<Refusals>,
+    meters: Meters,
     running: Quota,
     streams: Quota,
     /// `None` where webhooks are off.
@@ -133,6 +135,7 @@ impl Engine {
             cells: Cells::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
+            meters: Meters::default(),
             running: Quota::new("running tasks", "max_running", limits.max_running),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
             courier,
@@ -179,6 +182,12 @@ impl Engine {
             streams: streams.total(),
             webhook_backlog: backlog.total(),
         }
+    }
+
+    /// What the engine has done since it started.
+    #[doc(hidden)]
+    pub fn meters(&self) -> &Meters {
+        &self.0.meters
     }
 
     /// Refuses new messages, lets running turns finish, and ends the streams. Reading still works.

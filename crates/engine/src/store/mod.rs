@@ -6,6 +6,7 @@
 
 mod cluster;
 mod place;
+mod survey;
 mod webhook;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use duta_types::{TaskState, Timestamp};
 
 pub use cluster::{Cluster, Lease, MAX_REPLICAS, Signal};
 pub use place::Place;
+pub use survey::{Census, Found, Glimpse, Mark, Search};
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
 use crate::{Owner, TaskId};
@@ -103,6 +105,20 @@ pub trait Store: Send + Sync + 'static {
     /// Deletes a small batch of links from before `cutoff`. The last that goes from each chain leaves
     /// its checkpoint. Returns whether there may be more.
     async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError>;
+
+    /// What it holds, in figures. Tasks are not counted one by one.
+    async fn census(&self) -> Result<Census, StoreError>;
+
+    /// A page of any owners' tasks, in a time that does not grow with their number.
+    async fn search(&self, search: Search) -> Result<Found, StoreError>;
+
+    /// Up to `limit` webhooks whose last try failed, by falling serial from below `before`. Each
+    /// comes with its task's head, less the notes.
+    async fn failing_webhooks(
+        &self,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(Webhook, Head)>, StoreError>;
 
     /// The highest key in use, or zero.
     async fn last_key(&self) -> Result<u64, StoreError>;

@@ -63,6 +63,8 @@ pub struct Registration {
     pub id: Option<String>,
     /// With no id, whether it stands for an earlier webhook that has the same URL.
     pub merges: bool,
+    /// It is refused unless it takes the place of the webhook with this serial.
+    pub replaces: Option<u64>,
     /// See [`Webhook::url`].
     pub url: String,
     /// See [`Webhook::settings`].
@@ -80,6 +82,9 @@ impl Registration {
             Some(id) => other.id == *id,
             None => self.merges && other.url == self.url,
         });
+        if self.replaces.is_some() && self.replaces != earlier.map(|earlier| earlier.serial) {
+            return Err(CommitError::Fenced);
+        }
         let (id, cursor) = match earlier {
             Some(earlier) if self.repeats(earlier) => return Ok(earlier.clone()),
             Some(earlier) => (earlier.id.clone(), earlier.cursor),

@@ -142,6 +142,7 @@ impl Engine {
             serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),
             merges: false,
+            replaces: None,
             url,
             settings,
             limit: self.0.limits.max_webhooks,

@@ -47,7 +47,7 @@ impl Senders {
     }
 
     /// Ends the sender of a webhook that is gone, which would else notice only at its next try.
-    pub(super) fn stop(&self, serial: u64) {
+    pub(crate) fn stop(&self, serial: u64) {
         self.0.lock().get(&serial).inspect(|sender| sender.stop.cancel());
     }
 }

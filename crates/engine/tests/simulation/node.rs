@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, Cluster, CommitError, Cutoff, Fence, Head, Lease, Page, Place, Progress, Query,
-    Registration, Segment, Signal, StoreError, Stored, Webhook, Write,
+    Census, Claim, Cluster, CommitError, Cutoff, Fence, Found, Head, Lease, Page, Place, Progress,
+    Query, Registration, Search, Segment, Signal, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit;
@@ -197,6 +197,18 @@ impl Store for Node {
 
     async fn purge_links(&self, _: Timestamp) -> Result<bool, StoreError> {
         Ok(false)
+    }
+
+    async fn census(&self) -> Result<Census, StoreError> {
+        unreachable!()
+    }
+
+    async fn search(&self, _: Search) -> Result<Found, StoreError> {
+        unreachable!()
+    }
+
+    async fn failing_webhooks(&self, _: u64, _: usize) -> Result<Vec<(Webhook, Head)>, StoreError> {
+        unreachable!()
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

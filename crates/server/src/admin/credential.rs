@@ -1,12 +1,12 @@
 //! `admin.json`: where the admin listener is, and the token for it. Whoever can read the data
 //! directory is an operator.
 
+use std::fmt;
 use std::io;
 use std::path::Path;
 
 use duta_trust::PrivateFile;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::ApiKey;
 
@@ -47,9 +47,10 @@ impl AdminAccess {
     pub fn urls(&self) -> impl Iterator<Item = &String> {
         [&self.url].into_iter().chain(&self.others)
     }
+}
 
-    /// By digest, so that the time which this takes tells nothing of the token.
-    pub(super) fn is(&self, token: &[u8]) -> bool {
-        Sha256::digest(token) == Sha256::digest(&self.token)
+impl fmt::Debug for AdminAccess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdminAccess").field("url", &self.url).finish_non_exhaustive()
     }
 }

@@ -1,84 +1,98 @@
 //! The admin listener: what operators do, on a port and under a credential that callers never meet.
+//!
+//! `/metrics` and `/approvals` are for anyone's tools. `/api` is the console's own, and may change.
 
+mod agents;
+mod approvals;
 mod credential;
+mod files;
+mod guard;
+mod views;
 
-use axum::extract::{Path, Request, State};
-use axum::middleware::{self, Next};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use duta_engine::Caller;
-use duta_types::{Error, ErrorKind};
-use http::StatusCode;
-use http::header::AUTHORIZATION;
-use serde::Deserialize;
-use serde_json::json;
+use duta_types::Error;
+use http::header::CONTENT_TYPE;
+use serde::Serialize;
 use tokio::net::TcpListener;
 
 pub use credential::AdminAccess;
+pub use guard::AdminSettings;
 
-use crate::Service;
-use crate::reply::{self, JSON};
+use crate::metrics::{self, History};
+use crate::{Service, reply};
+
+struct Admin {
+    service: Service,
+    access: AdminAccess,
+    settings: AdminSettings,
+    history: History,
+}
+
+type Shared = State<Arc<Admin>>;
+type Answer = Result<Response, Refused>;
 
 /// Serves until the future is dropped.
-pub async fn serve_admin(listener: TcpListener, service: Service, access: AdminAccess) {
+pub async fn serve_admin(
+    listener: TcpListener,
+    service: Service,
+    access: AdminAccess,
+    settings: AdminSettings,
+) {
+    let admin = Arc::new(Admin { service, access, settings, history: History::default() });
     let routes = Router::new()
-        .route("/approvals", get(list))
-        .route("/approvals/{task}/grant", post(grant))
-        .route("/approvals/{task}/deny", post(deny))
-        .with_state(service)
-        .layer(middleware::from_fn_with_state(access, sign_in));
-    let _ = axum::serve(listener, routes).await;
-}
-
-/// Only a header signs in, so no web page can make a browser do it.
-async fn sign_in(State(access): State<AdminAccess>, request: Request, next: Next) -> Response {
-    let header = request.headers().get(AUTHORIZATION).map(|value| value.as_bytes());
-    if header.and_then(|value| value.strip_prefix(b"Bearer ")).is_some_and(|token| access.is(token))
-    {
-        return next.run(request).await;
-    }
-    let message = "send the token in the data directory's admin.json, as a bearer token";
-    refusal(&Error::new(ErrorKind::Unauthenticated, message))
-}
-
-async fn list(State(service): State<Service>) -> Response {
-    #[derive(serde::Serialize)]
-    struct List {
-        approvals: Vec<duta_engine::Approval>,
-    }
-    match service.engine().approvals().await {
-        Ok(approvals) => Json(List { approvals }).into_response(),
-        Err(error) => refusal(&error),
+        .route("/metrics", get(scrape))
+        .route("/approvals", get(approvals::list))
+        .route("/approvals/{task}/grant", post(approvals::grant))
+        .route("/approvals/{task}/deny", post(approvals::deny))
+        .route("/api/approvals", get(approvals::list_as_text))
+        .route("/api/status", get(views::status))
+        .route("/api/history", get(views::history))
+        .route("/api/tasks", get(views::tasks))
+        .route("/api/tasks/{task}", get(views::task))
+        .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(views::download))
+        .route("/api/tasks/{task}/webhooks/{serial}/retry", post(views::retry))
+        .route("/api/webhooks", get(views::webhooks))
+        .route("/api/audit", get(views::audit))
+        .route("/api/agents", get(agents::list))
+        .route("/api/agents/{agent}/try", post(agents::try_skill))
+        .layer(from_fn_with_state(admin.clone(), guard::sign_in))
+        .merge(files::routes())
+        .layer(from_fn_with_state(admin.clone(), guard::shield))
+        .with_state(admin.clone());
+    tokio::select! {
+        _ = axum::serve(listener, routes).into_future() => {}
+        () = admin.history.keep(&admin.service) => {}
     }
 }
 
-async fn grant(State(service): State<Service>, Path(task): Path<String>) -> Response {
-    let roster = service.site().gate.roster();
-    decided(service.engine().grant(&task, move |caller: &Caller| roster.still_lists(caller)).await)
+async fn scrape(State(admin): Shared) -> impl IntoResponse {
+    ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], metrics::scrape(&admin.service).await)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Denial {
-    reason: String,
+fn json(value: impl Serialize) -> Answer {
+    Ok(Json(value).into_response())
 }
 
-async fn deny(
-    State(service): State<Service>,
-    Path(task): Path<String>,
-    denial: Option<Json<Denial>>,
-) -> Response {
-    decided(service.engine().deny(&task, &denial.unwrap_or_default().reason).await)
+fn done() -> Answer {
+    json(serde_json::Map::new())
 }
 
-fn decided(outcome: Result<(), Error>) -> Response {
-    outcome.map_or_else(
-        |error| refusal(&error),
-        |()| (StatusCode::OK, Json(json!({}))).into_response(),
-    )
+struct Refused(Error);
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
 }
 
-fn refusal(error: &Error) -> Response {
-    reply::error(JSON, error).map(axum::body::Body::new)
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        reply::error(reply::JSON, &self.0).map(axum::body::Body::new)
+    }
 }

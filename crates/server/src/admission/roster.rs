@@ -181,6 +181,11 @@ impl Roster {
         }
     }
 
+    /// Whether a caller has the API key with this digest.
+    pub(crate) fn has_key(&self, digest: &[u8; 32]) -> bool {
+        self.keys.holder(digest, None).is_some()
+    }
+
     /// The refusal of a request that has no credential, which says what would do.
     pub(super) fn needs_sign_in(&self) -> Error {
         let key =

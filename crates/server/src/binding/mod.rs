@@ -1,6 +1,7 @@
 //! The bindings, which decode and encode and decide nothing, and what they share.
 
 mod advertise;
+pub(crate) mod console;
 mod grpc;
 mod jsonrpc;
 mod mcp;
@@ -68,6 +69,7 @@ pub(crate) async fn serve(
     };
     echo_extensions(exchange, target, &mut reply);
     exchange.end_watch(target, &mut reply);
+    exchange.site.calls.count(&exchange.report.lock());
     if let Some(refusal) = exchange.refusal() {
         Box::pin(exchange.engine.refused(refusal)).await;
     }

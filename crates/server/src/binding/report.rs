@@ -1,6 +1,7 @@
 //! What is learnt of a call on its way, for those who watch the server.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use duta_engine::{Caller, Refusal};
 use duta_types::{Error, ErrorKind, Operation, Request, Trace};
@@ -12,6 +13,7 @@ use super::watch::Watch;
 /// Each field is there if the call got far enough to tell it.
 #[derive(Default)]
 pub(crate) struct Report {
+    pub(crate) began: Option<Instant>,
     /// As the caller sent it.
     pub(crate) trace: Option<Trace>,
     pub(crate) caller: Option<Caller>,
@@ -30,7 +32,8 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn of(head: &Parts) -> Self {
-        Self { trace: Trace::of(&head.headers), watch: Watch::if_wanted(), ..Self::default() }
+        let (trace, watch) = (Trace::of(&head.headers), Watch::if_wanted());
+        Self { began: Some(Instant::now()), trace, watch, ..Self::default() }
     }
 
     pub(crate) fn asking(&mut self, request: &Request) {

@@ -48,6 +48,10 @@ impl Listing {
         })
     }
 
+    pub(crate) fn profile(&self) -> Profile {
+        self.agent.profile()
+    }
+
     pub(crate) fn tools(&self) -> Arc<Catalog> {
         let revision = self.agent.revision();
         if let Some((made_from, tools)) = &*self.tools.read()

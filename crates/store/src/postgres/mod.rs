@@ -13,6 +13,7 @@ mod links;
 mod pool;
 mod read;
 mod sql;
+mod survey;
 mod tls;
 mod url;
 mod writer;
@@ -23,8 +24,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, Cluster, CommitError, Cutoff, Fence, Head, Page, Place, Progress, Query, Registration,
-    Segment, StoreError, Stored, Webhook, Write,
+    Census, Claim, Cluster, CommitError, Cutoff, Fence, Found, Head, Page, Place, Progress, Query,
+    Registration, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit::Link;
@@ -227,6 +228,22 @@ impl Store for Postgres {
 
     async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError> {
         Ok(!self.query(links::purge(Place::at(cutoff))).await?.is_empty())
+    }
+
+    async fn census(&self) -> Result<Census, StoreError> {
+        self.count_all().await
+    }
+
+    async fn search(&self, search: Search) -> Result<Found, StoreError> {
+        self.find_tasks(&search).await
+    }
+
+    async fn failing_webhooks(
+        &self,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(Webhook, Head)>, StoreError> {
+        self.find_failing(before, limit).await
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

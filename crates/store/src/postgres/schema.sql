@@ -103,6 +103,7 @@ CREATE TABLE duta_webhooks (
 
 CREATE INDEX duta_webhooks_by_task ON duta_webhooks (task);
 CREATE INDEX duta_webhooks_due ON duta_webhooks (sender) WHERE sender IS NOT NULL;
+CREATE INDEX duta_webhooks_failing ON duta_webhooks (serial) WHERE failing_since IS NOT NULL;
 
 -- What a caller has spent on a day since 1970, in billionths.
 CREATE TABLE duta_spending (

@@ -8,6 +8,7 @@ mod links;
 mod list;
 mod open;
 mod read;
+mod survey;
 mod webhooks;
 mod writer;
 
@@ -18,8 +19,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Claim, CommitError, Cutoff, Fence, Head, Page, Place, Progress, Query, Registration, Segment,
-    StoreError, Stored, Webhook, Write,
+    Census, Claim, CommitError, Cutoff, Fence, Found, Head, Page, Place, Progress, Query,
+    Registration, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit::Link;
@@ -215,6 +216,22 @@ impl Store for Sqlite {
     async fn purge_links(&self, cutoff: Timestamp) -> Result<bool, StoreError> {
         unrefused(self.writer.submit(Step::PurgeLinks(Place::at(cutoff))).await)?;
         Ok(self.oldest_link().await?.is_some_and(|oldest| oldest < cutoff))
+    }
+
+    async fn census(&self) -> Result<Census, StoreError> {
+        self.query(survey::census).await
+    }
+
+    async fn search(&self, search: Search) -> Result<Found, StoreError> {
+        self.query(move |db| survey::search(db, &search)).await
+    }
+
+    async fn failing_webhooks(
+        &self,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<(Webhook, Head)>, StoreError> {
+        self.query(move |db| survey::failing_webhooks(db, before, limit)).await
     }
 
     async fn last_key(&self) -> Result<u64, StoreError> {

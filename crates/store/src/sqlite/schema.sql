@@ -74,6 +74,7 @@ CREATE TABLE webhooks (
 ) STRICT;
 
 CREATE INDEX webhooks_due ON webhooks (serial) WHERE state = 1;
+CREATE INDEX webhooks_failing ON webhooks (serial) WHERE failing_since IS NOT NULL;
 
 -- What a caller has spent on a day since 1970, in billionths.
 CREATE TABLE spending (

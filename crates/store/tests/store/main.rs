@@ -11,6 +11,7 @@ mod outages;
 mod replicas;
 mod scratch;
 mod sqlite;
+mod survey;
 mod trail;
 mod webhooks;
 mod wire;

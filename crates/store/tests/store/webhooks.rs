@@ -8,7 +8,15 @@ use crate::fixture::{Fixture, at, id, task, then};
 
 pub(crate) fn wish(serial: u64, id: &str) -> Registration {
     let (id, url) = (Some(id.to_owned()).filter(|id| !id.is_empty()), "http://a/".to_owned());
-    Registration { serial, id, merges: false, url, settings: vec![serial as u8], limit: 2 }
+    Registration {
+        serial,
+        id,
+        merges: false,
+        replaces: None,
+        url,
+        settings: vec![serial as u8],
+        limit: 2,
+    }
 }
 
 fn owner(name: &str) -> Owner {

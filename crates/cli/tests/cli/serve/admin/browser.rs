@@ -1,0 +1,58 @@
+//! The console in headless Chromium. The steps are in `interop/console`.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+use tokio::process::Command;
+
+use super::{TOKEN, Watched, console_address, installed};
+use crate::call::shell::Shell;
+use crate::harness::Served;
+use crate::serve::http::message;
+
+const MARKUP: &str = r#"<img src=x onerror="alert(1)"><script>alert(2)</script>"#;
+
+async fn browse(script: &str, arguments: &[&str]) {
+    let mut node = Command::new("node");
+    // Each of its steps gives up by itself.
+    let ran = node.arg(installed("console", script)).args(arguments).kill_on_drop(true).output();
+    let ran = ran.await.unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+}
+
+#[tokio::test]
+async fn in_the_demo_a_skill_runs_from_its_form_its_task_arrives_and_an_approval_is_granted() {
+    let demo = Served::start(&Shell::new(), "demo").await;
+    browse("demo.js", &[&console_address(&demo).await]).await;
+}
+
+#[tokio::test]
+async fn markup_shows_as_text_a_file_downloads_and_an_approver_sees_every_digit() {
+    let server = Watched::start(
+        r#"
+        agents.open.sources = [{ echo = true }]
+        agents.held = { sources = [{ exec = ["cat"] }], skills.run.approval = true }
+        "#,
+    )
+    .await;
+    let mut hostile = message(json!({ "text": MARKUP }));
+    hostile["parts"].as_array_mut().unwrap().extend([
+        json!({ "url": "javascript:alert(1)", "mediaType": "image/png" }),
+        json!({ "raw": STANDARD.encode(MARKUP), "mediaType": "text/html", "filename": "page.html" }),
+    ]);
+    let sent = server.callers.call("POST /open/message:send", json!({ "message": hostile })).await;
+    assert_eq!(sent.status, 200, "{sent:?}");
+    let input = format!(
+        r#"{{"amount":9007199254740993,"rate":1.10,"to":"a{}b","note":{}}}"#,
+        '\u{202e}',
+        json!(MARKUP)
+    );
+    let request = json!({ "message": message(json!({ "data": 0 })) }).to_string();
+    let request = request.replace(r#""data":0"#, &format!(r#""data":{input}"#));
+    let held = server.callers.call("POST /held/message:send", request).await.json;
+
+    browse("markup.js", &[&server.admin_url, TOKEN, MARKUP]).await;
+    let id = held["task"]["id"].as_str().unwrap();
+    let denied = server.callers.get(&format!("/held/tasks/{id}")).await.text;
+    assert!(denied.contains("The call was not approved. Too much."), "{denied}");
+}

@@ -1,0 +1,65 @@
+// Keeping a part of a page current, without getting in its reader's way.
+
+import { h, patch } from "./dom.js";
+
+const PERIOD = 1500;
+
+/**
+ * Does `work` over and over while the tab is in view, until `signal` aborts. Returns a function
+ * that has it done again at once.
+ */
+export function poll(signal, work) {
+  let wake = () => {};
+  let isAsked = false;
+  document.addEventListener("visibilitychange", () => wake(), { signal });
+  (async () => {
+    for (let isFirst = true; !signal.aborted; isFirst = false) {
+      const [began, wasAsked] = [performance.now(), isAsked];
+      isAsked = false;
+      if (isFirst || wasAsked || !document.hidden) await work(wasAsked);
+      // A slow answer is asked for less often, so that an open page never keeps the store busy.
+      const pause = Math.min(Math.max(PERIOD, (performance.now() - began) * 10), 30_000);
+      if (!isAsked) await new Promise((resolve) => setTimeout((wake = resolve), pause));
+    }
+  })();
+  return () => {
+    isAsked = true;
+    wake();
+  };
+}
+
+/**
+ * An element that shows what `render` resolves to, unless that is null. After an error it keeps
+ * what it had, and says so.
+ */
+export function live(signal, render) {
+  const trouble = h("div", { role: "alert" });
+  const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
+  let hasContent = false;
+  const refresh = poll(signal, async (wasAsked) => {
+    try {
+      const next = await render();
+      const nodes = h("div", {}, next);
+      if (next !== null && (wasAsked || keepsHeldRows(content, nodes))) {
+        patch(content, [...nodes.childNodes]);
+        hasContent = true;
+      }
+      patch(trouble);
+    } catch (error) {
+      const note = hasContent ? " What is shown may be out of date." : "";
+      patch(trouble, h("p", { class: "notice bad" }, error.message + note));
+      if (!hasContent) patch(content);
+    }
+  });
+  return { node: h("div", { class: "live" }, trouble, content), refresh };
+}
+
+/** A list waits rather than drop a row in which its reader has the keyboard or a selection. */
+function keepsHeldRows(content, next) {
+  const selection = getSelection();
+  const selected = selection.isCollapsed ? null : selection.anchorNode?.parentElement;
+  return [content.querySelector(":focus-visible"), selected].every((held) => {
+    const key = content.contains(held) && held.closest("tr[data-key]")?.dataset.key;
+    return !key || next.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  });
+}

@@ -1,0 +1,140 @@
+// The small things that several pages show.
+
+import { get, path, query } from "./api.js";
+import { h } from "./dom.js";
+
+/** Each state or outcome's words, and its colour. */
+const STATES = {
+  submitted: ["Submitted", "busy"],
+  working: ["Working", "busy"],
+  input_required: ["Needs input", "wait"],
+  auth_required: ["Needs sign-in", "wait"],
+  awaiting_approval: ["Needs approval", "wait"],
+  completed: ["Completed", "good"],
+  failed: ["Failed", "bad"],
+  rejected: ["Rejected", "bad"],
+  refused: ["Refused", "bad"],
+  canceled: ["Canceled", "plain"],
+};
+
+/** The states that a task is counted and searched by. Two kinds of waiting share one. */
+export const TASK_STATES = ["submitted", "working", "input_required", "auth_required", "completed", "failed", "rejected", "canceled"]
+  .map((state) => [state, state === "auth_required" ? "Needs sign-in or approval" : STATES[state][0], STATES[state][1]]);
+
+export const badge = (words, tone = "plain") => h("span", { class: `badge ${tone}` }, words);
+
+export const stateBadge = (state) => badge(...(Object.hasOwn(STATES, state) ? STATES[state] : [sentenceCase(state)]));
+
+export const taskBadge = (task) => stateBadge(task.awaitsApproval ? "awaiting_approval" : task.state);
+
+export function sentenceCase(name) {
+  const words = name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ").toLowerCase();
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+/** Escapes, as JSON would, whatever could hide or reorder the text around it. */
+export function visible(text) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const hidden = /(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+  return text.replace(hidden, (character) => character.split("").map(escape).join(""));
+}
+
+export const callerName = (name, actors) =>
+  h("span", { class: "caller" }, visible(name), actors?.length > 0 && h("small", {}, ` through ${visible(actors.join(", "))}`));
+
+/** A name as the store has it. A bare one is that of an API key, as it is for `duta audit`. */
+export function storedCaller(name) {
+  return !name || /^(local|front|console|anonymous)$|^key:|#/.test(name) ? name : `key:${name}`;
+}
+
+export const taskAddress = (id) => path`#/tasks/${id}`;
+
+/** Ids begin with the time, so their ends are what tell them apart. */
+export const taskLink = (id) => h("a", { class: "id", href: taskAddress(id), title: id }, `…${id.slice(-8)}`);
+
+export const count = (number) => number.toLocaleString("en");
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size) ?? [0.001, "ms"];
+  return `${Number((seconds / size).toPrecision(seconds / size < 100 ? 2 : 3))} ${unit}`;
+}
+
+/** The time of day, after the date unless that is today's. */
+export function moment(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  const day = isToday ? "" : `${date.toLocaleDateString(undefined, { dateStyle: "medium" })}, `;
+  const text = day + date.toLocaleTimeString(undefined, { hourCycle: "h23" });
+  return h("time", { datetime: date.toISOString(), title: date.toISOString() }, text);
+}
+
+export const heading = (title, about) => h("header", { class: "heading" }, h("h1", {}, title), h("p", {}, about));
+
+export const empty = (title, ...advice) =>
+  h("div", { class: "card empty", "data-key": "empty" }, h("h2", {}, title), h("p", {}, advice));
+
+export const facts = (pairs) =>
+  h("dl", { class: "facts" }, pairs.map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+
+/** Each row is its key and its cells. On a phone, the style sheet lays a row out by `kind`. */
+export function table(kind, columns, rows) {
+  const row = ([key, cells]) => h("tr", { "data-key": key }, cells.map((cell) => h("td", {}, cell)));
+  return h("div", { class: "card flush", "data-key": "table" },
+    h("table", { class: kind },
+      h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)))),
+      h("tbody", {}, rows.map(row))));
+}
+
+/** A button that waits for `action`, and shows why it failed. */
+export function actionButton(words, action, attributes = {}) {
+  const onclick = async ({ currentTarget: button }) => {
+    if (button.isBusy) return;
+    button.isBusy = true;
+    await action().catch((error) => announce(error.message, "bad"));
+    button.isBusy = false;
+  };
+  return h("button", { type: "button", ...attributes, onclick }, words);
+}
+
+/** Says something for a few seconds, at the edge of the window. */
+export function announce(words, tone) {
+  document.querySelector(".toast")?.remove();
+  const toast = h("p", { class: `toast notice ${tone}`, role: "alert" }, words);
+  document.body.append(toast);
+  setTimeout(() => toast.remove(), 6000);
+}
+
+/** A form that puts its fields in the page's address, so that a search can be linked to. */
+export function filters(page, parameters, fields) {
+  const form = h("form", { class: "filters", role: "search" },
+    fields.map(([name, words, control]) => {
+      Object.assign(control, { id: `filter-${name}`, name, value: parameters[name] ?? "" });
+      return h("div", { class: `filter-${name}` }, h("label", { for: control.id }, words), control);
+    }),
+    h("button", { id: "filter-submit" }, "Search"));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const entries = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
+    location.hash = page + query(Object.fromEntries(entries));
+  };
+  form.onchange = ({ target }) => target.matches("select") && form.requestSubmit();
+  return form;
+}
+
+/** The server looks through only so much for one page, so a few short ones are put together. */
+export async function gather(address, parameters, list) {
+  const all = await get(address, parameters);
+  for (let round = 1; round < 5 && all.next && all[list].length < 25; round++) {
+    const more = await get(address, { ...parameters, next: all.next });
+    Object.assign(all, more, { [list]: [...all[list], ...more[list]] });
+  }
+  return all;
+}
+
+export function pager(page, parameters, next, note) {
+  const link = (words, next) => h("a", { class: "button", "data-key": words, href: page + query({ ...parameters, next }) }, words);
+  return (next || parameters.next) && h("nav", { class: "pager", "aria-label": "Paging", "data-key": "pager" },
+    h("p", {}, note), parameters.next ? link("Newest") : null, next && link("Older", next)) || null;
+}

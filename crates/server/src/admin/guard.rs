@@ -1,0 +1,155 @@
+//! Who gets in to the admin listener, and what a browser may do with its replies.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use duta_types::{Error, ErrorKind};
+use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use http::uri::{Authority, Uri};
+use http::{HeaderMap, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+
+use super::{Admin, Refused};
+use crate::{SettingsError, Site};
+
+const MIN_TOKEN_BYTES: usize = 16;
+const METRICS_PATH: &str = "/metrics";
+
+const HEADERS: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+    // `no-referrer` would have a browser send `Origin: null` with the console's own posts.
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+/// The ways in to an admin listener, beside the token in `admin.json`.
+#[derive(Clone, Debug, Default)]
+pub struct AdminSettings {
+    /// Opens all of it.
+    pub token: Option<SecretString>,
+    /// Opens `/metrics` alone.
+    pub metrics_token: Option<SecretString>,
+    /// The names that it is reached by. Addresses and `localhost` need no listing.
+    pub hosts: Vec<String>,
+}
+
+impl AdminSettings {
+    /// Refuses a token that is weak or a caller's, and a host that is no name.
+    pub fn check(&self, site: &Site) -> Result<(), SettingsError> {
+        let refuse = |why: String| Err(SettingsError::Auth(why));
+        for (key, token) in [("admin_token", &self.token), ("metrics_token", &self.metrics_token)] {
+            let Some(token) = token.as_ref().map(ExposeSecret::expose_secret) else { continue };
+            if token.len() < MIN_TOKEN_BYTES || !token.bytes().all(|it| it.is_ascii_graphic()) {
+                return refuse(format!(
+                    "`{key}` must be at least {MIN_TOKEN_BYTES} characters of ASCII, with no space; \
+                     `openssl rand -hex 32` makes one"
+                ));
+            }
+            if site.gate.roster().has_key(&digest(token)) {
+                return refuse(format!(
+                    "`{key}` is also a caller's API key; give it one of its own"
+                ));
+            }
+        }
+        let plain = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
+        match self.hosts.iter().find(|host| host.is_empty() || !host.chars().all(plain)) {
+            Some(host) => refuse(format!(
+                "{host:?} in `admin_hosts` must be a name like \"ops.example.com\", with no port"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn lists(&self, host: &str) -> bool {
+        self.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host))
+    }
+
+    /// A web page can point a name of its own at this listener, but not an address.
+    fn check_place(&self, headers: &HeaderMap) -> Result<(), Error> {
+        let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let host = host.filter(|host| {
+            let name = host.host();
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || name.eq_ignore_ascii_case("localhost")
+                || self.lists(name)
+        });
+        let is_own = |origin: &HeaderValue| {
+            Uri::try_from(origin.as_bytes()).is_ok_and(|origin| {
+                origin.authority() == host.as_ref()
+                    || origin.host().is_some_and(|it| self.lists(it))
+            })
+        };
+        let foreign = match host {
+            None => "Host",
+            Some(_) if !headers.get_all(ORIGIN).iter().all(is_own) => "Origin",
+            Some(_) => return Ok(()),
+        };
+        let message = format!(
+            "this request's {foreign} is foreign; if the name is this listener's, list it in `admin_hosts`"
+        );
+        Err(Error::new(ErrorKind::PermissionDenied, message))
+    }
+}
+
+/// Stands before every route, the console's own files included.
+pub(super) async fn shield(
+    State(admin): State<Arc<Admin>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match admin.settings.check_place(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(error) => Refused(error).into_response(),
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Only a header signs in, so no web page can make a browser do it.
+pub(super) async fn sign_in(
+    State(admin): State<Arc<Admin>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if has_token(&admin, &request) {
+        return next.run(request).await;
+    }
+    let message = "send the token in the data directory's admin.json, as a bearer token";
+    let mut response = Refused(Error::new(ErrorKind::Unauthenticated, message)).into_response();
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    response
+}
+
+fn has_token(admin: &Admin, request: &Request) -> bool {
+    let AdminSettings { token, metrics_token, .. } = &admin.settings;
+    let scraper = metrics_token.iter().filter(|_| request.uri().path() == METRICS_PATH);
+    let configured = token.iter().chain(scraper).map(ExposeSecret::expose_secret);
+    let mut valid = configured.chain([&*admin.access.token]).map(digest);
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let sent = header.and_then(|value| value.split_once(' '));
+    let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    // A reload may since have made a caller's key of it.
+    sent.map(|(_, token)| digest(token)).is_some_and(|sent| {
+        valid.any(|token| token == sent) && !admin.service.site().gate.roster().has_key(&sent)
+    })
+}
+
+/// Tokens are compared by digest, so that the time which that takes tells nothing of them.
+fn digest(token: &str) -> [u8; 32] {
+    Sha256::digest(token).into()
+}

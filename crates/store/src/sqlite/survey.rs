@@ -1,0 +1,141 @@
+//! An operator's questions, over all owners.
+
+use duta_engine::store::{Census, Found, Glimpse, Head, Search, Webhook};
+use duta_engine::{ANONYMOUS, Owner};
+use duta_types::{TaskState, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Result, Row, named_params};
+
+use super::read::{self, number};
+use super::webhooks::webhook;
+
+const OF_OWNERS: &str = "
+    (:agent IS NULL OR agent = :agent)
+    AND (:caller IS NULL OR CASE WHEN anonymous THEN :anonymous ELSE name END = :caller)";
+
+pub(super) fn census(db: &Connection) -> Result<Census> {
+    let sql = "SELECT state, sum(count) FROM tallies GROUP BY state ORDER BY state";
+    let tally = |row: &Row<'_>| Ok((state(row, 0)?, number(row, 1)?));
+    let count = |rows: &str| {
+        let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {})", Census::COUNTED);
+        db.prepare_cached(&sql)?.query_row([], |row| number(row, 0))
+    };
+    Ok(Census {
+        tasks: db.prepare_cached(sql)?.query_map([], tally)?.collect::<Result<_>>()?,
+        approvals: count("tasks INDEXED BY tasks_frozen WHERE frozen")?,
+        failing_webhooks: count("webhooks WHERE failing_since IS NOT NULL")?,
+    })
+}
+
+pub(super) fn failing_webhooks(
+    db: &Connection,
+    before: u64,
+    limit: usize,
+) -> Result<Vec<(Webhook, Head)>> {
+    let sql = "SELECT * FROM webhooks INDEXED BY webhooks_failing
+               WHERE failing_since IS NOT NULL AND serial < ? ORDER BY serial DESC LIMIT ?";
+    let mut found = Vec::new();
+    for one in db.prepare_cached(sql)?.query_map((before.cast_signed(), limit as i64), webhook)? {
+        let one = one?;
+        if let Some(stored) = read::row(db, one.task)? {
+            found.push((one, Head { notes: Vec::new(), ..stored.head }));
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn search(db: &Connection, search: &Search) -> Result<Found> {
+    if let Some(from) = search.merge_from()
+        && let Some(ranges) = few_ranges(db, search)?
+    {
+        return merge(db, search, &ranges, from);
+    }
+    sweep(db, search)
+}
+
+/// Each owner and state that the search covers, unless they are too many.
+fn few_ranges(db: &Connection, search: &Search) -> Result<Option<Vec<(i64, u8)>>> {
+    let sql = format!(
+        "SELECT owner, state FROM owners CROSS JOIN tallies ON owner = id
+         WHERE (:state IS NULL OR state = :state) AND {OF_OWNERS} LIMIT :limit"
+    );
+    let filter = named_params! {
+        ":agent": search.agent, ":caller": search.caller, ":anonymous": ANONYMOUS,
+        ":state": search.state.map(TaskState::number), ":limit": search.ranges as i64 + 1,
+    };
+    let mut select = db.prepare_cached(&sql)?;
+    let ranges = select.query_map(filter, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(Some(ranges.collect::<Result<Vec<_>>>()?).filter(|all| all.len() <= search.ranges))
+}
+
+fn merge(
+    db: &Connection,
+    search: &Search,
+    ranges: &[(i64, u8)],
+    (time, key): (i64, i64),
+) -> Result<Found> {
+    let mut newest = db.prepare_cached(
+        "SELECT time, key FROM tasks INDEXED BY tasks_by_state
+         WHERE owner = ?1 AND state = ?2 AND time <= ?3 AND (time < ?3 OR key < ?4)
+         ORDER BY time DESC, key DESC LIMIT ?5",
+    )?;
+    let mut places: Vec<(i64, i64)> = Vec::new();
+    for (owner, state) in ranges {
+        let bounds = (owner, state, time, key, search.limit as i64 + 1);
+        for place in newest.query_map(bounds, |row| Ok((row.get(0)?, row.get(1)?)))? {
+            places.push(place?);
+        }
+    }
+    places.sort_unstable_by(|a, b| b.cmp(a));
+    let mut select = db.prepare_cached(&format!("{} WHERE key = ?", glimpses()))?;
+    let page = places.iter().take(search.limit + 1);
+    Ok(search.merged(page.map(|(_, key)| select.query_row([key], glimpse)).collect::<Result<_>>()?))
+}
+
+fn sweep(db: &Connection, search: &Search) -> Result<Found> {
+    let (before, wanted) = (search.sweep_from(), search.limit + 1);
+    let sql = "SELECT key FROM tasks WHERE key < ? ORDER BY key DESC LIMIT 1 OFFSET ?";
+    let mut floor = db.prepare_cached(sql)?;
+    let floor =
+        floor.query_row((before, search.reach as i64 - 1), |row| number(row, 0)).optional()?;
+    // The plus keeps the planner to the order of keys.
+    let sql = format!(
+        "{} WHERE key >= :floor AND key < :before AND (:state IS NULL OR +state = :state)
+           AND {OF_OWNERS}
+           AND (:text IS NULL OR +context = :text OR instr(opening, CAST(:text AS BLOB)))
+         ORDER BY key DESC LIMIT :limit",
+        glimpses()
+    );
+    let filter = named_params! {
+        ":agent": search.agent, ":caller": search.caller, ":anonymous": ANONYMOUS,
+        ":state": search.state.map(TaskState::number), ":text": search.text,
+        ":floor": floor.map_or(0, u64::cast_signed), ":before": before, ":limit": wanted as i64,
+    };
+    let tasks = db.prepare_cached(&sql)?.query_map(filter, glimpse)?.collect::<Result<_>>()?;
+    Ok(search.swept(tasks, floor))
+}
+
+fn glimpses() -> String {
+    format!(
+        "SELECT key, secret, agent, name, state, time, frozen, coalesce(packed, (
+             SELECT CASE WHEN length(events) <= {} THEN events END FROM segments
+             WHERE task = key ORDER BY segments.last LIMIT 1)) AS opening
+         FROM tasks CROSS JOIN owners ON owners.id = tasks.owner",
+        Glimpse::OPENING_BYTES
+    )
+}
+
+fn glimpse(row: &Row<'_>) -> Result<Glimpse> {
+    Ok(Glimpse {
+        id: read::id(row)?,
+        agent: row.get(2)?,
+        owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
+        state: state(row, 4)?,
+        time: Timestamp::from_millis(row.get(5)?),
+        awaits_approval: row.get(6)?,
+        opening: row.get(7)?,
+    })
+}
+
+fn state(row: &Row<'_>, column: usize) -> Result<TaskState> {
+    Ok(TaskState::from_number(row.get::<_, u8>(column)?).unwrap_or_default())
+}

@@ -1,0 +1,129 @@
+//! An operator's questions, over all owners.
+
+use duta_engine::store::{
+    Census, CommitError, Glimpse, Mark, Progress, Registration, Search, Segment, WebhookState,
+    Write,
+};
+use duta_types::TaskState::{AuthRequired, Completed, Failed, Working};
+
+use crate::fixture::{Fixture, at, task, then};
+use crate::webhooks::wish;
+
+/// Thirty tasks: of three callers in turn, each fifth failed, and each even one of the agent `other`.
+async fn filled() -> Fixture {
+    let store = Fixture::new().await;
+    let writes = (1..=30u64).map(|key| {
+        let owners = ["key:a".to_owned(), "key:b".to_owned(), format!("anonymous@192.0.2.{key}")];
+        let state = if key % 5 == 0 { Failed } else { Completed };
+        let mut write = task(key, &owners[key as usize % 3], state, key.cast_signed() / 4);
+        write.head.agent = if key % 2 == 0 { "other" } else { "agent" }.into();
+        write
+    });
+    store.put(writes).await;
+    store
+}
+
+fn everything() -> Search {
+    let agents = vec!["agent".into(), "other".into()];
+    Search { agents, limit: 4, reach: 7, ranges: 100, ..Search::default() }
+}
+
+/// The keys on all pages.
+async fn keys(store: &Fixture, mut search: Search) -> Vec<u64> {
+    let mut keys = Vec::new();
+    loop {
+        let found = store.search(search.clone()).await.unwrap();
+        assert!(found.tasks.len() <= search.limit);
+        keys.extend(found.tasks.iter().map(|task| task.id.key));
+        search.after = found.next;
+        if search.after.is_none() {
+            return keys;
+        }
+    }
+}
+
+#[tokio::test]
+async fn merging_and_sweeping_both_find_each_match_once_and_newest_first() {
+    let store = filled().await;
+    let by = |name: &str| Search { caller: Some(name.to_owned()), ..everything() };
+    let of = |agent: &str, search| Search { agent: Some(agent.into()), ..search };
+    let with = |text: &str| Search { text: Some(text.to_owned()), ..everything() };
+    let cases: [(Search, fn(&u64) -> bool); 11] = [
+        (everything(), |_| true),
+        (by("key:a"), |key| key % 3 == 0),
+        (by("anonymous"), |key| key % 3 == 2),
+        (by("nobody\0"), |_| false),
+        (of("other", everything()), |key| key % 2 == 0),
+        (of("agent", by("key:b")), |key| key % 6 == 1),
+        (of("none\0", everything()), |_| false),
+        (Search { state: Some(Failed), ..everything() }, |key| key % 5 == 0),
+        (with("context 2"), |key| *key == 2),
+        (with("of 2"), |key| *key == 2 || (20..30).contains(key)),
+        (Search { state: Some(Failed), ..with("of 2") }, |key| [20, 25].contains(key)),
+    ];
+    for (search, is_match) in cases {
+        let expected: Vec<_> = (1..=30).rev().filter(is_match).collect();
+        assert_eq!(keys(&store, search.clone()).await, expected, "{search:?}");
+        let sweeping = Search { ranges: 1, ..search };
+        assert_eq!(keys(&store, sweeping.clone()).await, expected, "{sweeping:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_sweep_stops_at_its_reach_and_a_merge_goes_straight_to_an_old_task() {
+    let store = filled().await;
+    store.put([task(0, "key:c", Working, 0)]).await;
+    let rare = Search { state: Some(Working), ..everything() };
+    let merged = store.search(rare.clone()).await.unwrap();
+    assert_eq!((merged.tasks.len(), merged.next), (1, None));
+    let swept = store.search(Search { text: Some("log".to_owned()), ..rare }).await.unwrap();
+    assert_eq!((swept.tasks.len(), swept.next), (0, Some(Mark::Swept(24))));
+}
+
+#[tokio::test]
+async fn an_opening_that_has_a_row_of_its_own_is_searched_unless_it_is_too_long() {
+    let store = Fixture::new().await;
+    let opening = |key, length| Write {
+        segment: Some(Segment { first: 1, bytes: vec![b'x'; length].into() }),
+        ..task(key, "a", Completed, 1)
+    };
+    store.put([opening(1, Glimpse::OPENING_BYTES), opening(2, Glimpse::OPENING_BYTES + 1)]).await;
+    assert_eq!(keys(&store, Search { text: Some("xx".to_owned()), ..everything() }).await, [1]);
+    assert_eq!(store.search(everything()).await.unwrap().tasks[0].opening, None);
+}
+
+#[tokio::test]
+async fn the_census_follows_tasks_from_state_to_state() {
+    let store = Fixture::new().await;
+    assert_eq!(store.census().await.unwrap(), Census::default());
+    let (running, mut held) = (task(1, "a", Working, 1), task(2, "b", AuthRequired, 1));
+    held.head.awaits_approval = true;
+    store.put([running.clone(), held, task(3, "b", Completed, 1)]).await;
+    store.put([then(&running, Completed, b"end")]).await;
+    let tasks = vec![(Completed, 2), (AuthRequired, 1)];
+    assert_eq!(store.census().await.unwrap(), Census { tasks, approvals: 1, failing_webhooks: 0 });
+}
+
+#[tokio::test]
+async fn a_failing_webhook_is_listed_until_it_is_replaced_which_only_its_own_serial_allows() {
+    let store = Fixture::new().await;
+    let hooked = |key| Write { webhook: Some(wish(key, "x").into()), ..task(key, "a", Working, 1) };
+    store.put([1, 2, 3].map(hooked)).await;
+    store.advance(1, Progress::Abandoned(at(5), "gone".into())).await.unwrap();
+    store.advance(3, Progress::Failed(at(5), "down".into())).await.unwrap();
+    let failing = async |before, limit| {
+        let found = store.failing_webhooks(before, limit).await.unwrap();
+        Vec::from_iter(found.iter().map(|(webhook, head)| (webhook.serial, head.id.key)))
+    };
+    assert_eq!((failing(9, 1).await, failing(3, 9).await), (vec![(3, 3)], vec![(1, 1)]));
+    assert_eq!(store.census().await.unwrap().failing_webhooks, 2);
+
+    let replace = async |serial| {
+        let anew = Registration { replaces: Some(serial), ..wish(8, "x") };
+        store.register(1, hooked(1).head.owner, anew, Vec::new()).await
+    };
+    assert!(matches!(replace(7).await, Err(CommitError::Fenced)));
+    let anew = replace(1).await.unwrap();
+    assert_eq!((anew.cursor, anew.state), (0, WebhookState::Due));
+    assert_eq!(failing(9, 9).await, [(3, 3)]);
+}
