@@ -25,13 +25,17 @@ export async function watching(address, visit) {
     const context = await browser.newContext();
     context.setDefaultTimeout(PATIENCE);
     const [faults, { origin }] = [[], new URL(address)];
-    await context.route((url) => url.origin !== origin, (route) => {
-      faults.push(`asked for ${route.request().url()}`);
-      return route.abort();
-    });
+    await context.route(
+      (url) => url.origin !== origin,
+      (route) => {
+        faults.push(`asked for ${route.request().url()}`);
+        return route.abort();
+      },
+    );
     await context.exposeFunction("noteFault", (fault) => faults.push(fault));
     await context.addInitScript(() =>
-      addEventListener("securitypolicyviolation", (event) => noteFault(`broke ${event.violatedDirective}`)));
+      addEventListener("securitypolicyviolation", (event) => noteFault(`broke ${event.violatedDirective}`)),
+    );
     context.on("weberror", (error) => faults.push(`threw ${error.error().stack}`));
     context.on("dialog", (dialog) => {
       faults.push(`opened a dialog: ${dialog.message()}`);

@@ -43,7 +43,10 @@ await watching(address, async (context) => {
   await approval.getByRole("button", { name: "Grant" }).click();
   await approval.getByText("Granted").waitFor();
 
-  await list.getByRole("row", { name: /Completed book/ }).getByRole("link").click();
+  await list
+    .getByRole("row", { name: /Completed book/ })
+    .getByRole("link")
+    .click();
   await list.getByText("Audit: GrantApproval").waitFor();
   await list.getByText('"status": "booked"').first().waitFor();
 

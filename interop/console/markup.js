@@ -36,7 +36,12 @@ await watching(address, async (context) => {
 
   await page.getByRole("link", { name: "Approvals" }).click();
   const input = await page.locator("article pre").first().textContent();
-  for (const exact of ['"amount": 9007199254740993', '"rate": 1.10', String.raw`"to": "a\u202eb"`, JSON.stringify(markup)]) {
+  for (const exact of [
+    '"amount": 9007199254740993',
+    '"rate": 1.10',
+    String.raw`"to": "a\u202eb"`,
+    JSON.stringify(markup),
+  ]) {
     assert.ok(input.includes(exact), `${exact} is not in ${input}`);
   }
   await assertInert();

@@ -15,11 +15,13 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let page = ("/", "text/html; charset=utf-8", include_str!("console/index.html"));
     let files = files! {
         "image/svg+xml": "icon.svg";
-        "text/css; charset=utf-8": "theme.css" "layout.css" "widgets.css" "pages.css";
+        "text/css; charset=utf-8":
+            "theme.css" "layout.css" "widgets.css" "lists.css" "overview.css" "pages.css";
         "text/javascript; charset=utf-8":
-            "api.js" "app.js" "chart.js" "dom.js" "form.js" "live.js" "parts.js" "widgets.js"
-            "pages/agents.js" "pages/approvals.js" "pages/audit.js" "pages/overview.js"
-            "pages/sign-in.js" "pages/task.js" "pages/tasks.js" "pages/webhooks.js";
+            "api.js" "app.js" "chart.js" "dom.js" "form.js" "lists.js" "live.js" "parts.js"
+            "widgets.js" "pages/agents.js" "pages/approvals.js" "pages/audit.js"
+            "pages/overview.js" "pages/sign-in.js" "pages/task.js" "pages/tasks.js"
+            "pages/webhooks.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |routes, (path, media_type, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))

@@ -46,7 +46,9 @@ function show() {
   const { signal } = visit;
   document.title = `${title} · Duta`;
   drawBar(name);
-  main.replaceChildren(h("div", { class: "stack" }, page({ id, parameters, signal, refreshBar: watch(name, signal) })));
+  main.replaceChildren(
+    h("div", { class: "stack" }, page({ id, parameters, signal, refreshBar: watch(name, signal) })),
+  );
   // A search makes its page anew, and whoever was typing goes on where they were.
   (document.getElementById(focused) ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
@@ -65,16 +67,26 @@ function watch(name, signal) {
     const answer = await get("api/status").catch((error) => error);
     if (signal.aborted) return;
     if (!(answer instanceof Error)) status = answer;
-    const [words, tone] = answer.isReady ? ["Ready", "good"] : [answer.agents || answer.status ? "Not ready" : "No answer", "bad"];
+    const [words, tone] = answer.isReady
+      ? ["Ready", "good"]
+      : [answer.agents || answer.status ? "Not ready" : "No answer", "bad"];
     patch(document.querySelector("#health"), h("span", { class: `dot ${tone}` }, words));
     drawBar(name);
   });
 }
 
 function drawBar(current) {
-  patch(nav, PAGES.map(({ name, title, alert }) =>
-    h("a", { href: `#/${name}`, "aria-current": name === current && "page" },
-      title, status?.[alert] > 0 && h("span", { class: `count ${name}` }, count(status[alert])))));
+  patch(
+    nav,
+    PAGES.map(({ name, title, alert }) =>
+      h(
+        "a",
+        { href: `#/${name}`, "aria-current": name === current && "page" },
+        title,
+        status?.[alert] > 0 && h("span", { class: `count ${name}` }, count(status[alert])),
+      ),
+    ),
+  );
 }
 
 function missing() {

@@ -3,7 +3,7 @@
 import { h, patch, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [600, 100];
-const MINUTES = [2, 5, 15];
+const LEAST_MINUTES = 2;
 
 /**
  * Each series has a `name`, a `tone` and a `value` for a point, which is null where there is none.
@@ -15,7 +15,7 @@ export function chart({ title, series, format, summary, isBars, least }) {
 
   function draw() {
     const { now, step, points } = history;
-    const minutes = MINUTES.find((minutes) => minutes * 60_000 >= points.length * step) ?? MINUTES.at(-1);
+    const minutes = Math.max(LEAST_MINUTES, Math.ceil((points.length * step) / 60_000));
     const [end, span] = [Math.max(points.at(-1)?.time ?? 0, now - step), minutes * 60_000];
     const heights = (point) => series.map(({ value }) => value(point, step) ?? 0);
     const peak = (point) => (isBars ? heights(point).reduce((a, b) => a + b) : Math.max(...heights(point)));
@@ -29,16 +29,38 @@ export function chart({ title, series, format, summary, isBars, least }) {
     const point = points.find(({ time }) => time === picked);
     const reading = ({ value }) => (value(point, step) === null ? "–" : format(value(point, step)));
     const when = point && new Date(point.time).toLocaleTimeString(undefined, { hourCycle: "h23" });
-    patch(node,
+    patch(
+      node,
       h("figcaption", {}, h("h2", {}, title), h("p", {}, when ?? summary(points))),
-      h("div", { class: "plot" },
-        h("div", { class: "y-axis", "aria-hidden": "true" }, [top, top / 2].map((value) => h("span", {}, format(value))), h("span", {}, "0")),
-        svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
+      h(
+        "div",
+        { class: "plot" },
+        h(
+          "div",
+          { class: "y-axis", "aria-hidden": "true" },
+          [top, top / 2].map((value) => h("span", {}, format(value))),
+          h("span", {}, "0"),
+        ),
+        svg(
+          "svg",
+          { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
           svg("path", { class: "grid", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
           isBars ? bars(series, points, scale) : lines(series, points, scale),
-          svg("path", { class: "cursor", d: point ? `M${scale.x(point)} 0V${HEIGHT}` : "" })),
-        h("div", { class: "x-axis", "aria-hidden": "true" }, h("span", {}, `${minutes} min ago`), h("span", {}, "now"))),
-      h("ul", { class: "legend" }, series.map((one) => h("li", { class: one.tone }, one.name, point && h("b", {}, ` ${reading(one)}`)))));
+          svg("path", { class: "cursor", d: point ? `M${scale.x(point)} 0V${HEIGHT}` : "" }),
+        ),
+        h(
+          "div",
+          { class: "x-axis", "aria-hidden": "true" },
+          h("span", {}, `${minutes} min ago`),
+          h("span", {}, "now"),
+        ),
+      ),
+      h(
+        "ul",
+        { class: "legend" },
+        series.map((one) => h("li", { class: one.tone }, one.name, point && h("b", {}, ` ${reading(one)}`))),
+      ),
+    );
     node.onpointermove = ({ clientX }) => {
       const { left, width } = node.querySelector("svg").getBoundingClientRect();
       const x = (WIDTH * (clientX - left)) / width;
@@ -82,7 +104,8 @@ function lines(series, points, { x, y, width }) {
     const has = (place) => points[place] !== undefined && value(points[place]) !== null;
     const strokes = points.map((point, place) => {
       if (!has(place)) return "";
-      if (!has(place - 1) && !has(place + 1)) return `M${x(point) - width * 0.3} ${y(value(point))}h${width * 0.6}`;
+      if (!has(place - 1) && !has(place + 1))
+        return `M${x(point) - width * 0.3} ${y(value(point))}h${width * 0.6}`;
       return `${has(place - 1) ? "L" : "M"}${x(point)} ${y(value(point))}`;
     });
     return svg("path", { class: `line ${tone}`, d: strokes.join("") });

@@ -9,10 +9,13 @@ let serial = 0;
 
 /** `read` gives the input. Without a schema, a skill takes text. */
 export function inputFields(schema) {
-  if (!schema) return labelled("Message", true, {}, { control: h("textarea", { rows: 3 }), encode: JSON.stringify });
+  if (!schema)
+    return labelled("Message", true, {}, { control: h("textarea", { rows: 3 }), encode: JSON.stringify });
   const flat = flatten(schema, schema);
   const isClosed = flat.properties || flat.additionalProperties === false;
-  const { node, read } = isClosed ? object(flat, schema, true, 0) : labelled("input", true, flat, control(flat));
+  const { node, read } = isClosed
+    ? object(flat, schema, true, 0)
+    : labelled("input", flat.type !== "object", flat, control(flat));
   return { node, read: () => read() ?? "{}" };
 }
 
@@ -33,24 +36,32 @@ function flatten(schema, root, hops = 0) {
 }
 
 function pointed(root, reference) {
-  const names = String(reference).split("/").slice(1).map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const names = String(reference)
+    .split("/")
+    .slice(1)
+    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
   return names.reduce((place, name) => place?.[name], root);
 }
 
 function object(schema, root, isNeeded, depth) {
-  const rank = ([name]) => (schema.required.includes(name) ? schema.required.indexOf(name) : schema.required.length);
-  const fields = Object.entries(schema.properties ?? {}).sort((a, b) => rank(a) - rank(b)).map(([name, raw]) => {
-    const [flat, isRequired] = [flatten(raw, root), isNeeded && schema.required.includes(name)];
-    if (!flat.properties || depth >= MAX_DEPTH) return { name, ...labelled(name, isRequired, flat, control(flat)) };
-    const { node, read } = object(flat, root, isRequired, depth + 1);
-    return { name, node: h("fieldset", {}, h("legend", {}, name), node), read };
-  });
+  const rank = ([name]) =>
+    schema.required.includes(name) ? schema.required.indexOf(name) : schema.required.length;
+  const fields = Object.entries(schema.properties ?? {})
+    .sort((a, b) => rank(a) - rank(b))
+    .map(([name, raw]) => {
+      const [flat, isRequired] = [flatten(raw, root), isNeeded && schema.required.includes(name)];
+      if (!flat.properties || depth >= MAX_DEPTH)
+        return { name, ...labelled(name, isRequired, flat, control(flat)) };
+      const { node, read } = object(flat, root, isRequired, depth + 1);
+      return { name, node: h("fieldset", {}, h("legend", {}, name), node), read };
+    });
   const read = () => {
     const given = fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
     const members = given.map(([name, value]) => `${JSON.stringify(name)}:${value}`);
     return members.length > 0 || isNeeded ? `{${members.join(",")}}` : undefined;
   };
-  const nodes = fields.length > 0 ? fields.map(({ node }) => node) : h("p", { class: "muted" }, "It takes no input.");
+  const nodes =
+    fields.length > 0 ? fields.map(({ node }) => node) : h("p", { class: "muted" }, "It takes no input.");
   return { node: h("div", { class: "fields" }, nodes), read };
 }
 
@@ -66,15 +77,28 @@ function control(schema) {
     return { control: h("select", {}, h("option", { value: "" }, "Choose…"), options), encode: asTyped };
   }
   if (schema.type === "number" || schema.type === "integer") {
-    const attributes = { pattern: NUMBER, title: "A number, such as 2 or 2.5", placeholder, autocomplete: "off" };
+    const attributes = {
+      pattern: NUMBER,
+      title: "A number, such as 2 or 2.5",
+      placeholder,
+      autocomplete: "off",
+    };
     return { control: h("input", attributes), encode: asTyped, kind: schema.type };
   }
   if (schema.type === "string") {
-    return { control: h("input", { placeholder, autocomplete: "off" }), encode: JSON.stringify, kind: schema.format };
+    return {
+      control: h("input", { placeholder, autocomplete: "off" }),
+      encode: JSON.stringify,
+      kind: schema.format,
+    };
   }
   const oninput = ({ target }) => target.setCustomValidity(jsonFault(target.value));
   const attributes = { class: "json", rows: 3, spellcheck: "false", placeholder, oninput };
-  return { control: h("textarea", attributes), encode: asTyped, kind: `${schema.type ?? "any value"}, as JSON` };
+  return {
+    control: h("textarea", attributes),
+    encode: asTyped,
+    kind: `${schema.type ?? "any value"}, as JSON`,
+  };
 }
 
 function jsonFault(text) {
@@ -88,14 +112,22 @@ function jsonFault(text) {
 
 function labelled(name, isRequired, schema, { control, encode, kind }) {
   const id = `field-${serial++}`;
-  const bounds = [["minimum", "at least"], ["exclusiveMinimum", "above"], ["maximum", "at most"], ["exclusiveMaximum", "below"]]
+  const bounds = [
+    ["minimum", "at least"],
+    ["exclusiveMinimum", "above"],
+    ["maximum", "at most"],
+    ["exclusiveMaximum", "below"],
+  ]
     .filter(([keyword]) => typeof schema[keyword] === "number")
     .map(([keyword, words]) => `${words} ${schema[keyword]}`);
   const hint = [schema.description, [kind, ...bounds].filter(Boolean).join(", ")].filter(Boolean).join(" · ");
   Object.assign(control, { id, required: isRequired }).setAttribute("aria-describedby", `${id}-hint`);
-  const node = h("div", { class: control.matches("textarea") ? "field wide" : "field" },
+  const node = h(
+    "div",
+    { class: control.matches("textarea") ? "field wide" : "field" },
     h("div", {}, h("label", { for: id }, name), !isRequired && h("small", {}, " optional")),
     control,
-    h("small", { id: `${id}-hint` }, hint));
+    h("small", { id: `${id}-hint` }, hint),
+  );
   return { node, read: () => (control.value === "" ? undefined : encode(control.value)) };
 }

@@ -1,6 +1,6 @@
 // The small things that several pages show.
 
-import { get, path, query } from "./api.js";
+import { path } from "./api.js";
 import { h } from "./dom.js";
 
 /** Each state or outcome's words, and its colour. */
@@ -18,12 +18,25 @@ const STATES = {
 };
 
 /** The states that a task is counted and searched by. Two kinds of waiting share one. */
-export const TASK_STATES = ["submitted", "working", "input_required", "auth_required", "completed", "failed", "rejected", "canceled"]
-  .map((state) => [state, state === "auth_required" ? "Needs sign-in or approval" : STATES[state][0], STATES[state][1]]);
+export const TASK_STATES = [
+  "submitted",
+  "working",
+  "input_required",
+  "auth_required",
+  "completed",
+  "failed",
+  "rejected",
+  "canceled",
+].map((state) => [
+  state,
+  state === "auth_required" ? "Needs sign-in or approval" : STATES[state][0],
+  STATES[state][1],
+]);
 
 export const badge = (words, tone = "plain") => h("span", { class: `badge ${tone}` }, words);
 
-export const stateBadge = (state) => badge(...(Object.hasOwn(STATES, state) ? STATES[state] : [sentenceCase(state)]));
+export const stateBadge = (state) =>
+  badge(...(Object.hasOwn(STATES, state) ? STATES[state] : [sentenceCase(state)]));
 
 export const taskBadge = (task) => stateBadge(task.awaitsApproval ? "awaiting_approval" : task.state);
 
@@ -40,7 +53,12 @@ export function visible(text) {
 }
 
 export const callerName = (name, actors) =>
-  h("span", { class: "caller" }, visible(name), actors?.length > 0 && h("small", {}, ` through ${visible(actors.join(", "))}`));
+  h(
+    "span",
+    { class: "caller" },
+    visible(name),
+    actors?.length > 0 && h("small", {}, ` through ${visible(actors.join(", "))}`),
+  );
 
 /** A name as the store has it. A bare one is that of an API key, as it is for `duta audit`. */
 export function storedCaller(name) {
@@ -57,7 +75,12 @@ export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size) ?? [0.001, "ms"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ].find(([size]) => seconds >= size) ?? [0.001, "ms"];
   return `${Number((seconds / size).toPrecision(seconds / size < 100 ? 2 : 3))} ${unit}`;
 }
 
@@ -70,22 +93,18 @@ export function moment(time) {
   return h("time", { datetime: date.toISOString(), title: date.toISOString() }, text);
 }
 
-export const heading = (title, about) => h("header", { class: "heading" }, h("h1", {}, title), h("p", {}, about));
+export const heading = (title, about) =>
+  h("header", { class: "heading" }, h("h1", {}, title), h("p", {}, about));
 
 export const empty = (title, ...advice) =>
   h("div", { class: "card empty", "data-key": "empty" }, h("h2", {}, title), h("p", {}, advice));
 
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))));
-
-/** Each row is its key and its cells. On a phone, the style sheet lays a row out by `kind`. */
-export function table(kind, columns, rows) {
-  const row = ([key, cells]) => h("tr", { "data-key": key }, cells.map((cell) => h("td", {}, cell)));
-  return h("div", { class: "card flush", "data-key": "table" },
-    h("table", { class: kind },
-      h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)))),
-      h("tbody", {}, rows.map(row))));
-}
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 
 /** A button that waits for `action`, and shows why it failed. */
 export function actionButton(words, action, attributes = {}) {
@@ -104,37 +123,4 @@ export function announce(words, tone) {
   const toast = h("p", { class: `toast notice ${tone}`, role: "alert" }, words);
   document.body.append(toast);
   setTimeout(() => toast.remove(), 6000);
-}
-
-/** A form that puts its fields in the page's address, so that a search can be linked to. */
-export function filters(page, parameters, fields) {
-  const form = h("form", { class: "filters", role: "search" },
-    fields.map(([name, words, control]) => {
-      Object.assign(control, { id: `filter-${name}`, name, value: parameters[name] ?? "" });
-      return h("div", { class: `filter-${name}` }, h("label", { for: control.id }, words), control);
-    }),
-    h("button", { id: "filter-submit" }, "Search"));
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    const entries = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
-    location.hash = page + query(Object.fromEntries(entries));
-  };
-  form.onchange = ({ target }) => target.matches("select") && form.requestSubmit();
-  return form;
-}
-
-/** The server looks through only so much for one page, so a few short ones are put together. */
-export async function gather(address, parameters, list) {
-  const all = await get(address, parameters);
-  for (let round = 1; round < 5 && all.next && all[list].length < 25; round++) {
-    const more = await get(address, { ...parameters, next: all.next });
-    Object.assign(all, more, { [list]: [...all[list], ...more[list]] });
-  }
-  return all;
-}
-
-export function pager(page, parameters, next, note) {
-  const link = (words, next) => h("a", { class: "button", "data-key": words, href: page + query({ ...parameters, next }) }, words);
-  return (next || parameters.next) && h("nav", { class: "pager", "aria-label": "Paging", "data-key": "pager" },
-    h("p", {}, note), parameters.next ? link("Newest") : null, next && link("Older", next)) || null;
 }

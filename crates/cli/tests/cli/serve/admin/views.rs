@@ -1,5 +1,7 @@
 //! What the console reads and does, without the browser.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::Watched;
@@ -96,9 +98,10 @@ async fn retry_a_webhook(sender: &Http, operator: &Http, inbox: &Inbox, is_given
     assert_eq!(operator.call(&retry, "").await.status, 200);
     assert_eq!(operator.call(&retry, "").await.status, 400);
     inbox.mend();
-    let posts = inbox.until("/down", "COMPLETED").await;
+    until(async || kinds(&inbox.posts("/down")).contains(&"COMPLETED")).await;
+    let (posts, mut seen) = (inbox.posts("/down"), HashSet::new());
     let mut events = kinds(&posts);
-    events.dedup();
+    events.retain(|kind| seen.insert(*kind));
     assert_eq!(events, ["SUBMITTED", "WORKING", "artifact", "COMPLETED"]);
     assert_eq!(posts.last().unwrap().header("x-a2a-notification-token"), "secret-token");
     assert_eq!(list().await.json["webhooks"], json!([]));

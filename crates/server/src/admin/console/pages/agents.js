@@ -14,7 +14,11 @@ export function agents({ signal }) {
     (all) => list.replaceChildren(...all.map((one) => agent(one, signal))),
     (error) => list.replaceChildren(trouble(error.message)),
   );
-  const about = ["A skill that you try here really runs, as the caller ", h("code", {}, "console"), ". Rules and approvals apply."];
+  const about = [
+    "A skill that you try here really runs, as the caller ",
+    h("code", {}, "console"),
+    ". Rules and approvals apply.",
+  ];
   return [heading("Agents", about), list];
 }
 
@@ -24,13 +28,28 @@ function agent({ name, card, document, skills }, signal) {
   const interfaces = card.supportedInterfaces ?? [];
   const distinct = (field) => [...new Set(interfaces.map((one) => one[field]))].join(", ");
   const known = new Map(skills.map((one) => [one.id, one]));
-  return h("section", { class: "card flush agent" },
-    h("div", { class: "stack" },
+  return h(
+    "section",
+    { class: "card flush agent" },
+    h(
+      "div",
+      { class: "stack" },
       h("header", {}, h("h2", {}, card.name), h("p", {}, `/${name} · version ${card.version}`)),
       h("p", { class: "text muted" }, card.description),
-      facts([["Address", h("span", { class: "id" }, interfaces[0]?.url)], ["Bindings", distinct("protocolBinding")], ["A2A", distinct("protocolVersion")]])),
+      facts([
+        ["Address", h("span", { class: "id" }, interfaces[0]?.url)],
+        ["Bindings", distinct("protocolBinding")],
+        ["A2A", distinct("protocolVersion")],
+      ]),
+    ),
     (card.skills ?? []).map((entry) => skill(name, { ...entry, ...known.get(entry.id) }, signal)),
-    h("details", {}, h("summary", {}, h("span", { class: "muted" }, "The card as JSON")), h("div", {}, code(document))));
+    h(
+      "details",
+      {},
+      h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
+      h("div", {}, code(document)),
+    ),
+  );
 }
 
 function skill(agent, about, signal) {
@@ -38,14 +57,23 @@ function skill(agent, about, signal) {
   const body = h("div", { class: "stack" }, h("p", { class: "text muted" }, description));
   // An API can have thousands of skills, so a form is made when it is first opened.
   const ontoggle = () => body.querySelector("form") ?? body.append(...trial(agent, about, signal));
-  return h("details", { ontoggle },
-    h("summary", {},
+  return h(
+    "details",
+    { ontoggle },
+    h(
+      "summary",
+      {},
       h("span", {}, h("b", {}, name), " ", name !== id && h("code", {}, id)),
-      h("span", { class: "badges" },
+      h(
+        "span",
+        { class: "badges" },
         scopes.map((scope) => badge(`Scope: ${scope}`)),
         mayNeedApproval && badge("May need approval", "wait"),
-        isReadOnly !== undefined && (isReadOnly ? badge("Read-only", "good") : badge("Has effects", "busy")))),
-    body);
+        isReadOnly !== undefined && (isReadOnly ? badge("Read-only", "good") : badge("Has effects", "busy")),
+      ),
+    ),
+    body,
+  );
 }
 
 function trial(agent, { id, schema }, signal) {
@@ -59,22 +87,41 @@ function trial(agent, { id, schema }, signal) {
     watching = new AbortController();
     result.replaceChildren(h("p", { class: "muted" }, "Sending…"));
     try {
-      const { taskId, reply } = await post(path`api/agents/${agent}/try`, `{"skill":${JSON.stringify(id)},"input":${fields.read()}}`);
+      const { taskId, reply } = await post(
+        path`api/agents/${agent}/try`,
+        `{"skill":${JSON.stringify(id)},"input":${fields.read()}}`,
+      );
       const said = h("p", { class: "notice wait text" }, reply);
-      result.replaceChildren(taskId ? follow(taskId, AbortSignal.any([signal, watching.signal]), outcome) : said);
+      result.replaceChildren(
+        taskId ? follow(taskId, AbortSignal.any([signal, watching.signal]), outcome) : said,
+      );
     } catch (error) {
       result.replaceChildren(trouble(error.message));
     }
     isSending = false;
   };
-  return [h("form", { class: "stack", onsubmit }, fields.node, h("div", {}, h("button", { class: "primary" }, "Run"))), result];
+  return [
+    h(
+      "form",
+      { class: "stack", onsubmit },
+      fields.node,
+      h("div", {}, h("button", { class: "primary" }, "Run")),
+    ),
+    result,
+  ];
 }
 
 function outcome(task) {
   return [
-    h("header", {}, taskBadge(task),
+    h(
+      "header",
+      {},
+      taskBadge(task),
       task.awaitsApproval && h("a", { href: "#/approvals", "data-key": "decide" }, "Decide"),
-      h("a", { href: taskAddress(task.id), "data-key": "open" }, "Open the task")),
-    task.artifacts.length > 0 ? outputs(task) : parts(task.moments.findLast(({ state }) => state)?.parts ?? { shown: [] }),
+      h("a", { href: taskAddress(task.id), "data-key": "open" }, "Open the task"),
+    ),
+    task.artifacts.length > 0
+      ? outputs(task)
+      : parts(task.moments.findLast(({ state }) => state)?.parts ?? { shown: [] }),
   ];
 }

@@ -4,7 +4,17 @@ import { get, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { code } from "../parts.js";
-import { actionButton, badge, callerName, empty, facts, heading, moment, taskLink, visible } from "../widgets.js";
+import {
+  actionButton,
+  badge,
+  callerName,
+  empty,
+  facts,
+  heading,
+  moment,
+  taskLink,
+  visible,
+} from "../widgets.js";
 
 export function approvals({ signal, refreshBar }) {
   // A call keeps its place once it is decided, or the next one's Grant would slide under the pointer.
@@ -27,10 +37,17 @@ export function approvals({ signal, refreshBar }) {
       if (!shown.has(key)) shown.set(key, { ...approval, key });
       shown.get(key).isWaiting = true;
     }
-    if (shown.size === 0) return empty("Nothing is waiting", "A call waits here when its skill's ", h("code", {}, "approval"), " rule is true of it.");
+    if (shown.size === 0)
+      return empty(
+        "Nothing is waiting",
+        "A call waits here when its skill's ",
+        h("code", {}, "approval"),
+        " rule is true of it.",
+      );
     return [
       [...shown.values()].map((approval) => card(approval, decide)),
-      hasMore && h("p", { class: "muted", "data-key": "more" }, "More are waiting, and appear as these are decided."),
+      hasMore &&
+        h("p", { class: "muted", "data-key": "more" }, "More are waiting, and appear as these are decided."),
     ];
   });
   return [heading("Approvals", "Oldest first. A grant lets exactly this input run, once."), list.node];
@@ -39,16 +56,35 @@ export function approvals({ signal, refreshBar }) {
 function card(approval, decide) {
   const { key, taskId, agent, skill, caller, actors, time, input, sentWith, isWaiting } = approval;
   const outcome = approval.outcome ?? (isWaiting ? null : ["No longer waiting"]);
-  const deny = () => decide(approval, "deny", JSON.stringify({ reason: document.getElementById(`${key}-reason`).value }));
+  const deny = () =>
+    decide(approval, "deny", JSON.stringify({ reason: document.getElementById(`${key}-reason`).value }));
   const actions = [
-    h("input", { id: `${key}-reason`, "aria-label": "Reason for denying", placeholder: "If you deny it: a reason for the caller", autocomplete: "off" }),
+    h("input", {
+      id: `${key}-reason`,
+      "aria-label": "Reason for denying",
+      placeholder: "If you deny it: a reason for the caller",
+      autocomplete: "off",
+    }),
     actionButton("Deny", deny, { class: "danger" }),
     actionButton("Grant", () => decide(approval, "grant"), { class: "primary" }),
   ];
-  return h("article", { class: "card stack approval", id: key, "data-key": key, tabindex: -1 },
-    h("header", {}, h("h2", {}, visible(skill ?? agent)), h("span", { role: "status" }, badge(...(outcome ?? ["Needs approval", "wait"])))),
-    facts([["Caller", callerName(caller, actors)], ["Agent", agent], ["Since", moment(time)], ["Task", taskLink(taskId)]]),
+  return h(
+    "article",
+    { class: "card stack approval", id: key, "data-key": key, tabindex: -1 },
+    h(
+      "header",
+      {},
+      h("h2", {}, visible(skill ?? agent)),
+      h("span", { role: "status" }, badge(...(outcome ?? ["Needs approval", "wait"]))),
+    ),
+    facts([
+      ["Caller", callerName(caller, actors)],
+      ["Agent", agent],
+      ["Since", moment(time)],
+      ["Task", taskLink(taskId)],
+    ]),
     h("div", {}, h("h3", {}, "Input"), code(visible(input))),
     sentWith && h("div", {}, h("h3", {}, "Sent with"), code(visible(sentWith))),
-    h("footer", { inert: outcome !== null }, actions));
+    h("footer", { inert: outcome !== null }, actions),
+  );
 }

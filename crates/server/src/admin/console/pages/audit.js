@@ -1,9 +1,19 @@
 // The audit trail, from its end.
 
 import { h } from "../dom.js";
+import { filters, gather, pager, table } from "../lists.js";
 import { live } from "../live.js";
 import {
-  callerName, count, empty, filters, gather, heading, moment, pager, sentenceCase, stateBadge, storedCaller, table, taskLink, visible,
+  callerName,
+  count,
+  empty,
+  heading,
+  moment,
+  sentenceCase,
+  stateBadge,
+  storedCaller,
+  taskLink,
+  visible,
 } from "../widgets.js";
 
 const PAGE = "#/audit";
@@ -13,15 +23,24 @@ export function audit({ parameters, signal }) {
   const list = live(signal, async () => {
     const wanted = { caller: storedCaller(caller), task, since: instant(since), until: instant(until), next };
     const found = await gather("api/audit", wanted, "records");
-    const rows = found.records.length > 0
-      ? table("audit", ["Time", "Operation", "Outcome", "Caller", "Agent", "Task"], keyed(found.records).map(row))
-      : nothing(found.next, caller || task || since || until || next);
+    const rows =
+      found.records.length > 0
+        ? table(
+            "audit",
+            ["Time", "Operation", "Outcome", "Caller", "Agent", "Task"],
+            keyed(found.records).map(row),
+          )
+        : nothing(found.next, caller || task || since || until || next);
     return [rows, pager(PAGE, parameters, found.next)];
   });
   return [
-    heading("Audit trail", ["Who asked for what, newest first. To prove that it is whole, run ", h("code", {}, "duta audit verify"), "."]),
+    heading("Audit trail", [
+      "Who asked for what, newest first. To prove that it is whole, run ",
+      h("code", {}, "duta audit verify"),
+      ".",
+    ]),
     filters(PAGE, parameters, [
-      ["task", "Task", h("input", { type: "search", placeholder: "Its id, here or at a peer" })],
+      ["task", "Task", h("input", { type: "search", placeholder: "Its id, or a peer's" })],
       ["caller", "Caller", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
       ["since", "From", h("input", { type: "datetime-local" })],
       ["until", "Before", h("input", { type: "datetime-local" })],
@@ -42,20 +61,35 @@ function keyed(records) {
   });
 }
 
-function row([key, { time, operation, skill, peer, outcome, reason, count: times, caller, actors, address, agent, taskId }]) {
+function row([
+  key,
+  { time, operation, skill, peer, outcome, reason, count: times, caller, actors, address, agent, taskId },
+]) {
   const note = (words) => (words ? h("small", {}, visible(words)) : null);
-  return [key, [
-    moment(time),
-    [h("b", {}, operation ?? "A call"), note([skill, peer].filter(Boolean).join(" at "))],
-    [stateBadge(outcome), times > 1 && ` × ${count(times)}`, note(reason && sentenceCase(reason))],
-    [caller && callerName(caller, actors), caller ? note(address) : address],
-    agent,
-    taskId && taskLink(taskId),
-  ]];
+  return [
+    key,
+    [
+      moment(time),
+      [h("b", {}, operation ?? "A call"), note([skill, peer].filter(Boolean).join(" at "))],
+      [stateBadge(outcome), times > 1 && ` × ${count(times)}`, note(reason && sentenceCase(reason))],
+      [caller && callerName(caller, actors), caller ? note(address) : address],
+      agent,
+      taskId && taskLink(taskId),
+    ],
+  ];
 }
 
 function nothing(hasOlder, isFiltered) {
-  if (hasOlder) return empty("No match so far", "There are older records to look through. A time in Before leads straight to them.");
+  if (hasOlder)
+    return empty(
+      "No match so far",
+      "There are older records to look through. A time in Before leads straight to them.",
+    );
   if (isFiltered) return empty("No record matches", h("a", { href: PAGE }, "Show all records"));
-  return empty("No records yet", "Each call that starts or changes a task leaves one, and so does each refusal, unless ", h("code", {}, "audit = false"), ".");
+  return empty(
+    "No records yet",
+    "Each call that starts or changes a task leaves one, and so does each refusal, unless ",
+    h("code", {}, "audit = false"),
+    ".",
+  );
 }

@@ -57,19 +57,35 @@ export function overview({ signal }) {
   return [
     heading("Overview", "What the server holds, and what it has done in the last minutes."),
     figures.node,
-    h("div", { class: "charts" }, charts.map(({ node }) => node)),
-    h("p", { class: "muted" }, "The charts, running tasks and streams are of this process alone: each replica keeps its own."),
+    h(
+      "div",
+      { class: "charts" },
+      charts.map(({ node }) => node),
+    ),
+    h(
+      "p",
+      { class: "muted" },
+      "The charts, running tasks and streams are of this process alone: each replica keeps its own.",
+    ),
   ];
 }
 
 function tiles({ running, streams, approvals, failingWebhooks }) {
   const tile = (words, number, href, tone) =>
-    h(href ? "a" : "div", { class: `card tile ${number > 0 ? tone : ""}`, href }, h("span", {}, words), h("b", {}, count(number)));
-  return h("div", { class: "tiles" },
+    h(
+      href ? "a" : "div",
+      { class: `card tile ${number > 0 ? tone : ""}`, href },
+      h("span", {}, words),
+      h("b", {}, count(number)),
+    );
+  return h(
+    "div",
+    { class: "tiles" },
     tile("Running tasks", running, "#/tasks?state=working", ""),
     tile("Open streams", streams, null, ""),
     tile("Waiting for approval", approvals, "#/approvals", "wait"),
-    tile("Failing webhooks", failingWebhooks, "#/webhooks", "bad"));
+    tile("Failing webhooks", failingWebhooks, "#/webhooks", "bad"),
+  );
 }
 
 function states(tallies) {
@@ -82,11 +98,24 @@ function states(tallies) {
     return svg("rect", { class: tone, x, width, height: 1 });
   };
   const entry = ([state, words, tone]) =>
-    h("li", { class: tone, "data-key": state }, h("a", { href: `#/tasks?state=${state}` }, words, " ", h("b", {}, count(tallies[state]))));
-  return h("section", { class: "card states" },
+    h(
+      "li",
+      { class: tone, "data-key": state },
+      h("a", { href: `#/tasks?state=${state}` }, words, " ", h("b", {}, count(tallies[state]))),
+    );
+  return h(
+    "section",
+    { class: "card states" },
     h("header", {}, h("h2", {}, "Tasks by state"), h("p", {}, `${counted(total, "task")} kept`)),
     svg("svg", { viewBox: "0 0 100 1", preserveAspectRatio: "none", "aria-hidden": "true" }, used.map(share)),
     total > 0
       ? h("ul", { class: "legend" }, used.map(entry))
-      : h("p", { class: "muted" }, "Nobody has called yet. ", h("a", { href: "#/agents" }, "Try a skill"), " to make the first task."));
+      : h(
+          "p",
+          { class: "muted" },
+          "Nobody has called yet. ",
+          h("a", { href: "#/agents" }, "Try a skill"),
+          " to make the first task.",
+        ),
+  );
 }

@@ -4,7 +4,13 @@ import { request, session } from "../api.js";
 import { h, patch } from "../dom.js";
 
 export function signIn(onSignedIn) {
-  const input = h("input", { id: "token", type: "password", required: true, pattern: String.raw`\s*[!-~]+\s*`, autocomplete: "off" });
+  const input = h("input", {
+    id: "token",
+    type: "password",
+    required: true,
+    pattern: String.raw`\s*[!-~]+\s*`,
+    autocomplete: "off",
+  });
   const trouble = h("div", { role: "alert" });
   const onsubmit = async (event) => {
     event.preventDefault();
@@ -17,11 +23,20 @@ export function signIn(onSignedIn) {
       patch(trouble, h("p", { class: "notice bad" }, words));
     }
   };
-  return h("form", { class: "card sign-in", onsubmit },
+  return h(
+    "form",
+    { class: "card sign-in", onsubmit },
     h("img", { src: "console/icon.svg", alt: "", width: 36, height: 36 }),
     h("h1", {}, "Sign in to Duta"),
-    h("p", { class: "muted" }, "The token is in ", h("code", {}, "admin.json"), " in the server's data directory. A caller's key does not work here."),
+    h(
+      "p",
+      { class: "muted" },
+      "The token is in ",
+      h("code", {}, "admin.json"),
+      " in the server's data directory. A caller's key does not work here.",
+    ),
     h("div", { class: "field" }, h("label", { for: "token" }, "Admin token"), input),
     trouble,
-    h("button", { class: "primary" }, "Sign in"));
+    h("button", { class: "primary" }, "Sign in"),
+  );
 }

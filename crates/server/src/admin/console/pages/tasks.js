@@ -2,9 +2,18 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
+import { filters, gather, pager, table } from "../lists.js";
 import { live } from "../live.js";
 import {
-  TASK_STATES, callerName, empty, filters, gather, heading, moment, pager, storedCaller, table, taskAddress, taskBadge, visible,
+  TASK_STATES,
+  callerName,
+  empty,
+  heading,
+  moment,
+  storedCaller,
+  taskAddress,
+  taskBadge,
+  visible,
 } from "../widgets.js";
 
 const PAGE = "#/tasks";
@@ -12,10 +21,15 @@ const PAGE = "#/tasks";
 export function tasks({ parameters, signal }) {
   const { text, caller, state, agent, next } = parameters;
   const list = live(signal, async () => {
-    const found = await gather("api/tasks", { text, caller: storedCaller(caller), state, agent, next }, "tasks");
-    const rows = found.tasks.length > 0
-      ? table("tasks", ["State", "First message", "Caller", "Agent", "Began"], found.tasks.map(row))
-      : nothing(found.next, text || caller || state || agent || next);
+    const found = await gather(
+      "api/tasks",
+      { text, caller: storedCaller(caller), state, agent, next },
+      "tasks",
+    );
+    const rows =
+      found.tasks.length > 0
+        ? table("tasks", ["State", "First message", "Caller", "Agent", "Began"], found.tasks.map(row))
+        : nothing(found.next, text || caller || state || agent || next);
     const note = found.reached && ["Searched back to ", moment(found.reached), "."];
     return [rows, pager(PAGE, parameters, found.next, note)];
   });
@@ -27,11 +41,27 @@ function search(parameters) {
   const agents = h("select", {}, option("", "Any"), parameters.agent ? option(parameters.agent) : null);
   const others = (status) => status.agents.filter((name) => name !== parameters.agent);
   // The list below says so if the server does not answer.
-  get("api/status").then((status) => agents.append(...others(status).map((name) => option(name))), () => {});
+  get("api/status").then(
+    (status) => agents.append(...others(status).map((name) => option(name))),
+    () => {},
+  );
   return filters(PAGE, parameters, [
-    ["text", "Find", h("input", { type: "search", placeholder: "A task's or context's id, a skill, or words" })],
+    [
+      "text",
+      "Find",
+      h("input", { type: "search", placeholder: "A task's or context's id, a skill, or words" }),
+    ],
     ["caller", "Caller", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
-    ["state", "State", h("select", {}, option("", "Any"), TASK_STATES.map(([state, words]) => option(state, words)))],
+    [
+      "state",
+      "State",
+      h(
+        "select",
+        {},
+        option("", "Any"),
+        TASK_STATES.map(([state, words]) => option(state, words)),
+      ),
+    ],
     ["agent", "Agent", agents],
   ]);
 }
@@ -44,6 +74,15 @@ function row(task) {
 
 function nothing(hasOlder, isFiltered) {
   if (hasOlder) return empty("No match so far", "There are older tasks to look through.");
-  if (isFiltered) return empty("No task matches", "Words must be exact, capitals too. ", h("a", { href: PAGE }, "Show all tasks"));
-  return empty("No tasks yet", "They appear here as callers send them. ", h("a", { href: "#/agents" }, "Try a skill"));
+  if (isFiltered)
+    return empty(
+      "No task matches",
+      "Words must be exact, capitals too. ",
+      h("a", { href: PAGE }, "Show all tasks"),
+    );
+  return empty(
+    "No tasks yet",
+    "They appear here as callers send them. ",
+    h("a", { href: "#/agents" }, "Try a skill"),
+  );
 }
