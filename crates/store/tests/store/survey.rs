@@ -48,7 +48,8 @@ async fn merging_and_sweeping_both_find_each_match_once_and_newest_first() {
     let by = |name: &str| Search { caller: Some(name.to_owned()), ..everything() };
     let of = |agent: &str, search| Search { agent: Some(agent.into()), ..search };
     let with = |text: &str| Search { text: Some(text.to_owned()), ..everything() };
-    let cases: [(Search, fn(&u64) -> bool); 11] = [
+    type IsMatch = fn(&u64) -> bool;
+    let cases: [(Search, IsMatch); 11] = [
         (everything(), |_| true),
         (by("key:a"), |key| key % 3 == 0),
         (by("anonymous"), |key| key % 3 == 2),

@@ -31,7 +31,12 @@ export function chart({ title, series, format, summary, isBars, least }) {
     const when = point && new Date(point.time).toLocaleTimeString(undefined, { hourCycle: "h23" });
     patch(
       node,
-      h("figcaption", {}, h("h2", {}, title), h("p", {}, when ?? summary(points))),
+      h(
+        "figcaption",
+        {},
+        h("h2", {}, title),
+        h("p", {}, when ?? (points.length > 0 ? summary(points) : "no data yet")),
+      ),
       h(
         "div",
         { class: "plot" },

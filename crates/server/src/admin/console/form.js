@@ -52,7 +52,8 @@ function object(schema, root, isNeeded, depth) {
       const [flat, isRequired] = [flatten(raw, root), isNeeded && schema.required.includes(name)];
       if (!flat.properties || depth >= MAX_DEPTH)
         return { name, ...labelled(name, isRequired, flat, control(flat)) };
-      const { node, read } = object(flat, root, isRequired, depth + 1);
+      if (!isRequired) return { name, ...folded(name, () => object(flat, root, false, depth + 1)) };
+      const { node, read } = object(flat, root, true, depth + 1);
       return { name, node: h("fieldset", {}, h("legend", {}, name), node), read };
     });
   const read = () => {
@@ -63,6 +64,14 @@ function object(schema, root, isNeeded, depth) {
   const nodes =
     fields.length > 0 ? fields.map(({ node }) => node) : h("p", { class: "muted" }, "It takes no input.");
   return { node: h("div", { class: "fields" }, nodes), read };
+}
+
+/** An optional object gets its fields when it is opened, since a schema may nest without end. */
+function folded(name, makeFields) {
+  let fields;
+  const ontoggle = () => fields ?? node.append((fields = makeFields()).node);
+  const node = h("details", { ontoggle }, h("summary", {}, name, h("small", {}, " optional")));
+  return { node, read: () => fields?.read() };
 }
 
 function control(schema) {
