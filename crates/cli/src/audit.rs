@@ -5,8 +5,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use clap::builder::NonEmptyStringValueParser;
 use duta_store::Location;
-use duta_trust::audit::{Filter, Flaw, Proof, Verifier};
+use duta_trust::audit::{Filter, Flaw, Hash, Proof, Verifier};
 use duta_trust::{Jwk, JwkSet};
 use duta_types::Timestamp;
 
@@ -27,7 +28,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "NAME", value_parser = caller_name)]
         caller: Option<String>,
         /// Only this task's, by its id here or at the agent that it was passed on to
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
         task: Option<String>,
         #[command(flatten)]
         store: StoreFlags,
@@ -40,6 +41,9 @@ pub(crate) enum Command {
         /// The signer's key: its id, or a file with its JWK or JWK set; repeatable
         #[arg(long = "key", value_name = "ID|FILE", allow_hyphen_values = true)]
         keys: Vec<String>,
+        /// The hash of a chain's end from an earlier run, which must still be there; repeatable
+        #[arg(long = "checkpoint", value_name = "HASH")]
+        checkpoints: Vec<Hash>,
         #[command(flatten)]
         store: StoreFlags,
     },
@@ -50,12 +54,12 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         Command::Export { since, until, caller, task, store } => {
             export(&store.location()?, Filter { since, until, caller, task }).await
         }
-        Command::Verify { file, keys, store } => {
+        Command::Verify { file, keys, checkpoints, store } => {
             let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
-            let is_pinned = !pins.is_empty();
+            let (is_pinned, verifier) = (!pins.is_empty(), Verifier::new(pins, checkpoints));
             let proof = match &file {
-                Some(file) => verify_file(file, Verifier::new(pins))?,
-                None => verify_store(&store.location()?, Verifier::new(pins)).await?,
+                Some(file) => verify_file(file, verifier)?,
+                None => verify_store(&store.location()?, verifier).await?,
             };
             report(&proof, is_pinned, file.is_some());
             Ok(())
@@ -108,16 +112,22 @@ fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
 }
 
 fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
-    let Proof { records, checkpoints, chains, filter, purged_before, key } = proof;
+    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key } = proof;
     say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
     say(format_args!("Signing key: {key}"));
     for (chain, last) in chains {
-        say(format_args!("Chain {chain} ends at checkpoint {}, of {}.", last.number, last.time));
+        let (number, time, hash) = (last.number, last.time, last.hash());
+        say(format_args!("Chain {chain} ends at checkpoint {number}, of {time}: {hash}"));
     }
     if let Some(time) = purged_before {
         say(format_args!("Records from before {time} were purged, as the trail itself says."));
     }
     say("\nThis does not prove:");
+    if let Some(time) = unaudited {
+        say(format_args!(
+            "- what servers did with `audit = false`. One last started so at {time}."
+        ));
+    }
     if is_file && !is_pinned {
         say("- whose trail it is. Anyone can make a key: name the one that you trust with --key.");
     }
@@ -128,7 +138,7 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
         ));
     }
     say("- that no tail was cut from the store: its last links, or a replica's whole chain. \
-         Compare the ends above with an earlier run's.");
+         Keep the hashes above, and give them to --checkpoint next time.");
     say("- anything against whoever has the key, or has stolen it: they can write any trail.");
 }
 

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use duta_store::{DatabaseUrl, Location};
 
 use crate::config::{Config, FILE_NAME};
-use crate::problem::{Problem, say};
+use crate::problem::{Problem, note, say};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -56,6 +56,13 @@ impl StoreFlags {
     pub(crate) fn location(&self) -> Result<Location, Problem> {
         // A data directory that is named alone is meant, whatever ./duta.toml says.
         let (directory, database) = self.resolve(self.data_dir.is_none())?;
+        if database.is_none() && self.resolve(true).is_ok_and(|(_, served)| served.is_some()) {
+            note(format_args!(
+                "warning: this is the SQLite store in {}, but {FILE_NAME} names a database. \
+                 For that one, add --config {FILE_NAME}",
+                directory.display()
+            ));
+        }
         Ok(database.map_or(Location::Directory(directory), Location::Database))
     }
 
@@ -89,7 +96,17 @@ pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     let (copied, to, advice) = match command {
         Command::Erase { caller, no_rewrite, store } => {
-            return erase(&store.location()?, &caller, !no_rewrite).await;
+            let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
+            let store = store.location()?;
+            if let (Location::Database(_), Ok(file)) = (&store, left_over)
+                && file.exists()
+            {
+                note(format_args!(
+                    "warning: {} may hold the same tasks; delete it",
+                    file.display()
+                ));
+            }
+            return erase(&store, &caller, !no_rewrite).await;
         }
         Command::Backup { file, store } => {
             let advice =
@@ -121,8 +138,10 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
 
 async fn erase(store: &Location, caller: &str, rewrites: bool) -> Result<(), Problem> {
     match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
-        0 => say(format_args!("{caller} has no tasks. `duta audit export` shows callers' names.")),
-        tasks => say(format_args!("Erased {} of {caller}.", count(tasks))),
+        0 => say(format_args!(
+            "{caller} has no tasks in {store}. `duta audit export` shows callers' names."
+        )),
+        tasks => say(format_args!("Erased {} of {caller} from {store}.", count(tasks))),
     }
     if !rewrites {
         say("Their content may linger in the database's files, until a run without --no-rewrite.");
@@ -136,4 +155,17 @@ async fn erase(store: &Location, caller: &str, rewrites: bool) -> Result<(), Pro
 
 fn count(tasks: u64) -> String {
     format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
+}
+
+/// Any other error for an argument that is out of place would repeat it, password and all.
+pub(crate) fn check_urls_have_their_flag() -> Result<(), Problem> {
+    let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+    let commands = ["serve", "backup", "restore", "migrate", "erase", "audit", "key", "approval"];
+    let is_url = |word: &str| word.starts_with("postgres://") || word.starts_with("postgresql://");
+    match words.get(1).is_some_and(|command| commands.contains(&&**command))
+        && words.windows(2).any(|pair| pair[0] != "--database" && is_url(&pair[1]))
+    {
+        true => Err("a database's URL goes after --database".into()),
+        false => Ok(()),
+    }
 }

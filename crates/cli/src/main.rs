@@ -66,6 +66,9 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    if let Err(problem) = data::check_urls_have_their_flag() {
+        return problem::exit(Err(problem));
+    }
     let command = match Cli::try_parse() {
         Ok(Cli { command, .. }) => command,
         Err(error) => return call::report_usage(&error),

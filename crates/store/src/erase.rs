@@ -12,6 +12,9 @@ use crate::{Location, OpenError, sqlite};
 /// How many tasks one commit deletes, since a server's own commits may wait for it.
 pub(crate) const BATCH: u32 = 2000;
 
+/// How long to wait for those who keep the files from being written anew.
+pub(crate) const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// Whose tasks are to go.
 pub(crate) struct Erasure(pub(crate) String);
 

@@ -2,16 +2,12 @@
 
 use std::io;
 
-use duta_engine::store::Place;
 use duta_trust::Keyring;
 use duta_trust::audit::{Export, Filter};
 
 use crate::postgres::Database;
 use crate::sqlite::Snapshot;
 use crate::{Location, OpenError};
-
-/// A link is made after its records, unless a clock is set back. It is not taken to be, by more.
-const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
 
 /// Passes `out` each line of an export of the trail as it is at one moment, and returns how many
 /// records that has. On SQLite this blocks.
@@ -20,7 +16,6 @@ pub async fn export_audit(
     filter: Filter,
     out: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<u64, OpenError> {
-    let start = filter.since.map_or(Place(0), |since| Place::at(since.before(CLOCK_SLACK)));
     let unwritten = |error| OpenError::of("the export", error);
     let begin = |keys: Option<&[u8]>| {
         let keys = keys.and_then(Keyring::decode).filter(|(_, is_lacking)| !is_lacking);
@@ -29,12 +24,8 @@ pub async fn export_audit(
     };
     let add = |export: &mut Export<_>, link| export.add(link).map_err(unwritten);
     let export = match from {
-        Location::Directory(directory) => {
-            Snapshot::of_directory(directory)?.read_links(start, begin, add)
-        }
-        Location::Database(url) => {
-            Database::existing(url).await?.read_links(start, begin, add).await
-        }
+        Location::Directory(directory) => Snapshot::of_directory(directory)?.read_links(begin, add),
+        Location::Database(url) => Database::existing(url).await?.read_links(begin, add).await,
     };
     export?.finish().map_err(unwritten)
 }

@@ -2,7 +2,7 @@
 
 mod browse;
 mod cause;
-mod purge;
+mod gaps;
 mod refusals;
 mod witness;
 

@@ -152,6 +152,7 @@ impl Engine {
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
+        engine.admit_to_no_audit().await?;
         engine.recover().await?;
         engine.start_upkeep();
         engine.start_counting_refusals();

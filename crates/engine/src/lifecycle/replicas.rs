@@ -2,6 +2,7 @@
 //!
 //! It is all polling, which any connection pooler passes, and a replica with nothing to hear is silent.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +45,10 @@ impl Engine {
     async fn hear_commits(&self) -> Result<(), StoreError> {
         let watched = self.0.cells.watched_from_afar();
         let Some(cluster) = self.cluster().filter(|_| !watched.is_empty()) else { return Ok(()) };
-        for (key, last) in cluster.lasts(&watched).await? {
+        let lasts: HashMap<_, _> = cluster.lasts(&watched).await?.into_iter().collect();
+        for key in watched {
+            // The readers of a task that was erased then look, and find that.
+            let last = lasts.get(&key).copied().unwrap_or(u64::MAX);
             self.0.cells.find(key).inspect(|cell| cell.hear(last));
         }
         Ok(())

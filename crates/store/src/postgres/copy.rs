@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use duta_engine::store::{Claim, Place};
+use duta_engine::store::Claim;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
 use futures_util::TryStreamExt;
@@ -60,19 +60,18 @@ impl Database {
         export.await.map_err(|fault| self.failure(fault))
     }
 
-    /// Folds the links from `start` on, as of one moment, into what `begin` makes of the keys.
+    /// Folds the links, as of one moment, into what `begin` makes of the keys.
     pub(crate) async fn read_links<T>(
         &self,
-        start: Place,
         begin: impl FnOnce(Option<&[u8]>) -> std::result::Result<T, OpenError>,
         add: impl Fn(&mut T, Link) -> std::result::Result<(), OpenError>,
     ) -> std::result::Result<T, OpenError> {
         let failed = |fault| self.failure(fault);
         let (session, keys) = self.snapshot().await.map_err(failed)?;
         let mut all = begin(keys.as_deref())?;
-        let select = "SELECT * FROM duta_links WHERE place >= $1 ORDER BY place";
-        let start = [(start.0.cast_signed(), Type::INT8)];
-        let rows = session.client().map_err(failed)?.query_typed_raw(select, start).await;
+        let select = "SELECT * FROM duta_links ORDER BY place";
+        let nothing = std::iter::empty::<(bool, Type)>();
+        let rows = session.client().map_err(failed)?.query_typed_raw(select, nothing).await;
         let mut rows = pin!(rows.map_err(|error| failed(error.into()))?);
         while let Some(row) = rows.try_next().await.map_err(|error| failed(error.into()))? {
             add(&mut all, links::link(&row).map_err(failed)?.1)?;

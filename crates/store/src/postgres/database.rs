@@ -122,9 +122,10 @@ pub(super) const HOLD: &str = "
            CASE current_setting('synchronous_commit')
                WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
-/// Zero if there are no tables.
+/// Zero if there are no tables. Any that are further along the search path are another Duta's.
 async fn format_of(session: &mut Session<'_>) -> Result<u32> {
-    let exists = "SELECT FROM pg_class WHERE relname = 'duta_format' AND pg_table_is_visible(oid)";
+    let exists =
+        "SELECT FROM pg_tables WHERE tablename = 'duta_format' AND schemaname = current_schema";
     if session.query(&sql(exists)).await?.is_empty() {
         return Ok(0);
     }

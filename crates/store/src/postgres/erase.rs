@@ -1,5 +1,7 @@
 //! Erasing a caller, beside any replicas.
 
+use std::time::Instant;
+
 use duta_trust::Keyring;
 
 use super::copy::UNHURRIED;
@@ -10,7 +12,9 @@ use super::sql::sql;
 use super::{Database, links};
 use crate::OpenError;
 use crate::chain::{self, OWN_CHAIN};
-use crate::erase::{BATCH, Erasure};
+use crate::erase::{BATCH, Erasure, PATIENCE};
+
+const PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
 impl Database {
     pub(crate) async fn erase(&self, erasure: &Erasure) -> std::result::Result<u64, OpenError> {
@@ -52,11 +56,46 @@ impl Database {
         session.pipeline(&[delete, links::insert(&link), sql("COMMIT")]).await.map(|_| found)
     }
 
-    /// A plain `VACUUM` would only mark the space as free.
     pub(crate) async fn scrub(&self) -> std::result::Result<(), OpenError> {
-        let rewrite = "VACUUM FULL duta_tasks, duta_segments, duta_webhooks";
-        let scrubbed =
-            async { Ok(self.pool.session().await?.client()?.batch_execute(rewrite).await?) };
-        scrubbed.await.map_err(|fault: super::pool::Fault| self.failure(fault))
+        let (failed, start) = (|fault| self.failure(fault), Instant::now());
+        let wait = async |obstacle: &str| {
+            if start.elapsed() > PATIENCE {
+                return Err(self.failure(format!("{obstacle}; run this again after it")));
+            }
+            tokio::time::sleep(PAUSE).await;
+            Ok(())
+        };
+        let now =
+            self.pool.query(sql("SELECT pg_current_xact_id()::text")).await.map_err(failed)?;
+        let now: String = now.first().map(|row| row.get(0)).unwrap_or_default();
+        while self.pool.query(sql(IS_PAST).bind(&*now)).await.map_err(failed)?.is_empty() {
+            wait("a transaction, backup or standby from before the erasure keeps its rows").await?;
+        }
+        for table in ["duta_tasks", "duta_segments", "duta_webhooks"] {
+            while !self.rewrite(table).await.map_err(failed)? {
+                wait("a long read holds the tables").await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns false if the table is in use, since every replica would queue behind a longer wait.
+    /// `VACUUM FULL` does the same, but in no transaction, and skips another user's table in silence.
+    async fn rewrite(&self, table: &str) -> Result<bool> {
+        let limit = sql("SET LOCAL lock_timeout = '250ms'");
+        let rewrite = sql(format!("CLUSTER {table} USING {table}_pkey"));
+        let all = [sql(BEGIN), sql(UNHURRIED), limit, rewrite, sql("COMMIT")];
+        match self.pool.session().await?.pipeline(&all).await {
+            Err(fault) if fault.is_locked_out() || fault.is_conflict() => Ok(false),
+            rewritten => rewritten.map(|_| true),
+        }
     }
 }
+
+/// Has a row once nothing can see what was deleted before the transaction `$1`.
+const IS_PAST: &str = "
+    SELECT WHERE pg_snapshot_xmin(pg_current_snapshot()) > $1::xid8 AND NOT EXISTS (
+        SELECT FROM (
+            SELECT backend_xmin FROM pg_stat_activity WHERE datname = current_database() OR datid IS NULL
+            UNION ALL SELECT xmin FROM pg_replication_slots
+        ) AS horizons (oldest) WHERE age(oldest) >= age($1::xid8::xid))";

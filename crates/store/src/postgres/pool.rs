@@ -143,6 +143,11 @@ impl Fault {
             || matches!(constraint, Some("duta_claimed_once" | "duta_links_by_chain"))
     }
 
+    /// Whether a lock did not come in time.
+    pub(super) fn is_locked_out(&self) -> bool {
+        self.class() == Some("55")
+    }
+
     /// Whether the database lacks room or has trouble with its disk.
     pub(super) fn is_distress(&self) -> bool {
         matches!(self.class(), Some("53" | "58"))

@@ -2,7 +2,7 @@
 -- Callers' text is bytea, since text cannot hold a NUL, and is indexed by its digest, since an
 -- index cannot hold a long one.
 
-CREATE TABLE duta_format (version integer NOT NULL);
+CREATE TABLE duta_format (version integer PRIMARY KEY);
 INSERT INTO duta_format VALUES (0);
 
 -- The keyring, in one row.

@@ -41,6 +41,11 @@ impl FromStr for DatabaseUrl {
         };
         // At the last, so that no part of a password can be taken for a host, and be shown.
         let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        if user.split_once('?').is_some_and(|(_, options)| options.contains('=')) {
+            return Err(wrong(
+                "can be read two ways; in options and passwords, write @ as %40 and ? as %3F",
+            ));
+        }
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         let (mut tls, mut mode, mut others) = (TlsOptions::default(), SslMode::Prefer, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {

@@ -29,6 +29,8 @@ const RECONNECTIONS: usize = 3;
 const LOOK_UP_PAUSE: Duration = Duration::from_millis(100);
 /// How long a write that failed for lack of room counts against the replica's health.
 const DISTRESS: Duration = Duration::from_secs(5);
+/// A batch that takes longer is held up, as by a lock on a table.
+const STUCK: Duration = Duration::from_secs(5);
 
 pub(super) struct Writer {
     pub(super) pool: Pool,
@@ -36,6 +38,8 @@ pub(super) struct Writer {
     queue: Mutex<Queue>,
     filled: Notify,
     distressed_until: Mutex<Instant>,
+    /// When the batch that is being committed was begun.
+    busy_since: Mutex<Option<Instant>>,
     /// Known from the last commit, if that went well.
     tip: Mutex<Tip>,
 }
@@ -50,8 +54,8 @@ struct Queue {
 impl Writer {
     pub(super) fn new(pool: Pool, member: Arc<Member>) -> Self {
         let distressed_until = Mutex::new(Instant::now());
-        let (queue, filled, tip) = Default::default();
-        Self { pool, member, queue, filled, distressed_until, tip }
+        let (queue, filled, busy_since, tip) = Default::default();
+        Self { pool, member, queue, filled, distressed_until, busy_since, tip }
     }
 
     pub(super) async fn submit(&self, change: Change) -> Outcome {
@@ -67,6 +71,7 @@ impl Writer {
 
     pub(super) fn is_distressed(&self) -> bool {
         Instant::now() < *self.distressed_until.lock()
+            || self.busy_since.lock().is_some_and(|since| since.elapsed() > STUCK)
     }
 
     /// Has [`Self::run`] return, once it has done what is queued.
@@ -83,6 +88,7 @@ impl Writer {
                 return self.pool.close();
             }
             let changes = Vec::from_iter(&changes);
+            *self.busy_since.lock() = Some(Instant::now());
             let outcomes = match self.commit(&changes, &mut mark).await {
                 Ok(outcomes) => outcomes,
                 // One write may be all that is wrong.
@@ -96,6 +102,7 @@ impl Writer {
                 }
                 Err(fault) => self.failed(fault, changes.len()),
             };
+            *self.busy_since.lock() = None;
             senders.into_iter().zip(outcomes).for_each(|(done, outcome)| drop(done.send(outcome)));
         }
     }

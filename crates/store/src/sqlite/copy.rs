@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Place, Segment};
+use duta_engine::store::{Claim, Segment};
 use duta_trust::KeyFile;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
@@ -65,17 +65,16 @@ impl Snapshot {
         Ok(Self { _lock: Some(lock), ..self })
     }
 
-    /// Folds the links from `start` on, as of one moment, into what `begin` makes of the keys.
+    /// Folds the links, as of one moment, into what `begin` makes of the keys.
     pub(crate) fn read_links<T>(
         &self,
-        start: Place,
         begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
         add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
     ) -> Result<T, OpenError> {
         let failed = |error| OpenError::of(self.path.display(), error);
-        let select = self.connection.prepare("SELECT * FROM links WHERE place >= ? ORDER BY place");
+        let select = self.connection.prepare("SELECT * FROM links ORDER BY place");
         let (mut select, mut all) = (select.map_err(failed)?, begin(self.keys.as_deref())?);
-        for found in select.query_map([start.0.cast_signed()], links::link).map_err(failed)? {
+        for found in select.query_map([], links::link).map_err(failed)? {
             add(&mut all, found.map_err(failed)?.1)?;
         }
         Ok(all)

@@ -9,9 +9,8 @@ use rusqlite::Connection;
 use super::open::{self, DATABASE};
 use super::{Snapshot, batch};
 use crate::OpenError;
-use crate::erase::{BATCH, Erasure};
+use crate::erase::{BATCH, Erasure, PATIENCE};
 
-const PATIENCE: Duration = Duration::from_secs(60);
 /// SQLite has no queue for its lock, so this is a server's chance to get it.
 const PAUSE: Duration = Duration::from_millis(25);
 

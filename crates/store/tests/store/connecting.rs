@@ -45,6 +45,7 @@ async fn a_wrong_url_says_what_is_wrong_and_never_shows_its_password() {
         (format!("postgres://u:hunter2@{address}/d?sslmode=yes"), "unknown sslmode"),
         (format!("postgres://u:hunter2@{address}/d?pool=5"), "unknown option `pool`"),
         (format!("mysql://u:hunter2@{address}/d"), "must look like postgres://"),
+        ("postgres://h/d?password=a@hunter2".to_owned(), "two ways"),
         ("postgres://u:hunter2".to_owned(), "port"),
         ("postgres://u:hunter2@/d".to_owned(), "names no host"),
     ] {

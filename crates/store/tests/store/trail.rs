@@ -22,7 +22,7 @@ pub(crate) fn record(outcome: &str) -> Vec<u8> {
 
 /// What the trail proves, and its records' outcomes.
 async fn verified(store: &Location) -> Result<(Proof, Vec<String>), String> {
-    let (mut verifier, mut outcomes) = (Verifier::new(Vec::new()), Vec::new());
+    let (mut verifier, mut outcomes) = (Verifier::new(Vec::new(), Vec::new()), Vec::new());
     let exported = export_audit(store, Filter::default(), |line| {
         let json: Value = serde_json::from_slice(line)?;
         outcomes.extend(json["outcome"].as_str().map(str::to_owned));

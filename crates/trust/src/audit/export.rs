@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::link::sign;
-use super::{Checkpoint, Filter, Hash, Link};
+use super::record::is_record;
+use super::verify::place;
+use super::{Checkpoint, Filter, Flaw, Hash, Link, Verifier};
 use crate::{Keyring, Purpose, SigningKey};
 
 pub(super) const FORMAT: u32 = 1;
@@ -49,20 +51,30 @@ pub struct Export<F> {
     key: Arc<SigningKey>,
     written: Sha256,
     records: u64,
+    /// Only the exporter can check what a filter leaves out, and its seal vouches for that.
+    unseen: Option<Verifier>,
 }
 
 impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
     /// Writes the opening.
     pub fn begin(keyring: &Keyring, filter: Filter, out: F) -> io::Result<Self> {
         let (time, keys) = (Timestamp::now(), keyring.audit_keys());
+        let unseen = (!filter.is_empty()).then(|| Verifier::of_links(&keys));
         let opening = Line::Export { format: FORMAT, time, filter: filter.clone(), keys };
         let key = Arc::clone(keyring.current(Purpose::Audit));
-        let mut export = Self { out, filter, key, written: Sha256::new(), records: 0 };
+        let mut export = Self { out, filter, key, written: Sha256::new(), records: 0, unseen };
         export.say(&opening).map(|()| export)
     }
 
     /// Writes what the filter wants of a link, if anything.
     pub fn add(&mut self, link: Link) -> io::Result<()> {
+        if !link.lines().all(is_record) {
+            return Err(flawed(Flaw(format!(
+                "{} has a line that is no record",
+                place(&link.checkpoint)
+            ))));
+        }
+        self.unseen.iter_mut().try_for_each(|unseen| unseen.take_link(&link)).map_err(flawed)?;
         let lines = Vec::from_iter(link.lines().map(|line| (line, self.filter.admits(line))));
         let wanted = lines.iter().filter(|(_, is_wanted)| *is_wanted).count();
         if wanted == 0 && !self.filter.is_empty() {
@@ -83,6 +95,7 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
 
     /// Writes the seal, and returns how many records are under it.
     pub fn finish(mut self) -> io::Result<u64> {
+        self.unseen.take().map(Verifier::finish_links).transpose().map_err(flawed)?;
         let digest = Hash(self.written.clone().finalize().into());
         let (key, signature) = (self.key.public().x(), sign(&self.key, &seal_statement(digest)));
         self.say(&Line::Seal { digest, key: key.to_owned(), signature }).map(|()| self.records)
@@ -97,4 +110,8 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
         self.written.update(b"\n");
         (self.out)(line)
     }
+}
+
+fn flawed(flaw: Flaw) -> io::Error {
+    io::Error::other(format!("the trail does not verify, so it is left unsealed: {flaw}"))
 }

@@ -75,7 +75,8 @@ fn lines(records: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 }
 
 impl Checkpoint {
-    pub(super) fn hash(&self) -> Hash {
+    /// What the next one names it by, and so a stand-in for all of its chain so far.
+    pub fn hash(&self) -> Hash {
         Hash::of(self.statement().as_bytes())
     }
 
@@ -123,10 +124,16 @@ impl Serialize for Hash {
     }
 }
 
+impl std::str::FromStr for Hash {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| "a hash is 64 hex digits")
+    }
+}
+
 impl<'de> Deserialize<'de> for Hash {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        hex::FromHex::from_hex(String::deserialize(deserializer)?)
-            .map(Self)
-            .map_err(de::Error::custom)
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

@@ -10,5 +10,5 @@ mod verify;
 
 pub use export::Export;
 pub use link::{Checkpoint, Hash, Link};
-pub use record::{Filter, PURGE, Record};
+pub use record::{Filter, PURGE, Record, UNAUDITED};
 pub use verify::{Flaw, Proof, Verifier};

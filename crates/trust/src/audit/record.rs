@@ -9,8 +9,15 @@ use sha2::{Digest, Sha256};
 
 /// The operation of the record that lets older links be deleted.
 pub const PURGE: &str = "PurgeAudit";
+/// That of the record which says that others will be missing.
+pub const UNAUDITED: &str = "StartUnaudited";
 
 const MAX_ID_BYTES: usize = 128;
+const OPENING: &[u8] = br#"{"time":"#;
+
+pub(super) fn is_record(line: &[u8]) -> bool {
+    line.starts_with(OPENING)
+}
 
 /// A record to write. What is empty is left out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +62,7 @@ impl Record<'_> {
     /// Adds its line to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.reserve(384);
-        out.extend(br#"{"time":"#);
+        out.extend(OPENING);
         let mut line = Line(out);
         line.json(self.time);
         line.text("caller", self.caller);
@@ -123,7 +130,7 @@ fn id(text: &str) -> Cow<'_, str> {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Heading<'a> {
-    time: Timestamp,
+    pub(super) time: Timestamp,
     #[serde(borrow)]
     caller: Cow<'a, str>,
     #[serde(borrow)]

@@ -8,13 +8,13 @@ use sha2::{Digest, Sha256};
 
 use super::export::{FORMAT, Line, seal_statement};
 use super::link::signer;
-use super::record::Heading;
-use super::{Checkpoint, Filter, Hash, PURGE};
+use super::record::{Heading, is_record};
+use super::{Checkpoint, Filter, Hash, Link, PURGE, UNAUDITED};
 
 /// Why an export proves nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Flaw(String);
+pub struct Flaw(pub(super) String);
 
 /// What an export has been found to prove.
 #[derive(Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Proof {
     pub filter: Filter,
     /// The time before which records were purged, if any were.
     pub purged_before: Option<Timestamp>,
+    /// When a server last started with the trail switched off, if one did.
+    pub unaudited: Option<Timestamp>,
     /// The id of the key that sealed it.
     pub key: String,
 }
@@ -36,6 +38,8 @@ pub struct Proof {
 /// Takes an export's lines, and says what they prove.
 pub struct Verifier {
     pins: Vec<String>,
+    /// The hashes of checkpoints that are yet to come.
+    expected: Vec<Hash>,
     /// The keys that the opening names, once it has come.
     vouched: Option<BTreeSet<String>>,
     read: Sha256,
@@ -47,15 +51,32 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// If there are `pins`, the seal must be by a key with one of these ids.
-    pub fn new(pins: Vec<String>) -> Self {
+    /// If there are `pins`, the seal must be by a key with one of these ids. There must be a
+    /// checkpoint with each of the `expected` hashes.
+    pub fn new(pins: Vec<String>, expected: Vec<Hash>) -> Self {
         let (vouched, read, pending, emptied, proof) = Default::default();
-        Self { pins, vouched, read, pending, emptied, proof }
+        Self { pins, expected, vouched, read, pending, emptied, proof }
+    }
+
+    /// For a store's own links. Only the last of each chain has its signature checked, which is
+    /// enough for their records.
+    pub(super) fn of_links(keys: &[String]) -> Self {
+        Self::new(keys.to_vec(), Vec::new())
+    }
+
+    pub(super) fn take_link(&mut self, link: &Link) -> Result<(), Flaw> {
+        link.lines().for_each(|line| self.record(line));
+        self.link(link.checkpoint.clone(), Vec::new()).map_err(Flaw)
+    }
+
+    pub(super) fn finish_links(self) -> Result<Proof, Flaw> {
+        self.proof.chains.values().try_for_each(|last| self.check_signer(last)).map_err(Flaw)?;
+        self.conclude()
     }
 
     /// Takes the next line, without its end.
     pub fn take(&mut self, line: &[u8]) -> Result<(), Flaw> {
-        let is_record = line.starts_with(br#"{"time":"#);
+        let is_record = is_record(line);
         let said = if is_record { None } else { serde_json::from_slice(line).ok() };
         match (said, self.vouched.is_some()) {
             _ if !self.proof.key.is_empty() => Err("something follows the seal".to_owned()),
@@ -67,7 +88,9 @@ impl Verifier {
                 Err(format!("it has format {format}, and this release reads {FORMAT}"))
             }
             (_, false) => Err("it does not open as `duta audit export` writes".to_owned()),
-            (Some(Line::Checkpoint { checkpoint, withheld }), _) => self.link(checkpoint, withheld),
+            (Some(Line::Checkpoint { checkpoint, withheld }), _) => {
+                self.check_signer(&checkpoint).and_then(|()| self.link(checkpoint, withheld))
+            }
             (Some(Line::Seal { digest, key, signature }), _) => self.seal(digest, &key, &signature),
             _ if is_record => {
                 self.record(line);
@@ -86,6 +109,15 @@ impl Verifier {
         if self.proof.key.is_empty() {
             return Err(Flaw("it has no seal, so its end is missing".to_owned()));
         }
+        self.conclude()
+    }
+
+    fn conclude(self) -> Result<Proof, Flaw> {
+        if let Some(hash) = self.expected.first() {
+            return Err(Flaw(format!(
+                "it has no checkpoint {hash}: that was cut, or purged since"
+            )));
+        }
         let is_excused = |emptied: &Checkpoint| Some(emptied.time) < self.proof.purged_before;
         match self.emptied.as_ref().filter(|emptied| !is_excused(emptied)) {
             Some(emptied) => Err(Flaw(format!(
@@ -102,15 +134,24 @@ impl Verifier {
         let heading: Heading<'_> = serde_json::from_slice(line).unwrap_or_default();
         if heading.operation == PURGE {
             self.proof.purged_before = self.proof.purged_before.max(heading.before);
+        } else if heading.operation == UNAUDITED {
+            self.proof.unaudited = Some(heading.time);
+        }
+    }
+
+    fn check_signer(&self, checkpoint: &Checkpoint) -> Result<(), String> {
+        let at = || place(checkpoint);
+        let key = checkpoint.signer().ok_or_else(|| format!("{} has been changed", at()))?;
+        match self.vouched.iter().flatten().chain(&self.pins).any(|known| *known == key) {
+            true => Ok(()),
+            false => {
+                Err(format!("{} is signed by {key}, which is none of the server's keys", at()))
+            }
         }
     }
 
     fn link(&mut self, checkpoint: Checkpoint, withheld: Vec<Option<Hash>>) -> Result<(), String> {
         let at = || place(&checkpoint);
-        let key = checkpoint.signer().ok_or_else(|| format!("{} has been changed", at()))?;
-        if !self.vouched.iter().flatten().chain(&self.pins).any(|known| *known == key) {
-            return Err(format!("{} is signed by {key}, which is none of the server's keys", at()));
-        }
         let (is_whole, last) =
             (self.proof.filter.is_empty(), self.proof.chains.get(&checkpoint.chain));
         let is_emptied = is_whole && last.is_none() && self.pending.is_empty();
@@ -137,6 +178,7 @@ impl Verifier {
         } else if Hash::of_all(hashes) != checkpoint.digest {
             return Err(format!("a record of {} has been changed, added, removed or moved", at()));
         }
+        self.expected.retain(|hash| *hash != checkpoint.hash());
         self.proof.checkpoints += 1;
         self.proof.chains.insert(checkpoint.chain, checkpoint);
         Ok(())
@@ -159,6 +201,6 @@ impl Verifier {
     }
 }
 
-fn place(Checkpoint { chain, number, time, .. }: &Checkpoint) -> String {
+pub(super) fn place(Checkpoint { chain, number, time, .. }: &Checkpoint) -> String {
     format!("checkpoint {number} of chain {chain} ({time})")
 }

@@ -92,3 +92,12 @@ async fn a_wrong_database_is_named_without_its_password() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_url_without_its_flag_is_not_repeated() {
+    for command in ["migrate", "serve", "backup"] {
+        let said =
+            Shell::new().run(&format!("{command} postgres://u:hunter2@127.0.0.1/d")).await.stderr;
+        assert!(said.contains("--database") && !said.contains("hunter2"), "{said}");
+    }
+}

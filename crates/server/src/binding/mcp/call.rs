@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use duta_engine::{Streamed, TOOL_CALL};
-use duta_types::{Error, ErrorKind, Json, Message, Part, Request, SendMessageRequest, Task, hops};
+use duta_types::{
+    Error, ErrorKind, Json, Message, Operation, Part, Request, SendMessageRequest, Task, hops,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,6 +23,7 @@ const SKILL_ID: &str = "skill_id";
 
 impl Visit<'_> {
     pub(super) async fn call(mut self, mut params: Params) -> Result<Reply, Fault> {
+        self.exchange.report.lock().operation = Some(Operation::SendStreamingMessage);
         let hops = params.hops();
         let name = params.name.take().ok_or_else(|| Fault::params("`name` must name a tool"))?;
         let arguments = params.arguments.take().unwrap_or_else(|| json!({}).into());

@@ -1,11 +1,12 @@
 //! `duta erase`.
 
 use serde_json::json;
+use tokio_postgres::NoTls;
 
 use super::{ECHO, KEYS, as_caller, records, stores, story};
 use crate::call::shell::Shell;
 use crate::harness::Served;
-use crate::serve::http::{message, text};
+use crate::serve::http::{message, text, until};
 use crate::serve::scratch::{Scratch, run};
 
 fn is_on_disk(shell: &Shell, word: &str) -> bool {
@@ -26,7 +27,7 @@ async fn nothing_of_an_erased_callers_content_is_left_in_sqlites_files() {
         (gone, kept) = (acme.say(&"forgotten ".repeat(size)).await, bolt.say("remembered").await);
     }
     assert!(is_on_disk(&shell, "forgotten"));
-    assert!(shell.text("erase --caller acme").await.starts_with("Erased 5 tasks of key:acme."));
+    assert!(shell.text("erase --caller acme").await.starts_with("Erased 5 tasks of key:acme from"));
     assert!(!is_on_disk(&shell, "forgotten") && is_on_disk(&shell, "remembered"));
 
     let path =
@@ -54,9 +55,19 @@ async fn nor_in_the_files_of_postgresqls_tables() {
         run(&admin, "CHECKPOINT").await;
         run(&admin, &format!("SELECT position('{word}' IN {file}) > 0")).await == ["t"]
     };
+    let (reader, connection) = tokio_postgres::connect(&database.url(), NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let read = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM duta_format";
+    reader.batch_execute(read).await.unwrap();
     shell.text("erase --caller acme --no-rewrite").await;
     assert!(is_on_disk("forgotten").await);
-    assert!(shell.text("erase --caller acme").await.contains("has no tasks"));
+    let (said, ()) = tokio::join!(shell.text("erase --caller acme"), async {
+        let asking =
+            "SELECT 1 FROM pg_stat_activity WHERE usename = user AND query ~ 'AS horizon[s]'";
+        until(async || !database.sql(asking).await.is_empty()).await;
+        reader.batch_execute("COMMIT").await.unwrap();
+    });
+    assert!(said.contains("has no tasks"));
     assert!(!is_on_disk("forgotten").await && is_on_disk("remembered").await);
     assert_eq!(story(&records(&shell, "").await[2..], "operation"), ["EraseCaller"; 2]);
 }
@@ -85,4 +96,16 @@ async fn a_directory_with_no_store_is_named_and_left_empty() {
         assert!(ran.code == 1 && ran.stderr.contains("typo/duta.db"), "{}", ran.stderr);
     }
     assert!(!shell.path("work/typo").exists());
+}
+
+#[tokio::test]
+async fn a_stream_on_another_replica_ends_too() {
+    let (shell, [_, database]) = (Shell::new(), stores().await);
+    let config = format!("{database}{KEYS}{ECHO}\nagents.a.skills.echo.approval = true");
+    let (a, b) = (Served::config(&shell, &config).await, Served::start(&shell, "serve").await);
+    let id = as_caller(&a, "acme").begin("pay").await;
+    let mut events = as_caller(&b, "acme").events(&format!("POST /tasks/{id}:subscribe"), "").await;
+    events.next().await.unwrap();
+    shell.text("erase --caller acme --no-rewrite").await;
+    assert!(events.rest().await[0].1.to_string().contains("TASK_NOT_FOUND"));
 }

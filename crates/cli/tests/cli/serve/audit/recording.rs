@@ -142,10 +142,18 @@ async fn a_cancel_through_another_replica_is_on_record_as_its_callers() {
 }
 
 #[tokio::test]
-async fn the_trail_can_be_switched_off() {
+async fn the_trail_can_be_switched_off_and_one_that_was_on_says_so() {
     let shell = Shell::new();
     let served = Served::config(&shell, &format!("audit = false\n{ECHO}")).await;
     Http::new(&served.url).say("hello").await;
     Http::new(&served.url).get("/tasks/none").await;
     assert!(records(&shell, "").await.is_empty());
+    served.kill().await;
+    for is_on in [true, false] {
+        let served = Served::config(&shell, &format!("audit = {is_on}\n{ECHO}")).await;
+        Http::new(&served.url).say("hello").await;
+        served.kill().await;
+    }
+    assert_eq!(story(&records(&shell, "").await, "operation"), ["SendMessage", "StartUnaudited"]);
+    assert!(shell.text("audit verify").await.contains("audit = false"));
 }

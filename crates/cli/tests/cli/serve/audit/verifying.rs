@@ -89,6 +89,8 @@ async fn records_that_are_changed_dropped_or_moved_in_the_database_are_found() {
         refuses(&shell, "", cause).await;
         shell.write("work/export", shell.text("audit export").await);
         refuses(&shell, "--file export", cause).await;
+        let filtered = shell.run("audit export --caller bolt").await;
+        assert!(filtered.code == 1 && !filtered.stdout.contains("seal"), "{change}");
     }
 }
 
@@ -151,4 +153,19 @@ async fn the_trail_verifies_after_its_old_records_are_purged() {
             .await;
         assert!(shell.text("audit verify").await.contains("were purged"));
     }
+}
+
+#[tokio::test]
+async fn a_cut_tail_that_has_grown_again_is_found_by_an_earlier_end() {
+    let (shell, database) = (Shell::new(), Scratch::new().await);
+    let store = format!("database = \"{}\"", database.url());
+    with_three_tasks(&shell, &store).await.stop().await;
+    let said = shell.text("audit verify").await;
+    let end = said.split_whitespace().find(|word| word.len() == 64).unwrap();
+    with_three_tasks(&shell, &store).await.stop().await;
+    shell.text(&format!("audit verify --checkpoint {end}")).await;
+    database.sql("DELETE FROM duta_links WHERE number > 2").await;
+    with_three_tasks(&shell, &store).await.stop().await;
+    shell.text("audit verify").await;
+    refuses(&shell, &format!("--checkpoint {end}"), "was cut").await;
 }
