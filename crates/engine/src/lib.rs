@@ -3,7 +3,7 @@
 //! # Concurrency
 //!
 //! - A task has one writer at a time: whoever holds its cell's lock. While a turn runs, that is the
-//!   turn's driver, on a Tokio task of its own, so no write depends on a connection staying open.
+//!   turn's driver, which outlives its sender, so no write depends on a connection staying open.
 //! - Writers on different replicas race, and the fence on each write lets one of them win.
 //! - A writer has one commit in flight. What the agent emits meanwhile goes into the next one.
 //! - Nothing is shown before it is committed: replies and streams are fed from commits alone.

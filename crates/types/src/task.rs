@@ -139,7 +139,7 @@ impl Task {
     /// Adds to the history, after the status message that `message` may be an answer to.
     pub fn add_message(&mut self, message: Message) {
         self.history.extend(self.status.message.take());
-        self.history.push(message);
+        push(&mut self.history, message);
     }
 
     /// Replaces the status, keeping the old one's message in the history.
@@ -153,7 +153,7 @@ impl Task {
     pub fn put_artifact(&mut self, artifact: Artifact, append: bool) {
         let id = &artifact.artifact_id;
         match self.artifacts.iter_mut().rev().find(|known| known.artifact_id == *id) {
-            None => self.artifacts.push(artifact),
+            None => push(&mut self.artifacts, artifact),
             Some(known) if append => {
                 known.parts.extend(artifact.parts);
                 known.metadata.extend(artifact.metadata);
@@ -174,4 +174,12 @@ impl Task {
     pub fn text(&self) -> String {
         self.artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// Most tasks have one message and one artifact, where `Vec` would make room for four.
+fn push<T>(items: &mut Vec<T>, item: T) {
+    if items.is_empty() {
+        items.reserve_exact(1);
+    }
+    items.push(item);
 }

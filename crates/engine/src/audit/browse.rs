@@ -44,7 +44,9 @@ impl Engine {
                 if records.len() >= PAGE_RECORDS {
                     return Ok(AuditPage { records, next: Some(before.0.to_string()) });
                 }
-                let wanted = link.lines().rev().filter(|line| filter.admits(line));
+                let wanted = Vec::from_iter(link.lines().filter(|line| filter.admits(line)))
+                    .into_iter()
+                    .rev();
                 records.extend(wanted.filter_map(|line| serde_json::from_slice::<Json>(line).ok()));
                 before = *place;
             }

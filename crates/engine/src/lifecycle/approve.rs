@@ -49,10 +49,12 @@ impl Engine {
     }
 
     /// Lets the call run, once, if its agent still reads it as the input that was shown, and
-    /// `is_admitted` says that its caller could still sign in as it did.
+    /// `is_admitted` says that its caller could still sign in as it did. With `since`, it must be the
+    /// call that has waited from then, and no later one of the same task.
     pub async fn grant(
         &self,
         task_id: &str,
+        since: Option<Timestamp>,
         is_admitted: impl FnOnce(&Caller) -> bool + Send + 'static,
     ) -> Result<(), Error> {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
@@ -61,6 +63,10 @@ impl Engine {
                 return Err(stopping());
             }
             let (writer, mut ledger) = engine.hold_frozen(id).await?;
+            if since.is_some_and(|since| since != ledger.head().time) {
+                let message = "that task now waits with another input; look at it again";
+                return Err(Error::new(ErrorKind::UnsupportedOperation, message));
+            }
             let cause = Cause::own("GrantApproval", &ledger);
             let Frozen { run, input, .. } = ledger.take_frozen().ok_or_else(not_waiting)?;
             let now = Timestamp::now();

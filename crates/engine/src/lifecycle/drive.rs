@@ -10,9 +10,11 @@ use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::cell::Writer;
 use super::quota::Permit;
+use super::riding::Riding;
 use super::supervise::supervise;
 use super::{Call, Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
@@ -120,15 +122,18 @@ impl Driver {
         work: Option<Work>,
         answer: Answer,
     ) -> impl Future<Output = Answered> {
+        let may_be_quick =
+            matches!((&work, &answer), (Some(Work { may_defer: true, .. }), Answer::Settled));
         let (sender, receiver) = oneshot::channel();
         self.sender = Some((answer, sender));
-        let engine = self.engine.clone();
-        // Boxed first, since spawning moves a future several times and this one is large.
-        engine.0.writers.spawn(Box::pin(Box::new(self).drive(work)));
-        receiver.map(|answered| answered.unwrap_or_else(|_| Err(Refusal::Error(stopping()))))
+        let token = self.engine.0.writers.token();
+        let mut driver = Some(Box::new(self).drive(work, token).boxed());
+        driver.take_if(|_| !may_be_quick).map(tokio::spawn);
+        let answered = Riding { driver, answer: receiver };
+        answered.map(|answered| answered.unwrap_or_else(|| Err(Refusal::Error(stopping()))))
     }
 
-    async fn drive(mut self: Box<Self>, work: Option<Work>) {
+    async fn drive(mut self: Box<Self>, work: Option<Work>, _writing: TaskTrackerToken) {
         let caller = work.as_ref().map(|work| work.call.caller.clone());
         if let Some(work) = work
             && self.run(work).await.is_err()

@@ -10,6 +10,7 @@ mod quota;
 mod recover;
 mod replan;
 mod replicas;
+mod riding;
 mod rules;
 mod send;
 mod spending;

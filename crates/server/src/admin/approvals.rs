@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, State};
 use duta_engine::{Approval, Caller};
-use duta_types::Json;
+use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -37,12 +37,22 @@ pub(super) async fn list_as_text(State(admin): Shared) -> Answer {
     json(json!({ "approvals": Vec::from_iter(shown), "hasMore": all.len() > SHOWN }))
 }
 
-pub(super) async fn grant(State(admin): Shared, Path(task): Path<String>) -> Answer {
+#[derive(Default, Deserialize)]
+pub(super) struct Grant {
+    /// That of the approval which was looked at.
+    time: Option<Timestamp>,
+}
+
+pub(super) async fn grant(
+    State(admin): Shared,
+    Path(task): Path<String>,
+    grant: Option<axum::Json<Grant>>,
+) -> Answer {
     let roster = admin.service.site().gate.roster();
     let is_admitted = move |caller: &Caller| {
         caller.owner() == Caller::console().owner() || roster.still_lists(caller)
     };
-    admin.service.engine().grant(&task, is_admitted).await?;
+    admin.service.engine().grant(&task, grant.unwrap_or_default().time, is_admitted).await?;
     done()
 }
 

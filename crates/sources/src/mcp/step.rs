@@ -118,7 +118,7 @@ async fn after(result: Value, params: Value, connection: &Connection) -> Result<
             Ok(Step::Follow(Remote::new(connection, id.to_owned()), Vec::new()))
         }
         (Some("input_required"), _) if !params.is_null() => {
-            let mut params = json!({ "name": params["name"], "arguments": params["arguments"] });
+            let mut params = json!({ "name": params["name"], "arguments": params["arguments"], "_meta": params["_meta"] });
             let questions = result["inputRequests"].as_object().cloned().unwrap_or_default();
             // Nobody is asked the first of them if the last cannot be asked.
             questions.values().try_for_each(|request| form(request).map(drop))?;

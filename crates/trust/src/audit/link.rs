@@ -65,13 +65,16 @@ impl Link {
     }
 
     /// Its records, without their line ends.
-    pub fn lines(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
         lines(&self.records)
     }
 }
 
-fn lines(records: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    records.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+fn lines(records: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', records).chain([records.len()]);
+    let lines = ends.map(move |end| &records[std::mem::replace(&mut start, end + 1)..end]);
+    lines.filter(|line| !line.is_empty())
 }
 
 impl Checkpoint {

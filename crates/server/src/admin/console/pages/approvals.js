@@ -66,7 +66,7 @@ function card(approval, decide) {
       autocomplete: "off",
     }),
     actionButton("Deny", deny, { class: "danger" }),
-    actionButton("Grant", () => decide(approval, "grant"), { class: "primary" }),
+    actionButton("Grant", () => decide(approval, "grant", JSON.stringify({ time: approval.time })), { class: "primary" }),
   ];
   return h(
     "article",
