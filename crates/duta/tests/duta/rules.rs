@@ -135,7 +135,9 @@ async fn an_approval_outlasts_a_restart_and_covers_exactly_that_input_once() {
         decide(&admin.with("authorization", "Bearer key of a"), &waiting, "grant").await,
         401
     );
-    assert_eq!(desk.booked(), 1);
+    let earlier = json!({ "time": "2020-01-01T00:00:00Z" });
+    let stale = admin.call(&format!("POST /approvals/{}/grant", waiting.id), earlier).await;
+    assert_eq!((stale.status, desk.booked()), (400, 1));
 
     let (first, second) =
         tokio::join!(decide(&admin, &waiting, "grant"), decide(&admin, &waiting, "grant"));
