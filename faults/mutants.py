@@ -59,6 +59,7 @@ def main() -> int:
         copy = Path(directory)
         # With new times on its files, so that cargo reuses only the dependencies of earlier builds.
         shutil.copytree(_PROJECT / "crates", copy / "crates", copy_function=shutil.copy)
+        shutil.copytree(_PROJECT / ".cargo", copy / ".cargo")
         for name in ("Cargo.toml", "Cargo.lock"):
             shutil.copy(_PROJECT / name, copy)
         verdicts = [_is_caught(mutant, _build(mutant, copy), seed) for mutant in _MUTANTS]

@@ -1,6 +1,7 @@
 //! The embedded store: one writer thread that commits in groups, and a few readers beside it.
 
 mod batch;
+mod checkpoint;
 mod copy;
 mod erase;
 mod expiry;

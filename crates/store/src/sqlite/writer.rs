@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::batch::{self, Known, Step};
+use super::checkpoint::Checkpointer;
 use super::open::Opened;
 use crate::change::{Outcome, closed};
 
@@ -69,13 +70,14 @@ impl Drop for Finished {
 
 impl Writer {
     pub(super) fn start(opened: Opened, keys: Arc<KeyFile>) -> io::Result<Self> {
-        let healthy = AtomicBool::new(true);
+        let (healthy, checkpointer) =
+            (AtomicBool::new(true), Checkpointer::start(opened.path.clone())?);
         let shared = Arc::new(Shared { queue: Mutex::default(), filled: Condvar::new(), healthy });
         let thread = std::thread::Builder::new().name("duta-sqlite".to_owned()).spawn({
             let shared = Arc::clone(&shared);
             move || {
                 let Opened { connection, lock, .. } = opened;
-                Thread { shared, connection, keys, known: Known::default() }.run();
+                Thread { shared, checkpointer, connection, keys, known: Known::default() }.run();
                 drop(lock);
             }
         })?;
@@ -143,6 +145,8 @@ impl Drop for Writer {
 
 struct Thread {
     shared: Arc<Shared>,
+    // Before the connection, which must be the last to close.
+    checkpointer: Checkpointer,
     connection: Connection,
     keys: Arc<KeyFile>,
     known: Known,
@@ -154,6 +158,7 @@ impl Thread {
             let Queue { jobs, released, closed } = self.take();
             if !jobs.is_empty() {
                 let outcomes = self.commit(&jobs);
+                self.checkpointer.committed(jobs.len());
                 let finished = Finished(jobs, outcomes);
                 // Woken from this thread, each sender would wait in the runtime's slow, shared queue.
                 if let Some(runtime) = released {

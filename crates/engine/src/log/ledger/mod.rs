@@ -1,16 +1,18 @@
 //! The transitions of one task. They are told the time and do no I/O, so tests can replay any order.
 
+mod ending;
+
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_types::{
-    Artifact, Json, Message, Metadata, Part, Task, TaskState, TaskStatus, Timestamp, Trace,
-};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp, Trace};
+
+pub(crate) use ending::End;
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
-use crate::agent::{Briefing, Emission, Note};
+use crate::agent::{Briefing, Emission};
 use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
-use crate::{Outcome, Owner, Released, Size, TaskId};
+use crate::{Owner, Released, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
 const MAX_RERUNS: u8 = 3;
@@ -50,30 +52,6 @@ pub(crate) struct Opening {
     pub(crate) context: String,
     pub(crate) opens_context: bool,
     pub(crate) private_context: bool,
-}
-
-/// Why a turn, or a wait, is over.
-#[derive(Debug)]
-pub(crate) enum End {
-    Returned(Outcome),
-    /// The task waits for somebody to sign in and adopt it.
-    SignIn {
-        request: Vec<Part>,
-        memo: Option<Json>,
-    },
-    /// The task waits for an operator to agree to this input.
-    Approval {
-        request: Vec<Part>,
-        input: Json,
-    },
-    Failed(String),
-    /// The work is not to start, for this reason.
-    Refused(String),
-    /// The engine cut the work short, for this reason.
-    Stopped(String),
-    Canceled,
-    /// The turn stops watching, and the task goes on waiting for its authorisation.
-    SetAside,
 }
 
 /// The event would take the task past its size limit, and was not added.
@@ -284,54 +262,6 @@ impl Ledger {
         }
     }
 
-    /// Ends the turn or the wait. The first terminal event wins: after it, this does nothing.
-    pub(crate) fn end(&mut self, end: End, now: Timestamp) {
-        if self.head.state.is_terminal() {
-            return;
-        }
-        let now = self.clock(now);
-        let had_effects = self.notes.run.as_ref().is_some_and(|run| !run.read_only);
-        let caveat = had_effects.then_some("It was running, so it may have taken effect.");
-        if matches!(end, End::Stopped(_) | End::Refused(_) | End::Canceled) {
-            self.release();
-        }
-        let settled = match end {
-            // Its status says that it goes on by itself, which is now untrue.
-            End::SetAside if self.task.status.awaits_approval() => {
-                self.settle(Outcome::unwatched_approval(), now)
-            }
-            End::SetAside => {
-                let Message { parts, metadata, .. } =
-                    self.task.status.message.clone().unwrap_or_default();
-                self.settle(Outcome::auth_required(parts).with_metadata(metadata), now)
-            }
-            End::Returned(outcome) => self.settle(outcome, now),
-            End::SignIn { request, memo } => {
-                let outcome = Outcome { memo, ..Outcome::auth_required(request) };
-                self.settle(outcome, now).map(|()| self.notes.sign_in = true)
-            }
-            End::Approval { request, input } => self.freeze(request, &input, now),
-            End::Failed(reason) => return self.fail(reason, now),
-            End::Refused(reason) => return self.end_badly(TaskState::Rejected, reason, now),
-            End::Stopped(reason) => {
-                return self.fail(
-                    format!("{reason} {}", caveat.unwrap_or_default()).trim_end().to_owned(),
-                    now,
-                );
-            }
-            End::Canceled => {
-                return self.finish(
-                    TaskState::Canceled,
-                    Vec::from_iter(caveat.map(Part::text)),
-                    now,
-                );
-            }
-        };
-        if let Err(error) = settled {
-            self.fail(format!("The result was not kept: {error}."), now);
-        }
-    }
-
     /// The running turn's notes, if it has yet to start, or may be resumed or started again.
     pub(crate) fn rerunnable(&self) -> Option<&Run> {
         self.notes.run.as_ref().filter(|run| match run.bookmarked {
@@ -348,35 +278,6 @@ impl Ledger {
             run.reruns += u8::from(!take(&mut run.handed_over));
         }
         self.resume(self.clock(now));
-    }
-
-    /// Fails a turn that was cut off by the process stopping.
-    pub(crate) fn abandon(&mut self, now: Timestamp) {
-        let Some(run) = &self.notes.run else { return };
-        let reason = if !run.read_only {
-            "The server stopped while this task was running, so its outcome is unknown. It was not \
-             run again: check whether it took effect before you send it anew."
-        } else if run.reruns < MAX_RERUNS {
-            "The server stopped while this task was running. It changed nothing; send it again."
-        } else {
-            "The server stopped each time that this task ran, so it was given up."
-        };
-        self.head.epoch += 1;
-        self.release();
-        self.end(End::Failed(reason.to_owned()), now);
-    }
-
-    /// What the agent had left with the task, if that was ended for it.
-    pub(crate) fn take_released(&mut self) -> Option<Released> {
-        self.released.take().map(|released| *released)
-    }
-
-    fn release(&mut self) {
-        let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
-        self.released = (memo.is_some() || bookmark.is_some()).then(|| {
-            let (task_id, trace) = (self.task.id.clone(), self.trace());
-            Box::new(Released { task_id, memo, bookmark, trace, caller: None, witness: None })
-        });
     }
 
     /// Hands out what has changed since the last write.
@@ -398,73 +299,6 @@ impl Ledger {
             charge: None,
             audit: Vec::new(),
         }
-    }
-
-    /// Keeps the turn as it was about to start, with the memo that its plan was made from.
-    fn freeze(&mut self, request: Vec<Part>, input: &Json, now: Timestamp) -> Result<(), TooLarge> {
-        let mut run = self.notes.run.take().unwrap_or_default();
-        if let Some(whole) = self.unnoted.take() {
-            (run.metadata, run.output_modes) = whole;
-        }
-        let memo = self.notes.memo.take();
-        let mark = (TaskStatus::APPROVAL.to_owned(), serde_json::Value::Bool(true).into());
-        let waiting = Outcome::auth_required(request).with_metadata([mark].into());
-        self.settle(Outcome { memo, ..waiting }, now)?;
-        self.notes.frozen = Some(Box::new(Frozen::new(run, input, self.message())));
-        Ok(())
-    }
-
-    fn settle(&mut self, outcome: Outcome, now: Timestamp) -> Result<(), TooLarge> {
-        let Outcome { state, result, message, memo, .. } = outcome;
-        if memo.as_ref().is_some_and(|memo| self.size + memo.as_str().len() > self.max_size) {
-            return Err(TooLarge(self.max_size));
-        }
-        if let Some(artifact) = result {
-            self.resume(now);
-            self.try_push(self.artifact_event(artifact, false, false))?;
-        }
-        if message.parts.is_empty() {
-            self.push(self.closing(state, Note::default(), now));
-        } else {
-            self.try_push(self.closing(state, message, now))?;
-        }
-        let Notes { account, home, private_context, .. } = self.notes;
-        self.notes = match (state.is_terminal(), self.notes.take_lasting()) {
-            (true, lasting) => lasting,
-            (false, lasting) => Notes { memo, account, home, private_context, ..lasting },
-        };
-        Ok(())
-    }
-
-    /// The status that ends a turn, which says what the task has cost.
-    fn closing(&self, state: TaskState, message: impl Into<Note>, now: Timestamp) -> Event {
-        Event::status(state, message, now).reporting(self.notes.account.incurred.to_metadata())
-    }
-
-    fn fail(&mut self, reason: String, now: Timestamp) {
-        self.end_badly(TaskState::Failed, reason, now);
-    }
-
-    /// The reason is both the artifact's text and the status message, since each framework shows
-    /// its model only one of the two. It closes an unfinished artifact, so that there is still one.
-    fn end_badly(&mut self, state: TaskState, mut reason: String, now: Timestamp) {
-        // These two events may pass the size limit, so they have a bound of their own.
-        reason.truncate(reason.floor_char_boundary(8 << 10));
-        let event = match self.open_artifact.take() {
-            Some(id) => {
-                let mut chunk = Artifact::new([format!("\n{reason}")]);
-                chunk.artifact_id = id;
-                self.artifact_event(chunk, true, false)
-            }
-            None => self.artifact_event(Artifact::new([&*reason]).with_name("error"), false, false),
-        };
-        self.push(event);
-        self.finish(state, vec![reason.into()], now);
-    }
-
-    fn finish(&mut self, state: TaskState, message: Vec<Part>, now: Timestamp) {
-        self.push(self.closing(state, message, now));
-        self.notes = self.notes.take_lasting();
     }
 
     /// Leaves a mid-turn `AUTH_REQUIRED`.
