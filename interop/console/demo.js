@@ -55,4 +55,12 @@ await watching(address, async (context) => {
   await list.getByRole("link", { name: "Overview" }).click();
   await list.getByText("2 tasks kept").waitFor();
   await list.getByText("2 calls", { exact: true }).waitFor();
+
+  const quote = await run(await open(context, "Agents"), "Quote freight", "2.1", "air");
+  await quote.getByText('"total_usd": 33.25').first().waitFor();
+  await quote.getByLabel("Edit as JSON").check();
+  assert.equal(await quote.getByLabel("Whole input").inputValue(), '{"weight_kg":2.1,"mode":"air"}');
+  await quote.getByLabel("Whole input").fill('{"weight_kg": 7, "mode": "sea"}');
+  await quote.getByRole("button", { name: "Run" }).click();
+  await quote.getByText('"mode": "sea"').first().waitFor();
 });

@@ -4,6 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::call::text::is_unsafe;
+
 /// Why a command failed: the place, the cause and the fix, as far as they are known.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -24,9 +26,10 @@ impl From<&str> for Problem {
 impl From<duta::ServerError> for Problem {
     fn from(error: duta::ServerError) -> Self {
         match error {
-            duta::ServerError::Listen { .. } => {
-                format!("{error}; choose another address with --listen").into()
-            }
+            duta::ServerError::Listen { .. } => format!(
+                "{error}; choose another address with --listen, or --admin if it is that one"
+            )
+            .into(),
             _ => error.to_string().into(),
         }
     }
@@ -53,5 +56,5 @@ pub(crate) fn note(text: impl fmt::Display) {
 
 /// The text may quote an OpenAPI document from anywhere.
 fn printable(text: impl fmt::Display) -> String {
-    text.to_string().replace(|c: char| c.is_control() && c != '\n', " ")
+    text.to_string().replace(|c: char| is_unsafe(c) && c != '\n', " ")
 }

@@ -20,7 +20,7 @@ mod send;
 mod settings;
 mod signature;
 mod task;
-mod text;
+pub(crate) mod text;
 
 use std::process::ExitCode;
 

@@ -5,6 +5,7 @@ use duta::types::{AgentCard, Version};
 
 use super::callers::Callers;
 use super::publish::{HOW_TO_ALLOW, Report};
+use crate::call::text::one_line;
 use crate::config::Config;
 use crate::problem::note;
 
@@ -50,12 +51,12 @@ pub(super) fn banner(
         let is_root =
             config.root.as_ref().map_or(reports.len() == 1, |root| *root.get_ref() == name);
         let url = if is_root { server.url() } else { format!("{}/{name}", server.url()) };
-        lines.push(format!("\n{}: {url}/.well-known/agent-card.json", card.name));
+        lines.push(format!("\n{}: {url}/.well-known/agent-card.json", one_line(&card.name)));
         let listed = || report.published.iter().take(LISTED);
         let width = listed().map(|(id, _)| id.chars().count()).max().unwrap_or_default();
         lines.extend(listed().map(|(id, policy)| {
             let kind = if policy.is_read_only() { "read-only" } else { "with effects" };
-            format!("  {id:width$}  {kind:12}  {}", callers.who(policy))
+            format!("  {:width$}  {kind:12}  {}", one_line(id), callers.who(policy))
         }));
         if let Some(more @ 1..) = report.published.len().checked_sub(LISTED) {
             lines.push(format!("  and {more} more"));
@@ -92,7 +93,7 @@ fn to_try(url: &str, card: &AgentCard, report: &Report, callers: &Callers) -> Op
         .iter()
         .any(|at| at.wire().is_some_and(|(_, version)| version == Version::V1_0));
     let version = if speaks_new { "" } else { " --a2a-version 0.3" };
-    Some(format!("duta send -a {}{version}{key} {}", quoted(url), quoted(text)))
+    Some(format!("duta send -a {}{version}{key} {}", quoted(url), quoted(&one_line(text))))
 }
 
 /// `text` as one word of a shell's. Single quotes keep JSON legible.

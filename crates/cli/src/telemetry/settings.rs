@@ -1,4 +1,5 @@
-//! The standard `OTEL_*` variables. The SDK would pass over a wrong value, and here it is an error.
+//! The standard `OTEL_*` variables. A whole fleet may share them, so a choice or number that Duta does
+//! not know is warned of and passed over, as their specification says.
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use url::Url;
 
 use super::collector::{Collector, Protocol};
 use super::variable;
+use crate::problem::note;
 
 const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 /// The queue is allocated at once.
@@ -35,22 +37,22 @@ struct Given {
 impl Settings {
     /// `None` if nothing is to be exported.
     pub(super) fn read() -> Result<Option<Self>, String> {
-        if choice(given("OTEL_SDK_DISABLED"), &[("true", true), ("false", false)])? == Some(true) {
+        if choice(given("OTEL_SDK_DISABLED"), &[("true", true), ("false", false)]) == Some(true) {
             return Ok(None);
         }
-        let wanted = choice(given("OTEL_TRACES_EXPORTER"), &[("otlp", true), ("none", false)])?;
+        let wanted = choice(given("OTEL_TRACES_EXPORTER"), &[("otlp", true), ("none", false)]);
         if !wanted.unwrap_or(otlp("ENDPOINT").is_some()) {
             return Ok(None);
         }
         let (sampler, follows_parent) = sampler()?;
-        let (collector, resource, batches) = (collector()?, resource()?, batches()?);
+        let (collector, resource, batches) = (collector()?, resource()?, batches());
         Ok(Some(Self { collector, resource, batches, sampler, follows_parent }))
     }
 }
 
 fn collector() -> Result<Collector, String> {
     let protocols = [("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)];
-    let protocol = choice(otlp("PROTOCOL"), &protocols)?.unwrap_or(Protocol::Http);
+    let protocol = choice(otlp("PROTOCOL"), &protocols).unwrap_or(Protocol::Http);
     let mut headers = HeaderMap::new();
     if let Some(given) = otlp("HEADERS") {
         for (name, text) in given.pairs()? {
@@ -64,9 +66,9 @@ fn collector() -> Result<Collector, String> {
         url: endpoint(protocol)?,
         protocol,
         headers,
-        gzip: choice(otlp("COMPRESSION"), &[("gzip", true), ("none", false)])? == Some(true),
-        timeout: millis(otlp("TIMEOUT"), 10_000)?
-            .min(millis(given("OTEL_BSP_EXPORT_TIMEOUT"), 30_000)?),
+        gzip: choice(otlp("COMPRESSION"), &[("gzip", true), ("none", false)]) == Some(true),
+        timeout: millis(otlp("TIMEOUT"), 10_000)
+            .min(millis(given("OTEL_BSP_EXPORT_TIMEOUT"), 30_000)),
         connector: connector()?,
     })
 }
@@ -79,7 +81,7 @@ fn endpoint(protocol: Protocol) -> Result<Url, String> {
     let given = otlp("ENDPOINT").unwrap_or(Given { name: String::new(), text: usual.to_owned() });
     let text = match protocol {
         Protocol::Grpc if !given.text.contains("://") => {
-            let is_plain = choice(otlp("INSECURE"), &[("true", true), ("false", false)])?;
+            let is_plain = choice(otlp("INSECURE"), &[("true", true), ("false", false)]);
             &format!("{}://{}", if is_plain == Some(true) { "http" } else { "https" }, given.text)
         }
         _ => &given.text,
@@ -122,7 +124,7 @@ fn sampler() -> Result<(Sampler, bool), String> {
         ("traceidratio", (None, false)),
     ];
     let (ratio, follows_parent) =
-        choice(given("OTEL_TRACES_SAMPLER"), &samplers)?.unwrap_or(samplers[0].1);
+        choice(given("OTEL_TRACES_SAMPLER"), &samplers).unwrap_or(samplers[0].1);
     let ratio = match (ratio, given("OTEL_TRACES_SAMPLER_ARG")) {
         (None, Some(given)) => (given.text.parse().ok())
             .filter(|ratio| (0.0..=1.0).contains(ratio))
@@ -143,14 +145,14 @@ fn resource() -> Result<Resource, String> {
     Ok(Resource::builder().with_attributes(attributes).build())
 }
 
-fn batches() -> Result<BatchConfig, String> {
-    let queue = number(given("OTEL_BSP_MAX_QUEUE_SIZE"), 2048, MAX_SPANS)?;
-    let batch = number(given("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 512, MAX_SPANS)?;
-    Ok(BatchConfigBuilder::default()
+fn batches() -> BatchConfig {
+    let queue = number(given("OTEL_BSP_MAX_QUEUE_SIZE"), 2048, MAX_SPANS);
+    let batch = number(given("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 512, MAX_SPANS);
+    BatchConfigBuilder::default()
         .with_max_queue_size(queue as usize)
         .with_max_export_batch_size(batch.min(queue) as usize)
-        .with_scheduled_delay(millis(given("OTEL_BSP_SCHEDULE_DELAY"), 5000)?)
-        .build())
+        .with_scheduled_delay(millis(given("OTEL_BSP_SCHEDULE_DELAY"), 5000))
+        .build()
 }
 
 fn given(name: &str) -> Option<Given> {
@@ -163,29 +165,38 @@ fn otlp(option: &str) -> Option<Given> {
         .or_else(|| given(&format!("OTEL_EXPORTER_OTLP_{option}")))
 }
 
-fn choice<T: Copy>(given: Option<Given>, choices: &[(&str, T)]) -> Result<Option<T>, String> {
-    let Some(given) = given else { return Ok(None) };
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given.text));
-    chosen.map(|(_, value)| Some(*value)).ok_or_else(|| {
+fn choice<T: Copy>(given: Option<Given>, choices: &[(&str, T)]) -> Option<T> {
+    let given = given?;
+    let is_listed =
+        |name: &str| given.text.split(',').any(|it| it.trim().eq_ignore_ascii_case(name));
+    let chosen = choices.iter().find(|(name, _)| is_listed(name)).map(|(_, value)| *value);
+    chosen.or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        given.must(&format!("be {}, not {:?}", names.join(" or "), given.text))
+        given.pass_over(&format!("be {}, not {:?}", names.join(" or "), given.text))
     })
 }
 
-fn number(given: Option<Given>, usual: u32, most: u32) -> Result<u32, String> {
-    let Some(given) = given else { return Ok(usual) };
+fn number(given: Option<Given>, usual: u32, most: u32) -> u32 {
+    let Some(given) = given else { return usual };
     let number = given.text.parse().ok().filter(|number| (1..=most).contains(number));
-    number.ok_or_else(|| given.must(&format!("be a whole number from 1 to {most}")))
+    number
+        .or_else(|| given.pass_over(&format!("be a whole number from 1 to {most}")))
+        .unwrap_or(usual)
 }
 
-fn millis(given: Option<Given>, usual: u32) -> Result<Duration, String> {
-    number(given, usual, u32::MAX).map(|millis| Duration::from_millis(millis.into()))
+fn millis(given: Option<Given>, usual: u32) -> Duration {
+    Duration::from_millis(number(given, usual, u32::MAX).into())
 }
 
 impl Given {
     /// The value is not quoted, since a URL or a header may hold a secret.
     fn must(&self, what: &str) -> String {
         format!("{} must {what}", self.name)
+    }
+
+    fn pass_over<T>(&self, what: &str) -> Option<T> {
+        note(format_args!("warning: {}; it is ignored", self.must(what)));
+        None
     }
 
     fn pairs(&self) -> Result<Vec<(String, String)>, String> {

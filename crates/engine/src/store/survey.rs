@@ -37,7 +37,8 @@ pub struct Search {
     pub agents: Vec<Arc<str>>,
     /// Only this state.
     pub state: Option<TaskState>,
-    /// Only those whose context is this, or whose opening has these bytes.
+    /// Only those whose context is this, whose opening has it as it is or [in JSON](Self::escaped),
+    /// or that it names by the [end of their id](Self::id_tail) or by [their trace](Self::trace_id).
     pub text: Option<String>,
     /// Where the last page ended.
     pub after: Option<Mark>,
@@ -92,6 +93,24 @@ impl Glimpse {
 }
 
 impl Search {
+    /// The text as a JSON string holds it, if that differs.
+    pub fn escaped(&self) -> Option<Vec<u8>> {
+        let text = self.text.as_deref()?;
+        let quoted = serde_json::to_vec(text).ok()?;
+        (quoted.len() > text.len() + 2).then(|| quoted[1..quoted.len() - 1].to_vec())
+    }
+
+    /// The last four bytes of an id, which is how the console shortens one.
+    pub fn id_tail(&self) -> Option<Vec<u8>> {
+        hex::decode(self.text.as_deref()?.trim_start_matches('…')).ok().filter(|it| it.len() == 4)
+    }
+
+    /// What to look for in a task's notes.
+    pub fn trace_id(&self) -> Option<&[u8]> {
+        let text = self.text.as_deref()?.as_bytes();
+        (text.len() == 32 && text.iter().all(u8::is_ascii_hexdigit)).then_some(text)
+    }
+
     /// The status time and key to merge from, if merging could serve this search.
     pub fn merge_from(&self) -> Option<(i64, i64)> {
         let picks_ranges = self.agent.is_some() || self.caller.is_some() || self.state.is_some();

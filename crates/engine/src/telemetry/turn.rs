@@ -71,8 +71,9 @@ impl Span {
         self.set("a2a.task.state", state.name());
         if state == TaskState::Failed {
             self.fail("failed");
-        }
-        if tracing::enabled!(tracing::Level::DEBUG) {
+            // Its reason may be content, which only the task holds.
+            ledger.subject().within(|| tracing::info!("a task has failed"));
+        } else if tracing::enabled!(tracing::Level::DEBUG) {
             ledger.subject().within(|| tracing::debug!(state = state.name(), "a turn has ended"));
         }
     }

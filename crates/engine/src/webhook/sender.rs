@@ -142,7 +142,7 @@ impl Engine {
             return Ok(Next::Stop);
         }
         if webhook.failure.as_ref().is_none_or(|(_, earlier)| *earlier != reason) {
-            tracing::debug!("a webhook is to be tried again: {reason}");
+            tracing::info!("a webhook is to be tried again: {reason}");
             self.record(webhook.serial, Progress::Failed(now, reason)).await?;
         }
         Ok(Next::Retry(retry_after.unwrap_or_default()))

@@ -1,11 +1,13 @@
 //! Who gets in to the admin listener, and what a browser may do with its replies.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use duta_engine::Caller;
 use duta_types::{Error, ErrorKind};
 use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::uri::{Authority, Uri};
@@ -123,30 +125,42 @@ pub(super) async fn shield(
 /// Only a header signs in, so no web page can make a browser do it.
 pub(super) async fn sign_in(
     State(admin): State<Arc<Admin>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Response {
-    if has_token(&admin, &request) {
-        return next.run(request).await;
-    }
-    let message = "send the token in the data directory's admin.json, as a bearer token";
-    let mut response = Refused(Error::new(ErrorKind::Unauthenticated, message)).into_response();
+    let refusal = match has_token(&admin, &request, peer.ip()) {
+        Ok(true) => return next.run(request).await,
+        Ok(false) => "send the token in the data directory's admin.json, as a bearer token",
+        Err(too_many) => return Refused(too_many).into_response(),
+    };
+    let mut response = Refused(Error::new(ErrorKind::Unauthenticated, refusal)).into_response();
     response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     response
 }
 
-fn has_token(admin: &Admin, request: &Request) -> bool {
-    let AdminSettings { token, metrics_token, .. } = &admin.settings;
-    let scraper = metrics_token.iter().filter(|_| request.uri().path() == METRICS_PATH);
-    let configured = token.iter().chain(scraper).map(ExposeSecret::expose_secret);
-    let mut valid = configured.chain([&*admin.access.token]).map(digest);
+fn has_token(admin: &Admin, request: &Request, address: IpAddr) -> Result<bool, Error> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let sent = header.and_then(|value| value.split_once(' '));
     let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let Some(sent) = sent.map(|(_, token)| digest(token)) else { return Ok(false) };
     // A reload may since have made a caller's key of it.
-    sent.map(|(_, token)| digest(token)).is_some_and(|sent| {
-        valid.any(|token| token == sent) && !admin.service.site().gate.roster().has_key(&sent)
-    })
+    let is =
+        |token: &str| digest(token) == sent && !admin.service.site().gate.roster().has_key(&sent);
+    // This one cannot be guessed, so a guesser cannot lock its holder out.
+    if is(&admin.access.token) {
+        return Ok(true);
+    }
+    let sender = Caller::anonymous(address);
+    admin.failures.check(sender.owner(), Instant::now())?;
+    let is_set = |token: &Option<SecretString>| token.iter().any(|it| is(it.expose_secret()));
+    if is_set(&admin.settings.token) {
+        return Ok(true);
+    } else if is_set(&admin.settings.metrics_token) {
+        return Ok(request.uri().path() == METRICS_PATH);
+    }
+    tracing::info!(%address, "a sign-in to the admin listener was refused");
+    admin.failures.count(sender.owner(), Instant::now()).map(|()| false)
 }
 
 /// Tokens are compared by digest, so that the time which that takes tells nothing of them.

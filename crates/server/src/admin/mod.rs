@@ -7,6 +7,7 @@ mod approvals;
 mod credential;
 mod files;
 mod guard;
+mod listener;
 mod views;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use tokio::net::TcpListener;
 pub use credential::AdminAccess;
 pub use guard::AdminSettings;
 
+use crate::admission::Limiter;
 use crate::metrics::{self, History};
 use crate::{Service, reply};
 
@@ -32,6 +34,7 @@ struct Admin {
     access: AdminAccess,
     settings: AdminSettings,
     history: History,
+    failures: Limiter,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -44,7 +47,10 @@ pub async fn serve_admin(
     access: AdminAccess,
     settings: AdminSettings,
 ) {
-    let admin = Arc::new(Admin { service, access, settings, history: History::default() });
+    let rates = &service.site().limits.failed_sign_ins;
+    let failures = Limiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
+    let admin =
+        Arc::new(Admin { service, access, settings, history: History::default(), failures });
     let routes = Router::new()
         .route("/metrics", get(scrape))
         .route("/approvals", get(approvals::list))
@@ -66,7 +72,7 @@ pub async fn serve_admin(
         .layer(from_fn_with_state(admin.clone(), guard::shield))
         .with_state(admin.clone());
     tokio::select! {
-        _ = axum::serve(listener, routes).into_future() => {}
+        () = listener::serve(listener, routes, admin.service.site().limits.header_timeout) => {}
         () = admin.history.keep(&admin.service) => {}
     }
 }

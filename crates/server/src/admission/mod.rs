@@ -47,7 +47,7 @@ pub(crate) use signers::Venue;
 use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
 use credential::Credential;
-use rate::Limiter;
+pub(crate) use rate::Limiter;
 use roster::Refusal;
 
 /// How long a start waits for its issuers, so that the first card has their flows.

@@ -57,7 +57,7 @@ impl fmt::Display for Rate {
 }
 
 /// Holds each owner to several rates at once. A call that one refuses counts against none.
-pub(super) struct Limiter {
+pub(crate) struct Limiter {
     what: &'static str,
     key: &'static str,
     rates: Vec<Rate>,
@@ -77,16 +77,16 @@ impl Window {
 }
 
 impl Limiter {
-    pub(super) fn new(what: &'static str, key: &'static str, rates: &[Rate]) -> Self {
+    pub(crate) fn new(what: &'static str, key: &'static str, rates: &[Rate]) -> Self {
         Self { what, key, rates: rates.to_vec(), windows: Mutex::default() }
     }
 
     /// Refuses if [`Self::count`] would.
-    pub(super) fn check(&self, owner: &Owner, now: Instant) -> Result<(), Error> {
+    pub(crate) fn check(&self, owner: &Owner, now: Instant) -> Result<(), Error> {
         self.windows.lock().get(owner).map_or(Ok(()), |windows| self.has_room(windows, now))
     }
 
-    pub(super) fn count(&self, owner: &Owner, now: Instant) -> Result<(), Error> {
+    pub(crate) fn count(&self, owner: &Owner, now: Instant) -> Result<(), Error> {
         if self.rates.is_empty() {
             return Ok(());
         }

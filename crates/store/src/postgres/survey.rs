@@ -113,16 +113,20 @@ fn sweep(search: &Search, floor: Option<u64>) -> Sql<'_> {
     // The sum keeps the planner to the order of keys.
     let select = format!(
         "{} WHERE t.key >= $4 AND t.key < $5 AND ($6 IS NULL OR t.state + 0 = $6) AND {OF_OWNERS}
-           AND ($7 IS NULL OR t.context = $7 OR position($7 IN {}) > 0)
+           AND ($7 IS NULL OR t.context = $7 OR position($7 IN {opening}) > 0
+                OR position($9 IN {opening}) > 0 OR substr(t.secret, 13) = $10 OR position($11 IN t.notes) > 0)
          ORDER BY t.key DESC LIMIT $8",
         glimpses(),
-        opening()
+        opening = opening()
     );
     (of_owners(select, search).bind(floor.map_or(0, u64::cast_signed)))
         .bind(search.sweep_from())
         .bind(state_of(search))
         .bind(search.text.as_deref().map(str::as_bytes))
         .bind(bounded(search.limit + 1))
+        .bind(search.escaped())
+        .bind(search.id_tail())
+        .bind(search.trace_id())
 }
 
 fn of_owners(select: String, search: &Search) -> Sql<'_> {

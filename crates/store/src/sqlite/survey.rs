@@ -101,13 +101,16 @@ fn sweep(db: &Connection, search: &Search) -> Result<Found> {
     let sql = format!(
         "{} WHERE key >= :floor AND key < :before AND (:state IS NULL OR +state = :state)
            AND {OF_OWNERS}
-           AND (:text IS NULL OR +context = :text OR instr(opening, CAST(:text AS BLOB)))
+           AND (:text IS NULL OR +context = :text OR instr(opening, CAST(:text AS BLOB))
+                OR :escaped NOT NULL AND instr(opening, :escaped)
+                OR :tail NOT NULL AND substr(secret, 13) = :tail OR :trace NOT NULL AND instr(notes, :trace))
          ORDER BY key DESC LIMIT :limit",
         glimpses()
     );
     let filter = named_params! {
         ":agent": search.agent, ":caller": search.caller, ":anonymous": ANONYMOUS,
         ":state": search.state.map(TaskState::number), ":text": search.text,
+        ":escaped": search.escaped(), ":tail": search.id_tail(), ":trace": search.trace_id(),
         ":floor": floor.map_or(0, u64::cast_signed), ":before": before, ":limit": wanted as i64,
     };
     let tasks = db.prepare_cached(&sql)?.query_map(filter, glimpse)?.collect::<Result<_>>()?;

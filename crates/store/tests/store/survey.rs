@@ -128,3 +128,16 @@ async fn a_failing_webhook_is_listed_until_it_is_replaced_which_only_its_own_ser
     assert_eq!((anew.cursor, anew.state), (0, WebhookState::Due));
     assert_eq!(failing(9, 9).await, [(3, 3)]);
 }
+
+#[tokio::test]
+async fn a_task_is_found_by_what_the_console_shows_of_it() {
+    let (store, trace) = (Fixture::new().await, "4bf92f3577b34da6a3ce929d0e0e4736");
+    let mut shown = task(0xab, "a", Completed, 1);
+    shown.head.notes = format!("in {trace}").into();
+    shown.segment.as_mut().unwrap().bytes = br#"{"text":"said \"hello\""}"#[..].into();
+    store.put([shown, task(1, "a", Completed, 1)]).await;
+    for text in ["said \"hello\"", "…abababab", trace] {
+        let search = Search { text: Some(text.to_owned()), ..everything() };
+        assert_eq!(keys(&store, search).await, [0xab], "{text}");
+    }
+}

@@ -188,25 +188,30 @@ async fn a_busy_collector_is_tried_again_and_its_return_is_logged() {
 }
 
 #[tokio::test]
-async fn a_wrong_variable_stops_the_start_unless_export_is_off() {
+async fn a_wrong_address_stops_the_start_unless_export_is_off_and_an_unknown_choice_is_warned_of() {
     let (_socket, dead) = closed_port();
     let shell = || Shell::new().with("OTEL_EXPORTER_OTLP_ENDPOINT", &dead);
     for (name, value) in [
-        ("OTEL_TRACES_EXPORTER", "zipkin"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "ftp://s3cret@localhost"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Bearer s3cret"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem"),
-        ("OTEL_TRACES_SAMPLER", "xray"),
-        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
         ("DUTA_LOG_FORMAT", "xml"),
     ] {
         let ran = shell().with(name, value).run("serve --echo --listen 127.0.0.1:0").await;
         assert!(ran.code == 1 && ran.stderr.contains(name), "{ran:?}");
         assert!(!ran.stderr.contains("s3cret"), "{ran:?}");
     }
+    for (name, value) in [
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_TRACES_SAMPLER", "xray"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
+    ] {
+        let shell = shell().with(name, value);
+        Served::config(&shell, TELLER).await.logged(&format!("warning: {name} must")).await;
+    }
     for (name, value) in [("OTEL_SDK_DISABLED", "TRUE"), ("OTEL_TRACES_EXPORTER", "none")] {
-        let shell = shell().with(name, value).with("OTEL_TRACES_SAMPLER", "xray");
+        let shell = shell().with(name, value).with("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem");
         let served = Served::config(&shell, TELLER).await;
         assert_eq!(text(&traced(&served).say("go").await), super::told());
     }

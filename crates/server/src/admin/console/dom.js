@@ -16,8 +16,14 @@ function fill(element, attributes, children) {
     if (typeof value === "function") element[name] = value;
     else if (isPresent(value)) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...children.flat(Infinity).filter(isPresent));
+  element.append(...children.flat(Infinity).filter(isPresent).map(inOrder));
   return element;
+}
+
+/** Escapes what would reorder the text around it, so that `fdp.html` cannot pass for a PDF. */
+function inOrder(child) {
+  const escape = (control) => `\\u${control.charCodeAt(0).toString(16)}`;
+  return typeof child === "string" ? child.replace(/[\u202a-\u202e\u2066-\u2069]/g, escape) : child;
 }
 
 const isPresent = (value) => value != null && value !== false;

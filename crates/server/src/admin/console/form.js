@@ -12,11 +12,27 @@ export function inputFields(schema) {
   if (!schema)
     return labelled("Message", true, {}, { control: h("textarea", { rows: 3 }), encode: JSON.stringify });
   const flat = flatten(schema, schema);
-  const isClosed = flat.properties || flat.additionalProperties === false;
-  const { node, read } = isClosed
-    ? object(flat, schema, true, 0)
-    : labelled("input", flat.type !== "object", flat, control(flat));
+  const hasFields = Object.keys(flat.properties ?? {}).length > 0;
+  const isClosed = flat.properties ? !flat.additionalProperties : flat.additionalProperties === false;
+  const { node, read } = hasFields
+    ? withJson(object(flat, schema, true, 0))
+    : isClosed
+      ? object(flat, schema, true, 0)
+      : labelled("input", flat.type !== "object", flat, control(flat));
   return { node, read: () => read() ?? "{}" };
+}
+
+/** Fields cannot say everything: an empty string, several lines, a key that is not listed. */
+function withJson(fields) {
+  let json;
+  const onchange = ({ target }) => {
+    json = target.checked ? labelled("Whole input", true, {}, control({ type: "object" })) : undefined;
+    if (json) json.node.querySelector("textarea").value = fields.read();
+    shown.replaceChildren((json ?? fields).node);
+  };
+  const shown = h("div", {}, fields.node);
+  const choice = h("label", { class: "choice" }, h("input", { type: "checkbox", onchange }), "Edit as JSON");
+  return { node: h("div", { class: "stack" }, shown, choice), read: () => (json ?? fields).read() };
 }
 
 /** Follows references and `allOf`, and sees through "this or null". */
@@ -75,7 +91,8 @@ function folded(name, makeFields) {
 }
 
 function control(schema) {
-  const values = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
+  const listed = "const" in schema ? [schema.const] : schema.enum;
+  const values = listed ?? (schema.type === "boolean" ? [true, false] : null);
   const words = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const example = schema.default ?? schema.examples?.[0];
   const placeholder = example !== undefined && `e.g. ${words(example)}`;

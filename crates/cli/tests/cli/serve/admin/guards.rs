@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{TOKEN, Watched, bearing};
-use crate::call::shell::Shell;
+use crate::call::shell::{Shell, in_time};
+use crate::harness::Served;
+use crate::serve::http::Http;
 
 const KEY: &str = "a-callers-key-and-a-long-one";
 const SCRAPER: &str = "the-scrapers-own-token";
@@ -94,4 +96,24 @@ async fn a_token_that_is_short_or_a_caller_s_key_is_refused_at_start() {
         let refusal = shell.run("serve --dry-run").await.stderr;
         assert!(refusal.contains(why) && !refusal.contains(KEY), "{refusal}");
     }
+}
+
+#[tokio::test]
+async fn guesses_are_logged_and_limited_and_a_silent_connection_is_closed() {
+    let shell = Shell::new();
+    let config = format!(
+        "admin = \"127.0.0.1:0\"\nadmin_token = \"{TOKEN}\"\nagents.a.sources = [{{ echo = true }}]\n\
+         limits = {{ failed_sign_ins = [\"2/day\"], header_timeout = \"3 s\" }}"
+    );
+    let served = Served::config(&shell, &config).await;
+    let file = std::fs::read_to_string(shell.path("work/.duta/admin.json")).unwrap();
+    let access: Value = serde_json::from_str(&file).unwrap();
+    let (url, made) = (access["url"].as_str().unwrap(), access["token"].as_str().unwrap());
+    for (token, status) in [(TOKEN, 200), ("a", 401), ("b", 401), (TOKEN, 429), (made, 200)] {
+        assert_eq!(bearing(&Http::new(url), token).get("/metrics").await.status, status);
+    }
+    served.logged("a sign-in to the admin listener was refused").await;
+    let mut silent = tokio::net::TcpStream::connect(&url["http://".len()..]).await.unwrap();
+    let closed = tokio::io::AsyncReadExt::read_u8(&mut silent);
+    assert!(in_time(closed).await.is_err());
 }

@@ -39,17 +39,20 @@ export function tasks({ parameters, signal }) {
 function search(parameters) {
   const option = (value, words = value) => h("option", { value }, words);
   const agents = h("select", {}, option("", "Any"), parameters.agent ? option(parameters.agent) : null);
-  const others = (status) => status.agents.filter((name) => name !== parameters.agent);
   // The list below says so if the server does not answer.
   get("api/status").then(
-    (status) => agents.append(...others(status).map((name) => option(name))),
+    (status) => {
+      const [chosen, names] = [agents.value, new Set([...status.agents, parameters.agent].filter(Boolean))];
+      agents.replaceChildren(option("", "Any"), ...[...names].map((name) => option(name)));
+      agents.value = chosen;
+    },
     () => {},
   );
   return filters(PAGE, parameters, [
     [
       "text",
       "Find",
-      h("input", { type: "search", placeholder: "A task's or context's id, a skill, or words" }),
+      h("input", { type: "search", placeholder: "Words, or the id of a task, context or trace" }),
     ],
     ["caller", "Caller", h("input", { type: "search", placeholder: "Any", autocapitalize: "off" })],
     [

@@ -1,0 +1,35 @@
+//! The admin port's connections. They are few and prompt, or strangers could use up the descriptors
+//! that callers need.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tower_service::Service;
+
+const MAX_CONNECTIONS: usize = 256;
+
+/// A connection is closed once it has gone `header_timeout` with no request.
+pub(super) async fn serve(mut listener: TcpListener, routes: Router, header_timeout: Duration) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+        let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
+        let routes = routes.clone();
+        let handler = service_fn(move |mut request: http::Request<_>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            routes.clone().call(request)
+        });
+        tokio::spawn(async move {
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(header_timeout);
+            let _ = http.serve_connection(TokioIo::new(stream), handler).await;
+            drop(slot);
+        });
+    }
+}
