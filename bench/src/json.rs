@@ -51,6 +51,15 @@ impl Connection {
         reply.get_mut("result").map(Value::take).with_context(|| format!("{method}: {reply}"))
     }
 
+    /// What the admin listener answers at `path`.
+    pub(crate) async fn get(&mut self, path: &str, token: &str) -> anyhow::Result<Value> {
+        let host = self.server;
+        let request =
+            format!("GET {path} HTTP/1.1\r\nhost: {host}\r\nauthorization: Bearer {token}\r\n\r\n");
+        self.socket.write_all(request.as_bytes()).await?;
+        Ok(serde_json::from_slice(self.read_body().await?)?)
+    }
+
     fn request(&self, method: &str, params: &str) -> String {
         self.post(
             "/",

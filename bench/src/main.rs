@@ -1,6 +1,8 @@
 //! Measures Duta beside other Rust servers, and as replicas. Run it with `scripts/bench`.
 
+mod audit;
 mod cancel;
+mod console;
 mod figures;
 mod grpc;
 mod job;
@@ -55,7 +57,7 @@ struct Settings {
     scratch: PathBuf,
     /// The directory in which scripts/postgres has started a PostgreSQL
     postgres: PathBuf,
-    /// What to measure; all of it by default. jsonrpc, audit, postgres and cancel have targets
+    /// What to measure; all of it by default. rest, grpc and the streams have no target
     #[arg(long, value_delimiter = ',')]
     work: Vec<Work>,
     /// The core for the servers
@@ -77,6 +79,9 @@ struct Settings {
     /// How many cancels to time
     #[arg(long, default_value = "300")]
     cancels: NonZero<usize>,
+    /// How many tasks the console looks through
+    #[arg(long, default_value = "1000000")]
+    stored: NonZero<usize>,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -98,13 +103,19 @@ fn compare(settings: &Settings) -> anyhow::Result<ExitCode> {
     println!("{}", postgres.describe()?);
 
     let chosen = if settings.work.is_empty() { Work::value_variants() } else { &settings.work };
-    let rates: Vec<_> = chosen.iter().copied().filter(|work| *work != Work::Cancel).collect();
+    let rates: Vec<_> = chosen.iter().copied().filter(|work| work.has_peer()).collect();
     let mut all_met = true;
     if !rates.is_empty() {
         all_met &= rate::compare(settings, &postgres, &rates)?;
     }
+    if chosen.contains(&Work::Audit) {
+        all_met &= audit::measure(settings)?;
+    }
     if chosen.contains(&Work::Cancel) {
         all_met &= cancel::measure(settings, &postgres)?;
+    }
+    if chosen.contains(&Work::Console) {
+        all_met &= console::measure(settings, &postgres)?;
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

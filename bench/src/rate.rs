@@ -11,12 +11,10 @@ use crate::figures::{Figures, judge};
 use crate::load::{Length, Load};
 use crate::postgres::Postgres;
 use crate::process::Process;
-use crate::server::Server;
+use crate::server::{ECHO, Server};
 use crate::work::Work;
 
 const MEMORY_TARGET_MIB: f64 = 100.0;
-const AUDIT_TARGET_PERCENT: f64 = 15.0;
-const ECHO: [&str; 4] = ["serve", "--echo", "--listen", "127.0.0.1:0"];
 
 struct Round {
     rate: f64,
@@ -50,7 +48,6 @@ pub(crate) fn compare(
     for &work in works {
         let rows = match work {
             Work::Postgres => on_postgres(settings, postgres)?,
-            Work::Audit => with_and_without_audit(settings)?,
             _ => on_own_stores(settings, work)?,
         };
         rows.iter().for_each(|row| row.print(work));
@@ -69,12 +66,6 @@ pub(crate) fn compare(
                     & judge(&format!("Memory under {MEMORY_TARGET_MIB} MiB"), small)
             }
             Work::Postgres => judge("At least 3", ratio >= 3.0),
-            Work::Audit => {
-                let [with, without] = [duta, peer].map(|row| row.of(|it| it.cpu_micros).median());
-                let added = (with / without - 1.0) * 100.0;
-                println!("  Auditing adds {added:.0}% to the CPU per task.");
-                judge(&format!("At most {AUDIT_TARGET_PERCENT}%"), added <= AUDIT_TARGET_PERCENT)
-            }
             _ => true,
         };
     }
@@ -92,24 +83,6 @@ fn on_own_stores(settings: &Settings, work: Work) -> anyhow::Result<[Row; 2]> {
         peer.rounds.push(round(settings, &load, None, &this, &["memory-peer", &work.name()])?);
     }
     Ok([duta, peer])
-}
-
-fn with_and_without_audit(settings: &Settings) -> anyhow::Result<[Row; 2]> {
-    let (connections, length) = (settings.connections.get(), Length::Calls(settings.tasks.get()));
-    let load = Load { work: Work::Audit, connections, length, history: true };
-    let mut rows = [Row::new("Duta"), Row::new("Duta, with `audit = false`")];
-    for _ in 0..settings.rounds.get() {
-        for (row, is_audited) in rows.iter_mut().zip([true, false]) {
-            // The data directory goes beside the file.
-            let directory = tempfile::tempdir_in(&settings.scratch)?;
-            let config = std::path::absolute(directory.path().join("duta.toml"))?;
-            let agent = "agents.agent.sources = [{ echo = true }]";
-            std::fs::write(&config, format!("audit = {is_audited}\n{agent}"))?;
-            let arguments = ["serve", &config.to_string_lossy(), "--listen", "127.0.0.1:0"];
-            row.rounds.push(round(settings, &load, None, &settings.duta, &arguments)?);
-        }
-    }
-    Ok(rows)
 }
 
 fn on_postgres(settings: &Settings, postgres: &Postgres) -> anyhow::Result<[Row; 2]> {

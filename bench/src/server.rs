@@ -11,10 +11,12 @@ use tempfile::TempDir;
 
 use crate::process::Process;
 
+pub(crate) const ECHO: [&str; 4] = ["serve", "--echo", "--listen", "127.0.0.1:0"];
+
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
     child: Child,
-    _directory: TempDir,
+    pub(crate) directory: TempDir,
 }
 
 impl Server {
@@ -33,7 +35,7 @@ impl Server {
         BufReader::new(child.stdout.take().context("no stdout")?).read_line(&mut line)?;
         let address =
             line.split_once("http://").context("the server did not start")?.1.trim().parse()?;
-        Ok(Self { address, child, _directory: directory })
+        Ok(Self { address, child, directory })
     }
 
     pub(crate) fn process(&self) -> Process {

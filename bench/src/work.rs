@@ -3,8 +3,7 @@
 use clap::ValueEnum;
 
 /// The first five are a binding of A2A 1.0, and whether the answer is the finished task or a stream
-/// up to it. `Postgres` is `Jsonrpc` with both servers on PostgreSQL, and `Audit` with Duta
-/// as its own peer, less the audit trail.
+/// up to it. `Postgres` is `Jsonrpc` with both servers on PostgreSQL. The others have no peer.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Work {
     Jsonrpc,
@@ -12,14 +11,19 @@ pub(crate) enum Work {
     Grpc,
     JsonrpcStream,
     GrpcStream,
-    Audit,
     Postgres,
+    Audit,
     Cancel,
+    Console,
 }
 
 impl Work {
     pub(crate) fn name(self) -> String {
         self.to_possible_value().expect("none is skipped").get_name().to_owned()
+    }
+
+    pub(crate) fn has_peer(self) -> bool {
+        !matches!(self, Self::Audit | Self::Cancel | Self::Console)
     }
 
     pub(crate) fn is_grpc(self) -> bool {

@@ -10,7 +10,7 @@ use crate::{Engine, TaskId};
 const PAGE_RECORDS: usize = 100;
 const FIRST_READ_BYTES: usize = 32 << 10;
 /// No index serves a filter, so one page looks through only so many reads, each twice the last.
-const READS: u32 = 9;
+const READS: u32 = 8;
 
 /// Records, newest first. They have not been verified.
 #[derive(Debug, Default, Serialize)]
