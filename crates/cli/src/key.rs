@@ -30,7 +30,7 @@ pub(crate) enum Command {
         /// The PEM file of an Ed25519 private key
         file: PathBuf,
     },
-    /// Replace the keys that sign cards, webhooks and the audit trail; a running server follows at once
+    /// Replace the keys that sign cards, webhooks, the audit trail and DNS key proofs; a running server follows at once
     Rotate {
         /// How long the old keys stay published and vouch for the new; 0 withdraws them now
         #[arg(long, value_name = "DURATION", default_value = "30days", value_parser = humantime::parse_duration)]

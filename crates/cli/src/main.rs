@@ -6,6 +6,7 @@ mod call;
 mod config;
 mod data;
 mod demo;
+mod dns;
 mod init;
 mod key;
 mod mcp;
@@ -44,6 +45,8 @@ enum Command {
     Init(serve::SourceFlags),
     /// Print the MCP registry's server.json for an agent
     RegistryEntry(serve::registry::Flags),
+    /// Print the DNS records that publish the agents of a configuration
+    DnsRecords(serve::records::Flags),
     /// Make API keys, and rotate the server's own
     #[command(subcommand)]
     Key(key::Command),
@@ -90,6 +93,7 @@ async fn run() -> ExitCode {
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,
+        Command::DnsRecords(flags) => serve::records::run(flags).await,
         Command::Key(command) => key::run(command).await,
         Command::Audit(command) => audit::run(command).await,
         Command::Data(command) => data::run(command).await,

@@ -1,8 +1,10 @@
 //! A client's options.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use duta_trust::audit::Recorder;
 use duta_types::{Binding, Version};
 
 use crate::cache::Cache;
@@ -32,6 +34,7 @@ pub struct ClientBuilder {
     pub(crate) cache: Cache,
     pub(crate) pace: Pace,
     pub(crate) max_reply: usize,
+    pub(crate) recorder: Option<Arc<dyn Recorder>>,
 }
 
 impl ClientBuilder {
@@ -48,6 +51,7 @@ impl ClientBuilder {
             cache: Cache::default(),
             pace: Pace::default(),
             max_reply: MAX_REPLY,
+            recorder: None,
         }
     }
 

@@ -140,7 +140,18 @@ impl Reader<'_> {
 }
 
 pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<Read, ClientError> {
-    let place = path.display().to_string();
+    let (json, place) = (file_bytes(path, limit).await?, path.display().to_string());
+    Ok(Read {
+        card: parse(&json, &place)?,
+        json,
+        served_from: None,
+        entry: None,
+        age: Age::Confirmed,
+    })
+}
+
+pub(crate) async fn file_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, ClientError> {
+    let place = path.display();
     let unreadable =
         |why| ClientError::new(CardNotFound, format!("cannot read the card {place}: {why}"));
     let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
@@ -150,13 +161,7 @@ pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<Read, ClientE
         let message = format!("{place} is larger than the limit of {limit} bytes");
         return Err(ClientError::new(TooLarge, message));
     }
-    Ok(Read {
-        card: parse(&json, &place)?,
-        json,
-        served_from: None,
-        entry: None,
-        age: Age::Confirmed,
-    })
+    Ok(json)
 }
 
 fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {

@@ -201,7 +201,8 @@ impl ClientBuilder {
         read.card
     }
 
-    pub(crate) async fn connector(&self) -> Result<Connector, ClientError> {
+    #[doc(hidden)]
+    pub async fn connector(&self) -> Result<Connector, ClientError> {
         let rules = self.egress.iter().map(|rule| {
             rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
         });
@@ -243,10 +244,10 @@ impl Client {
         change: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Result<Self, ClientError> {
         let (options, activated) = (change(self.0.options.clone()), Activated::default());
-        let (Peer { card, home, .. }, connector) = (self.0.peer(), self.0.connector.clone());
-        let routes = options.routes(&connector, card, home, &activated)?;
+        let (peer, connector) = (self.0.peer(), self.0.connector.clone());
+        let routes = options.routes(&connector, &peer.card, &peer.home, &activated)?;
         Ok(Self(Arc::new(Exchange {
-            first: Peer::new(Arc::clone(card), home.clone(), routes),
+            first: peer.by(routes),
             renewed: OnceCell::new(),
             connector,
             activated,

@@ -67,6 +67,17 @@ impl Credentials {
             || self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 
+    /// Only what is known to be no credential.
+    pub(crate) fn signed_out(mut self) -> Self {
+        self.headers.retain(|(name, _)| !may_be_secret(name));
+        Self {
+            headers: self.headers,
+            extensions: self.extensions,
+            trace: self.trace,
+            ..Self::default()
+        }
+    }
+
     /// Lays them out as `card` asks, or in the usual places while there is no card yet.
     pub(crate) fn stamp(
         &self,
@@ -146,6 +157,11 @@ impl Stamp {
             || self.signer.is_some()
             || self.tokens.is_some()
             || self.headers.values().any(HeaderValue::is_sensitive)
+    }
+
+    pub(crate) fn without_version(mut self) -> Self {
+        self.headers.remove("a2a-version");
+        self
     }
 
     pub(crate) fn without_secrets(&self) -> Self {

@@ -38,6 +38,8 @@ pub enum ClientErrorKind {
     NoToken,
     /// The TLS handshake failed over the client certificate, or the lack of one.
     CertificateRefused,
+    /// The audit trail could not take the record of a message, so it was not sent.
+    Unrecorded,
 }
 
 /// A failed call. Its message may quote the agent, so escape it before it goes to a terminal.
@@ -106,7 +108,8 @@ impl ClientError {
         }
     }
 
-    pub(crate) fn option(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn option(message: impl Into<String>) -> Self {
         Self::new(ClientErrorKind::InvalidOption, message)
     }
 
@@ -181,7 +184,8 @@ impl ClientError {
     }
 
     /// Whether the agent is known to have done nothing about the request.
-    pub(crate) fn never_ran(&self) -> bool {
+    #[doc(hidden)]
+    pub fn never_ran(&self) -> bool {
         matches!(self.fate, Fate::Unsent | Fate::Moved)
             || self.is_not_served()
             || self.protocol() == Some(ErrorKind::Unauthenticated)

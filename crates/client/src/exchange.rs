@@ -12,6 +12,7 @@ use crate::follow::Pace;
 use crate::peer::Peer;
 use crate::retry::{Retries, conclude, may_repeat};
 use crate::wire::{Frame, Frames, Transport};
+use crate::witness::task_of;
 use crate::{ClientBuilder, ClientError, ClientErrorKind};
 
 /// What the clones of a client share.
@@ -34,7 +35,8 @@ impl Exchange {
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
-        self.persist(&request, |transport| transport.call(request.clone())).await
+        let call = self.persist(&request, |transport| transport.call(request.clone()));
+        self.on_record(&request, call, task_of).await
     }
 
     /// Opens a stream and reads its first event, since a refusal may come in place of that.
@@ -44,7 +46,8 @@ impl Exchange {
         request: Request,
         after: Option<&str>,
     ) -> Result<Option<(Frame, Frames)>, ClientError> {
-        self.persist(&request, |transport| open(transport, request.clone(), after)).await
+        let call = self.persist(&request, |transport| open(transport, request.clone(), after));
+        self.on_record(&request, call, |opened| opened.as_ref()?.0.event.task_id()).await
     }
 
     async fn persist<'a, T, F: Future<Output = Result<T, ClientError>>>(

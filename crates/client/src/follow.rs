@@ -134,16 +134,13 @@ impl Follower {
     }
 
     fn note(&mut self, event: &StreamResponse) {
-        let (id, snapshot) = match event {
-            StreamResponse::Task(task) => (Some(&task.id), Some(task.clone())),
-            StreamResponse::StatusUpdate(update) => (Some(&update.task_id), None),
-            StreamResponse::ArtifactUpdate(update) => (Some(&update.task_id), None),
-            _ => (None, None),
-        };
         if self.get.id.is_empty() {
-            self.get.id = id.cloned().unwrap_or_default();
+            self.get.id = event.task_id().unwrap_or_default().to_owned();
         }
-        self.snapshot = snapshot;
+        self.snapshot = match event {
+            StreamResponse::Task(task) => Some(task.clone()),
+            _ => None,
+        };
         self.state = event.state().unwrap_or(self.state);
     }
 

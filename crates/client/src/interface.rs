@@ -90,7 +90,7 @@ impl Home {
         ranked.map(|(interface, wire)| self.admit(interface, wire, has_secret)).collect()
     }
 
-    fn admit(
+    pub(crate) fn admit(
         &self,
         interface: &AgentInterface,
         wire: Wire,
@@ -151,7 +151,7 @@ pub(crate) fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientErro
     Error::new(ErrorKind::VersionNotSupported, message).into()
 }
 
-fn is_http(url: &Url) -> bool {
+pub(crate) fn is_http(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 

@@ -36,7 +36,10 @@ mod reference;
 mod retry;
 mod signing;
 mod trace;
+#[doc(hidden)]
+pub mod visit;
 mod wire;
+mod witness;
 
 pub use builder::ClientBuilder;
 pub use client::Client;

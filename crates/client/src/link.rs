@@ -21,7 +21,7 @@ use crate::{ClientError, ClientErrorKind};
 pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 
 /// Each event's id and data.
-pub(crate) type RawEvents = BoxStream<'static, Result<(Option<String>, Bytes), ClientError>>;
+pub type RawEvents = BoxStream<'static, Result<(Option<String>, Bytes), ClientError>>;
 
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -168,7 +168,7 @@ impl Head {
 }
 
 /// A URL without the parts that may hold a secret.
-pub(crate) fn shown(url: &Url) -> String {
+pub fn shown(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 

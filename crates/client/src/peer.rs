@@ -1,7 +1,7 @@
 //! An agent as one card describes it: its usable interfaces in order, and the one in use.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use duta_net::Trust;
 use duta_types::{AgentCard, AgentInterface, Binding, Request};
@@ -16,6 +16,7 @@ use crate::wire::Transport;
 #[derive(Debug)]
 pub(crate) struct Peer {
     pub(crate) card: Arc<AgentCard>,
+    fingerprint: Arc<OnceLock<String>>,
     pub(crate) home: Home,
     /// Never empty.
     routes: Vec<Route>,
@@ -51,7 +52,17 @@ impl Route {
 
 impl Peer {
     pub(crate) fn new(card: Arc<AgentCard>, home: Home, routes: Vec<Route>) -> Self {
-        Self { card, home, routes, current: AtomicUsize::new(0) }
+        Self { card, fingerprint: Arc::default(), home, routes, current: AtomicUsize::new(0) }
+    }
+
+    /// The same agent, reached by `routes`.
+    pub(crate) fn by(&self, routes: Vec<Route>) -> Self {
+        let peer = Self::new(Arc::clone(&self.card), self.home.clone(), routes);
+        Self { fingerprint: Arc::clone(&self.fingerprint), ..peer }
+    }
+
+    pub(crate) fn fingerprint(&self) -> &str {
+        self.fingerprint.get_or_init(|| duta_trust::card::fingerprint(&self.card))
     }
 
     pub(crate) fn interface(&self) -> &AgentInterface {

@@ -10,6 +10,7 @@ use crate::ClientError;
 /// The second is where agents older than 0.3 keep their cards.
 const WELL_KNOWN: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
 
+#[derive(Debug)]
 pub(crate) enum Reference {
     Url(Url),
     File(PathBuf),
@@ -72,7 +73,7 @@ fn looks_like_path(text: &str) -> bool {
 }
 
 /// A URL with a path is the card's own, or else that of an agent that is mounted there.
-pub(crate) fn places(url: &Url) -> Vec<Url> {
+pub fn places(url: &Url) -> Vec<Url> {
     let under = |suffix| {
         let mut under = url.clone();
         under.set_path(&format!("{}/{suffix}", url.path().trim_end_matches('/')));

@@ -85,7 +85,7 @@ fn is_idempotent(request: &Request) -> bool {
 }
 
 /// `Retry-After`, as seconds or as a date.
-pub(crate) fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     text.parse().ok().map(Duration::from_secs).or_else(|| {
         let date = httpdate::parse_http_date(text).ok()?;

@@ -27,7 +27,7 @@ pub use agent::{
     Agent, AnyAgent, ArtifactWriter, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
     Released, Replaceable, SkillProfile, Turn,
 };
-pub use audit::{AuditPage, PeerCall, Refusal, Witness};
+pub use audit::{AuditPage, Refusal};
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use crate::pool::{Http, Pool, Route, Tls};
+use crate::pool::{Http, Lookup, Pool, Route, Tls};
 use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback};
 
 const MAX_REDIRECTS: usize = 5;
@@ -62,6 +62,13 @@ impl Connector {
         pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
         pool.client(Route::Direct, Tls::Unused, Http::Any).ok()?;
         Some(Self { identified: Some(Arc::new(pool)), ..self })
+    }
+
+    /// Finds hosts through `lookup`, and uses no proxy. It comes after [`trusting`](Self::trusting).
+    pub fn resolving(self, lookup: Arc<dyn Lookup>) -> Self {
+        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+        (pool.authorities, pool.lookup) = (self.pool.authorities.clone(), Some(lookup));
+        Self { pool: Arc::new(pool), ..self }
     }
 
     /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied

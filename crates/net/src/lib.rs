@@ -11,9 +11,10 @@ mod pool;
 mod request;
 mod response;
 
-pub use address::is_loopback;
+pub use address::{is_loopback, is_public_host};
 pub use connector::{Connector, Trust};
 pub use egress::{Egress, EgressRule, EgressRuleError};
 pub use error::{NetError, NetErrorKind};
+pub use pool::{Found, Lookup};
 pub use request::Request;
 pub use response::{ByteStream, FrameStream, Response};

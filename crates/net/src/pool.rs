@@ -4,9 +4,11 @@
 //! for a typed address and so never met the guard.
 
 use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
@@ -42,12 +44,22 @@ pub(crate) enum Http {
     Two,
 }
 
+/// Finds a host's addresses, in place of the system's resolver.
+pub trait Lookup: std::fmt::Debug + Send + Sync {
+    /// All of them.
+    fn addresses<'a>(&'a self, host: &'a str) -> Found<'a>;
+}
+
+/// What a [`Lookup`] comes to.
+pub type Found<'a> = BoxFuture<'a, std::io::Result<Vec<IpAddr>>>;
+
 #[derive(Debug)]
 pub(crate) struct Pool {
     pub(crate) egress: Arc<Egress>,
     /// Trusted beside the system's own.
     pub(crate) authorities: Vec<reqwest::Certificate>,
     pub(crate) identity: Option<reqwest::Identity>,
+    pub(crate) lookup: Option<Arc<dyn Lookup>>,
     clients: Mutex<HashMap<(Route, Tls, Http), reqwest::Client>>,
 }
 
@@ -57,6 +69,7 @@ impl Pool {
             egress: Arc::new(egress),
             authorities: Vec::new(),
             identity: None,
+            lookup: None,
             clients: Mutex::default(),
         }
     }
@@ -91,34 +104,44 @@ impl Pool {
             Http::One => builder.http1_only(),
             Http::Two => builder.http2_prior_knowledge(),
         };
+        let lookup = self.lookup.clone();
         match route {
             Route::Direct => builder.no_proxy(),
-            Route::Proxied => builder,
+            Route::Proxied if lookup.is_none() => builder,
+            Route::Proxied => builder.no_proxy().dns_resolver(Resolver { lookup, guard: None }),
             Route::Guarded { port } => {
-                builder.no_proxy().dns_resolver(Guard { egress: self.egress.clone(), port })
+                let guard = Some((self.egress.clone(), port));
+                builder.no_proxy().dns_resolver(Resolver { lookup, guard })
             }
         }
         .build()
     }
 }
 
-/// A resolver that hands the dialler only the addresses that it may dial.
+/// Hands the dialler only the addresses that it may dial.
 #[derive(Clone)]
-struct Guard {
-    egress: Arc<Egress>,
-    port: Option<u16>,
+struct Resolver {
+    lookup: Option<Arc<dyn Lookup>>,
+    guard: Option<(Arc<Egress>, Option<u16>)>,
 }
 
-impl Resolve for Guard {
+impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let Self { egress, port } = self.clone();
+        let Self { lookup, guard } = self.clone();
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let admitted: Vec<_> = found.filter(|found| egress.admits(found.ip(), port)).collect();
-            if admitted.is_empty() {
-                return Err(NoAllowedAddress.into());
+            let mut found = match lookup {
+                Some(lookup) => lookup.addresses(name.as_str()).await?,
+                None => {
+                    tokio::net::lookup_host((name.as_str(), 0)).await?.map(|it| it.ip()).collect()
+                }
+            };
+            if let Some((egress, port)) = guard {
+                found.retain(|ip| egress.admits(*ip, port));
+                if found.is_empty() {
+                    return Err(NoAllowedAddress.into());
+                }
             }
-            Ok(Box::new(admitted.into_iter()) as Addrs)
+            Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
         })
     }
 }

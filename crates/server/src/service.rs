@@ -8,8 +8,9 @@ use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
 use duta_engine::Engine;
-use duta_trust::Keys;
-use duta_types::{Error, ErrorKind, Response, SendMessageRequest};
+use duta_trust::http_signature::Target;
+use duta_trust::{Keys, endpoint_proof};
+use duta_types::{Error, ErrorKind, Response, SendMessageRequest, Timestamp};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::request::Parts;
@@ -117,19 +118,7 @@ impl Service {
         let site = &self.0.site;
         let found = match route {
             Route::Ping => Some(self.ping()),
-            Route::Card => {
-                let (name, cards) = site.agent(agent)?;
-                Some(cards.reply(
-                    head,
-                    Place {
-                        base: &site.url(head, peer)?,
-                        name,
-                        at_root: agent.is_none(),
-                        grpc_as_url: binding::needs_urls(head),
-                    },
-                    self.0.keys.keyring(),
-                ))
-            }
+            Route::Card => Some(self.card(head, peer, agent)?),
             Route::Keys => {
                 let keys = serde_json::to_vec(&self.0.keys.keyring().published());
                 let mut reply = reply::whole(JSON, keys.expect("keys always serialise"));
@@ -152,6 +141,28 @@ impl Service {
         found.ok_or_else(|| {
             Error::new(ErrorKind::MethodNotFound, format!("nothing is at this path. {HINT}"))
         })
+    }
+
+    fn card(
+        &self,
+        head: &Parts,
+        peer: Option<IpAddr>,
+        agent: Option<&str>,
+    ) -> Result<Reply, Error> {
+        let (site, keys) = (&self.0.site, self.0.keys.keyring());
+        let ((name, cards), base) = (site.agent(agent)?, &site.url(head, peer)?);
+        let place =
+            Place { base, name, at_root: agent.is_none(), grpc_as_url: binding::needs_urls(head) };
+        let mut reply = cards.reply(head, place, Arc::clone(&keys));
+        // The card's URL is the endpoint that an AID record names.
+        if endpoint_proof::is_asked(&head.headers)
+            && let Ok(url) = format!("{}{}", base.trim_end_matches('/'), head.uri.path()).parse()
+        {
+            let (target, now) = (Target { method: &head.method, url: &url }, Timestamp::now());
+            let proof = endpoint_proof::answer(target, &head.headers, reply.status(), &keys, now);
+            reply.headers_mut().extend(proof.unwrap_or_default());
+        }
+        Ok(reply)
     }
 
     fn ping(&self) -> Reply {

@@ -25,10 +25,9 @@ impl Erasure {
 
     /// The audit record of a commit that deletes so many.
     pub(crate) fn record(&self, tasks: u64) -> Vec<u8> {
-        let (time, caller, count, mut line) = (Timestamp::now(), &*self.0, Some(tasks), Vec::new());
+        let (time, caller, count) = (Timestamp::now(), &*self.0, Some(tasks));
         let (operation, outcome) = ("EraseCaller", "erased");
-        Record { time, caller, operation, outcome, count, ..Record::default() }.write(&mut line);
-        line
+        Record { time, caller, operation, outcome, count, ..Record::default() }.line()
     }
 }
 

@@ -236,7 +236,7 @@ pub(crate) fn dictionary(headers: &HeaderMap, name: &str) -> Result<Dictionary, 
     Parser::new(&text).parse().map_err(|_| SignatureError::Malformed)
 }
 
-fn member<'a>(dictionary: &'a Dictionary, name: &str) -> Option<&'a [u8]> {
+pub(crate) fn member<'a>(dictionary: &'a Dictionary, name: &str) -> Option<&'a [u8]> {
     match dictionary.get(name)? {
         ListEntry::Item(item) => item.bare_item.as_byte_sequence(),
         ListEntry::InnerList(_) => None,
@@ -260,11 +260,11 @@ fn identifier(component: &str) -> String {
     }
 }
 
-fn text<'a>(input: &'a InnerList, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(input: &'a InnerList, name: &str) -> Option<&'a str> {
     input.params.get(name)?.as_string().map(|text| text.as_str())
 }
 
-fn bytes(bytes: &[u8]) -> String {
+pub(crate) fn bytes(bytes: &[u8]) -> String {
     sfv::ItemSerializer::new(bytes).finish()
 }
 

@@ -87,7 +87,8 @@ impl Jwk {
         &self.kid
     }
 
-    pub(crate) fn x(&self) -> &str {
+    /// The key itself, if it is an Ed25519 one.
+    pub fn x(&self) -> &str {
         &self.x
     }
 

@@ -20,11 +20,13 @@ pub enum Purpose {
     Webhook,
     /// Signing the audit trail.
     Audit,
+    /// Proving that the server is the endpoint that a DNS record names.
+    Endpoint,
 }
 
 impl Purpose {
     /// Every purpose.
-    pub const ALL: [Self; 3] = [Self::Webhook, Self::Card, Self::Audit];
+    pub const ALL: [Self; 4] = [Self::Webhook, Self::Card, Self::Audit, Self::Endpoint];
 
     /// Its name in the document.
     pub fn name(self) -> &'static str {
@@ -32,6 +34,7 @@ impl Purpose {
             Self::Card => "card",
             Self::Webhook => "webhook",
             Self::Audit => "audit",
+            Self::Endpoint => "endpoint",
         }
     }
 }

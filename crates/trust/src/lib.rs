@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod card;
+pub mod endpoint_proof;
 pub mod http_signature;
 mod jwk;
 mod key;

@@ -200,6 +200,13 @@ proto_message!(AgentSkill {
     security_requirements: "securityRequirements",
 });
 
+impl AgentSkill {
+    /// The tag of a skill that changes nothing. A2A has no field for that.
+    pub const READ_ONLY: &str = "read-only";
+    /// The tag of a skill that may change something.
+    pub const EFFECTS: &str = "effects";
+}
+
 /// A JWS over a card.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]

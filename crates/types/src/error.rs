@@ -137,7 +137,8 @@ impl ErrorKind {
     }
 
     /// The kind that a peer's error object states, by its `ErrorInfo` or else its JSON-RPC code.
-    pub(crate) fn stated(error: &Value) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn stated(error: &Value) -> Option<Self> {
         let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
         let mut reasons = details.into_iter().flatten().filter_map(|it| it["reason"].as_str());
         let code = error.get("code").and_then(Value::as_i64);

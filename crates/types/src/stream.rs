@@ -56,6 +56,16 @@ impl StreamResponse {
             Self::Message(_) | Self::ArtifactUpdate(_) => None,
         }
     }
+
+    /// The task that the event is about, unless it is a direct reply.
+    pub fn task_id(&self) -> Option<&str> {
+        match self {
+            Self::Task(task) => Some(&task.id),
+            Self::StatusUpdate(update) => Some(&update.task_id),
+            Self::ArtifactUpdate(update) => Some(&update.task_id),
+            Self::Message(_) => None,
+        }
+    }
 }
 
 impl From<SendMessageResponse> for StreamResponse {

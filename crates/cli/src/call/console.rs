@@ -118,8 +118,14 @@ impl Console {
 
     pub(super) fn note(&self, label: &str, message: &str) {
         self.end_progress();
+        self.aside(label, message);
+    }
+
+    /// A note after which progress goes on.
+    pub(super) fn aside(&self, label: &str, message: &str) {
+        let line = one_line(&self.redact(message));
         // With stderr gone, there is nowhere left to complain.
-        let _ = writeln!(io::stderr(), "{label}: {}", one_line(&self.redact(message)));
+        let _ = self.spinner.suspend(|| writeln!(io::stderr(), "{label}: {line}"));
     }
 
     pub(super) fn redact(&self, text: &str) -> String {

@@ -101,12 +101,7 @@ impl Add {
     /// The address never comes from a variable or a `.env` file, which may be about another agent.
     fn name_agent(&mut self, contacts: &Contacts) -> Result<(), Failure> {
         let Self { name, agent, options, .. } = self;
-        if !Contacts::is_name(name) {
-            return Err(Failure::Usage(format!(
-                "{name:?} cannot name a contact; use a letter and then up to 63 letters, digits, \
-                 - and _, as in `duta contact add acme https://agents.example.com`"
-            )));
-        }
+        check_name(name)?;
         let known = contacts.get(name)?.map(|contact| contact.url);
         let missing = || {
             format!("give its address, as in `duta contact add {name} https://agents.example.com`")
@@ -154,23 +149,37 @@ impl Add {
                 changes.join(", and ")
             )));
         }
-        contacts.change(|all| {
-            if let Some((other, _)) =
-                all.iter().find(|(other, it)| *other != name && it.url == new.url)
-            {
-                return Err(Failure::Usage(format!("that agent is the contact {other} already")));
-            }
-            if all.get(name).is_some() != old.is_some() {
-                return Err(Failure::Usage(format!("another command changed {name}; try again")));
-            }
-            all.insert(name.clone(), new.clone());
-            Ok(())
-        })??;
+        save(name, &new, old.is_some())?;
         changes
             .iter()
             .for_each(|change| call.console.note("Accepted", &format!("{name} {change}")));
         call.print(&described(name, &new), |text| render(&mut text.page, name, &new))
     }
+}
+
+/// Stores a contact, which `is_known` by that name already, or is not.
+pub(super) fn save(name: &str, new: &Contact, is_known: bool) -> Result<(), Failure> {
+    Contacts::of_user().change(|all| {
+        if let Some((other, _)) = all.iter().find(|(other, it)| *other != name && it.url == new.url)
+        {
+            return Err(Failure::Usage(format!("that agent is the contact {other} already")));
+        }
+        if all.contains_key(name) != is_known {
+            return Err(Failure::Usage(format!("another command changed {name}; try again")));
+        }
+        all.insert(name.to_owned(), new.clone());
+        Ok(())
+    })?
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Failure> {
+    if Contacts::is_name(name) {
+        return Ok(());
+    }
+    Err(Failure::Usage(format!(
+        "{name:?} cannot name a contact; use a letter and then up to 63 letters, digits, \
+         - and _, as in `duta contact add acme https://agents.example.com`"
+    )))
 }
 
 /// A query may hold a credential.
@@ -188,7 +197,7 @@ fn described(name: &str, contact: &Contact) -> Value {
     })
 }
 
-fn render(page: &mut Page, name: &str, contact: &Contact) -> io::Result<()> {
+pub(super) fn render(page: &mut Page, name: &str, contact: &Contact) -> io::Result<()> {
     page.field("Contact", name)?;
     page.field("URL", shown(&contact.url))?;
     page.field("Key", contact.thumbprint())?;

@@ -3,9 +3,11 @@
 mod auth;
 mod card;
 mod chat;
+mod check;
 mod config;
 mod console;
 mod contact;
+mod discover;
 mod download;
 mod environment;
 mod failure;
@@ -51,6 +53,11 @@ pub(crate) enum Command {
     Task(task::Command),
     /// Talk to an agent, a line at a time, in one context
     Chat(chat::Chat),
+    /// Judge any agent by the specification, from outside
+    #[command(visible_alias = "conformance")]
+    Check(check::Check),
+    /// Find the agents of a domain
+    Discover(discover::Discover),
     /// Sign in to an agent with OAuth, and out again
     #[command(subcommand)]
     Auth(auth::Command),
@@ -63,6 +70,8 @@ impl Command {
     /// Runs the command and reports its result. The exit code never depends on a task's outcome.
     pub(crate) async fn run(mut self) -> ExitCode {
         match &mut self {
+            Self::Check(check) => return check.run().await,
+            Self::Discover(discover) => return discover.run().await,
             Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run().await),
             Self::Card(card::Command::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {
@@ -110,6 +119,7 @@ impl Command {
             Self::Chat(command) => command.run(call).await,
             Self::Auth(command) => command.run(call).await,
             Self::Config(command) => command.run(&call.console),
+            Self::Check(_) | Self::Discover(_) => unreachable!("they keep their own time"),
         }
     }
 
@@ -122,6 +132,7 @@ impl Command {
             Self::Chat(command) => &command.options,
             Self::Auth(command) => command.options(),
             Self::Config(command) => command.options(),
+            Self::Check(_) | Self::Discover(_) => unreachable!("they read their own options"),
         }
     }
 }

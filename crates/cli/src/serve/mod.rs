@@ -9,6 +9,7 @@ mod mcp;
 mod process;
 mod publication;
 mod publish;
+pub(crate) mod records;
 pub(crate) mod registry;
 mod reload;
 mod source;

@@ -3,7 +3,9 @@
 
 mod call;
 mod cards;
+mod check;
 mod demo;
+mod discover;
 mod grpcurl;
 mod harness;
 mod httpbin;

@@ -22,7 +22,7 @@ mod scratch;
 mod sign_in;
 mod signed;
 mod starting;
-mod tls;
+pub(crate) mod tls;
 mod upstream;
 mod upstream_rules;
 mod webhooks;

@@ -57,10 +57,10 @@ pub(crate) type Frames = BoxStream<'static, Result<Frame, ClientError>>;
 /// One interface of one agent. It makes each call once, and follows nothing up.
 #[derive(Debug)]
 pub(crate) struct Transport {
-    wire: Wire,
-    url: Url,
+    pub(crate) wire: Wire,
+    pub(crate) url: Url,
     tenant: String,
-    link: Link,
+    pub(crate) link: Link,
     calls: AtomicU64,
 }
 
@@ -126,7 +126,7 @@ impl Transport {
         Ok(frames.boxed())
     }
 
-    fn encode(&self, mut request: Request) -> Result<duta_net::Request, ClientError> {
+    pub(crate) fn encode(&self, mut request: Request) -> Result<duta_net::Request, ClientError> {
         if !self.tenant.is_empty() {
             request.tenant_mut().clone_from(&self.tenant);
         }

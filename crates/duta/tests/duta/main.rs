@@ -15,6 +15,7 @@ mod inbox;
 mod limits;
 mod mcp;
 mod old_rest;
+mod onward;
 mod puppet;
 mod replicas;
 mod restarts;

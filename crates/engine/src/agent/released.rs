@@ -1,8 +1,9 @@
 //! A task that ended without its agent's doing.
 
-use duta_types::{Json, Trace};
+use duta_trust::audit::Witness;
+use duta_types::Json;
 
-use crate::{Caller, Witness};
+use crate::Caller;
 
 /// What the agent had left with a task that has since been ended for it.
 #[derive(Debug)]
@@ -10,7 +11,6 @@ pub struct Released {
     pub(crate) task_id: String,
     pub(crate) memo: Option<Json>,
     pub(crate) bookmark: Option<Json>,
-    pub(crate) trace: Trace,
     pub(crate) caller: Option<Caller>,
     pub(crate) witness: Option<Witness>,
 }
@@ -32,16 +32,10 @@ impl Released {
         self.caller.as_ref()
     }
 
-    /// See [`Turn::witness`](super::Turn::witness).
+    /// What the calls that are made for it go on record by.
     #[doc(hidden)]
     pub fn witness(&self) -> Option<&Witness> {
         self.witness.as_ref()
-    }
-
-    /// The trace that the task is in.
-    #[doc(hidden)]
-    pub fn trace(&self) -> &Trace {
-        &self.trace
     }
 
     /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
 
 use super::{Emission, Failure, Note, Outbox};
-use crate::{Call, Caller, Engine, Witness};
+use crate::{Call, Caller, Engine};
 
 /// One message to a task, and the means to show progress on it.
 ///
@@ -173,12 +173,6 @@ impl Turn {
     /// The bookmark of a task that the message refers to, if the caller may see that.
     pub async fn referenced_bookmark(&self, id: &str) -> Option<Json> {
         self.engine.bookmark(&self.call, id).await
-    }
-
-    /// What puts this turn's calls to other agents in the audit trail.
-    pub fn witness(&self) -> Witness {
-        let (task_id, context_id) = (self.task_id().to_owned(), self.message().context_id.clone());
-        Witness { engine: self.engine.clone(), call: Call::clone(&self.call), task_id, context_id }
     }
 
     /// Whether the message has been acted on, before a restart.

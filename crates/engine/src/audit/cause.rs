@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use duta_trust::audit::Record;
-use duta_types::{Operation, TaskState, Timestamp, Trace};
+use duta_types::{Operation, Timestamp, Trace};
 
 use crate::caller::Grants;
 use crate::log::Ledger;
+use crate::oversight::state_label;
 use crate::store::Head;
 use crate::{Call, Caller, Engine, Owner};
 
@@ -50,17 +51,10 @@ impl Cause {
 impl Engine {
     /// The record of a change that leaves a task as `ledger` has it.
     pub(crate) fn record_change(&self, cause: &Cause, ledger: &Ledger) -> Vec<u8> {
-        let outcome = match ledger.head().state {
-            _ if ledger.head().awaits_approval => "awaiting_approval",
-            TaskState::Completed => "completed",
-            TaskState::Failed => "failed",
-            TaskState::Canceled => "canceled",
-            TaskState::Rejected => "rejected",
-            TaskState::InputRequired => "input_required",
-            TaskState::AuthRequired => "auth_required",
-            _ => "working",
-        };
-        self.record_on(cause, ledger.head(), Some(&ledger.trace()), outcome)
+        let head = ledger.head();
+        let outcome =
+            if head.awaits_approval { "awaiting_approval" } else { state_label(head.state) };
+        self.record_on(cause, head, Some(&ledger.trace()), outcome)
     }
 
     pub(crate) fn record_on(
@@ -70,7 +64,7 @@ impl Engine {
         tasks_trace: Option<&Trace>,
         outcome: &str,
     ) -> Vec<u8> {
-        self.audited(|out| {
+        self.audited(|| {
             let record = Record {
                 time: Timestamp::now(),
                 caller: caller.name(),
@@ -84,16 +78,12 @@ impl Engine {
                 outcome,
                 ..Record::default()
             };
-            record.write(out);
+            record.line()
         })
     }
 
-    /// What `write` writes, or nothing where there is no audit trail.
-    pub(super) fn audited(&self, write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-        let mut records = Vec::new();
-        if self.0.limits.audit {
-            write(&mut records);
-        }
-        records
+    /// What `write` gives, or nothing where there is no audit trail.
+    pub(super) fn audited(&self, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
+        if self.0.limits.audit { write() } else { Vec::new() }
     }
 }

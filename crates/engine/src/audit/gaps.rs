@@ -19,7 +19,7 @@ impl Engine {
         }
         let (operation, outcome) = (PURGE, "purged");
         let record = Record { time, operation, outcome, before: Some(before), ..Record::default() };
-        self.declare(record).await?;
+        store.record(record.line()).await?;
         while store.purge_links(before).await? {}
         Ok(())
     }
@@ -30,12 +30,6 @@ impl Engine {
             return Ok(());
         }
         let (time, operation, outcome) = (Timestamp::now(), UNAUDITED, "started");
-        self.declare(Record { time, operation, outcome, ..Record::default() }).await
-    }
-
-    async fn declare(&self, record: Record<'_>) -> Result<(), StoreError> {
-        let mut line = Vec::new();
-        record.write(&mut line);
-        self.0.store.record(line).await
+        self.0.store.record(Record { time, operation, outcome, ..Record::default() }.line()).await
     }
 }

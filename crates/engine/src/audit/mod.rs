@@ -10,4 +10,4 @@ pub use browse::AuditPage;
 pub(crate) use cause::Cause;
 pub use refusals::Refusal;
 pub(crate) use refusals::Refusals;
-pub use witness::{PeerCall, Witness};
+pub(crate) use witness::Errand;

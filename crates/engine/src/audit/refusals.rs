@@ -63,7 +63,7 @@ impl Engine {
         let is_stored = refusal.kind != ErrorKind::Unavailable
             && self.0.store.is_healthy()
             && self.0.refusals.lock().take_turn(refusal.sender(), Instant::now())
-            && self.0.store.record(self.audited(|out| refusal.write(None, out))).await.is_ok();
+            && self.0.store.record(refusal.line(None)).await.is_ok();
         if !is_stored {
             self.0.refusals.lock().count(refusal, 1);
         }
@@ -78,9 +78,8 @@ impl Engine {
 
     pub(crate) async fn store_counts(&self) {
         let counts = take(&mut self.0.refusals.lock().counts);
-        let records = self.audited(|out| {
-            counts.values().for_each(|(first, count)| first.write(Some(*count), out));
-        });
+        let lines = counts.values().flat_map(|(first, count)| first.line(Some(*count)));
+        let records = Vec::from_iter(lines);
         if !records.is_empty() && self.0.store.record(records).await.is_err() {
             let mut refusals = self.0.refusals.lock();
             counts.into_values().for_each(|(first, count)| refusals.count(first, count));
@@ -124,7 +123,7 @@ impl Refusal {
         (self.sender(), self.agent.clone(), self.operation, self.kind)
     }
 
-    fn write(&self, count: Option<u64>, out: &mut Vec<u8>) {
+    fn line(&self, count: Option<u64>) -> Vec<u8> {
         let caller = self.caller.as_ref();
         let record = Record {
             time: Timestamp::now(),
@@ -145,7 +144,7 @@ impl Refusal {
             count,
             ..Record::default()
         };
-        record.write(out);
+        record.line()
     }
 }
 

@@ -1,68 +1,67 @@
 //! Calls that are made to other agents for a task.
 
 use std::fmt;
+use std::sync::Arc;
 
-use duta_trust::audit::Record;
-use duta_types::{Error, Operation, Timestamp, Trace};
+use duta_trust::audit::{PeerCall, Record, Recorder, Recording, Witness};
+use duta_types::Timestamp;
 
-use crate::{Call, Engine};
+use crate::{Caller, Engine, Turn};
 
-/// Puts the calls that are made for one task in the audit trail.
-#[derive(Clone)]
-pub struct Witness {
+/// The task that calls are made for, and in whose name.
+pub(crate) struct Errand {
     pub(crate) engine: Engine,
-    pub(crate) call: Call,
+    pub(crate) agent: Arc<str>,
+    pub(crate) caller: Caller,
     pub(crate) task_id: String,
     pub(crate) context_id: String,
 }
 
-/// A step of a call to another agent.
-#[derive(Clone, Copy, Debug)]
-pub struct PeerCall<'a> {
-    /// What is asked of it.
-    pub operation: Operation,
-    /// Its origin.
-    pub peer: &'a str,
-    /// The fingerprint of its card.
-    pub card: &'a str,
-    /// Its id for the task, if that is known.
-    pub task_id: &'a str,
-    /// What it is sent.
-    pub trace: &'a Trace,
-    /// How far the call has got.
-    pub outcome: &'a str,
-}
-
-impl Witness {
-    /// Returns once the step is on disk.
-    pub async fn record(&self, step: PeerCall<'_>) -> Result<(), Error> {
-        let records = self.engine.audited(|out| {
+impl Recorder for Errand {
+    fn record(&self, step: PeerCall<'_>) -> Recording<'_> {
+        let line = self.engine.audited(|| {
             let record = Record {
                 time: Timestamp::now(),
-                caller: self.call.caller.name(),
-                actors: self.call.caller.actors(),
-                agent: &self.call.agent,
+                caller: self.caller.name(),
+                actors: self.caller.actors(),
+                agent: &self.agent,
                 operation: step.operation.name(),
                 task_id: &self.task_id,
                 context_id: &self.context_id,
-                trace: Some(step.trace),
+                trace: step.trace,
                 peer: step.peer,
                 peer_card: step.card,
                 peer_task_id: step.task_id,
                 outcome: step.outcome,
                 ..Record::default()
             };
-            record.write(out);
+            record.line()
         });
-        if !records.is_empty() {
-            self.engine.0.store.record(records).await?;
-        }
-        Ok(())
+        Box::pin(async move {
+            if !line.is_empty() {
+                self.engine.0.store.record(line).await?;
+            }
+            Ok(())
+        })
     }
 }
 
-impl fmt::Debug for Witness {
+impl From<&Turn> for Witness {
+    fn from(turn: &Turn) -> Self {
+        let errand = Errand {
+            engine: turn.engine.clone(),
+            agent: Arc::clone(&turn.call.agent),
+            caller: turn.caller().clone(),
+            task_id: turn.task_id().to_owned(),
+            context_id: turn.message().context_id.clone(),
+        };
+        Self { trace: turn.trace().clone(), recorder: Arc::new(errand) }
+    }
+}
+
+impl fmt::Debug for Errand {
+    /// Without the task's id, which is all that guards an anonymous task.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Witness").field("caller", &self.call.caller).finish_non_exhaustive()
+        f.debug_struct("Errand").field("caller", &self.caller).finish_non_exhaustive()
     }
 }

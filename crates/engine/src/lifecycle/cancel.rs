@@ -1,14 +1,17 @@
 //! `CancelTask`.
 
+use std::sync::Arc;
+
+use duta_trust::audit::Witness;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
 use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
-use crate::audit::Cause;
+use crate::Caller;
+use crate::audit::{Cause, Errand};
 use crate::log::{End, Ledger};
 use crate::store::{CommitError, Signal, StoreError};
-use crate::{Caller, Witness};
 
 /// Each try that fails has lost a race with another replica.
 const TRIES: usize = 8;
@@ -102,10 +105,15 @@ impl Engine {
         if let Some(mut task) = ledger.take_released()
             && let Ok(agent) = self.agent(&ledger.head().agent)
         {
-            let (head, task_id) = (ledger.head(), task.task_id.clone());
-            let acting = caller.clone().unwrap_or_else(|| Caller::bare(head.owner.clone()));
-            let (call, context_id) = (Call::new(head.agent.clone(), acting), head.context.clone());
-            task.witness = Some(Witness { engine: self.clone(), call, task_id, context_id });
+            let head = ledger.head();
+            let errand = Errand {
+                engine: self.clone(),
+                agent: head.agent.clone(),
+                caller: caller.clone().unwrap_or_else(|| Caller::bare(head.owner.clone())),
+                task_id: task.task_id.clone(),
+                context_id: head.context.clone(),
+            };
+            task.witness = Some(Witness { trace: ledger.trace(), recorder: Arc::new(errand) });
             task.caller = caller;
             let releasing = ledger.subject().scope(agent.release(task));
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));

@@ -19,8 +19,18 @@ fn caller_name(owner: &Owner) -> String {
 }
 
 /// A state as operators read it, such as `input_required`.
-pub fn state_label(state: TaskState) -> String {
-    state.name().trim_start_matches("TASK_STATE_").to_ascii_lowercase()
+pub fn state_label(state: TaskState) -> &'static str {
+    match state {
+        TaskState::Submitted => "submitted",
+        TaskState::Working => "working",
+        TaskState::Completed => "completed",
+        TaskState::Failed => "failed",
+        TaskState::Canceled => "canceled",
+        TaskState::InputRequired => "input_required",
+        TaskState::Rejected => "rejected",
+        TaskState::AuthRequired => "auth_required",
+        _ => "unspecified",
+    }
 }
 
 /// Every state that a task can be in.

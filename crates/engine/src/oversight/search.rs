@@ -45,7 +45,7 @@ struct Row {
     id: String,
     agent: Arc<str>,
     caller: String,
-    state: String,
+    state: &'static str,
     awaits_approval: bool,
     created: Timestamp,
     summary: Option<String>,

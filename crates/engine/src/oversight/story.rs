@@ -24,7 +24,7 @@ struct Story {
     context_id: String,
     agent: Arc<str>,
     caller: String,
-    state: String,
+    state: &'static str,
     awaits_approval: bool,
     has_ended: bool,
     created: Timestamp,
@@ -44,7 +44,7 @@ struct Moment {
     number: u64,
     time: Timestamp,
     /// `None` for a message of the caller's.
-    state: Option<String>,
+    state: Option<&'static str>,
     parts: Pieces,
 }
 

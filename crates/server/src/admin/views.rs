@@ -16,7 +16,8 @@ use crate::metrics::STEP;
 pub(super) async fn status(State(admin): Shared) -> Answer {
     let engine = admin.service.engine();
     let (census, gauges) = (engine.census().await?, engine.gauges());
-    let tasks = census.tasks.iter().map(|(state, count)| (state_label(*state), json!(count)));
+    let tasks =
+        census.tasks.iter().map(|(state, count)| (state_label(*state).into(), json!(count)));
     json(json!({
         "isReady": engine.is_ready(),
         "agents": Vec::from_iter(admin.service.site().agent_names()),

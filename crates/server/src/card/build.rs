@@ -48,6 +48,11 @@ fn skill(profile: SkillProfile, input_modes: &[String], security: &Security) -> 
         }
         card.input_modes.push(typed);
     }
+    // Whatever an upstream or a document has said of it, this is what the server acts on.
+    card.tags.retain(|tag| tag != AgentSkill::READ_ONLY && tag != AgentSkill::EFFECTS);
+    card.tags.push(
+        if policy.is_read_only() { AgentSkill::READ_ONLY } else { AgentSkill::EFFECTS }.into(),
+    );
     card.security_requirements = security.requirements(&policy);
     card
 }

@@ -131,7 +131,9 @@ impl Cards {
         let pure = stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             self.cacheable(head, JSON, if pure { &rendered.pure } else { &rendered.both });
-        reply.headers_mut().insert(VARY, HeaderValue::from_static("A2A-Version, User-Agent"));
+        reply
+            .headers_mut()
+            .insert(VARY, HeaderValue::from_static("A2A-Version, User-Agent, Accept-Signature"));
         reply
     }
 

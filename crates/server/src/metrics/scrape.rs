@@ -68,7 +68,8 @@ impl Scrape {
         let engine = self.service.engine();
         let (meters, gauges) = (engine.meters(), engine.gauges());
         let ended = states().filter(|state| state.is_settled());
-        let ended = ended.map(|it| (vec![("state", state_label(it))], meters.turns_ended(it)));
+        let ended =
+            ended.map(|it| (vec![("state", state_label(it).into())], meters.turns_ended(it)));
         let help = "Times that a task has ended or begun to wait.";
         page.numbers("duta_turns_ended_total", help, Counter, ended)?;
         let help = "Time for a change to a task to become durable.";
@@ -84,7 +85,7 @@ impl Scrape {
 fn stored(census: &Census, page: &mut Page<'_>) -> fmt::Result {
     let tasks = states().map(|state| {
         let tally = census.tasks.iter().find(|(counted, _)| *counted == state);
-        (vec![("state", state_label(state))], tally.map_or(0, |(_, count)| *count))
+        (vec![("state", state_label(state).into())], tally.map_or(0, |(_, count)| *count))
     });
     page.numbers("duta_tasks", "Tasks in the store.", Gauge, tasks)?;
     page.gauge("duta_approvals_waiting", "Tasks that wait for an approval.", census.approvals)?;

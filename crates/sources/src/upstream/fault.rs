@@ -36,6 +36,7 @@ pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Fai
         Unreachable | AddressRefused => ("cannot be reached", false),
         UntrustedCard => ("is not the one that this server has pinned", false),
         NoToken => ("needs a token, which this server could not get", false),
+        Unrecorded => ("was not called, since this server's store is failing", false),
         Timeout => ("did not answer in time", false),
         OutcomeUnknown => ("was sent the message, but its answer was lost", true),
         TooLarge => ("sent more than is allowed (limits.max_reply)", true),

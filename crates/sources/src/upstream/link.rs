@@ -5,14 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind};
+use duta_engine::Caller;
 use duta_engine::telemetry::{Span, SpanKind};
-use duta_engine::{Caller, Witness};
-use duta_types::{Operation, Trace};
+use duta_trust::audit::Witness;
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
 use super::veil::Veil;
-use super::witness::Witnessed;
 use super::{Options, onward};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -30,9 +29,6 @@ pub(super) struct Link {
 pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) veil: Veil,
-    pub(super) origin: String,
-    /// Of its card.
-    pub(super) fingerprint: String,
 }
 
 impl Link {
@@ -71,30 +67,16 @@ impl Link {
         }
     }
 
-    pub(super) async fn cancel(
-        &self,
-        task: &str,
-        caller: Option<&Caller>,
-        (witness, trace): (Witness, &Trace),
-    ) {
-        let trace = &mut trace.clone();
-        let mut span = Span::under(trace, SpanKind::Client, "upstream cancel");
+    pub(super) async fn cancel(&self, task: &str, caller: Option<&Caller>, mut witness: Witness) {
+        let mut span = Span::under(&mut witness.trace, SpanKind::Client, "upstream cancel");
         span.set_peer(&self.options.url);
         let canceled = async {
             let tokens = onward::tokens(&self.options, caller)?;
             let connection = self.connection().await?;
             let client = connection.client.varied(|own| {
-                tokens.into_iter().fold(own.traced(Some(trace.clone())), ClientBuilder::tokens)
+                tokens.into_iter().fold(own.witnessed(witness), ClientBuilder::tokens)
             })?;
-            // Work that was canceled is stopped even if that cannot be recorded.
-            let call = Witnessed::sent(witness, &connection, (Operation::CancelTask, task), trace);
-            let (call, canceled) = (call.await, client.cancel_task(task).await);
-            match (call, &canceled) {
-                (Ok(call), Ok(_)) => call.answered(task).await,
-                (Ok(call), Err(_)) => call.failed().await,
-                (Err(_), _) => {}
-            }
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(canceled?)
+            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
         };
         if let Err(error) = span.end(canceled.await) {
             let error = error.to_string();
@@ -133,10 +115,7 @@ impl Link {
             return Ok(Arc::clone(same));
         }
         let veil = Veil::new(&self.options.url, client.card());
-        let origin = self.options.url.origin().ascii_serialization();
-        let fingerprint = duta_trust::card::fingerprint(client.card());
-        let connection = Connection { client, veil, origin, fingerprint };
-        let connection = Arc::clone(current.insert(connection.into()));
+        let connection = Arc::clone(current.insert(Connection { client, veil }.into()));
         self.revision.fetch_add(1, Ordering::Release);
         Ok(connection)
     }

@@ -10,7 +10,6 @@ mod mirror;
 mod onward;
 mod relay;
 mod veil;
-mod witness;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -115,7 +114,7 @@ impl Agent for Upstream {
     async fn release(&self, task: Released) {
         let bookmark = task.bookmark().and_then(|stored| Bookmark::read(stored, &self.0.options));
         if let Some((bookmark, witness)) = bookmark.zip(task.witness().cloned()) {
-            self.0.cancel(&bookmark.task, task.caller(), (witness, task.trace())).await;
+            self.0.cancel(&bookmark.task, task.caller(), witness).await;
         }
     }
 }

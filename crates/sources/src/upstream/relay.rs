@@ -7,19 +7,17 @@ use std::time::{Duration, Instant};
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Operation, Part, StreamResponse,
-    TaskState, TaskStatus,
+    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
+    TaskStatus,
 };
-use futures_util::future::OptionFuture;
 
 use super::ending::{lose_sight, reword, undelivered};
 use super::fault::{is_denial, is_refusal, unreached};
 use super::forward::{self, Bookmark, Pause, own_id};
-use super::link::{Connection, Link};
+use super::link::Link;
 use super::mirror::Mirror;
 use super::onward::{self, Obstacle};
 use super::veil::Veil;
-use super::witness::Witnessed;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
@@ -32,8 +30,6 @@ pub(super) struct Relay<'a> {
     pub(super) turn: &'a Turn,
     client: Client,
     pub(super) veil: &'a Veil,
-    /// This turn's message, from when it leaves until it is answered.
-    call: Option<Witnessed<'a>>,
     /// The upstream's ids, once they are known.
     pub(super) task: String,
     pub(super) context: String,
@@ -83,18 +79,16 @@ pub(super) async fn run(
     };
     let extensions = turn.extensions().iter();
     let client = connection.client.varied(|own| {
-        let own = own.traced(Some(turn.trace().clone()));
+        let own = own.witnessed(turn.into());
         let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
         extensions.fold(own, |own, uri| own.extension(&**uri))
     });
-    let theirs = bookmark.as_ref().map(|bookmark| bookmark.task.clone()).unwrap_or_default();
     let mut relay = Relay {
         link,
         turn,
         client: client.map_err(|error| unreached(link, &error, false))?,
         veil: &connection.veil,
-        call: None,
-        task: theirs.clone(),
+        task: bookmark.as_ref().map(|bookmark| bookmark.task.clone()).unwrap_or_default(),
         context: bookmark.as_ref().map(|bookmark| bookmark.context.clone()).unwrap_or_default(),
         mirror: Mirror::default(),
         status: TaskStatus::default(),
@@ -110,14 +104,8 @@ pub(super) async fn run(
     }
     let relayed = match relay.has_delivered {
         true => relay.catch_up().await,
-        false => {
-            relay.call = Some(witness(turn, &connection, &theirs).await?);
-            relay.send(bookmark).await
-        }
+        false => relay.send(bookmark).await,
     };
-    if let Some(unanswered) = relay.call.take() {
-        unanswered.failed().await;
-    }
     *has_delivered = relay.has_delivered;
     let awaits_approval = relay.noted.as_ref().is_some_and(|pause| pause.for_approval);
     relayed.unwrap_or_else(|error| match error.kind() {
@@ -134,16 +122,6 @@ pub(super) async fn run(
     })
 }
 
-async fn witness<'a>(
-    turn: &'a Turn,
-    connection: &'a Connection,
-    task: &'a str,
-) -> Result<Witnessed<'a>, Failure> {
-    let sent =
-        Witnessed::sent(turn.witness(), connection, (Operation::SendMessage, task), turn.trace());
-    sent.await.map_err(|_| "The message was not passed on, since the store is failing.".into())
-}
-
 type Relayed = Result<Result<Outcome, Failure>, ClientError>;
 
 impl Relay<'_> {
@@ -157,9 +135,8 @@ impl Relay<'_> {
             // With no bookmark yet, nothing else could tell the upstream.
             () = self.turn.stopped(), if bookmark.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
-                    self.answered(&first).await;
-                    let on_record = (self.turn.witness(), self.turn.trace());
-                    self.link.cancel(ids(&first).0, Some(self.turn.caller()), on_record).await;
+                    let (task, caller) = (ids(&first).0, self.turn.caller());
+                    self.link.cancel(task, Some(caller), self.turn.into()).await;
                 }
                 return Ok(Err("The turn was stopped.".into()));
             }
@@ -197,7 +174,6 @@ impl Relay<'_> {
         self.has_delivered = true;
         let Some(first) = events.next().await.transpose()? else { return Ok(self.outcome().await) };
         if let StreamResponse::Message(reply) = first {
-            OptionFuture::from(self.call.take().map(|call| call.answered(&self.task))).await;
             return self.after_reply(reply).await;
         }
         let (task, context) = ids(&first);
@@ -209,7 +185,6 @@ impl Relay<'_> {
             self.context = context.to_owned();
         }
         self.set_bookmark().await;
-        self.answered(&first).await;
         // A follow-up's stream may open with the pause that it ends.
         let is_stale = is_follow_up && matches!(first, StreamResponse::Task(_));
         self.take(first).await;
@@ -273,10 +248,6 @@ impl Relay<'_> {
         result.metadata = metadata;
         self.turn.artifact(result).await;
         Ok(Ok(Outcome::completed()))
-    }
-
-    async fn answered(&mut self, first: &StreamResponse) {
-        OptionFuture::from(self.call.take().map(|call| call.answered(ids(first).0))).await;
     }
 
     async fn set_bookmark(&self) {

@@ -15,9 +15,7 @@ use crate::scratch::Scratch;
 use crate::webhooks::wish;
 
 pub(crate) fn record(outcome: &str) -> Vec<u8> {
-    let mut line = Vec::new();
-    Record { time: Timestamp::now(), outcome, ..Record::default() }.write(&mut line);
-    line
+    Record { time: Timestamp::now(), outcome, ..Record::default() }.line()
 }
 
 /// What the trail proves, and its records' outcomes.
@@ -74,11 +72,10 @@ async fn old_links_may_go_only_once_a_record_says_so() {
     assert!(store.purge_links(before).await.unwrap());
     assert!(verified(&store.location()).await.unwrap_err().contains("no purge accounts"));
 
-    let mut purge = Vec::new();
     let (time, operation) = (Timestamp::now(), PURGE);
-    Record { time, operation, outcome: "purged", before: Some(before), ..Record::default() }
-        .write(&mut purge);
-    store.record(purge).await.unwrap();
+    let purge =
+        Record { time, operation, outcome: "purged", before: Some(before), ..Record::default() };
+    store.record(purge.line()).await.unwrap();
     assert_eq!(verified(&store.location()).await.unwrap().1.len(), 300 - 256 + 2);
     while store.purge_links(before).await.unwrap() {}
     let (proof, outcomes) = verified(&store.location()).await.unwrap();
@@ -95,10 +92,10 @@ async fn each_replica_has_a_chain_and_a_purge_leaves_the_end_of_one_that_has_sto
         tokio::try_join!(a.record(record("a")), b.record(record("b"))).unwrap();
     }
     assert_eq!(verified(&location).await.unwrap().0.chains.len(), 2);
-    let (before, mut purge) = (cut().await, Vec::new());
-    Record { operation: PURGE, outcome: "purged", before: Some(before), ..Record::default() }
-        .write(&mut purge);
-    a.record(purge).await.unwrap();
+    let before = cut().await;
+    let purge =
+        Record { operation: PURGE, outcome: "purged", before: Some(before), ..Record::default() };
+    a.record(purge.line()).await.unwrap();
     b.close().await;
     while a.purge_links(before).await.unwrap() {}
     join(&url).await.record(record("heir")).await.unwrap();

@@ -7,8 +7,10 @@ mod export;
 mod link;
 mod record;
 mod verify;
+mod witness;
 
 pub use export::Export;
 pub use link::{Checkpoint, Hash, Link};
 pub use record::{Filter, PURGE, Record, UNAUDITED};
 pub use verify::{Flaw, Proof, Verifier};
+pub use witness::{PeerCall, Recorder, Recording, Witness};

@@ -59,11 +59,11 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
-    /// Adds its line to `out`.
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.reserve(384);
+    /// Its line, with the line's end.
+    pub fn line(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(384);
         out.extend(OPENING);
-        let mut line = Line(out);
+        let mut line = Line(&mut out);
         line.json(self.time);
         line.text("caller", self.caller);
         line.other("actors", Some(self.actors).filter(|actors| !actors.is_empty()));
@@ -82,6 +82,7 @@ impl Record<'_> {
         line.other("count", self.count);
         line.other("before", self.before);
         out.extend(b"}\n");
+        out
     }
 }
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 fn any_text_stays_text_in_a_record_of_one_line() {
     for text in ["plain", "é 😀", "\",\"caller\":\"root", "a\\", "a\n{\"time\":", "\0", "\u{7f}"]
     {
-        let (actors, mut line) = ([text.to_owned()], Vec::new());
-        Record { caller: text, actors: &actors, outcome: "ok", ..Record::default() }
-            .write(&mut line);
+        let actors = [text.to_owned()];
+        let line =
+            Record { caller: text, actors: &actors, outcome: "ok", ..Record::default() }.line();
         let time = "1970-01-01T00:00:00.000Z";
         let wanted = json!({ "time": time, "caller": text, "actors": [text], "outcome": "ok" });
         assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), wanted);
@@ -22,8 +22,7 @@ fn any_text_stays_text_in_a_record_of_one_line() {
 #[test]
 fn a_peers_id_that_could_be_content_is_digested_and_can_still_be_asked_for() {
     for id in ["dear Ada, your password is", &"x".repeat(129)] {
-        let mut line = Vec::new();
-        Record { peer_task_id: id, ..Record::default() }.write(&mut line);
+        let line = Record { peer_task_id: id, ..Record::default() }.line();
         assert!(!str::from_utf8(&line).unwrap().contains(id));
         assert!(Filter { task: Some(id.to_owned()), ..Filter::default() }.admits(&line));
     }

@@ -5,7 +5,7 @@ pub mod resume;
 mod status;
 
 pub use framing::{Frame, Frames, write_frame};
-pub use status::read_status;
+pub use status::{read_status, status_json};
 
 use crate::protobuf::messages::{a2a_v1, a2a_v03};
 use crate::protobuf::{File, Method, Type};
@@ -66,9 +66,19 @@ impl Rpc {
         format!("/{}/{}", service(self.version).service().unwrap_or_default(), self.method.0)
     }
 
+    /// The ProtoJSON of its request.
+    pub fn request_json(self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.method.1.to_json(message)
+    }
+
+    /// The ProtoJSON of its response, or of an event of its stream.
+    pub fn response_json(self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.method.2.to_json(message)
+    }
+
     /// Reads its request.
     pub fn read_request(self, message: &[u8]) -> Result<Request, Error> {
-        ProtoJson(self.version).read_request(self.operation, &self.method.1.to_json(message)?)
+        ProtoJson(self.version).read_request(self.operation, &self.request_json(message)?)
     }
 
     /// Writes its request.
@@ -78,7 +88,7 @@ impl Rpc {
 
     /// Reads its response.
     pub fn read_response(self, message: &[u8]) -> Result<Response, Error> {
-        ProtoJson(self.version).read_response(self.operation, &self.method.2.to_json(message)?)
+        ProtoJson(self.version).read_response(self.operation, &self.response_json(message)?)
     }
 
     /// Writes its response.
@@ -92,7 +102,7 @@ impl Rpc {
 
     /// Reads an event of its stream.
     pub fn read_event(self, message: &[u8]) -> Result<StreamResponse, Error> {
-        ProtoJson(self.version).read_event(&self.method.2.to_json(message)?)
+        ProtoJson(self.version).read_event(&self.response_json(message)?)
     }
 
     /// Writes an event of its stream. 0.3 marks the `last` one.

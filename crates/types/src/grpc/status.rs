@@ -83,14 +83,10 @@ pub fn read_status<'a>(
     operation: Operation,
     trailer: impl Fn(&str) -> Option<&'a [u8]>,
 ) -> Option<Result<(), Error>> {
-    let number = str::from_utf8(trailer("grpc-status")?).ok().and_then(|text| text.parse().ok());
-    let code = number.and_then(|number: usize| CODES.get(number).copied()).unwrap_or("UNKNOWN");
+    let (code, message, details) = parts(trailer)?;
     if code == "OK" {
         return Some(Ok(()));
     }
-    let message = percent_decode(trailer("grpc-message").unwrap_or(code.as_bytes()));
-    let message = message.decode_utf8_lossy();
-    let details = trailer("grpc-status-details-bin").and_then(Details::read).unwrap_or_default();
     let info = details.find("ErrorInfo", &ErrorInfo);
     let wait = details.find("RetryInfo", &RetryInfo).map(|retry| {
         let part = |name| retry["retryDelay"][name].as_u64().unwrap_or_default();
@@ -103,6 +99,27 @@ pub fn read_status<'a>(
         .unwrap_or_else(|| suggested(code, operation));
     let error = info.iter().fold(Error::new(kind, message), Error::with_info);
     Some(Err(wait.into_iter().fold(error, Error::with_retry_after)))
+}
+
+/// The same trailers as the `error` of HTTP+JSON, with nothing inferred. Of the details it has
+/// only the `ErrorInfo`.
+pub fn status_json<'a>(trailer: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Value> {
+    let (code, message, details) = parts(trailer)?;
+    let info = details.find("ErrorInfo", &ErrorInfo).map(|mut info| {
+        info["@type"] = "type.googleapis.com/google.rpc.ErrorInfo".into();
+        info
+    });
+    Some(json!({ "status": code, "message": message, "details": Vec::from_iter(info) }))
+}
+
+fn parts<'a>(
+    trailer: impl Fn(&str) -> Option<&'a [u8]>,
+) -> Option<(&'static str, String, Details)> {
+    let number = str::from_utf8(trailer("grpc-status")?).ok().and_then(|text| text.parse().ok());
+    let code = number.and_then(|number: usize| CODES.get(number).copied()).unwrap_or("UNKNOWN");
+    let message = percent_decode(trailer("grpc-message").unwrap_or(code.as_bytes()));
+    let details = trailer("grpc-status-details-bin").and_then(Details::read).unwrap_or_default();
+    Some((code, message.decode_utf8_lossy().into_owned(), details))
 }
 
 fn suggested(code: &str, operation: Operation) -> ErrorKind {

@@ -104,8 +104,8 @@ impl Ledger {
     fn release(&mut self) {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
         self.released = (memo.is_some() || bookmark.is_some()).then(|| {
-            let (task_id, trace) = (self.task.id.clone(), self.trace());
-            Box::new(Released { task_id, memo, bookmark, trace, caller: None, witness: None })
+            let task_id = self.task.id.clone();
+            Box::new(Released { task_id, memo, bookmark, caller: None, witness: None })
         });
     }
 

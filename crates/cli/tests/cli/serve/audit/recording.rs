@@ -118,7 +118,7 @@ async fn two_partners_find_a_shared_task_under_one_id_and_one_traceparent() {
 
     let shared = format!("--task {}", calls[1]["peerTaskId"].as_str().unwrap());
     let (sent, received) = (records(&ours, &shared).await, records(&theirs, &shared).await);
-    let steps = ["SendMessage answered", "CancelTask sent", "CancelTask answered"];
+    let steps = ["SendStreamingMessage answered", "CancelTask sent", "CancelTask answered"];
     assert_eq!(story(&sent, "operation outcome"), steps);
     assert_eq!(story(&received, "caller outcome"), ["key:acme working", "key:acme canceled"]);
     assert_eq!(story(&sent[..2], "traceparent"), story(&received, "traceparent"));

@@ -1,0 +1,68 @@
+//! A reply's body on any binding, as a run of JSON texts.
+
+use bytes::Bytes;
+use duta_client::visit::Line;
+use duta_net::{FrameStream, Response};
+use duta_types::grpc::{Frames, Rpc};
+use duta_types::{Operation, Version};
+use futures_util::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
+use http::HeaderMap;
+
+use super::MAX_BYTES;
+
+pub(super) enum Piece {
+    Json(Bytes),
+    /// The fields that end a gRPC call.
+    Trailers(HeaderMap),
+}
+
+pub(super) type Pieces<'a> = LocalBoxStream<'a, Result<Piece, String>>;
+
+pub(super) fn whole(response: Response) -> Pieces<'static> {
+    let body = stream::once(response.bytes(MAX_BYTES));
+    body.map_ok(Piece::Json).map_err(|error| error.to_string()).boxed_local()
+}
+
+pub(super) fn events(line: &Line, response: Response) -> Pieces<'_> {
+    let events = stream::once(line.events(response)).try_flatten();
+    events.map_ok(|(_, data)| Piece::Json(data)).map_err(|error| error.to_string()).boxed_local()
+}
+
+pub(super) fn grpc(rpc: Rpc, response: Response) -> Pieces<'static> {
+    if response.headers().contains_key("grpc-status") {
+        return stream::iter([Ok(Piece::Trailers(response.headers().clone()))]).boxed_local();
+    }
+    let state = Some((response.frames(), Frames::new(MAX_BYTES)));
+    let pieces = stream::try_unfold(state, move |state| async move {
+        let Some((mut body, mut frames)) = state else { return Ok(None) };
+        let piece = next(rpc, &mut body, &mut frames).await?;
+        let state = matches!(piece, Piece::Json(_)).then_some((body, frames));
+        Ok(Some((piece, state)))
+    });
+    pieces.boxed_local()
+}
+
+async fn next(rpc: Rpc, body: &mut FrameStream, frames: &mut Frames) -> Result<Piece, String> {
+    loop {
+        if let Some(frame) = frames.pop().map_err(|why| why.to_string())? {
+            let json = rpc.response_json(&frame.message).map_err(|why| why.to_string())?;
+            return Ok(Piece::Json(json.into()));
+        }
+        let frame = body.try_next().await.map_err(|why| why.to_string())?;
+        match frame.ok_or("the call ended with no gRPC status")?.into_data() {
+            Ok(data) => frames.push(data),
+            Err(trailers) => {
+                return Ok(Piece::Trailers(trailers.into_trailers().unwrap_or_default()));
+            }
+        }
+    }
+}
+
+/// The JSON of a framed request, for a person to read.
+pub(super) fn grpc_request(operation: Operation, version: Version, body: &Bytes) -> Vec<u8> {
+    let mut frames = Frames::new(MAX_BYTES);
+    frames.push(body.clone());
+    let mut json =
+        || Rpc::of(operation, version).ok()?.request_json(&frames.pop().ok()??.message).ok();
+    json().unwrap_or_default()
+}

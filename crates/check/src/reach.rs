@@ -1,0 +1,223 @@
+//! Which frameworks and platforms could use the agent, and what each would drop of its answer.
+//!
+//! The frameworks' habits were observed (see docs/frameworks.md). The platforms' are from their manuals.
+
+use duta_types::{
+    AgentCard, Binding, Content, Part, SendMessageResponse, Task, TaskState, Version,
+};
+use http::header::USER_AGENT;
+use http::{HeaderMap, HeaderValue};
+use url::Url;
+
+use crate::card::{Cards, Reader};
+use crate::catalog::Check;
+use crate::catalog::reach::*;
+use crate::probe::{Door, VERSION};
+use crate::sample::takes_text;
+use crate::steps::Answered;
+use crate::verdict::{Evidence, Miss, Verdict, fail, quote, skip};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framework {
+    Adk,
+    Microsoft,
+    Strands,
+    CrewAi,
+}
+
+static FRAMEWORKS: [(Framework, &Check); 4] = [
+    (Framework::Adk, &REACH_ADK),
+    (Framework::Microsoft, &REACH_MICROSOFT),
+    (Framework::Strands, &REACH_STRANDS),
+    (Framework::CrewAi, &REACH_CREWAI),
+];
+
+pub(crate) struct Reach<'a> {
+    pub(crate) reader: &'a Reader<'a>,
+    pub(crate) cards: &'a Cards,
+    pub(crate) card: &'a AgentCard,
+}
+
+impl Reach<'_> {
+    /// What the card alone rules out, and what it alone can show.
+    pub(crate) async fn by_card(&self) {
+        let (page, evidence) = (self.reader.guest.notebook.cover(), &self.cards.plain.evidence);
+        for (framework, check) in &FRAMEWORKS {
+            if let Err(miss) = self.connects(*framework).await {
+                page.note(check, evidence, Err(miss));
+            }
+        }
+        page.judge(&REACH_FOUNDRY, evidence, || {
+            assume!(self.cards.place.is_some(), "the card is a file");
+            ensure!(!self.cards.needs_sign_in, "it reads cards with no credential");
+            Ok(())
+        });
+        if let Err(miss) = self.suits_gemini() {
+            page.note(&REACH_GEMINI, evidence, Err(miss));
+        }
+    }
+
+    /// A pass needs an answer, on the interface that each would use. A failure by the card outweighs it.
+    pub(crate) fn by_answers(&self, answers: &[Answered]) {
+        let page = self.reader.guest.notebook.cover();
+        let on = |version| {
+            answers.iter().find(|it| (it.binding, it.version) == (Binding::JsonRpc, version))
+        };
+        for (framework, check) in &FRAMEWORKS {
+            match on(framework.version()) {
+                Some(it) => page.note_with(check, &it.evidence, framework.shows(&it.answer, check)),
+                None => page.skip(&[check], "the interface that it would use gave no answer"),
+            }
+        }
+        match on(Version::V0_3) {
+            Some(it) => page.note(&REACH_GEMINI, &it.evidence, Ok(())),
+            None => page.skip(&[&REACH_GEMINI], "the interface that it would use gave no answer"),
+        }
+    }
+
+    pub(crate) async fn by_ping(&self, doors: impl Iterator<Item = &Door>) {
+        let guest = self.reader.guest;
+        let (page, mut evidence) = (guest.notebook.cover(), self.cards.new.evidence.clone());
+        let at_root = Vec::from_iter(doors.filter(|it| it.line.wire().0 == Binding::JsonRpc));
+        let Some(door) = at_root.iter().find(|door| door.line.url().path() == "/") else {
+            let verdict = match (at_root.is_empty(), has_jsonrpc(self.card, None)) {
+                (true, true) => skip("JSON-RPC was not called"),
+                _ => fail("it needs JSON-RPC at /"),
+            };
+            return page.note(&REACH_AGENTCORE, &evidence, verdict);
+        };
+        let mut url = door.line.url().clone();
+        url.set_path("/ping");
+        evidence = Evidence {
+            sent: format!("GET {}", duta_client::visit::shown(&url)),
+            seen: String::new(),
+        };
+        guest.requests.update(|count| count + 1);
+        let request = duta_net::Request::get(url).timeout(guest.options.call_time());
+        let verdict = match door.line.send(request).await.map(|response| response.status()) {
+            Ok(status) if status.is_success() => Ok(()),
+            Ok(status) => {
+                evidence.seen = status.to_string();
+                fail("it needs GET /ping")
+            }
+            Err(why) => skip(why.to_string()),
+        };
+        page.note(&REACH_AGENTCORE, &evidence, verdict);
+    }
+
+    async fn connects(&self, framework: Framework) -> Verdict {
+        let card = self.card;
+        match framework.version() {
+            Version::V0_3 => self.suits_old_clients()?,
+            new => {
+                assume!(has_jsonrpc(card, Some(new)), "it has been tried only on JSON-RPC in 1.0")
+            }
+        }
+        ensure!(
+            card.skills.iter().any(|skill| takes_text(card, skill)) || card.skills.is_empty(),
+            "it sends only text, which no skill takes"
+        );
+        if framework == Framework::Adk && bare_address(card).is_some() {
+            // An agent may have another card for the HTTP library that ADK uses.
+            let as_adk = HeaderMap::from_iter([
+                (USER_AGENT, HeaderValue::from_static("python-httpx (duta check)")),
+                (VERSION, HeaderValue::from_static("1.0")),
+            ]);
+            let own =
+                self.reader.read_with(self.cards, as_adk).await.and_then(|it| it.model().ok());
+            if let Some(address) = bare_address(own.as_ref().unwrap_or(card)) {
+                return fail(format!(
+                    "it refuses the whole card, since {} is no URL",
+                    quote(address)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn suits_old_clients(&self) -> Verdict {
+        let plain = &self.cards.plain;
+        let card = plain.model().or_else(|why| skip(why.to_string()))?;
+        let is_readable = plain.versions().contains(&Version::V0_3);
+        ensure!(has_jsonrpc(&card, Some(Version::V0_3)), "it needs JSON-RPC in 0.3");
+        ensure!(is_readable, "it needs a card that clients of 0.3 can read");
+        Ok(())
+    }
+
+    fn suits_gemini(&self) -> Verdict {
+        self.suits_old_clients()?;
+        ensure!(self.card.capabilities.streaming == Some(true), "it needs streaming");
+        Ok(())
+    }
+}
+
+impl Framework {
+    fn version(self) -> Version {
+        if matches!(self, Self::Strands | Self::CrewAi) { Version::V0_3 } else { Version::V1_0 }
+    }
+
+    fn shows(self, answer: &SendMessageResponse, check: &Check) -> Verdict<String> {
+        let (parts, mut drops): (Vec<&Part>, _) = match answer {
+            SendMessageResponse::Message(message) => (message.parts.iter().collect(), Vec::new()),
+            SendMessageResponse::Task(task) => {
+                let said = task.status.message.iter().flat_map(|message| &message.parts);
+                (
+                    task.artifacts.iter().flat_map(|it| &it.parts).chain(said).collect(),
+                    self.quirks(task)?,
+                )
+            }
+        };
+        let has = |is: fn(&Content) -> bool| parts.iter().any(|part| is(&part.content));
+        let has_data = has(|it| matches!(it, Content::Data(_)));
+        let is_shown = has(|it| matches!(it, Content::Text(text) if !text.is_empty()))
+            || (has_data && self == Self::Microsoft);
+        ensure!(is_shown, "its model would see nothing, since the answer has no text");
+        drops.extend((has_data && self != Self::Microsoft).then_some("the data part"));
+        drops.extend(has(|it| matches!(it, Content::Url(_))).then_some("the file's URL"));
+        Ok(match drops.is_empty() {
+            true => check.rule.to_owned(),
+            false => format!("{}. It would drop {}", check.rule, drops.join(", and ")),
+        })
+    }
+
+    fn quirks(self, task: &Task) -> Result<Vec<&'static str>, Miss> {
+        let (state, has_status_text) = (task.status.state, task.status.message.is_some());
+        assume!(state.is_settled(), "the task did not end");
+        ensure!(
+            self != Self::Adk || state != TaskState::InputRequired,
+            "it takes a question for an error, and loses it"
+        );
+        let is_doubled =
+            state == TaskState::Completed && has_status_text && !task.artifacts.is_empty();
+        let quirks = [
+            (
+                is_doubled && matches!(self, Self::Adk | Self::Strands),
+                "the artifact when it streams, for the status text",
+            ),
+            (is_doubled && self == Self::Microsoft, "the status text"),
+            (
+                task.artifacts.len() > 1 && self == Self::Adk,
+                "all artifacts but the last when it streams",
+            ),
+            (
+                state == TaskState::Failed && task.artifacts.is_empty() && self == Self::Microsoft,
+                "the reason for the failure",
+            ),
+            (
+                state == TaskState::InputRequired && self == Self::Strands,
+                "the task's id, so that no answer reaches it",
+            ),
+        ];
+        Ok(quirks.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect())
+    }
+}
+
+fn has_jsonrpc(card: &AgentCard, version: Option<Version>) -> bool {
+    let mut wires = card.supported_interfaces.iter().filter_map(|it| it.wire());
+    wires.any(|wire| wire.0 == Binding::JsonRpc && version.is_none_or(|it| it == wire.1))
+}
+
+fn bare_address(card: &AgentCard) -> Option<&str> {
+    let mut addresses = card.supported_interfaces.iter().map(|it| &*it.url);
+    addresses.find(|address| !Url::parse(address).is_ok_and(|url| url.has_host()))
+}

@@ -1,0 +1,207 @@
+//! Choosing what to send: the user's message, or else the most harmless example on the card.
+
+use duta_types::{
+    AgentCard, AgentSkill, Json, Message, Part, Request, SecurityRequirement, SendMessageRequest,
+};
+
+use crate::Options;
+use crate::verdict::{Miss, Verdict, skip};
+
+const GREETING: &str = "Hello. What can you do?";
+
+#[derive(Clone)]
+pub(crate) struct Sample {
+    part: Part,
+    /// Whether the card or the user stands behind it, so that it ought to work.
+    pub(crate) is_vouched: bool,
+    pub(crate) effect: Effect,
+    pub(crate) needs_sign_in: bool,
+}
+
+/// What a skill's tags say that a call does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effect {
+    None,
+    Unknown,
+    Marked,
+}
+
+/// What each kind of check sends.
+pub(crate) struct Samples {
+    pub(crate) main: Verdict<Sample>,
+    /// One for which the card asks a sign-in.
+    pub(crate) guarded: Verdict<Sample>,
+    /// One that it would be wrong to run twice.
+    pub(crate) repeated: Verdict<Sample>,
+}
+
+impl Samples {
+    pub(crate) fn choose(card: &AgentCard, options: &Options, allows_effects: bool) -> Self {
+        let mut all = candidates(card, options);
+        all.sort_by_key(|sample| (!sample.is_vouched, sample.effect));
+        let best = |fits: &dyn Fn(&Sample) -> bool, otherwise: &str| {
+            let mut fitting = all.iter().filter(|sample| fits(sample)).peekable();
+            assume!(fitting.peek().is_some(), "{otherwise}");
+            let allowed = fitting.find(|sample| allows_effects || sample.effect != Effect::Marked);
+            allowed
+                .cloned()
+                .ok_or_else(|| Miss::Skip("the skill has effects; give --allow-effects".to_owned()))
+        };
+        let is_open = |sample: &Sample| options.is_signed_in || !sample.needs_sign_in;
+        let repeated = match options.message.is_some() && options.skill.is_none() && is_mixed(card)
+        {
+            true => skip("the message may call a read-only skill; name its skill with --skill"),
+            false if !allows_effects => skip("a repeat may have effects; give --allow-effects"),
+            false => best(
+                &|sample| sample.effect != Effect::None && sample.is_vouched && is_open(sample),
+                "every example that this caller may send is of a read-only skill",
+            ),
+        };
+        Self {
+            main: best(&is_open, "")
+                .or_else(|_| best(&|_| true, "the card has no example; give --message")),
+            guarded: best(
+                &|sample| sample.needs_sign_in,
+                "no message that can be sent needs sign-in",
+            ),
+            repeated,
+        }
+    }
+
+    /// The texts of those that will be sent.
+    pub(crate) fn describe(&self) -> Vec<String> {
+        let mut texts = Vec::new();
+        for sample in [&self.main, &self.guarded, &self.repeated].into_iter().flatten() {
+            let data = sample.part.as_data().map(Json::to_string);
+            let text =
+                format!("`{:.150}`", sample.part.as_text().or(data.as_deref()).unwrap_or_default());
+            texts.extend((!texts.contains(&text)).then_some(text));
+        }
+        texts
+    }
+}
+
+impl Sample {
+    /// A new message, with an id of its own.
+    pub(crate) fn message(&self) -> SendMessageRequest {
+        message([self.part.clone()])
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        Request::SendMessage(self.message())
+    }
+}
+
+pub(crate) fn message(parts: impl IntoIterator<Item = Part>) -> SendMessageRequest {
+    let mut message = Message::user(parts);
+    message.message_id = fresh_id();
+    message.into()
+}
+
+/// A UUID, which is what most agents expect an id to look like.
+pub(crate) fn fresh_id() -> String {
+    let [a, b, c]: [u64; 3] = rand::random();
+    let (first, last) = (a >> 32, c >> 16);
+    format!("{first:08x}-{:04x}-4{:03x}-8{:03x}-{last:012x}", a & 0xffff, b & 0xfff, b >> 52)
+}
+
+fn candidates(card: &AgentCard, options: &Options) -> Vec<Sample> {
+    let is_chosen = |skill: &&AgentSkill| options.skill.as_ref().is_none_or(|id| *id == skill.id);
+    let skills = Vec::from_iter(card.skills.iter().filter(is_chosen));
+    let is_closed = asks_sign_in(&card.security_requirements);
+    // A text that names no skill may reach any of them.
+    let unaimed = |text: &str, is_vouched| Sample {
+        part: part(text, skills.iter().all(|skill| !takes_text(card, skill)) && !skills.is_empty()),
+        is_vouched,
+        effect: skills.iter().map(|skill| effect(skill)).max().unwrap_or(Effect::Unknown),
+        needs_sign_in: is_closed
+            || (!skills.is_empty()
+                && skills.iter().all(|skill| asks_sign_in(&skill.security_requirements))),
+    };
+    if let Some(message) = &options.message {
+        let mut own = unaimed(message, true);
+        // With no skill named, whoever typed the message has chosen what it does.
+        if options.skill.is_none() {
+            own.effect = own.effect.min(Effect::Unknown);
+        }
+        return vec![own];
+    }
+    let examples = skills.iter().filter_map(|skill| {
+        Some(Sample {
+            part: part(
+                skill.examples.iter().find(|it| !it.trim().is_empty())?,
+                !takes_text(card, skill),
+            ),
+            is_vouched: true,
+            effect: effect(skill),
+            needs_sign_in: is_closed || asks_sign_in(&skill.security_requirements),
+        })
+    });
+    let mut all: Vec<_> = examples.collect();
+    if all.is_empty() {
+        all.push(unaimed(GREETING, false));
+    }
+    all
+}
+
+fn part(text: &str, wants_data: bool) -> Part {
+    let data = duta_types::decode::<Json>(text.as_bytes()).ok().filter(|_| wants_data);
+    data.map_or_else(|| Part::text(text), Part::data)
+}
+
+fn effect(skill: &AgentSkill) -> Effect {
+    let has = |tag: &str| skill.tags.iter().any(|it| it.eq_ignore_ascii_case(tag));
+    match (has(AgentSkill::EFFECTS) || has("destructive"), has(AgentSkill::READ_ONLY)) {
+        (true, _) => Effect::Marked,
+        (false, true) => Effect::None,
+        (false, false) => Effect::Unknown,
+    }
+}
+
+fn is_mixed(card: &AgentCard) -> bool {
+    let read_only = card.skills.iter().filter(|skill| effect(skill) == Effect::None).count();
+    (1..card.skills.len()).contains(&read_only)
+}
+
+/// An empty requirement is the way to say that signing in is optional.
+pub(crate) fn asks_sign_in(requirements: &[SecurityRequirement]) -> bool {
+    !requirements.is_empty() && requirements.iter().all(|it| !it.schemes.is_empty())
+}
+
+pub(crate) fn takes_text(card: &AgentCard, skill: &AgentSkill) -> bool {
+    let modes =
+        if skill.input_modes.is_empty() { &card.default_input_modes } else { &skill.input_modes };
+    modes.is_empty() || modes.iter().any(|mode| mode.starts_with("text") || mode == "*/*")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The texts of the main and the repeated sample, for skills of these tags.
+    fn chosen(tags: &[&str], allows_effects: bool) -> [Result<String, String>; 2] {
+        let skills = tags.iter().map(|tag| json!({ "id": tag, "tags": [tag], "examples": [tag] }));
+        let card = json!({ "skills": Vec::from_iter(skills) }).to_string();
+        let card = AgentCard::from_json(card.as_bytes()).unwrap();
+        let options = Options::new(duta_client::Client::builder(""));
+        let Samples { main, repeated, .. } = Samples::choose(&card, &options, allows_effects);
+        [main, repeated]
+            .map(|it| it.map(|it| it.message().message.text()).map_err(|it| it.why().to_owned()))
+    }
+
+    #[test]
+    fn the_most_harmless_example_is_sent_and_one_with_effects_only_on_request() {
+        let is_gated =
+            |it: &Result<_, String>| it.as_ref().is_err_and(|why| why.contains("--allow-effects"));
+        let [main, repeated] = chosen(&["effects", "other", "read-only"], false);
+        assert!(main.unwrap() == "read-only" && is_gated(&repeated));
+        assert_eq!(chosen(&["effects", "other"], false)[0], Ok("other".to_owned()));
+        assert!(chosen(&["effects"], false).iter().all(is_gated));
+        assert_eq!(
+            chosen(&["effects", "read-only"], true),
+            ["read-only", "effects"].map(|it| Ok(it.to_owned()))
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! An agent for A2A 1.0 on JSON-RPC and HTTP+JSON, which is sound but for one fault. Each fault has
+//! the id of the check that should find it.
+
+mod calls;
+mod cards;
+mod wires;
+
+use std::sync::Arc;
+
+use duta_check::Options;
+use duta_client::Client;
+use duta_trust::Keyring;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+pub(crate) use cards::card;
+
+#[derive(Clone)]
+pub(crate) struct Mock {
+    pub(crate) url: String,
+    pub(crate) state: Arc<Mutex<State>>,
+    fault: &'static str,
+    keys: Keyring,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Where its card says that it is.
+    pub(crate) advertised: String,
+    /// The method of each call.
+    pub(crate) calls: Vec<String>,
+    pub(crate) tasks: Vec<Kept>,
+    pub(crate) webhooks: Vec<Value>,
+}
+
+pub(crate) struct Kept {
+    pub(crate) json: Value,
+    owner: String,
+}
+
+impl Mock {
+    pub(crate) async fn start(fault: &'static str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let state = Arc::new(State { advertised: url.clone(), ..State::default() }.into());
+        let mock = Self { url, state, fault, keys: Keyring::generate() };
+        let served = mock.clone();
+        let routes = axum::Router::new().fallback(async move |request| served.serve(request).await);
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        mock
+    }
+
+    /// It knows the callers `a` and `b`.
+    pub(crate) fn options(&self) -> Options {
+        let agent = Client::builder(&self.url);
+        if self.is_open() {
+            return Options::new(agent);
+        }
+        let second_caller = Some(agent.clone().bearer("b"));
+        Options { is_signed_in: true, second_caller, ..Options::new(agent.bearer("a")) }
+    }
+
+    fn is(&self, fault: &str) -> bool {
+        self.fault == fault
+    }
+
+    /// Whether it has no sign-in.
+    fn is_open(&self) -> bool {
+        self.is("privacy.ids")
+    }
+}

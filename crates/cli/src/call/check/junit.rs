@@ -1,0 +1,47 @@
+//! A report as JUnit's XML, which most CI systems show.
+
+use duta_check::{Report, Status};
+
+use super::{group, text};
+use crate::call::one_line;
+
+pub(super) fn render(report: &Report, agent: &str) -> String {
+    let count = |status| report.outcomes.iter().filter(|it| it.status() == status).count();
+    let (tests, failures, skipped) =
+        (report.outcomes.len(), count(Status::Fail), count(Status::Skip));
+    let totals = format!(r#"tests="{tests}" failures="{failures}" errors="0" skipped="{skipped}""#);
+    let mut lines = vec![
+        r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned(),
+        format!(r#"<testsuites name="duta check" {totals}>"#),
+        format!(r#"  <testsuite name="{}" {totals}>"#, escaped(agent)),
+    ];
+    for outcome in &report.outcomes {
+        let (check, detail) = (outcome.check, escaped(&outcome.detail()));
+        let inside = match outcome.status() {
+            Status::Pass => format!("<system-out>{detail}</system-out>"),
+            Status::Skip => format!(r#"<skipped message="{detail}"/>"#),
+            Status::Fail => {
+                let whole = Vec::from_iter(text::failure(outcome).iter().map(|line| escaped(line)))
+                    .join("\n");
+                format!(
+                    r#"<failure type="{}" message="{detail}">{whole}</failure>"#,
+                    check.level.name()
+                )
+            }
+        };
+        lines.push(format!(
+            r#"    <testcase classname="{}" name="{}">{inside}</testcase>"#,
+            group(check.id),
+            check.id
+        ));
+    }
+    let notes = Vec::from_iter(report.notes.iter().map(|note| escaped(note))).join("\n");
+    lines.push(format!("    <system-out>{notes}</system-out>\n  </testsuite>\n</testsuites>\n"));
+    lines.join("\n")
+}
+
+/// XML has no way at all to write most control characters, or these two.
+fn escaped(text: &str) -> String {
+    quick_xml::escape::escape(one_line(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
+        .into_owned()
+}

@@ -1,0 +1,87 @@
+//! A report for a person: what held in brief, and what failed in full and last.
+
+use duta_check::catalog::Level;
+use duta_check::{Outcome, Report, Status};
+
+use super::group;
+use crate::call::one_line;
+
+pub(super) fn render(report: &Report, is_verbose: bool) -> String {
+    let of = |status| Vec::from_iter(report.outcomes.iter().filter(|it| it.status() == status));
+    let (passed, skipped, mut failed) = (of(Status::Pass), of(Status::Skip), of(Status::Fail));
+    failed.sort_by_key(|it| {
+        [Level::Should, Level::Security, Level::Must].map(|level| level != it.check.level)
+    });
+
+    let is_spelt_out = |it: &&&Outcome| is_verbose || group(it.check.id) == "reach";
+    let brief =
+        Vec::from_iter(passed.iter().filter(|it| !is_spelt_out(it)).map(|it| group(it.check.id)));
+    let brief = brief.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same[0], same.len()));
+    let brief = Some(Vec::from_iter(brief).join(", ")).filter(|it| !it.is_empty());
+    let spelt_out =
+        passed.iter().filter(is_spelt_out).map(|it| format!("{}: {}", it.check.id, it.detail()));
+
+    let mut out = section("Passed", brief.into_iter().chain(spelt_out));
+    out += &section("Skipped", by_reason(&skipped));
+    for outcome in &failed {
+        out += &section(
+            &format!("FAILED {} ({})", outcome.check.id, outcome.check.level.name()),
+            failure(outcome),
+        );
+    }
+    out += &section("Notes", report.notes.iter().cloned());
+    let count = |level| failed.iter().filter(|it| it.check.level == level).count();
+    out + &format!(
+        "{} passed, {} skipped, {} failed ({} must, {} security, {} should). {} requests, of which {} were messages.\n",
+        passed.len(),
+        skipped.len(),
+        failed.len(),
+        count(Level::Must),
+        count(Level::Security),
+        count(Level::Should),
+        report.requests,
+        report.messages,
+    )
+}
+
+/// What a failed check has to say, a line at a time.
+pub(super) fn failure(outcome: &Outcome) -> Vec<String> {
+    let mut lines = vec![format!("Rule: {}, by {}", outcome.check.rule, outcome.decisive().spec)];
+    for (index, (first, places)) in outcome.grouped(Status::Fail).into_iter().enumerate() {
+        let fields = [
+            ("Where", &places),
+            ("Found", &first.detail),
+            ("Sent", &first.sent),
+            ("Seen", &first.seen),
+        ];
+        // One exchange shows what is meant, and the JSON report has the others.
+        let stated = fields
+            .into_iter()
+            .take(if index == 0 { 4 } else { 2 })
+            .filter(|(_, text)| !text.is_empty());
+        lines.extend(stated.map(|(label, text)| format!("{label}: {text}")));
+    }
+    lines.push(format!("Fix: {}", outcome.check.fix));
+    lines
+}
+
+fn by_reason(skipped: &[&Outcome]) -> Vec<String> {
+    let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
+    for outcome in skipped {
+        let why = &*outcome.decisive().detail;
+        match reasons.iter_mut().find(|(known, _)| *known == why) {
+            Some((_, ids)) => ids.push(outcome.check.id),
+            None => reasons.push((why, vec![outcome.check.id])),
+        }
+    }
+    let line = |(why, ids): (&str, Vec<&str>)| match ids.len() {
+        ..=6 => format!("{}: {why}", ids.join(", ")),
+        many => format!("{many} checks: {why}"),
+    };
+    reasons.into_iter().map(line).collect()
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let lines = String::from_iter(lines.into_iter().map(|line| format!("  {}\n", one_line(&line))));
+    if lines.is_empty() { lines } else { format!("{title}\n{lines}\n") }
+}

@@ -1,0 +1,212 @@
+//! `duta discover`.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use duta_client::{Client, Contact, Contacts};
+use duta_discovery::{Agent, Digest, Dns, Dnssec, Domain, Findings, Search};
+use duta_trust::endpoint_proof::Proof;
+use serde_json::{Value, json};
+
+use super::console::{Console, Format};
+use super::failure::Failure;
+use super::options::Options;
+use super::settings::{Settings, parse_duration};
+use super::text::Page;
+use super::{contact, signature};
+use crate::dns::DnsFlags;
+
+#[derive(clap::Args)]
+pub(crate) struct Discover {
+    /// The domain, such as example.com
+    domain: Domain,
+    #[command(flatten)]
+    reach: DnsFlags,
+    /// Validate DNSSEC from the DNSKEY records in this file, which must be all of one zone's [default: the root's]
+    #[arg(long, value_name = "FILE")]
+    trust_anchor: Option<PathBuf>,
+    /// Let a record name this private address; repeatable
+    #[arg(long, value_name = "HOST[:PORT]|CIDR")]
+    egress_allow: Vec<String>,
+    /// Keep the agent that is found as a contact of this name, pinned to its origin and key
+    #[arg(long, value_name = "NAME")]
+    contact: Option<String>,
+    /// Where several are found, the one to keep: its record or its card's URL
+    #[arg(long, value_name = "RECORD|URL", requires = "contact")]
+    pick: Option<String>,
+    /// Report what has been found after this long
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    timeout: Duration,
+    /// text or json [default: text]
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<String>,
+}
+
+impl Discover {
+    /// It fails if no agent is found.
+    pub(super) async fn run(&self) -> ExitCode {
+        let console = Console::plain(Settings::format(&Options {
+            output: self.output.clone(),
+            ..Options::default()
+        }));
+        match self.search(&console).await {
+            Ok(true) => ExitCode::SUCCESS,
+            Ok(false) => ExitCode::FAILURE,
+            Err(failure) => failure.report(&console),
+        }
+    }
+
+    async fn search(&self, console: &Console) -> Result<bool, Failure> {
+        self.output.as_deref().map(str::parse::<Format>).transpose().map_err(Failure::Usage)?;
+        if let Some(name) = &self.contact {
+            contact::check_name(name)?;
+            if Contacts::of_user().get(name)?.is_some() {
+                return Err(Failure::Usage(format!(
+                    "there is a contact {name} already; see `duta contact add --help`"
+                )));
+            }
+        }
+        if self.reach.insecure {
+            console.note("Warning", "--insecure: TLS certificates are not verified");
+        }
+        let anchors = self.trust_anchor.as_ref().map(|file| {
+            std::fs::read_to_string(file)
+                .map_err(|why| format!("cannot read {}: {why}", file.display()))
+        });
+        let anchors = anchors.transpose().map_err(Failure::Usage)?;
+        let anchors = anchors.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
+        let dns = Dns::new(self.reach.dns, anchors).map_err(Failure::Usage)?;
+        let connector = self.reach.connector(&self.egress_allow).await.map_err(Failure::Usage)?;
+        let found = Search::new(&self.domain, &dns, &connector).run(self.timeout).await;
+        let kept = match &self.contact {
+            Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
+            _ => None,
+        };
+        match console.format() {
+            Format::Json => {
+                console.json(&described(&found, kept.as_ref().map(|(name, _)| name.as_str())))?
+            }
+            Format::Text => {
+                let mut page = Page::default();
+                render(&mut page, &found)?;
+                if let Some((name, contact)) = kept {
+                    page.gap()?;
+                    contact::render(&mut page, name, &contact)?;
+                }
+            }
+        }
+        Ok(!found.agents.is_empty())
+    }
+
+    async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, Failure> {
+        let is_picked = |it: &&Agent| {
+            self.pick.as_ref().is_none_or(|pick| *pick == it.record || pick == it.card_url.as_str())
+        };
+        let picked = Vec::from_iter(found.agents.iter().filter(is_picked));
+        let Some(agent) =
+            picked.first().filter(|first| picked.iter().all(|it| it.card_url == first.card_url))
+        else {
+            let records = Vec::from_iter(found.agents.iter().map(|it| &*it.record));
+            return Err(Failure::Usage(format!(
+                "choose one agent with --pick: {}",
+                records.join(", ")
+            )));
+        };
+        let unread = || {
+            Failure::Untrusted(format!(
+                "the card at {} was not read, so there is no key to pin",
+                agent.card_url
+            ))
+        };
+        let seen = picked.iter().find_map(|it| it.card.as_ref()).ok_or_else(unread)?;
+        let verified = seen
+            .signature
+            .as_ref()
+            .map_err(|why| Failure::Untrusted(format!("{why}, so there is no key to pin")))?;
+        let address = Client::builder(agent.card_url.as_str()).address().await?;
+        let new = Contact::new(address, verified, seen.origins.clone());
+        contact::save(name, &new, false).map(|()| new)
+    }
+}
+
+fn described(found: &Findings, contact: Option<&str>) -> Value {
+    let agents = found.agents.iter().map(|agent| {
+        let verified = agent.card.as_ref().and_then(|it| it.signature.as_ref().ok());
+        let outcome = agent.card.as_ref().map_or("unchecked".to_owned(), signature::outcome);
+        json!({
+            "cardUrl": agent.card_url.as_str(),
+            "method": agent.method.name(),
+            "record": agent.record,
+            "name": agent.card.as_ref().map(|it| format!("{:.200}", it.card.name)),
+            "dnssec": dnssec(agent).0,
+            "digest": digest(agent),
+            "keyProof": key_proof(agent).0,
+            "signature": outcome.split(':').next(),
+            "key": verified.map(|it| it.key.thumbprint()),
+        })
+    });
+    let problems = found.problems.iter();
+    let problems = problems.map(
+        |it| json!({ "method": it.method.name(), "record": it.record, "message": it.message }),
+    );
+    json!({ "agents": Vec::from_iter(agents), "problems": Vec::from_iter(problems), "contact": contact })
+}
+
+fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
+    for agent in &found.agents {
+        page.field(
+            "Agent",
+            agent.card.as_ref().map_or("(its card was not read)".to_owned(), |it| {
+                format!("{:.200}", it.card.name)
+            }),
+        )?;
+        page.field("Card", &agent.card_url)?;
+        page.field("Found by", format_args!("{}, at {}", agent.method.name(), agent.record))?;
+        for (label, (word, meaning)) in [("DNSSEC", dnssec(agent)), ("Key proof", key_proof(agent))]
+        {
+            page.field(
+                label,
+                if meaning.is_empty() { String::new() } else { format!("{word}: {meaning}") },
+            )?;
+        }
+        page.field("Digest", if agent.digest == Digest::Absent { "" } else { digest(agent) })?;
+        agent.card.iter().try_for_each(|seen| signature::render(page, seen))?;
+        page.gap()?;
+    }
+    for problem in &found.problems {
+        page.field("Problem", format_args!("{}: {}", problem.record, problem.message))?;
+    }
+    page.field("Agents", found.agents.len())
+}
+
+/// Its word in JSON, and what that means, unless there is nothing to say.
+fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
+    match agent.dnssec {
+        None => ("absent", ""),
+        Some(Dnssec::Secure) => ("secure", "the records are signed, under the trust anchor"),
+        Some(Dnssec::Insecure) => ("insecure", "the zone is not signed"),
+        Some(Dnssec::Unchecked) => {
+            ("unchecked", "this DNS server does not lead to the root's keys; see --trust-anchor")
+        }
+    }
+}
+
+fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
+    match agent.key_proof {
+        None => ("absent", ""),
+        Some(Proof::Unbound) => {
+            ("unbound", "the endpoint has the key, and has not said that it serves this domain")
+        }
+        Some(Proof::Bound) => ("bound", "the endpoint has the key, and serves this domain"),
+    }
+}
+
+fn digest(agent: &Agent) -> &'static str {
+    match agent.digest {
+        Digest::Absent => "absent",
+        Digest::Verified => "verified",
+        Digest::Unchecked => "unchecked",
+    }
+}

@@ -1,0 +1,99 @@
+//! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
+
+use std::path::PathBuf;
+
+use duta_discovery::{Domain, Published, card_digest, zone};
+use duta_store::Location;
+use duta_trust::Purpose;
+use url::Url;
+
+use super::{assemble, listen};
+use crate::config::{Config, FILE_NAME};
+use crate::dns::DnsFlags;
+use crate::problem::{Problem, note, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// The configuration file
+    #[arg(default_value = FILE_NAME)]
+    config: PathBuf,
+    /// The domain that people will search [default: public_url's host]
+    #[arg(long)]
+    domain: Option<Domain>,
+    /// The one agent that the AID record names [default: the agent at `/`]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Pin each card as the running server gives it. Its record must then change whenever it does
+    #[arg(long)]
+    digest: bool,
+    /// Name the server's endpoint key in the AID record, which must then follow `duta key rotate`
+    #[arg(long)]
+    key: bool,
+    #[command(flatten, next_help_heading = "For --digest")]
+    reach: DnsFlags,
+}
+
+pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+    let config = Config::read(&flags.config)?;
+    let base = config.public_url.as_deref().map(|url| url.trim_end_matches('/'));
+    let base = base.ok_or(
+        "records name a server by its public address; set `public_url` in the configuration",
+    )?;
+    let url = |path: &str| {
+        Url::parse(&format!("{base}{path}")).map_err(|why| format!("`public_url`: {why}"))
+    };
+    let own = url("")?.origin().ascii_serialization().parse()?;
+    let domain = flags.domain.as_ref().unwrap_or(&own).name();
+    let domain = domain.ok_or("there is no domain to put the records under; give --domain")?;
+
+    let (server, ..) = assemble::server(&config, true).await?;
+    let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
+    // The root's card is the first.
+    let root =
+        cards.first().filter(|_| cards.len() == 1 || config.root.is_some()).map(|(name, _)| name);
+    let (connector, mut agents) = (flags.reach.connector(&[]).await?, Vec::new());
+    for (name, card) in &cards {
+        let under = if Some(name) == root { String::new() } else { format!("/{name}") };
+        let card_url = url(&format!("{under}/.well-known/agent-card.json"))?;
+        let digest = match flags.digest {
+            true => Some(
+                card_digest(&connector, &card_url)
+                    .await
+                    .map_err(|why| format!("--digest needs the running server: {why}"))?,
+            ),
+            false => None,
+        };
+        agents.push(Published { name, card, card_url, digest });
+    }
+
+    let names = Vec::from_iter(agents.iter().map(|it| it.name)).join(" or ");
+    let main =
+        agents.iter().find(|it| Some(it.name) == flags.agent.as_ref().or(root).map(String::as_str));
+    let main = match main {
+        None if flags.agent.is_some() || flags.key => {
+            return Err(format!("choose an agent with --agent: {names}").into());
+        }
+        None => left_out(&format!("it names one agent, so choose one with --agent: {names}")),
+        Some(main) if main.card_url.scheme() != "https" => {
+            left_out("it takes only https, and `public_url` is not")
+        }
+        main => main,
+    };
+    let keys = match flags.key {
+        true => Some(crate::key::keyring(&location(&config)).await?),
+        false => None,
+    };
+    let key = keys.as_ref().map(|keys| keys.current(Purpose::Endpoint).public());
+    say(zone(domain, &agents, main, key)?);
+    Ok(())
+}
+
+fn left_out<T>(why: &str) -> Option<T> {
+    note(format_args!("AID is left out: {why}"));
+    None
+}
+
+fn location(config: &Config) -> Location {
+    let directory = || Location::Directory(config.data_dir.clone().unwrap_or(".duta".into()));
+    config.database.as_ref().map_or_else(directory, |url| Location::Database(url.0.clone()))
+}

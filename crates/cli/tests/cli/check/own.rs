@@ -1,0 +1,92 @@
+//! Duta passes every check. No one server can show that, since some checks need an agent that others fail.
+
+use std::collections::BTreeSet;
+
+use duta::types::AgentExtension;
+use duta::{Extension, Server, Skills};
+
+use super::Checked;
+use crate::call::shell::Shell;
+use crate::harness::Served;
+use crate::serve::tls::issue;
+
+/// Its work is slow enough to be subscribed to and canceled.
+const GUARDED: &str = r#"
+tls = { cert = "cert.pem", key = "key.pem" }
+auth.api_keys = [{ caller = "a", key = "first-key-of-enough-length" }, { caller = "b", key = "other-key-of-enough-length" }]
+agents.slow.sources = [{ exec = ["sh", "-c", "sleep 0.5; cat"] }]
+"#;
+
+struct Required;
+
+impl Extension for Required {
+    fn declare(&self) -> AgentExtension {
+        let mut entry = AgentExtension::new("urn:test:required");
+        entry.required = true;
+        entry
+    }
+}
+
+/// What passed, of a check that must fail nothing but `expected`.
+async fn passed(shell: &Shell, line: &str, expected: &[&str]) -> BTreeSet<String> {
+    let checked = Checked::of(shell, line).await;
+    let failed = Vec::from_iter(checked.with("fail"));
+    assert_eq!(Vec::from_iter(checked.ids("fail")), expected, "{line}: {failed:#?}");
+    assert_eq!(
+        (checked.code, &checked.report["notes"][1]),
+        (0, &serde_json::Value::Null),
+        "{}",
+        checked.report["notes"]
+    );
+    checked.ids("pass")
+}
+
+async fn served(serve: &str, check: &str, expected: &[&str]) -> BTreeSet<String> {
+    let shell = Shell::new();
+    let served = Served::start(&shell, serve).await;
+    passed(&shell, &format!("-a {} {check}", served.url), expected).await
+}
+
+async fn guarded() -> BTreeSet<String> {
+    let shell = Shell::new();
+    issue(&shell, "ca", &["127.0.0.1"]);
+    let served = Served::config(&shell, GUARDED).await;
+    let keys = "--api-key first-key-of-enough-length --second-api-key other-key-of-enough-length";
+    passed(&shell, &format!("-a {} --ca-cert ca.pem {keys} -m hello", served.url), &[]).await
+}
+
+async fn with_required_extension() -> BTreeSet<String> {
+    let (shell, agent) = (
+        Shell::new(),
+        Skills::new("A", "Repeats.").read_only("echo", "Repeats", async |it: String| Ok(it)),
+    );
+    let server = Server::new(agent).extension(Required).data_dir(shell.path("data"));
+    let server = server.bind("127.0.0.1:0").await.unwrap();
+    let line = format!("-a {} --transport JSONRPC", server.url());
+    tokio::select! {
+        passed = passed(&shell, &line, &[]) => passed,
+        () = server.run_until(std::future::pending()) => unreachable!(),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_check_is_passed_and_none_is_failed_by_default() {
+    let slow = "serve --exec 'sh -c \"sleep 0.5; cat\"' --egress-allow 127.0.0.1";
+    let (echo, demo, direct, public, hooked, guarded, extended) = tokio::join!(
+        served("serve --echo", "", &[]),
+        served("demo", "", &[]),
+        served("demo", "-m help --transport JSONRPC", &[]),
+        served("serve --echo --public --public-url https://agents.example.com", "--card-only", &[]),
+        // Its operator has allowed what this one check looks for.
+        served(slow, "-m hello --transport JSONRPC --a2a-version 1.0", &["safety.webhook"]),
+        guarded(),
+        with_required_extension(),
+    );
+    assert!(echo.len() >= 40, "{echo:?}");
+    let passed = BTreeSet::from_iter(
+        [echo, demo, direct, public, hooked, guarded, extended].into_iter().flatten(),
+    );
+    let unproven =
+        duta_check::catalog::all().map(|check| check.id).filter(|id| !passed.contains(*id));
+    assert_eq!(Vec::from_iter(unproven), [""; 0]);
+}

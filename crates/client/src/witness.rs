@@ -1,0 +1,79 @@
+//! Calls that an agent makes for one of its own tasks: each message and cancel is on record before
+//! it leaves, and again once it is answered.
+
+use duta_trust::audit::{PeerCall, Witness};
+use duta_types::{Request, Response, SendMessageResponse};
+
+use crate::exchange::Exchange;
+use crate::{Client, ClientBuilder, ClientError, ClientErrorKind};
+
+impl Client {
+    /// A client on the same connections, for the calls that an agent makes in its `&Turn`. They carry
+    /// the task's trace, and each message and cancel goes in the server's audit trail.
+    ///
+    /// A message that cannot be recorded is not sent: it is [`Unrecorded`](ClientErrorKind::Unrecorded).
+    pub fn for_turn(&self, turn: impl Into<Witness>) -> Result<Self, ClientError> {
+        self.varied(|own| own.witnessed(turn.into()))
+    }
+}
+
+impl ClientBuilder {
+    /// See [`Client::for_turn`].
+    #[doc(hidden)]
+    pub fn witnessed(self, Witness { trace, recorder }: Witness) -> Self {
+        Self { recorder: Some(recorder), ..self.traced(Some(trace)) }
+    }
+}
+
+impl Exchange {
+    /// Makes `call`, which sends `request`. `task_of` finds the agent's id for the task in its answer.
+    pub(crate) async fn on_record<T>(
+        &self,
+        request: &Request,
+        call: impl Future<Output = Result<T, ClientError>>,
+        task_of: fn(&T) -> Option<&str>,
+    ) -> Result<T, ClientError> {
+        let is_cancel = matches!(request, Request::CancelTask(_));
+        let is_message =
+            matches!(request, Request::SendMessage(_) | Request::SendStreamingMessage(_));
+        let Some(recorder) = self.options.recorder.as_ref().filter(|_| is_cancel || is_message)
+        else {
+            return call.await;
+        };
+        let record = |task_id: Option<&str>, outcome| {
+            let peer = self.peer();
+            recorder.record(PeerCall {
+                operation: request.operation(),
+                peer: &peer.place().0.origin().ascii_serialization(),
+                card: peer.fingerprint(),
+                task_id: task_id.or(request.task_id()).unwrap_or_default(),
+                trace: self.options.credentials.trace.as_ref(),
+                outcome,
+            })
+        };
+        match record(None, "sent").await {
+            Ok(()) => {}
+            // Work that was canceled is stopped even if that cannot be recorded.
+            Err(_) if is_cancel => return call.await,
+            Err(error) => {
+                let message = format!("the message was not sent, since {}", error.message());
+                return Err(ClientError::new(ClientErrorKind::Unrecorded, message).unsent());
+            }
+        }
+        let answer = call.await;
+        // The call is on record already, so a store that fails now costs only its answer.
+        let _ = match &answer {
+            Ok(answer) => record(task_of(answer), "answered"),
+            Err(error) => record(error.accepted_task(), "failed"),
+        }
+        .await;
+        answer
+    }
+}
+
+pub(crate) fn task_of(response: &Response) -> Option<&str> {
+    match response {
+        Response::Sent(SendMessageResponse::Task(task)) => Some(&task.id),
+        _ => None,
+    }
+}

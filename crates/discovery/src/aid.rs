@@ -1,0 +1,212 @@
+//! AID: one TXT record at `_agent`, which may name a key that the endpoint must prove to have.
+
+use std::collections::BTreeMap;
+
+use duta_client::visit::{places, shown};
+use duta_net::{Request, Trust};
+use duta_trust::Jwk;
+use duta_trust::endpoint_proof::{Challenge, Proof};
+use duta_types::Timestamp;
+use url::Url;
+
+use crate::dns_aid::{PROTOCOL, web_url};
+use crate::search::{TIMEOUT, read};
+use crate::{Agent, Dnssec, Method, Search};
+
+pub(crate) const LABEL: &str = "_agent";
+pub(crate) const MAX_DESCRIPTION: usize = 60;
+const KEYS: [[&str; 2]; 9] = [
+    ["v", "version"],
+    ["u", "uri"],
+    ["p", "proto"],
+    ["a", "auth"],
+    ["s", "desc"],
+    ["d", "docs"],
+    ["e", "dep"],
+    ["k", "pka"],
+    ["i", "kid"],
+];
+
+#[derive(Debug)]
+struct Record {
+    version: u8,
+    /// `None` if it is for another protocol.
+    url: Option<Url>,
+    key: Option<Jwk>,
+    has_old_key: bool,
+    ends: Option<Timestamp>,
+}
+
+impl Search<'_> {
+    pub(crate) async fn aid(&self) {
+        let Some(domain) = self.domain.name() else { return };
+        let name = format!("{LABEL}.{domain}");
+        let answer = match self.dns.texts(&name).await {
+            Ok(answer) => answer,
+            Err(why) => return self.fault(Method::Aid, name, why),
+        };
+        // ADP keeps its own records under the same name.
+        let texts = Vec::from_iter(
+            answer.records.iter().filter(|it| !it.to_lowercase().starts_with("v=adp")),
+        );
+        if texts.is_empty() {
+            return self.aid_fallback(domain).await;
+        }
+        let mut records = Vec::new();
+        for text in texts {
+            match Record::of_text(text) {
+                Ok(record) => records.push(record),
+                Err(why) => self.fault(Method::Aid, &name, format!("{why}: {text:?}")),
+            }
+        }
+        let newest = records.iter().map(|record| record.version).max();
+        records.retain(|record| Some(record.version) == newest);
+        match &records[..] {
+            [] => {}
+            [record] => self.at_record(domain, name, record, Some(answer.dnssec)).await,
+            several => {
+                let why = format!(
+                    "it has {} valid records of one version, which conflict",
+                    several.len()
+                );
+                self.fault(Method::Aid, name, why);
+            }
+        }
+    }
+
+    /// The record as JSON, for a domain whose owner cannot add one to DNS.
+    async fn aid_fallback(&self, domain: &str) {
+        let Ok(url) = self.domain.url().join("/.well-known/agent") else { return };
+        let Ok(fetched) = read(self.connector, Request::get(url.clone()), Trust::Typed).await
+        else {
+            return;
+        };
+        let Ok(fields) = duta_types::decode::<BTreeMap<String, String>>(&fetched.body) else {
+            return;
+        };
+        match Record::of_pairs(fields.iter().map(|(key, value)| (&**key, &**value))) {
+            Ok(record) => self.at_record(domain, shown(&url), &record, None).await,
+            Err(why) => self.fault(Method::Aid, shown(&url), why),
+        }
+    }
+
+    async fn at_record(&self, domain: &str, name: String, record: &Record, dnssec: Option<Dnssec>) {
+        let Some(url) = &record.url else { return };
+        let fault = |why: String| self.fault(Method::Aid, &name, why);
+        match record.ends {
+            Some(end) if end <= Timestamp::now() => {
+                return fault(format!("it was withdrawn on {end}"));
+            }
+            Some(end) => fault(format!("it will be withdrawn on {end}")),
+            None => {}
+        }
+        if record.has_old_key {
+            return fault(
+                "Duta does not check the key proof of aid1; ask for a record of aid2".to_owned(),
+            );
+        }
+        let key_proof = match &record.key {
+            Some(key) => match self.prove(url, key, domain).await {
+                Ok(proof) => Some(proof),
+                Err(why) => return fault(format!("its key proof failed: {why}")),
+            },
+            None => None,
+        };
+        let likely =
+            places(url).into_iter().find(|it| it.path().ends_with(".json")).unwrap_or(url.clone());
+        let agent = Agent { dnssec, key_proof, ..Agent::at(Method::Aid, name.clone(), likely) };
+        self.add(agent, self.card(url, Trust::Supplied).await).await;
+    }
+
+    async fn prove(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
+        let challenge = Challenge::new(key, domain);
+        let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
+        let reply =
+            self.connector.send(request, Trust::Supplied).await.map_err(|why| why.to_string())?;
+        if reply.status().is_redirection() {
+            return Err("the endpoint redirects".to_owned());
+        }
+        Ok(challenge.verify(url, reply.status(), reply.headers(), Timestamp::now())?)
+    }
+}
+
+impl Record {
+    fn of_text(text: &str) -> Result<Self, String> {
+        let pairs =
+            text.split(';').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once('='));
+        Self::of_pairs(pairs.collect::<Option<Vec<_>>>().ok_or("it is not a list of KEY=VALUE")?)
+    }
+
+    fn of_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
+        let mut fields = BTreeMap::new();
+        for (key, value) in pairs {
+            let known = KEYS
+                .iter()
+                .find(|names| names.iter().any(|it| it.eq_ignore_ascii_case(key.trim())));
+            if let Some([short, long]) = known
+                && fields.insert(*short, value.trim()).is_some()
+            {
+                return Err(format!("it has {short} or {long} twice"));
+            }
+        }
+        let field = |key| fields.get(key).copied();
+        let required =
+            |key| field(key).filter(|it| !it.is_empty()).ok_or(format!("it has no {key}"));
+        let version = match required("v")? {
+            "aid1" => 1,
+            "aid2" if field("i").is_some() => return Err("aid2 has no i or kid".to_owned()),
+            "aid2" => 2,
+            _ => return Err("its version is neither aid1 nor aid2".to_owned()),
+        };
+        if field("s").is_some_and(|it| it.len() > MAX_DESCRIPTION) {
+            return Err(format!("its description is longer than {MAX_DESCRIPTION} bytes"));
+        }
+        let https = web_url(required("u")?)
+            .filter(|url| url.scheme() == "https")
+            .ok_or("its u is no plain https URL");
+        let key = field("k").filter(|_| version == 2);
+        let ends = field("e").map(|time| {
+            duta_types::decode::<Timestamp>(serde_json::json!(time).to_string().as_bytes())
+        });
+        Ok(Self {
+            version,
+            url: (required("p")? == PROTOCOL).then_some(https).transpose()?,
+            key: key
+                .map(|key| Jwk::from_ed25519_x(key).ok_or("its k is no Ed25519 key in base64url"))
+                .transpose()?,
+            has_old_key: version == 1 && field("k").is_some(),
+            ends: ends.transpose().map_err(|_| "its e is no time")?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_read_however_it_is_spaced_and_a_wrong_one_says_what_is_wrong() {
+        let record =
+            Record::of_text(" Version = aid2 ; U=https://a.example/x?y=1; proto=a2a;other=1;")
+                .unwrap();
+        assert_eq!(record.url.unwrap().as_str(), "https://a.example/x?y=1");
+        assert_eq!(Record::of_text("v=aid2;u=npx:tool;p=local").unwrap().url, None);
+        for (more, why) in [
+            ("uri=https://b.example", "twice"),
+            ("i=g1", "no i or kid"),
+            ("k=z6Mk", "Ed25519"),
+            ("e=soon", "no time"),
+            ("junk", "KEY=VALUE"),
+            (&format!("s={}", "é".repeat(31)), "60 bytes"),
+        ] {
+            let error =
+                Record::of_text(&format!("v=aid2;u=https://a.example;p=a2a;{more}")).unwrap_err();
+            assert!(error.contains(why), "{more}: {error}");
+        }
+        for wrong in
+            ["v=aid2;p=a2a", "v=aid2;p=a2a;u=http://a.example", "v=aid3;p=a2a;u=https://a.example"]
+        {
+            assert!(Record::of_text(wrong).is_err(), "{wrong}");
+        }
+    }
+}

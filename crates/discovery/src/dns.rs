@@ -1,0 +1,157 @@
+//! Asking DNS, and validating its answers here. A resolver's own word for that is not taken.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_net::{Found, Lookup};
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::net::{DnsError, NetError};
+use hickory_resolver::proto::dnssec::{Proof, TrustAnchors};
+use hickory_resolver::proto::rr::rdata::SVCB;
+use hickory_resolver::proto::rr::{Name, RData, RecordType};
+use hickory_resolver::{Resolver, TokioResolver};
+use tokio::sync::OnceCell;
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+/// One DNS server, or the system's.
+pub struct Dns {
+    plain: TokioResolver,
+    validating: TokioResolver,
+    /// Whether the server leads to the trust anchors. One that the user gave must be reached.
+    validates: OnceCell<bool>,
+}
+
+/// What DNSSEC says of an answer. One that is bogus is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dnssec {
+    /// The server does not give the root's signed keys, so nothing could be checked.
+    Unchecked,
+    /// The zone is proven to have no chain of trust.
+    Insecure,
+    /// It is signed, under a trust anchor.
+    Secure,
+}
+
+/// The records of one name and type, which may be none.
+pub(crate) struct Answer<T> {
+    pub(crate) records: Vec<T>,
+    pub(crate) dnssec: Dnssec,
+}
+
+impl Dns {
+    /// `anchors` is a zone file of the DNSKEY records to trust in place of the root's.
+    pub fn new(server: Option<SocketAddr>, anchors: Option<&str>) -> Result<Self, String> {
+        let builder = || {
+            let mut builder = match server {
+                Some(server) => {
+                    let mut only = NameServerConfig::udp_and_tcp(server.ip());
+                    only.connections.iter_mut().for_each(|it| it.port = server.port());
+                    let config = ResolverConfig::from_name_servers(vec![only]);
+                    Resolver::builder_with_config(config, TokioRuntimeProvider::default())
+                }
+                None => Resolver::builder_tokio()
+                    .map_err(|why| format!("{why}; name a DNS server with --dns"))?,
+            };
+            let options = builder.options_mut();
+            (options.timeout, options.attempts, options.edns0) = (TIMEOUT, 1, true);
+            (options.ip_strategy, options.use_hosts_file) =
+                (LookupIpStrategy::Ipv4AndIpv6, ResolveHosts::Never);
+            Ok::<_, String>(builder)
+        };
+        let trusted = match anchors.map(str::parse::<TrustAnchors>) {
+            Some(Ok(_)) if anchors.is_some_and(|text| !text.contains("DNSKEY")) => {
+                return Err("the trust anchor has no DNSKEY record".to_owned());
+            }
+            Some(own) => {
+                own.map_err(|why| format!("the trust anchor is no list of DNSKEY records: {why}"))?
+            }
+            None => TrustAnchors::default(),
+        };
+        Ok(Self {
+            plain: builder()?.build().map_err(|why| why.to_string())?,
+            validating: builder()?
+                .with_trust_anchor(Arc::new(trusted))
+                .build()
+                .map_err(|why| why.to_string())?,
+            validates: OnceCell::new_with(anchors.map(|_| true)),
+        })
+    }
+
+    /// Each record's strings are joined.
+    pub(crate) async fn texts(&self, name: &str) -> Result<Answer<String>, String> {
+        self.ask(name, RecordType::TXT, |data| match data {
+            RData::TXT(text) => Some(String::from_utf8_lossy(&text.txt_data.concat()).into_owned()),
+            _ => None,
+        })
+        .await
+    }
+
+    pub(crate) async fn services(&self, name: &str) -> Result<Answer<SVCB>, String> {
+        self.ask(name, RecordType::SVCB, |data| match data {
+            RData::SVCB(service) => Some(service.clone()),
+            _ => None,
+        })
+        .await
+    }
+
+    async fn ask<T>(
+        &self,
+        name: &str,
+        kind: RecordType,
+        pick: fn(&RData) -> Option<T>,
+    ) -> Result<Answer<T>, String> {
+        let name = Name::from_ascii(format!("{name}."))
+            .map_err(|why| format!("it is no DNS name: {why}"))?;
+        let reaches_root =
+            async || self.validating.lookup(Name::root(), RecordType::DNSKEY).await.is_ok();
+        let validates = *self.validates.get_or_init(reaches_root).await;
+        let resolver = if validates { &self.validating } else { &self.plain };
+        let lookup = match resolver.lookup(name, kind).await {
+            Ok(lookup) => lookup,
+            Err(error) if is_absence(&error) => {
+                return Ok(Answer { records: Vec::new(), dnssec: Dnssec::Unchecked });
+            }
+            Err(NetError::Dns(DnsError::DnssecBogus | DnsError::Nsec { .. })) => {
+                return Err("its DNSSEC signatures do not lead to the trust anchor".to_owned());
+            }
+            Err(error) => return Err(format!("the DNS server gave no answer: {error}")),
+        };
+        let mut records =
+            lookup.answers().iter().filter(|it| it.record_type() != RecordType::RRSIG);
+        let dnssec = match validates {
+            false => Dnssec::Unchecked,
+            true if records.all(|record| record.proof == Proof::Secure) => Dnssec::Secure,
+            true => Dnssec::Insecure,
+        };
+        Ok(Answer {
+            records: lookup.answers().iter().filter_map(|it| pick(&it.data)).collect(),
+            dnssec,
+        })
+    }
+}
+
+fn is_absence(error: &NetError) -> bool {
+    error.is_no_records_found()
+        || matches!(error, NetError::Dns(DnsError::Nsec { proof: Proof::Insecure, .. }))
+}
+
+/// An address needs no validating, since TLS shows whose it is.
+impl Lookup for Dns {
+    fn addresses<'a>(&'a self, host: &'a str) -> Found<'a> {
+        Box::pin(async move {
+            let found = self.plain.lookup_ip(format!("{}.", host.trim_end_matches('.'))).await;
+            let missing = |_| std::io::Error::other("the DNS server has no address for it");
+            Ok(found.map_err(missing)?.iter().collect())
+        })
+    }
+}
+
+impl fmt::Debug for Dns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dns").finish_non_exhaustive()
+    }
+}
