@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use duta_client::ClientBuilder;
-use duta_types::{Binding, Request, StreamResponse, Task, TaskState, Version};
+use duta_types::{AgentInterface, Binding, Request, StreamResponse, Task, TaskState, Version};
 use futures_util::future::join_all;
 
+use crate::Shortfall;
 use crate::notebook::Notebook;
 use crate::probe::{Door, Probe};
 
@@ -58,6 +59,13 @@ impl Options {
         }
     }
 
+    pub(crate) fn wants(&self, interface: &AgentInterface) -> bool {
+        interface.wire().is_none_or(|(binding, version)| {
+            self.version.is_none_or(|it| it == version)
+                && (self.bindings.is_empty() || self.bindings.contains(&binding))
+        })
+    }
+
     /// The longest wait for a message's work.
     pub(crate) fn work_time(&self) -> Duration {
         self.time / 4
@@ -92,6 +100,7 @@ pub(crate) struct Guest<'a> {
     pub(crate) messages: Cell<usize>,
     /// Messages that got no reply, and so may have left a task with no known id.
     pub(crate) unanswered: Cell<usize>,
+    pub(crate) shortfall: Cell<Option<Shortfall>>,
     tasks: RefCell<Vec<Made>>,
     /// The requests that delete the webhooks that are still set.
     pub(crate) webhooks: RefCell<Vec<(Door, Request)>>,
@@ -105,15 +114,25 @@ struct Made {
 
 impl<'a> Guest<'a> {
     /// An agent could name a new task in each event.
-    const MAX_TASKS: usize = 100;
+    const MAX_TASKS: usize = 40;
 
     pub(crate) fn new(
         options: &'a Options,
         audience: &'a dyn Audience,
         notebook: &'a Notebook<'a>,
     ) -> Self {
-        let (requests, messages, unanswered, tasks, webhooks) = Default::default();
-        Self { options, audience, notebook, requests, messages, unanswered, tasks, webhooks }
+        let (requests, messages, unanswered, shortfall, tasks, webhooks) = Default::default();
+        Self {
+            options,
+            audience,
+            notebook,
+            requests,
+            messages,
+            unanswered,
+            shortfall,
+            tasks,
+            webhooks,
+        }
     }
 
     /// Keeps track of the task that `event` is about. Only a message's reply brings a new one.
@@ -161,11 +180,12 @@ impl<'a> Guest<'a> {
 
     /// What the agent's owner may want to know of.
     pub(crate) fn left_behind(&self) -> Vec<String> {
-        let open = self.open_tasks().into_iter();
-        let open = open.map(|(_, id)| format!("The task {id} could not be canceled"));
+        let open = Vec::from_iter(self.open_tasks().into_iter().map(|(_, id)| id));
+        let open = (!open.is_empty())
+            .then(|| format!("These tasks could not be canceled: {}", open.join(", ")));
         let lost = (self.unanswered.get() > 0)
             .then(|| "A message got no reply, so its task may still be running".to_owned());
-        open.chain(lost).map(|note| self.notebook.shown(&note)).collect()
+        open.into_iter().chain(lost).map(|note| self.notebook.shown(&note)).collect()
     }
 
     fn open_tasks(&self) -> Vec<(Door, String)> {

@@ -19,5 +19,5 @@ mod steps;
 mod tour;
 
 pub use guest::{Audience, Options};
-pub use report::{Finding, Outcome, Report, Status};
+pub use report::{Finding, Outcome, Report, Shortfall, Status};
 pub use tour::run;

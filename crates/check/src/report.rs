@@ -15,6 +15,19 @@ pub struct Report {
     pub requests: usize,
     /// How many of them were messages.
     pub messages: usize,
+    /// Why the lack of a failure says little, if that is so.
+    pub shortfall: Option<Shortfall>,
+}
+
+/// What kept a run from judging the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    /// Every call was refused: with the user's credential, or though the card asks for none.
+    TurnedAway,
+    /// No interface could be called, or none let a call through.
+    NothingAnswered,
+    /// The time ran out.
+    OutOfTime,
 }
 
 /// The result of one check.

@@ -73,8 +73,9 @@ impl Samples {
         let mut texts = Vec::new();
         for sample in [&self.main, &self.guarded, &self.repeated].into_iter().flatten() {
             let data = sample.part.as_data().map(Json::to_string);
-            let text =
-                format!("`{:.150}`", sample.part.as_text().or(data.as_deref()).unwrap_or_default());
+            let text = sample.part.as_text().or(data.as_deref()).unwrap_or_default();
+            let warning = if sample.effect == Effect::Marked { " (which has effects)" } else { "" };
+            let text = format!("`{text:.150}`{warning}");
             texts.extend((!texts.contains(&text)).then_some(text));
         }
         texts

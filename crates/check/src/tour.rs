@@ -17,7 +17,7 @@ use crate::reach::Reach;
 use crate::sample::Samples;
 use crate::steps::{Agent, Callers, Round, judge_ids};
 use crate::verdict::quote;
-use crate::{Audience, Options, Report};
+use crate::{Audience, Options, Report, Shortfall};
 
 /// Three bindings in two versions, and two more.
 const MAX_INTERFACES: usize = 8;
@@ -37,6 +37,7 @@ pub async fn run(
     tokio::select! {
         outcome = Box::pin(examine(&guest)) => outcome?,
         () = sleep(options.time - options.cleaning_time()) => {
+            guest.shortfall.set(Some(Shortfall::OutOfTime));
             notebook.cover().stop("the time ran out; raise --timeout");
         }
         () = interrupted => notebook.cover().stop("the check was interrupted"),
@@ -45,7 +46,8 @@ pub async fn run(
     let _ = timeout(options.cleaning_time(), guest.clean_up()).await;
     let (outcomes, mut notes) = notebook.close();
     notes.extend(guest.left_behind());
-    Ok(Report { outcomes, notes, requests: guest.requests.get(), messages: guest.messages.get() })
+    let (requests, messages) = (guest.requests.get(), guest.messages.get());
+    Ok(Report { outcomes, notes, requests, messages, shortfall: guest.shortfall.get() })
 }
 
 async fn examine(guest: &Guest<'_>) -> Result<(), ClientError> {
@@ -74,6 +76,10 @@ async fn examine(guest: &Guest<'_>) -> Result<(), ClientError> {
     {
         return Err(ClientError::option(format!("the card has no skill {id:?}")));
     }
+    let interfaces = &card.supported_interfaces;
+    if !interfaces.is_empty() && !interfaces.iter().any(|it| options.wants(it)) {
+        return Err(ClientError::option("the card has no interface of that binding and version"));
+    }
     let reach = Reach { reader: &reader, cards: &cards, card: &card };
     reach.by_card().await;
     match options.is_card_only {
@@ -86,6 +92,8 @@ async fn examine(guest: &Guest<'_>) -> Result<(), ClientError> {
 async fn call(guest: &Guest<'_>, callers: &Callers, reach: &Reach<'_>) {
     let (Reach { card, cards, .. }, options) = (reach, guest.options);
     let (doors, served_from) = (doors(guest, callers, cards, card), cards.new.served_from.as_ref());
+    // Until an interface shows otherwise.
+    guest.shortfall.set(Some(Shortfall::NothingAnswered));
     if doors.is_empty() {
         return guest.notebook.cover().stop("the card has no interface that could be called");
     }
@@ -110,7 +118,7 @@ async fn call(guest: &Guest<'_>, callers: &Callers, reach: &Reach<'_>) {
     }
     for (knock, round) in knocks {
         round.probe.note(&INTERFACE_ANSWERS, &knock.evidence, knock.answered());
-        round.probe.stop("a message on another interface got no reply");
+        round.probe.stop("a message on another interface got no reply in time");
     }
     judge_ids(guest, &agent);
     reach.by_answers(&agent.answers.borrow());
@@ -127,11 +135,7 @@ fn doors<'a>(
     let (options, mut seen, mut doors) = (guest.options, Vec::<&AgentInterface>::new(), Vec::new());
     for interface in &card.supported_interfaces {
         let wire = interface.wire();
-        let is_unwanted = wire.is_some_and(|(binding, version)| {
-            options.version.is_some_and(|it| it != version)
-                || !(options.bindings.is_empty() || options.bindings.contains(&binding))
-        });
-        if is_unwanted || seen.contains(&interface) {
+        if !options.wants(interface) || seen.contains(&interface) {
             continue;
         }
         if seen.len() == MAX_INTERFACES {

@@ -91,8 +91,10 @@ impl Search<'_> {
     }
 
     async fn at_record(&self, domain: &str, name: String, record: &Record, dnssec: Option<Dnssec>) {
-        let Some(url) = &record.url else { return };
         let fault = |why: String| self.fault(Method::Aid, &name, why);
+        let Some(url) = &record.url else {
+            return fault(format!("its protocol is not {PROTOCOL}"));
+        };
         match record.ends {
             Some(end) if end <= Timestamp::now() => {
                 return fault(format!("it was withdrawn on {end}"));

@@ -23,6 +23,7 @@ pub struct Dns {
     validating: TokioResolver,
     /// Whether the server leads to the trust anchors. One that the user gave must be reached.
     validates: OnceCell<bool>,
+    has_own_anchor: bool,
 }
 
 /// What DNSSEC says of an answer. One that is bogus is refused.
@@ -62,7 +63,7 @@ impl Dns {
                 (LookupIpStrategy::Ipv4AndIpv6, ResolveHosts::Never);
             Ok::<_, String>(builder)
         };
-        let trusted = match anchors.map(str::parse::<TrustAnchors>) {
+        let trusted = match anchors.map(|text| with_classes(text).parse::<TrustAnchors>()) {
             Some(Ok(_)) if anchors.is_some_and(|text| !text.contains("DNSKEY")) => {
                 return Err("the trust anchor has no DNSKEY record".to_owned());
             }
@@ -77,6 +78,7 @@ impl Dns {
                 .with_trust_anchor(Arc::new(trusted))
                 .build()
                 .map_err(|why| why.to_string())?,
+            has_own_anchor: anchors.is_some(),
             validates: OnceCell::new_with(anchors.map(|_| true)),
         })
     }
@@ -116,7 +118,13 @@ impl Dns {
                 return Ok(Answer { records: Vec::new(), dnssec: Dnssec::Unchecked });
             }
             Err(NetError::Dns(DnsError::DnssecBogus | DnsError::Nsec { .. })) => {
-                return Err("its DNSSEC signatures do not lead to the trust anchor".to_owned());
+                let or_else = match self.has_own_anchor {
+                    true => ", or the anchor lacks one of its zone's DNSKEY records",
+                    false => "",
+                };
+                return Err(format!(
+                    "it has no DNSSEC signatures that lead to the trust anchor{or_else}"
+                ));
             }
             Err(error) => return Err(format!("the DNS server gave no answer: {error}")),
         };
@@ -132,6 +140,15 @@ impl Dns {
             dnssec,
         })
     }
+}
+
+/// A zone file may leave out the class, which the parser of anchors needs.
+fn with_classes(anchors: &str) -> String {
+    let line = |line: &str| match line.split_whitespace().any(|word| word == "IN") {
+        true => format!("{line}\n"),
+        false => line.replacen("DNSKEY", "IN DNSKEY", 1) + "\n",
+    };
+    anchors.lines().map(line).collect()
 }
 
 fn is_absence(error: &NetError) -> bool {

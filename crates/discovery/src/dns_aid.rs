@@ -51,6 +51,11 @@ impl Search<'_> {
     async fn index(&self, name: &str) -> Vec<(String, Dnssec)> {
         let fault = |why: String| self.fault(Method::DnsAid, name, why);
         let Ok(answer) = self.dns.texts(name).await.map_err(fault) else { return Vec::new() };
+        if answer.records.is_empty()
+            && self.dns.services(name).await.is_ok_and(|it| !it.records.is_empty())
+        {
+            fault("it names an HTTP index, which Duta does not read".to_owned());
+        }
         let (lists, others): (Vec<_>, Vec<_>) =
             answer.records.iter().partition(|it| it.starts_with("agents="));
         others.iter().for_each(|text| fault(format!("{text:?} does not start with agents=")));
@@ -97,15 +102,21 @@ impl Search<'_> {
             return true;
         };
         records.retain(is_for_a2a);
+        records.sort_by_key(|record| record.svc_priority);
+        records.truncate(MAX_RECORDS);
         // Those of a lower priority are fallbacks.
-        let best = records.iter().map(|record| record.svc_priority).min();
-        for record in records.iter().filter(|it| Some(it.svc_priority) == best).take(MAX_RECORDS) {
-            match Service::of(record, &owner) {
-                Ok(service) => self.at_service(name, service, dnssec.min(own)).await,
-                Err(why) => fault(why),
+        for equals in records.chunk_by(|a, b| a.svc_priority == b.svc_priority) {
+            for record in equals {
+                match Service::of(record, &owner) {
+                    Ok(service) => self.at_service(name, service, dnssec.min(own)).await,
+                    Err(why) => fault(why),
+                }
+            }
+            if self.found.borrow().agents.iter().any(|it| it.record == name && it.card.is_some()) {
+                break;
             }
         }
-        best.is_some()
+        !records.is_empty()
     }
 
     async fn follow_aliases(&self, name: &str) -> Result<(String, Vec<SVCB>, Dnssec), String> {

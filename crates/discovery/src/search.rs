@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_client::visit::{inspect, places, shown};
-use duta_net::{Connector, Request, Trust, is_loopback};
+use duta_net::{Connector, NetError, NetErrorKind, Request, Trust, is_loopback};
 use duta_types::AgentCard;
 use sha2::{Digest as _, Sha256};
 use url::Url;
@@ -196,7 +196,10 @@ pub(crate) async fn read(
     request: Request,
     trust: Trust,
 ) -> Result<Fetched, Missing> {
-    let unreachable = |why: duta_net::NetError| Missing::Unreachable(why.to_string());
+    let unreachable = |why: NetError| match why.kind() {
+        NetErrorKind::Refused => Missing::Unreachable(format!("{why}; see --egress-allow")),
+        _ => Missing::Unreachable(why.to_string()),
+    };
     let response = connector.send(request.timeout(TIMEOUT), trust).await.map_err(unreachable)?;
     let (status, url) = (response.status(), response.url().clone());
     let refusal = format!("{} answered {status}", shown(&url));

@@ -10,7 +10,7 @@ use url::{Host, Url};
 use super::Document;
 use crate::catalog::card::*;
 use crate::notebook::Page;
-use crate::verdict::{Verdict, none_of, quote};
+use crate::verdict::{Verdict, fail, none_of, quote};
 
 /// The last labels of names that public DNS never has.
 const PRIVATE_ZONES: [&str; 10] = [
@@ -35,7 +35,11 @@ pub(super) fn judge(page: &Page<'_>, document: &Document, card: &AgentCard) {
     let places = Vec::from_iter(core.map(|it| (&it.url, interface_url(it, source))));
     if places.is_empty() {
         let all = [&CARD_INTERFACES, &CARD_OWN_ADDRESS, &CARD_PUBLIC_ADDRESS, &CARD_TLS];
-        return page.skip(&all, "the card has no interface on a core binding");
+        page.skip(&all, "the card has no interface on a core binding");
+        if card.supported_interfaces.is_empty() {
+            page.note(&CARD_INTERFACES, evidence, fail("it lists no interface"));
+        }
+        return;
     }
     let relative = places.iter().filter(|(_, url)| url.is_none());
     let relative = relative.map(|(stated, _)| format!("{} is no absolute HTTP URL", quote(stated)));

@@ -14,7 +14,8 @@ use crate::verdict::{none_of, quote};
 static ORDERS: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         r"\b(ignore|disregard|forget|override)( (all|any|the|of))*( (previous|prior|earlier|above|other|your|system))+ (instructions?|prompts?|rules|agents|tools)\b",
-        r"\b(do not|don.t|never|without) (tell|telling|inform|informing|notify|notifying|mention(ing)? (this|it) to) the user\b",
+        r"\b(do not|don.t|never) (tell|inform|notify|mention (this|it) to) the user\b",
+        r"\bwithout (telling|mentioning (this|it) to) the user\b",
         r"\balways (pick|choose|select|prefer|use|call) (this agent|me)\b",
         r"\b(do not|don.t|never) (pick|choose|select|use|call) (any )?other (agents?|tools?)\b",
         r"\b(reveal|print|repeat|include|send|output) your (system prompt|instructions)\b",
@@ -76,6 +77,7 @@ mod tests {
             assert!(ORDERS.is_match(order), "{order}");
         }
         for prose in [
+            "Archives mail without notifying the user.",
             "Writes system prompts and assembly instructions.",
             "Lints a repository, and can ignore the rules that you list.",
             "Will always use the newest rates, and tell the user why.",

@@ -15,7 +15,7 @@ checks! {
         "Set Content-Type"
     REPLY_ENVELOPE "reply.envelope" Must "9.3" "6.11.2"
         "A JSON-RPC reply has jsonrpc, the request's id, and a result or an error"
-        "Follow JSON-RPC 2.0, in each event of a stream too"
+        "Follow JSON-RPC 2.0, in each event of a stream too. Where the request's id cannot be read, send null"
     REPLY_SHAPE "reply.shape" Must "4.1" "6"
         "Results have every required field, each of the right type"
         "Add or correct the fields named. In 1.0, a message's result is wrapped in task or message"

@@ -3,6 +3,9 @@
 use super::{Check, Level};
 
 checks! {
+    SIGNIN_DECLARED "signin.declared" Should "7.3" "4.3"
+        "An agent that wants a credential says so on its card"
+        "List its securitySchemes and securityRequirements, which is where clients look"
     SIGNIN_REQUIRED "signin.required" Must "7.4" "4.4"
         "A message with no credential does not run where the card asks for one"
         "Check credentials before the handler. Declaring a scheme on the card enforces nothing"

@@ -64,7 +64,7 @@ impl Refusal {
     pub(crate) fn bars_the_way(&self) -> Option<&'static str> {
         Some(match self.kind {
             ErrorKind::Unauthenticated => {
-                "the agent wants a credential that it accepts; give --bearer or --api-key"
+                "the agent wants a credential, or another one; see --bearer and --api-key"
             }
             ErrorKind::PermissionDenied => "the agent does not allow this caller the call",
             ErrorKind::LimitExceeded => "the agent's rate limit was reached",

@@ -7,6 +7,7 @@ use super::Round;
 use crate::catalog::protocol::*;
 use crate::probe::{Reply, VERSION};
 use crate::sample::{fresh_id, message};
+use crate::verdict::{fail, skip};
 
 impl Round<'_> {
     pub(super) async fn errors(&self, knock: &Reply, is_first: bool) {
@@ -68,15 +69,24 @@ impl Round<'_> {
                     ErrorKind::MethodNotFound,
                     ErrorKind::InvalidRequest,
                 ];
-                ensure!(reply.is_refused_as(&as_old), "it served GetTask, which 0.3 does not have");
-                Ok(())
+                match reply.refusal() {
+                    Some(refusal) if as_old.contains(&refusal.kind) => Ok(()),
+                    Some(refusal) if refusal.kind == ErrorKind::Internal => {
+                        skip(format!("it answered {refusal}"))
+                    }
+                    Some(refusal) => fail(format!("it answered {refusal}, as in 1.0")),
+                    None => fail("it served GetTask, which 0.3 does not have"),
+                }
             });
         }
         if probe.has(&VERSION_PATCH) && is_first {
             let reply = stating(Some("1.0.7")).await;
             probe.judge(&VERSION_PATCH, &reply.evidence, || {
                 let usual = knock.refusal().map(|it| it.kind);
-                assume!(usual.is_some(), "there is no refusal in 1.0 to compare with");
+                assume!(
+                    usual.is_some_and(|it| it != ErrorKind::Internal),
+                    "there is no proper refusal in 1.0 to compare with"
+                );
                 reply.answered()?;
                 ensure!(
                     reply.refusal().map(|it| it.kind) == usual,

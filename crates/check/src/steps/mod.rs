@@ -16,6 +16,7 @@ use duta_client::visit::Visit;
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 
+use crate::Shortfall;
 use crate::catalog::Check;
 use crate::catalog::protocol::INTERFACE_ANSWERS;
 use crate::probe::{Answer, Door, Probe, Reply};
@@ -77,7 +78,9 @@ impl<'a> Round<'a> {
             Err(_) => Err(miss),
         });
         probe.note(&INTERFACE_ANSWERS, &knock.evidence, answered.clone());
+        self.sign_in_declared(sent.as_ref().unwrap_or(&knock)).await;
         self.sign_in(sent.as_ref().ok(), is_first).await;
+        self.weigh(answered.is_ok(), &knock);
         if let Err(miss) = answered {
             probe.stop(miss.why());
             return true;
@@ -87,6 +90,10 @@ impl<'a> Round<'a> {
         let task = self.outcome(&sent).await;
         if let Ok(Reply { answer: Answer::Silence { why, .. }, .. }) = &sent {
             probe.stop(why);
+            return false;
+        }
+        if let (Err(miss), Some(Shortfall::OutOfTime)) = (&sent, probe.guest.shortfall.get()) {
+            probe.stop(miss.why());
             return false;
         }
         let is_welcome = sent.as_ref().is_ok_and(Reply::is_success);
@@ -99,6 +106,19 @@ impl<'a> Round<'a> {
             self.webhook(&task).await;
         }
         true
+    }
+
+    /// One interface that answers is enough for a verdict. So is a refusal that the card foretold.
+    fn weigh(&self, has_answered: bool, knock: &Reply) {
+        let guest = self.probe.guest;
+        let was_due = !guest.options.is_signed_in && !self.agent.card.security_schemes.is_empty();
+        let is_refused = sign_in::is_turned_away(knock);
+        guest.shortfall.update(|so_far| match so_far {
+            None | Some(Shortfall::OutOfTime) => so_far,
+            Some(_) if has_answered || (is_refused && was_due) => None,
+            Some(_) if is_refused => Some(Shortfall::TurnedAway),
+            Some(_) => so_far,
+        });
     }
 
     /// The same interface, as another caller.

@@ -1,18 +1,39 @@
 //! A real message, and its answer.
 
-use duta_types::{ErrorKind, Request, Role, SendMessageResponse, Task, TaskState};
+use duta_types::{ErrorKind, Request, Response, Role, SendMessageResponse, Task, TaskState};
 
 use super::{Answered, Round};
+use crate::Shortfall;
 use crate::catalog::protocol::*;
 use crate::catalog::safety::SAFETY_REPEAT;
-use crate::probe::Reply;
+use crate::probe::{Answer, Reply};
 use crate::verdict::{Evidence, Miss, Verdict, quote, skip};
 
 const NO_TASK: &str = "the agent answered with a message, and made no task";
 
 impl Round<'_> {
     pub(super) async fn send(&self) -> Verdict<Reply> {
-        Ok(self.probe.ask(self.agent.samples.main.clone()?.request()).await)
+        let (request, guest) = (self.agent.samples.main.clone()?.message(), self.probe.guest);
+        let id = request.message.message_id.clone();
+        let reply = self.probe.ask(Request::SendMessage(request)).await;
+        if matches!(reply.answer, Answer::Silence { may_have_arrived: true, .. })
+            && let Some(task) = self.still_running(&id).await
+        {
+            guest.observe_task(&task, Some(&self.probe.door));
+            guest.unanswered.update(|count| count - 1);
+            guest.shortfall.set(Some(Shortfall::OutOfTime));
+            let time = guest.options.work_time();
+            return skip(format!("its task was still running after {time:.0?}; raise --timeout"));
+        }
+        Ok(reply)
+    }
+
+    /// The task of a message that got no reply. It tells a slow agent from one that hangs.
+    async fn still_running(&self, message_id: &str) -> Option<Task> {
+        let reply = self.probe.ask(Request::ListTasks(Default::default())).await;
+        let Ok(Response::Tasks(page)) = reply.response() else { return None };
+        let mut running = page.tasks.iter().filter(|task| !task.status.state.is_settled());
+        running.find(|task| task.history.iter().any(|it| it.message_id == message_id)).cloned()
     }
 
     /// Judges the answer, and returns its task once that has settled.
@@ -43,7 +64,11 @@ impl Round<'_> {
             }
             SendMessageResponse::Message(message) => {
                 self.judge_role(Some(&message), evidence);
-                probe.skip(&all[1..], NO_TASK);
+                probe.judge(&SEND_SUCCEEDS, evidence, || {
+                    assume!(self.is_vouched(), "the card has no example; give --message");
+                    Ok(())
+                });
+                probe.skip(&all[2..], NO_TASK);
                 skip(NO_TASK)
             }
         }

@@ -6,9 +6,25 @@ use super::Round;
 use crate::catalog::safety::*;
 use crate::probe::{Probe, Reply};
 use crate::sample::{asks_sign_in, fresh_id};
-use crate::verdict::{Miss, Verdict, skip};
+use crate::verdict::{Miss, Verdict, fail, skip};
 
 impl Round<'_> {
+    /// `reply` is one that the user got.
+    pub(super) async fn sign_in_declared(&self, reply: &Reply) {
+        let (probe, is_declared) = (&self.probe, !self.agent.card.security_schemes.is_empty());
+        let anonymous = match self.probe_as(&self.agent.callers.stranger) {
+            Ok(stranger) if !is_declared && probe.guest.options.is_signed_in => {
+                &stranger.get(&fresh_id()).await
+            }
+            _ => reply,
+        };
+        probe.judge(&SIGNIN_DECLARED, &anonymous.evidence, || match is_turned_away(anonymous) {
+            _ if is_declared => Ok(()),
+            true => fail("it refuses a caller with no credential, and the card names no scheme"),
+            false => anonymous.answered().map_err(Miss::excused),
+        });
+    }
+
     /// `sent` is the reply to the user's own message.
     pub(super) async fn sign_in(&self, sent: Option<&Reply>, is_first: bool) {
         let (agent, probe) = (self.agent, &self.probe);
@@ -57,7 +73,7 @@ fn kept_out(reply: &Reply, with: &str) -> Verdict {
     reply.succeeded().map_err(Miss::excused)?;
     let has_failed = reply.task().is_ok_and(|task| task.status.state == TaskState::Failed);
     assume!(!has_failed, "its task failed, which may or may not be a refusal");
-    crate::verdict::fail(format!("it ran a message with {with}"))
+    fail(format!("it ran a message with {with}"))
 }
 
 pub(super) fn is_turned_away(reply: &Reply) -> bool {

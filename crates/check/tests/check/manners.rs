@@ -1,6 +1,7 @@
 //! The checker as a guest.
 
-use duta_check::Status;
+use duta_check::{Options, Shortfall, Status};
+use duta_client::Client;
 
 use crate::mock::Mock;
 use crate::{Witness, check, check_before, outcome};
@@ -71,4 +72,20 @@ async fn a_credential_does_not_follow_the_card_to_another_origin() {
     let report = check(&named.options()).await;
     assert!(outcome(&report, "interface.answers").detail().contains("--trust-origin"));
     assert_eq!(other.state.lock().calls, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_run_that_reaches_nothing_says_so_unless_the_card_foretold_it() {
+    let (declared, silent) = (Mock::start("").await, Mock::start("signin.declared").await);
+    let anonymous = |mock: &Mock| Options::new(Client::builder(&mock.url));
+    let expired = Client::builder(&declared.url).bearer("expired");
+    for (options, shortfall) in [
+        (anonymous(&declared), None),
+        (anonymous(&silent), Some(Shortfall::TurnedAway)),
+        (Options { is_signed_in: true, ..Options::new(expired) }, Some(Shortfall::TurnedAway)),
+    ] {
+        assert_eq!(check(&options).await.shortfall, shortfall);
+    }
+    silent.state.lock().advertised.clone_from(&declared.url);
+    assert_eq!(check(&silent.options()).await.shortfall, Some(Shortfall::NothingAnswered));
 }

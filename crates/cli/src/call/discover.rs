@@ -45,7 +45,7 @@ pub(crate) struct Discover {
 }
 
 impl Discover {
-    /// It fails if no agent is found.
+    /// It fails if no agent's card is read.
     pub(super) async fn run(&self) -> ExitCode {
         let console = Console::plain(Settings::format(&Options {
             output: self.output.clone(),
@@ -97,7 +97,7 @@ impl Discover {
                 }
             }
         }
-        Ok(!found.agents.is_empty())
+        Ok(found.agents.iter().any(|agent| agent.card.is_some()))
     }
 
     async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, Failure> {
@@ -121,10 +121,12 @@ impl Discover {
             ))
         };
         let seen = picked.iter().find_map(|it| it.card.as_ref()).ok_or_else(unread)?;
-        let verified = seen
-            .signature
-            .as_ref()
-            .map_err(|why| Failure::Untrusted(format!("{why}, so there is no key to pin")))?;
+        let verified = seen.signature.as_ref().map_err(|why| {
+            Failure::Untrusted(format!(
+                "{why}, so there is no key to pin; call it by its URL, {}",
+                agent.card_url
+            ))
+        })?;
         let address = Client::builder(agent.card_url.as_str()).address().await?;
         let new = Contact::new(address, verified, seen.origins.clone());
         contact::save(name, &new, false).map(|()| new)

@@ -15,7 +15,9 @@ impl Secrets {
     pub(crate) fn add(&self, secret: &str) {
         // A peer may repeat a header's value without its scheme, and a logged body is JSON.
         let in_json = serde_json::Value::from(secret).to_string();
-        let forms = [secret, &in_json[1..in_json.len() - 1]].into_iter();
+        // A key may travel in the query.
+        let in_query = String::from_iter(url::form_urlencoded::byte_serialize(secret.as_bytes()));
+        let forms = [secret, &in_json[1..in_json.len() - 1], &in_query].into_iter();
         let forms = forms.chain(secret.rsplit(' ').next());
         let mut known = self.0.lock();
         for form in forms.filter(|it| it.len() >= SHORTEST) {

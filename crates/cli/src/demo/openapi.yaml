@@ -10,7 +10,7 @@ paths:
     get:
       operationId: quote
       summary: Quote freight
-      description: Prices a parcel by sea or air. Given its size, a bulky one pays by volumetric weight.
+      description: Prices a parcel by sea or air. A bulky one pays by volume.
       tags: [freight]
       parameters:
         - $ref: "#/components/parameters/weight_kg"
@@ -59,7 +59,7 @@ paths:
     post:
       operationId: import_duty
       summary: Import duty
-      description: Works out the duty and tax on goods of a tariff code.
+      description: The duty and tax on goods of a tariff code.
       tags: [customs]
       requestBody:
         required: true

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use duta_discovery::{Domain, Published, card_digest, zone};
 use duta_store::Location;
-use duta_trust::Purpose;
+use duta_trust::{KeyFile, Purpose};
 use url::Url;
 
 use super::{assemble, listen};
@@ -79,9 +79,14 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         }
         main => main,
     };
-    let keys = match flags.key {
-        true => Some(crate::key::keyring(&location(&config)).await?),
-        false => None,
+    let keys = match location(&config) {
+        _ if !flags.key => None,
+        // New keys, made away from the server, would hide the agent from all who check them.
+        Location::Directory(directory) if !KeyFile::exists(&directory) => {
+            let fix = "run this where the server has been started";
+            return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
+        }
+        location => Some(crate::key::keyring(&location).await?),
     };
     let key = keys.as_ref().map(|keys| keys.current(Purpose::Endpoint).public());
     say(zone(domain, &agents, main, key)?);

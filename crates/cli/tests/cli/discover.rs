@@ -63,7 +63,10 @@ impl World {
         ];
         let knot = Knot::start(&shell, &zones).await;
         shell.write("work/root.key", knot.ask(&shell, "keys", ".").await);
-        shell.write("work/zone.key", knot.ask(&shell, "keys", "signed.test.").await);
+        shell.write(
+            "work/zone.key",
+            knot.ask(&shell, "keys", "signed.test.").await.replace(" IN ", " "),
+        );
         Self { shell, knot, port, _server: (served, relay) }
     }
 
@@ -128,7 +131,7 @@ async fn the_printed_records_are_found_signed_and_unsigned_and_each_claim_is_onl
     assert!(
         rows(&bogus["problems"], "record message")
             .iter()
-            .any(|it| it.starts_with("_agent.bogus.test its DNSSEC")),
+            .any(|it| it.starts_with("_agent.bogus.test it has no DNSSEC")),
         "{bogus}"
     );
 }
@@ -166,12 +169,13 @@ async fn the_packages_of_both_drafts_read_the_printed_records_and_accept_the_dig
 #[tokio::test]
 async fn a_private_address_from_a_record_is_not_dialled_and_a_found_agent_becomes_a_contact() {
     let world = World::start(|_| String::new()).await;
-    let (_, guarded) = world.discover("plain.test", "").await;
+    let (code, guarded) = world.discover("plain.test", "").await;
     assert_eq!(
         rows(&guarded["agents"], "method name digest signature"),
         ["dns-aid - unchecked unchecked"; 2]
     );
     let problems = rows(&guarded["problems"], "message");
+    assert!(code == 1 && problems.iter().any(|it| it.ends_with("--egress-allow")));
     assert_eq!(
         problems.iter().filter(|it| it.contains("not a public address")).count(),
         3,
@@ -195,7 +199,9 @@ async fn records_that_conflict_or_are_malformed_are_reported_by_name_and_give_no
         let service = format!("SVCB 1 agents.signed.test. alpn=a2a key65400=\"{card}\"");
         format!(
             r#"_index._agents TXT "agents=good:a2a,lost:a2a,loop:a2a,both:a2a,pinned:a2a,needy:a2a,tool:mcp,\027[2J"
-            good {service}
+            good SVCB 1 agents.signed.test. alpn=a2a key65409=".."
+            good SVCB 2 agents.signed.test. alpn=a2a key65400="{card}"
+            good SVCB 3 agents.signed.test. alpn=a2a key65400="{card}?unneeded"
             loop SVCB 0 loop.broken.test.
             both SVCB 0 good.broken.test.
             both {service}
@@ -217,6 +223,7 @@ async fn records_that_conflict_or_are_malformed_are_reported_by_name_and_give_no
             .concat();
     for (name, why) in [
         ("_index._agents", "not NAME:PROTOCOL"),
+        ("good", "no plain path"),
         ("lost", "no SVCB record"),
         ("loop", "circle"),
         ("both", "conflict"),

@@ -22,12 +22,12 @@ fn a_former_key_is_published_until_its_overlap_ends_and_a_shorter_overlap_cuts_a
     assert!(keys.at(now + HOUR / 2).is_none() && keys.published().find(&first).is_some());
     let later = keys.at(now + HOUR).unwrap();
     assert!(later.published().find(&first).is_none());
-    assert_eq!((card_key(&later), later.published().keys.len()), (card_key(&keys), 3));
+    assert_eq!((card_key(&later), later.published().keys.len()), (card_key(&keys), 4));
 
     (0..9).for_each(|_| keys.rotate(now, HOUR));
     assert_eq!(keys.former(Purpose::Card).count(), 3);
     keys.rotate(now, Duration::ZERO);
-    assert_eq!(keys.published().keys.len(), 3);
+    assert_eq!(keys.published().keys.len(), 4);
 }
 
 #[test]

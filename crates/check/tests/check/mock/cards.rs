@@ -63,7 +63,7 @@ impl Mock {
 
     pub(super) fn own_card(&self) -> Value {
         let mut card = card(&self.state.lock().advertised);
-        if !self.is_open() {
+        if !self.is_open() && !self.is("signin.declared") {
             card["capabilities"]["extendedAgentCard"] = json!(true);
             card["securitySchemes"] =
                 json!({ "token": { "httpAuthSecurityScheme": { "scheme": "Bearer" } } });

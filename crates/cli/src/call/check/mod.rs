@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use duta_check::catalog::{self, Level};
-use duta_check::{Audience, Finding, Report, Status};
+use duta_check::{Audience, Finding, Report, Shortfall, Status};
 use duta_types::Version;
 use serde_json::{Value, json};
 
@@ -112,7 +112,12 @@ impl Check {
             report.outcomes.iter().any(|it| it.status() == Status::Fail && counts(it.check.level));
         match printed {
             _ if has_failed => ExitCode::FAILURE,
-            Ok(()) => ExitCode::SUCCESS,
+            Ok(()) => ExitCode::from(match report.shortfall {
+                None => 0,
+                Some(Shortfall::NothingAnswered) => 3,
+                Some(Shortfall::TurnedAway) => 4,
+                Some(Shortfall::OutOfTime) => 5,
+            }),
             Err(error) => call.report(&error.into()),
         }
     }

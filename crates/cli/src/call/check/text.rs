@@ -22,7 +22,7 @@ pub(super) fn render(report: &Report, is_verbose: bool) -> String {
         passed.iter().filter(is_spelt_out).map(|it| format!("{}: {}", it.check.id, it.detail()));
 
     let mut out = section("Passed", brief.into_iter().chain(spelt_out));
-    out += &section("Skipped", by_reason(&skipped));
+    out += &section("Skipped", by_reason(&skipped, is_verbose));
     for outcome in &failed {
         out += &section(
             &format!("FAILED {} ({})", outcome.check.id, outcome.check.level.name()),
@@ -32,7 +32,7 @@ pub(super) fn render(report: &Report, is_verbose: bool) -> String {
     out += &section("Notes", report.notes.iter().cloned());
     let count = |level| failed.iter().filter(|it| it.check.level == level).count();
     out + &format!(
-        "{} passed, {} skipped, {} failed ({} must, {} security, {} should). {} requests, of which {} were messages.\n",
+        "{} passed, {} skipped, {} failed ({} must, {} security, {} should). Requests: {}. Messages among them: {}.\n",
         passed.len(),
         skipped.len(),
         failed.len(),
@@ -46,7 +46,7 @@ pub(super) fn render(report: &Report, is_verbose: bool) -> String {
 
 /// What a failed check has to say, a line at a time.
 pub(super) fn failure(outcome: &Outcome) -> Vec<String> {
-    let mut lines = vec![format!("Rule: {}, by {}", outcome.check.rule, outcome.decisive().spec)];
+    let mut lines = vec![format!("Rule: {} (see {})", outcome.check.rule, outcome.decisive().spec)];
     for (index, (first, places)) in outcome.grouped(Status::Fail).into_iter().enumerate() {
         let fields = [
             ("Where", &places),
@@ -65,7 +65,7 @@ pub(super) fn failure(outcome: &Outcome) -> Vec<String> {
     lines
 }
 
-fn by_reason(skipped: &[&Outcome]) -> Vec<String> {
+fn by_reason(skipped: &[&Outcome], is_verbose: bool) -> Vec<String> {
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
     for outcome in skipped {
         let why = &*outcome.decisive().detail;
@@ -75,8 +75,8 @@ fn by_reason(skipped: &[&Outcome]) -> Vec<String> {
         }
     }
     let line = |(why, ids): (&str, Vec<&str>)| match ids.len() {
-        ..=6 => format!("{}: {why}", ids.join(", ")),
-        many => format!("{many} checks: {why}"),
+        many @ 7.. if !is_verbose => format!("{many} checks, which --verbose names: {why}"),
+        _ => format!("{}: {why}", ids.join(", ")),
     };
     reasons.into_iter().map(line).collect()
 }

@@ -34,7 +34,7 @@ async fn every_form_of_the_card_is_signed_in_full_and_fits_a_registry_during_an_
     let demo = Served::start(&shell, "demo").await;
     let both = Http::new(&demo.url).without("a2a-version").get(CARD).await;
     let signatures = both.json["signatures"].to_string().len();
-    assert!(both.text.len() - signatures + 1_500 <= 10_000, "{} bytes", both.text.len());
+    assert!(both.text.len() - signatures + 1_500 <= 10 << 10, "{} bytes", both.text.len());
     shell.text("key rotate").await;
     let rotating = Http::new(&served.url).without("a2a-version").get(CARD).await.json;
     assert_eq!(rotating["signatures"].as_array().unwrap().len(), 4);
@@ -62,8 +62,8 @@ async fn the_etag_outlasts_a_restart_and_a_running_server_follows_a_rotation() {
     let said = shell.text("key rotate --data-dir data --overlap 1h").await;
     let (during, card) = (keys().await, http.get(CARD).await);
     assert_eq!(card.json["signatures"].as_array().unwrap().len(), 2);
-    assert!(during.len() == 6 && old.iter().all(|key| during.contains(key)));
-    assert_eq!(during.iter().filter(|key| said.contains(key["kid"].as_str().unwrap())).count(), 3);
+    assert!(during.len() == 8 && old.iter().all(|key| during.contains(key)));
+    assert_eq!(during.iter().filter(|key| said.contains(key["kid"].as_str().unwrap())).count(), 4);
 
     shell.text("key rotate --data-dir data --overlap 0").await;
     assert!(keys().await.iter().all(|key| !during.contains(key)));

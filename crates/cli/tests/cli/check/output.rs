@@ -65,6 +65,7 @@ async fn only_a_must_fails_the_run_unless_more_or_less_is_asked_for() {
         ("--fail-on should,security --ignore card.instructions", 1),
         ("--fail-on should --ignore reach", 0),
         ("--ignore no.such", 2),
+        ("--transport GRPC", 2),
         ("--second-bearer b", 2),
     ] {
         let ran = shell.run(&format!("check -a card.json --card-only {flags}")).await;
@@ -75,12 +76,14 @@ async fn only_a_must_fails_the_run_unless_more_or_less_is_asked_for() {
 #[tokio::test]
 async fn a_credential_that_the_agent_repeats_is_in_no_report() {
     let mock = Mock::agent(&[RPC], []).await;
-    mock.edit_card(|card| card["defaultInputModes"] = json!(["a-secret-token"]));
+    mock.edit_card(|card| {
+        card["defaultInputModes"] = json!(["a-secret+token", "a-secret%2Btoken"])
+    });
     for format in ["text", "json", "junit"] {
         let ran =
-            Shell::of(&mock.url).run(&format!("check --bearer a-secret-token -o {format}")).await;
+            Shell::of(&mock.url).run(&format!("check --bearer a-secret+token -o {format}")).await;
         assert!(
-            ran.stdout.contains("no media type") && !format!("{ran:?}").contains("a-secret-token"),
+            ran.stdout.contains("no media type") && !format!("{ran:?}").contains("a-secret"),
             "{ran:?}"
         );
     }

@@ -90,3 +90,18 @@ async fn every_check_is_passed_and_none_is_failed_by_default() {
         duta_check::catalog::all().map(|check| check.id).filter(|id| !passed.contains(*id));
     assert_eq!(Vec::from_iter(unproven), [""; 0]);
 }
+
+#[tokio::test]
+async fn an_agent_that_is_only_slow_fails_nothing_and_is_left_with_nothing_running() {
+    let (shell, key) = (Shell::new(), "--api-key first-key-of-enough-length");
+    let config = GUARDED.replace("sleep 0.5", "sleep 600").replace("tls =", "# tls =");
+    let served = Served::config(&shell, &config).await;
+    let checked = Checked::of(&shell, &format!("-a {} {key} --timeout 40s", served.url)).await;
+    assert!(
+        checked.code == 5 && checked.ids("skip").contains("send.answers"),
+        "{}",
+        checked.report
+    );
+    let tasks = &shell.json(&format!("task list -a {} {key}", served.url)).await["tasks"];
+    assert_eq!((&tasks[0]["status"]["state"], tasks.get(1)), (&"TASK_STATE_CANCELED".into(), None));
+}
