@@ -143,7 +143,7 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
 }
 
 /// The ids of the keys that a `--key` names.
-fn pins(text: &str) -> Result<Vec<String>, Problem> {
+pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
     if Jwk::is_thumbprint(text) {
         return Ok(vec![text.to_owned()]);
     }

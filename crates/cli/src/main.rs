@@ -9,7 +9,9 @@ mod demo;
 mod dns;
 mod init;
 mod key;
+mod mandate;
 mod mcp;
+mod payment;
 mod problem;
 mod serve;
 mod telemetry;
@@ -55,6 +57,12 @@ enum Command {
     /// Export and verify the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
+    /// List payments, and export and verify the evidence of a purchase
+    #[command(subcommand)]
+    Payment(payment::Command),
+    /// Sign AP2 mandates, as a user or as their agent
+    #[command(subcommand)]
+    Mandate(mandate::Command),
     #[command(flatten)]
     Data(data::Command),
     #[command(flatten)]
@@ -96,6 +104,8 @@ async fn run() -> ExitCode {
         Command::DnsRecords(flags) => serve::records::run(flags).await,
         Command::Key(command) => key::run(command).await,
         Command::Audit(command) => audit::run(command).await,
+        Command::Payment(command) => payment::run(command).await,
+        Command::Mandate(command) => mandate::run(command),
         Command::Data(command) => data::run(command).await,
         Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,

@@ -41,6 +41,12 @@ impl Contacts {
         Self(folder.map(|folder| PrivateFile::new(folder.join("duta/contacts.json"))))
     }
 
+    /// The path of another of the user's files.
+    #[doc(hidden)]
+    pub fn beside(&self, name: &str) -> Option<PathBuf> {
+        self.0.as_ref().map(|file| file.path().with_file_name(name))
+    }
+
     /// Whether a contact can have this name. No URL, path or public host can be mistaken for one.
     pub fn is_name(text: &str) -> bool {
         let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');

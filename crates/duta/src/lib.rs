@@ -38,6 +38,7 @@ pub use duta_engine::{
     Released, SkillProfile, TaskLimits, Turn,
 };
 pub use duta_net::{EgressRule, EgressRuleError};
+pub use duta_pay::{PayError, ap2, x402};
 pub use duta_server::{
     ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
     Signer, Tls,

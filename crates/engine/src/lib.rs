@@ -12,6 +12,7 @@
 
 mod agent;
 mod audit;
+mod books;
 mod caller;
 mod id;
 mod lifecycle;
@@ -27,7 +28,11 @@ pub use agent::{
     Agent, AnyAgent, ArtifactWriter, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
     Released, Replaceable, SkillProfile, Turn,
 };
+#[doc(hidden)]
+pub use agent::{Deferred, Withheld};
 pub use audit::{AuditPage, Refusal};
+#[doc(hidden)]
+pub use books::Books;
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};

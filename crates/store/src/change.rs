@@ -1,7 +1,9 @@
 //! What a store's writer is asked to do, in one batch with others.
 
 use duta_engine::Owner;
-use duta_engine::store::{Claim, CommitError, Progress, Registration, StoreError, Webhook, Write};
+use duta_engine::store::{
+    Claim, CommitError, Entry, Progress, Registration, StoreError, Webhook, Write,
+};
 
 /// Bytes are audit records.
 pub(crate) enum Change {
@@ -11,6 +13,7 @@ pub(crate) enum Change {
     Unregister(u64, Vec<u8>),
     Advance(u64, Progress),
     Record(Vec<u8>),
+    Post(Vec<Entry>, Vec<u8>),
 }
 
 impl Change {
@@ -19,6 +22,7 @@ impl Change {
             Self::Write(Write { audit, .. })
             | Self::Register(.., audit)
             | Self::Unregister(_, audit)
+            | Self::Post(_, audit)
             | Self::Record(audit) => audit,
             Self::Claim(_) | Self::Advance(..) => &[],
         }
@@ -28,7 +32,7 @@ impl Change {
 /// With the webhooks that the change has written.
 pub(crate) type Outcome = Result<Vec<Webhook>, CommitError>;
 
-/// Whether the claim of a [`Change::Claim`] was taken.
+/// Whether a [`Change::Claim`] or a [`Change::Post`] was applied.
 pub(crate) fn was_taken(outcome: Outcome) -> Result<bool, StoreError> {
     match outcome {
         Err(CommitError::Failed(error)) => Err(error),

@@ -1,5 +1,6 @@
 //! The databases behind the engine's [`Store`](duta_engine::Store), copies between them, and erasure.
 
+mod books;
 mod chain;
 mod change;
 mod copy;
@@ -10,6 +11,7 @@ mod rows;
 mod sqlite;
 mod trail;
 
+pub use books::{entries, entry};
 pub use copy::{Location, backup, migrate, restore};
 pub use erase::{erase, scrub};
 pub use error::OpenError;

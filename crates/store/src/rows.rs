@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Head, Place, Segment, Webhook, Write};
+use duta_engine::store::{Claim, Entry, Head, Place, Segment, Webhook, Write};
 use duta_trust::audit::Link;
 
 /// A first segment up to this size goes in its task's row, which every later commit rewrites.
@@ -22,6 +22,7 @@ pub(crate) struct Rows {
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) spending: Vec<Spent>,
     pub(crate) links: Vec<(Place, Link)>,
+    pub(crate) entries: Vec<Entry>,
 }
 
 pub(crate) struct Unpacked {
@@ -62,6 +63,7 @@ pub(crate) enum Record {
     Webhook(Webhook),
     Spent(Spent),
     Link((Place, Link)),
+    Entry(Entry),
 }
 
 impl Portions {
@@ -84,6 +86,7 @@ impl Portions {
             Record::Claim(claim, holder) => self.rows.claims.push((claim, holder)),
             Record::Webhook(webhook) => self.rows.webhooks.push(webhook),
             Record::Spent(spent) => self.rows.spending.push(spent),
+            Record::Entry(entry) => self.bytes += self.rows.entries.push_mut(entry).document.len(),
             Record::Link(link) => self.bytes += self.rows.links.push_mut(link).1.records.len(),
         }
         (self.bytes >= Self::BYTES).then(|| std::mem::take(self).rows)

@@ -73,6 +73,15 @@ impl Jwk {
         Self { kid: bare.thumbprint(), alg: "EdDSA".to_owned(), usage: "sig".to_owned(), ..bare }
     }
 
+    /// The P-256 key at this point, in SEC 1's uncompressed form. Its id is its thumbprint.
+    #[doc(hidden)]
+    pub fn p256(point: &[u8]) -> Option<Self> {
+        let (x, y) = point.strip_prefix(&[4]).filter(|rest| rest.len() == 64)?.split_at(32);
+        let (kty, crv, x, y) = ("EC".into(), "P-256".into(), BASE64.encode(x), BASE64.encode(y));
+        let bare = Self { kty, crv, x, y, ..Self::default() };
+        Some(Self { kid: bare.thumbprint(), ..bare })
+    }
+
     /// The Ed25519 key that has this `x`.
     pub fn from_ed25519_x(x: &str) -> Option<Self> {
         BASE64

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod card;
 pub mod endpoint_proof;
+mod es256;
 pub mod http_signature;
 mod jwk;
 mod key;
@@ -14,6 +15,7 @@ pub mod token;
 pub mod web_bot_auth;
 pub mod webhook;
 
+pub use es256::{Es256Key, Jws};
 pub use jwk::{Jwk, JwkSet};
 pub use key::SigningKey;
 pub use key_file::{KeyFile, KeyringError};

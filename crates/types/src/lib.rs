@@ -27,6 +27,7 @@ mod timestamp;
 mod trace;
 pub mod v03;
 mod wire;
+pub mod x402;
 
 pub use budget::{Budget, Incurred};
 pub use card::{

@@ -23,6 +23,8 @@ const TWINS: [[&str; 2]; 2] = [
     ["/capabilities/extendedAgentCard", "/supportsAuthenticatedExtendedCard"],
 ];
 
+type Judgement = fn(&AgentCard) -> Verdict;
+
 pub(super) fn judge(guest: &Guest<'_>, page: &Page<'_>, document: &Document) {
     let Document { bytes, json, evidence, .. } = document;
     page.judge(&CARD_PLAIN_JSON, evidence, || {
@@ -44,7 +46,7 @@ pub(super) fn judge(guest: &Guest<'_>, page: &Page<'_>, document: &Document) {
         ensure!(bytes.len() <= REGISTRY_BYTES, "it has {} bytes", bytes.len());
         Ok(())
     });
-    let of_model: [(_, fn(&AgentCard) -> Verdict); _] = [
+    let of_model: [(_, Judgement); _] = [
         (&CARD_VERSIONS, versions),
         (&CARD_SKILLS, skills),
         (&CARD_MODES, modes),

@@ -22,6 +22,8 @@ pub(crate) enum Failure {
     InvalidCard(String),
     #[error("{0}")]
     Untrusted(String),
+    #[error("{0}")]
+    Unpaid(String),
     #[error("gave up after {}, as --timeout asks", humantime::format_duration(*.0))]
     Timeout(Duration),
     #[error("interrupted")]
@@ -135,6 +137,7 @@ impl Failure {
             Self::Timeout(_) => return ("A2ACLI_ERR_TIMEOUT".to_owned(), 5),
             // As a shell reports SIGINT.
             Self::Interrupted => return ("DUTA_ERR_INTERRUPTED".to_owned(), 130),
+            Self::Unpaid(_) => return ("DUTA_ERR_NOT_PAID".to_owned(), 1),
             Self::FileExists(_) => return ("DUTA_ERR_FILE_EXISTS".to_owned(), 1),
             Self::Output(_) | Self::Save(..) => return ("A2ACLI_ERR_INTERNAL".to_owned(), 1),
             Self::Client(error) => error.kind(),

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use duta::x402::Payer;
 use duta_client::{Client, Events};
 use duta_types::{GetTaskRequest, Message, StreamResponse, Task, TaskState, Version};
 use serde::Serialize;
@@ -141,6 +142,7 @@ impl Invocation {
         let outcome = match state {
             TaskState::Failed => "failed",
             TaskState::Rejected => "was rejected",
+            _ if Payer::is_asked(task) => "is waiting for a payment",
             TaskState::InputRequired => "is waiting for input",
             _ if task.status.awaits_approval() => "is waiting for a person's approval",
             TaskState::AuthRequired => "is waiting for a credential or an approval",
@@ -225,6 +227,7 @@ impl Invocation {
         let (agent, id) = (self.agent_flags(), quoted(&task.id));
         let send = |rest| Some(format!("duta send {agent} --task-id {id} {rest}"));
         match task.status.state {
+            _ if Payer::is_asked(task) => send("--pay"),
             TaskState::InputRequired => send("\"<reply>\""),
             _ if task.status.awaits_approval() => Some(format!("duta task get {agent} {id}")),
             TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),

@@ -15,6 +15,7 @@ mod folder;
 mod invocation;
 mod options;
 mod parts;
+mod pay;
 mod push;
 mod render;
 mod secrets;

@@ -1,14 +1,16 @@
 //! `duta send`.
 
 use clap::builder::NonEmptyStringValueParser;
+use duta::x402::{self, Payer};
 use duta_client::Client;
-use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse};
+use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse, Task};
 use serde_json::json;
 
 use super::failure::Failure;
 use super::invocation::{Invocation, Show};
 use super::options::Options;
 use super::parts::PartFlags;
+use super::pay::PayFlags;
 use super::settings::Settings;
 
 #[derive(clap::Args)]
@@ -23,32 +25,47 @@ pub(crate) struct Send {
     message_id: Option<String>,
     #[command(flatten)]
     pub(super) options: Options,
+    #[command(flatten)]
+    pay: PayFlags,
 }
 
 impl Send {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
-        let request = self.request(&call.settings)?;
-        let follows_up = !request.message.task_id.is_empty();
+        let payer = self.pay.payer()?;
+        let request = self.request(&call.settings, payer.is_some())?;
+        if payer.is_some() {
+            call.settings.builder = call.settings.builder.clone().extension(x402::EXTENSIONS[0]);
+        }
         call.use_saved_login().await?;
         let client = call.connect().await?;
-        call.sending = true;
-        if call.settings.stream {
-            let events = client.stream(request).await?;
-            let task = call.follow(events, Show::Events, follows_up).await?;
-            return task.map_or(Ok(()), |task| call.conclude(&task));
+        let mut reply = match request.message.parts.is_empty() {
+            true => Reply::Whole(SendMessageResponse::Task(
+                client.get_task(&*request.message.task_id).await?,
+            )),
+            false => send(call, &client, request).await?,
+        };
+        if let Some((payer, task)) = payer.zip(reply.task().filter(|task| Payer::is_asked(task))) {
+            let unpaid =
+                |why| Failure::Unpaid(format!("the task {} was not paid for: {why}", task.id));
+            let (payment, amount) = payer.pay(task).map_err(unpaid)?;
+            call.console.aside("Paying", &amount.to_string());
+            call.settings.task_id = Some(task.id.clone());
+            reply = send(call, &client, payment.into()).await?;
         }
-        match &exchange(call, &client, request).await? {
-            reply @ SendMessageResponse::Message(message) => {
-                call.print(reply, |text| text.message(message))
+        match &reply {
+            Reply::Shown(_) => {}
+            Reply::Whole(whole @ SendMessageResponse::Message(message)) => {
+                call.print(whole, |text| text.message(message))?;
             }
-            reply @ SendMessageResponse::Task(task) => {
-                call.print(reply, |text| text.task(task, false))?;
-                call.conclude(task)
+            Reply::Whole(whole @ SendMessageResponse::Task(task)) => {
+                call.print(whole, |text| text.task(task, false))?;
             }
         }
+        reply.task().map_or(Ok(()), |task| call.conclude(task))
     }
 
-    fn request(&self, settings: &Settings) -> Result<SendMessageRequest, Failure> {
+    /// One with no parts is only to pay for its task.
+    fn request(&self, settings: &Settings, pays: bool) -> Result<SendMessageRequest, Failure> {
         let mut message = Message::user(self.parts.read()?);
         if let Some(skill) = &self.skill {
             message.metadata.insert("skill_id".to_owned(), json!(skill).into());
@@ -56,7 +73,7 @@ impl Send {
                 message.parts.push(Part::data(json!({})));
             }
         }
-        if message.parts.is_empty() {
+        if message.parts.is_empty() && !(pays && settings.task_id.is_some()) {
             let usage = "there is nothing to send; give a text, --data, --file or --skill";
             return Err(Failure::Usage(usage.to_owned()));
         }
@@ -67,6 +84,35 @@ impl Send {
         request.metadata = settings.metadata.clone();
         Ok(request)
     }
+}
+
+enum Reply {
+    Whole(SendMessageResponse),
+    /// Its events have been printed as they came.
+    Shown(Option<Task>),
+}
+
+impl Reply {
+    fn task(&self) -> Option<&Task> {
+        match self {
+            Self::Whole(SendMessageResponse::Task(task)) | Self::Shown(Some(task)) => Some(task),
+            _ => None,
+        }
+    }
+}
+
+async fn send(
+    call: &mut Invocation,
+    client: &Client,
+    request: SendMessageRequest,
+) -> Result<Reply, Failure> {
+    call.sending = true;
+    if !call.settings.stream {
+        return exchange(call, client, request).await.map(Reply::Whole);
+    }
+    let follows_up = !request.message.task_id.is_empty();
+    let events = client.stream(request).await?;
+    call.follow(events, Show::Events, follows_up).await.map(Reply::Shown)
 }
 
 /// Sends a message and, unless told not to, waits until its task has ended or paused.

@@ -5,6 +5,7 @@ mod changes;
 mod limits;
 pub(crate) mod oauth;
 mod origin;
+mod payments;
 mod terms;
 mod values;
 pub(crate) mod variables;
@@ -22,6 +23,7 @@ use toml::de::{DeTable, Deserializer};
 pub(crate) use auth::Auth;
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
+use payments::{Checkout, Payments, Price};
 pub(crate) use terms::{Amount, Condition, with_terms};
 pub(crate) use values::{Address, Listen, McpServer, Parsed, Partner, Words};
 
@@ -52,6 +54,7 @@ pub(crate) struct Config {
     pub(crate) auth: Auth,
     pub(crate) limits: Limits,
     pub(crate) egress: Egress,
+    pub(crate) payments: Payments,
     pub(crate) agents: BTreeMap<Spanned<String>, Agent>,
 }
 
@@ -88,6 +91,7 @@ pub(crate) struct Agent {
     pub(crate) allow: Option<Parsed<Rule>>,
     pub(crate) approval: Option<Condition>,
     pub(crate) cost: Option<Spanned<Amount>>,
+    pub(crate) checkout: Option<Spanned<Checkout>>,
     pub(crate) sources: Vec<Spanned<Source>>,
     pub(crate) skills: BTreeMap<Spanned<String>, Skill>,
 }
@@ -141,6 +145,7 @@ pub(crate) struct Skill {
     pub(crate) allow: Option<Parsed<Rule>>,
     pub(crate) approval: Option<Condition>,
     pub(crate) cost: Option<Spanned<Amount>>,
+    pub(crate) price: Option<Spanned<Price>>,
     pub(crate) name: Option<String>,
     pub(crate) description: Option<String>,
     pub(crate) example: Option<Spanned<serde_json::Value>>,

@@ -176,6 +176,7 @@ impl<'de> Deserialize<'de> for Bytes {
 }
 
 /// A number of seconds, or a duration like `"15 min"`.
+#[derive(Clone)]
 pub(super) struct Time(pub(super) Duration);
 
 impl<'de> Deserialize<'de> for Time {

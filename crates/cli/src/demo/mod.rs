@@ -7,9 +7,11 @@ use std::net::Ipv4Addr;
 
 use clap::Args;
 use duta::ApiKey;
+use duta::ap2::Es256Key;
 use tokio::net::TcpListener;
 
 use crate::config::{Config, FILE_NAME, Listen, Parsed};
+use crate::mandate::write_key;
 use crate::problem::Problem;
 use crate::serve;
 
@@ -30,6 +32,15 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let directory = directory
         .map_err(|error| format!("cannot make a temporary folder: {error}; set TMPDIR"))?;
 
+    let (user, user_file) = (Es256Key::generate(), directory.path().join("user.pem"));
+    write_key(&user_file, &user)?;
+    write_key(&directory.path().join("merchant.pem"), &Es256Key::generate())?;
+    std::fs::write(
+        directory.path().join("user.json"),
+        serde_json::json!(user.public()).to_string(),
+    )
+    .map_err(|error| format!("cannot write to a temporary folder: {error}; set TMPDIR"))?;
+
     let text = include_str!("duta.toml")
         .replace("@API@", &api)
         .replace("@SECRET@", &secret)
@@ -45,9 +56,12 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
             "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
              Console: {}\n  \
              Watch tasks there, and try the skills. A booking over 100 kg waits for your approval.\n\n\
+             User key: {}\n  \
+             A booking can be bought with an AP2 mandate that this key signs; see `duta mandate`.\n\n\
              The API behind this agent is described at {api}/openapi.yaml\n\
              {} Nothing is kept once it stops.",
             console.unwrap_or_default(),
+            user_file.display(),
             api::NOTICE,
         )
     })

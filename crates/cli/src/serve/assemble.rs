@@ -12,6 +12,7 @@ use toml::Spanned;
 use super::publish::{self, Report};
 use super::reload::{Agents, Revisable};
 use super::source::Loader;
+use super::trade::Trade;
 use super::upstream;
 use crate::config::{self, Config};
 use crate::problem::Problem;
@@ -32,6 +33,7 @@ pub(super) async fn server(
         insist,
         command_slots: Arc::new(Semaphore::new(config.limits.max_commands())),
     };
+    let trade = Trade::new(config)?;
     let (mut server, mut reports, mut agents) = (None::<Server>, Vec::new(), Agents::new());
     for (name, agent) in &config.agents {
         let (agent, report): (Box<dyn Revisable>, _) = match upstream::source(name, agent, config)?
@@ -42,7 +44,7 @@ pub(super) async fn server(
                 (Box::new(agent), report)
             }
             None => {
-                let (agent, report) = publish::agent(name, agent, &loader).await?;
+                let (agent, report) = publish::agent(name, agent, &loader, trade.clone()).await?;
                 (Box::new(agent), report)
             }
         };

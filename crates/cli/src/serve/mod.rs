@@ -13,6 +13,7 @@ pub(crate) mod records;
 pub(crate) mod registry;
 mod reload;
 mod source;
+mod trade;
 mod upstream;
 
 use duta::BoundServer;

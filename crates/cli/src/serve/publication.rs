@@ -27,8 +27,9 @@ impl Publication {
         let feed =
             |(index, offer): (_, &Offer)| Some((index, offer.feed.as_ref()?.changes.clone()));
         let feeds: Vec<_> = offers.iter().enumerate().filter_map(feed).collect();
-        let made_from = Arc::new(Mutex::new((rules, offers)));
-        let publication = Self { made_from, served: Replaceable::new(skills) };
+        let served = Replaceable::new(Skills::new("", ""));
+        rules.trade.serve(skills, &rules.agent, &served);
+        let publication = Self { made_from: Arc::new(Mutex::new((rules, offers))), served };
         if !feeds.is_empty() {
             tokio::spawn(publication.clone().follow(feeds));
         }
@@ -50,7 +51,7 @@ impl Publication {
         let (rules, offers) = &mut *self.made_from.lock();
         change(rules, offers);
         let (skills, report, mut problems) = rules.apply(offers);
-        self.served.replace(skills);
+        rules.trade.serve(skills, &rules.agent, &self.served);
         problems.extend(rules.check_tables(offers).err());
         problems.iter().for_each(|problem| tracing::warn!("{:?}", problem.to_string()));
         let left_out = report.omitted.len() + report.withheld.len();

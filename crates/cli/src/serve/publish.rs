@@ -9,6 +9,7 @@ use toml::Spanned;
 use super::description::Description;
 use super::publication::Publication;
 use super::source::{Loader, Offer};
+use super::trade::Trade;
 use crate::config::{self, Origin};
 use crate::problem::Problem;
 
@@ -30,6 +31,7 @@ pub(super) async fn agent(
     name: &Spanned<String>,
     agent: &config::Agent,
     loader: &Loader<'_>,
+    trade: Trade,
 ) -> Result<(Publication, Report), Problem> {
     let origin = loader.origin;
     let mut offers = Vec::new();
@@ -41,7 +43,8 @@ pub(super) async fn agent(
             .at(name.span(), format!("the agent has no source; add [[agents.{name}.sources]]")));
     }
     let (agent, origin) = (agent.clone(), origin.clone());
-    let mut rules = Rules { name: name.get_ref().clone(), agent, origin, owners: HashMap::new() };
+    let mut rules =
+        Rules { name: name.get_ref().clone(), agent, origin, owners: HashMap::new(), trade };
     let (skills, report) = rules.apply_strictly(name, &offers)?;
     Ok((Publication::start(skills, rules, offers), report))
 }
@@ -54,6 +57,7 @@ pub(super) struct Rules {
     pub(super) origin: Origin,
     /// The source of each published id. Another cannot take over that id, and the table with it.
     pub(super) owners: HashMap<String, usize>,
+    pub(super) trade: Trade,
 }
 
 impl Rules {
@@ -74,7 +78,9 @@ impl Rules {
         if let Some(problem) = problems.into_iter().next() {
             return Err(problem);
         }
-        if report.published.is_empty() && !offers.iter().any(Offer::is_pending) {
+        let published = Some(&*report.published).filter(|_| !offers.iter().any(Offer::is_pending));
+        self.trade.revise(&self.agent, published, &self.origin)?;
+        if published.is_some_and(<[_]>::is_empty) {
             let why = report.withheld.first().map_or("the agent publishes no skill".to_owned(), |first| {
                 format!("nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW}")
             });
@@ -91,7 +97,7 @@ impl Rules {
 
     /// The agent, less each skill that there is a problem with.
     pub(super) fn apply(&mut self, offers: &[Offer]) -> (Skills, Report, Vec<Problem>) {
-        let Self { name, agent, origin, owners } = self;
+        let Self { name, agent, origin, owners, .. } = self;
         let mut skills = Skills::from(profile(name, agent, offers));
         let (mut report, mut problems) = (Report::default(), Vec::new());
         let offered: HashSet<_> =

@@ -44,6 +44,9 @@ pub(super) fn source<'a>(
             id.span(),
             "an upstream picks its own skill, so no rule can be kept for one; put it on the agent",
         ),
+        (Some(_), _) if let Some(checkout) = &agent.checkout => {
+            (checkout.span(), "an upstream picks its own skill, so it cannot have a `checkout`")
+        }
         (Some(_), _) if agent.public == Some(true) && !agent.scopes.is_empty() => {
             (name.span(), "an agent cannot be `public` and need `scopes`; remove one of the two")
         }

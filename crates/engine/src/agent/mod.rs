@@ -8,6 +8,7 @@ mod profile;
 mod released;
 mod replaceable;
 mod turn;
+mod wrapping;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub use released::Released;
 pub use replaceable::Replaceable;
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
+pub use wrapping::{Deferred, Withheld};
 
 /// Something that does work for messages.
 ///
@@ -77,15 +79,18 @@ impl AnyAgent {
         self.0.revision()
     }
 
-    pub(crate) fn release(&self, task: Released) -> BoxFuture<'static, ()> {
+    /// See [`Agent::release`].
+    pub fn release(&self, task: Released) -> BoxFuture<'static, ()> {
         Arc::clone(&self.0).release(task)
     }
 
-    pub(crate) fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+    /// See [`Agent::plan`].
+    pub fn plan(&self, incoming: &Incoming<'_>) -> Plan {
         self.0.plan(incoming)
     }
 
-    pub(crate) fn run(&self, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
+    /// See [`Agent::run`].
+    pub fn run(&self, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
         Arc::clone(&self.0).run(turn)
     }
 }

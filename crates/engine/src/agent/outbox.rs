@@ -41,7 +41,7 @@ impl From<Vec<Part>> for Note {
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
     filled: Notify,
-    /// Emptied or closed.
+    /// Emptied, stored or closed.
     relieved: Notify,
 }
 
@@ -53,6 +53,10 @@ struct Queue {
     watched: bool,
     bookmarked: bool,
     awaits_authorization: bool,
+    must_finish: bool,
+    /// How many emissions have been queued, and how many of them are on disk.
+    pushed: u64,
+    stored: u64,
 }
 
 impl Outbox {
@@ -73,6 +77,7 @@ impl Outbox {
                 queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
             }
             queue.emissions.push(emission);
+            queue.pushed += 1;
             self.filled.notify_one();
         }
     }
@@ -96,6 +101,27 @@ impl Outbox {
         queue.bytes = 0;
         self.relieved.notify_waiters();
         std::mem::take(&mut queue.emissions)
+    }
+
+    /// Says that all that was taken is on disk.
+    pub(crate) fn confirm(&self) {
+        let mut queue = self.queue.lock();
+        queue.stored = queue.pushed - queue.emissions.len() as u64;
+        self.relieved.notify_waiters();
+    }
+
+    /// Waits until all that is queued now is on disk. If the turn is stopped first, that is never.
+    pub(crate) async fn stored(&self) {
+        let wanted = self.queue.lock().pushed;
+        self.until(|queue| queue.stored >= wanted && !queue.closed).await;
+    }
+
+    pub(crate) fn insist(&self) {
+        self.queue.lock().must_finish = true;
+    }
+
+    pub(crate) fn must_finish(&self) -> bool {
+        self.queue.lock().must_finish
     }
 
     /// Takes no more. Returns whether the agent has asked to hear of that.

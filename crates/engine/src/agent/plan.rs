@@ -18,6 +18,7 @@ pub struct Incoming<'a> {
     pub(crate) extensions: &'a [Arc<str>],
     pub(crate) bookmark: Option<&'a Json>,
     pub(crate) resumed: bool,
+    pub(crate) wants_input: bool,
 }
 
 impl Incoming<'_> {
@@ -51,6 +52,12 @@ impl Incoming<'_> {
     #[doc(hidden)]
     pub fn is_resumed(&self) -> bool {
         self.resumed
+    }
+
+    /// Whether the plan must have its [input](Plan::with_input), though no rule will look at it.
+    #[doc(hidden)]
+    pub fn wants_input(&self) -> bool {
+        self.wants_input
     }
 
     /// Whether the caller has activated the extension with this URI, which the card must declare.

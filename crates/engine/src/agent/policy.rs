@@ -10,7 +10,7 @@ use crate::Caller;
 /// Whether work has effects, and who may start it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
-    read_only: bool,
+    pub(crate) read_only: bool,
     public: bool,
     scopes: Arc<[String]>,
     pub(crate) allow: Option<Rule>,

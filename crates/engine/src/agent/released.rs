@@ -3,7 +3,7 @@
 use duta_trust::audit::Witness;
 use duta_types::Json;
 
-use crate::Caller;
+use crate::{Books, Caller};
 
 /// What the agent had left with a task that has since been ended for it.
 #[derive(Debug)]
@@ -13,6 +13,7 @@ pub struct Released {
     pub(crate) bookmark: Option<Json>,
     pub(crate) caller: Option<Caller>,
     pub(crate) witness: Option<Witness>,
+    pub(crate) books: Option<Books>,
 }
 
 impl Released {
@@ -36,6 +37,18 @@ impl Released {
     #[doc(hidden)]
     pub fn witness(&self) -> Option<&Witness> {
         self.witness.as_ref()
+    }
+
+    /// The books, in this task's name.
+    #[doc(hidden)]
+    pub fn books(&self) -> Option<&Books> {
+        self.books.as_ref()
+    }
+
+    /// The same, for the agent inside a wrapper, which had left `memo` with that.
+    #[doc(hidden)]
+    pub fn unwrapped(self, memo: Option<Json>) -> Self {
+        Self { memo, bookmark: None, ..self }
     }
 
     /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).

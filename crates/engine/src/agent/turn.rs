@@ -105,9 +105,9 @@ impl Turn {
         }
     }
 
-    /// Takes the value that the plan was [carrying](super::Plan::carrying).
+    /// Takes the value that the plan was [carrying](super::Plan::carrying), if it is a `T`.
     pub fn take_carried<T: Any>(&mut self) -> Option<T> {
-        self.carried.take()?.downcast().ok().map(|value| *value)
+        self.carried.take_if(|value| value.is::<T>())?.downcast().ok().map(|value| *value)
     }
 
     /// Reads a task that the message lists in `referenceTaskIds`.

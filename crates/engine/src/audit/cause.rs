@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// What `write` gives, or nothing where there is no audit trail.
-    pub(super) fn audited(&self, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
+    pub(crate) fn audited(&self, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
         if self.0.limits.audit { write() } else { Vec::new() }
     }
 }

@@ -48,14 +48,19 @@ impl Recorder for Errand {
 
 impl From<&Turn> for Witness {
     fn from(turn: &Turn) -> Self {
-        let errand = Errand {
+        Self { trace: turn.trace().clone(), recorder: Arc::new(Errand::from(turn)) }
+    }
+}
+
+impl From<&Turn> for Errand {
+    fn from(turn: &Turn) -> Self {
+        Self {
             engine: turn.engine.clone(),
             agent: Arc::clone(&turn.call.agent),
             caller: turn.caller().clone(),
             task_id: turn.task_id().to_owned(),
             context_id: turn.message().context_id.clone(),
-        };
-        Self { trace: turn.trace().clone(), recorder: Arc::new(errand) }
+        }
     }
 }
 

@@ -8,10 +8,10 @@ use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState
 use super::cell::Writer;
 use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
-use crate::Caller;
 use crate::audit::{Cause, Errand};
 use crate::log::{End, Ledger};
 use crate::store::{CommitError, Signal, StoreError};
+use crate::{Books, Caller};
 
 /// Each try that fails has lost a race with another replica.
 const TRIES: usize = 8;
@@ -113,7 +113,9 @@ impl Engine {
                 task_id: task.task_id.clone(),
                 context_id: head.context.clone(),
             };
-            task.witness = Some(Witness { trace: ledger.trace(), recorder: Arc::new(errand) });
+            let (errand, trace) = (Arc::new(errand), ledger.trace());
+            task.books = Some(Books { errand: Arc::clone(&errand), trace: trace.clone() });
+            task.witness = Some(Witness { trace, recorder: errand });
             task.caller = caller;
             let releasing = ledger.subject().scope(agent.release(task));
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));

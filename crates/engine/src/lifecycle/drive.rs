@@ -218,6 +218,7 @@ impl Driver {
                         committed = &mut commit => committed?,
                         () = &mut agent => commit.await?,
                     }
+                    outbox.confirm();
                 }
             }
             if overflow.is_none() {

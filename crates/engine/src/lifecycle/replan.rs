@@ -26,8 +26,16 @@ impl Engine {
         let caller = Caller::restored(head.owner.clone(), run.grants.clone());
         let Run { metadata, extensions, .. } = run;
         let (memo, bookmark, resumed) = (ledger.memo(), ledger.bookmark(), run.bookmarked);
-        let incoming =
-            Incoming { message, metadata, caller: &caller, memo, extensions, bookmark, resumed };
+        let incoming = Incoming {
+            message,
+            metadata,
+            caller: &caller,
+            memo,
+            extensions,
+            bookmark,
+            resumed,
+            wants_input: false,
+        };
         let mut plan = plan(agent, &incoming).ok()?;
         if !matches!(plan.step, Step::Run)
             || (plan.skill != run.skill && !resumed)

@@ -42,14 +42,20 @@ pub(super) async fn supervise(
         return None;
     }
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
-    let stopped = async || {
-        tokio::select! {
+    let ended = async || {
+        let end = tokio::select! {
             cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
             () = sleep(limit) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,
                 false => End::Stopped(why()),
             }),
+        };
+        if outbox.must_finish() { std::future::pending().await } else { end }
+    };
+    let stopped = async || {
+        tokio::select! {
+            end = ended() => end,
             () = engine.0.halted.cancelled() => None,
             Some(()) = OptionFuture::from(lease.map(|lease| Box::pin(lease.lapsed()))) => None,
             () = overflowed.notified() => None,

@@ -69,8 +69,16 @@ pub(super) fn judge(
     let SendMessageRequest { message, metadata, .. } = request;
     let (memo, extensions) = (waiting.and_then(Ledger::memo), &call.extensions);
     let (bookmark, resumed) = (waiting.and_then(Ledger::bookmark), false);
-    let incoming =
-        Incoming { message, metadata, caller: &caller, memo, extensions, bookmark, resumed };
+    let incoming = Incoming {
+        message,
+        metadata,
+        caller: &caller,
+        memo,
+        extensions,
+        bookmark,
+        resumed,
+        wants_input: false,
+    };
     let plan = plan(agent, &incoming)?;
     let mut account =
         waiting.map(Ledger::account).unwrap_or_default().narrowed(Budget::of(request)?);

@@ -5,6 +5,7 @@
 //! those that come with a change are added to this writer's chain if it is applied, in its commit.
 
 mod cluster;
+mod entry;
 mod place;
 mod survey;
 mod webhook;
@@ -16,6 +17,7 @@ use duta_trust::audit::Link;
 use duta_types::{TaskState, Timestamp};
 
 pub use cluster::{Cluster, Lease, MAX_REPLICAS, Signal};
+pub use entry::{Entry, Leaf};
 pub use place::Place;
 pub use survey::{Census, Found, Glimpse, Mark, Search};
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
@@ -62,8 +64,8 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` tasks that have waited, with no turn running, since before `cutoff`.
     async fn overdue(&self, cutoff: Cutoff, limit: usize) -> Result<Vec<TaskId>, StoreError>;
 
-    /// Deletes a small batch of tasks that ended before `cutoff` and of claims that expired before
-    /// `now`. A task is kept while a webhook of its is due. Returns whether there may be more.
+    /// Deletes a small batch of tasks that ended before `cutoff` and of claims and entries that
+    /// expired before `now`. A task is kept while a webhook of its is due. Returns whether there may be more.
     async fn purge(&self, cutoff: Cutoff, now: Timestamp) -> Result<bool, StoreError>;
 
     /// [Places](Registration::place) a webhook on the task with this key, if it is still `owner`'s.
@@ -91,6 +93,16 @@ pub trait Store: Send + Sync + 'static {
     /// Takes the due webhooks that no other live replica sends, and returns each with its task's
     /// owner, but for those with the serials in `sending`.
     async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError>;
+
+    /// Stores all of `entries` or none, as [`Self::commit`] would. False if any is not the next
+    /// version of its key.
+    async fn post(&self, entries: Vec<Entry>, audit: Vec<u8>) -> Result<bool, StoreError>;
+
+    /// The entry with this key.
+    async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError>;
+
+    /// A page of entries.
+    async fn entries(&self, leaf: Leaf) -> Result<Vec<Entry>, StoreError>;
 
     /// Adds audit records that go with no change, durably. After an error they may yet be there.
     async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError>;

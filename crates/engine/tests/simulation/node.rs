@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Census, Claim, Cluster, CommitError, Cutoff, Fence, Found, Head, Lease, Page, Place, Progress,
-    Query, Registration, Search, Segment, Signal, StoreError, Stored, Webhook, Write,
+    Census, Claim, Cluster, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Lease, Page,
+    Place, Progress, Query, Registration, Search, Segment, Signal, StoreError, Stored, Webhook,
+    Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit;
@@ -199,6 +200,15 @@ impl Store for Node {
         Ok(false)
     }
 
+    async fn post(&self, _: Vec<Entry>, _: Vec<u8>) -> Result<bool, StoreError> {
+        unreachable!()
+    }
+    async fn entry(&self, _: &str) -> Result<Option<Entry>, StoreError> {
+        unreachable!()
+    }
+    async fn entries(&self, _: Leaf) -> Result<Vec<Entry>, StoreError> {
+        unreachable!()
+    }
     async fn census(&self) -> Result<Census, StoreError> {
         unreachable!()
     }

@@ -20,8 +20,8 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "text/javascript; charset=utf-8":
             "api.js" "app.js" "chart.js" "dom.js" "form.js" "lists.js" "live.js" "parts.js"
             "widgets.js" "pages/agents.js" "pages/approvals.js" "pages/audit.js"
-            "pages/overview.js" "pages/sign-in.js" "pages/task.js" "pages/tasks.js"
-            "pages/webhooks.js";
+            "pages/overview.js" "pages/payments.js" "pages/sign-in.js" "pages/task.js"
+            "pages/tasks.js" "pages/webhooks.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |routes, (path, media_type, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))

@@ -64,6 +64,7 @@ pub async fn serve_admin(
         .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(views::download))
         .route("/api/tasks/{task}/webhooks/{serial}/retry", post(views::retry))
         .route("/api/webhooks", get(views::webhooks))
+        .route("/api/payments", get(views::payments))
         .route("/api/audit", get(views::audit))
         .route("/api/agents", get(agents::list))
         .route("/api/agents/{agent}/try", post(agents::try_skill))

@@ -1,8 +1,9 @@
-//! What the console's pages read of tasks, webhooks and the audit trail.
+//! What the console's pages read of tasks, webhooks, payments and the audit trail.
 
 use axum::extract::{Path, RawQuery, State};
 use axum::response::IntoResponse;
 use duta_engine::oversight::state_label;
+use duta_engine::store::Leaf;
 use duta_trust::audit::Filter;
 use duta_types::{Error, Timestamp};
 use http::StatusCode;
@@ -24,6 +25,7 @@ pub(super) async fn status(State(admin): Shared) -> Answer {
         "tasks": Map::from_iter(tasks),
         "approvals": census.approvals,
         "failingWebhooks": census.failing_webhooks,
+        "openPayments": engine.entries(payments_page(true, None)).await?.len(),
         "running": gauges.running,
         "streams": gauges.streams,
     }))
@@ -61,6 +63,23 @@ pub(super) async fn webhooks(State(admin): Shared, query: RawQuery) -> Answer {
 pub(super) async fn retry(State(admin): Shared, Path((id, serial)): Path<(String, u64)>) -> Answer {
     admin.service.engine().retry_webhook(&id, serial).await?;
     done()
+}
+
+pub(super) async fn payments(State(admin): Shared, query: RawQuery) -> Answer {
+    let mut query = Query::of(query);
+    let place = |next: String| {
+        let (time, key) = next.split_once(' ')?;
+        Some((Timestamp::from_millis(time.parse().ok()?), key.to_owned()))
+    };
+    let leaf = payments_page(query.take("open").is_some(), query.take("next").and_then(place));
+    let (limit, page) = (usize::from(leaf.limit), admin.service.engine().entries(leaf).await?);
+    let next = page.get(limit - 1).map(|last| format!("{} {}", last.time.millis(), last.key));
+    let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.document).ok());
+    json(json!({ "payments": Vec::from_iter(payments), "next": next }))
+}
+
+fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> Leaf {
+    Leaf { book: "payments".to_owned(), only_open, after, limit: 50 }
 }
 
 pub(super) async fn audit(State(admin): Shared, query: RawQuery) -> Answer {

@@ -114,7 +114,7 @@ impl Skills {
             None if sign_in => {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
             }
-            None if policy.has_rules() => {
+            None if policy.has_rules() || incoming.wants_input() => {
                 let input = match &choice.input {
                     Input::Fields(fields) => fields.to_json(),
                     Input::Parts(parts) => Ok(Plan::input_of(parts)),

@@ -2,12 +2,14 @@
 //! decide here, and write the result.
 //!
 //! Every change to a task or its webhooks holds the task's row, so a fence is compared with the
-//! latest head. Locks are taken in one order on all replicas: tasks, webhooks, spending, claims.
+//! latest head. Locks are taken in one order on all replicas: tasks, webhooks, spending,
+//! entries, claims.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use duta_engine::store::{
-    Charge, Claim, CommitError, Fence, Head, Progress, Registration, Webhook, WebhookState, Write,
+    Charge, Claim, CommitError, Entry, Fence, Head, Progress, Registration, Webhook, WebhookState,
+    Write,
 };
 use duta_engine::{Owner, TaskId};
 use duta_types::{TaskState, Timestamp};
@@ -36,6 +38,8 @@ pub(super) struct Batch {
     claims: HashMap<[u8; 32], TaskId>,
     spent: BTreeMap<(i64, String), u64>,
     waiting: HashMap<Vec<u8>, i64>,
+    /// The stored version of each entry.
+    versions: HashMap<String, u32>,
 
     added: Rows,
     /// Each with its runner.
@@ -44,6 +48,7 @@ pub(super) struct Batch {
     /// The serials of webhooks that are changed or gone.
     rewritten: BTreeSet<u64>,
     tallies: BTreeMap<(Vec<u8>, i16), i64>,
+    posted: BTreeMap<String, Entry>,
 }
 
 /// Takes in a row that a statement has read.
@@ -67,13 +72,15 @@ impl Batch {
             claimed,
             rewritten,
             tallies,
+            versions: HashMap::new(),
+            posted: BTreeMap::new(),
         }
     }
 
     /// The statements that lock and read what `changes` depend on. Quick, new tasks need none.
     pub(super) fn reads<'a>(&self, changes: &[&'a Change]) -> Vec<(Sql<'a>, Learn)> {
         let (mut keys, mut serials, mut digests) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut payers, mut holders) = (BTreeSet::new(), BTreeSet::new());
+        let (mut payers, mut holders, mut entries) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for change in changes {
             match change {
                 Change::Write(Write { head, fence, claim, charge, max_waiting, .. }) => {
@@ -85,6 +92,7 @@ impl Batch {
                 Change::Claim(claim) => digests.push(&claim.digest[..]),
                 Change::Register(key, ..) => keys.push(*key),
                 Change::Unregister(serial, _) | Change::Advance(serial, _) => serials.push(*serial),
+                Change::Post(posted, _) => entries.extend(posted.iter().map(|it| &*it.key)),
                 Change::Record(_) => {}
             }
         }
@@ -115,6 +123,12 @@ impl Batch {
                 .column(&payers, |(_, caller)| columns::digest(caller))
                 .column(&payers, |(_, caller)| caller.as_bytes());
             reads.push((lock, Self::learn_spending));
+        }
+        if !entries.is_empty() {
+            // One that is new has no row to lock, and so is like a claim.
+            let lock =
+                "SELECT key, version FROM duta_entries WHERE key = ANY($1) ORDER BY key FOR UPDATE";
+            reads.push((sql(lock).column(entries, |key| key), Self::learn_version));
         }
         if !digests.is_empty() {
             // Not locked: if another replica takes one first, the insert fails and the batch is redone.
@@ -149,6 +163,12 @@ impl Batch {
         Ok(())
     }
 
+    fn learn_version(&mut self, row: &Row) -> Result<()> {
+        self.versions
+            .insert(row.try_get("key")?, row.try_get::<_, i32>("version")?.cast_unsigned());
+        Ok(())
+    }
+
     fn learn_claim(&mut self, row: &Row) -> Result<()> {
         self.claims.insert(columns::bytes(row, "digest")?, columns::id(row, "task")?);
         Ok(())
@@ -168,6 +188,7 @@ impl Batch {
                 self.take_claim(*claim, NO_TASK);
                 Ok(Vec::new())
             }
+            Change::Post(entries, _) => self.post(entries),
             Change::Record(_) => Ok(Vec::new()),
             Change::Register(key, owner, wish, _) => self.register(*key, owner, wish),
             Change::Unregister(serial, _) => {
@@ -217,6 +238,15 @@ impl Batch {
         self.added.segments.extend(rows::unpacked(write));
         claim.inspect(|claim| self.take_claim(*claim, head.id));
         Ok(woken)
+    }
+
+    fn post(&mut self, entries: &[Entry]) -> Outcome {
+        let latest = |key| self.posted.get(key).map(|it| &it.version).or(self.versions.get(key));
+        if entries.iter().any(|it| latest(&it.key).unwrap_or(&0) + 1 != it.version) {
+            return Err(CommitError::Fenced);
+        }
+        self.posted.extend(entries.iter().map(|it| (it.key.clone(), it.clone())));
+        Ok(Vec::new())
     }
 
     fn check_unclaimed(&self, claim: &Claim) -> std::result::Result<(), CommitError> {
@@ -294,7 +324,14 @@ impl Batch {
             spent.map(|((day, caller), amount)| Spent { day, caller, amount }).collect();
         self.tallies.retain(|_, change| *change != 0);
 
+        self.versions.retain(|key, _| self.posted.contains_key(key));
+        self.added.entries = std::mem::take(&mut self.posted).into_values().collect();
+
         let mut writes = Vec::new();
+        if !self.versions.is_empty() {
+            let replaced = sql("DELETE FROM duta_entries WHERE key = ANY($1)");
+            writes.push(replaced.column(self.versions.keys(), |key| &**key));
+        }
         if !self.rewritten.is_empty() {
             let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)");
             writes.push(delete.column(&self.rewritten, |serial| serial.cast_signed()));

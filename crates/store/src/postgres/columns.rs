@@ -37,8 +37,9 @@ pub(super) fn holder(agent: &str, owner: &Owner) -> Vec<u8> {
 
 /// The statements that add `rows`. What runs or is due among them is then `replica`'s.
 pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
-    let Rows { tasks, segments, claims, webhooks, spending, links } = rows;
+    let Rows { tasks, segments, claims, webhooks, spending, links, entries } = rows;
     let mut statements = Vec::new();
+    statements.extend((!entries.is_empty()).then(|| super::entries::insert(entries)));
     if !tasks.is_empty() {
         let insert = "
             INSERT INTO duta_tasks (key, time, last, epoch, state, runner, anonymous, frozen, holder,

@@ -14,7 +14,7 @@ use super::columns::{self, HEAD, WEBHOOK, number};
 use super::database::BEGIN;
 use super::pool::{Result, Session};
 use super::sql::sql;
-use super::{Database, links};
+use super::{Database, entries, links};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
 
@@ -32,12 +32,13 @@ impl Database {
         &self,
         to: Sender<Rows>,
     ) -> std::result::Result<Option<Vec<u8>>, OpenError> {
-        let tables: [(String, Reader); 6] = [
+        let tables: [(String, Reader); 7] = [
             (format!("SELECT {HEAD}, t.packed FROM duta_tasks AS t ORDER BY key"), task),
             ("SELECT * FROM duta_segments".to_owned(), segment),
             ("SELECT * FROM duta_claims".to_owned(), claim),
             (format!("SELECT {WEBHOOK} FROM duta_webhooks AS w"), webhook),
             ("SELECT * FROM duta_spending".to_owned(), spent),
+            ("SELECT * FROM duta_entries".to_owned(), |row| entries::entry(row).map(Record::Entry)),
             ("SELECT * FROM duta_links".to_owned(), |row| links::link(row).map(Record::Link)),
         ];
         let export = async {
@@ -97,6 +98,7 @@ impl Database {
         let obstacle = "
             SELECT CASE
                 WHEN EXISTS (SELECT FROM duta_tasks) OR EXISTS (SELECT FROM duta_claims)
+                     OR EXISTS (SELECT FROM duta_entries)
                     THEN 'it has tasks already; name an empty database'
                 WHEN EXISTS (SELECT FROM duta_links)
                     THEN 'it has an audit trail already; name an empty database'

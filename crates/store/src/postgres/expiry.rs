@@ -8,7 +8,7 @@ use super::pool::{Pool, Result};
 use super::read::bounded;
 use super::sql::{Sql, sql};
 
-/// How many tasks of each kind of owner, and how many claims, one statement deletes.
+/// How many tasks of each kind of owner, and how many claims and entries, one statement deletes.
 const BATCH: i64 = 256;
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
@@ -49,8 +49,14 @@ pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result
              DELETE FROM duta_claims WHERE digest = ANY(ARRAY(
                  SELECT digest FROM duta_claims WHERE expires <= $3
                  ORDER BY expires LIMIT $4 FOR UPDATE SKIP LOCKED))
+             RETURNING 1),
+         entries AS (
+             DELETE FROM duta_entries WHERE key = ANY(ARRAY(
+                 SELECT key FROM duta_entries WHERE expires <= $3
+                 ORDER BY expires LIMIT $4 FOR UPDATE SKIP LOCKED))
              RETURNING 1)
-         SELECT WHERE greatest((SELECT count(*) FROM tasks), (SELECT count(*) FROM claims)) >= $4"
+         SELECT WHERE greatest((SELECT count(*) FROM tasks), (SELECT count(*) FROM claims),
+                               (SELECT count(*) FROM entries)) >= $4"
     );
     let purge = sql(purge).bind(cutoff.named.millis()).bind(cutoff.anonymous.millis());
     if !pool.query(purge.bind(now.millis()).bind(BATCH)).await?.is_empty() {

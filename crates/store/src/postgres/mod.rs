@@ -6,6 +6,7 @@ mod cluster;
 mod columns;
 mod copy;
 mod database;
+mod entries;
 mod erase;
 mod expiry;
 mod lease;
@@ -24,8 +25,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Census, Claim, Cluster, CommitError, Cutoff, Fence, Found, Head, Page, Place, Progress, Query,
-    Registration, Search, Segment, StoreError, Stored, Webhook, Write,
+    Census, Claim, Cluster, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Page, Place,
+    Progress, Query, Registration, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit::Link;
@@ -211,6 +212,18 @@ impl Store for Postgres {
         self.query(cluster::adopt_webhooks(replica)).await?;
         let select = read::due_webhooks(replica, sending);
         self.all(select, |row| Ok((columns::webhook(row)?, columns::owner(row)?))).await
+    }
+
+    async fn post(&self, entries: Vec<Entry>, audit: Vec<u8>) -> Result<bool, StoreError> {
+        was_taken(self.writer.submit(Change::Post(entries, audit)).await)
+    }
+
+    async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        Ok(self.all(entries::one(key), entries::entry).await?.pop())
+    }
+
+    async fn entries(&self, leaf: Leaf) -> Result<Vec<Entry>, StoreError> {
+        self.all(entries::page(&leaf), entries::entry).await
     }
 
     async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError> {

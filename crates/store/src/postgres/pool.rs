@@ -140,7 +140,10 @@ impl Fault {
         let Self::Statement(error) = self else { return false };
         let constraint = error.as_db_error().and_then(|error| error.constraint());
         self.class() == Some("40")
-            || matches!(constraint, Some("duta_claimed_once" | "duta_links_by_chain"))
+            || matches!(
+                constraint,
+                Some("duta_claimed_once" | "duta_entered_once" | "duta_links_by_chain")
+            )
     }
 
     /// Whether a lock did not come in time.

@@ -130,6 +130,21 @@ CREATE UNIQUE INDEX duta_links_by_chain ON duta_links ((place & 1023), number);
 -- Compressing would cost more than the rest of a commit.
 ALTER TABLE duta_links ALTER records SET STORAGE EXTERNAL;
 
+-- Documents that outlast tasks, such as payments. `open` ones want an operator's look.
+CREATE TABLE duta_entries (
+    time     bigint NOT NULL,
+    expires  bigint NOT NULL,
+    version  integer NOT NULL,
+    open     boolean NOT NULL,
+    key      text COLLATE "C" CONSTRAINT duta_entered_once PRIMARY KEY,
+    book     text NOT NULL,
+    document text NOT NULL
+);
+
+CREATE INDEX duta_entries_by_time ON duta_entries (book, time, key);
+CREATE INDEX duta_entries_open ON duta_entries (book, time, key) WHERE open;
+CREATE INDEX duta_entries_by_expiry ON duta_entries (expires);
+
 -- No samples of content are to be kept, where an erasure would not reach them.
 ALTER TABLE duta_tasks ALTER context SET STATISTICS 0, ALTER notes SET STATISTICS 0,
                        ALTER packed SET STATISTICS 0;

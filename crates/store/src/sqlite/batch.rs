@@ -13,7 +13,7 @@ use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
 use super::expiry::Purge;
-use super::{links, read, webhooks};
+use super::{entries, links, read, webhooks};
 use crate::chain::{self, OWN_CHAIN, Tip};
 use crate::change::{Change, Outcome};
 use crate::erase::{BATCH, Erasure};
@@ -85,7 +85,8 @@ pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasu
 pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows>) -> Result<()> {
     let transaction = connection.transaction()?;
     let mut batch = Batch::new(&transaction, Known::default())?;
-    for Rows { tasks, segments, claims, webhooks, spending, links } in all {
+    for Rows { tasks, segments, claims, webhooks, spending, links, entries } in all {
+        entries.iter().try_for_each(|entry| entries::put(batch.db, entry))?;
         links.iter().try_for_each(|link| links::insert(batch.db, link))?;
         for (head, packed) in &tasks {
             let owner = batch.owner(head)?;
@@ -133,6 +134,7 @@ impl<'a> Batch<'a> {
         match change {
             Change::Write(write) => self.write(write),
             Change::Claim(claim) => self.claim(claim),
+            Change::Post(entries, _) => entries::post(self.db, entries),
             Change::Record(_) => Ok(Ok(Vec::new())),
             Change::Register(task, owner, wish, _) => {
                 webhooks::register(self.db, *task, owner, wish)
@@ -324,6 +326,11 @@ impl<'a> Batch<'a> {
             self.db.prepare_cached("DELETE FROM claims WHERE digest = ? AND expires <= ?")?;
         for digest in &purge.claims {
             claim.execute(params![digest, purge.now.millis()])?;
+        }
+        let mut entry =
+            self.db.prepare_cached("DELETE FROM entries WHERE key = ? AND expires <= ?")?;
+        for key in &purge.entries {
+            entry.execute(params![key, purge.now.millis()])?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Segment};
+use duta_engine::store::{Claim, Entry, Leaf, Segment};
 use duta_trust::KeyFile;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
@@ -13,7 +13,7 @@ use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
 use super::open::{self, DATABASE, Lock};
-use super::{batch, links, read, webhooks};
+use super::{batch, entries, links, read, webhooks};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
 
@@ -80,14 +80,23 @@ impl Snapshot {
         Ok(all)
     }
 
+    pub(crate) fn entry(&self, key: &str) -> Result<Option<Entry>, OpenError> {
+        entries::one(&self.connection, key).map_err(|why| OpenError::of(self.path.display(), why))
+    }
+
+    pub(crate) fn entries(&self, leaf: &Leaf) -> Result<Vec<Entry>, OpenError> {
+        entries::page(&self.connection, leaf).map_err(|why| OpenError::of(self.path.display(), why))
+    }
+
     /// Sends every record, as of one moment, or as many as are wanted.
     pub(crate) fn export(&self, to: &Sender<Rows>) -> Result<(), OpenError> {
-        let tables: [(&str, Reader); 6] = [
+        let tables: [(&str, Reader); 7] = [
             (read::HEADS, |row| read::head(row).map(|(head, packed)| Record::Task(head, packed))),
             ("SELECT task, first, last, events FROM segments", segment),
             ("SELECT task, secret, digest, expires FROM claims", claim),
             ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(Record::Webhook)),
             ("SELECT day, caller, amount FROM spending", spent),
+            ("SELECT * FROM entries", |row| entries::entry(row).map(Record::Entry)),
             ("SELECT * FROM links", |row| links::link(row).map(Record::Link)),
         ];
         let export = || {

@@ -11,7 +11,7 @@ use rusqlite::{Connection, Result};
 
 use super::read;
 
-/// How many tasks, and how many claims, one commit deletes.
+/// How many tasks, claims and entries one commit deletes.
 const BATCH: usize = 256;
 /// No further task joins a batch once its logs are this large, since every commit waits for it.
 const BATCH_BYTES: u64 = 16 << 20;
@@ -20,6 +20,7 @@ const BATCH_BYTES: u64 = 16 << 20;
 pub(super) struct Purge {
     pub(super) tasks: Vec<i64>,
     pub(super) claims: Vec<[u8; 32]>,
+    pub(super) entries: Vec<String>,
     pub(super) now: Timestamp,
     /// The owner from which to look for the next batch, if there may be one.
     pub(super) resume_at: Option<i64>,
@@ -27,7 +28,7 @@ pub(super) struct Purge {
 
 impl Purge {
     pub(super) fn is_empty(&self) -> bool {
-        self.tasks.is_empty() && self.claims.is_empty()
+        self.tasks.is_empty() && self.claims.is_empty() && self.entries.is_empty()
     }
 }
 
@@ -40,8 +41,11 @@ pub(super) fn expired(
     let mut lapsed = db.prepare_cached("SELECT digest FROM claims WHERE expires <= ? LIMIT ?")?;
     let claims: Vec<_> =
         lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?.collect::<Result<_>>()?;
-    let resume_at = (claims.len() == BATCH).then_some(i64::MAX);
-    let mut purge = Purge { tasks: Vec::new(), claims, now, resume_at };
+    let mut lapsed = db.prepare_cached("SELECT key FROM entries WHERE expires <= ? LIMIT ?")?;
+    let entries: Vec<_> =
+        lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?.collect::<Result<_>>()?;
+    let resume_at = (claims.len().max(entries.len()) == BATCH).then_some(i64::MAX);
+    let mut purge = Purge { tasks: Vec::new(), claims, entries, now, resume_at };
 
     let columns = "tallies.owner, key, (SELECT coalesce(sum(length(events)), 0) FROM segments WHERE task = key)";
     let delivered =

@@ -3,6 +3,7 @@
 mod batch;
 mod checkpoint;
 mod copy;
+mod entries;
 mod erase;
 mod expiry;
 mod links;
@@ -20,8 +21,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use duta_engine::store::{
-    Census, Claim, CommitError, Cutoff, Fence, Found, Head, Page, Place, Progress, Query,
-    Registration, Search, Segment, StoreError, Stored, Webhook, Write,
+    Census, Claim, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Page, Place, Progress,
+    Query, Registration, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit::Link;
@@ -200,6 +201,19 @@ impl Store for Sqlite {
         let mut due = self.query(webhooks::due).await?;
         due.retain(|(webhook, _)| !sending.contains(&webhook.serial));
         Ok(due)
+    }
+
+    async fn post(&self, entries: Vec<Entry>, audit: Vec<u8>) -> Result<bool, StoreError> {
+        was_taken(self.submit(Change::Post(entries, audit)).await)
+    }
+
+    async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        let key = key.to_owned();
+        self.query(move |db| entries::one(db, &key)).await
+    }
+
+    async fn entries(&self, leaf: Leaf) -> Result<Vec<Entry>, StoreError> {
+        self.query(move |db| entries::page(db, &leaf)).await
     }
 
     async fn record(&self, audit: Vec<u8>) -> Result<(), StoreError> {

@@ -96,6 +96,21 @@ CREATE TABLE links (
     records   BLOB NOT NULL
 ) STRICT;
 
+-- Documents that outlast tasks, such as payments. `open` ones want an operator's look.
+CREATE TABLE entries (
+    key      TEXT PRIMARY KEY,
+    book     TEXT NOT NULL,
+    version  INTEGER NOT NULL,
+    time     INTEGER NOT NULL,
+    expires  INTEGER NOT NULL,
+    open     INTEGER NOT NULL,
+    document TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX entries_by_time ON entries (book, time, key);
+CREATE INDEX entries_open ON entries (book, time, key) WHERE open;
+CREATE INDEX entries_by_expiry ON entries (expires);
+
 -- The keyring, in a backup. A store that is opened moves it to keys.json.
 CREATE TABLE keys (document BLOB NOT NULL) STRICT;
 

@@ -41,6 +41,7 @@ async fn furnished() -> TempDir {
     try_join_all(writes.map(|write| store.commit(write))).await.unwrap();
     store.advance(7, Progress::Failed(at(5), "down".into())).await.unwrap();
     store.claim(Claim { digest: [2; 32], expires }).await.unwrap();
+    store.post(vec![crate::entries::entry("kept", 1)], Vec::new()).await.unwrap();
     directory
 }
 

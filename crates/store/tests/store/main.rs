@@ -3,6 +3,7 @@
 
 mod connecting;
 mod copies;
+mod entries;
 mod expiry;
 mod fixture;
 mod listing;

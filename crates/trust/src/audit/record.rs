@@ -48,6 +48,10 @@ pub struct Record<'a> {
     pub peer_card: &'a str,
     /// Its id for the task.
     pub peer_task_id: &'a str,
+    /// The id of a payment.
+    pub payment: &'a str,
+    /// Its sum and its unit.
+    pub amount: &'a str,
     /// What came of it.
     pub outcome: &'a str,
     /// Why it was refused.
@@ -77,6 +81,8 @@ impl Record<'_> {
         line.text("peer", self.peer);
         line.text("peerCard", self.peer_card);
         line.text("peerTaskId", &id(self.peer_task_id));
+        line.text("payment", self.payment);
+        line.text("amount", self.amount);
         line.text("outcome", self.outcome);
         line.text("reason", self.reason);
         line.other("count", self.count);

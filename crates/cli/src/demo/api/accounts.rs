@@ -122,7 +122,7 @@ pub(super) async fn book(
     }
     let contents = order.contents.unwrap_or_else(|| "General goods".into());
     let booking = Booking::new(bookings.len(), owner, contents, quote.mode, quote.total_usd);
-    let reply = json!({ "parcel": booking.parcel, "invoice": booking.invoice, "notice": NOTICE });
+    let reply = json!({ "order_id": booking.parcel.id, "parcel": booking.parcel, "invoice": booking.invoice, "notice": NOTICE });
     bookings.push(booking);
     Ok((StatusCode::CREATED, Json(reply)))
 }

@@ -49,6 +49,8 @@ pub(super) struct Quote {
     surcharge_usd: Usd,
     pub(super) total_usd: Usd,
     pub(super) transit_days: u32,
+    /// In cents.
+    cart: Value,
     notice: &'static str,
 }
 
@@ -66,6 +68,8 @@ impl Shipment {
         let chargeable_kg = (weight_kg.max(volumetric_kg.unwrap_or(0.0)) * 2.0).ceil() / 2.0;
         let freight_usd = rates.handling + rates.per_kg.times(chargeable_kg);
         let (surcharge_usd, _) = surcharge(weight_kg, sides.unwrap_or_default());
+        let total_usd = freight_usd + surcharge_usd;
+        let line = json!({ "id": self.mode, "title": format!("Freight, {chargeable_kg} kg"), "price": total_usd.0 });
         Ok(Quote {
             mode: self.mode,
             weight_kg: Plain(weight_kg),
@@ -73,7 +77,8 @@ impl Shipment {
             chargeable_kg: Plain(chargeable_kg),
             freight_usd,
             surcharge_usd,
-            total_usd: freight_usd + surcharge_usd,
+            total_usd,
+            cart: json!({ "currency": "USD", "line_items": [line] }),
             transit_days: rates.transit_days,
             notice: NOTICE,
         })

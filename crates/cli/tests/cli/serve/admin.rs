@@ -1,6 +1,6 @@
 //! The admin listener: its guards, its metrics, and the console.
 
-mod browser;
+pub(super) mod browser;
 mod guards;
 mod metrics;
 mod views;
@@ -34,7 +34,7 @@ impl Watched {
     }
 }
 
-async fn console_address(served: &Served) -> String {
+pub(super) async fn console_address(served: &Served) -> String {
     let banner = served.said("Console: ").await;
     banner.lines().find_map(|line| line.strip_prefix("Console: ")).unwrap().to_owned()
 }
@@ -44,7 +44,7 @@ fn bearing(http: &Http, token: &str) -> Http {
 }
 
 /// A file that `interop/TOOL/setup` puts in place.
-fn installed(tool: &str, file: &str) -> PathBuf {
+pub(super) fn installed(tool: &str, file: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop").join(tool);
     assert!(path.join(file).exists(), "{file} is not installed: run interop/{tool}/setup");
     path.join(file)

@@ -105,7 +105,7 @@ impl Ledger {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
         self.released = (memo.is_some() || bookmark.is_some()).then(|| {
             let task_id = self.task.id.clone();
-            Box::new(Released { task_id, memo, bookmark, caller: None, witness: None })
+            Box::new(Released { task_id, memo, bookmark, caller: None, witness: None, books: None })
         });
     }
 

@@ -7,6 +7,7 @@ import { agents } from "./pages/agents.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
 import { overview } from "./pages/overview.js";
+import { payments } from "./pages/payments.js";
 import { signIn } from "./pages/sign-in.js";
 import { task } from "./pages/task.js";
 import { tasks } from "./pages/tasks.js";
@@ -19,6 +20,7 @@ const PAGES = [
   { name: "tasks", title: "Tasks", page: (context) => (context.id ? task : tasks)(context) },
   { name: "approvals", title: "Approvals", page: approvals, alert: "approvals" },
   { name: "webhooks", title: "Webhooks", page: webhooks, alert: "failingWebhooks" },
+  { name: "payments", title: "Payments", page: payments, alert: "openPayments" },
   { name: "audit", title: "Audit", page: audit },
   { name: "agents", title: "Agents", page: agents },
 ];

@@ -15,7 +15,7 @@ use super::follow::{Ending, Follower};
 use super::question::{Question, Response};
 use super::request::Params;
 use super::response::Fault;
-use super::{Visit, random_id, task_tool, unexpected};
+use super::{Visit, payment, random_id, task_tool, unexpected};
 use crate::dispatch::Answer;
 use crate::reply::Reply;
 
@@ -33,7 +33,7 @@ impl Visit<'_> {
         if name == task_tool::NAME {
             // Whoever needs this tool has had no use of the protocol's own ways.
             (self.client.has_forms, self.client.has_tasks) = (false, false);
-            return self.taught(self.go_on(&arguments).await);
+            return self.taught(self.go_on(&arguments, params.payment()).await);
         }
         let tool = self.catalog.tool(&name).ok_or_else(|| {
             Fault::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
@@ -52,6 +52,7 @@ impl Visit<'_> {
                 message
                     .metadata
                     .extend(hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into())));
+                payment::attach(&mut message, params.payment());
                 message.context_id = self.client.session.clone().unwrap_or_default();
                 self.send(message.into(), tool.reads_calls).await
             }

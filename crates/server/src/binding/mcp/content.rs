@@ -8,7 +8,7 @@ use rmcp::model::{ContentBlock, Resource, ResourceContents};
 use serde::Serialize;
 
 use super::request::Revision;
-use super::task_tool;
+use super::{payment, task_tool};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -39,6 +39,13 @@ impl ToolResult {
     /// What a task has come to. One that has not ended says how to go on.
     pub(super) fn of_task(task: &Task, version: Revision) -> Self {
         let state = task.status.state;
+        if let Some(required) = payment::required(task) {
+            let mut result = Self::text(required.as_str()).into_error();
+            result.structured_content = Some(required.clone());
+            let how = (!state.is_terminal()).then(|| task_tool::how_to_go_on(task));
+            result.content.extend(how.map(ContentBlock::text));
+            return result;
+        }
         let mut groups: Vec<&[Part]> = task.artifacts.iter().map(|it| &*it.parts).collect();
         if !state.is_settled() {
             groups.clear();

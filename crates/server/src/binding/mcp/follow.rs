@@ -40,12 +40,12 @@ impl Ending {
         {
             let asked =
                 json!({ "inputRequests": question.requests(), "requestState": question.state() });
-            return responder.write("input_required", Some(&task.id), asked);
+            return responder.write("input_required", Some(task), asked);
         }
         if client.has_tasks && !turn_is_over {
             return responder.write("task", None, tasks::working(task, *retention));
         }
-        responder.write(COMPLETE, Some(&task.id), ToolResult::of_task(task, client.version))
+        responder.write(COMPLETE, Some(task), ToolResult::of_task(task, client.version))
     }
 }
 

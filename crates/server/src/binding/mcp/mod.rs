@@ -8,6 +8,7 @@ mod catalog;
 mod content;
 mod follow;
 mod in_flight;
+mod payment;
 mod question;
 mod request;
 mod response;

@@ -34,7 +34,9 @@ impl<'a> Question<'a> {
     pub(super) fn of(task: &'a Task) -> Option<Self> {
         let round = task.history.iter().filter(|message| message.role == Role::User).count();
         let question = || Self { task, round, key: format!("question-{round}") };
-        (task.status.state == TaskState::InputRequired).then(question)
+        // No form can answer a call for payment.
+        let asks = task.status.state == TaskState::InputRequired;
+        (asks && super::payment::required(task).is_none()).then(question)
     }
 
     /// Keys it by the name that its schema gives itself, if any. That is only for use beside a

@@ -96,6 +96,8 @@ struct Meta {
     progress_token: Option<Json>,
     #[serde(rename = "dutaHops")]
     hops: Option<u32>,
+    #[serde(rename = "x402/payment")]
+    payment: Option<Json>,
     /// Of any type, since a broken one is no error.
     traceparent: Option<Json>,
     tracestate: Option<Json>,
@@ -105,6 +107,10 @@ impl Params {
     /// How many agents have passed this call on.
     pub(super) fn hops(&self) -> Option<u32> {
         self.meta.as_ref()?.hops
+    }
+
+    pub(super) fn payment(&self) -> Option<&Json> {
+        self.meta.as_ref()?.payment.as_ref()
     }
 
     pub(super) fn trace(&self) -> Option<Trace> {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorKind, Json, Task};
 use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData, Implementation};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Catalog;
 use super::request::Revision;
+use super::{Catalog, payment};
 use crate::reply::{self, JSON, Reply};
 
 /// Writes the result of one request.
@@ -46,6 +46,8 @@ struct Meta<'a> {
     server: Option<&'a Implementation>,
     #[serde(rename = "duta/taskId", skip_serializing_if = "Option::is_none")]
     task: Option<&'a str>,
+    #[serde(rename = "x402/payment-response", skip_serializing_if = "Option::is_none")]
+    receipt: Option<Json>,
 }
 
 pub(super) const COMPLETE: &str = "complete";
@@ -63,7 +65,7 @@ impl Responder {
     pub(super) fn write(
         &self,
         kind: &'static str,
-        task: Option<&str>,
+        task: Option<&Task>,
         result: impl Serialize,
     ) -> Vec<u8> {
         to_vec(&Success { jsonrpc: "2.0", id: &self.id, result: self.stamp(kind, task, result) })
@@ -72,11 +74,12 @@ impl Responder {
     pub(super) fn stamp<'a, T>(
         &'a self,
         kind: &'static str,
-        task: Option<&'a str>,
+        task: Option<&'a Task>,
         result: T,
     ) -> Stamped<'a, T> {
         let server = self.version.is_stateless().then_some(&self.catalog.server);
-        let meta = (server.is_some() || task.is_some()).then_some(Meta { server, task });
+        let (task, receipt) = (task.map(|it| &*it.id), task.and_then(payment::receipt));
+        let meta = (server.is_some() || task.is_some()).then_some(Meta { server, task, receipt });
         Stamped { kind: server.and(Some(kind)), result, meta }
     }
 }

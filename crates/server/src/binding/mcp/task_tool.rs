@@ -60,6 +60,10 @@ pub(super) fn how_to_go_on(task: &Task) -> String {
     let call = |action: &str| format!(r#"{{"task_id": "{}", "action": "{action}""#, task.id);
     let (get, answer) = (call("get") + "}", call("answer") + r#", "text": "YOUR ANSWER"}"#);
     let next = match task.status.state {
+        TaskState::InputRequired if super::payment::required(task).is_some() => format!(
+            "The task waits for a payment. Call `{NAME}` with {answer}, and the payment in \
+             _meta[\"x402/payment\"]."
+        ),
         TaskState::InputRequired => format!(
             "The task waits for an answer. Call `{NAME}` with {answer}. If a schema is given above, \
              send an object as \"data\" in place of \"text\"."
@@ -82,7 +86,11 @@ pub(super) fn how_to_go_on(task: &Task) -> String {
 }
 
 impl Visit<'_> {
-    pub(super) async fn go_on(&self, arguments: &Json) -> Result<Reply, Error> {
+    pub(super) async fn go_on(
+        &self,
+        arguments: &Json,
+        payment: Option<&Json>,
+    ) -> Result<Reply, Error> {
         let wrong = |why: &str| {
             let example = r#"{"task_id": "…", "action": "answer", "text": "yes"}"#;
             let lesson = format!("Nothing was done: {why}. Call it like this: {example}");
@@ -101,7 +109,9 @@ impl Visit<'_> {
                 if parts.is_empty() {
                     return Err(wrong("an answer needs `text` or `data`"));
                 }
-                self.send(follow_up(&task_id, parts), false).await
+                let mut answer = follow_up(&task_id, parts);
+                super::payment::attach(&mut answer.message, payment);
+                self.send(answer, false).await
             }
             Action::Cancel => Ok(match self.cancel(&task_id).await? {
                 task if task.status.state == TaskState::Canceled => {

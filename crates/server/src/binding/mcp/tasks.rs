@@ -62,7 +62,7 @@ impl Visit<'_> {
         } else if state.is_terminal() || state == TaskState::InputRequired {
             let result = ToolResult::of_task(task, self.client.version);
             detail.summary.status = TaskStatus::Completed;
-            detail.result = Some(self.responder.stamp(COMPLETE, None, result));
+            detail.result = Some(self.responder.stamp(COMPLETE, Some(task), result));
         }
         detail
     }

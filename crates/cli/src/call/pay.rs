@@ -1,0 +1,70 @@
+//! The flags with which `duta send` pays.
+
+use std::env;
+use std::path::PathBuf;
+
+use duta::x402::{Address, Network, Payer, Wallet};
+
+use super::failure::Failure;
+use crate::mandate::read_text;
+
+/// It has no flag, since other users can read a command line.
+const KEY: &str = "DUTA_PAY_KEY";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Paying, by x402")]
+pub(super) struct PayFlags {
+    /// Pay, once, if the task asks. With --task-id and no message, pay for that task
+    #[arg(long, requires_all = ["pay_network", "pay_asset", "pay_max", "pay_budget"])]
+    pay: bool,
+    /// The one network to pay on, such as eip155:8453
+    #[arg(long, value_name = "NETWORK", env = "DUTA_PAY_NETWORK")]
+    pay_network: Option<Network>,
+    /// The one token to pay in
+    #[arg(long, value_name = "ADDRESS", env = "DUTA_PAY_ASSET")]
+    pay_asset: Option<Address>,
+    /// The most for this call, in the token's smallest unit
+    #[arg(long, value_name = "AMOUNT", env = "DUTA_PAY_MAX")]
+    pay_max: Option<u128>,
+    /// The most for all calls together, with those before
+    #[arg(long, value_name = "AMOUNT", env = "DUTA_PAY_BUDGET")]
+    pay_budget: Option<u128>,
+    /// A file with the wallet's key in hex [default: the variable DUTA_PAY_KEY has the key]
+    #[arg(long, value_name = "FILE")]
+    pay_key: Option<PathBuf>,
+    /// Where the running sum is kept [default: ~/.config/duta/spent.json]
+    #[arg(long, value_name = "FILE", env = "DUTA_PAY_TALLY")]
+    pay_tally: Option<PathBuf>,
+}
+
+impl PayFlags {
+    /// There is one only with `--pay`, which no variable can stand in for.
+    pub(super) fn payer(&self) -> Result<Option<Payer>, Failure> {
+        let Self {
+            pay: true,
+            pay_network: Some(network),
+            pay_asset: Some(asset),
+            pay_max: Some(max),
+            pay_budget: Some(budget),
+            ..
+        } = *self
+        else {
+            return Ok(None);
+        };
+        let key = match &self.pay_key {
+            Some(file) => read_text(file),
+            None => {
+                env::var(KEY).map_err(|_| format!("give the wallet's key with --pay-key or {KEY}"))
+            }
+        };
+        let wallet = key.and_then(|key| key.parse::<Wallet>().map_err(|why| why.to_string()));
+        let own = || duta_client::Contacts::of_user().beside("spent.json");
+        let tally = self
+            .pay_tally
+            .clone()
+            .or_else(own)
+            .ok_or("there is no home directory; give --pay-tally");
+        let payer = Payer::new(wallet.map_err(Failure::Usage)?, network, asset).limits(max, budget);
+        Ok(Some(payer.tally_in(tally.map_err(|why| Failure::Usage(why.to_owned()))?)))
+    }
+}

@@ -1,0 +1,126 @@
+//! `[payments]`, a skill's `price`, and an agent's `checkout`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU128;
+use std::path::PathBuf;
+
+use duta::ap2::{Party, Shop, Trusted};
+use duta::x402::{Address, Network, Till};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use toml::{Spanned, Value};
+
+use super::values::Time;
+use super::{Origin, Parsed};
+use crate::mandate::{read_key, read_text};
+use crate::problem::Problem;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Payments {
+    retention: Option<Time>,
+    x402: Option<Spanned<X402>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct X402 {
+    facilitator: String,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    network: Parsed<Network>,
+    asset: Parsed<Address>,
+    pay_to: Parsed<Address>,
+    extra: Domain,
+    max_timeout: Option<Time>,
+}
+
+/// The token's own name and version, which are part of what a buyer signs.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Domain {
+    name: String,
+    version: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Price(pub(crate) NonZeroU128);
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Checkout {
+    merchant: Merchant,
+    key: Spanned<PathBuf>,
+    trusted: Spanned<Vec<PathBuf>>,
+    pub(crate) cart: Spanned<String>,
+    pub(crate) order: Spanned<String>,
+    required: Option<bool>,
+    lifetime: Option<Time>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Merchant {
+    id: Spanned<String>,
+    name: String,
+    website: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for Price {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let digits = match Value::deserialize(deserializer)? {
+            Value::String(text) => text,
+            Value::Integer(number) => number.to_string(),
+            _ => String::new(),
+        };
+        let why = "a price is a whole number above zero, of the asset's smallest unit: with 6 \
+                   decimals, a cent is \"10000\"";
+        digits.parse().map(Self).map_err(|_| D::Error::custom(why))
+    }
+}
+
+impl Payments {
+    pub(crate) fn till(&self, origin: &Origin) -> Result<Option<Till>, Problem> {
+        let Some(table) = &self.x402 else { return Ok(None) };
+        let X402 { facilitator, headers, network, asset, pay_to, extra, max_timeout } =
+            table.get_ref();
+        let till =
+            Till::new(facilitator, network.0, asset.0, (&extra.name, &extra.version), pay_to.0);
+        let till = till.and_then(|till| {
+            headers.iter().try_fold(till, |it, (name, value)| it.header(name, value))
+        });
+        let till = till.map_err(|why| origin.at(table.span(), why))?;
+        let till = max_timeout.iter().fold(till, |till, time| till.max_timeout(time.0));
+        Ok(Some(till.retention(self.retention())))
+    }
+
+    pub(crate) fn retention(&self) -> std::time::Duration {
+        self.retention.as_ref().map_or(duta_pay::book::RETENTION, |time| time.0)
+    }
+}
+
+impl Checkout {
+    pub(crate) fn shop(&self, origin: &Origin) -> Result<Shop, Problem> {
+        let Self { merchant: Merchant { id, name, website }, key, trusted, cart, order, .. } = self;
+        if id.get_ref().is_empty() {
+            return Err(origin.at(id.span(), "a merchant needs an `id`"));
+        }
+        let signer = read_key(&origin.directory().join(key.get_ref()))
+            .map_err(|why| origin.at(key.span(), why))?;
+        if trusted.get_ref().is_empty() {
+            return Err(
+                origin.at(trusted.span(), "no mandate could be accepted; name a file of keys")
+            );
+        }
+        let trust = |so_far: Trusted, file: &PathBuf| {
+            let text = read_text(&origin.directory().join(file))?;
+            so_far.file(&text).map_err(|why| format!("{}: {why}", file.display()))
+        };
+        let keys = trusted.get_ref().iter().try_fold(Trusted::default(), trust);
+        let keys = keys.map_err(|why| origin.at(trusted.span(), why))?;
+        let party = Party::new(id.get_ref(), name, website.clone());
+        let shop = Shop::new(party, signer, keys, cart.get_ref(), order.get_ref());
+        let shop = self.lifetime.iter().fold(shop, |shop, time| shop.lifetime(time.0));
+        Ok(shop.required(self.required.unwrap_or(true)))
+    }
+}

@@ -1,0 +1,154 @@
+//! `duta mandate`: AP2, for a user and for the agent that buys for them.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Subcommand;
+use duta::ap2::{Constraints, Es256Key, Jwk, Mandates, Offer};
+use duta_types::Task;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::call::parse_duration;
+use crate::problem::{Problem, note, say};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print the public half of a signing key, which is made if the file is not there
+    Key {
+        /// The private key, in PEM
+        file: PathBuf,
+    },
+    /// As a user, sign what an agent may buy, and print those open mandates
+    Open {
+        /// JSON with the lists `checkout` and `payment`, of AP2's constraints
+        constraints: PathBuf,
+        /// The user's private key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// The agent's public key, as `duta mandate key` prints it
+        #[arg(long, value_name = "FILE")]
+        agent_key: PathBuf,
+        /// How long the agent has
+        #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration)]
+        expires: Duration,
+    },
+    /// Sign for a merchant's checkout, and print the mandates for `duta send --data`
+    Close {
+        /// The task that waits with the checkout, as `duta send -o json` prints it, or - for stdin
+        task: PathBuf,
+        /// The agent's private key, or without --open the user's
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// The open mandates. Without them, the user is present and approves this very checkout
+        #[arg(long, value_name = "FILE")]
+        open: Option<PathBuf>,
+        /// What to pay with, such as card:4242
+        #[arg(long, value_name = "TYPE:ID", value_parser = instrument)]
+        instrument: (String, String),
+        /// The id of the key that must have signed the checkout, which is `keyId` on the card
+        #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+        merchant_key: Option<String>,
+    },
+}
+
+pub(crate) fn run(command: Command) -> Result<(), Problem> {
+    let printed = match command {
+        Command::Key { file } => {
+            if !file.exists() {
+                write_key(&file, &Es256Key::generate())?;
+                note(format_args!("Made a new key in {}", file.display()));
+            }
+            json!(read_key(&file)?.public())
+        }
+        Command::Open { constraints: file, key, agent_key, expires } => {
+            let (constraints, agent): (Constraints, Jwk) =
+                (read_json(&file)?, read_json(&agent_key)?);
+            if !agent.is_public_key() {
+                return Err(
+                    format!("{} is no JWK; see `duta mandate key`", agent_key.display()).into()
+                );
+            }
+            let wrong = |why| format!("{}: {why}", file.display());
+            let open = constraints.sign(&read_key(&key)?, &agent, expires).map_err(wrong)?;
+            let (time, words) =
+                (humantime::format_duration(expires), constraints.words().map_err(wrong)?);
+            note(format_args!(
+                "For {time}, the key {} is allowed: {}.",
+                agent.thumbprint(),
+                words.join("; ")
+            ));
+            json!(open)
+        }
+        Command::Close { task, key, open, instrument: (kind, id), merchant_key } => {
+            let (offer, key) =
+                (Offer::of(&read_task(&task)?).map_err(|why| why.to_string())?, read_key(&key)?);
+            if merchant_key.is_some_and(|pinned| pinned != offer.merchant_key()) {
+                return Err(format!(
+                    "the checkout is signed by another key, {}",
+                    offer.merchant_key()
+                )
+                .into());
+            }
+            let closed = match open.as_deref().map(read_json::<Mandates>).transpose()? {
+                Some(open) => {
+                    offer.close(&open, &key, (&kind, &id)).map_err(|why| why.to_string())?
+                }
+                None => offer.approve(&key, (&kind, &id)),
+            };
+            note(format_args!("Signed for {}.", offer.words().replace('\n', " ")));
+            json!(closed)
+        }
+    };
+    say(printed);
+    Ok(())
+}
+
+pub(crate) fn write_key(path: &Path, key: &Es256Key) -> Result<(), String> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    let written = file.and_then(|mut file| file.write_all(key.to_pem().as_bytes()));
+    written.map_err(|why| format!("cannot write {}: {why}", path.display()))
+}
+
+pub(crate) fn read_key(path: &Path) -> Result<Es256Key, String> {
+    let wrong = || {
+        format!("{} is no P-256 private key in PEM; `duta mandate key` makes one", path.display())
+    };
+    Es256Key::from_pem(read_text(path)?.as_bytes()).ok_or_else(wrong)
+}
+
+/// `-` is stdin.
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+    let read = |from: &mut dyn io::Read| {
+        io::read_to_string(
+            encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(from),
+        )
+    };
+    let text = match path == Path::new("-") {
+        true => read(&mut io::stdin()),
+        false => File::open(path).and_then(|mut file| read(&mut file)),
+    };
+    text.map_err(|why| format!("cannot read {}: {why}", path.display()))
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+    serde_json::from_str(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
+}
+
+/// `duta send` prints it under `task`, and `duta task get` alone.
+fn read_task(path: &Path) -> Result<Task, String> {
+    let json: Value = read_json(path)?;
+    let task = json.get("task").unwrap_or(&json).to_string();
+    duta_types::decode_reply(task.as_bytes())
+        .map_err(|why| format!("{}: {}", path.display(), why.message()))
+}
+
+fn instrument(text: &str) -> Result<(String, String), &'static str> {
+    let halves = text.split_once(':').filter(|(kind, id)| !kind.is_empty() && !id.is_empty());
+    halves
+        .map(|(kind, id)| (kind.to_owned(), id.to_owned()))
+        .ok_or("write its type and its id, as in card:4242")
+}

@@ -1,0 +1,143 @@
+//! `duta payment`: the book of payments, and the evidence of a purchase.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use duta_engine::store::Leaf;
+use duta_pay::ap2::{Bundle, EVIDENCE, Findings};
+use duta_pay::book::{self, PAYMENTS, Payment};
+use duta_store::Location;
+use duta_trust::audit::Filter;
+
+use crate::audit::pins;
+use crate::call::one_line;
+use crate::data::StoreFlags;
+use crate::mandate::read_json;
+use crate::problem::{Problem, note, say};
+
+const PAGE: u16 = 500;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List x402 payments and AP2 purchases, the newest first
+    List {
+        /// Only those that want a look: work that is not paid for, and outcomes that are not known
+        #[arg(long)]
+        open: bool,
+        /// text, or json for a line each
+        #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+        output: String,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
+    /// Print the evidence of an AP2 purchase: its checkout, mandates, receipts and audit records
+    Export {
+        /// The purchase's id, which starts with ap2-
+        id: String,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
+    /// Check such evidence, with no server, and say who authorised what
+    Verify {
+        /// The export, or - for stdin
+        file: PathBuf,
+        /// A key that you trust: its id, or a file with its JWK or JWK set; repeatable. With any, the
+        /// merchant's and the user's must be among them
+        #[arg(long = "key", value_name = "ID|FILE", allow_hyphen_values = true)]
+        keys: Vec<String>,
+    },
+}
+
+pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+    match command {
+        Command::List { open, output, store } => {
+            list(&store.location()?, open, output == "json").await
+        }
+        Command::Export { id, store } => export(&store.location()?, &id).await,
+        Command::Verify { file, keys } => verify(
+            &file,
+            &keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat(),
+        ),
+    }
+}
+
+async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Problem> {
+    let mut leaf = Leaf { book: PAYMENTS.to_owned(), only_open, after: None, limit: PAGE };
+    loop {
+        let mut page = duta_store::entries(store, &leaf).await.map_err(|why| why.to_string())?;
+        for entry in &page {
+            let payment: Payment = serde_json::from_str(&entry.document)
+                .map_err(|why| format!("{}: {why}", entry.key))?;
+            let Payment {
+                id,
+                time,
+                state,
+                skill,
+                task_id,
+                caller,
+                payer,
+                amount,
+                unit,
+                reference,
+                reason,
+                ..
+            } = payment;
+            let line = format!(
+                "{time}  {:11}  {id}  {amount} {unit}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
+                state.name()
+            );
+            say(if is_json { entry.document.clone() } else { one_line(line.trim_end()) });
+        }
+        match page.pop() {
+            Some(last) => leaf.after = Some((last.time, last.key)),
+            None if leaf.after.is_some() => return Ok(()),
+            None => {
+                note("There are none.");
+                return Ok(());
+            }
+        }
+    }
+}
+
+async fn export(store: &Location, id: &str) -> Result<(), Problem> {
+    let entry =
+        duta_store::entry(store, &book::key(EVIDENCE, id)).await.map_err(|why| why.to_string())?;
+    let entry = entry
+        .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
+    let mut bundle = Bundle::of_entry(&entry.document).map_err(|why| format!("{id}: {why}"))?;
+    let filter = Filter { task: Some(bundle.task_id().to_owned()), ..Filter::default() };
+    let exported = duta_store::export_audit(store, filter, |line| {
+        bundle.audit.push(String::from_utf8_lossy(line).into_owned());
+        Ok(())
+    });
+    exported.await.map_err(|why| why.to_string())?;
+    let written = writeln!(std::io::stdout(), "{:#}", serde_json::json!(bundle));
+    written.map_err(|why| format!("cannot write the export: {why}").into())
+}
+
+fn verify(file: &Path, pins: &[String]) -> Result<(), Problem> {
+    let fails = |why: &dyn std::fmt::Display| {
+        one_line(&format!("{} does not verify: {why}", file.display()))
+    };
+    let Findings { account, keys } =
+        read_json::<Bundle>(file)?.verify().map_err(|why| fails(&why))?;
+    let unpinned = Vec::from_iter(keys.iter().filter(|(_, key)| !pins.contains(key)));
+    if let Some((role, key)) =
+        unpinned.iter().find(|(role, _)| !pins.is_empty() && *role != "audit")
+    {
+        return Err(
+            fails(&format_args!("its {role}'s key, {key}, is none that --key names")).into()
+        );
+    }
+    say("Verified.");
+    account.iter().for_each(|sentence| say(one_line(sentence)));
+    say("\nThis does not prove:");
+    for (role, key) in unpinned {
+        say(format_args!(
+            "- whose the {role} key {key} is. Anyone can make a key: name those that you trust with --key."
+        ));
+    }
+    say("- that money moved or goods came, or what else was bought with the same open mandates.");
+    Ok(())
+}

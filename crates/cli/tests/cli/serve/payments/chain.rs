@@ -1,0 +1,111 @@
+//! anvil, a token on it, and `interop/chain/facilitator.js`.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::work;
+use crate::call::shell::{Shell, in_time};
+use crate::harness::Served;
+use crate::serve::admin::installed;
+use crate::serve::http::{Http, message, until};
+
+pub(super) const PRICE: u64 = 10_000;
+
+pub(super) struct Chain {
+    http: Http,
+    facilitator: Served,
+    _anvil: Child,
+}
+
+impl Chain {
+    pub(super) async fn start() -> Self {
+        let mut anvil = Command::new(installed("chain", "anvil"));
+        let mut anvil =
+            anvil.args(["--port", "0"]).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        let mut lines = BufReader::new(anvil.stdout.take().unwrap()).lines();
+        let address = loop {
+            let line = in_time(lines.next_line()).await.unwrap().unwrap();
+            if let Some(address) = line.strip_prefix("Listening on ") {
+                break format!("http://{address}");
+            }
+        };
+        tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
+        let mut node = Command::new("node");
+        node.arg(installed("chain", "facilitator.js")).arg(address);
+        node.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let facilitator = Served::spawn(node).await;
+        Self { http: Http::new(&facilitator.url), facilitator, _anvil: anvil }
+    }
+
+    /// A priced skill `run`, which anyone may call, and which has effects unless `more` says otherwise.
+    pub(super) async fn config(&self, shell: &Shell, more: &str) -> String {
+        let state = self.state().await;
+        format!(
+            "auth.public = true\nlimits.per_ip = ['9999/s']\n\
+             payments.x402 = {{ facilitator = '{}', network = 'eip155:31337', asset = {}, pay_to = {}, \
+             extra = {{ name = 'Test', version = '1' }} }}\n\
+             agents.a.sources = [{{ {} }}]\n\
+             agents.a.skills.run = {{ public = true, price = '{PRICE}', {more} }}\n",
+            self.facilitator.url,
+            state["asset"],
+            state["payTo"],
+            work(shell)
+        )
+    }
+
+    pub(super) async fn state(&self) -> Value {
+        self.http.get("/test/state").await.json
+    }
+
+    /// How many prices have gone from the buyer to the seller, by the token's own account.
+    pub(super) async fn charges(&self) -> u64 {
+        let state = self.state().await;
+        assert!(
+            state["spent"] == state["earned"] && state["earned"].as_u64().unwrap() % PRICE == 0,
+            "{state}"
+        );
+        state["earned"].as_u64().unwrap() / PRICE
+    }
+
+    /// A payment by the makers' client.
+    pub(super) async fn sign(&self, required: &Value) -> Value {
+        self.sign_as(required, false).await
+    }
+
+    pub(super) async fn sign_as(&self, required: &Value, is_poor: bool) -> Value {
+        let reply = self
+            .http
+            .call("POST /test/sign", json!({ "required": required, "isPoor": is_poor }))
+            .await;
+        assert_eq!(reply.status, 200, "{reply:?}");
+        reply.json
+    }
+
+    /// Returns what waits until the fault has struck.
+    pub(super) async fn fault(&self, point: &str, does: &str) -> impl Future<Output = ()> {
+        let before = self.state().await["struck"].clone();
+        self.http.call("POST /test/fault", json!({ "point": point, "does": does })).await;
+        until(async move || self.state().await["struck"] != before)
+    }
+
+    pub(super) fn url(&self) -> &str {
+        &self.facilitator.url
+    }
+}
+
+/// A field of the status message's metadata, by the end of its name.
+pub(super) fn said<'a>(task: &'a Value, name: &str) -> &'a Value {
+    &task.get("task").unwrap_or(task)["status"]["message"]["metadata"]
+        [format!("x402.payment.{name}")]
+}
+
+pub(super) fn paying(task: &Value, payment: &Value) -> Value {
+    let mut paying = message(json!({ "text": "a text that changes nothing" }));
+    paying["taskId"] = task.get("task").unwrap_or(task)["id"].clone();
+    paying["metadata"] =
+        json!({ "x402.payment.status": "payment-submitted", "x402.payment.payload": payment });
+    paying
+}

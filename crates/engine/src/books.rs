@@ -1,0 +1,52 @@
+//! Entries, for the agents that keep them and the operators who read them.
+
+use std::sync::Arc;
+
+use duta_trust::audit::Record;
+use duta_types::{Error, Timestamp, Trace};
+
+use crate::audit::Errand;
+use crate::store::{Entry, Leaf, StoreError};
+use crate::{Engine, Turn};
+
+/// The store's entries, as one task reaches them.
+#[derive(Clone, Debug)]
+pub struct Books {
+    pub(crate) errand: Arc<Errand>,
+    pub(crate) trace: Trace,
+}
+
+impl Books {
+    /// The name of the task's agent.
+    pub fn agent(&self) -> &str {
+        &self.errand.agent
+    }
+
+    /// The entry with this key.
+    pub async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        self.errand.engine.0.store.entry(key).await
+    }
+
+    /// [Posts](crate::Store::post) `entries`, with `record` as one of this task's.
+    pub async fn post(&self, entries: Vec<Entry>, record: Record<'_>) -> Result<bool, StoreError> {
+        let Errand { engine, agent, caller, task_id, context_id } = &*self.errand;
+        let (time, trace) = (Timestamp::now(), Some(&self.trace));
+        let (caller, actors) = (caller.name(), caller.actors());
+        let record = Record { time, caller, actors, agent, task_id, context_id, trace, ..record };
+        engine.0.store.post(entries, engine.audited(|| record.line())).await
+    }
+}
+
+impl From<&Turn> for Books {
+    fn from(turn: &Turn) -> Self {
+        Self { errand: Arc::new(turn.into()), trace: turn.trace().clone() }
+    }
+}
+
+impl Engine {
+    /// A page of entries, for an operator.
+    #[doc(hidden)]
+    pub async fn entries(&self, leaf: Leaf) -> Result<Vec<Entry>, Error> {
+        Ok(self.0.store.entries(leaf).await?)
+    }
+}

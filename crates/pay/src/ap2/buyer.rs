@@ -1,0 +1,264 @@
+//! Signing mandates: open ones as a user, and closed ones as the user or as their agent.
+
+use std::time::Duration;
+
+use duta_trust::{Es256Key, Jwk};
+use duta_types::{Message, Part, Task, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::chain::{self, CLOSING_TYPES, Kind, Link, holder_key};
+use super::checkout::Checkout;
+use super::constraint::{Charge, Constraint, Facts, Instrument};
+use super::fault::{UNRESOLVED, Verdict};
+use super::sd_jwt::{Hash, Token, conceal, decode};
+use super::verify::{SignedCheckout, hold};
+use super::{CHECKOUT, Party};
+use crate::PayError;
+
+const ROOT_TYPE: &str = "dc+sd-jwt";
+/// The lists of which an agent shows a merchant only the entry that it needs.
+const PRIVATE_LISTS: [&str; 2] = ["payment.allowed_payees", "payment.allowed_payment_instruments"];
+
+/// What a user allows. As JSON, it has the lists `checkout` and `payment`, of constraints as the
+/// specification writes them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Constraints {
+    checkout: Vec<Value>,
+    #[serde(default)]
+    payment: Vec<Value>,
+}
+
+/// A Checkout Mandate and a Payment Mandate. As JSON, it is the data part that carries them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mandates {
+    #[serde(rename = "ap2.mandates.CheckoutMandateSdJwt")]
+    pub(super) checkout: String,
+    #[serde(rename = "ap2.mandates.PaymentMandateSdJwt")]
+    pub(super) payment: String,
+}
+
+/// A checkout that a merchant has signed, and wants mandates for.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub(super) signed: SignedCheckout,
+    pub(super) merchant_key: Jwk,
+}
+
+impl Constraints {
+    /// The open mandates by which `user` lets the holder of `agent` buy, for so long.
+    pub fn sign(
+        &self,
+        user: &Es256Key,
+        agent: &Jwk,
+        lifetime: Duration,
+    ) -> Result<Mandates, PayError> {
+        let now = Timestamp::now();
+        let content = |kind: Kind, constraints: &[Value]| {
+            let (iat, exp) = (seconds(now), seconds(now.after(lifetime)));
+            let cnf = json!({ "jwk": agent.bare() });
+            json!({ "vct": kind.vct(true), "constraints": constraints, "cnf": cnf, "iat": iat, "exp": exp })
+        };
+        self.words()?;
+        let checkout =
+            issue(user, ROOT_TYPE, json!({}), content(Kind::Checkout, &self.checkout), Vec::new());
+        let (mut constraints, mut disclosures) = (self.payment.clone(), Vec::new());
+        for list in
+            constraints.iter_mut().filter(|it| PRIVATE_LISTS.iter().any(|name| it["type"] == *name))
+        {
+            disclosures.extend(list["allowed"].as_array_mut().into_iter().flatten().map(conceal));
+        }
+        let reference = Hash::Sha256.of(&checkout);
+        constraints
+            .push(json!({ "type": "payment.reference", "conditional_transaction_id": reference }));
+        let payment =
+            issue(user, ROOT_TYPE, json!({}), content(Kind::Payment, &constraints), disclosures);
+        Ok(Mandates { checkout, payment })
+    }
+
+    /// Each constraint, for a person. A type that the specification does not define is let through.
+    pub fn words(&self) -> Result<Vec<String>, PayError> {
+        if !self.checkout.iter().any(|it| it["type"] == "checkout.line_items") {
+            return Err(PayError::new("`checkout` must have a constraint `checkout.line_items`"));
+        }
+        let words = |(kind, stated): (Kind, &Value)| {
+            let name = stated["type"]
+                .as_str()
+                .ok_or_else(|| PayError::new("a constraint has no `type`"))?;
+            match (name.split('.').next(), Constraint::deserialize(stated)) {
+                (Some(group), Ok(known)) if group == kind.name() => Ok(known.words()),
+                (_, Ok(_)) => Err(PayError::new(format!("{name} is in the wrong list"))),
+                (Some("checkout" | "payment"), Err(why)) => {
+                    Err(PayError::new(format!("{name}: {why}")))
+                }
+                _ => Ok(format!("only what {name} allows")),
+            }
+        };
+        let checkout = self.checkout.iter().map(|it| (Kind::Checkout, it));
+        checkout.chain(self.payment.iter().map(|it| (Kind::Payment, it))).map(words).collect()
+    }
+}
+
+impl Mandates {
+    /// The message that presents them to `task`.
+    pub fn answer(&self, task: &Task) -> Message {
+        let mut message = Message::user([Part::data(json!(self))]);
+        (message.task_id, message.context_id) = (task.id.clone(), task.context_id.clone());
+        message
+    }
+
+    /// They may come in one data part or in two. `None` if there is neither.
+    pub(super) fn in_message(message: &Message) -> Option<Self> {
+        let found = message.parts.iter().filter_map(|part| part.as_data()?.to::<Self>().ok());
+        let either = |a: String, b| if a.is_empty() { b } else { a };
+        let both = |a: Self, b: Self| Self {
+            checkout: either(a.checkout, b.checkout),
+            payment: either(a.payment, b.payment),
+        };
+        found.reduce(both).filter(|it| !(it.checkout.is_empty() && it.payment.is_empty()))
+    }
+}
+
+impl Offer {
+    /// The one that `task` waits with.
+    pub fn of(task: &Task) -> Result<Self, PayError> {
+        let parts = task.status.message.iter().flat_map(|message| &message.parts);
+        let mut data = parts.filter_map(|part| part.as_data()?.to::<Value>().ok());
+        let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
+        let offer = offer.ok_or_else(|| PayError::new("the task has no checkout"))?;
+        let read = || {
+            let merchant_key = Jwk::deserialize(&offer["merchant_key"]).ok()?;
+            let signed =
+                SignedCheckout::read(offer["checkout_jwt"].as_str()?, Some(&merchant_key))?;
+            Some(Self { signed, merchant_key })
+        };
+        read().ok_or_else(|| {
+            PayError::new("the checkout is malformed, or not signed by the key that it names")
+        })
+    }
+
+    /// The thumbprint of the key that signed it. The merchant's card has it as `keyId`.
+    pub fn merchant_key(&self) -> String {
+        self.merchant_key.thumbprint()
+    }
+
+    /// What is bought, from whom and for how much.
+    pub fn words(&self) -> String {
+        self.signed.checkout.words()
+    }
+
+    /// The closed mandates of a user who is present, and pays with the instrument of this type and id.
+    pub fn approve(&self, user: &Es256Key, instrument: (&str, &str)) -> Mandates {
+        let [checkout, payment] =
+            self.contents(instrument).map(|it| issue(user, ROOT_TYPE, json!({}), it, Vec::new()));
+        Mandates { checkout, payment }
+    }
+
+    /// Closes `open` mandates for it, unless one of their constraints rules it out. Budget and
+    /// recurrence are the merchant's to count.
+    pub fn close(
+        &self,
+        open: &Mandates,
+        agent: &Es256Key,
+        instrument: (&str, &str),
+    ) -> Result<Mandates, PayError> {
+        let SignedCheckout { checkout, .. } = &self.signed;
+        let [for_checkout, mut for_payment] = self.contents(instrument);
+        let unfit = |why: &str| PayError::new(format!("the open mandates cannot be used: {why}"));
+        let links =
+            [last_link(&open.checkout, Kind::Checkout), last_link(&open.payment, Kind::Payment)];
+        let [Ok(Some(open_checkout)), Ok(Some(open_payment))] = links else {
+            return Err(unfit("they are not a Checkout and a Payment Mandate"));
+        };
+        for link in [&open_checkout, &open_payment] {
+            if holder_key(&link.content).is_none_or(|key| key.bare() != agent.public().bare()) {
+                return Err(unfit("they name another agent's key"));
+            }
+            if link.expiry().is_some_and(|it| it <= Timestamp::now()) {
+                return Err(unfit("they have expired"));
+            }
+        }
+        for preset in ["pisp", "execution_date", "risk_data"] {
+            if let Some(value) = open_payment.content.get(preset) {
+                for_payment[preset] = value.clone();
+            }
+        }
+        let charge = Charge::deserialize(&for_payment).map_err(|why| unfit(&why.to_string()))?;
+        let facts = Facts {
+            checkout,
+            charge: &charge,
+            open_checkouts: &[open_checkout],
+            now: Timestamp::now(),
+        };
+        if let Some(fault) = hold(&facts, &[open_payment]).err().filter(|it| it.code != UNRESOLVED)
+        {
+            return Err(PayError::new(fault.why));
+        }
+        Ok(Mandates {
+            // Whole, since that is what the Payment Mandate has the hash of.
+            checkout: extend(&open.checkout, agent, checkout, for_checkout),
+            payment: extend(&redact(&open.payment, &charge), agent, checkout, for_payment),
+        })
+    }
+
+    pub(super) fn contents(&self, (kind, id): (&str, &str)) -> [Value; 2] {
+        let SignedCheckout { jwt, checkout } = &self.signed;
+        let (hash, iat) = (Hash::Sha256.of(jwt), seconds(Timestamp::now()));
+        [
+            json!({ "vct": Kind::Checkout.vct(false), "checkout_jwt": jwt, "checkout_hash": hash, "iat": iat }),
+            json!({
+                "vct": Kind::Payment.vct(false),
+                "transaction_id": hash,
+                "payee": checkout.merchant,
+                "payment_amount": { "amount": checkout.total(), "currency": checkout.currency },
+                "payment_instrument": { "id": id, "type": kind },
+                "iat": iat,
+            }),
+        ]
+    }
+}
+
+pub(super) fn issue(
+    key: &Es256Key,
+    kind: &str,
+    mut claims: Value,
+    mut content: Value,
+    mut disclosures: Vec<String>,
+) -> String {
+    disclosures.push(conceal(&mut content));
+    (claims["delegate_payload"], claims["_sd_alg"]) = (json!([content]), json!("sha-256"));
+    format!("{}~{}~", key.sign(kind, &claims), disclosures.join("~"))
+}
+
+fn extend(chain: &str, agent: &Es256Key, checkout: &Checkout, content: Value) -> String {
+    let (iat, sd_hash) = (seconds(Timestamp::now()), super::receipt::reference(chain));
+    let claims = json!({ "iat": iat, "aud": checkout.merchant.id(), "nonce": checkout.id, "sd_hash": sd_hash });
+    format!("{chain}~{}", issue(agent, CLOSING_TYPES[0], claims, content, Vec::new()))
+}
+
+fn last_link(chain: &str, kind: Kind) -> Verdict<Option<Link<'_>>> {
+    let token = Token::parse(chain::pieces(chain).last().unwrap_or_default())?;
+    Ok(chain::content(&token, kind)?.map(|content| Link { token, content }))
+}
+
+/// Leaves out of a chain's last token the payees and instruments that `charge` does not use.
+fn redact(chain: &str, charge: &Charge) -> String {
+    let last = chain::pieces(chain).last().unwrap_or_default();
+    let is_needless = |piece: &str| match decode(piece).as_deref() {
+        Some([_, entry]) if entry.get("name").is_some() => {
+            Party::deserialize(entry).is_ok_and(|it| !it.means(&charge.payee))
+        }
+        Some([_, entry]) => {
+            Instrument::deserialize(entry).is_ok_and(|it| it != charge.payment_instrument)
+        }
+        _ => false,
+    };
+    let kept = last.split_terminator('~').filter(|piece| !is_needless(piece));
+    kept.fold(chain[..chain.len() - last.len()].to_owned(), |chain, piece| chain + piece + "~")
+}
+
+fn seconds(time: Timestamp) -> i64 {
+    time.millis() / 1000
+}

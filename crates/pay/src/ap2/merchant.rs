@@ -1,0 +1,90 @@
+//! The agent that stands before a shop's, and lets all but its order pass.
+
+use std::fmt;
+
+use duta_engine::{
+    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
+};
+use duta_types::AgentExtension;
+use serde_json::json;
+
+use super::purchase::{Desk, Purchase};
+use super::{EXTENSION, Shop};
+use crate::note::Note;
+
+/// An agent that places an order only within a user's mandates. See [`Shop::open`].
+pub struct Merchant {
+    inner: AnyAgent,
+    shop: Shop,
+}
+
+impl Merchant {
+    pub(super) fn new(agent: impl Agent, shop: Shop) -> Self {
+        Self { inner: AnyAgent::new(agent), shop }
+    }
+}
+
+impl Agent for Merchant {
+    fn profile(&self) -> Profile {
+        let (mut profile, mut extension) = (self.inner.profile(), AgentExtension::new(EXTENSION));
+        let params = [
+            ("roles", json!(["merchant"])),
+            ("skill", json!(self.shop.order)),
+            ("keyId", json!(self.shop.key.public().id())),
+        ];
+        extension.params.extend(params.map(|(name, value)| (name.to_owned(), value.into())));
+        profile.extensions.push(extension);
+        profile
+    }
+
+    fn revision(&self) -> u64 {
+        self.inner.revision()
+    }
+
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        let order = &*self.shop.order;
+        if let Some(purchase) =
+            Purchase::resumed(incoming).or_else(|| Purchase::read(incoming.memo()))
+        {
+            // The call has passed its rules, and only the task's owner gets this far.
+            return Plan::run(Policy::effects().public(true))
+                .for_skill(order)
+                .continuing()
+                .taken_over(purchase);
+        }
+        let plan = self.inner.plan(incoming);
+        let has_begun = plan.continues() && incoming.memo().is_some();
+        let is_asked = self.shop.is_required || incoming.has_extension(EXTENSION);
+        match plan.runs() && plan.skill() == Some(order) && is_asked && !has_begun {
+            true => plan.taken_over(Purchase::new(incoming.deferred(incoming.memo().cloned()))),
+            false => plan,
+        }
+    }
+
+    async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
+        let Some(purchase) = turn.take_carried::<Purchase>() else {
+            return self.inner.run(turn).await;
+        };
+        let desk = Desk {
+            inner: &self.inner,
+            shop: &self.shop,
+            books: (&turn).into(),
+            turn: &turn,
+            purchase,
+        };
+        Ok(turn.reveal(Box::pin(desk.serve()).await?).await)
+    }
+
+    async fn release(&self, task: Released) {
+        match (Purchase::left_with(&task), task.books()) {
+            (Some(purchase), Some(books)) => purchase.abandon(&self.shop, books).await,
+            _ => self.inner.release(task).await,
+        }
+    }
+}
+
+impl fmt::Debug for Merchant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Merchant").field("shop", &self.shop).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,39 @@
+//! AP2 0.2: a merchant that takes an order only inside what a user has signed, and can prove it later.
+
+mod buyer;
+mod chain;
+mod checkout;
+mod constraint;
+mod evidence;
+mod fault;
+mod items;
+mod merchant;
+mod purchase;
+mod quota;
+mod receipt;
+mod sd_jwt;
+mod shop;
+#[cfg(test)]
+#[expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+mod tests;
+mod trusted;
+mod verify;
+
+pub use buyer::{Constraints, Mandates, Offer};
+pub use checkout::Party;
+pub use duta_trust::{Es256Key, Jwk};
+#[doc(hidden)]
+pub use evidence::{Bundle, EVIDENCE, Findings};
+pub use merchant::Merchant;
+pub use shop::Shop;
+pub use trusted::Trusted;
+
+/// The extension's URI, as the specification's samples have it.
+pub const EXTENSION: &str = "https://github.com/google-agentic-commerce/ap2/v1";
+
+/// The keys of data parts.
+const CHECKOUT: &str = "ap2.checkout";
+const CHECKOUT_RECEIPT: &str = "ap2.CheckoutReceipt";
+const PAYMENT_RECEIPT: &str = "ap2.PaymentReceipt";
+
+type Object = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,108 @@
+//! The service that checks payments against the chain, and settles them.
+
+use std::time::Duration;
+
+use duta_net::{Connector, Request, Trust};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::payload::{Refusal, Signed};
+use super::terms::Terms;
+
+const VERIFY_TIME: Duration = Duration::from_secs(15);
+/// It waits for a block.
+const SETTLE_TIME: Duration = Duration::from_secs(60);
+const MAX_REPLY: usize = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub(super) struct Facilitator {
+    pub(super) connector: Connector,
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+}
+
+/// x402's `SettleResponse`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Receipt {
+    pub(super) success: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) error_reason: Option<String>,
+    #[serde(default)]
+    pub(super) transaction: String,
+    #[serde(default)]
+    pub(super) network: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) payer: Option<String>,
+}
+
+/// A call that brought no verdict.
+pub(super) enum Lapse {
+    NotActedOn,
+    /// With the transaction, if the facilitator has named one.
+    InDoubt(String),
+}
+
+impl Facilitator {
+    pub(super) async fn verify(&self, sale: &Value) -> Result<Result<(), Refusal>, Lapse> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Verdict {
+            is_valid: bool,
+            invalid_reason: Option<String>,
+        }
+        let Verdict { is_valid, invalid_reason } = self.call("verify", sale, VERIFY_TIME).await?;
+        match invalid_reason.as_deref().unwrap_or("invalid_payload") {
+            _ if is_valid => Ok(Ok(())),
+            "unexpected_verify_error" => Err(Lapse::NotActedOn),
+            reason => Ok(Err(Refusal::of(reason, "SETTLEMENT_FAILED"))),
+        }
+    }
+
+    pub(super) async fn settle(&self, sale: &Value) -> Result<Receipt, Lapse> {
+        let receipt: Receipt = self.call("settle", sale, SETTLE_TIME).await?;
+        match receipt.error_reason.as_deref() {
+            Some("settlement_pending" | "unexpected_settle_error") if !receipt.success => {
+                Err(Lapse::InDoubt(receipt.transaction))
+            }
+            _ => Ok(receipt),
+        }
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        body: &Value,
+        time: Duration,
+    ) -> Result<T, Lapse> {
+        let lapse = |why: &dyn std::fmt::Display, is_in_doubt: bool| {
+            tracing::warn!("the facilitator did not {name} a payment: {why}");
+            if is_in_doubt { Lapse::InDoubt(String::new()) } else { Lapse::NotActedOn }
+        };
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}/{name}", self.url.path().trim_end_matches('/')));
+        let request = Request::new(Method::POST, url).headers(self.headers.clone());
+        let request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let sent = self.connector.send(request.body(body.to_string()).timeout(time), Trust::Typed);
+        let response = sent.await.map_err(|why| lapse(&why, why.may_have_arrived()))?;
+        let status = response.status();
+        let body = response.bytes(MAX_REPLY).await.map_err(|why| lapse(&why, true))?;
+        // Some give a verdict with a 400. One that comes with a 500 is not relied on.
+        let verdict = serde_json::from_slice(&body).ok().filter(|_| !status.is_server_error());
+        let was_refused = status.is_client_error() || status.is_redirection();
+        verdict.ok_or_else(|| {
+            lapse(&format_args!("it answered {status}, with no verdict"), !was_refused)
+        })
+    }
+}
+
+/// The body of both calls. It has the seller's terms, whatever the buyer said that it accepted.
+pub(super) fn request(payment: &Signed, terms: &Terms, resource: Value) -> Value {
+    let payload =
+        json!({ "x402Version": 2, "resource": resource, "accepted": terms, "payload": payment });
+    json!({ "x402Version": 2, "paymentPayload": payload, "paymentRequirements": terms })
+}

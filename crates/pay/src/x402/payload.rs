@@ -1,0 +1,155 @@
+//! A payment as a buyer sends it, held against the terms that were offered.
+
+use duta_types::{Json, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::chain::{bytes, whole};
+use super::terms::{EXACT, Terms};
+use super::{Address, Network};
+
+/// A smart wallet's signature may hold the code that deploys it.
+const MAX_BYTES: usize = 16 << 10;
+/// The makers' facilitator refuses a payment that has less time left.
+const LEAST_SECONDS: u128 = 6;
+
+/// The `payload` of the scheme `exact`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Signed {
+    pub(super) signature: String,
+    pub(super) authorization: Transfer,
+}
+
+/// EIP-3009's `TransferWithAuthorization`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Transfer {
+    pub(super) from: String,
+    pub(super) to: String,
+    pub(super) value: String,
+    pub(super) valid_after: String,
+    pub(super) valid_before: String,
+    pub(super) nonce: String,
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    /// A float, since it may have passed through protobuf's `Struct`.
+    #[serde(rename = "x402Version")]
+    version: f64,
+    accepted: Option<Choice>,
+    /// Where the first version has it.
+    #[serde(flatten)]
+    choice: Choice,
+    payload: Signed,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Choice {
+    scheme: String,
+    network: String,
+    asset: Option<String>,
+    amount: Option<String>,
+}
+
+/// Why a payment was turned down.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    /// The A2A extension's.
+    pub(super) code: &'static str,
+    /// x402's own.
+    pub(super) reason: String,
+    pub(super) words: String,
+}
+
+impl Refusal {
+    /// Of one of x402's reasons. Facilitators spell them in several ways, so a word decides.
+    pub(super) fn of(reason: &str, otherwise: &'static str) -> Self {
+        const KNOWN: [(&[&str], &str, &str); 8] = [
+            (&["insufficient"], "INSUFFICIENT_FUNDS", "the wallet has too little"),
+            (&["valid_before", "expired"], "EXPIRED_PAYMENT", "it has expired"),
+            (&["valid_after"], "EXPIRED_PAYMENT", "it is not valid yet"),
+            (&["nonce", "already_used"], "DUPLICATE_NONCE", "it has been used"),
+            (&["network"], "NETWORK_MISMATCH", "it is for another network"),
+            (&["value", "amount"], "INVALID_AMOUNT", "it is for another amount"),
+            (&["recipient"], "INVALID_SIGNATURE", "it is signed for another payee"),
+            (&["signature"], "INVALID_SIGNATURE", "its signature is not valid for these terms"),
+        ];
+        let reason = format!("{reason:.200}");
+        let known = KNOWN.iter().find(|(words, ..)| words.iter().any(|word| reason.contains(word)));
+        let (code, words) = known.map_or((otherwise, &*reason), |(_, code, words)| (*code, *words));
+        Self { code, words: words.to_owned(), reason }
+    }
+
+    fn malformed(reason: &str, words: impl Into<String>) -> Self {
+        Self { code: "INVALID_PAYLOAD", reason: reason.to_owned(), words: words.into() }
+    }
+}
+
+impl Signed {
+    /// Checks all but the signature and the funds, which are the facilitator's to check.
+    pub(super) fn read(json: &Json, terms: &Terms) -> Result<Self, Refusal> {
+        let malformed = |words: String| Refusal::malformed("invalid_payload", words);
+        if json.as_str().len() > MAX_BYTES {
+            return Err(malformed(format!("it is larger than {MAX_BYTES} bytes")));
+        }
+        let Payload { version, accepted, choice, payload } = json
+            .to()
+            .map_err(|why| malformed(format!("it cannot be read: {:.200}", why.to_string())))?;
+        let choice = match accepted {
+            Some(accepted) if version == 2.0 => accepted,
+            _ if version == 2.0 => return Err(malformed("it has no `accepted`".to_owned())),
+            _ if version == 1.0 => choice,
+            _ => {
+                return Err(Refusal::malformed(
+                    "invalid_x402_version",
+                    "its version is neither 1 nor 2",
+                ));
+            }
+        };
+        if choice.scheme != EXACT {
+            return Err(Refusal::malformed("invalid_scheme", "its scheme is not `exact`"));
+        }
+        let Transfer { from, to, value, valid_after, valid_before, nonce } = &payload.authorization;
+        let (Some(_), Some(_), Some(after), Some(before)) =
+            (Address::read(from), bytes::<32>(nonce), whole(valid_after), whole(valid_before))
+        else {
+            return Err(malformed("its authorization is malformed".to_owned()));
+        };
+        let is_price = |amount: &String| whole(amount) == whole(&terms.amount);
+        let now = u128::try_from(Timestamp::now().millis() / 1000).unwrap_or_default();
+        let reason = if choice.network.parse::<Network>().ok() != terms.network.parse().ok() {
+            "invalid_network"
+        } else if choice.asset.is_some_and(|it| Address::read(&it) != Address::read(&terms.asset)) {
+            let words = "it is signed for another asset";
+            return Err(Refusal {
+                code: "INVALID_SIGNATURE",
+                ..Refusal::malformed("invalid_payment_requirements", words)
+            });
+        } else if Address::read(to) != Address::read(&terms.pay_to) {
+            "invalid_exact_evm_payload_recipient_mismatch"
+        } else if !choice.amount.iter().chain([value]).all(is_price) {
+            "invalid_exact_evm_payload_authorization_value_mismatch"
+        } else if before < now + LEAST_SECONDS {
+            "invalid_exact_evm_payload_authorization_valid_before"
+        } else if after > now {
+            "invalid_exact_evm_payload_authorization_valid_after"
+        } else {
+            return Ok(payload);
+        };
+        Err(Refusal::of(reason, ""))
+    }
+
+    /// The same for every spelling of one authorisation, which a token honours once.
+    pub(super) fn id(&self, terms: &Terms) -> String {
+        let Transfer { from, nonce, .. } = &self.authorization;
+        let name = format!("{} {} {from} {nonce}", terms.network, terms.asset).to_ascii_lowercase();
+        format!("x402-{}", hex::encode(&Sha256::digest(name)[..16]))
+    }
+
+    pub(super) fn expiry(&self) -> Timestamp {
+        let seconds = whole(&self.authorization.valid_before).unwrap_or_default();
+        Timestamp::from_millis(seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX))
+    }
+}

@@ -1,0 +1,153 @@
+//! The agent that stands before one with prices, and lets all that is free pass.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU128;
+
+use duta_engine::{
+    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
+};
+use duta_types::AgentExtension;
+use serde_json::{Map, json};
+
+use super::sale::{Counter, Sale, Stage};
+use super::{EXTENSIONS, Till};
+use crate::book::{Payment, State};
+use crate::note::Note;
+
+/// The card's id for the one skill of an agent that lists none.
+const WHOLE_AGENT: &str = "default";
+
+/// An agent whose priced skills are paid for before their results are shown. See [`Till::charge`].
+pub struct Priced {
+    inner: AnyAgent,
+    till: Till,
+    prices: BTreeMap<String, NonZeroU128>,
+}
+
+impl Priced {
+    pub(super) fn new(
+        agent: impl Agent,
+        till: Till,
+        prices: BTreeMap<String, NonZeroU128>,
+    ) -> Self {
+        Self { inner: AnyAgent::new(agent), till, prices }
+    }
+
+    /// A question from the work is its to read the answer to.
+    fn plan_answer(&self, incoming: &Incoming<'_>, mut sale: Sale) -> Plan {
+        let memo = sale.question.take();
+        let plan = self.inner.plan(&incoming.unwrapped(memo.as_ref()));
+        if plan.changes_nothing() {
+            return plan;
+        }
+        if plan.skill().is_some_and(|skill| skill != sale.skill) {
+            return Plan::reply([
+                "This task is paid for another skill. Start a new one for that call.",
+            ]);
+        }
+        sale.call = incoming.deferred(memo);
+        plan.taken_over(sale)
+    }
+}
+
+impl Agent for Priced {
+    fn profile(&self) -> Profile {
+        let mut profile = self.inner.profile();
+        let Some(terms) = self.prices.values().next().map(|price| self.till.terms(*price)) else {
+            return profile;
+        };
+        for skill in &mut profile.skills {
+            if let Some(price) = self.prices.get(&skill.card.id) {
+                let (said, price) = (&skill.card.description, self.till.terms(*price).price());
+                skill.card.description =
+                    format!("{said} Costs {price}, by x402.").trim().to_owned();
+            }
+        }
+        let prices = self.prices.iter().map(|(id, price)| (id.clone(), json!(price.to_string())));
+        let params = [
+            ("network", json!(terms.network)),
+            ("asset", json!(terms.asset)),
+            ("payTo", json!(terms.pay_to)),
+            ("prices", Map::from_iter(prices).into()),
+        ];
+        profile.extensions.extend(EXTENSIONS.map(|uri| {
+            let mut extension = AgentExtension::new(uri);
+            extension
+                .params
+                .extend(params.iter().map(|(name, it)| ((*name).to_owned(), it.into())));
+            extension
+        }));
+        profile
+    }
+
+    fn revision(&self) -> u64 {
+        self.inner.revision()
+    }
+
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        // The call has passed its rules, and only the task's owner gets this far.
+        let go_on = |sale: Sale| {
+            Plan::run(Policy::effects().public(true))
+                .for_skill(&*sale.skill)
+                .continuing()
+                .taken_over(sale)
+        };
+        match (Sale::resumed(incoming), Sale::read(incoming.memo())) {
+            (Some(sale), _) => return go_on(sale),
+            (None, Some(sale)) if sale.stage == Stage::Working => {
+                return self.plan_answer(incoming, sale);
+            }
+            (None, Some(sale)) => return go_on(sale),
+            (None, None) => {}
+        }
+        let plan = self.inner.plan(incoming);
+        let skill = plan.skill().unwrap_or(WHOLE_AGENT).to_owned();
+        // Work that began before it had a price is finished without.
+        let has_begun = plan.continues() && incoming.memo().is_some();
+        let Some(price) = self.prices.get(&skill).filter(|_| plan.runs() && !has_begun) else {
+            return plan;
+        };
+        let mut sale =
+            Sale::new(skill, incoming.deferred(incoming.memo().cloned()), self.till.terms(*price));
+        sale.is_one_shot =
+            incoming.message().metadata.contains_key(TOOL_CALL) && !plan.may_need_approval();
+        plan.taken_over(sale)
+    }
+
+    async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
+        let Some(sale) = turn.take_carried::<Sale>() else { return self.inner.run(turn).await };
+        let counter = Counter {
+            inner: &self.inner,
+            till: &self.till,
+            books: (&turn).into(),
+            turn: &turn,
+            sale,
+        };
+        Ok(turn.reveal(Box::pin(counter.serve()).await?).await)
+    }
+
+    async fn release(&self, task: Released) {
+        let Some(sale) = Sale::left_with(&task) else { return self.inner.release(task).await };
+        let fate = match sale.stage {
+            Stage::Offered => None,
+            Stage::Working => Some((State::Interrupted, "the task ended before its work did")),
+            Stage::Settling => {
+                Some((State::Unconfirmed, "the task ended while it was being settled"))
+            }
+        };
+        if let (Some(books), Some(payment), Some((state, why))) = (task.books(), sale.payment, fate)
+        {
+            Payment::advance(books, &payment.id(&sale.terms), state, "", why).await;
+        }
+        if let Some(memo) = sale.question.or_else(|| sale.call.memo().cloned()) {
+            self.inner.release(task.unwrapped(Some(memo))).await;
+        }
+    }
+}
+
+impl fmt::Debug for Priced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Priced").field("prices", &self.prices).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,113 @@
+//! What a seller asks for.
+
+use std::num::NonZeroU128;
+use std::time::Duration;
+
+use duta_engine::Agent;
+use duta_net::{Connector, Egress};
+use http::{HeaderMap, HeaderValue};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::facilitator::Facilitator;
+use super::{Address, Network, Priced};
+use crate::{PayError, book};
+
+pub(super) const EXACT: &str = "exact";
+
+/// Where and in what a seller is paid, and who settles that. It holds no key and no funds.
+#[derive(Clone, Debug)]
+pub struct Till {
+    pub(super) facilitator: Facilitator,
+    pub(super) retention: Duration,
+    terms: Terms,
+}
+
+/// x402's `PaymentRequirements`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Terms {
+    pub(super) scheme: String,
+    pub(super) network: String,
+    pub(super) amount: String,
+    pub(super) asset: String,
+    pub(super) pay_to: String,
+    pub(super) max_timeout_seconds: u64,
+    pub(super) extra: Value,
+}
+
+impl Till {
+    /// `name` and `version` are those of the token's EIP-712 domain, such as `USDC` and `2`.
+    pub fn new(
+        facilitator: &str,
+        network: Network,
+        asset: Address,
+        (name, version): (&str, &str),
+        pay_to: Address,
+    ) -> Result<Self, PayError> {
+        let url =
+            Url::parse(facilitator).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| PayError::new("the facilitator needs a whole HTTP URL"))?;
+        let connector =
+            Connector::new(Egress::default()).map_err(|why| PayError::new(why.to_string()))?;
+        let terms = Terms {
+            scheme: EXACT.to_owned(),
+            network: network.to_string(),
+            amount: String::new(),
+            asset: asset.to_string(),
+            pay_to: pay_to.to_string(),
+            max_timeout_seconds: 300,
+            extra: json!({ "name": name, "version": version }),
+        };
+        let facilitator = Facilitator { connector, url, headers: HeaderMap::new() };
+        Ok(Self { facilitator, retention: book::RETENTION, terms })
+    }
+
+    /// Sends this header to the facilitator, such as its API key.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, PayError> {
+        let wrong = || PayError::new(format!("the header {name:?} cannot be sent"));
+        let mut value = HeaderValue::from_str(value).map_err(|_| wrong())?;
+        value.set_sensitive(true);
+        self.facilitator
+            .headers
+            .insert(name.parse::<http::HeaderName>().map_err(|_| wrong())?, value);
+        Ok(self)
+    }
+
+    /// How long a payment is asked to stay valid, which must cover the work. By default 5 minutes.
+    pub fn max_timeout(mut self, time: Duration) -> Self {
+        self.terms.max_timeout_seconds = time.as_secs();
+        self
+    }
+
+    /// How long the record of a payment is kept. By default 730 days.
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// Puts `prices`, in the asset's smallest unit, on the skills of those ids. The plans that name
+    /// no skill are the skill `default`.
+    pub fn charge(
+        &self,
+        agent: impl Agent,
+        prices: impl IntoIterator<Item = (impl Into<String>, NonZeroU128)>,
+    ) -> Priced {
+        Priced::new(
+            agent,
+            self.clone(),
+            prices.into_iter().map(|(id, price)| (id.into(), price)).collect(),
+        )
+    }
+
+    pub(super) fn terms(&self, price: NonZeroU128) -> Terms {
+        Terms { amount: price.to_string(), ..self.terms.clone() }
+    }
+}
+
+impl Terms {
+    pub(super) fn price(&self) -> String {
+        let name = self.extra["name"].as_str().unwrap_or_default();
+        format!("{} of the smallest unit of {name} on {}", self.amount, self.network)
+    }
+}
