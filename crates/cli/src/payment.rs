@@ -69,22 +69,12 @@ async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Pr
         for entry in &page {
             let payment: Payment = serde_json::from_str(&entry.document)
                 .map_err(|why| format!("{}: {why}", entry.key))?;
+            let sum = payment.sum();
             let Payment {
-                id,
-                time,
-                state,
-                skill,
-                task_id,
-                caller,
-                payer,
-                amount,
-                unit,
-                reference,
-                reason,
-                ..
+                id, time, state, skill, task_id, caller, payer, reference, reason, ..
             } = payment;
             let line = format!(
-                "{time}  {:11}  {id}  {amount} {unit}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
+                "{time}  {:11}  {id}  {sum}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
                 state.name()
             );
             say(if is_json { entry.document.clone() } else { one_line(line.trim_end()) });

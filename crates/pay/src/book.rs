@@ -131,6 +131,14 @@ pub fn key(book: &str, id: &str) -> String {
 }
 
 impl Payment {
+    /// Its amount and unit, for a person. A token's decimals are not known.
+    pub fn sum(&self) -> String {
+        match self.amount.parse() {
+            Ok(minor) if !self.unit.contains(':') => crate::ap2::money(minor, &self.unit),
+            _ => format!("{} {}", self.amount, self.unit),
+        }
+    }
+
     pub(crate) fn accepted(turn: &Turn, id: &str, skill: &str) -> Self {
         let (payer, amount, unit, reference, reason) = Default::default();
         Self {
@@ -179,9 +187,9 @@ impl Kept<Payment> {
         books: &Books,
         mut others: Vec<Entry>,
     ) -> Result<bool, StoreError> {
-        let Payment { id, state, skill, amount, unit, .. } = &self.value;
+        let Payment { id, state, skill, .. } = &self.value;
         others.push(Entry { is_open: state.is_open(), ..self.next() });
-        let (amount, outcome) = (&format!("{amount} {unit}"), state.name());
+        let (amount, outcome) = (&self.value.sum(), state.name());
         let record = Record {
             operation: "Payment",
             skill,

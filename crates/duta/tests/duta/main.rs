@@ -16,6 +16,7 @@ mod limits;
 mod mcp;
 mod old_rest;
 mod onward;
+mod prices;
 mod puppet;
 mod replicas;
 mod restarts;

@@ -174,7 +174,7 @@ pub(super) fn decimals(currency: &str) -> u32 {
     DECIMALS.iter().find(|(_, codes)| has(codes)).map_or(2, |(decimals, _)| *decimals)
 }
 
-pub(super) fn money(minor: u64, currency: &str) -> String {
+pub(crate) fn money(minor: u64, currency: &str) -> String {
     match decimals(currency) {
         0 => format!("{minor} {currency}"),
         width => {

@@ -14,13 +14,13 @@ mod receipt;
 mod sd_jwt;
 mod shop;
 #[cfg(test)]
-#[expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 mod tests;
 mod trusted;
 mod verify;
 
 pub use buyer::{Constraints, Mandates, Offer};
 pub use checkout::Party;
+pub(crate) use checkout::money;
 pub use duta_trust::{Es256Key, Jwk};
 #[doc(hidden)]
 pub use evidence::{Bundle, EVIDENCE, Findings};
