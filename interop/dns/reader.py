@@ -1,4 +1,4 @@
-"""Asks the DNS server at a loopback port, through packages that are not Duta's, and prints the answer.
+"""Asks the DNS server at a loopback port, through others' packages, and prints the answer.
 
 reader.py PORT agents DOMAIN    what dns-aid and aid-discovery find, as JSON
 reader.py PORT keys ZONE        the zone's DNSKEY records
@@ -21,7 +21,7 @@ from dns_aid.core.discoverer import discover
 
 
 def use_only(port: int) -> None:
-    """Both packages ask the system's resolver, and the one host that they may dial is this machine."""
+    """Both packages ask the system's resolver, and may dial only this machine."""
 
     def configure(resolver: dns.resolver.BaseResolver, _: object) -> None:
         resolver.nameservers, resolver.port = ["127.0.0.1"], port

@@ -141,6 +141,11 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
 /// `duta send` prints it under `task`, and `duta task get` alone.
 fn read_task(path: &Path) -> Result<Task, String> {
     let json: Value = read_json(path)?;
+    if let Some(said) =
+        json["error"]["message"].as_str().or(json["message"]["parts"][0]["text"].as_str())
+    {
+        return Err(format!("{} has no task, but says: {said:.300}", path.display()));
+    }
     let task = json.get("task").unwrap_or(&json).to_string();
     duta_types::decode_reply(task.as_bytes())
         .map_err(|why| format!("{}: {}", path.display(), why.message()))

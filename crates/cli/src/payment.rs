@@ -8,7 +8,6 @@ use duta_engine::store::Leaf;
 use duta_pay::ap2::{Bundle, EVIDENCE, Findings};
 use duta_pay::book::{self, PAYMENTS, Payment};
 use duta_store::Location;
-use duta_trust::audit::Filter;
 
 use crate::audit::pins;
 use crate::call::one_line;
@@ -96,8 +95,7 @@ async fn export(store: &Location, id: &str) -> Result<(), Problem> {
     let entry = entry
         .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
     let mut bundle = Bundle::of_entry(&entry.document).map_err(|why| format!("{id}: {why}"))?;
-    let filter = Filter { task: Some(bundle.task_id().to_owned()), ..Filter::default() };
-    let exported = duta_store::export_audit(store, filter, |line| {
+    let exported = duta_store::export_audit(store, bundle.filter(), |line| {
         bundle.audit.push(String::from_utf8_lossy(line).into_owned());
         Ok(())
     });
@@ -110,8 +108,8 @@ fn verify(file: &Path, pins: &[String]) -> Result<(), Problem> {
     let fails = |why: &dyn std::fmt::Display| {
         one_line(&format!("{} does not verify: {why}", file.display()))
     };
-    let Findings { account, keys } =
-        read_json::<Bundle>(file)?.verify().map_err(|why| fails(&why))?;
+    let found = Bundle::of_json(&read_json(file)?).and_then(|bundle| bundle.verify(pins));
+    let Findings { account, keys } = found.map_err(|why| fails(&why))?;
     let unpinned = Vec::from_iter(keys.iter().filter(|(_, key)| !pins.contains(key)));
     if let Some((role, key)) =
         unpinned.iter().find(|(role, _)| !pins.is_empty() && *role != "audit")

@@ -6,7 +6,7 @@ use duta_trust::audit::Record;
 use duta_types::{Error, Timestamp, Trace};
 
 use crate::audit::Errand;
-use crate::store::{Entry, Leaf, StoreError};
+use crate::store::{Entry, Leaf, Place, StoreError};
 use crate::{Engine, Turn};
 
 /// The store's entries, as one task reaches them.
@@ -25,6 +25,13 @@ impl Books {
     /// The entry with this key.
     pub async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
         self.errand.engine.0.store.entry(key).await
+    }
+
+    /// The id of the key that signs the audit trail just now, if there is a trail.
+    pub async fn audit_key(&self) -> Result<Option<String>, StoreError> {
+        let core = &self.errand.engine.0;
+        let newest = core.store.links(Place::END, 1).await?.into_iter().next();
+        Ok(newest.filter(|_| core.limits.audit).and_then(|(_, link)| link.checkpoint.signer()))
     }
 
     /// [Posts](crate::Store::post) `entries`, with `record` as one of this task's.

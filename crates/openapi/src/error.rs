@@ -84,6 +84,18 @@ pub enum CallError {
     Network(#[from] NetError),
 }
 
+impl CallError {
+    /// Whether the API may have acted on the request all the same.
+    pub fn leaves_doubt(&self) -> bool {
+        match self {
+            Self::Input(_) => false,
+            Self::Status { status, .. } => !status.is_client_error(),
+            Self::Redirected { .. } | Self::TooLarge(_) => true,
+            Self::Network(error) => error.may_have_arrived(),
+        }
+    }
+}
+
 fn status_line(status: StatusCode) -> String {
     match status.canonical_reason() {
         Some(reason) => format!("{} {reason}", status.as_u16()),

@@ -128,7 +128,8 @@ async fn call(
             if let Some(cause) = error.source() {
                 tracing::warn!(skill = ?operation.id, "{error}: {cause}");
             }
-            Err(Failure::new(format!("`{}` failed: {error}", operation.id)))
+            Err(Failure::new(format!("`{}` failed: {error}", operation.id))
+                .in_doubt(error.leaves_doubt()))
         }
     }
 }

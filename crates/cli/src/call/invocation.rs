@@ -227,7 +227,9 @@ impl Invocation {
         let (agent, id) = (self.agent_flags(), quoted(&task.id));
         let send = |rest| Some(format!("duta send {agent} --task-id {id} {rest}"));
         match task.status.state {
-            _ if Payer::is_asked(task) => send("--pay"),
+            _ if Payer::is_asked(task) => send(
+                "--pay --pay-network \"<id>\" --pay-asset \"<token>\" --pay-max \"<n>\" --pay-budget \"<n>\"",
+            ),
             TaskState::InputRequired => send("\"<reply>\""),
             _ if task.status.awaits_approval() => Some(format!("duta task get {agent} {id}")),
             TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),

@@ -89,8 +89,9 @@ impl Payments {
         let till = till.and_then(|till| {
             headers.iter().try_fold(till, |it, (name, value)| it.header(name, value))
         });
+        let till = till
+            .and_then(|till| max_timeout.iter().try_fold(till, |it, time| it.max_timeout(time.0)));
         let till = till.map_err(|why| origin.at(table.span(), why))?;
-        let till = max_timeout.iter().fold(till, |till, time| till.max_timeout(time.0));
         Ok(Some(till.retention(self.retention())))
     }
 

@@ -46,8 +46,9 @@ async fn work_that_asks_a_question_is_paid_for_once_at_its_end_and_only_if_its_r
     let server = Server::new(till.charge(Tailor, [("default", NonZeroU128::MIN)]));
     let server =
         server.task_limits(limits).data_dir(directory.path()).bind("127.0.0.1:0").await.unwrap();
-    let client = Client::builder(server.url()).connect().await.unwrap();
+    let client = Client::builder(server.url());
     tokio::spawn(server.run_until(std::future::pending()));
+    let client = client.connect().await.unwrap();
 
     let payer = Payer::new("2".repeat(64).parse().unwrap(), network, address).limits(1, 2);
     let send = async |message: Message| -> Task {

@@ -93,19 +93,28 @@ impl Outcome {
 ///
 /// Other errors do not convert to it with `?`, since their text is seldom fit for a stranger.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(String);
+#[error("{reason}")]
+pub struct Failure {
+    reason: String,
+    pub(crate) is_in_doubt: bool,
+}
 
 impl Failure {
     /// A failure for this reason.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self(reason.into())
+        Self { reason: reason.into(), is_in_doubt: false }
+    }
+
+    /// Says whether the work may have had its effects all the same, as after a reply that was lost.
+    /// A mandate is then not given back, and the operator is shown the payment.
+    pub fn in_doubt(self, is_in_doubt: bool) -> Self {
+        Self { is_in_doubt, ..self }
     }
 }
 
 impl From<String> for Failure {
     fn from(reason: String) -> Self {
-        Self(reason)
+        Self::new(reason)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Withheld {
     pub metadata: Metadata,
     /// What it wants to remember.
     pub memo: Option<Json>,
+    /// Whether it failed, and may have had its effects all the same.
+    pub is_in_doubt: bool,
     stays_here: bool,
 }
 
@@ -141,9 +143,12 @@ impl Turn {
             room = room.saturating_sub(self.sift(&outbox, &mut seen).await);
             match ended {
                 Some(Ok(Ok(outcome))) => break outcome,
+                Some(Ok(Err(failure))) if failure.is_in_doubt => {
+                    return Ok(Withheld::doubt(failure.to_string()));
+                }
                 Some(Ok(Err(failure))) => return Ok(Withheld::failure(failure.to_string())),
                 Some(Err(_)) => {
-                    return Ok(Withheld::failure("The agent failed with an internal error."));
+                    return Ok(Withheld::doubt("The agent failed with an internal error."));
                 }
                 None if room == 0 => return Ok(self.too_large()),
                 None => {}
@@ -154,7 +159,8 @@ impl Turn {
             return Ok(self.too_large());
         }
         seen.artifacts.extend(result);
-        Ok(Withheld { state, artifacts: seen.artifacts, parts, metadata, memo, stays_here })
+        let artifacts = seen.artifacts;
+        Ok(Withheld { state, artifacts, parts, metadata, memo, stays_here, is_in_doubt: false })
     }
 
     /// Passes on an inner turn's progress, keeps its artifacts, and returns their size.
@@ -184,7 +190,7 @@ impl Turn {
     /// Shows what was withheld, and drops the bookmark in the commit that ends the turn. After a
     /// crash it can be done again.
     pub async fn reveal(&self, withheld: Withheld) -> Outcome {
-        let Withheld { state, artifacts, parts, metadata, memo, stays_here } = withheld;
+        let Withheld { state, artifacts, parts, metadata, memo, stays_here, .. } = withheld;
         for (index, mut artifact) in artifacts.into_iter().enumerate() {
             if artifact.artifact_id.is_empty() {
                 artifact.artifact_id = format!("{:.16}-result-{index}", self.task_id());
@@ -241,7 +247,7 @@ impl Turn {
 
     fn too_large(&self) -> Withheld {
         let limit = Size(self.engine.0.limits.max_task_size);
-        Withheld::failure(format!("The task would be larger than {limit} (limits.max_task_size)."))
+        Withheld::doubt(format!("The task would be larger than {limit} (limits.max_task_size)."))
     }
 }
 
@@ -263,6 +269,11 @@ impl Withheld {
         let reason = Part::text(reason.into());
         let artifacts = vec![Artifact::new([reason.clone()]).with_name("error")];
         Self { state: TaskState::Failed, artifacts, parts: vec![reason], ..Self::default() }
+    }
+
+    /// The same, of work that may have had its effects.
+    pub fn doubt(reason: impl Into<String>) -> Self {
+        Self { is_in_doubt: true, ..Self::failure(reason) }
     }
 
     /// A task that is rejected, likewise.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::chain::{self, CLOSING_TYPES, Kind, Link, holder_key};
-use super::checkout::Checkout;
+use super::checkout::{Checkout, is_currency};
 use super::constraint::{Charge, Constraint, Facts, Instrument};
 use super::fault::{UNRESOLVED, Verdict};
 use super::sd_jwt::{Hash, Token, conceal, decode};
@@ -87,6 +87,11 @@ impl Constraints {
             let name = stated["type"]
                 .as_str()
                 .ok_or_else(|| PayError::new("a constraint has no `type`"))?;
+            if stated["currency"].as_str().is_some_and(|code| !is_currency(code)) {
+                return Err(PayError::new(format!(
+                    "{name}: a currency is three capitals, like USD"
+                )));
+            }
             match (name.split('.').next(), Constraint::deserialize(stated)) {
                 (Some(group), Ok(known)) if group == kind.name() => Ok(known.words()),
                 (_, Ok(_)) => Err(PayError::new(format!("{name} is in the wrong list"))),
@@ -127,7 +132,13 @@ impl Offer {
         let parts = task.status.message.iter().flat_map(|message| &message.parts);
         let mut data = parts.filter_map(|part| part.as_data()?.to::<Value>().ok());
         let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
-        let offer = offer.ok_or_else(|| PayError::new("the task has no checkout"))?;
+        let offer = offer.ok_or_else(|| {
+            let said = task.status.message.as_ref().map(Message::text).unwrap_or_default();
+            PayError::new(format!(
+                "the task has no checkout; it is in {}: {said:.300}",
+                task.status.state.name()
+            ))
+        })?;
         let read = || {
             let merchant_key = Jwk::deserialize(&offer["merchant_key"]).ok()?;
             let signed =

@@ -109,7 +109,7 @@ impl Cart {
         expires_at: Timestamp,
     ) -> Result<Checkout, String> {
         let Self { currency, line_items: lines, total } = self;
-        if currency.len() != 3 || !currency.bytes().all(|it| it.is_ascii_uppercase()) {
+        if !is_currency(&currency) {
             return Err("its `currency` is no ISO 4217 code".to_owned());
         }
         if !(1..=MAX_LINES).contains(&lines.len()) {
@@ -167,6 +167,10 @@ fn totals(subtotal: u64, total: u64) -> Vec<Total> {
     [("subtotal", subtotal), ("total", total)]
         .map(|(kind, amount)| Total { kind: kind.to_owned(), amount })
         .into()
+}
+
+pub(super) fn is_currency(code: &str) -> bool {
+    code.len() == 3 && code.bytes().all(|it| it.is_ascii_uppercase())
 }
 
 pub(super) fn decimals(currency: &str) -> u32 {

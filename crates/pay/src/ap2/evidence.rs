@@ -1,6 +1,6 @@
 //! What is kept of a purchase, and how anyone can check it later with no server.
 
-use duta_trust::audit::Verifier;
+use duta_trust::audit::{Filter, Verifier};
 use duta_trust::{Jwk, Jws};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,8 @@ pub(super) struct Evidence {
     pub(super) merchant_key: Jwk,
     /// The signers of the Checkout and of the Payment Mandate.
     pub(super) user_keys: [Jwk; 2],
+    /// The id of the key that signed the audit trail then.
+    pub(super) audit_key: Option<String>,
     pub(super) checkout_jwt: String,
     pub(super) checkout_mandate: String,
     pub(super) payment_mandate: String,
@@ -80,13 +82,21 @@ impl Bundle {
         Ok(Self { format: FORMAT, purchase, receipts, audit: Vec::new() })
     }
 
-    /// Its task.
-    pub fn task_id(&self) -> &str {
-        &self.purchase.task_id
+    /// The audit records that belong in it.
+    pub fn filter(&self) -> Filter {
+        Filter { task: Some(self.purchase.task_id.clone()), ..Filter::default() }
     }
 
-    /// Judges the mandates as of the time when they were accepted.
-    pub fn verify(&self) -> Result<Findings, PayError> {
+    /// It must have nothing that would go unread.
+    pub fn of_json(json: &Value) -> Result<Self, PayError> {
+        let bundle = Self::deserialize(json).map_err(|why| PayError::new(why.to_string()))?;
+        let is_whole = serde_json::json!(bundle) == *json;
+        is_whole.then_some(bundle).ok_or_else(|| PayError::new("it is not as it was exported"))
+    }
+
+    /// Judges the mandates as of the time when they were accepted. The audit records must be sealed
+    /// by the key of that time, or by one of `pins`.
+    pub fn verify(&self, pins: &[String]) -> Result<Findings, PayError> {
         let Evidence { task_id, accepted_at, merchant_key, user_keys, checkout_jwt, .. } =
             &self.purchase;
         if self.format != FORMAT {
@@ -105,6 +115,13 @@ impl Bundle {
             return Err(PayError::new("its receipts are not one of each kind"));
         }
         let (records, audit_key) = self.audit()?;
+        let is_vouched = self.purchase.audit_key.as_ref().map(|key| *key == audit_key);
+        if is_vouched == Some(false) && !pins.contains(&audit_key) {
+            return Err(PayError::new(format!(
+                "its audit records are sealed by {audit_key}, which was not the merchant's key for them. \
+                 If that has been rotated since, give the new one as a key that you trust"
+            )));
+        }
 
         let Authority { for_checkout, for_payment, charge, .. } = &authority;
         let claim = |name| receipt.get(name).and_then(Value::as_str).unwrap_or_default();
@@ -125,7 +142,7 @@ impl Bundle {
         account.push(format!("The audit trail has {records} records of its task, {task_id}."));
         let mut keys = vec![("merchant", merchant_key.thumbprint())];
         keys.extend([for_checkout, for_payment].map(|chain| ("user", chain.signer.thumbprint())));
-        keys.push(("audit", audit_key));
+        keys.extend(is_vouched.is_none().then_some(("audit", audit_key)));
         keys.dedup();
         Ok(Findings { account, keys })
     }
@@ -147,9 +164,9 @@ impl Bundle {
         let taken = self.audit.iter().try_for_each(|line| verifier.take(line.as_bytes()));
         let proof = taken.and_then(|()| verifier.finish());
         let proof = proof.map_err(|flaw| PayError::new(format!("its audit records: {flaw}")))?;
-        match proof.filter.task.as_deref() == Some(self.task_id()) {
+        match proof.filter == self.filter() {
             true => Ok((proof.records, proof.key)),
-            false => Err(PayError::new("its audit records are of another task")),
+            false => Err(PayError::new("its audit records are not those of its task")),
         }
     }
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use duta_net::{Connector, Request, Trust};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -32,9 +32,9 @@ pub(super) struct Receipt {
     pub(super) success: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) error_reason: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub(super) transaction: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub(super) network: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) payer: Option<String>,
@@ -91,13 +91,20 @@ impl Facilitator {
         let response = sent.await.map_err(|why| lapse(&why, why.may_have_arrived()))?;
         let status = response.status();
         let body = response.bytes(MAX_REPLY).await.map_err(|why| lapse(&why, true))?;
-        // Some give a verdict with a 400. One that comes with a 500 is not relied on.
-        let verdict = serde_json::from_slice(&body).ok().filter(|_| !status.is_server_error());
-        let was_refused = status.is_client_error() || status.is_redirection();
-        verdict.ok_or_else(|| {
-            lapse(&format_args!("it answered {status}, with no verdict"), !was_refused)
+        // Some give their verdict under an error's status.
+        serde_json::from_slice(&body).map_err(|_| {
+            lapse(&format_args!("it answered {status}, with no verdict"), !was_turned_away(status))
         })
     }
+}
+
+/// Whether the status is one that comes before any work. A gateway's own errors can come after it.
+fn was_turned_away(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 300..=407 | 409..=498 | 503)
+}
+
+fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// The body of both calls. It has the seller's terms, whatever the buyer said that it accepted.

@@ -10,8 +10,8 @@ use super::{Address, Network};
 
 /// A smart wallet's signature may hold the code that deploys it.
 const MAX_BYTES: usize = 16 << 10;
-/// The makers' facilitator refuses a payment that has less time left.
-const LEAST_SECONDS: u128 = 6;
+/// With less left, it could expire before even short work is done and settled.
+const LEAST_SECONDS: u128 = 30;
 
 /// The `payload` of the scheme `exact`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ impl Refusal {
     pub(super) fn of(reason: &str, otherwise: &'static str) -> Self {
         const KNOWN: [(&[&str], &str, &str); 8] = [
             (&["insufficient"], "INSUFFICIENT_FUNDS", "the wallet has too little"),
-            (&["valid_before", "expired"], "EXPIRED_PAYMENT", "it has expired"),
+            (&["valid_before", "expired"], "EXPIRED_PAYMENT", "it has expired, or is about to"),
             (&["valid_after"], "EXPIRED_PAYMENT", "it is not valid yet"),
             (&["nonce", "already_used"], "DUPLICATE_NONCE", "it has been used"),
             (&["network"], "NETWORK_MISMATCH", "it is for another network"),

@@ -49,6 +49,9 @@ impl Till {
         let url =
             Url::parse(facilitator).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| PayError::new("the facilitator needs a whole HTTP URL"))?;
+        if [asset, pay_to].contains(&Address([0; 20])) {
+            return Err(PayError::new("neither the asset nor the payee can be the zero address"));
+        }
         let connector =
             Connector::new(Egress::default()).map_err(|why| PayError::new(why.to_string()))?;
         let terms = Terms {
@@ -76,9 +79,12 @@ impl Till {
     }
 
     /// How long a payment is asked to stay valid, which must cover the work. By default 5 minutes.
-    pub fn max_timeout(mut self, time: Duration) -> Self {
+    pub fn max_timeout(mut self, time: Duration) -> Result<Self, PayError> {
         self.terms.max_timeout_seconds = time.as_secs();
-        self
+        let is_enough = time.as_secs() >= 60;
+        is_enough
+            .then_some(self)
+            .ok_or_else(|| PayError::new("`max_timeout` must be a minute or more"))
     }
 
     /// How long the record of a payment is kept. By default 730 days.

@@ -62,7 +62,9 @@ async fn execute(
 }
 
 async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outcome, Failure> {
-    let lost = |error| Failure::new(format!("The command's output could not be read: {error}."));
+    let lost = |error| {
+        Failure::new(format!("The command's output could not be read: {error}.")).in_doubt(true)
+    };
     let mut output = Output::new(turn.stream("result"));
     output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
@@ -71,5 +73,5 @@ async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outc
         return Ok(Outcome::completed());
     }
     output.flush().await;
-    Err(Failure::new(format!("The command failed ({status}).")))
+    Err(Failure::new(format!("The command failed ({status}).")).in_doubt(status.code().is_none()))
 }

@@ -124,6 +124,7 @@ impl Tool {
         let why = endpoint.redact(&fault.to_string());
         let why = why.trim_end_matches('.');
         Failure::new(format!("`{}` failed: the MCP server {why}.{doubt}", self.id))
+            .in_doubt(is_in_doubt)
     }
 }
 

@@ -84,7 +84,7 @@ impl Checkpoint {
     }
 
     /// The id of its key, if that did sign it.
-    pub(super) fn signer(&self) -> Option<String> {
+    pub fn signer(&self) -> Option<String> {
         signer(&self.key, &self.statement(), &self.signature)
     }
 

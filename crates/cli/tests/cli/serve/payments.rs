@@ -16,12 +16,13 @@ fn runs(shell: &Shell) -> usize {
     std::fs::read_to_string(shell.path("work/runs")).unwrap_or_default().lines().count()
 }
 
-/// A command that counts its runs, waits while there is a file `hold`, fails on the word `fail`, and
+/// A command that counts its runs, waits while there is a file `hold`, fails on the word `fail`, dies on
+/// `die`, and
 /// otherwise gives its input back.
 fn work(shell: &Shell) -> String {
     let script = format!(
         "cd '{}'; echo >>runs; while [ -e hold ]; do sleep 0.05; done; input=$(cat); \
-         case $input in *fail*) echo secret; exit 1;; esac; printf %s \"$input\"",
+         case $input in *fail*) echo secret; exit 1;; *die*) kill -9 $$;; esac; printf %s \"$input\"",
         shell.path("work").display()
     );
     format!("exec = ['/bin/sh', '{}']", shell.write("work/work.sh", script).display())

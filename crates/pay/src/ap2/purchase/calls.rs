@@ -88,7 +88,9 @@ impl Desk<'_> {
 
 /// An order that names no id of its own is known by the purchase's.
 pub(super) fn ending(result: &Withheld, purchase: &str) -> Ending {
-    if result.state != TaskState::Completed {
+    if result.is_in_doubt {
+        return Ending::Unknown(format!("{:.300}", result.text()));
+    } else if result.state != TaskState::Completed {
         return Ending::Failed(format!("{:.300}", result.text()));
     }
     let data = data(result);

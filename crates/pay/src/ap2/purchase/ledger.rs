@@ -15,12 +15,12 @@ use crate::ap2::verify::{Authority, SignedCheckout};
 use crate::ap2::{Mandates, Shop};
 use crate::book::{Kept, PAYMENTS, Payment, State, persist};
 
-pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its outcome is unknown. It was not placed again";
+pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its outcome is unknown. It was not placed again.";
 
 pub(super) enum Ending {
     Placed(Order),
     Failed(String),
-    Unknown,
+    Unknown(String),
 }
 
 impl Desk<'_> {
@@ -34,12 +34,14 @@ impl Desk<'_> {
     ) -> Verdict {
         let (books, id, kept_until) = (&self.books, &checkout.id, now.after(self.shop.retention));
         let signers = [&authority.for_checkout.signer, &authority.for_payment.signer];
+        let audit_key = persist(|| async { books.audit_key().await.map(Some) }).await;
         let dossier = Dossier {
             evidence: Evidence {
                 task_id: self.turn.task_id().to_owned(),
                 accepted_at: now,
                 merchant_key: self.shop.key.public().bare(),
                 user_keys: signers.map(Clone::clone),
+                audit_key,
                 checkout_jwt: jwt.clone(),
                 checkout_mandate: mandates.checkout.clone(),
                 payment_mandate: mandates.payment.clone(),
@@ -120,8 +122,8 @@ async fn try_conclude(
     let mut entries = Vec::new();
     let (state, outcome) = match ending {
         Ending::Placed(order) => (State::Ordered, Ok(order)),
-        Ending::Unknown => {
-            (State::Interrupted, Err(Fault { code: "order_unknown", why: UNKNOWN.to_owned() }))
+        Ending::Unknown(why) => {
+            (State::Interrupted, Err(Fault { code: "order_unknown", why: why.clone() }))
         }
         Ending::Failed(why) => {
             for mandate in uses {

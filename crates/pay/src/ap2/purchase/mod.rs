@@ -17,7 +17,7 @@ use super::verify::SignedCheckout;
 use super::{CHECKOUT, Mandates, Shop};
 use crate::book;
 use crate::note::Note;
-use ledger::Ending;
+use ledger::{Ending, UNKNOWN};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Purchase {
@@ -60,7 +60,7 @@ impl Purchase {
             Stage::Offered => {
                 Ending::Failed("The task ended before the order was placed".to_owned())
             }
-            Stage::Ordering => Ending::Unknown,
+            Stage::Ordering => Ending::Unknown(UNKNOWN.to_owned()),
             Stage::Ordered(result) => calls::ending(result, &signed.checkout.id),
         };
         ledger::conclude(shop, books, &signed.checkout, &ending).await;
@@ -76,9 +76,7 @@ impl Desk<'_> {
         let Some(signed) = self.purchase.checkout() else { return self.check_out().await };
         let checkout = &signed.checkout;
         let (ending, mut result) = match &self.purchase.stage {
-            Stage::Ordering => {
-                (Ending::Unknown, Withheld::failure(format!("{}.", ledger::UNKNOWN)))
-            }
+            Stage::Ordering => (Ending::Unknown(UNKNOWN.to_owned()), Withheld::doubt(UNKNOWN)),
             Stage::Ordered(result) => (calls::ending(result, &checkout.id), result.clone()),
             Stage::Offered => match self.order(&signed).await? {
                 Ok(result) => (calls::ending(&result, &checkout.id), result),

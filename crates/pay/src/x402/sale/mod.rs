@@ -98,8 +98,7 @@ impl Counter<'_> {
 
     /// Returns the turn's end, unless there is now a result to be paid for.
     async fn work(&mut self, was_cut: bool) -> Result<Option<Withheld>, Failure> {
-        let is_read_only = || self.turn.preview(self.inner, &self.sale.call).is_some_and(|it| it.2);
-        if was_cut && !is_read_only() {
+        if was_cut && !self.is_read_only() {
             self.advance(State::Interrupted, "", "the server stopped during the work").await;
             let reason = "The server stopped while this task was running, so its outcome is unknown. \
                           It was not run again, and nothing was charged.";
@@ -114,7 +113,12 @@ impl Counter<'_> {
             return Ok(Some(self.marked(done, "payment-verified")));
         }
         if done.state != TaskState::Completed {
-            self.advance(State::Void, "", "the work failed").await;
+            let state = if done.is_in_doubt && !self.is_read_only() {
+                State::Interrupted
+            } else {
+                State::Void
+            };
+            self.advance(state, "", "the work failed").await;
             // Only the reason is shown, since what came before it was not paid for.
             let mut failed =
                 Withheld::failure(format!("{} Nothing was charged.", done.text()).trim());
@@ -124,6 +128,12 @@ impl Counter<'_> {
         done.artifacts.splice(..0, self.sale.artifacts.drain(..));
         self.sale.result = Some(done);
         Ok(None)
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.turn
+            .preview(self.inner, &self.sale.call)
+            .is_some_and(|(.., is_read_only)| is_read_only)
     }
 
     async fn enter(&mut self, stage: Stage) {
@@ -162,7 +172,10 @@ impl Counter<'_> {
         });
         let why = format!("The payment failed: {words}.");
         let mut answer = match self.sale.receipts.len() {
-            ..MAX_RECEIPTS => self.offer(&why),
+            ..MAX_RECEIPTS if self.sale.result.is_none() => self.offer(&why),
+            ..MAX_RECEIPTS => {
+                self.offer(&format!("{why} The work is done, and its result waits in this task."))
+            }
             _ => Withheld::failure(format!("{why} No more are taken for this task.")),
         };
         answer.metadata.insert(ERROR.to_owned(), json!(code).into());

@@ -14,6 +14,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// A facilitator that cannot be reached has moved nothing, so the task can soon ask anew.
 const LAST_PAUSE_WHILE_SURE: Duration = Duration::from_secs(1);
+/// How long before its expiry a payment is last looked at, so that it can still be verified.
+const LAST_CALL: Duration = Duration::from_secs(20);
+const UNSETTLED: &str = "the facilitator did not settle it";
 
 enum Settlement {
     Paid(Receipt),
@@ -54,9 +57,7 @@ impl Counter<'_> {
             }
             Settlement::Refused(reason) => {
                 self.advance(State::Unpaid, "", &reason).await;
-                let mut refusal = Refusal::of(&reason, "SETTLEMENT_FAILED");
-                refusal.words += ". The work is done, and its result waits in this task";
-                self.refuse(refusal)
+                self.refuse(Refusal::of(&reason, "SETTLEMENT_FAILED"))
             }
             Settlement::Unconfirmed(transaction) => {
                 let why = "the facilitator may have settled it, and has not said so";
@@ -73,27 +74,35 @@ impl Counter<'_> {
         self.advance(State::Settling, "", "").await;
         let request = facilitator::request(payment, &self.sale.terms, self.resource());
         let patience = Duration::from_secs(self.sale.terms.max_timeout_seconds);
-        let end = payment.expiry().min(Timestamp::now().after(patience));
+        let end = payment.expiry().min(Timestamp::now().after(patience)).before(LAST_CALL);
         let (mut doubt, mut pause) = (was_cut.then(String::new), FIRST_PAUSE);
         loop {
-            match (self.till.facilitator.settle(&request).await, &doubt) {
-                (Ok(receipt), _) if receipt.success => return Settlement::Paid(receipt),
-                (Ok(receipt), None) => {
-                    return Settlement::Refused(
-                        receipt.error_reason.unwrap_or("it was not settled".into()),
-                    );
+            match self.till.facilitator.settle(&request).await {
+                Ok(receipt) if receipt.success => return Settlement::Paid(receipt),
+                Ok(receipt) => {
+                    let reason = receipt.error_reason.unwrap_or("it was not settled".into());
+                    let is_spent = Refusal::of(&reason, "").code == "DUPLICATE_NONCE";
+                    let doubt = doubt.or((is_spent && pause > FIRST_PAUSE).then(String::new));
+                    return doubt.map_or(Settlement::Refused(reason), Settlement::Unconfirmed);
                 }
-                (Ok(_), Some(transaction)) => return Settlement::Unconfirmed(transaction.clone()),
-                (Err(Lapse::InDoubt(named)), _) => {
+                Err(Lapse::InDoubt(named)) => {
                     doubt = doubt.filter(|_| named.is_empty()).or(Some(named));
                 }
-                (Err(Lapse::NotActedOn), None) if pause > LAST_PAUSE_WHILE_SURE => {
-                    return Settlement::Refused("the facilitator cannot be reached".to_owned());
+                Err(Lapse::NotActedOn) if doubt.is_none() && pause > LAST_PAUSE_WHILE_SURE => {
+                    return Settlement::Refused(UNSETTLED.to_owned());
                 }
-                (Err(Lapse::NotActedOn), _) => {}
+                Err(Lapse::NotActedOn) => {}
             }
-            if let Some(transaction) = doubt.take_if(|_| Timestamp::now() > end) {
-                return Settlement::Unconfirmed(transaction);
+            if let Some(transaction) =
+                doubt.take_if(|_| pause == LONGEST_PAUSE && Timestamp::now() > end)
+            {
+                // A payment that still verifies has not been settled.
+                return match self.till.facilitator.verify(&request).await {
+                    Ok(Ok(())) if transaction.is_empty() => {
+                        Settlement::Refused(UNSETTLED.to_owned())
+                    }
+                    _ => Settlement::Unconfirmed(transaction),
+                };
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::book;
 use super::mandates::{Store, receipt};
+use crate::harness::Served;
 use crate::serve::http::until;
 
 /// The place of every value in it.
@@ -40,6 +41,11 @@ async fn evidence_outlasts_its_task_says_who_allowed_what_and_fails_after_any_ch
         let export = shell.text(&format!("payment export {}", entry["id"])).await;
         bundles.push(serde_json::from_str::<Value>(&export).unwrap());
     }
+    let mut audits = Vec::new();
+    let export = format!("audit export --task {}", bundles[0]["purchase"]["taskId"]);
+    audits.push(shell.text(&format!("{export} --caller nobody")).await);
+    Served::start(shell, "serve --echo --data-dir other").await.stop().await;
+    audits.extend([shell.text(&format!("{export} --data-dir other")).await, String::new()]);
     std::fs::remove_dir_all(shell.path("work/.duta")).unwrap();
     let verify = async |bundle: &Value, flags: &str| {
         shell.write("work/bundle.json", format!("\u{feff}{bundle:#}").replace('\n', "\r\n"));
@@ -81,7 +87,8 @@ async fn evidence_outlasts_its_task_says_who_allowed_what_and_fails_after_any_ch
     });
     let swapped = ["/purchase", "/receipts", "/audit"]
         .map(|place| changed(place, bundles[1].pointer(place).unwrap().clone()));
-    for (place, bundle) in flipped.chain(swapped).chain([changed("/audit", json!([]))]) {
+    let audits = audits.iter().map(|it| changed("/audit", it.lines().collect()));
+    for (place, bundle) in flipped.chain(swapped).chain(audits) {
         assert_eq!(verify(&bundle, "").await.code, 1, "{place}");
     }
 }

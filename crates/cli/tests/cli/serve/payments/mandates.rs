@@ -107,7 +107,11 @@ async fn an_open_mandate_buys_once_a_closed_one_fits_one_checkout_and_a_failed_o
         (state(&again), &*receipt(&again), runs(&store.shell)),
         ("REJECTED", "invalid_mandate", 2)
     );
-    assert_eq!(states(&store.shell).await, ["void", "ordered"]);
+
+    store.allow(json!([])).await;
+    assert_eq!(receipt(&http.send(store.close(&http, "die").await).await), "order_unknown");
+    assert_eq!(receipt(&http.send(store.close(&http, "green").await).await), "invalid_mandate");
+    assert_eq!(states(&store.shell).await, ["void", "ordered", "interrupted"]);
 }
 
 #[tokio::test]

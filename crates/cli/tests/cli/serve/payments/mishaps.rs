@@ -126,6 +126,21 @@ async fn a_facilitator_that_fails_is_asked_again_and_no_cancel_comes_between_pay
 }
 
 #[tokio::test]
+async fn a_payment_that_is_still_unspent_as_it_runs_out_buys_no_result() {
+    let (chain, shell) = (Chain::start().await, Shell::new());
+    let served = Served::config(&shell, &chain.config(&shell, "").await).await;
+    let (http, offer) = (Http::new(&served.url), Http::new(&served.url).say("goods").await);
+    for _ in 0..20 {
+        drop(chain.fault("before settling", "fail").await);
+    }
+    let mut brief = said(&offer, "required").clone();
+    brief["accepts"][0]["maxTimeoutSeconds"] = 40.into();
+    let unpaid = http.send(paying(&offer, &chain.sign(&brief).await)).await;
+    assert_eq!((said(&unpaid, "error"), &*text(&unpaid)), (&json!("SETTLEMENT_FAILED"), ""));
+    assert_eq!((states(&shell).await, chain.charges().await), (vec!["unpaid".to_owned()], 0));
+}
+
+#[tokio::test]
 async fn work_that_could_not_be_settled_is_shown_to_the_operator_and_sold_without_a_second_run() {
     let (chain, shell) = (Chain::start().await, Shell::new());
     let config = format!("admin = '127.0.0.1:0'\nadmin_token = '{0}'\n", "t".repeat(32))

@@ -214,6 +214,8 @@ async fn a_price_that_could_not_be_paid_or_is_not_exact_is_refused_at_start() {
         (config.replace("'5'", "0.05"), "whole number"),
         (config.replace("'5'", "'0'"), "above zero"),
         (config.replace("6053", "6054"), "checksum"),
+        (config.replace(&address[2..], &"0".repeat(40)), "zero address"),
+        (format!("{config}\nmax_timeout = '5s'"), "a minute or more"),
         (config.replace("eip155", "solana"), "no EVM network"),
     ] {
         shell.write("work/duta.toml", text);
