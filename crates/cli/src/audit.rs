@@ -150,10 +150,7 @@ pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
     let unfit = || format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
     let file = encoding_rs_io::DecodeReaderBytes::new(File::open(text).map_err(|_| unfit())?);
     let json = io::read_to_string(file).map_err(|_| unfit())?;
-    let set = serde_json::from_str(&json).map(|set: JwkSet| set.keys);
-    let keys =
-        set.or_else(|_| serde_json::from_str(&json).map(|key| vec![key])).unwrap_or_default();
-    let ids = Vec::from_iter(keys.iter().filter(|key| key.is_public_key()).map(Jwk::thumbprint));
+    let ids = Vec::from_iter(JwkSet::read(&json).keys.iter().map(Jwk::thumbprint));
     if ids.is_empty() { Err(unfit().into()) } else { Ok(ids) }
 }
 

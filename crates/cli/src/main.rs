@@ -8,6 +8,7 @@ mod data;
 mod demo;
 mod dns;
 mod init;
+mod input;
 mod key;
 mod mandate;
 mod mcp;

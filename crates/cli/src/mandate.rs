@@ -1,7 +1,7 @@
 //! `duta mandate`: AP2, for a user and for the agent that buys for them.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,10 +9,10 @@ use std::time::Duration;
 use clap::Subcommand;
 use duta::ap2::{Constraints, Es256Key, Jwk, Mandates, Offer};
 use duta_types::Task;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::call::parse_duration;
+use crate::input::{read_json, read_text};
 use crate::problem::{Problem, note, say};
 
 #[derive(Subcommand)]
@@ -118,24 +118,6 @@ pub(crate) fn read_key(path: &Path) -> Result<Es256Key, String> {
         format!("{} is no P-256 private key in PEM; `duta mandate key` makes one", path.display())
     };
     Es256Key::from_pem(read_text(path)?.as_bytes()).ok_or_else(wrong)
-}
-
-/// `-` is stdin.
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
-    let read = |from: &mut dyn io::Read| {
-        io::read_to_string(
-            encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(from),
-        )
-    };
-    let text = match path == Path::new("-") {
-        true => read(&mut io::stdin()),
-        false => File::open(path).and_then(|mut file| read(&mut file)),
-    };
-    text.map_err(|why| format!("cannot read {}: {why}", path.display()))
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
-    serde_json::from_str(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
 }
 
 /// `duta send` prints it under `task`, and `duta task get` alone.

@@ -12,7 +12,7 @@ use duta_store::Location;
 use crate::audit::pins;
 use crate::call::one_line;
 use crate::data::StoreFlags;
-use crate::mandate::read_json;
+use crate::input::read_json;
 use crate::problem::{Problem, note, say};
 
 const PAGE: u16 = 500;

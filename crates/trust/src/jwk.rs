@@ -161,6 +161,13 @@ impl Jwk {
 }
 
 impl JwkSet {
+    /// The public keys in a set or in a lone JWK. Any other text has none.
+    pub fn read(text: &str) -> Self {
+        let set = serde_json::from_str(text).map(|set: Self| set.keys);
+        let keys = set.or_else(|_| serde_json::from_str(text).map(|key| vec![key]));
+        Self { keys: keys.into_iter().flatten().filter(Jwk::is_public_key).collect() }
+    }
+
     /// The key with this `kid`.
     pub fn find(&self, id: &str) -> Option<&Jwk> {
         self.keys.iter().find(|key| key.kid == id)

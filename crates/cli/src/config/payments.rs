@@ -12,7 +12,8 @@ use toml::{Spanned, Value};
 
 use super::values::Time;
 use super::{Origin, Parsed};
-use crate::mandate::{read_key, read_text};
+use crate::input::read_text;
+use crate::mandate::read_key;
 use crate::problem::Problem;
 
 #[derive(Default, Deserialize)]

@@ -9,7 +9,8 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AnyAgent, Briefing, Emission, Failure, Incoming, Note, Outbox, Outcome, Plan, Step, Turn,
+    AnyAgent, Briefing, Emission, Failure, Incoming, Note, Outbox, Outcome, Plan, Policy, Step,
+    Turn,
 };
 use crate::Size;
 
@@ -46,12 +47,13 @@ pub struct Withheld {
 
 #[doc(hidden)]
 impl Incoming<'_> {
-    /// The message, as the inner agent is to get it, which had left `memo`.
-    pub fn deferred(&self, memo: Option<Json>) -> Deferred {
-        Deferred { message: self.message.clone(), metadata: self.metadata.clone(), memo }
+    /// The message, for the inner agent to act on later.
+    pub fn deferred(&self) -> Deferred {
+        let (message, metadata) = (self.message.clone(), self.metadata.clone());
+        Deferred { message, metadata, memo: self.memo.cloned() }
     }
 
-    /// The same, for the inner agent to plan now.
+    /// The message as the inner agent is to get it, which had left `memo`.
     pub fn unwrapped<'a>(&'a self, memo: Option<&'a Json>) -> Incoming<'a> {
         Incoming { memo, bookmark: None, resumed: false, ..*self }
     }
@@ -59,9 +61,9 @@ impl Incoming<'_> {
 
 #[doc(hidden)]
 impl Plan {
-    /// Whether it starts work.
-    pub fn runs(&self) -> bool {
-        matches!(self.step, Step::Run)
+    /// Whether it starts the work of a call, and does not just go on with what has begun.
+    pub fn starts_work(&self, incoming: &Incoming<'_>) -> bool {
+        matches!(self.step, Step::Run) && !(self.continues && incoming.memo.is_some())
     }
 
     /// Whether it leaves the task and its memo as they are.
@@ -79,9 +81,10 @@ impl Plan {
         self.policy.may_need_approval()
     }
 
-    /// Whether it is [`Self::continuing`].
-    pub fn continues(&self) -> bool {
-        self.continues
+    /// A later turn of the wrapper's own. The call has passed its rules, and only the task's owner
+    /// gets this far.
+    pub fn going_on(skill: Arc<str>, carried: impl Any + Send + Sync) -> Self {
+        Self::run(Policy::effects().public(true)).for_skill(skill).continuing().taken_over(carried)
     }
 
     /// A turn of the wrapper's own, under the same rules. It is stored first, and can be resumed.
@@ -109,7 +112,7 @@ impl Turn {
     /// `None` if it would not run it for this caller.
     pub fn preview(&self, agent: &AnyAgent, call: &Deferred) -> Option<(Arc<str>, Json, bool)> {
         let plan = self.plan_for(agent, call, true);
-        let is_due = plan.runs() && plan.policy.admits(self.caller());
+        let is_due = matches!(plan.step, Step::Run) && plan.policy.admits(self.caller());
         let input = plan.input.unwrap_or_else(|| Plan::input_of(&call.message.parts));
         is_due.then(|| (plan.skill.unwrap_or_default(), input, plan.policy.is_read_only()))
     }

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use duta_engine::{
-    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
-};
+use duta_engine::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
 use duta_types::AgentExtension;
 use serde_json::json;
 
@@ -46,17 +44,12 @@ impl Agent for Merchant {
         if let Some(purchase) =
             Purchase::resumed(incoming).or_else(|| Purchase::read(incoming.memo()))
         {
-            // The call has passed its rules, and only the task's owner gets this far.
-            return Plan::run(Policy::effects().public(true))
-                .for_skill(order)
-                .continuing()
-                .taken_over(purchase);
+            return Plan::going_on(order.into(), purchase);
         }
         let plan = self.inner.plan(incoming);
-        let has_begun = plan.continues() && incoming.memo().is_some();
         let is_asked = self.shop.is_required || incoming.has_extension(EXTENSION);
-        match plan.runs() && plan.skill() == Some(order) && is_asked && !has_begun {
-            true => plan.taken_over(Purchase::new(incoming.deferred(incoming.memo().cloned()))),
+        match plan.starts_work(incoming) && plan.skill() == Some(order) && is_asked {
+            true => plan.taken_over(Purchase::new(incoming.deferred())),
             false => plan,
         }
     }

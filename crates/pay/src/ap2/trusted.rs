@@ -36,9 +36,7 @@ impl Trusted {
             self.roots
                 .push(webpki::anchor_from_trusted_cert(&root).map_err(|_| wrong())?.to_owned());
         }
-        let set = serde_json::from_str(text).map(|set: JwkSet| set.keys);
-        let keys = set.or_else(|_| serde_json::from_str(text).map(|key| vec![key]));
-        self.keys.extend(keys.unwrap_or_default().into_iter().filter(Jwk::is_public_key));
+        self.keys.extend(JwkSet::read(text).keys);
         (self.keys.len() + self.roots.len() > before).then_some(self).ok_or_else(wrong)
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::num::NonZeroU128;
 
 use duta_engine::{
-    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
+    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, TOOL_CALL, Turn,
 };
 use duta_types::AgentExtension;
 use serde_json::{Map, json};
@@ -37,7 +37,8 @@ impl Priced {
     /// A question from the work is its to read the answer to.
     fn plan_answer(&self, incoming: &Incoming<'_>, mut sale: Sale) -> Plan {
         let memo = sale.question.take();
-        let plan = self.inner.plan(&incoming.unwrapped(memo.as_ref()));
+        let answer = incoming.unwrapped(memo.as_ref());
+        let plan = self.inner.plan(&answer);
         if plan.changes_nothing() {
             return plan;
         }
@@ -46,7 +47,7 @@ impl Priced {
                 "This task is paid for another skill. Start a new one for that call.",
             ]);
         }
-        sale.call = incoming.deferred(memo);
+        sale.call = answer.deferred();
         plan.taken_over(sale)
     }
 }
@@ -86,13 +87,7 @@ impl Agent for Priced {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        // The call has passed its rules, and only the task's owner gets this far.
-        let go_on = |sale: Sale| {
-            Plan::run(Policy::effects().public(true))
-                .for_skill(&*sale.skill)
-                .continuing()
-                .taken_over(sale)
-        };
+        let go_on = |sale: Sale| Plan::going_on(sale.skill.as_str().into(), sale);
         match (Sale::resumed(incoming), Sale::read(incoming.memo())) {
             (Some(sale), _) => return go_on(sale),
             (None, Some(sale)) if sale.stage == Stage::Working => {
@@ -102,14 +97,12 @@ impl Agent for Priced {
             (None, None) => {}
         }
         let plan = self.inner.plan(incoming);
-        let skill = plan.skill().unwrap_or(WHOLE_AGENT).to_owned();
+        let priced = self.prices.get_key_value(plan.skill().unwrap_or(WHOLE_AGENT));
         // Work that began before it had a price is finished without.
-        let has_begun = plan.continues() && incoming.memo().is_some();
-        let Some(price) = self.prices.get(&skill).filter(|_| plan.runs() && !has_begun) else {
+        let Some((skill, price)) = priced.filter(|_| plan.starts_work(incoming)) else {
             return plan;
         };
-        let mut sale =
-            Sale::new(skill, incoming.deferred(incoming.memo().cloned()), self.till.terms(*price));
+        let mut sale = Sale::new(skill.clone(), incoming.deferred(), self.till.terms(*price));
         sale.is_one_shot =
             incoming.message().metadata.contains_key(TOOL_CALL) && !plan.may_need_approval();
         plan.taken_over(sale)

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Desk;
 use super::ledger::Ending;
+use crate::ap2::Mandates;
 use crate::ap2::checkout::{Cart, Checkout};
 use crate::ap2::receipt::Order;
 use crate::ap2::verify::Authority;
@@ -59,14 +60,19 @@ impl Desk<'_> {
     }
 
     /// The order as its caller made it, with what a payment processor will want to know.
-    pub(super) fn order_call(&self, checkout: &Checkout, authority: &Authority<'_>) -> Deferred {
+    pub(super) fn order_call(
+        &self,
+        checkout: &Checkout,
+        mandates: &Mandates,
+        authority: &Authority<'_>,
+    ) -> Deferred {
         let payment = &authority.for_payment;
         let told = json!({
             "purchase_id": checkout.id,
             "amount": checkout.total(),
             "currency": checkout.currency,
             "payment_instrument": payment.closed.claim("payment_instrument"),
-            "payment_mandate": super::Mandates::in_message(self.turn.message()).map(|it| it.payment),
+            "payment_mandate": mandates.payment,
         });
         let mut order = self.purchase.call.clone();
         if self.fields_of(&self.shop.order).is_some_and(|known| known.contains_key(TOLD))

@@ -126,7 +126,7 @@ impl Desk<'_> {
             Err(fault) => Err(fault),
         };
         let call = match taken {
-            Ok(authority) => self.order_call(&signed.checkout, &authority),
+            Ok(authority) => self.order_call(&signed.checkout, &mandates, &authority),
             Err(fault) => return Ok(Err(self.refuse(signed, &mandates, &fault).await)),
         };
         self.enter(Stage::Ordering).await;
