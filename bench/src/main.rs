@@ -1,31 +1,32 @@
-//! Measures Duta beside other Rust servers, and as replicas. Run it with `scripts/bench`.
+//! Measures Duta beside other servers, and judges it by its targets. Run it with `scripts/bench`.
 
-mod audit;
-mod cancel;
-mod console;
+mod chart;
 mod figures;
-mod grpc;
-mod job;
-mod json;
 mod load;
+mod mock;
 mod peer;
 mod postgres;
 mod process;
-mod rate;
+mod race;
+mod score;
 mod server;
+mod stock;
 mod work;
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use figures::Figures;
+use mock::Mocks;
+use peer::Peer;
 use postgres::Postgres;
+use score::Scorecard;
+use stock::Stocks;
 use work::Work;
 
 /// The peers get the allocator that Duta has.
@@ -35,16 +36,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 enum Mode {
     /// Measure, and fail if a target is missed
-    Compare(Settings),
-    /// Be the official SDK's server
-    MemoryPeer { work: Work },
-    /// Be a2a-protocol-server
-    PostgresPeer {
-        #[arg(long)]
-        database: String,
-        #[arg(long)]
-        pool: u32,
-    },
+    Compare(Box<Settings>),
+    /// Be one of the servers that Duta is measured beside
+    #[command(subcommand)]
+    Peer(Peer),
     /// Be the command of a task that is to be canceled
     Job { watcher: SocketAddr },
 }
@@ -57,75 +52,76 @@ struct Settings {
     scratch: PathBuf,
     /// The directory in which scripts/postgres has started a PostgreSQL
     postgres: PathBuf,
-    /// What to measure; all of it by default. rest, grpc and the streams have no target
+    /// What to measure. By default, all but the soak
     #[arg(long, value_delimiter = ',')]
     work: Vec<Work>,
+    /// Where to write the chart, as SVG
+    #[arg(long)]
+    chart: Option<PathBuf>,
     /// The core for the servers
     #[arg(long, default_value_t = 0)]
     core: usize,
-    #[arg(long, default_value = "256")]
-    connections: NonZero<usize>,
-    /// Tasks in each round, on a server that was just started
-    #[arg(long, default_value = "200000")]
-    tasks: NonZero<usize>,
-    /// The length of a round of postgres, in place of --tasks
-    #[arg(long, default_value = "10")]
+    #[arg(long, default_value_t = 256)]
+    connections: usize,
+    /// How often the servers of a comparison take turns
+    #[arg(long, default_value = "7")]
+    rounds: NonZero<usize>,
+    /// The length of each turn
+    #[arg(long, default_value = "3")]
     seconds: NonZero<u64>,
-    #[arg(long, default_value = "5")]
-    rounds: NonZero<u8>,
-    /// Sizes of pool for a2a-protocol-server, which gets the fastest in a trial of each
-    #[arg(long, value_delimiter = ',', default_value = "4,8,16,32,64,128")]
-    peer_pools: Vec<NonZero<u32>>,
-    /// How many cancels to time
-    #[arg(long, default_value = "300")]
-    cancels: NonZero<usize>,
-    /// How many tasks the console looks through
+    /// How many tasks a full store has
     #[arg(long, default_value = "1000000")]
     stored: NonZero<usize>,
+    /// Sizes of pool for a2a-protocol-server, which gets the fastest in a trial of each
+    #[arg(long, value_delimiter = ',', default_value = "4,8,16,32,64")]
+    peer_pools: Vec<NonZero<u32>>,
+    /// How many cancels to time
+    #[arg(long, default_value = "200")]
+    cancels: NonZero<usize>,
+    /// The length of the soak
+    #[arg(long, default_value = "30")]
+    soak_minutes: NonZero<u32>,
+}
+
+/// What every measurement has at hand.
+struct Bench {
+    settings: Settings,
+    postgres: Postgres,
+    mocks: Mocks,
+    stocks: Stocks,
+    scores: Scorecard,
+}
+
+impl Settings {
+    fn turn(&self) -> Duration {
+        Duration::from_secs(self.seconds.get())
+    }
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     match Mode::parse() {
-        Mode::Compare(settings) => return compare(&settings),
-        Mode::MemoryPeer { work } => peer::memory::serve(work)?,
-        Mode::PostgresPeer { database, pool } => peer::postgres::serve(&database, pool)?,
-        Mode::Job { watcher } => job::run(watcher)?,
+        Mode::Compare(settings) => return compare(*settings),
+        Mode::Peer(peer) => peer.serve()?,
+        Mode::Job { watcher } => mock::job::run(watcher)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn compare(settings: &Settings) -> anyhow::Result<ExitCode> {
+fn compare(settings: Settings) -> anyhow::Result<ExitCode> {
+    // The servers inherit it.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let postgres = Postgres::find(&settings.postgres)?;
-    println!(
-        "One 4 KiB write and sync takes {:.0} µs on this disk.",
-        sync_micros(&settings.scratch)?
-    );
     println!("{}", postgres.describe()?);
+    let (mocks, stocks, scores) = (Mocks::start()?, Stocks::default(), Scorecard::default());
+    let bench = Bench { settings, postgres, mocks, stocks, scores };
 
-    let chosen = if settings.work.is_empty() { Work::value_variants() } else { &settings.work };
-    let rates: Vec<_> = chosen.iter().copied().filter(|work| work.has_peer()).collect();
-    let mut all_met = true;
-    if !rates.is_empty() {
-        all_met &= rate::compare(settings, &postgres, &rates)?;
+    for work in Work::chosen(&bench.settings.work) {
+        work.measure(&bench)?;
     }
-    if chosen.contains(&Work::Audit) {
-        all_met &= audit::measure(settings)?;
+    bench.scores.print();
+    if let Some(path) = &bench.settings.chart {
+        std::fs::write(path, chart::draw(&bench.scores.pairs()))?;
     }
-    if chosen.contains(&Work::Cancel) {
-        all_met &= cancel::measure(settings, &postgres)?;
-    }
-    if chosen.contains(&Work::Console) {
-        all_met &= console::measure(settings, &postgres)?;
-    }
-    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn sync_micros(directory: &Path) -> anyhow::Result<f64> {
-    let mut file = tempfile::tempfile_in(directory)?;
-    let syncs = (0..200).map(|_| {
-        let start = Instant::now();
-        file.write_all(&[1; 4096])?;
-        file.sync_all().map(|()| start.elapsed().as_secs_f64() * 1e6)
-    });
-    Ok(syncs.collect::<Result<Figures, _>>()?.median())
+    Ok(if bench.scores.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

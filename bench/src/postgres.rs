@@ -4,7 +4,7 @@ use std::fs::read_to_string;
 use std::path::Path;
 
 use anyhow::Context;
-use sqlx::{Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::process::Process;
 
@@ -36,17 +36,16 @@ impl Postgres {
         Ok(description)
     }
 
-    /// Returns the URL of a new database, which takes the place of the last.
+    /// Returns the URL of a new database.
     #[tokio::main(flavor = "current_thread")]
     pub(crate) async fn empty_database(&self) -> anyhow::Result<String> {
+        let name = format!("bench_{:016x}", fastrand::u64(..));
         let mut connection = PgConnection::connect(&self.url).await?;
-        // The checkpoint leaves no round to write out the pages of the one before.
-        for statement in
-            ["DROP DATABASE IF EXISTS bench WITH (FORCE)", "CREATE DATABASE bench", "CHECKPOINT"]
-        {
-            sqlx::raw_sql(statement).execute(&mut connection).await?;
+        // The checkpoint leaves no work to write out the pages of the one before.
+        for statement in [format!("CREATE DATABASE {name}"), "CHECKPOINT".to_owned()] {
+            sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await?;
         }
         connection.close().await?;
-        Ok(format!("{}/bench", self.url.rsplit_once('/').context("an odd URL")?.0))
+        Ok(format!("{}/{name}", self.url.rsplit_once('/').context("an odd URL")?.0))
     }
 }

@@ -26,8 +26,17 @@ impl Process {
 
     /// The most that it has had resident, in MiB.
     pub(crate) fn peak_memory(self) -> anyhow::Result<f64> {
+        self.mib("VmHWM:")
+    }
+
+    /// What it has resident now, in MiB.
+    pub(crate) fn memory(self) -> anyhow::Result<f64> {
+        self.mib("VmRSS:")
+    }
+
+    fn mib(self, field: &str) -> anyhow::Result<f64> {
         let status = self.read("status")?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
         Ok(kib.context("an odd status")?.trim().parse::<f64>()? / 1024.0)
     }
 

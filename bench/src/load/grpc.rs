@@ -1,13 +1,14 @@
 //! A connection for gRPC, whose messages are written and read by the official types.
 
+use std::net::SocketAddr;
+
 use a2a_pb::proto::stream_response::Payload;
 use a2a_pb::proto::{Message, Part, Role, SendMessageRequest, StreamResponse, TaskState, part};
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use prost::Message as _;
-use tokio::net::TcpStream;
 
-use crate::work::Work;
+use super::connect;
 
 pub(crate) struct Connection {
     uri: http::Uri,
@@ -15,11 +16,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn open(socket: TcpStream, work: Work) -> anyhow::Result<Self> {
-        let method = if work.streams() { "SendStreamingMessage" } else { "SendMessage" };
-        let uri =
-            format!("http://{}/lf.a2a.v1.A2AService/{method}", socket.peer_addr()?).parse()?;
-        let (sender, driver) = h2::client::handshake(socket).await?;
+    pub(crate) async fn open(server: SocketAddr, method: &str) -> anyhow::Result<Self> {
+        let uri = format!("http://{server}/lf.a2a.v1.A2AService/{method}").parse()?;
+        let (sender, driver) = h2::client::handshake(connect(server).await?).await?;
         tokio::spawn(driver);
         Ok(Self { uri, sender })
     }

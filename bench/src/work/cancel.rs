@@ -8,21 +8,20 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
-use crate::figures::{Figures, judge};
-use crate::job::Job;
-use crate::postgres::Postgres;
+use crate::Bench;
+use crate::figures::{Figures, heading};
+use crate::load::Connection;
+use crate::mock::job::Job;
+use crate::score::Target::AtMost;
 use crate::server::Server;
-use crate::work::Work;
-use crate::{Settings, json, load};
 
-const TARGET_MILLIS: f64 = 100.0;
 /// The longest wait before a cancel. A random one keeps cancels out of step with a replica's polls.
 const JITTER: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 struct Replica {
     server: Server,
-    connection: json::Connection,
+    connection: Connection,
 }
 
 /// Both count from just before the cancel is sent.
@@ -31,32 +30,31 @@ struct Sample {
     replied_millis: f64,
 }
 
-/// Prints a table, and returns whether the target was met.
-pub(crate) fn measure(settings: &Settings, postgres: &Postgres) -> anyhow::Result<bool> {
-    println!(
-        "\n{} cancels, each through the replica that does not run the task\n",
-        settings.cancels
-    );
-    let samples = take_samples(settings, &postgres.empty_database()?)?;
+pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
+    let samples = take_samples(bench, &bench.postgres.empty_database()?)?;
     let stopped: Figures = samples.iter().map(|sample| sample.stopped_millis).collect();
     let replied: Figures = samples.iter().map(|sample| sample.replied_millis).collect();
-    println!("| From sending the cancel until | Median | 99th percentile | Slowest |");
-    println!("| --- | --- | --- | --- |");
+    let columns = ["From sending the cancel until", "Median", "99th percentile", "Slowest"];
+    heading("A cancel through another replica", &columns);
     for (name, figures) in [("The command has ended", &stopped), ("The reply has come", &replied)] {
         let (median, p99, slowest) = (figures.median(), figures.p99(), figures.greatest());
         println!("| {name} | {median:.1} ms | {p99:.1} ms | {slowest:.1} ms |");
     }
-    println!("\ncancel: The work stops after {:.1} ms at the median.", stopped.median());
-    Ok(judge(&format!("Within {TARGET_MILLIS} ms"), stopped.median() <= TARGET_MILLIS))
+    bench.scores.judge(
+        "A cancel through another replica: median ms",
+        stopped.median(),
+        AtMost(100.0),
+    );
+    Ok(())
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn take_samples(settings: &Settings, database: &str) -> anyhow::Result<Vec<Sample>> {
+async fn take_samples(bench: &Bench, database: &str) -> anyhow::Result<Vec<Sample>> {
     let watcher = TcpListener::bind("127.0.0.1:0").await?;
-    let start = async || Replica::start(settings, database, watcher.local_addr()?).await;
+    let start = async || Replica::start(bench, database, watcher.local_addr()?).await;
     let (mut runner, mut other) = (start().await?, start().await?);
     let mut samples = Vec::new();
-    for number in 0..settings.cancels.get() {
+    for number in 0..bench.settings.cancels.get() {
         let sample = timeout(PATIENCE, sample(number, &watcher, &mut runner, &mut other)).await;
         samples.push(sample.with_context(|| {
             format!("task {number} was not started, stopped and canceled within {PATIENCE:?}")
@@ -87,18 +85,11 @@ async fn sample(
 }
 
 impl Replica {
-    async fn start(
-        settings: &Settings,
-        database: &str,
-        watcher: SocketAddr,
-    ) -> anyhow::Result<Self> {
-        let this = std::env::current_exe()?.display().to_string();
-        let job = format!("'{}' job {watcher}", this.replace('\'', r"'\''"));
-        let arguments =
-            ["serve", "--exec", &job, "--listen", "127.0.0.1:0", "--database", database];
-        let server = Server::start(settings.core, &settings.scratch, &settings.duta, &arguments)?;
-        let socket = load::connect(server.address).await?;
-        Ok(Self { server, connection: json::Connection::open(socket, Work::Cancel)? })
+    async fn start(bench: &Bench, database: &str, watcher: SocketAddr) -> anyhow::Result<Self> {
+        let job = json!([std::env::current_exe()?, "job", watcher]);
+        let config = format!("database = '{database}'\nagents.job.sources = [{{ exec = {job} }}]");
+        let server = bench.duta(&config)?;
+        Ok(Self { connection: Connection::open(server.address).await?, server })
     }
 
     /// Starts a task, and returns its id.

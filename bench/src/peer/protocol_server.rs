@@ -1,4 +1,4 @@
-//! An echo agent on `a2a-protocol-server`, with its tasks in PostgreSQL.
+//! An echo agent on `a2a-protocol-server`, with its tasks in SQLite or PostgreSQL.
 //!
 //! The server writes twice for each event, so the agent sends just one, which is the finished task.
 
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use a2a_protocol_server::{
     AgentExecutor, EventQueueWriter, JsonRpcDispatcher, PostgresTaskStore, RequestContext,
-    RequestHandlerBuilder, Server,
+    RequestHandlerBuilder, Server, SqliteTaskStore,
 };
 use a2a_protocol_types::{
     A2aResult, Artifact, ContextId, StreamResponse, Task, TaskState, TaskStatus,
@@ -33,14 +33,19 @@ impl AgentExecutor for Echo {
     }
 }
 
-#[tokio::main]
-pub(crate) async fn serve(database: &str, pool: u32) -> anyhow::Result<()> {
-    // Its own pool has ten connections, opens them under load, and pings one before each query.
-    let options =
-        PgPoolOptions::new().min_connections(pool).max_connections(pool).test_before_acquire(false);
-    let store = PostgresTaskStore::from_pool(options.connect(database).await?).await?;
-    let handler = RequestHandlerBuilder::new(Echo)
-        .with_task_store(store)
+/// `postgres` is a database's URL, and the size of the pool.
+pub(super) async fn serve(postgres: Option<(String, u32)>) -> anyhow::Result<()> {
+    let builder = RequestHandlerBuilder::new(Echo);
+    let builder = match postgres {
+        Some((url, size)) => {
+            // Its own pool has ten connections, opens them under load, and pings one before each query.
+            let pool = PgPoolOptions::new().min_connections(size).max_connections(size);
+            let pool = pool.test_before_acquire(false).connect(&url).await?;
+            builder.with_task_store(PostgresTaskStore::from_pool(pool).await?)
+        }
+        None => builder.with_task_store(SqliteTaskStore::with_migrations("sqlite:tasks.db").await?),
+    };
+    let handler = builder
         .with_max_concurrent_streams(1 << 20)
         .without_executor_timeout()
         .without_agent_card()

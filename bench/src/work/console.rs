@@ -5,15 +5,12 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use crate::Settings;
-use crate::figures::{Figures, judge};
-use crate::json::Connection;
-use crate::load::{Length, Load, connect};
-use crate::postgres::Postgres;
+use crate::Bench;
+use crate::figures::{Figures, heading};
+use crate::load::{Connection, Length, Load, Request};
+use crate::score::Target::AtMost;
 use crate::server::{ECHO, Server};
-use crate::work::Work;
 
-const TARGET_MILLIS: f64 = 100.0;
 const REQUESTS: usize = 9;
 
 /// A request to time, and whether the list in its answer should have entries.
@@ -24,26 +21,23 @@ struct Query {
     finds: bool,
 }
 
-/// Prints a table, and returns whether every list met the target.
-pub(crate) fn measure(settings: &Settings, postgres: &Postgres) -> anyhow::Result<bool> {
-    let on_sqlite = on_store(settings, &[])?;
-    let on_postgres = on_store(settings, &["--database", &postgres.empty_database()?])?;
-    println!("\nThe console with {} tasks, medians of {REQUESTS} requests\n", settings.stored);
-    println!("| Request | SQLite | PostgreSQL |\n| --- | --- | --- |");
+pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
+    let on_sqlite = on_store(bench, "")?;
+    let on_postgres =
+        on_store(bench, &format!("database = '{}'", bench.postgres.empty_database()?))?;
+    heading("The console, on a full store", &["Request", "SQLite", "PostgreSQL"]);
     for ((name, sqlite), (_, postgres)) in on_sqlite.iter().zip(&on_postgres) {
         println!("| {name} | {sqlite:.1} ms | {postgres:.1} ms |");
     }
-    println!();
-    let are_quick = on_sqlite.iter().chain(&on_postgres).all(|(_, time)| *time <= TARGET_MILLIS);
-    Ok(judge(&format!("Each within {TARGET_MILLIS} ms"), are_quick))
+    let times = Figures::from_iter(on_sqlite.iter().chain(&on_postgres).map(|(_, time)| *time));
+    bench.scores.judge("The console: ms for the slowest list", times.greatest(), AtMost(100.0));
+    Ok(())
 }
 
-fn on_store(settings: &Settings, store: &[&str]) -> anyhow::Result<Vec<(&'static str, f64)>> {
-    let arguments = [&ECHO[..], &["--admin", "127.0.0.1:0"], store].concat();
-    let server = Server::start(settings.core, &settings.scratch, &settings.duta, &arguments)?;
-    let (connections, half) = (settings.connections.get(), settings.stored.get().div_ceil(2));
-    let load =
-        Load { work: Work::Console, connections, length: Length::Calls(half), history: true };
+fn on_store(bench: &Bench, store: &str) -> anyhow::Result<Vec<(&'static str, f64)>> {
+    let server = bench.duta(&format!("admin = '127.0.0.1:0'\n{ECHO}{store}"))?;
+    let (connections, half) = (bench.settings.connections, bench.settings.stored.get().div_ceil(2));
+    let load = Load { call: &Request::echo().into(), connections, length: Length::Calls(half) };
     load.run(server.address)?;
     let middle = newest(&server)?;
     load.run(server.address)?;
@@ -79,7 +73,7 @@ fn queries(middle: &Value) -> anyhow::Result<Vec<Query>> {
 #[tokio::main(flavor = "current_thread")]
 async fn newest(server: &Server) -> anyhow::Result<Value> {
     let (mut connection, token) = sign_in(server).await?;
-    connection.get("/api/tasks", &token).await
+    connection.json(&Request::get("/api/tasks").with([token])).await
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -90,7 +84,8 @@ async fn time(server: &Server, queries: Vec<Query>) -> anyhow::Result<Vec<(&'sta
         let mut millis = Vec::new();
         for _ in 0..REQUESTS {
             let start = Instant::now();
-            let answer = connection.get(&format!("/api/{path}"), &token).await?;
+            let answer =
+                connection.json(&Request::get(&format!("/api/{path}")).with([&token])).await?;
             millis.push(start.elapsed().as_secs_f64() * 1e3);
             let is_right = answer[list].as_array().is_some_and(|list| list.is_empty() != finds);
             ensure!(is_right, "a wrong answer to {path}: {answer}");
@@ -100,10 +95,11 @@ async fn time(server: &Server, queries: Vec<Query>) -> anyhow::Result<Vec<(&'sta
     Ok(medians)
 }
 
+/// Returns a connection to the admin listener, and the header that signs in there.
 async fn sign_in(server: &Server) -> anyhow::Result<(Connection, String)> {
     let admin = std::fs::read(server.directory.path().join(".duta/admin.json"))?;
     let admin: Value = serde_json::from_slice(&admin)?;
     let text = |name: &str| admin[name].as_str().context("an odd admin.json");
     let address = text("url")?.trim_start_matches("http://").trim_end_matches('/').parse()?;
-    Ok((Connection::open(connect(address).await?, Work::Console)?, text("token")?.to_owned()))
+    Ok((Connection::open(address).await?, format!("authorization: Bearer {}", text("token")?)))
 }

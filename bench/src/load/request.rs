@@ -1,0 +1,112 @@
+//! The calls of HTTP/1, and what their replies must hold. `@` stands for a call's own number.
+
+use std::net::SocketAddr;
+
+use memchr::memmem;
+
+const COMPLETED: &str = r#""TASK_STATE_COMPLETED""#;
+const HELLO: &str = r#"{"text":"hello @"}"#;
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    line: String,
+    /// These take turns, as do the bodies.
+    headers: Vec<String>,
+    bodies: Vec<String>,
+    /// Texts, and how often each must be in the reply at least.
+    expected: Vec<(String, usize)>,
+}
+
+impl Request {
+    pub(crate) fn get(path: &str) -> Self {
+        Self { line: format!("GET {path}"), ..Self::post(path, [String::new()]) }
+    }
+
+    pub(crate) fn post(path: &str, bodies: impl IntoIterator<Item = String>) -> Self {
+        let (headers, bodies) = (vec![String::new()], Vec::from_iter(bodies));
+        Self { line: format!("POST {path}"), headers, bodies, expected: Vec::new() }
+    }
+
+    pub(crate) fn rpc(path: &str, method: &str, params: impl IntoIterator<Item = String>) -> Self {
+        let call =
+            |params| format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#);
+        Self::post(path, params.into_iter().map(call))
+    }
+
+    /// A blocking send of these parts, whose task must be completed.
+    pub(crate) fn send(path: &str, parts: &str) -> Self {
+        Self::rpc(path, "SendMessage", [message("", parts)]).expecting(COMPLETED, 1)
+    }
+
+    /// A blocking send whose text must come back as the artifact, and in the history.
+    pub(crate) fn echo() -> Self {
+        Self::send("/", HELLO).echoed(2)
+    }
+
+    /// The same, to a server for which the history would be one more query.
+    pub(crate) fn echo_without_history() -> Self {
+        Self::send("/", HELLO).echoed(1)
+    }
+
+    pub(crate) fn echo_by_rest() -> Self {
+        Self::post("/message:send", [message("", HELLO)]).expecting(COMPLETED, 1).echoed(2)
+    }
+
+    pub(crate) fn echo_streamed() -> Self {
+        let request = Self::rpc("/", "SendStreamingMessage", [message("", HELLO)]);
+        request.expecting(COMPLETED, 1).expecting(r#""artifactUpdate""#, 1).expecting(HELLO, 2)
+    }
+
+    /// The same request as [`Self::echo`], to a server whose reply is always the same.
+    pub(crate) fn floor() -> Self {
+        Self::send("/", HELLO)
+    }
+
+    /// A call of this skill of the mock API's.
+    pub(crate) fn api(skill: &str) -> Self {
+        let call = format!(r#"{{"data":{{"skill":"{skill}","input":{{"id":"p@"}}}}}}"#);
+        Self::send("/api", &call).expecting(r#""tracked":"p@""#, 1)
+    }
+
+    /// A call of the mock API that lacks its field, and so leaves `task` or a new one waiting.
+    pub(crate) fn incomplete(task: &str) -> Self {
+        let call = message(task, r#"{"data":{"skill":"track0","input":{}}}"#);
+        Self::rpc("/api", "SendMessage", [call]).expecting(r#""TASK_STATE_INPUT_REQUIRED""#, 1)
+    }
+
+    /// Adds one of these header lines to each call.
+    pub(crate) fn with(self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { headers: lines.into_iter().map(|line| line.into() + "\r\n").collect(), ..self }
+    }
+
+    pub(crate) fn expecting(mut self, text: &str, times: usize) -> Self {
+        self.expected.push((text.to_owned(), times));
+        self
+    }
+
+    fn echoed(self, times: usize) -> Self {
+        self.expecting(r#""artifacts""#, 1).expecting(HELLO, times)
+    }
+
+    pub(super) fn write(&self, host: SocketAddr, number: usize) -> String {
+        let header = &self.headers[number % self.headers.len()];
+        let [line, body] = [&self.line, &self.bodies[number % self.bodies.len()]]
+            .map(|text| text.replace('@', &number.to_string()));
+        format!(
+            "{line} HTTP/1.1\r\nhost: {host}\r\na2a-version: 1.0\r\ncontent-type: application/json\r\n\
+             {header}content-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+    }
+
+    pub(super) fn is_answered_by(&self, reply: &[u8], number: usize) -> bool {
+        let number = number.to_string();
+        let count = |text: &str| memmem::find_iter(reply, &text.replace('@', &number)).count();
+        self.expected.iter().all(|(text, times)| count(text) >= *times)
+    }
+}
+
+fn message(task: &str, parts: &str) -> String {
+    let task = if task.is_empty() { String::new() } else { format!(r#""taskId":"{task}","#) };
+    format!(r#"{{"message":{{"messageId":"call @",{task}"role":"ROLE_USER","parts":[{parts}]}}}}"#)
+}

@@ -1,0 +1,81 @@
+//! What can be measured. Each work prints its tables, and puts its figures on the scorecard.
+
+mod audit;
+mod cancel;
+mod console;
+mod durable;
+mod gateway;
+mod growth;
+mod latency;
+mod overload;
+mod scale;
+mod sends;
+mod soak;
+mod streams;
+
+use clap::ValueEnum;
+
+use crate::Bench;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Work {
+    /// Blocking sends on a full store, by JSON-RPC and HTTP+JSON, with effects and with sign-in
+    Sends,
+    /// The same by gRPC
+    Grpc,
+    /// Sends whose events are streamed
+    Streamed,
+    /// Beside a2a-protocol-server on SQLite
+    Sqlite,
+    /// Beside it on PostgreSQL
+    Postgres,
+    /// One connection
+    Latency,
+    /// Many chunks, many subscribers and idle streams
+    Streams,
+    /// Reading, starting and memory, as the store grows
+    Scale,
+    /// Four times the load that can be served
+    Overload,
+    /// Calls of an API, beside nginx and FastMCP
+    Gateway,
+    /// Inputs of ten times the usual size
+    Growth,
+    /// What the audit trail costs
+    Audit,
+    /// A cancel through another replica
+    Cancel,
+    /// The console's lists
+    Console,
+    /// Half an hour of load, with purging
+    Soak,
+}
+
+impl Work {
+    pub(crate) fn chosen(named: &[Self]) -> Vec<Self> {
+        match named {
+            [] => Self::value_variants().iter().copied().filter(|it| *it != Self::Soak).collect(),
+            named => named.to_vec(),
+        }
+    }
+
+    pub(crate) fn measure(self, bench: &Bench) -> anyhow::Result<()> {
+        match self {
+            Self::Sends => sends::in_json(bench),
+            Self::Grpc => sends::in_grpc(bench),
+            Self::Streamed => sends::streamed(bench),
+            Self::Sqlite => durable::on_sqlite(bench),
+            Self::Postgres => durable::on_postgres(bench),
+            Self::Latency => latency::measure(bench),
+            Self::Streams => streams::measure(bench),
+            Self::Scale => scale::measure(bench),
+            Self::Overload => overload::measure(bench),
+            Self::Gateway => gateway::measure(bench),
+            Self::Growth => growth::measure(bench),
+            Self::Audit => audit::measure(bench),
+            Self::Cancel => cancel::measure(bench),
+            Self::Console => console::measure(bench),
+            Self::Soak => soak::measure(bench),
+        }
+    }
+}
