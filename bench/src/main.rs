@@ -64,10 +64,10 @@ struct Settings {
     #[arg(long, default_value_t = 256)]
     connections: usize,
     /// How often the servers of a comparison take turns
-    #[arg(long, default_value = "7")]
+    #[arg(long, default_value = "11")]
     rounds: NonZero<usize>,
     /// The length of each turn
-    #[arg(long, default_value = "3")]
+    #[arg(long, default_value = "1")]
     seconds: NonZero<u64>,
     /// How many tasks a full store has
     #[arg(long, default_value = "1000000")]

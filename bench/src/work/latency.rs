@@ -7,7 +7,7 @@ use crate::Bench;
 use crate::figures::{Figures, heading, interleave};
 use crate::load::{Length, Load, Request};
 use crate::score::Target::AtMost;
-use crate::server::{Server};
+use crate::server::Server;
 
 const SAMPLES: usize = 2000;
 

@@ -17,6 +17,8 @@ pub struct TaskLimits {
     pub max_task_size: usize,
     /// Turns that one caller has running.
     pub max_running: usize,
+    /// Turns that all callers together have running. It counts as no less than `max_running`.
+    pub max_total_running: usize,
     /// Tasks that one caller has waiting, on one agent.
     pub max_waiting: usize,
     /// Streams that one caller has open.
@@ -55,6 +57,7 @@ impl Default for TaskLimits {
         Self {
             max_task_size: 64 << 20,
             max_running: 1_000,
+            max_total_running: 20_000,
             max_waiting: 10_000,
             max_streams: 1_000,
             max_webhooks: 10,

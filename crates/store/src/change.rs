@@ -7,9 +7,9 @@ use duta_engine::store::{
 
 /// Bytes are audit records.
 pub(crate) enum Change {
-    Write(Write),
+    Write(Box<Write>),
     Claim(Claim),
-    Register(u64, Owner, Registration, Vec<u8>),
+    Register(u64, Owner, Box<Registration>, Vec<u8>),
     Unregister(u64, Vec<u8>),
     Advance(u64, Progress),
     Record(Vec<u8>),
@@ -19,8 +19,8 @@ pub(crate) enum Change {
 impl Change {
     pub(crate) fn audit(&self) -> &[u8] {
         match self {
-            Self::Write(Write { audit, .. })
-            | Self::Register(.., audit)
+            Self::Write(write) => &write.audit,
+            Self::Register(.., audit)
             | Self::Unregister(_, audit)
             | Self::Post(_, audit)
             | Self::Record(audit) => audit,

@@ -1,9 +1,10 @@
 //! Requests, responses and events as the ProtoJSON of either version's schema.
 
-use serde::Serialize;
-
 use crate::v03::proto;
-use crate::{Error, Operation, Request, Response, StreamResponse, Version, decode_reply, v03};
+use crate::{
+    BySerde, Error, Operation, Request, Response, StreamResponse, Version, WriteJson, decode_reply,
+    v03,
+};
 
 /// What HTTP+JSON carries, and gRPC in its binary form. In 0.3 that is not what JSON-RPC carries.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +22,8 @@ impl ProtoJson {
     /// Writes a request, unless this version cannot say what it asks.
     pub fn write_request(self, request: Request) -> Result<Vec<u8>, Error> {
         Ok(match self.0 {
-            Version::V1_0 => written(&request),
-            Version::V0_3 => written(&proto::Params::try_from(request)?),
+            Version::V1_0 => written(&BySerde(request)),
+            Version::V0_3 => written(&BySerde(proto::Params::try_from(request)?)),
         })
     }
 
@@ -38,7 +39,7 @@ impl ProtoJson {
     pub fn write_response(self, response: Response) -> Vec<u8> {
         match self.0 {
             Version::V1_0 => written(&response),
-            Version::V0_3 => written(&proto::Payload::from(response)),
+            Version::V0_3 => written(&BySerde(proto::Payload::from(response))),
         }
     }
 
@@ -53,26 +54,22 @@ impl ProtoJson {
     /// Appends an event of a stream. 0.3 marks the `last` one.
     pub fn write_event(self, out: &mut Vec<u8>, event: StreamResponse, last: bool) {
         match self.0 {
-            Version::V1_0 => write(out, &event),
-            Version::V0_3 => write(out, &proto::Event::new(event, last)),
+            Version::V1_0 => event.write_json(out),
+            Version::V0_3 => BySerde(proto::Event::new(event, last)).write_json(out),
         }
     }
 
     /// The body of an HTTP+JSON error.
     pub fn write_error(self, error: &Error) -> Vec<u8> {
-        written(&match self.0 {
+        written(&BySerde(match self.0 {
             Version::V1_0 => error.to_http_json(),
             Version::V0_3 => v03::write_http_error(error),
-        })
+        }))
     }
 }
 
-fn written(value: &impl Serialize) -> Vec<u8> {
+fn written(value: &impl WriteJson) -> Vec<u8> {
     let mut out = Vec::with_capacity(1024);
-    write(&mut out, value);
+    value.write_json(&mut out);
     out
-}
-
-fn write(out: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(out, value).expect("the model always serialises");
 }

@@ -1,10 +1,16 @@
 //! The JSON-RPC 2.0 envelope, around either version's payloads.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Error, ErrorKind, Operation, Request, Response, StreamResponse, Version, decode, v03};
+use crate::proto_json::Key;
+use crate::{
+    BySerde, Error, ErrorKind, Members, Operation, Request, Response, StreamResponse, Version,
+    WriteJson, decode, v03,
+};
 
 /// A request's id, kept as it was written so that the reply repeats it exactly.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -15,7 +21,7 @@ pub struct Id(Option<Box<RawValue>>);
 pub struct Call<'a> {
     /// What the reply must repeat.
     pub id: Id,
-    method: String,
+    method: Cow<'a, str>,
     params: &'a str,
 }
 
@@ -55,7 +61,7 @@ impl<'a> Call<'a> {
             return Err((id, invalid("`jsonrpc` must be \"2.0\"")));
         }
         match fields.method.map(|method| serde_json::from_str(method.get())) {
-            Some(Ok(method)) => {
+            Some(Ok(Key(method))) => {
                 Ok(Self { id, method, params: fields.params.map_or("{}", RawValue::get) })
             }
             _ => Err((id, invalid("`method` must be a string"))),
@@ -84,8 +90,8 @@ impl<'a> Call<'a> {
 /// Writes the reply to a call that does not stream.
 pub fn write_response(out: &mut Vec<u8>, id: &Id, response: Response, version: Version) {
     match version {
-        Version::V1_0 => write_result(out, id, &response),
-        Version::V0_3 => write_result(out, id, &v03::Payload::from(response)),
+        Version::V1_0 => write_reply(out, id, "result", &response),
+        Version::V0_3 => write_reply(out, id, "result", &BySerde(v03::Payload::from(response))),
     }
 }
 
@@ -98,34 +104,22 @@ pub fn write_event(
     version: Version,
 ) {
     match version {
-        Version::V1_0 => write_result(out, id, &event),
-        Version::V0_3 => write_result(out, id, &v03::Payload::event(event, last)),
+        Version::V1_0 => write_reply(out, id, "result", &event),
+        Version::V0_3 => write_reply(out, id, "result", &BySerde(v03::Payload::event(event, last))),
     }
 }
 
 /// Writes an error reply.
 pub fn write_error(out: &mut Vec<u8>, id: &Id, error: &Error) {
-    #[derive(Serialize)]
-    struct Failure<'a> {
-        jsonrpc: &'static str,
-        id: &'a Id,
-        error: Value,
-    }
-    write(out, &Failure { jsonrpc: "2.0", id, error: error.to_jsonrpc() });
+    write_reply(out, id, "error", &BySerde(error.to_jsonrpc()));
 }
 
-fn write_result(out: &mut Vec<u8>, id: &Id, result: &impl Serialize) {
-    #[derive(Serialize)]
-    struct Success<'a, T> {
-        jsonrpc: &'static str,
-        id: &'a Id,
-        result: &'a T,
-    }
-    write(out, &Success { jsonrpc: "2.0", id, result });
-}
-
-fn write(out: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(out, value).expect("the model always serialises");
+fn write_reply(out: &mut Vec<u8>, id: &Id, outcome: &'static str, value: &impl WriteJson) {
+    Members::enclose(out, |members| {
+        members.add("jsonrpc", "2.0");
+        members.add("id", &BySerde(id));
+        members.add(outcome, value);
+    });
 }
 
 /// Writes a client's call, or says that `version` has no such operation.
@@ -139,7 +133,7 @@ pub fn write_call(id: u64, request: &Request, version: Version) -> Result<Vec<u8
             params: &'a T,
         }
         let mut out = Vec::new();
-        write(&mut out, &Envelope { jsonrpc: "2.0", id, method, params });
+        BySerde(Envelope { jsonrpc: "2.0", id, method, params }).write_json(&mut out);
         out
     }
     let operation = request.operation();

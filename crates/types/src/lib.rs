@@ -36,6 +36,8 @@ pub use card::{
 };
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
+#[doc(hidden)]
+pub use json::{BySerde, Members, WriteJson};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
 pub use message::{Artifact, Message, Role};
 pub use money::Money;

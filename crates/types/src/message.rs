@@ -39,7 +39,7 @@ pub struct Message {
     pub reference_task_ids: Vec<String>,
 }
 
-proto_message!(Message {
+proto_message!(frequent Message {
     message_id: "messageId"[required],
     context_id: "contextId",
     task_id: "taskId",
@@ -86,7 +86,7 @@ pub struct Artifact {
     pub extensions: Vec<String>,
 }
 
-proto_message!(Artifact {
+proto_message!(frequent Artifact {
     artifact_id: "artifactId"[required],
     name: "name",
     description: "description",

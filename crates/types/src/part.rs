@@ -5,7 +5,7 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::proto_json::{Base64, Key, set_once};
-use crate::{Json, Metadata};
+use crate::{Json, Members, Metadata, WriteJson};
 
 /// One piece of a message or an artifact.
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +139,22 @@ impl Serialize for Part {
             }
         }
         map.end()
+    }
+}
+
+impl WriteJson for Part {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        Members::enclose(out, |members| {
+            match &self.content {
+                Content::Text(text) => members.add("text", text),
+                Content::Raw(bytes) => members.add("raw", &Base64(bytes.clone())),
+                Content::Url(url) => members.add("url", url),
+                Content::Data(data) => members.add("data", data),
+            }
+            members.add_if_set("metadata", &self.metadata);
+            members.add_if_set("filename", &self.filename);
+            members.add_if_set("mediaType", &self.media_type);
+        });
     }
 }
 

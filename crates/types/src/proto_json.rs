@@ -14,8 +14,23 @@ use serde::{Serialize, Serializer};
 
 /// Implements serde for a message, from its fields and their JSON names.
 ///
-/// `[required]` writes a field even at its default, and `as T` reads it through `T`.
+/// `[required]` writes a field even at its default, and `as T` reads it through `T`. A message that
+/// is `frequent` gets [`crate::WriteJson`] as well.
 macro_rules! proto_message {
+    (frequent $name:ident { $($field:ident: $json:literal $([$required:ident])? $(as $via:ty)?),* $(,)? }) => {
+        proto_message!($name { $($field: $json $([$required])? $(as $via)?),* });
+
+        impl $crate::WriteJson for $name {
+            fn write_json(&self, out: &mut Vec<u8>) {
+                let Self { $($field),* } = self;
+                $crate::Members::enclose(out, |members| {
+                    $(if proto_message!(@written $field $($required)?) {
+                        members.add($json, $field);
+                    })*
+                });
+            }
+        }
+    };
     ($name:ident { $($field:ident: $json:literal $([$required:ident])? $(as $via:ty)?),* $(,)? }) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -69,6 +84,17 @@ macro_rules! proto_message {
 
 /// Implements serde for a message that is one oneof, from each variant's JSON and proto names.
 macro_rules! proto_oneof {
+    (frequent $name:ident { $($variant:ident: $json:literal $(| $proto:literal)?),* $(,)? }) => {
+        proto_oneof!($name { $($variant: $json $(| $proto)?),* });
+
+        impl $crate::WriteJson for $name {
+            fn write_json(&self, out: &mut Vec<u8>) {
+                $crate::Members::enclose(out, |members| match self {
+                    $(Self::$variant(value) => members.add($json, value),)*
+                });
+            }
+        }
+    };
     ($name:ident { $($variant:ident: $json:literal $(| $proto:literal)?),* $(,)? }) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -122,6 +148,12 @@ macro_rules! proto_enum {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.serialize_str(self.name())
+            }
+        }
+
+        impl $crate::WriteJson for $name {
+            fn write_json(&self, out: &mut Vec<u8>) {
+                $crate::json::quote(out, self.name().as_bytes());
             }
         }
 
@@ -239,6 +271,12 @@ const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&alphabet::URL_SAFE, LENIEN
 impl Serialize for Base64 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl crate::WriteJson for Base64 {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        crate::json::quote(out, STANDARD.encode(&self.0).as_bytes());
     }
 }
 

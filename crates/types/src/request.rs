@@ -2,10 +2,10 @@
 
 use crate::proto_json::Int;
 use crate::{
-    AgentCard, Error, ListTaskPushNotificationConfigsRequest,
+    AgentCard, BySerde, Error, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, Message, Metadata, Operation, Role,
     SendMessageResponse, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
-    TaskState, Timestamp,
+    TaskState, Timestamp, WriteJson,
 };
 
 /// Ids are stored and indexed, so one that a caller chooses has a bound.
@@ -70,6 +70,17 @@ impl Response {
             Operation::GetExtendedAgentCard => {
                 AgentCard::from_json(json).map(|card| Self::Card(card.into()))
             }
+        }
+    }
+}
+
+impl WriteJson for Response {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Sent(sent) => sent.write_json(out),
+            Self::Task(task) => task.write_json(out),
+            Self::Tasks(page) => page.write_json(out),
+            rare => BySerde(rare).write_json(out),
         }
     }
 }
@@ -334,7 +345,7 @@ pub struct ListTasksResponse {
     pub total_size: i32,
 }
 
-proto_message!(ListTasksResponse {
+proto_message!(frequent ListTasksResponse {
     tasks: "tasks"[required],
     next_page_token: "nextPageToken"[required],
     page_size: "pageSize"[required] as Int,

@@ -11,7 +11,7 @@ pub enum SendMessageResponse {
     Message(Message),
 }
 
-proto_oneof!(SendMessageResponse { Task: "task", Message: "message" });
+proto_oneof!(frequent SendMessageResponse { Task: "task", Message: "message" });
 
 impl SendMessageResponse {
     /// The text of the reply: a message's, or a task's artifacts', or else its status message's.
@@ -40,7 +40,7 @@ pub enum StreamResponse {
     ArtifactUpdate(TaskArtifactUpdateEvent),
 }
 
-proto_oneof!(StreamResponse {
+proto_oneof!(frequent StreamResponse {
     Task: "task",
     Message: "message",
     StatusUpdate: "statusUpdate" | "status_update",
@@ -91,7 +91,7 @@ pub struct TaskStatusUpdateEvent {
     pub metadata: Metadata,
 }
 
-proto_message!(TaskStatusUpdateEvent {
+proto_message!(frequent TaskStatusUpdateEvent {
     task_id: "taskId"[required],
     context_id: "contextId"[required],
     status: "status"[required],
@@ -123,7 +123,7 @@ pub struct TaskArtifactUpdateEvent {
     pub metadata: Metadata,
 }
 
-proto_message!(TaskArtifactUpdateEvent {
+proto_message!(frequent TaskArtifactUpdateEvent {
     task_id: "taskId"[required],
     context_id: "contextId"[required],
     artifact: "artifact"[required],

@@ -68,7 +68,11 @@ pub struct TaskStatus {
     pub timestamp: Option<Timestamp>,
 }
 
-proto_message!(TaskStatus { state: "state"[required], message: "message", timestamp: "timestamp" });
+proto_message!(frequent TaskStatus {
+    state: "state"[required],
+    message: "message",
+    timestamp: "timestamp",
+});
 
 impl TaskStatus {
     /// Marks, in its metadata, the status message of a task that waits for a person's approval.
@@ -106,7 +110,7 @@ pub struct Task {
     pub metadata: Metadata,
 }
 
-proto_message!(Task {
+proto_message!(frequent Task {
     id: "id"[required],
     context_id: "contextId",
     status: "status"[required],

@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::proto_json::Key;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, WriteJson};
 
 const NANOS: i64 = 1_000_000_000;
 
@@ -54,15 +55,29 @@ impl Timestamp {
     pub fn before(self, duration: Duration) -> Self {
         Self(self.0.checked_sub(duration).unwrap_or(jiff::Timestamp::MIN))
     }
+
+    /// How many digits ProtoJSON gives its fraction of a second.
+    fn precision(self) -> u8 {
+        match self.0.subsec_nanosecond() {
+            nanos if nanos % 1_000_000 == 0 => 3,
+            nanos if nanos % 1_000 == 0 => 6,
+            _ => 9,
+        }
+    }
 }
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.subsec_nanosecond() {
-            nanos if nanos % 1_000_000 == 0 => write!(f, "{:.3}", self.0),
-            nanos if nanos % 1_000 == 0 => write!(f, "{:.6}", self.0),
-            _ => write!(f, "{:.9}", self.0),
-        }
+        write!(f, "{:.*}", self.precision().into(), self.0)
+    }
+}
+
+impl WriteJson for Timestamp {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        let printer = DateTimePrinter::new().precision(Some(self.precision()));
+        out.push(b'"');
+        printer.print_timestamp(&self.0, &mut *out).expect("a Vec takes any write");
+        out.push(b'"');
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 const PARENT_BYTES: usize = 55;
 /// What the specification asks to be passed on, at least (§3.3.1.5).
@@ -137,12 +137,21 @@ impl fmt::Display for Trace {
     }
 }
 
+/// The `traceparent` alone.
+impl crate::WriteJson for Trace {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        crate::json::quote(out, &self.text());
+    }
+}
+
 /// The `traceparent`, and after a space any `tracestate`. It is part of the stored format.
 impl Serialize for Trace {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.state {
             Some(state) => serializer.collect_str(&format_args!("{self} {state}")),
-            None => serializer.collect_str(self),
+            None => {
+                serializer.serialize_str(str::from_utf8(&self.text()).map_err(ser::Error::custom)?)
+            }
         }
     }
 }

@@ -28,6 +28,7 @@ pub(crate) struct Limits {
 
     max_task_size: Option<Bytes>,
     max_running: Option<Count>,
+    max_total_running: Option<Count>,
     max_waiting: Option<Count>,
     max_streams: Option<Count>,
     turn_timeout: Option<Time>,
@@ -83,7 +84,8 @@ impl Limits {
         let mut limits = TaskLimits::default();
         overlay!(limits, self, |amount| Some(amount.0), daily_quota);
         overlay!(limits, self, |size| size.0, max_task_size);
-        overlay!(limits, self, |count| count.0, max_running, max_waiting, max_streams);
+        overlay!(limits, self, |count| count.0, max_running, max_total_running);
+        overlay!(limits, self, |count| count.0, max_waiting, max_streams);
         overlay!(limits, self, |time| time.0, turn_timeout, input_timeout, drain_timeout);
         overlay!(limits, self, |time| time.0, retention, anonymous_retention, audit_retention);
         overlay!(limits, self, |count| count.0, max_webhooks, max_webhook_backlog);

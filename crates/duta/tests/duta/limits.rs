@@ -32,7 +32,7 @@ fn assert_refused(reply: &Reply, status: u16, key: &str) {
         reply.json["error"]["message"].as_str().unwrap().contains(&format!("limits.{key}")),
         "{reply:?}"
     );
-    assert_eq!(reply.headers.contains_key("retry-after"), status == 429);
+    assert_eq!(reply.headers.contains_key("retry-after"), matches!(status, 429 | 503));
 }
 
 /// Sends `bytes` and no more, and returns all that comes back until the server closes.
@@ -152,6 +152,21 @@ async fn a_caller_s_running_tasks_waiting_tasks_and_streams_are_counted_apart_fr
     assert_eq!([send("a", "ask").await.status, send("a", "ask").await.status], [200, 200]);
     assert_refused(&send("a", "read ask").await, 429, "max_waiting");
     assert_eq!(send("b", "ask").await.status, 200);
+}
+
+#[tokio::test]
+async fn all_callers_together_get_no_more_running_tasks_than_the_server_allows() {
+    let host = with_tasks(&Puppet::new(), |limits| {
+        (limits.max_running, limits.max_total_running) = (2, 2)
+    })
+    .await;
+    let request = json!({ "message": message(json!({ "text": "quick" })) });
+    let send = async || host.http_as("b").call("POST /message:send", request.clone()).await;
+    let (id, _) = (host.http_as("a").begin("hold").await, host.http_as("b").begin("hold").await);
+    assert_refused(&send().await, 503, "max_total_running");
+
+    host.http_as("a").call(&format!("POST /tasks/{id}:cancel"), "").await;
+    assert_eq!(send().await.status, 200);
 }
 
 #[tokio::test]

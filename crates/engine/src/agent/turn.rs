@@ -7,7 +7,7 @@ use std::sync::Arc;
 use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
 
 use super::{Emission, Failure, Note, Outbox};
-use crate::{Call, Caller, Engine};
+use crate::{Call, Caller, Engine, TaskId};
 
 /// One message to a task, and the means to show progress on it.
 ///
@@ -24,6 +24,7 @@ pub struct Turn {
 
 /// What a turn is told about its task.
 pub(crate) struct Briefing {
+    pub(crate) id: TaskId,
     pub(crate) message: Message,
     pub(crate) history: Vec<Message>,
     pub(crate) memo: Option<Json>,

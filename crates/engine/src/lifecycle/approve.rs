@@ -94,8 +94,10 @@ impl Engine {
                     return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
                 }
             };
-            let (charge, permit) =
-                (engine.charge(policy.cost, now)?, engine.0.running.readmit(&ledger.head().owner));
+            let (charge, permit) = (
+                engine.charge(policy.cost, now)?,
+                Some(engine.0.running.readmit(&ledger.head().owner)),
+            );
             ledger.set_account(account);
             ledger.start(Run { approved: true, read_only: policy.is_read_only(), ..run }, now);
             let driver =

@@ -1,14 +1,15 @@
 //! Where a task's writer and its readers meet. A cell lasts only while one of them holds it.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedMutexGuard, watch};
+use tokio::sync::{Notify, Semaphore};
 
+use super::latest::Latest;
 use crate::audit::Cause;
-use crate::store::{CommitError, Segment, Write};
+use crate::store::{CommitError, Write};
 use crate::{Engine, Owner};
 
 /// A turn lets go of its task within a commit or two, unless the store is failing.
@@ -23,8 +24,10 @@ pub(super) struct Cells(Map);
 pub(super) struct Cell {
     map: Map,
     key: u64,
-    lock: Arc<tokio::sync::Mutex<()>>,
-    feed: watch::Sender<Feed>,
+    /// Its one permit is the [`Writer`]'s.
+    pen: Semaphore,
+    feed: Mutex<Feed>,
+    fed: Notify,
     /// The owner that the task had when somebody was allowed to cancel it, and who that was.
     cancel: Mutex<Option<Box<(Owner, Cause)>>>,
     cancel_requested: Notify,
@@ -38,16 +41,17 @@ pub(super) struct Feed {
     /// The number of the last event, or zero.
     pub(super) last: u64,
     /// The last commit, if it was made here, for readers that keep up. The others go to the store.
-    pub(super) latest: Option<Segment>,
+    pub(super) latest: Option<Latest>,
     /// Whether that commit left the task anonymous.
     pub(super) anonymous: bool,
+    followers: usize,
 }
 
 /// The sole right, in this process, to write to a task. Among replicas, the fence decides.
-pub(super) struct Writer {
-    _lock: OwnedMutexGuard<()>,
-    cell: Arc<Cell>,
-}
+pub(super) struct Writer(Arc<Cell>);
+
+/// A reader's hold on a task's commits.
+pub(super) struct Follower(Arc<Cell>);
 
 impl Cells {
     pub(super) fn get(&self, key: u64) -> Arc<Cell> {
@@ -57,8 +61,9 @@ impl Cells {
             let cell = Arc::new(Cell {
                 map: Arc::clone(&self.0),
                 key,
-                lock: Arc::default(),
-                feed: watch::Sender::default(),
+                pen: Semaphore::new(1),
+                feed: Mutex::default(),
+                fed: Notify::new(),
                 cancel: Mutex::default(),
                 cancel_requested: Notify::new(),
                 knock: Notify::new(),
@@ -77,7 +82,7 @@ impl Cells {
         // Gathered first, since a cell that is dropped takes the map's lock.
         let cells: Vec<_> = self.0.lock().values().filter_map(Weak::upgrade).collect();
         let is_afar =
-            |cell: &&Arc<Cell>| cell.feed.receiver_count() > 0 && cell.lock.try_lock().is_ok();
+            |cell: &&Arc<Cell>| cell.feed.lock().followers > 0 && cell.pen.available_permits() > 0;
         cells.iter().filter(is_afar).map(|cell| cell.key).collect()
     }
 
@@ -88,11 +93,13 @@ impl Cells {
 
 impl Cell {
     pub(super) async fn writer(self: Arc<Self>) -> Writer {
-        Writer { _lock: Arc::clone(&self.lock).lock_owned().await, cell: self }
+        self.pen.acquire().await.expect("it is never closed").forget();
+        Writer(self)
     }
 
     pub(super) fn try_writer(self: Arc<Self>) -> Option<Writer> {
-        Some(Writer { _lock: Arc::clone(&self.lock).try_lock_owned().ok()?, cell: self })
+        self.pen.try_acquire().ok()?.forget();
+        Some(Writer(self))
     }
 
     /// Stops the turn that runs here, or is about to, if the task is `owner`'s, and waits a while
@@ -110,19 +117,19 @@ impl Cell {
         writer.ok()
     }
 
-    pub(super) fn follow(&self) -> watch::Receiver<Feed> {
-        self.feed.subscribe()
+    pub(super) fn follow(self: Arc<Self>) -> Follower {
+        self.feed.lock().followers += 1;
+        Follower(self)
     }
 
     /// Notes that the store has events up to `last`.
     pub(super) fn hear(&self, last: u64) {
-        self.feed.send_if_modified(|feed| {
-            let is_news = last > feed.last;
-            if is_news {
-                (feed.last, feed.latest) = (last, None);
-            }
-            is_news
-        });
+        let mut feed = self.feed.lock();
+        if last > feed.last {
+            (feed.last, feed.latest) = (last, None);
+            drop(feed);
+            self.fed.notify_waiters();
+        }
     }
 
     pub(super) fn knock(&self) {
@@ -171,7 +178,7 @@ impl Drop for Cell {
 
 impl Writer {
     pub(super) fn cell(&self) -> &Arc<Cell> {
-        &self.cell
+        &self.0
     }
 
     /// Commits `write`, and only then tells the readers and the webhooks.
@@ -183,20 +190,47 @@ impl Writer {
         let (last, segment) = (write.head.last, write.segment.clone());
         let owner = write.head.owner.clone();
         let (start, end) = (Instant::now(), (!write.head.running).then_some(write.head.state));
-        for webhook in engine.0.store.commit(*write).await? {
+        for webhook in engine.0.store.commit(write).await? {
             engine.start_sender(&webhook, &owner);
         }
         engine.0.meters.committed(start.elapsed(), end);
-        let feed = &self.cell.feed;
+        let readers = self.0.feed.lock().followers;
+        let latest = segment.filter(|_| readers > 0).map(|segment| Latest::new(segment, readers));
+        let mut feed = self.0.feed.lock();
         // A reader that is not yet counted will look at the feed before it waits.
-        feed.send_if_modified(|state| {
-            let watched = feed.receiver_count() > 0;
-            if last >= state.last {
-                let latest = segment.filter(|_| watched);
-                *state = Feed { last, latest, anonymous: owner.is_anonymous() };
-            }
-            watched
-        });
+        let is_followed = feed.followers > 0;
+        if last >= feed.last {
+            (feed.last, feed.latest, feed.anonymous) = (last, latest, owner.is_anonymous());
+        }
+        drop(feed);
+        if is_followed {
+            self.0.fed.notify_waiters();
+        }
         Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.0.pen.add_permits(1);
+    }
+}
+
+impl Follower {
+    /// Waits until `find` finds something in the feed.
+    pub(super) async fn wait_for<T>(&self, find: impl Fn(&Feed) -> Option<T>) -> T {
+        loop {
+            let fed = self.0.fed.notified();
+            if let Some(found) = find(&self.0.feed.lock()) {
+                return found;
+            }
+            fed.await;
+        }
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.0.feed.lock().followers -= 1;
     }
 }

@@ -9,7 +9,7 @@ use duta_types::{Error, ErrorKind, Task, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::cell::Writer;
@@ -25,7 +25,9 @@ use crate::telemetry::Span;
 use crate::{AnyAgent, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
-const LINGER: Duration = Duration::from_millis(5);
+const LINGER: Duration = Duration::from_millis(250);
+/// The same, once it has emitted something, since it may be waiting for that to be stored.
+const LINGER_WITH_OUTPUT: Duration = Duration::from_millis(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const END_TURN: &str = "EndTurn";
 const FAILING: &str = "the task store is failing";
@@ -191,7 +193,7 @@ impl Driver {
             let due = async {
                 match self.accepted {
                     true => outbox.filled().await,
-                    false if blocking => sleep(LINGER).await,
+                    false if blocking => Box::pin(linger(&outbox)).await,
                     false => {}
                 }
             };
@@ -337,6 +339,12 @@ impl Driver {
         if let Some((_, sender)) = self.sender.take() {
             let _ = sender.send(Err(refusal));
         }
+    }
+}
+
+async fn linger(outbox: &Outbox) {
+    if timeout(LINGER, outbox.filled()).await.is_ok() {
+        sleep(LINGER_WITH_OUTPUT).await;
     }
 }
 

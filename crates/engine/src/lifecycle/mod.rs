@@ -5,6 +5,7 @@ mod cancel;
 mod cell;
 mod drive;
 mod hold;
+mod latest;
 mod query;
 mod quota;
 mod recover;
@@ -19,12 +20,12 @@ mod supervise;
 mod upkeep;
 mod verdict;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::{Error, ErrorKind, Timestamp, Trace, Version};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -137,7 +138,8 @@ impl Engine {
             damaged: Default::default(),
             refusals: Mutex::default(),
             meters: Meters::default(),
-            running: Quota::new("running tasks", "max_running", limits.max_running),
+            running: Quota::new("running tasks", "max_running", limits.max_running)
+                .in_all("max_total_running", limits.max_total_running.max(limits.max_running)),
             streams: Quota::new("open streams", "max_streams", limits.max_streams),
             courier,
             senders: Senders::default(),

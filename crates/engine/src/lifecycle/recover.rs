@@ -88,7 +88,7 @@ impl Engine {
             true => ledger.rerun(Timestamp::now()),
             false => ledger.abandon(Timestamp::now()),
         }
-        let permit = self.0.running.readmit(&ledger.head().owner);
+        let permit = Some(self.0.running.readmit(&ledger.head().owner));
         let driver = Driver::new(self, writer, ledger.into(), cause, permit).recovered();
         let recorded = driver.spawn(work, Answer::Opening(Box::default(), 0));
         Ok(Some(async move { (recorded.await.is_ok() && is_news).then_some(runs_again) }))

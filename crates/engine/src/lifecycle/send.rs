@@ -18,7 +18,6 @@ use crate::store::{Charge, Claim, Registration, StoreError};
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is returned")]
 pub enum Streamed {
     /// A direct reply, with no task.
     Message(Message),

@@ -1,20 +1,19 @@
 //! `SubscribeToTask`, and the cursor behind every stream.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use duta_types::{Error, ErrorKind, StreamResponse, Task};
 use futures_util::future::{FutureExt, OptionFuture};
-use tokio::sync::watch;
 
-use super::cell::{Cell, Feed};
+use super::cell::{Cell, Feed, Follower};
+use super::latest::Unread;
 use super::quota::Permit;
 use super::{Call, Engine, not_found, parse_id, state_name, stopping};
 use crate::TaskId;
 use crate::log::{Events, fold};
-use crate::store::{Head, Segment, Stored};
+use crate::store::{Head, Stored};
 
 /// How much of the log a reader that has fallen behind takes at a time.
 const READ_BYTES: usize = 128 << 10;
@@ -44,11 +43,11 @@ type Map = dyn Fn(StreamResponse) -> Result<StreamResponse, Error> + Send + Sync
 /// A task, then its later events in order.
 pub struct Subscription {
     reader: Reader,
-    /// Only the ids, for the events to carry.
-    task: Task,
+    /// The task's id and its context's, for the events to carry.
+    ids: [String; 2],
     snapshot: Option<Box<Task>>,
     position: u64,
-    unread: VecDeque<Events>,
+    unread: Option<Unread>,
     until: Until,
     done: bool,
     map: Option<Box<Map>>,
@@ -60,8 +59,7 @@ pub struct Subscription {
 pub(super) struct Reader {
     engine: Engine,
     key: u64,
-    feed: watch::Receiver<Feed>,
-    _cell: Arc<Cell>,
+    feed: Follower,
     /// The log reaches at least this far, whatever the feed says.
     stored: u64,
     /// Whether the task was anonymous, and so may be adopted from under this reader.
@@ -74,11 +72,23 @@ impl Reader {
         Self {
             engine: engine.clone(),
             key: head.id.key,
-            feed: cell.follow(),
-            _cell: Arc::clone(cell),
+            feed: Arc::clone(cell).follow(),
             stored: 0,
             anonymous: head.owner.is_anonymous(),
         }
+    }
+
+    /// Some of the stored events after `position`, and whether the task is still anonymous.
+    async fn read(&self, position: u64) -> Result<(Unread, bool), Error> {
+        let store = &self.engine.0.store;
+        let segments = store.read(self.key, position, READ_BYTES).await?;
+        if segments.is_empty() {
+            return Err(not_found());
+        }
+        // Asked after the reading, so that none of it can be a new owner's.
+        let head = if self.anonymous { store.head(self.key).await? } else { None };
+        let events = segments.into_iter().flat_map(move |segment| Events::new(segment, position));
+        Ok((Box::new(events), head.is_some_and(|head| head.owner.is_anonymous())))
     }
 }
 
@@ -135,10 +145,10 @@ impl Subscription {
     pub(super) fn new(reader: Reader, task: Task, position: u64, until: Until, done: bool) -> Self {
         Self {
             reader,
-            task: Task::new(&task.id, &task.context_id),
+            ids: [task.id.clone(), task.context_id.clone()],
             snapshot: Some(Box::new(task)),
             position,
-            unread: VecDeque::new(),
+            unread: None,
             until,
             done,
             map: None,
@@ -180,9 +190,11 @@ impl Subscription {
                 self.done = true;
                 return Some(Err(error));
             }
-            let next = self.next_ready();
-            if next.is_some() || self.done {
-                return next;
+            if let Some(next) = self.next_ready() {
+                return Some(next);
+            }
+            if self.done {
+                return None;
             }
             if let Err(error) = self.refill().await {
                 self.done = true;
@@ -206,22 +218,22 @@ impl Subscription {
             return Some(Ok(Delivery { number: self.position, event, last: self.done }));
         }
         while !self.done {
-            let (number, event) = match self.unread.front_mut()?.next() {
+            let (number, event) = match self.unread.as_mut()?.next() {
                 Some(Ok(event)) => event,
                 Some(Err(error)) => {
                     self.done = true;
                     return Some(Err(error.into()));
                 }
                 None => {
-                    self.unread.pop_front();
-                    continue;
+                    self.unread = None;
+                    break;
                 }
             };
             self.position = number;
             let ends =
                 |state: duta_types::TaskState| state.is_terminal() || self.until == Until::TurnEnds;
             self.done = event.ends_turn().is_some_and(ends);
-            if let Some(event) = event.into_update(number, &self.task) {
+            if let Some(event) = event.into_update(number, self.ids.each_ref().map(|id| &**id)) {
                 return Some(Ok(Delivery { number, event, last: self.done }));
             }
         }
@@ -230,37 +242,26 @@ impl Subscription {
 
     /// Waits for events after `position`, and fetches some.
     async fn refill(&mut self) -> Result<(), Error> {
-        let Reader { engine, key, feed, stored, anonymous, .. } = &mut self.reader;
+        let Reader { engine, feed, stored, .. } = &self.reader;
         let position = self.position;
-        let latest = tokio::select! {
+        // Whether there are any, and then whether they are at hand.
+        let find = |feed: &Feed| {
+            let latest = feed.latest.as_ref().filter(|_| feed.last > position);
+            let at_hand = || Some((latest?.after(position)?, feed.anonymous));
+            (feed.last.max(*stored) > position).then(at_hand)
+        };
+        let at_hand = tokio::select! {
             biased;
             Some(error) = OptionFuture::from(self.cut.as_mut()) => return Err(error),
-            feed = feed.wait_for(|feed| feed.last.max(*stored) > position) => {
-                let feed = feed.map_err(|_| stopping())?;
-                let is_next = |latest: &Segment| latest.first <= position + 1 && feed.last > position;
-                feed.latest.clone().filter(is_next).map(|latest| (vec![latest], feed.anonymous))
-            }
+            at_hand = feed.wait_for(find) => at_hand,
             () = engine.0.closed.cancelled() => return Err(stopping()),
         };
-        let (segments, still_anonymous) = match latest {
-            Some(latest) => latest,
-            None => {
-                let store = &engine.0.store;
-                let segments = store.read(*key, position, READ_BYTES).await?;
-                // Asked after the reading, so that none of it can be a new owner's.
-                let head = OptionFuture::from(anonymous.then(|| store.head(*key))).await;
-                let head = head.transpose()?.flatten();
-                (segments, head.is_some_and(|head| head.owner.is_anonymous()))
-            }
+        let (unread, still_anonymous) = match at_hand {
+            Some(at_hand) => at_hand,
+            None => Box::pin(self.reader.read(position)).await?,
         };
-        if segments.is_empty() {
-            return Err(not_found());
-        }
-        if *anonymous && !still_anonymous {
-            self.done = true;
-            return Ok(());
-        }
-        self.unread = segments.into_iter().map(|segment| Events::new(segment, position)).collect();
+        self.done = self.reader.anonymous && !still_anonymous;
+        self.unread = Some(unread);
         Ok(())
     }
 }

@@ -4,16 +4,19 @@
 //! in it, since the head has them.
 
 use duta_types::{
-    Artifact, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState,
-    TaskStatus, TaskStatusUpdateEvent, Timestamp,
+    Artifact, Members, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
+    TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::agent::Note;
 use crate::store::{Segment, StoreError};
 
+/// A task's id and its context's.
+type Ids<'a> = [&'a str; 2];
+
 /// One numbered change to a task.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Event {
     /// The caller's message. The first one also submits the task.
@@ -21,23 +24,23 @@ pub(crate) enum Event {
     Status {
         at: i64,
         state: u8,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[serde(default)]
         parts: Vec<Part>,
-        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        #[serde(default)]
         metadata: Metadata,
         /// What it adds to the task's own metadata.
-        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        #[serde(default)]
         report: Metadata,
         /// The state is an interrupted one, but the turn goes on.
-        #[serde(default, skip_serializing_if = "is_false")]
+        #[serde(default)]
         held: bool,
     },
     Artifact {
         artifact: Artifact,
-        #[serde(default, skip_serializing_if = "is_false")]
+        #[serde(default)]
         append: bool,
         /// More chunks are to come.
-        #[serde(default, skip_serializing_if = "is_false")]
+        #[serde(default)]
         open: bool,
     },
 }
@@ -86,7 +89,27 @@ impl Event {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *out, self).expect("the model always serialises");
+        Members::enclose(out, |line| match self {
+            Self::Message { at, message } => line.nest("message", |fields| {
+                fields.add("at", at);
+                fields.add("message", message);
+            }),
+            Self::Status { at, state, parts, metadata, report, held } => {
+                line.nest("status", |fields| {
+                    fields.add("at", at);
+                    fields.add("state", state);
+                    fields.add_if_set("parts", parts);
+                    fields.add_if_set("metadata", metadata);
+                    fields.add_if_set("report", report);
+                    fields.add_if_set("held", held);
+                });
+            }
+            Self::Artifact { artifact, append, open } => line.nest("artifact", |fields| {
+                fields.add("artifact", artifact);
+                fields.add_if_set("append", append);
+                fields.add_if_set("open", open);
+            }),
+        });
         out.push(b'\n');
     }
 
@@ -98,25 +121,30 @@ impl Event {
                 message.context_id.clone_from(&task.context_id);
                 task.add_message(message);
                 if number == 1 {
-                    task.status =
-                        status(number, task, at, TaskState::Submitted.number(), Note::default());
+                    task.status = status(
+                        number,
+                        ids(task),
+                        at,
+                        TaskState::Submitted.number(),
+                        Note::default(),
+                    );
                 }
             }
             Self::Status { at, state, parts, metadata, report, .. } => {
                 task.metadata.extend(report);
-                task.set_status(status(number, task, at, state, Note { parts, metadata }));
+                task.set_status(status(number, ids(task), at, state, Note { parts, metadata }));
             }
             Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
         }
     }
 
     /// The event as a stream shows it. A stream has no place for the caller's own messages.
-    pub(crate) fn into_update(self, number: u64, task: &Task) -> Option<StreamResponse> {
-        let (id, context) = (task.id.clone(), task.context_id.clone());
+    pub(crate) fn into_update(self, number: u64, ids: Ids<'_>) -> Option<StreamResponse> {
+        let [id, context] = ids.map(str::to_owned);
         match self {
             Self::Message { .. } => None,
             Self::Status { at, state, parts, metadata, report, .. } => {
-                let status = status(number, task, at, state, Note { parts, metadata });
+                let status = status(number, ids, at, state, Note { parts, metadata });
                 let mut update = TaskStatusUpdateEvent::new(id, context, status);
                 update.metadata = report;
                 Some(StreamResponse::StatusUpdate(update))
@@ -130,14 +158,17 @@ impl Event {
     }
 }
 
-fn status(number: u64, task: &Task, at: i64, state: u8, note: Note) -> TaskStatus {
+fn ids(task: &Task) -> Ids<'_> {
+    [&task.id, &task.context_id]
+}
+
+fn status(number: u64, [task, context]: Ids<'_>, at: i64, state: u8, note: Note) -> TaskStatus {
     let message = (!note.parts.is_empty()).then(|| {
         let mut message = Message::agent(note.parts);
         message.metadata = note.metadata;
         // The key alone: the rest of a task's id is a secret, and message ids get logged.
-        message.message_id = format!("{:.16}-{number}", task.id);
-        message.task_id.clone_from(&task.id);
-        message.context_id.clone_from(&task.context_id);
+        message.message_id = format!("{task:.16}-{number}");
+        (message.task_id, message.context_id) = (task.to_owned(), context.to_owned());
         message
     });
     let state = TaskState::from_number(state).unwrap_or_default();
@@ -178,8 +209,4 @@ impl Iterator for Events {
 pub(super) fn corrupt(what: &str, error: &serde_json::Error) -> StoreError {
     tracing::error!("the store is damaged: cannot read {what}: {error}");
     StoreError(format!("cannot read {what}: {error}"))
-}
-
-pub(super) fn is_false(flag: &bool) -> bool {
-    !flag
 }

@@ -4,7 +4,7 @@ use duta_types::{Json, Message, Metadata, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
-use super::event::{corrupt, is_false};
+use super::event::corrupt;
 use crate::caller::Grants;
 use crate::store::StoreError;
 
@@ -141,4 +141,8 @@ impl Notes {
         }
         serde_json::from_slice(bytes).map_err(|error| corrupt("a task's notes", &error))
     }
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
 }

@@ -167,7 +167,8 @@ proptest! {
         for event in world.stored.segments.iter().flat_map(|segment| Events::new(segment.clone(), after)) {
             let (number, event) = event.unwrap();
             prop_assert!(number > after);
-            event.into_update(number, &task).into_iter().for_each(|update| task.apply(update));
+            let update = event.into_update(number, [&task.id, &task.context_id]);
+ update.into_iter().for_each(|update| task.apply(update));
         }
         let whole = world.task_at(u64::MAX);
         prop_assert_eq!((task.status, task.artifacts), (whole.status, whole.artifacts));

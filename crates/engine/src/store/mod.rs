@@ -31,7 +31,7 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// An error means that it was not applied: while that is in doubt, this does not return.
     /// A change of owner deletes the task's webhooks. Those that become due are returned.
-    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError>;
+    async fn commit(&self, write: Box<Write>) -> Result<Vec<Webhook>, CommitError>;
 
     /// A task's head and whole log, as of one moment.
     async fn load(&self, id: TaskId) -> Result<Option<Stored>, StoreError>;

@@ -6,7 +6,7 @@ use duta_types::{TaskState, Trace};
 
 use super::{Span, SpanKind, Subject, TaskName};
 use crate::log::Ledger;
-use crate::{Call, TaskId, Turn};
+use crate::{Call, Turn};
 
 impl Call {
     /// The place that this call's message moves its task to, if any.
@@ -38,8 +38,8 @@ impl Turn {
     /// What this turn is about.
     #[doc(hidden)]
     pub fn subject(&self) -> Subject {
-        let name = |id| TaskName::new(id, self.caller().is_anonymous());
-        Subject { task: TaskId::parse(self.task_id()).map(name), trace: self.trace().clone() }
+        let task = Some(TaskName::new(self.briefing.id, self.caller().is_anonymous()));
+        Subject { task, trace: self.trace().clone() }
     }
 }
 

@@ -127,7 +127,7 @@ impl Engine {
                 event.apply(number, &mut task);
                 Some(StreamResponse::Task(task))
             }
-            _ => event.into_update(number, &task),
+            _ => event.into_update(number, [&task.id, &task.context_id]),
         };
         Ok(update.map(|update| serde_json::to_vec(&update).expect("the model always serialises")))
     }

@@ -142,7 +142,8 @@ impl Cluster for Node {
 
 #[async_trait]
 impl Store for Node {
-    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError> {
+    async fn commit(&self, write: Box<Write>) -> Result<Vec<Webhook>, CommitError> {
+        let write = *write;
         // It is acknowledged, and waits in a buffer that dies with the process.
         if self.shared.flaw == Some(Flaw::AnswersEarly) && !write.head.running {
             let (shared, mut link, number) =

@@ -13,14 +13,15 @@ mod watch;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
+use std::time::Instant;
 
 use bytes::Bytes;
-use duta_engine::{Caller, Engine};
+use duta_engine::{Caller, Engine, Refusal};
 use duta_trust::Keys;
 use duta_types::{Error, ErrorKind, Version};
-use http::HeaderValue;
-use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
+use http::header::{ACCEPT, AsHeaderName, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
+use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise, needs_urls};
@@ -37,6 +38,8 @@ use crate::reply::Reply;
 use crate::route::Target;
 
 pub(crate) const VERSION_HEADER: &str = "a2a-version";
+/// A name that is given as text is checked anew for each request.
+static VERSION_NAME: HeaderName = HeaderName::from_static(VERSION_HEADER);
 /// Events that are ready together go out in one write, up to about this size.
 const WRITE_BYTES: usize = 32 << 10;
 
@@ -71,9 +74,17 @@ pub(crate) async fn serve(
     exchange.end_watch(target, &mut reply);
     exchange.site.calls.count(&exchange.report.lock());
     if let Some(refusal) = exchange.refusal() {
-        Box::pin(exchange.engine.refused(refusal)).await;
+        Box::pin(turn_away(exchange, refusal)).await;
     }
     reply
+}
+
+async fn turn_away(exchange: Exchange<'_>, refusal: Refusal) {
+    let is_for_load = matches!(refusal.kind, ErrorKind::LimitExceeded | ErrorKind::Unavailable);
+    exchange.engine.refused(refusal).await;
+    if is_for_load && let Some(delay) = exchange.site.gate.pace.delay(Instant::now()) {
+        tokio::time::sleep(delay).await;
+    }
 }
 
 /// Names the activated extensions under the version's header, and under the one that asked for them.
@@ -120,7 +131,7 @@ impl<'a> Exchange<'a> {
     /// A web page can post a form or plain text anywhere without asking, so those are refused. But
     /// `curl -d` calls its JSON a form, and unlike a browser it sends no `Origin`.
     fn check_media_type(self) -> Result<(), Error> {
-        let stated = header(self.head, CONTENT_TYPE.as_str()).unwrap_or_default();
+        let stated = header(self.head, CONTENT_TYPE).unwrap_or_default();
         let essence = stated.split(';').next().unwrap_or_default().trim();
         let is = |known: &str| essence.eq_ignore_ascii_case(known);
         let unlabelled = is("") || is("application/x-www-form-urlencoded");
@@ -183,13 +194,13 @@ impl<'a> Exchange<'a> {
     }
 
     fn accepts(self, media_type: &str) -> bool {
-        header(self.head, ACCEPT.as_str()).is_some_and(|accept| accept.contains(media_type))
+        header(self.head, ACCEPT).is_some_and(|accept| accept.contains(media_type))
     }
 }
 
 /// The `A2A-Version` header, or else the query parameter.
 pub(crate) fn stated_version(head: &Parts) -> Option<Cow<'_, str>> {
-    header(head, VERSION_HEADER).or_else(|| {
+    header(head, &VERSION_NAME).or_else(|| {
         let mut pairs = form_urlencoded::parse(head.uri.query()?.as_bytes());
         let pair = pairs
             .find(|(name, value)| name.eq_ignore_ascii_case(VERSION_HEADER) && !value.is_empty());
@@ -197,9 +208,9 @@ pub(crate) fn stated_version(head: &Parts) -> Option<Cow<'_, str>> {
     })
 }
 
-fn header<'a>(head: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
+fn header(head: &Parts, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
     let value = head.headers.get(name).filter(|value| !value.is_empty())?;
-    Some(String::from_utf8_lossy(value.as_bytes()))
+    Some(value.to_str().map_or_else(|_| String::from_utf8_lossy(value.as_bytes()), Cow::from))
 }
 
 /// The refusal of a 1.0 call that came as 0.3, which is what forgetting the header gives.

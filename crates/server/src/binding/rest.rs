@@ -44,8 +44,7 @@ pub(crate) async fn serve(
 
 /// The specification prefers its own type (§11.1), which only clients that use it are sure to know.
 fn media_type(exchange: Exchange<'_>) -> &'static str {
-    let sent =
-        header(exchange.head, CONTENT_TYPE.as_str()).is_some_and(|sent| sent.starts_with(A2A_JSON));
+    let sent = header(exchange.head, CONTENT_TYPE).is_some_and(|sent| sent.starts_with(A2A_JSON));
     if sent || exchange.accepts(A2A_JSON) { A2A_JSON } else { JSON }
 }
 

@@ -34,10 +34,11 @@ pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
             reply::whole(EVENT_STREAM, out)
         }
         Streamed::Task(subscription) => {
-            let chunks =
-                futures_util::stream::unfold((subscription, framing), async |mut state| {
-                    Some((next_chunk(&mut state.0, &state.1).await?, state))
-                });
+            // Boxed, or an idle stream would hold room for it twice.
+            let state = Box::new((subscription, framing));
+            let chunks = futures_util::stream::unfold(state, async |mut state| {
+                Some((next_chunk(&mut state.0, &state.1).await?, state))
+            });
             reply::framed(EVENT_STREAM, chunks.map(Frame::data).fuse().boxed())
         }
     })

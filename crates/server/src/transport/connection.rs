@@ -14,9 +14,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
-use super::watchdog::{Socket, Watchdog};
+use super::watchdog::{End, Socket, Watchdog};
 use crate::Service;
 use crate::admission::ClientCertificate;
 
@@ -32,18 +31,18 @@ pub(super) async fn serve(
     stream: TcpStream,
     peer: IpAddr,
     service: Service,
-    closing: CancellationToken,
+    watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
     let Some(tls) = &service.site().tls else {
-        return speak(stream, peer, None, service, closing).await;
+        return speak(stream, peer, None, service, watchdog).await;
     };
     // Boxed, so that plain connections do not hold room for TLS.
     let handshake = Box::pin(timeout(service.site().limits.header_timeout, tls.accept(stream)));
     if let Ok(Some(stream)) = handshake.await.map(|stream| stream.map(Box::new)) {
         let chain = stream.get_ref().1.peer_certificates();
         let certificate = chain.map(ClientCertificate::new).map(Arc::new);
-        Box::pin(speak(stream, peer, certificate, service, closing)).await;
+        Box::pin(speak(stream, peer, certificate, service, watchdog)).await;
     }
 }
 
@@ -52,9 +51,8 @@ async fn speak(
     peer: IpAddr,
     certificate: Option<Arc<ClientCertificate>>,
     service: Service,
-    closing: CancellationToken,
+    watchdog: Arc<Watchdog>,
 ) {
-    let watchdog = Watchdog::new(service.site().limits.header_timeout);
     let socket = TokioIo::new(watchdog.watch(stream));
     let handler = service_fn(|mut request: Request<Incoming>| {
         if let Some(certificate) = &certificate {
@@ -78,12 +76,8 @@ async fn speak(
         .keep_alive_timeout(PING_AFTER * 4);
     http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(socket, handler));
-    // On a task of its own, so that it is not polled each time that the connection is.
-    let mut interrupted = tokio_util::task::AbortOnDropHandle::new(tokio::spawn({
-        let watchdog = Arc::clone(&watchdog);
-        async move { closing.run_until_cancelled(watchdog.expired()).await }
-    }));
-    if let Either::Right((Ok(None), _)) = select(connection.as_mut(), &mut interrupted).await {
+    if let Either::Right((End::Dismissed, _)) = select(connection.as_mut(), watchdog.ended()).await
+    {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

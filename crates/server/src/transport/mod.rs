@@ -1,6 +1,7 @@
 //! The listener: accepting connections, and stopping without losing a reply.
 
 mod connection;
+mod patrol;
 mod tls;
 mod watchdog;
 
@@ -10,13 +11,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub(crate) use tls::Terminator;
 pub use tls::Tls;
 
 use crate::Service;
+use patrol::Patrol;
 
 const BACKLOG: u32 = 4096;
 /// How long connections get to send their last replies, once no task is running.
@@ -39,7 +40,8 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
     hurry: impl Future<Output = ()>,
 ) {
-    let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+    let connections = TaskTracker::new();
+    let mut patrol = Patrol::new(service.site().limits.header_timeout);
     let _reloading = AbortOnDropHandle::new(tokio::spawn({
         let service = service.clone();
         async move {
@@ -53,14 +55,18 @@ pub async fn serve(
         service.engine().drain(hurry).await;
     });
     loop {
-        match tokio::select! { () = &mut drained => break, accepted = listener.accept() => accepted }
-        {
+        let accepted = tokio::select! {
+            () = &mut drained => break,
+            () = patrol.round() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
             Ok((stream, peer)) => {
                 connections.spawn(connection::serve(
                     stream,
                     peer.ip(),
                     service.clone(),
-                    closing.child_token(),
+                    patrol.watchdog(),
                 ));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -72,7 +78,7 @@ pub async fn serve(
         }
     }
     drop(listener);
-    closing.cancel();
+    patrol.dismiss();
     connections.close();
     let _ = tokio::time::timeout(FLUSH_TIME, connections.wait()).await;
     service.engine().close().await;

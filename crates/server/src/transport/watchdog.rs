@@ -4,6 +4,7 @@
 //! connections under load balancers, which expect to keep them for a minute or more.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,20 +14,32 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_engine::Span;
 use duta_types::{Error, ErrorKind};
+use futures_util::task::AtomicWaker;
 use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::Body;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// An HTTP/2 ping in a TLS record. Pings do not keep a connection from being idle.
 const PING_BYTES: usize = 64;
+/// Up to this, a copy and a `send` cost less than a `writev`, which goes by way of the file layer.
+const SMALL_WRITE: usize = 4096;
 
 pub(super) struct Watchdog {
     header_timeout: Duration,
     state: Mutex<State>,
+    connection: AtomicWaker,
+}
+
+/// Why a connection is to end.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Expired,
+    /// The server is stopping.
+    Dismissed,
 }
 
 struct State {
@@ -36,6 +49,7 @@ struct State {
     wait: Wait,
     /// In HTTP/2, bytes that arrive need not be the start of a request.
     multiplexed: bool,
+    end: Option<End>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,13 +62,15 @@ enum Wait {
 }
 
 impl Watchdog {
-    pub(super) fn new(header_timeout: Duration) -> Arc<Self> {
-        let state =
-            State { requests: 0, since: Instant::now(), wait: Wait::FirstByte, multiplexed: false };
-        Arc::new(Self { header_timeout, state: Mutex::new(state) })
+    pub(super) fn new(header_timeout: Duration) -> Self {
+        let (since, wait) = (Instant::now(), Wait::FirstByte);
+        let state = State { requests: 0, since, wait, multiplexed: false, end: None };
+        Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new() }
     }
 
     pub(super) fn watch<S: Socket>(self: &Arc<Self>, stream: S) -> Watched<S> {
+        // A handshake may have come first.
+        self.state.lock().since = Instant::now();
         Watched { stream, watchdog: Arc::clone(self) }
     }
 
@@ -63,29 +79,35 @@ impl Watchdog {
         let mut state = self.state.lock();
         state.requests += 1;
         (state.wait, state.multiplexed) = (Wait::NextRequest, multiplexed);
+        // It has come just in time.
+        state.end.take_if(|end| *end == End::Expired);
         Busy(Arc::clone(self))
     }
 
-    /// Resolves when the connection has waited too long.
-    pub(super) async fn expired(&self) {
-        while let Some(left) = self.time_left() {
-            // A wait for headers may begin at any moment, and must not be overslept.
-            sleep(left.min(self.header_timeout)).await;
+    pub(super) fn ended(&self) -> impl Future<Output = End> + Unpin {
+        poll_fn(|context| {
+            self.connection.register(context.waker());
+            self.state.lock().end.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// Ends the connection if it has waited too long.
+    pub(super) fn check(&self, now: Instant) {
+        let mut state = self.state.lock();
+        let limit =
+            if state.wait == Wait::NextRequest { IDLE_TIMEOUT } else { self.header_timeout };
+        if state.requests == 0 && now.duration_since(state.since) > limit {
+            if state.wait == Wait::RestOfHeaders {
+                state.wait = Wait::Overdue;
+            }
+            state.end = Some(End::Expired);
+            self.connection.wake();
         }
     }
 
-    fn time_left(&self) -> Option<Duration> {
-        let mut state = self.state.lock();
-        let limit = match state.wait {
-            _ if state.requests > 0 => return Some(Duration::MAX),
-            Wait::NextRequest => IDLE_TIMEOUT,
-            _ => self.header_timeout,
-        };
-        let left = limit.checked_sub(state.since.elapsed());
-        if left.is_none() && state.wait == Wait::RestOfHeaders {
-            state.wait = Wait::Overdue;
-        }
-        left
+    pub(super) fn dismiss(&self) {
+        self.state.lock().end.get_or_insert(End::Dismissed);
+        self.connection.wake();
     }
 
     fn received(&self) {
@@ -185,7 +207,15 @@ impl<S: Socket> AsyncWrite for Watched<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        let stream = Pin::new(&mut self.stream);
+        let written = match slices.iter().map(|slice| slice.len()).sum() {
+            length @ ..=SMALL_WRITE => {
+                let mut joined = Vec::with_capacity(length);
+                slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+                stream.poll_write(context, &joined)
+            }
+            _ => stream.poll_write_vectored(context, slices),
+        };
         written.map(|written| written.inspect(|bytes| self.watchdog.sent(*bytes)))
     }
 

@@ -83,7 +83,8 @@ impl Batch {
         let (mut payers, mut holders, mut entries) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for change in changes {
             match change {
-                Change::Write(Write { head, fence, claim, charge, max_waiting, .. }) => {
+                Change::Write(write) => {
+                    let Write { head, fence, claim, charge, max_waiting, .. } = &**write;
                     keys.extend(fence.map(|_| head.id.key));
                     digests.extend(claim.as_ref().map(|claim| &claim.digest[..]));
                     payers.extend(charge.map(|charge| (charge.day, head.owner.as_str())));

@@ -121,7 +121,7 @@ impl Postgres {
 
 #[async_trait]
 impl Store for Postgres {
-    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError> {
+    async fn commit(&self, write: Box<Write>) -> Result<Vec<Webhook>, CommitError> {
         self.writer.submit(Change::Write(write)).await
     }
 
@@ -182,7 +182,7 @@ impl Store for Postgres {
         audit: Vec<u8>,
     ) -> Result<Webhook, CommitError> {
         let mut placed =
-            self.writer.submit(Change::Register(task, owner, registration, audit)).await?;
+            self.writer.submit(Change::Register(task, owner, registration.into(), audit)).await?;
         placed.pop().ok_or(CommitError::Fenced)
     }
 

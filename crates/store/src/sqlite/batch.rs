@@ -3,15 +3,17 @@
 //! A write is checked in full before it changes anything, so one that is refused needs no
 //! savepoint and leaves the rest of its batch alone.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use duta_engine::store::{Charge, Claim, CommitError, Head, Place, Write};
-use duta_engine::{Owner, TaskId};
+use duta_engine::Owner;
+use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Write};
 use duta_trust::{Keyring, Keys};
-use duta_types::{TaskState, Timestamp};
+use duta_types::TaskState;
+use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
+use super::claims::{Intake, Unfiled};
 use super::expiry::Purge;
 use super::{entries, links, read, webhooks};
 use crate::chain::{self, OWN_CHAIN, Tip};
@@ -21,10 +23,9 @@ use crate::rows::{self, NO_TASK, Rows, Spent, Unpacked};
 
 const MAX_CACHED_OWNERS: usize = 4096;
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are changes")]
 pub(super) enum Step {
     Change(Change),
-    Purge(Purge),
+    Purge(Box<Purge>),
     PurgeLinks(Place),
 }
 
@@ -42,26 +43,30 @@ pub(super) struct Known {
 pub(super) fn commit<'a>(
     connection: &mut Connection,
     known: &mut Known,
+    unfiled: &Unfiled,
     keys: &dyn Keys,
     steps: impl Iterator<Item = &'a Step>,
 ) -> Result<Vec<Outcome>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Taken, so that rows which were rolled back are not remembered.
     let mut batch = Batch::new(&transaction, std::mem::take(known))?;
+    let mut claims = unfiled.intake();
     let mut records = Vec::new();
     let outcomes = steps.map(|step| match step {
-        Step::Change(change) => batch.change(change).inspect(|outcome| {
+        Step::Change(change) => batch.change(change, &mut claims).inspect(|outcome| {
             records.extend(outcome.is_ok().then(|| change.audit()));
         }),
-        Step::Purge(purge) => batch.purge(purge).map(|()| Ok(Vec::new())),
+        Step::Purge(purge) => batch.purge(purge, &claims).map(|()| Ok(Vec::new())),
         Step::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(|()| Ok(Vec::new())),
     });
     let outcomes = outcomes.collect::<Result<_>>()?;
     if records.iter().any(|records| !records.is_empty()) {
         batch.link(records.concat(), &keys.keyring())?;
     }
+    claims.file_some(batch.db)?;
     let learnt = batch.finish()?;
     transaction.commit()?;
+    claims.confirm();
     *known = learnt;
     Ok(outcomes)
 }
@@ -85,6 +90,8 @@ pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasu
 pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows>) -> Result<()> {
     let transaction = connection.transaction()?;
     let mut batch = Batch::new(&transaction, Known::default())?;
+    let none = Unfiled::default();
+    let mut intake = none.intake();
     for Rows { tasks, segments, claims, webhooks, spending, links, entries } in all {
         entries.iter().try_for_each(|entry| entries::put(batch.db, entry))?;
         links.iter().try_for_each(|link| links::insert(batch.db, link))?;
@@ -94,13 +101,14 @@ pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows
             *batch.tallies.entry((owner, head.state.number())).or_default() += 1;
         }
         segments.iter().try_for_each(|row| batch.append(row))?;
-        claims.iter().try_for_each(|(claim, task)| batch.hold(claim, task))?;
+        claims.iter().try_for_each(|(claim, task)| intake.hold(batch.db, claim, task))?;
         webhooks.iter().try_for_each(|webhook| webhooks::put(batch.db, webhook))?;
         for Spent { day, caller, amount } in spending {
             let mut insert = batch.db.prepare_cached("INSERT INTO spending VALUES (?, ?, ?)")?;
             insert.execute((day, caller, amount.cast_signed()))?;
         }
     }
+    intake.file_all(batch.db)?;
     batch.finish()?;
     transaction.commit()
 }
@@ -110,6 +118,16 @@ struct Batch<'a> {
     known: Known,
     /// Changes to the count of tasks, by owner and state.
     tallies: HashMap<(i64, u8), i64>,
+    /// How many tasks an owner had waiting when the batch began.
+    waited: HashMap<i64, i64>,
+}
+
+/// A task that is about to be written to.
+#[derive(Clone, Copy)]
+struct Standing {
+    owner: i64,
+    state: u8,
+    has_webhooks: bool,
 }
 
 impl<'a> Batch<'a> {
@@ -119,7 +137,7 @@ impl<'a> Batch<'a> {
         if data_version != known.data_version {
             known = Known { data_version, ..Known::default() };
         }
-        Ok(Self { db, known, tallies: HashMap::new() })
+        Ok(Self { db, known, tallies: HashMap::default(), waited: HashMap::default() })
     }
 
     fn link(&mut self, records: Vec<u8>, keys: &Keyring) -> Result<()> {
@@ -130,10 +148,10 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn change(&mut self, change: &Change) -> Result<Outcome> {
+    fn change(&mut self, change: &Change, claims: &mut Intake<'_>) -> Result<Outcome> {
         match change {
-            Change::Write(write) => self.write(write),
-            Change::Claim(claim) => self.claim(claim),
+            Change::Write(write) => self.write(write, claims),
+            Change::Claim(claim) => self.claim(claim, claims),
             Change::Post(entries, _) => entries::post(self.db, entries),
             Change::Record(_) => Ok(Ok(Vec::new())),
             Change::Register(task, owner, wish, _) => {
@@ -148,29 +166,19 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn write(&mut self, write: &Write) -> Result<Outcome> {
+    fn write(&mut self, write: &Write, claims: &mut Intake<'_>) -> Result<Outcome> {
         let Write { head, fence, claim, max_waiting, .. } = write;
-        let key = head.id.key.cast_signed();
         if let Some(claim) = claim
-            && let Some(holder) = read::claimant(self.db, &claim.digest, Timestamp::now())?
+            && let Some(holder) = claims.claimant(self.db, &claim.digest)?
         {
             return Ok(Err(CommitError::Claimed(holder)));
         }
-        let before: Option<(i64, u8)> = match fence {
+        let before = match fence {
             None => None,
-            Some(fence) => {
-                let sql = "SELECT owner, state FROM tasks WHERE key = ? AND epoch = ? AND last = ?";
-                let fenced = params![key, fence.epoch, fence.last.cast_signed()];
-                match self
-                    .db
-                    .prepare_cached(sql)?
-                    .query_row(fenced, |row| row.try_into())
-                    .optional()?
-                {
-                    None => return Ok(Err(CommitError::Fenced)),
-                    found => found,
-                }
-            }
+            Some(fence) => match self.standing(head.id.key, fence)? {
+                None => return Ok(Err(CommitError::Fenced)),
+                found => found,
+            },
         };
         let owner = self.owner(head)?;
         if let Some(limit) = *max_waiting
@@ -178,9 +186,11 @@ impl<'a> Batch<'a> {
         {
             return Ok(Err(CommitError::TooManyWaiting));
         }
-        let adopts = before.is_some_and(|(earlier, _)| earlier != owner);
+        let adopts = before.is_some_and(|before| before.owner != owner);
         let others = match before {
-            Some(_) if !adopts => webhooks::of_task(self.db, head.id.key)?,
+            Some(Standing { has_webhooks: true, .. }) if !adopts => {
+                webhooks::of_task(self.db, head.id.key)?
+            }
             _ => Vec::new(),
         };
         let woken = match write.wake(others) {
@@ -199,27 +209,32 @@ impl<'a> Batch<'a> {
         woken.iter().try_for_each(|webhook| webhooks::put(self.db, webhook))?;
         match before {
             None => self.insert(head, owner, rows::packed(write).map(|bytes| &**bytes))?,
-            Some(tally) => {
+            Some(before) => {
                 self.update(head, owner)?;
-                *self.tallies.entry(tally).or_default() -= 1;
+                *self.tallies.entry((before.owner, before.state)).or_default() -= 1;
             }
         }
         *self.tallies.entry((owner, head.state.number())).or_default() += 1;
         rows::unpacked(write).iter().try_for_each(|row| self.append(row))?;
-        claim.iter().try_for_each(|claim| self.hold(claim, &head.id))?;
+        claim.iter().try_for_each(|claim| claims.hold(self.db, claim, &head.id))?;
         Ok(Ok(woken))
     }
 
-    fn claim(&self, claim: &Claim) -> Result<Outcome> {
-        match read::claimant(self.db, &claim.digest, Timestamp::now())? {
-            Some(holder) => Ok(Err(CommitError::Claimed(holder))),
-            None => self.hold(claim, &NO_TASK).map(|()| Ok(Vec::new())),
-        }
+    /// `None` unless the task is as `fence` has it.
+    fn standing(&self, key: u64, fence: &Fence) -> Result<Option<Standing>> {
+        let sql = "SELECT owner, state, EXISTS (SELECT 1 FROM webhooks WHERE task = key)
+                   FROM tasks WHERE key = ? AND epoch = ? AND last = ?";
+        let fenced = params![key.cast_signed(), fence.epoch, fence.last.cast_signed()];
+        let found =
+            self.db.prepare_cached(sql)?.query_row(fenced, |row| row.try_into()).optional()?;
+        Ok(found.map(|(owner, state, has_webhooks)| Standing { owner, state, has_webhooks }))
     }
 
-    fn hold(&self, Claim { digest, expires }: &Claim, task: &TaskId) -> Result<()> {
-        let mut insert = self.db.prepare_cached("REPLACE INTO claims VALUES (?, ?, ?, ?)")?;
-        insert.execute((digest, task.key.cast_signed(), task.secret, expires.millis())).map(drop)
+    fn claim(&self, claim: &Claim, claims: &mut Intake<'_>) -> Result<Outcome> {
+        match claims.claimant(self.db, &claim.digest)? {
+            Some(holder) => Ok(Err(CommitError::Claimed(holder))),
+            None => claims.hold(self.db, claim, &NO_TASK).map(|()| Ok(Vec::new())),
+        }
     }
 
     fn append(&self, Unpacked { task, last, segment }: &Unpacked) -> Result<()> {
@@ -295,11 +310,16 @@ impl<'a> Batch<'a> {
         Ok(self.db.prepare_cached(sql)?.execute(charge)? > 0)
     }
 
-    fn waiting(&self, owner: i64) -> Result<usize> {
+    fn waiting(&mut self, owner: i64) -> Result<usize> {
         let states = [TaskState::InputRequired.number(), TaskState::AuthRequired.number()];
         let sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE owner = ? AND state IN (?, ?)";
-        let mut sum = self.db.prepare_cached(sql)?;
-        let stored: i64 = sum.query_row(params![owner, states[0], states[1]], |row| row.get(0))?;
+        let stored = match self.waited.entry(owner) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let mut sum = self.db.prepare_cached(sql)?;
+                *unknown.insert(sum.query_row((owner, states[0], states[1]), |row| row.get(0))?)
+            }
+        };
         let pending: i64 =
             states.iter().filter_map(|state| self.tallies.get(&(owner, *state))).sum();
         Ok(usize::try_from(stored + pending).unwrap_or_default())
@@ -319,14 +339,10 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn purge(&mut self, purge: &Purge) -> Result<()> {
+    fn purge(&mut self, purge: &Purge, claims: &Intake<'_>) -> Result<()> {
         self.delete(&purge.tasks)?;
-        // It may have been claimed anew since it was found to have expired.
-        let mut claim =
-            self.db.prepare_cached("DELETE FROM claims WHERE digest = ? AND expires <= ?")?;
-        for digest in &purge.claims {
-            claim.execute(params![digest, purge.now.millis()])?;
-        }
+        claims.purge(self.db, &purge.claims)?;
+        // It may have been posted anew since it was found to have expired.
         let mut entry =
             self.db.prepare_cached("DELETE FROM entries WHERE key = ? AND expires <= ?")?;
         for key in &purge.entries {

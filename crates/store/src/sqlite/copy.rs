@@ -93,7 +93,8 @@ impl Snapshot {
         let tables: [(&str, Reader); 7] = [
             (read::HEADS, |row| read::head(row).map(|(head, packed)| Record::Task(head, packed))),
             ("SELECT task, first, last, events FROM segments", segment),
-            ("SELECT task, secret, digest, expires FROM claims", claim),
+            // A digest that has been claimed anew may still have its earlier row.
+            ("SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest", claim),
             ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(Record::Webhook)),
             ("SELECT day, caller, amount FROM spending", spent),
             ("SELECT * FROM entries", |row| entries::entry(row).map(Record::Entry)),

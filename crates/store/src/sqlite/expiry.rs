@@ -9,17 +9,20 @@ use duta_types::TaskState::{AuthRequired, Canceled, Completed, Failed, InputRequ
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, Result};
 
+use super::claims::{self, Card};
 use super::read;
 
-/// How many tasks, claims and entries one commit deletes.
+/// How many tasks, claims and entries one commit deletes, on a server that has little else to do.
 const BATCH: usize = 256;
+/// On a busy one it deletes so many times what a commit adds, since only some commits have a batch.
+const PACE: usize = 8;
 /// No further task joins a batch once its logs are this large, since every commit waits for it.
 const BATCH_BYTES: u64 = 16 << 20;
 
 /// A batch of things to delete.
 pub(super) struct Purge {
     pub(super) tasks: Vec<i64>,
-    pub(super) claims: Vec<[u8; 32]>,
+    pub(super) claims: Vec<Card>,
     pub(super) entries: Vec<String>,
     pub(super) now: Timestamp,
     /// The owner from which to look for the next batch, if there may be one.
@@ -32,19 +35,20 @@ impl Purge {
     }
 }
 
+/// `load` is how many changes a commit has just now.
 pub(super) fn expired(
     db: &Connection,
     from_owner: i64,
     cutoff: Cutoff,
     now: Timestamp,
+    load: usize,
 ) -> Result<Purge> {
-    let mut lapsed = db.prepare_cached("SELECT digest FROM claims WHERE expires <= ? LIMIT ?")?;
-    let claims: Vec<_> =
-        lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?.collect::<Result<_>>()?;
+    let batch = BATCH.max(PACE * load);
+    let claims = claims::expired(db, now, batch)?;
     let mut lapsed = db.prepare_cached("SELECT key FROM entries WHERE expires <= ? LIMIT ?")?;
     let entries: Vec<_> =
-        lapsed.query_map([now.millis(), BATCH as i64], |row| row.get(0))?.collect::<Result<_>>()?;
-    let resume_at = (claims.len().max(entries.len()) == BATCH).then_some(i64::MAX);
+        lapsed.query_map([now.millis(), batch as i64], |row| row.get(0))?.collect::<Result<_>>()?;
+    let resume_at = (claims.len().max(entries.len()) == batch).then_some(i64::MAX);
     let mut purge = Purge { tasks: Vec::new(), claims, entries, now, resume_at };
 
     let columns = "tallies.owner, key, (SELECT coalesce(sum(length(events)), 0) FROM segments WHERE task = key)";
@@ -52,11 +56,11 @@ pub(super) fn expired(
         "AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task = key AND webhooks.state = 1)";
     let mut old =
         db.prepare_cached(&older(columns, &[Completed, Failed, Canceled, Rejected], delivered))?;
-    let (mut rows, mut bytes) = (old.query(bounds(from_owner, cutoff, BATCH))?, 0);
+    let (mut rows, mut bytes) = (old.query(bounds(from_owner, cutoff, batch))?, 0);
     while let Some(row) = rows.next()? {
         purge.tasks.push(row.get(1)?);
         bytes += read::number(row, 2)?;
-        if purge.tasks.len() == BATCH || bytes >= BATCH_BYTES {
+        if purge.tasks.len() == batch || bytes >= BATCH_BYTES {
             return Ok(Purge { resume_at: row.get(0)?, ..purge });
         }
     }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod checkpoint;
+mod claims;
 mod copy;
 mod entries;
 mod erase;
@@ -38,6 +39,7 @@ pub(crate) use erase::{erase, scrub};
 use crate::OpenError;
 use crate::change::{Change, Outcome, closed, unrefused, was_taken};
 use batch::Step;
+use claims::Unfiled;
 use writer::Writer;
 
 const READERS: u32 = 4;
@@ -48,6 +50,7 @@ pub struct Sqlite {
     readers: Arc<Readers>,
     writer: Writer,
     keys: Arc<KeyFile>,
+    unfiled: Arc<Unfiled>,
     /// The owner at which the next batch of a purge starts to look.
     purged_upto: AtomicI64,
 }
@@ -68,9 +71,10 @@ impl Sqlite {
             slots: Arc::new(Semaphore::new(READERS as usize)),
         };
         let keys = Arc::new(KeyFile::open(directory)?);
+        let unfiled = Arc::clone(&opened.unfiled);
         let writer = Writer::start(opened, Arc::clone(&keys))
             .map_err(|error| OpenError::Directory { path: directory.to_owned(), error })?;
-        Ok(Self { readers: Arc::new(readers), writer, keys, purged_upto: AtomicI64::new(0) })
+        Ok(Self { readers: readers.into(), writer, keys, unfiled, purged_upto: AtomicI64::new(0) })
     }
 
     /// The keys that this server signs with.
@@ -106,7 +110,7 @@ impl Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
-    async fn commit(&self, write: Write) -> Result<Vec<Webhook>, CommitError> {
+    async fn commit(&self, write: Box<Write>) -> Result<Vec<Webhook>, CommitError> {
         self.submit(Change::Write(write)).await
     }
 
@@ -135,7 +139,8 @@ impl Store for Sqlite {
         digest: [u8; 32],
         now: Timestamp,
     ) -> Result<Option<TaskId>, StoreError> {
-        self.query(move |db| read::claimant(db, &digest, now)).await
+        let unfiled = Arc::clone(&self.unfiled);
+        self.query(move |db| unfiled.claimant(db, &digest, now)).await
     }
 
     async fn unattended(&self) -> Result<Vec<(TaskId, Fence)>, StoreError> {
@@ -157,10 +162,11 @@ impl Store for Sqlite {
     async fn purge(&self, cutoff: Cutoff, now: Timestamp) -> Result<bool, StoreError> {
         // A reader does the looking, so that the writer is held up only for the deleting.
         let from = self.purged_upto.swap(0, Ordering::Relaxed);
-        let purge = self.query(move |db| expiry::expired(db, from, cutoff, now)).await?;
+        let load = self.writer.load();
+        let purge = self.query(move |db| expiry::expired(db, from, cutoff, now, load)).await?;
         let resume_at = purge.resume_at;
         if !purge.is_empty() {
-            unrefused(self.writer.submit(Step::Purge(purge)).await)?;
+            unrefused(self.writer.submit(Step::Purge(purge.into())).await)?;
         }
         self.purged_upto.store(resume_at.unwrap_or(0), Ordering::Relaxed);
         Ok(resume_at.is_some())
@@ -173,7 +179,8 @@ impl Store for Sqlite {
         registration: Registration,
         audit: Vec<u8>,
     ) -> Result<Webhook, CommitError> {
-        let mut placed = self.submit(Change::Register(task, owner, registration, audit)).await?;
+        let mut placed =
+            self.submit(Change::Register(task, owner, registration.into(), audit)).await?;
         placed.pop().ok_or(CommitError::Fenced)
     }
 

@@ -3,10 +3,12 @@
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
+use super::claims::Unfiled;
 use super::copy;
 use crate::{FORMAT, OpenError};
 
@@ -22,6 +24,7 @@ pub(super) struct Opened {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
     pub(super) lock: Lock,
+    pub(super) unfiled: Arc<Unfiled>,
 }
 
 pub(super) struct Lock(File);
@@ -44,7 +47,8 @@ pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
     let format = format_of(&connection, &path)?;
     prepare(&connection).and_then(|()| migrate(&mut connection, format)).map_err(failed)?;
     copy::unpack_keys(&connection, directory)?;
-    Ok(Opened { connection, path, lock })
+    let unfiled = Unfiled::read(&connection).map_err(failed)?.into();
+    Ok(Opened { connection, path, lock, unfiled })
 }
 
 pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {

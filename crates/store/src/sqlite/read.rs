@@ -1,11 +1,11 @@
-//! Reading single tasks and claims.
+//! Reading single tasks.
 
 use std::sync::{Arc, LazyLock};
 
 use duta_engine::store::{Fence, Head, Segment, Stored};
 use duta_engine::{Owner, TaskId};
 use duta_types::{TaskState, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 pub(super) const HEADS: &str = "
     SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
@@ -88,16 +88,6 @@ fn unpacked(db: &Connection, key: u64, after: u64, mut budget: usize) -> Result<
 pub(super) fn owner(db: &Connection, agent: &str, owner: &Owner) -> Result<Option<i64>> {
     let mut select = db.prepare_cached("SELECT id FROM owners WHERE agent = ? AND name = ?")?;
     select.query_row([agent, owner.as_str()], |row| row.get(0)).optional()
-}
-
-pub(super) fn claimant(
-    db: &Connection,
-    digest: &[u8; 32],
-    now: Timestamp,
-) -> Result<Option<TaskId>> {
-    let mut select =
-        db.prepare_cached("SELECT task, secret FROM claims WHERE digest = ? AND expires > ?")?;
-    select.query_row(params![digest, now.millis()], id).optional()
 }
 
 pub(super) fn running(db: &Connection) -> Result<Vec<(TaskId, Fence)>> {

@@ -51,13 +51,24 @@ CREATE TABLE tallies (
 
 -- A claim holds the whole id of its task, which may be purged first. It is zero if there is none.
 CREATE TABLE claims (
-    digest  BLOB PRIMARY KEY,
+    serial  INTEGER PRIMARY KEY,
+    digest  BLOB NOT NULL,
     task    INTEGER NOT NULL,
     secret  BLOB NOT NULL,
     expires INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 CREATE INDEX claims_by_expiry ON claims (expires);
+
+-- A digest's first four bytes, big-endian. It has all claims up to the serial in `claims_filed`.
+CREATE TABLE claims_by_digest (
+    prefix INTEGER NOT NULL,
+    serial INTEGER NOT NULL,
+    PRIMARY KEY (prefix, serial)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE claims_filed (serial INTEGER NOT NULL) STRICT;
+INSERT INTO claims_filed VALUES (0);
 
 -- `cursor` is the last event that needs no sending. `state` is 0 idle, 1 due or 2 given up.
 CREATE TABLE webhooks (

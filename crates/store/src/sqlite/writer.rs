@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Poll;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 
 use super::batch::{self, Known, Step};
 use super::checkpoint::Checkpointer;
+use super::claims::Unfiled;
 use super::open::Opened;
 use crate::change::{Outcome, closed};
 
@@ -31,6 +32,8 @@ struct Shared {
     queue: Mutex<Queue>,
     filled: Condvar,
     healthy: AtomicBool,
+    /// How many jobs a commit has of late.
+    load: AtomicUsize,
 }
 
 /// It needs no bound of its own: a task has one commit in flight, and the engine limits tasks.
@@ -72,12 +75,14 @@ impl Writer {
     pub(super) fn start(opened: Opened, keys: Arc<KeyFile>) -> io::Result<Self> {
         let (healthy, checkpointer) =
             (AtomicBool::new(true), Checkpointer::start(opened.path.clone())?);
-        let shared = Arc::new(Shared { queue: Mutex::default(), filled: Condvar::new(), healthy });
+        let (queue, filled, load) = Default::default();
+        let shared = Arc::new(Shared { queue, filled, healthy, load });
         let thread = std::thread::Builder::new().name("duta-sqlite".to_owned()).spawn({
             let shared = Arc::clone(&shared);
             move || {
-                let Opened { connection, lock, .. } = opened;
-                Thread { shared, checkpointer, connection, keys, known: Known::default() }.run();
+                let Opened { connection, lock, unfiled, .. } = opened;
+                let known = Known::default();
+                Thread { shared, checkpointer, connection, keys, known, unfiled }.run();
                 drop(lock);
             }
         })?;
@@ -106,6 +111,10 @@ impl Writer {
 
     pub(super) fn is_healthy(&self) -> bool {
         self.shared.healthy.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn load(&self) -> usize {
+        self.shared.load.load(Ordering::Relaxed)
     }
 
     pub(super) async fn close(&self) {
@@ -150,6 +159,7 @@ struct Thread {
     connection: Connection,
     keys: Arc<KeyFile>,
     known: Known,
+    unfiled: Arc<Unfiled>,
 }
 
 impl Thread {
@@ -159,6 +169,8 @@ impl Thread {
             if !jobs.is_empty() {
                 let outcomes = self.commit(&jobs);
                 self.checkpointer.committed(jobs.len());
+                let load = &self.shared.load;
+                load.store(load.load(Ordering::Relaxed).midpoint(jobs.len()), Ordering::Relaxed);
                 let finished = Finished(jobs, outcomes);
                 // Woken from this thread, each sender would wait in the runtime's slow, shared queue.
                 if let Some(runtime) = released {
@@ -174,7 +186,7 @@ impl Thread {
 
     /// Waits for jobs, for the end, or until a probe is due.
     fn take(&self) -> Queue {
-        let Shared { queue, filled, healthy } = &*self.shared;
+        let Shared { queue, filled, healthy, .. } = &*self.shared;
         let mut queue = queue.lock();
         let idle = |queue: &mut Queue| queue.released.is_none() && !queue.closed;
         if healthy.load(Ordering::Relaxed) {
@@ -192,7 +204,13 @@ impl Thread {
 
     fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
         let steps = jobs.iter().map(|job| &job.step);
-        match batch::commit(&mut self.connection, &mut self.known, &*self.keys, steps) {
+        match batch::commit(
+            &mut self.connection,
+            &mut self.known,
+            &self.unfiled,
+            &*self.keys,
+            steps,
+        ) {
             Ok(outcomes) => {
                 // A batch of refusals alone has written nothing, and so proves nothing.
                 if outcomes.iter().any(Result::is_ok) {

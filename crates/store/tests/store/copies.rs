@@ -38,7 +38,7 @@ async fn furnished() -> TempDir {
     frozen.segment.as_mut().unwrap().bytes = vec![0; 5 << 20].into();
     let many = (10..9000).map(|key| task(key, "a", Completed, 3));
     let writes = [first.clone(), then(&first, Working, b"more"), frozen].into_iter().chain(many);
-    try_join_all(writes.map(|write| store.commit(write))).await.unwrap();
+    try_join_all(writes.map(|write| store.commit(write.into()))).await.unwrap();
     store.advance(7, Progress::Failed(at(5), "down".into())).await.unwrap();
     store.claim(Claim { digest: [2; 32], expires }).await.unwrap();
     store.post(vec![crate::entries::entry("kept", 1)], Vec::new()).await.unwrap();
@@ -98,7 +98,8 @@ async fn a_replica_takes_up_what_was_moved_where_it_was_left() {
     assert_eq!(store.awaiting_approval(9, 9).await.unwrap()[0].id, id(2));
     assert_eq!(store.claimed([1; 32], Timestamp::now()).await.unwrap(), Some(id(1)));
     assert_eq!(store.list(all_of("a")).await.unwrap().total, 8991);
-    let charged = store.commit(Write { charge: Some(CHARGE), ..task(3, "a", Working, 1) }).await;
+    let charged =
+        store.commit(Write { charge: Some(CHARGE), ..task(3, "a", Working, 1) }.into()).await;
     assert!(matches!(charged, Err(CommitError::OverQuota)));
 }
 
@@ -110,7 +111,7 @@ async fn a_backup_beside_a_busy_writer_is_of_one_moment() {
     let writing = async {
         loop {
             last = then(&last, Working, b"more");
-            store.commit(last.clone()).await.unwrap();
+            store.commit(last.clone().into()).await.unwrap();
         }
     };
     let (location, file) = (store.location(), work.path().join("backup"));

@@ -51,9 +51,11 @@ impl Fixture {
     }
 
     pub(crate) async fn put(&self, writes: impl IntoIterator<Item = Write>) {
-        futures_util::future::try_join_all(writes.into_iter().map(|write| self.commit(write)))
-            .await
-            .unwrap();
+        futures_util::future::try_join_all(
+            writes.into_iter().map(|write| self.commit(write.into())),
+        )
+        .await
+        .unwrap();
     }
 
     /// The keys on a page, and the total.

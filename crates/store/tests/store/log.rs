@@ -21,7 +21,7 @@ async fn a_task_reads_back_whole_and_from_any_event_whatever_the_size_of_its_fir
         third.head.notes = b"notes".to_vec();
         let writes = [first, second, third.clone()];
         for write in &writes {
-            store.commit(write.clone()).await.unwrap();
+            store.commit(write.clone().into()).await.unwrap();
         }
 
         let store = store.reopen().await;
@@ -60,7 +60,7 @@ async fn of_two_writes_on_one_head_the_first_wins_and_an_old_epoch_never_does() 
         then(&takeover, Canceled, b"won"),
         then(&takeover, Completed, b"late"),
     ];
-    let outcomes = join_all(writes.map(|write| store.commit(write))).await;
+    let outcomes = join_all(writes.map(|write| store.commit(write.into()))).await;
     assert!(
         matches!(outcomes[..], [Err(CommitError::Fenced), Ok(_), Err(CommitError::Fenced)]),
         "{outcomes:?}"
@@ -78,7 +78,8 @@ async fn a_claim_goes_to_one_task_until_it_expires_and_the_loser_leaves_nothing(
         ..task(key, "a", Working, 1)
     };
     store.put([claiming(1, now.before(hour))]).await;
-    let outcomes = join_all([2, 3].map(|key| store.commit(claiming(key, now.after(hour))))).await;
+    let outcomes =
+        join_all([2, 3].map(|key| store.commit(claiming(key, now.after(hour)).into()))).await;
     assert!(matches!(outcomes[..], [Ok(_), Err(CommitError::Claimed(holder))] if holder == id(2)));
 
     let store = store.reopen().await;
@@ -92,7 +93,7 @@ async fn one_bad_write_does_not_fail_those_queued_with_it() {
     let store = Fixture::new().await;
     store.put([task(50, "a", Completed, 1)]).await;
     let outcomes =
-        join_all((1..=100).map(|key| store.commit(task(key, "new", Completed, 1)))).await;
+        join_all((1..=100).map(|key| store.commit(task(key, "new", Completed, 1).into()))).await;
     let failed: Vec<_> =
         (1..).zip(outcomes).filter(|(_, outcome)| outcome.is_err()).map(|(key, _)| key).collect();
     assert_eq!(failed, [50]);
@@ -104,7 +105,7 @@ async fn one_bad_write_does_not_fail_those_queued_with_it() {
 async fn the_limit_on_waiting_tasks_holds_within_a_batch_and_per_owner() {
     let store = Fixture::new().await;
     let waiting = |key, owner| Write { max_waiting: Some(3), ..task(key, owner, InputRequired, 1) };
-    let outcomes = join_all((1..=10).map(|key| store.commit(waiting(key, "a")))).await;
+    let outcomes = join_all((1..=10).map(|key| store.commit(waiting(key, "a").into()))).await;
     assert_eq!(
         outcomes
             .iter()
@@ -132,7 +133,10 @@ async fn a_change_of_owner_moves_the_task_and_only_running_tasks_are_recovered()
 async fn a_closed_store_refuses() {
     let store = Fixture::new().await;
     store.close().await;
-    assert!(matches!(store.commit(task(1, "a", Completed, 1)).await, Err(CommitError::Failed(_))));
+    assert!(matches!(
+        store.commit(task(1, "a", Completed, 1).into()).await,
+        Err(CommitError::Failed(_))
+    ));
     assert!(store.load(id(1)).await.is_err());
 }
 

@@ -1,6 +1,7 @@
 //! What every store must do, and what is particular to each.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod claims;
 mod connecting;
 mod copies;
 mod entries;

@@ -25,8 +25,10 @@ pub(crate) async fn race(
     write: impl Fn(u64, u64) -> Write,
 ) -> Vec<Result<Vec<Webhook>, CommitError>> {
     let each = |round| (0..).zip(stores).map(move |(side, store)| (store, side, round));
-    join_all((0..50).flat_map(each).map(|(store, side, round)| store.commit(write(side, round))))
-        .await
+    join_all(
+        (0..50).flat_map(each).map(|(store, side, round)| store.commit(write(side, round).into())),
+    )
+    .await
 }
 
 #[tokio::test]
@@ -98,7 +100,7 @@ async fn replicas_that_purge_together_leave_true_counts_and_no_tally_behind() {
 async fn a_turn_and_a_webhook_stay_with_their_replica_until_its_lease_is_over() {
     let ([first, second], scratch) = two().await;
     let write = Write { webhook: Some(wish(7, "").into()), ..task(1, "a", Working, 1) };
-    first.commit(write.clone()).await.unwrap();
+    first.commit(write.clone().into()).await.unwrap();
     assert_eq!(second.unattended().await.unwrap(), []);
     assert_eq!(second.due_webhooks(&[]).await.unwrap(), []);
     assert_eq!(second.advance(7, Progress::Reached(2)).await.unwrap(), None);
@@ -119,8 +121,8 @@ async fn a_turn_and_a_webhook_stay_with_their_replica_until_its_lease_is_over() 
 #[tokio::test]
 async fn a_signal_reaches_only_the_replica_that_runs_its_task_and_only_once() {
     let (stores, _) = two().await;
-    stores[0].commit(task(1, "a", Working, 1)).await.unwrap();
-    stores[0].commit(task(2, "a", Completed, 1)).await.unwrap();
+    stores[0].commit(task(1, "a", Working, 1).into()).await.unwrap();
+    stores[0].commit(task(2, "a", Completed, 1).into()).await.unwrap();
     let [first, second] = stores.each_ref().map(|store| store.cluster().unwrap());
     let cancel = Signal::Cancel(Owner::from_stored("a"), b"who asks".into());
     for (key, signal) in [(1, &cancel), (1, &Signal::Knock), (2, &cancel)] {
@@ -142,5 +144,5 @@ async fn a_newer_format_is_refused_untouched_and_stops_the_replicas_that_are_run
     let left = "SELECT version FROM duta_format; SELECT max(number) FROM duta_replicas";
     assert_eq!(scratch.sql(left).await, ["2", "1"]);
     until(async || !running.is_healthy()).await;
-    assert!(running.commit(task(1, "a", Completed, 1)).await.is_err());
+    assert!(running.commit(task(1, "a", Completed, 1).into()).await.is_err());
 }

@@ -41,9 +41,10 @@ async fn cut() -> Timestamp {
 async fn a_record_commits_with_its_change_or_not_at_all_and_the_chain_outlasts_a_restart() {
     let store = Fixture::new().await;
     let first = Write { audit: record("first"), ..task(1, "a", Working, 1) };
-    store.commit(first.clone()).await.unwrap();
+    store.commit(first.clone().into()).await.unwrap();
     let end = |outcome| Write { audit: record(outcome), ..then(&first, Completed, b"end") };
-    let (won, lost) = tokio::join!(store.commit(end("won")), store.commit(end("lost")));
+    let (won, lost) =
+        tokio::join!(store.commit(end("won").into()), store.commit(end("lost").into()));
     assert!(won.is_ok() && lost.is_err());
     let store = store.reopen().await;
     let hook =
@@ -51,7 +52,7 @@ async fn a_record_commits_with_its_change_or_not_at_all_and_the_chain_outlasts_a
     assert!(hook("b", "intruded").await.is_err());
     hook("a", "hooked").await.unwrap();
     store.unregister(7, record("unhooked")).await.unwrap();
-    store.commit(task(2, "a", Completed, 1)).await.unwrap();
+    store.commit(task(2, "a", Completed, 1).into()).await.unwrap();
 
     let (proof, outcomes) = verified(&store.location()).await.unwrap();
     assert_eq!(outcomes, ["first", "won", "hooked", "unhooked"]);
@@ -125,11 +126,14 @@ async fn an_erasure_beside_a_server_takes_one_callers_tasks_and_the_server_goes_
         store.read(1, 0, 1).await.unwrap().is_empty()
             && store.webhooks(1).await.unwrap().is_empty()
     );
-    assert!(store.commit(then(&more, Completed, b"late")).await.is_err());
+    assert!(store.commit(then(&more, Completed, b"late").into()).await.is_err());
     assert_eq!(erase(&store.location(), "anonymous").await.unwrap(), 1);
     assert!(store.load(id(3)).await.unwrap().is_none());
 
-    store.commit(Write { audit: record("again"), ..task(4, "a", Completed, 1) }).await.unwrap();
+    store
+        .commit(Write { audit: record("again"), ..task(4, "a", Completed, 1) }.into())
+        .await
+        .unwrap();
     assert_eq!(store.keys(all_of("a")).await, (vec![4], 1));
     assert_eq!(store.keys(all_of("b")).await, (vec![2], 1));
     let outcomes = verified(&store.location()).await.unwrap().1;

@@ -27,10 +27,11 @@ fn owner(name: &str) -> Owner {
 async fn a_webhook_is_handed_out_when_it_becomes_due_and_not_again_until_it_has_caught_up() {
     let store = Fixture::new().await;
     let first = task(1, "a", Working, 1);
-    let woken = store.commit(Write { webhook: Some(wish(7, "").into()), ..first.clone() }).await;
+    let woken =
+        store.commit(Write { webhook: Some(wish(7, "").into()), ..first.clone() }.into()).await;
     assert!(matches!(&woken.unwrap()[..], [one] if (one.cursor, &*one.id) == (0, "default")));
     let second = then(&first, Working, b"more");
-    assert_eq!(store.commit(second.clone()).await.unwrap(), []);
+    assert_eq!(store.commit(second.clone().into()).await.unwrap(), []);
 
     let store = store.reopen().await;
     assert!(
@@ -40,7 +41,7 @@ async fn a_webhook_is_handed_out_when_it_becomes_due_and_not_again_until_it_has_
         async |number| store.advance(7, Progress::Reached(number)).await.unwrap().unwrap().state;
     assert_eq!((reach(3).await, reach(4).await), (WebhookState::Due, WebhookState::Idle));
     assert_eq!(store.due_webhooks(&[]).await.unwrap(), []);
-    let woken = store.commit(then(&second, Completed, b"end")).await.unwrap();
+    let woken = store.commit(then(&second, Completed, b"end").into()).await.unwrap();
     assert!(matches!(&woken[..], [one] if one.cursor == 4));
 }
 
@@ -55,7 +56,7 @@ async fn one_that_was_given_up_rests_until_it_is_set_anew_and_then_misses_nothin
     store.advance(7, Progress::Failed(at(5), "down".into())).await.unwrap();
     let given_up = store.advance(7, Progress::Abandoned(at(9), "gone".into())).await.unwrap();
     assert_eq!(given_up.unwrap().failure, Some((at(5), "gone".to_owned())));
-    assert_eq!(store.commit(then(&second, Completed, b"end")).await.unwrap(), []);
+    assert_eq!(store.commit(then(&second, Completed, b"end").into()).await.unwrap(), []);
 
     let anew = store.register(1, owner("a"), wish(8, "x"), Vec::new()).await.unwrap();
     assert_eq!((anew.cursor, anew.state), (2, WebhookState::Due));
@@ -72,7 +73,7 @@ async fn a_write_whose_webhook_is_one_too_many_changes_nothing() {
         store.register(1, owner("a"), wish(serial, ""), Vec::new()).await.unwrap();
     }
     let write = Write { webhook: Some(wish(9, "").into()), ..then(&first, Completed, b"end") };
-    assert!(matches!(store.commit(write).await, Err(CommitError::TooManyWebhooks)));
+    assert!(matches!(store.commit(write.into()).await, Err(CommitError::TooManyWebhooks)));
     assert_eq!(store.head(1).await.unwrap(), Some(first.head));
     assert_eq!(store.due_webhooks(&[]).await.unwrap(), []);
 }
@@ -85,7 +86,7 @@ async fn a_new_owner_takes_over_no_webhook_and_the_old_one_can_add_none() {
     store.register(1, owner("anonymous@1"), wish(7, ""), Vec::new()).await.unwrap();
     let mut adoption = then(&first, Working, b"mine");
     adoption.head.owner = owner("a");
-    assert_eq!(store.commit(adoption).await.unwrap(), []);
+    assert_eq!(store.commit(adoption.into()).await.unwrap(), []);
     let late = store.register(1, owner("anonymous@1"), wish(8, ""), Vec::new()).await;
     assert!(matches!(late, Err(CommitError::Fenced)));
     assert_eq!(store.webhooks(1).await.unwrap(), []);

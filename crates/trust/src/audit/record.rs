@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use duta_types::{Timestamp, Trace};
+use duta_types::{BySerde, Members, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -66,68 +66,58 @@ impl Record<'_> {
     /// Its line, with the line's end.
     pub fn line(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(384);
-        out.extend(OPENING);
-        let mut line = Line(&mut out);
-        line.json(self.time);
-        line.text("caller", self.caller);
-        line.other("actors", Some(self.actors).filter(|actors| !actors.is_empty()));
-        line.other("address", self.address);
-        line.text("agent", self.agent);
-        line.text("operation", self.operation);
-        line.text("skill", self.skill);
-        line.text("taskId", &id(self.task_id));
-        line.text("contextId", &id(self.context_id));
-        line.text("traceparent", &self.trace.map(Trace::to_string).unwrap_or_default());
-        line.text("peer", self.peer);
-        line.text("peerCard", self.peer_card);
-        line.text("peerTaskId", &id(self.peer_task_id));
-        line.text("payment", self.payment);
-        line.text("amount", self.amount);
-        line.text("outcome", self.outcome);
-        line.text("reason", self.reason);
-        line.other("count", self.count);
-        line.other("before", self.before);
-        out.extend(b"}\n");
+        Members::enclose(&mut out, |line| {
+            line.add("time", &self.time);
+            texts(line, &[("caller", self.caller)]);
+            if !self.actors.is_empty() {
+                line.add("actors", &BySerde(self.actors));
+            }
+            self.address.inspect(|address| line.add("address", &BySerde(address)));
+            texts(
+                line,
+                &[
+                    ("agent", self.agent),
+                    ("operation", self.operation),
+                    ("skill", self.skill),
+                    ("taskId", &id(self.task_id)),
+                    ("contextId", &id(self.context_id)),
+                ],
+            );
+            self.trace.inspect(|trace| line.add("traceparent", *trace));
+            texts(
+                line,
+                &[
+                    ("peer", self.peer),
+                    ("peerCard", self.peer_card),
+                    ("peerTaskId", &id(self.peer_task_id)),
+                    ("payment", self.payment),
+                    ("amount", self.amount),
+                    ("outcome", self.outcome),
+                    ("reason", self.reason),
+                ],
+            );
+            self.count.inspect(|count| line.add("count", &BySerde(count)));
+            line.add_if_set("before", &self.before);
+        });
+        out.push(b'\n');
         out
     }
 }
 
-/// Every task has a record, and `serde_json` would spend most of its cost in a search for escapes.
-struct Line<'a>(&'a mut Vec<u8>);
-
-impl Line<'_> {
-    fn text(&mut self, name: &str, text: &str) {
-        if !every(text, |byte| (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
-            self.other(name, Some(text));
-        } else if !text.is_empty() {
-            [",\"", name, "\":\"", text, "\""]
-                .iter()
-                .for_each(|piece| self.0.extend(piece.as_bytes()));
-        }
-    }
-
-    fn other(&mut self, name: &str, value: Option<impl Serialize>) {
-        if let Some(value) = value {
-            self.0.extend([",\"", name, "\":"].concat().as_bytes());
-            self.json(value);
-        }
-    }
-
-    fn json(&mut self, value: impl Serialize) {
-        serde_json::to_writer(&mut *self.0, &value).expect("a record always serialises");
-    }
-}
-
-/// It does not stop early, and so takes many bytes at a time.
-fn every(text: &str, holds: impl Fn(u8) -> bool) -> bool {
-    text.bytes().fold(true, |all, byte| all & holds(byte))
+fn texts(line: &mut Members<'_>, texts: &[(&'static str, &str)]) {
+    texts
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .for_each(|(name, text)| line.add(name, *text));
 }
 
 /// Others choose some ids, and could put content in one. What does not look like an id is digested.
 fn id(text: &str) -> Cow<'_, str> {
-    let is_plain =
-        |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':');
-    match text.len() <= MAX_ID_BYTES && every(text, is_plain) {
+    // It does not stop early, and so takes many bytes at a time.
+    let is_plain = |all, byte: u8| {
+        all & (byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':'))
+    };
+    match text.len() <= MAX_ID_BYTES && text.bytes().fold(true, is_plain) {
         true => text.into(),
         false => format!("sha256:{}", hex::encode(Sha256::digest(text))).into(),
     }

@@ -8,7 +8,7 @@ pub use framing::{Frame, Frames, write_frame};
 pub use status::{read_status, status_json};
 
 use crate::protobuf::messages::{a2a_v1, a2a_v03};
-use crate::protobuf::{File, Method, Type};
+use crate::protobuf::{Fields, File, Method, Type};
 use crate::{
     Error, ErrorKind, Operation, ProtoJson, Request, Response, StreamResponse, Version, v03,
 };
@@ -94,6 +94,9 @@ impl Rpc {
     /// Writes its response.
     pub fn write_response(self, out: &mut Vec<u8>, response: Response) -> Result<(), Error> {
         let json = match (response, self.version) {
+            (Response::Sent(sent), Version::V1_0) => return direct(out, &sent),
+            (Response::Task(task), Version::V1_0) => return direct(out, &task),
+            (Response::Tasks(page), Version::V1_0) => return direct(out, &page),
             (Response::Card(card), Version::V0_3) => v03::proto_card(&card).to_string().into(),
             (response, version) => ProtoJson(version).write_response(response),
         };
@@ -112,6 +115,9 @@ impl Rpc {
         event: StreamResponse,
         last: bool,
     ) -> Result<(), Error> {
+        if self.version == Version::V1_0 {
+            return direct(out, &event);
+        }
         let mut json = Vec::with_capacity(512);
         ProtoJson(self.version).write_event(&mut json, event, last);
         framed(out, self.method.2, &json)
@@ -120,4 +126,8 @@ impl Rpc {
 
 fn framed(out: &mut Vec<u8>, of: &'static Type, json: &[u8]) -> Result<(), Error> {
     framing::frame(out, |out| of.write(out, json))
+}
+
+fn direct(out: &mut Vec<u8>, message: &impl Fields) -> Result<(), Error> {
+    framing::frame(out, |out| message.append_to(out))
 }

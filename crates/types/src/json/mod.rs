@@ -5,6 +5,7 @@
 
 mod exact;
 mod scan;
+mod write;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,6 +15,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 pub use exact::Exact;
+pub(crate) use write::quote;
+pub use write::{BySerde, Members, WriteJson};
 
 use crate::{Error, ErrorKind};
 
@@ -151,22 +154,27 @@ fn decode_within<'a, T: Deserialize<'a>>(body: &'a [u8], depth: usize) -> Result
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     scan::check_depth_within(body, depth)
         .map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
-    serde_json::from_slice(body).map_err(|error| explain::<T>(body, &error))
+    let text = str::from_utf8(body).map_err(not_json)?;
+    serde_json::from_str(text).map_err(|error| explain::<T>(text, &error))
 }
 
 /// Reads `body` again to find where it is wrong. Tracking the path costs too much to do every time.
 #[cold]
-fn explain<'a, T: Deserialize<'a>>(body: &'a [u8], error: &serde_json::Error) -> Error {
-    if let Err(error) = serde_json::from_slice::<&RawValue>(body) {
-        return Error::new(ErrorKind::Parse, format!("the body is not valid JSON: {error}"));
+fn explain<'a, T: Deserialize<'a>>(body: &'a str, error: &serde_json::Error) -> Error {
+    if let Err(error) = serde_json::from_str::<&RawValue>(body) {
+        return not_json(error);
     }
     let cause = error.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    let mut reader = serde_json::Deserializer::from_slice(body);
+    let mut reader = serde_json::Deserializer::from_str(body);
     match serde_path_to_error::deserialize::<_, T>(&mut reader) {
         Err(found) if found.path().iter().len() > 0 => {
             Error::field(found.path().to_string(), cause)
         }
         _ => Error::new(ErrorKind::InvalidParams, cause),
     }
+}
+
+fn not_json(why: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Parse, format!("the body is not valid JSON: {why}"))
 }

@@ -9,24 +9,30 @@ use super::messages::well_known::{ListValue, Struct, Timestamp, Value};
 use super::record::Writer;
 use super::schema::{Field, Kind, Label, Type};
 use crate::proto_json::{Base64, EnumNames, Key};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Json};
 
 impl Type {
     /// Appends the message that `json` stands for.
-    ///
-    /// JSON has values that protobuf lacks: numbers beyond a double's range, and halves of characters.
     pub(crate) fn write(&'static self, out: &mut Vec<u8>, json: &[u8]) -> Result<(), Error> {
         let mut writer = Writer::with_capacity(json.len());
-        let mut reader = serde_json::Deserializer::from_slice(json);
-        // Data was within the limit when it came in, but a reply wraps it in more levels.
-        reader.disable_recursion_limit();
-        body(&mut writer, self, &mut reader).map_err(|why| {
-            let message = format!("protobuf cannot carry this ({why}); use a JSON binding");
-            Error::new(ErrorKind::ContentTypeNotSupported, message)
-        })?;
-        writer.finish(out);
-        Ok(())
+        convert(&mut writer, self, json).map(|()| writer.finish(out))
     }
+}
+
+/// Writes the fields of a `google.protobuf.Value`.
+pub(super) fn value(out: &mut Writer, json: &Json) -> Result<(), Error> {
+    convert(out, &Value, json.as_str().as_bytes())
+}
+
+/// JSON has values that protobuf lacks: numbers beyond a double's range, and halves of characters.
+fn convert(out: &mut Writer, of: &Type, json: &[u8]) -> Result<(), Error> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    // Data was within the limit when it came in, but a reply wraps it in more levels.
+    reader.disable_recursion_limit();
+    body(out, of, &mut reader).map_err(|why| {
+        let message = format!("protobuf cannot carry this ({why}); use a JSON binding");
+        Error::new(ErrorKind::ContentTypeNotSupported, message)
+    })
 }
 
 fn body<'de, D: Deserializer<'de>>(out: &mut Writer, of: &Type, json: D) -> Result<(), D::Error> {
@@ -35,11 +41,7 @@ fn body<'de, D: Deserializer<'de>>(out: &mut Writer, of: &Type, json: D) -> Resu
     } else if of.is(&Struct) {
         json.deserialize_map(Whole(out, &of.fields()[0]))
     } else if of.is(&Timestamp) {
-        let parts = crate::Timestamp::deserialize(json)?.parts();
-        for (number, part) in (1..).zip(parts).filter(|(_, part)| *part != 0) {
-            out.varint(number, part as u64);
-        }
-        Ok(())
+        crate::Timestamp::deserialize(json).map(|time| out.timestamp(time))
     } else {
         json.deserialize_map(Object(out, of.fields()))
     }

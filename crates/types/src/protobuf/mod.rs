@@ -9,6 +9,7 @@ mod schema;
 
 mod descriptor;
 mod from_json;
+mod from_model;
 pub mod messages;
 mod record;
 mod to_json;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use descriptor::{File, Flow, Method};
+pub(crate) use from_model::Fields;
 pub use schema::Type;
 
 use crate::Error;

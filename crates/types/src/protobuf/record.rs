@@ -67,7 +67,7 @@ fn varint(rest: &mut &[u8]) -> Result<u64, Flaw> {
 /// Each length gets one byte at first. Those that need more are put in together at the end, or
 /// every level of nesting would move all that is inside it.
 #[derive(Default)]
-pub(super) struct Writer {
+pub(crate) struct Writer {
     bytes: Vec<u8>,
     /// Where each long length belongs, and what it is.
     long: Vec<(usize, u64)>,

@@ -6,14 +6,13 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use serde::Serialize;
 
 use super::messages::well_known::{ListValue, NullValue, Struct, Timestamp, Value};
 use super::record::{Flaw, Raw, records};
 use super::schema::{Field, Kind, Label, Type};
 use crate::json::MAX_REPLY_DEPTH;
 use crate::proto_json::Base64;
-use crate::{Error, ErrorKind, JsonError};
+use crate::{BySerde, Error, ErrorKind, JsonError, WriteJson};
 
 const WRONG_TYPE: Flaw = "a field has the wrong wire type";
 /// From here on, JavaScript and ProtoJSON's other writers use an exponent.
@@ -75,7 +74,7 @@ impl Printer {
         if of.is(&Value) {
             return match present.next() {
                 Some((field, stated)) => self.field(field, stated, pieces),
-                None => self.put(&()),
+                None => self.put(&BySerde(())),
             };
         }
         self.enclose(*b"{}", present, |printer, (field, stated)| {
@@ -111,7 +110,7 @@ impl Printer {
             entries.insert(values(1, &entry, 0).last().map_or(Ok(""), text)?, entry);
         }
         self.enclose(*b"{}", entries.into_iter(), |printer, (key, entry)| {
-            printer.put(&key)?;
+            printer.put(key)?;
             printer.out.push(b':');
             match (field.of.kind, values(2, &entry, 0).last()) {
                 (Kind::Message(_), _) => printer.message(field.of, &parts(2, &entry, 0)?),
@@ -123,16 +122,16 @@ impl Printer {
     fn value(&mut self, of: &Type, raw: Raw<'_>) -> Written {
         match (of.kind, raw) {
             (Kind::Message(_), Raw::Delimited(message)) => self.message(of, &[message]),
-            (Kind::String, _) => self.put(&text(raw)?),
+            (Kind::String, _) => self.put(text(raw)?),
             (Kind::Bytes, Raw::Delimited(bytes)) => {
                 self.put(&Base64(Bytes::copy_from_slice(bytes)))
             }
             (Kind::Bool, Raw::Varint(number)) => self.put(&(number != 0)),
             (Kind::Int32, Raw::Varint(number)) => self.put(&(number as i32)),
             (Kind::Int64, Raw::Varint(number)) => self.put(&(number as i64)),
-            (Kind::Enum(_), Raw::Varint(_)) if of.is(&NullValue) => self.put(&()),
+            (Kind::Enum(_), Raw::Varint(_)) if of.is(&NullValue) => self.put(&BySerde(())),
             (Kind::Enum(names), Raw::Varint(number)) => match names.get(number as u32 as usize) {
-                Some(name) => self.put(name),
+                Some(name) => self.put(*name),
                 None => self.put(&(number as i32)),
             },
             (Kind::Double, Raw::Fixed64(bits)) => match f64::from_bits(bits) {
@@ -141,9 +140,9 @@ impl Printer {
                 }
                 // Protobuf has only doubles here, and a schema that wants an integer refuses `2.0`.
                 whole if whole.fract() == 0.0 && whole.abs() < LARGEST_WRITTEN_OUT => {
-                    self.put(&(whole as i128))
+                    self.put(&BySerde(whole as i128))
                 }
-                number => self.put(&number),
+                number => self.put(&BySerde(number)),
             },
             _ => Err(WRONG_TYPE.into()),
         }
@@ -180,8 +179,8 @@ impl Printer {
         Ok(())
     }
 
-    fn put(&mut self, scalar: &impl Serialize) -> Written {
-        serde_json::to_writer(&mut self.out, scalar).expect("a scalar always serialises");
+    fn put(&mut self, scalar: &(impl WriteJson + ?Sized)) -> Written {
+        scalar.write_json(&mut self.out);
         Ok(())
     }
 }

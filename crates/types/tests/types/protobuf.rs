@@ -1,6 +1,6 @@
 //! Protobuf by itself: 0.3's, which the official Rust types lack, and bytes that are odd or hostile.
 
-use duta_types::grpc::{Frames, Rpc, read_status};
+use duta_types::grpc::{Frames, Rpc, read_status, service, write_frame};
 use duta_types::{ErrorKind, Operation, ProtoJson, StreamResponse, Version, decode};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -55,6 +55,19 @@ proptest! {
             read
         });
         prop_assert_eq!(new, old);
+    }
+
+    #[test]
+    fn the_model_is_written_directly_as_it_would_be_by_way_of_serde(event in event(false)) {
+        let event: StreamResponse = decode(event.canonical().as_bytes()).unwrap();
+        let (mut json, mut frame) = (Vec::new(), Vec::new());
+        ProtoJson(Version::V1_0).write_event(&mut json, event.clone(), false);
+        prop_assert_eq!(String::from_utf8(json).unwrap(), serde_json::to_string(&event).unwrap());
+
+        let methods = service(Version::V1_0).methods();
+        let method = methods.iter().find(|method| method.0 == "SubscribeToTask").unwrap();
+        let direct = rpc(Version::V1_0).write_event(&mut frame, event.clone(), false);
+        prop_assert_eq!(direct.map(|()| frame).ok(), write_frame(method.2, &event).ok());
     }
 
     #[test]

@@ -224,6 +224,7 @@ impl Ledger {
             || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
         let (metadata, output_modes) = self.unnoted.clone().or_else(noted).unwrap_or_default();
         Box::new(Briefing {
+            id: self.head.id,
             message: self.message().clone(),
             budget: self.notes.account.left(),
             trace: self.trace(),

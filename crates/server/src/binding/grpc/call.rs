@@ -59,7 +59,7 @@ struct Feed {
 impl Feed {
     fn reply(self) -> Reply {
         let version = self.rpc.version;
-        let chunks = stream::unfold(self, async |mut feed| {
+        let chunks = stream::unfold(Box::new(self), async |mut feed| {
             Some((feed.next_chunk().await.transpose()?, feed))
         });
         answer::streamed(chunks, version)

@@ -1,0 +1,130 @@
+//! Writing JSON straight to its text, for what every task needs.
+//!
+//! The bytes are those that `serde_json` would write. It takes several times as long, since it
+//! looks through each name and each string for escapes a byte at a time.
+
+use serde::Serialize;
+
+use super::{Json, Metadata};
+
+/// A value that can append its own JSON.
+pub trait WriteJson {
+    /// Appends it.
+    fn write_json(&self, out: &mut Vec<u8>);
+}
+
+/// An object that is being written.
+pub struct Members<'a> {
+    out: &'a mut Vec<u8>,
+    is_empty: bool,
+}
+
+impl Members<'_> {
+    /// Appends an object of the members that `fill` adds.
+    pub fn enclose(out: &mut Vec<u8>, fill: impl FnOnce(&mut Members<'_>)) {
+        out.push(b'{');
+        fill(&mut Members { out, is_empty: true });
+        out.push(b'}');
+    }
+
+    /// Adds a member. Its name must need no escape.
+    pub fn add(&mut self, name: &'static str, value: &(impl WriteJson + ?Sized)) {
+        value.write_json(self.name(name));
+    }
+
+    /// Adds a member unless its value is the default.
+    pub fn add_if_set<T: WriteJson + Default + PartialEq>(
+        &mut self,
+        name: &'static str,
+        value: &T,
+    ) {
+        if *value != T::default() {
+            self.add(name, value);
+        }
+    }
+
+    /// Adds a member that is an object in turn.
+    pub fn nest(&mut self, name: &'static str, fill: impl FnOnce(&mut Members<'_>)) {
+        Members::enclose(self.name(name), fill);
+    }
+
+    fn name(&mut self, name: &'static str) -> &mut Vec<u8> {
+        if !std::mem::take(&mut self.is_empty) {
+            self.out.push(b',');
+        }
+        quote(self.out, name.as_bytes());
+        self.out.push(b':');
+        self.out
+    }
+}
+
+/// Any other value, by way of serde.
+pub struct BySerde<T>(pub T);
+
+impl<T: Serialize> WriteJson for BySerde<T> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, &self.0).expect("the model always serialises");
+    }
+}
+
+/// Appends a string that needs no escape.
+pub(crate) fn quote(out: &mut Vec<u8>, plain: &[u8]) {
+    out.push(b'"');
+    out.extend_from_slice(plain);
+    out.push(b'"');
+}
+
+impl WriteJson for str {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        // It does not stop early, and so takes many bytes at a time.
+        let is_plain = |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
+        match self.bytes().fold(true, is_plain) {
+            true => quote(out, self.as_bytes()),
+            false => BySerde(self).write_json(out),
+        }
+    }
+}
+
+impl WriteJson for String {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        self.as_str().write_json(out);
+    }
+}
+
+impl WriteJson for Json {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.as_str().as_bytes());
+    }
+}
+
+impl<T: WriteJson> WriteJson for Option<T> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        match self {
+            Some(value) => value.write_json(out),
+            None => out.extend_from_slice(b"null"),
+        }
+    }
+}
+
+impl<T: WriteJson> WriteJson for Vec<T> {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        out.push(b'[');
+        for (index, item) in self.iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            item.write_json(out);
+        }
+        out.push(b']');
+    }
+}
+
+macro_rules! by_serde {
+    ($($type:ty),*) => {$(
+        impl WriteJson for $type {
+            fn write_json(&self, out: &mut Vec<u8>) {
+                BySerde(self).write_json(out);
+            }
+        }
+    )*};
+}
+
+by_serde!(bool, u8, i32, i64, Metadata);
