@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Between two refusals, on one core. They then take about a tenth of it.
+/// Between two refusals, on one core. They then take about a quarter of it.
 const SPACING: Duration = Duration::from_micros(200);
 /// How much of that time a burst may take at once.
 const BURST: Duration = Duration::from_millis(100);
