@@ -11,7 +11,6 @@ mod issuer;
 mod keys;
 mod lapse;
 mod local;
-mod pace;
 mod proxy;
 mod rate;
 mod roster;
@@ -20,9 +19,7 @@ mod spiffe;
 mod tokens;
 
 use std::net::IpAddr;
-use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
-use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use duta_engine::Caller;
@@ -50,7 +47,6 @@ pub(crate) use signers::Venue;
 use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
 use credential::Credential;
-use pace::Pace;
 pub(crate) use rate::Limiter;
 use roster::Refusal;
 
@@ -64,7 +60,6 @@ pub(crate) struct Gate {
     connector: OnceLock<Connector>,
     limits: RequestLimits,
     pub(crate) proxies: Proxies,
-    pub(crate) pace: Pace,
     cors: Cors,
     per_ip: Limiter,
     per_caller: Limiter,
@@ -105,7 +100,6 @@ impl Gate {
             connector: OnceLock::new(),
             limits: limits.clone(),
             proxies,
-            pace: Pace::new(available_parallelism().unwrap_or(NonZero::<usize>::MIN)),
             cors,
             per_ip: Limiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
             per_caller: Limiter::new("calls", "per_caller", &limits.per_caller),

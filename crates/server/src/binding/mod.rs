@@ -13,10 +13,9 @@ mod watch;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::time::Instant;
 
 use bytes::Bytes;
-use duta_engine::{Caller, Engine, Refusal};
+use duta_engine::{Caller, Engine};
 use duta_trust::Keys;
 use duta_types::{Error, ErrorKind, Version};
 use http::header::{ACCEPT, AsHeaderName, CONTENT_TYPE, ORIGIN};
@@ -74,17 +73,9 @@ pub(crate) async fn serve(
     exchange.end_watch(target, &mut reply);
     exchange.site.calls.count(&exchange.report.lock());
     if let Some(refusal) = exchange.refusal() {
-        Box::pin(turn_away(exchange, refusal)).await;
+        Box::pin(exchange.engine.refused(refusal)).await;
     }
     reply
-}
-
-async fn turn_away(exchange: Exchange<'_>, refusal: Refusal) {
-    let is_for_load = matches!(refusal.kind, ErrorKind::LimitExceeded | ErrorKind::Unavailable);
-    exchange.engine.refused(refusal).await;
-    if is_for_load && let Some(delay) = exchange.site.gate.pace.delay(Instant::now()) {
-        tokio::time::sleep(delay).await;
-    }
 }
 
 /// Names the activated extensions under the version's header, and under the one that asked for them.
