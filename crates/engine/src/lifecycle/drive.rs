@@ -9,7 +9,7 @@ use duta_types::{Error, ErrorKind, Task, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::cell::Writer;
@@ -25,9 +25,8 @@ use crate::telemetry::Span;
 use crate::{AnyAgent, TaskId, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
-const LINGER: Duration = Duration::from_millis(250);
-/// The same, once it has emitted something, since it may be waiting for that to be stored.
-const LINGER_WITH_OUTPUT: Duration = Duration::from_millis(5);
+/// A kill within this time leaves no record of the call, so it must stay short.
+const LINGER: Duration = Duration::from_millis(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const END_TURN: &str = "EndTurn";
 const FAILING: &str = "the task store is failing";
@@ -193,7 +192,7 @@ impl Driver {
             let due = async {
                 match self.accepted {
                     true => outbox.filled().await,
-                    false if blocking => Box::pin(linger(&outbox)).await,
+                    false if blocking => sleep(LINGER).await,
                     false => {}
                 }
             };
@@ -339,12 +338,6 @@ impl Driver {
         if let Some((_, sender)) = self.sender.take() {
             let _ = sender.send(Err(refusal));
         }
-    }
-}
-
-async fn linger(outbox: &Outbox) {
-    if timeout(LINGER, outbox.filled()).await.is_ok() {
-        sleep(LINGER_WITH_OUTPUT).await;
     }
 }
 
