@@ -1,6 +1,6 @@
 //! One call at a time, beside the two things that it cannot do without: a sync and a round trip.
 
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
 use crate::Bench;
@@ -16,7 +16,7 @@ type Sampler<'a> = &'a dyn Fn() -> anyhow::Result<Vec<Duration>>;
 pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
     let (duta, floor) = (bench.duta_on(&bench.stocks()?[1], "")?, bench.peer(&["floor"])?);
     let sides: [(&str, Sampler<'_>); 3] = [
-        ("Appending 4 KiB to a file, and syncing it", &|| syncs(bench)),
+        ("Overwriting 4 KiB of a file, and syncing it", &|| syncs(bench)),
         ("A call of the floor", &|| calls(&floor, Request::floor())),
         ("A call of Duta", &|| calls(&duta, Request::echo())),
     ];
@@ -36,8 +36,12 @@ fn calls(server: &Server, request: Request) -> anyhow::Result<Vec<Duration>> {
         .run(server.address)
 }
 
+/// In place, as in a write-ahead log that is being reused. An append must sync the file's size too.
 fn syncs(bench: &Bench) -> anyhow::Result<Vec<Duration>> {
     let mut file = tempfile::tempfile_in(&bench.settings.scratch)?;
+    file.write_all(&vec![0; SAMPLES * 4096])?;
+    file.sync_all()?;
+    file.rewind()?;
     let sync = |_| {
         let start = Instant::now();
         file.write_all(&[1; 4096])?;

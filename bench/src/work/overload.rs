@@ -39,6 +39,9 @@ pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
         let [a, b, c, d, e, f] = [peak, served, refused, wait, memory_first, memory].map(show);
         println!("| {name} | {a}/s | {b}/s | {c}/s | {d} ms | {e}, then {f} MiB |");
         let name = format!("Overload of {}{}", name[..1].to_lowercase(), &name[1..]);
+        // A server that falls behind holds all the flood's connections, and so is sent less.
+        let answered = (served + refused) / (TIMES * peak);
+        scores.judge(format!("{name}: answered ÷ due"), answered, AtLeast(0.9));
         scores.judge(format!("{name}: served ÷ peak"), served / peak, AtLeast(0.8));
         scores.judge(format!("{name}: median ms to a refusal"), wait, AtMost(100.0));
         scores.judge(

@@ -31,26 +31,13 @@ struct Shape {
     readers: usize,
     bursts: u32,
     chunks: u32,
-    at_least: Option<f64>,
 }
 
 const SHAPES: [Shape; 3] = [
-    Shape { name: "10,000 chunks", readers: 1, bursts: 1, chunks: 10_000, at_least: Some(2.0) },
+    Shape { name: "10,000 chunks", readers: 1, bursts: 1, chunks: 10_000 },
     // Half of what the SDK can hold for a subscriber.
-    Shape {
-        name: "1,000 subscribers, 16 events at once",
-        readers: 1000,
-        bursts: 10,
-        chunks: 16,
-        at_least: Some(2.0),
-    },
-    Shape {
-        name: "1,000 subscribers, an event at a time",
-        readers: 1000,
-        bursts: 50,
-        chunks: 1,
-        at_least: None,
-    },
+    Shape { name: "1,000 subscribers, 16 events at once", readers: 1000, bursts: 10, chunks: 16 },
+    Shape { name: "1,000 subscribers, an event at a time", readers: 1000, bursts: 50, chunks: 1 },
 ];
 
 struct Reader {
@@ -69,13 +56,13 @@ pub(super) fn measure(bench: &Bench) -> anyhow::Result<()> {
         println!("| {name} | {duta} | {sdk} |");
         anyhow::Ok([duta.median(), sdk.median()])
     };
-    let rounds = bench.settings.rounds.get().min(3);
+    let rounds = bench.settings.rounds.get().min(5);
 
     heading("Streams of one task", &["Work", "Duta, median (range)", "SDK"]);
     for shape in &SHAPES {
         let name = format!("{}: events per second", shape.name);
         let [duta, sdk] = compare(&name, rounds, &|server| rate(server.address, shape))?;
-        bench.scores.compare(shape.name, duta, (SDK, sdk), shape.at_least);
+        bench.scores.compare(shape.name, duta, (SDK, sdk), Some(2.0));
     }
     let name = "10,000 idle streams: KiB for each";
     let [duta, sdk] = compare(name, rounds, &|server| idle_kib(server.address, server.process()))?;
