@@ -48,7 +48,7 @@ async fn furnished() -> TempDir {
 /// A table's name and rows.
 type Table = (String, Vec<Vec<Value>>);
 
-/// Every row of every table, and the keys.
+/// Every row of every table, and the keys. The index of claims is left out, which a move fills early.
 fn contents(directory: &Path) -> (Vec<Table>, Vec<u8>) {
     let db = Connection::open(directory.join("duta.db")).unwrap();
     let rows = |sql: &str| {
@@ -57,7 +57,9 @@ fn contents(directory: &Path) -> (Vec<Table>, Vec<u8>) {
         let all = select.query_map([], |row| (0..columns).map(|at| row.get(at)).collect());
         all.unwrap().collect::<Result<Vec<Vec<Value>>, _>>().unwrap()
     };
-    let tables = rows("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
+    let tables = rows(
+        "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'claims_*' ORDER BY 1",
+    );
     let tables = tables.concat().into_iter().map(|name| {
         let Value::Text(name) = name else { panic!() };
         let rows = rows(&format!("SELECT * FROM {name}"));
@@ -84,6 +86,8 @@ async fn a_store_comes_back_whole_through_postgresql_and_backups_of_both_kinds()
     backup(&Location::Directory(path("deep/a")), &path("3")).await.unwrap();
     assert_eq!(restore(&path("3"), &Location::Directory(path("b"))).await.unwrap(), 8992);
     assert!(contents(&path("b")) == whole && contents(original.path()) == whole);
+    let restored = Sqlite::open(&path("b")).unwrap();
+    assert_eq!(restored.claimed([1; 32], Timestamp::now()).await.unwrap(), Some(id(1)));
 }
 
 #[tokio::test]

@@ -25,14 +25,16 @@ async fn a_purge_takes_all_tasks_that_ended_before_their_cutoff_and_no_other() {
             task(key, ["a", "b", STRANGER][key as usize % 3], ended[key as usize % 4], 9)
         }))
         .await;
-    store
-        .put([
-            task(1, "a", Completed, 10),
-            task(2, "a", InputRequired, 1),
-            task(3, "a", Working, 1),
-        ])
-        .await;
-    store.put([task(4, STRANGER, Completed, 19), task(5, STRANGER, Completed, 20)]).await;
+    // One at a time, since a store whose last commits were small purges in small batches.
+    for write in [
+        task(1, "a", Completed, 10),
+        task(2, "a", InputRequired, 1),
+        task(3, "a", Working, 1),
+        task(4, STRANGER, Completed, 19),
+        task(5, STRANGER, Completed, 20),
+    ] {
+        store.put([write]).await;
+    }
 
     let mut batches = 1;
     while store.purge(cutoff(), at(30)).await.unwrap() {
