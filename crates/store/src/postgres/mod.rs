@@ -9,6 +9,7 @@ mod database;
 mod entries;
 mod erase;
 mod expiry;
+mod hosts;
 mod lease;
 mod links;
 mod pool;

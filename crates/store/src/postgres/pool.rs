@@ -4,17 +4,22 @@ use std::error::Error as _;
 use std::fmt;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, PoolError};
+use deadpool_postgres::{Manager, ManagerConfig, Object, PoolError};
 use duta_engine::store::StoreError;
 use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_postgres::{Client, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::DatabaseUrl;
+use super::hosts::Hosts;
 use super::sql::Sql;
+use super::url::CONNECT_TIMEOUT;
 
 pub(super) struct Pool {
     connections: deadpool_postgres::Pool,
+    tls: MakeRustlsConnect,
     patience: Duration,
     /// While this is true, nothing is waited for.
     away: Option<watch::Receiver<bool>>,
@@ -39,10 +44,11 @@ impl Pool {
     /// Nothing is dialled yet.
     pub(super) fn new(url: &DatabaseUrl, size: usize, patience: Duration) -> Result<Self> {
         let tls = url.tls().connector().map_err(Fault::Unreachable)?;
-        let builder = deadpool_postgres::Pool::builder(Manager::new(url.config().clone(), tls));
-        let connections = builder.max_size(size).build();
+        let hosts = Hosts::new(url.hosts().to_vec(), tls.clone());
+        let manager = Manager::from_connect(url.config().clone(), hosts, ManagerConfig::default());
+        let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
         let connections = connections.map_err(|error| Fault::Unreachable(error.to_string()))?;
-        Ok(Self { connections, patience, away: None })
+        Ok(Self { connections, tls, patience, away: None })
     }
 
     pub(super) fn giving_up_when(self, away: watch::Receiver<bool>) -> Self {
@@ -75,6 +81,13 @@ impl Pool {
         self.connections.close();
     }
 
+    /// A backend that waits for a lock does not notice that its connection has closed. Left alone,
+    /// they would pile up to `max_connections`.
+    fn cancel(&self, client: &Client) {
+        let (token, tls) = (client.cancel_token(), self.tls.clone());
+        tokio::spawn(async move { timeout(CONNECT_TIMEOUT, token.cancel_query(tls)).await });
+    }
+
     async fn within_patience<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let mut away = self.away.clone();
         let away = OptionFuture::from(
@@ -83,7 +96,7 @@ impl Pool {
         tokio::select! {
             biased;
             Some(Ok(())) = away => Err(Fault::Unreachable("the database is away".to_owned())),
-            done = tokio::time::timeout(self.patience, work) => done.map_err(|_| {
+            done = timeout(self.patience, work) => done.map_err(|_| {
                 Fault::Unreachable(format!("no answer within {} s", self.patience.as_secs()))
             }),
         }
@@ -101,6 +114,10 @@ impl Session<'_> {
         // Each is sent when it is first polled, and these are polled in order.
         let answers = join_all(Vec::from_iter(statements.iter().map(|one| one.run(client))));
         let answers = self.pool.within_patience(answers).await;
+        // A cancelled commit would be seen before a synchronous standby has it.
+        if answers.is_err() && !statements.iter().any(Sql::is_commit) {
+            self.pool.cancel(client);
+        }
         let rows = answers.and_then(|all| all.into_iter().map(|one| Ok(one?)).collect());
         if let Err(fault) = &rows {
             self.discard();

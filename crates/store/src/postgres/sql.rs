@@ -61,6 +61,10 @@ impl<'a> Sql<'a> {
         self
     }
 
+    pub(super) fn is_commit(&self) -> bool {
+        self.text == "COMMIT"
+    }
+
     pub(super) async fn run(&self, client: &Client) -> Result<Vec<Row>, Error> {
         let mut parameters: Vec<(&(dyn ToSql + Sync), Type)> = Vec::new();
         for (value, kind) in &self.parameters {

@@ -49,7 +49,7 @@ impl TlsOptions {
             .map_err(|error| error.to_string())?
             .dangerous()
             .with_custom_certificate_verifier(verifier);
-        let config = match (&self.certificate, &self.key) {
+        let mut config = match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(chain), Some(key)) => {
                 let key = PrivateKeyDer::from_pem_file(key).map_err(|why| unreadable(key, why))?;
@@ -58,6 +58,8 @@ impl TlsOptions {
             }
             _ => return Err("sslcert and sslkey go together".to_owned()),
         };
+        // `sslnegotiation=direct` is refused without it.
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
         Ok(MakeRustlsConnect::new(config))
     }
 

@@ -11,9 +11,20 @@ use tokio_postgres::config::{Host, SslMode};
 
 use super::tls::{Check, TlsOptions};
 
+/// For each host.
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Where a PostgreSQL database is, and how to sign in to it. It prints without its password.
 #[derive(Clone)]
-pub struct DatabaseUrl(Box<(Config, TlsOptions)>);
+pub struct DatabaseUrl(Box<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    config: Config,
+    /// The same, for one host at a time.
+    hosts: Vec<Config>,
+    tls: TlsOptions,
+}
 
 /// Why text is not a database's URL. It does not repeat the text.
 #[derive(Debug, thiserror::Error)]
@@ -22,11 +33,15 @@ pub struct DatabaseUrlError(String);
 
 impl DatabaseUrl {
     pub(super) fn config(&self) -> &Config {
-        &self.0.0
+        &self.0.config
+    }
+
+    pub(super) fn hosts(&self) -> &[Config] {
+        &self.0.hosts
     }
 
     pub(super) fn tls(&self) -> &TlsOptions {
-        &self.0.1
+        &self.0.tls
     }
 }
 
@@ -70,25 +85,37 @@ impl FromStr for DatabaseUrl {
             }
         }
         let user = if user.is_empty() { String::new() } else { user.replace('@', "%40") + "@" };
-        let plain = format!("postgres://{user}{place}?{}", others.join("&"));
-        let mut config: Config = plain.parse().map_err(|error: tokio_postgres::Error| {
-            // It names an option, and never a value.
-            let cause = std::error::Error::source(&error).map(ToString::to_string);
-            wrong(&format!("{form}: {}", cause.unwrap_or_default()))
-        })?;
+        let (hosts, name) = place.split_once('/').unwrap_or((place, ""));
+        let config_for = |hosts: &str| {
+            let plain = format!("postgres://{user}{hosts}/{name}?{}", others.join("&"));
+            driver_config(&plain, mode).map_err(|cause| wrong(&format!("{form}: {cause}")))
+        };
+        let config = config_for(hosts)?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(wrong(&format!("names no host; it {form}")));
         }
-        if config.get_application_name().is_none() {
-            config.application_name("duta");
-        }
-        // So that the next of several hosts is tried before the whole attempt is given up.
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(Duration::from_secs(2));
-        }
-        config.ssl_mode(mode);
-        Ok(Self(Box::new((config, tls))))
+        // Each `hostaddr` belongs to the host in its position, so those stay together.
+        let hosts = match config.get_hostaddrs() {
+            [] => hosts.split(',').map(config_for).collect::<Result<_, _>>()?,
+            _ => vec![config.clone()],
+        };
+        Ok(Self(Box::new(Parts { config, hosts, tls })))
     }
+}
+
+fn driver_config(url: &str, mode: SslMode) -> Result<Config, String> {
+    let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
+        // It names an option, and never a value.
+        std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default()
+    })?;
+    if config.get_application_name().is_none() {
+        config.application_name("duta");
+    }
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_TIMEOUT);
+    }
+    config.ssl_mode(mode);
+    Ok(config)
 }
 
 impl fmt::Display for DatabaseUrl {

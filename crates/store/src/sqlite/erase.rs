@@ -32,6 +32,8 @@ pub(crate) fn erase(directory: &Path, erasure: &Erasure) -> Result<u64, OpenErro
 pub(crate) fn scrub(directory: &Path) -> Result<(), OpenError> {
     let db = connect(directory)?;
     db.execute_batch("VACUUM").map_err(failed(directory))?;
+    // The checkpoint keeps writers out for as long as it waits for a reader.
+    db.busy_timeout(PAUSE * 4).map_err(failed(directory))?;
     let start = Instant::now();
     let is_held_up = || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
     while is_held_up().map_err(failed(directory))? {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use duta_engine::store::StoreError;
 use duta_trust::KeyFile;
 use parking_lot::{Condvar, Mutex};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -219,12 +219,17 @@ impl Thread {
                 outcomes
             }
             // One write may be all that is wrong, such as one too large for the room that is left.
-            Err(_) if jobs.len() > 1 => jobs.chunks(1).flat_map(|job| self.commit(job)).collect(),
+            // But for a lock, each would wait the whole time again.
+            Err(error)
+                if jobs.len() > 1 && error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) =>
+            {
+                jobs.chunks(1).flat_map(|job| self.commit(job)).collect()
+            }
             Err(error) => {
                 self.report(Err(&error));
                 // Frees the write-ahead log for reuse, if the database itself has the room.
                 let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-                vec![Err(StoreError(error.to_string()).into())]
+                jobs.iter().map(|_| Err(StoreError(error.to_string()).into())).collect()
             }
         }
     }

@@ -65,6 +65,30 @@ async fn a_password_may_be_typed_as_it_is_or_encoded() {
     }
 }
 
+#[tokio::test]
+async fn a_host_that_accepts_and_then_hangs_does_not_hide_the_next() {
+    let scratch = Scratch::new().await;
+    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let hosts = format!("{},{}", hung.local_addr().unwrap(), scratch.address);
+    let store = join(&(scratch.url_at(&hosts) + "?connect_timeout=1")).await;
+    store.commit(task(1, "a", Completed, 1).into()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_statement_that_was_given_up_does_not_go_on_waiting_in_the_database() {
+    let scratch = Scratch::new().await;
+    let _store = join(&scratch.url()).await;
+    let (locker, connection) =
+        tokio_postgres::connect(&scratch.url(), tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    locker.batch_execute("BEGIN; LOCK duta_replicas").await.unwrap();
+    let waiting = "SELECT pid FROM pg_locks WHERE relation = 'duta_replicas'::regclass \
+                   AND mode = 'RowExclusiveLock' AND NOT granted";
+    until(async || !scratch.sql(waiting).await.is_empty()).await;
+    let renewal = scratch.sql(waiting).await.remove(0);
+    until(async || !scratch.sql(waiting).await.contains(&renewal)).await;
+}
+
 /// A server of a test's own, which is stopped when this is dropped.
 struct Private(TempDir);
 
