@@ -35,7 +35,7 @@ impl Connector {
     /// A connector with this allow list. CA certificates are not read until they are needed.
     pub fn new(egress: Egress) -> Result<Self, NetError> {
         let pool = Pool::new(egress);
-        pool.client(Route::Direct, Tls::Unused, Http::Any).map_err(|error| {
+        pool.client(Route::Direct, Tls::Unused, Http::One).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
         Ok(Self { pool: Arc::new(pool), identified: None, tls: Tls::Verified })
@@ -60,7 +60,7 @@ impl Connector {
         let mut pool = Pool::new(Egress::clone(&self.pool.egress));
         pool.authorities.clone_from(&self.pool.authorities);
         pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
-        pool.client(Route::Direct, Tls::Unused, Http::Any).ok()?;
+        pool.client(Route::Direct, Tls::Unused, Http::One).ok()?;
         Some(Self { identified: Some(Arc::new(pool)), ..self })
     }
 
@@ -106,7 +106,7 @@ impl Connector {
         let Request { method, url, headers, body, timeout, .. } = request;
         let failed = |error| NetError::from_http(error, url);
         let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
-        let http = if request.http2_only { Http::Two } else { Http::Any };
+        let http = if request.http2_only { Http::Two } else { Http::One };
         let route = match self.route(url, trust)? {
             // A proxy reads plain requests itself, and expects them in HTTP/1.
             Route::Proxied if (http, tls) == (Http::Two, Tls::Unused) => Route::Direct,

@@ -39,7 +39,8 @@ pub(crate) enum Tls {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Http {
-    Any,
+    /// For all but gRPC. In HTTP/2 the library keeps one connection to a host, so calls beyond the
+    /// peer's limit on streams, often 100, would wait for others to end.
     One,
     Two,
 }
@@ -100,7 +101,6 @@ impl Pool {
         };
         let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
         let builder = match http {
-            Http::Any => builder,
             Http::One => builder.http1_only(),
             Http::Two => builder.http2_prior_knowledge(),
         };

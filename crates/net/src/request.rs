@@ -26,7 +26,7 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// Whether redirects are followed. If not, a redirect is a reply like any other.
     pub follow_redirects: bool,
-    /// Whether it goes in HTTP/2 whatever the peer offers: by prior knowledge, or else by ALPN.
+    /// Whether it goes in HTTP/2, by prior knowledge or by ALPN, and not in HTTP/1.1.
     pub http2_only: bool,
 }
 

@@ -97,6 +97,24 @@ async fn slow_headers_and_a_slow_body_are_refused_but_slow_work_and_an_idle_conn
 }
 
 #[tokio::test]
+async fn a_refused_body_that_arrives_late_is_not_taken_for_slow_headers() {
+    let host = with_requests(|limits| limits.header_timeout = SOON).await;
+    let mut late = TcpStream::connect(host.url.trim_start_matches("http://")).await.unwrap();
+    let head = "POST / HTTP/1.1\r\nhost: a\r\nx-api-key: wrong\r\ncontent-length: 2\r\n\r\n";
+    late.write_all(head.as_bytes()).await.unwrap();
+    late.readable().await.unwrap();
+    late.write_all(b"{}").await.unwrap();
+    // Each ends when the time for headers has passed.
+    for _ in 0..2 {
+        stall(&host, "").await;
+    }
+    late.write_all(b"GET /ping HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n").await.unwrap();
+    let mut replies = String::new();
+    in_time(late.read_to_string(&mut replies)).await.unwrap();
+    assert!(replies.starts_with("HTTP/1.1 401") && replies.contains("Healthy"), "{replies}");
+}
+
+#[tokio::test]
 async fn rates_are_kept_per_address_and_per_caller_whatever_forwarding_headers_say() {
     let hourly = |calls| vec![duta::Rate::new(calls, Duration::from_secs(3600))];
     let host =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
-use http::{Request, Version};
+use http::Request;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -58,12 +58,13 @@ async fn speak(
         if let Some(certificate) = &certificate {
             request.extensions_mut().insert(Arc::clone(certificate));
         }
-        let (service, busy) =
-            (service.clone(), watchdog.begin(request.version() == Version::HTTP_2));
+        // The rest of a refused body may come after its reply, and is not the next request.
+        let request = request.map(|body| watchdog.begin().during(body));
+        let (service, busy) = (service.clone(), watchdog.begin());
         // Boxed, or each idle connection would hold room for the largest request's state.
         Box::pin(async move {
             Ok::<_, Infallible>(
-                service.handle(request, Some(peer)).await.map(|body| busy.until_sent(body)),
+                service.handle(request, Some(peer)).await.map(|body| busy.during(body)),
             )
         })
     });
@@ -75,10 +76,13 @@ async fn speak(
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_AFTER * 4);
     http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
+    http2.max_header_list_size(BUFFER_BYTES as u32);
+    // By default, 20 calls that are cancelled at once would take the connection's others with them.
+    http2.max_pending_accept_reset_streams(HTTP2_STREAMS as usize);
     let mut connection = pin!(builder.serve_connection(socket, handler));
-    if let Either::Right((End::Dismissed, _)) = select(connection.as_mut(), watchdog.ended()).await
+    while let Either::Right((End::Idle | End::Dismissed, _)) =
+        select(connection.as_mut(), watchdog.ended()).await
     {
         connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
     }
 }

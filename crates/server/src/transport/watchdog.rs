@@ -3,7 +3,6 @@
 //! hyper's own header timeout also runs while a connection is idle. Ten seconds of that would close
 //! connections under load balancers, which expect to keep them for a minute or more.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,7 +10,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use bytes::Bytes;
 use duta_engine::Span;
 use duta_types::{Error, ErrorKind};
 use futures_util::task::AtomicWaker;
@@ -20,11 +18,11 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use crate::Body;
-
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// An HTTP/2 ping in a TLS record. Pings do not keep a connection from being idle.
 const PING_BYTES: usize = 64;
+/// How HTTP/2 begins, and no request of HTTP/1.
+const PREFACE: &[u8] = b"PRI ";
 /// Up to this, a copy and a `send` cost less than a `writev`, which goes by way of the file layer.
 const SMALL_WRITE: usize = 4096;
 
@@ -35,9 +33,11 @@ pub(super) struct Watchdog {
 }
 
 /// Why a connection is to end.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum End {
     Expired,
+    /// It is in HTTP/2, whose client is told first, lest it send a request just then.
+    Idle,
     /// The server is stopping.
     Dismissed,
 }
@@ -57,6 +57,8 @@ enum Wait {
     FirstByte,
     RestOfHeaders,
     NextRequest,
+    /// For the client to close an idle connection.
+    Farewell,
     /// The headers did not come in time.
     Overdue,
 }
@@ -75,10 +77,10 @@ impl Watchdog {
     }
 
     /// A request's headers have arrived.
-    pub(super) fn begin(self: &Arc<Self>, multiplexed: bool) -> Busy {
+    pub(super) fn begin(self: &Arc<Self>) -> Busy {
         let mut state = self.state.lock();
         state.requests += 1;
-        (state.wait, state.multiplexed) = (Wait::NextRequest, multiplexed);
+        state.wait = Wait::NextRequest;
         // It has come just in time.
         state.end.take_if(|end| *end == End::Expired);
         Busy(Arc::clone(self))
@@ -87,7 +89,7 @@ impl Watchdog {
     pub(super) fn ended(&self) -> impl Future<Output = End> + Unpin {
         poll_fn(|context| {
             self.connection.register(context.waker());
-            self.state.lock().end.map_or(Poll::Pending, Poll::Ready)
+            self.state.lock().end.take().map_or(Poll::Pending, Poll::Ready)
         })
     }
 
@@ -97,10 +99,12 @@ impl Watchdog {
         let limit =
             if state.wait == Wait::NextRequest { IDLE_TIMEOUT } else { self.header_timeout };
         if state.requests == 0 && now.duration_since(state.since) > limit {
-            if state.wait == Wait::RestOfHeaders {
-                state.wait = Wait::Overdue;
-            }
-            state.end = Some(End::Expired);
+            let (wait, end) = match state.wait {
+                Wait::RestOfHeaders => (Wait::Overdue, End::Expired),
+                Wait::NextRequest if state.multiplexed => (Wait::Farewell, End::Idle),
+                wait => (wait, End::Expired),
+            };
+            (state.wait, state.since, state.end) = (wait, now, Some(end));
             self.connection.wake();
         }
     }
@@ -110,9 +114,11 @@ impl Watchdog {
         self.connection.wake();
     }
 
-    fn received(&self) {
+    fn received(&self, bytes: &[u8]) {
         let mut state = self.state.lock();
-        if state.requests == 0
+        if state.wait == Wait::FirstByte && bytes.starts_with(PREFACE) {
+            (state.wait, state.multiplexed) = (Wait::NextRequest, true);
+        } else if state.requests == 0
             && !state.multiplexed
             && matches!(state.wait, Wait::FirstByte | Wait::NextRequest)
         {
@@ -134,7 +140,7 @@ impl Watchdog {
 pub(super) struct Busy(Arc<Watchdog>);
 
 impl Busy {
-    pub(super) fn until_sent(self, body: Body) -> BusyBody {
+    pub(super) fn during<B>(self, body: B) -> BusyBody<B> {
         BusyBody { body, _busy: self }
     }
 }
@@ -147,19 +153,19 @@ impl Drop for Busy {
     }
 }
 
-pub(super) struct BusyBody {
-    body: Body,
+pub(super) struct BusyBody<B> {
+    body: B,
     _busy: Busy,
 }
 
-impl http_body::Body for BusyBody {
-    type Data = Bytes;
-    type Error = Infallible;
+impl<B: http_body::Body + Unpin> http_body::Body for BusyBody<B> {
+    type Data = B::Data;
+    type Error = B::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         Pin::new(&mut self.body).poll_frame(context)
     }
 
@@ -189,7 +195,8 @@ impl<S: Socket> AsyncRead for Watched<S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer).map_ok(|()| self.watchdog.received())
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        read.map_ok(|()| self.watchdog.received(buffer.filled()))
     }
 }
 
@@ -246,5 +253,29 @@ impl<S: Socket> Drop for Watched<S> {
         let reply = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         let once = &mut Context::from_waker(Waker::noop());
         let _ = Pin::new(&mut self.stream).poll_write(once, reply.as_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+
+    fn end_after(watchdog: &Watchdog, time: Duration) -> Option<End> {
+        watchdog.check(Instant::now() + time);
+        watchdog.ended().now_or_never()
+    }
+
+    #[test]
+    fn idle_http2_is_told_to_go_before_it_is_cut_even_if_it_never_made_a_request() {
+        let watchdog = Watchdog::new(HEADER_TIMEOUT);
+        watchdog.received(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        assert_eq!(end_after(&watchdog, HEADER_TIMEOUT * 2), None);
+        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2), Some(End::Idle));
+        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2 + HEADER_TIMEOUT / 2), None);
+        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2 + HEADER_TIMEOUT * 2), Some(End::Expired));
     }
 }
