@@ -2,7 +2,7 @@
 // gives a buyer 1,000,000 of it, and prints its own URL.
 //
 // For tests: `/test/state`, `/test/sign` with the makers' client, and `/test/fault`, which has the next
-// call that comes to a `point` hang or fail there.
+// call that comes to a `point` hang or fail there, or else give what it `does` as its reason.
 
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -45,13 +45,16 @@ let [faults, struck, settlements, queue] = [[], 0, 0, Promise.resolve()];
 async function pass(point) {
   if (faults[0]?.point !== point) return;
   struck++;
-  if (faults.shift().does === "hang") await new Promise(() => {});
-  throw new Error(`failed at ${point}`);
+  const { does } = faults.shift();
+  if (does === "hang") await new Promise(() => {});
+  if (does === "fail") throw new Error(`failed at ${point}`);
+  return does;
 }
 
 const routes = {
   "/verify": async ({ paymentPayload, paymentRequirements }) => {
-    await pass("verify");
+    const invalidReason = await pass("verify");
+    if (invalidReason) return { isValid: false, invalidReason };
     return facilitator.verify(paymentPayload, paymentRequirements);
   },
   "/settle": async ({ paymentPayload, paymentRequirements }) => {
@@ -61,8 +64,8 @@ const routes = {
     const settling = queue.then(() => facilitator.settle(paymentPayload, paymentRequirements));
     queue = settling.catch(() => {});
     const receipt = await settling;
-    await pass("after settling");
-    return receipt;
+    const errorReason = await pass("after settling");
+    return errorReason ? { ...receipt, success: false, errorReason } : receipt;
   },
   "/test/fault": (fault) => faults.push(fault),
   "/test/sign": ({ required, isPoor }) => {

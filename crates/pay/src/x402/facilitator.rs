@@ -17,6 +17,20 @@ const VERIFY_TIME: Duration = Duration::from_secs(15);
 /// It waits for a block.
 const SETTLE_TIME: Duration = Duration::from_secs(60);
 const MAX_REPLY: usize = 64 << 10;
+/// Parts of the reasons that tell of a facilitator's own trouble, and nothing of the payment. They are
+/// from x402's specification, its libraries and Coinbase's service.
+const TROUBLES: [&str; 10] = [
+    "unexpected_verify_error",
+    "unexpected_settle_error",
+    "settlement_pending",
+    "timed_out",
+    "node_failure",
+    "unknown_error",
+    "failed_to_get_receipt",
+    "failed_to_get_balance",
+    "failed_to_check_nonce",
+    "failed_to_verify_signature",
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct Facilitator {
@@ -58,7 +72,7 @@ impl Facilitator {
         let Verdict { is_valid, invalid_reason } = self.call("verify", sale, VERIFY_TIME).await?;
         match invalid_reason.as_deref().unwrap_or("invalid_payload") {
             _ if is_valid => Ok(Ok(())),
-            "unexpected_verify_error" => Err(Lapse::NotActedOn),
+            reason if is_trouble(reason) => Err(Lapse::NotActedOn),
             reason => Ok(Err(Refusal::of(reason, "SETTLEMENT_FAILED"))),
         }
     }
@@ -66,7 +80,7 @@ impl Facilitator {
     pub(super) async fn settle(&self, sale: &Value) -> Result<Receipt, Lapse> {
         let receipt: Receipt = self.call("settle", sale, SETTLE_TIME).await?;
         match receipt.error_reason.as_deref() {
-            Some("settlement_pending" | "unexpected_settle_error") if !receipt.success => {
+            Some(reason) if !receipt.success && is_trouble(reason) => {
                 Err(Lapse::InDoubt(receipt.transaction))
             }
             _ => Ok(receipt),
@@ -96,6 +110,10 @@ impl Facilitator {
             lapse(&format_args!("it answered {status}, with no verdict"), !was_turned_away(status))
         })
     }
+}
+
+fn is_trouble(reason: &str) -> bool {
+    TROUBLES.iter().any(|trouble| reason.contains(trouble))
 }
 
 /// Whether the status is one that comes before any work. A gateway's own errors can come after it.

@@ -126,6 +126,21 @@ async fn a_facilitator_that_fails_is_asked_again_and_no_cancel_comes_between_pay
 }
 
 #[tokio::test]
+async fn a_facilitator_s_own_trouble_is_not_taken_for_a_verdict_on_the_payment() {
+    let (chain, shell) = (Chain::start().await, Shell::new());
+    let served = Served::config(&shell, &chain.config(&shell, "").await).await;
+    let http = Http::new(&served.url);
+    drop(chain.fault("verify", "invalid_exact_evm_failed_to_check_nonce").await);
+    let (id, payment) = pay(&chain, &http).await;
+    let waiting = http.once(&id, "INPUT_REQUIRED").await;
+    assert_eq!(said(&waiting, "status"), "payment-required");
+
+    drop(chain.fault("after settling", "invalid_exact_evm_failed_to_get_receipt").await);
+    let done = http.send(paying(&waiting, &payment)).await;
+    assert_eq!((&*text(&done), chain.charges().await), ("goods", 1));
+}
+
+#[tokio::test]
 async fn a_payment_that_is_still_unspent_as_it_runs_out_buys_no_result() {
     let (chain, shell) = (Chain::start().await, Shell::new());
     let served = Served::config(&shell, &chain.config(&shell, "").await).await;
