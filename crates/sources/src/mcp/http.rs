@@ -102,6 +102,10 @@ impl StreamableHttpClient for Web {
         let response = self.send(self.request(Method::GET, session, headers)).await;
         match response.map_err(Error::Client)? {
             response if is_stream(&response) => Ok(events(response, None, self.limit)),
+            // This passes, and is tried again.
+            response if matches!(response.status().as_u16(), 429 | 500 | 502..) => {
+                Err(Error::Client(Fault::Status(response.status().as_u16())))
+            }
             _ => Err(Error::ServerDoesNotSupportSse),
         }
     }
