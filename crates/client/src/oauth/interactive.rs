@@ -58,7 +58,10 @@ impl Login {
         let seconds = |name: &str| {
             Some(Duration::from_secs(reply[name].as_u64()?.clamp(1, LONGEST_WAIT_SECS)))
         };
-        let page = text("verification_uri_complete").or_else(|_| text("verification_uri"))?;
+        let page = text("verification_uri_complete")
+            // Google's spelling.
+            .or_else(|_| text("verification_url"))
+            .or_else(|_| text("verification_uri"))?;
         Ok(DeviceCode {
             page: secure(page).map_err(OAuthError::Unusable)?,
             user_code: text("user_code")?.to_owned(),

@@ -29,6 +29,8 @@ pub struct LoginOptions {
     pub scopes: Vec<String>,
     /// By default, the agent's URL.
     pub resource: Option<String>,
+    /// For issuers that take this in place of `resource`. It needs `issuer`.
+    pub audience: Option<String>,
 }
 
 /// A login whose issuer is known, and which has no token yet.
@@ -55,9 +57,13 @@ impl Login {
         agent: &ClientBuilder,
         options: LoginOptions,
     ) -> Result<Self, ClientError> {
-        let LoginOptions { issuer, client_id, client_secret, scopes, resource } = options;
+        let LoginOptions { issuer, client_id, client_secret, scopes, resource, audience } = options;
         if client_secret.is_some() && issuer.is_none() {
             let why = "a client secret goes only to an issuer that you name; add --issuer URL";
+            return Err(ClientError::option(why));
+        }
+        if audience.is_some() && issuer.is_none() {
+            let why = "an audience is asked only of an issuer that you name; add --issuer URL";
             return Err(ClientError::option(why));
         }
         let (address, connector) = (agent.address().await?, agent.connector().await?);
@@ -84,11 +90,13 @@ impl Login {
                 return Err(ClientError::option(why));
             }
         };
-        let resource = resource.or(advice.resource).unwrap_or_else(|| address.to_owned());
-        let covers = covered(address, &resource).unwrap_or(address).to_owned();
+        let usual = || advice.resource.unwrap_or_else(|| address.to_owned());
+        let resource = resource.or_else(|| audience.is_none().then(usual));
+        let covers = resource.as_deref().and_then(|resource| covered(address, resource));
+        let covers = covers.unwrap_or(address).to_owned();
         let scopes = if scopes.is_empty() { advice.scopes } else { scopes };
         let client = Identity { id: client_id, secret: client_secret.map(Secret) };
-        let ask = Ask { scopes, resource: Some(resource), audience: None };
+        let ask = Ask { scopes, resource, audience };
         Ok(Self { connector, issuer, client, ask, covers })
     }
 

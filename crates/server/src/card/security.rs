@@ -10,8 +10,6 @@ use duta_types::{
 
 use crate::admission::{KEY_HEADER, Metadata, Mode, Provider, Roster};
 
-const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
-
 /// Scopes, with their descriptions.
 type Scopes = BTreeMap<String, String>;
 
@@ -109,9 +107,8 @@ fn oauth(metadata: &Metadata, scopes: &Scopes) -> Vec<(&'static str, SecuritySch
             flows.authorization_code = Some(flow);
         });
     }
-    if let Some(url) = &metadata.device_authorization_endpoint
-        && metadata.grants(DEVICE_GRANT)
-    {
+    // The endpoint is proof enough. Entra ID lists no grants.
+    if let Some(url) = &metadata.device_authorization_endpoint {
         add("oauthDevice", &|flows, mut flow| {
             flow.device_authorization_url.clone_from(url);
             flows.device_code = Some(flow);

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::{Expected, TokenError, Verified};
 
@@ -21,6 +22,9 @@ pub(super) struct Claims {
     iat: Option<f64>,
     scope: Option<Strings>,
     scp: Option<Strings>,
+    client_id: Option<Value>,
+    roles: Option<Value>,
+    tid: Option<IgnoredAny>,
     act: Option<Party>,
     may_act: Option<Party>,
     cnf: Option<IgnoredAny>,
@@ -57,7 +61,7 @@ impl Claims {
         expected: Expected<'_>,
         now: SystemTime,
     ) -> Result<Verified, TokenError> {
-        if !strings(&self.aud).iter().any(|audience| expected.audiences.contains(audience)) {
+        if !expected.audiences.iter().any(|audience| self.is_for(audience)) {
             return Err(TokenError::Audience);
         }
         let expires = time(self.exp.ok_or(TokenError::Endless)?)?;
@@ -72,13 +76,29 @@ impl Claims {
         if self.cnf.is_some() {
             return Err(TokenError::Bound);
         }
-        let scopes = strings(&self.scope).iter().chain(strings(&self.scp));
         Ok(Verified {
             subject: subject(&self.sub)?,
-            scopes: scopes.flat_map(|list| list.split_ascii_whitespace()).map(Into::into).collect(),
+            scopes: self.scopes().map(Into::into).collect(),
             actors: self.actors(expected.max_actors)?,
             expires,
         })
+    }
+
+    fn is_for(&self, audience: &str) -> bool {
+        match (&self.aud, self.token_use.as_deref()) {
+            // Cognito's access tokens name their client, and no audience.
+            (None, Some("access")) => self.client_id.as_ref().is_some_and(|id| id == audience),
+            _ => strings(&self.aud).iter().any(|named| named == audience),
+        }
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = &str> {
+        let lists = strings(&self.scope).iter().chain(strings(&self.scp));
+        // Entra ID, whose tokens name a tenant, gives a program's permissions as roles.
+        let is_program = self.tid.is_some() && self.scope.is_none() && self.scp.is_none();
+        let roles = self.roles.as_ref().filter(|_| is_program).and_then(Value::as_array);
+        let roles = roles.into_iter().flatten().filter_map(Value::as_str);
+        lists.flat_map(|list| list.split_ascii_whitespace()).chain(roles)
     }
 
     fn actors(&self, limit: usize) -> Result<Vec<String>, TokenError> {

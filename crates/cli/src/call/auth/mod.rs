@@ -40,6 +40,9 @@ pub(crate) struct Login {
     /// What the issuer knows the agent as; '' names nothing [default: the agent's URL]
     #[arg(long, value_name = "URI")]
     resource: Option<String>,
+    /// The same, for issuers that call it an audience; needs --issuer
+    #[arg(long, value_name = "NAME")]
+    audience: Option<String>,
     /// The port of http://127.0.0.1:PORT/callback, for the code flow [default: a free one]
     #[arg(long, value_name = "PORT")]
     callback_port: Option<u16>,
@@ -136,6 +139,7 @@ impl Login {
             client_secret: from.text("client-secret", &self.client_secret)?.map(Into::into),
             scopes: scopes.map(Into::into).collect(),
             resource: self.resource.clone(),
+            audience: self.audience.clone(),
         })
     }
 }

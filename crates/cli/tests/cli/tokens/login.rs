@@ -80,6 +80,20 @@ async fn each_flow_saves_a_private_token_that_goes_to_its_own_agent_alone() {
 }
 
 #[tokio::test]
+async fn an_audience_takes_the_place_of_the_resource_at_an_issuer_that_the_user_names() {
+    let (issuer, agent) = (Mock::start().await, Mock::start().await);
+    let shell = Shell::of(&agent.url);
+    let ran = shell.run("auth login --audience freight").await;
+    assert!(ran.stderr.contains("add --issuer"), "{ran:?}");
+    issuer.reply(ok(json!({ "issuer": issuer.url, "token_endpoint": issuer.url.clone() + "/t" })));
+    issuer.reply(ok(json!({ "access_token": "opaque", "token_type": "Bearer" })));
+    let flags = format!("--audience freight --client-secret s --issuer {}", issuer.url);
+    shell.text(&format!("auth login {flags}")).await;
+    let form = issuer.seen().pop().unwrap().body;
+    assert!(form.contains("audience=freight") && !form.contains("resource"), "{form}");
+}
+
+#[tokio::test]
 async fn a_duta_agent_names_its_issuer_and_takes_the_token() {
     let (provider, relay, home) = (Provider::start().await, Relay::start().await, Shell::new());
     let config = format!(

@@ -30,7 +30,7 @@ async fn the_card_has_the_flows_of_the_issuer_s_metadata_once_that_can_be_read()
         "token_endpoint": at("/token"),
         "authorization_endpoint": at("/authorize"),
         "device_authorization_endpoint": at("/device"),
-        "grant_types_supported": ["client_credentials", "urn:ietf:params:oauth:grant-type:device_code"],
+        "grant_types_supported": ["client_credentials"],
     });
     let metadata = over(issuer.state.lock().metadata.take(), endpoints);
     issuer.state.lock().metadata = metadata;

@@ -17,13 +17,21 @@ async fn a_token_names_its_caller_and_grants_its_scopes() {
     for claims in [
         json!({ "scope": "read member" }),
         json!({ "scp": ["member"], "aud": ["other", AUDIENCE], "nbf": now() + 20 }),
+        json!({ "scope": "member", "aud": null, "token_use": "access", "client_id": AUDIENCE }),
+        json!({ "scope": null, "tid": "tenant", "roles": ["member"] }),
     ] {
         let visitor = Visitor::bearing(&host, &issuer.token(claims)).await;
         visitor.assert_answered("member who", &name).await;
     }
-    let visitor = Visitor::bearing(&host, &issuer.token(json!({ "scope": "members" }))).await;
-    let on_mcp = visitor.assert_refused("member who", ErrorKind::PermissionDenied).await;
-    assert!(challenge(&on_mcp).contains(r#"error="insufficient_scope", scope="member""#));
+    for claims in [
+        json!({ "scope": "members" }),
+        json!({ "scope": null, "roles": ["member"] }),
+        json!({ "scope": null, "scp": "read", "tid": "tenant", "roles": ["member"] }),
+    ] {
+        let visitor = Visitor::bearing(&host, &issuer.token(claims)).await;
+        let on_mcp = visitor.assert_refused("member who", ErrorKind::PermissionDenied).await;
+        assert!(challenge(&on_mcp).contains(r#"error="insufficient_scope", scope="member""#));
+    }
 }
 
 #[tokio::test]
@@ -50,7 +58,11 @@ async fn a_bad_token_is_refused_with_its_reason_and_is_never_anonymous() {
         (issuer.token(json!({ "exp": 1e300 })), "well-formed"),
         (issuer.token(json!({ "nbf": now() + 3000 })), "not valid yet"),
         (issuer.token(json!({ "aud": format!("{AUDIENCE}.evil") })), "another audience"),
-        (issuer.token(json!({ "aud": null })), "another audience"),
+        (issuer.token(json!({ "aud": null, "client_id": AUDIENCE })), "another audience"),
+        (
+            issuer.token(json!({ "aud": "other", "token_use": "access", "client_id": AUDIENCE })),
+            "another audience",
+        ),
         (issuer.token(json!({ "iss": format!("{}/tenant", issuer.url) })), "not trusted"),
         (issuer.token(json!({ "sub": "ann\r\nX-Admin: yes" })), "subject"),
         (issuer.token(json!({ "cnf": { "jkt": "x" } })), "bound to a key"),
