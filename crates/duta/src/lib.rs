@@ -25,27 +25,40 @@
 //! | Mount agents in an axum application | [`Server::service`] |
 //! | Extend the protocol | [`Extension`] |
 //! | Call an agent | [`Client`] |
+//!
+//! The features `client`, `server` and `payments` are on by default. With `client` alone, no server or
+//! database is built.
 
+#[cfg(feature = "server")]
 mod server;
+#[cfg(feature = "server")]
 mod signals;
 
+#[cfg(feature = "client")]
 pub use duta_client::{
     Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, OAuth, WebhookError,
     WebhookReceiver,
 };
+#[cfg(feature = "server")]
 pub use duta_engine::{
     Agent, ArtifactWriter, Caller, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
     Released, SkillProfile, TaskLimits, Turn,
 };
 pub use duta_net::{EgressRule, EgressRuleError};
+#[cfg(feature = "payments")]
 pub use duta_pay::{PayError, ap2, x402};
+#[cfg(feature = "server")]
 pub use duta_server::{
     ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
     Signer, Tls,
 };
+#[cfg(feature = "server")]
 pub use duta_sources::{LinkError, Skill, Skills};
+#[cfg(feature = "server")]
 pub use duta_store::{DatabaseUrl, DatabaseUrlError, OpenError};
+#[cfg(feature = "server")]
 pub use duta_trust::{KeyringError, Rule, RuleError};
+#[cfg(feature = "server")]
 pub use server::{BoundServer, Server, ServerError};
 
 /// The protocol's data model. An empty string stands for an unset one, as in its proto.

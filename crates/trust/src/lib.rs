@@ -10,6 +10,7 @@ mod key;
 mod key_file;
 mod keyring;
 mod private_file;
+#[cfg(feature = "rules")]
 mod rule;
 pub mod token;
 pub mod web_bot_auth;
@@ -21,4 +22,5 @@ pub use key::SigningKey;
 pub use key_file::{KeyFile, KeyringError};
 pub use keyring::{Keyring, Keys, Purpose};
 pub use private_file::{Locked, PrivateFile};
+#[cfg(feature = "rules")]
 pub use rule::{Facts, Rule, RuleError};
