@@ -104,7 +104,7 @@ fn create(caller: &str, scopes: Vec<String>) -> Result<(), Problem> {
     say(format_args!(
         "{key}\n\n\
          # The line above is the key, for {caller} to send as X-API-Key or as a bearer token. It is\n\
-         # not shown again. Add this table, which holds only its digest, to duta.toml and restart.\n\
+         # not shown again. Add this table, which holds only its digest, to duta.toml.\n\
          [[auth.api_keys]]\n\
          caller = \"{caller}\"\n\
          sha256 = \"{}\"\n\

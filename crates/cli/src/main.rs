@@ -6,6 +6,7 @@ mod call;
 mod config;
 mod data;
 mod demo;
+mod describe;
 mod dns;
 mod init;
 mod input;
@@ -17,7 +18,7 @@ mod problem;
 mod serve;
 mod telemetry;
 
-use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
@@ -39,7 +40,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Publish an API, a command or an echo as an agent
+    /// Publish an API, an MCP server, a command or another agent
     Serve(serve::Flags),
     /// Publish a sample freight API, to try Duta with
     #[command(visible_alias = "demo-server")]
@@ -75,6 +76,13 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each of these commands
+    Man {
+        /// The folder, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
+    /// Print the JSON Schema of duta.toml, for an editor
+    Schema,
 }
 
 fn main() -> ExitCode {
@@ -111,13 +119,8 @@ async fn run() -> ExitCode {
         Command::Approval(flags) => approval::run(flags).await,
         Command::Call(command) => return command.run().await,
         Command::Mcp(flags) => return mcp::run(flags).await,
-        Command::Completion { shell } => return complete(shell),
+        Command::Completion { shell } => describe::completion(Cli::command(), shell),
+        Command::Man { folder } => describe::man_pages(Cli::command(), &folder),
+        Command::Schema => describe::config_schema(),
     })
-}
-
-fn complete(shell: clap_complete::Shell) -> ExitCode {
-    // The generator panics if a write fails, as it does under `| head`.
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "duta", &mut script);
-    std::io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! `[auth]`: its keys, and what the server is told of them.
 
 use duta_net::is_loopback;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
@@ -10,47 +11,70 @@ use crate::problem::Problem;
 
 const SHORTEST_KEY: usize = 16;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Auth {
+    /// Whether anonymous callers may use the public skills.
     pub(crate) public: bool,
+    /// Whether a platform in front signs callers in.
     pub(crate) front: bool,
+    /// Sent as `X-API-Key`, or as a bearer token.
     pub(crate) api_keys: Vec<ApiKey>,
+    /// OAuth 2 and OpenID Connect providers, and SPIFFE trust domains.
     pub(crate) issuers: Vec<Issuer>,
+    /// Partners who sign their requests.
     pub(crate) signers: Vec<Signer>,
+    /// Scopes for the holders of certificates and JWT-SVIDs.
     workloads: Vec<Workload>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ApiKey {
+    /// The holder's name.
+    #[schemars(with = "String")]
     caller: Spanned<String>,
+    /// The key itself.
     key: Option<String>,
+    /// Or its digest, in hex.
+    #[schemars(with = "Option<String>")]
     sha256: Option<Spanned<String>>,
+    /// The holder's scopes.
     #[serde(default)]
     scopes: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Issuer {
+    /// The tokens' `iss`.
+    #[schemars(with = "String")]
     pub(crate) url: Spanned<String>,
+    /// Their `aud`.
+    #[schemars(with = "String")]
     audience: Spanned<String>,
+    /// Where its keys are. By default its metadata says.
+    #[schemars(with = "Option<String>")]
     jwks_url: Option<Spanned<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Workload {
+    /// A SPIFFE id or a DNS name.
     id: String,
+    /// Its scopes.
     scopes: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Signer {
+    /// Its `Signature-Agent`.
     url: String,
+    /// The `x` of its JWK, in place of its directory.
     key: Option<String>,
+    /// Its scopes.
     #[serde(default)]
     scopes: Vec<String>,
 }

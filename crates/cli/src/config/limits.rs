@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use duta::{Rate, RequestLimits, TaskLimits};
 use duta_sources::mcp;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Amount;
@@ -13,44 +14,77 @@ const DEFAULT_MAX_COMMANDS: usize = 64;
 const DEFAULT_MAX_SESSIONS: usize = 32;
 const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
+    /// Anonymous calls from one address. By default 120/min.
     per_ip: Option<Vec<Parsed<Rate>>>,
+    /// Calls from one signed-in caller. By default none.
     per_caller: Option<Vec<Parsed<Rate>>>,
+    /// Bad credentials from one address. By default 30/min.
     failed_sign_ins: Option<Vec<Parsed<Rate>>>,
+    /// How long an issuer's keys serve after they were last fetched. By default 1 hour.
     max_key_age: Option<Time>,
+    /// A request's body. By default 10 MiB.
     max_body: Option<Bytes>,
+    /// An anonymous request's body. By default 256 KiB.
     max_anonymous_body: Option<Bytes>,
+    /// The time to send a request's headers. By default 10 s.
     header_timeout: Option<Time>,
+    /// The time to send a request's body. By default 60 s.
     body_timeout: Option<Time>,
+    /// How long a call to an MCP tool waits for its result. By default 45 s.
     tool_wait: Option<Time>,
 
+    /// What is stored for one task. By default 64 MiB.
     max_task_size: Option<Bytes>,
+    /// One caller's running tasks. By default 1,000.
     max_running: Option<Count>,
+    /// The running tasks of all callers, on one replica. By default 20,000.
     max_total_running: Option<Count>,
+    /// One caller's waiting tasks, on one agent. By default 10,000.
     max_waiting: Option<Count>,
+    /// One caller's open streams. By default 1,000.
     max_streams: Option<Count>,
+    /// The time for one turn of work. By default 15 min.
     turn_timeout: Option<Time>,
+    /// The wait for the next message. By default 7 days.
     input_timeout: Option<Time>,
+    /// How long a finished task is kept. By default 30 days.
     retention: Option<Time>,
+    /// How long an anonymous task waits, and is kept. By default 1 day.
     anonymous_retention: Option<Time>,
+    /// How long an audit record is kept. By default 400 days.
     audit_retention: Option<Time>,
+    /// The wait for running tasks, once the server is told to stop. By default 25 s.
     drain_timeout: Option<Time>,
 
+    /// What one caller spends in a UTC day. By default none.
     daily_quota: Option<Amount>,
+    /// Webhooks on one task. By default 10.
     max_webhooks: Option<Count>,
+    /// One caller's webhooks with undelivered events. By default 100,000.
     max_webhook_backlog: Option<Count>,
+    /// Webhook posts in flight to one host and port. By default 64.
     max_deliveries_per_host: Option<Count>,
+    /// The time for one try at a webhook. By default 15 s.
     webhook_timeout: Option<Time>,
+    /// How long one event is tried. By default 1 day.
     webhook_retries: Option<Time>,
 
+    /// Agents that have passed a message on, and actors in a token. By default 8.
     max_delegation_depth: Option<Count>,
+    /// The wait for an upstream that has gone away in mid-task. By default 15 s.
     reconnect_timeout: Option<Time>,
+    /// An API's, MCP server's or upstream's reply, decompressed. By default 32 MiB.
     max_reply: Option<Bytes>,
+    /// An OpenAPI document's files together. By default 64 MiB.
     max_document: Option<Bytes>,
+    /// Commands that run at once. By default 64.
     max_commands: Option<Count>,
+    /// The sessions or processes of one stateful MCP server. By default 32.
     max_sessions: Option<Count>,
+    /// How long one of those goes unused. By default 15 min.
     session_timeout: Option<Time>,
 }
 

@@ -3,26 +3,36 @@
 use std::sync::Arc;
 
 use duta_client::oauth::{Account, Ask, Delegation, Place, Tokens};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Position, Url};
 
-#[derive(Clone, Deserialize, PartialEq)]
+#[derive(Clone, Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OAuth {
+    /// The last two call an upstream in the caller's name.
     #[serde(default)]
     grant: Grant,
+    /// Its metadata names the token endpoint.
     issuer: Option<String>,
+    /// In place of `issuer`, for client credentials.
     token_url: Option<String>,
+    /// Duta's id at the issuer.
     client_id: String,
+    /// Its secret.
     client_secret: String,
+    /// What to ask for.
     #[serde(default)]
     scopes: Vec<String>,
+    /// RFC 8707's resource. "" sends none.
     resource: Option<String>,
+    /// For issuers that take this parameter.
     audience: Option<String>,
+    /// For `id_jag`.
     target: Option<Target>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum Grant {
     #[default]
@@ -32,11 +42,14 @@ enum Grant {
 }
 
 /// The upstream's own issuer, where an ID-JAG is redeemed.
-#[derive(Clone, Deserialize, PartialEq)]
+#[derive(Clone, Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields)]
 struct Target {
+    /// Its URL.
     issuer: String,
+    /// Duta's id there.
     client_id: String,
+    /// Its secret.
     client_secret: String,
 }
 

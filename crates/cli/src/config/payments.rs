@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use duta::ap2::{Party, Shop, Trusted};
 use duta::x402::{Address, Network, Till};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Value};
@@ -16,54 +17,81 @@ use crate::input::read_text;
 use crate::mandate::read_key;
 use crate::problem::Problem;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Payments {
+    /// How long payments and evidence are kept. By default 730 days.
     retention: Option<Time>,
+    /// Needed for any `price`.
+    #[schemars(with = "Option<X402>")]
     x402: Option<Spanned<X402>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct X402 {
+    /// The URL of the service that verifies and settles.
     facilitator: String,
+    /// Sent to it.
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// Like "eip155:84532".
     network: Parsed<Network>,
+    /// The token's address.
     asset: Parsed<Address>,
+    /// The seller's address.
     pay_to: Parsed<Address>,
+    /// The token's EIP-712 domain.
     extra: Domain,
+    /// How long a payment stays valid.
     max_timeout: Option<Time>,
 }
 
 /// The token's own name and version, which are part of what a buyer signs.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Domain {
+    /// Like "USDC".
     name: String,
+    /// Like "2".
     version: String,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Price(pub(crate) NonZeroU128);
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Checkout {
+    /// Who sells.
     merchant: Merchant,
+    /// The PEM key that signs checkouts and receipts.
+    #[schemars(with = "PathBuf")]
     key: Spanned<PathBuf>,
+    /// Files of the keys whose mandates count.
+    #[schemars(with = "Vec<PathBuf>")]
     trusted: Spanned<Vec<PathBuf>>,
+    /// The read-only skill that prices an order.
+    #[schemars(with = "String")]
     pub(crate) cart: Spanned<String>,
+    /// The skill that places it.
+    #[schemars(with = "String")]
     pub(crate) order: Spanned<String>,
+    /// Whether all callers need mandates. By default they do.
     required: Option<bool>,
+    /// How long a checkout holds.
     lifetime: Option<Time>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Merchant {
+    /// As mandates name it.
+    #[schemars(with = "String")]
     id: Spanned<String>,
+    /// As people know it.
     name: String,
+    /// Its URL.
     website: Option<String>,
 }
 

@@ -1,0 +1,58 @@
+//! The file's JSON Schema, and those of the values that read themselves.
+
+use std::borrow::Cow;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::Value;
+
+use super::payments::Price;
+use super::values::{Bytes, Count, Time};
+use super::{Condition, Config, McpServer, Parsed, Words};
+
+/// In draft 7, which is the newest that TOML editors read.
+pub(crate) fn schema() -> Schema {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let settings = settings.with_transform(RecursiveTransform(without_null));
+    settings.into_generator().into_root_schema_for::<Config>()
+}
+
+/// In TOML an optional key is left out, and never null.
+fn without_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+        if let [only] = &types[..] {
+            let only = only.clone();
+            schema.insert("type".to_owned(), only);
+        }
+    }
+}
+
+macro_rules! schemas {
+    ($($name:ident $(<$parameter:ident>)? => $schema:tt,)+) => {$(
+        impl$(<$parameter>)? JsonSchema for $name$(<$parameter>)? {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )+};
+}
+
+schemas! {
+    Parsed<T> => { "type": "string" },
+    Words => { "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 },
+    McpServer => { "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 },
+    Condition => { "type": ["boolean", "string"] },
+    Count => { "type": "integer", "minimum": 1, "maximum": u32::MAX },
+    Bytes => { "type": ["integer", "string"], "minimum": 1 },
+    Time => { "type": ["number", "string"], "exclusiveMinimum": 0 },
+    Price => { "type": ["integer", "string"], "minimum": 1 },
+}

@@ -1,0 +1,29 @@
+//! What the command says about itself, for shells, `man` and editors.
+
+use std::io::Write;
+use std::path::Path;
+
+use clap::Command;
+use clap_complete::Shell;
+
+use crate::config;
+use crate::problem::{Problem, say};
+
+pub(crate) fn completion(mut command: Command, shell: Shell) -> Result<(), Problem> {
+    // The generator panics if a write fails, as it does under `| head`.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "duta", &mut script);
+    let _ = std::io::stdout().write_all(&script);
+    Ok(())
+}
+
+pub(crate) fn man_pages(command: Command, folder: &Path) -> Result<(), Problem> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into())
+}
+
+pub(crate) fn config_schema() -> Result<(), Problem> {
+    say(format_args!("{:#}", config::schema().as_value()));
+    Ok(())
+}
