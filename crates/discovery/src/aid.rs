@@ -28,10 +28,10 @@ const KEYS: [[&str; 2]; 9] = [
 ];
 
 #[derive(Debug)]
-struct Record {
+pub(crate) struct Record {
     version: u8,
     /// `None` if it is for another protocol.
-    url: Option<Url>,
+    pub(crate) url: Option<Url>,
     key: Option<Jwk>,
     has_old_key: bool,
     ends: Option<Timestamp>,
@@ -133,7 +133,7 @@ impl Search<'_> {
 }
 
 impl Record {
-    fn of_text(text: &str) -> Result<Self, String> {
+    pub(crate) fn of_text(text: &str) -> Result<Self, String> {
         let pairs =
             text.split(';').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once('='));
         Self::of_pairs(pairs.collect::<Option<Vec<_>>>().ok_or("it is not a list of KEY=VALUE")?)

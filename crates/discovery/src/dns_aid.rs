@@ -25,10 +25,10 @@ const MAX_RECORDS: usize = 4;
 const AT_ONCE: usize = 8;
 
 /// What one record says.
-struct Service {
+pub(crate) struct Service {
     /// The document that the digest is of, which may or may not be the card.
     descriptor: Option<Url>,
-    card: Url,
+    pub(crate) card: Url,
     digest: Option<String>,
 }
 
@@ -177,7 +177,7 @@ impl Search<'_> {
 }
 
 impl Service {
-    fn of(record: &SVCB, owner: &str) -> Result<Self, String> {
+    pub(crate) fn of(record: &SVCB, owner: &str) -> Result<Self, String> {
         let mut port = 443;
         for (_, value) in &record.svc_params {
             match value {
@@ -227,7 +227,7 @@ pub(crate) fn is_label(text: &str) -> bool {
 }
 
 /// `bap` decides where there is one. It may have a version, and in older records it is a list.
-fn is_for_a2a(record: &SVCB) -> bool {
+pub(crate) fn is_for_a2a(record: &SVCB) -> bool {
     let is_a2a = |it: &str| {
         it.split(['=', '/']).next().is_some_and(|it| it.trim().eq_ignore_ascii_case(PROTOCOL))
     };

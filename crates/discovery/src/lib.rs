@@ -7,10 +7,14 @@ mod aid;
 mod dns;
 mod dns_aid;
 mod found;
+#[cfg(feature = "fuzz")]
+mod fuzz;
 mod search;
 mod zone;
 
 pub use dns::{Dns, Dnssec};
 pub use found::{Agent, Digest, Findings, Method, Problem};
+#[cfg(feature = "fuzz")]
+pub use fuzz::fuzz;
 pub use search::{Domain, Search, card_digest};
 pub use zone::{Published, zone};

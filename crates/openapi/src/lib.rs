@@ -15,5 +15,7 @@ mod text;
 
 pub use api::{Api, Location, Omitted, Options};
 pub use call::Reply;
+#[cfg(feature = "fuzz")]
+pub use call::fuzz::fuzz;
 pub use error::{CallError, LoadError};
 pub use operation::Operation;

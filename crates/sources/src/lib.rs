@@ -20,5 +20,7 @@ mod wording;
 
 pub use link::LinkError;
 pub use router::Skills;
+#[cfg(feature = "fuzz")]
+pub use router::fuzz::fuzz;
 pub use skill::Skill;
 pub use wording::nearest;

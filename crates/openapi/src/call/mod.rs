@@ -2,6 +2,8 @@
 
 mod body;
 mod endpoint;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod multipart;
 mod reply;
 mod route;

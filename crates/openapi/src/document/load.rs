@@ -52,6 +52,14 @@ impl Document {
         Ok(document)
     }
 
+    /// With none of the files that it refers to.
+    #[cfg(feature = "fuzz")]
+    pub(crate) fn of_bytes(bytes: &[u8]) -> Result<Self, Problem> {
+        let (url, root) = (file_url(Path::new("/api"))?, parse(bytes, "api")?);
+        let files = vec![File { url, names: Names::of(&root), root }];
+        Ok(Self { files, addresses: HashMap::new(), typed_origin: None })
+    }
+
     async fn load_references(&mut self, mut reader: Reader<'_>) -> Result<(), Problem> {
         let mut seen = HashSet::new();
         let mut pending = vec![(0, "#/paths".to_owned())];

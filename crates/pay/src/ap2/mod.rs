@@ -6,6 +6,8 @@ mod checkout;
 mod constraint;
 mod evidence;
 mod fault;
+#[cfg(feature = "fuzz")]
+mod fuzz;
 mod items;
 mod merchant;
 mod purchase;
@@ -24,6 +26,8 @@ pub(crate) use checkout::money;
 pub use duta_trust::{Es256Key, Jwk};
 #[doc(hidden)]
 pub use evidence::{Bundle, EVIDENCE, Findings};
+#[cfg(feature = "fuzz")]
+pub use fuzz::fuzz;
 pub use merchant::Merchant;
 pub use shop::Shop;
 pub use trusted::Trusted;

@@ -5,6 +5,8 @@ mod call;
 mod choose;
 mod find;
 mod foreign;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod pairs;
 mod pending;
 mod scan;
