@@ -23,6 +23,7 @@ mod scratch;
 mod sign_in;
 mod signed;
 mod starting;
+mod stored;
 pub(crate) mod tls;
 mod upstream;
 mod upstream_rules;

@@ -1,9 +1,9 @@
 //! x402 on a local chain with the makers' facilitator, and AP2.
 
 mod buying;
-mod chain;
+pub(super) mod chain;
 mod evidence;
-mod mandates;
+pub(super) mod mandates;
 mod mishaps;
 mod selling;
 

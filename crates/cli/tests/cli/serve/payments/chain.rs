@@ -12,16 +12,16 @@ use crate::harness::Served;
 use crate::serve::admin::installed;
 use crate::serve::http::{Http, message, until};
 
-pub(super) const PRICE: u64 = 10_000;
+pub(crate) const PRICE: u64 = 10_000;
 
-pub(super) struct Chain {
+pub(crate) struct Chain {
     http: Http,
     facilitator: Served,
     _anvil: Child,
 }
 
 impl Chain {
-    pub(super) async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let mut anvil = Command::new(installed("chain", "anvil"));
         let mut anvil =
             anvil.args(["--port", "0"]).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
@@ -41,7 +41,7 @@ impl Chain {
     }
 
     /// A priced skill `run`, which anyone may call, and which has effects unless `more` says otherwise.
-    pub(super) async fn config(&self, shell: &Shell, more: &str) -> String {
+    pub(crate) async fn config(&self, shell: &Shell, more: &str) -> String {
         let state = self.state().await;
         format!(
             "auth.public = true\nlimits.per_ip = ['9999/s']\n\
@@ -56,12 +56,12 @@ impl Chain {
         )
     }
 
-    pub(super) async fn state(&self) -> Value {
+    pub(crate) async fn state(&self) -> Value {
         self.http.get("/test/state").await.json
     }
 
     /// How many prices have gone from the buyer to the seller, by the token's own account.
-    pub(super) async fn charges(&self) -> u64 {
+    pub(crate) async fn charges(&self) -> u64 {
         let state = self.state().await;
         assert!(
             state["spent"] == state["earned"] && state["earned"].as_u64().unwrap() % PRICE == 0,
@@ -71,11 +71,11 @@ impl Chain {
     }
 
     /// A payment by the makers' client.
-    pub(super) async fn sign(&self, required: &Value) -> Value {
+    pub(crate) async fn sign(&self, required: &Value) -> Value {
         self.sign_as(required, false).await
     }
 
-    pub(super) async fn sign_as(&self, required: &Value, is_poor: bool) -> Value {
+    pub(crate) async fn sign_as(&self, required: &Value, is_poor: bool) -> Value {
         let reply = self
             .http
             .call("POST /test/sign", json!({ "required": required, "isPoor": is_poor }))
@@ -85,24 +85,24 @@ impl Chain {
     }
 
     /// Returns what waits until the fault has struck.
-    pub(super) async fn fault(&self, point: &str, does: &str) -> impl Future<Output = ()> {
+    pub(crate) async fn fault(&self, point: &str, does: &str) -> impl Future<Output = ()> {
         let before = self.state().await["struck"].clone();
         self.http.call("POST /test/fault", json!({ "point": point, "does": does })).await;
         until(async move || self.state().await["struck"] != before)
     }
 
-    pub(super) fn url(&self) -> &str {
+    pub(crate) fn url(&self) -> &str {
         &self.facilitator.url
     }
 }
 
 /// A field of the status message's metadata, by the end of its name.
-pub(super) fn said<'a>(task: &'a Value, name: &str) -> &'a Value {
+pub(crate) fn said<'a>(task: &'a Value, name: &str) -> &'a Value {
     &task.get("task").unwrap_or(task)["status"]["message"]["metadata"]
         [format!("x402.payment.{name}")]
 }
 
-pub(super) fn paying(task: &Value, payment: &Value) -> Value {
+pub(crate) fn paying(task: &Value, payment: &Value) -> Value {
     let mut paying = message(json!({ "text": "a text that changes nothing" }));
     paying["taskId"] = task.get("task").unwrap_or(task)["id"].clone();
     paying["metadata"] =

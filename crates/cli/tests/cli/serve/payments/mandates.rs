@@ -13,13 +13,13 @@ use crate::serve::http::{Http, message, state, text, until};
 use crate::serve::scratch::Scratch;
 
 /// Tea at 4.50 USD a box, and the keys of its merchant, of a user and of their agent.
-pub(super) struct Store {
-    pub(super) shell: Shell,
-    config: String,
+pub(crate) struct Store {
+    pub(crate) shell: Shell,
+    pub(crate) config: String,
 }
 
 impl Store {
-    pub(super) async fn new(more: &str) -> Self {
+    pub(crate) async fn new(more: &str) -> Self {
         let shell = Shell::new();
         for who in ["merchant", "user", "agent"] {
             shell.write(
@@ -39,14 +39,14 @@ impl Store {
         Self { shell, config }
     }
 
-    pub(super) async fn serve(&self) -> (Served, Http) {
+    pub(crate) async fn serve(&self) -> (Served, Http) {
         let served = Served::config(&self.shell, &self.config).await;
         let http = Http::new(&served.url);
         (served, http)
     }
 
     /// Signs open mandates for one box, with these constraints on the payment.
-    pub(super) async fn allow(&self, payment: Value) {
+    pub(crate) async fn allow(&self, payment: Value) {
         let tea = json!({ "id": "1", "acceptable_items": [{ "id": "tea", "title": "Tea" }], "quantity": 1 });
         let terms = json!({ "checkout": [{ "type": "checkout.line_items", "items": [tea] }], "payment": payment });
         self.shell.write("work/terms.json", format!("\u{feff}{terms:#}").replace('\n', "\r\n"));
@@ -56,7 +56,7 @@ impl Store {
     }
 
     /// Orders, and returns the message that answers the checkout.
-    pub(super) async fn close(&self, http: &Http, order: &str) -> Value {
+    pub(crate) async fn close(&self, http: &Http, order: &str) -> Value {
         let offer =
             http.send(message(json!({ "data": { "skill": "order", "input": order } }))).await;
         self.answer(&offer, "--key agent.pem --open open.json").await
@@ -75,7 +75,7 @@ impl Store {
 }
 
 /// The error of its two receipts, or else `Success`.
-pub(super) fn receipt(task: &Value) -> String {
+pub(crate) fn receipt(task: &Value) -> String {
     let parts = task.get("task").unwrap_or(task)["status"]["message"]["parts"].as_array().unwrap();
     let [checkout, payment] = ["ap2.CheckoutReceipt", "ap2.PaymentReceipt"].map(|name| {
         let claims = claims(
