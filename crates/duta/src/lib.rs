@@ -77,3 +77,9 @@ pub mod types {
         Version,
     };
 }
+
+/// Has the manual's Rust compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/guides/write-in-rust.md")]
+struct Manual;
