@@ -148,8 +148,7 @@ pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
         return Ok(vec![text.to_owned()]);
     }
     let unfit = || format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
-    let file = encoding_rs_io::DecodeReaderBytes::new(File::open(text).map_err(|_| unfit())?);
-    let json = io::read_to_string(file).map_err(|_| unfit())?;
+    let json = crate::input::read_text(text.as_ref()).map_err(|_| unfit())?;
     let ids = Vec::from_iter(JwkSet::read(&json).keys.iter().map(Jwk::thumbprint));
     if ids.is_empty() { Err(unfit().into()) } else { Ok(ids) }
 }

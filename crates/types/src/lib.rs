@@ -39,7 +39,7 @@ pub use error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use json::{BySerde, Members, WriteJson};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
-pub use message::{Artifact, Message, Role};
+pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
 pub use part::{Content, Part};
 pub use push::{

@@ -50,6 +50,9 @@ proto_message!(frequent Message {
     reference_task_ids: "referenceTaskIds",
 });
 
+/// The key of the metadata that names a message's skill.
+pub const SKILL_ID: &str = "skill_id";
+
 impl Message {
     /// A message from a client. Duta's client gives it an id if it has none.
     pub fn user(parts: impl IntoIterator<Item = impl Into<Part>>) -> Self {
@@ -65,6 +68,11 @@ impl Message {
     /// Its text parts, a line apart.
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Names the skill that it is for, in its metadata. A2A has no field for that.
+    pub fn set_skill(&mut self, id: &str) {
+        self.metadata.insert(SKILL_ID.to_owned(), serde_json::Value::from(id).into());
     }
 }
 

@@ -71,13 +71,9 @@ impl Discover {
         if self.reach.insecure {
             console.note("Warning", "--insecure: TLS certificates are not verified");
         }
-        let anchors = self.trust_anchor.as_ref().map(|file| {
-            std::fs::read_to_string(file)
-                .map_err(|why| format!("cannot read {}: {why}", file.display()))
-        });
+        let anchors = self.trust_anchor.as_deref().map(crate::input::read_text);
         let anchors = anchors.transpose().map_err(Failure::Usage)?;
-        let anchors = anchors.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
-        let dns = Dns::new(self.reach.dns, anchors).map_err(Failure::Usage)?;
+        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(Failure::Usage)?;
         let connector = self.reach.connector(&self.egress_allow).await.map_err(Failure::Usage)?;
         let found = Search::new(&self.domain, &dns, &connector).run(self.timeout).await;
         let kept = match &self.contact {

@@ -54,16 +54,14 @@ impl Environment {
     /// A `.env` that is not `ours` may have been written for another tool, in another dialect.
     fn read(&mut self, path: &Path, ours: bool) -> Result<(), Failure> {
         let file = path.display();
-        let text = std::fs::read_to_string(path)
-            .map_err(|why| Failure::Usage(format!("cannot read {file}: {why}")))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = crate::input::read_text(path).map_err(Failure::Usage)?;
         let mut entries = Vec::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {
             match entry {
                 Ok(entry) => entries.push(entry),
                 Err(dotenvy::Error::LineParse(piece, _)) => {
                     // The piece may be a secret, so it is pointed at and not quoted.
-                    let (number, line) = line_of(text, &piece);
+                    let (number, line) = line_of(&text, &piece);
                     if ours || line.contains(PREFIX) || piece.contains(PREFIX) {
                         return Err(Failure::Usage(format!(
                             "{file}:{number}: write NAME=value, with a value that has spaces or \

@@ -68,7 +68,7 @@ impl Send {
     fn request(&self, settings: &Settings, pays: bool) -> Result<SendMessageRequest, Failure> {
         let mut message = Message::user(self.parts.read()?);
         if let Some(skill) = &self.skill {
-            message.metadata.insert("skill_id".to_owned(), json!(skill).into());
+            message.set_skill(skill);
             if message.parts.is_empty() {
                 message.parts.push(Part::data(json!({})));
             }

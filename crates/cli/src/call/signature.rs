@@ -81,13 +81,12 @@ impl Sign {
     pub(super) async fn run(&self) -> Result<(), Problem> {
         let wrong =
             |why: &dyn std::fmt::Display| format!("cannot sign {}: {why}", self.file.display());
-        let text = std::fs::read_to_string(&self.file).map_err(|why| wrong(&why))?;
+        let text = crate::input::read_text(&self.file)?;
         let model = AgentCard::from_json(text.as_bytes()).map_err(|why| wrong(&why))?;
         if model.supported_interfaces.is_empty() {
             return Err(wrong(&"it has neither `supportedInterfaces` nor `url`").into());
         }
-        let mut tree =
-            Exact::parse(text.trim_start_matches('\u{feff}')).map_err(|why| wrong(&why))?;
+        let mut tree = Exact::parse(&text).map_err(|why| wrong(&why))?;
         let keys = crate::key::keyring(&self.store.location()?).await?;
         let jku = self.jku.as_ref().map(url::Url::as_str);
         let mut signatures = card::sign(text.as_bytes(), &keys, jku).map_err(|why| wrong(&why))?;

@@ -124,7 +124,7 @@ impl Verb {
                 }
                 let mut message = message(text, data)?;
                 if let Some(skill) = skill {
-                    message.metadata.insert("skill_id".to_owned(), Value::from(skill).into());
+                    message.set_skill(&skill);
                 }
                 if let Some(id) = context_id {
                     message.context_id = open("context_id", &id)?;

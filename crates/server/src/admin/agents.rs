@@ -98,7 +98,7 @@ fn message(trial: Trial, skill: Option<SkillProfile>) -> Result<Message, Error> 
     let mut message = Message::user([part]);
     message.message_id = hex::encode(rand::random::<[u8; 16]>());
     if let Some(skill) = skill {
-        message.metadata.insert("skill_id".to_owned(), json!(skill.card.id).into());
+        message.set_skill(&skill.card.id);
         // As for a tool, wrong input is then answered at once, and leaves no task waiting.
         let as_tool = skill.reads_calls.then(|| (TOOL_CALL.to_owned(), json!(true).into()));
         message.metadata.extend(as_tool);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use duta_engine::{Incoming, TOOL_CALL};
-use duta_types::{Exact, Message, Part};
+use duta_types::{Exact, Json, Message, Part, SKILL_ID};
 use serde_json::{Value, json};
 
 use super::Skills;
@@ -81,11 +81,8 @@ impl Skills {
 
     /// The skill that the metadata names.
     fn stated(&self, incoming: &Incoming<'_>) -> Result<Option<usize>, Doubt> {
-        let places = [&incoming.message().metadata, incoming.request_metadata()];
-        let mut names = places
-            .into_iter()
-            .flat_map(|metadata| [metadata.get("skill_id"), metadata.get("skillId")]);
-        names.find_map(|name| name?.to::<String>().ok()).map(|name| self.index(&name)).transpose()
+        let name = stated_skills(incoming).find_map(|name| name.to::<String>().ok());
+        name.map(|name| self.index(&name)).transpose()
     }
 
     /// The input of a call, as its skill takes it.
@@ -166,4 +163,10 @@ pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, Doubt> {
     let later = earlier.graft(later)?;
     lay(&mut earlier.value, later);
     Ok(earlier)
+}
+
+/// What the metadata of a message, and then of its request, gives as a skill's id.
+pub(super) fn stated_skills<'a>(incoming: &'a Incoming<'_>) -> impl Iterator<Item = &'a Json> {
+    let places = [&incoming.message().metadata, incoming.request_metadata()];
+    places.into_iter().flat_map(|it| [it.get(SKILL_ID), it.get("skillId")]).flatten()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Call, Doubt};
-use super::choose::merge;
+use super::choose::{merge, stated_skills};
 use super::{pairs, scan};
 use crate::wording::clip;
 
@@ -56,9 +56,7 @@ fn named(
     call: Option<&Call>,
     skills: &[AgentSkill],
 ) -> Result<Option<String>, String> {
-    let places = [&incoming.message().metadata, incoming.request_metadata()];
-    let stated = places.into_iter().flat_map(|it| [it.get("skill_id"), it.get("skillId")]);
-    let stated = stated.flatten().map(|name| name.to().unwrap_or_else(|_| name.to_string()));
+    let stated = stated_skills(incoming).map(|name| name.to().unwrap_or_else(|_| name.to_string()));
     let typed = incoming.message().parts.iter().filter_map(|part| {
         let essence = part.media_type.split(';').next()?.trim().to_ascii_lowercase();
         // A common type, such as `application/json`, picks no skill.

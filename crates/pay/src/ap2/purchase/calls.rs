@@ -119,7 +119,7 @@ fn call(skill: &str, input: &impl Serialize) -> Deferred {
         input: T,
     }
     let mut message = Message::user(Json::of(&Call { skill, input }).map(Part::data));
-    message.metadata.insert("skill_id".to_owned(), json!(skill).into());
+    message.set_skill(skill);
     Deferred::of(message)
 }
 

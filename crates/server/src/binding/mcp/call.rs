@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use duta_engine::{Streamed, TOOL_CALL};
 use duta_types::{
-    Error, ErrorKind, Json, Message, Operation, Part, Request, SendMessageRequest, Task, hops,
+    Error, ErrorKind, Json, Message, Operation, Part, Request, SKILL_ID, SendMessageRequest, Task,
+    hops,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -18,8 +19,6 @@ use super::response::Fault;
 use super::{Visit, payment, random_id, task_tool, unexpected};
 use crate::dispatch::Answer;
 use crate::reply::Reply;
-
-const SKILL_ID: &str = "skill_id";
 
 impl Visit<'_> {
     pub(super) async fn call(mut self, mut params: Params) -> Result<Reply, Fault> {
@@ -159,7 +158,7 @@ fn message(tool: &Tool, arguments: Json) -> Result<Message, Error> {
     let mut message = Message::user([part]);
     message.message_id = random_id();
     if let Some(skill) = &tool.skill {
-        message.metadata.insert(SKILL_ID.to_owned(), json!(skill).into());
+        message.set_skill(skill);
     }
     if tool.reads_calls {
         message.metadata.insert(TOOL_CALL.to_owned(), json!(true).into());
