@@ -19,7 +19,7 @@ mod publishing;
 mod reload;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
-mod scratch;
+pub(crate) mod scratch;
 mod sign_in;
 mod signed;
 mod starting;

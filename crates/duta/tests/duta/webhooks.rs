@@ -187,6 +187,17 @@ async fn a_webhook_is_given_up_in_the_end_and_takes_up_where_it_was_when_it_is_s
 }
 
 #[tokio::test]
+async fn a_post_that_is_not_answered_in_time_is_tried_again() {
+    let (host, inbox) =
+        serve(limited(|all| all.webhook_timeout = Duration::from_millis(100))).await;
+    run(&host.client(WIRES[0]).await, with_hook("hello", Config::new(inbox.url("/slow")))).await;
+    until(async || inbox.posts("/slow").len() >= 2).await;
+    inbox.mend();
+    let posts = inbox.until("/slow", "COMPLETED").await;
+    assert_eq!(posts[0].header("idempotency-key"), posts[1].header("idempotency-key"));
+}
+
+#[tokio::test]
 async fn deliveries_in_flight_are_capped_for_a_receiver_for_a_caller_and_for_a_host() {
     let server = limited(|all| all.max_deliveries_per_host = 4).auth(keys().public(true));
     let (host, inbox) = serve(server).await;
@@ -285,6 +296,17 @@ async fn adoption_deletes_an_anonymous_caller_s_webhooks() {
     caught_up(&host).await;
     assert_eq!(kinds(&inbox.posts("/")), ["SUBMITTED", "WORKING", "AUTH_REQUIRED"]);
     assert!(ids(&owner, &task).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_webhook_that_comes_with_the_adoption_gets_the_rest_of_the_task() {
+    let (host, inbox) = serve(Puppet::new().server().auth(keys().public(true))).await;
+    let hooked = |message, path| with_hook(message, Config::new(inbox.url(path)));
+    let task = run(&host.client(WIRES[0]).await, hooked(Message::user(["hi"]), "/before")).await;
+    inbox.until("/before", "AUTH_REQUIRED").await;
+    run(&host.client_as("a", WIRES[0]).await, hooked(follow_up(&task, "private"), "/after")).await;
+    assert!(kinds(&inbox.until("/after", "COMPLETED").await).ends_with(&WHOLE_TURN[1..]));
+    assert_eq!(kinds(&inbox.posts("/before")).last(), Some(&"AUTH_REQUIRED"));
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use crate::harness::Served;
 use crate::provider::{Provider, claims};
 use crate::relay::Relay;
 use crate::serve::http::{Http, message, state, text, until};
+use crate::serve::scratch::Scratch;
 
 /// A Duta agent that takes the tokens for `urn:NAME`.
 struct Agent {
@@ -172,4 +173,26 @@ async fn after_a_restart_a_task_waits_for_its_caller_s_token_and_no_message_is_s
     let done = http.send(follow_up(&id.into())).await["task"].take();
     assert_eq!((state(&done), &*text(&done)), ("COMPLETED", "ab"));
     assert_eq!(mock.lines(), ["POST /message:stream", "GET /tasks/t"]);
+}
+
+#[tokio::test]
+async fn one_replica_goes_on_in_the_caller_s_name_with_a_task_that_another_began_before_it_died() {
+    let (provider, database) = (Provider::start().await, Scratch::new().await);
+    let replies = [opening("INPUT_REQUIRED", Then::Close), opening("COMPLETED", Then::Close)];
+    let mock = Mock::agent(&[REST], replies).await;
+    let mut first = Agent::before(&provider, "first", (&mock.url, "next"), EXCHANGE).await;
+    first.served.kill().await;
+    let replica = format!("serve --database '{}'", database.url());
+    first.served = Served::start(&first.home, &replica).await;
+    let second = Served::start(&first.home, &replica).await;
+
+    let token = user(&provider, "first", "read").await;
+    let id = first.with(&token).say("hi").await["task"]["id"].take();
+    first.served.kill().await;
+    first.served = second;
+    let refused = first.with("a-key-of-another-kind").send(follow_up(&id)).await;
+    assert_eq!(refused["error"]["code"], 404, "{refused}");
+    assert_eq!(state(&first.with(&token).send(follow_up(&id)).await), "COMPLETED");
+    assert_eq!(mock.calls().len(), 2);
+    assert_eq!(sent(&mock), ["user", "urn:next", "read"]);
 }

@@ -202,6 +202,33 @@ async fn rules_and_an_approval_come_before_the_offer_and_are_not_asked_again() {
 }
 
 #[tokio::test]
+async fn an_mcp_host_waits_for_the_approval_and_then_pays_for_the_same_task() {
+    let (chain, shell, _served, http) = shop("approval = true").await;
+    let host = http.with("accept", "application/json").with("mcp-protocol-version", "2025-11-25");
+    let call = async |name: &str, arguments: Value, meta: Value| {
+        let params = json!({ "name": name, "arguments": arguments, "_meta": meta });
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        host.call("POST /mcp", request).await.json["result"].take()
+    };
+    let held = call("run", json!({ "text": "tool" }), json!({})).await;
+    assert!(held["content"].to_string().contains("a person's approval"), "{held}");
+    let id = held["_meta"]["duta/taskId"].as_str().unwrap();
+    shell.text(&format!("approval grant {id}")).await;
+
+    let asked = call("duta_task", json!({ "task_id": id, "action": "get" }), json!({})).await;
+    assert_eq!((&asked["isError"], runs(&shell)), (&json!(true), 0), "{asked}");
+    let payment = json!({ "x402/payment": chain.sign(&asked["structuredContent"]).await });
+    let answer = json!({ "task_id": id, "action": "answer", "text": "another input" });
+    let done = call("duta_task", answer, payment).await;
+    assert_eq!(
+        (&done["content"][0]["text"], &done["_meta"]["x402/payment-response"]["success"]),
+        (&json!("tool"), &json!(true))
+    );
+    assert_eq!((runs(&shell), chain.charges().await), (1, 1));
+}
+
+#[tokio::test]
 async fn a_price_that_could_not_be_paid_or_is_not_exact_is_refused_at_start() {
     let (shell, address) = (Shell::new(), "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed");
     let agent = "agents.a = { sources = [{ echo = true }], skills.echo.price = '5' }\n";
