@@ -159,7 +159,7 @@ mod tests {
         let port = listener.local_addr().unwrap().port();
         let url: url::Url = format!("http://localhost:{port}/").parse().unwrap();
         let pool = Pool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
-        let client = pool.client(Route::Guarded { port: None }, Tls::Unused, Http::Any).unwrap();
+        let client = pool.client(Route::Guarded { port: None }, Tls::Unused, Http::One).unwrap();
         let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
         assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
     }

@@ -83,6 +83,7 @@ impl Jwk {
     }
 
     /// The Ed25519 key that has this `x`.
+    #[doc(hidden)]
     pub fn from_ed25519_x(x: &str) -> Option<Self> {
         BASE64
             .decode(x)
@@ -97,11 +98,13 @@ impl Jwk {
     }
 
     /// The key itself, if it is an Ed25519 one.
+    #[doc(hidden)]
     pub fn x(&self) -> &str {
         &self.x
     }
 
     /// The key itself, without what its owner says about it.
+    #[doc(hidden)]
     pub fn bare(&self) -> Self {
         let Self { kty, crv, x, y, n, e, .. } = self.clone();
         match &*kty {
@@ -112,6 +115,7 @@ impl Jwk {
     }
 
     /// Whether it is of a type that can verify a signature.
+    #[doc(hidden)]
     pub fn is_public_key(&self) -> bool {
         matches!(&*self.kty, "RSA" | "EC" | "OKP")
     }
@@ -123,6 +127,7 @@ impl Jwk {
     }
 
     /// Whether `text` has the form of a thumbprint.
+    #[doc(hidden)]
     pub fn is_thumbprint(text: &str) -> bool {
         BASE64.decode(text).is_ok_and(|digest| digest.len() == Sha256::output_size())
     }

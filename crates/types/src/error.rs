@@ -116,6 +116,7 @@ impl ErrorKind {
     }
 
     /// Whether it is a refusal that HTTP itself has a status for, which JSON-RPC then keeps.
+    #[doc(hidden)]
     pub fn is_http_refusal(self) -> bool {
         self as usize > Self::Internal as usize
     }
@@ -147,6 +148,7 @@ impl ErrorKind {
     }
 
     /// The kind that an HTTP status alone suggests.
+    #[doc(hidden)]
     pub fn from_http_status(status: u16) -> Self {
         let refusal = Self::find(|kind| kind.is_http_refusal() && kind.http_status() == status);
         refusal.unwrap_or(match status {
@@ -265,11 +267,13 @@ impl Error {
     }
 
     /// The `error` member of a JSON-RPC response.
+    #[doc(hidden)]
     pub fn to_jsonrpc(&self) -> Value {
         json!({ "code": self.0.kind.code(), "message": self.0.message, "data": self.details() })
     }
 
     /// The body of an HTTP+JSON error response.
+    #[doc(hidden)]
     pub fn to_http_json(&self) -> Value {
         json!({ "error": {
             "code": self.0.kind.http_status(),
@@ -283,6 +287,7 @@ impl Error {
     ///
     /// Peers disagree on statuses, so the `ErrorInfo` reason decides, then the JSON-RPC code, and
     /// the HTTP status only after those.
+    #[doc(hidden)]
     pub fn from_peer(error: &Value, http_status: u16) -> Self {
         let kind = ErrorKind::stated(error).unwrap_or(ErrorKind::from_http_status(http_status));
         let message = error.get("message").unwrap_or(error).as_str();

@@ -141,12 +141,14 @@ impl Task {
     }
 
     /// Adds to the history, after the status message that `message` may be an answer to.
+    #[doc(hidden)]
     pub fn add_message(&mut self, message: Message) {
         self.history.extend(self.status.message.take());
         push(&mut self.history, message);
     }
 
     /// Replaces the status, keeping the old one's message in the history.
+    #[doc(hidden)]
     pub fn set_status(&mut self, status: TaskStatus) {
         self.history.extend(std::mem::replace(&mut self.status, status).message);
     }
@@ -154,6 +156,7 @@ impl Task {
     /// Adds an artifact, or replaces or appends to the one with its id.
     ///
     /// A chunk that appends to an unknown artifact creates it: some agents mark every chunk.
+    #[doc(hidden)]
     pub fn put_artifact(&mut self, artifact: Artifact, append: bool) {
         let id = &artifact.artifact_id;
         match self.artifacts.iter_mut().rev().find(|known| known.artifact_id == *id) {
@@ -167,6 +170,7 @@ impl Task {
     }
 
     /// Keeps only the last `length` messages of the history, if a length is given.
+    #[doc(hidden)]
     pub fn limit_history(&mut self, length: Option<i32>) {
         if let Some(length) = length {
             let keep = usize::try_from(length).unwrap_or_default();

@@ -57,6 +57,7 @@ impl Policy {
     }
 
     /// Whether a rule will look at the input.
+    #[doc(hidden)]
     pub fn has_rules(&self) -> bool {
         self.allow.is_some() || self.may_need_approval()
     }
@@ -68,11 +69,13 @@ impl Policy {
     }
 
     /// Whether some calls may wait for an operator.
+    #[doc(hidden)]
     pub fn may_need_approval(&self) -> bool {
         self.approval.is_some()
     }
 
     /// What a call costs.
+    #[doc(hidden)]
     pub fn stated_cost(&self) -> Option<Money> {
         self.cost
     }

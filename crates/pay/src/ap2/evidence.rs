@@ -15,6 +15,7 @@ use super::{Mandates, Object, Trusted};
 use crate::PayError;
 
 /// The book's name.
+#[doc(hidden)]
 pub const EVIDENCE: &str = "evidence";
 const FORMAT: u32 = 1;
 
@@ -46,6 +47,7 @@ pub(super) struct Dossier {
 /// One purchase, as it is exported.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct Bundle {
     format: u32,
     purchase: Evidence,
@@ -56,6 +58,7 @@ pub struct Bundle {
 
 /// What a bundle shows. Its texts quote the parties, so escape them for wherever they go.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Findings {
     /// Who authorised what, a sentence at a time.
     pub account: Vec<String>,

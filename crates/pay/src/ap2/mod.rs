@@ -24,7 +24,6 @@ pub use buyer::{Constraints, Mandates, Offer};
 pub use checkout::Party;
 pub(crate) use checkout::money;
 pub use duta_trust::{Es256Key, Jwk};
-#[doc(hidden)]
 pub use evidence::{Bundle, EVIDENCE, Findings};
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz;

@@ -27,6 +27,7 @@ const MAX_MESSAGE_BYTES: usize = 700;
 
 impl Error {
     /// The trailers that end a gRPC call with this error. Their values are printable ASCII.
+    #[doc(hidden)]
     pub fn to_grpc(&self, version: Version) -> Vec<(&'static str, String)> {
         let name = match (self.kind(), version) {
             // The table's NOT_FOUND would say that the method ran, and found nothing.
