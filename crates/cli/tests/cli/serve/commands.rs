@@ -115,6 +115,16 @@ async fn a_failing_command_fails_its_task_and_its_stderr_goes_only_to_the_log_as
 }
 
 #[tokio::test]
+async fn a_flood_on_stderr_is_cut_short_in_the_log_and_the_command_goes_on() {
+    let shell = Shell::new();
+    let (served, http) = script(&shell, "yes flood | head -n 100000 >&2; echo done", "").await;
+    assert_eq!(text(&http.say("").await).trim(), "done");
+    let log = served.stop().await.stderr;
+    assert!(log.contains("the rest are dropped"));
+    assert!((1000..50_000).contains(&log.matches("flood").count()));
+}
+
+#[tokio::test]
 async fn a_cancel_or_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm() {
     for limits in ["", "[limits]\nturn_timeout = '1 s'"] {
         let shell = Shell::new();
