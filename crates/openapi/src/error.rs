@@ -77,7 +77,7 @@ pub enum CallError {
         place: String,
     },
     /// The reply is larger than its limit.
-    #[error("the API's reply is larger than the limit of {0} bytes (max_reply)")]
+    #[error("the API's reply is larger than the limit of {0} bytes (limits.max_reply)")]
     TooLarge(usize),
     /// No whole reply arrived.
     #[error("{}", unanswered(.0))]

@@ -87,6 +87,9 @@ impl Failure {
                 Version::V0_3 => "leave out --a2a-version, to speak 1.0",
                 _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
             },
+            Protocol(ErrorKind::PermissionDenied) if settings.signed_in => {
+                "the agent does not allow you this call: change its input, or ask its operator"
+            }
             Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
                 match settings.signed_in {
                     true => "check the credential against what `duta card get` says is required",

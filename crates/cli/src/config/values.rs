@@ -152,7 +152,7 @@ impl<'de> Deserialize<'de> for Count {
             .as_integer()
             .and_then(|count| u32::try_from(count).ok());
         let count = count.filter(|count| *count > 0).map(|count| Self(count as usize));
-        count.ok_or_else(|| expected("a whole number above zero, with no quotes"))
+        count.ok_or_else(|| expected("a whole number from 1 to 4294967295, with no quotes"))
     }
 }
 

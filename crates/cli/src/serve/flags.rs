@@ -22,6 +22,9 @@ const AGENTCORE_URL: &str = "AGENTCORE_RUNTIME_URL";
 pub(crate) struct Flags {
     /// The configuration file [default: ./duta.toml, unless a flag names a source]
     config: Option<PathBuf>,
+    /// The same, as the operator's commands name it
+    #[arg(long = "config", value_name = "CONFIG", conflicts_with = "config")]
+    config_flag: Option<PathBuf>,
     #[command(flatten)]
     source: SourceFlags,
     /// Let anonymous callers use the public skills
@@ -82,7 +85,8 @@ pub(crate) struct SourceFlags {
 impl Flags {
     /// The configuration file, if one is to be read.
     pub(super) fn file(&self) -> Option<&Path> {
-        self.config.as_deref().or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
+        let named = self.config.as_deref().or(self.config_flag.as_deref());
+        named.or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
     }
 
     pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {

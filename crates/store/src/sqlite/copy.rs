@@ -41,6 +41,11 @@ impl Snapshot {
     }
 
     pub(crate) fn of_directory(directory: &Path) -> Result<Self, OpenError> {
+        if let Ok(false) = directory.join(DATABASE).try_exists() {
+            let reason =
+                "no server has kept tasks there. Name its --config, --data-dir or --database";
+            return Err(OpenError::of(directory.display(), reason));
+        }
         let snapshot = Self::of_file(&directory.join(DATABASE))?;
         let keys =
             KeyFile::read(directory).map_err(|why| OpenError::of(directory.display(), why))?;

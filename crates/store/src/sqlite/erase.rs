@@ -48,7 +48,7 @@ pub(crate) fn scrub(directory: &Path) -> Result<(), OpenError> {
 
 fn connect(directory: &Path) -> Result<Connection, OpenError> {
     let path = directory.join(DATABASE);
-    Snapshot::of_file(&path)?;
+    Snapshot::of_directory(directory)?;
     let db = Connection::open(&path).map_err(failed(directory))?;
     open::prepare(&db).and_then(|()| db.busy_timeout(PATIENCE)).map_err(failed(directory))?;
     Ok(db)

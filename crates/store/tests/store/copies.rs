@@ -142,7 +142,7 @@ async fn a_copy_takes_the_place_of_nothing_and_leaves_nothing_when_it_is_refused
         assert!(said.contains(cause), "{said}");
     };
     says(backup(&there, &file).await, "no Duta server has used it");
-    says(backup(&Location::Directory(work.path().join("typo")), &file).await, "typo/duta.db");
+    says(backup(&Location::Directory(work.path().join("typo")), &file).await, "typo: no server");
     assert_eq!(work.path().read_dir().unwrap().count(), 0);
     backup(&here, &file).await.unwrap();
     says(backup(&here, &file).await, "exists already");

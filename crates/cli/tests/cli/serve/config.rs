@@ -108,3 +108,10 @@ async fn a_short_key_and_an_issuer_in_plain_http_get_a_warning() {
         assert_eq!((ran.code, ran.stderr.matches("warning:").count()), (0, warnings), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn the_file_may_be_named_with_a_flag_as_for_the_operator_s_commands() {
+    let shell = Shell::new();
+    shell.write("work/other.toml", "agents.a = { name = 'Other', sources = [{ echo = true }] }");
+    assert!(shell.text("serve --config other.toml --dry-run").await.contains("Other"));
+}

@@ -93,7 +93,8 @@ async fn a_directory_with_no_store_is_named_and_left_empty() {
     let shell = Shell::new();
     for line in ["erase --caller acme", "audit export", "audit verify"] {
         let ran = shell.run(&format!("{line} --data-dir typo")).await;
-        assert!(ran.code == 1 && ran.stderr.contains("typo/duta.db"), "{}", ran.stderr);
+        assert!(ran.code == 1 && ran.stderr.contains("cannot use typo"), "{}", ran.stderr);
+        assert!(ran.stderr.contains("Name its --config"), "{}", ran.stderr);
     }
     assert!(!shell.path("work/typo").exists());
 }
