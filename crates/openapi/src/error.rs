@@ -1,10 +1,11 @@
 //! Why a document did not load, and why a call failed.
 
 use duta_net::{NetError, NetErrorKind};
+use duta_types::clip;
 use http::StatusCode;
 
 use crate::Location;
-use crate::text::{clip, one_line};
+use crate::text::one_line;
 
 /// Why one operation cannot be mapped, or one input cannot be sent.
 pub(crate) type Reason = String;

@@ -1,13 +1,5 @@
 //! Bounds on text that someone else wrote.
 
-/// At most `limit` characters of `text`, and an ellipsis if there were more.
-pub(crate) fn clip(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// `text` on one line, with nothing in it that a terminal or a log would act on.
 pub(crate) fn one_line(text: &str) -> String {
     words(text).collect::<Vec<_>>().join(" ")

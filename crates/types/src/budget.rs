@@ -56,7 +56,7 @@ impl Budget {
     pub fn apply_to(self, request: &mut SendMessageRequest) {
         let in_message = request.message.metadata.remove(Self::EXTENSION);
         let earlier = request.metadata.remove(Self::EXTENSION).or(in_message);
-        let mut earlier = earlier.and_then(|entry| entry.to::<Value>().ok()).unwrap_or_default();
+        let mut earlier = earlier.and_then(|entry| entry.tree().ok()).unwrap_or_default();
         let mut limits = match earlier.get_mut("budget").map(Value::take) {
             Some(Value::Object(limits)) => limits,
             _ => serde_json::Map::new(),

@@ -23,6 +23,7 @@ mod request;
 mod security;
 mod stream;
 mod task;
+mod text;
 mod timestamp;
 mod trace;
 pub mod v03;
@@ -37,10 +38,12 @@ pub use card::{
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
-pub use json::{BySerde, Members, WriteJson};
+pub use json::{BySerde, MAX_VALUES, Members, WriteJson, check_values};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
 pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
+#[doc(hidden)]
+pub use part::essence;
 pub use part::{Content, Part};
 pub use push::{
     AuthenticationInfo, ListTaskPushNotificationConfigsRequest,
@@ -61,6 +64,8 @@ pub use stream::{
     SendMessageResponse, StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent,
 };
 pub use task::{Task, TaskState, TaskStatus};
+#[doc(hidden)]
+pub use text::clip;
 pub use timestamp::Timestamp;
 pub use trace::Trace;
 pub use wire::{Binding, Operation, Version};

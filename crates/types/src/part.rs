@@ -35,6 +35,11 @@ pub enum Content {
     Data(Json),
 }
 
+/// A media type without its parameters. It may be a bare word such as `text`, as cards have them.
+pub fn essence(media_type: &str) -> &str {
+    media_type.split(';').next().unwrap_or_default().trim()
+}
+
 impl Part {
     /// A text part.
     pub fn text(text: impl Into<String>) -> Self {

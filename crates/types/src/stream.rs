@@ -59,10 +59,16 @@ impl StreamResponse {
 
     /// The task that the event is about, unless it is a direct reply.
     pub fn task_id(&self) -> Option<&str> {
+        self.ids().map(|(task, _)| task)
+    }
+
+    /// The same, with that task's context.
+    #[doc(hidden)]
+    pub fn ids(&self) -> Option<(&str, &str)> {
         match self {
-            Self::Task(task) => Some(&task.id),
-            Self::StatusUpdate(update) => Some(&update.task_id),
-            Self::ArtifactUpdate(update) => Some(&update.task_id),
+            Self::Task(task) => Some((&task.id, &task.context_id)),
+            Self::StatusUpdate(update) => Some((&update.task_id, &update.context_id)),
+            Self::ArtifactUpdate(update) => Some((&update.task_id, &update.context_id)),
             Self::Message(_) => None,
         }
     }

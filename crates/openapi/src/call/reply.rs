@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use duta_net::{NetErrorKind, Response};
-use duta_types::Json;
+use duta_types::{Json, clip};
 use encoding_rs::{Encoding, UTF_8};
 use futures_util::StreamExt;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
@@ -12,7 +12,7 @@ use mime::Mime;
 use percent_encoding::percent_decode_str;
 
 use crate::CallError;
-use crate::text::{clip, one_line};
+use crate::text::one_line;
 
 /// How many characters of a failure's body are shown, and how many bytes are read to find them.
 const EXCERPT: usize = 2000;

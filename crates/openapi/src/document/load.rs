@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use duta_types::MAX_VALUES;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
@@ -20,6 +21,8 @@ use crate::error::Problem;
 use crate::{Location, Options};
 
 const MAX_FILES: usize = 10_000;
+/// A value takes more memory than its text.
+const BYTES_PER_VALUE: usize = 16;
 const FILES_AT_ONCE: usize = 8;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -43,7 +46,8 @@ impl Document {
             Location::File(path) => (file_url(path)?, None),
             Location::Url(url) => (url.clone(), Some(url.origin())),
         };
-        let mut reader = Reader { options, connector, room: options.max_document };
+        let values = (options.max_document / BYTES_PER_VALUE).max(MAX_VALUES);
+        let mut reader = Reader { options, connector, room: options.max_document, values };
         let (found_at, bytes) = reader.read(&url, Trust::Typed).await?;
         let first = reader.admit(found_at, &bytes)?;
         let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
@@ -55,7 +59,7 @@ impl Document {
     /// With none of the files that it refers to.
     #[cfg(feature = "fuzz")]
     pub(crate) fn of_bytes(bytes: &[u8]) -> Result<Self, Problem> {
-        let (url, root) = (file_url(Path::new("/api"))?, parse(bytes, "api")?);
+        let (url, root) = (file_url(Path::new("/api"))?, parse(bytes, "api", &mut { MAX_VALUES })?);
         let files = vec![File { url, names: Names::of(&root), root }];
         Ok(Self { files, addresses: HashMap::new(), typed_origin: None })
     }
@@ -136,6 +140,8 @@ struct Reader<'a> {
     connector: &'a Connector,
     /// How many more bytes the document may have.
     room: usize,
+    /// How many more values.
+    values: usize,
 }
 
 impl Reader<'_> {
@@ -179,7 +185,7 @@ impl Reader<'_> {
 
     fn admit(&mut self, url: Url, bytes: &[u8]) -> Result<File, Problem> {
         self.room = self.room.checked_sub(bytes.len()).ok_or_else(|| self.too_large())?;
-        let root = parse(bytes, url.path())?;
+        let root = parse(bytes, url.path(), &mut self.values)?;
         Ok(File { url, names: Names::of(&root), root })
     }
 

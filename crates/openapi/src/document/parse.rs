@@ -1,9 +1,12 @@
 //! One file's bytes, in JSON or YAML, as a tree.
 
+use std::cell::Cell;
 use std::thread;
 
 use duta_types::MAX_DEPTH;
+use serde::de::DeserializeSeed;
 use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use super::tree::Tree;
@@ -15,8 +18,10 @@ const MAX_REPEATED_EVENTS: usize = 1_000_000;
 /// The YAML parser's frames are large. An ordinary stack does not hold [`MAX_DEPTH`] of them.
 const YAML_STACK: usize = 32 << 20;
 
-/// Reads the file at `path`. JSON is YAML too, but its own parser is many times quicker.
-pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
+/// Reads the file at `path`, and takes its values from the `room` that the document has for them.
+///
+/// JSON is YAML too, but its own parser is many times quicker.
+pub(super) fn parse(bytes: &[u8], path: &str, room: &mut usize) -> Result<Value, Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
@@ -30,11 +35,11 @@ pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
     }
     let named_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
     if path.ends_with(".json") || (text.trim_start().starts_with('{') && !named_yaml) {
-        return json(&text);
+        return within(room, |tree| json(&text, tree));
     }
     thread::scope(|scope| {
-        let parser =
-            thread::Builder::new().stack_size(YAML_STACK).spawn_scoped(scope, || yaml(&text));
+        let read = || within(room, |tree| yaml(&text, tree));
+        let parser = thread::Builder::new().stack_size(YAML_STACK).spawn_scoped(scope, read);
         let parser = parser.map_err(|error| {
             Problem::new(format!("cannot start a thread: {error}"), "try again")
         })?;
@@ -42,13 +47,27 @@ pub(super) fn parse(bytes: &[u8], path: &str) -> Result<Value, Problem> {
     })
 }
 
-fn json(text: &str) -> Result<Value, Problem> {
-    serde_json::from_str(text)
-        .map(|Tree(root)| root)
+fn within(
+    room: &mut usize,
+    read: impl FnOnce(Tree<'_>) -> Result<Value, Problem>,
+) -> Result<Value, Problem> {
+    let left = Cell::new(Some(*room));
+    let root = read(Tree { room: &left });
+    *room = left.get().ok_or_else(|| {
+        let fix = "raise limits.max_document, or publish a part of it";
+        Problem::new("the document has too many values for the limit on its size", fix)
+    })?;
+    root
+}
+
+fn json(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    tree.deserialize(&mut reader)
+        .and_then(|root| reader.end().map(|()| root))
         .map_err(|error| invalid("JSON", &error.to_string()).at(error.line(), error.column()))
 }
 
-fn yaml(text: &str) -> Result<Value, Problem> {
+fn yaml(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
     // What is written out is bounded by the file's size. Only repetition needs limits of its own.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -75,9 +94,20 @@ fn yaml(text: &str) -> Result<Value, Problem> {
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map(|Tree(root)| root).map_err(|error| {
-        let problem =
-            invalid("YAML", &error.render_with_formatter(&serde_saphyr::UserMessageFormatter));
+    let root = serde_saphyr::with_deserializer_from_str_with_options(text, options, |reader| {
+        tree.deserialize(reader)
+    });
+    root.map_err(|error| {
+        let problem = match error.original_error() {
+            serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+                invalid("YAML", &format!("it nests deeper than {MAX_DEPTH} levels"))
+            }
+            serde_saphyr::Error::Budget { .. }
+            | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
+                Problem::new("its aliases repeat too much", "use $ref for what is repeated")
+            }
+            _ => invalid("YAML", &error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
+        };
         match error.location() {
             Some(place) => problem.at(place.line() as usize, place.column() as usize),
             None => problem,

@@ -11,6 +11,7 @@ mod servers;
 use std::sync::Arc;
 
 use duta_net::Connector;
+use duta_types::clip;
 use http::{HeaderValue, Method};
 use mime::Mime;
 
@@ -19,7 +20,7 @@ use crate::call::{Endpoint, Plan, Route, is_json};
 use crate::document::{Document, Node};
 use crate::error::{Problem, Reason};
 use crate::schema::{Patterns, Schemas};
-use crate::text::{clip, one_line};
+use crate::text::one_line;
 use crate::{Api, Omitted, Operation, Options};
 use listing::Listed;
 use security::Security;

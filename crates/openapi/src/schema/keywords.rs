@@ -4,10 +4,10 @@
 
 use std::collections::HashMap;
 
+use duta_types::clip;
 use serde_json::{Map, Value, json};
 
 use super::Shape;
-use crate::text::clip;
 
 /// The longest description of a field, in characters.
 const MAX_DESCRIPTION: usize = 1000;

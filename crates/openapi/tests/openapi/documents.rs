@@ -101,7 +101,16 @@ async fn an_alias_bomb_is_refused() {
     let level =
         |n: usize| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 10].join(", "));
     let bomb = format!("{YAML}l0: &l0 x\n{}", (1..12).map(level).collect::<String>());
-    assert_says(load(bomb, uncalled()).await.unwrap_err(), &["not valid YAML"]);
+    assert_says(load(bomb, uncalled()).await.unwrap_err(), &["aliases repeat too much"]);
+}
+
+#[tokio::test]
+async fn a_document_has_values_in_proportion_to_its_limit() {
+    let mut dense = openapi(json!({ "/a": { "get": {} } })).to_string();
+    dense.insert_str(1, &format!(r#""x-dense": [{}0],"#, "0,".repeat(1_100_000)));
+    let within = async |max_document| load(&dense, Options { max_document, ..uncalled() }).await;
+    assert_eq!(ids(&within(18_000_000).await.unwrap()), ["get_a"]);
+    assert_says(within(17_000_000).await.unwrap_err(), &["too many values", "max_document"]);
 }
 
 #[tokio::test]

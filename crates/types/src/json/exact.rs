@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter};
 use serde_json::{Number, Value};
 
-use super::{Json, JsonError, scan};
+use super::{Json, JsonError, check_values, scan};
 
 /// Doubles that are written out in full: too large for 64 bits, and still of a modest length.
 const WHOLE: Range<f64> = 9e18..1e40;
@@ -28,6 +28,7 @@ impl Exact {
     /// Reads one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         scan::check_depth(text.as_bytes())?;
+        check_values(&[text])?;
         let mut exact = Self { value: serde_json::from_str(text)?, ..Self::default() };
         for (literal, double) in
             scan::numbers(text).filter_map(|text| Some((text, as_double(text)?)))

@@ -26,6 +26,9 @@ pub const MAX_DEPTH: usize = 128;
 /// Data in a reply may use all those levels, so the task, page and envelope get some of their own.
 pub(crate) const MAX_REPLY_DEPTH: usize = MAX_DEPTH + 16;
 
+/// How many values JSON may have where it is read as a tree, in which one takes up to 300 bytes.
+pub const MAX_VALUES: usize = 1_000_000;
+
 /// The free-form fields of a message, part, artifact or task.
 pub type Metadata = BTreeMap<String, Json>;
 
@@ -44,6 +47,9 @@ pub enum JsonError {
     /// It nests deeper than [`MAX_DEPTH`].
     #[error("JSON is nested deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
+    /// It has more values than Duta reads into memory at once.
+    #[error("JSON has more values than the limit of {MAX_VALUES}")]
+    TooMany,
     /// Two of its numbers differ only beyond a double's precision.
     #[error("the numbers {0} and {1} are too close to tell apart; send them as strings")]
     Indistinct(String, String),
@@ -64,6 +70,13 @@ impl Json {
     /// Deserialises the value.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
         Ok(serde_json::from_str(self.as_str())?)
+    }
+
+    /// The value as a tree, unless it has more than [`MAX_VALUES`].
+    #[doc(hidden)]
+    pub fn tree(&self) -> Result<serde_json::Value, JsonError> {
+        check_values(&[self.as_str()])?;
+        self.to()
     }
 
     /// The value as compact JSON text.
@@ -134,6 +147,15 @@ impl fmt::Display for Json {
 impl fmt::Debug for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
+    }
+}
+
+/// Refuses `texts` if the JSON in them has more than [`MAX_VALUES`] together.
+pub fn check_values(texts: &[&str]) -> Result<(), JsonError> {
+    let sum = |measure: fn(&str) -> usize| texts.iter().copied().map(measure).sum::<usize>();
+    match sum(str::len) > MAX_VALUES && sum(scan::items) > MAX_VALUES {
+        true => Err(JsonError::TooMany),
+        false => Ok(()),
     }
 }
 

@@ -45,6 +45,20 @@ pub(super) fn check_depth_within(text: &[u8], limit: usize) -> Result<(), JsonEr
     Ok(())
 }
 
+/// How many items and members the arrays and objects in `text` have. An empty one counts as one.
+pub(super) fn items(text: &str) -> usize {
+    let mut depth = 0_usize;
+    let begins_one = |(_, byte): &(usize, u8)| {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > 0 && matches!(byte, b'{' | b'[' | b',')
+    };
+    structure(text.as_bytes()).filter(begins_one).count()
+}
+
 /// `text` without white space between its tokens, or `None` if it has none.
 pub(super) fn compact(text: &str) -> Option<String> {
     let mut out = String::new();
