@@ -20,6 +20,7 @@ Send = Callable[[Json | str], None]
 IS_NEW = sys.argv[2] == "new"
 TOOLS = [
     "count",
+    "crowd",
     "die",
     "env",
     "flood",
@@ -29,6 +30,7 @@ TOOLS = [
     "junk",
     "leak",
     "noisy",
+    "rows",
     "sample",
     "stall",
     "task",
@@ -61,6 +63,10 @@ def form(field: str) -> Json:
 
 def call(params: Json, session: str, send: Send) -> Json | None:
     match params["name"]:
+        case "crowd":
+            return {**say("many"), "_meta": {"zeros": [0] * 1_000_001}}
+        case "rows":
+            return {**say("many"), "structuredContent": {"n": 10**30 + 1, "zeros": [0] * 1_000_001}}
         case "die":
             os._exit(3)
         case "env":

@@ -1,5 +1,6 @@
 //! Choosing what to send: the user's message, or else the most harmless example on the card.
 
+use duta_client::visit::fresh_id;
 use duta_types::{
     AgentCard, AgentSkill, Json, Message, Part, Request, SecurityRequirement, SendMessageRequest,
 };
@@ -97,13 +98,6 @@ pub(crate) fn message(parts: impl IntoIterator<Item = Part>) -> SendMessageReque
     let mut message = Message::user(parts);
     message.message_id = fresh_id();
     message.into()
-}
-
-/// A UUID, which is what most agents expect an id to look like.
-pub(crate) fn fresh_id() -> String {
-    let [a, b, c]: [u64; 3] = rand::random();
-    let (first, last) = (a >> 32, c >> 16);
-    format!("{first:08x}-{:04x}-4{:03x}-8{:03x}-{last:012x}", a & 0xffff, b & 0xfff, b >> 52)
 }
 
 fn candidates(card: &AgentCard, options: &Options) -> Vec<Sample> {

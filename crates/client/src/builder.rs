@@ -13,6 +13,7 @@ use crate::extensions;
 use crate::follow::Pace;
 use crate::interface::Wanted;
 use crate::pin::Pin;
+use crate::signing::KeyOnDisk;
 
 /// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
 const MAX_REPLY: usize = 128 << 20;
@@ -76,7 +77,7 @@ impl ClientBuilder {
     /// Signs in by signing each request (Web Bot Auth), as the agent at the origin `agent`, with
     /// the Ed25519 key in this PEM file.
     pub fn sign_requests(mut self, agent: impl Into<String>, key: impl Into<PathBuf>) -> Self {
-        self.credentials.signer = Some((agent.into(), key.into()));
+        self.credentials.signer = Some(Arc::new(KeyOnDisk::new(agent.into(), key.into())));
         self
     }
 

@@ -63,8 +63,8 @@ impl Client {
                 get.id.clone_from(&task.id);
                 let mut follower = Follower::polling(self, get);
                 let doubt = format!("the agent started the task {}", task.id);
-                // A bare `Unreachable` would tell the caller that nothing was sent.
-                let lost = |error: ClientError| match error.is_transient() {
+                // A bare `Unreachable` or `NoToken` would tell the caller that nothing was sent.
+                let lost = |error: ClientError| match error.is_transient() || error.never_ran() {
                     true => error.outcome_unknown(&doubt).of_message(&message_id),
                     false => error,
                 };
@@ -210,7 +210,7 @@ impl Client {
     /// Reads the file at a part's URL. The agent chose that address, so it must be public or
     /// [allowed](ClientBuilder::egress_allow), and it gets no credentials.
     pub async fn fetch_file(&self, url: &str) -> Result<Vec<u8>, ClientError> {
-        crate::file::fetch(&self.0.connector, url, self.0.max_reply).await
+        crate::file::fetch(&self.0.connector, url, self.0.options.max_reply).await
     }
 
     async fn push_call(&self, request: Request) -> Result<TaskPushNotificationConfig, ClientError> {
@@ -285,7 +285,7 @@ impl Client {
 /// Fills in what every message needs and a caller need not care about.
 fn completed(mut request: SendMessageRequest) -> SendMessageRequest {
     if request.message.message_id.is_empty() {
-        request.message.message_id = uuid();
+        request.message.message_id = fresh_id();
     }
     if request.message.role == Role::Unspecified {
         request.message.role = Role::User;
@@ -302,7 +302,7 @@ fn reading(send: &SendMessageRequest) -> GetTaskRequest {
 }
 
 /// A version 4 UUID. Any string would do for the protocol, but some agents insist on these.
-fn uuid() -> String {
+pub fn fresh_id() -> String {
     let bits = rand::random::<u128>() & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
     let hex = format!("{bits:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use duta_net::{Connector, Egress};
+use duta_net::Connector;
 use duta_types::{AgentCard, Version};
 use futures_util::future::OptionFuture;
 use tokio::sync::OnceCell;
@@ -86,8 +86,6 @@ impl ClientBuilder {
             renewed: OnceCell::new(),
             connector,
             activated,
-            pace: self.pace,
-            max_reply: self.max_reply,
             is_unconfirmed: age == Age::Fresh,
             options: self,
         })))
@@ -200,40 +198,6 @@ impl ClientBuilder {
         }
         read.card
     }
-
-    #[doc(hidden)]
-    pub async fn connector(&self) -> Result<Connector, ClientError> {
-        let rules = self.egress.iter().map(|rule| {
-            rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
-        });
-        let egress: Egress = rules.collect::<Result<_, _>>()?;
-        let mut connector = Connector::new(egress).map_err(ClientError::net)?;
-        for file in &self.ca_files {
-            let unusable = |why: &dyn std::fmt::Display| {
-                ClientError::option(format!("cannot use the CA file {}: {why}", file.display()))
-            };
-            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
-            connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
-        }
-        if let Some(files) = &self.credentials.certificate {
-            let mut pem = Vec::new();
-            for file in files {
-                let unreadable =
-                    |why| ClientError::option(format!("cannot read {}: {why}", file.display()));
-                pem.extend(tokio::fs::read(file).await.map_err(unreadable)?);
-                pem.push(b'\n');
-                if files[0] == files[1] {
-                    break;
-                }
-            }
-            connector = connector.presenting(&pem).ok_or_else(|| {
-                ClientError::option(
-                    "the client certificate and its key must both be PEM, and match",
-                )
-            })?;
-        }
-        Ok(if self.insecure { connector.insecure() } else { connector })
-    }
 }
 
 impl Client {
@@ -251,9 +215,7 @@ impl Client {
             renewed: OnceCell::new(),
             connector,
             activated,
-            pace: options.pace,
-            max_reply: options.max_reply,
-            is_unconfirmed: false,
+            is_unconfirmed: self.0.is_unconfirmed && self.0.renewed.get().is_none(),
             options,
         })))
     }

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::extensions::{self, Activated};
 use crate::oauth::Tokens;
-use crate::signing::Signer;
+use crate::signing::{KeyOnDisk, Signer};
 use crate::{ClientError, ClientErrorKind};
 
 /// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
@@ -36,7 +36,7 @@ pub(crate) struct Credentials {
     /// The files of a certificate and of its key.
     pub(crate) certificate: Option<[PathBuf; 2]>,
     /// The origin to sign requests as, and the file of its key.
-    pub(crate) signer: Option<(String, PathBuf)>,
+    pub(crate) signer: Option<Arc<KeyOnDisk>>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
     pub(crate) trace: Option<Trace>,
@@ -48,7 +48,7 @@ pub(crate) struct Stamp {
     headers: HeaderMap,
     query: Option<(String, SecretString)>,
     tokens: Option<Arc<Tokens>>,
-    signer: Option<Signer>,
+    signer: Option<Arc<Signer>>,
     pub(crate) activated: Activated,
 }
 
@@ -104,8 +104,7 @@ impl Credentials {
         if self.tokens.is_some() && stamp.headers.contains_key(AUTHORIZATION) {
             return Err(ClientError::option("OAuth sets `Authorization`, so nothing else may"));
         }
-        stamp.signer =
-            self.signer.as_ref().map(|(agent, file)| Signer::new(agent, file)).transpose()?;
+        stamp.signer = self.signer.as_ref().map(|key| key.signer()).transpose()?;
         // Not for the card, which is cached by the headers that asked for it.
         if let Some(trace) = card.and(self.trace.as_ref()) {
             trace.write(&mut stamp.headers);

@@ -157,7 +157,7 @@ impl ClientError {
 
     pub(crate) fn outcome_unknown(self, doubt: &str) -> Self {
         let message = format!("the outcome is unknown: {doubt}, but {self}");
-        Self { kind: ClientErrorKind::OutcomeUnknown, message, ..self }
+        Self { kind: ClientErrorKind::OutcomeUnknown, message, fate: Fate::Unknown, ..self }
     }
 
     pub(crate) fn of_message(self, id: &str) -> Self {

@@ -8,7 +8,6 @@ use tokio::time::timeout;
 
 use crate::card::Age;
 use crate::extensions::Activated;
-use crate::follow::Pace;
 use crate::peer::Peer;
 use crate::retry::{Retries, conclude, may_repeat};
 use crate::wire::{Frame, Frames, Transport};
@@ -25,8 +24,6 @@ pub(crate) struct Exchange {
     pub(crate) renewed: OnceCell<Peer>,
     pub(crate) connector: Connector,
     pub(crate) activated: Activated,
-    pub(crate) pace: Pace,
-    pub(crate) max_reply: usize,
 }
 
 impl Exchange {
@@ -55,7 +52,7 @@ impl Exchange {
         request: &Request,
         attempt: impl Fn(&'a Transport) -> F,
     ) -> Result<T, ClientError> {
-        let mut retries = Retries::new(self.pace.patience);
+        let mut retries = Retries::new(self.options.pace.patience);
         loop {
             let peer = self.peer();
             let error = match peer.reach(request, &attempt).await {

@@ -181,7 +181,7 @@ impl Follower {
             whole => serde_json::to_vec(whole),
         };
         self.received += EVENT_BYTES + content.map_or(0, |json| json.len());
-        let limit = self.client.0.max_reply.saturating_mul(2);
+        let limit = self.client.0.options.max_reply.saturating_mul(2);
         if self.received > limit {
             let message = format!("the task's events are larger than the limit of {limit} bytes");
             return Err(ClientError::new(ClientErrorKind::TooLarge, message));
@@ -232,7 +232,9 @@ impl Follower {
     async fn recover(&mut self, error: ClientError) -> Result<(), ClientError> {
         let failing = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let asked = error.retry_after().unwrap_or_default();
-        if !error.is_transient() || failing.saturating_add(asked) >= self.client.0.pace.patience {
+        if !error.is_transient()
+            || failing.saturating_add(asked) >= self.client.0.options.pace.patience
+        {
             return Err(error);
         }
         tracing::debug!(%error, "trying again");
@@ -241,7 +243,7 @@ impl Follower {
     }
 
     async fn wait(&mut self) {
-        sleep(self.client.0.pace.interval.unwrap_or(self.pause)).await;
+        sleep(self.client.0.options.pace.interval.unwrap_or(self.pause)).await;
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }
 }

@@ -121,7 +121,11 @@ fn places(home: &Home, signed: &Signed, is_pinned: bool) -> Vec<(Url, Trust)> {
 }
 
 /// No redirect is followed, since the keys would then be another origin's.
-async fn fetch(connector: &Connector, url: Url, trust: Trust) -> Result<Vec<Jwk>, ClientError> {
+pub(crate) async fn fetch(
+    connector: &Connector,
+    url: Url,
+    trust: Trust,
+) -> Result<Vec<Jwk>, ClientError> {
     let request = Request::new(Method::GET, url).timeout(TIMEOUT);
     let reply = connector.send(request, trust).await.map_err(ClientError::net)?;
     let head = Head::of(&reply);

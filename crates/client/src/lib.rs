@@ -16,6 +16,7 @@ mod cache;
 mod card;
 mod client;
 mod connect;
+mod connector;
 mod contacts;
 mod credentials;
 mod error;

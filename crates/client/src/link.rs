@@ -129,7 +129,7 @@ pub(crate) struct Head {
 
 impl Head {
     pub(crate) fn of(response: &Response) -> Self {
-        let retry_after = crate::retry::asked_wait(response.headers());
+        let retry_after = response.retry_after();
         Self { status: response.status(), place: shown(response.url()), retry_after }
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Peer {
     pub(crate) home: Home,
     /// Never empty.
     routes: Vec<Route>,
-    current: AtomicUsize,
+    current: Arc<AtomicUsize>,
 }
 
 #[derive(Debug)]
@@ -52,13 +52,15 @@ impl Route {
 
 impl Peer {
     pub(crate) fn new(card: Arc<AgentCard>, home: Home, routes: Vec<Route>) -> Self {
-        Self { card, fingerprint: Arc::default(), home, routes, current: AtomicUsize::new(0) }
+        Self { card, fingerprint: Arc::default(), home, routes, current: Arc::default() }
     }
 
-    /// The same agent, reached by `routes`.
+    /// The same agent, reached by `routes`. If they lead where its own do, both learn of a failover.
     pub(crate) fn by(&self, routes: Vec<Route>) -> Self {
+        let are_alike = routes.iter().map(|it| &it.name).eq(self.routes.iter().map(|it| &it.name));
+        let current = if are_alike { Arc::clone(&self.current) } else { Arc::default() };
         let peer = Self::new(Arc::clone(&self.card), self.home.clone(), routes);
-        Self { fingerprint: Arc::clone(&self.fingerprint), ..peer }
+        Self { fingerprint: Arc::clone(&self.fingerprint), current, ..peer }
     }
 
     pub(crate) fn fingerprint(&self) -> &str {

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_net::Request;
 use duta_trust::JwkSet;
 use duta_trust::http_signature::{Target, Unverified, check_digest};
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE, split_idempotency_key};
@@ -17,14 +16,12 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::link::Head;
 use crate::{Client, ClientError};
 
 /// Keys are read again after this long, so that one which was withdrawn stops counting.
 const KEYS_KEPT: Duration = Duration::from_secs(5 * 60);
 /// And no sooner than this, so that made-up key ids cannot turn a receiver against its agent.
 const KEYS_PAUSE: Duration = Duration::from_secs(10);
-const MAX_KEYS_BYTES: usize = 64 << 10;
 
 /// The number of the last event handled, for each of a task's webhooks.
 type Handled = HashMap<String, u64>;
@@ -98,7 +95,7 @@ impl WebhookReceiver {
         let key = header(IDEMPOTENCY_KEY).and_then(split_idempotency_key);
         let (series, number) = key
             .ok_or_else(|| refused(StatusCode::BAD_REQUEST, "the Idempotency-Key has no number"))?;
-        let task = self.0.tasks.lock().get(task_id(&event)).cloned();
+        let task = self.0.tasks.lock().get(event.task_id().unwrap_or_default()).cloned();
         let task =
             task.ok_or_else(|| refused(StatusCode::NOT_FOUND, "that task is not expected"))?;
         let handled = task.lock_owned().await;
@@ -132,14 +129,7 @@ impl WebhookReceiver {
         let (agent, trust) = exchange.peer().place();
         let mut url = agent.clone();
         url.set_path(&format!("{}/.well-known/jwks.json", agent.path().trim_end_matches('/')));
-        let reply = exchange.connector.send(Request::get(url).timeout(KEYS_PAUSE), trust).await;
-        let reply = reply.map_err(ClientError::net)?;
-        let head = Head::of(&reply);
-        let body = reply.bytes(MAX_KEYS_BYTES).await.map_err(ClientError::net)?;
-        match head.status.is_success() {
-            true => duta_types::decode(&body).map_err(ClientError::invalid_reply),
-            false => Err(head.refusal(&body)),
-        }
+        crate::inspect::fetch(&exchange.connector, url, trust).await.map(|keys| JwkSet { keys })
     }
 }
 
@@ -166,15 +156,6 @@ impl WebhookError {
     /// The HTTP status to answer with.
     pub fn status(&self) -> StatusCode {
         self.status
-    }
-}
-
-fn task_id(event: &StreamResponse) -> &str {
-    match event {
-        StreamResponse::Task(task) => &task.id,
-        StreamResponse::StatusUpdate(update) => &update.task_id,
-        StreamResponse::ArtifactUpdate(update) => &update.task_id,
-        _ => "",
     }
 }
 

@@ -1,9 +1,8 @@
 //! When a call that failed is made again, and when its outcome must stay unknown.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use duta_types::{ErrorKind, Request};
-use http::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep};
 
 use crate::ClientError;
@@ -82,13 +81,4 @@ fn is_idempotent(request: &Request) -> bool {
         request,
         Request::SendMessage(_) | Request::SendStreamingMessage(_) | Request::CreatePushConfig(_)
     )
-}
-
-/// `Retry-After`, as seconds or as a date.
-pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    text.parse().ok().map(Duration::from_secs).or_else(|| {
-        let date = httpdate::parse_http_date(text).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    })
 }

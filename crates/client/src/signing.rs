@@ -1,6 +1,7 @@
 //! Signing in by signing each request, as Web Bot Auth has it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use duta_net::Request;
 use duta_trust::http_signature::Target;
@@ -15,8 +16,30 @@ pub(crate) struct Signer {
     key: SigningKey,
 }
 
+/// A key's file, which is read when it is first needed, and not again for each request.
+#[derive(Debug)]
+pub(crate) struct KeyOnDisk {
+    agent: String,
+    file: PathBuf,
+    signer: OnceLock<Arc<Signer>>,
+}
+
+impl KeyOnDisk {
+    pub(crate) fn new(agent: String, file: PathBuf) -> Self {
+        Self { agent, file, signer: OnceLock::new() }
+    }
+
+    pub(crate) fn signer(&self) -> Result<Arc<Signer>, ClientError> {
+        if let Some(signer) = self.signer.get() {
+            return Ok(Arc::clone(signer));
+        }
+        let signer = Signer::new(&self.agent, &self.file)?;
+        Ok(Arc::clone(self.signer.get_or_init(|| signer.into())))
+    }
+}
+
 impl Signer {
-    pub(crate) fn new(agent: &str, file: &Path) -> Result<Self, ClientError> {
+    fn new(agent: &str, file: &Path) -> Result<Self, ClientError> {
         let origin = Url::parse(agent).ok().filter(|url| url.has_host() && url.path() == "/");
         let origin = origin.ok_or_else(|| {
             ClientError::option("the agent to sign as must be an origin, like https://me.example")

@@ -7,12 +7,12 @@ use duta_net::{Connector, Request, Response, Trust};
 use duta_types::{AgentCard, AgentInterface, Binding, Version};
 use url::Url;
 
+pub use crate::client::fresh_id;
 use crate::interface::{Chosen, Home, is_http};
 use crate::link::Link;
 pub use crate::link::{RawEvents, shown};
 use crate::reference::Reference;
 pub use crate::reference::places;
-pub use crate::retry::asked_wait;
 use crate::wire::{Transport, Wire};
 use crate::{ClientBuilder, ClientError, ClientErrorKind, Inspection};
 

@@ -167,9 +167,7 @@ impl Record {
             .filter(|url| url.scheme() == "https")
             .ok_or("its u is no plain https URL");
         let key = field("k").filter(|_| version == 2);
-        let ends = field("e").map(|time| {
-            duta_types::decode::<Timestamp>(serde_json::json!(time).to_string().as_bytes())
-        });
+        let ends = field("e").map(str::parse::<Timestamp>);
         Ok(Self {
             version,
             url: (required("p")? == PROTOCOL).then_some(https).transpose()?,

@@ -108,7 +108,13 @@ impl NetError {
         } else if error.is_connect() || error.is_builder() {
             // The TLS library's error is inside an `io::Error` that hides it, so its words must do.
             let cause = cause.to_string();
-            let why = if cause.contains("CaUsedAsEndEntity") { CA_AS_LEAF } else { &cause };
+            let why = match &*cause {
+                cause if cause.contains("CaUsedAsEndEntity") => CA_AS_LEAF,
+                cause if cause.contains("InvalidContentType") => {
+                    "it does not speak TLS; try http://"
+                }
+                cause => cause,
+            };
             let error =
                 Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {why}"));
             Self { blames_certificate: cause.starts_with("invalid peer certificate"), ..error }

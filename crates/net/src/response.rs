@@ -1,6 +1,7 @@
 //! A reply, whose body is read under a limit or as a stream.
 
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
@@ -30,6 +31,15 @@ impl Response {
     /// Its headers. Those of a compressed body's encoding and length are gone.
     pub fn headers(&self) -> &HeaderMap {
         self.0.headers()
+    }
+
+    /// Its `Retry-After`, which is given as seconds or as a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let text = self.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+        text.parse().ok().map(Duration::from_secs).or_else(|| {
+            let date = httpdate::parse_http_date(text).ok()?;
+            Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+        })
     }
 
     /// The address that answered, after any redirects.

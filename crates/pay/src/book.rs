@@ -219,11 +219,17 @@ pub(crate) async fn persist<T, F>(attempt: impl Fn() -> F) -> T
 where
     F: Future<Output = Result<Option<T>, StoreError>>,
 {
+    let mut is_logged = false;
     loop {
         match attempt().await {
             Ok(Some(outcome)) => return outcome,
             Ok(None) => {}
-            Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(error) => {
+                if !std::mem::replace(&mut is_logged, true) {
+                    tracing::error!("a payment's record waits for the store: {error}");
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
         }
     }
 }

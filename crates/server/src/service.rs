@@ -1,4 +1,4 @@
-//! The way of a request: route it, admit it, and hand it to its binding.
+//! The way of a request: route it, and hand it to its binding, which has it admitted.
 
 use std::convert::Infallible;
 use std::fmt;

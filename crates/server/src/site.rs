@@ -9,9 +9,8 @@ use duta_engine::{AnyAgent, Profile};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
-use url::Url;
 
-use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata};
+use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata, web_url};
 use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
@@ -123,7 +122,7 @@ impl Site {
 
     /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
-        let base = self.public_url.as_deref().or(self.own_url.as_deref()).unwrap_or(fallback);
+        let base = self.stated_url().unwrap_or(fallback);
         let card = |(name, listing): (&Arc<str>, &Listing)| {
             (
                 name.to_string(),
@@ -231,13 +230,7 @@ fn check_closed(settings: &Settings, address: Option<SocketAddr>) -> Result<(), 
 }
 
 fn check_url(text: &str) -> Result<(), SettingsError> {
-    let plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && !url.authority().contains('@')
-            && url.query().or(url.fragment()).is_none()
-            && !text.contains(char::is_whitespace)
-    };
-    Url::parse(text).ok().filter(plain).map(drop).ok_or(SettingsError::PublicUrl)
+    web_url(text).filter(|url| url.query().is_none()).map(drop).ok_or(SettingsError::PublicUrl)
 }
 
 fn check_name(name: &str) -> Result<(), SettingsError> {

@@ -6,11 +6,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use duta_engine::{Failure, Size};
 use duta_net::{Connector, NetErrorKind, Request, Trust};
-use duta_types::{Content, Error, ErrorKind, Exact, Part};
+use duta_types::{Content, Error, ErrorKind, Exact, Part, clip};
 use serde_json::{Value, json};
 
 use crate::Skill;
-use crate::wording::clip;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 

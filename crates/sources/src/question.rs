@@ -1,7 +1,7 @@
 //! A question that a skill asks in the middle of its work, and what its task remembers meanwhile.
 
 use duta_engine::{Failure, Outcome};
-use duta_types::{Exact, Json, Part};
+use duta_types::{Exact, Json, Part, clip};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,7 +9,6 @@ use serde_json::Value;
 use crate::router::schema_part;
 use crate::schema::{Schema, sample};
 use crate::skill::Job;
-use crate::wording::clip;
 
 const QUESTION_CHARS: usize = 8000;
 

@@ -112,6 +112,20 @@ impl Skill {
         Ok(self)
     }
 
+    /// A warning, if a rule names a field that the schema does not list.
+    #[doc(hidden)]
+    pub fn doubt_about_rules(&self) -> Option<String> {
+        let schema = self.schema()?;
+        let field = self.policy().ruled_fields().find(|field| schema.field(field).is_none())?;
+        schema.field_names().next()?;
+        let right = crate::nearest(field, schema.field_names());
+        let hint = right.map(|right| format!("; did you mean `{right}`?")).unwrap_or_default();
+        Some(format!(
+            "a rule of `{}` names `input.{field}`, which it does not take{hint}",
+            self.id()
+        ))
+    }
+
     pub(crate) fn schema(&self) -> Option<&Schema> {
         match &self.work {
             Work::Fields(schema, _) => Some(schema),

@@ -1,5 +1,7 @@
 //! Small pieces of the messages that say what went wrong.
 
+use duta_types::clip;
+
 /// The name that `wrong` is most likely a slip for.
 pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = clip(wrong, 100).to_lowercase();
@@ -9,14 +11,6 @@ pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
         .filter(|(score, _)| *score > 0.7)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)
-}
-
-/// At most `chars` characters of `text`, with a mark if there were more.
-pub(crate) fn clip(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", text[..end].trim_end()),
-        None => text.to_owned(),
-    }
 }
 
 /// The start of a description, on one line.

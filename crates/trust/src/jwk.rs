@@ -136,6 +136,12 @@ impl Jwk {
         Algorithm::named(algorithm).is_some()
     }
 
+    /// A key that states its algorithm decides how it is used (RFC 8725 §3.1).
+    pub(crate) fn is_meant_for(&self, algorithm: &str) -> bool {
+        let is_edwards = |name| matches!(Algorithm::named(name), Some(Algorithm::Edwards));
+        ["", algorithm].contains(&&*self.alg) || is_edwards(&self.alg) && is_edwards(algorithm)
+    }
+
     /// Whether it is an Ed25519 key that made `signature`.
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         self.verifies_as("EdDSA", message, signature)

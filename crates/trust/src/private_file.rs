@@ -11,8 +11,8 @@ pub struct PrivateFile(PathBuf);
 
 /// The sole right to replace a [`PrivateFile`], until it is dropped.
 #[derive(Debug)]
-pub struct Locked<'a> {
-    file: &'a PrivateFile,
+pub struct Locked {
+    file: PrivateFile,
     _lock: File,
 }
 
@@ -36,12 +36,12 @@ impl PrivateFile {
     }
 
     /// Makes its folder if need be, and waits for other writers.
-    pub fn lock(&self) -> io::Result<Locked<'_>> {
+    pub fn lock(&self) -> io::Result<Locked> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder())?;
         let path = self.0.with_extension("lock");
         let lock = File::options().append(true).create(true).mode(0o600).open(path)?;
         lock.lock()?;
-        Ok(Locked { file: self, _lock: lock })
+        Ok(Locked { file: self.clone(), _lock: lock })
     }
 
     fn folder(&self) -> &Path {
@@ -49,7 +49,7 @@ impl PrivateFile {
     }
 }
 
-impl Locked<'_> {
+impl Locked {
     /// Replaces the file's content, durably.
     pub fn replace(&self, content: &[u8]) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(self.file.folder())?;

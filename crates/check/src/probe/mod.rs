@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
-use duta_client::visit::{Line, asked_wait, shown};
+use duta_client::visit::{Line, shown};
 use duta_client::{ClientError, ClientErrorKind};
 use duta_net::Response;
 use duta_types::{Binding, Operation, Request, Task, Version};
@@ -136,7 +136,7 @@ impl<'a> Probe<'a> {
             }
             let mut reading = Reading::new(self, operation, &http, evidence, started, time);
             reading.is_fair = is_fair;
-            let asked = asked_wait(response.headers()).or_else(|| grpc_wait(response.headers()));
+            let asked = response.retry_after().or_else(|| grpc_wait(response.headers()));
             let reply = reading.read(response).await;
             match asked
                 .filter(|wait| reply.is_rate_limited() && *wait <= MAX_RATE_WAIT && !has_waited)

@@ -1,12 +1,13 @@
 //! Calls that an agent must refuse, none of which should start any work.
 
+use duta_client::visit::fresh_id;
 use duta_types::{Binding, ErrorKind, Request};
 use http::HeaderValue;
 
 use super::Round;
 use crate::catalog::protocol::*;
 use crate::probe::{Reply, VERSION};
-use crate::sample::{fresh_id, message};
+use crate::sample::message;
 use crate::verdict::{fail, skip};
 
 impl Round<'_> {

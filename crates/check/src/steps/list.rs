@@ -1,11 +1,11 @@
 //! `ListTasks`, in pages of one, over the context that the checker's own tasks are in.
 
+use duta_client::visit::fresh_id;
 use duta_types::{Binding, ListTasksRequest, ListTasksResponse, Request, Response, Task};
 
 use super::Round;
 use crate::catalog::protocol::*;
 use crate::probe::Reply;
-use crate::sample::fresh_id;
 use crate::verdict::{Verdict, fail, none_of};
 
 /// Two tasks, and a last page that may be empty.

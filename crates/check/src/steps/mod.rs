@@ -13,6 +13,7 @@ mod webhook;
 use std::cell::RefCell;
 
 use duta_client::visit::Visit;
+use duta_client::visit::fresh_id;
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 
@@ -20,7 +21,7 @@ use crate::Shortfall;
 use crate::catalog::Check;
 use crate::catalog::protocol::INTERFACE_ANSWERS;
 use crate::probe::{Answer, Door, Probe, Reply};
-use crate::sample::{Samples, fresh_id};
+use crate::sample::Samples;
 use crate::verdict::{Evidence, Miss, Verdict};
 pub(crate) use privacy::judge_ids;
 
@@ -70,6 +71,15 @@ impl<'a> Round<'a> {
         if let Answer::Silence { why, .. } | Answer::Unasked(why) = &knock.answer {
             probe.note(&INTERFACE_ANSWERS, &knock.evidence, knock.answered());
             probe.stop(why);
+            return true;
+        }
+        // Each further try would count towards locking the user out.
+        if probe.guest.shortfall.get() == Some(Shortfall::TurnedAway)
+            && probe.guest.options.is_signed_in
+            && sign_in::is_turned_away(&knock)
+        {
+            probe.note(&INTERFACE_ANSWERS, &knock.evidence, knock.answered());
+            probe.stop("the credential was refused");
             return true;
         }
         let sent = self.send().await;

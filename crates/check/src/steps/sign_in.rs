@@ -1,11 +1,12 @@
 //! Whether the sign-in that the card asks for is enforced.
 
+use duta_client::visit::fresh_id;
 use duta_types::{ErrorKind, SecurityScheme, TaskState};
 
 use super::Round;
 use crate::catalog::safety::*;
 use crate::probe::{Probe, Reply};
-use crate::sample::{asks_sign_in, fresh_id};
+use crate::sample::asks_sign_in;
 use crate::verdict::{Miss, Verdict, fail, skip};
 
 impl Round<'_> {

@@ -53,7 +53,7 @@ impl Round<'_> {
             _ => fail("it opens with an update"),
         });
         probe.judge(&STREAM_IDS, evidence, || {
-            let ids = Vec::from_iter(events.iter().filter_map(ids));
+            let ids = Vec::from_iter(events.iter().filter_map(StreamResponse::ids));
             assume!(ids.len() > 1, "the stream has no two events of a task");
             ensure!(ids.iter().all(|it| it.0 == ids[0].0), "its events name several tasks");
             let contexts = Vec::from_iter(ids.iter().map(|it| it.1).filter(|it| !it.is_empty()));
@@ -96,14 +96,4 @@ fn complete(is_settled: bool, last: Option<&TaskState>, ending: &Ending) -> Verd
         }
         Ending::Closed | Ending::Left => fail(format!("it closed in {state}")),
     }
-}
-
-fn ids(event: &StreamResponse) -> Option<(&str, &str)> {
-    let context = match event {
-        StreamResponse::Task(task) => &task.context_id,
-        StreamResponse::StatusUpdate(update) => &update.context_id,
-        StreamResponse::ArtifactUpdate(update) => &update.context_id,
-        _ => return None,
-    };
-    Some((event.task_id()?, context))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use duta_client::visit::fresh_id;
 use duta_types::{
     ErrorKind, GetTaskRequest, Request, SendMessageResponse, StreamResponse, Task, TaskState,
     Version,
@@ -11,7 +12,7 @@ use super::Round;
 use crate::catalog::Check;
 use crate::catalog::protocol::*;
 use crate::probe::Reply;
-use crate::sample::{Sample, fresh_id};
+use crate::sample::Sample;
 use crate::verdict::{Miss, Verdict, fail, skip};
 
 /// Work that is quicker may be over before an agent that does not wait for it has answered.

@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
+use duta_client::visit::fresh_id;
 use duta_types::{
     AuthenticationInfo, ErrorKind, Request, Response, StreamResponse, Task,
     TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
@@ -22,7 +23,6 @@ use tokio::time::timeout;
 use super::Round;
 use crate::catalog::protocol::*;
 use crate::catalog::safety::SAFETY_WEBHOOK;
-use crate::sample::fresh_id;
 use crate::shape::{Flaw, Flaws, v1};
 use crate::verdict::{Evidence, Verdict, fail, skip};
 

@@ -2,7 +2,7 @@
 //!
 //! An agent may name the issuer and the scopes. It never chooses an audience other than itself.
 
-use duta_net::{Connector, Request, is_loopback};
+use duta_net::{Connector, Request};
 use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
 use secrecy::SecretString;
 use url::Url;
@@ -79,9 +79,8 @@ impl Login {
         let issuer = match (issuer, advice.issuer) {
             (Some(typed), _) => Issuer::discover(&connector, &typed, Named::ByUser).await?,
             (None, Some(stated)) => {
-                let beside = Url::parse(&stated).is_ok_and(|it| {
-                    it.host() == url.host() || (is_loopback(&it) && is_loopback(&url))
-                });
+                let beside =
+                    Url::parse(&stated).is_ok_and(|it| crate::interface::same_host(&it, &url));
                 Issuer::discover(&connector, &stated, Named::ByAgent { beside }).await?
             }
             (None, None) => {

@@ -1,11 +1,11 @@
 //! Saved logins: one private file each, named for the address that it covers.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::{fs, io};
 
 use duta_net::Connector;
+use duta_trust::{Locked, PrivateFile};
 use http::HeaderValue;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -64,11 +64,11 @@ impl Slot {
         let (slot, connector, refused) = (self.clone(), connector.clone(), refused.cloned());
         // A refresh token may be good only once, so its successor is saved even if the call is dropped.
         let renewing = tokio::spawn(async move {
-            let _lock = slot.lock().await?;
+            let file = slot.lock().await?;
             let mut saved = slot.read().await?;
             if !saved.token.serves(refused.as_ref()) {
                 saved.renew(&connector).await?;
-                slot.write(&saved)?;
+                slot.write(&file, &saved)?;
             }
             Ok(saved.token)
         });
@@ -77,8 +77,7 @@ impl Slot {
 
     pub(super) async fn save(&self, saved: &Saved) -> Result<(), OAuthError> {
         saved.check_audience()?;
-        let _lock = self.lock().await?;
-        self.write(saved)
+        self.write(&self.lock().await?, saved)
     }
 
     /// Has the issuer revoke the login too, if it can.
@@ -98,13 +97,9 @@ impl Slot {
     }
 
     /// Between processes. An issuer that sees one refresh token twice may end the login.
-    async fn lock(&self) -> Result<File, OAuthError> {
-        let (folder, path) = (self.folder().to_owned(), self.path.with_extension("lock"));
-        let locking = tokio::task::spawn_blocking(move || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            let file = File::options().append(true).create(true).mode(0o600).open(path)?;
-            file.lock().map(|()| file)
-        });
+    async fn lock(&self) -> Result<Locked, OAuthError> {
+        let file = PrivateFile::new(self.path.clone());
+        let locking = tokio::task::spawn_blocking(move || file.lock());
         locking.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.fault(error))
     }
 
@@ -120,19 +115,9 @@ impl Slot {
         saved.ok_or_else(|| self.fault(io::Error::other("it is not a login for this agent")))
     }
 
-    fn write(&self, saved: &Saved) -> Result<(), OAuthError> {
-        let writing = || {
-            // It is made with mode 0600.
-            let mut file = tempfile::NamedTempFile::new_in(self.folder())?;
-            file.write_all(&serde_json::to_vec(saved)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path).map(drop).map_err(io::Error::from)
-        };
-        writing().map_err(|error| self.fault(error))
-    }
-
-    fn folder(&self) -> &Path {
-        self.path.parent().expect("the path was joined to a folder")
+    fn write(&self, file: &Locked, saved: &Saved) -> Result<(), OAuthError> {
+        let json = serde_json::to_vec(saved).map_err(io::Error::from);
+        json.and_then(|json| file.replace(&json)).map_err(|error| self.fault(error))
     }
 
     fn fault(&self, error: io::Error) -> OAuthError {

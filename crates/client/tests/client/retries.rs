@@ -115,6 +115,18 @@ async fn a_send_goes_to_the_next_interface_if_the_first_is_closed_or_not_served(
 }
 
 #[tokio::test]
+async fn clients_that_are_made_from_one_share_its_failover() {
+    let missing = Mock::start().await;
+    let mock = behind(&missing.url, [done(), done()]).await;
+    let client = mock.client().await;
+    for _ in 0..2 {
+        let traced = client.in_trace("", None).unwrap();
+        assert_eq!(traced.send("book").await.unwrap().text(), "done");
+    }
+    assert_eq!(missing.calls().len(), 1);
+}
+
+#[tokio::test]
 async fn a_read_goes_to_the_next_interface_after_any_outage_but_not_after_an_answer() {
     let first = Mock::start().await;
     let mock = behind(&first.url, [ok(task("WORKING", &[]))]).await;

@@ -68,6 +68,12 @@ impl Policy {
         self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))
     }
 
+    /// The fields of the input that the rules name.
+    #[doc(hidden)]
+    pub fn ruled_fields(&self) -> impl Iterator<Item = &String> {
+        self.allow.iter().chain(&self.approval).flat_map(Rule::input_fields)
+    }
+
     /// Whether some calls may wait for an operator.
     #[doc(hidden)]
     pub fn may_need_approval(&self) -> bool {

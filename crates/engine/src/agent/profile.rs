@@ -92,6 +92,14 @@ pub struct Hints {
 }
 
 impl SkillProfile {
+    /// Stands for an agent that lists no skill, since the protocol wants at least one.
+    #[doc(hidden)]
+    pub fn whole(name: &str, description: &str, policy: Policy) -> Self {
+        let mut whole = Self::new("default", description, policy);
+        name.clone_into(&mut whole.card.name);
+        whole
+    }
+
     /// A skill that is named after its id.
     pub fn new(id: impl Into<String>, description: impl Into<String>, policy: Policy) -> Self {
         let mut card = AgentSkill::default();

@@ -126,7 +126,7 @@ impl Engine {
 
     async fn hold_frozen(&self, id: TaskId) -> Result<(Writer, Ledger), Error> {
         // Looked at first, since a task that is running holds its writer.
-        let head = self.0.store.head(id.key).await?.filter(|head| head.id == id);
+        let head = self.head_of(id).await?;
         if !head.ok_or_else(super::not_found)?.awaits_approval {
             return Err(not_waiting());
         }

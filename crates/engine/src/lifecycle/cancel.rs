@@ -28,7 +28,13 @@ impl Engine {
             let cause = Cause::call(Operation::CancelTask, &call);
             let writer =
                 engine.0.cells.get(head.id.key).writer_after_cancel(head.owner, cause).await;
-            let writer = writer.ok_or_else(not_recorded)?;
+            let writer = writer.ok_or_else(|| match engine.0.store.is_healthy() {
+                true => Error::new(
+                    ErrorKind::Unavailable,
+                    "the task is finishing a step that cannot be stopped; read it again shortly",
+                ),
+                false => not_recorded(),
+            })?;
             for _ in 0..TRIES {
                 if let Some(task) = engine.try_cancel(&writer, &call, &request.id).await? {
                     return Ok(task);
@@ -58,6 +64,10 @@ impl Engine {
             .signal(head, Signal::Cancel(head.owner.clone(), cause.encode_cancel()))
             .await?
         {
+            return Ok(None);
+        }
+        // The fence does not cover a commit of notes alone, which its runner may have made meanwhile.
+        if self.find_head(call, id).await?.notes != head.notes {
             return Ok(None);
         }
         // A replica that runs the task and has not answered is dead or paused. This fences it.

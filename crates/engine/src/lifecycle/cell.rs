@@ -12,7 +12,7 @@ use crate::audit::Cause;
 use crate::store::{CommitError, Write};
 use crate::{Engine, Owner};
 
-/// A turn lets go of its task within a commit or two, unless the store is failing.
+/// A turn lets go of its task within a commit or two, unless the store is failing or it insists.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
 type Map = Arc<Mutex<HashMap<u64, Weak<Cell>>>>;

@@ -174,7 +174,7 @@ impl Engine {
     /// How long `caller`'s finished tasks are kept.
     pub fn retention(&self, caller: &Caller) -> Duration {
         let TaskLimits { retention, anonymous_retention, .. } = self.0.limits;
-        if caller.is_anonymous() { anonymous_retention } else { retention }
+        if caller.is_anonymous() { anonymous_retention.min(retention) } else { retention }
     }
 
     /// What the engine holds in memory just now.
@@ -268,9 +268,12 @@ impl Engine {
 
     /// The same, without the cost of its log.
     pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
-        let id = parse_id(id)?;
-        let head = self.0.store.head(id.key).await?;
-        head.filter(|head| head.id == id && call.may_see(head)).ok_or_else(not_found)
+        self.head_of(parse_id(id)?).await?.filter(|head| call.may_see(head)).ok_or_else(not_found)
+    }
+
+    /// The store looks up the key alone, and the rest of an id is what cannot be guessed.
+    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<Head>, Error> {
+        Ok(self.0.store.head(id.key).await?.filter(|head| head.id == id))
     }
 
     /// What to tell the caller whose write was not applied.

@@ -37,7 +37,7 @@ pub(super) fn clear(plan: &Plan, caller: &Caller, message: &Message) -> Result<C
         "scopes": caller.scopes(),
         "anonymous": caller.is_anonymous(),
     });
-    let value = input.to().map_err(|_| denied())?;
+    let value = input.tree().map_err(|why| Error::field("message.parts", why.to_string()))?;
     let facts = Facts::new(who, caller.actors(), skill.unwrap_or_default(), value);
     let holds = |key: &str, rule: &Rule| {
         rule.holds(&facts).map_err(|error| {

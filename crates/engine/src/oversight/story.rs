@@ -62,7 +62,7 @@ impl Engine {
         seen: Option<u64>,
     ) -> Result<Option<impl Serialize + use<>>, Error> {
         let id = TaskId::parse(id).ok_or_else(not_found)?;
-        let head = self.0.store.head(id.key).await?.filter(|head| head.id == id);
+        let head = self.head_of(id).await?;
         if Some(head.ok_or_else(not_found)?.last) == seen {
             return Ok(None);
         }

@@ -57,7 +57,7 @@ impl Engine {
             return Err(Error::new(ErrorKind::UnsupportedOperation, "webhooks are turned off"));
         }
         let id = TaskId::parse(task_id).ok_or_else(not_failing)?;
-        let head = self.0.store.head(id.key).await?.filter(|head| head.id == id);
+        let head = self.head_of(id).await?;
         let head = head.ok_or_else(not_failing)?;
         let mut all = self.0.store.webhooks(id.key).await?.into_iter();
         let failing = all.find(|one| one.serial == serial && one.failure.is_some());

@@ -8,7 +8,7 @@ use duta_trust::http_signature::Target;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
 use duta_trust::{Keys, Purpose};
 use duta_types::{Timestamp, Trace};
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 use url::Url;
 
@@ -110,8 +110,7 @@ impl Courier {
         let reply = self.connector.send(request.timeout(timeout), Trust::Supplied).await;
         let reply = reply.map_err(Undelivered::because)?;
         let status = reply.status();
-        let seconds =
-            reply.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let retry_after = reply.retry_after();
         let _ = reply.bytes(REPLY_BYTES).await;
         if status.is_success() {
             return Ok(());
@@ -119,7 +118,7 @@ impl Courier {
         let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
         Err(Undelivered {
             reason: format!("{} answered {status}{note}", url.origin().ascii_serialization()),
-            retry_after: seconds.map(Duration::from_secs),
+            retry_after,
             is_final: status == StatusCode::GONE,
         })
     }

@@ -137,7 +137,8 @@ impl Engine {
         let now = Timestamp::now();
         let since = webhook.failure.as_ref().map_or(now, |(since, _)| *since);
         if is_final || since.after(self.0.limits.webhook_retries) <= now {
-            tracing::warn!("a webhook is given up: {reason}");
+            let limit = if is_final { "" } else { " (limits.webhook_retries)" };
+            tracing::warn!("a webhook is given up{limit}: {reason}");
             self.record(webhook.serial, Progress::Abandoned(now, reason)).await?;
             return Ok(Next::Stop);
         }

@@ -63,7 +63,7 @@ impl Payer {
     /// The message that pays for `task`, and its amount. With a file, this blocks briefly.
     pub fn pay(&self, task: &Task) -> Result<(Message, u128), PayError> {
         let required = task.status.message.as_ref().filter(|_| Self::is_asked(task));
-        let required = required.and_then(|it| it.metadata[REQUIRED].to::<Value>().ok());
+        let required = required.and_then(|it| it.metadata[REQUIRED].tree().ok());
         let required = required.ok_or_else(|| PayError::new("the task asks for no payment"))?;
         let (terms, amount) = self.choose(&required)?;
         let (name, version) = (text(&terms["extra"]["name"]), text(&terms["extra"]["version"]));

@@ -134,7 +134,7 @@ impl Issuer {
     }
 }
 
-pub(super) fn web_url(text: &str) -> Option<Url> {
+pub(crate) fn web_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
             && !url.authority().contains('@')

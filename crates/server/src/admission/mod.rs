@@ -31,6 +31,7 @@ use http::request::Parts;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
+pub(crate) use auth::web_url;
 pub use auth::{Auth, Issuer};
 pub(crate) use certificate::{Authorities, ClientCertificate};
 pub(crate) use challenge::{challenge, resource_metadata};

@@ -138,6 +138,12 @@ impl Signers {
         {
             signer.refresh(connector).await;
         }
+        // An outage of the directory is not a failed sign-in, or it would lock out the address.
+        if !signer.has_keys(max_key_age) {
+            let origin = &signer.origin;
+            let why = format!("the signature cannot be checked: {origin} gives no keys at present");
+            return Err(Error::new(ErrorKind::Unavailable, why));
+        }
         let key = signer.key(&claimant.key_id, max_key_age);
         signature
             .verify(&key.ok_or_else(|| bad("the key is not one of the signer's"))?)
@@ -157,6 +163,11 @@ impl Signers {
 }
 
 impl Listed {
+    fn has_keys(&self, max_age: Duration) -> bool {
+        self.pinned.is_some()
+            || self.directory.keys.lock().as_ref().is_some_and(|(_, at)| at.elapsed() < max_age)
+    }
+
     fn key(&self, thumbprint: &str, max_age: Duration) -> Option<Jwk> {
         let is_it = |key: &&Jwk| key.thumbprint() == thumbprint;
         match (&self.pinned, &*self.directory.keys.lock()) {

@@ -123,7 +123,7 @@ impl<'a> Exchange<'a> {
     /// `curl -d` calls its JSON a form, and unlike a browser it sends no `Origin`.
     fn check_media_type(self) -> Result<(), Error> {
         let stated = header(self.head, CONTENT_TYPE).unwrap_or_default();
-        let essence = stated.split(';').next().unwrap_or_default().trim();
+        let essence = duta_types::essence(&stated);
         let is = |known: &str| essence.eq_ignore_ascii_case(known);
         let unlabelled = is("") || is("application/x-www-form-urlencoded");
         if is("application/json")

@@ -11,9 +11,8 @@ use crate::admission::Roster;
 pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roster) -> AgentCard {
     let security = Security::new(roster, &profile.skills);
     if profile.skills.is_empty() {
-        // The protocol wants at least one. Nothing is known of its policy, so it claims the least.
-        let mut whole = SkillProfile::new("default", &profile.description, Policy::effects());
-        whole.card.name.clone_from(&profile.name);
+        // Nothing is known of its policy, so it claims the least.
+        let whole = SkillProfile::whole(&profile.name, &profile.description, Policy::effects());
         profile.skills.push(whole);
     }
     let mut card = AgentCard::default();

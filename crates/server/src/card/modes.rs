@@ -76,6 +76,6 @@ fn overlap(one: &str, other: &str) -> bool {
 
 /// Type and subtype, less parameters. The protocol's own samples write `text` for any text.
 fn split(media_type: &str) -> (&str, &str) {
-    let essence = media_type.split(';').next().unwrap_or_default().trim();
+    let essence = duta_types::essence(media_type);
     essence.split_once('/').unwrap_or((essence, "*"))
 }

@@ -37,7 +37,7 @@ pub(super) fn settle(card: &mut AgentCard) {
 
 /// Whether `json` can go inside a card as it is.
 pub(super) fn is_settled(json: &Json) -> bool {
-    let value = json.to::<Value>().ok().filter(|value| depth(value) <= MAX_DEPTH);
+    let value = json.tree().ok().filter(|value| depth(value) <= MAX_DEPTH);
     value.is_some_and(|value| prune(value.clone()) == Some(value))
 }
 

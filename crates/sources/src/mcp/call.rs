@@ -32,7 +32,7 @@ impl Tool {
 
     async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": exactly(input)? });
-        let count = hops::of(job.turn.message(), job.turn.request_metadata()) + 1;
+        let count = hops::of(job.turn.message(), job.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });
         if self.needs_task {
             params["task"] = json!({});

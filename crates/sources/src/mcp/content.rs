@@ -3,14 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use duta_engine::{Failure, Outcome};
-use duta_types::{Json, Part};
+use duta_types::{Json, Part, clip};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
-use super::Fault;
 use super::tool::Tool;
+use super::{Fault, message};
 use crate::result;
-use crate::wording::clip;
 
 const ERROR_CHARS: usize = 8000;
 
@@ -29,7 +28,8 @@ pub(super) fn outcome(tool: &Tool, result: Value, footer: &str) -> Result<Outcom
     result.content.into_iter().try_for_each(|block| gathered.add(block)).ok_or_else(junk)?;
     let Gathered { texts, mentions, files } = gathered;
     let text = texts.join("\n");
-    let structured = result.structured_content.map(Json::from);
+    let structured = result.structured_content.filter(|data| !data.is_null());
+    let structured = structured.map(|data| message::unpack(&data).ok_or_else(junk)).transpose()?;
     if result.is_error == Some(true) {
         let said = [&*text].into_iter().chain(structured.as_ref().map(Json::as_str));
         let why = said.into_iter().find(|text| !text.is_empty()).unwrap_or("it gave no reason");

@@ -2,6 +2,7 @@
 
 use duta_client::oauth::OAuthError;
 use duta_net::{NetError, NetErrorKind};
+use duta_types::clip;
 use rmcp::ServiceError;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::service::ClientInitializeError;
@@ -9,8 +10,6 @@ use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::wording::clip;
 
 /// Where an error that Duta made up for a request holds its fault.
 const OWN: &str = "duta/fault";
@@ -35,6 +34,8 @@ pub enum Fault {
     Broken,
     #[error("sent more than {0} bytes (limits.max_reply)")]
     TooLarge(usize),
+    #[error("sent more than {} JSON values outside its result's data", duta_types::MAX_VALUES)]
+    TooMany,
     #[error("sent something that is not valid MCP")]
     Junk,
     #[error("answered with HTTP {0}")]
@@ -75,7 +76,8 @@ impl Fault {
     /// Whether a call that ended so may have had its effects all the same.
     pub(super) fn leaves_doubt(&self) -> bool {
         use Fault::*;
-        matches!(self, Silent | Ended(_) | Broken | TooLarge(_) | Junk | Status(500..) | ForgotTask)
+        matches!(self, Silent | Ended(_) | Broken | Status(500..) | ForgotTask)
+            || matches!(self, TooLarge(_) | TooMany | Junk)
     }
 
     pub(super) fn of_net(error: &NetError, limit: usize) -> Self {
@@ -103,7 +105,7 @@ impl From<ErrorData> for Fault {
     fn from(error: ErrorData) -> Self {
         let data = error.data.unwrap_or_default();
         match Self::deserialize(&data[OWN]) {
-            Ok(own @ (Self::Junk | Self::TooLarge(_))) => own,
+            Ok(own @ (Self::Junk | Self::TooLarge(_) | Self::TooMany)) => own,
             _ if data.get(CUT_OFF).is_some() => Self::Broken,
             _ => Self::Refused { code: error.code.0, message: clip(&error.message, 2000) },
         }

@@ -24,7 +24,7 @@ use serde_json::json;
 use url::Url;
 
 use super::inbox::Inbox;
-use super::{Fault, PATIENCE, tool, trace};
+use super::{Fault, PATIENCE, message, trace};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const EVENT_STREAM: &str = "text/event-stream";
@@ -151,7 +151,7 @@ impl Web {
         let body = response.bytes(self.limit).await;
         let body = body.map_err(|error| Fault::of_net(&error, self.limit))?;
         let text = String::from_utf8_lossy(&body);
-        let answer = match serde_json::from_str(&tool::keeping_task_support(&text)) {
+        let answer = match serde_json::from_str(&message::prepare(&text)?) {
             Ok(ServerJsonRpcMessage::Response(it)) if it.id == id => JsonRpcMessage::Response(it),
             Ok(JsonRpcMessage::Error(it)) => JsonRpcMessage::error(it.error, Some(id)),
             _ if status.is_success() => return Err(Fault::Junk),
@@ -231,7 +231,7 @@ fn check(event: Result<Sse, SseError>) -> Result<Sse, Fault> {
     if !serde_json::from_str(data).is_ok_and(|it: Envelope| it.jsonrpc == "2.0") {
         return Err(Fault::Junk);
     }
-    if let Cow::Owned(kept) = tool::keeping_task_support(data) {
+    if let Cow::Owned(kept) = message::prepare(data)? {
         *data = kept;
     }
     Ok(event)

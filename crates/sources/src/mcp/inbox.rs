@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use duta_types::clip;
 use parking_lot::Mutex;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientResult, CustomResult, ErrorCode, ErrorData, GetExtensions, GetMeta,
@@ -16,7 +17,6 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::Fault;
-use crate::wording::clip;
 
 /// The room in a call's queue that progress may not take.
 const RESERVED: usize = 8;

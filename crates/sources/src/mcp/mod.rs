@@ -11,6 +11,7 @@ mod fault;
 mod flight;
 mod http;
 mod inbox;
+mod message;
 mod sessions;
 mod stdio;
 mod step;

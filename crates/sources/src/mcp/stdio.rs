@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use duta_types::clip;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
@@ -18,9 +19,8 @@ use tracing::Instrument;
 
 use super::inbox::Inbox;
 use super::sessions::Key;
-use super::{Fault, tool};
+use super::{Fault, message};
 use crate::exec::{Program, log};
-use crate::wording::clip;
 
 /// From closing stdin to `SIGTERM`, and from that to `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
@@ -137,7 +137,11 @@ impl Reader {
                 return Fault::Broken;
             }
             let text = String::from_utf8_lossy(line.trim_ascii());
-            match serde_json::from_str(&tool::keeping_task_support(&text)) {
+            let prepared = match message::prepare(&text) {
+                Ok(prepared) => prepared,
+                Err(fault) => return fault,
+            };
+            match serde_json::from_str(&prepared) {
                 Ok(message) => {
                     junk_lines = 0;
                     if matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_types::clip;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::service::{Peer, RoleClient};
 use serde::Deserialize;
@@ -12,7 +13,6 @@ use tokio::time::{sleep, timeout};
 
 use super::connection::{Connection, request};
 use super::{Fault, PATIENCE};
-use crate::wording::clip;
 
 const USUAL_POLL_MS: u64 = 500;
 /// Asking after a task changes nothing, so it is tried again while the server is out of reach.

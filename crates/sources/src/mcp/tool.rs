@@ -1,24 +1,23 @@
 //! A tool of a server's list, as a skill.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use duta_engine::{Policy, Profile, SkillProfile};
-use duta_types::Json;
+use duta_types::{Json, clip};
 use rmcp::model::Tool as Listed;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::catalogue::Listing;
+use super::message::NEEDS_TASK;
 use super::{Server, Tools};
 use crate::Skill;
-use crate::wording::{clip, summary};
+use crate::wording::summary;
 
 /// A tool's description is written for a model, and often says in its later lines how to use it.
 const DESCRIPTION_CHARS: usize = 2000;
 const MAX_NAME_BYTES: usize = 128;
-const NEEDS_TASK: &str = "duta/needsTask";
 
 pub(super) struct Tool {
     pub(super) server: Arc<Server>,
@@ -94,18 +93,4 @@ fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, Stri
         return Err(format!("its input schema cannot be used: {}", clip(why, 200)));
     }
     Ok(Skill { asker, ..skill })
-}
-
-/// `message`, with each tool's need of a task noted in its `_meta`. `rmcp` drops `execution`.
-pub(super) fn keeping_task_support(message: &str) -> Cow<'_, str> {
-    if message.contains("\"taskSupport\"")
-        && let Ok(mut json) = serde_json::from_str::<Value>(message)
-        && let Some(Value::Array(tools)) = json.pointer_mut("/result/tools")
-    {
-        for tool in tools.iter_mut().filter(|tool| tool["execution"]["taskSupport"] == "required") {
-            tool["_meta"] = serde_json::json!({ NEEDS_TASK: true });
-        }
-        return json.to_string().into();
-    }
-    message.into()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Failure, Incoming, Outcome, Plan, Turn};
-use duta_types::{Content, Exact, Part};
+use duta_types::{Content, Exact, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::Call;
@@ -88,7 +88,7 @@ fn read(parts: &[&Part], skill: &str, schema: &Schema) -> Result<Answer, String>
     let names = fields.value.as_object().ok_or("it must be an object")?.keys();
     // A form's schema seldom forbids other fields, and a slip must not pass for an empty answer.
     match names.into_iter().find(|name| schema.field(name).is_none()) {
-        Some(name) => Err(format!("there is no field `{}`", crate::wording::clip(name, 60))),
+        Some(name) => Err(format!("there is no field `{}`", clip(name, 60))),
         None => Ok(Answer::Given(fields)),
     }
 }

@@ -61,7 +61,10 @@ impl Call {
 
 impl From<JsonError> for Doubt {
     fn from(error: JsonError) -> Self {
-        Self::Unreadable(None, format!("its JSON is not valid ({error})"))
+        match error {
+            JsonError::TooMany => Self::Unreadable(None, format!("its {error}")),
+            _ => Self::Unreadable(None, format!("its JSON is not valid ({error})")),
+        }
     }
 }
 

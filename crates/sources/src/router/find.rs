@@ -1,6 +1,6 @@
 //! Finding the one call among the parts of a message.
 
-use duta_types::{Content, Exact, Part};
+use duta_types::{Content, Exact, Json, Part, check_values};
 
 use super::call::{Call, Doubt};
 use super::{Skills, pairs, scan};
@@ -21,9 +21,12 @@ impl Skills {
         parts: &[&Part],
         implied: Option<usize>,
     ) -> Result<Option<Found>, Doubt> {
+        if implied.is_none_or(|skill| self.skills[skill].schema().is_some()) {
+            check_values(&Vec::from_iter(parts.iter().copied().filter_map(written)))?;
+        }
         let (mut found, mut unnamed) = (None::<Found>, Vec::new());
         for part in parts {
-            let essence = part.media_type.split(';').next().unwrap_or_default().trim();
+            let essence = duta_types::essence(&part.media_type);
             let typed = self.by_media_type.get(&essence.to_ascii_lowercase()).copied();
             let is_data = part.as_data().is_some();
             for call in self.calls(part, typed.or(implied), parts.len() == 1)? {
@@ -133,4 +136,8 @@ impl Skills {
             Err(_) => Ok(Vec::new()),
         }
     }
+}
+
+fn written(part: &Part) -> Option<&str> {
+    part.as_text().or(part.as_data().map(Json::as_str))
 }

@@ -3,14 +3,13 @@
 //! That agent reads the message for itself, so one that could be read in two ways is refused.
 
 use duta_engine::{Incoming, Plan};
-use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part};
+use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part, clip};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Call, Doubt};
 use super::choose::{merge, stated_skills};
 use super::{pairs, scan};
-use crate::wording::clip;
 
 const UNCLEAR: &str = "the call must be all of the message, in one part";
 
@@ -58,7 +57,7 @@ fn named(
 ) -> Result<Option<String>, String> {
     let stated = stated_skills(incoming).map(|name| name.to().unwrap_or_else(|_| name.to_string()));
     let typed = incoming.message().parts.iter().filter_map(|part| {
-        let essence = part.media_type.split(';').next()?.trim().to_ascii_lowercase();
+        let essence = duta_types::essence(&part.media_type).to_ascii_lowercase();
         // A common type, such as `application/json`, picks no skill.
         let mut takers = skills.iter().filter(|skill| skill.input_modes.contains(&essence));
         let first = takers.next().filter(|_| essence.contains("/vnd."))?;

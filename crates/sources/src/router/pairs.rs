@@ -3,11 +3,9 @@
 //! A value is a bare word, text in single quotes, or a JSON string, array or object. A bare word is
 //! a string until the schema says otherwise.
 
-use duta_types::{Exact, JsonError};
+use duta_types::{Exact, JsonError, clip};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-
-use crate::wording::clip;
 
 /// Whether `text` begins with `key=`.
 pub(super) fn starts(text: &str) -> bool {

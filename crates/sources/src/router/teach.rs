@@ -1,13 +1,13 @@
 //! What a caller is told in place of a guess. One wrong try should be enough to get the next right.
 
 use duta_engine::{Incoming, Profile};
-use duta_types::{AgentExtension, Part};
+use duta_types::{AgentExtension, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::Doubt;
 use crate::Skill;
 use crate::schema::{Faults, Schema};
-use crate::wording::{clip, list, summary};
+use crate::wording::{list, summary};
 
 const STRUCTURED_INPUT: &str =
     "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use duta_types::Exact;
+use duta_types::{Exact, clip};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
 
 use super::Schema;
 use crate::nearest;
-use crate::wording::clip;
 
 const MAX_SHOWN: usize = 8;
 

@@ -41,7 +41,7 @@ fn with_a_skill(profile: Profile, policy: &Policy) -> Profile {
     if !profile.skills.is_empty() {
         return profile;
     }
-    let whole = SkillProfile::new("default", &profile.description, policy.clone());
+    let whole = SkillProfile::whole(&profile.name, &profile.description, policy.clone());
     profile.with_skill(whole)
 }
 

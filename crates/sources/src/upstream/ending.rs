@@ -2,14 +2,13 @@
 
 use duta_client::{ClientError, ClientErrorKind};
 use duta_engine::{Failure, Outcome};
-use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus};
+use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus, clip};
 
 use super::fault::{is_denial, is_refusal, unreached};
 use super::forward::Pause;
 use super::link::Link;
 use super::onward;
 use super::relay::Relay;
-use crate::wording::clip;
 
 const ERROR_CHARS: usize = 500;
 

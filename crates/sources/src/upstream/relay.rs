@@ -135,7 +135,7 @@ impl Relay<'_> {
             // With no bookmark yet, nothing else could tell the upstream.
             () = self.turn.stopped(), if bookmark.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
-                    let (task, caller) = (ids(&first).0, self.turn.caller());
+                    let (task, caller) = (first.ids().unwrap_or_default().0, self.turn.caller());
                     self.link.cancel(task, Some(caller), self.turn.into()).await;
                 }
                 return Ok(Err("The turn was stopped.".into()));
@@ -176,7 +176,7 @@ impl Relay<'_> {
         if let StreamResponse::Message(reply) = first {
             return self.after_reply(reply).await;
         }
-        let (task, context) = ids(&first);
+        let (task, context) = first.ids().unwrap_or_default();
         if task.len().max(context.len()) > MAX_ID_BYTES {
             return Ok(Err("The upstream agent gave its task an id that is too long.".into()));
         }
@@ -354,14 +354,5 @@ impl Relay<'_> {
                 part.media_type.clear();
             }
         }
-    }
-}
-
-fn ids(event: &StreamResponse) -> (&str, &str) {
-    match event {
-        StreamResponse::Task(task) => (&task.id, &task.context_id),
-        StreamResponse::StatusUpdate(update) => (&update.task_id, &update.context_id),
-        StreamResponse::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
-        _ => ("", ""),
     }
 }

@@ -11,8 +11,15 @@ const ARITHMETIC: [&str; 6] =
 const CONVERSIONS: [&str; 9] =
     ["size", "int", "uint", "double", "string", "bytes", "type", "timestamp", "duration"];
 
-/// The variables that `rule` reads, or why it could never work.
-pub(super) fn variables(rule: &IdedExpr) -> Result<Vec<&'static str>, String> {
+/// What a rule looks at.
+#[derive(Default)]
+pub(super) struct Reads {
+    pub(super) variables: Vec<&'static str>,
+    pub(super) input_fields: Vec<String>,
+}
+
+/// What `rule` reads, or why it could never work.
+pub(super) fn reads(rule: &IdedExpr) -> Result<Reads, String> {
     let mut walk = Walk::default();
     walk.visit(rule)?;
     walk.want_answer(rule)?;
@@ -23,7 +30,7 @@ pub(super) fn variables(rule: &IdedExpr) -> Result<Vec<&'static str>, String> {
 struct Walk<'a> {
     /// The names that macros such as `all(x, …)` have bound around the place being visited.
     bound: Vec<&'a str>,
-    read: Vec<&'static str>,
+    read: Reads,
 }
 
 impl<'a> Walk<'a> {
@@ -32,7 +39,7 @@ impl<'a> Walk<'a> {
             Expr::Ident(name) if self.bound.contains(&name.as_str()) => Ok(()),
             Expr::Ident(name) => match self.variable(node) {
                 Some(variable) => {
-                    self.read.push(variable);
+                    self.read.variables.push(variable);
                     Ok(())
                 }
                 // A type, such as `string`.
@@ -69,7 +76,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn check_call(&self, call: &CallExpr) -> Result<(), String> {
+    fn check_call(&mut self, call: &CallExpr) -> Result<(), String> {
         match (call.func_name.as_str(), &call.args[..]) {
             (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, operands) => {
                 operands.iter().try_for_each(|operand| self.want_answer(operand))
@@ -85,13 +92,17 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn want_field(&self, of: &IdedExpr, field: &str) -> Result<(), String> {
+    fn want_field(&mut self, of: &IdedExpr, field: &str) -> Result<(), String> {
         match self.variable(of) {
             Some("caller") if !CALLER_FIELDS.contains(&field) => {
                 Err(format!("`caller` has no `{field}`; it has `{}`", CALLER_FIELDS.join("`, `")))
             }
             Some("skill") => Err(format!("`skill` has no `{field}`; it is a string")),
             Some("actors") => Err(format!("`actors` has no `{field}`; it is a list")),
+            Some("input") => {
+                self.read.input_fields.push(field.to_owned());
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

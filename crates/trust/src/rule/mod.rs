@@ -24,7 +24,7 @@ pub struct Rule(Arc<Compiled>);
 struct Compiled {
     text: String,
     expression: IdedExpr,
-    variables: Vec<&'static str>,
+    reads: check::Reads,
 }
 
 /// Why a text is not a rule, or a rule gave no answer.
@@ -47,7 +47,13 @@ impl Rule {
     /// Whether it looks at the variable of this name.
     #[doc(hidden)]
     pub fn reads(&self, variable: &str) -> bool {
-        self.0.variables.contains(&variable)
+        self.0.reads.variables.contains(&variable)
+    }
+
+    /// The fields of `input` that it names.
+    #[doc(hidden)]
+    pub fn input_fields(&self) -> &[String] {
+        &self.0.reads.input_fields
     }
 
     /// Whether it is true. Any other value than true or false is an error.
@@ -77,9 +83,9 @@ impl FromStr for Rule {
             RuleError(format!("this is not CEL: {}", first.unwrap_or_default()))
         })?;
         let mut expression = program.expression().clone();
-        let variables = check::variables(&expression).map_err(RuleError)?;
+        let reads = check::reads(&expression).map_err(RuleError)?;
         strict::tighten(&mut expression);
-        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, variables })))
+        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, reads })))
     }
 }
 

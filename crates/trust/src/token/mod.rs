@@ -102,7 +102,9 @@ impl<'a> Token<'a> {
             Some(Self { signed, signature, header: segment(header)?, claims: segment(claims)? })
         };
         let token = split().filter(|it| it.header.crit.is_none()).ok_or(TokenError::Malformed)?;
-        keys::algorithm(&token.header.alg).ok_or(TokenError::Algorithm)?;
+        if !crate::Jwk::knows(&token.header.alg) {
+            return Err(TokenError::Algorithm);
+        }
         let stated = token.header.typ.as_deref().unwrap_or("jwt").to_ascii_lowercase();
         let stated = stated.strip_prefix("application/").unwrap_or(&stated);
         if !ACCESS_TYPES.contains(&stated) || token.claims.is_id_token() {

@@ -39,7 +39,7 @@ impl Key {
 
     pub(super) fn public(&self) -> Value {
         let (x, y) = self.1.public_key().as_ref()[1..].split_at(32);
-        json!({ "kty": "EC", "crv": "P-256", "kid": self.0, "x": BASE64.encode(x), "y": BASE64.encode(y) })
+        json!({ "kty": "EC", "crv": "P-256", "kid": self.0, "n": null, "x": BASE64.encode(x), "y": BASE64.encode(y) })
     }
 
     /// `header` goes over that of an access token.

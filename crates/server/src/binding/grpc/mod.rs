@@ -60,7 +60,7 @@ async fn serve_open(
 /// Whoever fails this is no gRPC client, and would take the 200 of a gRPC error for success.
 fn check_transport(exchange: Exchange<'_>, is_a2a: bool) -> Result<(), Error> {
     let stated = header(exchange.head, CONTENT_TYPE).unwrap_or_default();
-    let essence = stated.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let essence = duta_types::essence(&stated).to_ascii_lowercase();
     let (kind, why) = match essence.strip_prefix(grpc::MEDIA_TYPE) {
         Some("" | "+proto") if exchange.head.version == http::Version::HTTP_2 => return Ok(()),
         Some("" | "+proto") => (ErrorKind::InvalidRequest, "gRPC needs HTTP/2, all the way here"),

@@ -43,9 +43,7 @@ impl Catalog {
         let instructions = profile.purpose.take().unwrap_or(profile.description);
         let is_whole = profile.skills.is_empty();
         if is_whole {
-            // As on the card.
-            let mut whole = SkillProfile::new("default", &instructions, Policy::effects());
-            whole.card.name.clone_from(&profile.name);
+            let whole = SkillProfile::whole(&profile.name, &instructions, Policy::effects());
             profile.skills.push(whole);
         }
         let (mut tools, mut by_name) = (Vec::new(), HashMap::new());

@@ -131,7 +131,7 @@ fn file(part: &Part, version: Revision) -> Option<ContentBlock> {
         _ => return None,
     };
     let media_type = stated.unwrap_or("application/octet-stream");
-    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let essence = duta_types::essence(media_type).to_ascii_lowercase();
     let is_text =
         essence.starts_with("text/") || essence.ends_with("json") || essence.ends_with("xml");
     let uri = || format!("attachment:{}", utf8_percent_encode(name, ESCAPED));

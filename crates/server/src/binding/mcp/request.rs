@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use duta_types::{Error, ErrorKind, Json, Trace, decode};
+use duta_types::{Error, ErrorKind, Json, Metadata, Trace, decode};
 use http::StatusCode;
 use http::request::Parts;
 use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID};
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
 use super::response::Fault;
 use crate::binding::header;
@@ -122,8 +122,8 @@ impl Params {
 
 #[derive(Deserialize)]
 struct Capabilities {
-    elicitation: Option<Map<String, Value>>,
-    extensions: Option<Map<String, Value>>,
+    elicitation: Option<Metadata>,
+    extensions: Option<Metadata>,
 }
 
 impl<'a> Envelope<'a> {
