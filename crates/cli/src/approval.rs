@@ -13,17 +13,17 @@ use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::{Config, FILE_NAME};
+use crate::config::Config;
 use crate::problem::{Problem, say};
 
 #[derive(Args)]
 pub(crate) struct Flags {
     #[command(subcommand)]
     command: Command,
-    /// The server's configuration file [default: ./duta.toml]
+    /// The server's configuration [default: ./duta.toml, if there is one]
     #[arg(long, global = true, value_name = "CONFIG")]
     config: Option<PathBuf>,
-    /// The server's data directory, in place of the file's
+    /// Its data directory [default: the configuration's, or .duta]
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Option<PathBuf>,
 }
@@ -32,8 +32,8 @@ pub(crate) struct Flags {
 enum Command {
     /// Show the calls that wait, oldest first, each with its exact input
     List {
-        /// The form of the output
-        #[arg(short, long, value_enum, default_value_t)]
+        /// The format
+        #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
         output: Output,
     },
     /// Let a call run, once
@@ -61,13 +61,14 @@ enum Output {
 pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), Problem> {
     let directory = match data_dir {
         Some(directory) => directory,
-        None => Config::only(&["data_dir"], &config.unwrap_or(FILE_NAME.into()))?
+        None => Config::for_operator(&["data_dir"], config.as_deref())?
             .data_dir
-            .unwrap_or_default(),
+            .unwrap_or(".duta".into()),
     };
     let access = AdminAccess::read(&directory).map_err(|error| {
         format!(
-            "cannot read admin.json in {}: {error}. Is the server running, with `admin` set?",
+            "cannot read admin.json in {}: {error}. Is the server running, with `admin` set? \
+             If it is elsewhere, name its --config or --data-dir",
             directory.display()
         )
     })?;

@@ -1,6 +1,5 @@
 //! `duta audit`.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +11,7 @@ use duta_trust::{Jwk, JwkSet};
 use duta_types::Timestamp;
 
 use crate::data::{StoreFlags, caller_name};
+use crate::input::{open_text, read_text, time};
 use crate::problem::{Problem, note, say};
 
 #[derive(Subcommand)]
@@ -95,11 +95,7 @@ async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof,
 
 fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
     let unread = |error| format!("cannot read {}: {error}", path.display());
-    let file: Box<dyn io::Read> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(unread)?),
-    };
-    let text = BufReader::new(encoding_rs_io::DecodeReaderBytes::new(file));
+    let text = BufReader::new(open_text(path).map_err(unread)?);
     let flawed = |at: &str, flaw| format!("{} does not verify{at}: {flaw}", path.display());
     for (line, number) in text.lines().zip(1u64..) {
         let line = line.map_err(unread)?;
@@ -148,16 +144,7 @@ pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
         return Ok(vec![text.to_owned()]);
     }
     let unfit = || format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
-    let json = crate::input::read_text(text.as_ref()).map_err(|_| unfit())?;
+    let json = read_text(text.as_ref()).map_err(|_| unfit())?;
     let ids = Vec::from_iter(JwkSet::read(&json).keys.iter().map(Jwk::thumbprint));
     if ids.is_empty() { Err(unfit().into()) } else { Ok(ids) }
-}
-
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let age = || humantime::parse_duration(text).map(|age| Timestamp::now().before(age));
-    (text
-        .parse()
-        .or_else(|_| format!("{text}T00:00:00Z").parse())
-        .or_else(|_: duta_types::Error| age()))
-    .map_err(|_| "write it as 2026-01-31T09:30:00Z, as 2026-01-31, or as an age such as 2h")
 }

@@ -1,6 +1,6 @@
 //! `duta backup`, `restore`, `migrate` and `erase`, and how an operator's command finds a server's store.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use duta_store::{DatabaseUrl, Location};
@@ -67,11 +67,12 @@ impl StoreFlags {
     }
 
     fn resolve(&self, may_assume_config: bool) -> Result<(PathBuf, Option<DatabaseUrl>), Problem> {
-        let assumed = Some(Path::new(FILE_NAME)).filter(|it| may_assume_config && it.exists());
         let mut keys = vec!["data_dir"];
         keys.extend(self.database.is_none().then_some("database"));
-        let config = self.config.as_deref().or(assumed).map(|path| Config::only(&keys, path));
-        let config = config.transpose()?.unwrap_or_default();
+        let config = match self.config.is_some() || may_assume_config {
+            true => Config::for_operator(&keys, self.config.as_deref())?,
+            false => Config::default(),
+        };
         let directory = self.data_dir.clone().or(config.data_dir).unwrap_or(".duta".into());
         let database = self.database.as_deref().map(database_flag).transpose()?;
         Ok((directory, database.or(config.database.map(|url| url.0))))
@@ -160,9 +161,9 @@ fn count(tasks: u64) -> String {
 /// Any other error for an argument that is out of place would repeat it, password and all.
 pub(crate) fn check_urls_have_their_flag() -> Result<(), Problem> {
     let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-    let commands = ["serve", "backup", "restore", "migrate", "erase", "audit", "key", "approval"];
+    let commands = "serve backup restore migrate erase audit key approval payment card";
     let is_url = |word: &str| word.starts_with("postgres://") || word.starts_with("postgresql://");
-    match words.get(1).is_some_and(|command| commands.contains(&&**command))
+    match words.get(1).is_some_and(|command| commands.split(' ').any(|it| it == command))
         && words.windows(2).any(|pair| pair[0] != "--database" && is_url(&pair[1]))
     {
         true => Err("a database's URL goes after --database".into()),

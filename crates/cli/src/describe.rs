@@ -1,6 +1,6 @@
 //! What the command says about itself, for shells, `man` and editors.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use clap::Command;
@@ -13,8 +13,12 @@ pub(crate) fn completion(mut command: Command, shell: Shell) -> Result<(), Probl
     // The generator panics if a write fails, as it does under `| head`.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "duta", &mut script);
-    let _ = std::io::stdout().write_all(&script);
-    Ok(())
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the script: {error}").into())
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn man_pages(command: Command, folder: &Path) -> Result<(), Problem> {

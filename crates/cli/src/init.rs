@@ -11,6 +11,10 @@ const TEMPLATE: &str = include_str!("init.toml");
 
 pub(crate) fn run(flags: &SourceFlags) -> Result<(), Problem> {
     flags.apply(&mut Config::default())?;
+    let file = flags.openapi.as_ref().filter(|document| !document.contains("://"));
+    if let Some((file, Err(error))) = file.map(|file| (file, File::open(file))) {
+        return Err(format!("cannot read {file}: {error}; give --openapi a file or a URL").into());
+    }
     let text = TEMPLATE.replace("AGENT", AGENT).replace("echo = true\n", &source(flags));
     File::create_new(FILE_NAME).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
         |error| match error.kind() {

@@ -27,7 +27,7 @@ pub(crate) enum Command {
         /// JSON with the lists `checkout` and `payment`, of AP2's constraints
         constraints: PathBuf,
         /// The user's private key
-        #[arg(long, value_name = "FILE")]
+        #[arg(long = "signing-key", value_name = "FILE")]
         key: PathBuf,
         /// The agent's public key, as `duta mandate key` prints it
         #[arg(long, value_name = "FILE")]
@@ -41,7 +41,7 @@ pub(crate) enum Command {
         /// The task that waits with the checkout, as `duta send -o json` prints it, or - for stdin
         task: PathBuf,
         /// The agent's private key, or without --open the user's
-        #[arg(long, value_name = "FILE")]
+        #[arg(long = "signing-key", value_name = "FILE")]
         key: PathBuf,
         /// The open mandates. Without them, the user is present and approves this very checkout
         #[arg(long, value_name = "FILE")]

@@ -25,13 +25,7 @@ impl From<&str> for Problem {
 
 impl From<duta::ServerError> for Problem {
     fn from(error: duta::ServerError) -> Self {
-        match error {
-            duta::ServerError::Listen { .. } => format!(
-                "{error}; choose another address with --listen, or --admin if it is that one"
-            )
-            .into(),
-            _ => error.to_string().into(),
-        }
+        error.to_string().into()
     }
 }
 

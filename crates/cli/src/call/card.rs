@@ -24,6 +24,9 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Get {
+    /// The agent, as -a takes it
+    #[arg(value_name = "AGENT", conflicts_with = "agent_card")]
+    agent: Option<String>,
     /// Fail if the card lacks a field that A2A requires
     #[arg(long)]
     validate: bool,
@@ -32,6 +35,12 @@ pub(crate) struct Get {
     extended: bool,
     #[command(flatten)]
     options: Options,
+}
+
+impl Get {
+    pub(super) fn prepare(&mut self) {
+        self.options.agent_card = self.agent.take().or(self.options.agent_card.take());
+    }
 }
 
 impl Command {

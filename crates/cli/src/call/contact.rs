@@ -13,6 +13,7 @@ use super::options::Options;
 use super::settings::Settings;
 use super::signature;
 use super::text::Page;
+use super::text::without_query;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -139,7 +140,8 @@ impl Add {
             if from != to && is_vouched().await.is_none() {
                 changes.push(format!("has the key {to} in place of {from}"));
             }
-            changes.extend((old.url != new.url).then(|| format!("is at {}", shown(&new.url))));
+            changes
+                .extend((old.url != new.url).then(|| format!("is at {}", without_query(&new.url))));
             changes.extend(old.moved(&new.origins));
             changes.extend(old.changed_skills(&seen.card));
         }
@@ -182,15 +184,10 @@ pub(super) fn check_name(name: &str) -> Result<(), Failure> {
     )))
 }
 
-/// A query may hold a credential.
-fn shown(url: &str) -> &str {
-    url.split_once('?').map_or(url, |(place, _)| place)
-}
-
 fn described(name: &str, contact: &Contact) -> Value {
     json!({
         "name": name,
-        "url": shown(&contact.url),
+        "url": without_query(&contact.url),
         "key": contact.thumbprint(),
         "origins": contact.origins,
         "skills": contact.skills.keys().collect::<Vec<_>>(),
@@ -199,7 +196,7 @@ fn described(name: &str, contact: &Contact) -> Value {
 
 pub(super) fn render(page: &mut Page, name: &str, contact: &Contact) -> io::Result<()> {
     page.field("Contact", name)?;
-    page.field("URL", shown(&contact.url))?;
+    page.field("URL", without_query(&contact.url))?;
     page.field("Key", contact.thumbprint())?;
     contact.origins.iter().try_for_each(|origin| page.field("Origin", origin))?;
     page.field("Skills", contact.skills.len())

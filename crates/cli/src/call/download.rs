@@ -116,7 +116,7 @@ fn name(artifact: &Artifact, part: &Part) -> String {
 }
 
 fn extension(part: &Part) -> &str {
-    let media_type = part.media_type.split(';').next().unwrap_or_default().trim();
+    let media_type = duta_types::essence(&part.media_type);
     let known = mime_guess::get_mime_extensions_str(media_type).unwrap_or_default();
     // The table's order is the alphabet's, which would make JPEG `jfif` and plain text `asm`.
     let usual = known.iter().find(|it| media_type.ends_with(&format!("/{it}")));

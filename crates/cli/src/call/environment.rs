@@ -54,6 +54,11 @@ impl Environment {
     /// A `.env` that is not `ours` may have been written for another tool, in another dialect.
     fn read(&mut self, path: &Path, ours: bool) -> Result<(), Failure> {
         let file = path.display();
+        if path.extension().is_some_and(|it| it == "toml") {
+            return Err(Failure::Usage(format!(
+                "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
+            )));
+        }
         let text = crate::input::read_text(path).map_err(Failure::Usage)?;
         let mut entries = Vec::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {

@@ -194,17 +194,11 @@ impl Invocation {
 
     /// Whether the event belongs to a task. In 0.3, a stream need not open with the task itself.
     fn learn_ids(&mut self, event: &StreamResponse) -> bool {
-        let (id, context_id) = match event {
-            StreamResponse::Task(task) => (&task.id, &task.context_id),
-            StreamResponse::StatusUpdate(update) => (&update.task_id, &update.context_id),
-            StreamResponse::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
-            StreamResponse::Message(message) => {
-                self.context_id.clone_from(&message.context_id);
-                return false;
-            }
-            _ => return false,
-        };
-        self.context_id.clone_from(context_id);
+        if let StreamResponse::Message(message) = event {
+            self.context_id.clone_from(&message.context_id);
+        }
+        let Some((id, context_id)) = event.ids() else { return false };
+        context_id.clone_into(&mut self.context_id);
         self.watched = Task::new(id, context_id);
         true
     }

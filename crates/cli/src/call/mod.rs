@@ -28,6 +28,7 @@ pub(crate) mod text;
 use std::process::ExitCode;
 
 use clap::Subcommand;
+use clap::error::{ContextKind, ErrorKind};
 
 use console::{Console, Format};
 pub(crate) use failure::Failure;
@@ -74,6 +75,7 @@ impl Command {
             Self::Check(check) => return check.run().await,
             Self::Discover(discover) => return discover.run().await,
             Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run().await),
+            Self::Card(card::Command::Get(get)) => get.prepare(),
             Self::Card(card::Command::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {
                 Ok(true) => {}
@@ -152,8 +154,14 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
             attached => Some(attached.trim_start_matches('=').to_owned()),
         }
     });
+    let is_stray_word = error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with('-'));
     let calls = words.get(1).is_some_and(|name| Command::has_subcommand(name));
     let format = Settings::format(&Options { output: flag, ..Options::default() });
+    if is_stray_word && words.get(1).is_some_and(|name| name == "send") {
+        let why = "the message must be one argument; put it in quotes, as in 'quote weight_kg=2'";
+        return Failure::Usage(why.to_owned()).report(&Console::plain(format));
+    }
     if !(calls && error.use_stderr() && format == Format::Json) {
         error.exit();
     }

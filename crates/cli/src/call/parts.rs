@@ -1,12 +1,12 @@
 //! The parts of a message, in the order that their flags were given.
 
-use std::io::Read;
 use std::path::Path;
 
 use clap::{Arg, ArgAction, ArgMatches};
 use duta_types::{Json, Part};
 
 use super::failure::Failure;
+use crate::input::read_text;
 
 /// Each flag's name, its value's name and its help.
 const FLAGS: [(&str, &str, &str); 4] = [
@@ -43,16 +43,16 @@ impl PartFlags {
 
 fn read_data(value: &str) -> Result<Part, String> {
     let inline = value.trim_start().starts_with(['{', '[', '"']);
-    let (place, json) = if value == "-" {
-        let mut json = Vec::new();
-        std::io::stdin().read_to_end(&mut json).map_err(|why| format!("stdin: {why}"))?;
-        ("stdin: ".to_owned(), json)
-    } else if !Path::new(value).exists() && (inline || Json::parse(value).is_ok()) {
-        (String::new(), value.into())
-    } else {
-        (format!("{value}: "), read(value)?)
+    let path = Path::new(value);
+    let (place, json) = match value {
+        "-" => ("stdin: ".to_owned(), read_text(path)?),
+        _ if !path.exists() && (inline || Json::parse(value).is_ok()) => {
+            (String::new(), value.to_owned())
+        }
+        _ => (format!("{value}: "), read_text(path)?),
     };
-    duta_types::decode::<Json>(&json).map(Part::data).map_err(|why| format!("{place}{why}"))
+    let json = duta_types::decode::<Json>(json.as_bytes());
+    json.map(Part::data).map_err(|why| format!("{place}{why}"))
 }
 
 fn read_file(value: &str) -> Result<Part, String> {

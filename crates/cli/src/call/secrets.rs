@@ -25,6 +25,8 @@ impl Secrets {
                 known.push(form.to_owned());
             }
         }
+        // One may begin with another.
+        known.sort_by_key(|it| std::cmp::Reverse(it.len()));
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {

@@ -127,8 +127,8 @@ pub(crate) fn key_text(key: &str, directory: &Path) -> Result<String, String> {
     if Jwk::is_thumbprint(key) {
         return Ok(key.to_owned());
     }
-    std::fs::read_to_string(directory.join(key))
-        .map_err(|why| format!("is neither a key's thumbprint nor a file that can be read: {why}"))
+    crate::input::read_text(&directory.join(key))
+        .map_err(|why| format!("is neither a key's thumbprint nor a file: {why}"))
 }
 
 pub(super) fn unverifiable(why: &CardError) -> Failure {

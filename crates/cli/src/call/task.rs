@@ -51,8 +51,8 @@ pub(crate) struct List {
     /// Only tasks in this state, such as working or input-required
     #[arg(long, alias = "state", value_name = "STATE", value_parser = parse_state)]
     status: Option<TaskState>,
-    /// Only tasks whose status was set at this time or later, such as 2026-01-31T09:30:00Z
-    #[arg(long, value_name = "TIME")]
+    /// Only tasks whose status was set at this time or later: 2026-01-31T09:30:00Z, a UTC date, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = crate::input::time)]
     since: Option<Timestamp>,
     /// How many tasks a page has, from 1 to 100
     #[arg(long, alias = "limit", value_name = "N", value_parser = value_parser!(i32).range(1..=100))]

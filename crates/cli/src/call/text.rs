@@ -94,6 +94,11 @@ pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(&one_line(word)).unwrap_or_default().into_owned()
 }
 
+/// A query may hold a credential.
+pub(crate) fn without_query(address: &str) -> &str {
+    address.split_once('?').map_or(address, |(place, _)| place)
+}
+
 pub(super) fn without_password(reference: &str) -> String {
     let url = url::Url::parse(reference).ok().filter(|url| url.password().is_some());
     let bare = url.and_then(|mut url| url.set_password(None).ok().map(|()| url.into()));

@@ -264,8 +264,12 @@ impl Config {
         terms::check_currencies(&config).map(|()| config)
     }
 
-    /// These keys alone, so that an operator needs none of the file's other variables.
-    pub(crate) fn only(keys: &[&str], path: &Path) -> Result<Self, Problem> {
+    /// These keys alone, so that an operator needs none of the file's other variables. With no
+    /// path, it is `./duta.toml` if there is one.
+    pub(crate) fn for_operator(keys: &[&str], path: Option<&Path>) -> Result<Self, Problem> {
+        let Some(path) = path.or(Some(Path::new(FILE_NAME)).filter(|it| it.exists())) else {
+            return Ok(Self::default());
+        };
         let origin = Origin::new(path, &text_of(path)?);
         let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
         let others = table.get_ref().keys().filter(|key| !keys.contains(&&**key.get_ref()));
@@ -277,6 +281,12 @@ impl Config {
 }
 
 fn text_of(path: &Path) -> Result<String, String> {
+    if path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json") {
+        let path = path.display();
+        return Err(format!(
+            "{path} is not a TOML configuration; for an API, write `duta serve --openapi {path}`"
+        ));
+    }
     std::fs::read_to_string(path).map_err(|error| {
             let fix = match error.kind() {
                 std::io::ErrorKind::NotFound => "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`",

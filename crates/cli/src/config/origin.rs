@@ -55,6 +55,12 @@ impl Origin {
             .nth(number - 1)
             .unwrap_or_default()
             .trim_matches(['\u{feff}', ' ', '\t']);
+        let why = match line.starts_with("duta_") && !line.contains('=') {
+            true => {
+                "this is an API key, which is for its caller; keep only the table here".to_owned()
+            }
+            false => why.to_string(),
+        };
         let shown = without_values(line);
         format!("{}, line {number}: {why}\n  {number} | {shown}", self.path.display()).into()
     }
@@ -80,6 +86,10 @@ fn without_values(line: &str) -> String {
 fn unknown_key(message: &str) -> Option<String> {
     let (wrong, expected) = message.strip_prefix("unknown field `")?.split_once("`, ")?;
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    let places = super::schema::places_of(wrong);
+    if !places.is_empty() {
+        return Some(format!("unknown key `{wrong}` here; it goes {}", places.join(", or ")));
+    }
     Some(match nearest(wrong, known.iter().copied()) {
         Some(right) => format!("unknown key `{wrong}`; did you mean `{right}`?"),
         None => format!("unknown key `{wrong}`; the keys here are {}", known.join(", ")),

@@ -18,6 +18,27 @@ pub(crate) fn schema() -> Schema {
     settings.into_generator().into_root_schema_for::<Config>()
 }
 
+/// Where the file may have `key`, in words. A name of the user's is NAME.
+pub(super) fn places_of(key: &str) -> Vec<String> {
+    let (schema, mut places) = (schema(), Vec::new());
+    let mut unseen = vec![(schema.as_value(), String::new(), false)];
+    while let Some((table, path, is_list)) = unseen.pop() {
+        let under =
+            |name| if path.is_empty() { String::from(name) } else { format!("{path}.{name}") };
+        for (name, inner) in table["properties"].as_object().into_iter().flatten() {
+            unseen.push((inner, under(name.as_str()), false));
+        }
+        unseen.extend(table.get("additionalProperties").map(|inner| (inner, under("NAME"), false)));
+        unseen.extend(table.get("items").map(|inner| (inner, path.clone(), true)));
+        places.extend(table["properties"].get(key).map(|_| match is_list {
+            _ if path.is_empty() => "above the first table".to_owned(),
+            true => format!("under [[{path}]]"),
+            false => format!("under [{path}]"),
+        }));
+    }
+    places
+}
+
 /// In TOML an optional key is left out, and never null.
 fn without_null(schema: &mut Schema) {
     if schema.get("default").is_some_and(Value::is_null) {

@@ -189,7 +189,7 @@ impl<'de> Deserialize<'de> for Time {
         };
         let time = time.filter(|time| time.as_millis() > 0);
         time.map(Self)
-            .ok_or_else(|| expected("a time above zero, like \"10 s\", \"15 min\" or \"30 days\""))
+            .ok_or_else(|| expected("a time above zero and not too large to count, like \"10 s\", \"15 min\" or \"30 days\""))
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::quote;
 use crate::call::Secrets;
+use crate::call::text::without_query;
 
 /// Hosts allow a server about 10 s to start, and one slow agent must not hold up the rest.
 const CARD_WAIT: Duration = Duration::from_secs(4);
@@ -65,11 +66,6 @@ impl fmt::Display for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(without_query(&self.address))
     }
-}
-
-/// A query may hold a credential.
-fn without_query(address: &str) -> &str {
-    address.split_once('?').map_or(address, |(place, _)| place)
 }
 
 /// The digest keeps apart addresses that read alike once they are cut and their signs are gone.

@@ -37,13 +37,7 @@ pub(super) fn block(what: &str, text: &str, cap: usize, secrets: &Secrets) -> St
 }
 
 pub(super) fn card(card: &AgentCard, secrets: &Secrets) -> String {
-    let clip = |text: &str, chars| {
-        let text = secrets.redact(text);
-        match text.char_indices().nth(chars) {
-            Some((end, _)) => format!("{}…", &text[..end]),
-            None => text,
-        }
-    };
+    let clip = |text: &str, chars| duta_types::clip(&secrets.redact(text), chars);
     let mut lines = vec![clip(&card.name, FIELD_CHARS), clip(&card.description, DESCRIPTION_CHARS)];
     for skill in &card.skills {
         let (id, about) = (clip(&skill.id, FIELD_CHARS), clip(&skill.description, FIELD_CHARS));

@@ -141,13 +141,8 @@ impl<'a> Turn<'a> {
 
     /// In 0.3, a stream need not open with the task itself.
     fn take_in(&mut self, event: StreamResponse) {
-        let ids = match &event {
-            StreamResponse::StatusUpdate(update) => Some((&update.task_id, &update.context_id)),
-            StreamResponse::ArtifactUpdate(update) => Some((&update.task_id, &update.context_id)),
-            _ => None,
-        };
-        if let Some((id, context_id)) = ids.filter(|(id, _)| !id.is_empty()) {
-            (self.task.id, self.task.context_id) = (id.clone(), context_id.clone());
+        if let Some((id, context_id)) = event.ids().filter(|(id, _)| !id.is_empty()) {
+            (self.task.id, self.task.context_id) = (id.to_owned(), context_id.to_owned());
         }
         self.task.apply(event);
     }

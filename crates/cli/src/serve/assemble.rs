@@ -35,6 +35,7 @@ pub(super) async fn server(
     };
     let trade = Trade::new(config)?;
     let (mut server, mut reports, mut agents) = (None::<Server>, Vec::new(), Agents::new());
+    check_sources(config)?;
     for (name, agent) in &config.agents {
         let (agent, report): (Box<dyn Revisable>, _) = match upstream::source(name, agent, config)?
         {
@@ -96,6 +97,17 @@ pub(super) async fn server(
     Ok((server, reports, agents))
 }
 
+/// A misspelt name in the heading of a skill's table makes an agent with no source.
+fn check_sources(config: &Config) -> Result<(), Problem> {
+    let with =
+        |some: bool| config.agents.iter().filter(move |(_, it)| it.sources.is_empty() != some);
+    let Some((name, _)) = with(false).next() else { return Ok(()) };
+    let right = nearest(name.get_ref(), with(true).map(|(name, _)| name.get_ref().as_str()));
+    let hint = right.map(|right| format!(", or did you mean `{right}`?")).unwrap_or_default();
+    let why = format!("the agent `{name}` has no source; add [[agents.{name}.sources]]{hint}");
+    Err(config.origin.at(name.span(), why))
+}
+
 fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {
     match server {
         None => Server::named(name, agent),
@@ -105,6 +117,12 @@ fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {
 
 /// Gives a refusal of the server's its place in the file, where it has one.
 pub(super) fn place(error: ServerError, config: &Config) -> Problem {
+    if let ServerError::Listen { address, .. } = &error {
+        let port = |address: &str| address.rsplit(':').next().map(str::to_owned);
+        let is_admin = config.admin.as_ref().is_some_and(|it| port(&it.0.0) == port(address));
+        let flag = if is_admin { "--admin" } else { "--listen" };
+        return format!("{error}; choose another address with {flag}").into();
+    }
     let ServerError::Settings(settings) = &error else { return error.into() };
     match (settings, &config.root) {
         (SettingsError::AgentName { name, .. }, _)

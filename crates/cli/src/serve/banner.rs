@@ -12,7 +12,13 @@ use crate::problem::note;
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
 const LISTED: usize = 20;
 
-pub(super) fn warnings(warnings: &[String]) {
+pub(super) fn access_warnings(config: &Config, reports: &[(String, Report)]) {
+    warnings(&config.auth.warnings());
+    let skills = reports.iter().flat_map(|(_, report)| &report.published);
+    warnings(Callers::of(config).dead_end(skills).as_slice());
+}
+
+fn warnings(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 

@@ -57,7 +57,20 @@ impl<'a> Callers<'a> {
         if self.auth.public { !policy.is_public() } else { !self.ways.is_empty() }
     }
 
-    /// How `duta send` signs in. It has no flag for a client certificate.
+    /// A warning, if a skill with one of these policies needs a sign-in that nobody can have.
+    pub(super) fn dead_end<'p>(
+        &self,
+        mut skills: impl Iterator<Item = &'p (String, Policy)>,
+    ) -> Option<String> {
+        let has_no_way = self.ways.is_empty() && !self.auth.front;
+        let (id, _) = skills.find(|(_, policy)| has_no_way && self.need_sign_in(policy))?;
+        Some(format!(
+            "nobody can call `{id}`, since it needs sign-in. Add a key with `duta key create`, or \
+             open it to anyone: with --read-only for a command that changes nothing, or `public = true`"
+        ))
+    }
+
+    /// How `duta send` signs in, if it is by a key or a token.
     pub(super) fn flag(&self) -> Option<&'static str> {
         if !self.auth.api_keys.is_empty() || self.ways.is_empty() {
             return Some(" --api-key \"$KEY\"");

@@ -19,12 +19,19 @@ pub(crate) const AGENT: &str = "agent";
 const AGENTCORE_URL: &str = "AGENTCORE_RUNTIME_URL";
 
 #[derive(Args)]
-pub(crate) struct Flags {
-    /// The configuration file [default: ./duta.toml, unless a flag names a source]
+pub(super) struct ConfigFile {
+    /// The configuration file [default: ./duta.toml]
     config: Option<PathBuf>,
     /// The same, as the operator's commands name it
     #[arg(long = "config", value_name = "CONFIG", conflicts_with = "config")]
     config_flag: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("config", |it| it.help("The configuration file [default: ./duta.toml, unless a flag names a source]")))]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    config: ConfigFile,
     #[command(flatten)]
     source: SourceFlags,
     /// Let anonymous callers use the public skills
@@ -82,11 +89,20 @@ pub(crate) struct SourceFlags {
     pub(crate) read_only: bool,
 }
 
+impl ConfigFile {
+    fn named(&self) -> Option<&Path> {
+        self.config.as_deref().or(self.config_flag.as_deref())
+    }
+
+    pub(super) fn read(&self) -> Result<Config, Problem> {
+        Config::read(self.named().unwrap_or(Path::new(FILE_NAME)))
+    }
+}
+
 impl Flags {
     /// The configuration file, if one is to be read.
     pub(super) fn file(&self) -> Option<&Path> {
-        let named = self.config.as_deref().or(self.config_flag.as_deref());
-        named.or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
+        self.config.named().or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
     }
 
     pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {

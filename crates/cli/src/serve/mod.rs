@@ -55,7 +55,7 @@ pub(crate) async fn serve(
     }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
-    banner::warnings(&config.auth.warnings());
+    banner::access_warnings(&config, &reports);
     reports.iter().for_each(|(_, report)| banner::omissions(report, false));
     say(banner);
     drop((config, reports));
@@ -69,7 +69,7 @@ async fn dry_run(config: Config) -> Result<(), Problem> {
     process::prepare()?;
     let (server, reports, _) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
-    banner::warnings(&config.auth.warnings());
+    banner::access_warnings(&config, &reports);
     for (name, report) in &reports {
         banner::omissions(report, true);
         let left_out = report.omitted.len() + report.withheld.len();

@@ -38,10 +38,6 @@ pub(super) async fn agent(
     for source in &agent.sources {
         offers.push(loader.load(source).await?);
     }
-    if offers.is_empty() {
-        return Err(origin
-            .at(name.span(), format!("the agent has no source; add [[agents.{name}.sources]]")));
-    }
     let (agent, origin) = (agent.clone(), origin.clone());
     let mut rules =
         Rules { name: name.get_ref().clone(), agent, origin, owners: HashMap::new(), trade };
@@ -122,6 +118,7 @@ impl Rules {
                     }
                     _ => match configure(skill.clone(), table, offer.has_credentials, origin) {
                         Ok(skill) => {
+                            report.warnings.extend(skill.doubt_about_rules());
                             report.published.push((id, skill.policy().clone()));
                             skills = skills.skill(skill);
                         }

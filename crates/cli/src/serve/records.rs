@@ -1,22 +1,20 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
-use std::path::PathBuf;
-
 use duta_discovery::{Domain, Published, card_digest, zone};
 use duta_store::Location;
 use duta_trust::{KeyFile, Purpose};
 use url::Url;
 
+use super::flags::ConfigFile;
 use super::{assemble, listen};
-use crate::config::{Config, FILE_NAME};
+use crate::config::Config;
 use crate::dns::DnsFlags;
 use crate::problem::{Problem, note, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// The configuration file
-    #[arg(default_value = FILE_NAME)]
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigFile,
     /// The domain that people will search [default: public_url's host]
     #[arg(long)]
     domain: Option<Domain>,
@@ -28,13 +26,13 @@ pub(crate) struct Flags {
     digest: bool,
     /// Name the server's endpoint key in the AID record, which must then follow `duta key rotate`
     #[arg(long)]
-    key: bool,
+    endpoint_key: bool,
     #[command(flatten, next_help_heading = "For --digest")]
     reach: DnsFlags,
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
-    let config = Config::read(&flags.config)?;
+    let config = flags.config.read()?;
     let base = config.public_url.as_deref().map(|url| url.trim_end_matches('/'));
     let base = base.ok_or(
         "records name a server by its public address; set `public_url` in the configuration",
@@ -70,7 +68,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let main =
         agents.iter().find(|it| Some(it.name) == flags.agent.as_ref().or(root).map(String::as_str));
     let main = match main {
-        None if flags.agent.is_some() || flags.key => {
+        None if flags.agent.is_some() || flags.endpoint_key => {
             return Err(format!("choose an agent with --agent: {names}").into());
         }
         None => left_out(&format!("it names one agent, so choose one with --agent: {names}")),
@@ -80,7 +78,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         main => main,
     };
     let keys = match location(&config) {
-        _ if !flags.key => None,
+        _ if !flags.endpoint_key => None,
         // New keys, made away from the server, would hide the agent from all who check them.
         Location::Directory(directory) if !KeyFile::exists(&directory) => {
             let fix = "run this where the server has been started";

@@ -1,14 +1,12 @@
 //! `duta registry-entry`: an agent's `/mcp`, as the MCP registry's `server.json`.
 
-use std::path::PathBuf;
-
 use clap::Args;
 use duta::types::{AgentCard, Json};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
+use super::flags::ConfigFile;
 use super::{assemble, listen};
-use crate::config::{Config, FILE_NAME};
 use crate::problem::{Problem, note, say};
 
 const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
@@ -18,9 +16,8 @@ const MAX_NAME: usize = 200;
 
 #[derive(Args)]
 pub(crate) struct Flags {
-    /// The configuration file
-    #[arg(default_value = FILE_NAME)]
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigFile,
     /// The agent's name in that file [default: the agent at `/`]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -30,7 +27,7 @@ pub(crate) struct Flags {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
-    let config = Config::read(&flags.config)?;
+    let config = flags.config.read()?;
     let base = config.public_url.as_deref().ok_or(
         "the registry lists a server by its public address; set `public_url` in the configuration",
     )?;

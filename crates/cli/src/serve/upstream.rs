@@ -70,7 +70,8 @@ pub(super) async fn agent(
     let has_credentials = source.signing.is_some()
         || !source.headers.is_empty()
         || source.oauth.is_some()
-        || !url.username().is_empty();
+        || url.authority().contains('@')
+        || url.query().is_some();
 
     let mut client = client.max_reply(config.limits.on_apis().max_reply);
     for (name, value) in &source.headers {

@@ -41,7 +41,10 @@ impl World {
         let first = Knot::start(&shell, &[Zone("signed.test.", true, HOSTS)]).await;
         let records = async |domain: &str| {
             shell
-                .text(&format!("dns-records --domain {domain} --key --digest {}", first.flags()))
+                .text(&format!(
+                    "dns-records --domain {domain} --endpoint-key --digest {}",
+                    first.flags()
+                ))
                 .await
         };
         let (signed, plain, bogus) = (

@@ -61,6 +61,7 @@ async fn the_schema_is_the_one_on_record_and_takes_every_example_but_no_mistake(
     for example in examples {
         assert_eq!(fault(&example.text), None, "{}", example.text);
     }
+    shell.write("work/api.yaml", "");
     shell.text("init --openapi api.yaml").await;
     assert_eq!(fault(&std::fs::read_to_string(shell.path("work/duta.toml")).unwrap()), None);
     for mistake in ["lisen = 'a:1'", "limits.max_running = 0", "[[auth.issuers]]\nurl = 'x'"] {

@@ -1,7 +1,7 @@
 //! A report for a person: what held in brief, and what failed in full and last.
 
 use duta_check::catalog::Level;
-use duta_check::{Outcome, Report, Status};
+use duta_check::{Outcome, Report, Shortfall, Status};
 
 use super::group;
 use crate::call::one_line;
@@ -31,8 +31,18 @@ pub(super) fn render(report: &Report, is_verbose: bool) -> String {
     }
     out += &section("Notes", report.notes.iter().cloned());
     let count = |level| failed.iter().filter(|it| it.check.level == level).count();
+    let shortfall = match report.shortfall {
+        None => "",
+        Some(Shortfall::TurnedAway) => {
+            "Every call was refused, so little was judged. Check --bearer or --api-key.\n"
+        }
+        Some(Shortfall::NothingAnswered) => {
+            "No interface let a call through, so only the card was judged.\n"
+        }
+        Some(Shortfall::OutOfTime) => "The time ran out before all was judged. Raise --timeout.\n",
+    };
     out + &format!(
-        "{} passed, {} skipped, {} failed ({} must, {} security, {} should). Requests: {}. Messages among them: {}.\n",
+        "{} passed, {} skipped, {} failed ({} must, {} security, {} should). Requests: {}. Messages among them: {}.\n{shortfall}",
         passed.len(),
         skipped.len(),
         failed.len(),

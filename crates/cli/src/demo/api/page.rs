@@ -2,14 +2,12 @@
 
 use axum::extract::Query;
 use axum::response::Html;
-use http::{StatusCode, Uri};
 
 use super::freight::{Mode, Shipment};
 use super::{NOTICE, Refusal};
 
 /// Only numbers and a known mode come from the query, so nothing here needs escaping.
-pub(super) async fn book(uri: Uri) -> Result<Html<String>, Refusal> {
-    let shipment = shipment(&uri).map_err(|why| Refusal(StatusCode::BAD_REQUEST, why))?;
+pub(super) async fn book(Query(shipment): Query<Shipment>) -> Result<Html<String>, Refusal> {
     let quote = shipment.quote()?;
     let mode = match shipment.mode {
         Mode::Air => "air",
@@ -36,12 +34,4 @@ pub(super) async fn book(uri: Uri) -> Result<Html<String>, Refusal> {
         days = quote.transit_days,
         weight = shipment.weight_kg.0,
     )))
-}
-
-/// The link has every field of a quote, and leaves empty those that were not given.
-fn shipment(uri: &Uri) -> Result<Shipment, String> {
-    let pairs = uri.query().unwrap_or_default().split('&');
-    let given: Vec<_> = pairs.filter(|pair| !pair.ends_with('=')).collect();
-    let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(|error| error.to_string())?;
-    Query::try_from_uri(&uri).map(|Query(shipment)| shipment).map_err(|error| error.body_text())
 }

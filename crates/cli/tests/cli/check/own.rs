@@ -105,3 +105,14 @@ async fn an_agent_that_is_only_slow_fails_nothing_and_is_left_with_nothing_runni
     let tasks = &shell.json(&format!("task list -a {} {key}", served.url)).await["tasks"];
     assert_eq!((&tasks[0]["status"]["state"], tasks.get(1)), (&"TASK_STATE_CANCELED".into(), None));
 }
+
+#[tokio::test]
+async fn two_runs_with_a_wrong_key_do_not_lock_out_the_right_one() {
+    let shell = Shell::new();
+    let served = Served::config(&shell, GUARDED.split_once("}\n").unwrap().1).await;
+    for _ in 0..2 {
+        let ran = shell.run(&format!("check -a {} --api-key wrong", served.url)).await;
+        assert!(ran.code == 4 && ran.stdout.contains("Every call was refused"), "{ran:?}");
+    }
+    shell.text(&format!("task list -a {} --api-key first-key-of-enough-length", served.url)).await;
+}

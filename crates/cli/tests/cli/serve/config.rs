@@ -11,6 +11,15 @@ async fn a_wrong_file_gets_the_line_the_cause_and_the_fix() {
     let cases = [
         (format!("listn = '127.0.0.1:1'\n{ECHO}"), 1, "did you mean `listen`?"),
         (format!("{ECHO}[auth]\npubic = true"), 4, "did you mean `public`?"),
+        (format!("{ECHO}listen = '127.0.0.1:1'"), 3, "it goes above the first table"),
+        (format!("{ECHO}[auth]\nmax_body = 1"), 4, "it goes under [limits]"),
+        (format!("{ECHO}[auth]\nsha256 = 'hunter2'"), 4, "it goes under [[auth.api_keys]]"),
+        (format!("{ECHO}duta_hunter2\n[[auth.api_keys]]"), 3, "this is an API key"),
+        (
+            "[[agents.desk.sources]]\necho = true\n[agents.dsek.skills.echo]".to_owned(),
+            3,
+            "`desk`?",
+        ),
         (format!("{ECHO}[limits]\nzzz = 1"), 4, "the keys here are per_ip"),
         (format!("{ECHO}[limits]\nmax_body = 'lots'"), 4, "like \"10 MiB\""),
         (format!("{ECHO}[limits]\nturn_timeout = 0"), 4, "above zero"),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::http::{Http, message, text};
-use crate::call::mock::{Mock, RPC, ok, result, task};
+use crate::call::mock::{Mock, RPC, closed_port, ok, result, task};
 use crate::call::shell::{Ran, Shell};
 use crate::harness::Served;
 
@@ -76,6 +76,21 @@ async fn a_signer_is_known_by_its_directory_on_every_wire_and_another_key_is_not
     }
     let listed = shell.json(&call("task list --page-size 9 --transport HTTP+JSON", "own")).await;
     assert_eq!(listed["totalSize"], 6);
+}
+
+#[tokio::test]
+async fn a_directory_that_is_down_is_an_outage_and_locks_nobody_out() {
+    let shell = Shell::new();
+    new_key(&shell, "own").await;
+    let (_socket, origin) = closed_port();
+    let more = config(&format!("url = \"{origin}\""));
+    let served =
+        Served::config(&shell, &format!("limits.failed_sign_ins = ['1/day']\n{more}")).await;
+    let line = format!("send hi -a {} --sign-as {origin} --signing-key own.pem", served.url);
+    for _ in 0..2 {
+        let ran = shell.run(&line).await;
+        assert!(ran.stderr.contains("gives no keys at present"), "{ran:?}");
+    }
 }
 
 #[tokio::test]

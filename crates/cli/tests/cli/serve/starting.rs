@@ -68,13 +68,59 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
         ("serve --echo --base-url http://127.0.0.1:1", "OpenAPI source"),
         ("serve --echo --listen 127.0.0.1:0", "another server is using"),
         (&taken, "--listen"),
+        (&taken.replace("--listen", "--listen 127.0.0.1:0 --admin"), "with --admin"),
         ("serve", "duta init"),
+        ("serve api.yaml", "duta serve --openapi api.yaml"),
+        ("init --openapi absent.yaml", "cannot read absent.yaml"),
+        ("approval list", "name its --config or --data-dir"),
     ] {
         let ran = shell.run(line).await;
         assert!(
             ran.code == 1 && ran.stdout.is_empty() && ran.stderr.contains(fix),
             "{line}: {ran:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_skill_that_nobody_can_call_and_a_rule_on_no_field_get_a_warning() {
+    let shell = Shell::new();
+    shell.write("work/api.yaml", DOCUMENT);
+    let ruled = "[[agents.a.sources]]\nopenapi = 'api.yaml'\n[agents.a.skills.quote]\nallow = ";
+    shell.write("work/right.toml", format!("{ruled}'input.cups < 9'"));
+    shell.write("work/wrong.toml", format!("{ruled}'!has(input.cup) || input.cup < 9'"));
+    for (wrong, right, warning) in [
+        (
+            "--exec /bin/cat --public",
+            "--exec /bin/cat --public --read-only",
+            "nobody can call `run`",
+        ),
+        ("wrong.toml", "right.toml", "`input.cup`, which it does not take; did you mean `cups`?"),
+    ] {
+        let said = async |flags| shell.run(&format!("serve --dry-run {flags}")).await.stderr;
+        assert!(said(wrong).await.contains(warning), "{wrong}");
+        assert!(!said(right).await.contains("warning"), "{right}");
+    }
+}
+
+#[tokio::test]
+async fn a_first_call_that_is_typed_wrong_is_told_how_to_type_it() {
+    let shell = Shell::new();
+    let served = Served::config(&shell, "[[agents.a.sources]]\necho = true").await;
+    let (url, secure) = (&served.url, served.url.replace("http:", "https:"));
+    for (line, code, fix) in [
+        (format!("send -a {url} quote weight_kg=2"), 2, "put it in quotes"),
+        ("send --config duta.toml hi".to_owned(), 2, "name the agent with -a"),
+        (format!("send -a {secure} hi"), 3, "try http://"),
+    ] {
+        let ran = shell.run(&line).await;
+        assert!(ran.code == code && ran.stderr.contains(fix), "{line}: {ran:?}");
+    }
+    shell.text(&format!("send -a {url} hi")).await;
+    assert_eq!(shell.json(&format!("card get {url}")).await["name"], "Echo");
+    for (since, tasks) in [("2h", 1), ("2999-01-01", 0)] {
+        let listed = shell.json(&format!("task list -a {url} --since {since}")).await;
+        assert_eq!(listed["totalSize"], tasks);
     }
 }
 

@@ -45,6 +45,17 @@ fn follow_up(task: &Value) -> Value {
 }
 
 #[tokio::test]
+async fn an_upstream_whose_address_may_hold_a_credential_is_not_public_by_default() {
+    let mock = Mock::agent(&[RPC], []).await;
+    for (query, who) in [("", "anyone"), ("?key=s3cret", "signed-in callers")] {
+        let (shell, url) = (Shell::new(), format!("{}{CARD}{query}", mock.url));
+        let (served, _) = front(&shell, &url, "read_only = true\n[auth]\npublic = true").await;
+        let banner = served.said("read-only").await;
+        assert!(banner.lines().any(|line| line.ends_with(who)), "{banner}");
+    }
+}
+
+#[tokio::test]
 async fn the_upstream_sees_only_its_own_credentials_and_callers_see_nothing_of_it() {
     let mock = Mock::agent(&[RPC], []).await;
     mock.edit_card(|card| {

@@ -86,3 +86,19 @@ async fn a_number_that_would_be_rounded_is_not_sent() {
     assert_eq!(result(&http.say(&call("9007199254740993")).await), "1");
     assert_eq!(site.seen("tools/call")[0]["params"]["arguments"]["n"], 9_007_199_254_740_993_u64);
 }
+
+#[tokio::test]
+async fn only_json_that_must_be_looked_into_is_bounded_in_its_values() {
+    for line in ["mock.py stdio new", "mock.py http old"] {
+        let site = Site::new(line).await;
+        let (served, http) = site.serve("").await;
+        let rows = site.shell.text(&format!("send -a {} -o json rows", served.url)).await;
+        assert!(rows.contains("1000000000000000000000000000001") && rows.len() > 2_000_000);
+        assert_failed(&http.say("crowd").await, "more than 1000000 JSON values");
+
+        let half = format!("[{}0]", "0,".repeat(500_000));
+        let refused = http.say(&format!("count a={half} b={half}")).await;
+        assert!(text(&refused).contains("more values than the limit of 1000000"), "{refused}");
+        assert_eq!(site.calls_of("count"), 0);
+    }
+}

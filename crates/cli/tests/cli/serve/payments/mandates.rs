@@ -50,8 +50,10 @@ impl Store {
         let tea = json!({ "id": "1", "acceptable_items": [{ "id": "tea", "title": "Tea" }], "quantity": 1 });
         let terms = json!({ "checkout": [{ "type": "checkout.line_items", "items": [tea] }], "payment": payment });
         self.shell.write("work/terms.json", format!("\u{feff}{terms:#}").replace('\n', "\r\n"));
-        let open =
-            self.shell.text("mandate open terms.json --key user.pem --agent-key agent.json").await;
+        let open = self
+            .shell
+            .text("mandate open terms.json --signing-key user.pem --agent-key agent.json")
+            .await;
         self.shell.write("work/open.json", open);
     }
 
@@ -59,7 +61,7 @@ impl Store {
     pub(crate) async fn close(&self, http: &Http, order: &str) -> Value {
         let offer =
             http.send(message(json!({ "data": { "skill": "order", "input": order } }))).await;
-        self.answer(&offer, "--key agent.pem --open open.json").await
+        self.answer(&offer, "--signing-key agent.pem --open open.json").await
     }
 
     async fn answer(&self, offer: &Value, flags: &str) -> Value {
@@ -124,7 +126,10 @@ async fn an_unknown_constraint_goes_back_to_the_user_who_then_signs_in_person() 
         (state(&waiting), &*receipt(&waiting), runs(&store.shell)),
         ("INPUT_REQUIRED", "unresolved_constraint", 0)
     );
-    assert_eq!(text(&http.send(store.answer(&waiting, "--key user.pem").await).await), "green");
+    assert_eq!(
+        text(&http.send(store.answer(&waiting, "--signing-key user.pem").await).await),
+        "green"
+    );
 }
 
 #[tokio::test]
@@ -213,9 +218,9 @@ async fn another_library_reads_each_token_and_the_agent_shows_only_the_instrumen
 
     let task = answer["taskId"].as_str().unwrap();
     for (flags, why) in [
-        ("--key agent.pem --instrument card:3", "does not allow this instrument"),
-        ("--key user.pem --instrument card:1", "another agent's key"),
-        ("--key agent.pem --instrument card:1 --merchant-key x", "signed by another key"),
+        ("--signing-key agent.pem --instrument card:3", "does not allow this instrument"),
+        ("--signing-key user.pem --instrument card:1", "another agent's key"),
+        ("--signing-key agent.pem --instrument card:1 --merchant-key x", "signed by another key"),
     ] {
         let ran = store.shell.run(&format!("mandate close {task} --open open.json {flags}")).await;
         assert!(ran.code == 1 && ran.stderr.contains(why), "{ran:?}");
@@ -255,8 +260,10 @@ async fn the_demos_booking_is_bought_with_a_mandate_as_the_manual_says() {
             .unwrap(),
     );
     shell.write("work/agent.json", shell.text("mandate key agent.pem").await);
-    let open =
-        format!("mandate open terms.json --key {} --agent-key agent.json", given("User key: "));
+    let open = format!(
+        "mandate open terms.json --signing-key {} --agent-key agent.json",
+        given("User key: ")
+    );
     shell.write("work/open.json", shell.text(&open).await);
     let send = format!("send -a {} --api-key {}", demo.url, given("Member key: "));
     let order = format!(
@@ -266,7 +273,7 @@ async fn the_demos_booking_is_bought_with_a_mandate_as_the_manual_says() {
     let offer = shell.json(&order).await;
     shell.write("work/task.json", offer.to_string());
     let closed = shell
-        .text("mandate close task.json --key agent.pem --open open.json --instrument card:4242")
+        .text("mandate close task.json --signing-key agent.pem --open open.json --instrument card:4242")
         .await;
     shell.write("work/closed.json", closed);
     let done =
