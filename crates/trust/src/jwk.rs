@@ -6,7 +6,7 @@ use aws_lc_rs::signature::{
 };
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
 /// A public key. One of a type that is not known verifies nothing.
@@ -14,22 +14,31 @@ use sha2::{Digest, Sha256};
 #[serde(default)]
 pub struct Jwk {
     kty: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     crv: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     x: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     y: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     n: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     e: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     kid: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "String::is_empty")]
     alg: String,
-    #[serde(rename = "use", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        rename = "use",
+        deserialize_with = "or_empty",
+        skip_serializing_if = "String::is_empty"
+    )]
     usage: String,
+}
+
+/// Some libraries write `null` for the members of other types of key.
+fn or_empty<'de, D: Deserializer<'de>>(member: D) -> Result<String, D::Error> {
+    Option::deserialize(member).map(Option::unwrap_or_default)
 }
 
 /// The document at `/.well-known/jwks.json`.
@@ -142,6 +151,11 @@ impl Jwk {
         ["", algorithm].contains(&&*self.alg) || is_edwards(&self.alg) && is_edwards(algorithm)
     }
 
+    /// Whether it is an RSA key of fewer than 2,048 bits, which verifies nothing.
+    pub(crate) fn is_short(&self) -> bool {
+        self.kty == "RSA" && self.n.len() * 6 < 2048
+    }
+
     /// Whether it is an Ed25519 key that made `signature`.
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         self.verifies_as("EdDSA", message, signature)
@@ -152,7 +166,7 @@ impl Jwk {
             return false;
         }
         let [x, y, n, e] = [&self.x, &self.y, &self.n, &self.e]
-            .map(|text| BASE64.decode(text).unwrap_or_default());
+            .map(|text| BASE64.decode(text.trim_end_matches('=')).unwrap_or_default());
         let verdict = match (Algorithm::named(algorithm), &*self.kty) {
             (Some(Algorithm::Edwards), "OKP") if self.crv == "Ed25519" => {
                 UnparsedPublicKey::new(&algorithms::ED25519, x).verify(message, signature)
@@ -163,7 +177,9 @@ impl Jwk {
                 UnparsedPublicKey::new(algorithm, point).verify(message, signature)
             }
             (Some(Algorithm::Rsa(padding)), "RSA") => {
-                RsaPublicKeyComponents { n, e }.verify(padding, message, signature)
+                // Java's integers have a byte for the sign (RFC 7518 §6.3.1.1).
+                let n = n.strip_prefix(&[0]).unwrap_or(&n);
+                RsaPublicKeyComponents { n, e: &e }.verify(padding, message, signature)
             }
             _ => return false,
         };

@@ -104,7 +104,7 @@ impl Tokens {
         let Verified { subject, mut scopes, actors, expires } =
             token.verify(&keys, expected, now).map_err(|error| match error {
                 // Some issuers change a key and keep its id, or give their keys none.
-                TokenError::UnknownKey | TokenError::Signature => {
+                TokenError::UnknownKey | TokenError::Signature | TokenError::ShortKey => {
                     Refusal::OtherKey(Arc::clone(provider), error)
                 }
                 _ => error.into(),

@@ -188,7 +188,10 @@ impl Verifier {
         let key =
             signer(x, &seal_statement(digest), signature).ok_or("the seal has been changed")?;
         if !self.pins.is_empty() && !self.pins.contains(&key) {
-            return Err(format!("it is sealed by {key}, which is not the key that you named"));
+            return Err(format!(
+                "it is sealed by {key}, which is not the key that you named. \
+                 A server's audit key is not its card's; its jwks.json has both"
+            ));
         } else if !self.pending.is_empty() {
             return Err("its last records have no checkpoint".to_owned());
         } else if digest != Hash(self.read.clone().finalize().into()) {

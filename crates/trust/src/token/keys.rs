@@ -26,9 +26,10 @@ impl IssuerKeys {
         let keys = serde_json::from_slice::<Document>(json).ok()?.keys.into_iter();
         let usable = keys.filter_map(|mut key| {
             let members = key.as_object_mut()?;
-            members.retain(|_, value| !value.is_null());
-            let usage = members.remove("use");
-            let signs = usage.is_none_or(|usage| usage == "sig" || usage == "jwt-svid");
+            let usage = members.remove("use").unwrap_or_default();
+            let operations = members.get("key_ops").and_then(Value::as_array);
+            let signs = (usage.is_null() || usage == "sig" || usage == "jwt-svid")
+                && operations.is_none_or(|all| all.iter().any(|it| it == "verify"));
             Jwk::deserialize(key).ok().filter(|key| signs && key.is_public_key())
         });
         Some(Self(usable.take(MAX_KEYS).collect()))
@@ -46,8 +47,40 @@ impl IssuerKeys {
             if key.is_meant_for(alg) && key.verifies_as(alg, signed.as_bytes(), &signature) {
                 return Ok(());
             }
-            error = TokenError::Signature;
+            error = if key.is_short() { TokenError::ShortKey } else { TokenError::Signature };
         }
         Err(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_lc_rs::rand::SystemRandom;
+    use aws_lc_rs::rsa::{KeyPair, KeySize};
+    use aws_lc_rs::signature::{KeyPair as _, RSA_PKCS1_SHA256};
+    use base64::prelude::BASE64_URL_SAFE;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_key_serves_as_issuers_write_it_but_not_against_its_stated_use() {
+        let (pair, mut signature) = (KeyPair::generate(KeySize::Rsa2048).unwrap(), [0; 256]);
+        pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), b"signed", &mut signature).unwrap();
+        let n = pair.public_key().modulus().big_endian_without_leading_zero();
+        let header = Header { alg: "RS256".to_owned(), kid: None, typ: None, crit: None };
+        for (member, value, outcome) in [
+            ("n", json!(BASE64_URL_SAFE.encode([&[0], n].concat())), Ok(())),
+            ("crv", Value::Null, Ok(())),
+            ("key_ops", json!(["verify"]), Ok(())),
+            ("key_ops", json!(["encrypt"]), Err(TokenError::UnknownKey)),
+            ("use", json!("enc"), Err(TokenError::UnknownKey)),
+            ("n", json!(BASE64.encode(&n[..128])), Err(TokenError::ShortKey)),
+        ] {
+            let mut key = json!({ "kty": "RSA", "n": BASE64.encode(n), "e": "AQAB" });
+            key[member] = value;
+            let keys = IssuerKeys::read(json!({ "keys": [key] }).to_string().as_bytes()).unwrap();
+            assert_eq!(keys.verify(&header, "signed", &BASE64.encode(signature)), outcome, "{key}");
+        }
     }
 }

@@ -26,7 +26,7 @@ pub enum TokenError {
     Malformed,
     #[error("the token is of another type than an access token")]
     Type,
-    #[error("the token's algorithm is not accepted; use RS*, PS*, ES256, ES384 or EdDSA")]
+    #[error("the token's algorithm is not accepted; use RS*, PS*, ES* or EdDSA")]
     Algorithm,
     #[error("the token's issuer is not trusted here")]
     Issuer,
@@ -34,7 +34,9 @@ pub enum TokenError {
     UnknownKey,
     #[error("the token's signature is wrong")]
     Signature,
-    #[error("the token is for another audience")]
+    #[error("the token's key is too short; RSA needs 2,048 bits")]
+    ShortKey,
+    #[error("the token is for another audience; its `aud` must be exactly the server's `audience`")]
     Audience,
     #[error("the token has expired")]
     Expired,
