@@ -128,7 +128,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
             let (directory, database) = store.resolve(true)?;
             let to =
                 database.ok_or("name the database, with --database or in the configuration")?;
-            let advice = "Serve from the database now. The SQLite file is unchanged, and can go.";
+            let advice = "Serve from the database now. The SQLite file is unchanged but retired, and can go.";
             (duta_store::migrate(&directory, &to).await, to.to_string(), advice)
         }
     };

@@ -62,9 +62,10 @@ pub async fn restore(file: &Path, to: &Location) -> Result<u64, OpenError> {
 }
 
 /// Copies the store in a data directory to an empty database, and returns how many tasks it has.
-/// No server may be using either.
+/// No server may be using either, and none will use the directory's store afterwards.
 pub async fn migrate(directory: &Path, to: &DatabaseUrl) -> Result<u64, OpenError> {
-    upload(Snapshot::of_directory(directory)?.locked(directory)?, to).await
+    let tasks = upload(Snapshot::of_directory(directory)?.locked(directory)?, to).await?;
+    sqlite::retire(directory).map(|()| tasks)
 }
 
 async fn upload(snapshot: Snapshot, to: &DatabaseUrl) -> Result<u64, OpenError> {

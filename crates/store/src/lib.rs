@@ -16,7 +16,7 @@ pub use copy::{Location, backup, migrate, restore};
 pub use erase::{erase, scrub};
 pub use error::OpenError;
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
-pub use sqlite::Sqlite;
+pub use sqlite::{Sqlite, awaits_migration};
 pub use trail::export_audit;
 
 /// The version of the stored format, which is the same on every database.

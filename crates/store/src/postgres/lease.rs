@@ -68,7 +68,10 @@ impl Member {
             let renewed = self.renew().await;
             match (self.away.send_replace(renewed.is_err()), &renewed) {
                 (false, Err(why)) => {
-                    tracing::error!("cannot write to {}, so calls are refused: {why}", self.url);
+                    let (url, then) = (&self.url, format!("turns stop if that lasts {HELD:?}"));
+                    tracing::error!(
+                        "cannot write to {url}, so calls are refused, and {then}: {why}"
+                    );
                 }
                 (true, Ok(())) => tracing::info!("{} can be written to again", self.url),
                 _ => {}

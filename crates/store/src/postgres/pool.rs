@@ -9,6 +9,7 @@ use duta_engine::store::StoreError;
 use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -180,7 +181,14 @@ impl fmt::Display for Fault {
             Self::Unreachable(why) => f.write_str(why),
             // Without its detail, which can quote a row.
             Self::Statement(error) if let Some(said) = error.as_db_error() => {
-                f.write_str(said.message())
+                f.write_str(said.message())?;
+                f.write_str(match *said.code() {
+                    SqlState::INVALID_CATALOG_NAME => "; create it, since Duta makes only its tables",
+                    SqlState::INSUFFICIENT_PRIVILEGE => {
+                        "; Duta's user needs its own tables, and `GRANT CREATE ON SCHEMA` to make them"
+                    }
+                    _ => "",
+                })
             }
             Self::Statement(error) => match error.source() {
                 Some(cause) => write!(f, "{error}: {cause}"),

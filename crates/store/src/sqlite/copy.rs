@@ -1,6 +1,7 @@
 //! Reading a SQLite store whole, and making a new file of one.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use duta_engine::TaskId;
@@ -12,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use super::open::{self, DATABASE, Lock};
+use super::open::{self, DATABASE, Lock, MIGRATED};
 use super::{batch, entries, links, read, webhooks};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
@@ -134,7 +135,11 @@ impl Draft {
             return Err(OpenError::of(path.display(), "it exists already, and is left as it is"));
         }
         let file = tempfile::Builder::new().suffix(".partial").tempfile_in(folder(path));
-        let file = file.map_err(|error| OpenError::of(path.display(), error.kind()))?;
+        // The error itself would name the draft.
+        let file = file.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => OpenError::of(path.display(), "its folder does not exist"),
+            kind => OpenError::of(path.display(), kind),
+        })?;
         Ok(Self { file: file.into_temp_path(), path: path.to_owned() })
     }
 
@@ -176,7 +181,7 @@ impl Draft {
 pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenError> {
     // A write-ahead log that is left over would be played onto the new file.
     let has = |suffix| directory.join(format!("{DATABASE}{suffix}")).exists();
-    if has("") || has("-wal") || KeyFile::exists(directory) {
+    if has("") || has("-wal") || KeyFile::exists(directory) || directory.join(MIGRATED).exists() {
         let reason = "it has a store or keys already; move the directory aside, or name another";
         return Err(OpenError::of(directory.display(), reason));
     }

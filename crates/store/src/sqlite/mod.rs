@@ -35,6 +35,8 @@ use tokio::sync::Semaphore;
 
 pub(crate) use copy::{Draft, Snapshot, restore};
 pub(crate) use erase::{erase, scrub};
+pub use open::awaits_migration;
+pub(crate) use open::retire;
 
 use crate::OpenError;
 use crate::change::{Change, Outcome, closed, unrefused, was_taken};

@@ -14,6 +14,8 @@ use crate::{FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
 const LOCK: &str = "duta.lock";
+/// An empty file, which says that the store lives on in PostgreSQL.
+pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
 const APPLICATION_ID: i32 = 0x4475_7461;
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
@@ -38,6 +40,14 @@ impl Drop for Lock {
 
 pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
     let lock = lock(directory)?;
+    if directory.join(MIGRATED).exists() {
+        let reason = format!(
+            "its tasks were migrated to PostgreSQL, and this copy could repeat their effects. Set \
+             `database`, or to serve the copy all the same, delete {}",
+            directory.join(MIGRATED).display()
+        );
+        return Err(OpenError::of(directory.display(), reason));
+    }
     let path = directory.join(DATABASE);
     let failed = |error| OpenError::of(path.display(), error);
     // Private even in a directory that is not. SQLite gives its other files the same mode.
@@ -49,6 +59,20 @@ pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
     copy::unpack_keys(&connection, directory)?;
     let unfiled = Unfiled::read(&connection).map_err(failed)?.into();
     Ok(Opened { connection, path, lock, unfiled })
+}
+
+/// Keeps servers from the store in `directory`, which has been copied to PostgreSQL.
+pub(crate) fn retire(directory: &Path) -> Result<(), OpenError> {
+    let marked =
+        File::create(directory.join(MIGRATED)).and_then(|_| File::open(directory)?.sync_all());
+    marked.map_err(|error| {
+        OpenError::of(directory.display(), format!("it is copied, but not marked so: {error}"))
+    })
+}
+
+/// Whether `directory` has a SQLite store that has not been migrated.
+pub fn awaits_migration(directory: &Path) -> bool {
+    directory.join(DATABASE).exists() && !directory.join(MIGRATED).exists()
 }
 
 pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
