@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use duta_client::{Client, ClientErrorKind};
-use duta_types::{Message, SendMessageRequest};
+use duta_types::{Message, SendMessageRequest, SendMessageResponse};
 use tokio::sync::mpsc;
 
 use super::console::Format;
@@ -84,9 +84,17 @@ impl Thread {
         call.sending = true;
         let task = if call.console.format() == Format::Text || call.settings.stream {
             let events = client.stream(request).await?;
-            call.follow(events, Show::Events, !self.task_id.is_empty()).await?
+            match call.follow(events, Show::Events, !self.task_id.is_empty()).await? {
+                Some(task) => Some(call.follow_decision(client, task, Show::Events).await?),
+                None => None,
+            }
         } else {
-            let reply = exchange(call, client, request).await?;
+            let reply = match exchange(call, client, request).await? {
+                SendMessageResponse::Task(task) => SendMessageResponse::Task(
+                    call.follow_decision(client, task, Show::Progress).await?,
+                ),
+                message => message,
+            };
             call.console.json_line(&reply)?;
             call.take_in(reply.into())
         };

@@ -1,6 +1,7 @@
 //! One run of a client command: following a task, and saying how it stands and how to go on.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use duta::x402::Payer;
 use duta_client::{Client, Events};
@@ -12,6 +13,8 @@ use super::failure::Failure;
 use super::render::Renderer;
 use super::settings::Settings;
 use super::text::{quoted, without_password};
+
+const DECISION_POLL: Duration = Duration::from_secs(2);
 
 pub(super) struct Invocation {
     pub(super) settings: Settings,
@@ -131,6 +134,26 @@ impl Invocation {
         Ok(task)
     }
 
+    /// Follows a task through its wait for a person's approval, if it is in one.
+    pub(super) async fn follow_decision(
+        &mut self,
+        client: &Client,
+        task: Task,
+        show: Show,
+    ) -> Result<Task, Failure> {
+        if !task.status.awaits_approval() {
+            return Ok(task);
+        }
+        self.console.note("Waiting", "for a person's approval");
+        let id = task.id.clone();
+        self.watched = task;
+        // It may take days, which no stream lasts.
+        while client.get_task(&*id).await?.status.awaits_approval() {
+            tokio::time::sleep(DECISION_POLL).await;
+        }
+        Ok(self.follow(client.poll(&*id).await?, show, false).await?.unwrap_or_default())
+    }
+
     /// Warns of an outcome that is no success, and says how to go on with a task that has not ended.
     pub(super) fn conclude(&mut self, task: &Task) -> Result<(), Failure> {
         let state = task.status.state;
@@ -225,7 +248,7 @@ impl Invocation {
                 "--pay --pay-network \"<id>\" --pay-asset \"<token>\" --pay-max \"<n>\" --pay-budget \"<n>\"",
             ),
             TaskState::InputRequired => send("\"<reply>\""),
-            _ if task.status.awaits_approval() => Some(format!("duta task get {agent} {id}")),
+            _ if task.status.awaits_approval() => Some(format!("duta task subscribe {agent} {id}")),
             TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),
             state if state.is_terminal() => None,
             _ => Some(self.waiting(&task.id)),

@@ -157,8 +157,9 @@ async fn cancel(call: &mut Invocation, id: &str) -> Result<(), Failure> {
 async fn subscribe(call: &mut Invocation, id: &str) -> Result<(), Failure> {
     let one_document = call.console.format() == Format::Json && !call.settings.stream;
     let show = if one_document { Show::Progress } else { Show::Events };
-    let events = call.connect().await?.subscribe(id).await?;
-    let task = call.follow(events, show, false).await?.unwrap_or_default();
+    let client = call.connect().await?;
+    let task = call.follow(client.subscribe(id).await?, show, false).await?.unwrap_or_default();
+    let task = call.follow_decision(&client, task, show).await?;
     if one_document {
         call.console.json(&task)?;
     }

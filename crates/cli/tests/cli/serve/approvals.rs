@@ -1,9 +1,12 @@
 //! `duta approval`, the keys for rules, and a budget that goes from agent to agent.
 
-use serde_json::{Value, json};
+use std::fs::File;
 
-use super::http::{Http, message, state, text};
-use crate::call::shell::Shell;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::http::{Http, message, state, text, until};
+use crate::call::shell::{Ran, Shell};
 use crate::harness::Served;
 
 const BUDGET: &str = "https://a2a-protocol.org/extensions/budget/v1";
@@ -40,6 +43,38 @@ async fn an_operator_sees_the_exact_input_and_decides_beside_the_server_across_a
     for task in [&*one, &two, "../approvals"] {
         assert_eq!(operator.run(&line(&format!("grant {task}"))).await.code, 1, "{task}");
     }
+}
+
+#[tokio::test]
+async fn a_chat_and_a_subscription_wait_for_the_decision() {
+    let shell = Shell::new();
+    let config = "agents.a = { sources = [{ exec = ['rev'] }], skills.run.approval = true }";
+    let served = Served::config(&shell, config).await;
+    let start = |line: &str| {
+        let input = File::open(shell.write("input", "first\nsecond\n")).unwrap();
+        shell.command(&format!("{line} -a {}", served.url)).stdin(input).spawn().unwrap()
+    };
+    let grant_next = async || {
+        let next = async || shell.json("approval list").await["approvals"][0]["taskId"].clone();
+        until(async || next().await.is_string()).await;
+        shell.text(&format!("approval grant {}", next().await.as_str().unwrap())).await;
+    };
+    for line in ["chat", "chat -o json"] {
+        let chat = start(line);
+        grant_next().await;
+        grant_next().await;
+        let ran = Ran::of(chat).await;
+        assert!(
+            ran.code == 0 && ["tsrif", "dnoces"].iter().all(|it| ran.stdout.contains(it)),
+            "{ran:?}"
+        );
+    }
+    let id = Http::new(&served.url).begin("third").await;
+    let mut follower = start(&format!("task subscribe {id}"));
+    let said = BufReader::new(follower.stderr.as_mut().unwrap()).lines().next_line().await;
+    assert!(said.unwrap().unwrap().contains("Waiting"));
+    grant_next().await;
+    assert!(Ran::of(follower).await.stdout.contains("driht"));
 }
 
 #[tokio::test]
@@ -142,7 +177,7 @@ async fn a_caller_that_waits_for_approval_is_told_to_read_and_not_to_answer() {
     let shell = Shell::new();
     let served = Served::config(&shell, config).await;
     let said = shell.text(&format!("send -a {} pay", served.url)).await;
-    assert!(said.contains("Resume: duta task get"), "{said}");
+    assert!(said.contains("Resume: duta task subscribe"), "{said}");
 
     let params = json!({ "name": "run", "arguments": { "text": "pay" } });
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
