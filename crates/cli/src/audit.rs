@@ -143,8 +143,8 @@ pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
     if Jwk::is_thumbprint(text) {
         return Ok(vec![text.to_owned()]);
     }
-    let unfit = || format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
-    let json = read_text(text.as_ref()).map_err(|_| unfit())?;
+    let unfit = format!("--key {text} is neither a key's id nor a file with a JWK or JWK set");
+    let json = read_text(text.as_ref()).map_err(|why| format!("{unfit}: {why}"))?;
     let ids = Vec::from_iter(JwkSet::read(&json).keys.iter().map(Jwk::thumbprint));
-    if ids.is_empty() { Err(unfit().into()) } else { Ok(ids) }
+    if ids.is_empty() { Err(unfit.into()) } else { Ok(ids) }
 }

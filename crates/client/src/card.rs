@@ -4,8 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use duta_net::{Connector, Request, Trust};
-use duta_types::AgentCard;
+use duta_types::{AgentCard, clip};
 use futures_util::TryFutureExt;
+use http::header::{CONTENT_TYPE, HeaderMap};
+use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
@@ -122,7 +124,10 @@ impl Reader<'_> {
             }
             (401 | 403 | 429 | 500.., _) => return Err(head.refusal(&body)),
             _ => {
-                let message = format!("{place} answered {}", head.status);
+                let said = explanation(&headers, &body).filter(|_| index == 0);
+                let said =
+                    said.map(|it| format!(" ({})", clip(it.trim(), 200))).unwrap_or_default();
+                let message = format!("{place} answered {}{said}", head.status);
                 return Err(ClientError::new(CardNotFound, message));
             }
         };
@@ -171,4 +176,15 @@ fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {
         Err(error) => error.to_string(),
     };
     Err(ClientError::new(InvalidCard, format!("{place} is not an agent card: {why}")))
+}
+
+/// Why a server says that it has no card there, unless it answers with a page.
+fn explanation(headers: &HeaderMap, body: &[u8]) -> Option<String> {
+    match headers.get(CONTENT_TYPE)?.as_bytes().starts_with(b"text/plain") {
+        true => str::from_utf8(body).ok().filter(|text| !text.is_empty()).map(str::to_owned),
+        false => {
+            let json = duta_types::decode::<Value>(body.get(..4096).unwrap_or(body)).ok()?;
+            json["error"]["message"].as_str().map(str::to_owned)
+        }
+    }
 }

@@ -123,8 +123,8 @@ impl Search<'_> {
     async fn prove(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
         let challenge = Challenge::new(key, domain);
         let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
-        let reply =
-            self.connector.send(request, Trust::Supplied).await.map_err(|why| why.to_string())?;
+        let reply = self.connector.send(request, Trust::Supplied).await;
+        let reply = reply.map_err(|why| format!("the endpoint could not be asked: {why}"))?;
         if reply.status().is_redirection() {
             return Err("the endpoint redirects".to_owned());
         }

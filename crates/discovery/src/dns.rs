@@ -161,7 +161,10 @@ impl Lookup for Dns {
     fn addresses<'a>(&'a self, host: &'a str) -> Found<'a> {
         Box::pin(async move {
             let found = self.plain.lookup_ip(format!("{}.", host.trim_end_matches('.'))).await;
-            let missing = |_| std::io::Error::other("the DNS server has no address for it");
+            let missing = |error: NetError| match is_absence(&error) {
+                true => std::io::Error::other("the DNS server has no address for it"),
+                false => std::io::Error::other(format!("the DNS server failed: {error}")),
+            };
             Ok(found.map_err(missing)?.iter().collect())
         })
     }

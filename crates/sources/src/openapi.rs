@@ -127,6 +127,9 @@ async fn call(
         Err(error) => {
             if let Some(cause) = error.source() {
                 tracing::warn!(skill = ?operation.id, "{error}: {cause}");
+            } else if let CallError::Status { status, .. } = &error {
+                // Not the reply's text, which is content.
+                tracing::info!(skill = ?operation.id, "the API answered {status}");
             }
             Err(Failure::new(format!("`{}` failed: {error}", operation.id))
                 .in_doubt(error.leaves_doubt()))

@@ -88,7 +88,7 @@ impl Failure {
                 _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
             },
             Protocol(ErrorKind::PermissionDenied) if settings.signed_in => {
-                "the agent does not allow you this call: change its input, or ask its operator"
+                "the agent does not allow you this call: change its input, get the scope that it names, or ask its operator"
             }
             Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
                 match settings.signed_in {

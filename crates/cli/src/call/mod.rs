@@ -154,12 +154,9 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
             attached => Some(attached.trim_start_matches('=').to_owned()),
         }
     });
-    let is_stray_word = error.kind() == ErrorKind::UnknownArgument
-        && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with('-'));
     let calls = words.get(1).is_some_and(|name| Command::has_subcommand(name));
     let format = Settings::format(&Options { output: flag, ..Options::default() });
-    if is_stray_word && words.get(1).is_some_and(|name| name == "send") {
-        let why = "the message must be one argument; put it in quotes, as in 'quote weight_kg=2'";
+    if let Some(why) = words.get(1).and_then(|command| advice(command, error)) {
         return Failure::Usage(why.to_owned()).report(&Console::plain(format));
     }
     if !(calls && error.use_stderr() && format == Format::Json) {
@@ -168,4 +165,25 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     Failure::Usage(cause.to_owned()).report(&Console::plain(format))
+}
+
+/// For the usual mistakes, of which clap's own advice would lead astray.
+fn advice(command: &str, error: &clap::Error) -> Option<&'static str> {
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
+    Some(match (command, &*stray.to_string()) {
+        ("serve" | "demo", "--port" | "--host") => {
+            "give the host and port as --listen 127.0.0.1:9000"
+        }
+        (_, flag) if flag.starts_with('-') => return None,
+        ("send", _) => {
+            "the message must be one argument; put it in quotes, and the agent after -a, as in \
+             duta send -a AGENT 'quote weight_kg=2'"
+        }
+        ("audit", _) => {
+            "an export is written to stdout, and read by `duta audit verify --file EXPORT`"
+        }
+        _ => return None,
+    })
 }

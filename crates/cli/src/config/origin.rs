@@ -42,8 +42,14 @@ impl Origin {
     }
 
     pub(super) fn invalid(&self, error: &toml::de::Error) -> Problem {
+        let start = error.span().map_or(0, |span| span.start);
+        if self.text.get(start..).is_some_and(|rest| rest.starts_with(['“', '”', '„', '‘', '’']))
+        {
+            return self
+                .on_line(start, "these quotes are curly; TOML takes only straight ones, \"");
+        }
         let why = unknown_key(error.message()).unwrap_or_else(|| without_value(error.message()));
-        self.on_line(error.span().map_or(0, |span| span.start), why)
+        self.on_line(start, why)
     }
 
     fn on_line(&self, offset: usize, why: impl Display) -> Problem {

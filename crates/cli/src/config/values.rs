@@ -91,7 +91,7 @@ impl FromStr for McpServer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if !text.split_whitespace().next().is_some_and(|first| first.contains("://")) {
+        if !text.split_whitespace().next().is_some_and(|first| first.contains(':')) {
             return text.parse().map(Self::Command);
         }
         match text.parse() {

@@ -1,5 +1,7 @@
 //! What `duta serve` says when it starts: where it is, what it offers, to whom, and what to try.
 
+use std::path::Path;
+
 use duta::BoundServer;
 use duta::types::{AgentCard, Version};
 
@@ -12,10 +14,37 @@ use crate::problem::note;
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
 const LISTED: usize = 20;
 
-pub(super) fn access_warnings(config: &Config, reports: &[(String, Report)]) {
+/// Says what the configuration allows, but cannot have meant.
+pub(super) fn doubts(config: &Config, reports: &[(String, Report)]) {
     warnings(&config.auth.warnings());
+    let sources = config.agents.values().flat_map(|agent| &agent.sources);
+    for (name, _) in
+        sources.flat_map(|it| &it.get_ref().headers).filter(|(_, it)| has_bare_variable(it))
+    {
+        let name = name.get_ref();
+        warnings(&[format!(
+            "the header {name:?} has a `$NAME`, which is sent as it is; write `${{NAME}}`"
+        )]);
+    }
+    if config.database.is_some() && duta_store::awaits_migration(data_dir(config)) {
+        let directory = data_dir(config).display();
+        warnings(&[format!(
+            "the tasks in {directory} are not in the database; `duta migrate` copies them"
+        )]);
+    }
     let skills = reports.iter().flat_map(|(_, report)| &report.published);
     warnings(Callers::of(config).dead_end(skills).as_slice());
+}
+
+fn has_bare_variable(value: &str) -> bool {
+    let name = value.rsplit(' ').next().and_then(|word| word.strip_prefix('$'));
+    name.is_some_and(|it| {
+        it.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    })
+}
+
+fn data_dir(config: &Config) -> &Path {
+    config.data_dir.as_deref().unwrap_or(".duta".as_ref())
 }
 
 fn warnings(warnings: &[String]) {
@@ -25,6 +54,9 @@ fn warnings(warnings: &[String]) {
 /// Says on stderr what was left out of an agent, and why.
 pub(super) fn omissions(report: &Report, in_full: bool) {
     warnings(&report.warnings);
+    for api in &report.stated_apis {
+        note(format_args!("Calls go to {api}, as the document says; `base_url` changes that."));
+    }
     let limit = if in_full { usize::MAX } else { 5 };
     let withheld = report.withheld.iter().map(|id| (id, "it has effects"));
     let all = report.omitted.iter().map(|(id, why)| (id, why.as_str())).chain(withheld);
@@ -81,7 +113,7 @@ pub(super) fn banner(
 
 /// Where an operator finds the console's token, which is kept out of what may become a log.
 pub(super) fn way_in(config: &Config) -> String {
-    let file = config.data_dir.as_deref().unwrap_or(".duta".as_ref()).join("admin.json");
+    let file = data_dir(config).join("admin.json");
     let fixed = if config.admin_token.is_some() { "`admin_token`, or with " } else { "" };
     format!("Sign in with {fixed}the token in {}", file.display())
 }
@@ -89,8 +121,11 @@ pub(super) fn way_in(config: &Config) -> String {
 /// A command that calls the most harmless and most open skill.
 fn to_try(url: &str, card: &AgentCard, report: &Report, callers: &Callers) -> Option<String> {
     let skills = card.skills.iter().zip(&report.published);
-    let (skill, (_, policy)) = skills
-        .min_by_key(|(_, (_, policy))| (!policy.is_read_only(), callers.need_sign_in(policy)))?;
+    let (skill, (_, policy)) = skills.min_by_key(|(skill, (_, policy))| {
+        // An example's input may be made up, and name nothing that the API has.
+        let needs_no_input = skill.examples.last() == Some(&skill.id);
+        (!policy.is_read_only(), callers.need_sign_in(policy), !needs_no_input)
+    })?;
     let takes_any_text = card.skills.len() == 1 && card.capabilities.extensions.is_empty();
     let text = if takes_any_text { "hello" } else { skill.examples.last()? };
     let key = if callers.need_sign_in(policy) { callers.flag()? } else { "" };

@@ -105,6 +105,20 @@ impl Flags {
         self.config.named().or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))
     }
 
+    /// The file, before the flags are applied.
+    pub(super) fn read(&self) -> Result<Config, Problem> {
+        let Some(file) = self.file() else { return Ok(Config::default()) };
+        let has_command = self.source.exec.is_some() || self.source.mcp.is_some();
+        Config::read(file).map_err(|problem| match file.extension() {
+            Some(extension) if extension == "toml" => problem,
+            _ if has_command => {
+                format!("{} is no configuration; put the whole command in quotes", file.display())
+                    .into()
+            }
+            _ => problem,
+        })
+    }
+
     pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {
         self.source.apply(&mut config)?;
         config.auth.public |= self.public;

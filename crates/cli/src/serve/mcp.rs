@@ -77,6 +77,7 @@ impl Loader<'_> {
             skills: Vec::new(),
             omitted: Vec::new(),
             warnings: warning.into_iter().collect(),
+            stated_api: None,
             has_credentials,
             allows_writes: source.allow_writes == Some(true),
             feed: Some(Feed { server, prefix, changes, has_listed: false }),

@@ -26,7 +26,7 @@ use crate::problem::{Problem, note, say};
 use crate::telemetry::Export;
 
 pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
-    let config = flags.apply(flags.file().map(Config::read).transpose()?.unwrap_or_default())?;
+    let config = flags.apply(flags.read()?)?;
     if flags.dry_run {
         return dry_run(config).await;
     }
@@ -55,7 +55,7 @@ pub(crate) async fn serve(
     }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
-    banner::access_warnings(&config, &reports);
+    banner::doubts(&config, &reports);
     reports.iter().for_each(|(_, report)| banner::omissions(report, false));
     say(banner);
     drop((config, reports));
@@ -69,7 +69,7 @@ async fn dry_run(config: Config) -> Result<(), Problem> {
     process::prepare()?;
     let (server, reports, _) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
-    banner::access_warnings(&config, &reports);
+    banner::doubts(&config, &reports);
     for (name, report) in &reports {
         banner::omissions(report, true);
         let left_out = report.omitted.len() + report.withheld.len();

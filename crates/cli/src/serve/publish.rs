@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use duta::{Policy, Profile, Skill, Skills};
 use duta_sources::nearest;
 use toml::Spanned;
+use url::Url;
 
 use super::description::Description;
 use super::publication::Publication;
@@ -23,6 +24,8 @@ pub(super) struct Report {
     /// The others that were left out, and why.
     pub(super) omitted: Vec<(String, String)>,
     pub(super) warnings: Vec<String>,
+    /// The APIs whose addresses only their documents gave.
+    pub(super) stated_apis: Vec<Url>,
 }
 
 pub(super) const HOW_TO_ALLOW: &str = "give each a table, [agents.NAME.skills.ID], or publish all with --allow-writes (`allow_writes = true`)";
@@ -128,6 +131,7 @@ impl Rules {
             }
             report.omitted.extend_from_slice(&offer.omitted);
             report.warnings.extend_from_slice(&offer.warnings);
+            report.stated_apis.extend(offer.stated_api.clone());
         }
         (skills, report, problems)
     }

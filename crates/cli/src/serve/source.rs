@@ -38,6 +38,8 @@ pub(super) struct Offer {
     /// The ids that it cannot offer, and why.
     pub(super) omitted: Vec<(String, String)>,
     pub(super) warnings: Vec<String>,
+    /// An API's address, if only its document gave it.
+    pub(super) stated_api: Option<url::Url>,
     pub(super) has_credentials: bool,
     /// Whether a skill with effects is published without being named.
     pub(super) allows_writes: bool,
@@ -97,6 +99,7 @@ impl Loader<'_> {
                 .map(|one| (format!("{prefix}{}", one.id), one.reason))
                 .collect(),
             warnings: api.warnings,
+            stated_api: source.base_url.is_none().then_some(api.base_url),
             has_credentials: api.has_credentials,
             allows_writes: source.allow_writes == Some(true),
             feed: None,
@@ -152,6 +155,7 @@ fn lone(profile: Profile, skill: Skill, source: &Source) -> Offer {
         skills: vec![skill],
         omitted: Vec::new(),
         warnings: Vec::new(),
+        stated_api: None,
         // Nothing tells a secret from another variable.
         has_credentials: !source.env.is_empty(),
         allows_writes: true,

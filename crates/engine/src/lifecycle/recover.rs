@@ -39,7 +39,7 @@ impl Engine {
             let reruns = taken.iter().filter(|runs_again| **runs_again).count();
             let failed = taken.len() - reruns;
             tracing::info!(
-                "of the tasks that were running, {reruns} run again and {failed} failed"
+                "of the tasks that were running, {reruns} go on or run again, and {failed} failed"
             );
         }
         Ok(())

@@ -202,7 +202,10 @@ fn file_url(path: &Path) -> Result<Url, Problem> {
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Problem {
-    Problem::new(format!("cannot be read: {cause}"), "check the path")
+    Problem::new(
+        format!("cannot be read: {cause}"),
+        "check the path, or give a URL its http:// or https://",
+    )
 }
 
 fn name(url: &Url) -> String {

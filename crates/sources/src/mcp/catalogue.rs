@@ -89,7 +89,7 @@ impl Catalogue {
                 pause = FIRST_PAUSE;
             }
             let (name, why) = (self.settings.endpoint.name(), fault.for_operator());
-            tracing::warn!("the MCP server {name} is tried again in {pause:?}: it {why:?}");
+            tracing::warn!(?why, "the MCP server {name} is tried again in {pause:?}");
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -130,6 +130,14 @@ impl Catalogue {
             // A new one that was slow to start has got both handshakes, and refused the second.
             Err(first @ Fault::Refused { .. }) if is_child => {
                 open(Handshake::Discover).await.map_err(|_| first)
+            }
+            Ok(old) if is_child && old.handshake() == Handshake::Initialize => {
+                let name = self.settings.endpoint.name();
+                tracing::info!(
+                    "the MCP server {name} is from before `server/discover`, so any complaint of \
+                     that request is harmless"
+                );
+                Ok(old)
             }
             opened => opened,
         }

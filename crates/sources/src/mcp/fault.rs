@@ -69,6 +69,7 @@ impl Fault {
             }
             Self::Status(300..=399) => format!("{self}; give the URL that it redirects to"),
             Self::Status(401 | 403) => format!("{self}; check the source's `headers` or `oauth`"),
+            Self::Status(404 | 405) => format!("{self}; check the URL's path, often /mcp"),
             _ => self.to_string(),
         }
     }

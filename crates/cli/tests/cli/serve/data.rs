@@ -33,7 +33,11 @@ async fn tasks_repeats_and_keys_go_with_a_store_through_backups_and_to_postgresq
     let database = format!("--database {}", Scratch::new().await.url());
     assert!(shell.run(&format!("migrate {database}")).await.stderr.contains("stop its server"));
     served.kill().await;
+    let warnings = async || shell.run(&format!("serve --echo --dry-run {database}")).await.stderr;
+    assert!(warnings().await.contains("`duta migrate`"));
     shell.text(&format!("migrate {database}")).await;
+    assert!(!warnings().await.contains("warning"));
+    assert!(shell.run("serve --echo --listen 127.0.0.1:0").await.stderr.contains("were migrated"));
     let _replica = is_the_same(&format!("{database} --data-dir none")).await;
     shell.text(&format!("backup second.db {database}")).await;
     let database = format!("--database {}", Scratch::new().await.url());

@@ -24,6 +24,7 @@ async fn a_dry_run_prints_the_card_says_what_it_left_out_and_writes_nothing() {
         "`broken`: GET /broken",
         "`remove`: it has effects",
         "--allow-writes",
+        "Calls go to http",
         "1 published, 3 left out",
     ] {
         assert!(ran.stderr.contains(reason), "{ran:?}");
@@ -55,6 +56,7 @@ async fn the_start_names_the_skills_and_their_callers_and_gives_a_command_that_w
 async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out() {
     let shell = Shell::new();
     shell.write("work/api.yaml", DOCUMENT);
+    shell.write("work/curly.toml", "listen = “127.0.0.1:0”");
     let first = Served::start(&shell, "serve --echo").await;
     let taken = format!(
         "serve --echo --data-dir other --listen {}",
@@ -71,6 +73,10 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
         (&taken.replace("--listen", "--listen 127.0.0.1:0 --admin"), "with --admin"),
         ("serve", "duta init"),
         ("serve api.yaml", "duta serve --openapi api.yaml"),
+        ("serve --exec python3 track.py", "whole command in quotes"),
+        ("serve --openapi 127.0.0.1:1/api.json", "its http://"),
+        ("serve curly.toml", "quotes are curly"),
+        ("backup absent/duta.db", "folder does not exist"),
         ("init --openapi absent.yaml", "cannot read absent.yaml"),
         ("approval list", "name its --config or --data-dir"),
     ] {
@@ -83,13 +89,18 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
 }
 
 #[tokio::test]
-async fn a_skill_that_nobody_can_call_and_a_rule_on_no_field_get_a_warning() {
+async fn a_configuration_that_cannot_be_meant_gets_a_warning() {
     let shell = Shell::new();
     shell.write("work/api.yaml", DOCUMENT);
     let ruled = "[[agents.a.sources]]\nopenapi = 'api.yaml'\n[agents.a.skills.quote]\nallow = ";
     shell.write("work/right.toml", format!("{ruled}'input.cups < 9'"));
     shell.write("work/wrong.toml", format!("{ruled}'!has(input.cup) || input.cup < 9'"));
+    shell.write(
+        "work/bare.toml",
+        "[[agents.a.sources]]\nopenapi = 'api.yaml'\nheaders.A = 'Bearer $KEY'",
+    );
     for (wrong, right, warning) in [
+        ("bare.toml", "right.toml", "write `${NAME}`"),
         (
             "--exec /bin/cat --public",
             "--exec /bin/cat --public --read-only",
@@ -112,6 +123,10 @@ async fn a_first_call_that_is_typed_wrong_is_told_how_to_type_it() {
         (format!("send -a {url} quote weight_kg=2"), 2, "put it in quotes"),
         ("send --config duta.toml hi".to_owned(), 2, "name the agent with -a"),
         (format!("send -a {secure} hi"), 3, "try http://"),
+        (format!("send -a {url}/other hi"), 3, "404 Not Found ("),
+        ("serve --echo --port 1".to_owned(), 2, "--listen"),
+        ("serve --mcp localhost:1/mcp".to_owned(), 2, "URL is like"),
+        ("audit verify trail.jsonl".to_owned(), 2, "--file"),
     ] {
         let ran = shell.run(&line).await;
         assert!(ran.code == code && ran.stderr.contains(fix), "{line}: {ran:?}");

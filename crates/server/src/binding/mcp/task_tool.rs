@@ -61,8 +61,9 @@ pub(super) fn how_to_go_on(task: &Task) -> String {
     let (get, answer) = (call("get") + "}", call("answer") + r#", "text": "YOUR ANSWER"}"#);
     let next = match task.status.state {
         TaskState::InputRequired if super::payment::required(task).is_some() => format!(
-            "The task waits for a payment. Call `{NAME}` with {answer}, and the payment in \
-             _meta[\"x402/payment\"]."
+            "The task waits for a payment. Call `{NAME}` with {}, and the payment in \
+             _meta[\"x402/payment\"]. Calling its tool again would start another task.",
+            call("answer") + r#", "text": "paid"}"#
         ),
         TaskState::InputRequired => format!(
             "The task waits for an answer. Call `{NAME}` with {answer}. If a schema is given above, \
