@@ -3,7 +3,8 @@
 //! The frameworks' habits were observed (see docs/frameworks.md). The platforms' are from their manuals.
 
 use duta_types::{
-    AgentCard, Binding, Content, Part, SendMessageResponse, Task, TaskState, Version,
+    AgentCard, AgentInterface, Binding, Content, Part, SendMessageResponse, Task, TaskState,
+    Version,
 };
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue};
@@ -81,6 +82,9 @@ impl Reach<'_> {
         let at_root = Vec::from_iter(doors.filter(|it| it.line.wire().0 == Binding::JsonRpc));
         let Some(door) = at_root.iter().find(|door| door.line.url().path() == "/") else {
             let verdict = match (at_root.is_empty(), has_jsonrpc(self.card, None)) {
+                _ if self.card.supported_interfaces.iter().any(is_on_agentcore) => {
+                    skip("it is behind AgentCore already, which hides its port")
+                }
                 (true, true) => skip("JSON-RPC was not called"),
                 _ => fail("it needs JSON-RPC at /"),
             };
@@ -220,4 +224,9 @@ fn has_jsonrpc(card: &AgentCard, version: Option<Version>) -> bool {
 fn bare_address(card: &AgentCard) -> Option<&str> {
     let mut addresses = card.supported_interfaces.iter().map(|it| &*it.url);
     addresses.find(|address| !Url::parse(address).is_ok_and(|url| url.has_host()))
+}
+
+fn is_on_agentcore(interface: &AgentInterface) -> bool {
+    interface.url.contains("/runtimes/")
+        && interface.url.trim_end_matches('/').ends_with("/invocations")
 }

@@ -33,6 +33,7 @@ pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Fai
     tracing::warn!(agent = link.options.agent, error = ?error.to_string(), "the upstream failed");
     link.doubt();
     let (cause, may_have_run) = match error.kind() {
+        Unreachable if has_task => ("cannot be reached any more (limits.reconnect_timeout)", true),
         Unreachable | AddressRefused => ("cannot be reached", false),
         UntrustedCard => ("is not the one that this server has pinned", false),
         NoToken => ("needs a token, which this server could not get", false),

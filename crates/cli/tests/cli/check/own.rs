@@ -6,6 +6,7 @@ use duta::types::AgentExtension;
 use duta::{Extension, Server, Skills};
 
 use super::Checked;
+use crate::call::mock::Mock;
 use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::serve::tls::issue;
@@ -89,6 +90,17 @@ async fn every_check_is_passed_and_none_is_failed_by_default() {
     let unproven =
         duta_check::catalog::all().map(|check| check.id).filter(|id| !passed.contains(*id));
     assert_eq!(Vec::from_iter(unproven), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_agent_that_agentcore_hosts_is_not_told_that_it_could_not() {
+    let platform = Mock::start().await;
+    let public_url = format!("{}/runtimes/a/invocations/", platform.url);
+    let shell = Shell::new().with("AGENTCORE_RUNTIME_URL", &public_url);
+    let served =
+        Served::config(&shell, "auth.front = true\nagents.a.sources = [{ echo = true }]").await;
+    let checked = Checked::of(&shell, &format!("-a {}", served.url)).await;
+    assert!(checked.report.to_string().contains("behind AgentCore already"), "{}", checked.report);
 }
 
 #[tokio::test]
