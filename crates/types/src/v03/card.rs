@@ -1,5 +1,7 @@
 //! Cards in the shape of 0.3, which has other names for addresses and sign-in.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use crate::{AgentCard, Binding, Error, ErrorKind, Exact, Json, Version, decode};
@@ -95,7 +97,6 @@ fn read_old_interfaces(card: &mut Object) {
     if listed("supportedInterfaces") || listed("supported_interfaces") {
         return;
     }
-    let Some(url) = card.get("url").filter(|url| !url.is_null()) else { return };
     // An older `protocolVersion` is common on agents that speak 0.3, since it was the SDKs' default.
     let stated = card.get("protocolVersion").and_then(Value::as_str);
     let version = stated.and_then(|text| text.parse().ok()).unwrap_or(Version::V0_3);
@@ -104,13 +105,19 @@ fn read_old_interfaces(card: &mut Object) {
         let binding = binding.unwrap_or_else(|| Binding::JsonRpc.to_string());
         json!({ "url": url, "protocolBinding": binding, "protocolVersion": version.as_str() })
     };
-    let preferred = interface(url, card.get("preferredTransport"));
+    let preferred =
+        interface(card.get("url").unwrap_or(&Value::Null), card.get("preferredTransport"));
     let additional =
         card.get("additionalInterfaces").and_then(Value::as_array).into_iter().flatten();
     let others = additional.map(|other| interface(&other["url"], other.get("transport")));
-    let others: Vec<_> = others.filter(|other| *other != preferred).collect();
-    card.remove("supported_interfaces");
-    card.insert("supportedInterfaces".to_owned(), [preferred].into_iter().chain(others).collect());
+    // Protobuf cannot tell an empty address from none.
+    let has_url = |it: &Value| !it["url"].is_null() && it["url"] != "";
+    let (all, mut seen) = ([preferred].into_iter().chain(others), HashSet::new());
+    let all: Vec<_> = all.filter(|it| has_url(it) && seen.insert(it.to_string())).collect();
+    if !all.is_empty() {
+        card.remove("supported_interfaces");
+        card.insert("supportedInterfaces".to_owned(), all.into());
+    }
 }
 
 fn read_old_scheme(scheme: &mut Object) {

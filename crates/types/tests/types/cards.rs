@@ -117,3 +117,14 @@ fn an_extensions_numbers_are_read_exactly() {
     let card = AgentCard::from_json(card.as_bytes()).unwrap();
     assert_eq!(card.capabilities.extensions[0].params["s"].as_str(), schema);
 }
+
+#[test]
+fn an_old_card_s_interfaces_are_those_with_an_address_and_each_once() {
+    let others = json!([{ "url": "" }, { "url": "b", "transport": "GRPC" }, { "url": "b", "transport": "GRPC" }]);
+    for card in [
+        json!({ "url": "", "additionalInterfaces": others }),
+        json!({ "additionalInterfaces": others }),
+    ] {
+        assert_eq!(json!(read(&card).supported_interfaces), json!([interface("b", "GRPC", "0.3")]));
+    }
+}
