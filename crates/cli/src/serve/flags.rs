@@ -109,13 +109,13 @@ impl Flags {
     pub(super) fn read(&self) -> Result<Config, Problem> {
         let Some(file) = self.file() else { return Ok(Config::default()) };
         let has_command = self.source.exec.is_some() || self.source.mcp.is_some();
-        Config::read(file).map_err(|problem| match file.extension() {
-            Some(extension) if extension == "toml" => problem,
-            _ if has_command => {
-                format!("{} is no configuration; put the whole command in quotes", file.display())
-                    .into()
+        let may_be_stray = has_command && file.extension().is_none_or(|it| it != "toml");
+        Config::read(file).map_err(|problem| match may_be_stray {
+            true => {
+                let fix = "put the whole command in quotes";
+                format!("{problem}\nIf {} is no configuration, {fix}", file.display()).into()
             }
-            _ => problem,
+            false => problem,
         })
     }
 

@@ -57,6 +57,7 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
     let shell = Shell::new();
     shell.write("work/api.yaml", DOCUMENT);
     shell.write("work/curly.toml", "listen = “127.0.0.1:0”");
+    shell.write("work/typo.conf", "listn = '127.0.0.1:0'");
     let first = Served::start(&shell, "serve --echo").await;
     let taken = format!(
         "serve --echo --data-dir other --listen {}",
@@ -76,6 +77,7 @@ async fn a_start_that_would_be_unsafe_or_cannot_work_is_refused_with_the_way_out
         ("serve --exec python3 track.py", "whole command in quotes"),
         ("serve --openapi 127.0.0.1:1/api.json", "its http://"),
         ("serve curly.toml", "quotes are curly"),
+        ("serve typo.conf --exec cat", "did you mean `listen`?"),
         ("backup absent/duta.db", "folder does not exist"),
         ("init --openapi absent.yaml", "cannot read absent.yaml"),
         ("approval list", "name its --config or --data-dir"),
