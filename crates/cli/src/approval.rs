@@ -61,9 +61,7 @@ enum Output {
 pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), Problem> {
     let directory = match data_dir {
         Some(directory) => directory,
-        None => Config::for_operator(&["data_dir"], config.as_deref())?
-            .data_dir
-            .unwrap_or(".duta".into()),
+        None => Config::for_operator(&["data_dir"], config.as_deref())?.data_dir().to_owned(),
     };
     let access = AdminAccess::read(&directory).map_err(|error| {
         format!(

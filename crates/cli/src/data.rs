@@ -73,7 +73,7 @@ impl StoreFlags {
             true => Config::for_operator(&keys, self.config.as_deref())?,
             false => Config::default(),
         };
-        let directory = self.data_dir.clone().or(config.data_dir).unwrap_or(".duta".into());
+        let directory = self.data_dir.clone().unwrap_or_else(|| config.data_dir().to_owned());
         let database = self.database.as_deref().map(database_flag).transpose()?;
         Ok((directory, database.or(config.database.map(|url| url.0))))
     }

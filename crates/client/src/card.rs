@@ -124,7 +124,7 @@ impl Reader<'_> {
             }
             (401 | 403 | 429 | 500.., _) => return Err(head.refusal(&body)),
             _ => {
-                let said = explanation(&headers, &body).filter(|_| index == 0);
+                let said = if index == 0 { explanation(&headers, &body) } else { None };
                 let said =
                     said.map(|it| format!(" ({})", clip(it.trim(), 200))).unwrap_or_default();
                 let message = format!("{place} answered {}{said}", head.status);

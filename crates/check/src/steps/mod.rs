@@ -12,8 +12,7 @@ mod webhook;
 
 use std::cell::RefCell;
 
-use duta_client::visit::Visit;
-use duta_client::visit::fresh_id;
+use duta_client::visit::{Visit, fresh_id};
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 

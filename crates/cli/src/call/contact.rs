@@ -12,8 +12,7 @@ use super::invocation::Invocation;
 use super::options::Options;
 use super::settings::Settings;
 use super::signature;
-use super::text::Page;
-use super::text::without_query;
+use super::text::{Page, without_query};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -258,10 +258,14 @@ impl Config {
         variables::expand(table.get_mut()).map_err(|(span, why)| origin.at(span, why))?;
         let config =
             Self::deserialize(Deserializer::from(table)).map_err(|error| origin.invalid(&error))?;
-        let data_dir =
-            origin.directory().join(config.data_dir.as_deref().unwrap_or(".duta".as_ref()));
+        let data_dir = origin.directory().join(config.data_dir());
         let config = Self { origin, data_dir: Some(data_dir), ..config };
         terms::check_currencies(&config).map(|()| config)
+    }
+
+    /// The one that is set, or else the default.
+    pub(crate) fn data_dir(&self) -> &Path {
+        self.data_dir.as_deref().unwrap_or(".duta".as_ref())
     }
 
     /// These keys alone, so that an operator needs none of the file's other variables. With no

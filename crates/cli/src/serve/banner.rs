@@ -1,7 +1,5 @@
 //! What `duta serve` says when it starts: where it is, what it offers, to whom, and what to try.
 
-use std::path::Path;
-
 use duta::BoundServer;
 use duta::types::{AgentCard, Version};
 
@@ -14,40 +12,7 @@ use crate::problem::note;
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
 const LISTED: usize = 20;
 
-/// Says what the configuration allows, but cannot have meant.
-pub(super) fn doubts(config: &Config, reports: &[(String, Report)]) {
-    warnings(&config.auth.warnings());
-    let sources = config.agents.values().flat_map(|agent| &agent.sources);
-    for (name, _) in
-        sources.flat_map(|it| &it.get_ref().headers).filter(|(_, it)| has_bare_variable(it))
-    {
-        let name = name.get_ref();
-        warnings(&[format!(
-            "the header {name:?} has a `$NAME`, which is sent as it is; write `${{NAME}}`"
-        )]);
-    }
-    if config.database.is_some() && duta_store::awaits_migration(data_dir(config)) {
-        let directory = data_dir(config).display();
-        warnings(&[format!(
-            "the tasks in {directory} are not in the database; `duta migrate` copies them"
-        )]);
-    }
-    let skills = reports.iter().flat_map(|(_, report)| &report.published);
-    warnings(Callers::of(config).dead_end(skills).as_slice());
-}
-
-fn has_bare_variable(value: &str) -> bool {
-    let name = value.rsplit(' ').next().and_then(|word| word.strip_prefix('$'));
-    name.is_some_and(|it| {
-        it.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-    })
-}
-
-fn data_dir(config: &Config) -> &Path {
-    config.data_dir.as_deref().unwrap_or(".duta".as_ref())
-}
-
-fn warnings(warnings: &[String]) {
+pub(super) fn warnings(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
@@ -113,7 +78,7 @@ pub(super) fn banner(
 
 /// Where an operator finds the console's token, which is kept out of what may become a log.
 pub(super) fn way_in(config: &Config) -> String {
-    let file = data_dir(config).join("admin.json");
+    let file = config.data_dir().join("admin.json");
     let fixed = if config.admin_token.is_some() { "`admin_token`, or with " } else { "" };
     format!("Sign in with {fixed}the token in {}", file.display())
 }

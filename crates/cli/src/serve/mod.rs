@@ -4,6 +4,7 @@ mod assemble;
 mod banner;
 mod callers;
 mod description;
+mod doubts;
 mod flags;
 mod mcp;
 mod process;
@@ -18,6 +19,7 @@ mod upstream;
 
 use duta::BoundServer;
 
+use doubts::doubts;
 pub(crate) use flags::{AGENT, Flags, SourceFlags};
 use reload::{Reloader, Running};
 
@@ -55,7 +57,7 @@ pub(crate) async fn serve(
     }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
-    banner::doubts(&config, &reports);
+    banner::warnings(&doubts(&config, &reports));
     reports.iter().for_each(|(_, report)| banner::omissions(report, false));
     say(banner);
     drop((config, reports));
@@ -69,7 +71,7 @@ async fn dry_run(config: Config) -> Result<(), Problem> {
     process::prepare()?;
     let (server, reports, _) = assemble::server(&config, true).await?;
     let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
-    banner::doubts(&config, &reports);
+    banner::warnings(&doubts(&config, &reports));
     for (name, report) in &reports {
         banner::omissions(report, true);
         let left_out = report.omitted.len() + report.withheld.len();

@@ -141,8 +141,8 @@ fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
 
 /// How a body of this `shape` is written as `offered`, and the content type that is then sent.
 fn format(offered: &str, shape: &Shape) -> Result<(Format, String), Reason> {
-    let without_parameters = offered.split(';').next().unwrap_or_default();
-    let media_type = offered.trim().parse::<Mime>().or_else(|_| without_parameters.trim().parse());
+    let media_type =
+        offered.trim().parse::<Mime>().or_else(|_| duta_types::essence(offered).parse());
     let media_type =
         media_type.map_err(|_| format!("its body's media type `{offered}` is not valid"))?;
     let essence = media_type.essence_str();

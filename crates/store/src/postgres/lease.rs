@@ -68,9 +68,9 @@ impl Member {
             let renewed = self.renew().await;
             match (self.away.send_replace(renewed.is_err()), &renewed) {
                 (false, Err(why)) => {
-                    let (url, then) = (&self.url, format!("turns stop if that lasts {HELD:?}"));
                     tracing::error!(
-                        "cannot write to {url}, so calls are refused, and {then}: {why}"
+                        "cannot write to {}, so calls are refused, and turns stop if that lasts {HELD:?}: {why}",
+                        self.url
                     );
                 }
                 (true, Ok(())) => tracing::info!("{} can be written to again", self.url),
