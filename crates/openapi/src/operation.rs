@@ -32,7 +32,8 @@ pub struct Operation {
 impl Operation {
     /// The media types that its document says it answers with, unless one of them is JSON.
     pub fn output_types(&self) -> Vec<String> {
-        let accepted = self.plan.accept.to_str().ok().filter(|accepted| !accepted.contains("json"));
+        let accepted =
+            self.plan.responses.accept.to_str().ok().filter(|accepted| !accepted.contains("json"));
         accepted.into_iter().flat_map(|all| all.split(", ")).map(str::to_owned).collect()
     }
 

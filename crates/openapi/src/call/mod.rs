@@ -6,33 +6,29 @@ mod endpoint;
 pub(crate) mod fuzz;
 mod multipart;
 mod reply;
+mod request;
 mod route;
 mod style;
 mod upload;
 
 use std::sync::Arc;
 
-use duta_net::Request;
 use duta_types::{Exact, Trace};
 use http::Method;
 use http::StatusCode;
 use http::header::LOCATION;
-use http::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue,
-};
-use serde_json::{Map, Value};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 pub(crate) use body::{BODY, Body, Encoding, Format};
 pub(crate) use endpoint::{Endpoint, Server};
 pub use reply::Reply;
 pub(crate) use reply::is_json;
+pub(crate) use request::{Parameter, Place};
 pub(crate) use route::Route;
 pub(crate) use style::Style;
 pub(crate) use upload::upload_schema;
 
 use crate::CallError;
-use crate::error::Reason;
-use style::{Escape, Writer};
 
 /// The header that tells the API who is calling.
 pub(crate) const CALLER: HeaderName = HeaderName::from_static("duta-caller");
@@ -45,41 +41,12 @@ pub(crate) struct Plan {
     pub(crate) route: Route,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) body: Option<Body>,
+    pub(crate) responses: Responses,
+}
+
+/// What the document says that an operation answers.
+pub(crate) struct Responses {
     pub(crate) accept: HeaderValue,
-}
-
-/// One field of the input that goes elsewhere than in the body.
-pub(crate) struct Parameter {
-    /// Its name in the input, which is `name` unless that was taken.
-    pub(crate) field: String,
-    pub(crate) name: String,
-    pub(crate) place: Place,
-    pub(crate) style: Style,
-    /// Whether characters that have a meaning in URLs are sent as they are, where that is safe.
-    pub(crate) allow_reserved: bool,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Place {
-    Path,
-    Query,
-    Header(HeaderName),
-    Cookie,
-}
-
-/// What the `http` crate can send, less some room for a proxy.
-const MAX_URL_BYTES: usize = 65_000;
-
-impl Place {
-    /// As a parameter's `in` has it.
-    pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Path => "path",
-            Self::Query => "query",
-            Self::Header(_) => "header",
-            Self::Cookie => "cookie",
-        }
-    }
 }
 
 impl Plan {
@@ -91,6 +58,7 @@ impl Plan {
         trace: Option<&Trace>,
     ) -> Result<Reply, CallError> {
         let mut request = self.request(input, caller).map_err(CallError::Input)?;
+        request.follow_redirects = self.method.is_safe();
         if let Some(trace) = trace {
             trace.write(&mut request.headers);
         }
@@ -131,119 +99,4 @@ impl Plan {
         let excerpt = reply::excerpt(response, redact).await;
         Err(CallError::Status { status, excerpt })
     }
-
-    fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
-        let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
-        let mut url = self.server.url.clone();
-        url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.path(input, fields)?));
-        url.set_query(Some(&self.query(input, fields)?).filter(|q| !q.is_empty()).map(|q| &**q));
-
-        if url.as_str().len() > MAX_URL_BYTES {
-            return Err(format!(
-                "the input is too long for a URL, which holds {MAX_URL_BYTES} bytes"
-            ));
-        }
-
-        let mut request = Request::new(self.method.clone(), url);
-        // What a later hop answers would be taken for the outcome of the write.
-        request.follow_redirects = self.method.is_safe();
-        request.headers = self.headers(input, fields)?;
-        let is_parameter = |field: &str| self.parameters.iter().any(|known| known.field == field);
-        if let Some(body) = &self.body
-            && let Some((media_type, bytes)) = body.write(input, fields, is_parameter)?
-        {
-            // A configured type may name a flavour of JSON, but would only break a form or a file.
-            if body.format != Format::Json || !request.headers.contains_key(CONTENT_TYPE) {
-                request.headers.insert(CONTENT_TYPE, media_type);
-            }
-            request.body = bytes.into();
-        }
-        request.headers.remove(CALLER);
-        if let Some(caller) = caller {
-            request.headers.insert(CALLER, secret_header(caller, "the caller's name")?);
-        }
-        Ok(request)
-    }
-
-    fn path(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
-        let path = self.route.fill(|name| {
-            let mut given = self.given(fields, |place| *place == Place::Path);
-            let (parameter, value) = given
-                .find(|(parameter, _)| parameter.name == name)
-                .ok_or_else(|| format!("`{name}` is required"))?;
-            Ok(Writer::new(input, Escape::All).text(name, value, parameter.style))
-        })?;
-        self.route.confine(&path, self.endpoint.routes(&self.method))?;
-        Ok(path)
-    }
-
-    fn query(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
-        let fixed = [self.server.url.query(), self.route.query()].into_iter().flatten();
-        let fixed = fixed.flat_map(|query| query.split('&')).filter(|pair| !pair.is_empty());
-        Ok(self.pairs(input, fields, Place::Query, fixed.collect())?.join("&"))
-    }
-
-    fn headers(&self, input: &Exact, fields: &Map<String, Value>) -> Result<HeaderMap, Reason> {
-        let mut headers = HeaderMap::from_iter([(ACCEPT, self.accept.clone())]);
-        for (parameter, value) in self.given(fields, |_| true) {
-            if let Place::Header(name) = &parameter.place {
-                let text = Writer::new(input, Escape::Nothing).text("", value, parameter.style);
-                headers.insert(name, secret_header(&text, &format!("`{}`", parameter.field))?);
-            }
-        }
-        headers.extend(self.endpoint.headers.clone());
-        let cookies =
-            self.pairs(input, fields, Place::Cookie, self.endpoint.cookies().collect())?;
-        if !cookies.is_empty() {
-            headers.insert(COOKIE, secret_header(&cookies.join("; "), "a cookie")?);
-        }
-        Ok(headers)
-    }
-
-    /// The `name=value` pairs of the query or the cookies: those that are fixed, then the input's.
-    fn pairs(
-        &self,
-        input: &Exact,
-        fields: &Map<String, Value>,
-        place: Place,
-        fixed: Vec<&str>,
-    ) -> Result<Vec<String>, Reason> {
-        let mut pairs: Vec<_> = fixed.iter().map(|&pair| pair.to_owned()).collect();
-        for (parameter, value) in self.given(fields, |other| *other == place) {
-            let escape = if parameter.allow_reserved { Escape::Delimiters } else { Escape::All };
-            let writer = Writer::new(input, escape);
-            for (name, text) in writer.pairs(&parameter.name, value, parameter.style) {
-                // The keys of an exploded object are names of the caller's choosing.
-                let is_fixed = fixed.iter().any(|pair| pair.split('=').next() == Some(&name));
-                let is_another = |other: &Parameter| {
-                    other.place == place && other.name == name && other.field != parameter.field
-                };
-                if is_fixed || self.parameters.iter().any(is_another) {
-                    return Err(format!("`{}` may not set `{name}`", parameter.field));
-                }
-                pairs.push(format!("{name}={text}"));
-            }
-        }
-        Ok(pairs)
-    }
-
-    /// The parameters that have a value. A null has no spelling outside JSON, so it counts as none.
-    fn given<'a>(
-        &'a self,
-        fields: &'a Map<String, Value>,
-        wanted: impl Fn(&Place) -> bool,
-    ) -> impl Iterator<Item = (&'a Parameter, &'a Value)> {
-        let parameters = self.parameters.iter().filter(move |parameter| wanted(&parameter.place));
-        let given =
-            parameters.filter_map(|parameter| Some((parameter, fields.get(&parameter.field)?)));
-        given.filter(|(_, value)| !value.is_null())
-    }
-}
-
-/// A header that does not follow a redirect.
-fn secret_header(text: &str, what: &str) -> Result<HeaderValue, Reason> {
-    let mut value = HeaderValue::from_bytes(text.as_bytes())
-        .map_err(|_| format!("{what} goes in a header, so it cannot hold control characters"))?;
-    value.set_sensitive(true);
-    Ok(value)
 }

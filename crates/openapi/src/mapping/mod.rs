@@ -5,6 +5,7 @@ mod input;
 mod listing;
 mod object;
 mod parameters;
+mod responses;
 mod security;
 mod servers;
 
@@ -12,11 +13,10 @@ use std::sync::Arc;
 
 use duta_net::Connector;
 use duta_types::clip;
-use http::{HeaderValue, Method};
-use mime::Mime;
+use http::Method;
 
 use crate::api::without_credentials;
-use crate::call::{Endpoint, Plan, Route, is_json};
+use crate::call::{Endpoint, Plan, Route};
 use crate::document::{Document, Node};
 use crate::error::{Problem, Reason};
 use crate::schema::{Patterns, Schemas};
@@ -136,7 +136,7 @@ impl<'a> Mapper<'a> {
             route,
             parameters: parameters.into_iter().map(|(parameter, _)| parameter).collect(),
             body: input.body,
-            accept: self.accept(node),
+            responses: self.responses(node),
         };
         Ok(Operation {
             id: listed.id.clone(),
@@ -147,24 +147,6 @@ impl<'a> Mapper<'a> {
             input_schema: input.schema,
             plan: Arc::new(plan),
         })
-    }
-
-    /// JSON if the operation offers it, and otherwise whatever it does offer.
-    fn accept(&self, operation: Node<'a>) -> HeaderValue {
-        let successes =
-            operation.entries("responses").filter(|(status, _)| status.starts_with('2'));
-        let successes = successes.filter_map(|(_, response)| response.follow().ok());
-        let offered =
-            successes.flat_map(|response| response.entries("content")).map(|(name, _)| name);
-        let offered = offered.chain(self.inherited(operation, "produces"));
-        let offered: Vec<Mime> = offered.filter_map(|name| name.parse().ok()).collect();
-        let plain_json = offered.iter().find(|offer| offer.essence_str() == "application/json");
-        let wanted = match plain_json.or_else(|| offered.iter().find(|offer| is_json(offer))) {
-            Some(json) => json.to_string(),
-            None => offered.iter().map(Mime::as_ref).collect::<Vec<_>>().join(", "),
-        };
-        let wanted = HeaderValue::try_from(wanted).ok().filter(|value| !value.is_empty());
-        wanted.unwrap_or(HeaderValue::from_static("application/json, */*;q=0.8"))
     }
 
     /// A list of Swagger 2.0 that an operation takes from the document unless it has its own.
