@@ -97,18 +97,25 @@ impl Outcome {
 pub struct Failure {
     reason: String,
     pub(crate) is_in_doubt: bool,
+    pub(crate) had_no_effect: bool,
 }
 
 impl Failure {
     /// A failure for this reason.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), is_in_doubt: false }
+        Self { reason: reason.into(), is_in_doubt: false, had_no_effect: false }
     }
 
     /// Says whether the work may have had its effects all the same, as after a reply that was lost.
     /// A mandate is then not given back, and the operator is shown the payment.
     pub fn in_doubt(self, is_in_doubt: bool) -> Self {
         Self { is_in_doubt, ..self }
+    }
+
+    /// Says whether the task has surely had no effect, as when its request was never sent. The
+    /// message that started the task then runs again if it is sent again.
+    pub fn without_effect(self, had_no_effect: bool) -> Self {
+        Self { had_no_effect, ..self }
     }
 }
 
