@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use url::Url;
 
 use crate::pool::{Http, Lookup, Pool, Route, Tls};
-use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback};
+use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback, redirect};
 
-const MAX_REDIRECTS: usize = 5;
 const MAX_PROBES: usize = 5;
 /// A connection that broke later than this was not turned away at its handshake.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
@@ -77,36 +76,57 @@ impl Connector {
         self.route(url, trust).map(drop)
     }
 
-    /// Sends `request` once, and returns when the reply's headers have arrived.
+    /// Sends `request`, and returns when the reply's headers have arrived.
     pub async fn send(&self, mut request: Request, mut trust: Trust) -> Result<Response, NetError> {
         let started = Instant::now();
-        let mut response = self.hop(&request, trust, Duration::ZERO).await?;
+        let mut response = self.hop(&request, trust, started).await?;
         let mut redirects = 0;
-        while request.follow_redirects
-            && let Some(location) = response.location()
-        {
+        while let Some(location) = request.redirect_location(&response) {
             redirects += 1;
-            let target = redirect_target(&request.url, location, redirects)?;
+            let target = redirect::target(&request.url, location, redirects)?;
             if target.origin() != request.url.origin() {
                 trust = Trust::Supplied;
             }
-            request.redirect(response.status(), target);
-            let next = self.hop(&request, trust, started.elapsed()).await;
-            response = next.map_err(NetError::after_redirect)?;
+            let status = response.status();
+            request.redirect(status, target);
+            response =
+                self.hop(&request, trust, started).await.map_err(NetError::after_redirect)?;
+            response.last_redirect = Some(status);
         }
         Ok(response)
     }
 
+    /// A server may close a kept connection just as a request goes out on it, and nothing tells
+    /// that from a request that it read and dropped. So only a repeatable one is sent again.
     async fn hop(
         &self,
         request: &Request,
         trust: Trust,
+        started: Instant,
+    ) -> Result<Response, NetError> {
+        let http = match (request.http2_only, request.is_repeatable) {
+            (true, _) => Http::Two,
+            (false, true) => Http::One,
+            (false, false) => Http::OneRecentlyUsed,
+        };
+        match self.attempt(request, trust, http, started.elapsed()).await {
+            Err(error) if http == Http::One && error.kind() == NetErrorKind::Broken => {
+                Box::pin(self.attempt(request, trust, Http::OneUnused, started.elapsed())).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request,
+        trust: Trust,
+        http: Http,
         spent: Duration,
     ) -> Result<Response, NetError> {
         let Request { method, url, headers, body, timeout, .. } = request;
         let failed = |error| NetError::from_http(error, url);
         let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
-        let http = if request.http2_only { Http::Two } else { Http::One };
         let route = match self.route(url, trust)? {
             // A proxy reads plain requests itself, and expects them in HTTP/1.
             Route::Proxied if (http, tls) == (Http::Two, Tls::Unused) => Route::Direct,
@@ -126,13 +146,13 @@ impl Connector {
         }
         let started = Instant::now();
         let error = match outgoing.send().await {
-            Ok(response) => return Ok(Response(response)),
+            Ok(inner) => return Ok(Response { inner, last_redirect: None }),
             Err(error) => failed(error),
         };
         let may_hide_alert = (error.kind(), trust) == (NetErrorKind::Broken, Trust::Typed)
             && tls != Tls::Unused
             && started.elapsed() < HANDSHAKE_TIME;
-        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::One) {
+        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::OneUnused) {
             return Err(Box::pin(certificate_refusal(client, url)).await.unwrap_or(error));
         }
         Err(error)
@@ -171,17 +191,6 @@ async fn certificate_refusal(client: reqwest::Client, url: &Url) -> Option<NetEr
     None
 }
 
-fn redirect_target(from: &Url, location: &str, redirects: usize) -> Result<Url, NetError> {
-    let why = match from.join(location) {
-        _ if redirects > MAX_REDIRECTS => &format!("more than {MAX_REDIRECTS} times"),
-        Ok(to) if from.scheme() == "https" && to.scheme() == "http" => "from HTTPS to plain HTTP",
-        Ok(to) => return Ok(to),
-        Err(_) => "to something that is not a URL",
-    };
-    let origin = crate::error::origin(from);
-    Err(NetError::new(NetErrorKind::Redirect, format!("{origin} redirected {why}")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -194,12 +203,5 @@ mod tests {
         assert_eq!(route("http://a.example/", Trust::Typed), Route::Proxied);
         assert_eq!(route("http://a.example/", Trust::Supplied), Route::Guarded { port: None });
         assert_eq!(route("http://db.corp/", Trust::Supplied), Route::Proxied);
-    }
-
-    #[test]
-    fn a_redirect_cannot_take_tls_away() {
-        let from = "https://a.example/".parse().unwrap();
-        let error = redirect_target(&from, "http://a.example/", 1).unwrap_err();
-        assert_eq!(error.kind(), NetErrorKind::Redirect);
     }
 }

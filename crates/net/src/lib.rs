@@ -8,6 +8,7 @@ mod connector;
 mod egress;
 mod error;
 mod pool;
+mod redirect;
 mod request;
 mod response;
 
@@ -16,5 +17,6 @@ pub use connector::{Connector, Trust};
 pub use egress::{Egress, EgressRule, EgressRuleError};
 pub use error::{NetError, NetErrorKind};
 pub use pool::{Found, Lookup};
+pub use redirect::remove_query_pairs;
 pub use request::Request;
 pub use response::{ByteStream, FrameStream, Response};

@@ -16,6 +16,9 @@ use crate::Egress;
 use crate::error::NoAllowedAddress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Less than the time for which common servers keep an idle connection: 2 s in Gunicorn, and 5 s in
+/// Uvicorn, Node.js and Apache.
+const RECENTLY: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Route {
@@ -42,6 +45,10 @@ pub(crate) enum Http {
     /// For all but gRPC. In HTTP/2 the library keeps one connection to a host, so calls beyond the
     /// peer's limit on streams, often 100, would wait for others to end.
     One,
+    /// The same, on a connection that the peer is unlikely to be closing for being idle.
+    OneRecentlyUsed,
+    /// The same, on a new connection.
+    OneUnused,
     Two,
 }
 
@@ -102,6 +109,8 @@ impl Pool {
         let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
         let builder = match http {
             Http::One => builder.http1_only(),
+            Http::OneRecentlyUsed => builder.http1_only().pool_idle_timeout(RECENTLY),
+            Http::OneUnused => builder.http1_only().pool_max_idle_per_host(0),
             Http::Two => builder.http2_prior_knowledge(),
         };
         let lookup = self.lookup.clone();

@@ -20,17 +20,20 @@ pub type ByteStream = BoxStream<'static, Result<Bytes, NetError>>;
 pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 
 /// A reply whose headers have arrived.
-pub struct Response(pub(crate) reqwest::Response);
+pub struct Response {
+    pub(crate) inner: reqwest::Response,
+    pub(crate) last_redirect: Option<StatusCode>,
+}
 
 impl Response {
     /// Its status.
     pub fn status(&self) -> StatusCode {
-        self.0.status()
+        self.inner.status()
     }
 
     /// Its headers. Those of a compressed body's encoding and length are gone.
     pub fn headers(&self) -> &HeaderMap {
-        self.0.headers()
+        self.inner.headers()
     }
 
     /// Its `Retry-After`, which is given as seconds or as a date.
@@ -44,7 +47,12 @@ impl Response {
 
     /// The address that answered, after any redirects.
     pub fn url(&self) -> &Url {
-        self.0.url()
+        self.inner.url()
+    }
+
+    /// The status of the last redirect that led here, if any did.
+    pub fn last_redirect(&self) -> Option<StatusCode> {
+        self.last_redirect
     }
 
     /// Reads the body, which may be at most `limit` bytes once decompressed.
@@ -54,7 +62,7 @@ impl Response {
             let why = format!("is larger than the limit of {limit} bytes");
             NetError::new(NetErrorKind::TooLarge, format!("the reply from {} {why}", origin(&url)))
         };
-        if self.0.content_length().is_some_and(|length| length > limit as u64) {
+        if self.inner.content_length().is_some_and(|length| length > limit as u64) {
             return Err(too_large());
         }
         let mut body = BytesMut::new();
@@ -71,20 +79,14 @@ impl Response {
     /// The body as it arrives.
     pub fn stream(self) -> ByteStream {
         let url = self.url().clone();
-        self.0.bytes_stream().map_err(move |error| NetError::from_http(error, &url)).boxed()
+        self.inner.bytes_stream().map_err(move |error| NetError::from_http(error, &url)).boxed()
     }
 
     /// The body as it arrives, and its trailers.
     pub fn frames(self) -> FrameStream {
         let url = self.url().clone();
-        let frames = BodyStream::new(reqwest::Body::from(self.0));
+        let frames = BodyStream::new(reqwest::Body::from(self.inner));
         frames.map_err(move |error| NetError::from_http(error, &url)).boxed()
-    }
-
-    /// Where it redirects to, if it is a redirect that says.
-    pub(crate) fn location(&self) -> Option<&str> {
-        let redirects = matches!(self.status().as_u16(), 301..=303 | 307 | 308);
-        str::from_utf8(self.headers().get(header::LOCATION).filter(|_| redirects)?.as_bytes()).ok()
     }
 }
 

@@ -10,7 +10,7 @@ use axum::extract::Request as Incoming;
 use axum::routing::any;
 use duta_net::{Connector, Egress, NetError, NetErrorKind, Request, Trust};
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 /// `/show` describes the request, and `/302?URL` and `/307?URL` redirect.
@@ -106,11 +106,11 @@ async fn a_redirect_is_not_followed_unless_asked() {
 }
 
 #[tokio::test]
-async fn a_redirect_within_the_origin_keeps_its_trust_but_no_credential() {
+async fn a_redirect_within_the_origin_keeps_its_trust_and_its_credentials() {
     let request = signed_in(format!("http://me:pw@{}/307?/show", server().await));
     let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
     assert!(seen.contains("text/plain"), "{seen}");
-    assert!(!seen.contains("secret") && !seen.contains("authorization"), "{seen}");
+    assert!(["secret-key", "secret-cookie", "Basic bWU6cHc="].iter().all(|it| seen.contains(it)));
 }
 
 #[tokio::test]
@@ -125,14 +125,38 @@ async fn a_redirect_to_another_origin_is_guarded_and_carries_no_credential() {
 }
 
 #[tokio::test]
-async fn a_307_keeps_a_post_and_a_302_makes_it_a_get() {
-    let at = server().await;
-    for (status, expected) in [(307, r#"POST b"hi""#), (302, r#"GET b"""#)] {
+async fn a_write_follows_a_307_and_no_302() {
+    let (at, connector) = (server().await, allowing(&[]));
+    let post = |status| {
         let url = format!("http://{at}/{status}?/show").parse().unwrap();
-        let request = Request::new(Method::POST, url).body("hi").follow_redirects();
-        let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
-        assert!(seen.starts_with(expected), "{seen}");
+        Request::new(Method::POST, url).body("hi").follow_redirects()
+    };
+    let seen = text(&connector, post(307), Trust::Typed).await.unwrap();
+    assert!(seen.starts_with(r#"POST b"hi""#), "{seen}");
+    assert_eq!(connector.send(post(302), Trust::Typed).await.unwrap().status(), 302);
+}
+
+#[tokio::test]
+async fn only_a_repeatable_request_is_sent_again_when_its_kept_connection_is_closed() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let request = get(format!("http://{}/", listener.local_addr().unwrap()));
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            // It answers one request, and hangs up on the next.
+            tokio::spawn(async move {
+                let _ = socket.read(&mut [0; 1024]).await;
+                socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok").await.unwrap();
+                let _ = socket.read(&mut [0; 1024]).await;
+            });
+        }
+    });
+    let (connector, mut broken) = (allowing(&[]), 0);
+    for _ in 0..20 {
+        let read = text(&connector, request.clone().repeatable(), Trust::Typed).await;
+        assert_eq!(read.unwrap(), "ok");
+        broken += usize::from(text(&connector, request.clone(), Trust::Typed).await.is_err());
     }
+    assert!(broken > 0);
 }
 
 #[tokio::test]
