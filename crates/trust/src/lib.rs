@@ -12,6 +12,8 @@ mod keyring;
 mod private_file;
 #[cfg(feature = "rules")]
 mod rule;
+#[cfg(feature = "secrets")]
+pub mod secrets;
 pub mod token;
 pub mod web_bot_auth;
 pub mod webhook;
@@ -23,4 +25,4 @@ pub use key_file::{KeyFile, KeyringError};
 pub use keyring::{Keyring, Keys, Purpose};
 pub use private_file::{Locked, PrivateFile};
 #[cfg(feature = "rules")]
-pub use rule::{Facts, Rule, RuleError};
+pub use rule::{Expression, Facts, ReplyFacts, Rule, RuleError};

@@ -20,14 +20,20 @@ pub(super) struct Reads {
 
 /// What `rule` reads, or why it could never work.
 pub(super) fn reads(rule: &IdedExpr) -> Result<Reads, String> {
-    let mut walk = Walk::default();
+    let mut walk = Walk { variables: &VARIABLES, ..Walk::default() };
     walk.visit(rule)?;
     walk.want_answer(rule)?;
     Ok(walk.read)
 }
 
+/// Refuses an expression that uses another name than these `variables` and CEL's own.
+pub(super) fn names(expression: &IdedExpr, variables: &'static [&str]) -> Result<(), String> {
+    Walk { variables, ..Walk::default() }.visit(expression)
+}
+
 #[derive(Default)]
 struct Walk<'a> {
+    variables: &'static [&'static str],
     /// The names that macros such as `all(x, …)` have bound around the place being visited.
     bound: Vec<&'a str>,
     read: Reads,
@@ -44,9 +50,10 @@ impl<'a> Walk<'a> {
                 }
                 // A type, such as `string`.
                 None if !is_undeclared(node) => Ok(()),
-                None => {
-                    Err(format!("there is no `{name}`; a rule sees `{}`", VARIABLES.join("`, `")))
-                }
+                None => Err(format!(
+                    "there is no `{name}`; a rule sees `{}`",
+                    self.variables.join("`, `")
+                )),
             },
             Expr::Select(select) => {
                 self.want_field(&select.operand, &select.field)?;
@@ -133,7 +140,7 @@ impl<'a> Walk<'a> {
 
     fn variable(&self, node: &IdedExpr) -> Option<&'static str> {
         let Expr::Ident(name) = &node.expr else { return None };
-        VARIABLES.into_iter().find(|known| known == name && !self.bound.contains(known))
+        self.variables.iter().copied().find(|known| known == name && !self.bound.contains(known))
     }
 }
 

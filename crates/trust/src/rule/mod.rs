@@ -1,6 +1,7 @@
 //! Rules in CEL, over who calls which skill with what.
 
 mod check;
+mod expression;
 mod strict;
 
 use std::collections::HashMap;
@@ -11,6 +12,8 @@ use std::sync::{Arc, LazyLock};
 
 use cel::{Context, IdedExpr, Program};
 use serde_json::Value;
+
+pub use expression::{Expression, ReplyFacts};
 
 const VARIABLES: [&str; 4] = ["caller", "actors", "skill", "input"];
 
@@ -59,17 +62,9 @@ impl Rule {
     /// Whether it is true. Any other value than true or false is an error.
     #[doc(hidden)]
     pub fn holds(&self, facts: &Facts) -> Result<bool, RuleError> {
-        let mut scope = STANDARD.new_inner_scope();
-        for (name, value) in VARIABLES.into_iter().zip(&facts.0) {
-            scope.add_variable_from_value(name, value.clone());
-        }
-        match catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.0.expression))) {
-            Ok(Ok(cel::Value::Bool(holds))) => Ok(holds),
-            Ok(Ok(other)) => {
-                Err(RuleError(format!("it gave a {}, not true or false", other.type_of())))
-            }
-            Ok(Err(error)) => Err(RuleError(error.to_string())),
-            Err(_) => Err(RuleError("it could not be evaluated".to_owned())),
+        match evaluate(&self.0.expression, VARIABLES, &facts.0)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            other => Err(RuleError(format!("it gave a {}, not true or false", other.type_of()))),
         }
     }
 }
@@ -78,11 +73,7 @@ impl FromStr for Rule {
     type Err = RuleError;
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
-        let program = Program::compile(text).map_err(|errors| {
-            let first = errors.errors.first().map(|error| error.msg.as_str());
-            RuleError(format!("this is not CEL: {}", first.unwrap_or_default()))
-        })?;
-        let mut expression = program.expression().clone();
+        let mut expression = compile(text)?;
         let reads = check::reads(&expression).map_err(RuleError)?;
         strict::tighten(&mut expression);
         Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, reads })))
@@ -100,6 +91,29 @@ impl Eq for Rule {}
 impl fmt::Debug for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Rule").field(&self.0.text).finish()
+    }
+}
+
+fn compile(text: &str) -> Result<IdedExpr, RuleError> {
+    let program = Program::compile(text).map_err(|errors| {
+        let first = errors.errors.first().map(|error| error.msg.as_str());
+        RuleError(format!("this is not CEL: {}", first.unwrap_or_default()))
+    })?;
+    Ok(program.expression().clone())
+}
+
+fn evaluate(
+    expression: &IdedExpr,
+    names: [&str; 4],
+    values: &[cel::Value; 4],
+) -> Result<cel::Value, RuleError> {
+    let mut scope = STANDARD.new_inner_scope();
+    for (name, value) in names.into_iter().zip(values) {
+        scope.add_variable_from_value(name, value.clone());
+    }
+    match catch_unwind(AssertUnwindSafe(|| scope.resolve(expression))) {
+        Ok(value) => value.map_err(|error| RuleError(error.to_string())),
+        Err(_) => Err(RuleError("it could not be evaluated".to_owned())),
     }
 }
 

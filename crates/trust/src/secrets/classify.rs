@@ -1,0 +1,216 @@
+//! Which of the values that are configured for a source are secrets.
+//!
+//! Hiding them all would falsify results, since a tenant or a region is configured in the same way
+//! as a key and is then named in every row. So a value's name decides, and else its form.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::Redactor;
+
+/// How the name of a secret ends, in lower case and without punctuation.
+const SECRET_NAMES: [&str; 22] = [
+    "key",
+    "keys",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "pwd",
+    "pass",
+    "passphrase",
+    "auth",
+    "authorization",
+    "authentication",
+    "credential",
+    "credentials",
+    "signature",
+    "sig",
+    "session",
+    "sessionid",
+    "sessid",
+    "jwt",
+    "bearer",
+    "pat",
+];
+
+/// How the name of an identifier or a setting ends, whatever its value looks like.
+const PLAIN_NAMES: [&str; 38] = [
+    "accept",
+    "account",
+    "accountid",
+    "accountsid",
+    "agent",
+    "bucket",
+    "contenttype",
+    "database",
+    "dir",
+    "domain",
+    "email",
+    "env",
+    "environment",
+    "file",
+    "home",
+    "host",
+    "lang",
+    "language",
+    "locale",
+    "model",
+    "name",
+    "org",
+    "organization",
+    "organizationid",
+    "orgid",
+    "path",
+    "project",
+    "projectid",
+    "projectkey",
+    "publickey",
+    "region",
+    "teamid",
+    "tenant",
+    "tenantid",
+    "user",
+    "userid",
+    "version",
+    "workspaceid",
+];
+
+/// The values that are configured for one source.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    secret: Vec<String>,
+    other: Vec<String>,
+}
+
+impl Secrets {
+    /// Adds a value that is known to be a secret.
+    pub fn add(&mut self, secret: &str) {
+        self.secret.push(secret.to_owned());
+    }
+
+    /// Adds a header, a variable or a query parameter, with the parts that may be quoted alone.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+        let url = Url::parse(value).ok().filter(Url::has_host);
+        url.iter().for_each(|url| self.add_url(url));
+        if name == "cookie" {
+            let cookies = value.split(';').filter_map(|cookie| cookie.split_once('='));
+            cookies.for_each(|(name, value)| self.add_named(name, value.trim()));
+            return self.other.push(value.to_owned());
+        }
+        let is_named_secret =
+            ends_in(&SECRET_NAMES) || ["secret", "password"].iter().any(|it| name.contains(it));
+        let (scheme, token) = value.split_once(' ').unwrap_or(("", value));
+        let is_bearer = scheme.eq_ignore_ascii_case("bearer");
+        if ends_in(&PLAIN_NAMES) || !(is_named_secret || is_bearer || looks_like_a_key(value)) {
+            return self.other.push(value.to_owned());
+        }
+        self.add(value);
+        // A passphrase has spaces too, and its last word alone is no secret.
+        if !token.contains(' ') && (name.ends_with("authorization") || token.len() >= 8) {
+            self.add(token);
+        }
+        let basic = BASE64_STANDARD.decode(token).ok().and_then(|it| String::from_utf8(it).ok());
+        let basic = basic.as_deref().filter(|_| scheme.eq_ignore_ascii_case("basic"));
+        if let Some((user, password)) = basic.and_then(|basic| basic.split_once(':')) {
+            self.add_login(user, password);
+        }
+    }
+
+    /// Adds the user, the password and the query of an address.
+    pub fn add_url(&mut self, url: &Url) {
+        let [user, password] = [url.username(), url.password().unwrap_or_default()]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy());
+        if !user.is_empty() || !password.is_empty() {
+            self.add(&BASE64_STANDARD.encode(format!("{user}:{password}")));
+            self.add_login(&user, &password);
+        }
+        url.query_pairs().for_each(|(name, value)| self.add_named(&name, &value));
+    }
+
+    /// Hides the secrets. It is for results, which must otherwise stay as they are.
+    pub fn redactor(&self) -> Redactor {
+        Redactor::new(self.secret.clone())
+    }
+
+    /// Hides every value. It is for error pages, where hiding too much does no harm.
+    pub fn strict_redactor(&self) -> Redactor {
+        Redactor::new([&self.secret[..], &self.other].concat())
+    }
+
+    /// Some APIs take their key as the user, with no password or a made-up one.
+    fn add_login(&mut self, user: &str, password: &str) {
+        self.add(password);
+        match password.len() < 2 || looks_like_a_key(user) {
+            true => self.add(user),
+            false => self.other.push(user.to_owned()),
+        }
+    }
+}
+
+fn looks_like_a_key(value: &str) -> bool {
+    let is_one_word = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/=~:".contains(c));
+    let is_address = value.starts_with(['/', '.', '~']) || value.contains("://");
+    let has = |wanted: fn(&u8) -> bool| value.as_bytes().iter().any(wanted);
+    let shortest = if has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) { 12 } else { 20 };
+    is_one_word && !is_address && value.len() >= shortest
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(name: &str, value: &str, text: &str) -> String {
+        let mut secrets = Secrets::default();
+        secrets.add_named(name, value);
+        secrets.redactor().text(text).into_owned()
+    }
+
+    #[test]
+    fn a_secret_is_known_by_its_name_or_its_form() {
+        for (name, value, text) in [
+            ("api_key", "SECRET", "SECRET"),
+            ("X-Auth-Token", "abcd", "abcd"),
+            ("Authorization", "token 0a1b", "0a1b"),
+            ("Authorization", "Basic YWRtaW46aHVudGVyMg==", "hunter2"),
+            ("X-Custom", "Bearer opensesame", "opensesame"),
+            ("appid", "9f86d081884c7d65", "9f86d081884c7d65"),
+            ("Cookie", "lang=en-US; JSESSIONID=abcd", "abcd"),
+            ("DATABASE_URL", "postgres://shop:p%40ss@db/shop", "p@ss"),
+            ("API", "https://sk_live:@api.example/", "sk_live"),
+        ] {
+            assert_eq!(shown(name, value, text), "[hidden]", "{name}");
+        }
+    }
+
+    #[test]
+    fn an_identifier_or_a_setting_stays_in_results() {
+        for (name, value, text) in [
+            ("X-Tenant", "north", "north"),
+            (
+                "X-Tenant-Id",
+                "3f2b8c1e-77aa-4d0e-9c55-0123456789ab",
+                "3f2b8c1e-77aa-4d0e-9c55-0123456789ab",
+            ),
+            ("format", "json", "json"),
+            ("GIT_AUTHOR_NAME", "Robot", "Robot"),
+            ("JIRA_PROJECT_KEY", "SHOP", "SHOP"),
+            ("MAX_TOKENS", "4096", "4096"),
+            ("TOKEN_URL", "https://id.example/oauth2", "https://id.example/oauth2"),
+            ("Cookie", "lang=en-US; session=abcd", "en-US"),
+            ("Authorization", "Basic YWRtaW46aHVudGVyMg==", "admin"),
+        ] {
+            assert_eq!(shown(name, value, text), text, "{name}");
+        }
+    }
+}
