@@ -42,5 +42,8 @@ pub use webhook::Courier;
 
 /// Marks, in its metadata, a message that was made of a call to an MCP tool.
 pub const TOOL_CALL: &str = "duta/toolCall";
+/// In the metadata of the task that answers a message: the message had come before, and this is
+/// the task of its first copy.
+pub const REPEAT: &str = "duta/repeat";
 /// In a follow-up request's metadata: it is refused unless its task has had just this many messages.
 pub const ROUND: &str = "duta/round";

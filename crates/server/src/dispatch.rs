@@ -46,7 +46,9 @@ async fn extend(
         (report.trace.clone(), report.arrival())
     };
     let extensions = active.uris();
-    let call = Call { agent: agent.clone(), caller, version, extensions, trace, arrival };
+    let idempotency_key = exchange.idempotency_key.map(Into::into);
+    let call =
+        Call { agent: agent.clone(), caller, version, extensions, trace, arrival, idempotency_key };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
         cards.extensions.require(&exchange.head.headers)?;

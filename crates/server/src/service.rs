@@ -89,7 +89,16 @@ impl Service {
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let report = &Mutex::new(Report::of(head));
-        let exchange = Exchange { site, engine, keys: &**keys, head, peer, agent, report };
+        let exchange = Exchange {
+            site,
+            engine,
+            keys: &**keys,
+            head,
+            peer,
+            agent,
+            idempotency_key: None,
+            report,
+        };
         binding::serve(exchange, target, upload).await
     }
 
@@ -102,7 +111,16 @@ impl Service {
     ) -> Result<Option<Response>, Error> {
         let Shared { site, engine, keys } = &*self.0;
         let (agent, report) = (Some(agent), &Mutex::new(Report::of(head)));
-        let exchange = Exchange { site, engine, keys: &**keys, head, peer: None, agent, report };
+        let exchange = Exchange {
+            site,
+            engine,
+            keys: &**keys,
+            head,
+            peer: None,
+            agent,
+            idempotency_key: None,
+            report,
+        };
         binding::console::send(exchange, request).await
     }
 

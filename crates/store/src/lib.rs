@@ -20,4 +20,4 @@ pub use sqlite::{Sqlite, awaits_migration};
 pub use trail::export_audit;
 
 /// The version of the stored format, which is the same on every database.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;

@@ -5,6 +5,7 @@ mod outcome;
 mod plan;
 mod policy;
 mod profile;
+mod redaction;
 mod released;
 mod replaceable;
 mod turn;

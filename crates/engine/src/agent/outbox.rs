@@ -1,8 +1,14 @@
 //! The queue from a running agent to its task's writer.
 
+use std::sync::Arc;
+
+use duta_trust::secrets::Redactor;
 use duta_types::{Artifact, Json, Metadata, Money, Part};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+
+use super::redaction::Redaction;
+use super::{Failure, Outcome};
 
 /// An agent waits once this many bytes are queued, so that it cannot outrun the disk.
 const CAPACITY: usize = 1 << 20;
@@ -20,6 +26,8 @@ pub(crate) enum Emission {
         last_chunk: bool,
     },
     Bookmark(Json),
+    /// What it takes to follow the job that the turn has started elsewhere.
+    Job(Json),
     /// What the agents that were called have cost so far.
     Delegated(Money),
 }
@@ -54,6 +62,8 @@ struct Queue {
     bookmarked: bool,
     awaits_authorization: bool,
     must_finish: bool,
+    follows_job: bool,
+    redaction: Option<Box<Redaction>>,
     /// How many emissions have been queued, and how many of them are on disk.
     pushed: u64,
     stored: u64,
@@ -61,25 +71,45 @@ struct Queue {
 
 impl Outbox {
     /// Queues `emission`, or drops it if the turn has been stopped.
-    pub(crate) async fn push(&self, emission: Emission) {
+    pub(crate) async fn push(&self, mut emission: Emission) {
         self.until(|queue| queue.closed || queue.bytes < CAPACITY).await;
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            return;
+        }
+        queue.redaction.iter_mut().for_each(|redaction| redaction.emission(&mut emission));
         let parts = match &emission {
             Emission::Progress(note) | Emission::AwaitingAuthorization(note) => &note.parts[..],
             Emission::Artifact { artifact, .. } => &artifact.parts,
-            Emission::Bookmark(_) | Emission::Delegated(_) => &[],
+            Emission::Bookmark(_) | Emission::Job(_) | Emission::Delegated(_) => &[],
         };
-        let mut queue = self.queue.lock();
-        if !queue.closed {
-            queue.bytes += OVERHEAD + parts.iter().map(Part::size).sum::<usize>();
-            queue.bookmarked |= matches!(emission, Emission::Bookmark(_));
-            // A report of cost says nothing of whether the wait is over.
-            if !matches!(emission, Emission::Delegated(_)) {
-                queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
-            }
-            queue.emissions.push(emission);
-            queue.pushed += 1;
-            self.filled.notify_one();
+        queue.bytes += OVERHEAD + parts.iter().map(Part::size).sum::<usize>();
+        queue.bookmarked |= matches!(emission, Emission::Bookmark(_));
+        queue.follows_job |= matches!(emission, Emission::Job(_));
+        // A report of cost says nothing of whether the wait is over.
+        if !matches!(emission, Emission::Delegated(_)) {
+            queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
         }
+        queue.emissions.push(emission);
+        queue.pushed += 1;
+        self.filled.notify_one();
+    }
+
+    /// Hides what `redactor` knows in all that is queued from now on.
+    pub(crate) fn redact(&self, redactor: Arc<Redactor>) {
+        self.queue.lock().redaction = Some(Redaction::new(redactor).into());
+    }
+
+    /// Takes no more, and gives what the turn has returned as it may be shown.
+    pub(crate) fn finish(&self, mut end: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
+        self.close();
+        let redaction = self.queue.lock().redaction.take();
+        redaction.inspect(|redaction| redaction.end(&mut end));
+        end
+    }
+
+    pub(crate) fn follows_job(&self) -> bool {
+        self.queue.lock().follows_job
     }
 
     /// Whether the turn only watches work elsewhere that waits for an authorisation, so that
@@ -126,8 +156,12 @@ impl Outbox {
 
     /// Takes no more. Returns whether the agent has asked to hear of that.
     pub(crate) fn close(&self) -> bool {
-        let mut queue = self.queue.lock();
+        let queue = &mut *self.queue.lock();
         queue.closed = true;
+        for held in queue.redaction.iter_mut().flat_map(|redaction| redaction.remainder()) {
+            queue.emissions.push(held);
+            queue.pushed += 1;
+        }
         self.relieved.notify_waiters();
         queue.watched
     }

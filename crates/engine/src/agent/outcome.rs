@@ -12,6 +12,8 @@ pub struct Outcome {
     pub(crate) message: Note,
     pub(crate) memo: Option<Json>,
     pub(crate) stays_here: bool,
+    /// See [`Failure::without_effect`].
+    pub(crate) had_no_effect: bool,
 }
 
 impl Outcome {
@@ -85,7 +87,14 @@ impl Outcome {
     #[doc(hidden)]
     pub fn entering(state: TaskState) -> Self {
         debug_assert!(state.is_settled());
-        Self { state, result: None, message: Note::default(), memo: None, stays_here: false }
+        Self {
+            state,
+            result: None,
+            message: Note::default(),
+            memo: None,
+            stays_here: false,
+            had_no_effect: false,
+        }
     }
 }
 
@@ -95,7 +104,7 @@ impl Outcome {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct Failure {
-    reason: String,
+    pub(super) reason: String,
     pub(crate) is_in_doubt: bool,
     pub(crate) had_no_effect: bool,
 }

@@ -18,6 +18,8 @@ pub struct Incoming<'a> {
     pub(crate) extensions: &'a [Arc<str>],
     pub(crate) bookmark: Option<&'a Json>,
     pub(crate) resumed: bool,
+    /// Whether the turn had started a job before a restart, and is now only to follow it.
+    pub(crate) has_job: bool,
     pub(crate) wants_input: bool,
 }
 
@@ -75,6 +77,7 @@ pub struct Plan {
     pub(crate) memo: Option<Json>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) resumes: bool,
+    pub(crate) follows_jobs: bool,
     pub(crate) input: Option<Json>,
     pub(crate) continues: bool,
 }
@@ -97,6 +100,7 @@ impl Plan {
             memo: None,
             carried: None,
             resumes: false,
+            follows_jobs: false,
             input: None,
             continues: false,
         }
@@ -163,6 +167,12 @@ impl Plan {
     #[doc(hidden)]
     pub fn able_to_resume(self) -> Self {
         Self { resumes: true, ..self }
+    }
+
+    /// Says whether the work looks at [`Turn::job`](super::Turn::job) before it starts anything.
+    #[doc(hidden)]
+    pub fn following_jobs(self, follows_jobs: bool) -> Self {
+        Self { follows_jobs, ..self }
     }
 
     /// Hands `value` to the turn, so that it need not read the message a second time.

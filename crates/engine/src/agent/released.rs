@@ -11,6 +11,7 @@ pub struct Released {
     pub(crate) task_id: String,
     pub(crate) memo: Option<Json>,
     pub(crate) bookmark: Option<Json>,
+    pub(crate) job: Option<Json>,
     pub(crate) caller: Option<Caller>,
     pub(crate) witness: Option<Witness>,
     pub(crate) books: Option<Books>,
@@ -25,6 +26,12 @@ impl Released {
     /// What the agent asked to remember when it last left the task waiting.
     pub fn memo(&self) -> Option<&Json> {
         self.memo.as_ref()
+    }
+
+    /// The [job](super::Turn::follow_job) that the task was following when it was canceled.
+    #[doc(hidden)]
+    pub fn job(&self) -> Option<&Json> {
+        self.job.as_ref()
     }
 
     /// The caller of the turn that was stopped, or else the one who canceled the task.

@@ -4,7 +4,9 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use duta_trust::secrets::Redactor;
 use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
+use sha2::{Digest, Sha256};
 
 use super::{Emission, Failure, Note, Outbox};
 use crate::{Call, Caller, Engine, TaskId};
@@ -33,6 +35,9 @@ pub(crate) struct Briefing {
     pub(crate) private_context: bool,
     pub(crate) bookmark: Option<Json>,
     pub(crate) resumed: bool,
+    pub(crate) job: Option<Json>,
+    /// The digest of the message that started the task, if that holds a claim.
+    pub(crate) claim: Option<[u8; 32]>,
     pub(crate) budget: Budget,
     pub(crate) trace: Trace,
 }
@@ -92,6 +97,16 @@ impl Turn {
     /// The task's id.
     pub fn task_id(&self) -> &str {
         &self.briefing.message.task_id
+    }
+
+    /// A UUID for the `Idempotency-Key` of the write that this task makes. A task that the same
+    /// message starts again, after a failure [without effect](Failure::without_effect), has the same.
+    pub fn idempotency_key(&self) -> String {
+        let seed = self.briefing.claim.as_ref().map_or(self.task_id().as_bytes(), |it| &it[..]);
+        let hash = Sha256::new().chain_update("idempotency key").chain_update(seed).finalize();
+        let id = hex::encode(&hash[..15]);
+        // Many APIs take only version 4.
+        format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[12..15], &id[15..18], &id[18..])
     }
 
     /// The id to keep a conversation's state under, together with [`Caller::name`].
@@ -154,6 +169,29 @@ impl Turn {
     /// A turn that has awaited this gets five more seconds to clean up. Any other is dropped at once.
     pub async fn stopped(&self) {
         self.outbox.closed().await;
+    }
+}
+
+/// For a source, whose work is done elsewhere and with the operator's credentials.
+#[doc(hidden)]
+impl Turn {
+    /// Hides what `redactor` knows in all that this turn shows or stores from now on.
+    pub fn redact(&self, redactor: Arc<Redactor>) {
+        self.outbox.redact(redactor);
+    }
+
+    /// Notes how to follow a job that this turn has started, and waits until that is on disk.
+    ///
+    /// After a restart the turn is run again with that [`job`](Self::job). From here on
+    /// `turn_timeout` does not apply, so the agent must bound its own wait.
+    pub async fn follow_job(&self, job: Json) {
+        self.outbox.push(Emission::Job(job)).await;
+        self.outbox.stored().await;
+    }
+
+    /// The job that this turn had started before a restart.
+    pub fn job(&self) -> Option<&Json> {
+        self.briefing.job.as_ref()
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
     Turn,
 };
 use crate::Size;
+use crate::log::JOB_LOST;
 
 /// What a task needs beside its messages and its result.
 const SPARE_BYTES: usize = 32 << 10;
@@ -42,6 +43,9 @@ pub struct Withheld {
     pub memo: Option<Json>,
     /// Whether it failed, and may have had its effects all the same.
     pub is_in_doubt: bool,
+    /// Whether it failed, and surely had no effect.
+    #[serde(default)]
+    pub had_no_effect: bool,
     stays_here: bool,
 }
 
@@ -63,7 +67,8 @@ impl Incoming<'_> {
 impl Plan {
     /// Whether it starts the work of a call, and does not just go on with what has begun.
     pub fn starts_work(&self, incoming: &Incoming<'_>) -> bool {
-        matches!(self.step, Step::Run) && !(self.continues && incoming.memo.is_some())
+        let goes_on = incoming.has_job || (self.continues && incoming.memo.is_some());
+        matches!(self.step, Step::Run) && !goes_on
     }
 
     /// Whether it leaves the task and its memo as they are.
@@ -121,8 +126,12 @@ impl Turn {
     /// An error means that this turn has been stopped.
     pub async fn run_unseen(&self, agent: &AnyAgent, call: &Deferred) -> Result<Withheld, Failure> {
         let plan = self.plan_for(agent, call, false);
+        let may_run = matches!(plan.step, Step::Run) && plan.policy.admits(self.caller());
+        if self.job().is_some() && !(may_run && plan.follows_jobs) {
+            return Ok(Withheld::doubt(JOB_LOST));
+        }
         match plan.step {
-            Step::Run if plan.policy.admits(self.caller()) => {}
+            Step::Run if may_run => {}
             Step::Run => return Ok(Withheld::failure("The caller may not use that skill.")),
             Step::Refuse(error) => return Ok(Withheld::failure(error.message())),
             Step::Reply(parts) => return Ok(Withheld::asking(parts, call.memo.clone())),
@@ -140,7 +149,7 @@ impl Turn {
                     }
                     return Err("The turn was stopped.".into());
                 }
-                ended = &mut work => Some(ended),
+                ended = &mut work => Some(ended.map(|ended| outbox.finish(ended))),
                 () = outbox.filled() => None,
             };
             room = room.saturating_sub(self.sift(&outbox, &mut seen).await);
@@ -149,7 +158,9 @@ impl Turn {
                 Some(Ok(Err(failure))) if failure.is_in_doubt => {
                     return Ok(Withheld::doubt(failure.to_string()));
                 }
-                Some(Ok(Err(failure))) => return Ok(Withheld::failure(failure.to_string())),
+                Some(Ok(Err(Failure { reason, had_no_effect, .. }))) => {
+                    return Ok(Withheld { had_no_effect, ..Withheld::failure(reason) });
+                }
                 Some(Err(_)) => {
                     return Ok(Withheld::doubt("The agent failed with an internal error."));
                 }
@@ -157,13 +168,14 @@ impl Turn {
                 None => {}
             }
         };
-        let Outcome { state, result, message: Note { parts, metadata }, memo, stays_here } = ended;
+        let Outcome { state, result, message: Note { parts, metadata }, memo, stays_here, .. } =
+            ended;
         if size(&(&result, &parts, &metadata)) > room {
             return Ok(self.too_large());
         }
         seen.artifacts.extend(result);
         let artifacts = seen.artifacts;
-        Ok(Withheld { state, artifacts, parts, metadata, memo, stays_here, is_in_doubt: false })
+        Ok(Withheld { state, artifacts, parts, metadata, memo, stays_here, ..Withheld::default() })
     }
 
     /// Passes on an inner turn's progress, keeps its artifacts, and returns their size.
@@ -183,6 +195,7 @@ impl Turn {
                 Emission::AwaitingAuthorization(note) => {
                     self.outbox.push(Emission::Progress(note)).await;
                 }
+                Emission::Job(job) => self.follow_job(job).await,
                 other => self.outbox.push(other).await,
             }
         }
@@ -193,7 +206,8 @@ impl Turn {
     /// Shows what was withheld, and drops the bookmark in the commit that ends the turn. After a
     /// crash it can be done again.
     pub async fn reveal(&self, withheld: Withheld) -> Outcome {
-        let Withheld { state, artifacts, parts, metadata, memo, stays_here, .. } = withheld;
+        let Withheld { state, artifacts, parts, metadata, memo, stays_here, had_no_effect, .. } =
+            withheld;
         for (index, mut artifact) in artifacts.into_iter().enumerate() {
             if artifact.artifact_id.is_empty() {
                 artifact.artifact_id = format!("{:.16}-result-{index}", self.task_id());
@@ -201,7 +215,8 @@ impl Turn {
             self.artifact(artifact).await;
         }
         self.set_bookmark(serde_json::Value::Null.into()).await;
-        Outcome { state, result: None, message: Note { parts, metadata }, memo, stays_here }
+        let message = Note { parts, metadata };
+        Outcome { state, result: None, message, memo, stays_here, had_no_effect }
     }
 
     fn plan_for(&self, agent: &AnyAgent, call: &Deferred, wants_input: bool) -> Plan {
@@ -213,6 +228,7 @@ impl Turn {
             extensions: &self.call.extensions,
             bookmark: None,
             resumed: false,
+            has_job: self.job().is_some(),
             wants_input,
         })
     }
@@ -235,6 +251,7 @@ impl Turn {
             output_modes: own.output_modes.clone(),
             bookmark: None,
             resumed: false,
+            job: own.job.clone(),
             trace: own.trace.clone(),
             ..*own
         };

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Message, Metadata, Role, Timestamp};
+use duta_types::{Error, ErrorKind, Metadata, Role, SendMessageRequest};
 
 use super::cell::Writer;
 use super::{Call, Engine, parse_id, state_name};
-use crate::log::{Ledger, Opening, digest};
+use crate::log::{Ledger, Opening};
 use crate::store::Signal;
 use crate::{ROUND, Size, TaskId};
 
@@ -20,6 +20,14 @@ const MAX_ANONYMOUS_BYTES: usize = 1 << 20;
 pub(super) struct Held {
     pub(super) writer: Writer,
     pub(super) ledger: Box<Ledger>,
+}
+
+/// Why a follow-up leaves its task as it is.
+pub(super) enum Unchanged {
+    /// The message has come before.
+    Repeat(TaskId),
+    /// The task waits for an approval.
+    Frozen(TaskId),
 }
 
 impl Held {
@@ -76,8 +84,9 @@ impl Engine {
     pub(super) async fn take_up(
         &self,
         call: &Call,
-        message: &Message,
-    ) -> Result<Result<Held, TaskId>, Error> {
+        request: &SendMessageRequest,
+    ) -> Result<Result<Held, Unchanged>, Error> {
+        let message = &request.message;
         let id = parse_id(&message.task_id)?;
         let head = self.find_head(call, &message.task_id).await?;
         if !message.context_id.is_empty() && message.context_id != head.context {
@@ -87,13 +96,8 @@ impl Engine {
             ));
         }
         // The first copy may be the very turn that holds the task, so look after the wait too.
-        let digest = digest(&call.agent, call.caller.owner(), message);
-        let repeated = async || match call.caller.is_anonymous() {
-            true => Ok(None),
-            false => self.0.store.claimed(digest, Timestamp::now()).await,
-        };
-        if let Some(first) = repeated().await? {
-            return Ok(Err(first));
+        if let Some(first) = self.continued_by(call, request).await? {
+            return Ok(Err(Unchanged::Repeat(first)));
         }
         let cell = self.0.cells.get(id.key);
         cell.knock();
@@ -102,8 +106,8 @@ impl Engine {
             self.signal(&head, Signal::Knock).await?;
         }
         let stored = self.find(call, &message.task_id).await?;
-        if let Some(first) = repeated().await? {
-            return Ok(Err(first));
+        if let Some(first) = self.continued_by(call, request).await? {
+            return Ok(Err(Unchanged::Repeat(first)));
         }
         let state = state_name(stored.head.state);
         let size: usize = stored.segments.iter().map(|segment| segment.bytes.len()).sum();
@@ -113,7 +117,7 @@ impl Engine {
                     "the task is {state} and takes no more messages; leave out taskId to start a new one"
                 )
             }
-            _ if stored.head.awaits_approval => return Ok(Err(id)),
+            _ if stored.head.awaits_approval => return Ok(Err(Unchanged::Frozen(id))),
             _ if stored.head.owner.is_anonymous() && size > MAX_ANONYMOUS_BYTES => {
                 format!(
                     "an anonymous task takes no more messages once it is larger than {}",

@@ -9,6 +9,7 @@ mod latest;
 mod query;
 mod quota;
 mod recover;
+mod repeat;
 mod replan;
 mod replicas;
 mod riding;
@@ -57,6 +58,8 @@ pub(crate) struct Core {
     pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
     keys: Keys,
+    /// See [`crate::store::FORMAT_1_CLAIMS`].
+    format_1_claims_end: Option<Timestamp>,
     cells: Cells,
     damaged: recover::Damaged,
     pub(crate) refusals: Mutex<Refusals>,
@@ -94,13 +97,22 @@ pub struct Call {
     pub trace: Option<Trace>,
     /// The call's own place in a trace, if it is being watched.
     pub arrival: Option<Arc<Arrival>>,
+    /// What a repeat of this call is known by, in place of its message's id and context.
+    pub idempotency_key: Option<Arc<str>>,
 }
 
 impl Call {
     /// A call in 1.0, with no extensions.
     pub fn new(agent: Arc<str>, caller: Caller) -> Self {
-        let (extensions, trace, arrival) = Default::default();
-        Self { agent, caller, version: Version::V1_0, extensions, trace, arrival }
+        Self {
+            agent,
+            caller,
+            version: Version::V1_0,
+            extensions: Vec::new(),
+            trace: None,
+            arrival: None,
+            idempotency_key: None,
+        }
     }
 
     fn may_see(&self, head: &Head) -> bool {
@@ -132,6 +144,7 @@ impl Engine {
         let agents = agents.into_iter().collect();
         let engine = Self(Arc::new(Core {
             keys: Keys::after(store.last_key().await?),
+            format_1_claims_end: repeat::format_1_claims_end(&*store).await?,
             store,
             agents,
             cells: Cells::default(),

@@ -13,8 +13,13 @@ impl Engine {
     pub(super) fn plan_again(&self, ledger: &Ledger) -> Option<Work> {
         let run = ledger.rerunnable()?;
         let (plan, work, clearance) = self.plan_anew(ledger, run)?;
-        let is_safe = if run.bookmarked { plan.resumes } else { plan.policy.is_read_only() };
-        let is_cleared = run.approved || run.bookmarked || matches!(clearance, Clearance::Clear);
+        let is_safe = match (run.bookmarked, &run.job) {
+            (true, _) => plan.resumes,
+            (false, Some(_)) => plan.follows_jobs,
+            (false, None) => plan.policy.is_read_only(),
+        };
+        let is_cleared =
+            run.approved || run.is_resumable() || matches!(clearance, Clearance::Clear);
         ((is_safe || run.handed_over) && is_cleared).then_some(work)
     }
 
@@ -34,6 +39,7 @@ impl Engine {
             extensions,
             bookmark,
             resumed,
+            has_job: run.job.is_some(),
             wants_input: false,
         };
         let mut plan = plan(agent, &incoming).ok()?;

@@ -6,11 +6,11 @@ use duta_types::{
 };
 
 use super::drive::{Answer, Answered, Driver, Refusal, Work};
-use super::hold::Held;
+use super::hold::{Held, Unchanged};
 use super::quota::Permit;
 use super::subscribe::{Reader, Subscription, Until};
 use super::verdict::{Admitted, Course, Verdict, judge};
-use super::{Call, Engine, parse_id, stopping};
+use super::{Call, Engine, parse_id, repeat, stopping};
 use crate::TaskId;
 use crate::audit::Cause;
 use crate::log::{Ledger, Run, TooLarge};
@@ -29,8 +29,10 @@ enum Started {
     Reply(Message),
     /// The task as of the event with this number.
     Task(Box<Task>, u64, Option<Reader>),
-    /// The message's turn is another writer's: it came before, or it runs on another replica.
+    /// The message has come before, and this is the task of its first copy.
     Repeat(TaskId),
+    /// The task is another writer's: it waits for an approval, or its turn runs on another replica.
+    Elsewhere(TaskId),
 }
 
 /// What a turn takes for itself as it starts.
@@ -61,7 +63,12 @@ impl Engine {
         let mut task = match self.begin(call, request, mode).await? {
             Started::Reply(message) => return Ok(SendMessageResponse::Message(message)),
             Started::Task(task, ..) => *task,
-            Started::Repeat(id) => Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?,
+            Started::Elsewhere(id) => Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?,
+            Started::Repeat(id) => {
+                let mut task = Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?;
+                repeat::mark(&mut task);
+                task
+            }
         };
         task.limit_history(history_length);
         Ok(SendMessageResponse::Task(task))
@@ -81,9 +88,14 @@ impl Engine {
                 let reader = reader.ok_or_else(stopping)?;
                 Subscription::new(reader, *task, number, Until::TurnEnds, false)
             }
-            Started::Repeat(id) => Box::pin(self.follow_repeat(call, id)).await?,
+            Started::Elsewhere(id) => Box::pin(self.follow_repeat(call, id)).await?,
+            Started::Repeat(id) => {
+                Box::pin(self.follow_repeat(call, id)).await?.with_task(repeat::mark)
+            }
         };
-        Ok(Streamed::Task(subscription.counted(permit).with_history(history_length)))
+        Ok(Streamed::Task(
+            subscription.counted(permit).with_task(|task| task.limit_history(history_length)),
+        ))
     }
 
     async fn begin(
@@ -104,9 +116,10 @@ impl Engine {
         }
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
-            match Box::pin(self.take_up(call, &request.message)).await? {
+            match Box::pin(self.take_up(call, &request)).await? {
                 Ok(task) => waiting = Some(task.in_round(&mut request.metadata)?),
-                Err(repeat) => return Ok(Started::Repeat(repeat)),
+                Err(Unchanged::Repeat(first)) => return Ok(Started::Repeat(first)),
+                Err(Unchanged::Frozen(id)) => return Ok(Started::Elsewhere(id)),
             }
         }
         let ledger = waiting.as_ref().map(|waiting| &*waiting.ledger);
@@ -116,7 +129,16 @@ impl Engine {
             }
             Verdict::Turn(turn) => turn,
         };
-        let mut claim = turn.claim(&request.message);
+        let skill = turn.skill.as_deref();
+        let mut claim =
+            (!turn.read_only).then(|| repeat::claim(&turn.call, &request, skill)).flatten();
+        if claim.is_some()
+            && self.has_format_1_claims()
+            && let Some(first) =
+                Box::pin(self.claimed_in_format_1(&turn.call, &request, skill)).await?
+        {
+            return Ok(Started::Repeat(first));
+        }
         // A refused message may come again with a larger budget, but its first copy may have run.
         if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
             && let Some(first) = self.0.store.claimed(unwanted.digest, Timestamp::now()).await?
@@ -142,7 +164,7 @@ impl Engine {
         let (answered, reader) = self.launch(task, turn, *request, mode, takings)?;
         match answered.await {
             Ok((task, _)) if is_handed_over && mode == Mode::Block => {
-                Ok(Started::Repeat(parse_id(&task.id)?))
+                Ok(Started::Elsewhere(parse_id(&task.id)?))
             }
             Ok((task, number)) => Ok(Started::Task(task, number, reader)),
             Err(Refusal::Repeat(id)) => Ok(Started::Repeat(id)),
@@ -162,6 +184,9 @@ impl Engine {
         let (Held { writer, mut ledger }, owner, now) =
             (task, call.caller.owner(), Timestamp::now());
         ledger.adopt(owner.clone());
+        if let Some(claim) = claim.filter(|_| ledger.is_new()) {
+            ledger.set_claim(claim.digest);
+        }
         ledger.join_trace(call.place_for(&ledger));
         ledger.receive(message, now).map_err(too_large)?;
 
@@ -220,36 +245,6 @@ impl Engine {
         message.message_id = id();
         message.context_id = if context.is_empty() { id() } else { context };
         message
-    }
-
-    /// The task that an earlier copy of a message started, once it has settled if `wait`.
-    async fn rejoin(&self, call: &Call, id: TaskId, wait: bool) -> Result<Task, Error> {
-        let mut subscription = self.follow_repeat(call, id).await?;
-        let mut task = Task::default();
-        while let Some(delivery) = subscription.next().await {
-            task.apply(delivery.map_err(|error| accepted(error, id))?.event);
-            if !wait || task.status.state.is_settled() {
-                break;
-            }
-        }
-        Ok(task)
-    }
-
-    async fn follow_repeat(&self, call: &Call, id: TaskId) -> Result<Subscription, Error> {
-        self.follow_turn(call, id).await.map_err(|error| match error.kind() {
-            ErrorKind::TaskNotFound => Error::new(
-                ErrorKind::TaskNotFound,
-                format!("this message has already run, as task {id}, which is no longer kept"),
-            ),
-            _ => accepted(error, id),
-        })
-    }
-}
-
-fn accepted(error: Error, id: TaskId) -> Error {
-    match error.kind() {
-        ErrorKind::Unavailable => error.with_accepted_task(&id.to_string()),
-        _ => error,
     }
 }
 

@@ -161,8 +161,9 @@ impl Subscription {
         Self { _permit: Some(permit), ..self }
     }
 
-    pub(super) fn with_history(mut self, length: Option<i32>) -> Self {
-        self.snapshot.iter_mut().for_each(|task| task.limit_history(length));
+    /// Changes the task that the stream starts with.
+    pub(super) fn with_task(mut self, change: impl FnMut(&mut Task)) -> Self {
+        self.snapshot.as_deref_mut().into_iter().for_each(change);
         self
     }
 

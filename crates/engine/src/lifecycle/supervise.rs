@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Engine;
 use super::cell::Cell;
+use crate::agent::Outbox;
 use crate::audit::Cause;
 use crate::log::End;
 use crate::store::Lease;
@@ -30,7 +31,7 @@ pub(super) async fn supervise(
     canceler: &OnceLock<Cause>,
 ) -> Option<End> {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
-    let (limit, why) = time_limit(engine.0.limits.turn_timeout, turn.budget().deadline);
+    let (limit, deadline) = (engine.0.limits.turn_timeout, turn.budget().deadline);
     let canceled = |cause| {
         let _ = canceler.set(cause);
         Some(End::Canceled)
@@ -46,9 +47,9 @@ pub(super) async fn supervise(
         let end = tokio::select! {
             cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
-            () = sleep(limit) => Some(match outbox.can_be_set_aside() {
+            why = out_of_time(limit, deadline, &outbox) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,
-                false => End::Stopped(why()),
+                false => End::Stopped(why),
             }),
         };
         if outbox.must_finish() { std::future::pending().await } else { end }
@@ -64,11 +65,14 @@ pub(super) async fn supervise(
     let end = tokio::select! {
         biased;
         returned = &mut work => {
-            outbox.close();
-            return Some(match returned {
+            return Some(match returned.map(|returned| outbox.finish(returned)) {
                 Ok(Ok(outcome)) => End::Returned(outcome),
+                Ok(Err(failure)) if failure.had_no_effect => End::FailedWithoutEffect(failure.to_string()),
                 Ok(Err(failure)) => End::Failed(failure.to_string()),
-                Err(_) => End::Failed("The agent failed with an internal error.".to_owned()),
+                Err(_) => {
+                    outbox.close();
+                    End::Failed("The agent failed with an internal error.".to_owned())
+                }
             });
         }
         // Made only for work that has to wait, since it is large.
@@ -80,16 +84,23 @@ pub(super) async fn supervise(
     end
 }
 
-/// How long a turn that starts now may take, and what to say once it has.
-fn time_limit(timeout: Duration, deadline: Option<Timestamp>) -> (Duration, impl Fn() -> String) {
+/// Waits until a turn that starts now is out of time, and says why. A turn that follows a job is
+/// bound by its budget's deadline alone.
+async fn out_of_time(timeout: Duration, deadline: Option<Timestamp>, outbox: &Outbox) -> String {
     let left = |at: Timestamp| u64::try_from(at.millis() - Timestamp::now().millis()).unwrap_or(0);
-    let sooner = deadline.map(left).map(Duration::from_millis).filter(|left| *left < timeout);
-    let why = move || match sooner {
-        Some(_) => "The work reached the deadline in its budget, and was stopped.".to_owned(),
-        None => format!(
-            "The work timed out after {} (limits.turn_timeout) and was stopped.",
-            Span(timeout)
-        ),
-    };
-    (sooner.unwrap_or(timeout), why)
+    let deadline = deadline.map(left).map(Duration::from_millis);
+    if deadline.is_none_or(|left| left >= timeout) {
+        sleep(timeout).await;
+        if !outbox.follows_job() {
+            let limit = Span(timeout);
+            return format!(
+                "The work timed out after {limit} (limits.turn_timeout) and was stopped."
+            );
+        }
+    }
+    match deadline {
+        Some(left) => sleep(left.checked_sub(timeout).unwrap_or(left)).await,
+        None => std::future::pending().await,
+    }
+    "The work reached the deadline in its budget, and was stopped.".to_owned()
 }

@@ -3,21 +3,16 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use duta_types::{
-    Budget, Error, ErrorKind, Json, Message, Money, Part, SendMessageRequest, TaskState, Timestamp,
+    Budget, Error, ErrorKind, Json, Money, Part, SendMessageRequest, TaskState, Timestamp,
 };
 
 use super::Call;
 use super::rules::{Clearance, clear};
 use crate::agent::Step;
-use crate::log::{Account, End, Ledger, digest};
-use crate::store::Claim;
+use crate::log::{Account, End, Ledger};
 use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
-
-/// How long a message with effects is recognised when it comes again.
-const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
@@ -39,15 +34,6 @@ pub(super) struct Admitted {
 impl Admitted {
     pub(super) fn is_refused(&self) -> bool {
         matches!(&self.course, Course::Pause(end) if matches!(**end, End::Refused(_)))
-    }
-
-    /// What keeps `message` from having its effects twice. An anonymous sender cannot be known again.
-    pub(super) fn claim(&self, message: &Message) -> Option<Claim> {
-        let Call { agent, caller, .. } = &*self.call;
-        (!self.read_only && !caller.is_anonymous()).then(|| Claim {
-            digest: digest(agent, caller.owner(), message),
-            expires: Timestamp::now().after(REPEAT_WINDOW),
-        })
     }
 }
 
@@ -77,6 +63,7 @@ pub(super) fn judge(
         extensions,
         bookmark,
         resumed,
+        has_job: false,
         wants_input: false,
     };
     let plan = plan(agent, &incoming)?;

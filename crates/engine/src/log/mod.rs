@@ -9,7 +9,7 @@ mod notes;
 mod tests;
 
 pub(crate) use account::Account;
-pub(crate) use digest::digest;
+pub(crate) use digest::{Identity, stated_skill};
 pub(crate) use event::{Event, Events};
-pub(crate) use ledger::{End, Ledger, Opening, TooLarge, fold};
+pub(crate) use ledger::{End, JOB_LOST, Ledger, Opening, TooLarge, fold};
 pub(crate) use notes::{Frozen, Notes, Run};

@@ -23,6 +23,9 @@ pub(crate) struct Notes {
     /// That of its latest message which came in one. It outlasts the task's end too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<Trace>,
+    /// The digest that the task's first message has claimed, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<String>,
     /// The call that waits for an approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) frozen: Option<Box<Frozen>>,
@@ -54,6 +57,9 @@ pub(crate) struct Run {
     /// This turn has set the bookmark, so it can be resumed.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) bookmarked: bool,
+    /// What it takes to follow the job that this turn has started elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<Json>,
     /// The metadata and modes were too large to keep, so the turn cannot be started again.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) abridged: bool,
@@ -122,7 +128,18 @@ impl Frozen {
     }
 }
 
+impl Run {
+    /// Whether it can go on after a restart, from where it was.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.bookmarked || self.job.is_some()
+    }
+}
+
 impl Notes {
+    pub(super) fn claim(&self) -> Option<[u8; 32]> {
+        hex::FromHex::from_hex(self.claim.as_ref()?).ok()
+    }
+
     /// What outlasts the task's end.
     pub(super) fn take_lasting(&mut self) -> Self {
         Self { bookmark: self.bookmark.take(), trace: self.trace.take(), ..Self::default() }

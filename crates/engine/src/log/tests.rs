@@ -3,7 +3,7 @@
 use duta_types::{Artifact, Json, Message, Part, Task, TaskState, Timestamp};
 use proptest::prelude::*;
 
-use super::{End, Events, Ledger, Opening, Run, digest, fold};
+use super::{End, Events, Identity, Ledger, Opening, Run, fold};
 use crate::agent::Emission;
 use crate::store::{Fence, Stored};
 use crate::{Outcome, Owner, TaskId};
@@ -224,7 +224,8 @@ fn a_message_is_the_same_however_its_data_is_spelt_and_only_then() {
     let of = |agent, owner, id: &str, data| {
         let mut message = Message::user([Part::data(Json::parse(data).unwrap())]);
         message.message_id = id.to_owned();
-        digest(agent, &Owner::from_stored(owner), &message)
+        let (owner, message) = (&Owner::from_stored(owner), &message);
+        Identity { agent, owner, message, idempotency_key: None, skill: None }.digest()
     };
     let first = of("a", "key:x", "m", r#"{"n":2,"s":"x"}"#);
     assert_eq!(first, of("a", "key:x", "m", r#"{ "s": "\u0078", "n": 2.0 }"#));

@@ -24,6 +24,9 @@ pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
 use crate::{Owner, TaskId};
 
+/// The digest of a claim that is held for as long as the store may have claims from format 1.
+pub const FORMAT_1_CLAIMS: [u8; 32] = [0; 32];
+
 /// A durable log of tasks.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
@@ -215,6 +218,8 @@ pub struct Write {
     pub runner: Option<u16>,
     /// A claim to take for this task.
     pub claim: Option<Claim>,
+    /// The digest of a claim to give up, if this task still holds it.
+    pub unclaim: Option<[u8; 32]>,
     /// Refuse the write if the owner has this many tasks waiting on the agent.
     pub max_waiting: Option<usize>,
     /// What to take from the quota of the task's owner, over all agents.

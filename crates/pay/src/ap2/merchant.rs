@@ -70,7 +70,12 @@ impl Agent for Merchant {
 
     async fn release(&self, task: Released) {
         match (Purchase::left_with(&task), task.books()) {
-            (Some(purchase), Some(books)) => purchase.abandon(&self.shop, books).await,
+            (Some(purchase), Some(books)) => {
+                purchase.abandon(&self.shop, books).await;
+                if task.job().is_some() {
+                    self.inner.release(task.unwrapped(None)).await;
+                }
+            }
             _ => self.inner.release(task).await,
         }
     }

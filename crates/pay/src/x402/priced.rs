@@ -133,8 +133,9 @@ impl Agent for Priced {
         {
             Payment::advance(books, &payment.id(&sale.terms), state, "", why).await;
         }
-        if let Some(memo) = sale.question.or_else(|| sale.call.memo().cloned()) {
-            self.inner.release(task.unwrapped(Some(memo))).await;
+        let memo = sale.question.or_else(|| sale.call.memo().cloned());
+        if memo.is_some() || task.job().is_some() {
+            self.inner.release(task.unwrapped(memo)).await;
         }
     }
 }

@@ -52,6 +52,8 @@ pub(crate) struct Exchange<'a> {
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
     pub(crate) agent: Option<&'a str>,
+    /// What a repeat of the call is known by, where the protocol has no message id.
+    pub(crate) idempotency_key: Option<&'a str>,
     pub(crate) report: &'a Mutex<Report>,
 }
 

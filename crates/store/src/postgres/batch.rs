@@ -45,6 +45,8 @@ pub(super) struct Batch {
     /// Each with its runner.
     updated: HashMap<u64, (Head, i16)>,
     claimed: BTreeMap<[u8; 32], (Claim, TaskId)>,
+    /// The claims that are given up, each with the key of its task.
+    unclaimed: BTreeMap<[u8; 32], u64>,
     /// The serials of webhooks that are changed or gone.
     rewritten: BTreeSet<u64>,
     tallies: BTreeMap<(Vec<u8>, i16), i64>,
@@ -72,6 +74,7 @@ impl Batch {
             claimed,
             rewritten,
             tallies,
+            unclaimed: BTreeMap::new(),
             versions: HashMap::new(),
             posted: BTreeMap::new(),
         }
@@ -238,6 +241,7 @@ impl Batch {
         self.tasks.insert(key, Task { owner: head.owner.clone(), fence: head.fence(), tally });
         self.added.segments.extend(rows::unpacked(write));
         claim.inspect(|claim| self.take_claim(*claim, head.id));
+        self.unclaimed.extend(write.unclaim.map(|digest| (digest, key)));
         Ok(woken)
     }
 
@@ -336,6 +340,12 @@ impl Batch {
         if !self.rewritten.is_empty() {
             let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)");
             writes.push(delete.column(&self.rewritten, |serial| serial.cast_signed()));
+        }
+        if !self.unclaimed.is_empty() {
+            let delete =
+                "DELETE FROM duta_claims WHERE (digest, task) IN (SELECT * FROM unnest($1, $2))";
+            let delete = sql(delete).column(self.unclaimed.keys(), |it| &it[..]);
+            writes.push(delete.column(self.unclaimed.values(), |key| key.cast_signed()));
         }
         if !self.claimed.is_empty() {
             let lapsed = sql("DELETE FROM duta_claims WHERE digest = ANY($1) AND expires <= $2");

@@ -11,7 +11,8 @@ use super::sql::sql;
 use crate::{FORMAT, OpenError};
 
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
-const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; FORMAT as usize] =
+    [include_str!("schema.sql"), include_str!("format_2.sql")];
 /// The advisory lock that replicas take turns under: "Duta" in ASCII.
 const MIGRATION_LOCK: i64 = 0x4475_7461;
 /// For a first answer, so that a wrong address is soon told.

@@ -217,6 +217,7 @@ impl<'a> Batch<'a> {
         *self.tallies.entry((owner, head.state.number())).or_default() += 1;
         rows::unpacked(write).iter().try_for_each(|row| self.append(row))?;
         claim.iter().try_for_each(|claim| claims.hold(self.db, claim, &head.id))?;
+        write.unclaim.iter().try_for_each(|digest| claims.release(self.db, digest, &head.id))?;
         Ok(Ok(woken))
     }
 

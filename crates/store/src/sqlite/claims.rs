@@ -101,6 +101,21 @@ impl Intake<'_> {
         Ok(())
     }
 
+    /// Lets the claim on `digest` expire at once, if `task` holds it.
+    pub(super) fn release(&self, db: &Connection, digest: &[u8; 32], task: &TaskId) -> Result<()> {
+        let mut all = serials(&self.unfiled.0.lock().cards, digest);
+        all.extend(serials(&self.added, digest));
+        let mut filed =
+            db.prepare_cached("SELECT serial FROM claims_by_digest WHERE prefix = ?")?;
+        for serial in filed.query_map([prefix(digest)], |row| row.get(0))? {
+            all.push(serial?);
+        }
+        let sql = "UPDATE claims SET expires = 0 WHERE serial = ? AND digest = ? AND task = ?";
+        let mut expire = db.prepare_cached(sql)?;
+        let key = task.key.cast_signed();
+        all.into_iter().try_for_each(|serial| expire.execute((serial, digest, key)).map(drop))
+    }
+
     /// Deletes claims that have expired.
     pub(super) fn purge(&self, db: &Connection, cards: &[Card]) -> Result<()> {
         let mut claim = db.prepare_cached("DELETE FROM claims WHERE serial = ?")?;

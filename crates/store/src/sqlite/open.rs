@@ -19,7 +19,8 @@ pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
 const APPLICATION_ID: i32 = 0x4475_7461;
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
-const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; FORMAT as usize] =
+    [include_str!("schema.sql"), include_str!("format_2.sql")];
 
 /// A database that is ready for writing, and the lock that makes this process its one server.
 pub(super) struct Opened {

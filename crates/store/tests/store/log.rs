@@ -89,6 +89,21 @@ async fn a_claim_goes_to_one_task_until_it_expires_and_the_loser_leaves_nothing(
 }
 
 #[tokio::test]
+async fn only_its_holder_can_give_a_claim_up() {
+    let (store, now) = (Fixture::new().await, Timestamp::now());
+    let claim = Claim { digest: [1; 32], expires: now.after(Duration::from_secs(3600)) };
+    let holder = Write { claim: Some(claim), ..task(1, "a", Working, 1) };
+    let other = task(2, "a", Working, 1);
+    store.put([holder.clone(), other.clone()]).await;
+    for (first, held) in [(other, Some(id(1))), (holder, None)] {
+        store.put([Write { unclaim: Some(claim.digest), ..then(&first, Completed, b"end") }]).await;
+        assert_eq!(store.claimed(claim.digest, now).await.unwrap(), held);
+    }
+    store.put([Write { claim: Some(claim), ..task(3, "a", Working, 1) }]).await;
+    assert_eq!(store.reopen().await.claimed(claim.digest, now).await.unwrap(), Some(id(3)));
+}
+
+#[tokio::test]
 async fn one_bad_write_does_not_fail_those_queued_with_it() {
     let store = Fixture::new().await;
     store.put([task(50, "a", Completed, 1)]).await;

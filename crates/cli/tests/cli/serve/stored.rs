@@ -23,6 +23,8 @@ use crate::harness::Served;
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
 const FILES: [&str; 2] = ["duta.db", "keys.json"];
 const KEY: &str = "the-key-of-the-samples";
+/// Makes a sample's messages recent ones, whose claims have not expired.
+const RENEWAL: &str = "SET expires = 9999999999999";
 
 /// Agents with every kind of source and sale, and what they call.
 struct World {
@@ -245,6 +247,7 @@ async fn assert_whole(world: &World, said: &Path) {
         let now = world.ask(&served, question).await;
         assert!(is_within(then, &now), "{question}\nthen: {then}\nnow: {now}");
     }
+    assert_known_again(&served, &said).await;
     let (desk, task) = (at(&served, "desk"), |name: &str| said["tasks"][name].as_str().unwrap());
     let follow_up = async |http: &Http, name, part| {
         let mut answer = message(part);
@@ -262,6 +265,17 @@ async fn assert_whole(world: &World, said: &Path) {
     world.shell().text("audit verify").await;
 }
 
+/// A message from before the upgrade has no second effect after it.
+async fn assert_known_again(served: &Served, said: &Value) {
+    let tasks = said["answers"]["/desk/tasks?includeArtifacts=true"]["tasks"].as_array().unwrap();
+    let first = tasks.iter().find(|task| text(task).starts_with("naïve")).unwrap();
+    let mut again = message(first["history"][0]["parts"][0].clone());
+    again["messageId"] = first["history"][0]["messageId"].clone();
+    let reply = at(served, "desk").send(again).await;
+    assert_eq!(reply["task"]["id"], first["id"]);
+    assert_eq!(reply["task"]["metadata"]["duta/repeat"], true);
+}
+
 fn samples() -> impl Iterator<Item = PathBuf> {
     (1..=duta_store::FORMAT).map(|format| Path::new(SAMPLES).join(format.to_string()))
 }
@@ -275,6 +289,11 @@ async fn a_data_directory_of_each_format_opens_whole_and_its_waiting_tasks_go_on
             let copy = world.shell().write(&format!("work/.duta/{file}"), content);
             fs::set_permissions(copy, fs::Permissions::from_mode(0o600)).unwrap();
         }
+        let renew = format!(
+            "import sqlite3; sqlite3.connect('duta.db').executescript('UPDATE claims {RENEWAL}')"
+        );
+        let data = world.shell().path("work/.duta");
+        output(Command::new("python3").args(["-c", &renew]).current_dir(data));
         assert_whole(&world, &sample.join("sqlite.json")).await;
     }
 }
@@ -284,6 +303,7 @@ async fn so_does_a_database_of_each_format() {
     for sample in samples() {
         let scratch = Scratch::new().await;
         scratch.sql(&fs::read_to_string(sample.join("postgres.sql")).unwrap()).await;
+        scratch.sql(&format!("UPDATE duta_claims {RENEWAL}")).await;
         assert_whole(&World::new(Some(&scratch)).await, &sample.join("postgres.json")).await;
     }
 }

@@ -7,6 +7,11 @@ use crate::agent::Note;
 use crate::log::{Event, Frozen, Notes};
 use crate::{Outcome, Released};
 
+/// Why a task fails whose job was being followed, when it cannot be followed after a restart.
+pub(crate) const JOB_LOST: &str = "The job was accepted, not finished. The server stopped while it \
+    waited for the job, and can no longer follow it. The job was not started again and may still \
+    finish: check on it before you send the call anew.";
+
 /// Why a turn, or a wait, is over.
 #[derive(Debug)]
 pub(crate) enum End {
@@ -22,6 +27,8 @@ pub(crate) enum End {
         input: Json,
     },
     Failed(String),
+    /// It failed, and its task has surely had no effect.
+    FailedWithoutEffect(String),
     /// The work is not to start, for this reason.
     Refused(String),
     /// The engine cut the work short, for this reason.
@@ -38,10 +45,17 @@ impl Ledger {
             return;
         }
         let now = self.clock(now);
-        let had_effects = self.notes.run.as_ref().is_some_and(|run| !run.read_only);
-        let caveat = had_effects.then_some("It was running, so it may have taken effect.");
-        if matches!(end, End::Stopped(_) | End::Refused(_) | End::Canceled) {
-            self.release();
+        let caveat = self.notes.run.as_ref().and_then(|run| match run.job {
+            Some(_) => Some("Its job had been accepted, and may still finish."),
+            None => (!run.read_only).then_some("It was running, so it may have taken effect."),
+        });
+        match &end {
+            End::Stopped(_) | End::Refused(_) => self.release(None),
+            End::Canceled => self.release(self.notes.run.as_ref().and_then(|run| run.job.clone())),
+            End::FailedWithoutEffect(_) | End::Returned(Outcome { had_no_effect: true, .. }) => {
+                self.unclaimed = self.notes.claim();
+            }
+            _ => {}
         }
         let settled = match end {
             // Its status says that it goes on by itself, which is now untrue.
@@ -59,7 +73,9 @@ impl Ledger {
                 self.settle(outcome, now).map(|()| self.notes.sign_in = true)
             }
             End::Approval { request, input } => self.freeze(request, &input, now),
-            End::Failed(reason) => return self.fail(reason, now),
+            End::Failed(reason) | End::FailedWithoutEffect(reason) => {
+                return self.fail(reason, now);
+            }
             End::Refused(reason) => return self.end_badly(TaskState::Rejected, reason, now),
             End::Stopped(reason) => {
                 return self.fail(
@@ -83,7 +99,9 @@ impl Ledger {
     /// Fails a turn that was cut off by the process stopping.
     pub(crate) fn abandon(&mut self, now: Timestamp) {
         let Some(run) = &self.notes.run else { return };
-        let reason = if !run.read_only {
+        let reason = if run.job.is_some() {
+            JOB_LOST
+        } else if !run.read_only {
             "The server stopped while this task was running, so its outcome is unknown. It was not \
              run again: check whether it took effect before you send it anew."
         } else if run.reruns < MAX_RERUNS {
@@ -92,7 +110,7 @@ impl Ledger {
             "The server stopped each time that this task ran, so it was given up."
         };
         self.head.epoch += 1;
-        self.release();
+        self.release(None);
         self.end(End::Failed(reason.to_owned()), now);
     }
 
@@ -101,11 +119,19 @@ impl Ledger {
         self.released.take().map(|released| *released)
     }
 
-    fn release(&mut self) {
+    fn release(&mut self, job: Option<Json>) {
         let (memo, bookmark) = (self.notes.memo.take(), self.notes.bookmark.clone());
-        self.released = (memo.is_some() || bookmark.is_some()).then(|| {
+        self.released = (memo.is_some() || bookmark.is_some() || job.is_some()).then(|| {
             let task_id = self.task.id.clone();
-            Box::new(Released { task_id, memo, bookmark, caller: None, witness: None, books: None })
+            Box::new(Released {
+                task_id,
+                memo,
+                bookmark,
+                job,
+                caller: None,
+                witness: None,
+                books: None,
+            })
         });
     }
 
@@ -138,9 +164,10 @@ impl Ledger {
             self.try_push(self.closing(state, message, now))?;
         }
         let Notes { account, home, private_context, .. } = self.notes;
+        let claim = self.notes.claim.take();
         self.notes = match (state.is_terminal(), self.notes.take_lasting()) {
             (true, lasting) => lasting,
-            (false, lasting) => Notes { memo, account, home, private_context, ..lasting },
+            (false, lasting) => Notes { memo, claim, account, home, private_context, ..lasting },
         };
         Ok(())
     }

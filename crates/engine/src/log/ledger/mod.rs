@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp, Trace};
 
-pub(crate) use ending::End;
+pub(crate) use ending::{End, JOB_LOST};
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission};
@@ -42,6 +42,8 @@ pub(crate) struct Ledger {
     unnoted: Option<(Metadata, Vec<String>)>,
     /// What to tell the agent, once the end that it had no part in is committed.
     released: Option<Box<Released>>,
+    /// The claim that the next write gives up.
+    unclaimed: Option<[u8; 32]>,
 }
 
 /// Where a new task belongs.
@@ -123,6 +125,7 @@ impl Ledger {
             turn_start: 0,
             unnoted: None,
             released: None,
+            unclaimed: None,
         }
     }
 
@@ -188,6 +191,11 @@ impl Ledger {
         self.head.owner = owner;
     }
 
+    /// Notes the digest that the task's first message claims.
+    pub(crate) fn set_claim(&mut self, digest: [u8; 32]) {
+        self.notes.claim = Some(hex::encode(digest));
+    }
+
     /// Moves the task into the trace that a message came in. One that is in none gets its own.
     pub(crate) fn join_trace(&mut self, trace: Option<Trace>) {
         self.notes.trace = Some(trace.or(self.notes.trace.take()).unwrap_or_else(Trace::random));
@@ -235,6 +243,8 @@ impl Ledger {
             private_context: self.notes.private_context,
             bookmark: self.notes.bookmark.clone(),
             resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
+            job: self.notes.run.as_ref().and_then(|run| run.job.clone()),
+            claim: self.notes.claim(),
         })
     }
 
@@ -256,6 +266,10 @@ impl Ledger {
                 self.notes.bookmark = Some(bookmark);
                 Ok(())
             }
+            Emission::Job(job) => {
+                self.notes.run.iter_mut().for_each(|run| run.job = Some(job.clone()));
+                Ok(())
+            }
             Emission::Artifact { artifact, append, last_chunk } => {
                 self.resume(now);
                 self.try_push(self.artifact_event(artifact, append, !last_chunk))
@@ -265,7 +279,7 @@ impl Ledger {
 
     /// The running turn's notes, if it has yet to start, or may be resumed or started again.
     pub(crate) fn rerunnable(&self) -> Option<&Run> {
-        self.notes.run.as_ref().filter(|run| match run.bookmarked {
+        self.notes.run.as_ref().filter(|run| match run.is_resumable() {
             _ if run.handed_over => true,
             true => run.reruns < MAX_RESUMPTIONS,
             false => run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS,
@@ -295,6 +309,7 @@ impl Ledger {
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
             runner: self.notes.home.filter(|_| is_handed_over),
             claim: None,
+            unclaim: self.unclaimed.take(),
             max_waiting: None,
             webhook: None,
             charge: None,

@@ -21,7 +21,7 @@ use ledger::{Ending, UNKNOWN};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Purchase {
-    /// The order. No later message changes it.
+    /// The order. No later message changes it, but it is told of the purchase when it is placed.
     call: Deferred,
     checkout_jwt: Option<String>,
     stage: Stage,
@@ -76,6 +76,10 @@ impl Desk<'_> {
         let Some(signed) = self.purchase.checkout() else { return self.check_out().await };
         let checkout = &signed.checkout;
         let (ending, mut result) = match &self.purchase.stage {
+            Stage::Ordering if self.turn.job().is_some() => {
+                let result = self.place().await?;
+                (calls::ending(&result, &checkout.id), result)
+            }
             Stage::Ordering => (Ending::Unknown(UNKNOWN.to_owned()), Withheld::doubt(UNKNOWN)),
             Stage::Ordered(result) => (calls::ending(result, &checkout.id), result.clone()),
             Stage::Offered => match self.order(&signed).await? {
@@ -129,8 +133,14 @@ impl Desk<'_> {
             Ok(authority) => self.order_call(&signed.checkout, &mandates, &authority),
             Err(fault) => return Ok(Err(self.refuse(signed, &mandates, &fault).await)),
         };
+        self.purchase.call = call;
         self.enter(Stage::Ordering).await;
-        let mut result = self.turn.run_unseen(self.inner, &call).await?;
+        self.place().await.map(Ok)
+    }
+
+    /// Runs the order, or follows the job that it had started before a restart.
+    async fn place(&mut self) -> Result<Withheld, Failure> {
+        let mut result = self.turn.run_unseen(self.inner, &self.purchase.call).await?;
         self.turn.insist();
         if !result.state.is_terminal() {
             result = Withheld::failure(format!(
@@ -139,7 +149,7 @@ impl Desk<'_> {
             ));
         }
         self.enter(Stage::Ordered(result.clone())).await;
-        Ok(Ok(result))
+        Ok(result)
     }
 
     async fn enter(&mut self, stage: Stage) {

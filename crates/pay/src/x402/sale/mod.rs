@@ -98,7 +98,7 @@ impl Counter<'_> {
 
     /// Returns the turn's end, unless there is now a result to be paid for.
     async fn work(&mut self, was_cut: bool) -> Result<Option<Withheld>, Failure> {
-        if was_cut && !self.is_read_only() {
+        if was_cut && self.turn.job().is_none() && !self.is_read_only() {
             self.advance(State::Interrupted, "", "the server stopped during the work").await;
             let reason = "The server stopped while this task was running, so its outcome is unknown. \
                           It was not run again, and nothing was charged.";
@@ -122,7 +122,7 @@ impl Counter<'_> {
             // Only the reason is shown, since what came before it was not paid for.
             let mut failed =
                 Withheld::failure(format!("{} Nothing was charged.", done.text()).trim());
-            failed.state = done.state;
+            (failed.state, failed.had_no_effect) = (done.state, done.had_no_effect);
             return Ok(Some(self.marked(failed, "payment-failed")));
         }
         done.artifacts.splice(..0, self.sale.artifacts.drain(..));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use duta_engine::{Streamed, TOOL_CALL};
 use duta_types::{
     Error, ErrorKind, Json, Message, Operation, Part, Request, SKILL_ID, SendMessageRequest, Task,
-    hops,
+    Version, hops,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -17,7 +17,8 @@ use super::question::{Question, Response};
 use super::request::Params;
 use super::response::Fault;
 use super::{Visit, payment, random_id, task_tool, unexpected};
-use crate::dispatch::Answer;
+use crate::binding::{Exchange, header};
+use crate::dispatch::{Answer, dispatch};
 use crate::reply::Reply;
 
 impl Visit<'_> {
@@ -53,7 +54,11 @@ impl Visit<'_> {
                     .extend(hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into())));
                 payment::attach(&mut message, params.payment());
                 message.context_id = self.client.session.clone().unwrap_or_default();
-                self.send(message.into(), tool.reads_calls).await
+                // A call that brings a payment is no repeat of the one that was asked for it.
+                let payment = params.payment().map_or("", Json::as_str);
+                let key = header(self.exchange.head, "idempotency-key");
+                let key = key.map(|key| format!("{}\n{payment}", key.trim_matches('"')));
+                self.send_once(message.into(), tool.reads_calls, key.as_deref()).await
             }
             Err(error) => Err(error),
         })
@@ -101,13 +106,27 @@ impl Visit<'_> {
         request: SendMessageRequest,
         is_call: bool,
     ) -> Result<Reply, Error> {
+        self.send_once(request, is_call, None).await
+    }
+
+    /// The same, where a call with effects that has the same `idempotency_key` is a repeat.
+    async fn send_once(
+        &self,
+        request: SendMessageRequest,
+        is_call: bool,
+        idempotency_key: Option<&str>,
+    ) -> Result<Reply, Error> {
         let flight = self.client.session.as_ref().map(|session| {
             let calls = &self.exchange.site.tool_calls;
             calls.enter(self.caller.owner(), session, self.responder.id.get())
         });
-        match self.dispatch(Request::SendStreamingMessage(request)).await? {
+        let exchange = Exchange { idempotency_key, ..self.exchange };
+        let request = Request::SendStreamingMessage(request);
+        match dispatch(exchange, self.caller.clone(), request, Version::V1_0).await? {
             Answer::Stream(Streamed::Task(events)) => {
-                Follower::new(self, events).owning(self, flight).reply(self).await
+                let follower = Follower::new(self, events).owning(self, flight);
+                // A client that sends a key means to ask again if its connection breaks.
+                follower.canceling_on_hang_up(idempotency_key.is_none()).reply(self).await
             }
             Answer::Stream(Streamed::Message(message)) => {
                 let result = ToolResult::of_message(&message.parts, self.client.version);

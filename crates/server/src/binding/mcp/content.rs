@@ -2,6 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use duta_engine::REPEAT;
 use duta_types::{Content, Json, Part, Task, TaskState};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{ContentBlock, Resource, ResourceContents};
@@ -38,6 +39,16 @@ impl ToolResult {
 
     /// What a task has come to. One that has not ended says how to go on.
     pub(super) fn of_task(task: &Task, version: Revision) -> Self {
+        let mut result = Self::of_state(task, version);
+        if task.metadata.contains_key(REPEAT) {
+            let note =
+                "This call is a repeat. Nothing was run again: this is the first call's result.";
+            result.content.push(ContentBlock::text(note));
+        }
+        result
+    }
+
+    fn of_state(task: &Task, version: Revision) -> Self {
         let state = task.status.state;
         if let Some(required) = payment::required(task) {
             let mut result = Self::text(required.as_str()).into_error();
@@ -105,14 +116,14 @@ impl ToolResult {
         result
     }
 
-    /// Whether one of its texts has `text` as whole lines at its start or end.
+    /// Whether one of its texts has `text` as whole lines.
     fn has(&self, text: &str) -> bool {
         self.content.iter().filter_map(ContentBlock::as_text).any(|block| {
-            block
-                .text
-                .strip_prefix(text)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('\n'))
-                || block.text.strip_suffix(text).is_some_and(|rest| rest.ends_with('\n'))
+            let mut starts = block.text.match_indices('\n').map(|(at, _)| at + 1).chain([0]);
+            starts.any(|start| {
+                let rest = block.text[start..].strip_prefix(text);
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('\n'))
+            })
         })
     }
 }

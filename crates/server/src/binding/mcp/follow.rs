@@ -58,6 +58,7 @@ pub(super) struct Follower {
     /// The right to cancel the task, for a call that started its turn and is not yet answered.
     owner: Option<(Engine, Call)>,
     flight: Option<Flight>,
+    cancels_on_hang_up: bool,
 }
 
 enum Step {
@@ -79,6 +80,7 @@ impl Follower {
             notes: 0,
             owner: None,
             flight: None,
+            cancels_on_hang_up: true,
         }
     }
 
@@ -86,6 +88,11 @@ impl Follower {
     pub(super) fn owning(mut self, visit: &Visit<'_>, flight: Option<Flight>) -> Self {
         let call = Call::new(visit.agent.clone(), visit.caller.clone());
         (self.owner, self.flight) = (Some((visit.exchange.engine.clone(), call)), flight);
+        self
+    }
+
+    pub(super) fn canceling_on_hang_up(mut self, cancels: bool) -> Self {
+        self.cancels_on_hang_up = cancels;
         self
     }
 
@@ -201,6 +208,8 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.cancel();
+        if self.cancels_on_hang_up {
+            self.cancel();
+        }
     }
 }

@@ -1,0 +1,7 @@
+-- From stored format 1 to 2, where a claim's digest covers the skill. A claim with a digest of zeros
+-- says that some claims are still of the earlier kind. It lasts as long as one that an earlier
+-- release takes in the moments before it sees the new format and stops: a day, and an hour to spare.
+INSERT INTO duta_claims (task, expires, digest, secret)
+SELECT 0, greatest(max(expires), (extract(epoch FROM now() + interval '25 hours') * 1000)::bigint),
+       decode(repeat('00', 32), 'hex'), decode(repeat('00', 16), 'hex')
+FROM duta_claims HAVING count(*) > 0;
