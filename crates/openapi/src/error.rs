@@ -1,5 +1,7 @@
 //! Why a document did not load, and why a call failed.
 
+use std::time::Duration;
+
 use duta_net::{NetError, NetErrorKind};
 use duta_types::clip;
 use http::StatusCode;
@@ -62,21 +64,36 @@ pub enum CallError {
     #[error("{0}")]
     Input(String),
     /// The API answered with another status than success.
-    #[error("the API answered {}{}{excerpt}", status_line(*.status), if .excerpt.is_empty() { "" } else { ": " })]
+    #[error("the API answered {}{}{}", status_line(*.status), after(": ", .excerpt), after("\n", .headers))]
     Status {
         /// That status.
         status: StatusCode,
         /// The start of the reply's body, if it is text.
         excerpt: String,
+        /// The headers that are passed on, a line each.
+        headers: String,
+        /// How long the API wants to be left alone.
+        retry_after: Option<Duration>,
     },
-    /// The API redirected a write, which is never sent a second time.
-    #[error("the API answered {} and pointed to {place}. A write is not sent on, and it may or may not have acted on this one", status_line(*.status))]
+    /// The API answered a write with a redirect that does not say whether it has acted.
+    #[error("the API answered {} and pointed to {place}. That is not followed after a write, so the outcome is unknown: it may or may not have acted on the request", status_line(*.status))]
     Redirected {
         /// That status.
         status: StatusCode,
         /// The path that it pointed to.
         place: String,
     },
+    /// The reply is a page for people, and not the operation's result.
+    #[error("the API {} a page of type {media_type}, which the operation does not declare. It may be a sign-in or an error page", .place.as_ref().map_or("answered with".to_owned(), |place| format!("redirected to {place},")))]
+    Undeclared {
+        /// Its media type.
+        media_type: String,
+        /// The path that a redirect led to.
+        place: Option<String>,
+    },
+    /// A stream has bytes that are not UTF-8.
+    #[error("the API's stream is not valid UTF-8")]
+    NotText,
     /// The reply is larger than its limit.
     #[error("the API's reply is larger than the limit of {0} bytes (limits.max_reply)")]
     TooLarge(usize),
@@ -91,10 +108,44 @@ impl CallError {
         match self {
             Self::Input(_) => false,
             Self::Status { status, .. } => !status.is_client_error(),
-            Self::Redirected { .. } | Self::TooLarge(_) => true,
+            Self::Redirected { .. }
+            | Self::Undeclared { .. }
+            | Self::NotText
+            | Self::TooLarge(_) => true,
             Self::Network(error) => error.may_have_arrived(),
         }
     }
+
+    /// Whether the request was never sent, or was turned away before the API looked at it.
+    pub fn had_no_effect(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => matches!(status.as_u16(), 401 | 408 | 425 | 429),
+            other => !other.leaves_doubt(),
+        }
+    }
+
+    /// Whether the same request may well succeed a little later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => matches!(status.as_u16(), 408 | 425 | 429 | 502..=504),
+            Self::Network(error) => {
+                !matches!(error.kind(), NetErrorKind::Refused | NetErrorKind::Redirect)
+            }
+            _ => false,
+        }
+    }
+
+    /// How long the API has asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Status { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+}
+
+fn after(separator: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("{separator}{text}") }
 }
 
 fn status_line(status: StatusCode) -> String {

@@ -10,12 +10,16 @@ mod document;
 mod error;
 mod mapping;
 mod operation;
+mod paging;
+mod reply;
 mod schema;
 mod text;
 
 pub use api::{Api, Location, Omitted, Options};
-pub use call::Reply;
+pub use call::Context;
 #[cfg(feature = "fuzz")]
 pub use call::fuzz::fuzz;
 pub use error::{CallError, LoadError};
 pub use operation::Operation;
+pub use paging::{Gathered, Next, Page, Paging};
+pub use reply::{Content, Event, Events, File, Headers, Reply};

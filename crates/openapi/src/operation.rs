@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::{Exact, Trace};
-use http::HeaderValue;
-use serde_json::Value;
+use duta_types::Exact;
+use http::Method;
+use serde_json::{Map, Value};
+use url::Url;
 
-use crate::call::Plan;
-use crate::{CallError, Reply};
+use crate::call::{Place, Plan};
+use crate::{CallError, Context, Reply};
 
 /// One method on one path.
 #[derive(Clone)]
@@ -37,22 +38,83 @@ impl Operation {
         accepted.into_iter().flat_map(|all| all.split(", ")).map(str::to_owned).collect()
     }
 
-    /// Sends the request for `input`, once, with `caller` as its `Duta-Caller` header.
-    ///
-    /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
-    pub async fn call(&self, input: &Exact, caller: Option<&str>) -> Result<Reply, CallError> {
-        self.plan.call(input, caller, None, None).await
+    /// Whether its document says that it answers with a `Link` header.
+    pub fn declares_links(&self) -> bool {
+        self.plan.responses.headers.iter().any(|name| name == "link")
     }
 
-    /// The same, with `token` as its `Authorization` header, and in `trace`.
-    pub async fn call_with(
+    /// The fields of its input that go in headers.
+    pub fn header_fields(&self) -> impl Iterator<Item = &str> {
+        let in_headers =
+            self.plan.parameters.iter().filter(|it| matches!(it.place, Place::Header(_)));
+        in_headers.map(|parameter| &*parameter.field)
+    }
+
+    /// Sends the request for `input`, and follows its redirects.
+    ///
+    /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
+    pub async fn call(&self, input: &Exact, context: Context<'_>) -> Result<Reply, CallError> {
+        self.plan.call(input, context).await
+    }
+
+    /// Reads `url`, which the API has named in its reply to `input`. On the API's own origin, the
+    /// request has the credentials and the header parameters that the first one had.
+    pub async fn fetch(
         &self,
         input: &Exact,
-        caller: Option<&str>,
-        token: Option<&HeaderValue>,
-        trace: &Trace,
+        url: &Url,
+        context: Context<'_>,
     ) -> Result<Reply, CallError> {
-        self.plan.call(input, caller, token, Some(trace)).await
+        self.plan.fetch(input, url, context).await
+    }
+
+    /// Whether [`fetch`](Self::fetch) may go to `url`, as far as can be told without DNS.
+    pub fn may_fetch(&self, url: &Url) -> bool {
+        let Plan { server, endpoint, .. } = &*self.plan;
+        let loses_tls = server.url.scheme() == "https" && url.scheme() != "https";
+        !loses_tls && endpoint.connector.check(url, server.trust_in(url)).is_ok()
+    }
+
+    /// `url` in a form to store, without the API's address and the operator's credentials.
+    pub fn relative_url(&self, url: &Url) -> String {
+        self.plan.server.relative(url)
+    }
+
+    /// The reverse of [`relative_url`](Self::relative_url).
+    pub fn absolute_url(&self, relative: &str) -> Option<Url> {
+        self.plan.server.url.join(relative).ok()
+    }
+
+    /// The address for `text`, which is a URL, or a path with or without that of the base URL.
+    pub fn url_under_base(&self, text: &str) -> Option<Url> {
+        let base = self.plan.server.url.path().trim_end_matches('/');
+        let path = format!("/{}", text.trim_start_matches(['/', '\\']));
+        match Url::parse(text) {
+            Ok(url) if url.has_host() => Some(url),
+            _ if path.starts_with(&format!("{base}/")) => self.absolute_url(&path),
+            _ => self.absolute_url(&format!("{base}{path}")),
+        }
+    }
+
+    /// `url` as a caller may see it.
+    pub fn shown_url(&self, url: &Url) -> String {
+        self.plan.server.show(url)
+    }
+
+    /// The input with which this operation reads `url`, if it does.
+    pub fn input_for(&self, url: &Url) -> Option<Map<String, Value>> {
+        let Plan { server, method, route, parameters, .. } = &*self.plan;
+        let path = url.path().strip_prefix(server.url.path().trim_end_matches('/'))?;
+        let in_path = route.captures(path).filter(|_| method == Method::GET)?;
+        let url =
+            self.absolute_url(&server.show(url)).filter(|it| it.origin() == server.url.origin())?;
+        let in_path = in_path.into_iter().map(|(name, value)| (Place::Path, name.into(), value));
+        let in_query = url.query_pairs().map(|(name, value)| (Place::Query, name, value.into()));
+        let fields = in_path.chain(in_query).map(|(place, name, value)| {
+            let parameter = parameters.iter().find(|it| it.place == place && it.name == name)?;
+            Some((parameter.field.clone(), value.into()))
+        });
+        fields.collect()
     }
 }
 

@@ -28,14 +28,9 @@ pub(crate) fn readable(json: &Json) -> String {
     }
 }
 
-pub(crate) fn file(file: Part, footer: &str) -> Outcome {
+pub(crate) fn about_file(file: &Part) -> String {
     let name = if file.filename.is_empty() { String::new() } else { format!(" {}", file.filename) };
-    let text = format!(
-        "The result is the attached file{name} ({}, {} bytes).{footer}",
-        file.media_type,
-        file.size()
-    );
-    Outcome::result([Part::text(text), file])
+    format!("The result is the attached file{name} ({}, {} bytes).", file.media_type, file.size())
 }
 
 pub(crate) fn data(json: Json) -> Part {

@@ -4,14 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_trust::secrets::Redactor;
 use duta_types::{Exact, Part};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::files::FileFields;
 use crate::link::{Link, LinkError};
+use crate::openapi::Target;
 use crate::question::Asker;
-use crate::router::examples;
+use crate::router::{Index, PAGES, examples};
 use crate::schema::{Schema, sample};
 
 /// Something that [`Skills`](crate::Skills) can be asked to do.
@@ -23,9 +25,14 @@ pub struct Skill {
     pub(crate) files: Option<FileFields>,
     /// For a skill that may ask questions as it works.
     pub(crate) asker: Option<Arc<dyn Asker>>,
+    /// For a skill that calls an API, which may answer with a job.
+    pub(crate) operation: Option<Arc<Target>>,
+    /// Hides the secrets of its source.
+    pub(crate) redactor: Option<Arc<Redactor>>,
 }
 
-type Handler<I> = Arc<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
+pub(crate) type Handler<I> =
+    Arc<dyn Fn(I, Job) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Work {
@@ -42,6 +49,12 @@ pub(crate) struct Job {
     pub(crate) turn: Turn,
     /// Goes at the end of the result's text.
     pub(crate) footer: String,
+    /// What the skill's policy says, which may differ from what its source would.
+    pub(crate) is_read_only: bool,
+    /// How many pages the caller wants gathered.
+    pub(crate) pages: u32,
+    /// The agent's skills, which are all that a result may suggest.
+    pub(crate) published: Arc<Index>,
 }
 
 impl Skill {
@@ -54,19 +67,25 @@ impl Skill {
         profile.reads_calls = true;
         let schema = Schema::new(schema);
         profile.input_schema = Some(schema.json().clone());
-        Self {
-            profile,
-            work: Work::Fields(Arc::new(schema), handler),
-            link: None,
-            files: None,
-            asker: None,
-        }
+        Self::of(profile, Work::Fields(Arc::new(schema), handler))
     }
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
         profile.reads_calls = true;
-        Self { profile, work, link: None, files: None, asker: None }
+        Self::of(profile, work)
+    }
+
+    fn of(profile: SkillProfile, work: Work) -> Self {
+        Self {
+            profile,
+            work,
+            link: None,
+            files: None,
+            asker: None,
+            operation: None,
+            redactor: None,
+        }
     }
 
     /// Its id.
@@ -112,11 +131,25 @@ impl Skill {
         Ok(self)
     }
 
+    /// Hides what `redactor` knows, in its card and in all that its work shows or stores.
+    #[doc(hidden)]
+    pub fn with_redactor(mut self, redactor: &Arc<Redactor>) -> Self {
+        let SkillProfile { card, input_schema, output_schema, .. } = &mut self.profile;
+        for text in [&mut card.name, &mut card.description].into_iter().chain(&mut card.examples) {
+            *text = redactor.text(text).into_owned();
+        }
+        input_schema.iter_mut().chain(output_schema).for_each(|schema| redactor.json(schema));
+        Self { redactor: Some(Arc::clone(redactor)), ..self }
+    }
+
     /// A warning, if a rule names a field that the schema does not list.
     #[doc(hidden)]
     pub fn doubt_about_rules(&self) -> Option<String> {
         let schema = self.schema()?;
-        let field = self.policy().ruled_fields().find(|field| schema.field(field).is_none())?;
+        let field = self
+            .policy()
+            .ruled_fields()
+            .find(|field| *field != PAGES && schema.field(field).is_none())?;
         schema.field_names().next()?;
         let right = crate::nearest(field, schema.field_names());
         let hint = right.map(|right| format!("; did you mean `{right}`?")).unwrap_or_default();

@@ -12,6 +12,7 @@ use super::values::{Bytes, Count, Parsed, Time};
 
 const DEFAULT_MAX_COMMANDS: usize = 64;
 const DEFAULT_MAX_SESSIONS: usize = 32;
+const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -48,6 +49,8 @@ pub(crate) struct Limits {
     max_streams: Option<Count>,
     /// The time for one turn of work. By default 15 min.
     turn_timeout: Option<Time>,
+    /// How long a job that an API has accepted is followed. By default 1 day.
+    job_timeout: Option<Time>,
     /// The wait for the next message. By default 7 days.
     input_timeout: Option<Time>,
     /// How long a finished task is kept. By default 30 days.
@@ -134,6 +137,10 @@ impl Limits {
 
     pub(crate) fn reconnect_timeout(&self) -> Duration {
         self.reconnect_timeout.as_ref().map_or(Duration::from_secs(15), |time| time.0)
+    }
+
+    pub(crate) fn job_timeout(&self) -> Duration {
+        self.job_timeout.as_ref().map_or(DEFAULT_JOB_TIMEOUT, |time| time.0)
     }
 
     pub(crate) fn on_apis(&self) -> duta_openapi::Options {

@@ -2,6 +2,7 @@
 
 mod auth;
 mod changes;
+mod job;
 mod limits;
 pub(crate) mod oauth;
 mod origin;
@@ -23,12 +24,14 @@ use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
 pub(crate) use auth::Auth;
+use job::Job;
 pub(crate) use limits::Limits;
 pub(crate) use origin::Origin;
 use payments::{Checkout, Payments, Price};
 pub(crate) use schema::schema;
 pub(crate) use terms::{Amount, Condition, with_terms};
 pub(crate) use values::{Address, Listen, McpServer, Parsed, Partner, Words};
+pub(crate) use variables::Variables;
 
 use crate::problem::Problem;
 
@@ -41,6 +44,8 @@ pub(crate) const FILE_NAME: &str = "duta.toml";
 pub(crate) struct Config {
     #[serde(skip)]
     pub(crate) origin: Origin,
+    #[serde(skip)]
+    pub(crate) variables: Variables,
     /// The host and port for callers. By default `127.0.0.1:9000`.
     pub(crate) listen: Option<Parsed<Listen>>,
     /// The host and port for the console, `/metrics` and approvals. Off by default.
@@ -240,6 +245,9 @@ pub(crate) struct Skill {
     /// A link for the end of each result. `{field}` is a value of the input.
     #[schemars(with = "Option<String>")]
     pub(crate) continue_url: Option<Spanned<String>>,
+    /// How to follow the jobs that its operation starts.
+    #[schemars(with = "Option<Job>")]
+    pub(crate) job: Option<Spanned<Job>>,
 }
 
 impl Config {
@@ -255,11 +263,13 @@ impl Config {
     }
 
     fn from_table(mut table: Spanned<DeTable<'_>>, origin: Origin) -> Result<Self, Problem> {
-        variables::expand(table.get_mut()).map_err(|(span, why)| origin.at(span, why))?;
+        let mut variables = Variables::new();
+        variables::expand(table.get_mut(), &mut variables)
+            .map_err(|(span, why)| origin.at(span, why))?;
         let config =
             Self::deserialize(Deserializer::from(table)).map_err(|error| origin.invalid(&error))?;
         let data_dir = origin.directory().join(config.data_dir());
-        let config = Self { origin, data_dir: Some(data_dir), ..config };
+        let config = Self { origin, variables, data_dir: Some(data_dir), ..config };
         terms::check_currencies(&config).map(|()| config)
     }
 

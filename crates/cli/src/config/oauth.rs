@@ -60,6 +60,10 @@ pub(crate) enum Calling {
 }
 
 impl OAuth {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &String> {
+        [&self.client_secret].into_iter().chain(self.target.iter().map(|it| &it.client_secret))
+    }
+
     /// For a source that can only call as itself.
     pub(crate) fn tokens(&self, address: Option<&Url>) -> Result<Arc<Tokens>, String> {
         match self.calling(address)? {

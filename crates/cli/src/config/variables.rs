@@ -1,5 +1,6 @@
 //! `${NAME}` in the strings of a file. It is done after parsing, so a value can never add a key.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use toml::Spanned;
@@ -7,22 +8,25 @@ use toml::de::{DeTable, DeValue};
 
 type Fault = (Range<usize>, String);
 
-pub(super) fn expand(table: &mut DeTable<'_>) -> Result<(), Fault> {
-    table.iter_mut().try_for_each(|(_, value)| expand_value(value))
+/// The variables that a file has read, by name.
+pub(crate) type Variables = BTreeMap<String, String>;
+
+pub(super) fn expand(table: &mut DeTable<'_>, read: &mut Variables) -> Result<(), Fault> {
+    table.iter_mut().try_for_each(|(_, value)| expand_value(value, read))
 }
 
-fn expand_value(value: &mut Spanned<DeValue<'_>>) -> Result<(), Fault> {
+fn expand_value(value: &mut Spanned<DeValue<'_>>, read: &mut Variables) -> Result<(), Fault> {
     let span = value.span();
     match value.get_mut() {
-        DeValue::String(text) => *text = expand_text(text).map_err(|why| (span, why))?.into(),
-        DeValue::Array(items) => items.iter_mut().try_for_each(expand_value)?,
-        DeValue::Table(table) => expand(table)?,
+        DeValue::String(text) => *text = expand_text(text, read).map_err(|why| (span, why))?.into(),
+        DeValue::Array(items) => items.iter_mut().try_for_each(|item| expand_value(item, read))?,
+        DeValue::Table(table) => expand(table, read)?,
         _ => {}
     }
     Ok(())
 }
 
-pub(crate) fn expand_text(mut text: &str) -> Result<String, String> {
+pub(crate) fn expand_text(mut text: &str, read: &mut Variables) -> Result<String, String> {
     let mut out = String::new();
     while let Some((before, after)) = text.split_once("${") {
         out.push_str(before);
@@ -41,7 +45,9 @@ pub(crate) fn expand_text(mut text: &str) -> Result<String, String> {
             );
         };
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-        out += &value.ok_or_else(|| format!("the environment variable {name} is unset or empty; set it, or write `$${{` for the text `${{`"))?;
+        let value = value.ok_or_else(|| format!("the environment variable {name} is unset or empty; set it, or write `$${{` for the text `${{`"))?;
+        out += &value;
+        read.insert(name.to_owned(), value);
         text = rest;
     }
     Ok(out + text)

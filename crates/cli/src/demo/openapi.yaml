@@ -55,6 +55,16 @@ paths:
       responses:
         200: { description: The tariff. }
         404: { description: No tariff has that code. }
+  /schedule:
+    get:
+      operationId: list_tariffs
+      summary: All tariffs
+      description: Lists every tariff, in pages.
+      tags: [customs]
+      parameters:
+        - { name: page, in: query, schema: { type: integer, minimum: 1 } }
+      responses:
+        200: { description: "Five tariffs, and a link to the next five." }
   /duty:
     post:
       operationId: import_duty
@@ -113,6 +123,17 @@ paths:
         - { name: id, in: path, required: true, schema: { type: string, examples: [P-1001] } }
       responses:
         200: { description: The parcel. }
+        404: { description: The caller has no such parcel. }
+  /parcels/{id}/clearance:
+    post:
+      operationId: clear_customs
+      summary: Clear customs
+      description: Clears a parcel. It takes some seconds.
+      tags: [members]
+      parameters:
+        - { name: id, in: path, required: true, schema: { type: string, examples: [P-1002] } }
+      responses:
+        202: { description: The job has started. `Location` says where to follow it. }
         404: { description: The caller has no such parcel. }
   /invoices:
     get:

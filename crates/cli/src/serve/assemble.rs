@@ -27,6 +27,8 @@ pub(super) async fn server(
     let egress = || config.egress.allow.iter().map(|rule| rule.0.clone());
     let loader = Loader {
         origin: &config.origin,
+        variables: &config.variables,
+        job_timeout: config.limits.job_timeout(),
         connector: Connector::new(egress().collect()).map_err(|error| error.to_string())?,
         api_options: config.limits.on_apis(),
         mcp_limits: config.limits.on_mcp_servers(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use duta::Profile;
 use duta_sources::mcp::{Endpoint, Server, Settings};
+use duta_trust::secrets::Redactor;
 use tokio::sync::watch;
 
 use super::source::{Loader, Offer, program};
@@ -24,6 +25,7 @@ const START_WAIT: Duration = Duration::from_secs(15);
 pub(super) struct Feed {
     server: Arc<Server>,
     prefix: String,
+    redactor: Arc<Redactor>,
     pub(super) changes: watch::Receiver<()>,
     /// Whether the server has ever said what its tools are.
     pub(super) has_listed: bool,
@@ -36,6 +38,7 @@ impl Loader<'_> {
         source: &Source,
         span: Range<usize>,
         directory: &Path,
+        redactor: Arc<Redactor>,
     ) -> Result<Offer, Problem> {
         let wrong = |why: String| self.origin.at(span.clone(), why);
         let (endpoint, has_credentials) = match server {
@@ -51,6 +54,7 @@ impl Loader<'_> {
                 let (url, connector) = (url.clone(), self.connector.clone());
                 let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(Some(&url)));
                 let tokens = tokens.transpose().map_err(wrong)?;
+                tokens.iter().for_each(|tokens| super::secrets::hide_tokens(tokens, &redactor));
                 (
                     Endpoint::Http { url, headers, tokens, connector },
                     in_url || source.oauth.is_some() || !source.headers.is_empty(),
@@ -80,7 +84,7 @@ impl Loader<'_> {
             stated_api: None,
             has_credentials,
             allows_writes: source.allow_writes == Some(true),
-            feed: Some(Feed { server, prefix, changes, has_listed: false }),
+            feed: Some(Feed { server, prefix, redactor, changes, has_listed: false }),
         };
         offer.refresh();
         Ok(offer)
@@ -95,6 +99,8 @@ impl Offer {
             (self.profile, self.skills, self.omitted) =
                 (tools.profile, tools.skills, tools.omitted);
             feed.has_listed = true;
+            let redactor = Arc::clone(&feed.redactor);
+            self.redact(&redactor);
         }
     }
 

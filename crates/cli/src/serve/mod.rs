@@ -13,6 +13,7 @@ mod publish;
 pub(crate) mod records;
 pub(crate) mod registry;
 mod reload;
+mod secrets;
 mod source;
 mod trade;
 mod upstream;

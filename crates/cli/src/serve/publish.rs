@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use duta::{Policy, Profile, Skill, Skills};
-use duta_sources::nearest;
+use duta_sources::{nearest, openapi};
 use toml::Spanned;
 use url::Url;
 
@@ -201,6 +201,10 @@ fn configure(
     if let Some(url) = &table.continue_url {
         let wrong = |why| origin.at(url.span(), format!("`continue_url` cannot be used: {why}"));
         skill = skill.with_continue_url(url.get_ref()).map_err(wrong)?;
+    }
+    if let Some(job) = &table.job {
+        let wrong = |why| origin.at(job.span(), format!("`job` cannot be used: {why}"));
+        skill = openapi::with_job_rules(skill, job.get_ref().rules()).map_err(wrong)?;
     }
     Ok(skill)
 }

@@ -2,17 +2,19 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use duta::{Policy, Profile, Skill};
 use duta_net::Connector;
 use duta_openapi::{Api, Location, Options};
 use duta_sources::{echo, exec, mcp, openapi};
+use duta_trust::secrets::Redactor;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::Semaphore;
 use toml::Spanned;
 
 use super::mcp::Feed;
-use crate::config::{McpServer, Origin, Source, Words};
+use crate::config::{McpServer, Origin, Source, Variables, Words};
 use crate::problem::Problem;
 
 pub(super) const NOT_READ_ONLY: &str = "cannot be said of a whole API, whose GET and HEAD operations \
@@ -21,6 +23,8 @@ pub(super) const NOT_READ_ONLY: &str = "cannot be said of a whole API, whose GET
 /// What all sources share.
 pub(super) struct Loader<'a> {
     pub(super) origin: &'a Origin,
+    pub(super) variables: &'a Variables,
+    pub(super) job_timeout: Duration,
     pub(super) connector: Connector,
     pub(super) api_options: Options,
     pub(super) command_slots: Arc<Semaphore>,
@@ -47,6 +51,14 @@ pub(super) struct Offer {
     pub(super) feed: Option<Feed>,
 }
 
+impl Offer {
+    /// Hides its source's secrets in all that its skills show.
+    pub(super) fn redact(&mut self, redactor: &Arc<Redactor>) {
+        self.profile.description = redactor.text(&self.profile.description).into_owned();
+        self.skills = self.skills.drain(..).map(|skill| skill.with_redactor(redactor)).collect();
+    }
+}
+
 impl Loader<'_> {
     pub(super) async fn load(&self, source: &Spanned<Source>) -> Result<Offer, Problem> {
         let wrong = |why: String| self.origin.at(source.span(), why);
@@ -55,28 +67,39 @@ impl Loader<'_> {
             if source.span() == Origin::FLAG { Path::new("") } else { self.origin.directory() };
         let (span, source) = (source.span(), source.get_ref());
         check_keys(source).map_err(wrong)?;
+        let redactor = super::secrets::redactor(source, self.variables);
         if let Some(server) = &source.mcp {
-            return self.mcp(server, source, span, directory).await;
+            return self.mcp(server, source, span, directory, redactor).await;
         }
-        match (&source.openapi, &source.exec) {
-            (Some(document), _) => self.api(source, &Location::new(document, directory)).await,
-            (_, Some(words)) => self.command(source, words, directory).map_err(wrong),
+        let mut offer = match (&source.openapi, &source.exec) {
+            (Some(document), _) => {
+                self.api(source, &Location::new(document, directory), &redactor).await?
+            }
+            (_, Some(words)) => self.command(source, words, directory).map_err(wrong)?,
             _ => {
                 let skill = echo::skill(source.skill.as_deref().unwrap_or("echo"));
-                Ok(lone(Profile::new("Echo", "Repeats what it is sent."), skill, source))
+                return Ok(lone(Profile::new("Echo", "Repeats what it is sent."), skill, source));
             }
-        }
+        };
+        offer.redact(&redactor);
+        Ok(offer)
     }
 
-    async fn api(&self, source: &Source, location: &Location) -> Result<Offer, Problem> {
+    async fn api(
+        &self,
+        source: &Source,
+        location: &Location,
+        redactor: &Arc<Redactor>,
+    ) -> Result<Offer, Problem> {
         let mut options = self.api_options.clone();
         options.base_url = source.base_url.as_ref().map(|url| url.0.0.clone());
         options.headers = self.headers(source)?;
         let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(None)).transpose()?;
+        tokens.iter().for_each(|tokens| super::secrets::hide_tokens(tokens, redactor));
         options.has_token = tokens.is_some();
         let spinner =
             indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
-        spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+        spinner.enable_steady_tick(Duration::from_millis(100));
         let api = Api::load(location, options, &self.connector).await;
         spinner.finish_and_clear();
         let api = api.map_err(|error| error.to_string())?;
@@ -86,13 +109,17 @@ impl Loader<'_> {
             profile.version = api.version;
         }
         let prefix = source.prefix.as_deref().unwrap_or_default();
-        let skills = api.operations.into_iter().map(|mut operation| {
-            operation.id.insert_str(0, prefix);
-            openapi::skill(operation, &self.connector, self.api_options.max_reply, tokens.clone())
-        });
+        let mut operations = api.operations;
+        operations.iter_mut().for_each(|operation| operation.id.insert_str(0, prefix));
+        let settings = openapi::Settings {
+            connector: self.connector.clone(),
+            tokens,
+            max_reply: self.api_options.max_reply,
+            job_timeout: self.job_timeout,
+        };
         Ok(Offer {
             profile,
-            skills: skills.collect(),
+            skills: openapi::skills(operations, settings),
             omitted: api
                 .omitted
                 .into_iter()

@@ -86,9 +86,13 @@ pub(super) async fn agent(
     if let Some(file) = &source.ca_cert {
         client = client.ca_cert(config.origin.directory().join(file));
     }
+    let redactor = super::secrets::redactor(source, &config.variables);
     let mut delegation = None;
     match source.oauth.as_ref().map(|oauth| oauth.calling(Some(&url))).transpose().map_err(wrong)? {
-        Some(Calling::AsItself(tokens)) => client = client.tokens(tokens),
+        Some(Calling::AsItself(tokens)) => {
+            super::secrets::hide_tokens(&tokens, &redactor);
+            client = client.tokens(tokens);
+        }
         Some(Calling::AsCaller(_)) if agent.approval.is_some() => {
             let why = "an approval comes after its caller's token is gone, so this `oauth.grant` cannot \
                        go with `approval`; ask for the approval at the upstream";
@@ -101,6 +105,7 @@ pub(super) async fn agent(
         url,
         client,
         delegation,
+        redactor,
         agent: name.to_owned(),
         max_hops: config.limits.max_delegation_depth(),
         patience: config.limits.reconnect_timeout(),

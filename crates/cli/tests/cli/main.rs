@@ -15,6 +15,7 @@ mod mcp_host;
 mod mcp_server;
 mod provider;
 mod relay;
+mod replies;
 mod serve;
 mod surface;
 mod tokens;

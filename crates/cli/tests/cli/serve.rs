@@ -1,6 +1,6 @@
 //! `duta serve`, `duta init` and `duta key`.
 
-mod admin;
+pub(crate) mod admin;
 mod approvals;
 mod audit;
 mod commands;

@@ -95,7 +95,7 @@ impl ClientBuilder {
     #[doc(hidden)]
     pub fn on_token(self, witness: impl Fn(&str) + Send + Sync + 'static) -> Self {
         if let Some(tokens) = &self.credentials.tokens {
-            tokens.witness.get_or_init(|| Box::new(witness));
+            tokens.on_issue(witness);
         }
         self
     }

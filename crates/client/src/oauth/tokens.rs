@@ -18,7 +18,7 @@ use crate::Client;
 pub struct Tokens {
     source: Source,
     held: Mutex<Option<Token>>,
-    pub(super) witness: OnceLock<Witness>,
+    witness: OnceLock<Witness>,
 }
 
 /// Is shown each token before it is sent.
@@ -36,6 +36,11 @@ impl Tokens {
     /// By the client credentials grant.
     pub fn client_credentials(account: Account, ask: Ask) -> Arc<Self> {
         Self::of_client(account, ask, None)
+    }
+
+    /// Shows `witness` each new token before it is used, so that it can be hidden. There is one.
+    pub fn on_issue(&self, witness: impl Fn(&str) + Send + Sync + 'static) {
+        self.witness.get_or_init(|| Box::new(witness));
     }
 
     /// An `Authorization` header, other than the one that was just `refused`.

@@ -1,30 +1,22 @@
 //! What the operations of one API share: the way out, the credentials, and each other's routes.
 
-use std::cmp::Reverse;
-
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use duta_net::{Connector, Trust};
+use duta_net::{Connector, Trust, is_public_host, remove_query_pairs};
+use duta_trust::secrets::{Redactor, Secrets};
 use http::header::COOKIE;
-use http::{HeaderMap, Method};
-use percent_encoding::percent_decode_str;
+use http::{HeaderMap, HeaderValue, Method};
 use url::{Position, Url};
 
 use super::Route;
-use super::style::Escape;
 use crate::Options;
 
-/// Shorter values, such as a version or a language, are no secrets and occur in any text.
-const SHORTEST_SECRET: usize = 4;
-
 pub(crate) struct Endpoint {
-    pub(super) connector: Connector,
+    pub(crate) connector: Connector,
     pub(crate) headers: HeaderMap,
-    pub(super) max_reply: usize,
+    pub(crate) max_reply: usize,
     /// Of every operation in the document, whether or not it can be called.
     routes: Vec<(Method, Route)>,
-    /// Each spelling of each credential, the longest first.
-    secrets: Vec<String>,
+    /// For error pages.
+    redactor: Redactor,
 }
 
 /// The address under which an operation's path lies.
@@ -40,15 +32,14 @@ impl Endpoint {
         connector: &Connector,
         routes: Vec<(Method, Route)>,
     ) -> Self {
-        let spellings = |secret: String| {
-            let escaped = Escape::All.apply(&secret);
-            [secret.replace('/', "\\/"), escaped, secret]
-        };
-        let secrets = secrets(options).into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let mut secrets: Vec<_> = secrets.flat_map(spellings).collect();
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        let mut secrets = Secrets::default();
+        options.base_url.iter().for_each(|url| secrets.add_url(url));
+        for (name, value) in &options.headers {
+            secrets.add_named(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+        }
+        let redactor = secrets.strict_redactor();
         let (headers, max_reply) = (options.secret_headers(), options.max_reply);
-        Self { connector: connector.clone(), headers, max_reply, routes, secrets }
+        Self { connector: connector.clone(), headers, max_reply, routes, redactor }
     }
 
     pub(super) fn routes(&self, method: &Method) -> impl Iterator<Item = &Route> {
@@ -67,9 +58,15 @@ impl Endpoint {
     }
 
     /// `text` without the credentials and the address that an error page may repeat.
-    pub(super) fn redact(&self, text: &str, server: &Server) -> String {
-        let hide = |text: String, secret: &String| text.replace(secret, "[hidden]");
-        let text = self.secrets.iter().fold(text.to_owned(), hide);
+    pub(crate) fn redact(
+        &self,
+        text: &str,
+        token: Option<&HeaderValue>,
+        server: &Server,
+    ) -> String {
+        let token = token.and_then(|header| header.to_str().ok()?.rsplit(' ').next());
+        token.inspect(|token| self.redactor.add_token(token));
+        let text = self.redactor.text(text);
         let origin = server.url.origin().ascii_serialization();
         let text = text.replace(&origin, "").replace(&origin.replace('/', "\\/"), "");
         // A bare name such as `orders` is also a word, and means nothing to an outsider.
@@ -81,28 +78,35 @@ impl Endpoint {
     }
 }
 
-/// The configured values, and the parts of them that an API may quote alone.
-fn secrets(options: &Options) -> Vec<String> {
-    let mut secrets = Vec::new();
-    for (name, value) in &options.headers {
-        let value = String::from_utf8_lossy(value.as_bytes());
-        if name == COOKIE {
-            let cookies = value.split(';').filter_map(|cookie| cookie.split_once('='));
-            secrets.extend(cookies.map(|(_, value)| value.to_owned()));
-        } else if let Some((_scheme, token)) = value.split_once(' ') {
-            secrets.push(token.to_owned());
-            let basic = BASE64_STANDARD.decode(token).ok().and_then(|b| String::from_utf8(b).ok());
-            secrets.extend(basic.iter().flat_map(|basic| basic.splitn(2, ':')).map(str::to_owned));
-        }
-        secrets.push(value.into_owned());
+impl Server {
+    /// How far an address is trusted that this server has named.
+    pub(crate) fn trust_in(&self, url: &Url) -> Trust {
+        if url.origin() == self.url.origin() { self.trust } else { Trust::Supplied }
     }
-    if let Some(url) = &options.base_url {
-        let [user, password] = [url.username(), url.password().unwrap_or_default()]
-            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-        if !user.is_empty() || !password.is_empty() {
-            secrets.extend([BASE64_STANDARD.encode(format!("{user}:{password}")), user, password]);
+
+    /// `url` without the operator's credentials, and without its origin if that is this server's.
+    pub(crate) fn relative(&self, url: &Url) -> String {
+        let mut url = url.clone();
+        remove_query_pairs(&mut url, self.url.query().unwrap_or_default());
+        match url.origin() == self.url.origin() {
+            // Two slashes at the start would be read back as a host.
+            true if url.path().starts_with("//") => format!("/.{}", &url[Position::BeforePath..]),
+            true => url[Position::BeforePath..].to_owned(),
+            false => {
+                // Only a URL with no host refuses these, and that has neither.
+                let _ = (url.set_username(""), url.set_password(None));
+                url.into()
+            }
         }
-        secrets.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
     }
-    secrets
+
+    /// `url` as a caller may see it: the same, and without an origin that is internal.
+    pub(crate) fn show(&self, url: &Url) -> String {
+        let is_bare_name = url.domain().is_some_and(|name| !name.contains('.'));
+        let mut own = self.url.clone();
+        own.set_path(url.path());
+        own.set_query(url.query());
+        let is_internal = url.has_host() && (is_bare_name || !is_public_host(url));
+        self.relative(if is_internal { &own } else { url })
+    }
 }

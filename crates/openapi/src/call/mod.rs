@@ -1,11 +1,10 @@
-//! Calling an operation: from its input to an HTTP request, and from the reply to a result.
+//! Calling an operation: from its input to an HTTP request, which is sent.
 
 mod body;
 mod endpoint;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod multipart;
-mod reply;
 mod request;
 mod route;
 mod style;
@@ -13,25 +12,26 @@ mod upload;
 
 use std::sync::Arc;
 
+use duta_net::{Request, Trust};
 use duta_types::{Exact, Trace};
 use http::Method;
-use http::StatusCode;
-use http::header::LOCATION;
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
+use url::Url;
 
 pub(crate) use body::{BODY, Body, Encoding, Format};
 pub(crate) use endpoint::{Endpoint, Server};
-pub use reply::Reply;
-pub(crate) use reply::is_json;
 pub(crate) use request::{Parameter, Place};
 pub(crate) use route::Route;
 pub(crate) use style::Style;
 pub(crate) use upload::upload_schema;
 
-use crate::CallError;
+use crate::reply::Responses;
+pub(crate) use crate::reply::is_json;
+use crate::{CallError, Reply};
 
 /// The header that tells the API who is calling.
 pub(crate) const CALLER: HeaderName = HeaderName::from_static("duta-caller");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// All that is kept of the document to call one operation.
 pub(crate) struct Plan {
@@ -44,59 +44,90 @@ pub(crate) struct Plan {
     pub(crate) responses: Responses,
 }
 
-/// What the document says that an operation answers.
-pub(crate) struct Responses {
-    pub(crate) accept: HeaderValue,
+/// What goes with a request, beside its input.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context<'a> {
+    /// Its `Duta-Caller` header.
+    pub caller: Option<&'a str>,
+    /// Its `Authorization` header.
+    pub token: Option<&'a HeaderValue>,
+    /// The trace that it is in.
+    pub trace: Option<&'a Trace>,
+    /// Its `Idempotency-Key` header, unless the input or the configuration has one.
+    pub idempotency_key: Option<&'a str>,
+    /// Whether it changes nothing, and so may be sent again.
+    pub is_read_only: bool,
 }
 
 impl Plan {
     pub(crate) async fn call(
         &self,
         input: &Exact,
-        caller: Option<&str>,
-        token: Option<&HeaderValue>,
-        trace: Option<&Trace>,
+        context: Context<'_>,
     ) -> Result<Reply, CallError> {
-        let mut request = self.request(input, caller).map_err(CallError::Input)?;
-        request.follow_redirects = self.method.is_safe();
-        if let Some(trace) = trace {
-            trace.write(&mut request.headers);
+        let mut request = self.request(input, context.caller).map_err(CallError::Input)?;
+        self.add_context(&mut request, context);
+        self.send(request, self.server.trust, context).await
+    }
+
+    /// Reads `url`, which the API has named in its reply to `input`.
+    pub(crate) async fn fetch(
+        &self,
+        input: &Exact,
+        url: &Url,
+        context: Context<'_>,
+    ) -> Result<Reply, CallError> {
+        let fields = input.value.as_object().cloned().unwrap_or_default();
+        let mut request = Request::get(self.server.url.clone());
+        request.headers = self.headers(input, &fields).map_err(CallError::Input)?;
+        // These were about the first request alone, and another resource may be of another type.
+        let names = Vec::from_iter(request.headers.keys().cloned());
+        let is_spent = |name: &&HeaderName| {
+            ["if-", "content-", "range", "idempotency-"]
+                .iter()
+                .any(|it| name.as_str().starts_with(it))
+        };
+        names.iter().filter(is_spent).for_each(|name| drop(request.headers.remove(name)));
+        if self.method != Method::GET {
+            request.headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*;q=0.8"));
         }
-        if let Some(token) = token {
+        request.headers.remove(CALLER);
+        let caller =
+            context.caller.and_then(|caller| HeaderValue::from_bytes(caller.as_bytes()).ok());
+        request.headers.extend(caller.map(|caller| (CALLER, sensitive(caller))));
+        let context = Context { idempotency_key: None, is_read_only: true, ..context };
+        self.add_context(&mut request, context);
+        request.retarget(url.clone());
+        self.send(request, self.server.trust_in(url), context).await
+    }
+
+    fn add_context(&self, request: &mut Request, context: Context<'_>) {
+        request.follow_redirects = true;
+        request.is_repeatable = context.is_read_only;
+        request.query_credentials = self.server.url.query().map(str::to_owned);
+        context.trace.inspect(|trace| trace.write(&mut request.headers));
+        if let Some(token) = context.token {
             request.headers.insert(AUTHORIZATION, token.clone());
         }
-        let token = token.and_then(|header| header.to_str().ok()?.rsplit(' ').next());
-        let redact = |text: &str| {
-            let text =
-                token.into_iter().fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
-            self.endpoint.redact(&text, &self.server)
-        };
-        let response = self.endpoint.connector.send(request, self.server.trust).await?;
-        let status = response.status();
-        let place = response
-            .headers()
-            .get(LOCATION)
-            .and_then(|place| response.url().join(place.to_str().ok()?).ok());
-        // Its origin and query may be internal.
-        let place = place.map(|url| redact(url.path()));
-        if status.is_success() {
-            return match (reply::read(response, self.endpoint.max_reply).await?, place) {
-                (Reply::Empty, Some(place)) => {
-                    Ok(Reply::Text(format!("Done. The result is at {place}")))
-                }
-                (reply, _) => Ok(reply),
-            };
+        if let Some(Ok(key)) = context.idempotency_key.map(HeaderValue::try_from) {
+            request.headers.entry(IDEMPOTENCY_KEY).or_insert(sensitive(key));
         }
-        match place {
-            Some(place) if status == StatusCode::SEE_OTHER => {
-                return Ok(Reply::Text(format!("Done. The result is at {place}")));
-            }
-            Some(place) if status.is_redirection() => {
-                return Err(CallError::Redirected { status, place });
-            }
-            _ => {}
-        }
-        let excerpt = reply::excerpt(response, redact).await;
-        Err(CallError::Status { status, excerpt })
     }
+
+    async fn send(
+        &self,
+        request: Request,
+        trust: Trust,
+        context: Context<'_>,
+    ) -> Result<Reply, CallError> {
+        let (method, path) = (request.method.clone(), request.url.path().to_owned());
+        let response = self.endpoint.connector.send(request, trust).await?;
+        self.read(&method, &path, response, context.token).await
+    }
+}
+
+/// A header that does not leave its origin.
+fn sensitive(mut value: HeaderValue) -> HeaderValue {
+    value.set_sensitive(true);
+    value
 }

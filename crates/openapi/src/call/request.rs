@@ -44,7 +44,7 @@ impl Place {
 }
 
 impl Plan {
-    pub(super) fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
+    pub(crate) fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
         let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
         let mut url = self.server.url.clone();
         url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.path(input, fields)?));

@@ -47,6 +47,18 @@ impl Route {
         self.variables.iter().map(String::as_str)
     }
 
+    /// The value of each variable in `path`, if that is on this route.
+    pub(crate) fn captures(&self, path: &str) -> Option<Vec<(&str, String)>> {
+        let (mut rest, mut found) = (path.strip_prefix(&self.literals[0])?, Vec::new());
+        for (variable, literal) in self.variables().zip(&self.literals[1..]) {
+            let end = if literal.is_empty() { rest.len() } else { rest.find(literal)? };
+            let value = Some(&rest[..end]).filter(|it| !it.is_empty() && !it.contains('/'))?;
+            found.push((variable, decoded(value)));
+            rest = &rest[end + literal.len()..];
+        }
+        rest.is_empty().then_some(found)
+    }
+
     pub(crate) fn query_variables(&self) -> &[(String, String)] {
         &self.query_variables
     }

@@ -1,4 +1,4 @@
-//! Reading what an API answered.
+//! The body of a reply, as JSON, text, a file or a stream.
 
 use std::borrow::Cow;
 
@@ -11,6 +11,8 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
 use mime::Mime;
 use percent_encoding::percent_decode_str;
 
+use super::events::{Events, Framing};
+use super::{field, headers};
 use crate::CallError;
 use crate::text::one_line;
 
@@ -18,43 +20,75 @@ use crate::text::one_line;
 const EXCERPT: usize = 2000;
 const EXCERPT_SOURCE: usize = 64 << 10;
 
-/// The body of a successful reply.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reply {
+/// The body of a reply.
+#[derive(Debug)]
+pub enum Content {
     /// There was none.
     Empty,
     /// Text, decoded from its charset.
     Text(String),
     /// JSON, with its numbers as the API wrote them.
     Json(Json),
-    /// Anything else.
-    File {
-        /// The content, decompressed.
-        bytes: Bytes,
-        /// Its media type, without parameters.
-        media_type: String,
-        /// The name that the API suggested, without any directory.
-        filename: Option<String>,
-    },
+    /// Bytes that are no text, or anything that the API has given a file's name.
+    File(File),
+    /// Events that are still arriving.
+    Events(Events),
 }
 
-pub(super) async fn read(response: Response, limit: usize) -> Result<Reply, CallError> {
-    let (media_type, filename) = (media_type(response.headers()), filename(response.headers()));
+/// A file that an API has sent.
+#[derive(Debug)]
+pub struct File {
+    /// The content, decompressed.
+    pub bytes: Bytes,
+    /// Its media type, without parameters.
+    pub media_type: String,
+    /// Its name, without any directory.
+    pub name: Option<String>,
+    /// The same content as text or JSON, if it is either.
+    pub readable: Option<Box<Content>>,
+}
+
+pub(super) async fn read(response: Response, limit: usize) -> Result<Content, CallError> {
+    let media_type = media_type(response.headers());
+    let disposition = response.headers().get(CONTENT_DISPOSITION).map(headers::text_of);
+    let disposition = disposition.unwrap_or_default();
+    let is_attachment = disposition.to_ascii_lowercase().starts_with("attachment");
+    if let Some(framing) = media_type.as_ref().and_then(Framing::of).filter(|_| !is_attachment) {
+        return Ok(Content::Events(Events::new(response, framing, limit)));
+    }
+    let last_segment = response.url().path().rsplit('/').next().unwrap_or_default().to_owned();
     let bytes = response.bytes(limit).await.map_err(|error| match error.kind() {
         NetErrorKind::TooLarge => CallError::TooLarge(limit),
         _ => error.into(),
     })?;
-    if bytes.is_empty() {
-        return Ok(Reply::Empty);
-    }
-    if media_type.as_ref().is_none_or(is_text)
-        && let (text, false) = decode(&bytes, media_type.as_ref())
-    {
-        let json = media_type.as_ref().is_none_or(is_json).then(|| Json::parse(&text));
-        return Ok(json.and_then(Result::ok).map_or_else(|| Reply::Text(text.into()), Reply::Json));
-    }
+    let stated_name = field::filename(&disposition).as_deref().and_then(bare_name);
+    let readable = match readable(&bytes, media_type.as_ref()) {
+        // Spring names a JSON reply `f.txt`, inline, to keep browsers from running it.
+        Some(json @ Content::Json(_)) if !is_attachment => return Ok(json),
+        Some(content) if stated_name.is_none() && !is_attachment => return Ok(content),
+        readable => readable.map(Box::new),
+    };
     let media_type = media_type.unwrap_or(mime::APPLICATION_OCTET_STREAM).essence_str().to_owned();
-    Ok(Reply::File { bytes, media_type, filename })
+    let name = stated_name.or_else(|| {
+        let name = bare_name(&percent_decode_str(&last_segment).decode_utf8_lossy());
+        name.filter(|name| mime_guess::from_path(name).first().is_some())
+    });
+    Ok(Content::File(File { bytes, media_type, name, readable }))
+}
+
+/// `bytes` as JSON or text, if they are either.
+fn readable(bytes: &[u8], media_type: Option<&Mime>) -> Option<Content> {
+    if bytes.is_empty() {
+        return Some(Content::Empty);
+    }
+    let (text, false) = media_type.is_none_or(is_text).then(|| decode(bytes, media_type))? else {
+        return None;
+    };
+    // PHP calls whatever it prints HTML.
+    let is_mislabelled = |it: &Mime| it.subtype() == mime::HTML && text.starts_with(['{', '[']);
+    let json =
+        media_type.is_none_or(|it| is_json(it) || is_mislabelled(it)).then(|| Json::parse(&text));
+    Some(json.and_then(Result::ok).map_or_else(|| Content::Text(text.into()), Content::Json))
 }
 
 /// The start of a failure's body, on one line. The status says enough if the body breaks off.
@@ -96,18 +130,11 @@ fn decode<'a>(bytes: &'a [u8], media_type: Option<&Mime>) -> (Cow<'a, str>, bool
     (text, malformed)
 }
 
-fn media_type(headers: &HeaderMap) -> Option<Mime> {
+pub(super) fn media_type(headers: &HeaderMap) -> Option<Mime> {
     headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
 }
 
-/// The name in `Content-Disposition` (RFC 6266), whose parameters are written like a media type's.
-fn filename(headers: &HeaderMap) -> Option<String> {
-    let disposition = str::from_utf8(headers.get(CONTENT_DISPOSITION)?.as_bytes()).ok()?;
-    let parameters: Mime = format!("x/x;{}", disposition.split_once(';')?.1).parse().ok()?;
-    let name = match parameters.get_param("filename*") {
-        Some(name) => percent_decode_str(name.as_str().splitn(3, '\'').last()?).decode_utf8_lossy(),
-        None => parameters.get_param("filename")?.as_str().into(),
-    };
+fn bare_name(name: &str) -> Option<String> {
     let name = one_line(name.rsplit(['/', '\\']).next()?);
     (!name.trim_matches('.').is_empty()).then(|| clip(&name, 255))
 }

@@ -1,7 +1,7 @@
 //! What the API is told about who calls, and what a caller can never set or see.
 
 use axum::response::{IntoResponse, Redirect};
-use duta_openapi::{Api, Options};
+use duta_openapi::{Api, Context, Options};
 use duta_types::Exact;
 use http::StatusCode;
 use serde_json::json;
@@ -38,7 +38,7 @@ async fn the_api_sees_the_configured_credentials_and_never_the_callers() {
 
     let input = Exact::from(names.iter().map(|&name| (name, "X")).collect::<serde_json::Value>());
     for caller in [Some("key:acme"), None] {
-        api.operations[0].call(&input, caller).await.unwrap();
+        api.operations[0].call(&input, Context { caller, ..Context::default() }).await.unwrap();
         let seen = mock.requests().pop().unwrap();
         assert_eq!(seen.header("authorization"), Some("Bearer tok/en-Y"));
         assert_eq!(seen.header("duta-caller"), caller);
@@ -103,7 +103,9 @@ async fn a_redirect_elsewhere_is_guarded_and_carries_no_credential() {
         let api = Api::load(&files.location("/api"), with_token(mock.options()), &connector)
             .await
             .unwrap();
-        api.operations[0].call(&json!({}).into(), Some("key:acme")).await
+        api.operations[0]
+            .call(&json!({}).into(), Context { caller: Some("key:acme"), ..Context::default() })
+            .await
     };
     let refusal = call(connector()).await.unwrap_err().to_string();
     assert_eq!(refusal, "the API redirected to an address that is not allowed");

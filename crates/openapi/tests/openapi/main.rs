@@ -6,6 +6,7 @@ mod bodies;
 mod credentials;
 mod documents;
 mod mock;
+mod paging;
 mod parameters;
 mod references;
 mod replies;

@@ -7,7 +7,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
 use duta_net::{Connector, Egress};
-use duta_openapi::{Api, CallError, LoadError, Location, Operation, Options, Reply};
+use duta_openapi::{Api, CallError, Context, LoadError, Location, Operation, Options, Reply};
 use duta_types::Exact;
 use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
@@ -127,7 +127,7 @@ pub(crate) fn uncalled() -> Options {
 }
 
 pub(crate) async fn call(operation: &Operation, input: impl ToString) -> Result<Reply, CallError> {
-    operation.call(&Exact::parse(&input.to_string()).unwrap(), None).await
+    operation.call(&Exact::parse(&input.to_string()).unwrap(), Context::default()).await
 }
 
 pub(crate) fn accepts(operation: &Operation, input: &Value) -> bool {

@@ -3,31 +3,47 @@
 use std::io::Write;
 
 use axum::response::IntoResponse;
-use duta_openapi::{CallError, Options, Reply};
-use duta_types::Json;
+use duta_openapi::{CallError, Content, Options, Reply};
 use flate2::{Compression, write::GzEncoder};
 use http::StatusCode;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::mock::*;
 
 const MAX_REPLY: usize = 100_000;
 
 async fn reply(status: u16, pairs: &[(&str, &str)], body: &[u8]) -> Result<Reply, CallError> {
+    reply_to(get("/", json!([])), status, pairs, body).await
+}
+
+async fn reply_to(
+    document: Value,
+    status: u16,
+    pairs: &[(&str, &str)],
+    body: &[u8],
+) -> Result<Reply, CallError> {
     let parts = (StatusCode::from_u16(status).unwrap(), headers(pairs), body.to_vec());
     let mock = Mock::answering(move |_| {
         let (status, headers, body) = parts.clone();
         (status, headers, axum::body::Body::from(body)).into_response()
     })
     .await;
-    let api = load(get("/", json!([])), Options { max_reply: MAX_REPLY, ..mock.options() })
-        .await
-        .unwrap();
+    let api = load(document, Options { max_reply: MAX_REPLY, ..mock.options() }).await.unwrap();
     call(&api.operations[0], "{}").await
 }
 
-async fn typed(media_type: &str, body: &[u8]) -> Reply {
-    reply(200, &[("content-type", media_type)], body).await.unwrap()
+/// The kind of a reply's content, and the content or a file's name.
+fn described(reply: Result<Reply, CallError>) -> String {
+    match reply.unwrap().content {
+        Content::Text(text) => format!("text {text}"),
+        Content::Json(json) => format!("json {json}"),
+        Content::File(file) => format!("{} {:?} {:?}", file.media_type, file.name, file.bytes),
+        other => format!("{other:?}"),
+    }
+}
+
+async fn typed(media_type: &str, body: &[u8]) -> String {
+    described(reply(200, &[("content-type", media_type)], body).await)
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -40,22 +56,21 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 async fn json_keeps_its_numbers() {
     let text = r#"{"n":1,"big":123456789012345678901234567890,"price":1.10}"#;
     for media_type in ["application/json", "application/hal+json; charset=utf-8"] {
-        let Reply::Json(json) = typed(media_type, format!("\u{feff}{text}\n").as_bytes()).await
-        else {
-            panic!()
-        };
-        assert_eq!(json.as_str(), text);
+        let body = format!("\u{feff}{text}\n");
+        assert_eq!(typed(media_type, body.as_bytes()).await, format!("json {text}"));
     }
-    assert_eq!(reply(200, &[], b"[1]").await.unwrap(), Reply::Json(Json::parse("[1]").unwrap()));
+    assert_eq!(described(reply(200, &[], b"[1]").await), "json [1]");
+    assert_eq!(typed("text/html", b"[1]").await, "json [1]");
 }
 
 #[tokio::test]
 async fn plain_text_is_text_in_its_own_charset() {
-    assert_eq!(typed("text/plain", b"42").await, Reply::Text("42".into()));
-    assert_eq!(typed("text/csv; charset=ISO-8859-1", b"caf\xe9").await, Reply::Text("café".into()));
-    assert_eq!(typed("application/atom+xml", b"<a/>").await, Reply::Text("<a/>".into()));
-    assert_eq!(typed("application/json", b"OK").await, Reply::Text("OK".into()));
-    assert_eq!(reply(204, &[], b"").await.unwrap(), Reply::Empty);
+    assert_eq!(typed("text/plain", b"42").await, "text 42");
+    assert_eq!(typed("text/csv; charset=ISO-8859-1", b"caf\xe9").await, "text café");
+    assert_eq!(typed("application/atom+xml", b"<a/>").await, "text <a/>");
+    assert_eq!(typed("application/json", b"OK").await, "text OK");
+    assert_eq!(described(reply(204, &[], b"").await), "Empty");
+    assert_eq!(described(reply(304, &[], b"").await), "Empty");
 }
 
 #[tokio::test]
@@ -63,23 +78,74 @@ async fn anything_else_is_a_file_with_a_bare_name() {
     for (disposition, name) in [
         ("inline", None),
         ("attachment; filename=a.png", Some("a.png")),
+        ("attachment;FileName=my label (1).png", Some("my label (1).png")),
+        ("attachment; filename=\"a;\\\"é\\\".png\"; size=4", Some("a;\"é\".png")),
         ("attachment; filename=\"../../my label.png\"", Some("my label.png")),
         ("attachment; filename=\"e.png\"; filename*=UTF-8''%C3%A9.png", Some("é.png")),
+        ("attachment; filename*=iso-8859-1'fr'%E9.png", Some("é.png")),
         ("attachment; filename=\"..\"", None),
     ] {
         let headers = [("content-type", "image/png"), ("content-disposition", disposition)];
-        let (bytes, media_type) = (b"\x89PNG".as_slice().into(), "image/png".into());
-        let expected = Reply::File { bytes, media_type, filename: name.map(str::to_owned) };
-        assert_eq!(reply(200, &headers, b"\x89PNG").await.unwrap(), expected);
+        let expected = format!(r#"image/png {name:?} b"\x89PNG""#);
+        assert_eq!(described(reply(200, &headers, b"\x89PNG").await), expected);
     }
-    assert!(matches!(typed("text/plain", b"caf\xe9").await, Reply::File { .. }));
+    assert_eq!(typed("text/plain", b"caf\xe9").await, r#"text/plain None b"caf\xe9""#);
+    let unnamed =
+        reply_to(get("/a%20b.pdf", json!([])), 200, &[("content-type", "application/pdf")], b"%")
+            .await;
+    assert_eq!(described(unnamed), r#"application/pdf Some("a b.pdf") b"%""#);
+}
+
+#[tokio::test]
+async fn a_text_file_keeps_its_name_too() {
+    let headers =
+        [("content-type", "text/csv"), ("content-disposition", "attachment; filename=a.csv")];
+    assert_eq!(described(reply(200, &headers, b"a,b").await), r#"text/csv Some("a.csv") b"a,b""#);
+}
+
+#[tokio::test]
+async fn useful_and_declared_headers_are_passed_on_and_a_head_gives_all_but_cookies() {
+    let sent = [
+        ("etag", "\"v1\""),
+        ("location", "http://10.0.0.5:8000/things/7?v=2"),
+        ("x-total-count", "3"),
+        ("x-quota", "9"),
+        ("x-backend", "node-4"),
+        ("set-cookie", "session=1"),
+    ];
+    let responses = json!({ "201": { "headers": { "X-Quota": {}, "Set-Cookie": {} } } });
+    let document = |method: &str| openapi(json!({ "/": { method: { "responses": responses } } }));
+    let passed = reply_to(document("post"), 201, &sent, b"").await.unwrap().headers.to_value();
+    assert_eq!(
+        passed,
+        json!({ "etag": "\"v1\"", "location": "/things/7?v=2", "x-total-count": "3", "x-quota": "9" })
+    );
+
+    let head = described(reply_to(document("head"), 200, &sent, b"four").await);
+    assert_says(&head, &[r#""x-backend":"node-4""#, r#""content-length":"4""#]);
+    assert!(!head.contains("session"), "{head}");
+}
+
+#[tokio::test]
+async fn a_web_page_is_a_result_only_where_the_operation_declares_one() {
+    let page = async |declared: &str, body: &str| {
+        let responses = json!({ "200": { "content": { declared: {} } } });
+        let document = openapi(json!({ "/": { "get": { "responses": responses } } }));
+        reply_to(document, 200, &[("content-type", "text/html")], body.as_bytes()).await
+    };
+    assert_says(page("application/json", "<p>Sign in").await.unwrap_err(), &["does not declare"]);
+    assert_eq!(described(page("text/html", "<p>Hello").await), "text <p>Hello");
+    assert_eq!(described(page("application/json", "OK").await), "text OK");
 }
 
 #[tokio::test]
 async fn a_compressed_reply_is_read_up_to_the_limit() {
     let headers = [("content-type", "text/plain"), ("content-encoding", "gzip")];
     let text = "a".repeat(MAX_REPLY);
-    assert_eq!(reply(200, &headers, &gzip(text.as_bytes())).await.unwrap(), Reply::Text(text));
+    assert_eq!(
+        described(reply(200, &headers, &gzip(text.as_bytes())).await),
+        format!("text {text}")
+    );
     let error = reply(200, &headers, &gzip(&[0; MAX_REPLY + 1])).await.unwrap_err();
     assert_says(error, &["100000 bytes", "max_reply"]);
 }

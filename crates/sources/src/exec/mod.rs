@@ -45,7 +45,7 @@ async fn run(command: Arc<Command>, parts: Vec<Part>, mut job: Job) -> Result<Ou
 async fn execute(
     command: &Command,
     parts: Vec<Part>,
-    Job { turn, footer }: Job,
+    Job { turn, footer, .. }: Job,
 ) -> Result<Outcome, Failure> {
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))

@@ -1,42 +1,112 @@
-//! The `openapi` source: an operation of an HTTP API as a skill.
+//! The `openapi` source: each operation of an HTTP API as a skill.
 
-use std::error::Error;
+mod call;
+mod deliver;
+mod job;
+mod pages;
+
 use std::sync::Arc;
+use std::time::Duration;
 
-use duta_client::oauth::{OAuthError, Tokens};
-use duta_engine::{Failure, Outcome, Policy, SkillProfile};
+use duta_client::oauth::Tokens;
+use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
-use duta_openapi::{Api, CallError, Operation, Reply};
-use duta_types::{Exact, Part, Trace};
+use duta_openapi::{Api, Operation, Paging};
+use serde_json::{Value, json};
+use url::Url;
 
+pub(crate) use job::Followed;
+pub use job::JobRules;
+
+use crate::Skill;
 use crate::files::FileFields;
-use crate::skill::Job;
+use crate::router::{Index, advertise_pages};
+use crate::skill::Work;
 use crate::wording::summary;
-use crate::{Skill, result};
 
 /// Documents hold whole guides in their descriptions, and a card is read in full by every caller.
 const DESCRIPTION_CHARS: usize = 400;
+
+/// What the operator says of an API, beyond what it takes to load its document.
+pub struct Settings {
+    /// For tokens, and for the files that a caller gives by URL.
+    pub connector: Connector,
+    /// Where the calls' tokens come from.
+    pub tokens: Option<Arc<Tokens>>,
+    /// The most bytes of the files of one call, and of the pages that one call gathers.
+    pub max_reply: usize,
+    /// How long a job is followed, unless its skill says otherwise.
+    pub job_timeout: Duration,
+}
+
+/// What the skills of one API share.
+struct Source {
+    settings: Settings,
+    operations: Vec<Operation>,
+    /// The names of each operation's fields, with whether they are required.
+    fields: Vec<Vec<(String, bool)>>,
+}
+
+/// What one skill calls.
+#[derive(Clone)]
+pub(crate) struct Target {
+    source: Arc<Source>,
+    /// The operation's place in the source.
+    index: usize,
+    paging: Arc<Paging>,
+    files: Option<FileFields>,
+    rules: Arc<JobRules>,
+}
 
 /// The start of what `api` says it is for.
 pub fn description(api: &Api) -> String {
     summary(&api.description, DESCRIPTION_CHARS)
 }
 
-/// A skill that calls `operation`. It is read-only if the method is.
-///
-/// Files that a caller gives by URL are fetched through `connector`, up to `max_fetch` bytes a call.
-pub fn skill(
-    mut operation: Operation,
-    connector: &Connector,
-    max_fetch: usize,
-    tokens: Option<Arc<Tokens>>,
-) -> Skill {
+/// A skill for each of `operations`. It is read-only if the method is.
+pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
+    let fields = operations.iter().map(|operation| fields_of(&operation.input_schema)).collect();
+    // As a tree a schema is many times the size of its text, which is all that a skill keeps.
+    let described = Vec::from_iter(operations.iter_mut().map(|operation| {
+        (profile(operation), Paging::of(operation), operation.input_schema.take())
+    }));
+    let source = Arc::new(Source { settings, operations, fields });
+    let rules = Arc::<JobRules>::default();
+    let skills = described.into_iter().enumerate().map(|(index, (mut profile, paging, schema))| {
+        let Settings { connector, max_reply, .. } = &source.settings;
+        let files = FileFields::of(&schema, connector, *max_reply);
+        if files.is_some() {
+            profile.card.input_modes =
+                ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
+        }
+        let operation = &source.operations[index];
+        let is_paged = operation.read_only && (paging.is_paged() || operation.declares_links());
+        let (source, paging, rules) = (Arc::clone(&source), paging.into(), Arc::clone(&rules));
+        let target = Arc::new(Target { source, index, paging, files: files.clone(), rules });
+        let mut skill = Skill::with_schema(profile, &schema, call::handler(&target));
+        if is_paged {
+            advertise_pages(&mut skill.profile, schema);
+        }
+        Skill { files, operation: Some(target), ..skill }
+    });
+    skills.collect()
+}
+
+/// Has `skill` follow its jobs by `rules`. The error says why it cannot.
+pub fn with_job_rules(mut skill: Skill, rules: JobRules) -> Result<Skill, String> {
+    let (Some(target), Work::Fields(_, handler)) = (&mut skill.operation, &mut skill.work) else {
+        return Err("only a skill of an `openapi` source can have one".to_owned());
+    };
+    rules.check(&target.source)?;
+    *target = Arc::new(Target { rules: rules.into(), ..Target::clone(target) });
+    *handler = call::handler(target);
+    Ok(skill)
+}
+
+fn profile(operation: &mut Operation) -> SkillProfile {
     let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
-    let mut profile = SkillProfile::new(
-        &operation.id,
-        summary(&operation.description, DESCRIPTION_CHARS),
-        policy,
-    );
+    let description = summary(&std::mem::take(&mut operation.description), DESCRIPTION_CHARS);
+    let mut profile = SkillProfile::new(&operation.id, description, policy);
     profile.card.name = std::mem::take(&mut operation.name);
     profile.card.tags = std::mem::take(&mut operation.tags);
     profile.card.output_modes = operation.output_types();
@@ -45,94 +115,38 @@ pub fn skill(
         profile.card.output_modes.retain(|mode| mode != "text/plain");
         profile.card.output_modes.insert(0, "text/plain".to_owned());
     }
-    // As a tree it is many times the size of its text, which is all that the skill keeps.
-    let schema = operation.input_schema.take();
-    let files = FileFields::of(&schema, connector, max_fetch);
-    if files.is_some() {
-        profile.card.input_modes =
-            ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
-    }
-    let target =
-        Arc::new(Target { operation, files: files.clone(), tokens, connector: connector.clone() });
-    let handler = move |input, job| Box::pin(call(Arc::clone(&target), input, job)) as _;
-    Skill { files, ..Skill::with_schema(profile, &schema, Arc::new(handler)) }
+    profile
 }
 
-struct Target {
-    operation: Operation,
-    files: Option<FileFields>,
-    tokens: Option<Arc<Tokens>>,
-    connector: Connector,
+fn fields_of(schema: &Value) -> Vec<(String, bool)> {
+    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let names = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
+    names.map(|name| (name.clone(), required.iter().any(|it| it == name))).collect()
 }
 
 impl Target {
-    /// A call whose token is refused has not run, and is made once more with a new one.
-    async fn call(
-        &self,
-        input: &Exact,
-        caller: Option<&str>,
-        trace: &Trace,
-    ) -> Result<Result<Reply, CallError>, OAuthError> {
-        let Self { operation, tokens, connector, .. } = self;
-        let Some(tokens) = tokens else {
-            return Ok(operation.call_with(input, caller, None, trace).await);
-        };
-        let first = tokens.header(connector, None).await?;
-        Ok(match operation.call_with(input, caller, Some(&first), trace).await {
-            Err(CallError::Status { status, .. }) if status == 401 => {
-                let second = tokens.header(connector, Some(&first)).await?;
-                operation.call_with(input, caller, Some(&second), trace).await
-            }
-            outcome => outcome,
-        })
+    fn operation(&self) -> &Operation {
+        &self.source.operations[self.index]
     }
 }
 
-async fn call(
-    target: Arc<Target>,
-    mut input: Exact,
-    Job { mut turn, footer }: Job,
-) -> Result<Outcome, Failure> {
-    let Target { operation, files, .. } = &*target;
-    if let Some(files) = files {
-        files.fetch(&mut input.value).await?;
+impl Source {
+    /// The operation that reads `url`, and its input. Of several, the most specific route wins.
+    fn reader_of(&self, url: &Url) -> Option<(usize, Value)> {
+        let readers = self.operations.iter().enumerate();
+        let readers = readers.filter_map(|(index, it)| Some((index, it.input_for(url)?)));
+        readers.min_by_key(|(_, input)| input.len()).map(|(index, input)| (index, input.into()))
     }
-    let mut span = turn.calling(&operation.id);
-    let caller = Some(turn.caller()).filter(|caller| caller.is_signed_in());
-    let called = target.call(&input, caller.map(|caller| caller.name()), turn.trace()).await;
-    match &called {
-        Ok(Ok(_)) => {}
-        Ok(Err(CallError::Status { status, .. })) => span.fail(status.as_str()),
-        _ => span.fail("failed"),
-    }
-    let called = called.map_err(|error| {
-        tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
-        Failure::new(format!(
-            "`{}` was not called: this server could get no token for it.",
-            operation.id
-        ))
-    });
-    match called? {
-        Ok(Reply::Empty) => {
-            Ok(result::text("Done. The API's reply was empty.".to_owned(), &footer))
+
+    /// The call of a `published` skill that reads `url`. It has the header parameters of the
+    /// `earlier` input, such as a tenant.
+    fn call_for(&self, url: &Url, earlier: &Value, published: &Index) -> Option<String> {
+        let (index, mut input) = self.reader_of(url)?;
+        let operation =
+            Some(&self.operations[index]).filter(|it| published.contains_key(&*it.id))?;
+        for name in operation.header_fields() {
+            earlier.get(name).into_iter().for_each(|value| input[name] = value.clone());
         }
-        Ok(Reply::Text(text)) => Ok(result::text(text, &footer)),
-        Ok(Reply::Json(json)) => Ok(result::json(json, &footer)),
-        Ok(Reply::File { bytes, media_type, filename }) => {
-            let file = Part::raw(bytes)
-                .with_media_type(media_type)
-                .with_filename(filename.unwrap_or_default());
-            Ok(result::file(file, &footer))
-        }
-        Err(error) => {
-            if let Some(cause) = error.source() {
-                tracing::warn!(skill = ?operation.id, "{error}: {cause}");
-            } else if let CallError::Status { status, .. } = &error {
-                // Not the reply's text, which is content.
-                tracing::info!(skill = ?operation.id, "the API answered {status}");
-            }
-            Err(Failure::new(format!("`{}` failed: {error}", operation.id))
-                .in_doubt(error.leaves_doubt()))
-        }
+        Some(json!({ "skill": operation.id, "input": input }).to_string())
     }
 }

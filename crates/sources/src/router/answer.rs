@@ -11,7 +11,6 @@ use super::choose::users_parts;
 use super::{Skills, pairs, scan, teach};
 use crate::question::{Answer, Asked, Asker};
 use crate::schema::Schema;
-use crate::skill::Job;
 
 /// What the plan for an answer carries.
 pub(super) struct Resumption {
@@ -21,16 +20,17 @@ pub(super) struct Resumption {
 }
 
 impl Resumption {
-    pub(super) async fn run(self, turn: Turn) -> Result<Outcome, Failure> {
-        let Self { asker, asked: Asked { state, footer, .. }, answer } = self;
-        asker.resume(state, answer, Job { turn, footer }).await
+    pub(super) async fn run(self, skills: &Skills, turn: Turn) -> Result<Outcome, Failure> {
+        let Self { asker, asked: Asked { skill, state, footer, .. }, answer } = self;
+        let skill = skills.by_id(&skill).ok_or("The turn was not planned by this agent.")?;
+        asker.resume(state, answer, skills.job(skill, turn, footer)).await
     }
 }
 
 impl Skills {
     /// Any message but a valid answer leaves the task waiting. None starts a call.
     pub(super) fn plan_answer(&self, incoming: &Incoming<'_>, asked: Asked) -> Plan {
-        let skill = self.index(&asked.skill).ok().map(|skill| &self.skills[skill]);
+        let skill = self.by_id(&asked.skill);
         let asker = skill.and_then(|skill| skill.asker.clone());
         let (Some(skill), Some(asker), Some(question)) = (skill, asker, asked.question()) else {
             let id = &asked.skill;

@@ -7,6 +7,7 @@ mod find;
 mod foreign;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
+mod pages;
 mod pairs;
 mod pending;
 mod scan;
@@ -27,8 +28,10 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use call::examples;
 pub(crate) use foreign::{Reading, read_foreign};
+pub(crate) use pages::{MAX_PAGES, PAGES, advertise_pages};
 pub(crate) use teach::schema_part;
 
+use crate::openapi::Followed;
 use crate::question::Asked;
 use crate::skill::{Job, Work};
 use crate::{Skill, files};
@@ -41,9 +44,12 @@ use pending::Pending;
 pub struct Skills {
     profile: Profile,
     skills: Vec<Skill>,
-    by_id: HashMap<Arc<str>, usize>,
+    by_id: Arc<Index>,
     by_media_type: HashMap<String, usize>,
 }
+
+/// The place of each skill, by its id.
+pub(crate) type Index = HashMap<Arc<str>, usize>;
 
 /// What a plan hands to its turn.
 enum Carried {
@@ -91,7 +97,7 @@ impl Skills {
 
     /// Adds a skill. A server refuses to start if two have one id.
     pub fn skill(mut self, skill: Skill) -> Self {
-        self.by_id.insert(skill.id().into(), self.skills.len());
+        Arc::make_mut(&mut self.by_id).insert(skill.id().into(), self.skills.len());
         self.by_media_type.insert(skill.profile.media_type(), self.skills.len());
         self.skills.push(skill);
         self
@@ -102,9 +108,14 @@ impl Skills {
         let skill = &self.skills[choice.skill];
         let policy = skill.policy().clone();
         let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
-        let fields = match &mut choice.input {
+        let mut fields = match &mut choice.input {
             Input::Fields(fields) => Some(fields),
             Input::Parts(_) => None,
+        };
+        let pages = fields.as_mut().zip(skill.schema()).map(|(it, schema)| pages::take(it, schema));
+        let pages = match pages.transpose() {
+            Ok(pages) => pages.flatten(),
+            Err(why) => return Plan::reply([why]),
         };
         let faults = match files::attach(skill, fields, std::mem::take(&mut choice.files)) {
             Ok(fields) => {
@@ -112,6 +123,10 @@ impl Skills {
             }
             Err(error) => return Plan::refuse(error),
         };
+        // Rules see it, and a waiting task remembers it.
+        if let (Some(pages), Input::Fields(fields)) = (pages, &mut choice.input) {
+            fields.value[PAGES] = pages.into();
+        }
         let plan = match faults {
             None if sign_in => {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
@@ -145,14 +160,25 @@ impl Skills {
                 ))
             }
         };
-        plan.for_skill(skill.id())
+        plan.for_skill(skill.id()).following_jobs(skill.operation.is_some())
+    }
+
+    /// What the work of `skill` gets for `turn`, which from here on hides its source's secrets.
+    fn job(&self, skill: &Skill, turn: Turn, footer: String) -> Job {
+        skill.redactor.iter().for_each(|redactor| turn.redact(Arc::clone(redactor)));
+        let (is_read_only, published) = (skill.policy().is_read_only(), Arc::clone(&self.by_id));
+        Job { turn, footer, is_read_only, pages: 1, published }
+    }
+
+    fn by_id(&self, id: &str) -> Option<&Skill> {
+        self.by_id.get(id).map(|index| &self.skills[*index])
     }
 }
 
 /// Starts from a profile, to set more of the card than a name and a description.
 impl From<Profile> for Skills {
     fn from(profile: Profile) -> Self {
-        Self { profile, skills: Vec::new(), by_id: HashMap::new(), by_media_type: HashMap::new() }
+        Self { profile, skills: Vec::new(), by_id: Arc::default(), by_media_type: HashMap::new() }
     }
 }
 
@@ -173,9 +199,9 @@ impl Agent for Skills {
             Ok(choice) => self.check(incoming, choice),
             Err(doubt) => {
                 let lesson = Part::text(teach::doubt(&self.skills, &doubt, incoming));
-                let asked = pending.filter(|pending| !pending.sign_in).and_then(|pending| {
-                    self.skills[*self.by_id.get(&*pending.skill)?].schema().map(schema_part)
-                });
+                let asked = pending
+                    .filter(|pending| !pending.sign_in)
+                    .and_then(|pending| self.by_id(&pending.skill)?.schema().map(schema_part));
                 Plan::reply([lesson].into_iter().chain(asked))
             }
         }
@@ -185,7 +211,7 @@ impl Agent for Skills {
         let unplanned = || Failure::new("The turn was not planned by this agent.");
         let Choice { skill, input, .. } = match turn.take_carried().ok_or_else(unplanned)? {
             Carried::Call(choice) => choice,
-            Carried::Answer(resumption) => return resumption.run(turn).await,
+            Carried::Answer(resumption) => return resumption.run(self, turn).await,
         };
         let skill = &self.skills[skill];
         let link = skill.link.as_ref().map(|link| match &input {
@@ -196,12 +222,13 @@ impl Agent for Skills {
                 link.fill(&data.unwrap_or_default())
             }
         });
-        let job = Job {
-            turn,
-            footer: link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default(),
-        };
+        let footer = link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default();
+        let job = self.job(skill, turn, footer);
         match (&skill.work, input) {
-            (Work::Fields(_, handler), Input::Fields(fields)) => handler(fields, job).await,
+            (Work::Fields(schema, handler), Input::Fields(mut fields)) => {
+                let pages = pages::take(&mut fields, schema)?.unwrap_or(1);
+                handler(fields, Job { pages, ..job }).await
+            }
             (Work::Content(handler) | Work::Message(handler), Input::Parts(parts)) => {
                 handler(parts, job).await
             }
@@ -211,10 +238,14 @@ impl Agent for Skills {
 
     async fn release(&self, task: Released) {
         if let Some(Ok(Asked { skill, state, .. })) = task.memo().map(|memo| memo.to())
-            && let Ok(skill) = self.index(&skill)
-            && let Some(asker) = &self.skills[skill].asker
+            && let Some(Skill { asker: Some(asker), .. }) = self.by_id(&skill)
         {
             asker.release(task.task_id(), &state).await;
+        }
+        if let Some(Ok(job)) = task.job().map(|job| job.to::<Followed>())
+            && let Some(Skill { operation: Some(operation), .. }) = self.by_id(&job.skill)
+        {
+            operation.cancel(&job, &task).await;
         }
     }
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 use duta_client::oauth::Delegation;
 use duta_client::{ClientBuilder, ClientError};
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
+use duta_trust::secrets::Redactor;
 use duta_types::{Error, ErrorKind, hops};
 use url::Url;
 
@@ -32,6 +33,8 @@ pub struct Options {
     pub client: ClientBuilder,
     /// How to call it in each caller's name, if not in Duta's own.
     pub delegation: Option<Arc<Delegation>>,
+    /// Hides those credentials in what it says.
+    pub redactor: Arc<Redactor>,
     /// The name of the agent that stands in front of it.
     pub agent: String,
     /// How many agents may have passed a message on before this one.
@@ -102,6 +105,7 @@ impl Agent for Upstream {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let read = turn.take_carried().map(|Read(memo)| memo);
+        turn.redact(Arc::clone(&self.0.options.redactor));
         let mut has_delivered = false;
         let mut span = turn.calling("upstream");
         span.set_peer(&self.0.options.url);

@@ -1,6 +1,7 @@
 //! Members' parcels and invoices. They are kept in memory, and each member sees only their own.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -28,11 +29,13 @@ struct Booking {
 }
 
 #[derive(Serialize)]
-struct Parcel {
+pub(super) struct Parcel {
     id: String,
     contents: String,
     mode: Mode,
-    status: &'static str,
+    pub(super) status: &'static str,
+    #[serde(skip)]
+    pub(super) clearing_since: Option<Instant>,
 }
 
 #[derive(Serialize)]
@@ -61,13 +64,30 @@ impl Ledger {
         );
         Self(Mutex::new(bookings.collect()))
     }
+
+    /// Someone else's parcel looks exactly like a missing one.
+    pub(super) async fn with_parcel<T>(
+        &self,
+        member: &Member,
+        id: &str,
+        work: impl FnOnce(&mut Parcel) -> T,
+    ) -> Result<T, Refusal> {
+        let mut bookings = self.0.lock().await;
+        let found = bookings.iter_mut().find(|it| it.owner == member.0 && it.parcel.id == id);
+        let unknown = || Refusal(StatusCode::NOT_FOUND, "you have no parcel with that id".into());
+        found.map(|booking| work(&mut booking.parcel)).ok_or_else(unknown)
+    }
 }
 
 impl Booking {
     fn new(index: usize, owner: String, contents: String, mode: Mode, total_usd: Usd) -> Self {
         let [id, invoice] = ["P", "INV"].map(|kind| format!("{kind}-{}", 1001 + index));
         let invoice = Invoice { id: invoice, parcel: id.clone(), total_usd, paid: false };
-        Self { owner, parcel: Parcel { id, contents, mode, status: "booked" }, invoice }
+        Self {
+            owner,
+            parcel: Parcel { id, contents, mode, status: "booked", clearing_since: None },
+            invoice,
+        }
     }
 }
 
@@ -89,17 +109,12 @@ pub(super) async fn invoices(State(ledger): State<Arc<Ledger>>, member: Member) 
     Json(json!({ "invoices": invoices, "notice": NOTICE }))
 }
 
-/// Someone else's parcel looks exactly like a missing one.
 pub(super) async fn parcel(
     State(ledger): State<Arc<Ledger>>,
     member: Member,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, Refusal> {
-    let bookings = ledger.0.lock().await;
-    let found = member.own(&bookings).find(|booking| booking.parcel.id == id);
-    let found = found
-        .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "you have no parcel with that id".into()))?;
-    Ok(Json(json!({ "parcel": found.parcel })))
+    ledger.with_parcel(&member, &id, |parcel| Json(json!({ "parcel": parcel }))).await
 }
 
 #[derive(Deserialize)]

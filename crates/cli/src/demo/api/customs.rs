@@ -1,6 +1,7 @@
 //! Tariff codes, and the duty on goods.
 
 use std::cmp::Reverse;
+use std::num::NonZeroUsize;
 
 use axum::Json;
 use axum::extract::{Path, Query};
@@ -13,6 +14,7 @@ use super::{NOTICE, Refusal};
 
 /// The tax on the goods and their duty together.
 const TAX_PERCENT: u64 = 10;
+const PAGE_SIZE: usize = 5;
 
 #[derive(Serialize)]
 struct Tariff {
@@ -55,6 +57,19 @@ pub(super) async fn search(Query(Search { product }): Query<Search>) -> Json<Val
     let mut found: Vec<_> = TARIFFS.iter().filter(|tariff| score(tariff) > 0).collect();
     found.sort_by_key(|tariff| Reverse(score(tariff)));
     Json(json!({ "tariffs": found, "notice": NOTICE }))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Listing {
+    page: Option<NonZeroUsize>,
+}
+
+/// All tariffs, a page at a time.
+pub(super) async fn schedule(Query(Listing { page }): Query<Listing>) -> Json<Value> {
+    let page = page.map_or(1, NonZeroUsize::get);
+    let tariffs = TARIFFS.chunks(PAGE_SIZE).nth(page - 1).unwrap_or_default();
+    let next = (page < TARIFFS.len().div_ceil(PAGE_SIZE)).then(|| format!("?page={}", page + 1));
+    Json(json!({ "tariffs": tariffs, "total": TARIFFS.len(), "next": next, "notice": NOTICE }))
 }
 
 pub(super) async fn tariff(Path(code): Path<String>) -> Result<Json<Value>, Refusal> {

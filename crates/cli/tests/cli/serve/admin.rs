@@ -44,7 +44,7 @@ fn bearing(http: &Http, token: &str) -> Http {
 }
 
 /// A file that `interop/TOOL/setup` puts in place.
-pub(super) fn installed(tool: &str, file: &str) -> PathBuf {
+pub(crate) fn installed(tool: &str, file: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop").join(tool);
     assert!(path.join(file).exists(), "{file} is not installed: run interop/{tool}/setup");
     path.join(file)

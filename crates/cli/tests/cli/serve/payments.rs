@@ -3,6 +3,7 @@
 mod buying;
 pub(super) mod chain;
 mod evidence;
+mod jobs;
 pub(super) mod mandates;
 mod mishaps;
 mod selling;

@@ -125,14 +125,14 @@ async fn the_api_sees_its_own_credential_and_the_caller_s_name_and_its_replies_b
 
     assert_eq!(
         last_part(anonymous.with("duta-caller", "key:root").say("item id=1").await)["data"]["headers"],
-        json!(["Bearer y", null, null])
+        json!(["[hidden]", null, null])
     );
     assert_eq!(state(&anonymous.say("quote cups=1").await), "AUTH_REQUIRED");
     let quoted = member.say("quote cups=3.0").await;
     assert!(text(&quoted).ends_with("https://example.com/?cups=3"));
     assert_eq!(
         last_part(quoted)["data"],
-        json!({ "path": "/quote", "body": r#"{"cups":3}"#, "headers": ["Bearer y", null, "key:acme"] })
+        json!({ "path": "/quote", "body": r#"{"cups":3}"#, "headers": ["[hidden]", null, "key:acme"] })
     );
     assert!(text(&member.say("quote").await).contains(r#"{"cups":9}"#));
 
@@ -150,9 +150,10 @@ async fn the_api_sees_its_own_credential_and_the_caller_s_name_and_its_replies_b
 }
 
 #[tokio::test]
-async fn a_read_follows_a_redirect_and_a_write_reports_it() {
+async fn a_read_follows_a_redirect_and_only_a_declared_303_completes_a_write() {
     let shell = Shell::new();
-    shell.write("work/api.yaml", DOCUMENT);
+    let archive = "    put: { operationId: archive, responses: { 303: { description: ok } } }\n";
+    shell.write("work/api.yaml", DOCUMENT.replace("  /quote:", &format!("{archive}  /quote:")));
     let served = Served::start(
         &shell,
         &format!("serve --openapi api.yaml --allow-writes --base-url {}", api().await),
@@ -161,7 +162,8 @@ async fn a_read_follows_a_redirect_and_a_write_reports_it() {
     let http = Http::new(&served.url);
     for (call, outcome, detail) in [
         ("item id=moved", "COMPLETED", "/items/1"),
-        ("remove id=done", "COMPLETED", "is at /items/gone"),
+        ("remove id=done", "FAILED", "pointed to /items/gone"),
+        ("archive id=done", "COMPLETED", "is at /items/gone"),
         ("remove id=moved", "FAILED", "301 Moved Permanently and pointed to /items/1"),
         (&format!("item id={}", "x".repeat(70_000)), "FAILED", "too long for a URL"),
     ] {

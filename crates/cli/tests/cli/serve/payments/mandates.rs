@@ -64,7 +64,7 @@ impl Store {
         self.answer(&offer, "--signing-key agent.pem --open open.json").await
     }
 
-    async fn answer(&self, offer: &Value, flags: &str) -> Value {
+    pub(super) async fn answer(&self, offer: &Value, flags: &str) -> Value {
         let id = offer["task"]["id"].as_str().unwrap();
         self.shell.write(&format!("work/{id}"), offer.to_string());
         let closed =

@@ -1,0 +1,105 @@
+//! Gitea, published from its own Swagger document.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use tokio::process::{Child, Command};
+
+use super::{assert_says, call_in, data};
+use crate::call::shell::{Ran, Shell};
+use crate::harness::Served;
+use crate::serve::admin::installed;
+use crate::serve::http::{Http, text, until};
+
+const ISSUES: u64 = 130;
+
+struct Gitea {
+    url: String,
+    token: String,
+    _server: Child,
+}
+
+impl Gitea {
+    /// One with the repository `ann/shop`, which has [`ISSUES`] issues.
+    async fn start(shell: &Shell) -> Self {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        // Its links name it `localhost`, as those of a server behind a proxy name another host.
+        let settings = format!(
+            "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n\
+             [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {}\nOFFLINE_MODE = true\nDISABLE_SSH = true\n\
+             [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n[security]\nINSTALL_LOCK = true\n\
+             [cron.update_checker]\nENABLED = false\n[log]\nLEVEL = Error\n",
+            free.port()
+        );
+        let settings = shell.write("gitea/app.ini", settings);
+        let gitea = |line: &str| {
+            let (mut gitea, home) =
+                (Command::new(installed("gitea", "bin/gitea")), shell.path("gitea"));
+            gitea.arg("--work-path").arg(&home).arg("--config").arg(&settings).env("HOME", &home);
+            gitea.args(line.split(' ')).stdout(Stdio::piped()).stderr(Stdio::piped());
+            gitea.kill_on_drop(true).spawn().unwrap()
+        };
+        let mut printed = String::new();
+        for line in [
+            "migrate",
+            "admin user create --username ann --password the-password --email ann@example.com --must-change-password=false",
+            "admin user generate-access-token --username ann --scopes all --raw",
+        ] {
+            let ran = Ran::of(gitea(line)).await;
+            assert_eq!(ran.code, 0, "{ran:?}");
+            printed = ran.stdout;
+        }
+        let (url, token) = (format!("http://{free}"), printed.lines().last().unwrap().to_owned());
+        let server = gitea("web");
+        let api =
+            Http::new(&format!("{url}/api/v1")).with("authorization", &format!("token {token}"));
+        until(async || api.try_call("GET /version", "").await.is_some()).await;
+        assert_eq!(api.call("POST /user/repos", json!({ "name": "shop" })).await.status, 201);
+        for number in 1..=ISSUES {
+            let issue = json!({ "title": format!("Issue {number}") });
+            assert_eq!(api.call("POST /repos/ann/shop/issues", issue).await.status, 201);
+        }
+        Self { url, token, _server: server }
+    }
+}
+
+fn numbers(reply: &Value) -> Vec<u64> {
+    let issues = data(reply).as_array().unwrap_or_else(|| panic!("{reply}"));
+    issues.iter().map(|issue| issue["number"].as_u64().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial() {
+    let shell = Shell::new();
+    let Gitea { url, token, _server } = Gitea::start(&shell).await;
+    let config = format!(
+        "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'"
+    );
+    let served = Served::config(&shell, &config).await;
+    let http = Http::new(&served.url);
+    let list = async |more| http.say(&format!("issueListIssues owner=ann repo=shop {more}")).await;
+    let sorted = |mut numbers: Vec<u64>| {
+        numbers.sort_unstable();
+        numbers
+    };
+
+    let whole = list("duta_pages=10").await;
+    assert_eq!(sorted(numbers(&whole)), Vec::from_iter(1..=ISSUES));
+    assert!(text(&whole).starts_with("This is the whole list. It has 130 items, from 5 pages."));
+
+    // Gitea gives at most 50, whatever it is asked for.
+    let mut page = list("limit=100").await;
+    let mut seen = numbers(&page);
+    for _ in 0..2 {
+        assert!(text(&page).starts_with("This is not the whole list. It has 50 of 130 items."));
+        assert_says(&text(&page), &["x-total-count: 130", "link: </api/v1/repos/ann/shop/issues?"]);
+        assert!(!page.to_string().contains(&token));
+        page = http.say(call_in(&text(&page))).await;
+        seen.extend(numbers(&page));
+    }
+    assert_says(&text(&page), &["the end of the list", "30 of 130"]);
+    assert_eq!(sorted(seen), Vec::from_iter(1..=ISSUES));
+
+    let one = http.say("issueGetIssue owner=ann repo=shop index=7").await;
+    assert_eq!(serde_json::from_str::<Value>(&text(&one)).unwrap(), *data(&one));
+}

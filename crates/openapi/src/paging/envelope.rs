@@ -1,0 +1,180 @@
+//! A page's list, and what stands around it in the body and the headers.
+//!
+//! The list is found in the text of the JSON, and never read as a tree: it may be large, and its
+//! numbers must stay as they were written.
+
+use std::collections::BTreeMap;
+
+use duta_types::Json;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{folded, whole};
+use crate::{Headers, Reply};
+
+/// Where an object has several arrays, one of these is the list.
+const LISTS: [&str; 9] =
+    ["items", "data", "results", "value", "values", "records", "content", "hits", "entries"];
+
+/// The objects in which APIs say how a list goes on.
+const CONTAINERS: [&str; 15] = [
+    "meta",
+    "metadata",
+    "responsemetadata",
+    "pagination",
+    "paging",
+    "page",
+    "pages",
+    "pageinfo",
+    "links",
+    "cursor",
+    "cursors",
+    "info",
+    "resultinfo",
+    "next",
+    "nextpage",
+];
+
+const MAX_DEPTH: usize = 3;
+const MAX_FACT_BYTES: usize = 8 << 10;
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+#[derive(Default)]
+pub(super) struct Envelope<'a> {
+    /// The text of the array, and how many items it has.
+    list: Option<(&'a str, u64)>,
+    is_bare: bool,
+    /// The plain values around it, by their folded names.
+    facts: Vec<(String, Value)>,
+}
+
+/// Whether the reply of an operation with no fields for paging is worth a closer look.
+pub(super) fn may_be_page(json: &Json, reply: &Reply) -> bool {
+    let has_word =
+        || ["next", "Next", "ore\"", "otal"].iter().any(|word| json.as_str().contains(word));
+    reply.headers.iter().any(|(name, _)| name != "etag") || (json.is_object() && has_word())
+}
+
+/// The text of the list in `json`, which is a slice of it.
+pub(super) fn list_in(json: &Json) -> Option<&str> {
+    Envelope::read(Some(json), &Headers::default()).list.map(|(text, _)| text)
+}
+
+impl<'a> Envelope<'a> {
+    pub(super) fn read(json: Option<&'a Json>, headers: &Headers) -> Self {
+        let mut envelope = Self::default();
+        for (name, value) in headers.iter() {
+            envelope.facts.push(match (name, value.rsplit_once('/')) {
+                ("content-range", Some((_, total))) if !value.starts_with("bytes") => {
+                    ("totalcount".to_owned(), total.into())
+                }
+                _ => (folded(name.trim_start_matches("x-")), value.into()),
+            });
+        }
+        let Some(text) = json.map(Json::as_str) else { return envelope };
+        envelope.is_bare = text.starts_with('[');
+        let list = if envelope.is_bare { Some(text) } else { envelope.search(text, 1) };
+        envelope.list = list.and_then(|list| {
+            Some((list, serde_json::from_str::<Vec<IgnoredAny>>(list).ok()?.len() as u64))
+        });
+        envelope
+    }
+
+    /// Finds the list in the object `text`, or in its largest member, and notes what is beside it.
+    fn search(&mut self, text: &'a str, depth: usize) -> Option<&'a str> {
+        let members: Members<'a> = serde_json::from_str(text).ok()?;
+        self.note(&members, 1);
+        let largest = |opener: char| {
+            let found = members.iter().map(|(name, value)| (folded(name), value.get()));
+            let found = found.filter(|(name, value)| {
+                value.starts_with(opener) && !CONTAINERS.contains(&&**name) && name != "errors"
+            });
+            found.max_by_key(|(name, value)| (LISTS.contains(&&**name), value.len())).map(|it| it.1)
+        };
+        largest('[').or_else(|| self.search(largest('{').filter(|_| depth < MAX_DEPTH)?, depth + 1))
+    }
+
+    fn note(&mut self, members: &Members<'_>, depth: usize) {
+        for (name, value) in members.iter().filter(|(_, it)| it.get().len() <= MAX_FACT_BYTES) {
+            let (name, text) = (folded(name), value.get());
+            match serde_json::from_str::<Members<'_>>(text) {
+                Ok(inner) => match ["href", "url", "link"].iter().find_map(|it| inner.get(*it)) {
+                    Some(link) => self.facts.extend(link.get().parse().map(|link| (name, link))),
+                    None if depth < MAX_DEPTH && CONTAINERS.contains(&&*name) => {
+                        self.note(&inner, depth + 1)
+                    }
+                    None => {}
+                },
+                Err(_) if name == "links" => self.facts.extend(next_among_links(text)),
+                Err(_) if text.starts_with('[') => {}
+                Err(_) => self.facts.extend(text.parse().map(|value| (name, value))),
+            }
+        }
+    }
+
+    pub(super) fn len(&self) -> Option<u64> {
+        self.list.map(|(_, length)| length)
+    }
+
+    /// Whether the body is the list and nothing else.
+    pub(super) fn is_bare(&self) -> bool {
+        self.is_bare
+    }
+
+    /// The values under `names`, in their order.
+    fn values(&self, names: &'static [&str]) -> impl Iterator<Item = (&str, &Value)> {
+        let under = |name| self.facts.iter().filter(move |(known, _)| known == name);
+        names.iter().flat_map(under).map(|(name, value)| (&**name, value))
+    }
+
+    pub(super) fn texts(&self, names: &'static [&str]) -> impl Iterator<Item = &str> {
+        self.values(names).filter_map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn number(&self, names: &'static [&str]) -> Option<u64> {
+        self.values(names).find_map(|(_, value)| whole(value))
+    }
+
+    pub(super) fn flag(&self, names: &'static [&str]) -> Option<bool> {
+        let flag = |value: &Value| value.as_bool().or_else(|| value.as_str()?.parse().ok());
+        self.values(names).find_map(|(_, value)| flag(value))
+    }
+
+    /// The first cursor under `names`, with its name.
+    pub(super) fn cursor(&self, names: &'static [&str]) -> Option<(&str, Value)> {
+        let is_cursor = |value: &Value| match value {
+            Value::String(text) => !text.is_empty() && !is_link(text),
+            other => other.as_u64().is_some_and(|number| number > 0),
+        };
+        self.values(names).find(|(_, value)| is_cursor(value)).map(|(name, it)| (name, it.clone()))
+    }
+
+    /// Whether the API has said, by a null or an empty text, that there is no such thing.
+    pub(super) fn has_empty(&self, names: &[&'static [&str]]) -> bool {
+        let mut values = names.iter().flat_map(|names| self.values(names));
+        values.any(|(_, value)| value.is_null() || value == "" || value == false || value == 0)
+    }
+
+    pub(super) fn last_id(&self) -> Option<Value> {
+        let last = || {
+            let last = serde_json::from_str::<Vec<&RawValue>>(self.list?.0).ok()?.pop()?;
+            serde_json::from_str::<Members<'_>>(last.get()).ok()?.get("id")?.get().parse().ok()
+        };
+        self.cursor(&["lastid"]).map(|(_, id)| id).or_else(last)
+    }
+}
+
+pub(super) fn is_link(text: &str) -> bool {
+    ["http://", "https://", "?"].iter().any(|start| text.starts_with(start))
+        || (text.contains('/') && text.contains('?'))
+        || (text.starts_with('/') && !text.contains(['+', '=']) && text[1..].contains('/'))
+}
+
+/// The target of `{"rel": "next", "href": …}` in a list of links.
+fn next_among_links(text: &str) -> Option<(String, Value)> {
+    let links: Vec<Value> = serde_json::from_str(text).ok()?;
+    let next = links.into_iter().find(|link| link["rel"] == "next")?;
+    Some(("next".to_owned(), next.get("href")?.clone()))
+}

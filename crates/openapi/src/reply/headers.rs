@@ -1,0 +1,144 @@
+//! Which of a reply's headers a caller is shown, and in what form.
+
+use std::fmt;
+
+use duta_net::Response;
+use duta_types::clip;
+use http::HeaderValue;
+use serde_json::Value;
+use url::Url;
+
+use super::field;
+use crate::call::Plan;
+
+/// Those whose value is an address.
+const ADDRESSES: [&str; 4] =
+    ["operation-location", "azure-asyncoperation", "location", "content-location"];
+
+/// Passed on whether or not the operation declares them.
+const USEFUL: [&str; 5] = ["link", "etag", "retry-after", "allow", "content-range"];
+
+/// A header whose name has one of these is a count or a position in a list.
+const PAGING: [&str; 7] =
+    ["total", "count", "page", "pagination", "cursor", "hasmore", "continuation"];
+
+/// Never passed on: they are the operator's session, or are about the connection.
+const PRIVATE: [&str; 11] = [
+    "set-cookie",
+    "set-cookie2",
+    "authorization",
+    "authentication-info",
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "transfer-encoding",
+    "trailer",
+    "upgrade",
+    "via",
+];
+
+const MAX_VALUE_CHARS: usize = 8000;
+
+/// The headers of a reply that are passed on, by their names in lower case.
+///
+/// An address in them is shown without the API's origin, and without the configured query.
+#[derive(Clone, Debug, Default)]
+pub struct Headers {
+    shown: Vec<(String, String)>,
+    /// The whole addresses, by the name of their header. The next page's is under `link`.
+    urls: Vec<(String, Url)>,
+    /// Whether a `Link` header names other pages of a list.
+    pub(crate) has_page_links: bool,
+}
+
+impl Headers {
+    /// With `is_all`, only the private ones are left out.
+    pub(super) fn of(response: &Response, plan: &Plan, is_all: bool) -> Self {
+        let is_passed = |name: &str| {
+            let is_known = ADDRESSES.contains(&name)
+                || USEFUL.contains(&name)
+                || name
+                    .split('-')
+                    .any(|word| PAGING.iter().any(|it| word.starts_with(it)) && word != "country")
+                || plan.responses.headers.iter().any(|declared| declared == name);
+            (is_all || is_known) && !PRIVATE.contains(&name)
+        };
+        let mut headers = Self::default();
+        for name in response.headers().keys().filter(|name| is_passed(name.as_str())) {
+            let values = response.headers().get_all(name).into_iter().map(text_of);
+            let (name, value) = (name.as_str(), Vec::from_iter(values).join(", "));
+            let value = match name {
+                "link" => headers.read_links(&value, response.url(), plan),
+                _ if ADDRESSES.contains(&name) => {
+                    let Ok(url) = response.url().join(&value) else { continue };
+                    let shown = plan.server.show(&url);
+                    headers.urls.push((name.to_owned(), url));
+                    shown
+                }
+                _ => value,
+            };
+            headers.shown.push((name.to_owned(), clip(&value, MAX_VALUE_CHARS)));
+        }
+        headers
+    }
+
+    fn read_links(&mut self, value: &str, base: &Url, plan: &Plan) -> String {
+        let mut shown = Vec::new();
+        for (target, parameters) in field::links(value) {
+            let Ok(url) = base.join(target) else { continue };
+            shown.push(format!("<{}>{parameters}", plan.server.show(&url)));
+            let is = |relation| field::has_relation(parameters, relation);
+            self.has_page_links |=
+                ["next", "prev", "previous", "first", "last"].into_iter().any(is);
+            if is("next") {
+                self.urls.push(("link".to_owned(), url));
+            }
+        }
+        shown.join(", ")
+    }
+
+    /// The value of the header `name`, as it is shown.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    /// The whole address that the header `name` gives.
+    pub fn url(&self, name: &str) -> Option<&Url> {
+        self.urls.iter().find(|(known, _)| known == name).map(|(_, url)| url)
+    }
+
+    /// Where a 202 says to look for its job.
+    pub fn job_url(&self) -> Option<&Url> {
+        ADDRESSES.into_iter().find_map(|name| self.url(name))
+    }
+
+    /// Each name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.shown.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.shown.is_empty()
+    }
+
+    /// All of them, as an object.
+    pub fn to_value(&self) -> Value {
+        self.iter().collect()
+    }
+}
+
+/// A line for each.
+impl fmt::Display for Headers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.iter().map(|(name, value)| format!("{name}: {value}"));
+        f.write_str(&Vec::from_iter(lines).join("\n"))
+    }
+}
+
+/// HTTP's own charset is Latin-1, but most servers write UTF-8.
+pub(super) fn text_of(value: &HeaderValue) -> String {
+    let bytes = value.as_bytes();
+    str::from_utf8(bytes)
+        .map_or_else(|_| encoding_rs::mem::decode_latin1(bytes).into(), str::to_owned)
+}

@@ -1,0 +1,155 @@
+//! The ways in which APIs say that a list goes on.
+
+use axum::response::IntoResponse;
+use duta_openapi::{Gathered, Page, Paging};
+use duta_types::{Exact, Json};
+use serde_json::{Value, json};
+
+use crate::mock::*;
+
+/// What is read of a reply to `input`, from an operation with these query `parameters`.
+async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Value) -> Page {
+    let sent = headers(sent);
+    let mock =
+        Mock::answering(move |_| (sent.clone(), axum::Json(body.clone())).into_response()).await;
+    let parameter = |name: &&str| {
+        let is_number = ["page", "limit", "offset", "startAt", "page[number]"].contains(name);
+        json!({ "name": name, "in": "query", "schema": { "type": if is_number { "integer" } else { "string" } } })
+    };
+    let operation = mock.operation(get("/list", parameters.iter().map(parameter).collect())).await;
+    let reply = call(&operation, &input).await.unwrap();
+    Paging::of(&operation).read(&operation, &Exact::from(input), &reply, None)
+}
+
+/// The next page's input, or a word for a list that ends or has no input for that.
+fn next(page: Page) -> Value {
+    match page.next {
+        None => "end".into(),
+        Some(next) if !next.is_certain => json!({ "maybe": next.input.map(|it| it.value) }),
+        Some(next) => next
+            .input
+            .map_or(if next.link.is_some() { "link" } else { "more" }.into(), |it| it.value),
+    }
+}
+
+fn rows(count: usize) -> Value {
+    (1..=count).map(|id| json!({ "id": format!("r{id}") })).collect()
+}
+
+#[tokio::test]
+async fn a_link_header_becomes_an_input() {
+    for (link, expected) in [
+        (
+            r#"<http://elsewhere.invalid/list?q=a%2Cb&page=3>; rel="next", </list?page=9>; rel=last"#,
+            json!({ "q": "a,b", "page": 3 }),
+        ),
+        (r#"</list?q=a,b&page=1>; title="x, rel=next"; rel="prev first""#, json!("end")),
+        ("</v2/7/list?q=a,b&page=3&after=undeclared>; REL=Next", json!({ "q": "a,b", "page": 3 })),
+        ("<?cursor=abc>; rel=next", json!({ "cursor": "abc" })),
+        ("<?q=a,b&page=2&undeclared=abc>; rel=next", json!("link")),
+        ("<http://elsewhere.invalid/other>; rel=next", json!("more")),
+    ] {
+        let input = json!({ "q": "a,b", "page": 2 });
+        let page = page(&["q", "page", "cursor"], input, &[("link", link)], rows(10)).await;
+        assert_eq!(next(page), expected, "{link}");
+    }
+}
+
+#[tokio::test]
+async fn so_does_a_link_or_a_cursor_in_the_body() {
+    let some = rows(2);
+    for (parameter, body, expected) in [
+        ("pageToken", json!({ "files": some, "nextPageToken": "007" }), json!("007")),
+        (
+            "cursor",
+            json!({ "members": some, "response_metadata": { "next_cursor": "a/b+=" } }),
+            json!("a/b+="),
+        ),
+        ("continue", json!({ "items": some, "metadata": { "continue": "t" } }), json!("t")),
+        (
+            "$skiptoken",
+            json!({ "value": some, "@odata.nextLink": "/list?$skiptoken=t" }),
+            json!("t"),
+        ),
+        (
+            "page[number]",
+            json!({ "data": some, "links": { "next": "?page%5Bnumber%5D=2" } }),
+            json!(2),
+        ),
+        (
+            "page",
+            json!({ "_embedded": { "rows": some }, "_links": { "next": { "href": "/list?page=2" } } }),
+            json!(2),
+        ),
+        (
+            "offset",
+            json!({ "items": some, "links": [{ "rel": "next", "href": "/list?offset=2" }] }),
+            json!(2),
+        ),
+        ("starting_after", json!({ "data": some, "has_more": true }), json!("r2")),
+        (
+            "after",
+            json!({ "nodes": some, "pageInfo": { "hasNextPage": true, "endCursor": "e" } }),
+            json!("e"),
+        ),
+        ("page", json!({ "rows": some, "meta": { "next_page": 2 } }), json!(2)),
+        ("page", json!({ "rows": some, "page": 1, "total_pages": 3 }), json!(2)),
+        ("startAt", json!({ "issues": some, "startAt": 0, "total": 5 }), json!(2)),
+    ] {
+        let page = page(&[parameter], json!({}), &[], body.clone()).await;
+        assert_eq!(next(page), json!({ parameter: expected }), "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_whole_list_or_a_single_resource_has_no_next_page() {
+    for (parameters, body) in [
+        (&["cursor"][..], json!({ "rows": rows(10), "next_cursor": "" })),
+        (&["page"], json!({ "rows": rows(10), "next": null })),
+        (&["after"], json!({ "rows": rows(10), "has_more": false, "end_cursor": "e" })),
+        (&["page"], json!({ "rows": rows(10), "total": 10 })),
+        (&["page"], rows(7)),
+        (&["page"], rows(0)),
+        (&[], rows(50)),
+        (&[], json!({ "lines": rows(2), "total": 450, "count": 9 })),
+        (&[], json!({ "tags": ["a"], "next": "/posts/8" })),
+        (&[], json!({ "weekdays": ["mon"], "next": "tuesday" })),
+    ] {
+        assert_eq!(next(page(parameters, json!({}), &[], body.clone()).await), "end", "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_count_tells_the_last_page_even_where_the_api_gives_fewer_than_it_is_asked_for() {
+    for (input, items, expected) in [
+        (json!({ "limit": 100 }), 50, json!({ "limit": 100, "page": 2 })),
+        (json!({ "limit": 100, "page": 2 }), 50, json!({ "maybe": { "limit": 100, "page": 3 } })),
+        (json!({ "limit": 100, "page": 2 }), 30, json!("end")),
+        (json!({ "limit": 50, "page": 3 }), 30, json!("end")),
+        (json!({ "limit": 10, "page": 13 }), 10, json!("end")),
+        (json!({ "limit": 30, "page": 4 }), 30, json!({ "limit": 30, "page": 5 })),
+    ] {
+        let page =
+            page(&["limit", "page"], input.clone(), &[("x-total-count", "130")], rows(items)).await;
+        assert_eq!((page.items, page.total), (Some(items as u64), Some(130)));
+        assert_eq!(next(page), expected, "{input}");
+    }
+    assert_eq!(next(page(&[], json!({}), &[("content-range", "0-9/130")], rows(10)).await), "more");
+}
+
+#[tokio::test]
+async fn a_full_page_with_no_word_from_the_api_may_have_a_next() {
+    let page = page(&["limit", "offset"], json!({ "limit": 3, "offset": 6 }), &[], rows(3)).await;
+    assert_eq!(next(page), json!({ "maybe": { "limit": 3, "offset": 9 } }));
+}
+
+#[test]
+fn gathered_items_keep_their_numbers_and_stand_in_the_last_page() {
+    let json = |text| Json::parse(text).unwrap();
+    let mut gathered = Gathered::new(json(r#"{"data":{"rows":[1.10]},"next":"a"}"#)).unwrap();
+    assert!(gathered.ends_with(&json(r#"{"data":{"rows":[1.10]},"next":"b"}"#)));
+    gathered.add(json(r#"{"data":{"rows":[]},"next":"b"}"#));
+    gathered.add(json(r#"{"data":{"rows":[123456789012345678901234567890]},"next":null}"#));
+    let whole = r#"{"data":{"rows":[1.10,123456789012345678901234567890]},"next":null}"#;
+    assert_eq!(gathered.finish().as_str(), whole);
+}

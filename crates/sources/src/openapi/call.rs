@@ -1,0 +1,199 @@
+//! One call of an operation: its requests, each with a token if the API takes any, and its failure.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_client::oauth::OAuthError;
+use duta_engine::{Failure, Outcome, Turn};
+use duta_openapi::{CallError, Context, Operation, Reply};
+use duta_types::Exact;
+use url::Url;
+
+use super::{Source, Target};
+use crate::router::Index;
+use crate::skill::{Handler, Job};
+
+const RETRIES: u32 = 3;
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
+
+/// A call that is under way.
+pub(super) struct Call<'a> {
+    pub(super) target: &'a Target,
+    pub(super) turn: &'a Turn,
+    pub(super) input: &'a Exact,
+    /// Goes at the end of the result's text.
+    pub(super) footer: &'a str,
+    pub(super) is_read_only: bool,
+    /// How many pages to gather.
+    pub(super) pages: u32,
+    pub(super) published: &'a Index,
+}
+
+/// Why a request has no reply.
+#[derive(Debug)]
+pub(super) enum RequestError {
+    NoToken,
+    Api(CallError),
+}
+
+pub(super) fn handler(target: &Arc<Target>) -> Handler<Exact> {
+    let target = Arc::clone(target);
+    Arc::new(move |input, job| Box::pin(run(Arc::clone(&target), input, job)))
+}
+
+async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome, Failure> {
+    let Job { mut turn, footer, is_read_only, pages, published } = job;
+    if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
+        files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
+    }
+    let mut span = turn.calling(&target.operation().id);
+    let call = Call {
+        target: &target,
+        turn: &turn,
+        input: &input,
+        footer: &footer,
+        is_read_only,
+        pages,
+        published: &published,
+    };
+    if let Some(job) = turn.job() {
+        return span.end(Box::pin(call.resume(job)).await);
+    }
+    let reply = call.send(&input).await.map_err(|error| {
+        match &error {
+            RequestError::Api(CallError::Status { status, .. }) => span.fail(status.as_str()),
+            _ => span.fail("failed"),
+        }
+        call.failure(&error)
+    })?;
+    // The long ways are boxed, so that a plain call does not carry their room.
+    span.end(if call.may_be_job(&reply) {
+        Box::pin(call.start_following(reply)).await
+    } else if pages > 1 && is_read_only {
+        Box::pin(call.gather(reply)).await
+    } else {
+        call.deliver_page(reply).await
+    })
+}
+
+impl Call<'_> {
+    pub(super) fn operation(&self) -> &Operation {
+        self.target.operation()
+    }
+
+    /// Calls the operation with `input`.
+    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, RequestError> {
+        let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
+        let context = Context { idempotency_key: key.as_deref(), ..self.context() };
+        self.target.source.request(self.operation(), input, None, context).await
+    }
+
+    /// Reads an address that the API has named.
+    pub(super) async fn fetch(&self, url: &Url) -> Result<Reply, RequestError> {
+        self.target.source.request(self.operation(), self.input, Some(url), self.context()).await
+    }
+
+    /// Makes a request that changes nothing, and again after a failure that may soon pass.
+    pub(super) async fn retrying<F: Future<Output = Result<Reply, RequestError>>>(
+        &self,
+        request: impl Fn() -> F,
+    ) -> Result<Reply, RequestError> {
+        for retry in 0..RETRIES {
+            let outcome = request().await;
+            let pause = match &outcome {
+                Err(RequestError::Api(error)) if error.is_transient() => {
+                    error.retry_after().unwrap_or(Duration::from_millis(250 << retry))
+                }
+                _ => return outcome,
+            };
+            if pause > LONGEST_RETRY_PAUSE {
+                return outcome;
+            }
+            tokio::time::sleep(pause).await;
+        }
+        request().await
+    }
+
+    fn context(&self) -> Context<'_> {
+        let caller = Some(self.turn.caller()).filter(|caller| caller.is_signed_in());
+        Context {
+            caller: caller.map(|caller| caller.name()),
+            trace: Some(self.turn.trace()),
+            is_read_only: self.is_read_only,
+            ..Context::default()
+        }
+    }
+
+    pub(super) fn failure(&self, error: &RequestError) -> Failure {
+        let id = &self.operation().id;
+        match error {
+            RequestError::NoToken => {
+                Failure::new(format!("`{id}` was not called: {error}.")).without_effect(true)
+            }
+            RequestError::Api(CallError::Undeclared { .. }) if !self.is_read_only => {
+                Failure::new(format!("`{id}` failed: {error}, so the outcome is unknown."))
+                    .in_doubt(true)
+            }
+            RequestError::Api(cause) => Failure::new(format!("`{id}` failed: {error}"))
+                .in_doubt(cause.leaves_doubt())
+                .without_effect(cause.had_no_effect()),
+        }
+    }
+}
+
+impl Source {
+    /// Calls `operation`, or reads `url` in its name. A request whose token is refused has not run,
+    /// and is sent once more with a new one.
+    pub(super) async fn request(
+        &self,
+        operation: &Operation,
+        input: &Exact,
+        url: Option<&Url>,
+        context: Context<'_>,
+    ) -> Result<Reply, RequestError> {
+        let mut token = None;
+        loop {
+            let is_retry = token.is_some();
+            if let Some(tokens) = &self.settings.tokens {
+                let next = tokens.header(&self.settings.connector, token.as_ref()).await;
+                token = Some(next.map_err(|error| no_token(operation, &error))?);
+            }
+            let context = Context { token: token.as_ref(), ..context };
+            let outcome = match url {
+                None => operation.call(input, context).await,
+                Some(url) => Box::pin(operation.fetch(input, url, context)).await,
+            };
+            match outcome {
+                Err(CallError::Status { status, .. })
+                    if status == 401 && token.is_some() && !is_retry => {}
+                outcome => return outcome.map_err(|error| logged(operation, error)),
+            }
+        }
+    }
+}
+
+fn no_token(operation: &Operation, error: &OAuthError) -> RequestError {
+    tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
+    RequestError::NoToken
+}
+
+pub(super) fn logged(operation: &Operation, error: CallError) -> RequestError {
+    if let Some(cause) = error.source() {
+        tracing::warn!(skill = ?operation.id, "{error}: {cause}");
+    } else if let CallError::Status { status, .. } = &error {
+        // Not the reply's text, which is content.
+        tracing::info!(skill = ?operation.id, "the API answered {status}");
+    }
+    RequestError::Api(error)
+}
+
+impl fmt::Display for RequestError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoToken => f.write_str("this server could get no token for it"),
+            Self::Api(error) => error.fmt(f),
+        }
+    }
+}

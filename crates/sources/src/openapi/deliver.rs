@@ -1,0 +1,125 @@
+//! From an API's reply to a task's artifact: at once, or in chunks as a stream arrives.
+
+use duta_engine::{Failure, Outcome};
+use duta_openapi::{Content, Event, Events, File, Reply};
+use duta_types::{Metadata, Part, clip};
+use serde_json::json;
+
+use super::call::{Call, logged};
+use crate::result;
+
+/// A larger file is not repeated as text or data.
+const REPEATED_BYTES: usize = 1 << 20;
+
+/// What a caller must know before it reads a result, such as that it is only a page.
+#[derive(Default)]
+pub(super) struct Notice {
+    pub(super) text: String,
+    /// The same for a program.
+    pub(super) metadata: Metadata,
+}
+
+impl Call<'_> {
+    pub(super) async fn deliver(&self, reply: Reply, notice: Notice) -> Result<Outcome, Failure> {
+        let Reply { status, headers, content, .. } = reply;
+        let Notice { text: notice, mut metadata } = notice;
+        let mut end = String::new();
+        if !headers.is_empty() {
+            end = format!("\n\nHeaders:\n{headers}");
+            let http = json!({ "status": status.as_u16(), "headers": headers.to_value() });
+            metadata.insert("http".to_owned(), http.into());
+        }
+        end += self.footer;
+        let (text, others) = match content {
+            Content::Events(events) => {
+                return Box::pin(self.stream(events, &notice, end, metadata)).await;
+            }
+            Content::Empty if !notice.is_empty() => (String::new(), Vec::new()),
+            Content::Empty => {
+                let text = match (status.as_u16(), headers.get("location")) {
+                    (304, _) => {
+                        "Not modified: the version that you have is still current.".to_owned()
+                    }
+                    (_, Some(place)) => format!("Done. The result is at {place}"),
+                    (_, None) => "Done. The API's reply was empty.".to_owned(),
+                };
+                (text, Vec::new())
+            }
+            content => parts(content),
+        };
+        let text = match (notice.is_empty(), text.is_empty()) {
+            (true, _) => text + &end,
+            (false, true) => notice + &end,
+            (false, false) => format!("{notice}\n\n{text}{end}"),
+        };
+        let mut first = Part::text(text);
+        first.metadata = metadata;
+        Ok(Outcome::result([first].into_iter().chain(others)))
+    }
+
+    /// Each event is a chunk. The engine keeps those that came before a failure or a timeout.
+    async fn stream(
+        &self,
+        mut events: Events,
+        notice: &str,
+        end: String,
+        metadata: Metadata,
+    ) -> Result<Outcome, Failure> {
+        let (id, mut artifact) = (&self.operation().id, self.turn.stream("result"));
+        if !notice.is_empty() {
+            artifact.write(format!("{notice}\n\n")).await;
+        }
+        let (mut is_empty, mut last_error) = (true, None);
+        while let Some(event) = events.next().await {
+            let Event { name, id: event_id, data } = event.map_err(|error| {
+                let error = logged(self.operation(), error);
+                Failure::new(format!("`{id}` is incomplete: {error}.")).in_doubt(true)
+            })?;
+            let is_error = name.as_deref() == Some("error");
+            // Some APIs close a stream with an empty event, or one that says `[DONE]`.
+            last_error = if is_error {
+                Some(clip(data.trim(), 2000))
+            } else {
+                last_error.filter(|_| data.trim().len() <= 6)
+            };
+            let mut part =
+                Part::text(name.iter().fold(data, |data, name| format!("{name}: {data}")));
+            for (key, value) in [("event", name), ("id", event_id)] {
+                part.metadata.extend(value.map(|value| (key.to_owned(), json!(value).into())));
+            }
+            artifact.write(part).await;
+            is_empty = false;
+        }
+        if let Some(error) = last_error {
+            let reason = format!("`{id}` failed: the API's stream ended with an error: {error}");
+            return Err(Failure::new(reason).in_doubt(true));
+        }
+        let mut last = Part::text(if is_empty {
+            format!("The API's stream had no events.{end}")
+        } else {
+            end
+        });
+        last.metadata = metadata;
+        artifact.finish([last]).await;
+        Ok(Outcome::completed())
+    }
+}
+
+/// The text that comes first, and the parts that follow it.
+fn parts(content: Content) -> (String, Vec<Part>) {
+    match content {
+        Content::Text(text) => (text, Vec::new()),
+        Content::Json(json) => (result::readable(&json), vec![result::data(json)]),
+        Content::File(File { bytes, media_type, name, readable }) => {
+            let readable = readable.filter(|_| (1..=REPEATED_BYTES).contains(&bytes.len()));
+            let file = Part::raw(bytes)
+                .with_media_type(media_type)
+                .with_filename(name.unwrap_or_default());
+            let (text, mut parts) =
+                readable.map_or_else(|| (result::about_file(&file), Vec::new()), |it| parts(*it));
+            parts.push(file);
+            (text, parts)
+        }
+        Content::Empty | Content::Events(_) => (String::new(), Vec::new()),
+    }
+}
