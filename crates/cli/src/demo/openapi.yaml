@@ -10,7 +10,7 @@ paths:
     get:
       operationId: quote
       summary: Quote freight
-      description: Prices a parcel by sea or air. A bulky one pays by volume.
+      description: Prices a parcel by sea or air.
       tags: [freight]
       parameters:
         - $ref: "#/components/parameters/weight_kg"
@@ -25,7 +25,7 @@ paths:
     get:
       operationId: oversize_surcharge
       summary: Oversize surcharge
-      description: The surcharge for a long, bulky or heavy parcel.
+      description: For a long, bulky or heavy parcel.
       tags: [freight]
       parameters:
         - $ref: "#/components/parameters/weight_kg"
@@ -38,38 +38,29 @@ paths:
     get:
       operationId: search_tariffs
       summary: Search tariffs
-      description: Finds tariff codes by product name.
+      description: Finds tariff codes by product, or lists all.
       tags: [customs]
       parameters:
-        - { name: product, in: query, required: true, schema: { type: string, minLength: 2, maxLength: 200, examples: [bicycle] } }
+        - { name: product, in: query, schema: { type: string, minLength: 2, maxLength: 200, examples: [bicycle] } }
+        - { name: page, in: query, schema: { type: integer, minimum: 1 } }
       responses:
-        200: { description: "The tariffs that match, the best first." }
+        200: { description: "Five of the tariffs that match, the best first." }
   /tariffs/{code}:
     get:
       operationId: get_tariff
       summary: Tariff by code
-      description: The goods and the duty rate of a tariff code.
+      description: Its goods and its duty rate.
       tags: [customs]
       parameters:
         - { name: code, in: path, schema: { $ref: "#/components/schemas/Code" }, required: true }
       responses:
         200: { description: The tariff. }
         404: { description: No tariff has that code. }
-  /schedule:
-    get:
-      operationId: list_tariffs
-      summary: All tariffs
-      description: Lists every tariff, in pages.
-      tags: [customs]
-      parameters:
-        - { name: page, in: query, schema: { type: integer, minimum: 1 } }
-      responses:
-        200: { description: "Five tariffs, and a link to the next five." }
   /duty:
     post:
       operationId: import_duty
       summary: Import duty
-      description: The duty and tax on goods of a tariff code.
+      description: The duty and tax on some goods.
       tags: [customs]
       requestBody:
         required: true
@@ -128,7 +119,7 @@ paths:
     post:
       operationId: clear_customs
       summary: Clear customs
-      description: Clears a parcel. It takes some seconds.
+      description: Takes some seconds.
       tags: [members]
       parameters:
         - { name: id, in: path, required: true, schema: { type: string, examples: [P-1002] } }

@@ -61,7 +61,7 @@ async fn every_example_on_the_card_runs_as_it_is_and_the_card_fits_a_registry() 
 
     let skills = card["skills"].as_array().unwrap();
     let is_public = |skill: &Value| skill["securityRequirements"].is_null();
-    assert_eq!((skills.iter().filter(|skill| is_public(skill)).count(), skills.len()), (6, 11));
+    assert_eq!((skills.iter().filter(|skill| is_public(skill)).count(), skills.len()), (5, 10));
     for skill in skills {
         let shell = if is_public(skill) { &demo.anyone } else { &demo.member };
         assert!(skill["examples"][0].is_string(), "{skill}");
@@ -118,9 +118,9 @@ async fn a_product_leads_to_its_tariff_and_its_duty() {
 #[tokio::test]
 async fn the_tariffs_come_in_pages_and_clearing_customs_is_a_job() {
     let demo = Demo::start().await;
-    let page = send(&demo.anyone, "list_tariffs").await;
+    let page = send(&demo.anyone, "search_tariffs").await;
     assert!(text(&page).starts_with("This is not the whole list. It has 5 of 16 items."), "{page}");
-    let all = data(&demo.anyone, "list_tariffs duta_pages=9").await;
+    let all = data(&demo.anyone, "search_tariffs duta_pages=9").await;
     assert_eq!(all["tariffs"].as_array().unwrap().len(), 16);
 
     let cleared = send(&demo.member, "clear_customs id=P-1002").await;

@@ -134,10 +134,12 @@ impl Paging {
 
     /// Whether the input has a field that chooses a page, or its size.
     pub fn is_paged(&self) -> bool {
-        self.page.is_some()
-            || self.offset.is_some()
-            || self.size.is_some()
-            || !self.cursors.is_empty()
+        self.has_position() || self.size.is_some()
+    }
+
+    /// Whether the input has a field that says where a page starts.
+    pub(super) fn has_position(&self) -> bool {
+        self.page.is_some() || self.offset.is_some() || !self.cursors.is_empty()
     }
 
     /// Whether `field` says where a page starts.

@@ -3,13 +3,12 @@
 //! The list is found in the text of the JSON, and never read as a tree: it may be large, and its
 //! numbers must stay as they were written.
 
-use std::collections::BTreeMap;
-
 use duta_types::Json;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::gather::Members;
 use super::{folded, whole};
 use crate::{Headers, Reply};
 
@@ -36,10 +35,8 @@ const CONTAINERS: [&str; 15] = [
     "nextpage",
 ];
 
-const MAX_DEPTH: usize = 3;
+pub(super) const MAX_DEPTH: usize = 3;
 const MAX_FACT_BYTES: usize = 8 << 10;
-
-type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 #[derive(Default)]
 pub(super) struct Envelope<'a> {
@@ -57,7 +54,12 @@ pub(super) fn may_be_page(json: &Json, reply: &Reply) -> bool {
     reply.headers.iter().any(|(name, _)| name != "etag") || (json.is_object() && has_word())
 }
 
-/// The text of the list in `json`, which is a slice of it.
+/// Whether a member of this name says how a list goes on, and is no part of it.
+pub(super) fn is_about_paging(name: &str) -> bool {
+    CONTAINERS.contains(&&*folded(name))
+}
+
+/// The text of the list in `json`.
 pub(super) fn list_in(json: &Json) -> Option<&str> {
     Envelope::read(Some(json), &Headers::default()).list.map(|(text, _)| text)
 }
@@ -87,9 +89,9 @@ impl<'a> Envelope<'a> {
         let members: Members<'a> = serde_json::from_str(text).ok()?;
         self.note(&members, 1);
         let largest = |opener: char| {
-            let found = members.iter().map(|(name, value)| (folded(name), value.get()));
+            let found = members.0.iter().map(|(name, value)| (folded(name), value.get()));
             let found = found.filter(|(name, value)| {
-                value.starts_with(opener) && !CONTAINERS.contains(&&**name) && name != "errors"
+                value.starts_with(opener) && !is_about_paging(name) && name != "errors"
             });
             found.max_by_key(|(name, value)| (LISTS.contains(&&**name), value.len())).map(|it| it.1)
         };
@@ -97,12 +99,12 @@ impl<'a> Envelope<'a> {
     }
 
     fn note(&mut self, members: &Members<'_>, depth: usize) {
-        for (name, value) in members.iter().filter(|(_, it)| it.get().len() <= MAX_FACT_BYTES) {
+        for (name, value) in members.0.iter().filter(|(_, it)| it.get().len() <= MAX_FACT_BYTES) {
             let (name, text) = (folded(name), value.get());
             match serde_json::from_str::<Members<'_>>(text) {
-                Ok(inner) => match ["href", "url", "link"].iter().find_map(|it| inner.get(*it)) {
-                    Some(link) => self.facts.extend(link.get().parse().map(|link| (name, link))),
-                    None if depth < MAX_DEPTH && CONTAINERS.contains(&&*name) => {
+                Ok(inner) => match ["href", "url", "link"].iter().find_map(|it| inner.get(it)) {
+                    Some(link) => self.facts.extend(link.parse().map(|link| (name, link))),
+                    None if depth < MAX_DEPTH && is_about_paging(&name) => {
                         self.note(&inner, depth + 1)
                     }
                     None => {}
@@ -160,7 +162,7 @@ impl<'a> Envelope<'a> {
     pub(super) fn last_id(&self) -> Option<Value> {
         let last = || {
             let last = serde_json::from_str::<Vec<&RawValue>>(self.list?.0).ok()?.pop()?;
-            serde_json::from_str::<Members<'_>>(last.get()).ok()?.get("id")?.get().parse().ok()
+            serde_json::from_str::<Members<'_>>(last.get()).ok()?.get("id")?.parse().ok()
         };
         self.cursor(&["lastid"]).map(|(_, id)| id).or_else(last)
     }

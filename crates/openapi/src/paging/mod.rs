@@ -215,8 +215,9 @@ impl Reading<'_> {
     /// With no word from the API, whether the page is as long as a full one might be.
     fn may_have_more(&self) -> bool {
         let Some(items) = self.envelope.len().filter(|items| *items > 0) else { return false };
-        if !self.paging.is_paged() {
-            return false;
+        if !self.paging.has_position() {
+            let is_full = self.asked_size().map_or(items % 10 == 0, |size| items == size);
+            return self.paging.size.is_some() && is_full;
         }
         match (self.page_size, self.asked_size()) {
             (Some(size), _) => items >= size,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use duta_net::Response;
 use duta_types::clip;
-use http::HeaderValue;
+use http::{HeaderValue, Method};
 use serde_json::Value;
 use url::Url;
 
@@ -16,7 +16,7 @@ const ADDRESSES: [&str; 4] =
     ["operation-location", "azure-asyncoperation", "location", "content-location"];
 
 /// Passed on whether or not the operation declares them.
-const USEFUL: [&str; 5] = ["link", "etag", "retry-after", "allow", "content-range"];
+const USEFUL: [&str; 4] = ["link", "etag", "retry-after", "content-range"];
 
 /// A header whose name has one of these is a count or a position in a list.
 const PAGING: [&str; 7] =
@@ -57,6 +57,8 @@ impl Headers {
         let is_passed = |name: &str| {
             let is_known = ADDRESSES.contains(&name)
                 || USEFUL.contains(&name)
+                || (name == "allow"
+                    && (plan.method == Method::OPTIONS || response.status() == 405))
                 || name
                     .split('-')
                     .any(|word| PAGING.iter().any(|it| word.starts_with(it)) && word != "country")

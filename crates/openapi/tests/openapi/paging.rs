@@ -144,12 +144,14 @@ async fn a_full_page_with_no_word_from_the_api_may_have_a_next() {
 }
 
 #[test]
-fn gathered_items_keep_their_numbers_and_stand_in_the_last_page() {
+fn each_list_is_gathered_with_its_numbers_exact_and_the_rest_is_the_last_pages() {
     let json = |text| Json::parse(text).unwrap();
-    let mut gathered = Gathered::new(json(r#"{"data":{"rows":[1.10]},"next":"a"}"#)).unwrap();
-    assert!(gathered.ends_with(&json(r#"{"data":{"rows":[1.10]},"next":"b"}"#)));
-    gathered.add(json(r#"{"data":{"rows":[]},"next":"b"}"#));
-    gathered.add(json(r#"{"data":{"rows":[123456789012345678901234567890]},"next":null}"#));
-    let whole = r#"{"data":{"rows":[1.10,123456789012345678901234567890]},"next":null}"#;
+    let first = json(r#"{"columns":["n"],"data":{"rows":[1.10]},"included":["a"],"next":"a"}"#);
+    let mut gathered = Gathered::new(&first).unwrap();
+    assert!(gathered.ends_with(&first));
+    gathered.add(&json(r#"{"columns":["n"],"data":{"rows":null},"links":[1],"next":"b"}"#));
+    gathered.add(&json(r#"{"data":{"rows":[1e400]},"included":["b"],"links":[2]}"#));
+    let whole =
+        r#"{"columns":["n"],"data":{"rows":[1.10,1e400]},"included":["a","b"],"links":[2]}"#;
     assert_eq!(gathered.finish().as_str(), whole);
 }

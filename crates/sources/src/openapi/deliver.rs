@@ -23,16 +23,16 @@ impl Call<'_> {
     pub(super) async fn deliver(&self, reply: Reply, notice: Notice) -> Result<Outcome, Failure> {
         let Reply { status, headers, content, .. } = reply;
         let Notice { text: notice, mut metadata } = notice;
-        let mut end = String::new();
+        let mut lines = String::new();
         if !headers.is_empty() {
-            end = format!("\n\nHeaders:\n{headers}");
+            lines = format!("\n\nHeaders:\n{headers}");
             let http = json!({ "status": status.as_u16(), "headers": headers.to_value() });
             metadata.insert("http".to_owned(), http.into());
         }
-        end += self.footer;
+        let is_text = matches!(content, Content::Text(_));
         let (text, others) = match content {
             Content::Events(events) => {
-                return Box::pin(self.stream(events, &notice, end, metadata)).await;
+                return Box::pin(self.stream(events, &notice, lines + self.footer, metadata)).await;
             }
             Content::Empty if !notice.is_empty() => (String::new(), Vec::new()),
             Content::Empty => {
@@ -47,14 +47,18 @@ impl Call<'_> {
             }
             content => parts(content),
         };
-        let text = match (notice.is_empty(), text.is_empty()) {
-            (true, _) => text + &end,
-            (false, true) => notice + &end,
-            (false, false) => format!("{notice}\n\n{text}{end}"),
+        let start = if notice.is_empty() || text.is_empty() { notice } else { notice + "\n\n" };
+        // With no data or file part, a program has only the text, which must stay as it came.
+        let texts = match is_text {
+            true => vec![start, text + self.footer, lines],
+            false if start.is_empty() => vec![text + &lines + self.footer],
+            false => vec![[&*start, &text, &lines, self.footer].concat()],
         };
-        let mut first = Part::text(text);
-        first.metadata = metadata;
-        Ok(Outcome::result([first].into_iter().chain(others)))
+        let mut parts =
+            Vec::from_iter(texts.into_iter().filter(|it| !it.is_empty()).map(Part::text));
+        parts.extend(others);
+        parts.first_mut().into_iter().for_each(|first| first.metadata.append(&mut metadata));
+        Ok(Outcome::result(parts))
     }
 
     /// Each event is a chunk. The engine keeps those that came before a failure or a timeout.

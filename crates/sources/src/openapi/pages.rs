@@ -35,16 +35,12 @@ impl Call<'_> {
     pub(super) async fn gather(&self, mut first: Reply) -> Result<Outcome, Failure> {
         let page = self.target.paging.read(self.operation(), self.input, &first, None);
         let mut listing = Listing { page, count: 1, obstacle: None };
-        first.content = match std::mem::replace(&mut first.content, Content::Empty) {
-            Content::Json(json) if listing.page.next.is_some() => match Gathered::new(json) {
-                Ok(mut gathered) => {
-                    listing.obstacle = self.read_on(&mut listing, &mut gathered).await.err();
-                    Content::Json(gathered.finish())
-                }
-                Err(json) => Content::Json(json),
-            },
-            other => other,
-        };
+        if let (Content::Json(json), Some(_)) = (&mut first.content, &listing.page.next)
+            && let Some(mut gathered) = Gathered::new(json)
+        {
+            listing.obstacle = self.read_on(&mut listing, &mut gathered).await.err();
+            *json = gathered.finish();
+        }
         if listing.count > 1 {
             // They were about the first page alone.
             first.headers = Headers::default();
@@ -73,7 +69,9 @@ impl Call<'_> {
                 reply => reply.map_err(|error| format!("The next page failed: {error}"))?,
             };
             let input = next.input.as_ref().unwrap_or(self.input);
-            let page = self.target.paging.read(self.operation(), input, &reply, page_size);
+            let mut page = self.target.paging.read(self.operation(), input, &reply, page_size);
+            // No input says where this page is, so only its own link can lead on from it.
+            page.next.take_if(|after| next.input.is_none() && after.link.is_none());
             let json = match reply.content {
                 Content::Json(json) if reply.status != 202 => json,
                 Content::Empty if reply.status != 202 => json!([]).into(),
@@ -87,11 +85,13 @@ impl Call<'_> {
                 return Err(format!("More would pass {} (limits.max_reply).", Size(max_bytes)));
             }
             if page.items.is_some_and(|items| items > 0) || page.next.is_some() {
-                gathered.add(json);
+                gathered.add(&json);
                 *count += 1;
             }
             whole.items = whole.items.map(|items| items + page.items.unwrap_or_default());
             (whole.total, whole.next) = (page.total.or(whole.total), page.next);
+            let has_all = whole.is_first && whole.total.is_some() && whole.items >= whole.total;
+            whole.next.take_if(|next| has_all && !next.is_certain);
             page_size = page_size.max(page.items);
             if reported.elapsed() >= PROGRESS_INTERVAL {
                 self.turn.progress(format!("{count} pages have been read.")).await;

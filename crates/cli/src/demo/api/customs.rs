@@ -44,32 +44,26 @@ const TARIFFS: [Tariff; 16] = [
 
 #[derive(Deserialize)]
 pub(super) struct Search {
-    product: String,
+    product: Option<String>,
+    page: Option<NonZeroUsize>,
 }
 
-/// The tariffs whose goods have a word that starts with one of the product's, the most first.
-pub(super) async fn search(Query(Search { product }): Query<Search>) -> Json<Value> {
-    let wanted = words(&product);
+/// The tariffs whose goods have a word that starts with one of the product's, the most first. With
+/// no product it is all of them. They come a page at a time.
+pub(super) async fn search(Query(Search { product, page }): Query<Search>) -> Json<Value> {
+    let wanted = words(product.as_deref().unwrap_or_default());
     let score = |tariff: &Tariff| {
         let known = words(tariff.goods);
         wanted.iter().filter(|word| known.iter().any(|known| known.starts_with(*word))).count()
     };
-    let mut found: Vec<_> = TARIFFS.iter().filter(|tariff| score(tariff) > 0).collect();
+    let mut found: Vec<_> =
+        TARIFFS.iter().filter(|it| product.is_none() || score(it) > 0).collect();
     found.sort_by_key(|tariff| Reverse(score(tariff)));
-    Json(json!({ "tariffs": found, "notice": NOTICE }))
-}
-
-#[derive(Deserialize)]
-pub(super) struct Listing {
-    page: Option<NonZeroUsize>,
-}
-
-/// All tariffs, a page at a time.
-pub(super) async fn schedule(Query(Listing { page }): Query<Listing>) -> Json<Value> {
     let page = page.map_or(1, NonZeroUsize::get);
-    let tariffs = TARIFFS.chunks(PAGE_SIZE).nth(page - 1).unwrap_or_default();
-    let next = (page < TARIFFS.len().div_ceil(PAGE_SIZE)).then(|| format!("?page={}", page + 1));
-    Json(json!({ "tariffs": tariffs, "total": TARIFFS.len(), "next": next, "notice": NOTICE }))
+    let tariffs = found.chunks(PAGE_SIZE).nth(page - 1).unwrap_or_default();
+    Json(
+        json!({ "tariffs": tariffs, "total": found.len(), "per_page": PAGE_SIZE, "notice": NOTICE }),
+    )
 }
 
 pub(super) async fn tariff(Path(code): Path<String>) -> Result<Json<Value>, Refusal> {

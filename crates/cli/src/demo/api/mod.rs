@@ -28,7 +28,6 @@ pub(super) fn router(secret: &str) -> Router {
         .route("/oversize", get(freight::oversize))
         .route("/tariffs", get(customs::search))
         .route("/tariffs/{code}", get(customs::tariff))
-        .route("/schedule", get(customs::schedule))
         .route("/duty", post(customs::duty))
         .route("/parcels", get(accounts::parcels).post(accounts::book))
         .route("/parcels/{id}", get(accounts::parcel))
