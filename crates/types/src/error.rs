@@ -290,9 +290,13 @@ impl Error {
     #[doc(hidden)]
     pub fn from_peer(error: &Value, http_status: u16) -> Self {
         let kind = ErrorKind::stated(error).unwrap_or(ErrorKind::from_http_status(http_status));
-        let message = error.get("message").unwrap_or(error).as_str();
+        // Web frameworks call the message `detail`, and some servers give its cause as `data`.
+        let texts = [error, &error["message"], &error["detail"], &error["data"]];
+        let mut texts = Vec::from_iter(texts.into_iter().filter_map(Value::as_str));
+        texts.dedup();
+        let message = if texts.is_empty() { kind.name().to_owned() } else { texts.join(": ") };
         let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
-        let own = Self::new(kind, message.unwrap_or(kind.name()));
+        let own = Self::new(kind, message);
         details.into_iter().flatten().fold(own, Self::with_info)
     }
 

@@ -14,6 +14,7 @@ pub mod grpc;
 pub mod hops;
 mod json;
 pub mod jsonrpc;
+mod lenient;
 mod message;
 mod money;
 mod part;
@@ -38,8 +39,10 @@ pub use card::{
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
-pub use json::{BySerde, MAX_VALUES, Members, WriteJson, check_values};
+pub use json::{BySerde, MAX_VALUES, Members, WriteJson, check_values, replace_lone_surrogates};
 pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
+#[doc(hidden)]
+pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
 #[doc(hidden)]

@@ -14,12 +14,15 @@ pub enum SendMessageResponse {
 proto_oneof!(frequent SendMessageResponse { Task: "task", Message: "message" });
 
 impl SendMessageResponse {
-    /// The text of the reply: a message's, or a task's artifacts', or else its status message's.
+    /// The text of the reply: a message's, or a task's artifacts', or else its status message's,
+    /// or else that of the agent's last message in its history.
     pub fn text(&self) -> String {
         match self {
             Self::Message(message) => message.text(),
-            Self::Task(task) => match &task.status.message {
-                Some(message) if task.artifacts.is_empty() => message.text(),
+            Self::Task(task) => match task.answer_in_history().or(task.status.message.as_ref()) {
+                Some(message) if task.artifacts.iter().all(|it| it.parts.is_empty()) => {
+                    message.text()
+                }
                 _ => task.text(),
             },
         }

@@ -1,6 +1,6 @@
 //! Tasks, their states, and how an update changes one.
 
-use crate::{Artifact, Message, Metadata, StreamResponse, Timestamp};
+use crate::{Artifact, Message, Metadata, Role, StreamResponse, Timestamp};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -176,6 +176,18 @@ impl Task {
             let keep = usize::try_from(length).unwrap_or_default();
             self.history.drain(..self.history.len().saturating_sub(keep));
         }
+    }
+
+    /// The agent's last message, if the history is the only place where the agent has answered:
+    /// the status says nothing, and no artifact holds a result.
+    #[doc(hidden)]
+    pub fn answer_in_history(&self) -> Option<&Message> {
+        let is_said = self.status.message.as_ref().is_some_and(|said| !said.parts.is_empty());
+        // What a task has made so far is not the question that it asks.
+        let has_result = !self.status.state.is_interrupted()
+            && self.artifacts.iter().any(|artifact| !artifact.parts.is_empty());
+        let last = self.history.iter().rfind(|message| !message.parts.is_empty())?;
+        Some(last).filter(|last| last.role == Role::Agent && !is_said && !has_result)
     }
 
     /// The text of its artifacts, a line apart.

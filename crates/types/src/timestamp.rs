@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::fmt::rfc2822;
 use jiff::fmt::temporal::DateTimePrinter;
+use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::proto_json::Key;
@@ -40,7 +42,39 @@ impl Timestamp {
         jiff::Timestamp::new(seconds, nanos as i32).ok().filter(|_| valid).map(Self)
     }
 
-    /// Those seconds and nanoseconds. The latter count forwards, even before 1970.
+    /// The instant in a peer's JSON: a text, seconds or milliseconds since 1970, or the members of
+    /// a `google.protobuf.Timestamp`.
+    pub(crate) fn from_peer(json: &str) -> Option<Self> {
+        /// As seconds this is in the year 5138, and as milliseconds in 1973.
+        const LEAST_MILLIS: f64 = 1e11;
+        #[derive(Deserialize)]
+        struct Parts {
+            seconds: i64,
+            #[serde(default)]
+            nanos: i64,
+        }
+        if let Ok(Parts { seconds, nanos }) = serde_json::from_str(json) {
+            return Self::from_parts(seconds, nanos);
+        }
+        let Ok(number) = json.parse::<f64>() else {
+            return Self::from_any_spelling(&serde_json::from_str::<String>(json).ok()?);
+        };
+        let millis = (if number < LEAST_MILLIS { number * 1000.0 } else { number }).round() as i64;
+        Self::from_parts(millis.div_euclid(1000), millis.rem_euclid(1000) * 1_000_000)
+    }
+
+    /// Reads a time as the usual languages print one. With no zone, it is in UTC.
+    pub(crate) fn from_any_spelling(text: &str) -> Option<Self> {
+        // Python's `isoformat() + "Z"` may state the zone twice.
+        let bare = text.trim().trim_end_matches(" UTC").trim_end_matches('Z');
+        let in_utc = || Offset::UTC.to_timestamp(bare.parse().ok()?).ok();
+        let in_mail = || rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+        let time = bare.replace(" +", "+").parse().ok().or_else(in_utc).or_else(in_mail)?;
+        let [seconds, nanos] = Self(time).parts();
+        Self::from_parts(seconds, nanos)
+    }
+
+    /// Its seconds and nanoseconds. The latter count forwards, even before 1970.
     pub(crate) fn parts(self) -> [i64; 2] {
         let nanos = i64::from(self.0.subsec_nanosecond());
         [self.0.as_second() + nanos.div_euclid(NANOS), nanos.rem_euclid(NANOS)]

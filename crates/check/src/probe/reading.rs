@@ -1,5 +1,6 @@
 //! Reading one reply, and noting on the way what every reply is held to.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use duta_net::Response as HttpResponse;
 use duta_types::grpc::{self, Rpc};
 use duta_types::{
     Binding, Operation, ProtoJson, Response, SendMessageResponse, StreamResponse, TaskState,
-    Version, decode_reply, v03,
+    Version, decode_reply, replace_lone_surrogates, v03,
 };
 use futures_util::StreamExt;
 use http::header::WWW_AUTHENTICATE;
@@ -213,6 +214,10 @@ impl<'a> Reading<'a> {
             && text.is_empty()
         {
             return Ok(Some(b"{}".to_vec()));
+        }
+        // Duta's own reader would replace it, and the official Python SDK refuses the whole reply.
+        if matches!(replace_lone_surrogates(&String::from_utf8_lossy(&text)), Cow::Owned(_)) {
+            return Err(Answer::Junk("its JSON holds half a surrogate pair".to_owned()));
         }
         let not_json = |_| Answer::Junk(format!("it answered {}, and not with JSON", self.status));
         let result = self.unwrap(decode_reply(&text).map_err(not_json)?)?;

@@ -31,6 +31,14 @@ async fn each_check_fails_the_mock_that_is_broken_for_it_and_shows_why() {
     assert_eq!(missed, [""; 0]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slip_that_the_client_passes_over_is_still_reported() {
+    for (slip, id) in [("no zone", "reply.timestamps"), ("old state", "reply.names")] {
+        let report = check(&Mock::start(slip).await.options()).await;
+        assert!(failures(&report).contains(&id), "{slip}: {report:#?}");
+    }
+}
+
 #[test]
 fn ids_are_distinct() {
     let ids = std::collections::HashSet::<_>::from_iter(catalog::all().map(|check| check.id));

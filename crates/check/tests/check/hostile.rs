@@ -107,3 +107,10 @@ async fn a_stream_without_end_is_cut_off() {
     .await;
     assert!(outcome(&report, "stream.complete").detail().contains("used up"), "{report:#?}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn half_a_surrogate_pair_in_a_reply_is_reported() {
+    const REPLY: &str = r#"{"result": {"message": {"parts": [{"text": "cut \ud83d"}]}}}"#;
+    let report = against(true, |_| Some(REPLY.into_response())).await;
+    assert!(format!("{report:?}").contains("half a surrogate pair"), "{report:#?}");
+}

@@ -4,17 +4,22 @@
 //! of a user's program, where it breaks untagged and flattened types.
 
 mod exact;
+mod literals;
 mod scan;
+mod surrogates;
 mod write;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::de::{IoRead, Read, StrRead};
 use serde_json::value::RawValue;
 
 pub use exact::Exact;
+pub use surrogates::replace_lone_surrogates;
 pub(crate) use write::quote;
 pub use write::{BySerde, Members, WriteJson};
 
@@ -33,6 +38,8 @@ pub const MAX_VALUES: usize = 1_000_000;
 pub type Metadata = BTreeMap<String, Json>;
 
 /// Any JSON value, kept as it was written but for the white space between tokens.
+///
+/// The escape of half a surrogate pair, which is no character, becomes that of U+FFFD.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
 pub struct Json(Box<RawValue>);
@@ -50,7 +57,7 @@ pub enum JsonError {
     /// It has more values than Duta reads into memory at once.
     #[error("JSON has more values than the limit of {MAX_VALUES}")]
     TooMany,
-    /// Two of its numbers differ only beyond a double's precision.
+    /// Two of its numbers both round to the very largest of doubles.
     #[error("the numbers {0} and {1} are too close to tell apart; send them as strings")]
     Indistinct(String, String),
 }
@@ -110,10 +117,13 @@ impl Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let text = replace_lone_surrogates(raw.get());
         // A line break inside would split an SSE event or a line of JSON Lines.
-        match scan::compact(raw.get()) {
-            Some(text) => RawValue::from_string(text).map(Self).map_err(serde::de::Error::custom),
-            None => Ok(Self(raw)),
+        match scan::compact(&text).map_or(text, Cow::Owned) {
+            Cow::Owned(text) => {
+                RawValue::from_string(text).map(Self).map_err(serde::de::Error::custom)
+            }
+            Cow::Borrowed(_) => Ok(Self(raw)),
         }
     }
 }
@@ -162,7 +172,7 @@ pub fn check_values(texts: &[&str]) -> Result<(), JsonError> {
 /// Reads a document that came from outside.
 ///
 /// Text that is not JSON, or nests too deeply, is [`ErrorKind::Parse`]. JSON of the wrong shape is
-/// [`ErrorKind::InvalidParams`], and names the field.
+/// [`ErrorKind::InvalidParams`], and names the field. Half a surrogate pair is read as U+FFFD.
 pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
     decode_within(body, MAX_DEPTH)
 }
@@ -177,19 +187,32 @@ fn decode_within<'a, T: Deserialize<'a>>(body: &'a [u8], depth: usize) -> Result
     scan::check_depth_within(body, depth)
         .map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
     let text = str::from_utf8(body).map_err(not_json)?;
-    serde_json::from_str(text).map_err(|error| explain::<T>(text, &error))
+    serde_json::from_str(text).or_else(|error| decode_again(text, &error))
+}
+
+/// A string cannot hold half a surrogate pair, so only a text that has failed is searched for one.
+#[cold]
+fn decode_again<'a, T: Deserialize<'a>>(
+    text: &'a str,
+    error: &serde_json::Error,
+) -> Result<T, Error> {
+    if let Err(error) = serde_json::from_str::<&RawValue>(text) {
+        return Err(not_json(error));
+    }
+    let Cow::Owned(replaced) = replace_lone_surrogates(text) else {
+        return Err(explain::<T>(StrRead::new(text), error));
+    };
+    // A reader lends nothing out, so what it gives may outlive the replaced text.
+    let reader = || IoRead::new(replaced.as_bytes());
+    T::deserialize(&mut serde_json::Deserializer::new(reader()))
+        .map_err(|error| explain::<T>(reader(), &error))
 }
 
 /// Reads `body` again to find where it is wrong. Tracking the path costs too much to do every time.
-#[cold]
-fn explain<'a, T: Deserialize<'a>>(body: &'a str, error: &serde_json::Error) -> Error {
-    if let Err(error) = serde_json::from_str::<&RawValue>(body) {
-        return not_json(error);
-    }
+fn explain<'a, T: Deserialize<'a>>(body: impl Read<'a>, error: &serde_json::Error) -> Error {
     let cause = error.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    let mut reader = serde_json::Deserializer::from_str(body);
-    match serde_path_to_error::deserialize::<_, T>(&mut reader) {
+    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::new(body)) {
         Err(found) if found.path().iter().len() > 0 => {
             Error::field(found.path().to_string(), cause)
         }

@@ -100,8 +100,8 @@ pub(super) fn indent(text: &str) -> String {
     out + &text[copied..]
 }
 
-/// The number literals of valid JSON.
-pub(super) fn numbers(text: &str) -> impl Iterator<Item = &str> {
+/// The number literals of valid JSON, with their offsets.
+pub(super) fn numbers(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut end = 0;
     structure(text.as_bytes()).filter_map(move |(at, byte)| {
         if at < end || !(byte == b'-' || byte.is_ascii_digit()) {
@@ -109,7 +109,7 @@ pub(super) fn numbers(text: &str) -> impl Iterator<Item = &str> {
         }
         let length = text[at..].find(|c| !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E'));
         end = length.map_or(text.len(), |length| at + length);
-        Some(&text[at..end])
+        Some((at, &text[at..end]))
     })
 }
 

@@ -53,7 +53,7 @@ pub(super) fn wrap_data(data: Json, metadata: &mut Metadata) -> Json {
     data.in_object("value")
 }
 
-pub(super) fn unwrap_data(data: Json, metadata: &mut Metadata) -> Json {
+pub(crate) fn unwrap_data(data: Json, metadata: &mut Metadata) -> Json {
     let wrapped = metadata.get(WRAPPED).is_some_and(|mark| mark.as_str() == "true");
     let Some(Ok(wrapper)) = wrapped.then(|| data.to::<Wrapper>()) else { return data };
     metadata.remove(WRAPPED);

@@ -167,8 +167,8 @@ impl From<model::TaskStatus> for Status {
 
 impl From<Status> for model::TaskStatus {
     fn from(status: Status) -> Self {
-        // 0.3 asks only for ISO 8601, which allows a local time. That names no instant.
-        let timestamp = status.timestamp.and_then(|text| text.parse::<Timestamp>().ok());
+        // 0.3 asks only for ISO 8601, which allows a time with no zone.
+        let timestamp = status.timestamp.as_deref().and_then(Timestamp::from_any_spelling);
         Self { state: status.state, message: status.message.map(Into::into), timestamp }
     }
 }
@@ -177,7 +177,7 @@ impl From<Status> for model::TaskStatus {
 #[serde(tag = "kind", rename = "task", rename_all = "camelCase")]
 pub(crate) struct Task {
     id: String,
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable", alias = "context_id")]
     context_id: String,
     status: Status,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]

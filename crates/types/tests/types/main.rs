@@ -4,9 +4,11 @@
 mod cards;
 mod documents;
 mod envelope;
+mod lenient;
 mod numbers;
 mod official;
 mod proto_json;
 mod protobuf;
+mod surrogates;
 mod traces;
 mod v03;

@@ -2,6 +2,7 @@
 
 use duta_types::{Exact, Json, JsonError, MAX_DEPTH, Part, decode};
 use proptest::prelude::*;
+use serde_json::Value;
 
 use crate::documents::{json, number};
 
@@ -38,6 +39,22 @@ proptest! {
     }
 
     #[test]
+    fn close_numbers_are_each_written_as_they_came_and_round_as_they_would_alone(
+        literals in prop::collection::vec(r"-?(0\.1|2\.0)(0{14,16}[1-9]{1,2})?", 1..40),
+    ) {
+        let text = format!("[{}]", literals.join(","));
+        let mut grafted = Exact::default();
+        let items = literals.iter().map(|it| grafted.graft(Exact::parse(it).unwrap()).unwrap());
+        grafted.value = items.collect();
+        let mut again = Exact::from(Value::from([0.1, 2.0]));
+        again.value = again.graft(grafted.clone()).unwrap();
+        for exact in [Exact::parse(&text).unwrap(), grafted, again] {
+            prop_assert_eq!(exact.render(&exact.value), &*text);
+            prop_assert_eq!(&*exact.rounded(), &text.parse::<Value>().unwrap());
+        }
+    }
+
+    #[test]
     fn an_integer_keeps_its_spelling_through_a_tree(literal in "-?[1-9][0-9]{0,24}0{0,40}") {
         prop_assert_eq!(through_a_tree(&literal), literal);
     }
@@ -50,14 +67,33 @@ fn one_stays_one_and_nothing_is_rounded_in_a_part() {
 }
 
 #[test]
-fn numbers_that_a_tree_would_confuse_are_refused() {
-    let (a, b) = ("0.10000000000000000001", "0.1");
-    assert!(matches!(Exact::parse(&format!("[{a},{b}]")), Err(JsonError::Indistinct(..))));
-    for (kept, grafted) in [(a, b), (b, a)] {
-        let grafting = Exact::parse(kept).unwrap().graft(Exact::parse(grafted).unwrap());
-        assert!(matches!(grafting, Err(JsonError::Indistinct(..))), "{kept} {grafted}");
+fn numbers_that_round_to_one_double_are_kept_apart() {
+    let text = r#"{"a":0.1,"b":0.10000000000000001,"c":[0.10000000000000001,1e-999,0.0]}"#;
+    let exact = Exact::parse(text).unwrap();
+    assert!(exact.has_close_numbers());
+    assert_eq!(exact.to_json().unwrap().as_str(), text);
+    assert_eq!(exact.render(&exact.value["b"].clone()), "0.10000000000000001");
+
+    let ids = (0..100_000).map(|n| (10_u128.pow(30) + n).to_string());
+    let ids = format!("[{}]", ids.collect::<Vec<_>>().join(","));
+    assert!(through_a_tree(&ids) == ids);
+
+    let largest = "[1.7976931348623157e308,1.79769313486231571e308]";
+    assert!(matches!(Exact::parse(largest), Err(JsonError::Indistinct(..))));
+}
+
+/// The digest of a message is stored, and is made from this spelling.
+#[test]
+fn equal_numbers_share_their_shortest_spelling() {
+    let long = format!("1{}", "0".repeat(40));
+    for (text, written) in [
+        ("[0.10,1E-1,2.50,1e20]", "[0.1,0.1,2.5,100000000000000000000]"),
+        ("[0.100000000000000010,0.10000000000000001]", "[0.10000000000000001,0.10000000000000001]"),
+        (&*format!("[{long},1e40]"), &*through_a_tree("[1e40,1e40]")),
+    ] {
+        assert_eq!(through_a_tree(text), written);
+        assert!(!Exact::parse(text).unwrap().has_close_numbers());
     }
-    assert_eq!(through_a_tree(&format!("[{a},{a}]")), format!("[{a},{a}]"));
 }
 
 #[test]

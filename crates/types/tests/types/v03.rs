@@ -102,8 +102,9 @@ fn a_send_blocks_unless_it_says_otherwise_and_a_written_one_always_says() {
 }
 
 #[test]
-fn nulls_and_a_time_with_no_zone_read_as_unset() {
-    let sparse = json!({ "kind": "task", "id": "t", "status": { "state": "working" } });
+fn nulls_read_as_unset_and_a_time_with_no_zone_as_utc() {
+    let status = json!({ "state": "working", "timestamp": "2026-01-31T09:30:00Z" });
+    let sparse = json!({ "kind": "task", "id": "t", "status": status });
     let full = json!({
         "kind": "task", "id": "t", "artifacts": null, "history": null, "metadata": null,
         "status": { "state": "working", "message": null, "timestamp": "2026-01-31T09:30:00" },

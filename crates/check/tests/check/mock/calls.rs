@@ -109,6 +109,8 @@ impl Mock {
             "reply.names" => {
                 task["context_id"] = task.as_object_mut().unwrap().remove("contextId").unwrap()
             }
+            "no zone" => task["status"]["timestamp"] = json!("2026-01-31T10:30:00"),
+            "old state" => task["status"]["state"] = json!("completed"),
             "reply.timestamps" => task["status"]["timestamp"] = json!("2026-01-31T10:30:00+01:00"),
             _ => {}
         }

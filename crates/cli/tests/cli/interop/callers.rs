@@ -1,13 +1,14 @@
 //! The official SDKs' clients call the real binary.
 
 use duta_client::Client;
-use duta_types::{StreamResponse, Task, TaskState, Version};
+use duta_types::{Binding, StreamResponse, Task, TaskState, Version};
 use serde_json::json;
 
 use super::caller::{Caller, fold};
-use super::sdk::Sdk;
+use super::sdk::{Language, Sdk};
 use crate::call::shell::Shell;
 use crate::harness::Served;
+use crate::serve::http::Http;
 
 super::on_every_sdk!(
     it_sends_reads_and_lists,
@@ -52,6 +53,29 @@ async fn it_sends_reads_and_lists(sdk: Sdk) {
         let listed = caller.rest().await.unwrap();
         assert_eq!((listed.len(), fold(listed).id), (1, sent.id));
     }
+}
+
+/// Python's SDK refuses a whole page of tasks if one of them holds such an escape.
+#[tokio::test]
+async fn python_lists_tasks_that_were_given_half_a_surrogate_pair() {
+    let shell = Shell::new();
+    let server = Served::start(&shell, "serve --exec cat").await;
+    let part = r#"{"data": {"\ude00": "cut \ud83d"}}, {"text": "", "metadata": {"k": "\ud83d"}}"#;
+    let send = format!(r#"{{"message": {{"messageId": "m", "role": 1, "parts": [{part}]}}}}"#);
+    let http = Http::new(&server.url);
+    assert_eq!(http.call("POST /message:send", send).await.status, 200);
+    http.say(r#"{"printed": "cut \ud83d"}"#).await;
+
+    let (release, binding) = (Version::V1_0, Binding::JsonRpc);
+    let sdk = Sdk { language: Language::Python, release, binding, version: release };
+    let mut caller = Caller::start(sdk, &server.url);
+    caller.order("list", json!({ "includeArtifacts": true, "historyLength": 5 })).await;
+    let data = caller.rest().await.unwrap().into_iter().map(|event| {
+        let parts = fold([event]).artifacts.remove(0).parts;
+        parts.last().unwrap().as_data().unwrap().to::<serde_json::Value>().unwrap()
+    });
+    let cut = "cut \u{fffd}";
+    assert_eq!(data.collect::<Vec<_>>(), [json!({ "printed": cut }), json!({ "\u{fffd}": cut })]);
 }
 
 /// Starts the command below, and reads its stream up to the first line of its output.

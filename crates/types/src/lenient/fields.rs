@@ -1,0 +1,117 @@
+//! The members of a peer's object, found under any spelling of their names. A null is no member.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::proto_json::Int;
+use crate::{Error, ErrorKind, decode_reply};
+
+/// By their [`folded`] names.
+pub(super) struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+
+/// `name` in lower case and with no separators, so that `input-required` is `INPUT_REQUIRED`.
+pub(super) fn folded(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect()
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn parse(json: &'a [u8]) -> Result<Self, Error> {
+        let members: BTreeMap<String, &RawValue> = decode_reply(json)?;
+        Ok(Self(members.into_iter().map(|(name, value)| (folded(&name), value)).collect()))
+    }
+
+    pub(super) fn raw(&self, name: &str) -> Option<&'a str> {
+        self.0.get(&folded(name)).map(|value| value.get()).filter(|json| *json != "null")
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.raw(name).is_some()
+    }
+
+    pub(super) fn has_object(&self, name: &str) -> bool {
+        self.raw(name).is_some_and(|json| json.starts_with('{'))
+    }
+
+    pub(super) fn is_null(&self, name: &str) -> bool {
+        self.0.contains_key(&folded(name)) && !self.has(name)
+    }
+
+    pub(super) fn get<T: Deserialize<'a>>(&self, name: &str) -> Result<Option<T>, Error> {
+        self.read(name, decode_reply)
+    }
+
+    pub(super) fn or_default<T: Deserialize<'a> + Default>(&self, name: &str) -> Result<T, Error> {
+        self.get(name).map(Option::unwrap_or_default)
+    }
+
+    /// An id, which may be missing or a number.
+    pub(super) fn id(&self, name: &str) -> Result<String, Error> {
+        match self.raw(name) {
+            Some(number) if number.bytes().all(|it| it.is_ascii_digit()) => Ok(number.to_owned()),
+            _ => self.or_default(name),
+        }
+    }
+
+    pub(super) fn count(&self, name: &str) -> Result<i32, Error> {
+        Ok(self.get::<Int>(name)?.map_or(0, Into::into))
+    }
+
+    /// The folded name of an enum's value, without the `prefix` that the proto gives it.
+    pub(super) fn word(&self, name: &str, prefix: &str) -> Option<String> {
+        let word = folded(&self.get::<String>(name).ok()??);
+        Some(word.strip_prefix(prefix).unwrap_or(&word).to_owned())
+    }
+
+    pub(super) fn object<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        self.read(name, |json| read(&Self::parse(json)?))
+    }
+
+    pub(super) fn required<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.object(name, read)?.ok_or_else(|| Error::field(name, "is missing"))
+    }
+
+    /// The objects of a list, less its nulls.
+    pub(super) fn list<T>(
+        &self,
+        name: &str,
+        read: impl Fn(&Self) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let items: Vec<Option<&RawValue>> = self.or_default(name)?;
+        let read = |(index, item): (usize, Option<&'a RawValue>)| {
+            let item = Self::parse(item?.get().as_bytes()).and_then(|item| read(&item));
+            Some(item.map_err(|error| within(&format!("{name}[{index}]"), &error)))
+        };
+        items.into_iter().enumerate().filter_map(read).collect()
+    }
+
+    fn read<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&'a [u8]) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let value = self.raw(name).map(|json| read(json.as_bytes()));
+        value.transpose().map_err(|error| within(name, &error))
+    }
+}
+
+/// `error`, with its path beginning at `name`.
+fn within(name: &str, error: &Error) -> Error {
+    let inner = error
+        .wrong_field()
+        .and_then(|field| Some((field, error.message().strip_prefix(field)?.strip_prefix(": ")?)));
+    match inner {
+        Some((field, problem)) => Error::field(format!("{name}.{field}"), problem),
+        None if error.kind() == ErrorKind::Parse => error.clone(),
+        None => Error::field(name, error.message()),
+    }
+}

@@ -1,0 +1,179 @@
+//! Reading a peer's reply in spite of slips that leave no doubt about its meaning.
+//!
+//! A reply is read by its version's own rules first. Only one that breaks them, or comes out empty,
+//! is read again here, in whichever version's shapes it has.
+//!
+//! Requests are never read so, and neither is what `duta check` judges.
+
+mod content;
+mod fields;
+
+use crate::{
+    Binding, Error, ErrorKind, ListTasksResponse, Message, Operation, ProtoJson, Response,
+    SendMessageResponse, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+    TaskStatusUpdateEvent, Timestamp, Version, v03,
+};
+use fields::{Fields, folded};
+
+/// The members that hold an event, which are also the names of its kinds.
+const KINDS: [&str; 5] = ["task", "message", "msg", "statusUpdate", "artifactUpdate"];
+
+/// Reads the results that come over one binding, in one version.
+#[derive(Clone, Copy, Debug)]
+pub struct LenientReader(pub Binding, pub Version);
+
+impl LenientReader {
+    /// Reads the answer to an operation that does not stream.
+    pub fn read_response(self, operation: Operation, json: &[u8]) -> Result<Response, Error> {
+        let strict = match self {
+            Self(Binding::JsonRpc, Version::V0_3) => v03::read_response(operation, json),
+            Self(_, version) => ProtoJson(version).read_response(operation, json),
+        };
+        match (&strict, operation) {
+            (Ok(Response::Task(task) | Response::Sent(SendMessageResponse::Task(task))), _)
+                if is_hollow(task) =>
+            {
+                self.response(operation, json).or(strict)
+            }
+            (Ok(Response::Sent(SendMessageResponse::Message(said))), _) if is_blank(said) => {
+                self.response(operation, json).or(strict)
+            }
+            (Err(_), Operation::SendMessage | Operation::GetTask | Operation::CancelTask) => {
+                self.response(operation, json)
+            }
+            // In 0.3, JavaScript's SDK answers with a page of 1.0 that is always empty.
+            (Err(_), Operation::ListTasks) if self.1 == Version::V1_0 => {
+                self.page(&Fields::parse(json)?)
+            }
+            _ => strict,
+        }
+    }
+
+    /// Reads an event of a stream. One of a kind that A2A does not have is `None`.
+    pub fn read_event(self, json: &[u8]) -> Result<Option<StreamResponse>, Error> {
+        let strict = match self {
+            Self(Binding::JsonRpc, Version::V0_3) => v03::read_result(json),
+            Self(_, version) => ProtoJson(version).read_event(json),
+        };
+        let may_lack_content = match &strict {
+            Err(_) => return self.event(&Fields::parse(json)?),
+            Ok(StreamResponse::Task(task)) => is_hollow(task),
+            Ok(StreamResponse::Message(message)) => is_blank(message),
+            Ok(StreamResponse::StatusUpdate(update)) => update.status.message.iter().any(is_blank),
+            Ok(StreamResponse::ArtifactUpdate(_)) => false,
+        };
+        let again = may_lack_content.then(|| self.event(&Fields::parse(json).ok()?).ok());
+        again.flatten().map_or(strict.map(Some), Ok)
+    }
+
+    fn response(self, operation: Operation, json: &[u8]) -> Result<Response, Error> {
+        let wrong = |why| Err(Error::new(ErrorKind::InvalidParams, why));
+        match (operation == Operation::SendMessage, self.event(&Fields::parse(json)?)?) {
+            (true, Some(StreamResponse::Task(task))) => {
+                Ok(Response::Sent(SendMessageResponse::Task(task)))
+            }
+            (true, Some(StreamResponse::Message(message))) => {
+                Ok(Response::Sent(SendMessageResponse::Message(message)))
+            }
+            (true, _) => wrong("the result is neither a task nor a message"),
+            (false, Some(StreamResponse::Task(task))) => Ok(Response::Task(task)),
+            (false, _) => wrong("the result is not a task"),
+        }
+    }
+
+    /// An event says what it is by a `kind`, by the member that wraps it, or by its own members.
+    fn event(self, event: &Fields<'_>) -> Result<Option<StreamResponse>, Error> {
+        if let Some(kind) = event.get::<String>("kind")? {
+            return self.event_of_kind(&kind, event);
+        }
+        let has_status = event.has_object("status");
+        let kind = match KINDS.into_iter().find(|kind| event.has(kind)) {
+            _ if has_status && event.has("id") && !event.has("final") => "task",
+            _ if has_status => "statusUpdate",
+            _ if event.has_object("artifact") => "artifactUpdate",
+            _ if event.has("parts") => "message",
+            Some(kind) => {
+                return Ok(event.object(kind, |inner| self.event_of_kind(kind, inner))?.flatten());
+            }
+            None => return Ok(None),
+        };
+        self.event_of_kind(kind, event)
+    }
+
+    fn event_of_kind(
+        self,
+        kind: &str,
+        event: &Fields<'_>,
+    ) -> Result<Option<StreamResponse>, Error> {
+        let task_id = || event.id(if event.has("taskId") { "taskId" } else { "id" });
+        Ok(Some(match folded(kind).as_str() {
+            "task" => StreamResponse::Task(self.task(event)?),
+            "message" | "msg" => StreamResponse::Message(self.message(event)?),
+            "statusupdate" => StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
+                task_id: task_id()?,
+                context_id: event.id("contextId")?,
+                status: event.required("status", |status| self.status(status))?,
+                metadata: event.or_default("metadata")?,
+            }),
+            "artifactupdate" => StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+                task_id: task_id()?,
+                context_id: event.id("contextId")?,
+                artifact: event.required("artifact", |artifact| self.artifact(artifact))?,
+                append: event.or_default("append")?,
+                last_chunk: event.or_default("lastChunk")?,
+                metadata: event.or_default("metadata")?,
+            }),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn page(self, page: &Fields<'_>) -> Result<Response, Error> {
+        Ok(Response::Tasks(ListTasksResponse {
+            tasks: page.list("tasks", |task| self.task(task))?,
+            next_page_token: page.id("nextPageToken")?,
+            page_size: page.count("pageSize")?,
+            total_size: page.count("totalSize")?,
+        }))
+    }
+
+    fn task(self, task: &Fields<'_>) -> Result<Task, Error> {
+        Ok(Task {
+            id: task.id("id")?,
+            context_id: task.id("contextId")?,
+            status: task.required("status", |status| self.status(status))?,
+            artifacts: task.list("artifacts", |artifact| self.artifact(artifact))?,
+            history: task.list("history", |message| self.message(message))?,
+            metadata: task.or_default("metadata")?,
+        })
+    }
+
+    fn status(self, status: &Fields<'_>) -> Result<TaskStatus, Error> {
+        let state = match status.word("state", "taskstate").as_deref() {
+            Some("cancelled") => Some(TaskState::Canceled),
+            Some("unknown") => Some(TaskState::Unspecified),
+            word => (0..).map_while(TaskState::from_number).find(|state| {
+                word.is_some_and(|word| folded(state.name()) == format!("taskstate{word}"))
+            }),
+        };
+        let message = match status.get::<String>("message") {
+            Ok(Some(text)) => Some(Message::agent([text])),
+            _ => status.object("message", |message| self.message(message))?,
+        };
+        Ok(TaskStatus {
+            // A state that is not known may be one that ends the task, so it is never passed over.
+            state: state.map_or_else(|| status.or_default("state"), Ok)?,
+            message,
+            timestamp: status.raw("timestamp").and_then(Timestamp::from_peer),
+        })
+    }
+}
+
+/// ProtoJSON skips the members that it does not know. So any object reads as a task with no id, even
+/// one that only wraps a task, and a message in the other version's shape reads as one with no parts.
+fn is_hollow(task: &Task) -> bool {
+    task.id.is_empty() || task.history.iter().chain(&task.status.message).any(is_blank)
+}
+
+fn is_blank(message: &Message) -> bool {
+    message.parts.is_empty()
+}
