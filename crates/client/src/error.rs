@@ -51,6 +51,7 @@ pub struct ClientError {
     retry_after: Option<Duration>,
     message_id: Option<String>,
     accepted_task: Option<Box<str>>,
+    stream_error: Option<Box<str>>,
     blames_certificate: bool,
     fate: Fate,
 }
@@ -90,6 +91,28 @@ impl ClientError {
         self.blames_certificate
     }
 
+    /// The text of the error event in the agent's stream that this is, or that came before this.
+    #[doc(hidden)]
+    pub fn stream_error(&self) -> Option<&str> {
+        self.stream_error.as_deref()
+    }
+
+    /// Marks it as an event of a stream, if it is the agent's own.
+    pub(crate) fn in_stream(self) -> Self {
+        let stream_error = self.is_from_agent().then(|| self.message.as_str().into());
+        Self { stream_error, ..self }
+    }
+
+    pub(crate) fn after_stream_error(self, text: &str) -> Self {
+        let message = format!("{self}, after the agent's stream reported an error: {text}");
+        Self { message, stream_error: Some(text.into()), ..self }
+    }
+
+    /// Whether the agent sent this error, as against sending something that cannot be read.
+    pub(crate) fn is_from_agent(&self) -> bool {
+        self.protocol().is_some_and(|kind| kind != ErrorKind::InvalidAgentResponse)
+    }
+
     /// The task that the agent said it had started, although it could not answer with it.
     pub(crate) fn accepted_task(&self) -> Option<&str> {
         self.accepted_task.as_deref()
@@ -103,6 +126,7 @@ impl ClientError {
             retry_after: None,
             message_id: None,
             accepted_task: None,
+            stream_error: None,
             blames_certificate: false,
             fate: Fate::Unknown,
         }

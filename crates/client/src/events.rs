@@ -19,6 +19,10 @@ use crate::follow::Follower;
 ///
 /// A lost connection is resumed. Where the agent cannot replay what was missed, the whole task
 /// comes again instead, so [`Task::apply`](duta_types::Task::apply) over the events is always right.
+/// It also comes in place of the last update if the agent's answer is only in the task's history.
+///
+/// An error that the agent sends while its task works comes as a status update with the error's
+/// text, and the task is followed on. An event of a kind that A2A does not have is skipped.
 #[must_use]
 pub struct Events(BoxStream<'static, Result<StreamResponse, ClientError>>);
 

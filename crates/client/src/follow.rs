@@ -9,6 +9,7 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 
 use crate::retry::FIRST_PAUSE;
+use crate::stream_error::StreamError;
 use crate::wire::{Frame, Frames};
 use crate::{Client, ClientError, ClientErrorKind};
 
@@ -53,6 +54,9 @@ pub(crate) struct Follower {
     barren: u32,
     /// Whether the agent answered a read just after it failed a subscription.
     can_read: bool,
+    /// Whether any event has brought an artifact.
+    has_artifacts: bool,
+    stream_error: StreamError,
 }
 
 impl Follower {
@@ -69,6 +73,8 @@ impl Follower {
             failing_since: None,
             barren: 0,
             can_read: false,
+            has_artifacts: false,
+            stream_error: StreamError::default(),
         }
     }
 
@@ -79,11 +85,12 @@ impl Follower {
         get: GetTaskRequest,
     ) -> Result<Option<(StreamResponse, Self)>, ClientError> {
         let existed = !get.id.is_empty();
-        let Some((Frame { id, event }, frames)) = client.0.open(request, None).await? else {
+        let Some((Frame { id, mut event }, frames)) = client.0.open(request, None).await? else {
             return Ok(None);
         };
         let mut follower = Self::polling(client, get);
         (follower.source, follower.last_id) = (Source::Stream(frames), id);
+        follower.stream_error.annotate(&mut event);
         match &event {
             // This is the pause that the task was already in, and not the end of this turn.
             StreamResponse::Task(task) if existed && task.status.state.is_interrupted() => {
@@ -94,6 +101,10 @@ impl Follower {
         if follower.get.id.is_empty() && !matches!(event, StreamResponse::Message(_)) {
             return Err(ClientError::invalid_reply("the stream's first event names no task"));
         }
+        // A whole task that opens a follow-up's stream would be taken for the pause before it.
+        if !existed || event.state().is_some_and(TaskState::is_terminal) {
+            event = follower.with_answer(event).await;
+        }
         Ok(Some((event, follower)))
     }
 
@@ -103,19 +114,51 @@ impl Follower {
                 Source::Done => return Ok(None),
                 Source::Stream(frames) => {
                     let frame = frames.next().await;
-                    self.receive(frame)
+                    let error = frame.as_ref().and_then(|frame| frame.as_ref().err());
+                    let shown =
+                        error.and_then(|it| self.stream_error.report(it, &self.get.id, self.state));
+                    match (self.receive(frame), shown) {
+                        (Ok(_), Some(update)) => return Ok(Some(update)),
+                        (step, _) => step,
+                    }
                 }
                 Source::Resubscribe => self.resubscribe().await,
                 Source::Poll => self.poll().await,
             };
             match step {
-                Ok(Some(event)) => {
+                Ok(Some(mut event)) => {
                     self.observe(&event);
-                    return Ok(Some(event));
+                    self.stream_error.annotate(&mut event);
+                    return Ok(Some(self.with_answer(event).await));
                 }
                 Ok(None) => {}
-                Err(error) => self.recover(error).await?,
+                Err(error) => {
+                    self.recover(error).await.map_err(|error| self.stream_error.explain(error))?;
+                }
             }
+        }
+    }
+
+    /// `event`, or the whole task if the event ends a turn that has shown no answer and the task
+    /// has one. No stream carries the history, where some agents leave their answer.
+    async fn with_answer(&mut self, event: StreamResponse) -> StreamResponse {
+        let StreamResponse::StatusUpdate(update) = &event else { return event };
+        let owes_answer = match update.status.state {
+            TaskState::Completed | TaskState::Failed | TaskState::Rejected => !self.has_artifacts,
+            state => state == TaskState::InputRequired,
+        };
+        if !owes_answer || update.status.message.is_some() {
+            return event;
+        }
+        match self.client.get_task(self.get.clone()).await {
+            Ok(mut task)
+                if task.status.state == update.status.state
+                    && task.answer_in_history().is_some() =>
+            {
+                task.metadata.extend(update.metadata.clone());
+                StreamResponse::Task(task)
+            }
+            _ => event,
         }
     }
 
@@ -141,6 +184,8 @@ impl Follower {
             StreamResponse::Task(task) => Some(task.clone()),
             _ => None,
         };
+        self.has_artifacts |= matches!(event, StreamResponse::ArtifactUpdate(_))
+            || self.snapshot.as_ref().is_some_and(|task| !task.artifacts.is_empty());
         self.state = event.state().unwrap_or(self.state);
     }
 
@@ -158,7 +203,7 @@ impl Follower {
             }
             // `recover` tries again after a transient error, and ends with any other. An agent's
             // error on a waiting task is about a turn that never started, so it too is final.
-            Some(Err(error)) if error.is_transient() || !is_from_agent(&error) || waiting => {
+            Some(Err(error)) if error.is_transient() || !error.is_from_agent() || waiting => {
                 self.source = Source::Resubscribe;
                 return Err(error);
             }
@@ -246,10 +291,4 @@ impl Follower {
         sleep(self.client.0.options.pace.interval.unwrap_or(self.pause)).await;
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }
-}
-
-/// Whether the agent sent this error, as against sending something that cannot be read.
-fn is_from_agent(error: &ClientError) -> bool {
-    matches!(error.kind(), ClientErrorKind::Protocol(kind)
-        if kind != duta_types::ErrorKind::InvalidAgentResponse)
 }

@@ -36,6 +36,7 @@ mod receiver;
 mod reference;
 mod retry;
 mod signing;
+mod stream_error;
 mod trace;
 #[doc(hidden)]
 pub mod visit;

@@ -20,8 +20,19 @@ use crate::{ClientError, ClientErrorKind};
 
 pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 
-/// Each event's id and data.
-pub type RawEvents = BoxStream<'static, Result<(Option<String>, Bytes), ClientError>>;
+/// An event of a stream, not yet read.
+#[derive(Debug)]
+pub struct RawEvent {
+    /// What the stream can be resumed from.
+    pub id: Option<String>,
+    /// Its SSE type, or `None` for the whole body of a reply that is no stream.
+    pub name: Option<String>,
+    /// Its data.
+    pub data: Bytes,
+}
+
+/// The events of one reply.
+pub type RawEvents = BoxStream<'static, Result<RawEvent, ClientError>>;
 
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -81,13 +92,15 @@ impl Link {
         let streams = media_type
             .is_some_and(|it| it.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
         if !streams || !response.status().is_success() {
-            return Ok(stream::iter([Ok((None, self.body(response).await?))]).boxed());
+            let whole = RawEvent { id: None, name: None, data: self.body(response).await? };
+            return Ok(stream::iter([Ok(whole)]).boxed());
         }
         let events = capped_events(response, self.max_reply).try_filter_map(async |event| {
             let named_ping = matches!(event.event.as_deref(), Some("ping" | "heartbeat"));
             let data = event.data.filter(|data| !data.is_empty() && !named_ping);
             data.iter().for_each(|data| tracing::debug!(id = ?event.id, "< {data}"));
-            Ok(data.map(|data| (event.id, data.into())))
+            let name = event.event.filter(|name| !name.is_empty()).or(Some("message".to_owned()));
+            Ok(data.map(|data| RawEvent { id: event.id, name, data: data.into() }))
         });
         Ok(events.boxed())
     }

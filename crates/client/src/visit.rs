@@ -10,7 +10,7 @@ use url::Url;
 pub use crate::client::fresh_id;
 use crate::interface::{Chosen, Home, is_http};
 use crate::link::Link;
-pub use crate::link::{RawEvents, shown};
+pub use crate::link::{RawEvent, RawEvents, shown};
 use crate::reference::Reference;
 pub use crate::reference::places;
 use crate::wire::{Transport, Wire};

@@ -25,7 +25,7 @@ pub(super) fn whole(response: Response) -> Pieces<'static> {
 
 pub(super) fn events(line: &Line, response: Response) -> Pieces<'_> {
     let events = stream::once(line.events(response)).try_flatten();
-    events.map_ok(|(_, data)| Piece::Json(data)).map_err(|error| error.to_string()).boxed_local()
+    events.map_ok(|event| Piece::Json(event.data)).map_err(|error| error.to_string()).boxed_local()
 }
 
 pub(super) fn grpc(rpc: Rpc, response: Response) -> Pieces<'static> {

@@ -31,6 +31,9 @@ impl Renderer {
             self.page.field("History", message.role.name())?;
             self.parts("Text", &message.parts)?;
         }
+        if history.is_empty() {
+            self.answer(task, &TaskStatus::default())?;
+        }
         // Some agents give a reason both ways, to reach callers that read only one.
         let repeats = |said: &Message| task.artifacts.iter().any(|it| it.parts == said.parts);
         if self.verbose || !task.status.message.as_ref().is_some_and(repeats) {
@@ -60,6 +63,7 @@ impl Renderer {
                         None => self.artifact(artifact, &artifact.parts)?,
                     }
                 }
+                self.answer(task, &before.status)?;
                 self.progress(&before.status, &task.status)
             }
             StreamResponse::StatusUpdate(update) => self.progress(&before.status, &update.status),
@@ -92,11 +96,21 @@ impl Renderer {
         if now.message == before.message { Ok(()) } else { self.status_message(now) }
     }
 
-    fn status_message(&mut self, status: &TaskStatus) -> io::Result<()> {
-        let Some(message) = &status.message else { return Ok(()) };
+    /// Writes the answer that a settled task has only in its history, unless `shown` had it.
+    fn answer(&mut self, task: &Task, shown: &TaskStatus) -> io::Result<()> {
+        let is_new = |it: &&Message| shown.message.as_ref().is_none_or(|old| old.parts != it.parts);
+        let answer = task.answer_in_history().filter(|_| task.status.state.is_settled());
+        answer.filter(is_new).map_or(Ok(()), |answer| self.said("Text", answer))
+    }
+
+    fn said(&mut self, label: &'static str, message: &Message) -> io::Result<()> {
         self.open_artifact = None;
         self.page.close()?;
-        self.parts("Status", &message.parts)
+        self.parts(label, &message.parts)
+    }
+
+    fn status_message(&mut self, status: &TaskStatus) -> io::Result<()> {
+        status.message.as_ref().map_or(Ok(()), |message| self.said("Status", message))
     }
 
     fn chunk(&mut self, artifact: &Artifact, parts: &[Part]) -> io::Result<()> {

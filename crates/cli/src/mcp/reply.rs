@@ -1,7 +1,7 @@
 //! What a model reads of a call: Duta's own account first, and then the agent's words, quoted.
 
 use duta_client::{ClientError, ClientErrorKind};
-use duta_types::{ErrorKind, Message, Role, Task, TaskState};
+use duta_types::{ErrorKind, Message, Task, TaskState};
 use rmcp::model::{CallToolResult, ContentBlock};
 
 use super::agent::Agent;
@@ -92,9 +92,7 @@ impl Page<'_> {
         // An artifact's text parts are chunks of one text.
         let artifacts = task.artifacts.iter().map(|artifact| quote::parts(&artifact.parts, ""));
         let result = artifacts.collect::<Vec<_>>().join("\n\n");
-        // Some agents leave their whole answer in the history.
-        let last = task.history.last().filter(|it| it.role == Role::Agent && result.is_empty());
-        let said = task.status.message.as_ref().or(last);
+        let said = task.answer_in_history().or(task.status.message.as_ref());
         let said = said.map(|message| quote::parts(&message.parts, "\n")).unwrap_or_default();
         if said != result {
             let cap = if result.is_empty() { RESULT_BYTES } else { STATUS_BYTES };

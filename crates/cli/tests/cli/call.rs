@@ -13,3 +13,4 @@ mod resuming;
 mod served;
 mod settings;
 pub(crate) mod shell;
+mod slips;

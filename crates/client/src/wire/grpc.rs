@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_net::{FrameStream, NetErrorKind, is_loopback};
 use duta_types::grpc::{self, MEDIA_TYPE, Rpc, read_status, resume};
-use duta_types::{ErrorKind, Operation, Request, Response, Version};
+use duta_types::{Binding, ErrorKind, LenientReader, Operation, Request, Response, Version};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
 use http::{Method, StatusCode};
@@ -68,7 +68,10 @@ pub(super) async fn call(
     }
     let mut messages = Messages::open(link, rpc, request).await?;
     match (messages.next().await?, messages.next().await?) {
-        (Some(message), None) => rpc.read_response(&message).map_err(ClientError::invalid_reply),
+        (Some(message), None) => rpc
+            .response_json(&message)
+            .and_then(|json| reader(rpc).read_response(rpc.operation, &json))
+            .map_err(ClientError::invalid_reply),
         _ => Err(ClientError::invalid_reply("the call did not end after exactly one message")),
     }
 }
@@ -84,13 +87,23 @@ pub(super) async fn open(
     }
     let messages = Messages::open(link, rpc, request).await?;
     let frames = stream::try_unfold(messages, move |mut messages| async move {
-        let Some(message) = messages.next().await? else { return Ok(None) };
-        let mut event = rpc.read_event(&message).map_err(ClientError::invalid_reply)?;
+        let mut event = loop {
+            let message = messages.next().await.map_err(ClientError::in_stream)?;
+            let Some(message) = message else { return Ok(None) };
+            let event = rpc.response_json(&message).and_then(|json| reader(rpc).read_event(&json));
+            if let Some(event) = event.map_err(ClientError::invalid_reply)? {
+                break event;
+            }
+        };
         let id = resume::unmark(&mut event).map(|number| number.to_string());
         tracing::debug!(?id, "< {}", serde_json::to_string(&event).unwrap_or_default());
         Ok(Some((Frame { id, event }, messages)))
     });
     Ok(frames.boxed())
+}
+
+fn reader(rpc: Rpc) -> LenientReader {
+    LenientReader(Binding::Grpc, rpc.version)
 }
 
 /// The messages of a reply, and then its status.

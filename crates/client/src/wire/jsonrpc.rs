@@ -1,13 +1,12 @@
 //! JSON-RPC, in 1.0 and 0.3.
 
 use duta_types::jsonrpc::{Reply, write_call};
-use duta_types::{
-    Error, Operation, Request, Response, StreamResponse, Version, decode_reply as decode, v03,
-};
+use duta_types::{Error, Operation, Request, Response, Version, decode_reply as decode};
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
 
+use super::Wire;
 use crate::ClientError;
 
 pub(super) fn encode(
@@ -24,7 +23,7 @@ pub(super) fn encode(
 pub(super) fn read_response(
     body: &[u8],
     operation: Operation,
-    version: Version,
+    wire: Wire,
 ) -> Result<Response, ClientError> {
     // The Python SDK for 0.3 leaves out a `result` that is null.
     if operation == Operation::DeletePushConfig
@@ -32,14 +31,7 @@ pub(super) fn read_response(
     {
         return Ok(Response::Empty {});
     }
-    let read = if version == Version::V0_3 { v03::read_response } else { Response::decode };
-    read(operation, result(body)?).map_err(ClientError::invalid_reply)
-}
-
-pub(super) fn read_event(body: &[u8], version: Version) -> Result<StreamResponse, ClientError> {
-    let json = result(body)?;
-    let event = if version == Version::V0_3 { v03::read_result(json) } else { decode(json) };
-    event.map_err(ClientError::invalid_reply)
+    wire.reader().read_response(operation, result(body)?).map_err(ClientError::invalid_reply)
 }
 
 fn result(body: &[u8]) -> Result<&[u8], ClientError> {

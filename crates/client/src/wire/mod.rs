@@ -1,26 +1,32 @@
 //! The wires. Above this module a call is a [`Request`], whichever binding and version carries it.
 
+mod artifact_ids;
+mod event;
 mod grpc;
 mod jsonrpc;
 mod rest;
 
+use std::future::ready;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use duta_types::grpc::Rpc;
 use duta_types::{
-    AgentInterface, Binding, Operation, Request, Response, SendMessageResponse, StreamResponse,
-    Version,
+    AgentInterface, Binding, LenientReader, Operation, Request, Response, SendMessageResponse,
+    StreamResponse, Version,
 };
-use futures_util::stream::{BoxStream, StreamExt};
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use http::header::{ACCEPT, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::ClientError;
 use crate::link::Link;
+use artifact_ids::ArtifactIds;
 
 /// For operations that wait for no work. A send takes as long as its task does.
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// Asked of a 0.3 agent in place of no limit, which JavaScript's SDK reads as no history at all.
+const WHOLE_HISTORY: i32 = i32::MAX;
 
 /// A binding and version that the client speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +43,10 @@ impl Wire {
 
     pub(crate) fn version(self) -> Version {
         self.1
+    }
+
+    fn reader(self) -> LenientReader {
+        LenientReader(self.0, self.1)
     }
 
     /// What an interface's `url` stands for, in a card that came from `card`.
@@ -75,9 +85,12 @@ impl Transport {
         Duration::from_secs(if self.wire.version() == Version::V0_3 { 3 } else { 30 })
     }
 
-    pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
+    pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ClientError> {
         let (Wire(binding, version), operation) = (self.wire, request.operation());
         let history_length = history_length(&request);
+        if let (Request::GetTask(get), Version::V0_3) = (&mut request, version) {
+            get.history_length.get_or_insert(WHOLE_HISTORY);
+        }
         let mut outgoing = self.encode(request)?;
         outgoing.timeout = (operation != Operation::SendMessage).then_some(TIMEOUT);
         let mut response = match binding {
@@ -85,14 +98,15 @@ impl Transport {
             Binding::HttpJson => rest::call(&self.link, operation, version, outgoing).await?,
             _ => {
                 let body = self.link.body(self.link.send(outgoing).await?).await?;
-                jsonrpc::read_response(&body, operation, version)?
+                jsonrpc::read_response(&body, operation, self.wire)?
             }
         };
-        // 0.3's proto cannot ask for no history: it reads 0 as no limit.
         if let Response::Task(task) | Response::Sent(SendMessageResponse::Task(task)) =
             &mut response
         {
+            // 0.3's proto cannot ask for no history: it reads 0 as no limit.
             task.limit_history(history_length);
+            ArtifactIds::default().fill_task(task);
         }
         Ok(response)
     }
@@ -102,6 +116,15 @@ impl Transport {
         request: Request,
         after: Option<&str>,
     ) -> Result<Frames, ClientError> {
+        let mut ids = ArtifactIds::default();
+        let frames = self.frames(request, after).await?.map_ok(move |mut frame| {
+            ids.fill_event(&mut frame.event);
+            frame
+        });
+        Ok(frames.boxed())
+    }
+
+    async fn frames(&self, request: Request, after: Option<&str>) -> Result<Frames, ClientError> {
         let (Wire(binding, version), operation) = (self.wire, request.operation());
         let mut outgoing = self.encode(request)?;
         if let Some(id) = after.and_then(|id| id.parse().ok()) {
@@ -115,13 +138,10 @@ impl Transport {
             Binding::HttpJson => rest::open(&self.link, operation, version, outgoing).await?,
             _ => self.link.events(self.link.send(outgoing).await?).await?,
         };
-        let frames = events.map(move |event| {
-            let (id, data) = event?;
-            let event = match binding {
-                Binding::HttpJson => rest::read_event(&data, operation, version)?,
-                _ => jsonrpc::read_event(&data, version)?,
-            };
-            Ok(Frame { id, event })
+        let wire = self.wire;
+        let frames = events.try_filter_map(move |raw| {
+            let event = event::read(&raw, wire, operation);
+            ready(event.map(|event| event.map(|event| Frame { id: raw.id, event })))
         });
         Ok(frames.boxed())
     }

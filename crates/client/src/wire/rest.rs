@@ -1,7 +1,8 @@
 //! HTTP+JSON, in 1.0 and 0.3.
 
 use duta_types::{
-    Error, ErrorKind, Operation, ProtoJson, Request, Response, StreamResponse, Version, decode, v03,
+    Binding, Error, ErrorKind, LenientReader, Operation, ProtoJson, Request, Response, Version,
+    decode, v03,
 };
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
@@ -98,7 +99,8 @@ pub(super) async fn call(
         }
     }
     let body = link.body(response?).await?;
-    ProtoJson(version).read_response(operation, &body).map_err(ClientError::invalid_reply)
+    let reader = LenientReader(Binding::HttpJson, version);
+    reader.read_response(operation, &body).map_err(ClientError::invalid_reply)
 }
 
 /// For a subscription the specification's prose says `POST` and its proto says `GET`, and servers
@@ -139,21 +141,13 @@ async fn accepted(
     Err(head.refusal_by(&body, |body, status| read_error(body, status, operation, version)))
 }
 
-pub(super) fn read_event(
-    data: &[u8],
+/// Servers of both versions answer 0.3 with 1.0's errors.
+pub(super) fn read_error(
+    body: &Value,
+    status: u16,
     operation: Operation,
     version: Version,
-) -> Result<StreamResponse, ClientError> {
-    ProtoJson(version).read_event(data).map_err(|why| {
-        let body = decode::<Value>(data).unwrap_or_default();
-        let status = body["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
-        let error = read_error(&body, status.unwrap_or(500), operation, version);
-        error.map_or_else(|| ClientError::invalid_reply(why), Into::into)
-    })
-}
-
-/// Servers of both versions answer 0.3 with 1.0's errors.
-fn read_error(body: &Value, status: u16, operation: Operation, version: Version) -> Option<Error> {
+) -> Option<Error> {
     match body.get("error") {
         Some(error) => Some(Error::from_peer(error, status)),
         None => v03::read_http_error(operation, body, status).filter(|_| version == Version::V0_3),

@@ -7,6 +7,7 @@ mod credentials;
 mod mock;
 mod proto_wires;
 mod retries;
+mod slips;
 mod streams;
 mod tls;
 mod webhooks;

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::response::Response;
 use duta_client::ClientErrorKind::{self, Protocol};
 use duta_types::grpc::Rpc;
-use duta_types::{ErrorKind, Operation, Task, Version};
+use duta_types::{ErrorKind, Operation, StreamResponse, Task, TaskState, Version};
 use futures_util::stream::{self, StreamExt};
 use http::HeaderMap;
 use http_body::Frame;
@@ -101,5 +101,37 @@ async fn an_error_of_http_json_0_3_goes_by_its_name_or_code_or_else_its_status()
             (&*call.line, call.json()),
             ("POST /v1/tasks/t:cancel", json!({ "name": "tasks/t" }))
         );
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_stream_skips_an_unknown_event_and_shows_the_text_of_its_error() {
+    for version in [Version::V1_0, Version::V0_3] {
+        let frame = |state| {
+            let (mut task, mut frame) = (Task::new("t", "c"), Vec::new());
+            task.status.state = state;
+            let rpc = Rpc::of(Operation::SubscribeToTask, version).unwrap();
+            rpc.write_event(&mut frame, StreamResponse::Task(task), false).unwrap();
+            frame
+        };
+        // A message whose only field has the number 9.
+        let unknown = vec![0, 0, 0, 0, 2, (9 << 3) | 2, 0];
+        let data = [unknown.clone(), frame(TaskState::Working), unknown].concat();
+        let trailers = [("grpc-status", "13"), ("grpc-message", "overloaded")];
+        let trailers = trailers.map(|(name, it)| (name.parse().unwrap(), it.parse().unwrap()));
+        let frames = [
+            Frame::data(bytes::Bytes::from(data)),
+            Frame::trailers(HeaderMap::from_iter(trailers)),
+        ];
+        let first = grpc(Body::new(StreamBody::new(stream::iter(frames).map(Ok::<_, Infallible>))));
+        let replies = [first, ending(frame(TaskState::Failed), Some(0))];
+        let mock = Mock::agent(&[("GRPC", version.as_str())], replies).await;
+        let (mut events, mut task) =
+            (mock.client().await.stream("go").await.unwrap(), Task::default());
+        while let Some(event) = events.next().await {
+            task.apply(event.unwrap());
+        }
+        assert_eq!(task.status.state, TaskState::Failed);
+        assert!(task.status.message.unwrap().text().ends_with("error: overloaded"));
     }
 }

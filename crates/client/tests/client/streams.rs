@@ -104,14 +104,14 @@ async fn a_numbered_stream_resumes_with_nothing_lost_or_repeated() {
 #[tokio::test]
 async fn a_stream_that_ends_or_fails_while_its_task_works_is_subscribed_to_again() {
     let start = || result(snapshot("WORKING", &[]));
-    for first in [
-        stream([start()], Then::Close),
-        stream([start()], Then::Break),
-        stream([start(), failure(-32603)], Then::StayOpen),
+    for (first, events) in [
+        (stream([start()], Then::Close), 4),
+        (stream([start()], Then::Break), 4),
+        (stream([start(), failure(-32603)], Then::StayOpen), 5),
     ] {
         let rest = [snapshot("WORKING", &["a"]), chunk("b"), update("COMPLETED")].map(result);
         let mock = Mock::agent(&[RPC], [first, stream(rest, Then::Close)]).await;
-        assert_eq!(streamed(&mock).await.unwrap(), completed(4, "ab"));
+        assert_eq!(streamed(&mock).await.unwrap(), completed(events, "ab"));
         assert_eq!(mock.methods(), ["SendStreamingMessage", "SubscribeToTask"]);
         assert_eq!(mock.calls()[1].header("last-event-id"), None);
     }

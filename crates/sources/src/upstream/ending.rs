@@ -31,11 +31,20 @@ impl Relay<'_> {
     /// Frameworks show their model an artifact or nothing, so a task that has ended gets one.
     pub(super) async fn outcome(&mut self) -> Result<Outcome, Failure> {
         let TaskStatus { state, message, .. } = std::mem::take(&mut self.status);
-        let Message { mut parts, metadata, .. } = message.unwrap_or_default();
+        let (message, last_said) =
+            (message.filter(|it| !it.parts.is_empty()), self.last_said.take());
+        let is_silent = message.is_none();
+        let owes_answer =
+            state.is_interrupted() || self.mirror.is_empty() && state != TaskState::Canceled;
+        let Message { mut parts, metadata, .. } =
+            message.or(last_said.filter(|_| owes_answer)).unwrap_or_default();
         match state {
             TaskState::Failed | TaskState::Rejected => {
                 if parts.iter().all(|part| part.as_text().is_none()) {
                     parts.insert(0, "The upstream agent's task did not succeed.".into());
+                } else if is_silent {
+                    let words = "The upstream agent's task did not succeed. Its last message was: ";
+                    parts.insert(0, words.into());
                 }
                 let stated = Artifact::new(parts.clone()).text();
                 reword(&mut parts, |text| self.discreet(text));
@@ -70,16 +79,19 @@ impl Relay<'_> {
     }
 
     pub(super) fn failure(&self, error: &ClientError) -> Failure {
-        match error.kind() {
+        let failure: Failure = match error.kind() {
             ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
                 "The upstream agent no longer knows this task, so its outcome is unknown.".into()
             }
             _ if is_refusal(error) || (is_denial(error) && !self.has_delivered) => {
                 let reason = self.discreet(&clip(&error.to_string(), ERROR_CHARS));
-                format!("The upstream agent refused the call: {reason}").into()
+                return format!("The upstream agent refused the call: {reason}").into();
             }
             _ => unreached(self.link, error, !self.task.is_empty()),
-        }
+        };
+        let Some(text) = error.stream_error() else { return failure };
+        let text = self.discreet(&clip(text, ERROR_CHARS));
+        format!("{failure} Its stream reported an error: {text}").into()
     }
 
     /// The upstream's own words on a status, less its address and its id for the task.

@@ -27,6 +27,11 @@ pub(super) fn is_denial(error: &ClientError) -> bool {
     matches!(error.kind(), ClientErrorKind::Protocol(PermissionDenied | LimitExceeded))
 }
 
+/// Whether a message that ended so was surely not acted on. An error event may follow some work.
+pub(super) fn was_turned_away(error: &ClientError) -> bool {
+    (error.never_ran() || is_denial(error)) && error.stream_error().is_none()
+}
+
 /// `has_task` says that the upstream is known to have started the work.
 pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Failure {
     use ClientErrorKind::*;

@@ -12,7 +12,7 @@ use duta_types::{
 };
 
 use super::ending::{lose_sight, reword, undelivered};
-use super::fault::{is_denial, is_refusal, unreached};
+use super::fault::{is_denial, is_refusal, unreached, was_turned_away};
 use super::forward::{self, Bookmark, Pause, own_id};
 use super::link::Link;
 use super::mirror::Mirror;
@@ -37,6 +37,8 @@ pub(super) struct Relay<'a> {
     /// The upstream's latest status, and whether it is yet to be relayed.
     pub(super) status: TaskStatus,
     withheld: bool,
+    /// What the upstream last said in this turn, which is its answer if it ends with no other.
+    pub(super) last_said: Option<Message>,
     /// The wait that this turn's message is to end, until the upstream has shown anything else.
     stale: Option<Pause>,
     /// The wait that the bookmark has.
@@ -56,10 +58,14 @@ pub(super) async fn run(
     let moved = "The agent's upstream has been replaced, and the new one does not have this task.";
     let bookmark = turn.bookmark().map(|stored| Bookmark::read(stored, &link.options).ok_or(moved));
     let bookmark = bookmark.transpose()?;
+    // With no bookmark, no earlier turn has reached the upstream.
+    let is_first = bookmark.is_none() && !turn.is_resumed();
     let tokens = match onward::tokens(&link.options, Some(turn.caller())) {
         Ok(tokens) => tokens,
         Err(Obstacle::Gone) if turn.is_resumed() => return Ok(onward::wait_for_token()),
-        Err(gone @ Obstacle::Gone) => return Err(gone.to_string().into()),
+        Err(gone @ Obstacle::Gone) => {
+            return Err(Failure::new(gone.to_string()).without_effect(is_first));
+        }
         Err(obstacle) => return Ok(Outcome::rejected(obstacle.to_string())),
     };
     let connection = match turn.is_resumed() {
@@ -72,7 +78,7 @@ pub(super) async fn run(
         Ok(connection) => connection,
         Err(error) if awaits_approval => return Ok(lose_sight(link, &error)),
         Err(error) => {
-            let failure = unreached(link, &error, turn.is_resumed());
+            let failure = unreached(link, &error, turn.is_resumed()).without_effect(is_first);
             return undelivered(pause.as_ref().filter(|_| !turn.is_resumed()), &error)
                 .ok_or(failure);
         }
@@ -86,13 +92,14 @@ pub(super) async fn run(
     let mut relay = Relay {
         link,
         turn,
-        client: client.map_err(|error| unreached(link, &error, false))?,
+        client: client.map_err(|error| unreached(link, &error, false).without_effect(is_first))?,
         veil: &connection.veil,
         task: bookmark.as_ref().map(|bookmark| bookmark.task.clone()).unwrap_or_default(),
         context: bookmark.as_ref().map(|bookmark| bookmark.context.clone()).unwrap_or_default(),
         mirror: Mirror::default(),
         status: TaskStatus::default(),
         withheld: false,
+        last_said: None,
         stale: pause.clone(),
         noted: pause,
         has_delivered: turn.is_resumed() || awaits_approval || onward::brings_token(turn.memo()),
@@ -108,7 +115,9 @@ pub(super) async fn run(
     };
     *has_delivered = relay.has_delivered;
     let awaits_approval = relay.noted.as_ref().is_some_and(|pause| pause.for_approval);
-    relayed.unwrap_or_else(|error| match error.kind() {
+    let had_no_effect =
+        is_first && !relay.has_delivered && relayed.as_ref().is_err_and(was_turned_away);
+    let ended = relayed.unwrap_or_else(|error| match error.kind() {
         ClientErrorKind::NoToken if link.options.delegation.is_some() => {
             relay.without_token(&error)
         }
@@ -119,7 +128,8 @@ pub(super) async fn run(
             let waited = relay.stale.as_ref().filter(|_| !relay.has_delivered);
             undelivered(waited, &error).ok_or(relay.failure(&error))
         }
-    })
+    });
+    ended.map_err(|failure| failure.without_effect(had_no_effect))
 }
 
 type Relayed = Result<Result<Outcome, Failure>, ClientError>;
@@ -259,6 +269,11 @@ impl Relay<'_> {
         match event {
             StreamResponse::Task(task) => {
                 self.note_cost(&task.metadata).await;
+                let answer = task.answer_in_history().filter(|_| task.status.state.is_settled());
+                if let Some(mut answer) = answer.cloned() {
+                    self.adapt(&mut answer).await;
+                    self.last_said = Some(answer);
+                }
                 for whole in task.artifacts {
                     let whole = self.own(whole).await;
                     if let Some((rest, append)) =
@@ -305,8 +320,12 @@ impl Relay<'_> {
             self.set_bookmark().await;
         }
         if let Some(message) = &mut status.message {
-            reword(&mut message.parts, |text| self.veiled(text));
-            self.unveil(&mut message.parts).await;
+            self.adapt(message).await;
+        }
+        if !status.state.is_settled() {
+            // The question of an earlier wait is no answer once the task has gone on.
+            let earlier = self.last_said.take().filter(|_| !self.status.state.is_settled());
+            self.last_said = status.message.clone().or(earlier);
         }
         let said =
             |status: &TaskStatus| status.message.as_ref().map(|message| message.parts.clone());
@@ -320,6 +339,12 @@ impl Relay<'_> {
         if !self.withheld && (is_news || resumes) {
             self.show_status().await;
         }
+    }
+
+    /// Takes the upstream's address and task id out of one of its messages.
+    async fn adapt(&mut self, message: &mut Message) {
+        reword(&mut message.parts, |text| self.veiled(text));
+        self.unveil(&mut message.parts).await;
     }
 
     async fn show_status(&mut self) {
