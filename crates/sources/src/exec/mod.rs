@@ -51,7 +51,7 @@ async fn execute(
     let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
         .map_err(|error| {
             tracing::error!("cannot start {}: {error}", command.program.path.display());
-            Failure::new("The command could not be started.")
+            Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
         })?;
     tokio::select! {
         outcome = follow(&mut process, &turn, &footer) => return outcome,
@@ -72,6 +72,6 @@ async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outc
         output.finish(footer).await;
         return Ok(Outcome::completed());
     }
-    output.flush().await;
+    output.abandon().await;
     Err(Failure::new(format!("The command failed ({status}).")).in_doubt(status.code().is_none()))
 }

@@ -1,11 +1,11 @@
-//! A command's stdout, as the chunks of one artifact.
+//! A command's stdout, as the chunks of one artifact. Output that is not UTF-8 becomes a file.
 
 use std::io;
 use std::time::Duration;
 
 use duta_engine::ArtifactWriter;
 use duta_types::{Json, Part};
-use encoding_rs::UTF_8;
+use encoding_rs::{DecoderResult, UTF_8};
 use tokio::time::{Instant, timeout_at};
 
 use super::process::Process;
@@ -14,30 +14,34 @@ use crate::result;
 /// How long output is held back, so that a quick command's result is one part and not two.
 const HOLD: Duration = Duration::from_millis(20);
 const CHUNK_BYTES: usize = 64 << 10;
-/// Longer output is not repeated as data.
-const MAX_JSON_BYTES: usize = 16 << 20;
+/// Longer output is not repeated as data, and cannot become a file.
+const MAX_KEPT_BYTES: usize = 16 << 20;
 
 pub(super) struct Output<'a> {
     artifact: ArtifactWriter<'a>,
+    /// The text that is yet to be emitted.
     held: String,
-    /// All that was emitted, for as long as it may yet turn out to be a JSON object or array.
-    emitted: Option<String>,
+    /// All the output, which may yet turn out to be JSON or a file. `None` once it is too long.
+    whole: Option<Vec<u8>>,
+    is_text: bool,
+    has_emitted: bool,
 }
 
 impl<'a> Output<'a> {
     pub(super) fn new(artifact: ArtifactWriter<'a>) -> Self {
-        Self { artifact, held: String::new(), emitted: Some(String::new()) }
+        let whole = Some(Vec::new());
+        Self { artifact, held: String::new(), whole, is_text: true, has_emitted: false }
     }
 
-    /// Emits `stdout` as it comes, but for what came just before its end.
+    /// Emits `stdout` as it comes, for as long as it is text, but for what came just before its end.
     pub(super) async fn read(&mut self, stdout: &mut Process) -> io::Result<()> {
-        let (mut decoder, mut bytes) =
+        let (mut decoder, mut buffer) =
             (UTF_8.new_decoder_without_bom_handling(), vec![0; CHUNK_BYTES]);
         let mut due = None;
         loop {
             let length = match due {
-                None => stdout.read(&mut bytes).await?,
-                Some(due_at) => match timeout_at(due_at, stdout.read(&mut bytes)).await {
+                None => stdout.read(&mut buffer).await?,
+                Some(due_at) => match timeout_at(due_at, stdout.read(&mut buffer)).await {
                     Ok(length) => length?,
                     Err(_) => {
                         self.flush().await;
@@ -46,9 +50,21 @@ impl<'a> Output<'a> {
                     }
                 },
             };
-            self.held.reserve(decoder.max_utf8_buffer_length(length).unwrap_or_default());
-            let _ = decoder.decode_to_string(&bytes[..length], &mut self.held, length == 0);
-            if length == 0 {
+            let (bytes, is_end) = (&buffer[..length], length == 0);
+            self.whole.take_if(|whole| whole.len() + length > MAX_KEPT_BYTES);
+            self.whole.iter_mut().for_each(|whole| whole.extend_from_slice(bytes));
+            if self.is_text {
+                self.held.reserve(decoder.max_utf8_buffer_length(length).unwrap_or_default());
+                let (result, _) =
+                    decoder.decode_to_string_without_replacement(bytes, &mut self.held, is_end);
+                self.is_text = result == DecoderResult::InputEmpty;
+            }
+            if !self.is_text && self.whole.is_none() {
+                let limit = MAX_KEPT_BYTES >> 20;
+                let why = format!("it is not UTF-8, and too large for a file of {limit} MiB");
+                return Err(io::Error::other(why));
+            }
+            if is_end {
                 return Ok(());
             }
             if self.held.len() >= CHUNK_BYTES {
@@ -58,27 +74,37 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub(super) async fn flush(&mut self) {
-        if !self.held.is_empty() {
-            let text = self.take();
+    /// Emits the rest of the output of a command that has failed.
+    pub(super) async fn abandon(mut self) {
+        if self.is_text { self.flush().await } else { self.finish("").await }
+    }
+
+    pub(super) async fn finish(self, footer: &str) {
+        let whole = self.whole.unwrap_or_default();
+        let parts = if self.is_text {
+            let is_json = whole.trim_ascii_start().first().is_some_and(|it| b"{[".contains(it));
+            let json = is_json.then(|| Json::parse(str::from_utf8(&whole).ok()?).ok()).flatten();
+            let mut text = self.held + footer;
+            text.shrink_to_fit();
+            let text = Some(text).filter(|text| !text.is_empty());
+            [text.map(Part::text), json.map(result::data)]
+        } else {
+            let (gap, size) = (if self.has_emitted { "…\n\n" } else { "" }, whole.len());
+            let text = format!(
+                "{gap}The output is not UTF-8 text. The attached file has all {size} bytes.{footer}"
+            );
+            let file = Part::raw(whole).with_media_type("application/octet-stream");
+            [Some(Part::text(text)), Some(file)]
+        };
+        self.artifact.finish(parts.into_iter().flatten()).await;
+    }
+
+    async fn flush(&mut self) {
+        if self.is_text && !self.held.is_empty() {
+            let mut text = std::mem::take(&mut self.held);
+            text.shrink_to_fit();
+            self.has_emitted = true;
             self.artifact.write(text).await;
         }
-    }
-
-    pub(super) async fn finish(mut self, footer: &str) {
-        let text = self.take() + footer;
-        let json = self.emitted.and_then(|whole| Json::parse(&whole).ok());
-        let text = Some(text).filter(|text| !text.is_empty()).map(Part::text);
-        self.artifact.finish(text.into_iter().chain(json.map(result::data))).await;
-    }
-
-    fn take(&mut self) -> String {
-        let mut text = std::mem::take(&mut self.held);
-        text.shrink_to_fit();
-        self.emitted = self.emitted.take().map(|whole| whole + &text).filter(|whole| {
-            whole.len() <= MAX_JSON_BYTES
-                && matches!(whole.trim_start().bytes().next(), None | Some(b'{' | b'['))
-        });
-        text
     }
 }

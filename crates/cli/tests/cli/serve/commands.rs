@@ -99,6 +99,45 @@ async fn output_streams_while_the_command_runs_and_a_split_character_stays_whole
 }
 
 #[tokio::test]
+async fn output_that_is_not_utf_8_is_a_file_of_its_exact_bytes_however_it_ends() {
+    let shell = Shell::new();
+    let (_served, http) = script(&shell, "read -r line; eval \"$line\"", "").await;
+    for (line, ending, raw) in [
+        (r"printf 'M\374ller'", "COMPLETED", "TfxsbGVy"),
+        (r"printf 'ab\303'", "COMPLETED", "YWLD"),
+        (r"printf 'M\374ller'; exit 1", "FAILED", "TfxsbGVy"),
+    ] {
+        let reply = http.say(line).await;
+        let file = &reply["task"]["artifacts"][0]["parts"][1];
+        assert_eq!((state(&reply), &file["raw"]), (ending, &json!(raw)), "{reply}");
+        assert!(text(&reply).starts_with("The output is not UTF-8 text."), "{reply}");
+    }
+
+    let id =
+        http.begin(r"printf M; while [ ! -e go ]; do sleep 0.02; done; printf '\374ller'").await;
+    until(async || text(&http.get(&format!("/tasks/{id}")).await.json) == "M").await;
+    shell.write("work/go", "");
+    let late = http.once(&id, "COMPLETED").await;
+    assert_eq!(
+        late["artifacts"][0]["parts"].as_array().unwrap().last().unwrap()["raw"],
+        "TfxsbGVy"
+    );
+    assert!(text(&late).ends_with("The attached file has all 6 bytes."), "{late}");
+
+    let huge = http.say(r"printf '\374'; head -c 17000000 /dev/zero").await;
+    assert!(state(&huge) == "FAILED" && text(&huge).contains("not UTF-8"), "{huge}");
+}
+
+#[tokio::test]
+async fn close_numbers_reach_a_command_as_they_were_written() {
+    let shell = Shell::new();
+    let served = Served::start(&shell, "serve --exec cat").await;
+    let input = r#"{"a":0.1,"b":0.10000000000000001}"#;
+    let reply = Http::new(&served.url).say(&format!(r#"{{"skill":"run","input":{input}}}"#)).await;
+    assert_eq!(text(&reply), input);
+}
+
+#[tokio::test]
 async fn a_failing_command_fails_its_task_and_its_stderr_goes_only_to_the_log_as_text() {
     let shell = Shell::new();
     let (served, http) =
