@@ -2,6 +2,8 @@
 
 It takes `stdio` or `http`, then `new` or `old`. In its working directory it appends each message
 that it gets to `seen`, lists the tools of `tools.json` too, and is down while `down` exists.
+`pages.json` replaces its list with a page for each cursor, and `first` for none. While `busy`
+exists, it answers calls over HTTP with 429, and while `busy-later` does, only their later rounds.
 """
 
 import json
@@ -21,6 +23,7 @@ IS_NEW = sys.argv[2] == "new"
 TOOLS = [
     "count",
     "crowd",
+    "cut",
     "die",
     "env",
     "flood",
@@ -65,6 +68,8 @@ def call(params: Json, session: str, send: Send) -> Json | None:
     match params["name"]:
         case "crowd":
             return {**say("many"), "_meta": {"zeros": [0] * 1_000_001}}
+        case "cut":
+            return {**say("cut \ud83d"), "structuredContent": {"\ude00": "cut \ud83d"}}
         case "rows":
             return {**say("many"), "structuredContent": {"n": 10**30 + 1, "zeros": [0] * 1_000_001}}
         case "die":
@@ -126,6 +131,10 @@ def result(method: str, params: Json, session: str, send: Send) -> Json | None:
             return {**about, **cached, "supportedVersions": ["2026-07-28"]}
         case "initialize" if not IS_NEW:
             return {**about, "protocolVersion": "2025-06-18"}
+        case "tools/list" if Path("pages.json").exists():
+            page = json.loads(Path("pages.json").read_text()).get(params.get("cursor", "first"))
+            if page is not None:
+                return {**cached, **page}
         case "tools/list" if "cursor" not in params:
             tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
             return {**cached, "tools": tools, "nextCursor": "more"}
@@ -159,11 +168,16 @@ def answer(message: Json, session: str, write: Callable[[str], None]) -> None:
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        note({**message, "headers": dict(self.headers)})
+        text = self.rfile.read(int(self.headers["content-length"])).decode()
+        message = json.loads(text)
+        note({**message, "text": text, "headers": dict(self.headers)})
         session = self.headers.get("mcp-session-id") or str(uuid.uuid4())
         if Path("down").exists():
             return self.send_error(503)
+        if message["method"] == "tools/call":
+            is_later = "requestState" in message["params"]
+            if Path("busy").exists() or (is_later and Path("busy-later").exists()):
+                return self.send_error(429)
         if not IS_NEW and message["method"] == "initialize":
             counts[session] = 0
         elif not IS_NEW and message.get("params", {}).get("name") == "forget":
@@ -201,7 +215,7 @@ if Path("down").exists():
 note({"method": "START", "pid": os.getpid()})
 for line in sys.stdin:
     received = json.loads(line)
-    note(received)
+    note({**received, "text": line})
     if "id" in received:
         threading.Thread(target=answer, args=(received, "", write_line), daemon=True).start()
 os._exit(0)

@@ -74,6 +74,11 @@ if sys.argv[1] == "stdio":
     server.run()
 else:
     listener = socket.create_server(("127.0.0.1", 0))
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
-    config = uvicorn.Config(server.streamable_http_app(), log_level="warning")
+    path = "/sse" if sys.argv[1] == "sse" else "/mcp"
+    # Starlette then answers `/mcp` with a redirect.
+    if sys.argv[1] == "slash":
+        server.settings.streamable_http_path = "/mcp/"
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}{path}", flush=True)
+    app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
+    config = uvicorn.Config(app, log_level="warning")
     uvicorn.Server(config).run([listener])

@@ -71,5 +71,8 @@ if sys.argv[1] == "stdio":
 else:
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
-    config = uvicorn.Config(server.streamable_http_app(), log_level="warning")
+    # With the slash, Starlette answers `/mcp` with a redirect.
+    path = "/mcp/" if sys.argv[1] == "slash" else "/mcp"
+    app = server.streamable_http_app(streamable_http_path=path)
+    config = uvicorn.Config(app, log_level="warning")
     uvicorn.Server(config).run([listener])

@@ -7,9 +7,10 @@ use duta_types::Exact;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::connection::Connection;
+use super::message::exactly;
 use super::sessions::{Key, Lease};
 use super::step::{Place, Step, advance, resume};
 use super::task::Remote;
@@ -31,23 +32,24 @@ impl Tool {
     }
 
     async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
-        let mut params = json!({ "name": self.name, "arguments": exactly(input)? });
+        let mut params = json!({ "name": self.name, "arguments": exactly(input) });
         let count = hops::of(job.turn.message(), job.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });
         if self.needs_task {
             params["task"] = json!({});
         }
         let key = Key::of(&job.turn);
-        let (connection, _lease) =
-            self.connect(&key).await.map_err(|it| self.failure(&it, false))?;
-        self.drive(Step::Round(params, Vec::new()), &connection, key, job).await
+        let is_first = !job.turn.is_resumed();
+        let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
+        let (connection, _lease) = self.connect(&key).await.map_err(unsent)?;
+        self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
     }
 
     async fn go_on(&self, state: &str, answer: Answer, job: Job) -> Result<Outcome, Failure> {
         let Waiting { session, place } =
             serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
         let answer = match answer {
-            Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields)? }),
+            Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields) }),
             Answer::Declined => json!({ "action": "decline" }),
             Answer::Dismissed => json!({ "action": "cancel" }),
         };
@@ -58,12 +60,14 @@ impl Tool {
         let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
         let step = resume(place, answer, &connection, &job.turn).await;
         let step = step.map_err(|fault| self.failure(&fault, true))?;
-        self.drive(step, &connection, session, job).await
+        self.drive(step, false, &connection, session, job).await
     }
 
+    /// `is_first` says that the server has had no request of this task before `step`.
     async fn drive(
         &self,
         mut step: Step,
+        mut is_first: bool,
         connection: &Connection,
         session: Key,
         job: Job,
@@ -78,9 +82,16 @@ impl Tool {
                     let state = json!(Waiting { session, place }).to_string();
                     break Ok(question.ask(&self.id, state, job.footer).continuing_here());
                 }
-                step => advance(step, connection, &job.turn, &mut rounds)
-                    .await
-                    .map_err(|fault| self.failure(&fault, fault.leaves_doubt()))?,
+                step => {
+                    let awaits_answer = !matches!(step, Step::Round(..));
+                    let next = advance(step, connection, &job.turn, &mut rounds).await;
+                    let next = next.map_err(|fault| {
+                        self.failure(&fault, fault.leaves_doubt())
+                            .without_effect(is_first && fault.was_turned_away())
+                    })?;
+                    is_first &= !awaits_answer;
+                    next
+                }
             };
         };
         std::mem::forget(doubt);
@@ -149,22 +160,6 @@ impl Asker for Tool {
             }
         })
     }
-}
-
-/// `rmcp` carries JSON as a tree, which would round a very long number.
-fn exactly(input: Exact) -> Result<Value, Failure> {
-    let mut unseen = vec![&input.value];
-    while let Some(value) = unseen.pop() {
-        match value {
-            Value::Array(items) => unseen.extend(items),
-            Value::Object(fields) => unseen.extend(fields.values()),
-            Value::Number(number) if input.approximates(number) => {
-                return Err("A number has too many digits to reach an MCP server unrounded.".into());
-            }
-            _ => {}
-        }
-    }
-    Ok(input.value)
 }
 
 /// Has the server's tools listed again when it is dropped.

@@ -1,11 +1,12 @@
 //! The connection that lists a server's tools: kept up, and made anew with backoff when it fails.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{Implementation, SubscriptionFilter};
+use rmcp::model::{ErrorCode, Implementation, SubscriptionFilter};
 use rmcp::service::Subscription;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -28,6 +29,8 @@ pub(super) struct Listing {
     pub(super) server: Option<Implementation>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Vec<Value>,
+    /// Whether the pages ended at a cursor that had come before.
+    repeats_a_cursor: bool,
 }
 
 #[derive(Clone)]
@@ -131,6 +134,11 @@ impl Catalogue {
             Err(first @ Fault::Refused { .. }) if is_child => {
                 open(Handshake::Discover).await.map_err(|_| first)
             }
+            // That is how a server with only the older transport answers a `POST`.
+            Err(first @ Fault::Status(400 | 404 | 405)) => match open(Handshake::OverSse).await {
+                Err(Fault::Status(_)) => Err(first),
+                opened => opened,
+            },
             Ok(old) if is_child && old.handshake() == Handshake::Initialize => {
                 let name = self.settings.endpoint.name();
                 tracing::info!(
@@ -146,6 +154,12 @@ impl Catalogue {
     fn publish(&self, listing: Listing) {
         let mut current = self.listing.lock();
         if current.as_deref() != Some(&listing) {
+            if listing.repeats_a_cursor {
+                let name = self.settings.endpoint.name();
+                tracing::warn!(
+                    "the MCP server {name} repeats a cursor, so its list may lack tools"
+                );
+            }
             *current = Some(Arc::new(listing));
             self.changes.send_replace(());
         }
@@ -175,21 +189,37 @@ async fn lapse(subscription: &mut Option<Subscription>) {
 async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duration), Fault> {
     let info = connection.peer().peer_info().ok_or(Fault::Junk)?;
     let (server, instructions) = (info.server_info.clone(), info.instructions.clone());
-    let mut listing = Listing { server, instructions, tools: Vec::new() };
+    let mut listing = Listing { server, instructions, tools: Vec::new(), repeats_a_cursor: false };
     let (mut params, mut ttl, mut room) = (json!({}), LONGEST_TTL, limit);
+    let (mut cursors, mut listed) = (HashSet::new(), HashSet::new());
+    // An empty cursor is a cursor since 2026-07-28. Many servers write one on their last page.
+    let follows_empty = connection.handshake() == Handshake::Discover;
     for _ in 0..MAX_PAGES {
-        let mut page = connection.request("tools/list", params).await?;
+        let is_after_empty = params["cursor"] == "";
+        let mut page = match connection.request("tools/list", params).await {
+            Err(Fault::Refused { code, .. })
+                if is_after_empty && code == ErrorCode::INVALID_PARAMS.0 =>
+            {
+                return Ok((listing, ttl));
+            }
+            page => page?,
+        };
         room = room.checked_sub(page.to_string().len()).ok_or(Fault::TooLarge(limit))?;
-        listing
-            .tools
-            .append(page.get_mut("tools").and_then(Value::as_array_mut).ok_or(Fault::Junk)?);
+        let tools = page.get_mut("tools").and_then(Value::as_array_mut).ok_or(Fault::Junk)?;
+        // A page that comes again brings nothing new.
+        listing.tools.extend(tools.drain(..).filter(|tool| listed.insert(tool.to_string())));
         // Zero is what the SDKs say when their user has said nothing.
         if let Some(milliseconds @ 1..) = page["ttlMs"].as_u64() {
             ttl = Duration::from_millis(milliseconds).clamp(SHORTEST_TTL, ttl);
         }
-        match page["nextCursor"].as_str() {
-            None | Some("") => return Ok((listing, ttl)),
-            Some(cursor) => params = json!({ "cursor": cursor }),
+        match page["nextCursor"].as_str().filter(|cursor| follows_empty || !cursor.is_empty()) {
+            Some(cursor) if cursors.insert(cursor.to_owned()) => {
+                params = json!({ "cursor": cursor });
+            }
+            repeated => {
+                listing.repeats_a_cursor = repeated.is_some() && !is_after_empty;
+                return Ok((listing, ttl));
+            }
         }
     }
     Err(Fault::Junk)

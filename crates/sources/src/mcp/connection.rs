@@ -21,6 +21,8 @@ use tokio::time::timeout;
 use super::flight::Held;
 use super::inbox::{Inbox, Tap};
 use super::sessions::Key;
+use super::sse::SseTransport;
+use super::web::Web;
 use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio, trace};
 
 /// How a connection begins.
@@ -32,11 +34,14 @@ pub(super) enum Handshake {
     Initialize,
     /// The first, and the second if that is not understood.
     Either,
+    /// `initialize`, over the HTTP+SSE transport.
+    OverSse,
 }
 
 /// Dropping it ends its session, or its process.
 pub(super) struct Connection {
     service: RunningService<RoleClient, Client>,
+    is_over_sse: bool,
     pub(super) inbox: Arc<Inbox>,
     /// The calls that the server keeps open while it waits for an answer, by the id of Duta's task.
     pub(super) held: Mutex<HashMap<String, Held>>,
@@ -55,11 +60,12 @@ impl Connection {
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
         let mode = match handshake {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
-            Handshake::Initialize => ClientLifecycleMode::Initialize,
+            Handshake::Initialize | Handshake::OverSse => ClientLifecycleMode::Initialize,
             Handshake::Either => {
                 ClientLifecycleMode::Auto { preferred_versions, legacy_version: None }
             }
         };
+        let is_over_sse = handshake == Handshake::OverSse;
         let opened = match &settings.endpoint {
             Endpoint::Command(program) => {
                 let name = settings.endpoint.name();
@@ -68,21 +74,22 @@ impl Connection {
                 timeout(PATIENCE, Box::pin(opening)).await
             }
             Endpoint::Http { url, headers, tokens, connector } => {
-                let web = http::transport(
-                    url,
-                    headers,
-                    tokens.clone(),
-                    connector,
-                    limit,
-                    Arc::clone(&inbox),
-                );
-                let opening = client.serve_with_lifecycle(Tap(web, Arc::clone(&inbox)), mode);
-                timeout(PATIENCE, Box::pin(opening)).await
+                let web =
+                    Web::new(url, headers, tokens.clone(), connector, limit, Arc::clone(&inbox));
+                if is_over_sse {
+                    let sse = Tap(Box::pin(SseTransport::open(web)).await?, Arc::clone(&inbox));
+                    timeout(PATIENCE, Box::pin(client.serve_with_lifecycle(sse, mode))).await
+                } else {
+                    let streamable = Tap(http::transport(web), Arc::clone(&inbox));
+                    timeout(PATIENCE, Box::pin(client.serve_with_lifecycle(streamable, mode))).await
+                }
             }
         };
-        let service =
-            opened.map_err(|_| Fault::Silent)?.map_err(|error| inbox.explain(error.into()))?;
-        Ok(Self { service, inbox, held: Mutex::default() })
+        let service = opened
+            .map_err(|_| Fault::Silent)
+            .and_then(|opened| opened.map_err(|error| inbox.explain(error.into())))
+            .map_err(|fault| if is_over_sse { fault.in_sse_handshake() } else { fault })?;
+        Ok(Self { service, is_over_sse, inbox, held: Mutex::default() })
     }
 
     pub(super) fn peer(&self) -> &Peer<RoleClient> {
@@ -92,6 +99,7 @@ impl Connection {
     /// The handshake that the server turned out to have.
     pub(super) fn handshake(&self) -> Handshake {
         match self.peer().peer_info() {
+            _ if self.is_over_sse => Handshake::OverSse,
             Some(info) if !info.protocol_version.has_initialize() => Handshake::Discover,
             _ => Handshake::Initialize,
         }

@@ -26,6 +26,10 @@ pub enum Fault {
     Unreachable(String),
     #[error("needs a token, which Duta could not get")]
     NoToken(String),
+    #[error("redirects to an address that cannot be used")]
+    Redirected(String),
+    #[error("has only the older HTTP+SSE transport, which failed")]
+    UnusableSse(String),
     #[error("did not answer in time")]
     Silent,
     #[error("ended ({0})")]
@@ -64,12 +68,17 @@ impl Fault {
     /// The same with its cause, which may name an address.
     pub fn for_operator(&self) -> String {
         match self {
-            Self::Unstartable(cause) | Self::Unreachable(cause) | Self::NoToken(cause) => {
+            Self::Unstartable(cause)
+            | Self::Unreachable(cause)
+            | Self::NoToken(cause)
+            | Self::Redirected(cause)
+            | Self::UnusableSse(cause) => {
                 format!("{self}: {cause}")
             }
-            Self::Status(300..=399) => format!("{self}; give the URL that it redirects to"),
             Self::Status(401 | 403) => format!("{self}; check the source's `headers` or `oauth`"),
-            Self::Status(404 | 405) => format!("{self}; check the URL's path, often /mcp"),
+            Self::Status(404 | 405) => {
+                format!("{self}; check the URL's path, often /mcp, or /sse for HTTP+SSE")
+            }
             _ => self.to_string(),
         }
     }
@@ -81,9 +90,26 @@ impl Fault {
             || matches!(self, TooLarge(_) | TooMany | Junk)
     }
 
+    /// Whether a request that ended so was surely not acted on.
+    pub(super) fn was_turned_away(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::NoToken(_) | Self::Status(401 | 429))
+    }
+
+    /// The same as the cause of a handshake that failed over HTTP+SSE.
+    pub(super) fn in_sse_handshake(self) -> Self {
+        Self::UnusableSse(match self {
+            Self::ForgotSession => "its endpoint answered with HTTP 404".to_owned(),
+            other => format!("it {}", other.for_operator()),
+        })
+    }
+
     pub(super) fn of_net(error: &NetError, limit: usize) -> Self {
         match error.kind() {
             _ if !error.may_have_arrived() => Self::Unreachable(error.to_string()),
+            // The request has arrived, and failed at a later address.
+            NetErrorKind::Redirect | NetErrorKind::Refused | NetErrorKind::Connect => {
+                Self::Redirected(error.to_string())
+            }
             NetErrorKind::Timeout => Self::Silent,
             NetErrorKind::TooLarge => Self::TooLarge(limit),
             _ => Self::Broken,

@@ -1,8 +1,10 @@
-//! A server's message, made ready for `rmcp`, which reads it into a tree and drops what it does not know.
+//! Messages on their way to and from `rmcp`, which holds each as a tree. A tree rounds long numbers,
+//! and `rmcp` drops what it does not know.
 
 use std::borrow::Cow;
 
-use duta_types::{Json, check_values};
+use duta_types::{Exact, Json, check_values, replace_lone_surrogates};
+use rmcp::model::ClientJsonRpcMessage;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -12,6 +14,9 @@ use super::Fault;
 /// In a tool's `_meta`, in place of its `execution`.
 pub(super) const NEEDS_TASK: &str = "duta/needsTask";
 
+/// In an object that is to be sent, the member that holds the whole object's exact text.
+const EXACT: &str = "duta/exact";
+
 /// A message, a call's result, or the task around one.
 #[derive(Deserialize)]
 struct Nest<'a> {
@@ -20,8 +25,41 @@ struct Nest<'a> {
     result: Option<Box<Nest<'a>>>,
 }
 
+/// A caller's fields as a tree that [`write`] sends with its numbers as they were written.
+pub(super) fn exactly(mut fields: Exact) -> Value {
+    let (text, rounded) = (fields.render(&fields.value), fields.value.to_string());
+    // A caller's own member of that name is only ever sent inside the exact text.
+    if (text != rounded || text.contains(EXACT))
+        && let Some(members) = fields.value.as_object_mut()
+    {
+        members.insert(EXACT.to_owned(), text.into());
+    }
+    fields.value
+}
+
+/// The text of a message for a server.
+pub(super) fn write(message: &ClientJsonRpcMessage) -> String {
+    let text = serde_json::to_string(message).expect("a message always serialises");
+    if !text.contains(EXACT) {
+        return text;
+    }
+    let mut tree = json!(message);
+    let (mut numbers, mut unseen) = (Exact::from(tree.clone()), vec![&mut tree]);
+    while let Some(value) = unseen.pop() {
+        let exact = value.get(EXACT).and_then(Value::as_str).map(Exact::parse);
+        match (exact.and_then(|exact| numbers.graft(exact.ok()?).ok()), value) {
+            (Some(exact), value) => *value = exact,
+            (None, Value::Object(members)) => unseen.extend(members.values_mut()),
+            _ => {}
+        }
+    }
+    numbers.render(&tree)
+}
+
+/// A server's message, as `rmcp` must get it.
 pub(super) fn prepare(message: &str) -> Result<Cow<'_, str>, Fault> {
-    let message = pack(message).map_or(message.into(), Cow::Owned);
+    let message = replace_lone_surrogates(message);
+    let message = pack(&message).map_or(message, Cow::Owned);
     check_values(&[&message]).map_err(|_| Fault::TooMany)?;
     Ok(note_needs_of_tasks(&message).map_or(message, Cow::Owned))
 }

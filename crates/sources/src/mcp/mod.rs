@@ -13,11 +13,13 @@ mod http;
 mod inbox;
 mod message;
 mod sessions;
+mod sse;
 mod stdio;
 mod step;
 mod task;
 mod tool;
 mod trace;
+mod web;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,7 +45,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub enum Endpoint {
     /// A child process, over stdio.
     Command(Program),
-    /// Streamable HTTP.
+    /// Streamable HTTP, or else the older HTTP+SSE.
     Http {
         /// Its address.
         url: Url,

@@ -69,7 +69,7 @@ impl Transport<RoleClient> for Pipes {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
         self.spent.store(0, Ordering::Relaxed);
-        let mut line = serde_json::to_vec(&message).expect("a message always serialises");
+        let mut line = message::write(&message).into_bytes();
         line.push(b'\n');
         // Queued here and not in the future, so that a cancel cannot overtake its request.
         ready(match self.outgoing.try_send(line) {
@@ -137,7 +137,8 @@ impl Reader {
                 return Fault::Broken;
             }
             let text = String::from_utf8_lossy(line.trim_ascii());
-            let prepared = match message::prepare(&text) {
+            // Bytes that are not UTF-8 are no message, and are never passed on as other characters.
+            let prepared = match message::prepare(str::from_utf8(&line).unwrap_or_default()) {
                 Ok(prepared) => prepared,
                 Err(fault) => return fault,
             };

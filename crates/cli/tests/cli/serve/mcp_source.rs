@@ -1,10 +1,12 @@
 //! The `mcp` source, against the servers under `interop/mcp-servers`.
 
 mod faults;
+mod pages;
 mod publishing;
 mod questions;
 mod sdks;
 mod sessions;
+mod transports;
 
 use std::path::Path;
 use std::process::Stdio;
@@ -19,7 +21,7 @@ use crate::harness::Served;
 
 /// A server's folder, and its process unless that is Duta's to start.
 pub(crate) struct Site {
-    shell: Shell,
+    pub(super) shell: Shell,
     /// The value of `mcp`.
     place: Value,
     child: Option<Child>,

@@ -78,13 +78,32 @@ async fn a_server_that_is_down_at_start_is_reported_and_tried_again() {
 }
 
 #[tokio::test]
-async fn a_number_that_would_be_rounded_is_not_sent() {
-    let site = Site::new("mock.py stdio new").await;
-    let (_served, http) = site.serve("").await;
-    let call = |n: &str| format!(r#"{{"skill": "count", "input": {{"n": {n}}}}}"#);
-    assert_failed(&http.say(&call("123456789012345678901234567890")).await, "too many digits");
-    assert_eq!(result(&http.say(&call("9007199254740993")).await), "1");
-    assert_eq!(site.seen("tools/call")[0]["params"]["arguments"]["n"], 9_007_199_254_740_993_u64);
+async fn numbers_reach_a_tool_as_they_were_written() {
+    for line in ["mock.py stdio new", "mock.py http old"] {
+        let site = Site::new(line).await;
+        let (_served, http) = site.serve("").await;
+        for input in [
+            r#"{"a":0.1,"b":[0.10000000000000001,123456789012345678901234567890]}"#,
+            r#"{"n":9007199254740993}"#,
+            r#"{"a":{"duta/exact":"1"},"duta/exact":"{}"}"#,
+        ] {
+            result(&http.say(&format!(r#"{{"skill": "count", "input": {input}}}"#)).await);
+            let sent = site.seen("tools/call").pop().unwrap()["text"].take();
+            assert!(sent.as_str().unwrap().contains(&format!(r#""arguments":{input}"#)), "{sent}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn half_a_surrogate_pair_in_a_result_is_replaced() {
+    for line in ["mock.py stdio new", "mock.py http old"] {
+        let site = Site::new(line).await;
+        let (_served, http) = site.serve("").await;
+        let reply = http.say("cut").await;
+        assert_eq!(result(&reply), "cut \u{fffd}");
+        let data = &reply["task"]["artifacts"][0]["parts"][1]["data"];
+        assert_eq!(data, &json!({ "\u{fffd}": "cut \u{fffd}" }));
+    }
 }
 
 #[tokio::test]

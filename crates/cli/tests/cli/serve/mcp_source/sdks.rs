@@ -1,4 +1,4 @@
-//! Servers on the official SDKs, and the reference server, on both transports.
+//! Servers on the official SDKs, and the reference server, on every transport.
 
 use super::*;
 
@@ -87,8 +87,12 @@ cases! {
     python_2_over_http: desk "server_v2.py http",
     python_1_over_stdio: desk "server_v1.py stdio",
     python_1_over_http: desk "server_v1.py http",
+    python_1_over_sse: desk "server_v1.py sse",
+    python_1_behind_a_redirect: desk "server_v1.py slash",
+    python_2_behind_a_redirect: desk "server_v2.py slash",
     typescript_over_stdio: desk "server.js stdio",
     typescript_over_http: desk "server.js http",
     the_reference_server_over_stdio: reference "everything.js stdio",
     the_reference_server_over_http: reference "everything.js http",
+    the_reference_server_over_sse: reference "everything.js sse",
 }
