@@ -17,6 +17,7 @@ pub(crate) mod mcp_source;
 mod payments;
 mod publishing;
 mod reload;
+mod retries;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
 pub(crate) mod scratch;
