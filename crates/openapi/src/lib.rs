@@ -23,3 +23,4 @@ pub use error::{CallError, LoadError};
 pub use operation::Operation;
 pub use paging::{Gathered, Next, Page, Paging};
 pub use reply::{Content, Event, Events, File, Headers, Reply};
+pub use schema::spelling;

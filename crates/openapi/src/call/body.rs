@@ -7,8 +7,9 @@ use duta_types::Exact;
 use http::HeaderValue;
 use serde_json::{Map, Value};
 
+use super::charset::Charset;
 use super::multipart;
-use super::style::{Escape, Style, Writer};
+use super::style::{Escape, Style, Writer, members};
 use super::upload::Upload;
 use crate::error::Reason;
 
@@ -33,6 +34,8 @@ pub(crate) enum Format {
     Json,
     Form,
     Multipart,
+    /// One JSON value on each line, as in JSON Lines and RFC 7464.
+    Sequence,
     Text,
     Upload,
 }
@@ -53,16 +56,25 @@ impl Body {
         input: &Exact,
         fields: &Map<String, Value>,
         is_parameter: impl Fn(&str) -> bool,
+        configured_type: Option<&str>,
     ) -> Result<Option<(HeaderValue, Vec<u8>)>, Reason> {
         let Some(value) = self.select(fields, is_parameter) else { return Ok(None) };
-        let mut media_type = self.media_type.clone();
+        // A configured type may name a flavour of JSON, but would only break a form or a file.
+        let configured_type = configured_type.filter(|_| self.format == Format::Json);
+        let mut media_type = configured_type.unwrap_or(&self.media_type).to_owned();
+        let encode = |text: &str| Charset::of(&media_type)?.encode(text);
         let bytes = match self.format {
-            Format::Json => input.render(&value).into(),
-            Format::Text => Writer::new(input, Escape::Nothing).scalar(&value).into(),
-            Format::Form => self.form(input, &value)?.into(),
+            Format::Json => encode(&input.render(&value))?,
+            Format::Sequence => encode(&self.sequence(input, &value))?,
+            Format::Text => encode(&Writer::new(input, Escape::Nothing).scalar(&value))?,
+            Format::Form => {
+                let pairs = form_pairs(input, BODY, &value, &self.encodings)?;
+                let pairs: Vec<_> = pairs.iter().map(|(name, it)| format!("{name}={it}")).collect();
+                Charset::of(&media_type)?.encode_escapes(&pairs.join("&"))?.into()
+            }
             Format::Multipart => {
-                let mut form = multipart::Form::new();
-                for (name, value, encoding) in self.members(&value)? {
+                let mut form = multipart::Form::new(Charset::of(&media_type)?);
+                for (name, value, encoding) in form_fields(BODY, &value, &self.encodings)? {
                     form.field(input, name, value, &encoding)?;
                 }
                 media_type = form.media_type();
@@ -84,34 +96,46 @@ impl Body {
         fields: &'a Map<String, Value>,
         is_parameter: impl Fn(&str) -> bool,
     ) -> Option<Cow<'a, Value>> {
+        let is_sent = |value: &Value| self.format == Format::Json || !value.is_null();
         if !self.is_flat {
-            let is_sent = |body: &&Value| self.format == Format::Json || !body.is_null();
-            return fields.get(BODY).filter(is_sent).map(Cow::Borrowed);
+            return fields.get(BODY).filter(|body| is_sent(body)).map(Cow::Borrowed);
         }
-        let rest = fields.iter().filter(|(name, _)| !is_parameter(name));
+        let rest = fields.iter().filter(|(name, value)| !is_parameter(name) && is_sent(value));
         let rest: Map<_, _> = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
         (self.is_required || !rest.is_empty()).then(|| Cow::Owned(rest.into()))
     }
 
-    fn form(&self, input: &Exact, value: &Value) -> Result<String, Reason> {
-        let writer = Writer::new(input, Escape::All);
-        let mut pairs = Vec::new();
-        for (name, value, encoding) in self.members(value)? {
-            let usual = if value.is_object() { Style::Json } else { Style::Exploded };
-            let written = writer.pairs(name, value, encoding.style.unwrap_or(usual));
-            pairs.extend(written.into_iter().map(|(name, text)| format!("{name}={text}")));
-        }
-        Ok(pairs.join("&"))
+    fn sequence(&self, input: &Exact, value: &Value) -> String {
+        let separator = if self.media_type.contains("json-seq") { "\x1e" } else { "" };
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().flat_map(|it| [separator.into(), input.render(it), "\n".into()]).collect()
     }
+}
 
-    fn members<'a>(
-        &self,
-        form: &'a Value,
-    ) -> Result<impl Iterator<Item = (&'a str, &'a Value, Encoding)>, Reason> {
-        let members =
-            form.as_object().ok_or("`body` is sent as a form, so it must be an object")?;
-        Ok(members.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| {
-            (name.as_str(), value, self.encodings.get(name).cloned().unwrap_or_default())
-        }))
+/// The escaped names and values of the URL-encoded `form`, which is the input's `field`.
+pub(super) fn form_pairs(
+    input: &Exact,
+    field: &str,
+    form: &Value,
+    encodings: &HashMap<String, Encoding>,
+) -> Result<Vec<(String, String)>, Reason> {
+    let writer = Writer::new(input, Escape::All);
+    let pairs = form_fields(field, form, encodings)?.flat_map(|(name, value, encoding)| {
+        let usual = if value.is_object() { Style::Json } else { Style::Exploded };
+        writer.pairs(name, value, encoding.style.unwrap_or(usual))
+    });
+    Ok(pairs.collect())
+}
+
+fn form_fields<'a>(
+    field: &str,
+    form: &'a Value,
+    encodings: &HashMap<String, Encoding>,
+) -> Result<impl Iterator<Item = (&'a str, &'a Value, Encoding)>, Reason> {
+    if !form.is_object() {
+        return Err(format!("`{field}` is sent as a form, so it must be an object"));
     }
+    Ok(members(form).map(|(name, value)| {
+        (name.as_str(), value, encodings.get(name).cloned().unwrap_or_default())
+    }))
 }

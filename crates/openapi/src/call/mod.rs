@@ -1,10 +1,13 @@
 //! Calling an operation: from its input to an HTTP request, which is sent.
 
 mod body;
+mod charset;
 mod endpoint;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
+mod glob;
 mod multipart;
+mod query_string;
 mod request;
 mod route;
 mod style;
@@ -19,7 +22,9 @@ use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
 pub(crate) use body::{BODY, Body, Encoding, Format};
+pub(crate) use charset::Charset;
 pub(crate) use endpoint::{Endpoint, Server};
+pub(crate) use query_string::QueryString;
 pub(crate) use request::{Parameter, Place};
 pub(crate) use route::Route;
 pub(crate) use style::Style;

@@ -4,23 +4,26 @@ use duta_types::Exact;
 use serde_json::Value;
 
 use super::body::Encoding;
-use super::style::{Escape, Style, Writer};
+use super::charset::Charset;
+use super::style::{Escape, Style, Writer, items};
 use super::upload::{Upload, concrete};
 use crate::error::Reason;
 
 pub(super) struct Form {
     /// Random, so that no input can hold it.
     boundary: String,
+    /// That of the text parts whose own media type names none.
+    charset: Charset,
     bytes: Vec<u8>,
 }
 
 impl Form {
-    pub(super) fn new() -> Self {
-        Self { boundary: format!("{:032x}", rand::random::<u128>()), bytes: Vec::new() }
+    pub(super) fn new(charset: Charset) -> Self {
+        Self { boundary: format!("{:032x}", rand::random::<u128>()), charset, bytes: Vec::new() }
     }
 
     pub(super) fn media_type(&self) -> String {
-        format!("multipart/form-data; boundary={}", self.boundary)
+        format!("multipart/form-data; boundary={}{}", self.boundary, self.charset.parameter())
     }
 
     /// Adds the parts for one field. An array has a part for each item.
@@ -33,7 +36,7 @@ impl Form {
     ) -> Result<(), Reason> {
         let writer = Writer::new(input, Escape::Nothing);
         let declared = encoding.media_type.as_deref();
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let items = items(value).chain(Some(value).filter(|value| !value.is_array()));
         if encoding.is_upload {
             for item in items {
                 let upload = Upload::read(name, item, declared)?;
@@ -43,13 +46,13 @@ impl Form {
         } else if let Some(style) = encoding.style {
             let media_type = declared.and_then(concrete).filter(|_| style == Style::Json);
             for (name, text) in writer.pairs(name, value, style) {
-                self.part(&name, None, media_type.as_deref(), text.as_bytes());
+                self.text(&name, media_type.as_deref(), &text)?;
             }
         } else {
             for item in items {
                 let json = (item.is_object() || item.is_array()).then(|| "application/json".into());
                 let media_type = declared.and_then(concrete).or(json);
-                self.part(name, None, media_type.as_deref(), writer.scalar(item).as_bytes());
+                self.text(name, media_type.as_deref(), &writer.scalar(item))?;
             }
         }
         Ok(())
@@ -58,6 +61,18 @@ impl Form {
     pub(super) fn finish(mut self) -> Vec<u8> {
         self.bytes.extend(format!("--{}--\r\n", self.boundary).bytes());
         self.bytes
+    }
+
+    fn text(&mut self, name: &str, media_type: Option<&str>, text: &str) -> Result<(), Reason> {
+        // A part that is not in UTF-8 says so itself, as RFC 7578 has it in section 4.5.
+        let media_type = match (media_type, self.charset.parameter()) {
+            (Some(own), _) if Charset::is_named_by(own) => Some(own.to_owned()),
+            (own, inherited) if inherited.is_empty() => own.map(str::to_owned),
+            (own, inherited) => Some(format!("{}{inherited}", own.unwrap_or("text/plain"))),
+        };
+        let bytes = Charset::of(media_type.as_deref().unwrap_or_default())?.encode(text)?;
+        self.part(name, None, media_type.as_deref(), &bytes);
+        Ok(())
     }
 
     fn part(&mut self, name: &str, filename: Option<&str>, media_type: Option<&str>, bytes: &[u8]) {

@@ -6,7 +6,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderVa
 use serde_json::{Map, Value};
 
 use super::style::{Escape, Writer};
-use super::{CALLER, Format, Plan, Style};
+use super::{CALLER, Plan, QueryString, Style};
 use crate::error::Reason;
 
 /// One field of the input that goes elsewhere than in the body.
@@ -18,6 +18,8 @@ pub(crate) struct Parameter {
     pub(crate) style: Style,
     /// Whether characters that have a meaning in URLs are sent as they are, where that is safe.
     pub(crate) allow_reserved: bool,
+    /// How it is written, if it is the whole query and its `name` and `style` play no part.
+    pub(crate) query_string: Option<Box<QueryString>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -51,21 +53,18 @@ impl Plan {
         url.set_query(Some(&self.query(input, fields)?).filter(|q| !q.is_empty()).map(|q| &**q));
 
         if url.as_str().len() > MAX_URL_BYTES {
-            return Err(format!(
-                "the input is too long for a URL, which holds {MAX_URL_BYTES} bytes"
-            ));
+            return Err(too_long());
         }
 
         let mut request = Request::new(self.method.clone(), url);
         request.headers = self.headers(input, fields)?;
         let is_parameter = |field: &str| self.parameters.iter().any(|known| known.field == field);
+        let configured = self.endpoint.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
         if let Some(body) = &self.body
-            && let Some((media_type, bytes)) = body.write(input, fields, is_parameter)?
+            && let Some((media_type, bytes)) =
+                body.write(input, fields, is_parameter, configured)?
         {
-            // A configured type may name a flavour of JSON, but would only break a form or a file.
-            if body.format != Format::Json || !request.headers.contains_key(CONTENT_TYPE) {
-                request.headers.insert(CONTENT_TYPE, media_type);
-            }
+            request.headers.insert(CONTENT_TYPE, media_type);
             request.body = bytes.into();
         }
         request.headers.remove(CALLER);
@@ -81,7 +80,14 @@ impl Plan {
             let (parameter, value) = given
                 .find(|(parameter, _)| parameter.name == name)
                 .ok_or_else(|| format!("`{name}` is required"))?;
-            Ok(Writer::new(input, Escape::All).text(name, value, parameter.style))
+            let escape = match (self.route.keeps_slashes(name), parameter.allow_reserved) {
+                (true, _) => Escape::AllButSlashes,
+                (false, true) => Escape::InSegment,
+                (false, false) => Escape::All,
+            };
+            let text = Writer::new(input, escape).text(name, value, parameter.style);
+            // This also bounds the time that it takes to compare the path with every route.
+            if text.len() > MAX_URL_BYTES { Err(too_long()) } else { Ok(text) }
         })?;
         self.route.confine(&path, self.endpoint.routes(&self.method))?;
         Ok(path)
@@ -124,18 +130,24 @@ impl Plan {
     ) -> Result<Vec<String>, Reason> {
         let mut pairs: Vec<_> = fixed.iter().map(|&pair| pair.to_owned()).collect();
         for (parameter, value) in self.given(fields, |other| *other == place) {
-            let escape = if parameter.allow_reserved { Escape::Delimiters } else { Escape::All };
-            let writer = Writer::new(input, escape);
-            for (name, text) in writer.pairs(&parameter.name, value, parameter.style) {
-                // The keys of an exploded object are names of the caller's choosing.
-                let is_fixed = fixed.iter().any(|pair| pair.split('=').next() == Some(&name));
+            let is_taken = |name: &&str| {
                 let is_another = |other: &Parameter| {
-                    other.place == place && other.name == name && other.field != parameter.field
+                    other.place == place && other.name == *name && other.field != parameter.field
                 };
-                if is_fixed || self.parameters.iter().any(is_another) {
+                fixed.iter().any(|pair| pair.split('=').next() == Some(name))
+                    || self.parameters.iter().any(is_another)
+            };
+            for pair in parameter.pairs(input, value)? {
+                // The keys of an exploded object are names of the caller's choosing. So is a
+                // `name=` inside a cookie, for the servers that end one at a space or a comma.
+                let pieces =
+                    pair.split(|c| place == Place::Cookie && matches!(c, ' ' | '\t' | ','));
+                let inner = pieces.filter_map(|piece| Some(piece.split_once('=')?.0));
+                let own = pair.split('=').next().map(str::trim);
+                if let Some(name) = own.into_iter().chain(inner).find(is_taken) {
                     return Err(format!("`{}` may not set `{name}`", parameter.field));
                 }
-                pairs.push(format!("{name}={text}"));
+                pairs.push(pair);
             }
         }
         Ok(pairs)
@@ -152,6 +164,30 @@ impl Plan {
             parameters.filter_map(|parameter| Some((parameter, fields.get(&parameter.field)?)));
         given.filter(|(_, value)| !value.is_null())
     }
+}
+
+impl Parameter {
+    /// Its pieces of the query or of the cookies, each usually `name=value`.
+    fn pairs(&self, input: &Exact, value: &Value) -> Result<Vec<String>, Reason> {
+        if let Some(query_string) = &self.query_string {
+            return query_string.write(input, &self.field, value);
+        }
+        let escape = match self.style {
+            Style::Cookie { .. } => Escape::Nothing,
+            _ if self.allow_reserved => Escape::Delimiters,
+            _ => Escape::All,
+        };
+        let pairs = Writer::new(input, escape).pairs(&self.name, value, self.style);
+        let join = |(name, text): (String, String)| match name.contains(';') || text.contains(';') {
+            true => Err(format!("`{}` is sent as it is, so it cannot hold a `;`", self.field)),
+            false => Ok(format!("{name}={text}")),
+        };
+        pairs.into_iter().map(join).collect()
+    }
+}
+
+fn too_long() -> Reason {
+    format!("the input is too long for a URL, which holds {MAX_URL_BYTES} bytes")
 }
 
 /// A header that does not follow a redirect.

@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::glob::Glob;
 use crate::error::Reason;
 
 /// A key of the document's `paths`.
@@ -9,42 +10,121 @@ use crate::error::Reason;
 pub(crate) struct Route {
     /// The text before, between and after the variables, so one more than those.
     literals: Vec<String>,
-    variables: Vec<String>,
+    variables: Vec<Variable>,
+    /// The paths that it stands for, without a slash at their end.
+    paths: Glob,
     /// The fixed part of its query.
     query: Option<String>,
-    /// The name and the variable of each `name={variable}` in its query.
-    query_variables: Vec<(String, String)>,
+    /// The name and the variable of each `name={variable}` in its query, and each name in `{?name}`.
+    query_variables: Vec<(String, Option<String>)>,
+}
+
+#[derive(Clone)]
+struct Variable {
+    name: String,
+    /// All that stands between its braces.
+    written: String,
+    /// What its value looks like, if that may be several segments.
+    segments: Option<Glob>,
+}
+
+impl Variable {
+    /// Reads `name`, or one of the ways in which frameworks write a variable that holds slashes.
+    fn parse(written: &str) -> Self {
+        let any = || Some(Glob::parse("**"));
+        let is_expression = |text: &str| text.contains(['[', '\\', '*', '+', '(']);
+        let (name, segments) = match written.find([':', '=']).map(|at| written.split_at(at)) {
+            Some((name, "=*")) => (name, None),
+            Some((name, ":path")) => (name, any()),
+            Some((name, rest)) if rest.starts_with('=') => (name, Some(Glob::parse(&rest[1..]))),
+            Some((name, rest)) if is_expression(rest) => match rest[1..].trim() {
+                ".*" | ".+" => (name, any()),
+                expression => (name, Glob::of_expression(expression)),
+            },
+            _ => match written.trim_matches(['+', '*']).trim_end_matches("...") {
+                name if name == written || name.is_empty() => (written, None),
+                name => (name, any()),
+            },
+        };
+        Self { name: name.trim().to_owned(), written: written.to_owned(), segments }
+    }
+
+    /// Refuses the escaped `text`, unless it is a value that this variable can have.
+    fn check(&self, text: &str) -> Result<(), Reason> {
+        let Self { name, written, segments } = self;
+        let text = decoded(text);
+        if text.trim_matches('/').is_empty() {
+            return Err(format!("`{name}` is part of the path, so it cannot be empty"));
+        }
+        // A `**` at the end of a template also stands for no segment at all.
+        let fits = |glob: &Glob| {
+            glob.matches(&text) || (written.ends_with("/**") && glob.matches(&format!("{text}/*")))
+        };
+        if segments.as_ref().is_none_or(fits) {
+            return Ok(());
+        }
+        Err(match written.split_once('=') {
+            Some((_, template)) => format!("`{name}` must have the form `{template}`"),
+            None => format!("`{name}` does not match its pattern"),
+        })
+    }
 }
 
 impl Route {
     /// Reads a template. Authors tell operations on one path apart with a `#` or a query.
     pub(crate) fn parse(template: &str) -> Result<Self, Reason> {
-        let template = template.split('#').next().unwrap_or_default();
-        let (path, query) = template.split_once('?').unwrap_or((template, ""));
+        let mut rest = template.strip_prefix('/').unwrap_or(template);
+        let (mut literals, mut literal) = (Vec::new(), String::from("/"));
+        let (mut variables, mut query_variables) = (Vec::new(), Vec::new());
+        loop {
+            let (text, after) = rest.split_at(rest.find(['{', '?', '#']).unwrap_or(rest.len()));
+            literal.push_str(text);
+            rest = after;
+            if !rest.starts_with('{') {
+                break;
+            }
+            let (written, after) = braced(rest).ok_or("its path has an unclosed `{`")?;
+            rest = after;
+            // `{?q,limit}` is RFC 6570's way to list query parameters.
+            if let Some(names) = written.strip_prefix(['?', '&']) {
+                let names = names.split(',').map(|name| name.trim().trim_end_matches('*'));
+                query_variables.extend(names.map(|name| (name.to_owned(), None)));
+            } else {
+                literals.push(std::mem::take(&mut literal));
+                variables.push(Variable::parse(written));
+            }
+        }
+        literals.push(literal);
+
+        let query = rest.split('#').next().unwrap_or_default().trim_start_matches('?');
         let (filled, fixed): (Vec<_>, Vec<_>) =
             query.split('&').partition(|pair| pair.contains('{'));
-        let query = Some(fixed.join("&")).filter(|query| !query.is_empty());
-        let query_variable = |pair: &str| {
-            let (name, variable) = pair.strip_suffix('}')?.split_once("={")?;
-            (!variable.contains('{')).then(|| (name.to_owned(), variable.to_owned()))
-        };
-        let query_variables: Option<_> = filled.into_iter().map(query_variable).collect();
-        let query_variables = query_variables
-            .ok_or("its path has a variable inside a query value; make it the whole value")?;
-        let mut pieces = path.strip_prefix('/').unwrap_or(path).split('{');
-        let mut literals = vec![format!("/{}", pieces.next().unwrap_or_default())];
-        let mut variables = Vec::new();
-        for piece in pieces {
-            let (variable, literal) =
-                piece.split_once('}').ok_or("its path has an unclosed `{`")?;
-            variables.push(variable.to_owned());
-            literals.push(literal.to_owned());
+        for pair in filled {
+            let (name, variable) = pair
+                .strip_suffix('}')
+                .and_then(|pair| pair.split_once("={"))
+                .filter(|(_, variable)| !variable.contains('{'))
+                .ok_or("its path has a variable inside a query value; make it the whole value")?;
+            query_variables.push((name.to_owned(), Some(variable.to_owned())));
         }
-        Ok(Self { literals, variables, query, query_variables })
+        let query = Some(fixed.join("&")).filter(|query| !query.is_empty());
+        let paths = paths(&literals, &variables);
+        Ok(Self { literals, variables, paths, query, query_variables })
+    }
+
+    /// Lets the variable `name` hold slashes, if the regular expression for its values has one.
+    pub(crate) fn widen(&mut self, name: &str, expression: &str) {
+        let Some(glob) = Glob::of_expression(expression) else { return };
+        for variable in self.variables.iter_mut().filter(|variable| variable.name == name) {
+            if !variable.written.contains('=') {
+                variable.segments = Some(glob.clone());
+            }
+        }
+        self.paths = paths(&self.literals, &self.variables);
     }
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        self.variables.iter().map(String::as_str)
+        self.variables.iter().map(|variable| variable.name.as_str())
     }
 
     /// The value of each variable in `path`, if that is on this route.
@@ -52,14 +132,26 @@ impl Route {
         let (mut rest, mut found) = (path.strip_prefix(&self.literals[0])?, Vec::new());
         for (variable, literal) in self.variables().zip(&self.literals[1..]) {
             let end = if literal.is_empty() { rest.len() } else { rest.find(literal)? };
-            let value = Some(&rest[..end]).filter(|it| !it.is_empty() && !it.contains('/'))?;
+            let fits =
+                |it: &&str| !it.is_empty() && (self.keeps_slashes(variable) || !it.contains('/'));
+            let value = Some(&rest[..end]).filter(fits)?;
             found.push((variable, decoded(value)));
             rest = &rest[end + literal.len()..];
         }
         rest.is_empty().then_some(found)
     }
 
-    pub(crate) fn query_variables(&self) -> &[(String, String)] {
+    /// The variable that a parameter describes, which may be named with or without its marks.
+    pub(crate) fn variable_for(&self, parameter: &str) -> Option<&str> {
+        let is_described = |it: &&Variable| it.name == parameter || it.written == parameter;
+        self.variables.iter().find(is_described).map(|variable| variable.name.as_str())
+    }
+
+    pub(super) fn keeps_slashes(&self, name: &str) -> bool {
+        self.variables.iter().any(|variable| variable.name == name && variable.segments.is_some())
+    }
+
+    pub(crate) fn query_variables(&self) -> &[(String, Option<String>)] {
         &self.query_variables
     }
 
@@ -74,10 +166,8 @@ impl Route {
     ) -> Result<String, Reason> {
         let mut path = self.literals[0].clone();
         for (variable, literal) in self.variables.iter().zip(&self.literals[1..]) {
-            let text = value(variable)?;
-            if decoded(&text).trim_matches('/').is_empty() {
-                return Err(format!("`{variable}` is part of the path, so it cannot be empty"));
-            }
+            let text = value(&variable.name)?;
+            variable.check(&text)?;
             path.extend([&text, literal].map(String::as_str));
         }
         Ok(path)
@@ -94,7 +184,7 @@ impl Route {
         if self.variables.is_empty() {
             return Ok(());
         }
-        let names = || self.variables.join("` or `");
+        let names = || self.variables().collect::<Vec<_>>().join("` or `");
         let path = decoded(path);
         // Java servers drop what follows a `;` in a segment.
         let segments = path.split(['/', '\\']).filter_map(|segment| segment.split(';').next());
@@ -108,11 +198,12 @@ impl Route {
             .filter(|segment| !segment.is_empty())
             .flat_map(|segment| ["/", segment])
             .collect();
-        let fixed = self.fixed_length();
+        // Of two routes that match a path, the one with more fixed text is taken to win.
+        let fixed = self.paths.fixed_length();
         if routes.any(|other| {
-            other.fixed_length() > fixed
+            other.paths.fixed_length() > fixed
                 && other.query.is_none()
-                && (other.matches(&path) || other.matches(&plain))
+                && (other.paths.matches(path.trim_end_matches('/')) || other.paths.matches(&plain))
         }) {
             return Err(format!(
                 "this value of `{}` would lead to another operation of the API",
@@ -121,28 +212,31 @@ impl Route {
         }
         Ok(())
     }
+}
 
-    /// Of two routes that match a path, the one with more fixed text is taken to win.
-    fn fixed_length(&self) -> usize {
-        let trailing_slash = self.literals.last().is_some_and(|last| last.ends_with('/'));
-        self.literals.iter().map(String::len).sum::<usize>() - usize::from(trailing_slash)
-    }
-
-    fn matches(&self, path: &str) -> bool {
-        let Some(mut rest) = path.strip_prefix(&self.literals[0]) else { return false };
-        for (index, literal) in self.literals.iter().enumerate().skip(1) {
-            let is_last = index == self.variables.len();
-            let end =
-                if is_last { rest.strip_suffix(literal).map(str::len) } else { rest.find(literal) };
-            match end {
-                Some(end) if end > 0 && !rest[..end].contains('/') => {
-                    rest = &rest[end + literal.len()..]
-                }
-                _ => return false,
+/// A slash at the end is left out, since servers redirect between a path with one and without.
+fn paths(literals: &[String], variables: &[Variable]) -> Glob {
+    let (mut paths, one_segment) = (Glob::default(), Glob::parse("*"));
+    for (index, literal) in literals.iter().enumerate() {
+        match variables.get(index) {
+            Some(variable) => {
+                paths.push_text(literal);
+                paths.push(variable.segments.as_ref().unwrap_or(&one_segment));
             }
+            None => paths.push_text(literal.trim_end_matches('/')),
         }
-        rest.is_empty()
     }
+    paths
+}
+
+/// What stands between the brace that opens `text` and its partner, and what follows that.
+fn braced(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    let end = text.find(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    })?;
+    Some((&text[1..end], &text[end + 1..]))
 }
 
 fn decoded(text: &str) -> String {

@@ -1,16 +1,17 @@
 //! OpenAPI's styles: how a JSON value is spelled in a path, a query, a header, a cookie or a form.
 
 use duta_types::Exact;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode, utf8_percent_encode};
 use serde_json::Value;
 
 const ALL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Keeps the reserved characters that cannot end a value in a query, or change its meaning.
-const DELIMITERS: &AsciiSet = &ALL
+const DELIMITERS: &AsciiSet = &IN_SEGMENT.remove(b'/').remove(b'?');
+
+/// Keeps those of them that cannot end a segment of a path either.
+const IN_SEGMENT: &AsciiSet = &ALL
     .remove(b':')
-    .remove(b'/')
-    .remove(b'?')
     .remove(b'@')
     .remove(b'!')
     .remove(b'$')
@@ -34,6 +35,8 @@ pub(crate) enum Style {
     Deep,
     /// The whole value as JSON.
     Json,
+    /// As `Exploded` or `Joined` with commas, but with nothing percent-encoded.
+    Cookie { explode: bool },
 }
 
 /// Which characters of names and values are percent-encoded.
@@ -41,6 +44,10 @@ pub(crate) enum Style {
 pub(super) enum Escape {
     All,
     Delimiters,
+    /// For a value in one segment of a path, whose reserved characters are allowed.
+    InSegment,
+    /// For a value that is several segments of a path.
+    AllButSlashes,
     Nothing,
 }
 
@@ -49,9 +56,28 @@ impl Escape {
         match self {
             Self::All => utf8_percent_encode(text, ALL).to_string(),
             Self::Delimiters => utf8_percent_encode(text, DELIMITERS).to_string(),
+            Self::InSegment => utf8_percent_encode(text, IN_SEGMENT).to_string(),
+            Self::AllButSlashes => {
+                text.split('/').map(|it| Self::All.apply(it)).collect::<Vec<_>>().join("/")
+            }
             Self::Nothing => text.to_owned(),
         }
     }
+}
+
+/// Percent-encodes `bytes`, which need not be UTF-8.
+pub(super) fn escape_bytes(bytes: &[u8]) -> String {
+    percent_encode(bytes, ALL).to_string()
+}
+
+/// The items of an array. Nulls are left out, since only JSON can spell one.
+pub(super) fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten().filter(|item| !item.is_null())
+}
+
+/// The members of an object, likewise without nulls.
+pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(_, member)| !member.is_null())
 }
 
 /// Spells parts of one input.
@@ -70,6 +96,7 @@ impl<'a> Writer<'a> {
     pub(super) fn text(self, name: &str, value: &Value, style: Style) -> String {
         match style {
             Style::Joined(delimiter) => self.joined(value, delimiter),
+            Style::Cookie { .. } => self.joined(value, ','),
             Style::Exploded | Style::Deep => self.assigned(value).join(","),
             Style::Label { explode: false } => format!(".{}", self.joined(value, ',')),
             Style::Label { explode: true } => format!(".{}", self.assigned(value).join(".")),
@@ -90,31 +117,29 @@ impl<'a> Writer<'a> {
         let pair = |name: &str, value| (self.escape.apply(name), self.scalar(value));
         let deeper = |key: &str, value| self.pairs(&format!("{name}[{key}]"), value, style);
         match (style, value) {
-            (Style::Exploded, Value::Array(items)) => {
-                items.iter().map(|item| pair(name, item)).collect()
+            (Style::Cookie { explode: true }, _) => self.pairs(name, value, Style::Exploded),
+            (Style::Cookie { explode: false }, _) => self.pairs(name, value, Style::Joined(',')),
+            (Style::Exploded, Value::Array(_)) => items(value).map(|it| pair(name, it)).collect(),
+            (Style::Exploded, Value::Object(_)) => {
+                members(value).map(|(key, v)| pair(key, v)).collect()
             }
-            (Style::Exploded, Value::Object(members)) => {
-                members.iter().map(|(key, v)| pair(key, v)).collect()
-            }
-            (Style::Deep, Value::Array(items)) => items
-                .iter()
+            (Style::Deep, Value::Array(_)) => items(value)
                 .enumerate()
                 .flat_map(|(at, item)| deeper(&at.to_string(), item))
                 .collect(),
-            (Style::Deep, Value::Object(members)) => {
-                members.iter().flat_map(|(key, v)| deeper(key, v)).collect()
+            (Style::Deep, Value::Object(_)) => {
+                members(value).flat_map(|(key, v)| deeper(key, v)).collect()
             }
-            (Style::Joined(_), Value::Array(items)) if items.is_empty() => Vec::new(),
-            (Style::Joined(_), Value::Object(members)) if members.is_empty() => Vec::new(),
+            (Style::Joined(_), Value::Array(_)) if items(value).next().is_none() => Vec::new(),
+            (Style::Joined(_), Value::Object(_)) if members(value).next().is_none() => Vec::new(),
             _ => vec![(self.escape.apply(name), self.text(name, value, style))],
         }
     }
 
     fn joined(self, value: &Value, delimiter: char) -> String {
         let pieces: Vec<_> = match value {
-            Value::Array(items) => items.iter().map(|item| self.scalar(item)).collect(),
-            Value::Object(members) => members
-                .iter()
+            Value::Array(_) => items(value).map(|item| self.scalar(item)).collect(),
+            Value::Object(_) => members(value)
                 .flat_map(|(key, v)| [self.escape.apply(key), self.scalar(v)])
                 .collect(),
             _ => return self.scalar(value),
@@ -130,8 +155,8 @@ impl<'a> Writer<'a> {
         let assign =
             |(key, v): (&String, _)| format!("{}={}", self.escape.apply(key), self.scalar(v));
         match value {
-            Value::Array(items) => items.iter().map(|item| self.scalar(item)).collect(),
-            Value::Object(members) => members.iter().map(assign).collect(),
+            Value::Array(_) => items(value).map(|item| self.scalar(item)).collect(),
+            Value::Object(_) => members(value).map(assign).collect(),
             _ => vec![self.scalar(value)],
         }
     }

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use mime::Mime;
 use serde_json::{Value, json};
 
+use super::charset::Charset;
 use crate::error::Reason;
 
 /// The schema of what [`Upload::read`] reads.
@@ -38,15 +39,6 @@ impl<'a> Upload<'a> {
         declared: Option<&str>,
     ) -> Result<Self, Reason> {
         let member = |key| value.get(key).and_then(Value::as_str);
-        let bytes = match (value.as_str().or(member("text")), member("base64")) {
-            (Some(text), None) => text.into(),
-            (None, Some(encoded)) => {
-                BASE64_STANDARD_NO_PAD
-                    .decode(encoded.trim_end_matches('='))
-                    .map_err(|error| format!("`{field}.base64` is not base64: {error}"))?
-            }
-            _ => return Err(format!("`{field}` is a file, and needs either `text` or `base64`")),
-        };
         let filename = member("filename");
         let media_type = match member("mediaType") {
             Some(given) => concrete(given).ok_or_else(|| {
@@ -57,6 +49,16 @@ impl<'a> Upload<'a> {
                     .first_or_octet_stream()
                     .to_string()
             }),
+        };
+        let bytes = match (value.as_str().or(member("text")), member("base64")) {
+            // Documents write `charset=binary` for a file, which names no charset.
+            (Some(text), None) => Charset::of(&media_type).unwrap_or_default().encode(text)?,
+            (None, Some(encoded)) => {
+                BASE64_STANDARD_NO_PAD
+                    .decode(encoded.trim_end_matches('='))
+                    .map_err(|error| format!("`{field}.base64` is not base64: {error}"))?
+            }
+            _ => return Err(format!("`{field}` is a file, and needs either `text` or `base64`")),
         };
         Ok(Self { bytes, filename, media_type })
     }

@@ -15,7 +15,8 @@ use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
-use super::{Document, File, Names, Node, parse::parse};
+use super::subtypes::{Subtypes, mapped_reference};
+use super::{Document, File, SCHEMA_HOMES, parse::parse};
 use crate::api::without_credentials;
 use crate::error::Problem;
 use crate::{Location, Options};
@@ -27,11 +28,19 @@ const FILES_AT_ONCE: usize = 8;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Keywords under which a `$ref` is data, or has no bearing on a request.
-const UNNEEDED: [&str; 7] =
-    ["responses", "callbacks", "example", "value", "default", "enum", "const"];
+const UNNEEDED: [&str; 8] =
+    ["responses", "callbacks", "example", "value", "dataValue", "default", "enum", "const"];
 
 /// Keywords whose members have names that an author chose, and which may look like keywords.
-const NAMED: [&str; 4] = ["properties", "patternProperties", "encoding", "examples"];
+const NAMED: [&str; 7] = [
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "$defs",
+    "definitions",
+    "encoding",
+    "examples",
+];
 
 /// A `$ref`, and the file in which it stands.
 type Reference = (usize, String);
@@ -51,8 +60,10 @@ impl Document {
         let (found_at, bytes) = reader.read(&url, Trust::Typed).await?;
         let first = reader.admit(found_at, &bytes)?;
         let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
-        let mut document = Self { files: vec![first], addresses, typed_origin };
+        let mut document =
+            Self { files: vec![first], addresses, typed_origin, subtypes: Subtypes::default() };
         document.load_references(reader).await?;
+        document.subtypes = Subtypes::of(&document);
         Ok(document)
     }
 
@@ -60,8 +71,10 @@ impl Document {
     #[cfg(feature = "fuzz")]
     pub(crate) fn of_bytes(bytes: &[u8]) -> Result<Self, Problem> {
         let (url, root) = (file_url(Path::new("/api"))?, parse(bytes, "api", &mut { MAX_VALUES })?);
-        let files = vec![File { url, names: Names::of(&root), root }];
-        Ok(Self { files, addresses: HashMap::new(), typed_origin: None })
+        let (files, subtypes) = (vec![File::new(url, root)], Subtypes::default());
+        let mut document = Self { files, addresses: HashMap::new(), typed_origin: None, subtypes };
+        document.subtypes = Subtypes::of(&document);
+        Ok(document)
     }
 
     async fn load_references(&mut self, mut reader: Reader<'_>) -> Result<(), Problem> {
@@ -87,6 +100,7 @@ impl Document {
                     Err(problem) => Err(problem),
                 };
                 let place = place.map(|file| {
+                    self.addresses.entry(file.url.clone()).or_insert(Ok(self.files.len()));
                     self.files.push(file);
                     self.files.len() - 1
                 });
@@ -101,16 +115,27 @@ impl Document {
         let mut wanted = BTreeSet::new();
         let mut waiting = Vec::new();
         while let Some((file, reference)) = pending.pop() {
-            let from = Node { value: &self.files[file].root, file, document: self };
+            let from = self.root_of(file);
             if let Ok(Some(url)) = from.file_named_by(&reference)
                 && !self.addresses.contains_key(&url)
             {
                 wanted.insert(url);
                 waiting.push((file, reference));
             } else if let Ok(target) = from.resolve(&reference) {
-                each_reference(target.value, false, &mut |reference| {
-                    if seen.insert((target.file, reference.to_owned())) {
-                        pending.push((target.file, reference.to_owned()));
+                let mut need = |file: usize, reference: &str| {
+                    if seen.insert((file, reference.to_owned())) {
+                        pending.push((file, reference.to_owned()));
+                    }
+                };
+                let keys_are_names = SCHEMA_HOMES.iter().any(|home| reference.ends_with(home));
+                each_reference(target.value, keys_are_names, &mut |found| match found {
+                    Found::Reference(reference) => need(target.file, reference),
+                    // Nothing leads from a parent to its subtypes, so any named schema may be one.
+                    Found::Discriminator => {
+                        for home in SCHEMA_HOMES {
+                            need(0, &format!("#{home}"));
+                            need(target.file, &format!("#{home}"));
+                        }
                     }
                 });
             }
@@ -120,14 +145,27 @@ impl Document {
     }
 }
 
-fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(&str)) {
+/// What makes a request depend on another part of the document.
+enum Found<'a> {
+    Reference(&'a str),
+    Discriminator,
+}
+
+fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(Found)) {
     for item in value.as_array().into_iter().flatten() {
         each_reference(item, false, found);
     }
     for (key, member) in value.as_object().into_iter().flatten() {
         match (key.as_str(), member) {
-            ("$ref", Value::String(reference)) => found(reference),
+            ("$ref", Value::String(reference)) => found(Found::Reference(reference)),
             _ if keys_are_names => each_reference(member, false, found),
+            ("discriminator", _) if value.get("oneOf").or(value.get("anyOf")).is_none() => {
+                found(Found::Discriminator);
+                let mapped = member["mapping"].as_object().into_iter().flat_map(|it| it.values());
+                for target in mapped.chain([&member["defaultMapping"]]).filter_map(Value::as_str) {
+                    found(Found::Reference(&mapped_reference(target)));
+                }
+            }
             (key, _) if key.starts_with("x-") || UNNEEDED.contains(&key) => {}
             (key, _) => each_reference(member, NAMED.contains(&key), found),
         }
@@ -186,7 +224,7 @@ impl Reader<'_> {
     fn admit(&mut self, url: Url, bytes: &[u8]) -> Result<File, Problem> {
         self.room = self.room.checked_sub(bytes.len()).ok_or_else(|| self.too_large())?;
         let root = parse(bytes, url.path(), &mut self.values)?;
-        Ok(File { url, names: Names::of(&root), root })
+        Ok(File::new(url, root))
     }
 
     fn too_large(self) -> Problem {

@@ -3,6 +3,7 @@
 mod load;
 mod names;
 mod parse;
+mod subtypes;
 mod tree;
 
 use std::borrow::Cow;
@@ -15,9 +16,13 @@ use url::{Origin, Url};
 
 use crate::error::Reason;
 use names::Names;
+use subtypes::Subtypes;
 
 /// How many `$ref`s may lead straight to one another.
 const MAX_HOPS: usize = 64;
+
+/// Where a file keeps the schemas that have names.
+const SCHEMA_HOMES: [&str; 3] = ["/components/schemas", "/definitions", "/$defs"];
 
 /// The file that the operator named, and those that its operations refer to.
 pub(crate) struct Document {
@@ -27,6 +32,7 @@ pub(crate) struct Document {
     addresses: HashMap<Url, Result<usize, Reason>>,
     /// The origin of the address that the operator typed, unless that was a file.
     typed_origin: Option<Origin>,
+    subtypes: Subtypes,
 }
 
 struct File {
@@ -34,11 +40,24 @@ struct File {
     url: Url,
     root: Value,
     names: Names,
+    /// The address that it gives itself with `$self`, against which its references are read.
+    identity: Option<Url>,
+}
+
+impl File {
+    fn new(url: Url, mut root: Value) -> Self {
+        let identity = root["$self"].as_str().and_then(|address| url.join(address).ok());
+        Self { url, names: Names::of(&mut root), root, identity }
+    }
 }
 
 impl Document {
     pub(crate) fn root(&self) -> Node<'_> {
-        Node { value: &self.files[0].root, file: 0, document: self }
+        self.root_of(0)
+    }
+
+    fn root_of(&self, file: usize) -> Node<'_> {
+        Node { value: &self.files[file].root, file, document: self }
     }
 
     /// How far an address is trusted that is written in the document.
@@ -146,9 +165,9 @@ impl<'a> Node<'a> {
         let fragment = percent_decode_str(fragment).decode_utf8_lossy();
         let value = match names.anchor(&fragment) {
             Some(pointer) => root.pointer(pointer),
-            None => root
-                .pointer(names.id(address).unwrap_or_default())
-                .and_then(|schema| schema.pointer(&fragment)),
+            None => root.pointer(names.id(address).unwrap_or_default()).and_then(|schema| {
+                schema.pointer(&fragment).or_else(|| misplaced(schema, &fragment))
+            }),
         };
         let value = value.ok_or("nothing is defined there; define it, or correct the name")?;
         Ok(Self { value, file, ..self })
@@ -160,7 +179,7 @@ impl<'a> Node<'a> {
         if address.is_empty() || self.document.files[self.file].names.id(address).is_some() {
             return Ok(None);
         }
-        let url = self.url().join(address).map_err(|error| error.to_string())?;
+        let url = self.location_of(address).map_err(|error| error.to_string())?;
         match url.scheme() {
             "http" | "https" => Ok(Some(url)),
             "file" if self.url().scheme() == "file" => Ok(Some(url)),
@@ -168,4 +187,33 @@ impl<'a> Node<'a> {
             scheme => Err(format!("{scheme}: addresses cannot be read")),
         }
     }
+
+    /// Where the file is read from that this one calls `address`.
+    ///
+    /// `$self` says where files are published, and a copy of them usually lies elsewhere. So a file
+    /// is looked for beside this one first, and at its published address if it is not there.
+    fn location_of(self, address: &str) -> Result<Url, url::ParseError> {
+        let Document { files, addresses, .. } = self.document;
+        let Some(base) = &files[self.file].identity else { return self.url().join(address) };
+        let Ok(published) = base.join(address) else { return self.url().join(address) };
+        if let Some(file) = files.iter().find(|file| file.identity.as_ref() == Some(&published)) {
+            return Ok(file.url.clone());
+        }
+        let relative = base.make_relative(&published);
+        let relative = relative.filter(|path| !path.starts_with("..") || address.starts_with(".."));
+        let beside = relative.and_then(|path| self.url().join(&path).ok());
+        let has_failed = |url: &Url| addresses.get(url).is_some_and(Result::is_err);
+        // If both fail, the reason for the nearer file is the one that its author can act on.
+        Ok(beside.filter(|url| !has_failed(url) || has_failed(&published)).unwrap_or(published))
+    }
+}
+
+/// What a `fragment` that leads nowhere plainly means: it lacks its first slash, or it looks for a
+/// schema where another version of OpenAPI keeps them.
+fn misplaced<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
+    let pointer = format!("/{}", fragment.trim_start_matches('/'));
+    root.pointer(&pointer).or_else(|| {
+        let name = SCHEMA_HOMES.iter().find_map(|home| pointer.strip_prefix(home))?;
+        SCHEMA_HOMES.iter().find_map(|home| root.pointer(&format!("{home}{name}")))
+    })
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use http::Method;
 use mime::Mime;
 
 use super::Mapper;
 use super::input::{Field, Kind};
 use super::object::Object;
 use super::parameters::{Declared, example, style};
-use crate::call::{BODY, Encoding, Format, Style, is_json};
+use crate::call::{BODY, Charset, Encoding, Format, QueryString, Style, is_json};
 use crate::document::Node;
 use crate::error::Reason;
 use crate::schema::Shape;
@@ -16,6 +17,9 @@ use crate::schema::Shape;
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
+
+/// How the media types end whose content is one JSON value after another.
+const SEQUENCES: [&str; 5] = ["jsonl", "jsonlines", "json-lines", "ndjson", "json-seq"];
 
 /// A body, before it is known whether its fields can be top-level ones.
 pub(super) struct Described<'a> {
@@ -40,7 +44,7 @@ impl<'a> Mapper<'a> {
         &self,
         operation: Node<'a>,
         declared: &[Declared<'a>],
-        read_only: bool,
+        method: &Method,
     ) -> Result<Option<Described<'a>>, Reason> {
         let consumes: Vec<_> = self.inherited(operation, "consumes").collect();
         let form: Vec<_> = declared.iter().filter(|one| one.place == "formData").collect();
@@ -62,7 +66,8 @@ impl<'a> Mapper<'a> {
             return self.swagger_form(&form, &consumes).map(Some);
         };
         // HTTP gives the body of a GET no meaning, and generators often declare one by mistake.
-        if offers.is_empty() || (read_only && holder.flag("required") != Some(true)) {
+        let is_unusual = matches!(*method, Method::GET | Method::HEAD);
+        if offers.is_empty() || (is_unusual && holder.flag("required") != Some(true)) {
             return Ok(None);
         }
         let mut body = choose(&offers)?;
@@ -88,22 +93,37 @@ impl<'a> Mapper<'a> {
             encodings.insert(one.name.clone(), Encoding { style, media_type: None, is_upload });
             object.fields.push(field);
         }
-        let takes = |media_type| consumes.iter().any(|offer| offer.starts_with(media_type));
-        let (format, media_type) = match object.has_uploads() || (takes(MULTIPART) && !takes(FORM))
-        {
-            true => (Format::Multipart, MULTIPART.into()),
-            false => (Format::Form, FORM.into()),
-        };
+        let offer = |essence| consumes.iter().find(|offer| offer.starts_with(essence)).copied();
+        let (format, essence) =
+            match object.has_uploads() || (offer(MULTIPART).is_some() && offer(FORM).is_none()) {
+                true => (Format::Multipart, MULTIPART),
+                false => (Format::Form, FORM),
+            };
+        let charset = Charset::of(offer(essence).unwrap_or_default())?;
+        let media_type = format!("{essence}{}", charset.parameter());
         let whole = Field { is_required: object.is_needed(), ..Field::new(BODY, Shape::default()) };
         Ok(Described { format, media_type, encodings, whole, object: Some(object) })
     }
+}
+
+/// How the value of a parameter that is `in: querystring` becomes the query.
+pub(super) fn query_string(parameter: Node) -> Result<QueryString, Reason> {
+    let (media_type, media) = parameter.entries("content").next().unwrap_or((FORM, parameter));
+    let charset = Charset::of(media_type)?;
+    Ok(match duta_types::essence(media_type) {
+        FORM => QueryString::Form(describe(&Offer { media_type, media })?.encodings, charset),
+        "text/plain" => QueryString::Pairs,
+        essence if essence.parse().is_ok_and(|essence| is_json(&essence)) => QueryString::Json,
+        _ => QueryString::Text,
+    })
 }
 
 /// The best offer: JSON before forms before raw bytes, unless only a form can carry a file.
 fn choose<'a>(offers: &[Offer<'a>]) -> Result<Described<'a>, Reason> {
     let rank = |body: &Described| {
         let has_uploads = body.object.as_ref().is_some_and(Object::has_uploads);
-        (!has_uploads, body.format, !body.media_type.starts_with(JSON))
+        let is_narrow = !Charset::of(&body.media_type).is_ok_and(|charset| charset.is_utf8());
+        (!has_uploads, body.format, is_narrow, !body.media_type.starts_with(JSON))
     };
     let (usable, unusable): (Vec<_>, Vec<_>) = offers.iter().map(describe).partition(Result::is_ok);
     let best = usable.into_iter().flatten().min_by_key(rank);
@@ -111,19 +131,28 @@ fn choose<'a>(offers: &[Offer<'a>]) -> Result<Described<'a>, Reason> {
 }
 
 fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
-    let shape = Shape::of(offer.media.get("schema"))?;
-    let (format, media_type) = format(offer.media_type, &shape)?;
+    let media = offer.media.follow()?;
+    let item = media.get("itemSchema");
+    let shape = Shape::of(item.or(media.get("schema")))?;
+    let (format, media_type) = format(offer.media_type, &shape, item.is_some())?;
+    if format != Format::Upload {
+        Charset::of(&media_type)?;
+    }
     let mut whole = Field::new(BODY, shape.clone());
-    whole.example = example(offer.media).or_else(|| Some(shape.get("example")?.value));
+    whole.example = example(media).or_else(|| Some(shape.get("example")?.value));
     let mut object = match format {
         Format::Json => Object::of(&shape, whole.example)?,
         Format::Form | Format::Multipart => {
             Some(Object::of(&shape, whole.example)?.unwrap_or_else(Object::any))
         }
-        Format::Text | Format::Upload => None,
+        Format::Sequence | Format::Text | Format::Upload => None,
     };
     match format {
         Format::Text if shape.types().is_empty() => whole.kind = Kind::Text,
+        // Before 3.2, authors gave the schema of one item as that of the body.
+        Format::Sequence if item.is_some() || !shape.types().contains(&"array") => {
+            whole.kind = Kind::Items;
+        }
         Format::Upload => whole.kind = Kind::Upload,
         _ => {}
     }
@@ -134,28 +163,33 @@ fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
         if format == Format::Multipart {
             field.kind = kind(&field.shapes)?;
         }
-        encodings.insert(field.name.clone(), encoding(offer.media, field)?);
+        encodings.insert(field.name.clone(), encoding(media, field)?);
     }
     Ok(Described { format, media_type, encodings, whole, object })
 }
 
 /// How a body of this `shape` is written as `offered`, and the content type that is then sent.
-fn format(offered: &str, shape: &Shape) -> Result<(Format, String), Reason> {
+///
+/// With `is_item`, the shape is that of each item in a sequence.
+fn format(offered: &str, shape: &Shape, is_item: bool) -> Result<(Format, String), Reason> {
     let media_type =
         offered.trim().parse::<Mime>().or_else(|_| duta_types::essence(offered).parse());
     let media_type =
         media_type.map_err(|_| format!("its body's media type `{offered}` is not valid"))?;
     let essence = media_type.essence_str();
     let is_range = essence.contains('*');
-    let is_structured = shape.is_object() || shape.has_choice() || shape.types().contains(&"array");
+    let is_sequence = SEQUENCES.iter().any(|end| essence.ends_with(end));
+    let is_structured =
+        is_item || shape.is_object() || shape.has_choice() || shape.types().contains(&"array");
     let is_text = media_type.type_() == mime::TEXT
         || essence.ends_with("xml")
         || shape.text("format") == Some("byte");
-    let may_have_fields = shape.types().is_empty() || shape.is_object();
+    let may_have_fields = !is_item && (shape.types().is_empty() || shape.is_object());
     let as_offered = |format| Ok((format, media_type.to_string()));
     match essence {
         _ if shape.is_file() && media_type.type_() != mime::MULTIPART => as_offered(Format::Upload),
         "*/*" | "application/*" | "application/*+json" => Ok((Format::Json, JSON.into())),
+        _ if is_sequence && is_structured => as_offered(Format::Sequence),
         _ if is_json(&media_type) => as_offered(Format::Json),
         FORM if may_have_fields => as_offered(Format::Form),
         MULTIPART if may_have_fields => as_offered(Format::Multipart),
@@ -194,9 +228,14 @@ fn encoding(media: Node, field: &Field) -> Result<Encoding, Reason> {
     let media_type = declared.or_else(|| field.shapes.first()?.text("contentMediaType"));
     let is_string = field.shapes.iter().all(|shape| shape.types() == ["string"]);
     let style = match node {
-        Some(node) if node.get("style").or(node.get("explode")).is_some() => Some(
-            style(node, "form").map_err(|cause| format!("field `{}` has {cause}", field.name))?,
-        ),
+        Some(node)
+            if ["style", "explode", "allowReserved"].iter().any(|key| node.get(key).is_some()) =>
+        {
+            Some(
+                style(node, "form")
+                    .map_err(|cause| format!("field `{}` has {cause}", field.name))?,
+            )
+        }
         // A string that is said to be JSON holds its JSON already.
         _ if !is_string
             && declared.is_some_and(|name| name.parse().is_ok_and(|name| is_json(&name))) =>

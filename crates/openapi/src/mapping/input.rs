@@ -8,7 +8,7 @@ use super::body::Described;
 use super::object::Object;
 use crate::call::{BODY, Body, Format, Parameter, upload_schema};
 use crate::error::Reason;
-use crate::schema::{Id, Schemas, Shape, fit, is_modest, prose};
+use crate::schema::{Id, Schemas, Shape, add_note, fit, is_modest, prose};
 
 /// The most entries of a `dependentRequired`, which grows with the square of an object.
 const MAX_DEPENDENCIES: usize = 1000;
@@ -23,6 +23,8 @@ pub(super) struct Field<'a> {
     /// These two are written beside its schema, and come before the schema's own.
     pub(super) description: Option<&'a str>,
     pub(super) example: Option<&'a Value>,
+    /// What Duta adds to its description.
+    pub(super) note: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub(super) enum Kind {
     Value,
     /// A string, although no shape says so.
     Text,
+    /// An array of what its shapes say.
+    Items,
     Upload,
     Uploads,
 }
@@ -45,6 +49,7 @@ impl<'a> Field<'a> {
             is_required: false,
             description: None,
             example: None,
+            note: None,
         }
     }
 }
@@ -128,7 +133,8 @@ fn add<'f, 'a>(
     schemas: &mut Schemas<'a, '_>,
 ) -> Vec<Added<'f, 'a>> {
     let added = fields.map(|field| {
-        let shapes = field.shapes.iter().filter(|_| field.kind == Kind::Value);
+        let shapes =
+            field.shapes.iter().filter(|_| matches!(field.kind, Kind::Value | Kind::Items));
         (field, shapes.map(|shape| schemas.add(shape.clone())).collect())
     });
     added.collect()
@@ -141,6 +147,7 @@ fn write(fields: &[Added], may_require: bool, object: &mut Value, schemas: &mut 
         let mut schema = match field.kind {
             Kind::Value if choices.len() == 1 => choices.remove(0).into(),
             Kind::Value => json!({ "anyOf": choices }),
+            Kind::Items => json!({ "type": "array", "items": choices.remove(0) }),
             Kind::Text => json!({ "type": "string" }),
             Kind::Upload => upload_schema(),
             Kind::Uploads => json!({ "type": "array", "items": upload_schema() }),
@@ -162,7 +169,14 @@ fn annotate(field: &Field, schema: &mut Value) {
     if let Some(description) = field.description.and_then(prose) {
         schema["description"] = description;
     }
-    let types = if field.kind == Kind::Text { vec!["string"] } else { shape.types() };
+    if let Some(note) = &field.note {
+        add_note(schema, note);
+    }
+    let types = match field.kind {
+        Kind::Text => vec!["string"],
+        Kind::Items => vec!["array"],
+        _ => shape.types(),
+    };
     if let Some(example) =
         field.example.filter(|example| is_modest(example)).and_then(|example| fit(example, &types))
     {

@@ -20,8 +20,14 @@ const METHODS: [Method; 8] = [
     Method::TRACE,
 ];
 
+/// The method of OpenAPI 3.2 that reads, as `GET` does, and has a body.
+const QUERY: &str = "QUERY";
+
+/// The keyword under which OpenAPI 3.2 has the operations of all other methods.
+const ADDITIONAL: &str = "additionalOperations";
+
 /// What else a path may hold.
-const SHARED: [&str; 5] = ["$ref", "summary", "description", "servers", "parameters"];
+const SHARED: [&str; 6] = [ADDITIONAL, "$ref", "summary", "description", "servers", "parameters"];
 
 /// An operation, before it is known whether it can be mapped.
 pub(super) struct Listed<'a> {
@@ -36,6 +42,10 @@ pub(super) struct Listed<'a> {
 impl Listed<'_> {
     pub(super) fn place(&self) -> String {
         format!("{} {}", self.method, self.path)
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        matches!(self.method.as_str(), "GET" | "HEAD" | QUERY)
     }
 }
 
@@ -64,11 +74,17 @@ pub(super) fn list<'a>(
         // Operations may also stand beside a `$ref` to more.
         let holders = [Some(item), Some(written).filter(|written| !written.is(item))];
         for holder in holders.into_iter().flatten() {
-            for (key, value) in holder.value.as_object().into_iter().flatten() {
-                if let Some(method) = method(key) {
-                    let operation = holder.beside(value).follow().and_then(mapping);
+            let fixed = holder.value.as_object().into_iter().flatten();
+            let fixed = fixed
+                .filter(|(key, _)| !key.starts_with("x-") && !SHARED.contains(&key.as_str()))
+                .map(|(key, value)| (key.as_str(), method(key), holder.beside(value)));
+            let additional =
+                holder.entries(ADDITIONAL).map(|(key, node)| (key, key.parse().ok(), node));
+            for (key, method, node) in fixed.chain(additional) {
+                if let Some(method) = method {
+                    let operation = node.follow().and_then(mapping);
                     listed.push(Listed { id: String::new(), method, path, item, operation });
-                } else if !key.starts_with("x-") && !SHARED.contains(&key.as_str()) {
+                } else {
                     let reason =
                         format!("`{key}` is no method; check its spelling and indentation");
                     omitted.push(Omitted::new(one_line(&format!("{key} {path}")), path, &reason));
@@ -81,7 +97,10 @@ pub(super) fn list<'a>(
 }
 
 fn method(key: &str) -> Option<Method> {
-    METHODS.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(key))
+    METHODS
+        .into_iter()
+        .chain(QUERY.parse())
+        .find(|method| method.as_str().eq_ignore_ascii_case(key))
 }
 
 fn mapping(node: Node) -> Result<Node, Reason> {

@@ -13,10 +13,9 @@ use std::sync::Arc;
 
 use duta_net::Connector;
 use duta_types::clip;
-use http::Method;
 
 use crate::api::without_credentials;
-use crate::call::{Endpoint, Plan, Route};
+use crate::call::{Endpoint, Plan};
 use crate::document::{Document, Node};
 use crate::error::{Problem, Reason};
 use crate::schema::{Patterns, Schemas};
@@ -35,7 +34,7 @@ const SCHEMA_SHARE: (usize, usize) = (8 << 10, 2 << 20);
 const MAX_NAME: usize = 200;
 const MAX_DESCRIPTION: usize = 2000;
 
-/// The two families of document. 3.0 and 3.1 are read alike, since real ones mix their keywords.
+/// The two families of document. 3.0, 3.1 and 3.2 are read alike, since real ones mix their keywords.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dialect {
     Swagger,
@@ -58,7 +57,7 @@ pub(crate) fn map(
     let security = Security::of(root);
     warnings.extend(security.advice(root, &listed).filter(|_| !has_credentials));
 
-    let route = |listed: &Listed| Some((listed.method.clone(), Route::parse(listed.path).ok()?));
+    let route = |listed: &Listed| Some((listed.method.clone(), parameters::route(listed).ok()?));
     let endpoint = Endpoint::new(&options, connector, listed.iter().filter_map(route).collect());
     let mut mapper = Mapper {
         root,
@@ -107,15 +106,18 @@ impl<'a> Mapper<'a> {
     /// Maps one of the `remaining` operations.
     fn operation(&mut self, listed: &Listed<'a>, remaining: usize) -> Result<Operation, Reason> {
         let node = listed.operation.clone()?;
-        if listed.method == Method::TRACE {
-            return Err("TRACE would show the caller the credentials that were sent".into());
+        match listed.method.as_str().to_ascii_uppercase().as_str() {
+            "TRACE" | "TRACK" => {
+                return Err("it would show the caller the credentials that were sent".into());
+            }
+            "CONNECT" => return Err("it opens a tunnel, and has no result".into()),
+            _ => {}
         }
-        let route = Route::parse(listed.path)?;
+        let route = parameters::route(listed)?;
         let server = self.servers.of(listed.item, node)?;
         let declared = parameters::declared(listed.item, node)?;
         let mut parameters = self.parameters(&declared, &route, &server)?;
-        let read_only = matches!(listed.method, Method::GET | Method::HEAD);
-        let body = self.body(node, &declared, read_only)?;
+        let body = self.body(node, &declared, &listed.method)?;
 
         // Most operations need far less than an even share, so each may take several.
         let share = (self.budget / remaining * 4).clamp(SCHEMA_SHARE.0, SCHEMA_SHARE.1);
@@ -143,7 +145,7 @@ impl<'a> Mapper<'a> {
             description: paragraphs(text("description").as_deref().unwrap_or(&name)),
             name,
             tags: node.texts("tags").map(line).collect(),
-            read_only,
+            read_only: listed.is_read_only(),
             input_schema: input.schema,
             plan: Arc::new(plan),
         })
@@ -165,7 +167,7 @@ fn dialect(root: Node) -> Result<Dialect, Problem> {
         Some("3") => Ok(Dialect::OpenApi),
         _ => {
             let cause = format!("version {version} of OpenAPI is not supported");
-            Err(Problem::new(cause, "convert the document to 2.0, 3.0 or 3.1"))
+            Err(Problem::new(cause, "convert the document to 2.0, 3.0, 3.1 or 3.2"))
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::input::{Field, Kind};
 use crate::error::Reason;
-use crate::schema::{Fields, Shape};
+use crate::schema::{Additions, Fields, MAX_ADDITIONS, Shape};
 
 /// Where the body is one of several objects, it has the fields of them all.
 #[derive(Default)]
@@ -42,15 +42,24 @@ impl<'a> Object<'a> {
         let mut places = HashMap::new();
         for variant in &variants {
             let Fields { offered, required } = variant.fields()?;
-            if let Some(others) = others(variant)? {
+            let Additions { fields: added, is_complete, discriminator } =
+                variant.additions(&offered, MAX_ADDITIONS);
+            if !is_complete {
+                object.others = Some(Shape::default());
+            } else if let Some(others) = others(variant)? {
                 object.others = Some(if variants.len() == 1 { others } else { Shape::default() });
             }
             // A field may be required without being described.
-            let bare =
-                required.iter().filter(|name| offered.iter().all(|(known, _)| known != *name));
+            let described = || offered.iter().chain(&added);
+            let bare = required.iter().filter(|name| described().all(|(known, _)| known != *name));
             let bare: Vec<_> = bare.map(|&name| (name, Shape::default())).collect();
-            for (name, shape) in offered.into_iter().chain(bare) {
+            for (name, shape) in offered.into_iter().chain(added).chain(bare) {
                 object.include(&mut places, name, shape);
+            }
+            if let Some((name, note)) = discriminator
+                && let Some(&place) = places.get(name)
+            {
+                object.fields[place].note.get_or_insert(note);
             }
             object.alternatives.push(required);
         }

@@ -2,8 +2,9 @@
 
 use http::HeaderName;
 
+use super::body::query_string;
 use super::input::Field;
-use super::{Dialect, Mapper};
+use super::{Dialect, Listed, Mapper};
 use crate::call::{CALLER, Parameter, Place, Route, Server, Style, is_json};
 use crate::document::Node;
 use crate::error::Reason;
@@ -37,6 +38,12 @@ const RESERVED_HEADERS: [&str; 24] = [
     "x-rewrite-url",
 ];
 
+/// The values of `in`.
+const PLACES: [&str; 7] = ["path", "query", "querystring", "header", "cookie", "body", "formData"];
+
+/// The extensions by which GitHub's and Azure's documents say that a path value keeps its slashes.
+const KEEPS_SLASHES: [&str; 2] = ["x-multi-segment", "x-ms-skip-url-encoding"];
+
 /// A parameter as the document has it.
 pub(super) struct Declared<'a> {
     pub(super) name: String,
@@ -57,8 +64,13 @@ pub(super) fn declared<'a>(
             list.value.as_array().ok_or("`parameters` is not a list; start each with `-`")?;
         for (index, node) in nodes.iter().enumerate() {
             let node = list.beside(node).follow()?;
-            let name = node.scalar("name");
-            let (Some(name), Some(place)) = (name, node.text("in")) else {
+            let place = node.text("in").map(|written| {
+                PLACES.into_iter().find(|it| it.eq_ignore_ascii_case(written)).unwrap_or(written)
+            });
+            // The name of a whole query is never sent, so authors leave it out.
+            let name =
+                node.scalar("name").or(place.filter(|it| *it == "querystring").map(Into::into));
+            let (Some(name), Some(place)) = (name, place) else {
                 return Err(format!("parameter {} needs both `name` and `in`", index + 1));
             };
             let one = Declared { name: name.into(), place, node };
@@ -71,23 +83,55 @@ pub(super) fn declared<'a>(
     Ok(all)
 }
 
+/// An operation's route, with what its parameters say about slashes in their values.
+pub(super) fn route(listed: &Listed) -> Result<Route, Reason> {
+    let mut route = Route::parse(listed.path)?;
+    // An operation whose parameters are broken still has a route, which others must keep off.
+    let declared = listed.operation.clone().and_then(|node| declared(listed.item, node));
+    for one in declared.iter().flatten().filter(|one| one.place == "path") {
+        let is_marked = KEEPS_SLASHES.iter().any(|key| one.node.flag(key) == Some(true));
+        let expression = if is_marked { Some("/") } else { one.pattern() };
+        if let Some((expression, name)) = expression.zip(route.variable_for(&one.name)) {
+            let name = name.to_owned();
+            route.widen(&name, expression);
+        }
+    }
+    Ok(route)
+}
+
 impl<'a> Declared<'a> {
     fn is(&self, other: &Self) -> bool {
         self.place == other.place
             && match self.place {
-                "body" => true,
+                "body" | "querystring" => true,
                 "header" => self.name.eq_ignore_ascii_case(&other.name),
                 _ => self.name == other.name,
             }
     }
 
-    pub(super) fn field(&self) -> Result<Field<'a>, Reason> {
-        let media = self.node.entries("content").next().map(|(_, media)| media);
-        let holder = media.unwrap_or(self.node);
+    /// What holds its schema: its media type if it has one, and otherwise the parameter itself.
+    fn holder(&self) -> Result<Node<'a>, Reason> {
+        self.node.entries("content").next().map_or(Ok(self.node), |(_, media)| media.follow())
+    }
+
+    fn shape(&self) -> Result<Shape<'a>, Reason> {
         // In Swagger 2.0 a parameter is its own schema.
         let own = self.node.get("type").map(|_| self.node);
-        let mut field = Field::new(&self.name, Shape::of(holder.get("schema").or(own))?);
+        Shape::of(self.holder()?.get("schema").or(own))
+    }
+
+    fn pattern(&self) -> Option<&'a str> {
+        self.shape().ok()?.text("pattern")
+    }
+
+    pub(super) fn field(&self) -> Result<Field<'a>, Reason> {
+        let holder = self.holder()?;
+        let mut field = Field::new(&self.name, self.shape()?);
         field.is_required = self.place == "path" || self.node.flag("required") == Some(true);
+        // Duta sends a key of its own when the caller gives none.
+        if self.place == "header" && self.name.eq_ignore_ascii_case("idempotency-key") {
+            field.is_required = false;
+        }
         field.description = self.node.text("description");
         field.example = example(self.node).or_else(|| example(holder));
         Ok(field)
@@ -102,6 +146,9 @@ impl<'a> Declared<'a> {
             (Dialect::OpenApi, "query" | "cookie") => "form",
             _ => "simple",
         };
+        if self.place == "cookie" && self.node.text("style") == Some("cookie") {
+            return Ok(Style::Cookie { explode: self.node.flag("explode").unwrap_or(true) });
+        }
         style(self.node, usual).map_err(|cause| format!("parameter `{}` has {cause}", self.name))
     }
 }
@@ -126,7 +173,10 @@ pub(super) fn style(node: Node, usual: &str) -> Result<Style, Reason> {
 
 /// The example of a parameter or a media type.
 pub(super) fn example(node: Node<'_>) -> Option<&serde_json::Value> {
-    let named = || node.entries("examples").find_map(|(_, one)| one.follow().ok()?.get("value"));
+    let named = || {
+        let mut examples = node.entries("examples").filter_map(|(_, one)| one.follow().ok());
+        examples.find_map(|one| one.get("dataValue").or(one.get("value")))
+    };
     Some(node.get("example").or_else(|| node.get("x-example")).or_else(named)?.value)
 }
 
@@ -143,21 +193,26 @@ impl<'a> Mapper<'a> {
             if offered.iter().any(|(parameter, _)| parameter.name == name) {
                 continue;
             }
-            offered.push(
-                match declared.iter().find(|one| one.place == "path" && one.name == name) {
-                    Some(one) => self.offer(one, Place::Path)?,
-                    None => undeclared(name),
-                },
-            );
+            let describes = |one: &&Declared| {
+                one.place == "path" && route.variable_for(&one.name) == Some(name)
+            };
+            offered.push(match declared.iter().find(describes) {
+                Some(one) => {
+                    self.offer(&Declared { name: name.to_owned(), ..*one }, Place::Path)?
+                }
+                None => undeclared(name),
+            });
         }
         for (name, variable) in route.query_variables() {
             if declared.iter().any(|one| one.place == "query" && one.name == *name) {
                 continue;
             }
+            let (is_optional, variable) = (variable.is_none(), variable.as_ref().unwrap_or(name));
             let described =
                 declared.iter().find(|one| one.place == "path" && one.name == *variable);
-            let (parameter, field) = described
+            let (parameter, mut field) = described
                 .map_or_else(|| Ok(undeclared(variable)), |one| self.offer(one, Place::Path))?;
+            field.is_required &= !is_optional;
             let parameter = Parameter { name: name.clone(), place: Place::Query, ..parameter };
             if !self.is_withheld(name, &Place::Query, route, server) {
                 offered.push((parameter, field));
@@ -167,6 +222,12 @@ impl<'a> Mapper<'a> {
             let place = match one.place {
                 "path" | "body" | "formData" => continue,
                 "query" => Place::Query,
+                "querystring" => {
+                    let (mut parameter, field) = self.offer(one, Place::Query)?;
+                    parameter.query_string = Some(Box::new(query_string(one.node)?));
+                    offered.push((parameter, field));
+                    continue;
+                }
                 "cookie" => Place::Cookie,
                 "header" => Place::Header(HeaderName::try_from(&one.name).map_err(|_| {
                     format!(
@@ -175,7 +236,7 @@ impl<'a> Mapper<'a> {
                     )
                 })?),
                 other => {
-                    let places = "use path, query, header or cookie";
+                    let places = "use path, query, querystring, header or cookie";
                     return Err(format!("parameter `{}` is in `{other}`; {places}", one.name));
                 }
             };
@@ -191,7 +252,8 @@ impl<'a> Mapper<'a> {
             field: one.name.clone(),
             name: one.name.clone(),
             style: one.style(self.dialect)?,
-            allow_reserved: place == Place::Query && one.node.flag("allowReserved") == Some(true),
+            allow_reserved: one.node.flag("allowReserved") == Some(true),
+            query_string: None,
             place,
         };
         Ok((parameter, one.field()?))
@@ -233,6 +295,7 @@ fn undeclared<'a>(name: &str) -> (Parameter, Field<'a>) {
         place: Place::Path,
         style: Style::Joined(','),
         allow_reserved: false,
+        query_string: None,
     };
     (parameter, Field { is_required: true, ..Field::new(name, Shape::default()) })
 }

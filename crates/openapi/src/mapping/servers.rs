@@ -1,7 +1,7 @@
 //! Where an operation is sent, and whether the operator's credentials may go there.
 
 use duta_net::{Connector, Trust};
-use url::Url;
+use url::{Position, Url};
 
 use super::{Dialect, Listed};
 use crate::Options;
@@ -65,11 +65,22 @@ impl<'a> Servers<'a> {
     }
 
     pub(super) fn of(&self, item: Node, operation: Node) -> Result<Server, Reason> {
-        match own(item, operation).filter(|_| !self.is_fixed) {
+        let own = own(item, operation).or_else(|| self.with_own_scheme(operation));
+        match own.filter(|_| !self.is_fixed) {
             None if self.is_inherited => Ok(self.main.clone()),
             None => Err(format!("it has no server; {FIX}")),
             Some(server) => server.and_then(|server| self.admit(&server).map(|()| server)),
         }
+    }
+
+    /// The main server, if an operation of Swagger 2.0 has `schemes` and its scheme is not one.
+    fn with_own_scheme(&self, operation: Node) -> Option<Result<Server, Reason>> {
+        let main = &self.main.url;
+        if lists_scheme(operation, main.scheme()) {
+            return None;
+        }
+        let scheme = best_scheme(operation).or_else(|| operation.texts("schemes").next())?;
+        Some(resolve(operation, &format!("{scheme}{}", &main[Position::AfterScheme..])))
     }
 
     fn admit(&self, server: &Server) -> Result<(), Reason> {
@@ -109,9 +120,16 @@ fn swagger_address(root: Node) -> String {
     let Some(host) = root.text("host").filter(|host| !host.is_empty()) else {
         return format!("/{path}");
     };
-    let listed = |scheme: &&str| root.texts("schemes").any(|offered| offered == *scheme);
     let usual = if root.url().scheme() == "http" { "http" } else { "https" };
-    format!("{}://{host}/{path}", ["https", "http"].into_iter().find(listed).unwrap_or(usual))
+    format!("{}://{host}/{path}", best_scheme(root).unwrap_or(usual))
+}
+
+fn best_scheme(holder: Node) -> Option<&'static str> {
+    ["https", "http"].into_iter().find(|scheme| lists_scheme(holder, scheme))
+}
+
+fn lists_scheme(holder: Node, scheme: &str) -> bool {
+    holder.texts("schemes").any(|listed| listed.eq_ignore_ascii_case(scheme))
 }
 
 /// Reads `address` from the place of the file that holds it.

@@ -8,6 +8,7 @@ use duta_types::clip;
 use serde_json::{Map, Value, json};
 
 use super::Shape;
+use super::spelling::is_usable_pattern;
 
 /// The longest description of a field, in characters.
 const MAX_DESCRIPTION: usize = 1000;
@@ -21,11 +22,7 @@ pub(crate) struct Patterns(HashMap<String, bool>);
 
 impl Patterns {
     pub(super) fn usable(&mut self, pattern: &str) -> bool {
-        // `/^...$/` is a literal of some programming language. It compiles, and matches nothing.
-        *self.0.entry(pattern.to_owned()).or_insert_with(|| {
-            !pattern.starts_with("/^")
-                && jsonschema::draft202012::new(&json!({ "pattern": pattern })).is_ok()
-        })
+        *self.0.entry(pattern.to_owned()).or_insert_with(|| is_usable_pattern(pattern))
     }
 }
 
@@ -99,6 +96,15 @@ pub(super) fn rules(shape: &Shape, patterns: &mut Patterns) -> Map<String, Value
 pub(crate) fn prose(text: &str) -> Option<Value> {
     let text = text.trim();
     (!text.is_empty()).then(|| clip(text, MAX_DESCRIPTION).into())
+}
+
+/// Puts `note` at the end of the description of `schema`.
+pub(crate) fn add_note(schema: &mut Value, note: &str) {
+    let note = clip(note, MAX_DESCRIPTION);
+    schema["description"] = match schema["description"].as_str() {
+        Some(own) => format!("{own}\n\n{note}").into(),
+        None => note.into(),
+    };
 }
 
 /// `value` as one of `types`. Authors quote numbers, and leave strings that look like them bare.

@@ -5,14 +5,17 @@
 //! what lies beyond it accepts any value of its type. Every departure from the document is in that
 //! direction: input that the API would take is never refused.
 
+mod additions;
 mod keywords;
 mod shape;
+pub mod spelling;
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-pub(crate) use keywords::{Patterns, fit, prose};
+pub(crate) use additions::{Additions, MAX_ADDITIONS};
+pub(crate) use keywords::{Patterns, add_note, fit, prose};
 pub(crate) use shape::{Fields, Shape};
 
 use crate::error::Reason;
@@ -52,6 +55,8 @@ struct Entry<'a> {
     uses: usize,
     keywords: Map<String, Value>,
     children: Vec<(Slot<'a>, Id)>,
+    /// The name of its discriminator, and what is added to that property's description.
+    discriminator: Option<(&'a str, String)>,
     /// Its name under `$defs`, once it is there.
     defined_as: Option<String>,
 }
@@ -62,6 +67,8 @@ enum Slot<'a> {
     Only(&'static str),
     Listed(&'static str),
     Named(&'static str, &'a str),
+    /// One of several schemas that subtypes give the property of this name.
+    Alternative(&'a str),
 }
 
 impl<'a, 'p> Schemas<'a, 'p> {
@@ -154,6 +161,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
             uses: 1,
             keywords,
             children,
+            discriminator: None,
             defined_as: None,
         });
         id
@@ -174,9 +182,21 @@ impl<'a, 'p> Schemas<'a, 'p> {
 
     fn explore_object(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
         let Fields { offered, required } = shape.fields()?;
+        let most = MAX_ADDITIONS.min(self.budget / (16 * MEMBER));
+        let Additions { fields: added, is_complete, discriminator } =
+            shape.additions(&offered, most);
         for (name, field) in offered {
             self.attach(id, Slot::Named("properties", name), field);
         }
+        for (name, field) in &added {
+            let slot = match added.iter().filter(|(other, _)| other == name).count() {
+                1 => Slot::Named("properties", name),
+                _ => Slot::Alternative(name),
+            };
+            self.attach(id, slot, field.clone());
+        }
+        self.spend(discriminator.as_ref().map_or(0, |(_, note)| note.len()));
+        self.entries[id.0].discriminator = discriminator;
         if !required.is_empty() {
             self.entries[id.0].keywords.insert("required".into(), required.into());
         }
@@ -189,7 +209,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
             }
             self.attach(id, Slot::Named("patternProperties", pattern), Shape::of([schema])?);
         }
-        match shape.get("additionalProperties") {
+        match shape.get("additionalProperties").filter(|_| is_complete) {
             Some(more) if more.value.is_boolean() => {
                 self.entries[id.0]
                     .keywords
@@ -214,7 +234,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
     }
 
     fn attach(&mut self, parent: Id, slot: Slot<'a>, mut shape: Shape<'a>) {
-        if let Slot::Named(_, name) = slot {
+        if let Slot::Named(_, name) | Slot::Alternative(name) = slot {
             shape.name = shape.name.or(Some(name));
         }
         let is_choice = shape.has_choice();
@@ -237,6 +257,14 @@ impl<'a, 'p> Schemas<'a, 'p> {
                 Slot::Named(keyword, name) => {
                     out.entry(keyword).or_insert(json!({}))[name] = child.into()
                 }
+                Slot::Alternative(name) => {
+                    let child = Value::from(child);
+                    match &mut out.entry("properties").or_insert(json!({}))[name]["anyOf"] {
+                        Value::Array(list) if list.contains(&child) => {}
+                        Value::Array(list) => list.push(child),
+                        absent => *absent = json!([child]),
+                    }
+                }
                 Slot::Listed(keyword) => {
                     // A variant inherits its parent's description, which need not be said twice.
                     child.retain(|key, value| {
@@ -247,6 +275,11 @@ impl<'a, 'p> Schemas<'a, 'p> {
                     }
                 }
             }
+        }
+        if let Some((name, note)) = &self.entries[id.0].discriminator
+            && let Some(property) = out.get_mut("properties").and_then(|all| all.get_mut(name))
+        {
+            add_note(property, note);
         }
         if or_null && let Some(Value::Array(variants)) = out.get_mut("anyOf") {
             variants.push(json!({ "type": "null" }));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::spelling::type_name;
 use crate::document::Node;
 use crate::error::Reason;
 
@@ -17,7 +18,8 @@ pub(super) const MAX_VARIANTS: usize = 128;
 const LINKS: [&str; 3] = ["$ref", "allOf", "discriminator"];
 
 /// Keywords by which a schema without a `type` is known to mean an object.
-const OBJECT_KEYWORDS: [&str; 3] = ["properties", "patternProperties", "additionalProperties"];
+const OBJECT_KEYWORDS: [&str; 4] =
+    ["properties", "patternProperties", "additionalProperties", "discriminator"];
 
 /// Keywords that describe a value without restricting it.
 pub(super) const ANNOTATIONS: [&str; 6] =
@@ -29,7 +31,7 @@ pub(super) const ANNOTATIONS: [&str; 6] =
 /// the API still checks what it is sent.
 #[derive(Clone, Default)]
 pub(crate) struct Shape<'a> {
-    parts: Vec<Node<'a>>,
+    pub(super) parts: Vec<Node<'a>>,
     /// The last word of the first `$ref` that led here.
     pub(super) name: Option<&'a str>,
 }
@@ -76,7 +78,9 @@ impl<'a> Shape<'a> {
 
     pub(crate) fn identity(&self) -> Identity {
         let telling = self.parts.iter().filter(|part| !has_only(part, |key| LINKS.contains(&key)));
-        telling.map(|part| std::ptr::from_ref(part.value)).collect()
+        // A parent and a subtype that adds nothing differ in what may extend them.
+        let parent = self.parent().filter(|parent| parent.subtypes().next().is_some());
+        telling.copied().chain(parent).map(|part| std::ptr::from_ref(part.value)).collect()
     }
 
     /// The part that has the last word on `keyword`.
@@ -101,7 +105,7 @@ impl<'a> Shape<'a> {
         Self::of(self.parts.iter().filter_map(|part| part.get(keyword)))
     }
 
-    /// The JSON types that it names, leaving out words that JSON Schema does not have.
+    /// The JSON types that it names. With a word that names no type, it may be of any.
     pub(crate) fn types(&self) -> Vec<&'static str> {
         const TYPES: [&str; 7] =
             ["string", "integer", "number", "boolean", "array", "object", "null"];
@@ -111,9 +115,8 @@ impl<'a> Shape<'a> {
             Some(name) => std::slice::from_ref(name),
             None => &[],
         };
-        // An unquoted `null` in YAML is not the word.
-        let has = |kind: &&str| named.iter().any(|name| name.as_str().unwrap_or("null") == *kind);
-        TYPES.into_iter().filter(has).collect()
+        let named = named.iter().map(type_name).collect::<Option<Vec<_>>>().unwrap_or_default();
+        TYPES.into_iter().filter(|kind| named.contains(kind)).collect()
     }
 
     pub(crate) fn is_nullable(&self) -> bool {
@@ -156,15 +159,20 @@ impl<'a> Shape<'a> {
         }
         let mut offered = Vec::new();
         let mut settled = HashSet::new();
+        let mut marked = Vec::new();
+        let discriminator = self.discriminator();
         for name in names {
             let shape = Self::of(schemas[name].iter().copied())?;
-            if shape.flag("readOnly") {
+            // Without its discriminator, the API cannot tell which subtype it is sent.
+            if shape.flag("readOnly") && discriminator != Some(name) {
                 settled.insert(name);
             } else {
+                // Draft 3 has `required: true` on the property, and many authors still write it.
+                marked.extend(shape.flag("required").then_some(name));
                 offered.push((name, shape));
             }
         }
-        let required = self.parts.iter().flat_map(|part| part.texts("required"));
+        let required = self.parts.iter().flat_map(|part| part.texts("required")).chain(marked);
         Ok(Fields { offered, required: required.filter(|name| settled.insert(name)).collect() })
     }
 

@@ -195,3 +195,29 @@ fn any_text_arrives_as_the_one_value_that_it_was_given_for() {
         prop_assert_eq!(url.query_pairs().collect::<Vec<_>>(), [("q".into(), query.as_str().into())]);
     });
 }
+
+#[tokio::test]
+async fn a_null_inside_an_object_or_an_array_is_left_out() {
+    let mock = Mock::start().await;
+    for (style, explode, value, expected) in [
+        ("deepObject", true, json!({ "a": 1, "b": null }), "/?v%5Ba%5D=1"),
+        ("form", true, json!({ "a": 1, "b": null }), "/?a=1"),
+        ("form", false, json!([1, null, 2]), "/?v=1,2"),
+        ("form", false, json!({ "b": null }), "/"),
+    ] {
+        let parameter = json!({ "name": "v", "in": "query", "style": style, "explode": explode });
+        let operation = mock.operation(get("/", json!([parameter]))).await;
+        assert_eq!(mock.sent(&operation, json!({ "v": value })).await.target, expected);
+    }
+}
+
+#[tokio::test]
+async fn an_idempotency_key_may_be_given_and_is_never_required() {
+    let mock = Mock::start().await;
+    for name in ["Idempotency-Key", "idempotency-key"] {
+        let parameter = json!({ "name": name, "in": "header", "required": true });
+        let operation = mock.operation(get("/", json!([parameter]))).await;
+        assert!(accepts(&operation, &json!({})));
+        assert_eq!(mock.sent(&operation, json!({ name: "k" })).await.header(name), Some("k"));
+    }
+}

@@ -159,3 +159,29 @@ async fn the_size_limit_counts_all_files_together() {
         assert_says(within(limit).await.unwrap_err(), &[&format!("{limit} bytes"), "max_document"]);
     }
 }
+
+#[tokio::test]
+async fn a_reference_is_followed_wherever_it_plainly_leads() {
+    let count = json!({ "type": "integer" });
+    let within = |reference: &str| json!({ "items": { "$ref": reference } });
+    let nested = json!({ "items": { "$ref": "#/$defs/n" }, "$defs": { "n": count } });
+    let relative = json!({ "$id": "https://a.invalid/list", "items": { "$ref": "count" } });
+    for schema in [
+        within("#/definitions/Count"),
+        within("#components/schemas/Count"),
+        within("#old"),
+        nested,
+        relative,
+    ] {
+        let mut document = post("application/json", json!({ "schema": schema }));
+        document["components"]["schemas"] = json!({
+            "Count": { "$id": "https://a.invalid/count", "type": "integer" },
+            "Old": { "id": "#old", "type": "integer" },
+        });
+        let api = load(document, uncalled()).await.unwrap();
+        assert_eq!(
+            api.operations[0].input_schema["properties"]["body"]["items"], count,
+            "{schema}"
+        );
+    }
+}

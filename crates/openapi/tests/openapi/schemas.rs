@@ -30,6 +30,10 @@ async fn each_versions_keywords_mean_what_they_meant_there() {
         ),
         (json!({ "prefixItems": [{ "type": "string" }] }), json!(["a", 1]), json!([1])),
         (json!({ "not": { "type": "string" } }), json!(1), json!("a")),
+        (json!({ "properties": { "a": { "required": true } } }), json!({ "a": 1 }), json!({})),
+        (json!({ "type": ["String", "int"] }), json!(1), json!(1.5)),
+        (json!({ "type": "string", "pattern": "^[[:alpha:]]+$" }), json!("ab"), json!(1)),
+        (json!({ "type": "string", "pattern": "/[a-z]+/i" }), json!("AB"), json!(1)),
         (json!({ "pattern": "^a+$" }), json!("aa"), json!("b")),
         (json!({ "type": "string", "enum": [1, 2] }), json!("1"), json!("3")),
         (

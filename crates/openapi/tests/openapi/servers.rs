@@ -84,3 +84,22 @@ async fn a_fetched_document_cannot_name_a_private_server_unless_it_is_allowed() 
         Api::load(&mock.location("/api"), Options::default(), &private.allowed()).await.unwrap();
     assert_eq!(private.sent(&api.operations[0], "{}").await.target, "/a");
 }
+
+#[tokio::test]
+async fn an_operation_of_swagger_2_has_its_own_schemes() {
+    let mock = Mock::start().await;
+    let only = |scheme| json!({ "get": { "schemes": [scheme] } });
+    let document = json!({
+        "swagger": "2.0",
+        "host": mock.url.authority(),
+        "basePath": "/v1",
+        "schemes": ["https"],
+        "paths": { "/plain": only("http"), "/secure": only("https"), "/socket": only("wss") },
+    });
+    let api = load(&document, Options::default()).await.unwrap();
+    assert_eq!(mock.sent(find(&api, "get_plain"), "{}").await.target, "/v1/plain");
+    assert_says(&api.omitted[0].reason, &["/socket", "not wss"]);
+
+    let options = Options { headers: headers(&[("x-key", "s3cret")]), ..Options::default() };
+    assert_eq!(ids(&load(&document, options).await.unwrap()), ["get_secure"]);
+}
