@@ -88,7 +88,8 @@ fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, Stri
     });
     let asker = Some(Arc::clone(&tool) as _);
     let handler = move |input, job| Box::pin(Arc::clone(&tool).call(input, job)) as _;
-    let skill = Skill::with_schema(profile, &listed["inputSchema"], Arc::new(handler));
+    let schema = crate::schema::for_callers(&listed["inputSchema"]);
+    let skill = Skill::with_schema(profile, &schema, Arc::new(handler));
     if let Some(Err(why)) = skill.schema().map(|schema| schema.validator()) {
         return Err(format!("its input schema cannot be used: {}", clip(why, 200)));
     }

@@ -7,7 +7,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
 
-use super::Schema;
+use super::{OR_BEYOND_ASCII, Schema};
 use crate::nearest;
 
 const MAX_SHOWN: usize = 8;
@@ -76,10 +76,8 @@ impl Faults {
                 self.sentences.push(format!("{} is missing", names.join(" or ")));
             }
             _ => {
-                let problem = clip(
-                    &error.masked_with(clip(&input.render(error.instance()), 60)).to_string(),
-                    300,
-                );
+                let problem = error.masked_with(clip(&input.render(error.instance()), 60));
+                let problem = clip(&problem.to_string().replace(OR_BEYOND_ASCII, ""), 300);
                 let subject = if place.is_empty() {
                     "the input".to_owned()
                 } else {

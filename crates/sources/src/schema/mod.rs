@@ -2,23 +2,36 @@
 
 mod coerce;
 mod faults;
+mod nulls;
+mod references;
 mod sample;
+#[cfg(test)]
+mod tests;
+mod upgrade;
 mod view;
+mod walk;
 
 use std::sync::OnceLock;
 
 use duta_types::{Exact, Json};
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(crate) use faults::Faults;
 pub(crate) use sample::sample;
+pub(crate) use upgrade::for_callers;
 
 use crate::wording::list;
 use view::View;
 
 /// An input of more values than this is told only of its first fault.
 const MAX_EXPLAINED: usize = 2000;
+
+/// Ends a pattern that has `\w`, so that text beyond ASCII matches it too.
+///
+/// In JSON Schema that class has only ASCII, but in Python, .NET and Rust it has every letter, and a
+/// schema does not say which language enforces it.
+const OR_BEYOND_ASCII: &str = r"|[^\x00-\x7F]";
 
 /// It is compiled when first used: a large API has thousands, and most are never called.
 pub(crate) struct Schema {
@@ -36,11 +49,14 @@ impl Schema {
         &self.json
     }
 
-    /// Coerces `input` where that loses nothing, and checks it.
+    /// Checks `input`, after leaving out the nulls that mean no value and coercing what loses nothing.
     pub(crate) fn check(&self, input: &mut Exact) -> Result<(), Faults> {
         let validator = self.validator().map_err(Faults::unusable)?;
         // An input that is valid as it stands keeps its types, whatever else it could be read as.
-        let was_valid = validator.is_valid(&input.value);
+        let was_valid = validator.is_valid(&input.value) || {
+            nulls::drop_nulls(&mut input.value, &self.view());
+            validator.is_valid(&input.value)
+        };
         coerce::coerce(input, &self.view(), !was_valid);
         if was_valid || validator.is_valid(&input.value) {
             return Ok(());
@@ -55,10 +71,10 @@ impl Schema {
 
     /// The compiled schema, or why there is none.
     pub(crate) fn validator(&self) -> Result<&Validator, &str> {
-        // The official TypeScript SDK for MCP writes this draft, whose tuples 2020-12 refuses.
-        let compile = || match self.tree()["$schema"].as_str() {
-            Some(draft) if draft.contains("/draft-07/") => jsonschema::draft7::new(self.tree()),
-            _ => jsonschema::draft202012::new(self.tree()),
+        let compile = || {
+            let mut schema = self.tree().clone();
+            walk::each_mut(&mut schema, &mut widen_pattern);
+            jsonschema::draft202012::new(&schema)
         };
         let compiled = self.validator.get_or_init(|| compile().map_err(|error| error.to_string()));
         compiled.as_ref().map_err(String::as_str)
@@ -97,8 +113,17 @@ impl Schema {
         View::new(self.tree())
     }
 
+    /// The schema as JSON Schema 2020-12, whichever draft it was written in.
     pub(crate) fn tree(&self) -> &Value {
-        self.tree.get_or_init(|| self.json.to().unwrap_or_default())
+        self.tree.get_or_init(|| upgrade::upgrade(self.json.to().unwrap_or_default()))
+    }
+}
+
+fn widen_pattern(keywords: &mut Map<String, Value>) {
+    if let Some(Value::String(pattern)) = keywords.get_mut("pattern")
+        && pattern.contains(r"\w")
+    {
+        pattern.push_str(OR_BEYOND_ASCII);
     }
 }
 

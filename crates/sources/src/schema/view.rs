@@ -1,9 +1,13 @@
 //! All that a schema says about one place in an input, through its references and compositions.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// A schema that fans out further than this is viewed in part. The validator still sees all of it.
 const MAX_PARTS: usize = 64;
+
+/// How many schemas are asked whether one field may be null. References can go round in circles.
+const MAX_STEPS: usize = 512;
 
 pub(super) struct View<'a> {
     root: &'a Value,
@@ -30,10 +34,8 @@ impl<'a> View<'a> {
             let members = |keyword| part[keyword].as_array().into_iter().flatten();
             let alternatives =
                 |keyword| members(keyword).take(if self.narrow { 1 } else { MAX_PARTS });
-            let target =
-                part["$ref"].as_str().and_then(|to| self.root.pointer(to.strip_prefix('#')?));
             let inner = members("allOf").chain(alternatives("anyOf")).chain(alternatives("oneOf"));
-            for schema in target.into_iter().chain(inner) {
+            for schema in self.target(part).into_iter().chain(inner) {
                 if !parts.iter().any(|known| std::ptr::eq(*known, schema)) {
                     parts.push(schema);
                 }
@@ -41,6 +43,36 @@ impl<'a> View<'a> {
             next += 1;
         }
         Self { parts, ..*self }
+    }
+
+    fn target(&self, schema: &Value) -> Option<&'a Value> {
+        let fragment = schema["$ref"].as_str()?.strip_prefix('#')?;
+        self.root.pointer(&percent_decode_str(fragment).decode_utf8_lossy())
+    }
+
+    /// Whether the field `name` is described, and none of its descriptions lets it be null.
+    pub(super) fn refuses_null_in(&self, name: &str) -> bool {
+        let mut schemas = self.all("properties").filter_map(|all| all.get(name)).peekable();
+        schemas.peek().is_some() && schemas.all(|it| self.refuses_null(it, &mut { MAX_STEPS }))
+    }
+
+    /// Once it has no `steps` left, it takes null to be allowed and leaves that to the validator.
+    fn refuses_null(&self, schema: &Value, steps: &mut usize) -> bool {
+        let Some(left) = steps.checked_sub(1) else { return false };
+        *steps = left;
+        let list = |keyword: &str| schema[keyword].as_array();
+        let mut refuses = |inner: &Value| self.refuses_null(inner, steps);
+        schema == false
+            || schema["type"].as_str().is_some_and(|kind| kind != "null")
+            || list("type").is_some_and(|kinds| kinds.iter().all(|kind| kind != "null"))
+            || list("enum").is_some_and(|members| !members.contains(&Value::Null))
+            || schema.get("const").is_some_and(|only| !only.is_null())
+            || schema["not"].as_object().is_some_and(|it| {
+                it.is_empty() || it.get("type").is_some_and(|kind| kind == "null")
+            })
+            || self.target(schema).is_some_and(&mut refuses)
+            || list("allOf").is_some_and(|parts| parts.iter().any(&mut refuses))
+            || ["anyOf", "oneOf"].into_iter().filter_map(list).any(|it| it.iter().all(&mut refuses))
     }
 
     pub(super) fn is_empty(&self) -> bool {
