@@ -51,7 +51,7 @@ impl Loader<'_> {
                 headers.values_mut().for_each(|value| value.set_sensitive(true));
                 // Hosted servers often take their key in the query.
                 let in_url = url.authority().contains('@') || url.query().is_some();
-                let (url, connector) = (url.clone(), self.connector.clone());
+                let (url, connector) = (url.clone(), self.connector_for(source).map_err(wrong)?);
                 let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(Some(&url)));
                 let tokens = tokens.transpose().map_err(wrong)?;
                 tokens.iter().for_each(|tokens| super::secrets::hide_tokens(tokens, &redactor));

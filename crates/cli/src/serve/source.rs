@@ -73,7 +73,8 @@ impl Loader<'_> {
         }
         let mut offer = match (&source.openapi, &source.exec) {
             (Some(document), _) => {
-                self.api(source, &Location::new(document, directory), &redactor).await?
+                let connector = self.connector_for(source).map_err(wrong)?;
+                self.api(source, &Location::new(document, directory), &redactor, connector).await?
             }
             (_, Some(words)) => self.command(source, words, directory).map_err(wrong)?,
             _ => {
@@ -85,11 +86,21 @@ impl Loader<'_> {
         Ok(offer)
     }
 
+    /// The way out for `source`, which trusts its `ca_cert` too.
+    pub(super) fn connector_for(&self, source: &Source) -> Result<Connector, String> {
+        let Some(file) = &source.ca_cert else { return Ok(self.connector.clone()) };
+        let file = self.origin.directory().join(file);
+        let unusable = |why: &str| format!("cannot use the CA file {}: {why}", file.display());
+        let pem = std::fs::read(&file).map_err(|error| unusable(&error.to_string()))?;
+        self.connector.clone().trusting(&pem).ok_or_else(|| unusable("it holds no PEM certificate"))
+    }
+
     async fn api(
         &self,
         source: &Source,
         location: &Location,
         redactor: &Arc<Redactor>,
+        connector: Connector,
     ) -> Result<Offer, Problem> {
         let mut options = self.api_options.clone();
         options.base_url = source.base_url.as_ref().map(|url| url.0.0.clone());
@@ -100,7 +111,7 @@ impl Loader<'_> {
         let spinner =
             indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
         spinner.enable_steady_tick(Duration::from_millis(100));
-        let api = Api::load(location, options, &self.connector).await;
+        let api = Api::load(location, options, &connector).await;
         spinner.finish_and_clear();
         let api = api.map_err(|error| error.to_string())?;
 
@@ -112,7 +123,7 @@ impl Loader<'_> {
         let mut operations = api.operations;
         operations.iter_mut().for_each(|operation| operation.id.insert_str(0, prefix));
         let settings = openapi::Settings {
-            connector: self.connector.clone(),
+            connector,
             tokens,
             max_reply: self.api_options.max_reply,
             job_timeout: self.job_timeout,
@@ -229,7 +240,7 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
         ("base_url", source.base_url.is_some(), api),
         ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
         ("oauth", source.oauth.is_some(), api || upstream || (tools && !is_child)),
-        ("ca_cert", source.ca_cert.is_some(), upstream),
+        ("ca_cert", source.ca_cert.is_some(), api || upstream || (tools && !is_child)),
         ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),
