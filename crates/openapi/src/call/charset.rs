@@ -78,8 +78,8 @@ impl Charset {
         let mut out = String::new();
         while let Some(start) = escaped.find('%').filter(|_| !self.is_utf8()) {
             let (plain, rest) = escaped.split_at(start);
-            let escapes = rest.as_bytes().chunks_exact(3).take_while(|it| it[0] == b'%').count();
-            let Some((run, rest)) = rest.split_at_checked(3 * escapes.max(1)) else { break };
+            let escapes = rest.as_bytes().chunks(3).take_while(|it| it[0] == b'%').count();
+            let Some((run, rest)) = rest.split_at_checked(3 * escapes) else { break };
             out.push_str(plain);
             out += &escape_bytes(&self.encode(&percent_decode_str(run).decode_utf8_lossy())?);
             escaped = rest;

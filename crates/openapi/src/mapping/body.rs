@@ -70,7 +70,7 @@ impl<'a> Mapper<'a> {
         if offers.is_empty() || (is_unusual && holder.flag("required") != Some(true)) {
             return Ok(None);
         }
-        let mut body = choose(&offers)?;
+        let mut body = choose(&offers, self.max_additions)?;
         body.whole.description = holder.text("description");
         // `required` is often forgotten. A body that is meant to be optional says so, or is nullable.
         let needs_fields = body.object.as_ref().is_some_and(Object::is_needed);
@@ -107,11 +107,14 @@ impl<'a> Mapper<'a> {
 }
 
 /// How the value of a parameter that is `in: querystring` becomes the query.
-pub(super) fn query_string(parameter: Node) -> Result<QueryString, Reason> {
+pub(super) fn query_string(parameter: Node, max_additions: usize) -> Result<QueryString, Reason> {
     let (media_type, media) = parameter.entries("content").next().unwrap_or((FORM, parameter));
     let charset = Charset::of(media_type)?;
     Ok(match duta_types::essence(media_type) {
-        FORM => QueryString::Form(describe(&Offer { media_type, media })?.encodings, charset),
+        FORM => QueryString::Form(
+            describe(&Offer { media_type, media }, max_additions)?.encodings,
+            charset,
+        ),
         "text/plain" => QueryString::Pairs,
         essence if essence.parse().is_ok_and(|essence| is_json(&essence)) => QueryString::Json,
         _ => QueryString::Text,
@@ -119,18 +122,19 @@ pub(super) fn query_string(parameter: Node) -> Result<QueryString, Reason> {
 }
 
 /// The best offer: JSON before forms before raw bytes, unless only a form can carry a file.
-fn choose<'a>(offers: &[Offer<'a>]) -> Result<Described<'a>, Reason> {
+fn choose<'a>(offers: &[Offer<'a>], max_additions: usize) -> Result<Described<'a>, Reason> {
     let rank = |body: &Described| {
         let has_uploads = body.object.as_ref().is_some_and(Object::has_uploads);
         let is_narrow = !Charset::of(&body.media_type).is_ok_and(|charset| charset.is_utf8());
         (!has_uploads, body.format, is_narrow, !body.media_type.starts_with(JSON))
     };
-    let (usable, unusable): (Vec<_>, Vec<_>) = offers.iter().map(describe).partition(Result::is_ok);
+    let (usable, unusable): (Vec<_>, Vec<_>) =
+        offers.iter().map(|offer| describe(offer, max_additions)).partition(Result::is_ok);
     let best = usable.into_iter().flatten().min_by_key(rank);
     best.ok_or_else(|| unusable.into_iter().find_map(Result::err).unwrap_or_default())
 }
 
-fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
+fn describe<'a>(offer: &Offer<'a>, max_additions: usize) -> Result<Described<'a>, Reason> {
     let media = offer.media.follow()?;
     let item = media.get("itemSchema");
     let shape = Shape::of(item.or(media.get("schema")))?;
@@ -141,9 +145,9 @@ fn describe<'a>(offer: &Offer<'a>) -> Result<Described<'a>, Reason> {
     let mut whole = Field::new(BODY, shape.clone());
     whole.example = example(media).or_else(|| Some(shape.get("example")?.value));
     let mut object = match format {
-        Format::Json => Object::of(&shape, whole.example)?,
+        Format::Json => Object::of(&shape, whole.example, max_additions)?,
         Format::Form | Format::Multipart => {
-            Some(Object::of(&shape, whole.example)?.unwrap_or_else(Object::any))
+            Some(Object::of(&shape, whole.example, max_additions)?.unwrap_or_else(Object::any))
         }
         Format::Sequence | Format::Text | Format::Upload => None,
     };

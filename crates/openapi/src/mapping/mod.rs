@@ -31,6 +31,12 @@ const SCHEMA_BUDGET: usize = 256 << 20;
 /// The least and the most of that for one operation.
 const SCHEMA_SHARE: (usize, usize) = (8 << 10, 2 << 20);
 
+/// How many subtypes and added fields one object may list. With more, it takes any field.
+const MAX_ADDITIONS: usize = 1000;
+
+/// The same for one object of each operation together, since each field leads to more schemas.
+const ADDITIONS_BUDGET: usize = 100_000;
+
 const MAX_NAME: usize = 200;
 const MAX_DESCRIPTION: usize = 2000;
 
@@ -67,6 +73,7 @@ pub(crate) fn map(
         endpoint: Arc::new(endpoint),
         patterns: Patterns::default(),
         budget: SCHEMA_BUDGET,
+        max_additions: MAX_ADDITIONS.min(ADDITIONS_BUDGET / listed.len().max(1)),
     };
     let mut operations = Vec::new();
     for (index, one) in listed.iter().enumerate() {
@@ -100,6 +107,7 @@ struct Mapper<'a> {
     patterns: Patterns,
     /// What is left of [`SCHEMA_BUDGET`].
     budget: usize,
+    max_additions: usize,
 }
 
 impl<'a> Mapper<'a> {
@@ -121,7 +129,7 @@ impl<'a> Mapper<'a> {
 
         // Most operations need far less than an even share, so each may take several.
         let share = (self.budget / remaining * 4).clamp(SCHEMA_SHARE.0, SCHEMA_SHARE.1);
-        let schemas = Schemas::new(share, &mut self.patterns);
+        let schemas = Schemas::new(share, self.max_additions, &mut self.patterns);
         let input = input::assemble(&mut parameters, body, schemas)?;
         self.budget = self.budget.saturating_sub(share - input.unspent);
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::input::{Field, Kind};
 use crate::error::Reason;
-use crate::schema::{Additions, Fields, MAX_ADDITIONS, Shape};
+use crate::schema::{Additions, Fields, Shape};
 
 /// Where the body is one of several objects, it has the fields of them all.
 #[derive(Default)]
@@ -29,6 +29,7 @@ impl<'a> Object<'a> {
     pub(super) fn of(
         shape: &Shape<'a>,
         example: Option<&'a Value>,
+        max_additions: usize,
     ) -> Result<Option<Self>, Reason> {
         let Some(variants) = shape.variants()? else { return Ok(None) };
         let (nulls, variants): (Vec<_>, Vec<_>) =
@@ -43,7 +44,7 @@ impl<'a> Object<'a> {
         for variant in &variants {
             let Fields { offered, required } = variant.fields()?;
             let Additions { fields: added, is_complete, discriminator } =
-                variant.additions(&offered, MAX_ADDITIONS);
+                variant.additions(&offered, max_additions);
             if !is_complete {
                 object.others = Some(Shape::default());
             } else if let Some(others) = others(variant)? {

@@ -224,7 +224,8 @@ impl<'a> Mapper<'a> {
                 "query" => Place::Query,
                 "querystring" => {
                     let (mut parameter, field) = self.offer(one, Place::Query)?;
-                    parameter.query_string = Some(Box::new(query_string(one.node)?));
+                    parameter.query_string =
+                        Some(Box::new(query_string(one.node, self.max_additions)?));
                     offered.push((parameter, field));
                     continue;
                 }

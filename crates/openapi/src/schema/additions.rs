@@ -6,9 +6,6 @@ use std::collections::HashSet;
 use super::Shape;
 use crate::document::Node;
 
-/// How many subtypes and added fields are listed together. With more, the object takes any field.
-pub(crate) const MAX_ADDITIONS: usize = 1000;
-
 pub(crate) struct Additions<'a> {
     /// None is required. A name comes once for each schema that it is given.
     pub(crate) fields: Vec<(&'a str, Shape<'a>)>,
@@ -29,7 +26,8 @@ struct Gathering<'s, 'a> {
 }
 
 impl<'a> Shape<'a> {
-    /// What may be added to the fields that it has `offered`, if that is no more than `most`.
+    /// What may be added to the fields that it has `offered`, if the subtypes and their fields
+    /// are no more than `most` together.
     pub(crate) fn additions(&self, offered: &[(&'a str, Self)], most: usize) -> Additions<'a> {
         let discriminator = self.discriminator();
         let mut additions =

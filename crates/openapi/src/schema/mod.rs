@@ -14,7 +14,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-pub(crate) use additions::{Additions, MAX_ADDITIONS};
+pub(crate) use additions::Additions;
 pub(crate) use keywords::{Patterns, add_note, fit, prose};
 pub(crate) use shape::{Fields, Shape};
 
@@ -38,6 +38,8 @@ pub(crate) struct Schemas<'a, 'p> {
     known: HashMap<(Identity, bool), Id>,
     /// The bytes of memory that the written schemas may still take.
     budget: usize,
+    /// How many subtypes and added fields one object may list.
+    max_additions: usize,
     patterns: &'p mut Patterns,
     definitions: Map<String, Value>,
 }
@@ -72,11 +74,12 @@ enum Slot<'a> {
 }
 
 impl<'a, 'p> Schemas<'a, 'p> {
-    pub(crate) fn new(budget: usize, patterns: &'p mut Patterns) -> Self {
+    pub(crate) fn new(budget: usize, max_additions: usize, patterns: &'p mut Patterns) -> Self {
         Self {
             entries: Vec::new(),
             known: HashMap::new(),
             budget,
+            max_additions,
             patterns,
             definitions: Map::new(),
         }
@@ -182,7 +185,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
 
     fn explore_object(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
         let Fields { offered, required } = shape.fields()?;
-        let most = MAX_ADDITIONS.min(self.budget / (16 * MEMBER));
+        let most = self.max_additions.min(self.budget / (16 * MEMBER));
         let Additions { fields: added, is_complete, discriminator } =
             shape.additions(&offered, most);
         for (name, field) in offered {
