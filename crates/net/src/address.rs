@@ -40,14 +40,18 @@ const SPECIAL_V6: [Ipv6Net; 3] = [
 
 /// Whether `url` names this machine, as far as can be told without DNS.
 pub fn is_loopback(url: &Url) -> bool {
-    // Dialling the unspecified address reaches this machine too.
-    let local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
     match url.host() {
         Some(Host::Domain(name)) => is_localhost(name),
-        Some(Host::Ipv4(ip)) => local(ip.into()),
-        Some(Host::Ipv6(ip)) => local(ip.to_canonical()),
+        Some(Host::Ipv4(ip)) => is_this_machine(ip.into()),
+        Some(Host::Ipv6(ip)) => is_this_machine(ip.into()),
         None => false,
     }
+}
+
+pub(crate) fn is_this_machine(ip: IpAddr) -> bool {
+    let ip = ip.to_canonical();
+    // Dialling the unspecified address reaches this machine too.
+    ip.is_loopback() || ip.is_unspecified()
 }
 
 /// Whether `url` may name a public address, as far as can be told without DNS.

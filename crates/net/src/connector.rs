@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use url::Url;
+use http::header::HOST;
+use url::{Position, Url};
 
 use crate::pool::{Http, Lookup, Pool, Route, Tls};
-use crate::{Egress, NetError, NetErrorKind, Request, Response, is_loopback, redirect};
+use crate::proxy::{Passage, Proxies};
+use crate::{Egress, NetError, NetErrorKind, Request, Response, redirect};
 
 const MAX_PROBES: usize = 5;
 /// A connection that broke later than this was not turned away at its handshake.
@@ -28,16 +30,19 @@ pub struct Connector {
     /// Takes the place of `pool` for typed addresses, and shows a client certificate.
     identified: Option<Arc<Pool>>,
     tls: Tls,
+    proxies: Proxies,
 }
 
 impl Connector {
-    /// A connector with this allow list. CA certificates are not read until they are needed.
+    /// A connector with this allow list, and the proxies that the environment names. CA
+    /// certificates are not read until they are needed.
     pub fn new(egress: Egress) -> Result<Self, NetError> {
         let pool = Pool::new(egress);
-        pool.client(Route::Direct, Tls::Unused, Http::One).map_err(|error| {
+        pool.client(Route::Open, Tls::Unused, Http::One, None).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
-        Ok(Self { pool: Arc::new(pool), identified: None, tls: Tls::Verified })
+        let proxies = Proxies::from_environment();
+        Ok(Self { pool: Arc::new(pool), identified: None, tls: Tls::Verified, proxies })
     }
 
     /// Accepts any TLS certificate. For development only.
@@ -59,7 +64,7 @@ impl Connector {
         let mut pool = Pool::new(Egress::clone(&self.pool.egress));
         pool.authorities.clone_from(&self.pool.authorities);
         pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
-        pool.client(Route::Direct, Tls::Unused, Http::One).ok()?;
+        pool.client(Route::Open, Tls::Unused, Http::One, None).ok()?;
         Some(Self { identified: Some(Arc::new(pool)), ..self })
     }
 
@@ -67,7 +72,11 @@ impl Connector {
     pub fn resolving(self, lookup: Arc<dyn Lookup>) -> Self {
         let mut pool = Pool::new(Egress::clone(&self.pool.egress));
         (pool.authorities, pool.lookup) = (self.pool.authorities.clone(), Some(lookup));
-        Self { pool: Arc::new(pool), ..self }
+        Self { pool: Arc::new(pool), ..self }.through(Proxies::default())
+    }
+
+    pub(crate) fn through(self, proxies: Proxies) -> Self {
+        Self { proxies, ..self }
     }
 
     /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied
@@ -125,16 +134,27 @@ impl Connector {
         spent: Duration,
     ) -> Result<Response, NetError> {
         let Request { method, url, headers, body, timeout, .. } = request;
-        let failed = |error| NetError::from_http(error, url);
+        let begun = Instant::now();
         let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
-        let route = match self.route(url, trust)? {
-            // A proxy reads plain requests itself, and expects them in HTTP/1.
-            Route::Proxied if (http, tls) == (Http::Two, Tls::Unused) => Route::Direct,
-            route => route,
+        let route = self.route(url, trust)?;
+        let passage = match (self.proxies.find(url, http), route) {
+            (None, _) => None,
+            (Some(proxy), Route::Open) => Some(Passage { proxy, pinned: None }),
+            (Some(proxy), Route::Guarded { .. }) => Box::pin(proxy.guard(url, &self.pool)).await?,
+        };
+        let proxy = passage.as_ref().map(|passage| &passage.proxy);
+        let pinned = passage.as_ref().and_then(|passage| passage.pinned.as_ref());
+        let failed = |error| match NetError::from_http(error, url) {
+            error if proxy.is_some() => error.through_proxy(),
+            error => error,
         };
         let pool = self.identified.as_ref().filter(|_| trust == Trust::Typed).unwrap_or(&self.pool);
-        let client = pool.client(route, tls, http).map_err(failed)?;
-        let mut outgoing = client.request(method.clone(), url.clone()).headers(headers.clone());
+        let client = pool.client(route, tls, http, proxy).map_err(failed)?;
+        let mut outgoing = client.request(method.clone(), pinned.unwrap_or(url).clone());
+        if pinned.is_some() {
+            outgoing = outgoing.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
+        }
+        outgoing = outgoing.headers(headers.clone());
         if !body.is_empty() {
             outgoing = outgoing.body(body.clone());
         } else if matches!(method.as_str(), "POST" | "PUT" | "PATCH") {
@@ -142,17 +162,20 @@ impl Connector {
             outgoing = outgoing.header(http::header::CONTENT_LENGTH, 0);
         }
         if let Some(timeout) = timeout {
-            outgoing = outgoing.timeout(timeout.saturating_sub(spent));
+            outgoing = outgoing.timeout(timeout.saturating_sub(spent + begun.elapsed()));
         }
         let started = Instant::now();
         let error = match outgoing.send().await {
-            Ok(inner) => return Ok(Response { inner, last_redirect: None }),
+            Ok(inner) => {
+                let unpinned = pinned.map(|_| Box::new(url.clone()));
+                return Ok(Response { inner, unpinned, last_redirect: None });
+            }
             Err(error) => failed(error),
         };
         let may_hide_alert = (error.kind(), trust) == (NetErrorKind::Broken, Trust::Typed)
             && tls != Tls::Unused
             && started.elapsed() < HANDSHAKE_TIME;
-        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::OneUnused) {
+        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::OneUnused, proxy) {
             return Err(Box::pin(certificate_refusal(client, url)).await.unwrap_or(error));
         }
         Err(error)
@@ -168,7 +191,7 @@ impl Connector {
         let egress = &self.pool.egress;
         // A name on the allow list is one that the operator typed.
         if trust == Trust::Typed || url.domain().is_some_and(|name| egress.names(name, port)) {
-            return Ok(if is_loopback(url) { Route::Direct } else { Route::Proxied });
+            return Ok(Route::Open);
         }
         if !egress.admits_host(&host, port) {
             return Err(NetError::private(url));
@@ -189,19 +212,4 @@ async fn certificate_refusal(client: reqwest::Client, url: &Url) -> Option<NetEr
         }
     }
     None
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_proxy_carries_neither_loopback_nor_a_supplied_address() {
-        let connector = Connector::new(Egress::new(["db.corp".parse().unwrap()])).unwrap();
-        let route = |url: &str, trust| connector.route(&url.parse().unwrap(), trust).unwrap();
-        assert_eq!(route("http://localhost/", Trust::Typed), Route::Direct);
-        assert_eq!(route("http://a.example/", Trust::Typed), Route::Proxied);
-        assert_eq!(route("http://a.example/", Trust::Supplied), Route::Guarded { port: None });
-        assert_eq!(route("http://db.corp/", Trust::Supplied), Route::Proxied);
-    }
 }

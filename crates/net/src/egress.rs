@@ -9,6 +9,9 @@ use url::Host;
 
 use crate::address::{destination, is_localhost, is_public};
 
+/// The rule that leaves it to a proxy to refuse the private addresses that only it can see.
+const TRUST_PROXY: &str = "proxy:*";
+
 /// An allow list. The default is empty, and admits public addresses only.
 #[derive(Clone, Debug, Default)]
 pub struct Egress {
@@ -49,6 +52,11 @@ impl Egress {
         self.on(Some(port)).any(|target| matches!(target, Target::Name(known) if known == name))
     }
 
+    /// Whether a proxy may be given a name whose address cannot be checked or kept to.
+    pub(crate) fn trusts_proxy(&self) -> bool {
+        self.rules.iter().any(|rule| rule.target == Target::Proxy)
+    }
+
     pub(crate) fn mentions(&self, port: u16) -> bool {
         self.rules.iter().any(|rule| rule.port == Some(port))
     }
@@ -65,7 +73,7 @@ impl FromIterator<EgressRule> for Egress {
     }
 }
 
-/// One entry of an allow list, parsed from `HOST`, `HOST:PORT` or a CIDR block.
+/// One entry of an allow list, parsed from `HOST`, `HOST:PORT`, a CIDR block or `proxy:*`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EgressRule {
     target: Target,
@@ -76,11 +84,13 @@ pub struct EgressRule {
 enum Target {
     Name(String),
     Net(IpNet),
+    Proxy,
 }
 
 impl fmt::Display for EgressRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.target, self.port) {
+            (Target::Proxy, _) => f.write_str(TRUST_PROXY),
             (Target::Name(name), None) => f.write_str(name),
             (Target::Name(name), Some(port)) => write!(f, "{name}:{port}"),
             (Target::Net(net), None) => net.fmt(f),
@@ -100,6 +110,9 @@ impl FromStr for EgressRule {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if let Ok(net) = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
             return Ok(Self { target: Target::Net(net), port: None });
+        }
+        if text == TRUST_PROXY {
+            return Ok(Self { target: Target::Proxy, port: None });
         }
         if text.contains("://") {
             return Err(EgressRuleError("a rule is not a URL"));

@@ -125,6 +125,16 @@ impl NetError {
         }
     }
 
+    /// Says that a proxy was used, and not which, since callers may read this.
+    pub(crate) fn through_proxy(self) -> Self {
+        match self.kind {
+            NetErrorKind::Connect => {
+                Self { message: format!("{self} (through the proxy)"), ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// The peer that redirected has seen the request, whatever became of the next hop.
     pub(crate) fn after_redirect(self) -> Self {
         Self { message: format!("after a redirect, {self}"), may_have_arrived: true, ..self }

@@ -8,6 +8,7 @@ mod connector;
 mod egress;
 mod error;
 mod pool;
+mod proxy;
 mod redirect;
 mod request;
 mod response;

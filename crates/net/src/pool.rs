@@ -13,20 +13,20 @@ use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use crate::Egress;
+use crate::address::is_localhost;
 use crate::error::NoAllowedAddress;
+use crate::proxy::Proxy;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Less than the time for which common servers keep an idle connection: 2 s in Gunicorn, and 5 s in
 /// Uvicorn, Node.js and Apache.
 const RECENTLY: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Route {
-    /// Never through a proxy.
-    Direct,
-    /// Through the proxy that the environment names, if any.
-    Proxied,
-    /// Through the guard, and never through a proxy, which would resolve the name by itself.
+    /// To any address.
+    Open,
+    /// To the addresses that the guard admits.
     ///
     /// A resolver is not told the port, so each port that a rule mentions has a client of its own.
     Guarded { port: Option<u16> },
@@ -68,8 +68,11 @@ pub(crate) struct Pool {
     pub(crate) authorities: Vec<reqwest::Certificate>,
     pub(crate) identity: Option<reqwest::Identity>,
     pub(crate) lookup: Option<Arc<dyn Lookup>>,
-    clients: Mutex<HashMap<(Route, Tls, Http), reqwest::Client>>,
+    clients: Mutex<HashMap<Kind, reqwest::Client>>,
 }
+
+/// What tells clients apart. The last says whether it uses a proxy, of which each scheme has one.
+type Kind = (Route, Tls, Http, bool);
 
 impl Pool {
     pub(crate) fn new(egress: Egress) -> Self {
@@ -87,23 +90,35 @@ impl Pool {
         route: Route,
         tls: Tls,
         http: Http,
+        proxy: Option<&Proxy>,
     ) -> reqwest::Result<reqwest::Client> {
-        if let Some(client) = self.clients.lock().get(&(route, tls, http)) {
+        let kind = (route, tls, http, proxy.is_some());
+        if let Some(client) = self.clients.lock().get(&kind) {
             return Ok(client.clone());
         }
-        let client = self.build(route, tls, http)?;
-        Ok(self.clients.lock().entry((route, tls, http)).or_insert(client).clone())
+        let client = self.build(route, tls, http, proxy)?;
+        Ok(self.clients.lock().entry(kind).or_insert(client).clone())
+    }
+
+    pub(crate) async fn addresses(&self, name: &str) -> std::io::Result<Vec<IpAddr>> {
+        addresses(self.lookup.as_deref(), name).await
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
-    fn build(&self, route: Route, tls: Tls, http: Http) -> reqwest::Result<reqwest::Client> {
+    fn build(
+        &self,
+        route: Route,
+        tls: Tls,
+        http: Http,
+        proxy: Option<&Proxy>,
+    ) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
         let builder = match tls {
-            Tls::Unused => builder.tls_certs_only([]),
-            Tls::Verified => builder.tls_certs_merge(self.authorities.clone()),
+            Tls::Unused if !proxy.is_some_and(Proxy::uses_tls) => builder.tls_certs_only([]),
+            Tls::Unused | Tls::Verified => builder.tls_certs_merge(self.authorities.clone()),
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
         let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
@@ -114,13 +129,14 @@ impl Pool {
             Http::Two => builder.http2_prior_knowledge(),
         };
         let lookup = self.lookup.clone();
-        match route {
-            Route::Direct => builder.no_proxy(),
-            Route::Proxied if lookup.is_none() => builder,
-            Route::Proxied => builder.no_proxy().dns_resolver(Resolver { lookup, guard: None }),
-            Route::Guarded { port } => {
-                let guard = Some((self.egress.clone(), port));
-                builder.no_proxy().dns_resolver(Resolver { lookup, guard })
+        let builder = builder.no_proxy();
+        match (proxy, route) {
+            // The proxy's own address is one that the operator typed.
+            (Some(proxy), _) => builder.proxy(proxy.for_all()?),
+            (None, Route::Open) if lookup.is_none() => builder,
+            (None, Route::Open) => builder.dns_resolver(Resolver { lookup, guard: None }),
+            (None, Route::Guarded { port }) => {
+                builder.dns_resolver(Resolver { lookup, guard: Some((self.egress.clone(), port)) })
             }
         }
         .build()
@@ -138,12 +154,7 @@ impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
         let Self { lookup, guard } = self.clone();
         Box::pin(async move {
-            let mut found = match lookup {
-                Some(lookup) => lookup.addresses(name.as_str()).await?,
-                None => {
-                    tokio::net::lookup_host((name.as_str(), 0)).await?.map(|it| it.ip()).collect()
-                }
-            };
+            let mut found = addresses(lookup.as_deref(), name.as_str()).await?;
             if let Some((egress, port)) = guard {
                 found.retain(|ip| egress.admits(*ip, port));
                 if found.is_empty() {
@@ -152,6 +163,13 @@ impl Resolve for Resolver {
             }
             Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
         })
+    }
+}
+
+async fn addresses(lookup: Option<&dyn Lookup>, name: &str) -> std::io::Result<Vec<IpAddr>> {
+    match lookup.filter(|_| !is_localhost(name)) {
+        Some(lookup) => lookup.addresses(name).await,
+        None => Ok(tokio::net::lookup_host((name, 0)).await?.map(|it| it.ip()).collect()),
     }
 }
 
@@ -168,7 +186,8 @@ mod tests {
         let port = listener.local_addr().unwrap().port();
         let url: url::Url = format!("http://localhost:{port}/").parse().unwrap();
         let pool = Pool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
-        let client = pool.client(Route::Guarded { port: None }, Tls::Unused, Http::One).unwrap();
+        let client =
+            pool.client(Route::Guarded { port: None }, Tls::Unused, Http::One, None).unwrap();
         let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
         assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
     }

@@ -22,6 +22,8 @@ pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 /// A reply whose headers have arrived.
 pub struct Response {
     pub(crate) inner: reqwest::Response,
+    /// The address that was asked for, where a proxy was given a checked one in its place.
+    pub(crate) unpinned: Option<Box<Url>>,
     pub(crate) last_redirect: Option<StatusCode>,
 }
 
@@ -47,7 +49,7 @@ impl Response {
 
     /// The address that answered, after any redirects.
     pub fn url(&self) -> &Url {
-        self.inner.url()
+        self.unpinned.as_deref().unwrap_or(self.inner.url())
     }
 
     /// The status of the last redirect that led here, if any did.

@@ -14,6 +14,7 @@ pub(crate) mod http;
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;
 pub(crate) mod mcp_source;
+mod network;
 mod payments;
 mod publishing;
 mod reload;
