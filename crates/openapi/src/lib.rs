@@ -1,6 +1,6 @@
 //! Reads an OpenAPI document and calls its operations. It knows nothing of A2A.
 //!
-//! [`Api::load`] reads Swagger 2.0, OpenAPI 3.0 or 3.1, and gives each [`Operation`] one input: a
+//! [`Api::load`] reads Swagger 2.0, OpenAPI 3.0 to 3.2, and gives each [`Operation`] one input: a
 //! JSON object with a self-contained JSON Schema. [`Operation::call`] turns such an input into the
 //! HTTP request that the document describes. The document itself is not kept.
 

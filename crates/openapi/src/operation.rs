@@ -23,7 +23,7 @@ pub struct Operation {
     pub description: String,
     /// Its tags.
     pub tags: Vec<String>,
-    /// Whether its method is `GET` or `HEAD`.
+    /// Whether its method is `GET`, `HEAD` or `QUERY`.
     pub read_only: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
     pub input_schema: Value,

@@ -27,7 +27,8 @@ async fn the_rules_are_applied_to_each_new_list() {
     assert_eq!(state(&http.say("m_count").await), "AUTH_REQUIRED");
 
     let writer = json!({ "name": "look", "inputSchema": { "type": "object" } });
-    let unusable = json!({ "name": "odd", "inputSchema": { "type": 7 }, "annotations": { "readOnlyHint": true } });
+    let unusable =
+        json!({ "name": "odd", "inputSchema": 7, "annotations": { "readOnlyHint": true } });
     list(&site, json!([writer, unusable, 7, reader("hidden"), reader("echo"), reader("new")]));
     once_listed(&http, "m_new").await;
     assert_eq!(skills(&http).await, ["m_count", "m_new", "m_echo"]);
