@@ -38,6 +38,8 @@ steps: asyncio.Queue[str] = asyncio.Queue()
 
 @app.post("/control", include_in_schema=False)
 async def control(change: Object) -> State:
+    if "add" in change:
+        state.jobs.append(change["add"])
     if "job" in change:
         state.jobs[change["job"]] = change["is"]
     if "step" in change:

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use duta_net::Connector;
+use duta_trust::secrets::Secrets;
 use http::HeaderMap;
 use url::Url;
 
@@ -24,6 +25,8 @@ pub struct Api {
     pub base_url: Url,
     /// Whether calls carry something configured: a header, or a user or query in the base URL.
     pub has_credentials: bool,
+    /// The configured values that its document declares to be API keys.
+    pub keys: Secrets,
     /// The operations that can be called. There is at least one, and their ids are distinct.
     pub operations: Vec<Operation>,
     /// The operations that cannot.

@@ -38,9 +38,9 @@ impl Operation {
         accepted.into_iter().flat_map(|all| all.split(", ")).map(str::to_owned).collect()
     }
 
-    /// Whether its document says that it answers with a `Link` header.
-    pub fn declares_links(&self) -> bool {
-        self.plan.responses.headers.iter().any(|name| name == "link")
+    /// The name of each field of its input, with whether it is required.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.plan.fields.0.iter().map(|field| (&*field.name, field.is_required))
     }
 
     /// The fields of its input that go in headers.
@@ -112,7 +112,7 @@ impl Operation {
         let in_query = url.query_pairs().map(|(name, value)| (Place::Query, name, value.into()));
         let fields = in_path.chain(in_query).map(|(place, name, value)| {
             let parameter = parameters.iter().find(|it| it.place == place && it.name == name)?;
-            Some((parameter.field.clone(), value.into()))
+            Some((parameter.field.clone(), self.plan.fields.typed(&parameter.field, value.into())))
         });
         fields.collect()
     }

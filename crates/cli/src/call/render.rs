@@ -83,7 +83,12 @@ impl Renderer {
         self.open_artifact = None;
         self.page.field("Task ID", &task.id)?;
         self.page.field("Context ID", &task.context_id)?;
-        self.page.field("State", task.status.state.name())
+        self.page.field("State", task.status.state.name())?;
+        let is_repeat = task.metadata.contains_key(duta_engine::REPEAT);
+        self.page.field(
+            "Repeat",
+            if is_repeat { "the message had come before, and did not run again" } else { "" },
+        )
     }
 
     /// The first state and the last are written with the task's ids, and so not here.
@@ -135,7 +140,11 @@ impl Renderer {
 
     fn parts(&mut self, text_label: &'static str, parts: &[Part]) -> io::Result<()> {
         for (number, part) in (1..).zip(parts) {
-            if !self.verbose && parts.get(number).is_some_and(|next| spells_out(part, next)) {
+            let around = parts
+                .get(number)
+                .filter(|_| !self.verbose)
+                .and_then(|next| around_data(part, next));
+            if around.as_ref().is_some_and(String::is_empty) {
                 continue;
             }
             if self.verbose {
@@ -155,7 +164,9 @@ impl Renderer {
                 self.page.field("Media type", &part.media_type)?;
             }
             match &part.content {
-                Content::Text(text) => self.page.extend(text_label, text)?,
+                Content::Text(text) => {
+                    self.page.extend(text_label, around.as_ref().unwrap_or(text))?
+                }
                 Content::Data(data) => self.page.block("Data", &data.pretty())?,
                 Content::Url(url) => self.page.field("URL", url)?,
                 _ => self.page.field("Size", format_args!("{} bytes", part.size()))?,
@@ -172,10 +183,15 @@ impl Renderer {
     }
 }
 
-/// Whether `text` is only the JSON of `data` again, as agents write for callers that drop data.
-fn spells_out(text: &Part, data: &Part) -> bool {
-    let both = text.as_text().zip(data.as_data());
-    both.is_some_and(|(text, data)| Json::parse(text).is_ok_and(|json| json == *data))
+/// `text` without the JSON of `data`, if it has that again, as agents write for callers that drop data.
+fn around_data(text: &Part, data: &Part) -> Option<String> {
+    let (text, data) = text.as_text().zip(data.as_data())?;
+    let is_data = |text: &&str| Json::parse(text).is_ok_and(|json| json == *data);
+    if is_data(&text) {
+        return Some(String::new());
+    }
+    let others = Vec::from_iter(text.split("\n\n").filter(|paragraph| !is_data(paragraph)));
+    Some(others.join("\n\n")).filter(|others| others.len() < text.len())
 }
 
 /// What `now` has after `before`, if it begins with that. An agent may have joined text chunks.

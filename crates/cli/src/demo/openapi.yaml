@@ -38,7 +38,7 @@ paths:
     get:
       operationId: search_tariffs
       summary: Search tariffs
-      description: Finds tariff codes by product, or lists all.
+      description: Finds codes by product, or lists all.
       tags: [customs]
       parameters:
         - { name: product, in: query, schema: { type: string, minLength: 2, maxLength: 200, examples: [bicycle] } }
@@ -86,7 +86,7 @@ paths:
     post:
       operationId: book
       summary: Book a parcel
-      description: Books a parcel, and issues its invoice.
+      description: Also issues its invoice.
       tags: [members]
       requestBody:
         required: true
@@ -108,7 +108,7 @@ paths:
     get:
       operationId: track_parcel
       summary: Track a parcel
-      description: Where one of your parcels is.
+      description: Says where it is.
       tags: [members]
       parameters:
         - { name: id, in: path, required: true, schema: { type: string, examples: [P-1001] } }

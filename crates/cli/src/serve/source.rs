@@ -115,6 +115,7 @@ impl Loader<'_> {
         spinner.finish_and_clear();
         let api = api.map_err(|error| error.to_string())?;
 
+        redactor.extend(&api.keys);
         let mut profile = Profile::new(&api.title, openapi::description(&api));
         if !api.version.is_empty() {
             profile.version = api.version;

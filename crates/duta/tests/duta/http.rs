@@ -181,6 +181,23 @@ impl Events {
     }
 }
 
+/// What a repeat of a message is answered with, where its first copy got `reply`.
+pub(crate) fn repeated(reply: &Value) -> Value {
+    let mut reply = reply.clone();
+    reply["task"]["metadata"]["duta/repeat"] = true.into();
+    reply
+}
+
+/// The one reply that is no repeat, among those to copies of a message.
+pub(crate) fn first_among(replies: &[Value]) -> &Value {
+    let (firsts, repeats): (Vec<_>, Vec<_>) = replies.iter().partition(|it| **it != repeated(it));
+    assert!(
+        firsts.len() == 1 && repeats.iter().all(|it| **it == repeated(firsts[0])),
+        "{replies:?}"
+    );
+    firsts[0]
+}
+
 /// The state of a task, or of whatever holds one, without its prefix.
 pub(crate) fn state(json: &Value) -> &str {
     let holder = json.get("task").or(json.get("statusUpdate")).unwrap_or(json);

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::host::{Host, keys};
-use crate::http::{Reply, in_time, message, state, text, until};
+use crate::http::{Reply, in_time, message, repeated, state, text, until};
 use crate::puppet::Puppet;
 
 const SOON: Duration = Duration::from_millis(200);
@@ -241,7 +241,7 @@ async fn a_copy_of_a_message_needs_no_room_and_a_stopped_effect_is_not_called_un
     let host = with_tasks(&Puppet::new(), |limits| limits.max_running = 1).await;
     let hold = json!({ "message": message(json!({ "text": "hold" })), "configuration": { "returnImmediately": true } });
     let first = host.http_as("a").call("POST /message:send", &hold).await.json;
-    assert_eq!(host.http_as("a").call("POST /message:send", &hold).await.json, first);
+    assert_eq!(host.http_as("a").call("POST /message:send", &hold).await.json, repeated(&first));
     let cancel = format!("POST /tasks/{}:cancel", first["task"]["id"].as_str().unwrap());
     assert!(host.http_as("a").call(&cancel, "").await.text.contains("may have taken effect"));
 }

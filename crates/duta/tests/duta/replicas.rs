@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::host::{Data, Host, WIRES, follow_up, keys, run};
-use crate::http::{Http, message, state, text, until};
+use crate::http::{Http, first_among, message, state, text, until};
 use crate::inbox::{Inbox, kinds};
 use crate::puppet::Puppet;
 use crate::rules::{Desk, admin};
@@ -83,8 +83,7 @@ async fn a_message_that_reaches_both_replicas_at_once_runs_once() {
         let everywhere = async |message: Value| {
             let sends = hosts.iter().cycle().take(6).map(|host| host.http.send(message.clone()));
             let replies = join_all(sends).await;
-            assert!(replies.iter().all(|reply| *reply == replies[0]), "{replies:?}");
-            replies[0]["task"]["id"].as_str().unwrap().to_owned()
+            first_among(&replies)["task"]["id"].as_str().unwrap().to_owned()
         };
         let id = everywhere(message(json!({ "text": "ask" }))).await;
         everywhere(continuing(&id, "answer")).await;

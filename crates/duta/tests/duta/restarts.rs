@@ -6,7 +6,7 @@ use duta::{Server, TaskLimits};
 use serde_json::json;
 
 use crate::host::Host;
-use crate::http::{message, state, text, until};
+use crate::http::{message, repeated, state, text, until};
 use crate::puppet::Puppet;
 
 pub(crate) fn impatient(puppet: &Puppet) -> Server {
@@ -66,7 +66,7 @@ async fn a_waiting_task_and_a_message_s_claim_survive_a_restart() {
 
     let puppet = Puppet::new();
     let host = Host::start_in(host.stop().await, puppet.server()).await;
-    assert_eq!((host.http.send(order).await, puppet.runs()), (ordered, 0));
+    assert_eq!((host.http.send(order).await, puppet.runs()), (repeated(&ordered), 0));
 
     let mut answer = message(json!({ "text": "recall" }));
     answer["taskId"] = asked["task"]["id"].clone();

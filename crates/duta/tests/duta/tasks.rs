@@ -6,7 +6,7 @@ use duta::types::{
 use serde_json::{Value, json};
 
 use crate::host::{Host, WIRES, follow_up, refusal, run};
-use crate::http::{message, state, until};
+use crate::http::{first_among, message, repeated, state, until};
 use crate::puppet::Puppet;
 
 #[tokio::test]
@@ -184,15 +184,18 @@ async fn copies_of_a_message_with_effects_run_once_and_those_of_a_read_only_one_
         until(async || puppet.runs() == 1).await;
         puppet.release();
     });
-    assert!(replies.iter().all(|reply| *reply == replies[0] && state(reply) == "COMPLETED"));
+    assert_eq!(state(first_among(&replies)), "COMPLETED");
     let streamed =
         host.http.events("POST /message:stream", json!({ "message": hold })).await.rest().await;
-    assert_eq!(streamed.iter().map(|(_, event)| event).collect::<Vec<_>>(), [&replies[0]]);
+    assert_eq!(
+        streamed.iter().map(|(_, event)| event).collect::<Vec<_>>(),
+        [&repeated(&replies[0])]
+    );
     assert_eq!(puppet.runs(), 1);
 
     let mut answer = message(json!({ "text": "done" }));
     answer["taskId"] = host.http.say("ask").await["task"]["id"].take();
-    assert_eq!(host.http.send(answer.clone()).await, host.http.send(answer).await);
+    assert_eq!(repeated(&host.http.send(answer.clone()).await), host.http.send(answer).await);
     assert_eq!(puppet.runs(), 3);
 
     let same_id =

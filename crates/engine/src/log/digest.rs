@@ -70,7 +70,9 @@ pub(crate) fn stated_skill<const N: usize>(places: [&Metadata; N]) -> Option<Str
 /// A client that holds data in a protobuf `Struct` may order its keys anew on a retry, and writes
 /// `2` as `2.0`.
 fn canonical(json: &Json) -> String {
-    let Ok(mut exact) = Exact::parse(json.as_str()) else { return json.to_string() };
+    // Such a client cannot hold numbers that close, so their text is taken as it is.
+    let exact = Exact::parse(json.as_str()).ok().filter(|exact| !exact.has_close_numbers());
+    let Some(mut exact) = exact else { return json.to_string() };
     let mut value = exact.value.take();
     value.sort_all_objects();
     drop_zero_fractions(&mut value, &exact);

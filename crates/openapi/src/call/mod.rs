@@ -30,6 +30,8 @@ pub(crate) use route::Route;
 pub(crate) use style::Style;
 pub(crate) use upload::upload_schema;
 
+use crate::fields::Fields;
+use crate::paging::Paging;
 use crate::reply::Responses;
 pub(crate) use crate::reply::is_json;
 use crate::{CallError, Reply};
@@ -46,6 +48,8 @@ pub(crate) struct Plan {
     pub(crate) route: Route,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) body: Option<Body>,
+    pub(crate) fields: Fields,
+    pub(crate) paging: Paging,
     pub(crate) responses: Responses,
 }
 

@@ -28,8 +28,8 @@ const FILES_AT_ONCE: usize = 8;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Keywords under which a `$ref` is data, or has no bearing on a request.
-const UNNEEDED: [&str; 8] =
-    ["responses", "callbacks", "example", "value", "dataValue", "default", "enum", "const"];
+const UNNEEDED: [&str; 7] =
+    ["callbacks", "example", "value", "dataValue", "default", "enum", "const"];
 
 /// Keywords whose members have names that an author chose, and which may look like keywords.
 const NAMED: [&str; 7] = [
@@ -42,8 +42,8 @@ const NAMED: [&str; 7] = [
     "examples",
 ];
 
-/// A `$ref`, and the file in which it stands.
-type Reference = (usize, String);
+/// The file in which a `$ref` stands, the `$ref`, and whether it names a response.
+type Reference = (usize, String, bool);
 
 impl Document {
     pub(crate) async fn load(
@@ -79,7 +79,7 @@ impl Document {
 
     async fn load_references(&mut self, mut reader: Reader<'_>) -> Result<(), Problem> {
         let mut seen = HashSet::new();
-        let mut pending = vec![(0, "#/paths".to_owned())];
+        let mut pending = vec![(0, "#/paths".to_owned(), false)];
         loop {
             let wanted = self.walk(&mut pending, &mut seen);
             if wanted.is_empty() {
@@ -114,27 +114,33 @@ impl Document {
     fn walk(&self, pending: &mut Vec<Reference>, seen: &mut HashSet<Reference>) -> BTreeSet<Url> {
         let mut wanted = BTreeSet::new();
         let mut waiting = Vec::new();
-        while let Some((file, reference)) = pending.pop() {
+        while let Some((file, reference, is_response)) = pending.pop() {
             let from = self.root_of(file);
             if let Ok(Some(url)) = from.file_named_by(&reference)
                 && !self.addresses.contains_key(&url)
             {
                 wanted.insert(url);
-                waiting.push((file, reference));
+                waiting.push((file, reference, is_response));
             } else if let Ok(target) = from.resolve(&reference) {
-                let mut need = |file: usize, reference: &str| {
-                    if seen.insert((file, reference.to_owned())) {
-                        pending.push((file, reference.to_owned()));
+                let mut need = |file: usize, reference: &str, is_response: bool| {
+                    if seen.insert((file, reference.to_owned(), is_response)) {
+                        pending.push((file, reference.to_owned(), is_response));
                     }
                 };
+                // The names of a response's headers and media types are needed, and no schema.
+                if is_response {
+                    target.text("$ref").into_iter().for_each(|next| need(target.file, next, true));
+                    continue;
+                }
                 let keys_are_names = SCHEMA_HOMES.iter().any(|home| reference.ends_with(home));
                 each_reference(target.value, keys_are_names, &mut |found| match found {
-                    Found::Reference(reference) => need(target.file, reference),
+                    Found::Reference(reference) => need(target.file, reference, false),
+                    Found::Response(reference) => need(target.file, reference, true),
                     // Nothing leads from a parent to its subtypes, so any named schema may be one.
                     Found::Discriminator => {
                         for home in SCHEMA_HOMES {
-                            need(0, &format!("#{home}"));
-                            need(target.file, &format!("#{home}"));
+                            need(0, &format!("#{home}"), false);
+                            need(target.file, &format!("#{home}"), false);
                         }
                     }
                 });
@@ -145,9 +151,10 @@ impl Document {
     }
 }
 
-/// What makes a request depend on another part of the document.
+/// What makes a call depend on another part of the document.
 enum Found<'a> {
     Reference(&'a str),
+    Response(&'a str),
     Discriminator,
 }
 
@@ -159,6 +166,11 @@ fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(Fo
         match (key.as_str(), member) {
             ("$ref", Value::String(reference)) => found(Found::Reference(reference)),
             _ if keys_are_names => each_reference(member, false, found),
+            ("responses", Value::Object(responses)) => {
+                let references =
+                    responses.values().filter_map(|response| response["$ref"].as_str());
+                references.for_each(|reference| found(Found::Response(reference)));
+            }
             ("discriminator", _) if value.get("oneOf").or(value.get("anyOf")).is_none() => {
                 found(Found::Discriminator);
                 let mapped = member["mapping"].as_object().into_iter().flat_map(|it| it.values());

@@ -18,6 +18,8 @@ use crate::api::without_credentials;
 use crate::call::{Endpoint, Plan};
 use crate::document::{Document, Node};
 use crate::error::{Problem, Reason};
+use crate::fields::Fields;
+use crate::paging::Paging;
 use crate::schema::{Patterns, Schemas};
 use crate::text::one_line;
 use crate::{Api, Omitted, Operation, Options};
@@ -63,6 +65,7 @@ pub(crate) fn map(
     let security = Security::of(root);
     warnings.extend(security.advice(root, &listed).filter(|_| !has_credentials));
 
+    let keys = security.configured_keys(&options);
     let route = |listed: &Listed| Some((listed.method.clone(), parameters::route(listed).ok()?));
     let endpoint = Endpoint::new(&options, connector, listed.iter().filter_map(route).collect());
     let mut mapper = Mapper {
@@ -92,6 +95,7 @@ pub(crate) fn map(
         version: line(&info("version").unwrap_or_default()),
         base_url: without_credentials(&mapper.servers.main.url),
         has_credentials,
+        keys,
         operations,
         omitted,
         warnings: warnings.iter().map(|warning| one_line(warning)).collect(),
@@ -139,7 +143,10 @@ impl<'a> Mapper<'a> {
                 .find_map(|node| node.scalar(key).filter(|text| !text.trim().is_empty()))
         };
         let name = line(&text("summary").unwrap_or_else(|| listed.place().into()));
+        let fields = Fields::of(&input.schema);
         let plan = Plan {
+            paging: Paging::of(&input.schema, &fields, &route),
+            fields,
             endpoint: self.endpoint.clone(),
             server,
             method: listed.method.clone(),

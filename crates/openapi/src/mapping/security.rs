@@ -1,6 +1,10 @@
 //! Where an API expects credentials. They come from the operator, so no input may stand there.
 
+use duta_trust::secrets::Secrets;
+use http::header::COOKIE;
+
 use super::Listed;
+use crate::Options;
 use crate::document::Node;
 
 pub(super) struct Security<'a> {
@@ -23,6 +27,23 @@ impl<'a> Security<'a> {
             |key: &str| key == name || (place == "header" && key.eq_ignore_ascii_case(name));
         let mut keys = self.schemes.iter().filter_map(|(_, scheme)| key(*scheme));
         keys.any(|(key_place, key)| key_place == place && is_named(key))
+    }
+
+    /// The values in `options` that stand where the API takes a key.
+    pub(super) fn configured_keys(&self, options: &Options) -> Secrets {
+        let mut keys = Secrets::default();
+        for (name, value) in options.base_url.iter().flat_map(|url| url.query_pairs()) {
+            self.is_key("query", &name).then(|| keys.add(&value));
+        }
+        for (name, value) in &options.headers {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            self.is_key("header", name.as_str()).then(|| keys.add(&value));
+            let cookies = value.split(';').filter_map(|pair| pair.trim().split_once('='));
+            let cookies =
+                cookies.filter(|(cookie, _)| name == COOKIE && self.is_key("cookie", cookie));
+            cookies.for_each(|(_, value)| keys.add(value));
+        }
+        keys
     }
 
     /// What to configure, if some operation cannot be called without a credential.

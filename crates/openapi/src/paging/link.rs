@@ -4,10 +4,10 @@ use duta_types::Exact;
 use serde_json::Value;
 use url::Url;
 
-use super::controls::Kind;
 use super::envelope::is_link;
 use super::{Next, Reading};
 use crate::call::Place;
+use crate::fields::Kind;
 
 impl Reading<'_> {
     /// A link in a body may be a user's own data, so it is followed only within the same list.
@@ -25,13 +25,13 @@ impl Reading<'_> {
         let mut own = here.clone();
         own.set_path(link.path());
         own.set_query(link.query());
-        let may_follow = may_follow && is_own && self.operation.plan.method == http::Method::GET;
+        let may_follow = may_follow && is_own && self.plan.method == http::Method::GET;
         Next { is_certain: true, input: self.input_for(link), link: may_follow.then_some(own) }
     }
 
     /// The input whose query is that of `link`, if there is one and it is for another page.
     fn input_for(&self, link: &Url) -> Option<Exact> {
-        let plan = &self.operation.plan;
+        let plan = self.plan;
         let sent = plan.request(self.input, None).ok()?.url;
         let values = |url: &Url, name: &str| {
             let pairs = url.query_pairs().filter(|(known, _)| known == name);
@@ -45,7 +45,7 @@ impl Reading<'_> {
             if linked == values(&sent, &parameter.name) {
                 continue;
             }
-            let known = self.paging.fields.iter().find(|known| known.name == *field)?;
+            let known = plan.fields.get(field)?;
             match known.kind {
                 // The link's cursor stands for the filters that it leaves out.
                 _ if linked.is_empty() && known.is_required => {}
@@ -54,7 +54,7 @@ impl Reading<'_> {
                 Kind::Array if fields.contains_key(field) => {}
                 Kind::Array => drop(fields.insert(field.clone(), linked.into())),
                 _ => {
-                    fields.insert(field.clone(), self.paging.typed(field, linked.swap_remove(0)));
+                    fields.insert(field.clone(), plan.fields.typed(field, linked.swap_remove(0)));
                     has_moved |= self.paging.is_position(field);
                     has_changed |= self.paging.size.as_ref().is_none_or(|it| it.field != *field);
                 }

@@ -12,9 +12,10 @@ use duta_types::Exact;
 use serde_json::Value;
 use url::Url;
 
-pub use controls::Paging;
+pub(crate) use controls::Paging;
 pub use gather::Gathered;
 
+use crate::call::Plan;
 use crate::{Content, Operation, Reply};
 use envelope::Envelope;
 
@@ -91,7 +92,7 @@ pub struct Next {
 /// One reply, while its place in a list is worked out.
 struct Reading<'a> {
     paging: &'a Paging,
-    operation: &'a Operation,
+    plan: &'a Plan,
     input: &'a Exact,
     reply: &'a Reply,
     envelope: Envelope<'a>,
@@ -99,28 +100,28 @@ struct Reading<'a> {
     page_size: Option<u64>,
 }
 
-impl Paging {
-    /// What `reply` says of its list, where `input` asked `operation` for it. `page_size` is the
-    /// number of items on the page before, if that was read too.
-    pub fn read(
-        &self,
-        operation: &Operation,
-        input: &Exact,
-        reply: &Reply,
-        page_size: Option<u64>,
-    ) -> Page {
+impl Operation {
+    /// Whether its document shows that its results come in pages.
+    pub fn is_paged(&self) -> bool {
+        self.plan.paging.is_paged() || self.plan.responses.headers.iter().any(|name| name == "link")
+    }
+
+    /// What the `reply` to `input` says of its list. `page_size` is the number of items on the
+    /// page before, if that was read too.
+    pub fn page(&self, input: &Exact, reply: &Reply, page_size: Option<u64>) -> Page {
+        let (plan, paging) = (&*self.plan, &self.plan.paging);
         let json = match &reply.content {
-            Content::Json(json) if self.is_paged() || envelope::may_be_page(json, reply) => {
+            Content::Json(json) if paging.is_paged() || envelope::may_be_page(json, reply) => {
                 Some(json)
             }
             _ => None,
         };
         let envelope = Envelope::read(json, &reply.headers);
-        let reading = Reading { paging: self, operation, input, reply, envelope, page_size };
+        let reading = Reading { paging, plan, input, reply, envelope, page_size };
         let (items, total) = (reading.envelope.len(), reading.total());
         let is_first = reading.before().is_none_or(|before| before == 0)
             && reading.page_index().is_none_or(|index| index == 0)
-            && self.cursors.iter().all(|field| input.value[field].is_null());
+            && paging.cursors.iter().all(|field| input.value[field].is_null());
         let is_whole = is_first && items.is_some() && items == total;
         let next = reading.next().filter(|next| next.is_certain || !is_whole);
         Page { items, total, is_first, next }
@@ -280,12 +281,12 @@ impl Reading<'_> {
     }
 
     fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<Exact> {
-        self.with(self.paging.field_for_cursor(name)?, cursor)
+        self.with(self.paging.field_for_cursor(name, &self.plan.fields)?, cursor)
     }
 
     /// The input with `value` for `field`, unless it has that already.
     fn with(&self, field: &str, value: Value) -> Option<Exact> {
-        let (mut input, value) = (self.input.clone(), self.paging.typed(field, value));
+        let (mut input, value) = (self.input.clone(), self.plan.fields.typed(field, value));
         let earlier = input.value.as_object_mut()?.insert(field.to_owned(), value.clone());
         (earlier != Some(value)).then_some(input)
     }

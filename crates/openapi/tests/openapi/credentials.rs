@@ -78,6 +78,18 @@ async fn a_key_in_the_base_url_or_a_cookie_is_sent_and_cannot_be_replaced() {
 }
 
 #[tokio::test]
+async fn what_the_document_declares_as_its_key_is_a_secret_whatever_its_name() {
+    let mut document = get("/", json!([]));
+    let key = |place, name| json!({ "type": "apiKey", "in": place, "name": name });
+    document["components"] =
+        json!({ "securitySchemes": { "a": key("query", "user"), "b": key("header", "X-Id") } });
+    let base_url = "http://api.invalid/?user=first&team=third".parse().ok();
+    let options = Options { base_url, headers: headers(&[("x-id", "second")]), ..uncalled() };
+    let redactor = load(document, options).await.unwrap().keys.redactor();
+    assert_eq!(redactor.text("first second third"), "[hidden] [hidden] third");
+}
+
+#[tokio::test]
 async fn a_failure_shows_neither_a_credential_nor_the_apis_address() {
     let mock = Mock::answering(|seen| {
         let (token, host) = (seen.header("authorization").unwrap(), seen.header("host").unwrap());

@@ -156,7 +156,12 @@ pub(crate) fn find<'a>(api: &'a Api, id: &str) -> &'a Operation {
 }
 
 pub(crate) fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
-    pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    pairs
+        .iter()
+        .map(|(name, value)| {
+            (name.parse().unwrap(), http::HeaderValue::from_bytes(value.as_bytes()).unwrap())
+        })
+        .collect()
 }
 
 pub(crate) fn openapi(paths: Value) -> Value {

@@ -1,7 +1,7 @@
 //! The ways in which APIs say that a list goes on.
 
 use axum::response::IntoResponse;
-use duta_openapi::{Gathered, Page, Paging};
+use duta_openapi::{Gathered, Page};
 use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Va
     };
     let operation = mock.operation(get("/list", parameters.iter().map(parameter).collect())).await;
     let reply = call(&operation, &input).await.unwrap();
-    Paging::of(&operation).read(&operation, &Exact::from(input), &reply, None)
+    operation.page(&Exact::from(input), &reply, None)
 }
 
 /// The next page's input, or a word for a list that ends or has no input for that.

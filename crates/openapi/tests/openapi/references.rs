@@ -138,14 +138,17 @@ async fn a_fetched_document_never_reads_a_local_file() {
 }
 
 #[tokio::test]
-async fn files_that_no_request_needs_are_not_fetched() {
+async fn a_response_is_fetched_and_files_that_no_call_needs_are_not() {
     let operation =
         json!({ "responses": { "200": { "$ref": "reply" } }, "x-samples": { "$ref": "sample" } });
-    let mock =
-        Mock::serving(&[("/api", &openapi(json!({ "/": { "get": operation } })).to_string())])
-            .await;
-    Api::load(&mock.location("/api"), Options::default(), &connector()).await.unwrap();
-    assert_eq!(mock.requests().len(), 1);
+    let reply = json!({ "content": { "text/csv": { "schema": { "$ref": "schema" } } } });
+    let document = openapi(json!({ "/": { "get": operation } })).to_string();
+    let mock = Mock::serving(&[("/api", &document), ("/reply", &reply.to_string())]).await;
+    let api = Api::load(&mock.location("/api"), Options::default(), &connector()).await.unwrap();
+    assert_eq!(
+        (mock.requests().len(), api.operations[0].output_types()),
+        (2, vec!["text/csv".into()])
+    );
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use std::time::Duration;
 use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
-use duta_openapi::{Api, Operation, Paging};
+use duta_openapi::{Api, Operation};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -43,8 +43,6 @@ pub struct Settings {
 struct Source {
     settings: Settings,
     operations: Vec<Operation>,
-    /// The names of each operation's fields, with whether they are required.
-    fields: Vec<Vec<(String, bool)>>,
 }
 
 /// What one skill calls.
@@ -53,7 +51,6 @@ pub(crate) struct Target {
     source: Arc<Source>,
     /// The operation's place in the source.
     index: usize,
-    paging: Arc<Paging>,
     files: Option<FileFields>,
     rules: Arc<JobRules>,
 }
@@ -65,14 +62,13 @@ pub fn description(api: &Api) -> String {
 
 /// A skill for each of `operations`. It is read-only if the method is.
 pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
-    let fields = operations.iter().map(|operation| fields_of(&operation.input_schema)).collect();
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
-    let described = Vec::from_iter(operations.iter_mut().map(|operation| {
-        (profile(operation), Paging::of(operation), operation.input_schema.take())
-    }));
-    let source = Arc::new(Source { settings, operations, fields });
+    let described = Vec::from_iter(
+        operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
+    );
+    let source = Arc::new(Source { settings, operations });
     let rules = Arc::<JobRules>::default();
-    let skills = described.into_iter().enumerate().map(|(index, (mut profile, paging, schema))| {
+    let skills = described.into_iter().enumerate().map(|(index, (mut profile, schema))| {
         let Settings { connector, max_reply, .. } = &source.settings;
         let files = FileFields::of(&schema, connector, *max_reply);
         if files.is_some() {
@@ -80,9 +76,9 @@ pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> 
                 ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
         }
         let operation = &source.operations[index];
-        let is_paged = operation.read_only && (paging.is_paged() || operation.declares_links());
-        let (source, paging, rules) = (Arc::clone(&source), paging.into(), Arc::clone(&rules));
-        let target = Arc::new(Target { source, index, paging, files: files.clone(), rules });
+        let is_paged = operation.read_only && operation.is_paged();
+        let (source, rules) = (Arc::clone(&source), Arc::clone(&rules));
+        let target = Arc::new(Target { source, index, files: files.clone(), rules });
         let mut skill = Skill::with_schema(profile, &schema, call::handler(&target));
         if is_paged {
             advertise_pages(&mut skill.profile, schema);
@@ -116,12 +112,6 @@ fn profile(operation: &mut Operation) -> SkillProfile {
         profile.card.output_modes.insert(0, "text/plain".to_owned());
     }
     profile
-}
-
-fn fields_of(schema: &Value) -> Vec<(String, bool)> {
-    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-    let names = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
-    names.map(|name| (name.clone(), required.iter().any(|it| it == name))).collect()
 }
 
 impl Target {

@@ -27,13 +27,13 @@ struct Listing {
 impl Call<'_> {
     /// Delivers a reply, which may be one page of a list.
     pub(super) async fn deliver_page(&self, reply: Reply) -> Result<Outcome, Failure> {
-        let page = self.target.paging.read(self.operation(), self.input, &reply, None);
+        let page = self.operation().page(self.input, &reply, None);
         self.deliver(reply, self.notice(&Listing { page, count: 1, obstacle: None })).await
     }
 
     /// Reads on from the `first` page, and delivers all that was read, whatever stops it.
     pub(super) async fn gather(&self, mut first: Reply) -> Result<Outcome, Failure> {
-        let page = self.target.paging.read(self.operation(), self.input, &first, None);
+        let page = self.operation().page(self.input, &first, None);
         let mut listing = Listing { page, count: 1, obstacle: None };
         if let (Content::Json(json), Some(_)) = (&mut first.content, &listing.page.next)
             && let Some(mut gathered) = Gathered::new(json)
@@ -69,7 +69,7 @@ impl Call<'_> {
                 reply => reply.map_err(|error| format!("The next page failed: {error}"))?,
             };
             let input = next.input.as_ref().unwrap_or(self.input);
-            let mut page = self.target.paging.read(self.operation(), input, &reply, page_size);
+            let mut page = self.operation().page(input, &reply, page_size);
             // No input says where this page is, so only its own link can lead on from it.
             page.next.take_if(|after| next.input.is_none() && after.link.is_none());
             let json = match reply.content {
@@ -77,8 +77,13 @@ impl Call<'_> {
                 Content::Empty if reply.status != 202 => json!([]).into(),
                 _ => return Err("The next page is not a list in JSON.".to_owned()),
             };
-            if !visited.insert(address) || gathered.ends_with(&json) {
-                whole.next = next.is_certain.then(|| Next { input: None, link: None, ..next });
+            let (is_new_address, is_repeat) = (visited.insert(address), gathered.ends_with(&json));
+            if is_repeat && is_new_address && visited.len() == 1 && page.next.is_some() {
+                // Many APIs allow a page 0, and give page 1 for it.
+                whole.next = page.next;
+                continue;
+            } else if is_repeat || !is_new_address {
+                whole.next = Some(Next { input: None, link: None, ..next });
                 return Err("The API gave the same page again.".to_owned());
             }
             if gathered.size() + json.as_str().len() > max_bytes {

@@ -53,18 +53,19 @@ impl Schema {
     pub(crate) fn check(&self, input: &mut Exact) -> Result<(), Faults> {
         let validator = self.validator().map_err(Faults::unusable)?;
         // An input that is valid as it stands keeps its types, whatever else it could be read as.
-        let was_valid = validator.is_valid(&input.value) || {
+        let was_valid = validator.is_valid(&input.rounded()) || {
             nulls::drop_nulls(&mut input.value, &self.view());
-            validator.is_valid(&input.value)
+            validator.is_valid(&input.rounded())
         };
         coerce::coerce(input, &self.view(), !was_valid);
-        if was_valid || validator.is_valid(&input.value) {
+        if was_valid || validator.is_valid(&input.rounded()) {
             return Ok(());
         }
         // The validator gathers all errors before it gives one, and a large input may have millions.
+        let rounded = input.rounded();
         let errors = match has_at_most(&input.value, &mut { MAX_EXPLAINED }) {
-            true => validator.iter_errors(&input.value).collect(),
-            false => Vec::from_iter(validator.validate(&input.value).err()),
+            true => validator.iter_errors(&rounded).collect(),
+            false => Vec::from_iter(validator.validate(&rounded).err()),
         };
         Err(Faults::new(errors.into_iter(), input, self))
     }

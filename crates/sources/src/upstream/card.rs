@@ -3,12 +3,23 @@
 use std::collections::HashSet;
 
 use duta_engine::{Policy, Profile, SkillProfile};
+use duta_trust::secrets::Redactor;
 use duta_types::grpc::resume;
-use duta_types::{AgentCard, AgentExtension, AgentSkill};
+use duta_types::{AgentCard, AgentExtension, AgentSkill, Json};
 
 use super::veil::Veil;
 
-pub(super) fn profile(card: &AgentCard, veil: &Veil, policy: &Policy) -> Profile {
+pub(super) fn profile(
+    card: &AgentCard,
+    veil: &Veil,
+    redactor: &Redactor,
+    policy: &Policy,
+) -> Profile {
+    let redacted = Json::of(card).and_then(|mut json| {
+        redactor.json(&mut json);
+        json.to::<AgentCard>()
+    });
+    let card = &redacted.unwrap_or_default();
     let mut profile = Profile::new(veil.draw_over(&card.name), veil.draw_over(&card.description));
     for (own, stated) in [
         (&mut profile.input_modes, &card.default_input_modes),

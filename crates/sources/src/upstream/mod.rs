@@ -76,7 +76,12 @@ impl Agent for Upstream {
     fn profile(&self) -> Profile {
         let (agent, Terms { policy, adjust }) = (&self.0.options.agent, &*self.1);
         let mut profile = match self.0.known() {
-            Some(connection) => card::profile(connection.client.card(), &connection.veil, policy),
+            Some(connection) => card::profile(
+                connection.client.card(),
+                &connection.veil,
+                &self.0.options.redactor,
+                policy,
+            ),
             None => card::placeholder(agent, policy),
         };
         // Many agents take more than their cards list, so the upstream is the judge of that.

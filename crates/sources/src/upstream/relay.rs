@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
@@ -68,6 +69,12 @@ pub(super) async fn run(
         }
         Err(obstacle) => return Ok(Outcome::rejected(obstacle.to_string())),
     };
+    if let Some(tokens) = &tokens {
+        // A token in the caller's name would let the caller go round this agent's rules.
+        let redactor = Arc::new(link.options.redactor.fork());
+        turn.redact(Arc::clone(&redactor));
+        tokens.on_issue(move |token| redactor.add_token(token));
+    }
     let connection = match turn.is_resumed() {
         true => link.connection_in_time().await,
         false => link.connection().await,

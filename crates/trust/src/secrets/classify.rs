@@ -81,7 +81,7 @@ const PLAIN_NAMES: [&str; 38] = [
 /// The values that are configured for one source.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    secret: Vec<String>,
+    pub(super) secret: Vec<String>,
     other: Vec<String>,
 }
 
@@ -134,12 +134,12 @@ impl Secrets {
 
     /// Hides the secrets. It is for results, which must otherwise stay as they are.
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.secret.clone())
+        Redactor::new(&self.secret)
     }
 
     /// Hides every value. It is for error pages, where hiding too much does no harm.
     pub fn strict_redactor(&self) -> Redactor {
-        Redactor::new([&self.secret[..], &self.other].concat())
+        Redactor::new(&[&self.secret[..], &self.other].concat())
     }
 
     /// Some APIs take their key as the user, with no password or a made-up one.

@@ -10,6 +10,8 @@ use duta_types::Json;
 use parking_lot::RwLock;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::Secrets;
+
 /// What stands in the place of a secret.
 pub const HIDDEN: &str = "[hidden]";
 
@@ -24,7 +26,7 @@ const KEPT_TOKENS: usize = 4;
 #[derive(Default)]
 pub struct Redactor(RwLock<Known>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Known {
     configured: Vec<String>,
     tokens: VecDeque<String>,
@@ -33,11 +35,26 @@ struct Known {
 }
 
 impl Redactor {
-    pub(super) fn new(mut configured: Vec<String>) -> Self {
-        configured.retain(|secret| secret.len() >= SHORTEST);
-        let mut known = Known { configured, ..Known::default() };
+    pub(super) fn new(configured: &[String]) -> Self {
+        let redactor = Self::default();
+        redactor.add_configured(configured);
+        redactor
+    }
+
+    fn add_configured(&self, secrets: &[String]) {
+        let mut known = self.0.write();
+        known.configured.extend(secrets.iter().filter(|it| it.len() >= SHORTEST).cloned());
         known.compile();
-        Self(RwLock::new(known))
+    }
+
+    /// Hides these `secrets` too.
+    pub fn extend(&self, secrets: &Secrets) {
+        self.add_configured(&secrets.secret);
+    }
+
+    /// One that hides the same, for a call that has tokens of its own.
+    pub fn fork(&self) -> Self {
+        Self(RwLock::new(self.0.read().clone()))
     }
 
     /// Hides a token too, which the source has just been issued.
@@ -168,7 +185,7 @@ mod tests {
     use super::*;
 
     fn hiding(secret: &str) -> Redactor {
-        Redactor::new(vec![secret.to_owned()])
+        Redactor::new(&[secret.to_owned()])
     }
 
     #[test]

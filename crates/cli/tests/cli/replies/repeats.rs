@@ -65,6 +65,14 @@ async fn so_does_one_that_was_never_sent() {
 }
 
 #[tokio::test]
+async fn duta_send_says_when_it_has_sent_a_repeat() {
+    let site = Published::plain().await;
+    let send = format!("send -a {} --message-id one 'book order=7'", site.served.url);
+    assert!(!site.shell.text(&send).await.contains("Repeat"));
+    assert_says(&site.shell.text(&send).await, &["Repeat: the message had come before"]);
+}
+
+#[tokio::test]
 async fn the_callers_own_key_goes_to_the_api() {
     let site = Published::plain().await;
     site.http.say("book order=7 Idempotency-Key=mine").await;

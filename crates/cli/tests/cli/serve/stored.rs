@@ -19,6 +19,7 @@ use super::payments::mandates::{Store, receipt};
 use super::scratch::Scratch;
 use crate::call::shell::Shell;
 use crate::harness::Served;
+use crate::replies::Service;
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
 const FILES: [&str; 2] = ["duta.db", "keys.json"];
@@ -31,6 +32,7 @@ struct World {
     store: Store,
     chain: Chain,
     inbox: Inbox,
+    service: Service,
     _upstream: Served,
 }
 
@@ -55,7 +57,7 @@ impl World {
         store.shell.write("work/api.json", api.to_string());
         let upstream = Served::start(&store.shell, "serve --openapi api.json --data-dir up").await;
         let tools = Site::new("mock.py stdio new").await.config("allow_writes = true");
-        let token = chain.state().await;
+        let (token, service) = (chain.state().await, Service::start().await);
         store.config += &format!(
             "
             [payments]
@@ -72,16 +74,19 @@ impl World {
                 {{ openapi = 'api.json' }},
             ]
             skills = {{ say.cost = '1 USD', book.approval = true, sell.price = '10000' }}
+            [agents.reports]
+            sources = [{{ {} }}]
             [[agents.front.sources]]
             upstream = '{}'
             {}",
             chain.url(),
             token["asset"],
             token["payTo"],
+            service.source(),
             upstream.url,
             tools.replace("agents.a.", "agents.tools."),
         );
-        Self { store, chain, inbox, _upstream: upstream }
+        Self { store, chain, inbox, service, _upstream: upstream }
     }
 
     fn shell(&self) -> &Shell {
@@ -171,12 +176,15 @@ async fn fill(world: &World) -> Value {
     }
     let running = desk.begin(r#"{"skill": "hold", "input": "x"}"#).await;
     desk.once(&running, "WORKING").await;
+    let job = at(&served, "reports").begin("make_report").await;
+    world.service.next_look().await;
     served.kill().await;
     let tasks = json!({
         "approval": id(&approval),
         "lacking": id(&lacking),
         "question": id(&question),
         "running": running,
+        "job": job,
     });
     json!({ "answers": answers, "tasks": tasks })
 }
@@ -242,6 +250,7 @@ fn wraps_an_export(line: &Value) -> bool {
 
 async fn assert_whole(world: &World, said: &Path) {
     let said: Value = serde_json::from_slice(&fs::read(said).unwrap()).unwrap();
+    world.service.control(json!({ "add": "done" })).await;
     let served = world.serve().await;
     for (question, then) in said["answers"].as_object().unwrap() {
         let now = world.ask(&served, question).await;
@@ -256,6 +265,10 @@ async fn assert_whole(world: &World, said: &Path) {
         http.send(answer).await
     };
     assert!(text(&desk.once(task("running"), "FAILED").await).contains("unknown"));
+    // Format 1 had no jobs.
+    if let Some(job) = said["tasks"]["job"].as_str() {
+        assert!(text(&at(&served, "reports").once(job, "COMPLETED").await).contains("tenant"));
+    }
     let found = follow_up(&desk, "lacking", json!({ "data": { "city": "Oslo" } })).await;
     assert_eq!(state(&found), "COMPLETED");
     let next = follow_up(&at(&served, "tools"), "question", json!({ "text": "Oslo" })).await;

@@ -41,15 +41,15 @@ impl Call<'_> {
         let from_address = source.reader_of(url).map(|(_, input)| input).unwrap_or_default();
         let headers = Vec::from_iter(source.operations[index].header_fields());
         let (mut input, mut missing) = (Map::new(), Vec::new());
-        for (name, is_required) in &source.fields[index] {
-            let places = match (headers.contains(&&**name), is_required) {
+        for (name, is_required) in source.operations[index].fields() {
+            let places = match (headers.contains(&name), is_required) {
                 (true, _) => vec![&self.input.value],
                 (false, true) => vec![&from_address, &status.body, &self.input.value],
                 (false, false) => vec![&from_address],
             };
             match places.into_iter().find_map(|place| place.get(name)) {
-                Some(value) => drop(input.insert(name.clone(), value.clone())),
-                None if *is_required => missing.push(name),
+                Some(value) => drop(input.insert(name.to_owned(), value.clone())),
+                None if is_required => missing.push(name),
                 None => {}
             }
         }
@@ -59,7 +59,7 @@ impl Call<'_> {
                 _ => return None,
             },
             (None, [], _) => {}
-            (None, [name], Some(id)) => drop(input.insert(String::clone(name), id.clone())),
+            (None, [name], Some(id)) => drop(input.insert((*name).to_owned(), id.clone())),
             (None, [name, ..], _) => {
                 tracing::warn!(skill = ?self.operation().id, "the job cannot be canceled, since nothing gives `{name}`; set job.cancel_input");
                 return None;
