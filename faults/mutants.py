@@ -45,6 +45,14 @@ _MUTANTS = [
         run=("--store", "sqlite", "--faults", "70"),
         rules=frozenset({"kept"}),
     ),
+    Mutant(
+        name="forgotten-job",
+        file="crates/engine/src/agent/turn.rs",
+        sound="self.outbox.push(Emission::Job(job)).await;",
+        broken="drop(Emission::Job(job));",
+        run=("--store", "sqlite", "--faults", "30"),
+        rules=frozenset({"jobs"}),
+    ),
 ]
 
 

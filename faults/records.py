@@ -11,7 +11,10 @@ RUNNING = frozenset({"submitted", "working"})
 # that hung up.
 INCONCLUSIVE = frozenset({"UNAVAILABLE", "refused", "broken", "timeout", "left"})
 
-Skill = Literal["quote", "book", "count"]
+Skill = Literal["quote", "book", "count", "export", "render"]
+# The API accepts these at once, and Duta has to follow them to their end.
+FOLLOWED: tuple[Skill, ...] = ("export", "render")
+
 Operation = Literal[
     "send",
     "submit",
@@ -82,12 +85,16 @@ class Result:
 
 @dataclass(frozen=True)
 class Sighting:
-    """Something that was shown of a task, with its event's number if the wire has one."""
+    """Something that was shown of a task, with its event's number if the wire has one.
+
+    `is_repeat` says that the task was marked as the reply to a repeated message.
+    """
 
     time: float
     task: str
     shown: View | Status | Chunk | Result
     number: int | None = None
+    is_repeat: bool = False
 
     @property
     def status(self) -> Status | None:
@@ -121,6 +128,23 @@ class Job:
     millis: int = 0
     lines: int = 0
     gated: bool = False
+    # The API accepts it, and says later that it has failed.
+    fails: bool = False
+    # The API answers its first request with a 429.
+    busy: bool = False
+
+    @property
+    def is_followed(self) -> bool:
+        return self.skill in FOLLOWED
+
+    @property
+    def has_effects(self) -> bool:
+        return self.skill == "book" or self.is_followed
+
+    @property
+    def request_millis(self) -> int:
+        """For how long its first request, or its command, is under way."""
+        return 0 if self.is_followed else self.millis
 
 
 @dataclass
@@ -137,6 +161,8 @@ class Call:
     detail: str = ""
     task: str = ""
     job: str = ""
+    # The id of the message that it sent.
+    message: str = ""
     after: int | None = None
     # The task that an error said had been accepted all the same.
     accepted: str = ""
@@ -147,13 +173,47 @@ class Call:
 
 @dataclass(frozen=True)
 class Work:
-    """A request that reached the back end, which answers it with `receipt` after the job's time."""
+    """A request that the back end took on. It gives out `receipt` only after the job's time.
+
+    `key` is the request's `Idempotency-Key`.
+    """
 
     job: str
     time: float
     caller: str
     replica: int
     receipt: str
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class TurnedAway:
+    """A request that the back end answered with a 429, whose body has `receipt`."""
+
+    job: str
+    time: float
+    receipt: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Poll:
+    """A request for a followed job's status or result. `is_over` says that the job had ended."""
+
+    job: str
+    time: float
+    caller: str
+    replica: int
+    is_over: bool
+
+
+@dataclass(frozen=True)
+class Cancellation:
+    """A request to the back end to cancel a followed job."""
+
+    job: str
+    time: float
+    caller: str
 
 
 @dataclass(frozen=True)
@@ -237,4 +297,19 @@ class Trail:
     changes: tuple[Audited, ...]
 
 
-Record = Run | Job | Call | Work | Hook | Delivery | Fault | Trouble | Final | Listing | Trail
+Record = (
+    Run
+    | Job
+    | Call
+    | Work
+    | TurnedAway
+    | Poll
+    | Cancellation
+    | Hook
+    | Delivery
+    | Fault
+    | Trouble
+    | Final
+    | Listing
+    | Trail
+)

@@ -12,7 +12,8 @@ from faults.clients import load
 from faults.clients.census import Census
 from faults.history import History
 from faults.records import Call, Delivery, Hook, Record, Run, View
-from faults.world import backend, receiver, trail
+from faults.world import receiver, trail
+from faults.world.backend import Backend
 from faults.world.on_postgres import OnPostgres
 from faults.world.on_sqlite import OnSqlite
 from faults.world.site import lay_out
@@ -30,9 +31,7 @@ async def perform(
     # Once the faults are over no errand starts, and long work has no more reason to be long.
     over = asyncio.Event()
     async with contextlib.AsyncExitStack() as stack:
-        api_port = await stack.enter_async_context(
-            web.serve(partial(backend.answer, history, over))
-        )
+        api_port = await stack.enter_async_context(web.serve(Backend(history, over).answer))
         receive = partial(receiver.answer, history, Random(f"receiver {run.seed}"))
         receiver_port = await stack.enter_async_context(web.serve(receive))
         site = stack.enter_context(lay_out(directory, run.replicas, api_port, receiver_port))

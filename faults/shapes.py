@@ -22,7 +22,8 @@ def sighting(document: Json, number: int | None = None) -> Sighting:
         document = {_NAMES_OF_V03[document["kind"]]: document}
     match document:
         case {"task": task}:
-            return Sighting(now(), task["id"], _view(task), number)
+            is_repeat = task.get("metadata", {}).get("duta/repeat") is True
+            return Sighting(now(), task["id"], _view(task), number, is_repeat)
         case {"statusUpdate": update}:
             return Sighting(now(), update["taskId"], _status(update["status"]), number)
         case {"artifactUpdate": update}:

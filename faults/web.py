@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 HOST = "127.0.0.1"
@@ -22,6 +22,15 @@ class Request:
     path: str
     headers: dict[str, str]
     body: bytes = b""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a server of the harness sends back."""
+
+    status: int
+    body: Json = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ async def fetch(port: int, request: Request) -> AsyncIterator[Response]:
 
 
 @contextlib.asynccontextmanager
-async def serve(answer: Callable[[Request], Awaitable[tuple[int, Json]]]) -> AsyncIterator[int]:
+async def serve(answer: Callable[[Request], Awaitable[Answer]]) -> AsyncIterator[int]:
     """Answers requests on a free port, which it yields."""
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -66,8 +75,9 @@ async def serve(answer: Callable[[Request], Awaitable[tuple[int, Json]]]) -> Asy
             line, headers = await _head(reader)
             method, path, _ = line.split()
             body = b"".join([piece async for piece in _body(reader, headers)])
-            status, reply = await answer(Request(method, path, headers, body))
-            writer.write(_message(f"HTTP/1.1 {status} -", {}, json.dumps(reply).encode()))
+            reply = await answer(Request(method, path, headers, body))
+            content = json.dumps(reply.body).encode()
+            writer.write(_message(f"HTTP/1.1 {reply.status} -", reply.headers, content))
 
     async with await asyncio.start_server(converse, HOST, 0, backlog=1024) as server:
         yield server.sockets[0].getsockname()[1]

@@ -2,7 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from faults.check import audit, callers, coverage, effects, kept, lists, order, progress, webhooks
+from faults.check import (
+    audit,
+    callers,
+    coverage,
+    effects,
+    jobs,
+    kept,
+    lists,
+    order,
+    progress,
+    repeats,
+    webhooks,
+)
 from faults.check.evidence import Evidence
 
 _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
@@ -10,6 +22,8 @@ _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "terminal": order.check_terminal,
     "order": order.check,
     "effects": effects.check,
+    "repeats": repeats.check,
+    "jobs": jobs.check,
     "stuck": progress.check_stuck,
     "failures": progress.check_failures,
     "callers": callers.check,

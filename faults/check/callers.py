@@ -24,6 +24,8 @@ def check(evidence: Evidence) -> Iterator[str]:
         if delivery.hook == "trespass":
             yield f"another caller's webhook was told of task {delivery.sighting.task}"
     for token, job in evidence.jobs.items():
-        for work in evidence.work_of_job[token]:
-            if work.caller != job.caller:
-                yield f"{token}, of {job.caller}, reached the back end as {work.caller}'s"
+        names = {it.caller for it in evidence.work_of_job[token]}
+        names |= {it.caller for it in evidence.polls_of_job[token]}
+        names |= {it.caller for it in evidence.cancellations_of_job[token]}
+        for name in names - {job.caller}:
+            yield f"{token}, of {job.caller}, reached the back end as {name}'s"

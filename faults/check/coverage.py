@@ -1,8 +1,11 @@
 """A run proves nothing of what it did not exercise, so such a run fails."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from faults.check.evidence import Evidence
+from faults.check.jobs import resumptions
+from faults.records import Skill
 
 _WIRES = ("JSON-RPC 1.0", "JSON-RPC 0.3", "HTTP+JSON", "gRPC", "MCP", "admin")
 _OPERATIONS = ("send", "submit", "stream", "get", "list", "cancel", "subscribe", "hook", "grant")
@@ -26,9 +29,15 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
     needs = {
         **{f"answer on {it}": any(call.wire == it for call in served) for it in _WIRES},
         **{f"answer to {it}": any(call.operation == it for call in served) for it in _OPERATIONS},
-        **{f"completed {it}": it in completed for it in ("quote", "book", "count")},
+        **{f"completed {it}": it in completed for it in get_args(Skill)},
         "follow-up": any(call.job and call.task for call in served),
         "repeated message": _has_repeat(evidence),
+        "message that ran after a 429": any(
+            requests and evidence.work_of_job[token]
+            for token, requests in evidence.turned_away_of_job.items()
+        ),
+        "job that was followed to its end across a fault": any(resumptions(evidence)),
+        "job that was canceled at the back end": any(evidence.cancellations_of_job.values()),
         "resumed stream": any((call.after or 0) > 1 and call.sightings for call in evidence.calls),
         "try at another's task": any(
             call.outcome == "TASK_NOT_FOUND" and evidence.is_trespass(call)
@@ -53,5 +62,9 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
 
 
 def _has_repeat(evidence: Evidence) -> bool:
-    jobs = [call.job for call in evidence.calls if call.job and not call.task and call.sightings]
-    return len(set(jobs)) < len(jobs)
+    tasks = [
+        call.sightings[0].task
+        for call in evidence.calls
+        if call.job and not call.task and call.sightings
+    ]
+    return len(set(tasks)) < len(tasks)

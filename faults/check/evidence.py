@@ -7,21 +7,28 @@ from typing import TypeVar
 from faults.check.story import Story
 from faults.records import (
     Call,
+    Cancellation,
     Delivery,
     Fault,
     Final,
     Hook,
     Job,
     Listing,
+    Poll,
     Record,
     Run,
     Sighting,
     Trail,
     Trouble,
+    TurnedAway,
     Work,
 )
 
 _Kind = TypeVar("_Kind")
+_Request = TypeVar("_Request", Work, TurnedAway, Poll, Cancellation)
+
+# Seconds for which a fault's effects may outlast it, as when a replica has yet to reconnect.
+AFTERMATH = 3
 
 
 class Evidence:
@@ -36,21 +43,41 @@ class Evidence:
         self.jobs = {job.token: job for job in every(Job)}
         self._follow_ups = Counter(call.job for call in self.calls if call.task)
         self.stories = {final.task: Story(final) for final in every(Final)}
+        self.work_of_job, self.polls_of_job = _by_job(every(Work)), _by_job(every(Poll))
+        self.turned_away_of_job = _by_job(every(TurnedAway))
+        self.cancellations_of_job = _by_job(every(Cancellation))
+        # It leaves out the tasks that were turned away, since those have given up their message.
         self.stories_of_job: dict[str, list[Story]] = defaultdict(list)
         for story in self.stories.values():
-            self.stories_of_job[story.view.job].append(story)
-        self.work_of_job: dict[str, list[Work]] = defaultdict(list)
-        for work in every(Work):
-            self.work_of_job[work.job].append(work)
+            if not self.was_turned_away(story):
+                self.stories_of_job[story.view.job].append(story)
 
     def job_of(self, task: str) -> Job | None:
         story = self.stories.get(task)
         return self.jobs.get(story.view.job) if story else None
 
+    def was_turned_away(self, story: Story) -> bool:
+        """Whether it failed with a 429 that the back end did send."""
+        return any(story.failed_with(it.receipt) for it in self.turned_away_of_job[story.view.job])
+
+    def has_true_end(self, story: Story, job: Job) -> bool:
+        """Whether it ended as its work did, with the receipt that the back end gave out then."""
+        receipts = [work.receipt for work in self.work_of_job[job.token]]
+        if job.fails:
+            return any(map(story.failed_with, receipts))
+        is_completed = story.view.status.state == "completed"
+        return is_completed and any(receipt in story.output() for receipt in receipts)
+
+    def followed(self) -> Iterator[tuple[Job, Story]]:
+        """The tasks of the jobs that have to be followed."""
+        for token, job in self.jobs.items():
+            if job.is_followed:
+                yield from ((job, story) for story in self.stories_of_job[token])
+
     def false_starts(self, job: Job) -> int:
         """Read-only work may start before its message is stored, so a follow-up that is then
         refused may have reached the back end."""
-        return 0 if job.skill == "book" else max(self._follow_ups[job.token] - 1, 0)
+        return 0 if job.has_effects else max(self._follow_ups[job.token] - 1, 0)
 
     def is_trespass(self, call: Call) -> bool:
         job = self.job_of(call.task)
@@ -79,6 +106,13 @@ class Evidence:
             total += max(0, fault.start - start)
             start = max(start, fault.end)
         return total + max(0, end - start)
+
+
+def _by_job(requests: list[_Request]) -> dict[str, list[_Request]]:
+    found: dict[str, list[_Request]] = defaultdict(list)
+    for request in requests:
+        found[request.job].append(request)
+    return found
 
 
 def describe(call: Call) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from faults.check.evidence import Evidence
+from faults.check.jobs import resumptions
 from faults.check.progress import takeovers
 
 _DISKS = {"tmpfs": "ENOSPC on a tmpfs", "rlimit": "EFBIG by RLIMIT_FSIZE"}
@@ -25,9 +26,16 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     yield "Sightings", str(sum(1 for _ in evidence.sightings()))
     yield "Calls", _tally(call.outcome for call in calls)
     yield "Wires", _tally(call.wire for call in calls)
-    runs = [(job.skill, len(evidence.work_of_job[job.token])) for job in evidence.jobs.values()]
-    yield "Effects", str(sum(count for skill, count in runs if skill == "book"))
-    yield "Reads run again", str(sum(count > 1 for skill, count in runs if skill == "quote"))
+    runs = [(job, len(evidence.work_of_job[job.token])) for job in evidence.jobs.values()]
+    yield "Effects", str(sum(count for job, count in runs if job.has_effects))
+    yield "Reads run again", str(sum(count > 1 for job, count in runs if job.skill == "quote"))
+    yield "Turned away", str(sum(map(evidence.was_turned_away, stories)))
+    yield "Marked as repeats", str(sum(it.is_repeat for _, it in evidence.sightings()))
+    polled = [story for job, story in evidence.followed() if evidence.polls_of_job[job.token]]
+    yield "Jobs followed", _tally(story.view.status.state for story in polled)
+    resumed = {it.task: it.job.skill for it in resumptions(evidence)}
+    yield "  across a fault", _tally(resumed.values())
+    yield "Jobs canceled", str(sum(map(bool, evidence.cancellations_of_job.values())))
     taken = [(it.hook, it.sighting.number) for it in evidence.deliveries if it.accepted]
     repeats = len(taken) - len(set(taken))
     yield "Webhook posts", f"{len(evidence.deliveries)}, of which {repeats} repeat an accepted one"

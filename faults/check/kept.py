@@ -36,9 +36,8 @@ def check(evidence: Evidence) -> Iterator[str]:
 def _is_result_of(story: Story, result: Result) -> bool:
     if story.view.status.state != "completed":
         return result.failed
-    text = "".join(part for artifact in story.view.artifacts for part in artifact.parts)
     # A tool's error may also be that it gave up waiting. Its text leaves out a data part.
-    return result.failed or (bool(result.text) and text.startswith(result.text))
+    return result.failed or (bool(result.text) and story.output().startswith(result.text))
 
 
 def _check_answer(call: Call, story: Story, reached: list[tuple[float, int]]) -> Iterator[str]:

@@ -52,7 +52,7 @@ def _check_log(story: Story, job: Job | None) -> Iterator[str]:
 
 def _check_output(story: Story, job: Job) -> Iterator[str]:
     """The command's lines, which come from outside Duta, show a gap that all readers share."""
-    text = "".join(part for artifact in story.view.artifacts for part in artifact.parts)
+    text = story.output()
     lines = [line.split()[1:] for line in text.splitlines() if line.startswith(job.token + " ")]
     count = job.lines if story.view.status.state == "completed" else len(lines)
     process = lines[0][0] if lines else ""

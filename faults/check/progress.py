@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from faults.check.evidence import Evidence, describe
+from faults.check.evidence import AFTERMATH, Evidence, describe
+from faults.check.jobs import resumptions
 from faults.check.story import Story
 from faults.records import INCONCLUSIVE, RUNNING, TERMINAL, Call, Fault, Job, Operation
 
 # Seconds without a fault in which a replica must pass on what the store has.
 _HANG = 20
-# Seconds for which a fault's effects may outlast it, as when a replica has yet to reconnect.
-_AFTERMATH = 3
 # Work that a drain has ample time for.
 _SHORT_MILLIS = 1500
+
+# The faults after which a task has to be taken over.
+_DEATHS = ("kill", "long pause")
 
 # What a call may be told because another came first.
 _LOST_RACE: dict[Operation, str] = {
@@ -84,11 +86,14 @@ def check_failures(evidence: Evidence) -> Iterator[str]:
 
 
 def _has_cause(evidence: Evidence, story: Story, job: Job) -> bool:
+    if evidence.was_turned_away(story) or evidence.has_true_end(story, job):
+        return True
     began = max((it.time for it in story.statuses() if it.state == "working"), default=job.time)
     work = evidence.work_of_job[job.token]
     replica = work[-1].replica if work else None
-    faults = evidence.faults_during(began - _AFTERMATH, story.view.status.time, replica)
-    harmless = {"short pause"} | ({"rolling restart"} if job.millis <= _SHORT_MILLIS else set())
+    faults = evidence.faults_during(began - AFTERMATH, story.view.status.time, replica)
+    is_short = job.request_millis <= _SHORT_MILLIS
+    harmless = {"short pause"} | ({"rolling restart"} if is_short else set())
     return any(fault.kind not in harmless for fault in faults)
 
 
@@ -107,7 +112,12 @@ def check_takeover(evidence: Evidence, limit: float) -> Iterator[str]:
 
 def takeovers(evidence: Evidence) -> Iterator[Takeover]:
     """For each request that the back end was still working on when its replica was killed or paused
-    beyond its lease: the time until its task ran again, or ended."""
+    beyond its lease: the time until its task ran again, or ended. For each job that the replica was
+    following: the time until it was polled again."""
+    for it in resumptions(evidence):
+        if it.fault.kind in _DEATHS:
+            is_clear = _is_clear(evidence, it.fault, it.time)
+            yield Takeover(it.task, it.fault, it.time - it.fault.start, is_clear)
     for token, work in evidence.work_of_job.items():
         job, stories = evidence.jobs.get(token), evidence.stories_of_job[token]
         if not job or not stories or stories[0].view.status.state not in TERMINAL:
@@ -116,11 +126,11 @@ def takeovers(evidence: Evidence) -> Iterator[Takeover]:
             continue
         handled = [it.time for it in work[1:]] + [stories[0].view.status.time]
         for request, end in zip(work, handled, strict=False):
-            busy_until = min(end, request.time + job.millis / 1000)
+            busy_until = min(end, request.time + job.request_millis / 1000)
             deaths = [
                 fault
                 for fault in evidence.faults_during(request.time, busy_until, request.replica)
-                if fault.kind in ("kill", "long pause") and request.time < fault.start < busy_until
+                if fault.kind in _DEATHS and request.time < fault.start < busy_until
             ]
             if deaths:
                 death = min(deaths, key=lambda it: it.start)

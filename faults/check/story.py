@@ -53,6 +53,12 @@ class Story:
     def statuses(self) -> list[Status]:
         return [step.event for step in self.steps if isinstance(step.event, Status)]
 
+    def output(self) -> str:
+        return "".join(part for artifact in self.view.artifacts for part in artifact.parts)
+
+    def failed_with(self, words: str) -> bool:
+        return self.view.status.state == "failed" and words in self.view.status.text
+
     def _can_have_had(self, view: View) -> bool:
         earlier = self.view.messages[: len(view.messages)]
         return (view.job, view.context, view.messages) == (

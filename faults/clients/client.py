@@ -58,6 +58,7 @@ class Client:
         wire, replica = self.random.choice(wires), self.random.randrange(len(self.site.ports))
         call = Call(order.operation, self.caller, wire, replica, now())
         call.task, call.job, call.after = order.task, order.job, order.after
+        call.message = order.params.get("message", {}).get("messageId", "")
         try:
             await self._perform(call, order, onlooker)
         except Refusal as refusal:

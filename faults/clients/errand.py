@@ -9,11 +9,21 @@ from faults.clients import bystanders
 from faults.clients.client import A2A, V03, V1, Client
 from faults.clients.order import Order
 from faults.history import now
-from faults.records import INCONCLUSIVE, TERMINAL, Hook, Job, Operation, Sighting, Skill, View
+from faults.records import (
+    FOLLOWED,
+    INCONCLUSIVE,
+    TERMINAL,
+    Hook,
+    Job,
+    Operation,
+    Sighting,
+    Skill,
+    View,
+)
 from faults.web import Json
 from faults.world.site import CONTEXTS, LONG_MILLIS
 
-Twist = Literal["none", "repeat", "question", "approval", "cancel", "tool"]
+Twist = Literal["none", "repeat", "retry", "question", "approval", "cancel", "tool"]
 
 _SENDS: tuple[Operation, ...] = ("send", "submit", "stream")
 
@@ -22,24 +32,40 @@ class Errand:
     def __init__(self, client: Client, tokens: Iterator[str], skill: Skill, twist: Twist) -> None:
         self._client, self._tokens, self._twist = client, tokens, twist
         self._random = random = client.random
+        is_followed = skill in FOLLOWED
         millis = random.choices(
-            [0, random.randrange(400), random.randrange(400, 1500), LONG_MILLIS], [4, 4, 2, 1]
+            [0, random.randrange(400), random.randrange(400, 1500), LONG_MILLIS],
+            [1, 2, 5, 2] if is_followed else [4, 4, 2, 1],
         )[0]
         lines = random.randint(2 + millis // 2000, 12) if skill == "count" else 0
-        self._job = Job("", 0, client.caller, skill, millis, lines, gated=twist == "approval")
+        self._job = Job(
+            "",
+            0,
+            client.caller,
+            skill,
+            millis,
+            lines,
+            gated=twist == "approval",
+            fails=is_followed and random.random() < 0.15,
+            busy=twist == "retry",
+        )
         self._context = random.choice(CONTEXTS) if random.random() < 0.3 else ""
-        self._hooked = twist != "tool" and random.random() < 0.3
+        # A message that is retried has two tasks, whose posts would mix at one webhook.
+        self._hooked = twist not in ("tool", "retry") and random.random() < 0.3
         # Whichever copy of a message wins, its webhook is then of a known version.
         self._wires = random.choice([V1, V1, V03]) if self._hooked else A2A
         # Only a whole call with effects is known again. Any other try is a job of its own.
-        self._is_repeatable = skill == "book" and twist not in ("question", "tool")
+        self._is_repeatable = self._job.has_effects and twist not in ("question", "tool")
         self._task = ""
         self._opened = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             self._new_job()
-            for _ in range(3 if self._twist == "repeat" else 1):
+            if self._twist == "retry":
+                await self._be_turned_away()
+            is_repeated = self._twist in ("repeat", "retry")
+            for _ in range(3 if is_repeated else 1):
                 group.create_task(self._open())
             await self._opened.wait()
             if not self._task:
@@ -49,8 +75,15 @@ class Errand:
             if self._twist == "cancel":
                 group.create_task(self._cancel(self._random.uniform(0, self._job.millis / 800)))
             await self._see_through()
-            if self._twist == "repeat":
+            if is_repeated:
                 await self._open()
+
+    async def _be_turned_away(self) -> None:
+        await self._open()
+        if self._task:
+            await self._see_through()
+        self._task = ""
+        self._opened.clear()
 
     def _new_job(self) -> None:
         self._job = replace(self._job, token=next(self._tokens), time=now())
@@ -79,8 +112,8 @@ class Errand:
         fields: Json = {"job": job.token, "millis": job.millis}
         if job.skill == "count":
             fields = {"text": f"{job.token} {job.lines} {job.millis / job.lines / 1000:.3f}"}
-        if job.gated:
-            fields["gated"] = True
+        flags = {"gated": job.gated, "fails": job.fails, "busy": job.busy}
+        fields |= {name: True for name, is_set in flags.items() if is_set}
         if self._twist == "question":
             del fields["millis"]
         if self._twist == "tool":

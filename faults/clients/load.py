@@ -33,6 +33,16 @@ _MIX: list[tuple[Skill, Twist]] = [
     ("book", "approval"),
     ("book", "cancel"),
     ("book", "tool"),
+    ("book", "retry"),
+    ("export", "none"),
+    ("export", "repeat"),
+    ("export", "retry"),
+    ("export", "question"),
+    ("export", "tool"),
+    ("render", "repeat"),
+    ("render", "approval"),
+    ("render", "cancel"),
+    ("render", "cancel"),
 ]
 
 

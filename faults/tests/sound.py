@@ -7,6 +7,7 @@ from faults.records import (
     Artifact,
     Audited,
     Call,
+    Cancellation,
     Chunk,
     Delivery,
     Fault,
@@ -15,23 +16,30 @@ from faults.records import (
     Job,
     Listing,
     Operation,
+    Poll,
     Record,
     Result,
     Run,
     Sighting,
     Status,
     Trail,
+    TurnedAway,
     View,
     Work,
 )
 
-_Kind = TypeVar("_Kind", Call, Delivery, Fault, Final, Hook, Job, Listing, Run, Trail, Work)
+_Kind = TypeVar("_Kind", bound=Record)
 
 UNKNOWN = "The server stopped while this task was running, so its outcome is unknown."
+ACCEPTED = "Accepted, not finished. This task follows the job to its end."
 
 
 class Sound:
-    """Ada's tasks are `lines`, `booked`, `read`, and `cut`, whose replica is killed at 50."""
+    """Ada's tasks are `lines`, `booked`, `read`, and `cut`, whose replica is killed at 50.
+
+    Cy's jobs are `exported`, which outlives that kill, `rendered`, `broken` and `stopped`. The
+    message of `exported` was first sent as `refused`, which the API turned away.
+    """
 
     def __init__(self) -> None:
         self.records: list[Record] = [Run("postgres", 1, 1, 3), Fault(0, "kill", 0, 50, 51)]
@@ -39,6 +47,8 @@ class Sound:
         self._book()
         self._read()
         self._be_cut_short()
+        self._export()
+        self._render()
         page = self.call("list", "HTTP+JSON", 70, [self.end("cut", 70)])
         page.total = 4
         self.records.append(Listing("ada", 0, ("cut", "read", "booked", "lines"), (4,)))
@@ -53,8 +63,14 @@ class Sound:
             if all(getattr(record, name) == value for name, value in fields.items())
         )
 
-    def change(self, record: _Kind, **fields: Any) -> None:
+    def change(self, record: Record, **fields: Any) -> None:
         self.records[self.records.index(record)] = replace(record, **fields)
+
+    def end_with(self, task: str, status: Status) -> None:
+        """Gives the task another end, in its log as well."""
+        final = self.find(Final, task=task)
+        log = (*final.log[:-1], replace(final.log[-1], shown=status))
+        self.change(final, view=replace(final.view, status=status), log=log)
 
     def end(self, task: str, time: float) -> Sighting:
         return Sighting(time, task, self.find(Final, task=task).view)
@@ -115,13 +131,15 @@ class Sound:
         }
         job = Job("job2", 20, "ada", "book", gated=True)
         log = self._task("booked", job, events, Artifact("out", ("receipt-2",)))
-        self.call("submit", "HTTP+JSON", 20, log[:1], job="job2")
+        self.call("submit", "HTTP+JSON", 20, log[:1], job="job2", message="job2")
         self.call("subscribe", "gRPC", 20, list(log), task="booked", after=1)
         self.call("send", "gRPC", 21, [self.end("booked", 23)], job="job2", task="booked")
         self.call("grant", "admin", 22, [], task="booked")
-        self.call("send", "gRPC", 24, [self.end("booked", 24)], job="job2")
+        repeat = replace(self.end("booked", 24), is_repeat=True)
+        self.call("send", "gRPC", 24, [repeat], job="job2", message="job2")
         self.call("hook", "gRPC", 25, [], task="booked")
-        self.records += [Work("job2", 22, "ada", 1, "receipt-2"), Hook("late", "job2", False, 25)]
+        self.records.append(Work("job2", 22, "ada", 1, "receipt-2", "key-2"))
+        self.records.append(Hook("late", "job2", False, 25))
 
     def _read(self) -> None:
         events: dict[int, Status | Chunk] = {
@@ -141,7 +159,37 @@ class Sound:
         }
         self._task("cut", Job("job4", 49, "ada", "book", 12_000), events)
         self.call("send", "gRPC", 49, [], job="job4", outcome="UNAVAILABLE", accepted="cut")
-        self.records.append(Work("job4", 49, "ada", 0, "receipt-4"))
+        self.records.append(Work("job4", 49, "ada", 0, "receipt-4", "key-4"))
+
+    def _export(self) -> None:
+        job = Job("job6", 47, "cy", "export", 12_000, busy=True)
+        self._task("refused", job, {2: Status("failed", 47.2, "429: receipt-0")})
+        self.records.append(TurnedAway("job6", 47.1, "receipt-0", "key-6"))
+        log = self._follow("exported", job, 48, 0, Status("completed", 60.6))
+        for time, seen in [(47, self.end("refused", 47.3)), (48, replace(log[0], time=48.1))]:
+            self.call("submit", "gRPC", time, [seen], job="job6", message="job6", caller="cy")
+        self.records += [Poll("job6", 49.5, "cy", 0, False), Poll("job6", 60.5, "cy", 1, True)]
+
+    def _render(self) -> None:
+        self._follow("rendered", Job("job7", 32, "cy", "render"), 32, 2, Status("completed", 33))
+        job = Job("job8", 34, "cy", "render", fails=True)
+        self._follow("broken", job, 34, 2, Status("failed", 35, "It failed: receipt-job8"))
+        self.records += [Poll("job7", 32.9, "cy", 2, True), Poll("job8", 34.9, "cy", 2, True)]
+        end = Status("canceled", 37, "Its job had been accepted, and may still finish.")
+        self._follow("stopped", Job("job10", 36, "cy", "render", 12_000), 36, 2, end)
+        self.call("cancel", "gRPC", 37, [], task="stopped", caller="cy")
+        self.records.append(Cancellation("job10", 37.1, "cy"))
+
+    def _follow(
+        self, task: str, job: Job, start: float, replica: int, end: Status
+    ) -> list[Sighting]:
+        receipt, key = f"receipt-{job.token}", job.token.replace("job", "key-")
+        self.records.append(Work(job.token, start, job.caller, replica, receipt, key))
+        accepted = Status("working", start + 0.1, ACCEPTED)
+        if end.state != "completed":
+            return self._task(task, job, {2: accepted, 3: end})
+        events: dict[int, Status | Chunk] = {2: accepted, 3: Chunk("out", (receipt,)), 4: end}
+        return self._task(task, job, events, Artifact("out", (receipt,)))
 
     def _audit(self) -> None:
         changes = [

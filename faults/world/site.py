@@ -76,4 +76,15 @@ read_only = true
 
 [agents.desk.skills.book]
 approval = "has(input.gated)"
+
+[agents.desk.skills.render]
+approval = "has(input.gated)"
+
+[agents.desk.skills.render.job]
+url = "'/renders/' + body.id"
+done = "body.status == 'ready'"
+failed = "body.status == 'broken'"
+result = "body.output"
+progress = "body.stage"
+cancel = "cancelRender"
 """
