@@ -29,7 +29,9 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     runs = [(job, len(evidence.work_of_job[job.token])) for job in evidence.jobs.values()]
     yield "Effects", str(sum(count for job, count in runs if job.has_effects))
     yield "Reads run again", str(sum(count > 1 for job, count in runs if job.skill == "quote"))
-    yield "Turned away", str(sum(map(evidence.was_turned_away, stories)))
+    refused = [it.view.job for it in stories if evidence.was_turned_away(it)]
+    retried = sum(bool(evidence.work_of_job[token]) for token in refused)
+    yield "Turned away", f"{len(refused)}, of which {retried} took effect when sent again"
     yield "Marked as repeats", str(sum(it.is_repeat for _, it in evidence.sightings()))
     polled = [story for job, story in evidence.followed() if evidence.polls_of_job[job.token]]
     yield "Jobs followed", _tally(story.view.status.state for story in polled)

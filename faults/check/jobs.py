@@ -12,6 +12,8 @@ _ACCEPTED = "Accepted, not finished."
 _CLOCK_SLACK = 0.05
 # Seconds that Duta gives itself to cancel a job at the API.
 _CANCEL_TIME = 5
+# The faults that surely take its tasks from a replica.
+_INTERRUPTIONS = ("kill", "long pause", "long stall", "rolling restart")
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,12 @@ def _resumptions_of(evidence: Evidence, job: Job, story: Story) -> Iterator[Resu
         faults = [
             fault
             for fault in evidence.faults_during(time, requests[index + 1][0], replica)
-            if fault.kind in ("kill", "long pause", "rolling restart") and fault.start > time
+            if fault.kind in _INTERRUPTIONS and fault.start > time
         ]
         if not faults:
             continue
         fault = min(faults, key=lambda it: it.start)
-        # Until the fault is over, a poll from its replica is still one of the old process.
+        # Until the fault is over, a poll from its replica is still one of the interrupted turn.
         later = [at for at, by in requests[index + 1 :] if by != replica or at > fault.end]
         if later:
             yield Resumption(job, story.task, fault, later[0])

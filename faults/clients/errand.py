@@ -73,7 +73,9 @@ class Errand:
             for visit in bystanders.visits(self._client, self._task, self._job.token):
                 group.create_task(visit)
             if self._twist == "cancel":
-                group.create_task(self._cancel(self._random.uniform(0, self._job.millis / 800)))
+                # Sooner for a job, so that even a short run cancels some that are being followed.
+                latest = 0.5 if self._job.is_followed else self._job.millis / 800
+                group.create_task(self._cancel(self._random.uniform(0, latest)))
             await self._see_through()
             if is_repeated:
                 await self._open()

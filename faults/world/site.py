@@ -77,6 +77,8 @@ read_only = true
 [agents.desk.skills.book]
 approval = "has(input.gated)"
 
+[agents.desk.skills.export]
+
 [agents.desk.skills.render]
 approval = "has(input.gated)"
 
