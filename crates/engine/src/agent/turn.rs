@@ -183,7 +183,8 @@ impl Turn {
     /// Notes how to follow a job that this turn has started, and waits until that is on disk.
     ///
     /// After a restart the turn is run again with that [`job`](Self::job). From here on
-    /// `turn_timeout` does not apply, so the agent must bound its own wait.
+    /// `turn_timeout` does not apply, so the agent must bound its own wait. A turn that is run again
+    /// calls this anew once the job has answered, or its restarts are taken for a loop of crashes.
     pub async fn follow_job(&self, job: Json) {
         self.outbox.push(Emission::Job(job)).await;
         self.outbox.stored().await;

@@ -11,7 +11,6 @@ use tokio::time::{sleep, timeout};
 
 use super::Engine;
 use super::cell::Cell;
-use crate::agent::Outbox;
 use crate::audit::Cause;
 use crate::log::End;
 use crate::store::Lease;
@@ -32,6 +31,8 @@ pub(super) async fn supervise(
 ) -> Option<End> {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
     let (limit, deadline) = (engine.0.limits.turn_timeout, turn.budget().deadline);
+    let had_job = turn.job().is_some();
+    let follows_job = || had_job || outbox.follows_job();
     let canceled = |cause| {
         let _ = canceler.set(cause);
         Some(End::Canceled)
@@ -47,7 +48,7 @@ pub(super) async fn supervise(
         let end = tokio::select! {
             cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
-            why = out_of_time(limit, deadline, &outbox) => Some(match outbox.can_be_set_aside() {
+            why = out_of_time(limit, deadline, follows_job) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,
                 false => End::Stopped(why),
             }),
@@ -86,12 +87,16 @@ pub(super) async fn supervise(
 
 /// Waits until a turn that starts now is out of time, and says why. A turn that follows a job is
 /// bound by its budget's deadline alone.
-async fn out_of_time(timeout: Duration, deadline: Option<Timestamp>, outbox: &Outbox) -> String {
+async fn out_of_time(
+    timeout: Duration,
+    deadline: Option<Timestamp>,
+    follows_job: impl Fn() -> bool,
+) -> String {
     let left = |at: Timestamp| u64::try_from(at.millis() - Timestamp::now().millis()).unwrap_or(0);
     let deadline = deadline.map(left).map(Duration::from_millis);
     if deadline.is_none_or(|left| left >= timeout) {
         sleep(timeout).await;
-        if !outbox.follows_job() {
+        if !follows_job() {
             let limit = Span(timeout);
             return format!(
                 "The work timed out after {limit} (limits.turn_timeout) and was stopped."

@@ -51,6 +51,18 @@ async fn so_it_is_on_postgresql() {
 }
 
 #[tokio::test]
+async fn many_restarts_are_no_loop_of_crashes_while_the_job_answers() {
+    let mut site = Published::plain().await;
+    let id = site.http.begin("make_report").await;
+    for percent in 1..=55 {
+        site.service.control(json!({ "percent": percent })).await;
+        shows(&site.http, &id, &format!("progress: {percent}")).await;
+        site = site.restart().await;
+    }
+    finish(&site, &id, 0, ["done", "COMPLETED"]).await;
+}
+
+#[tokio::test]
 async fn a_monitor_that_answers_200_is_followed_until_it_says_more_than_running() {
     let site = Published::plain().await;
     for (job, outcome) in [["done", "COMPLETED"], ["failed", "FAILED"]].into_iter().enumerate() {

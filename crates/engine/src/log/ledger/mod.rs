@@ -267,7 +267,10 @@ impl Ledger {
                 Ok(())
             }
             Emission::Job(job) => {
-                self.notes.run.iter_mut().for_each(|run| run.job = Some(job.clone()));
+                // The turn has got somewhere, so the crashes before were no loop.
+                if let Some(run) = &mut self.notes.run {
+                    (run.job, run.reruns) = (Some(job), 0);
+                }
                 Ok(())
             }
             Emission::Artifact { artifact, append, last_chunk } => {

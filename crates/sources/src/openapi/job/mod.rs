@@ -98,7 +98,6 @@ impl Call<'_> {
                 "The job was accepted, not finished, and what was stored of it cannot be read.";
             return Err(Failure::new(reason).in_doubt(true));
         };
-        self.remember(&job).await;
         self.follow(job, url, Duration::ZERO).await
     }
 
@@ -120,6 +119,7 @@ impl Call<'_> {
         let left = || limit.saturating_sub(age(accepted_at));
         let too_long = || format!("It was followed for {} ({key}).", Span(limit));
         let (mut errors, mut updates) = (0, Updates::default());
+        let mut is_stored = self.turn.job().is_none();
         loop {
             sleep(pause.min(left())).await;
             // A job that ended while the server was down is still asked for once.
@@ -175,8 +175,11 @@ impl Call<'_> {
                 let relative = self.operation().relative_url(moved);
                 if relative != job.url {
                     (url, job.url) = (moved.clone(), relative);
-                    self.remember(&job).await;
+                    is_stored = false;
                 }
+            }
+            if !std::mem::replace(&mut is_stored, true) {
+                self.remember(&job).await;
             }
             pause = self.pause(&job, reply.retry_after);
         }
