@@ -88,14 +88,36 @@ async def scan(response: Response) -> None:
     response.headers["Operation-Location"] = f"/exports/{start_job()}"
 
 
+@app.post("/searches", operation_id="search", status_code=202)
+async def search(response: Response) -> None:
+    """Starts a job whose monitor has moved, and whose result is a list in pages."""
+    response.headers.update({"Operation-Location": f"/moved/{start_job()}", "Location": "/rows"})
+
+
+@app.get("/moved/{job}", include_in_schema=False)
+async def moved(job: int) -> RedirectResponse:
+    return RedirectResponse(f"/exports/{job}", 308)
+
+
 @app.post("/mails", operation_id="mail", status_code=202)
 async def mail() -> Object:
     return {"id": start_job()}
 
 
 @app.post("/exports", operation_id="export")
-async def export() -> Object:
-    return {"id": start_job(), "status": "running"}
+async def export(waits: bool = False) -> Object:
+    job = start_job()
+    if waits:
+        await steps.get()
+    return {"id": job, "status": "running"}
+
+
+@app.post("/imports", operation_id="import", status_code=202)
+async def start_import() -> Object:
+    """Names its job in the body, and has a word of its own for one that runs."""
+    job = start_job()
+    state.jobs[job] = "aktiv"
+    return {"status": "aktiv", "status_url": f"/exports/{job}"}
 
 
 @app.get("/exports/{job}", operation_id="export_status")
@@ -137,6 +159,22 @@ async def rows(request: Request, cursor: str | None = None, limit: int = 10) -> 
     end = min(start + limit, ROWS)
     following = str(request.url.include_query_params(cursor=end)) if end < ROWS else None
     return {"results": list(range(start, end)), "next": following}
+
+
+@app.get("/sheets", operation_id="sheets")
+async def sheets(page: int | None = None, then: str = "") -> Object:
+    """Pages from 0 without saying so, counts only the page, and may go wrong at the third."""
+    if page == 2 and then == "stall":
+        await steps.get()
+    if page == 2 and then == "complain":
+        return {"error": "quota exceeded"}
+    items = list(range(ROWS))[(page or 0) * 10 :][:10]
+    return {"items": items, "total": len(items)}
+
+
+@app.get("/rainfall", operation_id="rainfall")
+async def rainfall(offset: int = 0, limit: int = 2) -> Object:
+    return {"values": [0, 0, 0, 0, 7][offset:][:limit], "total": 5}
 
 
 @app.api_route("/repos/", methods=["GET", "POST"], include_in_schema=False)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use duta_types::Money;
+use duta_types::{Money, Timestamp};
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
@@ -76,6 +76,11 @@ impl Default for TaskLimits {
             drain_timeout: Duration::from_secs(25),
         }
     }
+}
+
+/// How long it is until `deadline`, which is no time if that has passed.
+pub(crate) fn time_until(deadline: Timestamp) -> Duration {
+    Duration::from_millis(u64::try_from(deadline.millis() - Timestamp::now().millis()).unwrap_or(0))
 }
 
 /// Shows a number of bytes in the largest unit that divides it.

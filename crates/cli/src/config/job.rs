@@ -27,7 +27,7 @@ pub(crate) struct Job {
     cancel: Option<String>,
     /// That operation's input, from the first reply. By default its fields are found by name.
     cancel_input: Option<Parsed<Expression>>,
-    /// The time between looks, where the API sends no `Retry-After`. By default it grows to 30 s.
+    /// The time between polls, where the API sends no `Retry-After`. By default it grows to 30 s.
     interval: Option<Time>,
     /// How long the job is followed. By default `limits.job_timeout`.
     timeout: Option<Time>,

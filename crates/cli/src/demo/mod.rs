@@ -55,7 +55,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         format!(
             "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
              A job that takes some seconds, and a list in pages:\n  \
-             duta send -a {url} --api-key {key} --stream 'clear_customs id=P-1002'\n  \
+             duta send -a {url} --stream 'import_duty code=8712.00 value_usd=400'\n  \
              duta send -a {url} search_tariffs\n\n\
              Console: {}\n  \
              Watch tasks there, and try the skills. A booking over 100 kg waits for your approval.\n\n\

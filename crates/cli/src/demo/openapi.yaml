@@ -10,7 +10,7 @@ paths:
     get:
       operationId: quote
       summary: Quote freight
-      description: Prices a parcel by sea or air.
+      description: Prices a parcel by sea or air. A bulky one pays by volume.
       tags: [freight]
       parameters:
         - $ref: "#/components/parameters/weight_kg"
@@ -25,7 +25,7 @@ paths:
     get:
       operationId: oversize_surcharge
       summary: Oversize surcharge
-      description: For a long, bulky or heavy parcel.
+      description: The surcharge for a long, bulky or heavy parcel.
       tags: [freight]
       parameters:
         - $ref: "#/components/parameters/weight_kg"
@@ -38,7 +38,7 @@ paths:
     get:
       operationId: search_tariffs
       summary: Search tariffs
-      description: Finds codes by product, or lists all.
+      description: Finds tariff codes, or lists all.
       tags: [customs]
       parameters:
         - { name: product, in: query, schema: { type: string, minLength: 2, maxLength: 200, examples: [bicycle] } }
@@ -49,7 +49,7 @@ paths:
     get:
       operationId: get_tariff
       summary: Tariff by code
-      description: Its goods and its duty rate.
+      description: The goods and the duty rate of a tariff code.
       tags: [customs]
       parameters:
         - { name: code, in: path, schema: { $ref: "#/components/schemas/Code" }, required: true }
@@ -60,7 +60,7 @@ paths:
     post:
       operationId: import_duty
       summary: Import duty
-      description: The duty and tax on some goods.
+      description: The duty and tax on goods. Takes 3 seconds.
       tags: [customs]
       requestBody:
         required: true
@@ -73,7 +73,7 @@ paths:
                 code: { $ref: "#/components/schemas/Code" }
                 value_usd: { type: number, exclusiveMinimum: 0, maximum: 1000000, examples: [400] }
       responses:
-        200: { description: The duty and the tax. }
+        202: { description: "Customs is assessing the goods. `Location` gives its progress, and then the duty and the tax." }
         404: { description: No tariff has that code. }
   /parcels:
     get:
@@ -86,7 +86,7 @@ paths:
     post:
       operationId: book
       summary: Book a parcel
-      description: Also issues its invoice.
+      description: Books a parcel, and issues its invoice.
       tags: [members]
       requestBody:
         required: true
@@ -108,23 +108,12 @@ paths:
     get:
       operationId: track_parcel
       summary: Track a parcel
-      description: Says where it is.
+      description: Where one of your parcels is.
       tags: [members]
       parameters:
         - { name: id, in: path, required: true, schema: { type: string, examples: [P-1001] } }
       responses:
         200: { description: The parcel. }
-        404: { description: The caller has no such parcel. }
-  /parcels/{id}/clearance:
-    post:
-      operationId: clear_customs
-      summary: Clear customs
-      description: Takes some seconds.
-      tags: [members]
-      parameters:
-        - { name: id, in: path, required: true, schema: { type: string, examples: [P-1002] } }
-      responses:
-        202: { description: The job has started. `Location` says where to follow it. }
         404: { description: The caller has no such parcel. }
   /invoices:
     get:

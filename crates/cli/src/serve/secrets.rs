@@ -45,10 +45,16 @@ pub(super) fn hide_tokens(tokens: &Tokens, redactor: &Arc<Redactor>) {
     tokens.on_issue(move |token| redactor.add_token(token));
 }
 
-/// Adds each `--name=value` and `--name value`, and each URL.
+/// Adds each `--name=value` and `--name value`, each URL, and what `curl` takes as `-H` or `-u`.
 fn add_flags(secrets: &mut Secrets, arguments: &[String]) {
     for (index, argument) in arguments.iter().enumerate() {
         let next = arguments.get(index + 1).filter(|next| !next.starts_with('-'));
+        secrets.add_embedded(argument);
+        if let ("-u" | "--user", Some((user, password))) =
+            (&**argument, next.and_then(|it| it.split_once(':')))
+        {
+            secrets.add_login(user, password);
+        }
         match (argument.strip_prefix("--").map(|flag| (flag, flag.split_once('='))), next) {
             (Some((_, Some((name, value)))), _) => secrets.add_named(name, value),
             (Some((name, None)), Some(value)) => secrets.add_named(name, value),

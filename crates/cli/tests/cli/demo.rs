@@ -61,7 +61,7 @@ async fn every_example_on_the_card_runs_as_it_is_and_the_card_fits_a_registry() 
 
     let skills = card["skills"].as_array().unwrap();
     let is_public = |skill: &Value| skill["securityRequirements"].is_null();
-    assert_eq!((skills.iter().filter(|skill| is_public(skill)).count(), skills.len()), (5, 10));
+    assert_eq!((skills.iter().filter(|skill| is_public(skill)).count(), skills.len()), (5, 9));
     for skill in skills {
         let shell = if is_public(skill) { &demo.anyone } else { &demo.member };
         assert!(skill["examples"][0].is_string(), "{skill}");
@@ -116,16 +116,16 @@ async fn a_product_leads_to_its_tariff_and_its_duty() {
 }
 
 #[tokio::test]
-async fn the_tariffs_come_in_pages_and_clearing_customs_is_a_job() {
+async fn the_tariffs_come_in_pages_and_the_duty_is_a_job() {
     let demo = Demo::start().await;
     let page = send(&demo.anyone, "search_tariffs").await;
     assert!(text(&page).starts_with("This is not the whole list. It has 5 of 16 items."), "{page}");
     let all = data(&demo.anyone, "search_tariffs duta_pages=9").await;
     assert_eq!(all["tariffs"].as_array().unwrap().len(), 16);
 
-    let cleared = send(&demo.member, "clear_customs id=P-1002").await;
-    assert_eq!(cleared["artifacts"][0]["parts"][1]["data"]["parcel"]["status"], "cleared");
-    assert!(cleared["history"].to_string().contains("Accepted, not finished"), "{cleared}");
+    let assessed = send(&demo.anyone, "import_duty code=8712.00 value_usd=400").await;
+    assert_eq!(assessed["artifacts"][0]["parts"][1]["data"]["duty_usd"], 56);
+    assert!(assessed["history"].to_string().contains("Accepted, not finished"), "{assessed}");
 }
 
 #[tokio::test]

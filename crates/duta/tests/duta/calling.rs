@@ -308,10 +308,10 @@ async fn a_broken_call_is_not_taken_for_the_one_string_of_a_skill_with_effects()
 }
 
 #[tokio::test]
-async fn two_numbers_that_one_double_stands_for_are_never_swapped() {
+async fn two_numbers_that_one_double_stands_for_are_both_taken() {
     let host =
         Host::start(Server::new(Skills::new("One", "").read_only("pair", "", same::<Vec<f64>>)))
             .await;
     let reply = host.http.say(r#"{"value": [0.1, "0.10000000000000000001"]}"#).await;
-    assert!(lesson(&reply).contains("`value.1` is wrong"));
+    assert_eq!(text(&reply), "[0.1,0.1]");
 }

@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use duta_trust::secrets::Redactor;
 use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
 use sha2::{Digest, Sha256};
 
 use super::{Emission, Failure, Note, Outbox};
+use crate::limits::time_until;
 use crate::{Call, Caller, Engine, TaskId};
 
 /// One message to a task, and the means to show progress on it.
@@ -188,6 +190,12 @@ impl Turn {
     pub async fn follow_job(&self, job: Json) {
         self.outbox.push(Emission::Job(job)).await;
         self.outbox.stored().await;
+    }
+
+    /// How long this turn may take, from its start.
+    pub fn time_limit(&self) -> Duration {
+        let limit = self.engine.0.limits.turn_timeout;
+        self.budget().deadline.map_or(limit, |deadline| limit.min(time_until(deadline)))
     }
 
     /// The job that this turn had started before a restart.

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::Engine;
 use super::cell::Cell;
 use crate::audit::Cause;
+use crate::limits::time_until;
 use crate::log::End;
 use crate::store::Lease;
 use crate::{AnyAgent, Span, Turn};
@@ -92,8 +93,7 @@ async fn out_of_time(
     deadline: Option<Timestamp>,
     follows_job: impl Fn() -> bool,
 ) -> String {
-    let left = |at: Timestamp| u64::try_from(at.millis() - Timestamp::now().millis()).unwrap_or(0);
-    let deadline = deadline.map(left).map(Duration::from_millis);
+    let deadline = deadline.map(time_until);
     if deadline.is_none_or(|left| left >= timeout) {
         sleep(timeout).await;
         if !follows_job() {

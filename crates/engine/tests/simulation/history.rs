@@ -54,7 +54,9 @@ pub(crate) async fn judge(world: &World) -> Result<Tally, String> {
     let find = |id: &String| kept.get(id).ok_or(format!("task {id} is lost"));
 
     for shown in &history.tasks {
-        let task = &find(&shown.id)?.task;
+        let (task, shown) = (&find(&shown.id)?.task, &mut shown.clone());
+        // That mark is of the reply, and not of the task.
+        shown.metadata.remove(duta_engine::REPEAT);
         let is_kept = match shown.status.state.is_terminal() {
             true => task == shown,
             false => task.history.starts_with(&shown.history),

@@ -8,7 +8,7 @@ use crate::fields::{Field, Fields, Kind};
 
 const PAGES: [&str; 6] = ["page", "pagenumber", "pagenum", "pageno", "pageindex", "currentpage"];
 const OFFSETS: [&str; 6] = ["offset", "skip", "startat", "startindex", "pageoffset", "start"];
-const SIZES: [&str; 14] = [
+const SIZES: [&str; 15] = [
     "limit",
     "perpage",
     "pagesize",
@@ -23,6 +23,7 @@ const SIZES: [&str; 14] = [
     "take",
     "first",
     "count",
+    "rows",
 ];
 const CURSORS: [&str; 19] = [
     "cursor",
@@ -48,21 +49,27 @@ const CURSORS: [&str; 19] = [
 /// Cursors that take the id of the last item.
 const AFTER_IDS: [&str; 3] = ["startingafter", "afterid", "after"];
 
+const BACKWARD: [&str; 3] = ["endingbefore", "beforeid", "pagebefore"];
+
 /// How one operation pages, as far as its input shows that.
 #[derive(Debug)]
 pub(crate) struct Paging {
-    pub(super) page: Option<PageField>,
-    pub(super) offset: Option<String>,
+    pub(super) page: Option<Counter>,
+    pub(super) offset: Option<Counter>,
     pub(super) size: Option<SizeField>,
     pub(super) cursors: Vec<String>,
     pub(super) after_id: Option<String>,
+    /// Cursors that lead towards the start of the list.
+    pub(super) backward: Vec<String>,
 }
 
+/// A field that counts pages or items.
 #[derive(Debug)]
-pub(super) struct PageField {
+pub(super) struct Counter {
     pub(super) field: String,
-    /// The number of the first page.
-    pub(super) first: u64,
+    /// Whether it counts from 0 or from 1, if its schema tells.
+    pub(super) first: Option<u64>,
+    pub(super) is_number: bool,
 }
 
 #[derive(Debug)]
@@ -86,23 +93,34 @@ impl Paging {
         let first = |wanted, fits| all(wanted, fits).into_iter().next();
         // These words have other meanings, as a time or an id, where they are no numbers.
         let may_count = |field: &Field| match &*folded(&field.name) {
-            "start" | "startat" | "first" | "size" | "count" => {
+            "start" | "startat" | "first" | "size" | "count" | "rows" => {
                 field.kind == Kind::Number && !field.is_required
             }
             _ => matches!(field.kind, Kind::Number | Kind::Text | Kind::Other),
         };
-        let number = |field: &str, keyword| whole(&schema["properties"][field][keyword]);
-        let page = first(&PAGES, may_count).map(|field| {
-            let first = number(&field, "default").or(number(&field, "minimum"));
-            PageField { first: first.unwrap_or(1).min(1), field }
-        });
+        let number = |field: &str, keyword| {
+            let schema = &schema["properties"][field];
+            let mut places =
+                [schema].into_iter().chain(schema["anyOf"].as_array().into_iter().flatten());
+            // Generators write a bound as `1.0`.
+            places.find_map(|it| {
+                whole(&it[keyword]).or(it[keyword].as_f64().map(|bound| bound as u64))
+            })
+        };
+        let counter = |field: String| Counter {
+            first: number(&field, "default").or(number(&field, "minimum")).map(|it| it.min(1)),
+            is_number: fields.kind(&field) == Kind::Number,
+            field,
+        };
+        let (page, offset) =
+            (first(&PAGES, may_count).map(counter), first(&OFFSETS, may_count).map(counter));
         let size = first(&SIZES, may_count).map(|field| SizeField {
             default: number(&field, "default").filter(|it| *it > 0),
             field,
         });
-        let (offset, cursors) = (first(&OFFSETS, may_count), all(&CURSORS, |_| true));
+        let (cursors, backward) = (all(&CURSORS, |_| true), all(&BACKWARD, |_| true));
         let after_id = first(&AFTER_IDS, |_| true);
-        Self { page, offset, size, cursors, after_id }
+        Self { page, offset, size, cursors, after_id, backward }
     }
 
     /// Whether the input has a field that chooses a page, or its size.
@@ -117,8 +135,11 @@ impl Paging {
 
     /// Whether `field` says where a page starts.
     pub(super) fn is_position(&self, field: &str) -> bool {
-        let page = self.page.iter().map(|page| &page.field);
-        page.chain(&self.offset).chain(&self.cursors).any(|known| known == field)
+        self.counters().chain(&self.cursors).any(|known| known == field)
+    }
+
+    fn counters(&self) -> impl Iterator<Item = &String> {
+        self.page.iter().chain(&self.offset).map(|counter| &counter.field)
     }
 
     /// The field that takes the cursor which a reply calls `name`.
@@ -126,8 +147,7 @@ impl Paging {
         let is_namesake = |field: &&String| name.ends_with(&folded(field));
         let named = self.cursors.iter().find(is_namesake).or(self.cursors.first());
         // Some APIs take a cursor as their `page` or `offset`.
-        let others = self.page.iter().map(|page| &page.field).chain(&self.offset);
-        let textual = others.filter(|field| fields.kind(field) == Kind::Text);
+        let textual = self.counters().filter(|field| fields.kind(field) == Kind::Text);
         named.into_iter().chain(textual).next().map(String::as_str)
     }
 }

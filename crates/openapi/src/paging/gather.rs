@@ -1,30 +1,26 @@
 //! Joining several pages into one result.
 
-use std::fmt;
-
 use duta_types::Json;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::{MAX_DEPTH, is_about_paging, list_in};
+use super::members::Members;
 
 /// The pages so far. Each list has the items of them all, and all else is as the last page has it.
 #[derive(Debug)]
 pub struct Gathered {
     root: Node,
-    /// The text of the last page's main list.
-    last_list: Option<String>,
+    /// The names that lead to the main list, and its text in the last page.
+    path: Vec<String>,
+    last_list: String,
     size: usize,
 }
 
 #[derive(Debug)]
 enum Node {
-    /// JSON values with commas between, and where those of the last page begin.
-    List {
-        items: String,
-        last_start: usize,
-    },
+    /// For each page that has any, JSON values with commas between.
+    List(Vec<String>),
     Object(Vec<(String, Node)>),
     Other(String),
 }
@@ -32,13 +28,29 @@ enum Node {
 impl Gathered {
     /// Starts from the `first` page, if that has a list.
     pub fn new(first: &Json) -> Option<Self> {
-        let last_list = Some(list_in(first)?.to_owned());
-        Some(Self { root: Node::of(first.as_str(), 1), last_list, size: first.as_str().len() })
+        let (path, list) = list_in(first)?;
+        let root = Node::of(first.as_str(), Some(&path), 1);
+        Some(Self { root, path, last_list: list.to_owned(), size: first.as_str().len() })
     }
 
-    /// Whether `page` has the very items that the last one had, as when an API ignores the paging.
+    /// The items of `page`, from where the first page had its own.
+    pub fn items<'a>(&self, page: &'a Json) -> Option<Vec<&'a RawValue>> {
+        serde_json::from_str(self.list(page)?).ok()
+    }
+
+    /// Whether `page` has the very items that the last one had.
     pub fn ends_with(&self, page: &Json) -> bool {
-        list_in(page).is_some_and(|list| list != "[]" && Some(list) == self.last_list.as_deref())
+        self.list(page).is_some_and(|list| list != "[]" && list == self.last_list)
+    }
+
+    /// Whether `page` has a field that the pages before had not, as an error would.
+    pub fn is_unlike(&self, page: &Json) -> bool {
+        let (Node::Object(known), Some(Members(members))) =
+            (&self.root, Members::of(page.as_str()))
+        else {
+            return !matches!(page.as_str(), "null" | "[]");
+        };
+        members.iter().any(|(name, _)| known.iter().all(|(other, _)| other != name))
     }
 
     /// How many bytes the pages have had.
@@ -48,43 +60,50 @@ impl Gathered {
 
     /// Adds the next `page`.
     pub fn add(&mut self, page: &Json) {
-        self.root.join(Node::of(page.as_str(), 1));
-        self.last_list = list_in(page).map(str::to_owned);
+        self.root.join(Node::of(page.as_str(), Some(&self.path), 1));
+        self.last_list = self.list(page).unwrap_or_default().to_owned();
         self.size += page.as_str().len();
     }
 
     /// All the pages, in the shape of one.
     pub fn finish(self) -> Json {
         let mut text = String::with_capacity(self.size);
-        self.root.write(&mut text);
+        self.root.write(Some(&self.path), self.root.first_length(&self.path), &mut text);
         Json::parse(&text).expect("each value stands as deep as it did in its own page")
+    }
+
+    fn list<'a>(&self, page: &'a Json) -> Option<&'a str> {
+        self.path.iter().try_fold(page.as_str(), |text, name| Members::of(text)?.get(name))
     }
 }
 
+/// What is left of the `path` to the main list below the member `name`, if it leads through that.
+fn below<'a>(path: Option<&'a [String]>, name: &str) -> Option<&'a [String]> {
+    path?.split_first().filter(|(first, _)| *first == name).map(|(_, rest)| rest)
+}
+
+fn length(items: &str) -> usize {
+    serde_json::from_str::<Vec<&RawValue>>(&format!("[{items}]")).map_or(0, |items| items.len())
+}
+
 impl Node {
-    fn of(text: &str, depth: usize) -> Self {
+    fn of(text: &str, path: Option<&[String]>, depth: usize) -> Self {
         if let Some(items) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
-            return Self::List { items: items.to_owned(), last_start: 0 };
+            return Self::List(Vec::from_iter((!items.is_empty()).then(|| items.to_owned())));
         }
-        let members = (depth <= MAX_DEPTH).then(|| serde_json::from_str(text).ok()).flatten();
-        let Some(Members(members)) = members else { return Self::Other(text.to_owned()) };
-        let member = |(name, value): (String, &RawValue)| match is_about_paging(&name) {
-            true => (name, Self::Other(value.get().to_owned())),
-            false => (name, Self::of(value.get(), depth + 1)),
+        let Some(Members(members)) = Members::of(text).filter(|_| depth <= MAX_DEPTH) else {
+            return Self::Other(text.to_owned());
+        };
+        let member = |(name, text): (String, &str)| match below(path, &name) {
+            None if is_about_paging(&name) => (name, Self::Other(text.to_owned())),
+            rest => (name, Self::of(text, rest, depth + 1)),
         };
         Self::Object(members.into_iter().map(member).collect())
     }
 
     fn join(&mut self, next: Self) {
         match (&mut *self, next) {
-            // A list that each page repeats, such as the names of columns, is wanted once.
-            (Self::List { items, last_start }, Self::List { items: more, .. }) => {
-                if !more.is_empty() && items[*last_start..] != more {
-                    items.push_str(if items.is_empty() { "" } else { "," });
-                    *last_start = items.len();
-                    items.push_str(&more);
-                }
-            }
+            (Self::List(pages), Self::List(more)) => pages.extend(more),
             (Self::Object(members), Self::Object(next)) => {
                 // APIs leave out an empty list, and the cursor of the last page.
                 members
@@ -103,55 +122,46 @@ impl Node {
 
     fn has_list(&self) -> bool {
         match self {
-            Self::List { .. } => true,
+            Self::List(_) => true,
             Self::Object(members) => members.iter().any(|(_, node)| node.has_list()),
             Self::Other(_) => false,
         }
     }
 
-    fn write(&self, out: &mut String) {
+    /// How many items the list at `path` had in its first page.
+    fn first_length(&self, path: &[String]) -> usize {
+        match (self, path.split_first()) {
+            (Self::List(pages), None) => pages.first().map_or(0, |items| length(items)),
+            (Self::Object(members), Some((wanted, rest))) => {
+                let member = members.iter().find(|(name, _)| name == wanted);
+                member.map_or(0, |(_, node)| node.first_length(rest))
+            }
+            _ => 0,
+        }
+    }
+
+    fn write(&self, path: Option<&[String]>, page_length: usize, out: &mut String) {
         match self {
-            Self::List { items, .. } => out.extend(["[", items, "]"]),
+            Self::List(pages) => {
+                // A list that every page repeats, such as the names of columns, is wanted once,
+                // unless it has an item for each of the main list's.
+                let is_repeated = path.is_none()
+                    && pages.first().is_some_and(|first| {
+                        pages.iter().all(|page| page == first) && length(first) != page_length
+                    });
+                let pages = if is_repeated { &pages[..1] } else { pages };
+                out.extend(["[", &pages.join(","), "]"]);
+            }
             Self::Other(text) => out.push_str(text),
             Self::Object(members) => {
                 out.push('{');
                 for (index, (name, node)) in members.iter().enumerate() {
-                    let name = Value::from(&**name).to_string();
-                    out.extend([if index == 0 { "" } else { "," }, &name, ":"]);
-                    node.write(out);
+                    let quoted = Value::from(&**name).to_string();
+                    out.extend([if index == 0 { "" } else { "," }, &quoted, ":"]);
+                    node.write(below(path, name), page_length, out);
                 }
                 out.push('}');
             }
         }
-    }
-}
-
-/// The members of an object in their order, each as it was written.
-pub(super) struct Members<'a>(pub(super) Vec<(String, &'a RawValue)>);
-
-impl<'a> Members<'a> {
-    pub(super) fn get(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.get())
-    }
-}
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(entry) = entries.next_entry()? {
-            self.0.push(entry);
-        }
-        Ok(self)
     }
 }

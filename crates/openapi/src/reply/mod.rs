@@ -43,8 +43,8 @@ pub struct Reply {
     pub content: Content,
     /// The address that answered, which may hold credentials.
     pub url: Url,
-    /// Whether a redirect led to another resource than the one that was asked for.
-    pub is_from_elsewhere: bool,
+    /// The status of the last redirect, if it led to another resource than the one asked for.
+    pub redirect: Option<StatusCode>,
     /// How long the API wants to be left alone.
     pub retry_after: Option<Duration>,
 }
@@ -61,10 +61,11 @@ impl Plan {
         let (status, url, retry_after) =
             (response.status(), response.url().clone(), response.retry_after());
         let mut headers = Headers::of(&response, self, method == Method::HEAD);
-        let is_from_elsewhere = response.last_redirect().is_some_and(|redirect| {
-            redirect == StatusCode::SEE_OTHER
+        let redirect = response.last_redirect().filter(|redirect| {
+            *redirect == StatusCode::SEE_OTHER
                 || url.path().trim_end_matches('/') != asked.trim_end_matches('/')
         });
+        let is_from_elsewhere = redirect.is_some();
         let redact = |text: &str| self.endpoint.redact(text, token, &self.server);
         let place = headers.url("location").map(|url| redact(url.path()));
         let content = match (status.as_u16(), place) {
@@ -77,7 +78,8 @@ impl Plan {
                 let is_odd = |media_type: &Mime| {
                     self.responses.is_undeclared_page(media_type, &content, is_from_elsewhere)
                 };
-                if let Some(media_type) = media_type.filter(is_odd) {
+                let is_sign_in = is_from_elsewhere && is_sign_in(url.path()) && !is_sign_in(asked);
+                if let Some(media_type) = media_type.filter(|it| is_sign_in || is_odd(it)) {
                     let media_type = media_type.essence_str().to_owned();
                     let place = is_from_elsewhere.then(|| redact(url.path()));
                     return Err(CallError::Undeclared { media_type, place });
@@ -93,8 +95,13 @@ impl Plan {
                 return Err(CallError::Status { status, excerpt, headers, retry_after });
             }
         };
-        Ok(Reply { status, headers, content, url, is_from_elsewhere, retry_after })
+        Ok(Reply { status, headers, content, url, redirect, retry_after })
     }
+}
+
+fn is_sign_in(path: &str) -> bool {
+    let last = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    matches!(&*last.to_ascii_lowercase().replace(['-', '_'], ""), "login" | "signin" | "sso")
 }
 
 impl Responses {

@@ -13,8 +13,15 @@ async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Va
     let mock =
         Mock::answering(move |_| (sent.clone(), axum::Json(body.clone())).into_response()).await;
     let parameter = |name: &&str| {
-        let is_number = ["page", "limit", "offset", "startAt", "page[number]"].contains(name);
-        json!({ "name": name, "in": "query", "schema": { "type": if is_number { "integer" } else { "string" } } })
+        let is_number =
+            ["page", "limit", "offset", "startAt", "page[number]", "startIndex", "start"];
+        let (name, schema) = match *name {
+            "page from 0" => ("page", json!({ "anyOf": [{ "type": "integer", "minimum": 0.0 }] })),
+            "offset as text" => ("offset", json!({ "type": "string" })),
+            name if is_number.contains(&name) => (name, json!({ "type": "integer" })),
+            name => (name, json!({ "type": "string" })),
+        };
+        json!({ "name": name, "in": "query", "schema": schema })
     };
     let operation = mock.operation(get("/list", parameters.iter().map(parameter).collect())).await;
     let reply = call(&operation, &input).await.unwrap();
@@ -95,9 +102,17 @@ async fn so_does_a_link_or_a_cursor_in_the_body() {
         ("page", json!({ "rows": some, "meta": { "next_page": 2 } }), json!(2)),
         ("page", json!({ "rows": some, "page": 1, "total_pages": 3 }), json!(2)),
         ("startAt", json!({ "issues": some, "startAt": 0, "total": 5 }), json!(2)),
+        ("page", json!({ "hits": some, "page": 0, "nbPages": 3 }), json!(1)),
+        ("page from 0", json!({ "rows": some, "total": 5 }), json!(1)),
+        ("startIndex", json!({ "Resources": some, "startIndex": 1, "totalResults": 5 }), json!(3)),
+        ("start", json!({ "response": { "docs": some, "start": 0, "numFound": 5 } }), json!(2)),
+        ("offset as text", json!({ "records": some, "offset": "itr/rec2" }), json!("itr/rec2")),
+        ("pageToken", json!({ "nextPageToken": "t" }), json!("t")),
+        ("page", json!({ "pages": some, "has_more": true }), json!(2)),
     ] {
         let page = page(&[parameter], json!({}), &[], body.clone()).await;
-        assert_eq!(next(page), json!({ parameter: expected }), "{body}");
+        let field = parameter.split(' ').next().unwrap();
+        assert_eq!(next(page), json!({ field: expected }), "{body}");
     }
 }
 
@@ -107,8 +122,11 @@ async fn a_whole_list_or_a_single_resource_has_no_next_page() {
         (&["cursor"][..], json!({ "rows": rows(10), "next_cursor": "" })),
         (&["page"], json!({ "rows": rows(10), "next": null })),
         (&["after"], json!({ "rows": rows(10), "has_more": false, "end_cursor": "e" })),
-        (&["page"], json!({ "rows": rows(10), "total": 10 })),
-        (&["page"], rows(7)),
+        (&["page"], json!({ "rows": rows(7), "total": 7 })),
+        (&["page"], rows(4)),
+        (&["offset as text"], json!({ "records": rows(7) })),
+        (&["limit"], json!({ "lines": rows(2), "total": 120 })),
+        (&[], json!({ "items": rows(2), "total_items": 7 })),
         (&["page"], rows(0)),
         (&[], rows(50)),
         (&[], json!({ "lines": rows(2), "total": 450, "count": 9 })),
@@ -143,15 +161,38 @@ async fn a_full_page_with_no_word_from_the_api_may_have_a_next() {
     assert_eq!(next(page), json!({ "maybe": { "limit": 3, "offset": 9 } }));
 }
 
+#[tokio::test]
+async fn a_total_that_is_a_full_pages_own_length_does_not_end_the_list() {
+    let body = json!({ "items": rows(10), "total": 10 });
+    let page = page(&["limit", "offset"], json!({ "limit": 10 }), &[], body).await;
+    assert_eq!(page.total, None);
+    assert_eq!(next(page), json!({ "maybe": { "limit": 10, "offset": 10 } }));
+}
+
+#[tokio::test]
+async fn a_list_that_is_read_backward_gets_no_call_that_turns_round() {
+    let (input, body) =
+        (json!({ "ending_before": "r9" }), json!({ "data": rows(2), "has_more": true }));
+    assert_eq!(next(page(&["starting_after", "ending_before"], input, &[], body).await), "more");
+}
+
+#[test]
+fn lists_that_run_side_by_side_stay_of_one_length() {
+    let json = |text| Json::parse(text).unwrap();
+    let mut gathered = Gathered::new(&json(r#"{"day":["01-01","01-02"],"rain":[0,0]}"#)).unwrap();
+    gathered.add(&json(r#"{"day":["01-03","01-04"],"rain":[0,0]}"#));
+    let whole = r#"{"day":["01-01","01-02","01-03","01-04"],"rain":[0,0,0,0]}"#;
+    assert_eq!(gathered.finish().as_str(), whole);
+}
+
 #[test]
 fn each_list_is_gathered_with_its_numbers_exact_and_the_rest_is_the_last_pages() {
     let json = |text| Json::parse(text).unwrap();
-    let first = json(r#"{"columns":["n"],"data":{"rows":[1.10]},"included":["a"],"next":"a"}"#);
+    let first = json(r#"{"columns":["m","n"],"data":{"rows":[1.1000000000]},"included":["a"]}"#);
     let mut gathered = Gathered::new(&first).unwrap();
     assert!(gathered.ends_with(&first));
-    gathered.add(&json(r#"{"columns":["n"],"data":{"rows":null},"links":[1],"next":"b"}"#));
+    gathered.add(&json(r#"{"columns":["m","n"],"data":{"rows":null},"links":[1],"next":"b"}"#));
     gathered.add(&json(r#"{"data":{"rows":[1e400]},"included":["b"],"links":[2]}"#));
-    let whole =
-        r#"{"columns":["n"],"data":{"rows":[1.10,1e400]},"included":["a","b"],"links":[2]}"#;
+    let whole = r#"{"columns":["m","n"],"data":{"rows":[1.1000000000,1e400]},"included":["a","b"],"links":[2]}"#;
     assert_eq!(gathered.finish().as_str(), whole);
 }

@@ -9,6 +9,7 @@ use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_openapi::{CallError, Context, Operation, Reply};
 use duta_types::Exact;
+use tokio::time::Instant;
 use url::Url;
 
 use super::{Source, Target};
@@ -29,6 +30,7 @@ pub(super) struct Call<'a> {
     /// How many pages to gather.
     pub(super) pages: u32,
     pub(super) published: &'a Index,
+    pub(super) started: Instant,
 }
 
 /// Why a request has no reply.
@@ -57,11 +59,16 @@ async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome,
         is_read_only,
         pages,
         published: &published,
+        started: Instant::now(),
     };
     if let Some(job) = turn.job() {
         return span.end(Box::pin(call.resume(job)).await);
     }
-    let reply = call.send(&input).await.map_err(|error| {
+    let sent = match target.rules.cancel {
+        Some(_) => Box::pin(call.send_cancelably()).await?,
+        None => call.send(&input).await,
+    };
+    let reply = sent.map_err(|error| {
         match &error {
             RequestError::Api(CallError::Status { status, .. }) => span.fail(status.as_str()),
             _ => span.fail("failed"),
@@ -71,8 +78,6 @@ async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome,
     // The long ways are boxed, so that a plain call does not carry their room.
     span.end(if call.may_be_job(&reply) {
         Box::pin(call.start_following(reply)).await
-    } else if pages > 1 && is_read_only {
-        Box::pin(call.gather(reply)).await
     } else {
         call.deliver_page(reply).await
     })

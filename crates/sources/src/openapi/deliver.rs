@@ -3,7 +3,7 @@
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{Content, Event, Events, File, Reply};
 use duta_types::{Metadata, Part, clip};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::{Call, logged};
 use crate::result;
@@ -79,13 +79,7 @@ impl Call<'_> {
                 let error = logged(self.operation(), error);
                 Failure::new(format!("`{id}` is incomplete: {error}.")).in_doubt(true)
             })?;
-            let is_error = name.as_deref() == Some("error");
-            // Some APIs close a stream with an empty event, or one that says `[DONE]`.
-            last_error = if is_error {
-                Some(clip(data.trim(), 2000))
-            } else {
-                last_error.filter(|_| data.trim().len() <= 6)
-            };
+            last_error = error_in(name.as_deref(), data.trim(), last_error);
             let mut part =
                 Part::text(name.iter().fold(data, |data, name| format!("{name}: {data}")));
             for (key, value) in [("event", name), ("id", event_id)] {
@@ -106,6 +100,21 @@ impl Call<'_> {
         last.metadata = metadata;
         artifact.finish([last]).await;
         Ok(Outcome::completed())
+    }
+}
+
+/// The error that a stream has ended with, if it ends with the event of this `name` and `data`.
+fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<String> {
+    let is_error = |data: &str| {
+        let json = data.starts_with(r#"{"error""#).then(|| data.parse::<Value>().ok()).flatten();
+        json.is_some_and(|json| {
+            json["error"].is_object() || json["error"].as_str().is_some_and(|it| !it.is_empty())
+        })
+    };
+    match (name, data) {
+        (Some("error"), _) => Some(clip(data, 2000)),
+        (Some("done" | "end" | "close"), _) | (_, "" | "[DONE]") => before,
+        _ => data.lines().last().filter(|line| is_error(line)).map(|line| clip(line, 2000)),
     }
 }
 

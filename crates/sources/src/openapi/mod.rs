@@ -2,6 +2,7 @@
 
 mod call;
 mod deliver;
+mod gather;
 mod job;
 mod pages;
 
@@ -12,7 +13,7 @@ use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
 use duta_openapi::{Api, Operation};
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
 pub(crate) use job::Followed;
@@ -128,15 +129,20 @@ impl Source {
         readers.min_by_key(|(_, input)| input.len()).map(|(index, input)| (index, input.into()))
     }
 
-    /// The call of a `published` skill that reads `url`. It has the header parameters of the
-    /// `earlier` input, such as a tenant.
-    fn call_for(&self, url: &Url, earlier: &Value, published: &Index) -> Option<String> {
+    /// The same, if that operation is among the `published` skills. Its input has the header
+    /// parameters of the `earlier` one too, such as a tenant.
+    fn published_reader(
+        &self,
+        url: &Url,
+        earlier: &Value,
+        published: &Index,
+    ) -> Option<(usize, Value)> {
         let (index, mut input) = self.reader_of(url)?;
         let operation =
             Some(&self.operations[index]).filter(|it| published.contains_key(&*it.id))?;
         for name in operation.header_fields() {
             earlier.get(name).into_iter().for_each(|value| input[name] = value.clone());
         }
-        Some(json!({ "skill": operation.id, "input": input }).to_string())
+        Some((index, input))
     }
 }

@@ -1,119 +1,58 @@
-//! Saying that a result is only a page, and gathering several pages into one result.
+//! Saying that a result is only a page of a list, and how to ask for the next.
 
-use std::collections::HashSet;
-use std::time::Duration;
-
-use duta_engine::{Failure, Outcome, Size};
-use duta_openapi::{CallError, Content, Gathered, Headers, Next, Page, Reply};
+use duta_engine::{Failure, Outcome};
+use duta_openapi::{Next, Page, Reply};
 use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::call::{Call, RequestError};
+use super::Target;
+use super::call::Call;
 use super::deliver::Notice;
 use crate::router::{MAX_PAGES, PAGES};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-
 /// The pages that a result is made of.
-struct Listing {
+pub(super) struct Listing {
     /// The last page's, but with the items of them all, and with whether the first was the first.
-    page: Page,
-    count: u32,
+    pub(super) page: Page,
+    pub(super) count: u32,
     /// Why no more were gathered, if it was not for the number that was asked for.
-    obstacle: Option<String>,
+    pub(super) obstacle: Option<String>,
+}
+
+impl Listing {
+    pub(super) fn of(page: Page) -> Self {
+        Self { page, count: 1, obstacle: None }
+    }
 }
 
 impl Call<'_> {
-    /// Delivers a reply, which may be one page of a list.
+    /// Delivers a reply, which may be one page of a list, with as many more as were asked for.
     pub(super) async fn deliver_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+        if self.pages > 1 && self.is_read_only {
+            return Box::pin(self.gather(reply)).await;
+        }
         let page = self.operation().page(self.input, &reply, None);
-        self.deliver(reply, self.notice(&Listing { page, count: 1, obstacle: None })).await
+        self.deliver(reply, self.notice(&Listing::of(page))).await
     }
 
-    /// Reads on from the `first` page, and delivers all that was read, whatever stops it.
-    pub(super) async fn gather(&self, mut first: Reply) -> Result<Outcome, Failure> {
-        let page = self.operation().page(self.input, &first, None);
-        let mut listing = Listing { page, count: 1, obstacle: None };
-        if let (Content::Json(json), Some(_)) = (&mut first.content, &listing.page.next)
-            && let Some(mut gathered) = Gathered::new(json)
+    /// Delivers the result of a job. If that is a page, the next one is another skill's to read.
+    pub(super) async fn deliver_result_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+        let source = &self.target.source;
+        if let Some((index, input)) =
+            source.published_reader(&reply.url, &self.input.value, self.published)
         {
-            listing.obstacle = self.read_on(&mut listing, &mut gathered).await.err();
-            *json = gathered.finish();
+            let (target, input) = (&Target { index, ..self.target.clone() }, &input.into());
+            return Call { target, input, is_read_only: true, started: Instant::now(), ..*self }
+                .deliver_page(reply)
+                .await;
         }
-        if listing.count > 1 {
-            // They were about the first page alone.
-            first.headers = Headers::default();
-        }
-        self.deliver(first, self.notice(&listing)).await
+        let mut page = self.operation().page(&Exact::default(), &reply, None);
+        page.next = page.next.map(|next| Next { input: None, link: None, ..next });
+        self.deliver(reply, self.notice(&Listing::of(page))).await
     }
 
-    async fn read_on(&self, listing: &mut Listing, gathered: &mut Gathered) -> Result<(), String> {
-        let Listing { page: whole, count, .. } = listing;
-        let (max_bytes, mut page_size) = (self.target.source.settings.max_reply, whole.items);
-        let (mut visited, mut reported) = (HashSet::new(), Instant::now());
-        while let Some(next) = whole.next.clone().filter(|_| *count < self.pages) {
-            let address = next.link.as_ref().map(ToString::to_string);
-            let Some(address) = address.or_else(|| Some(next.input.as_ref()?.value.to_string()))
-            else {
-                return Ok(());
-            };
-            let reply = match self.retrying(|| self.read_page(&next)).await {
-                // Some APIs answer so to a page past the last.
-                Err(RequestError::Api(CallError::Status { status, .. }))
-                    if !next.is_certain && matches!(status.as_u16(), 404 | 416) =>
-                {
-                    whole.next = None;
-                    break;
-                }
-                reply => reply.map_err(|error| format!("The next page failed: {error}"))?,
-            };
-            let input = next.input.as_ref().unwrap_or(self.input);
-            let mut page = self.operation().page(input, &reply, page_size);
-            // No input says where this page is, so only its own link can lead on from it.
-            page.next.take_if(|after| next.input.is_none() && after.link.is_none());
-            let json = match reply.content {
-                Content::Json(json) if reply.status != 202 => json,
-                Content::Empty if reply.status != 202 => json!([]).into(),
-                _ => return Err("The next page is not a list in JSON.".to_owned()),
-            };
-            let (is_new_address, is_repeat) = (visited.insert(address), gathered.ends_with(&json));
-            if is_repeat && is_new_address && visited.len() == 1 && page.next.is_some() {
-                // Many APIs allow a page 0, and give page 1 for it.
-                whole.next = page.next;
-                continue;
-            } else if is_repeat || !is_new_address {
-                whole.next = Some(Next { input: None, link: None, ..next });
-                return Err("The API gave the same page again.".to_owned());
-            }
-            if gathered.size() + json.as_str().len() > max_bytes {
-                return Err(format!("More would pass {} (limits.max_reply).", Size(max_bytes)));
-            }
-            if page.items.is_some_and(|items| items > 0) || page.next.is_some() {
-                gathered.add(&json);
-                *count += 1;
-            }
-            whole.items = whole.items.map(|items| items + page.items.unwrap_or_default());
-            (whole.total, whole.next) = (page.total.or(whole.total), page.next);
-            let has_all = whole.is_first && whole.total.is_some() && whole.items >= whole.total;
-            whole.next.take_if(|next| has_all && !next.is_certain);
-            page_size = page_size.max(page.items);
-            if reported.elapsed() >= PROGRESS_INTERVAL {
-                self.turn.progress(format!("{count} pages have been read.")).await;
-                reported = Instant::now();
-            }
-        }
-        Ok(())
-    }
-
-    async fn read_page(&self, next: &Next) -> Result<Reply, RequestError> {
-        match (&next.link, &next.input) {
-            (Some(link), _) => self.fetch(link).await,
-            (None, input) => self.send(input.as_ref().unwrap_or(self.input)).await,
-        }
-    }
-
-    fn notice(&self, listing: &Listing) -> Notice {
+    pub(super) fn notice(&self, listing: &Listing) -> Notice {
         let Listing { page: Page { items, total, is_first, next, .. }, count, obstacle } = listing;
         let from = if *count > 1 { format!(", from {count} pages") } else { String::new() };
         let share = match (items, total.filter(|total| Some(*total) > *items)) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use duta_engine::Store;
 use duta_engine::store::{Charge, Claim, CommitError, Progress, Write};
-use duta_store::{Location, Sqlite, backup, migrate, restore};
+use duta_store::{FORMAT, Location, Sqlite, backup, migrate, restore};
 use duta_trust::{KeyFile, Keys};
 use duta_types::TaskState::{AuthRequired, Completed, Working};
 use duta_types::Timestamp;
@@ -165,6 +165,9 @@ async fn a_copy_takes_the_place_of_nothing_and_leaves_nothing_when_it_is_refused
     migrate(original.path(), &url).await.unwrap();
     says(migrate(original.path(), &url).await, "has tasks already");
 
-    Connection::open(&file).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    says(restore(&file, &Location::Directory(work.path().join("new"))).await, "stored format 2");
+    Connection::open(&file).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
+    says(
+        restore(&file, &Location::Directory(work.path().join("new"))).await,
+        &format!("stored format {}", FORMAT + 1),
+    );
 }

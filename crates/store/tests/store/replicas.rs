@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use duta_engine::store::{Charge, Claim, CommitError, Cutoff, Progress, Signal, Webhook, Write};
 use duta_engine::{Owner, Store};
-use duta_store::{Database, OpenError, Postgres};
+use duta_store::{Database, FORMAT, OpenError, Postgres};
 use duta_types::TaskState::{Canceled, Completed, Working};
 use duta_types::Timestamp;
 use futures_util::future::join_all;
@@ -138,11 +138,11 @@ async fn a_signal_reaches_only_the_replica_that_runs_its_task_and_only_once() {
 async fn a_newer_format_is_refused_untouched_and_stops_the_replicas_that_are_running() {
     let scratch = Scratch::new().await;
     let running = join(&scratch.url()).await;
-    scratch.sql("UPDATE duta_format SET version = 2").await;
+    scratch.sql("UPDATE duta_format SET version = version + 1").await;
     let refusal = Postgres::open(&scratch.url().parse().unwrap(), None).await.unwrap_err();
-    assert!(matches!(refusal, OpenError::Newer { found: 2, .. }), "{refusal}");
+    assert!(matches!(refusal, OpenError::Newer { found, .. } if found == FORMAT + 1), "{refusal}");
     let left = "SELECT version FROM duta_format; SELECT max(number) FROM duta_replicas";
-    assert_eq!(scratch.sql(left).await, ["2", "1"]);
+    assert_eq!(scratch.sql(left).await, [&*(FORMAT + 1).to_string(), "1"]);
     until(async || !running.is_healthy()).await;
     assert!(running.commit(task(1, "a", Completed, 1).into()).await.is_err());
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use duta_engine::Store;
-use duta_store::{OpenError, Sqlite};
+use duta_store::{FORMAT, OpenError, Sqlite};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
@@ -26,13 +26,13 @@ async fn a_file_that_is_newer_foreign_or_no_database_is_refused_and_left_as_it_w
     let file = |directory: &TempDir| directory.path().join("duta.db");
     Connection::open(file(&newer.directory))
         .unwrap()
-        .pragma_update(None, "user_version", 2)
+        .pragma_update(None, "user_version", FORMAT + 1)
         .unwrap();
     Connection::open(file(&foreign)).unwrap().execute("CREATE TABLE theirs (a)", []).unwrap();
     fs::write(file(&junk), "not a database, though long enough to have a header").unwrap();
 
     for (directory, cause) in [
-        (&newer.directory, "stored format 2"),
+        (&newer.directory, &*format!("stored format {}", FORMAT + 1)),
         (&foreign, "not a Duta database"),
         (&junk, "not a database"),
     ] {

@@ -3,15 +3,18 @@
 //! Hiding them all would falsify results, since a tenant or a region is configured in the same way
 //! as a key and is then named in every row. So a value's name decides, and else its form.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 use url::Url;
 
 use super::Redactor;
 
 /// How the name of a secret ends, in lower case and without punctuation.
-const SECRET_NAMES: [&str; 22] = [
+const SECRET_NAMES: &[&str] = &[
     "key",
     "keys",
     "token",
@@ -29,18 +32,18 @@ const SECRET_NAMES: [&str; 22] = [
     "signature",
     "sig",
     "session",
-    "sessionid",
-    "sessid",
     "jwt",
     "bearer",
     "pat",
+    "creds",
+    "webhook",
+    "webhookurl",
 ];
 
 /// How the name of an identifier or a setting ends, whatever its value looks like.
-const PLAIN_NAMES: [&str; 38] = [
+const PLAIN_NAMES: &[&str] = &[
     "accept",
     "account",
-    "accountid",
     "accountsid",
     "agent",
     "bucket",
@@ -54,6 +57,7 @@ const PLAIN_NAMES: [&str; 38] = [
     "file",
     "home",
     "host",
+    "id",
     "lang",
     "language",
     "locale",
@@ -61,22 +65,25 @@ const PLAIN_NAMES: [&str; 38] = [
     "name",
     "org",
     "organization",
-    "organizationid",
-    "orgid",
     "path",
     "project",
-    "projectid",
     "projectkey",
     "publickey",
     "region",
-    "teamid",
     "tenant",
-    "tenantid",
     "user",
-    "userid",
     "version",
-    "workspaceid",
 ];
+
+/// Names that end as an identifier's does, and yet are a credential's.
+const SECRET_IDS: [&str; 3] = ["sessionid", "sessid", "appid"];
+
+/// A credential inside a longer value: a connection string, JSON, or a header for `curl -H`.
+static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"[\w.-]*(?:password|passwd|pwd|secret|token|authorization|(?:api|private|access|account)[_-]?key)";
+    let value = r#""((?:[^"\\]|\\.)+)"|((?:(?:bearer|basic|token) )?[^\s;,&"'$(){}]+)"#;
+    Regex::new(&format!(r#"(?i)({name})"?\s*[=:]\s*(?:{value})"#)).expect("it is a valid pattern")
+});
 
 /// The values that are configured for one source.
 #[derive(Clone, Default)]
@@ -93,6 +100,22 @@ impl Secrets {
 
     /// Adds a header, a variable or a query parameter, with the parts that may be quoted alone.
     pub fn add_named(&mut self, name: &str, value: &str) {
+        self.add_embedded(value);
+        self.add_by_name(name, value);
+    }
+
+    /// Adds the credentials that `text` names inside itself.
+    pub fn add_embedded(&mut self, text: &str) {
+        for found in EMBEDDED.captures_iter(text) {
+            let quoted = found.get(2).and_then(|it| {
+                serde_json::from_str::<String>(&format!("\"{}\"", it.as_str())).ok()
+            });
+            let value = quoted.as_deref().or(found.get(3).map(|it| it.as_str()));
+            value.into_iter().for_each(|value| self.add_by_name(&found[1], value));
+        }
+    }
+
+    fn add_by_name(&mut self, name: &str, value: &str) {
         let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
         let url = Url::parse(value).ok().filter(Url::has_host);
@@ -102,11 +125,13 @@ impl Secrets {
             cookies.for_each(|(name, value)| self.add_named(name, value.trim()));
             return self.other.push(value.to_owned());
         }
-        let is_named_secret =
-            ends_in(&SECRET_NAMES) || ["secret", "password"].iter().any(|it| name.contains(it));
+        let is_named_secret = ends_in(SECRET_NAMES)
+            || ends_in(&SECRET_IDS)
+            || ["secret", "password"].iter().any(|it| name.contains(it));
         let (scheme, token) = value.split_once(' ').unwrap_or(("", value));
         let is_bearer = scheme.eq_ignore_ascii_case("bearer");
-        if ends_in(&PLAIN_NAMES) || !(is_named_secret || is_bearer || looks_like_a_key(value)) {
+        let is_named_plain = ends_in(PLAIN_NAMES) && !ends_in(&SECRET_IDS);
+        if is_named_plain || !(is_named_secret || is_bearer || looks_like_a_key(value)) {
             return self.other.push(value.to_owned());
         }
         self.add(value);
@@ -142,9 +167,14 @@ impl Secrets {
         Redactor::new(&[&self.secret[..], &self.other].concat())
     }
 
-    /// Some APIs take their key as the user, with no password or a made-up one.
-    fn add_login(&mut self, user: &str, password: &str) {
-        self.add(password);
+    /// Adds a user and a password. Some APIs take their key as the user, with no password or a made-up one.
+    pub fn add_login(&mut self, user: &str, password: &str) {
+        // As in `postgres:postgres`, which hides nothing and is a word in any result.
+        self.add(&if password == user {
+            format!("{user}:{password}")
+        } else {
+            password.to_owned()
+        });
         match password.len() < 2 || looks_like_a_key(user) {
             true => self.add(user),
             false => self.other.push(user.to_owned()),
@@ -157,7 +187,15 @@ fn looks_like_a_key(value: &str) -> bool {
     let is_address = value.starts_with(['/', '.', '~']) || value.contains("://");
     let has = |wanted: fn(&u8) -> bool| value.as_bytes().iter().any(wanted);
     let shortest = if has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) { 12 } else { 20 };
-    is_one_word && !is_address && value.len() >= shortest
+    // A name such as `store-2024-berlin` is words and numbers, with none that mixes the two.
+    let is_plain = |piece: &str| {
+        piece.bytes().all(|it| it.is_ascii_lowercase())
+            || piece.bytes().all(|it| it.is_ascii_digit())
+    };
+    let mut pieces = value.split(['-', '_', '.']);
+    let is_name = pieces.clone().count() > 1
+        && pieces.all(|it| it.len() < 16 && is_plain(it) && it != "secret");
+    is_one_word && !is_address && !is_name && value.len() >= shortest
 }
 
 impl std::fmt::Debug for Secrets {
@@ -187,6 +225,15 @@ mod tests {
             ("appid", "9f86d081884c7d65", "9f86d081884c7d65"),
             ("Cookie", "lang=en-US; JSESSIONID=abcd", "abcd"),
             ("DATABASE_URL", "postgres://shop:p%40ss@db/shop", "p@ss"),
+            ("DSN", "host=db password=Hunter2 user=shop", "Hunter2"),
+            ("DB", "Server=db;Password=Pa55w0rd;", "Pa55w0rd"),
+            (
+                "ACCOUNT",
+                r#"{"type":"bot","private_key":"line one\nline two"}"#,
+                "line one\nline two",
+            ),
+            ("H", "Authorization: Bearer tok123", "tok123"),
+            ("SLACK_WEBHOOK_URL", "https://hooks.example/T0/B0", "https://hooks.example/T0/B0"),
             ("API", "https://sk_live:@api.example/", "sk_live"),
         ] {
             assert_eq!(shown(name, value, text), "[hidden]", "{name}");
@@ -203,6 +250,9 @@ mod tests {
                 "3f2b8c1e-77aa-4d0e-9c55-0123456789ab",
             ),
             ("format", "json", "json"),
+            ("X-Store-Id", "st0re2024berlin", "st0re2024berlin"),
+            ("X-Shop", "acme-2024-outdoor-equipment", "acme-2024-outdoor-equipment"),
+            ("DATABASE_URL", "postgres://postgres:postgres@db", "postgres is up"),
             ("GIT_AUTHOR_NAME", "Robot", "Robot"),
             ("JIRA_PROJECT_KEY", "SHOP", "SHOP"),
             ("MAX_TOKENS", "4096", "4096"),

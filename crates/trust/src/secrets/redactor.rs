@@ -19,6 +19,9 @@ pub const HIDDEN: &str = "[hidden]";
 const SHORTEST: usize = 4;
 /// A shorter secret counts only as a whole word, since it may be a part of another by chance.
 const UNMISTAKABLE: usize = 12;
+/// What ends a text that was cut short. So much of a secret before it is hidden too.
+const ELLIPSIS: &str = "…";
+const TELLING_START: usize = 6;
 /// How many of a source's latest tokens are hidden. Earlier ones have expired.
 const KEPT_TOKENS: usize = 4;
 
@@ -70,21 +73,11 @@ impl Redactor {
 
     /// `bytes`, with [`HIDDEN`] in the place of each secret.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let known = self.0.read();
-        let found = known.pattern.iter().flat_map(|pattern| pattern.find_iter(bytes));
-        let (mut shown, mut copied) = (Vec::new(), 0);
-        for place in found.map(|found| found.range()) {
-            if place.len() >= UNMISTAKABLE || is_whole_word(bytes, &place) {
-                shown.extend_from_slice(&bytes[copied..place.start]);
-                shown.extend_from_slice(HIDDEN.as_bytes());
-                copied = place.end;
-            }
-        }
-        if copied == 0 {
-            return bytes.into();
-        }
-        shown.extend_from_slice(&bytes[copied..]);
-        shown.into()
+        self.replace(bytes, |place| match bytes[place.clone()].contains(&0) {
+            // In UTF-16 every other byte is a zero.
+            true => Vec::from_iter(HIDDEN.bytes().flat_map(|byte| [0, byte]).skip(1)).into(),
+            false => HIDDEN.as_bytes().into(),
+        })
     }
 
     /// The same for text.
@@ -96,11 +89,48 @@ impl Redactor {
         }
     }
 
-    /// The same for JSON. If a secret stands outside its strings, it all becomes one string.
+    /// The same for JSON. A number that is a secret becomes a string.
     pub fn json(&self, json: &mut Json) {
-        if let Cow::Owned(shown) = self.text(json.as_str()) {
+        let text = json.as_str().as_bytes();
+        let (mut scanned, mut is_in_string) = (0, false);
+        let shown = self.replace(text, |place| {
+            while scanned < place.start {
+                is_in_string ^= text[scanned] == b'"';
+                scanned += if text[scanned] == b'\\' { 2 } else { 1 };
+            }
+            let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| b":,[]}".contains(byte));
+            match is_edge(text[..place.start].last()) && is_edge(text.get(place.end)) {
+                _ if is_in_string => HIDDEN.as_bytes().into(),
+                true => format!("{HIDDEN:?}").into_bytes().into(),
+                false => text[place.clone()].into(),
+            }
+        });
+        if let Cow::Owned(shown) = shown {
+            // Only a secret that has JSON's own punctuation can leave none.
+            let shown = String::from_utf8_lossy(&shown);
             *json = Json::parse(&shown).unwrap_or_else(|_| serde_json::Value::from(shown).into());
         }
+    }
+
+    /// `bytes`, with what `stand_in` gives for the place of each secret.
+    fn replace<'a>(
+        &self,
+        bytes: &'a [u8],
+        mut stand_in: impl FnMut(&Range<usize>) -> Cow<'a, [u8]>,
+    ) -> Cow<'a, [u8]> {
+        let (mut shown, mut copied) = (Vec::new(), 0);
+        for place in self.0.read().places(bytes) {
+            if place.start >= copied {
+                shown.extend_from_slice(&bytes[copied..place.start]);
+                shown.extend_from_slice(&stand_in(&place));
+                copied = place.end;
+            }
+        }
+        if copied == 0 {
+            return bytes.into();
+        }
+        shown.extend_from_slice(&bytes[copied..]);
+        shown.into()
     }
 
     /// Where the end of a chunk begins that may be the start of a secret. If there is no such end,
@@ -128,12 +158,34 @@ impl Known {
         self.configured.iter().chain(&self.tokens).map(String::as_str)
     }
 
+    /// Where `bytes` have a secret, or the start of one that was cut short, in order.
+    fn places(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let Some(pattern) = &self.pattern else { return Vec::new() };
+        let found = pattern.find_iter(bytes).map(|found| found.range());
+        let mut places =
+            Vec::from_iter(found.filter(|it| it.len() >= UNMISTAKABLE || is_whole_word(bytes, it)));
+        for cut in memchr::memmem::find_iter(bytes, ELLIPSIS) {
+            let starts = self
+                .secrets()
+                .flat_map(|it| (TELLING_START..it.len()).map(|end| &it.as_bytes()[..end]));
+            let longest =
+                starts.filter(|start| bytes[..cut].ends_with(start)).map(<[u8]>::len).max();
+            places.extend(longest.map(|length| cut - length..cut));
+        }
+        places.sort_by_key(|place| place.start);
+        places
+    }
+
     fn compile(&mut self) {
         let mut secrets = Vec::from_iter(self.secrets());
         // The first alternative that matches wins.
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         let spelt = |secret: &&str| secret.chars().map(spellings).collect::<String>();
-        let pattern = Vec::from_iter(secrets.iter().map(spelt)).join("|");
+        let in_utf16 = |secret: &&str| {
+            Vec::from_iter(secret.chars().map(|c| regex::escape(&c.to_string()))).join(r"\x00")
+        };
+        let alternatives = secrets.iter().map(spelt).chain(secrets.iter().map(in_utf16));
+        let pattern = Vec::from_iter(alternatives).join("|");
         self.pattern = (!pattern.is_empty()).then(|| {
             let compiled = RegexBuilder::new(&pattern).size_limit(usize::MAX).build();
             compiled.expect("every character is escaped, and there is no limit")
@@ -212,13 +264,20 @@ mod tests {
 
     #[test]
     fn json_stays_json() {
-        for (given, shown) in
-            [(r#"{"a":"1234"}"#, r#"{"a":"[hidden]"}"#), ("[1234]", r#""[[hidden]]""#)]
-        {
-            let mut json = Json::parse(given).unwrap();
-            hiding("1234").json(&mut json);
-            assert_eq!(json.as_str(), shown);
-        }
+        let mut json = Json::parse(r#"{"a\"":"1234","b":[1234,0.1234],"c":"x:1234,"}"#).unwrap();
+        hiding("1234").json(&mut json);
+        assert_eq!(
+            json.as_str(),
+            r#"{"a\"":"[hidden]","b":["[hidden]",0.1234],"c":"x:[hidden],"}"#
+        );
+    }
+
+    #[test]
+    fn a_secret_is_hidden_where_a_text_was_cut_short_and_in_utf16() {
+        let redactor = hiding("sk_live_0123456789");
+        assert_eq!(redactor.text("bad key sk_live_01234… ask…"), "bad key [hidden]… ask…");
+        let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(redactor.bytes(&utf16("a,sk_live_0123456789,b")), utf16("a,[hidden],b"));
     }
 
     #[test]

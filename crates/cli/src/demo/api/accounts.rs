@@ -1,7 +1,6 @@
 //! Members' parcels and invoices. They are kept in memory, and each member sees only their own.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -29,13 +28,11 @@ struct Booking {
 }
 
 #[derive(Serialize)]
-pub(super) struct Parcel {
+struct Parcel {
     id: String,
     contents: String,
     mode: Mode,
-    pub(super) status: &'static str,
-    #[serde(skip)]
-    pub(super) clearing_since: Option<Instant>,
+    status: &'static str,
 }
 
 #[derive(Serialize)]
@@ -64,30 +61,13 @@ impl Ledger {
         );
         Self(Mutex::new(bookings.collect()))
     }
-
-    /// Someone else's parcel looks exactly like a missing one.
-    pub(super) async fn with_parcel<T>(
-        &self,
-        member: &Member,
-        id: &str,
-        work: impl FnOnce(&mut Parcel) -> T,
-    ) -> Result<T, Refusal> {
-        let mut bookings = self.0.lock().await;
-        let found = bookings.iter_mut().find(|it| it.owner == member.0 && it.parcel.id == id);
-        let unknown = || Refusal(StatusCode::NOT_FOUND, "you have no parcel with that id".into());
-        found.map(|booking| work(&mut booking.parcel)).ok_or_else(unknown)
-    }
 }
 
 impl Booking {
     fn new(index: usize, owner: String, contents: String, mode: Mode, total_usd: Usd) -> Self {
         let [id, invoice] = ["P", "INV"].map(|kind| format!("{kind}-{}", 1001 + index));
         let invoice = Invoice { id: invoice, parcel: id.clone(), total_usd, paid: false };
-        Self {
-            owner,
-            parcel: Parcel { id, contents, mode, status: "booked", clearing_since: None },
-            invoice,
-        }
+        Self { owner, parcel: Parcel { id, contents, mode, status: "booked" }, invoice }
     }
 }
 
@@ -109,12 +89,17 @@ pub(super) async fn invoices(State(ledger): State<Arc<Ledger>>, member: Member) 
     Json(json!({ "invoices": invoices, "notice": NOTICE }))
 }
 
+/// Someone else's parcel looks exactly like a missing one.
 pub(super) async fn parcel(
     State(ledger): State<Arc<Ledger>>,
     member: Member,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, Refusal> {
-    ledger.with_parcel(&member, &id, |parcel| Json(json!({ "parcel": parcel }))).await
+    let bookings = ledger.0.lock().await;
+    let found = member.own(&bookings).find(|booking| booking.parcel.id == id);
+    let found = found
+        .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "you have no parcel with that id".into()))?;
+    Ok(Json(json!({ "parcel": found.parcel })))
 }
 
 #[derive(Deserialize)]

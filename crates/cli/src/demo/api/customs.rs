@@ -5,7 +5,10 @@ use std::num::NonZeroUsize;
 
 use axum::Json;
 use axum::extract::{Path, Query};
+use axum::response::{IntoResponse, Response};
+use duta::types::Timestamp;
 use http::StatusCode;
+use http::header::{LOCATION, RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,6 +18,8 @@ use super::{NOTICE, Refusal};
 /// The tax on the goods and their duty together.
 const TAX_PERCENT: u64 = 10;
 const PAGE_SIZE: usize = 5;
+/// Each takes a second.
+const STAGES: [&str; 3] = ["checking the papers", "inspecting the goods", "working out the duty"];
 
 #[derive(Serialize)]
 struct Tariff {
@@ -76,7 +81,34 @@ pub(super) struct Goods {
     value_usd: UpTo<1_000_000>,
 }
 
-pub(super) async fn duty(Json(goods): Json<Goods>) -> Result<Json<Value>, Refusal> {
+#[derive(Deserialize)]
+pub(super) struct Started {
+    at: i64,
+}
+
+/// Starts a job. Its address holds all that there is to know of it, so nothing is kept.
+pub(super) async fn assess(Json(goods): Json<Goods>) -> Result<Response, Refusal> {
+    let (code, value, now) =
+        (find(&goods.code)?.code, goods.value_usd.0, Timestamp::now().millis());
+    let address = format!("/assessments?code={code}&value_usd={value}&at={now}");
+    Ok((StatusCode::ACCEPTED, [(LOCATION, address)]).into_response())
+}
+
+pub(super) async fn assessment(
+    Query(goods): Query<Goods>,
+    Query(started): Query<Started>,
+) -> Response {
+    let seconds = Timestamp::now().millis().saturating_sub(started.at) / 1000;
+    match usize::try_from(seconds).ok().and_then(|seconds| STAGES.get(seconds)) {
+        Some(stage) => {
+            (StatusCode::ACCEPTED, [(RETRY_AFTER, "1")], Json(json!({ "stage": stage })))
+                .into_response()
+        }
+        None => duty(&goods).into_response(),
+    }
+}
+
+fn duty(goods: &Goods) -> Result<Json<Value>, Refusal> {
     let tariff = find(&goods.code)?;
     let value = Usd(100).times(goods.value_usd.0);
     let duty = value.percent(tariff.duty_percent);

@@ -1,7 +1,6 @@
 //! The demo's freight forwarder: an ordinary HTTP API, which knows nothing of A2A.
 
 mod accounts;
-mod clearance;
 mod customs;
 mod freight;
 mod gateway;
@@ -28,10 +27,10 @@ pub(super) fn router(secret: &str) -> Router {
         .route("/oversize", get(freight::oversize))
         .route("/tariffs", get(customs::search))
         .route("/tariffs/{code}", get(customs::tariff))
-        .route("/duty", post(customs::duty))
+        .route("/duty", post(customs::assess))
+        .route("/assessments", get(customs::assessment))
         .route("/parcels", get(accounts::parcels).post(accounts::book))
         .route("/parcels/{id}", get(accounts::parcel))
-        .route("/parcels/{id}/clearance", get(clearance::status).post(clearance::start))
         .route("/invoices", get(accounts::invoices))
         .route_layer(middleware::from_fn_with_state(gateway::Secret::new(secret), gateway::admit))
         .route("/book", get(page::book))

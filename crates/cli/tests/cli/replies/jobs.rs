@@ -74,6 +74,16 @@ async fn a_monitor_that_answers_200_is_followed_until_it_says_more_than_running(
 }
 
 #[tokio::test]
+async fn a_monitor_that_has_moved_is_no_result_and_a_result_that_is_a_page_says_so() {
+    let site = Published::plain().await;
+    let id = site.http.begin("search").await;
+    shows(&site.http, &id, "status: running").await;
+    let page = text(&finish(&site, &id, 0, ["succeeded", "COMPLETED"]).await);
+    assert!(page.starts_with("This is not the whole list."), "{page}");
+    assert_eq!(data(&site.http.say(call_in(&page)).await)["results"][0], 10);
+}
+
+#[tokio::test]
 async fn rules_say_where_to_look_what_is_done_or_failed_and_how_to_cancel() {
     let site = Published::start(|service| service.config(EXPORT, "")).await;
     let mut ids = Vec::new();
@@ -93,6 +103,29 @@ async fn rules_say_where_to_look_what_is_done_or_failed_and_how_to_cancel() {
     site.http.call(&format!("POST /tasks/{}:cancel", ids[2]), "{}").await;
     until(async || site.service.state().await["jobs"] == json!(["done", "broken", "canceled"]))
         .await;
+}
+
+#[tokio::test]
+async fn a_job_whose_task_is_canceled_before_the_api_has_answered_is_canceled_too() {
+    let site = Published::start(|service| service.config(EXPORT, "")).await;
+    let id = site.http.begin("export waits=true").await;
+    let jobs_are = async |status| site.service.state().await["jobs"] == json!([status]);
+    until(async || jobs_are("running").await).await;
+    let cancel = format!("POST /tasks/{id}:cancel");
+    tokio::join!(site.http.call(&cancel, "{}"), async {
+        site.http.once(&id, "CANCELED").await;
+        site.service.control(json!({ "step": "answer" })).await;
+    });
+    until(async || jobs_are("canceled").await).await;
+}
+
+#[tokio::test]
+async fn a_status_in_the_apis_own_words_is_followed_while_it_lasts_and_is_never_called_done() {
+    let site = Published::plain().await;
+    let id = site.http.begin("import").await;
+    shows(&site.http, &id, "status: aktiv").await;
+    let task = finish(&site, &id, 0, ["fertig", "COMPLETED"]).await;
+    assert_says(&text(&task), &[r#"status is now "fertig""#, "cannot tell", "export_status"]);
 }
 
 #[tokio::test]

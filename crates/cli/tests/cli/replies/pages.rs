@@ -49,6 +49,29 @@ async fn the_pages_before_a_failure_are_kept_and_are_not_called_the_whole() {
 }
 
 #[tokio::test]
+async fn gathering_finds_out_that_pages_count_from_0_and_that_a_total_is_the_pages_own() {
+    let all = Published::plain().await.http.say("sheets duta_pages=9").await;
+    assert_eq!(data(&all)["items"], numbers(0..25));
+    assert!(text(&all).starts_with("This is the whole list. It has 25 items"), "{all}");
+}
+
+#[tokio::test]
+async fn two_pages_of_zeros_are_not_one_page_twice() {
+    let all = Published::plain().await.http.say("rainfall duta_pages=9").await;
+    assert_eq!(data(&all)["values"], json!([0, 0, 0, 0, 7]));
+}
+
+#[tokio::test]
+async fn a_page_that_is_an_error_or_never_comes_loses_none_of_those_before() {
+    let site = Published::start(|service| service.config("limits.turn_timeout = '5 s'", "")).await;
+    for (then, why) in [("complain", "quota exceeded"), ("stall", "no time")] {
+        let some = site.http.say(&format!("sheets duta_pages=9 then={then}")).await;
+        assert_eq!(data(&some)["items"], numbers(0..20));
+        assert_says(&text(&some), &["the whole list", why, r#""page":2"#]);
+    }
+}
+
+#[tokio::test]
 async fn any_skill_takes_duta_pages_and_no_api_sees_it() {
     let site = Published::plain().await;
     let echoed = site.http.say("echo duta_pages=3").await;

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::http::{Http, message, state, text, until};
+use super::http::{Http, message, repeated, state, text, until};
 use crate::call::shell::Shell;
 use crate::harness::Served;
 
@@ -91,7 +91,8 @@ async fn after_kills_under_load_each_acknowledged_task_is_there_none_runs_and_no
         assert!(state(&before) == "WORKING" || now == before, "{before} became {now}");
         assert_eq!(now["history"][0], before["history"][0]);
         if n % 3 == 0 {
-            assert_eq!(http.call("POST /message:send", request(n)).await.json["task"], now);
+            let again = http.call("POST /message:send", request(n)).await.json;
+            assert_eq!(again, repeated(&json!({ "task": now })));
             match state(&now) {
                 "COMPLETED" => completed.push(n.to_string()),
                 _ => assert!(text(&now).contains("outcome is unknown"), "{now}"),

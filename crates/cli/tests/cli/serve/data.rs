@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::http::{Http, message, text};
+use super::http::{Http, message, repeated, text};
 use super::scratch::Scratch;
 use crate::call::shell::Shell;
 use crate::harness::Served;
@@ -22,7 +22,7 @@ async fn tasks_repeats_and_keys_go_with_a_store_through_backups_and_to_postgresq
         (Http::new(&served.url).send(order.clone()).await, keys(&served).await);
     let is_the_same = async |flags: &str| {
         let served = Served::start(&shell, &format!("serve {flags}")).await;
-        assert_eq!(Http::new(&served.url).send(order.clone()).await, task);
+        assert_eq!(Http::new(&served.url).send(order.clone()).await, repeated(&task));
         assert_eq!(keys(&served).await, first_keys);
         served
     };

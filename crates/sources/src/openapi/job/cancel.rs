@@ -1,15 +1,14 @@
 //! Canceling a job at its API, when its task is canceled.
 
-use duta_engine::Released;
-use duta_openapi::Context;
+use duta_engine::{Caller, Failure};
+use duta_openapi::{Context, Reply};
 use duta_types::Exact;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::Followed;
-use super::status::Status;
+use super::status::{State, Status};
 use crate::openapi::Target;
-use crate::openapi::call::Call;
+use crate::openapi::call::{Call, RequestError};
 
 impl Target {
     /// The place of the operation that cancels, if the skill names one.
@@ -18,20 +17,40 @@ impl Target {
         self.source.operations.iter().position(|operation| operation.id == *id)
     }
 
-    /// Asks the API to cancel the `job` of a task that was canceled.
-    pub(crate) async fn cancel(&self, job: &Followed, task: &Released) {
-        let input = job.cancel_input.as_deref().and_then(|input| Exact::parse(input).ok());
+    /// Asks the API to cancel a job with this `input`, in the name of `caller`.
+    pub(crate) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) {
+        let input = input.and_then(|input| Exact::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return };
-        let caller = task.caller().filter(|caller| caller.is_signed_in());
+        let caller = caller.filter(|caller| caller.is_signed_in());
         let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };
         let operation = &self.source.operations[index];
         if self.source.request(operation, &input, None, context).await.is_err() {
-            tracing::warn!(skill = ?job.skill, "its task was canceled, but the API did not cancel the job");
+            tracing::warn!(skill = ?self.operation().id, "its task was canceled, but the API did not cancel the job");
         }
     }
 }
 
 impl Call<'_> {
+    /// Sends the call. If the turn is stopped meanwhile, it waits for the reply in the time that a
+    /// stopped turn has, and cancels the job that nobody would follow.
+    pub(in crate::openapi) async fn send_cancelably(
+        &self,
+    ) -> Result<Result<Reply, RequestError>, Failure> {
+        let mut sending = std::pin::pin!(self.send(self.input));
+        tokio::select! {
+            sent = &mut sending => return Ok(sent),
+            () = self.turn.stopped() => {}
+        }
+        if let Ok(first) = sending.await {
+            let status = Status::of(self, &first, None);
+            if let (State::Running, Some(url)) = (status.state(), status.job_url()) {
+                let input = self.cancel_input(&status, &url);
+                self.target.cancel(input.as_deref(), Some(self.turn.caller())).await;
+            }
+        }
+        Err(Failure::new("The call was stopped."))
+    }
+
     /// The input that cancels the job at `url`, whose first reply has this `status`.
     ///
     /// With no rule, each field is taken by its name: from the job's address, or else from the

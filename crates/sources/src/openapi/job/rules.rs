@@ -26,7 +26,7 @@ pub struct JobRules {
     pub cancel: Option<String>,
     /// Its input, from the first reply.
     pub cancel_input: Option<Expression>,
-    /// The time between looks, unless the API names one.
+    /// The time between polls, unless the API names one.
     pub interval: Option<Duration>,
     /// How long the job is followed.
     pub timeout: Option<Duration>,

@@ -9,40 +9,22 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 use url::Url;
 
+use super::Followed;
+use super::words::{self, Said};
 use crate::openapi::call::Call;
 
-const RUNNING: [&str; 20] = [
-    "accepted",
-    "enqueued",
-    "executing",
-    "inprogress",
-    "initializing",
-    "inqueue",
-    "notstarted",
-    "pending",
-    "processing",
-    "provisioning",
-    "queued",
-    "received",
-    "retry",
-    "running",
-    "scheduled",
-    "started",
-    "starting",
-    "submitted",
-    "waiting",
-    "working",
-];
-const FAILED: [&str; 9] = [
-    "aborted",
-    "canceled",
-    "cancelled",
-    "error",
-    "errored",
-    "failed",
-    "failure",
-    "revoked",
-    "timedout",
+/// The fields of a 202 that say where to look, [folded](words::folded).
+const STATUS_URLS: [&str; 10] = [
+    "statusurl",
+    "statusuri",
+    "statuslink",
+    "statusquerygeturi",
+    "pollurl",
+    "pollingurl",
+    "monitorurl",
+    "joburl",
+    "taskurl",
+    "operationurl",
 ];
 /// The fields that a status update shows.
 const PROGRESS: [&str; 9] = [
@@ -63,6 +45,8 @@ pub(super) enum State {
     Running,
     Done,
     Failed,
+    /// It has this status, which is none of the usual words.
+    Unclear(String),
 }
 
 /// What a finished job has come to.
@@ -80,59 +64,82 @@ pub(super) struct Status<'a> {
     reply: &'a Reply,
     /// Null unless it is JSON or text.
     pub(super) body: Value,
-    /// Whether a look at the job was redirected to its result, which is then no status.
+    /// Whether a poll was redirected to its result, which is then no status.
     is_result: bool,
     is_first: bool,
+    said: Said,
 }
 
 impl<'a> Status<'a> {
-    /// `is_look` is false for the reply to the call itself.
-    pub(super) fn of(call: &'a Call<'a>, reply: &'a Reply, is_look: bool) -> Self {
+    /// `job` is `None` for the reply to the call itself.
+    pub(super) fn of(call: &'a Call<'a>, reply: &'a Reply, job: Option<&Followed>) -> Self {
         let body = match &reply.content {
             Content::Json(json) => json.tree().unwrap_or_default(),
             Content::Text(text) => text.as_str().into(),
             _ => Value::Null,
         };
-        let is_result = is_look && reply.is_from_elsewhere && reply.status != 202;
-        Self { call, reply, body, is_result, is_first: !is_look }
+        let said = match words::read(&body) {
+            Said::Unknown(word)
+                if job.is_some_and(|job| job.first_status.as_ref() == Some(&word)) =>
+            {
+                Said::Running
+            }
+            said => said,
+        };
+        // The other redirects may lead to the result too, or only say that the job has moved.
+        let leads_to_result = |redirect: http::StatusCode| {
+            let has_rule = body.is_object() && call.target.rules.done.is_some();
+            matches!(redirect.as_u16(), 302 | 303) || (said == Said::Nothing && !has_rule)
+        };
+        let is_result =
+            job.is_some() && reply.status != 202 && reply.redirect.is_some_and(leads_to_result);
+        Self { call, reply, body, said, is_result, is_first: job.is_none() }
     }
 
     pub(super) fn state(&self) -> State {
         let rules = &self.call.target.rules;
-        let word = ["status", "state"].iter().find_map(|name| self.body[name].as_str());
-        let word = word.unwrap_or_default().to_lowercase().replace(['_', '-', ' '], "");
-        let has_failed = match &rules.failed {
-            Some(rule) => self.holds("failed", rule),
-            None if self.is_first && self.reply.status == 202 => false,
-            None => {
-                FAILED.contains(&&*word)
-                    || (self.body["done"] == true && self.body["error"].is_object())
-            }
-        };
-        let is_done = || match &rules.done {
-            Some(rule) => self.holds("done", rule),
-            // A first reply with no status is a job's if the operator has said where to look.
-            None if self.is_first && word.is_empty() && rules.url.is_some() => {
-                self.body["done"] == true
-            }
-            None => {
-                self.reply.status != 202 && !RUNNING.contains(&&*word) && self.body["done"] != false
-            }
-        };
-        match () {
-            () if self.is_result => State::Done,
-            () if has_failed => State::Failed,
-            () if is_done() => State::Done,
-            () => State::Running,
+        let holds =
+            |key, rule: &Option<Expression>| rule.as_ref().is_some_and(|it| self.holds(key, it));
+        if self.is_result {
+            return State::Done;
+        } else if holds("failed", &rules.failed) {
+            return State::Failed;
+        } else if holds("done", &rules.done) {
+            return State::Done;
+        }
+        match &self.said {
+            Said::Failed if !(self.is_first && self.reply.status == 202) => State::Failed,
+            _ if self.reply.status == 202 || rules.done.is_some() => State::Running,
+            Said::Running | Said::Failed => State::Running,
+            Said::Done => State::Done,
+            // The operator has said where to look, so there is a job.
+            _ if self.is_first && rules.url.is_some() => State::Running,
+            Said::Unknown(word) => State::Unclear(word.clone()),
+            Said::Nothing => State::Done,
+        }
+    }
+
+    /// Its status, if that is none of the usual words.
+    pub(super) fn own_word(&self) -> Option<&str> {
+        match &self.said {
+            Said::Unknown(word) => Some(word),
+            _ => None,
         }
     }
 
     /// Where to look for the job, if the first reply says.
     pub(super) fn job_url(&self) -> Option<Url> {
-        match &self.call.target.rules.url {
-            Some(rule) => self.url("url", rule).ok(),
-            None => self.reply.headers.job_url().cloned(),
+        if let Some(rule) = &self.call.target.rules.url {
+            return self.url("url", rule).ok();
         }
+        let in_body = || {
+            let mut fields = self.body.as_object()?.iter();
+            let (_, url) = fields.find(|(name, _)| STATUS_URLS.contains(&&*words::folded(name)))?;
+            // What the API only repeats of the input is the caller's choice, and is not read.
+            let is_own = !self.call.input.value.to_string().contains(&url.to_string());
+            self.reply.url.join(url.as_str().filter(|url| is_own && !url.is_empty())?).ok()
+        };
+        self.reply.headers.job_url().cloned().or_else(in_body)
     }
 
     /// The text of a status update, which is empty if the reply has nothing to tell.
@@ -160,7 +167,11 @@ impl<'a> Status<'a> {
             (None, None) => {
                 let named = self.body["resourceLocation"].as_str().filter(|_| !self.is_first);
                 let url = named.or(announced).and_then(|url| operation.absolute_url(url));
+                let located = self.reply.headers.url("location").filter(|url| {
+                    !self.is_first && self.said == Said::Done && url.path() != self.reply.url.path()
+                });
                 return Ok(url
+                    .or(located.cloned())
                     .filter(|url| operation.may_fetch(url))
                     .map_or(JobResult::Reply, JobResult::At));
             }

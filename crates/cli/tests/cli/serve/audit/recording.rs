@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{ECHO, KEYS, as_caller, records, stores, story};
 use crate::call::shell::Shell;
 use crate::harness::Served;
-use crate::serve::http::{Http, message, until};
+use crate::serve::http::{Http, message, repeated, until};
 
 const PARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
 const DESK: &str = r#"
@@ -23,7 +23,7 @@ async fn each_change_and_refusal_has_a_record_with_who_asked_and_no_content() {
         let mut order = message(json!({ "text": "confidential" }));
         order["contextId"] = "confidential words\u{9b}".into();
         let done = acme.with("traceparent", PARENT).send(order.clone()).await;
-        assert_eq!(acme.send(order).await, done);
+        assert_eq!(acme.send(order).await, repeated(&done));
         let id = done["task"]["id"].as_str().unwrap();
         let hooks = format!("/tasks/{id}/pushNotificationConfigs");
         let hook = json!({ "id": "h", "url": format!("{}/confidential", served.url), "token": "confidential" });
