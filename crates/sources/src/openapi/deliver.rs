@@ -105,6 +105,7 @@ impl Call<'_> {
 
 /// The error that a stream has ended with, if it ends with the event of this `name` and `data`.
 fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<String> {
+    const CUT: &str = "it was cut in the middle of a JSON object";
     let is_error = |data: &str| {
         let json = data.starts_with(r#"{"error""#).then(|| data.parse::<Value>().ok()).flatten();
         json.is_some_and(|json| {
@@ -114,7 +115,10 @@ fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<St
     match (name, data) {
         (Some("error"), _) => Some(clip(data, 2000)),
         (Some("done" | "end" | "close"), _) | (_, "" | "[DONE]") => before,
-        _ => data.lines().last().filter(|line| is_error(line)).map(|line| clip(line, 2000)),
+        _ => match data.lines().last()? {
+            line if line.starts_with("{\"") && !line.ends_with('}') => Some(CUT.to_owned()),
+            line => is_error(line).then(|| clip(line, 2000)),
+        },
     }
 }
 

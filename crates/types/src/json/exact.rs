@@ -15,7 +15,7 @@ pub struct Exact {
     /// The tree, in which a very long number is the nearest double. Numbers that share their
     /// nearest double are kept apart by neighbouring ones, so check a bound on [`Self::rounded`].
     pub value: Value,
-    literals: Literals,
+    literals: Box<Literals>,
 }
 
 impl Exact {
@@ -41,7 +41,7 @@ impl Exact {
         if copied > 0 {
             value = serde_json::from_str(&(rewritten + &text[copied..]))?;
         }
-        Ok(Self { value, literals })
+        Ok(Self { value, literals: Box::new(literals) })
     }
 
     /// The tree with every number as its nearest double, which is what a reader of its text sees.
@@ -82,7 +82,7 @@ impl Exact {
     /// Writes a part of this tree, or a value built from its parts, as compact JSON.
     pub fn render(&self, value: &Value) -> String {
         let mut out = Vec::new();
-        let mut writer = serde_json::Serializer::with_formatter(&mut out, &self.literals);
+        let mut writer = serde_json::Serializer::with_formatter(&mut out, &*self.literals);
         value.serialize(&mut writer).expect("a JSON value always serialises");
         String::from_utf8(out).expect("JSON is UTF-8")
     }
@@ -96,7 +96,7 @@ impl Exact {
 impl From<Value> for Exact {
     fn from(mut value: Value) -> Self {
         let literals = numbers(&mut value).filter_map(|number| as_double(number)).collect();
-        Self { value, literals }
+        Self { value, literals: Box::new(literals) }
     }
 }
 

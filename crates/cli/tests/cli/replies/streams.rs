@@ -62,7 +62,17 @@ async fn the_whole_lines_that_came_before_a_cut_are_kept() {
 }
 
 #[tokio::test]
-async fn so_is_what_came_before_a_timeout() {
+async fn a_stream_that_is_closed_in_the_middle_of_an_object_fails() {
+    let site = Published::plain().await;
+    let mut events = open(&site, "lines").await;
+    chunk(&site, &mut events, "{\"n\":1}\n{\"amount\":12").await;
+    let task = end(&site, events, "end").await;
+    assert_eq!(state(&task), "FAILED");
+    assert_says(&text(&task), &["{\"n\":1}\n", "was cut"]);
+}
+
+#[tokio::test]
+async fn what_came_before_a_timeout_is_kept() {
     let site = Published::start(|service| service.config("limits.turn_timeout = '3 s'", "")).await;
     site.service.control(json!({ "step": "data: early" })).await;
     let reply = site.http.say("events").await;
