@@ -52,11 +52,12 @@ def _parse() -> argparse.Namespace:
     what("--check", type=Path, metavar="HISTORY", help="judge a history that was kept")
     add = parser.add_argument
     add("--seed", type=int, default=1, help="picks the faults and the load (1)")
-    add("--faults", type=int, default=20, help="kills on SQLite, mixed faults on PostgreSQL (20)")
+    add("--faults", type=int, default=20, help="how many faults to inflict (20)")
     built = Path(__file__).parents[1] / "target" / "debug" / "duta"
     add("--duta", type=Path, default=built, help="the binary (target/debug/duta)")
     add("--rate", type=float, default=15, help="new tasks a second (15)")
     add("--gap", type=float, default=2.5, help="mean seconds between faults on PostgreSQL (2.5)")
+    add("--replication", choices=["sync", "async"], default="sync", help="at a failover (sync)")
     add("--disk", choices=["tmpfs", "rlimit"], help="how the disk fills (tmpfs, where allowed)")
     add("--takeover", type=float, metavar="SECONDS", help="fail if a takeover is slower than this")
     add("--keep", action="store_true", help="keep the history and the logs of a run that holds")
@@ -71,7 +72,7 @@ def _parse() -> argparse.Namespace:
 def _plan(options: argparse.Namespace) -> Run:
     """For a tmpfs, this starts the harness anew in a mount namespace."""
     if options.store == "postgres":
-        return Run("postgres", options.seed, options.faults, replicas=3)
+        return Run("postgres", options.seed, options.faults, 3, replication=options.replication)
     how = options.disk or ("tmpfs" if disk.can_mount() else "rlimit")
     if how == "tmpfs" and _IN_NAMESPACE not in os.environ:
         command = [*disk.UNSHARE, sys.executable, *sys.orig_argv[1:], "--disk", how]

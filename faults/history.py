@@ -34,8 +34,8 @@ class History:
             if wanted(record):
                 found.set()
 
-    async def wait_for(self, wanted: Callable[[Record], bool], limit: float) -> None:
-        """Returns at the next such record, or after `limit` seconds."""
+    async def wait_for(self, wanted: Callable[[Record], bool], limit: float) -> bool:
+        """Returns at the next such record, or else False after `limit` seconds."""
         found = asyncio.Event()
         self._awaited[found] = wanted
         try:
@@ -44,6 +44,7 @@ class History:
                     await found.wait()
         finally:
             del self._awaited[found]
+        return found.is_set()
 
 
 def to_line(record: Record) -> str:

@@ -53,13 +53,23 @@ _MUTANTS = [
         run=("--store", "sqlite", "--faults", "30"),
         rules=frozenset({"jobs"}),
     ),
+    Mutant(
+        name="no-sync",
+        file="crates/store/src/sqlite/open.rs",
+        sound="synchronous = FULL",
+        broken="synchronous = NORMAL",
+        run=("--store", "sqlite", "--faults", "12"),
+        rules=frozenset({"kept"}),
+    ),
 ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/faults mutants", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    seed = parser.parse_args().seed
+    names = [mutant.name for mutant in _MUTANTS]
+    parser.add_argument("--only", choices=names, action="append", help="try this one (all)")
+    options = parser.parse_args()
     for mutant in _MUTANTS:
         if (_PROJECT / mutant.file).read_text().count(mutant.sound) != 1:
             sys.exit(f"{mutant.file} must have `{mutant.sound}` once; bring {__file__} up to date")
@@ -70,7 +80,8 @@ def main() -> int:
         shutil.copytree(_PROJECT / ".cargo", copy / ".cargo")
         for name in ("Cargo.toml", "Cargo.lock"):
             shutil.copy(_PROJECT / name, copy)
-        verdicts = [_is_caught(mutant, _build(mutant, copy), seed) for mutant in _MUTANTS]
+        chosen = [mutant for mutant in _MUTANTS if mutant.name in (options.only or names)]
+        verdicts = [_is_caught(mutant, _build(mutant, copy), options.seed) for mutant in chosen]
     return 0 if all(verdicts) else 1
 
 

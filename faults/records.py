@@ -14,6 +14,8 @@ INCONCLUSIVE = frozenset({"UNAVAILABLE", "refused", "broken", "timeout", "left"}
 Skill = Literal["quote", "book", "count", "export", "render"]
 # The API accepts these at once, and Duta has to follow them to their end.
 FOLLOWED: tuple[Skill, ...] = ("export", "render")
+# These need a scope, which each caller's narrow key lacks.
+SCOPED: tuple[Skill, ...] = ("book", "count", "render")
 
 Operation = Literal[
     "send",
@@ -30,12 +32,15 @@ Operation = Literal[
 ]
 FaultKind = Literal[
     "kill",
+    "power cut",
     "full disk",
     "short pause",
     "long pause",
     "rolling restart",
     "database restart",
     "database crash",
+    "failover",
+    "old primary",
     "cut",
     "cut at commit",
     "short stall",
@@ -115,6 +120,8 @@ class Run:
     faults: int
     replicas: int
     disk: str = ""
+    # On PostgreSQL, "sync" or "async": whether the standby has every commit at a failover.
+    replication: str = ""
 
 
 @dataclass(frozen=True)
@@ -136,6 +143,14 @@ class Job:
     @property
     def is_followed(self) -> bool:
         return self.skill in FOLLOWED
+
+    @property
+    def needs_scope(self) -> bool:
+        return self.skill in SCOPED
+
+    def admits(self, is_narrow: bool) -> bool:
+        """Whether that key of its caller's may reach it."""
+        return not (is_narrow and self.needs_scope)
 
     @property
     def has_effects(self) -> bool:
@@ -169,6 +184,8 @@ class Call:
     # A list's `totalSize`.
     total: int | None = None
     sightings: list[Sighting] = field(default_factory=list)
+    # It was made with the caller's narrow key.
+    is_narrow: bool = False
 
 
 @dataclass(frozen=True)
@@ -246,6 +263,9 @@ class Fault:
     start: float
     end: float
     detail: str = ""
+    # For a power cut, the writes since the last one, and those of them that it dropped.
+    writes: int = 0
+    dropped: int = 0
 
 
 @dataclass(frozen=True)
@@ -277,6 +297,7 @@ class Listing:
     totals: tuple[int, ...]
     state: str = ""
     context: str = ""
+    is_narrow: bool = False
 
 
 @dataclass(frozen=True)
@@ -295,6 +316,7 @@ class Trail:
 
     flaw: str
     changes: tuple[Audited, ...]
+    gaps: int = 0
 
 
 Record = (

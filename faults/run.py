@@ -16,6 +16,7 @@ from faults.world import receiver, trail
 from faults.world.backend import Backend
 from faults.world.on_postgres import OnPostgres
 from faults.world.on_sqlite import OnSqlite
+from faults.world.replica import NotReadyError
 from faults.world.site import lay_out
 
 # Seconds that each wait at the end may take. What is unfinished then is for the checker to judge.
@@ -43,7 +44,10 @@ async def perform(
         await stack.enter_async_context(world.running())
         async with asyncio.TaskGroup() as group:
             clients = group.create_task(load.apply(site, history, run.seed, rate, over))
-            await world.inflict()
+            if not await _survives(world):
+                # There is no census, so the checker finds every task gone.
+                clients.cancel()
+                return
             over.set()
             (directory / "hurry").touch()
             await _within_reason(clients)
@@ -53,6 +57,16 @@ async def perform(
         async with asyncio.timeout(_SETTLING + len(history.records) / 100):
             await census.take()
         history.add(await trail.read(duta, *world.store_flags))
+
+
+async def _survives(world: OnSqlite | OnPostgres) -> bool:
+    """Whether the servers are still able to start after all the faults."""
+    survives = True
+    try:
+        await world.inflict()
+    except* NotReadyError:
+        survives = False
+    return survives
 
 
 async def _within_reason(wait: Awaitable[None]) -> None:

@@ -7,12 +7,14 @@ from faults.check import (
     callers,
     coverage,
     effects,
+    gaps,
     jobs,
     kept,
     lists,
     order,
     progress,
     repeats,
+    scopes,
     webhooks,
 )
 from faults.check.evidence import Evidence
@@ -27,16 +29,21 @@ _RULES: dict[str, Callable[[Evidence], Iterator[str]]] = {
     "stuck": progress.check_stuck,
     "failures": progress.check_failures,
     "callers": callers.check,
+    "scopes": scopes.check,
     "lists": lists.check,
     "webhooks": webhooks.check,
     "audit": audit.check,
+    "gaps": gaps.check,
     "coverage": coverage.check,
 }
+# These judge even the jobs that an asynchronous failover may have lost a part of.
+_OF_ALL_JOBS = ("stuck", "callers", "scopes", "gaps", "coverage")
 
 
 def violations(evidence: Evidence, takeover: float | None = None) -> Iterator[tuple[str, str]]:
     """Each violation's rule and particulars. Speed is judged only if `takeover` sets a limit."""
+    spared = gaps.without_exposed_jobs(evidence)
     for name, rule in _RULES.items():
-        yield from ((name, detail) for detail in rule(evidence))
+        yield from ((name, it) for it in rule(evidence if name in _OF_ALL_JOBS else spared))
     if takeover is not None:
-        yield from (("takeover", detail) for detail in progress.check_takeover(evidence, takeover))
+        yield from (("takeover", detail) for detail in progress.check_takeover(spared, takeover))

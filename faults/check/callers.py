@@ -8,7 +8,8 @@ from faults.records import INCONCLUSIVE
 
 def check(evidence: Evidence) -> Iterator[str]:
     for call in evidence.calls:
-        if evidence.is_trespass(call) and call.outcome not in INCONCLUSIVE | {"TASK_NOT_FOUND"}:
+        is_anothers = evidence.is_trespass(call) and not evidence.is_beyond_scopes(call)
+        if is_anothers and call.outcome not in INCONCLUSIVE | {"TASK_NOT_FOUND"}:
             yield f"{describe(call)} on another's task {call.task} got {call.outcome}"
         for task in {sighting.task for sighting in call.sightings}:
             if (job := evidence.job_of(task)) and job.caller != call.caller:
@@ -19,7 +20,7 @@ def check(evidence: Evidence) -> Iterator[str]:
                 yield f"{listing.caller}'s list has task {task}, of {job.caller}"
     for task, story in evidence.stories.items():
         if "trespass" in story.view.messages:
-            yield f"task {task} took a message from another caller"
+            yield f"task {task} took a message from a key that may not reach it"
     for delivery in evidence.deliveries:
         if delivery.hook == "trespass":
             yield f"another caller's webhook was told of task {delivery.sighting.task}"

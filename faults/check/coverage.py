@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from typing import get_args
 
 from faults.check.evidence import Evidence
+from faults.check.gaps import lost_tasks
 from faults.check.jobs import resumptions
 from faults.records import Skill
 
 _WIRES = ("JSON-RPC 1.0", "JSON-RPC 0.3", "HTTP+JSON", "gRPC", "MCP", "admin")
 _OPERATIONS = ("send", "submit", "stream", "get", "list", "cancel", "subscribe", "hook", "grant")
+# Faults that come with another, and do not count towards those that were asked for.
+_BESIDES = ("full disk", "old primary")
 
 
 def check(evidence: Evidence) -> Iterator[str]:
     run, faults = evidence.run, evidence.faults
-    dealt = len({fault.number for fault in faults if fault.kind != "full disk"})
+    dealt = len({fault.number for fault in faults if fault.kind not in _BESIDES})
     if dealt < max(run.faults, 1):
         yield f"there were {dealt} faults, of {run.faults} asked for"
     yield from (f"the run had no {what}" for what, had in _needs(evidence).items() if not had)
@@ -21,6 +24,7 @@ def check(evidence: Evidence) -> Iterator[str]:
 
 def _needs(evidence: Evidence) -> dict[str, bool]:
     served = [call for call in evidence.calls if call.outcome == "ok"]
+    unfound = [call for call in evidence.calls if call.outcome == "TASK_NOT_FOUND"]
     completed = {
         job.skill
         for task, story in evidence.stories.items()
@@ -40,9 +44,10 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
         "job that was canceled at the back end": any(evidence.cancellations_of_job.values()),
         "resumed stream": any((call.after or 0) > 1 and call.sightings for call in evidence.calls),
         "try at another's task": any(
-            call.outcome == "TASK_NOT_FOUND" and evidence.is_trespass(call)
-            for call in evidence.calls
+            evidence.is_trespass(call) and not evidence.is_beyond_scopes(call) for call in unfound
         ),
+        "try at a task with too few scopes": any(map(evidence.is_beyond_scopes, unfound)),
+        "answer to a narrow key": any(call.is_narrow and call.sightings for call in served),
         "webhook delivery": bool(evidence.deliveries),
         "final list": any(listing.tasks for listing in evidence.listings),
         "task that a fault cut short": any(
@@ -56,6 +61,10 @@ def _needs(evidence: Evidence) -> dict[str, bool]:
             if call.outcome == "UNAVAILABLE"
             for fault in evidence.faults_during(call.start, call.end)
         )
+    if evidence.run.store == "sqlite":
+        needs["power cut that saw the store's writes"] = any(it.writes for it in evidence.faults)
+    if evidence.run.replication == "async":
+        needs["task that a failover lost"] = bool(lost_tasks(evidence))
     if ambushes := [fault for fault in evidence.faults if fault.kind == "cut at commit"]:
         needs["commit that was cut"] = any(fault.detail for fault in ambushes)
     return needs

@@ -36,6 +36,7 @@ class Evidence:
         def every(kind: type[_Kind]) -> list[_Kind]:
             return [record for record in records if isinstance(record, kind)]
 
+        self.records = records
         [self.run] = every(Run)
         self.calls, self.faults, self.troubles = every(Call), every(Fault), every(Trouble)
         self.hooks, self.deliveries, self.listings = every(Hook), every(Delivery), every(Listing)
@@ -80,8 +81,13 @@ class Evidence:
         return 0 if job.has_effects else max(self._follow_ups[job.token] - 1, 0)
 
     def is_trespass(self, call: Call) -> bool:
+        """Whether the call is about a task that its key may not reach."""
         job = self.job_of(call.task)
-        return job is not None and job.caller != call.caller
+        return job is not None and (job.caller != call.caller or self.is_beyond_scopes(call))
+
+    def is_beyond_scopes(self, call: Call) -> bool:
+        job = self.job_of(call.task) or self.jobs.get(call.job)
+        return job is not None and job.caller == call.caller and not job.admits(call.is_narrow)
 
     def sightings(self) -> Iterator[tuple[str, Sighting]]:
         """All that anyone was shown, and who that was."""
@@ -118,5 +124,5 @@ def _by_job(requests: list[_Request]) -> dict[str, list[_Request]]:
 def describe(call: Call) -> str:
     return (
         f"{call.caller}'s {call.operation} at {call.start:.3f} "
-        f"({call.wire}, replica {call.replica})"
+        f"({call.wire}, replica {call.replica}{', narrow key' * call.is_narrow})"
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from statistics import median
 
+from faults.check import gaps
 from faults.check.evidence import Evidence
 from faults.check.jobs import resumptions
 from faults.check.progress import takeovers
@@ -19,12 +20,19 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     if run.disk:
         yield "Full disk", _DISKS[run.disk]
         yield "Kills", _tally(it.detail for it in evidence.faults if it.kind == "kill")
+        dropped = [it.dropped for it in evidence.faults if it.dropped]
+        yield "Power cuts", f"{len(dropped)} dropped unsynced writes, {sum(dropped)} in all"
     else:
         yield "Commits cut", _tally(fate for it in evidence.faults for fate in it.detail.split())
+    if run.replication == "async":
+        exposed = len(evidence.jobs) - len(gaps.without_exposed_jobs(evidence).jobs)
+        yield "Lost in failovers", f"{len(gaps.lost_tasks(evidence))} tasks, of {exposed} under way"
+        yield "Gaps on record", str(evidence.trail.gaps if evidence.trail else 0)
     yield "Tasks", _tally(story.view.status.state for story in stories)
     yield "Events", str(sum(len(story.steps) for story in stories))
     yield "Sightings", str(sum(1 for _ in evidence.sightings()))
     yield "Calls", _tally(call.outcome for call in calls)
+    yield "  beyond their scopes", str(sum(map(evidence.is_beyond_scopes, calls)))
     yield "Wires", _tally(call.wire for call in calls)
     runs = [(job, len(evidence.work_of_job[job.token])) for job in evidence.jobs.values()]
     yield "Effects", str(sum(count for job, count in runs if job.has_effects))

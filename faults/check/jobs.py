@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from faults.check.evidence import AFTERMATH, Evidence
 from faults.check.story import Story
-from faults.records import INCONCLUSIVE, TERMINAL, Fault, Job
+from faults.records import TERMINAL, Fault, Job
 
 _ACCEPTED = "Accepted, not finished."
 # Seconds by which a time of Duta's, which it rounds down, may lie before one of the harness's.
@@ -13,7 +13,7 @@ _CLOCK_SLACK = 0.05
 # Seconds that Duta gives itself to cancel a job at the API.
 _CANCEL_TIME = 5
 # The faults that surely take its tasks from a replica.
-_INTERRUPTIONS = ("kill", "long pause", "long stall", "rolling restart")
+_INTERRUPTIONS = ("kill", "power cut", "long pause", "long stall", "rolling restart")
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,11 @@ def check(evidence: Evidence) -> Iterator[str]:
 
 
 def _check_cancel(evidence: Evidence, job: Job, story: Story) -> Iterator[str]:
-    # An MCP client cancels by hanging up.
     asking = {
         call.replica
         for call in evidence.calls
         if (call.operation, call.task, call.caller) == ("cancel", story.task, job.caller)
-        or (call.operation == "tool" and call.job == job.token and call.outcome in INCONCLUSIVE)
+        if not evidence.is_trespass(call)
     }
     if not asking:
         yield "was being followed, and was canceled though nobody asked for that"

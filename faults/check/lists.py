@@ -23,6 +23,7 @@ def _check_listing(evidence: Evidence, listing: Listing) -> Iterator[str]:
         task: story.view.status.time
         for task, story in evidence.stories.items()
         if (job := evidence.job_of(task)) and job.caller == listing.caller
+        if job.admits(listing.is_narrow)
         if listing.state in ("", story.view.status.state)
         if listing.context in ("", story.view.context)
     }
@@ -38,19 +39,22 @@ def _check_pages(evidence: Evidence) -> Iterator[str]:
     first_seen: dict[str, float] = {}
     for _, sighting in evidence.sightings():
         first_seen[sighting.task] = min(sighting.time, first_seen.get(sighting.task, sighting.time))
-    asked: dict[str, list[float]] = defaultdict(list)
-    shown: dict[str, list[float]] = defaultdict(list)
+    # By caller, and by whether the key is the narrow one.
+    asked: dict[tuple[str, bool], list[float]] = defaultdict(list)
+    shown: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for task in evidence.stories:
         if job := evidence.job_of(task):
-            asked[job.caller].append(job.time)
-            shown[job.caller] += [first_seen[task]] if task in first_seen else []
+            for is_narrow in filter(job.admits, (False, True)):
+                asked[job.caller, is_narrow].append(job.time)
+                shown[job.caller, is_narrow] += [first_seen[task]] if task in first_seen else []
     for times in [*asked.values(), *shown.values()]:
         times.sort()
     for call in evidence.calls:
         if call.total is None:
             continue
-        least = max(len(call.sightings), bisect_left(shown[call.caller], call.start))
-        most = bisect_left(asked[call.caller], call.end)
+        key = (call.caller, call.is_narrow)
+        least = max(len(call.sightings), bisect_left(shown[key], call.start))
+        most = bisect_left(asked[key], call.end)
         if not least <= call.total <= most:
             yield f"{describe(call)} has a totalSize of {call.total}, not {least} to {most}"
         if len({sighting.task for sighting in call.sightings}) < len(call.sightings):

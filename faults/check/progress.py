@@ -14,7 +14,7 @@ _HANG = 20
 _SHORT_MILLIS = 1500
 
 # The faults after which a task has to be taken over.
-_DEATHS = ("kill", "long pause")
+_DEATHS = ("kill", "power cut", "long pause")
 
 # What a call may be told because another came first.
 _LOST_RACE: dict[Operation, str] = {
@@ -76,7 +76,7 @@ def check_failures(evidence: Evidence) -> Iterator[str]:
         allowed = {"ok", "TASK_NOT_FOUND"} if call.task else {"ok"}
         if call.task and call.after is None:
             allowed.add(_LOST_RACE.get(call.operation, "ok"))
-        if call.outcome not in allowed | INCONCLUSIVE:
+        if call.outcome not in allowed | INCONCLUSIVE and not evidence.is_beyond_scopes(call):
             yield f"{describe(call)} on {call.task or call.job} got {call.outcome}: {call.detail}"
     for trouble in evidence.troubles:
         if trouble.since is None or not any(
@@ -98,7 +98,7 @@ def _has_cause(evidence: Evidence, story: Story, job: Job) -> bool:
 
 
 def _hits_store(fault: Fault) -> bool:
-    return fault.kind not in ("kill", "short pause", "long pause", "rolling restart")
+    return fault.kind not in (*_DEATHS, "short pause", "rolling restart")
 
 
 def check_takeover(evidence: Evidence, limit: float) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What goes on around a task: subscribers, a late webhook, a list, and somebody else's tries."""
+"""What goes on around a task: subscribers, a late webhook, a list, and tries without leave."""
 
 import math
 from collections.abc import Coroutine, Iterator
@@ -6,22 +6,31 @@ from dataclasses import replace
 
 from faults.clients.client import A2A, V03, V1, Client
 from faults.clients.order import Order
-from faults.records import INCONCLUSIVE, Hook, Sighting, View
+from faults.records import INCONCLUSIVE, Hook, Job, Sighting, View
 from faults.world.site import CALLERS
 
 
-def visits(client: Client, task: str, job: str) -> Iterator[Coroutine[None, None, object]]:
-    chance = client.random.random
+def visits(
+    client: Client, task: str, job: Job, first: Order
+) -> Iterator[Coroutine[None, None, object]]:
+    """`first` is the call that made the task."""
+    chance, narrow = client.random.random, replace(client, is_narrow=True)
     for _ in range(client.random.choice([0, 0, 0, 1, 1, 3])):
         yield _follow(client, task)
     if chance() < 0.1:
         yield client.insist(Order("subscribe", {"id": task}, task), V03)
     if chance() < 0.1:
-        yield _add_hook(client, task, job)
-    if chance() < 0.1:
-        yield client.insist(Order("list", {"pageSize": 5, "includeArtifacts": True}), V1)
+        yield _add_hook(client, task, job.token)
+    if chance() < 0.15:
+        reader = client.random.choice([client, narrow])
+        yield reader.insist(Order("list", {"pageSize": 5, "includeArtifacts": True}), V1)
     if chance() < 0.2:
-        yield _trespass(client, task)
+        other = client.random.choice([caller for caller in CALLERS if caller != client.caller])
+        yield _trespass(replace(client, caller=other), task)
+    if job.needs_scope and chance() < 0.3:
+        yield _trespass(narrow, task)
+    if job.needs_scope and first.operation != "tool" and chance() < 0.1:
+        yield narrow.insist(first)
 
 
 async def _follow(client: Client, task: str) -> None:
@@ -55,9 +64,7 @@ def _hook(client: Client, task: str, name: str) -> Order:
     return Order("hook", {"taskId": task, "id": name, "url": client.site.hook_url(name)}, task)
 
 
-async def _trespass(owner: Client, task: str) -> None:
-    others = [caller for caller in CALLERS if caller != owner.caller]
-    client = replace(owner, caller=owner.random.choice(others))
+async def _trespass(client: Client, task: str) -> None:
     parts = [{"data": {"millis": 0}}]
     message = {"messageId": "trespass", "role": "ROLE_USER", "taskId": task, "parts": parts}
     follow_up = {"message": message, "configuration": {"returnImmediately": False}}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 from faults import shapes
@@ -37,11 +38,11 @@ class Census:
 
     async def settle(self) -> None:
         """Waits for running tasks, and cancels those that wait for a caller who lost their id."""
-        for caller, client in self._clients.items():
-            while any([(await self._list(caller, 0, state)).tasks for state in RUNNING]):
+        for client in self._clients.values():
+            while any([(await self._list(client, 0, state)).tasks for state in RUNNING]):
                 await asyncio.sleep(0.5)
             for state in WAITING:
-                for task in (await self._list(caller, 0, state)).tasks:
+                for task in (await self._list(client, 0, state)).tasks:
                     await client.insist(Order("cancel", {"id": task}, task))
 
     async def take(self) -> None:
@@ -56,8 +57,9 @@ class Census:
         filters += [(state, "") for state in sorted(RUNNING | WAITING | TERMINAL)]
         filters += [("", context) for context in CONTEXTS]
         replicas = itertools.cycle(range(len(self._site.ports)))
-        for (state, context), caller in itertools.product(filters, CALLERS):
-            listing = await self._list(caller, next(replicas), state, context)
+        for (state, context), (caller, is_narrow) in itertools.product(filters, self._site.keys):
+            client = replace(self._clients[caller], is_narrow=is_narrow)
+            listing = await self._list(client, next(replicas), state, context)
             self._history.add(listing)
             owners = dict.fromkeys(listing.tasks, caller) | owners
         unread = iter(owners.items())
@@ -76,29 +78,30 @@ class Census:
             if view.status.state in TERMINAL:
                 replay = Order("subscribe", {"id": task}, task, after=1)
                 log = [
-                    shapes.sighting(it, number) for number, it in await self._ask(caller, replay)
+                    shapes.sighting(it, number) for number, it in await self._ask(client, replay)
                 ]
             self._history.add(Final(task, view, tuple(log)))
 
-    async def _list(self, caller: str, replica: int, state: str, context: str = "") -> Listing:
+    async def _list(self, client: Client, replica: int, state: str, context: str = "") -> Listing:
         params: Json = {"pageSize": 100, "historyLength": 0, "contextId": context}
         if state:
             params["status"] = f"TASK_STATE_{state.upper()}"
         tasks, totals = [], []
         while True:
-            [(_, page)] = await self._ask(caller, Order("list", params), replica)
+            [(_, page)] = await self._ask(client, Order("list", params), replica)
             tasks += [task["id"] for task in page["tasks"]]
             totals.append(page["totalSize"])
             if not page["nextPageToken"]:
-                return Listing(caller, replica, tuple(tasks), tuple(totals), state, context)
+                found = (tuple(tasks), tuple(totals))
+                return Listing(client.caller, replica, *found, state, context, client.is_narrow)
             params["pageToken"] = page["nextPageToken"]
 
     async def _ask(
-        self, caller: str, order: Order, replica: int = 0
+        self, client: Client, order: Order, replica: int = 0
     ) -> list[tuple[int | None, Json]]:
         """Not recorded as a call, or the load would get the credit for what the census does."""
         while True:
-            replies = json_wires.jsonrpc(self._site.ports[replica], self._site.keys[caller], order)
+            replies = json_wires.jsonrpc(self._site.ports[replica], client.key, order)
             try:
                 async with contextlib.aclosing(replies):
                     return [reply async for reply in replies]

@@ -42,6 +42,11 @@ class Client:
     site: Site
     history: History
     random: Random
+    is_narrow: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.site.keys[self.caller, self.is_narrow]
 
     async def insist(self, order: Order, wires: Sequence[str] = A2A) -> Call:
         """Calls until there is an answer."""
@@ -56,7 +61,7 @@ class Client:
         self, order: Order, wires: Sequence[str] = A2A, onlooker: Onlooker = lambda _: True
     ) -> Call:
         wire, replica = self.random.choice(wires), self.random.randrange(len(self.site.ports))
-        call = Call(order.operation, self.caller, wire, replica, now())
+        call = Call(order.operation, self.caller, wire, replica, now(), is_narrow=self.is_narrow)
         call.task, call.job, call.after = order.task, order.job, order.after
         call.message = order.params.get("message", {}).get("messageId", "")
         try:
@@ -75,7 +80,7 @@ class Client:
         return call
 
     async def _perform(self, call: Call, order: Order, onlooker: Onlooker) -> None:
-        port, key = self.site.ports[call.replica], self.site.keys[self.caller]
+        port, key = self.site.ports[call.replica], self.key
         if call.wire == "admin":
             port, key = self.site.admin_ports[call.replica], self.site.admin_token()
         replies = WIRES[call.wire](port, key, order)

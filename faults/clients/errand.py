@@ -70,7 +70,9 @@ class Errand:
             await self._opened.wait()
             if not self._task:
                 return
-            for visit in bystanders.visits(self._client, self._task, self._job.token):
+            for visit in bystanders.visits(
+                self._client, self._task, self._job, self._first_order()
+            ):
                 group.create_task(visit)
             if self._twist == "cancel":
                 # Sooner for a job, so that even a short run cancels some that are being followed.

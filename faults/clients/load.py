@@ -2,12 +2,13 @@
 
 import asyncio
 import itertools
+from dataclasses import replace
 from random import Random
 
 from faults.clients.client import Client
 from faults.clients.errand import Errand, Twist
 from faults.history import History
-from faults.records import Skill
+from faults.records import SCOPED, Skill
 from faults.world.site import CALLERS, Site
 
 # Per replica. Keeps outages from piling up so many clients that their retries swamp each restart.
@@ -61,6 +62,8 @@ async def apply(site: Site, history: History, seed: int, rate: float, stop: asyn
                 await room.acquire()
                 if stop.is_set():
                     return
-                client = Client(random.choice(CALLERS), site, history, Random(random.random()))
+                caller, is_narrow = random.choice(CALLERS), random.random() < 0.4
+                client = Client(caller, site, history, Random(random.random()))
+                client = replace(client, is_narrow=is_narrow and skill not in SCOPED)
                 errand = group.create_task(Errand(client, tokens, skill, twist).run())
                 errand.add_done_callback(lambda _: room.release())

@@ -116,6 +116,7 @@ class Sound:
         self.call("subscribe", "HTTP+JSON", 11, [second, *log[2:]], task="lines", after=2)
         self.call("get", "JSON-RPC 1.0", 12, [self.end("lines", 12)], task="lines")
         self.call("get", "gRPC", 12, [], task="lines", caller="bo", outcome="TASK_NOT_FOUND")
+        self.call("get", "gRPC", 12, [], task="lines", is_narrow=True, outcome="TASK_NOT_FOUND")
         self.records.append(Hook("job1", "job1", whole_tasks=False))
         self.records += [Delivery("job1", "series", entry, accepted=True) for entry in log]
 
@@ -149,6 +150,7 @@ class Sound:
         self._task("read", Job("job3", 30, "ada", "quote"), events, Artifact("out", ("receipt-3",)))
         self.call("tool", "MCP", 30, [Sighting(31, "read", Result(False, "receipt-3"))], job="job3")
         self.records.append(Work("job3", 30, "ada", 2, "receipt-3"))
+        self.call("get", "gRPC", 32, [self.end("read", 32)], task="read", is_narrow=True)
         self._task("dropped", Job("job5", 5, "bo", "quote"), {2: Status("canceled", 6)})
         self.call("cancel", "gRPC", 6, [self.end("dropped", 6)], task="dropped", caller="bo")
 

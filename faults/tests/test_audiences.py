@@ -1,4 +1,4 @@
-"""Who is shown what: other callers, lists and webhooks."""
+"""Who is shown what: other callers, narrow keys, lists and webhooks."""
 
 from dataclasses import replace
 
@@ -29,6 +29,35 @@ class Callers(CheckerCase):
     def test_work_in_another_callers_name(self) -> None:
         self.history.change(self.history.find(Work, job="job2"), caller="bo")
         self.assert_caught("callers", "as bo's")
+
+
+class Scopes(CheckerCase):
+    def test_a_task_shown_to_a_key_without_its_scope(self) -> None:
+        self.history.call("list", "gRPC", 30, [self.history.end("booked", 30)], is_narrow=True)
+        self.assert_caught("scopes", "was shown task booked")
+
+    def test_an_error_that_gives_a_task_away(self) -> None:
+        self.history.find(Call, is_narrow=True, task="lines").outcome = "TASK_NOT_CANCELABLE"
+        self.assert_caught("scopes", "on lines got TASK_NOT_CANCELABLE")
+
+    def test_a_repeat_by_a_key_without_the_scope(self) -> None:
+        repeat = self.history.call("send", "gRPC", 30, [], job="job2", is_narrow=True)
+        self.assert_caught("scopes", "on job2 got ok")
+        repeat.outcome = "PERMISSION_DENIED"
+        self.assert_holds()
+
+    def test_a_narrow_key_lists_and_counts_just_its_own(self) -> None:
+        self.history.records.append(Listing("ada", 0, ("read",), (1,), is_narrow=True))
+        page = self.history.call("list", "gRPC", 70, [], is_narrow=True, total=1)
+        self.assert_holds()
+        page.total = 4
+        self.history.records.append(Listing("ada", 0, ("read", "booked"), (2,), is_narrow=True))
+        self.assert_caught("lists", "totalSize of 4, not 1 to 1")
+        self.assert_caught("scopes", "narrow list has task booked")
+
+    def test_a_task_that_needs_no_scope_kept_from_a_narrow_key(self) -> None:
+        self.history.find(Call, is_narrow=True, task="read").outcome = "TASK_NOT_FOUND"
+        self.assert_caught("kept", "did not find it")
 
 
 class Lists(CheckerCase):

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from faults.history import History, now
-from faults.records import Fault, Run, Work
+from faults.records import Call, Fault, Record, Run, Work
 from faults.world import schedule
 from faults.world.database import Database
 from faults.world.relay import Relay
@@ -16,13 +16,16 @@ from faults.world.replica import Replica
 from faults.world.schedule import Blow
 from faults.world.site import Site
 
+_OLD_PRIMARY_SECONDS = 3
+
 
 class OnPostgres:
     def __init__(self, run: Run, duta: Path, site: Site, history: History, gap: float) -> None:
         self._duta, self._site, self._history = duta, site, history
         self._blows = schedule.draw(run.seed, run.faults, run.replicas, gap)
+        self._is_synchronous = run.replication == "sync"
         self._database = Database(site.config.with_name("postgres"))
-        self.store_flags: list[str] = []
+        self._databases = contextlib.AsyncExitStack()
         self._replicas: list[Replica] = []
         self._relays: list[Relay] = []
         # Each process and each relay takes one fault at a time.
@@ -30,12 +33,16 @@ class OnPostgres:
         self._process_locks = [asyncio.Lock() for _ in site.ports]
         self._relay_locks = [asyncio.Lock() for _ in site.ports]
 
+    @property
+    def store_flags(self) -> list[str]:
+        return ["--database", self._database.url]
+
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            url = await stack.enter_async_context(self._database.running())
-            self.store_flags = ["--database", url]
-            port = urlsplit(url).port or 0
+            await stack.enter_async_context(self._databases)
+            await self._databases.enter_async_context(self._database.running())
+            url, port = self._database.url, self._database.port
             for index in range(len(self._site.ports)):
                 self._relays.append(relay := Relay(port))
                 relay_port = await stack.enter_async_context(relay.running())
@@ -69,6 +76,10 @@ class OnPostgres:
                 await self._roll(number)
             case "database restart" | "database crash":
                 await self._hit_database(number, blow)
+            case "failover":
+                async with self._database_lock:
+                    old_primary = await self._fail_over(number, blow)
+                    await self._bring_back(number, blow.replica, old_primary)
             case _:
                 await self._hit_relay(number, blow)
 
@@ -107,6 +118,49 @@ class OnPostgres:
             await self._database.start()
             self._history.add(Fault(number, blow.kind, None, start, now()))
 
+    async def _fail_over(self, number: int, blow: Blow) -> Database:
+        """Crashes the primary, promotes a standby, and returns the old primary."""
+        primary, standby = (
+            self._database,
+            Database(self._site.config.with_name(f"standby-{number}")),
+        )
+        await self._databases.enter_async_context(standby.running(primary))
+        if self._is_synchronous:
+            await primary.replicate_synchronously(True)
+        start = now()
+        await primary.until_standby_has_all()
+        if self._is_synchronous:
+            await asyncio.sleep(blow.span)
+            start = now()
+            await primary.stop("immediate")
+        else:
+            # A standby that is stopped lags as far as one can.
+            await standby.stop("fast")
+            await asyncio.sleep(blow.span)
+            await self._history.wait_for(_has_made_task, 30)
+            await primary.stop("immediate")
+            await standby.start()
+        await standby.promote()
+        self._database = standby
+        for relay in self._relays:
+            relay.lead_to(standby.port)
+        self._history.add(Fault(number, "failover", None, start, now()))
+        return primary
+
+    async def _bring_back(self, number: int, index: int, old_primary: Database) -> None:
+        """Leads a replica that has used the new primary to the old one, which it must refuse."""
+        promoted = now()
+        await old_primary.start()
+        await old_primary.replicate_synchronously(False)
+        async with self._process_locks[index], self._relay_locks[index]:
+            if await self._history.wait_for(partial(_was_served_since, promoted, index), 20):
+                start = now()
+                self._relays[index].lead_to(old_primary.port)
+                await asyncio.sleep(_OLD_PRIMARY_SECONDS)
+                self._relays[index].lead_to(self._database.port)
+                self._history.add(Fault(number, "old primary", index, start, now()))
+        await old_primary.stop("immediate")
+
     async def _hit_relay(self, number: int, blow: Blow) -> None:
         relay, detail = self._relays[blow.replica], ""
         async with self._relay_locks[blow.replica]:
@@ -119,3 +173,13 @@ class OnPostgres:
                 with relay.cut() if blow.kind == "cut" else relay.stalled():
                     await asyncio.sleep(blow.span)
             self._history.add(Fault(number, blow.kind, blow.replica, start, now(), detail))
+
+
+def _has_made_task(record: Record) -> bool:
+    return isinstance(record, Call) and bool(record.job and record.sightings) and not record.task
+
+
+def _was_served_since(time: float, replica: int, record: Record) -> bool:
+    if not isinstance(record, Call):
+        return False
+    return (record.replica, record.outcome) == (replica, "ok") and record.start > time

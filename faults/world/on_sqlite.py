@@ -1,26 +1,31 @@
-"""One server on SQLite, which is killed over and over, and whose disk fills up now and then."""
+"""One server on SQLite, which is killed or loses power, and whose disk fills up now and then."""
 
 import asyncio
 import contextlib
 import itertools
 import signal
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from faults.history import History, now
 from faults.records import Call, Fault, Record, Run, Work
 from faults.world import disk
+from faults.world.power import Power
 from faults.world.replica import Replica
 from faults.world.site import Site
 
 _KILLS_PER_FULL_DISK = 50
+_KILLS_PER_POWER_CUT = 3
 
 
 class OnSqlite:
     def __init__(self, run: Run, duta: Path, site: Site, history: History) -> None:
         self._run, self._site, self._history = run, site, history
         self._server = Replica(0, duta, site, history)
+        self._power = Power(site.data, site.config.parent)
+        self._server.environment |= self._power.environment
         self.store_flags = ["--data-dir", str(site.data)]
         self._random = Random(f"faults {run.seed}")
         self._numbers = itertools.count()
@@ -38,6 +43,8 @@ class OnSqlite:
         for count in range(self._run.faults):
             if count % _KILLS_PER_FULL_DISK == min(10, self._run.faults - 1):
                 await self._kill_around_full_disk()
+            elif count % _KILLS_PER_POWER_CUT == 0:
+                await self._cut_power(await self._choose_moment())
             else:
                 await self._kill(await self._choose_moment())
         await self._server.ready()
@@ -60,6 +67,14 @@ class OnSqlite:
         await self._server.stop(signal.SIGKILL)
         await self._server.start()
         self._history.add(Fault(next(self._numbers), "kill", 0, start, now(), moment))
+
+    async def _cut_power(self, moment: str) -> None:
+        start = now()
+        await self._server.stop(signal.SIGKILL)
+        cut = self._power.cut(self._random.choice([None, Random(self._random.random())]))
+        await self._server.start()
+        fault = Fault(next(self._numbers), "power cut", 0, start, now(), moment)
+        self._history.add(replace(fault, writes=cut.writes, dropped=cut.dropped))
 
     async def _kill_around_full_disk(self) -> None:
         """The server either dies with the disk full, or has to get well by itself first."""

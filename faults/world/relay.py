@@ -49,6 +49,11 @@ class Relay:
             finally:
                 self._drop_links()
 
+    def lead_to(self, database_port: int) -> None:
+        """Ends every connection, and makes the new ones to another database."""
+        self._database_port = database_port
+        self._drop_links()
+
     @contextlib.contextmanager
     def stalled(self) -> Iterator[None]:
         """Holds all bytes back. They arrive afterwards, even if their sender has hung up."""

@@ -17,12 +17,17 @@ from faults.world.site import Site
 _PATIENCE = 90
 
 
+class NotReadyError(Exception):
+    pass
+
+
 class Replica:
     def __init__(self, index: int, duta: Path, site: Site, history: History, *flags: str) -> None:
         self.index, self._site, self._history = index, site, history
         self._command = [str(duta), "serve", str(site.config), *flags]
         self._command += ["--listen", f"{web.HOST}:{site.ports[index]}"]
         self._command += ["--admin", f"{web.HOST}:{site.admin_ports[index]}"]
+        self.environment = {"REPLICA": str(index)}
         self._process: Process | None = None
         self._supervisor: asyncio.Task[None] | None = None
         self._is_wanted = False
@@ -68,7 +73,7 @@ class Replica:
                                 return
                     await asyncio.sleep(0.02)
         except TimeoutError:
-            raise RuntimeError(f"replica {self.index} was not ready in {_PATIENCE} s") from None
+            raise NotReadyError(f"replica {self.index} was not ready in {_PATIENCE} s") from None
 
     async def _spawn(self) -> Process:
         self._starting_since = now()
@@ -77,7 +82,7 @@ class Replica:
             stdin=DEVNULL,
             stdout=PIPE,
             stderr=STDOUT,
-            env={**os.environ, "REPLICA": str(self.index)},
+            env={**os.environ, **self.environment},
             # Leaves SIGXFSZ ignored, so that a limit on file size is an error and not a death.
             restore_signals=False,
         )

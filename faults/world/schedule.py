@@ -5,7 +5,8 @@ from random import Random
 
 from faults.records import FaultKind
 
-# The least and the most seconds of each kind. For a kill or a restart, that is the time down.
+# The least and the most seconds of each kind. For a kill or a restart, that is the time down. For
+# a failover, it is how long the old primary goes on before it crashes.
 _SPANS: dict[FaultKind, tuple[float, float]] = {
     "kill": (0, 3),
     "short pause": (0.2, 2),
@@ -13,6 +14,7 @@ _SPANS: dict[FaultKind, tuple[float, float]] = {
     "rolling restart": (0, 0),
     "database restart": (0, 2),
     "database crash": (0, 2),
+    "failover": (1, 2),
     "cut": (0, 3),
     "cut at commit": (0.3, 3),
     "short stall": (0.5, 3),
@@ -31,7 +33,7 @@ class Blow:
 
 
 def draw(seed: int, count: int, replicas: int, gap: float) -> list[Blow]:
-    """The first ten are one of each kind. `gap` is the mean time from one start to the next."""
+    """The first eleven are one of each kind. `gap` is the mean time from one start to the next."""
     random = Random(f"faults {seed}")
     kinds = random.sample(list(_SPANS), len(_SPANS))
     while len(kinds) < count:
@@ -43,6 +45,6 @@ def draw(seed: int, count: int, replicas: int, gap: float) -> list[Blow]:
         at = max(at, min(busy_until))
         replica = random.choice([it for it in range(replicas) if busy_until[it] <= at])
         blows.append(Blow(at, kind, replica, random.uniform(*_SPANS[kind])))
-        if not kind.startswith("database"):
+        if kind not in ("database restart", "database crash", "failover"):
             busy_until[replica] = at + blows[-1].span
     return blows

@@ -1,6 +1,7 @@
 """Where the replicas of a run are, who may call them, and the configuration that they share."""
 
 import contextlib
+import itertools
 import json
 import secrets
 import socket
@@ -26,7 +27,8 @@ class Site:
     ports: list[int]
     admin_ports: list[int]
     receiver_port: int
-    keys: dict[str, str]
+    # By caller, and by whether it is the narrow key, which has no scope.
+    keys: dict[tuple[str, bool], str]
 
     def hook_url(self, name: str) -> str:
         return f"http://{HOST}:{self.receiver_port}/{name}"
@@ -39,7 +41,9 @@ class Site:
 def lay_out(directory: Path, replicas: int, api_port: int, receiver_port: int) -> Iterator[Site]:
     with contextlib.ExitStack() as stack:
         ports = [stack.enter_context(_reserved_port()) for _ in range(2 * replicas)]
-        keys = {caller: secrets.token_hex(16) for caller in CALLERS}
+        keys = {
+            holder: secrets.token_hex(16) for holder in itertools.product(CALLERS, (False, True))
+        }
         config, data = directory / "duta.toml", directory / "data"
         site = Site(config, data, ports[:replicas], ports[replicas:], receiver_port, keys)
         config.write_text(_configuration(site, api_port))
@@ -57,7 +61,10 @@ def _reserved_port() -> Iterator[int]:
 
 
 def _configuration(site: Site, api_port: int) -> str:
-    keys = ", ".join(f'{{ caller = "{name}", key = "{key}" }}' for name, key in site.keys.items())
+    keys = ", ".join(
+        f'{{ caller = "{name}", key = "{key}", scopes = {[] if is_narrow else ["orders"]} }}'
+        for (name, is_narrow), key in site.keys.items()
+    )
     return f"""\
 data_dir = "{site.data.name}"
 auth.api_keys = [{keys}]
@@ -74,12 +81,17 @@ exec = ["sh", {json.dumps(str(_HERE / "count.sh"))}]
 skill = "count"
 read_only = true
 
+[agents.desk.skills.count]
+scopes = ["orders"]
+
 [agents.desk.skills.book]
+scopes = ["orders"]
 approval = "has(input.gated)"
 
 [agents.desk.skills.export]
 
 [agents.desk.skills.render]
+scopes = ["orders"]
 approval = "has(input.gated)"
 
 [agents.desk.skills.render.job]
