@@ -9,7 +9,7 @@ from faults.records import Audited, Trail
 
 
 async def read(duta: Path, *store_flags: str) -> Trail:
-    _, flaw = await _audit(duta, "verify", *store_flags)
+    verdict, flaw = await _audit(duta, "verify", *store_flags)
     export, failure = await _audit(duta, "export", *store_flags)
     lines = [json.loads(line) for line in export.splitlines()]
     changes = [
@@ -17,7 +17,8 @@ async def read(duta: Path, *store_flags: str) -> Trail:
         for line in lines
         if "taskId" in line and line["outcome"] != "refused"
     ]
-    return Trail(flaw or failure, tuple(changes))
+    gaps = sum(line.startswith("Gap:") for line in verdict.splitlines())
+    return Trail(flaw or failure, tuple(changes), gaps)
 
 
 async def _audit(duta: Path, *arguments: str) -> tuple[str, str]:
