@@ -313,5 +313,5 @@ async fn two_numbers_that_one_double_stands_for_are_both_taken() {
         Host::start(Server::new(Skills::new("One", "").read_only("pair", "", same::<Vec<f64>>)))
             .await;
     let reply = host.http.say(r#"{"value": [0.1, "0.10000000000000000001"]}"#).await;
-    assert_eq!(text(&reply), "[0.1,0.1]");
+    assert_eq!(*result(&reply), json!([0.1, 0.1]));
 }
