@@ -83,11 +83,15 @@ class Errand:
                 await self._open()
 
     async def _be_turned_away(self) -> None:
-        await self._open()
-        if self._task:
-            await self._see_through()
-        self._task = ""
-        self._opened.clear()
+        """A try that a fault cuts short is given up for a new job, so that every run has a 429."""
+        while True:
+            await self._open()
+            end = await self._see_through() if self._task else None
+            self._task = ""
+            self._opened.clear()
+            if end is None or "429" in end.status.text:
+                return
+            self._new_job()
 
     def _new_job(self) -> None:
         self._job = replace(self._job, token=next(self._tokens), time=now())
@@ -138,13 +142,15 @@ class Errand:
         }
         return Order(operation, params, message.get("taskId", ""), self._job.token)
 
-    async def _see_through(self) -> None:
+    async def _see_through(self) -> View | None:
         pause = 0.1
         while True:
             call = await self._client.insist(Order("get", {"id": self._task}, self._task))
             view = call.sightings[0].shown if call.sightings else None
-            if not isinstance(view, View) or view.status.state in TERMINAL:
-                return
+            if not isinstance(view, View):
+                return None
+            if view.status.state in TERMINAL:
+                return view
             if view.status.state == "input_required":
                 await self._race([self._answer(self._random.choice("aab")) for _ in range(3)], A2A)
             if view.status.state == "auth_required":
