@@ -16,7 +16,7 @@ def of(evidence: Evidence) -> Iterator[tuple[str, str]]:
     run, calls, stories = evidence.run, evidence.calls, evidence.stories.values()
     seconds = max((it.end for it in calls), default=0) - min((it.start for it in calls), default=0)
     yield "Run", f"{run.store}, seed {run.seed}, {seconds:.0f} s"
-    yield "Faults", _tally({fault.number: fault.kind for fault in evidence.faults}.values())
+    yield "Faults", _tally(kind for _, kind in {(it.number, it.kind) for it in evidence.faults})
     if run.disk:
         yield "Full disk", _DISKS[run.disk]
         yield "Kills", _tally(it.detail for it in evidence.faults if it.kind == "kill")
