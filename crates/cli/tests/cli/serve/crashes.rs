@@ -95,7 +95,7 @@ async fn after_kills_under_load_each_acknowledged_task_is_there_none_runs_and_no
             assert_eq!(again, repeated(&json!({ "task": now })));
             match state(&now) {
                 "COMPLETED" => completed.push(n.to_string()),
-                _ => assert!(text(&now).contains("outcome is unknown"), "{now}"),
+                _ => assert!(now["status"].to_string().contains("outcome is unknown"), "{now}"),
             }
         }
     }
