@@ -6,6 +6,8 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::Scopes;
+
 const LOCAL: &str = "local";
 const FRONT: &str = "front";
 const CONSOLE: &str = "console";
@@ -148,8 +150,7 @@ impl Caller {
 
     /// Whether its credential grants `scope`. `local`, `front` and `console` have every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
-        matches!(self.owner.as_str(), LOCAL | FRONT | CONSOLE)
-            || self.scopes().iter().any(|granted| granted == scope)
+        self.has_every_scope() || self.scopes().iter().any(|granted| granted == scope)
     }
 
     /// The scopes that its credential lists.
@@ -168,9 +169,18 @@ impl Caller {
         self.grants.token.as_ref()
     }
 
-    /// Whether it may see a task of `owner`'s, given that it knows the task's id.
+    /// Its scopes as a set. `None` if it has every scope.
+    pub(crate) fn granted(&self) -> Option<Scopes> {
+        (!self.has_every_scope()).then(|| Scopes::of(self.scopes()))
+    }
+
+    /// Whether it may see a task of `owner`'s, given that it knows the task's id and has its scopes.
     pub(crate) fn may_see(&self, owner: &Owner) -> bool {
         owner.is_anonymous() || *owner == self.owner
+    }
+
+    fn has_every_scope(&self) -> bool {
+        matches!(self.owner.as_str(), LOCAL | FRONT | CONSOLE)
     }
 
     fn is_local(&self) -> bool {

@@ -20,6 +20,7 @@ mod limits;
 mod log;
 #[doc(hidden)]
 pub mod oversight;
+mod scopes;
 pub mod store;
 pub mod telemetry;
 mod webhook;
@@ -37,6 +38,7 @@ pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 pub use limits::{Size, Span, TaskLimits};
+pub use scopes::Scopes;
 pub use store::Store;
 pub use webhook::Courier;
 

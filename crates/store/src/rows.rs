@@ -1,10 +1,12 @@
 //! A store's records, in a form that is no one database's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Entry, Head, Place, Segment, Webhook, Write};
+use duta_engine::store::{Claim, Entry, FORMAT_1_CLAIMS, Head, Place, Segment, Webhook, Write};
 use duta_trust::audit::Link;
+use duta_types::Timestamp;
 
 /// A first segment up to this size goes in its task's row, which every later commit rewrites.
 const MAX_PACKED: usize = 2048;
@@ -90,6 +92,12 @@ impl Portions {
             Record::Link(link) => self.bytes += self.rows.links.push_mut(link).1.records.len(),
         }
         (self.bytes >= Self::BYTES).then(|| std::mem::take(self).rows)
+    }
+
+    /// Adds the claim that a migration from format 1 leaves, since a copy is in the current format.
+    pub(crate) fn mark_format_1_claims(&mut self) {
+        let expires = Timestamp::now().after(Duration::from_secs(25 * 60 * 60));
+        self.rows.claims.push((Claim { digest: FORMAT_1_CLAIMS, expires }, NO_TASK));
     }
 
     pub(crate) fn rest(self) -> Rows {

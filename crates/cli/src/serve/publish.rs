@@ -168,6 +168,7 @@ fn profile(name: &str, agent: &config::Agent, offers: &[Offer]) -> Profile {
         _ => Profile::new(name, ""),
     };
     Description::of(agent).apply(&mut profile);
+    profile.configured_scopes = agent.skills.values().flat_map(|it| it.scopes.clone()).collect();
     if profile.name.is_empty() {
         name.clone_into(&mut profile.name);
     }

@@ -32,6 +32,9 @@ pub struct Profile {
     pub extensions: Vec<AgentExtension>,
     /// What it can do. With none, the card lists one skill that stands for the whole agent.
     pub skills: Vec<SkillProfile>,
+    /// The scopes that its configuration names, also for skills that are not offered just now.
+    #[doc(hidden)]
+    pub configured_scopes: Vec<String>,
 }
 
 impl Profile {
@@ -50,6 +53,7 @@ impl Profile {
             checks_modes: true,
             extensions: Vec::new(),
             skills: Vec::new(),
+            configured_scopes: Vec::new(),
         }
     }
 

@@ -35,6 +35,7 @@ pub(crate) struct Briefing {
     pub(crate) metadata: Metadata,
     pub(crate) output_modes: Vec<String>,
     pub(crate) private_context: bool,
+    pub(crate) context_alias: Option<Arc<str>>,
     pub(crate) bookmark: Option<Json>,
     pub(crate) resumed: bool,
     pub(crate) job: Option<Json>,
@@ -114,12 +115,14 @@ impl Turn {
     /// The id to keep a conversation's state under, together with [`Caller::name`].
     ///
     /// It is the task's context, unless an anonymous caller chose that itself. Anyone else could
-    /// choose the same, so it is then the task's own id.
+    /// choose the same, so it is then the task's own id. If the context has tasks that need a scope
+    /// which this caller's credential lacks, it is another id, which stands for the context and the
+    /// credential's scopes.
     pub fn context_id(&self) -> &str {
         if self.briefing.private_context {
             self.task_id()
         } else {
-            &self.briefing.message.context_id
+            self.briefing.context_alias.as_deref().unwrap_or(&self.briefing.message.context_id)
         }
     }
 
@@ -130,7 +133,7 @@ impl Turn {
 
     /// Reads a task that the message lists in `referenceTaskIds`.
     ///
-    /// It is `None` for an id that is not listed, names no task, or names someone else's.
+    /// It is `None` for an id that is not listed, names no task, or names one that the caller may not see.
     pub async fn referenced_task(&self, id: &str) -> Result<Option<Task>, Failure> {
         if !self.message().reference_task_ids.iter().any(|listed| listed == id) {
             return Ok(None);
@@ -230,7 +233,7 @@ impl Turn {
 
     /// The task as it is stored.
     pub async fn stored_task(&self) -> Result<Task, Failure> {
-        let task = self.engine.get(&self.call, self.task_id().into()).await;
+        let task = self.engine.stored_task(self.briefing.id).await;
         task.map_err(|error| Failure::new(error.message()))
     }
 

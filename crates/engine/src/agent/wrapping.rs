@@ -252,6 +252,7 @@ impl Turn {
             bookmark: None,
             resumed: false,
             job: own.job.clone(),
+            context_alias: own.context_alias.clone(),
             trace: own.trace.clone(),
             ..*own
         };

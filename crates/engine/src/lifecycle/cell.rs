@@ -10,7 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 use super::latest::Latest;
 use crate::audit::Cause;
 use crate::store::{CommitError, Write};
-use crate::{Engine, Owner};
+use crate::{Engine, Owner, Scopes};
 
 /// A turn lets go of its task within a commit or two, unless the store is failing or it insists.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
@@ -44,6 +44,8 @@ pub(super) struct Feed {
     pub(super) latest: Option<Latest>,
     /// Whether that commit left the task anonymous.
     pub(super) anonymous: bool,
+    /// The scopes that the task needed as of that commit.
+    pub(super) scopes: Scopes,
     followers: usize,
 }
 
@@ -188,7 +190,7 @@ impl Writer {
         write: Box<Write>,
     ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
-        let owner = write.head.owner.clone();
+        let (owner, scopes) = (write.head.owner.clone(), write.head.scopes.clone());
         let (start, end) = (Instant::now(), (!write.head.running).then_some(write.head.state));
         for webhook in engine.0.store.commit(write).await? {
             engine.start_sender(&webhook, &owner);
@@ -201,6 +203,7 @@ impl Writer {
         let is_followed = feed.followers > 0;
         if last >= feed.last {
             (feed.last, feed.latest, feed.anonymous) = (last, latest, owner.is_anonymous());
+            feed.scopes = scopes;
         }
         drop(feed);
         if is_followed {

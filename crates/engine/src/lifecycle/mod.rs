@@ -4,6 +4,7 @@ mod approve;
 mod cancel;
 mod cell;
 mod drive;
+mod format_1_scopes;
 mod hold;
 mod latest;
 mod query;
@@ -20,6 +21,7 @@ mod subscribe;
 mod supervise;
 mod upkeep;
 mod verdict;
+mod visibility;
 
 use std::fmt;
 use std::sync::Arc;
@@ -60,6 +62,7 @@ pub(crate) struct Core {
     keys: Keys,
     /// See [`crate::store::FORMAT_1_CLAIMS`].
     format_1_claims_end: Option<Timestamp>,
+    format_1_scopes: format_1_scopes::Format1Scopes,
     cells: Cells,
     damaged: recover::Damaged,
     pub(crate) refusals: Mutex<Refusals>,
@@ -114,10 +117,6 @@ impl Call {
             idempotency_key: None,
         }
     }
-
-    fn may_see(&self, head: &Head) -> bool {
-        head.agent == self.agent && self.caller.may_see(&head.owner)
-    }
 }
 
 /// What the engine holds in memory just now.
@@ -147,6 +146,7 @@ impl Engine {
             format_1_claims_end: repeat::format_1_claims_end(&*store).await?,
             store,
             agents,
+            format_1_scopes: Default::default(),
             cells: Cells::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
@@ -169,6 +169,7 @@ impl Engine {
             closed: CancellationToken::new(),
         }));
         engine.admit_to_no_audit().await?;
+        engine.start_finding_scopes().await;
         engine.recover().await?;
         engine.start_upkeep();
         engine.start_counting_refusals();
@@ -273,15 +274,18 @@ impl Engine {
         self.0.agents.get(name).ok_or_else(missing)
     }
 
-    /// Loads a task that the caller may see. Anyone else's is exactly as if it did not exist.
+    /// Loads a task that the caller may see. Any other is exactly as if it did not exist.
     async fn find(&self, call: &Call, id: &str) -> Result<Stored, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
-        stored.filter(|stored| call.may_see(&stored.head)).ok_or_else(not_found)
+        stored.filter(|stored| self.may_see(call, &stored.head)).ok_or_else(not_found)
     }
 
     /// The same, without the cost of its log.
     pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
-        self.head_of(parse_id(id)?).await?.filter(|head| call.may_see(head)).ok_or_else(not_found)
+        self.head_of(parse_id(id)?)
+            .await?
+            .filter(|head| self.may_see(call, head))
+            .ok_or_else(not_found)
     }
 
     /// The store looks up the key alone, and the rest of an id is what cannot be guessed.

@@ -6,7 +6,7 @@ use duta_types::{
     Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
 };
 
-use super::{Call, Engine};
+use super::{Call, Engine, not_found};
 use crate::TaskId;
 use crate::log::{Notes, fold};
 use crate::store::{Head, Page, Query};
@@ -23,11 +23,16 @@ impl Engine {
         Ok(task)
     }
 
+    /// Reads a task for its own turn.
+    pub(crate) async fn stored_task(&self, id: TaskId) -> Result<Task, Error> {
+        Ok(fold(self.0.store.load(id).await?.ok_or_else(not_found)?, u64::MAX)?.0)
+    }
+
     pub(crate) async fn bookmark(&self, call: &Call, id: &str) -> Option<Json> {
         Notes::decode(&self.find_head(call, id).await.ok()?.notes).ok()?.bookmark
     }
 
-    /// Lists the caller's tasks. An anonymous caller has none.
+    /// Lists the tasks that the caller may see. An anonymous caller has none.
     pub async fn list(
         &self,
         call: &Call,
@@ -39,6 +44,7 @@ impl Engine {
         let query = Query {
             agent: call.agent.clone(),
             owner: call.caller.owner().clone(),
+            granted: self.granted(call),
             context: (!request.context_id.is_empty()).then_some((request.context_id, opener)),
             state: Some(request.status).filter(|state| *state != TaskState::Unspecified),
             since: request.status_timestamp_after,
@@ -54,7 +60,8 @@ impl Engine {
         if let Some(last) = tasks.last().filter(|_| more) {
             response.next_page_token = write_token(&last.head);
         }
-        for stored in tasks {
+        // A replica of format 1 may have written to a task, and filed it without its scopes.
+        for stored in tasks.into_iter().filter(|stored| self.may_see(call, &stored.head)) {
             let (mut task, _) = fold(stored, u64::MAX)?;
             task.limit_history(request.history_length);
             if request.include_artifacts != Some(true) {

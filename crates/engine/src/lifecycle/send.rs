@@ -123,12 +123,20 @@ impl Engine {
             }
         }
         let ledger = waiting.as_ref().map(|waiting| &*waiting.ledger);
-        let turn = match judge(self.agent(&call.agent)?, call, &request, ledger)? {
+        let mut turn = match judge(self.agent(&call.agent)?, call, &request, ledger)? {
             Verdict::Reply(parts) => {
                 return Ok(Started::Reply(self.reply(parts, request.message.context_id)));
             }
             Verdict::Turn(turn) => turn,
         };
+        let context = ledger.map_or(&request.message.context_id, |it| &it.head().context);
+        // A reference stays in the task even if this turn does not run, and a later one may read it.
+        if !request.message.reference_task_ids.is_empty() {
+            turn.scopes.extend(&Box::pin(self.referenced_scopes(call, &request.message)).await?);
+        }
+        if !context.is_empty() && !turn.call.caller.is_anonymous() {
+            turn.context_alias = Box::pin(self.context_alias(call, context)).await?;
+        }
         let skill = turn.skill.as_deref();
         let mut claim =
             (!turn.read_only).then(|| repeat::claim(&turn.call, &request, skill)).flatten();
@@ -176,7 +184,7 @@ impl Engine {
     fn launch(
         &self,
         task: Held,
-        Admitted { call, read_only, skill, course, account, .. }: Admitted,
+        Admitted { call, read_only, skill, scopes, context_alias, course, account, .. }: Admitted,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: Mode,
         Takings { permit, claim, charge, webhook }: Takings,
@@ -184,6 +192,9 @@ impl Engine {
         let (Held { writer, mut ledger }, owner, now) =
             (task, call.caller.owner(), Timestamp::now());
         ledger.adopt(owner.clone());
+        if !owner.is_anonymous() {
+            ledger.require(&scopes);
+        }
         if let Some(claim) = claim.filter(|_| ledger.is_new()) {
             ledger.set_claim(claim.digest);
         }
@@ -204,6 +215,7 @@ impl Engine {
             read_only,
             skill,
             grants: call.caller.grants(),
+            context_alias,
             extensions: call.extensions.clone(),
             metadata,
             output_modes: configuration.accepted_output_modes,

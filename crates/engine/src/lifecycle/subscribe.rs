@@ -11,9 +11,9 @@ use super::cell::{Cell, Feed, Follower};
 use super::latest::Unread;
 use super::quota::Permit;
 use super::{Call, Engine, not_found, parse_id, state_name, stopping};
-use crate::TaskId;
 use crate::log::{Events, fold};
 use crate::store::{Head, Stored};
+use crate::{Scopes, TaskId};
 
 /// How much of the log a reader that has fallen behind takes at a time.
 const READ_BYTES: usize = 128 << 10;
@@ -64,6 +64,8 @@ pub(super) struct Reader {
     stored: u64,
     /// Whether the task was anonymous, and so may be adopted from under this reader.
     anonymous: bool,
+    /// The reader's scopes, if it may see a later turn, which could need others.
+    granted: Option<Scopes>,
 }
 
 impl Reader {
@@ -75,7 +77,15 @@ impl Reader {
             feed: Arc::clone(cell).follow(),
             stored: 0,
             anonymous: head.owner.is_anonymous(),
+            granted: None,
         }
+    }
+
+    /// Refuses to go on with a task that has come to need a scope which the reader lacks.
+    fn check(&self, needed: &Scopes) -> Result<(), Error> {
+        let lacks =
+            |granted: &Scopes| !granted.covers(needed) && !granted.covers(&needed.unmarked());
+        if self.granted.as_ref().is_some_and(lacks) { Err(not_found()) } else { Ok(()) }
     }
 
     /// Some of the stored events after `position`, and whether the task is still anonymous.
@@ -86,7 +96,11 @@ impl Reader {
             return Err(not_found());
         }
         // Asked after the reading, so that none of it can be a new owner's.
-        let head = if self.anonymous { store.head(self.key).await? } else { None };
+        let may_need_more = self.granted.is_some() && segments.iter().any(Events::is_follow_up);
+        let head = if self.anonymous || may_need_more { store.head(self.key).await? } else { None };
+        if may_need_more {
+            self.check(&head.as_ref().ok_or_else(not_found)?.scopes)?;
+        }
         let events = segments.into_iter().flat_map(move |segment| Events::new(segment, position));
         Ok((Box::new(events), head.is_some_and(|head| head.owner.is_anonymous())))
     }
@@ -137,7 +151,9 @@ impl Engine {
     async fn open_reader(&self, call: &Call, id: &str) -> Result<(Reader, Stored), Error> {
         let cell = self.0.cells.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
-        Ok((Reader { stored: stored.head.last, ..Reader::new(self, &cell, &stored.head) }, stored))
+        let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());
+        let reader = Reader::new(self, &cell, &stored.head);
+        Ok((Reader { stored: stored.head.last, granted, ..reader }, stored))
     }
 }
 
@@ -248,7 +264,7 @@ impl Subscription {
         // Whether there are any, and then whether they are at hand.
         let find = |feed: &Feed| {
             let latest = feed.latest.as_ref().filter(|_| feed.last > position);
-            let at_hand = || Some((latest?.after(position)?, feed.anonymous));
+            let at_hand = || Some((latest?.after(position)?, feed.anonymous, feed.scopes.clone()));
             (feed.last.max(*stored) > position).then(at_hand)
         };
         let at_hand = tokio::select! {
@@ -258,7 +274,9 @@ impl Subscription {
             () = engine.0.closed.cancelled() => return Err(stopping()),
         };
         let (unread, still_anonymous) = match at_hand {
-            Some(at_hand) => at_hand,
+            Some((unread, anonymous, needed)) => {
+                self.reader.check(&needed).map(|()| (unread, anonymous))?
+            }
             None => Box::pin(self.reader.read(position)).await?,
         };
         self.done = self.reader.anonymous && !still_anonymous;

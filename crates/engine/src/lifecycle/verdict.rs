@@ -12,7 +12,7 @@ use super::Call;
 use super::rules::{Clearance, clear};
 use crate::agent::Step;
 use crate::log::{Account, End, Ledger};
-use crate::{AnyAgent, Caller, Incoming, Outcome, Plan};
+use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Scopes};
 
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
@@ -25,6 +25,10 @@ pub(super) struct Admitted {
     pub(super) call: Box<Call>,
     pub(super) read_only: bool,
     pub(super) skill: Option<Arc<str>>,
+    /// What the task needs from here on, beside what it did.
+    pub(super) scopes: Scopes,
+    /// See [`Run::context_alias`](crate::log::Run::context_alias).
+    pub(super) context_alias: Option<Arc<str>>,
     pub(super) course: Course,
     /// With the cost of this turn in it.
     pub(super) account: Account,
@@ -113,6 +117,8 @@ pub(super) fn judge(
         call,
         read_only: policy.is_read_only(),
         skill,
+        scopes: Scopes::of(policy.required_scopes()),
+        context_alias: None,
         course,
         account,
         cost,

@@ -182,6 +182,11 @@ pub(crate) struct Events {
 }
 
 impl Events {
+    /// Whether `segment` starts a later turn. A caller's message is the first event of its commit.
+    pub(crate) fn is_follow_up(segment: &Segment) -> bool {
+        segment.first > 1 && segment.bytes.starts_with(br#"{"message":"#)
+    }
+
     /// The events of `segment` that come after the one numbered `after`.
     pub(crate) fn new(mut segment: Segment, after: u64) -> Self {
         let skipped = (after + 1).saturating_sub(segment.first);

@@ -66,6 +66,9 @@ pub(crate) struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<std::sync::Arc<str>>,
     pub(crate) grants: Grants,
+    /// What the agent is to keep state under, since the context has tasks that the caller may not see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) context_alias: Option<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Metadata::is_empty")]

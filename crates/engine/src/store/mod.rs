@@ -22,7 +22,7 @@ pub use place::Place;
 pub use survey::{Census, Found, Glimpse, Mark, Search};
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
-use crate::{Owner, TaskId};
+use crate::{Owner, Scopes, TaskId};
 
 /// The digest of a claim that is held for as long as the store may have claims from format 1.
 pub const FORMAT_1_CLAIMS: [u8; 32] = [0; 32];
@@ -48,6 +48,29 @@ pub trait Store: Send + Sync + 'static {
 
     /// A page of one owner's tasks, by status time and then key, newest first.
     async fn list(&self, query: Query) -> Result<Page, StoreError>;
+
+    /// Each set of scopes that some task of `owner`'s in a context needs, though it may leave out the
+    /// empty one. `opener` is as in [`Query::context`].
+    async fn context_scopes(
+        &self,
+        agent: Arc<str>,
+        owner: Owner,
+        context: String,
+        opener: Option<u64>,
+    ) -> Result<Vec<Scopes>, StoreError>;
+
+    /// The tasks that have a [mark](Scopes::UNLISTED) of format 1, by falling key from below `before`:
+    /// up to `limit`, and no more once their logs reach `budget` bytes. Those of anonymous callers and
+    /// of callers with every scope are left out, since scopes play no part for them.
+    async fn unscoped(
+        &self,
+        before: u64,
+        limit: usize,
+        budget: usize,
+    ) -> Result<Vec<Stored>, StoreError>;
+
+    /// Changes the scopes of tasks, in one commit.
+    async fn rescope(&self, changes: Vec<Rescope>) -> Result<(), StoreError>;
 
     /// Takes a claim that is no task's, durably. False if it is held already.
     async fn claim(&self, claim: Claim) -> Result<bool, StoreError>;
@@ -159,6 +182,8 @@ pub struct Head {
     pub agent: Arc<str>,
     /// The caller that it belongs to.
     pub owner: Owner,
+    /// What that caller's credential must grant for it to see the task.
+    pub scopes: Scopes,
     /// Its context.
     pub context: String,
     /// Whether the context was made for this task. Its id then has this task's key, so a store can
@@ -248,6 +273,17 @@ impl Write {
     }
 }
 
+/// A change of the scopes that a task needs, and of nothing else.
+#[derive(Clone, Debug)]
+pub struct Rescope {
+    /// The task's key.
+    pub key: u64,
+    /// The change is left out unless the task still needs just these.
+    pub from: Scopes,
+    /// What it is to need.
+    pub to: Scopes,
+}
+
 /// The version of a head that a write was built on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fence {
@@ -284,6 +320,8 @@ pub struct Query {
     pub agent: Arc<str>,
     /// The owner.
     pub owner: Owner,
+    /// Only tasks that need no other scopes than these.
+    pub granted: Option<Scopes>,
     /// Only this context; with the key of the task that would have opened it, if it has one.
     pub context: Option<(String, Option<u64>)>,
     /// Only this state.

@@ -137,7 +137,7 @@ impl Engine {
             let problem = format!("must be fit for a path, and at most {MAX_ID_BYTES} bytes");
             return Err(Error::field(field("id"), problem));
         }
-        let settings = Settings::new(config, call.version, field)?.encode();
+        let settings = Settings::new(config, call, field)?.encode();
         Ok(Registration {
             serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),

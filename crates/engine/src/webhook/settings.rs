@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Webhook;
+use crate::{Call, Scopes};
 
 /// Most servers take no longer header.
 const MAX_SECRET_BYTES: usize = 8 << 10;
@@ -19,13 +20,16 @@ pub(super) struct Settings {
     token: String,
     scheme: String,
     credentials: String,
+    /// The scopes of the credential that set it, unless that had every scope.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    granted: Option<Scopes>,
 }
 
 impl Settings {
     /// Refuses what no header could carry. `field` names a part of `config` in the request.
     pub(super) fn new(
         config: TaskPushNotificationConfig,
-        version: Version,
+        call: &Call,
         field: impl Fn(&str) -> String,
     ) -> Result<Self, Error> {
         let AuthenticationInfo { scheme, credentials, .. } =
@@ -44,7 +48,13 @@ impl Settings {
         if is_needed && (scheme.len() > 64 || HeaderName::try_from(&scheme).is_err()) {
             return Err(Error::field(field("authentication.scheme"), "must be like \"Bearer\""));
         }
-        Ok(Self { whole_tasks: version == Version::V0_3, token: config.token, scheme, credentials })
+        let (whole_tasks, granted) = (call.version == Version::V0_3, call.caller.granted());
+        Ok(Self { whole_tasks, token: config.token, scheme, credentials, granted })
+    }
+
+    /// Whether whoever set it may see a task that has come to need these scopes.
+    pub(super) fn covers(&self, needed: &Scopes) -> bool {
+        self.granted.as_ref().is_none_or(|granted| granted.covers(&needed.unmarked()))
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use duta_engine::store::{
     Census, Claim, Cluster, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Lease, Page,
-    Place, Progress, Query, Registration, Search, Segment, Signal, StoreError, Stored, Webhook,
-    Write,
+    Place, Progress, Query, Registration, Rescope, Search, Segment, Signal, StoreError, Stored,
+    Webhook, Write,
 };
-use duta_engine::{Owner, Store, TaskId};
+use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit;
 use duta_types::Timestamp;
 use parking_lot::Mutex;
@@ -250,6 +250,24 @@ impl Store for Node {
 
     async fn list(&self, _: Query) -> Result<Page, StoreError> {
         unreachable!()
+    }
+
+    async fn context_scopes(
+        &self,
+        _: Arc<str>,
+        _: Owner,
+        _: String,
+        _: Option<u64>,
+    ) -> Result<Vec<Scopes>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    async fn unscoped(&self, _: u64, _: usize, _: usize) -> Result<Vec<Stored>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    async fn rescope(&self, _: Vec<Rescope>) -> Result<(), StoreError> {
+        Ok(())
     }
 
     async fn claim(&self, _: Claim) -> Result<bool, StoreError> {

@@ -15,8 +15,9 @@ use duta_engine::{Owner, TaskId};
 use duta_types::{TaskState, Timestamp};
 use tokio_postgres::Row;
 
-use super::columns::{self, WEBHOOK, holder};
+use super::columns::{self, WEBHOOK, holder, holder_prefix};
 use super::pool::Result;
+use super::scopes::is_holder_of;
 use super::sql::{Sql, sql};
 use crate::change::{Change, Outcome};
 use crate::rows::{self, NO_TASK, Rows, Spent};
@@ -91,7 +92,7 @@ impl Batch {
                     keys.extend(fence.map(|_| head.id.key));
                     digests.extend(claim.as_ref().map(|claim| &claim.digest[..]));
                     payers.extend(charge.map(|charge| (charge.day, head.owner.as_str())));
-                    holders.extend(max_waiting.map(|_| holder(&head.agent, &head.owner)));
+                    holders.extend(max_waiting.map(|_| holder_prefix(&head.agent, &head.owner)));
                 }
                 Change::Claim(claim) => digests.push(&claim.digest[..]),
                 Change::Register(key, ..) => keys.push(*key),
@@ -141,8 +142,12 @@ impl Batch {
             reads.push((held, Self::learn_claim));
         }
         if !holders.is_empty() {
-            let waiting = "SELECT holder, sum(count)::bigint AS count FROM duta_tallies
-                           WHERE holder = ANY($1) AND state IN (6, 8) GROUP BY holder";
+            let waiting = format!(
+                "SELECT prefix AS holder, (SELECT coalesce(sum(count), 0)::bigint FROM duta_tallies
+                                           WHERE {} AND state IN (6, 8)) AS count
+                 FROM unnest($1) AS prefix",
+                is_holder_of("prefix")
+            );
             reads.push((sql(waiting).column(holders, |holder| holder), Self::learn_waiting));
         }
         reads
@@ -216,8 +221,8 @@ impl Batch {
                 Some(task.ok_or(CommitError::Fenced)?)
             }
         };
-        let tally = (holder(&head.agent, &head.owner), i16::from(head.state.number()));
-        if write.max_waiting.is_some_and(|limit| self.waiting_tasks(&tally.0) >= limit) {
+        let tally = (holder(head), i16::from(head.state.number()));
+        if write.max_waiting.is_some_and(|limit| self.waiting_tasks(head) >= limit) {
             return Err(CommitError::TooManyWaiting);
         }
         let adopts = before.is_some_and(|task| task.owner != head.owner);
@@ -265,10 +270,15 @@ impl Batch {
         self.claimed.insert(claim.digest, (claim, task));
     }
 
-    fn waiting_tasks(&self, holder: &[u8]) -> usize {
-        let pending = [TaskState::InputRequired, TaskState::AuthRequired]
-            .map(|state| self.tallies.get(&(holder.to_vec(), state.number().into())));
-        let all = pending.into_iter().chain([self.waiting.get(holder)]).flatten().sum::<i64>();
+    /// Those of the owner of `head`, whatever scopes they need.
+    fn waiting_tasks(&self, head: &Head) -> usize {
+        let prefix = holder_prefix(&head.agent, &head.owner);
+        let states = [TaskState::InputRequired, TaskState::AuthRequired];
+        let states = states.map(|state| i16::from(state.number()));
+        let own = self.tallies.range((prefix.clone(), 0)..);
+        let own = own.take_while(|((holder, _), _)| holder.starts_with(&prefix));
+        let pending = own.filter(|((_, state), _)| states.contains(state)).map(|(_, it)| it);
+        let all = pending.chain(self.waiting.get(&prefix)).sum::<i64>();
         usize::try_from(all).unwrap_or_default()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::store::{Fence, Head, Segment, Stored, Webhook, WebhookState};
-use duta_engine::{Owner, TaskId};
+use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use sha2::{Digest, Sha256};
 use tokio_postgres::Row;
@@ -14,7 +14,7 @@ use crate::rows::Rows;
 
 /// The columns of `duta_tasks AS t` that [`head`] reads.
 pub(super) const HEAD: &str = "t.key, t.secret, t.agent, t.owner, t.context, t.joined, t.state, \
-                               t.time, t.last, t.epoch, t.runner, t.frozen, t.notes";
+                               t.time, t.last, t.epoch, t.runner, t.frozen, t.notes, t.scopes";
 
 /// The columns that [`stored`] reads beside those.
 pub(super) const LOG: &str = "t.packed,
@@ -30,9 +30,23 @@ pub(super) fn digest(text: &str) -> Vec<u8> {
     Sha256::digest(text)[..20].to_vec()
 }
 
-/// One caller on one agent. An agent's name has no space.
-pub(super) fn holder(agent: &str, owner: &Owner) -> Vec<u8> {
+/// One caller on one agent, and the scopes that some of its tasks need.
+pub(super) fn holder(head: &Head) -> Vec<u8> {
+    [holder_prefix(&head.agent, &head.owner), holder_suffix(&head.scopes)].concat()
+}
+
+/// The caller and the agent. An agent's name has no space.
+pub(super) fn holder_prefix(agent: &str, owner: &Owner) -> Vec<u8> {
     digest(&format!("{agent} {}", owner.as_str()))
+}
+
+/// The scopes. The tasks of format 1 keep the holder that they had.
+pub(super) fn holder_suffix(scopes: &Scopes) -> Vec<u8> {
+    match scopes.as_str() {
+        Scopes::UNLISTED => Vec::new(),
+        "" => vec![0],
+        text => Sha256::digest(text)[..8].to_vec(),
+    }
 }
 
 /// The statements that add `rows`. What runs or is due among them is then `replica`'s.
@@ -43,8 +57,8 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
     if !tasks.is_empty() {
         let insert = "
             INSERT INTO duta_tasks (key, time, last, epoch, state, runner, anonymous, frozen, holder,
-                                    owner, notes, secret, agent, context, joined, packed)
-            SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+                                    owner, notes, scopes, secret, agent, context, joined, packed)
+            SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
         statements.push(
             changing(sql(insert), tasks.iter().map(|(head, _)| (head, replica)))
                 .column(tasks, |(head, _)| &head.id.secret[..])
@@ -108,10 +122,10 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
 pub(super) fn update<'a>(heads: impl Iterator<Item = (&'a Head, i16)> + Clone) -> Sql<'a> {
     let update = "
         UPDATE duta_tasks AS t
-        SET (time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
-          = (n.time, n.last, n.epoch, n.state, n.runner, n.anonymous, n.frozen, n.holder, n.owner, n.notes)
-        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-          AS n (key, time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes)
+        SET (time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes, scopes)
+          = (n.time, n.last, n.epoch, n.state, n.runner, n.anonymous, n.frozen, n.holder, n.owner, n.notes, n.scopes)
+        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+          AS n (key, time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes, scopes)
         WHERE t.key = n.key AND t.key = ANY($1)";
     changing(sql(update), heads)
 }
@@ -128,9 +142,10 @@ fn changing<'a>(statement: Sql<'a>, all: impl Iterator<Item = (&'a Head, i16)> +
         .column(all, |(head, runner)| head.running.then_some(runner))
         .column(heads.clone(), |head| head.owner.is_anonymous())
         .column(heads.clone(), |head| head.awaits_approval)
-        .column(heads.clone(), |head| holder(&head.agent, &head.owner))
+        .column(heads.clone(), holder)
         .column(heads.clone(), |head| head.owner.as_str().as_bytes())
-        .column(heads, |head| &*head.notes)
+        .column(heads.clone(), |head| &*head.notes)
+        .column(heads, |head| head.scopes.as_str())
 }
 
 pub(super) fn head(row: &Row) -> Result<Head> {
@@ -139,6 +154,7 @@ pub(super) fn head(row: &Row) -> Result<Head> {
         id: id(row, "key")?,
         agent: row.try_get::<_, &str>("agent")?.into(),
         owner: owner(row)?,
+        scopes: super::scopes::scopes(row)?,
         context: text(row, "context")?,
         opens_context: row.try_get::<_, Option<&[u8]>>("joined")?.is_none(),
         state: state.and_then(TaskState::from_number).unwrap_or_default(),

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use duta_engine::Scopes;
 use duta_engine::store::Claim;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
@@ -11,7 +12,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::columns::{self, HEAD, WEBHOOK, number};
-use super::database::BEGIN;
+use super::database::{BEGIN, format_of};
 use super::pool::{Result, Session};
 use super::sql::sql;
 use super::{Database, entries, links};
@@ -43,7 +44,15 @@ impl Database {
         ];
         let export = async {
             let ((mut session, keys), mut portions) = (self.snapshot().await?, Portions::default());
-            for (select, reader) in tables {
+            let is_format_1 = format_of(&mut session).await? == 1;
+            if is_format_1 {
+                portions.mark_format_1_claims();
+            }
+            for (mut select, reader) in tables {
+                if is_format_1 {
+                    let mark = format!("'{}'::text AS scopes", Scopes::UNLISTED);
+                    select = select.replace("t.scopes", &mark);
+                }
                 let nothing = std::iter::empty::<(bool, Type)>();
                 let mut rows = pin!(session.client()?.query_typed_raw(&select, nothing).await?);
                 while let Some(row) = rows.try_next().await? {

@@ -124,7 +124,7 @@ pub(super) const HOLD: &str = "
                WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
 /// Zero if there are no tables. Any that are further along the search path are another Duta's.
-async fn format_of(session: &mut Session<'_>) -> Result<u32> {
+pub(super) async fn format_of(session: &mut Session<'_>) -> Result<u32> {
     let exists =
         "SELECT FROM pg_tables WHERE tablename = 'duta_format' AND schemaname = current_schema";
     if session.query(&sql(exists)).await?.is_empty() {

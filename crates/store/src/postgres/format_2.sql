@@ -5,3 +5,10 @@ INSERT INTO duta_claims (task, expires, digest, secret)
 SELECT 0, greatest(max(expires), (extract(epoch FROM now() + interval '25 hours') * 1000)::bigint),
        decode(repeat('00', 32), 'hex'), decode(repeat('00', 16), 'hex')
 FROM duta_claims HAVING count(*) > 0;
+
+-- The scopes that a task needs, whose digest now ends its holder. Format 1 recorded none, so its
+-- tasks are marked, and the engine finds their scopes before it takes calls. This mark adds nothing
+-- to a holder, so no row is written here.
+ALTER TABLE duta_tasks ADD scopes text NOT NULL DEFAULT '%unlisted';
+CREATE INDEX duta_tasks_unscoped ON duta_tasks (key)
+WHERE strpos(scopes, '%un') > 0 AND NOT anonymous AND owner NOT IN ('local', 'front', 'console');

@@ -14,6 +14,7 @@ mod lease;
 mod links;
 mod pool;
 mod read;
+mod scopes;
 mod sql;
 mod survey;
 mod tls;
@@ -27,9 +28,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use duta_engine::store::{
     Census, Claim, Cluster, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Page, Place,
-    Progress, Query, Registration, Search, Segment, StoreError, Stored, Webhook, Write,
+    Progress, Query, Registration, Rescope, Search, Segment, StoreError, Stored, Webhook, Write,
 };
-use duta_engine::{Owner, Store, TaskId};
+use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::Link;
 use duta_trust::{Keyring, Keys};
 use duta_types::Timestamp;
@@ -140,6 +141,29 @@ impl Store for Postgres {
 
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
         Ok(read::into_page(&self.query(read::page(&query)).await?)?)
+    }
+
+    async fn context_scopes(
+        &self,
+        agent: Arc<str>,
+        owner: Owner,
+        context: String,
+        opener: Option<u64>,
+    ) -> Result<Vec<Scopes>, StoreError> {
+        self.all(scopes::in_context(&agent, &owner, &context, opener), scopes::scopes).await
+    }
+
+    async fn unscoped(
+        &self,
+        before: u64,
+        limit: usize,
+        budget: usize,
+    ) -> Result<Vec<Stored>, StoreError> {
+        self.all(scopes::unscoped(before, limit, budget), columns::stored).await
+    }
+
+    async fn rescope(&self, changes: Vec<Rescope>) -> Result<(), StoreError> {
+        self.query(scopes::rescope(&changes)).await.map(drop)
     }
 
     async fn claim(&self, claim: Claim) -> Result<bool, StoreError> {

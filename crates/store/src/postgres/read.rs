@@ -1,12 +1,13 @@
 //! Statements that read tasks and webhooks. Each is one, so that it sees one moment.
 
-use duta_engine::TaskId;
 use duta_engine::store::{Page, Query};
+use duta_engine::{Scopes, TaskId};
 use duta_types::Timestamp;
 use tokio_postgres::Row;
 
-use super::columns::{self, HEAD, LOG, WEBHOOK, digest, holder};
+use super::columns::{self, HEAD, LOG, WEBHOOK, digest, holder_prefix};
 use super::pool::Result;
+use super::scopes;
 use super::sql::{Sql, sql};
 
 pub(super) fn task(id: &TaskId) -> Sql<'_> {
@@ -86,34 +87,43 @@ pub(super) fn page(query: &Query) -> Sql<'_> {
     let (found, total) = match (&query.context, query.since) {
         // The task that opened the context is found by its key, and the others by the index.
         (Some(_), _) => {
-            let matching = "
-                FROM (SELECT time, key, state FROM duta_tasks WHERE holder = $1 AND joined = $8
-                      UNION ALL
-                      SELECT time, key, state FROM duta_tasks
-                      WHERE key = $10 AND holder = $1 AND joined IS NULL AND context = $9) AS both_kinds
-                WHERE state = coalesce($2, state)";
-            let total = format!("SELECT count(*) {matching} AND time >= $3");
-            (format!("SELECT time, key {matching} AND {IN_RANGE} {NEWEST}"), total)
+            let matching = |rest: &str| {
+                format!(
+                    "FROM (SELECT DISTINCT holder FROM shown) AS used, LATERAL (
+                         (SELECT time, key FROM duta_tasks AS d
+                          WHERE d.holder = used.holder AND joined = $8 AND state = coalesce($2, state) AND {rest})
+                         UNION ALL
+                         (SELECT time, key FROM (SELECT * FROM duta_tasks WHERE key = $10 OFFSET 0) AS d
+                          WHERE d.holder = used.holder AND joined IS NULL AND context = $9
+                            AND state = coalesce($2, state) AND {rest})) AS both_kinds"
+                )
+            };
+            let newest = matching(&format!("{IN_RANGE} {NEWEST}"));
+            let total = format!("SELECT count(*) {}", matching("time >= $3"));
+            (format!("SELECT time, key {newest} {NEWEST}"), total)
         }
         // A short range of the index for each state. One query over all states would sort them all.
         (None, since) => {
-            let states = "FROM duta_tallies WHERE holder = $1 AND state = coalesce($2, state)";
-            let of_each = |select: &str| {
-                format!(
-                    "FROM (SELECT DISTINCT state {states}) AS used, LATERAL ({select}) AS each_state"
-                )
-            };
-            let tasks = "FROM duta_tasks AS d WHERE holder = $1 AND d.state = used.state";
+            let of_each = |select: &str| format!("FROM shown, LATERAL ({select}) AS each_state");
+            let tasks =
+                "FROM duta_tasks AS d WHERE d.holder = shown.holder AND d.state = shown.state";
             let newest = of_each(&format!("SELECT time, key {tasks} AND {IN_RANGE} {NEWEST}"));
-            let counted = match since {
-                None => states.to_owned(),
-                Some(_) => of_each(&format!("SELECT count(*) {tasks} AND time >= $3")),
+            let total = match since {
+                None => "SELECT sum(count) FROM shown".to_owned(),
+                Some(_) => {
+                    let counted = of_each(&format!("SELECT count(*) {tasks} AND time >= $3"));
+                    format!("SELECT sum(each_state.count) {counted}")
+                }
             };
-            (format!("SELECT time, key {newest} {NEWEST}"), format!("SELECT sum(count) {counted}"))
+            (format!("SELECT time, key {newest} {NEWEST}"), total)
         }
     };
+    let groups = scopes::groups();
     let select = format!(
-        "WITH found AS ({found}),
+        "WITH shown AS MATERIALIZED (
+             SELECT holder, state, count FROM ({groups}) AS own WHERE state = coalesce($2, state)
+               AND ($11 IS NULL OR string_to_array(scopes, ' ') <@ string_to_array($11, ' '))),
+         found AS ({found}),
          sized AS (
              SELECT key, time,
                     coalesce((SELECT length(packed) FROM duta_tasks WHERE key = page.key), 0)
@@ -130,7 +140,7 @@ pub(super) fn page(query: &Query) -> Sql<'_> {
     );
     let (context, opener) = query.context.as_ref().map(|(id, opener)| (&**id, *opener)).unzip();
     sql(select)
-        .bind(holder(&query.agent, &query.owner))
+        .bind(holder_prefix(&query.agent, &query.owner))
         .bind(query.state.map(|state| i16::from(state.number())))
         .bind(query.since.map_or(i64::MIN, |since| since.millis()))
         .bind(query.after.map_or(i64::MAX, |(time, _)| time.millis()))
@@ -140,6 +150,7 @@ pub(super) fn page(query: &Query) -> Sql<'_> {
         .bind(context.map(digest))
         .bind(context.map(str::as_bytes))
         .bind(opener.flatten().map(u64::cast_signed))
+        .bind(query.granted.as_ref().map(Scopes::as_str))
 }
 
 /// Reads the rows of a [`page`].

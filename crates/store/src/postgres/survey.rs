@@ -6,9 +6,10 @@ use duta_types::{TaskState, Timestamp};
 use tokio_postgres::Row;
 
 use super::Postgres;
-use super::columns::{self, HEAD, WEBHOOK, holder, number};
+use super::columns::{self, HEAD, WEBHOOK, holder_prefix, number};
 use super::pool::Result;
 use super::read::bounded;
+use super::scopes::is_holder_of;
 use super::sql::{Sql, sql};
 
 /// Whether `t` is of the agent and the caller in the first three parameters.
@@ -72,11 +73,14 @@ impl Postgres {
 fn ranges(search: &Search) -> Sql<'_> {
     let owner = search.caller.as_deref().filter(|name| *name != ANONYMOUS).map(Owner::from_stored);
     let agents = search.agent.as_ref().map_or(&search.agents[..], std::slice::from_ref);
-    let holders = owner.iter().flat_map(|owner| agents.iter().map(|agent| holder(agent, owner)));
+    let holders =
+        owner.iter().flat_map(|owner| agents.iter().map(|agent| holder_prefix(agent, owner)));
+    let of_owner =
+        owner.as_ref().map(|_| format!("JOIN unnest($1) AS prefix ON {}", is_holder_of("prefix")));
     let select = format!(
-        "SELECT holder, state FROM duta_tallies WHERE state = coalesce($2, state) {}
+        "SELECT holder, state FROM duta_tallies {} WHERE state = coalesce($2, state)
          GROUP BY holder, state HAVING sum(count) > 0 LIMIT $3 + 1",
-        if owner.is_some() { "AND holder = ANY($1)" } else { "" }
+        of_owner.unwrap_or_default()
     );
     sql(select).column(holders, |holder| holder).bind(state_of(search)).bind(bounded(search.ranges))
 }

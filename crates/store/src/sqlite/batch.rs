@@ -6,8 +6,8 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use duta_engine::Owner;
-use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Write};
+use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Rescope, Write};
+use duta_engine::{Owner, Scopes};
 use duta_trust::{Keyring, Keys};
 use duta_types::TaskState;
 use foldhash::HashMap;
@@ -15,7 +15,7 @@ use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, param
 
 use super::claims::{Intake, Unfiled};
 use super::expiry::Purge;
-use super::{entries, links, read, webhooks};
+use super::{entries, links, read, scopes, webhooks};
 use crate::chain::{self, OWN_CHAIN, Tip};
 use crate::change::{Change, Outcome};
 use crate::erase::{BATCH, Erasure};
@@ -27,6 +27,7 @@ pub(super) enum Step {
     Change(Change),
     Purge(Box<Purge>),
     PurgeLinks(Place),
+    Rescope(Vec<Rescope>),
 }
 
 /// What a connection remembers between its commits.
@@ -34,8 +35,8 @@ pub(super) enum Step {
 pub(super) struct Known {
     /// It changes when another connection commits, and all the rest is then in doubt.
     data_version: i64,
-    /// The row ids of recent owners, by agent and name.
-    owners: HashMap<(Arc<str>, Owner), i64>,
+    /// The row ids of recent owners, by agent, name and scopes.
+    owners: HashMap<(Arc<str>, Owner, Scopes), i64>,
     tip: Tip,
 }
 
@@ -57,6 +58,7 @@ pub(super) fn commit<'a>(
             records.extend(outcome.is_ok().then(|| change.audit()));
         }),
         Step::Purge(purge) => batch.purge(purge, &claims).map(|()| Ok(Vec::new())),
+        Step::Rescope(changes) => batch.rescope(changes).map(|()| Ok(Vec::new())),
         Step::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(|()| Ok(Vec::new())),
     });
     let outcomes = outcomes.collect::<Result<_>>()?;
@@ -118,8 +120,8 @@ struct Batch<'a> {
     known: Known,
     /// Changes to the count of tasks, by owner and state.
     tallies: HashMap<(i64, u8), i64>,
-    /// How many tasks an owner had waiting when the batch began.
-    waited: HashMap<i64, i64>,
+    /// Each row of a caller's, with how many tasks it had waiting when the batch began.
+    waited: HashMap<(Arc<str>, Owner), Vec<(i64, i64)>>,
 }
 
 /// A task that is about to be written to.
@@ -182,11 +184,18 @@ impl<'a> Batch<'a> {
         };
         let owner = self.owner(head)?;
         if let Some(limit) = *max_waiting
-            && self.waiting(owner)? >= limit
+            && self.waiting(head)? >= limit
         {
             return Ok(Err(CommitError::TooManyWaiting));
         }
-        let adopts = before.is_some_and(|before| before.owner != owner);
+        // The row also changes when the task comes to need more scopes.
+        let adopts = match before.filter(|before| before.owner != owner) {
+            Some(before) => {
+                let own = scopes::groups(self.db, &head.agent, &head.owner)?;
+                own.iter().all(|(id, _)| *id != before.owner)
+            }
+            None => false,
+        };
         let others = match before {
             Some(Standing { has_webhooks: true, .. }) if !adopts => {
                 webhooks::of_task(self.db, head.id.key)?
@@ -283,16 +292,19 @@ impl<'a> Batch<'a> {
     }
 
     fn owner(&mut self, head: &Head) -> Result<i64> {
-        let name = (Arc::clone(&head.agent), head.owner.clone());
+        let name = (Arc::clone(&head.agent), head.owner.clone(), head.scopes.clone());
         if let Some(id) = self.known.owners.get(&name) {
             return Ok(*id);
         }
-        let id = match read::owner(self.db, &head.agent, &head.owner)? {
-            Some(id) => id,
+        let mut groups = scopes::groups(self.db, &head.agent, &head.owner)?.into_iter();
+        let id = match groups.find(|(_, scopes)| *scopes == head.scopes) {
+            Some((id, _)) => id,
             None => {
-                let sql = "INSERT INTO owners (agent, name, anonymous) VALUES (?, ?, ?)";
-                let owner = params![&*head.agent, head.owner.as_str(), head.owner.is_anonymous()];
-                self.db.prepare_cached(sql)?.insert(owner)?
+                let sql = "INSERT INTO owners (agent, name, anonymous, scopes) VALUES (?, ?, ?, ?)";
+                let Head { agent, owner, scopes, .. } = head;
+                let row = params![&**agent, owner.as_str(), owner.is_anonymous(), scopes.as_str()];
+                self.waited.remove(&(Arc::clone(agent), owner.clone()));
+                self.db.prepare_cached(sql)?.insert(row)?
             }
         };
         if self.known.owners.len() >= MAX_CACHED_OWNERS {
@@ -311,19 +323,38 @@ impl<'a> Batch<'a> {
         Ok(self.db.prepare_cached(sql)?.execute(charge)? > 0)
     }
 
-    fn waiting(&mut self, owner: i64) -> Result<usize> {
+    fn waiting(&mut self, head: &Head) -> Result<usize> {
         let states = [TaskState::InputRequired.number(), TaskState::AuthRequired.number()];
-        let sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE owner = ? AND state IN (?, ?)";
-        let stored = match self.waited.entry(owner) {
-            Entry::Occupied(known) => *known.get(),
+        let sql = "SELECT id, (SELECT coalesce(sum(count), 0) FROM tallies
+                               WHERE owner = id AND state IN (?, ?))
+                   FROM owners WHERE agent = ? AND name = ?";
+        let stored = match self.waited.entry((Arc::clone(&head.agent), head.owner.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let mut sum = self.db.prepare_cached(sql)?;
-                *unknown.insert(sum.query_row((owner, states[0], states[1]), |row| row.get(0))?)
+                let mut sums = self.db.prepare_cached(sql)?;
+                let whose = (states[0], states[1], &*head.agent, head.owner.as_str());
+                unknown.insert(sums.query_map(whose, |row| row.try_into())?.collect::<Result<_>>()?)
             }
         };
-        let pending: i64 =
-            states.iter().filter_map(|state| self.tallies.get(&(owner, *state))).sum();
-        Ok(usize::try_from(stored + pending).unwrap_or_default())
+        let pending = |owner: i64| -> i64 {
+            states.iter().filter_map(|state| self.tallies.get(&(owner, *state))).sum()
+        };
+        let all: i64 = stored.iter().map(|(owner, count)| count + pending(*owner)).sum();
+        Ok(usize::try_from(all).unwrap_or_default())
+    }
+
+    fn rescope(&mut self, changes: &[Rescope]) -> Result<()> {
+        let mut update = self.db.prepare_cached("UPDATE tasks SET owner = ? WHERE key = ?")?;
+        for Rescope { key, from, to } in changes {
+            let head = read::row(self.db, *key)?.map(|stored| stored.head);
+            let Some(head) = head.filter(|head| head.scopes == *from) else { continue };
+            let (earlier, state) = (self.owner(&head)?, head.state.number());
+            let later = self.owner(&Head { scopes: to.clone(), ..head })?;
+            update.execute([later, key.cast_signed()])?;
+            *self.tallies.entry((earlier, state)).or_default() -= 1;
+            *self.tallies.entry((later, state)).or_default() += 1;
+        }
+        Ok(())
     }
 
     fn delete(&mut self, tasks: &[i64]) -> Result<()> {

@@ -109,6 +109,9 @@ impl Snapshot {
         let export = || {
             let (moment, mut portions) =
                 (self.connection.unchecked_transaction()?, Portions::default());
+            if moment.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 1 {
+                portions.mark_format_1_claims();
+            }
             for (sql, reader) in tables {
                 for record in moment.prepare(sql)?.query_map([], reader)? {
                     if portions.add(record?).is_some_and(|full| to.blocking_send(full).is_err()) {

@@ -4,6 +4,7 @@ use duta_engine::store::{Page, Query};
 use rusqlite::{Connection, Result, Row, named_params};
 
 use super::read::{self, number};
+use super::scopes;
 
 /// A task's place in the order: its status time, then its key.
 type Place = (i64, u64);
@@ -19,37 +20,33 @@ struct Range {
 }
 
 pub(super) fn page(db: &Connection, query: &Query) -> Result<Page> {
-    let Some(owner) = read::owner(db, &query.agent, &query.owner)? else {
-        return Ok(Page::default());
-    };
-    let range = Range {
-        owner,
-        since: query.since.map_or(i64::MIN, |since| since.millis()),
-        before_time: query.after.map_or(i64::MAX, |(time, _)| time.millis()),
-        before_key: query.after.map_or(i64::MAX, |(_, key)| key.cast_signed()),
-        limit: query.limit as i64 + 1,
-    };
     let state = query.state.map(|state| state.number());
-    let (places, total) = match &query.context {
-        Some((context, opener)) => in_context(db, &range, state, context, *opener)?,
-        None => by_state(db, &range, state)?,
-    };
-    let mut tasks = Vec::new();
-    let mut budget = query.budget;
-    for (_, key) in places.iter().take(query.limit) {
-        let Some(row) = read::row(db, *key)? else { continue };
-        let stored = read::with_log(db, row)?;
-        budget =
-            budget.saturating_sub(stored.segments.iter().map(|segment| segment.bytes.len()).sum());
-        tasks.push(stored);
-        if budget == 0 {
-            break;
+    let (mut places, mut total) = (Vec::new(), 0);
+    for (owner, needed) in scopes::groups(db, &query.agent, &query.owner)? {
+        if query.granted.as_ref().is_some_and(|granted| !granted.covers(&needed)) {
+            continue;
         }
+        let range = Range {
+            owner,
+            since: query.since.map_or(i64::MIN, |since| since.millis()),
+            before_time: query.after.map_or(i64::MAX, |(time, _)| time.millis()),
+            before_key: query.after.map_or(i64::MAX, |(_, key)| key.cast_signed()),
+            limit: query.limit as i64 + 1,
+        };
+        let (newest, count) = match &query.context {
+            Some((context, opener)) => in_context(db, &range, state, context, *opener)?,
+            None => by_state(db, &range, state)?,
+        };
+        places.extend(newest);
+        total += count;
     }
+    places.sort_unstable_by(|a, b| b.cmp(a));
+    let keys = places.iter().take(query.limit).map(|(_, key)| *key);
+    let tasks = read::tasks(db, keys, query.budget)?;
     Ok(Page { more: tasks.len() < places.len(), tasks, total })
 }
 
-/// Merges a short range of the index for each state. One query over all states would sort them all.
+/// Reads a short range of the index for each state. One query over all states would sort them all.
 fn by_state(db: &Connection, range: &Range, state: Option<u8>) -> Result<(Vec<Place>, u64)> {
     let sql = "SELECT state, count FROM tallies WHERE owner = ?1 AND (?2 IS NULL OR state = ?2)";
     let mut tallies = db.prepare_cached(sql)?;
@@ -75,7 +72,6 @@ fn by_state(db: &Connection, range: &Range, state: Option<u8>) -> Result<(Vec<Pl
         };
         places.extend(newest.query_map(bounds, place)?.collect::<Result<Vec<_>>>()?);
     }
-    places.sort_unstable_by(|a, b| b.cmp(a));
     Ok((places, total))
 }
 

@@ -11,6 +11,7 @@ mod links;
 mod list;
 mod open;
 mod read;
+mod scopes;
 mod survey;
 mod webhooks;
 mod writer;
@@ -23,9 +24,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use async_trait::async_trait;
 use duta_engine::store::{
     Census, Claim, CommitError, Cutoff, Entry, Fence, Found, Head, Leaf, Page, Place, Progress,
-    Query, Registration, Search, Segment, StoreError, Stored, Webhook, Write,
+    Query, Registration, Rescope, Search, Segment, StoreError, Stored, Webhook, Write,
 };
-use duta_engine::{Owner, Store, TaskId};
+use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::Link;
 use duta_trust::{KeyFile, Keys};
 use duta_types::Timestamp;
@@ -130,6 +131,29 @@ impl Store for Sqlite {
 
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
         self.query(move |db| list::page(db, &query)).await
+    }
+
+    async fn context_scopes(
+        &self,
+        agent: Arc<str>,
+        owner: Owner,
+        context: String,
+        opener: Option<u64>,
+    ) -> Result<Vec<Scopes>, StoreError> {
+        self.query(move |db| scopes::in_context(db, &agent, &owner, &context, opener)).await
+    }
+
+    async fn unscoped(
+        &self,
+        before: u64,
+        limit: usize,
+        budget: usize,
+    ) -> Result<Vec<Stored>, StoreError> {
+        self.query(move |db| scopes::unscoped(db, before, limit, budget)).await
+    }
+
+    async fn rescope(&self, changes: Vec<Rescope>) -> Result<(), StoreError> {
+        unrefused(self.writer.submit(Step::Rescope(changes)).await).map(drop)
     }
 
     async fn claim(&self, claim: Claim) -> Result<bool, StoreError> {

@@ -3,13 +3,14 @@
 use std::sync::{Arc, LazyLock};
 
 use duta_engine::store::{Fence, Head, Segment, Stored};
-use duta_engine::{Owner, TaskId};
+use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
+/// It works on format 1 too, which copies read as it is, and whose owners have no scopes.
 pub(super) const HEADS: &str = "
     SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
-           notes, packed, frozen
+           notes, packed, frozen, owners.*
     FROM tasks JOIN owners ON owners.id = tasks.owner";
 
 pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
@@ -35,6 +36,9 @@ pub(super) fn head(row: &Row<'_>) -> Result<(Head, Option<Arc<[u8]>>)> {
         id: id(row)?,
         agent: row.get(2)?,
         owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
+        scopes: Scopes::from_stored(
+            row.get_ref(18).map_or(Ok(Scopes::UNLISTED), |it| it.as_str())?,
+        ),
         context: row.get(4)?,
         opens_context: row.get(5)?,
         state: TaskState::from_number(row.get::<_, u8>(6)?).unwrap_or_default(),
@@ -85,9 +89,24 @@ fn unpacked(db: &Connection, key: u64, after: u64, mut budget: usize) -> Result<
     Ok(segments)
 }
 
-pub(super) fn owner(db: &Connection, agent: &str, owner: &Owner) -> Result<Option<i64>> {
-    let mut select = db.prepare_cached("SELECT id FROM owners WHERE agent = ? AND name = ?")?;
-    select.query_row([agent, owner.as_str()], |row| row.get(0)).optional()
+/// The tasks with these keys, and no more once their logs reach `budget` bytes.
+pub(super) fn tasks(
+    db: &Connection,
+    keys: impl IntoIterator<Item = u64>,
+    mut budget: usize,
+) -> Result<Vec<Stored>> {
+    let mut tasks = Vec::new();
+    for key in keys {
+        let Some(row) = row(db, key)? else { continue };
+        let stored = with_log(db, row)?;
+        budget =
+            budget.saturating_sub(stored.segments.iter().map(|segment| segment.bytes.len()).sum());
+        tasks.push(stored);
+        if budget == 0 {
+            break;
+        }
+    }
+    Ok(tasks)
 }
 
 pub(super) fn running(db: &Connection) -> Result<Vec<(TaskId, Fence)>> {

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use duta_engine::store::{Fence, Head, Query, Segment, Write};
-use duta_engine::{Owner, Store, TaskId};
+use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_store::{Location, Postgres, Sqlite};
 use duta_types::{TaskState, Timestamp};
 use tempfile::TempDir;
@@ -100,6 +100,7 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
         id: id(key),
         agent: "agent".into(),
         owner: Owner::from_stored(owner),
+        scopes: Scopes::default(),
         context: format!("context {key}"),
         opens_context: true,
         state,
@@ -146,6 +147,7 @@ pub(crate) fn all_of(owner: &str) -> Query {
     Query {
         agent: "agent".into(),
         owner: Owner::from_stored(owner),
+        granted: None,
         context: None,
         state: None,
         since: None,

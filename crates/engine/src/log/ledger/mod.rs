@@ -12,7 +12,7 @@ pub(crate) use ending::{End, JOB_LOST};
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission};
 use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
-use crate::{Owner, Released, Size, TaskId};
+use crate::{Owner, Released, Scopes, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
 const MAX_RERUNS: u8 = 3;
@@ -81,6 +81,7 @@ impl Ledger {
             id: opening.id,
             agent: opening.agent,
             owner: opening.owner,
+            scopes: Scopes::default(),
             context: opening.context,
             opens_context: opening.opens_context,
             state: TaskState::Unspecified,
@@ -188,7 +189,14 @@ impl Ledger {
     }
 
     pub(crate) fn adopt(&mut self, owner: Owner) {
-        self.head.owner = owner;
+        if self.head.owner != owner {
+            (self.head.owner, self.head.scopes) = (owner, Scopes::default());
+        }
+    }
+
+    /// Adds to the scopes that the task needs. None is ever taken away, since its log stays.
+    pub(crate) fn require(&mut self, scopes: &Scopes) {
+        self.head.scopes.extend(scopes);
     }
 
     /// Notes the digest that the task's first message claims.
@@ -241,6 +249,7 @@ impl Ledger {
             metadata,
             output_modes,
             private_context: self.notes.private_context,
+            context_alias: self.notes.run.as_ref().and_then(|run| run.context_alias.clone()),
             bookmark: self.notes.bookmark.clone(),
             resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
             job: self.notes.run.as_ref().and_then(|run| run.job.clone()),

@@ -1,0 +1,74 @@
+//! Which tasks a caller may see: its own, if its credential has the scopes that they need.
+
+use std::sync::Arc;
+
+use duta_types::{Error, ErrorKind, Message};
+use sha2::{Digest, Sha256};
+
+use super::{Call, Engine};
+use crate::store::Head;
+use crate::{Scopes, TaskId};
+
+/// Each costs a read of the store.
+const MAX_REFERENCES: usize = 100;
+
+impl Engine {
+    pub(super) fn may_see(&self, call: &Call, head: &Head) -> bool {
+        // Whoever knows the id of an anonymous task could as well ask with no credential.
+        let needs_nothing = head.scopes.is_empty() || head.owner.is_anonymous();
+        head.agent == call.agent
+            && call.caller.may_see(&head.owner)
+            && (needs_nothing || self.granted(call).is_none_or(|it| it.covers(&head.scopes)))
+    }
+
+    /// What a task may need for this caller to see it. `None` if the caller has every scope.
+    pub(super) fn granted(&self, call: &Call) -> Option<Scopes> {
+        let granted = call.caller.granted()?;
+        Some(self.0.format_1_scopes.with_marks(&call.agent, granted))
+    }
+
+    /// The scopes of the tasks that `message` refers to. The agent may read those tasks and repeat
+    /// what it finds, so the task that it works on needs their scopes too.
+    pub(super) async fn referenced_scopes(
+        &self,
+        call: &Call,
+        message: &Message,
+    ) -> Result<Scopes, Error> {
+        let mut scopes = Scopes::default();
+        let Some(granted) = call.caller.granted().filter(|it| !it.is_empty()) else {
+            return Ok(scopes);
+        };
+        if message.reference_task_ids.len() > MAX_REFERENCES {
+            return Ok(granted);
+        }
+        for id in &message.reference_task_ids {
+            match self.find_head(call, id).await {
+                Ok(head) if head.owner.is_anonymous() => {}
+                Ok(head) if head.scopes == head.scopes.unmarked() => scopes.extend(&head.scopes),
+                // What a task of format 1 needs is not known, but this caller has it.
+                Ok(_) => return Ok(granted),
+                Err(error) if error.kind() == ErrorKind::TaskNotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(scopes)
+    }
+
+    /// The id to keep state under in place of `context`, if that has tasks which the caller may not
+    /// see. What the agent remembers of them is then out of this turn's reach.
+    pub(super) async fn context_alias(
+        &self,
+        call: &Call,
+        context: &str,
+    ) -> Result<Option<Arc<str>>, Error> {
+        let Some(granted) = self.granted(call) else { return Ok(None) };
+        let (agent, owner) = (call.agent.clone(), call.caller.owner().clone());
+        let opener = TaskId::parse(context).map(|id| id.key);
+        let needed = self.0.store.context_scopes(agent, owner, context.to_owned(), opener).await?;
+        if needed.iter().all(|needed| granted.covers(needed)) {
+            return Ok(None);
+        }
+        let names = serde_json::json!(["context alias", context, granted.unmarked()]);
+        Ok(Some(hex::encode(&Sha256::digest(names.to_string())[..24]).into()))
+    }
+}
