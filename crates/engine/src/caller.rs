@@ -10,6 +10,8 @@ use crate::Scopes;
 
 const LOCAL: &str = "local";
 const FRONT: &str = "front";
+/// What the name of a platform's user starts with. No issuer has this name, since it is no URI.
+const FRONT_USER: &str = "front#";
 const CONSOLE: &str = "console";
 /// The name of every caller who has not signed in.
 pub const ANONYMOUS: &str = "anonymous";
@@ -34,6 +36,12 @@ impl Owner {
     /// Whether nobody signed in.
     pub fn is_anonymous(&self) -> bool {
         self.0.strip_prefix(ANONYMOUS).is_some_and(|rest| rest.starts_with('@'))
+    }
+
+    /// Whether it stands for callers who cannot be told apart: anonymous ones, or the users of a
+    /// platform that does not name them. A task's id is then all that guards the task.
+    pub fn is_shared(&self) -> bool {
+        self.is_anonymous() || &*self.0 == FRONT
     }
 }
 
@@ -70,10 +78,16 @@ impl Caller {
         Self::bare(Owner(LOCAL.into()))
     }
 
-    /// The one caller of a server that a platform in front signs callers in for.
+    /// Whoever a platform in front has signed in, and has not named.
     #[doc(hidden)]
     pub fn front() -> Self {
         Self::bare(Owner(FRONT.into()))
+    }
+
+    /// A user whom a platform in front has signed in and named.
+    #[doc(hidden)]
+    pub fn front_user(name: &str) -> Self {
+        Self::bare(Owner(format!("{FRONT_USER}{name}").into()))
     }
 
     /// An operator who tries a skill in the console.
@@ -133,7 +147,8 @@ impl Caller {
         &self.owner
     }
 
-    /// `key:NAME` for the holder of an API key, `ISSUER#SUBJECT` for others who signed in, else `local`, `front`, `console` or `anonymous`.
+    /// `key:NAME` for the holder of an API key, `front#USER` for a platform's user, `ISSUER#SUBJECT` for
+    /// others who signed in, else `local`, `front`, `console` or `anonymous`.
     pub fn name(&self) -> &str {
         if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
     }
@@ -143,12 +158,24 @@ impl Caller {
         self.owner.is_anonymous()
     }
 
+    /// See [`Owner::is_shared`].
+    #[doc(hidden)]
+    pub fn is_shared(&self) -> bool {
+        self.owner.is_shared()
+    }
+
+    /// Whether a platform in front has signed it in.
+    #[doc(hidden)]
+    pub fn is_behind_front(&self) -> bool {
+        self.owner.as_str() == FRONT || self.owner.as_str().starts_with(FRONT_USER)
+    }
+
     /// Whether it gave a valid credential.
     pub fn is_signed_in(&self) -> bool {
         !self.is_anonymous() && !self.is_local()
     }
 
-    /// Whether its credential grants `scope`. `local`, `front` and `console` have every scope.
+    /// Whether its credential grants `scope`. `local`, `console` and a platform's users have every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
         self.has_every_scope() || self.scopes().iter().any(|granted| granted == scope)
     }
@@ -180,7 +207,7 @@ impl Caller {
     }
 
     fn has_every_scope(&self) -> bool {
-        matches!(self.owner.as_str(), LOCAL | FRONT | CONSOLE)
+        matches!(self.owner.as_str(), LOCAL | CONSOLE) || self.is_behind_front()
     }
 
     fn is_local(&self) -> bool {

@@ -18,6 +18,8 @@ pub(crate) struct Auth {
     pub(crate) public: bool,
     /// Whether a platform in front signs callers in.
     pub(crate) front: bool,
+    /// The header in which that platform names its user.
+    pub(crate) front_user_header: Option<String>,
     /// Sent as `X-API-Key`, or as a bearer token.
     pub(crate) api_keys: Vec<ApiKey>,
     /// OAuth 2 and OpenID Connect providers, and SPIFFE trust domains.
@@ -82,6 +84,7 @@ pub(crate) struct Signer {
 impl Auth {
     pub(crate) fn build(&self, origin: &Origin) -> Result<duta::Auth, Problem> {
         let mut auth = duta::Auth::default().public(self.public).front(self.front);
+        auth = self.front_user_header.iter().fold(auth, duta::Auth::front_user_header);
         for key in &self.api_keys {
             auth = auth.api_key(key.build(origin)?);
         }

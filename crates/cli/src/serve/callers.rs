@@ -31,9 +31,16 @@ impl<'a> Callers<'a> {
     pub(super) fn summary(&self) -> String {
         const PUBLIC: &str = "Anyone may call the public skills.";
         match (self.auth.public, &*self.ways.join(", or ")) {
-            _ if self.auth.front => "Whoever reaches this port may call every skill, since \
-                                     `auth.front` leaves sign-in to the platform in front."
-                .to_owned(),
+            _ if self.auth.front => format!(
+                "Whoever reaches this port may call every skill, since `auth.front` leaves sign-in \
+                 to the platform in front. {}",
+                match &self.auth.front_user_header {
+                    Some(header) => format!("Its users are told apart by {header}."),
+                    None => "Its users have no task lists and no safe repeats until \
+                             `auth.front_user_header` names them."
+                        .to_owned(),
+                }
+            ),
             (false, "") => {
                 "Only programs on this machine may call, since no `auth` is configured.".to_owned()
             }

@@ -118,13 +118,13 @@ async fn basic_takes_a_key_with_the_name_of_its_own_caller() {
 }
 
 #[tokio::test]
-async fn behind_a_platform_every_request_is_from_one_caller_and_the_card_asks_for_nothing() {
+async fn behind_a_platform_every_request_has_every_scope_and_the_card_asks_for_nothing() {
     let front = || Auth::default().front(true);
     let host = Host::start(lenient(front())).await;
     let visitor = Visitor::new(&host.url, Some("AWS4-HMAC-SHA256 the platform's")).await;
     visitor.assert_answered("member who", "front in ").await;
     let proxied = host.http.with("host", "runtime.example").with("x-forwarded-for", "192.0.2.1");
-    assert_eq!(proxied.get("/tasks").await.json["totalSize"], 7);
+    assert_eq!(proxied.get("/tasks").await.json["totalSize"], 0);
     let card = proxied.get("/.well-known/agent-card.json").await.json;
     assert_eq!([&card["securitySchemes"], &card["securityRequirements"]], [&json!(null); 2]);
 

@@ -114,10 +114,10 @@ impl Turn {
 
     /// The id to keep a conversation's state under, together with [`Caller::name`].
     ///
-    /// It is the task's context, unless an anonymous caller chose that itself. Anyone else could
-    /// choose the same, so it is then the task's own id. If the context has tasks that need a scope
-    /// which this caller's credential lacks, it is another id, which stands for the context and the
-    /// credential's scopes.
+    /// It is the task's context, unless `anonymous` or `front` chose that itself. Anyone else of that
+    /// name could choose the same, so it is then the task's own id. If the context has tasks that need
+    /// a scope which this caller's credential lacks, it is another id, which stands for the context
+    /// and the credential's scopes.
     pub fn context_id(&self) -> &str {
         if self.briefing.private_context {
             self.task_id()

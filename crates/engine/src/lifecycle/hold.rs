@@ -46,9 +46,9 @@ impl Held {
 impl Engine {
     /// Makes a task in the context that the caller named, or in a new one.
     pub(super) async fn open(&self, call: &Call, context: &str) -> Result<Held, Error> {
-        let private_context = call.caller.is_anonymous()
+        let private_context = call.caller.is_shared()
             && !context.is_empty()
-            && !self.made_for_anonymous(call, context).await?;
+            && !self.made_for_shared(call, context).await?;
         let key = self.new_key();
         let writer = self.0.cells.get(key).writer().await;
         let opens_context = context.is_empty();
@@ -68,14 +68,15 @@ impl Engine {
         Ok(Held { writer, ledger: ledger.into() })
     }
 
-    /// Whether this server made `context` for an anonymous caller, who alone can know it.
-    async fn made_for_anonymous(&self, call: &Call, context: &str) -> Result<bool, Error> {
+    /// Whether this server made `context` for a caller of this kind with no name, who alone can know it.
+    async fn made_for_shared(&self, call: &Call, context: &str) -> Result<bool, Error> {
         let Some(TaskId { key, .. }) = TaskId::parse(context) else { return Ok(false) };
         Ok(self.0.store.head(key).await?.is_some_and(|head| {
             head.opens_context
                 && head.context == context
                 && head.agent == call.agent
-                && head.owner.is_anonymous()
+                && head.owner.is_shared()
+                && head.owner.is_anonymous() == call.caller.is_anonymous()
         }))
     }
 

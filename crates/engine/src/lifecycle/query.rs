@@ -32,7 +32,7 @@ impl Engine {
         Notes::decode(&self.find_head(call, id).await.ok()?.notes).ok()?.bookmark
     }
 
-    /// Lists the tasks that the caller may see. An anonymous caller has none.
+    /// Lists the tasks that the caller may see. Callers who cannot be told apart have none.
     pub async fn list(
         &self,
         call: &Call,
@@ -52,7 +52,7 @@ impl Engine {
             limit: usize::try_from(response.page_size).unwrap_or_default(),
             budget: PAGE_BYTES,
         };
-        if call.caller.is_anonymous() {
+        if call.caller.is_shared() {
             return Ok(response);
         }
         let Page { tasks, more, total } = self.0.store.list(query).await?;

@@ -33,13 +33,14 @@ fn identity<'a>(
     }
 }
 
-/// What keeps `request` from having its effects twice. An anonymous sender cannot be known again.
+/// What keeps `request` from having its effects twice. A sender who cannot be told from others
+/// gets none, or another's message could be answered with this one's task.
 pub(super) fn claim(
     call: &Call,
     request: &SendMessageRequest,
     skill: Option<&str>,
 ) -> Option<Claim> {
-    (!call.caller.is_anonymous()).then(|| Claim {
+    (!call.caller.is_shared()).then(|| Claim {
         digest: identity(call, request, skill).digest(),
         expires: Timestamp::now().after(REPEAT_WINDOW),
     })

@@ -37,7 +37,7 @@ pub(crate) struct Notes {
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
-    /// An anonymous caller chose the context's id.
+    /// A caller who cannot be told from others chose the context's id.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) private_context: bool,
 }

@@ -26,11 +26,11 @@ pub struct TaskName {
 
 impl TaskName {
     pub(crate) fn of(head: &Head) -> Self {
-        Self::new(head.id, head.owner.is_anonymous())
+        Self::new(head.id, head.owner.is_shared())
     }
 
-    pub(super) fn new(id: TaskId, is_anonymous: bool) -> Self {
-        Self { key: id.key, secret: (!is_anonymous).then_some(id.secret) }
+    pub(super) fn new(id: TaskId, is_shared: bool) -> Self {
+        Self { key: id.key, secret: (!is_shared).then_some(id.secret) }
     }
 
     /// For an id that a caller gave, if it could be a task's.

@@ -38,7 +38,7 @@ impl Turn {
     /// What this turn is about.
     #[doc(hidden)]
     pub fn subject(&self) -> Subject {
-        let task = Some(TaskName::new(self.briefing.id, self.caller().is_anonymous()));
+        let task = Some(TaskName::new(self.briefing.id, self.caller().is_shared()));
         Subject { task, trace: self.trace().clone() }
     }
 }

@@ -10,6 +10,7 @@ use crate::SettingsError;
 pub struct Auth {
     pub(super) public: bool,
     pub(super) front: bool,
+    pub(super) front_user_header: Option<String>,
     pub(super) keys: Vec<ApiKey>,
     pub(super) issuers: Vec<Issuer>,
     pub(super) signers: Vec<Signer>,
@@ -23,9 +24,16 @@ impl Auth {
     }
 
     /// Says that a platform in front signs callers in, and that nothing else can reach this server.
-    /// Every request is then from one caller, `front`, who has every scope.
+    /// Its users have every scope. Unless [a header](Self::front_user_header) names them, they are all
+    /// `front`, and are kept apart as anonymous callers are.
     pub fn front(self, front: bool) -> Self {
         Self { front, ..self }
+    }
+
+    /// Names the header in which the platform in front says who its user is. That user is the caller
+    /// `front#USER`. The platform must set the header itself, in place of any that the user sent.
+    pub fn front_user_header(self, name: impl Into<String>) -> Self {
+        Self { front_user_header: Some(name.into()), ..self }
     }
 
     /// Lets the holder of `key` sign in.

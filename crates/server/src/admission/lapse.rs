@@ -49,7 +49,8 @@ impl Gate {
     ) -> Result<Option<SystemTime>, Error> {
         let roster = self.roster();
         let (now, expires) = match (&roster.mode, credential) {
-            (Mode::Local(one) | Mode::Front(one), _) => (one.clone(), None),
+            (Mode::Local(one), _) => (one.clone(), None),
+            (Mode::Front(front), _) if front.lists(caller) => return Ok(None),
             (Mode::Public, None) if caller.is_anonymous() => return Ok(None),
             (_, None) => return Err(roster.needs_sign_in()),
             (_, Some(credential)) => {

@@ -7,6 +7,7 @@ mod auth;
 mod certificate;
 mod challenge;
 mod credential;
+mod front;
 mod issuer;
 mod keys;
 mod lapse;
@@ -130,7 +131,7 @@ impl Gate {
         let (roster, mut has_signed) = (self.roster(), false);
         let caller = match &roster.mode {
             Mode::Local(caller) => local::check(head, peer, &self.cors).map(|()| caller.clone())?,
-            Mode::Front(caller) => caller.clone(),
+            Mode::Front(front) => front.caller(&head.headers)?,
             mode => {
                 // Where the host application tells no address, all peers count as one.
                 let address = self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into());

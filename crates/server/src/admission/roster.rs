@@ -10,6 +10,7 @@ use duta_types::{Error, ErrorKind};
 
 use super::certificate::NO_TRUST_DOMAIN;
 use super::credential::Credential;
+use super::front::Front;
 use super::issuer::{Provider, is_same};
 use super::keys::Keys;
 use super::signers::Signers;
@@ -23,7 +24,7 @@ pub(crate) enum Mode {
     /// Nothing is configured, so this machine does.
     Local(Caller),
     /// Whoever the platform in front has let through.
-    Front(Caller),
+    Front(Front),
     /// Anyone, as an anonymous caller.
     Public,
     Closed,
@@ -74,7 +75,12 @@ impl Roster {
                            with `public`, API keys, issuers, signers or `tls.client_ca`";
                 return Err(SettingsError::Auth(why.to_owned()));
             }
-            Auth { front: true, .. } => Mode::Front(Caller::front()),
+            Auth { front: true, .. } => Mode::Front(Front::new(auth.front_user_header.as_deref())?),
+            Auth { front_user_header: Some(_), .. } => {
+                let why = "`auth.front_user_header` needs `auth.front = true`, since anyone who \
+                           reaches the port can send that header";
+                return Err(SettingsError::Auth(why.to_owned()));
+            }
             Auth { public: true, .. } => Mode::Public,
             _ if was_local && !has_sign_in => Mode::Local(Caller::local()),
             _ => Mode::Closed,
@@ -163,7 +169,8 @@ impl Roster {
     pub(crate) fn still_lists(&self, caller: &Caller) -> bool {
         let covers = |granted: &[String]| caller.scopes().iter().all(|it| granted.contains(it));
         match &self.mode {
-            Mode::Local(one) | Mode::Front(one) => return one.owner() == caller.owner(),
+            Mode::Local(one) => return one.owner() == caller.owner(),
+            Mode::Front(front) => return front.lists(caller),
             mode if caller.is_anonymous() => return matches!(mode, Mode::Public),
             _ => {}
         }

@@ -93,7 +93,7 @@ impl Counter<'_> {
         }
         let mut refusal = Refusal::of("invalid_exact_evm_nonce_already_used", "");
         // An anonymous task's id is all that guards it, and a payment is public once it is settled.
-        if !self.turn.caller().is_anonymous() && caller == self.turn.caller().name() {
+        if !self.turn.caller().is_shared() && caller == self.turn.caller().name() {
             refusal.words += &format!(", by your task {task_id}");
         }
         Err(Obstacle::Refused(refusal))
