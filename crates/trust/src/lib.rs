@@ -25,4 +25,6 @@ pub use key_file::{KeyFile, KeyringError};
 pub use keyring::{Keyring, Keys, Purpose};
 pub use private_file::{Locked, PrivateFile};
 #[cfg(feature = "rules")]
-pub use rule::{Expression, Facts, ReplyFacts, Rule, RuleError};
+pub use rule::{
+    AmbiguousKey, Declared, Expression, Facts, ReplyFacts, Rule, RuleError, check_spelling,
+};

@@ -68,7 +68,7 @@ pub use stream::{
 };
 pub use task::{Task, TaskState, TaskStatus};
 #[doc(hidden)]
-pub use text::clip;
+pub use text::{clip, fold_case};
 pub use timestamp::Timestamp;
 pub use trace::Trace;
 pub use wire::{Binding, Operation, Version};

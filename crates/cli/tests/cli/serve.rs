@@ -7,6 +7,7 @@ mod commands;
 mod config;
 mod crashes;
 mod data;
+mod front;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
@@ -19,6 +20,7 @@ mod payments;
 mod publishing;
 mod reload;
 mod retries;
+mod scopes;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
 pub(crate) mod scratch;

@@ -22,6 +22,7 @@ mod replicas;
 mod restarts;
 mod rpc;
 mod rules;
+mod scopes;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
 mod scratch;

@@ -8,6 +8,7 @@ mod profile;
 mod redaction;
 mod released;
 mod replaceable;
+mod spelling;
 mod turn;
 mod wrapping;
 

@@ -62,6 +62,12 @@ impl Incoming<'_> {
         self.wants_input
     }
 
+    /// The same message, for a plan that must have its input.
+    #[doc(hidden)]
+    pub fn wanting_input(&self) -> Self {
+        Self { wants_input: true, ..*self }
+    }
+
     /// Whether the caller has activated the extension with this URI, which the card must declare.
     pub fn has_extension(&self, uri: &str) -> bool {
         self.extensions.iter().any(|active| **active == *uri)
@@ -79,6 +85,7 @@ pub struct Plan {
     pub(crate) resumes: bool,
     pub(crate) follows_jobs: bool,
     pub(crate) input: Option<Json>,
+    pub(crate) is_spelling_checked: bool,
     pub(crate) continues: bool,
 }
 
@@ -102,6 +109,7 @@ impl Plan {
             resumes: false,
             follows_jobs: false,
             input: None,
+            is_spelling_checked: false,
             continues: false,
         }
     }

@@ -1,7 +1,7 @@
 //! Holding a call that is complete against its policy's rules.
 
 use duta_trust::{Facts, Rule};
-use duta_types::{Error, ErrorKind, Json, Message, Part};
+use duta_types::{Error, ErrorKind, Json, Message};
 use serde_json::json;
 
 use super::verdict::subject;
@@ -24,11 +24,7 @@ pub(super) fn clear(plan: &Plan, caller: &Caller, message: &Message) -> Result<C
         let message = format!("{} is not allowed for this caller with this input", subject(skill));
         Error::new(ErrorKind::PermissionDenied, message)
     };
-    let input = plan.input.clone().unwrap_or_else(|| Plan::input_of(&message.parts));
-    if message.parts.iter().filter_map(Part::as_data).chain([&input]).any(Json::repeats_a_key) {
-        let problem = "has a key twice in one object, so a rule cannot tell which value is meant";
-        return Err(Error::field("message.parts", problem));
-    }
+    let (input, value) = plan.read_input(message)?;
     let (issuer, name) = caller.name().split_once('#').unwrap_or(("", caller.name()));
     let who = json!({
         "name": caller.name(),
@@ -37,7 +33,6 @@ pub(super) fn clear(plan: &Plan, caller: &Caller, message: &Message) -> Result<C
         "scopes": caller.scopes(),
         "anonymous": caller.is_anonymous(),
     });
-    let value = input.tree().map_err(|why| Error::field("message.parts", why.to_string()))?;
     let facts = Facts::new(who, caller.actors(), skill.unwrap_or_default(), value);
     let holds = |key: &str, rule: &Rule| {
         rule.holds(&facts).map_err(|error| {

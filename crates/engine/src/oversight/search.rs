@@ -113,6 +113,7 @@ impl Engine {
 
     async fn find_in_context(&self, opener: Head, search: &Search) -> Result<Found, Error> {
         let query = Query {
+            granted: None,
             agent: opener.agent,
             owner: opener.owner,
             context: Some((opener.context, Some(opener.id.key))),

@@ -47,6 +47,8 @@ pub(crate) struct Encoding {
     pub(crate) style: Option<Style>,
     pub(crate) media_type: Option<String>,
     pub(crate) is_upload: bool,
+    /// See [`Parameter::members`](super::Parameter::members).
+    pub(crate) members: Vec<String>,
 }
 
 impl Body {
@@ -91,7 +93,12 @@ impl Body {
         Ok(Some((media_type, bytes)))
     }
 
-    fn select<'a>(
+    /// Whether a server reads it as named fields, as it does the query.
+    pub(super) fn is_form(&self) -> bool {
+        self.format == Format::Multipart || self.media_type.contains("x-www-form-urlencoded")
+    }
+
+    pub(super) fn select<'a>(
         &self,
         fields: &'a Map<String, Value>,
         is_parameter: impl Fn(&str) -> bool,

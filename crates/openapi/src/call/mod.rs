@@ -7,6 +7,7 @@ mod endpoint;
 pub(crate) mod fuzz;
 mod glob;
 mod multipart;
+mod names;
 mod query_string;
 mod request;
 mod route;
@@ -24,6 +25,7 @@ use url::Url;
 pub(crate) use body::{BODY, Body, Encoding, Format};
 pub(crate) use charset::Charset;
 pub(crate) use endpoint::{Endpoint, Server};
+pub(crate) use names::{is_same_name, name_of, spreads};
 pub(crate) use query_string::QueryString;
 pub(crate) use request::{Parameter, Place};
 pub(crate) use route::Route;
@@ -47,6 +49,8 @@ pub(crate) struct Plan {
     pub(crate) method: Method,
     pub(crate) route: Route,
     pub(crate) parameters: Vec<Parameter>,
+    /// The place and the name of each key that the API takes.
+    pub(crate) api_keys: Arc<[(String, String)]>,
     pub(crate) body: Option<Body>,
     pub(crate) fields: Fields,
     pub(crate) paging: Paging,

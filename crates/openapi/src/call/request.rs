@@ -5,8 +5,9 @@ use duta_types::Exact;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use super::style::{Escape, Writer};
-use super::{CALLER, Plan, QueryString, Style};
+use super::names::Added;
+use super::style::{Escape, Writer, members};
+use super::{BODY, Body, CALLER, Plan, QueryString, Style};
 use crate::error::Reason;
 
 /// One field of the input that goes elsewhere than in the body.
@@ -16,6 +17,8 @@ pub(crate) struct Parameter {
     pub(crate) name: String,
     pub(crate) place: Place,
     pub(crate) style: Style,
+    /// The declared fields of its object, if each of them goes out under a name of its own.
+    pub(crate) members: Vec<String>,
     /// Whether characters that have a meaning in URLs are sent as they are, where that is safe.
     pub(crate) allow_reserved: bool,
     /// How it is written, if it is the whole query and its `name` and `style` play no part.
@@ -58,7 +61,7 @@ impl Plan {
 
         let mut request = Request::new(self.method.clone(), url);
         request.headers = self.headers(input, fields)?;
-        let is_parameter = |field: &str| self.parameters.iter().any(|known| known.field == field);
+        let is_parameter = |field: &str| self.is_parameter(field);
         let configured = self.endpoint.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
         if let Some(body) = &self.body
             && let Some((media_type, bytes)) =
@@ -107,6 +110,16 @@ impl Plan {
         let mut headers = HeaderMap::from_iter([(ACCEPT, self.responses.accept.clone())]);
         for (parameter, value) in self.given(fields, |_| true) {
             if let Place::Header(name) = &parameter.place {
+                // Nothing is escaped in a header, so a comma would start a member that no rule saw.
+                let splits = |(key, value): (&String, &Value)| {
+                    key.contains([',', '=']) || value.as_str().is_some_and(|it| it.contains(','))
+                };
+                if parameter.style != Style::Json && members(value).any(splits) {
+                    let field = &parameter.field;
+                    return Err(format!(
+                        "`{field}` goes in a header, so its members cannot hold a `,`, nor their keys a `=`"
+                    ));
+                }
                 let text = Writer::new(input, Escape::Nothing).text("", value, parameter.style);
                 headers.insert(name, secret_header(&text, &format!("`{}`", parameter.field))?);
             }
@@ -129,28 +142,26 @@ impl Plan {
         fixed: Vec<&str>,
     ) -> Result<Vec<String>, Reason> {
         let mut pairs: Vec<_> = fixed.iter().map(|&pair| pair.to_owned()).collect();
-        for (parameter, value) in self.given(fields, |other| *other == place) {
-            let is_taken = |name: &&str| {
-                let is_another = |other: &Parameter| {
-                    other.place == place && other.name == *name && other.field != parameter.field
-                };
-                fixed.iter().any(|pair| pair.split('=').next() == Some(name))
-                    || self.parameters.iter().any(is_another)
-            };
-            for pair in parameter.pairs(input, value)? {
-                // The keys of an exploded object are names of the caller's choosing. So is a
-                // `name=` inside a cookie, for the servers that end one at a space or a comma.
-                let pieces =
-                    pair.split(|c| place == Place::Cookie && matches!(c, ' ' | '\t' | ','));
-                let inner = pieces.filter_map(|piece| Some(piece.split_once('=')?.0));
-                let own = pair.split('=').next().map(str::trim);
-                if let Some(name) = own.into_iter().chain(inner).find(is_taken) {
-                    return Err(format!("`{}` may not set `{name}`", parameter.field));
-                }
-                pairs.push(pair);
-            }
+        // A form shares its names with the query.
+        let is_form = |body: &&Body| place == Place::Query && body.is_form();
+        let body = self.body.as_ref().filter(is_form);
+        let form = body.and_then(|body| body.select(fields, |field| self.is_parameter(field)));
+        let mut added = Added::default();
+        match body.zip(form.as_deref()) {
+            Some((_, Value::String(text))) => added.written_form(text),
+            Some((body, form)) => added.form(input, BODY, form, &body.encodings),
+            None => {}
         }
-        Ok(pairs)
+        for (parameter, value) in self.given(fields, |other| *other == place) {
+            let own = parameter.pairs(input, value)?;
+            added.parameter(input, parameter, value, &own);
+            pairs.extend(own);
+        }
+        self.check_names(added, &place, &fixed).map(|()| pairs)
+    }
+
+    fn is_parameter(&self, field: &str) -> bool {
+        self.parameters.iter().any(|known| known.field == field)
     }
 
     /// The parameters that have a value. A null has no spelling outside JSON, so it counts as none.

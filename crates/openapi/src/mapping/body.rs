@@ -89,8 +89,10 @@ impl<'a> Mapper<'a> {
         for one in form.iter().filter(|one| !self.security.is_key(one.place, &one.name)) {
             let mut field = one.field()?;
             field.kind = kind(&field.shapes)?;
-            let (style, is_upload) = (Some(one.style(self.dialect)?), field.kind != Kind::Value);
-            encodings.insert(one.name.clone(), Encoding { style, media_type: None, is_upload });
+            let (style, is_upload) = (one.style(self.dialect)?, field.kind != Kind::Value);
+            let (style, members) = (Some(style), field.members(style));
+            let encoding = Encoding { style, media_type: None, is_upload, members };
+            encodings.insert(one.name.clone(), encoding);
             object.fields.push(field);
         }
         let offer = |essence| consumes.iter().find(|offer| offer.starts_with(essence)).copied();
@@ -252,5 +254,6 @@ fn encoding(media: Node, field: &Field) -> Result<Encoding, Reason> {
         style,
         media_type: media_type.map(str::to_owned),
         is_upload: field.kind != Kind::Value,
+        members: style.map(|style| field.members(style)).unwrap_or_default(),
     })
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::body::Described;
 use super::object::Object;
-use crate::call::{BODY, Body, Format, Parameter, upload_schema};
+use crate::call::{BODY, Body, Format, Parameter, Style, spreads, upload_schema};
 use crate::error::Reason;
 use crate::schema::{Id, Schemas, Shape, add_note, fit, is_modest, prose};
 
@@ -51,6 +51,14 @@ impl<'a> Field<'a> {
             example: None,
             note: None,
         }
+    }
+
+    /// The fields of its object, if `style` gives each of them a name of its own.
+    pub(super) fn members(&self, style: Style) -> Vec<String> {
+        let shapes = self.shapes.iter().filter(|_| spreads(style) && style != Style::Deep);
+        let variants = shapes.filter_map(|shape| shape.variants().ok()?).flatten();
+        let fields = variants.filter_map(|variant| variant.fields().ok());
+        fields.flat_map(|fields| fields.offered).map(|(name, _)| name.to_owned()).collect()
     }
 }
 

@@ -72,6 +72,7 @@ pub(crate) fn map(
         root,
         dialect,
         servers,
+        api_keys: security.keys().map(|(place, name)| (place.into(), name.into())).collect(),
         security,
         endpoint: Arc::new(endpoint),
         patterns: Patterns::default(),
@@ -107,6 +108,7 @@ struct Mapper<'a> {
     dialect: Dialect,
     servers: Servers<'a>,
     security: Security<'a>,
+    api_keys: Arc<[(String, String)]>,
     endpoint: Arc<Endpoint>,
     patterns: Patterns,
     /// What is left of [`SCHEMA_BUDGET`].
@@ -152,6 +154,7 @@ impl<'a> Mapper<'a> {
             method: listed.method.clone(),
             route,
             parameters: parameters.into_iter().map(|(parameter, _)| parameter).collect(),
+            api_keys: self.api_keys.clone(),
             body: input.body,
             responses: self.responses(node),
         };

@@ -5,7 +5,7 @@ use http::HeaderName;
 use super::body::query_string;
 use super::input::Field;
 use super::{Dialect, Listed, Mapper};
-use crate::call::{CALLER, Parameter, Place, Route, Server, Style, is_json};
+use crate::call::{CALLER, Parameter, Place, Route, Server, Style, is_json, is_same_name, name_of};
 use crate::document::Node;
 use crate::error::Reason;
 use crate::schema::Shape;
@@ -249,20 +249,22 @@ impl<'a> Mapper<'a> {
     }
 
     fn offer(&self, one: &Declared<'a>, place: Place) -> Result<(Parameter, Field<'a>), Reason> {
+        let (style, field) = (one.style(self.dialect)?, one.field()?);
         let parameter = Parameter {
             field: one.name.clone(),
             name: one.name.clone(),
-            style: one.style(self.dialect)?,
+            style,
+            members: field.members(style),
             allow_reserved: one.node.flag("allowReserved") == Some(true),
             query_string: None,
             place,
         };
-        Ok((parameter, one.field()?))
+        Ok((parameter, field))
     }
 
     /// Whether Duta or the operator decides this parameter, so that a caller cannot.
     fn is_withheld(&self, name: &str, place: &Place, route: &Route, server: &Server) -> bool {
-        let names_it = |pair: &str| pair.split('=').next() == Some(name);
+        let names_it = |pair: &str| is_same_name(&name_of(pair), name);
         let is_taken = match place {
             Place::Path => false,
             Place::Query => {
@@ -295,6 +297,7 @@ fn undeclared<'a>(name: &str) -> (Parameter, Field<'a>) {
         name: name.to_owned(),
         place: Place::Path,
         style: Style::Joined(','),
+        members: Vec::new(),
         allow_reserved: false,
         query_string: None,
     };

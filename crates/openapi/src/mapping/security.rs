@@ -5,6 +5,7 @@ use http::header::COOKIE;
 
 use super::Listed;
 use crate::Options;
+use crate::call::is_same_name;
 use crate::document::Node;
 
 pub(super) struct Security<'a> {
@@ -23,10 +24,16 @@ impl<'a> Security<'a> {
 
     /// Whether the parameter `name`, in `place`, is one of the API's keys.
     pub(super) fn is_key(&self, place: &str, name: &str) -> bool {
-        let is_named =
-            |key: &str| key == name || (place == "header" && key.eq_ignore_ascii_case(name));
-        let mut keys = self.schemes.iter().filter_map(|(_, scheme)| key(*scheme));
-        keys.any(|(key_place, key)| key_place == place && is_named(key))
+        // CGI and its heirs cannot tell `_` from `-` in a header's name.
+        let fold =
+            |name: &str| if place == "header" { name.replace('-', "_") } else { name.into() };
+        self.keys()
+            .any(|(key_place, key)| key_place == place && is_same_name(&fold(key), &fold(name)))
+    }
+
+    /// The place and the name of each of the API's keys.
+    pub(super) fn keys(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.schemes.iter().filter_map(|(_, scheme)| key(*scheme))
     }
 
     /// The values in `options` that stand where the API takes a key.

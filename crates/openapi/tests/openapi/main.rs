@@ -7,6 +7,7 @@ mod charsets;
 mod credentials;
 mod documents;
 mod mock;
+mod names;
 mod paging;
 mod parameters;
 mod paths;

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use duta_engine::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
-use duta_types::AgentExtension;
+use duta_types::{AgentExtension, Error};
 use serde_json::json;
 
-use super::purchase::{Desk, Purchase};
+use super::purchase::{Desk, Purchase, TOLD, fields_of};
 use super::{EXTENSION, Shop};
 use crate::note::Note;
 
@@ -19,6 +19,14 @@ pub struct Merchant {
 impl Merchant {
     pub(super) fn new(agent: impl Agent, shop: Shop) -> Self {
         Self { inner: AnyAgent::new(agent), shop }
+    }
+
+    /// Mandates are held against the cart, so its skill and the order's must read one input alike.
+    fn check_input(&self, incoming: &Incoming<'_>) -> Result<(), Error> {
+        let skills = [&self.shop.cart, &self.shop.order].into_iter();
+        let fields = skills.filter_map(|skill| fields_of(&self.inner, skill)).flatten();
+        let names = Vec::from_iter(fields.map(|(name, _)| name).chain([TOLD.to_owned()]));
+        self.inner.plan(&incoming.wanting_input()).check_input(incoming, &names)
     }
 }
 
@@ -49,7 +57,10 @@ impl Agent for Merchant {
         let plan = self.inner.plan(incoming);
         let is_asked = self.shop.is_required || incoming.has_extension(EXTENSION);
         match plan.starts_work(incoming) && plan.skill() == Some(order) && is_asked {
-            true => plan.taken_over(Purchase::new(incoming.deferred())),
+            true => match self.check_input(incoming) {
+                Ok(()) => plan.taken_over(Purchase::new(incoming.deferred())),
+                Err(error) => Plan::refuse(error).for_skill(order),
+            },
             false => plan,
         }
     }

@@ -3,7 +3,7 @@
 //! That agent reads the message for itself, so one that could be read in two ways is refused.
 
 use duta_engine::{Incoming, Plan};
-use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part, clip};
+use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part, clip, fold_case};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -103,6 +103,13 @@ fn in_json(json: &Json) -> Result<Call, String> {
     }
     let call = Call::from_json(Exact::parse(json.as_str()).map_err(invalid)?);
     // A less strict agent would still find the call in it.
+    let keys = || call.input.value.as_object().into_iter().flat_map(|fields| fields.keys());
+    let spelling = |name: &str| keys().find(|key| *key != name && fold_case(key).eq(name.chars()));
+    let has = |name: &str| spelling(name).is_some() || call.input.value.get(name).is_some();
+    let is_misspelt = spelling("skill").is_some() || (has("skill") && spelling("input").is_some());
+    if call.skill.is_none() && is_misspelt {
+        return Err("`skill` and `input` must be in lower case".to_owned());
+    }
     match call.misshapen().filter(|_| call.input.value.get("input").is_some()) {
         Some(doubt) => Err(unclear(doubt)),
         None => Ok(call),

@@ -132,15 +132,9 @@ impl Skills {
                 Plan::run(policy).remembering(Pending::memo(skill, choice.input, true))
             }
             None if policy.has_rules() || incoming.wants_input() => {
-                let input = match &choice.input {
-                    Input::Fields(fields) => fields.to_json(),
-                    Input::Parts(parts) => Ok(Plan::input_of(parts)),
-                };
-                match input {
-                    Ok(input) => {
-                        Plan::run(policy).with_input(input).carrying(Carried::Call(choice))
-                    }
-                    Err(error) => Plan::refuse(Error::field("input", error.to_string())),
+                match plan_with_input(skill, &choice.input) {
+                    Ok(plan) => plan.carrying(Carried::Call(choice)),
+                    Err(error) => Plan::refuse(error),
                 }
             }
             None => Plan::run(policy).carrying(Carried::Call(choice)),
@@ -173,6 +167,19 @@ impl Skills {
     fn by_id(&self, id: &str) -> Option<&Skill> {
         self.by_id.get(id).map(|index| &self.skills[*index])
     }
+}
+
+/// A plan that shows `input` to rules, or to a wrapper that prices it.
+fn plan_with_input(skill: &Skill, input: &Input) -> Result<Plan, Error> {
+    let plan = Plan::run(skill.policy().clone());
+    let fields = match input {
+        Input::Fields(fields) => fields,
+        Input::Parts(parts) => return Ok(plan.with_input(Plan::input_of(parts))),
+    };
+    let json = fields.to_json().map_err(|error| Error::field("input", error.to_string()))?;
+    let plan = plan.with_input(json);
+    let Some(schema) = skill.schema() else { return Ok(plan) };
+    schema.check_spelling(fields, skill.policy()).map(|()| plan.with_spelling_checked())
 }
 
 /// Starts from a profile, to set more of the card than a name and a description.

@@ -13,7 +13,8 @@ mod walk;
 
 use std::sync::OnceLock;
 
-use duta_types::{Exact, Json};
+use duta_engine::Policy;
+use duta_types::{Error, Exact, Json};
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
@@ -68,6 +69,11 @@ impl Schema {
             false => Vec::from_iter(validator.validate(&rounded).err()),
         };
         Err(Faults::new(errors.into_iter(), input, self))
+    }
+
+    /// Refuses a key that could be taken for another that this schema or a rule of `policy` names.
+    pub(crate) fn check_spelling(&self, input: &Exact, policy: &Policy) -> Result<(), Error> {
+        policy.check_spelling(&input.value, &self.view())
     }
 
     /// The compiled schema, or why there is none.

@@ -1,5 +1,6 @@
 //! All that a schema says about one place in an input, through its references and compositions.
 
+use duta_trust::Declared;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -141,6 +142,21 @@ impl<'a> View<'a> {
 
     fn all(&self, keyword: &'static str) -> impl Iterator<Item = &'a Value> {
         self.parts.iter().filter_map(move |part| part.get(keyword))
+    }
+}
+
+impl Declared for View<'_> {
+    fn names(&self) -> Vec<&str> {
+        let described = self.all("properties").filter_map(Value::as_object).flatten();
+        described.map(|(name, _)| name.as_str()).chain(self.required()).collect()
+    }
+
+    fn field(&self, name: &str) -> Self {
+        View::field(self, name)
+    }
+
+    fn item(&self, index: usize) -> Self {
+        self.position(index).unwrap_or_else(|| self.items())
     }
 }
 

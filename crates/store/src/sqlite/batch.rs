@@ -120,9 +120,11 @@ struct Batch<'a> {
     known: Known,
     /// Changes to the count of tasks, by owner and state.
     tallies: HashMap<(i64, u8), i64>,
-    /// Each row of a caller's, with how many tasks it had waiting when the batch began.
-    waited: HashMap<(Arc<str>, Owner), Vec<(i64, i64)>>,
+    waited: HashMap<(Arc<str>, Owner), Waited>,
 }
+
+/// Each of a caller's rows, with how many tasks it had waiting when the batch began.
+type Waited = Vec<(i64, i64)>;
 
 /// A task that is about to be written to.
 #[derive(Clone, Copy)]

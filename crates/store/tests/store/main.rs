@@ -11,6 +11,7 @@ mod listing;
 mod log;
 mod outages;
 mod replicas;
+mod scopes;
 mod scratch;
 mod sqlite;
 mod survey;

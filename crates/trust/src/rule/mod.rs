@@ -2,6 +2,8 @@
 
 mod check;
 mod expression;
+mod keys;
+mod spelling;
 mod strict;
 
 use std::collections::HashMap;
@@ -14,6 +16,7 @@ use cel::{Context, IdedExpr, Program};
 use serde_json::Value;
 
 pub use expression::{Expression, ReplyFacts};
+pub use spelling::{AmbiguousKey, Declared, check_spelling};
 
 const VARIABLES: [&str; 4] = ["caller", "actors", "skill", "input"];
 
@@ -28,6 +31,7 @@ struct Compiled {
     text: String,
     expression: IdedExpr,
     reads: check::Reads,
+    keys: keys::Keys,
 }
 
 /// Why a text is not a rule, or a rule gave no answer.
@@ -75,8 +79,9 @@ impl FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, RuleError> {
         let mut expression = compile(text)?;
         let reads = check::reads(&expression).map_err(RuleError)?;
+        let keys = keys::Keys::of(&expression);
         strict::tighten(&mut expression);
-        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, reads })))
+        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, reads, keys })))
     }
 }
 

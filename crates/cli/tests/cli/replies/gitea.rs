@@ -9,7 +9,7 @@ use super::{assert_says, call_in, data};
 use crate::call::shell::{Ran, Shell};
 use crate::harness::Served;
 use crate::serve::admin::installed;
-use crate::serve::http::{Http, text, until};
+use crate::serve::http::{Http, message, text, until};
 
 const ISSUES: u64 = 130;
 
@@ -20,8 +20,8 @@ struct Gitea {
 }
 
 impl Gitea {
-    /// One with the repository `ann/shop`, which has [`ISSUES`] issues.
-    async fn start(shell: &Shell) -> Self {
+    /// One with the repository `ann/shop`, which has so many `issues`.
+    async fn start(shell: &Shell, issues: u64) -> Self {
         let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         // Its links name it `localhost`, as those of a server behind a proxy name another host.
         let settings = format!(
@@ -55,7 +55,7 @@ impl Gitea {
             Http::new(&format!("{url}/api/v1")).with("authorization", &format!("token {token}"));
         until(async || api.try_call("GET /version", "").await.is_some()).await;
         assert_eq!(api.call("POST /user/repos", json!({ "name": "shop" })).await.status, 201);
-        for number in 1..=ISSUES {
+        for number in 1..=issues {
             let issue = json!({ "title": format!("Issue {number}") });
             assert_eq!(api.call("POST /repos/ann/shop/issues", issue).await.status, 201);
         }
@@ -71,7 +71,7 @@ fn numbers(reply: &Value) -> Vec<u64> {
 #[tokio::test]
 async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial() {
     let shell = Shell::new();
-    let Gitea { url, token, _server } = Gitea::start(&shell).await;
+    let Gitea { url, token, _server } = Gitea::start(&shell, ISSUES).await;
     let config = format!(
         "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'"
     );
@@ -102,4 +102,38 @@ async fn all_issues_come_through_duta_pages_and_a_page_says_that_it_is_partial()
 
     let one = http.say("issueGetIssue owner=ann repo=shop index=7").await;
     assert_eq!(serde_json::from_str::<Value>(&text(&one)).unwrap(), *data(&one));
+}
+
+#[tokio::test]
+async fn a_key_that_a_go_api_reads_in_any_case_is_no_way_round_a_rule() {
+    let shell = Shell::new();
+    let Gitea { url, token, _server } = Gitea::start(&shell, 0).await;
+    let config = format!(
+        "[[agents.git.sources]]\nopenapi = '{url}/swagger.v1.json'\nbase_url = '{url}/api/v1?token={token}'\n\
+         [agents.git.skills.repoEdit]\nallow = '!has(input.internal_tracker.enable_time_tracker) \
+         || !input.internal_tracker.enable_time_tracker'"
+    );
+    let served = Served::config(&shell, &config).await;
+    let (http, api) = (Http::new(&served.url), Http::new(&format!("{url}/api/v1")));
+    let repository = format!("/repos/ann/shop?token={token}");
+    let edit = async |tracker: Value| {
+        let input = json!({ "owner": "ann", "repo": "shop", "has_issues": true, "internal_tracker": tracker });
+        let call = message(json!({ "data": { "skill": "repoEdit", "input": input } }));
+        http.call("POST /message:send", json!({ "message": call })).await.status
+    };
+    let is_on =
+        async || api.get(&repository).await.json["internal_tracker"]["enable_time_tracker"] == true;
+    assert_eq!(edit(json!({ "enable_time_tracker": false })).await, 200);
+    assert_eq!(edit(json!({ "enable_time_tracker": true })).await, 403);
+    for tracker in [
+        json!({ "enable_time_tracker": false, "enable_time_trackeR": true }),
+        json!({ "Enable_Time_Tracker": true }),
+        json!({ "enable_time_trac\u{212a}er": true }),
+    ] {
+        assert_eq!((edit(tracker.clone()).await, is_on().await), (400, false), "{tracker}");
+    }
+    // Gitea itself does take such a key for the field.
+    let direct = json!({ "has_issues": true, "internal_tracker": { "Enable_Time_Tracker": true } });
+    api.call(&format!("PATCH {repository}"), direct).await;
+    assert!(is_on().await);
 }

@@ -3,6 +3,8 @@
 //! A released sample is never changed. A new format gets one of its own, from
 //! `scripts/test write_samples -- --ignored`.
 
+mod scopes;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -169,3 +169,22 @@ async fn an_upstream_s_rule_or_quota_is_named_in_its_refusal() {
         assert!(state(&failed) == "FAILED" && text(&failed).contains(why), "{failed}");
     }
 }
+
+#[tokio::test]
+async fn another_spelling_of_a_key_or_of_the_call_is_not_passed_on() {
+    let shell = Shell::new();
+    let (mock, _served, http) = front(&shell, "approval = 'has(input.weightKg)'").await;
+    let book = |input| of_data(json!({ "skill": "book", "input": input }));
+    for form in [
+        book(json!({ "weightKg": 1, "weightkg": 9999 })),
+        book(json!({ "weightkg": 9999 })),
+        book(json!({ "weight\u{212a}g": 9999 })),
+        book(json!({ "rows": [{ "size": 1, "ſize": 2 }] })),
+        of_text("book WEIGHTKG=9999"),
+        of_data(json!({ "Skill": "book", "Input": { "weightKg": 9999 } })),
+        of_data(json!({ "skill": "book", "Input": { "weightKg": 9999 } })),
+    ] {
+        assert_eq!(send(&http, form.clone()).await.status, 400, "{form}");
+    }
+    assert!(mock.calls().is_empty());
+}

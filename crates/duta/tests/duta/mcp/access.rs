@@ -95,3 +95,19 @@ async fn another_callers_task_is_as_a_missing_one() {
     );
     assert_eq!(puppet.runs(), 1);
 }
+
+#[tokio::test]
+async fn a_task_is_out_of_reach_of_a_credential_that_lacks_its_scopes() {
+    let host = Host::start(Puppet::new().server().auth(crate::scopes::two_keys())).await;
+    let id = host.http_as("a").say("member ask").await["task"]["id"].take();
+    let [wide, narrow] = ["a", "narrow"].map(|key| Mcp::new(&host.http_as(key)).with_tasks());
+    let missing = json!("0".repeat(48));
+    for method in ["tasks/get", "tasks/update", "tasks/cancel"] {
+        let answer = async |id| narrow.rpc(method, json!({ "taskId": id })).await.json;
+        assert_eq!(answer(&id).await, answer(&missing).await);
+    }
+    let tool = async |mcp: &Mcp| {
+        text(&mcp.call("duta_task", json!({ "task_id": id, "action": "get" })).await)
+    };
+    assert!(tool(&wide).await.contains("which?") && !tool(&narrow).await.contains("which?"));
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duta_engine::{Deferred, Failure, Withheld};
+use duta_engine::{AnyAgent, Deferred, Failure, Withheld};
 use duta_types::{Json, Message, Part, TaskState};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::ap2::receipt::Order;
 use crate::ap2::verify::Authority;
 
 /// The field of the order's input, and the key of its message's metadata, that tell of the purchase.
-const TOLD: &str = "ap2";
+pub(crate) const TOLD: &str = "ap2";
 
 type Fields = BTreeMap<String, Json>;
 
@@ -28,7 +28,7 @@ impl Desk<'_> {
             )));
         };
         let skill = &self.shop.cart;
-        let call = match (input.to::<Fields>(), self.fields_of(skill)) {
+        let call = match (input.to::<Fields>(), fields_of(self.inner, skill)) {
             (Ok(mut fields), Some(known)) => {
                 fields.retain(|name, _| known.contains_key(name));
                 call(skill, &fields)
@@ -75,7 +75,7 @@ impl Desk<'_> {
             "payment_mandate": mandates.payment,
         });
         let mut order = self.purchase.call.clone();
-        if self.fields_of(&self.shop.order).is_some_and(|known| known.contains_key(TOLD))
+        if fields_of(self.inner, &self.shop.order).is_some_and(|known| known.contains_key(TOLD))
             && let Some((skill, input, _)) = self.turn.preview(self.inner, &order)
             && let Ok(mut fields) = input.to::<Fields>()
         {
@@ -85,11 +85,12 @@ impl Desk<'_> {
         order.message.metadata.insert(TOLD.to_owned(), told.into());
         order
     }
+}
 
-    fn fields_of(&self, id: &str) -> Option<Fields> {
-        let skill = self.inner.profile().skills.into_iter().find(|skill| skill.card.id == id)?;
-        skill.input_schema?.to::<Fields>().ok()?.get("properties")?.to().ok()
-    }
+/// The fields that the schema of the skill `id` describes.
+pub(crate) fn fields_of(agent: &AnyAgent, id: &str) -> Option<Fields> {
+    let skill = agent.profile().skills.into_iter().find(|skill| skill.card.id == id)?;
+    skill.input_schema?.to::<Fields>().ok()?.get("properties")?.to().ok()
 }
 
 /// An order that names no id of its own is known by the purchase's.

@@ -17,6 +17,7 @@ use super::verify::SignedCheckout;
 use super::{CHECKOUT, Mandates, Shop};
 use crate::book;
 use crate::note::Note;
+pub(super) use calls::{TOLD, fields_of};
 use ledger::{Ending, UNKNOWN};
 
 #[derive(Serialize, Deserialize)]

@@ -280,3 +280,17 @@ async fn the_demos_booking_is_bought_with_a_mandate_as_the_manual_says() {
         shell.json(&format!("{send} --task-id {} --data closed.json", offer["task"]["id"])).await;
     assert!(receipt(&done) == "Success" && text(&done).contains("Tea"), "{done}");
 }
+
+#[tokio::test]
+async fn an_order_that_the_cart_and_the_shop_could_read_differently_gets_no_checkout() {
+    let store = Store::new("").await;
+    let (_served, http) = store.serve().await;
+    let order = async |input: Value| {
+        let call = message(json!({ "data": { "skill": "order", "input": input } }));
+        http.call("POST /message:send", json!({ "message": call })).await
+    };
+    assert_eq!(state(&order(json!({ "boxes": 1 })).await.json), "INPUT_REQUIRED");
+    for input in [json!({ "boxes": 1, "Boxes": 99 }), json!({ "AP2": { "amount": 1 } })] {
+        assert_eq!(order(input).await.status, 400);
+    }
+}
