@@ -239,9 +239,9 @@ async fn so_does_one_halfway_through_the_migration_of_a_database() {
     tokio::spawn(connection);
     let waiting =
         "SELECT count(*) FROM pg_stat_activity WHERE usename = user AND wait_event_type = 'Lock'";
-    // The first stops the migration at its last statement, and the second stops the search for scopes.
-    for (lock, format) in [("duta_format", "1"), ("duta_tasks WHERE key = 1", "2")] {
-        holder.batch_execute(&format!("BEGIN; SELECT FROM {lock} FOR UPDATE")).await.unwrap();
+    // The first stops the migration between its statements, and the second stops the search for scopes.
+    for (lock, format) in [("key = 0", "1"), ("key = 1 FOR UPDATE", "2")] {
+        holder.batch_execute(&format!("BEGIN; SELECT FROM duta_tasks WHERE {lock}")).await.unwrap();
         sample.kill_when(async || sample.sql(waiting).await != "0").await;
         holder.batch_execute("ROLLBACK").await.unwrap();
         until(async || sample.sql(waiting).await == "0").await;
