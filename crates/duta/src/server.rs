@@ -261,7 +261,8 @@ impl Server {
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let (store, keys) = open_store(directory.clone(), self.database.as_ref()).await?;
         site.open(connector.clone()).await;
-        let courier = self.settings.webhooks.then(|| Courier::new(connector, Arc::clone(&keys)));
+        let courier = || Courier::new(connector, Arc::clone(&keys), site.lists_caller());
+        let courier = self.settings.webhooks.then(courier);
         let engine = Engine::start(store, self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
         let service = Service::new(site, engine.clone(), keys);

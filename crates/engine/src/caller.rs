@@ -137,6 +137,11 @@ impl Caller {
         Self::restored(owner, Grants::default())
     }
 
+    /// `owner`, with just these scopes.
+    pub(crate) fn holding(owner: Owner, scopes: &Scopes) -> Self {
+        Self::restored(owner, Grants { scopes: scopes.to_vec(), ..Grants::default() })
+    }
+
     pub(crate) fn grants(&self) -> Grants {
         Grants { token: None, ..Grants::clone(&self.grants) }
     }

@@ -61,6 +61,11 @@ impl Scopes {
         Self::joined(self.names().filter(|name| ![Self::UNLISTED, Self::UNKNOWN].contains(name)))
     }
 
+    /// The scopes as they were given, without the marks of format 1.
+    pub(crate) fn to_vec(&self) -> Vec<String> {
+        self.unmarked().names().map(unescape).collect()
+    }
+
     fn names(&self) -> impl Iterator<Item = &str> {
         self.0.split(' ').filter(|name| !name.is_empty())
     }
@@ -81,6 +86,13 @@ fn escape(scope: &str) -> Cow<'_, str> {
     }
 }
 
+fn unescape(name: &str) -> String {
+    match name {
+        "%" => String::new(),
+        _ => name.replace("%00", "\0").replace("%20", " ").replace("%25", "%"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -95,6 +107,7 @@ mod tests {
         assert!(of(&["a", "b"]).covers(&of(&["b"])) && of(&[]).covers(&of(&[])));
         assert!(!of(&["a b"]).covers(&of(&["a"])) && !of(&["a%20b"]).covers(&of(&["a b"])));
         assert!(!of(&["a"]).covers(&of(&[""])));
+        assert_eq!(of(&["", "%20", "a b"]).to_vec(), ["", "%20", "a b"]);
         assert!(!of(&[Scopes::UNLISTED]).covers(&Scopes::from_stored(Scopes::UNLISTED)));
     }
 }

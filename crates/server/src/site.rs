@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
-use duta_engine::{AnyAgent, Profile};
+use duta_engine::{AnyAgent, Caller, Profile};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
@@ -113,6 +113,15 @@ impl Site {
     /// Puts `auth` in force, or changes nothing. Streams that it would not admit end.
     pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
         self.gate.replace(auth)
+    }
+
+    /// Says whether a caller who signed in earlier could still do so, with the same scopes.
+    #[doc(hidden)]
+    pub fn lists_caller(&self) -> impl Fn(&Caller) -> bool + Send + Sync + use<> {
+        let gate = Arc::clone(&self.gate);
+        move |caller| {
+            caller.owner() == Caller::console().owner() || gate.roster().still_lists(caller)
+        }
     }
 
     /// What the listener speaks.

@@ -155,3 +155,20 @@ async fn a_task_that_is_adopted_needs_the_scopes_of_the_call_that_it_runs() {
     say(&host.http_as("a"), "member salaries", ("taskId", &waiting["id"])).await;
     assert_eq!(host.http_as("narrow").get(&path(&waiting)).await.status, 404);
 }
+
+#[tokio::test]
+async fn a_webhook_gets_nothing_while_its_caller_is_not_listed_with_the_task_s_scopes() {
+    let (inbox, puppet) = (Inbox::start().await, Puppet::new());
+    let server = puppet.server().auth(keys()).egress_allow(inbox.rule());
+    let host = Host::start(server.admin("127.0.0.1:0")).await;
+    let id = host.http_as("a").begin("member hold").await;
+    let hook = json!({ "url": inbox.url("/") });
+    host.http_as("a").call(&format!("POST /tasks/{id}/pushNotificationConfigs"), hook).await;
+    let narrowed = Auth::default().api_key(ApiKey::new("a", "key of a"));
+    host.service.site().replace_auth(narrowed).unwrap();
+    puppet.release();
+    until(async || admin(&host).get("/api/webhooks").await.text.contains("lost a scope")).await;
+    assert!(inbox.posts("/").is_empty());
+    host.service.site().replace_auth(keys()).unwrap();
+    inbox.until("/", "COMPLETED").await;
+}

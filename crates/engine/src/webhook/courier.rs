@@ -1,5 +1,6 @@
 //! One try at posting one event.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use http::{HeaderValue, Method, StatusCode};
 use url::Url;
 
 use super::settings::Settings;
+use crate::Caller;
+use crate::store::Head;
 use crate::telemetry::{Span, SpanKind, Subject};
 
 const MAX_URL_BYTES: usize = 4 << 10;
@@ -20,10 +23,11 @@ const MAX_URL_BYTES: usize = 4 << 10;
 const REPLY_BYTES: usize = 16 << 10;
 
 /// The means to post webhooks.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Courier {
     connector: Connector,
     keys: Arc<dyn Keys>,
+    is_listed: Arc<dyn Fn(&Caller) -> bool + Send + Sync>,
 }
 
 pub(super) struct Letter<'a> {
@@ -42,6 +46,12 @@ pub(super) struct Undelivered {
     pub(super) is_final: bool,
 }
 
+impl fmt::Debug for Courier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Courier").finish_non_exhaustive()
+    }
+}
+
 impl Undelivered {
     fn because(reason: impl ToString) -> Self {
         Self { reason: reason.to_string(), retry_after: None, is_final: false }
@@ -49,9 +59,29 @@ impl Undelivered {
 }
 
 impl Courier {
-    /// Posts through `connector`, and signs with the webhook key of `keys`.
-    pub fn new(connector: Connector, keys: Arc<dyn Keys>) -> Self {
-        Self { connector, keys }
+    /// Posts through `connector`, and signs with the webhook key of `keys`. `is_listed` says whether a
+    /// caller could still sign in with its scopes.
+    pub fn new(
+        connector: Connector,
+        keys: Arc<dyn Keys>,
+        is_listed: impl Fn(&Caller) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { connector, keys, is_listed: Arc::new(is_listed) }
+    }
+
+    /// Refuses to post a task's events to somebody who may no longer see that task.
+    pub(super) fn authorize(&self, settings: &Settings, head: &Head) -> Result<(), Undelivered> {
+        if !settings.covers(&head.scopes) {
+            let reason = "its task now needs a scope that the credential which set it lacked";
+            return Err(Undelivered { is_final: true, ..Undelivered::because(reason) });
+        }
+        // This is not final, since the credential may have been removed by mistake.
+        match (self.is_listed)(&Caller::holding(head.owner.clone(), &head.scopes)) {
+            true => Ok(()),
+            false => Err(Undelivered::because(
+                "its caller's credential was removed, or lost a scope that the task needs",
+            )),
+        }
     }
 
     /// Refuses what can be refused without DNS. A name is checked again each time it is dialled.

@@ -72,10 +72,7 @@ impl Engine {
             return Ok(Next::Stop);
         };
         let (settings, after) = (Settings::of(&webhook), webhook.cursor);
-        if !settings.covers(&head.scopes) {
-            let reason =
-                "its task has come to need a scope that the credential which set it lacked";
-            let failure = Undelivered { reason: reason.into(), retry_after: None, is_final: true };
+        if let Err(failure) = courier.authorize(&settings, &head) {
             return Subject::stored(&head).scope(self.fail(&webhook, failure)).await;
         }
         let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;

@@ -1,7 +1,7 @@
 //! Listing, granting and denying the calls that wait for a person.
 
 use axum::extract::{Path, State};
-use duta_engine::{Approval, Caller};
+use duta_engine::Approval;
 use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,10 +48,7 @@ pub(super) async fn grant(
     Path(task): Path<String>,
     grant: Option<axum::Json<Grant>>,
 ) -> Answer {
-    let roster = admin.service.site().gate.roster();
-    let is_admitted = move |caller: &Caller| {
-        caller.owner() == Caller::console().owner() || roster.still_lists(caller)
-    };
+    let is_admitted = admin.service.site().lists_caller();
     admin.service.engine().grant(&task, grant.unwrap_or_default().time, is_admitted).await?;
     done()
 }
