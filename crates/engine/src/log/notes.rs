@@ -37,7 +37,7 @@ pub(crate) struct Notes {
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
-    /// An anonymous caller chose the context's id.
+    /// A caller who cannot be told from others chose the context's id.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) private_context: bool,
 }
@@ -66,6 +66,9 @@ pub(crate) struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<std::sync::Arc<str>>,
     pub(crate) grants: Grants,
+    /// What the agent is to keep state under, since the context has tasks that the caller may not see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) context_alias: Option<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Metadata::is_empty")]

@@ -72,6 +72,9 @@ impl Engine {
             return Ok(Next::Stop);
         };
         let (settings, after) = (Settings::of(&webhook), webhook.cursor);
+        if let Err(failure) = courier.authorize(&settings, &head) {
+            return Subject::stored(&head).scope(self.fail(&webhook, failure)).await;
+        }
         let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;
         let (mut reached, mut posts, subject) = (after, 0, Subject::stored(&head));
         for event in segments.into_iter().flat_map(|segment| Events::new(segment, after)) {
