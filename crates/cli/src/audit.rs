@@ -108,7 +108,7 @@ fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
 }
 
 fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
-    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key } = proof;
+    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key, .. } = proof;
     say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
     say(format_args!("Signing key: {key}"));
     for (chain, last) in chains {
@@ -118,7 +118,16 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
     if let Some(time) = purged_before {
         say(format_args!("Records from before {time} were purged, as the trail itself says."));
     }
+    for (gap, reason) in &proof.gaps {
+        say(format_args!("Gap: {gap}, were lost {reason}, as the trail itself says."));
+    }
+    for hash in &proof.lost_checkpoints {
+        say(format_args!("The checkpoint {hash} is among those that were lost."));
+    }
     say("\nThis does not prove:");
+    if !proof.gaps.is_empty() {
+        say("- what the records in a gap said.");
+    }
     if let Some(time) = unaudited {
         say(format_args!(
             "- what servers did with `audit = false`. One last started so at {time}."

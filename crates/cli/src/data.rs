@@ -6,7 +6,11 @@ use clap::{Args, Subcommand};
 use duta_store::{DatabaseUrl, Location};
 
 use crate::config::{Config, FILE_NAME};
+use crate::loss;
 use crate::problem::{Problem, note, say};
+
+pub(crate) const KEEP_IT_SAFE: &str =
+    "It holds the server's private keys and its callers' content: keep it safe.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -24,6 +28,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         store: StoreFlags,
     },
+    /// Let a stopped server go on with a store that is gone or has lost commits, or with an old primary
+    AcceptLoss(StoreFlags),
     /// Copy a stopped server's SQLite store, whole, to an empty PostgreSQL database
     Migrate(StoreFlags),
     /// Remove all of a caller's tasks and their content, for good; the server may be running
@@ -109,14 +115,15 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
             }
             return erase(&store, &caller, !no_rewrite).await;
         }
+        Command::AcceptLoss(store) => {
+            // It is the data directory that remembers, so one that is named may be a replica's.
+            let (directory, database) = store.resolve(true)?;
+            return loss::accept(&directory, database.as_ref()).await;
+        }
         Command::Backup { file, store } => {
-            let advice =
-                "It holds the server's private keys and its callers' content: keep it safe.";
-            (
-                duta_store::backup(&store.location()?, &file).await,
-                file.display().to_string(),
-                advice,
-            )
+            let from = store.location()?;
+            loss::salvage_if_damaged(&from, &file).await?;
+            (duta_store::backup(&from, &file).await, file.display().to_string(), KEEP_IT_SAFE)
         }
         Command::Restore { file, store } => {
             let to = store.location()?;
@@ -154,14 +161,14 @@ async fn erase(store: &Location, caller: &str, rewrites: bool) -> Result<(), Pro
     Ok(())
 }
 
-fn count(tasks: u64) -> String {
+pub(crate) fn count(tasks: u64) -> String {
     format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
 }
 
 /// Any other error for an argument that is out of place would repeat it, password and all.
 pub(crate) fn check_urls_have_their_flag() -> Result<(), Problem> {
     let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-    let commands = "serve backup restore migrate erase audit key approval payment card";
+    let commands = "serve backup restore accept-loss migrate erase audit key approval payment card";
     let is_url = |word: &str| word.starts_with("postgres://") || word.starts_with("postgresql://");
     match words.get(1).is_some_and(|command| commands.split(' ').any(|it| it == command))
         && words.windows(2).any(|pair| pair[0] != "--database" && is_url(&pair[1]))

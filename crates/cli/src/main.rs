@@ -11,6 +11,7 @@ mod dns;
 mod init;
 mod input;
 mod key;
+mod loss;
 mod mandate;
 mod mcp;
 mod payment;

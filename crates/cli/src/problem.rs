@@ -8,18 +8,27 @@ use crate::call::text::is_unsafe;
 
 /// Why a command failed: the place, the cause and the fix, as far as they are known.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Problem(String);
+#[error("{text}")]
+pub(crate) struct Problem {
+    text: String,
+    exit_code: u8,
+}
+
+impl Problem {
+    pub(crate) fn with_exit_code(self, exit_code: u8) -> Self {
+        Self { exit_code, ..self }
+    }
+}
 
 impl From<String> for Problem {
     fn from(text: String) -> Self {
-        Self(text)
+        Self { text, exit_code: 1 }
     }
 }
 
 impl From<&str> for Problem {
     fn from(text: &str) -> Self {
-        Self(text.to_owned())
+        text.to_owned().into()
     }
 }
 
@@ -30,9 +39,9 @@ impl From<duta::ServerError> for Problem {
 }
 
 pub(crate) fn exit(outcome: Result<(), Problem>) -> ExitCode {
-    let Err(Problem(text)) = outcome else { return ExitCode::SUCCESS };
+    let Err(Problem { text, exit_code }) = outcome else { return ExitCode::SUCCESS };
     note(format_args!("error: {text}"));
-    ExitCode::FAILURE
+    exit_code.into()
 }
 
 /// Writes a line to stdout. A reader that has gone away is no reason to stop a server.

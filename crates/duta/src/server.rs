@@ -14,7 +14,7 @@ use duta_server::{
     Site, Tls,
 };
 use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
-use duta_trust::{KeyFile, KeyringError, Keys};
+use duta_trust::{KeyringError, Keys};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
 
@@ -346,8 +346,7 @@ async fn open_store(
     database: Option<&DatabaseUrl>,
 ) -> Result<(Arc<dyn Store>, Arc<dyn Keys>), ServerError> {
     if let Some(url) = database {
-        // Partners may have pinned the keys that this server had on its own.
-        let store = Postgres::open(url, KeyFile::read(&directory)?).await?;
+        let store = Postgres::open_with(url, &directory).await?;
         let keys = store.keys();
         return Ok((Arc::new(store), keys));
     }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use crate::postgres::Database;
-use crate::sqlite::{self, Draft, Snapshot};
+use crate::sqlite::{self, Draft, Salvage, Snapshot};
 use crate::{DatabaseUrl, OpenError};
 
 /// Where a server keeps its tasks and keys.
@@ -48,6 +48,13 @@ pub async fn backup(from: &Location, file: &Path) -> Result<u64, OpenError> {
             finished(spawn_blocking(move || draft.finish(keys.as_deref()))).await
         }
     }
+}
+
+/// Writes what is readable of a damaged SQLite store to a new `file`, as a backup like any other.
+/// If the store is sound, it writes nothing and returns `None`.
+pub async fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, OpenError> {
+    let (directory, file) = (directory.to_owned(), file.to_owned());
+    finished(spawn_blocking(move || sqlite::salvage(&directory, &file))).await
 }
 
 /// Makes a store of a backup, where there is none yet, and returns how many tasks it has.

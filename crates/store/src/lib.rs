@@ -1,5 +1,6 @@
 //! The databases behind the engine's [`Store`](duta_engine::Store), copies between them, and erasure.
 
+mod accept;
 mod books;
 mod chain;
 mod change;
@@ -11,12 +12,13 @@ mod rows;
 mod sqlite;
 mod trail;
 
+pub use accept::{Accepted, accept_loss};
 pub use books::{entries, entry};
-pub use copy::{Location, backup, migrate, restore};
+pub use copy::{Location, backup, migrate, restore, salvage};
 pub use erase::{erase, scrub};
 pub use error::OpenError;
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
-pub use sqlite::{Sqlite, awaits_migration};
+pub use sqlite::{Salvage, Sqlite, awaits_migration};
 pub use trail::export_audit;
 
 /// The version of the stored format, which is the same on every database.

@@ -7,12 +7,14 @@ mod commands;
 mod config;
 mod crashes;
 mod data;
+mod failover;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;
+mod lost_store;
 pub(crate) mod mcp_source;
 mod network;
 mod payments;

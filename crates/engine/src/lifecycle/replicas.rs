@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Engine;
 use crate::audit::Cause;
-use crate::store::{Cluster, Head, Lease, Signal, StoreError};
+use crate::store::{Cluster, Head, Lease, Losses, Signal, StoreError};
 
 const POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
@@ -21,6 +21,12 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Engine {
     pub(crate) fn cluster(&self) -> Option<&dyn Cluster> {
         self.0.store.cluster()
+    }
+
+    /// What the database has lost since this engine started.
+    #[doc(hidden)]
+    pub fn losses(&self) -> Losses {
+        self.cluster().map(Cluster::losses).unwrap_or_default()
     }
 
     /// What work that starts now may run under. A lone server needs none.

@@ -5,6 +5,7 @@ mod digest;
 mod event;
 mod ledger;
 mod notes;
+mod readable;
 #[cfg(test)]
 mod tests;
 
@@ -13,3 +14,4 @@ pub(crate) use digest::{Identity, stated_skill};
 pub(crate) use event::{Event, Events};
 pub(crate) use ledger::{End, JOB_LOST, Ledger, Opening, TooLarge, fold};
 pub(crate) use notes::{Frozen, Notes, Run};
+pub use readable::is_readable;

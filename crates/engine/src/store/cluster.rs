@@ -32,6 +32,20 @@ pub trait Cluster: Send + Sync {
 
     /// Takes the signals that were left for this replica, each with its task's key.
     async fn collect(&self) -> Result<Vec<(u64, Signal)>, StoreError>;
+
+    /// What the database has lost of this replica's commits, since the replica started.
+    fn losses(&self) -> Losses {
+        Losses::default()
+    }
+}
+
+/// What a database has lost after it had acknowledged it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// How many commits.
+    pub commits: u64,
+    /// How many tasks are gone or rolled back.
+    pub tasks: u64,
 }
 
 /// A replica's number is the low bits of the keys that it makes.

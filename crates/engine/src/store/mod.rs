@@ -16,12 +16,13 @@ use async_trait::async_trait;
 use duta_trust::audit::Link;
 use duta_types::{TaskState, Timestamp};
 
-pub use cluster::{Cluster, Lease, MAX_REPLICAS, Signal};
+pub use cluster::{Cluster, Lease, Losses, MAX_REPLICAS, Signal};
 pub use entry::{Entry, Leaf};
 pub use place::Place;
 pub use survey::{Census, Found, Glimpse, Mark, Search};
 pub use webhook::{Progress, Registration, Webhook, WebhookState};
 
+pub use crate::log::is_readable;
 use crate::{Owner, TaskId};
 
 /// The digest of a claim that is held for as long as the store may have claims from format 1.
@@ -168,7 +169,7 @@ pub struct Head {
     pub state: TaskState,
     /// When its status was set.
     pub time: Timestamp,
-    /// The number of its last event.
+    /// The number of its last event. If the store has lost events of it, they count too.
     pub last: u64,
     /// Rises each time that the task is taken over from a writer that was lost.
     pub epoch: u32,

@@ -29,7 +29,8 @@ impl TaskName {
         Self::new(head.id, head.owner.is_anonymous())
     }
 
-    pub(super) fn new(id: TaskId, is_anonymous: bool) -> Self {
+    /// For a task whose owner is known.
+    pub fn new(id: TaskId, is_anonymous: bool) -> Self {
         Self { key: id.key, secret: (!is_anonymous).then_some(id.secret) }
     }
 

@@ -78,6 +78,11 @@ impl Scrape {
         page.gauge("duta_streams_open", "Streams that are open.", gauges.streams as u64)?;
         let help = "Webhooks with events that this process has yet to deliver.";
         page.gauge("duta_webhook_backlog", help, gauges.webhook_backlog as u64)?;
+        let losses = engine.losses();
+        let help = "Commits that the database had acknowledged, and has lost.";
+        page.counter("duta_lost_commits_total", help, losses.commits)?;
+        let help = "Tasks that are gone or rolled back with those commits.";
+        page.counter("duta_lost_tasks_total", help, losses.tasks)?;
         page.gauge("duta_ready", "1 while messages are accepted.", engine.is_ready().into())
     }
 }
@@ -98,6 +103,10 @@ struct Page<'a>(DescriptorEncoder<'a>);
 impl Page<'_> {
     fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, Gauge)?.encode_gauge(&value.cast_signed())
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, Counter)?.encode_gauge(&value.cast_signed())
     }
 
     /// A counter's samples are written as a gauge's are. The crate would else add `_total` to them

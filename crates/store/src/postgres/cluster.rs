@@ -1,7 +1,7 @@
 //! What replicas need of each other, all by polling.
 
 use async_trait::async_trait;
-use duta_engine::store::{Cluster, Lease, Signal, StoreError};
+use duta_engine::store::{Cluster, Lease, Losses, Signal, StoreError};
 
 use super::Postgres;
 use super::columns::{self, number};
@@ -15,6 +15,10 @@ impl Cluster for Postgres {
 
     fn lease(&self) -> Lease {
         self.member.lease()
+    }
+
+    fn losses(&self) -> Losses {
+        self.writer.losses()
     }
 
     async fn away(&self) {

@@ -1,11 +1,13 @@
 //! A database with Duta's tables: making or migrating them, and the keys that it holds.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use duta_trust::Keyring;
 
 use super::DatabaseUrl;
+use super::history::History;
 use super::pool::{Fault, Pool, Result, Session};
 use super::sql::sql;
 use crate::{FORMAT, OpenError};
@@ -29,18 +31,16 @@ pub struct Database {
 impl Database {
     /// Connects, and makes or migrates the tables if need be.
     pub async fn open(url: &DatabaseUrl) -> std::result::Result<Self, OpenError> {
-        let (database, mut found) = Self::connect(url).await?;
-        if found < FORMAT {
-            found = database.migrate().await.map_err(|fault| database.failure(fault))?;
-        }
-        database.readable(found)
+        let (database, found) = Self::connect(url, None).await?;
+        database.brought_up_from(found).await
     }
 
     /// Connects to a database that a server has used, and changes nothing in it.
     pub async fn existing(url: &DatabaseUrl) -> std::result::Result<Self, OpenError> {
-        match Self::connect(url).await? {
-            (database, 0) => Err(database.failure("no Duta server has used it")),
-            (database, found) => database.readable(found),
+        let (database, found) = Self::connect(url, None).await?;
+        match database.is_used(found).await? {
+            true => database.readable(found),
+            false => Err(database.failure("no Duta server has used it, or it has been emptied")),
         }
     }
 
@@ -73,8 +73,34 @@ impl Database {
         OpenError::of(&self.url, reason)
     }
 
-    async fn connect(url: &DatabaseUrl) -> std::result::Result<(Self, u32), OpenError> {
-        let pool = Pool::new(url, 1, PATIENCE).map_err(|fault| OpenError::of(url, fault))?;
+    /// Makes or migrates the tables, which have the format `found`.
+    pub(super) async fn brought_up_from(
+        self,
+        mut found: u32,
+    ) -> std::result::Result<Self, OpenError> {
+        if found < FORMAT {
+            found = self.migrate().await.map_err(|fault| self.failure(fault))?;
+        }
+        self.readable(found)
+    }
+
+    /// Whether it has more than bare tables, such as a restore that failed leaves behind.
+    pub(super) async fn is_used(&self, format: u32) -> std::result::Result<bool, OpenError> {
+        if !(1..=FORMAT).contains(&format) {
+            return Ok(format > 0);
+        }
+        let any = "SELECT WHERE EXISTS (SELECT FROM duta_keys) OR EXISTS (SELECT FROM duta_tasks)";
+        let found = self.pool.query(sql(any)).await.map_err(|fault| self.failure(fault))?;
+        Ok(!found.is_empty())
+    }
+
+    /// Returns its format too.
+    pub(super) async fn connect(
+        url: &DatabaseUrl,
+        history: Option<&Arc<History>>,
+    ) -> std::result::Result<(Self, u32), OpenError> {
+        let pool =
+            Pool::new(url, 1, PATIENCE, history).map_err(|fault| OpenError::of(url, fault))?;
         let database = Self { url: url.clone(), pool };
         let asking = async { format_of(&mut database.pool.session().await?).await };
         let found = tokio::time::timeout(FIRST_PATIENCE, asking).await;

@@ -9,6 +9,8 @@ use super::pool::Result;
 use super::sql::{Sql, sql};
 use crate::OpenError;
 
+const INSERT: &str = "INSERT INTO duta_entries SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)";
+
 pub(super) fn one(key: &str) -> Sql<'_> {
     sql("SELECT * FROM duta_entries WHERE key = $1").bind(key)
 }
@@ -23,7 +25,20 @@ pub(super) fn page(leaf: &Leaf) -> Sql<'_> {
 }
 
 pub(super) fn insert(entries: &[Entry]) -> Sql<'_> {
-    sql("INSERT INTO duta_entries SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
+    with_columns(INSERT.to_owned(), entries)
+}
+
+/// Adds entries that were lost, each unless it has a later version by now.
+pub(super) fn put_back(entries: &[Entry]) -> Sql<'_> {
+    let replace = "
+        ON CONFLICT (key) DO UPDATE SET (time, expires, version, open, document)
+            = (excluded.time, excluded.expires, excluded.version, excluded.open, excluded.document)
+        WHERE duta_entries.version < excluded.version";
+    with_columns(format!("{INSERT} {replace}"), entries)
+}
+
+fn with_columns(statement: String, entries: &[Entry]) -> Sql<'_> {
+    sql(statement)
         .column(entries, |it| it.time.millis())
         .column(entries, |it| it.expires.millis())
         .column(entries, |it| it.version.cast_signed())

@@ -1,19 +1,20 @@
 //! This replica's lease, renewed by the database's clock. The renewals are also how it learns that
-//! the database is away or back, and that the keys have changed.
+//! the database is away or back, that it may have lost commits, and that the keys have changed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, SystemTime};
 
 use duta_engine::store::{Lease, MAX_REPLICAS};
-use duta_trust::{Keyring, Keys};
+use duta_trust::{Keyring, Keys, Purpose};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::DatabaseUrl;
+use super::history::History;
 use super::pool::{Fault, Pool, Result};
 use super::sql::sql;
+use super::{DatabaseUrl, links};
 use crate::FORMAT;
 
 /// How long the others wait before they take a silent replica's work.
@@ -30,6 +31,7 @@ pub(super) struct Member {
     pool: Pool,
     /// Tells this process from others that have had its number.
     pub(super) process: i64,
+    pub(super) history: Arc<History>,
     number: AtomicU16,
     lease: Mutex<Lease>,
     pub(super) away: watch::Sender<bool>,
@@ -40,10 +42,15 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub(super) async fn join(url: &DatabaseUrl, keys: Keyring) -> Result<Self> {
+    pub(super) async fn join(
+        url: &DatabaseUrl,
+        keys: Keyring,
+        history: Arc<History>,
+    ) -> Result<Self> {
         let member = Self {
             url: url.clone(),
-            pool: Pool::new(url, 1, PATIENCE)?,
+            pool: Pool::new(url, 1, PATIENCE, Some(&history))?,
+            history,
             process: rand::random(),
             number: AtomicU16::new(0),
             lease: Mutex::new(Lease::until(Instant::now())),
@@ -73,7 +80,10 @@ impl Member {
                         self.url
                     );
                 }
-                (true, Ok(())) => tracing::info!("{} can be written to again", self.url),
+                (true, Ok(())) => {
+                    self.history.suspect();
+                    tracing::info!("{} can be written to again", self.url);
+                }
                 _ => {}
             }
             if renewed.is_err() {
@@ -83,6 +93,9 @@ impl Member {
             }
             if let Err(error) = self.cut_off_the_stuck().await {
                 tracing::debug!(%error, "cannot look for stuck writers");
+            }
+            if let Err(error) = self.watch_chains().await {
+                tracing::debug!(%error, "cannot read the ends of the audit chains");
             }
             let _ = timeout(RENEWAL, self.alarm.notified()).await;
         }
@@ -102,11 +115,13 @@ impl Member {
     async fn renew(&self) -> Result<()> {
         let renew = "UPDATE duta_replicas SET expires = now() + $3::interval
                      WHERE number = $1 AND process = $2
-                     RETURNING (SELECT version FROM duta_format), (SELECT document FROM duta_keys)";
-        let asked = Instant::now();
+                     RETURNING (SELECT version FROM duta_format), (SELECT document FROM duta_keys),
+                               (SELECT mark FROM duta_marks WHERE replica = $1)";
+        let (asked, acknowledged) = (Instant::now(), self.history.mark());
         let renew = sql(renew).bind(self.number()).bind(self.process).bind(TERM);
         let Some(row) = self.pool.query(renew).await?.pop() else {
-            // The number has gone to another, as it can after a long absence.
+            // The number has gone to another, as it can after a long absence, or a failover has lost it.
+            self.history.suspect();
             return self.take_number().await;
         };
         let format = row.try_get::<_, i32>(0)?.cast_unsigned();
@@ -114,8 +129,27 @@ impl Member {
             let why = format!("a newer release has taken it to stored format {format}");
             return Err(Fault::Unreachable(why));
         }
+        self.pool.check(&self.history).await?;
+        if row.try_get::<_, Option<i64>>(2)?.unwrap_or(0) < acknowledged {
+            self.history.suspect();
+        }
         self.lease.lock().renew(asked + HELD);
-        self.follow_keys(row.try_get::<_, Option<_>>(1)?.unwrap_or_default());
+        let stored: &[u8] = row.try_get::<_, Option<_>>(1)?.unwrap_or_default();
+        if let Some(later) = self.follow_keys(stored) {
+            let put_back = sql("UPDATE duta_keys SET document = $1 WHERE document = $2");
+            self.pool.query(put_back.bind(later).bind(stored)).await?;
+            tracing::error!("the database had lost a rotation of the keys, which is now put back");
+        }
+        Ok(())
+    }
+
+    /// A replica that dies with the primary cannot say what it lost, so each watches all chains.
+    async fn watch_chains(&self) -> Result<()> {
+        let ends = links::ends(&self.pool).await?;
+        // The ends that were seen before must first be held against the database.
+        if self.history.suspicions() == 0 {
+            ends.into_iter().for_each(|end| self.history.observe(end));
+        }
         Ok(())
     }
 
@@ -158,15 +192,22 @@ impl Member {
         self.pool.query(sql(end)).await.map(drop)
     }
 
-    fn follow_keys(&self, document: &[u8]) {
+    /// Returns the document to store in its place, if this one has keys that were since replaced.
+    fn follow_keys(&self, document: &[u8]) -> Option<Vec<u8>> {
         let (known, keyring) = &mut *self.keys.lock();
         if known != document {
+            let replaced = keyring.audit_keys().split_off(1);
+            let is_replaced = |keys: &Keyring| {
+                replaced.iter().any(|id| id == keys.current(Purpose::Audit).public().id())
+            };
             match Keyring::decode(document) {
+                Some((earlier, _)) if is_replaced(&earlier) => return Some(keyring.encode()),
                 Some((changed, false)) => *keyring = changed.into(),
                 _ => tracing::error!("the keys in duta_keys are damaged; the last good ones stay"),
             }
             *known = document.to_vec();
         }
+        None
     }
 }
 

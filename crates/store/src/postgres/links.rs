@@ -1,16 +1,18 @@
 //! The audit trail's table.
 
 use duta_engine::store::Place;
-use duta_trust::audit::Link;
+use duta_trust::audit::{Checkpoint, Link};
 use tokio_postgres::Row;
 
-use super::pool::{Fault, Result, Session};
+use super::pool::{Fault, Pool, Result, Session};
 use super::read::bounded;
 use super::sql::{Sql, sql};
-use crate::chain::{self, MAX_PAGE, PURGE_BATCH, Tip};
+use crate::chain::{self, ChainEnd, MAX_PAGE, PURGE_BATCH, Tip};
 
 /// The advisory lock of the one replica that purges.
 const PURGE_LOCK: i64 = 0x4475_7461_0001;
+/// The columns that [`checkpoint`] reads.
+const CHECKPOINT: &str = "place, number, previous, digest, key, signature";
 
 pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
     sql("INSERT INTO duta_links SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
@@ -24,18 +26,46 @@ pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
 }
 
 pub(super) fn link(row: &Row) -> Result<(Place, Link)> {
+    let (place, checkpoint) = checkpoint(row)?;
+    Ok((place, Link { checkpoint, records: row.try_get("records")? }))
+}
+
+fn checkpoint(row: &Row) -> Result<(Place, Checkpoint)> {
     let (place, number) = (row.try_get("place")?, row.try_get("number")?);
     let (previous, digest) = (row.try_get("previous")?, row.try_get("digest")?);
     let columns = (place, number, previous, digest, row.try_get("key")?, row.try_get("signature")?);
-    let (place, checkpoint) =
-        chain::checkpoint(columns).map_err(|why| Fault::Unreachable(why.0))?;
-    Ok((place, Link { checkpoint, records: row.try_get("records")? }))
+    chain::checkpoint(columns).map_err(|why| Fault::Unreachable(why.0))
 }
 
 pub(super) async fn tip(session: &mut Session<'_>, chain: u16) -> Result<Tip> {
     let select = "SELECT * FROM duta_links WHERE place & 1023 = $1 ORDER BY number DESC LIMIT 1";
     let last = session.query(&sql(select).bind(i64::from(chain))).await?.pop();
-    Ok(last.as_ref().map(link).transpose()?.map(|(place, link)| (place, link.checkpoint)))
+    last.as_ref().map(checkpoint).transpose()
+}
+
+/// The end of every chain.
+pub(super) async fn ends(pool: &Pool) -> Result<Vec<ChainEnd>> {
+    let select = format!(
+        "SELECT last.* FROM duta_replicas AS replica, LATERAL (
+             SELECT {CHECKPOINT} FROM duta_links WHERE place & 1023 = replica.number::bigint
+             ORDER BY number DESC LIMIT 1) AS last"
+    );
+    let tips = pool.query(sql(select)).await?.iter().map(checkpoint).collect::<Result<Vec<_>>>()?;
+    Ok(tips.into_iter().filter_map(|tip| ChainEnd::of_tip(&Some(tip))).collect())
+}
+
+/// See [`ChainEnd::gap_after`].
+pub(super) async fn nearest(pool: &Pool, end: &ChainEnd) -> Result<Tip> {
+    let select = format!(
+        "(SELECT {CHECKPOINT} FROM duta_links WHERE place & 1023 = $1 AND number <= $2 AND place <= $3
+          ORDER BY number DESC LIMIT 1)
+         UNION ALL
+         SELECT {CHECKPOINT} FROM (SELECT * FROM duta_links WHERE place & 1023 = $1
+                                   ORDER BY number LIMIT 1) AS oldest WHERE length(records) = 0
+         ORDER BY place DESC LIMIT 1"
+    );
+    let select = sql(select).bind(i64::from(end.chain())).bind(end.number.cast_signed());
+    pool.query(select.bind(end.place.cast_signed())).await?.first().map(checkpoint).transpose()
 }
 
 pub(super) fn newest(before: Place, budget: usize) -> Sql<'static> {

@@ -1,6 +1,7 @@
 //! The store that replicas share: one writer in each that commits in groups, a pool of readers, and
 //! a lease. Nothing is kept in a session, so it works through a pooler in transaction mode.
 
+mod admission;
 mod batch;
 mod cluster;
 mod columns;
@@ -9,11 +10,17 @@ mod database;
 mod entries;
 mod erase;
 mod expiry;
+mod history;
 mod hosts;
+mod journal;
 mod lease;
 mod links;
+mod loss;
 mod pool;
+mod primary;
 mod read;
+mod repair;
+mod sighting;
 mod sql;
 mod survey;
 mod tls;
@@ -21,6 +28,7 @@ mod url;
 mod writer;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,17 +39,20 @@ use duta_engine::store::{
 };
 use duta_engine::{Owner, Store, TaskId};
 use duta_trust::audit::Link;
-use duta_trust::{Keyring, Keys};
+use duta_trust::{KeyFile, Keyring, Keys};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use admission::accept_loss;
 pub use database::Database;
 pub use url::{DatabaseUrl, DatabaseUrlError};
 
 use crate::OpenError;
 use crate::change::{Change, Outcome, unrefused, was_taken};
+use history::History;
+use journal::Journal;
 use lease::Member;
 use pool::{Fault, Pool};
 use sql::{Sql, sql};
@@ -59,30 +70,50 @@ pub struct Postgres {
     readers: Arc<Pool>,
     writer: Arc<Writer>,
     member: Arc<Member>,
-    /// The writer's and the lease's.
-    tasks: Mutex<Option<[AbortOnDropHandle<()>; 2]>>,
+    /// The writer's, the lease's, and the one that saves the history.
+    tasks: Mutex<Option<[AbortOnDropHandle<()>; 3]>>,
 }
 
 impl Postgres {
     /// Joins the replicas of a database. If that has no keys yet, it gets `keys`, or else new ones.
     pub async fn open(url: &DatabaseUrl, keys: Option<Keyring>) -> Result<Self, OpenError> {
-        let keys = Database::open(url).await?.keys(keys, |_| {}).await?;
+        Self::join(url, keys, History::new(url, None)).await
+    }
+
+    /// The same, with the keys in a data directory. The replica remembers there what it has seen,
+    /// so that it knows an old primary, an emptied database and lost commits after a restart too.
+    pub async fn open_with(url: &DatabaseUrl, directory: &Path) -> Result<Self, OpenError> {
+        // Partners may have pinned the keys that this server had on its own.
+        Self::join(url, KeyFile::read(directory)?, History::new(url, Some(directory))).await
+    }
+
+    async fn join(
+        url: &DatabaseUrl,
+        keys: Option<Keyring>,
+        history: Arc<History>,
+    ) -> Result<Self, OpenError> {
+        let keys = Database::admitted(url, &history).await?.keys(keys, |_| {}).await?;
         let failed = |fault| OpenError::of(url, fault);
-        let member = Arc::new(Member::join(url, keys).await.map_err(failed)?);
+        let member = Arc::new(Member::join(url, keys, history.clone()).await.map_err(failed)?);
         let pool = |size| {
-            Pool::new(url, size, PATIENCE).map(|it| it.giving_up_when(member.away.subscribe()))
+            Pool::new(url, size, PATIENCE, Some(&history))
+                .map(|it| it.giving_up_when(member.away.subscribe()))
         };
         let readers = Arc::new(pool(READERS).map_err(failed)?);
         let writer = Arc::new(Writer::new(pool(1).map_err(failed)?, Arc::clone(&member)));
+        let mut journal = Journal::default();
+        writer.account_for_losses(&mut journal).await.map_err(failed)?;
+        history.save().await;
         let tasks = [
             tokio::spawn({
                 let writer = Arc::clone(&writer);
-                async move { writer.run().await }
+                async move { writer.run(journal).await }
             }),
             tokio::spawn({
                 let (member, readers, writer) = (member.clone(), readers.clone(), writer.clone());
                 async move { member.keep([&readers, &writer.pool]).await }
             }),
+            tokio::spawn(history.keep_saving()),
         ];
         let tasks = Mutex::new(Some(tasks.map(AbortOnDropHandle::new)));
         Ok(Self { url: url.clone(), readers, writer, member, tasks })
@@ -266,7 +297,10 @@ impl Store for Postgres {
     }
 
     fn is_healthy(&self) -> bool {
-        !*self.member.away.borrow() && self.lease().is_held() && !self.writer.is_distressed()
+        !*self.member.away.borrow()
+            && self.lease().is_held()
+            && !self.writer.is_distressed()
+            && self.member.history.suspicions() == 0
     }
 
     fn cluster(&self) -> Option<&dyn Cluster> {
@@ -274,10 +308,11 @@ impl Store for Postgres {
     }
 
     async fn close(&self) {
-        let Some([writing, keeping]) = self.tasks.lock().take() else { return };
+        let Some([writing, keeping, saving]) = self.tasks.lock().take() else { return };
         self.writer.close();
         let _ = tokio::time::timeout(CLOSING_TIME, writing).await;
-        drop(keeping);
+        drop((keeping, saving));
+        self.member.history.save().await;
         self.member.leave().await;
         self.readers.close();
     }

@@ -2,9 +2,10 @@
 
 use std::error::Error as _;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, ManagerConfig, Object, PoolError};
+use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Object, PoolError};
 use duta_engine::store::StoreError;
 use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
@@ -14,6 +15,7 @@ use tokio_postgres::{Client, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::DatabaseUrl;
+use super::history::History;
 use super::hosts::Hosts;
 use super::sql::Sql;
 use super::url::CONNECT_TIMEOUT;
@@ -42,13 +44,21 @@ pub(super) enum Fault {
 pub(super) type Result<T> = std::result::Result<T, Fault>;
 
 impl Pool {
-    /// Nothing is dialled yet.
-    pub(super) fn new(url: &DatabaseUrl, size: usize, patience: Duration) -> Result<Self> {
+    /// Nothing is dialled yet. With a `history`, no connection leads to a standby or an old primary.
+    pub(super) fn new(
+        url: &DatabaseUrl,
+        size: usize,
+        patience: Duration,
+        history: Option<&Arc<History>>,
+    ) -> Result<Self> {
         let tls = url.tls().connector().map_err(Fault::Unreachable)?;
-        let hosts = Hosts::new(url.hosts().to_vec(), tls.clone());
+        let hosts = Hosts::new(url.hosts().to_vec(), tls.clone(), history.cloned());
         let manager = Manager::from_connect(url.config().clone(), hosts, ManagerConfig::default());
-        let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
-        let connections = connections.map_err(|error| Fault::Unreachable(error.to_string()))?;
+        let mut builder = deadpool_postgres::Pool::builder(manager).max_size(size);
+        if let Some(history) = history {
+            builder = builder.post_create(check_new(history)).pre_recycle(check_kept(history));
+        }
+        let connections = builder.build().map_err(|error| Fault::Unreachable(error.to_string()))?;
         Ok(Self { connections, tls, patience, away: None })
     }
 
@@ -60,6 +70,7 @@ impl Pool {
         let connection = self.within_patience(self.connections.get()).await?;
         let connection = connection.map_err(|error| match error {
             PoolError::Backend(error) => Fault::Unreachable(Fault::from(error).to_string()),
+            PoolError::PostCreateHook(refusal) => Fault::Unreachable(refusal.to_string()),
             other => Fault::Unreachable(other.to_string()),
         })?;
         Ok(Session { pool: self, connection: Some(connection) })
@@ -71,6 +82,13 @@ impl Pool {
             Err(fault) if fault.is_cut() => self.session().await?.query(&statement).await,
             answer => answer,
         }
+    }
+
+    /// Checks a connection that is already open, since a pooler may have led it to another server.
+    pub(super) async fn check(&self, history: &History) -> Result<()> {
+        let mut session = self.session().await?;
+        let checked = self.within_patience(history.check(session.client()?)).await;
+        checked.flatten().inspect_err(|_| session.discard())
     }
 
     /// Closes the connections that are not in use. Whatever broke one has likely broken them.
@@ -102,6 +120,24 @@ impl Pool {
             }),
         }
     }
+}
+
+fn check_new(history: &Arc<History>) -> Hook {
+    let history = Arc::clone(history);
+    Hook::async_fn(move |client, _| {
+        let history = Arc::clone(&history);
+        Box::pin(async move {
+            history.check(client).await.map_err(|fault| HookError::message(fault.to_string()))
+        })
+    })
+}
+
+fn check_kept(history: &Arc<History>) -> Hook {
+    let history = Arc::clone(history);
+    Hook::sync_fn(move |_, metrics| match history.is_current(metrics.created) {
+        true => Ok(()),
+        false => Err(HookError::message("the primary has changed")),
+    })
 }
 
 impl Session<'_> {
@@ -162,6 +198,11 @@ impl Fault {
                 constraint,
                 Some("duta_claimed_once" | "duta_entered_once" | "duta_links_by_chain")
             )
+    }
+
+    /// Whether the server lacks a function, or keeps it from this user.
+    pub(super) fn is_unsupported(&self) -> bool {
+        matches!(self.class(), Some("0A" | "42" | "55"))
     }
 
     /// Whether a lock did not come in time.

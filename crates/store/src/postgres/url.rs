@@ -40,6 +40,12 @@ impl DatabaseUrl {
         &self.0.hosts
     }
 
+    /// What tells its tables from any others, with no password.
+    pub(super) fn address(&self) -> String {
+        let (user, options) = (self.config().get_user(), self.config().get_options());
+        Vec::from_iter([Some(&*self.to_string()), user, options].into_iter().flatten()).join(" ")
+    }
+
     pub(super) fn tls(&self) -> &TlsOptions {
         &self.0.tls
     }

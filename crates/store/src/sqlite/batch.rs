@@ -36,7 +36,7 @@ pub(super) struct Known {
     data_version: i64,
     /// The row ids of recent owners, by agent and name.
     owners: HashMap<(Arc<str>, Owner), i64>,
-    tip: Tip,
+    pub(super) tip: Tip,
 }
 
 /// Applies `steps` and syncs them. After an error, none has been applied.
@@ -84,6 +84,13 @@ pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasu
     batch.link(erasure.record(tasks.len() as u64), keys)?;
     batch.finish()?;
     transaction.commit().map(|()| tasks.len() as u64)
+}
+
+/// Adds audit records in a commit of their own.
+pub(super) fn record(connection: &mut Connection, keys: &Keyring, records: Vec<u8>) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    Batch::new(&transaction, Known::default())?.link(records, keys)?;
+    transaction.commit()
 }
 
 /// Adds the records of another store, in one transaction.

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use rusqlite::Connection;
-
 use super::open;
 
 /// About a fifth of what the log holds, if they are quick tasks.
@@ -25,7 +23,8 @@ impl Checkpointer {
             std::thread::Builder::new().name("duta-checkpoint".to_owned()).spawn(move || {
                 for () in woken {
                     // If it fails, the writer's will too, and be told of.
-                    let db = Connection::open(&path).and_then(|db| open::prepare(&db).map(|()| db));
+                    let db =
+                        open::open_writer(&path).and_then(|db| open::prepare(&db).map(|()| db));
                     let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
                 }
             })?;

@@ -13,6 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
+use super::examine::{self, Evidence};
 use super::open::{self, DATABASE, Lock, MIGRATED};
 use super::{batch, entries, links, read, webhooks};
 use crate::OpenError;
@@ -34,7 +35,7 @@ impl Snapshot {
         let failed = |error| OpenError::of(path.display(), error);
         File::open(path).map_err(|error| OpenError::of(path.display(), error))?;
         let connection = open::open_reader(path).map_err(failed)?;
-        if open::format_of(&connection, path)? == 0 {
+        if open::format(open::identity(&connection).map_err(failed)?, path)? == 0 {
             return Err(OpenError::of(path.display(), "it is empty"));
         }
         let keys = keys_in(&connection).map_err(failed)?;
@@ -42,7 +43,10 @@ impl Snapshot {
     }
 
     pub(crate) fn of_directory(directory: &Path) -> Result<Self, OpenError> {
-        if let Ok(false) = directory.join(DATABASE).try_exists() {
+        let evidence = Evidence::in_directory(directory)?;
+        if evidence.is_gone() {
+            return Err(evidence.gone());
+        } else if let Ok(false) = directory.join(DATABASE).try_exists() {
             let reason =
                 "no server has kept tasks there. Name its --config, --data-dir or --database";
             return Err(OpenError::of(directory.display(), reason));
@@ -55,20 +59,20 @@ impl Snapshot {
 
     /// Reads the whole file, since a copy could carry damage over unnoticed. This blocks.
     pub(crate) fn check(&self) -> Result<(), OpenError> {
-        let verdict = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
-        match verdict.unwrap_or_else(|error| error.to_string()) {
-            verdict if verdict == "ok" => Ok(()),
-            fault => Err(OpenError::of(self.path.display(), format!("it is damaged: {fault}"))),
-        }
+        examine::damage(&self.connection).map_or(Ok(()), |fault| {
+            Err(OpenError::of(self.path.display(), format!("it is damaged: {fault}")))
+        })
     }
 
-    /// Keeps servers out of `directory` for as long as this lasts.
+    /// Keeps servers out of `directory` for as long as this lasts. A store that a server would
+    /// refuse for its lost commits is refused here too.
     pub(crate) fn locked(self, directory: &Path) -> Result<Self, OpenError> {
-        let lock = open::lock(directory).map_err(|error| match error {
-            OpenError::InUse(_) => OpenError::of(directory.display(), "stop its server first"),
-            other => other,
-        })?;
-        Ok(Self { _lock: Some(lock), ..self })
+        let lock = open::stopped(directory)?;
+        let evidence = Evidence::in_directory(directory)?;
+        match evidence.gap(&self.connection).map_err(|error| evidence.failure(error))? {
+            Some(gap) => Err(evidence.behind(&gap)),
+            None => Ok(Self { _lock: Some(lock), ..self }),
+        }
     }
 
     /// Folds the links, as of one moment, into what `begin` makes of the keys.
@@ -201,11 +205,11 @@ pub(super) fn unpack_keys(db: &Connection, directory: &Path) -> Result<(), OpenE
     db.execute_batch(forget).map_err(failed)
 }
 
-fn keys_in(db: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
+pub(super) fn keys_in(db: &Connection) -> rusqlite::Result<Option<Vec<u8>>> {
     db.query_row("SELECT document FROM keys", [], |row| row.get(0)).optional()
 }
 
-fn folder(path: &Path) -> &Path {
+pub(super) fn folder(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

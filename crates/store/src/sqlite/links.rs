@@ -6,7 +6,7 @@ use duta_types::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
 
-use crate::chain::{self, OWN_CHAIN, PURGE_BATCH, Tip};
+use crate::chain::{self, ChainEnd, OWN_CHAIN, PURGE_BATCH, Tip};
 
 pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<()> {
     let Link { checkpoint, records } = link;
@@ -32,6 +32,18 @@ pub(super) fn tip(db: &Connection) -> Result<Tip> {
     let sql = "SELECT * FROM links WHERE place & 1023 = ? ORDER BY place DESC LIMIT 1";
     let last = db.query_row(sql, [OWN_CHAIN], link).optional()?;
     Ok(last.map(|(place, link)| (place, link.checkpoint)))
+}
+
+/// See [`ChainEnd::gap_after`].
+pub(super) fn nearest(db: &Connection, end: &ChainEnd) -> Result<Tip> {
+    let sql = "
+        SELECT * FROM (SELECT * FROM links WHERE place & 1023 = ?1 & 1023 AND place <= ?1
+                       ORDER BY place DESC LIMIT 1)
+        UNION ALL
+        SELECT * FROM (SELECT * FROM links WHERE place & 1023 = ?1 & 1023 ORDER BY place LIMIT 1)
+        WHERE length(records) = 0 LIMIT 1";
+    let found = db.query_row(sql, [end.place.cast_signed()], link).optional()?;
+    Ok(found.map(|(place, link)| (place, link.checkpoint)))
 }
 
 pub(super) fn newest(db: &Connection, before: Place, budget: usize) -> Result<Vec<(Place, Link)>> {

@@ -6,11 +6,17 @@ mod claims;
 mod copy;
 mod entries;
 mod erase;
+mod examine;
 mod expiry;
+mod last_commit;
 mod links;
 mod list;
 mod open;
+mod presence;
+mod prune;
 mod read;
+mod salvage;
+mod scan;
 mod survey;
 mod webhooks;
 mod writer;
@@ -36,7 +42,9 @@ use tokio::sync::Semaphore;
 pub(crate) use copy::{Draft, Snapshot, restore};
 pub(crate) use erase::{erase, scrub};
 pub use open::awaits_migration;
-pub(crate) use open::retire;
+pub(crate) use open::{accept_loss, retire, was_migrated};
+pub use salvage::Salvage;
+pub(crate) use salvage::salvage;
 
 use crate::OpenError;
 use crate::change::{Change, Outcome, closed, unrefused, was_taken};
@@ -64,7 +72,8 @@ struct Readers {
 }
 
 impl Sqlite {
-    /// Opens the store and the keys in `directory`, making them if need be. This blocks.
+    /// Opens the store and the keys in `directory`, making them at a first start. A store that is
+    /// gone, cut short or behind its last commit is refused. This blocks.
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let opened = open::open(directory)?;
         let readers = Readers {

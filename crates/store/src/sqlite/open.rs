@@ -6,14 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_trust::audit::LossReason;
+use duta_trust::{KeyFile, Keys};
+use duta_types::Timestamp;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
 use super::claims::Unfiled;
-use super::copy;
-use crate::{FORMAT, OpenError};
+use super::examine::{self, Evidence};
+use super::last_commit::LastCommit;
+use super::{batch, copy, links};
+use crate::{Accepted, FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
-const LOCK: &str = "duta.lock";
+pub(super) const WAL: &str = "duta.db-wal";
+pub(super) const LOCK: &str = "duta.lock";
 /// An empty file, which says that the store lives on in PostgreSQL.
 pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
@@ -28,6 +35,7 @@ pub(super) struct Opened {
     pub(super) path: PathBuf,
     pub(super) lock: Lock,
     pub(super) unfiled: Arc<Unfiled>,
+    pub(super) last_commit: LastCommit,
 }
 
 pub(super) struct Lock(File);
@@ -40,8 +48,29 @@ impl Drop for Lock {
 }
 
 pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
-    let lock = lock(directory)?;
-    if directory.join(MIGRATED).exists() {
+    let unusable = |error| OpenError::Directory { path: directory.to_owned(), error };
+    // Before the lock is made, since from then on keys with no store would look like a loss.
+    if Evidence::in_directory(directory)?.is_untouched() {
+        make_directory(directory).and_then(|()| LastCommit::create(directory)).map_err(unusable)?;
+    }
+    open_locked(directory, lock(directory)?, false).map(|(opened, _)| opened)
+}
+
+/// Makes a store in place of one that is gone, or records the commits that one has lost.
+pub(crate) fn accept_loss(directory: &Path) -> Result<Accepted, OpenError> {
+    let evidence = Evidence::in_directory(directory)?;
+    if !evidence.is_gone() && !evidence.was_used() {
+        return Ok(Accepted::Nothing);
+    }
+    open_locked(directory, stopped(directory)?, true).map(|(_, accepted)| accepted)
+}
+
+fn open_locked(
+    directory: &Path,
+    lock: Lock,
+    accepts_loss: bool,
+) -> Result<(Opened, Accepted), OpenError> {
+    if was_migrated(directory) {
         let reason = format!(
             "its tasks were migrated to PostgreSQL, and this copy could repeat their effects. Set \
              `database`, or to serve the copy all the same, delete {}",
@@ -49,17 +78,50 @@ pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
         );
         return Err(OpenError::of(directory.display(), reason));
     }
-    let path = directory.join(DATABASE);
-    let failed = |error| OpenError::of(path.display(), error);
+    let (path, evidence) = (directory.join(DATABASE), Evidence::in_directory(directory)?);
+    let failed = |error| evidence.failure(error);
+    let unusable = |error| OpenError::Directory { path: directory.to_owned(), error };
+    if evidence.is_gone() && !accepts_loss {
+        return Err(evidence.gone());
+    } else if evidence.is_gone() && evidence.has_wal() {
+        // SQLite would delete it, and it may be all that is left of some tasks.
+        let aside = directory.join(format!("{WAL}.{}", Timestamp::now().millis()));
+        std::fs::rename(directory.join(WAL), aside).map_err(unusable)?;
+    }
+    let is_suspect = evidence.is_short() || accepts_loss;
     // Private even in a directory that is not. SQLite gives its other files the same mode.
     let _ = File::options().write(true).create_new(true).mode(0o600).open(&path);
-    let mut connection = Connection::open(&path).map_err(failed)?;
-    // Nothing is written until the file is known to be ours and readable.
-    let format = format_of(&connection, &path)?;
+    let mut connection = open_writer(&path).map_err(failed)?;
+    // Nothing is written until the file is known to be ours and whole, not even on closing it.
+    connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, true).map_err(failed)?;
+    let format = format(identity(&connection).map_err(failed)?, &path)?;
+    if let Some(fault) = is_suspect.then(|| examine::damage(&connection)).flatten() {
+        return Err(evidence.damaged(fault));
+    }
+    let accepted = match format {
+        0 if !evidence.is_gone() && !evidence.was_used() => Accepted::Nothing,
+        0 if accepts_loss => Accepted::EmptyStore,
+        0 => return Err(evidence.gone()),
+        _ => match evidence.gap(&connection).map_err(failed)? {
+            None => Accepted::Nothing,
+            // Only a backup has keys in it, and whoever puts one in place means to go back.
+            Some(_) if accepts_loss || copy::keys_in(&connection).map_err(failed)?.is_some() => {
+                Accepted::LostCommits
+            }
+            Some(gap) => return Err(evidence.behind(&gap)),
+        },
+    };
+    connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, false).map_err(failed)?;
     prepare(&connection).and_then(|()| migrate(&mut connection, format)).map_err(failed)?;
     copy::unpack_keys(&connection, directory)?;
+    if let Some(gap) = evidence.gap(&connection).map_err(failed)? {
+        let (keys, record) = (KeyFile::open(directory)?, gap.record(LossReason::Rollback));
+        batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
+    }
+    let tip = links::tip(&connection).map_err(failed)?;
+    let last_commit = LastCommit::start(directory, &tip).map_err(unusable)?;
     let unfiled = Unfiled::read(&connection).map_err(failed)?.into();
-    Ok(Opened { connection, path, lock, unfiled })
+    Ok((Opened { connection, path, lock, unfiled, last_commit }, accepted))
 }
 
 /// Keeps servers from the store in `directory`, which has been copied to PostgreSQL.
@@ -73,7 +135,16 @@ pub(crate) fn retire(directory: &Path) -> Result<(), OpenError> {
 
 /// Whether `directory` has a SQLite store that has not been migrated.
 pub fn awaits_migration(directory: &Path) -> bool {
-    directory.join(DATABASE).exists() && !directory.join(MIGRATED).exists()
+    directory.join(DATABASE).exists() && !was_migrated(directory)
+}
+
+pub(crate) fn was_migrated(directory: &Path) -> bool {
+    directory.join(MIGRATED).exists()
+}
+
+/// It never makes the file, which would hide that it is gone.
+pub(super) fn open_writer(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)
 }
 
 pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
@@ -86,7 +157,7 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
-    DirBuilder::new().mode(0o700).recursive(true).create(directory).map_err(failed)?;
+    make_directory(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(Lock(file)),
@@ -95,12 +166,28 @@ pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     }
 }
 
-/// The format of a database that this release can read. That of an empty one is zero.
-pub(super) fn format_of(connection: &Connection, path: &Path) -> Result<u32, OpenError> {
+/// The lock, for a command that must not run beside a server.
+pub(super) fn stopped(directory: &Path) -> Result<Lock, OpenError> {
+    lock(directory).map_err(|error| match error {
+        OpenError::InUse(_) => OpenError::of(directory.display(), "stop its server first"),
+        other => other,
+    })
+}
+
+fn make_directory(directory: &Path) -> std::io::Result<()> {
+    DirBuilder::new().mode(0o700).recursive(true).create(directory)
+}
+
+/// A database's application id, its version, and how many tables and indexes it has.
+pub(super) fn identity(connection: &Connection) -> rusqlite::Result<(i32, u32, u32)> {
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                FROM pragma_application_id, pragma_user_version";
-    let identity = connection.query_row(sql, [], |row| <(i32, u32, u32)>::try_from(row));
-    match identity.map_err(|error| OpenError::of(path.display(), error))? {
+    connection.query_row(sql, [], |row| row.try_into())
+}
+
+/// The format of a database that this release can read. That of an empty one is zero.
+pub(super) fn format(identity: (i32, u32, u32), path: &Path) -> Result<u32, OpenError> {
+    match identity {
         (application, _, 1..) if application != APPLICATION_ID => {
             Err(OpenError::Foreign(path.to_owned()))
         }

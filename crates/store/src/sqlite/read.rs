@@ -69,7 +69,12 @@ pub(super) fn segments(
     Ok(segments)
 }
 
-fn unpacked(db: &Connection, key: u64, after: u64, mut budget: usize) -> Result<Vec<Segment>> {
+pub(super) fn unpacked(
+    db: &Connection,
+    key: u64,
+    after: u64,
+    mut budget: usize,
+) -> Result<Vec<Segment>> {
     let sql = "SELECT first, events FROM segments WHERE task = ? AND last > ? ORDER BY last";
     let mut select = db.prepare_cached(sql)?;
     let mut rows = select.query([key.cast_signed(), after.cast_signed()])?;

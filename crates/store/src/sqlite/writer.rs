@@ -18,7 +18,9 @@ use tokio::sync::oneshot;
 use super::batch::{self, Known, Step};
 use super::checkpoint::Checkpointer;
 use super::claims::Unfiled;
+use super::last_commit::LastCommit;
 use super::open::Opened;
+use super::presence::Presence;
 use crate::change::{Outcome, closed};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
@@ -75,14 +77,25 @@ impl Writer {
     pub(super) fn start(opened: Opened, keys: Arc<KeyFile>) -> io::Result<Self> {
         let (healthy, checkpointer) =
             (AtomicBool::new(true), Checkpointer::start(opened.path.clone())?);
+        let presence = Presence::of(opened.path.clone())?;
         let (queue, filled, load) = Default::default();
         let shared = Arc::new(Shared { queue, filled, healthy, load });
         let thread = std::thread::Builder::new().name("duta-sqlite".to_owned()).spawn({
             let shared = Arc::clone(&shared);
             move || {
-                let Opened { connection, lock, unfiled, .. } = opened;
+                let Opened { connection, lock, unfiled, last_commit, .. } = opened;
                 let known = Known::default();
-                Thread { shared, checkpointer, connection, keys, known, unfiled }.run();
+                Thread {
+                    shared,
+                    checkpointer,
+                    connection,
+                    keys,
+                    known,
+                    unfiled,
+                    last_commit,
+                    presence,
+                }
+                .run();
                 drop(lock);
             }
         })?;
@@ -160,6 +173,8 @@ struct Thread {
     keys: Arc<KeyFile>,
     known: Known,
     unfiled: Arc<Unfiled>,
+    last_commit: LastCommit,
+    presence: Presence,
 }
 
 impl Thread {
@@ -168,6 +183,7 @@ impl Thread {
             let Queue { jobs, released, closed } = self.take();
             if !jobs.is_empty() {
                 let outcomes = self.commit(&jobs);
+                self.last_commit.advance(&self.known.tip);
                 self.checkpointer.committed(jobs.len());
                 let load = &self.shared.load;
                 load.store(load.load(Ordering::Relaxed).midpoint(jobs.len()), Ordering::Relaxed);
@@ -204,13 +220,10 @@ impl Thread {
 
     fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
         let steps = jobs.iter().map(|job| &job.step);
-        match batch::commit(
-            &mut self.connection,
-            &mut self.known,
-            &self.unfiled,
-            &*self.keys,
-            steps,
-        ) {
+        let committed = self.presence.check().and_then(|()| {
+            batch::commit(&mut self.connection, &mut self.known, &self.unfiled, &*self.keys, steps)
+        });
+        match committed {
             Ok(outcomes) => {
                 // A batch of refusals alone has written nothing, and so proves nothing.
                 if outcomes.iter().any(Result::is_ok) {
@@ -235,9 +248,10 @@ impl Thread {
     }
 
     /// Load balancers send no writes to an unhealthy server, so it must try one by itself.
-    fn probe(&self) {
+    fn probe(&mut self) {
         let sql = "INSERT INTO probe VALUES (zeroblob(262144)); DELETE FROM probe;";
-        self.report(self.connection.execute_batch(sql).as_ref().copied());
+        let written = self.presence.check().and_then(|()| self.connection.execute_batch(sql));
+        self.report(written.as_ref().copied());
     }
 
     fn report(&self, outcome: Result<(), &rusqlite::Error>) {

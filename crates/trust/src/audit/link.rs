@@ -64,6 +64,13 @@ impl Link {
         Self { checkpoint, records }
     }
 
+    /// Whether its checkpoint is as it was signed, and its records are those that it vouches for.
+    pub fn is_intact(&self) -> bool {
+        let is_purged = self.records.is_empty();
+        self.checkpoint.signer().is_some()
+            && (is_purged || Hash::of_all(self.lines().map(Hash::of)) == self.checkpoint.digest)
+    }
+
     /// Its records, without their line ends.
     pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
         lines(&self.records)

@@ -4,12 +4,14 @@
 //! [`Checkpoint`] holds their digest and the hash of the checkpoint before it.
 
 mod export;
+mod gap;
 mod link;
 mod record;
 mod verify;
 mod witness;
 
 pub use export::Export;
+pub use gap::{Gap, LossReason};
 pub use link::{Checkpoint, Hash, Link};
 pub use record::{Filter, PURGE, Record, UNAUDITED};
 pub use verify::{Flaw, Proof, Verifier};

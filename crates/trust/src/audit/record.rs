@@ -7,6 +7,8 @@ use duta_types::{BySerde, Members, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Gap;
+
 /// The operation of the record that lets older links be deleted.
 pub const PURGE: &str = "PurgeAudit";
 /// That of the record which says that others will be missing.
@@ -60,6 +62,8 @@ pub struct Record<'a> {
     pub count: Option<u64>,
     /// The time before which links may be purged.
     pub before: Option<Timestamp>,
+    /// The links that are lost.
+    pub gap: Option<&'a Gap>,
 }
 
 impl Record<'_> {
@@ -98,6 +102,7 @@ impl Record<'_> {
             );
             self.count.inspect(|count| line.add("count", &BySerde(count)));
             line.add_if_set("before", &self.before);
+            self.gap.inspect(|gap| line.add("gap", &BySerde(*gap)));
         });
         out.push(b'\n');
         out
@@ -136,7 +141,10 @@ pub(super) struct Heading<'a> {
     peer_task_id: Cow<'a, str>,
     #[serde(borrow)]
     pub(super) operation: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(super) reason: Cow<'a, str>,
     pub(super) before: Option<Timestamp>,
+    pub(super) gap: Option<Gap>,
 }
 
 /// Which records are wanted.
@@ -168,7 +176,13 @@ impl Filter {
         self.is_empty() || serde_json::from_slice(record).ok().is_none_or(|it| self.matches(&it))
     }
 
-    fn matches(&self, Heading { time, caller, task_id, peer_task_id, .. }: &Heading<'_>) -> bool {
+    fn matches(&self, heading: &Heading<'_>) -> bool {
+        let Heading { time, caller, task_id, peer_task_id, gap, .. } = heading;
+        // The lost records may have been of any caller or task.
+        if let Some(gap) = gap {
+            return self.since.is_none_or(|since| since <= *time)
+                && self.until.is_none_or(|until| gap.after < Some(until));
+        }
         self.since.is_none_or(|since| since <= *time)
             && self.until.is_none_or(|until| *time < until)
             && self.caller.as_ref().is_none_or(|wanted| wanted == caller)

@@ -7,9 +7,10 @@ use duta_types::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::export::{FORMAT, Line, seal_statement};
+use super::gap::LOSE_AUDIT;
 use super::link::signer;
 use super::record::{Heading, is_record};
-use super::{Checkpoint, Filter, Hash, Link, PURGE, UNAUDITED};
+use super::{Checkpoint, Filter, Gap, Hash, Link, LossReason, PURGE, UNAUDITED};
 
 /// Why an export proves nothing.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +32,10 @@ pub struct Proof {
     pub purged_before: Option<Timestamp>,
     /// When a server last started with the trail switched off, if one did.
     pub unaudited: Option<Timestamp>,
+    /// The links that it says were lost.
+    pub gaps: Vec<(Gap, LossReason)>,
+    /// The hashes that were expected, and whose checkpoints it says were lost in a failover.
+    pub lost_checkpoints: Vec<Hash>,
     /// The id of the key that sealed it.
     pub key: String,
 }
@@ -47,6 +52,9 @@ pub struct Verifier {
     pending: Vec<Hash>,
     /// The latest checkpoint that has no records.
     emptied: Option<Checkpoint>,
+    /// Where links are missing that no record has accounted for yet: the number of the first, and
+    /// the checkpoint that follows the last.
+    holes: Vec<(u64, Checkpoint)>,
     proof: Proof,
 }
 
@@ -55,7 +63,7 @@ impl Verifier {
     /// checkpoint with each of the `expected` hashes.
     pub fn new(pins: Vec<String>, expected: Vec<Hash>) -> Self {
         let (vouched, read, pending, emptied, proof) = Default::default();
-        Self { pins, expected, vouched, read, pending, emptied, proof }
+        Self { pins, expected, vouched, read, pending, emptied, holes: Vec::new(), proof }
     }
 
     /// For a store's own links. Only the last of each chain has its signature checked, which is
@@ -112,12 +120,18 @@ impl Verifier {
         self.conclude()
     }
 
-    fn conclude(self) -> Result<Proof, Flaw> {
-        if let Some(hash) = self.expected.first() {
+    fn conclude(mut self) -> Result<Proof, Flaw> {
+        self.check_holes().map_err(Flaw)?;
+        let gaps = &self.proof.gaps;
+        let failovers = || gaps.iter().filter(|(_, reason)| *reason == LossReason::Failover);
+        let is_accounted_for = |hash| failovers().any(|(gap, _)| gap.hashes.contains(hash));
+        if let Some(hash) = self.expected.iter().find(|hash| !is_accounted_for(*hash)) {
+            let or_lost = if gaps.is_empty() { "" } else { ", or lost in a gap that it records" };
             return Err(Flaw(format!(
-                "it has no checkpoint {hash}: that was cut, or purged since"
+                "it has no checkpoint {hash}: that was cut, or purged since{or_lost}"
             )));
         }
+        self.proof.lost_checkpoints = take(&mut self.expected);
         let is_excused = |emptied: &Checkpoint| Some(emptied.time) < self.proof.purged_before;
         match self.emptied.as_ref().filter(|emptied| !is_excused(emptied)) {
             Some(emptied) => Err(Flaw(format!(
@@ -136,7 +150,21 @@ impl Verifier {
             self.proof.purged_before = self.proof.purged_before.max(heading.before);
         } else if heading.operation == UNAUDITED {
             self.proof.unaudited = Some(heading.time);
+        } else if let Some(gap) = heading.gap.filter(|_| heading.operation == LOSE_AUDIT) {
+            self.holes.retain(|(first, next)| {
+                (gap.chain, gap.first, gap.last, gap.next)
+                    != (next.chain, *first, next.number - 1, Some(next.hash()))
+            });
+            if !self.proof.gaps.iter_mut().any(|(known, _)| known.merge(&gap)) {
+                self.proof.gaps.push((gap, LossReason::named(&heading.reason)));
+            }
         }
+    }
+
+    fn check_holes(&self) -> Result<(), String> {
+        self.holes.first().map_or(Ok(()), |(first, next)| {
+            Err(format!("checkpoint {first} is missing or out of order, before {}", place(next)))
+        })
     }
 
     fn check_signer(&self, checkpoint: &Checkpoint) -> Result<(), String> {
@@ -163,7 +191,9 @@ impl Verifier {
                 return Err(format!("{} does not follow the one before it", at()));
             }
         } else if is_whole && !is_emptied {
-            return Err(format!("checkpoint {next} is missing or out of order, before {}", at()));
+            // No later checkpoint vouches for the one before the hole.
+            last.map(|last| self.check_signer(last)).transpose()?;
+            self.holes.push((next, checkpoint.clone()));
         }
         if is_whole && !withheld.is_empty() {
             return Err(format!("records are withheld from {}, though there is no filter", at()));
@@ -185,6 +215,7 @@ impl Verifier {
     }
 
     fn seal(&mut self, digest: Hash, x: &str, signature: &str) -> Result<(), String> {
+        self.check_holes()?;
         let key =
             signer(x, &seal_statement(digest), signature).ok_or("the seal has been changed")?;
         if !self.pins.is_empty() && !self.pins.contains(&key) {

@@ -12,6 +12,10 @@ pub(crate) const JOB_LOST: &str = "The job was accepted, not finished. The serve
     waited for the job, and can no longer follow it. The job was not started again and may still \
     finish: check on it before you send the call anew.";
 
+/// Why a task fails whose latest events the store has lost.
+const ROLLED_BACK: &str = "The task store has lost the latest changes to this task, so its outcome \
+    is unknown. It was not run again: check whether it took effect before you send it anew.";
+
 /// Why a turn, or a wait, is over.
 #[derive(Debug)]
 pub(crate) enum End {
@@ -96,8 +100,13 @@ impl Ledger {
         }
     }
 
-    /// Fails a turn that was cut off by the process stopping.
+    /// Fails a turn that was cut off by the process stopping, or a task that was rolled back.
     pub(crate) fn abandon(&mut self, now: Timestamp) {
+        if self.is_rolled_back {
+            self.head.epoch += 1;
+            self.release(None);
+            return self.end(End::Failed(ROLLED_BACK.to_owned()), now);
+        }
         let Some(run) = &self.notes.run else { return };
         let reason = if run.job.is_some() {
             JOB_LOST

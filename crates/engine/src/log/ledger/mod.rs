@@ -44,6 +44,8 @@ pub(crate) struct Ledger {
     released: Option<Box<Released>>,
     /// The claim that the next write gives up.
     unclaimed: Option<[u8; 32]>,
+    /// The store has lost its latest events, so what it says may be out of date.
+    is_rolled_back: bool,
 }
 
 /// Where a new task belongs.
@@ -108,6 +110,9 @@ impl Ledger {
                 ledger.apply(number, event);
             }
         }
+        // Streams and webhooks may have carried the lost events, so their numbers stay used.
+        ledger.is_rolled_back = ledger.head.last < fence.last;
+        ledger.head.last = ledger.head.last.max(fence.last);
         Ok(ledger)
     }
 
@@ -126,6 +131,7 @@ impl Ledger {
             unnoted: None,
             released: None,
             unclaimed: None,
+            is_rolled_back: false,
         }
     }
 
@@ -164,7 +170,7 @@ impl Ledger {
     }
 
     pub(crate) fn take_frozen(&mut self) -> Option<Frozen> {
-        self.notes.frozen.take().map(|frozen| *frozen)
+        self.notes.frozen.take().filter(|_| !self.is_rolled_back).map(|frozen| *frozen)
     }
 
     pub(crate) fn account(&self) -> Account {
@@ -283,6 +289,7 @@ impl Ledger {
     /// The running turn's notes, if it has yet to start, or may be resumed or started again.
     pub(crate) fn rerunnable(&self) -> Option<&Run> {
         self.notes.run.as_ref().filter(|run| match run.is_resumable() {
+            _ if self.is_rolled_back => false,
             _ if run.handed_over => true,
             true => run.reruns < MAX_RESUMPTIONS,
             false => run.read_only && !run.abridged && !self.shown && run.reruns < MAX_RERUNS,

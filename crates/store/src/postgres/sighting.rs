@@ -1,0 +1,87 @@
+//! What a replica last saw of its database, and `postgres.json`, where that outlasts the replica.
+
+use std::io;
+use std::path::Path;
+
+use duta_trust::PrivateFile;
+use serde::{Deserialize, Serialize};
+
+use super::primary::Primary;
+use crate::chain::ChainEnd;
+
+const FILE_NAME: &str = "postgres.json";
+/// One data directory may be used with several databases in turn.
+const MAX_DATABASES: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Sighting {
+    /// The user, the hosts and the database's name.
+    pub(super) address: String,
+    pub(super) primary: Option<Primary>,
+    /// The system identifiers of servers that the tables have moved away from.
+    pub(super) former_systems: Vec<i64>,
+    pub(super) chains: Vec<ChainEnd>,
+}
+
+impl Sighting {
+    /// Whether the tables on `server` are the ones that were seen, or an earlier or later copy.
+    pub(super) fn includes(&self, server: &Primary) -> bool {
+        self.primary.as_ref().is_some_and(|known| {
+            known.schema == server.schema
+                && (known.system == server.system || self.former_systems.contains(&server.system))
+        })
+    }
+
+    /// Why `server` is behind the primary that was seen, if it is.
+    pub(super) fn supersedes(&self, server: &Primary) -> Option<String> {
+        let known = self.primary.as_ref()?;
+        if known.system != server.system {
+            let is_former = self.former_systems.contains(&server.system);
+            return is_former.then(|| "the tables have moved to another server since".to_owned());
+        }
+        let (found, latest) = (server.timeline, known.timeline);
+        (found < latest).then(|| format!("it is on timeline {found}, and {latest} has taken over"))
+    }
+
+    fn is_of_same_tables(&self, other: &Self) -> bool {
+        self.address == other.address || other.primary.as_ref().is_some_and(|it| self.includes(it))
+    }
+}
+
+/// The file of sightings in a data directory, which replicas may share. Its methods block.
+pub(super) struct Sightings(PrivateFile);
+
+impl Sightings {
+    pub(super) fn in_directory(directory: &Path) -> Self {
+        Self(PrivateFile::new(directory.join(FILE_NAME)))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(super) fn read(&self) -> io::Result<Vec<Sighting>> {
+        Ok(self
+            .0
+            .read()?
+            .map(|json| serde_json::from_slice(&json))
+            .transpose()?
+            .unwrap_or_default())
+    }
+
+    /// Puts `latest` in place of any sighting of the same tables. Unless it `overrules`, it gives
+    /// way to one in which another replica has seen a later primary.
+    pub(super) fn write(&self, latest: Sighting, overrules: bool) -> io::Result<()> {
+        let locked = self.0.lock()?;
+        let all = self.read().unwrap_or_default().into_iter();
+        let (same, mut all): (Vec<_>, Vec<_>) = all.partition(|it| it.is_of_same_tables(&latest));
+        let is_behind = |ours| same.iter().any(|it| it.supersedes(ours).is_some());
+        if !overrules && latest.primary.as_ref().is_some_and(is_behind) {
+            return Ok(());
+        }
+        all.insert(0, latest);
+        all.truncate(MAX_DATABASES);
+        locked.replace(&serde_json::to_vec_pretty(&all)?)
+    }
+}

@@ -1,0 +1,150 @@
+//! Copying the rows of a damaged database that can still be read, table by table.
+//!
+//! A walk along a table ends at the first bad page, but a search by row id can land beyond it. Only
+//! SQLite itself reads the file, so no row that was deleted can come back from free space.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode, Params, Result, Row, params_from_iter};
+
+/// What was seen of one table.
+#[derive(Default)]
+pub(super) struct Scanned {
+    /// The ids of its rows, readable or not, as far as it and its indexes tell.
+    pub(super) rows: BTreeSet<i64>,
+    /// Whether a walk went through all of it, so that it can have no other rows.
+    pub(super) is_whole: bool,
+}
+
+/// Gives the empty database `to` the schema of `from`, and those of its rows that can be read.
+pub(super) fn copy(from: &Connection, to: &Connection) -> Result<BTreeMap<String, Scanned>> {
+    for statement in texts(from, "SELECT sql FROM sqlite_schema WHERE sql NOT NULL", [])? {
+        to.execute_batch(&statement)?;
+    }
+    for pragma in ["application_id", "user_version"] {
+        let value: i64 = from.pragma_query_value(None, pragma, |row| row.get(0))?;
+        to.pragma_update(None, pragma, value)?;
+    }
+    let mut all = BTreeMap::<_, Scanned>::new();
+    let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid";
+    for table in texts(from, tables, [])? {
+        // A link's place is a key like a task's, and the links have no index of their own.
+        let tasks = all.get("tasks").filter(|_| table == "links");
+        let hints = tasks.map(|tasks| tasks.rows.clone()).unwrap_or_default();
+        let scanned = copy_table(from, to, &table, hints)?;
+        all.insert(table, scanned);
+    }
+    // Without its owner a task is nobody's, and the index of owners has all that a copy needs.
+    let owners = "SELECT id, agent, name, 0 FROM owners INDEXED BY sqlite_autoindex_owners_1";
+    copy_rows(from, owners, [], to, "owners (id, agent, name, anonymous)")?;
+    Ok(all)
+}
+
+fn copy_table(
+    from: &Connection,
+    to: &Connection,
+    table: &str,
+    mut hints: BTreeSet<i64>,
+) -> Result<Scanned> {
+    if to.prepare(&format!("SELECT rowid FROM {table}")).is_err() {
+        let is_whole = copy_rows(from, &format!("SELECT * FROM {table}"), [], to, table)?;
+        return Ok(Scanned { rows: BTreeSet::new(), is_whole });
+    }
+    let mut indexed = BTreeSet::new();
+    for index in texts(to, "SELECT name FROM pragma_index_list(?)", [table])? {
+        indexed.extend(ids(from, &format!("SELECT rowid FROM {table} INDEXED BY {index}"), []).0);
+    }
+    hints.extend(&indexed);
+    let mut scanned = find_rows(from, table, hints);
+    if !scanned.is_whole {
+        scanned.rows.extend(indexed);
+    }
+    let select = format!("SELECT * FROM {table} WHERE rowid = ?");
+    for id in &scanned.rows {
+        copy_rows(from, &select, [id], to, table)?;
+    }
+    Ok(scanned)
+}
+
+/// Walks both ways from each of the `starts`, and from ever further beyond each bad page.
+fn find_rows(db: &Connection, table: &str, mut starts: BTreeSet<i64>) -> Scanned {
+    let select = |rest| format!("SELECT rowid FROM {table} NOT INDEXED WHERE {rest}");
+    let onward = select("rowid >= ? ORDER BY rowid");
+    let back = select("rowid > ? AND rowid < ? ORDER BY rowid DESC");
+    let beyond = |id: i64| (0..63).filter_map(move |power| id.checked_add(1 << power));
+    starts.extend(beyond(0).chain([i64::MIN, i64::MAX]));
+    let (mut rows, mut reached) = (BTreeSet::new(), None);
+    while let Some(start) = starts.pop_first() {
+        if reached >= Some(start) {
+            continue;
+        }
+        rows.extend(ids(db, &back, [reached.unwrap_or(i64::MIN), start]).0);
+        let (found, has_ended) = ids(db, &onward, [start]);
+        rows.extend(&found);
+        if has_ended {
+            return Scanned { rows, is_whole: start == i64::MIN };
+        }
+        reached = Some(found.last().map_or(start, |last| start.max(*last)));
+        starts.extend(found.last().into_iter().flat_map(|last| beyond(*last)));
+    }
+    Scanned { rows, is_whole: false }
+}
+
+/// The row ids that a query gives before it fails, and whether it came to its end.
+fn ids(db: &Connection, select: &str, params: impl Params) -> (Vec<i64>, bool) {
+    let mut found = Vec::new();
+    let walk = || {
+        let mut select = db.prepare_cached(select)?;
+        select.query_map(params, |row| row.get(0))?.try_for_each(|id| id.map(|id| found.push(id)))
+    };
+    let has_ended = walk().is_ok();
+    (found, has_ended)
+}
+
+/// Returns whether every row could be read. Only a failure to write is an error.
+fn copy_rows(
+    from: &Connection,
+    select: &str,
+    params: impl Params,
+    to: &Connection,
+    target: &str,
+) -> Result<bool> {
+    let Ok(mut select) = from.prepare_cached(select) else { return Ok(false) };
+    let columns = select.column_count();
+    let places = vec!["?"; columns].join(", ");
+    let mut insert =
+        to.prepare_cached(&format!("INSERT OR IGNORE INTO {target} VALUES ({places})"))?;
+    let Ok(mut rows) = select.query(params) else { return Ok(false) };
+    let mut is_whole = true;
+    loop {
+        let row = match rows.next() {
+            Ok(Some(row)) => row,
+            Ok(None) => return Ok(is_whole),
+            Err(_) => return Ok(false),
+        };
+        match values(row, columns).map(|values| insert.execute(params_from_iter(values))) {
+            Some(Ok(_)) => {}
+            Some(Err(error)) if !is_misfit(&error) => return Err(error),
+            _ => is_whole = false,
+        }
+    }
+}
+
+fn values<'a>(row: &'a Row<'_>, columns: usize) -> Option<Vec<ValueRef<'a>>> {
+    let value = |at| match row.get_ref(at).ok()? {
+        ValueRef::Text(text) if str::from_utf8(text).is_err() => None,
+        value => Some(value),
+    };
+    (0..columns).map(value).collect()
+}
+
+/// Whether a value is not of its column's type.
+fn is_misfit(error: &rusqlite::Error) -> bool {
+    let code = error.sqlite_error_code();
+    matches!(code, Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch))
+}
+
+fn texts(db: &Connection, select: &str, params: impl Params) -> Result<Vec<String>> {
+    db.prepare(select)?.query_map(params, |row| row.get(0))?.collect()
+}
