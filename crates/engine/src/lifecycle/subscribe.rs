@@ -17,6 +17,7 @@ use crate::store::{Head, Stored};
 
 /// How much of the log a reader that has fallen behind takes at a time.
 const READ_BYTES: usize = 128 << 10;
+const ROLLBACK_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// Where a stream ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +84,9 @@ impl Reader {
         let store = &self.engine.0.store;
         let segments = store.read(self.key, position, READ_BYTES).await?;
         if segments.is_empty() {
-            return Err(not_found());
+            // A task that was rolled back lacks its last events until it has been ended.
+            store.head(self.key).await?.filter(|head| head.running).ok_or_else(not_found)?;
+            tokio::time::sleep(ROLLBACK_PAUSE).await;
         }
         // Asked after the reading, so that none of it can be a new owner's.
         let head = if self.anonymous { store.head(self.key).await? } else { None };

@@ -29,9 +29,6 @@ pub(super) struct History {
     /// How many reasons there have been to look for lost commits, since that was last done.
     suspicions: watch::Sender<u64>,
     moved: Notify,
-    /// What was last written to the file, or failed to be.
-    saved: Mutex<Sighting>,
-    has_warned: AtomicBool,
 }
 
 #[derive(Default)]
@@ -52,15 +49,9 @@ impl History {
     /// With a `directory`, it starts from what is remembered there. This blocks.
     pub(super) fn new(url: &DatabaseUrl, directory: Option<&Path>) -> Arc<Self> {
         let file = directory.map(Sightings::in_directory);
-        let candidates = file.iter().flat_map(|file| {
-            let path = file.path().display();
-            let read = file.read();
-            read.inspect_err(|error| tracing::warn!("cannot read {path}: {error}"))
-                .unwrap_or_default()
-        });
         let state = State {
             sighting: Sighting { address: url.address(), ..Sighting::default() },
-            candidates: candidates.collect(),
+            candidates: file.iter().flat_map(Sightings::recall).collect(),
             was_used: directory.is_some_and(crate::sqlite::was_migrated),
             ..State::default()
         };
@@ -72,8 +63,6 @@ impl History {
             mark: AtomicI64::new(0),
             suspicions: watch::Sender::new(1),
             moved: Notify::new(),
-            saved: Mutex::default(),
-            has_warned: AtomicBool::new(false),
         })
     }
 
@@ -201,23 +190,12 @@ impl History {
         }
     }
 
-    /// A replica needs no data directory that it can write to, so a failure is only logged.
     pub(super) async fn save(self: &Arc<Self>) {
         let this = Arc::clone(self);
-        let saving = tokio::task::spawn_blocking(move || {
-            let (file, mut saved) = (this.file.as_ref()?, this.saved.lock());
-            let latest = Some(this.state.lock().sighting.clone()).filter(|it| *it != *saved)?;
-            *saved = latest.clone();
-            let error = file.write(latest, false).err()?;
-            (!this.has_warned.swap(true, SeqCst)).then(|| {
-                let path = file.path().display();
-                tracing::warn!(
-                    "cannot write {path}, so after a restart this replica will not know an old \
-                     primary or an emptied database: {error}"
-                );
-            })
-        });
-        let _ = saving.await;
+        let latest = move || {
+            this.file.iter().for_each(|file| file.save(|| this.state.lock().sighting.clone()));
+        };
+        let _ = tokio::task::spawn_blocking(latest).await;
     }
 
     /// Forgets which primary was the latest. The chains' ends stay, for the gaps to be recorded.

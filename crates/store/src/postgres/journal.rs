@@ -49,11 +49,12 @@ pub(super) enum Fact {
     Unregistered(u64),
 }
 
-/// A task had reached the event numbered `last`.
+/// A task had reached the event numbered `last`, in this epoch.
 #[derive(Clone)]
 pub(super) struct TaskWrite {
     pub(super) id: TaskId,
     pub(super) last: u64,
+    pub(super) epoch: u32,
     pub(super) agent: Arc<str>,
     pub(super) owner: Owner,
 }
@@ -69,9 +70,9 @@ impl Journal {
         for change in applied {
             match change {
                 Change::Write(write) => {
-                    let (id, last) = (write.head.id, write.head.last);
+                    let (id, last, epoch) = (write.head.id, write.head.last, write.head.epoch);
                     let (agent, owner) = (write.head.agent.clone(), write.head.owner.clone());
-                    facts.push(Fact::Task(TaskWrite { id, last, agent, owner }));
+                    facts.push(Fact::Task(TaskWrite { id, last, epoch, agent, owner }));
                     facts.extend(write.claim.map(|claim| Fact::Claimed(claim, id)));
                     facts.extend(write.unclaim.map(Fact::Unclaimed));
                     self.is_audited |= !write.audit.is_empty();

@@ -21,11 +21,13 @@ impl Loss {
         // over, sees that its head is ahead of its log, and fails it.
         let fence = "
             UPDATE duta_tasks AS t
-            SET last = greatest(lost.last, t.last + 1), epoch = epoch + 1, runner = $3, frozen = false
-            FROM unnest($1, $2) AS lost (key, last)
+            SET last = greatest(lost.last, t.last + 1), epoch = greatest(lost.epoch, t.epoch) + 1,
+                runner = $4, frozen = false
+            FROM unnest($1, $2, $3) AS lost (key, last, epoch)
             WHERE t.key = lost.key AND t.last <= lost.last AND t.state NOT IN (3, 4, 5, 7)";
         let fence = (sql(fence).column(&self.rolled_back, |task| task.id.key.cast_signed()))
             .column(&self.rolled_back, |task| task.last.cast_signed())
+            .column(&self.rolled_back, |task| task.epoch.cast_signed())
             .bind(replica);
         let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)")
             .column(&self.deleted_webhooks, |serial| serial.cast_signed());

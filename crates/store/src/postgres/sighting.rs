@@ -2,8 +2,10 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Once;
 
 use duta_trust::PrivateFile;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::primary::Primary;
@@ -50,20 +52,48 @@ impl Sighting {
 }
 
 /// The file of sightings in a data directory, which replicas may share. Its methods block.
-pub(super) struct Sightings(PrivateFile);
+pub(super) struct Sightings {
+    file: PrivateFile,
+    /// What this process last wrote, or failed to.
+    saved: Mutex<Sighting>,
+    warning: Once,
+}
 
 impl Sightings {
     pub(super) fn in_directory(directory: &Path) -> Self {
-        Self(PrivateFile::new(directory.join(FILE_NAME)))
+        let file = PrivateFile::new(directory.join(FILE_NAME));
+        Self { file, saved: Mutex::default(), warning: Once::new() }
     }
 
-    pub(super) fn path(&self) -> &Path {
-        self.0.path()
+    /// All that are in the file, or none if it cannot be read.
+    pub(super) fn recall(&self) -> Vec<Sighting> {
+        let warn = |error: &io::Error| {
+            tracing::warn!("cannot read {}: {error}", self.file.path().display())
+        };
+        self.read().inspect_err(warn).unwrap_or_default()
     }
 
-    pub(super) fn read(&self) -> io::Result<Vec<Sighting>> {
+    /// Writes the `latest` sighting if it is news. A replica needs no data directory that it can
+    /// write to, so a failure is only logged.
+    pub(super) fn save(&self, latest: impl FnOnce() -> Sighting) {
+        let mut saved = self.saved.lock();
+        let latest = latest();
+        if std::mem::replace(&mut *saved, latest.clone()) != latest
+            && let Err(error) = self.write(latest, false)
+        {
+            self.warning.call_once(|| {
+                tracing::warn!(
+                    "cannot write {}, so after a restart this replica will not know an old primary \
+                     or an emptied database: {error}",
+                    self.file.path().display()
+                );
+            });
+        }
+    }
+
+    fn read(&self) -> io::Result<Vec<Sighting>> {
         Ok(self
-            .0
+            .file
             .read()?
             .map(|json| serde_json::from_slice(&json))
             .transpose()?
@@ -73,7 +103,7 @@ impl Sightings {
     /// Puts `latest` in place of any sighting of the same tables. Unless it `overrules`, it gives
     /// way to one in which another replica has seen a later primary.
     pub(super) fn write(&self, latest: Sighting, overrules: bool) -> io::Result<()> {
-        let locked = self.0.lock()?;
+        let locked = self.file.lock()?;
         let all = self.read().unwrap_or_default().into_iter();
         let (same, mut all): (Vec<_>, Vec<_>) = all.partition(|it| it.is_of_same_tables(&latest));
         let is_behind = |ours| same.iter().any(|it| it.supersedes(ours).is_some());

@@ -89,13 +89,19 @@ impl Writer {
     }
 
     pub(super) async fn run(&self, mut journal: Journal) {
+        let mut obstacle = String::new();
         loop {
             let jobs = tokio::select! {
                 biased;
                 jobs = self.take() => jobs,
                 () = self.member.history.suspected() => {
                     if let Err(error) = self.account_for_losses(&mut journal).await {
-                        tracing::debug!(%error, "the search for lost commits is put off");
+                        // The lease's keeper tells of an absence.
+                        let why = error.to_string();
+                        if !*self.member.away.borrow() && why != obstacle {
+                            tracing::warn!("calls are refused until lost commits can be looked for: {why}");
+                            obstacle = why;
+                        }
                         tokio::time::sleep(LOOK_UP_PAUSE).await;
                     }
                     continue;

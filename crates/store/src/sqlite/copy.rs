@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{Receiver, Sender};
 
 use super::examine::{self, Evidence};
 use super::open::{self, DATABASE, Lock, MIGRATED};
-use super::{batch, entries, links, read, webhooks};
+use super::{batch, entries, links, read, start, webhooks};
 use crate::OpenError;
 use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
 
@@ -193,7 +193,7 @@ pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenEr
     let lock = open::lock(directory)?;
     let tasks = Draft::new(&directory.join(DATABASE))?.copy_of(backup)?;
     drop(lock);
-    open::open(directory).map(|_| tasks)
+    start::start(directory).map(|_| tasks)
 }
 
 /// Moves the keys that came in a backup to their own file, unless there is one.

@@ -17,6 +17,7 @@ mod prune;
 mod read;
 mod salvage;
 mod scan;
+mod start;
 mod survey;
 mod webhooks;
 mod writer;
@@ -42,9 +43,10 @@ use tokio::sync::Semaphore;
 pub(crate) use copy::{Draft, Snapshot, restore};
 pub(crate) use erase::{erase, scrub};
 pub use open::awaits_migration;
-pub(crate) use open::{accept_loss, retire, was_migrated};
+pub(crate) use open::{retire, was_migrated};
 pub use salvage::Salvage;
 pub(crate) use salvage::salvage;
+pub(crate) use start::accept_loss;
 
 use crate::OpenError;
 use crate::change::{Change, Outcome, closed, unrefused, was_taken};
@@ -75,7 +77,7 @@ impl Sqlite {
     /// Opens the store and the keys in `directory`, making them at a first start. A store that is
     /// gone, cut short or behind its last commit is refused. This blocks.
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
-        let opened = open::open(directory)?;
+        let opened = start::start(directory)?;
         let readers = Readers {
             path: opened.path.clone(),
             idle: Mutex::default(),

@@ -1,22 +1,16 @@
-//! Opening a data directory: its lock, its database, and the format's version.
+//! The parts of a data directory: its lock, its database, and the format's version.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::audit::LossReason;
-use duta_trust::{KeyFile, Keys};
-use duta_types::Timestamp;
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
 use super::claims::Unfiled;
-use super::examine::{self, Evidence};
 use super::last_commit::LastCommit;
-use super::{batch, copy, links};
-use crate::{Accepted, FORMAT, OpenError};
+use crate::{FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
 pub(super) const WAL: &str = "duta.db-wal";
@@ -45,83 +39,6 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
-}
-
-pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
-    let unusable = |error| OpenError::Directory { path: directory.to_owned(), error };
-    // Before the lock is made, since from then on keys with no store would look like a loss.
-    if Evidence::in_directory(directory)?.is_untouched() {
-        make_directory(directory).and_then(|()| LastCommit::create(directory)).map_err(unusable)?;
-    }
-    open_locked(directory, lock(directory)?, false).map(|(opened, _)| opened)
-}
-
-/// Makes a store in place of one that is gone, or records the commits that one has lost.
-pub(crate) fn accept_loss(directory: &Path) -> Result<Accepted, OpenError> {
-    let evidence = Evidence::in_directory(directory)?;
-    if !evidence.is_gone() && !evidence.was_used() {
-        return Ok(Accepted::Nothing);
-    }
-    open_locked(directory, stopped(directory)?, true).map(|(_, accepted)| accepted)
-}
-
-fn open_locked(
-    directory: &Path,
-    lock: Lock,
-    accepts_loss: bool,
-) -> Result<(Opened, Accepted), OpenError> {
-    if was_migrated(directory) {
-        let reason = format!(
-            "its tasks were migrated to PostgreSQL, and this copy could repeat their effects. Set \
-             `database`, or to serve the copy all the same, delete {}",
-            directory.join(MIGRATED).display()
-        );
-        return Err(OpenError::of(directory.display(), reason));
-    }
-    let (path, evidence) = (directory.join(DATABASE), Evidence::in_directory(directory)?);
-    let failed = |error| evidence.failure(error);
-    let unusable = |error| OpenError::Directory { path: directory.to_owned(), error };
-    if evidence.is_gone() && !accepts_loss {
-        return Err(evidence.gone());
-    } else if evidence.is_gone() && evidence.has_wal() {
-        // SQLite would delete it, and it may be all that is left of some tasks.
-        let aside = directory.join(format!("{WAL}.{}", Timestamp::now().millis()));
-        std::fs::rename(directory.join(WAL), aside).map_err(unusable)?;
-    }
-    let is_suspect = evidence.is_short() || accepts_loss;
-    // Private even in a directory that is not. SQLite gives its other files the same mode.
-    let _ = File::options().write(true).create_new(true).mode(0o600).open(&path);
-    let mut connection = open_writer(&path).map_err(failed)?;
-    // Nothing is written until the file is known to be ours and whole, not even on closing it.
-    connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, true).map_err(failed)?;
-    let format = format(identity(&connection).map_err(failed)?, &path)?;
-    if let Some(fault) = is_suspect.then(|| examine::damage(&connection)).flatten() {
-        return Err(evidence.damaged(fault));
-    }
-    let accepted = match format {
-        0 if !evidence.is_gone() && !evidence.was_used() => Accepted::Nothing,
-        0 if accepts_loss => Accepted::EmptyStore,
-        0 => return Err(evidence.gone()),
-        _ => match evidence.gap(&connection).map_err(failed)? {
-            None => Accepted::Nothing,
-            // Only a backup has keys in it, and whoever puts one in place means to go back.
-            Some(_) if accepts_loss || copy::keys_in(&connection).map_err(failed)?.is_some() => {
-                Accepted::LostCommits
-            }
-            Some(gap) => return Err(evidence.behind(&gap)),
-        },
-    };
-    connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, false).map_err(failed)?;
-    prepare(&connection).and_then(|()| migrate(&mut connection, format)).map_err(failed)?;
-    copy::unpack_keys(&connection, directory)?;
-    if let Some(gap) = evidence.gap(&connection).map_err(failed)? {
-        let (keys, record) = (KeyFile::open(directory)?, gap.record(LossReason::Rollback));
-        batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
-    }
-    let tip = links::tip(&connection).map_err(failed)?;
-    let last_commit = LastCommit::start(directory, &tip).map_err(unusable)?;
-    let unfiled = Unfiled::read(&connection).map_err(failed)?.into();
-    Ok((Opened { connection, path, lock, unfiled, last_commit }, accepted))
 }
 
 /// Keeps servers from the store in `directory`, which has been copied to PostgreSQL.
@@ -174,7 +91,7 @@ pub(super) fn stopped(directory: &Path) -> Result<Lock, OpenError> {
     })
 }
 
-fn make_directory(directory: &Path) -> std::io::Result<()> {
+pub(super) fn make_directory(directory: &Path) -> std::io::Result<()> {
     DirBuilder::new().mode(0o700).recursive(true).create(directory)
 }
 

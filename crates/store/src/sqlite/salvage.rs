@@ -9,7 +9,7 @@ use duta_trust::{KeyFile, Keyring};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::copy::{Draft, Snapshot, folder};
+use super::copy::{Draft, Snapshot, folder, keys_in};
 use super::examine::{self, Evidence};
 use super::open::{self, DATABASE, WAL};
 use super::scan::{self, Scanned};
@@ -68,7 +68,10 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
     let Some(damage) = broken.clone().or_else(|| lesser_damage(&source, &evidence)) else {
         return Ok(None);
     };
-    let (keys, copy) = (KeyFile::read(directory).ok().flatten(), work.path().join("copy"));
+    // A backup that was put in place has its keys inside.
+    let packed_keys = || Some(Keyring::decode(&keys_in(&source).ok()??)?.0);
+    let keys = KeyFile::read(directory).ok().flatten().or_else(packed_keys);
+    let copy = work.path().join("copy");
     let recover = || {
         let mut db = Connection::open(&copy)?;
         db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;

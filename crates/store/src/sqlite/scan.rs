@@ -36,8 +36,10 @@ pub(super) fn copy(from: &Connection, to: &Connection) -> Result<BTreeMap<String
         all.insert(table, scanned);
     }
     // Without its owner a task is nobody's, and the index of owners has all that a copy needs.
-    let owners = "SELECT id, agent, name, 0 FROM owners INDEXED BY sqlite_autoindex_owners_1";
-    copy_rows(from, owners, [], to, "owners (id, agent, name, anonymous)")?;
+    let index = "sqlite_autoindex_owners_1";
+    let columns = texts(to, "SELECT name FROM pragma_index_info(?)", [index])?.join(", ");
+    let owners = format!("SELECT id, 0, {columns} FROM owners INDEXED BY {index}");
+    copy_rows(from, &owners, [], to, &format!("owners (id, anonymous, {columns})"))?;
     Ok(all)
 }
 

@@ -16,10 +16,10 @@ use crate::relay::Relay;
 const LOST: &str = "the database has lost commits in a failover";
 /// Each run of a skill leaves its input in the file `runs`.
 const AGENTS: &str = r#"
-    agents.a.sources = [{ exec = ["sh", "-c", "tee -a runs; echo >>runs"] }]
-    agents.guarded.sources = [{ exec = ["sh", "-c", "tee -a runs; echo >>runs"] }]
+    agents.a.sources = [{ exec = ["/bin/sh", "-c", "tee -a runs; echo >>runs"] }]
+    agents.guarded.sources = [{ exec = ["/bin/sh", "-c", "tee -a runs; echo >>runs"] }]
     agents.guarded.skills.run.approval = true
-    agents.slow.sources = [{ exec = ["sh", "-c", "until [ -e go ]; do sleep 0.05; done"] }]
+    agents.slow.sources = [{ exec = ["/bin/sh", "-c", "until [ -e go ]; do sleep 0.05; done"] }]
 "#;
 
 /// A PostgreSQL of a test's own, which is stopped when this is dropped.

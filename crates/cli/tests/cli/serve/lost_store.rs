@@ -12,7 +12,7 @@ use super::scratch::Scratch;
 use crate::call::shell::{Ran, Shell};
 use crate::harness::Served;
 
-const AGENT: &str = r#"agents.a.sources = [{ exec = ["cat"] }]"#;
+const AGENT: &str = r#"agents.a.sources = [{ exec = ["/bin/cat"] }]"#;
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1");
 
 fn data(shell: &Shell, file: &str) -> PathBuf {
