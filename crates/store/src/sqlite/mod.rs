@@ -12,6 +12,7 @@ mod last_commit;
 mod links;
 mod list;
 mod open;
+mod orphans;
 mod presence;
 mod prune;
 mod read;

@@ -21,14 +21,22 @@ pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
     })
 }
 
+/// The ids of the rows of the other tables whose values are not of their types, by table.
+pub(super) fn unreadable_rows(db: &Connection) -> Result<[(&'static str, Vec<i64>); 3]> {
+    let select = |table| format!("SELECT *, rowid FROM {table}");
+    Ok([
+        ("webhooks", unfit(db, &select("webhooks"), |row| webhooks::webhook(row).map(|_| true))?),
+        ("entries", unfit(db, &select("entries"), |row| entries::entry(row).map(|_| true))?),
+        ("links", unfit(db, &select("links"), |row| links::link(row).map(|_| true))?),
+    ])
+}
+
 /// Deletes the rows that cannot be read, and those that belong to one.
 pub(super) fn prune(db: &Connection) -> Result<()> {
     delete(db, "tasks", unreadable_tasks(db)?)?;
-    let select = |table| format!("SELECT *, rowid FROM {table}");
-    let webhooks = unfit(db, &select("webhooks"), |row| webhooks::webhook(row).map(|_| true))?;
-    let entries = unfit(db, &select("entries"), |row| entries::entry(row).map(|_| true))?;
-    delete(db, "webhooks", webhooks)?;
-    delete(db, "entries", entries)?;
+    for (table, ids) in unreadable_rows(db)? {
+        delete(db, table, ids)?;
+    }
     db.execute_batch(
         "DELETE FROM tasks WHERE length(secret) <> 16 OR epoch NOT BETWEEN 0 AND 4294967295
                               OR owner NOT IN (SELECT id FROM owners);

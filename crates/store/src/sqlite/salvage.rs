@@ -13,7 +13,7 @@ use super::copy::{Draft, Snapshot, folder, keys_in};
 use super::examine::{self, Evidence};
 use super::open::{self, DATABASE, WAL};
 use super::scan::{self, Scanned};
-use super::{batch, prune, read};
+use super::{batch, orphans, prune, read};
 use crate::OpenError;
 
 /// The tables whose rows an operator is told of, and what those are.
@@ -24,6 +24,9 @@ const TABLES: [(&str, &str); 5] = [
     ("entries", "Payments, mandates' uses and evidence"),
     ("spending", "Callers' spending against `daily_quota`"),
 ];
+
+/// The tables whose pages can be read apart from one another.
+const ROW_ID_TABLES: [&str; 6] = ["tasks", "segments", "claims", "webhooks", "entries", "links"];
 
 /// What became of a damaged store's backup.
 #[derive(Debug)]
@@ -64,7 +67,7 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
         0 => return Ok(None),
         format => format,
     };
-    let broken = examine::damage(&source);
+    let broken = examine::damage(&source).or_else(|| unreadable_row(&source));
     let Some(damage) = broken.clone().or_else(|| lesser_damage(&source, &evidence)) else {
         return Ok(None);
     };
@@ -72,10 +75,14 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
     let packed_keys = || Some(Keyring::decode(&keys_in(&source).ok()??)?.0);
     let keys = KeyFile::read(directory).ok().flatten().or_else(packed_keys);
     let copy = work.path().join("copy");
-    let recover = || {
+    let recover = || -> Result<_, Box<dyn std::error::Error>> {
         let mut db = Connection::open(&copy)?;
         db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
         let scanned = scan::copy(&source, &db)?;
+        let broken_tables = scanned.iter().filter(|(_, table)| !table.is_whole);
+        let mut broken_tables = Vec::from_iter(broken_tables.map(|(name, _)| name.as_str()));
+        broken_tables.retain(|name| ROW_ID_TABLES.contains(name));
+        orphans::copy(&source, &work.path().join("orphans"), &db, &broken_tables)?;
         prune::prune(&db)?;
         // In a sound file a changed or missing link is for `verify` to find, and not to be excused.
         let mut gaps = match broken {
@@ -86,9 +93,10 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
         let losses = losses(&source, &db, &scanned, &gaps)?;
         db.execute_batch("COMMIT")?;
         open::migrate(&mut db, format)?;
-        record(&mut db, keys.as_ref(), &gaps).map(|()| losses)
+        record(&mut db, keys.as_ref(), &gaps)?;
+        Ok(losses)
     };
-    let mut losses = recover().map_err(|error| unwritten(&error))?;
+    let mut losses = recover().map_err(|error| unwritten(&*error))?;
     losses.extend(keys.is_none().then(|| "The server's keys".to_owned()));
     // Copied once more as any other store would be, which counts and indexes everything anew.
     let (copy, (sender, receiver)) = (Snapshot::of_file(&copy)?, tokio::sync::mpsc::channel(1));
@@ -97,6 +105,12 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
     reading.join().map_err(|_| OpenError::of(file.display(), "the copy has failed"))??;
     let tasks = draft.finish(keys.map(|keys| keys.encode()).as_deref())?;
     Ok(Some(Salvage { tasks, damage, losses }))
+}
+
+fn unreadable_row(db: &Connection) -> Option<String> {
+    let (table, _) =
+        prune::unreadable_rows(db).ok()?.into_iter().find(|(_, ids)| !ids.is_empty())?;
+    Some(format!("a row of its table `{table}` cannot be read"))
 }
 
 /// What is wrong with a store whose file is well formed.
@@ -138,13 +152,13 @@ fn losses(
     let count = |db: &Connection, select: &str| db.query_row(select, [], |it| read::number(it, 0));
     let mut losses = Vec::new();
     for (table, what) in TABLES {
-        let Some(Scanned { rows, is_whole }) = scanned.get(table) else { continue };
+        let Some(Scanned { rows, is_whole, is_counted }) = scanned.get(table) else { continue };
         let tally = (table == "tasks" && !is_whole)
             .then(|| count(source, "SELECT sum(count) FROM tallies").ok())
             .flatten();
         let kept = count(saved, &format!("SELECT count(*) FROM {table}"))?;
         let lost = tally.unwrap_or(0).max(rows.len() as u64).saturating_sub(kept);
-        let amount = match (lost, *is_whole || tally.is_some()) {
+        let amount = match (lost, *is_counted || tally.is_some()) {
             (0, true) => continue,
             (0, false) => "an unknown number".to_owned(),
             (_, true) => lost.to_string(),
@@ -158,7 +172,7 @@ fn losses(
         losses.push(format!("Audit records: {gap}{with}"));
     }
     if scanned.get("links").is_some_and(|links| !links.is_whole) && gaps.is_empty() {
-        losses.push("Audit records: an unknown number, at the end of the trail".to_owned());
+        losses.push("Audit records: possibly some, at the end of the trail".to_owned());
     }
     Ok(losses)
 }

@@ -13,8 +13,10 @@ use rusqlite::{Connection, ErrorCode, Params, Result, Row, params_from_iter};
 pub(super) struct Scanned {
     /// The ids of its rows, readable or not, as far as it and its indexes tell.
     pub(super) rows: BTreeSet<i64>,
-    /// Whether a walk went through all of it, so that it can have no other rows.
+    /// Whether a walk went through all of it.
     pub(super) is_whole: bool,
+    /// Whether it can have no other rows, by that walk or one through an index.
+    pub(super) is_counted: bool,
 }
 
 /// Gives the empty database `to` the schema of `from`, and those of its rows that can be read.
@@ -51,26 +53,32 @@ fn copy_table(
 ) -> Result<Scanned> {
     if to.prepare(&format!("SELECT rowid FROM {table}")).is_err() {
         let is_whole = copy_rows(from, &format!("SELECT * FROM {table}"), [], to, table)?;
-        return Ok(Scanned { rows: BTreeSet::new(), is_whole });
+        return Ok(Scanned { rows: BTreeSet::new(), is_whole, is_counted: is_whole });
     }
-    let mut indexed = BTreeSet::new();
-    for index in texts(to, "SELECT name FROM pragma_index_list(?)", [table])? {
-        indexed.extend(ids(from, &format!("SELECT rowid FROM {table} INDEXED BY {index}"), []).0);
+    let (mut indexed, mut is_index_whole) = (BTreeSet::new(), false);
+    for index in texts(to, "SELECT name FROM pragma_index_list(?) WHERE NOT partial", [table])? {
+        let (found, has_ended) =
+            ids(from, &format!("SELECT rowid FROM {table} INDEXED BY {index}"), []);
+        indexed.extend(found);
+        is_index_whole |= has_ended;
     }
     hints.extend(&indexed);
-    let mut scanned = find_rows(from, table, hints);
-    if !scanned.is_whole {
-        scanned.rows.extend(indexed);
+    let (mut rows, is_whole) = find_rows(from, table, hints);
+    if !is_whole {
+        rows.extend(&indexed);
     }
     let select = format!("SELECT * FROM {table} WHERE rowid = ?");
-    for id in &scanned.rows {
+    for id in &rows {
         copy_rows(from, &select, [id], to, table)?;
     }
-    Ok(scanned)
+    // A damaged page may give ids that no row ever had.
+    let rows = if !is_whole && is_index_whole { indexed } else { rows };
+    Ok(Scanned { rows, is_whole, is_counted: is_whole || is_index_whole })
 }
 
-/// Walks both ways from each of the `starts`, and from ever further beyond each bad page.
-fn find_rows(db: &Connection, table: &str, mut starts: BTreeSet<i64>) -> Scanned {
+/// Walks both ways from each of the `starts`, and from ever further beyond each bad page. Returns
+/// the row ids, and whether one walk went through the whole table in order.
+fn find_rows(db: &Connection, table: &str, mut starts: BTreeSet<i64>) -> (BTreeSet<i64>, bool) {
     let select = |rest| format!("SELECT rowid FROM {table} NOT INDEXED WHERE {rest}");
     let onward = select("rowid >= ? ORDER BY rowid");
     let back = select("rowid > ? AND rowid < ? ORDER BY rowid DESC");
@@ -85,12 +93,12 @@ fn find_rows(db: &Connection, table: &str, mut starts: BTreeSet<i64>) -> Scanned
         let (found, has_ended) = ids(db, &onward, [start]);
         rows.extend(&found);
         if has_ended {
-            return Scanned { rows, is_whole: start == i64::MIN };
+            return (rows, start == i64::MIN && found.is_sorted());
         }
         reached = Some(found.last().map_or(start, |last| start.max(*last)));
         starts.extend(found.last().into_iter().flat_map(|last| beyond(*last)));
     }
-    Scanned { rows, is_whole: false }
+    (rows, false)
 }
 
 /// The row ids that a query gives before it fails, and whether it came to its end.
@@ -105,7 +113,7 @@ fn ids(db: &Connection, select: &str, params: impl Params) -> (Vec<i64>, bool) {
 }
 
 /// Returns whether every row could be read. Only a failure to write is an error.
-fn copy_rows(
+pub(super) fn copy_rows(
     from: &Connection,
     select: &str,
     params: impl Params,

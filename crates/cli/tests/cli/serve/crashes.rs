@@ -88,7 +88,9 @@ async fn after_kills_under_load_each_acknowledged_task_is_there_none_runs_and_no
     let mut completed = Vec::new();
     for (n, before) in acknowledged.take() {
         let now = http.get(&format!("/tasks/{}", before["id"].as_str().unwrap())).await.json;
-        assert!(state(&before) == "WORKING" || now == before, "{before} became {now}");
+        // A message that was sent again after a kill may have been answered as a repeat.
+        let is_same = now == before || repeated(&json!({ "task": now }))["task"] == before;
+        assert!(state(&before) == "WORKING" || is_same, "{before} became {now}");
         assert_eq!(now["history"][0], before["history"][0]);
         if n % 3 == 0 {
             let again = http.call("POST /message:send", request(n)).await.json;

@@ -63,9 +63,15 @@ async fn what_is_readable_is_saved_and_served_and_the_rest_is_named() {
     let (saved, _) = salvaged(&shell, "pages", &tasks).await;
     assert!((TASKS / 2..TASKS).contains(&saved), "{saved}");
 
-    // The second page has the tasks' owners, which their index has too.
-    without_pages(&[PAGE]);
-    assert_eq!(salvaged(&shell, "owners", &tasks).await.0, TASKS);
+    // The first pages of the owners, the tasks and their events. Nothing leads to the rest then.
+    let roots = "import sqlite3; print(*(page for page, in sqlite3.connect('sound').execute(
+        \"SELECT rootpage FROM sqlite_schema WHERE name IN ('owners', 'tasks', 'segments')\")))";
+    shell.write("sound", &whole);
+    let mut python = std::process::Command::new("python3");
+    let roots = python.args(["-c", roots]).current_dir(shell.path("")).output().unwrap().stdout;
+    let roots = str::from_utf8(&roots).unwrap().split_whitespace();
+    without_pages(&Vec::from_iter(roots.map(|page| (page.parse::<usize>().unwrap() - 1) * PAGE)));
+    assert_eq!(salvaged(&shell, "roots", &tasks).await.0, TASKS);
 
     let record = format!(r#""taskId":{}"#, tasks[30]["id"]);
     without_pages(&[offset(&whole, &record)]);
