@@ -29,7 +29,8 @@ impl TaskName {
         Self::new(head.id, head.owner.is_shared())
     }
 
-    pub(super) fn new(id: TaskId, is_shared: bool) -> Self {
+    /// For a task whose owner is known.
+    pub fn new(id: TaskId, is_shared: bool) -> Self {
         Self { key: id.key, secret: (!is_shared).then_some(id.secret) }
     }
 

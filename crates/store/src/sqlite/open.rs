@@ -1,7 +1,7 @@
-//! Opening a data directory: its lock, its database, and the format's version.
+//! The parts of a data directory: its lock, its database, and the format's version.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,12 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 use super::claims::Unfiled;
-use super::copy;
+use super::last_commit::LastCommit;
 use crate::{FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
-const LOCK: &str = "duta.lock";
+pub(super) const WAL: &str = "duta.db-wal";
+pub(super) const LOCK: &str = "duta.lock";
 /// An empty file, which says that the store lives on in PostgreSQL.
 pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
@@ -28,6 +29,7 @@ pub(super) struct Opened {
     pub(super) path: PathBuf,
     pub(super) lock: Lock,
     pub(super) unfiled: Arc<Unfiled>,
+    pub(super) last_commit: LastCommit,
 }
 
 pub(super) struct Lock(File);
@@ -37,29 +39,6 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
-}
-
-pub(super) fn open(directory: &Path) -> Result<Opened, OpenError> {
-    let lock = lock(directory)?;
-    if directory.join(MIGRATED).exists() {
-        let reason = format!(
-            "its tasks were migrated to PostgreSQL, and this copy could repeat their effects. Set \
-             `database`, or to serve the copy all the same, delete {}",
-            directory.join(MIGRATED).display()
-        );
-        return Err(OpenError::of(directory.display(), reason));
-    }
-    let path = directory.join(DATABASE);
-    let failed = |error| OpenError::of(path.display(), error);
-    // Private even in a directory that is not. SQLite gives its other files the same mode.
-    let _ = File::options().write(true).create_new(true).mode(0o600).open(&path);
-    let mut connection = Connection::open(&path).map_err(failed)?;
-    // Nothing is written until the file is known to be ours and readable.
-    let format = format_of(&connection, &path)?;
-    prepare(&connection).and_then(|()| migrate(&mut connection, format)).map_err(failed)?;
-    copy::unpack_keys(&connection, directory)?;
-    let unfiled = Unfiled::read(&connection).map_err(failed)?.into();
-    Ok(Opened { connection, path, lock, unfiled })
 }
 
 /// Keeps servers from the store in `directory`, which has been copied to PostgreSQL.
@@ -73,7 +52,16 @@ pub(crate) fn retire(directory: &Path) -> Result<(), OpenError> {
 
 /// Whether `directory` has a SQLite store that has not been migrated.
 pub fn awaits_migration(directory: &Path) -> bool {
-    directory.join(DATABASE).exists() && !directory.join(MIGRATED).exists()
+    directory.join(DATABASE).exists() && !was_migrated(directory)
+}
+
+pub(crate) fn was_migrated(directory: &Path) -> bool {
+    directory.join(MIGRATED).exists()
+}
+
+/// It never makes the file, which would hide that it is gone.
+pub(super) fn open_writer(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)
 }
 
 pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
@@ -86,7 +74,7 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
-    DirBuilder::new().mode(0o700).recursive(true).create(directory).map_err(failed)?;
+    make_directory(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(Lock(file)),
@@ -95,12 +83,28 @@ pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     }
 }
 
-/// The format of a database that this release can read. That of an empty one is zero.
-pub(super) fn format_of(connection: &Connection, path: &Path) -> Result<u32, OpenError> {
+/// The lock, for a command that must not run beside a server.
+pub(super) fn stopped(directory: &Path) -> Result<Lock, OpenError> {
+    lock(directory).map_err(|error| match error {
+        OpenError::InUse(_) => OpenError::of(directory.display(), "stop its server first"),
+        other => other,
+    })
+}
+
+pub(super) fn make_directory(directory: &Path) -> std::io::Result<()> {
+    DirBuilder::new().mode(0o700).recursive(true).create(directory)
+}
+
+/// A database's application id, its version, and how many tables and indexes it has.
+pub(super) fn identity(connection: &Connection) -> rusqlite::Result<(i32, u32, u32)> {
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                FROM pragma_application_id, pragma_user_version";
-    let identity = connection.query_row(sql, [], |row| <(i32, u32, u32)>::try_from(row));
-    match identity.map_err(|error| OpenError::of(path.display(), error))? {
+    connection.query_row(sql, [], |row| row.try_into())
+}
+
+/// The format of a database that this release can read. That of an empty one is zero.
+pub(super) fn format(identity: (i32, u32, u32), path: &Path) -> Result<u32, OpenError> {
+    match identity {
         (application, _, 1..) if application != APPLICATION_ID => {
             Err(OpenError::Foreign(path.to_owned()))
         }
