@@ -108,7 +108,7 @@ fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
 }
 
 fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
-    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key } = proof;
+    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key, .. } = proof;
     say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
     say(format_args!("Signing key: {key}"));
     for (chain, last) in chains {
@@ -117,6 +117,9 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
     }
     if let Some(time) = purged_before {
         say(format_args!("Records from before {time} were purged, as the trail itself says."));
+    }
+    if proof.erased > 0 {
+        say(format_args!("{} more records were erased, under the server's key.", proof.erased));
     }
     say("\nThis does not prove:");
     if let Some(time) = unaudited {

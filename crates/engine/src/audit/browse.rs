@@ -1,6 +1,6 @@
 //! Reading the trail from its end, a page at a time.
 
-use duta_trust::audit::Filter;
+use duta_trust::audit::{Filter, is_erased};
 use duta_types::{Error, Json};
 use serde::Serialize;
 
@@ -44,9 +44,11 @@ impl Engine {
                 if records.len() >= PAGE_RECORDS {
                     return Ok(AuditPage { records, next: Some(before.0.to_string()) });
                 }
-                let wanted = Vec::from_iter(link.lines().filter(|line| filter.admits(line)))
-                    .into_iter()
-                    .rev();
+                let wanted = Vec::from_iter(
+                    link.lines().filter(|line| filter.admits(line) && !is_erased(line)),
+                )
+                .into_iter()
+                .rev();
                 records.extend(wanted.filter_map(|line| serde_json::from_slice::<Json>(line).ok()));
                 before = *place;
             }

@@ -7,6 +7,7 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::erased::hash_of;
 use super::link::sign;
 use super::record::is_record;
 use super::verify::place;
@@ -86,7 +87,7 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
                 self.write(line)?;
             }
             if wanted < lines.len() {
-                withheld.push((!is_wanted).then(|| Hash::of(line)));
+                withheld.push((!is_wanted).then(|| hash_of(line)));
             }
         }
         self.records += wanted as u64;

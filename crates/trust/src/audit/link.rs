@@ -70,7 +70,7 @@ impl Link {
     }
 }
 
-fn lines(records: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn lines(records: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', records).chain([records.len()]);
     let lines = ends.map(move |end| &records[std::mem::replace(&mut start, end + 1)..end]);

@@ -129,7 +129,7 @@ fn id(text: &str) -> Cow<'_, str> {
 pub(super) struct Heading<'a> {
     pub(super) time: Timestamp,
     #[serde(borrow)]
-    caller: Cow<'a, str>,
+    pub(super) caller: Cow<'a, str>,
     #[serde(borrow)]
     task_id: Cow<'a, str>,
     #[serde(borrow)]

@@ -6,6 +6,7 @@ use std::mem::take;
 use duta_types::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::erased::ErasedRecord;
 use super::export::{FORMAT, Line, seal_statement};
 use super::link::signer;
 use super::record::{Heading, is_record};
@@ -21,6 +22,8 @@ pub struct Flaw(pub(super) String);
 pub struct Proof {
     /// How many records it has.
     pub records: u64,
+    /// How many more have been erased, each under the server's signature.
+    pub erased: u64,
     /// How many checkpoints.
     pub checkpoints: u64,
     /// The last checkpoint of each chain.
@@ -129,6 +132,15 @@ impl Verifier {
     }
 
     fn record(&mut self, line: &[u8]) {
+        // One that no key of the server's has signed counts as a record that was changed.
+        let is_own =
+            |key: String| self.vouched.iter().flatten().chain(&self.pins).any(|it| *it == key);
+        if let Some(record) = ErasedRecord::read(line).filter(|it| it.signer().is_some_and(is_own))
+        {
+            self.pending.push(record.erased);
+            self.proof.erased += 1;
+            return;
+        }
         self.pending.push(Hash::of(line));
         self.proof.records += 1;
         let heading: Heading<'_> = serde_json::from_slice(line).unwrap_or_default();
