@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use duta_store::{DatabaseUrl, Location};
 
 use crate::config::{Config, FILE_NAME};
+use crate::erase::Erasure;
 use crate::problem::{Problem, note, say};
 
 #[derive(Subcommand)]
@@ -31,6 +32,9 @@ pub(crate) enum Command {
         /// An API key's name, ISSUER#SUBJECT, local, front, console or anonymous
         #[arg(long, value_name = "NAME", value_parser = caller_name)]
         caller: String,
+        /// Also remove the caller from payments, evidence, quotas and the audit trail
+        #[arg(long)]
+        everything: bool,
         /// Do not write the database's files anew, which holds up a server and leaves no remains
         #[arg(long)]
         no_rewrite: bool,
@@ -96,7 +100,7 @@ pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
 
 pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     let (copied, to, advice) = match command {
-        Command::Erase { caller, no_rewrite, store } => {
+        Command::Erase { caller, everything, no_rewrite, store } => {
             let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
             let store = store.location()?;
             if let (Location::Database(_), Ok(file)) = (&store, left_over)
@@ -107,7 +111,9 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
                     file.display()
                 ));
             }
-            return erase(&store, &caller, !no_rewrite).await;
+            return Erasure { store: &store, caller: &caller, everything, rewrites: !no_rewrite }
+                .run()
+                .await;
         }
         Command::Backup { file, store } => {
             let advice =
@@ -137,24 +143,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     Ok(())
 }
 
-async fn erase(store: &Location, caller: &str, rewrites: bool) -> Result<(), Problem> {
-    match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
-        0 => say(format_args!(
-            "{caller} has no tasks in {store}. `duta audit export` shows callers' names."
-        )),
-        tasks => say(format_args!("Erased {} of {caller} from {store}.", count(tasks))),
-    }
-    if !rewrites {
-        say("Their content may linger in the database's files, until a run without --no-rewrite.");
-        return Ok(());
-    }
-    let lingers = |error| format!("their content may linger in the database's files: {error}");
-    duta_store::scrub(store).await.map_err(lingers)?;
-    say("The database's files are written anew. Backups still hold what they held.");
-    Ok(())
-}
-
-fn count(tasks: u64) -> String {
+pub(crate) fn count(tasks: u64) -> String {
     format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
 }
 

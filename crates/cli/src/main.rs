@@ -8,6 +8,7 @@ mod data;
 mod demo;
 mod describe;
 mod dns;
+mod erase;
 mod init;
 mod input;
 mod key;
@@ -59,7 +60,7 @@ enum Command {
     /// Export and verify the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
-    /// List payments, and export and verify the evidence of a purchase
+    /// List and resolve payments, and export and verify the evidence of a purchase
     #[command(subcommand)]
     Payment(payment::Command),
     /// Sign AP2 mandates, as a user or as their agent

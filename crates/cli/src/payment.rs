@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
-use duta_engine::store::Leaf;
+use clap::{Subcommand, ValueEnum};
+use duta_engine::store::{Entry, Leaf};
 use duta_pay::ap2::{Bundle, EVIDENCE, Findings};
-use duta_pay::book::{self, PAYMENTS, Payment};
-use duta_store::Location;
+use duta_pay::book::{self, PAYMENTS, Payment, State};
+use duta_store::{Amendment, Location};
 
 use crate::audit::pins;
 use crate::call::one_line;
@@ -30,6 +30,18 @@ pub(crate) enum Command {
         #[command(flatten)]
         store: StoreFlags,
     },
+    /// Decide on a payment that wants a look; the server may be running
+    Resolve {
+        /// The payment's id
+        id: String,
+        /// What has become of it
+        decision: Decision,
+        /// The transaction that paid or refunded it
+        #[arg(long, value_name = "HASH")]
+        transaction: Option<String>,
+        #[command(flatten)]
+        store: StoreFlags,
+    },
     /// Print the evidence of an AP2 purchase: its checkout, mandates, receipts and audit records
     Export {
         /// The purchase's id, which starts with ap2-
@@ -48,10 +60,25 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Decision {
+    /// The money has arrived: the buyer gets the result, and owes nothing
+    Paid,
+    /// It has not, and no longer can: the buyer is asked to pay again
+    Unpaid,
+    /// Nothing more is asked: the buyer gets any result, and owes nothing
+    Waived,
+    /// You have paid it back
+    Refunded,
+}
+
 pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     match command {
         Command::List { open, output, store } => {
             list(&store.location()?, open, output == "json").await
+        }
+        Command::Resolve { id, decision, transaction, store } => {
+            resolve(&store.location()?, &id, decision, transaction.as_deref()).await
         }
         Command::Export { id, store } => export(&store.location()?, &id).await,
         Command::Verify { file, keys } => verify(
@@ -61,30 +88,71 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     }
 }
 
-async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Problem> {
-    let mut leaf = Leaf { book: PAYMENTS.to_owned(), only_open, after: None, limit: PAGE };
+/// Gives `take` each entry of a book, the newest first.
+pub(crate) async fn read_book(
+    store: &Location,
+    book: &str,
+    only_open: bool,
+    mut take: impl FnMut(Entry) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let mut leaf = Leaf { book: book.to_owned(), only_open, after: None, limit: PAGE };
     loop {
-        let mut page = duta_store::entries(store, &leaf).await.map_err(|why| why.to_string())?;
-        for entry in &page {
-            let payment: Payment = serde_json::from_str(&entry.document)
-                .map_err(|why| format!("{}: {why}", entry.key))?;
-            let sum = payment.sum();
-            let Payment {
-                id, time, state, skill, task_id, caller, payer, reference, reason, ..
-            } = payment;
-            let line = format!(
-                "{time}  {:11}  {id}  {sum}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
-                state.name()
-            );
-            say(if is_json { entry.document.clone() } else { one_line(line.trim_end()) });
+        let page = duta_store::entries(store, &leaf).await.map_err(|why| why.to_string())?;
+        leaf.after = page.get(usize::from(PAGE) - 1).map(|last| (last.time, last.key.clone()));
+        page.into_iter().try_for_each(&mut take)?;
+        if leaf.after.is_none() {
+            return Ok(());
         }
-        match page.pop() {
-            Some(last) => leaf.after = Some((last.time, last.key)),
-            None if leaf.after.is_some() => return Ok(()),
-            None => {
-                note("There are none.");
-                return Ok(());
-            }
+    }
+}
+
+async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Problem> {
+    let mut is_empty = true;
+    read_book(store, PAYMENTS, only_open, |entry| {
+        let payment = Payment::of(&entry).map_err(|why| why.to_string())?;
+        let sum = payment.sum();
+        let Payment { id, time, state, skill, task_id, caller, payer, reference, reason, .. } =
+            payment;
+        let line = format!(
+            "{time}  {:11}  {id}  {sum}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
+            state.name()
+        );
+        say(if is_json { entry.document } else { one_line(line.trim_end()) });
+        is_empty = false;
+        Ok(())
+    })
+    .await?;
+    if is_empty {
+        note("There are none.");
+    } else if only_open && !is_json {
+        note("Decide on one with `duta payment resolve ID DECISION`.");
+    }
+    Ok(())
+}
+
+async fn resolve(
+    store: &Location,
+    id: &str,
+    decision: Decision,
+    transaction: Option<&str>,
+) -> Result<(), Problem> {
+    let state = match decision {
+        Decision::Paid => State::Paid,
+        Decision::Unpaid => State::Unpaid,
+        Decision::Waived => State::Waived,
+        Decision::Refunded => State::Refunded,
+    };
+    loop {
+        let entry = duta_store::entry(store, &book::key(PAYMENTS, id)).await;
+        let entry = (entry.map_err(|why| why.to_string())?)
+            .ok_or_else(|| format!("{store} has no payment {id:?}; see `duta payment list`"))?;
+        let mut payment = Payment::of(&entry).map_err(|why| why.to_string())?;
+        let audit = payment.resolve(state, transaction).map_err(|why| why.to_string())?;
+        let replaced = vec![payment.replacing(&entry)];
+        let amendment = Amendment { replaced, audit, ..Amendment::default() };
+        if duta_store::amend(store, amendment).await.map_err(|why| why.to_string())? {
+            say(format_args!("{id} is now {}.", state.name()));
+            return Ok(());
         }
     }
 }

@@ -6,8 +6,8 @@ use duta_trust::audit::Record;
 use duta_types::{Error, Timestamp, Trace};
 
 use crate::audit::Errand;
-use crate::store::{Entry, Leaf, Place, StoreError};
-use crate::{Engine, Turn};
+use crate::store::{Entry, Head, Leaf, Place, StoreError};
+use crate::{Caller, Engine, TaskId, Turn};
 
 /// The store's entries, as one task reaches them.
 #[derive(Clone, Debug)]
@@ -20,6 +20,17 @@ impl Books {
     /// The name of the task's agent.
     pub fn agent(&self) -> &str {
         &self.errand.agent
+    }
+
+    /// Whose task it is.
+    pub fn caller(&self) -> &Caller {
+        &self.errand.caller
+    }
+
+    /// The head of the task that an entry names, if that is still kept.
+    pub async fn head(&self, task_id: &str) -> Result<Option<Head>, StoreError> {
+        let Some(id) = TaskId::parse(task_id) else { return Ok(None) };
+        Ok(self.errand.engine.0.store.head(id.key).await?.filter(|head| head.id == id))
     }
 
     /// The entry with this key.
@@ -41,6 +52,11 @@ impl Books {
         let (caller, actors) = (caller.name(), caller.actors());
         let record = Record { time, caller, actors, agent, task_id, context_id, trace, ..record };
         engine.0.store.post(entries, engine.audited(|| record.line())).await
+    }
+
+    /// The same, for entries that tell of nothing new.
+    pub async fn post_unrecorded(&self, entries: Vec<Entry>) -> Result<bool, StoreError> {
+        self.errand.engine.0.store.post(entries, Vec::new()).await
     }
 }
 

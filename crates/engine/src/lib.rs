@@ -29,13 +29,15 @@ pub use agent::{
     Released, Replaceable, SkillProfile, Turn,
 };
 #[doc(hidden)]
-pub use agent::{Deferred, Withheld};
+pub use agent::{Deferred, Protection, Withheld};
 pub use audit::{AuditPage, Refusal};
 #[doc(hidden)]
 pub use books::Books;
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
+#[doc(hidden)]
+pub use lifecycle::{ERASED, ErasedTask};
 pub use limits::{Size, Span, TaskLimits};
 pub use store::Store;
 pub use webhook::Courier;

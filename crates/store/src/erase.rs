@@ -1,13 +1,13 @@
 //! Removing all of one caller's tasks, beside any server.
 
-use duta_engine::ANONYMOUS;
+use duta_engine::{ANONYMOUS, ERASED};
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
 use tokio::task::spawn_blocking;
 
 use crate::copy::finished;
 use crate::postgres::Database;
-use crate::{Location, OpenError, sqlite};
+use crate::{Amendment, Location, OpenError, amend, sqlite};
 
 /// How many tasks one commit deletes, since a server's own commits may wait for it.
 pub(crate) const BATCH: u32 = 2000;
@@ -31,7 +31,8 @@ impl Erasure {
     }
 }
 
-/// Deletes the tasks of the caller with this name, and returns how many there were.
+/// Deletes the tasks of the caller with this name, and returns how many there were. Each that had
+/// not ended leaves an [`ErasedTask`](duta_engine::ErasedTask), for a server to act on.
 pub async fn erase(at: &Location, caller: &str) -> Result<u64, OpenError> {
     let erasure = Erasure(caller.to_owned());
     match at.clone() {
@@ -40,6 +41,27 @@ pub async fn erase(at: &Location, caller: &str) -> Result<u64, OpenError> {
         }
         Location::Database(url) => Database::existing(&url).await?.erase(&erasure).await,
     }
+}
+
+/// Erases the audit records and the quota of the caller with this name, and returns how many records
+/// those were.
+pub async fn erase_name(at: &Location, caller: &str) -> Result<u64, OpenError> {
+    let name = caller.to_owned();
+    let count = match at.clone() {
+        Location::Directory(directory) => {
+            finished(spawn_blocking(move || sqlite::erase_name(&directory, &name))).await?
+        }
+        Location::Database(url) => Database::existing(&url).await?.erase_name(caller).await?,
+    };
+    let record = Record {
+        time: Timestamp::now(),
+        caller: ERASED,
+        operation: "EraseRecords",
+        outcome: "erased",
+        count: Some(count),
+        ..Record::default()
+    };
+    amend(at, Amendment { audit: record.line(), ..Amendment::default() }).await.map(|_| count)
 }
 
 /// Writes the store's files anew, so that nothing is left in them of what was ever deleted.

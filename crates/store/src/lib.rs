@@ -11,9 +11,9 @@ mod rows;
 mod sqlite;
 mod trail;
 
-pub use books::{entries, entry};
+pub use books::{Amendment, amend, entries, entry};
 pub use copy::{Location, backup, migrate, restore};
-pub use erase::{erase, scrub};
+pub use erase::{erase, erase_name, scrub};
 pub use error::OpenError;
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
 pub use sqlite::{Sqlite, awaits_migration};

@@ -1,7 +1,7 @@
 //! `[payments]`, a skill's `price`, and an agent's `checkout`.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU128;
+use std::num::{NonZeroU128, NonZeroUsize};
 use std::path::PathBuf;
 
 use duta::ap2::{Party, Shop, Trusted};
@@ -45,6 +45,11 @@ struct X402 {
     extra: Domain,
     /// How long a payment stays valid.
     max_timeout: Option<Time>,
+    /// A JSON-RPC node of the chain, which says what became of a payment that is in doubt. Without
+    /// it, an operator decides.
+    rpc_url: Option<String>,
+    /// How many calls with effects one buyer may have running before they are paid for. By default 1.
+    max_unsettled: Option<NonZeroUsize>,
 }
 
 /// The token's own name and version, which are part of what a buyer signs.
@@ -111,8 +116,17 @@ impl<'de> Deserialize<'de> for Price {
 impl Payments {
     pub(crate) fn till(&self, origin: &Origin) -> Result<Option<Till>, Problem> {
         let Some(table) = &self.x402 else { return Ok(None) };
-        let X402 { facilitator, headers, network, asset, pay_to, extra, max_timeout } =
-            table.get_ref();
+        let X402 {
+            facilitator,
+            headers,
+            network,
+            asset,
+            pay_to,
+            extra,
+            max_timeout,
+            rpc_url,
+            max_unsettled,
+        } = table.get_ref();
         let till =
             Till::new(facilitator, network.0, asset.0, (&extra.name, &extra.version), pay_to.0);
         let till = till.and_then(|till| {
@@ -120,7 +134,9 @@ impl Payments {
         });
         let till = till
             .and_then(|till| max_timeout.iter().try_fold(till, |it, time| it.max_timeout(time.0)));
+        let till = till.and_then(|till| rpc_url.iter().try_fold(till, |it, url| it.rpc_url(url)));
         let till = till.map_err(|why| origin.at(table.span(), why))?;
+        let till = max_unsettled.iter().fold(till, |it, calls| it.max_unsettled(*calls));
         Ok(Some(till.retention(self.retention())))
     }
 

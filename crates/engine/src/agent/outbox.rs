@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::redaction::Redaction;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, Protection};
 
 /// An agent waits once this many bytes are queued, so that it cannot outrun the disk.
 const CAPACITY: usize = 1 << 20;
@@ -30,6 +30,7 @@ pub(crate) enum Emission {
     Job(Json),
     /// What the agents that were called have cost so far.
     Delegated(Money),
+    Protection(Protection),
 }
 
 /// The content of a status message. With no parts, there is no message.
@@ -49,7 +50,7 @@ impl From<Vec<Part>> for Note {
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
     filled: Notify,
-    /// Emptied, stored or closed.
+    /// Emptied, stored, closed, or protected anew.
     relieved: Notify,
 }
 
@@ -61,7 +62,7 @@ struct Queue {
     watched: bool,
     bookmarked: bool,
     awaits_authorization: bool,
-    must_finish: bool,
+    protection: Protection,
     follows_job: bool,
     redaction: Option<Box<Redaction>>,
     /// How many emissions have been queued, and how many of them are on disk.
@@ -70,6 +71,11 @@ struct Queue {
 }
 
 impl Outbox {
+    /// For a turn that starts with `protection`.
+    pub(crate) fn new(protection: Protection) -> Self {
+        Self { queue: Mutex::new(Queue { protection, ..Queue::default() }), ..Self::default() }
+    }
+
     /// Queues `emission`, or drops it if the turn has been stopped.
     pub(crate) async fn push(&self, mut emission: Emission) {
         self.until(|queue| queue.closed || queue.bytes < CAPACITY).await;
@@ -81,14 +87,21 @@ impl Outbox {
         let parts = match &emission {
             Emission::Progress(note) | Emission::AwaitingAuthorization(note) => &note.parts[..],
             Emission::Artifact { artifact, .. } => &artifact.parts,
-            Emission::Bookmark(_) | Emission::Job(_) | Emission::Delegated(_) => &[],
+            _ => &[],
         };
         queue.bytes += OVERHEAD + parts.iter().map(Part::size).sum::<usize>();
         queue.bookmarked |= matches!(emission, Emission::Bookmark(_));
         queue.follows_job |= matches!(emission, Emission::Job(_));
-        // A report of cost says nothing of whether the wait is over.
-        if !matches!(emission, Emission::Delegated(_)) {
-            queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_));
+        match emission {
+            Emission::Protection(protection) => {
+                queue.protection = protection;
+                self.relieved.notify_waiters();
+            }
+            // A report of cost says nothing of whether the wait is over.
+            Emission::Delegated(_) => {}
+            _ => {
+                queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_))
+            }
         }
         queue.emissions.push(emission);
         queue.pushed += 1;
@@ -146,12 +159,13 @@ impl Outbox {
         self.until(|queue| queue.stored >= wanted && !queue.closed).await;
     }
 
-    pub(crate) fn insist(&self) {
-        self.queue.lock().must_finish = true;
+    pub(crate) fn protection(&self) -> Protection {
+        self.queue.lock().protection
     }
 
-    pub(crate) fn must_finish(&self) -> bool {
-        self.queue.lock().must_finish
+    /// Waits until the protection is another than `known`.
+    pub(crate) async fn protection_changed(&self, known: Protection) {
+        self.until(|queue| queue.protection != known).await;
     }
 
     /// Takes no more. Returns whether the agent has asked to hear of that.

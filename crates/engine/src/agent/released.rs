@@ -1,9 +1,14 @@
 //! A task that ended without its agent's doing.
 
+use std::sync::{Arc, OnceLock};
+
 use duta_trust::audit::Witness;
 use duta_types::Json;
 
 use crate::{Books, Caller};
+
+/// Whether the work that a task had started elsewhere has been canceled there.
+pub(crate) type CancelReport = Arc<OnceLock<bool>>;
 
 /// What the agent had left with a task that has since been ended for it.
 #[derive(Debug)]
@@ -15,6 +20,7 @@ pub struct Released {
     pub(crate) caller: Option<Caller>,
     pub(crate) witness: Option<Witness>,
     pub(crate) books: Option<Books>,
+    pub(crate) report: CancelReport,
 }
 
 impl Released {
@@ -52,7 +58,13 @@ impl Released {
         self.books.as_ref()
     }
 
-    /// The same, for the agent inside a wrapper, which had left `memo` with that.
+    /// Says whether the upstream's task or the job is canceled, for an operator who waits to hear.
+    #[doc(hidden)]
+    pub fn report_cancel(&self, is_canceled: bool) {
+        let _ = self.report.set(is_canceled);
+    }
+
+    /// The task for the agent inside a wrapper, which had left `memo` with that.
     #[doc(hidden)]
     pub fn unwrapped(self, memo: Option<Json>) -> Self {
         Self { memo, bookmark: None, ..self }

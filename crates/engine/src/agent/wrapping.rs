@@ -9,8 +9,8 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AnyAgent, Briefing, Emission, Failure, Incoming, Note, Outbox, Outcome, Plan, Policy, Step,
-    Turn,
+    AnyAgent, Briefing, Emission, Failure, Incoming, Note, Outbox, Outcome, Plan, Policy,
+    Protection, Step, Turn,
 };
 use crate::Size;
 use crate::log::JOB_LOST;
@@ -46,6 +46,9 @@ pub struct Withheld {
     /// Whether it failed, and surely had no effect.
     #[serde(default)]
     pub had_no_effect: bool,
+    /// Whether it failed only because its result does not fit in the task.
+    #[serde(skip)]
+    pub is_too_large: bool,
     stays_here: bool,
 }
 
@@ -108,11 +111,6 @@ impl Turn {
         self.outbox.stored().await;
     }
 
-    /// From here on, neither a cancel nor a timeout stops this turn. It must end by itself.
-    pub fn insist(&self) {
-        self.outbox.insist();
-    }
-
     /// The skill and input that `agent` reads in `call` now, and whether that is safe to run again.
     /// `None` if it would not run it for this caller.
     pub fn preview(&self, agent: &AnyAgent, call: &Deferred) -> Option<(Arc<str>, Json, bool)> {
@@ -138,6 +136,9 @@ impl Turn {
             Step::Ask(parts) => return Ok(Withheld::asking(parts, plan.memo)),
         }
         let (outbox, mut seen, mut room) = (Arc::<Outbox>::default(), Task::default(), self.room());
+        if room == 0 && self.job().is_none() {
+            return Ok(Withheld::failure(self.too_large().text()));
+        }
         let turn = self.inner(call, plan.carried, Arc::clone(&outbox));
         let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
         let ended = loop {
@@ -243,7 +244,12 @@ impl Turn {
         message.task_id.clone_from(&own.message.task_id);
         message.context_id.clone_from(&own.message.context_id);
         let earlier = own.history.iter().take_while(|it| it.message_id != message.message_id);
+        let mut budget = own.budget;
+        if self.outbox.protection() != Protection::None {
+            budget.deadline = None;
+        }
         let briefing = Briefing {
+            budget,
             history: earlier.cloned().collect(),
             message,
             memo: memo.clone(),
@@ -267,7 +273,8 @@ impl Turn {
 
     fn too_large(&self) -> Withheld {
         let limit = Size(self.engine.0.limits.max_task_size);
-        Withheld::doubt(format!("The task would be larger than {limit} (limits.max_task_size)."))
+        let reason = format!("The task would be larger than {limit} (limits.max_task_size).");
+        Withheld { is_too_large: true, ..Withheld::doubt(reason) }
     }
 }
 

@@ -9,8 +9,8 @@ use super::cell::Writer;
 use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
 use crate::audit::{Cause, Errand};
-use crate::log::{End, Ledger};
-use crate::store::{CommitError, Signal, StoreError};
+use crate::log::{End, Ledger, Notes};
+use crate::store::{CommitError, Head, Signal, StoreError};
 use crate::{Books, Caller};
 
 /// Each try that fails has lost a race with another replica.
@@ -20,6 +20,7 @@ impl Engine {
     /// Cancels a task. If it ended first, that stands; if it was already canceled, nothing changes.
     pub async fn cancel(&self, call: &Call, request: CancelTaskRequest) -> Result<Task, Error> {
         let head = self.find_head(call, &request.id).await?;
+        check_cancelable(&head)?;
         if !head.state.is_terminal() && !self.0.store.is_healthy() {
             return Err(not_recorded());
         }
@@ -28,6 +29,9 @@ impl Engine {
             let cause = Cause::call(Operation::CancelTask, &call);
             let writer =
                 engine.0.cells.get(head.id.key).writer_after_cancel(head.owner, cause).await;
+            if writer.is_none() {
+                check_cancelable(&engine.find_head(&call, &request.id).await?)?;
+            }
             let writer = writer.ok_or_else(|| match engine.0.store.is_healthy() {
                 true => Error::new(
                     ErrorKind::Unavailable,
@@ -55,6 +59,7 @@ impl Engine {
         let mut ledger = Ledger::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
         let (head, skill) = (ledger.head(), ledger.run().and_then(|run| run.skill.clone()));
         let cause = Cause { skill, ..Cause::call(Operation::CancelTask, call) };
+        check_cancelable(head)?;
         if head.state == TaskState::Canceled {
             return Ok(Some(ledger.into_task()));
         } else if head.state.is_terminal() {
@@ -66,11 +71,8 @@ impl Engine {
         {
             return Ok(None);
         }
-        // The fence does not cover a commit of notes alone, which its runner may have made meanwhile.
-        if self.find_head(call, id).await?.notes != head.notes {
-            return Ok(None);
-        }
-        // A replica that runs the task and has not answered is dead or paused. This fences it.
+        // A replica that runs the task and has not answered is dead or paused, and this fences it. If
+        // it has protected its turn meanwhile, this write is the one that is fenced.
         match self
             .commit_end(writer, &mut ledger, End::Canceled, &cause, Some(call.caller.clone()))
             .await
@@ -131,6 +133,15 @@ impl Engine {
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));
         }
     }
+}
+
+fn check_cancelable(head: &Head) -> Result<(), Error> {
+    if Notes::decode(&head.notes)?.uncancelable {
+        let message = "the task is paid for, and its work or its settlement has begun, so it can no \
+                       longer be canceled; follow it to its end";
+        return Err(Error::new(ErrorKind::TaskNotCancelable, message));
+    }
+    Ok(())
 }
 
 fn not_recorded() -> Error {

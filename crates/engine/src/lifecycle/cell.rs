@@ -12,8 +12,11 @@ use crate::audit::Cause;
 use crate::store::{CommitError, Write};
 use crate::{Engine, Owner};
 
-/// A turn lets go of its task within a commit or two, unless the store is failing or it insists.
+/// A turn lets go of its task within a commit or two, unless the store is failing or it is protected.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Stands for the last event of a task that is gone. Its readers then look, and find that.
+const GONE: u64 = u64::MAX;
 
 type Map = Arc<Mutex<HashMap<u64, Weak<Cell>>>>;
 
@@ -129,6 +132,21 @@ impl Cell {
             (feed.last, feed.latest) = (last, None);
             drop(feed);
             self.fed.notify_waiters();
+        }
+    }
+
+    pub(super) fn hear_of_erasure(&self) {
+        self.hear(GONE);
+    }
+
+    /// Resolves once the task is known to be gone from the store.
+    pub(super) async fn erased(&self) {
+        loop {
+            let fed = self.fed.notified();
+            if self.feed.lock().last == GONE {
+                return;
+            }
+            fed.await;
         }
     }
 

@@ -171,7 +171,7 @@ impl Driver {
             }
             self.answer_early();
         }
-        let outbox = Arc::new(Outbox::default());
+        let outbox = Arc::new(Outbox::new(self.ledger.protection()));
         let (overflowed, canceler) = (Notify::new(), OnceLock::new());
         let mut overflow = None;
         let (engine, cell) = (self.engine.clone(), Arc::clone(self.writer.cell()));

@@ -4,6 +4,7 @@ mod approve;
 mod cancel;
 mod cell;
 mod drive;
+mod erasure;
 mod hold;
 mod latest;
 mod query;
@@ -33,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use approve::Approval;
+pub use erasure::{ERASED, ErasedTask};
 pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
@@ -171,6 +173,7 @@ impl Engine {
         engine.admit_to_no_audit().await?;
         engine.recover().await?;
         engine.start_upkeep();
+        engine.watch_for_erasures();
         engine.start_counting_refusals();
         if engine.cluster().is_some() {
             engine.listen_to_replicas();

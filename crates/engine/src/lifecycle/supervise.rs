@@ -15,7 +15,7 @@ use crate::audit::Cause;
 use crate::limits::time_until;
 use crate::log::End;
 use crate::store::Lease;
-use crate::{AnyAgent, Span, Turn};
+use crate::{AnyAgent, Protection, Span, Turn};
 
 /// How long an agent that listens for a stop gets to clean up.
 pub(super) const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
@@ -38,23 +38,33 @@ pub(super) async fn supervise(
         let _ = canceler.set(cause);
         Some(End::Canceled)
     };
-    if let Some(cause) = cell.canceler(&owner) {
+    if let Some(cause) = cell.canceler(&owner).filter(|_| outbox.protection() == Protection::None) {
         return canceled(cause);
     }
     if lease.is_some_and(|lease| !lease.is_held()) {
         return None;
     }
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
-    let ended = async || {
-        let end = tokio::select! {
+    let ended_under = async |protection| match protection {
+        Protection::None => tokio::select! {
             cause = cell.canceled(&owner) => canceled(cause),
             () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
             why = out_of_time(limit, deadline, follows_job) => Some(match outbox.can_be_set_aside() {
                 true => End::SetAside,
                 false => End::Stopped(why),
             }),
-        };
-        if outbox.must_finish() { std::future::pending().await } else { end }
+        },
+        Protection::FromCaller => Some(End::Stopped(out_of_time(limit, None, follows_job).await)),
+        Protection::Full => std::future::pending().await,
+        Protection::Waiting => engine.0.draining.cancelled().map(|()| None).await,
+    };
+    let ended = async || loop {
+        let protection = outbox.protection();
+        tokio::select! {
+            biased;
+            () = outbox.protection_changed(protection) => {}
+            end = ended_under(protection) => return end,
+        }
     };
     let stopped = async || {
         tokio::select! {
@@ -62,6 +72,7 @@ pub(super) async fn supervise(
             () = engine.0.halted.cancelled() => None,
             Some(()) = OptionFuture::from(lease.map(|lease| Box::pin(lease.lapsed()))) => None,
             () = overflowed.notified() => None,
+            () = cell.erased() => None,
         }
     };
     let end = tokio::select! {

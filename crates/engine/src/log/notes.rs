@@ -37,6 +37,9 @@ pub(crate) struct Notes {
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
+    /// Work that is paid for has begun, so no replica cancels the task.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) uncancelable: bool,
     /// An anonymous caller chose the context's id.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) private_context: bool,

@@ -220,6 +220,16 @@ fn a_read_only_turn_runs_again_three_times_unless_it_has_shown_output() {
 }
 
 #[test]
+fn a_write_that_was_built_before_a_commit_of_notes_alone_no_longer_fits_the_head() {
+    let (mut world, now) = (World::new(false), Timestamp::default());
+    let mut rival = Ledger::restore(world.stored.clone(), MAX_SIZE).unwrap();
+    world.ledger.emit(Emission::Bookmark(Json::parse("1").unwrap()), now).unwrap();
+    world.commit();
+    rival.end(End::Canceled, now);
+    assert_ne!(rival.take_write().fence, Some(world.stored.head.fence()));
+}
+
+#[test]
 fn a_message_is_the_same_however_its_data_is_spelt_and_only_then() {
     let of = |agent, owner, id: &str, data| {
         let mut message = Message::user([Part::data(Json::parse(data).unwrap())]);

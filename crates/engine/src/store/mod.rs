@@ -170,7 +170,8 @@ pub struct Head {
     pub time: Timestamp,
     /// The number of its last event.
     pub last: u64,
-    /// Rises each time that the task is taken over from a writer that was lost.
+    /// Rises each time that the task is taken over from a writer that was lost, and with each
+    /// commit that changes its notes and adds no event.
     pub epoch: u32,
     /// Whether a turn is running.
     pub running: bool,

@@ -208,7 +208,7 @@ impl Store for Node {
         unreachable!()
     }
     async fn entries(&self, _: Leaf) -> Result<Vec<Entry>, StoreError> {
-        unreachable!()
+        Ok(Vec::new())
     }
     async fn census(&self) -> Result<Census, StoreError> {
         unreachable!()

@@ -32,6 +32,30 @@ const TROUBLES: [&str; 10] = [
     "failed_to_verify_signature",
 ];
 
+/// Parts of the reasons that are given before a transaction is sent. Any other may come after one was,
+/// as `transaction_failed` does, and `nonce_already_used` may tell of this very transfer.
+const EARLY_REFUSALS: [&str; 19] = [
+    "insufficient_funds",
+    "insufficient_balance",
+    "valid_before",
+    "valid_after",
+    "invalid_signature",
+    "evm_signature",
+    "payload_signature",
+    "non_canonical_signature",
+    "recipient_mismatch",
+    "authorization_value",
+    "invalid_network",
+    "network_mismatch",
+    "invalid_scheme",
+    "unsupported_scheme",
+    "evm_scheme",
+    "invalid_x402_version",
+    "invalid_payload",
+    "invalid_payment_requirements",
+    "simulation_failed",
+];
+
 #[derive(Clone, Debug)]
 pub(super) struct Facilitator {
     pub(super) connector: Connector,
@@ -52,6 +76,14 @@ pub(super) struct Receipt {
     pub(super) network: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) payer: Option<String>,
+}
+
+impl Receipt {
+    /// Whether it is a refusal that shows that the call which it answers has broadcast nothing.
+    pub(super) fn proves_nothing_was_sent(&self) -> bool {
+        let reason = self.error_reason.as_deref().unwrap_or_default();
+        self.transaction.is_empty() && EARLY_REFUSALS.iter().any(|early| reason.contains(early))
+    }
 }
 
 /// A call that brought no verdict.
@@ -116,9 +148,10 @@ fn is_trouble(reason: &str) -> bool {
     TROUBLES.iter().any(|trouble| reason.contains(trouble))
 }
 
-/// Whether the status is one that comes before any work. A gateway's own errors can come after it.
+/// Whether the status is one that comes before any work. A gateway's own errors can come after it,
+/// 503 among them, and so can a 303 or a conflict.
 fn was_turned_away(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 300..=407 | 409..=498 | 503)
+    matches!(status.as_u16(), 301 | 307 | 308 | 400..=407 | 410..=498)
 }
 
 fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

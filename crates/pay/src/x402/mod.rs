@@ -2,6 +2,7 @@
 
 mod chain;
 mod facilitator;
+mod node;
 mod payer;
 mod payload;
 mod priced;

@@ -112,7 +112,7 @@ impl Signed {
             return Err(Refusal::malformed("invalid_scheme", "its scheme is not `exact`"));
         }
         let Transfer { from, to, value, valid_after, valid_before, nonce } = &payload.authorization;
-        let (Some(_), Some(_), Some(after), Some(before)) =
+        let (Some(_), Some(_), Some(after), Some(_)) =
             (Address::read(from), bytes::<32>(nonce), whole(valid_after), whole(valid_before))
         else {
             return Err(malformed("its authorization is malformed".to_owned()));
@@ -131,7 +131,7 @@ impl Signed {
             "invalid_exact_evm_payload_recipient_mismatch"
         } else if !choice.amount.iter().chain([value]).all(is_price) {
             "invalid_exact_evm_payload_authorization_value_mismatch"
-        } else if before < now + LEAST_SECONDS {
+        } else if payload.has_too_little_time() {
             "invalid_exact_evm_payload_authorization_valid_before"
         } else if after > now {
             "invalid_exact_evm_payload_authorization_valid_after"
@@ -146,6 +146,11 @@ impl Signed {
         let Transfer { from, nonce, .. } = &self.authorization;
         let name = format!("{} {} {from} {nonce}", terms.network, terms.asset).to_ascii_lowercase();
         format!("x402-{}", hex::encode(&Sha256::digest(name)[..16]))
+    }
+
+    pub(super) fn has_too_little_time(&self) -> bool {
+        let now = u128::try_from(Timestamp::now().millis() / 1000).unwrap_or_default();
+        whole(&self.authorization.valid_before).unwrap_or_default() < now + LEAST_SECONDS
     }
 
     pub(super) fn expiry(&self) -> Timestamp {

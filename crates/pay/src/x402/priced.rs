@@ -12,7 +12,6 @@ use serde_json::{Map, json};
 
 use super::sale::{Counter, Sale, Stage};
 use super::{EXTENSIONS, Till};
-use crate::book::{Payment, State};
 use crate::note::Note;
 
 /// The card's id for the one skill of an agent that lists none.
@@ -122,17 +121,7 @@ impl Agent for Priced {
 
     async fn release(&self, task: Released) {
         let Some(sale) = Sale::left_with(&task) else { return self.inner.release(task).await };
-        let fate = match sale.stage {
-            Stage::Offered => None,
-            Stage::Working => Some((State::Interrupted, "the task ended before its work did")),
-            Stage::Settling => {
-                Some((State::Unconfirmed, "the task ended while it was being settled"))
-            }
-        };
-        if let (Some(books), Some(payment), Some((state, why))) = (task.books(), sale.payment, fate)
-        {
-            Payment::advance(books, &payment.id(&sale.terms), state, "", why).await;
-        }
+        sale.close(&task, &self.till).await;
         let memo = sale.question.or_else(|| sale.call.memo().cloned());
         if memo.is_some() || task.job().is_some() {
             self.inner.release(task.unwrapped(memo)).await;

@@ -1,6 +1,6 @@
 //! What a seller asks for.
 
-use std::num::NonZeroU128;
+use std::num::{NonZeroU128, NonZeroUsize};
 use std::time::Duration;
 
 use duta_engine::Agent;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::facilitator::Facilitator;
+use super::node::Node;
 use super::{Address, Network, Priced};
 use crate::{PayError, book};
 
@@ -20,6 +21,8 @@ pub(super) const EXACT: &str = "exact";
 #[derive(Clone, Debug)]
 pub struct Till {
     pub(super) facilitator: Facilitator,
+    pub(super) node: Option<Node>,
+    pub(super) max_unsettled: NonZeroUsize,
     pub(super) retention: Duration,
     terms: Terms,
 }
@@ -46,9 +49,7 @@ impl Till {
         (name, version): (&str, &str),
         pay_to: Address,
     ) -> Result<Self, PayError> {
-        let url =
-            Url::parse(facilitator).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| PayError::new("the facilitator needs a whole HTTP URL"))?;
+        let url = http_url(facilitator, "the facilitator")?;
         if [asset, pay_to].contains(&Address([0; 20])) {
             return Err(PayError::new("neither the asset nor the payee can be the zero address"));
         }
@@ -64,7 +65,13 @@ impl Till {
             extra: json!({ "name": name, "version": version }),
         };
         let facilitator = Facilitator { connector, url, headers: HeaderMap::new() };
-        Ok(Self { facilitator, retention: book::RETENTION, terms })
+        Ok(Self {
+            facilitator,
+            node: None,
+            max_unsettled: NonZeroUsize::MIN,
+            retention: book::RETENTION,
+            terms,
+        })
     }
 
     /// Sends this header to the facilitator, such as its API key.
@@ -78,7 +85,21 @@ impl Till {
         Ok(self)
     }
 
-    /// How long a payment is asked to stay valid, which must cover the work. By default 5 minutes.
+    /// Reads the chain at this JSON-RPC URL when the facilitator leaves a payment in doubt. Without
+    /// it, such a payment's result is held for an operator.
+    pub fn rpc_url(self, url: &str) -> Result<Self, PayError> {
+        let connector = self.facilitator.connector.clone();
+        Ok(Self { node: Some(Node { connector, url: http_url(url, "`rpc_url`")? }), ..self })
+    }
+
+    /// How many calls with effects one buyer may have running before they are paid for. Its others
+    /// wait. By default 1, and it is the most that a buyer can leave unpaid.
+    pub fn max_unsettled(self, calls: NonZeroUsize) -> Self {
+        Self { max_unsettled: calls, ..self }
+    }
+
+    /// How long a payment is asked to stay valid. Work with effects that lasts longer is paid for
+    /// before it ends. By default 5 minutes.
     pub fn max_timeout(mut self, time: Duration) -> Result<Self, PayError> {
         self.terms.max_timeout_seconds = time.as_secs();
         let is_enough = time.as_secs() >= 60;
@@ -116,4 +137,9 @@ impl Terms {
         let name = self.extra["name"].as_str().unwrap_or_default();
         format!("{} of the smallest unit of {name} on {}", self.amount, self.network)
     }
+}
+
+fn http_url(text: &str, whose: &str) -> Result<Url, PayError> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| PayError::new(format!("{whose} needs a whole HTTP URL")))
 }

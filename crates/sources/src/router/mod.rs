@@ -245,7 +245,7 @@ impl Agent for Skills {
         if let Some(Ok(job)) = task.job().map(|job| job.to::<Followed>())
             && let Some(Skill { operation: Some(operation), .. }) = self.by_id(&job.skill)
         {
-            operation.cancel(job.cancel_input.as_deref(), task.caller()).await;
+            task.report_cancel(operation.cancel(job.cancel_input.as_deref(), task.caller()).await);
         }
     }
 }

@@ -67,7 +67,13 @@ impl Link {
         }
     }
 
-    pub(super) async fn cancel(&self, task: &str, caller: Option<&Caller>, mut witness: Witness) {
+    /// Returns whether the upstream has canceled it.
+    pub(super) async fn cancel(
+        &self,
+        task: &str,
+        caller: Option<&Caller>,
+        mut witness: Witness,
+    ) -> bool {
         let mut span = Span::under(&mut witness.trace, SpanKind::Client, "upstream cancel");
         span.set_peer(&self.options.url);
         let canceled = async {
@@ -78,7 +84,8 @@ impl Link {
             })?;
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
         };
-        if let Err(error) = span.end(canceled.await) {
+        let canceled = span.end(canceled.await);
+        if let Err(error) = &canceled {
             let error = error.to_string();
             tracing::warn!(
                 agent = self.options.agent,
@@ -86,6 +93,7 @@ impl Link {
                 "the upstream did not cancel a task"
             );
         }
+        canceled.is_ok()
     }
 
     /// Ends once the agent is dropped.

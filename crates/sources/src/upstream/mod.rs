@@ -123,7 +123,7 @@ impl Agent for Upstream {
     async fn release(&self, task: Released) {
         let bookmark = task.bookmark().and_then(|stored| Bookmark::read(stored, &self.0.options));
         if let Some((bookmark, witness)) = bookmark.zip(task.witness().cloned()) {
-            self.0.cancel(&bookmark.task, task.caller(), witness).await;
+            task.report_cancel(self.0.cancel(&bookmark.task, task.caller(), witness).await);
         }
     }
 }

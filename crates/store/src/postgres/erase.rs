@@ -2,19 +2,47 @@
 
 use std::time::Instant;
 
+use duta_engine::ErasedTask;
 use duta_trust::Keyring;
 
+use super::columns::{self, HEAD};
 use super::copy::UNHURRIED;
 use super::database::{BEGIN, HOLD};
 use super::expiry::DELETING;
 use super::pool::Result;
 use super::sql::sql;
-use super::{Database, links};
+use super::{Database, entries, links};
 use crate::OpenError;
 use crate::chain::{self, OWN_CHAIN};
 use crate::erase::{BATCH, Erasure, PATIENCE};
 
 const PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
+
+/// Commands share a chain, so they take turns.
+pub(super) const COMMANDS_TURN: &str =
+    "SELECT FROM duta_replicas WHERE number = 0 FOR NO KEY UPDATE";
+
+/// The statements that write each table anew. Setting a column's type drops the samples that the
+/// planner took of it in format 1, and resets its storage. Nobody counts on a signal's arrival.
+const REWRITES: [&[&str]; 7] = [
+    &["ALTER TABLE duta_tasks ALTER owner TYPE bytea", "CLUSTER duta_tasks USING duta_tasks_pkey"],
+    &["CLUSTER duta_segments USING duta_segments_pkey"],
+    &["CLUSTER duta_webhooks USING duta_webhooks_pkey"],
+    &[
+        "ALTER TABLE duta_entries ALTER document TYPE text",
+        "CLUSTER duta_entries USING duta_entered_once",
+    ],
+    &[
+        "ALTER TABLE duta_spending ALTER caller TYPE bytea",
+        "CLUSTER duta_spending USING duta_spending_pkey",
+    ],
+    &[
+        "ALTER TABLE duta_links ALTER records TYPE bytea",
+        "ALTER TABLE duta_links ALTER records SET STORAGE EXTERNAL",
+        "CLUSTER duta_links USING duta_links_pkey",
+    ],
+    &["TRUNCATE duta_inbox"],
+];
 
 impl Database {
     pub(crate) async fn erase(&self, erasure: &Erasure) -> std::result::Result<u64, OpenError> {
@@ -40,12 +68,17 @@ impl Database {
                       ORDER BY key LIMIT $4 FOR UPDATE";
         let theirs = sql(theirs).bind(after).bind(erasure.0.as_bytes());
         let theirs = theirs.bind(erasure.is_of_anonymous()).bind(i64::from(BATCH));
-        // Commands share a chain, so they take turns.
-        let turn = sql("SELECT FROM duta_replicas WHERE number = 0 FOR NO KEY UPDATE");
         let mut session = self.pool.session().await?;
-        let opening = [sql(BEGIN), sql(UNHURRIED), sql(HOLD), turn, theirs];
+        let opening = [sql(BEGIN), sql(UNHURRIED), sql(HOLD), sql(COMMANDS_TURN), theirs];
         let rows = session.pipeline(&opening).await?.pop().unwrap_or_default();
         let found = Vec::from_iter(rows.iter().map(|row| row.get::<_, i64>(0)));
+        let unfinished = format!(
+            "SELECT {HEAD} FROM duta_tasks AS t WHERE key = ANY($1) AND state NOT IN (3, 4, 5, 7)"
+        );
+        let mut left = Vec::new();
+        for row in session.query(&sql(unfinished).column(&found, |key| *key)).await? {
+            left.push(ErasedTask::entry_for(&columns::head(&row)?));
+        }
         let delete = format!(
             "WITH tasks AS (DELETE FROM duta_tasks WHERE key = ANY($1) RETURNING key, holder, state),
              {DELETING} SELECT"
@@ -53,7 +86,10 @@ impl Database {
         let tip = links::tip(&mut session, OWN_CHAIN).await?;
         let link = [chain::extend(&tip, OWN_CHAIN, erasure.record(found.len() as u64), keys)];
         let delete = sql(delete).column(&found, |key| *key);
-        session.pipeline(&[delete, links::insert(&link), sql("COMMIT")]).await.map(|_| found)
+        let closing = [delete, entries::insert(&left), links::insert(&link), sql("COMMIT")];
+        session.pipeline(&closing).await?;
+        drop(closing);
+        Ok(found)
     }
 
     pub(crate) async fn scrub(&self) -> std::result::Result<(), OpenError> {
@@ -71,8 +107,8 @@ impl Database {
         while self.pool.query(sql(IS_PAST).bind(&*now)).await.map_err(failed)?.is_empty() {
             wait("a transaction, backup or standby from before the erasure keeps its rows").await?;
         }
-        for table in ["duta_tasks", "duta_segments", "duta_webhooks"] {
-            while !self.rewrite(table).await.map_err(failed)? {
+        for statements in REWRITES {
+            while !self.rewrite(statements).await.map_err(failed)? {
                 wait("a long read holds the tables").await?;
             }
         }
@@ -81,10 +117,10 @@ impl Database {
 
     /// Returns false if the table is in use, since every replica would queue behind a longer wait.
     /// `VACUUM FULL` does the same, but in no transaction, and skips another user's table in silence.
-    async fn rewrite(&self, table: &str) -> Result<bool> {
+    async fn rewrite(&self, statements: &[&'static str]) -> Result<bool> {
         let limit = sql("SET LOCAL lock_timeout = '250ms'");
-        let rewrite = sql(format!("CLUSTER {table} USING {table}_pkey"));
-        let all = [sql(BEGIN), sql(UNHURRIED), limit, rewrite, sql("COMMIT")];
+        let mut all = vec![sql(BEGIN), sql(UNHURRIED), limit];
+        all.extend(statements.iter().copied().chain(["COMMIT"]).map(sql));
         match self.pool.session().await?.pipeline(&all).await {
             Err(fault) if fault.is_locked_out() || fault.is_conflict() => Ok(false),
             rewritten => rewritten.map(|_| true),

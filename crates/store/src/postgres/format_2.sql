@@ -5,3 +5,10 @@ INSERT INTO duta_claims (task, expires, digest, secret)
 SELECT 0, greatest(max(expires), (extract(epoch FROM now() + interval '25 hours') * 1000)::bigint),
        decode(repeat('00', 32), 'hex'), decode(repeat('00', 16), 'hex')
 FROM duta_claims HAVING count(*) > 0;
+
+-- No samples of callers' names are to be kept either, where an erasure would not reach them.
+ALTER TABLE duta_tasks ALTER owner SET STATISTICS 0;
+ALTER TABLE duta_entries ALTER document SET STATISTICS 0;
+ALTER TABLE duta_spending ALTER caller SET STATISTICS 0;
+ALTER TABLE duta_links ALTER records SET STATISTICS 0;
+ALTER TABLE duta_inbox ALTER owner SET STATISTICS 0, ALTER asker SET STATISTICS 0;

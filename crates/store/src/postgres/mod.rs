@@ -1,6 +1,7 @@
 //! The store that replicas share: one writer in each that commits in groups, a pool of readers, and
 //! a lease. Nothing is kept in a session, so it works through a pooler in transaction mode.
 
+mod amend;
 mod batch;
 mod cluster;
 mod columns;

@@ -6,8 +6,8 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use duta_engine::Owner;
 use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Write};
+use duta_engine::{ErasedTask, Owner};
 use duta_trust::{Keyring, Keys};
 use duta_types::TaskState;
 use foldhash::HashMap;
@@ -80,6 +80,13 @@ pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasu
     let whose = params![erasure.0, erasure.is_of_anonymous(), BATCH];
     let tasks: Vec<i64> =
         batch.db.prepare(sql)?.query_map(whose, |row| row.get(0))?.collect::<Result<_>>()?;
+    for key in &tasks {
+        if let Some(task) = read::row(batch.db, key.cast_unsigned())?
+            && !task.head.state.is_terminal()
+        {
+            entries::put(batch.db, &ErasedTask::entry_for(&task.head))?;
+        }
+    }
     batch.delete(&tasks)?;
     batch.link(erasure.record(tasks.len() as u64), keys)?;
     batch.finish()?;

@@ -12,7 +12,7 @@ use crate::OpenError;
 use crate::erase::{BATCH, Erasure, PATIENCE};
 
 /// SQLite has no queue for its lock, so this is a server's chance to get it.
-const PAUSE: Duration = Duration::from_millis(25);
+pub(super) const PAUSE: Duration = Duration::from_millis(25);
 
 pub(crate) fn erase(directory: &Path, erasure: &Erasure) -> Result<u64, OpenError> {
     let mut db = connect(directory)?;
@@ -46,7 +46,7 @@ pub(crate) fn scrub(directory: &Path) -> Result<(), OpenError> {
     Ok(())
 }
 
-fn connect(directory: &Path) -> Result<Connection, OpenError> {
+pub(super) fn connect(directory: &Path) -> Result<Connection, OpenError> {
     let path = directory.join(DATABASE);
     Snapshot::of_directory(directory)?;
     let db = Connection::open(&path).map_err(failed(directory))?;
@@ -54,6 +54,6 @@ fn connect(directory: &Path) -> Result<Connection, OpenError> {
     Ok(db)
 }
 
-fn failed(directory: &Path) -> impl Fn(rusqlite::Error) -> OpenError {
+pub(super) fn failed(directory: &Path) -> impl Fn(rusqlite::Error) -> OpenError {
     |error| OpenError::of(directory.join(DATABASE).display(), error)
 }

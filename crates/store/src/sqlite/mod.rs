@@ -1,5 +1,6 @@
 //! The embedded store: one writer thread that commits in groups, and a few readers beside it.
 
+mod amend;
 mod batch;
 mod checkpoint;
 mod claims;
@@ -33,6 +34,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
+pub(crate) use amend::{amend, erase_name};
 pub(crate) use copy::{Draft, Snapshot, restore};
 pub(crate) use erase::{erase, scrub};
 pub use open::awaits_migration;

@@ -131,6 +131,7 @@ impl Ledger {
                 caller: None,
                 witness: None,
                 books: None,
+                report: Default::default(),
             })
         });
     }
@@ -163,11 +164,13 @@ impl Ledger {
         } else {
             self.try_push(self.closing(state, message, now))?;
         }
-        let Notes { account, home, private_context, .. } = self.notes;
+        let Notes { account, home, private_context, uncancelable, .. } = self.notes;
         let claim = self.notes.claim.take();
         self.notes = match (state.is_terminal(), self.notes.take_lasting()) {
             (true, lasting) => lasting,
-            (false, lasting) => Notes { memo, claim, account, home, private_context, ..lasting },
+            (false, lasting) => {
+                Notes { memo, claim, account, home, private_context, uncancelable, ..lasting }
+            }
         };
         Ok(())
     }

@@ -12,7 +12,7 @@ pub(crate) use ending::{End, JOB_LOST};
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission};
 use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
-use crate::{Owner, Released, Size, TaskId};
+use crate::{Owner, Protection, Released, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
 const MAX_RERUNS: u8 = 3;
@@ -153,6 +153,11 @@ impl Ledger {
         self.notes.sign_in
     }
 
+    /// What the next turn starts with.
+    pub(crate) fn protection(&self) -> Protection {
+        if self.notes.uncancelable { Protection::FromCaller } else { Protection::None }
+    }
+
     /// The message of the latest turn.
     pub(crate) fn message(&self) -> &Message {
         &self.task.history[self.turn_start]
@@ -266,6 +271,13 @@ impl Ledger {
                 self.notes.bookmark = Some(bookmark);
                 Ok(())
             }
+            Emission::Protection(protection) => {
+                self.notes.uncancelable = protection != Protection::None;
+                if protection == Protection::Waiting {
+                    self.notes.run.iter_mut().for_each(|run| run.reruns = 0);
+                }
+                Ok(())
+            }
             Emission::Job(job) => {
                 // The turn has got somewhere, so the crashes before were no loop.
                 if let Some(run) = &mut self.notes.run {
@@ -300,6 +312,11 @@ impl Ledger {
 
     /// Hands out what has changed since the last write.
     pub(crate) fn take_write(&mut self) -> Write {
+        // A running turn may change its notes alone. That must move the fence as an event does, or
+        // a write that was built on the earlier notes would still be applied.
+        if self.unwritten.is_empty() && self.notes.run.is_some() {
+            self.head.epoch = self.head.epoch.wrapping_add(1);
+        }
         let fence = self.fence.replace(self.head.fence());
         let first = fence.map_or(0, |fence| fence.last) + 1;
         let bytes = take(&mut self.unwritten);

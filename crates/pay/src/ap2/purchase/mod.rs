@@ -5,7 +5,7 @@
 mod calls;
 mod ledger;
 
-use duta_engine::{AnyAgent, Books, Deferred, Failure, Turn, Withheld};
+use duta_engine::{AnyAgent, Books, Deferred, Failure, Protection, Turn, Withheld};
 use duta_types::{Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -134,6 +134,8 @@ impl Desk<'_> {
             Err(fault) => return Ok(Err(self.refuse(signed, &mandates, &fault).await)),
         };
         self.purchase.call = call;
+        // An order that is stopped halfway may stand with no receipt, so its buyer cannot stop it.
+        self.turn.protect(Protection::FromCaller).await;
         self.enter(Stage::Ordering).await;
         self.place().await.map(Ok)
     }
@@ -141,7 +143,7 @@ impl Desk<'_> {
     /// Runs the order, or follows the job that it had started before a restart.
     async fn place(&mut self) -> Result<Withheld, Failure> {
         let mut result = self.turn.run_unseen(self.inner, &self.purchase.call).await?;
-        self.turn.insist();
+        self.turn.protect(Protection::Full).await;
         if !result.state.is_terminal() {
             result = Withheld::failure(format!(
                 "The order needs more than was signed for. {}",

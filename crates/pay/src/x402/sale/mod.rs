@@ -3,11 +3,14 @@
 //! Each stage is on disk before it starts, so a turn that is resumed knows what may have happened.
 
 mod accept;
+mod collect;
+mod release;
 mod settle;
+mod work;
 
 use duta_engine::{AnyAgent, Books, Deferred, Failure, Turn, Withheld};
 use duta_types::x402::{ERROR, RECEIPTS, REQUIRED, STATUS};
-use duta_types::{Artifact, Json, Metadata, Part, TaskState};
+use duta_types::{Artifact, Json, Metadata, Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +18,7 @@ use super::Till;
 use super::facilitator::Receipt;
 use super::payload::{Refusal, Signed};
 use super::terms::Terms;
-use crate::book::{Payment, State};
+use crate::book::{Payment, State, debt};
 use crate::note::Note;
 
 /// After so many payments that failed, the task does.
@@ -32,6 +35,13 @@ pub(super) struct Sale {
     pub(super) is_one_shot: bool,
     /// The one that was last claimed.
     pub(super) payment: Option<Signed>,
+    /// The id of the payment under which work with effects began. That one stays unpaid, and so
+    /// holds up its buyer, until it or another is settled.
+    #[serde(default)]
+    owed: Option<String>,
+    /// The buyer gets no credit, so its payment is settled before the work.
+    #[serde(default)]
+    pays_first: bool,
     /// The inner agent's memo, while it waits for an answer.
     pub(super) question: Option<Json>,
     /// Those of the turns that ended in a question.
@@ -63,77 +73,45 @@ pub(super) struct Counter<'a> {
 
 impl Sale {
     pub(super) fn new(skill: String, call: Deferred, terms: Terms) -> Self {
-        let (is_one_shot, payment, question, artifacts, result, receipts) = Default::default();
-        let stage = Stage::Offered;
         Self {
             skill,
             call,
             terms,
-            stage,
-            is_one_shot,
-            payment,
-            question,
-            artifacts,
-            result,
-            receipts,
+            stage: Stage::Offered,
+            is_one_shot: false,
+            payment: None,
+            owed: None,
+            pays_first: false,
+            question: None,
+            artifacts: Vec::new(),
+            result: None,
+            receipts: Vec::new(),
         }
+    }
+
+    fn payment_id(&self) -> Option<String> {
+        self.payment.as_ref().map(|payment| payment.id(&self.terms))
+    }
+
+    /// Nothing is owed for work that has not begun.
+    fn state_if_unsettled(&self) -> State {
+        if self.owed.is_some() || self.result.is_some() { State::Unpaid } else { State::Void }
     }
 }
 
 impl Counter<'_> {
     pub(super) async fn serve(mut self) -> Result<Withheld, Failure> {
-        let cut_at = Some(self.sale.stage).filter(|_| self.turn.is_resumed());
-        if self.sale.stage == Stage::Offered
-            && let Some(answer) = self.accept().await
-        {
+        let was_cut = self.turn.is_resumed() && self.sale.stage == Stage::Working;
+        let mut is_resent = self.sale.stage == Stage::Offered && !self.is_cleared().await;
+        if is_resent && let Some(answer) = self.accept().await {
             return Ok(answer);
         }
         if self.sale.result.is_none()
-            && let Some(answer) = self.work(cut_at == Some(Stage::Working)).await?
+            && let Some(answer) = self.work(was_cut, std::mem::take(&mut is_resent)).await?
         {
             return Ok(answer);
         }
-        Ok(self.settle(cut_at == Some(Stage::Settling)).await)
-    }
-
-    /// Returns the turn's end, unless there is now a result to be paid for.
-    async fn work(&mut self, was_cut: bool) -> Result<Option<Withheld>, Failure> {
-        if was_cut && self.turn.job().is_none() && !self.is_read_only() {
-            self.advance(State::Interrupted, "", "the server stopped during the work").await;
-            let reason = "The server stopped while this task was running, so its outcome is unknown. \
-                          It was not run again, and nothing was charged.";
-            return Ok(Some(self.marked(Withheld::failure(reason), "payment-failed")));
-        }
-        self.enter(Stage::Working).await;
-        let mut done = self.turn.run_unseen(self.inner, &self.sale.call).await?;
-        if !done.state.is_terminal() {
-            self.sale.artifacts.append(&mut done.artifacts);
-            self.sale.question = done.memo.take();
-            done.memo = Some(self.sale.write());
-            return Ok(Some(self.marked(done, "payment-verified")));
-        }
-        if done.state != TaskState::Completed {
-            let state = if done.is_in_doubt && !self.is_read_only() {
-                State::Interrupted
-            } else {
-                State::Void
-            };
-            self.advance(state, "", "the work failed").await;
-            // Only the reason is shown, since what came before it was not paid for.
-            let mut failed =
-                Withheld::failure(format!("{} Nothing was charged.", done.text()).trim());
-            (failed.state, failed.had_no_effect) = (done.state, done.had_no_effect);
-            return Ok(Some(self.marked(failed, "payment-failed")));
-        }
-        done.artifacts.splice(..0, self.sale.artifacts.drain(..));
-        self.sale.result = Some(done);
-        Ok(None)
-    }
-
-    fn is_read_only(&self) -> bool {
-        self.turn
-            .preview(self.inner, &self.sale.call)
-            .is_some_and(|(.., is_read_only)| is_read_only)
+        Ok(self.deliver(is_resent).await)
     }
 
     async fn enter(&mut self, stage: Stage) {
@@ -141,11 +119,24 @@ impl Counter<'_> {
         self.turn.save_bookmark(self.sale.write()).await;
     }
 
-    async fn advance(&self, state: State, transaction: &str, reason: &str) {
-        if let Some(payment) = &self.sale.payment {
-            let id = payment.id(&self.sale.terms);
-            Payment::advance(&self.books, &id, state, transaction, reason).await;
+    /// The book's entry for the payment that was last claimed.
+    async fn entry(&self) -> Option<Payment> {
+        Payment::read(&self.books, &self.sale.payment_id()?).await
+    }
+
+    async fn advance(&self, state: State, transaction: &str, reason: &str) -> Option<Payment> {
+        Payment::advance(&self.books, &self.sale.payment_id()?, state, transaction, reason).await
+    }
+
+    /// Comes before the payment is marked as owed, so that a kill between the two loses neither.
+    async fn note_debt(&self) {
+        if let Some(owed) = &self.sale.owed {
+            debt::note_address(&self.books, owed, self.kept_until()).await;
         }
+    }
+
+    fn kept_until(&self) -> Timestamp {
+        Timestamp::now().after(self.till.retention)
     }
 
     /// Asks for a payment, after saying `why`.

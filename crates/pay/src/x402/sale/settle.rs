@@ -2,117 +2,121 @@
 
 use std::time::Duration;
 
-use duta_engine::Withheld;
-use duta_types::Timestamp;
+use duta_engine::{Protection, Withheld};
+use duta_types::TaskStatus;
+use duta_types::x402::RECEIPTS;
+use serde_json::json;
 
+use super::collect::Settlement;
 use super::{Counter, Stage};
-use crate::book::{self, Kept, PAYMENTS, Payment, State};
-use crate::x402::facilitator::{self, Lapse, Receipt};
+use crate::book::{Payment, State};
+use crate::x402::facilitator::Receipt;
 use crate::x402::payload::{Refusal, Signed};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-/// A facilitator that cannot be reached has moved nothing, so the task can soon ask anew.
-const LAST_PAUSE_WHILE_SURE: Duration = Duration::from_secs(1);
-/// How long before its expiry a payment is last looked at, so that it can still be verified.
-const LAST_CALL: Duration = Duration::from_secs(20);
-const UNSETTLED: &str = "the facilitator did not settle it";
-
-enum Settlement {
-    Paid(Receipt),
-    Refused(String),
-    /// With the transaction, if one was named.
-    Unconfirmed(String),
-}
+const DECISION_POLL: Duration = Duration::from_secs(1);
+/// The chain is read once in so many looks for a decision.
+const POLLS_PER_READ: u32 = 15;
+const HELD: &str = "It is not known whether the payment went through, so the task is held until \
+    the seller has checked. Do not pay again. The task goes on by itself, so read it later or \
+    subscribe to it.";
 
 impl Counter<'_> {
-    /// `was_cut` says that the facilitator may have been asked already.
-    pub(super) async fn settle(mut self, was_cut: bool) -> Withheld {
-        // Once money may move, the buyer must get the result.
-        self.turn.insist();
-        self.enter(Stage::Settling).await;
+    /// The result with its receipt, or else a request for another payment.
+    pub(super) async fn deliver(mut self, is_resent: bool) -> Withheld {
+        match self.settle(is_resent).await {
+            Ok(receipt) => {
+                self.sale.receipts.push(receipt);
+                let result = self.sale.result.take();
+                let result = result.unwrap_or_else(|| Withheld::failure("There is no result."));
+                self.marked(result, "payment-completed")
+            }
+            Err(request) => request,
+        }
+    }
+
+    /// Returns once the payment is known to be settled or waived. If it is known not to be, the error
+    /// is the turn's end, which asks for another.
+    pub(super) async fn settle(&mut self, is_resent: bool) -> Result<Receipt, Withheld> {
         let Some(payment) = self.sale.payment.clone() else {
-            return self.offer("Payment is required.");
+            return Err(self.offer("Payment is required."));
         };
-        let blank = Receipt {
-            network: self.sale.terms.network.clone(),
-            payer: Some(payment.authorization.from.clone()),
-            ..Receipt::default()
+        // Once money may move, the buyer must get the result.
+        self.turn.protect(Protection::Full).await;
+        self.enter(Stage::Settling).await;
+        let mut settlement = self.collect(&payment, is_resent).await;
+        let receipt = loop {
+            settlement = match settlement {
+                Settlement::Paid(receipt) => break receipt,
+                Settlement::Waived => break self.failed_receipt("waived", String::new()),
+                Settlement::Unknown(transaction) => self.hold(&payment, transaction).await,
+                Settlement::Refused(reason) => {
+                    self.advance(self.sale.state_if_unsettled(), "", &reason).await;
+                    self.turn.protect(Protection::None).await;
+                    return Err(self.refuse(Refusal::of(&reason, "SETTLEMENT_FAILED")));
+                }
+            };
         };
         let id = payment.id(&self.sale.terms);
-        let read = || async { Ok(Some(Kept::<Payment>::read(&self.books, PAYMENTS, &id).await?)) };
-        let settlement = match book::persist(read).await.map(|kept| kept.value) {
-            Some(Payment { state: State::Paid, reference: transaction, .. }) => {
-                Settlement::Paid(Receipt { success: true, transaction, ..blank.clone() })
-            }
-            Some(Payment { state: State::Unpaid, reason, .. }) if was_cut => {
-                Settlement::Refused(reason)
-            }
-            _ => self.press(&payment, was_cut).await,
-        };
-        match settlement {
-            Settlement::Paid(receipt) => {
-                self.advance(State::Paid, &receipt.transaction, "").await;
-                self.release(receipt, "payment-completed")
-            }
-            Settlement::Refused(reason) => {
-                self.advance(State::Unpaid, "", &reason).await;
-                self.refuse(Refusal::of(&reason, "SETTLEMENT_FAILED"))
-            }
-            Settlement::Unconfirmed(transaction) => {
-                let why = "the facilitator may have settled it, and has not said so";
-                self.advance(State::Unconfirmed, &transaction, why).await;
-                let error_reason = Some("settlement_pending".to_owned());
-                self.release(Receipt { error_reason, transaction, ..blank }, "payment-verified")
-            }
+        if let Some(owed) = self.sale.owed.as_ref().filter(|owed| **owed != id) {
+            Payment::advance(&self.books, owed, State::Replaced, "", &format!("see {id}")).await;
         }
+        Ok(receipt)
     }
 
-    /// Asks until there is an answer or the payment expires. Asking again cannot charge again, since
-    /// the token takes a nonce once. For that very reason a refusal that follows a doubt proves nothing.
-    async fn press(&self, payment: &Signed, was_cut: bool) -> Settlement {
-        self.advance(State::Settling, "", "").await;
-        let request = facilitator::request(payment, &self.sale.terms, self.resource());
-        let patience = Duration::from_secs(self.sale.terms.max_timeout_seconds);
-        let end = payment.expiry().min(Timestamp::now().after(patience)).before(LAST_CALL);
-        let (mut doubt, mut pause) = (was_cut.then(String::new), FIRST_PAUSE);
-        loop {
-            match self.till.facilitator.settle(&request).await {
-                Ok(receipt) if receipt.success => return Settlement::Paid(receipt),
-                Ok(receipt) => {
-                    let reason = receipt.error_reason.unwrap_or("it was not settled".into());
-                    let is_spent = Refusal::of(&reason, "").code == "DUPLICATE_NONCE";
-                    let doubt = doubt.or((is_spent && pause > FIRST_PAUSE).then(String::new));
-                    return doubt.map_or(Settlement::Refused(reason), Settlement::Unconfirmed);
-                }
-                Err(Lapse::InDoubt(named)) => {
-                    doubt = doubt.filter(|_| named.is_empty()).or(Some(named));
-                }
-                Err(Lapse::NotActedOn) if doubt.is_none() && pause > LAST_PAUSE_WHILE_SURE => {
-                    return Settlement::Refused(UNSETTLED.to_owned());
-                }
-                Err(Lapse::NotActedOn) => {}
+    /// Waits for an operator's decision, or for the chain to answer after all.
+    async fn hold(&self, payment: &Signed, transaction: String) -> Settlement {
+        let pending = self.failed_receipt("settlement_pending", transaction);
+        let receipts = Vec::from_iter(self.sale.receipts.iter().chain([&pending]));
+        let mut metadata = self.standing("payment-verified");
+        metadata.insert(RECEIPTS.to_owned(), json!(receipts).into());
+        metadata.insert(TaskStatus::APPROVAL.to_owned(), json!(true).into());
+        self.turn.protect(Protection::Waiting).await;
+        self.turn.relay_status(true, vec![HELD.into()], metadata).await;
+        let mut polls = 0;
+        let settlement = loop {
+            match self.entry().await.and_then(|entry| self.recorded(entry)) {
+                None | Some(Settlement::Unknown(_)) => {}
+                Some(decided) => break decided,
             }
-            if let Some(transaction) =
-                doubt.take_if(|_| pause == LONGEST_PAUSE && Timestamp::now() > end)
+            if polls == 0
+                && let Some(found) = self.read_chain(payment).await
             {
-                // A payment that still verifies has not been settled.
-                return match self.till.facilitator.verify(&request).await {
-                    Ok(Ok(())) if transaction.is_empty() => {
-                        Settlement::Refused(UNSETTLED.to_owned())
-                    }
-                    _ => Settlement::Unconfirmed(transaction),
-                };
+                break self.record(payment, found).await;
             }
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-        }
+            polls = (polls + 1) % POLLS_PER_READ;
+            tokio::time::sleep(DECISION_POLL).await;
+        };
+        self.turn.protect(Protection::Full).await;
+        let note = vec!["The payment has been checked.".into()];
+        self.turn.relay_status(false, note, self.standing("payment-verified")).await;
+        settlement
     }
 
-    fn release(&mut self, receipt: Receipt, status: &str) -> Withheld {
-        self.sale.receipts.push(receipt);
-        let result =
-            self.sale.result.take().unwrap_or_else(|| Withheld::failure("There is no result."));
-        self.marked(result, status)
+    /// Whether an operator has cleared what this task owes, so that it needs no other payment.
+    pub(super) async fn is_cleared(&self) -> bool {
+        let is_clear = |entry: Option<Payment>| {
+            entry.is_some_and(|it| matches!(it.state, State::Paid | State::Waived))
+        };
+        if is_clear(self.entry().await) {
+            return true;
+        }
+        let Some(owed) = &self.sale.owed else { return false };
+        let is_cleared = is_clear(Payment::read(&self.books, owed).await);
+        if is_cleared {
+            self.advance(State::Waived, "", &format!("see {owed}")).await;
+        }
+        is_cleared
+    }
+
+    pub(super) fn failed_receipt(&self, reason: &str, transaction: String) -> Receipt {
+        Receipt { error_reason: Some(reason.to_owned()), transaction, ..self.blank_receipt() }
+    }
+
+    pub(super) fn blank_receipt(&self) -> Receipt {
+        Receipt {
+            network: self.sale.terms.network.clone(),
+            payer: self.sale.payment.as_ref().map(|payment| payment.authorization.from.clone()),
+            ..Receipt::default()
+        }
     }
 }

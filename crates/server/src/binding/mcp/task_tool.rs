@@ -118,6 +118,11 @@ impl Visit<'_> {
                 task if task.status.state == TaskState::Canceled => {
                     self.responder.reply(ToolResult::text("The task is canceled."))
                 }
+                task if !task.status.state.is_terminal() => {
+                    let text = "The task is paid for and has begun, so it cannot be canceled. The \
+                                action \"get\" shows how it goes on.";
+                    self.responder.reply(ToolResult::text(text).into_error())
+                }
                 _ => {
                     let text = "The task had already ended. The action \"get\" shows its result.";
                     self.responder.reply(ToolResult::text(text).into_error())

@@ -17,16 +17,18 @@ impl Target {
         self.source.operations.iter().position(|operation| operation.id == *id)
     }
 
-    /// Asks the API to cancel a job with this `input`, in the name of `caller`.
-    pub(crate) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) {
+    /// Asks the API to cancel a job with this `input`, in the name of `caller`. Returns whether it did.
+    pub(crate) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
         let input = input.and_then(|input| Exact::parse(input).ok());
-        let Some((index, input)) = self.canceler().zip(input) else { return };
+        let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());
         let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };
         let operation = &self.source.operations[index];
-        if self.source.request(operation, &input, None, context).await.is_err() {
+        let is_canceled = self.source.request(operation, &input, None, context).await.is_ok();
+        if !is_canceled {
             tracing::warn!(skill = ?self.operation().id, "its task was canceled, but the API did not cancel the job");
         }
+        is_canceled
     }
 }
 

@@ -13,6 +13,7 @@ const TONES = {
   unconfirmed: "bad",
   unpaid: "bad",
   interrupted: "bad",
+  undelivered: "bad",
 };
 
 const short = (text) => (text.length > 22 ? `${text.slice(0, 10)}…${text.slice(-8)}` : text);
@@ -58,7 +59,11 @@ export function payments({ parameters, signal }) {
     h("option", { value: "yes" }, "Unpaid or not known"),
   );
   return [
-    heading("Payments", "Work that was done and not paid for, and outcomes that are not known, want a look."),
+    heading("Payments", [
+      "Work that was done and not paid for, and outcomes that are not known, want a look. Decide on one with ",
+      h("code", {}, "duta payment resolve"),
+      ".",
+    ]),
     filters("#/payments", parameters, [["open", "Show", which]]),
     list.node,
   ];

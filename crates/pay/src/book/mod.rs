@@ -1,5 +1,9 @@
 //! The book of payments, which operators read. Its entries are part of the stored format.
 
+pub(crate) mod debt;
+mod operator;
+mod state;
+
 use std::time::Duration;
 
 use duta_engine::store::{Entry, StoreError};
@@ -8,6 +12,9 @@ use duta_trust::audit::Record;
 use duta_types::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use debt::{DEBTORS, Debtor};
+pub use state::State;
 
 /// The book's name.
 pub const PAYMENTS: &str = "payments";
@@ -44,51 +51,6 @@ pub struct Payment {
     pub reference: String,
     /// What went wrong.
     pub reason: String,
-}
-
-/// How a payment stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// It is accepted, and the work is being done.
-    Accepted,
-    /// The facilitator has been asked to settle it, and has not said how that went.
-    Settling,
-    /// The facilitator has settled it.
-    Paid,
-    /// The order was placed.
-    Ordered,
-    /// The work failed, and nothing was charged.
-    Void,
-    /// The work was cut short, and may have had its effects. Nothing was charged.
-    Interrupted,
-    /// The work was done, and the payment was not settled.
-    Unpaid,
-    /// The same, and the task was then paid for with another.
-    Replaced,
-    /// Only the chain can tell whether it was settled.
-    Unconfirmed,
-}
-
-impl State {
-    /// As it is stored.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Accepted => "accepted",
-            Self::Settling => "settling",
-            Self::Paid => "paid",
-            Self::Ordered => "ordered",
-            Self::Void => "void",
-            Self::Interrupted => "interrupted",
-            Self::Unpaid => "unpaid",
-            Self::Replaced => "replaced",
-            Self::Unconfirmed => "unconfirmed",
-        }
-    }
-
-    fn is_open(self) -> bool {
-        matches!(self, Self::Settling | Self::Interrupted | Self::Unpaid | Self::Unconfirmed)
-    }
 }
 
 /// A document, and the entry that it was read from or is to be.
@@ -157,26 +119,35 @@ impl Payment {
         }
     }
 
-    /// Moves the payment on, unless it is paid. It waits for a store that is failing.
+    /// The payment with this id. It waits for a store that is failing.
+    pub(crate) async fn read(books: &Books, id: &str) -> Option<Self> {
+        let read = || async { Ok(Some(Kept::<Self>::read(books, PAYMENTS, id).await?)) };
+        persist(read).await.map(|kept| kept.value)
+    }
+
+    /// Moves the payment on if it [may be](State::may_become), and returns it as it then is. It waits
+    /// for a store that is failing.
     pub(crate) async fn advance(
         books: &Books,
         id: &str,
         state: State,
         reference: &str,
         reason: &str,
-    ) {
+    ) -> Option<Self> {
         persist(|| async {
-            let kept = Kept::<Self>::read(books, PAYMENTS, id).await?;
-            let Some(mut kept) = kept.filter(|it| it.value.state != State::Paid) else {
-                return Ok(Some(()));
+            let Some(mut kept) = Kept::<Self>::read(books, PAYMENTS, id).await? else {
+                return Ok(Some(None));
             };
+            if !kept.value.state.may_become(state) {
+                return Ok(Some(Some(kept.value)));
+            }
             (kept.value.state, kept.value.reason) = (state, format!("{reason:.300}"));
             if !reference.is_empty() {
                 kept.value.reference = format!("{reference:.200}");
             }
-            Ok(kept.post(books, Vec::new()).await?.then_some(()))
+            Ok(kept.post(books, Vec::new()).await?.then_some(Some(kept.value)))
         })
-        .await;
+        .await
     }
 }
 

@@ -1,0 +1,180 @@
+//! `duta erase`: a caller's tasks, the work that they had started elsewhere, and on request its name.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use duta_engine::ErasedTask;
+use duta_engine::store::Entry;
+use duta_pay::ap2::EVIDENCE;
+use duta_pay::book::{self, DEBTORS, Debtor, PAYMENTS, Payment};
+use duta_store::{Amendment, Location};
+use duta_types::Timestamp;
+
+use crate::data::count;
+use crate::payment::read_book;
+use crate::problem::{Problem, say};
+
+const POLL: Duration = Duration::from_millis(100);
+/// A server looks twice a second, so after this long with no sign of one there is none.
+const SERVER_PATIENCE: Duration = Duration::from_secs(4);
+/// A server that has taken up a cancel gives it five seconds.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+
+pub(crate) struct Erasure<'a> {
+    pub(crate) store: &'a Location,
+    pub(crate) caller: &'a str,
+    /// Whether payments and the audit trail lose the caller too.
+    pub(crate) everything: bool,
+    pub(crate) rewrites: bool,
+}
+
+impl Erasure<'_> {
+    pub(crate) async fn run(&self) -> Result<(), Problem> {
+        let (Self { store, caller, .. }, start) = (self, Timestamp::now());
+        match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
+            0 => say(format_args!(
+                "{caller} has no tasks in {store}. `duta audit export` shows callers' names."
+            )),
+            tasks => say(format_args!("Erased {} of {caller} from {store}.", count(tasks))),
+        }
+        self.await_cancels(start).await?;
+        let payments = self.amend_payments().await?;
+        match self.everything {
+            true => self.erase_name(&payments).await?,
+            false => say_what_is_kept(payments.len()),
+        }
+        if !self.rewrites {
+            say(
+                "Their content may linger in the database's files, until a run without --no-rewrite.",
+            );
+            return Ok(());
+        }
+        let lingers = |error| format!("their content may linger in the database's files: {error}");
+        duta_store::scrub(store).await.map_err(lingers)?;
+        say("The database's files are written anew. Backups still hold what they held.");
+        Ok(())
+    }
+
+    /// Only a server has the sources' credentials, so it sends the cancels. This says how they went.
+    async fn await_cancels(&self, start: Timestamp) -> Result<(), Problem> {
+        let (mut progress, mut left) = (Instant::now(), usize::MAX);
+        let entries = loop {
+            let mut entries = Vec::new();
+            // A store keeps times to the millisecond.
+            let is_own = |it: &Entry| it.is_open || it.time.millis() >= start.millis();
+            read_book(self.store, ErasedTask::BOOK, false, |entry| {
+                entries.extend(Some(entry).filter(is_own));
+                Ok(())
+            })
+            .await?;
+            let open = entries.iter().filter(|entry| entry.is_open).count();
+            if open < left {
+                (progress, left) = (Instant::now(), open);
+            }
+            let is_taken = entries.iter().any(|entry| entry.is_open && entry.version > 1);
+            let patience = if is_taken { CANCEL_PATIENCE } else { SERVER_PATIENCE };
+            if open == 0 || progress.elapsed() > patience {
+                break entries;
+            }
+            tokio::time::sleep(POLL).await;
+        };
+        for entry in entries {
+            let ErasedTask { task_id, agent, is_canceled, .. } =
+                serde_json::from_str(&entry.document)
+                    .map_err(|why| format!("cannot read {}: {why}", entry.key))?;
+            let work = format!("upstream task or job of {task_id}, on the agent `{agent}`");
+            match is_canceled {
+                Some(true) => say(format_args!("Canceled the {work}.")),
+                Some(false) => say(format_args!(
+                    "Could not cancel the {work}. It may go on: see the server's log, and whether the \
+                     skill has `job.cancel`."
+                )),
+                None if entry.is_open => say(format_args!(
+                    "Kept how to cancel the {work}, and for a job the caller's name, because no server \
+                     is running. The next one cancels it as it starts. Run this again after that."
+                )),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes the caller's payments that no task attends to any longer, takes the caller out of all
+    /// of them if that is wanted, and returns their ids.
+    async fn amend_payments(&self) -> Result<HashSet<String>, Problem> {
+        let mut theirs = Vec::new();
+        read_book(self.store, PAYMENTS, false, |entry| {
+            let Payment { id, caller, .. } = Payment::of(&entry).map_err(|why| why.to_string())?;
+            theirs.extend((caller == self.caller).then_some((id, entry)));
+            Ok(())
+        })
+        .await?;
+        for (_, entry) in &theirs {
+            let mut current = Some(entry.clone());
+            while let Some(entry) = current.take()
+                && !self.amend_payment(&entry).await?
+            {
+                let read = duta_store::entry(self.store, &entry.key).await;
+                current = read.map_err(|why| why.to_string())?;
+            }
+        }
+        Ok(theirs.into_iter().map(|(id, _)| id).collect())
+    }
+
+    /// False if it has changed since it was read.
+    async fn amend_payment(&self, entry: &Entry) -> Result<bool, Problem> {
+        let mut payment = Payment::of(entry).map_err(|why| why.to_string())?;
+        let mut amendment = Amendment::default();
+        match payment.abandon() {
+            Some(audit) => amendment.audit = audit,
+            None if self.everything => {}
+            None => return Ok(true),
+        }
+        if self.everything {
+            payment.anonymise();
+            amendment.deleted.push(book::key(EVIDENCE, &payment.id));
+        }
+        amendment.replaced.push(payment.replacing(entry));
+        Ok(duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?)
+    }
+
+    async fn erase_name(&self, payments: &HashSet<String>) -> Result<(), Problem> {
+        // A debtor's key is a digest of a name or a wallet, which whoever knows those could match.
+        let mut amendment = Amendment::default();
+        read_book(self.store, DEBTORS, false, |entry| {
+            let debtor: Debtor = serde_json::from_str(&entry.document).unwrap_or_default();
+            if debtor.payments.iter().all(|id| payments.contains(id)) {
+                amendment.deleted.push(entry.key);
+            }
+            Ok(())
+        })
+        .await?;
+        duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?;
+        let records = duta_store::erase_name(self.store, self.caller).await;
+        say(format_args!(
+            "Erased the name and the wallet from {}, with any AP2 evidence, and erased its quota and {} \
+             audit records. Kept: each payment's id and sum, so that it buys nothing again, and each \
+             record's hash, so that the trail verifies.",
+            count_payments(payments.len()),
+            records.map_err(|why| why.to_string())?
+        ));
+        Ok(())
+    }
+}
+
+fn say_what_is_kept(payments: usize) {
+    say("Kept, with the caller's name:");
+    if payments > 0 {
+        say(format_args!(
+            "- {}, with the payer and any AP2 evidence, for accounts and disputes.",
+            count_payments(payments)
+        ));
+    }
+    say("- its audit records, which hold no content, to show who asked for what.");
+    say("- what it has spent of any daily quota, for two days, so that the quota holds.");
+    say("To remove those too, run this again with --everything.");
+}
+
+fn count_payments(payments: usize) -> String {
+    format!("{payments} payment{}", if payments == 1 { "" } else { "s" })
+}

@@ -1,0 +1,156 @@
+//! The work that is bought. Once work with effects has begun, its buyer can no longer stop it, and
+//! its payment is settled before it can expire.
+
+use std::time::Duration;
+
+use duta_engine::{Failure, Protection, Withheld};
+use duta_types::{TaskState, Timestamp};
+use tokio::sync::Notify;
+
+use super::collect::Settlement;
+use super::{Counter, Stage};
+use crate::book::State;
+use crate::note::Note;
+use crate::x402::payload::Signed;
+
+/// How long before its expiry a payment is settled, which leaves time for a block or two.
+const SETTLING_MARGIN: Duration = Duration::from_secs(25);
+const CUT_SHORT: &str = "The server stopped while this task was running, so its outcome is unknown. \
+                         It was not run again";
+
+impl Counter<'_> {
+    /// Returns the turn's end, unless there is now a result to be paid for.
+    pub(super) async fn work(
+        &mut self,
+        was_cut: bool,
+        is_resent: bool,
+    ) -> Result<Option<Withheld>, Failure> {
+        let follows_job = self.turn.job().is_some();
+        if was_cut && !follows_job && self.is_read_only() != Some(true) {
+            return Ok(Some(self.fail(Withheld::doubt(CUT_SHORT)).await));
+        }
+        let at_stake = self.sale.payment.clone().filter(|_| self.has_effects());
+        if let Some(payment) = &at_stake {
+            if !follows_job
+                && self.must_pay_first(payment).await
+                && let Err(request) = self.settle(is_resent).await
+            {
+                return Ok(Some(request));
+            }
+            self.sale.owed.get_or_insert(payment.id(&self.sale.terms));
+            self.turn.protect(Protection::FromCaller).await;
+        }
+        self.enter(Stage::Working).await;
+        let mut done = self.run(at_stake.as_ref()).await?;
+        if !done.state.is_terminal() {
+            self.sale.artifacts.append(&mut done.artifacts);
+            self.sale.question = done.memo.take();
+            done.memo = Some(self.sale.write());
+            return Ok(Some(self.marked(done, "payment-verified")));
+        }
+        if done.state != TaskState::Completed {
+            return Ok(Some(self.fail(done).await));
+        }
+        done.artifacts.splice(..0, self.sale.artifacts.drain(..));
+        self.sale.result = Some(done);
+        Ok(None)
+    }
+
+    /// Whether the buyer gets no credit, or has used it up during an earlier turn of this work.
+    async fn must_pay_first(&self, payment: &Signed) -> bool {
+        self.sale.pays_first
+            || self.sale.owed.as_ref().is_some_and(|owed| *owed != payment.id(&self.sale.terms))
+            || time_to_settle(payment).is_zero()
+            || self.entry().await.is_some_and(|entry| entry.state != State::Accepted)
+    }
+
+    /// Runs the work, and settles the payment that is `at_stake` if the work is about to outlast it.
+    async fn run(&self, at_stake: Option<&Signed>) -> Result<Withheld, Failure> {
+        let ended = Notify::new();
+        let work = async {
+            let done = self.turn.run_unseen(self.inner, &self.sale.call).await;
+            ended.notify_one();
+            done
+        };
+        let settling = async {
+            let Some(payment) = at_stake else { return };
+            tokio::select! {
+                biased;
+                () = ended.notified() => return,
+                () = tokio::time::sleep(time_to_settle(payment)) => {}
+            }
+            self.turn.protect(Protection::Full).await;
+            // A replica that has lost the task gets no further than this.
+            tokio::select! {
+                biased;
+                () = self.turn.stopped() => return,
+                () = self.turn.save_bookmark(self.sale.write()) => {}
+            }
+            // It is not dropped when the work ends, since that would make a doubt of it.
+            self.collect(payment, false).await;
+            self.turn.protect(Protection::FromCaller).await;
+        };
+        tokio::join!(work, settling).0
+    }
+
+    /// Ends a task whose work gave no result. Only the reason is shown, and what became of the payment.
+    async fn fail(&mut self, done: Withheld) -> Withheld {
+        let was_asked = |state| state != State::Accepted;
+        let settlement = match (&self.sale.payment, self.entry().await) {
+            (Some(payment), Some(entry)) if was_asked(entry.state) => {
+                Some(self.collect(payment, false).await)
+            }
+            _ => None,
+        };
+        let (charge, status) = match settlement {
+            Some(Settlement::Paid(receipt)) => {
+                self.advance(State::Undelivered, "", "the work failed after it was paid for").await;
+                self.sale.receipts.push(receipt);
+                (
+                    "the payment had already been settled. Ask the seller for a refund",
+                    "payment-completed",
+                )
+            }
+            Some(Settlement::Unknown(transaction)) => {
+                self.sale.receipts.push(self.failed_receipt("settlement_pending", transaction));
+                ("the payment may have been settled. Ask the seller to check", "payment-verified")
+            }
+            _ => {
+                let (state, why) = match (self.is_read_only() == Some(true), &done) {
+                    // The buyer can bring this about, so the effects must not be free.
+                    (false, Withheld { is_too_large: true, .. }) => {
+                        self.note_debt().await;
+                        (State::Unpaid, "the work was done, and its result was too large to keep")
+                    }
+                    (false, Withheld { is_in_doubt: true, .. }) => {
+                        (State::Interrupted, "the work was cut short")
+                    }
+                    _ => (State::Void, "the work failed"),
+                };
+                self.advance(state, "", why).await;
+                ("nothing was charged", "payment-failed")
+            }
+        };
+        let text = match done.text() {
+            reason if reason == CUT_SHORT => format!("{reason}, and {charge}."),
+            reason => format!("{reason} {}{}.", charge[..1].to_uppercase(), &charge[1..]),
+        };
+        let mut failed = Withheld::failure(text.trim());
+        (failed.state, failed.had_no_effect) = (done.state, done.had_no_effect);
+        self.marked(failed, status)
+    }
+
+    pub(super) fn has_effects(&self) -> bool {
+        self.sale.owed.is_some() || self.is_read_only() == Some(false)
+    }
+
+    /// `None` if the agent would not run the call as it stands.
+    fn is_read_only(&self) -> Option<bool> {
+        self.turn.preview(self.inner, &self.sale.call).map(|(.., is_read_only)| is_read_only)
+    }
+}
+
+fn time_to_settle(payment: &Signed) -> Duration {
+    let left = payment.expiry().before(SETTLING_MARGIN).millis() - Timestamp::now().millis();
+    Duration::from_millis(left.try_into().unwrap_or(0))
+}

@@ -1,0 +1,72 @@
+//! An operator's changes to entries and to the audit trail, on a connection beside the server's.
+
+use std::path::Path;
+
+use duta_trust::audit::{caller_bytes, erase_records};
+use duta_trust::{KeyFile, Keyring, Keys, Purpose};
+use rusqlite::{Connection, Result, TransactionBehavior};
+
+use super::erase::{PAUSE, connect, failed};
+use super::{entries, links};
+use crate::chain::{self, OWN_CHAIN};
+use crate::erase::BATCH;
+use crate::{Amendment, OpenError};
+
+pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, OpenError> {
+    beside_server(directory, |db, keys| {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if entries::post(&transaction, &amendment.replaced)?.is_err() {
+            return Ok(false);
+        }
+        for key in &amendment.deleted {
+            transaction.execute("DELETE FROM entries WHERE key = ?", [key])?;
+        }
+        if !amendment.audit.is_empty() {
+            let tip = links::tip(&transaction)?;
+            let link = chain::extend(&tip, OWN_CHAIN, amendment.audit.clone(), keys);
+            links::insert(&transaction, &link)?;
+        }
+        transaction.commit().map(|()| true)
+    })
+}
+
+pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenError> {
+    beside_server(directory, |db, keys| {
+        let spending = "DELETE FROM spending WHERE caller = ?1
+                        OR ?1 = 'anonymous' AND caller GLOB 'anonymous@*'";
+        db.execute(spending, [caller])?;
+        let (mut total, mut after) = (0, 0);
+        loop {
+            // The search may be long, so it is made before the server's writer is kept out.
+            let theirs = "SELECT place, records FROM links WHERE place > ? AND instr(records, ?)
+                          ORDER BY place LIMIT ?";
+            let found: Vec<(i64, Vec<u8>)> = (db.prepare(theirs)?)
+                .query_map((after, caller_bytes(caller), BATCH), |row| row.try_into())?
+                .collect::<Result<_>>()?;
+            let Some((last, _)) = found.last() else { return Ok(total) };
+            after = *last;
+            let key = keys.current(Purpose::Audit);
+            let erased = Vec::from_iter(found.iter().map(|(_, it)| erase_records(it, caller, key)));
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for ((place, records), (kept, count)) in found.iter().zip(erased) {
+                let update = "UPDATE links SET records = ? WHERE place = ? AND records = ?";
+                match transaction.execute(update, (kept, place, records))? {
+                    // A purge or another erasure has changed it, so it is looked at again.
+                    0 => after = after.min(place - 1),
+                    _ => total += count,
+                }
+            }
+            transaction.commit()?;
+            std::thread::sleep(PAUSE);
+        }
+    })
+}
+
+fn beside_server<T>(
+    directory: &Path,
+    work: impl FnOnce(&mut Connection, &Keyring) -> Result<T>,
+) -> Result<T, OpenError> {
+    let mut db = connect(directory)?;
+    let keys = KeyFile::open(directory).map_err(|why| OpenError::of(directory.display(), why))?;
+    work(&mut db, &keys.keyring()).map_err(failed(directory))
+}
