@@ -61,6 +61,7 @@ async fn work_that_asks_a_question_is_paid_for_once_at_its_end_and_only_if_its_r
         let offer = send(Message::user(["coat"])).await;
         let asking = send(payer.pay(&offer).unwrap().0).await;
         assert!(!Payer::is_asked(&asking) && asking.artifacts.is_empty(), "{asking:?}");
+        assert!(client.cancel_task(&*asking.id).await.is_err());
         let mut answer = Message::user([size]);
         answer.task_id = asking.id;
         let end = send(answer).await;

@@ -1,7 +1,11 @@
 //! x402 on a local chain with the makers' facilitator, and AP2.
 
 mod buying;
+mod cancels;
 pub(super) mod chain;
+mod debts;
+mod doubts;
+mod erasing;
 mod evidence;
 mod jobs;
 pub(super) mod mandates;
@@ -11,6 +15,7 @@ mod selling;
 use serde_json::Value;
 
 use crate::call::shell::Shell;
+use crate::serve::http::until;
 
 /// How often the work has started.
 fn runs(shell: &Shell) -> usize {
@@ -37,4 +42,23 @@ async fn book(shell: &Shell, flags: &str) -> Vec<Value> {
 
 async fn states(shell: &Shell) -> Vec<String> {
     book(shell, "").await.iter().map(|it| it["state"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Has the work wait, once it has started.
+fn hold(shell: &Shell) {
+    shell.write("work/hold", "");
+}
+
+fn let_go(shell: &Shell) {
+    std::fs::remove_file(shell.path("work/hold")).unwrap();
+}
+
+async fn until_run(shell: &Shell, times: usize) {
+    until(async || runs(shell) == times).await;
+}
+
+/// Decides on the oldest payment that wants a look.
+async fn resolve(shell: &Shell, decision: &str) {
+    let id = book(shell, "--open").await[0]["id"].take();
+    shell.text(&format!("payment resolve {id} {decision}")).await;
 }

@@ -89,6 +89,40 @@ async fn a_running_task_that_is_erased_stores_no_more_and_its_stream_ends() {
 }
 
 #[tokio::test]
+async fn work_that_says_nothing_is_stopped_too() {
+    for store in stores().await {
+        let shell = Shell::new();
+        let silent = r#"agents.a.sources = [{ exec = ["sleep", "600"] }]"#;
+        let served = Served::config(&shell, &format!("{store}{KEYS}{silent}")).await;
+        let (acme, go) = (as_caller(&served, "acme"), message(json!({ "text": "go" })));
+        let mut events = acme.events("POST /message:stream", json!({ "message": go })).await;
+        events.next().await.unwrap();
+        shell.text("erase --caller acme --no-rewrite").await;
+        assert!(events.rest().await.pop().unwrap().1.to_string().contains("TASK_NOT_FOUND"));
+        assert!(!served.stop().await.stderr.contains("did not stop in time"));
+    }
+}
+
+#[tokio::test]
+async fn a_record_cannot_be_passed_off_as_erased_without_the_key() {
+    let (shell, database) = (Shell::new(), Scratch::new().await);
+    let served =
+        Served::config(&shell, &format!("database = \"{}\"{KEYS}{ECHO}", database.url())).await;
+    as_caller(&served, "acme").say("one").await;
+    as_caller(&served, "bolt").say("two").await;
+    shell.text("erase --caller acme --everything --no-rewrite").await;
+    shell.text("audit verify").await;
+    let hide = r#"
+        UPDATE duta_links SET records = convert_to(regexp_replace(
+            (SELECT convert_from(records, 'utf8') FROM duta_links ORDER BY place LIMIT 1),
+            '[0-9a-f]{64}', encode(sha256(substr(records, 1, length(records) - 1)), 'hex')), 'utf8')
+        WHERE position('key:bolt' IN records) > 0"#;
+    database.sql(hide).await;
+    let ran = shell.run("audit verify").await;
+    assert!(ran.code == 1 && ran.stderr.contains("has been changed"), "{ran:?}");
+}
+
+#[tokio::test]
 async fn a_directory_with_no_store_is_named_and_left_empty() {
     let shell = Shell::new();
     for line in ["erase --caller acme", "audit export", "audit verify"] {

@@ -17,6 +17,7 @@ pub(crate) const PRICE: u64 = 10_000;
 pub(crate) struct Chain {
     http: Http,
     facilitator: Served,
+    node: String,
     _anvil: Child,
 }
 
@@ -34,10 +35,10 @@ impl Chain {
         };
         tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
         let mut node = Command::new("node");
-        node.arg(installed("chain", "facilitator.js")).arg(address);
+        node.arg(installed("chain", "facilitator.js")).arg(&address);
         node.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let facilitator = Served::spawn(node).await;
-        Self { http: Http::new(&facilitator.url), facilitator, _anvil: anvil }
+        Self { http: Http::new(&facilitator.url), facilitator, node: address, _anvil: anvil }
     }
 
     /// A priced skill `run`, which anyone may call, and which has effects unless `more` says otherwise.
@@ -54,6 +55,37 @@ impl Chain {
             state["payTo"],
             work(shell)
         )
+    }
+
+    /// The same, with an `rpc_url`.
+    pub(crate) async fn config_with_node(&self, shell: &Shell, more: &str) -> String {
+        let node = format!("rpc_url = '{}', network = ", self.node);
+        self.config(shell, more).await.replace("network = ", &node)
+    }
+
+    /// Does what a dishonest buyer could. `drain` moves its funds to the wallet of the poor one.
+    pub(crate) async fn misuse(&self, how: &str, payment: &Value) {
+        let misuse = json!({ "how": how, "payment": payment });
+        let reply = self.http.call("POST /test/misuse", misuse).await;
+        assert_eq!(reply.status, 200, "{reply:?}");
+    }
+
+    /// Lets the call go on that a fault has made wait.
+    pub(crate) async fn resume(&self) {
+        self.http.call("POST /test/resume", "").await;
+    }
+
+    /// Settles a payment behind the seller's back.
+    pub(crate) async fn settle(&self, payment: &Value) {
+        let sale = json!({ "paymentPayload": payment, "paymentRequirements": payment["accepted"] });
+        assert_eq!(self.http.call("POST /settle", sale).await.json["success"], true);
+    }
+
+    /// Pays for a new task without waiting, and returns its id and the payment.
+    pub(crate) async fn pay(&self, http: &Http) -> (String, Value) {
+        let offer = http.say("goods").await;
+        let payment = self.sign(said(&offer, "required")).await;
+        (begin(http, paying(&offer, &payment)).await, payment)
     }
 
     pub(crate) async fn state(&self) -> Value {
@@ -108,4 +140,11 @@ pub(crate) fn paying(task: &Value, payment: &Value) -> Value {
     paying["metadata"] =
         json!({ "x402.payment.status": "payment-submitted", "x402.payment.payload": payment });
     paying
+}
+
+/// Sends a follow-up without waiting, and returns its task's id.
+pub(crate) async fn begin(http: &Http, message: Value) -> String {
+    let request = json!({ "message": message, "configuration": { "returnImmediately": true } });
+    let reply = http.call("POST /message:send", request).await;
+    reply.json["task"]["id"].as_str().unwrap_or_else(|| panic!("{reply:?}")).to_owned()
 }

@@ -1,4 +1,5 @@
-//! Nothing is paid or ordered while a job is still being followed, through a kill too.
+//! Nothing is paid or ordered while a job is still being followed, through a kill too, and its
+//! buyer cannot cancel it.
 
 use serde_json::json;
 
@@ -16,12 +17,14 @@ async fn kill_during_job(
     service: &Service,
     answer: serde_json::Value,
 ) -> Served {
+    let cancel = format!("POST /tasks/{}:cancel", answer["taskId"].as_str().unwrap());
     let request = json!({ "message": answer, "configuration": { "returnImmediately": true } });
     Http::new(&served.url).call("POST /message:send", request).await;
     service.next_look().await;
     served.kill().await;
     let served = Served::start(shell, "serve").await;
     service.next_look().await;
+    assert_eq!(Http::new(&served.url).call(&cancel, "{}").await.reason(), "TASK_NOT_CANCELABLE");
     assert_eq!(states(shell).await, ["accepted"]);
     served
 }

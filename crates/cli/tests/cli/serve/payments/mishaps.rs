@@ -1,29 +1,20 @@
 //! Kills, cancels and a facilitator that fails, at each step of a sale.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::chain::{Chain, paying, said};
 use super::{book, runs, states};
 use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::serve::admin::browser::browse;
-use crate::serve::http::{Http, state, text, until};
+use crate::serve::http::{Http, text, until};
 use crate::serve::scratch::Scratch;
-
-/// Pays for a new task without waiting, and returns its id and the payment.
-async fn pay(chain: &Chain, http: &Http) -> (String, Value) {
-    let offer = http.say("goods").await;
-    let payment = chain.sign(said(&offer, "required")).await;
-    let request = json!({ "message": paying(&offer, &payment), "configuration": { "returnImmediately": true } });
-    http.call("POST /message:send", request).await;
-    (offer["task"]["id"].as_str().unwrap().to_owned(), payment)
-}
 
 /// Kills the server at each step of a sale of its own.
 async fn survive_kills(store: &str, is_read_only: bool) {
     let (chain, shell) = (Chain::start().await, Shell::new());
-    let config =
-        store.to_owned() + &chain.config(&shell, &format!("read_only = {is_read_only}")).await;
+    let config = store.to_owned()
+        + &chain.config_with_node(&shell, &format!("read_only = {is_read_only}")).await;
     let mut served = Served::config(&shell, &config).await;
     for step in ["offer", "verify", "work", "before settling", "after settling", "end"] {
         let (http, ran, charged) = (Http::new(&served.url), runs(&shell), chain.charges().await);
@@ -37,16 +28,16 @@ async fn survive_kills(store: &str, is_read_only: bool) {
             }
             "work" => {
                 shell.write("work/hold", "");
-                (pay(&chain, &http).await, until(async || runs(&shell) > ran).await).0
+                (chain.pay(&http).await, until(async || runs(&shell) > ran).await).0
             }
             "end" => {
-                let (id, payment) = pay(&chain, &http).await;
+                let (id, payment) = chain.pay(&http).await;
                 http.once(&id, "COMPLETED").await;
                 (id, payment)
             }
             point => {
                 let struck = chain.fault(point, "hang").await;
-                let (id, payment) = pay(&chain, &http).await;
+                let (id, payment) = chain.pay(&http).await;
                 struck.await;
                 assert_eq!(text(&http.get(&format!("/tasks/{id}")).await.json), "", "{step}");
                 (id, payment)
@@ -62,7 +53,6 @@ async fn survive_kills(store: &str, is_read_only: bool) {
         let (end, result, more_runs, charge, entry) = match step {
             "work" if is_read_only => ("COMPLETED", "goods", 2, 1, "paid"),
             "work" => ("FAILED", "nothing was charged", 1, 0, "interrupted"),
-            "after settling" => ("COMPLETED", "goods", 1, 1, "unconfirmed"),
             _ => ("COMPLETED", "goods", 1, 1, "paid"),
         };
         assert!(text(&http.once(&id, end).await).contains(result), "{step}");
@@ -100,7 +90,7 @@ async fn a_facilitator_that_fails_is_asked_again_and_no_cancel_comes_between_pay
     let served = Served::config(&shell, &chain.config(&shell, "").await).await;
     let http = Http::new(&served.url);
     drop(chain.fault("verify", "fail").await);
-    let (id, payment) = pay(&chain, &http).await;
+    let (id, payment) = chain.pay(&http).await;
     let waiting = http.once(&id, "INPUT_REQUIRED").await;
     assert_eq!((said(&waiting, "status"), runs(&shell)), (&json!("payment-required"), 0));
 
@@ -116,22 +106,15 @@ async fn a_facilitator_that_fails_is_asked_again_and_no_cancel_comes_between_pay
     let (done, canceled) = tokio::join!(http.send(paying(&waiting, &payment)), cancel);
     assert_ne!(canceled, 200);
     assert_eq!((&*text(&done), runs(&shell), chain.charges().await), ("goods", 1, 1));
-
-    shell.write("work/hold", "");
-    let (id, _) = pay(&chain, &http).await;
-    until(async || runs(&shell) == 2).await;
-    assert_eq!(state(&http.call(&format!("POST /tasks/{id}:cancel"), "{}").await.json), "CANCELED");
-    until(async || states(&shell).await == ["paid", "interrupted"]).await;
-    assert_eq!(chain.charges().await, 1);
 }
 
 #[tokio::test]
 async fn a_facilitator_s_own_trouble_is_not_taken_for_a_verdict_on_the_payment() {
     let (chain, shell) = (Chain::start().await, Shell::new());
-    let served = Served::config(&shell, &chain.config(&shell, "").await).await;
+    let served = Served::config(&shell, &chain.config_with_node(&shell, "").await).await;
     let http = Http::new(&served.url);
     drop(chain.fault("verify", "invalid_exact_evm_failed_to_check_nonce").await);
-    let (id, payment) = pay(&chain, &http).await;
+    let (id, payment) = chain.pay(&http).await;
     let waiting = http.once(&id, "INPUT_REQUIRED").await;
     assert_eq!(said(&waiting, "status"), "payment-required");
 
@@ -141,35 +124,19 @@ async fn a_facilitator_s_own_trouble_is_not_taken_for_a_verdict_on_the_payment()
 }
 
 #[tokio::test]
-async fn a_payment_that_is_still_unspent_as_it_runs_out_buys_no_result() {
-    let (chain, shell) = (Chain::start().await, Shell::new());
-    let served = Served::config(&shell, &chain.config(&shell, "").await).await;
-    let (http, offer) = (Http::new(&served.url), Http::new(&served.url).say("goods").await);
-    for _ in 0..20 {
-        drop(chain.fault("before settling", "fail").await);
-    }
-    let mut brief = said(&offer, "required").clone();
-    brief["accepts"][0]["maxTimeoutSeconds"] = 40.into();
-    let unpaid = http.send(paying(&offer, &chain.sign(&brief).await)).await;
-    assert_eq!((said(&unpaid, "error"), &*text(&unpaid)), (&json!("SETTLEMENT_FAILED"), ""));
-    assert_eq!((states(&shell).await, chain.charges().await), (vec!["unpaid".to_owned()], 0));
-}
-
-#[tokio::test]
 async fn work_that_could_not_be_settled_is_shown_to_the_operator_and_sold_without_a_second_run() {
     let (chain, shell) = (Chain::start().await, Shell::new());
     let config = format!("admin = '127.0.0.1:0'\nadmin_token = '{0}'\n", "t".repeat(32))
-        + &chain.config(&shell, "").await;
+        + &chain.config_with_node(&shell, "").await;
     let served = Served::config(&shell, &config).await;
     let http = Http::new(&served.url);
-    http.once(&pay(&chain, &http).await.0, "COMPLETED").await;
+    http.once(&chain.pay(&http).await.0, "COMPLETED").await;
 
     // The buyer spends its payment elsewhere while the work is being done.
     shell.write("work/hold", "");
-    let (id, payment) = pay(&chain, &http).await;
+    let (id, payment) = chain.pay(&http).await;
     until(async || runs(&shell) == 2).await;
-    let spend = json!({ "paymentPayload": payment, "paymentRequirements": payment["accepted"] });
-    assert_eq!(Http::new(chain.url()).call("POST /settle", spend).await.json["success"], true);
+    chain.misuse("divert", &payment).await;
     std::fs::remove_file(shell.path("work/hold")).unwrap();
     let unpaid = http.once(&id, "INPUT_REQUIRED").await;
     assert_eq!((said(&unpaid, "status"), &*text(&unpaid)), (&json!("payment-failed"), ""));
