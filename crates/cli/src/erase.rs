@@ -15,6 +15,8 @@ use crate::payment::read_book;
 use crate::problem::{Problem, say};
 
 const POLL: Duration = Duration::from_millis(100);
+/// By then each server has stopped the erased tasks' turns, which could still write records.
+const STOPPING_TIME: Duration = Duration::from_secs(1);
 /// A server looks twice a second, so after this long with no sign of one there is none.
 const SERVER_PATIENCE: Duration = Duration::from_secs(4);
 /// A server that has taken up a cancel gives it five seconds.
@@ -78,6 +80,9 @@ impl Erasure<'_> {
             }
             tokio::time::sleep(POLL).await;
         };
+        if self.everything && !entries.is_empty() {
+            tokio::time::sleep(STOPPING_TIME).await;
+        }
         for entry in entries {
             let ErasedTask { task_id, agent, is_canceled, .. } =
                 serde_json::from_str(&entry.document)

@@ -60,7 +60,7 @@ impl Counter<'_> {
     async fn must_pay_first(&self, payment: &Signed) -> bool {
         self.sale.pays_first
             || self.sale.owed.as_ref().is_some_and(|owed| *owed != payment.id(&self.sale.terms))
-            || time_to_settle(payment).is_zero()
+            || self.time_to_settle(payment).is_zero()
             || self.entry().await.is_some_and(|entry| entry.state != State::Accepted)
     }
 
@@ -77,7 +77,7 @@ impl Counter<'_> {
             tokio::select! {
                 biased;
                 () = ended.notified() => return,
-                () = tokio::time::sleep(time_to_settle(payment)) => {}
+                () = tokio::time::sleep(self.time_to_settle(payment)) => {}
             }
             self.turn.protect(Protection::Full).await;
             // A replica that has lost the task gets no further than this.
@@ -140,6 +140,15 @@ impl Counter<'_> {
         self.marked(failed, status)
     }
 
+    /// A buyer who signs for longer than was asked gets no longer, or it could run the work into
+    /// `turn_timeout` and be charged nothing.
+    fn time_to_settle(&self, payment: &Signed) -> Duration {
+        let now = Timestamp::now();
+        let asked = now.after(Duration::from_secs(self.sale.terms.max_timeout_seconds));
+        let left = payment.expiry().min(asked).before(SETTLING_MARGIN).millis() - now.millis();
+        Duration::from_millis(left.try_into().unwrap_or(0))
+    }
+
     pub(super) fn has_effects(&self) -> bool {
         self.sale.owed.is_some() || self.is_read_only() == Some(false)
     }
@@ -148,9 +157,4 @@ impl Counter<'_> {
     fn is_read_only(&self) -> Option<bool> {
         self.turn.preview(self.inner, &self.sale.call).map(|(.., is_read_only)| is_read_only)
     }
-}
-
-fn time_to_settle(payment: &Signed) -> Duration {
-    let left = payment.expiry().before(SETTLING_MARGIN).millis() - Timestamp::now().millis();
-    Duration::from_millis(left.try_into().unwrap_or(0))
 }

@@ -1,12 +1,16 @@
 //! A buyer who has had an effect and has not paid for it.
 
+use std::time::Duration;
+
+use duta::types::Timestamp;
 use serde_json::{Value, json};
 
 use super::chain::{Chain, begin, paying, said};
-use super::{hold, let_go, resolve, runs, states, until_run};
+use super::{hold, let_go, resolve, runs, states, until_run, work};
 use crate::call::shell::Shell;
 use crate::harness::Served;
 use crate::serve::http::{Http, message, text, until};
+use crate::serve::mcp_source::Site;
 use crate::serve::scratch::Scratch;
 
 const KEYS: &str =
@@ -116,4 +120,51 @@ async fn calls_at_once_through_two_replicas_take_turns_and_leave_at_most_one_eff
         }
     }
     assert_eq!((runs(&shell), chain.charges().await), (4, 3));
+}
+
+/// Sells an MCP tool that asks two questions.
+async fn sell_questions(chain: &Chain, shell: &Shell, limits: &str) -> (Site, Served, Http) {
+    let site = Site::new("mock.py stdio new").await;
+    let source = format!("{}, allow_writes = true", site.config("").lines().nth(1).unwrap());
+    let config = chain.config(shell, "").await.replace(&work(shell), &source);
+    let config = limits.to_owned() + &config.replace("skills.run", "skills.twice");
+    let served = Served::config(shell, &config).await;
+    let http = Http::new(&served.url);
+    until(async || http.get("/.well-known/agent-card.json").await.text.contains("Costs")).await;
+    (site, served, http)
+}
+
+#[tokio::test]
+async fn work_that_waits_for_an_answer_is_owed_and_is_paid_for_before_a_late_answer_is_used() {
+    let (chain, shell) = (Chain::start().await, Shell::new());
+    let (_site, _served, http) = sell_questions(&chain, &shell, "").await;
+    let offer = http.say("twice").await;
+    let mut brief = said(&offer, "required").clone();
+    brief["accepts"][0]["maxTimeoutSeconds"] = 34.into();
+    let payment = chain.sign(&brief).await;
+    let due = Timestamp::now().after(Duration::from_secs(34 - 25));
+    let asked = http.send(paying(&offer, &payment)).await;
+    let id = asked["task"]["id"].as_str().unwrap();
+    let cancel = http.call(&format!("POST /tasks/{id}:cancel"), "{}").await;
+    assert_eq!(cancel.reason(), "TASK_NOT_CANCELABLE");
+    assert_owes(&pay_for(&chain, &http, &http.say("twice").await, false).await);
+
+    until(async || Timestamp::now() > due).await;
+    for (answer, shown) in [("Oslo", "Which street?"), ("Storgata", "COMPLETED")] {
+        let mut answer = message(json!({ "text": answer }));
+        answer["taskId"] = id.into();
+        let reply = http.send(answer).await;
+        assert!(reply["task"]["status"].to_string().contains(shown), "{reply}");
+        assert_eq!(chain.charges().await, 1);
+    }
+}
+
+#[tokio::test]
+async fn work_whose_question_is_never_answered_stays_owed() {
+    let (chain, shell) = (Chain::start().await, Shell::new());
+    let (_site, _served, http) =
+        sell_questions(&chain, &shell, "limits.input_timeout = '3 s'\n").await;
+    pay_for(&chain, &http, &http.say("twice").await, false).await;
+    until(async || states(&shell).await == ["unpaid"]).await;
+    assert_owes(&pay_for(&chain, &http, &http.say("twice").await, false).await);
 }
