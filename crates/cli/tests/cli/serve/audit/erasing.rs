@@ -1,10 +1,11 @@
 //! `duta erase`.
 
+use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 use tokio_postgres::NoTls;
 
 use super::{ECHO, KEYS, as_caller, records, stores, story};
-use crate::call::shell::Shell;
+use crate::call::shell::{Shell, in_time};
 use crate::harness::Served;
 use crate::serve::http::{message, text, until};
 use crate::serve::scratch::{Scratch, run};
@@ -92,14 +93,20 @@ async fn a_running_task_that_is_erased_stores_no_more_and_its_stream_ends() {
 async fn work_that_says_nothing_is_stopped_too() {
     for store in stores().await {
         let shell = Shell::new();
-        let silent = r#"agents.a.sources = [{ exec = ["sleep", "600"] }]"#;
+        let file = shell.path("work/pid");
+        let script = format!("echo $$ >{}; exec sleep 300", file.display());
+        let silent = format!("agents.a.sources = [{{ exec = ['sh', '-c', '{script}'] }}]");
         let served = Served::config(&shell, &format!("{store}{KEYS}{silent}")).await;
         let (acme, go) = (as_caller(&served, "acme"), message(json!({ "text": "go" })));
         let mut events = acme.events("POST /message:stream", json!({ "message": go })).await;
         events.next().await.unwrap();
+        let pid = || Pid::from_raw(std::fs::read_to_string(&file).ok()?.trim().parse().ok()?);
+        until(async || pid().is_some()).await;
         shell.text("erase --caller acme --no-rewrite").await;
-        assert!(events.rest().await.pop().unwrap().1.to_string().contains("TASK_NOT_FOUND"));
-        assert!(!served.stop().await.stderr.contains("did not stop in time"));
+        // The stream's keep-alives would hide a hang from its own reads.
+        let last = in_time(events.rest()).await.pop().unwrap().1;
+        assert!(last.to_string().contains("TASK_NOT_FOUND"), "{last}");
+        until(async || test_kill_process(pid().unwrap()).is_err()).await;
     }
 }
 
