@@ -118,6 +118,9 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
     if let Some(time) = purged_before {
         say(format_args!("Records from before {time} were purged, as the trail itself says."));
     }
+    if proof.erased > 0 {
+        say(format_args!("{} more records were erased, under the server's key.", proof.erased));
+    }
     for (gap, reason) in &proof.gaps {
         say(format_args!("Gap: {gap}, were lost {reason}, as the trail itself says."));
     }

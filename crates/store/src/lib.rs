@@ -13,9 +13,9 @@ mod sqlite;
 mod trail;
 
 pub use accept::{Accepted, accept_loss};
-pub use books::{entries, entry};
+pub use books::{Amendment, amend, entries, entry};
 pub use copy::{Location, backup, migrate, restore, salvage};
-pub use erase::{erase, scrub};
+pub use erase::{erase, erase_name, scrub};
 pub use error::OpenError;
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
 pub use sqlite::{Salvage, Sqlite, awaits_migration};

@@ -4,6 +4,7 @@ mod approve;
 mod cancel;
 mod cell;
 mod drive;
+mod erasure;
 mod format_1_scopes;
 mod hold;
 mod latest;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use approve::Approval;
+pub use erasure::{ERASED, ErasedTask};
 pub use send::Streamed;
 pub use subscribe::{Delivery, Subscription, Until};
 
@@ -172,6 +174,7 @@ impl Engine {
         engine.start_finding_scopes().await;
         engine.recover().await?;
         engine.start_upkeep();
+        engine.watch_for_erasures();
         engine.start_counting_refusals();
         if engine.cluster().is_some() {
             engine.listen_to_replicas();

@@ -12,3 +12,10 @@ FROM duta_claims HAVING count(*) > 0;
 ALTER TABLE duta_tasks ADD scopes text NOT NULL DEFAULT '%unlisted';
 CREATE INDEX duta_tasks_unscoped ON duta_tasks (key)
 WHERE strpos(scopes, '%un') > 0 AND NOT anonymous AND owner NOT IN ('local', 'front', 'console');
+
+-- No samples of callers' names are to be kept either, where an erasure would not reach them.
+ALTER TABLE duta_tasks ALTER owner SET STATISTICS 0;
+ALTER TABLE duta_entries ALTER document SET STATISTICS 0;
+ALTER TABLE duta_spending ALTER caller SET STATISTICS 0;
+ALTER TABLE duta_links ALTER records SET STATISTICS 0;
+ALTER TABLE duta_inbox ALTER owner SET STATISTICS 0, ALTER asker SET STATISTICS 0;

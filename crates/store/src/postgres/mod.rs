@@ -2,6 +2,7 @@
 //! a lease. Nothing is kept in a session, so it works through a pooler in transaction mode.
 
 mod admission;
+mod amend;
 mod batch;
 mod cluster;
 mod columns;

@@ -77,7 +77,7 @@ impl Loss {
         }
         self.gaps.iter().for_each(|gap| tracing::error!("{lost}: audit {gap}"));
         for (task, is_gone) in self.tasks().take(MAX_LOGGED) {
-            let name = TaskName::new(task.id, task.owner.is_anonymous());
+            let name = TaskName::new(task.id, task.owner.is_shared());
             tracing::error!("task {name} is {}", if is_gone { "gone" } else { "rolled back" });
         }
     }

@@ -3,6 +3,7 @@
 //! Each writer has a chain. The [`Record`]s of one commit make a [`Link`], whose signed
 //! [`Checkpoint`] holds their digest and the hash of the checkpoint before it.
 
+mod erased;
 mod export;
 mod gap;
 mod link;
@@ -10,6 +11,7 @@ mod record;
 mod verify;
 mod witness;
 
+pub use erased::{caller_bytes, erase_records, is_erased};
 pub use export::Export;
 pub use gap::{Gap, LossReason};
 pub use link::{Checkpoint, Hash, Link};

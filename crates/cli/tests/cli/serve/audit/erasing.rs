@@ -1,10 +1,11 @@
 //! `duta erase`.
 
+use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 use tokio_postgres::NoTls;
 
 use super::{ECHO, KEYS, as_caller, records, stores, story};
-use crate::call::shell::Shell;
+use crate::call::shell::{Shell, in_time};
 use crate::harness::Served;
 use crate::serve::http::{message, text, until};
 use crate::serve::scratch::{Scratch, run};
@@ -86,6 +87,46 @@ async fn a_running_task_that_is_erased_stores_no_more_and_its_stream_ends() {
         assert!(last.to_string().contains("TASK_NOT_FOUND"), "{last}");
         assert_eq!(acme.get("/tasks").await.json["tasks"], json!([]));
     }
+}
+
+#[tokio::test]
+async fn work_that_says_nothing_is_stopped_too() {
+    for store in stores().await {
+        let shell = Shell::new();
+        let file = shell.path("work/pid");
+        let script = format!("echo $$ >{}; exec sleep 300", file.display());
+        let silent = format!("agents.a.sources = [{{ exec = ['sh', '-c', '{script}'] }}]");
+        let served = Served::config(&shell, &format!("{store}{KEYS}{silent}")).await;
+        let (acme, go) = (as_caller(&served, "acme"), message(json!({ "text": "go" })));
+        let mut events = acme.events("POST /message:stream", json!({ "message": go })).await;
+        events.next().await.unwrap();
+        let pid = || Pid::from_raw(std::fs::read_to_string(&file).ok()?.trim().parse().ok()?);
+        until(async || pid().is_some()).await;
+        shell.text("erase --caller acme --no-rewrite").await;
+        // The stream's keep-alives would hide a hang from its own reads.
+        let last = in_time(events.rest()).await.pop().unwrap().1;
+        assert!(last.to_string().contains("TASK_NOT_FOUND"), "{last}");
+        until(async || test_kill_process(pid().unwrap()).is_err()).await;
+    }
+}
+
+#[tokio::test]
+async fn a_record_cannot_be_passed_off_as_erased_without_the_key() {
+    let (shell, database) = (Shell::new(), Scratch::new().await);
+    let served =
+        Served::config(&shell, &format!("database = \"{}\"{KEYS}{ECHO}", database.url())).await;
+    as_caller(&served, "acme").say("one").await;
+    as_caller(&served, "bolt").say("two").await;
+    shell.text("erase --caller acme --everything --no-rewrite").await;
+    shell.text("audit verify").await;
+    let hide = r#"
+        UPDATE duta_links SET records = convert_to(regexp_replace(
+            (SELECT convert_from(records, 'utf8') FROM duta_links ORDER BY place LIMIT 1),
+            '[0-9a-f]{64}', encode(sha256(substr(records, 1, length(records) - 1)), 'hex')), 'utf8')
+        WHERE position('key:bolt' IN records) > 0"#;
+    database.sql(hide).await;
+    let ran = shell.run("audit verify").await;
+    assert!(ran.code == 1 && ran.stderr.contains("has been changed"), "{ran:?}");
 }
 
 #[tokio::test]
