@@ -1,6 +1,7 @@
 //! `duta mcp`: remote agents as the tools of an MCP host, over stdio.
 
 mod agent;
+mod cancels;
 mod flags;
 mod ids;
 mod quote;
@@ -17,6 +18,7 @@ use duta_client::ClientErrorKind;
 use futures_util::future::try_join_all;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -30,9 +32,10 @@ pub(crate) use flags::Flags;
 use crate::call::{self, Failure, one_line};
 use crate::problem::note;
 use agent::{Agent, CardError};
+use cancels::{Cancels, NotingCancels};
 use server::Server;
 
-/// How long the calls that the host left behind have to cancel their tasks.
+/// How long the calls that the host canceled before it went have to cancel their tasks.
 const LAST_CALLS: Duration = Duration::from_secs(5);
 
 pub(crate) async fn run(flags: Flags) -> ExitCode {
@@ -59,7 +62,7 @@ pub(crate) async fn run(flags: Flags) -> ExitCode {
 async fn start(flags: &Flags, calls: TaskTracker) -> Result<Server, Failure> {
     let (wait, agents) = (flags.wait()?, flags.agents().await?);
     try_join_all(agents.iter().map(greet)).await?;
-    Ok(Server { agents, wait, calls })
+    Ok(Server { agents, wait, calls, cancels: Cancels::default() })
 }
 
 /// Only a wrong option stops the start. An agent may come up later.
@@ -80,14 +83,16 @@ async fn greet(agent: &Agent) -> Result<(), Failure> {
 /// Serves until stdin closes, or until the signal that a host sends soon after closing it.
 async fn serve(server: Server) -> io::Result<()> {
     let (mut terminate, stop) = (signal(SignalKind::terminate())?, CancellationToken::new());
+    let (stdin, stdout) = rmcp::transport::stdio();
+    let stdio = NotingCancels(AsyncRwTransport::new_server(stdin, stdout), server.cancels.clone());
     let serving = async {
-        match server.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
+        match server.serve_with_ct(stdio, stop.child_token()).await {
             Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(format!("the host does not speak MCP: {error}"))),
         }
     };
-    let _cancels_calls = stop.clone().drop_guard();
+    let _ends_calls = stop.clone().drop_guard();
     tokio::select! {
         outcome = serving => outcome,
         _ = terminate.recv() => Ok(()),

@@ -12,6 +12,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::task::TaskTracker;
 
 use super::agent::Agent;
+use super::cancels::Cancels;
 use super::reply;
 use super::tools::Verb;
 use super::turn::Turn;
@@ -25,6 +26,7 @@ pub(super) struct Server {
     pub(super) agents: Vec<Agent>,
     pub(super) wait: Duration,
     pub(super) calls: TaskTracker,
+    pub(super) cancels: Cancels,
 }
 
 impl ServerHandler for Server {
@@ -57,7 +59,10 @@ impl ServerHandler for Server {
             ErrorData::invalid_params("there is no such tool; tools/list has their names", None)
         })?;
         let reply = match verb.order(agent, request.arguments.unwrap_or_default()) {
-            Ok(order) => reply::of(agent, Turn::new(agent, &context, self.wait).run(order).await),
+            Ok(order) => reply::of(
+                agent,
+                Turn::new(agent, &context, self.wait).run(order, &self.cancels).await,
+            ),
             Err(error) => reply::wrong_arguments(&error),
         };
         Ok(reply.into())

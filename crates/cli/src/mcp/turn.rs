@@ -11,6 +11,7 @@ use rmcp::service::RequestContext;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::agent::Agent;
+use super::cancels::Cancels;
 use super::reply;
 use super::tools::Order;
 use crate::call::one_line;
@@ -72,14 +73,14 @@ impl<'a> Turn<'a> {
         named.or_else(crate::telemetry::inherited_trace)
     }
 
-    pub(super) async fn run(mut self, order: Order) -> Result<Answer, Setback> {
+    pub(super) async fn run(mut self, order: Order, cancels: &Cancels) -> Result<Answer, Setback> {
         let client = self.ask(self.agent.connect(self.trace()), true).await;
         let client = client.map_err(|error| self.setback(Fate::Unsent, error))?;
         match order {
             Order::Send(message) => {
                 let outcome = self.send(&client, *message).await;
                 if self.host.ct.is_cancelled() {
-                    self.abandon(&client).await;
+                    self.abandon(&client, cancels.take(&self.host.id)).await;
                 }
                 outcome
             }
@@ -147,12 +148,16 @@ impl<'a> Turn<'a> {
         self.task.apply(event);
     }
 
-    /// The host reads no reply to a call that it canceled, so a failure goes to stderr.
-    async fn abandon(&self, client: &Client) {
+    /// Cancels the task if the host asked for that. A host that has only gone away, as in a crash,
+    /// must not stop work halfway. It reads no reply in either case, so what happened goes to stderr.
+    async fn abandon(&self, client: &Client, was_canceled: bool) {
         if self.task.id.is_empty() || self.task.status.state.is_terminal() {
             return;
         }
-        if let Err(error) = client.cancel_task(self.task.id.as_str()).await {
+        if !was_canceled {
+            let (id, agent) = (one_line(&self.task.id), self.agent);
+            note(format_args!("The host has gone, and the task {id} of {agent} goes on."));
+        } else if let Err(error) = client.cancel_task(self.task.id.as_str()).await {
             let why = one_line(&self.agent.secrets.redact(&error.to_string()));
             note(format_args!("Warning: a task of {} was not canceled: {why}", self.agent));
         }

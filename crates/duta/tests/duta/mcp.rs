@@ -2,6 +2,7 @@
 
 mod access;
 mod going_on;
+mod hanging_up;
 mod protocol;
 mod tools;
 

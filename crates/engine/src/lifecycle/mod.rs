@@ -4,6 +4,7 @@ mod approve;
 mod cancel;
 mod cell;
 mod drive;
+mod hang_up;
 mod hold;
 mod latest;
 mod query;

@@ -33,6 +33,16 @@ impl Engine {
         call: &Call,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse, Error> {
+        self.list_of_owner(call, request, false).await
+    }
+
+    /// The same. `by_address` lists the tasks of an anonymous caller's address, which it must not see.
+    pub(super) async fn list_of_owner(
+        &self,
+        call: &Call,
+        request: ListTasksRequest,
+        by_address: bool,
+    ) -> Result<ListTasksResponse, Error> {
         let mut response = ListTasksResponse::default();
         response.page_size = request.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         let opener = TaskId::parse(&request.context_id).map(|id| id.key);
@@ -46,7 +56,7 @@ impl Engine {
             limit: usize::try_from(response.page_size).unwrap_or_default(),
             budget: PAGE_BYTES,
         };
-        if call.caller.is_anonymous() {
+        if call.caller.is_anonymous() && !by_address {
             return Ok(response);
         }
         let Page { tasks, more, total } = self.0.store.list(query).await?;

@@ -55,7 +55,7 @@ async fn a_call_canceled_before_its_task_has_an_id_still_cancels_the_task() {
 }
 
 #[tokio::test]
-async fn a_host_that_goes_away_in_mid_call_cancels_the_task() {
+async fn a_host_that_goes_away_in_mid_call_leaves_the_task_running() {
     for signal in [None, Some(Signal::TERM)] {
         let mock = Mock::agent(&[REST], [working(), ok(task("CANCELED", &[]))]).await;
         let mut host = Host::start(&format!("-a {}", mock.url)).await;
@@ -71,7 +71,7 @@ async fn a_host_that_goes_away_in_mid_call_cancels_the_task() {
             None => drop(stdin),
         }
         assert!(in_time(child.wait()).await.unwrap().success());
-        assert_eq!(mock.lines(), ["POST /message:stream", "POST /tasks/t:cancel"]);
+        assert_eq!(mock.lines(), ["POST /message:stream"]);
     }
 }
 

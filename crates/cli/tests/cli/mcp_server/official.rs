@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use crate::call::shell::{Shell, in_time};
 use crate::harness::Served;
 use crate::mcp_host::host::Piped;
+use crate::serve::http::{Http, state, until};
 
 macro_rules! on_every_client {
     ($($behaviour:ident),*) => {$(
@@ -27,7 +28,11 @@ macro_rules! on_every_client {
     )*};
 }
 
-on_every_client!(calls_a_configured_agent_across_a_kill, answers_follows_and_cancels);
+on_every_client!(
+    calls_a_configured_agent_across_a_kill,
+    answers_follows_and_cancels,
+    dies_in_mid_call_and_leaves_no_work_half_done
+);
 
 const KEY: &str = "the-key-of-the-one-caller";
 
@@ -146,7 +151,56 @@ async fn answers_follows_and_cancels(language: &str, era: &str) {
         (&result["cancelled"], &seen[0]["progress"]["message"]),
         (&json!(true), &json!("mixing"))
     );
+    // In 2026-07-28 the client has only closed its connection, which stops no work with effects.
+    if era == "new" {
+        let id =
+            Http::new(&url).get("/tasks?status=TASK_STATE_WORKING").await.json["tasks"][0]["id"]
+                .take();
+        let canceled = client.call("duta_task", json!({ "task_id": id, "action": "cancel" })).await;
+        assert_eq!(text(&canceled), "The task is canceled.");
+    }
     in_time(stopped.wait_for(|stopped| *stopped)).await.unwrap();
+}
+
+async fn dies_in_mid_call_and_leaves_no_work_half_done(language: &str, era: &str) {
+    let shell = Shell::new();
+    let transfer = "touch debit; while [ ! -e go ]; do sleep 0.02; done; touch credit";
+    let config = format!(
+        "agents.a.sources = [{{ exec = ['sh', '-c', '{transfer}'] }}, \
+         {{ exec = ['sleep', '600'], skill = 'look', read_only = true }}]"
+    );
+    let served = Served::config(&shell, &config).await;
+    let mut client = Driver::start(language, era, &served.url, json!({})).await;
+    client
+        .0
+        .write(json!({ "operation": "call", "name": "run", "arguments": { "text": "" } }))
+        .await;
+    until(async || shell.path("work/debit").exists()).await;
+    let http = Http::new(&served.url);
+    let id = http.get("/tasks").await.json["tasks"][0]["id"].take();
+    client.0.child.kill().await.unwrap();
+
+    // Once a later connection's closing has canceled its call, the server has seen the first's too.
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({ "name": "look", "arguments": { "text": "" }, "_meta": meta });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let later = http.with("mcp-protocol-version", "2026-07-28").with("accept", "text/event-stream");
+    drop(
+        later
+            .with("mcp-method", "tools/call")
+            .with("mcp-name", "look")
+            .events("POST /mcp", call)
+            .await,
+    );
+    until(async || state(&http.get("/tasks").await.json["tasks"][0]) == "CANCELED").await;
+
+    shell.write("work/go", "");
+    let path = format!("/tasks/{}", id.as_str().unwrap());
+    until(async || state(&http.get(&path).await.json) != "WORKING").await;
+    assert!(shell.path("work/credit").exists(), "{}", http.get(&path).await.text);
 }
 
 struct Driver(Piped);

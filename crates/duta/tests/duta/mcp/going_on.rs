@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Mcp, example, saying, task_id, text};
 use crate::host::Host;
-use crate::http::{message, state, until};
+use crate::http::{message, until};
 use crate::puppet::Puppet;
 
 /// The call that was `asked` a question, again, with a response to that.
@@ -29,17 +29,6 @@ async fn status_updates_are_progress_and_the_result_ends_the_stream() {
     puppet.release();
     let rest = events.rest().await;
     assert_eq!((rest.len(), text(&rest[0].1["result"]).as_str()), (1, "approved"));
-}
-
-#[tokio::test]
-async fn hanging_up_cancels_the_task() {
-    let puppet = Puppet::new();
-    let host = Host::start(puppet.server()).await;
-    let events = Mcp::new(&host.http).stream("hold").await;
-    until(async || puppet.runs() == 1).await;
-    drop(events);
-    until(async || state(&host.http.get("/tasks").await.json["tasks"][0]) == "CANCELED").await;
-    until(async || puppet.stops() == 1 && host.service.engine().gauges().streams == 0).await;
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ use super::follow::{Ending, Follower};
 use super::question::{Question, Response};
 use super::request::Params;
 use super::response::Fault;
-use super::{Visit, payment, random_id, task_tool, unexpected};
+use super::{Visit, cancel, payment, random_id, task_tool, unexpected};
 use crate::binding::{Exchange, header};
 use crate::dispatch::{Answer, dispatch};
 use crate::reply::Reply;
@@ -112,21 +112,24 @@ impl Visit<'_> {
     /// The same, where a call with effects that has the same `idempotency_key` is a repeat.
     async fn send_once(
         &self,
-        request: SendMessageRequest,
+        mut request: SendMessageRequest,
         is_call: bool,
         idempotency_key: Option<&str>,
     ) -> Result<Reply, Error> {
         let flight = self.client.session.as_ref().map(|session| {
-            let calls = &self.exchange.site.tool_calls;
-            calls.enter(self.caller.owner(), session, self.responder.id.get())
+            let id = self.responder.id.get();
+            request.message.message_id.insert_str(0, &cancel::message_prefix(session, id));
+            self.exchange.site.tool_calls.enter(self.caller.owner(), session, id)
         });
         let exchange = Exchange { idempotency_key, ..self.exchange };
         let request = Request::SendStreamingMessage(request);
         match dispatch(exchange, self.caller.clone(), request, Version::V1_0).await? {
             Answer::Stream(Streamed::Task(events)) => {
                 let follower = Follower::new(self, events).owning(self, flight);
-                // A client that sends a key means to ask again if its connection breaks.
-                follower.canceling_on_hang_up(idempotency_key.is_none()).reply(self).await
+                // Only since 2026-07-28 is closing the connection a way to cancel. A client that
+                // sends a key means to ask again if its connection breaks.
+                let cancels = self.client.version.is_stateless() && idempotency_key.is_none();
+                follower.canceling_on_hang_up(cancels).reply(self).await
             }
             Answer::Stream(Streamed::Message(message)) => {
                 let result = ToolResult::of_message(&message.parts, self.client.version);

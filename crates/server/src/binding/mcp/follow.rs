@@ -67,6 +67,13 @@ enum Step {
     Done(Result<Vec<u8>, Error>),
 }
 
+/// What a cancel may stop.
+enum Stop {
+    AnyWork,
+    /// A connection also closes by accident, which must not leave effects half done.
+    ReadOnlyWork,
+}
+
 impl Follower {
     pub(super) fn new(visit: &Visit<'_>, events: Subscription) -> Self {
         let wait = visit.exchange.site.limits.tool_wait;
@@ -80,17 +87,18 @@ impl Follower {
             notes: 0,
             owner: None,
             flight: None,
-            cancels_on_hang_up: true,
+            cancels_on_hang_up: false,
         }
     }
 
-    /// Makes the task end if the client hangs up, or cancels `flight`.
+    /// Makes the task end if the client cancels `flight`.
     pub(super) fn owning(mut self, visit: &Visit<'_>, flight: Option<Flight>) -> Self {
         let call = Call::new(visit.agent.clone(), visit.caller.clone());
         (self.owner, self.flight) = (Some((visit.exchange.engine.clone(), call)), flight);
         self
     }
 
+    /// Makes a turn that has no effects end if the client hangs up.
     pub(super) fn canceling_on_hang_up(mut self, cancels: bool) -> Self {
         self.cancels_on_hang_up = cancels;
         self
@@ -161,7 +169,7 @@ impl Follower {
                 Some(None) => return self.end(true),
                 None => {
                     self.flight = None;
-                    self.cancel();
+                    self.cancel(Stop::AnyWork);
                     continue;
                 }
             };
@@ -195,21 +203,28 @@ impl Follower {
         Step::Done(Ok(self.ending.write(&self.task, turn_is_over)))
     }
 
-    fn cancel(&mut self) {
+    fn cancel(&mut self, stop: Stop) {
         let Some((engine, call)) = self.owner.take() else { return };
         let mut request = CancelTaskRequest::default();
         request.id.clone_from(&self.task.id);
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             // It fails if the task has just ended, or the server stops. Nobody is left to tell.
-            runtime.spawn(async move { drop(engine.cancel(&call, request).await) });
+            runtime.spawn(async move {
+                match stop {
+                    Stop::AnyWork => drop(engine.cancel(&call, request).await),
+                    Stop::ReadOnlyWork => drop(engine.cancel_if_read_only(&call, request).await),
+                }
+            });
         }
     }
 }
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        if self.cancels_on_hang_up {
-            self.cancel();
+        if self.flight.take().is_some_and(Flight::leave) {
+            self.cancel(Stop::AnyWork);
+        } else if self.cancels_on_hang_up {
+            self.cancel(Stop::ReadOnlyWork);
         }
     }
 }

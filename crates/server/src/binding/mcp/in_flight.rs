@@ -27,16 +27,22 @@ impl InFlight {
         Flight { all: self.clone(), key, cancelled }
     }
 
-    pub(super) fn cancel(&self, owner: &Owner, session: &str, request: &str) {
-        if let Some(call) = self.0.lock().get(&key(owner, session, request)) {
-            call.cancel();
-        }
+    /// Returns whether that call is being answered here, and so will cancel its task.
+    pub(super) fn cancel(&self, owner: &Owner, session: &str, request: &str) -> bool {
+        self.0.lock().get(&key(owner, session, request)).inspect(|call| call.cancel()).is_some()
     }
 }
 
 impl Flight {
     pub(super) async fn cancelled(&self) {
         self.cancelled.cancelled().await;
+    }
+
+    /// Removes the entry, and returns whether it was canceled before that.
+    pub(super) fn leave(self) -> bool {
+        let cancelled = self.cancelled.clone();
+        drop(self);
+        cancelled.is_cancelled()
     }
 }
 

@@ -4,6 +4,7 @@
 //! service, which would round numbers, and read a body before its caller is admitted.
 
 mod call;
+mod cancel;
 mod catalog;
 mod content;
 mod follow;
@@ -90,7 +91,7 @@ async fn answer(
         if let ("notifications/cancelled", Some(session), Some(id)) =
             (&*method, request::session(exchange.head), &params.request_id)
         {
-            exchange.site.tool_calls.cancel(caller.owner(), &session, id.as_str());
+            cancel::cancel(exchange, agent, caller, &session, id.as_str()).await?;
         }
         let mut reply = reply::whole(JSON, "");
         *reply.status_mut() = StatusCode::ACCEPTED;
