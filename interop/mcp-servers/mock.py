@@ -4,6 +4,8 @@ It takes `stdio` or `http`, then `new` or `old`. In its working directory it app
 that it gets to `seen`, lists the tools of `tools.json` too, and is down while `down` exists.
 `pages.json` replaces its list with a page for each cursor, and `first` for none. While `busy`
 exists, it answers calls over HTTP with 429, and while `busy-later` does, only their later rounds.
+While `bad` exists, the methods that start with its text get 400. A session that it does not know
+gets 404, or the status in `unknown-session`.
 """
 
 import json
@@ -33,6 +35,7 @@ TOOLS = [
     "junk",
     "leak",
     "noisy",
+    "pid",
     "rows",
     "sample",
     "stall",
@@ -91,6 +94,8 @@ def call(params: Json, session: str, send: Send) -> Json | None:
             raise ValueError(f"{os.environ['TOKEN']} is refused")
         case "noisy":
             send("a stray print")
+        case "pid":
+            return say(os.getpid())
         case "sample":
             return {
                 "resultType": "input_required",
@@ -174,6 +179,8 @@ class Handler(BaseHTTPRequestHandler):
         session = self.headers.get("mcp-session-id") or str(uuid.uuid4())
         if Path("down").exists():
             return self.send_error(503)
+        if Path("bad").exists() and message["method"].startswith(Path("bad").read_text()):
+            return self.send_error(400)
         if message["method"] == "tools/call":
             is_later = "requestState" in message["params"]
             if Path("busy").exists() or (is_later and Path("busy-later").exists()):
@@ -183,9 +190,11 @@ class Handler(BaseHTTPRequestHandler):
         elif not IS_NEW and message.get("params", {}).get("name") == "forget":
             del counts[session]
         if not IS_NEW and session not in counts:
-            return self.send_error(404)
+            status = Path("unknown-session")
+            return self.send_error(int(status.read_text()) if status.exists() else 404)
         self.send_response(200 if "id" in message else 202)
         self.send_header("content-type", "text/event-stream")
+        self.send_header("set-cookie", f"session={session}")
         if not IS_NEW:
             self.send_header("mcp-session-id", session)
         self.end_headers()

@@ -1,6 +1,7 @@
 """A server on the official Python MCP SDK 2.x, which speaks 2026-07-28. README.md has its tools."""
 
 import asyncio
+import itertools
 import socket
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 
 READS = ToolAnnotations(read_only_hint=True)
 server = MCPServer("Desk", log_level="WARNING")
+counts = itertools.count(1)
 
 
 class Sum(BaseModel):
@@ -66,13 +68,19 @@ async def grow(ctx: Context) -> str:
     return "grown"
 
 
+@server.tool(annotations=READS)
+def count() -> str:
+    return str(next(counts))
+
+
 if sys.argv[1] == "stdio":
     server.run()
 else:
     listener = socket.create_server(("127.0.0.1", 0))
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
+    path = sys.argv[1] if sys.argv[1].startswith("/") else "/mcp"
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}{path}", flush=True)
     # With the slash, Starlette answers `/mcp` with a redirect.
-    path = "/mcp/" if sys.argv[1] == "slash" else "/mcp"
+    path += "/" if sys.argv[1] == "slash" else ""
     app = server.streamable_http_app(streamable_http_path=path)
     config = uvicorn.Config(app, log_level="warning")
     uvicorn.Server(config).run([listener])

@@ -42,7 +42,7 @@ pub(crate) fn say(text: impl fmt::Display) {
 
 /// Writes a line to stderr.
 pub(crate) fn note(text: impl fmt::Display) {
-    let text = printable(text);
+    let text = printable(crate::telemetry::redaction::redacted(text.to_string()));
     if !crate::telemetry::log::takes(&text) {
         let _ = writeln!(io::stderr(), "{text}");
     }

@@ -29,7 +29,7 @@ pub use agent::{
     Released, Replaceable, SkillProfile, Turn,
 };
 #[doc(hidden)]
-pub use agent::{Deferred, Withheld};
+pub use agent::{Deferred, Withheld, state_key};
 pub use audit::{AuditPage, Refusal};
 #[doc(hidden)]
 pub use books::Books;

@@ -82,7 +82,7 @@ impl Operation {
 
     /// The reverse of [`relative_url`](Self::relative_url).
     pub fn absolute_url(&self, relative: &str) -> Option<Url> {
-        self.plan.server.url.join(relative).ok()
+        self.plan.server.absolute(relative)
     }
 
     /// The address for `text`, which is a URL, or a path with or without that of the base URL.

@@ -197,6 +197,8 @@ pub(crate) struct Source {
     pub(crate) prefix: Option<String>,
     /// Whether each caller and context gets an MCP session of its own.
     pub(crate) stateful: Option<bool>,
+    /// Whether an MCP server's next process is started before its caller is known. By default true.
+    pub(crate) spare: Option<bool>,
     /// A PEM file of more CAs to trust.
     pub(crate) ca_cert: Option<PathBuf>,
     /// Signs each request to an upstream.

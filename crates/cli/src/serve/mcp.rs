@@ -9,6 +9,7 @@ use duta::Profile;
 use duta_sources::mcp::{Endpoint, Server, Settings};
 use duta_trust::secrets::Redactor;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
 
 use super::source::{Loader, Offer, program};
 use crate::config::{McpServer, Source};
@@ -35,6 +36,7 @@ impl Loader<'_> {
     pub(super) async fn mcp(
         &self,
         server: &McpServer,
+        position: usize,
         source: &Source,
         span: Range<usize>,
         directory: &Path,
@@ -64,13 +66,18 @@ impl Loader<'_> {
         let server = Server::start(Settings {
             endpoint,
             stateful: source.stateful,
+            // A dry run makes no call.
+            has_spare: source.spare != Some(false) && !self.insist,
+            position,
             limits: self.mcp_limits,
         });
         let wait = if self.insist { Duration::MAX } else { START_WAIT };
-        let trouble = match tokio::time::timeout(wait, server.ready()).await {
+        let started = Instant::now();
+        let trouble = match timeout(wait, server.ready()).await {
             Ok(ready) => ready.err().map(|fault| fault.for_operator()),
             Err(_) => Some("has not answered yet".to_owned()),
         };
+        let _ = timeout(START_WAIT.saturating_sub(started.elapsed()), server.warm_up()).await;
         let warning = match trouble.map(|why| format!("the MCP server {} {why}", server.name())) {
             Some(why) if self.insist => return Err(wrong(why)),
             why => why.map(|why| format!("{why}. Its tools are published once it answers")),

@@ -39,7 +39,8 @@ pub(super) async fn agent(
     let origin = loader.origin;
     let mut offers = Vec::new();
     for source in &agent.sources {
-        offers.push(loader.load(source).await?);
+        let servers = offers.iter().filter(|offer: &&Offer| offer.feed.is_some()).count();
+        offers.push(loader.load(source, servers).await?);
     }
     let (agent, origin) = (agent.clone(), origin.clone());
     let mut rules =

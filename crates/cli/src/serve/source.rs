@@ -8,7 +8,7 @@ use duta::{Policy, Profile, Skill};
 use duta_net::Connector;
 use duta_openapi::{Api, Location, Options};
 use duta_sources::{echo, exec, mcp, openapi};
-use duta_trust::secrets::Redactor;
+use duta_trust::secrets::{Redactor, Secrets};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::Semaphore;
 use toml::Spanned;
@@ -54,27 +54,37 @@ pub(super) struct Offer {
 impl Offer {
     /// Hides its source's secrets in all that its skills show.
     pub(super) fn redact(&mut self, redactor: &Arc<Redactor>) {
-        self.profile.description = redactor.text(&self.profile.description).into_owned();
+        let Profile { name, description, version, .. } = &mut self.profile;
+        for text in [name, description, version] {
+            *text = redactor.text(text).into_owned();
+        }
         self.skills = self.skills.drain(..).map(|skill| skill.with_redactor(redactor)).collect();
     }
 }
 
 impl Loader<'_> {
-    pub(super) async fn load(&self, source: &Spanned<Source>) -> Result<Offer, Problem> {
+    /// `servers` is how many of its agent's sources before this one are MCP servers.
+    pub(super) async fn load(
+        &self,
+        source: &Spanned<Source>,
+        servers: usize,
+    ) -> Result<Offer, Problem> {
         let wrong = |why: String| self.origin.at(source.span(), why);
         // Paths in a flag are relative to where it was typed.
         let directory =
             if source.span() == Origin::FLAG { Path::new("") } else { self.origin.directory() };
         let (span, source) = (source.span(), source.get_ref());
         check_keys(source).map_err(wrong)?;
-        let redactor = super::secrets::redactor(source, self.variables);
-        if let Some(server) = &source.mcp {
-            return self.mcp(server, source, span, directory, redactor).await;
-        }
+        let secrets = super::secrets::of(source, self.variables, directory);
+        let redactor = super::secrets::redactor(&secrets);
         let mut offer = match (&source.openapi, &source.exec) {
+            _ if let Some(server) = &source.mcp => {
+                self.mcp(server, servers, source, span, directory, Arc::clone(&redactor)).await?
+            }
             (Some(document), _) => {
                 let connector = self.connector_for(source).map_err(wrong)?;
-                self.api(source, &Location::new(document, directory), &redactor, connector).await?
+                let location = Location::new(document, directory);
+                self.api(source, &location, secrets.clone(), &redactor, connector).await?
             }
             (_, Some(words)) => self.command(source, words, directory).map_err(wrong)?,
             _ => {
@@ -82,6 +92,7 @@ impl Loader<'_> {
                 return Ok(lone(Profile::new("Echo", "Repeats what it is sent."), skill, source));
             }
         };
+        offer.has_credentials |= secrets.has_credential();
         offer.redact(&redactor);
         Ok(offer)
     }
@@ -99,6 +110,7 @@ impl Loader<'_> {
         &self,
         source: &Source,
         location: &Location,
+        mut secrets: Secrets,
         redactor: &Arc<Redactor>,
         connector: Connector,
     ) -> Result<Offer, Problem> {
@@ -108,13 +120,16 @@ impl Loader<'_> {
         let tokens = source.oauth.as_ref().map(|oauth| oauth.tokens(None)).transpose()?;
         tokens.iter().for_each(|tokens| super::secrets::hide_tokens(tokens, redactor));
         options.has_token = tokens.is_some();
-        let spinner =
-            indicatif::ProgressBar::new_spinner().with_message(format!("Reading {location}"));
+        let reading = redactor.text(&format!("Reading {location}")).into_owned();
+        let spinner = indicatif::ProgressBar::new_spinner().with_message(reading);
         spinner.enable_steady_tick(Duration::from_millis(100));
         let api = Api::load(location, options, &connector).await;
         spinner.finish_and_clear();
         let api = api.map_err(|error| error.to_string())?;
 
+        // The document's own server may have a key in its path.
+        secrets.add_url(&api.base_url);
+        redactor.extend(&secrets);
         redactor.extend(&api.keys);
         let mut profile = Profile::new(&api.title, openapi::description(&api));
         if !api.version.is_empty() {
@@ -139,7 +154,7 @@ impl Loader<'_> {
                 .collect(),
             warnings: api.warnings,
             stated_api: source.base_url.is_none().then_some(api.base_url),
-            has_credentials: api.has_credentials,
+            has_credentials: api.has_credentials || secrets.has_credential(),
             allows_writes: source.allow_writes == Some(true),
             feed: None,
         })
@@ -247,6 +262,7 @@ pub(super) fn check_keys(source: &Source) -> Result<(), String> {
         ("allow_writes", source.allow_writes.is_some(), api || tools),
         ("prefix", source.prefix.is_some(), api || tools),
         ("stateful", source.stateful.is_some(), tools),
+        ("spare", source.spare.is_some(), is_child),
         ("skill", source.skill.is_some(), command || source.echo),
         ("env", !source.env.is_empty(), command || is_child),
     ];

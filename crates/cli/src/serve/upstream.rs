@@ -67,7 +67,11 @@ pub(super) async fn agent(
     let source = source.get_ref();
     super::source::check_keys(source).map_err(wrong)?;
     let (url, client) = partner(source, config).map_err(wrong)?;
+    // A contact's URL is not in the file.
+    let mut secrets = super::secrets::of(source, &config.variables, config.origin.directory());
+    secrets.add_url(&url);
     let has_credentials = source.signing.is_some()
+        || secrets.has_credential()
         || !source.headers.is_empty()
         || source.oauth.is_some()
         || url.authority().contains('@')
@@ -86,7 +90,7 @@ pub(super) async fn agent(
     if let Some(file) = &source.ca_cert {
         client = client.ca_cert(config.origin.directory().join(file));
     }
-    let redactor = super::secrets::redactor(source, &config.variables);
+    let redactor = super::secrets::redactor(&secrets);
     let mut delegation = None;
     match source.oauth.as_ref().map(|oauth| oauth.calling(Some(&url))).transpose().map_err(wrong)? {
         Some(Calling::AsItself(tokens)) => {

@@ -15,6 +15,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::redaction::redacted;
 use super::variable;
 use crate::call::is_unsafe;
 use crate::problem::Problem;
@@ -86,8 +87,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Format {
 }
 
 impl Format {
-    fn write(self, level: Level, Line { message, fields }: Line) {
-        let time = Timestamp::now();
+    fn write(self, level: Level, Line { message, mut fields }: Line) {
+        let (time, message) = (Timestamp::now(), redacted(message));
+        for value in fields.values_mut() {
+            if let Value::String(text) = value {
+                *text = redacted(std::mem::take(text));
+            }
+        }
         let line = match self {
             Self::Json => {
                 let level = level.as_str().to_lowercase();

@@ -3,6 +3,7 @@
 mod collector;
 mod export;
 pub(crate) mod log;
+pub(crate) mod redaction;
 mod settings;
 
 use duta_types::Trace;

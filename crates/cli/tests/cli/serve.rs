@@ -6,10 +6,12 @@ mod audit;
 mod commands;
 mod config;
 mod crashes;
+mod credentials;
 mod data;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
+mod identity;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;

@@ -8,6 +8,7 @@ mod profile;
 mod redaction;
 mod released;
 mod replaceable;
+mod state;
 mod turn;
 mod wrapping;
 
@@ -23,6 +24,7 @@ pub use policy::Policy;
 pub use profile::{Hints, Profile, SkillProfile};
 pub use released::Released;
 pub use replaceable::Replaceable;
+pub use state::state_key;
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
 pub use wrapping::{Deferred, Withheld};

@@ -111,7 +111,8 @@ impl Turn {
         format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[12..15], &id[15..18], &id[18..])
     }
 
-    /// The id to keep a conversation's state under, together with [`Caller::name`].
+    /// The id of the conversation, which is unique together with [`Caller::name`]. A caller may have
+    /// chosen it, so name a file by [`state_key`](Self::state_key) instead.
     ///
     /// It is the task's context, unless an anonymous caller chose that itself. Anyone else could
     /// choose the same, so it is then the task's own id.

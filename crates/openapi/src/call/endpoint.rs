@@ -1,7 +1,7 @@
 //! What the operations of one API share: the way out, the credentials, and each other's routes.
 
 use duta_net::{Connector, Trust, is_public_host, remove_query_pairs};
-use duta_trust::secrets::{Redactor, Secrets};
+use duta_trust::secrets::{HIDDEN, Redactor, Secrets};
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue, Method};
 use url::{Position, Url};
@@ -98,6 +98,21 @@ impl Server {
                 url.into()
             }
         }
+    }
+
+    /// The reverse of [`Self::relative`]. A secret of this server's path was hidden when the
+    /// address was stored, and is put back.
+    pub(crate) fn absolute(&self, relative: &str) -> Option<Url> {
+        let mut url = self.url.join(relative).ok()?;
+        if url.origin() == self.url.origin() && url.path().contains(HIDDEN) {
+            let mut own = self.url.path().split('/');
+            let restored = url
+                .path()
+                .split('/')
+                .map(|segment| own.next().filter(|_| segment.contains(HIDDEN)).unwrap_or(segment));
+            url.set_path(&Vec::from_iter(restored).join("/"));
+        }
+        Some(url)
     }
 
     /// `url` as a caller may see it: the same, and without an origin that is internal.

@@ -1,5 +1,6 @@
 //! The `exec` source: a command as a skill. No shell is involved, and no input reaches its arguments.
 
+pub(crate) mod identity;
 mod output;
 mod process;
 mod program;

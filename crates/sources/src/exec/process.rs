@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
 
-use super::{Command, log};
+use super::{Command, identity, log};
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
@@ -32,8 +32,7 @@ impl Process {
             .program
             .command()
             .env("DUTA_TASK_ID", turn.task_id())
-            .env("DUTA_CONTEXT_ID", turn.context_id())
-            .env("DUTA_CALLER", turn.caller().name())
+            .envs(identity::variables(turn.caller().name(), turn.context_id()))
             .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())
             .env("TRACEPARENT", turn.traceparent())
             .envs(turn.tracestate().map(|state| ("TRACESTATE", state)))

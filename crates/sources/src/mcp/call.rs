@@ -7,17 +7,21 @@ use duta_types::Exact;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::message::exactly;
-use super::sessions::{Key, Lease};
+use super::sessions::Key;
 use super::step::{Place, Step, advance, resume};
 use super::task::Remote;
 use super::tool::Tool;
-use super::{Fault, content};
+use super::{Endpoint, Fault, content};
+use crate::exec::identity;
 use crate::question::{Answer, Asker};
 use crate::skill::Job;
+
+/// In the `_meta` of a call to a child: the variables that a command would get.
+const IDENTITY: &str = "duta/env";
 
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
@@ -39,9 +43,14 @@ impl Tool {
             params["task"] = json!({});
         }
         let key = Key::of(&job.turn);
+        // A spare child has started before its caller was known, so each call says who that is.
+        if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
+            params["_meta"][IDENTITY] =
+                Value::from_iter(identity::variables(&key.caller, &key.context));
+        }
         let is_first = !job.turn.is_resumed();
         let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
-        let (connection, _lease) = self.connect(&key).await.map_err(unsent)?;
+        let (connection, _lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
         self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
     }
 
@@ -54,13 +63,17 @@ impl Tool {
             Answer::Dismissed => json!({ "action": "cancel" }),
         };
         let connected = match place {
-            Place::Request => self.reconnect(&session).await,
-            _ => self.connect(&session).await,
+            Place::Request => self.server.reconnect(&session).await,
+            _ => self.server.connect(&session, &job.turn).await,
         };
         let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
-        let step = resume(place, answer, &connection, &job.turn).await;
-        let step = step.map_err(|fault| self.failure(&fault, true))?;
-        self.drive(step, false, &connection, session, job).await
+        match resume(place, answer, &connection, &job.turn).await {
+            Ok(step) => self.drive(step, false, &connection, session, job).await,
+            Err(fault) => {
+                let fault = self.server.diagnose(fault, &connection, &session, &job.turn).await;
+                Err(self.failure(&fault, true))
+            }
+        }
     }
 
     /// `is_first` says that the server has had no request of this task before `step`.
@@ -84,11 +97,17 @@ impl Tool {
                 }
                 step => {
                     let awaits_answer = !matches!(step, Step::Round(..));
-                    let next = advance(step, connection, &job.turn, &mut rounds).await;
-                    let next = next.map_err(|fault| {
-                        self.failure(&fault, fault.leaves_doubt())
-                            .without_effect(is_first && fault.was_turned_away())
-                    })?;
+                    let next = match advance(step, connection, &job.turn, &mut rounds).await {
+                        Ok(next) => next,
+                        Err(fault) => {
+                            let fault =
+                                self.server.diagnose(fault, connection, &session, &job.turn);
+                            let fault = Box::pin(fault).await;
+                            let has_begun = !is_first && matches!(fault, Fault::LostState);
+                            let failure = self.failure(&fault, has_begun || fault.leaves_doubt());
+                            return Err(failure.without_effect(is_first && fault.was_turned_away()));
+                        }
+                    };
                     is_first &= !awaits_answer;
                     next
                 }
@@ -96,30 +115,6 @@ impl Tool {
         };
         std::mem::forget(doubt);
         outcome
-    }
-
-    async fn connect(&self, key: &Key) -> Result<(Arc<Connection>, Option<Lease<'_>>), Fault> {
-        let catalogue = &self.server.catalogue;
-        let shared = catalogue.connection().await?;
-        if !shared.is_stateful(&catalogue.settings) {
-            return Ok((shared, None));
-        }
-        let lease = self.server.sessions.lease(key).await?;
-        let (settings, handshake) = (&catalogue.settings, shared.handshake());
-        let open = async || {
-            Connection::open(settings, handshake, Some(key), &catalogue.doubt).await.map(Arc::new)
-        };
-        Ok((Arc::clone(lease.slot.get_or_try_init(open).await?), Some(lease)))
-    }
-
-    /// The connection that a call of `key`'s is on, without making one.
-    async fn reconnect(&self, key: &Key) -> Result<(Arc<Connection>, Option<Lease<'_>>), Fault> {
-        match self.server.sessions.existing(key) {
-            Some(lease) => {
-                Ok((lease.slot.get().cloned().ok_or(Fault::ForgotQuestion)?, Some(lease)))
-            }
-            None => Ok((self.server.catalogue.settled().await?, None)),
-        }
     }
 
     pub(super) fn failure(&self, fault: &Fault, is_in_doubt: bool) -> Failure {
@@ -152,10 +147,13 @@ impl Asker for Tool {
     fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             let Ok(Waiting { session, place }) = serde_json::from_str(state) else { return };
-            let Ok((connection, _lease)) = self.reconnect(&session).await else { return };
+            let Ok((connection, _lease)) = self.server.reconnect(&session).await else { return };
             match place {
                 Place::Request => drop(connection.held.lock().remove(task_id)),
-                Place::Task { id, .. } => drop(Remote::new(&connection, id)),
+                Place::Task { id, .. } => {
+                    connection.waiting.lock().remove(task_id);
+                    drop(Remote::new(&connection, id));
+                }
                 Place::Round { .. } => {}
             }
         })

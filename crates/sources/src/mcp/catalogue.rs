@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::{Connection, Handshake};
+use super::connection::{Connection, Handshake, Users};
 use super::{Endpoint, Fault, Settings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -34,7 +34,7 @@ pub(super) struct Listing {
 }
 
 #[derive(Clone)]
-enum State {
+pub(super) enum State {
     Connecting,
     Up(Arc<Connection>),
     Down(Fault),
@@ -57,6 +57,11 @@ impl Catalogue {
 
     pub(super) fn listing(&self) -> Option<Arc<Listing>> {
         self.listing.lock().clone()
+    }
+
+    /// Marks each list, and each failure to get one.
+    pub(super) fn changes_of_state(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
     }
 
     /// The connection for a call, which waits for a restart that is under way or near.
@@ -125,7 +130,8 @@ impl Catalogue {
     }
 
     async fn connect(&self) -> Result<Connection, Fault> {
-        let open = |handshake| Connection::open(&self.settings, handshake, None, &self.doubt);
+        let open =
+            |handshake| Connection::open(&self.settings, handshake, Users::Everyone, &self.doubt);
         let is_child = matches!(self.settings.endpoint, Endpoint::Command(_));
         match open(Handshake::Either).await {
             // Some older servers die of a request that they do not know.

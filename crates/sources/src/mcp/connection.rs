@@ -1,6 +1,6 @@
 //! One connection to a server: its handshake, and its requests.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -24,6 +24,7 @@ use super::sessions::Key;
 use super::sse::SseTransport;
 use super::web::Web;
 use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio, trace};
+use crate::exec::identity;
 
 /// How a connection begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,24 +39,38 @@ pub(super) enum Handshake {
     OverSse,
 }
 
+/// Whose calls a connection carries.
+#[derive(Clone, Copy)]
+pub(super) enum Users<'a> {
+    Everyone,
+    Context(&'a Key),
+    /// One context, which is not known yet.
+    NextContext,
+}
+
 /// Dropping it ends its session, or its process.
 pub(super) struct Connection {
+    /// Random, so that no other connection of any replica has the same.
+    pub(super) id: String,
     service: RunningService<RoleClient, Client>,
     is_over_sse: bool,
     pub(super) inbox: Arc<Inbox>,
     /// The calls that the server keeps open while it waits for an answer, by the id of Duta's task.
     pub(super) held: Mutex<HashMap<String, Held>>,
+    /// The ids of Duta's tasks for which a task of this session waits for an answer.
+    pub(super) waiting: Mutex<HashSet<String>>,
 }
 
 impl Connection {
-    /// A connection for the calls of `owner` alone, or else for everyone's.
     pub(super) async fn open(
         settings: &Settings,
         handshake: Handshake,
-        owner: Option<&Key>,
+        users: Users<'_>,
         tools_changed: &Arc<Notify>,
     ) -> Result<Self, Fault> {
-        let inbox = Arc::new(Inbox::new(owner.is_some(), Arc::clone(tools_changed)));
+        let id = hex::encode(rand::random::<[u8; 16]>());
+        let is_private = !matches!(users, Users::Everyone);
+        let inbox = Arc::new(Inbox::new(is_private, Arc::clone(tools_changed)));
         let (client, limit) = (Client(Arc::clone(&inbox)), settings.limits.max_reply);
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
         let mode = match handshake {
@@ -69,7 +84,8 @@ impl Connection {
         let opened = match &settings.endpoint {
             Endpoint::Command(program) => {
                 let name = settings.endpoint.name();
-                let pipes = stdio::start(program, owner, name, limit, Arc::clone(&inbox))?;
+                let variables = users.variables(&id);
+                let pipes = stdio::start(program, variables, name, limit, Arc::clone(&inbox))?;
                 let opening = client.serve_with_lifecycle(Tap(pipes, Arc::clone(&inbox)), mode);
                 timeout(PATIENCE, Box::pin(opening)).await
             }
@@ -89,7 +105,14 @@ impl Connection {
             .map_err(|_| Fault::Silent)
             .and_then(|opened| opened.map_err(|error| inbox.explain(error.into())))
             .map_err(|fault| if is_over_sse { fault.in_sse_handshake() } else { fault })?;
-        Ok(Self { service, is_over_sse, inbox, held: Mutex::default() })
+        Ok(Self {
+            id,
+            service,
+            is_over_sse,
+            inbox,
+            held: Mutex::default(),
+            waiting: Mutex::default(),
+        })
     }
 
     pub(super) fn peer(&self) -> &Peer<RoleClient> {
@@ -107,15 +130,10 @@ impl Connection {
 
     /// Whether callers would share state if they shared this connection.
     pub(super) fn is_stateful(&self, settings: &Settings) -> bool {
-        match settings.endpoint {
-            // Before 2026-07-28 the process is the session, and nothing says whether that matters.
-            Endpoint::Command(_) => {
-                settings.stateful.unwrap_or(self.handshake() == Handshake::Initialize)
-            }
-            Endpoint::Http { .. } => {
-                self.inbox.has_session.load(Ordering::Relaxed) && settings.stateful != Some(false)
-            }
-        }
+        // A process has memory in every version of MCP, and nothing says whether it uses that.
+        let is_child = matches!(settings.endpoint, Endpoint::Command(_));
+        settings.stateful != Some(false)
+            && (is_child || self.inbox.has_session.load(Ordering::Relaxed))
     }
 
     /// A request that a server answers at once, and its result as JSON.
@@ -124,6 +142,18 @@ impl Connection {
         let result: ServerResult =
             answer.map_err(|_| Fault::Silent)?.map_err(|error| self.inbox.explain(error.into()))?;
         Ok(json!(result))
+    }
+}
+
+impl Users<'_> {
+    /// What a child finds in its environment, on the connection with this `id`.
+    fn variables(self, id: &str) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Everyone => Vec::new(),
+            Self::Context(Key { caller, context }) => identity::variables(caller, context).into(),
+            // Left unset, they would make all callers one to a server that keeps files under them.
+            Self::NextContext => identity::variables(&format!("unknown:{id}"), id).into(),
+        }
     }
 }
 

@@ -48,8 +48,15 @@ pub enum Fault {
     Refused { code: i32, message: String },
     #[error("speaks no version of MCP that Duta does")]
     Version,
-    #[error("has forgotten this context's session; the next call starts a new one")]
+    #[error("has forgotten its session; the next call starts a new one")]
     ForgotSession,
+    #[error(
+        "no longer has this context's session, so the state that earlier calls left there was \
+         lost. The next call in this context starts afresh"
+    )]
+    LostState,
+    #[error("was not called, since its session could not be recorded")]
+    Unrecorded(String),
     #[error("has forgotten its task")]
     ForgotTask,
     #[error("canceled its task")]
@@ -71,6 +78,7 @@ impl Fault {
             Self::Unstartable(cause)
             | Self::Unreachable(cause)
             | Self::NoToken(cause)
+            | Self::Unrecorded(cause)
             | Self::Redirected(cause)
             | Self::UnusableSse(cause) => {
                 format!("{self}: {cause}")
@@ -93,6 +101,7 @@ impl Fault {
     /// Whether a request that ended so was surely not acted on.
     pub(super) fn was_turned_away(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::NoToken(_) | Self::Status(401 | 429))
+            || matches!(self, Self::ForgotSession | Self::LostState)
     }
 
     /// The same as the cause of a handshake that failed over HTTP+SSE.

@@ -108,10 +108,10 @@ impl Web {
         let session = response.headers().get(SESSION_ID).and_then(|id| id.to_str().ok());
         let session = session.filter(|_| method == "initialize").map(str::to_owned);
         self.inbox.has_session.fetch_or(session.is_some(), Ordering::Relaxed);
+        self.inbox.got_400.fetch_or(had_session && status == 400, Ordering::Relaxed);
         let refusal = Fault::Status(status.as_u16());
         let id = match (id, status.as_u16()) {
-            // The specification says 404, and many servers say 400.
-            (Some(_), 400 | 404) if had_session => {
+            (Some(_), 404) if had_session => {
                 self.inbox.end(Fault::ForgotSession);
                 return Err(Fault::ForgotSession);
             }

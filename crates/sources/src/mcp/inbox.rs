@@ -48,17 +48,25 @@ struct Open {
 pub(super) struct Inbox {
     calls: Mutex<HashMap<RequestId, Open>>,
     /// Whether all calls are of one caller and context.
-    is_private: bool,
+    pub(super) is_private: bool,
     tools_changed: Arc<Notify>,
     end: watch::Sender<Option<Fault>>,
     /// Whether the server gave a session id.
     pub(super) has_session: AtomicBool,
+    /// Whether a request in that session has got HTTP 400, since this was last cleared.
+    pub(super) got_400: AtomicBool,
 }
 
 impl Inbox {
     pub(super) fn new(is_private: bool, tools_changed: Arc<Notify>) -> Self {
-        let (calls, end, has_session) = Default::default();
-        Self { calls, is_private, tools_changed, end, has_session }
+        Self {
+            calls: Mutex::default(),
+            is_private,
+            tools_changed,
+            end: watch::Sender::default(),
+            has_session: AtomicBool::default(),
+            got_400: AtomicBool::default(),
+        }
     }
 
     /// Notes why the connection is of no more use. The first cause stands.

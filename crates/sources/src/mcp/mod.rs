@@ -1,18 +1,22 @@
 //! The `mcp` source: the tools of an MCP server as skills.
 //!
 //! One connection lists the tools, and carries the calls of a server that keeps no state. A server
-//! that does keep state gets a further connection, or process, for each caller and context.
+//! that may keep state gets a further connection, or process, for each caller and context.
 
 mod call;
 mod catalogue;
 mod connection;
 mod content;
+mod context;
+mod eviction;
 mod fault;
 mod flight;
 mod http;
 mod inbox;
 mod message;
+mod record;
 mod sessions;
+mod spare;
 mod sse;
 mod stdio;
 mod step;
@@ -28,6 +32,7 @@ use ::http::HeaderMap;
 use duta_client::oauth::Tokens;
 use duta_engine::Profile;
 use duta_net::Connector;
+use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
@@ -37,6 +42,7 @@ use crate::exec::Program;
 use catalogue::Catalogue;
 pub use fault::Fault;
 use sessions::Sessions;
+use spare::Spare;
 
 /// How long a server may take over anything but a tool's own work.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -73,8 +79,13 @@ pub struct Limits {
 pub struct Settings {
     /// Where it is.
     pub endpoint: Endpoint,
-    /// Whether it keeps state between calls. By default, its version of the protocol tells.
+    /// Whether it keeps state between calls. By default a child does, and so does a server that
+    /// gives a session id.
     pub stateful: Option<bool>,
+    /// Whether a child that keeps state is started before its context is known.
+    pub has_spare: bool,
+    /// Its place among its agent's MCP servers, which tells its sessions from theirs in the store.
+    pub position: usize,
     /// Its limits.
     pub limits: Limits,
 }
@@ -83,6 +94,7 @@ pub struct Settings {
 pub struct Server {
     catalogue: Arc<Catalogue>,
     sessions: Arc<Sessions>,
+    spare: Option<Arc<Spare>>,
     _upkeep: AbortOnDropHandle<()>,
 }
 
@@ -100,12 +112,17 @@ impl Server {
     /// Starts to connect, and goes on trying until it can.
     pub fn start(settings: Settings) -> Arc<Self> {
         let sessions = Arc::new(Sessions::new(settings.limits));
+        let has_spare = settings.has_spare
+            && settings.stateful != Some(false)
+            && matches!(settings.endpoint, Endpoint::Command(_));
         let catalogue = Arc::new(Catalogue::new(settings));
-        let kept = (Arc::clone(&catalogue), Arc::clone(&sessions));
+        let spare = has_spare.then(|| Arc::new(Spare::new(Arc::clone(&catalogue))));
+        let kept = (Arc::clone(&catalogue), Arc::clone(&sessions), spare.clone());
         let upkeep = tokio::spawn(async move {
-            tokio::join!(kept.0.keep_up(), kept.1.sweep());
+            let spare = OptionFuture::from(kept.2.as_deref().map(Spare::keep_up));
+            tokio::join!(kept.0.keep_up(), kept.1.sweep(), spare);
         });
-        Arc::new(Self { catalogue, sessions, _upkeep: AbortOnDropHandle::new(upkeep) })
+        Arc::new(Self { catalogue, sessions, spare, _upkeep: AbortOnDropHandle::new(upkeep) })
     }
 
     /// What the operator knows it by. This holds no secret, but is not for callers.
@@ -116,6 +133,15 @@ impl Server {
     /// Waits for the outcome of the present try to list its tools.
     pub async fn ready(&self) -> Result<(), Fault> {
         self.catalogue.settled().await.map(drop)
+    }
+
+    /// Waits until a first call would not have to wait for a process.
+    pub async fn warm_up(&self) {
+        if let Some(spare) = &self.spare
+            && let Ok(listing) = self.catalogue.settled().await
+        {
+            spare.replenish(listing.handshake()).await;
+        }
     }
 
     /// Marks each change of its tools after this call.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use duta_engine::Turn;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::connection::Connection;
+use super::eviction::{has_room, least_needed};
 use super::{Fault, Limits};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,22 +25,46 @@ impl Key {
     }
 }
 
-type Slot = Arc<OnceCell<Arc<Connection>>>;
+/// Where a session's connection is kept.
+#[derive(Default)]
+pub(super) struct Slot {
+    connection: Mutex<Option<Arc<Connection>>>,
+    /// Held by the one turn that may change the connection or its record.
+    pub(super) entering: tokio::sync::Mutex<()>,
+}
 
-struct Session {
-    slot: Slot,
+impl Slot {
+    pub(super) fn connection(&self) -> Option<Arc<Connection>> {
+        self.connection.lock().clone()
+    }
+
+    pub(super) fn set(&self, connection: Option<Arc<Connection>>) {
+        *self.connection.lock() = connection;
+    }
+}
+
+pub(super) struct Session {
+    slot: Arc<Slot>,
     /// How many turns have a lease on it.
-    turns: usize,
-    used: Instant,
+    pub(super) turns: usize,
+    /// How many have ever had one.
+    leases: usize,
+    pub(super) used: Instant,
 }
 
 impl Session {
-    fn is_asking(&self) -> bool {
-        self.slot.get().is_some_and(|connection| !connection.held.lock().is_empty())
+    pub(super) fn is_asking(&self) -> bool {
+        self.slot
+            .connection()
+            .is_some_and(|it| !it.held.lock().is_empty() || !it.waiting.lock().is_empty())
+    }
+
+    pub(super) fn is_used_once(&self) -> bool {
+        self.leases == 1
     }
 
     fn is_dead(&self) -> bool {
-        self.slot.get().map_or(self.turns == 0, |connection| connection.inbox.has_ended())
+        self.turns == 0 && self.slot.connection().is_none_or(|it| it.inbox.has_ended())
     }
 }
 
@@ -53,7 +78,7 @@ pub(super) struct Sessions {
 pub(super) struct Lease<'a> {
     sessions: &'a Sessions,
     key: Key,
-    pub(super) slot: Slot,
+    pub(super) slot: Arc<Slot>,
 }
 
 impl Sessions {
@@ -77,6 +102,10 @@ impl Sessions {
         self.open.lock().get_mut(key).map(|session| self.lend(key, session))
     }
 
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.open.lock().contains_key(key)
+    }
+
     /// Ends each session that has been unused for too long.
     pub(super) async fn sweep(&self) {
         let limit = self.limits.session_timeout;
@@ -94,39 +123,22 @@ impl Sessions {
     fn try_lease(&self, key: &Key) -> Result<Option<Lease<'_>>, Fault> {
         let mut open = self.open.lock();
         open.retain(|_, session| !session.is_dead());
-        if !open.contains_key(key) && open.len() >= self.limits.max_sessions {
+        if !open.contains_key(key) && !has_room(&open, &key.caller, self.limits.max_sessions) {
             match least_needed(&open, &key.caller) {
                 Some(other) => drop(open.remove(&other)),
                 None if open.values().any(|session| session.turns > 0) => return Ok(None),
                 None => return Err(Fault::Full(self.limits.max_sessions)),
             }
         }
-        let new = || Session { slot: Slot::default(), turns: 0, used: Instant::now() };
+        let new = || Session { slot: Arc::default(), turns: 0, leases: 0, used: Instant::now() };
         Ok(Some(self.lend(key, open.entry(key.clone()).or_insert_with(new))))
     }
 
     fn lend(&self, key: &Key, session: &mut Session) -> Lease<'_> {
         session.turns += 1;
+        session.leases += 1;
         Lease { sessions: self, key: key.clone(), slot: Arc::clone(&session.slot) }
     }
-}
-
-/// The session to end for a new one of `caller`'s. Most contexts are used once, so refusing would
-/// shut the door on everyone. Whoever has most gives one up, so that nobody can crowd others out.
-fn least_needed(open: &HashMap<Key, Session>, caller: &str) -> Option<Key> {
-    let mut counts = HashMap::<&str, usize>::new();
-    open.keys().for_each(|key| *counts.entry(&key.caller).or_default() += 1);
-    let count = |caller: &str| counts.get(caller).copied().unwrap_or_default();
-    let (own, has_own) = (count(caller), counts.contains_key(caller));
-    let may_end = |(key, session): &(&Key, &Session)| match count(&key.caller) > own + 1 {
-        _ if session.turns > 0 => false,
-        true => true,
-        false => !session.is_asking() && (key.caller == caller || !has_own),
-    };
-    let rank = |(key, session): &(&Key, &Session)| {
-        (count(&key.caller), !session.is_asking(), std::cmp::Reverse(session.used))
-    };
-    open.iter().filter(may_end).max_by_key(rank).map(|(key, _)| key.clone())
 }
 
 impl Drop for Lease<'_> {

@@ -18,7 +18,6 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::inbox::Inbox;
-use super::sessions::Key;
 use super::{Fault, message};
 use crate::exec::{Program, log};
 
@@ -38,16 +37,13 @@ pub(super) struct Pipes {
 
 pub(super) fn start(
     program: &Program,
-    owner: Option<&Key>,
+    variables: Vec<(&str, String)>,
     name: String,
     limit: usize,
     inbox: Arc<Inbox>,
 ) -> Result<Pipes, Fault> {
-    let mut command = program.command();
-    if let Some(Key { caller, context }) = owner {
-        command.env("DUTA_CALLER", caller).env("DUTA_CONTEXT_ID", context);
-    }
-    let mut child = command.spawn().map_err(|error| Fault::Unstartable(error.to_string()))?;
+    let child = program.command().envs(variables).spawn();
+    let mut child = child.map_err(|error| Fault::Unstartable(error.to_string()))?;
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let group = Group { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child };
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { return Err(Fault::Broken) };

@@ -65,6 +65,7 @@ pub(super) async fn resume(
             Ok(Step::Round(params, questions))
         }
         Place::Task { id, key, mut answered } => {
+            connection.waiting.lock().remove(turn.task_id());
             let task = Remote::new(connection, id);
             task.answer(connection, &key, answer).await?;
             answered.push(key);
@@ -103,7 +104,11 @@ pub(super) async fn advance(
         Step::Follow(mut task, answered) => match task.follow(connection, turn, &answered).await? {
             Stop::Result(result) => Step::Done(result),
             Stop::Question(key, request) => {
-                Step::Ask(form(&request)?, Place::Task { id: task.leave(), key, answered })
+                let question = form(&request)?;
+                if connection.inbox.is_private {
+                    connection.waiting.lock().insert(turn.task_id().to_owned());
+                }
+                Step::Ask(question, Place::Task { id: task.leave(), key, answered })
             }
         },
         end @ (Step::Ask(..) | Step::Done(_)) => end,

@@ -12,6 +12,7 @@ use regex::Regex;
 use url::Url;
 
 use super::Redactor;
+use super::form::looks_like_a_key;
 
 /// How the name of a secret ends, in lower case and without punctuation.
 const SECRET_NAMES: &[&str] = &[
@@ -89,7 +90,9 @@ static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Default)]
 pub struct Secrets {
     pub(super) secret: Vec<String>,
-    other: Vec<String>,
+    pub(super) other: Vec<String>,
+    /// Whether a value that is shown may be a credential all the same.
+    pub(super) is_suspect: bool,
 }
 
 impl Secrets {
@@ -104,6 +107,21 @@ impl Secrets {
         self.add_by_name(name, value);
     }
 
+    /// Adds a variable whose value stands in a URL's path or among a command's arguments. Values
+    /// are kept out of a file because they are secret, unless their name says what else they are.
+    pub fn add_variable(&mut self, name: &str, value: &str) {
+        let is_place = value.starts_with(['/', '.', '~'])
+            || value.contains("://")
+            || value.parse::<u16>().is_ok();
+        self.is_suspect |= !is_plain_name(name) && !is_place;
+        self.add_named(name, value);
+    }
+
+    /// Whether any value is a credential, or may be one.
+    pub fn has_credential(&self) -> bool {
+        self.is_suspect || self.secret.iter().any(|secret| !secret.is_empty())
+    }
+
     /// Adds the credentials that `text` names inside itself.
     pub fn add_embedded(&mut self, text: &str) {
         for found in EMBEDDED.captures_iter(text) {
@@ -116,7 +134,7 @@ impl Secrets {
     }
 
     fn add_by_name(&mut self, name: &str, value: &str) {
-        let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        let name = letters_of(name);
         let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
         let url = Url::parse(value).ok().filter(Url::has_host);
         url.iter().for_each(|url| self.add_url(url));
@@ -125,13 +143,16 @@ impl Secrets {
             cookies.for_each(|(name, value)| self.add_named(name, value.trim()));
             return self.other.push(value.to_owned());
         }
+        // As in `--api-key-file`, whose value is no secret but leads to one.
+        self.is_suspect |= name.strip_suffix("file").is_some_and(|kind| {
+            kind.ends_with("env") || SECRET_NAMES.iter().any(|ending| kind.ends_with(ending))
+        });
         let is_named_secret = ends_in(SECRET_NAMES)
             || ends_in(&SECRET_IDS)
             || ["secret", "password"].iter().any(|it| name.contains(it));
         let (scheme, token) = value.split_once(' ').unwrap_or(("", value));
         let is_bearer = scheme.eq_ignore_ascii_case("bearer");
-        let is_named_plain = ends_in(PLAIN_NAMES) && !ends_in(&SECRET_IDS);
-        if is_named_plain || !(is_named_secret || is_bearer || looks_like_a_key(value)) {
+        if is_plain_name(&name) || !(is_named_secret || is_bearer || looks_like_a_key(value)) {
             return self.other.push(value.to_owned());
         }
         self.add(value);
@@ -146,7 +167,7 @@ impl Secrets {
         }
     }
 
-    /// Adds the user, the password and the query of an address.
+    /// Adds the user, the password, the path and the query of an address.
     pub fn add_url(&mut self, url: &Url) {
         let [user, password] = [url.username(), url.password().unwrap_or_default()]
             .map(|part| percent_decode_str(part).decode_utf8_lossy());
@@ -154,6 +175,7 @@ impl Secrets {
             self.add(&BASE64_STANDARD.encode(format!("{user}:{password}")));
             self.add_login(&user, &password);
         }
+        self.add_path(url);
         url.query_pairs().for_each(|(name, value)| self.add_named(&name, &value));
     }
 
@@ -182,20 +204,16 @@ impl Secrets {
     }
 }
 
-fn looks_like_a_key(value: &str) -> bool {
-    let is_one_word = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/=~:".contains(c));
-    let is_address = value.starts_with(['/', '.', '~']) || value.contains("://");
-    let has = |wanted: fn(&u8) -> bool| value.as_bytes().iter().any(wanted);
-    let shortest = if has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) { 12 } else { 20 };
-    // A name such as `store-2024-berlin` is words and numbers, with none that mixes the two.
-    let is_plain = |piece: &str| {
-        piece.bytes().all(|it| it.is_ascii_lowercase())
-            || piece.bytes().all(|it| it.is_ascii_digit())
-    };
-    let mut pieces = value.split(['-', '_', '.']);
-    let is_name = pieces.clone().count() > 1
-        && pieces.all(|it| it.len() < 16 && is_plain(it) && it != "secret");
-    is_one_word && !is_address && !is_name && value.len() >= shortest
+/// `name` in lower case, and without punctuation.
+fn letters_of(name: &str) -> String {
+    name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+}
+
+/// Whether `name` is that of an identifier or a setting.
+pub(super) fn is_plain_name(name: &str) -> bool {
+    let name = letters_of(name);
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    ends_in(PLAIN_NAMES) && !ends_in(&SECRET_IDS)
 }
 
 impl std::fmt::Debug for Secrets {

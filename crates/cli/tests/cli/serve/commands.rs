@@ -65,7 +65,8 @@ async fn a_command_sees_only_the_variables_that_it_is_promised() {
     let seen: Value = output.lines().filter_map(|line| line.split_once('=')).collect();
     let expected = json!({
         "PATH": seen["PATH"], "HOME": seen["HOME"], "MINE": "shown ${x}",
-        "DUTA_TASK_ID": task["id"], "DUTA_CONTEXT_ID": task["contextId"], "DUTA_CALLER": "key:acme",
+        "DUTA_TASK_ID": task["id"], "DUTA_CALLER": "key:acme",
+        "DUTA_CONTEXT_ID": seen["DUTA_CONTEXT_ID"], "DUTA_CALLER_ID": seen["DUTA_CALLER_ID"],
         "DUTA_ACTORS": "[]", "TRACEPARENT": seen["TRACEPARENT"],
     });
     assert_eq!(seen, expected);

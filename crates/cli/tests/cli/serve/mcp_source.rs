@@ -1,6 +1,8 @@
 //! The `mcp` source, against the servers under `interop/mcp-servers`.
 
+mod children;
 mod faults;
+mod losses;
 mod pages;
 mod publishing;
 mod questions;
@@ -23,7 +25,7 @@ use crate::harness::Served;
 pub(crate) struct Site {
     pub(super) shell: Shell,
     /// The value of `mcp`.
-    place: Value,
+    pub(super) place: Value,
     child: Option<Child>,
 }
 
@@ -75,6 +77,12 @@ impl Site {
         let seen = std::fs::read_to_string(self.shell.path("work/seen")).unwrap_or_default();
         let seen = seen.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         seen.filter(|message| message["method"] == method).collect()
+    }
+
+    /// The process ids of the mock's children, in the order in which they started.
+    fn children(&self) -> Vec<i32> {
+        let starts = self.seen("START").into_iter();
+        starts.map(|start| start["pid"].as_i64().unwrap().try_into().unwrap()).collect()
     }
 
     fn calls_of(&self, tool: &str) -> usize {

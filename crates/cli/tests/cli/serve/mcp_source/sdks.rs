@@ -8,7 +8,9 @@ fn parts(reply: &Value) -> &Value {
 
 async fn desk(line: &str) {
     let site = Site::new(line).await;
-    let (_served, http) = site.serve("").await;
+    // Only a child that is shared can tell of a change to its tools.
+    let is_shared = line == "server.js stdio";
+    let (_served, http) = site.serve(if is_shared { "stateful = false" } else { "" }).await;
     let say = async |text: &str| say_in(&http, "one", text).await;
 
     let sum = say("add a=2 b=3").await;
@@ -44,7 +46,7 @@ async fn desk(line: &str) {
         assert_eq!(result(&say_in(&http, "two", "count").await), "1");
     }
     // There the tool has grown in one context's own process.
-    if line != "server_v1.py stdio" {
+    if is_shared || !line.ends_with("stdio") {
         once_listed(&http, "grown").await;
         assert!(result(&say("grown a=3 b=4").await).contains('7'));
     }

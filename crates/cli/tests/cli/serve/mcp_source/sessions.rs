@@ -4,22 +4,22 @@ use rustix::process::{Pid, test_kill_process};
 
 use super::*;
 
-const KEYS: &str = "[auth]\napi_keys = [{ caller = 'a', key = 'first-callers-key' }, \
+pub(super) const KEYS: &str = "[auth]\napi_keys = [{ caller = 'a', key = 'first-callers-key' }, \
                     { caller = 'b', key = 'second-callers-key' }]\n";
 
-fn callers(http: &Http) -> [Http; 2] {
+pub(super) fn callers(http: &Http) -> [Http; 2] {
     ["first-callers-key", "second-callers-key"].map(|key| http.with("x-api-key", key))
 }
 
-async fn count(http: &Http, context: &str) -> String {
+pub(super) async fn count(http: &Http, context: &str) -> String {
     result(&say_in(http, context, "count").await)
 }
 
 /// An orphan that nobody has reaped has ended too.
-fn has_ended(start: &Value) -> bool {
-    let pid = Pid::from_raw(start["pid"].as_i64().unwrap().try_into().unwrap()).unwrap();
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", start["pid"]));
-    test_kill_process(pid).is_err() || stat.is_ok_and(|stat| stat.contains(") Z "))
+pub(super) fn has_ended(pid: i32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+    test_kill_process(Pid::from_raw(pid).unwrap()).is_err()
+        || stat.is_ok_and(|stat| stat.contains(") Z "))
 }
 
 #[tokio::test]
@@ -42,8 +42,8 @@ async fn state_is_kept_for_each_caller_and_context_unless_the_server_has_none() 
     for (line, key, expected) in [
         ("mock.py stdio old", "", apart),
         ("mock.py http old", "", apart),
-        ("mock.py stdio new", "stateful = true", apart),
-        ("mock.py stdio new", "", shared),
+        ("mock.py stdio new", "", apart),
+        ("mock.py stdio new", "stateful = false", shared),
         ("mock.py stdio old", "stateful = false", shared),
         ("mock.py http old", "stateful = false", shared),
     ] {
@@ -57,7 +57,8 @@ async fn state_is_kept_for_each_caller_and_context_unless_the_server_has_none() 
             count(&a, "y").await,
         ];
         assert_eq!(counts, expected, "{line} {key}");
-        assert!(!json!(site.seen("tools/call")).to_string().contains("callers-key"));
+        let sent = json!(site.seen("tools/call")).to_string();
+        assert!(!sent.contains("callers-key") && !sent.to_lowercase().contains("cookie"));
     }
 }
 
@@ -67,20 +68,11 @@ async fn at_the_cap_whoever_has_most_sessions_gives_one_up() {
     let (_served, http) = site.serve(&format!("{KEYS}[limits]\nmax_sessions = 2")).await;
     let [a, b] = callers(&http);
     assert_eq!(count(&a, "kept").await, "1");
-    for context in ["x", "y", "z", "x"] {
+    for context in ["w", "x", "y", "z"] {
         assert_eq!(count(&b, context).await, "1");
     }
     assert_eq!(count(&a, "kept").await, "2");
     until(async || site.seen("DELETE").len() == 3).await;
-}
-
-#[tokio::test]
-async fn a_forgotten_session_fails_one_call_and_the_next_starts_anew() {
-    let site = Site::new("mock.py http old").await;
-    let (_served, http) = site.serve("").await;
-    assert_eq!(count(&http, "x").await, "1");
-    assert_failed(&say_in(&http, "x", "forget").await, "forgotten this context's session");
-    assert_eq!((count(&http, "x").await.as_str(), site.calls_of("forget")), ("1", 1));
 }
 
 #[tokio::test]
@@ -90,13 +82,12 @@ async fn a_child_sees_little_and_ends_when_it_is_unused_or_duta_ends() {
     let (served, http) =
         site.serve("env = { OWN = 'given' }\n[limits]\nsession_timeout = 0.1").await;
     let seen: Value = serde_json::from_str(&result(&say_in(&http, "x", "env").await)).unwrap();
-    let seen =
-        ["OWN", "DUTA_CALLER", "DUTA_CONTEXT_ID", "UNRELATED"].map(|name| seen[name].as_str());
-    assert_eq!(seen, [Some("given"), Some("local"), Some("x"), None]);
+    assert_eq!(["OWN", "UNRELATED"].map(|name| seen[name].as_str()), [Some("given"), None]);
 
-    let [lister, session] = site.seen("START").try_into().unwrap();
-    until(async || has_ended(&session)).await;
-    assert!(!has_ended(&lister));
+    until(async || site.children().len() == 3).await;
+    let [lister, session, spare] = site.children().try_into().unwrap();
+    until(async || has_ended(session)).await;
+    assert!(!has_ended(lister) && !has_ended(spare));
     assert_eq!(served.stop().await.code, 0);
-    until(async || has_ended(&lister)).await;
+    until(async || has_ended(lister) && has_ended(spare)).await;
 }

@@ -1,0 +1,46 @@
+//! State that outlasts a task: what to name it, and a source's own entries in the store.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::Turn;
+use crate::store::{Entry, StoreError};
+
+/// The SHA-256 of `names` with a NUL between each two, in lower-case hexadecimal. That is safe as a
+/// file name on any system. Only the first name may itself hold a NUL.
+pub fn state_key(names: &[&str]) -> String {
+    hex::encode(Sha256::digest(names.join("\0")))
+}
+
+impl Turn {
+    /// The name to keep this conversation's state under: 64 lower-case hexadecimal digits, which are
+    /// safe as a file name and differ for each caller and [context](Self::context_id).
+    pub fn state_key(&self) -> String {
+        state_key(&[self.caller().name(), self.context_id()])
+    }
+}
+
+/// For a source that must know something of a context after a restart, or on another replica.
+#[doc(hidden)]
+impl Turn {
+    /// The name of the task's agent.
+    pub fn agent_name(&self) -> &str {
+        &self.call.agent
+    }
+
+    /// How long the caller's finished tasks are kept.
+    pub fn retention(&self) -> Duration {
+        self.engine.retention(self.caller())
+    }
+
+    /// The entry with this key.
+    pub async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        self.engine.0.store.entry(key).await
+    }
+
+    /// Stores `entry`, with no audit record. False if it is not the next version of its key.
+    pub async fn post(&self, entry: Entry) -> Result<bool, StoreError> {
+        self.engine.0.store.post(vec![entry], Vec::new()).await
+    }
+}

@@ -1,0 +1,102 @@
+//! The stored record of which session has a context's state.
+//!
+//! A session lives in one process and can end at any time. Its record outlasts it, so that the
+//! context's next call learns of the loss, after a restart or on another replica too.
+
+use std::time::Duration;
+
+use duta_engine::store::{Entry, StoreError};
+use duta_engine::{Turn, state_key};
+use duta_types::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::sessions::Key;
+use super::{Fault, Settings};
+
+const BOOK: &str = "mcp-sessions";
+/// A record is kept this much longer than it must be, so that few calls have to renew it.
+const MARGIN: Duration = Duration::from_secs(60 * 60);
+
+/// A change here is a change of the stored format.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Document {
+    /// `None` once the context has been told that its state was lost.
+    session: Option<String>,
+    /// The digest of a task's id, as long as no other task has used the session.
+    only_task: Option<String>,
+}
+
+/// One context's record, as one turn has read it.
+pub(super) struct Record<'a> {
+    turn: &'a Turn,
+    key: String,
+    /// How long it is needed after a call: for as long as the context has a task or a session.
+    lifetime: Duration,
+    stored: Option<Entry>,
+    document: Document,
+}
+
+impl<'a> Record<'a> {
+    pub(super) async fn read(
+        turn: &'a Turn,
+        settings: &Settings,
+        Key { caller, context }: &Key,
+    ) -> Result<Self, Fault> {
+        let key = state_key(&[caller, context, turn.agent_name(), &settings.position.to_string()]);
+        let key = format!("{BOOK}/{key}");
+        let stored = turn.entry(&key).await?;
+        let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());
+        let lifetime = turn.retention().max(settings.limits.session_timeout);
+        Ok(Self { turn, key, lifetime, stored, document: document.unwrap_or_default() })
+    }
+
+    /// Whether `session` still has the context's state. Another replica may have taken it over.
+    pub(super) fn allows(&self, session: &str) -> bool {
+        self.stored.is_none() || self.document.session.as_deref() == Some(session)
+    }
+
+    /// Whether a new session would lack what other tasks have left. A task that alone has used the
+    /// old one carries its own state, or is run again from its start.
+    pub(super) fn has_state(&self) -> bool {
+        self.document.session.is_some() && self.document.only_task != Some(self.task())
+    }
+
+    /// Notes that this task uses `session`. False if the record has changed since it was read.
+    pub(super) async fn note_use(&self, session: &str) -> Result<bool, Fault> {
+        let only_task = (!self.has_state()).then(|| self.task());
+        let document = Document { session: Some(session.to_owned()), only_task };
+        let needed_until = Timestamp::now().after(self.lifetime);
+        let lasts = self.stored.as_ref().is_some_and(|stored| stored.expires >= needed_until);
+        if lasts && document == self.document { Ok(true) } else { self.write(&document).await }
+    }
+
+    /// Notes that the context is being told of its loss. False as for [`Self::note_use`].
+    pub(super) async fn note_loss(&self) -> Result<bool, Fault> {
+        self.write(&Document::default()).await
+    }
+
+    fn task(&self) -> String {
+        state_key(&[self.turn.task_id()])
+    }
+
+    async fn write(&self, document: &Document) -> Result<bool, Fault> {
+        let time = Timestamp::now();
+        let entry = Entry {
+            key: self.key.clone(),
+            book: BOOK.to_owned(),
+            version: self.stored.as_ref().map_or(0, |stored| stored.version) + 1,
+            time,
+            expires: time.after(self.lifetime).after(MARGIN),
+            is_open: false,
+            document: json!(document).to_string(),
+        };
+        Ok(self.turn.post(entry).await?)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Unrecorded(error.to_string())
+    }
+}
