@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use duta_types::Timestamp;
 
+use crate::state_key;
 use crate::store::MAX_REPLICAS;
 
 /// The id of a task. A context that the server opens has an id of the same form.
@@ -46,6 +47,21 @@ impl fmt::Display for TaskId {
         hex::encode_to_slice(self.secret, &mut text[16..]).map_err(|_| fmt::Error)?;
         f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
+}
+
+/// An id for a context that has no task yet, such as an MCP session's. It ends in a check of its
+/// random start, which tells it from an id that a caller made up and another could make up too.
+pub fn new_context_id() -> String {
+    with_check(&hex::encode(rand::random::<[u8; 16]>()))
+}
+
+/// Whether `id` is one of [`new_context_id`].
+pub(crate) fn is_random_context_id(id: &str) -> bool {
+    id.get(..32).is_some_and(|start| with_check(start) == id)
+}
+
+fn with_check(start: &str) -> String {
+    format!("{start}{:.8}", state_key(&["context", start]))
 }
 
 /// Hands out keys: microseconds since 1970, above ten bits for a replica's number.

@@ -35,6 +35,8 @@ pub use audit::{AuditPage, Refusal};
 pub use books::Books;
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
+#[doc(hidden)]
+pub use id::new_context_id;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 pub use limits::{Size, Span, TaskLimits};
 pub use store::Store;

@@ -1,4 +1,4 @@
 //! `/mcp` under the official MCP clients, and its entry for the registry.
 
-mod official;
+pub(crate) mod official;
 mod registry;

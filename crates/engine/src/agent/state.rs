@@ -5,6 +5,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::Turn;
+use crate::TaskId;
 use crate::store::{Entry, StoreError};
 
 /// The SHA-256 of `names` with a NUL between each two, in lower-case hexadecimal. That is safe as a
@@ -27,6 +28,11 @@ impl Turn {
     /// The name of the task's agent.
     pub fn agent_name(&self) -> &str {
         &self.call.agent
+    }
+
+    /// Whether the caller named no context, so that one was made for this task.
+    pub fn opens_context(&self) -> bool {
+        TaskId::parse(&self.message().context_id).is_some_and(|id| id.key == self.briefing.id.key)
     }
 
     /// How long the caller's finished tasks are kept.

@@ -48,6 +48,7 @@ impl Engine {
     pub(super) async fn open(&self, call: &Call, context: &str) -> Result<Held, Error> {
         let private_context = call.caller.is_anonymous()
             && !context.is_empty()
+            && !crate::id::is_random_context_id(context)
             && !self.made_for_anonymous(call, context).await?;
         let key = self.new_key();
         let writer = self.0.cells.get(key).writer().await;

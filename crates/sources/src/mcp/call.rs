@@ -23,6 +23,9 @@ use crate::skill::Job;
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
 
+const NO_STATE: &str = "This call has none of the state of earlier ones, since an anonymous caller \
+    chose its context's id. To keep state, send no `contextId` at first, and then the one in the reply.";
+
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
 struct Waiting {
@@ -42,7 +45,7 @@ impl Tool {
         if self.needs_task {
             params["task"] = json!({});
         }
-        let key = Key::of(&job.turn);
+        let key = self.server.key_of(&job.turn);
         // A spare child has started before its caller was known, so each call says who that is.
         if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
             params["_meta"][IDENTITY] =
@@ -50,7 +53,10 @@ impl Tool {
         }
         let is_first = !job.turn.is_resumed();
         let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
-        let (connection, _lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
+        let (connection, lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
+        if lease.is_some() && job.turn.context_id() != job.turn.message().context_id {
+            job.turn.progress(NO_STATE).await;
+        }
         self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
     }
 

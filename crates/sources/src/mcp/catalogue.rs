@@ -29,6 +29,8 @@ pub(super) struct Listing {
     pub(super) server: Option<Implementation>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Vec<Value>,
+    /// Whether it speaks 2026-07-28, where state is kept behind handles and not in sessions.
+    pub(super) is_sessionless: bool,
     /// Whether the pages ended at a cursor that had come before.
     repeats_a_cursor: bool,
 }
@@ -195,11 +197,18 @@ async fn lapse(subscription: &mut Option<Subscription>) {
 async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duration), Fault> {
     let info = connection.peer().peer_info().ok_or(Fault::Junk)?;
     let (server, instructions) = (info.server_info.clone(), info.instructions.clone());
-    let mut listing = Listing { server, instructions, tools: Vec::new(), repeats_a_cursor: false };
+    let is_sessionless = connection.handshake() == Handshake::Discover;
+    let mut listing = Listing {
+        server,
+        instructions,
+        is_sessionless,
+        tools: Vec::new(),
+        repeats_a_cursor: false,
+    };
     let (mut params, mut ttl, mut room) = (json!({}), LONGEST_TTL, limit);
     let (mut cursors, mut listed) = (HashSet::new(), HashSet::new());
     // An empty cursor is a cursor since 2026-07-28. Many servers write one on their last page.
-    let follows_empty = connection.handshake() == Handshake::Discover;
+    let follows_empty = is_sessionless;
     for _ in 0..MAX_PAGES {
         let is_after_empty = params["cursor"] == "";
         let mut page = match connection.request("tools/list", params).await {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use duta_engine::Turn;
+use duta_engine::{TOOL_CALL, Turn};
 use serde_json::json;
 
 use super::connection::{Connection, Users};
@@ -18,6 +18,20 @@ const TRIES: usize = 8;
 pub(super) type Connected<'a> = (Arc<Connection>, Option<Lease<'a>>);
 
 impl Server {
+    /// Whose state a call works on.
+    ///
+    /// An MCP client of 2026-07-28 cannot name a context, and passes a server of that version the
+    /// handles that its earlier calls got. So such calls of one caller count as one context.
+    pub(super) fn key_of(&self, turn: &Turn) -> Key {
+        let is_caller_wide = turn.message().metadata.contains_key(TOOL_CALL)
+            && turn.opens_context()
+            && !turn.caller().is_anonymous()
+            && self.catalogue.settings.stateful.is_none()
+            && self.catalogue.listing().is_some_and(|listing| listing.is_sessionless);
+        let context = if is_caller_wide { "" } else { turn.context_id() };
+        Key { caller: turn.caller().name().to_owned(), context: context.to_owned() }
+    }
+
     /// The connection for a call of `key`'s. If the context's state was lost, this fails once.
     pub(super) async fn connect(&self, key: &Key, turn: &Turn) -> Result<Connected<'_>, Fault> {
         let settings = &self.catalogue.settings;

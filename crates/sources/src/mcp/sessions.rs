@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::Turn;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -17,12 +16,6 @@ use super::{Fault, Limits};
 pub(super) struct Key {
     pub(super) caller: String,
     pub(super) context: String,
-}
-
-impl Key {
-    pub(super) fn of(turn: &Turn) -> Self {
-        Self { caller: turn.caller().name().to_owned(), context: turn.context_id().to_owned() }
-    }
 }
 
 /// Where a session's connection is kept.

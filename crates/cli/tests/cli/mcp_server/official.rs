@@ -203,10 +203,10 @@ async fn dies_in_mid_call_and_leaves_no_work_half_done(language: &str, era: &str
     assert!(shell.path("work/credit").exists(), "{}", http.get(&path).await.text);
 }
 
-struct Driver(Piped);
+pub(crate) struct Driver(Piped);
 
 impl Driver {
-    async fn start(language: &str, era: &str, url: &str, headers: Value) -> Self {
+    pub(crate) async fn start(language: &str, era: &str, url: &str, headers: Value) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let installed = root.join(format!("target/interop/mcp-clients-{language}"));
         assert!(installed.join("pins").exists(), "run interop/mcp-clients/setup");
@@ -243,12 +243,12 @@ impl Driver {
         list["tools"].as_array().unwrap().iter().map(|tool| tool["name"].clone()).collect()
     }
 
-    async fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub(crate) async fn call(&mut self, name: &str, arguments: Value) -> Value {
         self.order(json!({ "operation": "call", "name": name, "arguments": arguments })).await.0
     }
 }
 
-fn text(result: &Value) -> String {
+pub(crate) fn text(result: &Value) -> String {
     let blocks = result["content"].as_array().unwrap().iter();
     blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
 }

@@ -18,7 +18,7 @@ mod tasks;
 
 use std::sync::Arc;
 
-use duta_engine::Caller;
+use duta_engine::{Caller, new_context_id};
 use duta_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, Request, Response, Task, Version,
 };
@@ -139,7 +139,8 @@ impl Visit<'_> {
             "instructions": self.catalog.instructions,
         }));
         // Nothing is stored under it. It tells one client's request ids and context from another's.
-        let session = HeaderValue::try_from(random_id()).expect("hex digits are valid in a header");
+        let session =
+            HeaderValue::try_from(new_context_id()).expect("hex digits are valid in a header");
         reply.headers_mut().insert(SESSION_HEADER, session);
         reply
     }

@@ -2,6 +2,7 @@
 
 use super::sessions::{KEYS, callers, count, has_ended};
 use super::*;
+use crate::mcp_server::official::{self, Driver};
 
 fn open_to_all() -> String {
     format!("[agents.a.skills.count]\npublic = true\n{KEYS}public = true\n")
@@ -21,6 +22,26 @@ async fn no_two_callers_share_a_child_of_2026_07_28_anonymous_ones_included() {
         }
         assert_eq!([count(&a, made).await, count(&anyone, made).await], ["2", "2"]);
     }
+}
+
+#[tokio::test]
+async fn an_mcp_client_keeps_its_own_state_from_one_call_to_the_next() {
+    let site = Site::new("counter.js stdio").await;
+    let (served, anyone) = site.serve(&open_to_all()).await;
+    let key = |key: &str| json!({ "x-api-key": key });
+    for (era, headers) in [
+        ("new", key("first-callers-key")),
+        ("new", key("second-callers-key")),
+        ("old", json!({})),
+        ("old", json!({})),
+    ] {
+        let mut client = Driver::start("js", era, &served.url, headers).await;
+        for expected in ["1", "2"] {
+            assert_eq!(official::text(&client.call("count", json!({})).await), expected, "{era}");
+        }
+    }
+    let afresh = say_in(&anyone, "made up", "count").await;
+    assert!(afresh["task"]["history"].to_string().contains("none of the state"), "{afresh}");
 }
 
 #[tokio::test]
