@@ -30,12 +30,14 @@ pub use agent::{
     Released, Replaceable, SkillProfile, Turn,
 };
 #[doc(hidden)]
-pub use agent::{Deferred, Protection, Withheld};
+pub use agent::{Deferred, Protection, Withheld, state_key};
 pub use audit::{AuditPage, Refusal};
 #[doc(hidden)]
 pub use books::Books;
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use id::TaskId;
+#[doc(hidden)]
+pub use id::new_context_id;
 pub use lifecycle::{Approval, Call, Delivery, Engine, Gauges, Streamed, Subscription, Until};
 #[doc(hidden)]
 pub use lifecycle::{ERASED, ErasedTask};

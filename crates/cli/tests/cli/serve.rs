@@ -6,12 +6,14 @@ mod audit;
 mod commands;
 mod config;
 mod crashes;
+mod credentials;
 mod data;
 mod failover;
 mod front;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
+mod identity;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;

@@ -10,6 +10,7 @@ mod redaction;
 mod released;
 mod replaceable;
 mod spelling;
+mod state;
 mod turn;
 mod wrapping;
 
@@ -27,6 +28,7 @@ pub use protection::Protection;
 pub(crate) use released::CancelReport;
 pub use released::Released;
 pub use replaceable::Replaceable;
+pub use state::state_key;
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
 pub use wrapping::{Deferred, Withheld};

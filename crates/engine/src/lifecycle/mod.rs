@@ -6,6 +6,7 @@ mod cell;
 mod drive;
 mod erasure;
 mod format_1_scopes;
+mod hang_up;
 mod hold;
 mod latest;
 mod query;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::{Connection, Handshake};
+use super::connection::{Connection, Handshake, Users};
 use super::{Endpoint, Fault, Settings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -29,12 +29,14 @@ pub(super) struct Listing {
     pub(super) server: Option<Implementation>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Vec<Value>,
+    /// Whether it speaks 2026-07-28, where state is kept behind handles and not in sessions.
+    pub(super) is_sessionless: bool,
     /// Whether the pages ended at a cursor that had come before.
     repeats_a_cursor: bool,
 }
 
 #[derive(Clone)]
-enum State {
+pub(super) enum State {
     Connecting,
     Up(Arc<Connection>),
     Down(Fault),
@@ -57,6 +59,11 @@ impl Catalogue {
 
     pub(super) fn listing(&self) -> Option<Arc<Listing>> {
         self.listing.lock().clone()
+    }
+
+    /// Marks each list, and each failure to get one.
+    pub(super) fn changes_of_state(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
     }
 
     /// The connection for a call, which waits for a restart that is under way or near.
@@ -125,7 +132,8 @@ impl Catalogue {
     }
 
     async fn connect(&self) -> Result<Connection, Fault> {
-        let open = |handshake| Connection::open(&self.settings, handshake, None, &self.doubt);
+        let open =
+            |handshake| Connection::open(&self.settings, handshake, Users::Everyone, &self.doubt);
         let is_child = matches!(self.settings.endpoint, Endpoint::Command(_));
         match open(Handshake::Either).await {
             // Some older servers die of a request that they do not know.
@@ -189,11 +197,18 @@ async fn lapse(subscription: &mut Option<Subscription>) {
 async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duration), Fault> {
     let info = connection.peer().peer_info().ok_or(Fault::Junk)?;
     let (server, instructions) = (info.server_info.clone(), info.instructions.clone());
-    let mut listing = Listing { server, instructions, tools: Vec::new(), repeats_a_cursor: false };
+    let is_sessionless = connection.handshake() == Handshake::Discover;
+    let mut listing = Listing {
+        server,
+        instructions,
+        is_sessionless,
+        tools: Vec::new(),
+        repeats_a_cursor: false,
+    };
     let (mut params, mut ttl, mut room) = (json!({}), LONGEST_TTL, limit);
     let (mut cursors, mut listed) = (HashSet::new(), HashSet::new());
     // An empty cursor is a cursor since 2026-07-28. Many servers write one on their last page.
-    let follows_empty = connection.handshake() == Handshake::Discover;
+    let follows_empty = is_sessionless;
     for _ in 0..MAX_PAGES {
         let is_after_empty = params["cursor"] == "";
         let mut page = match connection.request("tools/list", params).await {

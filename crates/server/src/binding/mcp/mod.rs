@@ -4,6 +4,7 @@
 //! service, which would round numbers, and read a body before its caller is admitted.
 
 mod call;
+mod cancel;
 mod catalog;
 mod content;
 mod follow;
@@ -17,7 +18,7 @@ mod tasks;
 
 use std::sync::Arc;
 
-use duta_engine::Caller;
+use duta_engine::{Caller, new_context_id};
 use duta_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, Request, Response, Task, Version,
 };
@@ -90,7 +91,7 @@ async fn answer(
         if let ("notifications/cancelled", Some(session), Some(id)) =
             (&*method, request::session(exchange.head), &params.request_id)
         {
-            exchange.site.tool_calls.cancel(caller.owner(), &session, id.as_str());
+            cancel::cancel(exchange, agent, caller, &session, id.as_str()).await?;
         }
         let mut reply = reply::whole(JSON, "");
         *reply.status_mut() = StatusCode::ACCEPTED;
@@ -138,7 +139,8 @@ impl Visit<'_> {
             "instructions": self.catalog.instructions,
         }));
         // Nothing is stored under it. It tells one client's request ids and context from another's.
-        let session = HeaderValue::try_from(random_id()).expect("hex digits are valid in a header");
+        let session =
+            HeaderValue::try_from(new_context_id()).expect("hex digits are valid in a header");
         reply.headers_mut().insert(SESSION_HEADER, session);
         reply
     }
