@@ -2,6 +2,7 @@
 
 mod certificates;
 mod declaring;
+mod id_tokens;
 mod issuer;
 mod lapsing;
 mod rotation;

@@ -28,9 +28,7 @@ pub(super) struct Claims {
     act: Option<Party>,
     may_act: Option<Party>,
     cnf: Option<IgnoredAny>,
-    at_hash: Option<IgnoredAny>,
     token_use: Option<String>,
-    typ: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -49,13 +47,6 @@ struct Party {
 }
 
 impl Claims {
-    /// OpenID Connect gives ID tokens no type of their own. These marks are its, Cognito's and Keycloak's.
-    pub(super) fn is_id_token(&self) -> bool {
-        self.at_hash.is_some()
-            || self.token_use.as_deref() == Some("id")
-            || self.typ.as_deref() == Some("ID")
-    }
-
     pub(super) fn check(
         &self,
         expected: Expected<'_>,

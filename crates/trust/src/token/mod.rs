@@ -1,6 +1,7 @@
 //! Checking an access token: a JWT (RFC 9068), or a SPIFFE JWT-SVID. There is no I/O here.
 
 mod claims;
+mod id_token;
 mod keys;
 
 use std::time::SystemTime;
@@ -26,6 +27,8 @@ pub enum TokenError {
     Malformed,
     #[error("the token is of another type than an access token")]
     Type,
+    #[error("the token is of another type than an access token: it is an ID token")]
+    IdToken,
     #[error("the token's algorithm is not accepted; use RS*, PS*, ES* or EdDSA")]
     Algorithm,
     #[error("the token's issuer is not trusted here")]
@@ -109,8 +112,12 @@ impl<'a> Token<'a> {
         }
         let stated = token.header.typ.as_deref().unwrap_or("jwt").to_ascii_lowercase();
         let stated = stated.strip_prefix("application/").unwrap_or(&stated);
-        if !ACCESS_TYPES.contains(&stated) || token.claims.is_id_token() {
+        if !ACCESS_TYPES.contains(&stated) {
             return Err(TokenError::Type);
+        }
+        let claims = token.signed.split_once('.').and_then(|(_, claims)| segment(claims));
+        if id_token::is_id_token(&claims.ok_or(TokenError::Malformed)?, stated == "at+jwt") {
+            return Err(TokenError::IdToken);
         }
         Ok(token)
     }

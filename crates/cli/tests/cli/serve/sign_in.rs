@@ -84,3 +84,22 @@ async fn sign_in_that_cannot_work_is_refused_at_start_and_shows_no_password() {
         assert!(refusal.contains(why) && !refusal.contains("hunter2"), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn an_id_token_is_refused_where_one_application_is_both_client_and_api() {
+    const APP: &str = "6e74172b-be56-4843-9ff4-e66a39bb12e3";
+    let (provider, shell) = (Provider::start().await, Shell::new());
+    let config =
+        format!("auth.issuers = [{{ url = {:?}, audience = {APP:?} }}]\n{WHO}", provider.url);
+    let served = Served::config(&shell, &config).await;
+    let entra = json!({ "sub": "ann", "aud": APP, "tid": "t", "ver": "2.0", "roles": ["member"] });
+    for (more, status) in
+        [("nonce", 401), ("preferred_username", 401), ("azp", 200), ("appid", 200)]
+    {
+        let mut claims = entra.clone();
+        claims[more] = APP.into();
+        let bearer = format!("Bearer {}", provider.mint(claims).await);
+        let reply = Http::new(&served.url).with("authorization", &bearer).get("/tasks").await;
+        assert_eq!((reply.status, reply.text.contains("an ID token")), (status, status == 401));
+    }
+}
