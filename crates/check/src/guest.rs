@@ -33,7 +33,7 @@ pub struct Options {
     pub version: Option<Version>,
     /// Whether to read the card and call nothing.
     pub is_card_only: bool,
-    /// Whether checks with effects may run on an agent that is not on this machine.
+    /// Whether skills with effects may be called with their examples, and all checks run on any agent.
     pub allows_effects: bool,
     /// The time within which there is a report.
     pub time: Duration,

@@ -37,7 +37,10 @@ pub(crate) struct Samples {
 }
 
 impl Samples {
-    pub(crate) fn choose(card: &AgentCard, options: &Options, allows_effects: bool) -> Self {
+    pub(crate) fn choose(card: &AgentCard, options: &Options, is_local: bool) -> Self {
+        // An agent on this machine may stand before real data, so being here does not ask for
+        // effects. Typing the message does.
+        let allows_effects = options.allows_effects || (is_local && options.message.is_some());
         let mut all = candidates(card, options);
         all.sort_by_key(|sample| (!sample.is_vouched, sample.effect));
         let best = |fits: &dyn Fn(&Sample) -> bool, otherwise: &str| {
@@ -49,18 +52,22 @@ impl Samples {
                 .ok_or_else(|| Miss::Skip("the skill has effects; give --allow-effects".to_owned()))
         };
         let is_open = |sample: &Sample| options.is_signed_in || !sample.needs_sign_in;
+        let main = best(&is_open, "")
+            .or_else(|_| best(&|_| true, "the card has no example; give --message"));
+        // Sending twice what is sent anyway adds no other kind of effect.
+        let is_main_untagged = main.as_ref().is_ok_and(|main| main.effect == Effect::Unknown);
+        let allows_repeat = allows_effects || (is_local && is_main_untagged);
         let repeated = match options.message.is_some() && options.skill.is_none() && is_mixed(card)
         {
             true => skip("the message may call a read-only skill; name its skill with --skill"),
-            false if !allows_effects => skip("a repeat may have effects; give --allow-effects"),
+            false if !allows_repeat => skip("a repeat may have effects; give --allow-effects"),
             false => best(
                 &|sample| sample.effect != Effect::None && sample.is_vouched && is_open(sample),
                 "every example that this caller may send is of a read-only skill",
             ),
         };
         Self {
-            main: best(&is_open, "")
-                .or_else(|_| best(&|_| true, "the card has no example; give --message")),
+            main,
             guarded: best(
                 &|sample| sample.needs_sign_in,
                 "no message that can be sent needs sign-in",
@@ -175,13 +182,13 @@ mod tests {
 
     use super::*;
 
-    /// The texts of the main and the repeated sample, for skills of these tags.
+    /// The texts of the main and the repeated sample, for skills of these tags on loopback.
     fn chosen(tags: &[&str], allows_effects: bool) -> [Result<String, String>; 2] {
         let skills = tags.iter().map(|tag| json!({ "id": tag, "tags": [tag], "examples": [tag] }));
         let card = json!({ "skills": Vec::from_iter(skills) }).to_string();
         let card = AgentCard::from_json(card.as_bytes()).unwrap();
-        let options = Options::new(duta_client::Client::builder(""));
-        let Samples { main, repeated, .. } = Samples::choose(&card, &options, allows_effects);
+        let options = Options { allows_effects, ..Options::new(duta_client::Client::builder("")) };
+        let Samples { main, repeated, .. } = Samples::choose(&card, &options, true);
         [main, repeated]
             .map(|it| it.map(|it| it.message().message.text()).map_err(|it| it.why().to_owned()))
     }

@@ -99,11 +99,11 @@ async fn call(guest: &Guest<'_>, callers: &Callers, reach: &Reach<'_>) {
     }
     let is_local =
         doors.iter().map(|(_, door)| door.line.url()).chain(served_from).all(is_loopback);
-    let allows_effects = options.allows_effects || is_local;
-    let samples = Samples::choose(card, options, allows_effects);
+    let allows_webhook = options.allows_effects || is_local;
+    let samples = Samples::choose(card, options, is_local);
     announce(guest, &samples, doors.len());
     let agent =
-        Agent { card, served_from, samples, allows_effects, callers, answers: RefCell::default() };
+        Agent { card, served_from, samples, allows_webhook, callers, answers: RefCell::default() };
     let rounds = Vec::from_iter(doors.iter().map(|(interface, door)| Round {
         agent: &agent,
         interface,

@@ -29,7 +29,7 @@ pub(crate) struct Agent<'a> {
     pub(crate) card: &'a AgentCard,
     pub(crate) served_from: Option<&'a Url>,
     pub(crate) samples: Samples,
-    pub(crate) allows_effects: bool,
+    pub(crate) allows_webhook: bool,
     pub(crate) callers: &'a Callers,
     /// The first answer on each interface, once its task had settled.
     pub(crate) answers: RefCell<Vec<Answered>>,

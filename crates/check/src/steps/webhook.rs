@@ -47,7 +47,7 @@ impl Round<'_> {
         let all = [&SAFETY_WEBHOOK, &WEBHOOK_PAYLOAD, &WEBHOOK_AUTHENTICATION, &WEBHOOK_DELETE];
         let prepared = async {
             assume!(self.has_webhooks(), "the agent has no webhooks");
-            assume!(self.agent.allows_effects, "a webhook has effects; give --allow-effects");
+            assume!(self.agent.allows_webhook, "a webhook has effects; give --allow-effects");
             task.clone()?;
             let listener =
                 Listener::open().await.or_else(|why| skip(format!("cannot listen: {why}")))?;

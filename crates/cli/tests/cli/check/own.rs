@@ -75,7 +75,7 @@ async fn every_check_is_passed_and_none_is_failed_by_default() {
     let slow = "serve --exec 'sh -c \"sleep 0.5; cat\"' --egress-allow 127.0.0.1";
     let (echo, demo, direct, public, hooked, guarded, extended) = tokio::join!(
         served("serve --echo", "", &[]),
-        served("demo", "", &[]),
+        served("demo", "--allow-effects", &[]),
         served("demo", "-m help --transport JSONRPC", &[]),
         served("serve --echo --public --public-url https://agents.example.com", "--card-only", &[]),
         // Its operator has allowed what this one check looks for.
@@ -108,7 +108,9 @@ async fn an_agent_that_is_only_slow_fails_nothing_and_is_left_with_nothing_runni
     let (shell, key) = (Shell::new(), "--api-key first-key-of-enough-length");
     let config = GUARDED.replace("sleep 0.5", "sleep 600").replace("tls =", "# tls =");
     let served = Served::config(&shell, &config).await;
-    let checked = Checked::of(&shell, &format!("-a {} {key} --timeout 40s", served.url)).await;
+    let checked =
+        Checked::of(&shell, &format!("-a {} {key} --allow-effects --timeout 40s", served.url))
+            .await;
     assert!(
         checked.code == 5 && checked.ids("skip").contains("send.answers"),
         "{}",
@@ -127,4 +129,30 @@ async fn two_runs_with_a_wrong_key_do_not_lock_out_the_right_one() {
         assert!(ran.code == 4 && ran.stdout.contains("Every call was refused"), "{ran:?}");
     }
     shell.text(&format!("task list -a {} --api-key first-key-of-enough-length", served.url)).await;
+}
+
+#[tokio::test]
+async fn on_loopback_too_a_skill_with_effects_is_called_only_when_that_is_asked_for() {
+    let shell = Shell::new();
+    let config = "agents.alone.sources = [{ exec = ['touch', 'effect'] }]
+                  agents.mixed.sources = [{ exec = ['touch', 'effect'] }, { echo = true }]";
+    let served = Served::config(&shell, config).await;
+    let effect = shell.path("work/effect");
+    for (agent, flags, is_asked) in [
+        ("alone", "", false),
+        ("mixed", "", false),
+        ("mixed", "--skill run", false),
+        ("mixed", "--allow-effects", true),
+        ("alone", "--skill run -m typed", true),
+    ] {
+        let line =
+            format!("-a {}/{agent} --transport JSONRPC --a2a-version 1.0 {flags}", served.url);
+        let checked = Checked::of(&shell, &line).await;
+        assert_eq!(std::fs::remove_file(&effect).is_ok(), is_asked, "{line}");
+        assert_eq!(
+            checked.report.to_string().contains("give --allow-effects"),
+            !is_asked,
+            "{line}"
+        );
+    }
 }
