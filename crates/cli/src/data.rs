@@ -112,11 +112,9 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         Command::Backup { file, store } => {
             let advice =
                 "It holds the server's private keys and its callers' content: keep it safe.";
-            (
-                duta_store::backup(&store.location()?, &file).await,
-                file.display().to_string(),
-                advice,
-            )
+            let copied = duta_store::backup(&store.location()?, &file).await;
+            let copied = copied.inspect(|_| duta_trust::gitignore::ignore_file(&file));
+            (copied, file.display().to_string(), advice)
         }
         Command::Restore { file, store } => {
             let to = store.location()?;

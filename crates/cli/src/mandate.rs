@@ -110,7 +110,9 @@ pub(crate) fn run(command: Command) -> Result<(), Problem> {
 pub(crate) fn write_key(path: &Path, key: &Es256Key) -> Result<(), String> {
     let file = File::options().write(true).create_new(true).mode(0o600).open(path);
     let written = file.and_then(|mut file| file.write_all(key.to_pem().as_bytes()));
-    written.map_err(|why| format!("cannot write {}: {why}", path.display()))
+    written.map_err(|why| format!("cannot write {}: {why}", path.display()))?;
+    duta_trust::gitignore::ignore_file(path);
+    Ok(())
 }
 
 pub(crate) fn read_key(path: &Path) -> Result<Es256Key, String> {

@@ -14,6 +14,7 @@ use duta_server::{
     Site, Tls,
 };
 use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
+use duta_trust::gitignore::{DATA_FILES, create_folder};
 use duta_trust::{KeyFile, KeyringError, Keys};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
@@ -22,7 +23,7 @@ use crate::signals::Signals;
 
 /// A server of one or more agents, before it runs.
 ///
-/// By default it keeps its tasks in `.duta`, and only programs on this machine may call it.
+/// By default it keeps its tasks in `.duta`, and only this user's programs on this machine may call it.
 pub struct Server {
     agents: Vec<(Arc<str>, AnyAgent)>,
     settings: Settings,
@@ -346,6 +347,10 @@ async fn open_store(
     database: Option<&DatabaseUrl>,
 ) -> Result<(Arc<dyn Store>, Arc<dyn Keys>), ServerError> {
     if let Some(url) = database {
+        if KeyFile::exists(&directory) {
+            // It exists, so making it cannot fail, and all that is left to do is to mark it.
+            let _ = create_folder(&directory, &DATA_FILES);
+        }
         // Partners may have pinned the keys that this server had on its own.
         let store = Postgres::open(url, KeyFile::read(&directory)?).await?;
         let keys = store.keys();

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::{Keyring, Keys, PrivateFile};
+use crate::gitignore::{DATA_FILES, create_folder};
+use crate::{Keyring, Keys, Locked, PrivateFile};
 
 /// A keyring that follows its file, which an operator's command may replace at any time.
 pub struct KeyFile {
@@ -55,7 +56,7 @@ impl KeyFile {
     /// Gives `directory` the keys of this document, unless it has some. This blocks.
     pub fn seed(directory: &Path, document: &[u8]) -> Result<(), KeyringError> {
         let file = locate(directory);
-        let seeded = file.lock().and_then(|locked| match file.read()? {
+        let seeded = lock(&file).and_then(|locked| match file.read()? {
             Some(_) => Ok(()),
             None => locked.replace(document),
         });
@@ -95,8 +96,13 @@ fn locate(directory: &Path) -> PrivateFile {
     PrivateFile::new(directory.join("keys.json"))
 }
 
+fn lock(file: &PrivateFile) -> io::Result<Locked> {
+    create_folder(file.folder(), &DATA_FILES)?;
+    file.lock()
+}
+
 fn update(file: &PrivateFile, change: impl FnOnce(&mut Keyring)) -> Result<Keyring, KeyringError> {
-    let updated = file.lock().and_then(|locked| {
+    let updated = lock(file).and_then(|locked| {
         let mut keyring = match file.read()? {
             Some(document) => decode(&document)?,
             None => Keyring::generate(),

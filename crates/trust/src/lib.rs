@@ -4,6 +4,7 @@ pub mod audit;
 pub mod card;
 pub mod endpoint_proof;
 mod es256;
+pub mod gitignore;
 pub mod http_signature;
 mod jwk;
 mod key;

@@ -44,7 +44,8 @@ impl PrivateFile {
         Ok(Locked { file: self.clone(), _lock: lock })
     }
 
-    fn folder(&self) -> &Path {
+    /// The folder that it is in.
+    pub fn folder(&self) -> &Path {
         self.0.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use duta_net::Connector;
-use duta_trust::{Locked, PrivateFile};
+use duta_trust::{Locked, PrivateFile, gitignore};
 use http::HeaderValue;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -13,6 +13,8 @@ use sha2::{Digest, Sha256};
 use super::endpoint::{Endpoint, Identity};
 use super::token::{Token, words};
 use super::{Ask, OAuthError, without_query};
+
+const FOLDER: &str = "tokens";
 
 /// All that a renewal needs, so that no card has a say in one. A change here is a change of format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,7 +43,7 @@ impl Slot {
         let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
         let state = named.filter(|folder| folder.is_absolute());
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
-        let name = format!("duta/tokens/{}.json", hex::encode(Sha256::digest(covers)));
+        let name = format!("duta/{FOLDER}/{}.json", hex::encode(Sha256::digest(covers)));
         Some(Self { covers: covers.to_owned(), path: state.join(name) })
     }
 
@@ -99,7 +101,12 @@ impl Slot {
     /// Between processes. An issuer that sees one refresh token twice may end the login.
     async fn lock(&self) -> Result<Locked, OAuthError> {
         let file = PrivateFile::new(self.path.clone());
-        let locking = tokio::task::spawn_blocking(move || file.lock());
+        let locking = tokio::task::spawn_blocking(move || {
+            // A home may be a repository.
+            let state = file.folder().parent();
+            state.map_or(Ok(()), |state| gitignore::create_folder(state, &[FOLDER]))?;
+            file.lock()
+        });
         locking.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.fault(error))
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use duta_trust::PrivateFile;
+use duta_trust::gitignore::{DATA_FILES, create_folder};
 use serde::{Deserialize, Serialize};
 
 use crate::ApiKey;
@@ -33,6 +34,7 @@ impl AdminAccess {
 
     /// Notes `url` in `directory`, beside the token that is there or a new one. This blocks.
     pub fn publish(directory: &Path, url: String, is_replica: bool) -> io::Result<Self> {
+        create_folder(directory, &DATA_FILES)?;
         let file = PrivateFile::new(directory.join(FILE_NAME));
         let locked = file.lock()?;
         let kept = Self::read(directory).ok().filter(|kept| !kept.token.is_empty());

@@ -1,11 +1,12 @@
 //! Opening a data directory: its lock, its database, and the format's version.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_trust::gitignore::{DATA_FILES, create_folder};
 use rusqlite::{Connection, OpenFlags};
 
 use super::claims::Unfiled;
@@ -86,7 +87,7 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
-    DirBuilder::new().mode(0o700).recursive(true).create(directory).map_err(failed)?;
+    create_folder(directory, &DATA_FILES).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(Lock(file)),
