@@ -11,6 +11,7 @@ mod cors;
 mod dispatch;
 mod extension;
 mod metrics;
+mod reloads;
 mod reply;
 mod route;
 mod service;

@@ -84,8 +84,11 @@ impl Service {
         let (agent, route) =
             route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
         let Route::Call(target) = route else {
-            let page =
-                site.gate.guard(head, peer).and_then(|()| self.page(head, peer, agent, route));
+            let guarded = match route {
+                Route::Ping => site.gate.guard_ping(head, peer),
+                _ => site.gate.guard(head, peer),
+            };
+            let page = guarded.and_then(|()| self.page(head, peer, agent, route));
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
         };
         let report = &Mutex::new(Report::of(head));
@@ -204,9 +207,12 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
-        let service = self.clone();
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
+        if let Some(outsider) = peer.and_then(|peer| self.0.site.gate.outsider(peer, None)) {
+            request.extensions_mut().insert(outsider);
+        }
+        let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));
         Box::pin(async move { Ok(service.handle(request, peer).await) })
     }
 }

@@ -15,6 +15,7 @@ use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
 use crate::metrics::Calls;
+use crate::reloads::Reloads;
 use crate::reply::Reply;
 use crate::transport::Terminator;
 use crate::{Auth, Extension, RequestLimits, Settings, SettingsError, route};
@@ -28,6 +29,7 @@ pub struct Site {
     pub(crate) tls: Option<Terminator>,
     pub(crate) tool_calls: InFlight,
     pub(crate) calls: Calls,
+    pub(crate) reloads: Reloads,
     public_url: Option<String>,
     /// The URL of the listener, unless only a request can tell.
     own_url: Option<String>,
@@ -91,6 +93,7 @@ impl Site {
             tls,
             tool_calls: InFlight::default(),
             calls: Calls::new(agents.keys().cloned()),
+            reloads: Reloads::default(),
             public_url,
             own_url: None,
             agents,

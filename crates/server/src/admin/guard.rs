@@ -16,9 +16,9 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{Admin, Refused};
-use crate::{SettingsError, Site};
+use crate::{ApiKey, SettingsError, Site};
 
-const MIN_TOKEN_BYTES: usize = 16;
+const MIN_TOKEN_BYTES: usize = ApiKey::LONG;
 const METRICS_PATH: &str = "/metrics";
 
 const HEADERS: [(&str, &str); 7] = [
@@ -51,18 +51,23 @@ pub struct AdminSettings {
 impl AdminSettings {
     /// Refuses a token that is weak or a caller's, and a host that is no name.
     pub fn check(&self, site: &Site) -> Result<(), SettingsError> {
+        self.check_form()?;
+        match self.tokens().find(|(_, token)| site.gate.roster().has_key(&digest(token))) {
+            Some((key, _)) => Err(SettingsError::Auth(format!(
+                "`{key}` is also a caller's API key; give it one of its own"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The part of [`Self::check`] that does not depend on who the callers are.
+    pub fn check_form(&self) -> Result<(), SettingsError> {
         let refuse = |why: String| Err(SettingsError::Auth(why));
-        for (key, token) in [("admin_token", &self.token), ("metrics_token", &self.metrics_token)] {
-            let Some(token) = token.as_ref().map(ExposeSecret::expose_secret) else { continue };
+        for (key, token) in self.tokens() {
             if token.len() < MIN_TOKEN_BYTES || !token.bytes().all(|it| it.is_ascii_graphic()) {
                 return refuse(format!(
                     "`{key}` must be at least {MIN_TOKEN_BYTES} characters of ASCII, with no space; \
                      `openssl rand -hex 32` makes one"
-                ));
-            }
-            if site.gate.roster().has_key(&digest(token)) {
-                return refuse(format!(
-                    "`{key}` is also a caller's API key; give it one of its own"
                 ));
             }
         }
@@ -73,6 +78,11 @@ impl AdminSettings {
             )),
             None => Ok(()),
         }
+    }
+
+    fn tokens(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all = [("admin_token", &self.token), ("metrics_token", &self.metrics_token)];
+        all.into_iter().filter_map(|(key, token)| Some((key, token.as_ref()?.expose_secret())))
     }
 
     fn lists(&self, host: &str) -> bool {
@@ -147,20 +157,18 @@ fn has_token(admin: &Admin, request: &Request, address: IpAddr) -> Result<bool, 
     // A reload may since have made a caller's key of it.
     let is =
         |token: &str| digest(token) == sent && !admin.service.site().gate.roster().has_key(&sent);
-    // This one cannot be guessed, so a guesser cannot lock its holder out.
-    if is(&admin.access.token) {
-        return Ok(true);
-    }
-    let sender = Caller::anonymous(address);
-    admin.failures.check(sender.owner(), Instant::now())?;
+    let reloaded = admin.service.site().reloads.admin.read();
+    let settings = reloaded.as_ref().unwrap_or(&admin.settings);
     let is_set = |token: &Option<SecretString>| token.iter().any(|it| is(it.expose_secret()));
-    if is_set(&admin.settings.token) {
+    // Every token is too long to guess, so others' failures are no reason to refuse a right one.
+    if is(&admin.access.token) || is_set(&settings.token) {
         return Ok(true);
-    } else if is_set(&admin.settings.metrics_token) {
+    } else if is_set(&settings.metrics_token) {
         return Ok(request.uri().path() == METRICS_PATH);
     }
+    admin.failures.count(Caller::anonymous(address).owner(), Instant::now())?;
     tracing::info!(%address, "a sign-in to the admin listener was refused");
-    admin.failures.count(sender.owner(), Instant::now()).map(|()| false)
+    Ok(false)
 }
 
 /// Tokens are compared by digest, so that the time which that takes tells nothing of them.

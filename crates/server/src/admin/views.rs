@@ -19,8 +19,11 @@ pub(super) async fn status(State(admin): Shared) -> Answer {
     let (census, gauges) = (engine.census().await?, engine.gauges());
     let tasks =
         census.tasks.iter().map(|(state, count)| (state_label(*state).into(), json!(count)));
+    let reload = admin.service.site().reloads.outcome.read().clone();
     json(json!({
         "isReady": engine.is_ready(),
+        "reloadFailure": reload.failure,
+        "awaitingRestart": reload.awaiting_restart,
         "agents": Vec::from_iter(admin.service.site().agent_names()),
         "tasks": Map::from_iter(tasks),
         "approvals": census.approvals,

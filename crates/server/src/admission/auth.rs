@@ -5,7 +5,7 @@ use url::Url;
 use super::{ApiKey, Signer, spiffe};
 use crate::SettingsError;
 
-/// Who may call. With nothing set, only programs on this machine may, all as one caller.
+/// Who may call. With nothing set, only this user's programs on this machine may, as one caller.
 #[derive(Clone, Debug, Default)]
 pub struct Auth {
     pub(super) public: bool,

@@ -7,10 +7,10 @@ use base64::prelude::BASE64_STANDARD;
 use duta_trust::web_bot_auth::{self, Claimant};
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest as _, Sha256};
 
-use super::{ClientCertificate, KEY_HEADER, Roster};
+use super::{ApiKey, ClientCertificate, KEY_HEADER, Roster};
 
 /// The SHA-256 of a secret. The time of a look-up by it tells nothing about the secret.
 pub(super) type Digest = [u8; 32];
@@ -21,6 +21,7 @@ pub(super) enum Credential {
     Key {
         digest: Digest,
         name: Option<Vec<u8>>,
+        length: usize,
     },
     /// A bearer token in the shape of a JWT. An API key may have that shape too.
     Token {
@@ -85,7 +86,20 @@ impl Credential {
     }
 
     fn key(key: &[u8], name: Option<&[u8]>) -> Self {
-        Self::Key { digest: Sha256::digest(key).into(), name: name.map(Vec::from) }
+        Self::Key {
+            digest: Sha256::digest(key).into(),
+            name: name.map(Vec::from),
+            length: key.len(),
+        }
+    }
+
+    /// Whether it could be a key that is short enough to guess.
+    pub(super) fn is_short(&self) -> bool {
+        match self {
+            Self::Key { length, .. } => *length < ApiKey::LONG,
+            Self::Token { text, .. } => text.expose_secret().len() < ApiKey::LONG,
+            Self::Signature(_) | Self::Certificate(_) | Self::Unusable(_) => false,
+        }
     }
 
     fn digest(&self) -> Option<&Digest> {

@@ -22,6 +22,10 @@ pub struct ApiKey {
 }
 
 impl ApiKey {
+    /// A key of fewer bytes than this counts as one that could be guessed.
+    #[doc(hidden)]
+    pub const LONG: usize = 16;
+
     /// The key `key`, for the caller named `caller`. A caller may have several.
     pub fn new(caller: impl Into<String>, key: &str) -> Self {
         let sendable = !key.is_empty() && key.trim() == key && !key.contains(char::is_control);

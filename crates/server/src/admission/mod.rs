@@ -18,7 +18,8 @@ mod signers;
 mod spiffe;
 mod tokens;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -28,7 +29,7 @@ use duta_trust::token::TokenError;
 use duta_types::{Error, ErrorKind};
 use futures_util::future::join_all;
 use http::request::Parts;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub(crate) use auth::web_url;
@@ -38,7 +39,7 @@ pub(crate) use challenge::{challenge, resource_metadata};
 pub(crate) use issuer::{Metadata, Provider};
 pub use keys::ApiKey;
 pub(crate) use keys::KEY_HEADER;
-pub(crate) use local::authority;
+pub(crate) use local::{Outsider, authority};
 pub(crate) use proxy::{Proxies, forwarded_origin};
 pub use rate::{Rate, RateError};
 pub(crate) use roster::{Mode, Roster};
@@ -57,6 +58,9 @@ const ISSUER_WAIT: Duration = Duration::from_secs(3);
 pub(crate) struct Gate {
     roster: RwLock<Arc<Roster>>,
     authorities: RwLock<Option<Authorities>>,
+    /// Whether the configuration has ceased to name the file that `authorities` are from.
+    is_client_ca_withdrawn: AtomicBool,
+    peers: Mutex<local::Peers>,
     revision: Revision,
     connector: OnceLock<Connector>,
     limits: RequestLimits,
@@ -97,6 +101,8 @@ impl Gate {
         Ok(Self {
             roster: RwLock::new(roster.into()),
             authorities: RwLock::new(authorities),
+            is_client_ca_withdrawn: AtomicBool::new(false),
+            peers: Mutex::default(),
             revision,
             connector: OnceLock::new(),
             limits: limits.clone(),
@@ -110,6 +116,29 @@ impl Gate {
                 &limits.failed_sign_ins,
             ),
         })
+    }
+
+    /// Why a connection is not the local caller's, on a server that has one. `own` is the address
+    /// that was dialled, which a host application does not tell.
+    pub(crate) fn outsider(&self, peer: SocketAddr, own: Option<SocketAddr>) -> Option<Outsider> {
+        let is_local = matches!(self.roster.read().mode, Mode::Local(_));
+        if !is_local || !peer.ip().to_canonical().is_loopback() {
+            return None;
+        }
+        let mut peers = self.peers.lock();
+        match own {
+            Some(own) => peers.check_connection(peer, own).err(),
+            None => peers.check_request(peer).err(),
+        }
+    }
+
+    /// Refuses a request that may not even ask whether the server is up. A supervisor that asks
+    /// that is often another user.
+    pub(crate) fn guard_ping(&self, head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
+        match self.roster().mode {
+            Mode::Local(_) => local::check_headers(head, peer, &self.cors),
+            _ => Ok(()),
+        }
     }
 
     /// Refuses a request that may not even read a card.
@@ -164,8 +193,11 @@ impl Gate {
         (head, venue): (&Parts, Venue<'_>),
     ) -> Result<Caller, Error> {
         let sender = Caller::anonymous(address);
-        // Even a right key must be refused here, or a guesser could tell it from a wrong one.
-        self.failures.check(sender.owner(), Instant::now())?;
+        // Even a right key of that length must be refused here, or a guesser could tell it from a
+        // wrong one. Any other credential is checked, since others may share the guesser's address.
+        if credential.is_short() {
+            self.failures.check(sender.owner(), Instant::now())?;
+        }
         let mut may_be_a_guess = true;
         let identified = async {
             if let Credential::Signature(claimant) = credential {
@@ -224,6 +256,13 @@ impl Gate {
         self.revision.advance();
     }
 
+    /// Sets whether client certificates sign nobody in, on open connections too.
+    pub(crate) fn withdraw_client_ca(&self, is_withdrawn: bool) {
+        if self.is_client_ca_withdrawn.swap(is_withdrawn, Ordering::SeqCst) != is_withdrawn {
+            self.revision.advance();
+        }
+    }
+
     pub(crate) fn roster(&self) -> Arc<Roster> {
         Arc::clone(&self.roster.read())
     }
@@ -233,6 +272,7 @@ impl Gate {
     }
 
     fn authorities(&self) -> Option<Authorities> {
-        self.authorities.read().clone()
+        let is_withdrawn = self.is_client_ca_withdrawn.load(Ordering::SeqCst);
+        self.authorities.read().clone().filter(|_| !is_withdrawn)
     }
 }

@@ -124,7 +124,7 @@ impl Roster {
             identity.ok_or(Refusal::Bad("the credential is not valid"))
         };
         match credential {
-            Credential::Key { digest, name } => key(digest, name.as_deref()),
+            Credential::Key { digest, name, .. } => key(digest, name.as_deref()),
             Credential::Token { digest, .. } if self.issuers().is_empty() => key(digest, None),
             Credential::Token { digest, text } => {
                 key(digest, None).or_else(|_| self.tokens.identify(digest, text, &self.workloads))

@@ -38,6 +38,7 @@ impl Collector for Scrape {
         let mut page = Page(encoder);
         self.calls(&mut page)?;
         self.work(&mut page)?;
+        self.reloads(&mut page)?;
         self.census.iter().try_for_each(|census| stored(census, &mut page))
     }
 }
@@ -80,6 +81,17 @@ impl Scrape {
         page.gauge("duta_webhook_backlog", help, gauges.webhook_backlog as u64)?;
         page.gauge("duta_ready", "1 while messages are accepted.", engine.is_ready().into())
     }
+
+    fn reloads(&self, page: &mut Page<'_>) -> fmt::Result {
+        let outcome = self.service.site().reloads.outcome.read().clone();
+        let help = "0 from a failed reload of the configuration until one succeeds.";
+        page.gauge("duta_config_last_reload_successful", help, outcome.failure.is_none().into())?;
+        let help = "1 while the configuration has changes that only a restart applies.";
+        let needs_restart = !outcome.awaiting_restart.is_empty();
+        page.gauge("duta_config_restart_needed", help, needs_restart.into())?;
+        let (name, help) = ("duta_config_reload_failures_total", "Reloads that have failed.");
+        page.counter(name, help, outcome.failures)
+    }
 }
 
 fn stored(census: &Census, page: &mut Page<'_>) -> fmt::Result {
@@ -98,6 +110,10 @@ struct Page<'a>(DescriptorEncoder<'a>);
 impl Page<'_> {
     fn gauge(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, Gauge)?.encode_gauge(&value.cast_signed())
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, Counter)?.encode_gauge(&value.cast_signed())
     }
 
     /// A counter's samples are written as a gauge's are. The crate would else add `_total` to them

@@ -1,7 +1,7 @@
 //! One connection, in HTTP/1 or HTTP/2.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::watchdog::{End, Socket, Watchdog};
 use crate::Service;
-use crate::admission::ClientCertificate;
+use crate::admission::{ClientCertificate, Outsider};
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -27,13 +27,22 @@ const PING_AFTER: Duration = Duration::from_secs(15);
 /// refusal, and does not just wait.
 const HTTP2_STREAMS: u32 = 2048;
 
+/// What is known of the other end, for as long as the connection lasts.
+#[derive(Clone, Copy)]
+struct Peer {
+    address: IpAddr,
+    outsider: Option<Outsider>,
+}
+
 pub(super) async fn serve(
     stream: TcpStream,
-    peer: IpAddr,
+    peer: SocketAddr,
     service: Service,
     watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
+    let outsider = service.site().gate.outsider(peer, stream.local_addr().ok());
+    let peer = Peer { address: peer.ip(), outsider };
     let Some(tls) = &service.site().tls else {
         return speak(stream, peer, None, service, watchdog).await;
     };
@@ -48,7 +57,7 @@ pub(super) async fn serve(
 
 async fn speak(
     stream: impl Socket,
-    peer: IpAddr,
+    peer: Peer,
     certificate: Option<Arc<ClientCertificate>>,
     service: Service,
     watchdog: Arc<Watchdog>,
@@ -58,13 +67,16 @@ async fn speak(
         if let Some(certificate) = &certificate {
             request.extensions_mut().insert(Arc::clone(certificate));
         }
+        if let Some(outsider) = peer.outsider {
+            request.extensions_mut().insert(outsider);
+        }
         // The rest of a refused body may come after its reply, and is not the next request.
         let request = request.map(|body| watchdog.begin().during(body));
         let (service, busy) = (service.clone(), watchdog.begin());
         // Boxed, or each idle connection would hold room for the largest request's state.
         Box::pin(async move {
             Ok::<_, Infallible>(
-                service.handle(request, Some(peer)).await.map(|body| busy.during(body)),
+                service.handle(request, Some(peer.address)).await.map(|body| busy.during(body)),
             )
         })
     });

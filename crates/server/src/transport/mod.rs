@@ -64,7 +64,7 @@ pub async fn serve(
             Ok((stream, peer)) => {
                 connections.spawn(connection::serve(
                     stream,
-                    peer.ip(),
+                    peer,
                     service.clone(),
                     patrol.watchdog(),
                 ));

@@ -169,17 +169,22 @@ async fn a_token_that_has_come_back_to_an_actor_is_a_loop() {
 }
 
 #[tokio::test]
-async fn expired_tokens_lock_nobody_out_and_forged_ones_do() {
+async fn forged_tokens_lock_out_no_good_one_and_cost_the_issuer_few_fetches() {
     let issuer = Issuer::start().await;
     let host = Host::start(crate::puppet::Puppet::new().server().auth(issuer.auth())).await;
     let status = async |token: &str| {
         host.http.with("authorization", &format!("Bearer {token}")).get("/tasks").await.status
     };
     let (expired, good) = (issuer.claims(json!({ "exp": now() - 1 })), issuer.token(json!({})));
-    for (key, afterwards) in [(&issuer.key, 200), (&Key::new("first"), 429)] {
+    let (start, fetches) = (std::time::Instant::now(), issuer.state.lock().requests);
+    for (key, is_limited) in [(&issuer.key, false), (&Key::new("unknown"), true)] {
+        let mut statuses = Vec::new();
         for _ in 0..70 {
-            assert_ne!(status(&key.sign(json!({}), &expired)).await, 200);
+            statuses.push(status(&key.sign(json!({}), &expired)).await);
         }
-        assert_eq!(status(&good).await, afterwards);
+        assert_eq!((statuses.contains(&200), statuses.contains(&429)), (false, is_limited));
+        assert_eq!(status(&good).await, 200);
     }
+    let periods = start.elapsed().as_secs() as usize / 10 + 1;
+    assert!(issuer.state.lock().requests - fetches <= 2 * periods);
 }

@@ -27,6 +27,7 @@ const PAGES = [
 const THEME = "duta-theme";
 
 const [bar, main, nav] = ["#bar", "main", "nav"].map((selector) => document.querySelector(selector));
+const notices = h("div", { id: "notices", class: "stack", role: "alert" });
 let visit = new AbortController();
 let status = null;
 
@@ -49,7 +50,7 @@ function show() {
   document.title = `${title} · Duta`;
   drawBar(name);
   main.replaceChildren(
-    h("div", { class: "stack" }, page({ id, parameters, signal, refreshBar: watch(name, signal) })),
+    h("div", { class: "stack" }, notices, page({ id, parameters, signal, refreshBar: watch(name, signal) })),
   );
   // A search makes its page anew, and whoever was typing goes on where they were.
   (document.getElementById(focused) ?? main).focus({ preventScroll: true });
@@ -74,7 +75,20 @@ function watch(name, signal) {
       : [answer.agents || answer.status ? "Not ready" : "No answer", "bad"];
     patch(document.querySelector("#health"), h("span", { class: `dot ${tone}` }, words));
     drawBar(name);
+    drawNotices();
   });
+}
+
+/** Every page says so while the configuration's file is not what is in force. */
+function drawNotices() {
+  const { reloadFailure, awaitingRestart = [] } = status ?? {};
+  const failed = "The last reload failed, so the configuration's file is not wholly in force.";
+  const waiting = `These changes to the configuration need a restart: ${awaitingRestart.join(", ")}.`;
+  patch(
+    notices,
+    reloadFailure && h("p", { class: "notice bad text" }, `${failed}\n${reloadFailure}`),
+    awaitingRestart.length > 0 && h("p", { class: "notice wait" }, waiting),
+  );
 }
 
 function drawBar(current) {

@@ -99,7 +99,7 @@ async fn a_token_that_is_short_or_a_caller_s_key_is_refused_at_start() {
 }
 
 #[tokio::test]
-async fn guesses_are_logged_and_limited_and_a_silent_connection_is_closed() {
+async fn guesses_are_logged_and_limited_but_lock_no_token_out_and_a_silent_connection_is_closed() {
     let shell = Shell::new();
     let config = format!(
         "admin = \"127.0.0.1:0\"\nadmin_token = \"{TOKEN}\"\nagents.a.sources = [{{ echo = true }}]\n\
@@ -109,7 +109,7 @@ async fn guesses_are_logged_and_limited_and_a_silent_connection_is_closed() {
     let file = std::fs::read_to_string(shell.path("work/.duta/admin.json")).unwrap();
     let access: Value = serde_json::from_str(&file).unwrap();
     let (url, made) = (access["url"].as_str().unwrap(), access["token"].as_str().unwrap());
-    for (token, status) in [(TOKEN, 200), ("a", 401), ("b", 401), (TOKEN, 429), (made, 200)] {
+    for (token, status) in [("a", 401), ("b", 401), ("c", 429), (TOKEN, 200), (made, 200)] {
         assert_eq!(bearing(&Http::new(url), token).get("/metrics").await.status, status);
     }
     served.logged("a sign-in to the admin listener was refused").await;

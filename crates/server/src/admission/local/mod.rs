@@ -1,7 +1,14 @@
-//! The guard of a server that has no `auth`: only programs on this machine may call.
+//! The guard of a server that has no `auth`: only its own user's programs on this machine may call.
 //!
 //! A loopback peer is not proof of that. It may be a browser that a web page is steering, or a
-//! tunnel or proxy that lets the world in.
+//! tunnel or proxy that lets the world in. Headers show the first and some of the second, and the
+//! kernel is asked about the rest.
+
+mod peer;
+mod processes;
+#[cfg(target_os = "linux")]
+mod sock_diag;
+mod sockets;
 
 use std::net::IpAddr;
 
@@ -10,12 +17,20 @@ use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::{Authority, Uri};
 
+pub(crate) use peer::{Outsider, Peers};
+
 use crate::cors::Cors;
 
 const FORWARDING: [&str; 6] =
     ["forwarded", "via", "x-real-ip", "x-client-ip", "cf-connecting-ip", "true-client-ip"];
 
 pub(super) fn check(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(), Error> {
+    check_headers(head, peer, cors)?;
+    head.extensions.get::<Outsider>().map_or(Ok(()), |outsider| Err(refusal(outsider)))
+}
+
+/// The part of [`check`] that any user of this machine passes.
+pub(super) fn check_headers(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(), Error> {
     let forwards = |name: &str| name.starts_with("x-forwarded-") || FORWARDING.contains(&name);
     let local_origin = |origin: &http::HeaderValue| {
         cors.allows(origin)
@@ -26,7 +41,9 @@ pub(super) fn check(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(
         None => {
             "the peer's address is unknown (in axum, use `into_make_service_with_connect_info`)"
         }
-        Some(peer) if !peer.to_canonical().is_loopback() => "this request came from another",
+        Some(peer) if !peer.to_canonical().is_loopback() => {
+            "this request came from another machine"
+        }
         _ if !authority(head).is_some_and(|host| is_loopback(host.host())) => {
             "this request's Host is foreign"
         }
@@ -38,8 +55,16 @@ pub(super) fn check(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(
         }
         _ => return Ok(()),
     };
-    let message = format!("with no `auth` configured, only this machine may call, and {cause}");
-    Err(Error::new(ErrorKind::PermissionDenied, message))
+    Err(refusal(cause))
+}
+
+fn refusal(cause: impl std::fmt::Display) -> Error {
+    let message = format!(
+        "with no `auth` configured, only this machine may call, as the user who runs the server, \
+         and {cause}. To let others in, configure an API key (`duta key create`), or set \
+         `auth.public = true`"
+    );
+    Error::new(ErrorKind::PermissionDenied, message)
 }
 
 /// The host and port that the request was addressed to.

@@ -1,0 +1,98 @@
+//! Whether the other end of a loopback connection is a program of the user who runs the server.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+
+use super::processes::{self, Holders, Proxies};
+use super::sockets::{self, Ends, Socket, Sockets};
+
+/// How many of a host application's connections are remembered.
+const MAX_KNOWN: usize = 4096;
+
+/// Why a connection is not the local caller's. Its requests carry this as an extension.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Outsider {
+    #[error("this connection is another user's, as a proxy's would be")]
+    OtherUser,
+    #[error("this connection is from {0}, which relays the requests of others")]
+    Proxy(&'static str),
+    #[error("this connection is from a program that cannot be seen, as in another container")]
+    Hidden,
+    #[error("the other end of this connection is not open on this machine")]
+    Closed,
+    #[error("the system does not say whose connection this is ({0})")]
+    Unknown(io::ErrorKind),
+}
+
+impl From<io::Error> for Outsider {
+    fn from(error: io::Error) -> Self {
+        Self::Unknown(error.kind())
+    }
+}
+
+/// Asks the kernel about peers. Nothing here waits for a disk or a network.
+#[derive(Default)]
+pub(crate) struct Peers {
+    sockets: Sockets,
+    proxies: Proxies,
+    holders: Holders,
+    /// The sockets of each peer that has passed [`Self::check_request`].
+    known: HashMap<SocketAddr, Vec<(Ends, Socket)>>,
+}
+
+impl Peers {
+    /// Checks a connection that has just been accepted at the address `own`.
+    pub(crate) fn check_connection(
+        &mut self,
+        peer: SocketAddr,
+        own: SocketAddr,
+    ) -> Result<(), Outsider> {
+        self.check(Ends::new(peer, own)).map(drop)
+    }
+
+    /// Checks a request on a host application's listener, which tells neither the address that was
+    /// dialled nor when a connection starts. One port may be connected to several addresses, so each
+    /// of its sockets must pass. It may also be used again, so they must still be the same sockets.
+    pub(crate) fn check_request(&mut self, peer: SocketAddr) -> Result<(), Outsider> {
+        let mut is_same = |(ends, socket): &(Ends, Socket)| {
+            self.sockets.find(*ends).is_ok_and(|found| found == Some(*socket))
+        };
+        if self.known.get(&peer).is_some_and(|sockets| sockets.iter().all(&mut is_same)) {
+            return Ok(());
+        }
+        let connections = sockets::connections_of(peer)?.into_iter();
+        let sockets = connections.map(|ends| self.check(ends).map(|socket| (ends, socket)));
+        let sockets = sockets.collect::<Result<Vec<_>, _>>()?;
+        if sockets.is_empty() {
+            return Err(Outsider::Closed);
+        }
+        if self.known.len() >= MAX_KNOWN {
+            self.known.clear();
+        }
+        self.known.insert(peer, sockets);
+        Ok(())
+    }
+
+    fn check(&mut self, ends: Ends) -> Result<Socket, Outsider> {
+        let socket = self.sockets.find(ends)?.ok_or(Outsider::Closed)?;
+        // Root is no exception, since proxies and port forwarders often run as root.
+        if socket.user != rustix::process::geteuid().as_raw() {
+            return Err(Outsider::OtherUser);
+        }
+        let mut may_be_hidden = processes::may_be_hidden();
+        for proxy in self.proxies.of(socket.user)? {
+            match processes::descriptor(proxy.pid, socket.inode) {
+                Ok(Some(_)) => return Err(Outsider::Proxy(proxy.name)),
+                Ok(None) => {}
+                Err(_) => may_be_hidden = true,
+            }
+        }
+        // Looking through every process is slow, so it is done only where a proxy could be missed.
+        if may_be_hidden && !self.holders.any_holds(socket.inode)? {
+            return Err(Outsider::Hidden);
+        }
+        // A proxy that closed its end just before it was looked into has been missed.
+        self.sockets.find(ends)?.filter(|now| now.inode == socket.inode).ok_or(Outsider::Closed)
+    }
+}
