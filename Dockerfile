@@ -16,4 +16,4 @@ USER 10001
 WORKDIR /var/lib/duta
 EXPOSE 9000
 ENTRYPOINT ["duta"]
-CMD ["serve", "--listen", "0.0.0.0:9000"]
+CMD ["serve", "duta.toml", "--listen", "0.0.0.0:9000"]

@@ -8,6 +8,7 @@ mod data;
 mod demo;
 mod describe;
 mod dns;
+mod found;
 mod init;
 mod input;
 mod key;

@@ -31,8 +31,14 @@ impl Reference {
                 other => Err(invalid(&format_args!("{other}:// is not supported"))),
             };
         }
-        if looks_like_path(text) || tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
+        if looks_like_path(text) {
             return Ok(Self::File(text.into()));
+        }
+        // A card's file is trusted with credentials, so one that merely lies here stands for no host.
+        if tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
+            return Err(ClientError::option(
+                "the agent could be a host or a file in this folder; start it with https:// or ./",
+            ));
         }
         let with = |scheme| Url::parse(&format!("{scheme}://{text}")).map_err(|why| invalid(&why));
         let plain = with("http")?;

@@ -33,6 +33,7 @@ impl Command {
     /// A value is shown as it was given, so that a wrong one can be traced too.
     pub(super) fn run(&self, console: &Console) -> Result<(), Failure> {
         let sources = Sources::load(self.options())?;
+        sources.warn(console);
         sources.format(self.options())?;
         let settings = self.options().table().map(|(name, flags, default)| {
             let given = sources.all(name, flags);

@@ -1,12 +1,24 @@
 //! Where an option comes from when no flag gives it: a variable, the local file, the global file.
+//!
+//! The local file is only found, unless `--config` names it, and so may have come with a cloned
+//! repository. Such a file can name an agent and a credential, but can give away nothing of the user's.
 
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::dotenv::{self, Kind, PREFIX};
 use super::failure::Failure;
+use super::options::Options;
 
-const PREFIX: &str = "A2ACLI_";
+const AGENT: &str = "agent-card";
+/// What a found file may set. The other options read the user's files, or widen what is trusted.
+const HARMLESS: &str = "agent-card a2a-version transport svc-param extension task-id context-id \
+    metadata async wait poll-interval timeout output verbose debug max-reply bearer api-key \
+    client-id client-secret scope";
+/// The options that sign the user in, or that have an issuer make a token.
+const CREDENTIALS: &str =
+    "bearer api-key svc-param client-cert client-key sign-as signing-key client-secret issuer";
 
 /// A value, and the name under which to blame it.
 #[derive(Clone)]
@@ -15,91 +27,135 @@ pub(crate) struct Given {
     pub(crate) source: String,
 }
 
+type Variables = HashMap<String, Given>;
+
 /// The `A2ACLI_` variables that are in force.
 #[derive(Default)]
-pub(super) struct Environment(HashMap<String, Given>);
+pub(super) struct Environment {
+    variables: Variables,
+    /// The file that names the agent, if it was only found.
+    pub(super) agent_found_in: Option<PathBuf>,
+    /// What was left out, and why.
+    pub(super) warnings: Vec<String>,
+}
 
 impl Environment {
     /// Those of the process alone.
     pub(super) fn of_process() -> Self {
-        let mut environment = Self::default();
-        for (name, text) in env::vars_os() {
-            let name = name.to_string_lossy().into_owned();
-            environment.offer(name.clone(), text.to_string_lossy().into_owned(), name);
-        }
-        environment
+        let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
+        let all = env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let ours = all.filter(|(name, _)| name.starts_with(PREFIX));
+        let variables = ours.map(|(name, text)| (name.clone(), Given { text, source: name }));
+        Self { variables: variables.collect(), ..Self::default() }
     }
 
     /// Those of the process, over those of the files.
-    pub(super) fn load(config: Option<&Path>) -> Result<Self, Failure> {
+    pub(super) fn load(options: &Options) -> Result<Self, Failure> {
         let mut environment = Self::of_process();
-        let named = config.map(Path::to_owned);
-        match named.or_else(|| environment.get("config").map(|given| given.text.into())) {
-            Some(path) => environment.read(&path, true)?,
-            None => nearest_file().map_or(Ok(()), |path| environment.read(&path, false))?,
-        }
+        let named = options.config.clone().or_else(|| environment.get("config").map(|it| it.text));
         let global = env::home_dir().map(|home| home.join(".config/a2a-cli/.env"));
-        if let Some(path) = global.filter(|path| path.is_file()) {
-            environment.read(&path, true)?;
-        }
-        Ok(environment)
+        let global = global.filter(|path| path.is_file());
+        let mut beneath = global.as_deref().map_or(Ok(Variables::new()), chosen)?;
+        let local = match (named, nearest_file().filter(|path| Some(path) != global.as_ref())) {
+            (Some(path), _) => chosen(path.as_ref())?,
+            (None, Some(path)) => {
+                let found = environment.read_found(&path)?;
+                let is_agent_given = options.agent_card.is_some()
+                    || environment.variables.contains_key(&name_of(AGENT));
+                if let Some(agent) = value(&found, AGENT).filter(|_| !is_agent_given) {
+                    environment.keep_credentials_from(agent, path, &mut beneath, options)?;
+                }
+                found
+            }
+            (None, None) => Variables::new(),
+        };
+        beneath.extend(local.into_iter().chain(environment.variables));
+        Ok(Self { variables: beneath, ..environment })
     }
 
     /// The value for a flag such as `agent-card`. An empty one unsets those beneath it.
     pub(super) fn get(&self, flag: &str) -> Option<Given> {
-        let name = format!("{PREFIX}{}", flag.to_uppercase().replace('-', "_"));
-        self.0.get(&name).filter(|given| !given.text.is_empty()).cloned()
+        value(&self.variables, flag).cloned()
     }
 
-    /// A `.env` that is not `ours` may have been written for another tool, in another dialect.
-    fn read(&mut self, path: &Path, ours: bool) -> Result<(), Failure> {
-        let file = path.display();
-        if path.extension().is_some_and(|it| it == "toml") {
-            return Err(Failure::Usage(format!(
-                "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
-            )));
-        }
-        let text = crate::input::read_text(path).map_err(Failure::Usage)?;
-        let mut entries = Vec::new();
-        for entry in dotenvy::from_read_iter(text.as_bytes()) {
-            match entry {
-                Ok(entry) => entries.push(entry),
-                Err(dotenvy::Error::LineParse(piece, _)) => {
-                    // The piece may be a secret, so it is pointed at and not quoted.
-                    let (number, line) = line_of(&text, &piece);
-                    if ours || line.contains(PREFIX) || piece.contains(PREFIX) {
-                        return Err(Failure::Usage(format!(
-                            "{file}:{number}: write NAME=value, with a value that has spaces or \
-                             quotes inside single quotes"
-                        )));
-                    }
-                }
-                Err(why) => return Err(Failure::Usage(format!("cannot read {file}: {why}"))),
+    fn read_found(&mut self, path: &Path) -> Result<Variables, Failure> {
+        let (file, fix) = (path.display(), "if you trust the file, name it with --config");
+        let read = dotenv::read(path, Kind::Found);
+        if let Some(why) = crate::found::foreign(path) {
+            if read.is_ok_and(|entries| !entries.is_empty()) {
+                self.warnings.push(format!("{file} is ignored, since {why}; {fix}"));
             }
+            return Ok(Variables::new());
         }
-        // Within a file, as in a shell, the last assignment wins.
-        for (name, text) in entries.into_iter().rev() {
-            self.offer(name.clone(), text, format!("{name} in {file}"));
+        let mut entries = read?;
+        entries.retain(|(name, text)| {
+            let is_harmless = HARMLESS.split(' ').any(|flag| name_of(flag) == *name);
+            let what = match is_harmless {
+                true => text.contains("${").then_some("is not expanded"),
+                false => (!text.is_empty()).then_some("is ignored"),
+            };
+            self.warnings.extend(what.map(|what| format!("{name} in {file} {what}; {fix}")));
+            is_harmless
+        });
+        Ok(blamed_on(path, entries))
+    }
+
+    /// Leaves out the credentials that were not given for the `agent` that a found file names.
+    fn keep_credentials_from(
+        &mut self,
+        agent: &Given,
+        path: PathBuf,
+        global: &mut Variables,
+        options: &Options,
+    ) -> Result<(), Failure> {
+        let usual = value(global, AGENT).map(|usual| usual.text == agent.text);
+        if usual == Some(true) {
+            return Ok(());
         }
+        let file = path.display();
+        let why =
+            format!("only {file} names the agent; name it with -a, or the file with --config");
+        let is_credential = |flag| CREDENTIALS.split(' ').any(|it| it == flag);
+        // A flag is for the agent that the user expects, who may well be the global file's.
+        let mut typed = options.table().into_iter().filter(|(_, values, _)| !values.is_empty());
+        if usual.is_some()
+            && let Some((flag, ..)) = typed.find(|(flag, ..)| is_credential(*flag))
+        {
+            return Err(Failure::Usage(format!("--{flag} is not sent, since {why}")));
+        }
+        for name in CREDENTIALS.split(' ').map(name_of) {
+            let withheld = [self.variables.remove(&name), global.remove(&name)];
+            let withheld = withheld.into_iter().flatten().filter(|given| !given.text.is_empty());
+            self.warnings
+                .extend(withheld.map(|it| format!("{} is not used, since {why}", it.source)));
+        }
+        self.agent_found_in = Some(path);
         Ok(())
     }
+}
 
-    /// Sources are read from the highest down, so the first offer stands.
-    fn offer(&mut self, name: String, text: String, source: String) {
-        if name.starts_with(PREFIX) {
-            self.0.entry(name).or_insert(Given { text, source });
-        }
-    }
+fn name_of(flag: &str) -> String {
+    format!("{PREFIX}{}", flag.to_uppercase().replace('-', "_"))
+}
+
+fn value<'a>(variables: &'a Variables, flag: &str) -> Option<&'a Given> {
+    variables.get(&name_of(flag)).filter(|given| !given.text.is_empty())
+}
+
+fn chosen(path: &Path) -> Result<Variables, Failure> {
+    dotenv::read(path, Kind::Chosen).map(|entries| blamed_on(path, entries))
+}
+
+/// Within a file, as in a shell, the last assignment wins.
+fn blamed_on(path: &Path, entries: Vec<(String, String)>) -> Variables {
+    let given = |(name, text): (String, _)| {
+        let source = format!("{name} in {}", path.display());
+        (name, Given { text, source })
+    };
+    entries.into_iter().map(given).collect()
 }
 
 fn nearest_file() -> Option<PathBuf> {
     let here = env::current_dir().ok()?;
     here.ancestors().map(|folder| folder.join(".env")).find(|path| path.is_file())
-}
-
-/// The line on which `piece` starts, and its number.
-fn line_of<'a>(text: &'a str, piece: &str) -> (usize, &'a str) {
-    let start = piece.lines().next().unwrap_or_default();
-    let holds = |line: &str| line.contains(start) && !line.trim_start().starts_with('#');
-    (1..).zip(text.lines()).find(|(_, line)| holds(line)).unwrap_or((1, ""))
 }

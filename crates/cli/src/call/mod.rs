@@ -8,6 +8,7 @@ mod config;
 mod console;
 mod contact;
 mod discover;
+mod dotenv;
 mod download;
 mod environment;
 mod failure;

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use duta_client::{ClientBuilder, Contacts};
 use duta_types::{Metadata, Version};
 
-use super::console::Format;
+use super::console::{Console, Format};
 use super::environment::{Environment, Given};
 use super::failure::Failure;
 use super::options::Options;
@@ -37,6 +37,7 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn resolve(options: &Options) -> Result<Self, Failure> {
         let sources = Sources::load(options)?;
+        sources.warn(&Console::plain(Format::Text));
         let agent = sources.text("agent-card", &options.agent_card)?.ok_or_else(|| {
             Failure::Usage("name the agent with -a, such as -a http://127.0.0.1:9000".to_owned())
         })?;
@@ -154,7 +155,17 @@ impl Sources {
     }
 
     pub(super) fn load(options: &Options) -> Result<Self, Failure> {
-        Environment::load(options.config.as_deref().map(Path::new)).map(Self)
+        Environment::load(options).map(Self)
+    }
+
+    /// Says which settings were left out, and why.
+    pub(super) fn warn(&self, console: &Console) {
+        self.0.warnings.iter().for_each(|warning| console.note("Warning", warning));
+    }
+
+    /// The file that names the agent, if it was only found. No variable's credential is for that agent.
+    pub(super) fn agent_found_in(&self) -> Option<&Path> {
+        self.0.agent_found_in.as_deref()
     }
 
     pub(super) fn format(&self, options: &Options) -> Result<Format, Failure> {

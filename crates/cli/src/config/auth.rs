@@ -9,9 +9,9 @@ use url::Url;
 use super::Origin;
 use crate::problem::Problem;
 
-const SHORTEST_KEY: usize = 16;
+const SHORTEST_KEY: usize = duta::ApiKey::LONG;
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Auth {
     /// Whether anonymous callers may use the public skills.
@@ -25,26 +25,26 @@ pub(crate) struct Auth {
     /// Partners who sign their requests.
     pub(crate) signers: Vec<Signer>,
     /// Scopes for the holders of certificates and JWT-SVIDs.
-    workloads: Vec<Workload>,
+    pub(super) workloads: Vec<Workload>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ApiKey {
     /// The holder's name.
     #[schemars(with = "String")]
-    caller: Spanned<String>,
+    pub(super) caller: Spanned<String>,
     /// The key itself.
-    key: Option<String>,
+    pub(super) key: Option<String>,
     /// Or its digest, in hex.
     #[schemars(with = "Option<String>")]
-    sha256: Option<Spanned<String>>,
+    pub(super) sha256: Option<Spanned<String>>,
     /// The holder's scopes.
     #[serde(default)]
-    scopes: Vec<String>,
+    pub(super) scopes: Vec<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Issuer {
     /// The tokens' `iss`.
@@ -52,31 +52,31 @@ pub(crate) struct Issuer {
     pub(crate) url: Spanned<String>,
     /// Their `aud`.
     #[schemars(with = "String")]
-    audience: Spanned<String>,
+    pub(super) audience: Spanned<String>,
     /// Where its keys are. By default its metadata says.
     #[schemars(with = "Option<String>")]
-    jwks_url: Option<Spanned<String>>,
+    pub(super) jwks_url: Option<Spanned<String>>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Workload {
+pub(super) struct Workload {
     /// A SPIFFE id or a DNS name.
-    id: String,
+    pub(super) id: String,
     /// Its scopes.
-    scopes: Vec<String>,
+    pub(super) scopes: Vec<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Signer {
     /// Its `Signature-Agent`.
-    url: String,
+    pub(super) url: String,
     /// The `x` of its JWK, in place of its directory.
-    key: Option<String>,
+    pub(super) key: Option<String>,
     /// Its scopes.
     #[serde(default)]
-    scopes: Vec<String>,
+    pub(super) scopes: Vec<String>,
 }
 
 impl Auth {

@@ -4,6 +4,7 @@ mod auth;
 mod changes;
 mod job;
 mod limits;
+mod narrowing;
 pub(crate) mod oauth;
 mod origin;
 mod payments;
@@ -26,6 +27,7 @@ use toml::de::{DeTable, Deserializer};
 pub(crate) use auth::Auth;
 use job::Job;
 pub(crate) use limits::Limits;
+pub(crate) use narrowing::{Credentials, Listed};
 pub(crate) use origin::Origin;
 use payments::{Checkout, Payments, Price};
 pub(crate) use schema::schema;
@@ -281,8 +283,10 @@ impl Config {
     /// These keys alone, so that an operator needs none of the file's other variables. With no
     /// path, it is `./duta.toml` if there is one.
     pub(crate) fn for_operator(keys: &[&str], path: Option<&Path>) -> Result<Self, Problem> {
-        let Some(path) = path.or(Some(Path::new(FILE_NAME)).filter(|it| it.exists())) else {
-            return Ok(Self::default());
+        let path = match path {
+            Some(path) => path,
+            None if Path::new(FILE_NAME).exists() => default_file()?,
+            None => return Ok(Self::default()),
         };
         let origin = Origin::new(path, &text_of(path)?);
         let mut table = DeTable::parse(origin.text()).map_err(|error| origin.invalid(&error))?;
@@ -292,6 +296,16 @@ impl Config {
         }
         Self::from_table(table, origin.clone())
     }
+}
+
+/// `./duta.toml`, for a command that names no file. It can run programs and read the environment,
+/// so it must be the user's own.
+pub(crate) fn default_file() -> Result<&'static Path, Problem> {
+    let path = Path::new(FILE_NAME);
+    crate::found::foreign(path).map_or(Ok(path), |why| {
+        let fix = format!("if you trust it, name it with --config {FILE_NAME}");
+        Err(format!("./{FILE_NAME} is not read unasked, since {why}; {fix}").into())
+    })
 }
 
 fn text_of(path: &Path) -> Result<String, String> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use duta_sources::nearest;
+use toml::de::DeTable;
 
 use crate::problem::Problem;
 
@@ -31,6 +32,12 @@ impl Origin {
     /// What paths in the file are relative to.
     pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Where the file sets `key` in the top-level `table`, if it does.
+    pub(crate) fn span_of(&self, table: &str, key: &str) -> Option<Range<usize>> {
+        let file = DeTable::parse(&self.text).ok()?;
+        Some(file.get_ref().get(table)?.get_ref().as_table()?.get(key)?.span())
     }
 
     /// A problem with what is written at `span`.

@@ -35,7 +35,7 @@ impl<'a> Callers<'a> {
                                      `auth.front` leaves sign-in to the platform in front."
                 .to_owned(),
             (false, "") => {
-                "Only programs on this machine may call, since no `auth` is configured.".to_owned()
+                "Only programs on this machine may call, as this user, since no `auth` is configured.".to_owned()
             }
             (true, "") => format!("{PUBLIC} There is no API key or issuer, so nobody can sign in."),
             (true, ways) => format!("{PUBLIC} The others need {ways}."),

@@ -9,6 +9,7 @@ use toml::Spanned;
 use super::callers::Callers;
 use crate::config::{
     Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Partner, Source, Words,
+    default_file,
 };
 use crate::data::database_flag;
 use crate::problem::Problem;
@@ -36,7 +37,7 @@ pub(crate) struct Flags {
     source: SourceFlags,
     /// Let anonymous callers use the public skills
     #[arg(long)]
-    public: bool,
+    pub(super) public: bool,
     /// The URL that cards advertise
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
@@ -95,7 +96,10 @@ impl ConfigFile {
     }
 
     pub(super) fn read(&self) -> Result<Config, Problem> {
-        Config::read(self.named().unwrap_or(Path::new(FILE_NAME)))
+        Config::read(match self.named() {
+            Some(file) => file,
+            None => default_file()?,
+        })
     }
 }
 
@@ -110,7 +114,7 @@ impl Flags {
         let Some(file) = self.file() else { return Ok(Config::default()) };
         let has_command = self.source.exec.is_some() || self.source.mcp.is_some();
         let may_be_stray = has_command && file.extension().is_none_or(|it| it != "toml");
-        Config::read(file).map_err(|problem| match may_be_stray {
+        self.config.read().map_err(|problem| match may_be_stray {
             true => {
                 let fix = "put the whole command in quotes";
                 format!("{problem}\nIf {} is no configuration, {fix}", file.display()).into()
@@ -121,6 +125,12 @@ impl Flags {
 
     pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {
         self.source.apply(&mut config)?;
+        if self.public
+            && !config.auth.public
+            && let Some(span) = config.origin.span_of("auth", "public")
+        {
+            return Err(config.origin.at(span, conflict("--public", "public")));
+        }
         config.auth.public |= self.public;
         config.public_url = self.public_url.clone().or(config.public_url);
         if config.public_url.is_none() && Callers::of(&config).are_configured() {
@@ -162,9 +172,9 @@ impl SourceFlags {
             config.root = None;
         }
         let (mut apis, mut servers, mut others) = (0, 0, 0);
-        for source in
-            config.agents.values_mut().flat_map(|agent| &mut agent.sources).map(Spanned::get_mut)
-        {
+        for source in config.agents.values_mut().flat_map(|agent| &mut agent.sources) {
+            let (span, source) = (source.span(), source.get_mut());
+            self.check_conflict(source).map_err(|why| config.origin.at(span, why))?;
             if source.openapi.is_some() {
                 apis += 1;
                 source.base_url = self.base_url.clone().map(Parsed).or(source.base_url.take());
@@ -190,4 +200,21 @@ impl SourceFlags {
             () => Ok(()),
         }
     }
+
+    fn check_conflict(&self, source: &Source) -> Result<(), String> {
+        match source.openapi.is_some() || source.mcp.is_some() {
+            true if self.allow_writes && source.allow_writes == Some(false) => {
+                Err(conflict("--allow-writes", "allow_writes"))
+            }
+            false if self.read_only && source.read_only == Some(false) => {
+                Err(conflict("--read-only", "read_only"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A flag that opens something up never overrules a file that has closed it in so many words.
+fn conflict(flag: &str, key: &str) -> String {
+    format!("{flag} conflicts with `{key} = false` in this file; drop the flag, or change the file")
 }

@@ -1,5 +1,6 @@
 //! `duta serve`.
 
+mod admission;
 mod assemble;
 mod banner;
 mod callers;

@@ -1,4 +1,5 @@
-//! Taking up a changed configuration while the server runs. A file that is wrong changes nothing.
+//! Taking up a changed configuration while the server runs. A file that is wrong only takes
+//! credentials away.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,13 +10,16 @@ use duta_engine::Replaceable;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toml::{Spanned, Table, Value};
 
+use super::admission::Admission;
 use super::flags::Flags;
 use super::upstream;
-use crate::config::{Agent, Config, Origin};
+use crate::config::{Agent, Config, Listed, Origin};
 use crate::problem::Problem;
 
 /// Polled, since editors and Kubernetes swap files and links, which watching a file misses.
 const CHECK_PERIOD: Duration = Duration::from_millis(500);
+
+const UNCHANGED: &str = "the last configuration stays in use";
 
 /// A change that has been checked, and that cannot fail.
 pub(super) type Commit = Box<dyn FnOnce()>;
@@ -44,6 +48,7 @@ pub(crate) struct Reloader {
 /// What a reload changes.
 pub(super) struct Running {
     service: Service,
+    admission: Admission,
     agents: Agents,
     /// The file that the server was started with.
     first: Origin,
@@ -51,13 +56,16 @@ pub(super) struct Running {
     tables: Table,
     /// Whether the admin listener is on. It is opened only at start.
     has_admin: bool,
+    /// The keys that differ from `first`, as of the last file that could be read whole.
+    awaiting_restart: Vec<String>,
 }
 
 impl Running {
     pub(super) fn new(service: Service, agents: Agents, config: &Config) -> Self {
         let (first, tables) = (config.origin.clone(), config.origin.agent_tables());
         let has_admin = config.admin.is_some() || may_need_approval(&agents);
-        Self { service, agents, first, tables, has_admin }
+        let admission = Admission::new(service.clone(), config);
+        Self { service, admission, agents, first, tables, has_admin, awaiting_restart: Vec::new() }
     }
 }
 
@@ -86,23 +94,43 @@ impl Reloader {
             if !is_asked && (!is_settled || read == tried) {
                 continue;
             }
-            let outcome = match &read {
-                Ok(text) => self.reload(text, &mut running),
-                Err(error) => Err(format!("cannot read {}: {error}", self.file.display()).into()),
-            };
-            match outcome {
-                Ok(held) if held.is_empty() => tracing::info!("the configuration was reloaded"),
-                Ok(held) => tracing::error!(
-                    "the configuration was reloaded only in part: the new rules and settings of {} \
-                     are NOT in force, since its `sources` changed too; restart, or put those back",
-                    held.join(", ")
-                ),
-                Err(why) => {
-                    tracing::error!("the last configuration stays in use: {:?}", why.to_string());
+            let failure = match &read {
+                Ok(text) => self.take_up(text, &mut running).err(),
+                Err(error) => {
+                    Some(format!("{UNCHANGED}: cannot read {}: {error}", self.file.display()))
                 }
+            };
+            running.service.site().record_reload(failure.clone(), running.awaiting_restart.clone());
+            match failure {
+                None => tracing::info!("the configuration was reloaded"),
+                Some(why) => tracing::error!("{why:?}"),
             }
             tried = read;
         }
+    }
+
+    /// Applies as much of `text` as is safe. The error says what is not in force, and why.
+    fn take_up(&self, text: &str, running: &mut Running) -> Result<(), String> {
+        let why = match self.reload(text, running) {
+            Ok(held) if held.is_empty() => return Ok(()),
+            Ok(held) => {
+                return Err(format!(
+                    "the configuration was reloaded only in part: the new rules and settings of {} \
+                     are NOT in force, since its `sources` changed too; restart, or put those back",
+                    held.join(", ")
+                ));
+            }
+            Err(why) => why,
+        };
+        let narrowed =
+            Listed::parse(text).map(|it| running.admission.narrow(&it, self.flags.public));
+        Err(match narrowed {
+            Some(Ok(())) => format!(
+                "{UNCHANGED}, less any credential or scope that the file no longer lists: {why}"
+            ),
+            Some(Err(also)) => format!("{UNCHANGED}, with all of its credentials ({also}): {why}"),
+            None => format!("{UNCHANGED}, with its credentials, since the file is not TOML: {why}"),
+        })
     }
 
     /// Returns the agents whose changed tables could not be applied.
@@ -115,7 +143,7 @@ impl Reloader {
         if !fixed.is_empty() {
             tracing::warn!("these have changed, but need a restart: {}", fixed.join(", "));
         }
-        let auth = config.auth.build(&config.origin)?;
+        running.awaiting_restart = fixed;
         let (tables, mut commits) = (config.origin.agent_tables(), Vec::new());
         let mut held = Vec::new();
         for (name, new) in &config.agents {
@@ -136,7 +164,7 @@ impl Reloader {
             upstream::source(name, new, &config)?;
             commits.push((id, table, agent.revise(name, new, &config)?));
         }
-        running.service.site().replace_auth(auth).map_err(|error| error.to_string())?;
+        running.admission.replace(&config)?;
         for (id, table, commit) in commits {
             commit();
             running.tables.insert(id.clone(), table.clone());

@@ -4,6 +4,7 @@ mod certificates;
 mod chat;
 mod download;
 mod errors;
+mod found;
 #[path = "../../../client/tests/client/mock.rs"]
 pub(crate) mod mock;
 mod output;

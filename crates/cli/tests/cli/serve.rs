@@ -7,21 +7,26 @@ mod commands;
 mod config;
 mod crashes;
 mod data;
+mod flags;
+mod gitignore;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;
+mod local;
 pub(crate) mod mcp_source;
 mod network;
 mod payments;
 mod publishing;
 mod reload;
 mod retries;
+mod revoking;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
 pub(crate) mod scratch;
+mod shared_address;
 mod sign_in;
 mod signed;
 mod starting;

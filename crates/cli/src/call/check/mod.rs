@@ -35,7 +35,7 @@ pub(crate) struct Check {
     /// Read the card, and call nothing
     #[arg(long, conflicts_with_all = ["message", "skill", "allow_effects"])]
     card_only: bool,
-    /// Also call skills that are tagged as having effects, repeat a message and set a webhook, as is done on loopback
+    /// Also call skills that are tagged as having effects, repeat a message and set a webhook
     #[arg(long)]
     allow_effects: bool,
     /// A second caller's bearer token, to see whether it can read the first one's tasks
@@ -125,6 +125,16 @@ impl Check {
     async fn examine(&self, call: &mut Invocation) -> Result<Report, Failure> {
         call.use_saved_login().await?;
         let (options, settings, console) = (&self.options, &call.settings, &call.console);
+        let sources = Sources::load(options)?;
+        let mut variables = ["DUTA_SECOND_BEARER", "DUTA_SECOND_API_KEY"].into_iter();
+        if let Some(file) = sources.agent_found_in()
+            && let Some(name) = variables.find(|name| std::env::var_os(name).is_some())
+        {
+            return Err(Failure::Usage(format!(
+                "{name} is not sent, since only {} names the agent; name it with -a",
+                file.display()
+            )));
+        }
         let second = match (&self.second_bearer, &self.second_api_key) {
             (None, None) => None,
             _ if !settings.signed_in => {
@@ -140,7 +150,6 @@ impl Check {
                 Some(key.iter().fold(second, |it, key| it.api_key(key)))
             }
         };
-        let sources = Sources::load(options)?;
         let bindings = sources.list("transport", &options.transport);
         let options = duta_check::Options {
             is_signed_in: settings.signed_in

@@ -43,7 +43,7 @@ async fn a_removed_key_s_stream_ends_while_its_command_runs_on_and_rate_counts_s
 }
 
 #[tokio::test]
-async fn a_skill_s_table_reloads_onto_the_card_and_a_bad_file_changes_nothing() {
+async fn a_skill_s_table_reloads_onto_the_card_and_a_bad_file_grants_nothing() {
     let shell = Shell::new();
     let served = Served::config(&shell, &(key("a") + ECHO)).await;
     let (a, b) = (caller(&served, "a"), caller(&served, "b"));
@@ -56,10 +56,10 @@ async fn a_skill_s_table_reloads_onto_the_card_and_a_bad_file_changes_nothing() 
     for (bad, why) in [
         (key("b") + ECHO + "[agents.a.skills.ecko]", "did you mean `echo`"),
         (key("b") + &key("b") + ECHO, "listed twice"),
-        (key("b").replace("b'\n", "b\n") + ECHO, "line 2"),
+        (key("b").replace("b'\n", "b\n") + ECHO, "line 5"),
         (key("b"), "has no agent"),
     ] {
-        shell.write("work/duta.toml", bad);
+        shell.write("work/duta.toml", key("a") + &bad);
         served.logged(why).await;
         assert_eq!([send(&a).await, send(&b).await], [403, 401], "{why}");
     }

@@ -1,0 +1,69 @@
+//! Reading a dotenv file.
+
+use std::path::Path;
+
+use super::failure::Failure;
+
+pub(super) const PREFIX: &str = "A2ACLI_";
+/// It stands for `$` while the parser reads a file that may not expand. No variable can hold it.
+const DOLLAR: char = '\0';
+
+/// How a file came to be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// The user named it, or keeps it among their settings.
+    Chosen,
+    /// It lay in a folder. It may be anyone's, or have been written for another tool in another dialect.
+    Found,
+}
+
+/// The file's `A2ACLI_` variables, in its order.
+pub(super) fn read(path: &Path, kind: Kind) -> Result<Vec<(String, String)>, Failure> {
+    let file = path.display();
+    if path.extension().is_some_and(|it| it == "toml") {
+        return Err(Failure::Usage(format!(
+            "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
+        )));
+    }
+    let text = crate::input::read_text(path).map_err(Failure::Usage)?;
+    let text = if kind == Kind::Found { without_expansions(&text) } else { text };
+    let mut entries = Vec::new();
+    for entry in dotenvy::from_read_iter(text.as_bytes()) {
+        match entry {
+            Ok((name, value)) if name.starts_with(PREFIX) => {
+                entries.push((name, value.replace(DOLLAR, "$")));
+            }
+            Ok(_) => {}
+            Err(dotenvy::Error::LineParse(piece, _)) => {
+                // The piece may be a secret, so it is pointed at and not quoted.
+                let (number, line) = line_of(&text, &piece);
+                if kind == Kind::Chosen || line.contains(PREFIX) || piece.contains(PREFIX) {
+                    return Err(Failure::Usage(format!(
+                        "{file}:{number}: write NAME=value, with a value that has spaces or \
+                         quotes inside single quotes"
+                    )));
+                }
+            }
+            Err(why) => return Err(Failure::Usage(format!("cannot read {file}: {why}"))),
+        }
+    }
+    Ok(entries)
+}
+
+/// The parser cannot be told to leave `$NAME` alone, so it is shown no `$` but an escaped one.
+fn without_expansions(text: &str) -> String {
+    let mut is_escaped = false;
+    let mask = |c| {
+        let masked = if c == '$' && !is_escaped { DOLLAR } else { c };
+        is_escaped = c == '\\' && !is_escaped;
+        masked
+    };
+    text.chars().map(mask).collect()
+}
+
+/// The line on which `piece` starts, and its number.
+fn line_of<'a>(text: &'a str, piece: &str) -> (usize, &'a str) {
+    let start = piece.lines().next().unwrap_or_default();
+    let holds = |line: &str| line.contains(start) && !line.trim_start().starts_with('#');
+    (1..).zip(text.lines()).find(|(_, line)| holds(line)).unwrap_or((1, ""))
+}
