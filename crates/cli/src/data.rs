@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use duta_store::{DatabaseUrl, Location};
+use duta_trust::gitignore::ignore_file;
 
 use crate::config::{Config, FILE_NAME};
 use crate::erase::Erasure;
@@ -129,7 +130,8 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         Command::Backup { file, store } => {
             let from = store.location()?;
             loss::salvage_if_damaged(&from, &file).await?;
-            (duta_store::backup(&from, &file).await, file.display().to_string(), KEEP_IT_SAFE)
+            let copied = duta_store::backup(&from, &file).await;
+            (copied.inspect(|_| ignore_file(&file)), file.display().to_string(), KEEP_IT_SAFE)
         }
         Command::Restore { file, store } => {
             let to = store.location()?;

@@ -16,6 +16,7 @@ pub(crate) async fn salvage_if_damaged(from: &Location, file: &Path) -> Result<(
     let Location::Directory(directory) = from else { return Ok(()) };
     let salvage = duta_store::salvage(directory, file).await.map_err(|error| error.to_string())?;
     let Some(Salvage { tasks, damage, losses }) = salvage else { return Ok(()) };
+    duta_trust::gitignore::ignore_file(file);
     let file = file.display();
     say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", count(tasks)));
     let losses = match losses.is_empty() {

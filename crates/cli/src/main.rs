@@ -9,6 +9,7 @@ mod demo;
 mod describe;
 mod dns;
 mod erase;
+mod found;
 mod init;
 mod input;
 mod key;

@@ -22,7 +22,7 @@ use crate::signals::Signals;
 
 /// A server of one or more agents, before it runs.
 ///
-/// By default it keeps its tasks in `.duta`, and only programs on this machine may call it.
+/// By default it keeps its tasks in `.duta`, and only this user's programs on this machine may call it.
 pub struct Server {
     agents: Vec<(Arc<str>, AnyAgent)>,
     settings: Settings,

@@ -9,7 +9,9 @@ mod crashes;
 mod credentials;
 mod data;
 mod failover;
+mod flags;
 mod front;
+mod gitignore;
 #[path = "../../../duta/tests/duta/http.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod http;
@@ -17,6 +19,7 @@ mod identity;
 #[path = "../../../duta/tests/duta/inbox.rs"]
 #[expect(dead_code, reason = "the library's own tests use the rest")]
 pub(crate) mod inbox;
+mod local;
 mod lost_store;
 pub(crate) mod mcp_source;
 mod network;
@@ -24,10 +27,12 @@ mod payments;
 mod publishing;
 mod reload;
 mod retries;
+mod revoking;
 mod scopes;
 #[path = "../../../store/tests/store/scratch.rs"]
 #[expect(dead_code, reason = "the store's own tests use the rest")]
 pub(crate) mod scratch;
+mod shared_address;
 mod sign_in;
 mod signed;
 mod starting;

@@ -41,6 +41,7 @@ use duta_engine::store::{
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
 use duta_trust::audit::Link;
+use duta_trust::gitignore::{DATA_FILES, create_folder};
 use duta_trust::{KeyFile, Keyring, Keys};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
@@ -85,6 +86,10 @@ impl Postgres {
     /// The same, with the keys in a data directory. The replica remembers there what it has seen,
     /// so that it knows an old primary, an emptied database and lost commits after a restart too.
     pub async fn open_with(url: &DatabaseUrl, directory: &Path) -> Result<Self, OpenError> {
+        if KeyFile::exists(directory) {
+            // It exists, so making it cannot fail, and all that is left to do is to mark it.
+            let _ = create_folder(directory, &DATA_FILES);
+        }
         // Partners may have pinned the keys that this server had on its own.
         Self::join(url, KeyFile::read(directory)?, History::new(url, Some(directory))).await
     }

@@ -1,11 +1,11 @@
 //! The parts of a data directory: its lock, its database, and the format's version.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_trust::gitignore::{DATA_FILES, create_folder};
 use rusqlite::{Connection, OpenFlags};
 
 use super::claims::Unfiled;
@@ -92,7 +92,7 @@ pub(super) fn stopped(directory: &Path) -> Result<Lock, OpenError> {
 }
 
 pub(super) fn make_directory(directory: &Path) -> std::io::Result<()> {
-    DirBuilder::new().mode(0o700).recursive(true).create(directory)
+    create_folder(directory, &DATA_FILES)
 }
 
 /// A database's application id, its version, and how many tables and indexes it has.

@@ -146,7 +146,7 @@ impl Counter<'_> {
     /// An anonymous task's id is all that guards it, and a payment is public once it is settled.
     fn name_task(&self, payment: &Payment) -> String {
         let caller = self.turn.caller();
-        match !caller.is_anonymous() && payment.caller == caller.name() {
+        match !caller.is_shared() && payment.caller == caller.name() {
             true => format!(", by your task {}", payment.task_id),
             false => String::new(),
         }
