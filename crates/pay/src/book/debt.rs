@@ -49,7 +49,7 @@ impl Credit {
     ) -> Result<Self, StoreError> {
         let mut debtors = vec![debtor_id("wallet", &wallet.to_ascii_lowercase())];
         let caller = books.caller();
-        debtors.extend((!caller.is_anonymous()).then(|| debtor_id("caller", caller.name())));
+        debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
         let (mut entries, mut is_in_use) = (Vec::new(), false);
         for debtor in debtors {
             let (mut debtor, mut unsettled) = read(books, &debtor, kept_until).await?;
@@ -74,6 +74,7 @@ impl Unsettled {
 
 /// Whether the caller is anonymous, and at an address from which work is unpaid. A new wallet costs
 /// nothing, so such a caller gets no credit. It is not refused, since many may share the address.
+/// A platform's unnamed users count as one address.
 pub(crate) async fn is_owed_from_address(books: &Books) -> Result<bool, StoreError> {
     let Some(address) = address(books) else { return Ok(false) };
     let (_, unsettled) = read(books, &address, Timestamp::now()).await?;
@@ -134,7 +135,7 @@ async fn find_unsettled(books: &Books, id: &str) -> Result<Option<Unsettled>, St
 
 fn address(books: &Books) -> Option<String> {
     let caller = books.caller();
-    caller.is_anonymous().then(|| debtor_id("address", caller.owner().as_str()))
+    caller.is_shared().then(|| debtor_id("address", caller.owner().as_str()))
 }
 
 fn debtor_id(kind: &str, name: &str) -> String {

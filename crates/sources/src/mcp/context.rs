@@ -25,11 +25,18 @@ impl Server {
     pub(super) fn key_of(&self, turn: &Turn) -> Key {
         let is_caller_wide = turn.message().metadata.contains_key(TOOL_CALL)
             && turn.opens_context()
-            && !turn.caller().is_anonymous()
+            && !turn.caller().is_shared()
             && self.catalogue.settings.stateful.is_none()
             && self.catalogue.listing().is_some_and(|listing| listing.is_sessionless);
-        let context = if is_caller_wide { "" } else { turn.context_id() };
-        Key { caller: turn.caller().name().to_owned(), context: context.to_owned() }
+        let (context, scopes) = match is_caller_wide {
+            true => ("", turn.caller().scopes()),
+            false => (turn.context_id(), &[][..]),
+        };
+        Key {
+            caller: turn.caller().name().to_owned(),
+            context: context.to_owned(),
+            scopes: scopes.iter().cloned().collect(),
+        }
     }
 
     /// The connection for a call of `key`'s. If the context's state was lost, this fails once.

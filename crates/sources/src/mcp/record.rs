@@ -41,9 +41,10 @@ impl<'a> Record<'a> {
     pub(super) async fn read(
         turn: &'a Turn,
         settings: &Settings,
-        Key { caller, context }: &Key,
+        Key { caller, context, scopes }: &Key,
     ) -> Result<Self, Fault> {
-        let key = state_key(&[caller, context, turn.agent_name(), &settings.position.to_string()]);
+        let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
+        let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
         let key = format!("{BOOK}/{key}");
         let stored = turn.entry(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());

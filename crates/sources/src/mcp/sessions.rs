@@ -1,6 +1,6 @@
 //! The connections of a stateful server: one for each caller and context, and only so many.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,6 +16,9 @@ use super::{Fault, Limits};
 pub(super) struct Key {
     pub(super) caller: String,
     pub(super) context: String,
+    /// With no context, the credential's scopes, so that a narrower one does not reach this state.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) scopes: BTreeSet<String>,
 }
 
 /// Where a session's connection is kept.
