@@ -166,6 +166,8 @@ async fn a_grant_rejects_the_call_of_one_whose_key_or_scope_has_gone() {
         let ran = shell.run(&format!("approval grant {task}")).await;
         assert!(ran.code == 1 && ran.stderr.contains("credential was removed"), "{ran:?}");
     }
+    // A key reads a task only while it has the scope that the task needed.
+    shell.write("work/duta.toml", config(&[("less", "m"), ("kept", "m")]));
     caller("less").once(&tasks[1], "REJECTED").await;
     shell.text(&format!("approval grant {}", tasks[2])).await;
     caller("kept").once(&tasks[2], "COMPLETED").await;

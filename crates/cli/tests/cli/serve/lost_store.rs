@@ -167,6 +167,15 @@ async fn a_file_that_is_deleted_while_it_is_served_takes_no_more_tasks() {
     assert_eq!(http.get("/ping").await.status, 503);
 }
 
+fn first_page_of_tasks(file: &std::path::Path) -> usize {
+    let script =
+        "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]).fetchone())";
+    let query = "SELECT rootpage FROM sqlite_schema WHERE name = 'tasks'";
+    let mut python = std::process::Command::new("python3");
+    let output = python.args(["-c", script]).arg(file).arg(query).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
+}
+
 #[tokio::test]
 async fn an_emptied_database_is_refused_until_it_is_restored_or_the_loss_is_accepted() {
     let (shell, database) = (Shell::new(), Scratch::new().await);
@@ -181,7 +190,8 @@ async fn an_emptied_database_is_refused_until_it_is_restored_or_the_loss_is_acce
 
     // A restore that fails has made the tables, and no command may fill them.
     let mut damaged = fs::read(shell.path("work/whole.db")).unwrap();
-    damaged[4096..8192].fill(0xff);
+    let page = first_page_of_tasks(&shell.path("work/whole.db"));
+    damaged[(page - 1) * 4096..page * 4096].fill(0xff);
     shell.write("work/damaged.db", damaged);
     for line in ["restore damaged.db", "key rotate", "erase --caller a"] {
         assert_eq!(shell.run(line).await.code, 1, "{line}");

@@ -45,6 +45,20 @@ async fn an_mcp_client_keeps_its_own_state_from_one_call_to_the_next() {
 }
 
 #[tokio::test]
+async fn a_caller_s_key_with_fewer_scopes_does_not_reach_the_state_of_its_wider_key() {
+    let site = Site::new("counter.js stdio").await;
+    let keys = "[auth]\napi_keys = [\
+                { caller = 'a', key = 'the-callers-wide-key', scopes = ['x', 'y'] }, \
+                { caller = 'a', key = 'the-callers-narrow-key', scopes = ['x'] }]\n";
+    let (served, _) = site.serve(keys).await;
+    for (key, expected) in [("wide", "1"), ("narrow", "1"), ("wide", "2")] {
+        let headers = json!({ "x-api-key": format!("the-callers-{key}-key") });
+        let mut client = Driver::start("js", "new", &served.url, headers).await;
+        assert_eq!(official::text(&client.call("count", json!({})).await), expected, "{key}");
+    }
+}
+
+#[tokio::test]
 async fn a_first_call_gets_a_child_that_was_started_before_it_and_listed_no_tools() {
     for line in ["mock.py stdio old", "mock.py stdio new"] {
         let site = Site::new(line).await;
