@@ -1,6 +1,6 @@
 //! Which frameworks and platforms could use the agent, and what each would drop of its answer.
 //!
-//! The frameworks' habits were observed (see docs/frameworks.md). The platforms' are from their manuals.
+//! The frameworks' habits were observed (see docs/reference/frameworks.md). The platforms' are from their manuals.
 
 use duta_types::{
     AgentCard, AgentInterface, Binding, Content, Part, SendMessageResponse, Task, TaskState,

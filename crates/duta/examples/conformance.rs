@@ -1,7 +1,7 @@
 //! The agent that the official A2A test kit is run against. It does what a message's id says.
 //!
 //! `conformance PORT [FLAG]...`, where the flags are `0.3` for that version's suite, `keys`,
-//! `no-webhooks` and `required-extension`. See `docs/conformance.md`.
+//! `no-webhooks` and `required-extension`. See `docs/internals/conformance.md`.
 
 use std::time::Duration;
 

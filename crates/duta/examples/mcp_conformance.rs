@@ -1,6 +1,6 @@
 //! The agent that MCP's conformance suite is run against. Its skills have the names that the suite calls.
 //!
-//! `mcp_conformance PORT`. See `docs/conformance.md`.
+//! `mcp_conformance PORT`. See `docs/internals/conformance.md`.
 
 use std::time::Duration;
 

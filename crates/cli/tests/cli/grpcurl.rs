@@ -15,7 +15,7 @@ const OLD: &str = "a2a.v1.A2AService";
 async fn grpcurl(server: &Served, flags: &[&str], words: &[&str]) -> (i32, String) {
     let program =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop/grpcurl/bin/grpcurl");
-    assert!(program.exists(), "grpcurl is not installed: run interop/grpcurl/setup");
+    assert!(program.exists(), "grpcurl is not installed: run testing/interop/grpcurl/setup");
     let mut command = Command::new(program);
     command.env_clear().arg("-plaintext").args(flags).arg(server.url.trim_start_matches("http://"));
     let output = in_time(command.args(words).kill_on_drop(true).output()).await.unwrap();

@@ -14,9 +14,12 @@ use crate::harness::Served;
 async fn httpbin() -> Served {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let venv = root.join("target/interop/httpbin");
-    assert!(venv.join("pins").exists(), "httpbin is not installed: run interop/httpbin/setup");
+    assert!(
+        venv.join("pins").exists(),
+        "httpbin is not installed: run testing/interop/httpbin/setup"
+    );
     let mut command = Command::new(venv.join("bin/python"));
-    command.arg(root.join("interop/httpbin/serve.py"));
+    command.arg(root.join("testing/interop/httpbin/serve.py"));
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     Served::spawn(command).await
 }

@@ -1,4 +1,4 @@
-//! Duta and the official SDKs, each calling the other. The SDKs' side is under `interop/`.
+//! Duta and the official SDKs, each calling the other. The SDKs' side is under `testing/interop/`.
 
 mod agents;
 mod caller;

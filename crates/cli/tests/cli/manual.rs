@@ -12,6 +12,9 @@ use tokio::process::Command;
 use crate::call::shell::{Ran, Shell};
 
 pub(crate) const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+/// The folders that have pages of the manual.
+pub(crate) const FOLDERS: [&str; 6] =
+    ["", "docs", "docs/guides", "docs/concepts", "docs/reference", "docs/internals"];
 
 pub(crate) struct Block {
     pub(crate) language: String,
@@ -91,7 +94,7 @@ async fn the_readme_and_each_guide_work_as_they_are_written() {
 
 #[test]
 fn each_link_of_the_manual_leads_to_a_file_and_a_heading() {
-    for page in ["", "docs", "docs/guides"].into_iter().flat_map(pages) {
+    for page in FOLDERS.into_iter().flat_map(pages) {
         let text = std::fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in links.filter(|link| !link.contains("://")) {

@@ -1,4 +1,4 @@
-//! A real OAuth issuer, `oidc-provider`. `interop/oidc/README.md` lists its clients and scopes.
+//! A real OAuth issuer, `oidc-provider`. `testing/interop/oidc/README.md` lists its clients and scopes.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -28,7 +28,10 @@ impl Provider {
     /// One whose access tokens last this many seconds.
     pub(crate) async fn with_lifetime(seconds: u32) -> Self {
         let home = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop/oidc");
-        assert!(home.join("provider.js").exists(), "no OAuth issuer: run interop/oidc/setup");
+        assert!(
+            home.join("provider.js").exists(),
+            "no OAuth issuer: run testing/interop/oidc/setup"
+        );
         let mut command = Command::new("node");
         command.arg(home.join("provider.js")).arg(seconds.to_string());
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);

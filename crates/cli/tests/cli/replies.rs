@@ -18,13 +18,14 @@ use crate::harness::Served;
 use crate::serve::admin::installed;
 use crate::serve::http::{Http, until};
 
-/// `interop/fastapi/service.py`.
+/// `testing/interop/fastapi/service.py`.
 pub(crate) struct Service(Served);
 
 impl Service {
     pub(crate) async fn start() -> Self {
         let mut python = Command::new(installed("fastapi", "bin/python"));
-        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/fastapi/service.py"));
+        python
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../testing/interop/fastapi/service.py"));
         python.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         Self(Served::spawn(python).await)
     }

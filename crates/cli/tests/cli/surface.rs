@@ -54,7 +54,7 @@ async fn the_schema_is_the_one_on_record_and_takes_every_example_but_no_mistake(
         let config: Value = toml::from_str(text).unwrap();
         schema.validate(&config).err().map(|error| error.to_string())
     };
-    let examples = pages("").into_iter().chain(pages("docs")).chain(pages("docs/guides"));
+    let examples = crate::manual::FOLDERS.into_iter().flat_map(pages);
     let examples: Vec<_> = examples.flat_map(|page| blocks(&page)).collect();
     let examples = examples.iter().filter(|it| it.language == "toml" && it.note != "Cargo.toml");
     assert!(examples.clone().count() > 20);

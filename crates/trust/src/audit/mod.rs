@@ -1,4 +1,4 @@
-//! The audit trail's format, which `docs/audit.md` describes. It is part of the stored format.
+//! The audit trail's format, which `docs/reference/audit.md` describes. It is part of the stored format.
 //!
 //! Each writer has a chain. The [`Record`]s of one commit make a [`Link`], whose signed
 //! [`Checkpoint`] holds their digest and the hash of the checkpoint before it.

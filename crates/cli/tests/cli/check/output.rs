@@ -91,10 +91,10 @@ async fn a_credential_that_the_agent_repeats_is_in_no_report() {
 
 #[tokio::test]
 async fn the_manual_lists_the_checks_as_the_command_does() {
-    let manual = include_str!("../../../../../docs/checks.md");
+    let manual = include_str!("../../../../../docs/reference/list-of-checks.md");
     let table = Shell::new().text("check --list").await;
     assert!(
         manual.ends_with(&table),
-        "replace the table in docs/checks.md with `duta check --list`"
+        "replace the table in docs/reference/list-of-checks.md with `duta check --list`"
     );
 }

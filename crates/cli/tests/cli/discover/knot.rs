@@ -49,10 +49,10 @@ impl Knot {
         format!("--dns 127.0.0.1:{} --ca-cert ca.pem", self.port)
     }
 
-    /// What `interop/dns/reader.py` prints.
+    /// What `testing/interop/dns/reader.py` prints.
     pub(super) async fn ask(&self, shell: &Shell, question: &str, name: &str) -> String {
         let mut reader = Command::new(installed("dns/bin/python"));
-        reader.arg(root().join("interop/dns/reader.py")).args([
+        reader.arg(root().join("testing/interop/dns/reader.py")).args([
             &self.port.to_string(),
             question,
             name,
@@ -96,6 +96,9 @@ fn root() -> PathBuf {
 
 fn installed(path: &str) -> PathBuf {
     let path = root().join("target/interop").join(path);
-    assert!(path.exists(), "Knot and the DNS packages are not installed: run interop/dns/setup");
+    assert!(
+        path.exists(),
+        "Knot and the DNS packages are not installed: run testing/interop/dns/setup"
+    );
     path
 }

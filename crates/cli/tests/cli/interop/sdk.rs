@@ -1,4 +1,4 @@
-//! Starting the programs under `interop/`, and reading what a child process prints.
+//! Starting the programs under `testing/interop/`, and reading what a child process prints.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -45,7 +45,7 @@ impl Sdk {
         let (installed, program, argument) = match self.language {
             Language::Python => {
                 let venv = root.join(format!("target/interop/python-{}", self.release));
-                let script = root.join(format!("interop/python/{name}.py"));
+                let script = root.join(format!("testing/interop/python/{name}.py"));
                 (venv.join("pins"), venv.join("bin/python"), script)
             }
             Language::Js => {
@@ -57,7 +57,10 @@ impl Sdk {
                 (binary.clone(), binary, role.into())
             }
         };
-        assert!(installed.exists(), "the official SDKs are not installed: run interop/setup");
+        assert!(
+            installed.exists(),
+            "the official SDKs are not installed: run testing/interop/setup"
+        );
         let mut command = Command::new(program);
         command.arg(argument);
         command

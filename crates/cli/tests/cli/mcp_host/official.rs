@@ -66,9 +66,11 @@ async fn drive(language: &str, era: &str, version: &str) {
 fn driver(language: &str, era: &str, flags: &[&str]) -> Piped {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let installed = root.join(format!("target/interop/mcp-clients-{language}"));
-    assert!(installed.join("pins").exists(), "run interop/mcp-clients/setup");
+    assert!(installed.join("pins").exists(), "run testing/interop/mcp-clients/setup");
     let (program, script) = match language {
-        "python" => (installed.join("bin/python"), root.join("interop/mcp-clients/driver.py")),
+        "python" => {
+            (installed.join("bin/python"), root.join("testing/interop/mcp-clients/driver.py"))
+        }
         _ => ("node".into(), installed.join("driver.js")),
     };
     let mut command = Command::new(program);

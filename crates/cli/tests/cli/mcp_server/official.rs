@@ -209,9 +209,11 @@ impl Driver {
     pub(crate) async fn start(language: &str, era: &str, url: &str, headers: Value) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let installed = root.join(format!("target/interop/mcp-clients-{language}"));
-        assert!(installed.join("pins").exists(), "run interop/mcp-clients/setup");
+        assert!(installed.join("pins").exists(), "run testing/interop/mcp-clients/setup");
         let (program, script) = match language {
-            "python" => (installed.join("bin/python"), root.join("interop/mcp-clients/driver.py")),
+            "python" => {
+                (installed.join("bin/python"), root.join("testing/interop/mcp-clients/driver.py"))
+            }
             _ => ("node".into(), installed.join("driver.js")),
         };
         let mut command = Command::new(program);

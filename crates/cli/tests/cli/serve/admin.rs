@@ -43,9 +43,9 @@ fn bearing(http: &Http, token: &str) -> Http {
     http.with("authorization", &format!("Bearer {token}"))
 }
 
-/// A file that `interop/TOOL/setup` puts in place.
+/// A file that `testing/interop/TOOL/setup` puts in place.
 pub(crate) fn installed(tool: &str, file: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/interop").join(tool);
-    assert!(path.join(file).exists(), "{file} is not installed: run interop/{tool}/setup");
+    assert!(path.join(file).exists(), "{file} is not installed: run testing/interop/{tool}/setup");
     path.join(file)
 }

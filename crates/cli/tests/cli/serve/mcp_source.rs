@@ -1,4 +1,4 @@
-//! The `mcp` source, against the servers under `interop/mcp-servers`.
+//! The `mcp` source, against the servers under `testing/interop/mcp-servers`.
 
 mod children;
 mod faults;
@@ -30,18 +30,18 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// `line` is a file of `interop/mcp-servers` and its arguments.
+    /// `line` is a file of `testing/interop/mcp-servers` and its arguments.
     pub(crate) async fn new(line: &str) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let installed = root.join("target/interop/mcp-servers");
-        assert!(installed.join("js/pins").exists(), "run interop/mcp-servers/setup");
+        assert!(installed.join("js/pins").exists(), "run testing/interop/mcp-servers/setup");
         let (file, arguments) = line.split_once(' ').unwrap();
         let python = if file == "server_v2.py" { "python-2" } else { "python-1" };
         let start = match file.ends_with(".js") {
             true => ["node".into(), installed.join("js").join(file)],
             false => [
                 installed.join(python).join("bin/python"),
-                root.join("interop/mcp-servers").join(file),
+                root.join("testing/interop/mcp-servers").join(file),
             ],
         };
         let words = start.iter().map(|path| path.to_str().unwrap()).chain(arguments.split(' '));

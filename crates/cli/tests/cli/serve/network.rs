@@ -86,7 +86,7 @@ async fn carry(
 async fn tinyproxy(shell: &Shell, next: &str) -> (Child, String) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let program = root.join("target/interop/tinyproxy/bin/tinyproxy");
-    assert!(program.exists(), "Tinyproxy is not installed: run interop/proxy/setup");
+    assert!(program.exists(), "Tinyproxy is not installed: run testing/interop/proxy/setup");
     let (_, address) = listener().await;
     let port = address.rsplit(':').next().unwrap();
     let config =

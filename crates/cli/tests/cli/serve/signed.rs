@@ -19,10 +19,10 @@ async fn python(script: &str, given: Value) -> String {
     let venv = root.join("target/interop/signatures");
     assert!(
         venv.join("pins").exists(),
-        "the library is not installed: run interop/signatures/setup"
+        "the library is not installed: run testing/interop/signatures/setup"
     );
     let mut command = tokio::process::Command::new(venv.join("bin/python"));
-    command.arg("-B").arg(root.join("interop/signatures").join(script));
+    command.arg("-B").arg(root.join("testing/interop/signatures").join(script));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(given.to_string().as_bytes()).await.unwrap();
     let ran = Ran::of(child).await;

@@ -1,4 +1,4 @@
-//! The receiver in `interop/otlp`, and the spans that it has decoded.
+//! The receiver in `testing/interop/otlp`, and the spans that it has decoded.
 
 use std::path::{Path, PathBuf};
 
@@ -15,11 +15,11 @@ pub(super) struct Collector {
     _child: Child,
 }
 
-/// The command that runs a file of `interop/otlp`.
+/// The command that runs a file of `testing/interop/otlp`.
 pub(super) fn python(file: &str) -> [PathBuf; 2] {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    assert!(root.join("target/interop/otlp/pins").exists(), "run interop/otlp/setup");
-    [root.join("target/interop/otlp/bin/python"), root.join("interop/otlp").join(file)]
+    assert!(root.join("target/interop/otlp/pins").exists(), "run testing/interop/otlp/setup");
+    [root.join("target/interop/otlp/bin/python"), root.join("testing/interop/otlp").join(file)]
 }
 
 impl Collector {

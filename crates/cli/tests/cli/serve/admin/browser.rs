@@ -1,4 +1,4 @@
-//! The console in headless Chromium. The steps are in `interop/console`.
+//! The console in headless Chromium. The steps are in `testing/interop/console`.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;

@@ -1,4 +1,4 @@
-//! anvil, a token on it, and `interop/chain/facilitator.js`.
+//! anvil, a token on it, and `testing/interop/chain/facilitator.js`.
 
 use std::process::Stdio;
 

@@ -248,7 +248,7 @@ async fn the_demos_booking_is_bought_with_a_mandate_as_the_manual_says() {
     let demo = Served::start(&shell, "demo").await;
     let banner = demo.said("Nothing is kept").await;
     let given = |label| banner.lines().find_map(|line| line.strip_prefix(label)).unwrap();
-    let manual = include_str!("../../../../../../docs/payments.md");
+    let manual = include_str!("../../../../../../docs/reference/payments.md");
     shell.write(
         "work/terms.json",
         manual

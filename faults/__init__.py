@@ -1,1 +1,0 @@
-"""The fault harness. docs/reliability.md says what it does and how to run it."""
