@@ -1,4 +1,4 @@
-//! Who is calling, and whose a task is.
+//! Who is calling, and who owns a task.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use crate::Scopes;
 
 const LOCAL: &str = "local";
 const FRONT: &str = "front";
-/// What the name of a platform's user starts with. No issuer has this name, since it is no URI.
+/// The prefix of the name of a platform's user. No issuer can have this name, since it is not a
+/// URI.
 const FRONT_USER: &str = "front#";
 const CONSOLE: &str = "console";
 /// The name of every caller who has not signed in.
@@ -18,7 +19,8 @@ pub const ANONYMOUS: &str = "anonymous";
 
 /// The stored name of a task's owner.
 ///
-/// An anonymous owner is an address. That is for counting only: it gives no access to a task.
+/// An anonymous owner's name holds its address. The address is for counting only, and gives no
+/// access to a task.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner(Arc<str>);
 
@@ -33,13 +35,18 @@ impl Owner {
         &self.0
     }
 
-    /// Whether nobody signed in.
+    /// The name to show. An anonymous owner's address is left out, since it is only for counting.
+    pub fn name(&self) -> &str {
+        if self.is_anonymous() { ANONYMOUS } else { self.as_str() }
+    }
+
+    /// Whether the owner did not sign in.
     pub fn is_anonymous(&self) -> bool {
         self.0.strip_prefix(ANONYMOUS).is_some_and(|rest| rest.starts_with('@'))
     }
 
-    /// Whether it stands for callers who cannot be told apart: anonymous ones, or the users of a
-    /// platform that does not name them. A task's id is then all that guards the task.
+    /// Whether this owner stands for callers who cannot be told apart: anonymous ones, or the users
+    /// of a platform that does not name them. A task's id is then all that guards the task.
     pub fn is_shared(&self) -> bool {
         self.is_anonymous() || &*self.0 == FRONT
     }
@@ -60,7 +67,7 @@ pub(crate) struct Grants {
     scopes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     actors: Vec<String>,
-    /// Never stored.
+    /// The token is never stored.
     #[serde(skip)]
     token: Option<SecretString>,
 }
@@ -72,73 +79,17 @@ impl PartialEq for Grants {
 }
 
 impl Caller {
-    /// The one caller of a server that has no sign-in, and so serves this machine only.
-    #[doc(hidden)]
-    pub fn local() -> Self {
-        Self::bare(Owner(LOCAL.into()))
-    }
-
-    /// Whoever a platform in front has signed in, and has not named.
-    #[doc(hidden)]
-    pub fn front() -> Self {
-        Self::bare(Owner(FRONT.into()))
-    }
-
-    /// A user whom a platform in front has signed in and named.
-    #[doc(hidden)]
-    pub fn front_user(name: &str) -> Self {
-        Self::bare(Owner(format!("{FRONT_USER}{name}").into()))
-    }
-
-    /// An operator who tries a skill in the console.
-    #[doc(hidden)]
-    pub fn console() -> Self {
-        Self::bare(Owner(CONSOLE.into()))
-    }
-
-    /// The holder of an API key.
-    #[doc(hidden)]
-    pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
-        Self::restored(Owner(format!("key:{name}").into()), Grants { scopes, ..Grants::default() })
-    }
-
-    /// Whoever `issuer` knows as `subject`. The issuer is a URI with no fragment, such as an OAuth
-    /// issuer's URL or a SPIFFE trust domain, so no two callers can have one name.
-    #[doc(hidden)]
-    pub fn issued(issuer: &str, subject: &str, scopes: Vec<String>) -> Self {
-        let grants = Grants { scopes, ..Grants::default() };
-        Self::restored(Owner(format!("{issuer}#{subject}").into()), grants)
-    }
-
-    /// Adds the token that it signed in with, and those that the token says act for it.
-    #[doc(hidden)]
-    pub fn with_token(mut self, token: SecretString, actors: Vec<String>) -> Self {
-        let grants = Arc::make_mut(&mut self.grants);
-        (grants.token, grants.actors) = (Some(token), actors);
-        self
-    }
-
-    /// Somebody at `address` with no credential. All of an IPv6 /64 is one caller.
-    #[doc(hidden)]
-    pub fn anonymous(address: IpAddr) -> Self {
-        let address = match address.to_canonical() {
-            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
-            v4 => v4,
-        };
-        Self::bare(Owner(format!("{ANONYMOUS}@{address}").into()))
-    }
-
     pub(crate) fn restored(owner: Owner, grants: Grants) -> Self {
         Self { owner, grants: grants.into() }
     }
 
-    /// `owner`, with no scopes.
-    pub(crate) fn bare(owner: Owner) -> Self {
+    /// A caller that is `owner` and has no scopes.
+    pub(crate) fn without_scopes(owner: Owner) -> Self {
         Self::restored(owner, Grants::default())
     }
 
-    /// `owner`, with just these scopes.
-    pub(crate) fn holding(owner: Owner, scopes: &Scopes) -> Self {
+    /// A caller that is `owner` and has exactly these scopes.
+    pub(crate) fn with_scopes(owner: Owner, scopes: &Scopes) -> Self {
         Self::restored(owner, Grants { scopes: scopes.to_vec(), ..Grants::default() })
     }
 
@@ -146,67 +97,46 @@ impl Caller {
         Grants { token: None, ..Grants::clone(&self.grants) }
     }
 
-    /// What its tasks are stored and counted under.
-    #[doc(hidden)]
-    pub fn owner(&self) -> &Owner {
-        &self.owner
-    }
-
     /// `key:NAME` for the holder of an API key, `front#USER` for a platform's user, `ISSUER#SUBJECT` for
     /// others who signed in, else `local`, `front`, `console` or `anonymous`.
     pub fn name(&self) -> &str {
-        if self.is_anonymous() { ANONYMOUS } else { self.owner.as_str() }
+        self.owner.name()
     }
 
-    /// Whether it gave no credential to a server that allows that.
+    /// Whether the caller gave no credential, to a server that allows that.
     pub fn is_anonymous(&self) -> bool {
         self.owner.is_anonymous()
     }
 
-    /// See [`Owner::is_shared`].
-    #[doc(hidden)]
-    pub fn is_shared(&self) -> bool {
-        self.owner.is_shared()
-    }
-
-    /// Whether a platform in front has signed it in.
-    #[doc(hidden)]
-    pub fn is_behind_front(&self) -> bool {
-        self.owner.as_str() == FRONT || self.owner.as_str().starts_with(FRONT_USER)
-    }
-
-    /// Whether it gave a valid credential.
+    /// Whether the caller gave a valid credential.
     pub fn is_signed_in(&self) -> bool {
         !self.is_anonymous() && !self.is_local()
     }
 
-    /// Whether its credential grants `scope`. `local`, `console` and a platform's users have every scope.
+    /// Whether the caller's credential grants `scope`. `local`, `console` and a platform's users
+    /// have every scope.
     pub fn has_scope(&self, scope: &str) -> bool {
         self.has_every_scope() || self.scopes().iter().any(|granted| granted == scope)
     }
 
-    /// The scopes that its credential lists.
+    /// The scopes that the caller's credential lists.
     pub fn scopes(&self) -> &[String] {
         &self.grants.scopes
     }
 
-    /// The subjects of the agents that act for it, the one that made this call first (RFC 8693 §4.1).
+    /// The subjects of the agents that act for the caller, starting with the agent that made this
+    /// call (RFC 8693 §4.1).
     pub fn actors(&self) -> &[String] {
         &self.grants.actors
     }
 
-    /// The token that it signed in with, to exchange at its issuer. There is none after a restart.
-    #[doc(hidden)]
-    pub fn token(&self) -> Option<&SecretString> {
-        self.grants.token.as_ref()
-    }
-
-    /// Its scopes as a set. `None` if it has every scope.
+    /// The caller's scopes as a set, or `None` if it has every scope.
     pub(crate) fn granted(&self) -> Option<Scopes> {
         (!self.has_every_scope()).then(|| Scopes::of(self.scopes()))
     }
 
-    /// Whether it may see a task of `owner`'s, given that it knows the task's id and has its scopes.
+    /// Whether the caller may see a task of `owner`'s, given that it knows the task's id and has
+    /// the task's scopes.
     pub(crate) fn may_see(&self, owner: &Owner) -> bool {
         owner.is_anonymous() || *owner == self.owner
     }
@@ -217,6 +147,80 @@ impl Caller {
 
     fn is_local(&self) -> bool {
         self.owner.as_str() == LOCAL
+    }
+}
+
+/// How the server makes a [`Caller`] once it has authenticated a request, and what the other inner
+/// crates may read of one.
+#[easy_ext::ext(CallerExt)]
+impl Caller {
+    /// The one caller of a server that has no sign-in, and so serves this machine only.
+    pub fn local() -> Self {
+        Self::without_scopes(Owner(LOCAL.into()))
+    }
+
+    /// Any user whom a platform in front of the server has authenticated but not named.
+    pub fn front() -> Self {
+        Self::without_scopes(Owner(FRONT.into()))
+    }
+
+    /// A user whom a platform in front of the server has authenticated and named.
+    pub fn front_user(name: &str) -> Self {
+        Self::without_scopes(Owner(format!("{FRONT_USER}{name}").into()))
+    }
+
+    /// An operator who tries a skill in the console.
+    pub fn console() -> Self {
+        Self::without_scopes(Owner(CONSOLE.into()))
+    }
+
+    /// The holder of an API key.
+    pub fn with_key(name: &str, scopes: Vec<String>) -> Self {
+        Self::restored(Owner(format!("key:{name}").into()), Grants { scopes, ..Grants::default() })
+    }
+
+    /// Whoever `issuer` knows as `subject`. The issuer is a URI with no fragment, such as an OAuth
+    /// issuer's URL or a SPIFFE trust domain, so no two callers can have one name.
+    pub fn issued(issuer: &str, subject: &str, scopes: Vec<String>) -> Self {
+        let grants = Grants { scopes, ..Grants::default() };
+        Self::restored(Owner(format!("{issuer}#{subject}").into()), grants)
+    }
+
+    /// Adds the token that the caller signed in with, and the actors that the token names.
+    pub fn with_token(mut self, token: SecretString, actors: Vec<String>) -> Self {
+        let grants = Arc::make_mut(&mut self.grants);
+        (grants.token, grants.actors) = (Some(token), actors);
+        self
+    }
+
+    /// Somebody at `address` with no credential. All of an IPv6 /64 is one caller.
+    pub fn anonymous(address: IpAddr) -> Self {
+        let address = match address.to_canonical() {
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+            v4 => v4,
+        };
+        Self::without_scopes(Owner(format!("{ANONYMOUS}@{address}").into()))
+    }
+
+    /// The owner that the caller's tasks are stored and counted under.
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    /// See [`Owner::is_shared`].
+    pub fn is_shared(&self) -> bool {
+        self.owner.is_shared()
+    }
+
+    /// Whether a platform in front of the server has authenticated the caller.
+    pub fn is_behind_front(&self) -> bool {
+        self.owner.as_str() == FRONT || self.owner.as_str().starts_with(FRONT_USER)
+    }
+
+    /// The token that the caller signed in with, to exchange at its issuer. It is lost in a
+    /// restart.
+    pub fn token(&self) -> Option<&SecretString> {
+        self.grants.token.as_ref()
     }
 }
 

@@ -9,14 +9,15 @@ use duta_types::Timestamp;
 use crate::state_key;
 use crate::store::MAX_REPLICAS;
 
-/// The id of a task. A context that the server opens has an id of the same form.
+/// The id of a task. A context that the server creates has an id of the same form.
 ///
-/// The key is the task's place in the store, so an id needs no index and new rows go at the end.
+/// The key is the task's primary key in the store, so an id needs no index and new rows go at the
+/// end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TaskId {
-    /// Rises with time.
+    /// The part that rises with time.
     pub key: u64,
-    /// Random.
+    /// The random part, which keeps the id from being guessed.
     pub secret: [u8; 16],
 }
 
@@ -25,12 +26,17 @@ impl TaskId {
         Self { key, secret: rand::random() }
     }
 
-    /// When the task with this id was made.
-    pub fn time_of(id: &str) -> Option<Timestamp> {
-        Self::parse(id).map(|id| time_of_key(id.key))
+    /// When the task was created.
+    pub fn created(self) -> Timestamp {
+        time_of_key(self.key)
     }
 
-    /// Reads the one spelling that [`fmt::Display`] writes.
+    /// When the task with this id was created, if `id` is a task's id.
+    pub fn time_of(id: &str) -> Option<Timestamp> {
+        Self::parse(id).map(Self::created)
+    }
+
+    /// Parses exactly the form that [`fmt::Display`] writes, so that a task has only one id.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut bytes = [0; 24];
         hex::decode_to_slice(text, &mut bytes).ok()?;
@@ -49,13 +55,13 @@ impl fmt::Display for TaskId {
     }
 }
 
-/// An id for a context that has no task yet, such as an MCP session's. It ends in a check of its
-/// random start, which tells it from an id that a caller made up and another could make up too.
+/// An id for a context that has no task yet, such as an MCP session's. It ends in a checksum, which
+/// tells it from an id that a caller made up and that another caller could make up too.
 pub fn new_context_id() -> String {
     with_check(&hex::encode(rand::random::<[u8; 16]>()))
 }
 
-/// Whether `id` is one of [`new_context_id`].
+/// Whether `id` came from [`new_context_id`].
 pub(crate) fn is_random_context_id(id: &str) -> bool {
     id.get(..32).is_some_and(|start| with_check(start) == id)
 }
@@ -64,8 +70,9 @@ fn with_check(start: &str) -> String {
     format!("{start}{:.8}", state_key(&["context", start]))
 }
 
-/// Hands out keys: microseconds since 1970, above ten bits for a replica's number.
-pub(crate) struct Keys(AtomicU64);
+/// Generates keys. A key is the microseconds since 1970, followed by ten bits of a replica's
+/// number.
+pub(crate) struct KeyGenerator(AtomicU64);
 
 pub(crate) const STEP: u64 = MAX_REPLICAS as u64 + 1;
 
@@ -73,8 +80,8 @@ pub(crate) fn time_of_key(key: u64) -> Timestamp {
     Timestamp::from_millis((key / STEP / 1000).cast_signed())
 }
 
-impl Keys {
-    /// Keys above `last`, even if the clock has gone back since it was made.
+impl KeyGenerator {
+    /// A generator of keys above `last`, even if the clock has gone back since `last` was made.
     pub(crate) fn after(last: u64) -> Self {
         Self(AtomicU64::new(last - last % STEP))
     }

@@ -13,25 +13,26 @@ const DAY: u64 = 24 * HOUR;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TaskLimits {
-    /// Bytes stored for one task.
+    /// The most bytes that are stored for one task.
     pub max_task_size: usize,
-    /// Turns that one caller has running.
+    /// The most turns that one caller may have running.
     pub max_running: usize,
-    /// Turns that all callers together have running. It counts as no less than `max_running`.
+    /// The most turns that all callers together may have running. A value below `max_running`
+    /// counts as `max_running`.
     pub max_total_running: usize,
-    /// Tasks that one caller has waiting, on one agent.
+    /// The most tasks that one caller may have waiting on one agent.
     pub max_waiting: usize,
-    /// Streams that one caller has open.
+    /// The most streams that one caller may have open.
     pub max_streams: usize,
-    /// Webhooks on one task.
+    /// The most webhooks on one task.
     pub max_webhooks: usize,
-    /// Webhooks of one caller's that have events yet to be delivered. Past it, none can be added.
+    /// How many of one caller's webhooks may have undelivered events before it can add no more.
     pub max_webhook_backlog: usize,
-    /// Webhook deliveries in flight to one host and port. One caller gets half of them.
+    /// The most webhook deliveries in flight to one host and port. One caller may use half of them.
     pub max_deliveries_per_host: usize,
-    /// How long one try at a webhook may take.
+    /// How long one attempt to deliver a webhook may take.
     pub webhook_timeout: Duration,
-    /// For how long an event is tried again, before its webhook is given up.
+    /// How long the delivery of an event is retried before its webhook is given up.
     pub webhook_retries: Duration,
     /// What one caller may spend in a UTC day, on skills that have a cost.
     pub daily_quota: Option<Money>,
@@ -44,8 +45,7 @@ pub struct TaskLimits {
     /// How long an anonymous task waits, and how long it is kept once finished.
     pub anonymous_retention: Duration,
     /// Whether there is an audit trail.
-    #[doc(hidden)]
-    pub audit: bool,
+    pub(crate) audit: bool,
     /// How long audit records are kept.
     pub audit_retention: Duration,
     /// How long running turns get to finish when the server stops.
@@ -72,21 +72,35 @@ impl Default for TaskLimits {
             anonymous_retention: Duration::from_secs(DAY),
             audit: true,
             audit_retention: Duration::from_secs(400 * DAY),
-            // Within the 30 s that Kubernetes and ECS allow before they kill.
+            // Kubernetes and ECS kill a process 30 s after they ask it to stop.
             drain_timeout: Duration::from_secs(25),
         }
     }
 }
 
-/// How long it is until `deadline`, which is no time if that has passed.
+/// The audit trail's switch, which users set with `Server::audit` and not as a limit.
+#[easy_ext::ext(TaskLimitsExt)]
+impl TaskLimits {
+    /// Whether the engine keeps an audit trail.
+    pub fn has_audit_trail(&self) -> bool {
+        self.audit
+    }
+
+    /// Sets whether the engine keeps an audit trail.
+    pub fn set_audit_trail(&mut self, is_kept: bool) {
+        self.audit = is_kept;
+    }
+}
+
+/// How long it is until `deadline`, or zero if that has passed.
 pub(crate) fn time_until(deadline: Timestamp) -> Duration {
     Duration::from_millis(u64::try_from(deadline.millis() - Timestamp::now().millis()).unwrap_or(0))
 }
 
 /// Shows a number of bytes in the largest unit that divides it.
-pub struct Size(pub usize);
+pub struct HumanSize(pub usize);
 
-impl fmt::Display for Size {
+impl fmt::Display for HumanSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         in_units(
             f,
@@ -98,9 +112,9 @@ impl fmt::Display for Size {
 }
 
 /// Shows a duration in the largest unit that divides it.
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
-impl fmt::Display for Span {
+impl fmt::Display for HumanDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (1, "s")];
         in_units(f, self.0.as_millis(), &units.map(|(secs, name)| (secs * 1000, name)), "ms")

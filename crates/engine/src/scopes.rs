@@ -1,5 +1,5 @@
-//! A set of scopes, in the form in which a task's are stored. A change here is a change of the
-//! stored format.
+//! A set of scopes, in the form in which a task's scopes are stored. A change here is a change of
+//! the stored format.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -18,7 +18,7 @@ impl Scopes {
     /// Marks a task of format 1, which recorded no scopes, until its skill is found among its agent's.
     /// No scope is written like this, since `%` is escaped.
     pub const UNLISTED: &str = "%unlisted";
-    /// Marks a task of format 1 of which nothing says what its skill was.
+    /// Marks a task of format 1 whose skill is not recorded anywhere.
     pub const UNKNOWN: &str = "%unknown";
 
     /// The set of these scopes.
@@ -42,7 +42,7 @@ impl Scopes {
         self.0.is_empty()
     }
 
-    /// Whether it has all of `needed`.
+    /// Whether this set has all of `needed`.
     pub fn covers(&self, needed: &Self) -> bool {
         needed.names().all(|name| self.names().any(|own| own == name))
     }

@@ -1,37 +1,44 @@
 //! The trait that an agent implements, and what passes across it.
 
+mod emission;
+mod failure;
+mod input_check;
 mod outbox;
-mod outcome;
-mod plan;
-mod policy;
-mod profile;
+pub(crate) mod outcome;
+pub(crate) mod plan;
+pub(crate) mod policy;
+pub(crate) mod profile;
 mod protection;
 mod redaction;
-mod released;
+pub(crate) mod released;
 mod replaceable;
-mod spelling;
-mod state;
+pub(crate) mod source;
 mod turn;
-mod wrapping;
+mod turn_context;
+pub(crate) mod wrapper;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-pub(crate) use outbox::{Emission, Note, Outbox};
-pub use outcome::{Failure, Outcome};
-pub(crate) use plan::Step;
+use crate::ext::*;
+
+pub(crate) use emission::{Emission, StatusContent};
+pub use failure::Failure;
+pub(crate) use failure::INTERNAL_ERROR;
+pub(crate) use outbox::Outbox;
+pub use outcome::Outcome;
+pub(crate) use plan::PlanStep;
 pub use plan::{Incoming, Plan};
 pub use policy::Policy;
 pub use profile::{Hints, Profile, SkillProfile};
 pub use protection::Protection;
 pub(crate) use released::CancelReport;
 pub use released::Released;
-pub use replaceable::Replaceable;
-pub use state::state_key;
-pub(crate) use turn::Briefing;
+pub use replaceable::ReplaceableAgent;
 pub use turn::{ArtifactWriter, Turn};
-pub use wrapping::{Deferred, Withheld};
+pub(crate) use turn_context::TurnContext;
+pub use wrapper::{CallPreview, CapturedOutput, CapturedTurn, DeferredCall};
 
 /// Something that does work for messages.
 ///
@@ -68,7 +75,7 @@ pub trait Agent: Send + Sync + 'static {
 
 /// An [`Agent`] of any type.
 #[derive(Clone)]
-pub struct AnyAgent(Arc<dyn Erased>);
+pub struct AnyAgent(Arc<dyn DynAgent>);
 
 impl AnyAgent {
     /// Erases `agent`'s type.
@@ -102,7 +109,7 @@ impl AnyAgent {
     }
 }
 
-trait Erased: Send + Sync {
+trait DynAgent: Send + Sync {
     fn revision(&self) -> u64;
     fn release(self: Arc<Self>, task: Released) -> BoxFuture<'static, ()>;
     fn profile(&self) -> Profile;
@@ -110,7 +117,7 @@ trait Erased: Send + Sync {
     fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>>;
 }
 
-impl<A: Agent> Erased for A {
+impl<A: Agent> DynAgent for A {
     fn revision(&self) -> u64 {
         Agent::revision(self)
     }
@@ -128,6 +135,6 @@ impl<A: Agent> Erased for A {
     }
 
     fn run(self: Arc<Self>, turn: Turn) -> BoxFuture<'static, Result<Outcome, Failure>> {
-        Box::pin(turn.subject().scope(async move { Agent::run(&*self, turn).await }))
+        Box::pin(turn.log_context().scope(async move { Agent::run(&*self, turn).await }))
     }
 }

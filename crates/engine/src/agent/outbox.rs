@@ -3,63 +3,32 @@
 use std::sync::Arc;
 
 use duta_trust::secrets::Redactor;
-use duta_types::{Artifact, Json, Metadata, Money, Part};
+use duta_types::Part;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::redaction::Redaction;
-use super::{Failure, Outcome, Protection};
+use super::{Emission, Failure, Outcome, Protection};
 
 /// An agent waits once this many bytes are queued, so that it cannot outrun the disk.
 const CAPACITY: usize = 1 << 20;
-/// What an emission costs beside its content.
+/// The bytes that an emission counts for, beside its content.
 const OVERHEAD: usize = 256;
-
-/// Something that an agent shows while it works.
-#[derive(Clone, Debug)]
-pub(crate) enum Emission {
-    Progress(Note),
-    AwaitingAuthorization(Note),
-    Artifact {
-        artifact: Artifact,
-        append: bool,
-        last_chunk: bool,
-    },
-    Bookmark(Json),
-    /// What it takes to follow the job that the turn has started elsewhere.
-    Job(Json),
-    /// What the agents that were called have cost so far.
-    Delegated(Money),
-    Protection(Protection),
-}
-
-/// The content of a status message. With no parts, there is no message.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Note {
-    pub(crate) parts: Vec<Part>,
-    pub(crate) metadata: Metadata,
-}
-
-impl From<Vec<Part>> for Note {
-    fn from(parts: Vec<Part>) -> Self {
-        Self { parts, metadata: Metadata::default() }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<OutboxQueue>,
     filled: Notify,
-    /// Emptied, stored, closed, or protected anew.
-    relieved: Notify,
+    /// Notified when the queue is emptied, stored or closed, and when the protection changes.
+    changed: Notify,
 }
 
 #[derive(Default)]
-struct Queue {
+struct OutboxQueue {
     emissions: Vec<Emission>,
     bytes: usize,
     closed: bool,
-    watched: bool,
+    awaits_stop: bool,
     bookmarked: bool,
     awaits_authorization: bool,
     protection: Protection,
@@ -71,14 +40,17 @@ struct Queue {
 }
 
 impl Outbox {
-    /// For a turn that starts with `protection`.
+    /// An outbox for a turn that starts with `protection`.
     pub(crate) fn new(protection: Protection) -> Self {
-        Self { queue: Mutex::new(Queue { protection, ..Queue::default() }), ..Self::default() }
+        Self {
+            queue: Mutex::new(OutboxQueue { protection, ..OutboxQueue::default() }),
+            ..Self::default()
+        }
     }
 
     /// Queues `emission`, or drops it if the turn has been stopped.
     pub(crate) async fn push(&self, mut emission: Emission) {
-        self.until(|queue| queue.closed || queue.bytes < CAPACITY).await;
+        self.wait_until(|queue| queue.closed || queue.bytes < CAPACITY).await;
         let mut queue = self.queue.lock();
         if queue.closed {
             return;
@@ -95,9 +67,9 @@ impl Outbox {
         match emission {
             Emission::Protection(protection) => {
                 queue.protection = protection;
-                self.relieved.notify_waiters();
+                self.changed.notify_waiters();
             }
-            // A report of cost says nothing of whether the wait is over.
+            // A report of cost does not say whether the wait for authorisation is over.
             Emission::Delegated(_) => {}
             _ => {
                 queue.awaits_authorization = matches!(emission, Emission::AwaitingAuthorization(_))
@@ -108,12 +80,12 @@ impl Outbox {
         self.filled.notify_one();
     }
 
-    /// Hides what `redactor` knows in all that is queued from now on.
+    /// Redacts the secrets of `redactor` in everything that is queued from now on.
     pub(crate) fn redact(&self, redactor: Arc<Redactor>) {
         self.queue.lock().redaction = Some(Redaction::new(redactor).into());
     }
 
-    /// Takes no more, and gives what the turn has returned as it may be shown.
+    /// Closes the outbox, and redacts what the turn has returned.
     pub(crate) fn finish(&self, mut end: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
         self.close();
         let redaction = self.queue.lock().redaction.take();
@@ -125,9 +97,9 @@ impl Outbox {
         self.queue.lock().follows_job
     }
 
-    /// Whether the turn only watches work elsewhere that waits for an authorisation, so that
-    /// stopping it loses nothing.
-    pub(crate) fn can_be_set_aside(&self) -> bool {
+    /// Whether the turn only watches work elsewhere that waits for an authorisation. Stopping such
+    /// a turn loses nothing.
+    pub(crate) fn can_be_suspended(&self) -> bool {
         let queue = self.queue.lock();
         queue.bookmarked && queue.awaits_authorization
     }
@@ -142,33 +114,35 @@ impl Outbox {
     pub(crate) fn take(&self) -> Vec<Emission> {
         let mut queue = self.queue.lock();
         queue.bytes = 0;
-        self.relieved.notify_waiters();
+        self.changed.notify_waiters();
         std::mem::take(&mut queue.emissions)
     }
 
-    /// Says that all that was taken is on disk.
+    /// Notes that every emission taken so far is on disk.
     pub(crate) fn confirm(&self) {
         let mut queue = self.queue.lock();
         queue.stored = queue.pushed - queue.emissions.len() as u64;
-        self.relieved.notify_waiters();
+        self.changed.notify_waiters();
     }
 
-    /// Waits until all that is queued now is on disk. If the turn is stopped first, that is never.
+    /// Waits until all that is queued now is on disk. If the turn is stopped first, this never
+    /// returns.
     pub(crate) async fn stored(&self) {
         let wanted = self.queue.lock().pushed;
-        self.until(|queue| queue.stored >= wanted && !queue.closed).await;
+        self.wait_until(|queue| queue.stored >= wanted && !queue.closed).await;
     }
 
     pub(crate) fn protection(&self) -> Protection {
         self.queue.lock().protection
     }
 
-    /// Waits until the protection is another than `known`.
+    /// Waits until the protection differs from `known`.
     pub(crate) async fn protection_changed(&self, known: Protection) {
-        self.until(|queue| queue.protection != known).await;
+        self.wait_until(|queue| queue.protection != known).await;
     }
 
-    /// Takes no more. Returns whether the agent has asked to hear of that.
+    /// Drops all later emissions. Returns whether the agent has awaited [`Self::closed`], and so
+    /// gets time to clean up.
     pub(crate) fn close(&self) -> bool {
         let queue = &mut *self.queue.lock();
         queue.closed = true;
@@ -176,22 +150,22 @@ impl Outbox {
             queue.emissions.push(held);
             queue.pushed += 1;
         }
-        self.relieved.notify_waiters();
-        queue.watched
+        self.changed.notify_waiters();
+        queue.awaits_stop
     }
 
     pub(crate) async fn closed(&self) {
-        self.queue.lock().watched = true;
-        self.until(|queue| queue.closed).await;
+        self.queue.lock().awaits_stop = true;
+        self.wait_until(|queue| queue.closed).await;
     }
 
-    async fn until(&self, holds: impl Fn(&Queue) -> bool) {
+    async fn wait_until(&self, condition: impl Fn(&OutboxQueue) -> bool) {
         loop {
-            let relieved = self.relieved.notified();
-            if holds(&self.queue.lock()) {
+            let changed = self.changed.notified();
+            if condition(&self.queue.lock()) {
                 return;
             }
-            relieved.await;
+            changed.await;
         }
     }
 }

@@ -2,17 +2,17 @@
 
 use duta_types::{Artifact, Json, Metadata, Part, TaskState};
 
-use super::Note;
+use super::StatusContent;
 
 /// The end of a turn that did not fail.
 #[derive(Debug)]
 pub struct Outcome {
     pub(crate) state: TaskState,
     pub(crate) result: Option<Artifact>,
-    pub(crate) message: Note,
+    pub(crate) message: StatusContent,
     pub(crate) memo: Option<Json>,
     pub(crate) stays_here: bool,
-    /// See [`Failure::without_effect`].
+    /// See [`Failure::without_effect`](super::Failure::without_effect).
     pub(crate) had_no_effect: bool,
 }
 
@@ -39,16 +39,6 @@ impl Outcome {
         Self::entering(TaskState::AuthRequired).saying(request)
     }
 
-    /// The task waits for an approval at another agent, and nobody is watching for it.
-    #[doc(hidden)]
-    pub fn unwatched_approval() -> Self {
-        Self::auth_required([
-            "The call waits for a person's approval at the agent behind this one, and may run there. \
-             This task no longer follows it by itself: send the task any message to bring it up to \
-             date. That message is not passed on.",
-        ])
-    }
-
     /// The agent will not do the task.
     pub fn rejected(reason: impl Into<String>) -> Self {
         Self::entering(TaskState::Rejected).saying([reason.into()])
@@ -60,7 +50,7 @@ impl Outcome {
         self
     }
 
-    /// Sets the metadata of the status message, which there must be.
+    /// Sets the metadata of the status message. It is dropped if the message has no parts.
     pub fn with_metadata(mut self, metadata: Metadata) -> Self {
         self.message.metadata = metadata;
         self
@@ -71,71 +61,45 @@ impl Outcome {
         Self { memo: Some(memo.into()), ..self }
     }
 
-    /// Stores `memo`, unless it has one already or the task is over.
-    #[doc(hidden)]
-    pub fn or_remembering(self, memo: Option<Json>) -> Self {
-        Self { memo: self.memo.or(memo.filter(|_| self.state.is_interrupted())), ..self }
-    }
-
     /// Has the next turn run in this process, whichever replica gets its message, for an agent that
     /// keeps something open meanwhile. If this process has ended by then, it runs in another.
     pub fn continuing_here(self) -> Self {
         Self { stays_here: true, ..self }
     }
+}
+
+/// Outcomes for an agent that passes on another agent's outcome.
+#[easy_ext::ext(OutcomeExt)]
+impl Outcome {
+    /// The task waits for an approval at another agent, and no turn is watching for that approval.
+    pub fn unwatched_approval() -> Self {
+        Self::auth_required([
+            "The call waits for a person's approval at the agent behind this one, and may run there. \
+             This task no longer follows it by itself: send the task any message to bring it up to \
+             date. That message is not passed on.",
+        ])
+    }
+
+    /// Stores `memo`, unless the outcome has a memo already or ends the task.
+    pub fn or_remembering(self, memo: Option<Json>) -> Self {
+        Self { memo: self.memo.or(memo.filter(|_| self.state.is_interrupted())), ..self }
+    }
 
     /// The task enters `state`, which must be a terminal or an interrupted one.
-    #[doc(hidden)]
     pub fn entering(state: TaskState) -> Self {
         debug_assert!(state.is_settled());
         Self {
             state,
             result: None,
-            message: Note::default(),
+            message: StatusContent::default(),
             memo: None,
             stays_here: false,
             had_no_effect: false,
         }
     }
-}
 
-/// Why a task failed, in words for its caller.
-///
-/// Other errors do not convert to it with `?`, since their text is seldom fit for a stranger.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{reason}")]
-pub struct Failure {
-    pub(super) reason: String,
-    pub(crate) is_in_doubt: bool,
-    pub(crate) had_no_effect: bool,
-}
-
-impl Failure {
-    /// A failure for this reason.
-    pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), is_in_doubt: false, had_no_effect: false }
-    }
-
-    /// Says whether the work may have had its effects all the same, as after a reply that was lost.
-    /// A mandate is then not given back, and the operator is shown the payment.
-    pub fn in_doubt(self, is_in_doubt: bool) -> Self {
-        Self { is_in_doubt, ..self }
-    }
-
-    /// Says whether the task has surely had no effect, as when its request was never sent. The
-    /// message that started the task then runs again if it is sent again.
+    /// Says whether the task has surely had no effect, as [`Failure::without_effect`](super::Failure::without_effect) does.
     pub fn without_effect(self, had_no_effect: bool) -> Self {
         Self { had_no_effect, ..self }
-    }
-}
-
-impl From<String> for Failure {
-    fn from(reason: String) -> Self {
-        Self::new(reason)
-    }
-}
-
-impl From<&str> for Failure {
-    fn from(reason: &str) -> Self {
-        Self::new(reason)
     }
 }

@@ -1,4 +1,4 @@
-//! What an agent makes of a message before any work starts.
+//! An agent's plan for a message, which is made before any work starts.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -23,18 +23,35 @@ pub struct Incoming<'a> {
     pub(crate) wants_input: bool,
 }
 
+impl<'a> Incoming<'a> {
+    /// The first message of a task, with no extensions.
+    pub(crate) fn new(message: &'a Message, metadata: &'a Metadata, caller: &'a Caller) -> Self {
+        Self {
+            message,
+            metadata,
+            caller,
+            memo: None,
+            extensions: &[],
+            bookmark: None,
+            resumed: false,
+            has_job: false,
+            wants_input: false,
+        }
+    }
+}
+
 impl Incoming<'_> {
     /// The message.
     pub fn message(&self) -> &Message {
         self.message
     }
 
-    /// The metadata of the request that carried it.
+    /// The metadata of the request that carried the message.
     pub fn request_metadata(&self) -> &Metadata {
         self.metadata
     }
 
-    /// Who sent it.
+    /// The sender of the message.
     pub fn caller(&self) -> &Caller {
         self.caller
     }
@@ -44,40 +61,45 @@ impl Incoming<'_> {
         self.memo
     }
 
-    /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).
-    #[doc(hidden)]
-    pub fn bookmark(&self) -> Option<&Json> {
-        self.bookmark
-    }
-
-    /// See [`Turn::is_resumed`](super::Turn::is_resumed).
-    #[doc(hidden)]
-    pub fn is_resumed(&self) -> bool {
-        self.resumed
-    }
-
-    /// Whether the plan must have its [input](Plan::with_input), though no rule will look at it.
-    #[doc(hidden)]
-    pub fn wants_input(&self) -> bool {
-        self.wants_input
-    }
-
-    /// The same message, for a plan that must have its input.
-    #[doc(hidden)]
-    pub fn wanting_input(&self) -> Self {
-        Self { wants_input: true, ..*self }
-    }
-
     /// Whether the caller has activated the extension with this URI, which the card must declare.
     pub fn has_extension(&self, uri: &str) -> bool {
         self.extensions.iter().any(|active| **active == *uri)
     }
 }
 
+/// What sources and wrappers need to know of a message beyond what other agents do.
+#[easy_ext::ext(IncomingExt)]
+impl Incoming<'_> {
+    /// The task's [bookmark](crate::ext::RelayTurn::set_bookmark), if it has one.
+    pub fn bookmark(&self) -> Option<&Json> {
+        self.bookmark
+    }
+
+    /// Whether the message has already been acted on, before a restart.
+    pub fn is_resumed(&self) -> bool {
+        self.resumed
+    }
+
+    /// Whether the plan must have its [input](Plan::with_input), though no rule will look at it.
+    pub fn wants_input(&self) -> bool {
+        self.wants_input
+    }
+
+    /// The same message, for a plan that must have its input.
+    pub fn wanting_input(&self) -> Self {
+        Self { wants_input: true, ..*self }
+    }
+
+    /// The message as the inner agent of a wrapper is to see it, with the inner agent's own `memo`.
+    pub fn unwrapped<'a>(&'a self, memo: Option<&'a Json>) -> Incoming<'a> {
+        Incoming { memo, bookmark: None, resumed: false, ..*self }
+    }
+}
+
 /// What to do about a message.
 #[derive(Debug)]
 pub struct Plan {
-    pub(crate) step: Step,
+    pub(crate) step: PlanStep,
     pub(crate) policy: Policy,
     pub(crate) skill: Option<Arc<str>>,
     pub(crate) memo: Option<Json>,
@@ -90,7 +112,7 @@ pub struct Plan {
 }
 
 #[derive(Debug)]
-pub(crate) enum Step {
+pub(crate) enum PlanStep {
     Run,
     Ask(Vec<Part>),
     Reply(Vec<Part>),
@@ -101,7 +123,7 @@ impl Plan {
     /// Run a turn. If `policy` does not admit an anonymous caller, the task waits for a sign-in.
     pub fn run(policy: Policy) -> Self {
         Self {
-            step: Step::Run,
+            step: PlanStep::Run,
             policy,
             skill: None,
             memo: None,
@@ -117,20 +139,20 @@ impl Plan {
     /// Leave the task waiting for input, with this question, if `policy` admits the caller.
     pub fn ask(policy: Policy, question: impl IntoIterator<Item = impl Into<Part>>) -> Self {
         Self {
-            step: Step::Ask(question.into_iter().map(Into::into).collect()),
+            step: PlanStep::Ask(question.into_iter().map(Into::into).collect()),
             ..Self::run(policy)
         }
     }
 
     /// Answer with a message and start no task. A task that was waiting goes on waiting.
     pub fn reply(parts: impl IntoIterator<Item = impl Into<Part>>) -> Self {
-        let step = Step::Reply(parts.into_iter().map(Into::into).collect());
+        let step = PlanStep::Reply(parts.into_iter().map(Into::into).collect());
         Self { step, ..Self::run(Policy::read_only()) }
     }
 
     /// Answer with a protocol error and change nothing.
     pub fn refuse(error: Error) -> Self {
-        Self { step: Step::Refuse(error), ..Self::run(Policy::read_only()) }
+        Self { step: PlanStep::Refuse(error), ..Self::run(Policy::read_only()) }
     }
 
     /// Names the skill that the message calls.
@@ -149,8 +171,22 @@ impl Plan {
         Self { input: Some(input.into()), ..self }
     }
 
-    /// The `input` that these parts are by default.
-    #[doc(hidden)]
+    /// Says that the turn continues a call that has already passed its rules and been charged its
+    /// cost.
+    pub fn continuing(self) -> Self {
+        Self { continues: true, ..self }
+    }
+
+    /// Hands `value` to the turn, so that it need not read the message a second time.
+    pub fn carrying(self, value: impl Any + Send + Sync) -> Self {
+        Self { carried: Some(Box::new(value)), ..self }
+    }
+}
+
+/// What a source tells the engine about the work that it plans.
+#[easy_ext::ext(SourcePlan)]
+impl Plan {
+    /// The `input` that rules see for these parts, unless the plan sets another.
     pub fn input_of(parts: &[Part]) -> Json {
         let value = |part: &Part| match &part.content {
             Content::Text(text) => Json::of(text),
@@ -166,25 +202,20 @@ impl Plan {
         input.expect("a message nests deeper than its parts do")
     }
 
-    /// Says that the turn goes on with a call that has passed its rules, and been paid for.
-    pub fn continuing(self) -> Self {
-        Self { continues: true, ..self }
-    }
-
-    /// Says that the agent looks at [`Turn::is_resumed`](super::Turn::is_resumed).
-    #[doc(hidden)]
+    /// Says that the work checks [whether it is resumed](crate::ext::RelayTurn::is_resumed), so
+    /// that it may be run again after a restart.
     pub fn able_to_resume(self) -> Self {
         Self { resumes: true, ..self }
     }
 
-    /// Says whether the work looks at [`Turn::job`](super::Turn::job) before it starts anything.
-    #[doc(hidden)]
+    /// Says whether the work looks for [its job](crate::ext::SourceTurn::job) before it starts
+    /// anything.
     pub fn following_jobs(self, follows_jobs: bool) -> Self {
         Self { follows_jobs, ..self }
     }
 
-    /// Hands `value` to the turn, so that it need not read the message a second time.
-    pub fn carrying(self, value: impl Any + Send + Sync) -> Self {
-        Self { carried: Some(Box::new(value)), ..self }
+    /// Says that the input has already passed `Policy::check_spelling` against its schema.
+    pub fn with_spelling_checked(self) -> Self {
+        Self { is_spelling_checked: true, ..self }
     }
 }

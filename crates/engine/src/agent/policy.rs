@@ -1,9 +1,10 @@
-//! The terms on which work is done.
+//! Whether work has effects, who may start it, and what it costs.
 
 use std::sync::Arc;
 
-use duta_trust::Rule;
-use duta_types::Money;
+use duta_trust::{Declared, Rule, check_spelling};
+use duta_types::{Error, Money};
+use serde_json::Value;
 
 use crate::Caller;
 
@@ -22,8 +23,14 @@ impl Policy {
     /// Work that changes something. It is stored before it starts, a repeated message does not run
     /// it again, and after a crash it fails rather than run twice. Anonymous callers may not start it.
     pub fn effects() -> Self {
-        let (scopes, allow, approval, cost) = Default::default();
-        Self { read_only: false, public: false, scopes, allow, approval, cost }
+        Self {
+            read_only: false,
+            public: false,
+            scopes: Arc::default(),
+            allow: None,
+            approval: None,
+            cost: None,
+        }
     }
 
     /// Work that is safe to run again. Anonymous callers may start it, where the server admits them.
@@ -31,7 +38,7 @@ impl Policy {
         Self { read_only: true, public: true, ..Self::effects() }
     }
 
-    /// Sets whether anonymous callers may start it.
+    /// Sets whether anonymous callers may start the work.
     pub fn public(self, public: bool) -> Self {
         Self { public, ..self }
     }
@@ -56,47 +63,17 @@ impl Policy {
         Self { cost: Some(cost), ..self }
     }
 
-    /// Whether a rule will look at the input.
-    #[doc(hidden)]
-    pub fn has_rules(&self) -> bool {
-        self.allow.is_some() || self.may_need_approval()
-    }
-
-    /// Whether a rule looks at the variable of this name.
-    #[doc(hidden)]
-    pub fn rules_read(&self, variable: &str) -> bool {
-        self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))
-    }
-
-    /// The fields of the input that the rules name.
-    #[doc(hidden)]
-    pub fn ruled_fields(&self) -> impl Iterator<Item = &String> {
-        self.allow.iter().chain(&self.approval).flat_map(Rule::input_fields)
-    }
-
-    /// Whether some calls may wait for an operator.
-    #[doc(hidden)]
-    pub fn may_need_approval(&self) -> bool {
-        self.approval.is_some()
-    }
-
-    /// What a call costs.
-    #[doc(hidden)]
-    pub fn stated_cost(&self) -> Option<Money> {
-        self.cost
-    }
-
     /// Whether the work is safe to run again.
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }
 
-    /// Whether anonymous callers may start it.
+    /// Whether anonymous callers may start the work.
     pub fn is_public(&self) -> bool {
         self.public && self.scopes.is_empty()
     }
 
-    /// Whether `caller` may start it, rules aside.
+    /// Whether `caller` has the sign-in and the scopes to start the work. Rules are not evaluated.
     pub fn admits(&self, caller: &Caller) -> bool {
         (self.is_public() || !caller.is_anonymous())
             && self.scopes.iter().all(|scope| caller.has_scope(scope))
@@ -106,4 +83,43 @@ impl Policy {
     pub fn required_scopes(&self) -> &[String] {
         &self.scopes
     }
+}
+
+/// What the server and the sources read of a policy's rules and cost.
+#[easy_ext::ext(PolicyExt)]
+impl Policy {
+    /// Whether a rule will look at the input.
+    pub fn has_rules(&self) -> bool {
+        self.allow.is_some() || self.may_need_approval()
+    }
+
+    /// Whether a rule looks at the variable of this name.
+    pub fn rules_read(&self, variable: &str) -> bool {
+        self.allow.iter().chain(&self.approval).any(|rule| rule.reads(variable))
+    }
+
+    /// The fields of the input that the rules name.
+    pub fn ruled_fields(&self) -> impl Iterator<Item = &String> {
+        self.allow.iter().chain(&self.approval).flat_map(Rule::input_fields)
+    }
+
+    /// Whether some calls may wait for an operator.
+    pub fn may_need_approval(&self) -> bool {
+        self.approval.is_some()
+    }
+
+    /// What a call costs.
+    pub fn stated_cost(&self) -> Option<Money> {
+        self.cost
+    }
+
+    /// Refuses a key of `input` that a rule and the work could each take for a different field.
+    pub fn check_spelling(&self, input: &Value, declared: &impl Declared) -> Result<(), Error> {
+        let rules = Vec::from_iter(self.allow.iter().chain(&self.approval));
+        check_spelling(input, declared, &rules).map_err(invalid_parts)
+    }
+}
+
+pub(super) fn invalid_parts(problem: impl ToString) -> Error {
+    Error::field("message.parts", problem.to_string())
 }

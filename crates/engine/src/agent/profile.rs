@@ -11,14 +11,12 @@ use super::Policy;
 pub struct Profile {
     /// A name for people.
     pub name: String,
-    /// What it does. Often the only text that a calling model sees.
+    /// What the agent does. This is often the only text that a calling model sees.
     pub description: String,
-    /// The description, less what it says of how to write a message, if it says that.
-    #[doc(hidden)]
-    pub purpose: Option<String>,
-    /// Its own version.
+    pub(crate) purpose: Option<String>,
+    /// The agent's own version.
     pub version: String,
-    /// Who runs it.
+    /// Who runs the agent.
     pub provider: Option<AgentProvider>,
     /// Where its documentation is.
     pub documentation_url: Option<String>,
@@ -30,11 +28,9 @@ pub struct Profile {
     pub checks_modes: bool,
     /// The extensions that it uses.
     pub extensions: Vec<AgentExtension>,
-    /// What it can do. With none, the card lists one skill that stands for the whole agent.
+    /// The agent's skills. With none, the card lists one skill that stands for the whole agent.
     pub skills: Vec<SkillProfile>,
-    /// The scopes that its configuration names, also for skills that are not offered just now.
-    #[doc(hidden)]
-    pub configured_scopes: Vec<String>,
+    pub(crate) configured_scopes: Vec<String>,
 }
 
 impl Profile {
@@ -64,13 +60,33 @@ impl Profile {
     }
 }
 
+/// The parts of a profile that only Duta's own sources set.
+#[easy_ext::ext(ProfileExt)]
+impl Profile {
+    /// The description without its advice on how to write a message, which an MCP host does not need.
+    pub fn purpose(&self) -> &str {
+        self.purpose.as_deref().unwrap_or(&self.description)
+    }
+
+    /// Sets the purpose, before advice on how to write a message is added to the description.
+    pub fn set_purpose(&mut self, purpose: String) {
+        self.purpose = Some(purpose);
+    }
+
+    /// Sets the scopes that the configuration names, even for skills that are not offered now.
+    pub fn set_configured_scopes(&mut self, scopes: Vec<String>) {
+        self.configured_scopes = scopes;
+    }
+}
+
 /// One skill, as the card is to show it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SkillProfile {
-    /// Its entry in the card, less the security requirements.
+    /// The skill's entry in the card, without the security requirements.
     pub card: AgentSkill,
-    /// Who may use it. This only informs the card: the policy that is enforced is the plan's.
+    /// Who may use the skill. This only informs the card: the policy that is enforced is the
+    /// plan's.
     pub policy: Policy,
     /// The JSON Schema of its input.
     pub input_schema: Option<Json>,
@@ -78,9 +94,7 @@ pub struct SkillProfile {
     pub output_schema: Option<Json>,
     /// What MCP hosts are told of its effects.
     pub hints: Hints,
-    /// Whether its input is best sent as `{"skill": ..., "input": ...}`.
-    #[doc(hidden)]
-    pub reads_calls: bool,
+    pub(crate) reads_calls: bool,
 }
 
 /// What a skill says of its effects, as MCP's tool annotations do. Nothing is enforced by them.
@@ -96,14 +110,6 @@ pub struct Hints {
 }
 
 impl SkillProfile {
-    /// Stands for an agent that lists no skill, since the protocol wants at least one.
-    #[doc(hidden)]
-    pub fn whole(name: &str, description: &str, policy: Policy) -> Self {
-        let mut whole = Self::new("default", description, policy);
-        name.clone_into(&mut whole.card.name);
-        whole
-    }
-
     /// A skill that is named after its id.
     pub fn new(id: impl Into<String>, description: impl Into<String>, policy: Policy) -> Self {
         let mut card = AgentSkill::default();
@@ -127,10 +133,31 @@ impl SkillProfile {
             |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '_' | '-');
         let lower = id.chars().map(|c| c.to_ascii_lowercase());
         let mut name: String = lower.map(|c| if plain(c) { c } else { '-' }).take(96).collect();
-        // Media types are short and ignore case, so two ids can come to one name.
+        // Media types are short and ignore case, so a hash keeps two ids from sharing one name.
         if name != *id {
             name = format!("{name}.{}", hex::encode(&Sha256::digest(id)[..4]));
         }
         format!("application/vnd.duta.{name}.v1+json")
+    }
+}
+
+/// The parts of a skill's profile that only Duta's own sources and server use.
+#[easy_ext::ext(SkillProfileExt)]
+impl SkillProfile {
+    /// A skill that stands for an agent which lists none, since the protocol requires at least one.
+    pub fn whole(name: &str, description: &str, policy: Policy) -> Self {
+        let mut whole = Self::new("default", description, policy);
+        name.clone_into(&mut whole.card.name);
+        whole
+    }
+
+    /// Whether the skill's input is best sent as `{"skill": ..., "input": ...}`.
+    pub fn reads_calls(&self) -> bool {
+        self.reads_calls
+    }
+
+    /// Says that the skill's input is best sent as `{"skill": ..., "input": ...}`.
+    pub fn set_reads_calls(&mut self) {
+        self.reads_calls = true;
     }
 }

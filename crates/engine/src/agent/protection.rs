@@ -1,28 +1,17 @@
-//! What may stop a turn whose work is being paid for.
+//! What may stop a turn whose work must not be left half done.
 
-use super::{Emission, Turn};
-
-/// How far a turn is kept from being stopped. With any but `None`, no replica cancels its task, and
-/// that lasts through pauses and restarts.
+/// How far a turn is kept from being stopped. With any value but `None`, no replica cancels the
+/// task, and that holds through pauses and restarts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protection {
-    /// A cancel, its caller's deadline and `turn_timeout` all stop it.
+    /// A cancel, the caller's deadline and `turn_timeout` all stop the turn.
     #[default]
     None,
-    /// Only `turn_timeout` stops it, which counts from now.
+    /// Only `turn_timeout` stops the turn, and it counts from now.
     FromCaller,
-    /// Nothing stops it, so it must end by itself.
+    /// Nothing stops the turn, so it must end by itself.
     Full,
-    /// The same, for a turn that only waits, for however long. A server that stops leaves it at
-    /// once, and no number of restarts ends it.
+    /// Like `Full`, for a turn that only waits, however long that takes. A server that shuts down
+    /// leaves the turn at once, and no number of restarts fails it.
     Waiting,
-}
-
-#[doc(hidden)]
-impl Turn {
-    /// Sets the turn's protection. It holds here at once, and on other replicas from the next
-    /// [saved bookmark](Self::save_bookmark).
-    pub async fn protect(&self, protection: Protection) {
-        self.outbox.push(Emission::Protection(protection)).await;
-    }
 }

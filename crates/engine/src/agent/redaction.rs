@@ -1,4 +1,4 @@
-//! Hiding a source's secrets in all that a turn shows or stores.
+//! Redacts a source's secrets in all that a turn shows or stores.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use duta_trust::secrets::Redactor;
 use duta_types::{Artifact, Content, Metadata, Part};
 
-use super::{Emission, Failure, Note, Outcome};
+use super::{Emission, Failure, Outcome, StatusContent};
 
 /// The redaction of one turn.
 pub(crate) struct Redaction {
     redactor: Arc<Redactor>,
-    /// For each artifact with more chunks to come, an end of its last chunk that may be the start
-    /// of a secret.
+    /// The text that is held back, by the id of its artifact. The end of a chunk is held back when
+    /// it could be the start of a secret that the next chunk completes.
     held: Vec<(String, Part)>,
 }
 
@@ -25,7 +25,7 @@ impl Redaction {
         match emission {
             Emission::Progress(note) | Emission::AwaitingAuthorization(note) => self.note(note),
             Emission::Artifact { artifact, append, last_chunk } => {
-                self.rejoin(artifact, *append);
+                self.prepend_held(artifact, *append);
                 self.artifact(artifact);
                 if !*last_chunk {
                     self.hold_back(artifact);
@@ -43,11 +43,14 @@ impl Redaction {
                 self.note(message);
                 memo.iter_mut().for_each(|memo| self.redactor.json(memo));
             }
-            Err(failure) => self.text(&mut failure.reason),
+            Err(Failure { reason, cause, .. }) => {
+                self.text(reason);
+                cause.iter_mut().for_each(|cause| self.text(cause));
+            }
         }
     }
 
-    /// What was held back, now that no more can follow it.
+    /// Emits the text that was held back, now that no more chunks can follow.
     pub(crate) fn remainder(&mut self) -> impl Iterator<Item = Emission> {
         self.held.drain(..).map(|(id, part)| {
             let mut artifact = Artifact::new([part]);
@@ -56,12 +59,12 @@ impl Redaction {
         })
     }
 
-    /// Puts what was held back of an artifact before its next chunk.
-    fn rejoin(&mut self, chunk: &mut Artifact, append: bool) {
-        let Some(place) = self.held.iter().position(|(id, _)| *id == chunk.artifact_id) else {
+    /// Puts the text that was held back from an artifact in front of its next chunk.
+    fn prepend_held(&mut self, chunk: &mut Artifact, append: bool) {
+        let Some(index) = self.held.iter().position(|(id, _)| *id == chunk.artifact_id) else {
             return;
         };
-        let (_, held) = self.held.swap_remove(place);
+        let (_, held) = self.held.swap_remove(index);
         match (&held.content, chunk.parts.first_mut().map(|part| &mut part.content)) {
             _ if !append => {}
             (Content::Text(start), Some(Content::Text(text))) => text.insert_str(0, start),
@@ -94,7 +97,7 @@ impl Redaction {
         artifact.parts.iter_mut().for_each(|part| self.part(part));
     }
 
-    fn note(&self, note: &mut Note) {
+    fn note(&self, note: &mut StatusContent) {
         self.metadata(&mut note.metadata);
         note.parts.iter_mut().for_each(|part| self.part(part));
     }
@@ -106,8 +109,8 @@ impl Redaction {
             Content::Text(text) | Content::Url(text) => self.text(text),
             Content::Data(json) => self.redactor.json(json),
             Content::Raw(bytes) => {
-                if let Cow::Owned(shown) = self.redactor.bytes(bytes) {
-                    *bytes = shown.into();
+                if let Cow::Owned(redacted) = self.redactor.bytes(bytes) {
+                    *bytes = redacted.into();
                 }
             }
             _ => {}
@@ -119,8 +122,8 @@ impl Redaction {
     }
 
     fn text(&self, text: &mut String) {
-        if let Cow::Owned(shown) = self.redactor.text(text) {
-            *text = shown;
+        if let Cow::Owned(redacted) = self.redactor.text(text) {
+            *text = redacted;
         }
     }
 }
@@ -146,12 +149,12 @@ mod tests {
                 chunk
             });
             let chunks = Vec::from_iter(chunks);
-            let mut shown = String::new();
+            let mut redacted = String::new();
             for chunk in chunks.into_iter().chain(redaction.remainder()) {
                 let Emission::Artifact { artifact, .. } = chunk else { unreachable!() };
-                shown.extend(artifact.parts.iter().filter_map(Part::as_text));
+                redacted.extend(artifact.parts.iter().filter_map(Part::as_text));
             }
-            prop_assert_eq!(shown, "a [hidden] b [hidden] c sk-li");
+            prop_assert_eq!(redacted, "a [hidden] b [hidden] c sk-li");
         }
     }
 }

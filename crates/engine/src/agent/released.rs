@@ -1,16 +1,16 @@
-//! A task that ended without its agent's doing.
+//! What an agent is told of a task that was canceled or timed out, so that it can clean up.
 
 use std::sync::{Arc, OnceLock};
 
 use duta_trust::audit::Witness;
 use duta_types::Json;
 
-use crate::{Books, Caller};
+use crate::{Caller, DocumentStore};
 
 /// Whether the work that a task had started elsewhere has been canceled there.
 pub(crate) type CancelReport = Arc<OnceLock<bool>>;
 
-/// What the agent had left with a task that has since been ended for it.
+/// What an agent had left with a task that has since been canceled or has run out of time.
 #[derive(Debug)]
 pub struct Released {
     pub(crate) task_id: String,
@@ -19,11 +19,25 @@ pub struct Released {
     pub(crate) job: Option<Json>,
     pub(crate) caller: Option<Caller>,
     pub(crate) witness: Option<Witness>,
-    pub(crate) books: Option<Books>,
+    pub(crate) documents: Option<DocumentStore>,
     pub(crate) report: CancelReport,
 }
 
 impl Released {
+    /// A task with which the agent has left nothing.
+    pub(crate) fn new(task_id: String) -> Self {
+        Self {
+            task_id,
+            memo: None,
+            bookmark: None,
+            job: None,
+            caller: None,
+            witness: None,
+            documents: None,
+            report: CancelReport::default(),
+        }
+    }
+
     /// The task's id.
     pub fn task_id(&self) -> &str {
         &self.task_id
@@ -33,45 +47,44 @@ impl Released {
     pub fn memo(&self) -> Option<&Json> {
         self.memo.as_ref()
     }
+}
 
-    /// The [job](super::Turn::follow_job) that the task was following when it was canceled.
-    #[doc(hidden)]
+/// What a source or a wrapper needs to clean up after a task.
+#[easy_ext::ext(ReleasedExt)]
+impl Released {
+    /// The [job](crate::ext::SourceTurn::follow_job) that the task was following when it was
+    /// canceled.
     pub fn job(&self) -> Option<&Json> {
         self.job.as_ref()
     }
 
     /// The caller of the turn that was stopped, or else the one who canceled the task.
-    #[doc(hidden)]
     pub fn caller(&self) -> Option<&Caller> {
         self.caller.as_ref()
     }
 
-    /// What the calls that are made for it go on record by.
-    #[doc(hidden)]
+    /// Records, in the audit trail, the calls that are made to clean up after the task.
     pub fn witness(&self) -> Option<&Witness> {
         self.witness.as_ref()
     }
 
-    /// The books, in this task's name.
-    #[doc(hidden)]
-    pub fn books(&self) -> Option<&Books> {
-        self.books.as_ref()
+    /// The store's documents, as this task reads and writes them.
+    pub fn documents(&self) -> Option<&DocumentStore> {
+        self.documents.as_ref()
     }
 
-    /// Says whether the upstream's task or the job is canceled, for an operator who waits to hear.
-    #[doc(hidden)]
+    /// Reports whether the upstream's task or the job has been canceled, for an operator who is
+    /// erasing the task.
     pub fn report_cancel(&self, is_canceled: bool) {
         let _ = self.report.set(is_canceled);
     }
 
-    /// The task for the agent inside a wrapper, which had left `memo` with that.
-    #[doc(hidden)]
+    /// The task as the inner agent of a wrapper is to see it, with the inner agent's own `memo`.
     pub fn unwrapped(self, memo: Option<Json>) -> Self {
         Self { memo, bookmark: None, ..self }
     }
 
-    /// See [`Turn::set_bookmark`](super::Turn::set_bookmark).
-    #[doc(hidden)]
+    /// The task's [bookmark](crate::ext::RelayTurn::set_bookmark), if it has one.
     pub fn bookmark(&self) -> Option<&Json> {
         self.bookmark.as_ref()
     }

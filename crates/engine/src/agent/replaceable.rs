@@ -7,34 +7,35 @@ use parking_lot::RwLock;
 
 use super::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
 
-/// Stands for whichever agent it was last given. Clones stand for the same one.
+/// Forwards to whichever agent it was last given. Clones share that agent.
 ///
-/// A turn is run by the agent that planned it, whatever has taken its place since.
+/// A turn is run by the agent that planned it, even if another has taken its place since.
 #[derive(Clone)]
-pub struct Replaceable(Arc<RwLock<Current>>);
+pub struct ReplaceableAgent(Arc<RwLock<CurrentAgent>>);
 
-struct Current {
+struct CurrentAgent {
     agent: AnyAgent,
-    /// Above every revision of the agents before it.
+    /// Added to the agent's revision, so that the sum is above every revision of the earlier
+    /// agents.
     base: u64,
 }
 
-struct Planned {
+struct PlannedTurn {
     agent: AnyAgent,
     carried: Option<Box<dyn Any + Send + Sync>>,
 }
 
-impl Replaceable {
-    /// Stands for `agent` at first.
+impl ReplaceableAgent {
+    /// Forwards to `agent` until it is replaced.
     pub fn new(agent: impl Agent) -> Self {
-        Self(Arc::new(RwLock::new(Current { agent: AnyAgent::new(agent), base: 0 })))
+        Self(Arc::new(RwLock::new(CurrentAgent { agent: AnyAgent::new(agent), base: 0 })))
     }
 
     /// Gives the card and all later messages to `agent`.
     pub fn replace(&self, agent: impl Agent) {
         let mut current = self.0.write();
         let base = current.base.wrapping_add(current.agent.revision()).wrapping_add(1);
-        *current = Current { agent: AnyAgent::new(agent), base };
+        *current = CurrentAgent { agent: AnyAgent::new(agent), base };
     }
 
     fn current(&self) -> AnyAgent {
@@ -42,7 +43,7 @@ impl Replaceable {
     }
 }
 
-impl Agent for Replaceable {
+impl Agent for ReplaceableAgent {
     fn profile(&self) -> Profile {
         self.current().profile()
     }
@@ -56,11 +57,11 @@ impl Agent for Replaceable {
         let agent = self.current();
         let mut plan = agent.plan(incoming);
         let carried = plan.carried.take();
-        plan.carrying(Planned { agent, carried })
+        plan.carrying(PlannedTurn { agent, carried })
     }
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
-        let Planned { agent, carried } =
+        let PlannedTurn { agent, carried } =
             turn.take_carried().ok_or("The turn was not planned by this agent.")?;
         turn.carried = carried;
         agent.run(turn).await

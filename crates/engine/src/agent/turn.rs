@@ -3,15 +3,13 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use duta_trust::secrets::Redactor;
-use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task, Trace};
+use duta_types::{Artifact, Budget, ErrorKind, Json, Message, Metadata, Money, Part, Task};
 use sha2::{Digest, Sha256};
 
-use super::{Emission, Failure, Note, Outbox};
-use crate::limits::time_until;
-use crate::{Call, Caller, Engine, TaskId};
+use super::{Emission, Failure, Outbox, TurnContext};
+use crate::ext::*;
+use crate::{AgentCall, Caller, Engine, state_key};
 
 /// One message to a task, and the means to show progress on it.
 ///
@@ -19,56 +17,37 @@ use crate::{Call, Caller, Engine, TaskId};
 /// queue is full.
 pub struct Turn {
     pub(crate) engine: Engine,
-    // Boxed, since each wrapper of an agent copies a turn into its own future.
-    pub(crate) call: Box<Call>,
-    pub(crate) briefing: Box<Briefing>,
+    // These two are boxed, since each wrapper of an agent moves the turn into its own future.
+    pub(crate) call: Box<AgentCall>,
+    pub(crate) context: Box<TurnContext>,
     pub(crate) carried: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) outbox: Arc<Outbox>,
-}
-
-/// What a turn is told about its task.
-pub(crate) struct Briefing {
-    pub(crate) id: TaskId,
-    pub(crate) message: Message,
-    pub(crate) history: Vec<Message>,
-    pub(crate) memo: Option<Json>,
-    pub(crate) metadata: Metadata,
-    pub(crate) output_modes: Vec<String>,
-    pub(crate) private_context: bool,
-    pub(crate) context_alias: Option<Arc<str>>,
-    pub(crate) bookmark: Option<Json>,
-    pub(crate) resumed: bool,
-    pub(crate) job: Option<Json>,
-    /// The digest of the message that started the task, if that holds a claim.
-    pub(crate) claim: Option<[u8; 32]>,
-    pub(crate) budget: Budget,
-    pub(crate) trace: Trace,
 }
 
 impl Turn {
     /// The message that started this turn.
     pub fn message(&self) -> &Message {
-        &self.briefing.message
+        &self.context.message
     }
 
     /// The task's earlier messages, oldest first.
     pub fn history(&self) -> &[Message] {
-        &self.briefing.history
+        &self.context.history
     }
 
     /// What the agent asked to remember when it left this task waiting.
     pub fn memo(&self) -> Option<&Json> {
-        self.briefing.memo.as_ref()
+        self.context.memo.as_ref()
     }
 
     /// The metadata of the request that carried the message.
     pub fn request_metadata(&self) -> &Metadata {
-        &self.briefing.metadata
+        &self.context.metadata
     }
 
     /// The media types that the caller can read. Empty if it did not say.
     pub fn accepted_output_modes(&self) -> &[String] {
-        &self.briefing.output_modes
+        &self.context.output_modes
     }
 
     /// Whether the caller has activated the extension with this URI, which the card must declare.
@@ -78,18 +57,13 @@ impl Turn {
 
     /// What is left of the caller's budget, to [apply](Budget::apply_to) to a call to another agent.
     pub fn budget(&self) -> Budget {
-        self.briefing.budget
+        self.context.budget
     }
 
-    /// Says what the agents that this task has called have cost, in all. Its caller is told.
+    /// Reports the total cost of the agents that this task has called. The task's caller is told
+    /// it.
     pub async fn delegated_cost(&self, total: Money) {
         self.outbox.push(Emission::Delegated(total)).await;
-    }
-
-    /// The place in a trace that this turn's own calls belong under.
-    #[doc(hidden)]
-    pub fn trace(&self) -> &Trace {
-        &self.briefing.trace
     }
 
     /// Who the task belongs to.
@@ -99,32 +73,49 @@ impl Turn {
 
     /// The task's id.
     pub fn task_id(&self) -> &str {
-        &self.briefing.message.task_id
+        &self.context.message.task_id
     }
 
-    /// A UUID for the `Idempotency-Key` of the write that this task makes. A task that the same
-    /// message starts again, after a failure [without effect](Failure::without_effect), has the same.
+    /// A UUID for the `Idempotency-Key` of the write that this task makes. If the same message
+    /// starts another task, after a failure [without effect](Failure::without_effect), that task
+    /// gets the same UUID.
     pub fn idempotency_key(&self) -> String {
-        let seed = self.briefing.claim.as_ref().map_or(self.task_id().as_bytes(), |it| &it[..]);
+        let seed = self.context.claim.as_ref().map_or(self.task_id().as_bytes(), |it| &it[..]);
         let hash = Sha256::new().chain_update("idempotency key").chain_update(seed).finalize();
         let id = hex::encode(&hash[..15]);
-        // Many APIs take only version 4.
+        // Many APIs accept only version 4 UUIDs.
         format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[12..15], &id[15..18], &id[18..])
     }
 
-    /// The id of the conversation, which is unique together with [`Caller::name`]. A caller may have
-    /// chosen it, so name a file by [`state_key`](Self::state_key) instead.
+    /// The id of the conversation, which is unique together with [`Caller::name`]. A caller may
+    /// have chosen it, so name a file by [`state_key`](Self::state_key) instead.
     ///
-    /// It is the task's context, unless `anonymous` or `front` chose that itself. Anyone else of that
-    /// name could choose the same, so it is then the task's own id. If the context has tasks that need
-    /// a scope which this caller's credential lacks, it is another id, which stands for the context
-    /// and the credential's scopes.
+    /// It is usually the id of the task's context. If the caller is `anonymous` or `front` and
+    /// chose that id itself, anyone else of that name could choose the same, so this is the task's
+    /// own id. If the context has tasks that need a scope which the caller's credential lacks, this
+    /// is an id derived from the context and the credential's scopes.
     pub fn context_id(&self) -> &str {
-        if self.briefing.private_context {
+        if self.context.private_context {
             self.task_id()
         } else {
-            self.briefing.context_alias.as_deref().unwrap_or(&self.briefing.message.context_id)
+            self.context.context_alias.as_deref().unwrap_or(&self.context.message.context_id)
         }
+    }
+
+    /// The name to keep this conversation's state under: 64 lower-case hexadecimal digits, which are
+    /// safe as a file name and differ for each caller and [context](Self::context_id).
+    pub fn state_key(&self) -> String {
+        state_key(&[self.caller().name(), self.context_id()])
+    }
+
+    /// The [W3C `traceparent`](https://www.w3.org/TR/trace-context/) for this turn's own calls.
+    pub fn traceparent(&self) -> String {
+        self.trace().to_string()
+    }
+
+    /// The `tracestate` that goes with it, if the caller sent one.
+    pub fn tracestate(&self) -> Option<&str> {
+        self.trace().state.as_deref()
     }
 
     /// Takes the value that the plan was [carrying](super::Plan::carrying), if it is a `T`.
@@ -178,91 +169,6 @@ impl Turn {
     }
 }
 
-/// For a source, whose work is done elsewhere and with the operator's credentials.
-#[doc(hidden)]
-impl Turn {
-    /// Hides what `redactor` knows in all that this turn shows or stores from now on.
-    pub fn redact(&self, redactor: Arc<Redactor>) {
-        self.outbox.redact(redactor);
-    }
-
-    /// Notes how to follow a job that this turn has started, and waits until that is on disk.
-    ///
-    /// After a restart the turn is run again with that [`job`](Self::job). From here on
-    /// `turn_timeout` does not apply, so the agent must bound its own wait. A turn that is run again
-    /// calls this anew once the job has answered, or its restarts are taken for a loop of crashes.
-    pub async fn follow_job(&self, job: Json) {
-        self.outbox.push(Emission::Job(job)).await;
-        self.outbox.stored().await;
-    }
-
-    /// How long this turn may take, from its start.
-    pub fn time_limit(&self) -> Duration {
-        let limit = self.engine.0.limits.turn_timeout;
-        self.budget().deadline.map_or(limit, |deadline| limit.min(time_until(deadline)))
-    }
-
-    /// The job that this turn had started before a restart.
-    pub fn job(&self) -> Option<&Json> {
-        self.briefing.job.as_ref()
-    }
-}
-
-/// For an agent that stands in front of another, and relays what happens there.
-#[doc(hidden)]
-impl Turn {
-    /// Notes where the work now goes on. After a restart this turn is resumed, and not failed.
-    /// While it then awaits an authorisation, a follow-up or its timeout leaves the task waiting.
-    pub async fn set_bookmark(&self, bookmark: Json) {
-        self.outbox.push(Emission::Bookmark(bookmark)).await;
-    }
-
-    /// The bookmark that the task had when this turn started or was resumed.
-    pub fn bookmark(&self) -> Option<&Json> {
-        self.briefing.bookmark.as_ref()
-    }
-
-    /// The bookmark of a task that the message refers to, if the caller may see that.
-    pub async fn referenced_bookmark(&self, id: &str) -> Option<Json> {
-        self.engine.bookmark(&self.call, id).await
-    }
-
-    /// Whether the message has been acted on, before a restart.
-    pub fn is_resumed(&self) -> bool {
-        self.briefing.resumed
-    }
-
-    /// The task as it is stored.
-    pub async fn stored_task(&self) -> Result<Task, Failure> {
-        let task = self.engine.stored_task(self.briefing.id).await;
-        task.map_err(|error| Failure::new(error.message()))
-    }
-
-    /// The extensions that the caller has activated.
-    pub fn extensions(&self) -> &[Arc<str>] {
-        &self.call.extensions
-    }
-
-    /// Emits a status: `AUTH_REQUIRED` if `awaits_authorization`, and else `WORKING`.
-    pub async fn relay_status(
-        &self,
-        awaits_authorization: bool,
-        parts: Vec<Part>,
-        metadata: Metadata,
-    ) {
-        let emission = match awaits_authorization {
-            true => Emission::AwaitingAuthorization,
-            false => Emission::Progress,
-        };
-        self.outbox.push(emission(Note { parts, metadata })).await;
-    }
-
-    /// Emits an artifact or a chunk of one.
-    pub async fn relay_artifact(&self, artifact: Artifact, append: bool, last_chunk: bool) {
-        self.outbox.push(Emission::Artifact { artifact, append, last_chunk }).await;
-    }
-}
-
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn").field("caller", self.caller()).finish_non_exhaustive()
@@ -273,7 +179,7 @@ impl fmt::Debug for Turn {
 pub struct ArtifactWriter<'a> {
     outbox: &'a Outbox,
     id: String,
-    /// Taken by the first chunk.
+    /// The first chunk takes the name.
     name: Option<String>,
 }
 

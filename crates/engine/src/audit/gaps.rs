@@ -1,4 +1,4 @@
-//! Gaps that are meant, and the records that tell them from a removal.
+//! Records the intended gaps in the audit trail, so that a verifier can tell them from tampering.
 
 use duta_trust::audit::{PURGE, Record, UNAUDITED};
 use duta_types::Timestamp;
@@ -6,14 +6,15 @@ use duta_types::Timestamp;
 use crate::Engine;
 use crate::store::StoreError;
 
-/// Links may outlast their retention by this part of it, so that purges and their records are few.
-const SLACK: u32 = 400;
+/// Links may outlast their retention by that retention divided by this number, so that purges and
+/// their records are rare.
+const RETENTION_SLACK_DIVISOR: u32 = 400;
 
 impl Engine {
     pub(crate) async fn purge_audit(&self, time: Timestamp) -> Result<(), StoreError> {
         let (store, retention) = (&self.0.store, self.0.limits.audit_retention);
         let before = time.before(retention);
-        let is_overdue = |oldest| oldest < before.before(retention / SLACK);
+        let is_overdue = |oldest| oldest < before.before(retention / RETENTION_SLACK_DIVISOR);
         if !store.oldest_link().await?.is_some_and(is_overdue) {
             return Ok(());
         }
@@ -24,8 +25,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Marks a trail that this server is not going to add to.
-    pub(crate) async fn admit_to_no_audit(&self) -> Result<(), StoreError> {
+    /// Records that this server will not add to an audit trail that already exists.
+    pub(crate) async fn record_audit_disabled(&self) -> Result<(), StoreError> {
         if self.0.limits.audit || self.0.store.oldest_link().await?.is_none() {
             return Ok(());
         }

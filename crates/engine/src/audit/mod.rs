@@ -1,15 +1,16 @@
 //! What goes into the audit trail. The store chains and signs it.
 
-mod browse;
 mod cause;
 mod gaps;
+mod page;
 mod refusals;
+mod scope;
 mod skills;
-mod witness;
+mod task_record;
 
-pub use browse::AuditPage;
-pub(crate) use cause::Cause;
-pub use refusals::Refusal;
-pub(crate) use refusals::Refusals;
+pub(crate) use cause::AuditCause;
+pub use page::AuditPage;
+pub(crate) use refusals::RefusalLimiter;
+pub use refusals::RefusedCall;
+pub(crate) use scope::AuditScope;
 pub(crate) use skills::AuditedSkills;
-pub(crate) use witness::Errand;

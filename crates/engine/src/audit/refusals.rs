@@ -1,4 +1,4 @@
-//! Calls that were refused. A few are stored one by one, and a flood is counted.
+//! Audits refused calls. A few in each minute get a record each, and the rest are only counted.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -10,73 +10,74 @@ use duta_trust::audit::Record;
 use duta_types::{ErrorKind, Operation, Timestamp, Trace};
 use tokio::time::Instant;
 
+use crate::ext::*;
 use crate::{Caller, Engine, Owner, TaskId};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// How many are stored one by one in a window: of one sender's, and of all.
-const PER_SENDER: u32 = 20;
-const IN_ALL: u32 = 200;
-/// How often counts are stored.
-const PERIOD: Duration = Duration::from_secs(5);
-/// Past so many counts at once, a refusal is counted by its reason alone.
+/// How many refusals get a record each in one window, for one sender and for all senders together.
+const MAX_STORED_PER_SENDER: u32 = 20;
+const MAX_STORED_TOTAL: u32 = 200;
+/// How often the counts are stored.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
+/// Once there are this many counts, a new kind of refusal is counted by its reason alone.
 const MAX_COUNTS: usize = 20;
 
 /// A call that was answered with an error, as far as it was understood.
 #[derive(Clone, Debug)]
-pub struct Refusal {
-    /// Who sent it, if it was admitted.
+pub struct RefusedCall {
+    /// The caller, if it was authenticated.
     pub caller: Option<Caller>,
-    /// Where it came from.
+    /// The address that the call came from.
     pub address: Option<IpAddr>,
-    /// The agent that it was for.
+    /// The agent that the call was for.
     pub agent: Option<Arc<str>>,
-    /// What it asked for.
+    /// The operation that the call asked for.
     pub operation: Option<Operation>,
-    /// The skill that it was refused.
+    /// The skill that was refused.
     pub skill: Option<Arc<str>>,
-    /// What it gave as a task's id.
+    /// The task id that the call gave, which may name no task.
     pub task: Option<String>,
-    /// The trace that it came in.
+    /// The trace that the call came in.
     pub trace: Option<Trace>,
     /// The error.
     pub kind: ErrorKind,
 }
 
 #[derive(Default)]
-pub(crate) struct Refusals {
+pub(crate) struct RefusalLimiter {
     window_ends: Option<Instant>,
     stored: HashMap<Option<Owner>, u32>,
-    stored_in_all: u32,
-    /// Each with the first of those that it counts.
-    counts: HashMap<Sort, (Refusal, u64)>,
+    stored_total: u32,
+    /// Each count, with the first refusal that it counts.
+    counts: HashMap<CountKey, (RefusedCall, u64)>,
 }
 
-type Sort = (Option<Owner>, Option<Arc<str>>, Option<Operation>, ErrorKind);
+type CountKey = (Option<Owner>, Option<Arc<str>>, Option<Operation>, ErrorKind);
 
 impl Engine {
-    /// Puts a refusal in the audit trail, or counts it there soon.
-    pub async fn refused(&self, refusal: Refusal) {
+    /// Records a refusal in the audit trail now, or adds it to a count that is recorded soon.
+    pub async fn record_refusal(&self, refusal: RefusedCall) {
         if !self.0.limits.audit {
             return;
         }
         // A caller who is told that the store is failing should not wait for it again.
         let is_stored = refusal.kind != ErrorKind::Unavailable
             && self.0.store.is_healthy()
-            && self.0.refusals.lock().take_turn(refusal.sender(), Instant::now())
+            && self.0.refusals.lock().may_store(refusal.sender(), Instant::now())
             && self.0.store.record(refusal.line(None)).await.is_ok();
         if !is_stored {
             self.0.refusals.lock().count(refusal, 1);
         }
     }
 
-    pub(crate) fn start_counting_refusals(&self) {
-        self.repeat(self.0.closed.clone(), async |engine| {
-            engine.store_counts().await;
-            PERIOD
+    pub(crate) fn start_flushing_refusal_counts(&self) {
+        self.run_periodically(self.0.closed.clone(), async |engine| {
+            engine.flush_refusal_counts().await;
+            FLUSH_INTERVAL
         });
     }
 
-    pub(crate) async fn store_counts(&self) {
+    pub(crate) async fn flush_refusal_counts(&self) {
         let counts = take(&mut self.0.refusals.lock().counts);
         let lines = counts.values().flat_map(|(first, count)| first.line(Some(*count)));
         let records = Vec::from_iter(lines);
@@ -87,39 +88,45 @@ impl Engine {
     }
 }
 
-impl Refusals {
-    /// Whether one more of `sender`'s may be stored by itself.
-    fn take_turn(&mut self, sender: Option<Owner>, now: Instant) -> bool {
+impl RefusalLimiter {
+    /// Whether another refusal of `sender`'s may get a record of its own.
+    fn may_store(&mut self, sender: Option<Owner>, now: Instant) -> bool {
         if self.window_ends.is_none_or(|end| end <= now) {
-            (self.window_ends, self.stored, self.stored_in_all) =
-                (Some(now + WINDOW), HashMap::new(), 0);
+            self.window_ends = Some(now + WINDOW);
+            self.stored = HashMap::new();
+            self.stored_total = 0;
         }
-        let has_room = self.stored_in_all < IN_ALL
-            && self.stored.get(&sender).is_none_or(|stored| *stored < PER_SENDER);
+        let has_room = self.stored_total < MAX_STORED_TOTAL
+            && self.stored.get(&sender).is_none_or(|stored| *stored < MAX_STORED_PER_SENDER);
         if has_room {
             *self.stored.entry(sender).or_default() += 1;
-            self.stored_in_all += 1;
+            self.stored_total += 1;
         }
         has_room
     }
 
-    fn count(&mut self, mut refusal: Refusal, count: u64) {
-        (refusal.skill, refusal.task, refusal.trace) = Default::default();
-        if self.counts.len() >= MAX_COUNTS && !self.counts.contains_key(&refusal.sort()) {
-            (refusal.caller, refusal.address, refusal.agent, refusal.operation) =
-                Default::default();
+    fn count(&mut self, mut refusal: RefusedCall, count: u64) {
+        refusal = RefusedCall { skill: None, task: None, trace: None, ..refusal };
+        if self.counts.len() >= MAX_COUNTS && !self.counts.contains_key(&refusal.count_key()) {
+            refusal = RefusedCall {
+                caller: None,
+                address: None,
+                agent: None,
+                operation: None,
+                ..refusal
+            };
         }
-        self.counts.entry(refusal.sort()).or_insert((refusal, 0)).1 += count;
+        self.counts.entry(refusal.count_key()).or_insert((refusal, 0)).1 += count;
     }
 }
 
-impl Refusal {
+impl RefusedCall {
     fn sender(&self) -> Option<Owner> {
         let sender = self.caller.clone().or_else(|| self.address.map(Caller::anonymous));
         sender.map(|sender| sender.owner().clone())
     }
 
-    fn sort(&self) -> Sort {
+    fn count_key(&self) -> CountKey {
         (self.sender(), self.agent.clone(), self.operation, self.kind)
     }
 
@@ -152,17 +159,24 @@ impl Refusal {
 mod tests {
     use super::*;
 
-    fn from(host: u32) -> Refusal {
-        let (caller, agent, operation, skill, task, trace) = Default::default();
-        let (address, kind) = (Some(host.to_be_bytes().into()), ErrorKind::Unauthenticated);
-        Refusal { caller, address, agent, operation, skill, task, trace, kind }
+    fn from(host: u32) -> RefusedCall {
+        RefusedCall {
+            caller: None,
+            address: Some(host.to_be_bytes().into()),
+            agent: None,
+            operation: None,
+            skill: None,
+            task: None,
+            trace: None,
+            kind: ErrorKind::Unauthenticated,
+        }
     }
 
     #[test]
     fn a_flood_from_many_addresses_takes_bounded_room_and_is_counted_in_full() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        let (mut refusals, now) = (RefusalLimiter::default(), Instant::now());
         let stored = (0..10_000).filter(|host| {
-            let is_stored = refusals.take_turn(from(*host).sender(), now);
+            let is_stored = refusals.may_store(from(*host).sender(), now);
             if !is_stored {
                 refusals.count(from(*host), 1);
             }
@@ -171,6 +185,6 @@ mod tests {
         assert_eq!(stored.count(), 200);
         assert_eq!((refusals.stored.len(), refusals.counts.len()), (200, MAX_COUNTS + 1));
         assert_eq!(refusals.counts.values().map(|(_, count)| count).sum::<u64>(), 9_800);
-        assert!(refusals.take_turn(from(1).sender(), now + WINDOW));
+        assert!(refusals.may_store(from(1).sender(), now + WINDOW));
     }
 }

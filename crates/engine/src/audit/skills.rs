@@ -1,4 +1,4 @@
-//! The skills that the audit trail has for tasks, read from the newest task to the oldest.
+//! Finds the skills that the audit trail records for each task, from the newest task to the oldest.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -15,26 +15,26 @@ const READ_BYTES: usize = 1 << 20;
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub(crate) struct AuditedSkills {
-    /// Every link from here on has been read.
-    reached: Place,
+    /// Every link from this position on has been read.
+    read_from: Place,
     by_task: BTreeMap<u64, Vec<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Record<'a> {
+struct SkillRecord<'a> {
     task_id: &'a str,
     skill: String,
-    /// Only a refused call has one, and that call has left nothing in the task.
+    /// Only a refused call has a reason, and such a call has left nothing in the task.
     reason: Option<serde::de::IgnoredAny>,
 }
 
 impl AuditedSkills {
     pub(crate) fn new() -> Self {
-        Self { reached: Place::END, by_task: BTreeMap::new() }
+        Self { read_from: Place::END, by_task: BTreeMap::new() }
     }
 
-    /// Reads back far enough for the tasks with these keys, and forgets all newer ones.
+    /// Reads back far enough to cover the tasks with these keys, and forgets all newer tasks.
     pub(crate) async fn read(
         &mut self,
         store: &dyn Store,
@@ -42,11 +42,13 @@ impl AuditedSkills {
     ) -> Result<(), StoreError> {
         self.by_task.split_off(&(keys.end() + 1));
         let floor = Place::at(time_of_key(*keys.start()).before(CLOCK_SKEW));
-        while self.reached > floor {
-            let links = store.links(self.reached, READ_BYTES).await?;
-            self.reached = links.last().map_or(Place(0), |(place, _)| *place);
+        while self.read_from > floor {
+            let links = store.links(self.read_from, READ_BYTES).await?;
+            self.read_from = links.last().map_or(Place(0), |(place, _)| *place);
             let lines = links.iter().flat_map(|(_, link)| link.lines());
-            for record in lines.filter_map(|line| serde_json::from_slice::<Record<'_>>(line).ok()) {
+            for record in
+                lines.filter_map(|line| serde_json::from_slice::<SkillRecord<'_>>(line).ok())
+            {
                 let id = TaskId::parse(record.task_id).filter(|id| id.key <= *keys.end());
                 let Some(id) = id.filter(|_| record.reason.is_none()) else { continue };
                 let skills = self.by_task.entry(id.key).or_default();

@@ -1,16 +1,20 @@
-//! Tasks that wait for a person's approval. No call of the protocol's leads here.
+//! Lists, grants and denies the calls that wait for an operator. No operation of the protocol leads
+//! here.
 
 use std::sync::Arc;
 
 use duta_types::{Error, ErrorKind, Json, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::cell::Writer;
-use super::drive::{Answer, Driver, Refusal};
-use super::rules::Clearance;
+use super::authorize::Authorization;
+use super::drive::{PreparedTurn, TurnReservations, TurnStart};
+use super::driver_state::{NoTask, ReplyAt};
+use super::live_task::TaskWriter;
+use super::replan::Replanned;
 use super::{Engine, parse_id, stopping};
-use crate::audit::Cause;
-use crate::log::{End, Frozen, Ledger, Notes, Run};
+use crate::audit::AuditCause;
+use crate::ext::*;
+use crate::log::{PendingApproval, TaskNotes, TaskStateMachine, TurnEnd, TurnNotes};
 use crate::store::Head;
 use crate::{Caller, TaskId};
 
@@ -18,25 +22,31 @@ use crate::{Caller, TaskId};
 const LIST_BYTES: usize = 16 << 20;
 const LIST_LENGTH: usize = 1000;
 
+const AGENT_CHANGED: &str =
+    "The agent or its rules changed while this call waited, so it was not run.";
+const CREDENTIAL_LAPSED: &str = "The caller's credential was removed, or lost a scope, while this call \
+                                 waited, so it was not run.";
+
 /// A call that waits for approval.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
-    /// Its task.
+    /// The id of the call's task.
     pub task_id: String,
     /// The agent.
     pub agent: Arc<str>,
     /// The skill, if the agent has named one.
     pub skill: Option<Arc<str>>,
-    /// Who asks.
+    /// The caller's name.
     pub caller: String,
     /// The agents that act for the caller.
     pub actors: Vec<String>,
-    /// Since when it waits.
+    /// When the call began to wait.
     pub time: Timestamp,
-    /// Exactly what a grant lets run.
+    /// The exact input that a grant lets run.
     pub input: Json,
-    /// The metadata, extensions and labels that came with it, by which an agent may pick its action.
+    /// The metadata, extensions and part labels that came with the input, since an agent may choose
+    /// its action by them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_with: Option<Json>,
 }
@@ -48,64 +58,65 @@ impl Engine {
         Ok(heads.into_iter().filter_map(describe).collect())
     }
 
-    /// Lets the call run, once, if its agent still reads it as the input that was shown, and
-    /// `is_admitted` says that its caller could still sign in as it did. With `since`, it must be the
-    /// call that has waited from then, and no later one of the same task.
+    /// Lets the call run once, provided that its agent still reads it as the input that was shown
+    /// and that `has_valid_credential` is true of its caller.
+    ///
+    /// With `since`, the grant applies only to the call that has waited since then, and not to a
+    /// later call of the same task.
     pub async fn grant(
         &self,
         task_id: &str,
         since: Option<Timestamp>,
-        is_admitted: impl FnOnce(&Caller) -> bool + Send + 'static,
+        has_valid_credential: impl FnOnce(&Caller) -> bool + Send + 'static,
     ) -> Result<(), Error> {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
         self.detached(async move {
             if engine.0.draining.is_cancelled() {
                 return Err(stopping());
             }
-            let (writer, mut ledger) = engine.hold_frozen(id).await?;
-            if since.is_some_and(|since| since != ledger.head().time) {
+            let (writer, mut machine) = engine.lock_for_approval(id).await?;
+            if since.is_some_and(|since| since != machine.head().time) {
                 let message = "that task now waits with another input; look at it again";
                 return Err(Error::new(ErrorKind::UnsupportedOperation, message));
             }
-            let cause = Cause::own("GrantApproval", &ledger);
-            let Frozen { run, input, .. } = ledger.take_frozen().ok_or_else(not_waiting)?;
+            let cause = AuditCause::internal("GrantApproval", &machine);
+            let PendingApproval { run, input, .. } =
+                machine.take_pending_approval().ok_or_else(not_waiting)?;
             let now = Timestamp::now();
-            let planned =
-                engine.plan_anew(&ledger, &run).filter(|(_, _, clearance)| match clearance {
-                    Clearance::NeedsApproval(read_now) => read_now.as_str() == input,
-                    // The rule has been dropped since, so the call needs no approval for what it is now.
-                    Clearance::Clear => true,
-                });
-            let changed =
-                "The agent or its rules changed while this call waited, so it was not run.";
-            let lapsed = "The caller's credential was removed, or lost a scope, while this call \
-                          waited, so it was not run.";
-            let caller = Caller::restored(ledger.head().owner.clone(), run.grants.clone());
-            let planned = if is_admitted(&caller) { planned.ok_or(changed) } else { Err(lapsed) };
-            let charged = planned.map_err(str::to_owned).and_then(|(plan, work, _)| {
-                Ok((ledger.account().charged(plan.policy.cost, now)?, plan.policy, work))
-            });
-            let (account, policy, work) = match charged {
-                Ok(ready) => ready,
+            let caller = Caller::restored(machine.head().owner.clone(), run.grants.clone());
+            let checked = match has_valid_credential(&caller) {
+                true => engine.reauthorize(&mut machine, &run, &input, now),
+                false => Err(CREDENTIAL_LAPSED.to_owned()),
+            };
+            let Replanned { plan, work, .. } = match checked {
+                Ok(replanned) => replanned,
                 Err(reason) => {
-                    engine
-                        .end_idle(&writer, &mut ledger, End::Refused(reason.clone()), cause)
-                        .await?;
+                    let end = TurnEnd::Refused(reason.clone());
+                    engine.end_idle(&writer, &mut machine, end, cause).await?;
                     return Err(Error::new(ErrorKind::UnsupportedOperation, reason));
                 }
             };
-            let (charge, permit) = (
-                engine.charge(policy.cost, now)?,
-                Some(engine.0.running.readmit(&ledger.head().owner)),
-            );
-            ledger.set_account(account);
-            ledger.start(Run { approved: true, read_only: policy.is_read_only(), ..run }, now);
-            let driver =
-                Driver::new(&engine, writer, ledger.into(), cause, permit).charging(charge);
-            match driver.spawn(Some(work), Answer::Opening(Box::default(), 0)).await {
+            let reservations = TurnReservations {
+                charge: engine.charge(plan.policy.cost, now)?,
+                permit: Some(engine.0.running.acquire_unchecked(caller.owner())),
+                ..TurnReservations::default()
+            };
+            let read_only = plan.policy.is_read_only();
+            machine.start(TurnNotes { approved: true, read_only, ..run }, now);
+            let started = engine.drive(PreparedTurn {
+                writer,
+                machine: machine.into(),
+                cause,
+                reservations,
+                work: Some(work),
+                // The grant must be on disk before the work can crash.
+                start: TurnStart::CommitFirst,
+                reply_at: ReplyAt::first_commit(),
+            });
+            match started.await {
                 Ok(_) => Ok(()),
-                Err(Refusal::Error(error)) => Err(error),
-                Err(Refusal::Repeat(_)) => Err(not_waiting()),
+                Err(NoTask::Error(error)) => Err(error),
+                Err(NoTask::Repeat(_)) => Err(not_waiting()),
             }
         })
         .await
@@ -116,30 +127,51 @@ impl Engine {
         let (engine, id) = (self.clone(), parse_id(task_id)?);
         let reason = format!("The call was not approved. {reason}").trim_end().to_owned();
         self.detached(async move {
-            let (writer, mut ledger) = engine.hold_frozen(id).await?;
-            let cause = Cause::own("DenyApproval", &ledger);
-            ledger.take_frozen().ok_or_else(not_waiting)?;
-            engine.end_idle(&writer, &mut ledger, End::Refused(reason), cause).await
+            let (writer, mut machine) = engine.lock_for_approval(id).await?;
+            let cause = AuditCause::internal("DenyApproval", &machine);
+            machine.take_pending_approval().ok_or_else(not_waiting)?;
+            engine.end_idle(&writer, &mut machine, TurnEnd::Refused(reason), cause).await
         })
         .await
     }
 
-    async fn hold_frozen(&self, id: TaskId) -> Result<(Writer, Ledger), Error> {
-        // Looked at first, since a task that is running holds its writer.
+    /// Authorises a call whose input `approved` has been granted, and charges it to the task's budget.
+    /// An error is the reason to reject the task with.
+    fn reauthorize(
+        &self,
+        machine: &mut TaskStateMachine,
+        run: &TurnNotes,
+        approved: &str,
+        now: Timestamp,
+    ) -> Result<Replanned, String> {
+        let replanned = self.replan(machine, run).ok_or(AGENT_CHANGED)?;
+        // If the rule has been dropped since, the call needs no approval, whatever its input is now.
+        if matches!(&replanned.authorization, Authorization::NeedsApproval(input) if input.as_str() != approved)
+        {
+            return Err(AGENT_CHANGED.to_owned());
+        }
+        machine.set_account(machine.account().charged(replanned.plan.policy.cost, now)?);
+        Ok(replanned)
+    }
+
+    async fn lock_for_approval(&self, id: TaskId) -> Result<(TaskWriter, TaskStateMachine), Error> {
+        // The head is checked first, since a running task would hold its write lock for a long
+        // time.
         let head = self.head_of(id).await?;
         if !head.ok_or_else(super::not_found)?.awaits_approval {
             return Err(not_waiting());
         }
-        let writer = self.0.cells.get(id.key).writer();
-        let writer = tokio::time::timeout(super::hold::FOLLOW_UP_PATIENCE, writer).await;
+        let writer = self.0.live_tasks.get(id.key).writer();
+        let writer = tokio::time::timeout(super::lock_task::LOCK_TIMEOUT, writer).await;
         let writer = writer.map_err(|_| not_waiting())?;
         let stored = self.0.store.load(id).await?.ok_or_else(super::not_found)?;
-        Ok((writer, Ledger::restore(stored, self.0.limits.max_task_size)?))
+        Ok((writer, TaskStateMachine::restore(stored, self.0.limits.max_task_size)?))
     }
 }
 
 fn describe(head: Head) -> Option<Approval> {
-    let Frozen { run, input, sent_with } = *Notes::decode(&head.notes).ok()?.frozen?;
+    let PendingApproval { run, input, sent_with } =
+        *TaskNotes::decode(&head.notes).ok()?.pending_approval?;
     let caller = Caller::restored(head.owner, run.grants);
     Some(Approval {
         task_id: head.id.to_string(),

@@ -1,24 +1,29 @@
-//! `CancelTask`.
+//! `CancelTask`, and the other ways of ending a task that has no turn running.
 
 use std::sync::Arc;
 
 use duta_trust::audit::Witness;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
-use super::cell::Writer;
-use super::supervise::CLEAN_UP_TIME;
-use super::{Call, Engine, state_name};
-use crate::audit::{Cause, Errand};
-use crate::log::{End, Ledger, Notes};
+use super::live_task::TaskWriter;
+use super::supervise::CLEAN_UP_TIMEOUT;
+use super::{AgentCall, Engine, state_name};
+use crate::audit::{AuditCause, AuditScope};
+use crate::log::{AgentLeftovers, TaskNotes, TaskStateMachine, TurnEnd};
 use crate::store::{CommitError, Head, Signal, StoreError};
-use crate::{Books, Caller};
+use crate::{Caller, DocumentStore, Released};
 
-/// Each try that fails has lost a race with another replica.
+/// How often a cancel is tried. A try fails only by losing a race with another replica.
 const TRIES: usize = 8;
 
 impl Engine {
-    /// Cancels a task. If it ended first, that stands; if it was already canceled, nothing changes.
-    pub async fn cancel(&self, call: &Call, request: CancelTaskRequest) -> Result<Task, Error> {
+    /// Cancels a task. A task that was already canceled is returned as it is, and one that has
+    /// ended in another way is an error.
+    pub async fn cancel(
+        &self,
+        call: &AgentCall,
+        request: CancelTaskRequest,
+    ) -> Result<Task, Error> {
         let head = self.find_head(call, &request.id).await?;
         check_cancelable(&head)?;
         if !head.state.is_terminal() && !self.0.store.is_healthy() {
@@ -26,9 +31,9 @@ impl Engine {
         }
         let (engine, call) = (self.clone(), call.clone());
         self.detached(async move {
-            let cause = Cause::call(Operation::CancelTask, &call);
+            let cause = AuditCause::call(Operation::CancelTask, &call);
             let writer =
-                engine.0.cells.get(head.id.key).writer_after_cancel(head.owner, cause).await;
+                engine.0.live_tasks.get(head.id.key).writer_after_cancel(head.owner, cause).await;
             if writer.is_none() {
                 check_cancelable(&engine.find_head(&call, &request.id).await?)?;
             }
@@ -49,19 +54,34 @@ impl Engine {
         .await
     }
 
+    /// Cancels a task if its running turn has no effects, as when its caller has hung up. Any other
+    /// turn goes on, since stopping it halfway could leave only some of its effects.
+    pub async fn cancel_if_read_only(
+        &self,
+        call: &AgentCall,
+        request: CancelTaskRequest,
+    ) -> Result<(), Error> {
+        let head = self.find_head(call, &request.id).await?;
+        if TaskNotes::decode(&head.notes)?.run.is_some_and(|run| run.read_only) {
+            self.cancel(call, request).await?;
+        }
+        Ok(())
+    }
+
     /// Returns nothing if another replica has changed the task meanwhile.
     async fn try_cancel(
         &self,
-        writer: &Writer,
-        call: &Call,
+        writer: &TaskWriter,
+        call: &AgentCall,
         id: &str,
     ) -> Result<Option<Task>, Error> {
-        let mut ledger = Ledger::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
-        let (head, skill) = (ledger.head(), ledger.run().and_then(|run| run.skill.clone()));
-        let cause = Cause { skill, ..Cause::call(Operation::CancelTask, call) };
+        let mut machine =
+            TaskStateMachine::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
+        let (head, skill) = (machine.head(), machine.run().and_then(|run| run.skill.clone()));
+        let cause = AuditCause { skill, ..AuditCause::call(Operation::CancelTask, call) };
         check_cancelable(head)?;
         if head.state == TaskState::Canceled {
-            return Ok(Some(ledger.into_task()));
+            return Ok(Some(machine.into_task()));
         } else if head.state.is_terminal() {
             let message = format!("the task is already {}", state_name(head.state));
             return Err(Error::new(ErrorKind::TaskNotCancelable, message));
@@ -71,72 +91,77 @@ impl Engine {
         {
             return Ok(None);
         }
-        // A replica that runs the task and has not answered is dead or paused, and this fences it. If
-        // it has protected its turn meanwhile, this write is the one that is fenced.
+        // If another replica runs the task and has not answered, it is dead or paused, and this
+        // write fences it. If that replica has protected its turn meanwhile, this write is fenced
+        // instead.
         match self
-            .commit_end(writer, &mut ledger, End::Canceled, &cause, Some(call.caller.clone()))
+            .commit_end(writer, &mut machine, TurnEnd::Canceled, &cause, Some(call.caller.clone()))
             .await
         {
-            Ok(()) => Ok(Some(ledger.into_task())),
+            Ok(()) => Ok(Some(machine.into_task())),
             Err(CommitError::Fenced) => Ok(None),
-            Err(error) => Err(self.refusal(error)),
+            Err(error) => Err(self.commit_error(error)),
         }
     }
 
     /// Ends a task that has no turn running.
     pub(super) async fn end_idle(
         &self,
-        writer: &Writer,
-        ledger: &mut Ledger,
-        end: End,
-        cause: Cause,
+        writer: &TaskWriter,
+        machine: &mut TaskStateMachine,
+        end: TurnEnd,
+        cause: AuditCause,
     ) -> Result<(), Error> {
-        self.commit_end(writer, ledger, end, &cause, None)
+        self.commit_end(writer, machine, end, &cause, None)
             .await
-            .map_err(|error| self.refusal(error))
+            .map_err(|error| self.commit_error(error))
     }
 
     async fn commit_end(
         &self,
-        writer: &Writer,
-        ledger: &mut Ledger,
-        end: End,
-        cause: &Cause,
+        writer: &TaskWriter,
+        machine: &mut TaskStateMachine,
+        end: TurnEnd,
+        cause: &AuditCause,
         caller: Option<Caller>,
     ) -> Result<(), CommitError> {
-        ledger.end(end, Timestamp::now());
-        let mut write = ledger.take_write();
-        write.audit = self.record_change(cause, ledger);
+        machine.end(end, Timestamp::now());
+        let mut write = machine.take_write();
+        write.audit = self.audit_record_of_change(cause, machine);
         writer.commit(self, write.into()).await?;
-        self.release(ledger, caller);
+        self.release(machine, caller);
         Ok(())
     }
 
-    /// Tells the agent of a task that was ended for it, once that is committed.
-    pub(super) fn release(&self, ledger: &mut Ledger, caller: Option<Caller>) {
-        if let Some(mut task) = ledger.take_released()
-            && let Ok(agent) = self.agent(&ledger.head().agent)
+    /// Lets the agent clean up after a task that the engine has ended. The end must be committed.
+    pub(super) fn release(&self, machine: &mut TaskStateMachine, caller: Option<Caller>) {
+        if let Some(AgentLeftovers { memo, bookmark, job }) = machine.take_released()
+            && let Ok(agent) = self.agent(&machine.head().agent)
         {
-            let head = ledger.head();
-            let errand = Errand {
+            let head = machine.head();
+            let mut task = Released { memo, bookmark, job, ..Released::new(head.id.to_string()) };
+            let scope = AuditScope {
                 engine: self.clone(),
                 agent: head.agent.clone(),
-                caller: caller.clone().unwrap_or_else(|| Caller::bare(head.owner.clone())),
+                caller: caller
+                    .clone()
+                    .unwrap_or_else(|| Caller::without_scopes(head.owner.clone())),
                 task_id: task.task_id.clone(),
                 context_id: head.context.clone(),
             };
-            let (errand, trace) = (Arc::new(errand), ledger.trace());
-            task.books = Some(Books { errand: Arc::clone(&errand), trace: trace.clone() });
-            task.witness = Some(Witness { trace, recorder: errand });
+            let (scope, trace) = (Arc::new(scope), machine.trace());
+            task.documents =
+                Some(DocumentStore { scope: Arc::clone(&scope), trace: trace.clone() });
+            task.witness = Some(Witness { trace, recorder: scope });
             task.caller = caller;
-            let releasing = ledger.subject().scope(agent.release(task));
-            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));
+            let releasing = machine.log_context().scope(agent.release(task));
+            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));
         }
     }
 }
 
 fn check_cancelable(head: &Head) -> Result<(), Error> {
-    if Notes::decode(&head.notes)?.uncancelable {
+    if TaskNotes::decode(&head.notes)?.uncancelable {
         let message = "the task is paid for, and its work or its settlement has begun, so it can no \
                        longer be canceled; follow it to its end";
         return Err(Error::new(ErrorKind::TaskNotCancelable, message));

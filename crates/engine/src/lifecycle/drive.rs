@@ -1,349 +1,328 @@
-//! The writer of a running turn: it polls the agent, commits what it emits, and answers the caller.
+//! The writer of a running turn: it polls the agent, commits what it emits, and answers the sender.
 
 use std::any::Any;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Task, Timestamp};
+use duta_types::{Error, ErrorKind, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::cell::Writer;
-use super::quota::Permit;
-use super::riding::Riding;
-use super::supervise::supervise;
-use super::{Call, Engine, in_doubt, not_found, stopping};
+use super::concurrency::ConcurrencyPermit;
+use super::driver_state::{DriverReply, DriverState, NoTask, ReplyAt, WaitingSender};
+use super::inline_turn::InlineTurn;
+use super::live_task::TaskWriter;
+use super::supervise::{WorkEnd, supervise};
+use super::{Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
-use crate::audit::Cause;
-use crate::log::{End, Ledger, TooLarge};
+use crate::audit::AuditCause;
+use crate::log::{TaskStateMachine, TaskTooLarge, TurnEnd};
 use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
 use crate::telemetry::Span;
-use crate::{AnyAgent, TaskId, Turn};
+use crate::{AgentCall, AnyAgent, Turn};
 
 /// How long a blocking, read-only turn may put off its first commit, in the hope of needing only one.
 /// A kill within this time leaves no record of the call, so it must stay short.
-const LINGER: Duration = Duration::from_millis(5);
+const MAX_DEFERRAL: Duration = Duration::from_millis(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const END_TURN: &str = "EndTurn";
-const FAILING: &str = "the task store is failing";
+const STORE_FAILING: &str = "the task store is failing";
+
+/// A turn that has been started in its state machine, and has yet to be committed and run.
+pub(super) struct PreparedTurn {
+    pub(super) writer: TaskWriter,
+    pub(super) machine: Box<TaskStateMachine>,
+    pub(super) cause: AuditCause,
+    pub(super) reservations: TurnReservations,
+    /// `None` if the state machine already holds the whole turn, or another replica is to run it.
+    pub(super) work: Option<TurnWork>,
+    pub(super) start: TurnStart,
+    pub(super) reply_at: ReplyAt,
+}
 
 /// The agent's part of a turn.
-pub(super) struct Work {
+pub(super) struct TurnWork {
     pub(super) agent: AnyAgent,
-    pub(super) call: Box<Call>,
+    pub(super) call: Box<AgentCall>,
     pub(super) carried: Option<Box<dyn Any + Send + Sync>>,
-    /// Whether it may start before its task is stored.
-    pub(super) may_defer: bool,
 }
 
-/// When the sender is answered, and with what.
-pub(super) enum Answer {
-    /// After the first commit, with the task as it stood at the event of this number.
-    Opening(Box<Task>, u64),
-    /// Once the task has ended or paused, with the task as it is then.
-    Settled,
+/// What a turn takes for itself as it starts. All but the permit go into its first commit.
+#[derive(Default)]
+pub(super) struct TurnReservations {
+    pub(super) permit: Option<ConcurrencyPermit>,
+    pub(super) claim: Option<Claim>,
+    pub(super) charge: Option<Charge>,
+    pub(super) webhook: Option<Box<Registration>>,
 }
 
-/// Why the sender gets no task.
-pub(super) enum Refusal {
-    /// The same message has already started this one.
-    Repeat(TaskId),
-    Error(Error),
+/// The order of a turn's work and its first commit.
+pub(super) enum TurnStart {
+    /// The work starts once the turn is stored.
+    CommitFirst,
+    /// The work has no effects and is not charged, so it may start before the turn is stored.
+    WorkFirst,
+    /// Another process had stored the turn. The takeover, with its count of reruns, is committed
+    /// before the work can crash again.
+    Recovered,
 }
 
-pub(super) type Answered = Result<(Box<Task>, u64), Refusal>;
-
-pub(super) struct Driver {
+struct Driver {
     engine: Engine,
-    writer: Writer,
-    ledger: Box<Ledger>,
-    /// That of the first commit, and after it that of the turn's end.
-    cause: Cause,
-    permit: Option<Permit>,
-    claim: Option<Claim>,
-    charge: Option<Charge>,
-    webhook: Option<Box<Registration>>,
+    writer: TaskWriter,
+    machine: Box<TaskStateMachine>,
+    /// The cause of the first commit, and after that commit the cause of the turn's end.
+    cause: AuditCause,
+    reservations: TurnReservations,
     lease: Option<Lease>,
-    /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
-    accepted: bool,
-    sender: Option<(Answer, oneshot::Sender<Answered>)>,
+    state: DriverState,
 }
 
-/// The turn cannot be recorded, and the sender has been told.
-struct Lost;
+/// The turn cannot be recorded, and the sender has been told so.
+struct TurnLost;
+
+impl Engine {
+    /// Starts a turn, which goes on whether or not the reply is awaited.
+    pub(super) fn drive(&self, turn: PreparedTurn) -> impl Future<Output = DriverReply> + use<> {
+        let PreparedTurn { writer, machine, cause, reservations, work, start, reply_at } = turn;
+        let runs_inline = matches!((&start, &reply_at), (TurnStart::WorkFirst, ReplyAt::Settled));
+        let (channel, reply) = oneshot::channel();
+        let sender = WaitingSender { reply_at, channel };
+        let state = match start {
+            TurnStart::CommitFirst => DriverState::MustCommit(sender),
+            TurnStart::WorkFirst => DriverState::MayDefer(sender),
+            TurnStart::Recovered => DriverState::Committed(sender),
+        };
+        let (engine, lease) = (self.clone(), self.lease());
+        let driver =
+            Box::new(Driver { engine, writer, machine, cause, reservations, lease, state });
+        let mut driver = Some(driver.run(work, self.0.writers.token()).boxed());
+        driver.take_if(|_| !runs_inline).map(tokio::spawn);
+        InlineTurn { driver, reply }
+            .map(|reply| reply.unwrap_or_else(|| Err(NoTask::Error(stopping()))))
+    }
+}
 
 impl Driver {
-    pub(super) fn new(
-        engine: &Engine,
-        writer: Writer,
-        ledger: Box<Ledger>,
-        cause: Cause,
-        permit: Option<Permit>,
-    ) -> Self {
-        Self {
-            engine: engine.clone(),
-            writer,
-            ledger,
-            cause,
-            permit,
-            claim: None,
-            charge: None,
-            webhook: None,
-            lease: engine.lease(),
-            accepted: false,
-            sender: None,
-        }
-    }
-
-    pub(super) fn claiming(self, claim: Option<Claim>) -> Self {
-        Self { claim, ..self }
-    }
-
-    pub(super) fn charging(self, charge: Option<Charge>) -> Self {
-        Self { charge, ..self }
-    }
-
-    pub(super) fn registering(self, webhook: Option<Box<Registration>>) -> Self {
-        Self { webhook, ..self }
-    }
-
-    /// For a turn that another process had accepted.
-    pub(super) fn recovered(self) -> Self {
-        Self { accepted: true, ..self }
-    }
-
-    /// Starts the turn, which goes on whether or not the answer is awaited. With no `work`, the
-    /// ledger already holds the whole turn, or it is another replica's to run.
-    pub(super) fn spawn(
-        mut self,
-        work: Option<Work>,
-        answer: Answer,
-    ) -> impl Future<Output = Answered> {
-        let may_be_quick =
-            matches!((&work, &answer), (Some(Work { may_defer: true, .. }), Answer::Settled));
-        let (sender, receiver) = oneshot::channel();
-        self.sender = Some((answer, sender));
-        let token = self.engine.0.writers.token();
-        let mut driver = Some(Box::new(self).drive(work, token).boxed());
-        driver.take_if(|_| !may_be_quick).map(tokio::spawn);
-        let answered = Riding { driver, answer: receiver };
-        answered.map(|answered| answered.unwrap_or_else(|| Err(Refusal::Error(stopping()))))
-    }
-
-    async fn drive(mut self: Box<Self>, work: Option<Work>, _writing: TaskTrackerToken) {
+    async fn run(mut self: Box<Self>, work: Option<TurnWork>, _writing: TaskTrackerToken) {
         let caller = work.as_ref().map(|work| work.call.caller.clone());
         if let Some(work) = work
-            && self.run(work).await.is_err()
+            && self.run_agent(work).await.is_err()
         {
             return;
         }
-        // Given back first, so that a caller who sees the end can at once start another.
-        self.permit = None;
+        // The permit is given back first, so that a caller who sees the end can start another turn.
+        self.reservations.permit = None;
         if self.commit().await.is_err() {
             return;
         }
-        self.engine.release(&mut self.ledger, caller);
-        let Some((answer, sender)) = self.sender.take() else { return };
-        let last = self.ledger.head().last;
-        let _ = sender.send(match answer {
-            Answer::Opening(task, number) => Ok((task, number)),
-            Answer::Settled if self.ledger.head().running => {
-                Err(unfinished(&self.ledger, "the server had to stop the work"))
+        self.engine.release(&mut self.machine, caller);
+        let Some(WaitingSender { reply_at, channel }) = self.state.take_sender() else { return };
+        let last = self.machine.head().last;
+        let _ = channel.send(match reply_at {
+            ReplyAt::FirstCommit(task, number) => Ok((task, number)),
+            ReplyAt::Settled if self.machine.head().running => {
+                Err(unfinished(&self.machine, "the server had to stop the work"))
             }
-            Answer::Settled => Ok((self.ledger.into_task().into(), last)),
+            ReplyAt::Settled => Ok((self.machine.into_task().into(), last)),
         });
     }
 
-    /// Runs the agent, and leaves the turn's end in the ledger. Commits here are boxed, so that a
-    /// turn which needs none of them does not carry their room.
-    async fn run(&mut self, work: Work) -> Result<(), Lost> {
-        if !work.may_defer {
-            let is_unknown_to_repeats = self.ledger.is_new() && self.claim.is_none();
+    /// Runs the agent, and leaves the turn's end in the state machine. Commits here are boxed, so that
+    /// the future of a turn which needs none of them stays small.
+    async fn run_agent(&mut self, work: TurnWork) -> Result<(), TurnLost> {
+        if !matches!(self.state, DriverState::MayDefer(_)) {
+            let would_run_twice = self.machine.is_new() && self.reservations.claim.is_none();
             Box::pin(self.commit()).await?;
-            if is_unknown_to_repeats && self.sender.is_none() {
+            // The commit was in doubt, and nothing would recognise the message when it comes again.
+            if would_run_twice && matches!(self.state, DriverState::Answered) {
                 let reason = "The caller was told to send the message again, so it was not run.";
-                self.ledger.end(End::Refused(reason.to_owned()), Timestamp::now());
+                self.machine.end(TurnEnd::Refused(reason.to_owned()), Timestamp::now());
                 return Ok(());
             }
-            self.answer_early();
+            self.reply_if_due();
         }
-        let outbox = Arc::new(Outbox::new(self.ledger.protection()));
-        let (overflowed, canceler) = (Notify::new(), OnceLock::new());
-        let mut overflow = None;
-        let (engine, cell) = (self.engine.clone(), Arc::clone(self.writer.cell()));
+        let outbox = Arc::new(Outbox::new(self.machine.protection()));
+        let (engine, live) = (self.engine.clone(), Arc::clone(self.writer.live_task()));
         let mut turn = Turn {
             engine: engine.clone(),
             call: work.call,
-            briefing: self.ledger.briefing(),
+            context: self.machine.turn_context(),
             carried: work.carried,
             outbox: Arc::clone(&outbox),
         };
-        let span = Span::of_turn(&mut turn, &self.ledger);
-        let lease = self.lease.clone();
-        let supervised =
-            supervise(&engine, &cell, work.agent, turn, lease.as_ref(), &overflowed, &canceler);
-        let mut agent = pin!(maybe_done(supervised));
+        let span = Span::of_turn(&mut turn, &self.machine);
+        let (lease, abort) = (self.lease.clone(), Notify::new());
+        let mut agent =
+            pin!(maybe_done(supervise(&engine, &live, work.agent, turn, lease.as_ref(), &abort)));
         let end = loop {
-            let blocking = matches!(self.sender, Some((Answer::Settled, _)));
-            let due = async {
-                match self.accepted {
-                    true => outbox.filled().await,
-                    false if blocking => sleep(LINGER).await,
-                    false => {}
+            let commit_due = async {
+                match &self.state {
+                    DriverState::Committed(_) | DriverState::Answered => outbox.filled().await,
+                    DriverState::MayDefer(WaitingSender { reply_at: ReplyAt::Settled, .. }) => {
+                        sleep(MAX_DEFERRAL).await;
+                    }
+                    _ => {}
                 }
             };
             tokio::select! {
                 biased;
                 () = &mut agent => {}
-                () = due => {}
+                () = commit_due => {}
             }
             let end = agent.as_mut().take_output();
-            if overflow.is_none() {
-                overflow = self.record(&outbox).err();
-            }
-            match end {
-                Some(end) => break end,
-                None if overflow.is_some() => {
-                    overflowed.notify_one();
+            if let Err(too_large) = self.record_emissions(&outbox) {
+                if end.is_none() {
+                    abort.notify_one();
                     (&mut agent).await;
                 }
-                None => {
-                    // The agent works on while the disk syncs.
-                    let mut commit = Box::pin(self.commit());
-                    tokio::select! {
-                        biased;
-                        committed = &mut commit => committed?,
-                        () = &mut agent => commit.await?,
-                    }
-                    outbox.confirm();
-                }
+                break WorkEnd::Ended(TurnEnd::Stopped(format!(
+                    "The work was stopped: {too_large}."
+                )));
             }
-            if overflow.is_none() {
-                self.answer_early();
+            if let Some(end) = end {
+                break end;
             }
+            // The agent works on while the disk syncs.
+            let mut commit = Box::pin(self.commit());
+            tokio::select! {
+                biased;
+                committed = &mut commit => committed?,
+                () = &mut agent => (&mut commit).await?,
+            }
+            drop(commit);
+            outbox.confirm();
+            self.reply_if_due();
         };
-        let now = Timestamp::now();
-        match (overflow, end) {
-            (Some(error), _) => {
-                self.ledger.end(End::Stopped(format!("The work was stopped: {error}.")), now)
-            }
-            (None, Some(end)) => {
-                if let Some(cancel) = canceler.get() {
-                    self.cause = Cause { skill: self.cause.skill.take(), ..cancel.clone() };
-                }
-                let stays = matches!(&end, End::Returned(outcome) if outcome.stays_here);
-                self.ledger.set_home(engine.cluster().filter(|_| stays).map(Cluster::number));
-                self.ledger.end(end, now);
-            }
-            (None, None) if self.ledger.rerunnable().is_some() => {}
-            (None, None) => self.ledger.abandon(now),
-        }
-        span.end_turn(&self.ledger);
+        self.end_turn(end);
+        span.end_turn(&self.machine);
         Ok(())
     }
 
-    fn record(&mut self, outbox: &Outbox) -> Result<(), TooLarge> {
+    fn record_emissions(&mut self, outbox: &Outbox) -> Result<(), TaskTooLarge> {
         let now = Timestamp::now();
-        outbox.take().into_iter().try_for_each(|emission| self.ledger.emit(emission, now))
+        outbox.take().into_iter().try_for_each(|emission| self.machine.emit(emission, now))
     }
 
-    /// Answers the sender in mid-turn, if it is due. All of the ledger must be committed.
-    fn answer_early(&mut self) {
-        let head = self.ledger.head();
-        let due = |(answer, _): &mut (Answer, _)| {
-            matches!(answer, Answer::Opening(..)) || head.state.is_settled()
+    fn end_turn(&mut self, end: WorkEnd) {
+        let end = match end {
+            WorkEnd::Ended(end) => end,
+            WorkEnd::Failed(failure) => {
+                self.machine.log_context().within(|| failure.log_cause());
+                match failure.had_no_effect {
+                    true => TurnEnd::FailedWithoutEffect(failure.reason),
+                    false => TurnEnd::Failed(failure.reason),
+                }
+            }
+            WorkEnd::Canceled(cause) => {
+                self.cause = AuditCause { skill: self.cause.skill.take(), ..cause };
+                TurnEnd::Canceled
+            }
+            // The turn stays marked as running, so that recovery picks it up.
+            WorkEnd::Interrupted if self.machine.rerunnable().is_some() => return,
+            WorkEnd::Interrupted => return self.machine.abandon(Timestamp::now()),
         };
-        let Some((answer, sender)) = self.sender.take_if(due) else { return };
-        let _ = sender.send(Ok(match answer {
-            Answer::Opening(task, number) => (task, number),
-            Answer::Settled => (self.ledger.task().clone().into(), head.last),
-        }));
+        let stays_here = matches!(&end, TurnEnd::Returned(outcome) if outcome.stays_here);
+        self.machine.set_home(self.engine.cluster().filter(|_| stays_here).map(Cluster::number));
+        self.machine.end(end, Timestamp::now());
     }
 
-    async fn commit(&mut self) -> Result<(), Lost> {
-        let mut write = Box::new(self.ledger.take_write());
-        (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
-        write.charge = self.charge.take();
+    /// Answers the sender in mid-turn, if it need not wait longer. Every change must be committed.
+    fn reply_if_due(&mut self) {
+        let head = self.machine.head();
+        let is_due = matches!(&self.state, DriverState::Committed(sender)
+            if matches!(sender.reply_at, ReplyAt::FirstCommit(..)) || head.state.is_settled());
+        if is_due && let Some(WaitingSender { reply_at, channel }) = self.state.take_sender() {
+            let _ = channel.send(Ok(match reply_at {
+                ReplyAt::FirstCommit(task, number) => (task, number),
+                ReplyAt::Settled => (self.machine.task().clone().into(), head.last),
+            }));
+        }
+    }
+
+    async fn commit(&mut self) -> Result<(), TurnLost> {
+        let mut write = Box::new(self.machine.take_write());
+        write.claim = self.reservations.claim.take();
+        write.charge = self.reservations.charge.take();
+        write.webhook = self.reservations.webhook.take();
+        // Only a turn's first commit and its end are audited.
         if self.cause.operation != END_TURN || !write.head.running {
-            write.audit = self.engine.record_change(&self.cause, &self.ledger);
+            write.audit = self.engine.audit_record_of_change(&self.cause, &self.machine);
             self.cause.operation = END_TURN;
         }
         if write.fence.is_none() && !write.head.state.is_terminal() {
             write.max_waiting = Some(self.engine.0.limits.max_waiting);
         }
-        if self.accepted {
-            return Box::pin(self.persist(write)).await;
+        if self.state.is_committed() {
+            return Box::pin(self.commit_with_retries(write)).await;
         }
-        let refusal = match self.write(write).await {
+        let reason = match self.commit_once(write).await {
             Ok(()) => {
-                self.accepted = true;
+                self.state.mark_committed();
                 return Ok(());
             }
-            Err(CommitError::Claimed(first)) => Refusal::Repeat(first),
-            Err(error) => Refusal::Error(self.engine.refusal(error)),
+            Err(CommitError::Claimed(first)) => NoTask::Repeat(first),
+            Err(error) => NoTask::Error(self.engine.commit_error(error)),
         };
-        self.refuse(refusal);
-        Err(Lost)
+        self.state.refuse(reason);
+        Err(TurnLost)
     }
 
-    /// Commits events of an accepted turn, however long that takes: the work may have had effects,
-    /// so its result must not be lost to a disk that is full for a while.
-    async fn persist(&mut self, write: Box<Write>) -> Result<(), Lost> {
+    /// Commits events of a stored turn, however long that takes. The work may have had effects, so its
+    /// result must not be lost to a disk that is full for a while.
+    async fn commit_with_retries(&mut self, write: Box<Write>) -> Result<(), TurnLost> {
         loop {
-            match self.write(write.clone()).await {
+            match self.commit_once(write.clone()).await {
                 Ok(()) => return Ok(()),
-                Err(CommitError::Failed(_)) => self.refuse(unfinished(&self.ledger, FAILING)),
+                Err(CommitError::Failed(_)) => {
+                    self.state.refuse(unfinished(&self.machine, STORE_FAILING))
+                }
                 Err(error) => {
-                    self.ledger.subject().within(|| tracing::debug!(%error, "a turn was given up"));
+                    self.machine
+                        .log_context()
+                        .within(|| tracing::debug!(%error, "a turn was given up"));
                     self.give_up(write.head.last).await;
-                    return Err(Lost);
+                    return Err(TurnLost);
                 }
             }
             let pause = self.engine.0.halted.run_until_cancelled(sleep(RETRY_PAUSE));
-            pause.await.ok_or(Lost)?;
+            pause.await.ok_or(TurnLost)?;
         }
     }
 
-    /// Tells the sender that another writer has the task, or its readers too that it was erased.
+    /// Tells the sender that another writer has the task. If the task was erased, its readers learn it too.
     async fn give_up(&mut self, last: u64) {
-        if let Ok(None) = self.engine.0.store.head(self.ledger.head().id.key).await {
-            self.writer.cell().hear(last + 1);
-            self.refuse(Refusal::Error(not_found()));
+        if let Ok(None) = self.engine.0.store.head(self.machine.head().id.key).await {
+            self.writer.live_task().note_remote_commit(last + 1);
+            self.state.refuse(NoTask::Error(not_found()));
         }
-        self.refuse(unfinished(&self.ledger, "another replica has taken over"));
+        self.state.refuse(unfinished(&self.machine, "another replica has taken over"));
     }
 
-    /// Commits `write`. Its outcome is waited for however long it is in doubt, but not by the sender.
-    async fn write(&mut self, write: Box<Write>) -> Result<(), CommitError> {
+    /// Commits `write`. The driver waits for as long as the outcome is in doubt, but the sender gets an
+    /// error as soon as the store cannot be reached.
+    async fn commit_once(&mut self, write: Box<Write>) -> Result<(), CommitError> {
         let mut commit = pin!(self.writer.commit(&self.engine, write));
         tokio::select! {
             biased;
             committed = &mut commit => return committed,
-            () = self.engine.store_away() => {}
+            () = self.engine.store_unreachable() => {}
         }
-        if let Some((_, sender)) = self.sender.take() {
-            let _ = sender.send(Err(match self.accepted {
-                true => unfinished(&self.ledger, FAILING),
-                false => Refusal::Error(in_doubt()),
-            }));
-        }
+        self.state.refuse(match self.state.is_committed() {
+            true => unfinished(&self.machine, STORE_FAILING),
+            false => NoTask::Error(in_doubt()),
+        });
         commit.await
-    }
-
-    fn refuse(&mut self, refusal: Refusal) {
-        if let Some((_, sender)) = self.sender.take() {
-            let _ = sender.send(Err(refusal));
-        }
     }
 }
 
-fn unfinished(ledger: &Ledger, why: &str) -> Refusal {
-    let id = ledger.head().id;
+fn unfinished(machine: &TaskStateMachine, why: &str) -> NoTask {
+    let id = machine.head().id;
     let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
     let error = Error::new(ErrorKind::Unavailable, message).with_accepted_task(&id.to_string());
-    Refusal::Error(error.with_retry_after(Duration::from_secs(5)))
+    NoTask::Error(error.with_retry_after(Duration::from_secs(5)))
 }

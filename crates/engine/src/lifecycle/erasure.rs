@@ -1,7 +1,8 @@
-//! Stopping the work of tasks that an operator has erased beside the server.
+//! Stops the work of tasks that an operator has erased while the server runs.
 //!
-//! The commit that deletes an unfinished task leaves an [`ErasedTask`]. Every server reads those and
-//! stops its own part, and one of them cancels what the task had started elsewhere.
+//! The commit that deletes an unfinished task leaves an [`ErasedTask`] document. Every server reads
+//! those documents and stops its own turn, and one server cancels what the task had started
+//! elsewhere.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,37 +13,39 @@ use duta_types::{Json, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::supervise::CLEAN_UP_TIME;
+use super::supervise::CLEAN_UP_TIMEOUT;
 use crate::agent::CancelReport;
-use crate::audit::Errand;
-use crate::log::Notes;
+use crate::audit::AuditScope;
+use crate::log::TaskNotes;
 use crate::store::{Entry, Head, Leaf, StoreError};
 use crate::{Caller, Owner, Released, TaskId};
 
-/// What stands in a record where a caller's name has been erased.
+/// The text that replaces an erased caller's name in a record.
 pub const ERASED: &str = "erased";
 
-const POLL: Duration = Duration::from_millis(500);
-/// How many cancels a server sends at once, and how many entries it reads at a time.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How many documents a server reads at a time, and so how many cancels it sends at once.
 const BATCH: u16 = 256;
-/// After this, a cancel is taken over from a server that has not finished it.
-const TAKEOVER: Duration = Duration::from_secs(30);
-/// How long an entry waits for a server to start.
-const KEPT_OPEN: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// Long enough for every replica and the operator's command to read it.
-const KEPT_CLOSED: Duration = Duration::from_secs(120);
+/// After this time, a server takes over a cancel that another server has not finished.
+const TAKEOVER_DELAY: Duration = Duration::from_secs(30);
+/// How long a document with work to cancel is kept, in case no server is running.
+const OPEN_RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// How long any other document is kept, which lets every replica and the operator's command read
+/// it.
+const CLOSED_RETENTION: Duration = Duration::from_secs(120);
 
 /// An unfinished task that has been erased. It is part of the stored format.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ErasedTask {
-    /// Its id.
+    /// The task's id.
     pub task_id: String,
-    /// Its agent.
+    /// The task's agent.
     pub agent: Arc<str>,
-    /// Whether the work that it had started elsewhere is canceled, once that has been tried.
+    /// Whether the work that the task had started elsewhere is canceled. `None` until that has been
+    /// tried.
     pub is_canceled: Option<bool>,
-    /// That work, until then.
+    /// The work that has yet to be canceled.
     remote: Option<RemoteWork>,
 }
 
@@ -50,21 +53,22 @@ pub struct ErasedTask {
 struct RemoteWork {
     bookmark: Option<Json>,
     job: Option<Json>,
-    /// Only with a job, which is canceled in its caller's name.
+    /// The owner is kept only for a job, which is canceled in its caller's name.
     owner: Option<String>,
-    /// When a server began to cancel it.
+    /// When a server began to cancel the work.
     taken: Option<Timestamp>,
 }
 
 impl ErasedTask {
-    /// The name of the entries' book.
-    pub const BOOK: &str = "erased";
+    /// The collection that these documents are in.
+    pub const COLLECTION: &str = "erased";
 
-    /// The entry to leave in place of a task that has not ended. It is open while there is work
+    /// The document to leave in place of a task that has not ended. It is open while there is work
     /// elsewhere to cancel.
     pub fn entry_for(head: &Head) -> Entry {
-        let Notes { bookmark, run, .. } = Notes::decode(&head.notes).unwrap_or_default();
-        // Other bookmarks than an upstream's hold the caller's content, and nothing to cancel.
+        let TaskNotes { bookmark, run, .. } = TaskNotes::decode(&head.notes).unwrap_or_default();
+        // Only an upstream's bookmark is kept. Any other holds the caller's content, and nothing to
+        // cancel.
         let names_upstream = |bookmark: &Json| {
             bookmark.to::<BTreeMap<String, Json>>().is_ok_and(|it| it.contains_key("upstream"))
         };
@@ -83,11 +87,15 @@ impl ErasedTask {
     fn entry(&self, version: u32, time: Timestamp) -> Entry {
         let is_open = self.remote.is_some();
         Entry {
-            key: format!("{}/{}", Self::BOOK, self.task_id),
-            book: Self::BOOK.to_owned(),
+            key: format!("{}/{}", Self::COLLECTION, self.task_id),
+            book: Self::COLLECTION.to_owned(),
             version,
             time,
-            expires: Timestamp::now().after(if is_open { KEPT_OPEN } else { KEPT_CLOSED }),
+            expires: Timestamp::now().after(if is_open {
+                OPEN_RETENTION
+            } else {
+                CLOSED_RETENTION
+            }),
             is_open,
             document: serde_json::to_string(self).expect("strings always serialise"),
         }
@@ -95,35 +103,39 @@ impl ErasedTask {
 }
 
 impl Engine {
-    pub(super) fn watch_for_erasures(&self) {
-        self.repeat(self.0.draining.clone(), async |engine| {
-            if let Err(error) = engine.heed_erasures().await {
+    pub(super) fn start_polling_erasures(&self) {
+        self.run_periodically(self.0.draining.clone(), async |engine| {
+            if let Err(error) = engine.poll_erasures().await {
                 tracing::debug!(%error, "looking for erased tasks is put off");
             }
-            POLL
+            POLL_INTERVAL
         });
     }
 
-    async fn heed_erasures(&self) -> Result<(), StoreError> {
-        let book = ErasedTask::BOOK.to_owned();
-        let mut leaf = Leaf { book, only_open: false, after: None, limit: BATCH };
+    async fn poll_erasures(&self) -> Result<(), StoreError> {
+        let book = ErasedTask::COLLECTION.to_owned();
+        let mut query = Leaf { book, only_open: false, after: None, limit: BATCH };
         loop {
-            let page = self.0.store.entries(leaf.clone()).await?;
-            futures_util::future::try_join_all(page.iter().map(|it| self.heed_erasure(it))).await?;
+            let page = self.0.store.entries(query.clone()).await?;
+            futures_util::future::try_join_all(page.iter().map(|it| self.handle_erasure(it)))
+                .await?;
             let Some(last) = page.get(usize::from(BATCH) - 1) else { return Ok(()) };
-            leaf.after = Some((last.time, last.key.clone()));
+            query.after = Some((last.time, last.key.clone()));
         }
     }
 
-    async fn heed_erasure(&self, entry: &Entry) -> Result<(), StoreError> {
+    async fn handle_erasure(&self, entry: &Entry) -> Result<(), StoreError> {
         let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.document) else {
             return Ok(());
         };
-        if let Some(cell) = TaskId::parse(&task.task_id).and_then(|id| self.0.cells.find(id.key)) {
-            cell.hear_of_erasure();
+        if let Some(live) =
+            TaskId::parse(&task.task_id).and_then(|id| self.0.live_tasks.find(id.key))
+        {
+            live.note_erasure();
         }
         let now = Timestamp::now();
-        let is_free = |it: &&mut RemoteWork| it.taken.is_none_or(|at| at.after(TAKEOVER) < now);
+        let is_free =
+            |it: &&mut RemoteWork| it.taken.is_none_or(|at| at.after(TAKEOVER_DELAY) < now);
         let Some(remote) = task.remote.as_mut().filter(is_free) else { return Ok(()) };
         remote.taken = Some(now);
         let store = &self.0.store;
@@ -138,28 +150,26 @@ impl Engine {
 
     async fn cancel_remote(&self, task: &ErasedTask, remote: RemoteWork) -> bool {
         let Ok(agent) = self.agent(&task.agent) else { return false };
-        let named = |name: &str| Caller::bare(Owner::from_stored(name));
-        let errand = Errand {
+        let named = |name: &str| Caller::without_scopes(Owner::from_stored(name));
+        let scope = AuditScope {
             engine: self.clone(),
             agent: Arc::clone(&task.agent),
-            // The record of this cancel must not bring the name back.
+            // The audit record of this cancel must not bring the erased name back.
             caller: named(ERASED),
             task_id: task.task_id.clone(),
             context_id: String::new(),
         };
         let report = CancelReport::default();
         let released = Released {
-            task_id: task.task_id.clone(),
-            memo: None,
             bookmark: remote.bookmark,
             job: remote.job,
             caller: remote.owner.as_deref().map(named),
-            witness: Some(Witness { trace: Trace::random(), recorder: Arc::new(errand) }),
-            books: None,
+            witness: Some(Witness { trace: Trace::random(), recorder: Arc::new(scope) }),
             report: Arc::clone(&report),
+            ..Released::new(task.task_id.clone())
         };
-        // It is spawned, so that a panic of the agent's does not end the watch.
-        let _ = tokio::spawn(tokio::time::timeout(CLEAN_UP_TIME, agent.release(released))).await;
+        // The release is spawned, so that a panic in the agent does not end the polling.
+        let _ = tokio::spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, agent.release(released))).await;
         report.get().copied().unwrap_or(false)
     }
 }

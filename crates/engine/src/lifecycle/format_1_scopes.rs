@@ -1,8 +1,8 @@
-//! Finding the scopes of tasks from format 1, which recorded neither scopes nor skills.
+//! Finds the scopes of tasks from stored format 1, which recorded neither scopes nor skills.
 //!
-//! The store's migration cannot know them, since only the agents do, so it marks each task. Before a
-//! server takes calls, it has each marked task's messages planned anew, and looks up its skills in
-//! the audit trail. A task keeps its mark until the scopes are stored, so a kill loses nothing.
+//! Only the agents know the scopes, so the store's migration just marks each task. Before a server
+//! takes calls, it plans each marked task's messages again, and looks up the task's skills in the
+//! audit trail. A task keeps its mark until its scopes are stored, so a kill loses nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,17 +13,18 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::Engine;
-use super::verdict::plan;
-use crate::agent::Step;
+use super::authorize::plan_catching_panic;
+use crate::agent::PlanStep;
 use crate::audit::AuditedSkills;
+use crate::ext::*;
 use crate::log::fold;
 use crate::store::{Rescope, StoreError, Stored};
 use crate::{AnyAgent, Caller, Incoming, Scopes};
 
 const BATCH: usize = 2000;
 const BATCH_BYTES: usize = 16 << 20;
-const WATCH: Duration = Duration::from_secs(1);
-/// By then the lease of each replica of the earlier release has ended, and with it its writing.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// After this time, every replica of the earlier release has lost its lease and stopped writing.
 const LAST_OLD_WRITE: Duration = Duration::from_secs(15);
 
 /// All the scopes of each agent whose marked tasks have been examined.
@@ -31,16 +32,16 @@ const LAST_OLD_WRITE: Duration = Duration::from_secs(15);
 pub(super) struct Format1Scopes(RwLock<HashMap<Arc<str>, Scopes>>);
 
 /// The scopes that an agent's skills need now.
-struct Offered {
+struct SkillScopes {
     by_skill: HashMap<String, Scopes>,
     all: Scopes,
 }
 
 impl Format1Scopes {
-    /// `granted`, with the marks of the tasks that it is enough for.
+    /// Adds to `granted` the marks of the tasks that those scopes are enough for.
     ///
-    /// A task of an unknown skill needs every scope of its agent. A skill that is not offered may
-    /// have needed any other, so its task is shown only where the agent has no scopes at all.
+    /// A task of an unknown skill needs every scope of its agent. A skill that is no longer offered
+    /// may have needed any scope at all, so its task is shown only if the agent has no scopes.
     pub(super) fn with_marks(&self, agent: &str, mut granted: Scopes) -> Scopes {
         if let Some(all) = self.0.read().get(agent).filter(|all| granted.covers(all)) {
             granted.extend(&Scopes::from_stored(Scopes::UNKNOWN));
@@ -56,7 +57,7 @@ impl Engine {
     /// Examines the marked tasks now, and again whenever an agent's skills change.
     pub(super) async fn start_finding_scopes(&self) {
         let (start, examined) = (Instant::now(), Arc::new(Mutex::new(None)));
-        let chore = move |engine: Self| {
+        let job = move |engine: Self| {
             let examined = Arc::clone(&examined);
             async move {
                 let revisions = Vec::from_iter(engine.0.agents.values().map(AnyAgent::revision));
@@ -68,16 +69,16 @@ impl Engine {
                         Err(error) => tracing::debug!(%error, "finding tasks' scopes is put off"),
                     }
                 }
-                WATCH
+                POLL_INTERVAL
             }
         };
-        chore(self.clone()).await;
-        self.repeat(self.0.draining.clone(), chore);
+        job(self.clone()).await;
+        self.run_periodically(self.0.draining.clone(), job);
     }
 
     async fn find_scopes(&self) -> Result<(), StoreError> {
         let (store, mut audited) = (&*self.0.store, AuditedSkills::new());
-        let mut offers: HashMap<Arc<str>, Offered> = HashMap::default();
+        let mut by_agent: HashMap<Arc<str>, SkillScopes> = HashMap::default();
         let (mut before, mut unresolved) = (i64::MAX.cast_unsigned(), 0_u64);
         loop {
             let tasks = store.unscoped(before, BATCH, BATCH_BYTES).await?;
@@ -89,11 +90,12 @@ impl Engine {
             let mut changes = Vec::new();
             for task in tasks {
                 let Some(agent) = self.0.agents.get(&task.head.agent) else { continue };
-                let offered =
-                    offers.entry(task.head.agent.clone()).or_insert_with(|| Offered::by(agent));
+                let skill_scopes = by_agent
+                    .entry(task.head.agent.clone())
+                    .or_insert_with(|| SkillScopes::of(agent));
                 let (key, from) = (task.head.id.key, task.head.scopes.clone());
-                let to = offered.needed_by(agent, task, audited.take(key));
-                unresolved += u64::from(to != to.unmarked() && !offered.all.is_empty());
+                let to = skill_scopes.needed_by(agent, task, audited.take(key));
+                unresolved += u64::from(to != to.unmarked() && !skill_scopes.all.is_empty());
                 changes.extend((to != from).then_some(Rescope { key, from, to }));
             }
             if !changes.is_empty() {
@@ -107,14 +109,14 @@ impl Engine {
                  cannot be told, so their callers may not see them; the console shows them"
             );
         }
-        let all = offers.into_iter().map(|(agent, offered)| (agent, offered.all));
+        let all = by_agent.into_iter().map(|(agent, skill_scopes)| (agent, skill_scopes.all));
         *self.0.format_1_scopes.0.write() = all.collect();
         Ok(())
     }
 }
 
-impl Offered {
-    fn by(agent: &AnyAgent) -> Self {
+impl SkillScopes {
+    fn of(agent: &AnyAgent) -> Self {
         let profile = agent.profile();
         let skills = profile.skills.into_iter();
         let by_skill: HashMap<_, _> =
@@ -124,31 +126,21 @@ impl Offered {
         Self { by_skill, all }
     }
 
-    /// What `task` needs, given the skills that the audit trail has for it.
+    /// The scopes that `task` needs, given the skills that the audit trail records for it.
     fn needed_by(&self, agent: &AnyAgent, task: Stored, mut audited: Vec<String>) -> Scopes {
         let (mut needed, caller) = (task.head.scopes.unmarked(), task.head.owner.clone());
-        let (caller, metadata) = (Caller::bare(caller), Metadata::new());
+        let (caller, metadata) = (Caller::without_scopes(caller), Metadata::new());
         let mut is_known = !audited.is_empty();
         audited.retain(|skill| self.by_skill.get(skill).map(|it| needed.extend(it)).is_none());
         // A damaged task must not hold up the rest.
         let history = fold(task, u64::MAX).map(|(task, _)| task.history).unwrap_or_default();
         for (index, message) in history.iter().filter(|it| it.role == Role::User).enumerate() {
-            let incoming = Incoming {
-                message,
-                metadata: &metadata,
-                caller: &caller,
-                memo: None,
-                extensions: &[],
-                bookmark: None,
-                resumed: false,
-                has_job: false,
-                wants_input: false,
-            };
-            let Ok(plan) = plan(agent, &incoming) else { continue };
-            if matches!(plan.step, Step::Run | Step::Ask(_)) {
+            let incoming = Incoming::new(message, &metadata, &caller);
+            let Ok(plan) = plan_catching_panic(agent, &incoming) else { continue };
+            if matches!(plan.step, PlanStep::Run | PlanStep::Ask(_)) {
                 needed.extend(&Scopes::of(plan.policy.required_scopes()));
                 is_known |= index == 0;
-                // A plan that names no skill speaks for the whole agent.
+                // A plan that names no skill covers the whole agent.
                 audited.retain(|skill| plan.skill().is_some_and(|planned| planned != skill));
             }
         }

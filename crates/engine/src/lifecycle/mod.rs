@@ -1,35 +1,35 @@
 //! The engine: the protocol's operations on tasks, a file for each step of a task's life.
 
 mod approve;
+mod authorize;
 mod cancel;
-mod cell;
+mod concurrency;
+mod daily_quota;
+mod decide;
 mod drive;
+mod driver_state;
 mod erasure;
 mod format_1_scopes;
-mod hang_up;
-mod hold;
-mod latest;
+mod idempotency;
+mod inline_turn;
+mod latest_commit;
+mod live_task;
+mod lock_task;
 mod query;
-mod quota;
 mod recover;
-mod repeat;
 mod replan;
 mod replicas;
-mod riding;
-mod rules;
 mod send;
-mod spending;
 mod subscribe;
 mod supervise;
 mod upkeep;
-mod verdict;
 mod visibility;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Timestamp, Trace, Version};
+use duta_types::{Error, ErrorKind, Timestamp};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -38,88 +38,54 @@ use tokio_util::task::TaskTracker;
 
 pub use approve::Approval;
 pub use erasure::{ERASED, ErasedTask};
-pub use send::Streamed;
-pub use subscribe::{Delivery, Subscription, Until};
+pub use idempotency::REPEAT;
+pub use send::StreamReply;
+pub use subscribe::{StreamEnd, Subscription, SubscriptionEvent};
 
-use crate::audit::Refusals;
-use crate::id::Keys;
-use crate::oversight::Meters;
+use crate::audit::RefusalLimiter;
+use crate::id::KeyGenerator;
+use crate::metrics::EngineMetrics;
 use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
-use crate::telemetry::Arrival;
-use crate::webhook::{Lanes, Senders};
-use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
-use cell::Cells;
-use quota::{Quota, exceeded};
+use crate::webhook::{DeliveryLimits, SenderRegistry};
+use crate::{AgentCall, AnyAgent, Caller, Store, TaskId, TaskLimits, WebhookClient};
+use concurrency::{ConcurrencyLimit, exceeded};
+use live_task::LiveTasks;
 
 /// How long stopped turns get to record their end and clean up, when the engine closes.
-const CLOSING_TIME: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs the tasks of a set of agents on one store. Clones share it.
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<Core>);
+pub struct Engine(pub(crate) Arc<EngineInner>);
 
-pub(crate) struct Core {
+pub(crate) struct EngineInner {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
-    keys: Keys,
+    keys: KeyGenerator,
     /// See [`crate::store::FORMAT_1_CLAIMS`].
     format_1_claims_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
-    cells: Cells,
-    damaged: recover::Damaged,
-    pub(crate) refusals: Mutex<Refusals>,
-    meters: Meters,
-    running: Quota,
-    streams: Quota,
+    live_tasks: LiveTasks,
+    damaged: recover::DamagedTasks,
+    pub(crate) refusals: Mutex<RefusalLimiter>,
+    metrics: EngineMetrics,
+    running: ConcurrencyLimit,
+    streams: ConcurrencyLimit,
     /// `None` where webhooks are off.
-    pub(crate) courier: Option<Courier>,
-    pub(crate) lanes: Lanes,
-    pub(crate) senders: Senders,
-    /// Webhooks that are due.
-    pub(crate) backlog: Quota,
+    pub(crate) webhook_client: Option<WebhookClient>,
+    pub(crate) delivery_limits: DeliveryLimits,
+    pub(crate) senders: SenderRegistry,
+    /// Counts the webhooks that have events to deliver.
+    pub(crate) backlog: ConcurrencyLimit,
     /// Every Tokio task that writes.
     writers: TaskTracker,
-    /// No new turn starts.
+    /// Once this is cancelled, no new turn starts.
     draining: CancellationToken,
-    /// Turns that still run are stopped.
+    /// Once this is cancelled, turns that still run are stopped.
     halted: CancellationToken,
-    /// Streams that are still open end, and webhooks are left for the next start.
+    /// Once this is cancelled, open streams end, and webhooks are left for the next start.
     pub(crate) closed: CancellationToken,
-}
-
-/// Who calls which agent. Admission has verified both.
-#[derive(Clone, Debug)]
-pub struct Call {
-    /// The agent's name.
-    pub agent: Arc<str>,
-    /// The caller.
-    pub caller: Caller,
-    /// The version of the protocol that the caller speaks.
-    pub version: Version,
-    /// The agent's extensions that the caller has activated.
-    pub extensions: Vec<Arc<str>>,
-    /// The trace that the caller is in, if it has said.
-    pub trace: Option<Trace>,
-    /// The call's own place in a trace, if it is being watched.
-    pub arrival: Option<Arc<Arrival>>,
-    /// What a repeat of this call is known by, in place of its message's id and context.
-    pub idempotency_key: Option<Arc<str>>,
-}
-
-impl Call {
-    /// A call in 1.0, with no extensions.
-    pub fn new(agent: Arc<str>, caller: Caller) -> Self {
-        Self {
-            agent,
-            caller,
-            version: Version::V1_0,
-            extensions: Vec::new(),
-            trace: None,
-            arrival: None,
-            idempotency_key: None,
-        }
-    }
 }
 
 /// What the engine holds in memory just now.
@@ -141,26 +107,29 @@ impl Engine {
         store: Arc<dyn Store>,
         agents: impl IntoIterator<Item = (Arc<str>, AnyAgent)>,
         limits: TaskLimits,
-        courier: Option<Courier>,
+        webhook_client: Option<WebhookClient>,
     ) -> Result<Self, StoreError> {
         let agents = agents.into_iter().collect();
-        let engine = Self(Arc::new(Core {
-            keys: Keys::after(store.last_key().await?),
-            format_1_claims_end: repeat::format_1_claims_end(&*store).await?,
+        let engine = Self(Arc::new(EngineInner {
+            keys: KeyGenerator::after(store.last_key().await?),
+            format_1_claims_end: idempotency::format_1_claims_end(&*store).await?,
             store,
             agents,
             format_1_scopes: Default::default(),
-            cells: Cells::default(),
+            live_tasks: LiveTasks::default(),
             damaged: Default::default(),
             refusals: Mutex::default(),
-            meters: Meters::default(),
-            running: Quota::new("running tasks", "max_running", limits.max_running)
-                .in_all("max_total_running", limits.max_total_running.max(limits.max_running)),
-            streams: Quota::new("open streams", "max_streams", limits.max_streams),
-            courier,
-            senders: Senders::default(),
-            lanes: Lanes::new(limits.max_deliveries_per_host),
-            backlog: Quota::new(
+            metrics: EngineMetrics::default(),
+            running: ConcurrencyLimit::new("running tasks", "max_running", limits.max_running)
+                .with_overall(
+                    "max_total_running",
+                    limits.max_total_running.max(limits.max_running),
+                ),
+            streams: ConcurrencyLimit::new("open streams", "max_streams", limits.max_streams),
+            webhook_client,
+            senders: SenderRegistry::default(),
+            delivery_limits: DeliveryLimits::new(limits.max_deliveries_per_host),
+            backlog: ConcurrencyLimit::new(
                 "webhooks with undelivered events",
                 "max_webhook_backlog",
                 limits.max_webhook_backlog,
@@ -171,15 +140,15 @@ impl Engine {
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
-        engine.admit_to_no_audit().await?;
+        engine.record_audit_disabled().await?;
         engine.start_finding_scopes().await;
         engine.recover().await?;
         engine.start_upkeep();
-        engine.watch_for_erasures();
-        engine.start_counting_refusals();
+        engine.start_polling_erasures();
+        engine.start_flushing_refusal_counts();
         if engine.cluster().is_some() {
-            engine.listen_to_replicas();
-            engine.watch_for_deaths();
+            engine.start_polling_replicas();
+            engine.start_recovery_loop();
         }
         Ok(engine)
     }
@@ -197,9 +166,9 @@ impl Engine {
 
     /// What the engine holds in memory just now.
     pub fn gauges(&self) -> Gauges {
-        let Core { cells, running, streams, backlog, .. } = &*self.0;
+        let EngineInner { live_tasks, running, streams, backlog, .. } = &*self.0;
         Gauges {
-            live_tasks: cells.len(),
+            live_tasks: live_tasks.len(),
             running: running.total(),
             streams: streams.total(),
             webhook_backlog: backlog.total(),
@@ -207,16 +176,15 @@ impl Engine {
     }
 
     /// What the engine has done since it started.
-    #[doc(hidden)]
-    pub fn meters(&self) -> &Meters {
-        &self.0.meters
+    pub fn metrics(&self) -> &EngineMetrics {
+        &self.0.metrics
     }
 
     /// Refuses new messages, lets running turns finish, and ends the streams. Reading still works.
     ///
     /// Turns that outlast `drain_timeout` or `hurry` are stopped, and treated as after a crash.
     pub async fn drain(&self, hurry: impl Future<Output = ()>) {
-        let Core { writers, limits, draining, halted, closed, .. } = &*self.0;
+        let EngineInner { writers, limits, draining, halted, closed, .. } = &*self.0;
         draining.cancel();
         writers.close();
         tokio::select! {
@@ -224,13 +192,14 @@ impl Engine {
             () = hurry => {}
         }
         halted.cancel();
-        if tokio::time::timeout(CLOSING_TIME, writers.wait()).await.is_err() {
+        if tokio::time::timeout(CLOSE_TIMEOUT, writers.wait()).await.is_err() {
             tracing::warn!("some turns did not stop in time, and are left as after a crash");
         }
         closed.cancel();
     }
 
-    /// Whether this is the first use of what `names` name, which is remembered until `expires`.
+    /// Whether this is the first use of the value that `names` identify, such as a nonce. The use
+    /// is remembered until `expires`.
     pub async fn claim_once(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
         let digest = Sha256::digest(serde_json::json!(names).to_string()).into();
         Ok(self.0.store.claim(Claim { digest, expires }).await?)
@@ -244,9 +213,9 @@ impl Engine {
         self.0.closed.clone().run_until_cancelled_owned(work)
     }
 
-    /// Lets go of the store, after [`Self::drain`].
+    /// Closes the store. Call it after [`Self::drain`].
     pub async fn close(&self) {
-        self.store_counts().await;
+        self.flush_refusal_counts().await;
         self.0.store.close().await;
     }
 
@@ -254,19 +223,20 @@ impl Engine {
         self.0.keys.next(self.cluster().map_or(0, Cluster::number))
     }
 
-    /// Does `chore` over and over until `stop`, with the pause between that it asks for.
-    pub(crate) fn repeat<F>(
+    /// Runs `job` over and over until `stop`. Each run returns the pause before the next.
+    pub(crate) fn run_periodically<F>(
         &self,
         stop: CancellationToken,
-        chore: impl Fn(Self) -> F + Send + 'static,
+        job: impl Fn(Self) -> F + Send + 'static,
     ) where
         F: Future<Output = Duration> + Send,
     {
-        // Weak, so that an engine which is dropped without a drain still lets go of its store.
-        let core = Arc::downgrade(&self.0);
+        // The reference is weak, so that an engine which is dropped without a drain still closes
+        // its store.
+        let inner = Arc::downgrade(&self.0);
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            while let Some(core) = core.upgrade() {
-                let round = chore(Self(core));
+            while let Some(inner) = inner.upgrade() {
+                let round = job(Self(inner));
                 tokio::time::sleep(round.await).await;
             }
         }));
@@ -278,27 +248,28 @@ impl Engine {
         self.0.agents.get(name).ok_or_else(missing)
     }
 
-    /// Loads a task that the caller may see. Any other is exactly as if it did not exist.
-    async fn find(&self, call: &Call, id: &str) -> Result<Stored, Error> {
+    /// Loads a task that the caller may see. Any other task is reported as not found.
+    async fn find(&self, call: &AgentCall, id: &str) -> Result<Stored, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
         stored.filter(|stored| self.may_see(call, &stored.head)).ok_or_else(not_found)
     }
 
-    /// The same, without the cost of its log.
-    pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
+    /// Does what [`Self::find`] does, without the cost of reading the log.
+    pub(crate) async fn find_head(&self, call: &AgentCall, id: &str) -> Result<Head, Error> {
         self.head_of(parse_id(id)?)
             .await?
             .filter(|head| self.may_see(call, head))
             .ok_or_else(not_found)
     }
 
-    /// The store looks up the key alone, and the rest of an id is what cannot be guessed.
-    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<Head>, Error> {
+    /// The head of the task with this id. The store looks up the key alone, so the secret is
+    /// compared here.
+    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<Head>, StoreError> {
         Ok(self.0.store.head(id.key).await?.filter(|head| head.id == id))
     }
 
     /// What to tell the caller whose write was not applied.
-    pub(crate) fn refusal(&self, error: CommitError) -> Error {
+    pub(crate) fn commit_error(&self, error: CommitError) -> Error {
         let TaskLimits { max_waiting, max_webhooks, .. } = self.0.limits;
         match error {
             CommitError::TooManyWaiting => exceeded(max_waiting, "waiting tasks", "max_waiting"),
@@ -323,12 +294,12 @@ impl Engine {
         tokio::select! {
             biased;
             written = self.0.writers.spawn(write) => written.unwrap_or_else(|_| Err(stopping())),
-            () = self.store_away() => Err(in_doubt()),
+            () = self.store_unreachable() => Err(in_doubt()),
         }
     }
 
     /// Resolves while a commit could be in doubt for longer than a caller should wait.
-    async fn store_away(&self) {
+    async fn store_unreachable(&self) {
         match self.cluster() {
             Some(cluster) => cluster.away().await,
             None => std::future::pending().await,
@@ -342,7 +313,7 @@ impl fmt::Debug for Engine {
     }
 }
 
-fn parse_id(id: &str) -> Result<TaskId, Error> {
+pub(crate) fn parse_id(id: &str) -> Result<TaskId, Error> {
     TaskId::parse(id).ok_or_else(not_found)
 }
 

@@ -3,12 +3,14 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_types::{
-    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
+    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task, TaskState,
+    Timestamp,
 };
 
-use super::{Call, Engine, not_found};
+use super::{AgentCall, Engine, not_found};
 use crate::TaskId;
-use crate::log::{Notes, fold};
+use crate::ext::*;
+use crate::log::{TaskNotes, fold};
 use crate::store::{Head, Page, Query};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
@@ -17,7 +19,7 @@ const PAGE_BYTES: usize = 16 << 20;
 
 impl Engine {
     /// Reads a task.
-    pub async fn get(&self, call: &Call, request: GetTaskRequest) -> Result<Task, Error> {
+    pub async fn get(&self, call: &AgentCall, request: GetTaskRequest) -> Result<Task, Error> {
         let (mut task, _) = fold(self.find(call, &request.id).await?, u64::MAX)?;
         task.limit_history(request.history_length);
         Ok(task)
@@ -28,23 +30,53 @@ impl Engine {
         Ok(fold(self.0.store.load(id).await?.ok_or_else(not_found)?, u64::MAX)?.0)
     }
 
-    pub(crate) async fn bookmark(&self, call: &Call, id: &str) -> Option<Json> {
-        Notes::decode(&self.find_head(call, id).await.ok()?.notes).ok()?.bookmark
+    pub(crate) async fn bookmark(&self, call: &AgentCall, id: &str) -> Option<Json> {
+        TaskNotes::decode(&self.find_head(call, id).await.ok()?.notes).ok()?.bookmark
     }
 
-    /// Lists the tasks that the caller may see. Callers who cannot be told apart have none.
+    /// Lists the tasks that the caller may see. Callers who cannot be told apart get an empty list.
     pub async fn list(
         &self,
-        call: &Call,
+        call: &AgentCall,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse, Error> {
         self.list_of_owner(call, request, false).await
     }
 
-    /// The same. `by_address` lists the tasks of an anonymous caller's address, which it must not see.
-    pub(super) async fn list_of_owner(
+    /// The id of the caller's unfinished task in `context` whose last message from the caller has an
+    /// id that starts with `prefix`. This serves a caller who never learnt the task's id.
+    pub async fn find_by_message_id(
         &self,
-        call: &Call,
+        call: &AgentCall,
+        context: &str,
+        prefix: &str,
+    ) -> Result<Option<String>, Error> {
+        let is_match = |task: &Task| {
+            let last = task.history.iter().rfind(|message| message.role == Role::User);
+            last.is_some_and(|message| message.message_id.starts_with(prefix))
+        };
+        for state in [TaskState::Working, TaskState::AuthRequired] {
+            let mut request = ListTasksRequest::default();
+            (request.context_id, request.status) = (context.to_owned(), state);
+            loop {
+                let page = self.list_of_owner(call, request.clone(), true).await?;
+                if let Some(task) = page.tasks.into_iter().find(is_match) {
+                    return Ok(Some(task.id));
+                }
+                if page.next_page_token.is_empty() {
+                    break;
+                }
+                request.page_token = page.next_page_token;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lists the tasks of the caller's owner. With `by_address`, that includes an anonymous
+    /// caller's, whose list must not be shown to it.
+    async fn list_of_owner(
+        &self,
+        call: &AgentCall,
         request: ListTasksRequest,
         by_address: bool,
     ) -> Result<ListTasksResponse, Error> {
@@ -70,7 +102,7 @@ impl Engine {
         if let Some(last) = tasks.last().filter(|_| more) {
             response.next_page_token = write_token(&last.head);
         }
-        // A replica of format 1 may have written to a task, and filed it without its scopes.
+        // A replica of format 1 may have written to a task and indexed it without its scopes.
         for stored in tasks.into_iter().filter(|stored| self.may_see(call, &stored.head)) {
             let (mut task, _) = fold(stored, u64::MAX)?;
             task.limit_history(request.history_length);
@@ -83,7 +115,8 @@ impl Engine {
     }
 }
 
-/// A token is a place in the order, not a row, so it outlives the task that it came from.
+/// A page token is a position in the order and not a row, so it outlives the task that it came
+/// from.
 fn write_token(head: &Head) -> String {
     URL_SAFE_NO_PAD.encode(format!("{}.{}", head.time.millis(), head.id.key))
 }

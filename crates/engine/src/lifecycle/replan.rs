@@ -1,65 +1,60 @@
-//! Planning a stored turn anew, since its agent and rules may have changed while it lay.
+//! Plans and authorises a stored turn again, since its agent and rules may have changed meanwhile.
 
-use super::drive::Work;
-use super::rules::{Clearance, clear};
-use super::verdict::plan;
-use super::{Call, Engine};
-use crate::agent::Step;
-use crate::log::{Ledger, Run};
-use crate::{Caller, Incoming, Plan};
+use super::Engine;
+use super::authorize::{Authorization, plan_and_authorize};
+use super::drive::TurnWork;
+use crate::agent::PlanStep;
+use crate::log::{TaskStateMachine, TurnNotes};
+use crate::{AgentCall, Caller, Incoming, Plan};
+
+/// A stored turn that its agent would still run.
+pub(super) struct Replanned {
+    pub(super) plan: Plan,
+    pub(super) authorization: Authorization,
+    pub(super) work: TurnWork,
+}
 
 impl Engine {
-    /// The turn's work, if the agent, which may have changed, still reads it as the same safe call.
-    pub(super) fn plan_again(&self, ledger: &Ledger) -> Option<Work> {
-        let run = ledger.rerunnable()?;
-        let (plan, work, clearance) = self.plan_anew(ledger, run)?;
+    /// The work of a turn that was cut off, if it is still authorised and is safe to run or resume.
+    pub(super) fn replan_for_recovery(&self, machine: &TaskStateMachine) -> Option<TurnWork> {
+        let run = machine.rerunnable()?;
+        let Replanned { plan, authorization, work } = self.replan(machine, run)?;
         let is_safe = match (run.bookmarked, &run.job) {
             (true, _) => plan.resumes,
             (false, Some(_)) => plan.follows_jobs,
             (false, None) => plan.policy.is_read_only(),
         };
-        let is_cleared =
-            run.approved || run.is_resumable() || matches!(clearance, Clearance::Clear);
-        ((is_safe || run.handed_over) && is_cleared).then_some(work)
+        let may_start =
+            run.approved || run.is_resumable() || matches!(authorization, Authorization::Granted);
+        ((is_safe || run.handed_over) && may_start).then_some(work)
     }
 
-    /// Plans a turn from what is stored of it, if that is still a call of the same skill that its
-    /// caller may make.
-    pub(super) fn plan_anew(&self, ledger: &Ledger, run: &Run) -> Option<(Plan, Work, Clearance)> {
-        let (head, message) = (ledger.head(), ledger.message());
+    /// Plans a turn from what is stored of it. Returns `None` unless it is still a call of the same
+    /// skill, and one that its caller may make.
+    pub(super) fn replan(&self, machine: &TaskStateMachine, run: &TurnNotes) -> Option<Replanned> {
+        let head = machine.head();
         let agent = self.agent(&head.agent).ok()?;
         let caller = Caller::restored(head.owner.clone(), run.grants.clone());
-        let Run { metadata, extensions, .. } = run;
-        let (memo, bookmark, resumed) = (ledger.memo(), ledger.bookmark(), run.bookmarked);
         let incoming = Incoming {
-            message,
-            metadata,
-            caller: &caller,
-            memo,
-            extensions,
-            bookmark,
-            resumed,
+            memo: machine.memo(),
+            bookmark: machine.bookmark(),
+            extensions: &run.extensions,
+            resumed: run.bookmarked,
             has_job: run.job.is_some(),
-            wants_input: false,
+            ..Incoming::new(machine.message(), &run.metadata, &caller)
         };
-        let mut plan = plan(agent, &incoming).ok()?;
-        if !matches!(plan.step, Step::Run)
-            || (plan.skill != run.skill && !resumed)
-            || !plan.policy.admits(&caller)
-        {
+        let (mut plan, authorization) = plan_and_authorize(agent, &incoming).ok()?;
+        let is_same_call =
+            matches!(plan.step, PlanStep::Run) && (plan.skill == run.skill || run.bookmarked);
+        if !is_same_call || matches!(authorization, Authorization::NeedsSignIn) {
             return None;
         }
-        let clearance = clear(&plan, &caller, message).ok()?;
-        let work = Work {
-            agent: agent.clone(),
-            call: Box::new(Call {
-                extensions: extensions.clone(),
-                ..Call::new(head.agent.clone(), caller)
-            }),
-            carried: plan.carried.take(),
-            // A grant, or a count of reruns, must be on disk before the work can crash.
-            may_defer: false,
+        let call = AgentCall {
+            extensions: run.extensions.clone(),
+            ..AgentCall::new(head.agent.clone(), caller)
         };
-        Some((plan, work, clearance))
+        let work =
+            TurnWork { agent: agent.clone(), call: call.into(), carried: plan.carried.take() };
+        Some(Replanned { plan, authorization, work })
     }
 }

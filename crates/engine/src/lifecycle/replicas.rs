@@ -1,6 +1,7 @@
-//! Acting as one agent with other replicas: hearing of their commits, and signalling their turns.
+//! Works with other replicas: learns of their commits, and signals the turns that they run.
 //!
-//! It is all polling, which any connection pooler passes, and a replica with nothing to hear is silent.
+//! All of it is polling, which works through any connection pooler. A replica with no readers and
+//! no turns sends no queries.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,13 +11,13 @@ use duta_types::Error;
 use tokio::time::{Instant, sleep};
 
 use super::Engine;
-use crate::audit::Cause;
+use crate::audit::AuditCause;
 use crate::store::{Cluster, Head, Lease, Losses, Signal, StoreError};
 
-const POLL: Duration = Duration::from_millis(20);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
-/// How long a turn on another replica gets to heed a signal.
-const PATIENCE: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a turn on another replica gets to act on a signal.
+const SIGNAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(crate) fn cluster(&self) -> Option<&dyn Cluster> {
@@ -24,53 +25,53 @@ impl Engine {
     }
 
     /// What the database has lost since this engine started.
-    #[doc(hidden)]
     pub fn losses(&self) -> Losses {
         self.cluster().map(Cluster::losses).unwrap_or_default()
     }
 
-    /// What work that starts now may run under. A lone server needs none.
+    /// The lease that work which starts now runs under. A lone server needs none.
     pub(crate) fn lease(&self) -> Option<Lease> {
         self.cluster().map(Cluster::lease)
     }
 
-    pub(super) fn listen_to_replicas(&self) {
-        self.repeat(self.0.closed.clone(), async |engine| {
+    pub(super) fn start_polling_replicas(&self) {
+        self.run_periodically(self.0.closed.clone(), async |engine| {
             let start = Instant::now();
-            let _ = engine.hear_commits().await;
-            // Many thousands of streams are heard less often, rather than take the database's time.
-            (start.elapsed() * 8).clamp(POLL, SLOWEST_POLL)
+            let _ = engine.poll_remote_commits().await;
+            // With many thousands of streams, polling slows down so as not to load the database.
+            (start.elapsed() * 8).clamp(POLL_INTERVAL, MAX_POLL_INTERVAL)
         });
-        self.repeat(self.0.closed.clone(), async |engine| {
-            let _ = engine.heed_signals().await;
-            POLL
+        self.run_periodically(self.0.closed.clone(), async |engine| {
+            let _ = engine.poll_signals().await;
+            POLL_INTERVAL
         });
     }
 
-    /// Tells this replica's readers of what others have added to their tasks.
-    async fn hear_commits(&self) -> Result<(), StoreError> {
-        let watched = self.0.cells.watched_from_afar();
+    /// Tells this replica's readers of the events that other replicas have added to their tasks.
+    async fn poll_remote_commits(&self) -> Result<(), StoreError> {
+        let watched = self.0.live_tasks.watched_without_writer();
         let Some(cluster) = self.cluster().filter(|_| !watched.is_empty()) else { return Ok(()) };
         let lasts: HashMap<_, _> = cluster.lasts(&watched).await?.into_iter().collect();
         for key in watched {
-            // The readers of a task that was erased then look, and find that.
+            // A missing task was erased. This number makes its readers ask the store, and find that
+            // out.
             let last = lasts.get(&key).copied().unwrap_or(u64::MAX);
-            self.0.cells.find(key).inspect(|cell| cell.hear(last));
+            self.0.live_tasks.find(key).inspect(|live| live.note_remote_commit(last));
         }
         Ok(())
     }
 
-    async fn heed_signals(&self) -> Result<(), StoreError> {
+    async fn poll_signals(&self) -> Result<(), StoreError> {
         let Some(cluster) = self.cluster().filter(|_| !self.0.running.is_empty()) else {
             return Ok(());
         };
         for (key, signal) in cluster.collect().await? {
-            match (self.0.cells.find(key), signal) {
-                (Some(cell), Signal::Knock) => cell.knock(),
-                (Some(cell), Signal::Cancel(owner, by))
-                    if let Some(by) = Cause::decode_cancel(&by) =>
+            match (self.0.live_tasks.find(key), signal) {
+                (Some(live), Signal::Knock) => live.notify_follow_up(),
+                (Some(live), Signal::Cancel(owner, by))
+                    if let Some(by) = AuditCause::decode_cancel(&by) =>
                 {
-                    tokio::spawn(Arc::clone(&cell).writer_after_cancel(owner, by));
+                    tokio::spawn(Arc::clone(&live).writer_after_cancel(owner, by));
                 }
                 _ => {}
             }
@@ -78,16 +79,16 @@ impl Engine {
         Ok(())
     }
 
-    /// Signals a turn that runs on another replica, and returns whether it has soon ended.
+    /// Signals a turn that runs on another replica, and returns whether the turn ended in time.
     pub(super) async fn signal(&self, head: &Head, signal: Signal) -> Result<bool, Error> {
         let Some(cluster) = self.cluster().filter(|_| head.running) else { return Ok(false) };
         cluster.post(head.id.key, &signal).await?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + SIGNAL_TIMEOUT;
         while Instant::now() < deadline {
             if self.0.store.head(head.id.key).await?.is_none_or(|head| !head.running) {
                 return Ok(true);
             }
-            sleep(POLL / 2).await;
+            sleep(POLL_INTERVAL / 2).await;
         }
         Ok(false)
     }

@@ -5,46 +5,39 @@ use duta_types::{
     Timestamp,
 };
 
-use super::drive::{Answer, Answered, Driver, Refusal, Work};
-use super::hold::{Held, Unchanged};
-use super::quota::Permit;
-use super::subscribe::{Reader, Subscription, Until};
-use super::verdict::{Admitted, Course, Verdict, judge};
-use super::{Call, Engine, parse_id, repeat, stopping};
+use super::decide::{AcceptedTurn, MessageDecision, TurnAction, decide};
+use super::drive::{PreparedTurn, TurnReservations, TurnStart, TurnWork};
+use super::driver_state::{DriverReply, NoTask, ReplyAt};
+use super::lock_task::{AcquiredTask, IgnoredFollowUp};
+use super::subscribe::{StreamEnd, Subscription, TaskReader};
+use super::{AgentCall, Engine, idempotency, parse_id, stopping};
 use crate::TaskId;
-use crate::audit::Cause;
-use crate::log::{Ledger, Run, TooLarge};
-use crate::store::{Charge, Claim, Registration, StoreError};
+use crate::audit::AuditCause;
+use crate::ext::*;
+use crate::log::{TaskStateMachine, TaskTooLarge, TurnNotes};
+use crate::store::StoreError;
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
-pub enum Streamed {
+pub enum StreamReply {
     /// A direct reply, with no task.
     Message(Message),
     /// The task, then its events to the end of the turn.
     Task(Subscription),
 }
 
-enum Started {
+enum SendResult {
     Reply(Message),
     /// The task as of the event with this number.
-    Task(Box<Task>, u64, Option<Reader>),
+    Task(Box<Task>, u64, Option<TaskReader>),
     /// The message has come before, and this is the task of its first copy.
     Repeat(TaskId),
-    /// The task is another writer's: it waits for an approval, or its turn runs on another replica.
+    /// Another writer has the task: it waits for an approval, or its turn runs on another replica.
     Elsewhere(TaskId),
 }
 
-/// What a turn takes for itself as it starts.
-struct Takings {
-    permit: Permit,
-    claim: Option<Claim>,
-    charge: Option<Charge>,
-    webhook: Option<Box<Registration>>,
-}
-
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum SendMode {
     Block,
     Return,
     Stream,
@@ -54,19 +47,24 @@ impl Engine {
     /// Starts or continues a task, and by default waits until it ends or pauses.
     pub async fn send(
         &self,
-        call: &Call,
+        call: &AgentCall,
         request: Box<SendMessageRequest>,
     ) -> Result<SendMessageResponse, Error> {
         let history_length = request.configuration.history_length;
-        let mode =
-            if request.configuration.return_immediately { Mode::Return } else { Mode::Block };
-        let mut task = match self.begin(call, request, mode).await? {
-            Started::Reply(message) => return Ok(SendMessageResponse::Message(message)),
-            Started::Task(task, ..) => *task,
-            Started::Elsewhere(id) => Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?,
-            Started::Repeat(id) => {
-                let mut task = Box::pin(self.rejoin(call, id, mode == Mode::Block)).await?;
-                repeat::mark(&mut task);
+        let mode = if request.configuration.return_immediately {
+            SendMode::Return
+        } else {
+            SendMode::Block
+        };
+        let mut task = match self.start_turn(call, request, mode).await? {
+            SendResult::Reply(message) => return Ok(SendMessageResponse::Message(message)),
+            SendResult::Task(task, ..) => *task,
+            SendResult::Elsewhere(id) => {
+                Box::pin(self.await_task(call, id, mode == SendMode::Block)).await?
+            }
+            SendResult::Repeat(id) => {
+                let mut task = Box::pin(self.await_task(call, id, mode == SendMode::Block)).await?;
+                idempotency::mark_as_repeat(&mut task);
                 task
             }
         };
@@ -77,36 +75,37 @@ impl Engine {
     /// Starts or continues a task, and follows its turn.
     pub async fn stream(
         &self,
-        call: &Call,
+        call: &AgentCall,
         request: Box<SendMessageRequest>,
-    ) -> Result<Streamed, Error> {
+    ) -> Result<StreamReply, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
         let history_length = request.configuration.history_length;
-        let subscription = match self.begin(call, request, Mode::Stream).await? {
-            Started::Reply(message) => return Ok(Streamed::Message(message)),
-            Started::Task(task, number, reader) => {
+        let subscription = match self.start_turn(call, request, SendMode::Stream).await? {
+            SendResult::Reply(message) => return Ok(StreamReply::Message(message)),
+            SendResult::Task(task, number, reader) => {
                 let reader = reader.ok_or_else(stopping)?;
-                Subscription::new(reader, *task, number, Until::TurnEnds, false)
+                Subscription::new(reader, *task, number, StreamEnd::TurnEnds, false)
             }
-            Started::Elsewhere(id) => Box::pin(self.follow_repeat(call, id)).await?,
-            Started::Repeat(id) => {
-                Box::pin(self.follow_repeat(call, id)).await?.with_task(repeat::mark)
+            SendResult::Elsewhere(id) => Box::pin(self.follow_repeat(call, id)).await?,
+            SendResult::Repeat(id) => {
+                Box::pin(self.follow_repeat(call, id)).await?.with_task(idempotency::mark_as_repeat)
             }
         };
-        Ok(Streamed::Task(
+        Ok(StreamReply::Task(
             subscription.counted(permit).with_task(|task| task.limit_history(history_length)),
         ))
     }
 
-    async fn begin(
+    async fn start_turn(
         &self,
-        call: &Call,
+        call: &AgentCall,
         mut request: Box<SendMessageRequest>,
-        mode: Mode,
-    ) -> Result<Started, Error> {
+        mode: SendMode,
+    ) -> Result<SendResult, Error> {
         let webhook = request.configuration.task_push_notification_config.take();
         let webhook = webhook.map(|config| self.inline_webhook(call, config)).transpose()?;
-        // Taken before the check, so that a drain either refuses this message or waits for it.
+        // The token is taken before the check, so that a drain either refuses this message or waits
+        // for it.
         let _admitted = self.0.writers.token();
         if self.0.draining.is_cancelled() {
             return Err(stopping());
@@ -116,20 +115,20 @@ impl Engine {
         }
         let mut waiting = None;
         if !request.message.task_id.is_empty() {
-            match Box::pin(self.take_up(call, &request)).await? {
-                Ok(task) => waiting = Some(task.in_round(&mut request.metadata)?),
-                Err(Unchanged::Repeat(first)) => return Ok(Started::Repeat(first)),
-                Err(Unchanged::Frozen(id)) => return Ok(Started::Elsewhere(id)),
+            match Box::pin(self.lock_for_follow_up(call, &request)).await? {
+                Ok(task) => waiting = Some(task),
+                Err(IgnoredFollowUp::Repeat(first)) => return Ok(SendResult::Repeat(first)),
+                Err(IgnoredFollowUp::PendingApproval(id)) => return Ok(SendResult::Elsewhere(id)),
             }
         }
-        let ledger = waiting.as_ref().map(|waiting| &*waiting.ledger);
-        let mut turn = match judge(self.agent(&call.agent)?, call, &request, ledger)? {
-            Verdict::Reply(parts) => {
-                return Ok(Started::Reply(self.reply(parts, request.message.context_id)));
+        let machine = waiting.as_ref().map(|waiting| &*waiting.machine);
+        let mut turn = match decide(self.agent(&call.agent)?, call, &request, machine)? {
+            MessageDecision::Reply(parts) => {
+                return Ok(SendResult::Reply(self.direct_reply(parts, request.message.context_id)));
             }
-            Verdict::Turn(turn) => turn,
+            MessageDecision::Turn(turn) => turn,
         };
-        let context = ledger.map_or(&request.message.context_id, |it| &it.head().context);
+        let context = machine.map_or(&request.message.context_id, |it| &it.head().context);
         // A reference stays in the task even if this turn does not run, and a later one may read it.
         if !request.message.reference_task_ids.is_empty() {
             turn.scopes.extend(&Box::pin(self.referenced_scopes(call, &request.message)).await?);
@@ -139,78 +138,80 @@ impl Engine {
         }
         let skill = turn.skill.as_deref();
         let mut claim =
-            (!turn.read_only).then(|| repeat::claim(&turn.call, &request, skill)).flatten();
+            (!turn.read_only).then(|| idempotency::claim(&turn.call, &request, skill)).flatten();
         if claim.is_some()
             && self.has_format_1_claims()
             && let Some(first) =
                 Box::pin(self.claimed_in_format_1(&turn.call, &request, skill)).await?
         {
-            return Ok(Started::Repeat(first));
+            return Ok(SendResult::Repeat(first));
         }
-        // A refused message may come again with a larger budget, but its first copy may have run.
+        // A refused message takes no idempotency key, since it may come again with a larger budget.
+        // But it may itself be a copy of a message that has run.
         if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
             && let Some(first) = self.0.store.claimed(unwanted.digest, Timestamp::now()).await?
         {
-            return Ok(Started::Repeat(first));
+            return Ok(SendResult::Repeat(first));
         }
         let charge = self.charge(turn.cost, Timestamp::now())?;
         let permit = match (self.0.running.acquire(turn.call.caller.owner()), claim) {
             (Ok(permit), _) => permit,
             (Err(full), None) => return Err(full),
-            // A copy starts no work, so it needs no room.
+            // A repeat starts no work, so it is answered even when there is no room.
             (Err(full), Some(claim)) => {
                 let first = self.0.store.claimed(claim.digest, Timestamp::now()).await?;
-                return first.map(Started::Repeat).ok_or(full);
+                return first.map(SendResult::Repeat).ok_or(full);
             }
         };
         let task = match waiting {
             Some(waiting) => waiting,
-            None => self.open(&turn.call, &request.message.context_id).await?,
+            None => self.create_task(&turn.call, &request.message.context_id).await?,
         };
-        let takings = Takings { permit, claim, charge, webhook };
-        let is_handed_over = self.runs_elsewhere(&task.ledger, &turn.course);
-        let (answered, reader) = self.launch(task, turn, *request, mode, takings)?;
-        match answered.await {
-            Ok((task, _)) if is_handed_over && mode == Mode::Block => {
-                Ok(Started::Elsewhere(parse_id(&task.id)?))
+        let reservations = TurnReservations { permit: Some(permit), claim, charge, webhook };
+        let is_handed_over = self.runs_elsewhere(&task.machine, &turn.action);
+        let (reply, reader) = self.launch(task, turn, *request, mode, reservations)?;
+        match reply.await {
+            Ok((task, _)) if is_handed_over && mode == SendMode::Block => {
+                Ok(SendResult::Elsewhere(parse_id(&task.id)?))
             }
-            Ok((task, number)) => Ok(Started::Task(task, number, reader)),
-            Err(Refusal::Repeat(id)) => Ok(Started::Repeat(id)),
-            Err(Refusal::Error(error)) => Err(error),
+            Ok((task, number)) => Ok(SendResult::Task(task, number, reader)),
+            Err(NoTask::Repeat(id)) => Ok(SendResult::Repeat(id)),
+            Err(NoTask::Error(error)) => Err(error),
         }
     }
 
     /// Records the message in its task, and hands the turn to a driver.
     fn launch(
         &self,
-        task: Held,
-        Admitted { call, read_only, skill, scopes, context_alias, course, account, .. }: Admitted,
+        task: AcquiredTask,
+        AcceptedTurn { call, read_only, skill, scopes, context_alias, action, account, .. }: AcceptedTurn,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
-        mode: Mode,
-        Takings { permit, claim, charge, webhook }: Takings,
-    ) -> Result<(impl Future<Output = Answered> + use<>, Option<Reader>), Error> {
-        let (Held { writer, mut ledger }, owner, now) =
+        mode: SendMode,
+        reservations: TurnReservations,
+    ) -> Result<(impl Future<Output = DriverReply> + use<>, Option<TaskReader>), Error> {
+        let (AcquiredTask { writer, mut machine }, owner, now) =
             (task, call.caller.owner(), Timestamp::now());
-        ledger.adopt(owner.clone());
+        machine.adopt(owner.clone());
         if !owner.is_anonymous() {
-            ledger.require(&scopes);
+            machine.require(&scopes);
         }
-        if let Some(claim) = claim.filter(|_| ledger.is_new()) {
-            ledger.set_claim(claim.digest);
+        if let Some(claim) = reservations.claim.filter(|_| machine.is_new()) {
+            machine.set_claim(claim.digest);
         }
-        ledger.join_trace(call.place_for(&ledger));
-        ledger.receive(message, now).map_err(too_large)?;
+        machine.join_trace(call.trace_for(&machine));
+        machine.receive(message, now).map_err(too_large)?;
 
-        let snapshot =
-            |ledger: &Ledger| Answer::Opening(Box::new(ledger.task().clone()), ledger.head().last);
-        let submitted = (mode == Mode::Stream && ledger.is_new()).then(|| snapshot(&ledger));
-        let handed_over = self.runs_elsewhere(&ledger, &course);
+        let snapshot = |machine: &TaskStateMachine| {
+            ReplyAt::FirstCommit(Box::new(machine.task().clone()), machine.head().last)
+        };
+        let submitted = (mode == SendMode::Stream && machine.is_new()).then(|| snapshot(&machine));
+        let handed_over = self.runs_elsewhere(&machine, &action);
         let operation = match mode {
-            Mode::Stream => Operation::SendStreamingMessage,
+            SendMode::Stream => Operation::SendStreamingMessage,
             _ => Operation::SendMessage,
         };
-        let cause = Cause { skill: skill.clone(), ..Cause::call(operation, &call) };
-        let run = Run {
+        let cause = AuditCause { skill: skill.clone(), ..AuditCause::call(operation, &call) };
+        let run = TurnNotes {
             handed_over,
             read_only,
             skill,
@@ -219,39 +220,43 @@ impl Engine {
             extensions: call.extensions.clone(),
             metadata,
             output_modes: configuration.accepted_output_modes,
-            ..Run::default()
+            ..TurnNotes::default()
         };
-        ledger.set_account(account);
-        ledger.start(run, now);
-        let answer = match (mode, &course) {
-            _ if handed_over => snapshot(&ledger),
-            (Mode::Block, _) | (Mode::Return, Course::Pause(_)) => Answer::Settled,
-            _ => submitted.unwrap_or_else(|| snapshot(&ledger)),
+        machine.set_account(account);
+        machine.start(run, now);
+        let reply_at = match (mode, &action) {
+            _ if handed_over => snapshot(&machine),
+            (SendMode::Block, _) | (SendMode::Return, TurnAction::End(_)) => ReplyAt::Settled,
+            _ => submitted.unwrap_or_else(|| snapshot(&machine)),
         };
-        let reader =
-            (mode == Mode::Stream).then(|| Reader::new(self, writer.cell(), ledger.head()));
-        let work = match course {
-            Course::Run(..) if handed_over => None,
-            Course::Run(agent, carried) => {
-                Some(Work { agent, call, carried, may_defer: read_only && charge.is_none() })
+        let reader = (mode == SendMode::Stream)
+            .then(|| TaskReader::new(self, writer.live_task(), machine.head()));
+        let mut start = TurnStart::CommitFirst;
+        let work = match action {
+            TurnAction::Run(..) if handed_over => None,
+            TurnAction::Run(agent, carried) => {
+                if read_only && reservations.charge.is_none() {
+                    start = TurnStart::WorkFirst;
+                }
+                Some(TurnWork { agent, call, carried })
             }
-            Course::Pause(end) => {
-                ledger.end(*end, now);
+            TurnAction::End(end) => {
+                machine.end(*end, now);
                 None
             }
         };
-        let driver =
-            Driver::new(self, writer, ledger, cause, Some(permit)).claiming(claim).charging(charge);
-        Ok((driver.registering(webhook).spawn(work, answer), reader))
+        let turn = PreparedTurn { writer, machine, cause, reservations, work, start, reply_at };
+        Ok((self.drive(turn), reader))
     }
 
-    /// Whether the task's agent has asked for this turn to run on another replica than this.
-    fn runs_elsewhere(&self, ledger: &Ledger, course: &Course) -> bool {
-        let homes = ledger.home().zip(self.cluster());
-        matches!(course, Course::Run(..)) && homes.is_some_and(|(home, here)| home != here.number())
+    /// Whether the task's agent has asked for this turn to run on another replica.
+    fn runs_elsewhere(&self, machine: &TaskStateMachine, action: &TurnAction) -> bool {
+        let homes = machine.home().zip(self.cluster());
+        matches!(action, TurnAction::Run(..))
+            && homes.is_some_and(|(home, here)| home != here.number())
     }
 
-    fn reply(&self, parts: Vec<Part>, context: String) -> Message {
+    fn direct_reply(&self, parts: Vec<Part>, context: String) -> Message {
         let mut message = Message::agent(parts);
         let id = || TaskId::random(self.new_key()).to_string();
         message.message_id = id();
@@ -260,6 +265,6 @@ impl Engine {
     }
 }
 
-fn too_large(error: TooLarge) -> Error {
+fn too_large(error: TaskTooLarge) -> Error {
     Error::new(ErrorKind::TooLarge, error.to_string())
 }

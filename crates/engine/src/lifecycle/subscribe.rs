@@ -7,11 +7,12 @@ use std::sync::Arc;
 use duta_types::{Error, ErrorKind, StreamResponse, Task};
 use futures_util::future::{FutureExt, OptionFuture};
 
-use super::cell::{Cell, Feed, Follower};
-use super::latest::Unread;
-use super::quota::Permit;
-use super::{Call, Engine, not_found, parse_id, state_name, stopping};
-use crate::log::{Events, fold};
+use super::concurrency::ConcurrencyPermit;
+use super::latest_commit::UnreadEvents;
+use super::live_task::{CommitFeed, FeedSubscriber, LiveTask};
+use super::{AgentCall, Engine, not_found, parse_id, state_name, stopping};
+use crate::ext::*;
+use crate::log::{LogEvents, fold};
 use crate::store::{Head, Stored};
 use crate::{Scopes, TaskId};
 
@@ -21,7 +22,7 @@ const ROLLBACK_PAUSE: std::time::Duration = std::time::Duration::from_millis(100
 
 /// Where a stream ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Until {
+pub enum StreamEnd {
     /// When the task ends or is left waiting.
     TurnEnds,
     /// When the task ends.
@@ -30,8 +31,9 @@ pub enum Until {
 
 /// One event of a stream.
 #[derive(Debug)]
-pub struct Delivery {
-    /// Its number in the task's log. For the task itself, that of the last event in it.
+pub struct SubscriptionEvent {
+    /// The event's number in the task's log. For the task itself, it is the number of the last
+    /// event that the task includes.
     pub number: u64,
     /// The event.
     pub event: StreamResponse,
@@ -39,50 +41,51 @@ pub struct Delivery {
     pub last: bool,
 }
 
-type Map = dyn Fn(StreamResponse) -> Result<StreamResponse, Error> + Send + Sync;
+type EventMapper = dyn Fn(StreamResponse) -> Result<StreamResponse, Error> + Send + Sync;
 
 /// A task, then its later events in order.
 pub struct Subscription {
-    reader: Reader,
+    reader: TaskReader,
     /// The task's id and its context's, for the events to carry.
     ids: [String; 2],
     snapshot: Option<Box<Task>>,
     position: u64,
-    unread: Option<Unread>,
-    until: Until,
+    unread: Option<UnreadEvents>,
+    until: StreamEnd,
     done: bool,
-    map: Option<Box<Map>>,
-    cut: Option<Pin<Box<dyn Future<Output = Error> + Send + Sync>>>,
-    _permit: Option<Permit>,
+    map: Option<Box<EventMapper>>,
+    abort: Option<Pin<Box<dyn Future<Output = Error> + Send + Sync>>>,
+    _permit: Option<ConcurrencyPermit>,
 }
 
-/// A hold on a task's commits. It is taken before the task is read, so that none falls between.
-pub(super) struct Reader {
+/// Reads a task's commits, from memory or from the store. It is made before the task is read, so
+/// that no commit is missed in between.
+pub(super) struct TaskReader {
     engine: Engine,
     key: u64,
-    feed: Follower,
+    feed: FeedSubscriber,
     /// The log reaches at least this far, whatever the feed says.
     stored: u64,
-    /// Whether the task was anonymous, and so may be adopted from under this reader.
+    /// Whether the task was anonymous, and so may be adopted while this reader follows it.
     anonymous: bool,
-    /// The reader's scopes, if it may see a later turn, which could need others.
+    /// The reader's scopes, if it may follow a later turn, which could need more scopes.
     granted: Option<Scopes>,
 }
 
-impl Reader {
-    /// For the writer's own use: nothing can be committed while it makes one.
-    pub(super) fn new(engine: &Engine, cell: &Arc<Cell>, head: &Head) -> Self {
+impl TaskReader {
+    /// A reader for the holder of the write lock, who knows that nothing is committed meanwhile.
+    pub(super) fn new(engine: &Engine, live: &Arc<LiveTask>, head: &Head) -> Self {
         Self {
             engine: engine.clone(),
             key: head.id.key,
-            feed: Arc::clone(cell).follow(),
+            feed: Arc::clone(live).follow(),
             stored: 0,
             anonymous: head.owner.is_anonymous(),
             granted: None,
         }
     }
 
-    /// Refuses to go on with a task that has come to need a scope which the reader lacks.
+    /// Ends the stream if the task has come to need a scope that the reader lacks.
     fn check(&self, needed: &Scopes) -> Result<(), Error> {
         let lacks =
             |granted: &Scopes| !granted.covers(needed) && !granted.covers(&needed.unmarked());
@@ -90,7 +93,7 @@ impl Reader {
     }
 
     /// Some of the stored events after `position`, and whether the task is still anonymous.
-    async fn read(&self, position: u64) -> Result<(Unread, bool), Error> {
+    async fn read(&self, position: u64) -> Result<(UnreadEvents, bool), Error> {
         let store = &self.engine.0.store;
         let segments = store.read(self.key, position, READ_BYTES).await?;
         if segments.is_empty() {
@@ -98,13 +101,15 @@ impl Reader {
             store.head(self.key).await?.filter(|head| head.running).ok_or_else(not_found)?;
             tokio::time::sleep(ROLLBACK_PAUSE).await;
         }
-        // Asked after the reading, so that none of it can be a new owner's.
-        let may_need_more = self.granted.is_some() && segments.iter().any(Events::is_follow_up);
+        // The head is read after the events, so that it shows any adoption that those events could
+        // follow.
+        let may_need_more = self.granted.is_some() && segments.iter().any(LogEvents::is_follow_up);
         let head = if self.anonymous || may_need_more { store.head(self.key).await? } else { None };
         if may_need_more {
             self.check(&head.as_ref().ok_or_else(not_found)?.scopes)?;
         }
-        let events = segments.into_iter().flat_map(move |segment| Events::new(segment, position));
+        let events =
+            segments.into_iter().flat_map(move |segment| LogEvents::new(segment, position));
         Ok((Box::new(events), head.is_some_and(|head| head.owner.is_anonymous())))
     }
 }
@@ -112,13 +117,13 @@ impl Reader {
 impl Engine {
     /// Follows a task from now, or from the event numbered `after`.
     ///
-    /// Only with `after` may the task have ended already.
+    /// A task that has already ended can be followed only with `after`.
     pub async fn subscribe(
         &self,
-        call: &Call,
+        call: &AgentCall,
         id: &str,
         after: Option<u64>,
-        until: Until,
+        until: StreamEnd,
     ) -> Result<Subscription, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
         let (reader, stored) = self.open_reader(call, id).await?;
@@ -143,25 +148,36 @@ impl Engine {
         Ok(Subscription::new(reader, task, position, until, done).counted(permit))
     }
 
-    /// Follows a task to the end of its turn. If no turn is running, there is only the task.
-    pub(super) async fn follow_turn(&self, call: &Call, id: TaskId) -> Result<Subscription, Error> {
+    /// Follows a task to the end of its turn. If no turn is running, the stream holds only the
+    /// task.
+    pub(super) async fn follow_turn(
+        &self,
+        call: &AgentCall,
+        id: TaskId,
+    ) -> Result<Subscription, Error> {
         let (reader, stored) = self.open_reader(call, &id.to_string()).await?;
         let last = stored.head.last;
-        let (task, resting) = fold(stored, last)?;
-        Ok(Subscription::new(reader, task, last, Until::TurnEnds, resting))
+        let (task, is_between_turns) = fold(stored, last)?;
+        Ok(Subscription::new(reader, task, last, StreamEnd::TurnEnds, is_between_turns))
     }
 
-    async fn open_reader(&self, call: &Call, id: &str) -> Result<(Reader, Stored), Error> {
-        let cell = self.0.cells.get(parse_id(id)?.key);
+    async fn open_reader(&self, call: &AgentCall, id: &str) -> Result<(TaskReader, Stored), Error> {
+        let live = self.0.live_tasks.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
         let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());
-        let reader = Reader::new(self, &cell, &stored.head);
-        Ok((Reader { stored: stored.head.last, granted, ..reader }, stored))
+        let reader = TaskReader::new(self, &live, &stored.head);
+        Ok((TaskReader { stored: stored.head.last, granted, ..reader }, stored))
     }
 }
 
 impl Subscription {
-    pub(super) fn new(reader: Reader, task: Task, position: u64, until: Until, done: bool) -> Self {
+    pub(super) fn new(
+        reader: TaskReader,
+        task: Task,
+        position: u64,
+        until: StreamEnd,
+        done: bool,
+    ) -> Self {
         Self {
             reader,
             ids: [task.id.clone(), task.context_id.clone()],
@@ -171,12 +187,12 @@ impl Subscription {
             until,
             done,
             map: None,
-            cut: None,
+            abort: None,
             _permit: None,
         }
     }
 
-    pub(super) fn counted(self, permit: Permit) -> Self {
+    pub(super) fn counted(self, permit: ConcurrencyPermit) -> Self {
         Self { _permit: Some(permit), ..self }
     }
 
@@ -194,18 +210,18 @@ impl Subscription {
         Self { map: Some(Box::new(map)), ..self }
     }
 
-    /// Ends the stream with the error that `cut` resolves to, whatever is still unread.
-    pub fn cut_by(self, cut: impl Future<Output = Error> + Send + Sync + 'static) -> Self {
-        Self { cut: Some(Box::pin(cut)), ..self }
+    /// Ends the stream with the error that `abort` resolves to, whatever is still unread.
+    pub fn abort_on(self, abort: impl Future<Output = Error> + Send + Sync + 'static) -> Self {
+        Self { abort: Some(Box::pin(abort)), ..self }
     }
 
     /// The next event, or `None` at the end. An error is the last item. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Result<Delivery, Error>> {
+    pub async fn next(&mut self) -> Option<Result<SubscriptionEvent, Error>> {
         loop {
-            // The task itself was read on admission, so it goes out in any case.
+            // The task itself was read while the caller was still authorised, so it is always sent.
             if !self.done
                 && self.snapshot.is_none()
-                && let Some(error) = self.cut.as_mut().and_then(FutureExt::now_or_never)
+                && let Some(error) = self.abort.as_mut().and_then(FutureExt::now_or_never)
             {
                 self.done = true;
                 return Some(Err(error));
@@ -224,18 +240,18 @@ impl Subscription {
     }
 
     /// The next event, if it can be had without waiting.
-    pub fn next_ready(&mut self) -> Option<Result<Delivery, Error>> {
+    pub fn next_ready(&mut self) -> Option<Result<SubscriptionEvent, Error>> {
         let next = self.next_stored()?;
         let Some(map) = &self.map else { return Some(next) };
-        let next = next.and_then(|next| Ok(Delivery { event: map(next.event)?, ..next }));
+        let next = next.and_then(|next| Ok(SubscriptionEvent { event: map(next.event)?, ..next }));
         self.done |= next.is_err();
         Some(next)
     }
 
-    fn next_stored(&mut self) -> Option<Result<Delivery, Error>> {
+    fn next_stored(&mut self) -> Option<Result<SubscriptionEvent, Error>> {
         if let Some(task) = self.snapshot.take() {
             let event = StreamResponse::Task(*task);
-            return Some(Ok(Delivery { number: self.position, event, last: self.done }));
+            return Some(Ok(SubscriptionEvent { number: self.position, event, last: self.done }));
         }
         while !self.done {
             let (number, event) = match self.unread.as_mut()?.next() {
@@ -250,11 +266,12 @@ impl Subscription {
                 }
             };
             self.position = number;
-            let ends =
-                |state: duta_types::TaskState| state.is_terminal() || self.until == Until::TurnEnds;
+            let ends = |state: duta_types::TaskState| {
+                state.is_terminal() || self.until == StreamEnd::TurnEnds
+            };
             self.done = event.ends_turn().is_some_and(ends);
             if let Some(event) = event.into_update(number, self.ids.each_ref().map(|id| &**id)) {
-                return Some(Ok(Delivery { number, event, last: self.done }));
+                return Some(Ok(SubscriptionEvent { number, event, last: self.done }));
             }
         }
         None
@@ -262,21 +279,23 @@ impl Subscription {
 
     /// Waits for events after `position`, and fetches some.
     async fn refill(&mut self) -> Result<(), Error> {
-        let Reader { engine, feed, stored, .. } = &self.reader;
+        let TaskReader { engine, feed, stored, .. } = &self.reader;
         let position = self.position;
-        // Whether there are any, and then whether they are at hand.
-        let find = |feed: &Feed| {
+        // The outer option says whether there are new events, and the inner whether they are in
+        // memory.
+        let find = |feed: &CommitFeed| {
             let latest = feed.latest.as_ref().filter(|_| feed.last > position);
-            let at_hand = || Some((latest?.after(position)?, feed.anonymous, feed.scopes.clone()));
-            (feed.last.max(*stored) > position).then(at_hand)
+            let in_memory =
+                || Some((latest?.after(position)?, feed.anonymous, feed.scopes.clone()));
+            (feed.last.max(*stored) > position).then(in_memory)
         };
-        let at_hand = tokio::select! {
+        let in_memory = tokio::select! {
             biased;
-            Some(error) = OptionFuture::from(self.cut.as_mut()) => return Err(error),
-            at_hand = feed.wait_for(find) => at_hand,
+            Some(error) = OptionFuture::from(self.abort.as_mut()) => return Err(error),
+            in_memory = feed.wait_for(find) => in_memory,
             () = engine.0.closed.cancelled() => return Err(stopping()),
         };
-        let (unread, still_anonymous) = match at_hand {
+        let (unread, still_anonymous) = match in_memory {
             Some((unread, anonymous, needed)) => {
                 self.reader.check(&needed).map(|()| (unread, anonymous))?
             }

@@ -1,7 +1,7 @@
-//! Running an agent's turn until it returns or has to be stopped.
+//! Runs an agent's turn until it returns or has to be stopped.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use duta_types::Timestamp;
@@ -10,53 +10,61 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::Engine;
-use super::cell::Cell;
-use crate::audit::Cause;
+use super::live_task::LiveTask;
+use crate::agent::INTERNAL_ERROR;
+use crate::audit::AuditCause;
+use crate::ext::*;
 use crate::limits::time_until;
-use crate::log::End;
+use crate::log::TurnEnd;
 use crate::store::Lease;
-use crate::{AnyAgent, Protection, Span, Turn};
+use crate::{AnyAgent, Failure, HumanDuration, Protection, Turn};
 
 /// How long an agent that listens for a stop gets to clean up.
-pub(super) const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
+pub(super) const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// `None` is a stop that is not the task's own doing, or an overflow. A cancel sets `canceler`.
+/// How an agent's work on a turn came to an end.
+pub(super) enum WorkEnd {
+    Ended(TurnEnd),
+    Failed(Failure),
+    Canceled(AuditCause),
+    /// The work was stopped for a reason that is not the task's own: a shutdown, a lost lease, an
+    /// erasure, or the driver's `abort`.
+    Interrupted,
+}
+
 pub(super) async fn supervise(
     engine: &Engine,
-    cell: &Cell,
+    live: &LiveTask,
     agent: AnyAgent,
     turn: Turn,
     lease: Option<&Lease>,
-    overflowed: &Notify,
-    canceler: &OnceLock<Cause>,
-) -> Option<End> {
+    abort: &Notify,
+) -> WorkEnd {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));
     let (limit, deadline) = (engine.0.limits.turn_timeout, turn.budget().deadline);
     let had_job = turn.job().is_some();
     let follows_job = || had_job || outbox.follows_job();
-    let canceled = |cause| {
-        let _ = canceler.set(cause);
-        Some(End::Canceled)
-    };
-    if let Some(cause) = cell.canceler(&owner).filter(|_| outbox.protection() == Protection::None) {
-        return canceled(cause);
+    if let Some(cause) = live.canceler(&owner).filter(|_| outbox.protection() == Protection::None) {
+        return WorkEnd::Canceled(cause);
     }
     if lease.is_some_and(|lease| !lease.is_held()) {
-        return None;
+        return WorkEnd::Interrupted;
     }
     let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
     let ended_under = async |protection| match protection {
         Protection::None => tokio::select! {
-            cause = cell.canceled(&owner) => canceled(cause),
-            () = cell.knocked_while(|| outbox.can_be_set_aside()) => Some(End::SetAside),
-            why = out_of_time(limit, deadline, follows_job) => Some(match outbox.can_be_set_aside() {
-                true => End::SetAside,
-                false => End::Stopped(why),
+            cause = live.canceled(&owner) => WorkEnd::Canceled(cause),
+            () = live.follow_up_while(|| outbox.can_be_suspended()) => WorkEnd::Ended(TurnEnd::Suspended),
+            why = out_of_time(limit, deadline, follows_job) => WorkEnd::Ended(match outbox.can_be_suspended() {
+                true => TurnEnd::Suspended,
+                false => TurnEnd::Stopped(why),
             }),
         },
-        Protection::FromCaller => Some(End::Stopped(out_of_time(limit, None, follows_job).await)),
+        Protection::FromCaller => {
+            WorkEnd::Ended(TurnEnd::Stopped(out_of_time(limit, None, follows_job).await))
+        }
         Protection::Full => std::future::pending().await,
-        Protection::Waiting => engine.0.draining.cancelled().map(|()| None).await,
+        Protection::Waiting => engine.0.draining.cancelled().map(|()| WorkEnd::Interrupted).await,
     };
     let ended = async || loop {
         let protection = outbox.protection();
@@ -69,30 +77,29 @@ pub(super) async fn supervise(
     let stopped = async || {
         tokio::select! {
             end = ended() => end,
-            () = engine.0.halted.cancelled() => None,
-            Some(()) = OptionFuture::from(lease.map(|lease| Box::pin(lease.lapsed()))) => None,
-            () = overflowed.notified() => None,
-            () = cell.erased() => None,
+            () = engine.0.halted.cancelled() => WorkEnd::Interrupted,
+            Some(()) = OptionFuture::from(lease.map(|lease| Box::pin(lease.lapsed()))) => WorkEnd::Interrupted,
+            () = abort.notified() => WorkEnd::Interrupted,
+            () = live.erased() => WorkEnd::Interrupted,
         }
     };
     let end = tokio::select! {
         biased;
         returned = &mut work => {
-            return Some(match returned.map(|returned| outbox.finish(returned)) {
-                Ok(Ok(outcome)) => End::Returned(outcome),
-                Ok(Err(failure)) if failure.had_no_effect => End::FailedWithoutEffect(failure.to_string()),
-                Ok(Err(failure)) => End::Failed(failure.to_string()),
-                Err(_) => {
+            return match returned.map(|returned| outbox.finish(returned)) {
+                Ok(Ok(outcome)) => WorkEnd::Ended(TurnEnd::Returned(outcome)),
+                Ok(Err(failure)) => WorkEnd::Failed(failure),
+                Err(_panic) => {
                     outbox.close();
-                    End::Failed("The agent failed with an internal error.".to_owned())
+                    WorkEnd::Failed(Failure::new(INTERNAL_ERROR))
                 }
-            });
+            };
         }
-        // Made only for work that has to wait, since it is large.
+        // This future is large, so it is made only for work that has to wait.
         end = async { Box::pin(stopped()).await } => end,
     };
     if outbox.close() {
-        engine.0.writers.spawn(timeout(CLEAN_UP_TIME, work));
+        engine.0.writers.spawn(timeout(CLEAN_UP_TIMEOUT, work));
     }
     end
 }
@@ -108,7 +115,7 @@ async fn out_of_time(
     if deadline.is_none_or(|left| left >= timeout) {
         sleep(timeout).await;
         if !follows_job() {
-            let limit = Span(timeout);
+            let limit = HumanDuration(timeout);
             return format!(
                 "The work timed out after {limit} (limits.turn_timeout) and was stopped."
             );

@@ -1,4 +1,5 @@
-//! Work that time brings: failing tasks that have waited too long, and purging old ones.
+//! Periodic upkeep: fails the tasks that have waited too long, and purges old tasks and audit
+//! records.
 
 use std::time::Duration;
 
@@ -6,10 +7,10 @@ use duta_types::{Error, Timestamp};
 use futures_util::future::try_join_all;
 
 use super::Engine;
-use crate::audit::Cause;
-use crate::log::{End, Ledger};
+use crate::audit::AuditCause;
+use crate::log::{TaskStateMachine, TurnEnd};
 use crate::store::Cutoff;
-use crate::{Span, TaskId, TaskLimits};
+use crate::{HumanDuration, TaskId, TaskLimits};
 
 const BATCH: usize = 32;
 
@@ -19,7 +20,7 @@ impl Engine {
         let shortest = input_timeout.min(retention).min(anonymous_retention);
         let shortest = shortest.min(self.0.limits.audit_retention);
         let period = (shortest / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
-        self.repeat(self.0.draining.clone(), move |engine| async move {
+        self.run_periodically(self.0.draining.clone(), move |engine| async move {
             if let Err(error) = engine.sweep().await {
                 tracing::debug!(%error, "upkeep is put off");
             }
@@ -50,7 +51,7 @@ impl Engine {
 
     /// Fails a task that is overdue, unless its answer has come since it was listed.
     async fn expire(&self, id: TaskId, now: Timestamp) -> Result<bool, Error> {
-        let writer = self.0.cells.get(id.key).try_writer();
+        let writer = self.0.live_tasks.get(id.key).try_writer();
         let (Some(writer), Some(stored)) = (writer, self.0.store.load(id).await?) else {
             return Ok(false);
         };
@@ -64,9 +65,9 @@ impl Engine {
         if head.running || !head.state.is_interrupted() || head.time.after(limit) > now {
             return Ok(false);
         }
-        let reason = format!("No answer came within {} (limits.{key}).", Span(limit));
-        let mut ledger = Ledger::restore(stored, max_task_size)?;
-        let cause = Cause::own("ExpireTask", &ledger);
-        self.end_idle(&writer, &mut ledger, End::Stopped(reason), cause).await.map(|()| true)
+        let reason = format!("No answer came within {} (limits.{key}).", HumanDuration(limit));
+        let mut machine = TaskStateMachine::restore(stored, max_task_size)?;
+        let cause = AuditCause::internal("ExpireTask", &machine);
+        self.end_idle(&writer, &mut machine, TurnEnd::Stopped(reason), cause).await.map(|()| true)
     }
 }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use duta_types::{Error, ErrorKind, Message};
 use sha2::{Digest, Sha256};
 
-use super::{Call, Engine};
+use super::{AgentCall, Engine};
+use crate::ext::*;
 use crate::store::Head;
 use crate::{Scopes, TaskId};
 
-/// Each costs a read of the store.
+/// The most references that are looked up, since each costs a read of the store. A message with
+/// more makes its task need all of the caller's scopes.
 const MAX_REFERENCES: usize = 100;
 
 impl Engine {
-    pub(super) fn may_see(&self, call: &Call, head: &Head) -> bool {
+    pub(super) fn may_see(&self, call: &AgentCall, head: &Head) -> bool {
         // Whoever knows the id of an anonymous task could as well ask with no credential.
         let needs_nothing = head.scopes.is_empty() || head.owner.is_anonymous();
         head.agent == call.agent
@@ -21,8 +23,9 @@ impl Engine {
             && (needs_nothing || self.granted(call).is_none_or(|it| it.covers(&head.scopes)))
     }
 
-    /// What a task may need for this caller to see it. `None` if the caller has every scope.
-    pub(super) fn granted(&self, call: &Call) -> Option<Scopes> {
+    /// The scopes that the caller holds, to compare with a task's. `None` if the caller has every
+    /// scope.
+    pub(super) fn granted(&self, call: &AgentCall) -> Option<Scopes> {
         let granted = call.caller.granted()?;
         Some(self.0.format_1_scopes.with_marks(&call.agent, granted))
     }
@@ -31,7 +34,7 @@ impl Engine {
     /// what it finds, so the task that it works on needs their scopes too.
     pub(super) async fn referenced_scopes(
         &self,
-        call: &Call,
+        call: &AgentCall,
         message: &Message,
     ) -> Result<Scopes, Error> {
         let mut scopes = Scopes::default();
@@ -45,7 +48,7 @@ impl Engine {
             match self.find_head(call, id).await {
                 Ok(head) if head.owner.is_anonymous() => {}
                 Ok(head) if head.scopes == head.scopes.unmarked() => scopes.extend(&head.scopes),
-                // What a task of format 1 needs is not known, but this caller has it.
+                // The scopes of a task from format 1 are unknown, but this caller has them all.
                 Ok(_) => return Ok(granted),
                 Err(error) if error.kind() == ErrorKind::TaskNotFound => {}
                 Err(error) => return Err(error),
@@ -54,11 +57,12 @@ impl Engine {
         Ok(scopes)
     }
 
-    /// The id to keep state under in place of `context`, if that has tasks which the caller may not
-    /// see. What the agent remembers of them is then out of this turn's reach.
+    /// An id for the agent to keep state under in place of `context`, if that context has tasks
+    /// which the caller may not see. What the agent remembers of those tasks is then out of this
+    /// turn's reach.
     pub(super) async fn context_alias(
         &self,
-        call: &Call,
+        call: &AgentCall,
         context: &str,
     ) -> Result<Option<Arc<str>>, Error> {
         let Some(granted) = self.granted(call) else { return Ok(None) };

@@ -1,22 +1,22 @@
-//! What a task may spend, and has. A change here is a change of the stored format.
+//! What a task may spend, and what it has spent. A change here is a change of the stored format.
 
 use duta_types::{Budget, Incurred, Money, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Account {
-    /// For the whole of the task's life.
+pub(crate) struct BudgetAccount {
+    /// The budget for the whole of the task's life.
     limit: Budget,
     pub(crate) incurred: Incurred,
 }
 
-impl Account {
+impl BudgetAccount {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Takes in the budget of another message, which can only shrink what is left.
+    /// Applies the budget of another message, which can only shrink what is left.
     pub(crate) fn narrowed(mut self, given: Budget) -> Self {
         let total =
             |left: Money| left.with_nanos(left.nanos() + self.incurred.total_in(left).nanos());
@@ -38,7 +38,7 @@ impl Account {
         left
     }
 
-    /// Books a turn that starts `now`, or says why the budget does not allow it.
+    /// Charges a turn that starts `now`, or says why the budget does not allow it.
     pub(crate) fn charged(mut self, cost: Option<Money>, now: Timestamp) -> Result<Self, String> {
         let Budget { cost: left, deadline, .. } = self.left();
         if let Some(deadline) = deadline.filter(|deadline| *deadline <= now) {

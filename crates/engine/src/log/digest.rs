@@ -7,16 +7,16 @@ use sha2::{Digest, Sha256};
 use crate::Owner;
 
 /// All that two copies of a message have in common.
-pub(crate) struct Identity<'a> {
+pub(crate) struct MessageIdentity<'a> {
     pub(crate) agent: &'a str,
     pub(crate) owner: &'a Owner,
     pub(crate) message: &'a Message,
-    /// Takes the place of the message's id and context.
+    /// If there is a key, it takes the place of the message's id and context.
     pub(crate) idempotency_key: Option<&'a str>,
     pub(crate) skill: Option<String>,
 }
 
-impl Identity<'_> {
+impl MessageIdentity<'_> {
     /// With no skill and no key, this is the digest of format 1.
     pub(crate) fn digest(&self) -> [u8; 32] {
         let Self { agent, owner, message, idempotency_key, skill } = self;
@@ -61,16 +61,17 @@ impl Identity<'_> {
     }
 }
 
-/// The skill that the first of these `places` to name one names.
+/// The first skill that is named in any of these `places`.
 pub(crate) fn stated_skill<const N: usize>(places: [&Metadata; N]) -> Option<String> {
     let names = places.into_iter().flat_map(|it| [it.get(SKILL_ID), it.get("skillId")]);
     names.flatten().find_map(|name| name.to().ok())
 }
 
-/// A client that holds data in a protobuf `Struct` may order its keys anew on a retry, and writes
-/// `2` as `2.0`.
+/// Writes `json` in one form for hashing. A client that holds data in a protobuf `Struct` may
+/// reorder its keys on a retry, and writes `2` as `2.0`.
 fn canonical(json: &Json) -> String {
-    // Such a client cannot hold numbers that close, so their text is taken as it is.
+    // Numbers that differ by less than a double can hold did not come through a `Struct`, so such
+    // JSON is hashed as it is.
     let exact = Exact::parse(json.as_str()).ok().filter(|exact| !exact.has_close_numbers());
     let Some(mut exact) = exact else { return json.to_string() };
     let mut value = exact.value.take();

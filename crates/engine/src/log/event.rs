@@ -9,7 +9,7 @@ use duta_types::{
 };
 use serde::Deserialize;
 
-use crate::agent::Note;
+use crate::agent::StatusContent;
 use crate::store::{Segment, StoreError};
 
 /// A task's id and its context's.
@@ -18,7 +18,7 @@ type Ids<'a> = [&'a str; 2];
 /// One numbered change to a task.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Event {
+pub(crate) enum LogEvent {
     /// The caller's message. The first one also submits the task.
     Message { at: i64, message: Message },
     Status {
@@ -28,7 +28,7 @@ pub(crate) enum Event {
         parts: Vec<Part>,
         #[serde(default)]
         metadata: Metadata,
-        /// What it adds to the task's own metadata.
+        /// The fields that the event adds to the task's own metadata.
         #[serde(default)]
         report: Metadata,
         /// The state is an interrupted one, but the turn goes on.
@@ -45,9 +45,9 @@ pub(crate) enum Event {
     },
 }
 
-impl Event {
-    pub(crate) fn status(state: TaskState, note: impl Into<Note>, at: Timestamp) -> Self {
-        let Note { parts, metadata } = note.into();
+impl LogEvent {
+    pub(crate) fn status(state: TaskState, note: impl Into<StatusContent>, at: Timestamp) -> Self {
+        let StatusContent { parts, metadata } = note.into();
         Self::Status {
             at: at.millis(),
             state: state.number(),
@@ -59,7 +59,7 @@ impl Event {
     }
 
     /// `AUTH_REQUIRED`, in the middle of a turn.
-    pub(crate) fn held(Note { parts, metadata }: Note, at: Timestamp) -> Self {
+    pub(crate) fn held(StatusContent { parts, metadata }: StatusContent, at: Timestamp) -> Self {
         let state = TaskState::AuthRequired.number();
         Self::Status {
             at: at.millis(),
@@ -126,13 +126,19 @@ impl Event {
                         ids(task),
                         at,
                         TaskState::Submitted.number(),
-                        Note::default(),
+                        StatusContent::default(),
                     );
                 }
             }
             Self::Status { at, state, parts, metadata, report, .. } => {
                 task.metadata.extend(report);
-                task.set_status(status(number, ids(task), at, state, Note { parts, metadata }));
+                task.set_status(status(
+                    number,
+                    ids(task),
+                    at,
+                    state,
+                    StatusContent { parts, metadata },
+                ));
             }
             Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
         }
@@ -144,7 +150,7 @@ impl Event {
         match self {
             Self::Message { .. } => None,
             Self::Status { at, state, parts, metadata, report, .. } => {
-                let status = status(number, ids, at, state, Note { parts, metadata });
+                let status = status(number, ids, at, state, StatusContent { parts, metadata });
                 let mut update = TaskStatusUpdateEvent::new(id, context, status);
                 update.metadata = report;
                 Some(StreamResponse::StatusUpdate(update))
@@ -162,11 +168,18 @@ fn ids(task: &Task) -> Ids<'_> {
     [&task.id, &task.context_id]
 }
 
-fn status(number: u64, [task, context]: Ids<'_>, at: i64, state: u8, note: Note) -> TaskStatus {
+fn status(
+    number: u64,
+    [task, context]: Ids<'_>,
+    at: i64,
+    state: u8,
+    note: StatusContent,
+) -> TaskStatus {
     let message = (!note.parts.is_empty()).then(|| {
         let mut message = Message::agent(note.parts);
         message.metadata = note.metadata;
-        // The key alone: the rest of a task's id is a secret, and message ids get logged.
+        // Only the key is used, since the rest of a task's id is a secret and message ids get
+        // logged.
         message.message_id = format!("{task:.16}-{number}");
         (message.task_id, message.context_id) = (task.to_owned(), context.to_owned());
         message
@@ -176,12 +189,12 @@ fn status(number: u64, [task, context]: Ids<'_>, at: i64, state: u8, note: Note)
 }
 
 /// Decodes a segment's events, with their numbers.
-pub(crate) struct Events {
+pub(crate) struct LogEvents {
     segment: Segment,
     offset: usize,
 }
 
-impl Events {
+impl LogEvents {
     /// Whether `segment` starts a later turn. A caller's message is the first event of its commit.
     pub(crate) fn is_follow_up(segment: &Segment) -> bool {
         segment.first > 1 && segment.bytes.starts_with(br#"{"message":"#)
@@ -197,8 +210,8 @@ impl Events {
     }
 }
 
-impl Iterator for Events {
-    type Item = Result<(u64, Event), StoreError>;
+impl Iterator for LogEvents {
+    type Item = Result<(u64, LogEvent), StoreError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let rest = &self.segment.bytes[self.offset..];

@@ -3,15 +3,17 @@
 mod account;
 mod digest;
 mod event;
-mod ledger;
 mod notes;
 mod readable;
+mod state_machine;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use account::Account;
-pub(crate) use digest::{Identity, stated_skill};
-pub(crate) use event::{Event, Events};
-pub(crate) use ledger::{End, JOB_LOST, Ledger, Opening, TooLarge, fold};
-pub(crate) use notes::{Frozen, Notes, Run};
+pub(crate) use account::BudgetAccount;
+pub(crate) use digest::{MessageIdentity, stated_skill};
+pub(crate) use event::{LogEvent, LogEvents};
+pub(crate) use notes::{PendingApproval, TaskNotes, TurnNotes};
 pub use readable::is_readable;
+pub(crate) use state_machine::{
+    AgentLeftovers, JOB_LOST, NewTask, TaskStateMachine, TaskTooLarge, TurnEnd, fold,
+};

@@ -3,7 +3,7 @@
 use duta_types::{Json, Message, Metadata, Trace};
 use serde::{Deserialize, Serialize};
 
-use super::Account;
+use super::BudgetAccount;
 use super::event::corrupt;
 use crate::caller::Grants;
 use crate::store::StoreError;
@@ -11,33 +11,33 @@ use crate::store::StoreError;
 /// What is kept in a task's head beside the columns that a store reads.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Notes {
+pub(crate) struct TaskNotes {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) run: Option<Run>,
-    /// The agent's own note, from the last pause.
+    pub(crate) run: Option<TurnNotes>,
+    /// The agent's memo from the last pause.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) memo: Option<Json>,
-    /// Where the work goes on, if that is elsewhere. It outlasts the task's end.
+    /// Where the work goes on, if that is elsewhere. It is kept after the task ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) bookmark: Option<Json>,
-    /// That of its latest message which came in one. It outlasts the task's end too.
+    /// The trace of the latest message that came in one. It is kept after the task ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<Trace>,
-    /// The digest that the task's first message has claimed, in hexadecimal.
+    /// The idempotency key of the task's first message, as a hexadecimal digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) claim: Option<String>,
     /// The call that waits for an approval.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) frozen: Option<Box<Frozen>>,
-    #[serde(skip_serializing_if = "Account::is_empty")]
-    pub(crate) account: Account,
+    #[serde(rename = "frozen", skip_serializing_if = "Option::is_none")]
+    pub(crate) pending_approval: Option<Box<PendingApproval>>,
+    #[serde(skip_serializing_if = "BudgetAccount::is_empty")]
+    pub(crate) account: BudgetAccount,
     /// The replica that the next turn is to run on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) home: Option<u16>,
     /// The task waits for a sign-in, and so can be adopted.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) sign_in: bool,
-    /// Work that is paid for has begun, so no replica cancels the task.
+    /// A turn has set a [protection](crate::Protection), so no replica cancels the task.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) uncancelable: bool,
     /// A caller who cannot be told from others chose the context's id.
@@ -45,31 +45,33 @@ pub(crate) struct Notes {
     pub(crate) private_context: bool,
 }
 
-/// What it takes to start the running turn again, beside its message.
+/// What is needed to start the running turn again, beside its message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Run {
+pub(crate) struct TurnNotes {
     pub(crate) read_only: bool,
     pub(crate) reruns: u8,
-    /// An operator has agreed to it.
+    /// An operator has approved the turn.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) approved: bool,
-    /// It was accepted for the task's home to run, and has yet to start.
+    /// The turn was accepted for the task's home replica to run, and has yet to start.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) handed_over: bool,
     /// This turn has set the bookmark, so it can be resumed.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) bookmarked: bool,
-    /// What it takes to follow the job that this turn has started elsewhere.
+    /// What is needed to follow the job that this turn has started elsewhere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Json>,
-    /// The metadata and modes were too large to keep, so the turn cannot be started again.
+    /// The request's metadata and output modes were too large to keep, so the turn cannot be
+    /// started again.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) abridged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<std::sync::Arc<str>>,
     pub(crate) grants: Grants,
-    /// What the agent is to keep state under, since the context has tasks that the caller may not see.
+    /// The id that the agent is to keep state under, if the context has tasks that the caller may
+    /// not see.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) context_alias: Option<std::sync::Arc<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -80,22 +82,23 @@ pub(crate) struct Run {
     pub(crate) output_modes: Vec<String>,
 }
 
-/// A turn that has not been let start. Its message is the task's last, since no other is taken.
+/// A turn that waits for an operator. Its message is the task's last, since the task takes no other
+/// meanwhile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Frozen {
-    pub(crate) run: Run,
-    /// As JSON text, so that the notes are never too deep to read.
+pub(crate) struct PendingApproval {
+    pub(crate) run: TurnNotes,
+    /// The input is kept as JSON text, so that the notes are never nested too deeply to read.
     pub(crate) input: String,
-    /// All else that was sent and could steer the work, likewise.
+    /// Everything else that was sent and could steer the work, also as JSON text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sent_with: Option<String>,
 }
 
-impl Frozen {
-    pub(super) fn new(run: Run, input: &Json, message: &Message) -> Self {
+impl PendingApproval {
+    pub(super) fn new(run: TurnNotes, input: &Json, message: &Message) -> Self {
         #[derive(Default, PartialEq, Serialize)]
         #[serde(rename_all = "camelCase")]
-        struct Beside<'a> {
+        struct RequestExtras<'a> {
             #[serde(skip_serializing_if = "Option::is_none")]
             request_metadata: Option<&'a Metadata>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,45 +112,45 @@ impl Frozen {
             #[serde(skip_serializing_if = "str::is_empty")]
             filename: &'a str,
             #[serde(skip_serializing_if = "Vec::is_empty")]
-            parts: Vec<Beside<'a>>,
+            parts: Vec<RequestExtras<'a>>,
         }
-        let stated = |metadata| Some(metadata).filter(|it: &&Metadata| !it.is_empty());
-        let parts = message.parts.iter().map(|part| Beside {
-            metadata: stated(&part.metadata),
+        let if_set = |metadata| Some(metadata).filter(|it: &&Metadata| !it.is_empty());
+        let parts = message.parts.iter().map(|part| RequestExtras {
+            metadata: if_set(&part.metadata),
             media_type: &part.media_type,
             filename: &part.filename,
-            ..Beside::default()
+            ..RequestExtras::default()
         });
-        let has_labels = parts.clone().any(|part| part != Beside::default());
+        let has_labels = parts.clone().any(|part| part != RequestExtras::default());
         let activated = run.extensions.iter().map(|uri| &**uri);
-        let beside = Beside {
-            request_metadata: stated(&run.metadata),
-            metadata: stated(&message.metadata),
+        let extras = RequestExtras {
+            request_metadata: if_set(&run.metadata),
+            metadata: if_set(&message.metadata),
             extensions: activated.chain(message.extensions.iter().map(String::as_str)).collect(),
             reference_task_ids: &message.reference_task_ids,
             parts: parts.filter(|_| has_labels).collect(),
-            ..Beside::default()
+            ..RequestExtras::default()
         };
-        let sent_with = (beside != Beside::default())
-            .then(|| serde_json::to_string(&beside).expect("JSON in maps always serialises"));
+        let sent_with = (extras != RequestExtras::default())
+            .then(|| serde_json::to_string(&extras).expect("JSON in maps always serialises"));
         Self { run, input: input.as_str().to_owned(), sent_with }
     }
 }
 
-impl Run {
-    /// Whether it can go on after a restart, from where it was.
+impl TurnNotes {
+    /// Whether the turn can go on from where it was after a restart.
     pub(crate) fn is_resumable(&self) -> bool {
         self.bookmarked || self.job.is_some()
     }
 }
 
-impl Notes {
+impl TaskNotes {
     pub(super) fn claim(&self) -> Option<[u8; 32]> {
         hex::FromHex::from_hex(self.claim.as_ref()?).ok()
     }
 
-    /// What outlasts the task's end.
-    pub(super) fn take_lasting(&mut self) -> Self {
+    /// Takes the notes that are kept after the task ends.
+    pub(super) fn take_permanent(&mut self) -> Self {
         Self { bookmark: self.bookmark.take(), trace: self.trace.take(), ..Self::default() }
     }
 

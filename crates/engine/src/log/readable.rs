@@ -1,8 +1,8 @@
-//! Telling a task that can be served from one that a damaged store has spoilt.
+//! Tells a task that can be served from one that a damaged store has corrupted.
 
 use duta_types::TaskState;
 
-use super::{Events, Notes};
+use super::{LogEvents, TaskNotes};
 use crate::store::Segment;
 
 /// Whether the notes and every event of a stored task can be read, and none of its `last` events is
@@ -19,7 +19,7 @@ pub fn is_readable(
 ) -> bool {
     let may_skip = matches!(state, TaskState::Failed | TaskState::Canceled);
     let mut reached = 0;
-    for event in segments.into_iter().flat_map(|segment| Events::new(segment, 0)) {
+    for event in segments.into_iter().flat_map(|segment| LogEvents::new(segment, 0)) {
         match event {
             Ok((number, _)) if number == reached + 1 => reached = number,
             Ok((number, _)) if may_skip && reached > 0 && number > reached => reached = number,
@@ -27,5 +27,5 @@ pub fn is_readable(
         }
     }
     let is_complete = reached == last || (is_running && reached < last);
-    reached > 0 && is_complete && Notes::decode(notes).is_ok()
+    reached > 0 && is_complete && TaskNotes::decode(notes).is_ok()
 }

@@ -2,9 +2,9 @@
 //!
 //! With no [`Exporter`] a span is an empty pointer, and a trace is passed on just as it came.
 
+mod log_context;
 mod span;
-mod subject;
 mod turn;
 
-pub use span::{Exporter, Record, Span, SpanKind, export_to, is_exporting};
-pub use subject::{Arrival, Subject, TaskName};
+pub use log_context::{LogContext, LoggedTaskId, RequestTrace};
+pub use span::{Exporter, Span, SpanKind, SpanRecord, export_to, is_exporting};

@@ -1,4 +1,4 @@
-//! A stretch of work in a trace, and where it goes once it has ended.
+//! Spans of a trace, and the exporter that takes them once they have ended.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -8,7 +8,7 @@ use duta_types::Trace;
 use serde_json::Value;
 use url::Url;
 
-use super::TaskName;
+use super::LoggedTaskId;
 
 static EXPORTER: OnceLock<Box<dyn Exporter>> = OnceLock::new();
 
@@ -18,10 +18,10 @@ pub trait Exporter: Send + Sync {
     fn samples(&self, trace: &Trace, is_root: bool) -> bool;
 
     /// Takes a span that has just ended. It must not wait.
-    fn export(&self, span: Record);
+    fn export(&self, span: SpanRecord);
 }
 
-/// Has spans recorded from now on. The first exporter stays.
+/// Records spans from now on. Only the first call has an effect.
 pub fn export_to(exporter: impl Exporter + 'static) {
     let _ = EXPORTER.set(Box::new(exporter));
 }
@@ -36,7 +36,7 @@ pub fn is_exporting() -> bool {
 pub enum SpanKind {
     /// A call that came in.
     Server,
-    /// Neither.
+    /// Work inside the server.
     Internal,
     /// A call that went out.
     Client,
@@ -44,29 +44,30 @@ pub enum SpanKind {
 
 /// What is known of a span. No field may hold anything that a caller or a peer has said.
 #[derive(Debug)]
-pub struct Record {
-    /// Its own place.
+pub struct SpanRecord {
+    /// The trace, and the span's own id.
     pub trace: Trace,
-    /// The span that it is under.
+    /// The id of the parent span.
     pub parent: Option<[u8; 8]>,
-    /// Its side.
+    /// Which side of a call the span is.
     pub kind: SpanKind,
-    /// Its name.
+    /// The span's name.
     pub name: String,
-    /// When it began.
+    /// When the span began.
     pub start: SystemTime,
-    /// Texts and integers.
+    /// The attributes, which are strings and integers.
     pub attributes: Vec<(&'static str, Value)>,
-    /// Whether it went wrong.
+    /// Whether the work failed.
     pub has_failed: bool,
 }
 
-/// A span, which ends when it is dropped. One that is not recorded ignores all that it is told.
+/// A span, which ends when it is dropped. On a span that is not recorded, every method does
+/// nothing.
 #[derive(Debug, Default)]
-pub struct Span(Option<Box<Record>>);
+pub struct Span(Option<Box<SpanRecord>>);
 
 impl Span {
-    /// Starts a span under `trace`, and moves `trace` into it.
+    /// Starts a span under `trace`, and makes it the parent in `trace`.
     pub fn under(trace: &mut Trace, kind: SpanKind, name: impl fmt::Display) -> Self {
         match EXPORTER.get() {
             Some(exporter) => Self::start(&**exporter, trace, false, kind, &name),
@@ -74,7 +75,8 @@ impl Span {
         }
     }
 
-    /// Starts the span of a call that came at `time`, in `trace` if that is the caller's.
+    /// Starts the span of a request that came at `time`. `is_callers` says that the caller sent
+    /// `trace`.
     pub fn serving(trace: &mut Trace, is_callers: bool, name: &str, time: SystemTime) -> Self {
         let Some(exporter) = EXPORTER.get() else { return Self(None) };
         let mut span = Self::start(&**exporter, trace, !is_callers, SpanKind::Server, &name);
@@ -96,7 +98,7 @@ impl Span {
             return Self(None);
         }
         let parent = std::mem::replace(&mut trace.span_id, Trace::random().span_id);
-        Self(Some(Box::new(Record {
+        Self(Some(Box::new(SpanRecord {
             trace: trace.clone(),
             parent: (!is_root).then_some(parent),
             kind,
@@ -107,7 +109,7 @@ impl Span {
         })))
     }
 
-    /// Whether it will be exported.
+    /// Whether the span will be exported.
     pub fn is_recorded(&self) -> bool {
         self.0.is_some()
     }
@@ -119,17 +121,17 @@ impl Span {
         }
     }
 
-    /// Says which task it is about.
-    pub fn set_task(&mut self, task: TaskName) {
+    /// Sets the task that the span is about.
+    pub fn set_task(&mut self, task: LoggedTaskId) {
         if self.is_recorded() {
-            self.set("duta.task.key", task.cut().to_string());
-            if task.is_whole() {
+            self.set("duta.task.key", task.key_only().to_string());
+            if task.has_secret() {
                 self.set("a2a.task.id", task.to_string());
             }
         }
     }
 
-    /// Says who is called. The rest of a URL may be a secret.
+    /// Sets the host and port that are called. The rest of a URL may be a secret.
     pub fn set_peer(&mut self, url: &Url) {
         if let Some((host, port)) = url.host_str().zip(url.port_or_known_default()) {
             self.set("server.address", host);
@@ -137,13 +139,14 @@ impl Span {
         }
     }
 
-    /// Marks it as failed, in a way that `kind` names.
+    /// Marks the span as failed, with `kind` as the type of error.
     pub fn fail(&mut self, kind: &str) {
         self.set("error.type", kind);
         self.0.iter_mut().for_each(|record| record.has_failed = true);
     }
 
-    /// Ends it, as failed if `outcome` is. The error's words are left out: they may quote content.
+    /// Ends the span, as failed if `outcome` is an error. The error's text is left out, since it
+    /// may quote content.
     pub fn end<T, E>(mut self, outcome: Result<T, E>) -> Result<T, E> {
         outcome.inspect_err(|_| self.fail("failed"))
     }

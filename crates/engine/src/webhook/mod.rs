@@ -1,12 +1,12 @@
 //! Webhooks: a caller's settings for them, and their delivery from the log.
 
-mod courier;
-mod lanes;
+mod client;
+mod limits;
 mod operations;
+mod registry;
 mod sender;
-mod senders;
 mod settings;
 
-pub use courier::Courier;
-pub(crate) use lanes::Lanes;
-pub(crate) use senders::Senders;
+pub use client::WebhookClient;
+pub(crate) use limits::DeliveryLimits;
+pub(crate) use registry::SenderRegistry;

@@ -1,4 +1,4 @@
-//! Creating, reading, listing and deleting a task's webhooks.
+//! Creates, reads, lists, deletes and retries a task's webhooks.
 
 use duta_types::{
     Error, ErrorKind, ListTaskPushNotificationConfigsRequest,
@@ -6,24 +6,25 @@ use duta_types::{
     TaskPushNotificationConfigRequest, Version,
 };
 
-use super::Courier;
-use super::settings::{Settings, shown};
-use crate::audit::Cause;
+use super::WebhookClient;
+use super::settings::{WebhookSettings, public_config};
+use crate::audit::AuditCause;
+use crate::ext::*;
 use crate::lifecycle::not_found;
-use crate::log::Notes;
+use crate::log::TaskNotes;
 use crate::store::{CommitError, Head, Registration, Webhook, WebhookState};
-use crate::{Call, Engine};
+use crate::{AgentCall, Caller, Engine, TaskId};
 
 const MAX_ID_BYTES: usize = 256;
 
 impl Engine {
-    /// Adds a webhook for a task's later events, or sets one anew.
+    /// Adds a webhook for a task's later events, or replaces the webhook that has the same id.
     pub async fn create_webhook(
         &self,
-        call: &Call,
+        call: &AgentCall,
         config: TaskPushNotificationConfig,
     ) -> Result<TaskPushNotificationConfig, Error> {
-        self.courier(Operation::CreatePushConfig)?;
+        self.webhook_client(Operation::CreatePushConfig)?;
         let task_id = config.task_id.clone();
         let head = self.find_head(call, &task_id).await?;
         let registration = self.registration(call, config, "")?;
@@ -40,7 +41,7 @@ impl Engine {
                 engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_found(),
-                error => engine.refusal(error),
+                error => engine.commit_error(error),
             })?;
             if let Some(replaced) = earlier.filter(|earlier| earlier.serial != webhook.serial) {
                 engine.0.senders.stop(replaced.serial);
@@ -48,7 +49,7 @@ impl Engine {
             if webhook.serial == serial && webhook.state == WebhookState::Due {
                 engine.start_sender(&webhook, &head.owner);
             }
-            Ok(shown(webhook, &task_id))
+            Ok(public_config(webhook, &task_id))
         })
         .await
     }
@@ -56,19 +57,19 @@ impl Engine {
     /// Reads a webhook. With no id, it is the task's first.
     pub async fn get_webhook(
         &self,
-        call: &Call,
+        call: &AgentCall,
         TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
     ) -> Result<TaskPushNotificationConfig, Error> {
         let (_, all) = self.webhooks(call, &task_id, Operation::GetPushConfig).await?;
         let found = all.into_iter().find(|webhook| id.is_empty() || webhook.id == id);
         let missing = || Error::new(ErrorKind::TaskNotFound, "the task has no such webhook");
-        found.map(|webhook| shown(webhook, &task_id)).ok_or_else(missing)
+        found.map(|webhook| public_config(webhook, &task_id)).ok_or_else(missing)
     }
 
     /// Lists a task's webhooks, oldest first.
     pub async fn list_webhooks(
         &self,
-        call: &Call,
+        call: &AgentCall,
         request: ListTaskPushNotificationConfigsRequest,
     ) -> Result<ListTaskPushNotificationConfigsResponse, Error> {
         let (_, mut page) =
@@ -85,14 +86,15 @@ impl Engine {
             response.next_page_token = format!("{:x}", next.serial);
             page.truncate(size);
         }
-        response.configs = page.into_iter().map(|one| shown(one, &request.task_id)).collect();
+        response.configs =
+            page.into_iter().map(|one| public_config(one, &request.task_id)).collect();
         Ok(response)
     }
 
     /// Deletes a webhook, if it is there.
     pub async fn delete_webhook(
         &self,
-        call: &Call,
+        call: &AgentCall,
         TaskPushNotificationConfigRequest { task_id, id, .. }: TaskPushNotificationConfigRequest,
     ) -> Result<(), Error> {
         let (head, all) = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
@@ -104,10 +106,51 @@ impl Engine {
         Ok(())
     }
 
+    /// Registers a failing webhook again for an operator, as its caller could. Delivery goes on at
+    /// once from the event that failed, on this replica, and the earlier sender finds its webhook gone.
+    pub async fn retry_webhook(&self, task_id: &str, serial: u64) -> Result<(), Error> {
+        if self.0.webhook_client.is_none() {
+            return Err(Error::new(ErrorKind::UnsupportedOperation, "webhooks are turned off"));
+        }
+        let id = TaskId::parse(task_id).ok_or_else(not_failing)?;
+        let head = self.head_of(id).await?.ok_or_else(not_failing)?;
+        let mut all = self.0.store.webhooks(id.key).await?.into_iter();
+        let failing = all.find(|webhook| webhook.serial == serial && webhook.failure.is_some());
+        let Webhook { id, url, settings, .. } = failing.ok_or_else(not_failing)?;
+        let registration = Registration {
+            serial: self.new_key(),
+            id: Some(id),
+            merges: false,
+            replaces: Some(serial),
+            url,
+            settings,
+            limit: self.0.limits.max_webhooks,
+        };
+        let caller = Caller::without_scopes(head.owner.clone());
+        let cause = AuditCause { operation: "RetryWebhook", caller, skill: None, trace: None };
+        let trace = TaskNotes::decode(&head.notes)?.trace;
+        let audit = self.audit_record(&cause, &head, trace.as_ref(), "retried");
+        let engine = self.clone();
+        self.detached(async move {
+            let stored =
+                engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
+            let webhook = stored.await.map_err(|error| match error {
+                CommitError::Fenced => not_failing(),
+                error => engine.commit_error(error),
+            })?;
+            if webhook.serial != serial {
+                engine.0.senders.stop(serial);
+                engine.start_sender(&webhook, &head.owner);
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Checks the webhook that comes with a message. Clients repeat it with each turn.
     pub(crate) fn inline_webhook(
         &self,
-        call: &Call,
+        call: &AgentCall,
         config: TaskPushNotificationConfig,
     ) -> Result<Box<Registration>, Error> {
         let path = match call.version {
@@ -121,15 +164,15 @@ impl Engine {
 
     fn registration(
         &self,
-        call: &Call,
+        call: &AgentCall,
         config: TaskPushNotificationConfig,
         path: &str,
     ) -> Result<Registration, Error> {
         let field = |name: &str| format!("{path}{name}");
         let (id, url) = (config.id.clone(), config.url.clone());
-        let checked = self.courier(Operation::CreatePushConfig)?.check(&url);
+        let checked = self.webhook_client(Operation::CreatePushConfig)?.check(&url);
         checked.map_err(|problem| Error::field(field("url"), problem))?;
-        // It becomes a segment of a path, and of a resource name in 0.3.
+        // The id becomes a segment of a path, and of a resource name in 0.3.
         if id.len() > MAX_ID_BYTES
             || matches!(&*id, "." | "..")
             || id.contains(|c: char| c == '/' || c.is_control())
@@ -137,7 +180,7 @@ impl Engine {
             let problem = format!("must be fit for a path, and at most {MAX_ID_BYTES} bytes");
             return Err(Error::field(field("id"), problem));
         }
-        let settings = Settings::new(config, call, field)?.encode();
+        let settings = WebhookSettings::new(config, call, field)?.encode();
         Ok(Registration {
             serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),
@@ -151,23 +194,34 @@ impl Engine {
 
     async fn webhooks(
         &self,
-        call: &Call,
+        call: &AgentCall,
         task_id: &str,
         operation: Operation,
     ) -> Result<(Head, Vec<Webhook>), Error> {
-        self.courier(operation)?;
+        self.webhook_client(operation)?;
         let key = self.find_head(call, task_id).await?.id.key;
         let webhooks = self.0.store.webhooks(key).await?;
-        // Or an anonymous caller could be shown those of whoever has just adopted the task.
+        // The task is checked again, or an anonymous caller could be shown the webhooks of whoever
+        // has just adopted it.
         self.find_head(call, task_id).await.map(|head| (head, webhooks))
     }
 
-    fn record_webhook(&self, by: Operation, call: &Call, head: &Head, outcome: &str) -> Vec<u8> {
-        let trace = Notes::decode(&head.notes).ok().and_then(|notes| notes.trace);
-        self.record_on(&Cause::call(by, call), head, trace.as_ref(), outcome)
+    fn record_webhook(
+        &self,
+        by: Operation,
+        call: &AgentCall,
+        head: &Head,
+        outcome: &str,
+    ) -> Vec<u8> {
+        let trace = TaskNotes::decode(&head.notes).ok().and_then(|notes| notes.trace);
+        self.audit_record(&AuditCause::call(by, call), head, trace.as_ref(), outcome)
     }
 
-    fn courier(&self, operation: Operation) -> Result<&Courier, Error> {
-        self.0.courier.as_ref().ok_or_else(|| operation.unsupported())
+    fn webhook_client(&self, operation: Operation) -> Result<&WebhookClient, Error> {
+        self.0.webhook_client.as_ref().ok_or_else(|| operation.unsupported())
     }
+}
+
+fn not_failing() -> Error {
+    Error::new(ErrorKind::UnsupportedOperation, "that webhook is gone, or is no longer failing")
 }

@@ -7,22 +7,22 @@ use duta_trust::webhook::idempotency_key;
 use duta_types::{StreamResponse, Task, Timestamp, v03};
 use url::Url;
 
-use super::courier::{Courier, Letter, Undelivered};
-use super::lanes::Way;
-use super::settings::Settings;
-use crate::lifecycle::Core;
-use crate::log::{Event, Events, fold};
+use super::client::{DeliveryError, WebhookClient, WebhookRequest};
+use super::limits::DeliverySemaphores;
+use super::settings::WebhookSettings;
+use crate::lifecycle::EngineInner;
+use crate::log::{LogEvent, LogEvents, fold};
 use crate::store::{Head, Progress, StoreError, Webhook, WebhookState};
-use crate::telemetry::Subject;
+use crate::telemetry::LogContext;
 use crate::{Engine, Owner};
 
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
-/// After so many posts, a sender lets others into its lanes.
-const POSTS_PER_ROUND: usize = 16;
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(5 * 60);
+/// After this many posts, a sender releases its permits so that other senders get a turn.
+const POSTS_PER_BATCH: usize = 16;
 const READ_BYTES: usize = 128 << 10;
 
-enum Next {
+enum NextStep {
     Continue,
     /// Try again later, and no sooner than this.
     Retry(Duration),
@@ -30,10 +30,10 @@ enum Next {
 }
 
 impl Engine {
-    /// Takes up the deliveries that no live process is making.
+    /// Takes over the deliveries that no live process is making.
     pub(crate) async fn resume_webhooks(&self) -> Result<(), StoreError> {
-        // With webhooks off, they stay due for a later start.
-        if self.0.courier.is_none() {
+        // With webhooks turned off, the deliveries stay due for a later start.
+        if self.0.webhook_client.is_none() {
             return Ok(());
         }
         for (webhook, owner) in self.0.store.due_webhooks(&self.0.senders.serials()).await? {
@@ -43,19 +43,25 @@ impl Engine {
     }
 
     pub(crate) fn start_sender(&self, webhook: &Webhook, owner: &Owner) {
-        let (Ok(url), Some(courier)) = (Url::parse(&webhook.url), self.0.courier.clone()) else {
+        let (Ok(url), Some(webhook_client)) =
+            (Url::parse(&webhook.url), self.0.webhook_client.clone())
+        else {
             return;
         };
-        let Some(mut post) = self.0.senders.enlist(webhook.serial, &self.0.closed) else { return };
-        let (way, counted) = (self.0.lanes.way(owner, &url), self.0.backlog.readmit(owner));
-        // Weak, so that an engine which is dropped without a drain still lets go of its store.
-        let (core, serial, lease) = (Arc::downgrade(&self.0), webhook.serial, self.lease());
+        let Some(mut slot) = self.0.senders.reserve(webhook.serial, &self.0.closed) else { return };
+        let (semaphores, counted) = (
+            self.0.delivery_limits.semaphores(owner, &url),
+            self.0.backlog.acquire_unchecked(owner),
+        );
+        // The reference is weak, so that an engine which is dropped without a drain still closes
+        // its store.
+        let (inner, serial, lease) = (Arc::downgrade(&self.0), webhook.serial, self.lease());
         tokio::spawn(async move {
-            let (stop, _counted) = (post.stop(), counted);
+            let (stop, _counted) = (slot.stop(), counted);
             let sending = stop.run_until_cancelled(async {
-                send_all(&core, &courier, serial, &way).await;
-                while post.is_wanted_again() {
-                    send_all(&core, &courier, serial, &way).await;
+                send_all(&inner, &webhook_client, serial, &semaphores).await;
+                while slot.is_wanted_again() {
+                    send_all(&inner, &webhook_client, serial, &semaphores).await;
                 }
             });
             match lease {
@@ -65,68 +71,74 @@ impl Engine {
         });
     }
 
-    /// Posts the next few events. The webhook is read anew, since it may have been deleted, or
-    /// taken by another replica.
-    async fn round(&self, courier: &Courier, serial: u64) -> Result<Next, StoreError> {
+    /// Posts the next few events. The webhook is read again first, since it may have been deleted
+    /// or taken by another replica.
+    async fn deliver_batch(
+        &self,
+        webhook_client: &WebhookClient,
+        serial: u64,
+    ) -> Result<NextStep, StoreError> {
         let Some((mut webhook, head)) = self.0.store.webhook(serial).await? else {
-            return Ok(Next::Stop);
+            return Ok(NextStep::Stop);
         };
-        let (settings, after) = (Settings::of(&webhook), webhook.cursor);
-        if let Err(failure) = courier.authorize(&settings, &head) {
-            return Subject::stored(&head).scope(self.fail(&webhook, failure)).await;
+        let (settings, after) = (WebhookSettings::of(&webhook), webhook.cursor);
+        if let Err(failure) = webhook_client.authorize(&settings, &head) {
+            return LogContext::stored(&head).scope(self.record_failure(&webhook, failure)).await;
         }
         let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;
-        let (mut reached, mut posts, subject) = (after, 0, Subject::stored(&head));
-        for event in segments.into_iter().flat_map(|segment| Events::new(segment, after)) {
+        let (mut reached, mut posts, log_context) = (after, 0, LogContext::stored(&head));
+        for event in segments.into_iter().flat_map(|segment| LogEvents::new(segment, after)) {
             let (number, event) = event?;
             // Later events may be a new owner's, whose adoption has deleted this webhook.
-            if number > head.last || posts == POSTS_PER_ROUND {
+            if number > head.last || posts == POSTS_PER_BATCH {
                 break;
             }
             reached = number;
             let Some(body) = self.body(&head, &settings, number, event).await? else { continue };
             let idempotency_key = idempotency_key(&head.id.to_string(), &webhook.id, number);
-            let letter = Letter { url: &webhook.url, settings: &settings, idempotency_key, body };
+            let delivery =
+                WebhookRequest { url: &webhook.url, settings: &settings, idempotency_key, body };
             if let Err(failure) =
-                courier.post(letter, &subject, self.0.limits.webhook_timeout).await
+                webhook_client.post(delivery, &log_context, self.0.limits.webhook_timeout).await
             {
-                return subject.scope(self.fail(&webhook, failure)).await;
+                return log_context.scope(self.record_failure(&webhook, failure)).await;
             }
             posts += 1;
-            // Recorded before the next goes out, so that a crash repeats one event at most.
-            match self.record(serial, Progress::Reached(number)).await? {
+            // Each delivery is recorded before the next goes out, so that a crash repeats one event
+            // at most.
+            match self.record_progress(serial, Progress::Reached(number)).await? {
                 Some(still_due) => webhook = still_due,
-                None => return Ok(Next::Stop),
+                None => return Ok(NextStep::Stop),
             }
         }
         if reached == after {
             return Err(StoreError("a webhook is due, but its event is missing".to_owned()));
         }
         if reached > webhook.cursor {
-            let still_due = self.record(serial, Progress::Reached(reached)).await?;
-            return Ok(still_due.map_or(Next::Stop, |_| Next::Continue));
+            let still_due = self.record_progress(serial, Progress::Reached(reached)).await?;
+            return Ok(still_due.map_or(NextStep::Stop, |_| NextStep::Continue));
         }
-        Ok(Next::Continue)
+        Ok(NextStep::Continue)
     }
 
-    /// What is posted for an event, if anything. It is the same on every try.
+    /// The body to post for an event, if any. It is the same on every attempt.
     async fn body(
         &self,
         head: &Head,
-        settings: &Settings,
+        settings: &WebhookSettings,
         number: u64,
-        event: Event,
+        event: LogEvent,
     ) -> Result<Option<Vec<u8>>, StoreError> {
         let mut task = Task::new(head.id.to_string(), &head.context);
         let update = match event {
-            Event::Message { .. } if number > 1 => None,
+            LogEvent::Message { .. } if number > 1 => None,
             // A whole task for each chunk would cost the square of the artifact's size.
-            Event::Artifact { open: true, .. } if settings.whole_tasks => None,
+            LogEvent::Artifact { open: true, .. } if settings.whole_tasks => None,
             _ if settings.whole_tasks => {
                 let folded = self.0.store.load(head.id).await?.map(|stored| fold(stored, number));
                 return Ok(folded.transpose()?.map(|(task, _)| v03::write_task(task)));
             }
-            Event::Message { .. } => {
+            LogEvent::Message { .. } => {
                 event.apply(number, &mut task);
                 Some(StreamResponse::Task(task))
             }
@@ -135,46 +147,59 @@ impl Engine {
         Ok(update.map(|update| serde_json::to_vec(&update).expect("the model always serialises")))
     }
 
-    async fn fail(&self, webhook: &Webhook, failure: Undelivered) -> Result<Next, StoreError> {
-        let Undelivered { reason, retry_after, is_final } = failure;
+    async fn record_failure(
+        &self,
+        webhook: &Webhook,
+        failure: DeliveryError,
+    ) -> Result<NextStep, StoreError> {
+        let DeliveryError { reason, retry_after, is_final } = failure;
         let now = Timestamp::now();
         let since = webhook.failure.as_ref().map_or(now, |(since, _)| *since);
         if is_final || since.after(self.0.limits.webhook_retries) <= now {
             let limit = if is_final { "" } else { " (limits.webhook_retries)" };
             tracing::warn!("a webhook is given up{limit}: {reason}");
-            self.record(webhook.serial, Progress::Abandoned(now, reason)).await?;
-            return Ok(Next::Stop);
+            self.record_progress(webhook.serial, Progress::Abandoned(now, reason)).await?;
+            return Ok(NextStep::Stop);
         }
         if webhook.failure.as_ref().is_none_or(|(_, earlier)| *earlier != reason) {
             tracing::info!("a webhook is to be tried again: {reason}");
-            self.record(webhook.serial, Progress::Failed(now, reason)).await?;
+            self.record_progress(webhook.serial, Progress::Failed(now, reason)).await?;
         }
-        Ok(Next::Retry(retry_after.unwrap_or_default()))
+        Ok(NextStep::Retry(retry_after.unwrap_or_default()))
     }
 
     /// Returns the webhook if it is still there and due.
-    async fn record(&self, serial: u64, progress: Progress) -> Result<Option<Webhook>, StoreError> {
+    async fn record_progress(
+        &self,
+        serial: u64,
+        progress: Progress,
+    ) -> Result<Option<Webhook>, StoreError> {
         let webhook = self.0.store.advance(serial, progress).await?;
         Ok(webhook.filter(|webhook| webhook.state == WebhookState::Due))
     }
 }
 
-async fn send_all(core: &Weak<Core>, courier: &Courier, serial: u64, way: &Way) {
-    let mut wait = FIRST_WAIT;
+async fn send_all(
+    inner: &Weak<EngineInner>,
+    webhook_client: &WebhookClient,
+    serial: u64,
+    semaphores: &DeliverySemaphores,
+) {
+    let mut wait = MIN_BACKOFF;
     loop {
         let next = {
-            let _lanes = way.enter().await;
-            let Some(engine) = core.upgrade().map(Engine) else { return };
-            // Boxed, so that a sender which waits is small.
-            Box::pin(engine.round(courier, serial)).await
+            let _permits = semaphores.acquire().await;
+            let Some(engine) = inner.upgrade().map(Engine) else { return };
+            // The future is boxed, so that a sender which only waits stays small.
+            Box::pin(engine.deliver_batch(webhook_client, serial)).await
         };
-        match next.unwrap_or(Next::Retry(Duration::ZERO)) {
-            Next::Stop => return,
-            Next::Continue => wait = FIRST_WAIT,
-            Next::Retry(asked) => {
+        match next.unwrap_or(NextStep::Retry(Duration::ZERO)) {
+            NextStep::Stop => return,
+            NextStep::Continue => wait = MIN_BACKOFF,
+            NextStep::Retry(asked) => {
                 let jittered = wait.mul_f64(rand::random_range(0.75..1.0));
-                tokio::time::sleep(jittered.max(asked).min(LONGEST_WAIT)).await;
-                wait = (wait * 2).min(LONGEST_WAIT);
+                tokio::time::sleep(jittered.max(asked).min(MAX_BACKOFF)).await;
+                wait = (wait * 2).min(MAX_BACKOFF);
             }
         }
     }

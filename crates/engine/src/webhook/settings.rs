@@ -7,29 +7,30 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Webhook;
-use crate::{Call, Scopes};
+use crate::{AgentCall, Scopes};
 
-/// Most servers take no longer header.
+/// Most servers accept no header longer than this.
 const MAX_SECRET_BYTES: usize = 8 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Settings {
-    /// It was registered in 0.3, which posts whole tasks.
+pub(super) struct WebhookSettings {
+    /// The webhook was registered in 0.3, which posts whole tasks.
     pub(super) whole_tasks: bool,
     token: String,
     scheme: String,
     credentials: String,
-    /// The scopes of the credential that set it, unless that had every scope.
+    /// The scopes of the credential that registered the webhook, or `None` if it had every scope.
     #[serde(skip_serializing_if = "Option::is_none")]
     granted: Option<Scopes>,
 }
 
-impl Settings {
-    /// Refuses what no header could carry. `field` names a part of `config` in the request.
+impl WebhookSettings {
+    /// Refuses a value that no header could carry. `field` gives the path of a field of `config` in
+    /// the request.
     pub(super) fn new(
         config: TaskPushNotificationConfig,
-        call: &Call,
+        call: &AgentCall,
         field: impl Fn(&str) -> String,
     ) -> Result<Self, Error> {
         let AuthenticationInfo { scheme, credentials, .. } =
@@ -52,7 +53,7 @@ impl Settings {
         Ok(Self { whole_tasks, token: config.token, scheme, credentials, granted })
     }
 
-    /// Whether whoever set it may see a task that has come to need these scopes.
+    /// Whether whoever registered the webhook may see a task that needs these scopes.
     pub(super) fn covers(&self, needed: &Scopes) -> bool {
         self.granted.as_ref().is_none_or(|granted| granted.covers(&needed.unmarked()))
     }
@@ -65,7 +66,7 @@ impl Settings {
         serde_json::from_slice(&webhook.settings).unwrap_or_default()
     }
 
-    /// The headers that sign Duta in to the receiver.
+    /// The headers that authenticate Duta to the receiver.
     pub(super) fn headers(&self) -> HeaderMap {
         let authorization =
             (!self.credentials.is_empty()).then(|| format!("{} {}", self.scheme, self.credentials));
@@ -82,8 +83,8 @@ impl Settings {
 }
 
 /// A webhook as its caller reads it back: with no token and no credentials.
-pub(super) fn shown(webhook: Webhook, task_id: &str) -> TaskPushNotificationConfig {
-    let Settings { scheme, .. } = Settings::of(&webhook);
+pub(super) fn public_config(webhook: Webhook, task_id: &str) -> TaskPushNotificationConfig {
+    let WebhookSettings { scheme, .. } = WebhookSettings::of(&webhook);
     let mut config = TaskPushNotificationConfig::new(webhook.url);
     (config.id, config.task_id) = (webhook.id, task_id.to_owned());
     config.authentication = (!scheme.is_empty()).then(|| AuthenticationInfo::new(scheme, ""));

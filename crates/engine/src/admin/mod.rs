@@ -1,0 +1,35 @@
+//! What an operator reads across all callers. No operation of the protocol leads here.
+
+mod inspect;
+mod search;
+
+use duta_types::Error;
+
+pub use inspect::{InspectedTask, TimelineEvent};
+pub use search::{SearchResults, TaskFilter, first_message};
+
+use crate::Engine;
+use crate::store::{Census, Entry, Head, Leaf, Webhook};
+
+impl Engine {
+    /// How many tasks, approvals and failing webhooks the store holds.
+    pub async fn task_counts(&self) -> Result<Census, Error> {
+        Ok(self.0.store.census().await?)
+    }
+
+    /// A page of the documents that agents keep.
+    pub async fn list_documents(&self, query: Leaf) -> Result<Vec<Entry>, Error> {
+        Ok(self.0.store.entries(query).await?)
+    }
+
+    /// Up to `limit` webhooks whose last delivery failed, each with its task's head. They come newest
+    /// first, from below the serial `before`.
+    pub async fn failing_webhooks(
+        &self,
+        before: Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<(Webhook, Head)>, Error> {
+        let before = before.unwrap_or(u64::MAX).min(i64::MAX.cast_unsigned());
+        Ok(self.0.store.failing_webhooks(before, limit).await?)
+    }
+}

@@ -1,0 +1,36 @@
+//! What a running agent sends to the writer of its task.
+
+use duta_types::{Artifact, Json, Metadata, Money, Part};
+
+use super::Protection;
+
+/// Something that an agent shows while it works.
+#[derive(Clone, Debug)]
+pub(crate) enum Emission {
+    Progress(StatusContent),
+    AwaitingAuthorization(StatusContent),
+    Artifact {
+        artifact: Artifact,
+        append: bool,
+        last_chunk: bool,
+    },
+    Bookmark(Json),
+    /// What is needed to follow the job that the turn has started elsewhere.
+    Job(Json),
+    /// What the agents that were called have cost so far.
+    Delegated(Money),
+    Protection(Protection),
+}
+
+/// The content of a status message. With no parts, there is no message.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StatusContent {
+    pub(crate) parts: Vec<Part>,
+    pub(crate) metadata: Metadata,
+}
+
+impl From<Vec<Part>> for StatusContent {
+    fn from(parts: Vec<Part>) -> Self {
+        Self { parts, metadata: Metadata::default() }
+    }
+}

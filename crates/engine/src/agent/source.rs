@@ -1,0 +1,134 @@
+//! The parts of a turn that only Duta's own sources use.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_trust::secrets::Redactor;
+use duta_types::{Artifact, Json, Metadata, Part, Task, Trace};
+
+use super::{Emission, Failure, StatusContent, Turn};
+use crate::TaskId;
+use crate::ext::*;
+use crate::limits::time_until;
+use crate::telemetry::{LogContext, LoggedTaskId, Span, SpanKind};
+
+/// For a source, whose work is done elsewhere and with the operator's credentials.
+#[easy_ext::ext(SourceTurn)]
+impl Turn {
+    /// Redacts the secrets of `redactor` in all that this turn shows or stores from now on.
+    pub fn redact(&self, redactor: Arc<Redactor>) {
+        self.outbox.redact(redactor);
+    }
+
+    /// Stores how to follow a job that this turn has started, and waits until that is on disk.
+    ///
+    /// After a restart the turn is run again with that [`job`](Self::job). From here on
+    /// `turn_timeout` does not apply, so the agent must bound its own wait. A turn that is run
+    /// again must call this again once the job has answered, or its restarts count as a loop of
+    /// crashes.
+    pub async fn follow_job(&self, job: Json) {
+        self.outbox.push(Emission::Job(job)).await;
+        self.outbox.stored().await;
+    }
+
+    /// How long this turn may take, from its start.
+    pub fn time_limit(&self) -> Duration {
+        let limit = self.engine.0.limits.turn_timeout;
+        self.budget().deadline.map_or(limit, |deadline| limit.min(time_until(deadline)))
+    }
+
+    /// The job that this turn had started before a restart.
+    pub fn job(&self) -> Option<&Json> {
+        self.context.job.as_ref()
+    }
+
+    /// The name of the task's agent.
+    pub fn agent_name(&self) -> &str {
+        &self.call.agent
+    }
+
+    /// Whether the caller named no context, so that one was made for this task.
+    pub fn opens_context(&self) -> bool {
+        TaskId::parse(&self.message().context_id).is_some_and(|id| id.key == self.context.id.key)
+    }
+
+    /// How long the caller's finished tasks are kept.
+    pub fn retention(&self) -> Duration {
+        self.engine.retention(self.caller())
+    }
+
+    /// The trace and the parent span for this turn's own calls.
+    pub fn trace(&self) -> &Trace {
+        &self.context.trace
+    }
+
+    /// Starts the span of an outbound call that takes up the rest of this turn.
+    pub fn start_client_span(&mut self, name: impl fmt::Display) -> Span {
+        Span::under(&mut self.context.trace, SpanKind::Client, name)
+    }
+
+    /// The task and the trace that this turn's lines in the log are about.
+    pub fn log_context(&self) -> LogContext {
+        let task = Some(LoggedTaskId::new(self.context.id, self.caller().is_shared()));
+        LogContext { task, trace: self.trace().clone() }
+    }
+}
+
+/// For an agent that stands in front of another, and relays what happens there.
+#[easy_ext::ext(RelayTurn)]
+impl Turn {
+    /// Stores where the work now goes on, so that a restart resumes this turn instead of failing
+    /// it.
+    ///
+    /// If the turn then awaits an authorisation, a follow-up or a timeout ends the turn and leaves
+    /// the task waiting.
+    pub async fn set_bookmark(&self, bookmark: Json) {
+        self.outbox.push(Emission::Bookmark(bookmark)).await;
+    }
+
+    /// The bookmark that the task had when this turn started or was resumed.
+    pub fn bookmark(&self) -> Option<&Json> {
+        self.context.bookmark.as_ref()
+    }
+
+    /// The bookmark of a task that the message refers to, if the caller may see that task.
+    pub async fn referenced_bookmark(&self, id: &str) -> Option<Json> {
+        self.engine.bookmark(&self.call, id).await
+    }
+
+    /// Whether the message has already been acted on, before a restart.
+    pub fn is_resumed(&self) -> bool {
+        self.context.resumed
+    }
+
+    /// The task as it is stored.
+    pub async fn stored_task(&self) -> Result<Task, Failure> {
+        let task = self.engine.stored_task(self.context.id).await;
+        task.map_err(|error| Failure::new(error.message()))
+    }
+
+    /// The extensions that the caller has activated.
+    pub fn extensions(&self) -> &[Arc<str>] {
+        &self.call.extensions
+    }
+
+    /// Emits a status: `AUTH_REQUIRED` if `awaits_authorization`, and else `WORKING`.
+    pub async fn relay_status(
+        &self,
+        awaits_authorization: bool,
+        parts: Vec<Part>,
+        metadata: Metadata,
+    ) {
+        let emission = match awaits_authorization {
+            true => Emission::AwaitingAuthorization,
+            false => Emission::Progress,
+        };
+        self.outbox.push(emission(StatusContent { parts, metadata })).await;
+    }
+
+    /// Emits an artifact or a chunk of one.
+    pub async fn relay_artifact(&self, artifact: Artifact, append: bool, last_chunk: bool) {
+        self.outbox.push(Emission::Artifact { artifact, append, last_chunk }).await;
+    }
+}

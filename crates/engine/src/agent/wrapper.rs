@@ -1,0 +1,350 @@
+//! Lets one agent wrap another, and decide when the inner agent runs and when its result is shown.
+//!
+//! The wrapper takes over the inner agent's plan, so that the same rules apply, and keeps the message
+//! as a [`DeferredCall`]. In that turn or a later one, it runs the call and captures its output.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use duta_types::{Artifact, Error, Json, Message, Metadata, Part, Task, TaskState};
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AnyAgent, Emission, Failure, INTERNAL_ERROR, Incoming, Outbox, Outcome, Plan, PlanStep,
+    Protection, StatusContent, Turn, TurnContext,
+};
+use crate::HumanSize;
+use crate::ext::*;
+use crate::log::JOB_LOST;
+
+/// The room that a task needs beside its messages and its result.
+const SPARE_BYTES: usize = 32 << 10;
+
+/// A message that the inner agent is to act on later. Wrappers store it, so it is part of the stored
+/// format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeferredCall {
+    /// The message.
+    pub message: Message,
+    metadata: Metadata,
+    memo: Option<Json>,
+}
+
+impl DeferredCall {
+    /// A call that the wrapper makes itself, with no request metadata and no memo.
+    pub fn new(message: Message) -> Self {
+        Self { message, metadata: Metadata::new(), memo: None }
+    }
+
+    /// The memo that the inner agent had left with the task.
+    pub fn memo(&self) -> Option<&Json> {
+        self.memo.as_ref()
+    }
+}
+
+impl From<&Incoming<'_>> for DeferredCall {
+    fn from(incoming: &Incoming<'_>) -> Self {
+        Self {
+            message: incoming.message.clone(),
+            metadata: incoming.metadata.clone(),
+            memo: incoming.memo.cloned(),
+        }
+    }
+}
+
+/// How the inner agent reads a deferred call now.
+#[derive(Debug)]
+pub struct CallPreview {
+    /// The skill that it would run, which is empty if it names none.
+    pub skill: Arc<str>,
+    /// The input that the skill would get.
+    pub input: Json,
+    /// Whether the work is safe to run again.
+    pub is_read_only: bool,
+}
+
+/// How a turn of the inner agent ended. The caller has been shown nothing of it but its progress.
+#[derive(Debug)]
+pub enum CapturedTurn {
+    /// The agent returned an outcome.
+    Returned(CapturedOutput),
+    /// The agent failed, or would not run the call.
+    Failed {
+        /// The reason, in words for the caller.
+        reason: String,
+        /// See [`Failure::without_effect`].
+        had_no_effect: bool,
+    },
+    /// The agent failed for this reason, and its work may have had its effects all the same.
+    InDoubt(String),
+    /// The work ran, but its output does not fit in the task. This says so to the caller.
+    TooLarge(String),
+}
+
+/// All that a turn would have left in its task.
+#[derive(Debug, Default)]
+pub struct CapturedOutput {
+    /// The state that the task would enter.
+    pub state: TaskState,
+    /// The artifacts, with their chunks joined.
+    pub artifacts: Vec<Artifact>,
+    /// The parts of the status message.
+    pub parts: Vec<Part>,
+    /// The metadata of the status message.
+    pub metadata: Metadata,
+    /// What the agent wants to remember.
+    pub memo: Option<Json>,
+    /// See [`Outcome::continuing_here`].
+    pub stays_here: bool,
+}
+
+impl CapturedTurn {
+    fn failed(reason: impl Into<String>) -> Self {
+        Self::Failed { reason: reason.into(), had_no_effect: false }
+    }
+
+    fn asking(parts: Vec<Part>, memo: Option<Json>) -> Self {
+        let state = TaskState::InputRequired;
+        Self::Returned(CapturedOutput { state, parts, memo, ..CapturedOutput::default() })
+    }
+}
+
+impl From<Failure> for CapturedTurn {
+    fn from(failure: Failure) -> Self {
+        failure.log_cause();
+        let Failure { reason, is_in_doubt, had_no_effect, .. } = failure;
+        if is_in_doubt { Self::InDoubt(reason) } else { Self::Failed { reason, had_no_effect } }
+    }
+}
+
+/// For a wrapper, to inspect and take over the plan of its inner agent.
+#[easy_ext::ext(WrapperPlan)]
+impl Plan {
+    /// Whether the plan starts the work of a call, and does not just continue work that has begun.
+    pub fn starts_work(&self, incoming: &Incoming<'_>) -> bool {
+        let continues = incoming.has_job || (self.continues && incoming.memo.is_some());
+        matches!(self.step, PlanStep::Run) && !continues
+    }
+
+    /// Whether the plan leaves the task and its memo as they are.
+    pub fn changes_nothing(&self) -> bool {
+        matches!(self.step, PlanStep::Reply(_) | PlanStep::Refuse(_))
+    }
+
+    /// The skill that the plan names.
+    pub fn skill(&self) -> Option<&str> {
+        self.skill.as_deref()
+    }
+
+    /// Whether the call may have to wait for an operator.
+    pub fn may_need_approval(&self) -> bool {
+        self.policy.may_need_approval()
+    }
+
+    /// Refuses an input that the wrapper, which reads these `fields` of it, and the inner agent could
+    /// understand differently.
+    pub fn check_input(self, incoming: &Incoming<'_>, fields: &[String]) -> Result<(), Error> {
+        if let PlanStep::Refuse(error) = self.step {
+            return Err(error);
+        }
+        self.policy.check_spelling(&self.read_input(incoming.message)?.1, &fields)
+    }
+
+    /// Makes this a turn of the wrapper's own, under the same rules. The turn is stored before it
+    /// starts, and is resumed after a restart.
+    pub fn taken_over(mut self, carried: impl Any + Send + Sync) -> Self {
+        self.policy.read_only = false;
+        Self { step: PlanStep::Run, ..self }.able_to_resume().carrying(carried)
+    }
+}
+
+/// For a wrapper, to run its inner agent and to keep its own progress safe.
+#[easy_ext::ext(WrapperTurn)]
+impl Turn {
+    /// Sets the bookmark, and waits until it is on disk. On a replica that has lost the task, this
+    /// never returns.
+    pub async fn save_bookmark(&self, bookmark: Json) {
+        self.set_bookmark(bookmark).await;
+        self.outbox.stored().await;
+    }
+
+    /// Sets what may stop the turn. That holds on this replica at once, and on the others from the next
+    /// saved bookmark.
+    pub async fn protect(&self, protection: Protection) {
+        self.outbox.push(Emission::Protection(protection)).await;
+    }
+
+    /// How `agent` reads `call` now. `None` if it would not run the call for this caller.
+    pub fn preview(&self, agent: &AnyAgent, call: &DeferredCall) -> Option<CallPreview> {
+        let plan = self.plan_for(agent, call, true);
+        self.may_run(&plan).then(|| CallPreview {
+            skill: plan.skill.unwrap_or_default(),
+            input: plan.input.unwrap_or_else(|| Plan::input_of(&call.message.parts)),
+            is_read_only: plan.policy.is_read_only(),
+        })
+    }
+
+    /// Has `agent` act on `call`, and shows the caller only its progress. The call's rules are not
+    /// evaluated again. An error means that this turn has been stopped.
+    pub async fn run_captured(
+        &self,
+        agent: &AnyAgent,
+        call: &DeferredCall,
+    ) -> Result<CapturedTurn, Failure> {
+        let plan = self.plan_for(agent, call, false);
+        let may_run = self.may_run(&plan);
+        if self.job().is_some() && !(may_run && plan.follows_jobs) {
+            return Ok(CapturedTurn::InDoubt(JOB_LOST.to_owned()));
+        }
+        Ok(match plan.step {
+            PlanStep::Run if may_run => self.capture(agent, call, plan.carried).await?,
+            PlanStep::Run => CapturedTurn::failed("The caller may not use that skill."),
+            PlanStep::Refuse(error) => CapturedTurn::failed(error.message()),
+            PlanStep::Reply(parts) => CapturedTurn::asking(parts, call.memo.clone()),
+            PlanStep::Ask(parts) => CapturedTurn::asking(parts, plan.memo),
+        })
+    }
+}
+
+impl Turn {
+    async fn capture(
+        &self,
+        agent: &AnyAgent,
+        call: &DeferredCall,
+        carried: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Result<CapturedTurn, Failure> {
+        let mut room = self.room();
+        if room == 0 && self.job().is_none() {
+            return Ok(CapturedTurn::failed(self.too_large()));
+        }
+        let (outbox, mut captured) = (Arc::<Outbox>::default(), Task::default());
+        let turn = self.inner_turn(call, carried, Arc::clone(&outbox));
+        let mut work = AssertUnwindSafe(agent.run(turn)).catch_unwind();
+        let outcome = loop {
+            let ended = tokio::select! {
+                biased;
+                () = self.stopped() => {
+                    if outbox.close() {
+                        let _ = work.await;
+                    }
+                    return Err("The turn was stopped.".into());
+                }
+                ended = &mut work => Some(ended.map(|ended| outbox.finish(ended))),
+                () = outbox.filled() => None,
+            };
+            room = room.saturating_sub(self.drain_inner(&outbox, &mut captured).await);
+            match ended {
+                Some(Ok(Ok(outcome))) => break outcome,
+                Some(Ok(Err(failure))) => return Ok(failure.into()),
+                Some(Err(_panic)) => return Ok(CapturedTurn::InDoubt(INTERNAL_ERROR.to_owned())),
+                None if room == 0 => return Ok(CapturedTurn::TooLarge(self.too_large())),
+                None => {}
+            }
+        };
+        let Outcome { state, result, message, memo, stays_here, .. } = outcome;
+        let StatusContent { parts, metadata } = message;
+        if size(&(&result, &parts, &metadata)) > room {
+            return Ok(CapturedTurn::TooLarge(self.too_large()));
+        }
+        let mut artifacts = captured.artifacts;
+        artifacts.extend(result);
+        Ok(CapturedTurn::Returned(CapturedOutput {
+            state,
+            artifacts,
+            parts,
+            metadata,
+            memo,
+            stays_here,
+        }))
+    }
+
+    /// Passes on an inner turn's progress, keeps its artifacts, and returns their size.
+    async fn drain_inner(&self, inner: &Outbox, captured: &mut Task) -> usize {
+        let mut bytes = 0;
+        for emission in inner.take() {
+            match emission {
+                Emission::Artifact { artifact, append, .. } => {
+                    bytes += size(&artifact);
+                    // Artifacts with no id are all distinct, since the engine gives each its own
+                    // id.
+                    match artifact.artifact_id.is_empty() {
+                        true => captured.artifacts.push(artifact),
+                        false => captured.put_artifact(artifact, append),
+                    }
+                }
+                Emission::Bookmark(_) => {}
+                Emission::AwaitingAuthorization(note) => {
+                    self.outbox.push(Emission::Progress(note)).await;
+                }
+                Emission::Job(job) => self.follow_job(job).await,
+                other => self.outbox.push(other).await,
+            }
+        }
+        inner.confirm();
+        bytes
+    }
+
+    fn may_run(&self, plan: &Plan) -> bool {
+        matches!(plan.step, PlanStep::Run) && plan.policy.admits(self.caller())
+    }
+
+    fn plan_for(&self, agent: &AnyAgent, call: &DeferredCall, wants_input: bool) -> Plan {
+        agent.plan(&Incoming {
+            memo: call.memo.as_ref(),
+            extensions: &self.call.extensions,
+            has_job: self.job().is_some(),
+            wants_input,
+            ..Incoming::new(&call.message, &call.metadata, self.caller())
+        })
+    }
+
+    fn inner_turn(
+        &self,
+        DeferredCall { message, metadata, memo }: &DeferredCall,
+        carried: Option<Box<dyn Any + Send + Sync>>,
+        outbox: Arc<Outbox>,
+    ) -> Self {
+        let (own, mut message) = (&*self.context, message.clone());
+        message.task_id.clone_from(&own.message.task_id);
+        message.context_id.clone_from(&own.message.context_id);
+        let earlier = own.history.iter().take_while(|it| it.message_id != message.message_id);
+        let mut budget = own.budget;
+        if self.outbox.protection() != Protection::None {
+            budget.deadline = None;
+        }
+        let context = TurnContext {
+            budget,
+            history: earlier.cloned().collect(),
+            message,
+            memo: memo.clone(),
+            metadata: metadata.clone(),
+            output_modes: own.output_modes.clone(),
+            bookmark: None,
+            resumed: false,
+            job: own.job.clone(),
+            context_alias: own.context_alias.clone(),
+            trace: own.trace.clone(),
+            ..*own
+        };
+        let (engine, call) = (self.engine.clone(), self.call.clone());
+        Self { engine, call, context: context.into(), carried, outbox }
+    }
+
+    /// How many bytes the result may take. The wrapper may act on a result before it stores it, so
+    /// it must know that the result fits.
+    fn room(&self) -> usize {
+        let messages = size(&(self.history(), self.message()));
+        self.engine.0.limits.max_task_size.saturating_sub(messages + SPARE_BYTES)
+    }
+
+    fn too_large(&self) -> String {
+        let limit = HumanSize(self.engine.0.limits.max_task_size);
+        format!("The task would be larger than {limit} (limits.max_task_size).")
+    }
+}
+
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |bytes| bytes.len())
+}

@@ -1,0 +1,62 @@
+//! Reads the audit trail from its end, a page at a time.
+
+use duta_trust::audit::{Filter, is_erased};
+use duta_types::{Error, Json};
+use serde::Serialize;
+
+use crate::store::Place;
+use crate::{Engine, TaskId};
+
+const PAGE_RECORDS: usize = 100;
+const FIRST_READ_BYTES: usize = 32 << 10;
+/// No index serves a filter, so a page makes at most this many reads, each twice as large as the
+/// last.
+const READS: u32 = 8;
+
+/// Audit records, newest first. Their signatures have not been verified.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AuditPage {
+    /// About a hundred records, or as many as a bounded search found.
+    pub records: Vec<Json>,
+    /// The token of the next page, if there may be one.
+    pub next: Option<String>,
+}
+
+impl Engine {
+    /// The records that match `filter`, from the end of the trail or from an earlier page's `next`.
+    pub async fn audit_page(
+        &self,
+        filter: &Filter,
+        next: Option<&str>,
+    ) -> Result<AuditPage, Error> {
+        let next = next.map(|next| next.parse().map(Place)).transpose();
+        let next = next.map_err(|_| Error::field("next", "is not that of a page"))?;
+        // A record is made a moment before its link.
+        let until =
+            filter.until.map(|until| Place::at(until.after(std::time::Duration::from_secs(1))));
+        let mut before = next.or(until).unwrap_or(Place::END).min(Place::END);
+        let floor = filter.since.max(filter.task.as_deref().and_then(TaskId::time_of));
+        let (floor, mut records) = (floor.map_or(Place(0), Place::at), Vec::new());
+        for read in 0..READS {
+            let links = self.0.store.links(before, FIRST_READ_BYTES << read).await?;
+            let is_last = links.last().is_none_or(|(place, _)| *place < floor);
+            for (place, link) in links.iter().take_while(|(place, _)| *place >= floor) {
+                if records.len() >= PAGE_RECORDS {
+                    return Ok(AuditPage { records, next: Some(before.0.to_string()) });
+                }
+                let wanted = Vec::from_iter(
+                    link.lines().filter(|line| filter.admits(line) && !is_erased(line)),
+                )
+                .into_iter()
+                .rev();
+                records.extend(wanted.filter_map(|line| serde_json::from_slice::<Json>(line).ok()));
+                before = *place;
+            }
+            if is_last {
+                return Ok(AuditPage { records, next: None });
+            }
+        }
+        Ok(AuditPage { records, next: Some(before.0.to_string()) })
+    }
+}

@@ -1,0 +1,47 @@
+//! What the engine is told about a call, beside the request itself.
+
+use std::sync::Arc;
+
+use duta_types::{Trace, Version};
+
+use crate::Caller;
+use crate::telemetry::RequestTrace;
+
+/// Who calls which agent, and how. The server has verified both the caller and the agent.
+#[derive(Clone, Debug)]
+pub struct AgentCall {
+    /// The agent's name.
+    pub agent: Arc<str>,
+    /// The caller.
+    pub caller: Caller,
+    /// The version of the protocol that the caller speaks.
+    pub version: Version,
+    /// The agent's extensions that the caller has activated.
+    pub extensions: Vec<Arc<str>>,
+    /// The trace that the caller sent, if any.
+    pub trace: Option<Trace>,
+    /// The server's own span for the call, if it records one.
+    pub request_trace: Option<Arc<RequestTrace>>,
+    /// The key that a repeat of this call is recognised by, in place of its message's id and
+    /// context.
+    pub idempotency_key: Option<Arc<str>>,
+    /// A precondition on a follow-up: it is refused unless the task has had exactly this many messages
+    /// from its caller. That keeps a late answer to one question from being taken for the next answer.
+    pub expected_messages: Option<usize>,
+}
+
+impl AgentCall {
+    /// A call in version 1.0 of the protocol, with no extensions.
+    pub fn new(agent: Arc<str>, caller: Caller) -> Self {
+        Self {
+            agent,
+            caller,
+            version: Version::V1_0,
+            extensions: Vec::new(),
+            trace: None,
+            request_trace: None,
+            idempotency_key: None,
+            expected_messages: None,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Versioned documents, in which an agent keeps state that outlasts its tasks.
+
+use std::sync::Arc;
+
+use duta_trust::audit::Record;
+use duta_types::Trace;
+
+use crate::audit::AuditScope;
+use crate::ext::*;
+use crate::store::{Entry, Head, Place, StoreError};
+use crate::{Caller, TaskId, Turn};
+
+/// The store's documents, as one task reads and writes them.
+#[derive(Clone, Debug)]
+pub struct DocumentStore {
+    pub(crate) scope: Arc<AuditScope>,
+    pub(crate) trace: Trace,
+}
+
+impl DocumentStore {
+    /// The name of the task's agent.
+    pub fn agent(&self) -> &str {
+        &self.scope.agent
+    }
+
+    /// The task's caller.
+    pub fn caller(&self) -> &Caller {
+        &self.scope.caller
+    }
+
+    /// The document with this key.
+    pub async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        self.scope.engine.0.store.entry(key).await
+    }
+
+    /// Stores all of `documents` or none, with no audit record. Returns false if any of them is not
+    /// the next version of its key.
+    pub async fn put(&self, documents: Vec<Entry>) -> Result<bool, StoreError> {
+        self.scope.engine.0.store.post(documents, Vec::new()).await
+    }
+
+    /// Does what [`Self::put`] does, and adds `record` to the audit trail under this task.
+    pub async fn put_audited(
+        &self,
+        documents: Vec<Entry>,
+        record: Record<'_>,
+    ) -> Result<bool, StoreError> {
+        let audit = self.scope.encode(Record { trace: Some(&self.trace), ..record });
+        self.scope.engine.0.store.post(documents, audit).await
+    }
+
+    /// The head of a task that a document refers to, if that task is still kept.
+    pub async fn task_head(&self, task_id: &str) -> Result<Option<Head>, StoreError> {
+        let Some(id) = TaskId::parse(task_id) else { return Ok(None) };
+        self.scope.engine.head_of(id).await
+    }
+
+    /// The id of the key that signs the audit trail now, if there is a trail.
+    pub async fn audit_key(&self) -> Result<Option<String>, StoreError> {
+        let inner = &self.scope.engine.0;
+        let newest = inner.store.links(Place::END, 1).await?.into_iter().next();
+        Ok(newest.filter(|_| inner.limits.audit).and_then(|(_, link)| link.checkpoint.signer()))
+    }
+}
+
+impl From<&Turn> for DocumentStore {
+    fn from(turn: &Turn) -> Self {
+        Self { scope: Arc::new(turn.into()), trace: turn.trace().clone() }
+    }
+}

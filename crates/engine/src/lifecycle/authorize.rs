@@ -1,0 +1,102 @@
+//! The one sequence that authorises a call: plan it, then check sign-in, scopes, `allow` and `approval`.
+//!
+//! A new message, a granted approval and a turn that is recovered after a crash all go through it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use duta_trust::{Facts, Rule};
+use duta_types::{Error, ErrorKind, Json};
+use serde_json::json;
+
+use crate::agent::PlanStep;
+use crate::ext::*;
+use crate::{AnyAgent, Caller, Incoming, Plan};
+
+/// Whether a call that has not been refused may go ahead.
+pub(super) enum Authorization {
+    Granted,
+    /// The caller is anonymous, and the work is not public.
+    NeedsSignIn,
+    /// An operator must first agree to this input.
+    NeedsApproval(Json),
+}
+
+/// Has `agent` plan a message, and checks that plan against its caller. Nothing is changed.
+pub(super) fn plan_and_authorize(
+    agent: &AnyAgent,
+    incoming: &Incoming<'_>,
+) -> Result<(Plan, Authorization), Error> {
+    let plan = plan_catching_panic(agent, incoming)?;
+    let authorization =
+        authorize(&plan, incoming).map_err(|error| error.about_skill(plan.skill.clone()))?;
+    Ok((plan, authorization))
+}
+
+/// A panic while planning has started nothing, so it only refuses the call.
+pub(super) fn plan_catching_panic(
+    agent: &AnyAgent,
+    incoming: &Incoming<'_>,
+) -> Result<Plan, Error> {
+    catch_unwind(AssertUnwindSafe(|| agent.plan(incoming)))
+        .map_err(|_| Error::new(ErrorKind::Internal, "the agent failed to read the message"))
+}
+
+fn authorize(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Error> {
+    if incoming.caller.is_anonymous() && !plan.policy.is_public() {
+        return Ok(Authorization::NeedsSignIn);
+    }
+    check_scopes(plan, incoming.caller)?;
+    // Rules need the whole input, so they are evaluated once, when the work is about to start.
+    if matches!(plan.step, PlanStep::Run) && !plan.continues && plan.policy.has_rules() {
+        return evaluate_rules(plan, incoming);
+    }
+    Ok(Authorization::Granted)
+}
+
+fn check_scopes(plan: &Plan, caller: &Caller) -> Result<(), Error> {
+    let scopes = plan.policy.required_scopes();
+    let Some(missing) = scopes.iter().find(|scope| !caller.has_scope(scope)) else { return Ok(()) };
+    let skill = describe_skill(plan.skill());
+    let message = format!("{skill} needs the scope {missing:?}, which your credential lacks");
+    Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
+}
+
+/// Refuses a call that `allow` is not true of, and a call for which either rule gives no answer.
+fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Error> {
+    let (caller, skill) = (incoming.caller, plan.skill());
+    let denied = || {
+        let message =
+            format!("{} is not allowed for this caller with this input", describe_skill(skill));
+        Error::new(ErrorKind::PermissionDenied, message)
+    };
+    let (input, value) = plan.read_input(incoming.message)?;
+    let (issuer, name) = caller.name().split_once('#').unwrap_or(("", caller.name()));
+    let caller_facts = json!({
+        "name": caller.name(),
+        "issuer": issuer,
+        "subject": name.strip_prefix("key:").filter(|_| issuer.is_empty()).unwrap_or(name),
+        "scopes": caller.scopes(),
+        "anonymous": caller.is_anonymous(),
+    });
+    let facts = Facts::new(caller_facts, caller.actors(), skill.unwrap_or_default(), value);
+    let holds = |key: &str, rule: &Rule| {
+        rule.holds(&facts).map_err(|error| {
+            let mut reason = error.to_string();
+            reason.truncate(reason.floor_char_boundary(200));
+            tracing::warn!(skill, ?reason, "`{key}` gave no answer, so a call was denied");
+            denied()
+        })
+    };
+    if !plan.policy.allow.as_ref().map_or(Ok(true), |rule| holds("allow", rule))? {
+        return Err(denied());
+    }
+    Ok(match plan.policy.approval.as_ref().map_or(Ok(false), |rule| holds("approval", rule))? {
+        true => Authorization::NeedsApproval(input),
+        false => Authorization::Granted,
+    })
+}
+
+/// The start of a sentence about a skill, or about an agent that has named none.
+pub(super) fn describe_skill(skill: Option<&str>) -> String {
+    skill.map_or_else(|| "This agent".to_owned(), |skill| format!("The skill `{skill}`"))
+}

@@ -1,0 +1,93 @@
+//! Limits on how many turns, streams or webhooks each caller, and all callers together, hold at
+//! once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_types::{Error, ErrorKind};
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::Owner;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct PermitCounts {
+    by_owner: HashMap<Owner, usize>,
+    total: usize,
+}
+
+pub(crate) struct ConcurrencyLimit {
+    per_caller: NamedLimit,
+    /// The limit on all callers together.
+    overall: Option<NamedLimit>,
+    what: &'static str,
+    counts: Arc<Mutex<PermitCounts>>,
+}
+
+/// A limit, and its key under `[limits]`.
+type NamedLimit = (usize, &'static str);
+
+/// One unit of a [`ConcurrencyLimit`], given back when dropped.
+pub(crate) struct ConcurrencyPermit {
+    counts: Arc<Mutex<PermitCounts>>,
+    owner: Owner,
+}
+
+impl ConcurrencyLimit {
+    pub(super) fn new(what: &'static str, key: &'static str, limit: usize) -> Self {
+        Self { per_caller: (limit, key), overall: None, what, counts: Arc::default() }
+    }
+
+    pub(super) fn with_overall(self, key: &'static str, limit: usize) -> Self {
+        Self { overall: Some((limit, key)), ..self }
+    }
+
+    pub(crate) fn acquire(&self, owner: &Owner) -> Result<ConcurrencyPermit, Error> {
+        let (counts, (limit, key), what) = (self.counts.lock(), self.per_caller, self.what);
+        if counts.by_owner.get(owner).copied().unwrap_or(0) >= limit {
+            return Err(exceeded(limit, what, key));
+        }
+        if let Some((limit, key)) = self.overall.filter(|(limit, _)| counts.total >= *limit) {
+            let message = format!("the server is busy with {limit} {what} (limits.{key})");
+            return Err(Error::new(ErrorKind::Unavailable, message).with_retry_after(RETRY_AFTER));
+        }
+        Ok(self.take(counts, owner))
+    }
+
+    /// Takes a permit whatever the limit is, for work that has been accepted already.
+    pub(crate) fn acquire_unchecked(&self, owner: &Owner) -> ConcurrencyPermit {
+        self.take(self.counts.lock(), owner)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.total() == 0
+    }
+
+    pub(super) fn total(&self) -> usize {
+        self.counts.lock().total
+    }
+
+    fn take(&self, mut counts: MutexGuard<'_, PermitCounts>, owner: &Owner) -> ConcurrencyPermit {
+        *counts.by_owner.entry(owner.clone()).or_default() += 1;
+        counts.total += 1;
+        ConcurrencyPermit { counts: Arc::clone(&self.counts), owner: owner.clone() }
+    }
+}
+
+impl Drop for ConcurrencyPermit {
+    fn drop(&mut self) {
+        let PermitCounts { by_owner, total } = &mut *self.counts.lock();
+        *total -= 1;
+        match by_owner.get_mut(&self.owner) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(by_owner.remove(&self.owner)),
+        }
+    }
+}
+
+pub(super) fn exceeded(limit: usize, what: &str, key: &str) -> Error {
+    let message = format!("a caller may have at most {limit} {what} (limits.{key})");
+    Error::new(ErrorKind::LimitExceeded, message).with_retry_after(RETRY_AFTER)
+}

@@ -1,0 +1,446 @@
+//! The transitions of one task. They are told the time and do no I/O, so tests can replay any order.
+
+mod ending;
+
+use std::mem::take;
+use std::sync::Arc;
+
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState, Timestamp, Trace};
+
+pub(crate) use ending::{JOB_LOST, TurnEnd};
+
+use super::{BudgetAccount, LogEvent, LogEvents, PendingApproval, TaskNotes, TurnNotes};
+use crate::agent::{Emission, TurnContext};
+use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
+use crate::{HumanSize, Owner, Protection, Scopes, TaskId};
+
+/// How often a read-only turn is started again after a crash. The turn may be what causes the
+/// crash.
+const MAX_RERUNS: u8 = 3;
+/// How often a turn is resumed. Resuming repeats no work, so this limit only ends a loop of
+/// crashes.
+const MAX_RESUMPTIONS: u8 = 50;
+/// Notes are written again with each commit, so they keep at most this much of a request.
+const MAX_REQUEST_NOTE_BYTES: usize = 16 << 10;
+
+/// A task in memory: all that is stored of it, and the events that have yet to be written.
+#[derive(Debug)]
+pub(crate) struct TaskStateMachine {
+    head: Head,
+    notes: TaskNotes,
+    task: Task,
+    /// The fence that the next write expects, or `None` before the task's first write.
+    fence: Option<Fence>,
+    unwritten: Vec<u8>,
+    size: usize,
+    max_size: usize,
+    /// The artifact of this turn that has more chunks to come.
+    open_artifact: Option<String>,
+    /// Whether this turn has emitted an artifact.
+    has_artifact: bool,
+    /// Where this turn's message is in the history.
+    turn_start: usize,
+    /// The request's metadata and output modes, where they are too large for the notes.
+    oversized_request: Option<(Metadata, Vec<String>)>,
+    /// What the agent must clean up, once the engine's ending of the task is committed.
+    released: Option<Box<AgentLeftovers>>,
+    /// The idempotency key that the next write releases.
+    unclaimed: Option<[u8; 32]>,
+    /// The store has lost the task's latest events, so its notes may be out of date.
+    is_rolled_back: bool,
+}
+
+/// The ids, agent and owner of a new task.
+pub(crate) struct NewTask {
+    pub(crate) id: TaskId,
+    pub(crate) agent: Arc<str>,
+    pub(crate) owner: Owner,
+    pub(crate) context: String,
+    pub(crate) opens_context: bool,
+    pub(crate) private_context: bool,
+}
+
+/// The event would take the task past its size limit, and was not added.
+#[derive(Debug, thiserror::Error)]
+#[error("the task would be larger than {} (limits.max_task_size)", HumanSize(self.0))]
+pub(crate) struct TaskTooLarge(usize);
+
+/// The task as it stood at the event numbered `upto`, and whether that event ended a turn.
+pub(crate) fn fold(stored: Stored, upto: u64) -> Result<(Task, bool), StoreError> {
+    let mut task = Task::new(stored.head.id.to_string(), stored.head.context);
+    let mut is_between_turns = false;
+    let events = stored.segments.into_iter().flat_map(|segment| LogEvents::new(segment, 0));
+    for event in events.take(usize::try_from(upto).unwrap_or(usize::MAX)) {
+        let (number, event) = event?;
+        is_between_turns = event.ends_turn().is_some();
+        event.apply(number, &mut task);
+    }
+    Ok((task, is_between_turns))
+}
+
+/// What an agent had stored with a task that the engine has ended, and may now have to free.
+#[derive(Debug)]
+pub(crate) struct AgentLeftovers {
+    pub(crate) memo: Option<Json>,
+    pub(crate) bookmark: Option<Json>,
+    pub(crate) job: Option<Json>,
+}
+
+impl TaskStateMachine {
+    /// A task with no events, which must be given its first message next.
+    pub(crate) fn open(new_task: NewTask, max_size: usize) -> Self {
+        let head = Head {
+            id: new_task.id,
+            agent: new_task.agent,
+            owner: new_task.owner,
+            scopes: Scopes::default(),
+            context: new_task.context,
+            opens_context: new_task.opens_context,
+            state: TaskState::Unspecified,
+            time: Timestamp::default(),
+            last: 0,
+            epoch: 0,
+            running: false,
+            awaits_approval: false,
+            notes: Vec::new(),
+        };
+        let notes = TaskNotes { private_context: new_task.private_context, ..TaskNotes::default() };
+        Self::empty(head, notes, None, max_size)
+    }
+
+    pub(crate) fn restore(
+        Stored { head, segments }: Stored,
+        max_size: usize,
+    ) -> Result<Self, StoreError> {
+        let (notes, fence) = (TaskNotes::decode(&head.notes)?, head.fence());
+        let mut machine = Self::empty(head, notes, Some(fence), max_size);
+        for segment in segments {
+            machine.size += segment.bytes.len();
+            for event in LogEvents::new(segment, 0) {
+                let (number, event) = event?;
+                machine.apply(number, event);
+            }
+        }
+        // Streams and webhooks may have carried the lost events, so their numbers stay used.
+        machine.is_rolled_back = machine.head.last < fence.last;
+        machine.head.last = machine.head.last.max(fence.last);
+        Ok(machine)
+    }
+
+    fn empty(head: Head, notes: TaskNotes, fence: Option<Fence>, max_size: usize) -> Self {
+        Self {
+            task: Task::new(head.id.to_string(), head.context.clone()),
+            head,
+            notes,
+            fence,
+            unwritten: Vec::with_capacity(512),
+            size: 0,
+            max_size,
+            open_artifact: None,
+            has_artifact: false,
+            turn_start: 0,
+            oversized_request: None,
+            released: None,
+            unclaimed: None,
+            is_rolled_back: false,
+        }
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub(crate) fn task(&self) -> &Task {
+        &self.task
+    }
+
+    pub(crate) fn into_task(self) -> Task {
+        self.task
+    }
+
+    pub(crate) fn memo(&self) -> Option<&Json> {
+        self.notes.memo.as_ref()
+    }
+
+    pub(crate) fn bookmark(&self) -> Option<&Json> {
+        self.notes.bookmark.as_ref()
+    }
+
+    pub(crate) fn waits_for_sign_in(&self) -> bool {
+        self.notes.sign_in
+    }
+
+    /// The protection that the next turn starts with.
+    pub(crate) fn protection(&self) -> Protection {
+        if self.notes.uncancelable { Protection::FromCaller } else { Protection::None }
+    }
+
+    /// The message of the latest turn.
+    pub(crate) fn message(&self) -> &Message {
+        &self.task.history[self.turn_start]
+    }
+
+    /// The turn that is running, or that waits for an approval.
+    pub(crate) fn run(&self) -> Option<&TurnNotes> {
+        self.notes.run.as_ref().or(self
+            .notes
+            .pending_approval
+            .as_ref()
+            .map(|pending_approval| &pending_approval.run))
+    }
+
+    pub(crate) fn take_pending_approval(&mut self) -> Option<PendingApproval> {
+        self.notes
+            .pending_approval
+            .take()
+            .filter(|_| !self.is_rolled_back)
+            .map(|pending_approval| *pending_approval)
+    }
+
+    pub(crate) fn account(&self) -> BudgetAccount {
+        self.notes.account
+    }
+
+    pub(crate) fn set_account(&mut self, account: BudgetAccount) {
+        self.notes.account = account;
+    }
+
+    pub(crate) fn home(&self) -> Option<u16> {
+        self.notes.home
+    }
+
+    pub(crate) fn set_home(&mut self, replica: Option<u16>) {
+        self.notes.home = replica;
+    }
+
+    pub(crate) fn is_new(&self) -> bool {
+        self.fence.is_none()
+    }
+
+    pub(crate) fn adopt(&mut self, owner: Owner) {
+        if self.head.owner != owner {
+            (self.head.owner, self.head.scopes) = (owner, Scopes::default());
+        }
+    }
+
+    /// Adds to the scopes that the task needs. No scope is ever removed, since the earlier turns
+    /// stay in the log.
+    pub(crate) fn require(&mut self, scopes: &Scopes) {
+        self.head.scopes.extend(scopes);
+    }
+
+    /// Notes the idempotency key of the task's first message.
+    pub(crate) fn set_claim(&mut self, digest: [u8; 32]) {
+        self.notes.claim = Some(hex::encode(digest));
+    }
+
+    /// Moves the task into the trace that a message came in. A task with no trace gets a random
+    /// one.
+    pub(crate) fn join_trace(&mut self, trace: Option<Trace>) {
+        self.notes.trace = Some(trace.or(self.notes.trace.take()).unwrap_or_else(Trace::random));
+    }
+
+    pub(crate) fn trace(&self) -> Trace {
+        self.notes.trace.clone().unwrap_or_else(Trace::random)
+    }
+
+    /// Records the caller's message. The task must be new or waiting.
+    pub(crate) fn receive(
+        &mut self,
+        mut message: Message,
+        now: Timestamp,
+    ) -> Result<(), TaskTooLarge> {
+        message.task_id.clear();
+        message.context_id.clear();
+        self.try_push(LogEvent::Message { at: self.clock(now).millis(), message })
+    }
+
+    /// Starts the turn for the message that was just received.
+    pub(crate) fn start(&mut self, mut run: TurnNotes, now: Timestamp) {
+        let fields = run.metadata.iter().map(|(key, value)| key.len() + value.as_str().len());
+        run.abridged = fields
+            .chain(run.output_modes.iter().map(String::len))
+            .map(|size| size + 4)
+            .sum::<usize>()
+            > MAX_REQUEST_NOTE_BYTES;
+        self.oversized_request =
+            run.abridged.then(|| (take(&mut run.metadata), take(&mut run.output_modes)));
+        self.notes.run = Some(run);
+        self.notes.sign_in = false;
+        self.push(LogEvent::status(TaskState::Working, Vec::new(), self.clock(now)));
+    }
+
+    /// What the running turn is to be told.
+    pub(crate) fn turn_context(&self) -> Box<TurnContext> {
+        let from_notes =
+            || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
+        let (metadata, output_modes) =
+            self.oversized_request.clone().or_else(from_notes).unwrap_or_default();
+        Box::new(TurnContext {
+            id: self.head.id,
+            message: self.message().clone(),
+            budget: self.notes.account.left(),
+            trace: self.trace(),
+            history: self.task.history[..self.turn_start].to_vec(),
+            memo: self.notes.memo.clone(),
+            metadata,
+            output_modes,
+            private_context: self.notes.private_context,
+            context_alias: self.notes.run.as_ref().and_then(|run| run.context_alias.clone()),
+            bookmark: self.notes.bookmark.clone(),
+            resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
+            job: self.notes.run.as_ref().and_then(|run| run.job.clone()),
+            claim: self.notes.claim(),
+        })
+    }
+
+    /// Records what the running turn emitted. If no turn is running, the emission is late and is
+    /// dropped.
+    pub(crate) fn emit(&mut self, emission: Emission, now: Timestamp) -> Result<(), TaskTooLarge> {
+        if self.notes.run.is_none() {
+            return Ok(());
+        }
+        let now = self.clock(now);
+        match emission {
+            Emission::Progress(note) => {
+                self.try_push(LogEvent::status(TaskState::Working, note, now))
+            }
+            Emission::AwaitingAuthorization(note) => self.try_push(LogEvent::held(note, now)),
+            Emission::Delegated(total) => {
+                self.notes.account.incurred.aggregated_child_cost = Some(total);
+                Ok(())
+            }
+            Emission::Bookmark(bookmark) => {
+                self.notes.run.iter_mut().for_each(|run| run.bookmarked = true);
+                self.notes.bookmark = Some(bookmark);
+                Ok(())
+            }
+            Emission::Protection(protection) => {
+                self.notes.uncancelable = protection != Protection::None;
+                if protection == Protection::Waiting {
+                    self.notes.run.iter_mut().for_each(|run| run.reruns = 0);
+                }
+                Ok(())
+            }
+            Emission::Job(job) => {
+                // The turn has made progress, so the earlier crashes were not a loop.
+                if let Some(run) = &mut self.notes.run {
+                    (run.job, run.reruns) = (Some(job), 0);
+                }
+                Ok(())
+            }
+            Emission::Artifact { artifact, append, last_chunk } => {
+                self.resume(now);
+                self.try_push(self.artifact_event(artifact, append, !last_chunk))
+            }
+        }
+    }
+
+    /// The running turn's notes, if it has yet to start, or may be resumed or started again.
+    pub(crate) fn rerunnable(&self) -> Option<&TurnNotes> {
+        self.notes.run.as_ref().filter(|run| match run.is_resumable() {
+            _ if self.is_rolled_back => false,
+            _ if run.handed_over => true,
+            true => run.reruns < MAX_RESUMPTIONS,
+            false => {
+                run.read_only && !run.abridged && !self.has_artifact && run.reruns < MAX_RERUNS
+            }
+        })
+    }
+
+    /// Takes the task over from another process, to run its turn.
+    pub(crate) fn rerun(&mut self, now: Timestamp) {
+        self.head.epoch += 1;
+        if let Some(run) = &mut self.notes.run {
+            run.reruns += u8::from(!take(&mut run.handed_over));
+        }
+        self.resume(self.clock(now));
+    }
+
+    /// Takes all that has changed since the last write, for the store to commit.
+    pub(crate) fn take_write(&mut self) -> Write {
+        // A running turn may change its notes alone. That must move the fence as an event does, or
+        // a write that was built on the earlier notes would still be applied.
+        if self.unwritten.is_empty() && self.notes.run.is_some() {
+            self.head.epoch = self.head.epoch.wrapping_add(1);
+        }
+        let fence = self.fence.replace(self.head.fence());
+        let first = fence.map_or(0, |fence| fence.last) + 1;
+        let bytes = take(&mut self.unwritten);
+        self.head.running = self.notes.run.is_some();
+        self.head.awaits_approval = self.notes.pending_approval.is_some();
+        let is_handed_over = self.notes.run.as_ref().is_some_and(|run| run.handed_over);
+        Write {
+            head: Head { notes: self.notes.encode(), ..self.head.clone() },
+            fence,
+            segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
+            runner: self.notes.home.filter(|_| is_handed_over),
+            claim: None,
+            unclaim: self.unclaimed.take(),
+            max_waiting: None,
+            webhook: None,
+            charge: None,
+            audit: Vec::new(),
+        }
+    }
+
+    /// Puts the task back to `WORKING` after an `AUTH_REQUIRED` in mid-turn.
+    fn resume(&mut self, now: Timestamp) {
+        if self.head.state != TaskState::Working {
+            self.push(LogEvent::status(TaskState::Working, Vec::new(), now));
+        }
+    }
+
+    fn artifact_event(&self, mut artifact: Artifact, append: bool, open: bool) -> LogEvent {
+        if artifact.artifact_id.is_empty() {
+            artifact.artifact_id = format!("{:016x}-{}", self.head.id.key, self.head.last + 1);
+        }
+        if artifact.parts.is_empty() {
+            // The protocol allows no artifact without a part.
+            artifact.parts.push(Part::text(""));
+        }
+        LogEvent::Artifact { artifact, append, open }
+    }
+
+    /// A task's times never go back, even if the clock does.
+    fn clock(&self, now: Timestamp) -> Timestamp {
+        now.max(self.head.time)
+    }
+
+    fn try_push(&mut self, event: LogEvent) -> Result<(), TaskTooLarge> {
+        self.push_within(event, self.max_size)
+    }
+
+    fn push(&mut self, event: LogEvent) {
+        let _ = self.push_within(event, usize::MAX);
+    }
+
+    fn push_within(&mut self, event: LogEvent, max_size: usize) -> Result<(), TaskTooLarge> {
+        let start = self.unwritten.len();
+        event.encode(&mut self.unwritten);
+        let size = self.size + self.unwritten.len() - start;
+        if size > max_size {
+            self.unwritten.truncate(start);
+            return Err(TaskTooLarge(max_size));
+        }
+        self.size = size;
+        self.apply(self.head.last + 1, event);
+        Ok(())
+    }
+
+    fn apply(&mut self, number: u64, event: LogEvent) {
+        let is_message = matches!(event, LogEvent::Message { .. });
+        if let LogEvent::Artifact { artifact, open, .. } = &event {
+            self.has_artifact = true;
+            self.open_artifact = open.then(|| artifact.artifact_id.clone());
+        }
+        event.apply(number, &mut self.task);
+        if is_message {
+            (self.has_artifact, self.open_artifact) = (false, None);
+            self.turn_start = self.task.history.len() - 1;
+        }
+        self.head.last = number;
+        self.head.state = self.task.status.state;
+        self.head.time = self.task.status.timestamp.unwrap_or_default();
+    }
+}
