@@ -1,13 +1,20 @@
 //! Charging for a skill with x402, and selling within a user's mandate with AP2.
 //!
-//! Each is an agent that wraps another. It keeps a sale's progress in its task, so that a kill at any
-//! step is resumed, and keeps what must hold across tasks in the store's entries.
+//! Each is an agent that wraps another. The wrapper keeps a sale's progress in its task, so that
+//! the sale is resumed after a crash at any step. What must hold across tasks is kept in the
+//! store's documents.
 
 pub mod ap2;
-#[doc(hidden)]
-pub mod book;
-mod note;
+pub mod ledger;
+mod withheld;
+mod wrapper_state;
 pub mod x402;
+
+/// The evidence of AP2 purchases, for the `duta payment` command. It is kept apart from [`ap2`], which
+/// is public API.
+pub mod evidence {
+    pub use crate::ap2::evidence::{EVIDENCE, EvidenceBundle, EvidenceFindings};
+}
 
 /// Why something could not be set up, signed or paid.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -1,23 +1,24 @@
-//! Signing mandates: open ones as a user, and closed ones as the user or as their agent.
+//! Signs mandates: open mandates as a user, and closed mandates as the user or as the user's agent.
 
 use std::time::Duration;
 
 use duta_trust::{Es256Key, Jwk};
-use duta_types::{Message, Part, Task, Timestamp};
-use serde::{Deserialize, Serialize};
+use duta_types::{Message, Task, Timestamp};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chain::{self, CLOSING_TYPES, Kind, Link, holder_key};
+use super::chain::{self, CLOSING_TYPES, ChainLink, MandateKind, holder_key};
 use super::checkout::{Checkout, is_currency};
-use super::constraint::{Charge, Constraint, Facts, Instrument};
-use super::fault::{UNRESOLVED, Verdict};
-use super::sd_jwt::{Hash, Token, conceal, decode};
-use super::verify::{SignedCheckout, hold};
-use super::{CHECKOUT, Party};
+use super::constraint::{ClosedPayment, Constraint, Instrument, PurchaseFacts};
+use super::error::{MandateResult, UNRESOLVED};
+use super::sd_jwt::{SdHash, SdJwt, conceal, decode};
+use super::verify::{SignedCheckout, check_constraints};
+use super::{CHECKOUT, Mandates, Party};
 use crate::PayError;
 
 const ROOT_TYPE: &str = "dc+sd-jwt";
-/// The lists of which an agent shows a merchant only the entry that it needs.
+/// The constraints whose entries are disclosed selectively, so that a merchant sees only the entry
+/// in use.
 const PRIVATE_LISTS: [&str; 2] = ["payment.allowed_payees", "payment.allowed_payment_instruments"];
 
 /// What a user allows. As JSON, it has the lists `checkout` and `payment`, of constraints as the
@@ -30,16 +31,6 @@ pub struct Constraints {
     payment: Vec<Value>,
 }
 
-/// A Checkout Mandate and a Payment Mandate. As JSON, it is the data part that carries them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Mandates {
-    #[serde(rename = "ap2.mandates.CheckoutMandateSdJwt")]
-    pub(super) checkout: String,
-    #[serde(rename = "ap2.mandates.PaymentMandateSdJwt")]
-    pub(super) payment: String,
-}
-
 /// A checkout that a merchant has signed, and wants mandates for.
 #[derive(Clone, Debug)]
 pub struct Offer {
@@ -48,7 +39,8 @@ pub struct Offer {
 }
 
 impl Constraints {
-    /// The open mandates by which `user` lets the holder of `agent` buy, for so long.
+    /// Signs the open mandates by which `user` lets the holder of the key `agent` buy, for
+    /// `lifetime`.
     pub fn sign(
         &self,
         user: &Es256Key,
@@ -56,34 +48,45 @@ impl Constraints {
         lifetime: Duration,
     ) -> Result<Mandates, PayError> {
         let now = Timestamp::now();
-        let content = |kind: Kind, constraints: &[Value]| {
+        let content = |kind: MandateKind, constraints: &[Value]| {
             let (iat, exp) = (seconds(now), seconds(now.after(lifetime)));
             let cnf = json!({ "jwk": agent.bare() });
             json!({ "vct": kind.vct(true), "constraints": constraints, "cnf": cnf, "iat": iat, "exp": exp })
         };
         self.words()?;
-        let checkout =
-            issue(user, ROOT_TYPE, json!({}), content(Kind::Checkout, &self.checkout), Vec::new());
+        let checkout = issue(
+            user,
+            ROOT_TYPE,
+            json!({}),
+            content(MandateKind::Checkout, &self.checkout),
+            Vec::new(),
+        );
         let (mut constraints, mut disclosures) = (self.payment.clone(), Vec::new());
         for list in
             constraints.iter_mut().filter(|it| PRIVATE_LISTS.iter().any(|name| it["type"] == *name))
         {
             disclosures.extend(list["allowed"].as_array_mut().into_iter().flatten().map(conceal));
         }
-        let reference = Hash::Sha256.of(&checkout);
+        let reference = SdHash::Sha256.of(&checkout);
         constraints
             .push(json!({ "type": "payment.reference", "conditional_transaction_id": reference }));
-        let payment =
-            issue(user, ROOT_TYPE, json!({}), content(Kind::Payment, &constraints), disclosures);
+        let payment = issue(
+            user,
+            ROOT_TYPE,
+            json!({}),
+            content(MandateKind::Payment, &constraints),
+            disclosures,
+        );
         Ok(Mandates { checkout, payment })
     }
 
-    /// Each constraint, for a person. A type that the specification does not define is let through.
+    /// Describes each constraint for a person. A type that the specification does not define is
+    /// accepted.
     pub fn words(&self) -> Result<Vec<String>, PayError> {
         if !self.checkout.iter().any(|it| it["type"] == "checkout.line_items") {
             return Err(PayError::new("`checkout` must have a constraint `checkout.line_items`"));
         }
-        let words = |(kind, stated): (Kind, &Value)| {
+        let words = |(kind, stated): (MandateKind, &Value)| {
             let name = stated["type"]
                 .as_str()
                 .ok_or_else(|| PayError::new("a constraint has no `type`"))?;
@@ -101,41 +104,24 @@ impl Constraints {
                 _ => Ok(format!("only what {name} allows")),
             }
         };
-        let checkout = self.checkout.iter().map(|it| (Kind::Checkout, it));
-        checkout.chain(self.payment.iter().map(|it| (Kind::Payment, it))).map(words).collect()
-    }
-}
-
-impl Mandates {
-    /// The message that presents them to `task`.
-    pub fn answer(&self, task: &Task) -> Message {
-        let mut message = Message::user([Part::data(json!(self))]);
-        (message.task_id, message.context_id) = (task.id.clone(), task.context_id.clone());
-        message
-    }
-
-    /// They may come in one data part or in two. `None` if there is neither.
-    pub(super) fn in_message(message: &Message) -> Option<Self> {
-        let found = message.parts.iter().filter_map(|part| part.as_data()?.to::<Self>().ok());
-        let either = |a: String, b| if a.is_empty() { b } else { a };
-        let both = |a: Self, b: Self| Self {
-            checkout: either(a.checkout, b.checkout),
-            payment: either(a.payment, b.payment),
-        };
-        found.reduce(both).filter(|it| !(it.checkout.is_empty() && it.payment.is_empty()))
+        let checkout = self.checkout.iter().map(|it| (MandateKind::Checkout, it));
+        checkout
+            .chain(self.payment.iter().map(|it| (MandateKind::Payment, it)))
+            .map(words)
+            .collect()
     }
 }
 
 impl Offer {
-    /// The one that `task` waits with.
+    /// The offer with which `task` is waiting.
     pub fn of(task: &Task) -> Result<Self, PayError> {
         let parts = task.status.message.iter().flat_map(|message| &message.parts);
         let mut data = parts.filter_map(|part| part.as_data()?.tree().ok());
         let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
         let offer = offer.ok_or_else(|| {
-            let said = task.status.message.as_ref().map(Message::text).unwrap_or_default();
+            let text = task.status.message.as_ref().map(Message::text).unwrap_or_default();
             PayError::new(format!(
-                "the task has no checkout; it is in {}: {said:.300}",
+                "the task has no checkout; it is in {}: {text:.300}",
                 task.status.state.name()
             ))
         })?;
@@ -150,7 +136,7 @@ impl Offer {
         })
     }
 
-    /// The thumbprint of the key that signed it. The merchant's card has it as `keyId`.
+    /// The thumbprint of the key that signed the offer. The merchant's card has it as `keyId`.
     pub fn merchant_key(&self) -> String {
         self.merchant_key.thumbprint()
     }
@@ -167,8 +153,8 @@ impl Offer {
         Mandates { checkout, payment }
     }
 
-    /// Closes `open` mandates for it, unless one of their constraints rules it out. Budget and
-    /// recurrence are the merchant's to count.
+    /// Closes the `open` mandates for this offer, unless one of their constraints rules it out. The
+    /// merchant, and not this function, counts budget and recurrence.
     pub fn close(
         &self,
         open: &Mandates,
@@ -178,8 +164,10 @@ impl Offer {
         let SignedCheckout { checkout, .. } = &self.signed;
         let [for_checkout, mut for_payment] = self.contents(instrument);
         let unfit = |why: &str| PayError::new(format!("the open mandates cannot be used: {why}"));
-        let links =
-            [last_link(&open.checkout, Kind::Checkout), last_link(&open.payment, Kind::Payment)];
+        let links = [
+            last_link(&open.checkout, MandateKind::Checkout),
+            last_link(&open.payment, MandateKind::Payment),
+        ];
         let [Ok(Some(open_checkout)), Ok(Some(open_payment))] = links else {
             return Err(unfit("they are not a Checkout and a Payment Mandate"));
         };
@@ -196,19 +184,22 @@ impl Offer {
                 for_payment[preset] = value.clone();
             }
         }
-        let charge = Charge::deserialize(&for_payment).map_err(|why| unfit(&why.to_string()))?;
-        let facts = Facts {
+        let charge =
+            ClosedPayment::deserialize(&for_payment).map_err(|why| unfit(&why.to_string()))?;
+        let facts = PurchaseFacts {
             checkout,
             charge: &charge,
             open_checkouts: &[open_checkout],
             now: Timestamp::now(),
         };
-        if let Some(fault) = hold(&facts, &[open_payment]).err().filter(|it| it.code != UNRESOLVED)
+        if let Some(error) =
+            check_constraints(&facts, &[open_payment]).err().filter(|it| it.code != UNRESOLVED)
         {
-            return Err(PayError::new(fault.why));
+            return Err(PayError::new(error.why));
         }
         Ok(Mandates {
-            // Whole, since that is what the Payment Mandate has the hash of.
+            // This mandate is not redacted, since the Payment Mandate holds the hash of the whole
+            // of it.
             checkout: extend(&open.checkout, agent, checkout, for_checkout),
             payment: extend(&redact(&open.payment, &charge), agent, checkout, for_payment),
         })
@@ -216,11 +207,11 @@ impl Offer {
 
     pub(super) fn contents(&self, (kind, id): (&str, &str)) -> [Value; 2] {
         let SignedCheckout { jwt, checkout } = &self.signed;
-        let (hash, iat) = (Hash::Sha256.of(jwt), seconds(Timestamp::now()));
+        let (hash, iat) = (SdHash::Sha256.of(jwt), seconds(Timestamp::now()));
         [
-            json!({ "vct": Kind::Checkout.vct(false), "checkout_jwt": jwt, "checkout_hash": hash, "iat": iat }),
+            json!({ "vct": MandateKind::Checkout.vct(false), "checkout_jwt": jwt, "checkout_hash": hash, "iat": iat }),
             json!({
-                "vct": Kind::Payment.vct(false),
+                "vct": MandateKind::Payment.vct(false),
                 "transaction_id": hash,
                 "payee": checkout.merchant,
                 "payment_amount": { "amount": checkout.total(), "currency": checkout.currency },
@@ -249,25 +240,25 @@ fn extend(chain: &str, agent: &Es256Key, checkout: &Checkout, content: Value) ->
     format!("{chain}~{}", issue(agent, CLOSING_TYPES[0], claims, content, Vec::new()))
 }
 
-fn last_link(chain: &str, kind: Kind) -> Verdict<Option<Link<'_>>> {
-    let token = Token::parse(chain::pieces(chain).last().unwrap_or_default())?;
-    Ok(chain::content(&token, kind)?.map(|content| Link { token, content }))
+fn last_link(chain: &str, kind: MandateKind) -> MandateResult<Option<ChainLink<'_>>> {
+    let token = SdJwt::parse(chain::pieces(chain).last().unwrap_or_default())?;
+    Ok(chain::content(&token, kind)?.map(|content| ChainLink { token, content }))
 }
 
 /// Leaves out of a chain's last token the payees and instruments that `charge` does not use.
-fn redact(chain: &str, charge: &Charge) -> String {
+fn redact(chain: &str, charge: &ClosedPayment) -> String {
     let last = chain::pieces(chain).last().unwrap_or_default();
     let is_needless = |piece: &str| match decode(piece).as_deref() {
         Some([_, entry]) if entry.get("name").is_some() => {
-            Party::deserialize(entry).is_ok_and(|it| !it.means(&charge.payee))
+            Party::deserialize(entry).is_ok_and(|it| !it.identifies(&charge.payee))
         }
         Some([_, entry]) => {
             Instrument::deserialize(entry).is_ok_and(|it| it != charge.payment_instrument)
         }
         _ => false,
     };
-    let kept = last.split_terminator('~').filter(|piece| !is_needless(piece));
-    kept.fold(chain[..chain.len() - last.len()].to_owned(), |chain, piece| chain + piece + "~")
+    let stored = last.split_terminator('~').filter(|piece| !is_needless(piece));
+    stored.fold(chain[..chain.len() - last.len()].to_owned(), |chain, piece| chain + piece + "~")
 }
 
 fn seconds(time: Timestamp) -> i64 {

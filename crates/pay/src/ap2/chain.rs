@@ -6,9 +6,9 @@ use duta_types::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::fault::{Fault, Verdict, allowed, genuine};
-use super::sd_jwt::{Hash, Token, has_withheld_members};
-use super::{Object, Trusted};
+use super::error::{MandateError, MandateResult, ensure_allowed, ensure_genuine};
+use super::sd_jwt::{SdHash, SdJwt, has_withheld_members};
+use super::{JsonObject, Trusted};
 
 pub(super) const MAX_LINKS: usize = 4;
 pub(super) const MAX_BYTES: usize = 64 << 10;
@@ -21,34 +21,35 @@ const OWN_CLAIMS: [&str; 9] =
     ["vct", "constraints", "cnf", "iat", "exp", "nbf", "iss", "sub", "jti"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum MandateKind {
     Checkout,
     Payment,
 }
 
-/// What the last signature must be for.
-pub(super) struct Challenge<'a> {
+/// The audience, nonce and time that the last signature is checked against.
+pub(super) struct KeyBinding<'a> {
     pub(super) audiences: [&'a str; 2],
     pub(super) nonce: &'a str,
     pub(super) now: Timestamp,
 }
 
-/// Its signatures, times and preset claims hold. Its constraints have not been looked at.
+/// A chain whose signatures, times and preset claims are valid. Its constraints have not been
+/// checked.
 #[derive(Debug)]
-pub(super) struct Chain<'a> {
+pub(super) struct MandateChain<'a> {
     pub(super) signer: Jwk,
-    /// None, if the user was present.
-    pub(super) open: Vec<Link<'a>>,
-    pub(super) closed: Link<'a>,
+    /// The open mandates. There are none if the user was present.
+    pub(super) open: Vec<ChainLink<'a>>,
+    pub(super) closed: ChainLink<'a>,
 }
 
 #[derive(Debug)]
-pub(super) struct Link<'a> {
-    pub(super) token: Token<'a>,
-    pub(super) content: Object,
+pub(super) struct ChainLink<'a> {
+    pub(super) token: SdJwt<'a>,
+    pub(super) content: JsonObject,
 }
 
-impl Kind {
+impl MandateKind {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Checkout => "checkout",
@@ -61,43 +62,47 @@ impl Kind {
     }
 }
 
-impl<'a> Chain<'a> {
+impl<'a> MandateChain<'a> {
     pub(super) fn verify(
         text: &'a str,
-        kind: Kind,
+        kind: MandateKind,
         trusted: &Trusted,
-        challenge: &Challenge<'_>,
-    ) -> Verdict<Self> {
-        genuine(text.len() <= MAX_BYTES, "it is larger than 64 KiB")?;
-        genuine(pieces(text).count() <= MAX_LINKS, "its chain is too long")?;
-        let tokens: Vec<_> = pieces(text).map(Token::parse).collect::<Verdict<_>>()?;
+        binding: &KeyBinding<'_>,
+    ) -> MandateResult<Self> {
+        ensure_genuine(text.len() <= MAX_BYTES, "it is larger than 64 KiB")?;
+        ensure_genuine(pieces(text).count() <= MAX_LINKS, "its chain is too long")?;
+        let tokens: Vec<_> = pieces(text).map(SdJwt::parse).collect::<MandateResult<_>>()?;
         let signer = tokens.first().and_then(|root| trusted.signer(&root.jws));
-        let signer = signer.ok_or_else(|| Fault::credential("no trusted key has signed it"))?;
-        let mut contents: Vec<Option<Object>> = Vec::new();
+        let signer =
+            signer.ok_or_else(|| MandateError::credential("no trusted key has signed it"))?;
+        let mut contents: Vec<Option<JsonObject>> = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
             if let Some((before, content)) =
                 index.checked_sub(1).map(|it| (&tokens[it], &contents[it]))
             {
                 let holder = content.as_ref().unwrap_or(&before.claims);
-                check_hop(token, before, holder, (index + 1 == tokens.len()).then_some(challenge))?;
+                check_hop(token, before, holder, (index + 1 == tokens.len()).then_some(binding))?;
             }
             let content = content(token, kind)?;
             // Only the root may be a user's credential, which says nothing but whose key signs next.
             let is_credential = index == 0 && token.claims.contains_key("vct");
-            genuine(content.is_some() || is_credential, "it holds no mandate")?;
+            ensure_genuine(content.is_some() || is_credential, "it holds no mandate")?;
             content
                 .iter()
                 .chain([&token.claims])
-                .try_for_each(|it| check_times(it, challenge.now))?;
+                .try_for_each(|it| check_times(it, binding.now))?;
             contents.push(content);
         }
         let links = tokens.into_iter().zip(contents);
         let mut open =
-            Vec::from_iter(links.filter_map(|(token, it)| Some(Link { token, content: it? })));
-        let closed = open.pop().ok_or_else(|| Fault::credential("it holds no mandate"))?;
-        allowed(closed.claim("vct") == &kind.vct(false), "its last mandate is not a closed one")?;
+            Vec::from_iter(links.filter_map(|(token, it)| Some(ChainLink { token, content: it? })));
+        let closed = open.pop().ok_or_else(|| MandateError::credential("it holds no mandate"))?;
+        ensure_allowed(
+            closed.claim("vct") == &kind.vct(false),
+            "its last mandate is not a closed one",
+        )?;
         for link in &open {
-            allowed(
+            ensure_allowed(
                 link.claim("vct") == &kind.vct(true),
                 "a mandate before its last is not an open one",
             )?;
@@ -107,32 +112,32 @@ impl<'a> Chain<'a> {
     }
 }
 
-impl Link<'_> {
+impl ChainLink<'_> {
     pub(super) fn claim(&self, name: &str) -> &Value {
         self.content.get(name).unwrap_or(&Value::Null)
     }
 
-    /// The same whatever is disclosed, and for both forms that an ECDSA signature has.
+    /// An id that is the same whatever is disclosed, and for both forms of an ECDSA signature.
     pub(super) fn id(&self) -> String {
-        Hash::Sha256.of(self.token.jws.signed)
+        SdHash::Sha256.of(self.token.jws.signed)
     }
 
-    /// The earlier of its own and its token's.
+    /// The earlier of the mandate's expiry and its token's.
     pub(super) fn expiry(&self) -> Option<Timestamp> {
         let stated = [&self.content, &self.token.claims].map(|it| it.get("exp")?.as_f64());
         stated.into_iter().flatten().map(|it| Timestamp::from_millis((it * 1000.0) as i64)).min()
     }
 
-    fn check_presets(&self, closed: &Self) -> Verdict {
+    fn check_presets(&self, closed: &Self) -> MandateResult {
         if [&self.content, &self.token.claims].into_iter().any(has_withheld_members) {
-            return Err(Fault::unresolved("a claim of an open mandate is not disclosed"));
+            return Err(MandateError::unresolved("a claim of an open mandate is not disclosed"));
         }
         let about_token = |name: &str| name == "_sd_alg" || OWN_CLAIMS.contains(&name);
         let mut presets = self.content.iter().filter(|(name, _)| !about_token(name));
         match presets.find(|(name, value)| closed.claim(name) != *value) {
-            Some((name, _)) => {
-                Err(Fault::mandate(format!("`{name:.40}` is not as the open mandate has it")))
-            }
+            Some((name, _)) => Err(MandateError::mandate(format!(
+                "`{name:.40}` is not as the open mandate has it"
+            ))),
             None => Ok(()),
         }
     }
@@ -146,13 +151,14 @@ pub(super) fn pieces(chain: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The key that may sign the next link.
-pub(super) fn holder_key(claims: &Object) -> Option<Jwk> {
+pub(super) fn holder_key(claims: &JsonObject) -> Option<Jwk> {
     Jwk::deserialize(claims.get("cnf")?.get("jwk")?).ok()
 }
 
-/// A token may hold mandates of both kinds, which the user signed at once.
-pub(super) fn content(token: &Token<'_>, kind: Kind) -> Verdict<Option<Object>> {
-    let says = |claims: &Object, start: &str| {
+/// The token's mandate of this `kind`. A token may hold mandates of both kinds, which the user
+/// signed at once.
+pub(super) fn content(token: &SdJwt<'_>, kind: MandateKind) -> MandateResult<Option<JsonObject>> {
+    let says = |claims: &JsonObject, start: &str| {
         claims.get("vct").and_then(Value::as_str).is_some_and(|vct| vct.starts_with(start))
     };
     let Some(delegated) = token.claims.get("delegate_payload") else {
@@ -161,45 +167,50 @@ pub(super) fn content(token: &Token<'_>, kind: Kind) -> Verdict<Option<Object>> 
     let all = delegated.as_array().into_iter().flatten().filter_map(Value::as_object);
     match Vec::from_iter(all.filter(|it| says(it, &format!("mandate.{}.", kind.name()))))[..] {
         [content] => Ok(Some(content.clone())),
-        _ => {
-            Err(Fault::credential(format!("it does not disclose just one {} mandate", kind.name())))
-        }
+        _ => Err(MandateError::credential(format!(
+            "it does not disclose just one {} mandate",
+            kind.name()
+        ))),
     }
 }
 
-/// There is a `challenge` for the last link.
+/// Checks that `token` follows from the token `before` it. `binding` is given for the last link
+/// only.
 fn check_hop(
-    token: &Token<'_>,
-    before: &Token<'_>,
-    holder: &Object,
-    challenge: Option<&Challenge<'_>>,
-) -> Verdict {
+    token: &SdJwt<'_>,
+    before: &SdJwt<'_>,
+    holder: &JsonObject,
+    binding: Option<&KeyBinding<'_>>,
+) -> MandateResult {
     let is_signed = holder_key(holder).is_some_and(|key| token.jws.is_signed_by(&key));
-    genuine(is_signed, "a link is not signed by the key that the one before names")?;
+    ensure_genuine(is_signed, "a link is not signed by the key that the one before names")?;
     let claim = |name| token.claims.get(name);
     let is_bound = match (claim("sd_hash"), claim("issuer_jwt_hash")) {
         (Some(hash), None) => *hash == before.hash.of(before.text),
         (None, Some(hash)) => *hash == before.hash.of(before.jwt),
         _ => false,
     };
-    genuine(is_bound, "a link is not bound to the one before")?;
-    genuine(claim("iat").is_some(), "a link has no `iat`")?;
-    let types = if challenge.is_some() { CLOSING_TYPES } else { PASSING_TYPES };
+    ensure_genuine(is_bound, "a link is not bound to the one before")?;
+    ensure_genuine(claim("iat").is_some(), "a link has no `iat`")?;
+    let types = if binding.is_some() { CLOSING_TYPES } else { PASSING_TYPES };
     let has_type =
         token.jws.header.get("typ").is_some_and(|it| types.iter().any(|kind| it == kind));
-    genuine(has_type, "a link's `typ` does not fit its place in the chain")?;
-    let Some(Challenge { audiences, nonce, .. }) = challenge else { return Ok(()) };
+    ensure_genuine(has_type, "a link's `typ` does not fit its place in the chain")?;
+    let Some(KeyBinding { audiences, nonce, .. }) = binding else { return Ok(()) };
     let is_for_us = claim("aud").is_some_and(|aud| audiences.iter().any(|it| aud == it));
-    genuine(is_for_us, "its `aud` is not this merchant")?;
-    genuine(claim("nonce").is_some_and(|it| it == nonce), "its `nonce` is not this checkout's")
+    ensure_genuine(is_for_us, "its `aud` is not this merchant")?;
+    ensure_genuine(
+        claim("nonce").is_some_and(|it| it == nonce),
+        "its `nonce` is not this checkout's",
+    )
 }
 
-fn check_times(claims: &Object, now: Timestamp) -> Verdict {
+fn check_times(claims: &JsonObject, now: Timestamp) -> MandateResult {
     let now = now.millis() as f64 / 1000.0;
     let holds = |name, test: &dyn Fn(f64) -> bool| {
         claims.get(name).is_none_or(|time: &Value| time.as_f64().is_some_and(test))
     };
-    genuine(holds("exp", &|time| now < time), "it has expired")?;
+    ensure_genuine(holds("exp", &|time| now < time), "it has expired")?;
     let has_begun = |name| holds(name, &|time| time <= now + SKEW_SECONDS);
-    genuine(has_begun("iat") && has_begun("nbf"), "it is not valid yet")
+    ensure_genuine(has_begun("iat") && has_begun("nbf"), "it is not valid yet")
 }

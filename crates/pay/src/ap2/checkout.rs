@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub(super) const MAX_LINES: usize = 100;
 const MAX_TEXT_BYTES: usize = 200;
-/// Beyond it, JavaScript and protobuf's `Struct` would round.
+/// The largest amount that JavaScript and protobuf's `Struct` do not round.
 const MAX_AMOUNT: u64 = (1 << 53) - 1;
 
 /// ISO 4217's currencies that do not have two decimals, by how many they have.
@@ -31,7 +31,7 @@ pub struct Party {
 pub(super) struct Cart {
     currency: String,
     line_items: Vec<CartLine>,
-    /// With tax and shipping. By default, the sum of the lines.
+    /// The total with tax and shipping. By default, it is the sum of the lines.
     total: Option<u64>,
 }
 
@@ -47,7 +47,7 @@ struct CartLine {
 pub(super) struct Checkout {
     pub(super) id: String,
     pub(super) merchant: Party,
-    pub(super) line_items: Vec<Line>,
+    pub(super) line_items: Vec<LineItem>,
     status: String,
     pub(super) currency: String,
     totals: Vec<Total>,
@@ -56,7 +56,7 @@ pub(super) struct Checkout {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Line {
+pub(super) struct LineItem {
     id: String,
     pub(super) item: Item,
     pub(super) quantity: u32,
@@ -87,8 +87,8 @@ impl Party {
         &self.id
     }
 
-    /// Whether this entry of a mandate means `merchant`.
-    pub(super) fn means(&self, merchant: &Self) -> bool {
+    /// Whether this entry of a mandate identifies `merchant`.
+    pub(super) fn identifies(&self, merchant: &Self) -> bool {
         let has_site = self.website == merchant.website;
         match self.id.is_empty() {
             true => self.name == merchant.name && self.website.is_some() && has_site,
@@ -126,7 +126,7 @@ impl Cart {
             let sum = price.saturating_mul(quantity.into());
             subtotal = subtotal.saturating_add(sum);
             let (item, totals) = (Item { id, title, price }, totals(sum, sum));
-            line_items.push(Line { id: format!("line-{number}"), item, quantity, totals });
+            line_items.push(LineItem { id: format!("line-{number}"), item, quantity, totals });
         }
         if subtotal.max(total.unwrap_or_default()) > MAX_AMOUNT {
             return Err("its total is too large".to_owned());
@@ -145,13 +145,13 @@ impl Cart {
 }
 
 impl Checkout {
-    /// One that states none costs more than any mandate allows.
+    /// The total. A checkout that states none is taken to cost more than any mandate allows.
     pub(super) fn total(&self) -> u64 {
         self.totals.iter().find(|it| it.kind == "total").map_or(u64::MAX, |it| it.amount)
     }
 
     pub(super) fn words(&self) -> String {
-        let line = |Line { item, quantity, .. }: &Line| {
+        let line = |LineItem { item, quantity, .. }: &LineItem| {
             format!("{quantity} × {} ({})", item.title, item.id)
         };
         let lines = Vec::from_iter(self.line_items.iter().map(line)).join(", ");

@@ -1,17 +1,16 @@
-//! The specification's constraints. One with a type or a field that is not here is unresolved.
+//! The specification's constraints. A constraint with any other type or field is unresolved.
 
 use duta_types::Timestamp;
-use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use super::chain::{Kind, Link};
+use super::chain::{ChainLink, MandateKind};
 use super::checkout::{Checkout, MAX_LINES, decimals, money};
-use super::fault::{Fault, Verdict, allowed};
+use super::error::{MandateError, MandateResult, ensure_allowed};
 use super::items::{self, Requirement};
-use super::quota::{Frequency, Quota};
-use super::sd_jwt::{Hash, is_withheld};
-use super::{Object, Party};
+use super::quota::{Frequency, MandateQuota};
+use super::sd_jwt::{Disclosed, SdHash};
+use super::{JsonObject, Party};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", deny_unknown_fields)]
@@ -26,10 +25,11 @@ pub(super) enum Constraint {
     Instruments { allowed: Disclosed<Instrument> },
     #[serde(rename = "payment.allowed_pisps")]
     Pisps { allowed: Disclosed<Pisp> },
-    /// In minor units, as its schema has it. The prose's decimals could mean either, so are not read.
+    /// The bounds are in minor units, as the specification's schema has them. Its prose shows
+    /// decimals, which could mean either unit and so are not accepted.
     #[serde(rename = "payment.amount_range")]
     Range { currency: String, max: u64, min: Option<u64> },
-    /// In major units.
+    /// The bound is in major units.
     #[serde(rename = "payment.budget")]
     Budget { currency: String, max: Number },
     #[serde(rename = "payment.agent_recurrence")]
@@ -39,10 +39,6 @@ pub(super) enum Constraint {
     #[serde(rename = "payment.reference")]
     Reference { conditional_transaction_id: String },
 }
-
-/// The elements of a list that are disclosed.
-#[derive(Debug)]
-pub(super) struct Disclosed<T>(pub(super) Vec<T>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Instrument {
@@ -60,39 +56,40 @@ pub(super) struct Pisp {
 
 /// What a closed Payment Mandate says.
 #[derive(Debug, Deserialize)]
-pub(super) struct Charge {
+pub(super) struct ClosedPayment {
     pub(super) transaction_id: String,
     pub(super) payee: Party,
-    pub(super) payment_amount: Amount,
+    pub(super) payment_amount: PaymentAmount,
     pub(super) payment_instrument: Instrument,
     pisp: Option<Pisp>,
-    /// With none, it is at once.
+    /// Without a date, the payment is made at once.
     execution_date: Option<Timestamp>,
 }
 
 #[derive(Debug, Deserialize)]
-pub(super) struct Amount {
+pub(super) struct PaymentAmount {
     pub(super) amount: u64,
     pub(super) currency: String,
 }
 
-/// What constraints are held against.
-pub(super) struct Facts<'a> {
+/// The facts that constraints are checked against.
+pub(super) struct PurchaseFacts<'a> {
     pub(super) checkout: &'a Checkout,
-    pub(super) charge: &'a Charge,
-    pub(super) open_checkouts: &'a [Link<'a>],
+    pub(super) charge: &'a ClosedPayment,
+    pub(super) open_checkouts: &'a [ChainLink<'a>],
     pub(super) now: Timestamp,
 }
 
 impl Constraint {
-    /// Those of an open mandate, each as it can be read.
-    pub(super) fn all(content: &Object, kind: Kind) -> Vec<Verdict<Self>> {
+    /// Reads each constraint of an open mandate. A constraint that cannot be read gives an error in
+    /// its place.
+    pub(super) fn all(content: &JsonObject, kind: MandateKind) -> Vec<MandateResult<Self>> {
         let read = |stated: &Value| {
             let name = stated["type"].as_str().unwrap_or("that is not disclosed");
             let own = Some(stated).filter(|_| name.starts_with(kind.name()));
             let read = own.and_then(|stated| Self::deserialize(stated).ok());
             read.ok_or_else(|| {
-                Fault::unresolved(format!("the constraint {name:.80} is not understood"))
+                MandateError::unresolved(format!("the constraint {name:.80} is not understood"))
             })
         };
         content
@@ -104,40 +101,45 @@ impl Constraint {
             .collect()
     }
 
-    /// Judges what one purchase can show, and adds to `quota` what depends on the others.
-    /// `hash` is that of the token that it is in.
-    pub(super) fn hold(&self, facts: &Facts<'_>, hash: Hash, quota: &mut Quota) -> Verdict {
-        let Facts { checkout, charge, open_checkouts, now } = facts;
-        let Amount { amount, currency: paid_in } = &charge.payment_amount;
+    /// Checks what can be told from this purchase alone, and adds to `quota` the limits that span
+    /// purchases. `hash` is the hash function of the constraint's token.
+    pub(super) fn check(
+        &self,
+        facts: &PurchaseFacts<'_>,
+        hash: SdHash,
+        quota: &mut MandateQuota,
+    ) -> MandateResult {
+        let PurchaseFacts { checkout, charge, open_checkouts, now } = facts;
+        let PaymentAmount { amount, currency: paid_in } = &charge.payment_amount;
         match self {
             Self::Merchants { allowed: Disclosed(all) }
-            | Self::Payees { allowed: Disclosed(all) } => allowed(
-                all.iter().any(|it| it.means(&checkout.merchant)),
+            | Self::Payees { allowed: Disclosed(all) } => ensure_allowed(
+                all.iter().any(|it| it.identifies(&checkout.merchant)),
                 "it does not allow this merchant",
             ),
             Self::LineItems { items } if items.len() > MAX_LINES => {
-                Err(Fault::unresolved(format!("it has more than {MAX_LINES} line items")))
+                Err(MandateError::unresolved(format!("it has more than {MAX_LINES} line items")))
             }
-            Self::LineItems { items } => allowed(
+            Self::LineItems { items } => ensure_allowed(
                 items::are_met(items, &checkout.line_items),
                 "the cart is not what it allows",
             ),
-            Self::Instruments { allowed: Disclosed(all) } => allowed(
+            Self::Instruments { allowed: Disclosed(all) } => ensure_allowed(
                 all.contains(&charge.payment_instrument),
                 "it does not allow this instrument",
             ),
-            Self::Pisps { allowed: Disclosed(all) } => allowed(
+            Self::Pisps { allowed: Disclosed(all) } => ensure_allowed(
                 charge.pisp.as_ref().is_some_and(|it| all.contains(it)),
                 "it does not allow this PISP",
             ),
             Self::Range { currency, max, min } => {
                 let is_within = currency == paid_in && (min.unwrap_or(0)..=*max).contains(amount);
-                allowed(is_within, "the amount is outside its range")
+                ensure_allowed(is_within, "the amount is outside its range")
             }
             Self::Budget { currency, max } => {
-                allowed(currency == paid_in, "its budget is in another currency")?;
+                ensure_allowed(currency == paid_in, "its budget is in another currency")?;
                 let max = minor(max, currency)
-                    .ok_or_else(|| Fault::unresolved("its budget is no exact sum"))?;
+                    .ok_or_else(|| MandateError::unresolved("its budget is no exact sum"))?;
                 quota.limit_sum(max);
                 Ok(())
             }
@@ -149,13 +151,13 @@ impl Constraint {
                 let date = charge.execution_date.unwrap_or(*now);
                 let is_within =
                     not_before.is_none_or(|it| it <= date) && not_after.is_none_or(|it| date <= it);
-                allowed(is_within, "the date is outside its window")
+                ensure_allowed(is_within, "the date is outside its window")
             }
             Self::Reference { conditional_transaction_id: wanted } => {
                 let names =
                     open_checkouts.iter().flat_map(|link| [link.token.text, link.token.jwt]);
                 let is_there = names.map(|it| hash.of(it)).any(|it| it == *wanted);
-                allowed(is_there, "it is for another open Checkout Mandate")
+                ensure_allowed(is_there, "it is for another open Checkout Mandate")
             }
         }
     }
@@ -215,15 +217,8 @@ impl Instrument {
     }
 }
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Disclosed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let shown =
-            Vec::<Value>::deserialize(deserializer)?.into_iter().filter(|it| !is_withheld(it));
-        shown.map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(D::Error::custom)
-    }
-}
-
-/// By its digits, with no arithmetic on a float. What is below the minor unit cannot be spent.
+/// Converts to minor units by the number's digits, with no floating-point arithmetic. A fraction of
+/// the minor unit is dropped.
 fn minor(major: &Number, currency: &str) -> Option<u64> {
     let (text, width) = (major.to_string(), decimals(currency) as usize);
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));

@@ -6,40 +6,40 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::chain::{Chain, Kind, holder_key};
+use super::chain::{MandateChain, MandateKind, holder_key};
 use super::constraint::Constraint;
 use super::receipt::{Receipts, reference};
-use super::sd_jwt::Hash;
-use super::verify::{Authority, SignedCheckout};
-use super::{Mandates, Object, Trusted};
+use super::sd_jwt::SdHash;
+use super::verify::{SignedCheckout, VerifiedMandates};
+use super::{JsonObject, Mandates, Trusted};
 use crate::PayError;
 
-/// The book's name.
-#[doc(hidden)]
+/// The name of the collection of evidence in the store.
 pub const EVIDENCE: &str = "evidence";
 const FORMAT: u32 = 1;
 
-/// The receipts have its digest, so the order of its fields is part of the format.
+/// The evidence of one purchase. The receipts hold its digest, so the order of its fields is part
+/// of the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct Evidence {
+pub(super) struct PurchaseEvidence {
     pub(super) task_id: String,
     pub(super) accepted_at: Timestamp,
     pub(super) merchant_key: Jwk,
     /// The signers of the Checkout and of the Payment Mandate.
     pub(super) user_keys: [Jwk; 2],
-    /// The id of the key that signed the audit trail then.
+    /// The id of the key that signed the audit trail at the time of the purchase.
     pub(super) audit_key: Option<String>,
     pub(super) checkout_jwt: String,
     pub(super) checkout_mandate: String,
     pub(super) payment_mandate: String,
 }
 
-/// The entry. It is part of the stored format.
+/// The stored document of a purchase. It is part of the stored format.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Dossier {
-    pub(super) evidence: Evidence,
-    /// The open mandates that it was taken from.
+pub(super) struct EvidenceDocument {
+    pub(super) evidence: PurchaseEvidence,
+    /// The open mandates whose quotas the purchase has used.
     pub(super) uses: Vec<String>,
     pub(super) receipts: Option<Receipts>,
 }
@@ -47,28 +47,26 @@ pub(super) struct Dossier {
 /// One purchase, as it is exported.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[doc(hidden)]
-pub struct Bundle {
+pub struct EvidenceBundle {
     format: u32,
-    purchase: Evidence,
+    purchase: PurchaseEvidence,
     receipts: Receipts,
-    /// The lines of the audit trail's export for its task.
+    /// The lines of the audit trail's export for the purchase's task.
     pub audit: Vec<String>,
 }
 
 /// What a bundle shows. Its texts quote the parties, so escape them for wherever they go.
 #[derive(Debug)]
-#[doc(hidden)]
-pub struct Findings {
+pub struct EvidenceFindings {
     /// Who authorised what, a sentence at a time.
     pub account: Vec<String>,
-    /// The role and the thumbprint of each key that all of it rests on.
+    /// The role and the thumbprint of each key that the findings depend on.
     pub keys: Vec<(&'static str, String)>,
 }
 
-impl Evidence {
+impl PurchaseEvidence {
     pub(super) fn digest(&self) -> String {
-        Hash::Sha256.of(&serde_json::to_string(self).expect("strings always serialise"))
+        SdHash::Sha256.of(&serde_json::to_string(self).expect("strings always serialise"))
     }
 
     pub(super) fn mandates(&self) -> Mandates {
@@ -76,32 +74,33 @@ impl Evidence {
     }
 }
 
-impl Bundle {
-    /// From the document of an entry. It has no audit records yet.
+impl EvidenceBundle {
+    /// Makes a bundle from a stored document. The bundle has no audit records yet.
     pub fn of_entry(document: &str) -> Result<Self, PayError> {
-        let Dossier { evidence: purchase, receipts, .. } =
+        let EvidenceDocument { evidence: purchase, receipts, .. } =
             serde_json::from_str(document).map_err(|why| PayError::new(why.to_string()))?;
         let receipts = receipts.ok_or_else(|| PayError::new("its order is still being placed"))?;
         Ok(Self { format: FORMAT, purchase, receipts, audit: Vec::new() })
     }
 
-    /// The audit records that belong in it.
+    /// The filter for the audit records that belong in the bundle.
     pub fn filter(&self) -> Filter {
         Filter { task: Some(self.purchase.task_id.clone()), ..Filter::default() }
     }
 
-    /// It must have nothing that would go unread.
+    /// Reads an exported bundle, and refuses one with any content that would go unchecked.
     pub fn of_json(json: &Value) -> Result<Self, PayError> {
         let bundle = Self::deserialize(json).map_err(|why| PayError::new(why.to_string()))?;
         let is_whole = serde_json::json!(bundle) == *json;
         is_whole.then_some(bundle).ok_or_else(|| PayError::new("it is not as it was exported"))
     }
 
-    /// Judges the mandates as of the time when they were accepted. The audit records must be sealed
-    /// by the key of that time, or by one of `pins`.
-    pub fn verify(&self, pins: &[String]) -> Result<Findings, PayError> {
-        let Evidence { task_id, accepted_at, merchant_key, user_keys, checkout_jwt, .. } =
-            &self.purchase;
+    /// Verifies the mandates as of the time when they were accepted. The audit records must be
+    /// signed by the key of that time, or by one of `pins`.
+    pub fn verify(&self, pins: &[String]) -> Result<EvidenceFindings, PayError> {
+        let PurchaseEvidence {
+            task_id, accepted_at, merchant_key, user_keys, checkout_jwt, ..
+        } = &self.purchase;
         if self.format != FORMAT {
             return Err(PayError::new(format!("its format, {}, is not known", self.format)));
         }
@@ -110,7 +109,7 @@ impl Bundle {
             .ok_or_else(|| PayError::new("the merchant's key has not signed the checkout"))?;
         let mandates = self.purchase.mandates();
         let trusted = user_keys.iter().cloned().fold(Trusted::default(), Trusted::key);
-        let authority =
+        let verified =
             signed.verify(&mandates, &trusted, *accepted_at).map_err(|it| PayError::new(it.why))?;
         let receipt = self.receipt(&self.receipts.checkout, &mandates.checkout)?;
         let status = self.receipt(&self.receipts.payment, &mandates.payment)?.remove("payment_id");
@@ -126,12 +125,12 @@ impl Bundle {
             )));
         }
 
-        let Authority { for_checkout, for_payment, charge, .. } = &authority;
+        let VerifiedMandates { for_checkout, for_payment, charge, .. } = &verified;
         let claim = |name| receipt.get(name).and_then(Value::as_str).unwrap_or_default();
         let mut account = vec![format!("The merchant offered {}.", signed.checkout.words())];
-        account.extend(grant(for_checkout, Kind::Checkout, "this checkout"));
+        account.extend(grant(for_checkout, MandateKind::Checkout, "this checkout"));
         let paying = format!("paying for it with {}", charge.payment_instrument.words());
-        account.extend(grant(for_payment, Kind::Payment, &paying));
+        account.extend(grant(for_payment, MandateKind::Payment, &paying));
         account.push(match claim("status") {
             "Success" => format!(
                 "The merchant accepted that at {accepted_at}, and placed the order {}.",
@@ -147,10 +146,10 @@ impl Bundle {
         keys.extend([for_checkout, for_payment].map(|chain| ("user", chain.signer.thumbprint())));
         keys.extend(is_vouched.is_none().then_some(("audit", audit_key)));
         keys.dedup();
-        Ok(Findings { account, keys })
+        Ok(EvidenceFindings { account, keys })
     }
 
-    fn receipt(&self, jwt: &str, mandate: &str) -> Result<Object, PayError> {
+    fn receipt(&self, jwt: &str, mandate: &str) -> Result<JsonObject, PayError> {
         let jws = Jws::parse(jwt).filter(|jws| jws.is_signed_by(&self.purchase.merchant_key));
         let claims =
             jws.ok_or_else(|| PayError::new("the merchant's key has not signed a receipt"))?.claims;
@@ -161,7 +160,7 @@ impl Bundle {
         }
     }
 
-    /// How many records there are, and whose they are.
+    /// Verifies the audit records, and returns their number and the id of the key that signed them.
     fn audit(&self) -> Result<(u64, String), PayError> {
         let mut verifier = Verifier::new(Vec::new(), Vec::new());
         let taken = self.audit.iter().try_for_each(|line| verifier.take(line.as_bytes()));
@@ -174,8 +173,8 @@ impl Bundle {
     }
 }
 
-/// How the right to `deed` went from the chain's signer to whoever used it.
-fn grant(chain: &Chain<'_>, kind: Kind, deed: &str) -> Vec<String> {
+/// Describes how the right to `action` passed from the chain's signer to whoever used it.
+fn grant(chain: &MandateChain<'_>, kind: MandateKind, action: &str) -> Vec<String> {
     let (mut who, mut account) =
         (format!("The user, by the word of the key {},", chain.signer.thumbprint()), Vec::new());
     for link in &chain.open {
@@ -189,6 +188,6 @@ fn grant(chain: &Chain<'_>, kind: Kind, deed: &str) -> Vec<String> {
         who = "That agent".to_owned();
     }
     let how = if chain.open.is_empty() { "in person" } else { "within those limits" };
-    account.push(format!("{who} signed for {deed}, {how}."));
+    account.push(format!("{who} signed for {action}, {how}."));
     account
 }

@@ -1,4 +1,5 @@
-//! The fuzzer's way to the mandates. It cannot guess a digest or a signature, so those are made for it.
+//! The fuzz target for mandates. A fuzzer cannot guess a digest or a signature, so those are made
+//! for it.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::buyer::issue;
 use super::checkout::Cart;
-use super::sd_jwt::Hash;
+use super::sd_jwt::SdHash;
 use super::verify::SignedCheckout;
-use super::{Es256Key, Mandates, Object, Offer, Party, Trusted, receipt};
+use super::{Es256Key, JsonObject, Mandates, Offer, Party, Trusted, receipt};
 
-/// The user's, the agent's and the merchant's alike.
+/// One key serves the user, the agent and the merchant.
 static KEY: LazyLock<Es256Key> = LazyLock::new(Es256Key::generate);
 
 static OFFER: LazyLock<Offer> = LazyLock::new(|| {
@@ -41,7 +42,7 @@ pub fn fuzz(text: &str) {
         && !before.is_empty()
     {
         let (disclosure, mark) = (BASE64.encode(last), format!("#{}", before.len()));
-        let digest = Hash::Sha256.of(&disclosure);
+        let digest = SdHash::Sha256.of(&disclosure);
         before.iter_mut().for_each(|line| *line = line.replacen(&mark, &digest, 2));
         disclosures.push(disclosure);
         lines.pop();
@@ -51,7 +52,7 @@ pub fn fuzz(text: &str) {
     }
 }
 
-fn signed(changes: [Object; 5], disclosures: Vec<String>) -> Mandates {
+fn signed(changes: [JsonObject; 5], disclosures: Vec<String>) -> Mandates {
     let changed = |mut content: Value, which: usize| {
         changes[which].iter().for_each(|(name, value)| content[name] = value.clone());
         content
@@ -60,7 +61,7 @@ fn signed(changes: [Object; 5], disclosures: Vec<String>) -> Mandates {
     let checkout = issue(&KEY, "dc+sd-jwt", json!({}), changed(open("checkout"), 0), Vec::new());
     let mut payment = changed(open("payment"), 1);
     if let Some(constraints) = payment["constraints"].as_array_mut() {
-        let digest = Hash::Sha256.of(&checkout);
+        let digest = SdHash::Sha256.of(&checkout);
         constraints
             .push(json!({ "type": "payment.reference", "conditional_transaction_id": digest }));
     }

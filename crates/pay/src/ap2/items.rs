@@ -1,18 +1,18 @@
-//! Whether a cart is just what a mandate asks for: no unit missing, and none to spare.
+//! Checks that a cart has exactly the items that a mandate asks for, with no unit missing or extra.
 
 use petgraph::algo::ford_fulkerson;
 use petgraph::graph::DiGraph;
 use serde::Deserialize;
 
-use super::checkout::Line;
-use super::constraint::Disclosed;
+use super::checkout::LineItem;
+use super::sd_jwt::Disclosed;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Requirement {
     #[serde(rename = "id")]
     _id: String,
-    /// With none, nothing meets it.
+    /// If this list is empty, no item meets the requirement.
     pub(super) acceptable_items: Disclosed<Acceptable>,
     pub(super) quantity: u32,
 }
@@ -23,7 +23,7 @@ pub(super) struct Acceptable {
 }
 
 /// One item may suit several requirements, so this is a problem of maximal flow.
-pub(super) fn are_met(requirements: &[Requirement], cart: &[Line]) -> bool {
+pub(super) fn are_met(requirements: &[Requirement], cart: &[LineItem]) -> bool {
     let wanted: u64 = requirements.iter().map(|it| u64::from(it.quantity)).sum();
     let offered: u64 = cart.iter().map(|it| u64::from(it.quantity)).sum();
     let mut graph = DiGraph::<(), u64>::new();

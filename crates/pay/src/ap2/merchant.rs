@@ -1,14 +1,17 @@
-//! The agent that stands before a shop's, and lets all but its order pass.
+//! The wrapper that requires mandates for a shop's order skill, and passes every other call
+//! through.
 
 use std::fmt;
 
+use duta_engine::ext::*;
 use duta_engine::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
 use duta_types::{AgentExtension, Error};
 use serde_json::json;
 
-use super::purchase::{Desk, Purchase, TOLD, fields_of};
+use super::purchase::{PURCHASE_FIELD, Purchase, PurchaseTurn, fields_of};
 use super::{EXTENSION, Shop};
-use crate::note::Note;
+use crate::withheld;
+use crate::wrapper_state::WrapperState;
 
 /// An agent that places an order only within a user's mandates. See [`Shop::open`].
 pub struct Merchant {
@@ -21,11 +24,12 @@ impl Merchant {
         Self { inner: AnyAgent::new(agent), shop }
     }
 
-    /// Mandates are held against the cart, so its skill and the order's must read one input alike.
+    /// Mandates are checked against the cart, so the cart skill and the order skill must read the
+    /// input in the same way.
     fn check_input(&self, incoming: &Incoming<'_>) -> Result<(), Error> {
         let skills = [&self.shop.cart, &self.shop.order].into_iter();
         let fields = skills.filter_map(|skill| fields_of(&self.inner, skill)).flatten();
-        let names = Vec::from_iter(fields.map(|(name, _)| name).chain([TOLD.to_owned()]));
+        let names = Vec::from_iter(fields.map(|(name, _)| name).chain([PURCHASE_FIELD.to_owned()]));
         self.inner.plan(&incoming.wanting_input()).check_input(incoming, &names)
     }
 }
@@ -52,13 +56,13 @@ impl Agent for Merchant {
         if let Some(purchase) =
             Purchase::resumed(incoming).or_else(|| Purchase::read(incoming.memo()))
         {
-            return Plan::going_on(order.into(), purchase);
+            return withheld::continuation(order.into(), purchase);
         }
         let plan = self.inner.plan(incoming);
         let is_asked = self.shop.is_required || incoming.has_extension(EXTENSION);
         match plan.starts_work(incoming) && plan.skill() == Some(order) && is_asked {
             true => match self.check_input(incoming) {
-                Ok(()) => plan.taken_over(Purchase::new(incoming.deferred())),
+                Ok(()) => plan.taken_over(Purchase::new(incoming.into())),
                 Err(error) => Plan::refuse(error).for_skill(order),
             },
             false => plan,
@@ -69,20 +73,20 @@ impl Agent for Merchant {
         let Some(purchase) = turn.take_carried::<Purchase>() else {
             return self.inner.run(turn).await;
         };
-        let desk = Desk {
+        let purchase_turn = PurchaseTurn {
             inner: &self.inner,
             shop: &self.shop,
-            books: (&turn).into(),
+            documents: (&turn).into(),
             turn: &turn,
             purchase,
         };
-        Ok(turn.reveal(Box::pin(desk.serve()).await?).await)
+        Ok(Box::pin(purchase_turn.serve()).await?.reveal(&turn).await)
     }
 
     async fn release(&self, task: Released) {
-        match (Purchase::left_with(&task), task.books()) {
-            (Some(purchase), Some(books)) => {
-                purchase.abandon(&self.shop, books).await;
+        match (Purchase::left_with(&task), task.documents()) {
+            (Some(purchase), Some(documents)) => {
+                purchase.abandon(&self.shop, documents).await;
                 if task.job().is_some() {
                     self.inner.release(task.unwrapped(None)).await;
                 }

@@ -4,11 +4,12 @@ mod buyer;
 mod chain;
 mod checkout;
 mod constraint;
-mod evidence;
-mod fault;
+mod error;
+pub(crate) mod evidence;
 #[cfg(feature = "fuzz")]
 mod fuzz;
 mod items;
+mod mandates;
 mod merchant;
 mod purchase;
 mod quota;
@@ -20,13 +21,13 @@ mod tests;
 mod trusted;
 mod verify;
 
-pub use buyer::{Constraints, Mandates, Offer};
+pub use buyer::{Constraints, Offer};
 pub use checkout::Party;
 pub(crate) use checkout::money;
 pub use duta_trust::{Es256Key, Jwk};
-pub use evidence::{Bundle, EVIDENCE, Findings};
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz;
+pub use mandates::Mandates;
 pub use merchant::Merchant;
 pub use shop::Shop;
 pub use trusted::Trusted;
@@ -39,4 +40,4 @@ const CHECKOUT: &str = "ap2.checkout";
 const CHECKOUT_RECEIPT: &str = "ap2.CheckoutReceipt";
 const PAYMENT_RECEIPT: &str = "ap2.PaymentReceipt";
 
-type Object = serde_json::Map<String, serde_json::Value>;
+type JsonObject = serde_json::Map<String, serde_json::Value>;

@@ -5,7 +5,7 @@ use jiff::Span;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Verdict, allowed};
+use super::error::{MandateResult, ensure_allowed};
 
 pub(super) const MANDATES: &str = "mandates";
 
@@ -21,18 +21,18 @@ pub(super) enum Frequency {
     Annually,
 }
 
-/// The limits of one open mandate. Where it states one twice, the stricter holds.
+/// The limits of one open mandate. If the mandate states a limit twice, the stricter one holds.
 #[derive(Debug)]
-pub(super) struct Quota {
+pub(super) struct MandateQuota {
     pub(super) mandate: String,
     pub(super) expiry: Option<Timestamp>,
-    /// With none, the mandate is for one purchase.
+    /// Without a frequency, the mandate is for one purchase.
     pub(super) frequency: Option<Frequency>,
     occurrences: u64,
     sum: u64,
 }
 
-/// What has been bought with it. It is part of the stored format.
+/// What has been bought with an open mandate. It is part of the stored format.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Usage {
     count: u64,
@@ -43,10 +43,10 @@ pub(super) struct Usage {
 }
 
 impl Frequency {
-    /// By the calendar, in UTC.
+    /// The earliest time of the next purchase, by the calendar in UTC.
     fn next_after(self, last: Timestamp) -> Option<Timestamp> {
         let gap = match self {
-            // Not from `last` on, since replicas' clocks differ.
+            // There is no lower bound at all, not even `last`, since replicas' clocks differ.
             Self::OnDemand => return Some(Timestamp::default()),
             Self::Daily => Span::new().days(1),
             Self::Weekly => Span::new().days(7),
@@ -68,7 +68,7 @@ impl Frequency {
     }
 }
 
-impl Quota {
+impl MandateQuota {
     pub(super) fn new(mandate: String, expiry: Option<Timestamp>) -> Self {
         Self { mandate, expiry, frequency: None, occurrences: u64::MAX, sum: u64::MAX }
     }
@@ -83,17 +83,29 @@ impl Quota {
     }
 
     /// Adds a purchase to `usage`, if there is room for it.
-    pub(super) fn take(&self, usage: &mut Usage, id: &str, amount: u64, now: Timestamp) -> Verdict {
-        allowed(self.frequency.is_some() || usage.count == 0, "its open mandate has been used")?;
-        allowed(usage.count < self.occurrences, "it has been used as often as it may be")?;
+    pub(super) fn take(
+        &self,
+        usage: &mut Usage,
+        id: &str,
+        amount: u64,
+        now: Timestamp,
+    ) -> MandateResult {
+        ensure_allowed(
+            self.frequency.is_some() || usage.count == 0,
+            "its open mandate has been used",
+        )?;
+        ensure_allowed(usage.count < self.occurrences, "it has been used as often as it may be")?;
         let is_due = |(frequency, (_, last)): (Frequency, &(_, _))| {
             frequency.next_after(*last).is_some_and(|next| next <= now)
         };
-        allowed(
+        ensure_allowed(
             self.frequency.zip(usage.last.as_ref()).is_none_or(is_due),
             "it is too soon to use it again",
         )?;
-        allowed(usage.sum.saturating_add(amount) <= self.sum, "its budget would be exceeded")?;
+        ensure_allowed(
+            usage.sum.saturating_add(amount) <= self.sum,
+            "its budget would be exceeded",
+        )?;
         (usage.count, usage.sum) = (usage.count + 1, usage.sum.saturating_add(amount));
         usage.before_last = usage.last.replace((id.to_owned(), now));
         Ok(())
@@ -101,8 +113,8 @@ impl Quota {
 }
 
 impl Usage {
-    /// For a purchase whose order failed.
-    pub(super) fn give_back(&mut self, id: &str, amount: u64) {
+    /// Takes back a purchase whose order failed.
+    pub(super) fn refund(&mut self, id: &str, amount: u64) {
         (self.count, self.sum) = (self.count.saturating_sub(1), self.sum.saturating_sub(amount));
         if self.last.as_ref().is_some_and(|(last, _)| last == id) {
             self.last = self.before_last.take();

@@ -1,4 +1,4 @@
-//! The merchant's signed word on what came of a pair of mandates.
+//! The receipts in which a merchant states what came of a pair of mandates.
 
 use duta_trust::Es256Key;
 use duta_types::{Part, Timestamp};
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::chain::pieces;
 use super::checkout::Checkout;
-use super::fault::Fault;
-use super::sd_jwt::{Hash, Token};
+use super::error::MandateError;
+use super::sd_jwt::{SdHash, SdJwt};
 use super::{CHECKOUT_RECEIPT, Mandates, PAYMENT_RECEIPT};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,33 +18,35 @@ pub(super) struct Receipts {
     pub(super) payment: String,
 }
 
-/// What the skill that places the order says of it. Duta moves no money, so has no confirmation of
-/// its own to give.
+/// What the order skill reports of an order. Duta moves no money, so it has no confirmation of its
+/// own to give.
 #[derive(Debug, Default)]
-pub(super) struct Order {
+pub(super) struct PlacedOrder {
     pub(super) id: String,
     pub(super) psp_confirmation_id: String,
     pub(super) network_confirmation_id: String,
 }
 
 impl Receipts {
-    /// `evidence` is the digest of all else that is kept of the purchase, if anything is.
+    /// Signs both receipts. `evidence` is the digest of the purchase's stored evidence, if there is
+    /// any.
     pub(super) fn sign(
         key: &Es256Key,
         checkout: &Checkout,
         mandates: &Mandates,
-        outcome: Result<&Order, &Fault>,
+        outcome: Result<&PlacedOrder, &MandateError>,
         evidence: Option<String>,
     ) -> Self {
         let sign = |mandate: &str, mut claims: Value| {
-            // The schema has the one, and the prose the other.
+            // The specification's schema and its prose name this claim differently, so both names
+            // are set.
             let (status, result) =
                 if outcome.is_ok() { ("Success", "success") } else { ("Error", "error") };
             (claims["status"], claims["result"]) = (status.into(), result.into());
             claims["iss"] = checkout.merchant.id().into();
             claims["iat"] = (Timestamp::now().millis() / 1000).into();
             claims["reference"] = reference(mandate).into();
-            if let Err(Fault { code, why }) = outcome {
+            if let Err(MandateError { code, why }) = outcome {
                 (claims["error"], claims["error_description"]) = (json!(code), json!(why));
             }
             key.sign("JWT", &claims)
@@ -73,5 +75,5 @@ impl Receipts {
 /// The `sd_hash` of a chain's last token.
 pub(super) fn reference(chain: &str) -> String {
     let last = pieces(chain).last().unwrap_or_default();
-    Token::parse(last).map_or(Hash::Sha256, |token| token.hash).of(last)
+    SdJwt::parse(last).map_or(SdHash::Sha256, |token| token.hash).of(last)
 }

@@ -1,18 +1,20 @@
 //! One SD-JWT (RFC 9901).
 //!
-//! The digests of what is not disclosed stay where they are, since to leave out a constraint or a part
-//! of one would widen a mandate.
+//! The digests of undisclosed claims stay in place, since dropping a constraint or a part of one
+//! would widen a mandate.
 
 use std::collections::{HashMap, HashSet};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_trust::Jws;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use super::Object;
-use super::fault::{Fault, Verdict, genuine};
+use super::JsonObject;
+use super::error::{MandateError, MandateResult, ensure_genuine};
 
 pub(super) const MAX_DISCLOSURES: usize = 128;
 const MAX_DEPTH: usize = 32;
@@ -20,31 +22,35 @@ const ELEMENT: &str = "...";
 const MEMBERS: &str = "_sd";
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Hash {
+pub(super) enum SdHash {
     Sha256,
     Sha384,
     Sha512,
 }
 
-/// Its signature has not been checked.
+/// A parsed SD-JWT, whose signature has not been checked.
 #[derive(Debug)]
-pub(super) struct Token<'a> {
-    /// With its disclosures, and the `~` at its end.
+pub(super) struct SdJwt<'a> {
+    /// The whole text, with its disclosures and the `~` at its end.
     pub(super) text: &'a str,
     pub(super) jwt: &'a str,
     pub(super) jws: Jws<'a>,
-    pub(super) hash: Hash,
-    /// With all that is disclosed.
-    pub(super) claims: Object,
+    pub(super) hash: SdHash,
+    /// The claims, with every disclosure applied.
+    pub(super) claims: JsonObject,
 }
 
-struct Resolver {
-    /// By digest. Each is taken out when it is used.
+/// The elements of a list that are disclosed.
+#[derive(Debug)]
+pub(super) struct Disclosed<T>(pub(super) Vec<T>);
+
+struct DisclosureResolver {
+    /// The disclosures by digest. Each is removed when it is used.
     disclosures: HashMap<String, Vec<Value>>,
     seen: HashSet<String>,
 }
 
-impl Hash {
+impl SdHash {
     pub(super) fn of(self, text: &str) -> String {
         match self {
             Self::Sha256 => BASE64.encode(Sha256::digest(text)),
@@ -54,34 +60,37 @@ impl Hash {
     }
 }
 
-impl<'a> Token<'a> {
-    pub(super) fn parse(text: &'a str) -> Verdict<Self> {
-        let malformed = || Fault::credential("it is not an SD-JWT");
+impl<'a> SdJwt<'a> {
+    pub(super) fn parse(text: &'a str) -> MandateResult<Self> {
+        let malformed = || MandateError::credential("it is not an SD-JWT");
         let mut pieces = text.strip_suffix('~').ok_or_else(malformed)?.split('~');
         let jwt = pieces.next().unwrap_or_default();
         let jws = Jws::parse(jwt).ok_or_else(malformed)?;
         let hash = match jws.claims.get("_sd_alg").map(Value::as_str) {
-            None | Some(Some("sha-256")) => Hash::Sha256,
-            Some(Some("sha-384")) => Hash::Sha384,
-            Some(Some("sha-512")) => Hash::Sha512,
-            _ => return Err(Fault::credential("its `_sd_alg` is not known")),
+            None | Some(Some("sha-256")) => SdHash::Sha256,
+            Some(Some("sha-384")) => SdHash::Sha384,
+            Some(Some("sha-512")) => SdHash::Sha512,
+            _ => return Err(MandateError::credential("its `_sd_alg` is not known")),
         };
-        let mut resolver = Resolver { disclosures: HashMap::new(), seen: HashSet::new() };
+        let mut resolver = DisclosureResolver { disclosures: HashMap::new(), seen: HashSet::new() };
         for piece in pieces {
-            genuine(resolver.disclosures.len() < MAX_DISCLOSURES, "it has too many disclosures")?;
+            ensure_genuine(
+                resolver.disclosures.len() < MAX_DISCLOSURES,
+                "it has too many disclosures",
+            )?;
             let earlier =
                 resolver.disclosures.insert(hash.of(piece), decode(piece).ok_or_else(malformed)?);
-            genuine(earlier.is_none(), "it has a disclosure twice")?;
+            ensure_genuine(earlier.is_none(), "it has a disclosure twice")?;
         }
         let claims = resolver.object(jws.claims.clone(), 0)?;
-        genuine(resolver.disclosures.is_empty(), "it has a disclosure that is not signed")?;
+        ensure_genuine(resolver.disclosures.is_empty(), "it has a disclosure that is not signed")?;
         Ok(Self { text, jwt, jws, hash, claims })
     }
 }
 
-impl Resolver {
-    fn value(&mut self, value: Value, depth: usize) -> Verdict<Value> {
-        genuine(depth < MAX_DEPTH, "it is nested too deeply")?;
+impl DisclosureResolver {
+    fn value(&mut self, value: Value, depth: usize) -> MandateResult<Value> {
+        ensure_genuine(depth < MAX_DEPTH, "it is nested too deeply")?;
         match value {
             Value::Object(members) => self.object(members, depth).map(Value::Object),
             Value::Array(items) => {
@@ -91,7 +100,7 @@ impl Resolver {
         }
     }
 
-    fn element(&mut self, element: Value, depth: usize) -> Verdict<Value> {
+    fn element(&mut self, element: Value, depth: usize) -> MandateResult<Value> {
         if !is_withheld(&element) {
             return self.value(element, depth);
         }
@@ -101,22 +110,24 @@ impl Resolver {
         }
     }
 
-    fn object(&mut self, mut members: Object, depth: usize) -> Verdict<Object> {
+    fn object(&mut self, mut members: JsonObject, depth: usize) -> MandateResult<JsonObject> {
         let digests = match members.remove(MEMBERS) {
             Some(Value::Array(digests)) => digests,
-            Some(_) => return Err(Fault::credential("its `_sd` is no list")),
+            Some(_) => return Err(MandateError::credential("its `_sd` is no list")),
             None => Vec::new(),
         };
         let mut withheld = Vec::new();
         for digest in digests {
             match self.take(&digest)? {
                 Some([_, Value::String(name), value]) if name != MEMBERS && name != ELEMENT => {
-                    genuine(
+                    ensure_genuine(
                         members.insert(name, value).is_none(),
                         "it discloses a claim that it has",
                     )?;
                 }
-                Some(_) => return Err(Fault::credential("a disclosure's name is not allowed")),
+                Some(_) => {
+                    return Err(MandateError::credential("a disclosure's name is not allowed"));
+                }
                 None => withheld.push(digest),
             }
         }
@@ -127,20 +138,31 @@ impl Resolver {
         Ok(members)
     }
 
-    fn take<const N: usize>(&mut self, digest: &Value) -> Verdict<Option<[Value; N]>> {
-        let digest = digest.as_str().ok_or_else(|| Fault::credential("a digest is no string"))?;
-        genuine(self.seen.insert(digest.to_owned()), "it has a digest twice")?;
+    fn take<const N: usize>(&mut self, digest: &Value) -> MandateResult<Option<[Value; N]>> {
+        let digest =
+            digest.as_str().ok_or_else(|| MandateError::credential("a digest is no string"))?;
+        ensure_genuine(self.seen.insert(digest.to_owned()), "it has a digest twice")?;
         let disclosure = self.disclosures.remove(digest).map(<[Value; N]>::try_from);
-        disclosure.transpose().map_err(|_| Fault::credential("a disclosure is of the wrong kind"))
+        disclosure
+            .transpose()
+            .map_err(|_| MandateError::credential("a disclosure is of the wrong kind"))
     }
 }
 
-/// Whether it stands for an element of a list that is not disclosed.
-pub(super) fn is_withheld(element: &Value) -> bool {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Disclosed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let shown =
+            Vec::<Value>::deserialize(deserializer)?.into_iter().filter(|it| !is_withheld(it));
+        shown.map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// Whether `element` stands for an undisclosed element of a list.
+fn is_withheld(element: &Value) -> bool {
     element.as_object().is_some_and(|it| it.len() == 1 && it.contains_key(ELEMENT))
 }
 
-pub(super) fn has_withheld_members(object: &Object) -> bool {
+pub(super) fn has_withheld_members(object: &JsonObject) -> bool {
     object.contains_key(MEMBERS)
 }
 
@@ -152,6 +174,6 @@ pub(super) fn decode(disclosure: &str) -> Option<Vec<Value>> {
 pub(super) fn conceal(element: &mut Value) -> String {
     let salt = BASE64.encode(rand::random::<[u8; 16]>());
     let disclosure = BASE64.encode(json!([salt, element]).to_string());
-    *element = json!({ ELEMENT: Hash::Sha256.of(&disclosure) });
+    *element = json!({ ELEMENT: SdHash::Sha256.of(&disclosure) });
     disclosure
 }

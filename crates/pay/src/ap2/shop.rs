@@ -7,9 +7,9 @@ use duta_engine::Agent;
 use duta_trust::Es256Key;
 
 use super::{Merchant, Party, Trusted};
-use crate::book;
+use crate::ledger;
 
-/// Who sells, through which skills, and on whose word.
+/// The settings of a merchant: who sells, through which skills, and whose signatures it trusts.
 #[derive(Clone, Debug)]
 pub struct Shop {
     pub(super) party: Party,
@@ -40,7 +40,7 @@ impl Shop {
             order: order.into(),
             is_required: true,
             lifetime: Duration::from_secs(30 * 60),
-            retention: book::RETENTION,
+            retention: ledger::RETENTION,
         }
     }
 
@@ -59,7 +59,7 @@ impl Shop {
         Self { retention, ..self }
     }
 
-    /// Puts it before `agent`, which has the two skills.
+    /// Wraps `agent`, which must have the cart skill and the order skill.
     pub fn open(&self, agent: impl Agent) -> Merchant {
         Merchant::new(agent, self.clone())
     }

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::buyer::issue;
 use super::checkout::Cart;
-use super::fault::Verdict;
-use super::quota::Quota;
-use super::sd_jwt::Hash;
+use super::error::MandateResult;
+use super::quota::MandateQuota;
+use super::sd_jwt::SdHash;
 use super::verify::SignedCheckout;
 use super::{Es256Key, Mandates, Offer, Party, Trusted};
 
@@ -71,7 +71,7 @@ impl Deal {
     fn mandates(&self) -> Mandates {
         let root = |content: Value| issue(&self.user, "dc+sd-jwt", json!({}), content, Vec::new());
         let (checkout, mut payment) = (root(self.open[0].clone()), self.open[1].clone());
-        let reference = json!({ "type": "payment.reference", "conditional_transaction_id": Hash::Sha256.of(&checkout) });
+        let reference = json!({ "type": "payment.reference", "conditional_transaction_id": SdHash::Sha256.of(&checkout) });
         payment["constraints"].as_array_mut().unwrap().push(reference);
         Mandates { checkout: self.extend(&checkout, 0), payment: self.extend(&root(payment), 1) }
     }
@@ -87,14 +87,14 @@ impl Deal {
         )
     }
 
-    fn judge(&self, mandates: &Mandates) -> Verdict<Vec<Quota>> {
+    fn judge(&self, mandates: &Mandates) -> MandateResult<Vec<MandateQuota>> {
         let trusted = Trusted::default().key(self.user.public().clone());
         self.offer.signed.verify(mandates, &trusted, Timestamp::now()).map(|it| it.quotas)
     }
 
     /// The error's code, or `ok`.
     fn code_of(&self, mandates: &Mandates) -> &'static str {
-        self.judge(mandates).map_or_else(|fault| fault.code, |_| "ok")
+        self.judge(mandates).map_or_else(|error| error.code, |_| "ok")
     }
 
     fn code(&self) -> &'static str {

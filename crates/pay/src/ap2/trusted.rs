@@ -1,4 +1,4 @@
-//! Whose word a merchant takes for what a user has agreed to.
+//! The keys and certificates that a merchant trusts to sign a user's mandates.
 
 use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64_URL};
@@ -13,7 +13,8 @@ const MAX_CERTIFICATES: usize = 5;
 /// The bytes of a P-256 key's `SubjectPublicKeyInfo` that come before its point.
 const P256_PREFIX: usize = 26;
 
-/// The keys of users, of their agents' providers or of credential issuers. By default, nobody's.
+/// The keys of users, of their agents' providers or of credential issuers. By default, no key is
+/// trusted.
 #[derive(Clone, Debug, Default)]
 pub struct Trusted {
     keys: Vec<Jwk>,
@@ -43,7 +44,7 @@ impl Trusted {
     /// The trusted key that has signed `jws`.
     pub(super) fn signer(&self, jws: &Jws<'_>) -> Option<Jwk> {
         let named = jws.header.get("kid").and_then(|it| it.as_str());
-        // A key's id only saves tries.
+        // The key's id only decides which keys are tried first.
         let (likely, others): (Vec<_>, Vec<_>) =
             self.keys.iter().partition(|it| Some(it.id()) == named);
         let certified = self.certified(jws);
@@ -53,7 +54,7 @@ impl Trusted {
 
     fn certified(&self, jws: &Jws<'_>) -> Option<Jwk> {
         let chain = jws.header.get("x5c")?.as_array().filter(|it| it.len() <= MAX_CERTIFICATES)?;
-        // JWS has them in base64, and AP2's own SDK in base64url.
+        // JWS encodes certificates in base64, but AP2's own SDK encodes them in base64url.
         let der = |text: &str| {
             BASE64_STANDARD
                 .decode(text)

@@ -1,4 +1,4 @@
-//! How chains and accounts are named.
+//! The names of chains and the addresses of accounts.
 
 use std::fmt;
 use std::str::FromStr;
@@ -47,13 +47,14 @@ impl fmt::Display for Network {
 }
 
 impl Address {
-    /// Whatever its case.
+    /// Reads an address in any letter case, without checking its checksum.
     pub(super) fn read(text: &str) -> Option<Self> {
         bytes(text).map(Self)
     }
 }
 
-/// One in mixed case must have its checksum, since what is sent to a mistyped address is lost.
+/// An address in mixed case must have a valid checksum, since money that is sent to a mistyped
+/// address is lost.
 impl FromStr for Address {
     type Err = PayError;
 
@@ -83,7 +84,8 @@ pub(super) fn bytes<const N: usize>(text: &str) -> Option<[u8; N]> {
     hex::decode(text.strip_prefix("0x")?).ok()?.try_into().ok()
 }
 
-/// Digits alone. A number beyond any price or time is the largest that there is.
+/// Parses decimal digits. A number too large for `u128` becomes `u128::MAX`, which is beyond any
+/// price or time.
 pub(super) fn whole(text: &str) -> Option<u128> {
     let is_number = (1..=78).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_digit());
     is_number.then(|| text.parse().unwrap_or(u128::MAX))

@@ -10,16 +10,16 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::payload::{Refusal, Signed};
-use super::terms::Terms;
+use super::payload::{PaymentRefusal, SignedTransfer};
+use super::terms::PaymentRequirements;
 
 const VERIFY_TIME: Duration = Duration::from_secs(15);
-/// It waits for a block.
+/// Settling takes longer than verifying, since it waits for a block.
 const SETTLE_TIME: Duration = Duration::from_secs(60);
 const MAX_REPLY: usize = 64 << 10;
-/// Parts of the reasons that tell of a facilitator's own trouble, and nothing of the payment. They are
-/// from x402's specification, its libraries and Coinbase's service.
-const TROUBLES: [&str; 10] = [
+/// Fragments of the reasons that report a facilitator's own failure, and say nothing about the
+/// payment. They are from x402's specification, its libraries and Coinbase's service.
+const FACILITATOR_FAULTS: [&str; 10] = [
     "unexpected_verify_error",
     "unexpected_settle_error",
     "settlement_pending",
@@ -32,8 +32,9 @@ const TROUBLES: [&str; 10] = [
     "failed_to_verify_signature",
 ];
 
-/// Parts of the reasons that are given before a transaction is sent. Any other may come after one was,
-/// as `transaction_failed` does, and `nonce_already_used` may tell of this very transfer.
+/// Fragments of the reasons that are given before a transaction is sent. Any other reason may come
+/// after a transaction was sent, as `transaction_failed` does, and `nonce_already_used` may refer
+/// to this very transfer.
 const EARLY_REFUSALS: [&str; 19] = [
     "insufficient_funds",
     "insufficient_balance",
@@ -79,41 +80,47 @@ pub(super) struct Receipt {
 }
 
 impl Receipt {
-    /// Whether it is a refusal that shows that the call which it answers has broadcast nothing.
+    /// Whether this is a refusal which proves that the facilitator has broadcast no transaction for
+    /// this call.
     pub(super) fn proves_nothing_was_sent(&self) -> bool {
         let reason = self.error_reason.as_deref().unwrap_or_default();
         self.transaction.is_empty() && EARLY_REFUSALS.iter().any(|early| reason.contains(early))
     }
 }
 
-/// A call that brought no verdict.
-pub(super) enum Lapse {
+/// A call to the facilitator that gave no clear answer.
+pub(super) enum FacilitatorError {
     NotActedOn,
-    /// With the transaction, if the facilitator has named one.
+    /// The facilitator may have acted. This holds the transaction, if the facilitator has named
+    /// one.
     InDoubt(String),
 }
 
 impl Facilitator {
-    pub(super) async fn verify(&self, sale: &Value) -> Result<Result<(), Refusal>, Lapse> {
+    pub(super) async fn verify(
+        &self,
+        sale: &Value,
+    ) -> Result<Result<(), PaymentRefusal>, FacilitatorError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Verdict {
+        struct VerifyResponse {
             is_valid: bool,
             invalid_reason: Option<String>,
         }
-        let Verdict { is_valid, invalid_reason } = self.call("verify", sale, VERIFY_TIME).await?;
+        let VerifyResponse { is_valid, invalid_reason } =
+            self.call("verify", sale, VERIFY_TIME).await?;
         match invalid_reason.as_deref().unwrap_or("invalid_payload") {
             _ if is_valid => Ok(Ok(())),
-            reason if is_trouble(reason) => Err(Lapse::NotActedOn),
-            reason => Ok(Err(Refusal::of(reason, "SETTLEMENT_FAILED"))),
+            reason if is_facilitator_fault(reason) => Err(FacilitatorError::NotActedOn),
+            reason => Ok(Err(PaymentRefusal::of(reason, "SETTLEMENT_FAILED"))),
         }
     }
 
-    pub(super) async fn settle(&self, sale: &Value) -> Result<Receipt, Lapse> {
+    pub(super) async fn settle(&self, sale: &Value) -> Result<Receipt, FacilitatorError> {
         let receipt: Receipt = self.call("settle", sale, SETTLE_TIME).await?;
         match receipt.error_reason.as_deref() {
-            Some(reason) if !receipt.success && is_trouble(reason) => {
-                Err(Lapse::InDoubt(receipt.transaction))
+            Some(reason) if !receipt.success && is_facilitator_fault(reason) => {
+                Err(FacilitatorError::InDoubt(receipt.transaction))
             }
             _ => Ok(receipt),
         }
@@ -124,33 +131,41 @@ impl Facilitator {
         name: &str,
         body: &Value,
         time: Duration,
-    ) -> Result<T, Lapse> {
-        let lapse = |why: &dyn std::fmt::Display, is_in_doubt: bool| {
+    ) -> Result<T, FacilitatorError> {
+        let failed = |why: &dyn std::fmt::Display, is_in_doubt: bool| {
             tracing::warn!("the facilitator did not {name} a payment: {why}");
-            if is_in_doubt { Lapse::InDoubt(String::new()) } else { Lapse::NotActedOn }
+            if is_in_doubt {
+                FacilitatorError::InDoubt(String::new())
+            } else {
+                FacilitatorError::NotActedOn
+            }
         };
         let mut url = self.url.clone();
         url.set_path(&format!("{}/{name}", self.url.path().trim_end_matches('/')));
         let request = Request::new(Method::POST, url).headers(self.headers.clone());
         let request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let sent = self.connector.send(request.body(body.to_string()).timeout(time), Trust::Typed);
-        let response = sent.await.map_err(|why| lapse(&why, why.may_have_arrived()))?;
+        let response = sent.await.map_err(|why| failed(&why, why.may_have_arrived()))?;
         let status = response.status();
-        let body = response.bytes(MAX_REPLY).await.map_err(|why| lapse(&why, true))?;
-        // Some give their verdict under an error's status.
+        let body = response.bytes(MAX_REPLY).await.map_err(|why| failed(&why, true))?;
+        // Some facilitators send their answer with an error status, so the body is read whatever
+        // the status.
         serde_json::from_slice(&body).map_err(|_| {
-            lapse(&format_args!("it answered {status}, with no verdict"), !was_turned_away(status))
+            failed(
+                &format_args!("it answered {status}, with no verdict"),
+                !was_refused_unprocessed(status),
+            )
         })
     }
 }
 
-fn is_trouble(reason: &str) -> bool {
-    TROUBLES.iter().any(|trouble| reason.contains(trouble))
+fn is_facilitator_fault(reason: &str) -> bool {
+    FACILITATOR_FAULTS.iter().any(|fault| reason.contains(fault))
 }
 
-/// Whether the status is one that comes before any work. A gateway's own errors can come after it,
-/// 503 among them, and so can a 303 or a conflict.
-fn was_turned_away(status: StatusCode) -> bool {
+/// Whether the status shows that the request was refused before any work. A gateway's own errors,
+/// 503 among them, can come after the work, and so can a 303 or a conflict.
+fn was_refused_unprocessed(status: StatusCode) -> bool {
     matches!(status.as_u16(), 301 | 307 | 308 | 400..=407 | 410..=498)
 }
 
@@ -158,8 +173,13 @@ fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Err
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// The body of both calls. It has the seller's terms, whatever the buyer said that it accepted.
-pub(super) fn request(payment: &Signed, terms: &Terms, resource: Value) -> Value {
+/// The body of a request to verify or to settle. It has the seller's terms, whatever terms the
+/// buyer said that it accepted.
+pub(super) fn request(
+    payment: &SignedTransfer,
+    terms: &PaymentRequirements,
+    resource: Value,
+) -> Value {
     let payload =
         json!({ "x402Version": 2, "resource": resource, "accepted": terms, "payload": payment });
     json!({ "x402Version": 2, "paymentPayload": payload, "paymentRequirements": terms })

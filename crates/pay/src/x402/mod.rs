@@ -8,11 +8,12 @@ mod payload;
 mod priced;
 mod sale;
 mod terms;
+mod till;
 mod wallet;
 
 pub use chain::{Address, Network};
 pub use duta_types::x402::EXTENSIONS;
 pub use payer::Payer;
 pub use priced::Priced;
-pub use terms::Till;
+pub use till::Till;
 pub use wallet::Wallet;

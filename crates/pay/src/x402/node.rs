@@ -1,4 +1,4 @@
-//! A node of the chain, which knows what became of a payment when the facilitator does not say.
+//! Asks a node of the chain what became of a payment, when the facilitator does not say.
 
 use std::fmt;
 use std::time::Duration;
@@ -15,68 +15,76 @@ use url::Url;
 
 use super::Network;
 use super::chain::whole;
-use super::payload::Signed;
-use super::terms::Terms;
+use super::payload::SignedTransfer;
+use super::terms::PaymentRequirements;
 
 const TIME: Duration = Duration::from_secs(10);
-/// A receipt has all the logs of its transaction.
+/// A reply can be large, since a receipt has all the logs of its transaction.
 const MAX_REPLY: usize = 4 << 20;
-/// Providers bound the blocks of one search, so searches go back in steps that grow to this.
+/// Providers limit the blocks of one search, so searches go back in steps that grow to this many
+/// blocks.
 const MAX_STEP: u64 = 500;
 const MAX_STEPS: usize = 200;
-/// Chains for development make a block only for a transaction, and go by this machine's clock.
+/// The development chains. They make a block only for a transaction, so their time is taken from
+/// the local clock.
 const LOCAL_CHAINS: [Network; 2] = [Network(1337), Network(31_337)];
 
 #[derive(Clone)]
-pub(super) struct Node {
+pub(super) struct ChainNode {
     pub(super) connector: Connector,
     pub(super) url: Url,
 }
 
 /// What has become of an authorization.
-pub(super) enum Finding {
+pub(super) enum TransferStatus {
     /// The seller has the money, by this transaction.
     Transferred(String),
-    /// The seller can never get it, for this reason.
+    /// The seller can never get the money, for this reason.
     Lost(&'static str),
-    /// It is unused, and may yet be mined.
+    /// The authorization is unused, and may yet be mined.
     Pending,
 }
 
 #[derive(Deserialize)]
-struct Block {
+struct BlockHeader {
     number: String,
     timestamp: String,
 }
 
 #[derive(Deserialize)]
 struct TransactionReceipt {
-    logs: Vec<Log>,
+    logs: Vec<EventLog>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Log {
+struct EventLog {
     address: String,
     topics: Vec<String>,
     data: String,
     transaction_hash: String,
 }
 
-impl Node {
-    /// An error says why the node gave no clear answer.
-    pub(super) async fn find(&self, payment: &Signed, terms: &Terms) -> Result<Finding, String> {
+impl ChainNode {
+    /// Finds out what has become of `payment`. An error says why the node gave no clear answer.
+    pub(super) async fn find(
+        &self,
+        payment: &SignedTransfer,
+        terms: &PaymentRequirements,
+    ) -> Result<TransferStatus, String> {
         let network = Network(number(&self.call::<String>("eth_chainId", json!([])).await?)?);
         if terms.network.parse().ok() != Some(network) {
             return Err(format!("rpc_url is a node of {network}, and not of {}", terms.network));
         }
         let now = Timestamp::now();
-        let block: Block = self.call("eth_getBlockByNumber", json!(["latest", false])).await?;
+        let block: BlockHeader =
+            self.call("eth_getBlockByNumber", json!(["latest", false])).await?;
         let (payer, nonce) =
             (word(&payment.authorization.from), word(&payment.authorization.nonce));
         let function = signature("authorizationState(address,bytes32)");
         let data = format!("{}{}{}", &function[..10], &payer[2..], &nonce[2..]);
-        // It is read at that very block, so that its time and the state belong together.
+        // The state is read at that very block, so that the block's time and the state belong
+        // together.
         let call = json!([{ "to": terms.asset, "data": data }, block.number]);
         if number(&self.call::<String>("eth_call", call).await?)? != 0 {
             return self.find_use(terms, [payer, nonce], number(&block.number)?).await;
@@ -88,24 +96,25 @@ impl Node {
             time = time.max(now.before(Duration::from_secs(2)));
         }
         Ok(match time >= payment.expiry() {
-            true => Finding::Lost("its time ran out before it was settled"),
-            false => Finding::Pending,
+            true => TransferStatus::Lost("its time ran out before it was settled"),
+            false => TransferStatus::Pending,
         })
     }
 
-    /// A nonce is also spent by a cancel, or by another transfer that the payer signed with it.
+    /// Finds out what a spent nonce was spent on. It may also have been a cancel, or another
+    /// transfer that the payer signed with the same nonce.
     async fn find_use(
         &self,
-        terms: &Terms,
+        terms: &PaymentRequirements,
         [payer, nonce]: [String; 2],
         latest: u64,
-    ) -> Result<Finding, String> {
+    ) -> Result<TransferStatus, String> {
         let used = signature("AuthorizationUsed(address,bytes32)");
         let canceled = signature("AuthorizationCanceled(address,bytes32)");
         let topics = json!([[used, canceled], payer, nonce]);
         let event = self.last_log(&terms.asset, topics, latest).await?;
         if event.has_topics(&[&canceled]) {
-            return Ok(Finding::Lost("its payer has canceled it"));
+            return Ok(TransferStatus::Lost("its payer has canceled it"));
         }
         let transaction = event.transaction_hash;
         let TransactionReceipt { logs } =
@@ -120,18 +129,18 @@ impl Node {
         let is_ours = transfer.has_topics(&[&transferred, &payer, &word(&terms.pay_to)])
             && transfer.data.eq_ignore_ascii_case(&amount);
         Ok(match is_ours {
-            true => Finding::Transferred(transaction),
-            false => Finding::Lost("its payer has spent it on another transfer"),
+            true => TransferStatus::Transferred(transaction),
+            false => TransferStatus::Lost("its payer has spent it on another transfer"),
         })
     }
 
-    async fn last_log(&self, token: &str, topics: Value, latest: u64) -> Result<Log, String> {
+    async fn last_log(&self, token: &str, topics: Value, latest: u64) -> Result<EventLog, String> {
         let (mut to, mut step) = (latest, 8);
         for _ in 0..MAX_STEPS {
             let from = to.saturating_sub(step - 1);
             let (first, last) = (format!("{from:#x}"), format!("{to:#x}"));
             let filter = json!([{ "address": token, "topics": topics, "fromBlock": first, "toBlock": last }]);
-            if let Some(log) = self.call::<Vec<Log>>("eth_getLogs", filter).await?.pop() {
+            if let Some(log) = self.call::<Vec<EventLog>>("eth_getLogs", filter).await?.pop() {
                 return Ok(log);
             }
             let Some(earlier) = from.checked_sub(1) else { break };
@@ -159,15 +168,15 @@ impl Node {
     }
 }
 
-impl Log {
+impl EventLog {
     fn has_topics(&self, first: &[&String]) -> bool {
         self.topics.len() >= first.len()
             && self.topics.iter().zip(first).all(|(own, wanted)| own.eq_ignore_ascii_case(wanted))
     }
 }
 
-impl fmt::Debug for Node {
-    /// Without its URL, whose path is often a key.
+impl fmt::Debug for ChainNode {
+    /// Leaves out the URL, whose path is often a key.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Node").finish_non_exhaustive()
     }

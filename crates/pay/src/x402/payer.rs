@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use super::chain::whole;
 use super::terms::EXACT;
-use super::wallet::Token;
+use super::wallet::TokenDomain;
 use super::{Address, Network, Wallet};
 use crate::PayError;
 
-/// However long a seller asks for, it cannot hold on to a payment for longer.
+/// The longest time for which a payment is signed, however long the seller asks for.
 const MAX_SECONDS: f64 = 3600.0;
 
 /// Pays in one asset on one network. Until it is given limits, it pays nothing.
@@ -26,31 +26,38 @@ pub struct Payer {
     asset: Address,
     per_call: u128,
     budget: u128,
-    tally: Tally,
+    tally: SpendingTally,
 }
 
 #[derive(Debug)]
-enum Tally {
+enum SpendingTally {
     Memory(Mutex<u128>),
-    /// An object of sums, as text, by network, asset and account.
+    /// A JSON object of sums as text, keyed by network, asset and account.
     File(PrivateFile),
 }
 
 impl Payer {
     /// A payer from `wallet`.
     pub fn new(wallet: Wallet, network: Network, asset: Address) -> Self {
-        Self { wallet, network, asset, per_call: 0, budget: 0, tally: Tally::Memory(0.into()) }
+        Self {
+            wallet,
+            network,
+            asset,
+            per_call: 0,
+            budget: 0,
+            tally: SpendingTally::Memory(0.into()),
+        }
     }
 
-    /// The most for one payment and for all of them, in the asset's smallest unit. A payment counts
-    /// once it is signed, since the seller can settle it whatever it answers.
+    /// Sets the limits for one payment and for all payments, in the asset's smallest unit. A
+    /// payment counts once it is signed, since the seller can settle it whatever it answers.
     pub fn limits(self, per_call: u128, budget: u128) -> Self {
         Self { per_call, budget, ..self }
     }
 
     /// Keeps the running sum in a file, which processes can share, and not in memory.
     pub fn tally_in(self, file: impl Into<PathBuf>) -> Self {
-        Self { tally: Tally::File(PrivateFile::new(file.into())), ..self }
+        Self { tally: SpendingTally::File(PrivateFile::new(file.into())), ..self }
     }
 
     /// Whether `task` waits for a payment.
@@ -76,7 +83,7 @@ impl Payer {
 
         let seconds = terms["maxTimeoutSeconds"].as_f64().unwrap_or(60.0).clamp(0.0, MAX_SECONDS);
         let before = (Timestamp::now().millis() / 1000).unsigned_abs() + seconds as u64;
-        let token = Token { network: self.network, asset: self.asset, name, version };
+        let token = TokenDomain { network: self.network, asset: self.asset, name, version };
         let payload = self.wallet.sign(&token, to, amount, before.into());
         let payload = match required["x402Version"].as_f64() == Some(1.0) {
             true => {
@@ -126,8 +133,8 @@ impl Payer {
                 .ok_or_else(|| PayError::new(over()))
         };
         let file = match &self.tally {
-            Tally::File(file) => file,
-            Tally::Memory(spent) => {
+            SpendingTally::File(file) => file,
+            SpendingTally::Memory(spent) => {
                 let mut spent = spent.lock();
                 return add(*spent).map(|sum| *spent = sum);
             }

@@ -1,21 +1,23 @@
-//! A payment as a buyer sends it, held against the terms that were offered.
+//! A payment as a buyer sends it, checked against the terms that were offered.
 
 use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::chain::{bytes, whole};
-use super::terms::{EXACT, Terms};
+use super::terms::{EXACT, PaymentRequirements};
 use super::{Address, Network};
 
-/// A smart wallet's signature may hold the code that deploys it.
+/// The limit is generous, since a smart wallet's signature may hold the code that deploys the
+/// wallet.
 const MAX_BYTES: usize = 16 << 10;
-/// With less left, it could expire before even short work is done and settled.
+/// A payment that expires sooner than this is refused, since it could expire before even short work
+/// is done and settled.
 const LEAST_SECONDS: u128 = 30;
 
 /// The `payload` of the scheme `exact`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Signed {
+pub(super) struct SignedTransfer {
     pub(super) signature: String,
     pub(super) authorization: Transfer,
 }
@@ -33,20 +35,20 @@ pub(super) struct Transfer {
 }
 
 #[derive(Deserialize)]
-struct Payload {
-    /// A float, since it may have passed through protobuf's `Struct`.
+struct PaymentPayload {
+    /// The version is a float, since it may have passed through protobuf's `Struct`.
     #[serde(rename = "x402Version")]
     version: f64,
-    accepted: Option<Choice>,
-    /// Where the first version has it.
+    accepted: Option<ChosenTerms>,
+    /// Version 1 of x402 has the chosen terms at the top level.
     #[serde(flatten)]
-    choice: Choice,
-    payload: Signed,
+    choice: ChosenTerms,
+    payload: SignedTransfer,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Choice {
+struct ChosenTerms {
     scheme: String,
     network: String,
     asset: Option<String>,
@@ -55,16 +57,17 @@ struct Choice {
 
 /// Why a payment was turned down.
 #[derive(Debug)]
-pub(super) struct Refusal {
-    /// The A2A extension's.
+pub(super) struct PaymentRefusal {
+    /// The error code of the A2A extension.
     pub(super) code: &'static str,
-    /// x402's own.
+    /// The reason in x402's own vocabulary.
     pub(super) reason: String,
     pub(super) words: String,
 }
 
-impl Refusal {
-    /// Of one of x402's reasons. Facilitators spell them in several ways, so a word decides.
+impl PaymentRefusal {
+    /// The refusal for one of x402's reasons. Facilitators spell those in several ways, so a reason
+    /// is matched by a keyword.
     pub(super) fn of(reason: &str, otherwise: &'static str) -> Self {
         const KNOWN: [(&[&str], &str, &str); 8] = [
             (&["insufficient"], "INSUFFICIENT_FUNDS", "the wallet has too little"),
@@ -87,14 +90,15 @@ impl Refusal {
     }
 }
 
-impl Signed {
-    /// Checks all but the signature and the funds, which are the facilitator's to check.
-    pub(super) fn read(json: &Json, terms: &Terms) -> Result<Self, Refusal> {
-        let malformed = |words: String| Refusal::malformed("invalid_payload", words);
+impl SignedTransfer {
+    /// Reads a payment and checks it against `terms`. The facilitator checks the signature and the
+    /// funds.
+    pub(super) fn read(json: &Json, terms: &PaymentRequirements) -> Result<Self, PaymentRefusal> {
+        let malformed = |words: String| PaymentRefusal::malformed("invalid_payload", words);
         if json.as_str().len() > MAX_BYTES {
             return Err(malformed(format!("it is larger than {MAX_BYTES} bytes")));
         }
-        let Payload { version, accepted, choice, payload } = json
+        let PaymentPayload { version, accepted, choice, payload } = json
             .to()
             .map_err(|why| malformed(format!("it cannot be read: {:.200}", why.to_string())))?;
         let choice = match accepted {
@@ -102,14 +106,14 @@ impl Signed {
             _ if version == 2.0 => return Err(malformed("it has no `accepted`".to_owned())),
             _ if version == 1.0 => choice,
             _ => {
-                return Err(Refusal::malformed(
+                return Err(PaymentRefusal::malformed(
                     "invalid_x402_version",
                     "its version is neither 1 nor 2",
                 ));
             }
         };
         if choice.scheme != EXACT {
-            return Err(Refusal::malformed("invalid_scheme", "its scheme is not `exact`"));
+            return Err(PaymentRefusal::malformed("invalid_scheme", "its scheme is not `exact`"));
         }
         let Transfer { from, to, value, valid_after, valid_before, nonce } = &payload.authorization;
         let (Some(_), Some(_), Some(after), Some(_)) =
@@ -123,9 +127,9 @@ impl Signed {
             "invalid_network"
         } else if choice.asset.is_some_and(|it| Address::read(&it) != Address::read(&terms.asset)) {
             let words = "it is signed for another asset";
-            return Err(Refusal {
+            return Err(PaymentRefusal {
                 code: "INVALID_SIGNATURE",
-                ..Refusal::malformed("invalid_payment_requirements", words)
+                ..PaymentRefusal::malformed("invalid_payment_requirements", words)
             });
         } else if Address::read(to) != Address::read(&terms.pay_to) {
             "invalid_exact_evm_payload_recipient_mismatch"
@@ -138,11 +142,12 @@ impl Signed {
         } else {
             return Ok(payload);
         };
-        Err(Refusal::of(reason, ""))
+        Err(PaymentRefusal::of(reason, ""))
     }
 
-    /// The same for every spelling of one authorisation, which a token honours once.
-    pub(super) fn id(&self, terms: &Terms) -> String {
+    /// An id that is the same for every spelling of one authorisation, which a token honours only
+    /// once.
+    pub(super) fn id(&self, terms: &PaymentRequirements) -> String {
         let Transfer { from, nonce, .. } = &self.authorization;
         let name = format!("{} {} {from} {nonce}", terms.network, terms.asset).to_ascii_lowercase();
         format!("x402-{}", hex::encode(&Sha256::digest(name)[..16]))

@@ -1,18 +1,19 @@
-//! The agent that stands before one with prices, and lets all that is free pass.
+//! The wrapper that charges for an agent's priced skills, and passes every free call through.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU128;
 
-use duta_engine::{
-    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, TOOL_CALL, Turn,
-};
+use duta_engine::ext::*;
+use duta_engine::{Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Profile, Released, Turn};
 use duta_types::AgentExtension;
+use duta_types::mcp::TOOL_CALL;
 use serde_json::{Map, json};
 
-use super::sale::{Counter, Sale, Stage};
+use super::sale::{Sale, SaleStage, SaleTurn};
 use super::{EXTENSIONS, Till};
-use crate::note::Note;
+use crate::withheld;
+use crate::wrapper_state::WrapperState;
 
 /// The card's id for the one skill of an agent that lists none.
 const WHOLE_AGENT: &str = "default";
@@ -33,7 +34,8 @@ impl Priced {
         Self { inner: AnyAgent::new(agent), till, prices }
     }
 
-    /// A question from the work is its to read the answer to.
+    /// Plans the answer to a question that the paid work has asked. The inner agent reads that
+    /// answer.
     fn plan_answer(&self, incoming: &Incoming<'_>, mut sale: Sale) -> Plan {
         let memo = sale.question.take();
         let answer = incoming.unwrapped(memo.as_ref());
@@ -46,7 +48,7 @@ impl Priced {
                 "This task is paid for another skill. Start a new one for that call.",
             ]);
         }
-        sale.call = answer.deferred();
+        sale.call = (&answer).into();
         plan.taken_over(sale)
     }
 }
@@ -86,22 +88,22 @@ impl Agent for Priced {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        let go_on = |sale: Sale| Plan::going_on(sale.skill.as_str().into(), sale);
+        let continue_sale = |sale: Sale| withheld::continuation(sale.skill.as_str().into(), sale);
         match (Sale::resumed(incoming), Sale::read(incoming.memo())) {
-            (Some(sale), _) => return go_on(sale),
-            (None, Some(sale)) if sale.stage == Stage::Working => {
+            (Some(sale), _) => return continue_sale(sale),
+            (None, Some(sale)) if sale.stage == SaleStage::Working => {
                 return self.plan_answer(incoming, sale);
             }
-            (None, Some(sale)) => return go_on(sale),
+            (None, Some(sale)) => return continue_sale(sale),
             (None, None) => {}
         }
         let plan = self.inner.plan(incoming);
         let priced = self.prices.get_key_value(plan.skill().unwrap_or(WHOLE_AGENT));
-        // Work that began before it had a price is finished without.
+        // Work that began before its skill had a price is finished free of charge.
         let Some((skill, price)) = priced.filter(|_| plan.starts_work(incoming)) else {
             return plan;
         };
-        let mut sale = Sale::new(skill.clone(), incoming.deferred(), self.till.terms(*price));
+        let mut sale = Sale::new(skill.clone(), incoming.into(), self.till.terms(*price));
         sale.is_one_shot =
             incoming.message().metadata.contains_key(TOOL_CALL) && !plan.may_need_approval();
         plan.taken_over(sale)
@@ -109,14 +111,14 @@ impl Agent for Priced {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let Some(sale) = turn.take_carried::<Sale>() else { return self.inner.run(turn).await };
-        let counter = Counter {
+        let sale_turn = SaleTurn {
             inner: &self.inner,
             till: &self.till,
-            books: (&turn).into(),
+            documents: (&turn).into(),
             turn: &turn,
             sale,
         };
-        Ok(turn.reveal(Box::pin(counter.serve()).await?).await)
+        Ok(Box::pin(sale_turn.serve()).await?.reveal(&turn).await)
     }
 
     async fn release(&self, task: Released) {

@@ -7,7 +7,7 @@ use k256::ecdsa::SigningKey;
 use sha3::{Digest, Keccak256};
 
 use super::chain::bytes;
-use super::payload::{Signed, Transfer};
+use super::payload::{SignedTransfer, Transfer};
 use super::{Address, Network};
 use crate::PayError;
 
@@ -21,8 +21,8 @@ type Word = [u8; 32];
 /// The private key of an EVM account. It is read from 64 hex digits, with or without `0x`.
 pub struct Wallet(SigningKey);
 
-/// A token, as it knows itself.
-pub(super) struct Token<'a> {
+/// The EIP-712 domain of a token.
+pub(super) struct TokenDomain<'a> {
     pub(super) network: Network,
     pub(super) asset: Address,
     pub(super) name: &'a str,
@@ -40,15 +40,21 @@ impl FromStr for Wallet {
 }
 
 impl Wallet {
-    /// Its account.
+    /// The address of the wallet's account.
     pub fn address(&self) -> Address {
         let point = self.0.verifying_key().to_sec1_point(false);
         let digest = keccak(&point.as_bytes()[1..]);
         Address(*digest.last_chunk().expect("a digest is longer than an address"))
     }
 
-    /// Signs over `value`, to be taken until the second `before`.
-    pub(super) fn sign(&self, token: &Token<'_>, to: Address, value: u128, before: u128) -> Signed {
+    /// Signs a transfer of `value` to `to`, which is valid until the Unix time `before`.
+    pub(super) fn sign(
+        &self,
+        token: &TokenDomain<'_>,
+        to: Address,
+        value: u128,
+        before: u128,
+    ) -> SignedTransfer {
         let (from, nonce) = (self.address(), rand::random::<Word>());
         let number = |number: u128| word(&number.to_be_bytes());
         let domain = [
@@ -69,7 +75,7 @@ impl Wallet {
         ];
         let message = [&[0x19, 0x01][..], &keccak(domain.concat()), &keccak(transfer.concat())];
         let (signature, recovery) = self.0.sign_prehash_recoverable(&keccak(message.concat()));
-        Signed {
+        SignedTransfer {
             signature: format!(
                 "0x{}{:02x}",
                 hex::encode(signature.to_bytes()),

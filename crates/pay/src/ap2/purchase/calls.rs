@@ -1,34 +1,38 @@
-//! The calls of the shop's two skills, and what is read from their results.
+//! Calls the shop's cart and order skills, and reads their results.
 
 use std::collections::BTreeMap;
 
-use duta_engine::{AnyAgent, Deferred, Failure, Withheld};
+use duta_engine::ext::*;
+use duta_engine::{AnyAgent, CallPreview, DeferredCall, Failure};
 use duta_types::{Json, Message, Part, TaskState};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Desk;
-use super::ledger::Ending;
+use super::PurchaseTurn;
+use super::records::OrderOutcome;
 use crate::ap2::Mandates;
 use crate::ap2::checkout::{Cart, Checkout};
-use crate::ap2::receipt::Order;
-use crate::ap2::verify::Authority;
+use crate::ap2::receipt::PlacedOrder;
+use crate::ap2::verify::VerifiedMandates;
+use crate::withheld::WithheldResult;
 
-/// The field of the order's input, and the key of its message's metadata, that tell of the purchase.
-pub(crate) const TOLD: &str = "ap2";
+/// The name under which the order skill gets the purchase's details, in its input and in its
+/// message's metadata.
+pub(crate) const PURCHASE_FIELD: &str = "ap2";
 
-type Fields = BTreeMap<String, Json>;
+type InputFields = BTreeMap<String, Json>;
 
-impl Desk<'_> {
+impl PurchaseTurn<'_> {
     /// Calls the cart's skill with those fields of the order that it takes.
-    pub(super) async fn price(&self) -> Result<Result<Cart, Withheld>, Failure> {
-        let Some((_, input, _)) = self.turn.preview(self.inner, &self.purchase.call) else {
-            return Ok(Err(Withheld::failure(
+    pub(super) async fn price(&self) -> Result<Result<Cart, WithheldResult>, Failure> {
+        let Some(CallPreview { input, .. }) = self.turn.preview(self.inner, &self.purchase.call)
+        else {
+            return Ok(Err(WithheldResult::failure(
                 "The agent changed while this call waited. Send it again.",
             )));
         };
         let skill = &self.shop.cart;
-        let call = match (input.to::<Fields>(), fields_of(self.inner, skill)) {
+        let call = match (input.to::<InputFields>(), fields_of(self.inner, skill)) {
             (Ok(mut fields), Some(known)) => {
                 fields.retain(|name, _| known.contains_key(name));
                 call(skill, &fields)
@@ -38,25 +42,25 @@ impl Desk<'_> {
         if !self
             .turn
             .preview(self.inner, &call)
-            .is_some_and(|(read, _, is_read_only)| *read == **skill && is_read_only)
+            .is_some_and(|preview| *preview.skill == **skill && preview.is_read_only)
         {
             return Ok(Err(
                 self.no_cart("it is not a read-only skill that takes this input from this caller")
             ));
         }
-        let priced = self.turn.run_unseen(self.inner, &call).await?;
+        let priced = WithheldResult::run(self.turn, self.inner, &call).await?;
         if priced.state != TaskState::Completed {
-            return Ok(Err(Withheld::failure(priced.text())));
+            return Ok(Err(WithheldResult::failure(priced.text())));
         }
         let data = data(&priced);
         Ok(Cart::deserialize(data.get("cart").unwrap_or(&data))
             .map_err(|why| self.no_cart(&why.to_string())))
     }
 
-    pub(super) fn no_cart(&self, why: &str) -> Withheld {
-        let said = format!("The skill `{}` gave no cart: {why:.200}.", self.shop.cart);
-        tracing::warn!("{said:?}");
-        Withheld::failure(said)
+    pub(super) fn no_cart(&self, why: &str) -> WithheldResult {
+        let text = format!("The skill `{}` gave no cart: {why:.200}.", self.shop.cart);
+        tracing::warn!("{text:?}");
+        WithheldResult::failure(text)
     }
 
     /// The order as its caller made it, with what a payment processor will want to know.
@@ -64,10 +68,10 @@ impl Desk<'_> {
         &self,
         checkout: &Checkout,
         mandates: &Mandates,
-        authority: &Authority<'_>,
-    ) -> Deferred {
-        let payment = &authority.for_payment;
-        let told = json!({
+        verified: &VerifiedMandates<'_>,
+    ) -> DeferredCall {
+        let payment = &verified.for_payment;
+        let details = json!({
             "purchase_id": checkout.id,
             "amount": checkout.total(),
             "currency": checkout.currency,
@@ -75,30 +79,31 @@ impl Desk<'_> {
             "payment_mandate": mandates.payment,
         });
         let mut order = self.purchase.call.clone();
-        if fields_of(self.inner, &self.shop.order).is_some_and(|known| known.contains_key(TOLD))
-            && let Some((skill, input, _)) = self.turn.preview(self.inner, &order)
-            && let Ok(mut fields) = input.to::<Fields>()
+        if fields_of(self.inner, &self.shop.order)
+            .is_some_and(|known| known.contains_key(PURCHASE_FIELD))
+            && let Some(CallPreview { skill, input, .. }) = self.turn.preview(self.inner, &order)
+            && let Ok(mut fields) = input.to::<InputFields>()
         {
-            fields.insert(TOLD.to_owned(), (&told).into());
+            fields.insert(PURCHASE_FIELD.to_owned(), (&details).into());
             order = call(&skill, &fields);
         }
-        order.message.metadata.insert(TOLD.to_owned(), told.into());
+        order.message.metadata.insert(PURCHASE_FIELD.to_owned(), details.into());
         order
     }
 }
 
 /// The fields that the schema of the skill `id` describes.
-pub(crate) fn fields_of(agent: &AnyAgent, id: &str) -> Option<Fields> {
+pub(crate) fn fields_of(agent: &AnyAgent, id: &str) -> Option<InputFields> {
     let skill = agent.profile().skills.into_iter().find(|skill| skill.card.id == id)?;
-    skill.input_schema?.to::<Fields>().ok()?.get("properties")?.to().ok()
+    skill.input_schema?.to::<InputFields>().ok()?.get("properties")?.to().ok()
 }
 
-/// An order that names no id of its own is known by the purchase's.
-pub(super) fn ending(result: &Withheld, purchase: &str) -> Ending {
+/// Reads the order skill's result. An order with no id of its own gets the id of the purchase.
+pub(super) fn order_outcome(result: &WithheldResult, purchase: &str) -> OrderOutcome {
     if result.is_in_doubt {
-        return Ending::Unknown(format!("{:.300}", result.text()));
+        return OrderOutcome::Unknown(format!("{:.300}", result.text()));
     } else if result.state != TaskState::Completed {
-        return Ending::Failed(format!("{:.300}", result.text()));
+        return OrderOutcome::Failed(format!("{:.300}", result.text()));
     }
     let data = data(result);
     let field = |name| match &data[name] {
@@ -106,14 +111,14 @@ pub(super) fn ending(result: &Withheld, purchase: &str) -> Ending {
         Value::Number(number) => Some(number.to_string()),
         _ => None,
     };
-    Ending::Placed(Order {
+    OrderOutcome::Placed(PlacedOrder {
         id: field("order_id").or_else(|| field("id")).unwrap_or_else(|| purchase.to_owned()),
         psp_confirmation_id: field("psp_confirmation_id").unwrap_or_default(),
         network_confirmation_id: field("network_confirmation_id").unwrap_or_default(),
     })
 }
 
-fn call(skill: &str, input: &impl Serialize) -> Deferred {
+fn call(skill: &str, input: &impl Serialize) -> DeferredCall {
     #[derive(Serialize)]
     struct Call<'a, T> {
         skill: &'a str,
@@ -121,11 +126,11 @@ fn call(skill: &str, input: &impl Serialize) -> Deferred {
     }
     let mut message = Message::user(Json::of(&Call { skill, input }).map(Part::data));
     message.set_skill(skill);
-    Deferred::of(message)
+    DeferredCall::new(message)
 }
 
 /// A result's data part, or else its text as JSON, which is what a command gives.
-fn data(result: &Withheld) -> Value {
+fn data(result: &WithheldResult) -> Value {
     let parts = || result.artifacts.iter().flat_map(|artifact| &artifact.parts);
     let text = || serde_json::from_str(&String::from_iter(parts().filter_map(Part::as_text))).ok();
     parts().find_map(|part| part.as_data()?.to().ok()).or_else(text).unwrap_or_default()

@@ -1,70 +1,74 @@
-//! One task's purchase: price, sign, verify, take from the mandates, order, and give receipts.
+//! One task's purchase. The cart is priced and signed, the mandates are verified and their quotas
+//! used, the order is placed, and receipts are issued.
 //!
 //! Each stage is on disk before it starts, so a turn that is resumed knows what may have happened.
 
 mod calls;
-mod ledger;
+mod records;
 
-use duta_engine::{AnyAgent, Books, Deferred, Failure, Protection, Turn, Withheld};
+use duta_engine::ext::*;
+use duta_engine::{AnyAgent, DeferredCall, DocumentStore, Failure, Protection, Turn};
 use duta_types::{Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::fault::{Fault, UNRESOLVED};
+use super::error::{MandateError, UNRESOLVED};
 use super::receipt::Receipts;
-use super::sd_jwt::Hash;
+use super::sd_jwt::SdHash;
 use super::verify::SignedCheckout;
 use super::{CHECKOUT, Mandates, Shop};
-use crate::book;
-use crate::note::Note;
-pub(super) use calls::{TOLD, fields_of};
-use ledger::{Ending, UNKNOWN};
+use crate::ledger;
+use crate::withheld::WithheldResult;
+use crate::wrapper_state::WrapperState;
+pub(super) use calls::{PURCHASE_FIELD, fields_of};
+use records::{OrderOutcome, UNKNOWN};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Purchase {
-    /// The order. No later message changes it, but it is told of the purchase when it is placed.
-    call: Deferred,
+    /// The call of the order skill. No later message changes it, but the purchase's details are
+    /// added when the order is placed.
+    call: DeferredCall,
     checkout_jwt: Option<String>,
-    stage: Stage,
+    stage: PurchaseStage,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Stage {
+enum PurchaseStage {
     Offered,
     Ordering,
-    Ordered(Withheld),
+    Ordered(WithheldResult),
 }
 
-impl Note for Purchase {
+impl WrapperState for Purchase {
     const NAME: &str = "ap2";
 }
 
-/// A purchase, with all that one turn of it needs.
-pub(super) struct Desk<'a> {
+/// One turn of a purchase.
+pub(super) struct PurchaseTurn<'a> {
     pub(super) inner: &'a AnyAgent,
     pub(super) shop: &'a Shop,
-    pub(super) books: Books,
+    pub(super) documents: DocumentStore,
     pub(super) turn: &'a Turn,
     pub(super) purchase: Purchase,
 }
 
 impl Purchase {
-    pub(super) fn new(call: Deferred) -> Self {
-        Self { call, checkout_jwt: None, stage: Stage::Offered }
+    pub(super) fn new(call: DeferredCall) -> Self {
+        Self { call, checkout_jwt: None, stage: PurchaseStage::Offered }
     }
 
-    /// Its task has been ended for it.
-    pub(super) async fn abandon(self, shop: &Shop, books: &Books) {
+    /// Issues the receipts of a purchase whose task was canceled or timed out.
+    pub(super) async fn abandon(self, shop: &Shop, documents: &DocumentStore) {
         let Some(signed) = self.checkout() else { return };
         let ending = match &self.stage {
-            Stage::Offered => {
-                Ending::Failed("The task ended before the order was placed".to_owned())
+            PurchaseStage::Offered => {
+                OrderOutcome::Failed("The task ended before the order was placed".to_owned())
             }
-            Stage::Ordering => Ending::Unknown(UNKNOWN.to_owned()),
-            Stage::Ordered(result) => calls::ending(result, &signed.checkout.id),
+            PurchaseStage::Ordering => OrderOutcome::Unknown(UNKNOWN.to_owned()),
+            PurchaseStage::Ordered(result) => calls::order_outcome(result, &signed.checkout.id),
         };
-        ledger::conclude(shop, books, &signed.checkout, &ending).await;
+        records::store_receipts(shop, documents, &signed.checkout, &ending).await;
     }
 
     fn checkout(&self) -> Option<SignedCheckout> {
@@ -72,23 +76,27 @@ impl Purchase {
     }
 }
 
-impl Desk<'_> {
-    pub(super) async fn serve(mut self) -> Result<Withheld, Failure> {
+impl PurchaseTurn<'_> {
+    pub(super) async fn serve(mut self) -> Result<WithheldResult, Failure> {
         let Some(signed) = self.purchase.checkout() else { return self.check_out().await };
         let checkout = &signed.checkout;
         let (ending, mut result) = match &self.purchase.stage {
-            Stage::Ordering if self.turn.job().is_some() => {
+            PurchaseStage::Ordering if self.turn.job().is_some() => {
                 let result = self.place().await?;
-                (calls::ending(&result, &checkout.id), result)
+                (calls::order_outcome(&result, &checkout.id), result)
             }
-            Stage::Ordering => (Ending::Unknown(UNKNOWN.to_owned()), Withheld::doubt(UNKNOWN)),
-            Stage::Ordered(result) => (calls::ending(result, &checkout.id), result.clone()),
-            Stage::Offered => match self.order(&signed).await? {
-                Ok(result) => (calls::ending(&result, &checkout.id), result),
+            PurchaseStage::Ordering => {
+                (OrderOutcome::Unknown(UNKNOWN.to_owned()), WithheldResult::doubt(UNKNOWN))
+            }
+            PurchaseStage::Ordered(result) => {
+                (calls::order_outcome(result, &checkout.id), result.clone())
+            }
+            PurchaseStage::Offered => match self.order(&signed).await? {
+                Ok(result) => (calls::order_outcome(&result, &checkout.id), result),
                 Err(answer) => return Ok(answer),
             },
         };
-        let receipts = ledger::conclude(self.shop, &self.books, checkout, &ending).await;
+        let receipts = records::store_receipts(self.shop, &self.documents, checkout, &ending).await;
         if result.parts.is_empty() {
             result
                 .parts
@@ -98,7 +106,7 @@ impl Desk<'_> {
         Ok(result)
     }
 
-    async fn check_out(mut self) -> Result<Withheld, Failure> {
+    async fn check_out(mut self) -> Result<WithheldResult, Failure> {
         let expiry = Timestamp::now().after(self.shop.lifetime);
         let checkout = match self.price().await? {
             Ok(cart) => cart.check_out(self.shop.party.clone(), expiry),
@@ -114,88 +122,92 @@ impl Desk<'_> {
             .offer(&SignedCheckout { jwt, checkout }, "The order needs its user's mandates (AP2)"))
     }
 
-    /// The order's result, or else the answer to a message that places none.
+    /// Verifies the mandates and places the order. The inner error is the answer to a message that
+    /// places no order.
     async fn order(
         &mut self,
         signed: &SignedCheckout,
-    ) -> Result<Result<Withheld, Withheld>, Failure> {
+    ) -> Result<Result<WithheldResult, WithheldResult>, Failure> {
         let Some(mandates) = Mandates::in_message(self.turn.message()) else {
             return Ok(Err(self.offer(signed, "The order still needs its user's mandates (AP2)")));
         };
-        self.enter(Stage::Offered).await;
+        self.enter(PurchaseStage::Offered).await;
         let now = Timestamp::now();
         let taken = match signed.verify(&mandates, &self.shop.trusted, now) {
-            Ok(authority) => {
-                self.take(signed, &mandates, &authority, now).await.map(|()| authority)
-            }
-            Err(fault) => Err(fault),
+            Ok(verified) => self.take(signed, &mandates, &verified, now).await.map(|()| verified),
+            Err(error) => Err(error),
         };
         let call = match taken {
-            Ok(authority) => self.order_call(&signed.checkout, &mandates, &authority),
-            Err(fault) => return Ok(Err(self.refuse(signed, &mandates, &fault).await)),
+            Ok(verified) => self.order_call(&signed.checkout, &mandates, &verified),
+            Err(error) => return Ok(Err(self.refuse(signed, &mandates, &error).await)),
         };
         self.purchase.call = call;
         // An order that is stopped halfway may stand with no receipt, so its buyer cannot stop it.
         self.turn.protect(Protection::FromCaller).await;
-        self.enter(Stage::Ordering).await;
+        self.enter(PurchaseStage::Ordering).await;
         self.place().await.map(Ok)
     }
 
     /// Runs the order, or follows the job that it had started before a restart.
-    async fn place(&mut self) -> Result<Withheld, Failure> {
-        let mut result = self.turn.run_unseen(self.inner, &self.purchase.call).await?;
+    async fn place(&mut self) -> Result<WithheldResult, Failure> {
+        let mut result = WithheldResult::run(self.turn, self.inner, &self.purchase.call).await?;
         self.turn.protect(Protection::Full).await;
         if !result.state.is_terminal() {
-            result = Withheld::failure(format!(
+            result = WithheldResult::failure(format!(
                 "The order needs more than was signed for. {}",
                 result.text()
             ));
         }
-        self.enter(Stage::Ordered(result.clone())).await;
+        self.enter(PurchaseStage::Ordered(result.clone())).await;
         Ok(result)
     }
 
-    async fn enter(&mut self, stage: Stage) {
+    async fn enter(&mut self, stage: PurchaseStage) {
         self.purchase.stage = stage;
         self.turn.save_bookmark(self.purchase.write()).await;
     }
 
-    fn offer(&self, SignedCheckout { jwt, checkout }: &SignedCheckout, why: &str) -> Withheld {
+    fn offer(
+        &self,
+        SignedCheckout { jwt, checkout }: &SignedCheckout,
+        why: &str,
+    ) -> WithheldResult {
         let offer = json!({ CHECKOUT: {
             "checkout_jwt": jwt,
-            "checkout_hash": Hash::Sha256.of(jwt),
+            "checkout_hash": SdHash::Sha256.of(jwt),
             "aud": checkout.merchant.id(),
             "nonce": checkout.id,
             "merchant_key": self.shop.key.public(),
         }});
         let text = format!("{why}. It is {}.", checkout.words());
-        Withheld::asking(vec![text.into(), Part::data(offer)], Some(self.purchase.write()))
+        WithheldResult::asking(vec![text.into(), Part::data(offer)], Some(self.purchase.write()))
     }
 
     async fn refuse(
         &self,
         signed: &SignedCheckout,
         mandates: &Mandates,
-        fault: &Fault,
-    ) -> Withheld {
-        // A turn that was killed may have taken from the mandates, before they expired.
-        ledger::conclude(
+        error: &MandateError,
+    ) -> WithheldResult {
+        // An earlier turn that was killed may have used the mandates' quotas before the mandates
+        // expired.
+        records::store_receipts(
             self.shop,
-            &self.books,
+            &self.documents,
             &signed.checkout,
-            &Ending::Failed(fault.why.clone()),
+            &OrderOutcome::Failed(error.why.clone()),
         )
         .await;
-        book::record_refusal(&self.books, &self.shop.order, fault.code).await;
-        let said = format!("{} ({})", fault.why, fault.code);
-        let mut answer = match fault.code {
+        ledger::record_refusal(&self.documents, &self.shop.order, error.code).await;
+        let text = format!("{} ({})", error.why, error.code);
+        let mut answer = match error.code {
             UNRESOLVED => {
-                self.offer(signed, &format!("{said}. Have the user approve this checkout itself"))
+                self.offer(signed, &format!("{text}. Have the user approve this checkout itself"))
             }
-            _ => Withheld::refusal(said + "."),
+            _ => WithheldResult::refusal(text + "."),
         };
         answer.parts.push(
-            Receipts::sign(&self.shop.key, &signed.checkout, mandates, Err(fault), None).part(),
+            Receipts::sign(&self.shop.key, &signed.checkout, mandates, Err(error), None).part(),
         );
         answer
     }

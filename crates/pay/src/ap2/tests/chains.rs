@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{DAY, Deal};
 use crate::ap2::buyer::issue;
 use crate::ap2::chain::{MAX_BYTES, MAX_LINKS};
-use crate::ap2::sd_jwt::{Hash, MAX_DISCLOSURES, Token, conceal};
+use crate::ap2::sd_jwt::{MAX_DISCLOSURES, SdHash, SdJwt, conceal};
 use crate::ap2::verify::SignedCheckout;
 use crate::ap2::{Es256Key, Mandates, Trusted};
 
@@ -64,9 +64,9 @@ fn a_checkout_counts_only_if_it_is_the_one_that_was_signed_here_and_has_not_expi
 
     let copy = Es256Key::generate().sign("JWT", &signed.checkout);
     assert!(SignedCheckout::read(&copy, Some(&deal.offer.merchant_key)).is_none());
-    deal.closed[1]["transaction_id"] = json!(Hash::Sha256.of(&copy));
+    deal.closed[1]["transaction_id"] = json!(SdHash::Sha256.of(&copy));
     (deal.closed[0]["checkout_hash"], deal.closed[0]["checkout_jwt"]) =
-        (json!(Hash::Sha256.of(&copy)), json!(copy));
+        (json!(SdHash::Sha256.of(&copy)), json!(copy));
     assert_eq!(deal.code(), NO);
 }
 
@@ -122,7 +122,7 @@ fn disclosures_must_be_signed_single_and_few() {
         issue(&key, "", json!({}), list.into(), disclosures)
     };
     let (sound, extra) = (token(MAX_DISCLOSURES - 1), conceal(&mut json!(1)));
-    assert!(Token::parse(&sound).is_ok());
+    assert!(SdJwt::parse(&sound).is_ok());
     let twice = format!("{}{}~", token(0), token(0).split('~').nth(1).unwrap());
     let again = token(1);
     let repeated = format!("{again}{}~", again.split('~').nth(1).unwrap());
@@ -134,7 +134,7 @@ fn disclosures_must_be_signed_single_and_few() {
         "~".into(),
         String::new(),
     ] {
-        assert!(Token::parse(&text).is_err(), "{text}");
+        assert!(SdJwt::parse(&text).is_err(), "{text}");
     }
     let mut deal = Deal::new();
     deal.closed[1]["risk_data"] = json!({ "padding": "x".repeat(MAX_BYTES) });
@@ -143,12 +143,12 @@ fn disclosures_must_be_signed_single_and_few() {
 
 #[test]
 fn a_certificate_counts_only_under_a_root_that_is_trusted() {
-    let authority = || {
+    let verified = || {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
     };
-    let (root, other, key) = (authority(), authority(), Es256Key::generate());
+    let (root, other, key) = (verified(), verified(), Es256Key::generate());
     let pair = KeyPair::from_pem(&key.to_pem()).unwrap();
     let leaf = CertificateParams::default().signed_by(&pair, &root).unwrap();
     let header = json!({ "alg": "ES256", "x5c": [BASE64_STANDARD.encode(leaf.der())] });

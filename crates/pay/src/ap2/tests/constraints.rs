@@ -12,7 +12,7 @@ const OK: &str = "ok";
 const NO: &str = "invalid_mandate";
 const UNRESOLVED: &str = "unresolved_constraint";
 
-fn hold(kind: &str, cases: &[(Value, &str)]) {
+fn check_constraints(kind: &str, cases: &[(Value, &str)]) {
     for (fields, code) in cases {
         let mut constraint = fields.clone();
         constraint["type"] = kind.into();
@@ -45,7 +45,7 @@ fn recurrence(frequency: &str) -> Value {
 #[test]
 fn a_merchant_or_payee_is_allowed_by_its_id_or_by_its_name_and_site_and_only_if_disclosed() {
     for kind in ["checkout.allowed_merchants", "payment.allowed_payees"] {
-        hold(
+        check_constraints(
             kind,
             &[
                 (
@@ -81,7 +81,7 @@ fn a_cart_has_just_the_units_that_are_asked_for_and_an_empty_choice_is_no_wildca
 
 #[test]
 fn an_instrument_and_a_pisp_must_be_among_those_allowed() {
-    hold(
+    check_constraints(
         "payment.allowed_payment_instruments",
         &[
             (json!({ "allowed": [{ "id": "1", "type": "card", "description": "Mine" }] }), OK),
@@ -102,7 +102,7 @@ fn an_instrument_and_a_pisp_must_be_among_those_allowed() {
 
 #[test]
 fn a_range_is_in_minor_units_and_one_with_decimals_is_not_guessed_at() {
-    hold(
+    check_constraints(
         "payment.amount_range",
         &[
             (json!({ "currency": "USD", "min": 4500, "max": 4500 }), OK),
@@ -117,7 +117,7 @@ fn a_range_is_in_minor_units_and_one_with_decimals_is_not_guessed_at() {
 #[test]
 fn a_payment_with_no_date_is_dated_now() {
     let (past, future) = (Timestamp::now().before(DAY), Timestamp::now().after(DAY));
-    hold(
+    check_constraints(
         "payment.execution_date",
         &[
             (json!({ "not_before": past, "not_after": future }), OK),
@@ -132,7 +132,10 @@ fn a_payment_with_no_date_is_dated_now() {
 
 #[test]
 fn an_open_payment_is_for_one_open_checkout() {
-    hold("payment.reference", &[(json!({ "conditional_transaction_id": "another" }), NO)]);
+    check_constraints(
+        "payment.reference",
+        &[(json!({ "conditional_transaction_id": "another" }), NO)],
+    );
     let deal = Deal::new();
     let unreferenced = issue(&deal.user, "dc+sd-jwt", json!({}), deal.open[1].clone(), Vec::new());
     assert_eq!(
@@ -143,7 +146,7 @@ fn an_open_payment_is_for_one_open_checkout() {
     let mandates = deal.mandates();
     assert_eq!(
         reference(&mandates.payment),
-        crate::ap2::sd_jwt::Hash::Sha256.of(mandates.payment.split("~~").last().unwrap())
+        crate::ap2::sd_jwt::SdHash::Sha256.of(mandates.payment.split("~~").last().unwrap())
     );
 }
 
@@ -157,7 +160,7 @@ fn a_budget_is_in_major_units_and_exact_to_the_minor_one() {
     };
     assert_eq!(uses(&budget(json!(90)), &[0, 0, 0]), [true, true, false]);
     assert_eq!(uses(&budget(json!(89.999)), &[0, 0]), [true, false]);
-    hold(
+    check_constraints(
         "payment.budget",
         &[
             (json!({ "currency": "JPY", "max": 9000 }), NO),
@@ -195,15 +198,15 @@ fn an_order_that_failed_takes_nothing_from_a_mandate() {
     let (quota, mut usage, now) =
         (deal.judge(&deal.mandates()).unwrap().remove(0), Usage::default(), Timestamp::now());
     quota.take(&mut usage, "a", 1, now).unwrap();
-    usage.give_back("a", 1);
+    usage.refund("a", 1);
     assert!(quota.take(&mut usage, "b", 1, now).is_ok());
     assert!(quota.take(&mut usage, "c", 1, now.after(Duration::from_secs(1))).is_err());
 }
 
 #[test]
 fn what_is_unknown_or_withheld_is_unresolved_unless_something_else_fails() {
-    hold("com.example.weather", &[(json!({}), UNRESOLVED)]);
-    hold(
+    check_constraints("com.example.weather", &[(json!({}), UNRESOLVED)]);
+    check_constraints(
         "payment.agent_recurrence",
         &[
             (json!({ "frequency": "HOURLY" }), UNRESOLVED),

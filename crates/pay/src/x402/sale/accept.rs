@@ -1,79 +1,87 @@
-//! From a message to a payment that is verified, and this task's alone.
+//! Reads a payment from a message, has it verified, and claims it for this task alone.
 
 use std::time::Duration;
 
-use duta_engine::Withheld;
+use duta_engine::ext::*;
 use duta_engine::store::StoreError;
 use duta_types::x402::{PAYLOAD, STATUS};
 
-use super::{Counter, Stage};
-use crate::book::debt::{self, Credit};
-use crate::book::{self, Kept, PAYMENTS, Payment, State};
+use super::{SaleStage, SaleTurn};
+use crate::ledger::debt::{self, Credit};
+use crate::ledger::{self, PAYMENTS, Payment, PaymentState, TypedDocument};
+use crate::withheld::WithheldResult;
 use crate::x402::facilitator;
-use crate::x402::payload::{Refusal, Signed};
+use crate::x402::payload::{PaymentRefusal, SignedTransfer};
 
-const PUT_OFF: &str = "The payment could not be checked just now, and was not used. Send it again.";
+const CHECK_UNAVAILABLE: &str =
+    "The payment could not be checked just now, and was not used. Send it again.";
 const WAITING: &str = "The call waits until the buyer's earlier work has been paid for.";
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-enum Obstacle {
-    Refused(Refusal),
+enum AcceptError {
+    Refused(PaymentRefusal),
     Unavailable,
 }
 
-impl From<StoreError> for Obstacle {
+impl From<StoreError> for AcceptError {
     fn from(_: StoreError) -> Self {
         Self::Unavailable
     }
 }
 
-impl Counter<'_> {
-    /// Returns the turn's end, unless a payment has been claimed.
-    pub(super) async fn accept(&mut self) -> Option<Withheld> {
+impl SaleTurn<'_> {
+    /// Claims the message's payment. If there is no payment to claim, returns the answer that ends
+    /// the turn.
+    pub(super) async fn accept(&mut self) -> Option<WithheldResult> {
         let metadata = &self.turn.message().metadata;
         if metadata.get(STATUS).is_some_and(|it| it.as_str() == r#""payment-rejected""#) {
-            return Some(
-                self.marked(Withheld::refusal("The price was declined."), "payment-rejected"),
-            );
+            return Some(self.with_payment_status(
+                WithheldResult::refusal("The price was declined."),
+                "payment-rejected",
+            ));
         }
         let Some(payload) = metadata.get(PAYLOAD) else {
             return Some(self.offer("Payment is required."));
         };
-        let claimed = match Signed::read(payload, &self.sale.terms) {
+        let claimed = match SignedTransfer::read(payload, &self.sale.terms) {
             Ok(payment) => self.claim(&payment).await.map(|()| payment),
-            Err(refusal) => Err(Obstacle::Refused(refusal)),
+            Err(refusal) => Err(AcceptError::Refused(refusal)),
         };
         match claimed {
             Ok(payment) => {
                 let id = payment.id(&self.sale.terms);
                 let earlier = self.sale.payment_id();
                 if earlier.as_ref() != Some(&id) && earlier != self.sale.owed {
-                    self.advance(State::Replaced, "", &format!("see {id}")).await;
+                    self.advance(PaymentState::Replaced, "", &format!("see {id}")).await;
                 }
                 self.sale.payment = Some(payment);
                 let note = vec!["The payment is verified.".into()];
-                self.turn.relay_status(false, note, self.standing("payment-verified")).await;
+                self.turn
+                    .relay_status(false, note, self.payment_metadata("payment-verified"))
+                    .await;
                 None
             }
-            Err(Obstacle::Refused(refusal)) => {
-                book::record_refusal(&self.books, &self.sale.skill, refusal.code).await;
+            Err(AcceptError::Refused(refusal)) => {
+                ledger::record_refusal(&self.documents, &self.sale.skill, refusal.code).await;
                 Some(self.refuse(refusal))
             }
-            Err(Obstacle::Unavailable) => Some(self.offer(PUT_OFF)),
+            Err(AcceptError::Unavailable) => Some(self.offer(CHECK_UNAVAILABLE)),
         }
     }
 
-    async fn claim(&mut self, payment: &Signed) -> Result<(), Obstacle> {
-        self.enter(Stage::Offered).await;
+    async fn claim(&mut self, payment: &SignedTransfer) -> Result<(), AcceptError> {
+        self.enter(SaleStage::Offered).await;
         let id = payment.id(&self.sale.terms);
         let needs_credit =
             self.sale.owed.is_none() && self.sale.result.is_none() && self.has_effects();
         let mut pause = None;
         loop {
-            // Looked at first, since a facilitator has no clear word for a payment that is spent.
+            // The ledger is checked first, since a facilitator has no clear reason for a payment
+            // that is spent.
             let is_own = self.is_own(&id).await?;
-            // Read before verifying, so that the funds are checked after earlier work has taken its own.
+            // The credit is read before verifying, so that the funds are checked after earlier work
+            // has been paid from them.
             let credit = match needs_credit && !is_own {
                 true => self.credit(payment, &id).await?,
                 false => Credit::Granted(Vec::new()),
@@ -82,12 +90,17 @@ impl Counter<'_> {
                 self.verify(payment, &id).await?;
             }
             match credit {
-                Credit::Refused(owed) => return Err(Obstacle::Refused(self.owing(&owed))),
+                Credit::Refused(owed) => return Err(AcceptError::Refused(self.owing(&owed))),
                 Credit::InUse => pause = Some(self.wait_for_credit(payment, pause).await?),
                 Credit::Granted(debtors) => {
                     self.sale.pays_first =
-                        needs_credit && debt::is_owed_from_address(&self.books).await?;
-                    if is_own || self.entry_for(payment, &id).post(&self.books, debtors).await? {
+                        needs_credit && debt::is_owed_from_address(&self.documents).await?;
+                    if is_own
+                        || self
+                            .entry_for(payment, &id)
+                            .store_audited(&self.documents, debtors)
+                            .await?
+                    {
                         return Ok(());
                     }
                 }
@@ -95,26 +108,26 @@ impl Counter<'_> {
         }
     }
 
-    async fn verify(&self, payment: &Signed, id: &str) -> Result<(), Obstacle> {
+    async fn verify(&self, payment: &SignedTransfer, id: &str) -> Result<(), AcceptError> {
         let request = facilitator::request(payment, &self.sale.terms, self.resource());
-        match self.till.facilitator.verify(&request).await.map_err(|_| Obstacle::Unavailable)? {
+        match self.till.facilitator.verify(&request).await.map_err(|_| AcceptError::Unavailable)? {
             Ok(()) => Ok(()),
-            // Another task may have spent it meanwhile.
-            Err(refusal) => self.is_own(id).await.and(Err(Obstacle::Refused(refusal))),
+            // Another task may have spent the payment meanwhile.
+            Err(refusal) => self.is_own(id).await.and(Err(AcceptError::Refused(refusal))),
         }
     }
 
-    async fn credit(&self, payment: &Signed, id: &str) -> Result<Credit, StoreError> {
+    async fn credit(&self, payment: &SignedTransfer, id: &str) -> Result<Credit, StoreError> {
         let (wallet, limit) = (&payment.authorization.from, self.till.max_unsettled.get());
-        Credit::of(&self.books, wallet, id, limit, self.kept_until()).await
+        Credit::of(&self.documents, wallet, id, limit, self.expires()).await
     }
 
     /// Pauses for longer than the `last` time, and returns for how long.
     async fn wait_for_credit(
         &self,
-        payment: &Signed,
+        payment: &SignedTransfer,
         last: Option<Duration>,
-    ) -> Result<Duration, Obstacle> {
+    ) -> Result<Duration, AcceptError> {
         if last.is_none() {
             self.turn.progress(WAITING).await;
         }
@@ -123,27 +136,32 @@ impl Counter<'_> {
         tokio::time::sleep(pause.mul_f64(0.5 + rand::random::<f64>())).await;
         if payment.has_too_little_time() {
             let mut refusal =
-                Refusal::of("invalid_exact_evm_payload_authorization_valid_before", "");
+                PaymentRefusal::of("invalid_exact_evm_payload_authorization_valid_before", "");
             refusal.words =
                 "it ran out, unused, while earlier work was not yet paid for".to_owned();
-            return Err(Obstacle::Refused(refusal));
+            return Err(AcceptError::Refused(refusal));
         }
         Ok(pause)
     }
 
-    fn owing(&self, owed: &Payment) -> Refusal {
+    fn owing(&self, owed: &Payment) -> PaymentRefusal {
         let way = match owed.state {
-            State::Unpaid => "Pay for that task, or ask the seller to clear it",
-            State::Unconfirmed => "The seller has yet to check that payment",
+            PaymentState::Unpaid => "Pay for that task, or ask the seller to clear it",
+            PaymentState::Unconfirmed => "The seller has yet to check that payment",
             _ => "That task waits for an answer",
         };
         let (id, task) = (&owed.id, self.name_task(owed));
         let words =
             format!("it was not used, since earlier work is not paid for: {id}{task}. {way}");
-        Refusal { code: "SETTLEMENT_FAILED", reason: "earlier_work_unpaid".to_owned(), words }
+        PaymentRefusal {
+            code: "SETTLEMENT_FAILED",
+            reason: "earlier_work_unpaid".to_owned(),
+            words,
+        }
     }
 
-    /// An anonymous task's id is all that guards it, and a payment is public once it is settled.
+    /// Names the payment's task, but only to its signed-in owner. An anonymous task's id is all
+    /// that guards that task, and a payment is public once it is settled.
     fn name_task(&self, payment: &Payment) -> String {
         let caller = self.turn.caller();
         match !caller.is_shared() && payment.caller == caller.name() {
@@ -152,7 +170,7 @@ impl Counter<'_> {
         }
     }
 
-    fn entry_for(&self, payment: &Signed, id: &str) -> Kept<Payment> {
+    fn entry_for(&self, payment: &SignedTransfer, id: &str) -> TypedDocument<Payment> {
         let terms = &self.sale.terms;
         let entry = Payment {
             payer: payment.authorization.from.clone(),
@@ -160,22 +178,23 @@ impl Counter<'_> {
             unit: format!("{}/erc20:{}", terms.network, terms.asset),
             ..Payment::accepted(self.turn, id, &self.sale.skill)
         };
-        Kept::new(PAYMENTS, id, entry, self.kept_until())
+        TypedDocument::new(PAYMENTS, id, entry, self.expires())
     }
 
-    /// False if no task has claimed it. This one has if it was killed then, or could not settle it.
-    async fn is_own(&self, id: &str) -> Result<bool, Obstacle> {
-        let Some(Kept { value: claimed, .. }) =
-            Kept::<Payment>::read(&self.books, PAYMENTS, id).await?
+    /// Whether this task has already claimed the payment, as it has if it was killed or could not
+    /// settle it. Returns false if no task has claimed it, and an error if it cannot be used here.
+    async fn is_own(&self, id: &str) -> Result<bool, AcceptError> {
+        let Some(TypedDocument { value: claimed, .. }) =
+            TypedDocument::<Payment>::read(&self.documents, PAYMENTS, id).await?
         else {
             return Ok(false);
         };
-        let is_usable = matches!(claimed.state, State::Accepted | State::Unpaid);
+        let is_usable = matches!(claimed.state, PaymentState::Accepted | PaymentState::Unpaid);
         if claimed.task_id == self.turn.task_id() && is_usable {
             return Ok(true);
         }
-        let mut refusal = Refusal::of("invalid_exact_evm_nonce_already_used", "");
+        let mut refusal = PaymentRefusal::of("invalid_exact_evm_nonce_already_used", "");
         refusal.words += &self.name_task(&claimed);
-        Err(Obstacle::Refused(refusal))
+        Err(AcceptError::Refused(refusal))
     }
 }

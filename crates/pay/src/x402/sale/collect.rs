@@ -1,77 +1,86 @@
-//! Having a payment settled, and finding out whether it was.
+//! Has a payment settled, and finds out whether it was.
 //!
-//! Asking again cannot charge again, since the token takes a nonce once. For that very reason a
-//! refusal that follows a doubt proves nothing, and only the chain or an operator can end the doubt.
+//! Asking again cannot charge again, since the token accepts a nonce only once. For the same
+//! reason, a refusal that follows an unclear answer proves nothing. Only the chain or an operator
+//! can then say what happened.
 
 use std::time::Duration;
 
 use duta_types::Timestamp;
 
-use super::Counter;
-use crate::book::{Payment, State};
-use crate::x402::facilitator::{self, Lapse, Receipt};
-use crate::x402::node::Finding;
-use crate::x402::payload::Signed;
+use super::SaleTurn;
+use crate::ledger::{Payment, PaymentState};
+use crate::x402::facilitator::{self, FacilitatorError, Receipt};
+use crate::x402::node::TransferStatus;
+use crate::x402::payload::SignedTransfer;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-/// A facilitator that cannot be reached has moved nothing, so the task can soon ask anew.
+/// The longest pause between tries while the facilitator cannot be reached. No money has moved, so
+/// the task can soon ask for a new payment.
 const LAST_PAUSE_WHILE_SURE: Duration = Duration::from_secs(1);
-/// With no node to read, so many unclear refusals end the asking.
+/// Without a node to read, the asking ends after this many unclear refusals.
 const MAX_REFUSALS: u32 = 3;
-/// How long after a payment's expiry a node gets to show a block from after it.
+/// How long after a payment's expiry a node may take to show a later block.
 const NODE_LAG: Duration = Duration::from_secs(60);
 const UNSETTLED: &str = "the facilitator did not settle it";
 
 pub(super) enum Settlement {
     Paid(Receipt),
-    /// An operator lets the buyer have the work without it.
+    /// An operator lets the buyer have the work without paying.
     Waived,
-    /// It has surely not been settled, for this reason.
+    /// The payment has surely not been settled, for this reason.
     Refused(String),
-    /// With the transaction, if one was named.
+    /// The outcome is unknown. This holds the transaction, if one was named.
     Unknown(String),
 }
 
-impl Counter<'_> {
-    /// Has the payment settled, unless the book already says how that went. With `is_resent`, the
-    /// buyer has sent it in this turn, so an earlier refusal does not count.
-    pub(super) async fn collect(&self, payment: &Signed, is_resent: bool) -> Settlement {
+impl SaleTurn<'_> {
+    /// Has the payment settled, unless the ledger already has its outcome. With `is_resent`, the
+    /// buyer has sent the payment in this turn, so an earlier refusal does not count.
+    pub(super) async fn collect(&self, payment: &SignedTransfer, is_resent: bool) -> Settlement {
         let entry = self.entry().await;
-        let state = entry.as_ref().map_or(State::Settling, |entry| entry.state);
-        if !(is_resent && state == State::Unpaid)
+        let state = entry.as_ref().map_or(PaymentState::Settling, |entry| entry.state);
+        if !(is_resent && state == PaymentState::Unpaid)
             && let Some(known) = entry.and_then(|entry| self.recorded(entry))
         {
             return known;
         }
-        self.advance(State::Settling, "", "").await;
-        let settlement = self.ask(payment, state == State::Settling).await;
+        self.advance(PaymentState::Settling, "", "").await;
+        let settlement = self.ask(payment, state == PaymentState::Settling).await;
         self.record(payment, settlement).await
     }
 
-    /// What the book says has come of a payment, unless that is still being found out.
+    /// The outcome that the ledger has for a payment, unless that is still being found out.
     pub(super) fn recorded(&self, entry: Payment) -> Option<Settlement> {
         Some(match entry.state {
-            State::Accepted | State::Settling | State::Ordered => return None,
-            State::Paid | State::Undelivered | State::Refunded => self.paid_by(entry.reference),
-            State::Waived => Settlement::Waived,
-            State::Unconfirmed => Settlement::Unknown(entry.reference),
-            State::Unpaid | State::Void | State::Interrupted | State::Replaced => {
-                Settlement::Refused(entry.reason)
+            PaymentState::Accepted | PaymentState::Settling | PaymentState::Ordered => return None,
+            PaymentState::Paid | PaymentState::Undelivered | PaymentState::Refunded => {
+                self.paid_by(entry.reference)
             }
+            PaymentState::Waived => Settlement::Waived,
+            PaymentState::Unconfirmed => Settlement::Unknown(entry.reference),
+            PaymentState::Unpaid
+            | PaymentState::Void
+            | PaymentState::Interrupted
+            | PaymentState::Replaced => Settlement::Refused(entry.reason),
         })
     }
 
-    /// Writes `settlement` in the book. An operator's decision that came first stands.
-    pub(super) async fn record(&self, payment: &Signed, settlement: Settlement) -> Settlement {
+    /// Writes `settlement` to the ledger. An earlier decision by an operator takes precedence.
+    pub(super) async fn record(
+        &self,
+        payment: &SignedTransfer,
+        settlement: Settlement,
+    ) -> Settlement {
         let entry = match &settlement {
             Settlement::Paid(receipt) => {
-                self.advance(State::Paid, &receipt.transaction, "").await;
+                self.advance(PaymentState::Paid, &receipt.transaction, "").await;
                 return settlement;
             }
             Settlement::Waived => return settlement,
             Settlement::Refused(reason) => {
-                self.note_debt().await;
+                self.record_debt().await;
                 self.advance(self.sale.state_if_unsettled(), "", reason).await
             }
             Settlement::Unknown(transaction) => {
@@ -79,25 +88,27 @@ impl Counter<'_> {
                 let why = format!(
                     "it may have been settled. Its nonce is {nonce}, and it can be mined until {expiry}"
                 );
-                self.note_debt().await;
-                self.advance(State::Unconfirmed, transaction, &why).await
+                self.record_debt().await;
+                self.advance(PaymentState::Unconfirmed, transaction, &why).await
             }
         };
         entry.and_then(|entry| self.recorded(entry)).unwrap_or(settlement)
     }
 
-    /// Asks until the outcome is known, or until waiting longer would not make it so.
-    async fn ask(&self, payment: &Signed, was_asked: bool) -> Settlement {
+    /// Asks the facilitator to settle until the outcome is known, or until waiting longer would not
+    /// reveal it.
+    async fn ask(&self, payment: &SignedTransfer, was_asked: bool) -> Settlement {
         let request = facilitator::request(payment, &self.sale.terms, self.resource());
-        let patience = Duration::from_secs(self.sale.terms.max_timeout_seconds);
-        let last_try = payment.expiry().min(Timestamp::now().after(patience));
+        let timeout = Duration::from_secs(self.sale.terms.max_timeout_seconds);
+        let last_try = payment.expiry().min(Timestamp::now().after(timeout));
         let (mut doubt, mut pause) = (was_asked.then(String::new), FIRST_PAUSE);
         let mut refusals = 0;
         loop {
             let named = match self.till.facilitator.settle(&request).await {
                 Ok(receipt) if receipt.success => return Settlement::Paid(receipt),
                 Ok(receipt) if doubt.is_none() && receipt.proves_nothing_was_sent() => {
-                    // Whoever has the authorization can submit it, which may be what emptied the wallet.
+                    // Anyone who has the authorization can submit it, and that very transfer may be
+                    // what emptied the wallet.
                     let refused = Settlement::Refused(receipt.error_reason.unwrap_or_default());
                     return self.read_chain(payment).await.unwrap_or(refused);
                 }
@@ -105,11 +116,13 @@ impl Counter<'_> {
                     refusals += 1;
                     Some(receipt.transaction)
                 }
-                Err(Lapse::InDoubt(named)) => Some(named),
-                Err(Lapse::NotActedOn) if doubt.is_none() && pause > LAST_PAUSE_WHILE_SURE => {
+                Err(FacilitatorError::InDoubt(named)) => Some(named),
+                Err(FacilitatorError::NotActedOn)
+                    if doubt.is_none() && pause > LAST_PAUSE_WHILE_SURE =>
+                {
                     return Settlement::Refused(UNSETTLED.to_owned());
                 }
-                Err(Lapse::NotActedOn) => None,
+                Err(FacilitatorError::NotActedOn) => None,
             };
             if let Some(named) = named {
                 doubt = doubt.filter(|_| named.is_empty()).or(Some(named));
@@ -132,11 +145,11 @@ impl Counter<'_> {
     }
 
     /// What the chain says for certain, if there is a node to ask.
-    pub(super) async fn read_chain(&self, payment: &Signed) -> Option<Settlement> {
+    pub(super) async fn read_chain(&self, payment: &SignedTransfer) -> Option<Settlement> {
         match self.till.node.as_ref()?.find(payment, &self.sale.terms).await {
-            Ok(Finding::Transferred(transaction)) => Some(self.paid_by(transaction)),
-            Ok(Finding::Lost(reason)) => Some(Settlement::Refused(reason.to_owned())),
-            Ok(Finding::Pending) => None,
+            Ok(TransferStatus::Transferred(transaction)) => Some(self.paid_by(transaction)),
+            Ok(TransferStatus::Lost(reason)) => Some(Settlement::Refused(reason.to_owned())),
+            Ok(TransferStatus::Pending) => None,
             Err(why) => {
                 tracing::warn!("the chain did not say what became of a payment: {why:?}");
                 None

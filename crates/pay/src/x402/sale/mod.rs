@@ -1,4 +1,5 @@
-//! One task's sale: offer, verify, claim, work, settle, and only then the result.
+//! One task's sale. The price is offered, a payment is verified and claimed, the work runs, the
+//! payment is settled, and only then is the result shown.
 //!
 //! Each stage is on disk before it starts, so a turn that is resumed knows what may have happened.
 
@@ -8,7 +9,8 @@ mod release;
 mod settle;
 mod work;
 
-use duta_engine::{AnyAgent, Books, Deferred, Failure, Turn, Withheld};
+use duta_engine::ext::*;
+use duta_engine::{AnyAgent, DeferredCall, DocumentStore, Failure, Turn};
 use duta_types::x402::{ERROR, RECEIPTS, REQUIRED, STATUS};
 use duta_types::{Artifact, Json, Metadata, Part, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -16,27 +18,30 @@ use serde_json::{Value, json};
 
 use super::Till;
 use super::facilitator::Receipt;
-use super::payload::{Refusal, Signed};
-use super::terms::Terms;
-use crate::book::{Payment, State, debt};
-use crate::note::Note;
+use super::payload::{PaymentRefusal, SignedTransfer};
+use super::terms::PaymentRequirements;
+use crate::ledger::{Payment, PaymentState, debt};
+use crate::withheld::WithheldResult;
+use crate::wrapper_state::WrapperState;
 
-/// After so many payments that failed, the task does.
+/// The task fails after this many failed payments.
 const MAX_RECEIPTS: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sale {
     pub(super) skill: String,
-    /// What is bought. No later message changes it, but for the answer to a question.
-    pub(super) call: Deferred,
-    pub(super) terms: Terms,
-    pub(super) stage: Stage,
-    /// An MCP host pays with a new call, so no task is left waiting for it.
+    /// The call that is bought. No later message changes it, except the answer to a question from
+    /// the work.
+    pub(super) call: DeferredCall,
+    pub(super) terms: PaymentRequirements,
+    pub(super) stage: SaleStage,
+    /// Whether the task ends when it asks for payment. An MCP host pays with a new call, so no task
+    /// is left waiting for it.
     pub(super) is_one_shot: bool,
-    /// The one that was last claimed.
-    pub(super) payment: Option<Signed>,
-    /// The id of the payment under which work with effects began. That one stays unpaid, and so
-    /// holds up its buyer, until it or another is settled.
+    /// The payment that was last claimed.
+    pub(super) payment: Option<SignedTransfer>,
+    /// The id of the payment under which work with effects began. That payment stays unpaid, and so
+    /// blocks its buyer, until it or another payment is settled.
     #[serde(default)]
     owed: Option<String>,
     /// The buyer gets no credit, so its payment is settled before the work.
@@ -44,40 +49,40 @@ pub(super) struct Sale {
     pays_first: bool,
     /// The inner agent's memo, while it waits for an answer.
     pub(super) question: Option<Json>,
-    /// Those of the turns that ended in a question.
+    /// The artifacts of the turns that ended in a question.
     artifacts: Vec<Artifact>,
-    result: Option<Withheld>,
+    result: Option<WithheldResult>,
     receipts: Vec<Receipt>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Stage {
+pub(super) enum SaleStage {
     Offered,
     Working,
     Settling,
 }
 
-impl Note for Sale {
+impl WrapperState for Sale {
     const NAME: &str = "x402";
 }
 
-/// A sale, with all that one turn of it needs.
-pub(super) struct Counter<'a> {
+/// One turn of a sale.
+pub(super) struct SaleTurn<'a> {
     pub(super) inner: &'a AnyAgent,
     pub(super) till: &'a Till,
-    pub(super) books: Books,
+    pub(super) documents: DocumentStore,
     pub(super) turn: &'a Turn,
     pub(super) sale: Sale,
 }
 
 impl Sale {
-    pub(super) fn new(skill: String, call: Deferred, terms: Terms) -> Self {
+    pub(super) fn new(skill: String, call: DeferredCall, terms: PaymentRequirements) -> Self {
         Self {
             skill,
             call,
             terms,
-            stage: Stage::Offered,
+            stage: SaleStage::Offered,
             is_one_shot: false,
             payment: None,
             owed: None,
@@ -94,67 +99,78 @@ impl Sale {
     }
 
     /// Nothing is owed for work that has not begun.
-    fn state_if_unsettled(&self) -> State {
-        if self.owed.is_some() || self.result.is_some() { State::Unpaid } else { State::Void }
+    fn state_if_unsettled(&self) -> PaymentState {
+        if self.owed.is_some() || self.result.is_some() {
+            PaymentState::Unpaid
+        } else {
+            PaymentState::Void
+        }
     }
 }
 
-impl Counter<'_> {
-    pub(super) async fn serve(mut self) -> Result<Withheld, Failure> {
-        let was_cut = self.turn.is_resumed() && self.sale.stage == Stage::Working;
-        let mut is_resent = self.sale.stage == Stage::Offered && !self.is_cleared().await;
+impl SaleTurn<'_> {
+    pub(super) async fn serve(mut self) -> Result<WithheldResult, Failure> {
+        let was_interrupted = self.turn.is_resumed() && self.sale.stage == SaleStage::Working;
+        let mut is_resent = self.sale.stage == SaleStage::Offered && !self.is_cleared().await;
         if is_resent && let Some(answer) = self.accept().await {
             return Ok(answer);
         }
         if self.sale.result.is_none()
-            && let Some(answer) = self.work(was_cut, std::mem::take(&mut is_resent)).await?
+            && let Some(answer) = self.work(was_interrupted, std::mem::take(&mut is_resent)).await?
         {
             return Ok(answer);
         }
         Ok(self.deliver(is_resent).await)
     }
 
-    async fn enter(&mut self, stage: Stage) {
+    async fn enter(&mut self, stage: SaleStage) {
         self.sale.stage = stage;
         self.turn.save_bookmark(self.sale.write()).await;
     }
 
-    /// The book's entry for the payment that was last claimed.
+    /// The ledger's record of the payment that was last claimed.
     async fn entry(&self) -> Option<Payment> {
-        Payment::read(&self.books, &self.sale.payment_id()?).await
+        Payment::read(&self.documents, &self.sale.payment_id()?).await
     }
 
-    async fn advance(&self, state: State, transaction: &str, reason: &str) -> Option<Payment> {
-        Payment::advance(&self.books, &self.sale.payment_id()?, state, transaction, reason).await
+    async fn advance(
+        &self,
+        state: PaymentState,
+        transaction: &str,
+        reason: &str,
+    ) -> Option<Payment> {
+        Payment::advance(&self.documents, &self.sale.payment_id()?, state, transaction, reason)
+            .await
     }
 
-    /// Comes before the payment is marked as owed, so that a kill between the two loses neither.
-    async fn note_debt(&self) {
+    /// Records the debt against an anonymous buyer's address. This comes before the payment is
+    /// marked as owed, so that a crash between the two steps loses neither.
+    async fn record_debt(&self) {
         if let Some(owed) = &self.sale.owed {
-            debt::note_address(&self.books, owed, self.kept_until()).await;
+            debt::record_address_debt(&self.documents, owed, self.expires()).await;
         }
     }
 
-    fn kept_until(&self) -> Timestamp {
+    fn expires(&self) -> Timestamp {
         Timestamp::now().after(self.till.retention)
     }
 
     /// Asks for a payment, after saying `why`.
-    fn offer(&mut self, why: &str) -> Withheld {
-        self.sale.stage = Stage::Offered;
+    fn offer(&mut self, why: &str) -> WithheldResult {
+        self.sale.stage = SaleStage::Offered;
         let Sale { skill, terms, result, is_one_shot, .. } = &self.sale;
         let text = format!("{why} `{skill}` costs {}, by x402.", terms.price());
         let mut offer = match *is_one_shot && result.is_none() {
-            true => Withheld::refusal(text),
-            false => Withheld::asking(vec![text.into()], Some(self.sale.write())),
+            true => WithheldResult::refusal(text),
+            false => WithheldResult::asking(vec![text.into()], Some(self.sale.write())),
         };
         let required = json!({ "x402Version": 2, "error": why, "resource": self.resource(), "accepts": [terms] });
         offer.metadata.insert(REQUIRED.to_owned(), required.into());
-        self.marked(offer, "payment-required")
+        self.with_payment_status(offer, "payment-required")
     }
 
     /// Says why a payment failed, and asks for another.
-    fn refuse(&mut self, Refusal { code, reason, words }: Refusal) -> Withheld {
+    fn refuse(&mut self, PaymentRefusal { code, reason, words }: PaymentRefusal) -> WithheldResult {
         let network = self.sale.terms.network.clone();
         self.sale.receipts.push(Receipt {
             error_reason: Some(reason),
@@ -167,22 +183,22 @@ impl Counter<'_> {
             ..MAX_RECEIPTS => {
                 self.offer(&format!("{why} The work is done, and its result waits in this task."))
             }
-            _ => Withheld::failure(format!("{why} No more are taken for this task.")),
+            _ => WithheldResult::failure(format!("{why} No more are taken for this task.")),
         };
         answer.metadata.insert(ERROR.to_owned(), json!(code).into());
-        self.marked(answer, "payment-failed")
+        self.with_payment_status(answer, "payment-failed")
     }
 
-    fn marked(&self, mut answer: Withheld, status: &str) -> Withheld {
-        answer.metadata.extend(self.standing(status));
+    fn with_payment_status(&self, mut answer: WithheldResult, status: &str) -> WithheldResult {
+        answer.metadata.extend(self.payment_metadata(status));
         if answer.parts.is_empty() {
-            // Metadata needs a message.
+            // A status with no parts has no message, and so could not carry the metadata.
             answer.parts.push(Part::text(status.replace("payment-", "Payment ") + "."));
         }
         answer
     }
 
-    fn standing(&self, status: &str) -> Metadata {
+    fn payment_metadata(&self, status: &str) -> Metadata {
         let fields = [(STATUS, json!(status)), (RECEIPTS, json!(self.sale.receipts))];
         fields.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
     }
@@ -190,7 +206,7 @@ impl Counter<'_> {
     fn resource(&self) -> Value {
         let skill =
             String::from_iter(url::form_urlencoded::byte_serialize(self.sale.skill.as_bytes()));
-        let url = format!("a2a://{}/{skill}", self.books.agent());
+        let url = format!("a2a://{}/{skill}", self.documents.agent());
         json!({ "url": url, "description": self.sale.skill, "mimeType": "application/json" })
     }
 }

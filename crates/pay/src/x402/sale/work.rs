@@ -3,34 +3,37 @@
 
 use std::time::Duration;
 
-use duta_engine::{Failure, Protection, Withheld};
+use duta_engine::ext::*;
+use duta_engine::{Failure, Protection};
 use duta_types::{TaskState, Timestamp};
 use tokio::sync::Notify;
 
 use super::collect::Settlement;
-use super::{Counter, Stage};
-use crate::book::State;
-use crate::note::Note;
-use crate::x402::payload::Signed;
+use super::{SaleStage, SaleTurn};
+use crate::ledger::PaymentState;
+use crate::withheld::WithheldResult;
+use crate::wrapper_state::WrapperState;
+use crate::x402::payload::SignedTransfer;
 
 /// How long before its expiry a payment is settled, which leaves time for a block or two.
 const SETTLING_MARGIN: Duration = Duration::from_secs(25);
 const CUT_SHORT: &str = "The server stopped while this task was running, so its outcome is unknown. \
                          It was not run again";
 
-impl Counter<'_> {
-    /// Returns the turn's end, unless there is now a result to be paid for.
+impl SaleTurn<'_> {
+    /// Runs the work. Returns the answer that ends the turn, or `None` if there is now a result to
+    /// be paid for.
     pub(super) async fn work(
         &mut self,
-        was_cut: bool,
+        was_interrupted: bool,
         is_resent: bool,
-    ) -> Result<Option<Withheld>, Failure> {
+    ) -> Result<Option<WithheldResult>, Failure> {
         let follows_job = self.turn.job().is_some();
-        if was_cut && !follows_job && self.is_read_only() != Some(true) {
-            return Ok(Some(self.fail(Withheld::doubt(CUT_SHORT)).await));
+        if was_interrupted && !follows_job && self.is_read_only() != Some(true) {
+            return Ok(Some(self.fail(WithheldResult::doubt(CUT_SHORT)).await));
         }
-        let at_stake = self.sale.payment.clone().filter(|_| self.has_effects());
-        if let Some(payment) = &at_stake {
+        let unsettled = self.sale.payment.clone().filter(|_| self.has_effects());
+        if let Some(payment) = &unsettled {
             if !follows_job
                 && self.must_pay_first(payment).await
                 && let Err(request) = self.settle(is_resent).await
@@ -40,13 +43,13 @@ impl Counter<'_> {
             self.sale.owed.get_or_insert(payment.id(&self.sale.terms));
             self.turn.protect(Protection::FromCaller).await;
         }
-        self.enter(Stage::Working).await;
-        let mut done = self.run(at_stake.as_ref()).await?;
+        self.enter(SaleStage::Working).await;
+        let mut done = self.run(unsettled.as_ref()).await?;
         if !done.state.is_terminal() {
             self.sale.artifacts.append(&mut done.artifacts);
             self.sale.question = done.memo.take();
             done.memo = Some(self.sale.write());
-            return Ok(Some(self.marked(done, "payment-verified")));
+            return Ok(Some(self.with_payment_status(done, "payment-verified")));
         }
         if done.state != TaskState::Completed {
             return Ok(Some(self.fail(done).await));
@@ -57,23 +60,23 @@ impl Counter<'_> {
     }
 
     /// Whether the buyer gets no credit, or has used it up during an earlier turn of this work.
-    async fn must_pay_first(&self, payment: &Signed) -> bool {
+    async fn must_pay_first(&self, payment: &SignedTransfer) -> bool {
         self.sale.pays_first
             || self.sale.owed.as_ref().is_some_and(|owed| *owed != payment.id(&self.sale.terms))
             || self.time_to_settle(payment).is_zero()
-            || self.entry().await.is_some_and(|entry| entry.state != State::Accepted)
+            || self.entry().await.is_some_and(|entry| entry.state != PaymentState::Accepted)
     }
 
-    /// Runs the work, and settles the payment that is `at_stake` if the work is about to outlast it.
-    async fn run(&self, at_stake: Option<&Signed>) -> Result<Withheld, Failure> {
+    /// Runs the work, and settles the `unsettled` payment early if the work is about to outlast it.
+    async fn run(&self, unsettled: Option<&SignedTransfer>) -> Result<WithheldResult, Failure> {
         let ended = Notify::new();
         let work = async {
-            let done = self.turn.run_unseen(self.inner, &self.sale.call).await;
+            let done = WithheldResult::run(self.turn, self.inner, &self.sale.call).await;
             ended.notify_one();
             done
         };
         let settling = async {
-            let Some(payment) = at_stake else { return };
+            let Some(payment) = unsettled else { return };
             tokio::select! {
                 biased;
                 () = ended.notified() => return,
@@ -86,7 +89,8 @@ impl Counter<'_> {
                 () = self.turn.stopped() => return,
                 () = self.turn.save_bookmark(self.sale.write()) => {}
             }
-            // It is not dropped when the work ends, since that would make a doubt of it.
+            // The settlement is not dropped when the work ends, since its outcome would then be
+            // unknown.
             self.collect(payment, false).await;
             self.turn.protect(Protection::FromCaller).await;
         };
@@ -94,8 +98,8 @@ impl Counter<'_> {
     }
 
     /// Ends a task whose work gave no result. Only the reason is shown, and what became of the payment.
-    async fn fail(&mut self, done: Withheld) -> Withheld {
-        let was_asked = |state| state != State::Accepted;
+    async fn fail(&mut self, done: WithheldResult) -> WithheldResult {
+        let was_asked = |state| state != PaymentState::Accepted;
         let settlement = match (&self.sale.payment, self.entry().await) {
             (Some(payment), Some(entry)) if was_asked(entry.state) => {
                 Some(self.collect(payment, false).await)
@@ -104,7 +108,12 @@ impl Counter<'_> {
         };
         let (charge, status) = match settlement {
             Some(Settlement::Paid(receipt)) => {
-                self.advance(State::Undelivered, "", "the work failed after it was paid for").await;
+                self.advance(
+                    PaymentState::Undelivered,
+                    "",
+                    "the work failed after it was paid for",
+                )
+                .await;
                 self.sale.receipts.push(receipt);
                 (
                     "the payment had already been settled. Ask the seller for a refund",
@@ -118,14 +127,17 @@ impl Counter<'_> {
             _ => {
                 let (state, why) = match (self.is_read_only() == Some(true), &done) {
                     // The buyer can bring this about, so the effects must not be free.
-                    (false, Withheld { is_too_large: true, .. }) => {
-                        self.note_debt().await;
-                        (State::Unpaid, "the work was done, and its result was too large to keep")
+                    (false, WithheldResult { is_too_large: true, .. }) => {
+                        self.record_debt().await;
+                        (
+                            PaymentState::Unpaid,
+                            "the work was done, and its result was too large to keep",
+                        )
                     }
-                    (false, Withheld { is_in_doubt: true, .. }) => {
-                        (State::Interrupted, "the work was cut short")
+                    (false, WithheldResult { is_in_doubt: true, .. }) => {
+                        (PaymentState::Interrupted, "the work was cut short")
                     }
-                    _ => (State::Void, "the work failed"),
+                    _ => (PaymentState::Void, "the work failed"),
                 };
                 self.advance(state, "", why).await;
                 ("nothing was charged", "payment-failed")
@@ -135,14 +147,15 @@ impl Counter<'_> {
             reason if reason == CUT_SHORT => format!("{reason}, and {charge}."),
             reason => format!("{reason} {}{}.", charge[..1].to_uppercase(), &charge[1..]),
         };
-        let mut failed = Withheld::failure(text.trim());
+        let mut failed = WithheldResult::failure(text.trim());
         (failed.state, failed.had_no_effect) = (done.state, done.had_no_effect);
-        self.marked(failed, status)
+        self.with_payment_status(failed, status)
     }
 
-    /// A buyer who signs for longer than was asked gets no longer, or it could run the work into
-    /// `turn_timeout` and be charged nothing.
-    fn time_to_settle(&self, payment: &Signed) -> Duration {
+    /// How long the payment may stay unsettled. A payment that is signed for longer than the seller
+    /// asked gets no extra time, or the buyer could run the work into `turn_timeout` and be charged
+    /// nothing.
+    fn time_to_settle(&self, payment: &SignedTransfer) -> Duration {
         let now = Timestamp::now();
         let asked = now.after(Duration::from_secs(self.sale.terms.max_timeout_seconds));
         let left = payment.expiry().min(asked).before(SETTLING_MARGIN).millis() - now.millis();
@@ -155,6 +168,6 @@ impl Counter<'_> {
 
     /// `None` if the agent would not run the call as it stands.
     fn is_read_only(&self) -> Option<bool> {
-        self.turn.preview(self.inner, &self.sale.call).map(|(.., is_read_only)| is_read_only)
+        self.turn.preview(self.inner, &self.sale.call).map(|preview| preview.is_read_only)
     }
 }

@@ -1,16 +1,16 @@
-//! How a payment stands, and what may follow what.
+//! The states of a payment, and the transitions between them.
 
 use serde::{Deserialize, Serialize};
 
-/// How a payment stands. It is part of the stored format.
+/// The state of a payment. It is part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
-    /// It is accepted, and the work is being done.
+pub enum PaymentState {
+    /// The payment is accepted, and the work is being done.
     Accepted,
-    /// The facilitator has been asked to settle it, and has not said how that went.
+    /// The facilitator has been asked to settle the payment, and has not said how that went.
     Settling,
-    /// It is settled.
+    /// The payment is settled.
     Paid,
     /// The order was placed.
     Ordered,
@@ -20,20 +20,20 @@ pub enum State {
     Interrupted,
     /// The work was done, and the payment was not settled.
     Unpaid,
-    /// The same, and the task was then paid for with another.
+    /// The payment was not settled, and the task was then paid for with another payment.
     Replaced,
-    /// Only the chain can tell whether it was settled.
+    /// Only the chain can tell whether the payment was settled.
     Unconfirmed,
-    /// It was settled before its work ended, and the work then gave no result.
+    /// The payment was settled before its work ended, and the work then gave no result.
     Undelivered,
-    /// An operator has closed it, and nobody owes anything.
+    /// An operator has closed the payment, and nobody owes anything.
     Waived,
-    /// An operator has paid it back.
+    /// An operator has paid the money back.
     Refunded,
 }
 
-impl State {
-    /// As it is stored.
+impl PaymentState {
+    /// The state's name, as it is stored.
     pub fn name(self) -> &'static str {
         match self {
             Self::Accepted => "accepted",
@@ -51,13 +51,14 @@ impl State {
         }
     }
 
-    /// Whether an operator should look at it.
+    /// Whether an operator should look at a payment in this state.
     pub fn is_open(self) -> bool {
-        use State::*;
+        use PaymentState::*;
         matches!(self, Settling | Interrupted | Unpaid | Unconfirmed | Undelivered)
     }
 
-    /// Whether a sale may move it on to `next`. A sale undoes neither a transfer nor a decision.
+    /// Whether a sale may move a payment to `next`. A sale never undoes a transfer or an operator's
+    /// decision.
     pub(super) fn may_become(self, next: Self) -> bool {
         match self {
             Self::Paid => next == Self::Undelivered,
@@ -68,7 +69,7 @@ impl State {
         }
     }
 
-    /// What an operator may decide of an x402 payment that stands so.
+    /// The states that an operator may move an x402 payment to, from this state.
     pub(super) fn decisions(self) -> &'static [Self] {
         match self {
             Self::Unconfirmed => &[Self::Paid, Self::Unpaid, Self::Waived],

@@ -1,32 +1,38 @@
-//! What an operator's commands change in the book, beside any server.
+//! The changes that an operator's commands make to the ledger, whether or not a server is running.
 
 use duta_engine::ERASED;
 use duta_engine::store::Entry;
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
 
-use super::{Payment, State};
+use super::{Payment, PaymentState};
 use crate::PayError;
 
 impl Payment {
-    /// Reads an entry of the book.
+    /// Reads a payment from its stored document.
     pub fn of(entry: &Entry) -> Result<Self, PayError> {
         let unread = |why| PayError::new(format!("cannot read {}: {why}", entry.key));
         serde_json::from_str(&entry.document).map_err(unread)
     }
 
-    /// The entry that takes the place of the one that it was `read` from.
+    /// The next version of the document `read`, holding this payment.
     pub fn replacing(&self, read: &Entry) -> Entry {
         let document = serde_json::to_string(self).expect("an entry always serialises");
         Entry { version: read.version + 1, is_open: self.state.is_open(), document, ..read.clone() }
     }
 
-    /// Takes an operator's word for how it stands, and returns the audit record of that.
-    pub fn resolve(&mut self, state: State, reference: Option<&str>) -> Result<Vec<u8>, PayError> {
+    /// Sets the state that an operator has decided on, and returns the audit record of that
+    /// decision.
+    pub fn resolve(
+        &mut self,
+        state: PaymentState,
+        reference: Option<&str>,
+    ) -> Result<Vec<u8>, PayError> {
         let allowed = match self.is_x402() {
             true => self.state.decisions(),
-            // A purchase moves no money here, so there is only its doubt to close.
-            false if self.state.is_open() => &[State::Waived],
+            // Duta moves no money for a purchase, so an operator can only close one whose outcome
+            // is unknown.
+            false if self.state.is_open() => &[PaymentState::Waived],
             false => &[],
         };
         if !allowed.contains(&state) {
@@ -38,7 +44,7 @@ impl Payment {
             return Err(PayError::new(format!("{} is {}, so {way}", self.id, self.state.name())));
         }
         let reason = match state {
-            State::Unpaid => "an operator has found that it was not settled",
+            PaymentState::Unpaid => "an operator has found that it was not settled",
             _ => "by an operator's decision",
         };
         (self.state, self.reason) = (state, reason.to_owned());
@@ -48,19 +54,20 @@ impl Payment {
         Ok(self.record("ResolvePayment"))
     }
 
-    /// Closes it if its task, which has been erased, was still attending to it. Returns the audit
+    /// Closes a payment that was still in progress when its task was erased, and returns the audit
     /// record of that.
     pub fn abandon(&mut self) -> Option<Vec<u8>> {
         self.state = match self.state {
-            State::Accepted => State::Interrupted,
-            State::Settling => State::Unconfirmed,
+            PaymentState::Accepted => PaymentState::Interrupted,
+            PaymentState::Settling => PaymentState::Unconfirmed,
             _ => return None,
         };
         self.reason = "its task was erased".to_owned();
         Some(self.record("Payment"))
     }
 
-    /// Removes all that leads to its buyer. Its id stays, so that it buys no second run.
+    /// Removes everything that identifies the buyer. The id stays, so that the payment cannot buy a
+    /// second run.
     pub fn anonymise(&mut self) {
         (self.caller, self.payer) = (ERASED.to_owned(), ERASED.to_owned());
         self.reference.clear();

@@ -1,0 +1,161 @@
+//! The stored records of a purchase. Its evidence, its entry in the ledger, and its use of open
+//! mandates all change in one commit.
+
+use duta_engine::DocumentStore;
+use duta_engine::store::StoreError;
+use duta_types::Timestamp;
+
+use super::PurchaseTurn;
+use crate::ap2::checkout::Checkout;
+use crate::ap2::error::{MandateError, MandateResult};
+use crate::ap2::evidence::{EVIDENCE, EvidenceDocument, PurchaseEvidence};
+use crate::ap2::quota::{MANDATES, Usage};
+use crate::ap2::receipt::{PlacedOrder, Receipts};
+use crate::ap2::verify::{SignedCheckout, VerifiedMandates};
+use crate::ap2::{Mandates, Shop};
+use crate::ledger::{PAYMENTS, Payment, PaymentState, TypedDocument, retry_until_stored};
+
+pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its outcome is unknown. It was not placed again.";
+
+pub(super) enum OrderOutcome {
+    Placed(PlacedOrder),
+    Failed(String),
+    Unknown(String),
+}
+
+impl PurchaseTurn<'_> {
+    /// Counts the purchase against every open mandate, or against none if one has no room for it.
+    pub(super) async fn take(
+        &self,
+        SignedCheckout { jwt, checkout }: &SignedCheckout,
+        mandates: &Mandates,
+        verified: &VerifiedMandates<'_>,
+        now: Timestamp,
+    ) -> MandateResult {
+        let (documents, id, expires) =
+            (&self.documents, &checkout.id, now.after(self.shop.retention));
+        let signers = [&verified.for_checkout.signer, &verified.for_payment.signer];
+        let audit_key =
+            retry_until_stored(|| async { documents.audit_key().await.map(Some) }).await;
+        let document = EvidenceDocument {
+            evidence: PurchaseEvidence {
+                task_id: self.turn.task_id().to_owned(),
+                accepted_at: now,
+                merchant_key: self.shop.key.public().bare(),
+                user_keys: signers.map(Clone::clone),
+                audit_key,
+                checkout_jwt: jwt.clone(),
+                checkout_mandate: mandates.checkout.clone(),
+                payment_mandate: mandates.payment.clone(),
+            },
+            uses: verified.quotas.iter().map(|quota| quota.mandate.clone()).collect(),
+            receipts: None,
+        };
+        let payment = Payment {
+            payer: signers[1].thumbprint(),
+            amount: checkout.total().to_string(),
+            unit: checkout.currency.clone(),
+            ..Payment::accepted(self.turn, id, &self.shop.order)
+        };
+        let (document, payment) = (
+            TypedDocument::new(EVIDENCE, id, document, expires),
+            TypedDocument::new(PAYMENTS, id, payment, expires),
+        );
+        retry_until_stored(|| async {
+            if let Some(earlier) =
+                TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?
+            {
+                // This same turn has already counted the purchase, and was then killed.
+                let is_open = earlier.value.receipts.is_none();
+                return Ok(Some(
+                    is_open
+                        .then_some(())
+                        .ok_or_else(|| MandateError::mandate("The checkout has been used")),
+                ));
+            }
+            let mut entries = vec![document.next()];
+            for quota in &verified.quotas {
+                // A mandate's usage must be remembered for as long as the mandate could be
+                // presented.
+                let expiry = quota.expiry.unwrap_or(Timestamp::from_millis(i64::MAX)).max(expires);
+                let usage = TypedDocument::read(documents, MANDATES, &quota.mandate).await?;
+                let mut usage = usage.unwrap_or_else(|| {
+                    TypedDocument::new(MANDATES, &quota.mandate, Usage::default(), expiry)
+                });
+                if let Err(error) = quota.take(&mut usage.value, id, checkout.total(), now) {
+                    return Ok(Some(Err(MandateError {
+                        why: format!("The mandate is refused: {}", error.why),
+                        ..error
+                    })));
+                }
+                entries.push(usage.next());
+            }
+            Ok(payment.store_audited(documents, entries).await?.then_some(Ok(())))
+        })
+        .await
+    }
+}
+
+/// Signs and stores the receipts of a purchase that has been counted, unless it has receipts
+/// already.
+pub(super) async fn store_receipts(
+    shop: &Shop,
+    documents: &DocumentStore,
+    checkout: &Checkout,
+    ending: &OrderOutcome,
+) -> Option<Receipts> {
+    retry_until_stored(|| try_store_receipts(shop, documents, checkout, ending)).await
+}
+
+async fn try_store_receipts(
+    shop: &Shop,
+    documents: &DocumentStore,
+    checkout: &Checkout,
+    ending: &OrderOutcome,
+) -> Result<Option<Option<Receipts>>, StoreError> {
+    let id = &checkout.id;
+    let document = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
+    let Some((mut document, mut payment)) =
+        document.zip(TypedDocument::<Payment>::read(documents, PAYMENTS, id).await?)
+    else {
+        return Ok(Some(None));
+    };
+    let EvidenceDocument { evidence, uses, receipts } = &mut document.value;
+    if receipts.is_some() {
+        return Ok(Some(receipts.take()));
+    }
+    let mut entries = Vec::new();
+    let (state, outcome) = match ending {
+        OrderOutcome::Placed(order) => (PaymentState::Ordered, Ok(order)),
+        OrderOutcome::Unknown(why) => (
+            PaymentState::Interrupted,
+            Err(MandateError { code: "order_unknown", why: why.clone() }),
+        ),
+        OrderOutcome::Failed(why) => {
+            for mandate in uses {
+                if let Some(mut usage) =
+                    TypedDocument::<Usage>::read(documents, MANDATES, mandate).await?
+                {
+                    usage.value.refund(id, checkout.total());
+                    entries.push(usage.next());
+                }
+            }
+            (PaymentState::Void, Err(MandateError { code: "order_failed", why: why.clone() }))
+        }
+    };
+    let outcome = outcome.as_ref().copied();
+    *receipts = Some(Receipts::sign(
+        &shop.key,
+        checkout,
+        &evidence.mandates(),
+        outcome,
+        Some(evidence.digest()),
+    ));
+    payment.value.state = state;
+    match outcome {
+        Ok(order) => payment.value.reference.clone_from(&order.id),
+        Err(error) => payment.value.reason = error.code.replace('_', " "),
+    }
+    entries.push(document.next());
+    Ok(payment.store_audited(documents, entries).await?.then_some(document.value.receipts))
+}
