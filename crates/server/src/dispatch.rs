@@ -1,15 +1,16 @@
-//! From a decoded request to the engine, the same way for every binding.
+//! Passes a decoded request to the engine, in the same way for every binding.
 
-use duta_engine::{Call, Caller, Streamed, Until};
+use duta_engine::{AgentCall, Caller, StreamEnd, StreamReply};
+use duta_types::mcp::ROUND;
 use duta_types::{Error, Request, Response, Version};
 use futures_util::TryFutureExt;
 
-use crate::binding::{Exchange, Place};
-use crate::card::Cards;
+use crate::binding::Exchange;
+use crate::card::{AgentCards, AgentLocation};
 
-pub(crate) enum Answer {
+pub(crate) enum CallOutput {
     Whole(Response),
-    Stream(Streamed),
+    Stream(StreamReply),
 }
 
 pub(crate) fn dispatch(
@@ -17,20 +18,20 @@ pub(crate) fn dispatch(
     caller: Caller,
     request: Request,
     version: Version,
-) -> impl Future<Output = Result<Answer, Error>> {
-    exchange.report.lock().asking(&request);
-    // Boxed, or each future on its way would have room for it.
-    extend(exchange, caller, request.into(), version)
+) -> impl Future<Output = Result<CallOutput, Error>> {
+    exchange.report.lock().set_request(&request);
+    // The request is boxed, or each future on its way would have room for it.
+    dispatch_with_extensions(exchange, caller, request.into(), version)
         .inspect_err(move |error| exchange.refused(error))
 }
 
 /// Performs the request on its agent, under that agent's extensions.
-async fn extend(
+async fn dispatch_with_extensions(
     exchange: Exchange<'_>,
     caller: Caller,
     mut request: Box<Request>,
     version: Version,
-) -> Result<Answer, Error> {
+) -> Result<CallOutput, Error> {
     request.validate()?;
     let tenant = Some(request.tenant_mut().as_str()).filter(|tenant| !tenant.is_empty());
     if let (Some(path), Some(tenant)) = (exchange.agent, tenant)
@@ -38,29 +39,42 @@ async fn extend(
     {
         return Err(Error::field("tenant", format!("is {tenant:?}, but the path names {path:?}")));
     }
-    let (agent, cards) = exchange.site.agent(exchange.agent.or(tenant))?;
+    let (agent, cards) = exchange.state.agent(exchange.agent.or(tenant))?;
     let active = cards.extensions.activated_by(&exchange.head.headers);
-    let (trace, arrival) = {
+    let (trace, request_trace) = {
         let mut report = exchange.report.lock();
         report.agent = Some(agent.clone());
-        (report.trace.clone(), report.arrival())
+        (report.trace.clone(), report.request_trace())
     };
     let extensions = active.uris();
     let idempotency_key = exchange.idempotency_key.map(Into::into);
-    let call =
-        Call { agent: agent.clone(), caller, version, extensions, trace, arrival, idempotency_key };
+    let mut call = AgentCall {
+        agent: agent.clone(),
+        caller,
+        version,
+        extensions,
+        trace,
+        request_trace,
+        idempotency_key,
+        expected_messages: None,
+    };
     call.extensions.iter().for_each(|uri| exchange.activate(uri));
     if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut *request {
         cards.extensions.require(&exchange.head.headers)?;
         active.on_message(send, &call.caller)?;
         cards.modes.iter().try_for_each(|modes| modes.check(send))?;
+        if !send.message.task_id.is_empty() {
+            // No task has had zero messages, so a round that is not a number matches no task.
+            call.expected_messages =
+                send.metadata.remove(ROUND).map(|round| round.to().unwrap_or(0));
+        }
     }
     match perform(exchange, &call, &cards, request).await? {
-        Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
-        Answer::Stream(stream) => Ok(Answer::Stream(match active.on_stream(stream)? {
-            Streamed::Task(events) => {
-                Streamed::Task(events.cut_by(exchange.site.gate.lapse(exchange.head, call.caller)))
-            }
+        CallOutput::Whole(response) => active.on_response(response).map(CallOutput::Whole),
+        CallOutput::Stream(stream) => Ok(CallOutput::Stream(match active.on_stream(stream)? {
+            StreamReply::Task(events) => StreamReply::Task(
+                events.abort_on(exchange.state.gate.lapse(exchange.head, call.caller)),
+            ),
             message => message,
         })),
     }
@@ -68,15 +82,15 @@ async fn extend(
 
 async fn perform(
     exchange: Exchange<'_>,
-    call: &Call,
-    cards: &Cards,
+    call: &AgentCall,
+    cards: &AgentCards,
     request: Box<Request>,
-) -> Result<Answer, Error> {
-    let Exchange { site, engine, head, peer, .. } = exchange;
-    Ok(Answer::Whole(match *request {
+) -> Result<CallOutput, Error> {
+    let Exchange { state, engine, head, peer, .. } = exchange;
+    Ok(CallOutput::Whole(match *request {
         Request::SendMessage(send) => Response::Sent(engine.send(call, send.into()).await?),
         Request::SendStreamingMessage(send) => {
-            return engine.stream(call, send.into()).await.map(Answer::Stream);
+            return engine.stream(call, send.into()).await.map(CallOutput::Stream);
         }
         Request::GetTask(get) => Response::Task(engine.get(call, get).await?),
         Request::ListTasks(list) => Response::Tasks(engine.list(call, list).await?),
@@ -84,11 +98,11 @@ async fn perform(
         Request::SubscribeToTask(subscribe) => {
             // 0.3 marks the end of a turn as `final`, and its clients read no further.
             let (after, until) = match call.version {
-                Version::V0_3 => (None, Until::TurnEnds),
-                _ => (exchange.last_event_id()?, Until::TaskEnds),
+                Version::V0_3 => (None, StreamEnd::TurnEnds),
+                _ => (exchange.last_event_id()?, StreamEnd::TaskEnds),
             };
             let events = engine.subscribe(call, &subscribe.id, after, until).await?;
-            return Ok(Answer::Stream(Streamed::Task(events)));
+            return Ok(CallOutput::Stream(StreamReply::Task(events)));
         }
         Request::CreatePushConfig(config) => {
             Response::PushConfig(Box::pin(engine.create_webhook(call, config)).await?)
@@ -102,14 +116,14 @@ async fn perform(
             Response::Empty {}
         }
         Request::GetExtendedAgentCard(_) => {
-            let at_root = exchange.agent.is_none() && site.is_root(&call.agent);
-            let place = Place {
-                base: &site.url(head, peer)?,
+            let at_root = exchange.agent.is_none() && state.is_root(&call.agent);
+            let location = AgentLocation {
+                base: &state.url(head, peer)?,
                 name: &call.agent,
                 at_root,
                 grpc_as_url: false,
             };
-            Response::Card(cards.extended(place, call, &exchange.keys.keyring())?.into())
+            Response::Card(cards.extended(location, call, &exchange.keys.keyring())?.into())
         }
     }))
 }

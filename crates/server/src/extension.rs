@@ -1,23 +1,24 @@
-//! Extensions: which of an agent's a request activates, and the hook for writing one.
+//! The hook for writing an extension, and the choice of the extensions that a request activates.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use duta_engine::{Caller, Streamed};
+use duta_engine::{Caller, StreamReply};
 use duta_types::{
     AgentExtension, Error, ErrorKind, Response, SendMessageRequest, SendMessageResponse,
     StreamResponse, Task,
 };
 use http::HeaderMap;
 
-/// The header of 1.0, and that of 0.3. Either is read in both.
+/// The names of the header in 1.0 and in 0.3. Both names are read in both versions.
 pub(crate) const HEADERS: [&str; 2] = ["a2a-extensions", "x-a2a-extensions"];
 
 /// An extension of the protocol that works around any agent.
 ///
 /// It acts only on calls that name its URI in `A2A-Extensions`, and the reply names it back.
 pub trait Extension: Send + Sync + 'static {
-    /// Its entry on the card. If that is `required`, a message that does not activate it is refused.
+    /// The extension's entry on the card. If the entry is `required`, a message that does not
+    /// activate the extension is refused.
     fn declare(&self) -> AgentExtension;
 
     /// Checks or changes a message, before the agent sees it and before anything is stored.
@@ -34,7 +35,7 @@ pub trait Extension: Send + Sync + 'static {
 }
 
 #[derive(Clone)]
-struct Declared {
+struct DeclaredExtension {
     uri: Arc<str>,
     required: bool,
     hook: Option<Arc<dyn Extension>>,
@@ -42,12 +43,12 @@ struct Declared {
 
 /// Some of an agent's extensions: all that it declares, or those that a call has activated.
 #[derive(Clone, Default)]
-pub(crate) struct Extensions(Vec<Declared>);
+pub(crate) struct Extensions(Vec<DeclaredExtension>);
 
 impl Extensions {
-    /// Those in `on_card`, of which `hooks` implement some and the agent itself the rest.
+    /// The extensions in `on_card`. `hooks` implement some of them, and the agent itself the rest.
     pub(crate) fn new(on_card: &[AgentExtension], hooks: &[Arc<dyn Extension>]) -> Self {
-        let declared = |entry: &AgentExtension| Declared {
+        let declared = |entry: &AgentExtension| DeclaredExtension {
             uri: entry.uri.as_str().into(),
             required: entry.required,
             hook: hooks.iter().find(|hook| hook.declare().uri == entry.uri).cloned(),
@@ -55,7 +56,7 @@ impl Extensions {
         Self(on_card.iter().map(declared).collect())
     }
 
-    /// Those that `headers` ask for. A URI that is not declared is passed over (§4.6.3).
+    /// The extensions that `headers` ask for. A URI that is not declared is ignored (§4.6.3).
     pub(crate) fn activated_by(&self, headers: &HeaderMap) -> Self {
         Self(self.0.iter().filter(|one| is_requested(headers, &one.uri)).cloned().collect())
     }
@@ -64,10 +65,11 @@ impl Extensions {
         self.0.iter().map(|one| Arc::clone(&one.uri)).collect()
     }
 
-    /// Refuses a message that lacks a required one. A task can be read or canceled without.
+    /// Refuses a message that does not activate a required extension. Reading or canceling a task
+    /// needs none.
     pub(crate) fn require(&self, headers: &HeaderMap) -> Result<(), Error> {
         match self.0.iter().find(|one| one.required && !is_requested(headers, &one.uri)) {
-            Some(Declared { uri, .. }) => Err(Error::new(
+            Some(DeclaredExtension { uri, .. }) => Err(Error::new(
                 ErrorKind::ExtensionSupportRequired,
                 format!(
                     "this agent requires an extension: send the header `A2A-Extensions: {uri}`"
@@ -82,14 +84,14 @@ impl Extensions {
         request: &mut SendMessageRequest,
         caller: &Caller,
     ) -> Result<(), Error> {
-        self.hooks().try_for_each(|hook| contained(|| hook.on_message(request, caller))?)
+        self.hooks().try_for_each(|hook| catch_panic(|| hook.on_message(request, caller))?)
     }
 
     pub(crate) fn on_response(&self, response: Response) -> Result<Response, Error> {
         if self.hooks().next().is_none() {
             return Ok(response);
         }
-        let task = |task: Task| match self.amended(StreamResponse::Task(task))? {
+        let task = |task: Task| match self.apply_event_hooks(StreamResponse::Task(task))? {
             StreamResponse::Task(task) => Ok(task),
             _ => Err(failed()),
         };
@@ -97,7 +99,7 @@ impl Extensions {
             Response::Sent(SendMessageResponse::Task(sent)) => {
                 Response::Sent(SendMessageResponse::Task(task(sent)?))
             }
-            Response::Sent(message) => match self.amended(message.into())? {
+            Response::Sent(message) => match self.apply_event_hooks(message.into())? {
                 StreamResponse::Message(sent) => Response::Sent(SendMessageResponse::Message(sent)),
                 _ => return Err(failed()),
             },
@@ -110,19 +112,23 @@ impl Extensions {
         })
     }
 
-    pub(crate) fn on_stream(self, stream: Streamed) -> Result<Streamed, Error> {
+    pub(crate) fn on_stream(self, stream: StreamReply) -> Result<StreamReply, Error> {
         match stream {
             _ if self.hooks().next().is_none() => Ok(stream),
-            Streamed::Message(message) => match self.amended(StreamResponse::Message(message))? {
-                StreamResponse::Message(message) => Ok(Streamed::Message(message)),
-                _ => Err(failed()),
-            },
-            Streamed::Task(events) => Ok(Streamed::Task(events.map(move |one| self.amended(one)))),
+            StreamReply::Message(message) => {
+                match self.apply_event_hooks(StreamResponse::Message(message))? {
+                    StreamResponse::Message(message) => Ok(StreamReply::Message(message)),
+                    _ => Err(failed()),
+                }
+            }
+            StreamReply::Task(events) => {
+                Ok(StreamReply::Task(events.map(move |one| self.apply_event_hooks(one))))
+            }
         }
     }
 
-    fn amended(&self, mut event: StreamResponse) -> Result<StreamResponse, Error> {
-        self.hooks().try_for_each(|hook| contained(|| hook.on_event(&mut event)))?;
+    fn apply_event_hooks(&self, mut event: StreamResponse) -> Result<StreamResponse, Error> {
+        self.hooks().try_for_each(|hook| catch_panic(|| hook.on_event(&mut event)))?;
         Ok(event)
     }
 
@@ -137,7 +143,7 @@ pub(crate) fn is_requested(headers: &HeaderMap, uri: &str) -> bool {
     named.any(|one| one.trim_ascii() == uri.as_bytes())
 }
 
-fn contained<T>(hook: impl FnOnce() -> T) -> Result<T, Error> {
+fn catch_panic<T>(hook: impl FnOnce() -> T) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(hook)).map_err(|_| failed())
 }
 

@@ -1,4 +1,5 @@
-//! Admission, the A2A bindings and the agent card. It knows no concrete store.
+//! The HTTP server: admission, the A2A bindings and the agent card. It depends on no concrete
+//! store.
 //!
 //! A request is routed, admitted, decoded by its binding to the one request type, and handed to the
 //! engine. [`Service`] is the place to start reading.
@@ -9,21 +10,26 @@ mod binding;
 mod card;
 mod cors;
 mod dispatch;
+mod error;
 mod extension;
+mod headers;
+mod limits;
 mod metrics;
 mod reloads;
 mod reply;
 mod route;
 mod service;
 mod settings;
-mod site;
+mod state;
 mod transport;
 
 pub use admin::{AdminAccess, AdminSettings, serve_admin};
 pub use admission::{ApiKey, Auth, Issuer, Rate, RateError, Signer};
+pub use error::SettingsError;
 pub use extension::Extension;
+pub use limits::RequestLimits;
 pub use reply::Body;
-pub use service::Service;
-pub use settings::{RequestLimits, Settings, SettingsError};
-pub use site::Site;
+pub use service::{Service, ServiceExt};
+pub use settings::Settings;
+pub use state::ServerState;
 pub use transport::{Tls, bind, serve};

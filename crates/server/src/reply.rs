@@ -18,23 +18,23 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) type Reply = http::Response<Body>;
 
 /// The body of a response: whole, or a stream of events.
-pub struct Body(Content);
+pub struct Body(BodyContent);
 
-enum Content {
+enum BodyContent {
     Whole(Bytes),
     Streamed(BoxStream<'static, Frame<Bytes>>),
 }
 
 pub(crate) fn whole(media_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
-    typed(media_type, Content::Whole(bytes.into()))
+    typed(media_type, BodyContent::Whole(bytes.into()))
 }
 
 /// Chunks of data, and perhaps trailers after them.
 pub(crate) fn framed(media_type: &'static str, frames: BoxStream<'static, Frame<Bytes>>) -> Reply {
-    typed(media_type, Content::Streamed(frames))
+    typed(media_type, BodyContent::Streamed(frames))
 }
 
-fn typed(media_type: &'static str, content: Content) -> Reply {
+fn typed(media_type: &'static str, content: BodyContent) -> Reply {
     let mut reply = Reply::new(Body(content));
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -61,9 +61,9 @@ pub(crate) fn refusing(mut reply: Reply, error: &Error) -> Reply {
 }
 
 impl Body {
-    /// Keeps `guard` for as long as this streams.
+    /// Keeps `guard` alive for as long as the body streams.
     pub(crate) fn hold(&mut self, guard: impl Send + 'static) {
-        if let Content::Streamed(frames) = &mut self.0 {
+        if let BodyContent::Streamed(frames) = &mut self.0 {
             let rest = std::mem::replace(frames, stream::empty().boxed());
             *frames = rest
                 .inspect(move |_| {
@@ -83,22 +83,22 @@ impl http_body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match &mut self.0 {
-            Content::Whole(bytes) => Poll::Ready(
+            BodyContent::Whole(bytes) => Poll::Ready(
                 Some(std::mem::take(bytes)).filter(|all| !all.is_empty()).map(Frame::data),
             ),
-            Content::Streamed(frames) => frames.poll_next_unpin(context),
+            BodyContent::Streamed(frames) => frames.poll_next_unpin(context),
         };
         next.map(|frame| frame.map(Ok))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.0, Content::Whole(bytes) if bytes.is_empty())
+        matches!(&self.0, BodyContent::Whole(bytes) if bytes.is_empty())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Content::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Content::Streamed(_) => SizeHint::new(),
+            BodyContent::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            BodyContent::Streamed(_) => SizeHint::new(),
         }
     }
 }

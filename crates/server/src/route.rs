@@ -1,9 +1,9 @@
-//! From a method and a path to what is being asked for.
+//! Routes a request by its method and path.
 
 use duta_types::{Operation, Version};
 use http::Method;
 
-/// First segments that are, or may become, the server's own.
+/// The first segments of a path that the server uses, or may come to use, for its own routes.
 const RESERVED: [&str; 9] =
     ["tasks", "v1", "mcp", "ping", "schemas", "extendedAgentCard", "card", "admin", "metrics"];
 
@@ -19,22 +19,22 @@ pub(crate) enum Route<'a> {
     /// The metadata of the protected resource at this path.
     Resource(&'a str),
     Schema(&'a str),
-    Call(Target<'a>),
+    Call(CallTarget<'a>),
     /// The path takes only these methods.
     WrongMethod(&'static str),
     Unknown,
 }
 
-/// The binding that is to read a call, and what its path has told already.
+/// The binding that is to read a call, with what the path has already said.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Target<'a> {
+pub(crate) enum CallTarget<'a> {
     JsonRpc,
     Mcp,
     Rest(RestPath<'a>),
     Grpc { service: &'a str, method: &'a str },
 }
 
-/// What a path of HTTP+JSON says. Its ids are still escaped, and one that it lacks is empty.
+/// What a path of HTTP+JSON says. Its ids are still percent-encoded, and a missing id is empty.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct RestPath<'a> {
     pub(crate) operation: Operation,
@@ -58,7 +58,7 @@ pub(crate) fn resolve<'a>(
 
 fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
     match path.split_once('/').unwrap_or((path, "")) {
-        ("", _) => post(method, Route::Call(Target::JsonRpc)),
+        ("", _) => post(method, Route::Call(CallTarget::JsonRpc)),
         (".well-known", "agent-card.json" | "agent.json") => get(method, Route::Card),
         (".well-known", "jwks.json") => get(method, Route::Keys),
         (".well-known", "oauth-protected-resource") => get(method, Route::Resource("")),
@@ -68,14 +68,14 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
             get(method, Route::Resource(path))
         }
         ("schemas", name) => get(method, Route::Schema(name)),
-        ("mcp", "") => post(method, Route::Call(Target::Mcp)),
+        ("mcp", "") => post(method, Route::Call(CallTarget::Mcp)),
         ("ping", "") => get(method, Route::Ping),
         ("v1", below) => rest(method, below, Version::V0_3),
         // A service is named with its package, and no agent or route has a dot inside its name.
         (service, name)
             if method == Method::POST && service.trim_start_matches('.').contains('.') =>
         {
-            Route::Call(Target::Grpc { service, method: name })
+            Route::Call(CallTarget::Grpc { service, method: name })
         }
         _ => rest(method, path, Version::V1_0),
     }
@@ -83,7 +83,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
 
 fn rest<'a>(method: &Method, path: &'a str, version: Version) -> Route<'a> {
     let on = |operation, task| {
-        Route::Call(Target::Rest(RestPath { operation, version, task, webhook: "" }))
+        Route::Call(CallTarget::Rest(RestPath { operation, version, task, webhook: "" }))
     };
     let card = if version == Version::V0_3 { "card" } else { "extendedAgentCard" };
     let (first, below) = path.split_once('/').unwrap_or((path, ""));
@@ -129,7 +129,7 @@ fn push_config<'a>(method: &Method, version: Version, task: &'a str, path: &'a s
         (&Method::DELETE, _) => Operation::DeletePushConfig,
         _ => return Route::WrongMethod("GET, DELETE"),
     };
-    Route::Call(Target::Rest(RestPath { operation, version, task, webhook }))
+    Route::Call(CallTarget::Rest(RestPath { operation, version, task, webhook }))
 }
 
 /// Splits `noun:verb`. Some HTTP clients escape the colon.

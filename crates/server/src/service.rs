@@ -1,4 +1,5 @@
-//! The way of a request: route it, and hand it to its binding, which has it admitted.
+//! The entry point of a request. The service routes it and hands it to its binding, which has the
+//! caller authenticated.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -18,44 +19,48 @@ use http::{HeaderValue, Request, StatusCode};
 use parking_lot::Mutex;
 
 use crate::admission::challenge;
-use crate::binding::{self, Exchange, Place, Report, RequestBody, Upload};
+use crate::binding::{self, CallReport, Exchange, RequestBody, Upload};
+use crate::card::{self, AgentLocation};
 use crate::reply::{self, JSON, Reply};
 use crate::route::{self, Route};
-use crate::{Body, Site};
+use crate::{Body, ServerState};
 
 /// The agents of one server, as a `tower` service. Clones share it.
 ///
 /// Mounted in axum, it learns each peer's address from `ConnectInfo<SocketAddr>`.
 #[derive(Clone)]
-pub struct Service(Arc<Shared>);
+pub struct Service(Arc<ServiceInner>);
 
-struct Shared {
-    site: Site,
+struct ServiceInner {
+    state: ServerState,
     engine: Engine,
     keys: Arc<dyn Keys>,
 }
 
+/// For the crates that assemble and run a server. The `duta` crate does not export it.
+#[easy_ext::ext(ServiceExt)]
 impl Service {
-    /// Serves `site` from `engine`, which must have the same agents.
-    #[doc(hidden)]
-    pub fn new(site: Site, engine: Engine, keys: Arc<dyn Keys>) -> Self {
-        Self(Arc::new(Shared { site, engine, keys }))
+    /// Serves `state` from `engine`, which must have the same agents.
+    pub fn new(state: ServerState, engine: Engine, keys: Arc<dyn Keys>) -> Self {
+        Self(Arc::new(ServiceInner { state, engine, keys }))
     }
 
-    /// Refuses new messages, lets running turns finish, ends the streams and closes the store.
-    pub async fn shut_down(&self) {
-        self.0.engine.drain(std::future::pending()).await;
-        self.0.engine.close().await;
-    }
-
-    #[doc(hidden)]
+    /// The engine that runs the tasks.
     pub fn engine(&self) -> &Engine {
         &self.0.engine
     }
 
-    #[doc(hidden)]
-    pub fn site(&self) -> &Site {
-        &self.0.site
+    /// The agents and settings that are served.
+    pub fn state(&self) -> &ServerState {
+        &self.0.state
+    }
+}
+
+impl Service {
+    /// Refuses new messages, lets running turns finish, ends the streams and closes the store.
+    pub async fn shut_down(&self) {
+        self.0.engine.drain(std::future::pending()).await;
+        self.0.engine.close().await;
     }
 
     pub(crate) async fn handle(
@@ -64,45 +69,35 @@ impl Service {
         peer: Option<IpAddr>,
     ) -> Reply {
         let (head, body) = request.into_parts();
-        let cors = &self.0.site.cors;
+        let cors = &self.0.state.cors;
         let mut reply = match cors.preflight(&head) {
             Some(allowed) => allowed,
-            None => self.answer(&head, Upload::new(body, &head.headers), peer).await,
+            None => self.route(&head, Upload::new(body, &head.headers), peer).await,
         };
-        challenge(&self.0.site, &head, peer, &mut reply);
+        challenge(&self.0.state, &head, peer, &mut reply);
         cors.permit(&head, &mut reply);
         reply
     }
 
-    async fn answer(
+    async fn route(
         &self,
         head: &Parts,
         upload: Upload<impl RequestBody>,
         peer: Option<IpAddr>,
     ) -> Reply {
-        let Shared { site, engine, keys } = &*self.0;
+        let state = &self.0.state;
         let (agent, route) =
-            route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
+            route::resolve(&head.method, head.uri.path(), |name| state.has_agent(name));
         let Route::Call(target) = route else {
             let guarded = match route {
-                Route::Ping => site.gate.guard_ping(head, peer),
-                _ => site.gate.guard(head, peer),
+                Route::Ping => state.gate.guard_ping(head, peer),
+                _ => state.gate.guard(head, peer),
             };
-            let page = guarded.and_then(|()| self.page(head, peer, agent, route));
-            return page.unwrap_or_else(|error| reply::error(JSON, &error));
+            let document = guarded.and_then(|()| self.document(head, peer, agent, route));
+            return document.unwrap_or_else(|error| reply::error(JSON, &error));
         };
-        let report = &Mutex::new(Report::of(head));
-        let exchange = Exchange {
-            site,
-            engine,
-            keys: &**keys,
-            head,
-            peer,
-            agent,
-            idempotency_key: None,
-            report,
-        };
-        binding::serve(exchange, target, upload).await
+        let report = &Mutex::new(CallReport::of(head));
+        binding::serve(self.exchange(head, peer, agent, report), target, upload).await
     }
 
     /// Sends a message for the operator whose request to the admin listener began with `head`.
@@ -112,23 +107,23 @@ impl Service {
         agent: &str,
         request: SendMessageRequest,
     ) -> Result<Option<Response>, Error> {
-        let Shared { site, engine, keys } = &*self.0;
-        let (agent, report) = (Some(agent), &Mutex::new(Report::of(head)));
-        let exchange = Exchange {
-            site,
-            engine,
-            keys: &**keys,
-            head,
-            peer: None,
-            agent,
-            idempotency_key: None,
-            report,
-        };
-        binding::console::send(exchange, request).await
+        let report = &Mutex::new(CallReport::of(head));
+        binding::console::send(self.exchange(head, None, Some(agent), report), request).await
+    }
+
+    fn exchange<'a>(
+        &'a self,
+        head: &'a Parts,
+        peer: Option<IpAddr>,
+        agent: Option<&'a str>,
+        report: &'a Mutex<CallReport>,
+    ) -> Exchange<'a> {
+        let ServiceInner { state, engine, keys } = &*self.0;
+        Exchange { state, engine, keys: &**keys, head, peer, agent, idempotency_key: None, report }
     }
 
     /// Answers a request that needs no caller.
-    fn page(
+    fn document(
         &self,
         head: &Parts,
         peer: Option<IpAddr>,
@@ -136,7 +131,7 @@ impl Service {
         route: Route<'_>,
     ) -> Result<Reply, Error> {
         const HINT: &str = "The agent card, at /.well-known/agent-card.json, says how to call";
-        let site = &self.0.site;
+        let state = &self.0.state;
         let found = match route {
             Route::Ping => Some(self.ping()),
             Route::Card => Some(self.card(head, peer, agent)?),
@@ -146,10 +141,12 @@ impl Service {
                 reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
                 Some(reply)
             }
-            Route::Resource("") => site.resource(&site.url(head, peer)?, agent.unwrap_or_default()),
+            Route::Resource("") => {
+                state.resource(&state.url(head, peer)?, agent.unwrap_or_default())
+            }
             Route::Resource(_) if agent.is_some() => None,
-            Route::Resource(path) => site.resource(&site.url(head, peer)?, path),
-            Route::Schema(name) => site.agent(agent)?.1.schema_reply(head, name),
+            Route::Resource(path) => state.resource(&state.url(head, peer)?, path),
+            Route::Schema(name) => state.agent(agent)?.1.schema_reply(head, name),
             Route::WrongMethod(allowed) => {
                 let message = format!("this path takes {allowed}. {HINT}");
                 let mut reply =
@@ -170,11 +167,15 @@ impl Service {
         peer: Option<IpAddr>,
         agent: Option<&str>,
     ) -> Result<Reply, Error> {
-        let (site, keys) = (&self.0.site, self.0.keys.keyring());
-        let ((name, cards), base) = (site.agent(agent)?, &site.url(head, peer)?);
-        let place =
-            Place { base, name, at_root: agent.is_none(), grpc_as_url: binding::needs_urls(head) };
-        let mut reply = cards.reply(head, place, Arc::clone(&keys));
+        let (state, keys) = (&self.0.state, self.0.keys.keyring());
+        let ((name, cards), base) = (state.agent(agent)?, &state.url(head, peer)?);
+        let location = AgentLocation {
+            base,
+            name,
+            at_root: agent.is_none(),
+            grpc_as_url: card::needs_urls(head),
+        };
+        let mut reply = cards.reply(head, location, Arc::clone(&keys));
         // The card's URL is the endpoint that an AID record names.
         if endpoint_proof::is_asked(&head.headers)
             && let Ok(url) = format!("{}{}", base.trim_end_matches('/'), head.uri.path()).parse()
@@ -209,7 +210,7 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
-        if let Some(outsider) = peer.and_then(|peer| self.0.site.gate.outsider(peer, None)) {
+        if let Some(outsider) = peer.and_then(|peer| self.0.state.gate.outsider(peer, None)) {
             request.extensions_mut().insert(outsider);
         }
         let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));

@@ -1,8 +1,10 @@
-//! Each agent's card and skills, and trying one as the caller `console`.
+//! The console's list of agents, and its way to try a skill as the caller `console`.
 
 use axum::extract::{Path, State};
 use bytes::Bytes;
-use duta_engine::{SkillProfile, TOOL_CALL};
+use duta_engine::SkillProfile;
+use duta_engine::ext::*;
+use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     AgentCard, Error, Json, Message, Part, Response, SendMessageRequest, SendMessageResponse,
 };
@@ -10,21 +12,22 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Answer, Shared, json};
+use super::{AdminResult, AdminState, json};
+use crate::ServiceExt;
 
 #[derive(Serialize)]
-struct Listed {
+struct AgentView {
     name: String,
     card: AgentCard,
-    /// The card again, for reading.
+    /// The card as indented text.
     document: String,
-    skills: Vec<Skill>,
+    skills: Vec<SkillView>,
 }
 
 /// What a form needs to know of a skill beside its entry in the card.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Skill {
+struct SkillView {
     id: String,
     schema: Option<Json>,
     is_read_only: bool,
@@ -32,19 +35,19 @@ struct Skill {
     scopes: Vec<String>,
 }
 
-pub(super) async fn list(State(admin): Shared) -> Answer {
-    let site = admin.service.site();
-    let listed = site.cards("http://localhost").into_iter().map(|(name, card)| {
-        let profile = site.profile(&name);
+pub(super) async fn list(State(admin): AdminState) -> AdminResult {
+    let state = admin.service.state();
+    let listed = state.cards("http://localhost").into_iter().map(|(name, card)| {
+        let profile = state.profile(&name);
         let skills = profile.into_iter().flat_map(|profile| profile.skills).map(describe).collect();
         let document = Json::of(&card).map(|card| card.pretty()).unwrap_or_default();
-        Listed { name, card, document, skills }
+        AgentView { name, card, document, skills }
     });
     json(Vec::from_iter(listed))
 }
 
-fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> Skill {
-    Skill {
+fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> SkillView {
+    SkillView {
         id: card.id,
         schema: input_schema,
         is_read_only: policy.is_read_only(),
@@ -54,28 +57,28 @@ fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> Sk
 }
 
 #[derive(Serialize, Deserialize)]
-struct Trial {
+struct SkillTrial {
     skill: String,
     input: Json,
 }
 
-/// Answers at once, with the task that has begun or with what the agent said instead.
+/// Starts a task and returns its id at once, or returns the agent's direct reply.
 pub(super) async fn try_skill(
-    State(admin): Shared,
+    State(admin): AdminState,
     Path(agent): Path<String>,
     head: Parts,
     body: Bytes,
-) -> Answer {
-    let trial: Trial = serde_json::from_slice(&body).map_err(invalid)?;
-    let profile = admin.service.site().profile(&agent);
+) -> AdminResult {
+    let trial: SkillTrial = serde_json::from_slice(&body).map_err(invalid)?;
+    let profile = admin.service.state().profile(&agent);
     let mut skills = profile.into_iter().flat_map(|profile| profile.skills);
     let skill = skills.find(|skill| skill.card.id == trial.skill);
     let mut request = SendMessageRequest::from(message(trial, skill)?);
     request.configuration.return_immediately = true;
     match admin.service.send_as_console(&head, &agent, request).await? {
         Some(Response::Sent(SendMessageResponse::Task(task))) => json(json!({ "taskId": task.id })),
-        Some(Response::Sent(SendMessageResponse::Message(said))) => {
-            let texts = said
+        Some(Response::Sent(SendMessageResponse::Message(message))) => {
+            let texts = message
                 .parts
                 .iter()
                 .filter_map(|part| part.as_text().or_else(|| part.as_data().map(Json::as_str)));
@@ -85,10 +88,11 @@ pub(super) async fn try_skill(
     }
 }
 
-/// An agent with no skills of its own has one on its card, which no message names.
-fn message(trial: Trial, skill: Option<SkillProfile>) -> Result<Message, Error> {
+/// The message that calls `skill`. That is `None` for an agent with no skills, whose card lists a
+/// stand-in that no message names.
+fn message(trial: SkillTrial, skill: Option<SkillProfile>) -> Result<Message, Error> {
     let part = match (&skill, trial.input.to::<String>()) {
-        (Some(skill), _) if skill.reads_calls => Part::data(Json::of(&trial).map_err(invalid)?),
+        (Some(skill), _) if skill.reads_calls() => Part::data(Json::of(&trial).map_err(invalid)?),
         (Some(skill), _) if skill.input_schema.is_some() => {
             Part::data(trial.input).with_media_type(skill.media_type())
         }
@@ -99,8 +103,8 @@ fn message(trial: Trial, skill: Option<SkillProfile>) -> Result<Message, Error> 
     message.message_id = hex::encode(rand::random::<[u8; 16]>());
     if let Some(skill) = skill {
         message.set_skill(&skill.card.id);
-        // As for a tool, wrong input is then answered at once, and leaves no task waiting.
-        let as_tool = skill.reads_calls.then(|| (TOOL_CALL.to_owned(), json!(true).into()));
+        // The mark of a tool call has wrong input refused at once, so that no task is left waiting.
+        let as_tool = skill.reads_calls().then(|| (TOOL_CALL.to_owned(), json!(true).into()));
         message.metadata.extend(as_tool);
     }
     Ok(message)

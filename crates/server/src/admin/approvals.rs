@@ -6,13 +6,14 @@ use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Answer, Shared, done, json};
+use super::{AdminResult, AdminState, empty_object, json};
+use crate::ServiceExt;
 
 const SHOWN: usize = 50;
 /// Indenting can make deep data a hundred times as long, so a longer input is shown as it came.
 const INDENTED_BYTES: usize = 32 << 10;
 
-pub(super) async fn list(State(admin): Shared) -> Answer {
+pub(super) async fn list(State(admin): AdminState) -> AdminResult {
     #[derive(Serialize)]
     struct List {
         approvals: Vec<Approval>,
@@ -20,8 +21,8 @@ pub(super) async fn list(State(admin): Shared) -> Answer {
     json(List { approvals: admin.service.engine().approvals().await? })
 }
 
-/// The oldest few, each with its whole input as text, which a browser shows with every digit.
-pub(super) async fn list_as_text(State(admin): Shared) -> Answer {
+/// Lists the oldest approvals. Each input is sent as text, so that no browser rounds its numbers.
+pub(super) async fn list_as_text(State(admin): AdminState) -> AdminResult {
     let text = |data: &Json| match data.as_str().len() {
         ..=INDENTED_BYTES => data.pretty(),
         _ => data.to_string(),
@@ -38,32 +39,36 @@ pub(super) async fn list_as_text(State(admin): Shared) -> Answer {
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Grant {
-    /// That of the approval which was looked at.
+pub(super) struct GrantBody {
+    /// The time of the approval that the operator looked at.
     time: Option<Timestamp>,
 }
 
 pub(super) async fn grant(
-    State(admin): Shared,
+    State(admin): AdminState,
     Path(task): Path<String>,
-    grant: Option<axum::Json<Grant>>,
-) -> Answer {
-    let is_admitted = admin.service.site().lists_caller();
-    admin.service.engine().grant(&task, grant.unwrap_or_default().time, is_admitted).await?;
-    done()
+    grant: Option<axum::Json<GrantBody>>,
+) -> AdminResult {
+    let has_valid_credential = admin.service.state().credential_check();
+    admin
+        .service
+        .engine()
+        .grant(&task, grant.unwrap_or_default().time, has_valid_credential)
+        .await?;
+    empty_object()
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Denial {
+pub(super) struct DenialBody {
     reason: String,
 }
 
 pub(super) async fn deny(
-    State(admin): Shared,
+    State(admin): AdminState,
     Path(task): Path<String>,
-    denial: Option<axum::Json<Denial>>,
-) -> Answer {
+    denial: Option<axum::Json<DenialBody>>,
+) -> AdminResult {
     admin.service.engine().deny(&task, &denial.unwrap_or_default().reason).await?;
-    done()
+    empty_object()
 }

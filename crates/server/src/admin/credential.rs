@@ -14,15 +14,15 @@ use crate::ApiKey;
 const FILE_NAME: &str = "admin.json";
 const MAX_OTHERS: usize = 15;
 
-/// The way in to an admin listener.
+/// The address and the token of an admin listener.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AdminAccess {
-    /// Where it was last started.
+    /// The URL at which a listener was last started.
     pub url: String,
     /// Where the replicas that share the directory were started, the latest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     others: Vec<String>,
-    /// Its bearer token.
+    /// The listener's bearer token.
     pub token: String,
 }
 
@@ -32,7 +32,8 @@ impl AdminAccess {
         Ok(serde_json::from_slice(&std::fs::read(directory.join(FILE_NAME))?)?)
     }
 
-    /// Notes `url` in `directory`, beside the token that is there or a new one. This blocks.
+    /// Writes `url` to the file in `directory`. The file's token is kept, or made if there is none.
+    /// This blocks.
     pub fn publish(directory: &Path, url: String, is_replica: bool) -> io::Result<Self> {
         create_folder(directory, &DATA_FILES)?;
         let file = PrivateFile::new(directory.join(FILE_NAME));

@@ -1,4 +1,4 @@
-//! The console's own files. They hold nothing of this server's, so they need no token.
+//! The console's static files. They hold no data of this server, so they need no token.
 
 use axum::Router;
 use axum::routing::get;

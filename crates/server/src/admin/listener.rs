@@ -1,5 +1,5 @@
-//! The admin port's connections. They are few and prompt, or strangers could use up the descriptors
-//! that callers need.
+//! Accepts the admin listener's connections. Their number and their idle time are limited, so that
+//! strangers cannot use up the file descriptors that callers need.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,7 @@
-//! The admin listener: what operators do, on a port and under a credential that callers never meet.
+//! The admin listener, which serves operators on a port and with a credential of its own.
 //!
-//! `/metrics` and `/approvals` are for anyone's tools. `/api` is the console's own, and may change.
+//! `/metrics` and `/approvals` are for operators' own tools. `/api` is for the console, and may
+//! change.
 
 mod agents;
 mod approvals;
@@ -8,7 +9,13 @@ mod credential;
 mod files;
 mod guard;
 mod listener;
+mod part_view;
+mod query;
+mod settings;
+mod task_list;
+mod task_view;
 mod views;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -23,22 +30,22 @@ use serde::Serialize;
 use tokio::net::TcpListener;
 
 pub use credential::AdminAccess;
-pub use guard::AdminSettings;
+pub use settings::AdminSettings;
 
 use crate::admission::Limiter;
-use crate::metrics::{self, History};
-use crate::{Service, reply};
+use crate::metrics::{self, MetricsHistory};
+use crate::{Service, ServiceExt, reply};
 
 struct Admin {
     service: Service,
     access: AdminAccess,
     settings: AdminSettings,
-    history: History,
+    history: MetricsHistory,
     failures: Limiter,
 }
 
-type Shared = State<Arc<Admin>>;
-type Answer = Result<Response, Refused>;
+type AdminState = State<Arc<Admin>>;
+type AdminResult = Result<Response, AdminError>;
 
 /// Serves until the future is dropped.
 pub async fn serve_admin(
@@ -47,10 +54,10 @@ pub async fn serve_admin(
     access: AdminAccess,
     settings: AdminSettings,
 ) {
-    let rates = &service.site().limits.failed_sign_ins;
+    let rates = &service.state().limits.failed_sign_ins;
     let failures = Limiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
     let admin =
-        Arc::new(Admin { service, access, settings, history: History::default(), failures });
+        Arc::new(Admin { service, access, settings, history: MetricsHistory::default(), failures });
     let routes = Router::new()
         .route("/metrics", get(scrape))
         .route("/approvals", get(approvals::list))
@@ -59,46 +66,46 @@ pub async fn serve_admin(
         .route("/api/approvals", get(approvals::list_as_text))
         .route("/api/status", get(views::status))
         .route("/api/history", get(views::history))
-        .route("/api/tasks", get(views::tasks))
-        .route("/api/tasks/{task}", get(views::task))
-        .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(views::download))
-        .route("/api/tasks/{task}/webhooks/{serial}/retry", post(views::retry))
-        .route("/api/webhooks", get(views::webhooks))
+        .route("/api/tasks", get(task_list::list))
+        .route("/api/tasks/{task}", get(task_view::show))
+        .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(task_view::download))
+        .route("/api/tasks/{task}/webhooks/{serial}/retry", post(webhooks::retry))
+        .route("/api/webhooks", get(webhooks::list))
         .route("/api/payments", get(views::payments))
         .route("/api/audit", get(views::audit))
         .route("/api/agents", get(agents::list))
         .route("/api/agents/{agent}/try", post(agents::try_skill))
-        .layer(from_fn_with_state(admin.clone(), guard::sign_in))
+        .layer(from_fn_with_state(admin.clone(), guard::authenticate))
         .merge(files::routes())
-        .layer(from_fn_with_state(admin.clone(), guard::shield))
+        .layer(from_fn_with_state(admin.clone(), guard::check_origin))
         .with_state(admin.clone());
     tokio::select! {
-        () = listener::serve(listener, routes, admin.service.site().limits.header_timeout) => {}
-        () = admin.history.keep(&admin.service) => {}
+        () = listener::serve(listener, routes, admin.service.state().limits.header_timeout) => {}
+        () = admin.history.sample(&admin.service) => {}
     }
 }
 
-async fn scrape(State(admin): Shared) -> impl IntoResponse {
+async fn scrape(State(admin): AdminState) -> impl IntoResponse {
     ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], metrics::scrape(&admin.service).await)
 }
 
-fn json(value: impl Serialize) -> Answer {
+fn json(value: impl Serialize) -> AdminResult {
     Ok(Json(value).into_response())
 }
 
-fn done() -> Answer {
+fn empty_object() -> AdminResult {
     json(serde_json::Map::new())
 }
 
-struct Refused(Error);
+struct AdminError(Error);
 
-impl From<Error> for Refused {
+impl From<Error> for AdminError {
     fn from(error: Error) -> Self {
         Self(error)
     }
 }
 
-impl IntoResponse for Refused {
+impl IntoResponse for AdminError {
     fn into_response(self) -> Response {
         reply::error(reply::JSON, &self.0).map(axum::body::Body::new)
     }

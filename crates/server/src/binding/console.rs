@@ -1,11 +1,12 @@
-//! The console's way to an agent. Its operator has signed in at the admin listener, so nobody is
-//! admitted here, but from there on it is a call like any other.
+//! Sends the console's messages. The operator has already signed in at the admin listener, so
+//! authentication is skipped. The rest is the same as for any other call.
 
 use duta_engine::Caller;
+use duta_engine::ext::*;
 use duta_types::{Error, Request, Response, SendMessageRequest, Version};
 
 use super::Exchange;
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 
 pub(crate) async fn send(
     exchange: Exchange<'_>,
@@ -14,12 +15,12 @@ pub(crate) async fn send(
     let caller = Caller::console();
     exchange.report.lock().caller = Some(caller.clone());
     let answer = dispatch(exchange, caller, Request::SendMessage(request), Version::V1_0).await;
-    exchange.site.calls.count(&exchange.report.lock());
+    exchange.state.calls.count(&exchange.report.lock());
     if let Some(refusal) = exchange.refusal() {
-        exchange.engine.refused(refusal).await;
+        exchange.engine.record_refusal(refusal).await;
     }
     Ok(match answer? {
-        Answer::Whole(response) => Some(response),
-        Answer::Stream(_) => None,
+        CallOutput::Whole(response) => Some(response),
+        CallOutput::Stream(_) => None,
     })
 }

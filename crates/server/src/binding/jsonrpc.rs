@@ -4,9 +4,9 @@ use duta_engine::Caller;
 use duta_types::jsonrpc::{self, Call, Id};
 use duta_types::{Error, ErrorKind, Operation, Version};
 
-use super::sse::{self, Framing};
+use super::sse::{self, SseFraming};
 use super::{Exchange, RequestBody, Upload, needs_version_header};
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, JSON, Reply};
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
@@ -29,16 +29,17 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
 async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Result<Reply, Error> {
     let version = exchange.version()?;
     let operation = operation(call, version)?;
-    let framing = || Framing::JsonRpc(call.id.clone(), version);
+    let framing = || SseFraming::JsonRpc(call.id.clone(), version);
     let answer = dispatch(exchange, caller, call.request(operation, version)?, version);
     match answer.await {
-        Ok(Answer::Whole(response)) => {
+        Ok(CallOutput::Whole(response)) => {
             let mut body = Vec::with_capacity(1024);
             jsonrpc::write_response(&mut body, &call.id, response, version);
             Ok(reply::whole(JSON, body))
         }
-        Ok(Answer::Stream(stream)) => Ok(sse::reply(stream, framing())),
-        // 0.3 clients that asked for a stream read nothing else, and would lose the error.
+        Ok(CallOutput::Stream(stream)) => Ok(sse::reply(stream, framing())),
+        // A 0.3 client that has asked for a stream reads nothing else, so the error is sent as a
+        // stream.
         Err(error)
             if version == Version::V0_3
                 && matches!(
@@ -65,7 +66,8 @@ fn operation(call: &Call<'_>, version: Version) -> Result<Operation, Error> {
     }
 }
 
-/// The protocol's own errors go with 200. Refusals that proxies and retries act on keep their status.
+/// An error of the protocol is sent with status 200. A refusal that proxies and retry logic act on
+/// keeps its HTTP status.
 fn refusal(id: &Id, error: &Error) -> Reply {
     let mut body = Vec::new();
     jsonrpc::write_error(&mut body, id, error);

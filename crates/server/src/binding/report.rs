@@ -1,69 +1,42 @@
-//! What is learnt of a call on its way, for those who watch the server.
+//! What is learnt about a call while it is served, for the metrics, the log and the audit trail.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use duta_engine::{Caller, Refusal};
-use duta_types::{Error, ErrorKind, Operation, Request, Trace};
+use duta_engine::Caller;
+use duta_types::{ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 
-use super::Exchange;
-use super::watch::Watch;
+use super::telemetry::CallTelemetry;
 
-/// Each field is there if the call got far enough to tell it.
+/// The facts of one call. A field is set only if the call got far enough to reveal it.
 #[derive(Default)]
-pub(crate) struct Report {
-    pub(crate) began: Option<Instant>,
-    /// As the caller sent it.
+pub(crate) struct CallReport {
+    pub(crate) started_at: Option<Instant>,
+    /// The trace that the caller sent.
     pub(crate) trace: Option<Trace>,
     pub(crate) caller: Option<Caller>,
     pub(crate) agent: Option<Arc<str>>,
     pub(crate) operation: Option<Operation>,
     /// The task that the caller named, whether or not there is one.
     pub(crate) task: Option<String>,
-    /// Why it was refused.
+    /// Why the call was refused.
     pub(crate) refusal: Option<ErrorKind>,
-    /// The skill that it was refused.
+    /// The skill that the refusal was about.
     pub(crate) skill: Option<Arc<str>>,
     /// The extensions that were activated, for the reply to name.
     pub(crate) activated: Vec<String>,
-    pub(super) watch: Option<Box<Watch>>,
+    pub(super) telemetry: Option<Box<CallTelemetry>>,
 }
 
-impl Report {
+impl CallReport {
     pub(crate) fn of(head: &Parts) -> Self {
-        let (trace, watch) = (Trace::of(&head.headers), Watch::if_wanted());
-        Self { began: Some(Instant::now()), trace, watch, ..Self::default() }
+        let (trace, telemetry) = (Trace::of(&head.headers), CallTelemetry::if_wanted());
+        Self { started_at: Some(Instant::now()), trace, telemetry, ..Self::default() }
     }
 
-    pub(crate) fn asking(&mut self, request: &Request) {
+    pub(crate) fn set_request(&mut self, request: &Request) {
         self.operation = Some(request.operation());
         self.task = request.task_id().filter(|id| !id.is_empty()).map(str::to_owned);
-    }
-}
-
-impl Exchange<'_> {
-    /// Notes that the call is answered with `error`. The first one stands.
-    pub(crate) fn refused(self, error: &Error) {
-        let mut report = self.report.lock();
-        if report.refusal.is_none() {
-            (report.refusal, report.skill) = (Some(error.kind()), error.skill().cloned());
-        }
-    }
-
-    /// What the audit trail is to have of the call, if it was refused.
-    pub(super) fn refusal(self) -> Option<Refusal> {
-        let Report { trace, caller, agent, operation, task, refusal, skill, .. } =
-            &*self.report.lock();
-        Some(Refusal {
-            kind: (*refusal)?,
-            caller: caller.clone(),
-            address: self.site.gate.proxies.client(&self.head.headers, self.peer),
-            agent: agent.clone().or_else(|| Some(self.site.agent(self.agent).ok()?.0.clone())),
-            operation: *operation,
-            skill: skill.clone(),
-            task: task.clone(),
-            trace: trace.clone(),
-        })
     }
 }

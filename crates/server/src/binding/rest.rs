@@ -6,9 +6,9 @@ use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::sse::{self, Framing};
+use super::sse::{self, SseFraming};
 use super::{Exchange, RequestBody, Upload, header, needs_version_header};
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, JSON, Reply};
 use crate::route::RestPath;
 
@@ -32,17 +32,18 @@ pub(crate) async fn serve(
             true => codec.read_request(operation, query_as_json(exchange).as_bytes())?,
             false => codec.read_request(operation, &body)?,
         };
-        dispatch(exchange, caller, about(path, request)?, version).await
+        dispatch(exchange, caller, with_path_ids(path, request)?, version).await
     };
     exchange.report.lock().operation = Some(operation);
     match answer.await.inspect_err(|error| exchange.refused(error)) {
-        Ok(Answer::Whole(response)) => reply::whole(media_type, codec.write_response(response)),
-        Ok(Answer::Stream(stream)) => sse::reply(stream, Framing::Rest(version)),
+        Ok(CallOutput::Whole(response)) => reply::whole(media_type, codec.write_response(response)),
+        Ok(CallOutput::Stream(stream)) => sse::reply(stream, SseFraming::Rest(version)),
         Err(error) => reply::refusing(reply::whole(media_type, codec.write_error(&error)), &error),
     }
 }
 
-/// The specification prefers its own type (§11.1), which only clients that use it are sure to know.
+/// The media type of the reply. The specification prefers its own type (§11.1), but only a client
+/// that has used that type is sure to know it.
 fn media_type(exchange: Exchange<'_>) -> &'static str {
     let sent = header(exchange.head, CONTENT_TYPE).is_some_and(|sent| sent.starts_with(A2A_JSON));
     if sent || exchange.accepts(A2A_JSON) { A2A_JSON } else { JSON }
@@ -61,8 +62,8 @@ fn query_as_json(exchange: Exchange<'_>) -> String {
     Value::Object(fields.collect::<Map<_, _>>()).to_string()
 }
 
-/// Makes `request` one about what the path names.
-fn about(
+/// Copies the ids in the path into `request`.
+fn with_path_ids(
     RestPath { task, webhook, .. }: RestPath<'_>,
     mut request: Request,
 ) -> Result<Request, Error> {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_engine::{Delivery, Streamed, Subscription};
+use duta_engine::{StreamReply, Subscription, SubscriptionEvent};
 use duta_types::jsonrpc::{self, Id};
 use duta_types::{Error, ProtoJson, StreamResponse, Version};
 use futures_util::StreamExt;
@@ -17,24 +17,25 @@ use crate::reply::{self, Reply};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
-/// Well within the 60 s after which proxies commonly drop a silent connection.
+/// The time between keep-alive comments. It is well within the 60 s after which proxies commonly
+/// drop a silent connection.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// What goes around each event.
-pub(super) enum Framing {
+/// The binding and version that each event is encoded for.
+pub(super) enum SseFraming {
     JsonRpc(Id, Version),
     Rest(Version),
 }
 
-pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
+pub(super) fn reply(stream: StreamReply, framing: SseFraming) -> Reply {
     unbuffered(match stream {
-        Streamed::Message(message) => {
+        StreamReply::Message(message) => {
             let mut out = Vec::new();
             framing.data(&mut out, StreamResponse::Message(message), true);
             reply::whole(EVENT_STREAM, out)
         }
-        Streamed::Task(subscription) => {
-            // Boxed, or an idle stream would hold room for it twice.
+        StreamReply::Task(subscription) => {
+            // The state is boxed, or an idle stream would hold room for it twice.
             let state = Box::new((subscription, framing));
             let chunks = futures_util::stream::unfold(state, async |mut state| {
                 Some((next_chunk(&mut state.0, &state.1).await?, state))
@@ -46,19 +47,19 @@ pub(super) fn reply(stream: Streamed, framing: Framing) -> Reply {
 
 pub(super) fn unbuffered(mut reply: Reply) -> Reply {
     reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    // Or nginx holds events back until its buffer fills.
+    // Without this header, nginx holds events back until its buffer fills.
     reply.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
     reply
 }
 
 /// A stream of nothing but `error`.
-pub(super) fn error_reply(error: &Error, framing: &Framing) -> Reply {
+pub(super) fn error_reply(error: &Error, framing: &SseFraming) -> Reply {
     let mut out = Vec::new();
     framing.error(&mut out, error);
     reply::whole(EVENT_STREAM, out)
 }
 
-async fn next_chunk(subscription: &mut Subscription, framing: &Framing) -> Option<Bytes> {
+async fn next_chunk(subscription: &mut Subscription, framing: &SseFraming) -> Option<Bytes> {
     let Ok(first) = tokio::time::timeout(KEEP_ALIVE, subscription.next()).await else {
         // No blank line follows: some parsers take one for an empty event with the last id.
         return Some(Bytes::from_static(b": keep-alive\n"));
@@ -75,9 +76,13 @@ async fn next_chunk(subscription: &mut Subscription, framing: &Framing) -> Optio
     Some(out.into())
 }
 
-impl Framing {
-    fn event(&self, out: &mut Vec<u8>, Delivery { number, event, last }: Delivery) {
-        // 0.3 has no resuming, and ids upset its older Python clients.
+impl SseFraming {
+    fn event(
+        &self,
+        out: &mut Vec<u8>,
+        SubscriptionEvent { number, event, last }: SubscriptionEvent,
+    ) {
+        // 0.3 cannot resume a stream, and its older Python clients mishandle events that have ids.
         if !matches!(self, Self::JsonRpc(_, Version::V0_3) | Self::Rest(Version::V0_3)) {
             writeln!(out, "id: {number}").expect("a Vec takes any write");
         }

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_engine::{Caller, Size, Span};
+use duta_engine::{Caller, HumanDuration, HumanSize};
 use duta_trust::http_signature::check_digest;
 use duta_types::{Error, ErrorKind};
 use http::HeaderMap;
@@ -51,16 +51,16 @@ impl BodyLimit {
 
     pub(super) fn exceeded(self) -> Error {
         let key = self.key.map(|key| format!(" (limits.{key})")).unwrap_or_default();
-        let message = format!("the body is larger than {}{key}", Size(self.bytes));
+        let message = format!("the body is larger than {}{key}", HumanSize(self.bytes));
         Error::new(ErrorKind::TooLarge, message)
     }
 }
 
 pub(crate) struct Upload<B: RequestBody> {
-    /// `None` once no more of it will come.
+    /// `None` once no more of the body will come.
     body: Option<B>,
-    /// The client holds the body back until it is asked for.
-    withheld: bool,
+    /// The client has sent `Expect`, and holds the body back until it is asked for it.
+    expects_continue: bool,
     /// The headers of a signed request.
     signed: Option<Box<HeaderMap>>,
 }
@@ -69,13 +69,13 @@ impl<B: RequestBody> Upload<B> {
     pub(crate) fn new(body: B, headers: &HeaderMap) -> Self {
         Self {
             body: Some(body).filter(|body| !body.is_end_stream()),
-            withheld: headers.contains_key(EXPECT),
+            expects_continue: headers.contains_key(EXPECT),
             signed: None,
         }
     }
 
-    /// Takes no body but the one that the signed `headers` have the digest of.
-    pub(super) fn hold_to_digest(&mut self, headers: &HeaderMap) {
+    /// Requires the body to match the digest in the signed `headers`.
+    pub(super) fn require_digest(&mut self, headers: &HeaderMap) {
         self.signed = Some(headers.clone().into());
     }
 
@@ -95,7 +95,7 @@ impl<B: RequestBody> Upload<B> {
         if body.size_hint().lower() > limit.bytes as u64 {
             return Err(limit.exceeded());
         }
-        self.withheld = false;
+        self.expects_continue = false;
         let read = match timeout(time, Limited::new(body, limit.bytes).collect()).await {
             Ok(Ok(body)) => Ok(body.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(limit.exceeded()),
@@ -103,7 +103,7 @@ impl<B: RequestBody> Upload<B> {
                 Err(Error::new(ErrorKind::InvalidRequest, "the body was cut short or badly framed"))
             }
             Err(_) => {
-                let limit = Span(time);
+                let limit = HumanDuration(time);
                 let message =
                     format!("the body did not arrive within {limit} (limits.body_timeout)");
                 Err(Error::new(ErrorKind::RequestTimeout, message))
@@ -113,7 +113,7 @@ impl<B: RequestBody> Upload<B> {
         read
     }
 
-    /// The next piece of a body that goes on while it is answered.
+    /// The next chunk of a body that is still being sent while it is answered.
     pub(super) async fn next_piece(&mut self) -> Option<Bytes> {
         self.body.as_mut()?.frame().await?.ok()?.into_data().ok()
     }
@@ -122,7 +122,7 @@ impl<B: RequestBody> Upload<B> {
 impl<B: RequestBody> Drop for Upload<B> {
     /// Closing a socket with unread bytes resets it, and the client then never sees its refusal.
     fn drop(&mut self) {
-        let Some(mut body) = self.body.take().filter(|_| !self.withheld) else { return };
+        let Some(mut body) = self.body.take().filter(|_| !self.expects_continue) else { return };
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
             runtime.spawn(timeout(DISCARD_TIME, discard));

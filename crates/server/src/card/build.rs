@@ -1,17 +1,18 @@
-//! From an agent's profile and the server's settings to what its card says.
+//! Builds a card from an agent's profile and the server's settings.
 
+use duta_engine::ext::*;
 use duta_engine::{Policy, Profile, SkillProfile};
 use duta_types::{AgentCard, AgentSkill};
 
-use super::security::Security;
+use super::security::CardSecurity;
 use crate::Settings;
 use crate::admission::Roster;
 
-/// The card, less its interfaces and schemas.
+/// The card without its interfaces and schemas.
 pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roster) -> AgentCard {
-    let security = Security::new(roster, &profile.skills);
+    let security = CardSecurity::new(roster, &profile.skills);
     if profile.skills.is_empty() {
-        // Nothing is known of its policy, so it claims the least.
+        // The agent's policy is not known, so the stand-in skill is marked as having effects.
         let whole = SkillProfile::whole(&profile.name, &profile.description, Policy::effects());
         profile.skills.push(whole);
     }
@@ -27,7 +28,8 @@ pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roste
     card.default_output_modes = profile.output_modes;
     card.capabilities.streaming = Some(true);
     card.capabilities.push_notifications = Some(settings.webhooks);
-    // It must be behind a sign-in (§13.3), so there is none where nobody can sign in.
+    // The extended card must be behind a sign-in (§13.3), so there is none where nobody can sign
+    // in.
     card.capabilities.extended_agent_card = roster.has_sign_in().then_some(true);
     card.capabilities.extensions = profile.extensions;
     card.security_requirements = security.requirements(&Policy::read_only());
@@ -38,7 +40,7 @@ pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roste
     card
 }
 
-fn skill(profile: SkillProfile, input_modes: &[String], security: &Security) -> AgentSkill {
+fn skill(profile: SkillProfile, input_modes: &[String], security: &CardSecurity) -> AgentSkill {
     let typed = profile.input_schema.as_ref().map(|_| profile.media_type());
     let SkillProfile { mut card, policy, .. } = profile;
     if let Some(typed) = typed {
@@ -47,7 +49,8 @@ fn skill(profile: SkillProfile, input_modes: &[String], security: &Security) -> 
         }
         card.input_modes.push(typed);
     }
-    // Whatever an upstream or a document has said of it, this is what the server acts on.
+    // These tags state the policy that the server enforces, whatever an upstream or a document has
+    // said.
     card.tags.retain(|tag| tag != AgentSkill::READ_ONLY && tag != AgentSkill::EFFECTS);
     card.tags.push(
         if policy.is_read_only() { AgentSkill::READ_ONLY } else { AgentSkill::EFFECTS }.into(),

@@ -1,14 +1,14 @@
-//! Holding a message's media types against those that the card lists.
+//! Checks a message's media types against those that the card lists.
 
 use duta_types::{AgentCard, Error, ErrorKind, SendMessageRequest};
 
 /// The media types that an agent, or any of its skills, reads and writes.
-pub(crate) struct Modes {
+pub(crate) struct MediaTypes {
     input: Vec<String>,
     output: Vec<String>,
 }
 
-impl Modes {
+impl MediaTypes {
     pub(super) fn of(card: &AgentCard) -> Self {
         let skills = || card.skills.iter();
         Self {
@@ -20,7 +20,8 @@ impl Modes {
         }
     }
 
-    /// A part that states no type is left to the agent.
+    /// Refuses a message that the agent cannot read or answer. A part that states no type is left
+    /// to the agent.
     pub(crate) fn check(&self, request: &SendMessageRequest) -> Result<(), Error> {
         let mut stated = request.message.parts.iter().map(|part| part.media_type.as_str());
         if let Some(unread) = stated.find(|stated| !stated.is_empty() && !self.reads(stated)) {
@@ -47,7 +48,8 @@ fn refuse(message: String) -> Result<(), Error> {
     Err(Error::new(ErrorKind::ContentTypeNotSupported, message))
 }
 
-/// Types that a broader one in `defaults` covers are left out: each typed skill has one of its own.
+/// Adds `others` to `defaults`, except the types that a broader type already covers. That keeps the
+/// list short, since each typed skill has a type of its own.
 fn distinct<'a>(defaults: &[String], others: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut all = defaults.to_vec();
     for other in others {
@@ -58,7 +60,8 @@ fn distinct<'a>(defaults: &[String], others: impl Iterator<Item = &'a String>) -
     all
 }
 
-/// Whoever reads plain text can read any text (RFC 2046), and whoever reads JSON any `+json` (RFC 6839).
+/// The broader type that covers `media_type`. A reader of plain text can read any text (RFC 2046),
+/// and a reader of JSON any `+json` type (RFC 6839).
 fn general(media_type: &str) -> &str {
     let (kind, subtype) = split(media_type);
     match subtype.rsplit_once('+') {
@@ -74,7 +77,7 @@ fn overlap(one: &str, other: &str) -> bool {
     agree(one.0, other.0) && agree(one.1, other.1)
 }
 
-/// Type and subtype, less parameters. The protocol's own samples write `text` for any text.
+/// The type and subtype, without parameters. The protocol's own samples write `text` for any text.
 fn split(media_type: &str) -> (&str, &str) {
     let essence = duta_types::essence(media_type);
     essence.split_once('/').unwrap_or((essence, "*"))

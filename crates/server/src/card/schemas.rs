@@ -11,48 +11,49 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::Document;
-use super::settle::is_settled;
+use super::CachedDocument;
+use super::normalize::is_normalized;
 
 const EXTENSION: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 
-/// The largest card that every registry takes. Schemas go by URL as far as that helps to stay under it.
+/// The largest card that every registry accepts. Schemas are linked by URL, in place of being
+/// inlined, when that helps to stay under this size.
 const CARD_BYTES: usize = 10_000;
 /// Room for two signatures by each of two keys, so that a rotation changes nothing else.
 const SIGNATURE_BYTES: usize = 1_500;
 
-pub(super) struct Schemas(Vec<Schema>);
+pub(super) struct InputSchemas(Vec<InputSchema>);
 
-struct Schema {
+struct InputSchema {
     skill: String,
     media_type: String,
-    /// The last segment of its URL.
+    /// The last segment of the schema's URL.
     file: String,
     json: Json,
-    is_settled: bool,
-    document: Document,
+    is_normalized: bool,
+    document: CachedDocument,
     digest: String,
 }
 
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-enum Entry<'a> {
+enum SchemaEntry<'a> {
     Inline { media_type: &'a str, schema: &'a Json },
     Linked { media_type: &'a str, url: String, digest: &'a str },
 }
 
-impl Schemas {
+impl InputSchemas {
     pub(super) fn new(skills: &[SkillProfile]) -> Self {
         let schemas = skills.iter().filter_map(|skill| {
             let json = skill.input_schema.clone()?;
             let media_type = skill.media_type();
-            Some(Schema {
+            Some(InputSchema {
                 skill: skill.card.id.clone(),
                 file: media_type.trim_start_matches("application/vnd.duta.").replace('+', "."),
                 media_type,
-                document: Document::new(json.to_string()),
+                document: CachedDocument::new(json.to_string()),
                 digest: format!("sha256-{}", STANDARD.encode(Sha256::digest(json.as_str()))),
-                is_settled: is_settled(&json),
+                is_normalized: is_normalized(&json),
                 json,
             })
         });
@@ -64,7 +65,7 @@ impl Schemas {
         (!self.0.is_empty()).then_some(EXTENSION)
     }
 
-    pub(super) fn document(&self, file: &str) -> Option<&Document> {
+    pub(super) fn document(&self, file: &str) -> Option<&CachedDocument> {
         self.0.iter().find(|schema| schema.file == file).map(|schema| &schema.document)
     }
 
@@ -83,9 +84,11 @@ impl Schemas {
             .params
             .insert("skills".to_owned(), Json::from(modes.collect::<serde_json::Value>()));
 
-        // Taking an empty value out of a schema could change its meaning, and a digest covers it whole.
-        let entry =
-            schemas.iter().map(|one| if one.is_settled { one.inline() } else { one.linked(url) });
+        // A schema with empty values is linked. Removing them could change its meaning, and a
+        // link's digest covers the whole schema.
+        let entry = schemas
+            .iter()
+            .map(|one| if one.is_normalized { one.inline() } else { one.linked(url) });
         let mut entries: Vec<_> = entry.collect();
         let punctuation = r#","schemas":,"extensions":[]"#.len();
         let mut size =
@@ -105,14 +108,14 @@ impl Schemas {
     }
 }
 
-impl Schema {
-    fn inline(&self) -> Entry<'_> {
-        Entry::Inline { media_type: &self.media_type, schema: &self.json }
+impl InputSchema {
+    fn inline(&self) -> SchemaEntry<'_> {
+        SchemaEntry::Inline { media_type: &self.media_type, schema: &self.json }
     }
 
-    fn linked(&self, agent_url: &str) -> Entry<'_> {
+    fn linked(&self, agent_url: &str) -> SchemaEntry<'_> {
         let url = format!("{}/schemas/{}", agent_url.trim_end_matches('/'), self.file);
-        Entry::Linked { media_type: &self.media_type, url, digest: &self.digest }
+        SchemaEntry::Linked { media_type: &self.media_type, url, digest: &self.digest }
     }
 }
 

@@ -11,15 +11,15 @@ use duta_types::{
 use crate::admission::{KEY_HEADER, Metadata, Mode, Provider, Roster};
 
 /// Scopes, with their descriptions.
-type Scopes = BTreeMap<String, String>;
+type ScopeDescriptions = BTreeMap<String, String>;
 
-pub(super) struct Security {
-    /// By name, in the order that requirements list them.
+pub(super) struct CardSecurity {
+    /// The schemes by name, in the order in which requirements list them.
     pub(super) schemes: Vec<(String, SecurityScheme)>,
     mode: Mode,
 }
 
-impl Security {
+impl CardSecurity {
     pub(super) fn new(roster: &Roster, skills: &[SkillProfile]) -> Self {
         let mut schemes = Vec::new();
         // With no way to sign in, a skill that needs one must still be marked as such.
@@ -70,12 +70,15 @@ impl Security {
     }
 }
 
-fn scopes(skills: &[SkillProfile]) -> Scopes {
+fn scopes(skills: &[SkillProfile]) -> ScopeDescriptions {
     let all = skills.iter().flat_map(|skill| skill.policy.required_scopes());
     all.map(|scope| (scope.clone(), "Needed by the skills that list it".to_owned())).collect()
 }
 
-fn of_issuer(provider: &Provider, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+fn of_issuer(
+    provider: &Provider,
+    scopes: &ScopeDescriptions,
+) -> Vec<(&'static str, SecurityScheme)> {
     let openid = provider.openid_url().map(|url| {
         let mut scheme = OpenIdConnectSecurityScheme::default();
         scheme.open_id_connect_url = url;
@@ -86,13 +89,13 @@ fn of_issuer(provider: &Provider, scopes: &Scopes) -> Vec<(&'static str, Securit
 }
 
 /// In 1.0 a scheme has one flow, so each flow is a scheme.
-fn oauth(metadata: &Metadata, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+fn oauth(metadata: &Metadata, scopes: &ScopeDescriptions) -> Vec<(&'static str, SecurityScheme)> {
     let Some(token_url) = &metadata.token_endpoint else { return Vec::new() };
     let mut schemes = Vec::new();
-    let mut add = |name, place: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {
+    let mut add = |name, set_flow: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {
         let (mut scheme, mut flow) = (OAuth2SecurityScheme::default(), Box::<OAuthFlow>::default());
         (flow.token_url, flow.scopes) = (token_url.clone(), scopes.clone());
-        place(&mut scheme.flows, flow);
+        set_flow(&mut scheme.flows, flow);
         scheme.oauth2_metadata_url.clone_from(&metadata.url);
         schemes.push((name, SecurityScheme::OAuth2(scheme)));
     };
@@ -107,7 +110,7 @@ fn oauth(metadata: &Metadata, scopes: &Scopes) -> Vec<(&'static str, SecuritySch
             flows.authorization_code = Some(flow);
         });
     }
-    // The endpoint is proof enough. Entra ID lists no grants.
+    // The endpoint alone shows that the grant is supported. Entra ID lists no grants.
     if let Some(url) = &metadata.device_authorization_endpoint {
         add("oauthDevice", &|flows, mut flow| {
             flow.device_authorization_url.clone_from(url);

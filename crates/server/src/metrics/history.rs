@@ -1,29 +1,30 @@
-//! The last minutes of this process, so that a page which has just opened has something to draw.
+//! The metrics of the last few minutes, so that a console which has just opened has something to
+//! draw.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use duta_engine::oversight::Spread;
+use duta_engine::metrics::HistogramSnapshot;
 use duta_types::{TaskState, Timestamp};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use crate::Service;
+use crate::{Service, ServiceExt};
 
 pub(crate) const STEP: Duration = Duration::from_secs(5);
 const POINTS: usize = 180;
 
 #[derive(Default)]
-pub(crate) struct History(Mutex<VecDeque<Point>>);
+pub(crate) struct MetricsHistory(Mutex<VecDeque<HistoryPoint>>);
 
 /// What happened in the step that ends at `time`.
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct Point {
+pub(crate) struct HistoryPoint {
     time: i64,
     calls: u64,
     refused: u64,
-    /// Tasks that failed.
+    /// How many tasks failed.
     failed: u64,
     p50: Option<f64>,
     p95: Option<f64>,
@@ -31,14 +32,14 @@ pub(crate) struct Point {
 
 #[derive(Clone, Copy)]
 struct Totals {
-    times: Spread,
+    times: HistogramSnapshot,
     refused: u64,
     failed: u64,
 }
 
-impl History {
-    /// Adds a point at each step, for ever.
-    pub(crate) async fn keep(&self, service: &Service) {
+impl MetricsHistory {
+    /// Adds a point at each step, and never returns.
+    pub(crate) async fn sample(&self, service: &Service) {
         let mut steps = interval_at(Instant::now() + STEP, STEP);
         steps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut before = Totals::of(service);
@@ -50,7 +51,7 @@ impl History {
             if points.len() == POINTS {
                 points.pop_front();
             }
-            points.push_back(Point {
+            points.push_back(HistoryPoint {
                 time: Timestamp::now().millis(),
                 calls: times.count(),
                 refused: now.refused - before.refused,
@@ -62,18 +63,21 @@ impl History {
         }
     }
 
-    pub(crate) fn points(&self) -> Vec<Point> {
+    pub(crate) fn points(&self) -> Vec<HistoryPoint> {
         self.0.lock().iter().copied().collect()
     }
 }
 
 impl Totals {
     fn of(service: &Service) -> Self {
-        let calls = service.site().calls.read();
+        let calls = service.state().calls.read();
         Self {
-            times: calls.iter().map(|one| one.times).fold(Spread::default(), Spread::plus),
+            times: calls
+                .iter()
+                .map(|one| one.times)
+                .fold(HistogramSnapshot::default(), HistogramSnapshot::plus),
             refused: calls.iter().map(|one| one.refused).sum(),
-            failed: service.engine().meters().turns_ended(TaskState::Failed),
+            failed: service.engine().metrics().turns_ended(TaskState::Failed),
         }
     }
 }

@@ -4,6 +4,6 @@ mod calls;
 mod history;
 mod scrape;
 
-pub(crate) use calls::Calls;
-pub(crate) use history::{History, STEP};
+pub(crate) use calls::CallMetrics;
+pub(crate) use history::{MetricsHistory, STEP};
 pub(crate) use scrape::{MEDIA_TYPE, scrape};

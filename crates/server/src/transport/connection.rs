@@ -15,21 +15,21 @@ use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::watchdog::{End, Socket, Watchdog};
-use crate::Service;
+use super::watchdog::{ByteStream, CloseReason, Watchdog};
 use crate::admission::{ClientCertificate, Outsider};
+use crate::{Service, ServiceExt};
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long HTTP/2 may be silent before it is pinged. gRPC has no other way to keep a stream alive.
 const PING_AFTER: Duration = Duration::from_secs(15);
-/// A gRPC client has one connection. Above the default `max_streams`, so that it meets that limit's
-/// refusal, and does not just wait.
+/// The most streams on one connection. A gRPC client uses a single connection, so this is above the
+/// default `max_streams`. The client then gets that limit's error and does not just wait.
 const HTTP2_STREAMS: u32 = 2048;
 
 /// What is known of the other end, for as long as the connection lasts.
 #[derive(Clone, Copy)]
-struct Peer {
+struct ConnectionPeer {
     address: IpAddr,
     outsider: Option<Outsider>,
 }
@@ -41,23 +41,23 @@ pub(super) async fn serve(
     watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
-    let outsider = service.site().gate.outsider(peer, stream.local_addr().ok());
-    let peer = Peer { address: peer.ip(), outsider };
-    let Some(tls) = &service.site().tls else {
-        return speak(stream, peer, None, service, watchdog).await;
+    let outsider = service.state().gate.outsider(peer, stream.local_addr().ok());
+    let peer = ConnectionPeer { address: peer.ip(), outsider };
+    let Some(tls) = &service.state().tls else {
+        return serve_http(stream, peer, None, service, watchdog).await;
     };
-    // Boxed, so that plain connections do not hold room for TLS.
-    let handshake = Box::pin(timeout(service.site().limits.header_timeout, tls.accept(stream)));
+    // The handshake is boxed, so that plain connections do not hold room for TLS.
+    let handshake = Box::pin(timeout(service.state().limits.header_timeout, tls.accept(stream)));
     if let Ok(Some(stream)) = handshake.await.map(|stream| stream.map(Box::new)) {
         let chain = stream.get_ref().1.peer_certificates();
         let certificate = chain.map(ClientCertificate::new).map(Arc::new);
-        Box::pin(speak(stream, peer, certificate, service, watchdog)).await;
+        Box::pin(serve_http(stream, peer, certificate, service, watchdog)).await;
     }
 }
 
-async fn speak(
-    stream: impl Socket,
-    peer: Peer,
+async fn serve_http(
+    stream: impl ByteStream,
+    peer: ConnectionPeer,
     certificate: Option<Arc<ClientCertificate>>,
     service: Service,
     watchdog: Arc<Watchdog>,
@@ -73,7 +73,8 @@ async fn speak(
         // The rest of a refused body may come after its reply, and is not the next request.
         let request = request.map(|body| watchdog.begin().during(body));
         let (service, busy) = (service.clone(), watchdog.begin());
-        // Boxed, or each idle connection would hold room for the largest request's state.
+        // The future is boxed, or each idle connection would hold room for the largest request's
+        // state.
         Box::pin(async move {
             Ok::<_, Infallible>(
                 service.handle(request, Some(peer.address)).await.map(|body| busy.during(body)),
@@ -89,10 +90,10 @@ async fn speak(
         .keep_alive_timeout(PING_AFTER * 4);
     http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
     http2.max_header_list_size(BUFFER_BYTES as u32);
-    // By default, 20 calls that are cancelled at once would take the connection's others with them.
+    // With the default limit, 20 calls that are canceled at once would close the whole connection.
     http2.max_pending_accept_reset_streams(HTTP2_STREAMS as usize);
     let mut connection = pin!(builder.serve_connection(socket, handler));
-    while let Either::Right((End::Idle | End::Dismissed, _)) =
+    while let Either::Right((CloseReason::Idle | CloseReason::Shutdown, _)) =
         select(connection.as_mut(), watchdog.ended()).await
     {
         connection.as_mut().graceful_shutdown();

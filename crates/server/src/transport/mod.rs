@@ -1,9 +1,9 @@
 //! The listener: accepting connections, and stopping without losing a reply.
 
 mod connection;
-mod patrol;
 mod tls;
 mod watchdog;
+mod watchdog_timer;
 
 use std::io;
 use std::net::SocketAddr;
@@ -13,11 +13,11 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub(crate) use tls::Terminator;
 pub use tls::Tls;
+pub(crate) use tls::TlsTerminator;
 
-use crate::Service;
-use patrol::Patrol;
+use crate::{Service, ServiceExt};
+use watchdog_timer::WatchdogTimer;
 
 const BACKLOG: u32 = 4096;
 /// How long connections get to send their last replies, once no task is running.
@@ -41,12 +41,12 @@ pub async fn serve(
     hurry: impl Future<Output = ()>,
 ) {
     let connections = TaskTracker::new();
-    let mut patrol = Patrol::new(service.site().limits.header_timeout);
+    let mut watchdog_timer = WatchdogTimer::new(service.state().limits.header_timeout);
     let _reloading = AbortOnDropHandle::new(tokio::spawn({
         let service = service.clone();
         async move {
-            if let Some(tls) = &service.site().tls {
-                tls.keep_current(&service.site().gate).await;
+            if let Some(tls) = &service.state().tls {
+                tls.reload_on_change(&service.state().gate).await;
             }
         }
     }));
@@ -57,7 +57,7 @@ pub async fn serve(
     loop {
         let accepted = tokio::select! {
             () = &mut drained => break,
-            () = patrol.round() => continue,
+            () = watchdog_timer.tick() => continue,
             accepted = listener.accept() => accepted,
         };
         match accepted {
@@ -66,7 +66,7 @@ pub async fn serve(
                     stream,
                     peer,
                     service.clone(),
-                    patrol.watchdog(),
+                    watchdog_timer.watchdog(),
                 ));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -78,7 +78,7 @@ pub async fn serve(
         }
     }
     drop(listener);
-    patrol.dismiss();
+    watchdog_timer.shut_down();
     connections.close();
     let _ = tokio::time::timeout(FLUSH_TIME, connections.wait()).await;
     service.engine().close().await;

@@ -19,9 +19,11 @@ use tokio_rustls::server::TlsStream;
 use crate::SettingsError;
 use crate::admission::{Authorities, Gate};
 
-/// Polled, since renewals and Kubernetes swap links and folders, which watching a file misses.
+/// How often the files are read. They are polled, since renewals and Kubernetes swap links and
+/// folders, which a watch on a file would miss.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
-/// How long, and for how many bytes, a client whose handshake failed is heard out.
+/// How long, and for how many bytes, the server goes on reading from a client whose handshake has
+/// failed.
 const LINGER: Duration = Duration::from_secs(1);
 const LINGER_BYTES: u64 = 16 << 20;
 const HANDSHAKE_RECORD: u8 = 22;
@@ -36,7 +38,7 @@ pub struct Tls {
     client_ca: Option<PathBuf>,
 }
 
-type Contents = [Vec<u8>; 3];
+type PemContents = [Vec<u8>; 3];
 
 impl Tls {
     /// The chain in `cert`, the server's own certificate first, and its key in `key`.
@@ -49,13 +51,13 @@ impl Tls {
         Self { client_ca: Some(file.into()), ..self }
     }
 
-    fn read(&self) -> Result<Contents, SettingsError> {
+    fn read(&self) -> Result<PemContents, SettingsError> {
         let read = |path: &Path| std::fs::read(path).map_err(|error| unusable(path, error));
         let client_ca = self.client_ca.as_deref().map(read).transpose()?;
         Ok([read(&self.cert)?, read(&self.key)?, client_ca.unwrap_or_default()])
     }
 
-    fn configure(&self, [cert, key, client_ca]: &Contents) -> Result<Configured, SettingsError> {
+    fn configure(&self, [cert, key, client_ca]: &PemContents) -> Result<LoadedTls, SettingsError> {
         let chain = certificates(&self.cert, cert)?;
         let authorities = self.client_ca.as_ref().map(|path| authorities(path, client_ca));
         let authorities = authorities.transpose()?;
@@ -74,11 +76,11 @@ impl Tls {
             _ => unusable(&self.cert, error),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Configured { acceptor: Arc::new(config).into(), authorities })
+        Ok(LoadedTls { acceptor: Arc::new(config).into(), authorities })
     }
 }
 
-struct Configured {
+struct LoadedTls {
     acceptor: TlsAcceptor,
     authorities: Option<Authorities>,
 }
@@ -88,8 +90,8 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
     all.filter(|all| !all.is_empty()).ok_or_else(|| unusable(path, "it holds no PEM certificate"))
 }
 
-/// The handshake does not insist on a certificate: the card is for anyone, and a call may have
-/// another credential.
+/// The verifier of client certificates. It does not require a certificate, since the card is for
+/// anyone and a call may have another credential.
 fn authorities(path: &Path, pem: &[u8]) -> Result<Authorities, SettingsError> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(path, pem)? {
@@ -104,14 +106,14 @@ fn unusable(path: &Path, reason: impl fmt::Display) -> SettingsError {
     SettingsError::Tls { path: path.to_owned(), reason: reason.to_string() }
 }
 
-/// Shakes hands with the last good certificate.
-pub(crate) struct Terminator {
+/// Accepts TLS connections with the last certificate that loaded correctly.
+pub(crate) struct TlsTerminator {
     files: Tls,
-    loaded: Contents,
-    current: Mutex<Configured>,
+    loaded: PemContents,
+    current: Mutex<LoadedTls>,
 }
 
-impl Terminator {
+impl TlsTerminator {
     pub(crate) fn new(files: Tls) -> Result<Self, SettingsError> {
         let loaded = files.read()?;
         Ok(Self { current: Mutex::new(files.configure(&loaded)?), files, loaded })
@@ -125,7 +127,8 @@ impl Terminator {
         let mut first = [0];
         stream.peek(&mut first).await.ok()?;
         if first != [HANDSHAKE_RECORD] {
-            // Read first: closing with unread bytes would reset the connection, and lose the reply.
+            // The request is read first, since closing with unread bytes would reset the connection
+            // and lose the reply.
             let _ = stream.read(&mut vec![0; 16 << 10]).await;
             let _ = stream.write_all(NOT_TLS.as_bytes()).await;
             return None;
@@ -143,15 +146,16 @@ impl Terminator {
             Err(failed) => failed,
         };
         log(&error);
-        // In TLS 1.3 a client is already sending its request, and a reset would lose it the alert.
+        // In TLS 1.3 the client is already sending its request, and a reset would keep it from
+        // seeing the alert.
         let mut rest = (&mut stream).take(LINGER_BYTES);
         let _ =
             tokio::time::timeout(LINGER, tokio::io::copy(&mut rest, &mut tokio::io::sink())).await;
         None
     }
 
-    /// Never resolves.
-    pub(super) async fn keep_current(&self, gate: &Gate) {
+    /// Reloads the files whenever they change, and never returns.
+    pub(super) async fn reload_on_change(&self, gate: &Gate) {
         let mut seen = Some(self.loaded.clone());
         loop {
             tokio::time::sleep(CHECK_PERIOD).await;

@@ -1,4 +1,4 @@
-//! The clocks of a connection that has no request in progress.
+//! The timeouts of a connection that has no request in progress.
 //!
 //! hyper's own header timeout also runs while a connection is idle. Ten seconds of that would close
 //! connections under load balancers, which expect to keep them for a minute or more.
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use duta_engine::Span;
+use duta_engine::HumanDuration;
 use duta_types::{Error, ErrorKind};
 use futures_util::task::AtomicWaker;
 use http_body::{Frame, SizeHint};
@@ -19,37 +19,40 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// An HTTP/2 ping in a TLS record. Pings do not keep a connection from being idle.
+/// The largest size of an HTTP/2 ping in a TLS record. Pings do not keep a connection from being
+/// idle.
 const PING_BYTES: usize = 64;
-/// How HTTP/2 begins, and no request of HTTP/1.
+/// The start of HTTP/2's preface, with which no HTTP/1 request begins.
 const PREFACE: &[u8] = b"PRI ";
-/// Up to this, a copy and a `send` cost less than a `writev`, which goes by way of the file layer.
+/// Up to this size, a copy and a `send` cost less than a `writev`, which goes through the kernel's
+/// file layer.
 const SMALL_WRITE: usize = 4096;
 
 pub(super) struct Watchdog {
     header_timeout: Duration,
-    state: Mutex<State>,
+    state: Mutex<WatchdogState>,
     connection: AtomicWaker,
 }
 
 /// Why a connection is to end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum End {
+pub(super) enum CloseReason {
     Expired,
-    /// It is in HTTP/2, whose client is told first, lest it send a request just then.
+    /// An HTTP/2 connection is idle. Its client is told before it is closed, in case it is just
+    /// sending a request.
     Idle,
     /// The server is stopping.
-    Dismissed,
+    Shutdown,
 }
 
-struct State {
+struct WatchdogState {
     requests: usize,
     /// When the present wait began.
     since: Instant,
     wait: Wait,
     /// In HTTP/2, bytes that arrive need not be the start of a request.
     multiplexed: bool,
-    end: Option<End>,
+    end: Option<CloseReason>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +60,8 @@ enum Wait {
     FirstByte,
     RestOfHeaders,
     NextRequest,
-    /// For the client to close an idle connection.
-    Farewell,
+    /// The wait for the client to close an idle connection.
+    ClientClose,
     /// The headers did not come in time.
     Overdue,
 }
@@ -66,27 +69,27 @@ enum Wait {
 impl Watchdog {
     pub(super) fn new(header_timeout: Duration) -> Self {
         let (since, wait) = (Instant::now(), Wait::FirstByte);
-        let state = State { requests: 0, since, wait, multiplexed: false, end: None };
+        let state = WatchdogState { requests: 0, since, wait, multiplexed: false, end: None };
         Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new() }
     }
 
-    pub(super) fn watch<S: Socket>(self: &Arc<Self>, stream: S) -> Watched<S> {
-        // A handshake may have come first.
+    pub(super) fn watch<S: ByteStream>(self: &Arc<Self>, stream: S) -> WatchedStream<S> {
+        // The wait starts again, since a TLS handshake may have come first.
         self.state.lock().since = Instant::now();
-        Watched { stream, watchdog: Arc::clone(self) }
+        WatchedStream { stream, watchdog: Arc::clone(self) }
     }
 
     /// A request's headers have arrived.
-    pub(super) fn begin(self: &Arc<Self>) -> Busy {
+    pub(super) fn begin(self: &Arc<Self>) -> RequestGuard {
         let mut state = self.state.lock();
         state.requests += 1;
         state.wait = Wait::NextRequest;
-        // It has come just in time.
-        state.end.take_if(|end| *end == End::Expired);
-        Busy(Arc::clone(self))
+        // The request has come just in time, so the connection is not closed after all.
+        state.end.take_if(|end| *end == CloseReason::Expired);
+        RequestGuard(Arc::clone(self))
     }
 
-    pub(super) fn ended(&self) -> impl Future<Output = End> + Unpin {
+    pub(super) fn ended(&self) -> impl Future<Output = CloseReason> + Unpin {
         poll_fn(|context| {
             self.connection.register(context.waker());
             self.state.lock().end.take().map_or(Poll::Pending, Poll::Ready)
@@ -100,17 +103,17 @@ impl Watchdog {
             if state.wait == Wait::NextRequest { IDLE_TIMEOUT } else { self.header_timeout };
         if state.requests == 0 && now.duration_since(state.since) > limit {
             let (wait, end) = match state.wait {
-                Wait::RestOfHeaders => (Wait::Overdue, End::Expired),
-                Wait::NextRequest if state.multiplexed => (Wait::Farewell, End::Idle),
-                wait => (wait, End::Expired),
+                Wait::RestOfHeaders => (Wait::Overdue, CloseReason::Expired),
+                Wait::NextRequest if state.multiplexed => (Wait::ClientClose, CloseReason::Idle),
+                wait => (wait, CloseReason::Expired),
             };
             (state.wait, state.since, state.end) = (wait, now, Some(end));
             self.connection.wake();
         }
     }
 
-    pub(super) fn dismiss(&self) {
-        self.state.lock().end.get_or_insert(End::Dismissed);
+    pub(super) fn shut_down(&self) {
+        self.state.lock().end.get_or_insert(CloseReason::Shutdown);
         self.connection.wake();
     }
 
@@ -126,7 +129,8 @@ impl Watchdog {
         }
     }
 
-    /// A reply's last bytes may leave long after its body was dropped.
+    /// Restarts the idle time, since a reply's last bytes may leave long after its body was
+    /// dropped.
     fn sent(&self, bytes: usize) {
         let mut state = self.state.lock();
         let is_ping = state.multiplexed && bytes <= PING_BYTES;
@@ -136,16 +140,16 @@ impl Watchdog {
     }
 }
 
-/// Keeps the clocks stopped while a request is being answered.
-pub(super) struct Busy(Arc<Watchdog>);
+/// Suspends the timeouts while a request is being answered.
+pub(super) struct RequestGuard(Arc<Watchdog>);
 
-impl Busy {
-    pub(super) fn during<B>(self, body: B) -> BusyBody<B> {
-        BusyBody { body, _busy: self }
+impl RequestGuard {
+    pub(super) fn during<B>(self, body: B) -> GuardedBody<B> {
+        GuardedBody { body, _busy: self }
     }
 }
 
-impl Drop for Busy {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.requests -= 1;
@@ -153,12 +157,12 @@ impl Drop for Busy {
     }
 }
 
-pub(super) struct BusyBody<B> {
+pub(super) struct GuardedBody<B> {
     body: B,
-    _busy: Busy,
+    _busy: RequestGuard,
 }
 
-impl<B: http_body::Body + Unpin> http_body::Body for BusyBody<B> {
+impl<B: http_body::Body + Unpin> http_body::Body for GuardedBody<B> {
     type Data = B::Data;
     type Error = B::Error;
 
@@ -179,17 +183,17 @@ impl<B: http_body::Body + Unpin> http_body::Body for BusyBody<B> {
 }
 
 /// A connection, with or without TLS.
-pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+pub(super) trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for S {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ByteStream for S {}
 
 /// A socket that tells its watchdog when bytes pass.
-pub(super) struct Watched<S: Socket> {
+pub(super) struct WatchedStream<S: ByteStream> {
     stream: S,
     watchdog: Arc<Watchdog>,
 }
 
-impl<S: Socket> AsyncRead for Watched<S> {
+impl<S: ByteStream> AsyncRead for WatchedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -200,7 +204,7 @@ impl<S: Socket> AsyncRead for Watched<S> {
     }
 }
 
-impl<S: Socket> AsyncWrite for Watched<S> {
+impl<S: ByteStream> AsyncWrite for WatchedStream<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -239,13 +243,14 @@ impl<S: Socket> AsyncWrite for Watched<S> {
     }
 }
 
-impl<S: Socket> Drop for Watched<S> {
-    /// Says why the connection closes. With no headers there is no binding, nor a request for hyper to answer.
+impl<S: ByteStream> Drop for WatchedStream<S> {
+    /// Writes a 408 reply if the headers came too late. Without headers, hyper has no request to
+    /// answer and there is no binding.
     fn drop(&mut self) {
         if self.watchdog.state.lock().wait != Wait::Overdue {
             return;
         }
-        let limit = Span(self.watchdog.header_timeout);
+        let limit = HumanDuration(self.watchdog.header_timeout);
         let message = format!("the headers did not arrive within {limit} (limits.header_timeout)");
         let body = Error::new(ErrorKind::RequestTimeout, message).to_http_json().to_string();
         let head =
@@ -264,7 +269,7 @@ mod tests {
 
     const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
-    fn end_after(watchdog: &Watchdog, time: Duration) -> Option<End> {
+    fn end_after(watchdog: &Watchdog, time: Duration) -> Option<CloseReason> {
         watchdog.check(Instant::now() + time);
         watchdog.ended().now_or_never()
     }
@@ -274,8 +279,11 @@ mod tests {
         let watchdog = Watchdog::new(HEADER_TIMEOUT);
         watchdog.received(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
         assert_eq!(end_after(&watchdog, HEADER_TIMEOUT * 2), None);
-        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2), Some(End::Idle));
+        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2), Some(CloseReason::Idle));
         assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2 + HEADER_TIMEOUT / 2), None);
-        assert_eq!(end_after(&watchdog, IDLE_TIMEOUT * 2 + HEADER_TIMEOUT * 2), Some(End::Expired));
+        assert_eq!(
+            end_after(&watchdog, IDLE_TIMEOUT * 2 + HEADER_TIMEOUT * 2),
+            Some(CloseReason::Expired)
+        );
     }
 }

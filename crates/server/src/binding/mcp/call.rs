@@ -1,8 +1,10 @@
-//! `tools/call`: from a tool and its arguments to a message for the agent.
+//! `tools/call`: turns a tool's name and arguments into a message for the agent.
 
 use std::collections::BTreeMap;
 
-use duta_engine::{Streamed, TOOL_CALL};
+use duta_engine::StreamReply;
+use duta_engine::ext::*;
+use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     Error, ErrorKind, Json, Message, Operation, Part, Request, SKILL_ID, SendMessageRequest, Task,
     Version, hops,
@@ -10,41 +12,43 @@ use duta_types::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::catalog::{TEXT, Tool};
+use super::catalog::{PublishedTool, TEXT};
 use super::content::ToolResult;
-use super::follow::{Ending, Follower};
-use super::question::{Question, Response};
-use super::request::Params;
-use super::response::Fault;
-use super::{Visit, cancel, payment, random_id, task_tool, unexpected};
+use super::follow::{TaskResponder, ToolCallFollower};
+use super::question::{FormResponse, TaskQuestion};
+use super::request::McpParams;
+use super::response::McpErrorReply;
+use super::{McpCall, cancel, payment, random_id, task_tool, unexpected};
 use crate::binding::{Exchange, header};
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::Reply;
 
-impl Visit<'_> {
-    pub(super) async fn call(mut self, mut params: Params) -> Result<Reply, Fault> {
+impl McpCall<'_> {
+    pub(super) async fn call(mut self, mut params: McpParams) -> Result<Reply, McpErrorReply> {
         self.exchange.report.lock().operation = Some(Operation::SendStreamingMessage);
         let hops = params.hops();
-        let name = params.name.take().ok_or_else(|| Fault::params("`name` must name a tool"))?;
+        let name =
+            params.name.take().ok_or_else(|| McpErrorReply::params("`name` must name a tool"))?;
         let arguments = params.arguments.take().unwrap_or_else(|| json!({}).into());
         if !arguments.is_object() {
-            return Err(Fault::params("`arguments` must be an object"));
+            return Err(McpErrorReply::params("`arguments` must be an object"));
         }
         if name == task_tool::NAME {
-            // Whoever needs this tool has had no use of the protocol's own ways.
+            // A client that calls this tool is not using MCP's own forms or tasks, so it is not
+            // offered them.
             (self.client.has_forms, self.client.has_tasks) = (false, false);
-            return self.taught(self.go_on(&arguments, params.payment()).await);
+            return self.error_as_result(self.call_task_tool(&arguments, params.payment()).await);
         }
         let tool = self.catalog.tool(&name).ok_or_else(|| {
-            Fault::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
+            McpErrorReply::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
         })?;
         let refused = |error: Error| error.about_skill(tool.skill.as_deref().map(Into::into));
         self.check_access(&name, tool).map_err(refused)?;
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
         }
-        let limit = self.exchange.site.limits.max_delegation_depth;
-        self.taught(match message(tool, arguments) {
+        let limit = self.exchange.state.limits.max_delegation_depth;
+        self.error_as_result(match message(tool, arguments) {
             Ok(_) if hops.is_some_and(|hops| hops as usize >= limit) => {
                 Err(Error::new(ErrorKind::UnsupportedOperation, hops::refusal(limit)))
             }
@@ -54,7 +58,8 @@ impl Visit<'_> {
                     .extend(hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into())));
                 payment::attach(&mut message, params.payment());
                 message.context_id = self.client.session.clone().unwrap_or_default();
-                // A call that brings a payment is no repeat of the one that was asked for it.
+                // The payment is part of the key, so that a call which brings a payment is not
+                // taken for a repeat of the call that was asked to pay.
                 let payment = params.payment().map_or("", Json::as_str);
                 let key = header(self.exchange.head, "idempotency-key");
                 let key = key.map(|key| format!("{}\n{payment}", key.trim_matches('"')));
@@ -64,9 +69,10 @@ impl Visit<'_> {
         })
     }
 
-    /// The engine would leave a task waiting for a sign-in, where an MCP host signs in on a 401.
-    /// Only the plan knows who may call an agent that has no skills.
-    fn check_access(&self, name: &str, tool: &Tool) -> Result<(), Error> {
+    /// Refuses a caller who lacks the sign-in or the scopes. The engine would leave a task waiting
+    /// for a sign-in, but an MCP host signs in only after a 401. An agent with no skills is not
+    /// checked here, since only its plan knows who may call it.
+    fn check_access(&self, name: &str, tool: &PublishedTool) -> Result<(), Error> {
         if tool.skill.is_none() || tool.policy.admits(&self.caller) {
             return Ok(());
         }
@@ -79,28 +85,37 @@ impl Visit<'_> {
         Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
     }
 
-    /// Goes on with a call that was answered with `input_required`.
-    async fn resume(&self, tool: &Tool, state: &str, params: &Params) -> Result<Reply, Fault> {
+    /// Continues a call that was answered with `input_required`.
+    async fn resume(
+        &self,
+        tool: &PublishedTool,
+        state: &str,
+        params: &McpParams,
+    ) -> Result<Reply, McpErrorReply> {
         let stale = || {
-            Fault::params("`requestState` is unknown, expired or used; call the tool without it")
+            McpErrorReply::params(
+                "`requestState` is unknown, expired or used; call the tool without it",
+            )
         };
-        let task = match self.get(Question::task_in(state)).await {
+        let task = match self.get(TaskQuestion::task_in(state)).await {
             Err(error) if error.kind() == ErrorKind::TaskNotFound => return Err(stale()),
             task => task?,
         };
-        let question = Question::of(&task)
+        let question = TaskQuestion::of(&task)
             .filter(|question| question.state() == state && skill_of(&task) == tool.skill)
             .ok_or_else(stale)?
             .named();
         match question.read(params.input_responses.as_ref())? {
-            Response::Answer(answer) => Ok(self.send(*answer, false).await?),
-            Response::Declined => Ok(self.ending().reply(&self.cancel(&task.id).await?)),
-            Response::Missing => Ok(self.ending().reply(&task)),
+            FormResponse::Answer(answer) => Ok(self.send(*answer, false).await?),
+            FormResponse::Declined => {
+                Ok(self.task_responder().reply(&self.cancel(&task.id).await?))
+            }
+            FormResponse::Missing => Ok(self.task_responder().reply(&task)),
         }
     }
 
-    /// Sends a message, and follows its turn. An agent that reads calls replies with no task only
-    /// to say why it ran nothing.
+    /// Sends a message, and follows its turn. With `is_call`, a direct reply is an error result,
+    /// since an agent that reads calls replies directly only to say why it ran nothing.
     pub(super) async fn send(
         &self,
         request: SendMessageRequest,
@@ -109,46 +124,49 @@ impl Visit<'_> {
         self.send_once(request, is_call, None).await
     }
 
-    /// The same, where a call with effects that has the same `idempotency_key` is a repeat.
+    /// Does what [`Self::send`] does. A call with effects is a repeat if its `idempotency_key` has
+    /// been seen before.
     async fn send_once(
         &self,
         mut request: SendMessageRequest,
         is_call: bool,
         idempotency_key: Option<&str>,
     ) -> Result<Reply, Error> {
-        let flight = self.client.session.as_ref().map(|session| {
+        let in_flight = self.client.session.as_ref().map(|session| {
             let id = self.responder.id.get();
             request.message.message_id.insert_str(0, &cancel::message_prefix(session, id));
-            self.exchange.site.tool_calls.enter(self.caller.owner(), session, id)
+            self.exchange.state.tool_calls.enter(self.caller.owner(), session, id)
         });
         let exchange = Exchange { idempotency_key, ..self.exchange };
         let request = Request::SendStreamingMessage(request);
         match dispatch(exchange, self.caller.clone(), request, Version::V1_0).await? {
-            Answer::Stream(Streamed::Task(events)) => {
-                let follower = Follower::new(self, events).owning(self, flight);
-                // Only since 2026-07-28 is closing the connection a way to cancel. A client that
-                // sends a key means to ask again if its connection breaks.
+            CallOutput::Stream(StreamReply::Task(events)) => {
+                let follower = ToolCallFollower::new(self, events).owning(self, in_flight);
+                // Closing the connection cancels a call only since MCP 2026-07-28. A client that
+                // sends an idempotency key means to ask again if its connection breaks, so its call
+                // is not canceled.
                 let cancels = self.client.version.is_stateless() && idempotency_key.is_none();
                 follower.canceling_on_hang_up(cancels).reply(self).await
             }
-            Answer::Stream(Streamed::Message(message)) => {
+            CallOutput::Stream(StreamReply::Message(message)) => {
                 let result = ToolResult::of_message(&message.parts, self.client.version);
                 Ok(self.responder.reply(if is_call { result.into_error() } else { result }))
             }
-            Answer::Whole(_) => Err(unexpected()),
+            CallOutput::Whole(_) => Err(unexpected()),
         }
     }
 
-    pub(super) fn ending(&self) -> Ending {
-        Ending {
+    pub(super) fn task_responder(&self) -> TaskResponder {
+        TaskResponder {
             responder: self.responder.clone(),
             client: self.client.clone(),
             retention: self.exchange.engine.retention(&self.caller),
         }
     }
 
-    /// A model is shown a result and not an error, so what it could mend goes as a result.
-    fn taught(&self, outcome: Result<Reply, Error>) -> Result<Reply, Fault> {
+    /// Turns an error that the calling model could correct into a tool result, since hosts show
+    /// their model results but not errors.
+    fn error_as_result(&self, outcome: Result<Reply, Error>) -> Result<Reply, McpErrorReply> {
         match outcome.inspect_err(|error| self.exchange.refused(error)) {
             Err(error)
                 if !error.kind().is_http_refusal() && error.kind() != ErrorKind::Internal =>
@@ -161,13 +179,13 @@ impl Visit<'_> {
 }
 
 /// The call, in the form that the tool's agent reads.
-fn message(tool: &Tool, arguments: Json) -> Result<Message, Error> {
+fn message(tool: &PublishedTool, arguments: Json) -> Result<Message, Error> {
     #[derive(Serialize)]
     struct Call<'a, T> {
         skill: Option<&'a str>,
         input: T,
     }
-    fn call(tool: &Tool, input: impl Serialize) -> Result<Part, Error> {
+    fn call(tool: &PublishedTool, input: impl Serialize) -> Result<Part, Error> {
         let call = Json::of(&Call { skill: tool.skill.as_deref(), input });
         call.map(Part::data).map_err(|error| Error::field("arguments", error.to_string()))
     }
@@ -191,8 +209,8 @@ fn message(tool: &Tool, arguments: Json) -> Result<Message, Error> {
 fn text(arguments: &Json) -> Result<String, Error> {
     let fields = arguments.to::<BTreeMap<String, String>>().ok().filter(|it| it.len() == 1);
     fields.and_then(|mut fields| fields.remove(TEXT)).ok_or_else(|| {
-        let lesson = r#"Nothing was run. This tool takes one string, like this: {"text": "hello"}"#;
-        Error::new(ErrorKind::InvalidParams, lesson)
+        let hint = r#"Nothing was run. This tool takes one string, like this: {"text": "hello"}"#;
+        Error::new(ErrorKind::InvalidParams, hint)
     })
 }
 

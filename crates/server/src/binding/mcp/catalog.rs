@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Caller, Policy, Profile, SkillProfile};
 use duta_types::Json;
 use rmcp::model::{Implementation, JsonObject, Tool as Description, ToolAnnotations};
@@ -10,10 +11,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::request::Revision;
 use super::task_tool;
+use super::version::McpVersion;
 
-/// MCP allows 128, but the APIs of most models do not.
+/// The longest name of a tool. MCP allows 128 characters, but the APIs of most models do not.
 const MAX_NAME: usize = 64;
 /// The one argument of a tool whose skill has no schema.
 pub(super) const TEXT: &str = "text";
@@ -22,25 +23,26 @@ pub(super) const TEXT: &str = "text";
 pub(crate) struct Catalog {
     pub(super) server: Implementation,
     pub(super) instructions: String,
-    tools: Vec<Tool>,
+    tools: Vec<PublishedTool>,
     by_name: HashMap<String, usize>,
 }
 
-pub(super) struct Tool {
+pub(super) struct PublishedTool {
     /// `None` for the tool that stands for a whole agent.
     pub(super) skill: Option<String>,
     pub(super) policy: Policy,
-    /// The media type of its input, unless that is text.
+    /// The media type of the tool's input, unless the input is text.
     pub(super) input_type: Option<String>,
     pub(super) reads_calls: bool,
     description: Json,
-    /// For versions in which a structured result must be an object, if its own is not.
+    /// The description without its output schema, if that schema is not an object's. Older versions
+    /// of MCP allow only objects as structured results.
     without_output: Option<Json>,
 }
 
 impl Catalog {
     pub(crate) fn new(mut profile: Profile) -> Self {
-        let instructions = profile.purpose.take().unwrap_or(profile.description);
+        let instructions = profile.purpose().to_owned();
         let is_whole = profile.skills.is_empty();
         if is_whole {
             let whole = SkillProfile::whole(&profile.name, &instructions, Policy::effects());
@@ -49,7 +51,7 @@ impl Catalog {
         let (mut tools, mut by_name) = (Vec::new(), HashMap::new());
         for skill in profile.skills {
             by_name.entry(name(&skill.card.id)).or_insert_with_key(|name| {
-                tools.push(Tool::new(name, skill, is_whole));
+                tools.push(PublishedTool::new(name, skill, is_whole));
                 tools.len() - 1
             });
         }
@@ -57,12 +59,12 @@ impl Catalog {
         Self { server, instructions, tools, by_name }
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+    pub(super) fn tool(&self, name: &str) -> Option<&PublishedTool> {
         self.by_name.get(name).map(|index| &self.tools[*index])
     }
 
     /// The tools that `caller` may use.
-    pub(super) fn list(&self, caller: &Caller, version: Revision) -> Vec<&Json> {
+    pub(super) fn list(&self, caller: &Caller, version: McpVersion) -> Vec<&Json> {
         let open = self.tools.iter().filter(|tool| tool.policy.admits(caller));
         let mut list: Vec<_> = open.map(|tool| tool.description(version)).collect();
         if !list.is_empty() {
@@ -72,13 +74,14 @@ impl Catalog {
     }
 }
 
-impl Tool {
+impl PublishedTool {
     fn new(name: &str, skill: SkillProfile, is_whole: bool) -> Self {
         let object = |schema: &Option<Json>| schema.as_ref()?.to::<JsonObject>().ok();
         let takes_object = |schema: &JsonObject| schema.get("type").is_none_or(allows_object);
         let input = object(&skill.input_schema).filter(takes_object);
         let input_type = input.is_some().then(|| skill.media_type());
-        let SkillProfile { card, policy, hints, reads_calls, output_schema, .. } = skill;
+        let reads_calls = skill.reads_calls();
+        let SkillProfile { card, policy, hints, output_schema, .. } = skill;
 
         // The examples of a skill that reads calls are whole calls, which a tool does not take.
         let examples = if reads_calls { &[][..] } else { &card.examples };
@@ -100,7 +103,7 @@ impl Tool {
         Self { skill, policy, input_type, reads_calls, description: to_json(&tool), without_output }
     }
 
-    fn description(&self, version: Revision) -> &Json {
+    fn description(&self, version: McpVersion) -> &Json {
         self.without_output
             .as_ref()
             .filter(|_| !version.is_stateless())
@@ -108,7 +111,8 @@ impl Tool {
     }
 }
 
-/// A skill's id, or where that will not do, a name that depends on nothing but the id.
+/// The tool's name: the skill's id if that is a valid name, or else a name derived from the id
+/// alone.
 fn name(id: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
     if (1..=MAX_NAME).contains(&id.len()) && id.chars().all(plain) && id != task_tool::NAME {
@@ -142,7 +146,8 @@ fn as_input(mut schema: JsonObject) -> JsonObject {
     with_plain_fields(schema)
 }
 
-/// Those marks ask for headers on the way to the server that made the schema, which is not this one.
+/// Removes `x-mcp-header`. It asks for headers that are meant for the server which wrote the
+/// schema, and not for this one.
 fn drop_header_marks(schema: &mut JsonObject) {
     schema.remove("x-mcp-header");
     let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
@@ -161,7 +166,8 @@ fn with_plain_fields(mut schema: JsonObject) -> JsonObject {
     schema
 }
 
-/// A schema at the limit of nesting is past it inside a tool, and must still be listed.
+/// Serialises with no limit on depth. A schema at the limit of nesting exceeds that limit inside a
+/// tool, and must still be listed.
 fn to_json(tool: &impl Serialize) -> Json {
     serde_json::to_value(tool).expect("the model always serialises").into()
 }

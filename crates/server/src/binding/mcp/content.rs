@@ -1,4 +1,4 @@
-//! From the parts of a task or a message to a tool's result.
+//! Turns the parts of a task or a message into a tool's result.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -8,12 +8,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{ContentBlock, Resource, ResourceContents};
 use serde::Serialize;
 
-use super::request::Revision;
+use super::version::McpVersion;
 use super::{payment, task_tool};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
-/// Unlike `rmcp`'s own, it keeps the numbers of a structured result as they were written.
+/// A tool's result. Unlike `rmcp`'s type, it keeps the numbers of a structured result as they were
+/// written.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ToolResult {
@@ -28,17 +29,18 @@ impl ToolResult {
         Self { content: vec![ContentBlock::text(text)], ..Self::default() }
     }
 
-    /// Clients hold anything but an error against the tool's output schema, and some an error too.
+    /// Marks the result as an error. The structured content is dropped, since some clients check
+    /// even an error against the tool's output schema.
     pub(super) fn into_error(self) -> Self {
         Self { is_error: true, structured_content: None, ..self }
     }
 
-    pub(super) fn of_message(parts: &[Part], version: Revision) -> Self {
+    pub(super) fn of_message(parts: &[Part], version: McpVersion) -> Self {
         Self::of(&[parts], version, true)
     }
 
-    /// What a task has come to. One that has not ended says how to go on.
-    pub(super) fn of_task(task: &Task, version: Revision) -> Self {
+    /// The result of a task. If the task has not ended, the result says how to continue it.
+    pub(super) fn of_task(task: &Task, version: McpVersion) -> Self {
         let mut result = Self::of_state(task, version);
         if task.metadata.contains_key(REPEAT) {
             let note =
@@ -48,12 +50,12 @@ impl ToolResult {
         result
     }
 
-    fn of_state(task: &Task, version: Revision) -> Self {
+    fn of_state(task: &Task, version: McpVersion) -> Self {
         let state = task.status.state;
         if let Some(required) = payment::required(task) {
             let mut result = Self::text(required.as_str()).into_error();
             result.structured_content = Some(required.clone());
-            let how = (!state.is_terminal()).then(|| task_tool::how_to_go_on(task));
+            let how = (!state.is_terminal()).then(|| task_tool::next_step_hint(task));
             result.content.extend(how.map(ContentBlock::text));
             return result;
         }
@@ -65,26 +67,28 @@ impl ToolResult {
         let mut result = Self::of(&groups, version, is_done);
         if let Some(message) = &task.status.message {
             // A failed task has its reason as an artifact too.
-            let said =
+            let status_text =
                 message.parts.iter().filter(|it| !it.as_text().is_some_and(|it| result.has(it)));
-            let said: Vec<_> = said.cloned().collect();
-            let said = Self::of(&[&said], version, is_done && groups.is_empty());
-            result.content.extend(said.content);
-            result.structured_content = result.structured_content.or(said.structured_content);
+            let status_text: Vec<_> = status_text.cloned().collect();
+            let status_text = Self::of(&[&status_text], version, is_done && groups.is_empty());
+            result.content.extend(status_text.content);
+            result.structured_content =
+                result.structured_content.or(status_text.structured_content);
         }
-        let last_word = match state {
+        let closing_text = match state {
             TaskState::Completed => return result,
             TaskState::Canceled => Some("The task was canceled.".to_owned()),
             TaskState::Rejected => Some("The agent declined the task.".to_owned()),
             TaskState::Failed => result.content.is_empty().then(|| "The task failed.".to_owned()),
-            _ => Some(task_tool::how_to_go_on(task)),
+            _ => Some(task_tool::next_step_hint(task)),
         };
-        result.content.extend(last_word.map(ContentBlock::text));
+        result.content.extend(closing_text.map(ContentBlock::text));
         result.into_error()
     }
 
-    /// Each group is an artifact or a message. Texts that touch in one are chunks of one text.
-    fn of(groups: &[&[Part]], version: Revision, may_structure: bool) -> Self {
+    /// Each group holds the parts of one artifact or message. Adjacent texts in a group are chunks
+    /// of one text, and are joined.
+    fn of(groups: &[&[Part]], version: McpVersion, may_structure: bool) -> Self {
         let parts = || groups.iter().copied().flatten();
         let mut result = Self::default();
         for run in groups
@@ -116,7 +120,7 @@ impl ToolResult {
         result
     }
 
-    /// Whether one of its texts has `text` as whole lines.
+    /// Whether one of the result's texts contains `text` as whole lines.
     fn has(&self, text: &str) -> bool {
         self.content.iter().filter_map(ContentBlock::as_text).any(|block| {
             let mut starts = block.text.match_indices('\n').map(|(at, _)| at + 1).chain([0]);
@@ -128,7 +132,7 @@ impl ToolResult {
     }
 }
 
-fn file(part: &Part, version: Revision) -> Option<ContentBlock> {
+fn file(part: &Part, version: McpVersion) -> Option<ContentBlock> {
     let name = if part.filename.is_empty() { "file" } else { &part.filename };
     let stated = Some(&*part.media_type).filter(|stated| !stated.is_empty());
     let bytes = match &part.content {

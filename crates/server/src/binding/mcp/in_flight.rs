@@ -1,4 +1,4 @@
-//! The calls that are being answered, for clients that cancel one by a request of its own.
+//! The tool calls that are being answered, so that a client can cancel one with a separate request.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,32 +8,33 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-type Key = [u8; 32];
+type CallKey = [u8; 32];
 
 #[derive(Clone, Default)]
-pub(crate) struct InFlight(Arc<Mutex<HashMap<Key, CancellationToken>>>);
+pub(crate) struct InFlightCalls(Arc<Mutex<HashMap<CallKey, CancellationToken>>>);
 
-/// One call's entry, which goes when this does.
-pub(super) struct Flight {
-    all: InFlight,
-    key: Key,
+/// The entry of one call, which is removed when this value is dropped.
+pub(super) struct InFlightCall {
+    all: InFlightCalls,
+    key: CallKey,
     cancelled: CancellationToken,
 }
 
-impl InFlight {
-    pub(super) fn enter(&self, owner: &Owner, session: &str, request: &str) -> Flight {
+impl InFlightCalls {
+    pub(super) fn enter(&self, owner: &Owner, session: &str, request: &str) -> InFlightCall {
         let (key, cancelled) = (key(owner, session, request), CancellationToken::new());
         self.0.lock().insert(key, cancelled.clone());
-        Flight { all: self.clone(), key, cancelled }
+        InFlightCall { all: self.clone(), key, cancelled }
     }
 
-    /// Returns whether that call is being answered here, and so will cancel its task.
+    /// Cancels a call, and returns whether it is being answered here. If so, it will cancel its own
+    /// task.
     pub(super) fn cancel(&self, owner: &Owner, session: &str, request: &str) -> bool {
         self.0.lock().get(&key(owner, session, request)).inspect(|call| call.cancel()).is_some()
     }
 }
 
-impl Flight {
+impl InFlightCall {
     pub(super) async fn cancelled(&self) {
         self.cancelled.cancelled().await;
     }
@@ -46,14 +47,14 @@ impl Flight {
     }
 }
 
-impl Drop for Flight {
+impl Drop for InFlightCall {
     fn drop(&mut self) {
         self.all.0.lock().remove(&self.key);
     }
 }
 
-/// A digest, since a request's id may be as long as its body.
-fn key(owner: &Owner, session: &str, request: &str) -> Key {
+/// The key is a digest, since a request's id may be as long as its body.
+fn key(owner: &Owner, session: &str, request: &str) -> CallKey {
     let mut hash = Sha256::new();
     for field in [owner.as_str(), session, request] {
         hash.update(field.len().to_be_bytes());

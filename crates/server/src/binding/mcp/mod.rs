@@ -1,7 +1,7 @@
 //! MCP over streamable HTTP: an agent's skills as tools.
 //!
-//! Nothing is kept between requests but the tasks themselves. `rmcp` gives the model and not the
-//! service, which would round numbers, and read a body before its caller is admitted.
+//! Nothing is kept between requests but the tasks themselves. Only `rmcp`'s types are used. Its
+//! service would round numbers, and would read a body before its caller is authenticated.
 
 mod call;
 mod cancel;
@@ -14,7 +14,9 @@ mod question;
 mod request;
 mod response;
 mod task_tool;
+mod task_tool_call;
 mod tasks;
+mod version;
 
 use std::sync::Arc;
 
@@ -30,29 +32,30 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use in_flight::InFlight;
+pub(crate) use in_flight::InFlightCalls;
 
 use super::{Exchange, RequestBody, Upload};
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, JSON, Reply};
-use request::{Client, Envelope, Params, SESSION_HEADER, VERSIONS};
-use response::{Fault, Responder};
+use request::{ClientFeatures, McpEnvelope, McpParams, SESSION_HEADER};
+use response::{McpErrorReply, Responder};
+use version::VERSIONS;
 
 /// How long a client may keep the list of tools, and so how late it may learn of a change.
 const LIST_TTL_MS: u64 = 30_000;
 
 /// An admitted request, and all that it takes to answer it.
-struct Visit<'a> {
+struct McpCall<'a> {
     exchange: Exchange<'a>,
     caller: Caller,
     agent: &'a Arc<str>,
     catalog: Arc<Catalog>,
-    client: Client,
+    client: ClientFeatures,
     responder: Responder,
 }
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
-    let refuse = |fault: Fault, id: Option<&RawValue>| {
+    let refuse = |fault: McpErrorReply, id: Option<&RawValue>| {
         exchange.refused(&fault.cause());
         fault.reply(id)
     };
@@ -60,18 +63,19 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
         Ok(received) => received,
         Err(error) => return refuse(error.into(), None),
     };
-    let envelope = match check_origin(exchange, &caller).and_then(|()| Envelope::read(&body)) {
+    let envelope = match check_origin(exchange, &caller).and_then(|()| McpEnvelope::read(&body)) {
         Ok(envelope) => envelope,
         Err(fault) => return refuse(fault, None),
     };
     answer(exchange, caller, &envelope).await.unwrap_or_else(|fault| refuse(fault, envelope.id))
 }
 
-/// MCP asks this of every server. Where there is no `auth`, the gate has seen to it.
-fn check_origin(exchange: Exchange<'_>, caller: &Caller) -> Result<(), Fault> {
+/// Checks `Origin`, as MCP requires of every server. On a server with no `auth`, admission has
+/// already checked it.
+fn check_origin(exchange: Exchange<'_>, caller: &Caller) -> Result<(), McpErrorReply> {
     let is_local = !caller.is_anonymous() && !caller.is_signed_in();
     let mut origins = exchange.head.headers.get_all(ORIGIN).iter();
-    if is_local || origins.all(|origin| exchange.site.cors.allows(origin)) {
+    if is_local || origins.all(|origin| exchange.state.cors.allows(origin)) {
         return Ok(());
     }
     let message = "a web page may call only if its origin is listed in `cors.origins`";
@@ -81,12 +85,12 @@ fn check_origin(exchange: Exchange<'_>, caller: &Caller) -> Result<(), Fault> {
 async fn answer(
     exchange: Exchange<'_>,
     caller: Caller,
-    envelope: &Envelope<'_>,
-) -> Result<Reply, Fault> {
-    let (agent, catalog) = exchange.site.tools(exchange.agent)?;
+    envelope: &McpEnvelope<'_>,
+) -> Result<Reply, McpErrorReply> {
+    let (agent, catalog) = exchange.state.tools(exchange.agent)?;
     exchange.report.lock().agent = Some(agent.clone());
     let (method, params) = envelope.call()?;
-    exchange.report.lock().asking_by_mcp(&method, params.trace());
+    exchange.report.lock().set_mcp_request(&method, params.trace());
     let Some(id) = envelope.id else {
         if let ("notifications/cancelled", Some(session), Some(id)) =
             (&*method, request::session(exchange.head), &params.request_id)
@@ -97,22 +101,26 @@ async fn answer(
         *reply.status_mut() = StatusCode::ACCEPTED;
         return Ok(reply);
     };
-    let client = Client::of(exchange.head, &method, &params)?;
+    let client = ClientFeatures::of(exchange.head, &method, &params)?;
     let responder = Responder::new(id, client.version, Arc::clone(&catalog));
-    let visit = Visit { exchange, caller, agent, catalog, client, responder };
-    match (&*method, visit.client.version.is_stateless()) {
-        ("initialize", false) => Ok(visit.initialize(&params)),
-        ("ping", false) => Ok(visit.responder.reply(json!({}))),
-        ("server/discover", true) => Ok(visit.discover()),
-        ("tools/list", _) => visit.list(&params),
-        // Hosts ask for these of any server, and MCP's own suite wants them answered.
-        ("prompts/list", _) => Ok(visit.page(json!({ "prompts": [] }))),
-        ("resources/list", _) => Ok(visit.page(json!({ "resources": [] }))),
-        ("resources/templates/list", _) => Ok(visit.page(json!({ "resourceTemplates": [] }))),
-        ("prompts/get" | "resources/read", _) => Err(Fault::params("this server has only tools")),
-        ("tools/call", _) => visit.call(params).await,
-        ("tasks/get" | "tasks/update" | "tasks/cancel", true) => visit.task(&method, params).await,
-        (_, is_stateless) => Err(Fault::no_method(&method, is_stateless)),
+    let mcp_call = McpCall { exchange, caller, agent, catalog, client, responder };
+    match (&*method, mcp_call.client.version.is_stateless()) {
+        ("initialize", false) => Ok(mcp_call.initialize(&params)),
+        ("ping", false) => Ok(mcp_call.responder.reply(json!({}))),
+        ("server/discover", true) => Ok(mcp_call.discover()),
+        ("tools/list", _) => mcp_call.list(&params),
+        // Hosts ask any server for these lists, and MCP's conformance suite expects an answer.
+        ("prompts/list", _) => Ok(mcp_call.page(json!({ "prompts": [] }))),
+        ("resources/list", _) => Ok(mcp_call.page(json!({ "resources": [] }))),
+        ("resources/templates/list", _) => Ok(mcp_call.page(json!({ "resourceTemplates": [] }))),
+        ("prompts/get" | "resources/read", _) => {
+            Err(McpErrorReply::params("this server has only tools"))
+        }
+        ("tools/call", _) => mcp_call.call(params).await,
+        ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
+            mcp_call.task(&method, params).await
+        }
+        (_, is_stateless) => Err(McpErrorReply::no_method(&method, is_stateless)),
     }
 }
 
@@ -130,15 +138,16 @@ fn cached<T>(result: T) -> Cached<T> {
     Cached { ttl_ms: LIST_TTL_MS, cache_scope: "private", result }
 }
 
-impl Visit<'_> {
-    fn initialize(&self, params: &Params) -> Reply {
+impl McpCall<'_> {
+    fn initialize(&self, params: &McpParams) -> Reply {
         let mut reply = self.responder.reply(json!({
-            "protocolVersion": request::agree(params.protocol_version.as_deref()),
+            "protocolVersion": version::negotiate(params.protocol_version.as_deref()),
             "capabilities": { "tools": {} },
             "serverInfo": self.catalog.server,
             "instructions": self.catalog.instructions,
         }));
-        // Nothing is stored under it. It tells one client's request ids and context from another's.
+        // Nothing is stored under a session's id. It only keeps one client's request ids and
+        // context apart from another's.
         let session =
             HeaderValue::try_from(new_context_id()).expect("hex digits are valid in a header");
         reply.headers_mut().insert(SESSION_HEADER, session);
@@ -155,13 +164,13 @@ impl Visit<'_> {
         })))
     }
 
-    fn list(&self, params: &Params) -> Result<Reply, Fault> {
+    fn list(&self, params: &McpParams) -> Result<Reply, McpErrorReply> {
         #[derive(Serialize)]
         struct List<T> {
             tools: T,
         }
         if params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
-            return Err(Fault::params("the list has one page; leave out `cursor`"));
+            return Err(McpErrorReply::params("the list has one page; leave out `cursor`"));
         }
         Ok(self.page(List { tools: self.catalog.list(&self.caller, self.client.version) }))
     }
@@ -173,7 +182,7 @@ impl Visit<'_> {
         }
     }
 
-    async fn dispatch(&self, request: Request) -> Result<Answer, Error> {
+    async fn dispatch(&self, request: Request) -> Result<CallOutput, Error> {
         dispatch(self.exchange, self.caller.clone(), request, Version::V1_0).await
     }
 
@@ -183,7 +192,7 @@ impl Visit<'_> {
         self.task_of(Request::GetTask(request)).await
     }
 
-    /// The task as it ends, which is by the cancel unless it had ended before.
+    /// Cancels a task and returns it. A task that cannot be canceled is returned as it is.
     async fn cancel(&self, id: &str) -> Result<Task, Error> {
         let mut request = CancelTaskRequest::default();
         request.id = id.to_owned();
@@ -195,7 +204,7 @@ impl Visit<'_> {
 
     async fn task_of(&self, request: Request) -> Result<Task, Error> {
         match self.dispatch(request).await? {
-            Answer::Whole(Response::Task(task)) => Ok(task),
+            CallOutput::Whole(Response::Task(task)) => Ok(task),
             _ => Err(unexpected()),
         }
     }

@@ -1,4 +1,4 @@
-//! x402's carriage in MCP, to and from that in A2A.
+//! Translates x402's fields between their places in MCP and in A2A.
 
 use duta_types::x402::{PAYLOAD, RECEIPTS, REQUIRED, STATUS};
 use duta_types::{Json, Message, Task};
@@ -11,12 +11,12 @@ pub(super) fn attach(message: &mut Message, payment: Option<&Json>) {
     }
 }
 
-/// What `task` asks to be paid.
+/// The payment that `task` asks for, if any.
 pub(super) fn required(task: &Task) -> Option<&Json> {
     task.status.message.as_ref()?.metadata.get(REQUIRED)
 }
 
-/// That of its last payment.
+/// The receipt of the task's last payment.
 pub(super) fn receipt(task: &Task) -> Option<Json> {
     task.status.message.as_ref()?.metadata.get(RECEIPTS)?.to::<Vec<Json>>().ok()?.pop()
 }

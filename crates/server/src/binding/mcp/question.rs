@@ -2,52 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use duta_engine::ROUND;
+use duta_types::mcp::ROUND;
 use duta_types::{Json, Message, Part, Role, SendMessageRequest, Task, TaskState};
 use rmcp::model::{ElicitationAction, ElicitationSchema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::random_id;
-use super::response::Fault;
+use super::response::McpErrorReply;
 
 const SCHEMA: &str = "application/schema+json";
 /// The one field of the form for a question that has no schema which a form can show.
 const ANSWER: &str = "answer";
 
-pub(super) struct Question<'a> {
+pub(super) struct TaskQuestion<'a> {
     task: &'a Task,
     /// How many messages the task has had, which tells this question from its others.
     round: usize,
-    /// Its key among the `inputRequests`.
+    /// The question's key among the `inputRequests`.
     key: String,
 }
 
-/// What came back for a question.
-pub(super) enum Response {
+/// The client's response to a question.
+pub(super) enum FormResponse {
     Answer(Box<SendMessageRequest>),
     Declined,
     Missing,
 }
 
-impl<'a> Question<'a> {
+impl<'a> TaskQuestion<'a> {
     pub(super) fn of(task: &'a Task) -> Option<Self> {
         let round = task.history.iter().filter(|message| message.role == Role::User).count();
         let question = || Self { task, round, key: format!("question-{round}") };
-        // No form can answer a call for payment.
+        // A request for payment cannot be answered with a form.
         let asks = task.status.state == TaskState::InputRequired;
         (asks && super::payment::required(task).is_none()).then(question)
     }
 
-    /// Keys it by the name that its schema gives itself, if any. That is only for use beside a
-    /// `requestState`: the tasks extension tells one round from another by the key alone.
+    /// Uses the schema's `$anchor`, if it has one, as the question's key. That is safe only beside
+    /// a `requestState`, since the tasks extension tells one round from another by the key alone.
     pub(super) fn named(self) -> Self {
         let schema = self.schema().and_then(|schema| schema.tree().ok()).unwrap_or_default();
         Self { key: schema["$anchor"].as_str().map_or(self.key, str::to_owned), ..self }
     }
 
-    /// The `requestState`. It needs no seal, as it claims nothing: the task's id cannot be guessed,
-    /// and the engine holds it to its owner, to its expiry, and to one answer a round.
+    /// The `requestState`. It needs no signature: the task's id cannot be guessed, and the engine
+    /// checks the task's owner and expiry, and accepts one answer in each round.
     pub(super) fn state(&self) -> String {
         format!("{}.{}", self.task.id, self.round)
     }
@@ -82,7 +82,7 @@ impl<'a> Question<'a> {
     pub(super) fn read(
         &self,
         responses: Option<&BTreeMap<String, Json>>,
-    ) -> Result<Response, Fault> {
+    ) -> Result<FormResponse, McpErrorReply> {
         #[derive(Deserialize)]
         struct Elicited {
             action: ElicitationAction,
@@ -90,13 +90,13 @@ impl<'a> Question<'a> {
         }
         let key = &self.key;
         let Some(response) = responses.and_then(|all| all.get(key)) else {
-            return Ok(Response::Missing);
+            return Ok(FormResponse::Missing);
         };
-        let wrong = |why: &str| Fault::params(format!("`inputResponses.{key}` {why}"));
+        let wrong = |why: &str| McpErrorReply::params(format!("`inputResponses.{key}` {why}"));
         let Elicited { action, content } =
             response.to().map_err(|_| wrong("needs an `action`: accept, decline or cancel"))?;
         if action != ElicitationAction::Accept {
-            return Ok(Response::Declined);
+            return Ok(FormResponse::Declined);
         }
         let content = Some(content.unwrap_or_else(|| json!({}).into())).filter(Json::is_object);
         let content = content.ok_or_else(|| wrong("needs an object as its `content`"))?;
@@ -105,13 +105,14 @@ impl<'a> Question<'a> {
         } else {
             let fields = content.tree().unwrap_or_default();
             let text = fields[ANSWER].as_str().ok_or_else(|| wrong("needs `content.answer`"))?;
-            // A schema that no form can show was put in the message, to be answered in JSON.
+            // If a form could not show the schema, the user was shown the schema and may have
+            // answered in JSON.
             let data = self.schema().and_then(|_| Json::parse(text).ok());
             data.map_or_else(|| Part::text(text), Part::data)
         };
         let mut request = follow_up(&self.task.id, vec![part]);
         request.metadata.insert(ROUND.to_owned(), json!(self.round).into());
-        Ok(Response::Answer(request.into()))
+        Ok(FormResponse::Answer(request.into()))
     }
 
     fn parts(&self) -> impl Iterator<Item = &'a Part> {
@@ -122,7 +123,7 @@ impl<'a> Question<'a> {
         self.parts().find(|part| part.media_type == SCHEMA)?.as_data()
     }
 
-    /// Its schema, if that has only the flat fields that MCP allows.
+    /// The question's schema, if it has only the flat fields that MCP allows in a form.
     fn form(&self) -> Option<ElicitationSchema> {
         self.schema()?.to().ok()
     }
@@ -135,7 +136,8 @@ pub(super) fn follow_up(task: &str, parts: Vec<Part>) -> SendMessageRequest {
     message.into()
 }
 
-/// A part's text, less the words on how to answer over A2A, where it marks those off.
+/// A part's question without its advice on how to answer over A2A, if the part's metadata has that.
+/// Otherwise it is the part's whole text.
 fn bare_question(part: &Part) -> Option<String> {
     let marked = part.metadata.get("question").and_then(|question| question.to().ok());
     marked.or_else(|| part.as_text().map(str::to_owned))

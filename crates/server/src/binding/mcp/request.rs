@@ -13,51 +13,19 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::response::Fault;
-use crate::binding::header;
+use super::response::McpErrorReply;
+use super::version::{LAST_WITH_HANDSHAKE, McpVersion, OLDEST, STATELESS, VERSIONS};
+use crate::headers::header;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 const VERSION_HEADER: &str = "MCP-Protocol-Version";
 const MAX_SESSION_BYTES: usize = 128;
 
-/// A version of MCP. They are dates, and so sort as text.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) struct Revision(pub(super) &'static str);
-
-const STATELESS: Revision = Revision("2026-07-28");
-const LAST_WITH_HANDSHAKE: Revision = Revision("2025-11-25");
-const FIRST_WITH_LINKS: Revision = Revision("2025-06-18");
-/// It had no version header, so a request with none is taken for it.
-const OLDEST: Revision = Revision("2025-03-26");
-pub(super) const VERSIONS: [Revision; 4] =
-    [STATELESS, LAST_WITH_HANDSHAKE, FIRST_WITH_LINKS, OLDEST];
-
-impl Revision {
-    fn named(name: &str) -> Option<Self> {
-        VERSIONS.into_iter().find(|version| version.0 == name)
-    }
-
-    /// Whether each request says what `initialize` used to.
-    pub(super) fn is_stateless(self) -> bool {
-        self >= STATELESS
-    }
-
-    pub(super) fn has_links(self) -> bool {
-        self >= FIRST_WITH_LINKS
-    }
-}
-
-/// The version to answer `initialize` with.
-pub(super) fn agree(wanted: Option<&str>) -> &'static str {
-    let known = wanted.and_then(Revision::named).filter(|version| !version.is_stateless());
-    known.unwrap_or(LAST_WITH_HANDSHAKE).0
-}
-
 #[derive(Deserialize)]
-pub(super) struct Envelope<'a> {
+pub(super) struct McpEnvelope<'a> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
-    /// A notification has none.
+    /// A notification has no id.
     #[serde(borrow, default, deserialize_with = "present")]
     pub(super) id: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -73,9 +41,9 @@ fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawV
 /// The parameters of every method that is served. What reaches an agent stays as it was written.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Params {
+pub(super) struct McpParams {
     #[serde(rename = "_meta")]
-    meta: Option<Meta>,
+    meta: Option<RequestMeta>,
     pub(super) name: Option<String>,
     pub(super) arguments: Option<Json>,
     pub(super) request_state: Option<String>,
@@ -87,7 +55,7 @@ pub(super) struct Params {
 }
 
 #[derive(Deserialize)]
-struct Meta {
+struct RequestMeta {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     version: Option<String>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
@@ -98,12 +66,12 @@ struct Meta {
     hops: Option<u32>,
     #[serde(rename = "x402/payment")]
     payment: Option<Json>,
-    /// Of any type, since a broken one is no error.
+    /// Any type is accepted, since a malformed trace is ignored and is not an error.
     traceparent: Option<Json>,
     tracestate: Option<Json>,
 }
 
-impl Params {
+impl McpParams {
     /// How many agents have passed this call on.
     pub(super) fn hops(&self) -> Option<u32> {
         self.meta.as_ref()?.hops
@@ -114,7 +82,7 @@ impl Params {
     }
 
     pub(super) fn trace(&self) -> Option<Trace> {
-        let Meta { traceparent, tracestate, .. } = self.meta.as_ref()?;
+        let RequestMeta { traceparent, tracestate, .. } = self.meta.as_ref()?;
         let text = |field: &Option<Json>| field.as_ref()?.to::<String>().ok();
         Trace::parse(&text(traceparent)?, text(tracestate).as_deref())
     }
@@ -126,8 +94,8 @@ struct Capabilities {
     extensions: Option<Metadata>,
 }
 
-impl<'a> Envelope<'a> {
-    pub(super) fn read(body: &'a [u8]) -> Result<Self, Fault> {
+impl<'a> McpEnvelope<'a> {
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, McpErrorReply> {
         let is_object = body.trim_ascii_start().starts_with(b"{");
         let is_id = |id: &RawValue| !id.get().starts_with(['{', '[', 't', 'f', 'n']);
         match decode::<Self>(body) {
@@ -138,7 +106,7 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    pub(super) fn call(&self) -> Result<(String, Params), Fault> {
+    pub(super) fn call(&self) -> Result<(String, McpParams), McpErrorReply> {
         if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
             return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
@@ -152,29 +120,33 @@ impl<'a> Envelope<'a> {
     }
 }
 
-/// What the sender of a request speaks and takes.
+/// The version that a request's sender speaks, and the features that it supports.
 #[derive(Clone)]
-pub(super) struct Client {
-    pub(super) version: Revision,
-    /// Whether it can put a form before its user.
+pub(super) struct ClientFeatures {
+    pub(super) version: McpVersion,
+    /// Whether the client can show its user a form.
     pub(super) has_forms: bool,
     pub(super) has_tasks: bool,
     pub(super) progress_token: Option<Json>,
     pub(super) session: Option<String>,
 }
 
-impl Client {
-    pub(super) fn of(head: &Parts, method: &str, params: &Params) -> Result<Self, Fault> {
+impl ClientFeatures {
+    pub(super) fn of(
+        head: &Parts,
+        method: &str,
+        params: &McpParams,
+    ) -> Result<Self, McpErrorReply> {
         let meta = params.meta.as_ref();
         let in_body = meta.and_then(|meta| meta.version.as_deref());
         if let Some(version) = in_body {
-            mirrors(head, VERSION_HEADER, version)?;
+            check_mirrored_header(head, VERSION_HEADER, version)?;
         }
         let version = match header(head, VERSION_HEADER) {
             _ if method == "initialize" && in_body.is_none() => LAST_WITH_HANDSHAKE,
             None if method == "server/discover" => STATELESS,
             None => OLDEST,
-            Some(name) => Revision::named(&name).ok_or_else(|| unsupported(&name))?,
+            Some(name) => McpVersion::named(&name).ok_or_else(|| unsupported(&name))?,
         };
         let progress_token = meta.and_then(|meta| meta.progress_token.clone());
         let plain =
@@ -191,13 +163,13 @@ impl Client {
                  `io.modelcontextprotocol/clientCapabilities`",
             ));
         };
-        mirrors(head, "Mcp-Method", method)?;
+        check_mirrored_header(head, "Mcp-Method", method)?;
         let name = match method {
             "tools/call" => params.name.as_deref(),
             "tasks/get" | "tasks/update" | "tasks/cancel" => params.task_id.as_deref(),
             _ => None,
         };
-        name.map(|name| mirrors(head, "Mcp-Name", name)).transpose()?;
+        name.map(|name| check_mirrored_header(head, "Mcp-Name", name)).transpose()?;
         Ok(Self {
             has_forms: elicitation
                 .as_ref()
@@ -212,8 +184,9 @@ pub(super) fn session(head: &Parts) -> Option<String> {
     header(head, SESSION_HEADER).filter(|id| id.len() <= MAX_SESSION_BYTES).map(Cow::into_owned)
 }
 
-/// A gateway in front may have gone by the header, so the body must not say anything else.
-fn mirrors(head: &Parts, name: &str, in_body: &str) -> Result<(), Fault> {
+/// Requires the header `name` to repeat a value of the body. A gateway in front may have acted on
+/// that header.
+fn check_mirrored_header(head: &Parts, name: &str, in_body: &str) -> Result<(), McpErrorReply> {
     let says = |value: &[u8]| match value
         .strip_prefix(b"=?base64?")
         .and_then(|rest| rest.strip_suffix(b"?="))
@@ -227,21 +200,22 @@ fn mirrors(head: &Parts, name: &str, in_body: &str) -> Result<(), Fault> {
     }
     let message =
         format!("the header {name} must be {:?}, as in the body", format!("{in_body:.200}"));
-    Err(Fault::new(ErrorCode::HEADER_MISMATCH, message).with_status(StatusCode::BAD_REQUEST))
+    Err(McpErrorReply::new(ErrorCode::HEADER_MISMATCH, message)
+        .with_status(StatusCode::BAD_REQUEST))
 }
 
-fn unsupported(requested: &str) -> Fault {
+fn unsupported(requested: &str) -> McpErrorReply {
     let supported = VERSIONS.map(|version| version.0);
     let message = format!("that version of MCP is not served; use {}", supported.join(" or "));
-    Fault::new(ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, message)
+    McpErrorReply::new(ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, message)
         .with_data(json!({ "supported": supported, "requested": requested }))
         .with_status(StatusCode::BAD_REQUEST)
 }
 
-fn invalid(why: &str) -> Fault {
+fn invalid(why: &str) -> McpErrorReply {
     Error::new(ErrorKind::InvalidRequest, why).into()
 }
 
-fn malformed(why: &str) -> Fault {
-    Fault::params(why).with_status(StatusCode::BAD_REQUEST)
+fn malformed(why: &str) -> McpErrorReply {
+    McpErrorReply::params(why).with_status(StatusCode::BAD_REQUEST)
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::request::Revision;
+use super::version::McpVersion;
 use super::{Catalog, payment};
 use crate::reply::{self, JSON, Reply};
 
@@ -17,7 +17,7 @@ use crate::reply::{self, JSON, Reply};
 #[derive(Clone)]
 pub(super) struct Responder {
     pub(super) id: Box<RawValue>,
-    version: Revision,
+    version: McpVersion,
     catalog: Arc<Catalog>,
 }
 
@@ -25,22 +25,22 @@ pub(super) struct Responder {
 struct Success<'a, T> {
     jsonrpc: &'static str,
     id: &'a RawValue,
-    result: Stamped<'a, T>,
+    result: ResultWithMeta<'a, T>,
 }
 
-/// A result, with the fields that any result has.
+/// A result, together with the fields that every result has.
 #[derive(Serialize)]
-pub(super) struct Stamped<'a, T> {
+pub(super) struct ResultWithMeta<'a, T> {
     #[serde(rename = "resultType", skip_serializing_if = "Option::is_none")]
     kind: Option<&'static str>,
     #[serde(flatten)]
     result: T,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<Meta<'a>>,
+    meta: Option<ResultMeta<'a>>,
 }
 
 #[derive(Serialize)]
-struct Meta<'a> {
+struct ResultMeta<'a> {
     #[serde(rename = "io.modelcontextprotocol/serverInfo")]
     #[serde(skip_serializing_if = "Option::is_none")]
     server: Option<&'a Implementation>,
@@ -53,7 +53,7 @@ struct Meta<'a> {
 pub(super) const COMPLETE: &str = "complete";
 
 impl Responder {
-    pub(super) fn new(id: &RawValue, version: Revision, catalog: Arc<Catalog>) -> Self {
+    pub(super) fn new(id: &RawValue, version: McpVersion, catalog: Arc<Catalog>) -> Self {
         Self { id: id.to_owned(), version, catalog }
     }
 
@@ -61,38 +61,44 @@ impl Responder {
         reply::whole(JSON, self.write(COMPLETE, None, result))
     }
 
-    /// The response that holds a result of this `kind`, which may have come of a task.
+    /// Writes the response for a result of this `kind`. `task` is the task that the result came
+    /// from, if any.
     pub(super) fn write(
         &self,
         kind: &'static str,
         task: Option<&Task>,
         result: impl Serialize,
     ) -> Vec<u8> {
-        to_vec(&Success { jsonrpc: "2.0", id: &self.id, result: self.stamp(kind, task, result) })
+        to_vec(&Success {
+            jsonrpc: "2.0",
+            id: &self.id,
+            result: self.with_meta(kind, task, result),
+        })
     }
 
-    pub(super) fn stamp<'a, T>(
+    pub(super) fn with_meta<'a, T>(
         &'a self,
         kind: &'static str,
         task: Option<&'a Task>,
         result: T,
-    ) -> Stamped<'a, T> {
+    ) -> ResultWithMeta<'a, T> {
         let server = self.version.is_stateless().then_some(&self.catalog.server);
         let (task, receipt) = (task.map(|it| &*it.id), task.and_then(payment::receipt));
-        let meta = (server.is_some() || task.is_some()).then_some(Meta { server, task, receipt });
-        Stamped { kind: server.and(Some(kind)), result, meta }
+        let meta =
+            (server.is_some() || task.is_some()).then_some(ResultMeta { server, task, receipt });
+        ResultWithMeta { kind: server.and(Some(kind)), result, meta }
     }
 }
 
 /// A JSON-RPC error, and how HTTP is to carry it.
-pub(super) struct Fault {
+pub(super) struct McpErrorReply {
     error: ErrorData,
     status: StatusCode,
     /// The refusal whose status and headers go in place of `status`.
     refusal: Option<Box<Error>>,
 }
 
-impl Fault {
+impl McpErrorReply {
     pub(super) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         let error = ErrorData::new(code, message.into(), None);
         Self { error, status: StatusCode::OK, refusal: None }
@@ -118,7 +124,7 @@ impl Fault {
         self
     }
 
-    /// The same, as one of A2A's errors.
+    /// The same error in A2A's terms, for the metrics and the audit trail.
     pub(super) fn cause(&self) -> Error {
         self.refusal.as_deref().cloned().unwrap_or_else(|| {
             let kind = match self.error.code {
@@ -149,7 +155,7 @@ impl Fault {
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for McpErrorReply {
     /// The codes that are A2A's own mean other things in MCP, so none of them is passed on.
     fn from(error: Error) -> Self {
         use ErrorKind::*;

@@ -10,13 +10,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::content::ToolResult;
-use super::question::{Question, Response};
-use super::request::Params;
-use super::response::{COMPLETE, Fault, Stamped};
-use super::{Visit, task_tool};
+use super::question::{FormResponse, TaskQuestion};
+use super::request::McpParams;
+use super::response::{COMPLETE, McpErrorReply, ResultWithMeta};
+use super::{McpCall, task_tool};
 use crate::reply::Reply;
 
-/// Each poll counts against its caller's rates, and this is a quarter of the default for an address.
+/// Each poll counts against its caller's rate limits. This interval uses a quarter of the default
+/// limit for an address.
 const POLL_INTERVAL_MS: u64 = 2_000;
 
 #[derive(Serialize)]
@@ -27,19 +28,26 @@ struct Detailed<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     input_requests: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Stamped<'a, ToolResult>>,
+    result: Option<ResultWithMeta<'a, ToolResult>>,
 }
 
-impl Visit<'_> {
-    pub(super) async fn task(&self, method: &str, params: Params) -> Result<Reply, Fault> {
+impl McpCall<'_> {
+    pub(super) async fn task(
+        &self,
+        method: &str,
+        params: McpParams,
+    ) -> Result<Reply, McpErrorReply> {
         if !self.client.has_tasks {
             let message = format!("`{method}` needs the extension {TASKS_EXTENSION_ID}");
             let required = json!({ "extensions": { TASKS_EXTENSION_ID: {} } });
-            return Err(Fault::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, message)
+            return Err(McpErrorReply::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, message)
                 .with_data(json!({ "requiredCapabilities": required }))
                 .with_status(StatusCode::BAD_REQUEST));
         }
-        let id = params.task_id.as_deref().ok_or_else(|| Fault::params("`taskId` is missing"))?;
+        let id = params
+            .task_id
+            .as_deref()
+            .ok_or_else(|| McpErrorReply::params("`taskId` is missing"))?;
         match method {
             "tasks/get" => return Ok(self.responder.reply(self.detail(&self.get(id).await?))),
             "tasks/update" => self.update(&self.get(id).await?, &params).await?,
@@ -48,13 +56,14 @@ impl Visit<'_> {
         Ok(self.responder.reply(json!({})))
     }
 
-    /// A task that failed is `completed`, with an error as its result: MCP's `failed` is for faults
-    /// of the protocol. So is one whose question this client cannot show.
+    /// A failed task is reported as `completed` with an error as its result, since MCP's `failed`
+    /// is for faults of the protocol. A task whose question this client cannot show is reported in
+    /// the same way.
     fn detail<'a>(&'a self, task: &'a Task) -> Detailed<'a> {
         let summary = working(task, self.exchange.engine.retention(&self.caller));
         let mut detail = Detailed { summary, input_requests: None, result: None };
         let state = task.status.state;
-        if let Some(question) = Question::of(task).filter(|_| self.client.has_forms) {
+        if let Some(question) = TaskQuestion::of(task).filter(|_| self.client.has_forms) {
             detail.summary.status = TaskStatus::InputRequired;
             detail.input_requests = Some(question.requests());
         } else if state == TaskState::Canceled {
@@ -62,16 +71,16 @@ impl Visit<'_> {
         } else if state.is_terminal() || state == TaskState::InputRequired {
             let result = ToolResult::of_task(task, self.client.version);
             detail.summary.status = TaskStatus::Completed;
-            detail.result = Some(self.responder.stamp(COMPLETE, Some(task), result));
+            detail.result = Some(self.responder.with_meta(COMPLETE, Some(task), result));
         }
         detail
     }
 
     /// A response to anything but the open question is ignored, as the extension says.
-    async fn update(&self, task: &Task, params: &Params) -> Result<(), Fault> {
-        let Some(question) = Question::of(task) else { return Ok(()) };
+    async fn update(&self, task: &Task, params: &McpParams) -> Result<(), McpErrorReply> {
+        let Some(question) = TaskQuestion::of(task) else { return Ok(()) };
         match question.read(params.input_responses.as_ref())? {
-            Response::Answer(mut answer) => {
+            FormResponse::Answer(mut answer) => {
                 answer.configuration.return_immediately = true;
                 if let Err(error) = self.dispatch(Request::SendMessage(*answer)).await
                     && error.kind() != ErrorKind::UnsupportedOperation
@@ -79,14 +88,14 @@ impl Visit<'_> {
                     return Err(error.into());
                 }
             }
-            Response::Declined => drop(self.cancel(&task.id).await?),
-            Response::Missing => {}
+            FormResponse::Declined => drop(self.cancel(&task.id).await?),
+            FormResponse::Missing => {}
         }
         Ok(())
     }
 }
 
-/// `task`, as one that is still at work.
+/// The summary of `task`, with the status `working`.
 pub(super) fn working(task: &Task, retention: Duration) -> Summary {
     let updated = task.status.timestamp.unwrap_or_else(Timestamp::now);
     let created = TaskId::time_of(&task.id).map_or(updated, |created| created.min(updated));
@@ -95,13 +104,15 @@ pub(super) fn working(task: &Task, retention: Duration) -> Summary {
         Summary::new(&task.id, TaskStatus::Working, created.to_string(), updated.to_string())
             .with_ttl_ms(ttl)
             .with_poll_interval_ms(POLL_INTERVAL_MS);
-    let said = task.status.message.as_ref().map(Message::text);
+    let status_text = task.status.message.as_ref().map(Message::text);
     summary.status_message = match task.status.state {
         // MCP has no such state, and the task may need a message to leave it.
-        TaskState::AuthRequired => {
-            Some(format!("{}\n{}", said.unwrap_or_default(), task_tool::how_to_go_on(task)))
-        }
-        _ => said,
+        TaskState::AuthRequired => Some(format!(
+            "{}\n{}",
+            status_text.unwrap_or_default(),
+            task_tool::next_step_hint(task)
+        )),
+        _ => status_text,
     };
     summary
 }

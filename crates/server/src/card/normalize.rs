@@ -1,7 +1,8 @@
-//! The last step before a card is signed: it is left with no empty value.
+//! Removes or fills every empty value of a card, as the last step before it is signed.
 //!
-//! The official SDKs drop empty values from what they sign and other verifiers keep them, so only
-//! such a card is covered in full for all. An empty value that has a meaning gets a word for it.
+//! The official SDKs drop empty values from what they sign, and other verifiers keep them. Only a
+//! card with no empty value is covered in full for both. An empty value that has a meaning is
+//! replaced by a word with that meaning.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use serde_json::Value;
 /// Protobuf's parsers stop at 100 messages, and a level of JSON takes two of them or more.
 const MAX_DEPTH: usize = 30;
 
-pub(super) fn settle(card: &mut AgentCard) {
+pub(super) fn normalize(card: &mut AgentCard) {
     fill(&mut card.name, "Agent");
     fill(&mut card.description, &card.name);
     fill(&mut card.version, "unversioned");
@@ -36,7 +37,7 @@ pub(super) fn settle(card: &mut AgentCard) {
 }
 
 /// Whether `json` can go inside a card as it is.
-pub(super) fn is_settled(json: &Json) -> bool {
+pub(super) fn is_normalized(json: &Json) -> bool {
     let value = json.tree().ok().filter(|value| depth(value) <= MAX_DEPTH);
     value.is_some_and(|value| prune(value.clone()) == Some(value))
 }
@@ -80,7 +81,7 @@ fn give_scopes(
             if is_oidc { "openid" } else { SecurityRequirement::ANY_CALLER },
         );
         if let Some(SecurityScheme::OAuth2(oauth)) = scheme {
-            for offered in offers(&mut oauth.flows) {
+            for offered in flow_scopes(&mut oauth.flows) {
                 scopes.list.iter().for_each(|scope| _ = offered.entry(scope.clone()).or_default());
             }
         }
@@ -91,7 +92,7 @@ fn scheme(scheme: &mut SecurityScheme) {
     match scheme {
         SecurityScheme::MutualTls(tls) => fill(&mut tls.description, "A client certificate"),
         SecurityScheme::OAuth2(oauth) => {
-            for offered in offers(&mut oauth.flows) {
+            for offered in flow_scopes(&mut oauth.flows) {
                 if offered.is_empty() {
                     offered.insert(SecurityRequirement::ANY_CALLER.to_owned(), String::new());
                 }
@@ -109,7 +110,7 @@ fn scheme(scheme: &mut SecurityScheme) {
 }
 
 /// The scopes of each flow, with their descriptions.
-fn offers(flows: &mut OAuthFlows) -> impl Iterator<Item = &mut BTreeMap<String, String>> {
+fn flow_scopes(flows: &mut OAuthFlows) -> impl Iterator<Item = &mut BTreeMap<String, String>> {
     let OAuthFlows {
         authorization_code, client_credentials, implicit, password, device_code, ..
     } = flows;
@@ -155,7 +156,7 @@ mod tests {
             "iconUrl": "",
         });
         let mut card = AgentCard::from_json(card.to_string().as_bytes()).unwrap();
-        settle(&mut card);
+        normalize(&mut card);
         assert_eq!(
             (card.security_schemes.len(), card.skills[0].security_requirements.len()),
             (4, 4)

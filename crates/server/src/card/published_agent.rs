@@ -1,31 +1,34 @@
-//! An agent's cards, made again whenever its profile, or who may sign in, has changed.
+//! An agent's cards and MCP tools, which are rebuilt when its profile or the ways to sign in
+//! change.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{AnyAgent, Profile, SkillProfile};
 use duta_types::{AgentExtension, Budget};
 use parking_lot::RwLock;
 use serde_json::json;
 
-use super::Cards;
+use super::AgentCards;
 use crate::admission::Gate;
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
-pub(crate) struct Listing {
+pub(crate) struct PublishedAgent {
     name: Arc<str>,
     agent: AnyAgent,
     settings: Arc<Settings>,
     gate: Arc<Gate>,
     hooks: Vec<Arc<dyn Extension>>,
-    /// With the revisions, of the agent and of the gate, that they were made from.
-    current: RwLock<([u64; 2], Arc<Cards>)>,
-    /// Likewise, once they have been asked for.
+    /// The cards, with the revisions of the agent and of the authentication settings that they were
+    /// built from.
+    current: RwLock<([u64; 2], Arc<AgentCards>)>,
+    /// The tools, with the agent's revision that they were built from. They are built on first use.
     tools: RwLock<Option<(u64, Arc<Catalog>)>>,
 }
 
-impl Listing {
+impl PublishedAgent {
     pub(crate) fn new(
         name: Arc<str>,
         agent: AnyAgent,
@@ -65,7 +68,7 @@ impl Listing {
         Arc::clone(&kept.get_or_insert_with(make).1)
     }
 
-    pub(crate) fn cards(&self) -> Arc<Cards> {
+    pub(crate) fn cards(&self) -> Arc<AgentCards> {
         let revision = [self.agent.revision(), self.gate.revision()];
         if let (made_from, cards) = &*self.current.read()
             && *made_from == revision
@@ -89,15 +92,16 @@ fn make(
     settings: &Settings,
     gate: &Gate,
     hooks: &[Arc<dyn Extension>],
-) -> Result<Arc<Cards>, SettingsError> {
+) -> Result<Arc<AgentCards>, SettingsError> {
     let mut profile = agent.profile();
     profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
     declare_costs(&mut profile);
     check(name, &profile)?;
-    Ok(Arc::new(Cards::new(profile, settings, &gate.roster(), hooks)))
+    Ok(Arc::new(AgentCards::new(profile, settings, &gate.roster(), hooks)))
 }
 
-/// A budget is kept whether or not this is on the card, which has little room to spare.
+/// Declares the budget extension only if some skill has a cost, since a card has little room to
+/// spare. A caller's budget is enforced either way.
 fn declare_costs(profile: &mut Profile) {
     let cost =
         |skill: &SkillProfile| Some((skill.card.id.clone(), json!(skill.policy.stated_cost()?)));

@@ -1,43 +1,46 @@
-//! Settings and agents that have been checked against each other. Making one touches nothing.
+//! A server's settings and agents, checked against each other. Building this state has no side
+//! effects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::OriginalUri;
+use duta_engine::ext::*;
 use duta_engine::{AnyAgent, Caller, Profile};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 
 use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata, web_url};
-use crate::binding::{Catalog, InFlight, Place};
-use crate::card::{Cards, Listing};
+use crate::binding::{Catalog, InFlightCalls};
+use crate::card::{AgentCards, AgentLocation, PublishedAgent};
 use crate::cors::{ANY_ORIGIN, Cors};
-use crate::metrics::Calls;
-use crate::reloads::Reloads;
+use crate::metrics::CallMetrics;
+use crate::reloads::{ReloadStatus, Reloads};
 use crate::reply::Reply;
-use crate::transport::Terminator;
-use crate::{Auth, Extension, RequestLimits, Settings, SettingsError, route};
+use crate::transport::TlsTerminator;
+use crate::{AdminSettings, Auth, Extension, RequestLimits, Settings, SettingsError, route};
 
 /// All that a server knows before it has a store.
-pub struct Site {
+pub struct ServerState {
     pub(crate) gate: Arc<Gate>,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
-    pub(crate) tls: Option<Terminator>,
-    pub(crate) tool_calls: InFlight,
-    pub(crate) calls: Calls,
+    pub(crate) tls: Option<TlsTerminator>,
+    pub(crate) tool_calls: InFlightCalls,
+    pub(crate) calls: CallMetrics,
     pub(crate) reloads: Reloads,
     public_url: Option<String>,
-    /// The URL of the listener, unless only a request can tell.
+    /// The URL of the listener, unless it is bound to a wildcard address or mounted in another
+    /// server.
     own_url: Option<String>,
-    agents: BTreeMap<Arc<str>, Listing>,
+    agents: BTreeMap<Arc<str>, PublishedAgent>,
     root: Option<Arc<str>>,
 }
 
-impl Site {
+impl ServerState {
     /// Checks the settings of a server that is to listen on `address`, or be mounted in another.
     pub fn new(
         mut settings: Settings,
@@ -45,8 +48,8 @@ impl Site {
         extensions: &[Arc<dyn Extension>],
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
-        let tls = settings.tls.clone().map(Terminator::new).transpose()?;
-        let authorities = tls.as_ref().and_then(Terminator::authorities);
+        let tls = settings.tls.clone().map(TlsTerminator::new).transpose()?;
+        let authorities = tls.as_ref().and_then(TlsTerminator::authorities);
         if !settings.auth.is_configured() && authorities.is_none() {
             check_closed(&settings, address)?;
         }
@@ -65,14 +68,14 @@ impl Site {
         let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
         for (name, agent) in named {
             check_name(name)?;
-            let listing = Listing::new(
+            let agent = PublishedAgent::new(
                 name.clone(),
                 agent.clone(),
                 shared.clone(),
                 gate.clone(),
                 extensions,
             )?;
-            if agents.insert(Arc::clone(name), listing).is_some() {
+            if agents.insert(Arc::clone(name), agent).is_some() {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
             }
@@ -91,8 +94,8 @@ impl Site {
             versions,
             cors,
             tls,
-            tool_calls: InFlight::default(),
-            calls: Calls::new(agents.keys().cloned()),
+            tool_calls: InFlightCalls::default(),
+            calls: CallMetrics::new(agents.keys().cloned()),
             reloads: Reloads::default(),
             public_url,
             own_url: None,
@@ -113,21 +116,40 @@ impl Site {
         self.gate.open(connector).await;
     }
 
-    /// Puts `auth` in force, or changes nothing. Streams that it would not admit end.
+    /// Puts `auth` in force, or changes nothing if it is invalid. The streams of callers whom it
+    /// would not admit are ended.
     pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
         self.gate.replace(auth)
     }
 
-    /// Says whether a caller who signed in earlier could still do so, with the same scopes.
-    #[doc(hidden)]
-    pub fn lists_caller(&self) -> impl Fn(&Caller) -> bool + Send + Sync + use<> {
+    /// Has the admin listener take the tokens of `settings`, which must have been checked.
+    pub fn replace_admin_tokens(&self, settings: AdminSettings) {
+        *self.reloads.admin.write() = Some(settings);
+    }
+
+    /// Sets whether the client CA is withdrawn. If it is, no client certificate is accepted, and
+    /// the streams that were opened with one are ended.
+    pub fn withdraw_client_ca(&self, is_withdrawn: bool) {
+        self.gate.withdraw_client_ca(is_withdrawn);
+    }
+
+    /// Notes how a reload went, for the metrics and the console.
+    pub fn record_reload(&self, failure: Option<String>, awaiting_restart: Vec<String>) {
+        let mut status = self.reloads.status.write();
+        let failures = status.failures + u64::from(failure.is_some());
+        *status = ReloadStatus { failure, failures, awaiting_restart };
+    }
+
+    /// A function that says whether a caller who signed in earlier could still do so, with the same
+    /// scopes.
+    pub fn credential_check(&self) -> impl Fn(&Caller) -> bool + Send + Sync + use<> {
         let gate = Arc::clone(&self.gate);
         move |caller| {
             caller.owner() == Caller::console().owner() || gate.roster().still_lists(caller)
         }
     }
 
-    /// What the listener speaks.
+    /// The listener's URL scheme.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
     }
@@ -135,10 +157,10 @@ impl Site {
     /// Each agent's name and 1.0 card, the root's first. `fallback` stands for a URL that is not known.
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
         let base = self.stated_url().unwrap_or(fallback);
-        let card = |(name, listing): (&Arc<str>, &Listing)| {
+        let card = |(name, agent): (&Arc<str>, &PublishedAgent)| {
             (
                 name.to_string(),
-                listing.cards().build(Place {
+                agent.cards().build(AgentLocation {
                     base,
                     name,
                     at_root: self.is_root(name),
@@ -154,7 +176,8 @@ impl Site {
     /// The URL of `/`, for whoever sent this request.
     pub(crate) fn url(&self, head: &Parts, peer: Option<IpAddr>) -> Result<String, Error> {
         let is_proxied = self.gate.proxies.trusts(peer);
-        // A certificate is for a name, and a proxy has its own: the listener's address is neither.
+        // With TLS or behind a proxy, callers use a host name, so the listener's own address would
+        // be wrong.
         let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.tls.is_none());
         if let Some(url) = self.public_url.as_ref().or(own_url) {
             return Ok(url.clone());
@@ -173,7 +196,7 @@ impl Site {
     pub(crate) fn resource(&self, base: &str, path: &str) -> Option<Reply> {
         let name = if path == "mcp" { "" } else { path.strip_suffix("/mcp").unwrap_or(path) };
         let agents = self.agents.iter().filter(|(it, _)| name.is_empty() || ***it == *name);
-        let cards: Vec<_> = agents.map(|(_, listing)| listing.cards()).collect();
+        let cards: Vec<_> = agents.map(|(_, agent)| agent.cards()).collect();
         cards.first()?;
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
@@ -202,7 +225,7 @@ impl Site {
     }
 
     pub(crate) fn profile(&self, name: &str) -> Option<Profile> {
-        self.agents.get(name).map(Listing::profile)
+        self.agents.get(name).map(PublishedAgent::profile)
     }
 
     /// The MCP tools of the agent of this name, or of the root.
@@ -211,9 +234,9 @@ impl Site {
     }
 
     /// The agent of this name, or the root.
-    pub(crate) fn agent(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<Cards>), Error> {
+    pub(crate) fn agent(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<AgentCards>), Error> {
         let found = name.or(self.root.as_deref()).and_then(|name| self.agents.get_key_value(name));
-        found.map(|(name, listing)| (name, listing.cards())).ok_or_else(|| match name {
+        found.map(|(name, agent)| (name, agent.cards())).ok_or_else(|| match name {
             Some(name) => Error::field("tenant", format!("there is no agent {name:?}")),
             None => {
                 let paths: Vec<_> = self.agents.keys().map(|name| format!("/{name}")).collect();

@@ -1,0 +1,130 @@
+//! The console's page of one task: its timeline and its artifacts.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use axum::extract::{Path, RawQuery, State};
+use axum::response::IntoResponse;
+use duta_engine::admin::InspectedTask;
+use duta_engine::metrics::state_label;
+use duta_types::{Error, ErrorKind, Timestamp};
+use http::StatusCode;
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use serde::Serialize;
+
+use super::part_view::{PartsView, bytes_of, join_text_chunks};
+use super::query::QueryParams;
+use super::{AdminResult, AdminState, json};
+use crate::ServiceExt;
+
+const SHOWN_EVENTS: usize = 200;
+const SHOWN_ARTIFACTS: usize = 50;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TaskView {
+    id: String,
+    context_id: String,
+    agent: Arc<str>,
+    caller: String,
+    state: &'static str,
+    awaits_approval: bool,
+    has_ended: bool,
+    created: Timestamp,
+    updated: Timestamp,
+    trace_id: Option<String>,
+    /// The number of the task's last event.
+    last: u64,
+    moments: Vec<EventView>,
+    /// How many events after the first are left out.
+    omitted_moments: usize,
+    artifacts: Vec<ArtifactView>,
+    omitted_artifacts: usize,
+}
+
+#[derive(Serialize)]
+struct EventView {
+    number: u64,
+    time: Timestamp,
+    /// `None` for a message from the caller.
+    state: Option<&'static str>,
+    parts: PartsView,
+}
+
+#[derive(Serialize)]
+struct ArtifactView {
+    name: String,
+    parts: PartsView,
+}
+
+/// Answers with no content if the event numbered `seen` is still the task's last.
+pub(super) async fn show(
+    State(admin): AdminState,
+    Path(id): Path<String>,
+    query: RawQuery,
+) -> AdminResult {
+    let engine = admin.service.engine();
+    if QueryParams::of(query).number("seen")? == Some(engine.last_event_number(&id).await?) {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let task = engine.inspect(&id).await?;
+    let (head, trace) = (task.head().clone(), task.trace()?);
+    let (moments, omitted_moments) = timeline(&task)?;
+    let artifacts = task.into_task()?.artifacts;
+    let omitted_artifacts = artifacts.len().saturating_sub(SHOWN_ARTIFACTS);
+    let artifacts = artifacts.into_iter().take(SHOWN_ARTIFACTS).map(|artifact| ArtifactView {
+        name: artifact.name,
+        parts: PartsView::of(join_text_chunks(artifact.parts)),
+    });
+    json(TaskView {
+        id,
+        context_id: head.context,
+        agent: head.agent,
+        caller: head.owner.name().to_owned(),
+        state: state_label(head.state),
+        awaits_approval: head.awaits_approval,
+        has_ended: head.state.is_terminal(),
+        created: head.id.created(),
+        updated: head.time,
+        trace_id: trace.map(|trace| hex::encode(trace.trace_id)),
+        last: head.last,
+        moments,
+        omitted_moments,
+        artifacts: artifacts.collect(),
+        omitted_artifacts,
+    })
+}
+
+/// Sends one whole part. The artifact and the part are named by their positions in the reply of
+/// [`show`]. The media type and file name that the part's author chose are never used.
+pub(super) async fn download(
+    State(admin): AdminState,
+    Path((id, artifact, part)): Path<(String, usize, usize)>,
+) -> AdminResult {
+    let task = admin.service.engine().inspect(&id).await?.into_task()?;
+    let artifact = task.artifacts.into_iter().nth(artifact);
+    let part = artifact.and_then(|artifact| join_text_chunks(artifact.parts).into_iter().nth(part));
+    let part =
+        part.ok_or_else(|| Error::new(ErrorKind::TaskNotFound, "the task has no such part"))?;
+    let headers = [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment")];
+    Ok((headers, bytes_of(part)).into_response())
+}
+
+/// The first event and the latest ones, and how many lie between them.
+fn timeline(task: &InspectedTask) -> Result<(Vec<EventView>, usize), Error> {
+    let (mut kept, mut omitted) = (VecDeque::new(), 0);
+    for event in task.timeline() {
+        kept.push_back(event?);
+        if kept.len() > SHOWN_EVENTS {
+            kept.remove(1);
+            omitted += 1;
+        }
+    }
+    let views = kept.into_iter().map(|event| EventView {
+        number: event.number,
+        time: event.time,
+        state: event.state.map(state_label),
+        parts: PartsView::of(event.parts),
+    });
+    Ok((views.collect(), omitted))
+}
