@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::error::{MandateError, MandateResult, ensure_allowed, ensure_genuine};
 use super::sd_jwt::{SdHash, SdJwt, has_withheld_members};
-use super::{JsonObject, Trusted};
+use super::{ClaimMap, Trusted};
 
 pub(super) const MAX_LINKS: usize = 4;
 pub(super) const MAX_BYTES: usize = 64 << 10;
@@ -46,7 +46,7 @@ pub(super) struct MandateChain<'a> {
 #[derive(Debug)]
 pub(super) struct ChainLink<'a> {
     pub(super) token: SdJwt<'a>,
-    pub(super) content: JsonObject,
+    pub(super) content: ClaimMap,
 }
 
 impl MandateKind {
@@ -75,7 +75,7 @@ impl<'a> MandateChain<'a> {
         let signer = tokens.first().and_then(|root| trusted.signer(&root.jws));
         let signer =
             signer.ok_or_else(|| MandateError::credential("no trusted key has signed it"))?;
-        let mut contents: Vec<Option<JsonObject>> = Vec::new();
+        let mut contents: Vec<Option<ClaimMap>> = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
             if let Some((before, content)) =
                 index.checked_sub(1).map(|it| (&tokens[it], &contents[it]))
@@ -151,14 +151,14 @@ pub(super) fn pieces(chain: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The key that may sign the next link.
-pub(super) fn holder_key(claims: &JsonObject) -> Option<Jwk> {
+pub(super) fn holder_key(claims: &ClaimMap) -> Option<Jwk> {
     Jwk::deserialize(claims.get("cnf")?.get("jwk")?).ok()
 }
 
 /// The token's mandate of this `kind`. A token may hold mandates of both kinds, which the user
 /// signed at once.
-pub(super) fn content(token: &SdJwt<'_>, kind: MandateKind) -> MandateResult<Option<JsonObject>> {
-    let says = |claims: &JsonObject, start: &str| {
+pub(super) fn content(token: &SdJwt<'_>, kind: MandateKind) -> MandateResult<Option<ClaimMap>> {
+    let says = |claims: &ClaimMap, start: &str| {
         claims.get("vct").and_then(Value::as_str).is_some_and(|vct| vct.starts_with(start))
     };
     let Some(delegated) = token.claims.get("delegate_payload") else {
@@ -179,7 +179,7 @@ pub(super) fn content(token: &SdJwt<'_>, kind: MandateKind) -> MandateResult<Opt
 fn check_hop(
     token: &SdJwt<'_>,
     before: &SdJwt<'_>,
-    holder: &JsonObject,
+    holder: &ClaimMap,
     binding: Option<&KeyBinding<'_>>,
 ) -> MandateResult {
     let is_signed = holder_key(holder).is_some_and(|key| token.jws.is_signed_by(&key));
@@ -205,7 +205,7 @@ fn check_hop(
     )
 }
 
-fn check_times(claims: &JsonObject, now: Timestamp) -> MandateResult {
+fn check_times(claims: &ClaimMap, now: Timestamp) -> MandateResult {
     let now = now.millis() as f64 / 1000.0;
     let holds = |name, test: &dyn Fn(f64) -> bool| {
         claims.get(name).is_none_or(|time: &Value| time.as_f64().is_some_and(test))

@@ -10,7 +10,7 @@ use super::error::{MandateError, MandateResult, ensure_allowed};
 use super::items::{self, Requirement};
 use super::quota::{Frequency, MandateQuota};
 use super::sd_jwt::{Disclosed, SdHash};
-use super::{JsonObject, Party};
+use super::{ClaimMap, Party};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", deny_unknown_fields)]
@@ -83,7 +83,7 @@ pub(super) struct PurchaseFacts<'a> {
 impl Constraint {
     /// Reads each constraint of an open mandate. A constraint that cannot be read gives an error in
     /// its place.
-    pub(super) fn all(content: &JsonObject, kind: MandateKind) -> Vec<MandateResult<Self>> {
+    pub(super) fn all(content: &ClaimMap, kind: MandateKind) -> Vec<MandateResult<Self>> {
         let read = |stated: &Value| {
             let name = stated["type"].as_str().unwrap_or("that is not disclosed");
             let own = Some(stated).filter(|_| name.starts_with(kind.name()));

@@ -11,7 +11,7 @@ use super::constraint::Constraint;
 use super::receipt::{Receipts, reference};
 use super::sd_jwt::SdHash;
 use super::verify::{SignedCheckout, VerifiedMandates};
-use super::{JsonObject, Mandates, Trusted};
+use super::{ClaimMap, Mandates, Trusted};
 use crate::PayError;
 
 /// The name of the collection of evidence in the store.
@@ -149,7 +149,7 @@ impl EvidenceBundle {
         Ok(EvidenceFindings { account, keys })
     }
 
-    fn receipt(&self, jwt: &str, mandate: &str) -> Result<JsonObject, PayError> {
+    fn receipt(&self, jwt: &str, mandate: &str) -> Result<ClaimMap, PayError> {
         let jws = Jws::parse(jwt).filter(|jws| jws.is_signed_by(&self.purchase.merchant_key));
         let claims =
             jws.ok_or_else(|| PayError::new("the merchant's key has not signed a receipt"))?.claims;

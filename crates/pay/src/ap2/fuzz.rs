@@ -14,7 +14,7 @@ use super::buyer::issue;
 use super::checkout::Cart;
 use super::sd_jwt::SdHash;
 use super::verify::SignedCheckout;
-use super::{Es256Key, JsonObject, Mandates, Offer, Party, Trusted, receipt};
+use super::{ClaimMap, Es256Key, Mandates, Offer, Party, Trusted, receipt};
 
 /// One key serves the user, the agent and the merchant.
 static KEY: LazyLock<Es256Key> = LazyLock::new(Es256Key::generate);
@@ -52,7 +52,7 @@ pub fn fuzz(text: &str) {
     }
 }
 
-fn signed(changes: [JsonObject; 5], disclosures: Vec<String>) -> Mandates {
+fn signed(changes: [ClaimMap; 5], disclosures: Vec<String>) -> Mandates {
     let changed = |mut content: Value, which: usize| {
         changes[which].iter().for_each(|(name, value)| content[name] = value.clone());
         content

@@ -40,4 +40,4 @@ const CHECKOUT: &str = "ap2.checkout";
 const CHECKOUT_RECEIPT: &str = "ap2.CheckoutReceipt";
 const PAYMENT_RECEIPT: &str = "ap2.PaymentReceipt";
 
-type JsonObject = serde_json::Map<String, serde_json::Value>;
+type ClaimMap = serde_json::Map<String, serde_json::Value>;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use super::JsonObject;
+use super::ClaimMap;
 use super::error::{MandateError, MandateResult, ensure_genuine};
 
 pub(super) const MAX_DISCLOSURES: usize = 128;
@@ -37,7 +37,7 @@ pub(super) struct SdJwt<'a> {
     pub(super) jws: Jws<'a>,
     pub(super) hash: SdHash,
     /// The claims, with every disclosure applied.
-    pub(super) claims: JsonObject,
+    pub(super) claims: ClaimMap,
 }
 
 /// The elements of a list that are disclosed.
@@ -110,7 +110,7 @@ impl DisclosureResolver {
         }
     }
 
-    fn object(&mut self, mut members: JsonObject, depth: usize) -> MandateResult<JsonObject> {
+    fn object(&mut self, mut members: ClaimMap, depth: usize) -> MandateResult<ClaimMap> {
         let digests = match members.remove(MEMBERS) {
             Some(Value::Array(digests)) => digests,
             Some(_) => return Err(MandateError::credential("its `_sd` is no list")),
@@ -162,7 +162,7 @@ fn is_withheld(element: &Value) -> bool {
     element.as_object().is_some_and(|it| it.len() == 1 && it.contains_key(ELEMENT))
 }
 
-pub(super) fn has_withheld_members(object: &JsonObject) -> bool {
+pub(super) fn has_withheld_members(object: &ClaimMap) -> bool {
     object.contains_key(MEMBERS)
 }
 

@@ -37,7 +37,7 @@ struct InputSchema {
 
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-enum SchemaEntry<'a> {
+enum SchemaReference<'a> {
     Inline { media_type: &'a str, schema: &'a Json },
     Linked { media_type: &'a str, url: String, digest: &'a str },
 }
@@ -109,13 +109,13 @@ impl InputSchemas {
 }
 
 impl InputSchema {
-    fn inline(&self) -> SchemaEntry<'_> {
-        SchemaEntry::Inline { media_type: &self.media_type, schema: &self.json }
+    fn inline(&self) -> SchemaReference<'_> {
+        SchemaReference::Inline { media_type: &self.media_type, schema: &self.json }
     }
 
-    fn linked(&self, agent_url: &str) -> SchemaEntry<'_> {
+    fn linked(&self, agent_url: &str) -> SchemaReference<'_> {
         let url = format!("{}/schemas/{}", agent_url.trim_end_matches('/'), self.file);
-        SchemaEntry::Linked { media_type: &self.media_type, url, digest: &self.digest }
+        SchemaReference::Linked { media_type: &self.media_type, url, digest: &self.digest }
     }
 }
 

@@ -15,7 +15,7 @@ use hyper_util::server::conn::auto::Builder;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::watchdog::{ByteStream, CloseReason, Watchdog};
+use super::watchdog::{CloseReason, ConnectionStream, Watchdog};
 use crate::admission::{ClientCertificate, Outsider};
 use crate::{Service, ServiceExt};
 
@@ -56,7 +56,7 @@ pub(super) async fn serve(
 }
 
 async fn serve_http(
-    stream: impl ByteStream,
+    stream: impl ConnectionStream,
     peer: ConnectionPeer,
     certificate: Option<Arc<ClientCertificate>>,
     service: Service,

@@ -73,7 +73,7 @@ impl Watchdog {
         Self { header_timeout, state: Mutex::new(state), connection: AtomicWaker::new() }
     }
 
-    pub(super) fn watch<S: ByteStream>(self: &Arc<Self>, stream: S) -> WatchedStream<S> {
+    pub(super) fn watch<S: ConnectionStream>(self: &Arc<Self>, stream: S) -> WatchedStream<S> {
         // The wait starts again, since a TLS handshake may have come first.
         self.state.lock().since = Instant::now();
         WatchedStream { stream, watchdog: Arc::clone(self) }
@@ -183,17 +183,17 @@ impl<B: http_body::Body + Unpin> http_body::Body for GuardedBody<B> {
 }
 
 /// A connection, with or without TLS.
-pub(super) trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+pub(super) trait ConnectionStream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ByteStream for S {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> ConnectionStream for S {}
 
 /// A socket that tells its watchdog when bytes pass.
-pub(super) struct WatchedStream<S: ByteStream> {
+pub(super) struct WatchedStream<S: ConnectionStream> {
     stream: S,
     watchdog: Arc<Watchdog>,
 }
 
-impl<S: ByteStream> AsyncRead for WatchedStream<S> {
+impl<S: ConnectionStream> AsyncRead for WatchedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -204,7 +204,7 @@ impl<S: ByteStream> AsyncRead for WatchedStream<S> {
     }
 }
 
-impl<S: ByteStream> AsyncWrite for WatchedStream<S> {
+impl<S: ConnectionStream> AsyncWrite for WatchedStream<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -243,7 +243,7 @@ impl<S: ByteStream> AsyncWrite for WatchedStream<S> {
     }
 }
 
-impl<S: ByteStream> Drop for WatchedStream<S> {
+impl<S: ConnectionStream> Drop for WatchedStream<S> {
     /// Writes a 408 reply if the headers came too late. Without headers, hyper has no request to
     /// answer and there is no binding.
     fn drop(&mut self) {

@@ -20,7 +20,7 @@ use crate::withheld::WithheldResult;
 /// message's metadata.
 pub(crate) const PURCHASE_FIELD: &str = "ap2";
 
-type InputFields = BTreeMap<String, Json>;
+type SkillFields = BTreeMap<String, Json>;
 
 impl PurchaseTurn<'_> {
     /// Calls the cart's skill with those fields of the order that it takes.
@@ -32,7 +32,7 @@ impl PurchaseTurn<'_> {
             )));
         };
         let skill = &self.shop.cart;
-        let call = match (input.to::<InputFields>(), fields_of(self.inner, skill)) {
+        let call = match (input.to::<SkillFields>(), fields_of(self.inner, skill)) {
             (Ok(mut fields), Some(known)) => {
                 fields.retain(|name, _| known.contains_key(name));
                 call(skill, &fields)
@@ -82,7 +82,7 @@ impl PurchaseTurn<'_> {
         if fields_of(self.inner, &self.shop.order)
             .is_some_and(|known| known.contains_key(PURCHASE_FIELD))
             && let Some(CallPreview { skill, input, .. }) = self.turn.preview(self.inner, &order)
-            && let Ok(mut fields) = input.to::<InputFields>()
+            && let Ok(mut fields) = input.to::<SkillFields>()
         {
             fields.insert(PURCHASE_FIELD.to_owned(), (&details).into());
             order = call(&skill, &fields);
@@ -93,9 +93,9 @@ impl PurchaseTurn<'_> {
 }
 
 /// The fields that the schema of the skill `id` describes.
-pub(crate) fn fields_of(agent: &AnyAgent, id: &str) -> Option<InputFields> {
+pub(crate) fn fields_of(agent: &AnyAgent, id: &str) -> Option<SkillFields> {
     let skill = agent.profile().skills.into_iter().find(|skill| skill.card.id == id)?;
-    skill.input_schema?.to::<InputFields>().ok()?.get("properties")?.to().ok()
+    skill.input_schema?.to::<SkillFields>().ok()?.get("properties")?.to().ok()
 }
 
 /// Reads the order skill's result. An order with no id of its own gets the id of the purchase.
