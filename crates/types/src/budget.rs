@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Json, Metadata, Money, SendMessageRequest, Timestamp};
+use crate::{Error, Json, JsonExt, Metadata, Money, SendMessageRequest, Timestamp};
 
 /// What a call may cost, and when it must be done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,41 +22,40 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Incurred {
-    /// At the agent itself.
+    /// The cost at the agent itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Money>,
-    /// At the agents that it called.
+    /// The cost at the agents that it called.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub aggregated_child_cost: Option<Money>,
 }
 
-/// Without its `budget` it is refused, since its sender would count on a limit that nobody keeps.
+/// The extension's entry in metadata. One with no `budget` is refused, since its sender would count
+/// on a limit that nobody enforces.
 #[derive(Deserialize)]
-struct Entry {
+struct BudgetEntry {
     budget: Budget,
+}
+
+/// Reads the budget in the metadata of a request, or else of its message.
+pub fn requested_budget(request: &SendMessageRequest) -> Result<Budget, Error> {
+    let metadata = [&request.metadata, &request.message.metadata];
+    let Some(entry) = metadata.into_iter().find_map(|fields| fields.get(Budget::EXTENSION)) else {
+        return Ok(Budget::default());
+    };
+    let entry = entry.to::<BudgetEntry>();
+    Ok(entry.map_err(|why| Error::field("metadata.budget", why.to_string()))?.budget)
 }
 
 impl Budget {
     /// The extension's URI, which is also its key in metadata.
     pub const EXTENSION: &str = "https://a2a-protocol.org/extensions/budget/v1";
 
-    /// The budget in the metadata of a request, or else of its message.
-    #[doc(hidden)]
-    pub fn of(request: &SendMessageRequest) -> Result<Self, Error> {
-        let places = [&request.metadata, &request.message.metadata];
-        let Some(entry) = places.into_iter().find_map(|place| place.get(Self::EXTENSION)) else {
-            return Ok(Self::default());
-        };
-        let entry =
-            entry.to::<Entry>().map_err(|why| Error::field("metadata.budget", why.to_string()));
-        Ok(entry?.budget)
-    }
-
     /// Makes this the budget of `request`. Limits of other kinds that it has are passed on as they are.
     pub fn apply_to(self, request: &mut SendMessageRequest) {
         let in_message = request.message.metadata.remove(Self::EXTENSION);
         let earlier = request.metadata.remove(Self::EXTENSION).or(in_message);
-        let mut earlier = earlier.and_then(|entry| entry.tree().ok()).unwrap_or_default();
+        let mut earlier = earlier.and_then(|entry| entry.to_tree().ok()).unwrap_or_default();
         let mut limits = match earlier.get_mut("budget").map(Value::take) {
             Some(Value::Object(limits)) => limits,
             _ => serde_json::Map::new(),
@@ -74,19 +73,19 @@ impl Incurred {
     /// The report in a task's or an update's metadata, if there is one that can be read.
     pub fn of(metadata: &Metadata) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Report {
+        struct CostReport {
             incurred: Incurred,
         }
-        Some(metadata.get(Budget::EXTENSION)?.to::<Report>().ok()?.incurred)
+        Some(metadata.get(Budget::EXTENSION)?.to::<CostReport>().ok()?.incurred)
     }
 
-    /// The metadata that reports it. What was not measured is left out.
+    /// The metadata that reports these costs. A cost that was not measured is left out.
     pub fn to_metadata(self) -> Metadata {
         let report = || (Budget::EXTENSION.to_owned(), Json::from(json!({ "incurred": self })));
         (self != Self::default()).then(report).into_iter().collect()
     }
 
-    /// The sum of what is in the currency of `unit`.
+    /// The sum of the costs that are in the currency of `unit`.
     pub fn total_in(self, unit: Money) -> Money {
         let parts = [self.cost, self.aggregated_child_cost].into_iter().flatten();
         unit.with_nanos(

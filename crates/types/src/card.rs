@@ -159,10 +159,16 @@ impl AgentExtension {
     pub fn new(uri: impl Into<String>) -> Self {
         Self { uri: uri.into(), ..Self::default() }
     }
+}
 
-    /// Whether its URI can be one of the list in `A2A-Extensions`.
-    #[doc(hidden)]
-    pub fn fits_header(&self) -> bool {
+/// What Duta's own crates need of an [`AgentExtension`], beyond its public methods.
+pub trait AgentExtensionExt {
+    /// Whether its URI can be an item of the `A2A-Extensions` header.
+    fn fits_header(&self) -> bool;
+}
+
+impl AgentExtensionExt for AgentExtension {
+    fn fits_header(&self) -> bool {
         !self.uri.is_empty() && self.uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::v03::proto;
 use crate::{
-    BySerde, Error, Operation, Request, Response, StreamResponse, Version, WriteJson, decode_reply,
-    v03,
+    BySerde, Error, ErrorJson, Operation, Request, Response, StreamResponse, Version, WriteJson,
+    decode_reply, v03,
 };
 
-/// What HTTP+JSON carries, and gRPC in its binary form. In 0.3 that is not what JSON-RPC carries.
+/// The codec of HTTP+JSON's bodies in one version. In 0.3, JSON-RPC has other shapes.
 #[derive(Clone, Copy, Debug)]
 pub struct ProtoJson(pub Version);
 
@@ -15,15 +15,15 @@ impl ProtoJson {
     pub fn read_request(self, operation: Operation, json: &[u8]) -> Result<Request, Error> {
         match self.0 {
             Version::V1_0 => Request::decode(operation, json),
-            Version::V0_3 => proto::read_request(operation, json),
+            Version::V0_3 => proto::request::read_request(operation, json),
         }
     }
 
-    /// Writes a request, unless this version cannot say what it asks.
+    /// Writes a request, or fails if this version cannot express it.
     pub fn write_request(self, request: Request) -> Result<Vec<u8>, Error> {
         Ok(match self.0 {
-            Version::V1_0 => written(&BySerde(request)),
-            Version::V0_3 => written(&BySerde(proto::Params::try_from(request)?)),
+            Version::V1_0 => to_vec(&BySerde(request)),
+            Version::V0_3 => to_vec(&BySerde(proto::ProtoParams::try_from(request)?)),
         })
     }
 
@@ -31,15 +31,15 @@ impl ProtoJson {
     pub fn read_response(self, operation: Operation, json: &[u8]) -> Result<Response, Error> {
         match self.0 {
             Version::V1_0 => Response::decode(operation, json),
-            Version::V0_3 => proto::read_response(operation, json),
+            Version::V0_3 => proto::response::read_response(operation, json),
         }
     }
 
-    /// Writes such an answer.
+    /// Writes the answer to an operation that does not stream.
     pub fn write_response(self, response: Response) -> Vec<u8> {
         match self.0 {
-            Version::V1_0 => written(&response),
-            Version::V0_3 => written(&BySerde(proto::Payload::from(response))),
+            Version::V1_0 => to_vec(&response),
+            Version::V0_3 => to_vec(&BySerde(proto::ProtoPayload::from(response))),
         }
     }
 
@@ -47,7 +47,7 @@ impl ProtoJson {
     pub fn read_event(self, json: &[u8]) -> Result<StreamResponse, Error> {
         match self.0 {
             Version::V1_0 => decode_reply(json),
-            Version::V0_3 => decode_reply::<proto::Event>(json).map(Into::into),
+            Version::V0_3 => decode_reply::<proto::StreamEvent>(json).map(Into::into),
         }
     }
 
@@ -55,20 +55,20 @@ impl ProtoJson {
     pub fn write_event(self, out: &mut Vec<u8>, event: StreamResponse, last: bool) {
         match self.0 {
             Version::V1_0 => event.write_json(out),
-            Version::V0_3 => BySerde(proto::Event::new(event, last)).write_json(out),
+            Version::V0_3 => BySerde(proto::StreamEvent::new(event, last)).write_json(out),
         }
     }
 
     /// The body of an HTTP+JSON error.
     pub fn write_error(self, error: &Error) -> Vec<u8> {
-        written(&BySerde(match self.0 {
+        to_vec(&BySerde(match self.0 {
             Version::V1_0 => error.to_http_json(),
             Version::V0_3 => v03::write_http_error(error),
         }))
     }
 }
 
-fn written(value: &impl WriteJson) -> Vec<u8> {
+fn to_vec(value: &impl WriteJson) -> Vec<u8> {
     let mut out = Vec::with_capacity(1024);
     value.write_json(&mut out);
     out

@@ -1,9 +1,9 @@
-//! The count of agents that have passed a message on, by which a loop is ended.
+//! The count of agents that have forwarded a message, which is how a loop of agents is ended.
 
 use crate::{Message, Metadata};
 
-/// Its key: in the metadata of both a request and its message, since an agent in between may pass
-/// on either, and in the `_meta` of an MCP call.
+/// The key of the count. It is in the metadata of both a request and its message, since an agent in
+/// between may forward only one of them. On MCP it is in the call's `_meta`.
 pub const KEY: &str = "dutaHops";
 
 /// The count that came with `message`, in a request that has `metadata`.
@@ -12,8 +12,8 @@ pub fn of(message: &Message, metadata: &Metadata) -> u32 {
     stated.into_iter().flatten().fold(0.0, f64::max) as u32
 }
 
-/// Why a message goes no further.
-pub fn refusal(limit: impl std::fmt::Display) -> String {
+/// The text of the error for a message that has reached the limit.
+pub fn limit_reached(limit: impl std::fmt::Display) -> String {
     format!(
         "the message has reached the hop limit of {limit} agents (limits.max_delegation_depth); \
          they may be forwarding to each other in a loop"

@@ -6,27 +6,27 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::proto_json::Key;
+use crate::proto_json::JsonStr;
 use crate::{
-    BySerde, Error, ErrorKind, Members, Operation, Request, Response, StreamResponse, Version,
-    WriteJson, decode, v03,
+    BySerde, Error, ErrorJson, ErrorKind, ObjectWriter, Operation, Request, Response,
+    StreamResponse, Version, WriteJson, decode, v03,
 };
 
 /// A request's id, kept as it was written so that the reply repeats it exactly.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Id(Option<Box<RawValue>>);
+pub struct RequestId(Option<Box<RawValue>>);
 
 /// A request whose envelope has been read, but not yet its parameters.
 #[derive(Debug)]
-pub struct Call<'a> {
-    /// What the reply must repeat.
-    pub id: Id,
+pub struct RequestEnvelope<'a> {
+    /// The id that the reply must repeat.
+    pub id: RequestId,
     method: Cow<'a, str>,
     params: &'a str,
 }
 
 #[derive(Deserialize)]
-struct CallFields<'a> {
+struct EnvelopeFields<'a> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -37,13 +37,13 @@ struct CallFields<'a> {
     params: Option<&'a RawValue>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> RequestEnvelope<'a> {
     /// Reads an envelope. An error comes with the id to answer it under.
-    pub fn read(body: &'a [u8]) -> Result<Self, (Id, Error)> {
+    pub fn read(body: &'a [u8]) -> Result<Self, (RequestId, Error)> {
         let invalid = |why: &str| Error::new(ErrorKind::InvalidRequest, why);
         let not_an_object =
             || invalid("send one JSON-RPC request object; batches are not supported");
-        let fields = match decode::<CallFields>(body) {
+        let fields = match decode::<EnvelopeFields>(body) {
             Err(error) if error.kind() == ErrorKind::Parse => Err(error),
             // A derived reader would take an array's items for the fields, in their order.
             _ if body.iter().find(|byte| b"{[".contains(byte)) == Some(&b'[') => {
@@ -52,16 +52,16 @@ impl<'a> Call<'a> {
             Err(_) => Err(not_an_object()),
             Ok(fields) => Ok(fields),
         };
-        let fields = fields.map_err(|error| (Id::default(), error))?;
+        let fields = fields.map_err(|error| (RequestId::default(), error))?;
         if fields.id.is_some_and(|id| id.get().starts_with(['{', '[', 't', 'f'])) {
-            return Err((Id::default(), invalid("`id` must be a string, a number or null")));
+            return Err((RequestId::default(), invalid("`id` must be a string, a number or null")));
         }
-        let id = Id(fields.id.map(ToOwned::to_owned));
+        let id = RequestId(fields.id.map(ToOwned::to_owned));
         if fields.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
             return Err((id, invalid("`jsonrpc` must be \"2.0\"")));
         }
         match fields.method.map(|method| serde_json::from_str(method.get())) {
-            Some(Ok(Key(method))) => {
+            Some(Ok(JsonStr(method))) => {
                 Ok(Self { id, method, params: fields.params.map_or("{}", RawValue::get) })
             }
             _ => Err((id, invalid("`method` must be a string"))),
@@ -88,34 +88,38 @@ impl<'a> Call<'a> {
 }
 
 /// Writes the reply to a call that does not stream.
-pub fn write_response(out: &mut Vec<u8>, id: &Id, response: Response, version: Version) {
+pub fn write_response(out: &mut Vec<u8>, id: &RequestId, response: Response, version: Version) {
     match version {
         Version::V1_0 => write_reply(out, id, "result", &response),
-        Version::V0_3 => write_reply(out, id, "result", &BySerde(v03::Payload::from(response))),
+        Version::V0_3 => {
+            write_reply(out, id, "result", &BySerde(v03::JsonRpcPayload::from(response)))
+        }
     }
 }
 
 /// Writes one event of a stream. 0.3 marks the `last` one.
 pub fn write_event(
     out: &mut Vec<u8>,
-    id: &Id,
+    id: &RequestId,
     event: StreamResponse,
     last: bool,
     version: Version,
 ) {
     match version {
         Version::V1_0 => write_reply(out, id, "result", &event),
-        Version::V0_3 => write_reply(out, id, "result", &BySerde(v03::Payload::event(event, last))),
+        Version::V0_3 => {
+            write_reply(out, id, "result", &BySerde(v03::JsonRpcPayload::event(event, last)))
+        }
     }
 }
 
 /// Writes an error reply.
-pub fn write_error(out: &mut Vec<u8>, id: &Id, error: &Error) {
+pub fn write_error(out: &mut Vec<u8>, id: &RequestId, error: &Error) {
     write_reply(out, id, "error", &BySerde(error.to_jsonrpc()));
 }
 
-fn write_reply(out: &mut Vec<u8>, id: &Id, outcome: &'static str, value: &impl WriteJson) {
-    Members::enclose(out, |members| {
+fn write_reply(out: &mut Vec<u8>, id: &RequestId, outcome: &'static str, value: &impl WriteJson) {
+    ObjectWriter::enclose(out, |members| {
         members.add("jsonrpc", "2.0");
         members.add("id", &BySerde(id));
         members.add(outcome, value);
@@ -143,20 +147,21 @@ pub fn write_call(id: u64, request: &Request, version: Version) -> Result<Vec<u8
     })?;
     Ok(match version {
         Version::V1_0 => call(id, method, request),
-        Version::V0_3 => call(id, method, &v03::Params::from(request.clone())),
+        Version::V0_3 => call(id, method, &v03::JsonRpcParams::from(request.clone())),
     })
 }
 
 /// A peer's reply, or one event of its stream.
 #[derive(Debug, Deserialize)]
-pub struct Reply<'a> {
+pub struct ResponseEnvelope<'a> {
     /// The payload, still to be read in the version that was called. It may be `null`.
     #[serde(borrow, default, deserialize_with = "present")]
     pub result: Option<&'a RawValue>,
-    /// The error, for [`Error::from_peer`].
+    /// The error, for [`ErrorJson::from_peer`].
     pub error: Option<Value>,
 }
 
+/// Tells a `result` of `null` from one that is absent.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }

@@ -2,6 +2,9 @@
 //!
 //! There is one model, that of A2A 1.0. Its serde impls read ProtoJSON and write its canonical form;
 //! they work with `serde_json` only. An empty string stands for an unset one, as in the proto.
+//!
+//! The `duta` crate exports most of the model. What only Duta's own crates need of those types is in
+//! traits such as [`TaskExt`] and [`ErrorExt`], which `duta` does not export.
 
 #[macro_use]
 mod proto_json;
@@ -18,7 +21,7 @@ mod lenient;
 mod message;
 mod money;
 mod part;
-pub mod protobuf;
+mod protobuf;
 mod push;
 mod request;
 mod security;
@@ -31,23 +34,21 @@ pub mod v03;
 mod wire;
 pub mod x402;
 
-pub use budget::{Budget, Incurred};
+pub use budget::{Budget, Incurred, requested_budget};
 pub use card::{
-    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
-    AgentProvider, AgentSkill,
+    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentExtensionExt,
+    AgentInterface, AgentProvider, AgentSkill,
 };
 pub use codec::ProtoJson;
-pub use error::{Error, ErrorKind};
-#[doc(hidden)]
-pub use json::{BySerde, MAX_VALUES, Members, WriteJson, check_values, replace_lone_surrogates};
-pub use json::{Exact, Json, JsonError, MAX_DEPTH, Metadata, decode, decode_reply};
-#[doc(hidden)]
+pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};
+pub use json::{
+    BySerde, ExactJson, Json, JsonError, JsonExt, MAX_DEPTH, MAX_VALUES, Metadata, ObjectWriter,
+    WriteJson, check_values, decode, decode_reply, replace_lone_surrogates,
+};
 pub use lenient::LenientReader;
 pub use message::{Artifact, Message, Role, SKILL_ID};
 pub use money::Money;
-#[doc(hidden)]
-pub use part::essence;
-pub use part::{Content, Part};
+pub use part::{Content, Part, essence};
 pub use push::{
     AuthenticationInfo, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, TaskPushNotificationConfig,
@@ -59,15 +60,15 @@ pub use request::{
     SubscribeToTaskRequest,
 };
 pub use security::{
-    ApiKeySecurityScheme, HttpAuthSecurityScheme, MutualTlsSecurityScheme, OAuth2SecurityScheme,
-    OAuthFlow, OAuthFlows, OpenIdConnectSecurityScheme, SecurityRequirement, SecurityScheme,
-    StringList,
+    ANY_CALLER_SCOPE, ApiKeySecurityScheme, HttpAuthSecurityScheme, MutualTlsSecurityScheme,
+    OAuth2SecurityScheme, OAuthFlow, OAuthFlows, OpenIdConnectSecurityScheme, SecurityRequirement,
+    SecurityScheme, StringList,
 };
 pub use stream::{
-    SendMessageResponse, StreamResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent,
+    SendMessageResponse, StreamResponse, StreamResponseExt, TaskArtifactUpdateEvent,
+    TaskStatusUpdateEvent,
 };
-pub use task::{Task, TaskState, TaskStatus};
-#[doc(hidden)]
+pub use task::{AWAITS_APPROVAL, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt};
 pub use text::{clip, fold_case};
 pub use timestamp::Timestamp;
 pub use trace::Trace;

@@ -1,4 +1,4 @@
-//! Messages and artifacts: what is said, and what is produced.
+//! Messages, which clients and agents exchange, and artifacts, which tasks produce.
 
 use crate::{Metadata, Part};
 
@@ -17,7 +17,7 @@ pub enum Role {
 
 proto_enum!(Role { Unspecified: "ROLE_UNSPECIFIED", User: "ROLE_USER", Agent: "ROLE_AGENT" });
 
-/// One turn of speech, by the client or the agent.
+/// One message from the client or the agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Message {
@@ -65,7 +65,7 @@ impl Message {
         Self { role: Role::Agent, ..Self::user(parts) }
     }
 
-    /// Its text parts, a line apart.
+    /// Its text parts, joined by line breaks.
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
     }

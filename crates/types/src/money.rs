@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Json};
 
 const DECIMALS: usize = 9;
 const NANOS: u64 = 10u64.pow(DECIMALS as u32);
-/// Sums of two then fit the signed integers of a database.
+/// With this bound, the sum of two amounts fits the signed integers of a database.
 const MAX_NANOS: u64 = 1_000_000_000 * NANOS;
 
 /// An amount of money, to nine decimals. Its text is like `0.05 USD`.
@@ -44,7 +44,7 @@ impl Money {
         self.nanos
     }
 
-    /// So many billionths of the same currency, up to a billion whole ones.
+    /// An amount of `nanos` billionths in the same currency, and at most a billion whole units.
     pub fn with_nanos(self, nanos: u64) -> Self {
         Self { nanos: nanos.min(MAX_NANOS), ..self }
     }
@@ -77,14 +77,14 @@ impl FromStr for Money {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Written<A> {
+struct MoneyFields<A> {
     amount: A,
     currency: String,
 }
 
 impl Serialize for Money {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Written { amount: self.amount(), currency: self.currency().to_owned() }
+        MoneyFields { amount: self.amount(), currency: self.currency().to_owned() }
             .serialize(serializer)
     }
 }
@@ -92,7 +92,7 @@ impl Serialize for Money {
 impl<'de> Deserialize<'de> for Money {
     /// The amount is a decimal string, or a number.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Written::<Json> { amount, currency } = Written::deserialize(deserializer)?;
+        let MoneyFields::<Json> { amount, currency } = MoneyFields::deserialize(deserializer)?;
         let amount = amount.to::<String>().or_else(|_| amount.to::<f64>().map(|n| n.to_string()));
         let money = amount.ok().and_then(|amount| Self::new(&amount, &currency));
         money.ok_or_else(|| D::Error::custom(r#"expected {"amount": "0.05", "currency": "USD"}"#))

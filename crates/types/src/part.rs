@@ -4,8 +4,11 @@ use bytes::Bytes;
 use serde::de::{Error as _, IgnoredAny};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::proto_json::{Base64, Key, set_once};
-use crate::{Json, Members, Metadata, WriteJson};
+use crate::proto_json::{Base64, JsonStr, set_once};
+use crate::{Json, Metadata, ObjectWriter, WriteJson};
+
+pub(crate) const NEEDS_CONTENT: &str =
+    "a part needs exactly one of `text`, `raw`, `url` and `data`";
 
 /// One piece of a message or an artifact.
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +152,7 @@ impl Serialize for Part {
 
 impl WriteJson for Part {
     fn write_json(&self, out: &mut Vec<u8>) {
-        Members::enclose(out, |members| {
+        ObjectWriter::enclose(out, |members| {
             match &self.content {
                 Content::Text(text) => members.add("text", text),
                 Content::Raw(bytes) => members.add("raw", &Base64(bytes.clone())),
@@ -164,9 +167,9 @@ impl WriteJson for Part {
 }
 
 proto_message!(@object Part, |map| {
-    let wrong = || A::Error::custom("a part needs exactly one of `text`, `raw`, `url` and `data`");
+    let wrong = || A::Error::custom(NEEDS_CONTENT);
     let (mut content, mut metadata, mut filename, mut media_type) = (None, None, None, None);
-    while let Some(Key(key)) = map.next_key()? {
+    while let Some(JsonStr(key)) = map.next_key()? {
         let mut found = None;
         match &*key {
             "text" => found = map.next_value::<Option<_>>()?.map(Content::Text),

@@ -23,7 +23,7 @@ macro_rules! proto_message {
         impl $crate::WriteJson for $name {
             fn write_json(&self, out: &mut Vec<u8>) {
                 let Self { $($field),* } = self;
-                $crate::Members::enclose(out, |members| {
+                $crate::ObjectWriter::enclose(out, |members| {
                     $(if proto_message!(@written $field $($required)?) {
                         members.add($json, $field);
                     })*
@@ -46,7 +46,7 @@ macro_rules! proto_message {
 
         proto_message!(@object $name, |map| {
             $(let mut $field = None;)*
-            while let Some(key) = map.next_key::<$crate::proto_json::Key>()? {
+            while let Some(key) = map.next_key::<$crate::proto_json::JsonStr>()? {
                 match &*key.0 {
                     $(key if key == $json || key == stringify!($field) => {
                         let value = proto_message!(@read map $($via)?);
@@ -65,8 +65,8 @@ macro_rules! proto_message {
     (@object $name:ident, |$map:ident| $body:block) => {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                struct Fields;
-                impl<'de> serde::de::Visitor<'de> for Fields {
+                struct MessageVisitor;
+                impl<'de> serde::de::Visitor<'de> for MessageVisitor {
                     type Value = $name;
                     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                         f.write_str(concat!("an object (", stringify!($name), ")"))
@@ -76,7 +76,7 @@ macro_rules! proto_message {
                         A: serde::de::MapAccess<'de>,
                     $body
                 }
-                deserializer.deserialize_map(Fields)
+                deserializer.deserialize_map(MessageVisitor)
             }
         }
     };
@@ -89,7 +89,7 @@ macro_rules! proto_oneof {
 
         impl $crate::WriteJson for $name {
             fn write_json(&self, out: &mut Vec<u8>) {
-                $crate::Members::enclose(out, |members| match self {
+                $crate::ObjectWriter::enclose(out, |members| match self {
                     $(Self::$variant(value) => members.add($json, value),)*
                 });
             }
@@ -107,7 +107,7 @@ macro_rules! proto_oneof {
         proto_message!(@object $name, |map| {
             let wrong = || serde::de::Error::custom(concat!("needs exactly one of:", $(" `", $json, "`"),*));
             let mut chosen = None;
-            while let Some(key) = map.next_key::<$crate::proto_json::Key>()? {
+            while let Some(key) = map.next_key::<$crate::proto_json::JsonStr>()? {
                 let value = match &*key.0 {
                     $($json $(| $proto)? => map.next_value::<Option<_>>()?.map($name::$variant),)*
                     _ => map.next_value::<serde::de::IgnoredAny>().map(|_| None)?,
@@ -126,6 +126,7 @@ macro_rules! proto_enum {
     ($name:ident { $($variant:ident: $json:literal),* $(,)? }) => {
         impl $name {
             const VALUES: &[Self] = &[$(Self::$variant),*];
+            pub(crate) const NAMES: &[&str] = &[$($json),*];
 
             /// The value's name in the proto and in 1.0 JSON.
             pub fn name(self) -> &'static str {
@@ -159,7 +160,7 @@ macro_rules! proto_enum {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let names = $crate::proto_json::EnumNames(&[$($json),*]);
+                let names = $crate::proto_json::EnumNames(Self::NAMES);
                 deserializer.deserialize_any(names).map(|index| Self::VALUES[index])
             }
         }
@@ -181,7 +182,7 @@ pub(crate) fn set_once<T, E: de::Error>(
 /// A string that is borrowed from the input unless it has escapes.
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Key<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+pub(crate) struct JsonStr<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
 
 /// Reads an enum value, by name or number, as its index.
 pub(crate) struct EnumNames(pub(crate) &'static [&'static str]);
@@ -207,52 +208,55 @@ impl Visitor<'_> for EnumNames {
 }
 
 /// An `int32`: a number with no fraction, or the same in a string.
-pub(crate) struct Int(i32);
+pub(crate) struct Int32(i32);
 
-impl From<Int> for i32 {
-    fn from(int: Int) -> Self {
+impl From<Int32> for i32 {
+    fn from(int: Int32) -> Self {
         int.0
     }
 }
 
-impl From<Int> for Option<i32> {
-    fn from(int: Int) -> Self {
+impl From<Int32> for Option<i32> {
+    fn from(int: Int32) -> Self {
         Some(int.0)
     }
 }
 
-impl<'de> Deserialize<'de> for Int {
+impl<'de> Deserialize<'de> for Int32 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(IntVisitor)
+        deserializer.deserialize_any(Int32Visitor)
     }
 }
 
-struct IntVisitor;
+struct Int32Visitor;
 
-impl Visitor<'_> for IntVisitor {
-    type Value = Int;
+impl Visitor<'_> for Int32Visitor {
+    type Value = Int32;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a 32-bit integer")
     }
 
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Int, E> {
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Int32, E> {
         let int = number as i32;
         if f64::from(int) == number {
-            return Ok(Int(int));
+            return Ok(Int32(int));
         }
         Err(E::invalid_value(Unexpected::Float(number), &self))
     }
 
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Int, E> {
-        number.try_into().map(Int).map_err(|_| E::invalid_value(Unexpected::Signed(number), &self))
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Int32, E> {
+        number
+            .try_into()
+            .map(Int32)
+            .map_err(|_| E::invalid_value(Unexpected::Signed(number), &self))
     }
 
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Int, E> {
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Int32, E> {
         self.visit_i64(number.try_into().unwrap_or(i64::MAX))
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Int, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Int32, E> {
         let number = text.parse().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))?;
         self.visit_f64(number)
     }
@@ -282,11 +286,25 @@ impl crate::WriteJson for Base64 {
 
 impl<'de> Deserialize<'de> for Base64 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Key(text) = Key::deserialize(deserializer)?;
+        let JsonStr(text) = JsonStr::deserialize(deserializer)?;
         let engine = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
         match engine.decode(text.as_bytes()) {
             Ok(bytes) => Ok(Self(bytes.into())),
             Err(error) => Err(de::Error::custom(format_args!("not base64: {error}"))),
         }
+    }
+}
+
+/// The ProtoJSON of a field of plain bytes, for `#[serde(with)]`.
+pub(crate) mod base64_field {
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(bytes: &Bytes, out: S) -> Result<S::Ok, S::Error> {
+        super::Base64(bytes.clone()).serialize(out)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(json: D) -> Result<Bytes, D::Error> {
+        super::Base64::deserialize(json).map(|bytes| bytes.0)
     }
 }

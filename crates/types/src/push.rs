@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::proto_json::Int;
+use crate::proto_json::Int32;
 
 /// Where a task's events are posted.
 #[derive(Clone, Default, PartialEq)]
@@ -115,7 +115,7 @@ pub struct ListTaskPushNotificationConfigsRequest {
 proto_message!(ListTaskPushNotificationConfigsRequest {
     tenant: "tenant",
     task_id: "taskId"[required],
-    page_size: "pageSize" as Int,
+    page_size: "pageSize" as Int32,
     page_token: "pageToken",
 });
 

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+/// The scope that Duta's cards state where none is needed, since the official SDKs leave a
+/// requirement with no scope unsigned. Every signed-in caller has it, and no issuer knows it.
+pub const ANY_CALLER_SCOPE: &str = "authenticated";
+
 /// Schemes that must all be met, each with the scopes that it must grant.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -13,11 +17,6 @@ pub struct SecurityRequirement {
 proto_message!(SecurityRequirement { schemes: "schemes" });
 
 impl SecurityRequirement {
-    /// The scope that Duta's cards state where none is needed, since the official SDKs leave a
-    /// requirement with no scope unsigned. Every signed-in caller has it, and no issuer knows it.
-    #[doc(hidden)]
-    pub const ANY_CALLER: &str = "authenticated";
-
     /// A requirement of one scheme.
     pub fn new(scheme: impl Into<String>, scopes: Vec<String>) -> Self {
         Self { schemes: [(scheme.into(), StringList { list: scopes })].into() }

@@ -1,6 +1,6 @@
 //! What a send answers with, at once or as a stream.
 
-use crate::{Artifact, Message, Metadata, Task, TaskState, TaskStatus};
+use crate::{Artifact, Message, Metadata, Task, TaskExt, TaskState, TaskStatus};
 
 /// The answer to `SendMessage`.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,10 +64,16 @@ impl StreamResponse {
     pub fn task_id(&self) -> Option<&str> {
         self.ids().map(|(task, _)| task)
     }
+}
 
-    /// The same, with that task's context.
-    #[doc(hidden)]
-    pub fn ids(&self) -> Option<(&str, &str)> {
+/// What Duta's own crates need of a [`StreamResponse`], beyond its public methods.
+pub trait StreamResponseExt {
+    /// The ids of the event's task and context, unless the event is a direct reply.
+    fn ids(&self) -> Option<(&str, &str)>;
+}
+
+impl StreamResponseExt for StreamResponse {
+    fn ids(&self) -> Option<(&str, &str)> {
         match self {
             Self::Task(task) => Some((&task.id, &task.context_id)),
             Self::StatusUpdate(update) => Some((&update.task_id, &update.context_id)),

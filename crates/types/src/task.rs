@@ -75,20 +75,26 @@ proto_message!(frequent TaskStatus {
 });
 
 impl TaskStatus {
-    /// Marks, in its metadata, the status message of a task that waits for a person's approval.
-    #[doc(hidden)]
-    pub const APPROVAL: &str = "duta/awaitsApproval";
-
     /// A status of these fields.
     pub fn new(state: TaskState, message: Option<Message>, timestamp: Option<Timestamp>) -> Self {
         Self { state, message, timestamp }
     }
+}
 
-    /// Whether a Duta agent says that the task goes on by itself, and that no message changes it.
-    #[doc(hidden)]
-    pub fn awaits_approval(&self) -> bool {
+/// The key of the metadata that marks the status message of a task which waits for a person's approval.
+pub const AWAITS_APPROVAL: &str = "duta/awaitsApproval";
+
+/// What Duta's own crates need of a [`TaskStatus`], beyond its public methods.
+pub trait TaskStatusExt {
+    /// Whether a Duta agent says that the task waits for approval. Such a task goes on by itself,
+    /// and no message changes it.
+    fn awaits_approval(&self) -> bool;
+}
+
+impl TaskStatusExt for TaskStatus {
+    fn awaits_approval(&self) -> bool {
         self.state == TaskState::AuthRequired
-            && self.message.as_ref().is_some_and(|it| it.metadata.contains_key(Self::APPROVAL))
+            && self.message.as_ref().is_some_and(|it| it.metadata.contains_key(AWAITS_APPROVAL))
     }
 }
 
@@ -140,24 +146,44 @@ impl Task {
         }
     }
 
-    /// Adds to the history, after the status message that `message` may be an answer to.
-    #[doc(hidden)]
-    pub fn add_message(&mut self, message: Message) {
-        self.history.extend(self.status.message.take());
-        push(&mut self.history, message);
+    /// The text of its artifacts, a line apart.
+    pub fn text(&self) -> String {
+        self.artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// What Duta's own crates need of a [`Task`], beyond its public methods.
+pub trait TaskExt {
+    /// Adds `message` to the history, after the status message that it may answer.
+    fn add_message(&mut self, message: Message);
 
     /// Replaces the status, keeping the old one's message in the history.
-    #[doc(hidden)]
-    pub fn set_status(&mut self, status: TaskStatus) {
-        self.history.extend(std::mem::replace(&mut self.status, status).message);
-    }
+    fn set_status(&mut self, status: TaskStatus);
 
     /// Adds an artifact, or replaces or appends to the one with its id.
     ///
     /// A chunk that appends to an unknown artifact creates it: some agents mark every chunk.
-    #[doc(hidden)]
-    pub fn put_artifact(&mut self, artifact: Artifact, append: bool) {
+    fn put_artifact(&mut self, artifact: Artifact, append: bool);
+
+    /// Keeps only the last `length` messages of the history, if a length is given.
+    fn limit_history(&mut self, length: Option<i32>);
+
+    /// The agent's last message, if the history is the only place where the agent has answered:
+    /// the status says nothing, and no artifact holds a result.
+    fn answer_in_history(&self) -> Option<&Message>;
+}
+
+impl TaskExt for Task {
+    fn add_message(&mut self, message: Message) {
+        self.history.extend(self.status.message.take());
+        push(&mut self.history, message);
+    }
+
+    fn set_status(&mut self, status: TaskStatus) {
+        self.history.extend(std::mem::replace(&mut self.status, status).message);
+    }
+
+    fn put_artifact(&mut self, artifact: Artifact, append: bool) {
         let id = &artifact.artifact_id;
         match self.artifacts.iter_mut().rev().find(|known| known.artifact_id == *id) {
             None => push(&mut self.artifacts, artifact),
@@ -169,30 +195,21 @@ impl Task {
         }
     }
 
-    /// Keeps only the last `length` messages of the history, if a length is given.
-    #[doc(hidden)]
-    pub fn limit_history(&mut self, length: Option<i32>) {
+    fn limit_history(&mut self, length: Option<i32>) {
         if let Some(length) = length {
             let keep = usize::try_from(length).unwrap_or_default();
             self.history.drain(..self.history.len().saturating_sub(keep));
         }
     }
 
-    /// The agent's last message, if the history is the only place where the agent has answered:
-    /// the status says nothing, and no artifact holds a result.
-    #[doc(hidden)]
-    pub fn answer_in_history(&self) -> Option<&Message> {
-        let is_said = self.status.message.as_ref().is_some_and(|said| !said.parts.is_empty());
-        // What a task has made so far is not the question that it asks.
+    fn answer_in_history(&self) -> Option<&Message> {
+        let has_status_message =
+            self.status.message.as_ref().is_some_and(|message| !message.parts.is_empty());
+        // The artifacts of a waiting task are not its answer, since its answer is a question.
         let has_result = !self.status.state.is_interrupted()
             && self.artifacts.iter().any(|artifact| !artifact.parts.is_empty());
         let last = self.history.iter().rfind(|message| !message.parts.is_empty())?;
-        Some(last).filter(|last| last.role == Role::Agent && !is_said && !has_result)
-    }
-
-    /// The text of its artifacts, a line apart.
-    pub fn text(&self) -> String {
-        self.artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n")
+        Some(last).filter(|last| last.role == Role::Agent && !has_status_message && !has_result)
     }
 }
 

@@ -8,11 +8,10 @@ pub fn clip(text: &str, chars: usize) -> String {
     }
 }
 
-/// `text` with one character in place of each that differs from it only by case.
+/// The characters of `text`, folded so that two which differ only by case are equal.
 ///
 /// That covers Unicode's simple case folding, which Go's `encoding/json` uses, so the Kelvin sign is
 /// `k` and the long s is `s`. It also takes the Turkish forms of `i` for `i`, as Java does.
-#[doc(hidden)]
 pub fn fold_case(text: &str) -> impl Iterator<Item = char> {
     text.chars().map(|c| {
         if c.is_ascii() {

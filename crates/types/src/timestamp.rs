@@ -9,7 +9,7 @@ use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::proto_json::Key;
+use crate::proto_json::JsonStr;
 use crate::{Error, ErrorKind, WriteJson};
 
 const NANOS: i64 = 1_000_000_000;
@@ -35,7 +35,7 @@ impl Timestamp {
         self.0.as_millisecond() + i64::from(self.0.subsec_nanosecond() % 1_000_000 > 0)
     }
 
-    /// From the seconds and nanoseconds of a `google.protobuf.Timestamp`, if they are in its range.
+    /// Makes an instant from the seconds and nanoseconds of a `google.protobuf.Timestamp`, if they are in its range.
     pub(crate) fn from_parts(seconds: i64, nanos: i64) -> Option<Self> {
         const YEAR_ONE: i64 = -62_135_596_800;
         let valid = seconds >= YEAR_ONE && (0..NANOS).contains(&nanos);
@@ -48,28 +48,28 @@ impl Timestamp {
         /// As seconds this is in the year 5138, and as milliseconds in 1973.
         const LEAST_MILLIS: f64 = 1e11;
         #[derive(Deserialize)]
-        struct Parts {
+        struct ProtoTimestamp {
             seconds: i64,
             #[serde(default)]
             nanos: i64,
         }
-        if let Ok(Parts { seconds, nanos }) = serde_json::from_str(json) {
+        if let Ok(ProtoTimestamp { seconds, nanos }) = serde_json::from_str(json) {
             return Self::from_parts(seconds, nanos);
         }
         let Ok(number) = json.parse::<f64>() else {
-            return Self::from_any_spelling(&serde_json::from_str::<String>(json).ok()?);
+            return Self::parse_leniently(&serde_json::from_str::<String>(json).ok()?);
         };
         let millis = (if number < LEAST_MILLIS { number * 1000.0 } else { number }).round() as i64;
         Self::from_parts(millis.div_euclid(1000), millis.rem_euclid(1000) * 1_000_000)
     }
 
     /// Reads a time as the usual languages print one. With no zone, it is in UTC.
-    pub(crate) fn from_any_spelling(text: &str) -> Option<Self> {
+    pub(crate) fn parse_leniently(text: &str) -> Option<Self> {
         // Python's `isoformat() + "Z"` may state the zone twice.
         let bare = text.trim().trim_end_matches(" UTC").trim_end_matches('Z');
         let in_utc = || Offset::UTC.to_timestamp(bare.parse().ok()?).ok();
-        let in_mail = || rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-        let time = bare.replace(" +", "+").parse().ok().or_else(in_utc).or_else(in_mail)?;
+        let as_rfc_2822 = || rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+        let time = bare.replace(" +", "+").parse().ok().or_else(in_utc).or_else(as_rfc_2822)?;
         let [seconds, nanos] = Self(time).parts();
         Self::from_parts(seconds, nanos)
     }
@@ -134,6 +134,6 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Key::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
+        JsonStr::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
     }
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 const PARENT_BYTES: usize = 55;
-/// What the specification asks to be passed on, at least (§3.3.1.5).
+/// The specification asks that at least this much state be passed on (§3.3.1.5).
 const MAX_STATE_BYTES: usize = 512;
 const MAX_STATE_MEMBERS: usize = 32;
 const PARENT_HEADER: HeaderName = HeaderName::from_static(Trace::PARENT);
@@ -15,7 +15,7 @@ const STATE_HEADER: HeaderName = HeaderName::from_static(Trace::STATE);
 const SAMPLED: u8 = 1;
 const RANDOM: u8 = 2;
 
-/// A place in a distributed trace. It is shown as a `traceparent`.
+/// A position in a distributed trace. It is shown as a `traceparent`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trace {
     /// The trace.
@@ -29,12 +29,13 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// The name of the header, and of the key in MCP's `_meta`, that holds the place.
+    /// The name of the header, and of the key in MCP's `_meta`, that holds the trace and span.
     pub const PARENT: &str = "traceparent";
-    /// The name of the one that holds the vendors' state.
+    /// The name of the header, and of the key, that holds the vendors' state.
     pub const STATE: &str = "tracestate";
 
-    /// Starts a trace. It is marked as sampled, or those who follow their parent would record nothing.
+    /// Starts a trace. It is marked as sampled, or services that follow their parent's sampling
+    /// would record nothing.
     pub fn random() -> Self {
         let (trace_id, span_id) = (rand::random::<u128>().max(1), rand::random::<u64>().max(1));
         let (trace_id, span_id) = (trace_id.to_ne_bytes(), span_id.to_ne_bytes());
@@ -49,7 +50,7 @@ impl Trace {
         let (trace_id, span_id) = (unhex(fields.next()?)?, unhex(fields.next()?)?);
         let [flags] = unhex(fields.next()?)?;
         let is_whole = later.is_empty() || version > 0 && later.starts_with('-');
-        let state = tracestate.and_then(state);
+        let state = tracestate.and_then(parse_state);
         (is_whole && version != 0xff && trace_id != [0; 16] && span_id != [0; 8]).then_some(Self {
             trace_id,
             span_id,
@@ -58,7 +59,8 @@ impl Trace {
         })
     }
 
-    /// Reads a request's headers. Two places are as good as none, and several states are one list.
+    /// Reads a request's headers. Two `traceparent` headers count as none, and several `tracestate`
+    /// headers are one list.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let mut parents = headers.get_all(PARENT_HEADER).iter();
         let parent = parents.next().filter(|_| parents.next().is_none())?.to_str().ok()?;
@@ -71,7 +73,7 @@ impl Trace {
     pub fn write(&self, headers: &mut HeaderMap) {
         headers.remove(STATE_HEADER);
         let state = self.state.as_deref().map(|state| (STATE_HEADER, state.as_bytes()));
-        for (name, bytes) in [(PARENT_HEADER, &self.text()[..])].into_iter().chain(state) {
+        for (name, bytes) in [(PARENT_HEADER, &self.traceparent()[..])].into_iter().chain(state) {
             if let Ok(value) = HeaderValue::from_bytes(bytes) {
                 headers.insert(name, value);
             }
@@ -83,12 +85,12 @@ impl Trace {
         self.flags & SAMPLED != 0
     }
 
-    /// Says whether it is.
+    /// Sets whether the span that it names may have been recorded.
     pub fn set_sampled(&mut self, is_sampled: bool) {
         self.flags = self.flags & !SAMPLED | if is_sampled { SAMPLED } else { 0 };
     }
 
-    fn text(&self) -> [u8; PARENT_BYTES] {
+    fn traceparent(&self) -> [u8; PARENT_BYTES] {
         let mut text = [b'-'; PARENT_BYTES];
         let fields: [(usize, &[u8]); 4] =
             [(0, &[0]), (3, &self.trace_id), (36, &self.span_id), (53, &[self.flags])];
@@ -99,8 +101,8 @@ impl Trace {
     }
 }
 
-/// A list that is too long loses whole members from its end, where the oldest are.
-fn state(list: &str) -> Option<Arc<str>> {
+/// Reads a `tracestate`. A list that is too long loses whole members from its end, where the oldest are.
+fn parse_state(list: &str) -> Option<Arc<str>> {
     let is_member = |member: &str| {
         let in_key =
             |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@');
@@ -133,25 +135,24 @@ fn unhex<const N: usize>(text: &str) -> Option<[u8; N]> {
 
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(str::from_utf8(&self.text()).map_err(|_| fmt::Error)?)
+        f.write_str(str::from_utf8(&self.traceparent()).map_err(|_| fmt::Error)?)
     }
 }
 
-/// The `traceparent` alone.
+/// Writes the `traceparent` alone.
 impl crate::WriteJson for Trace {
     fn write_json(&self, out: &mut Vec<u8>) {
-        crate::json::quote(out, &self.text());
+        crate::json::quote(out, &self.traceparent());
     }
 }
 
-/// The `traceparent`, and after a space any `tracestate`. It is part of the stored format.
+/// Writes the `traceparent`, and after a space any `tracestate`. It is part of the stored format.
 impl Serialize for Trace {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.state {
             Some(state) => serializer.collect_str(&format_args!("{self} {state}")),
-            None => {
-                serializer.serialize_str(str::from_utf8(&self.text()).map_err(ser::Error::custom)?)
-            }
+            None => serializer
+                .serialize_str(str::from_utf8(&self.traceparent()).map_err(ser::Error::custom)?),
         }
     }
 }

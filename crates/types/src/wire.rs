@@ -16,7 +16,7 @@ pub enum Version {
 }
 
 impl Version {
-    /// As in the `A2A-Version` header.
+    /// The version as the `A2A-Version` header gives it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::V0_3 => "0.3",
@@ -122,24 +122,29 @@ const METHODS: [(Operation, &str, Option<&str>); 11] = [
 impl Operation {
     /// The operation that a JSON-RPC method calls, and the version that has that method.
     pub fn from_method(method: &str) -> Option<(Self, Version)> {
-        METHODS.iter().find_map(|&(operation, new, old)| {
-            let version = (method == new).then_some(Version::V1_0);
-            Some((operation, version.or((Some(method) == old).then_some(Version::V0_3))?))
+        METHODS.iter().find_map(|&(operation, v1, v03)| {
+            let version = (method == v1).then_some(Version::V1_0);
+            Some((operation, version.or((Some(method) == v03).then_some(Version::V0_3))?))
         })
     }
 
     /// Its JSON-RPC method in `version`, if that version has one.
     pub fn method(self, version: Version) -> Option<&'static str> {
-        let (_, new, old) = METHODS[self as usize];
+        let (_, v1, v03) = METHODS[self as usize];
         match version {
-            Version::V1_0 => Some(new),
-            Version::V0_3 => old,
+            Version::V1_0 => Some(v1),
+            Version::V0_3 => v03,
         }
     }
 
     /// Its name in 1.0.
     pub fn name(self) -> &'static str {
         METHODS[self as usize].1
+    }
+
+    /// Whether it is answered with a stream of events.
+    pub fn streams(self) -> bool {
+        matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)
     }
 
     /// The error of an agent whose card does not offer this operation (§3.3.4).

@@ -1,4 +1,4 @@
-//! The names by which x402 travels in A2A.
+//! The URIs and metadata keys of A2A's x402 extension.
 
 /// The extension's URIs, the newer first.
 pub const EXTENSIONS: [&str; 2] = [
@@ -6,13 +6,13 @@ pub const EXTENSIONS: [&str; 2] = [
     "https://github.com/google-a2a/a2a-x402/v0.1",
 ];
 
-/// In a message's metadata: how the payment stands.
+/// The key of the payment's status. Like the keys below, it is in a message's metadata.
 pub const STATUS: &str = "x402.payment.status";
-/// What the seller asks for.
+/// The key of what the seller asks for.
 pub const REQUIRED: &str = "x402.payment.required";
-/// What the buyer has signed.
+/// The key of what the buyer has signed.
 pub const PAYLOAD: &str = "x402.payment.payload";
-/// The outcome of each payment for the task so far.
+/// The key of the outcome of each payment for the task so far.
 pub const RECEIPTS: &str = "x402.payment.receipts";
-/// The code of a failure.
+/// The key of a failure's code.
 pub const ERROR: &str = "x402.payment.error";

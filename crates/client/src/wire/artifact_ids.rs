@@ -5,7 +5,7 @@ use duta_types::{Artifact, StreamResponse, Task};
 /// Numbers the artifacts of one task that have no id, in the order in which they come.
 #[derive(Default)]
 pub(super) struct ArtifactIds {
-    given: usize,
+    count: usize,
 }
 
 impl ArtifactIds {
@@ -20,14 +20,14 @@ impl ArtifactIds {
     }
 
     pub(super) fn fill_task(&mut self, task: &mut Task) {
-        self.given = 0;
+        self.count = 0;
         task.artifacts.iter_mut().for_each(|artifact| self.fill(artifact, false));
     }
 
     fn fill(&mut self, artifact: &mut Artifact, append: bool) {
         if artifact.artifact_id.is_empty() {
-            self.given += usize::from(!append || self.given == 0);
-            artifact.artifact_id = format!("unnamed-{}", self.given);
+            self.count += usize::from(!append || self.count == 0);
+            artifact.artifact_id = format!("unnamed-{}", self.count);
         }
     }
 }

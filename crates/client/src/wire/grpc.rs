@@ -1,24 +1,24 @@
-//! gRPC, in 1.0 and 0.3.
+//! Makes calls over gRPC, in 1.0 and 0.3.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use duta_net::{FrameStream, NetErrorKind, is_loopback};
-use duta_types::grpc::{self, MEDIA_TYPE, Rpc, read_status, resume};
-use duta_types::{Binding, ErrorKind, LenientReader, Operation, Request, Response, Version};
+use duta_types::grpc::{FrameDecoder, MEDIA_TYPE, Rpc, read_status, resume};
+use duta_types::{ErrorKind, LenientReader, Operation, Request, Response, Version};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
 use http::{Method, StatusCode};
 use url::Url;
 
-use super::{Frame, Frames};
+use super::{ResumableEvent, ResumableEvents};
 use crate::link::{EXTENSIONS, Link};
 use crate::{ClientError, ClientErrorKind};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The URL of an interface's address, which is most often a bare `host:port`. That says nothing of
-/// TLS, so it is used unless the card itself came without, or the address is on this machine.
+/// TLS, so TLS is used unless the card came without it, or a card from a file names this machine.
 pub(super) fn url(address: &str, card: Option<&Url>) -> String {
     let (scheme, address) = match address.split_once("://") {
         Some(("grpc", address)) => ("http", address),
@@ -66,58 +66,53 @@ pub(super) async fn call(
     {
         request = request.header(HeaderName::from_static("grpc-timeout"), timeout);
     }
-    let mut messages = Messages::open(link, rpc, request).await?;
+    let mut messages = ReplyReader::open(link, rpc, request).await?;
     match (messages.next().await?, messages.next().await?) {
-        (Some(message), None) => rpc
-            .response_json(&message)
-            .and_then(|json| reader(rpc).read_response(rpc.operation, &json))
-            .map_err(ClientError::invalid_reply),
+        (Some(message), None) => {
+            LenientReader::read_grpc_response(rpc, &message).map_err(ClientError::invalid_reply)
+        }
         _ => Err(ClientError::invalid_reply("the call did not end after exactly one message")),
     }
 }
 
-/// In 1.0 it asks for the events' numbers. An agent that lacks the extension ignores that.
+/// Opens a stream. In 1.0 it asks for the events' numbers. An agent that lacks the extension ignores that.
 pub(super) async fn open(
     link: &Link,
     rpc: Rpc,
     mut request: duta_net::Request,
-) -> Result<Frames, ClientError> {
+) -> Result<ResumableEvents, ClientError> {
     if rpc.version == Version::V1_0 {
         request = request.header(EXTENSIONS, HeaderValue::from_static(resume::URI));
     }
-    let messages = Messages::open(link, rpc, request).await?;
-    let frames = stream::try_unfold(messages, move |mut messages| async move {
+    let messages = ReplyReader::open(link, rpc, request).await?;
+    let events = stream::try_unfold(messages, move |mut messages| async move {
         let mut event = loop {
             let message = messages.next().await.map_err(ClientError::in_stream)?;
             let Some(message) = message else { return Ok(None) };
-            let event = rpc.response_json(&message).and_then(|json| reader(rpc).read_event(&json));
+            let event = LenientReader::read_grpc_event(rpc, &message);
             if let Some(event) = event.map_err(ClientError::invalid_reply)? {
                 break event;
             }
         };
-        let id = resume::unmark(&mut event).map(|number| number.to_string());
+        let id = resume::take_number(&mut event).map(|number| number.to_string());
         tracing::debug!(?id, "< {}", serde_json::to_string(&event).unwrap_or_default());
-        Ok(Some((Frame { id, event }, messages)))
+        Ok(Some((ResumableEvent { id, event }, messages)))
     });
-    Ok(frames.boxed())
+    Ok(events.boxed())
 }
 
-fn reader(rpc: Rpc) -> LenientReader {
-    LenientReader(Binding::Grpc, rpc.version)
-}
-
-/// The messages of a reply, and then its status.
-struct Messages {
+/// Reads the messages of a reply, and then its status.
+struct ReplyReader {
     rpc: Rpc,
     /// `None` once the status has come.
     body: Option<FrameStream>,
-    frames: grpc::Frames,
+    frames: FrameDecoder,
 }
 
-impl Messages {
+impl ReplyReader {
     async fn open(link: &Link, rpc: Rpc, request: duta_net::Request) -> Result<Self, ClientError> {
         let url = request.url.clone();
-        // Any other call goes to the next interface whatever broke it.
+        // A call with no effects moves to the next interface whatever broke it, so it needs no probe.
         let has_effects = matches!(
             rpc.operation,
             Operation::SendMessage | Operation::SendStreamingMessage | Operation::CreatePushConfig
@@ -140,7 +135,7 @@ impl Messages {
             }
             response => response?,
         };
-        let mut messages = Self { rpc, body: None, frames: grpc::Frames::new(link.max_reply) };
+        let mut messages = Self { rpc, body: None, frames: FrameDecoder::new(link.max_reply) };
         if let Some(status) = messages.status(response.headers()) {
             return status.map(|()| messages);
         }
@@ -172,16 +167,16 @@ impl Messages {
                 return if self.frames.is_empty() {
                     Ok(None)
                 } else {
-                    Err(cut("inside a message"))
+                    Err(ended_early("inside a message"))
                 };
             };
             let frame = body.try_next().await.map_err(ClientError::net)?;
-            match frame.ok_or_else(|| cut("with no status"))?.into_data() {
+            match frame.ok_or_else(|| ended_early("with no status"))?.into_data() {
                 Ok(piece) => self.frames.push(piece),
                 Err(trailers) => {
                     self.body = None;
                     let status = trailers.trailers_ref().and_then(|fields| self.status(fields));
-                    status.ok_or_else(|| cut("with no status"))??;
+                    status.ok_or_else(|| ended_early("with no status"))??;
                 }
             }
         }
@@ -193,8 +188,9 @@ impl Messages {
     }
 }
 
-/// Such a server drops the connection at HTTP/2's preface, which looks just like a call that broke.
-/// HTTP/1 is asked first, so that a server that crashed and came back does not pass for one.
+/// Whether the server speaks only HTTP/1. Such a server drops the connection at HTTP/2's preface,
+/// which looks just like a call that broke. HTTP/1 is tried first, so that a server that crashed
+/// and came back is not mistaken for one.
 async fn lacks_http2(link: &Link, mut url: Url) -> bool {
     url.set_path("/");
     let probe = duta_net::Request::new(Method::OPTIONS, url).timeout(PROBE_TIMEOUT);
@@ -203,7 +199,7 @@ async fn lacks_http2(link: &Link, mut url: Url) -> bool {
             .is_err_and(|error| error.kind() == NetErrorKind::Broken)
 }
 
-fn cut(how: &str) -> ClientError {
+fn ended_early(how: &str) -> ClientError {
     ClientError::new(ClientErrorKind::Unreachable, format!("the agent's reply ended {how}"))
 }
 

@@ -1,7 +1,7 @@
-//! JSON-RPC, in 1.0 and 0.3.
+//! Writes calls and reads responses of JSON-RPC, in 1.0 and 0.3.
 
-use duta_types::jsonrpc::{Reply, write_call};
-use duta_types::{Error, Operation, Request, Response, Version, decode_reply as decode};
+use duta_types::jsonrpc::{ResponseEnvelope, write_call};
+use duta_types::{Error, ErrorJson, Operation, Request, Response, Version, decode_reply as decode};
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
@@ -27,7 +27,7 @@ pub(super) fn read_response(
 ) -> Result<Response, ClientError> {
     // The Python SDK for 0.3 leaves out a `result` that is null.
     if operation == Operation::DeletePushConfig
-        && matches!(decode(body), Ok(Reply { error: None, .. }))
+        && matches!(decode(body), Ok(ResponseEnvelope { error: None, .. }))
     {
         return Ok(Response::Empty {});
     }
@@ -36,8 +36,10 @@ pub(super) fn read_response(
 
 fn result(body: &[u8]) -> Result<&[u8], ClientError> {
     match decode(body).map_err(ClientError::invalid_reply)? {
-        Reply { error: Some(error), .. } => Err(Error::from_peer(&error, 200).into()),
-        Reply { result: Some(result), .. } => Ok(result.get().as_bytes()),
-        Reply { .. } => Err(ClientError::invalid_reply("it has neither `result` nor `error`")),
+        ResponseEnvelope { error: Some(error), .. } => Err(Error::from_peer(&error, 200).into()),
+        ResponseEnvelope { result: Some(result), .. } => Ok(result.get().as_bytes()),
+        ResponseEnvelope { .. } => {
+            Err(ClientError::invalid_reply("it has neither `result` nor `error`"))
+        }
     }
 }

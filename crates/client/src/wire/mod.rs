@@ -1,4 +1,6 @@
-//! The wires. Above this module a call is a [`Request`], whichever binding and version carries it.
+//! Makes calls on each binding and version.
+//!
+//! Above this module a call is a [`Request`], whichever binding and version carries it.
 
 mod artifact_ids;
 mod event;
@@ -13,7 +15,7 @@ use std::time::Duration;
 use duta_types::grpc::Rpc;
 use duta_types::{
     AgentInterface, Binding, LenientReader, Operation, Request, Response, SendMessageResponse,
-    StreamResponse, Version,
+    StreamResponse, TaskExt, Version,
 };
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use http::header::{ACCEPT, HeaderName, HeaderValue};
@@ -23,9 +25,10 @@ use crate::ClientError;
 use crate::link::Link;
 use artifact_ids::ArtifactIds;
 
-/// For operations that wait for no work. A send takes as long as its task does.
+/// The timeout of an operation that waits for no work. A send has none, since it lasts as long as its task.
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Asked of a 0.3 agent in place of no limit, which JavaScript's SDK reads as no history at all.
+/// The history length that is asked of a 0.3 agent in place of no limit, since JavaScript's SDK
+/// reads an absent limit as no history at all.
 const WHOLE_HISTORY: i32 = i32::MAX;
 
 /// A binding and version that the client speaks.
@@ -49,34 +52,34 @@ impl Wire {
         LenientReader(self.0, self.1)
     }
 
-    /// What an interface's `url` stands for, in a card that came from `card`.
+    /// The URL that an interface's `url` stands for, in a card that came from `card`.
     pub(crate) fn url(self, stated: &str, card: Option<&Url>) -> String {
         if self.0 == Binding::Grpc { grpc::url(stated, card) } else { stated.to_owned() }
     }
 }
 
 /// An event, with the id that its stream can be resumed from.
-pub(crate) struct Frame {
+pub(crate) struct ResumableEvent {
     pub(crate) id: Option<String>,
     pub(crate) event: StreamResponse,
 }
 
 /// The events of one connection.
-pub(crate) type Frames = BoxStream<'static, Result<Frame, ClientError>>;
+pub(crate) type ResumableEvents = BoxStream<'static, Result<ResumableEvent, ClientError>>;
 
-/// One interface of one agent. It makes each call once, and follows nothing up.
+/// One interface of one agent. It makes each call once, and neither retries nor resumes.
 #[derive(Debug)]
 pub(crate) struct Transport {
     pub(crate) wire: Wire,
     pub(crate) url: Url,
     tenant: String,
     pub(crate) link: Link,
-    calls: AtomicU64,
+    next_request_id: AtomicU64,
 }
 
 impl Transport {
     pub(crate) fn new(wire: Wire, url: Url, tenant: &str, link: Link) -> Self {
-        Self { wire, url, tenant: tenant.to_owned(), link, calls: AtomicU64::new(1) }
+        Self { wire, url, tenant: tenant.to_owned(), link, next_request_id: AtomicU64::new(1) }
     }
 
     /// How long a subscription has to open with its task before polling takes over. In 0.3 it need
@@ -115,16 +118,20 @@ impl Transport {
         &self,
         request: Request,
         after: Option<&str>,
-    ) -> Result<Frames, ClientError> {
+    ) -> Result<ResumableEvents, ClientError> {
         let mut ids = ArtifactIds::default();
-        let frames = self.frames(request, after).await?.map_ok(move |mut frame| {
-            ids.fill_event(&mut frame.event);
-            frame
+        let events = self.events(request, after).await?.map_ok(move |mut item| {
+            ids.fill_event(&mut item.event);
+            item
         });
-        Ok(frames.boxed())
+        Ok(events.boxed())
     }
 
-    async fn frames(&self, request: Request, after: Option<&str>) -> Result<Frames, ClientError> {
+    async fn events(
+        &self,
+        request: Request,
+        after: Option<&str>,
+    ) -> Result<ResumableEvents, ClientError> {
         let (Wire(binding, version), operation) = (self.wire, request.operation());
         let mut outgoing = self.encode(request)?;
         if let Some(id) = after.and_then(|id| id.parse().ok()) {
@@ -134,16 +141,16 @@ impl Transport {
             return grpc::open(&self.link, Rpc::of(operation, version)?, outgoing).await;
         }
         let outgoing = outgoing.header(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let events = match binding {
+        let raw_events = match binding {
             Binding::HttpJson => rest::open(&self.link, operation, version, outgoing).await?,
             _ => self.link.events(self.link.send(outgoing).await?).await?,
         };
         let wire = self.wire;
-        let frames = events.try_filter_map(move |raw| {
+        let events = raw_events.try_filter_map(move |raw| {
             let event = event::read(&raw, wire, operation);
-            ready(event.map(|event| event.map(|event| Frame { id: raw.id, event })))
+            ready(event.map(|event| event.map(|event| ResumableEvent { id: raw.id, event })))
         });
-        Ok(frames.boxed())
+        Ok(events.boxed())
     }
 
     pub(crate) fn encode(&self, mut request: Request) -> Result<duta_net::Request, ClientError> {
@@ -154,7 +161,7 @@ impl Transport {
             Wire(Binding::Grpc, version) => grpc::encode(&self.url, request, version),
             Wire(Binding::HttpJson, version) => rest::encode(&self.url, request, version),
             Wire(_, version) => {
-                let id = self.calls.fetch_add(1, Ordering::Relaxed);
+                let id = self.next_request_id.fetch_add(1, Ordering::Relaxed);
                 jsonrpc::encode(&self.url, id, &request, version)
             }
         }

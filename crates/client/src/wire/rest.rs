@@ -1,8 +1,8 @@
-//! HTTP+JSON, in 1.0 and 0.3.
+//! Makes calls over HTTP+JSON, in 1.0 and 0.3.
 
 use duta_types::{
-    Binding, Error, ErrorKind, LenientReader, Operation, ProtoJson, Request, Response, Version,
-    decode, v03,
+    Binding, Error, ErrorJson, ErrorKind, LenientReader, Operation, ProtoJson, Request, Response,
+    Version, decode, v03,
 };
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
@@ -61,7 +61,7 @@ pub(super) fn encode(
         .body(ProtoJson(version).write_request(request)?))
 }
 
-/// No escape keeps a URL from reading `.` and `..` as steps along its path.
+/// Escapes one segment of a path. `.` and `..` are refused, since a URL resolves them even when escaped.
 fn segment(field: &str, text: &str) -> Result<String, Error> {
     if matches!(text, "" | "." | "..") {
         return Err(Error::field(field, format!("{text:?} cannot be a part of a URL's path")));
@@ -69,7 +69,7 @@ fn segment(field: &str, text: &str) -> Result<String, Error> {
     Ok(utf8_percent_encode(text, RESERVED).to_string())
 }
 
-/// Every field that the path does not carry, under its JSON name (§11.5).
+/// Adds every field that the path does not carry, under its JSON name (§11.5).
 fn add_query(url: &mut Url, request: &Request) {
     let Value::Object(fields) = json!(request) else { return };
     for (name, value) in
@@ -86,14 +86,16 @@ pub(super) async fn call(
     version: Version,
     request: duta_net::Request,
 ) -> Result<Response, ClientError> {
-    let mut response = accepted(link, link.send(request.clone()).await?, operation, version).await;
+    let mut response =
+        error_for_status(link, link.send(request.clone()).await?, operation, version).await;
     // 0.3's own SDKs take the whole request for the body. Its proto says the config alone.
     if (operation, version) == (Operation::CreatePushConfig, Version::V0_3)
         && response.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams))
     {
         let config = decode::<Value>(&request.body)?["config"].to_string();
         let again =
-            accepted(link, link.send(request.body(config)).await?, operation, version).await;
+            error_for_status(link, link.send(request.body(config)).await?, operation, version)
+                .await;
         if !again.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams)) {
             response = again;
         }
@@ -114,20 +116,20 @@ pub(super) async fn open(
     let response = link.send(request.clone()).await?;
     let maybe_wrong_verb =
         operation == Operation::SubscribeToTask && matches!(response.status().as_u16(), 404 | 405);
-    let response = match accepted(link, response, operation, version).await {
+    let response = match error_for_status(link, response, operation, version).await {
         Err(error) if maybe_wrong_verb && error.protocol() != Some(ErrorKind::TaskNotFound) => {
             request.method = Method::GET;
             request.body.clear();
             request.headers.remove(CONTENT_TYPE);
-            accepted(link, link.send(request).await?, operation, version).await
+            error_for_status(link, link.send(request).await?, operation, version).await
         }
         outcome => outcome,
     };
     link.events(response?).await
 }
 
-/// A reply that is a success, or else the error in its body.
-async fn accepted(
+/// Returns a reply that is a success, or else the error in its body.
+async fn error_for_status(
     link: &Link,
     response: duta_net::Response,
     operation: Operation,
@@ -141,7 +143,7 @@ async fn accepted(
     Err(head.refusal_by(&body, |body, status| read_error(body, status, operation, version)))
 }
 
-/// Servers of both versions answer 0.3 with 1.0's errors.
+/// A server that speaks both versions may answer a call of 0.3 with an error in the shape of 1.0.
 pub(super) fn read_error(
     body: &Value,
     status: u16,

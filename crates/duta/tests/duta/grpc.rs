@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use duta::types::Version;
 use duta::{RequestLimits, Server};
-use duta_types::grpc::{self, write_frame};
-use duta_types::protobuf::messages::health::{HealthCheckRequest, HealthCheckResponse};
-use duta_types::protobuf::messages::reflection::{
-    ServerReflectionRequest, ServerReflectionResponse,
-};
+use duta_types::grpc;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::host::{Host, keys};
 use crate::http::{in_time, message, state, text, until};
 use crate::puppet::Puppet;
-use crate::rpc::{NEW, OLD, Open, Rpc, types};
+use crate::rpc::{
+    HEALTH_REQUEST, HEALTH_RESPONSE, NEW, OLD, Open, REFLECTION_REQUEST, REFLECTION_RESPONSE, Rpc,
+    framed, types,
+};
 
 const RESUME: &str = "urn:duta:ext:resume:v1";
 
@@ -24,12 +23,8 @@ fn sending(part: Value) -> Value {
     json!({ "message": message(part) })
 }
 
-fn framed(flag: u8, message: &[u8]) -> Vec<u8> {
-    [&[flag][..], &u32::try_from(message.len()).unwrap().to_be_bytes(), message].concat()
-}
-
 fn send_bytes(part: Value) -> Vec<u8> {
-    types(NEW, "SendMessage").0.encode(&sending(part)).unwrap()
+    types(NEW, "SendMessage").0.encode(&sending(part))
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -43,10 +38,10 @@ async fn a_service_names_its_version_and_a_header_may_only_agree() {
     let host = Host::start(Puppet::new().server()).await;
     let rpc = Rpc::new(&host).await;
     for (service, version, other) in [(NEW, Version::V1_0, "0.3"), (OLD, Version::V0_3, "1.0")] {
-        for method in grpc::service(version).methods() {
+        for method in grpc::service(version).methods {
             for wrong in ["99.0", other] {
                 let refused =
-                    rpc.with("a2a-version", wrong).call(service, method.0, json!({})).await;
+                    rpc.with("a2a-version", wrong).call(service, method.name, json!({})).await;
                 refused.assert_refused(9, &format!("A2A-Version: {version}"));
             }
         }
@@ -84,7 +79,7 @@ async fn malformed_calls_get_a_status_and_start_nothing() {
     let soon = rpc.with("grpc-timeout", "soon");
     soon.call_raw(NEW, "SendMessage", framed(0, &good)).await.assert_refused(3, "grpc-timeout");
     for path in [&format!("{NEW}/Nothing"), &format!("{OLD}/ListTasks"), "no.Such/Service"] {
-        let unknown = rpc.send(path, framed(0, &[])).await.rest(&HealthCheckResponse).await;
+        let unknown = rpc.send(path, framed(0, &[])).await.rest(HEALTH_RESPONSE).await;
         unknown.assert_refused(12, path);
     }
     assert_eq!(puppet.runs(), 0);
@@ -124,7 +119,7 @@ async fn a_deadline_or_a_slow_body_ends_the_call_but_not_a_task() {
     let host = Host::start(puppet.server().request_limits(limits)).await;
     let rpc = Rpc::new(&host).await;
     let (reply, _unsent) = rpc.begin(&format!("{NEW}/GetTask")).await;
-    let ended = Open::new(reply).await.rest(&HealthCheckResponse).await;
+    let ended = Open::new(reply).await.rest(HEALTH_RESPONSE).await;
     ended.assert_refused(4, "limits.body_timeout");
 
     let hurried = rpc.with("grpc-timeout", "1000m");
@@ -219,22 +214,21 @@ async fn health_needs_no_sign_in_and_follows_ping_as_does_a_stream_s_end() {
     let mut host = Host::start(puppet.server().auth(keys())).await;
     let rpc = Rpc::new(&host).await;
     let ask = async |method, service| {
-        let request = write_frame(&HealthCheckRequest, &json!({ "service": service })).unwrap();
+        let request = HEALTH_REQUEST.frame(&json!({ "service": service }));
         rpc.send(&format!("grpc.health.v1.Health/{method}"), request).await
     };
-    let status =
-        async |open: &mut Open| open.next(&HealthCheckResponse).await.unwrap()["status"].take();
+    let status = async |open: &mut Open| open.next(HEALTH_RESPONSE).await.unwrap()["status"].take();
     for service in ["", NEW, OLD] {
         assert_eq!(status(&mut ask("Check", service).await).await, "SERVING");
     }
-    assert_eq!(ask("Check", "other").await.rest(&HealthCheckResponse).await.code(), 5);
+    assert_eq!(ask("Check", "other").await.rest(HEALTH_RESPONSE).await.code(), 5);
     assert_eq!(status(&mut ask("Watch", "other").await).await, "SERVICE_UNKNOWN");
     let mut watch = ask("Watch", "").await;
     assert_eq!(status(&mut watch).await, "SERVING");
 
     let waiting = host.http_as("a").say("ask").await["task"]["id"].take();
     let (input, output) = types(NEW, "SubscribeToTask");
-    let request = write_frame(input, &json!({ "id": waiting })).unwrap();
+    let request = input.frame(&json!({ "id": waiting }));
     let stream =
         rpc.with("x-api-key", "key of a").send(&format!("{NEW}/SubscribeToTask"), request).await;
     host.http_as("a").begin("hold").await;
@@ -258,12 +252,10 @@ async fn a_version_that_is_off_is_neither_served_nor_reflected() {
             json!({ "fileContainingSymbol": format!("{on}.GetTask") }),
             json!({ "fileContainingSymbol": off }),
         ];
-        let body =
-            questions.each_ref().map(|it| write_frame(&ServerReflectionRequest, it).unwrap());
+        let body = questions.each_ref().map(|it| REFLECTION_REQUEST.frame(it));
         for package in ["v1", "v1alpha"] {
             let path = format!("grpc.reflection.{package}.ServerReflection/ServerReflectionInfo");
-            let answers =
-                rpc.send(&path, body.concat()).await.rest(&ServerReflectionResponse).await;
+            let answers = rpc.send(&path, body.concat()).await.rest(REFLECTION_RESPONSE).await;
             let [list, found, missing] = &answers.messages[..] else { panic!("{answers:?}") };
             let services = list["listServicesResponse"]["service"].as_array().unwrap();
             let listed = |name| services.contains(&json!({ "name": name }));

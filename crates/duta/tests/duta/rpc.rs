@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use duta::types::Version;
-use duta_types::grpc::{self, Frames, write_frame};
-use duta_types::protobuf::Type;
+use duta_types::grpc::{self, FrameDecoder, MessageType};
 use h2::client::{ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
 use http::{HeaderMap, HeaderName};
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 use serde_json::Value;
 use tokio::net::TcpStream;
 
@@ -51,7 +52,7 @@ impl Rpc {
     /// Calls a method of A2A with the ProtoJSON of its request.
     pub(crate) async fn call(&self, service: &str, method: &str, request: Value) -> Ended {
         let (input, _) = types(service, method);
-        self.call_raw(service, method, write_frame(input, &request).unwrap()).await
+        self.call_raw(service, method, input.frame(&request)).await
     }
 
     pub(crate) async fn call_raw(&self, service: &str, method: &str, body: Vec<u8>) -> Ended {
@@ -73,18 +74,68 @@ impl Rpc {
     }
 }
 
+/// The type of a message, which a test writes and reads as its ProtoJSON.
+#[derive(Clone, Copy)]
+pub(crate) enum Schema {
+    A2a(MessageType),
+    /// A message of health or reflection, by its full name.
+    Standard(&'static str),
+}
+
+pub(crate) const HEALTH_REQUEST: Schema = Schema::Standard("grpc.health.v1.HealthCheckRequest");
+pub(crate) const HEALTH_RESPONSE: Schema = Schema::Standard("grpc.health.v1.HealthCheckResponse");
+pub(crate) const REFLECTION_REQUEST: Schema =
+    Schema::Standard("grpc.reflection.v1.ServerReflectionRequest");
+pub(crate) const REFLECTION_RESPONSE: Schema =
+    Schema::Standard("grpc.reflection.v1.ServerReflectionResponse");
+
+impl Schema {
+    pub(crate) fn encode(self, json: &Value) -> Vec<u8> {
+        match self {
+            Self::A2a(of) => of.encode(json).unwrap(),
+            Self::Standard(name) => {
+                DynamicMessage::deserialize(standard(name), json).unwrap().encode_to_vec()
+            }
+        }
+    }
+
+    pub(crate) fn frame(self, json: &Value) -> Vec<u8> {
+        framed(0, &self.encode(json))
+    }
+
+    fn decode(self, message: &[u8]) -> Value {
+        match self {
+            Self::A2a(of) => serde_json::from_slice(&of.to_json(message).unwrap()),
+            Self::Standard(name) => {
+                serde_json::to_value(DynamicMessage::decode(standard(name), message).unwrap())
+            }
+        }
+        .unwrap()
+    }
+}
+
+fn standard(name: &str) -> MessageDescriptor {
+    let files =
+        [tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET];
+    DescriptorPool::decode(&*files.concat()).unwrap().get_message_by_name(name).unwrap()
+}
+
+pub(crate) fn framed(flag: u8, message: &[u8]) -> Vec<u8> {
+    [&[flag][..], &u32::try_from(message.len()).unwrap().to_be_bytes(), message].concat()
+}
+
 /// The types of a method's request and response.
-pub(crate) fn types(service: &str, method: &str) -> (&'static Type, &'static Type) {
-    let file = grpc::service(if service == OLD { Version::V0_3 } else { Version::V1_0 });
-    let method = file.methods().iter().find(|known| known.0 == method).unwrap();
-    (method.1, method.2)
+pub(crate) fn types(service: &str, method: &str) -> (Schema, Schema) {
+    let service = grpc::service(if service == OLD { Version::V0_3 } else { Version::V1_0 });
+    let method = service.methods.iter().find(|known| known.name == method).unwrap();
+    (Schema::A2a(method.request), Schema::A2a(method.response))
 }
 
 /// A reply whose headers have come.
 pub(crate) struct Open {
     headers: HeaderMap,
     body: RecvStream,
-    frames: Frames,
+    frames: FrameDecoder,
 }
 
 impl Open {
@@ -94,13 +145,13 @@ impl Open {
             (head.status.as_u16(), head.headers["content-type"].to_str().unwrap()),
             (200, "application/grpc")
         );
-        Self { headers: head.headers, body, frames: Frames::new(usize::MAX) }
+        Self { headers: head.headers, body, frames: FrameDecoder::new(usize::MAX) }
     }
 
-    pub(crate) async fn next(&mut self, of: &'static Type) -> Option<Value> {
+    pub(crate) async fn next(&mut self, of: Schema) -> Option<Value> {
         loop {
             if let Some(frame) = self.frames.pop().unwrap() {
-                return Some(serde_json::from_slice(&of.to_json(&frame.message).unwrap()).unwrap());
+                return Some(of.decode(&frame.message));
             }
             let piece = in_time(self.body.data()).await?.unwrap();
             self.body.flow_control().release_capacity(piece.len()).unwrap();
@@ -108,7 +159,7 @@ impl Open {
         }
     }
 
-    pub(crate) async fn rest(mut self, of: &'static Type) -> Ended {
+    pub(crate) async fn rest(mut self, of: Schema) -> Ended {
         let mut messages = Vec::new();
         while let Some(message) = self.next(of).await {
             messages.push(message);

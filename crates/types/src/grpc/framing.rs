@@ -1,31 +1,30 @@
-//! Frames: each message follows a byte that says whether it is compressed, and its length.
+//! gRPC's frames. Each message follows a byte that says whether it is compressed, and its length.
 
 use bytes::{Buf, Bytes, BytesMut};
-use serde::Serialize;
+use prost::Message;
 
-use crate::protobuf::Type;
 use crate::{Error, ErrorKind};
 
-const PREFIX: usize = 5;
+const PREFIX_BYTES: usize = 5;
 
 /// One message of a call.
 #[derive(Debug)]
-pub struct Frame {
-    /// Whether it is in the call's `grpc-encoding`.
+pub struct GrpcFrame {
+    /// Whether the message is compressed with the call's `grpc-encoding`.
     pub compressed: bool,
     /// Its bytes.
     pub message: Bytes,
 }
 
-/// The frames of a body that arrives in pieces.
+/// Finds the frames of a body that arrives in pieces.
 #[derive(Debug)]
-pub struct Frames {
+pub struct FrameDecoder {
     unread: BytesMut,
     limit: usize,
 }
 
-impl Frames {
-    /// For messages of at most `limit` bytes.
+impl FrameDecoder {
+    /// Makes a decoder for messages of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
         Self { unread: BytesMut::new(), limit }
     }
@@ -38,8 +37,9 @@ impl Frames {
         }
     }
 
-    /// The next frame, if all of it has come. One past the limit is refused by its stated length.
-    pub fn pop(&mut self) -> Result<Option<Frame>, Error> {
+    /// Takes the next frame, if all of it has arrived. A frame that is too large is refused as soon
+    /// as its length is known.
+    pub fn pop(&mut self) -> Result<Option<GrpcFrame>, Error> {
         let Some(&[flag, a, b, c, d]) = self.unread.first_chunk() else { return Ok(None) };
         let length = u32::from_be_bytes([a, b, c, d]) as usize;
         if flag > 1 {
@@ -49,9 +49,9 @@ impl Frames {
             let message = format!("a message is larger than the limit of {} bytes", self.limit);
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        Ok((self.unread.len() - PREFIX >= length).then(|| {
-            self.unread.advance(PREFIX);
-            Frame { compressed: flag == 1, message: self.unread.split_to(length).freeze() }
+        Ok((self.unread.len() - PREFIX_BYTES >= length).then(|| {
+            self.unread.advance(PREFIX_BYTES);
+            GrpcFrame { compressed: flag == 1, message: self.unread.split_to(length).freeze() }
         }))
     }
 
@@ -61,24 +61,21 @@ impl Frames {
     }
 }
 
-/// The frame of a message of the type `of`, from its ProtoJSON.
-pub fn write_frame(of: &'static Type, value: &impl Serialize) -> Result<Vec<u8>, Error> {
-    let mut out = Vec::new();
-    frame(&mut out, |out| of.encode(value).map(|message| out.extend(message))).map(|()| out)
+/// Appends the frame of `message`.
+pub(crate) fn write_frame(out: &mut Vec<u8>, message: &impl Message) -> Result<(), Error> {
+    // `encode` would add up the length a second time.
+    write_prefix(out, message.encoded_len()).map(|()| message.encode_raw(out))
 }
 
-/// Appends a frame of what `write` appends, or else nothing.
-pub(super) fn frame(
-    out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let start = out.len();
-    out.extend([0; PREFIX]);
-    let length = write(out).and_then(|()| {
-        u32::try_from(out.len() - start - PREFIX)
-            .map_err(|_| Error::new(ErrorKind::TooLarge, "a gRPC message holds less than 4 GiB"))
-    });
-    let length = length.inspect_err(|_| out.truncate(start))?;
-    out[start + 1..start + PREFIX].copy_from_slice(&length.to_be_bytes());
+/// Appends the frame of a message that is already encoded.
+pub(crate) fn write_encoded_frame(out: &mut Vec<u8>, message: &[u8]) -> Result<(), Error> {
+    write_prefix(out, message.len()).map(|()| out.extend_from_slice(message))
+}
+
+fn write_prefix(out: &mut Vec<u8>, length: usize) -> Result<(), Error> {
+    let too_large = |_| Error::new(ErrorKind::TooLarge, "a gRPC message holds less than 4 GiB");
+    let [a, b, c, d] = u32::try_from(length).map_err(too_large)?.to_be_bytes();
+    out.reserve(PREFIX_BYTES + length);
+    out.extend([0, a, b, c, d]);
     Ok(())
 }

@@ -9,12 +9,12 @@ use crate::{Metadata, StreamResponse};
 pub const URI: &str = "urn:duta:ext:resume:v1";
 
 /// Gives `event` its number.
-pub fn mark(event: &mut StreamResponse, number: u64) {
+pub fn set_number(event: &mut StreamResponse, number: u64) {
     metadata(event).insert(URI.to_owned(), Value::from(number).into());
 }
 
 /// Takes the number out of `event`, which is then as any other binding would have brought it.
-pub fn unmark(event: &mut StreamResponse) -> Option<u64> {
+pub fn take_number(event: &mut StreamResponse) -> Option<u64> {
     metadata(event).remove(URI)?.to().ok()
 }
 

@@ -11,14 +11,14 @@ use super::{Json, JsonError, check_values, replace_lone_surrogates, scan};
 
 /// A [`Value`], and the literals of those of its numbers that a `Value` can only approximate.
 #[derive(Clone, Debug, Default)]
-pub struct Exact {
+pub struct ExactJson {
     /// The tree, in which a very long number is the nearest double. Numbers that share their
     /// nearest double are kept apart by neighbouring ones, so check a bound on [`Self::rounded`].
     pub value: Value,
     literals: Box<Literals>,
 }
 
-impl Exact {
+impl ExactJson {
     /// Reads one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         scan::check_depth(text.as_bytes())?;
@@ -32,7 +32,7 @@ impl Exact {
         // A tree does not say where in the text a number was, so stand-ins are put into the text.
         let (mut rewritten, mut copied) = (String::new(), 0);
         for (at, literal, nearest) in long {
-            let double = literals.note(literal, nearest)?;
+            let double = literals.add(literal, nearest)?;
             if double.to_bits() != nearest.to_bits() {
                 rewritten.extend([&text[copied..at], &format!("{double:e}")]);
                 copied = at + literal.len();
@@ -93,7 +93,7 @@ impl Exact {
     }
 }
 
-impl From<Value> for Exact {
+impl From<Value> for ExactJson {
     fn from(mut value: Value) -> Self {
         let literals = numbers(&mut value).filter_map(|number| as_double(number)).collect();
         Self { value, literals: Box::new(literals) }

@@ -14,7 +14,7 @@ use super::JsonError;
 /// Doubles that are written out in full: too large for 64 bits, and still of a modest length.
 const WHOLE: Range<f64> = 9e18..1e40;
 
-/// Every double is kept as its bits.
+/// The literals of one tree. Each double is kept as its bits, since `f64` cannot be hashed.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Literals {
     /// The literal that each double stands for.
@@ -23,7 +23,7 @@ pub(super) struct Literals {
     by_number: HashMap<(u64, String), u64>,
     /// The doubles that need no literal, and so must not be given another number's.
     plain: HashSet<u64>,
-    /// For a double that is taken, a later one to try, so that no search passes a long run twice.
+    /// Maps a double that is taken to a later one to try, so that no search walks a long run twice.
     skips: HashMap<u64, u64>,
 }
 
@@ -34,12 +34,12 @@ impl Literals {
         !long_integer && digits(literal) == shortest_digits(double)
     }
 
-    /// Notes a number that needs no literal, and returns the double that stands for it.
-    pub(super) fn note_plain(&mut self, double: f64) -> Result<f64, JsonError> {
+    /// Adds a number that needs no literal, and returns the double that stands for it.
+    pub(super) fn add_plain(&mut self, double: f64) -> Result<f64, JsonError> {
         let bits = double.to_bits();
         if self.by_double.contains_key(&bits) {
             if self.by_number.get(&(bits, shortest_digits(double))) != Some(&bits) {
-                return self.note(&written(double), double);
+                return self.add(&format_double(double), double);
             }
             self.by_double.remove(&bits);
         }
@@ -47,17 +47,17 @@ impl Literals {
         Ok(double)
     }
 
-    /// Notes a literal that rounds to `nearest`, and returns the double that stands for it.
+    /// Adds a literal that rounds to `nearest`, and returns the double that stands for it.
     ///
     /// Of equal numbers the shortest spelling is kept, so that no text grows much when it is written.
-    pub(super) fn note(&mut self, literal: &str, nearest: f64) -> Result<f64, JsonError> {
+    pub(super) fn add(&mut self, literal: &str, nearest: f64) -> Result<f64, JsonError> {
         let number = (nearest.to_bits(), digits(literal));
         if self.plain.contains(&number.0) && number.1 == shortest_digits(nearest) {
             return Ok(nearest);
         }
-        let bits = self.by_number.get(&number).copied().unwrap_or_else(|| self.free(number.0));
+        let bits = self.by_number.get(&number).copied().unwrap_or_else(|| self.next_free(number.0));
         if !f64::from_bits(bits).is_finite() {
-            return Err(JsonError::Indistinct(written(nearest), literal.to_owned()));
+            return Err(JsonError::Indistinct(format_double(nearest), literal.to_owned()));
         }
         self.by_number.insert(number, bits);
         if self.by_double.get(&bits).is_none_or(|known| literal.len() <= known.len()) {
@@ -66,15 +66,15 @@ impl Literals {
         Ok(f64::from_bits(bits))
     }
 
-    /// Notes all the numbers of `other`, and returns the doubles of its tree that must change.
+    /// Adds all the numbers of `other`, and returns the doubles of its tree that must change.
     pub(super) fn merge(&mut self, other: &Self) -> Result<HashMap<u64, f64>, JsonError> {
         let mut changes = HashMap::new();
         for bits in &other.plain {
-            changes.insert(*bits, self.note_plain(f64::from_bits(*bits))?);
+            changes.insert(*bits, self.add_plain(f64::from_bits(*bits))?);
         }
         for ((nearest, _), bits) in &other.by_number {
             if let Some(literal) = other.by_double.get(bits) {
-                changes.insert(*bits, self.note(literal, f64::from_bits(*nearest))?);
+                changes.insert(*bits, self.add(literal, f64::from_bits(*nearest))?);
             }
         }
         changes.retain(|before, now| *before != now.to_bits());
@@ -92,7 +92,7 @@ impl Literals {
     }
 
     /// The first double from `bits` on, away from zero, that stands for no number.
-    fn free(&mut self, mut bits: u64) -> u64 {
+    fn next_free(&mut self, mut bits: u64) -> u64 {
         let mut passed = Vec::new();
         while self.plain.contains(&bits) || self.by_double.contains_key(&bits) {
             passed.push(bits);
@@ -121,7 +121,7 @@ impl Formatter for &Literals {
 }
 
 /// How a double that has no literal is written.
-fn written(double: f64) -> String {
+fn format_double(double: f64) -> String {
     let mut out = Vec::new();
     (&Literals::default()).write_f64(&mut out, double).expect("a Vec takes any write");
     String::from_utf8(out).expect("a number is ASCII")

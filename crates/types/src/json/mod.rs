@@ -3,6 +3,7 @@
 //! `serde_json`'s `arbitrary_precision` would do the same, but Cargo would switch it on for the whole
 //! of a user's program, where it breaks untagged and flattened types.
 
+mod decode;
 mod exact;
 mod literals;
 mod scan;
@@ -15,23 +16,22 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::de::{IoRead, Read, StrRead};
 use serde_json::value::RawValue;
 
-pub use exact::Exact;
+pub use decode::{decode, decode_reply};
+pub use exact::ExactJson;
 pub use surrogates::replace_lone_surrogates;
 pub(crate) use write::quote;
-pub use write::{BySerde, Members, WriteJson};
-
-use crate::{Error, ErrorKind};
+pub use write::{BySerde, ObjectWriter, WriteJson};
 
 /// How deeply a JSON document may nest.
 pub const MAX_DEPTH: usize = 128;
 
-/// Data in a reply may use all those levels, so the task, page and envelope get some of their own.
+/// How deeply a reply may nest. Its data may use all of [`MAX_DEPTH`], so the task, page and envelope
+/// around the data get levels of their own.
 pub(crate) const MAX_REPLY_DEPTH: usize = MAX_DEPTH + 16;
 
-/// How many values JSON may have where it is read as a tree, in which one takes up to 300 bytes.
+/// How many values JSON may have where it is read as a tree, in which each takes up to 300 bytes.
 pub const MAX_VALUES: usize = 1_000_000;
 
 /// The free-form fields of a message, part, artifact or task.
@@ -79,13 +79,6 @@ impl Json {
         Ok(serde_json::from_str(self.as_str())?)
     }
 
-    /// The value as a tree, unless it has more than [`MAX_VALUES`].
-    #[doc(hidden)]
-    pub fn tree(&self) -> Result<serde_json::Value, JsonError> {
-        check_values(&[self.as_str()])?;
-        self.to()
-    }
-
     /// The value as compact JSON text.
     pub fn as_str(&self) -> &str {
         self.0.get()
@@ -101,16 +94,36 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
-    /// Whether any object in it has one key twice. Readers differ on which of the two counts.
-    #[doc(hidden)]
-    pub fn repeats_a_key(&self) -> bool {
-        scan::repeats_a_key(self.as_str())
+    /// Takes text that this crate wrote, which is valid and has no white space between its tokens.
+    pub(crate) fn from_compact(text: Vec<u8>) -> Self {
+        let text = String::from_utf8(text).expect("JSON is UTF-8");
+        Self(RawValue::from_string(text).expect("the text is JSON"))
     }
 
     /// An object with this value as its one member.
     pub(crate) fn in_object(&self, key: &str) -> Self {
         let object = BTreeMap::from([(key, self)]);
         Self(serde_json::value::to_raw_value(&object).expect("JSON in a map always serialises"))
+    }
+}
+
+/// What Duta's own crates need of a [`Json`], beyond its public methods.
+pub trait JsonExt {
+    /// The value as a tree, unless it has more than [`MAX_VALUES`].
+    fn to_tree(&self) -> Result<serde_json::Value, JsonError>;
+
+    /// Whether any object in it has one key twice. Readers differ on which of the two counts.
+    fn repeats_a_key(&self) -> bool;
+}
+
+impl JsonExt for Json {
+    fn to_tree(&self) -> Result<serde_json::Value, JsonError> {
+        check_values(&[self.as_str()])?;
+        self.to()
+    }
+
+    fn repeats_a_key(&self) -> bool {
+        scan::repeats_a_key(self.as_str())
     }
 }
 
@@ -167,59 +180,4 @@ pub fn check_values(texts: &[&str]) -> Result<(), JsonError> {
         true => Err(JsonError::TooMany),
         false => Ok(()),
     }
-}
-
-/// Reads a document that came from outside.
-///
-/// Text that is not JSON, or nests too deeply, is [`ErrorKind::Parse`]. JSON of the wrong shape is
-/// [`ErrorKind::InvalidParams`], and names the field. Half a surrogate pair is read as U+FFFD.
-pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
-    decode_within(body, MAX_DEPTH)
-}
-
-/// Reads a peer's reply, as [`decode`] does, but with room for what is around its data.
-pub fn decode_reply<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
-    decode_within(body, MAX_REPLY_DEPTH)
-}
-
-fn decode_within<'a, T: Deserialize<'a>>(body: &'a [u8], depth: usize) -> Result<T, Error> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    scan::check_depth_within(body, depth)
-        .map_err(|error| Error::new(ErrorKind::Parse, error.to_string()))?;
-    let text = str::from_utf8(body).map_err(not_json)?;
-    serde_json::from_str(text).or_else(|error| decode_again(text, &error))
-}
-
-/// A string cannot hold half a surrogate pair, so only a text that has failed is searched for one.
-#[cold]
-fn decode_again<'a, T: Deserialize<'a>>(
-    text: &'a str,
-    error: &serde_json::Error,
-) -> Result<T, Error> {
-    if let Err(error) = serde_json::from_str::<&RawValue>(text) {
-        return Err(not_json(error));
-    }
-    let Cow::Owned(replaced) = replace_lone_surrogates(text) else {
-        return Err(explain::<T>(StrRead::new(text), error));
-    };
-    // A reader lends nothing out, so what it gives may outlive the replaced text.
-    let reader = || IoRead::new(replaced.as_bytes());
-    T::deserialize(&mut serde_json::Deserializer::new(reader()))
-        .map_err(|error| explain::<T>(reader(), &error))
-}
-
-/// Reads `body` again to find where it is wrong. Tracking the path costs too much to do every time.
-fn explain<'a, T: Deserialize<'a>>(body: impl Read<'a>, error: &serde_json::Error) -> Error {
-    let cause = error.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::new(body)) {
-        Err(found) if found.path().iter().len() > 0 => {
-            Error::field(found.path().to_string(), cause)
-        }
-        _ => Error::new(ErrorKind::InvalidParams, cause),
-    }
-}
-
-fn not_json(why: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Parse, format!("the body is not valid JSON: {why}"))
 }

@@ -1,4 +1,4 @@
-//! Passes over JSON text that need to know only where its strings are.
+//! Scans JSON text without parsing it. Each scan needs to know only where the strings are.
 
 use std::collections::HashSet;
 
@@ -27,7 +27,7 @@ pub(super) fn check_depth(text: &[u8]) -> Result<(), JsonError> {
 }
 
 pub(super) fn check_depth_within(text: &[u8], limit: usize) -> Result<(), JsonError> {
-    // Counting is vectorised, and settles nearly every document.
+    // Counting is vectorised, and nearly every document has fewer brackets than the limit.
     let openers =
         |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>();
     if text.chunks(128).map(openers).map(usize::from).sum::<usize>() <= limit {

@@ -1,6 +1,6 @@
-//! Writing JSON straight to its text, for what every task needs.
+//! Writes JSON without serde, for the messages that every task needs.
 //!
-//! The bytes are those that `serde_json` would write. It takes several times as long, since it
+//! The bytes are those that `serde_json` would write. Serde takes several times as long, since it
 //! looks through each name and each string for escapes a byte at a time.
 
 use serde::Serialize;
@@ -9,21 +9,21 @@ use super::{Json, Metadata};
 
 /// A value that can append its own JSON.
 pub trait WriteJson {
-    /// Appends it.
+    /// Appends the JSON to `out`.
     fn write_json(&self, out: &mut Vec<u8>);
 }
 
 /// An object that is being written.
-pub struct Members<'a> {
+pub struct ObjectWriter<'a> {
     out: &'a mut Vec<u8>,
     is_empty: bool,
 }
 
-impl Members<'_> {
+impl ObjectWriter<'_> {
     /// Appends an object of the members that `fill` adds.
-    pub fn enclose(out: &mut Vec<u8>, fill: impl FnOnce(&mut Members<'_>)) {
+    pub fn enclose(out: &mut Vec<u8>, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
         out.push(b'{');
-        fill(&mut Members { out, is_empty: true });
+        fill(&mut ObjectWriter { out, is_empty: true });
         out.push(b'}');
     }
 
@@ -44,8 +44,8 @@ impl Members<'_> {
     }
 
     /// Adds a member that is an object in turn.
-    pub fn nest(&mut self, name: &'static str, fill: impl FnOnce(&mut Members<'_>)) {
-        Members::enclose(self.name(name), fill);
+    pub fn nest(&mut self, name: &'static str, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+        ObjectWriter::enclose(self.name(name), fill);
     }
 
     fn name(&mut self, name: &'static str) -> &mut Vec<u8> {
@@ -58,7 +58,7 @@ impl Members<'_> {
     }
 }
 
-/// Any other value, by way of serde.
+/// Writes any other value by way of serde.
 pub struct BySerde<T>(pub T);
 
 impl<T: Serialize> WriteJson for BySerde<T> {
@@ -76,7 +76,7 @@ pub(crate) fn quote(out: &mut Vec<u8>, plain: &[u8]) {
 
 impl WriteJson for str {
     fn write_json(&self, out: &mut Vec<u8>) {
-        // It does not stop early, and so takes many bytes at a time.
+        // This check never stops early, so the compiler can vectorise it.
         let is_plain = |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\');
         match self.bytes().fold(true, is_plain) {
             true => quote(out, self.as_bytes()),

@@ -1,14 +1,14 @@
 //! A peer's messages, artifacts and parts, in the shapes of any version.
 
 use super::LenientReader;
-use super::fields::Fields;
+use super::object::PeerObject;
 use crate::proto_json::Base64;
 use crate::v03::unwrap_data;
 use crate::{Artifact, Binding, Error, ErrorKind, Json, Message, Metadata, Part, Role, Version};
 
 impl LenientReader {
-    pub(super) fn message(self, message: &Fields<'_>) -> Result<Message, Error> {
-        let role = match message.word("role", "role").as_deref() {
+    pub(super) fn message(self, message: &PeerObject<'_>) -> Result<Message, Error> {
+        let role = match message.enum_name("role", "role").as_deref() {
             Some("user") => Role::User,
             Some("agent" | "assistant" | "model") => Role::Agent,
             _ => message.or_default("role").unwrap_or_default(),
@@ -26,7 +26,7 @@ impl LenientReader {
         })
     }
 
-    pub(super) fn artifact(self, artifact: &Fields<'_>) -> Result<Artifact, Error> {
+    pub(super) fn artifact(self, artifact: &PeerObject<'_>) -> Result<Artifact, Error> {
         Ok(Artifact {
             artifact_id: artifact.id("artifactId")?,
             name: artifact.or_default("name")?,
@@ -37,8 +37,8 @@ impl LenientReader {
         })
     }
 
-    /// A part whose content is not known, or is two things, is an error: some result would be lost.
-    fn part(self, part: &Fields<'_>) -> Result<Part, Error> {
+    /// A part whose content is not known, or is two things, is an error, since a result would be lost.
+    fn part(self, part: &PeerObject<'_>) -> Result<Part, Error> {
         let mut metadata = part.or_default("metadata")?;
         let text: Option<String> = part.get("text")?;
         let mut contents = Vec::from_iter(part.object("file", file)?);
@@ -47,7 +47,7 @@ impl LenientReader {
         contents.extend(self.data(part, &mut metadata)?.map(Part::data));
         // Some writers leave out an empty text, and others write one beside the real content.
         if text.as_ref().is_some_and(|text| !text.is_empty()) || contents.is_empty() {
-            let is_text = || part.word("kind", "").is_some_and(|kind| kind == "text");
+            let is_text = || part.enum_name("kind", "").is_some_and(|kind| kind == "text");
             contents.extend(text.or_else(|| is_text().then(String::new)).map(Part::text));
         }
         if contents.is_empty() && part.is_null("data") {
@@ -64,7 +64,7 @@ impl LenientReader {
         })
     }
 
-    fn data(self, part: &Fields<'_>, metadata: &mut Metadata) -> Result<Option<Json>, Error> {
+    fn data(self, part: &PeerObject<'_>, metadata: &mut Metadata) -> Result<Option<Json>, Error> {
         // 0.3's proto has the data one level further in, and its parts have no `kind`.
         let is_nested = self.1 == Version::V0_3 && self.0 != Binding::JsonRpc && !part.has("kind");
         let nested = is_nested.then(|| part.object("data", |it| it.get("data")).ok()??).flatten();
@@ -73,8 +73,8 @@ impl LenientReader {
     }
 }
 
-/// The `file` of a part in 0.3, on any binding.
-fn file(file: &Fields<'_>) -> Result<Part, Error> {
+/// Reads the `file` of a part in 0.3, on any binding.
+fn file(file: &PeerObject<'_>) -> Result<Part, Error> {
     let bytes: Option<Base64> = file.get("bytes")?.or(file.get("fileWithBytes")?);
     let uri: Option<String> = file.get("uri")?.or(file.get("fileWithUri")?);
     let part = match (bytes, uri.filter(|uri| !uri.is_empty())) {

@@ -1,19 +1,20 @@
-//! Reading a peer's reply in spite of slips that leave no doubt about its meaning.
+//! Reading a peer's reply in spite of mistakes that leave no doubt about its meaning.
 //!
 //! A reply is read by its version's own rules first. Only one that breaks them, or comes out empty,
 //! is read again here, in whichever version's shapes it has.
 //!
-//! Requests are never read so, and neither is what `duta check` judges.
+//! Requests are never read this way, and neither are the replies that `duta check` judges.
 
 mod content;
-mod fields;
+mod object;
 
+use crate::grpc::Rpc;
 use crate::{
     Binding, Error, ErrorKind, ListTasksResponse, Message, Operation, ProtoJson, Response,
     SendMessageResponse, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
     TaskStatusUpdateEvent, Timestamp, Version, v03,
 };
-use fields::{Fields, folded};
+use object::{PeerObject, folded};
 
 /// The members that hold an event, which are also the names of its kinds.
 const KINDS: [&str; 5] = ["task", "message", "msg", "statusUpdate", "artifactUpdate"];
@@ -31,11 +32,13 @@ impl LenientReader {
         };
         match (&strict, operation) {
             (Ok(Response::Task(task) | Response::Sent(SendMessageResponse::Task(task))), _)
-                if is_hollow(task) =>
+                if lacks_content(task) =>
             {
                 self.response(operation, json).or(strict)
             }
-            (Ok(Response::Sent(SendMessageResponse::Message(said))), _) if is_blank(said) => {
+            (Ok(Response::Sent(SendMessageResponse::Message(message))), _)
+                if has_no_parts(message) =>
+            {
                 self.response(operation, json).or(strict)
             }
             (Err(_), Operation::SendMessage | Operation::GetTask | Operation::CancelTask) => {
@@ -43,7 +46,7 @@ impl LenientReader {
             }
             // In 0.3, JavaScript's SDK answers with a page of 1.0 that is always empty.
             (Err(_), Operation::ListTasks) if self.1 == Version::V1_0 => {
-                self.page(&Fields::parse(json)?)
+                self.page(&PeerObject::parse(json)?)
             }
             _ => strict,
         }
@@ -56,19 +59,35 @@ impl LenientReader {
             Self(_, version) => ProtoJson(version).read_event(json),
         };
         let may_lack_content = match &strict {
-            Err(_) => return self.event(&Fields::parse(json)?),
-            Ok(StreamResponse::Task(task)) => is_hollow(task),
-            Ok(StreamResponse::Message(message)) => is_blank(message),
-            Ok(StreamResponse::StatusUpdate(update)) => update.status.message.iter().any(is_blank),
+            Err(_) => return self.event(&PeerObject::parse(json)?),
+            Ok(StreamResponse::Task(task)) => lacks_content(task),
+            Ok(StreamResponse::Message(message)) => has_no_parts(message),
+            Ok(StreamResponse::StatusUpdate(update)) => {
+                update.status.message.iter().any(has_no_parts)
+            }
             Ok(StreamResponse::ArtifactUpdate(_)) => false,
         };
-        let again = may_lack_content.then(|| self.event(&Fields::parse(json).ok()?).ok());
+        let again = may_lack_content.then(|| self.event(&PeerObject::parse(json).ok()?).ok());
         again.flatten().map_or(strict.map(Some), Ok)
+    }
+
+    /// Reads the protobuf of a response. Only one that breaks the rules is read again, as JSON.
+    pub fn read_grpc_response(rpc: Rpc, message: &[u8]) -> Result<Response, Error> {
+        rpc.read_response(message).or_else(|_| {
+            Self(Binding::Grpc, rpc.version)
+                .read_response(rpc.operation, &rpc.response_json(message)?)
+        })
+    }
+
+    /// Reads the protobuf of an event. One of a kind that A2A does not have is `None`.
+    pub fn read_grpc_event(rpc: Rpc, message: &[u8]) -> Result<Option<StreamResponse>, Error> {
+        (rpc.read_event(message).map(Some))
+            .or_else(|_| Self(Binding::Grpc, rpc.version).read_event(&rpc.response_json(message)?))
     }
 
     fn response(self, operation: Operation, json: &[u8]) -> Result<Response, Error> {
         let wrong = |why| Err(Error::new(ErrorKind::InvalidParams, why));
-        match (operation == Operation::SendMessage, self.event(&Fields::parse(json)?)?) {
+        match (operation == Operation::SendMessage, self.event(&PeerObject::parse(json)?)?) {
             (true, Some(StreamResponse::Task(task))) => {
                 Ok(Response::Sent(SendMessageResponse::Task(task)))
             }
@@ -82,7 +101,7 @@ impl LenientReader {
     }
 
     /// An event says what it is by a `kind`, by the member that wraps it, or by its own members.
-    fn event(self, event: &Fields<'_>) -> Result<Option<StreamResponse>, Error> {
+    fn event(self, event: &PeerObject<'_>) -> Result<Option<StreamResponse>, Error> {
         if let Some(kind) = event.get::<String>("kind")? {
             return self.event_of_kind(&kind, event);
         }
@@ -103,7 +122,7 @@ impl LenientReader {
     fn event_of_kind(
         self,
         kind: &str,
-        event: &Fields<'_>,
+        event: &PeerObject<'_>,
     ) -> Result<Option<StreamResponse>, Error> {
         let task_id = || event.id(if event.has("taskId") { "taskId" } else { "id" });
         Ok(Some(match folded(kind).as_str() {
@@ -127,7 +146,7 @@ impl LenientReader {
         }))
     }
 
-    fn page(self, page: &Fields<'_>) -> Result<Response, Error> {
+    fn page(self, page: &PeerObject<'_>) -> Result<Response, Error> {
         Ok(Response::Tasks(ListTasksResponse {
             tasks: page.list("tasks", |task| self.task(task))?,
             next_page_token: page.id("nextPageToken")?,
@@ -136,7 +155,7 @@ impl LenientReader {
         }))
     }
 
-    fn task(self, task: &Fields<'_>) -> Result<Task, Error> {
+    fn task(self, task: &PeerObject<'_>) -> Result<Task, Error> {
         Ok(Task {
             id: task.id("id")?,
             context_id: task.id("contextId")?,
@@ -147,8 +166,8 @@ impl LenientReader {
         })
     }
 
-    fn status(self, status: &Fields<'_>) -> Result<TaskStatus, Error> {
-        let state = match status.word("state", "taskstate").as_deref() {
+    fn status(self, status: &PeerObject<'_>) -> Result<TaskStatus, Error> {
+        let state = match status.enum_name("state", "taskstate").as_deref() {
             Some("cancelled") => Some(TaskState::Canceled),
             Some("unknown") => Some(TaskState::Unspecified),
             word => (0..).map_while(TaskState::from_number).find(|state| {
@@ -170,10 +189,10 @@ impl LenientReader {
 
 /// ProtoJSON skips the members that it does not know. So any object reads as a task with no id, even
 /// one that only wraps a task, and a message in the other version's shape reads as one with no parts.
-fn is_hollow(task: &Task) -> bool {
-    task.id.is_empty() || task.history.iter().chain(&task.status.message).any(is_blank)
+fn lacks_content(task: &Task) -> bool {
+    task.id.is_empty() || task.history.iter().chain(&task.status.message).any(has_no_parts)
 }
 
-fn is_blank(message: &Message) -> bool {
+fn has_no_parts(message: &Message) -> bool {
     message.parts.is_empty()
 }

@@ -1,219 +1,203 @@
-//! Services, and the files that describe them and their messages to reflection.
+//! Services, and the descriptors by which reflection shows them and their messages.
 
-use serde_json::{Value, json};
+use bytes::Bytes;
+use heck::{ToLowerCamelCase, ToSnakeCase, ToUpperCamelCase};
+use prost_types::field_descriptor_proto::{Label, Type};
+use prost_types::{
+    DescriptorProto, EnumDescriptorProto, EnumValueDescriptorProto, FieldDescriptorProto,
+    FileDescriptorProto, MessageOptions, MethodDescriptorProto, OneofDescriptorProto,
+    ServiceDescriptorProto,
+};
 
-use super::messages::well_known::{FileDescriptorProto, IMPORTS};
-use super::schema::{Field, Kind, Label, Type};
+use super::MessageType;
+use crate::Operation;
 
-/// What a `.proto` file would declare.
-pub struct File {
-    pub(super) name: &'static str,
-    pub(super) package: &'static str,
-    /// The name within the package. Empty if the file has no service.
-    pub(super) service: &'static str,
-    pub(super) methods: &'static [Method],
-    /// Besides the types that its methods lead to.
-    pub(super) types: &'static [&'static Type],
+/// The gRPC service of one version of A2A.
+pub struct RpcService {
+    /// Its full name, such as `lf.a2a.v1.A2AService`.
+    pub name: &'static str,
+    /// Its methods.
+    pub methods: &'static [RpcMethod],
 }
 
-/// A method's name, the types of its request and its response, and which of them stream.
-pub struct Method(pub &'static str, pub &'static Type, pub &'static Type, pub Flow);
-
-/// How many messages go each way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// One each way.
-    Unary,
-    /// One request, and any number of responses.
-    Streamed,
-    /// Any number each way.
-    Duplex,
+/// A method of a [`RpcService`].
+pub struct RpcMethod {
+    /// Its name within the service.
+    pub name: &'static str,
+    /// The operation that it calls.
+    pub operation: Operation,
+    /// The type of its request.
+    pub request: MessageType,
+    /// The type of its response, or of each event if it streams.
+    pub response: MessageType,
 }
 
-impl File {
-    /// The files of `google.protobuf` that others import.
-    pub fn well_known() -> &'static [Self] {
-        &IMPORTS
-    }
-
-    /// Its path.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// The full name of its service, if it has one.
-    pub fn service(&self) -> Option<String> {
-        (!self.service.is_empty()).then(|| format!("{}.{}", self.package, self.service))
-    }
-
-    /// Whether that is the full name of its service.
-    pub fn serves(&self, service: &str) -> bool {
-        service.rsplit_once('.') == Some((self.package, self.service))
-    }
-
-    /// The methods of its service.
-    pub fn methods(&self) -> &'static [Method] {
-        self.methods
-    }
-
-    /// Whether it declares a service, method, type or field of this full name.
-    pub fn declares(&self, symbol: &str) -> bool {
-        let name = symbol.strip_prefix(self.package).and_then(|name| name.strip_prefix('.'));
-        let Some(name) = name.filter(|name| !name.is_empty()) else { return false };
-        let (owner, member) = name.rsplit_once('.').unwrap_or_default();
-        let has_field = |of: &Type| of.fields().iter().any(|field| field.name == member);
-        name == self.service
-            || owner == self.service && self.methods.iter().any(|method| method.0 == member)
-            || self
-                .contents()
-                .0
-                .iter()
-                .any(|of| of.name == name || of.name == owner && has_field(of))
-    }
-
-    /// The files that it takes types from. They import nothing themselves.
-    pub fn imports(&self) -> Vec<&'static Self> {
-        self.contents().1
-    }
-
-    /// Its `google.protobuf.FileDescriptorProto`.
-    pub fn descriptor(&self) -> Vec<u8> {
-        let (types, imports) = self.contents();
-        let methods = self.methods.iter().map(|Method(name, input, output, flow)| {
-            json!({
-                "name": name,
-                "inputType": self.path(input),
-                "outputType": self.path(output),
-                "clientStreaming": *flow == Flow::Duplex,
-                "serverStreaming": *flow != Flow::Unary,
-            })
-        });
-        let service = json!({ "name": self.service, "method": methods.collect::<Value>() });
-        let (messages, enums) = self.scope(&types, "");
-        let file = json!({
-            "name": self.name,
-            "package": self.package,
-            "dependency": imports.iter().map(|file| file.name).collect::<Value>(),
-            "messageType": messages,
-            "enumType": enums,
-            "service": self.service().map(|_| service).as_slice(),
-            "syntax": "proto3",
-        });
-        FileDescriptorProto.encode(&file).expect("a descriptor holds only names and small numbers")
-    }
-
-    /// Its own types, and the files that the others come from.
-    fn contents(&self) -> (Vec<&'static Type>, Vec<&'static Self>) {
-        let (mut own, mut imports) = (Vec::<&Type>::new(), Vec::<&Self>::new());
-        let mut unvisited: Vec<_> = self.methods.iter().flat_map(|it| [it.1, it.2]).collect();
-        unvisited.extend(self.types);
-        while let Some(of) = unvisited.pop() {
-            match (home(of).filter(|file| file.name != self.name), of.kind) {
-                (Some(file), _) => imports.push(file),
-                (None, Kind::Message(_) | Kind::Enum(_)) if !own.iter().any(|it| it.is(of)) => {
-                    own.push(of);
-                    unvisited.extend(of.fields().iter().map(|field| field.of));
-                }
-                _ => {}
-            }
-        }
-        own.sort_by_key(|of| of.name);
-        imports.sort_by_key(|file| file.name);
-        imports.dedup_by_key(|file| file.name);
-        (own, imports)
-    }
-
-    /// The messages and the enums that are directly inside the message `outer`, or else in none.
-    fn scope(&self, types: &[&Type], outer: &str) -> (Vec<Value>, Vec<Value>) {
-        let (mut messages, mut enums) = (Vec::new(), Vec::new());
-        for of in types {
-            match (of.name.rsplit_once('.').unwrap_or(("", of.name)), of.kind) {
-                ((parent, _), _) if parent != outer => {}
-                ((_, name), Kind::Enum(names)) => {
-                    let values = names.iter().enumerate();
-                    let values = values.map(|(n, name)| json!({ "name": name, "number": n }));
-                    enums.push(json!({ "name": name, "value": values.collect::<Value>() }));
-                }
-                ((_, name), _) => messages.push(self.message(name, of, types)),
-            }
-        }
-        (messages, enums)
-    }
-
-    fn message(&self, name: &str, of: &Type, types: &[&Type]) -> Value {
-        let (mut nested, enums) = self.scope(types, of.name);
-        let oneof = of.fields().iter().find_map(|field| match field.label {
-            Label::OneOf(name) => Some(json!({ "name": name })),
-            _ => None,
-        });
-        let (mut oneofs, mut fields) = (Vec::from_iter(oneof), Vec::new());
-        for field in of.fields() {
-            let mut described = self.field(field.number, field.name, field.of);
-            described["jsonName"] = field.json_name().map(char::from).collect::<String>().into();
-            match field.label {
-                Label::Plain => {}
-                Label::Repeated => described["label"] = REPEATED.into(),
-                Label::OneOf(_) => described["oneofIndex"] = 0.into(),
-                // A descriptor spells it as a oneof of one field, after the real ones.
-                Label::Optional => {
-                    described["proto3Optional"] = true.into();
-                    described["oneofIndex"] = oneofs.len().into();
-                    oneofs.push(json!({ "name": format!("_{}", field.name) }));
-                }
-                Label::Map => {
-                    let entry = entry_name(field);
-                    described["label"] = REPEATED.into();
-                    described["type"] = MESSAGE.into();
-                    described["typeName"] = format!("{}.{entry}", self.path(of)).into();
-                    let key = self.field(1, "key", &super::schema::STRING);
-                    let fields = [key, self.field(2, "value", field.of)];
-                    let options = json!({ "mapEntry": true });
-                    nested.push(json!({ "name": entry, "field": fields, "options": options }));
-                }
-            }
-            fields.push(described);
-        }
-        json!({ "name": name, "field": fields, "nestedType": nested, "enumType": enums, "oneofDecl": oneofs })
-    }
-
-    fn field(&self, number: u32, name: &str, of: &Type) -> Value {
-        let (code, path) = match of.kind {
-            Kind::Double => (1, None),
-            Kind::Int64 => (3, None),
-            Kind::Int32 => (5, None),
-            Kind::Bool => (8, None),
-            Kind::String => (9, None),
-            Kind::Message(_) => (MESSAGE, Some(self.path(of))),
-            Kind::Bytes => (12, None),
-            Kind::Enum(_) => (14, Some(self.path(of))),
+impl RpcService {
+    /// Describes the file that would declare the service and every type that it uses.
+    pub fn descriptor(&self) -> FileDescriptorProto {
+        let (package, service) = self.name.rsplit_once('.').unwrap_or_default();
+        let mut file = FileDescriptorProto {
+            name: Some(format!("{}/a2a.proto", package.replace('.', "/"))),
+            package: Some(package.to_owned()),
+            syntax: Some("proto3".to_owned()),
+            ..Default::default()
         };
-        json!({
-            "name": name,
-            "jsonName": name,
-            "number": number,
-            "label": SINGULAR,
-            "type": code,
-            "typeName": path.unwrap_or_default(),
-        })
-    }
-
-    fn path(&self, of: &Type) -> String {
-        format!(".{}.{}", home(of).unwrap_or(self).package, of.name)
+        let methods = self.methods.iter().map(|method| MethodDescriptorProto {
+            name: Some(method.name.to_owned()),
+            input_type: (method.request.describe)(&mut file).name,
+            output_type: (method.response.describe)(&mut file).name,
+            server_streaming: method.operation.streams().then_some(true),
+            ..Default::default()
+        });
+        let (name, method) = (Some(service.to_owned()), methods.collect());
+        file.service.push(ServiceDescriptorProto { name, method, options: None });
+        file
     }
 }
 
-/// Values of `FieldDescriptorProto`'s `Label` and `Type`.
-const SINGULAR: u8 = 1;
-const REPEATED: u8 = 3;
-const MESSAGE: u8 = 11;
-
-/// The file of a well-known type. Any other type is declared by each file that uses it.
-fn home(of: &Type) -> Option<&'static File> {
-    IMPORTS.iter().find(|file| file.types.iter().any(|known| known.is(of)))
+/// A type that a field can have.
+pub(super) trait Describe {
+    /// Adds the type to `file`, or imports it there, and returns how a field refers to it.
+    fn describe(file: &mut FileDescriptorProto) -> FieldType;
 }
 
-fn entry_name(map: &Field) -> String {
-    let mut name: String = map.json_name().map(char::from).collect();
-    name[..1].make_ascii_uppercase();
-    name + "Entry"
+pub(super) type DescribeFn = fn(&mut FileDescriptorProto) -> FieldType;
+
+pub(super) struct FieldType {
+    kind: Type,
+    /// The full name of a message or an enum.
+    name: Option<String>,
+}
+
+/// A field as `messages!` declares it. Its names may be in any case.
+pub(super) struct DeclaredField {
+    pub(super) number: i32,
+    pub(super) name: &'static str,
+    pub(super) json_name: &'static str,
+    pub(super) label: FieldLabel,
+    pub(super) describe: DescribeFn,
+}
+
+pub(super) enum FieldLabel {
+    Singular,
+    Optional,
+    Repeated,
+    /// The field maps strings to its type.
+    Map,
+}
+
+macro_rules! describe_scalars {
+    ($($scalar:ty: $kind:ident),*) => {$(
+        impl Describe for $scalar {
+            fn describe(_: &mut FileDescriptorProto) -> FieldType {
+                FieldType { kind: Type::$kind, name: None }
+            }
+        }
+    )*};
+}
+
+describe_scalars!(String: String, Bytes: Bytes, bool: Bool, i32: Int32);
+
+/// Imports the message `google.protobuf.NAME` from the well-known file `stem`.
+pub(super) fn import(file: &mut FileDescriptorProto, stem: &str, name: &str) -> FieldType {
+    let path = format!("google/protobuf/{stem}.proto");
+    if !file.dependency.contains(&path) {
+        file.dependency.push(path);
+    }
+    FieldType { kind: Type::Message, name: Some(format!(".google.protobuf.{name}")) }
+}
+
+pub(super) fn describe_enum(
+    file: &mut FileDescriptorProto,
+    name: &str,
+    values: &[&str],
+) -> FieldType {
+    if file.enum_type.iter().all(|known| known.name() != name) {
+        let values = (0..).zip(values).map(|(number, name)| EnumValueDescriptorProto {
+            name: Some((*name).to_owned()),
+            number: Some(number),
+            options: None,
+        });
+        let (name, value) = (Some(name.to_owned()), values.collect());
+        file.enum_type.push(EnumDescriptorProto { name, value, ..Default::default() });
+    }
+    FieldType { kind: Type::Enum, name: Some(format!(".{}.{name}", file.package())) }
+}
+
+pub(super) fn describe_message(
+    file: &mut FileDescriptorProto,
+    name: &str,
+    oneofs: &[(&str, &[DeclaredField])],
+    fields: &[DeclaredField],
+) -> FieldType {
+    let path = format!(".{}.{name}", file.package());
+    if file.message_type.iter().all(|known| known.name() != name) {
+        let mut message = DescriptorProto { name: Some(name.to_owned()), ..Default::default() };
+        for (oneof, variants) in oneofs {
+            let oneof_index = Some(add_oneof(&mut message, (*oneof).to_owned()));
+            let variants = variants.iter().map(|variant| variant.descriptor(file));
+            message
+                .field
+                .extend(variants.map(|field| FieldDescriptorProto { oneof_index, ..field }));
+        }
+        for declared in fields {
+            let mut field = declared.descriptor(file);
+            match declared.label {
+                FieldLabel::Singular => {}
+                FieldLabel::Repeated => field.set_label(Label::Repeated),
+                // A descriptor has an optional field as a oneof of one field, after the real oneofs.
+                FieldLabel::Optional => {
+                    field.proto3_optional = Some(true);
+                    field.oneof_index = Some(add_oneof(&mut message, format!("_{}", field.name())));
+                }
+                FieldLabel::Map => {
+                    let entry = map_entry(file, declared);
+                    field.set_label(Label::Repeated);
+                    field.set_type(Type::Message);
+                    field.type_name = Some(format!("{path}.{}", entry.name()));
+                    message.nested_type.push(entry);
+                }
+            }
+            message.field.push(field);
+        }
+        file.message_type.push(message);
+    }
+    FieldType { kind: Type::Message, name: Some(path) }
+}
+
+impl DeclaredField {
+    fn descriptor(&self, file: &mut FileDescriptorProto) -> FieldDescriptorProto {
+        let field_type = (self.describe)(file);
+        FieldDescriptorProto {
+            name: Some(self.name.trim_start_matches("r#").to_snake_case()),
+            json_name: Some(self.json_name.trim_start_matches("r#").to_lower_camel_case()),
+            number: Some(self.number),
+            label: Some(Label::Optional.into()),
+            r#type: Some(field_type.kind.into()),
+            type_name: field_type.name,
+            ..Default::default()
+        }
+    }
+}
+
+/// Returns the new oneof's index.
+fn add_oneof(message: &mut DescriptorProto, name: String) -> i32 {
+    message.oneof_decl.push(OneofDescriptorProto { name: Some(name), options: None });
+    message.oneof_decl.len() as i32 - 1
+}
+
+fn map_entry(file: &mut FileDescriptorProto, map: &DeclaredField) -> DescriptorProto {
+    let mut field = |number, name, describe| {
+        let label = FieldLabel::Singular;
+        DeclaredField { number, name, json_name: name, label, describe }.descriptor(file)
+    };
+    DescriptorProto {
+        name: Some(map.name.to_upper_camel_case() + "Entry"),
+        field: vec![
+            field(1, "key", String::describe as DescribeFn),
+            field(2, "value", map.describe),
+        ],
+        options: Some(MessageOptions { map_entry: Some(true), ..Default::default() }),
+        ..Default::default()
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::{AgentCard, Binding, Error, ErrorKind, Exact, Json, Version, decode};
+use crate::{AgentCard, Binding, Error, ErrorKind, ExactJson, Json, Version, decode};
 
-type Object = Map<String, Value>;
+type JsonObject = Map<String, Value>;
 
 /// Each scheme's `type` in 0.3, and its field in 1.0.
 const SCHEMES: [(&str, &str); 5] = [
@@ -22,21 +22,21 @@ const SCHEMES: [(&str, &str); 5] = [
 /// A card that lists no 0.3 interface is left as it is.
 pub fn card_for_both(card: &AgentCard) -> Value {
     let mut both = json!(card);
-    let old: Vec<_> = (card.supported_interfaces.iter())
+    let interfaces: Vec<_> = (card.supported_interfaces.iter())
         .filter(|interface| interface.wire().is_some_and(|(_, version)| version == Version::V0_3))
         .map(|interface| json!({ "url": interface.url, "transport": interface.protocol_binding }))
         .collect();
-    let Some(preferred) = old.first() else { return both };
+    let Some(preferred) = interfaces.first() else { return both };
     both["protocolVersion"] = json!("0.3.0");
     both["url"] = preferred["url"].clone();
     both["preferredTransport"] = preferred["transport"].clone();
-    both["additionalInterfaces"] = old.into();
+    both["additionalInterfaces"] = interfaces.into();
     if let Some(extended) = card.capabilities.extended_agent_card {
         both["supportsAuthenticatedExtendedCard"] = extended.into();
     }
     if let Some(both) = both.as_object_mut() {
-        schemes(both).for_each(add_old_scheme);
-        for_card_and_skills(both, add_old_security);
+        schemes(both).for_each(add_v03_scheme);
+        for_card_and_skills(both, add_v03_security);
     }
     both
 }
@@ -53,7 +53,7 @@ pub(crate) fn proto_card(card: &AgentCard) -> Value {
     both
 }
 
-fn add_old_scheme(scheme: &mut Object) {
+fn add_v03_scheme(scheme: &mut JsonObject) {
     for (kind, field) in SCHEMES {
         let Some(Value::Object(fields)) = scheme.get(field).cloned() else { continue };
         scheme.insert("type".to_owned(), kind.into());
@@ -63,7 +63,7 @@ fn add_old_scheme(scheme: &mut Object) {
     }
 }
 
-fn add_old_security(holder: &mut Object) {
+fn add_v03_security(holder: &mut JsonObject) {
     let Some(Value::Array(requirements)) = holder.get("securityRequirements") else { return };
     let security = requirements.iter().map(|requirement| {
         let schemes = requirement["schemes"].as_object().into_iter().flatten();
@@ -73,26 +73,27 @@ fn add_old_security(holder: &mut Object) {
     holder.insert("security".to_owned(), security.collect());
 }
 
+/// Reads a card of either version, by first rewriting what it has of 0.3 in the shape of 1.0.
 pub(crate) fn read_card(json: &[u8]) -> Result<AgentCard, Error> {
     let invalid = |why: String| Error::new(ErrorKind::InvalidParams, why);
     let text = decode::<Json>(json)?;
-    let mut tree = Exact::parse(text.as_str()).map_err(|why| invalid(why.to_string()))?;
+    let mut tree = ExactJson::parse(text.as_str()).map_err(|why| invalid(why.to_string()))?;
     let Value::Object(mut card) = tree.value.take() else {
         return Err(invalid("a card must be a JSON object".to_owned()));
     };
-    read_old_interfaces(&mut card);
+    read_v03_interfaces(&mut card);
     if let Some(extended) = card.remove("supportsAuthenticatedExtendedCard")
         && let Value::Object(capabilities) = card.entry("capabilities").or_insert(json!({}))
         && !capabilities.contains_key("extended_agent_card")
     {
         capabilities.entry("extendedAgentCard").or_insert(extended);
     }
-    schemes(&mut card).for_each(read_old_scheme);
-    for_card_and_skills(&mut card, read_old_security);
+    schemes(&mut card).for_each(read_v03_scheme);
+    for_card_and_skills(&mut card, read_v03_security);
     decode(tree.render(&Value::Object(card)).as_bytes())
 }
 
-fn read_old_interfaces(card: &mut Object) {
+fn read_v03_interfaces(card: &mut JsonObject) {
     let listed = |name| card.get(name).and_then(Value::as_array).is_some_and(|all| !all.is_empty());
     if listed("supportedInterfaces") || listed("supported_interfaces") {
         return;
@@ -120,9 +121,11 @@ fn read_old_interfaces(card: &mut Object) {
     }
 }
 
-fn read_old_scheme(scheme: &mut Object) {
+fn read_v03_scheme(scheme: &mut JsonObject) {
     let kind = scheme.get("type").and_then(Value::as_str);
-    let Some((_, field)) = SCHEMES.into_iter().find(|(old, _)| Some(*old) == kind) else { return };
+    let Some((_, field)) = SCHEMES.into_iter().find(|(name, _)| Some(*name) == kind) else {
+        return;
+    };
     if !scheme.contains_key(field) {
         let mut fields = std::mem::take(scheme);
         if let Some(location) = fields.remove("in") {
@@ -133,7 +136,7 @@ fn read_old_scheme(scheme: &mut Object) {
 }
 
 /// Some cards have 0.3's shape under 1.0's name, so each requirement is judged by its own shape.
-fn read_old_security(holder: &mut Object) {
+fn read_v03_security(holder: &mut JsonObject) {
     let names = ["securityRequirements", "security_requirements", "security"];
     let filled = |list: &Value| list.as_array().is_some_and(|list| !list.is_empty());
     let found = names.map(|name| holder.remove(name)).into_iter().flatten().find(filled);
@@ -152,12 +155,12 @@ fn read_old_security(holder: &mut Object) {
     holder.insert("securityRequirements".to_owned(), requirements.into());
 }
 
-fn schemes(card: &mut Object) -> impl Iterator<Item = &mut Object> {
+fn schemes(card: &mut JsonObject) -> impl Iterator<Item = &mut JsonObject> {
     let schemes = card.get_mut("securitySchemes").and_then(Value::as_object_mut);
     schemes.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut)
 }
 
-fn for_card_and_skills(card: &mut Object, change: fn(&mut Object)) {
+fn for_card_and_skills(card: &mut JsonObject, change: fn(&mut JsonObject)) {
     change(card);
     let skills = card.get_mut("skills").and_then(Value::as_array_mut).into_iter().flatten();
     skills.filter_map(Value::as_object_mut).for_each(change);

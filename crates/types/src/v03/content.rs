@@ -20,7 +20,7 @@ struct PartFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<File>,
+    file: Option<FileFields>,
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<Json>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
@@ -29,7 +29,7 @@ struct PartFields {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct File {
+struct FileFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<Base64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,7 +41,7 @@ struct File {
 }
 
 #[derive(Deserialize)]
-struct Wrapper {
+struct WrappedData {
     value: Json,
 }
 
@@ -55,7 +55,7 @@ pub(super) fn wrap_data(data: Json, metadata: &mut Metadata) -> Json {
 
 pub(crate) fn unwrap_data(data: Json, metadata: &mut Metadata) -> Json {
     let wrapped = metadata.get(WRAPPED).is_some_and(|mark| mark.as_str() == "true");
-    let Some(Ok(wrapper)) = wrapped.then(|| data.to::<Wrapper>()) else { return data };
+    let Some(Ok(wrapper)) = wrapped.then(|| data.to::<WrappedData>()) else { return data };
     metadata.remove(WRAPPED);
     wrapper.value
 }
@@ -90,15 +90,16 @@ impl TryFrom<PartFields> for Part {
 impl From<Part> for PartFields {
     fn from(Part(part): Part) -> Self {
         let model::Part { content, mut metadata, filename, media_type } = part;
-        let file = File { name: filename, mime_type: media_type, ..File::default() };
+        let file = FileFields { name: filename, mime_type: media_type, ..FileFields::default() };
         let none = Self::default();
         let (kind, fields) = match content {
             Content::Text(text) => ("text", Self { text: Some(text), ..none }),
-            Content::Raw(raw) => {
-                ("file", Self { file: Some(File { bytes: Some(Base64(raw)), ..file }), ..none })
-            }
+            Content::Raw(raw) => (
+                "file",
+                Self { file: Some(FileFields { bytes: Some(Base64(raw)), ..file }), ..none },
+            ),
             Content::Url(url) => {
-                ("file", Self { file: Some(File { uri: Some(url), ..file }), ..none })
+                ("file", Self { file: Some(FileFields { uri: Some(url), ..file }), ..none })
             }
             Content::Data(data) => {
                 ("data", Self { data: Some(wrap_data(data, &mut metadata)), ..none })

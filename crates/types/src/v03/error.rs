@@ -1,17 +1,17 @@
-//! Errors on HTTP+JSON. 0.3 gives them no shape, so these are the habits of its SDKs.
+//! Errors on HTTP+JSON. 0.3 gives them no shape, so this follows what its SDKs do.
 
 use serde_json::Value;
 
-use crate::{Error, ErrorKind, Operation};
+use crate::{Error, ErrorJson, ErrorKind, ErrorKindExt, Operation};
 
-/// JSON-RPC's error object. JavaScript's SDK goes by its `code`, and Python's by a `type`.
+/// Writes JSON-RPC's error object. JavaScript's SDK goes by its `code`, and Python's by a `type`.
 pub(crate) fn write_http_error(error: &Error) -> Value {
     let mut body = error.to_jsonrpc();
     body["type"] = error.kind().name().into();
     body
 }
 
-/// The error in a reply to `operation`, if `body` is one. Python's SDK gives only a message.
+/// Reads the error in a reply to `operation`, if `body` is one. Python's SDK gives only a message.
 pub fn read_http_error(operation: Operation, body: &Value, http_status: u16) -> Option<Error> {
     let message = body.get("message")?.as_str()?;
     let by_status = || match (http_status, operation) {
@@ -24,7 +24,9 @@ pub fn read_http_error(operation: Operation, body: &Value, http_status: u16) -> 
         _ => ErrorKind::from_http_status(http_status),
     };
     let named = body["type"].as_str().and_then(ErrorKind::from_name);
-    let error =
-        Error::new(named.or_else(|| ErrorKind::stated(body)).unwrap_or_else(by_status), message);
+    let error = Error::new(
+        named.or_else(|| ErrorKind::from_error_object(body)).unwrap_or_else(by_status),
+        message,
+    );
     Some(body["data"].as_array().into_iter().flatten().fold(error, Error::with_info))
 }

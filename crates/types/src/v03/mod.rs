@@ -1,7 +1,7 @@
-//! A2A 0.3, converted to and from the one model. JSON-RPC has these shapes, and the other two
-//! bindings those of `proto`.
+//! A2A 0.3, converted to and from the one model. JSON-RPC has the shapes of this module, and
+//! the other two bindings have those of `proto`.
 //!
-//! What 0.3 cannot say is lost on the way out: a text or data part's media type and file name.
+//! 0.3 has no media type or file name for a text or data part, so those are lost on the way out.
 
 mod card;
 mod content;
@@ -16,9 +16,9 @@ pub(crate) use card::{proto_card, read_card};
 pub(crate) use content::unwrap_data;
 pub use error::read_http_error;
 pub(crate) use error::write_http_error;
-pub(crate) use payload::Payload;
+pub(crate) use payload::JsonRpcPayload;
 pub use payload::{read_response, read_result, write_task};
-pub(crate) use request::{Params, read_request};
+pub(crate) use request::{JsonRpcParams, read_request};
 
 fn convert<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
     items.into_iter().map(Into::into).collect()

@@ -84,7 +84,7 @@ pub fn read_result(json: &[u8]) -> Result<StreamResponse, Error> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum Payload {
+pub(crate) enum JsonRpcPayload {
     Task(Task),
     Tasks(Vec<Task>),
     Message(Message),
@@ -95,7 +95,7 @@ pub(crate) enum Payload {
     Other(serde_json::Value),
 }
 
-impl Payload {
+impl JsonRpcPayload {
     pub(crate) fn event(event: StreamResponse, last: bool) -> Self {
         match event {
             StreamResponse::Task(task) => Self::Task(task.into()),
@@ -119,7 +119,7 @@ impl Payload {
     }
 }
 
-impl From<Response> for Payload {
+impl From<Response> for JsonRpcPayload {
     fn from(response: Response) -> Self {
         match response {
             Response::Sent(sent) => Self::event(sent.into(), true),
@@ -135,7 +135,7 @@ impl From<Response> for Payload {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "TaskState", rename_all = "kebab-case")]
-enum State {
+enum StateName {
     Submitted,
     Working,
     Completed,
@@ -149,8 +149,8 @@ enum State {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Status {
-    #[serde(with = "State")]
+struct TaskStatus {
+    #[serde(with = "StateName")]
     state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<Message>,
@@ -158,17 +158,17 @@ struct Status {
     timestamp: Option<String>,
 }
 
-impl From<model::TaskStatus> for Status {
+impl From<model::TaskStatus> for TaskStatus {
     fn from(status: model::TaskStatus) -> Self {
         let timestamp = status.timestamp.map(|time| time.to_string());
         Self { state: status.state, message: status.message.map(Into::into), timestamp }
     }
 }
 
-impl From<Status> for model::TaskStatus {
-    fn from(status: Status) -> Self {
+impl From<TaskStatus> for model::TaskStatus {
+    fn from(status: TaskStatus) -> Self {
         // 0.3 asks only for ISO 8601, which allows a time with no zone.
-        let timestamp = status.timestamp.as_deref().and_then(Timestamp::from_any_spelling);
+        let timestamp = status.timestamp.as_deref().and_then(Timestamp::parse_leniently);
         Self { state: status.state, message: status.message.map(Into::into), timestamp }
     }
 }
@@ -179,7 +179,7 @@ pub(crate) struct Task {
     id: String,
     #[serde(default, deserialize_with = "nullable", alias = "context_id")]
     context_id: String,
-    status: Status,
+    status: TaskStatus,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     artifacts: Vec<Artifact>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
@@ -209,7 +209,7 @@ impl From<Task> for model::Task {
 pub(crate) struct StatusUpdate {
     task_id: String,
     context_id: String,
-    status: Status,
+    status: TaskStatus,
     #[serde(default)]
     r#final: bool,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]

@@ -34,14 +34,14 @@ pub(crate) fn read_request(operation: Operation, json: &[u8]) -> Result<Request,
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum Params {
+pub(crate) enum JsonRpcParams {
     Send(SendParams),
     PushConfig(TaskPushConfig),
     Push(PushParams),
     Unchanged(Request),
 }
 
-impl From<Request> for Params {
+impl From<Request> for JsonRpcParams {
     fn from(mut request: Request) -> Self {
         request.tenant_mut().clear();
         match request {

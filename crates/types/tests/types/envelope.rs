@@ -1,12 +1,12 @@
 //! The JSON-RPC envelope, version numbers, and a peer's errors.
 
-use duta_types::jsonrpc::{Call, write_error};
+use duta_types::jsonrpc::{RequestEnvelope, write_error};
 use duta_types::{Error, ErrorKind, Operation, Version};
 use serde_json::json;
 
 /// The start of the reply that refuses `body`.
 fn refusal(body: &str) -> String {
-    let (id, error) = Call::read(body.as_bytes()).unwrap_err();
+    let (id, error) = RequestEnvelope::read(body.as_bytes()).unwrap_err();
     let mut out = Vec::new();
     write_error(&mut out, &id, &error);
     let reply = String::from_utf8(out).unwrap();
@@ -34,7 +34,7 @@ fn a_refusal_repeats_the_id_exactly_where_there_is_one() {
 fn a_method_tells_its_operation_and_version() {
     let operation = |method| {
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": method }).to_string();
-        Call::read(body.as_bytes()).unwrap().operation().map_err(|error| error.kind())
+        RequestEnvelope::read(body.as_bytes()).unwrap().operation().map_err(|error| error.kind())
     };
     assert_eq!(operation("SubscribeToTask"), Ok((Operation::SubscribeToTask, Version::V1_0)));
     assert_eq!(operation("tasks/resubscribe"), Ok((Operation::SubscribeToTask, Version::V0_3)));

@@ -37,7 +37,7 @@ proptest! {
         let event: StreamResponse = decode(canonical.as_bytes()).unwrap();
         let mut old = Vec::new();
         jsonrpc::write_event(&mut old, &Default::default(), event.clone(), false, Version::V0_3);
-        let old = decode::<jsonrpc::Reply>(&old).unwrap().result.unwrap().get().as_bytes();
+        let old = decode::<jsonrpc::ResponseEnvelope>(&old).unwrap().result.unwrap().get().as_bytes();
         prop_assert_eq!(READERS[0].read_event(old), Ok(Some(event.clone())));
         prop_assert_eq!(READERS[1].read_event(canonical.as_bytes()), Ok(Some(event.clone())));
         let mut proto = Vec::new();

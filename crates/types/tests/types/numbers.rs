@@ -1,6 +1,6 @@
 //! Free-form JSON keeps its numbers exact, as text and as a tree.
 
-use duta_types::{Exact, Json, JsonError, MAX_DEPTH, Part, decode};
+use duta_types::{ExactJson, Json, JsonError, MAX_DEPTH, Part, decode};
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ fn value_of(literal: &str) -> (bool, String, i64) {
 }
 
 fn through_a_tree(text: &str) -> String {
-    Exact::parse(text).unwrap().to_json().unwrap().to_string()
+    ExactJson::parse(text).unwrap().to_json().unwrap().to_string()
 }
 
 proptest! {
@@ -43,12 +43,12 @@ proptest! {
         literals in prop::collection::vec(r"-?(0\.1|2\.0)(0{14,16}[1-9]{1,2})?", 1..40),
     ) {
         let text = format!("[{}]", literals.join(","));
-        let mut grafted = Exact::default();
-        let items = literals.iter().map(|it| grafted.graft(Exact::parse(it).unwrap()).unwrap());
+        let mut grafted = ExactJson::default();
+        let items = literals.iter().map(|it| grafted.graft(ExactJson::parse(it).unwrap()).unwrap());
         grafted.value = items.collect();
-        let mut again = Exact::from(Value::from([0.1, 2.0]));
+        let mut again = ExactJson::from(Value::from([0.1, 2.0]));
         again.value = again.graft(grafted.clone()).unwrap();
-        for exact in [Exact::parse(&text).unwrap(), grafted, again] {
+        for exact in [ExactJson::parse(&text).unwrap(), grafted, again] {
             prop_assert_eq!(exact.render(&exact.value), &*text);
             prop_assert_eq!(&*exact.rounded(), &text.parse::<Value>().unwrap());
         }
@@ -69,7 +69,7 @@ fn one_stays_one_and_nothing_is_rounded_in_a_part() {
 #[test]
 fn numbers_that_round_to_one_double_are_kept_apart() {
     let text = r#"{"a":0.1,"b":0.10000000000000001,"c":[0.10000000000000001,1e-999,0.0]}"#;
-    let exact = Exact::parse(text).unwrap();
+    let exact = ExactJson::parse(text).unwrap();
     assert!(exact.has_close_numbers());
     assert_eq!(exact.to_json().unwrap().as_str(), text);
     assert_eq!(exact.render(&exact.value["b"].clone()), "0.10000000000000001");
@@ -79,7 +79,7 @@ fn numbers_that_round_to_one_double_are_kept_apart() {
     assert!(through_a_tree(&ids) == ids);
 
     let largest = "[1.7976931348623157e308,1.79769313486231571e308]";
-    assert!(matches!(Exact::parse(largest), Err(JsonError::Indistinct(..))));
+    assert!(matches!(ExactJson::parse(largest), Err(JsonError::Indistinct(..))));
 }
 
 /// The digest of a message is stored, and is made from this spelling.
@@ -92,7 +92,7 @@ fn equal_numbers_share_their_shortest_spelling() {
         (&*format!("[{long},1e40]"), &*through_a_tree("[1e40,1e40]")),
     ] {
         assert_eq!(through_a_tree(text), written);
-        assert!(!Exact::parse(text).unwrap().has_close_numbers());
+        assert!(!ExactJson::parse(text).unwrap().has_close_numbers());
     }
 }
 
@@ -100,12 +100,12 @@ fn equal_numbers_share_their_shortest_spelling() {
 fn a_tree_that_is_too_deep_names_the_limit() {
     let levels = MAX_DEPTH + 1;
     let nested = "[".repeat(levels) + &"]".repeat(levels);
-    assert!(matches!(Exact::parse(&nested), Err(JsonError::TooDeep)));
+    assert!(matches!(ExactJson::parse(&nested), Err(JsonError::TooDeep)));
 }
 
 #[test]
 fn one_long_spelling_of_a_number_does_not_lengthen_its_others() {
     let short = "0.10000000000000000001";
     let text = format!("[{short}{}{}]", "0".repeat(4000), format!(",{short}").repeat(200));
-    assert!(Exact::parse(&text).unwrap().to_json().unwrap().as_str().len() < text.len());
+    assert!(ExactJson::parse(&text).unwrap().to_json().unwrap().as_str().len() < text.len());
 }

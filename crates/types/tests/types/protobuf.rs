@@ -1,7 +1,9 @@
 //! Protobuf by itself: 0.3's, which the official Rust types lack, and bytes that are odd or hostile.
 
-use duta_types::grpc::{Frames, Rpc, read_status, service, write_frame};
-use duta_types::{ErrorKind, Operation, ProtoJson, StreamResponse, Version, decode};
+use duta_types::grpc::{FrameDecoder, Rpc, read_status, service};
+use duta_types::{
+    Error, ErrorKind, Operation, ProtoJson, Request, Response, StreamResponse, Version, decode,
+};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -41,7 +43,7 @@ proptest! {
     #[test]
     fn an_event_is_the_same_from_either_version_s_bytes_however_they_arrive(event in event(true), piece in 1..64_usize) {
         let [new, old] = [Version::V1_0, Version::V0_3].map(|version| {
-            let (mut body, mut frames, mut read) = (Vec::new(), Frames::new(1 << 20), Vec::new());
+            let (mut body, mut frames, mut read) = (Vec::new(), FrameDecoder::new(1 << 20), Vec::new());
             for last in [false, true] {
                 rpc(version).write_event(&mut body, without_references(&event.canonical()), last).unwrap();
             }
@@ -64,10 +66,10 @@ proptest! {
         ProtoJson(Version::V1_0).write_event(&mut json, event.clone(), false);
         prop_assert_eq!(String::from_utf8(json).unwrap(), serde_json::to_string(&event).unwrap());
 
-        let methods = service(Version::V1_0).methods();
-        let method = methods.iter().find(|method| method.0 == "SubscribeToTask").unwrap();
+        let methods = service(Version::V1_0).methods;
+        let method = methods.iter().find(|method| method.name == "SubscribeToTask").unwrap();
         let direct = rpc(Version::V1_0).write_event(&mut frame, event.clone(), false);
-        prop_assert_eq!(direct.map(|()| frame).ok(), write_frame(method.2, &event).ok());
+        prop_assert_eq!(direct.map(|()| frame.split_off(5)).ok(), method.response.encode(&event).ok());
     }
 
     #[test]
@@ -110,7 +112,7 @@ fn a_map_is_the_same_text_in_any_order_and_unknown_fields_are_skipped() {
 
 #[test]
 fn a_frame_is_refused_by_the_length_that_it_states() {
-    let mut frames = Frames::new(100);
+    let mut frames = FrameDecoder::new(100);
     frames.push(vec![0, 0, 0, 0, 101].into());
     assert_eq!(frames.pop().unwrap_err().kind(), ErrorKind::TooLarge);
 }
@@ -130,4 +132,130 @@ fn a_status_with_no_details_goes_by_the_name_in_its_message_or_else_by_its_code(
         let error = error.unwrap().unwrap_err();
         assert_eq!((error.kind(), error.message()), (kind, message));
     }
+}
+
+/// This is why data is not decoded with `prost_types`.
+#[test]
+fn data_is_read_deeper_than_prost_s_own_value_allows() {
+    let in_object =
+        |inner: Vec<u8>, _| record(5, &record(1, &[record(1, b"a"), record(2, &inner)].concat()));
+    let value = (0..34).fold(vec![0x08, 0], in_object);
+    assert!(<prost_types::Value as prost::Message>::decode(&*value).is_err());
+    assert_eq!(read_value(&value).unwrap(), r#"{"a":"#.repeat(34) + "null" + &"}".repeat(34));
+}
+
+#[test]
+fn data_that_a_part_states_twice_is_merged() {
+    let list = |text: &str| record(4, &record(6, &record(1, &record(3, text.as_bytes()))));
+    let event = record(2, &record(5, &[list("a"), list("b")].concat()));
+    let Ok(StreamResponse::Message(message)) = rpc(Version::V1_0).read_event(&event) else {
+        panic!()
+    };
+    assert_eq!(message.parts[0].as_data().unwrap().as_str(), r#"["a","b"]"#);
+}
+
+/// Reading a request as its ProtoJSON is what HTTP+JSON does.
+fn assert_read_as_its_json_is(version: Version, message: &[u8]) -> Result<Request, Error> {
+    let rpc = Rpc::of(Operation::SendMessage, version).unwrap();
+    let json = rpc.request_json(message);
+    let by_json = json.and_then(|json| ProtoJson(version).read_request(rpc.operation, &json));
+    assert_eq!(rpc.read_request(message), by_json);
+    by_json
+}
+
+#[test]
+fn a_request_is_refused_in_the_same_words_and_at_the_same_depth_as_its_json() {
+    for (version, parts, deepest) in
+        [(Version::V1_0, "parts", 123), (Version::V0_3, "content", 122)]
+    {
+        let read = |message: Value| {
+            let send = service(version).methods[0].request;
+            assert_read_as_its_json_is(
+                version,
+                &send.encode(&json!({ "message": message })).unwrap(),
+            )
+        };
+        let refusal = read(json!({ parts: [{ "text": "" }, {}] })).unwrap_err();
+        assert!(refusal.message().starts_with(&format!("message.{parts}[1]: a part needs")));
+
+        let nested = |levels| json!({ "data": (0..levels).fold(json!(1), |inner, _| json!({ "a": inner })) });
+        assert!(read(json!({ parts: [{ "data": nested(deepest) }] })).is_ok());
+        assert!(read(json!({ parts: [{ "data": nested(deepest + 2) }] })).is_err());
+        for levels in 120..130 {
+            let _ = read(json!({ parts: [{ "data": nested(levels) }] }));
+            let _ = read(json!({ parts: [{ "text": "", "metadata": nested(levels) }] }));
+            let _ = read(json!({ parts: [{ "text": "" }], "metadata": nested(levels) }));
+        }
+
+        let unknown_role = record(if version == Version::V1_0 { 2 } else { 1 }, &[4 << 3, 7]);
+        let refusal = assert_read_as_its_json_is(version, &unknown_role).unwrap_err();
+        assert!(refusal.message().starts_with("message.role: "));
+    }
+}
+
+#[test]
+fn every_request_and_response_of_0_3_comes_back_from_its_bytes() {
+    use Operation::*;
+    let webhook = json!({
+        "taskId": "t", "id": "w", "url": "u", "token": "k",
+        "authentication": { "scheme": "Bearer", "credentials": "c" },
+    });
+    let message = json!({ "messageId": "m", "role": "ROLE_USER", "parts": [{ "data": [1] }] });
+    let task =
+        json!({ "id": "t", "status": { "state": "TASK_STATE_CANCELED", "message": message } });
+    let send = json!({ "message": message, "configuration": { "historyLength": 2, "returnImmediately": true } });
+    let card = json!({
+        "name": "n", "skills": [{ "id": "s", "securityRequirements": [{ "schemes": { "a": { "list": ["x"] } } }] }],
+        "supportedInterfaces": [{ "url": "u", "protocolBinding": "GRPC", "protocolVersion": "0.3" }],
+        "securitySchemes": { "a": { "oauth2SecurityScheme": { "flows": { "clientCredentials": { "tokenUrl": "t" } } } } },
+    });
+    for (operation, request, response) in [
+        (SendMessage, send.clone(), json!({ "task": task })),
+        (SendMessage, send, json!({ "message": message })),
+        (GetTask, json!({ "id": "t", "historyLength": 1 }), task.clone()),
+        (CancelTask, json!({ "id": "t" }), task),
+        (CreatePushConfig, webhook.clone(), webhook.clone()),
+        (GetPushConfig, json!({ "taskId": "t", "id": "w" }), webhook.clone()),
+        (
+            ListPushConfigs,
+            json!({ "taskId": "t", "pageSize": 2, "pageToken": "p" }),
+            json!({ "configs": [webhook] }),
+        ),
+        (DeletePushConfig, json!({ "taskId": "t", "id": "w" }), json!({})),
+        (GetExtendedAgentCard, json!({}), card),
+    ] {
+        let rpc = Rpc::of(operation, Version::V0_3).unwrap();
+        let request = Request::decode(operation, request.to_string().as_bytes()).unwrap();
+        let response = Response::decode(operation, response.to_string().as_bytes()).unwrap();
+        let (mut asked, mut answered) = (Vec::new(), Vec::new());
+        rpc.write_request(&mut asked, request.clone()).unwrap();
+        rpc.write_response(&mut answered, response.clone()).unwrap();
+        assert_eq!(rpc.read_request(&asked[5..]), Ok(request));
+        assert_eq!(rpc.read_response(&answered[5..]), Ok(response));
+    }
+}
+
+#[cfg(feature = "server")]
+#[test]
+fn reflection_finds_each_kind_of_symbol_and_only_in_the_versions_that_are_served() {
+    use prost::Message;
+    use tonic_reflection::pb::v1::ServerReflectionResponse;
+    use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+    let is_found = |versions: &[Version], symbol: &str| {
+        let reflection = duta_types::grpc::reflection::Reflection::new(versions);
+        let frame = reflection.respond(&record(4, symbol.as_bytes())).unwrap();
+        let response = ServerReflectionResponse::decode(&frame[5..]).unwrap().message_response;
+        matches!(response, Some(MessageResponse::FileDescriptorResponse(_)))
+    };
+    for symbol in
+        ["A2AService", "A2AService.GetTask", "Task", "TaskStatusUpdateEvent.final", "Role"]
+    {
+        let symbol = format!("a2a.v1.{symbol}");
+        assert!(is_found(&[Version::V1_0, Version::V0_3], &symbol), "{symbol}");
+        assert!(
+            !is_found(&[Version::V1_0], &symbol) && !is_found(&[Version::V0_3], &(symbol + "s"))
+        );
+    }
+    assert!(is_found(&[Version::V1_0], "google.rpc.ErrorInfo"));
 }

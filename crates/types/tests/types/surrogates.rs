@@ -1,6 +1,6 @@
 //! Half a surrogate pair becomes U+FFFD, wherever JSON is read.
 
-use duta_types::{Exact, Json, Message, Part, decode};
+use duta_types::{ExactJson, Json, Message, Part, decode};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ proptest! {
         let read = String::from_utf16_lossy(&units).replace('u', "ud800");
         let (text, expected) = (format!(r#"{{ "{string}": "{string}" }}"#), json!({ &read: read }));
         prop_assert_eq!(&Json::parse(&text).unwrap().to::<Value>().unwrap(), &expected);
-        prop_assert_eq!(&Exact::parse(&text).unwrap().value, &expected);
+        prop_assert_eq!(&ExactJson::parse(&text).unwrap().value, &expected);
         prop_assert_eq!(&decode::<Value>(text.as_bytes()).unwrap(), &expected);
     }
 }

@@ -1,6 +1,6 @@
 //! 0.3 on JSON-RPC: its own shapes, and no loss of what it can say.
 
-use duta_types::jsonrpc::{Call, Id, Reply, write_call, write_event};
+use duta_types::jsonrpc::{RequestEnvelope, RequestId, ResponseEnvelope, write_call, write_event};
 use duta_types::{
     Error, Operation, Request, SendMessageRequest, StreamResponse, Version, decode, v03,
 };
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::documents::{event, send};
 
 fn read_call(body: &[u8]) -> Result<Request, Error> {
-    let call = Call::read(body).unwrap();
+    let call = RequestEnvelope::read(body).unwrap();
     call.request(Operation::SendMessage, Version::V0_3)
 }
 
@@ -26,7 +26,7 @@ fn with_parts(parts: Value) -> Value {
 
 fn written(event: StreamResponse, last: bool) -> Vec<u8> {
     let mut out = Vec::new();
-    write_event(&mut out, &Id::default(), event, last, Version::V0_3);
+    write_event(&mut out, &RequestId::default(), event, last, Version::V0_3);
     out
 }
 
@@ -40,7 +40,7 @@ proptest! {
     fn an_event_comes_back_as_it_went(event in event(true), last in any::<bool>()) {
         let event: StreamResponse = decode(event.canonical().as_bytes()).unwrap();
         let out = written(event.clone(), last);
-        let result = decode::<Reply>(&out).unwrap().result.unwrap();
+        let result = decode::<ResponseEnvelope>(&out).unwrap().result.unwrap();
         prop_assert_eq!(v03::read_result(result.get().as_bytes()), Ok(event));
     }
 

@@ -1,4 +1,4 @@
-//! A call of one of A2A's methods.
+//! Serves a call of one of A2A's methods, within the caller's deadline.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use duta_types::{Error, ErrorKind, StreamResponse, Version};
 use futures_util::stream;
 use tokio::time::{Instant, timeout_at};
 
-use super::answer;
-use super::incoming::Incoming;
+use super::reader::MessageReader;
+use super::response;
 use crate::binding::upload::BodyLimit;
 use crate::binding::{Exchange, RequestBody, Upload, WRITE_BYTES, header};
 use crate::dispatch::{Answer, dispatch};
@@ -24,9 +24,9 @@ pub(super) async fn serve(
     let caller = exchange.admit(&mut upload).await?;
     exchange.check_version(rpc.version, "this service")?;
     let (limits, deadline) = (&exchange.site.limits, Deadline::of(exchange)?);
-    let incoming = Incoming::new(exchange.head, BodyLimit::of(limits, &caller))?;
-    let answer = deadline.bound(async {
-        let request = rpc.read_request(&incoming.single(upload, limits.body_timeout).await?)?;
+    let reader = MessageReader::new(exchange.head, BodyLimit::of(limits, &caller))?;
+    let answer = deadline.enforce(async {
+        let request = rpc.read_request(&reader.single(upload, limits.body_timeout).await?)?;
         dispatch(exchange, caller, request, rpc.version).await
     });
     let mut out = Vec::new();
@@ -41,54 +41,58 @@ pub(super) async fn serve(
             if numbered {
                 exchange.activate(resume::URI);
             }
-            return Ok(Feed { subscription, rpc, numbered, deadline, failure: None }.reply());
+            return Ok(
+                EventWriter { subscription, rpc, numbered, deadline, pending_error: None }.reply()
+            );
         }
     }
-    Ok(answer::whole(out))
+    Ok(response::unary(out))
 }
 
-struct Feed {
+/// Turns the events of a subscription into the chunks of a reply.
+struct EventWriter {
     subscription: Subscription,
     rpc: Rpc,
+    /// Whether the caller asked for each event's number, so that it can resume.
     numbered: bool,
     deadline: Deadline,
-    /// What ends the stream, once the events before it have gone out.
-    failure: Option<Error>,
+    /// The error that ends the stream, once the events before it have gone out.
+    pending_error: Option<Error>,
 }
 
-impl Feed {
+impl EventWriter {
     fn reply(self) -> Reply {
         let version = self.rpc.version;
-        let chunks = stream::unfold(Box::new(self), async |mut feed| {
-            Some((feed.next_chunk().await.transpose()?, feed))
+        let chunks = stream::unfold(Box::new(self), async |mut writer| {
+            Some((writer.next_chunk().await.transpose()?, writer))
         });
-        answer::streamed(chunks, version)
+        response::streaming(chunks, version)
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Error> {
-        self.failure.take().map_or(Ok(()), Err)?;
-        let first = self.deadline.bound(async { self.subscription.next().await.transpose() });
+        self.pending_error.take().map_or(Ok(()), Err)?;
+        let first = self.deadline.enforce(async { self.subscription.next().await.transpose() });
         let Some(first) = first.await? else { return Ok(None) };
         let mut out = Vec::new();
         self.write(&mut out, first)?;
         while out.len() < WRITE_BYTES
-            && self.failure.is_none()
+            && self.pending_error.is_none()
             && let Some(next) = self.subscription.next_ready()
         {
-            self.failure = next.and_then(|delivery| self.write(&mut out, delivery)).err();
+            self.pending_error = next.and_then(|delivery| self.write(&mut out, delivery)).err();
         }
         Ok(Some(out))
     }
 
     fn write(&self, out: &mut Vec<u8>, mut delivery: Delivery) -> Result<(), Error> {
         if self.numbered {
-            resume::mark(&mut delivery.event, delivery.number);
+            resume::set_number(&mut delivery.event, delivery.number);
         }
         self.rpc.write_event(out, delivery.event, delivery.last)
     }
 }
 
-/// When the caller stops waiting. The call ends then; its task does not.
+/// When the caller stops waiting. The call ends then, but its task goes on.
 #[derive(Clone, Copy)]
 struct Deadline(Option<Instant>);
 
@@ -101,13 +105,13 @@ impl Deadline {
         Ok(Self(Instant::now().checked_add(timeout)))
     }
 
-    async fn bound<T>(self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn enforce<T>(self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let Some(deadline) = self.0 else { return work.await };
         let passed = || {
             let message = "the call's grpc-timeout has passed; a task that it started goes on";
             Err(Error::new(ErrorKind::RequestTimeout, message))
         };
-        // A timeout lets work that is always ready go on for ever.
+        // `timeout_at` polls its future first, so it would never stop work that is always ready.
         if deadline <= Instant::now() {
             return passed();
         }

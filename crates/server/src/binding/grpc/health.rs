@@ -1,24 +1,22 @@
-//! `grpc.health.v1`, which says what `/ping` says.
+//! The service `grpc.health.v1.Health`, which reports what `/ping` reports.
 
 use std::time::Duration;
 
 use duta_engine::Engine;
-use duta_types::grpc::{self, write_frame};
-use duta_types::protobuf::messages::health::{HealthCheckRequest, HealthCheckResponse};
+use duta_types::grpc::health::{ServingStatus, read_request, write_response};
 use duta_types::{Error, ErrorKind, Version};
 use futures_util::stream;
-use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::answer;
-use super::incoming::{Incoming, NAMES};
+use super::reader::{MessageReader, UNAUTHENTICATED_LIMIT};
+use super::{response, version_of};
 use crate::binding::{Exchange, RequestBody, Upload};
 use crate::reply::Reply;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_WATCHERS: usize = 1000;
 
-/// A watcher has no caller whose streams it could count among.
+/// Watchers are not authenticated, so the limit on each caller's streams cannot bound them.
 static WATCHERS: Semaphore = Semaphore::const_new(MAX_WATCHERS);
 
 pub(super) async fn check(
@@ -26,8 +24,8 @@ pub(super) async fn check(
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
     match asks_for_known_service(exchange, upload).await? {
-        true => response(status(exchange.engine)).map(answer::whole),
-        false => Ok(answer::unknown("there is no such service")),
+        true => write_response(status(exchange.engine)).map(response::unary),
+        false => Ok(response::not_found("there is no such service")),
     }
 }
 
@@ -40,36 +38,29 @@ pub(super) async fn watch(
         let message = format!("{MAX_WATCHERS} callers are watching already; use Check");
         Error::new(ErrorKind::LimitExceeded, message)
     })?;
-    let start = (exchange.engine.clone(), "", permit);
-    let changes = stream::unfold(start, move |(engine, told, permit)| async move {
+    let start = (exchange.engine.clone(), None, permit);
+    let changes = stream::unfold(start, move |(engine, last_sent, permit)| async move {
         loop {
-            let now = if known { status(&engine) } else { "SERVICE_UNKNOWN" };
-            if now != told {
-                return Some((response(now), (engine, now, permit)));
+            let current = if known { status(&engine) } else { ServingStatus::ServiceUnknown };
+            if Some(current) != last_sent {
+                return Some((write_response(current), (engine, Some(current), permit)));
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     });
-    Ok(answer::streamed(changes, Version::V1_0))
+    Ok(response::streaming(changes, Version::V1_0))
 }
 
-/// No name stands for the whole server.
+/// An empty name asks about the whole server.
 async fn asks_for_known_service(
     exchange: Exchange<'_>,
     upload: Upload<impl RequestBody>,
 ) -> Result<bool, Error> {
-    let incoming = Incoming::new(exchange.head, NAMES)?;
-    let message = incoming.single(upload, exchange.site.limits.body_timeout).await?;
-    let request: Value = HealthCheckRequest.decode(&message)?;
-    let name = request["service"].as_str().unwrap_or_default();
-    let mut served = exchange.site.versions.iter().copied().map(grpc::service);
-    Ok(name.is_empty() || served.any(|file| file.serves(name)))
+    let reader = MessageReader::new(exchange.head, UNAUTHENTICATED_LIMIT)?;
+    let name = read_request(&reader.single(upload, exchange.site.limits.body_timeout).await?)?;
+    Ok(name.is_empty() || version_of(&name).is_some_and(|it| exchange.site.versions.contains(&it)))
 }
 
-fn status(engine: &Engine) -> &'static str {
-    if engine.is_ready() { "SERVING" } else { "NOT_SERVING" }
-}
-
-fn response(status: &str) -> Result<Vec<u8>, Error> {
-    write_frame(&HealthCheckResponse, &json!({ "status": status }))
+fn status(engine: &Engine) -> ServingStatus {
+    if engine.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing }
 }

@@ -1,13 +1,12 @@
 //! gRPC, in A2A 1.0 and 0.3, with the health and reflection services.
 
-mod answer;
 mod call;
 mod health;
-mod incoming;
+mod reader;
 mod reflection;
+mod response;
 
 use duta_types::grpc::{self, Rpc};
-use duta_types::protobuf::messages;
 use duta_types::{Error, ErrorKind, Version};
 use http::header::CONTENT_TYPE;
 
@@ -29,26 +28,27 @@ pub(super) async fn serve(
             exchange.report.lock().operation = Some(rpc.operation);
             call::serve(exchange, rpc, upload).await.inspect_err(|error| exchange.refused(error))
         }
-        None => serve_open(exchange, service, method, upload).await,
+        None => serve_unauthenticated(exchange, service, method, upload).await,
     };
-    answered.unwrap_or_else(|error| answer::refusal(&error, version.unwrap_or(Version::V1_0)))
+    answered
+        .unwrap_or_else(|error| response::trailers_only(&error, version.unwrap_or(Version::V1_0)))
 }
 
 /// The version whose service this is.
 pub(super) fn version_of(service: &str) -> Option<Version> {
-    [Version::V1_0, Version::V0_3].into_iter().find(|it| grpc::service(*it).serves(service))
+    [Version::V1_0, Version::V0_3].into_iter().find(|it| grpc::service(*it).name == service)
 }
 
-/// Like `/ping` and the card, these need no caller.
-async fn serve_open(
+/// Serves health and reflection, which need no credentials, like `/ping` and the card.
+async fn serve_unauthenticated(
     exchange: Exchange<'_>,
     service: &str,
     method: &str,
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
     exchange.site.gate.guard(exchange.head, exchange.peer)?;
-    let is_health = messages::health::FILE.serves(service);
-    let is_reflection = messages::reflection::FILES.iter().any(|file| file.serves(service));
+    let is_health = service == grpc::health::SERVICE_NAME;
+    let is_reflection = grpc::reflection::SERVICE_NAMES.contains(&service);
     match method {
         "Check" if is_health => health::check(exchange, upload).await,
         "Watch" if is_health => health::watch(exchange, upload).await,
@@ -57,7 +57,8 @@ async fn serve_open(
     }
 }
 
-/// Whoever fails this is no gRPC client, and would take the 200 of a gRPC error for success.
+/// A request that fails this check is not from a gRPC client, and its sender would take the 200 of
+/// a gRPC error for success. So it gets an HTTP error.
 fn check_transport(exchange: Exchange<'_>, is_a2a: bool) -> Result<(), Error> {
     let stated = header(exchange.head, CONTENT_TYPE).unwrap_or_default();
     let essence = duta_types::essence(&stated).to_ascii_lowercase();

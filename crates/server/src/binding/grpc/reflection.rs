@@ -1,116 +1,56 @@
-//! Server reflection, by which a tool with no `.proto` file learns the services.
+//! The stream of server reflection, which answers each request as it arrives.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use duta_types::grpc::{self, Frames, write_frame};
-use duta_types::protobuf::File;
-use duta_types::protobuf::messages::reflection::{
-    self, ServerReflectionRequest, ServerReflectionResponse,
-};
-use duta_types::protobuf::messages::{health, rpc};
+use bytes::Bytes;
+use duta_types::grpc::FrameDecoder;
+use duta_types::grpc::reflection::Reflection;
 use duta_types::{Error, Version};
-use futures_util::stream;
-use serde_json::{Value, json};
+use futures_util::stream::{self, StreamExt};
 
-use super::answer::{self, NOT_FOUND};
-use super::incoming::{Incoming, NAMES};
+use super::reader::{MessageReader, UNAUTHENTICATED_LIMIT};
+use super::response;
 use crate::binding::{Exchange, RequestBody, Upload};
 use crate::reply::Reply;
 
-/// The limit of a stream's questions. A tool needs a few for each service.
-const MAX_QUESTIONS: usize = 1000;
-
-struct Described {
-    file: &'static File,
-    /// The version that must be served for it to be shown.
-    needs: Option<Version>,
-    /// Its own descriptor and then those of its imports, in base64.
-    descriptors: Vec<String>,
-}
-
-static FILES: LazyLock<Vec<Described>> = LazyLock::new(|| {
-    let mut files =
-        Vec::from([Version::V1_0, Version::V0_3].map(|it| (grpc::service(it), Some(it))));
-    let always = [&health::FILE, &rpc::FILE].into_iter().chain(&reflection::FILES);
-    files.extend(always.chain(File::well_known()).map(|file| (file, None)));
-    let describe = |(file, needs): (&'static File, _)| {
-        let all = [file].into_iter().chain(file.imports());
-        let descriptors = all.map(|file| STANDARD.encode(file.descriptor())).collect();
-        Described { file, needs, descriptors }
-    };
-    files.into_iter().map(describe).collect()
-});
+/// How many requests one stream may make. A tool needs a few for each service.
+const MAX_REQUESTS: usize = 1000;
 
 pub(super) fn serve(
     exchange: Exchange<'_>,
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
-    let incoming = Incoming::new(exchange.head, NAMES)?;
-    let shown = |it: &&Described| it.needs.is_none_or(|it| exchange.site.versions.contains(&it));
-    let talk = Talk {
-        files: FILES.iter().filter(shown).collect(),
-        frames: incoming.frames(),
-        patience: exchange.site.limits.body_timeout,
-        incoming,
-        upload,
-    };
-    let answers =
-        stream::unfold(talk, async |mut talk| Some((talk.next_answer().await.transpose()?, talk)));
-    Ok(answer::streamed(stream::StreamExt::take(answers, MAX_QUESTIONS), Version::V1_0))
+    let reader = MessageReader::new(exchange.head, UNAUTHENTICATED_LIMIT)?;
+    let reflection = Reflection::new(&exchange.site.versions);
+    let idle_timeout = exchange.site.limits.body_timeout;
+    let requests = RequestStream { frames: reader.frames(), reader, upload, idle_timeout };
+    let responses = stream::unfold(requests, move |mut requests| async move {
+        let request = requests.next().await.transpose()?;
+        Some((request.and_then(|request| reflection.respond(&request)), requests))
+    });
+    Ok(response::streaming(responses.take(MAX_REQUESTS), Version::V1_0))
 }
 
-struct Talk<B: RequestBody> {
-    files: Vec<&'static Described>,
+struct RequestStream<B: RequestBody> {
     upload: Upload<B>,
-    incoming: Incoming,
-    frames: Frames,
-    patience: Duration,
+    reader: MessageReader,
+    frames: FrameDecoder,
+    idle_timeout: Duration,
 }
 
-impl<B: RequestBody> Talk<B> {
-    /// A stream that falls silent is ended, and tools then open another.
-    async fn next_answer(&mut self) -> Result<Option<Vec<u8>>, Error> {
-        let patience = self.patience;
+impl<B: RequestBody> RequestStream<B> {
+    /// A stream that stays idle is ended without an error, and tools then open another.
+    async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        let idle_timeout = self.idle_timeout;
         let reading = async {
             loop {
-                if let Some(message) = self.incoming.next(&mut self.frames)? {
-                    return ServerReflectionRequest.decode::<Value>(&message).map(Some);
+                if let Some(message) = self.reader.next(&mut self.frames)? {
+                    return Ok(Some(message));
                 }
                 let Some(piece) = self.upload.next_piece().await else { return Ok(None) };
                 self.frames.push(piece);
             }
         };
-        let question = tokio::time::timeout(patience, reading).await.unwrap_or(Ok(None))?;
-        let respond = |question: Value| {
-            let mut response = self.answer(&question);
-            response["validHost"] = question["host"].as_str().unwrap_or_default().into();
-            response["originalRequest"] = question;
-            write_frame(&ServerReflectionResponse, &response)
-        };
-        question.map(respond).transpose()
-    }
-
-    fn answer(&self, question: &Value) -> Value {
-        let mut files = self.files.iter();
-        let asked = |name: &str| question[name].as_str();
-        let descriptors = |found: &&Described| json!({ "fileDescriptorResponse": { "fileDescriptorProto": found.descriptors } });
-        let found = if asked("listServices").is_some() {
-            let names = files.filter_map(|it| Some(json!({ "name": it.file.service()? })));
-            Some(json!({ "listServicesResponse": { "service": names.collect::<Value>() } }))
-        } else if let Some(name) = asked("fileByFilename") {
-            files.find(|it| it.file.name() == name).map(descriptors)
-        } else if let Some(symbol) = asked("fileContainingSymbol") {
-            files.find(|it| it.file.declares(symbol)).map(descriptors)
-        } else {
-            let name = asked("allExtensionNumbersOfType");
-            let known = name.filter(|name| files.any(|it| it.file.declares(name)));
-            known.map(|name| json!({ "allExtensionNumbersResponse": { "baseTypeName": name } }))
-        };
-        let missing =
-            json!({ "errorCode": NOT_FOUND, "errorMessage": "nothing here has that name" });
-        found.unwrap_or_else(|| json!({ "errorResponse": missing }))
+        tokio::time::timeout(idle_timeout, reading).await.unwrap_or(Ok(None))
     }
 }

@@ -1,6 +1,6 @@
-//! Parts, messages and artifacts.
+//! Parts, messages and artifacts in 0.3's proto.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::message;
 use crate::proto_json::Base64;
@@ -8,9 +8,9 @@ use crate::v03::content::{unwrap_data, wrap_data};
 use crate::v03::convert;
 use crate::{self as model, Content, Json, Metadata, Role};
 
-#[derive(Clone, PartialEq, Serialize)]
-#[serde(into = "PartFields")]
-pub(super) struct Part(model::Part);
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "PartFields", into = "PartFields")]
+pub(crate) struct Part(model::Part);
 
 message!(PartFields {
     text: Option<String> = "text",
@@ -19,18 +19,20 @@ message!(PartFields {
     metadata: Metadata = "metadata",
 });
 
-message!(pub(super) FilePart {
+message!(FilePart {
     file_with_uri: Option<String> = "fileWithUri",
     file_with_bytes: Option<Base64> = "fileWithBytes",
     mime_type: String = "mimeType",
     name: String = "name",
 });
 
-message!(pub(super) DataPart { data: Option<Json> = "data" });
+message!(DataPart { data: Option<Json> = "data" });
 
-impl<'de> Deserialize<'de> for Part {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let PartFields { text, file, data, mut metadata } = Deserialize::deserialize(deserializer)?;
+impl TryFrom<PartFields> for Part {
+    type Error = &'static str;
+
+    fn try_from(fields: PartFields) -> Result<Self, Self::Error> {
+        let PartFields { text, file, data, mut metadata } = fields;
         let part = match (text, file, data) {
             (Some(text), None, None) => Ok(model::Part::text(text)),
             (None, None, Some(DataPart { data })) => match data {
@@ -46,7 +48,7 @@ impl<'de> Deserialize<'de> for Part {
             .map(|part| part.with_filename(file.name).with_media_type(file.mime_type)),
             _ => Err("a part needs exactly one of `text`, `file` and `data`"),
         };
-        Ok(Self(model::Part { metadata, ..part.map_err(serde::de::Error::custom)? }))
+        Ok(Self(model::Part { metadata, ..part? }))
     }
 }
 
@@ -81,7 +83,7 @@ impl From<Part> for model::Part {
     }
 }
 
-message!(pub(crate) Message {
+message!(Message {
     message_id: String = "messageId",
     context_id: String = "contextId",
     task_id: String = "taskId",
@@ -118,7 +120,7 @@ impl From<Message> for model::Message {
     }
 }
 
-message!(pub(super) Artifact {
+message!(Artifact {
     artifact_id: String = "artifactId",
     name: String = "name",
     description: String = "description",

@@ -2,22 +2,22 @@
 //!
 //! A field is named as in the proto, since a reader must take that name beside the JSON one.
 
-mod content;
-mod push;
-mod request;
-mod response;
+pub(crate) mod content;
+pub(crate) mod push;
+pub(crate) mod request;
+pub(crate) mod response;
 
-pub(crate) use request::{Params, read_request};
-pub(crate) use response::{Event, Payload, read_response};
+pub(crate) use request::ProtoParams;
+pub(crate) use response::{ProtoPayload, StreamEvent};
 
-/// Declares a message, and its ProtoJSON.
+/// Declares a message and its ProtoJSON.
 macro_rules! message {
-    ($vis:vis $name:ident {
+    ($name:ident {
         $($field:ident: $of:ty = $json:literal $([$required:ident])? $(as $via:ty)?),* $(,)?
     }) => {
         #[derive(Default, PartialEq)]
-        $vis struct $name {
-            $(pub(super) $field: $of),*
+        pub(crate) struct $name {
+            $(pub(crate) $field: $of),*
         }
 
         proto_message!($name { $($field: $json $([$required])? $(as $via)?),* });

@@ -13,7 +13,8 @@ pub(super) fn webhook_name(task: &str, id: &str) -> String {
     format!("tasks/{task}{WEBHOOKS}/{id}")
 }
 
-/// The ids of the task and the webhook in a name. On HTTP+JSON the path has them, so it may be empty.
+/// Returns the ids of the task and the webhook in a resource name. The name may be empty, because
+/// on HTTP+JSON the path carries the ids.
 pub(super) fn read_name(field: &str, name: &str) -> Result<(String, String), Error> {
     let ids = name.strip_prefix("tasks/").or(name.is_empty().then_some(""));
     let ids = ids.ok_or_else(|| Error::field(field, "must start with `tasks/` and a task's id"))?;
@@ -21,13 +22,13 @@ pub(super) fn read_name(field: &str, name: &str) -> Result<(String, String), Err
     Ok((task.to_owned(), id.strip_prefix('/').unwrap_or(id).to_owned()))
 }
 
-message!(pub(crate) NamedConfig {
+message!(NamedConfig {
     name: String = "name",
-    push_notification_config: Config = "pushNotificationConfig",
+    push_notification_config: PushConfig = "pushNotificationConfig",
 });
 
 impl NamedConfig {
-    pub(super) fn read(self) -> Result<TaskPushNotificationConfig, Error> {
+    pub(super) fn into_config(self) -> Result<TaskPushNotificationConfig, Error> {
         let (task_id, id) = read_name("name", &self.name)?;
         let mut config = TaskPushNotificationConfig::from(self.push_notification_config);
         if config.id.is_empty() {
@@ -44,20 +45,20 @@ impl From<TaskPushNotificationConfig> for NamedConfig {
     }
 }
 
-message!(pub(super) Config {
+message!(PushConfig {
     id: String = "id",
     url: String = "url",
     token: String = "token",
     authentication: Option<Authentication> = "authentication",
 });
 
-message!(pub(super) Authentication {
+message!(Authentication {
     schemes: Vec<String> = "schemes",
     credentials: String = "credentials",
 });
 
-impl From<Config> for TaskPushNotificationConfig {
-    fn from(Config { id, url, token, authentication }: Config) -> Self {
+impl From<PushConfig> for TaskPushNotificationConfig {
+    fn from(PushConfig { id, url, token, authentication }: PushConfig) -> Self {
         let authentication = authentication.map(|Authentication { schemes, credentials }| {
             AuthenticationInfo::new(schemes.into_iter().next().unwrap_or_default(), credentials)
         });
@@ -65,7 +66,7 @@ impl From<Config> for TaskPushNotificationConfig {
     }
 }
 
-impl From<TaskPushNotificationConfig> for Config {
+impl From<TaskPushNotificationConfig> for PushConfig {
     fn from(config: TaskPushNotificationConfig) -> Self {
         let authentication = config.authentication.map(|info| Authentication {
             schemes: vec![info.scheme],

@@ -1,4 +1,4 @@
-//! Tasks, events and the other answers.
+//! Tasks, events and the other responses of 0.3's proto.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -6,109 +6,148 @@ use super::content::{Artifact, Message};
 use super::message;
 use super::push::NamedConfig;
 use crate::proto_json::EnumNames;
-use crate::protobuf::messages::a2a_v03::STATES;
 use crate::v03::{card_for_both, convert};
 use crate::{
-    self as model, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
-    StreamResponse, TaskState, Timestamp, decode_reply as decode,
+    self as model, AgentCard, Error, ErrorKind, Metadata, Operation, Response, SendMessageResponse,
+    StreamResponse, Timestamp, decode_reply as decode,
 };
 
-pub(crate) fn read_response(operation: Operation, json: &[u8]) -> Result<Response, Error> {
-    Ok(match operation {
-        Operation::SendMessage | Operation::SendStreamingMessage => match decode(json)? {
-            Event::Task(task) => Response::Sent(SendMessageResponse::Task(task.into())),
-            Event::Message(said) => Response::Sent(SendMessageResponse::Message(said.into())),
-            _ => return Err(Error::new(ErrorKind::InvalidParams, "needs `task` or `message`")),
-        },
-        Operation::GetTask | Operation::CancelTask | Operation::SubscribeToTask => {
-            Response::Task(decode::<Task>(json)?.into())
-        }
-        Operation::ListTasks => {
-            let tasks: Vec<_> = convert(decode::<Vec<Task>>(json)?);
-            let size = tasks.len().try_into().unwrap_or(i32::MAX);
-            let (page_size, total_size, next_page_token) = (size, size, String::new());
-            Response::Tasks(model::ListTasksResponse {
-                tasks,
-                next_page_token,
-                page_size,
-                total_size,
-            })
-        }
-        Operation::CreatePushConfig | Operation::GetPushConfig => {
-            Response::PushConfig(decode::<NamedConfig>(json)?.read()?)
-        }
-        Operation::ListPushConfigs => {
-            let Configs { configs, next_page_token } = decode(json)?;
-            let configs = configs.into_iter().map(NamedConfig::read).collect::<Result<_, _>>()?;
-            Response::PushConfigs(model::ListTaskPushNotificationConfigsResponse {
-                configs,
-                next_page_token,
-            })
-        }
-        Operation::DeletePushConfig | Operation::GetExtendedAgentCard => {
-            Response::decode(operation, json)?
-        }
-    })
-}
+/// The names of the states, which have the same numbers as in 1.0.
+pub(crate) const STATE_NAMES: &[&str] = &[
+    "TASK_STATE_UNSPECIFIED",
+    "TASK_STATE_SUBMITTED",
+    "TASK_STATE_WORKING",
+    "TASK_STATE_COMPLETED",
+    "TASK_STATE_FAILED",
+    "TASK_STATE_CANCELLED",
+    "TASK_STATE_INPUT_REQUIRED",
+    "TASK_STATE_REJECTED",
+    "TASK_STATE_AUTH_REQUIRED",
+];
 
+/// A response, in the shape that its operation has in 0.3's proto.
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum Payload {
-    Sent(Event),
+pub(crate) enum ProtoPayload {
+    Sent(StreamEvent),
     Task(Task),
     Tasks(Vec<Task>),
     Config(NamedConfig),
-    Configs(Configs),
-    Card(serde_json::Value),
+    Configs(ConfigPage),
+    #[serde(serialize_with = "serialize_card")]
+    Card(Box<AgentCard>),
     Empty {},
 }
 
-impl From<Response> for Payload {
+/// Over HTTP, Python's SDK reads an extended card only in the shape of the public card.
+fn serialize_card<S: Serializer>(card: &AgentCard, serializer: S) -> Result<S::Ok, S::Error> {
+    card_for_both(card).serialize(serializer)
+}
+
+pub(crate) fn read_response(operation: Operation, json: &[u8]) -> Result<Response, Error> {
+    let payload = match operation {
+        Operation::SendMessage | Operation::SendStreamingMessage => {
+            ProtoPayload::Sent(decode(json)?)
+        }
+        Operation::GetTask | Operation::CancelTask | Operation::SubscribeToTask => {
+            ProtoPayload::Task(decode(json)?)
+        }
+        Operation::ListTasks => ProtoPayload::Tasks(decode(json)?),
+        Operation::CreatePushConfig | Operation::GetPushConfig => {
+            ProtoPayload::Config(decode(json)?)
+        }
+        Operation::ListPushConfigs => ProtoPayload::Configs(decode(json)?),
+        Operation::DeletePushConfig | Operation::GetExtendedAgentCard => {
+            return Response::decode(operation, json);
+        }
+    };
+    payload.try_into()
+}
+
+impl TryFrom<ProtoPayload> for Response {
+    type Error = Error;
+
+    fn try_from(payload: ProtoPayload) -> Result<Self, Error> {
+        Ok(match payload {
+            ProtoPayload::Sent(StreamEvent::Task(task)) => {
+                Self::Sent(SendMessageResponse::Task(task.into()))
+            }
+            ProtoPayload::Sent(StreamEvent::Message(message)) => {
+                Self::Sent(SendMessageResponse::Message(message.into()))
+            }
+            ProtoPayload::Sent(_) => {
+                return Err(Error::new(ErrorKind::InvalidParams, "needs `task` or `message`"));
+            }
+            ProtoPayload::Task(task) => Self::Task(task.into()),
+            ProtoPayload::Tasks(tasks) => {
+                let size = tasks.len().try_into().unwrap_or(i32::MAX);
+                Self::Tasks(model::ListTasksResponse {
+                    tasks: convert(tasks),
+                    next_page_token: String::new(),
+                    page_size: size,
+                    total_size: size,
+                })
+            }
+            ProtoPayload::Config(config) => Self::PushConfig(config.into_config()?),
+            ProtoPayload::Configs(ConfigPage { configs, next_page_token }) => {
+                let configs =
+                    configs.into_iter().map(NamedConfig::into_config).collect::<Result<_, _>>()?;
+                Self::PushConfigs(model::ListTaskPushNotificationConfigsResponse {
+                    configs,
+                    next_page_token,
+                })
+            }
+            ProtoPayload::Card(card) => Self::Card(card),
+            ProtoPayload::Empty {} => Self::Empty {},
+        })
+    }
+}
+
+impl From<Response> for ProtoPayload {
     fn from(response: Response) -> Self {
         match response {
-            Response::Sent(sent) => Self::Sent(Event::new(sent.into(), true)),
+            Response::Sent(sent) => Self::Sent(StreamEvent::new(sent.into(), true)),
             Response::Task(task) => Self::Task(task.into()),
             Response::Tasks(page) => Self::Tasks(convert(page.tasks)),
             Response::PushConfig(config) => Self::Config(config.into()),
-            Response::PushConfigs(page) => Self::Configs(Configs {
+            Response::PushConfigs(page) => Self::Configs(ConfigPage {
                 configs: convert(page.configs),
                 next_page_token: page.next_page_token,
             }),
-            // Over HTTP, Python's SDK reads a card only in the shape of the public one.
-            Response::Card(card) => Self::Card(card_for_both(&card)),
+            Response::Card(card) => Self::Card(card),
             Response::Empty {} => Self::Empty {},
         }
     }
 }
 
-message!(pub(crate) Configs {
+message!(ConfigPage {
     configs: Vec<NamedConfig> = "configs",
     next_page_token: String = "nextPageToken",
 });
 
-pub(crate) enum Event {
+pub(crate) enum StreamEvent {
     Task(Task),
     Message(Message),
     StatusUpdate(StatusUpdate),
     ArtifactUpdate(ArtifactUpdate),
 }
 
-proto_oneof!(Event {
+proto_oneof!(StreamEvent {
     Task: "task",
     Message: "message" | "msg",
     StatusUpdate: "statusUpdate" | "status_update",
     ArtifactUpdate: "artifactUpdate" | "artifact_update",
 });
 
-message!(pub(crate) StatusUpdate {
+message!(StatusUpdate {
     task_id: String = "taskId",
     context_id: String = "contextId",
-    status: Status = "status"[required],
+    status: TaskStatus = "status"[required],
     r#final: bool = "final",
     metadata: Metadata = "metadata",
 });
 
-message!(pub(crate) ArtifactUpdate {
+message!(ArtifactUpdate {
     task_id: String = "taskId",
     context_id: String = "contextId",
     artifact: Artifact = "artifact"[required],
@@ -117,7 +156,7 @@ message!(pub(crate) ArtifactUpdate {
     metadata: Metadata = "metadata",
 });
 
-impl Event {
+impl StreamEvent {
     pub(crate) fn new(event: StreamResponse, last: bool) -> Self {
         match event {
             StreamResponse::Task(task) => Self::Task(task.into()),
@@ -141,33 +180,35 @@ impl Event {
     }
 }
 
-impl From<Event> for StreamResponse {
-    fn from(event: Event) -> Self {
+impl From<StreamEvent> for StreamResponse {
+    fn from(event: StreamEvent) -> Self {
         match event {
-            Event::Task(task) => Self::Task(task.into()),
-            Event::Message(message) => Self::Message(message.into()),
-            Event::StatusUpdate(update) => Self::StatusUpdate(model::TaskStatusUpdateEvent {
+            StreamEvent::Task(task) => Self::Task(task.into()),
+            StreamEvent::Message(message) => Self::Message(message.into()),
+            StreamEvent::StatusUpdate(update) => Self::StatusUpdate(model::TaskStatusUpdateEvent {
                 task_id: update.task_id,
                 context_id: update.context_id,
                 status: update.status.into(),
                 metadata: update.metadata,
             }),
-            Event::ArtifactUpdate(update) => Self::ArtifactUpdate(model::TaskArtifactUpdateEvent {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                artifact: update.artifact.into(),
-                append: update.append,
-                last_chunk: update.last_chunk,
-                metadata: update.metadata,
-            }),
+            StreamEvent::ArtifactUpdate(update) => {
+                Self::ArtifactUpdate(model::TaskArtifactUpdateEvent {
+                    task_id: update.task_id,
+                    context_id: update.context_id,
+                    artifact: update.artifact.into(),
+                    append: update.append,
+                    last_chunk: update.last_chunk,
+                    metadata: update.metadata,
+                })
+            }
         }
     }
 }
 
-message!(pub(crate) Task {
+message!(Task {
     id: String = "id",
     context_id: String = "contextId",
-    status: Status = "status"[required],
+    status: TaskStatus = "status"[required],
     artifacts: Vec<Artifact> = "artifacts",
     history: Vec<Message> = "history",
     metadata: Metadata = "metadata",
@@ -189,36 +230,36 @@ impl From<Task> for model::Task {
     }
 }
 
-message!(pub(super) Status {
-    state: State = "state",
+message!(TaskStatus {
+    state: TaskState = "state",
     update: Option<Message> = "message",
     timestamp: Option<Timestamp> = "timestamp",
 });
 
-impl From<model::TaskStatus> for Status {
+impl From<model::TaskStatus> for TaskStatus {
     fn from(model::TaskStatus { state, message, timestamp }: model::TaskStatus) -> Self {
-        Self { state: State(state), update: message.map(Into::into), timestamp }
+        Self { state: TaskState(state), update: message.map(Into::into), timestamp }
     }
 }
 
-impl From<Status> for model::TaskStatus {
-    fn from(Status { state, update, timestamp }: Status) -> Self {
+impl From<TaskStatus> for model::TaskStatus {
+    fn from(TaskStatus { state, update, timestamp }: TaskStatus) -> Self {
         Self { state: state.0, message: update.map(Into::into), timestamp }
     }
 }
 
 #[derive(Default, PartialEq)]
-pub(super) struct State(TaskState);
+pub(crate) struct TaskState(pub(crate) model::TaskState);
 
-impl Serialize for State {
+impl Serialize for TaskState {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(STATES[usize::from(self.0.number())])
+        serializer.serialize_str(STATE_NAMES[usize::from(self.0.number())])
     }
 }
 
-impl<'de> Deserialize<'de> for State {
+impl<'de> Deserialize<'de> for TaskState {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let number = deserializer.deserialize_any(EnumNames(&STATES))?;
-        Ok(Self(TaskState::from_number(number as u8).unwrap_or_default()))
+        let number = deserializer.deserialize_any(EnumNames(STATE_NAMES))?;
+        Ok(Self(model::TaskState::from_number(number as u8).unwrap_or_default()))
     }
 }

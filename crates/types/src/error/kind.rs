@@ -1,9 +1,6 @@
-//! The protocol's errors, and the one table of their codes on every binding.
+//! The kinds of error, and the one table of their codes on every binding.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +32,7 @@ pub enum ErrorKind {
     MethodNotFound,
     /// A field is missing or wrong.
     InvalidParams,
-    /// A fault of the server's.
+    /// The server itself failed.
     Internal,
     /// A credential is missing or bad.
     Unauthenticated,
@@ -58,8 +55,8 @@ pub enum ErrorKind {
 /// A row of the table: the kind, its name, its `ErrorInfo` reason, and its JSON-RPC, HTTP and gRPC codes.
 struct Codes(ErrorKind, &'static str, &'static str, i32, u16, &'static str);
 
-/// In the order of the enum. Rows up to `Internal` are the specification's (§5.4, §9.5). It leaves
-/// the rest to servers, and keeps -32001 to -32099 for itself.
+/// The rows are in the order of the enum. Those up to `Internal` are the specification's (§5.4, §9.5).
+/// It leaves the other errors to servers, and reserves the codes -32001 to -32099.
 #[rustfmt::skip]
 const TABLE: [Codes; 22] = {
     use ErrorKind::*;
@@ -115,18 +112,12 @@ impl ErrorKind {
         TABLE[self as usize].5
     }
 
-    /// Whether it is a refusal that HTTP itself has a status for, which JSON-RPC then keeps.
-    #[doc(hidden)]
-    pub fn is_http_refusal(self) -> bool {
-        self as usize > Self::Internal as usize
-    }
-
     fn find(matches: impl Fn(Self) -> bool) -> Option<Self> {
         TABLE.iter().map(|codes| codes.0).find(|kind| matches(*kind))
     }
 
     pub(crate) fn domain(self) -> &'static str {
-        if self.is_http_refusal() { "duta" } else { "a2a-protocol.org" }
+        if self.is_http_error() { "duta" } else { "a2a-protocol.org" }
     }
 
     pub(crate) fn from_reason(reason: &str) -> Option<Self> {
@@ -136,22 +127,35 @@ impl ErrorKind {
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::find(|kind| kind.name() == name)
     }
+}
 
-    /// The kind that a peer's error object states, by its `ErrorInfo` or else its JSON-RPC code.
-    #[doc(hidden)]
-    pub fn stated(error: &Value) -> Option<Self> {
-        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
-        let mut reasons = details.into_iter().flatten().filter_map(|it| it["reason"].as_str());
+/// What Duta's own crates need of an [`ErrorKind`], beyond its public methods.
+pub trait ErrorKindExt: Copy {
+    /// Whether HTTP itself has a status for this error. A JSON-RPC reply then has that status too.
+    fn is_http_error(self) -> bool;
+
+    /// The kind that a peer's error object names, by its `ErrorInfo` or else its JSON-RPC code.
+    fn from_error_object(error: &Value) -> Option<Self>;
+
+    /// The kind that an HTTP status alone suggests.
+    fn from_http_status(status: u16) -> Self;
+}
+
+impl ErrorKindExt for ErrorKind {
+    fn is_http_error(self) -> bool {
+        self as usize > Self::Internal as usize
+    }
+
+    fn from_error_object(error: &Value) -> Option<Self> {
+        let mut reasons = details_of(error).iter().filter_map(|detail| detail["reason"].as_str());
         let code = error.get("code").and_then(Value::as_i64);
         let by_code = || Self::find(|kind| Some(kind.code().into()) == code);
         reasons.find_map(Self::from_reason).or_else(by_code)
     }
 
-    /// The kind that an HTTP status alone suggests.
-    #[doc(hidden)]
-    pub fn from_http_status(status: u16) -> Self {
-        let refusal = Self::find(|kind| kind.is_http_refusal() && kind.http_status() == status);
-        refusal.unwrap_or(match status {
+    fn from_http_status(status: u16) -> Self {
+        let exact = Self::find(|kind| kind.is_http_error() && kind.http_status() == status);
+        exact.unwrap_or(match status {
             404 | 501 => Self::MethodNotFound,
             400..=499 => Self::InvalidRequest,
             502 | 504 => Self::Unavailable,
@@ -160,180 +164,18 @@ impl ErrorKind {
     }
 }
 
-/// An error, as the protocol carries it.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{}", .0.message)]
-pub struct Error(Box<Fields>);
-
-/// Boxed, so that every result is as small as its success.
-#[derive(Clone, Debug, PartialEq)]
-struct Fields {
-    kind: ErrorKind,
-    message: String,
-    field: Option<Box<str>>,
-    accepted_task: Option<Box<str>>,
-    retry_after: Option<Duration>,
-    scopes: Option<Box<str>>,
-    skill: Option<Arc<str>>,
-}
-
-/// A message may quote its request, which may be megabytes long.
-const MAX_MESSAGE_BYTES: usize = 2000;
-
-impl Error {
-    /// An error with a message for the caller.
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        if message.len() > MAX_MESSAGE_BYTES {
-            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-            message.push('…');
-        }
-        let (field, accepted_task, retry_after, scopes, skill) = Default::default();
-        Self(Box::new(Fields { kind, message, field, accepted_task, retry_after, scopes, skill }))
-    }
-
-    /// The request's `field` is wrong.
-    pub fn field(field: impl Into<String>, problem: impl AsRef<str>) -> Self {
-        let mut field = field.into();
-        field.truncate(field.floor_char_boundary(MAX_MESSAGE_BYTES / 4));
-        let mut error =
-            Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
-        error.0.field = Some(field.into());
-        error
-    }
-
-    /// Says when to try again.
-    pub fn with_retry_after(mut self, wait: Duration) -> Self {
-        self.0.retry_after = Some(wait);
-        self
-    }
-
-    /// Says that a credential with all of `scopes` is needed.
-    #[doc(hidden)]
-    pub fn needing_scopes(mut self, scopes: &[String]) -> Self {
-        self.0.scopes = (!scopes.is_empty()).then(|| scopes.join(" ").into());
-        self
-    }
-
-    /// Those scopes, a space apart.
-    #[doc(hidden)]
-    pub fn scopes_needed(&self) -> Option<&str> {
-        self.0.scopes.as_deref()
-    }
-
-    /// Says which skill was refused, for the audit trail.
-    #[doc(hidden)]
-    pub fn about_skill(mut self, skill: Option<Arc<str>>) -> Self {
-        self.0.skill = skill;
-        self
-    }
-
-    /// That skill.
-    #[doc(hidden)]
-    pub fn skill(&self) -> Option<&Arc<str>> {
-        self.0.skill.as_ref()
-    }
-
-    /// Names the task that the message started, although the call cannot wait for it.
-    #[doc(hidden)]
-    pub fn with_accepted_task(mut self, id: &str) -> Self {
-        self.0.accepted_task = Some(id.into());
-        self
-    }
-
-    /// See [`with_accepted_task`](Self::with_accepted_task).
-    #[doc(hidden)]
-    pub fn accepted_task(&self) -> Option<&str> {
-        self.0.accepted_task.as_deref()
-    }
-
-    /// Its kind.
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind
-    }
-
-    /// Its message.
-    pub fn message(&self) -> &str {
-        &self.0.message
-    }
-
-    /// When to try again, if the server said.
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.0.retry_after
-    }
-
-    pub(crate) fn wrong_field(&self) -> Option<&str> {
-        self.0.field.as_deref()
-    }
-
-    /// The `error` member of a JSON-RPC response.
-    #[doc(hidden)]
-    pub fn to_jsonrpc(&self) -> Value {
-        json!({ "code": self.0.kind.code(), "message": self.0.message, "data": self.details() })
-    }
-
-    /// The body of an HTTP+JSON error response.
-    #[doc(hidden)]
-    pub fn to_http_json(&self) -> Value {
-        json!({ "error": {
-            "code": self.0.kind.http_status(),
-            "status": self.0.kind.grpc_status(),
-            "message": self.0.message,
-            "details": self.details(),
-        }})
-    }
-
-    /// Reads the `error` member of a peer's response, on either JSON binding.
-    ///
-    /// Peers disagree on statuses, so the `ErrorInfo` reason decides, then the JSON-RPC code, and
-    /// the HTTP status only after those.
-    #[doc(hidden)]
-    pub fn from_peer(error: &Value, http_status: u16) -> Self {
-        let kind = ErrorKind::stated(error).unwrap_or(ErrorKind::from_http_status(http_status));
-        // Web frameworks call the message `detail`, and some servers give its cause as `data`.
-        let texts = [error, &error["message"], &error["detail"], &error["data"]];
-        let mut texts = Vec::from_iter(texts.into_iter().filter_map(Value::as_str));
-        texts.dedup();
-        let message = if texts.is_empty() { kind.name().to_owned() } else { texts.join(": ") };
-        let details = error.get("data").or_else(|| error.get("details")).and_then(Value::as_array);
-        let own = Self::new(kind, message);
-        details.into_iter().flatten().fold(own, Self::with_info)
-    }
-
-    /// The fields of its `ErrorInfo`.
-    pub(crate) fn info(&self) -> Value {
-        let mut info = json!({ "reason": self.0.kind.reason(), "domain": self.0.kind.domain() });
-        if let Some(id) = &self.0.accepted_task {
-            info["metadata"] = json!({ "acceptedTaskId": id });
-        }
-        info
-    }
-
-    /// Takes in what a peer's `ErrorInfo` says beyond its reason.
-    pub(crate) fn with_info(self, info: &Value) -> Self {
-        let id = info["metadata"]["acceptedTaskId"].as_str().filter(|id| !id.is_empty());
-        id.into_iter().fold(self, Self::with_accepted_task)
-    }
-
-    fn details(&self) -> Vec<Value> {
-        let typed = |name: &str| format!("type.googleapis.com/google.rpc.{name}");
-        let mut info = self.info();
-        info["@type"] = typed("ErrorInfo").into();
-        let field = self.0.field.as_ref().map(|field| {
-            let violation = json!({ "field": field, "description": self.0.message });
-            json!({ "@type": typed("BadRequest"), "fieldViolations": [violation] })
-        });
-        let retry = self.0.retry_after.map(|wait| {
-            json!({ "@type": typed("RetryInfo"), "retryDelay": format!("{:.3}s", wait.as_secs_f64()) })
-        });
-        [Some(info), field, retry].into_iter().flatten().collect()
-    }
+/// The details of a peer's error object, which JSON-RPC calls `data`.
+pub(super) fn details_of(error: &Value) -> &[Value] {
+    let details = error.get("data").or_else(|| error.get("details"));
+    details.and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
-    use crate::{Operation, Version, grpc, v03};
+    use crate::{Error, ErrorExt, ErrorJson, Operation, Version, grpc, v03};
 
     #[test]
     fn every_kind_finds_its_own_row_and_survives_every_binding() {
@@ -347,7 +189,9 @@ mod tests {
             let error = Error::new(kind, "100% früh\n.")
                 .with_accepted_task("t")
                 .with_retry_after(Duration::from_millis(1500));
-            for trailers in [Version::V1_0, Version::V0_3].map(|version| error.to_grpc(version)) {
+            for trailers in
+                [Version::V1_0, Version::V0_3].map(|version| grpc::error_trailers(&error, version))
+            {
                 let trailer =
                     |name: &str| Some(trailers.iter().find(|it| it.0 == name)?.1.as_bytes());
                 assert_eq!(

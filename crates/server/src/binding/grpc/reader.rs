@@ -1,9 +1,9 @@
-//! A request's messages: unframed, decompressed, and within their limit.
+//! Reads a request's messages from their frames, and decompresses them within their limit.
 
 use std::io::Read;
 
 use bytes::Bytes;
-use duta_types::grpc::{Frame, Frames};
+use duta_types::grpc::{FrameDecoder, GrpcFrame};
 use duta_types::{Error, ErrorKind};
 use flate2::read::MultiGzDecoder;
 use http::request::Parts;
@@ -11,17 +11,17 @@ use http::request::Parts;
 use crate::binding::upload::BodyLimit;
 use crate::binding::{RequestBody, Upload, header};
 
-/// Health and reflection take only names, and from anyone.
-pub(super) const NAMES: BodyLimit = BodyLimit { bytes: 4 << 10, key: None };
+/// Health and reflection are open to anyone, and their requests hold only names.
+pub(super) const UNAUTHENTICATED_LIMIT: BodyLimit = BodyLimit { bytes: 4 << 10, key: None };
 
 /// How the messages of one request are to be read.
 #[derive(Clone, Copy)]
-pub(super) struct Incoming {
+pub(super) struct MessageReader {
     gzip: bool,
     limit: BodyLimit,
 }
 
-impl Incoming {
+impl MessageReader {
     pub(super) fn new(head: &Parts, limit: BodyLimit) -> Result<Self, Error> {
         match header(head, "grpc-encoding").as_deref() {
             None | Some("identity") => Ok(Self { gzip: false, limit }),
@@ -34,28 +34,28 @@ impl Incoming {
         }
     }
 
-    /// The message of a request that must have exactly one.
+    /// Reads the message of a request that must have exactly one.
     pub(super) async fn single(
         self,
         upload: Upload<impl RequestBody>,
-        time: std::time::Duration,
+        timeout: std::time::Duration,
     ) -> Result<Bytes, Error> {
         let mut frames = self.frames();
-        frames.push(upload.read(self.limit, time).await?);
+        frames.push(upload.read(self.limit, timeout).await?);
         let message = self.next(&mut frames)?.filter(|_| frames.is_empty());
         message.ok_or_else(|| {
             Error::new(ErrorKind::InvalidRequest, "this method takes exactly one whole message")
         })
     }
 
-    pub(super) fn frames(self) -> Frames {
-        Frames::new(self.limit.bytes)
+    pub(super) fn frames(self) -> FrameDecoder {
+        FrameDecoder::new(self.limit.bytes)
     }
 
-    /// The next message, if all of it has come.
-    pub(super) fn next(self, frames: &mut Frames) -> Result<Option<Bytes>, Error> {
+    /// Takes the next message, if all of it has arrived.
+    pub(super) fn next(self, frames: &mut FrameDecoder) -> Result<Option<Bytes>, Error> {
         match frames.pop() {
-            Ok(Some(Frame { compressed: true, message })) => self.inflate(&message).map(Some),
+            Ok(Some(GrpcFrame { compressed: true, message })) => self.inflate(&message).map(Some),
             Ok(frame) => Ok(frame.map(|frame| frame.message)),
             Err(error) if error.kind() == ErrorKind::TooLarge => Err(self.limit.exceeded()),
             Err(error) => Err(error),

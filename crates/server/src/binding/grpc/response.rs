@@ -1,7 +1,7 @@
-//! The shapes of a gRPC reply. Its status is always 200, and how it ended is in its trailers.
+//! The shapes of a gRPC reply. Its HTTP status is always 200, and the call's own is in its trailers.
 
 use bytes::Bytes;
-use duta_types::grpc::MEDIA_TYPE;
+use duta_types::grpc::{MEDIA_TYPE, NOT_FOUND, error_trailers};
 use duta_types::{Error, Version};
 use futures_util::stream::{self, Stream, StreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -9,32 +9,30 @@ use http_body::Frame;
 
 use crate::reply::{self, Reply};
 
-pub(super) const NOT_FOUND: u16 = 5;
-
-/// A reply of headers alone, which clients know to be safe to retry.
-pub(super) fn refusal(error: &Error, version: Version) -> Reply {
+/// An error in a reply of headers alone, which clients know is safe to retry.
+pub(super) fn trailers_only(error: &Error, version: Version) -> Reply {
     let mut reply = reply::refusing(reply::whole(MEDIA_TYPE, Bytes::new()), error);
     *reply.status_mut() = http::StatusCode::OK;
     reply.headers_mut().extend(trailers(Err(error), version));
     accepting_gzip(reply)
 }
 
-/// `NOT_FOUND`, for something that is no part of A2A and so has no kind of error.
-pub(super) fn unknown(message: &'static str) -> Reply {
+/// A reply of `NOT_FOUND`, for something that is no part of A2A and so has no kind of error.
+pub(super) fn not_found(message: &'static str) -> Reply {
     let mut reply = reply::whole(MEDIA_TYPE, Bytes::new());
     reply.headers_mut().insert("grpc-status", NOT_FOUND.into());
     reply.headers_mut().insert("grpc-message", HeaderValue::from_static(message));
     reply
 }
 
-/// One message, already framed.
-pub(super) fn whole(frame: Vec<u8>) -> Reply {
+/// A reply of one message, which is already framed.
+pub(super) fn unary(frame: Vec<u8>) -> Reply {
     let frames = [Frame::data(frame.into()), Frame::trailers(trailers(Ok(()), Version::V1_0))];
     accepting_gzip(reply::framed(MEDIA_TYPE, stream::iter(frames).boxed()))
 }
 
-/// Framed messages, up to their end or their first error.
-pub(super) fn streamed(
+/// A reply of framed messages, up to their end or their first error.
+pub(super) fn streaming(
     chunks: impl Stream<Item = Result<Vec<u8>, Error>> + Send + 'static,
     version: Version,
 ) -> Reply {
@@ -56,7 +54,7 @@ fn trailers(outcome: Result<(), &Error>, version: Version) -> HeaderMap {
     let field = |(name, value): (_, String)| {
         (HeaderName::from_static(name), value.try_into().expect("a status is printable ASCII"))
     };
-    error.to_grpc(version).into_iter().map(field).collect()
+    error_trailers(error, version).into_iter().map(field).collect()
 }
 
 fn accepting_gzip(mut reply: Reply) -> Reply {

@@ -1,14 +1,19 @@
-//! The requests and responses of the operations, and the one request type that every wire decodes to.
+//! The one request type and the one response type that every binding decodes to.
 
-use crate::proto_json::Int;
-use crate::{
-    AgentCard, BySerde, Error, ListTaskPushNotificationConfigsRequest,
-    ListTaskPushNotificationConfigsResponse, Message, Metadata, Operation, Role,
-    SendMessageResponse, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
-    TaskState, Timestamp, WriteJson,
+mod params;
+
+pub use params::{
+    CancelTaskRequest, GetExtendedAgentCardRequest, GetTaskRequest, ListTasksRequest,
+    ListTasksResponse, SendMessageConfiguration, SendMessageRequest, SubscribeToTaskRequest,
 };
 
-/// Ids are stored and indexed, so one that a caller chooses has a bound.
+use crate::{
+    AgentCard, BySerde, Error, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, Message, Operation, Role, SendMessageResponse, Task,
+    TaskPushNotificationConfig, TaskPushNotificationConfigRequest, WriteJson,
+};
+
+/// Ids are stored and indexed, so an id that a caller chooses has a bound.
 const MAX_ID_BYTES: usize = 1024;
 
 /// A call, whichever binding and version carried it.
@@ -33,19 +38,19 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(untagged)]
 pub enum Response {
-    /// To `SendMessage`.
+    /// The answer to `SendMessage`.
     Sent(SendMessageResponse),
-    /// To `GetTask` and `CancelTask`.
+    /// The answer to `GetTask` and `CancelTask`.
     Task(Task),
-    /// To `ListTasks`.
+    /// The answer to `ListTasks`.
     Tasks(ListTasksResponse),
-    /// To creating and reading a webhook.
+    /// The answer to creating and reading a webhook.
     PushConfig(TaskPushNotificationConfig),
-    /// To listing webhooks.
+    /// The answer to listing webhooks.
     PushConfigs(ListTaskPushNotificationConfigsResponse),
-    /// To deleting one.
+    /// The answer to deleting a webhook.
     Empty {},
-    /// To `GetExtendedAgentCard`.
+    /// The answer to `GetExtendedAgentCard`.
     Card(Box<AgentCard>),
 }
 
@@ -80,7 +85,7 @@ impl WriteJson for Response {
             Self::Sent(sent) => sent.write_json(out),
             Self::Task(task) => task.write_json(out),
             Self::Tasks(page) => page.write_json(out),
-            rare => BySerde(rare).write_json(out),
+            other => BySerde(other).write_json(out),
         }
     }
 }
@@ -155,17 +160,20 @@ impl Request {
         match self {
             Self::SendMessage(request) | Self::SendStreamingMessage(request) => {
                 check_message(&request.message)?;
-                check_length("configuration.historyLength", request.configuration.history_length)
+                check_not_negative(
+                    "configuration.historyLength",
+                    request.configuration.history_length,
+                )
             }
             Self::GetTask(request) => {
                 check_id("id", &request.id)?;
-                check_length("historyLength", request.history_length)
+                check_not_negative("historyLength", request.history_length)
             }
             Self::ListTasks(request) => {
                 if request.page_size.is_some_and(|size| !(1..=100).contains(&size)) {
                     return Err(Error::field("pageSize", "must be from 1 to 100"));
                 }
-                check_length("historyLength", request.history_length)
+                check_not_negative("historyLength", request.history_length)
             }
             Self::CancelTask(CancelTaskRequest { id, .. })
             | Self::SubscribeToTask(SubscribeToTaskRequest { id, .. }) => check_id("id", id),
@@ -177,7 +185,7 @@ impl Request {
                 check_id("taskId", &request.task_id).and(check_id("id", &request.id))
             }
             Self::ListPushConfigs(request) => check_id("taskId", &request.task_id)
-                .and(check_length("pageSize", Some(request.page_size))),
+                .and(check_not_negative("pageSize", Some(request.page_size))),
             Self::GetExtendedAgentCard(_) => Ok(()),
         }
     }
@@ -213,190 +221,9 @@ fn check_id(field: &str, id: &str) -> Result<(), Error> {
     Ok(())
 }
 
-fn check_length(field: &str, length: Option<i32>) -> Result<(), Error> {
+fn check_not_negative(field: &str, length: Option<i32>) -> Result<(), Error> {
     match length {
         Some(..0) => Err(Error::field(field, "must not be negative")),
         _ => Ok(()),
     }
 }
-
-/// Starts or continues a task.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct SendMessageRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-    /// What the client says.
-    pub message: Message,
-    /// How it wants the answer.
-    pub configuration: SendMessageConfiguration,
-    /// Free-form fields.
-    pub metadata: Metadata,
-}
-
-proto_message!(SendMessageRequest {
-    tenant: "tenant",
-    message: "message"[required],
-    configuration: "configuration",
-    metadata: "metadata",
-});
-
-impl From<Message> for SendMessageRequest {
-    fn from(message: Message) -> Self {
-        Self { message, ..Self::default() }
-    }
-}
-
-impl From<&str> for SendMessageRequest {
-    fn from(text: &str) -> Self {
-        Message::user([text]).into()
-    }
-}
-
-impl From<String> for SendMessageRequest {
-    fn from(text: String) -> Self {
-        Message::user([text]).into()
-    }
-}
-
-/// How a client wants a send to be answered.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct SendMessageConfiguration {
-    /// The media types that it can read.
-    pub accepted_output_modes: Vec<String>,
-    /// A webhook for the task's events.
-    pub task_push_notification_config: Option<TaskPushNotificationConfig>,
-    /// At most this many messages of history.
-    pub history_length: Option<i32>,
-    /// Answer once the task exists, not once it has ended or paused.
-    pub return_immediately: bool,
-}
-
-proto_message!(SendMessageConfiguration {
-    accepted_output_modes: "acceptedOutputModes",
-    task_push_notification_config: "taskPushNotificationConfig",
-    history_length: "historyLength" as Int,
-    return_immediately: "returnImmediately",
-});
-
-/// Reads a task.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct GetTaskRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-    /// The task.
-    pub id: String,
-    /// At most this many messages of history.
-    pub history_length: Option<i32>,
-}
-
-proto_message!(GetTaskRequest {
-    tenant: "tenant",
-    id: "id"[required],
-    history_length: "historyLength" as Int,
-});
-
-/// Lists the caller's tasks, most recently changed first.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct ListTasksRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-    /// Only tasks of this context.
-    pub context_id: String,
-    /// Only tasks in this state.
-    pub status: TaskState,
-    /// From 1 to 100; 50 if unset.
-    pub page_size: Option<i32>,
-    /// The `next_page_token` of the page before.
-    pub page_token: String,
-    /// At most this many messages of each task's history.
-    pub history_length: Option<i32>,
-    /// Only tasks whose status was set at this time or later.
-    pub status_timestamp_after: Option<Timestamp>,
-    /// Whether the tasks come with their artifacts.
-    pub include_artifacts: Option<bool>,
-}
-
-proto_message!(ListTasksRequest {
-    tenant: "tenant",
-    context_id: "contextId",
-    status: "status",
-    page_size: "pageSize" as Int,
-    page_token: "pageToken",
-    history_length: "historyLength" as Int,
-    status_timestamp_after: "statusTimestampAfter",
-    include_artifacts: "includeArtifacts",
-});
-
-/// A page of tasks.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct ListTasksResponse {
-    /// The tasks.
-    pub tasks: Vec<Task>,
-    /// Empty on the last page.
-    pub next_page_token: String,
-    /// The page size that was applied.
-    pub page_size: i32,
-    /// How many tasks match, on all pages.
-    pub total_size: i32,
-}
-
-proto_message!(frequent ListTasksResponse {
-    tasks: "tasks"[required],
-    next_page_token: "nextPageToken"[required],
-    page_size: "pageSize"[required] as Int,
-    total_size: "totalSize"[required] as Int,
-});
-
-/// Cancels a task.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct CancelTaskRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-    /// The task.
-    pub id: String,
-    /// Free-form fields.
-    pub metadata: Metadata,
-}
-
-proto_message!(CancelTaskRequest { tenant: "tenant", id: "id"[required], metadata: "metadata" });
-
-/// Follows a task that has not ended.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct SubscribeToTaskRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-    /// The task.
-    pub id: String,
-}
-
-proto_message!(SubscribeToTaskRequest { tenant: "tenant", id: "id"[required] });
-
-/// Lets a task's id stand for a request about it.
-macro_rules! from_task_id {
-    ($($request:ident),*) => {$(
-        impl From<&str> for $request {
-            fn from(id: &str) -> Self {
-                Self { id: id.to_owned(), ..Self::default() }
-            }
-        }
-    )*};
-}
-
-from_task_id!(GetTaskRequest, CancelTaskRequest, SubscribeToTaskRequest);
-
-/// Reads the card that a signed-in caller sees.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct GetExtendedAgentCardRequest {
-    /// The agent, where one address serves several.
-    pub tenant: String,
-}
-
-proto_message!(GetExtendedAgentCardRequest { tenant: "tenant" });

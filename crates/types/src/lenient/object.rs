@@ -1,22 +1,22 @@
-//! The members of a peer's object, found under any spelling of their names. A null is no member.
+//! The members of a peer's object, found under any spelling of their names. A null counts as absent.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::proto_json::Int;
-use crate::{Error, ErrorKind, decode_reply};
+use crate::proto_json::Int32;
+use crate::{Error, decode_reply};
 
-/// By their [`folded`] names.
-pub(super) struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+/// The members are kept under their [`folded`] names.
+pub(super) struct PeerObject<'a>(BTreeMap<String, &'a RawValue>);
 
 /// `name` in lower case and with no separators, so that `input-required` is `INPUT_REQUIRED`.
 pub(super) fn folded(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect()
 }
 
-impl<'a> Fields<'a> {
+impl<'a> PeerObject<'a> {
     pub(super) fn parse(json: &'a [u8]) -> Result<Self, Error> {
         let members: BTreeMap<String, &RawValue> = decode_reply(json)?;
         Ok(Self(members.into_iter().map(|(name, value)| (folded(&name), value)).collect()))
@@ -55,11 +55,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn count(&self, name: &str) -> Result<i32, Error> {
-        Ok(self.get::<Int>(name)?.map_or(0, Into::into))
+        Ok(self.get::<Int32>(name)?.map_or(0, Into::into))
     }
 
     /// The folded name of an enum's value, without the `prefix` that the proto gives it.
-    pub(super) fn word(&self, name: &str, prefix: &str) -> Option<String> {
+    pub(super) fn enum_name(&self, name: &str, prefix: &str) -> Option<String> {
         let word = folded(&self.get::<String>(name).ok()??);
         Some(word.strip_prefix(prefix).unwrap_or(&word).to_owned())
     }
@@ -80,7 +80,7 @@ impl<'a> Fields<'a> {
         self.object(name, read)?.ok_or_else(|| Error::field(name, "is missing"))
     }
 
-    /// The objects of a list, less its nulls.
+    /// The objects of a list, without its nulls.
     pub(super) fn list<T>(
         &self,
         name: &str,
@@ -89,7 +89,7 @@ impl<'a> Fields<'a> {
         let items: Vec<Option<&RawValue>> = self.or_default(name)?;
         let read = |(index, item): (usize, Option<&'a RawValue>)| {
             let item = Self::parse(item?.get().as_bytes()).and_then(|item| read(&item));
-            Some(item.map_err(|error| within(&format!("{name}[{index}]"), &error)))
+            Some(item.map_err(|error| error.within(&format!("{name}[{index}]"))))
         };
         items.into_iter().enumerate().filter_map(read).collect()
     }
@@ -100,18 +100,6 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&'a [u8]) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let value = self.raw(name).map(|json| read(json.as_bytes()));
-        value.transpose().map_err(|error| within(name, &error))
-    }
-}
-
-/// `error`, with its path beginning at `name`.
-fn within(name: &str, error: &Error) -> Error {
-    let inner = error
-        .wrong_field()
-        .and_then(|field| Some((field, error.message().strip_prefix(field)?.strip_prefix(": ")?)));
-    match inner {
-        Some((field, problem)) => Error::field(format!("{name}.{field}"), problem),
-        None if error.kind() == ErrorKind::Parse => error.clone(),
-        None => Error::field(name, error.message()),
+        value.transpose().map_err(|error| error.within(name))
     }
 }

@@ -1,0 +1,152 @@
+//! The protocol's errors.
+
+mod json;
+mod kind;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use json::ErrorJson;
+pub(crate) use json::{ACCEPTED_TASK_KEY, detail_type};
+pub use kind::{ErrorKind, ErrorKindExt};
+
+/// An error, as the protocol carries it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<ErrorFields>);
+
+/// The fields are boxed, so that a `Result` is no larger than its success.
+#[derive(Clone, Debug, PartialEq)]
+struct ErrorFields {
+    kind: ErrorKind,
+    message: String,
+    field: Option<Box<str>>,
+    accepted_task: Option<Box<str>>,
+    retry_after: Option<Duration>,
+    scopes: Option<Box<str>>,
+    skill: Option<Arc<str>>,
+}
+
+/// A message may quote its request, which may be megabytes long.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+impl Error {
+    /// An error with a message for the caller.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message.push('…');
+        }
+        Self(Box::new(ErrorFields {
+            kind,
+            message,
+            field: None,
+            accepted_task: None,
+            retry_after: None,
+            scopes: None,
+            skill: None,
+        }))
+    }
+
+    /// An error that says what is wrong with the request's `field`.
+    pub fn field(field: impl Into<String>, problem: impl AsRef<str>) -> Self {
+        let mut field = field.into();
+        field.truncate(field.floor_char_boundary(MAX_MESSAGE_BYTES / 4));
+        let mut error =
+            Self::new(ErrorKind::InvalidParams, format!("{field}: {}", problem.as_ref()));
+        error.0.field = Some(field.into());
+        error
+    }
+
+    /// Says when to try again.
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Its message.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// When to try again, if the server said.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    pub(crate) fn wrong_field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    /// Puts `parent`, which is a field or an `[index]`, at the start of the path of the wrong field.
+    /// An error of parsing has no path, and is left as it is.
+    pub(crate) fn within(self, parent: &str) -> Self {
+        let inner = self.wrong_field().and_then(|field| {
+            Some((field, self.message().strip_prefix(field)?.strip_prefix(": ")?))
+        });
+        match inner {
+            Some((field, problem)) => {
+                let dot = if field.starts_with('[') { "" } else { "." };
+                Self::field(format!("{parent}{dot}{field}"), problem)
+            }
+            None if self.kind() == ErrorKind::Parse => self,
+            None => Self::field(parent, self.message()),
+        }
+    }
+}
+
+/// The context that Duta's own crates attach to an [`Error`].
+pub trait ErrorExt {
+    /// Says that a credential with all of `scopes` is needed.
+    fn with_required_scopes(self, scopes: &[String]) -> Self;
+
+    /// The scopes that are needed, separated by spaces.
+    fn required_scopes(&self) -> Option<&str>;
+
+    /// Says which skill was refused, for the audit trail.
+    fn with_refused_skill(self, skill: Option<Arc<str>>) -> Self;
+
+    /// The skill that was refused.
+    fn refused_skill(&self) -> Option<&Arc<str>>;
+
+    /// Names the task that the message started, although the call cannot wait for it.
+    fn with_accepted_task(self, id: &str) -> Self;
+
+    /// The task that the message started in spite of this error.
+    fn accepted_task(&self) -> Option<&str>;
+}
+
+impl ErrorExt for Error {
+    fn with_required_scopes(mut self, scopes: &[String]) -> Self {
+        self.0.scopes = (!scopes.is_empty()).then(|| scopes.join(" ").into());
+        self
+    }
+
+    fn required_scopes(&self) -> Option<&str> {
+        self.0.scopes.as_deref()
+    }
+
+    fn with_refused_skill(mut self, skill: Option<Arc<str>>) -> Self {
+        self.0.skill = skill;
+        self
+    }
+
+    fn refused_skill(&self) -> Option<&Arc<str>> {
+        self.0.skill.as_ref()
+    }
+
+    fn with_accepted_task(mut self, id: &str) -> Self {
+        self.0.accepted_task = Some(id.into());
+        self
+    }
+
+    fn accepted_task(&self) -> Option<&str> {
+        self.0.accepted_task.as_deref()
+    }
+}
