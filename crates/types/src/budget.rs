@@ -30,8 +30,8 @@ pub struct Incurred {
     pub aggregated_child_cost: Option<Money>,
 }
 
-/// The extension's entry in metadata. One with no `budget` is refused, since its sender would count
-/// on a limit that nobody enforces.
+/// The extension's entry in metadata. An entry with no `budget` is refused, since its sender would
+/// count on a limit that nobody enforces.
 #[derive(Deserialize)]
 struct BudgetEntry {
     budget: Budget,

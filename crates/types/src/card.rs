@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Binding, Error, Metadata, SecurityRequirement, SecurityScheme, Version};
 
-/// An agent's name, addresses, sign-in and skills.
+/// An agent's name, addresses, security schemes and skills.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentCard {
@@ -22,7 +22,7 @@ pub struct AgentCard {
     pub documentation_url: Option<String>,
     /// The optional parts of the protocol that it has.
     pub capabilities: AgentCapabilities,
-    /// The ways to sign in, by name.
+    /// The ways to authenticate, by name.
     pub security_schemes: BTreeMap<String, SecurityScheme>,
     /// A caller must meet one of these.
     pub security_requirements: Vec<SecurityRequirement>,

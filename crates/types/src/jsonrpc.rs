@@ -119,7 +119,7 @@ pub fn write_error(out: &mut Vec<u8>, id: &RequestId, error: &Error) {
 }
 
 fn write_reply(out: &mut Vec<u8>, id: &RequestId, outcome: &'static str, value: &impl WriteJson) {
-    ObjectWriter::enclose(out, |members| {
+    ObjectWriter::write(out, |members| {
         members.add("jsonrpc", "2.0");
         members.add("id", &BySerde(id));
         members.add(outcome, value);

@@ -1,4 +1,4 @@
-//! The A2A data model, its errors and its codecs. No I/O.
+//! The A2A data model, its errors and its codecs. Nothing here does I/O.
 //!
 //! There is one model, that of A2A 1.0. Its serde impls read ProtoJSON and write its canonical form;
 //! they work with `serde_json` only. An empty string stands for an unset one, as in the proto.

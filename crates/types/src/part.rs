@@ -152,7 +152,7 @@ impl Serialize for Part {
 
 impl WriteJson for Part {
     fn write_json(&self, out: &mut Vec<u8>) {
-        ObjectWriter::enclose(out, |members| {
+        ObjectWriter::write(out, |members| {
             match &self.content {
                 Content::Text(text) => members.add("text", text),
                 Content::Raw(bytes) => members.add("raw", &Base64(bytes.clone())),

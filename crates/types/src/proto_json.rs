@@ -23,7 +23,7 @@ macro_rules! proto_message {
         impl $crate::WriteJson for $name {
             fn write_json(&self, out: &mut Vec<u8>) {
                 let Self { $($field),* } = self;
-                $crate::ObjectWriter::enclose(out, |members| {
+                $crate::ObjectWriter::write(out, |members| {
                     $(if proto_message!(@written $field $($required)?) {
                         members.add($json, $field);
                     })*
@@ -89,7 +89,7 @@ macro_rules! proto_oneof {
 
         impl $crate::WriteJson for $name {
             fn write_json(&self, out: &mut Vec<u8>) {
-                $crate::ObjectWriter::enclose(out, |members| match self {
+                $crate::ObjectWriter::write(out, |members| match self {
                     $(Self::$variant(value) => members.add($json, value),)*
                 });
             }

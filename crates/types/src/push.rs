@@ -18,7 +18,7 @@ pub struct TaskPushNotificationConfig {
     pub url: String,
     /// A secret that the receiver expects back.
     pub token: String,
-    /// How to sign in to the receiver.
+    /// How to authenticate to the receiver.
     pub authentication: Option<AuthenticationInfo>,
 }
 

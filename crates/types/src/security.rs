@@ -1,9 +1,10 @@
-//! The ways to sign in that a card can declare.
+//! The ways to authenticate that a card can declare.
 
 use std::collections::BTreeMap;
 
-/// The scope that Duta's cards state where none is needed, since the official SDKs leave a
-/// requirement with no scope unsigned. Every signed-in caller has it, and no issuer knows it.
+/// The scope that Duta's cards state where none is needed, since the official SDKs send no
+/// credential for a requirement that has no scope. Every authenticated caller has this scope, and no
+/// issuer knows it.
 pub const ANY_CALLER_SCOPE: &str = "authenticated";
 
 /// Schemes that must all be met, each with the scopes that it must grant.
@@ -33,7 +34,7 @@ pub struct StringList {
 
 proto_message!(StringList { list: "list" });
 
-/// A way to sign in.
+/// A way to authenticate.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum SecurityScheme {
@@ -190,7 +191,7 @@ proto_message!(OpenIdConnectSecurityScheme {
     open_id_connect_url: "openIdConnectUrl"[required],
 });
 
-/// Sign-in by client certificate.
+/// Authentication by client certificate.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct MutualTlsSecurityScheme {

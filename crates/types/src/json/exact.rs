@@ -70,8 +70,8 @@ impl ExactJson {
             .then(|| (double as i64).into())
     }
 
-    /// Takes the tree out of `other`, so that it can be made a part of this one.
-    pub fn graft(&mut self, mut other: Self) -> Result<Value, JsonError> {
+    /// Takes over the numbers of `other`, and returns its tree, which may then be put inside this one.
+    pub fn import_tree(&mut self, mut other: Self) -> Result<Value, JsonError> {
         let changes = self.literals.merge(&other.literals)?;
         if !changes.is_empty() {
             replace_doubles(&mut other.value, &changes);

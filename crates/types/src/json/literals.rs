@@ -1,4 +1,4 @@
-//! The numbers of a tree that a double cannot hold, each filed under the double that stands for it.
+//! The numbers of a tree that a double cannot hold, each keyed by the double that stands for it.
 //!
 //! That is the number's nearest double, unless another number of the tree has it already. The
 //! number then gets a stand-in: the next double that is free.

@@ -21,7 +21,7 @@ pub struct ObjectWriter<'a> {
 
 impl ObjectWriter<'_> {
     /// Appends an object of the members that `fill` adds.
-    pub fn enclose(out: &mut Vec<u8>, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+    pub fn write(out: &mut Vec<u8>, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
         out.push(b'{');
         fill(&mut ObjectWriter { out, is_empty: true });
         out.push(b'}');
@@ -45,7 +45,7 @@ impl ObjectWriter<'_> {
 
     /// Adds a member that is an object in turn.
     pub fn nest(&mut self, name: &'static str, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
-        ObjectWriter::enclose(self.name(name), fill);
+        ObjectWriter::write(self.name(name), fill);
     }
 
     fn name(&mut self, name: &'static str) -> &mut Vec<u8> {

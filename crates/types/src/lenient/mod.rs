@@ -1,7 +1,7 @@
 //! Reading a peer's reply in spite of mistakes that leave no doubt about its meaning.
 //!
-//! A reply is read by its version's own rules first. Only one that breaks them, or comes out empty,
-//! is read again here, in whichever version's shapes it has.
+//! A reply is read by its version's own rules first. Only a reply that breaks them, or comes out
+//! empty, is read again here, in whichever version's shapes it has.
 //!
 //! Requests are never read this way, and neither are the replies that `duta check` judges.
 
@@ -52,7 +52,7 @@ impl LenientReader {
         }
     }
 
-    /// Reads an event of a stream. One of a kind that A2A does not have is `None`.
+    /// Reads an event of a stream. Returns `None` for a kind of event that A2A does not have.
     pub fn read_event(self, json: &[u8]) -> Result<Option<StreamResponse>, Error> {
         let strict = match self {
             Self(Binding::JsonRpc, Version::V0_3) => v03::read_result(json),
@@ -71,7 +71,7 @@ impl LenientReader {
         again.flatten().map_or(strict.map(Some), Ok)
     }
 
-    /// Reads the protobuf of a response. Only one that breaks the rules is read again, as JSON.
+    /// Reads the protobuf of a response. If it breaks the rules, it is read again as JSON.
     pub fn read_grpc_response(rpc: Rpc, message: &[u8]) -> Result<Response, Error> {
         rpc.read_response(message).or_else(|_| {
             Self(Binding::Grpc, rpc.version)
@@ -79,7 +79,7 @@ impl LenientReader {
         })
     }
 
-    /// Reads the protobuf of an event. One of a kind that A2A does not have is `None`.
+    /// Reads the protobuf of an event. Returns `None` for a kind of event that A2A does not have.
     pub fn read_grpc_event(rpc: Rpc, message: &[u8]) -> Result<Option<StreamResponse>, Error> {
         (rpc.read_event(message).map(Some))
             .or_else(|_| Self(Binding::Grpc, rpc.version).read_event(&rpc.response_json(message)?))

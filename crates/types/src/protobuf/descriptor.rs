@@ -20,7 +20,7 @@ pub struct RpcService {
     pub methods: &'static [RpcMethod],
 }
 
-/// A method of a [`RpcService`].
+/// A method of an [`RpcService`].
 pub struct RpcMethod {
     /// Its name within the service.
     pub name: &'static str,

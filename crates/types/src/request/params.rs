@@ -174,7 +174,7 @@ macro_rules! from_task_id {
 
 from_task_id!(GetTaskRequest, CancelTaskRequest, SubscribeToTaskRequest);
 
-/// Reads the card that a signed-in caller sees.
+/// Reads the card that an authenticated caller sees.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct GetExtendedAgentCardRequest {

@@ -1,4 +1,4 @@
-//! Cards in the shape of 0.3, which has other names for addresses and sign-in.
+//! Cards in the shape of 0.3, which has other names for addresses and security schemes.
 
 use std::collections::HashSet;
 

@@ -43,12 +43,12 @@ proptest! {
         literals in prop::collection::vec(r"-?(0\.1|2\.0)(0{14,16}[1-9]{1,2})?", 1..40),
     ) {
         let text = format!("[{}]", literals.join(","));
-        let mut grafted = ExactJson::default();
-        let items = literals.iter().map(|it| grafted.graft(ExactJson::parse(it).unwrap()).unwrap());
-        grafted.value = items.collect();
+        let mut imported = ExactJson::default();
+        let items = literals.iter().map(|it| imported.import_tree(ExactJson::parse(it).unwrap()).unwrap());
+        imported.value = items.collect();
         let mut again = ExactJson::from(Value::from([0.1, 2.0]));
-        again.value = again.graft(grafted.clone()).unwrap();
-        for exact in [ExactJson::parse(&text).unwrap(), grafted, again] {
+        again.value = again.import_tree(imported.clone()).unwrap();
+        for exact in [ExactJson::parse(&text).unwrap(), imported, again] {
             prop_assert_eq!(exact.render(&exact.value), &*text);
             prop_assert_eq!(&*exact.rounded(), &text.parse::<Value>().unwrap());
         }

@@ -1,6 +1,6 @@
 //! Converts between protobuf messages and the model. Fields are moved, and never cloned.
 //!
-//! A message meets the limits of its ProtoJSON, and an error names a field as it would there.
+//! A message has the same limit on depth as its ProtoJSON, and an error names a field as it would there.
 
 /// Converts a message whose fields have the same names as its model's. A last `..` says that the
 /// model has more fields, and `as` gives a JSON name that is not the camel case of the field's.
@@ -178,7 +178,7 @@ macro_rules! by_number {
 
 by_number!(Role, TaskState);
 
-/// ProtoJSON takes an enum's number too, so its reader knows the values and words the error.
+/// ProtoJSON takes an enum's number too, so its reader is used, and the error has the same words.
 fn enum_value<M: DeserializeOwned>(number: i32) -> Result<M, Error> {
     serde_json::from_value(number.into()).map_err(|why| invalid(why.to_string()))
 }
