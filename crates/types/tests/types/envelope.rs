@@ -1,7 +1,7 @@
 //! The JSON-RPC envelope, version numbers, and a peer's errors.
 
 use duta_types::jsonrpc::{RequestEnvelope, write_error};
-use duta_types::{Error, ErrorKind, Operation, Version};
+use duta_types::{Error, ErrorJson, ErrorKind, Operation, Version};
 use serde_json::json;
 
 /// The start of the reply that refuses `body`.
