@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Binding, Error, Metadata, SecurityRequirement, SecurityScheme, Version};
 
-/// An agent's name, addresses, sign-in and skills.
+/// An agent's name, addresses, security schemes and skills.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentCard {
@@ -22,7 +22,7 @@ pub struct AgentCard {
     pub documentation_url: Option<String>,
     /// The optional parts of the protocol that it has.
     pub capabilities: AgentCapabilities,
-    /// The ways to sign in, by name.
+    /// The ways to authenticate, by name.
     pub security_schemes: BTreeMap<String, SecurityScheme>,
     /// A caller must meet one of these.
     pub security_requirements: Vec<SecurityRequirement>,
@@ -159,10 +159,16 @@ impl AgentExtension {
     pub fn new(uri: impl Into<String>) -> Self {
         Self { uri: uri.into(), ..Self::default() }
     }
+}
 
-    /// Whether its URI can be one of the list in `A2A-Extensions`.
-    #[doc(hidden)]
-    pub fn fits_header(&self) -> bool {
+/// What Duta's own crates need of an [`AgentExtension`], beyond its public methods.
+pub trait AgentExtensionExt {
+    /// Whether its URI can be an item of the `A2A-Extensions` header.
+    fn fits_header(&self) -> bool;
+}
+
+impl AgentExtensionExt for AgentExtension {
+    fn fits_header(&self) -> bool {
         !self.uri.is_empty() && self.uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
     }
 }

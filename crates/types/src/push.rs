@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::proto_json::Int;
+use crate::proto_json::Int32;
 
 /// Where a task's events are posted.
 #[derive(Clone, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct TaskPushNotificationConfig {
     pub url: String,
     /// A secret that the receiver expects back.
     pub token: String,
-    /// How to sign in to the receiver.
+    /// How to authenticate to the receiver.
     pub authentication: Option<AuthenticationInfo>,
 }
 
@@ -115,7 +115,7 @@ pub struct ListTaskPushNotificationConfigsRequest {
 proto_message!(ListTaskPushNotificationConfigsRequest {
     tenant: "tenant",
     task_id: "taskId"[required],
-    page_size: "pageSize" as Int,
+    page_size: "pageSize" as Int32,
     page_token: "pageToken",
 });
 
