@@ -38,6 +38,11 @@ const SPECIAL_V6: [Ipv6Net; 3] = [
     v6(0x3fff, 0, 20),     // documentation
 ];
 
+/// `url` for a message or a log, without the parts that may hold a secret.
+pub fn display_url(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
+}
+
 /// Whether `url` names this machine, as far as can be told without DNS.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {

@@ -6,100 +6,111 @@ use std::time::{Duration, Instant};
 use http::header::HOST;
 use url::{Position, Url};
 
-use crate::pool::{Http, Lookup, Pool, Route, Tls};
-use crate::proxy::{Passage, Proxies};
+use crate::pool::{ClientPool, DialPolicy, HostLookup, HttpMode, TlsMode};
+use crate::proxy::{OutboundProxies, ProxyRoute};
 use crate::{Egress, NetError, NetErrorKind, Request, Response, redirect};
 
 const MAX_PROBES: usize = 5;
 /// A connection that broke later than this was not turned away at its handshake.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
 
-/// Where an address came from.
+/// Who supplied a URL, which decides whether it may lead to a private address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trust {
-    /// From the operator or the user. It may be anywhere.
-    Typed,
-    /// From a caller or a remote document. It must be public, or on the allow list.
-    Supplied,
+pub enum UrlSource {
+    /// The operator or the user. The URL may lead anywhere.
+    Operator,
+    /// A caller or a remote document. The address must be public, or on the allow list.
+    Untrusted,
 }
 
-/// The only way out. Clones share their connections.
+/// Sends every outbound request. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Connector {
-    pool: Arc<Pool>,
-    /// Takes the place of `pool` for typed addresses, and shows a client certificate.
-    identified: Option<Arc<Pool>>,
-    tls: Tls,
-    proxies: Proxies,
+    pool: Arc<ClientPool>,
+    /// Takes the place of `pool` for the operator's URLs, and presents a client certificate.
+    pool_with_certificate: Option<Arc<ClientPool>>,
+    tls: TlsMode,
+    proxies: OutboundProxies,
 }
 
 impl Connector {
     /// A connector with this allow list, and the proxies that the environment names. CA
     /// certificates are not read until they are needed.
     pub fn new(egress: Egress) -> Result<Self, NetError> {
-        let pool = Pool::new(egress);
-        pool.client(Route::Open, Tls::Unused, Http::One, None).map_err(|error| {
+        let pool = ClientPool::new(egress);
+        pool.client(DialPolicy::Open, TlsMode::Unused, HttpMode::Http1, None).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
-        let proxies = Proxies::from_environment();
-        Ok(Self { pool: Arc::new(pool), identified: None, tls: Tls::Verified, proxies })
+        let proxies = OutboundProxies::from_environment();
+        Ok(Self {
+            pool: Arc::new(pool),
+            pool_with_certificate: None,
+            tls: TlsMode::Verified,
+            proxies,
+        })
     }
 
     /// Accepts any TLS certificate. For development only.
     pub fn insecure(self) -> Self {
-        Self { tls: Tls::Unverified, ..self }
+        Self { tls: TlsMode::Unverified, ..self }
     }
 
     /// Trusts the CA certificates in `pem` too. `None` if it holds none, or a malformed one.
     pub fn trusting(self, pem: &[u8]) -> Option<Self> {
         let added = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty())?;
-        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
         pool.authorities = [self.pool.authorities.clone(), added].concat();
         Some(Self { pool: Arc::new(pool), ..self })
     }
 
-    /// Shows the certificate in `pem`, which holds its key too, to typed addresses and to no others.
+    /// Presents the certificate in `pem`, which holds its key too, to the operator's URLs only.
     /// It comes after [`trusting`](Self::trusting). `None` if either is missing, or they do not match.
     pub fn presenting(self, pem: &[u8]) -> Option<Self> {
-        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
         pool.authorities.clone_from(&self.pool.authorities);
         pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
-        pool.client(Route::Open, Tls::Unused, Http::One, None).ok()?;
-        Some(Self { identified: Some(Arc::new(pool)), ..self })
+        pool.client(DialPolicy::Open, TlsMode::Unused, HttpMode::Http1, None).ok()?;
+        Some(Self { pool_with_certificate: Some(Arc::new(pool)), ..self })
     }
 
     /// Finds hosts through `lookup`, and uses no proxy. It comes after [`trusting`](Self::trusting).
-    pub fn resolving(self, lookup: Arc<dyn Lookup>) -> Self {
-        let mut pool = Pool::new(Egress::clone(&self.pool.egress));
+    pub fn resolving(self, lookup: Arc<dyn HostLookup>) -> Self {
+        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
         (pool.authorities, pool.lookup) = (self.pool.authorities.clone(), Some(lookup));
-        Self { pool: Arc::new(pool), ..self }.through(Proxies::default())
+        Self { pool: Arc::new(pool), ..self }.with_proxies(OutboundProxies::default())
     }
 
-    pub(crate) fn through(self, proxies: Proxies) -> Self {
+    pub(crate) fn with_proxies(self, proxies: OutboundProxies) -> Self {
         Self { proxies, ..self }
     }
 
-    /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a supplied
-    /// private address or `localhost`. A name that passes is checked again when it is dialled.
-    pub fn check(&self, url: &Url, trust: Trust) -> Result<(), NetError> {
-        self.route(url, trust).map(drop)
+    /// Refuses what can be refused without DNS: another scheme than HTTP and HTTPS, and a private
+    /// address or `localhost` in an untrusted URL. A name that passes is checked again when it is dialled.
+    pub fn check(&self, url: &Url, url_source: UrlSource) -> Result<(), NetError> {
+        self.dial_policy(url, url_source).map(drop)
     }
 
     /// Sends `request`, and returns when the reply's headers have arrived.
-    pub async fn send(&self, mut request: Request, mut trust: Trust) -> Result<Response, NetError> {
+    pub async fn send(
+        &self,
+        mut request: Request,
+        mut url_source: UrlSource,
+    ) -> Result<Response, NetError> {
         let started = Instant::now();
-        let mut response = self.hop(&request, trust, started).await?;
+        let mut response = self.send_one(&request, url_source, started).await?;
         let mut redirects = 0;
         while let Some(location) = request.redirect_location(&response) {
             redirects += 1;
             let target = redirect::target(&request.url, location, redirects)?;
             if target.origin() != request.url.origin() {
-                trust = Trust::Supplied;
+                url_source = UrlSource::Untrusted;
             }
             let status = response.status();
             request.redirect(status, target);
-            response =
-                self.hop(&request, trust, started).await.map_err(NetError::after_redirect)?;
+            response = self
+                .send_one(&request, url_source, started)
+                .await
+                .map_err(NetError::after_redirect)?;
             response.last_redirect = Some(status);
         }
         Ok(response)
@@ -107,20 +118,26 @@ impl Connector {
 
     /// A server may close a kept connection just as a request goes out on it, and nothing tells
     /// that from a request that it read and dropped. So only a repeatable one is sent again.
-    async fn hop(
+    async fn send_one(
         &self,
         request: &Request,
-        trust: Trust,
+        url_source: UrlSource,
         started: Instant,
     ) -> Result<Response, NetError> {
         let http = match (request.http2_only, request.is_repeatable) {
-            (true, _) => Http::Two,
-            (false, true) => Http::One,
-            (false, false) => Http::OneRecentlyUsed,
+            (true, _) => HttpMode::Http2,
+            (false, true) => HttpMode::Http1,
+            (false, false) => HttpMode::Http1RecentlyUsed,
         };
-        match self.attempt(request, trust, http, started.elapsed()).await {
-            Err(error) if http == Http::One && error.kind() == NetErrorKind::Broken => {
-                Box::pin(self.attempt(request, trust, Http::OneUnused, started.elapsed())).await
+        match self.attempt(request, url_source, http, started.elapsed()).await {
+            Err(error) if http == HttpMode::Http1 && error.kind() == NetErrorKind::Broken => {
+                Box::pin(self.attempt(
+                    request,
+                    url_source,
+                    HttpMode::Http1NewConnection,
+                    started.elapsed(),
+                ))
+                .await
             }
             outcome => outcome,
         }
@@ -129,27 +146,33 @@ impl Connector {
     async fn attempt(
         &self,
         request: &Request,
-        trust: Trust,
-        http: Http,
+        url_source: UrlSource,
+        http: HttpMode,
         spent: Duration,
     ) -> Result<Response, NetError> {
         let Request { method, url, headers, body, timeout, .. } = request;
         let begun = Instant::now();
-        let tls = if url.scheme() == "https" { self.tls } else { Tls::Unused };
-        let route = self.route(url, trust)?;
-        let passage = match (self.proxies.find(url, http), route) {
+        let tls = if url.scheme() == "https" { self.tls } else { TlsMode::Unused };
+        let dial_policy = self.dial_policy(url, url_source)?;
+        let proxy_route = match (self.proxies.find(url, http), dial_policy) {
             (None, _) => None,
-            (Some(proxy), Route::Open) => Some(Passage { proxy, pinned: None }),
-            (Some(proxy), Route::Guarded { .. }) => Box::pin(proxy.guard(url, &self.pool)).await?,
+            (Some(proxy), DialPolicy::Open) => Some(ProxyRoute { proxy, pinned: None }),
+            (Some(proxy), DialPolicy::Guarded { .. }) => {
+                Box::pin(proxy.guard(url, &self.pool)).await?
+            }
         };
-        let proxy = passage.as_ref().map(|passage| &passage.proxy);
-        let pinned = passage.as_ref().and_then(|passage| passage.pinned.as_ref());
+        let proxy = proxy_route.as_ref().map(|proxy_route| &proxy_route.proxy);
+        let pinned = proxy_route.as_ref().and_then(|proxy_route| proxy_route.pinned.as_ref());
         let failed = |error| match NetError::from_http(error, url) {
             error if proxy.is_some() => error.through_proxy(),
             error => error,
         };
-        let pool = self.identified.as_ref().filter(|_| trust == Trust::Typed).unwrap_or(&self.pool);
-        let client = pool.client(route, tls, http, proxy).map_err(failed)?;
+        let pool = self
+            .pool_with_certificate
+            .as_ref()
+            .filter(|_| url_source == UrlSource::Operator)
+            .unwrap_or(&self.pool);
+        let client = pool.client(dial_policy, tls, http, proxy).map_err(failed)?;
         let mut outgoing = client.request(method.clone(), pinned.unwrap_or(url).clone());
         if pinned.is_some() {
             outgoing = outgoing.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
@@ -172,16 +195,19 @@ impl Connector {
             }
             Err(error) => failed(error),
         };
-        let may_hide_alert = (error.kind(), trust) == (NetErrorKind::Broken, Trust::Typed)
-            && tls != Tls::Unused
+        let may_hide_alert = (error.kind(), url_source)
+            == (NetErrorKind::Broken, UrlSource::Operator)
+            && tls != TlsMode::Unused
             && started.elapsed() < HANDSHAKE_TIME;
-        if may_hide_alert && let Ok(client) = pool.client(route, tls, Http::OneUnused, proxy) {
+        if may_hide_alert
+            && let Ok(client) = pool.client(dial_policy, tls, HttpMode::Http1NewConnection, proxy)
+        {
             return Err(Box::pin(certificate_refusal(client, url)).await.unwrap_or(error));
         }
         Err(error)
     }
 
-    fn route(&self, url: &Url, trust: Trust) -> Result<Route, NetError> {
+    fn dial_policy(&self, url: &Url, url_source: UrlSource) -> Result<DialPolicy, NetError> {
         let ("http" | "https", Some(host), Some(port)) =
             (url.scheme(), url.host(), url.port_or_known_default())
         else {
@@ -189,14 +215,16 @@ impl Connector {
             return Err(NetError::new(NetErrorKind::Refused, message));
         };
         let egress = &self.pool.egress;
-        // A name on the allow list is one that the operator typed.
-        if trust == Trust::Typed || url.domain().is_some_and(|name| egress.names(name, port)) {
-            return Ok(Route::Open);
+        // A name on the allow list is one that the operator gave.
+        if url_source == UrlSource::Operator
+            || url.domain().is_some_and(|name| egress.allows_name(name, port))
+        {
+            return Ok(DialPolicy::Open);
         }
         if !egress.admits_host(&host, port) {
             return Err(NetError::private(url));
         }
-        Ok(Route::Guarded { port: egress.mentions(port).then_some(port) })
+        Ok(DialPolicy::Guarded { port: egress.mentions_port(port).then_some(port) })
     }
 }
 
@@ -208,7 +236,7 @@ async fn certificate_refusal(client: reqwest::Client, url: &Url) -> Option<NetEr
         let probe = client.request(http::Method::OPTIONS, crate::error::origin(url));
         let error = NetError::from_http(probe.timeout(HANDSHAKE_TIME).send().await.err()?, url);
         if error.kind() != NetErrorKind::Broken {
-            return Some(error).filter(NetError::blames_own_certificate);
+            return Some(error).filter(NetError::is_client_certificate_refused);
         }
     }
     None

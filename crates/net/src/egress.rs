@@ -1,4 +1,4 @@
-//! The private targets that supplied addresses may name. No I/O.
+//! The private targets that untrusted URLs may name. No I/O.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -31,7 +31,7 @@ impl Egress {
             Host::Ipv4(ip) => admits(ip.into()),
             Host::Ipv6(ip) => admits(ip.into()),
             Host::Domain(name) if is_localhost(name) => {
-                self.names(name, port)
+                self.allows_name(name, port)
                     || admits(Ipv4Addr::LOCALHOST.into())
                     || admits(Ipv6Addr::LOCALHOST.into())
             }
@@ -43,25 +43,28 @@ impl Egress {
     pub(crate) fn admits(&self, ip: IpAddr, port: Option<u16>) -> bool {
         let holds = |net: &IpNet| net.contains(&ip) || net.contains(&destination(ip));
         is_public(ip)
-            || self.on(port).any(|target| matches!(target, Target::Net(net) if holds(net)))
+            || self
+                .targets_on(port)
+                .any(|target| matches!(target, EgressTarget::Net(net) if holds(net)))
     }
 
     /// Whether a rule allows this name, whatever it resolves to.
-    pub(crate) fn names(&self, name: &str, port: u16) -> bool {
+    pub(crate) fn allows_name(&self, name: &str, port: u16) -> bool {
         let name = name.trim_end_matches('.');
-        self.on(Some(port)).any(|target| matches!(target, Target::Name(known) if known == name))
+        self.targets_on(Some(port))
+            .any(|target| matches!(target, EgressTarget::Name(known) if known == name))
     }
 
     /// Whether a proxy may be given a name whose address cannot be checked or kept to.
     pub(crate) fn trusts_proxy(&self) -> bool {
-        self.rules.iter().any(|rule| rule.target == Target::Proxy)
+        self.rules.iter().any(|rule| rule.target == EgressTarget::Proxy)
     }
 
-    pub(crate) fn mentions(&self, port: u16) -> bool {
+    pub(crate) fn mentions_port(&self, port: u16) -> bool {
         self.rules.iter().any(|rule| rule.port == Some(port))
     }
 
-    fn on(&self, port: Option<u16>) -> impl Iterator<Item = &Target> {
+    fn targets_on(&self, port: Option<u16>) -> impl Iterator<Item = &EgressTarget> {
         let rules = self.rules.iter().filter(move |rule| rule.port.is_none() || rule.port == port);
         rules.map(|rule| &rule.target)
     }
@@ -76,12 +79,12 @@ impl FromIterator<EgressRule> for Egress {
 /// One entry of an allow list, parsed from `HOST`, `HOST:PORT`, a CIDR block or `proxy:*`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EgressRule {
-    target: Target,
+    target: EgressTarget,
     port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Target {
+enum EgressTarget {
     Name(String),
     Net(IpNet),
     Proxy,
@@ -90,11 +93,11 @@ enum Target {
 impl fmt::Display for EgressRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.target, self.port) {
-            (Target::Proxy, _) => f.write_str(TRUST_PROXY),
-            (Target::Name(name), None) => f.write_str(name),
-            (Target::Name(name), Some(port)) => write!(f, "{name}:{port}"),
-            (Target::Net(net), None) => net.fmt(f),
-            (Target::Net(net), Some(port)) => SocketAddr::new(net.addr(), port).fmt(f),
+            (EgressTarget::Proxy, _) => f.write_str(TRUST_PROXY),
+            (EgressTarget::Name(name), None) => f.write_str(name),
+            (EgressTarget::Name(name), Some(port)) => write!(f, "{name}:{port}"),
+            (EgressTarget::Net(net), None) => net.fmt(f),
+            (EgressTarget::Net(net), Some(port)) => SocketAddr::new(net.addr(), port).fmt(f),
         }
     }
 }
@@ -109,10 +112,10 @@ impl FromStr for EgressRule {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if let Ok(net) = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
-            return Ok(Self { target: Target::Net(net), port: None });
+            return Ok(Self { target: EgressTarget::Net(net), port: None });
         }
         if text == TRUST_PROXY {
-            return Ok(Self { target: Target::Proxy, port: None });
+            return Ok(Self { target: EgressTarget::Proxy, port: None });
         }
         if text.contains("://") {
             return Err(EgressRuleError("a rule is not a URL"));
@@ -131,9 +134,9 @@ impl FromStr for EgressRule {
             _ => (text, None),
         };
         let target = match Host::parse(host) {
-            Ok(Host::Domain(name)) => Target::Name(name.trim_end_matches('.').to_owned()),
-            Ok(Host::Ipv4(ip)) => Target::Net(IpAddr::from(ip).into()),
-            Ok(Host::Ipv6(ip)) => Target::Net(IpAddr::from(ip).into()),
+            Ok(Host::Domain(name)) => EgressTarget::Name(name.trim_end_matches('.').to_owned()),
+            Ok(Host::Ipv4(ip)) => EgressTarget::Net(IpAddr::from(ip).into()),
+            Ok(Host::Ipv6(ip)) => EgressTarget::Net(IpAddr::from(ip).into()),
             Err(_) => return Err(EgressRuleError("this is not a valid host")),
         };
         Ok(Self { target, port })

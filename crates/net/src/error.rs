@@ -23,7 +23,7 @@ const CERTIFICATE_ALERTS: [&str; 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NetErrorKind {
-    /// The address is not HTTP, or was supplied and is neither public nor allowed.
+    /// The address is not HTTP, or is untrusted and is neither public nor allowed.
     Refused,
     /// DNS, the connection or TLS failed.
     Connect,
@@ -44,11 +44,11 @@ pub struct NetError {
     kind: NetErrorKind,
     message: String,
     may_have_arrived: bool,
-    blames_certificate: bool,
-    blames_own_certificate: bool,
+    is_bad_server_certificate: bool,
+    is_client_certificate_refused: bool,
 }
 
-/// How the resolver's refusal is known again, under the errors that wrap it.
+/// The resolver's refusal. Its type identifies it under the errors that wrap it.
 #[derive(Debug, thiserror::Error)]
 #[error("no address is public or allowed")]
 pub(crate) struct NoAllowedAddress;
@@ -65,24 +65,23 @@ impl NetError {
     }
 
     /// Whether the peer's TLS certificate was refused.
-    pub fn blames_certificate(&self) -> bool {
-        self.blames_certificate
+    pub fn is_bad_server_certificate(&self) -> bool {
+        self.is_bad_server_certificate
     }
 
     /// Whether the peer refused the client certificate, or the lack of one.
-    pub fn blames_own_certificate(&self) -> bool {
-        self.blames_own_certificate
+    pub fn is_client_certificate_refused(&self) -> bool {
+        self.is_client_certificate_refused
     }
 
     pub(crate) fn new(kind: NetErrorKind, message: impl Into<String>) -> Self {
         let may_have_arrived = !matches!(kind, NetErrorKind::Refused | NetErrorKind::Connect);
-        let (blames_certificate, blames_own_certificate) = (false, false);
         Self {
             kind,
             message: message.into(),
             may_have_arrived,
-            blames_certificate,
-            blames_own_certificate,
+            is_bad_server_certificate: false,
+            is_client_certificate_refused: false,
         }
     }
 
@@ -104,9 +103,12 @@ impl NetError {
                 "CertificateRequired" => format!("{origin} needs a client certificate"),
                 _ => format!("{origin} refused the client certificate (TLS alert {alert})"),
             };
-            Self { blames_own_certificate: true, ..Self::new(NetErrorKind::Connect, message) }
+            Self {
+                is_client_certificate_refused: true,
+                ..Self::new(NetErrorKind::Connect, message)
+            }
         } else if error.is_connect() || error.is_builder() {
-            // The TLS library's error is inside an `io::Error` that hides it, so its words must do.
+            // The TLS library's error is inside an `io::Error` that hides it, so its message is matched.
             let cause = cause.to_string();
             let why = match &*cause {
                 cause if cause.contains("CaUsedAsEndEntity") => CA_AS_LEAF,
@@ -117,7 +119,10 @@ impl NetError {
             };
             let error =
                 Self::new(NetErrorKind::Connect, format!("cannot connect to {origin}: {why}"));
-            Self { blames_certificate: cause.starts_with("invalid peer certificate"), ..error }
+            Self {
+                is_bad_server_certificate: cause.starts_with("invalid peer certificate"),
+                ..error
+            }
         } else if error.is_timeout() {
             Self::new(NetErrorKind::Timeout, format!("{origin} did not answer in time"))
         } else {

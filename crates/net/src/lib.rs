@@ -1,7 +1,8 @@
 //! Duta's one outbound connector.
 //!
-//! An address that the operator or the user typed is trusted. One that a caller or a remote document
-//! supplied must be public or on the [`Egress`] list, and that is checked on the address dialled.
+//! A URL that the operator or the user gave may lead anywhere. An untrusted URL, which a caller or a
+//! remote document supplied, must lead to an address that is public or on the [`Egress`] list. That
+//! is checked on the address that is dialled.
 
 mod address;
 mod connector;
@@ -13,11 +14,11 @@ mod redirect;
 mod request;
 mod response;
 
-pub use address::{is_loopback, is_public_host};
-pub use connector::{Connector, Trust};
+pub use address::{display_url, is_loopback, is_public_host};
+pub use connector::{Connector, UrlSource};
 pub use egress::{Egress, EgressRule, EgressRuleError};
 pub use error::{NetError, NetErrorKind};
-pub use pool::{Found, Lookup};
+pub use pool::{HostAddresses, HostLookup};
 pub use redirect::remove_query_pairs;
 pub use request::Request;
 pub use response::{ByteStream, FrameStream, Response};

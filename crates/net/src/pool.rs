@@ -1,7 +1,7 @@
 //! The HTTP clients behind a connector: one for each way of dialling, made on first use.
 //!
-//! Each client has its own connections, so a supplied address never rides on one that was opened
-//! for a typed address and so never met the guard.
+//! Each client has its own connections, so a request to an untrusted URL never reuses a connection
+//! that was opened without the address check.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -20,20 +20,20 @@ use crate::proxy::Proxy;
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Less than the time for which common servers keep an idle connection: 2 s in Gunicorn, and 5 s in
 /// Uvicorn, Node.js and Apache.
-const RECENTLY: Duration = Duration::from_millis(1500);
+const SHORT_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Route {
+pub(crate) enum DialPolicy {
     /// To any address.
     Open,
-    /// To the addresses that the guard admits.
+    /// It dials only the addresses that the guard admits.
     ///
     /// A resolver is not told the port, so each port that a rule mentions has a client of its own.
     Guarded { port: Option<u16> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Tls {
+pub(crate) enum TlsMode {
     /// Plain HTTP, which must work on a machine that has no CA certificates.
     Unused,
     Verified,
@@ -41,40 +41,40 @@ pub(crate) enum Tls {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Http {
+pub(crate) enum HttpMode {
     /// For all but gRPC. In HTTP/2 the library keeps one connection to a host, so calls beyond the
     /// peer's limit on streams, often 100, would wait for others to end.
-    One,
-    /// The same, on a connection that the peer is unlikely to be closing for being idle.
-    OneRecentlyUsed,
-    /// The same, on a new connection.
-    OneUnused,
-    Two,
+    Http1,
+    /// HTTP/1, on a connection that the peer is unlikely to be closing for being idle.
+    Http1RecentlyUsed,
+    /// HTTP/1, on a new connection.
+    Http1NewConnection,
+    Http2,
 }
 
 /// Finds a host's addresses, in place of the system's resolver.
-pub trait Lookup: std::fmt::Debug + Send + Sync {
-    /// All of them.
-    fn addresses<'a>(&'a self, host: &'a str) -> Found<'a>;
+pub trait HostLookup: std::fmt::Debug + Send + Sync {
+    /// All the addresses of `host`.
+    fn addresses<'a>(&'a self, host: &'a str) -> HostAddresses<'a>;
 }
 
-/// What a [`Lookup`] comes to.
-pub type Found<'a> = BoxFuture<'a, std::io::Result<Vec<IpAddr>>>;
+/// The result of a [`HostLookup`].
+pub type HostAddresses<'a> = BoxFuture<'a, std::io::Result<Vec<IpAddr>>>;
 
 #[derive(Debug)]
-pub(crate) struct Pool {
+pub(crate) struct ClientPool {
     pub(crate) egress: Arc<Egress>,
     /// Trusted beside the system's own.
     pub(crate) authorities: Vec<reqwest::Certificate>,
     pub(crate) identity: Option<reqwest::Identity>,
-    pub(crate) lookup: Option<Arc<dyn Lookup>>,
-    clients: Mutex<HashMap<Kind, reqwest::Client>>,
+    pub(crate) lookup: Option<Arc<dyn HostLookup>>,
+    clients: Mutex<HashMap<ClientKey, reqwest::Client>>,
 }
 
-/// What tells clients apart. The last says whether it uses a proxy, of which each scheme has one.
-type Kind = (Route, Tls, Http, bool);
+/// What tells clients apart. The last field says whether it uses a proxy, of which each scheme has one.
+type ClientKey = (DialPolicy, TlsMode, HttpMode, bool);
 
-impl Pool {
+impl ClientPool {
     pub(crate) fn new(egress: Egress) -> Self {
         Self {
             egress: Arc::new(egress),
@@ -87,16 +87,16 @@ impl Pool {
 
     pub(crate) fn client(
         &self,
-        route: Route,
-        tls: Tls,
-        http: Http,
+        dial_policy: DialPolicy,
+        tls: TlsMode,
+        http: HttpMode,
         proxy: Option<&Proxy>,
     ) -> reqwest::Result<reqwest::Client> {
-        let kind = (route, tls, http, proxy.is_some());
+        let kind = (dial_policy, tls, http, proxy.is_some());
         if let Some(client) = self.clients.lock().get(&kind) {
             return Ok(client.clone());
         }
-        let client = self.build(route, tls, http, proxy)?;
+        let client = self.build(dial_policy, tls, http, proxy)?;
         Ok(self.clients.lock().entry(kind).or_insert(client).clone())
     }
 
@@ -107,9 +107,9 @@ impl Pool {
     #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
     fn build(
         &self,
-        route: Route,
-        tls: Tls,
-        http: Http,
+        dial_policy: DialPolicy,
+        tls: TlsMode,
+        http: HttpMode,
         proxy: Option<&Proxy>,
     ) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
@@ -117,40 +117,45 @@ impl Pool {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
         let builder = match tls {
-            Tls::Unused if !proxy.is_some_and(Proxy::uses_tls) => builder.tls_certs_only([]),
-            Tls::Unused | Tls::Verified => builder.tls_certs_merge(self.authorities.clone()),
-            Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
+            TlsMode::Unused if !proxy.is_some_and(Proxy::uses_tls) => builder.tls_certs_only([]),
+            TlsMode::Unused | TlsMode::Verified => {
+                builder.tls_certs_merge(self.authorities.clone())
+            }
+            TlsMode::Unverified => builder.tls_danger_accept_invalid_certs(true),
         };
         let builder = self.identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity);
         let builder = match http {
-            Http::One => builder.http1_only(),
-            Http::OneRecentlyUsed => builder.http1_only().pool_idle_timeout(RECENTLY),
-            Http::OneUnused => builder.http1_only().pool_max_idle_per_host(0),
-            Http::Two => builder.http2_prior_knowledge(),
+            HttpMode::Http1 => builder.http1_only(),
+            HttpMode::Http1RecentlyUsed => {
+                builder.http1_only().pool_idle_timeout(SHORT_IDLE_TIMEOUT)
+            }
+            HttpMode::Http1NewConnection => builder.http1_only().pool_max_idle_per_host(0),
+            HttpMode::Http2 => builder.http2_prior_knowledge(),
         };
         let lookup = self.lookup.clone();
         let builder = builder.no_proxy();
-        match (proxy, route) {
-            // The proxy's own address is one that the operator typed.
+        match (proxy, dial_policy) {
+            // The proxy's own address is one that the operator gave.
             (Some(proxy), _) => builder.proxy(proxy.for_all()?),
-            (None, Route::Open) if lookup.is_none() => builder,
-            (None, Route::Open) => builder.dns_resolver(Resolver { lookup, guard: None }),
-            (None, Route::Guarded { port }) => {
-                builder.dns_resolver(Resolver { lookup, guard: Some((self.egress.clone(), port)) })
+            (None, DialPolicy::Open) if lookup.is_none() => builder,
+            (None, DialPolicy::Open) => {
+                builder.dns_resolver(GuardedResolver { lookup, guard: None })
             }
+            (None, DialPolicy::Guarded { port }) => builder
+                .dns_resolver(GuardedResolver { lookup, guard: Some((self.egress.clone(), port)) }),
         }
         .build()
     }
 }
 
-/// Hands the dialler only the addresses that it may dial.
+/// A resolver that returns only the addresses that may be dialled.
 #[derive(Clone)]
-struct Resolver {
-    lookup: Option<Arc<dyn Lookup>>,
+struct GuardedResolver {
+    lookup: Option<Arc<dyn HostLookup>>,
     guard: Option<(Arc<Egress>, Option<u16>)>,
 }
 
-impl Resolve for Resolver {
+impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let Self { lookup, guard } = self.clone();
         Box::pin(async move {
@@ -166,7 +171,7 @@ impl Resolve for Resolver {
     }
 }
 
-async fn addresses(lookup: Option<&dyn Lookup>, name: &str) -> std::io::Result<Vec<IpAddr>> {
+async fn addresses(lookup: Option<&dyn HostLookup>, name: &str) -> std::io::Result<Vec<IpAddr>> {
     match lookup.filter(|_| !is_localhost(name)) {
         Some(lookup) => lookup.addresses(name).await,
         None => Ok(tokio::net::lookup_host((name, 0)).await?.map(|it| it.ip()).collect()),
@@ -185,9 +190,11 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let url: url::Url = format!("http://localhost:{port}/").parse().unwrap();
-        let pool = Pool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
-        let client =
-            pool.client(Route::Guarded { port: None }, Tls::Unused, Http::One, None).unwrap();
+        let pool =
+            ClientPool::new(Egress::new([format!("127.0.0.1:{}", port - 1).parse().unwrap()]));
+        let client = pool
+            .client(DialPolicy::Guarded { port: None }, TlsMode::Unused, HttpMode::Http1, None)
+            .unwrap();
         let error = NetError::from_http(client.get(url.clone()).send().await.unwrap_err(), &url);
         assert_eq!((error.kind(), error.may_have_arrived()), (NetErrorKind::Refused, false));
     }

@@ -77,7 +77,7 @@ impl Request {
     }
 
     /// Follows redirects; a write follows only 307 and 308. Credentials stay on their origin, and
-    /// an address on another origin counts as supplied.
+    /// an address on another origin counts as untrusted.
     pub fn follow_redirects(self) -> Self {
         Self { follow_redirects: true, ..self }
     }
@@ -87,7 +87,7 @@ impl Request {
         Self { is_repeatable: true, ..self }
     }
 
-    /// Insists on HTTP/2, as gRPC does.
+    /// Uses HTTP/2 only, as gRPC needs.
     pub fn http2_only(self) -> Self {
         Self { http2_only: true, ..self }
     }

@@ -16,7 +16,7 @@ use crate::{NetError, NetErrorKind};
 /// A body as it arrives, decompressed. Whoever reads it must bound what it keeps.
 pub type ByteStream = BoxStream<'static, Result<Bytes, NetError>>;
 
-/// The same, with the trailers that may follow the data.
+/// A body as it arrives, with the trailers that may follow the data.
 pub type FrameStream = BoxStream<'static, Result<Frame<Bytes>, NetError>>;
 
 /// A reply whose headers have arrived.

@@ -1,4 +1,4 @@
-//! The proxies that the environment names, and the guard on a supplied address that goes through one.
+//! The proxies that the environment names, and the guard on an untrusted URL that goes through one.
 //!
 //! A proxy resolves names by itself, so the guard cannot see the address that is dialled. It resolves
 //! the name first, and then makes sure that a second answer does no harm. Plain HTTP asks the proxy
@@ -13,7 +13,7 @@ use url::{Host, Url};
 
 use crate::address::is_this_machine;
 use crate::error::origin;
-use crate::pool::{CONNECT_TIMEOUT, Http, Pool};
+use crate::pool::{CONNECT_TIMEOUT, ClientPool, HttpMode};
 use crate::{NetError, NetErrorKind, is_loopback};
 
 #[cfg(test)]
@@ -21,30 +21,30 @@ mod tests;
 
 /// Which proxy, if any, carries each address. The default has none.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Proxies(Option<Arc<Matcher>>);
+pub(crate) struct OutboundProxies(Option<Arc<Matcher>>);
 
 /// The proxy for one scheme, with its credentials.
 #[derive(Debug)]
 pub(crate) struct Proxy(Intercept);
 
-/// A request's way through a proxy.
-pub(crate) struct Passage {
+/// How one request goes through a proxy.
+pub(crate) struct ProxyRoute {
     pub(crate) proxy: Proxy,
     /// What the proxy is asked for, if the URL's name is replaced with an address that was checked.
     pub(crate) pinned: Option<Url>,
 }
 
-impl Proxies {
+impl OutboundProxies {
     /// Those of `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, in either case.
     pub(crate) fn from_environment() -> Self {
         Self(Some(Arc::new(Matcher::from_env())))
     }
 
-    pub(crate) fn find(&self, url: &Url, http: Http) -> Option<Proxy> {
+    pub(crate) fn find(&self, url: &Url, http: HttpMode) -> Option<Proxy> {
         let matcher = self.0.as_ref().filter(|_| !is_loopback(url))?;
         let proxy = Proxy(matcher.intercept(&origin(url).parse().ok()?)?);
         // An HTTP proxy reads plain requests itself, and expects them in HTTP/1.
-        let is_unreadable = http == Http::Two && url.scheme() == "http" && !proxy.is_socks();
+        let is_unreadable = http == HttpMode::Http2 && url.scheme() == "http" && !proxy.is_socks();
         (!is_unreadable).then_some(proxy)
     }
 }
@@ -59,7 +59,7 @@ impl Proxy {
         self.0.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
     }
 
-    /// The same for the HTTP library, which then sends everything through it.
+    /// This proxy for the HTTP library, which then sends everything through it.
     pub(crate) fn for_all(&self) -> reqwest::Result<reqwest::Proxy> {
         let proxy = reqwest::Proxy::all(self.0.uri().to_string())?;
         Ok(match (self.0.basic_auth(), self.0.raw_auth()) {
@@ -69,11 +69,15 @@ impl Proxy {
         })
     }
 
-    /// The way for a supplied `url`, or none if it names this machine and so is dialled directly.
-    pub(crate) async fn guard(self, url: &Url, pool: &Pool) -> Result<Option<Passage>, NetError> {
+    /// The route for an untrusted `url`, or none if it names this machine and so is dialled directly.
+    pub(crate) async fn guard(
+        self,
+        url: &Url,
+        pool: &ClientPool,
+    ) -> Result<Option<ProxyRoute>, NetError> {
         // An address has been checked already, and there is nothing for the proxy to resolve.
         let Some(Host::Domain(name)) = url.host() else {
-            return Ok(Some(Passage { proxy: self, pinned: None }));
+            return Ok(Some(ProxyRoute { proxy: self, pinned: None }));
         };
         let is_trusted = pool.egress.trusts_proxy();
         let found = tokio::time::timeout(CONNECT_TIMEOUT, pool.addresses(name)).await;
@@ -99,6 +103,6 @@ impl Proxy {
             let mut pinned = url.clone();
             pinned.set_ip_host(address).map(|()| pinned).map_err(|()| NetError::private(url))
         };
-        Ok(Some(Passage { proxy: self, pinned: address.map(pin).transpose()? }))
+        Ok(Some(ProxyRoute { proxy: self, pinned: address.map(pin).transpose()? }))
     }
 }

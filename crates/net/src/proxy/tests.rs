@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::{Connector, Egress, Found, Lookup, Request, Response, Trust};
+use crate::{Connector, Egress, HostAddresses, HostLookup, Request, Response, UrlSource};
 
 const ADMITTED: &str = "192.0.2.0/24";
 
@@ -43,7 +43,9 @@ impl Recorder {
         let matcher = Matcher::builder().all(proxy).no(no_proxy.to_owned()).build();
         let egress: Egress = allow.iter().map(|rule| rule.parse().unwrap()).collect();
         let connector = Connector::new(egress).unwrap().insecure();
-        connector.resolving(Arc::new(Names::default())).through(Proxies(Some(Arc::new(matcher))))
+        connector
+            .resolving(Arc::new(Names::default()))
+            .with_proxies(OutboundProxies(Some(Arc::new(matcher))))
     }
 }
 
@@ -86,8 +88,8 @@ struct Names {
     lookups: AtomicUsize,
 }
 
-impl Lookup for Names {
-    fn addresses<'a>(&'a self, host: &'a str) -> Found<'a> {
+impl HostLookup for Names {
+    fn addresses<'a>(&'a self, host: &'a str) -> HostAddresses<'a> {
         let is_first = self.lookups.fetch_add(1, Ordering::Relaxed) == 0;
         let found: &[&str] = match host {
             "hook.test" => &["192.0.2.7"],
@@ -101,16 +103,20 @@ impl Lookup for Names {
     }
 }
 
-async fn get(connector: &Connector, url: &str, trust: Trust) -> Result<Response, NetError> {
-    connector.send(Request::get(url.parse().unwrap()).follow_redirects(), trust).await
+async fn get(
+    connector: &Connector,
+    url: &str,
+    url_source: UrlSource,
+) -> Result<Response, NetError> {
+    connector.send(Request::get(url.parse().unwrap()).follow_redirects(), url_source).await
 }
 
 #[tokio::test]
 async fn a_typed_or_allowed_name_is_left_to_the_proxy_which_gets_its_credentials() {
     let proxy = Recorder::start().await;
     let connector = proxy.connector("http", &["allowed.test"], "");
-    get(&connector, "http://typed.test/a", Trust::Typed).await.unwrap();
-    get(&connector, "http://allowed.test/a", Trust::Supplied).await.unwrap();
+    get(&connector, "http://typed.test/a", UrlSource::Operator).await.unwrap();
+    get(&connector, "http://allowed.test/a", UrlSource::Untrusted).await.unwrap();
     let heads = proxy.heads();
     assert!(heads[0].starts_with("get http://typed.test/a "), "{heads:?}");
     assert!(heads[1].starts_with("get http://allowed.test/a "), "{heads:?}");
@@ -122,12 +128,12 @@ async fn a_supplied_name_in_plain_http_is_sent_to_the_address_that_was_checked()
     let proxy = Recorder::start().await;
     let connector = proxy.connector("http", &[ADMITTED], "192.0.2.7");
     let url = "http://rebinding.test:81/a";
-    assert_eq!(get(&connector, url, Trust::Supplied).await.unwrap().url().as_str(), url);
+    assert_eq!(get(&connector, url, UrlSource::Untrusted).await.unwrap().url().as_str(), url);
     let head = &proxy.heads()[0];
     assert!(head.starts_with("get http://192.0.2.7:81/a "), "{head}");
     assert!(head.contains("host: rebinding.test:81\r\n"), "{head}");
 
-    let again = get(&connector, url, Trust::Supplied).await.unwrap_err();
+    let again = get(&connector, url, UrlSource::Untrusted).await.unwrap_err();
     assert_eq!((again.kind(), proxy.heads().len()), (NetErrorKind::Refused, 1));
 }
 
@@ -137,7 +143,7 @@ async fn https_and_grpc_ask_for_a_tunnel_by_name_and_a_failure_does_not_name_the
     let connector = proxy.connector("http", &[ADMITTED], "");
     let request = || Request::get("https://hook.test/a".parse().unwrap());
     for request in [request(), request().http2_only()] {
-        let error = connector.send(request, Trust::Supplied).await.unwrap_err();
+        let error = connector.send(request, UrlSource::Untrusted).await.unwrap_err();
         assert!(!error.may_have_arrived() && error.to_string().contains("through the proxy"));
         assert!(!error.to_string().contains(&proxy.address));
     }
@@ -153,7 +159,7 @@ async fn a_private_address_never_reaches_the_proxy_however_it_is_named() {
         for host in ["198.51.100.1", "inside.test", "mixed.test", "here.test", &proxy.address] {
             for scheme in ["http", "https"] {
                 let outcome =
-                    get(&connector, &format!("{scheme}://{host}/"), Trust::Supplied).await;
+                    get(&connector, &format!("{scheme}://{host}/"), UrlSource::Untrusted).await;
                 assert_eq!(outcome.unwrap_err().kind(), NetErrorKind::Refused, "{host}");
             }
         }
@@ -162,7 +168,7 @@ async fn a_private_address_never_reaches_the_proxy_however_it_is_named() {
 
     let connector = proxy.connector("http", &[], "");
     let redirected =
-        get(&connector, "http://typed.test/?to=http://inside.test/", Trust::Typed).await;
+        get(&connector, "http://typed.test/?to=http://inside.test/", UrlSource::Operator).await;
     assert_eq!((redirected.unwrap_err().kind(), proxy.heads().len()), (NetErrorKind::Refused, 1));
 }
 
@@ -170,12 +176,12 @@ async fn a_private_address_never_reaches_the_proxy_however_it_is_named() {
 async fn a_name_that_only_the_proxy_can_resolve_needs_the_operator_to_trust_the_proxy() {
     let proxy = Recorder::start().await;
     let wary = proxy.connector("http", &[], "");
-    let error = get(&wary, "http://far.test/", Trust::Supplied).await.unwrap_err();
+    let error = get(&wary, "http://far.test/", UrlSource::Untrusted).await.unwrap_err();
     assert!(error.to_string().contains("`proxy:*`") && proxy.heads().is_empty(), "{error}");
 
     let trusting = proxy.connector("http", &[ADMITTED, "proxy:*"], "");
     for (index, url) in ["http://far.test/", "http://hook.test/"].into_iter().enumerate() {
-        get(&trusting, url, Trust::Supplied).await.unwrap();
+        get(&trusting, url, UrlSource::Untrusted).await.unwrap();
         assert!(proxy.heads()[index].starts_with(&format!("get {url} ")));
     }
 }
@@ -184,15 +190,15 @@ async fn a_name_that_only_the_proxy_can_resolve_needs_the_operator_to_trust_the_
 async fn this_machine_and_the_hosts_in_no_proxy_are_dialled_directly_under_the_same_guard() {
     let (proxy, server) = (Recorder::start().await, Recorder::start().await);
     let named = format!("http://{}/", server.address.replace("127.0.0.1", "here.test"));
-    for (allow, no_proxy, url, trust) in [
-        (&[][..], "", &format!("http://{}/", server.address), Trust::Typed),
-        (&[], "here.test", &named, Trust::Typed),
-        (&["127.0.0.1"], "", &named, Trust::Supplied),
+    for (allow, no_proxy, url, url_source) in [
+        (&[][..], "", &format!("http://{}/", server.address), UrlSource::Operator),
+        (&[], "here.test", &named, UrlSource::Operator),
+        (&["127.0.0.1"], "", &named, UrlSource::Untrusted),
     ] {
-        get(&proxy.connector("http", allow, no_proxy), url, trust).await.unwrap();
+        get(&proxy.connector("http", allow, no_proxy), url, url_source).await.unwrap();
     }
     let bypassing = proxy.connector("http", &["proxy:*"], "here.test");
-    let refused = get(&bypassing, &named, Trust::Supplied).await.unwrap_err();
+    let refused = get(&bypassing, &named, UrlSource::Untrusted).await.unwrap_err();
     assert_eq!(refused.kind(), NetErrorKind::Refused);
     assert_eq!((proxy.heads().len(), server.heads().len()), (0, 3));
     assert!(server.heads().iter().all(|head| !head.contains("proxy-authorization")));
@@ -202,7 +208,7 @@ async fn this_machine_and_the_hosts_in_no_proxy_are_dialled_directly_under_the_s
 async fn a_socks_proxy_is_asked_for_the_checked_address_and_keeps_its_credentials() {
     let proxy = Recorder::start().await;
     let connector = proxy.connector("socks5h", &[ADMITTED], "");
-    get(&connector, "http://hook.test/a", Trust::Supplied).await.unwrap();
+    get(&connector, "http://hook.test/a", UrlSource::Untrusted).await.unwrap();
     let head = &proxy.heads()[0];
     assert!(head.starts_with("socks me:p@ss [192, 0, 2, 7] get /a "), "{head}");
     assert!(head.contains("host: hook.test\r\n") && !head.contains("authorization"), "{head}");

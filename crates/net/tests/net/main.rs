@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request as Incoming;
 use axum::routing::any;
-use duta_net::{Connector, Egress, NetError, NetErrorKind, Request, Trust};
+use duta_net::{Connector, Egress, NetError, NetErrorKind, Request, UrlSource};
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -60,8 +60,12 @@ fn signed_in(url: String) -> Request {
         .follow_redirects()
 }
 
-async fn text(connector: &Connector, request: Request, trust: Trust) -> Result<String, NetError> {
-    let body = connector.send(request, trust).await?.bytes(4096).await?;
+async fn text(
+    connector: &Connector,
+    request: Request,
+    url_source: UrlSource,
+) -> Result<String, NetError> {
+    let body = connector.send(request, url_source).await?.bytes(4096).await?;
     Ok(String::from_utf8(body.into()).unwrap())
 }
 
@@ -75,8 +79,8 @@ async fn a_supplied_loopback_address_is_refused_even_with_a_connection_open_to_i
     let (port, connector) = (server().await.port(), allowing(&[]));
     for host in ["127.0.0.1", "localhost"] {
         let request = get(format!("http://{host}:{port}/show"));
-        text(&connector, request.clone(), Trust::Typed).await.unwrap();
-        let supplied = text(&connector, request, Trust::Supplied).await;
+        text(&connector, request.clone(), UrlSource::Operator).await.unwrap();
+        let supplied = text(&connector, request, UrlSource::Untrusted).await;
         assert_eq!(outcome(supplied), (NetErrorKind::Refused, false));
     }
 }
@@ -87,28 +91,29 @@ async fn a_rule_with_a_port_opens_that_port_only() {
     let connector = allowing(&[&open.to_string()]);
     for host in ["127.0.0.1", "localhost"] {
         let show = |at: SocketAddr| get(format!("http://{host}:{}/show", at.port()));
-        text(&connector, show(open), Trust::Supplied).await.unwrap();
-        let other = text(&connector, show(closed), Trust::Supplied).await;
+        text(&connector, show(open), UrlSource::Untrusted).await.unwrap();
+        let other = text(&connector, show(closed), UrlSource::Untrusted).await;
         assert_eq!(outcome(other), (NetErrorKind::Refused, false));
     }
 }
 
 #[test]
 fn only_http_and_https_pass_the_check() {
-    let error = allowing(&[]).check(&"file:///a".parse().unwrap(), Trust::Typed).unwrap_err();
+    let error =
+        allowing(&[]).check(&"file:///a".parse().unwrap(), UrlSource::Operator).unwrap_err();
     assert_eq!(error.kind(), NetErrorKind::Refused);
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_unless_asked() {
     let request = get(format!("http://{}/302?/show", server().await));
-    assert_eq!(allowing(&[]).send(request, Trust::Typed).await.unwrap().status(), 302);
+    assert_eq!(allowing(&[]).send(request, UrlSource::Operator).await.unwrap().status(), 302);
 }
 
 #[tokio::test]
 async fn a_redirect_within_the_origin_keeps_its_trust_and_its_credentials() {
     let request = signed_in(format!("http://me:pw@{}/307?/show", server().await));
-    let seen = text(&allowing(&[]), request, Trust::Typed).await.unwrap();
+    let seen = text(&allowing(&[]), request, UrlSource::Operator).await.unwrap();
     assert!(seen.contains("text/plain"), "{seen}");
     assert!(["secret-key", "secret-cookie", "Basic bWU6cHc="].iter().all(|it| seen.contains(it)));
 }
@@ -117,9 +122,9 @@ async fn a_redirect_within_the_origin_keeps_its_trust_and_its_credentials() {
 async fn a_redirect_to_another_origin_is_guarded_and_carries_no_credential() {
     let (a, b) = (server().await, server().await);
     let request = signed_in(format!("http://me:pw@{a}/307?http://me:pw@{b}/show"));
-    let guarded = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+    let guarded = text(&allowing(&[]), request.clone(), UrlSource::Operator).await;
     assert_eq!(outcome(guarded), (NetErrorKind::Refused, true));
-    let seen = text(&allowing(&[&b.to_string()]), request, Trust::Typed).await.unwrap();
+    let seen = text(&allowing(&[&b.to_string()]), request, UrlSource::Operator).await.unwrap();
     assert!(seen.contains("text/plain"), "{seen}");
     assert!(!seen.contains("secret") && !seen.contains("authorization"), "{seen}");
 }
@@ -131,9 +136,9 @@ async fn a_write_follows_a_307_and_no_302() {
         let url = format!("http://{at}/{status}?/show").parse().unwrap();
         Request::new(Method::POST, url).body("hi").follow_redirects()
     };
-    let seen = text(&connector, post(307), Trust::Typed).await.unwrap();
+    let seen = text(&connector, post(307), UrlSource::Operator).await.unwrap();
     assert!(seen.starts_with(r#"POST b"hi""#), "{seen}");
-    assert_eq!(connector.send(post(302), Trust::Typed).await.unwrap().status(), 302);
+    assert_eq!(connector.send(post(302), UrlSource::Operator).await.unwrap().status(), 302);
 }
 
 #[tokio::test]
@@ -152,9 +157,10 @@ async fn only_a_repeatable_request_is_sent_again_when_its_kept_connection_is_clo
     });
     let (connector, mut broken) = (allowing(&[]), 0);
     for _ in 0..20 {
-        let read = text(&connector, request.clone().repeatable(), Trust::Typed).await;
+        let read = text(&connector, request.clone().repeatable(), UrlSource::Operator).await;
         assert_eq!(read.unwrap(), "ok");
-        broken += usize::from(text(&connector, request.clone(), Trust::Typed).await.is_err());
+        broken +=
+            usize::from(text(&connector, request.clone(), UrlSource::Operator).await.is_err());
     }
     assert!(broken > 0);
 }
@@ -162,14 +168,14 @@ async fn only_a_repeatable_request_is_sent_again_when_its_kept_connection_is_clo
 #[tokio::test]
 async fn a_redirect_loop_ends() {
     let request = get(format!("http://{}/302?/302", server().await)).follow_redirects();
-    let looped = text(&allowing(&[]), request, Trust::Typed).await;
+    let looped = text(&allowing(&[]), request, UrlSource::Operator).await;
     assert_eq!(outcome(looped), (NetErrorKind::Redirect, true));
 }
 
 #[tokio::test]
 async fn the_limit_counts_decompressed_bytes() {
     let (request, connector) = (get(format!("http://{}/zeros", server().await)), allowing(&[]));
-    let send = || connector.send(request.clone(), Trust::Typed);
+    let send = || connector.send(request.clone(), UrlSource::Operator);
     assert_eq!(send().await.unwrap().bytes(100_000).await.unwrap().len(), 100_000);
     let error = send().await.unwrap().bytes(99_999).await.unwrap_err();
     assert_eq!(error.kind(), NetErrorKind::TooLarge);
@@ -179,7 +185,7 @@ async fn the_limit_counts_decompressed_bytes() {
 async fn a_silent_peer_times_out_with_the_outcome_unknown() {
     let request = get(format!("http://{}/silent", server().await));
     let request = request.timeout(Duration::from_millis(50));
-    let silent = text(&allowing(&[]), request, Trust::Typed).await;
+    let silent = text(&allowing(&[]), request, UrlSource::Operator).await;
     assert_eq!(outcome(silent), (NetErrorKind::Timeout, true));
 }
 
@@ -189,11 +195,11 @@ async fn an_error_says_whether_the_request_can_have_arrived_and_shows_no_secret(
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let request = get(format!("http://me:secret@{}/secret?secret", socket.local_addr().unwrap()));
-    let unsent = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+    let unsent = text(&allowing(&[]), request.clone(), UrlSource::Operator).await;
 
     let listener = socket.listen(1).unwrap();
     tokio::spawn(async move { listener.accept().await.unwrap().0.read(&mut [0; 1024]).await });
-    let cut = text(&allowing(&[]), request.clone(), Trust::Typed).await;
+    let cut = text(&allowing(&[]), request.clone(), UrlSource::Operator).await;
 
     assert!(!format!("{unsent:?} {cut:?} {request:?}").contains("secret"));
     assert_eq!(outcome(unsent), (NetErrorKind::Connect, false));
