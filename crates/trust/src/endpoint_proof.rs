@@ -9,25 +9,25 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use sfv::{BareItem, FieldType, InnerList, ListEntry};
 use url::{Position, Url};
 
-use crate::http_signature::{Target, bytes, dictionary, field, member, text};
-use crate::{Jwk, Keyring, Purpose};
+use crate::http_signature::{RequestTarget, bytes, dictionary, field, member, text};
+use crate::{Jwk, KeyPurpose, Keyring};
 
 const LABEL: &str = "aid-pka";
 const TAG: &str = "aid-pka-v2";
 const DOMAIN: &str = "aid-domain";
-const ASKED: &str = "accept-signature";
+const ACCEPT_SIGNATURE: &str = "accept-signature";
 const UNBOUND: &str = r#"("@method";req "@target-uri";req "@authority";req "@status")"#;
 const BOUND: &str =
     r#"("@method";req "@target-uri";req "@authority";req "aid-domain";req "@status")"#;
 /// In seconds: how long a proof of ours lasts, the longest that any may, and how far clocks may differ.
-const LIFE: i64 = 60;
-const MAX_LIFE: i64 = 300;
+const LIFETIME: i64 = 60;
+const MAX_LIFETIME: i64 = 300;
 const SKEW: i64 = 30;
 const MAX_NONCE: usize = 256;
 
 /// A request for a proof.
 #[derive(Debug)]
-pub struct Challenge<'a> {
+pub struct ProofChallenge<'a> {
     key: &'a Jwk,
     domain: &'a str,
     nonce: String,
@@ -35,15 +35,15 @@ pub struct Challenge<'a> {
 
 /// What a good proof shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Proof {
+pub enum EndpointProof {
     /// The endpoint has the key.
     Unbound,
-    /// It also agrees to be the domain's agent.
+    /// The endpoint has the key, and also agrees to be the domain's agent.
     Bound,
 }
 
-impl<'a> Challenge<'a> {
-    /// For the record at `domain`, which names `key`.
+impl<'a> ProofChallenge<'a> {
+    /// Makes a challenge for the DNS record at `domain`, which names `key`.
     pub fn new(key: &'a Jwk, domain: &'a str) -> Self {
         let mut nonce = [0; 32];
         aws_lc_rs::rand::fill(&mut nonce).expect("the system has randomness");
@@ -56,7 +56,7 @@ impl<'a> Challenge<'a> {
         let mut headers =
             HeaderMap::from_iter([(CACHE_CONTROL, HeaderValue::from_static("no-store"))]);
         for (name, value) in
-            [(ASKED, field(LABEL, &asked).ok()), (DOMAIN, self.domain.parse().ok())]
+            [(ACCEPT_SIGNATURE, field(LABEL, &asked).ok()), (DOMAIN, self.domain.parse().ok())]
         {
             value.map(|value| headers.insert(name, value));
         }
@@ -70,12 +70,12 @@ impl<'a> Challenge<'a> {
         status: StatusCode,
         headers: &HeaderMap,
         now: Timestamp,
-    ) -> Result<Proof, &'static str> {
+    ) -> Result<EndpointProof, &'static str> {
         let input = stated(headers, "signature-input").ok_or("the endpoint gave no proof")?;
         let serialised = |list| vec![ListEntry::InnerList(list)].serialize().unwrap_or_default();
         let proof = match &*serialised(InnerList::new(input.items.clone())) {
-            UNBOUND => Proof::Unbound,
-            BOUND => Proof::Bound,
+            UNBOUND => EndpointProof::Unbound,
+            BOUND => EndpointProof::Bound,
             _ => return Err("the proof covers other parts of the request than it must"),
         };
         if text(&input, "nonce") != Some(&self.nonce) {
@@ -88,7 +88,7 @@ impl<'a> Challenge<'a> {
         }
         let time = |name| input.params.get(name).and_then(BareItem::as_integer).map(i64::from);
         let is_fresh = time("created").zip(time("expires")).is_some_and(|(created, expires)| {
-            (1..=MAX_LIFE).contains(&(expires - created))
+            (1..=MAX_LIFETIME).contains(&(expires - created))
                 && (created - SKEW..=expires + SKEW).contains(&(now.millis() / 1000))
         });
         if !is_fresh {
@@ -101,9 +101,13 @@ impl<'a> Challenge<'a> {
         {
             return Err("the proof came without Cache-Control: no-store");
         }
-        let domain = (proof == Proof::Bound).then_some(self.domain);
-        let base =
-            base(Target { method: &http::Method::GET, url }, domain, status, &serialised(input));
+        let domain = (proof == EndpointProof::Bound).then_some(self.domain);
+        let base = base(
+            RequestTarget { method: &http::Method::GET, url },
+            domain,
+            status,
+            &serialised(input),
+        );
         let signatures = dictionary(headers, "signature").unwrap_or_default();
         let is_good =
             member(&signatures, LABEL).is_some_and(|it| self.key.verifies(base.as_bytes(), it));
@@ -113,23 +117,23 @@ impl<'a> Challenge<'a> {
 
 /// Whether a request with these headers may be a challenge.
 pub fn is_asked(request: &HeaderMap) -> bool {
-    request.contains_key(ASKED)
+    request.contains_key(ACCEPT_SIGNATURE)
 }
 
 /// The headers that answer a challenge to one of `keys`. The proof is bound only to the endpoint's
 /// own host or to a domain above it, since nothing else is known to be its owner's.
 pub fn answer(
-    target: Target<'_>,
+    target: RequestTarget<'_>,
     request: &HeaderMap,
     status: StatusCode,
     keys: &Keyring,
     now: Timestamp,
 ) -> Option<HeaderMap> {
-    let asked = stated(request, ASKED)?;
+    let asked = stated(request, ACCEPT_SIGNATURE)?;
     let is_plain = |nonce: &&str| nonce.len() <= MAX_NONCE && !nonce.contains(['"', '\\']);
     let (nonce, id) = (text(&asked, "nonce").filter(is_plain)?, text(&asked, "keyid")?);
     let mut own =
-        [keys.current(Purpose::Endpoint)].into_iter().chain(keys.former(Purpose::Endpoint));
+        [keys.current(KeyPurpose::Endpoint)].into_iter().chain(keys.former(KeyPurpose::Endpoint));
     let key = own.find(|key| key.public().id() == id)?;
     let host = target.url.host_str()?;
     let is_own = |domain: &&str| {
@@ -139,7 +143,7 @@ pub fn answer(
     let (covered, created) = (if domain.is_some() { BOUND } else { UNBOUND }, now.millis() / 1000);
     let input = format!(
         "{covered};created={created};expires={}{}",
-        created + LIFE,
+        created + LIFETIME,
         parameters(key.public(), nonce)
     );
     let signature = key.sign(base(target, domain, status, &input).as_bytes());
@@ -161,7 +165,7 @@ fn stated(headers: &HeaderMap, name: &str) -> Option<InnerList> {
 }
 
 fn base(
-    Target { method, url }: Target<'_>,
+    RequestTarget { method, url }: RequestTarget<'_>,
     domain: Option<&str>,
     status: StatusCode,
     input: &str,
@@ -185,25 +189,27 @@ mod tests {
     #[test]
     fn a_proof_holds_only_for_its_challenge_address_status_and_time() {
         let (keys, now, ok) = (Keyring::generate(), Timestamp::now(), StatusCode::OK);
-        let key = keys.current(Purpose::Endpoint).public();
+        let key = keys.current(KeyPurpose::Endpoint).public();
         let [url, other] =
             ["https://a.b.example/c", "https://a.b.example/d"].map(|it| it.parse().unwrap());
-        let reply = |challenge: &Challenge<'_>| {
+        let reply = |challenge: &ProofChallenge<'_>| {
             answer(
-                Target { method: &http::Method::GET, url: &url },
+                RequestTarget { method: &http::Method::GET, url: &url },
                 &challenge.headers(),
                 ok,
                 &keys,
                 now,
             )
         };
-        for (domain, proof) in
-            [("b.example", Proof::Bound), ("example.b", Proof::Unbound), ("xample", Proof::Unbound)]
-        {
-            let challenge = Challenge::new(key, domain);
+        for (domain, proof) in [
+            ("b.example", EndpointProof::Bound),
+            ("example.b", EndpointProof::Unbound),
+            ("xample", EndpointProof::Unbound),
+        ] {
+            let challenge = ProofChallenge::new(key, domain);
             assert_eq!(challenge.verify(&url, ok, &reply(&challenge).unwrap(), now), Ok(proof));
         }
-        let challenge = Challenge::new(key, "b.example");
+        let challenge = ProofChallenge::new(key, "b.example");
         let mut headers = reply(&challenge).unwrap();
         let refusal = |url, status, headers: &_, now| {
             challenge.verify(url, status, headers, now).unwrap_err()
@@ -213,10 +219,13 @@ mod tests {
         assert!(
             refusal(&url, ok, &headers, now.after(Duration::from_secs(92))).contains("too old")
         );
-        let replayed = Challenge::new(key, "b.example").verify(&url, ok, &headers, now);
+        let replayed = ProofChallenge::new(key, "b.example").verify(&url, ok, &headers, now);
         assert!(replayed.unwrap_err().contains("another challenge"));
         headers.remove(CACHE_CONTROL);
         assert!(refusal(&url, ok, &headers, now).contains("no-store"));
-        assert_eq!(reply(&Challenge::new(keys.current(Purpose::Card).public(), "b.example")), None);
+        assert_eq!(
+            reply(&ProofChallenge::new(keys.current(KeyPurpose::Card).public(), "b.example")),
+            None
+        );
     }
 }

@@ -83,7 +83,7 @@ fn ignore(folder: &Path, lines: Vec<String>) {
 fn append_missing(path: &Path, mut lines: Vec<String>) -> io::Result<()> {
     let old = match fs::symlink_metadata(path) {
         Ok(found) if found.is_file() => String::from_utf8_lossy(&fs::read(path)?).into_owned(),
-        // Git follows no link here, and it may lead to any file.
+        // Git does not follow a symbolic link here, and such a link may lead to any file.
         Ok(_) => return Err(io::Error::other("it is not a plain file")),
         Err(_) => String::new(),
     };

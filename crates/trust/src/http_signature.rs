@@ -13,13 +13,13 @@ use crate::{Jwk, SigningKey};
 
 pub(crate) const LABEL: &str = "sig1";
 pub(crate) const DIGEST: &str = "content-digest";
-/// Each may repeat a long header in the text that is signed. A signature with more does not verify.
+/// Each component may repeat a long header in the signed text, so their number is limited.
 const MAX_COMPONENTS: usize = 32;
 
 /// What a use of signatures demands of each one.
 #[derive(Clone, Copy, Debug)]
-pub struct Profile {
-    /// Names the use. A signature with another tag is not looked at.
+pub struct SignatureProfile {
+    /// The tag that names this use. A signature with another tag is ignored.
     pub tag: &'static str,
     /// The components that must be covered. `NAME;KEY` is one member of a dictionary.
     pub components: &'static [&'static str],
@@ -30,7 +30,7 @@ pub struct Profile {
 /// The parts of a request that a signature can cover, beside its headers.
 /// The body is covered through `Content-Digest`.
 #[derive(Clone, Copy, Debug)]
-pub struct Target<'a> {
+pub struct RequestTarget<'a> {
     /// The method.
     pub method: &'a Method,
     /// The URL, as its sender dialled it.
@@ -57,11 +57,11 @@ pub enum SignatureError {
     Mismatch,
 }
 
-impl Profile {
+impl SignatureProfile {
     /// Adds `Content-Digest`, `Signature-Input` and `Signature` to `headers`.
     pub fn sign(
         &self,
-        target: Target<'_>,
+        target: RequestTarget<'_>,
         body: &[u8],
         headers: &mut HeaderMap,
         key: &SigningKey,
@@ -70,10 +70,10 @@ impl Profile {
         self.sign_with(target, body, headers, key, now, "")
     }
 
-    /// The same, with `more` parameters, serialised.
+    /// Signs with `more` parameters, which are serialised already.
     pub(crate) fn sign_with(
         &self,
-        target: Target<'_>,
+        target: RequestTarget<'_>,
         body: &[u8],
         headers: &mut HeaderMap,
         key: &SigningKey,
@@ -95,13 +95,13 @@ impl Profile {
         Ok(())
     }
 
-    /// Finds the request's signature of this profile, and checks all that takes no key and no body.
+    /// Finds the request's signature of this profile, and makes the checks that need no key or body.
     pub fn read(
         &self,
-        target: Target<'_>,
+        target: RequestTarget<'_>,
         headers: &HeaderMap,
         now: Timestamp,
-    ) -> Result<Unverified, SignatureError> {
+    ) -> Result<UnverifiedSignature, SignatureError> {
         let stated = self.find(headers)?;
         let covered = || stated.covered.iter().map(String::as_str);
         if let Some(name) = self.components.iter().find(|name| !covered().any(|it| it == **name)) {
@@ -116,14 +116,14 @@ impl Profile {
         let signatures = dictionary(headers, "signature")?;
         let signature = member(&signatures, &stated.label).ok_or(SignatureError::Malformed)?;
         let base = base(covered(), &stated.input, target, headers)?;
-        Ok(Unverified { signature: signature.to_vec(), base, stated })
+        Ok(UnverifiedSignature { signature: signature.to_vec(), base, stated })
     }
 
-    pub(crate) fn find(&self, headers: &HeaderMap) -> Result<Stated, SignatureError> {
+    pub(crate) fn find(&self, headers: &HeaderMap) -> Result<SignatureInput, SignatureError> {
         let inputs = dictionary(headers, "signature-input")?;
         let tagged = inputs.iter().find_map(|(label, entry)| match entry {
             ListEntry::InnerList(input) if text(input, "tag") == Some(self.tag) => {
-                Some(Stated::of(label.as_str(), input))
+                Some(SignatureInput::of(label.as_str(), input))
             }
             _ => None,
         });
@@ -143,7 +143,7 @@ pub fn check_digest(headers: &HeaderMap, body: &[u8]) -> Result<(), SignatureErr
 
 /// What a signature says of itself in `Signature-Input`.
 #[derive(Debug)]
-pub(crate) struct Stated {
+pub(crate) struct SignatureInput {
     label: String,
     /// All of it, serialised.
     input: String,
@@ -154,7 +154,7 @@ pub(crate) struct Stated {
     expires: Option<i64>,
 }
 
-impl Stated {
+impl SignatureInput {
     fn of(label: &str, input: &InnerList) -> Option<Self> {
         let time = |name| input.params.get(name).and_then(BareItem::as_integer).map(i64::from);
         Some(Self {
@@ -174,15 +174,15 @@ impl Stated {
     }
 }
 
-/// A signature that is well formed and fresh, and has yet to be held against its key.
+/// A signature that is well formed and fresh, and has yet to be checked against its key.
 #[derive(Debug)]
-pub struct Unverified {
-    pub(crate) stated: Stated,
+pub struct UnverifiedSignature {
+    pub(crate) stated: SignatureInput,
     base: String,
     signature: Vec<u8>,
 }
 
-impl Unverified {
+impl UnverifiedSignature {
     /// The id of the key that it claims to be made with.
     pub fn key_id(&self) -> &str {
         &self.stated.key_id
@@ -199,7 +199,7 @@ impl Unverified {
 fn base<'a>(
     components: impl IntoIterator<Item = &'a str>,
     input: &str,
-    Target { method, url }: Target<'_>,
+    RequestTarget { method, url }: RequestTarget<'_>,
     headers: &HeaderMap,
 ) -> Result<String, SignatureError> {
     let mut base = String::new();
@@ -276,7 +276,7 @@ pub(crate) fn field(name: &str, value: &str) -> Result<HeaderValue, SignatureErr
 mod tests {
     use super::*;
 
-    const PROFILE: Profile = Profile {
+    const PROFILE: SignatureProfile = SignatureProfile {
         tag: "test",
         components: &["@method", "@target-uri", "content-digest"],
         max_age: Duration::from_secs(60),
@@ -287,25 +287,25 @@ mod tests {
         let key = || SigningKey::generate();
         let (key, other_key, made) = (key(), key(), Timestamp::now());
         let (url, other_url) = ("http://a/b?c".parse().unwrap(), "http://a/b?d".parse().unwrap());
-        let target = Target { method: &Method::POST, url: &url };
+        let target = RequestTarget { method: &Method::POST, url: &url };
         let mut headers = HeaderMap::new();
         PROFILE.sign(target, b"body", &mut headers, &key, made).unwrap();
-        let check = |profile: Profile, target, key: &SigningKey, now| {
+        let check = |profile: SignatureProfile, target, key: &SigningKey, now| {
             profile.read(target, &headers, now)?.verify(key.public())
         };
 
         assert_eq!(check(PROFILE, target, &key, made), Ok(()));
         assert_eq!(check(PROFILE, target, &other_key, made), Err(SignatureError::Mismatch));
-        let moved = Target { url: &other_url, ..target };
+        let moved = RequestTarget { url: &other_url, ..target };
         assert_eq!(check(PROFILE, moved, &key, made), Err(SignatureError::Mismatch));
         assert_eq!(check_digest(&headers, b"body"), Ok(()));
         assert_eq!(check_digest(&headers, b"other"), Err(SignatureError::Digest));
         for now in [made.after(Duration::from_secs(62)), made.before(Duration::from_secs(62))] {
             assert_eq!(check(PROFILE, target, &key, now), Err(SignatureError::Stale));
         }
-        let other_use = Profile { tag: "sign-in", ..PROFILE };
+        let other_use = SignatureProfile { tag: "sign-in", ..PROFILE };
         assert_eq!(check(other_use, target, &key, made), Err(SignatureError::Missing("sign-in")));
-        let stricter = Profile { components: &["date"], ..PROFILE };
+        let stricter = SignatureProfile { components: &["date"], ..PROFILE };
         assert_eq!(check(stricter, target, &key, made), Err(SignatureError::Uncovered("date")));
     }
 }

@@ -1,4 +1,4 @@
-//! Public keys, as JSON Web Keys (RFC 7517).
+//! Public keys, as JSON Web Keys (RFC 7517), and checking JWS signatures with them.
 
 use aws_lc_rs::signature::{
     self as algorithms, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey,
@@ -49,14 +49,14 @@ pub struct JwkSet {
 }
 
 /// A JWS algorithm, with the curve that its key must be on.
-enum Algorithm {
+enum JwsAlgorithm {
     Edwards,
     Ecdsa(&'static str, &'static dyn VerificationAlgorithm),
     Rsa(&'static RsaParameters),
 }
 
-impl Algorithm {
-    /// Neither `none` nor an HMAC is here: anyone who can check those can make them.
+impl JwsAlgorithm {
+    /// `none` and HMACs are left out, since anyone who can verify such a signature can forge one.
     fn named(name: &str) -> Option<Self> {
         Some(match name {
             "EdDSA" | "Ed25519" => Self::Edwards,
@@ -82,51 +82,9 @@ impl Jwk {
         Self { kid: bare.thumbprint(), alg: "EdDSA".to_owned(), usage: "sig".to_owned(), ..bare }
     }
 
-    /// The P-256 key at this point, in SEC 1's uncompressed form. Its id is its thumbprint.
-    #[doc(hidden)]
-    pub fn p256(point: &[u8]) -> Option<Self> {
-        let (x, y) = point.strip_prefix(&[4]).filter(|rest| rest.len() == 64)?.split_at(32);
-        let (kty, crv, x, y) = ("EC".into(), "P-256".into(), BASE64.encode(x), BASE64.encode(y));
-        let bare = Self { kty, crv, x, y, ..Self::default() };
-        Some(Self { kid: bare.thumbprint(), ..bare })
-    }
-
-    /// The Ed25519 key that has this `x`.
-    #[doc(hidden)]
-    pub fn from_ed25519_x(x: &str) -> Option<Self> {
-        BASE64
-            .decode(x)
-            .ok()
-            .filter(|public| public.len() == 32)
-            .map(|public| Self::ed25519(&public))
-    }
-
     /// Its `kid`, which its owner chose.
     pub fn id(&self) -> &str {
         &self.kid
-    }
-
-    /// The key itself, if it is an Ed25519 one.
-    #[doc(hidden)]
-    pub fn x(&self) -> &str {
-        &self.x
-    }
-
-    /// The key itself, without what its owner says about it.
-    #[doc(hidden)]
-    pub fn bare(&self) -> Self {
-        let Self { kty, crv, x, y, n, e, .. } = self.clone();
-        match &*kty {
-            "RSA" => Self { kty, n, e, ..Self::default() },
-            "EC" => Self { kty, crv, x, y, ..Self::default() },
-            _ => Self { kty, crv, x, ..Self::default() },
-        }
-    }
-
-    /// Whether it is of a type that can verify a signature.
-    #[doc(hidden)]
-    pub fn is_public_key(&self) -> bool {
-        matches!(&*self.kty, "RSA" | "EC" | "OKP")
     }
 
     /// Its SHA-256 thumbprint (RFC 7638), which no other key can claim.
@@ -135,19 +93,13 @@ impl Jwk {
         BASE64.encode(Sha256::digest(members.expect("strings always serialise")))
     }
 
-    /// Whether `text` has the form of a thumbprint.
-    #[doc(hidden)]
-    pub fn is_thumbprint(text: &str) -> bool {
-        BASE64.decode(text).is_ok_and(|digest| digest.len() == Sha256::output_size())
-    }
-
-    pub(crate) fn knows(algorithm: &str) -> bool {
-        Algorithm::named(algorithm).is_some()
+    pub(crate) fn supports_algorithm(algorithm: &str) -> bool {
+        JwsAlgorithm::named(algorithm).is_some()
     }
 
     /// A key that states its algorithm decides how it is used (RFC 8725 §3.1).
     pub(crate) fn is_meant_for(&self, algorithm: &str) -> bool {
-        let is_edwards = |name| matches!(Algorithm::named(name), Some(Algorithm::Edwards));
+        let is_edwards = |name| matches!(JwsAlgorithm::named(name), Some(JwsAlgorithm::Edwards));
         ["", algorithm].contains(&&*self.alg) || is_edwards(&self.alg) && is_edwards(algorithm)
     }
 
@@ -167,23 +119,82 @@ impl Jwk {
         }
         let [x, y, n, e] = [&self.x, &self.y, &self.n, &self.e]
             .map(|text| BASE64.decode(text.trim_end_matches('=')).unwrap_or_default());
-        let verdict = match (Algorithm::named(algorithm), &*self.kty) {
-            (Some(Algorithm::Edwards), "OKP") if self.crv == "Ed25519" => {
+        let outcome = match (JwsAlgorithm::named(algorithm), &*self.kty) {
+            (Some(JwsAlgorithm::Edwards), "OKP") if self.crv == "Ed25519" => {
                 UnparsedPublicKey::new(&algorithms::ED25519, x).verify(message, signature)
             }
-            (Some(Algorithm::Ecdsa(curve, algorithm)), "EC") if self.crv == curve => {
+            (Some(JwsAlgorithm::Ecdsa(curve, algorithm)), "EC") if self.crv == curve => {
                 // SEC 1's form of an uncompressed point.
                 let point = [vec![4], x, y].concat();
                 UnparsedPublicKey::new(algorithm, point).verify(message, signature)
             }
-            (Some(Algorithm::Rsa(padding)), "RSA") => {
+            (Some(JwsAlgorithm::Rsa(padding)), "RSA") => {
                 // Java's integers have a byte for the sign (RFC 7518 §6.3.1.1).
                 let n = n.strip_prefix(&[0]).unwrap_or(&n);
                 RsaPublicKeyComponents { n, e: &e }.verify(padding, message, signature)
             }
             _ => return false,
         };
-        verdict.is_ok()
+        outcome.is_ok()
+    }
+}
+
+/// Internal methods of [`Jwk`]. The `duta` crate does not export them.
+pub trait JwkExt: Sized {
+    /// The P-256 key at this point, in SEC 1's uncompressed form. Its id is its thumbprint.
+    fn p256(point: &[u8]) -> Option<Self>;
+
+    /// The Ed25519 key that has this `x`.
+    fn from_ed25519_x(x: &str) -> Option<Self>;
+
+    /// The key itself, if it is an Ed25519 one.
+    fn x(&self) -> &str;
+
+    /// The key itself, without what its owner says about it.
+    fn bare(&self) -> Self;
+
+    /// Whether it is of a type that can verify a signature.
+    fn is_public_key(&self) -> bool;
+
+    /// Whether `text` has the form of a thumbprint.
+    fn is_thumbprint(text: &str) -> bool;
+}
+
+impl JwkExt for Jwk {
+    fn p256(point: &[u8]) -> Option<Self> {
+        let (x, y) = point.strip_prefix(&[4]).filter(|rest| rest.len() == 64)?.split_at(32);
+        let (kty, crv, x, y) = ("EC".into(), "P-256".into(), BASE64.encode(x), BASE64.encode(y));
+        let bare = Self { kty, crv, x, y, ..Self::default() };
+        Some(Self { kid: bare.thumbprint(), ..bare })
+    }
+
+    fn from_ed25519_x(x: &str) -> Option<Self> {
+        BASE64
+            .decode(x)
+            .ok()
+            .filter(|public| public.len() == 32)
+            .map(|public| Self::ed25519(&public))
+    }
+
+    fn x(&self) -> &str {
+        &self.x
+    }
+
+    fn bare(&self) -> Self {
+        let Self { kty, crv, x, y, n, e, .. } = self.clone();
+        match &*kty {
+            "RSA" => Self { kty, n, e, ..Self::default() },
+            "EC" => Self { kty, crv, x, y, ..Self::default() },
+            _ => Self { kty, crv, x, ..Self::default() },
+        }
+    }
+
+    fn is_public_key(&self) -> bool {
+        matches!(&*self.kty, "RSA" | "EC" | "OKP")
+    }
+
+    fn is_thumbprint(text: &str) -> bool {
+        BASE64.decode(text).is_ok_and(|digest| digest.len() == Sha256::output_size())
     }
 }
 

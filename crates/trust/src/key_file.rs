@@ -8,12 +8,12 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use crate::gitignore::{DATA_FILES, create_folder};
-use crate::{Keyring, Keys, Locked, PrivateFile};
+use crate::{Keyring, KeyringSource, LockedFile, PrivateFile};
 
 /// A keyring that follows its file, which an operator's command may replace at any time.
 pub struct KeyFile {
     file: PrivateFile,
-    /// With the content that was last read.
+    /// The keyring, and the file's content when it was last read.
     known: Mutex<(Vec<u8>, Arc<Keyring>)>,
 }
 
@@ -64,7 +64,7 @@ impl KeyFile {
     }
 }
 
-impl Keys for KeyFile {
+impl KeyringSource for KeyFile {
     /// The file is tiny, so it is read each time and a withdrawn key never signs again.
     fn keyring(&self) -> Arc<Keyring> {
         let (content, keyring) = &mut *self.known.lock();
@@ -96,7 +96,7 @@ fn locate(directory: &Path) -> PrivateFile {
     PrivateFile::new(directory.join("keys.json"))
 }
 
-fn lock(file: &PrivateFile) -> io::Result<Locked> {
+fn lock(file: &PrivateFile) -> io::Result<LockedFile> {
     create_folder(file.folder(), &DATA_FILES)?;
     file.lock()
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JwkSet, SigningKey};
 
-/// Each former key adds to every card, so only so many overlap at once.
+/// Each former key adds a signature to every card, so their number is limited.
 const MAX_FORMER: usize = 3;
 
-/// What a key is for. Each has its own, so that a signature made for one is worth nothing for another.
+/// What a key is for. Each purpose has its own key, so a signature is valid for one purpose only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum KeyPurpose {
     /// Signing cards.
     Card,
     /// Signing webhooks.
@@ -24,7 +24,7 @@ pub enum Purpose {
     Endpoint,
 }
 
-impl Purpose {
+impl KeyPurpose {
     /// Every purpose.
     pub const ALL: [Self; 4] = [Self::Webhook, Self::Card, Self::Audit, Self::Endpoint];
 
@@ -40,7 +40,7 @@ impl Purpose {
 }
 
 /// Where a running server finds its keyring.
-pub trait Keys: std::fmt::Debug + Send + Sync {
+pub trait KeyringSource: std::fmt::Debug + Send + Sync {
     /// The keys in force. It is the same `Arc` for as long as they are the same.
     fn keyring(&self) -> Arc<Keyring>;
 }
@@ -48,21 +48,21 @@ pub trait Keys: std::fmt::Debug + Send + Sync {
 /// The keys that a server signs with. It has one for every purpose, and keeps those of purposes
 /// that only a later release knows.
 #[derive(Clone, Debug)]
-pub struct Keyring(BTreeMap<String, Series>);
+pub struct Keyring(BTreeMap<String, KeySeries>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Series {
+struct KeySeries {
     current: Arc<SigningKey>,
     /// The newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    former: Vec<Former>,
+    former: Vec<FormerKey>,
     /// The ids of all earlier keys, where what they signed is kept for longer than they are.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     retired: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Former {
+struct FormerKey {
     key: Arc<SigningKey>,
     /// The end of its overlap, in seconds since 1970.
     until: u64,
@@ -71,12 +71,12 @@ struct Former {
 impl Keyring {
     /// New keys.
     pub fn generate() -> Self {
-        Self::completed(BTreeMap::new()).0
+        Self::with_missing_keys(BTreeMap::new()).0
     }
 
-    /// Reads a document, and says whether it lacked a key. Then it must be stored again before use.
+    /// Reads a document, and says whether it lacked a key. If it did, store it again before use.
     pub fn decode(document: &[u8]) -> Option<(Self, bool)> {
-        serde_json::from_slice(document).ok().map(Self::completed)
+        serde_json::from_slice(document).ok().map(Self::with_missing_keys)
     }
 
     /// The document, which holds the private keys.
@@ -84,11 +84,14 @@ impl Keyring {
         serde_json::to_vec_pretty(&self.0).expect("keys always serialise")
     }
 
-    fn completed(mut all: BTreeMap<String, Series>) -> (Self, bool) {
+    fn with_missing_keys(mut all: BTreeMap<String, KeySeries>) -> (Self, bool) {
         let before = all.len();
-        for purpose in Purpose::ALL {
-            let (former, retired) = Default::default();
-            let fresh = || Series { current: SigningKey::generate().into(), former, retired };
+        for purpose in KeyPurpose::ALL {
+            let fresh = || KeySeries {
+                current: SigningKey::generate().into(),
+                former: Vec::new(),
+                retired: Vec::new(),
+            };
             all.entry(purpose.name().to_owned()).or_insert_with(fresh);
         }
         let has_grown = all.len() > before;
@@ -96,25 +99,25 @@ impl Keyring {
     }
 
     /// The newest key for `purpose`.
-    pub fn current(&self, purpose: Purpose) -> &Arc<SigningKey> {
+    pub fn current(&self, purpose: KeyPurpose) -> &Arc<SigningKey> {
         &self.0[purpose.name()].current
     }
 
     /// The keys that it replaced, and whose overlap had not ended at the last [`Self::at`].
-    pub fn former(&self, purpose: Purpose) -> impl Iterator<Item = &Arc<SigningKey>> {
+    pub fn former(&self, purpose: KeyPurpose) -> impl Iterator<Item = &Arc<SigningKey>> {
         self.0[purpose.name()].former.iter().map(|former| &former.key)
     }
 
     /// The ids of all keys that have ever signed the audit trail, the newest first.
     pub fn audit_keys(&self) -> Vec<String> {
-        let Series { current, retired, .. } = &self.0[Purpose::Audit.name()];
+        let KeySeries { current, retired, .. } = &self.0[KeyPurpose::Audit.name()];
         [current.public().id().to_owned()].into_iter().chain(retired.iter().cloned()).collect()
     }
 
     /// The public keys.
     pub fn published(&self) -> JwkSet {
         let of = |purpose| [self.current(purpose)].into_iter().chain(self.former(purpose));
-        let keys = Purpose::ALL.into_iter().flat_map(of);
+        let keys = KeyPurpose::ALL.into_iter().flat_map(of);
         JwkSet { keys: keys.map(|key| key.public().clone()).collect() }
     }
 
@@ -123,10 +126,10 @@ impl Keyring {
         let until = seconds(now).saturating_add(overlap.as_secs());
         for (purpose, series) in &mut self.0 {
             let key = std::mem::replace(&mut series.current, SigningKey::generate().into());
-            if purpose == Purpose::Audit.name() {
+            if purpose == KeyPurpose::Audit.name() {
                 series.retired.insert(0, key.public().id().to_owned());
             }
-            series.former.insert(0, Former { key, until });
+            series.former.insert(0, FormerKey { key, until });
             series.former.iter_mut().for_each(|former| former.until = former.until.min(until));
             series.former.retain(|former| former.until > seconds(now));
             series.former.truncate(MAX_FORMER);
@@ -135,7 +138,7 @@ impl Keyring {
 
     /// The keyring without the keys whose overlap has ended by `now`, if there are any.
     pub fn at(&self, now: SystemTime) -> Option<Self> {
-        let lasts = |former: &Former| former.until > seconds(now);
+        let lasts = |former: &FormerKey| former.until > seconds(now);
         if self.0.values().flat_map(|series| &series.former).all(lasts) {
             return None;
         }

@@ -1,4 +1,5 @@
-//! Keys and signatures. The cryptography itself is `aws-lc-rs`'s.
+//! Keys, signatures, access tokens, rules, redaction and the audit trail's format. The cryptography
+//! itself is `aws-lc-rs`'s.
 
 pub mod audit;
 pub mod card;
@@ -7,6 +8,7 @@ mod es256;
 pub mod gitignore;
 pub mod http_signature;
 mod jwk;
+mod jws;
 mod key;
 mod key_file;
 mod keyring;
@@ -19,13 +21,15 @@ pub mod token;
 pub mod web_bot_auth;
 pub mod webhook;
 
-pub use es256::{Es256Key, Jws};
-pub use jwk::{Jwk, JwkSet};
+pub use es256::{Es256Key, Es256KeyExt};
+pub use jwk::{Jwk, JwkExt, JwkSet};
+pub use jws::Jws;
 pub use key::SigningKey;
 pub use key_file::{KeyFile, KeyringError};
-pub use keyring::{Keyring, Keys, Purpose};
-pub use private_file::{Locked, PrivateFile};
+pub use keyring::{KeyPurpose, Keyring, KeyringSource};
+pub use private_file::{LockedFile, PrivateFile};
 #[cfg(feature = "rules")]
 pub use rule::{
-    AmbiguousKey, Declared, Expression, Facts, ReplyFacts, Rule, RuleError, check_spelling,
+    AmbiguousKey, DeclaredFields, Expression, ReplyVariables, Rule, RuleError, RuleExt,
+    RuleVariables, check_spelling,
 };

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug)]
 pub struct PrivateFile(PathBuf);
 
-/// The sole right to replace a [`PrivateFile`], until it is dropped.
+/// An exclusive lock on a [`PrivateFile`], which lets its holder replace the file.
 #[derive(Debug)]
-pub struct Locked {
+pub struct LockedFile {
     file: PrivateFile,
     _lock: File,
 }
@@ -36,12 +36,12 @@ impl PrivateFile {
     }
 
     /// Makes its folder if need be, and waits for other writers.
-    pub fn lock(&self) -> io::Result<Locked> {
+    pub fn lock(&self) -> io::Result<LockedFile> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder())?;
         let path = self.0.with_extension("lock");
         let lock = File::options().append(true).create(true).mode(0o600).open(path)?;
         lock.lock()?;
-        Ok(Locked { file: self.clone(), _lock: lock })
+        Ok(LockedFile { file: self.clone(), _lock: lock })
     }
 
     /// The folder that it is in.
@@ -50,7 +50,7 @@ impl PrivateFile {
     }
 }
 
-impl Locked {
+impl LockedFile {
     /// Replaces the file's content, durably.
     pub fn replace(&self, content: &[u8]) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(self.file.folder())?;

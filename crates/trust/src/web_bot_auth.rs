@@ -10,7 +10,8 @@ use sfv::{Item, ListEntry, Parser};
 
 use crate::SigningKey;
 use crate::http_signature::{
-    DIGEST, LABEL, Profile, SignatureError, Target, Unverified, dictionary, field,
+    DIGEST, LABEL, RequestTarget, SignatureError, SignatureProfile, UnverifiedSignature,
+    dictionary, field,
 };
 
 /// Where a signer publishes its keys, under its origin.
@@ -19,16 +20,16 @@ pub const DIRECTORY: &str = "/.well-known/http-message-signatures-directory";
 pub const MAX_AGE: Duration = Duration::from_secs(5 * 60);
 
 const AGENT: &str = "signature-agent";
-const DEMANDED: Profile =
-    Profile { tag: "web-bot-auth", components: &["@method"], max_age: MAX_AGE };
-const SIGNED: Profile = Profile {
+const REQUIRED_PROFILE: SignatureProfile =
+    SignatureProfile { tag: "web-bot-auth", components: &["@method"], max_age: MAX_AGE };
+const SIGNING_PROFILE: SignatureProfile = SignatureProfile {
     components: &["@method", "@authority", "@path", "@target-uri", DIGEST, "signature-agent;sig1"],
-    ..DEMANDED
+    ..REQUIRED_PROFILE
 };
 
 /// Who a request says that it is from. Nothing has been verified.
 #[derive(Clone, Debug)]
-pub struct Claimant {
+pub struct ClaimedSigner {
     /// The URL in `Signature-Agent`.
     pub agent: String,
     /// The thumbprint of its key.
@@ -37,7 +38,7 @@ pub struct Claimant {
 
 /// Signs a request as the agent at the origin `agent`.
 pub fn sign(
-    target: Target<'_>,
+    target: RequestTarget<'_>,
     body: &[u8],
     headers: &mut HeaderMap,
     agent: &str,
@@ -48,12 +49,12 @@ pub fn sign(
     aws_lc_rs::rand::fill(&mut nonce).map_err(|_| SignatureError::Malformed)?;
     let (nonce, now) = (BASE64_URL_SAFE_NO_PAD.encode(nonce), Timestamp::now());
     let more = format!(r#";expires={};nonce="{nonce}""#, now.after(MAX_AGE).millis() / 1000);
-    SIGNED.sign_with(target, body, headers, key, now, &more)
+    SIGNING_PROFILE.sign_with(target, body, headers, key, now, &more)
 }
 
 /// Whether the request has a signature that is meant as a sign-in, and if so whose it says it is.
-pub fn claimant(headers: &HeaderMap) -> Option<Result<Claimant, SignatureError>> {
-    let stated = match DEMANDED.find(headers) {
+pub fn claimed_signer(headers: &HeaderMap) -> Option<Result<ClaimedSigner, SignatureError>> {
+    let stated = match REQUIRED_PROFILE.find(headers) {
         Err(SignatureError::Missing(_)) => return None,
         stated => stated,
     };
@@ -68,19 +69,19 @@ pub fn claimant(headers: &HeaderMap) -> Option<Result<Claimant, SignatureError>>
             None => headers.get(AGENT).and_then(|value| Parser::new(value).parse::<Item>().ok()),
         };
         let agent = item.and_then(|item| Some(item.bare_item.as_string()?.as_str().to_owned()));
-        Ok(Claimant { agent: agent.ok_or(SignatureError::Malformed)?, key_id: stated.key_id })
+        Ok(ClaimedSigner { agent: agent.ok_or(SignatureError::Malformed)?, key_id: stated.key_id })
     }))
 }
 
-/// Checks all that takes neither the key nor the body, and returns the nonce too.
+/// Makes the checks that need neither the key nor the body, and returns the nonce too.
 ///
 /// A body is bound by its `Content-Digest`, which whoever reads it must demand and check.
 pub fn read(
-    target: Target<'_>,
+    target: RequestTarget<'_>,
     headers: &HeaderMap,
     now: Timestamp,
-) -> Result<(Unverified, String), SignatureError> {
-    let signature = DEMANDED.read(target, headers, now)?;
+) -> Result<(UnverifiedSignature, String), SignatureError> {
+    let signature = REQUIRED_PROFILE.read(target, headers, now)?;
     let covers = |name: &str| signature.stated.covered.iter().any(|covered| covered == name);
     let whole_url = covers("@target-uri");
     for (name, is_needed) in [

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::http_signature::Profile;
+use crate::http_signature::SignatureProfile;
 
-/// Callers choose the URL, so this must never be the profile of a sign-in.
-pub const SIGNATURE: Profile = Profile {
+/// What the signature of a webhook covers. Callers choose the URL, so this must never be the profile of a sign-in.
+pub const SIGNATURE: SignatureProfile = SignatureProfile {
     tag: "a2a-webhook",
     components: &["@method", "@target-uri", "content-type", "content-digest", IDEMPOTENCY_KEY],
     max_age: Duration::from_secs(5 * 60),

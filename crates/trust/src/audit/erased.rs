@@ -5,15 +5,15 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::link::{lines, sign, signer};
-use super::record::Heading;
-use super::{Hash, Record};
-use crate::SigningKey;
+use super::record::RecordFields;
+use super::{AuditRecord, Hash};
+use crate::{JwkExt, SigningKey};
 
-/// The line that stands in its place.
+/// The line that stands in the place of an erased record.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ErasedRecord {
-    /// The record's own.
+    /// The record's time.
     time: Timestamp,
     /// The record's hash.
     pub(super) erased: Hash,
@@ -26,7 +26,7 @@ impl ErasedRecord {
         serde_json::from_slice(line).ok()
     }
 
-    /// The id of its key, if that did sign it.
+    /// The id of the key that it names, if that key made its signature.
     pub(super) fn signer(&self) -> Option<String> {
         signer(&self.key, &statement(self.time, self.erased), &self.signature)
     }
@@ -44,8 +44,8 @@ pub(super) fn hash_of(line: &[u8]) -> Hash {
 
 /// Bytes that every record of `caller` has, for a database to find its links by.
 pub fn caller_bytes(caller: &str) -> Vec<u8> {
-    let blank = Record::default().line();
-    let line = Record { caller, ..Record::default() }.line();
+    let blank = AuditRecord::default().line();
+    let line = AuditRecord { caller, ..AuditRecord::default() }.line();
     let end = "}\n".len();
     line[blank.len() - end..line.len() - end].to_vec()
 }
@@ -54,8 +54,8 @@ pub fn caller_bytes(caller: &str) -> Vec<u8> {
 pub fn erase_records(records: &[u8], caller: &str, key: &SigningKey) -> (Vec<u8>, u64) {
     let (mut kept, mut count) = (Vec::with_capacity(records.len()), 0);
     for line in lines(records) {
-        match serde_json::from_slice::<Heading<'_>>(line) {
-            Ok(Heading { time, caller: named, .. }) if named == caller => {
+        match serde_json::from_slice::<RecordFields<'_>>(line) {
+            Ok(RecordFields { time, caller: named, .. }) if named == caller => {
                 let erased = Hash::of(line);
                 let signature = sign(key, &statement(time, erased));
                 let record =

@@ -10,27 +10,27 @@ use sha2::{Digest, Sha256};
 use super::erased::hash_of;
 use super::link::sign;
 use super::record::is_record;
-use super::verify::place;
-use super::{Checkpoint, Filter, Flaw, Hash, Link, Verifier};
-use crate::{Keyring, Purpose, SigningKey};
+use super::verify::describe;
+use super::{AuditError, AuditFilter, AuditLink, Checkpoint, ExportVerifier, Hash};
+use crate::{JwkExt, KeyPurpose, Keyring, SigningKey};
 
 pub(super) const FORMAT: u32 = 1;
 
-/// A line that is no record.
+/// A line of an export that is not a record.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Line {
+pub(super) enum ExportLine {
     Export {
         format: u32,
         time: Timestamp,
-        filter: Filter,
-        /// The ids of the keys that the sealer says are or were its own.
+        filter: AuditFilter,
+        /// The ids of the keys that the exporting server says are or were its own.
         keys: Vec<String>,
     },
     Checkpoint {
         #[serde(flatten)]
         checkpoint: Checkpoint,
-        /// If any record is withheld: the hash of each such, and null for the others.
+        /// If any record is withheld, this has each withheld record's hash, and null for the others.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         withheld: Vec<Option<Hash>>,
     },
@@ -46,36 +46,40 @@ pub(super) fn seal_statement(digest: Hash) -> String {
 }
 
 /// An export that is being written. Each line goes to `out`, without its end.
-pub struct Export<F> {
+pub struct ExportWriter<F> {
     out: F,
-    filter: Filter,
+    filter: AuditFilter,
     key: Arc<SigningKey>,
     written: Sha256,
     records: u64,
     /// Only the exporter can check what a filter leaves out, and its seal vouches for that.
-    unseen: Option<Verifier>,
+    hidden_links: Option<ExportVerifier>,
 }
 
-impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
+impl<F: FnMut(&[u8]) -> io::Result<()>> ExportWriter<F> {
     /// Writes the opening.
-    pub fn begin(keyring: &Keyring, filter: Filter, out: F) -> io::Result<Self> {
+    pub fn begin(keyring: &Keyring, filter: AuditFilter, out: F) -> io::Result<Self> {
         let (time, keys) = (Timestamp::now(), keyring.audit_keys());
-        let unseen = (!filter.is_empty()).then(|| Verifier::of_links(&keys));
-        let opening = Line::Export { format: FORMAT, time, filter: filter.clone(), keys };
-        let key = Arc::clone(keyring.current(Purpose::Audit));
-        let mut export = Self { out, filter, key, written: Sha256::new(), records: 0, unseen };
-        export.say(&opening).map(|()| export)
+        let hidden_links = (!filter.is_empty()).then(|| ExportVerifier::of_links(&keys));
+        let opening = ExportLine::Export { format: FORMAT, time, filter: filter.clone(), keys };
+        let key = Arc::clone(keyring.current(KeyPurpose::Audit));
+        let mut export =
+            Self { out, filter, key, written: Sha256::new(), records: 0, hidden_links };
+        export.write_line(&opening).map(|()| export)
     }
 
-    /// Writes what the filter wants of a link, if anything.
-    pub fn add(&mut self, link: Link) -> io::Result<()> {
+    /// Writes the records of a link that pass the filter, if there are any.
+    pub fn add(&mut self, link: AuditLink) -> io::Result<()> {
         if !link.lines().all(is_record) {
-            return Err(flawed(Flaw(format!(
+            return Err(verification_failed(AuditError(format!(
                 "{} has a line that is no record",
-                place(&link.checkpoint)
+                describe(&link.checkpoint)
             ))));
         }
-        self.unseen.iter_mut().try_for_each(|unseen| unseen.take_link(&link)).map_err(flawed)?;
+        self.hidden_links
+            .iter_mut()
+            .try_for_each(|hidden_links| hidden_links.take_link(&link))
+            .map_err(verification_failed)?;
         let lines = Vec::from_iter(link.lines().map(|line| (line, self.filter.admits(line))));
         let wanted = lines.iter().filter(|(_, is_wanted)| *is_wanted).count();
         if wanted == 0 && !self.filter.is_empty() {
@@ -91,18 +95,23 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
             }
         }
         self.records += wanted as u64;
-        self.say(&Line::Checkpoint { checkpoint: link.checkpoint, withheld })
+        self.write_line(&ExportLine::Checkpoint { checkpoint: link.checkpoint, withheld })
     }
 
-    /// Writes the seal, and returns how many records are under it.
+    /// Writes the seal, and returns how many records it covers.
     pub fn finish(mut self) -> io::Result<u64> {
-        self.unseen.take().map(Verifier::finish_links).transpose().map_err(flawed)?;
+        self.hidden_links
+            .take()
+            .map(ExportVerifier::finish_links)
+            .transpose()
+            .map_err(verification_failed)?;
         let digest = Hash(self.written.clone().finalize().into());
         let (key, signature) = (self.key.public().x(), sign(&self.key, &seal_statement(digest)));
-        self.say(&Line::Seal { digest, key: key.to_owned(), signature }).map(|()| self.records)
+        self.write_line(&ExportLine::Seal { digest, key: key.to_owned(), signature })
+            .map(|()| self.records)
     }
 
-    fn say(&mut self, line: &Line) -> io::Result<()> {
+    fn write_line(&mut self, line: &ExportLine) -> io::Result<()> {
         self.write(&serde_json::to_vec(line)?)
     }
 
@@ -113,6 +122,6 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> Export<F> {
     }
 }
 
-fn flawed(flaw: Flaw) -> io::Error {
-    io::Error::other(format!("the trail does not verify, so it is left unsealed: {flaw}"))
+fn verification_failed(error: AuditError) -> io::Error {
+    io::Error::other(format!("the trail does not verify, so it is left unsealed: {error}"))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Record};
+use super::{AuditRecord, Hash};
 
 /// The operation of the record that says which links are lost.
 pub(super) const LOSE_AUDIT: &str = "LoseAudit";
@@ -20,7 +20,7 @@ pub struct Gap {
     pub chain: u16,
     /// The number of the first lost link.
     pub first: u64,
-    /// The number of the last one that is known of.
+    /// The number of the last link that is known to be lost.
     pub last: u64,
     /// The time of the link before them, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -50,11 +50,18 @@ impl Gap {
     /// The line of its record.
     pub fn record(&self, reason: LossReason) -> Vec<u8> {
         let (time, operation, reason) = (Timestamp::now(), LOSE_AUDIT, reason.name());
-        Record { time, operation, outcome: "lost", reason, gap: Some(self), ..Record::default() }
-            .line()
+        AuditRecord {
+            time,
+            operation,
+            outcome: "lost",
+            reason,
+            gap: Some(self),
+            ..AuditRecord::default()
+        }
+        .line()
     }
 
-    /// Takes in `other` if it is the same gap, as another replica saw it.
+    /// Merges `other` into this gap, if it is the same gap as another replica saw it.
     pub(super) fn merge(&mut self, other: &Self) -> bool {
         let start = |gap: &Self| (gap.chain, gap.first, gap.after, gap.next);
         let is_same = start(self) == start(other);
@@ -75,7 +82,7 @@ impl fmt::Display for Gap {
 }
 
 impl LossReason {
-    /// As a record has it.
+    /// Its name in a record.
     pub fn name(self) -> &'static str {
         match self {
             Self::Failover => "failover",

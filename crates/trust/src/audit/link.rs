@@ -8,7 +8,7 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
-use crate::{Jwk, SigningKey};
+use crate::{Jwk, JwkExt, SigningKey};
 
 /// A SHA-256 hash, which is written in hex.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Checkpoint {
     pub number: u64,
     /// When it was made, to the millisecond.
     pub time: Timestamp,
-    /// The hash of the one before it, or zeros.
+    /// The hash of the previous checkpoint, or zeros.
     pub previous: Hash,
     /// The hash of its records' hashes, so that any of them can be withheld.
     pub digest: Hash,
@@ -33,16 +33,16 @@ pub struct Checkpoint {
     pub signature: String,
 }
 
-/// The records of one commit. Those of a link that was purged are gone.
+/// The records of one commit. A link that was purged has none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Link {
-    /// What vouches for them.
+pub struct AuditLink {
+    /// The signed checkpoint that covers the records.
     pub checkpoint: Checkpoint,
-    /// A line each.
+    /// The records, one on each line.
     pub records: Vec<u8>,
 }
 
-impl Link {
+impl AuditLink {
     /// Puts `records` at the end of `chain`, whose last checkpoint is `last`.
     pub fn after(
         last: Option<&Checkpoint>,
@@ -85,12 +85,12 @@ pub(super) fn lines(records: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Checkpoint {
-    /// What the next one names it by, and so a stand-in for all of its chain so far.
+    /// The hash that the next checkpoint names it by, which therefore covers its whole chain so far.
     pub fn hash(&self) -> Hash {
         Hash::of(self.statement().as_bytes())
     }
 
-    /// The id of its key, if that did sign it.
+    /// The id of the key that it names, if that key made its signature.
     pub fn signer(&self) -> Option<String> {
         signer(&self.key, &self.statement(), &self.signature)
     }

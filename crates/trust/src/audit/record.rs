@@ -11,7 +11,7 @@ use super::Gap;
 
 /// The operation of the record that lets older links be deleted.
 pub const PURGE: &str = "PurgeAudit";
-/// That of the record which says that others will be missing.
+/// The operation of the record which says that others will be missing.
 pub const UNAUDITED: &str = "StartUnaudited";
 
 const MAX_ID_BYTES: usize = 128;
@@ -23,7 +23,7 @@ pub(super) fn is_record(line: &[u8]) -> bool {
 
 /// A record to write. What is empty is left out.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Record<'a> {
+pub struct AuditRecord<'a> {
     /// When it happened.
     pub time: Timestamp,
     /// Who called, or whose task the server or an operator acted on.
@@ -42,7 +42,7 @@ pub struct Record<'a> {
     pub task_id: &'a str,
     /// Its context.
     pub context_id: &'a str,
-    /// As it came in or went out.
+    /// The trace context, as it came in or went out.
     pub trace: Option<&'a Trace>,
     /// The origin of the agent that was called.
     pub peer: &'a str,
@@ -66,7 +66,7 @@ pub struct Record<'a> {
     pub gap: Option<&'a Gap>,
 }
 
-impl Record<'_> {
+impl AuditRecord<'_> {
     /// Its line, with the line's end.
     pub fn line(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(384);
@@ -116,9 +116,9 @@ fn texts(line: &mut Members<'_>, texts: &[(&'static str, &str)]) {
         .for_each(|(name, text)| line.add(name, *text));
 }
 
-/// Others choose some ids, and could put content in one. What does not look like an id is digested.
+/// Callers and peers choose some ids, and could hide content in them, so an unusual id is hashed.
 fn id(text: &str) -> Cow<'_, str> {
-    // It does not stop early, and so takes many bytes at a time.
+    // A fold does not stop early, so the compiler can check many bytes at a time.
     let is_plain = |all, byte: u8| {
         all & (byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':'))
     };
@@ -128,10 +128,10 @@ fn id(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// What is read back of a record.
+/// The fields of a record that are read back.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Heading<'a> {
+pub(super) struct RecordFields<'a> {
     pub(super) time: Timestamp,
     #[serde(borrow)]
     pub(super) caller: Cow<'a, str>,
@@ -150,7 +150,7 @@ pub(super) struct Heading<'a> {
 /// Which records are wanted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Filter {
+pub struct AuditFilter {
     /// From this time on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
@@ -160,24 +160,24 @@ pub struct Filter {
     /// Of this caller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<String>,
-    /// Of the task that has this id, here or at a peer.
+    /// Only records of the task that has this id, here or at a peer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
 }
 
-impl Filter {
+impl AuditFilter {
     /// Whether it lets every record through.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Whether it lets this one through. One that cannot be read passes, so that it is noticed.
+    /// Whether this record passes. A record that cannot be read passes, so that it is noticed.
     pub fn admits(&self, record: &[u8]) -> bool {
         self.is_empty() || serde_json::from_slice(record).ok().is_none_or(|it| self.matches(&it))
     }
 
-    fn matches(&self, heading: &Heading<'_>) -> bool {
-        let Heading { time, caller, task_id, peer_task_id, gap, .. } = heading;
+    fn matches(&self, fields: &RecordFields<'_>) -> bool {
+        let RecordFields { time, caller, task_id, peer_task_id, gap, .. } = fields;
         // The lost records may have been of any caller or task.
         if let Some(gap) = gap {
             return self.since.is_none_or(|since| since <= *time)

@@ -7,30 +7,30 @@ use duta_types::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::erased::ErasedRecord;
-use super::export::{FORMAT, Line, seal_statement};
+use super::export::{ExportLine, FORMAT, seal_statement};
 use super::gap::LOSE_AUDIT;
 use super::link::signer;
-use super::record::{Heading, is_record};
-use super::{Checkpoint, Filter, Gap, Hash, Link, LossReason, PURGE, UNAUDITED};
+use super::record::{RecordFields, is_record};
+use super::{AuditFilter, AuditLink, Checkpoint, Gap, Hash, LossReason, PURGE, UNAUDITED};
 
 /// Why an export proves nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Flaw(pub(super) String);
+pub struct AuditError(pub(super) String);
 
 /// What an export has been found to prove.
 #[derive(Debug, Default)]
-pub struct Proof {
+pub struct VerifiedExport {
     /// How many records it has.
     pub records: u64,
-    /// How many more have been erased, each under the server's signature.
+    /// How many more records have been erased, each under the server's signature.
     pub erased: u64,
-    /// How many checkpoints.
+    /// How many checkpoints it has.
     pub checkpoints: u64,
     /// The last checkpoint of each chain.
     pub chains: BTreeMap<u16, Checkpoint>,
-    /// What it was cut down to.
-    pub filter: Filter,
+    /// The filter that it was exported with.
+    pub filter: AuditFilter,
     /// The time before which records were purged, if any were.
     pub purged_before: Option<Timestamp>,
     /// When a server last started with the trail switched off, if one did.
@@ -44,12 +44,12 @@ pub struct Proof {
 }
 
 /// Takes an export's lines, and says what they prove.
-pub struct Verifier {
+pub struct ExportVerifier {
     pins: Vec<String>,
     /// The hashes of checkpoints that are yet to come.
     expected: Vec<Hash>,
     /// The keys that the opening names, once it has come.
-    vouched: Option<BTreeSet<String>>,
+    listed_keys: Option<BTreeSet<String>>,
     read: Sha256,
     /// The hashes of the records since the last checkpoint.
     pending: Vec<Hash>,
@@ -58,15 +58,23 @@ pub struct Verifier {
     /// Where links are missing that no record has accounted for yet: the number of the first, and
     /// the checkpoint that follows the last.
     holes: Vec<(u64, Checkpoint)>,
-    proof: Proof,
+    proof: VerifiedExport,
 }
 
-impl Verifier {
+impl ExportVerifier {
     /// If there are `pins`, the seal must be by a key with one of these ids. There must be a
     /// checkpoint with each of the `expected` hashes.
     pub fn new(pins: Vec<String>, expected: Vec<Hash>) -> Self {
-        let (vouched, read, pending, emptied, proof) = Default::default();
-        Self { pins, expected, vouched, read, pending, emptied, holes: Vec::new(), proof }
+        Self {
+            pins,
+            expected,
+            listed_keys: None,
+            read: Sha256::new(),
+            pending: Vec::new(),
+            emptied: None,
+            holes: Vec::new(),
+            proof: VerifiedExport::default(),
+        }
     }
 
     /// For a store's own links. Only the last of each chain has its signature checked, which is
@@ -75,80 +83,86 @@ impl Verifier {
         Self::new(keys.to_vec(), Vec::new())
     }
 
-    pub(super) fn take_link(&mut self, link: &Link) -> Result<(), Flaw> {
+    pub(super) fn take_link(&mut self, link: &AuditLink) -> Result<(), AuditError> {
         link.lines().for_each(|line| self.record(line));
-        self.link(link.checkpoint.clone(), Vec::new()).map_err(Flaw)
+        self.link(link.checkpoint.clone(), Vec::new()).map_err(AuditError)
     }
 
-    pub(super) fn finish_links(self) -> Result<Proof, Flaw> {
-        self.proof.chains.values().try_for_each(|last| self.check_signer(last)).map_err(Flaw)?;
-        self.conclude()
+    pub(super) fn finish_links(self) -> Result<VerifiedExport, AuditError> {
+        self.proof
+            .chains
+            .values()
+            .try_for_each(|last| self.check_signer(last))
+            .map_err(AuditError)?;
+        self.final_checks()
     }
 
     /// Takes the next line, without its end.
-    pub fn take(&mut self, line: &[u8]) -> Result<(), Flaw> {
+    pub fn take(&mut self, line: &[u8]) -> Result<(), AuditError> {
         let is_record = is_record(line);
-        let said = if is_record { None } else { serde_json::from_slice(line).ok() };
-        match (said, self.vouched.is_some()) {
+        let parsed = if is_record { None } else { serde_json::from_slice(line).ok() };
+        match (parsed, self.listed_keys.is_some()) {
             _ if !self.proof.key.is_empty() => Err("something follows the seal".to_owned()),
-            (Some(Line::Export { format: FORMAT, filter, keys, .. }), false) => {
-                (self.proof.filter, self.vouched) = (filter, Some(BTreeSet::from_iter(keys)));
+            (Some(ExportLine::Export { format: FORMAT, filter, keys, .. }), false) => {
+                (self.proof.filter, self.listed_keys) = (filter, Some(BTreeSet::from_iter(keys)));
                 Ok(())
             }
-            (Some(Line::Export { format, .. }), false) => {
+            (Some(ExportLine::Export { format, .. }), false) => {
                 Err(format!("it has format {format}, and this release reads {FORMAT}"))
             }
             (_, false) => Err("it does not open as `duta audit export` writes".to_owned()),
-            (Some(Line::Checkpoint { checkpoint, withheld }), _) => {
+            (Some(ExportLine::Checkpoint { checkpoint, withheld }), _) => {
                 self.check_signer(&checkpoint).and_then(|()| self.link(checkpoint, withheld))
             }
-            (Some(Line::Seal { digest, key, signature }), _) => self.seal(digest, &key, &signature),
+            (Some(ExportLine::Seal { digest, key, signature }), _) => {
+                self.seal(digest, &key, &signature)
+            }
             _ if is_record => {
                 self.record(line);
                 Ok(())
             }
             _ => Err("a line is not as `duta audit export` writes it".to_owned()),
         }
-        .map_err(Flaw)?;
+        .map_err(AuditError)?;
         self.read.update(line);
         self.read.update(b"\n");
         Ok(())
     }
 
-    /// Judges the whole.
-    pub fn finish(self) -> Result<Proof, Flaw> {
+    /// Checks what only the whole export can show, and returns what it proves.
+    pub fn finish(self) -> Result<VerifiedExport, AuditError> {
         if self.proof.key.is_empty() {
-            return Err(Flaw("it has no seal, so its end is missing".to_owned()));
+            return Err(AuditError("it has no seal, so its end is missing".to_owned()));
         }
-        self.conclude()
+        self.final_checks()
     }
 
-    fn conclude(mut self) -> Result<Proof, Flaw> {
-        self.check_holes().map_err(Flaw)?;
+    fn final_checks(mut self) -> Result<VerifiedExport, AuditError> {
+        self.check_holes().map_err(AuditError)?;
         let gaps = &self.proof.gaps;
         let failovers = || gaps.iter().filter(|(_, reason)| *reason == LossReason::Failover);
         let is_accounted_for = |hash| failovers().any(|(gap, _)| gap.hashes.contains(hash));
         if let Some(hash) = self.expected.iter().find(|hash| !is_accounted_for(*hash)) {
             let or_lost = if gaps.is_empty() { "" } else { ", or lost in a gap that it records" };
-            return Err(Flaw(format!(
+            return Err(AuditError(format!(
                 "it has no checkpoint {hash}: that was cut, or purged since{or_lost}"
             )));
         }
         self.proof.lost_checkpoints = take(&mut self.expected);
-        let is_excused = |emptied: &Checkpoint| Some(emptied.time) < self.proof.purged_before;
-        match self.emptied.as_ref().filter(|emptied| !is_excused(emptied)) {
-            Some(emptied) => Err(Flaw(format!(
+        let is_purged = |emptied: &Checkpoint| Some(emptied.time) < self.proof.purged_before;
+        match self.emptied.as_ref().filter(|emptied| !is_purged(emptied)) {
+            Some(emptied) => Err(AuditError(format!(
                 "the records up to {} are gone, and no purge accounts for them",
-                place(emptied)
+                describe(emptied)
             ))),
             None => Ok(self.proof),
         }
     }
 
     fn record(&mut self, line: &[u8]) {
-        // One that no key of the server's has signed counts as a record that was changed.
+        // An erased record that no key of the server's has signed counts as a record that was changed.
         let is_own =
-            |key: String| self.vouched.iter().flatten().chain(&self.pins).any(|it| *it == key);
+            |key: String| self.listed_keys.iter().flatten().chain(&self.pins).any(|it| *it == key);
         if let Some(record) = ErasedRecord::read(line).filter(|it| it.signer().is_some_and(is_own))
         {
             self.pending.push(record.erased);
@@ -157,32 +171,32 @@ impl Verifier {
         }
         self.pending.push(Hash::of(line));
         self.proof.records += 1;
-        let heading: Heading<'_> = serde_json::from_slice(line).unwrap_or_default();
-        if heading.operation == PURGE {
-            self.proof.purged_before = self.proof.purged_before.max(heading.before);
-        } else if heading.operation == UNAUDITED {
-            self.proof.unaudited = Some(heading.time);
-        } else if let Some(gap) = heading.gap.filter(|_| heading.operation == LOSE_AUDIT) {
+        let fields: RecordFields<'_> = serde_json::from_slice(line).unwrap_or_default();
+        if fields.operation == PURGE {
+            self.proof.purged_before = self.proof.purged_before.max(fields.before);
+        } else if fields.operation == UNAUDITED {
+            self.proof.unaudited = Some(fields.time);
+        } else if let Some(gap) = fields.gap.filter(|_| fields.operation == LOSE_AUDIT) {
             self.holes.retain(|(first, next)| {
                 (gap.chain, gap.first, gap.last, gap.next)
                     != (next.chain, *first, next.number - 1, Some(next.hash()))
             });
             if !self.proof.gaps.iter_mut().any(|(known, _)| known.merge(&gap)) {
-                self.proof.gaps.push((gap, LossReason::named(&heading.reason)));
+                self.proof.gaps.push((gap, LossReason::named(&fields.reason)));
             }
         }
     }
 
     fn check_holes(&self) -> Result<(), String> {
         self.holes.first().map_or(Ok(()), |(first, next)| {
-            Err(format!("checkpoint {first} is missing or out of order, before {}", place(next)))
+            Err(format!("checkpoint {first} is missing or out of order, before {}", describe(next)))
         })
     }
 
     fn check_signer(&self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let at = || place(checkpoint);
+        let at = || describe(checkpoint);
         let key = checkpoint.signer().ok_or_else(|| format!("{} has been changed", at()))?;
-        match self.vouched.iter().flatten().chain(&self.pins).any(|known| *known == key) {
+        match self.listed_keys.iter().flatten().chain(&self.pins).any(|known| *known == key) {
             true => Ok(()),
             false => {
                 Err(format!("{} is signed by {key}, which is none of the server's keys", at()))
@@ -191,7 +205,7 @@ impl Verifier {
     }
 
     fn link(&mut self, checkpoint: Checkpoint, withheld: Vec<Option<Hash>>) -> Result<(), String> {
-        let at = || place(&checkpoint);
+        let at = || describe(&checkpoint);
         let (is_whole, last) =
             (self.proof.filter.is_empty(), self.proof.chains.get(&checkpoint.chain));
         let is_emptied = is_whole && last.is_none() && self.pending.is_empty();
@@ -203,7 +217,7 @@ impl Verifier {
                 return Err(format!("{} does not follow the one before it", at()));
             }
         } else if is_whole && !is_emptied {
-            // No later checkpoint vouches for the one before the hole.
+            // No later checkpoint vouches for the checkpoint before the gap.
             last.map(|last| self.check_signer(last)).transpose()?;
             self.holes.push((next, checkpoint.clone()));
         }
@@ -247,6 +261,6 @@ impl Verifier {
     }
 }
 
-pub(super) fn place(Checkpoint { chain, number, time, .. }: &Checkpoint) -> String {
+pub(super) fn describe(Checkpoint { chain, number, time, .. }: &Checkpoint) -> String {
     format!("checkpoint {number} of chain {chain} ({time})")
 }

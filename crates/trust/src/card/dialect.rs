@@ -1,4 +1,4 @@
-//! The readings of §8.4.1 that are in use, each of which signs other bytes for one card.
+//! The interpretations of §8.4.1 that are in use. Each signs different bytes for the same card.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::python;
 
-/// A way from a card to the bytes that are signed.
+/// A way to turn a card into the bytes that are signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// RFC 8785 over the JSON as it is.
@@ -23,7 +23,7 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// Those that cover the most come first.
+    /// The dialects that cover the most of a card come first.
     pub const ALL: [Self; 5] =
         [Self::AsServed, Self::Spec, Self::Pruned, Self::PrunedAscii, Self::PrunedNoSchemes];
 

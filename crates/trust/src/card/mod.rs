@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 pub use dialect::{Dialect, prune};
 pub use sign::sign;
-pub use verify::{Signed, Verified};
+pub use verify::{SignedCard, VerifiedCard};
 
 /// Names a card's content: the SHA-256 of its 1.0 form, canonical (RFC 8785) and with no signatures.
 pub fn fingerprint(card: &AgentCard) -> String {
@@ -25,7 +25,7 @@ pub fn fingerprint(card: &AgentCard) -> String {
 /// Why a card cannot be signed, or is not verified. It may quote the card.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CardError {
-    /// It is not one JSON object with one reading.
+    /// The card is not a JSON object, or has a duplicate key.
     #[error("the card has no canonical form: {0}")]
     Malformed(String),
     /// It has no signature.
@@ -45,7 +45,7 @@ pub enum CardError {
 /// A signature's protected header.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Header {
+struct CardSignatureHeader {
     alg: String,
     typ: Option<String>,
     kid: Option<String>,

@@ -31,7 +31,7 @@ fn string(text: &str) -> String {
     ascii
 }
 
-/// Rust turns to an exponent at the same sizes, and only spells it differently.
+/// Rust uses an exponent at the same sizes as Python, and only spells it differently.
 fn float(number: f64) -> String {
     let text = format!("{number:?}");
     match text.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {

@@ -4,8 +4,8 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_types::AgentCardSignature;
 
-use super::{CardError, Dialect, Header, strict};
-use crate::{Keyring, Purpose};
+use super::{CardError, CardSignatureHeader, Dialect, strict};
+use crate::{KeyPurpose, Keyring};
 
 /// The signatures for the card `json`: one by each card key, for each dialect that reads the card
 /// differently. A former key names the current one. `jku` is where the public keys are served.
@@ -15,7 +15,7 @@ pub fn sign(
     jku: Option<&str>,
 ) -> Result<Vec<AgentCardSignature>, CardError> {
     let card = strict::object(json).map_err(|why| CardError::Malformed(why.to_string()))?;
-    // Of a card in the shape of 0.3 alone, the other dialects would not cover even the address.
+    // If a card has only the fields of 0.3, the other dialects would not cover even its address.
     let is_1_0 =
         ["supportedInterfaces", "supported_interfaces"].iter().any(|it| card.contains_key(*it));
     let dialects = [Dialect::Pruned, Dialect::Spec].into_iter().filter(|_| is_1_0);
@@ -23,11 +23,12 @@ pub fn sign(
         dialects.chain([Dialect::AsServed]).filter_map(|dialect| dialect.payload(&card)).collect();
     payloads.dedup();
 
-    let current = keys.current(Purpose::Card);
-    let former = keys.former(Purpose::Card).map(|key| (key, Some(current.public().thumbprint())));
+    let current = keys.current(KeyPurpose::Card);
+    let former =
+        keys.former(KeyPurpose::Card).map(|key| (key, Some(current.public().thumbprint())));
     let mut signatures = Vec::new();
     for (key, next) in [(current, None)].into_iter().chain(former) {
-        let header = Header {
+        let header = CardSignatureHeader {
             alg: "EdDSA".to_owned(),
             typ: Some("JOSE".to_owned()),
             kid: Some(key.public().id().to_owned()),

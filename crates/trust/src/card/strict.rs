@@ -6,14 +6,17 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::{Map, Value};
 
 pub(super) fn object(json: &[u8]) -> Result<Map<String, Value>, serde_json::Error> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-    serde_json::from_slice::<Unique>(json)?;
-    serde_json::from_slice(json)
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(json);
+    if is_malformed {
+        return Err(Error::custom("it is not UTF-8"));
+    }
+    serde_json::from_str::<UniqueKeys>(&text)?;
+    serde_json::from_str(&text)
 }
 
-struct Unique;
+struct UniqueKeys;
 
-impl<'de> Deserialize<'de> for Unique {
+impl<'de> Deserialize<'de> for UniqueKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self)
     }
@@ -27,7 +30,7 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for Unique {
+impl<'de> Visitor<'de> for UniqueKeys {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

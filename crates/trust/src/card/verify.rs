@@ -5,8 +5,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use duta_types::{AgentCard, AgentCardSignature};
 use serde_json::{Map, Value};
 
-use super::{CardError, Dialect, Header, strict};
-use crate::Jwk;
+use super::{CardError, CardSignatureHeader, Dialect, strict};
+use crate::{Jwk, JwkExt};
 
 // The card is hashed once for each dialect, signature and key, and its sender chooses them all.
 const MAX_BYTES: usize = 8 << 20;
@@ -15,14 +15,14 @@ const MAX_KEYS_PER_SIGNATURE: usize = 4;
 
 /// A card with at least one signature that is worth checking.
 #[derive(Debug)]
-pub struct Signed {
+pub struct SignedCard {
     card: Map<String, Value>,
-    signatures: Vec<(Header, AgentCardSignature)>,
+    signatures: Vec<(CardSignatureHeader, AgentCardSignature)>,
 }
 
 /// What a signature proves.
 #[derive(Clone, Debug)]
-pub struct Verified {
+pub struct VerifiedCard {
     /// As much of the card as was signed, with its signatures.
     pub card: AgentCard,
     /// The dialect. It is `Spec` for a card that reads the same in that as when served.
@@ -35,7 +35,7 @@ pub struct Verified {
     pub uncovered: Vec<String>,
 }
 
-impl Signed {
+impl SignedCard {
     /// Reads a card as it was served.
     pub fn parse(json: &[u8]) -> Result<Self, CardError> {
         let malformed = |why: serde_json::Error| CardError::Malformed(why.to_string());
@@ -44,14 +44,14 @@ impl Signed {
         }
         let card = strict::object(json).map_err(malformed)?;
         let listed = card.get("signatures").and_then(Value::as_array).into_iter().flatten();
-        let (mut signatures, mut refusal) = (Vec::new(), CardError::Unsigned);
+        let (mut signatures, mut error) = (Vec::new(), CardError::Unsigned);
         for signature in listed.take(MAX_SIGNATURES) {
             match read(signature) {
                 Ok(signature) => signatures.push(signature),
-                Err(why) => refusal = CardError::Refused(why),
+                Err(why) => error = CardError::Refused(why),
             }
         }
-        if signatures.is_empty() { Err(refusal) } else { Ok(Self { card, signatures }) }
+        if signatures.is_empty() { Err(error) } else { Ok(Self { card, signatures }) }
     }
 
     /// Where the signatures say that their keys are. That makes no key trusted.
@@ -61,7 +61,7 @@ impl Signed {
 
     /// Finds the signature by one of `keys` that covers the most. A key with an id is tried only
     /// on the signatures that name it.
-    pub fn verify(&self, keys: &[Jwk]) -> Result<Verified, CardError> {
+    pub fn verify(&self, keys: &[Jwk]) -> Result<VerifiedCard, CardError> {
         let mut tries = Vec::new();
         for (header, signature) in &self.signatures {
             let is_named =
@@ -91,9 +91,9 @@ impl Signed {
         &self,
         dialect: Dialect,
         payload: &str,
-        header: &Header,
+        header: &CardSignatureHeader,
         key: &Jwk,
-    ) -> Result<Verified, CardError> {
+    ) -> Result<VerifiedCard, CardError> {
         let mut card = AgentCard::from_json(payload.as_bytes())
             .map_err(|why| CardError::Malformed(why.to_string()))?;
         card.signatures = self.signatures.iter().map(|(_, signature)| signature.clone()).collect();
@@ -103,7 +103,7 @@ impl Signed {
             *name != "signatures" && signed.get(*name).and_then(canonical) != canonical(served)
         });
         let is_spec = Dialect::Spec.payload(&self.card).is_some_and(|spec| spec == payload);
-        Ok(Verified {
+        Ok(VerifiedCard {
             card,
             dialect: if is_spec { Dialect::Spec } else { dialect },
             key: key.clone(),
@@ -113,14 +113,14 @@ impl Signed {
     }
 }
 
-fn read(signature: &Value) -> Result<(Header, AgentCardSignature), String> {
+fn read(signature: &Value) -> Result<(CardSignatureHeader, AgentCardSignature), String> {
     let signature: AgentCardSignature =
         duta_types::decode(signature.to_string().as_bytes()).map_err(|why| why.to_string())?;
     let json = BASE64.decode(&signature.protected).map_err(|_| "its header is not base64url")?;
-    let header: Header = strict::object(&json)
+    let header: CardSignatureHeader = strict::object(&json)
         .and_then(|members| serde_json::from_value(members.into()))
         .map_err(|why| format!("its header is malformed: {:.200}", why.to_string()))?;
-    if !Jwk::knows(&header.alg) {
+    if !Jwk::supports_algorithm(&header.alg) {
         return Err(format!("\"{:.32}\" is not a supported public-key algorithm", header.alg));
     }
     if header.crit.is_some() {

@@ -1,4 +1,4 @@
-//! What can be told of a rule before any call: a name that is not there, or a value that is no answer.
+//! Static checks of a rule, which find unknown names and results that are not booleans.
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators as op};
 use cel::{ExecutionError, IdedExpr};
@@ -13,33 +13,33 @@ const CONVERSIONS: [&str; 9] =
 
 /// What a rule looks at.
 #[derive(Default)]
-pub(super) struct Reads {
+pub(super) struct RuleReads {
     pub(super) variables: Vec<&'static str>,
     pub(super) input_fields: Vec<String>,
 }
 
 /// What `rule` reads, or why it could never work.
-pub(super) fn reads(rule: &IdedExpr) -> Result<Reads, String> {
-    let mut walk = Walk { variables: &VARIABLES, ..Walk::default() };
+pub(super) fn reads(rule: &IdedExpr) -> Result<RuleReads, String> {
+    let mut walk = CheckVisitor { variables: &VARIABLES, ..CheckVisitor::default() };
     walk.visit(rule)?;
-    walk.want_answer(rule)?;
+    walk.require_bool(rule)?;
     Ok(walk.read)
 }
 
 /// Refuses an expression that uses another name than these `variables` and CEL's own.
 pub(super) fn names(expression: &IdedExpr, variables: &'static [&str]) -> Result<(), String> {
-    Walk { variables, ..Walk::default() }.visit(expression)
+    CheckVisitor { variables, ..CheckVisitor::default() }.visit(expression)
 }
 
 #[derive(Default)]
-struct Walk<'a> {
+struct CheckVisitor<'a> {
     variables: &'static [&'static str],
     /// The names that macros such as `all(x, …)` have bound around the place being visited.
     bound: Vec<&'a str>,
-    read: Reads,
+    read: RuleReads,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> CheckVisitor<'a> {
     fn visit(&mut self, node: &'a IdedExpr) -> Result<(), String> {
         match &node.expr {
             Expr::Ident(name) if self.bound.contains(&name.as_str()) => Ok(()),
@@ -56,7 +56,7 @@ impl<'a> Walk<'a> {
                 )),
             },
             Expr::Select(select) => {
-                self.want_field(&select.operand, &select.field)?;
+                self.require_field(&select.operand, &select.field)?;
                 self.visit(&select.operand)
             }
             Expr::Call(call) => {
@@ -86,11 +86,11 @@ impl<'a> Walk<'a> {
     fn check_call(&mut self, call: &CallExpr) -> Result<(), String> {
         match (call.func_name.as_str(), &call.args[..]) {
             (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, operands) => {
-                operands.iter().try_for_each(|operand| self.want_answer(operand))
+                operands.iter().try_for_each(|operand| self.require_bool(operand))
             }
-            (op::CONDITIONAL, [condition, ..]) => self.want_answer(condition),
+            (op::CONDITIONAL, [condition, ..]) => self.require_bool(condition),
             (op::INDEX, [of, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }]) => {
-                self.want_field(of, key.inner())
+                self.require_field(of, key.inner())
             }
             (name, _) if name.starts_with(char::is_alphabetic) && !exists(call) => {
                 Err(format!("there is no function `{name}`; names are as in `startsWith`"))
@@ -99,7 +99,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn want_field(&mut self, of: &IdedExpr, field: &str) -> Result<(), String> {
+    fn require_field(&mut self, of: &IdedExpr, field: &str) -> Result<(), String> {
         match self.variable(of) {
             Some("caller") if !CALLER_FIELDS.contains(&field) => {
                 Err(format!("`caller` has no `{field}`; it has `{}`", CALLER_FIELDS.join("`, `")))
@@ -114,7 +114,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn want_answer(&self, node: &IdedExpr) -> Result<(), String> {
+    fn require_bool(&self, node: &IdedExpr) -> Result<(), String> {
         match self.may_be_bool(node) {
             true => Ok(()),
             false => Err("a rule, and each condition in it, must be true or false".to_owned()),
@@ -144,7 +144,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The library lists no functions, so it is asked to make the call, on nulls.
+/// The CEL library cannot list its functions, so the function is called with null arguments.
 fn exists(call: &CallExpr) -> bool {
     let null = || IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
     let trial = CallExpr {

@@ -20,9 +20,9 @@ pub struct Expression(Arc<(String, IdedExpr)>);
 
 /// The values of an [`Expression`]'s variables.
 #[derive(Debug)]
-pub struct ReplyFacts([cel::Value; 4]);
+pub struct ReplyVariables([cel::Value; 4]);
 
-impl ReplyFacts {
+impl ReplyVariables {
     /// `headers` is an object, with names in lower case.
     pub fn new(status: u16, headers: Value, body: Value, input: Value) -> Self {
         Self([status.into(), headers, body, input].map(convert))
@@ -31,8 +31,8 @@ impl ReplyFacts {
 
 impl Expression {
     /// Its value.
-    pub fn value(&self, facts: &ReplyFacts) -> Result<Value, RuleError> {
-        to_json(&evaluate(&self.0.1, VARIABLES, &facts.0)?)
+    pub fn value(&self, variables: &ReplyVariables) -> Result<Value, RuleError> {
+        to_json(&evaluate(&self.0.1, VARIABLES, &variables.0)?)
     }
 
     /// The names after `body`, if it is no more than a path such as `body.job.output`.
@@ -96,8 +96,9 @@ mod tests {
     #[test]
     fn an_expression_reads_a_reply_and_gives_json() {
         let body = json!({ "id": 7, "rows": [{ "n": 1.5 }] });
-        let facts = ReplyFacts::new(200, json!({ "etag": "a" }), body, json!({ "shop": "s" }));
-        let value = |text: &str| text.parse::<Expression>().unwrap().value(&facts).ok();
+        let variables =
+            ReplyVariables::new(200, json!({ "etag": "a" }), body, json!({ "shop": "s" }));
+        let value = |text: &str| text.parse::<Expression>().unwrap().value(&variables).ok();
         assert_eq!(value("input.shop + '/' + string(body.id)"), Some(json!("s/7")));
         assert_eq!(value("{'n': body.rows.map(it, it.n)}"), Some(json!({ "n": [1.5] })));
         assert_eq!(value("status == 200 && headers.etag == 'a'"), Some(json!(true)));

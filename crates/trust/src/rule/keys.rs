@@ -3,27 +3,27 @@
 use cel::IdedExpr;
 use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators as op};
 
-/// The way from the input to a value in it. `None` stands for any key or item.
-type Path = Vec<Option<String>>;
+/// The path from the input to a value in it. `None` stands for any key or item.
+type InputPath = Vec<Option<String>>;
 
 /// A place is `None` where the rule looks in a value whose origin is not known.
 #[derive(Default)]
-pub(super) struct Keys(Vec<(Option<Path>, String)>);
+pub(super) struct InputKeys(Vec<(Option<InputPath>, String)>);
 
-impl Keys {
+impl InputKeys {
     pub(super) fn of(rule: &IdedExpr) -> Self {
-        let mut walk = Walk::default();
+        let mut walk = KeyVisitor::default();
         walk.visit(rule);
-        // Where a key is worked out, or all keys are gone through, it could be any text of the rule.
+        // Where a rule computes a key or iterates over keys, the key could be any string in the rule.
         for place in walk.searched {
             walk.keys.extend(walk.texts.iter().map(|text| (place.clone(), (*text).to_owned())));
         }
         Self(walk.keys)
     }
 
-    /// Those that it looks for in the object at `path`, where `None` is an item of an array.
+    /// The keys that the rule looks for in the object at `path`, where `None` is an array's item.
     pub(super) fn at(&self, path: &[Option<&str>]) -> impl Iterator<Item = &str> {
-        let leads_here = move |place: &Path| {
+        let leads_here = move |place: &InputPath| {
             let is_same = |(wanted, step): (&Option<String>, &Option<&str>)| {
                 wanted.is_none() || wanted.as_deref() == *step
             };
@@ -36,29 +36,29 @@ impl Keys {
 
 /// Where a value comes from.
 #[derive(Clone)]
-enum Origin {
-    Input(Path),
+enum ValueOrigin {
+    Input(InputPath),
     /// It is surely no part of the input.
     Elsewhere,
     Unknown,
 }
 
 #[derive(Default)]
-struct Walk<'a> {
+struct KeyVisitor<'a> {
     /// The names that macros such as `all(x, …)` have bound around the place being visited.
-    bound: Vec<(&'a str, Origin)>,
-    keys: Vec<(Option<Path>, String)>,
-    searched: Vec<Option<Path>>,
+    bound: Vec<(&'a str, ValueOrigin)>,
+    keys: Vec<(Option<InputPath>, String)>,
+    searched: Vec<Option<InputPath>>,
     texts: Vec<&'a str>,
 }
 
-impl<'a> Walk<'a> {
-    fn visit(&mut self, node: &'a IdedExpr) -> Origin {
+impl<'a> KeyVisitor<'a> {
+    fn visit(&mut self, node: &'a IdedExpr) -> ValueOrigin {
         match &node.expr {
             Expr::Ident(name) => match self.bound.iter().rfind(|(bound, _)| bound == name) {
                 Some((_, origin)) => origin.clone(),
-                None if name == "input" => Origin::Input(Path::new()),
-                None => Origin::Elsewhere,
+                None if name == "input" => ValueOrigin::Input(InputPath::new()),
+                None => ValueOrigin::Elsewhere,
             },
             Expr::Select(select) => {
                 let object = self.visit(&select.operand);
@@ -91,38 +91,39 @@ impl<'a> Walk<'a> {
                 for entry in &map.entries {
                     let EntryExpr::MapEntry(entry) = &entry.expr else { continue };
                     // The map may be compared with any object of the input.
-                    self.look_up(Origin::Unknown, text(&entry.key));
+                    self.look_up(ValueOrigin::Unknown, text(&entry.key));
                     origins.extend([self.visit(&entry.key), self.visit(&entry.value)]);
                 }
                 derived(&origins)
             }
             _ => {
                 self.texts.extend(text(node));
-                Origin::Elsewhere
+                ValueOrigin::Elsewhere
             }
         }
     }
 
     /// Notes that `key`, or else some key or item, is read from `object`.
-    fn look_up(&mut self, object: Origin, key: Option<&str>) -> Origin {
+    fn look_up(&mut self, object: ValueOrigin, key: Option<&str>) -> ValueOrigin {
         let place = match object {
-            Origin::Input(path) => Some(path),
-            Origin::Unknown => None,
-            Origin::Elsewhere => return Origin::Elsewhere,
+            ValueOrigin::Input(path) => Some(path),
+            ValueOrigin::Unknown => None,
+            ValueOrigin::Elsewhere => return ValueOrigin::Elsewhere,
         };
         match key {
             Some(key) => self.keys.push((place.clone(), key.to_owned())),
             None => self.searched.push(place.clone()),
         }
-        let inner = |path: Path| Origin::Input([path, vec![key.map(str::to_owned)]].concat());
-        place.map_or(Origin::Unknown, inner)
+        let inner =
+            |path: InputPath| ValueOrigin::Input([path, vec![key.map(str::to_owned)]].concat());
+        place.map_or(ValueOrigin::Unknown, inner)
     }
 }
 
-fn derived(from: &[Origin]) -> Origin {
-    match from.iter().all(|origin| matches!(origin, Origin::Elsewhere)) {
-        true => Origin::Elsewhere,
-        false => Origin::Unknown,
+fn derived(from: &[ValueOrigin]) -> ValueOrigin {
+    match from.iter().all(|origin| matches!(origin, ValueOrigin::Elsewhere)) {
+        true => ValueOrigin::Elsewhere,
+        false => ValueOrigin::Unknown,
     }
 }
 

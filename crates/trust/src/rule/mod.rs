@@ -15,8 +15,8 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, IdedExpr, Program};
 use serde_json::Value;
 
-pub use expression::{Expression, ReplyFacts};
-pub use spelling::{AmbiguousKey, Declared, check_spelling};
+pub use expression::{Expression, ReplyVariables};
+pub use spelling::{AmbiguousKey, DeclaredFields, check_spelling};
 
 const VARIABLES: [&str; 4] = ["caller", "actors", "skill", "input"];
 
@@ -25,13 +25,13 @@ static STANDARD: LazyLock<Context<'static, 'static>> = LazyLock::new(strict::con
 
 /// A [CEL](https://cel.dev) expression over `caller`, `actors`, `skill` and `input`.
 #[derive(Clone)]
-pub struct Rule(Arc<Compiled>);
+pub struct Rule(Arc<CompiledRule>);
 
-struct Compiled {
+struct CompiledRule {
     text: String,
     expression: IdedExpr,
-    reads: check::Reads,
-    keys: keys::Keys,
+    reads: check::RuleReads,
+    keys: keys::InputKeys,
 }
 
 /// Why a text is not a rule, or a rule gave no answer.
@@ -41,32 +41,38 @@ pub struct RuleError(String);
 
 /// The values of a rule's variables, in the order of their names above.
 #[derive(Debug)]
-pub struct Facts([cel::Value; 4]);
+pub struct RuleVariables([cel::Value; 4]);
 
-impl Facts {
+impl RuleVariables {
     /// Whole numbers are CEL's `int`, and others its `double`.
     pub fn new(caller: Value, actors: &[String], skill: &str, input: Value) -> Self {
         Self([caller, actors.into(), skill.into(), input].map(convert))
     }
 }
 
-impl Rule {
+/// Internal methods of [`Rule`]. The `duta` crate does not export them.
+pub trait RuleExt {
     /// Whether it looks at the variable of this name.
-    #[doc(hidden)]
-    pub fn reads(&self, variable: &str) -> bool {
+    fn reads(&self, variable: &str) -> bool;
+
+    /// The fields of `input` that it names.
+    fn input_fields(&self) -> &[String];
+
+    /// Whether it is true. Any other value than true or false is an error.
+    fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError>;
+}
+
+impl RuleExt for Rule {
+    fn reads(&self, variable: &str) -> bool {
         self.0.reads.variables.contains(&variable)
     }
 
-    /// The fields of `input` that it names.
-    #[doc(hidden)]
-    pub fn input_fields(&self) -> &[String] {
+    fn input_fields(&self) -> &[String] {
         &self.0.reads.input_fields
     }
 
-    /// Whether it is true. Any other value than true or false is an error.
-    #[doc(hidden)]
-    pub fn holds(&self, facts: &Facts) -> Result<bool, RuleError> {
-        match evaluate(&self.0.expression, VARIABLES, &facts.0)? {
+    fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError> {
+        match evaluate(&self.0.expression, VARIABLES, &variables.0)? {
             cel::Value::Bool(holds) => Ok(holds),
             other => Err(RuleError(format!("it gave a {}, not true or false", other.type_of()))),
         }
@@ -79,9 +85,9 @@ impl FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, RuleError> {
         let mut expression = compile(text)?;
         let reads = check::reads(&expression).map_err(RuleError)?;
-        let keys = keys::Keys::of(&expression);
+        let keys = keys::InputKeys::of(&expression);
         strict::tighten(&mut expression);
-        Ok(Self(Arc::new(Compiled { text: text.to_owned(), expression, reads, keys })))
+        Ok(Self(Arc::new(CompiledRule { text: text.to_owned(), expression, reads, keys })))
     }
 }
 
@@ -148,9 +154,13 @@ mod tests {
     #[test]
     fn a_rule_is_true_false_or_an_error() {
         let input = json!({ "whole": 500, "part": 500.5, "text": "9", "items": [{ "n": 1 }] });
-        let facts =
-            Facts::new(json!({ "scopes": ["member"] }), &["agent".to_owned()], "book", input);
-        let holds = |rule: &str| rule.parse::<Rule>().unwrap().holds(&facts).ok();
+        let variables = RuleVariables::new(
+            json!({ "scopes": ["member"] }),
+            &["agent".to_owned()],
+            "book",
+            input,
+        );
+        let holds = |rule: &str| rule.parse::<Rule>().unwrap().holds(&variables).ok();
         for (rule, expected) in [
             ("input.whole <= 500 && input.whole > 499.5 && input.whole + 1 == 501", Some(true)),
             ("input.part <= 500", Some(false)),

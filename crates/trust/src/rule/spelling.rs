@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::Rule;
 
 /// What a schema says of one place in an input.
-pub trait Declared: Sized {
+pub trait DeclaredFields: Sized {
     /// The fields of an object there.
     fn names(&self) -> Vec<&str>;
     /// The place of one of its fields.
@@ -21,7 +21,7 @@ pub trait Declared: Sized {
 }
 
 /// The fields at the top of an input, with nothing known of what lies in them.
-impl Declared for &[String] {
+impl DeclaredFields for &[String] {
     fn names(&self) -> Vec<&str> {
         self.iter().map(String::as_str).collect()
     }
@@ -44,7 +44,7 @@ pub struct AmbiguousKey(String, String);
 /// is another spelling of one that is declared or that one of `rules` looks for.
 pub fn check_spelling(
     input: &Value,
-    declared: &impl Declared,
+    declared: &impl DeclaredFields,
     rules: &[&Rule],
 ) -> Result<(), AmbiguousKey> {
     check(input, declared, rules, &mut Vec::new())
@@ -52,7 +52,7 @@ pub fn check_spelling(
 
 fn check<'a>(
     value: &'a Value,
-    declared: &impl Declared,
+    declared: &impl DeclaredFields,
     rules: &[&Rule],
     path: &mut Vec<Option<&'a str>>,
 ) -> Result<(), AmbiguousKey> {
@@ -97,7 +97,7 @@ fn resembles(key: &str, name: &str) -> bool {
     letters(key).eq(letters(name)) || (stem.len() < key.len() && letters(stem).eq(letters(name)))
 }
 
-/// A name without its case and what parts its words. A mark at its start stays, as in `_id`.
+/// A name without its case and separators. A leading mark is kept, as in `_id`.
 fn letters(name: &str) -> impl Iterator<Item = char> {
     let all = fold_case(name.trim()).enumerate();
     all.filter(|(at, c)| *at == 0 || !matches!(c, '_' | '-' | '.' | ' ')).map(|(_, c)| c)

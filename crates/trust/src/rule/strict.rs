@@ -1,4 +1,4 @@
-//! Two tests that CEL would answer with false, and that here have no answer.
+//! Two tests that CEL would answer with false, and that are errors here.
 //!
 //! A caller picks the form of its input, and whoever does the work may read `"true"` as `true`, or
 //! JSON out of a text. A plain false would let that caller step round an `approval`.
@@ -21,15 +21,15 @@ pub(super) fn tighten(node: &mut IdedExpr) {
     let (guard, otherwise) = match &node.expr {
         Expr::Select(select) if select.test => {
             let kind = call("type", vec![IdedExpr::clone(&select.operand)]);
-            let is_object = call(op::EQUALS, vec![kind, made(Expr::Ident("map".to_owned()))]);
+            let is_object = call(op::EQUALS, vec![kind, expr_node(Expr::Ident("map".to_owned()))]);
             // Reading the field fails, and says why.
-            (is_object, made(Expr::Select(SelectExpr { test: false, ..select.clone() })))
+            (is_object, expr_node(Expr::Select(SelectExpr { test: false, ..select.clone() })))
         }
         Expr::Call(CallExpr { func_name, args, .. })
             if [op::EQUALS, op::NOT_EQUALS, op::IN].contains(&func_name.as_str())
                 && !args.iter().any(is_type) =>
         {
-            // The guard is true or fails, so the other arm is never taken.
+            // The guard either is true or fails, so the other branch is never taken.
             (call(COMPARABLE, args.clone()), IdedExpr::default())
         }
         _ => return,
@@ -38,10 +38,10 @@ pub(super) fn tighten(node: &mut IdedExpr) {
 }
 
 fn comparable(one: Value, other: Value) -> Result<bool, ExecutionError> {
-    let is_twin = |other: &Value| spells(&one, other) || spells(other, &one);
+    let is_other_spelling = |other: &Value| spells(&one, other) || spells(other, &one);
     let is_unclear = match &other {
-        Value::List(items) => items.iter().any(is_twin) && !items.contains(&one),
-        other => is_twin(other),
+        Value::List(items) => items.iter().any(is_other_spelling) && !items.contains(&one),
+        other => is_other_spelling(other),
     };
     match is_unclear {
         true => Err(ExecutionError::function_error("==", "a value is compared with its spelling")),
@@ -81,9 +81,9 @@ fn operands(expr: &mut Expr) -> Vec<&mut IdedExpr> {
 }
 
 fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    made(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }))
+    expr_node(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }))
 }
 
-fn made(expr: Expr) -> IdedExpr {
+fn expr_node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }

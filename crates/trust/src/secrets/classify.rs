@@ -143,7 +143,7 @@ impl Secrets {
             cookies.for_each(|(name, value)| self.add_named(name, value.trim()));
             return self.other.push(value.to_owned());
         }
-        // As in `--api-key-file`, whose value is no secret but leads to one.
+        // The value of an option like `--api-key-file` is not a secret, but it leads to one.
         self.is_suspect |= name.strip_suffix("file").is_some_and(|kind| {
             kind.ends_with("env") || SECRET_NAMES.iter().any(|ending| kind.ends_with(ending))
         });
@@ -191,7 +191,7 @@ impl Secrets {
 
     /// Adds a user and a password. Some APIs take their key as the user, with no password or a made-up one.
     pub fn add_login(&mut self, user: &str, password: &str) {
-        // As in `postgres:postgres`, which hides nothing and is a word in any result.
+        // A login like `postgres:postgres` is no secret, and its word may occur in any result.
         self.add(&if password == user {
             format!("{user}:{password}")
         } else {

@@ -16,21 +16,22 @@ use super::Secrets;
 pub const HIDDEN: &str = "[hidden]";
 
 /// A shorter value occurs in any text.
-const SHORTEST: usize = 4;
-/// A shorter secret counts only as a whole word, since it may be a part of another by chance.
-const UNMISTAKABLE: usize = 12;
-/// What ends a text that was cut short. So much of a secret before it is hidden too.
+const MIN_SECRET_BYTES: usize = 4;
+/// A shorter secret is hidden only as a whole word, since another word may contain it by chance.
+const MIN_SUBSTRING_BYTES: usize = 12;
+/// What ends a text that was cut short. The start of a secret just before it is hidden too, if that
+/// has at least `MIN_PREFIX_BYTES`.
 const ELLIPSIS: &str = "…";
-const TELLING_START: usize = 6;
+const MIN_PREFIX_BYTES: usize = 6;
 /// How many of a source's latest tokens are hidden. Earlier ones have expired.
 const KEPT_TOKENS: usize = 4;
 
 /// Hides one source's secrets.
 #[derive(Default)]
-pub struct Redactor(RwLock<Known>);
+pub struct Redactor(RwLock<SecretSet>);
 
 #[derive(Clone, Default)]
-struct Known {
+struct SecretSet {
     configured: Vec<String>,
     tokens: VecDeque<String>,
     /// `None` if there is nothing to hide.
@@ -46,7 +47,7 @@ impl Redactor {
 
     fn add_configured(&self, secrets: &[String]) {
         let mut known = self.0.write();
-        known.configured.extend(secrets.iter().filter(|it| it.len() >= SHORTEST).cloned());
+        known.configured.extend(secrets.iter().filter(|it| it.len() >= MIN_SECRET_BYTES).cloned());
         known.compile();
     }
 
@@ -55,14 +56,14 @@ impl Redactor {
         self.add_configured(&secrets.secret);
     }
 
-    /// One that hides the same, for a call that has tokens of its own.
+    /// A redactor of the same secrets, for a call that has tokens of its own.
     pub fn fork(&self) -> Self {
         Self(RwLock::new(self.0.read().clone()))
     }
 
     /// Hides a token too, which the source has just been issued.
     pub fn add_token(&self, token: &str) {
-        if token.len() < SHORTEST || self.0.read().secrets().any(|known| known == token) {
+        if token.len() < MIN_SECRET_BYTES || self.0.read().secrets().any(|known| known == token) {
             return;
         }
         let mut known = self.0.write();
@@ -73,42 +74,43 @@ impl Redactor {
 
     /// `bytes`, with [`HIDDEN`] in the place of each secret.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.replace(bytes, |place| match bytes[place.clone()].contains(&0) {
+        self.replace(bytes, |range| match bytes[range.clone()].contains(&0) {
             // In UTF-16 every other byte is a zero.
             true => Vec::from_iter(HIDDEN.bytes().flat_map(|byte| [0, byte]).skip(1)).into(),
             false => HIDDEN.as_bytes().into(),
         })
     }
 
-    /// The same for text.
+    /// `text`, with [`HIDDEN`] in the place of each secret.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),
             // A match is whole characters, so nothing is lost here.
-            Cow::Owned(shown) => String::from_utf8_lossy(&shown).into_owned().into(),
+            Cow::Owned(redacted) => String::from_utf8_lossy(&redacted).into_owned().into(),
         }
     }
 
-    /// The same for JSON. A number that is a secret becomes a string.
+    /// Hides the secrets in JSON. A number that is a secret becomes a string.
     pub fn json(&self, json: &mut Json) {
         let text = json.as_str().as_bytes();
         let (mut scanned, mut is_in_string) = (0, false);
-        let shown = self.replace(text, |place| {
-            while scanned < place.start {
+        let redacted = self.replace(text, |range| {
+            while scanned < range.start {
                 is_in_string ^= text[scanned] == b'"';
                 scanned += if text[scanned] == b'\\' { 2 } else { 1 };
             }
             let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| b":,[]}".contains(byte));
-            match is_edge(text[..place.start].last()) && is_edge(text.get(place.end)) {
+            match is_edge(text[..range.start].last()) && is_edge(text.get(range.end)) {
                 _ if is_in_string => HIDDEN.as_bytes().into(),
                 true => format!("{HIDDEN:?}").into_bytes().into(),
-                false => text[place.clone()].into(),
+                false => text[range.clone()].into(),
             }
         });
-        if let Cow::Owned(shown) = shown {
-            // Only a secret that has JSON's own punctuation can leave none.
-            let shown = String::from_utf8_lossy(&shown);
-            *json = Json::parse(&shown).unwrap_or_else(|_| serde_json::Value::from(shown).into());
+        if let Cow::Owned(redacted) = redacted {
+            // The result is invalid JSON only if a secret contains JSON's own punctuation.
+            let redacted = String::from_utf8_lossy(&redacted);
+            *json =
+                Json::parse(&redacted).unwrap_or_else(|_| serde_json::Value::from(redacted).into());
         }
     }
 
@@ -116,28 +118,28 @@ impl Redactor {
     fn replace<'a>(
         &self,
         bytes: &'a [u8],
-        mut stand_in: impl FnMut(&Range<usize>) -> Cow<'a, [u8]>,
+        mut replacement: impl FnMut(&Range<usize>) -> Cow<'a, [u8]>,
     ) -> Cow<'a, [u8]> {
-        let (mut shown, mut copied) = (Vec::new(), 0);
-        for place in self.0.read().places(bytes) {
-            if place.start >= copied {
-                shown.extend_from_slice(&bytes[copied..place.start]);
-                shown.extend_from_slice(&stand_in(&place));
-                copied = place.end;
+        let (mut redacted, mut copied) = (Vec::new(), 0);
+        for range in self.0.read().ranges(bytes) {
+            if range.start >= copied {
+                redacted.extend_from_slice(&bytes[copied..range.start]);
+                redacted.extend_from_slice(&replacement(&range));
+                copied = range.end;
             }
         }
         if copied == 0 {
             return bytes.into();
         }
-        shown.extend_from_slice(&bytes[copied..]);
-        shown.into()
+        redacted.extend_from_slice(&bytes[copied..]);
+        redacted.into()
     }
 
     /// Where the end of a chunk begins that may be the start of a secret. If there is no such end,
     /// it is the chunk's length.
     pub fn unfinished(&self, chunk: &[u8]) -> usize {
         let start = |secret: &str| {
-            // What follows its first word may be escaped in any way, at up to 8 bytes for one.
+            // After a secret's first word, each byte may be escaped, and then takes up to 8 bytes.
             let word = secret.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
             let may_be_escaped = |end: &[u8]| {
                 (1..secret.len()).contains(&word.len())
@@ -153,27 +155,28 @@ impl Redactor {
     }
 }
 
-impl Known {
+impl SecretSet {
     fn secrets(&self) -> impl Iterator<Item = &str> {
         self.configured.iter().chain(&self.tokens).map(String::as_str)
     }
 
     /// Where `bytes` have a secret, or the start of one that was cut short, in order.
-    fn places(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+    fn ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let Some(pattern) = &self.pattern else { return Vec::new() };
         let found = pattern.find_iter(bytes).map(|found| found.range());
-        let mut places =
-            Vec::from_iter(found.filter(|it| it.len() >= UNMISTAKABLE || is_whole_word(bytes, it)));
+        let mut ranges = Vec::from_iter(
+            found.filter(|it| it.len() >= MIN_SUBSTRING_BYTES || is_whole_word(bytes, it)),
+        );
         for cut in memchr::memmem::find_iter(bytes, ELLIPSIS) {
             let starts = self
                 .secrets()
-                .flat_map(|it| (TELLING_START..it.len()).map(|end| &it.as_bytes()[..end]));
+                .flat_map(|it| (MIN_PREFIX_BYTES..it.len()).map(|end| &it.as_bytes()[..end]));
             let longest =
                 starts.filter(|start| bytes[..cut].ends_with(start)).map(<[u8]>::len).max();
-            places.extend(longest.map(|length| cut - length..cut));
+            ranges.extend(longest.map(|length| cut - length..cut));
         }
-        places.sort_by_key(|place| place.start);
-        places
+        ranges.sort_by_key(|range| range.start);
+        ranges
     }
 
     fn compile(&mut self) {
@@ -217,13 +220,13 @@ fn spellings(character: char) -> String {
     format!("(?:(?i-u:{percent}|{json}|&#x{number:x};|&#0*{number};){named}|{plain})")
 }
 
-fn is_whole_word(bytes: &[u8], place: &Range<usize>) -> bool {
-    let starts_word = match &bytes[..place.start] {
-        // An escape ends in a letter or a digit, and yet parts two words.
+fn is_whole_word(bytes: &[u8], range: &Range<usize>) -> bool {
+    let starts_word = match &bytes[..range.start] {
+        // An escape sequence ends in a letter or a digit, and yet it separates two words.
         [.., b'\\', _] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] | [] => true,
         [.., last] => !last.is_ascii_alphanumeric(),
     };
-    starts_word && !bytes.get(place.end).is_some_and(u8::is_ascii_alphanumeric)
+    starts_word && !bytes.get(range.end).is_some_and(u8::is_ascii_alphanumeric)
 }
 
 impl fmt::Debug for Redactor {
@@ -258,8 +261,8 @@ mod tests {
 
     #[test]
     fn a_short_secret_counts_only_as_a_whole_word() {
-        let shown = hiding("test").text(r"latest tests, test key%3Dtest \ntest").into_owned();
-        assert_eq!(shown, r"latest tests, [hidden] key%3D[hidden] \n[hidden]");
+        let redacted = hiding("test").text(r"latest tests, test key%3Dtest \ntest").into_owned();
+        assert_eq!(redacted, r"latest tests, [hidden] key%3D[hidden] \n[hidden]");
     }
 
     #[test]
@@ -283,9 +286,9 @@ mod tests {
     #[test]
     fn the_start_of_a_secret_at_a_chunks_end_is_pointed_out() {
         let redactor = hiding("sk/live-1234");
-        let places = ["a sk/li", "a sk%2Fli", "a skill", "done\n"]
+        let ranges = ["a sk/li", "a sk%2Fli", "a skill", "done\n"]
             .map(|it| redactor.unfinished(it.as_bytes()));
-        assert_eq!(places, [2, 2, 7, 5]);
+        assert_eq!(ranges, [2, 2, 7, 5]);
     }
 
     #[test]

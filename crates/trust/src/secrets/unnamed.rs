@@ -10,7 +10,7 @@ use super::form::looks_like_a_key;
 /// The segments of a path that announce a secret in the next, whatever that looks like.
 const SECRET_SEGMENTS: [&str; 7] =
     ["key", "apikey", "api-key", "api_key", "token", "secret", "password"];
-/// A shorter segment after one of those is more likely to be a route's, as in `/token/mcp`.
+/// A shorter segment after such a segment is more likely part of a route, as in `/token/mcp`.
 const SHORTEST_ANNOUNCED: usize = 6;
 
 impl Secrets {

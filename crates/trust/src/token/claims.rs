@@ -6,14 +6,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Expected, TokenError, Verified};
+use super::{TokenError, TokenRequirements, VerifiedToken};
 
 /// How far an issuer's clock may be ahead. Expiry gets no such allowance, since a client can renew.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const MAX_SUBJECT_BYTES: usize = 2048;
 
 #[derive(Deserialize)]
-pub(super) struct Claims {
+pub(super) struct TokenClaims {
     pub(super) iss: Option<String>,
     pub(super) sub: Option<String>,
     aud: Option<Strings>,
@@ -25,8 +25,8 @@ pub(super) struct Claims {
     client_id: Option<Value>,
     roles: Option<Value>,
     tid: Option<IgnoredAny>,
-    act: Option<Party>,
-    may_act: Option<Party>,
+    act: Option<ActorClaim>,
+    may_act: Option<ActorClaim>,
     cnf: Option<IgnoredAny>,
     token_use: Option<String>,
 }
@@ -40,34 +40,34 @@ enum Strings {
 
 /// One who acts, or may act, for the subject (RFC 8693 §4).
 #[derive(Deserialize)]
-struct Party {
+struct ActorClaim {
     iss: Option<String>,
     sub: Option<String>,
-    act: Option<Box<Party>>,
+    act: Option<Box<ActorClaim>>,
 }
 
-impl Claims {
+impl TokenClaims {
     pub(super) fn check(
         &self,
-        expected: Expected<'_>,
+        expected: TokenRequirements<'_>,
         now: SystemTime,
-    ) -> Result<Verified, TokenError> {
+    ) -> Result<VerifiedToken, TokenError> {
         if !expected.audiences.iter().any(|audience| self.is_for(audience)) {
             return Err(TokenError::Audience);
         }
-        let expires = time(self.exp.ok_or(TokenError::Endless)?)?;
+        let expires = time(self.exp.ok_or(TokenError::NoExpiry)?)?;
         if expires <= now {
             return Err(TokenError::Expired);
         }
         for start in [self.nbf, self.iat].into_iter().flatten() {
             if time(start)? > now + CLOCK_SKEW {
-                return Err(TokenError::Early);
+                return Err(TokenError::NotYetValid);
             }
         }
         if self.cnf.is_some() {
             return Err(TokenError::Bound);
         }
-        Ok(Verified {
+        Ok(VerifiedToken {
             subject: subject(&self.sub)?,
             scopes: self.scopes().map(Into::into).collect(),
             actors: self.actors(expected.max_actors)?,

@@ -6,11 +6,12 @@
 use serde_json::{Map, Value};
 
 /// Only an ID token binds itself to the other values of a sign-in, and only a logout token has events.
-const MARKS: [&str; 4] = ["at_hash", "c_hash", "s_hash", "events"];
+const ID_TOKEN_CLAIMS: [&str; 4] = ["at_hash", "c_hash", "s_hash", "events"];
 /// What an access token grants, and how providers name the client that it was given to.
-const GRANTS: [&str; 6] = ["scope", "scp", "client_id", "cid", "appid", "applicationId"];
+const ACCESS_TOKEN_CLAIMS: [&str; 6] =
+    ["scope", "scp", "client_id", "cid", "appid", "applicationId"];
 /// What an ID token says of a sign-in and its user. Some access tokens say it too.
-const SIGN_IN: [&str; 6] =
+const SIGN_IN_CLAIMS: [&str; 6] =
     ["auth_time", "sid", "name", "nickname", "preferred_username", "unique_name"];
 
 /// `is_typed` is whether the header calls it an access token, as RFC 9068 has it.
@@ -19,7 +20,9 @@ pub(super) fn is_id_token(claims: &Map<String, Value>, is_typed: bool) -> bool {
     let text = |name: &str| claims.get(name).and_then(Value::as_str);
     // Cognito and Keycloak say which it is.
     let stated = [text("token_use"), text("typ")];
-    if MARKS.into_iter().any(has) || stated.iter().any(|it| matches!(it, Some("id" | "ID"))) {
+    if ID_TOKEN_CLAIMS.into_iter().any(has)
+        || stated.iter().any(|it| matches!(it, Some("id" | "ID")))
+    {
         return true;
     }
     let audiences = match claims.get("aud") {
@@ -29,7 +32,7 @@ pub(super) fn is_id_token(claims: &Map<String, Value>, is_typed: bool) -> bool {
     // An ID token's `azp` is its own audience, and Microsoft's, which have a `ver`, have none.
     let is_for_own_client = has("azp") && !has("ver") && audiences.contains(&claims["azp"]);
     let is_access_token = stated.iter().any(|it| matches!(it, Some("access" | "Bearer")))
-        || GRANTS.into_iter().any(has)
+        || ACCESS_TOKEN_CLAIMS.into_iter().any(has)
         || (has("azp") && !is_for_own_client)
         || text("idtyp") == Some("app");
     if is_access_token {
@@ -41,6 +44,6 @@ pub(super) fn is_id_token(claims: &Map<String, Value>, is_typed: bool) -> bool {
     }
     // An API is mostly named by a URI, and a client by an opaque id.
     let is_for_client = audiences.iter().filter_map(Value::as_str).any(|it| !it.contains(':'));
-    let describes_user = SIGN_IN.into_iter().any(has) || (is_for_own_client && has("email"));
+    let describes_user = SIGN_IN_CLAIMS.into_iter().any(has) || (is_for_own_client && has("email"));
     !is_typed && is_for_client && describes_user
 }

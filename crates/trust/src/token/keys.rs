@@ -5,10 +5,10 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Header, TokenError};
-use crate::Jwk;
+use super::{JwtHeader, TokenError};
+use crate::{Jwk, JwkExt};
 
-/// A token with no key id is tried against each, so their number bounds its cost.
+/// A token with no key id is tried against every key, so the number of keys is limited.
 const MAX_KEYS: usize = 100;
 
 /// The keys of a JWK Set that can verify a token.
@@ -16,14 +16,14 @@ const MAX_KEYS: usize = 100;
 pub struct IssuerKeys(Vec<Jwk>);
 
 #[derive(Deserialize)]
-struct Document {
+struct KeySetDocument {
     keys: Vec<Value>,
 }
 
 impl IssuerKeys {
     /// Reads a JWK Set or a SPIFFE bundle. Keys of other kinds or uses are passed over (RFC 7517 §5).
     pub fn read(json: &[u8]) -> Option<Self> {
-        let keys = serde_json::from_slice::<Document>(json).ok()?.keys.into_iter();
+        let keys = serde_json::from_slice::<KeySetDocument>(json).ok()?.keys.into_iter();
         let usable = keys.filter_map(|mut key| {
             let members = key.as_object_mut()?;
             let usage = members.remove("use").unwrap_or_default();
@@ -37,7 +37,7 @@ impl IssuerKeys {
 
     pub(super) fn verify(
         &self,
-        Header { alg, kid, .. }: &Header,
+        JwtHeader { alg, kid, .. }: &JwtHeader,
         signed: &str,
         signature: &str,
     ) -> Result<(), TokenError> {
@@ -68,7 +68,7 @@ mod tests {
         let (pair, mut signature) = (KeyPair::generate(KeySize::Rsa2048).unwrap(), [0; 256]);
         pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), b"signed", &mut signature).unwrap();
         let n = pair.public_key().modulus().big_endian_without_leading_zero();
-        let header = Header { alg: "RS256".to_owned(), kid: None, typ: None, crit: None };
+        let header = JwtHeader { alg: "RS256".to_owned(), kid: None, typ: None, crit: None };
         for (member, value, outcome) in [
             ("n", json!(BASE64_URL_SAFE.encode([&[0], n].concat())), Ok(())),
             ("crv", Value::Null, Ok(())),

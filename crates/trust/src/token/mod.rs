@@ -6,15 +6,14 @@ mod keys;
 
 use std::time::SystemTime;
 
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 
-use claims::Claims;
+use crate::jws::{read_object, read_signed};
+use claims::TokenClaims;
 pub use keys::IssuerKeys;
 
-/// Longer ones are refused unread, which also bounds what a cache of tokens can hold.
+/// Longer tokens are refused unread, which also bounds what a cache of tokens can hold.
 const MAX_BYTES: usize = 16 << 10;
 /// Many issuers label their access tokens as any JWT, or not at all.
 const ACCESS_TYPES: [&str; 3] = ["at+jwt", "jwt", "jose"];
@@ -44,9 +43,9 @@ pub enum TokenError {
     #[error("the token has expired")]
     Expired,
     #[error("the token has no expiry")]
-    Endless,
+    NoExpiry,
     #[error("the token is not valid yet")]
-    Early,
+    NotYetValid,
     #[error("the token has no usable subject, for its caller or for an actor")]
     Subject,
     #[error("the token is bound to a key (cnf), so it is no bearer token")]
@@ -59,17 +58,17 @@ pub enum TokenError {
     Depth(usize),
 }
 
-/// A token that has been read, and of which nothing is believed yet.
-pub struct Token<'a> {
+/// A token that has been parsed, but not yet verified.
+pub struct UnverifiedToken<'a> {
     signed: &'a str,
     signature: &'a str,
-    header: Header,
-    claims: Claims,
+    header: JwtHeader,
+    claims: TokenClaims,
 }
 
-/// Keys that a header carries or points at (`jwk`, `jku`, `x5c`) are the sender's own word.
+/// Keys that a header carries or points at (`jwk`, `jku`, `x5c`) are not read: the sender chose them.
 #[derive(Deserialize)]
-struct Header {
+struct JwtHeader {
     alg: String,
     kid: Option<String>,
     typ: Option<String>,
@@ -78,8 +77,8 @@ struct Header {
 
 /// What a token must be for.
 #[derive(Clone, Copy, Debug)]
-pub struct Expected<'a> {
-    /// It must name one of these.
+pub struct TokenRequirements<'a> {
+    /// The token must name one of these.
     pub audiences: &'a [String],
     /// How many may act for its subject.
     pub max_actors: usize,
@@ -87,27 +86,27 @@ pub struct Expected<'a> {
 
 /// What a good token says.
 #[derive(Debug, PartialEq)]
-pub struct Verified {
+pub struct VerifiedToken {
     /// Whom it is about.
     pub subject: String,
     /// From `scope` or `scp`.
     pub scopes: Vec<String>,
     /// The subjects of its `act` chain, the current actor first.
     pub actors: Vec<String>,
-    /// When it stops being good.
+    /// When it expires.
     pub expires: SystemTime,
 }
 
-impl<'a> Token<'a> {
-    /// Reads the compact form, and refuses what no key could make an access token of.
+impl<'a> UnverifiedToken<'a> {
+    /// Parses the compact form, and refuses anything that cannot be an access token.
     pub fn read(text: &'a str) -> Result<Self, TokenError> {
         let split = || {
             let (signed, signature) = text.rsplit_once('.').filter(|_| text.len() <= MAX_BYTES)?;
-            let (header, claims) = signed.split_once('.')?;
-            Some(Self { signed, signature, header: segment(header)?, claims: segment(claims)? })
+            let (header, claims) = read_signed(signed)?;
+            Some(Self { signed, signature, header, claims })
         };
         let token = split().filter(|it| it.header.crit.is_none()).ok_or(TokenError::Malformed)?;
-        if !crate::Jwk::knows(&token.header.alg) {
+        if !crate::Jwk::supports_algorithm(&token.header.alg) {
             return Err(TokenError::Algorithm);
         }
         let stated = token.header.typ.as_deref().unwrap_or("jwt").to_ascii_lowercase();
@@ -115,7 +114,7 @@ impl<'a> Token<'a> {
         if !ACCESS_TYPES.contains(&stated) {
             return Err(TokenError::Type);
         }
-        let claims = token.signed.split_once('.').and_then(|(_, claims)| segment(claims));
+        let claims = token.signed.split_once('.').and_then(|(_, claims)| read_object(claims));
         if id_token::is_id_token(&claims.ok_or(TokenError::Malformed)?, stated == "at+jwt") {
             return Err(TokenError::IdToken);
         }
@@ -136,16 +135,10 @@ impl<'a> Token<'a> {
     pub fn verify(
         &self,
         keys: &IssuerKeys,
-        expected: Expected<'_>,
+        expected: TokenRequirements<'_>,
         now: SystemTime,
-    ) -> Result<Verified, TokenError> {
+    ) -> Result<VerifiedToken, TokenError> {
         keys.verify(&self.header, self.signed, self.signature)?;
         self.claims.check(expected, now)
     }
-}
-
-fn segment<T: DeserializeOwned>(text: &str) -> Option<T> {
-    let json = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
-    // Serde would also fill a struct from an array.
-    json.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(&json).ok())?
 }

@@ -1,7 +1,10 @@
 //! The audit trail's format.
 
-use duta_trust::audit::{Export, Filter, Gap, Link, LossReason, Proof, Record, Verifier};
-use duta_trust::{Keyring, Purpose};
+use duta_trust::audit::{
+    AuditFilter, AuditLink, AuditRecord, ExportVerifier, ExportWriter, Gap, LossReason,
+    VerifiedExport,
+};
+use duta_trust::{KeyPurpose, Keyring};
 use duta_types::Timestamp;
 use serde_json::{Value, json};
 
@@ -11,12 +14,16 @@ fn any_text_stays_text_in_a_record_of_one_line() {
     {
         let actors = [text.to_owned()];
         let line =
-            Record { caller: text, actors: &actors, outcome: "ok", ..Record::default() }.line();
+            AuditRecord { caller: text, actors: &actors, outcome: "ok", ..AuditRecord::default() }
+                .line();
         let time = "1970-01-01T00:00:00.000Z";
         let wanted = json!({ "time": time, "caller": text, "actors": [text], "outcome": "ok" });
         assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), wanted);
         assert_eq!(line.iter().position(|byte| *byte == b'\n'), Some(line.len() - 1));
-        let of = |caller: &str| Filter { caller: Some(caller.to_owned()), ..Filter::default() };
+        let of = |caller: &str| AuditFilter {
+            caller: Some(caller.to_owned()),
+            ..AuditFilter::default()
+        };
         assert!(of(text).admits(&line) && !of("root").admits(&line));
     }
 }
@@ -24,18 +31,18 @@ fn any_text_stays_text_in_a_record_of_one_line() {
 #[test]
 fn a_peers_id_that_could_be_content_is_digested_and_can_still_be_asked_for() {
     for id in ["dear Ada, your password is", &"x".repeat(129)] {
-        let line = Record { peer_task_id: id, ..Record::default() }.line();
+        let line = AuditRecord { peer_task_id: id, ..AuditRecord::default() }.line();
         assert!(!str::from_utf8(&line).unwrap().contains(id));
-        assert!(Filter { task: Some(id.to_owned()), ..Filter::default() }.admits(&line));
+        assert!(AuditFilter { task: Some(id.to_owned()), ..AuditFilter::default() }.admits(&line));
     }
 }
 
 /// What the export of these links proves.
-fn verified(keys: &Keyring, links: &[&Link]) -> Result<Proof, String> {
-    let mut verifier = Verifier::new(Vec::new(), Vec::new());
+fn verified(keys: &Keyring, links: &[&AuditLink]) -> Result<VerifiedExport, String> {
+    let mut verifier = ExportVerifier::new(Vec::new(), Vec::new());
     let mut export = || {
         let take = |line: &[u8]| verifier.take(line).map_err(std::io::Error::other);
-        let mut export = Export::begin(keys, Filter::default(), take)?;
+        let mut export = ExportWriter::begin(keys, AuditFilter::default(), take)?;
         links.iter().try_for_each(|link| export.add((*link).clone()))?;
         export.finish()
     };
@@ -46,12 +53,18 @@ fn verified(keys: &Keyring, links: &[&Link]) -> Result<Proof, String> {
 #[test]
 fn missing_links_pass_only_under_the_servers_own_record_of_that_very_gap() {
     let (keys, forger, time) = (Keyring::generate(), Keyring::generate(), Timestamp::now());
-    let after = |last: Option<&Link>, records, keys: &Keyring| {
-        Link::after(last.map(|it| &it.checkpoint), 0, time, records, keys.current(Purpose::Audit))
+    let after = |last: Option<&AuditLink>, records, keys: &Keyring| {
+        AuditLink::after(
+            last.map(|it| &it.checkpoint),
+            0,
+            time,
+            records,
+            keys.current(KeyPurpose::Audit),
+        )
     };
     let mut links = Vec::new();
     for _ in 0..4 {
-        links.push(after(links.last(), Record::default().line(), &keys));
+        links.push(after(links.last(), AuditRecord::default().line(), &keys));
     }
     let [one, _, three, four] = &links[..] else { panic!() };
     let next = Some(three.checkpoint.hash());

@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use duta_trust::card::{CardError, Dialect, Signed, Verified};
+use duta_trust::card::{CardError, Dialect, SignedCard, VerifiedCard};
 use serde_json::{Value, json};
 
 struct Signer(Ed25519KeyPair);
@@ -24,10 +24,11 @@ impl Signer {
         card
     }
 
-    fn verify(&self, card: &impl ToString) -> Result<Verified, CardError> {
+    fn verify(&self, card: &impl ToString) -> Result<VerifiedCard, CardError> {
         let key =
             json!({ "kty": "OKP", "crv": "Ed25519", "x": BASE64.encode(self.0.public_key()) });
-        Signed::parse(card.to_string().as_bytes())?.verify(&[serde_json::from_value(key).unwrap()])
+        SignedCard::parse(card.to_string().as_bytes())?
+            .verify(&[serde_json::from_value(key).unwrap()])
     }
 }
 
@@ -48,7 +49,7 @@ fn each_dialect_is_named_and_only_what_it_covered_is_kept() {
     let signer = Signer::new();
     for (dialect, kept) in Dialect::ALL.into_iter().zip([(1, 1), (1, 1), (1, 0), (1, 0), (0, 0)]) {
         let mut signed = signer.signed(dialect, HEADER);
-        let Verified { card, dialect: found, uncovered, .. } = signer.verify(&signed).unwrap();
+        let VerifiedCard { card, dialect: found, uncovered, .. } = signer.verify(&signed).unwrap();
         assert_eq!(found, dialect);
         assert_eq!((card.security_schemes.len(), card.security_requirements.len()), kept);
         assert_eq!(uncovered.contains(&"url".to_owned()), dialect != Dialect::AsServed);

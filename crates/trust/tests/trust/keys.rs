@@ -4,20 +4,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use duta_trust::{KeyFile, Keyring, Keys, Purpose};
+use duta_trust::{KeyFile, KeyPurpose, Keyring, KeyringSource};
 use serde_json::Value;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn card_key(keys: &Keyring) -> String {
-    keys.current(Purpose::Card).public().thumbprint()
+    keys.current(KeyPurpose::Card).public().thumbprint()
 }
 
 #[test]
 fn a_former_key_is_published_until_its_overlap_ends_and_a_shorter_overlap_cuts_all() {
     let (mut keys, now) = (Keyring::generate(), SystemTime::now());
     let first = card_key(&keys);
-    assert_ne!(first, keys.current(Purpose::Webhook).public().id());
+    assert_ne!(first, keys.current(KeyPurpose::Webhook).public().id());
     keys.rotate(now, HOUR);
     assert!(keys.at(now + HOUR / 2).is_none() && keys.published().find(&first).is_some());
     let later = keys.at(now + HOUR).unwrap();
@@ -25,7 +25,7 @@ fn a_former_key_is_published_until_its_overlap_ends_and_a_shorter_overlap_cuts_a
     assert_eq!((card_key(&later), later.published().keys.len()), (card_key(&keys), 4));
 
     (0..9).for_each(|_| keys.rotate(now, HOUR));
-    assert_eq!(keys.former(Purpose::Card).count(), 3);
+    assert_eq!(keys.former(KeyPurpose::Card).count(), 3);
     keys.rotate(now, Duration::ZERO);
     assert_eq!(keys.published().keys.len(), 4);
 }
