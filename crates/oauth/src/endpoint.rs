@@ -1,59 +1,58 @@
 //! Posting a form to an issuer, as one of its clients.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use duta_net::{Connector, Request, Trust, is_loopback};
+use duta_net::{Connector, Request, UrlSource, is_loopback};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use super::OAuthError;
-use super::token::{Secret, Token};
+use crate::metadata::{JSON, MAX_REPLY_BYTES, TIMEOUT, is_unavailable};
+use crate::{IssuedToken, OAuthError, SerializableSecret};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_REPLY: usize = 1 << 20;
 const MAX_QUOTE: usize = 300;
 /// A shorter value is no secret, and hiding it would garble every message.
 const SHORTEST_SECRET: usize = 4;
 const SECRET_FIELDS: [&str; 6] =
     ["assertion", "client_secret", "code", "device_code", "refresh_token", "subject_token"];
 
-pub(super) type Form = Vec<(&'static str, String)>;
+pub(crate) type Form = Vec<(&'static str, String)>;
 
 /// What a token is wanted for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ask {
-    /// With none, the issuer chooses.
+pub struct TokenParams {
+    /// The scopes to ask for. With none, the issuer chooses.
     pub scopes: Vec<String>,
-    /// Where it will be sent (RFC 8707).
+    /// Where the token will be sent (RFC 8707).
     pub resource: Option<String>,
-    /// The issuer's own name for that place.
+    /// The issuer's own name for that resource.
     pub audience: Option<String>,
 }
 
 /// A client, as its issuer knows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Identity {
-    pub(super) id: String,
-    pub(super) secret: Option<Secret>,
+pub struct ClientIdentity {
+    /// Its `client_id`.
+    pub id: String,
+    /// Its `client_secret`. A public client has none.
+    pub secret: Option<SerializableSecret>,
 }
 
+/// One of an issuer's endpoints. Its fields are part of a saved login's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Endpoint {
-    pub(super) url: String,
-    /// Whether it may be at a private address.
-    pub(super) typed: bool,
+pub struct IssuerEndpoint {
+    pub(crate) url: String,
+    #[serde(rename = "typed")]
+    pub(crate) may_be_private: bool,
     /// Whether it takes a secret in the form only, and not as Basic authentication.
-    pub(super) secret_in_form: bool,
+    pub(crate) secret_in_form: bool,
 }
 
-impl Ask {
-    /// `fields`, and then its own.
-    pub(super) fn form<const N: usize>(&self, fields: [(&'static str, &str); N]) -> Form {
+impl TokenParams {
+    /// A form with `fields`, followed by those of these parameters that are not empty.
+    pub(crate) fn form<const N: usize>(&self, fields: [(&'static str, &str); N]) -> Form {
         let own = [
             ("scope", Some(self.scopes.join(" "))),
             ("resource", self.resource.clone()),
@@ -64,33 +63,59 @@ impl Ask {
         fields.chain(own.filter(|(_, value)| !value.is_empty())).collect()
     }
 
-    /// For redeeming a grant, whose scopes are settled already.
-    pub(super) fn without_scopes(&self) -> Self {
+    /// The parameters for redeeming a grant, whose scopes are settled already.
+    pub(crate) fn without_scopes(&self) -> Self {
         Self { scopes: Vec::new(), ..self.clone() }
     }
 }
 
-impl Endpoint {
-    pub(super) async fn client_credentials(
+impl IssuerEndpoint {
+    /// Gets a token in the name of `client` itself.
+    pub async fn client_credentials(
         &self,
         connector: &Connector,
-        client: &Identity,
-        ask: &Ask,
-    ) -> Result<Token, OAuthError> {
-        let form = ask.form([("grant_type", "client_credentials")]);
-        Token::read_bearer(&self.post(connector, client, form).await?)
+        client: &ClientIdentity,
+        params: &TokenParams,
+    ) -> Result<IssuedToken, OAuthError> {
+        let form = params.form([("grant_type", "client_credentials")]);
+        IssuedToken::read_bearer(&self.post(connector, client, form).await?)
     }
 
-    pub(super) async fn post(
+    /// Trades a refresh token for a new token.
+    pub async fn refresh(
         &self,
         connector: &Connector,
-        client: &Identity,
+        client: &ClientIdentity,
+        params: &TokenParams,
+        token: &SerializableSecret,
+    ) -> Result<IssuedToken, OAuthError> {
+        let fields = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
+        IssuedToken::read_bearer(
+            &self.post(connector, client, params.without_scopes().form(fields)).await?,
+        )
+    }
+
+    /// Revokes `token` (RFC 7009).
+    pub async fn revoke(
+        &self,
+        connector: &Connector,
+        client: &ClientIdentity,
+        token: &SerializableSecret,
+    ) -> Result<(), OAuthError> {
+        self.post(connector, client, vec![("token", token.expose().to_owned())]).await.map(drop)
+    }
+
+    /// Posts `form` as `client`, and returns the reply. No error quotes a secret that was sent.
+    pub(crate) async fn post(
+        &self,
+        connector: &Connector,
+        client: &ClientIdentity,
         mut form: Form,
     ) -> Result<Value, OAuthError> {
         let media_type = HeaderValue::from_static("application/x-www-form-urlencoded");
-        let url = secure(&self.url).map_err(OAuthError::Unusable)?;
+        let url = secure_url(&self.url).map_err(OAuthError::Unusable)?;
         let mut request = Request::new(Method::POST, url).header(CONTENT_TYPE, media_type);
-        let secret = client.secret.as_ref().map(Secret::text);
+        let secret = client.secret.as_ref().map(SerializableSecret::expose);
         match secret {
             Some(secret) if !self.secret_in_form => {
                 request = request.header(AUTHORIZATION, basic(&client.id, secret));
@@ -101,7 +126,16 @@ impl Endpoint {
             }
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(&form).finish();
-        let (status, reply) = json(connector, request.body(body), self.typed).await?;
+        let request = request.header(ACCEPT, JSON).body(body).timeout(TIMEOUT);
+        let url_source =
+            if self.may_be_private { UrlSource::Operator } else { UrlSource::Untrusted };
+        let response = connector.send(request, url_source).await?;
+        let status = response.status();
+        if is_unavailable(status) {
+            return Err(OAuthError::Unavailable(status));
+        }
+        let reply: Value =
+            serde_json::from_slice(&response.bytes(MAX_REPLY_BYTES).await?).unwrap_or_default();
         let quote = |text: &str| {
             let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
             let sent = sent
@@ -122,24 +156,8 @@ impl Endpoint {
     }
 }
 
-/// A reply's status, and its body or else null.
-pub(super) async fn json(
-    connector: &Connector,
-    request: Request,
-    typed: bool,
-) -> Result<(StatusCode, Value), OAuthError> {
-    let request = request.header(ACCEPT, HeaderValue::from_static("application/json"));
-    let trust = if typed { Trust::Typed } else { Trust::Supplied };
-    let response = connector.send(request.timeout(TIMEOUT), trust).await?;
-    let status = response.status();
-    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        return Err(OAuthError::Unavailable(status));
-    }
-    Ok((status, serde_json::from_slice(&response.bytes(MAX_REPLY).await?).unwrap_or_default()))
-}
-
-/// A URL that a secret may travel to.
-pub(super) fn secure(text: &str) -> Result<Url, String> {
+/// Parses a URL, and refuses one that a secret may not travel to.
+pub(crate) fn secure_url(text: &str) -> Result<Url, String> {
     let is_secure =
         |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
     Url::parse(text).ok().filter(is_secure).ok_or_else(|| {
