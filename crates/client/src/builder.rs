@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::audit::Recorder;
+use duta_trust::audit::CallRecorder;
 use duta_types::{Binding, Version};
 
-use crate::cache::Cache;
-use crate::credentials::Credentials;
+use crate::cache::CardCache;
+use crate::credentials::CredentialOptions;
 use crate::extensions;
-use crate::follow::Pace;
-use crate::interface::Wanted;
-use crate::pin::Pin;
-use crate::signing::KeyOnDisk;
+use crate::follow::FollowTiming;
+use crate::interface::InterfacePreferences;
+use crate::pin::CardPin;
+use crate::signing::SigningKeyFile;
 
 /// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
 const MAX_REPLY: usize = 128 << 20;
@@ -25,32 +25,32 @@ const MAX_REPLY: usize = 128 << 20;
 #[must_use]
 pub struct ClientBuilder {
     pub(crate) reference: String,
-    pub(crate) credentials: Credentials,
-    pub(crate) wanted: Wanted,
+    pub(crate) credentials: CredentialOptions,
+    pub(crate) preferences: InterfacePreferences,
     pub(crate) trusted_origins: Vec<String>,
-    pub(crate) pin: Option<Pin>,
+    pub(crate) pin: Option<CardPin>,
     pub(crate) egress: Vec<String>,
     pub(crate) ca_files: Vec<PathBuf>,
     pub(crate) insecure: bool,
-    pub(crate) cache: Cache,
-    pub(crate) pace: Pace,
+    pub(crate) cache: CardCache,
+    pub(crate) timing: FollowTiming,
     pub(crate) max_reply: usize,
-    pub(crate) recorder: Option<Arc<dyn Recorder>>,
+    pub(crate) recorder: Option<Arc<dyn CallRecorder>>,
 }
 
 impl ClientBuilder {
     pub(crate) fn new(reference: &str) -> Self {
         Self {
             reference: reference.to_owned(),
-            credentials: Credentials::default(),
-            wanted: Wanted::default(),
+            credentials: CredentialOptions::default(),
+            preferences: InterfacePreferences::default(),
             trusted_origins: Vec::new(),
             pin: None,
             egress: Vec::new(),
             ca_files: Vec::new(),
             insecure: false,
-            cache: Cache::default(),
-            pace: Pace::default(),
+            cache: CardCache::default(),
+            timing: FollowTiming::default(),
             max_reply: MAX_REPLY,
             recorder: None,
         }
@@ -77,7 +77,7 @@ impl ClientBuilder {
     /// Signs in by signing each request (Web Bot Auth), as the agent at the origin `agent`, with
     /// the Ed25519 key in this PEM file.
     pub fn sign_requests(mut self, agent: impl Into<String>, key: impl Into<PathBuf>) -> Self {
-        self.credentials.signer = Some(Arc::new(KeyOnDisk::new(agent.into(), key.into())));
+        self.credentials.signer = Some(Arc::new(SigningKeyFile::new(agent.into(), key.into())));
         self
     }
 
@@ -100,13 +100,13 @@ impl ClientBuilder {
 
     /// Prefers this binding, after those already preferred. One that the card lacks is skipped.
     pub fn prefer(mut self, binding: Binding) -> Self {
-        self.wanted.bindings.push(binding);
+        self.preferences.bindings.push(binding);
         self
     }
 
     /// Speaks this version only. The default is the highest that both sides have.
     pub fn version(mut self, version: Version) -> Self {
-        self.wanted.version = Some(version);
+        self.preferences.version = Some(version);
         self
     }
 
@@ -122,7 +122,7 @@ impl ClientBuilder {
     /// `key` is an RFC 7638 thumbprint, as `duta card verify` shows, or the JSON of a public JWK or
     /// JWK set. When the key names its replacement, this builder and its clones follow.
     pub fn pin_key(self, key: impl AsRef<str>) -> Self {
-        Self { pin: Some(Pin::parse(key.as_ref().trim())), ..self }
+        Self { pin: Some(CardPin::parse(key.as_ref().trim())), ..self }
     }
 
     /// Lets the card or a redirect name a private `HOST`, `HOST:PORT` or CIDR block.
@@ -150,14 +150,14 @@ impl ClientBuilder {
 
     /// Polls at this fixed interval. By default the interval grows from 100 ms to 2 s.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.pace.interval = Some(interval);
+        self.timing.interval = Some(interval);
         self
     }
 
     /// How long to wait for an agent that asks for it with `Retry-After`, or that cannot be reached
     /// while its task is followed. The default is 60 s, and zero makes no call twice.
     pub fn reconnect_for(mut self, patience: Duration) -> Self {
-        self.pace.patience = patience;
+        self.timing.retry_timeout = patience;
         self
     }
 

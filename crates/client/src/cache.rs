@@ -12,45 +12,47 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// All that is kept of a reply's head, which may also hold a cookie.
+/// Only these headers of a reply are cached, since others may hold a cookie.
 #[rustfmt::skip]
-const KEPT: [HeaderName; 8] = [
+const KEPT_HEADERS: [HeaderName; 8] = [
     header::AGE, header::CACHE_CONTROL, header::DATE, header::ETAG, header::EXPIRES,
     header::LAST_MODIFIED, header::PRAGMA, header::VARY,
 ];
 
 /// The last card in memory, shared by clones, and every card in a folder if there is one.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cache {
-    last: Arc<Mutex<Option<(Key, Entry)>>>,
+pub(crate) struct CardCache {
+    last: Arc<Mutex<Option<(CacheKey, CachedCard)>>>,
     pub(crate) folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Key(String);
+pub(crate) struct CacheKey(String);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    /// Which of the reference's places had the card. The URL itself may hold a secret.
-    pub(crate) place: usize,
+pub(crate) struct CachedCard {
+    /// Which of the reference's card URLs had the card. The URL itself may hold a secret.
+    #[serde(rename = "place")]
+    pub(crate) url_index: usize,
     pub(crate) json: String,
     policy: CachePolicy,
 }
 
 /// A request for a card, as far as caching goes.
-pub(crate) struct Asking {
+pub(crate) struct CacheRequest {
     request: Request<()>,
     signed_in: bool,
 }
 
-impl Key {
-    pub(crate) fn of(whatever_decides_the_card: &str) -> Self {
-        Self(hex::encode(Sha256::digest(whatever_decides_the_card)))
+impl CacheKey {
+    /// `inputs` is all that decides which card is served.
+    pub(crate) fn of(inputs: &str) -> Self {
+        Self(hex::encode(Sha256::digest(inputs)))
     }
 }
 
-impl Cache {
-    pub(crate) async fn get(&self, key: &Key) -> Option<Entry> {
+impl CardCache {
+    pub(crate) async fn get(&self, key: &CacheKey) -> Option<CachedCard> {
         if let Some((_, entry)) = self.last.lock().as_ref().filter(|(last, _)| last == key) {
             return Some(entry.clone());
         }
@@ -59,7 +61,7 @@ impl Cache {
     }
 
     /// Replaces what is kept under `key`. A folder that cannot be written only costs a request.
-    pub(crate) async fn put(&self, key: Key, entry: Option<Entry>) {
+    pub(crate) async fn put(&self, key: CacheKey, entry: Option<CachedCard>) {
         *self.last.lock() = entry.clone().map(|entry| (key.clone(), entry));
         let Some(folder) = self.folder.clone() else { return };
         let writing = tokio::task::spawn_blocking(move || match entry {
@@ -72,7 +74,7 @@ impl Cache {
     }
 }
 
-fn write(folder: &Path, key: &Key, entry: &Entry) -> io::Result<()> {
+fn write(folder: &Path, key: &CacheKey, entry: &CachedCard) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&serde_json::to_vec(entry)?)?;
@@ -80,7 +82,7 @@ fn write(folder: &Path, key: &Key, entry: &Entry) -> io::Result<()> {
     Ok(())
 }
 
-impl Asking {
+impl CacheRequest {
     /// Each secret is replaced by a random number, so it is not kept and matches no `Vary`.
     pub(crate) fn new(headers: &HeaderMap, signed_in: bool) -> Self {
         let mut request = Request::new(());
@@ -93,13 +95,13 @@ impl Asking {
         Self { request, signed_in }
     }
 
-    pub(crate) fn is_fresh(&self, entry: &Entry) -> bool {
-        let verdict = entry.policy.before_request(&self.request, SystemTime::now());
-        matches!(verdict, BeforeRequest::Fresh(_))
+    pub(crate) fn is_fresh(&self, entry: &CachedCard) -> bool {
+        let decision = entry.policy.before_request(&self.request, SystemTime::now());
+        matches!(decision, BeforeRequest::Fresh(_))
     }
 
     /// The headers that ask whether `entry` has changed.
-    pub(crate) fn conditions(&self, entry: &Entry) -> HeaderMap {
+    pub(crate) fn conditions(&self, entry: &CachedCard) -> HeaderMap {
         let mut request = self.request.clone();
         let no_cache = header::HeaderValue::from_static("no-cache");
         request.headers_mut().insert(header::CACHE_CONTROL, no_cache);
@@ -112,22 +114,27 @@ impl Asking {
     }
 
     /// The entry for a card that came with `headers`, if they let it be kept.
-    pub(crate) fn entry(&self, place: usize, json: &[u8], headers: &HeaderMap) -> Option<Entry> {
+    pub(crate) fn entry(
+        &self,
+        url_index: usize,
+        json: &[u8],
+        headers: &HeaderMap,
+    ) -> Option<CachedCard> {
         // Other credentials find the same entry, so the rules of a shared cache apply to it.
         let options =
             CacheOptions { shared: self.signed_in, cache_heuristic: 0.0, ..Default::default() };
         let reply = reply(StatusCode::OK, headers);
         let policy = CachePolicy::new_options(&self.request, &reply, SystemTime::now(), options);
         let json = str::from_utf8(json).ok().filter(|_| policy.is_storable())?;
-        Some(Entry { place, json: json.to_owned(), policy })
+        Some(CachedCard { url_index, json: json.to_owned(), policy })
     }
 
     /// `entry`, after a 304 with `headers`.
-    pub(crate) fn confirmed(&self, entry: &Entry, headers: &HeaderMap) -> Option<Entry> {
+    pub(crate) fn confirmed(&self, entry: &CachedCard, headers: &HeaderMap) -> Option<CachedCard> {
         let reply = reply(StatusCode::NOT_MODIFIED, headers);
         match entry.policy.after_response(&self.request, &reply, SystemTime::now()) {
             AfterResponse::NotModified(policy, _) if policy.is_storable() => {
-                Some(Entry { policy, ..entry.clone() })
+                Some(CachedCard { policy, ..entry.clone() })
             }
             _ => None,
         }
@@ -136,7 +143,7 @@ impl Asking {
 
 fn reply(status: StatusCode, headers: &HeaderMap) -> Response<()> {
     let mut reply = Response::new(());
-    (*reply.status_mut(), *reply.headers_mut()) = (status, only(headers, &KEPT));
+    (*reply.status_mut(), *reply.headers_mut()) = (status, only(headers, &KEPT_HEADERS));
     reply
 }
 

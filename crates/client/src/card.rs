@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust};
+use duta_net::{Connector, Request, UrlSource, display_url};
 use duta_types::{AgentCard, clip};
 use futures_util::TryFutureExt;
 use http::header::{CONTENT_TYPE, HeaderMap};
@@ -13,57 +13,61 @@ use url::Url;
 
 use crate::ClientError;
 use crate::ClientErrorKind::{CardNotFound, InvalidCard, TooLarge};
-use crate::cache::{Asking, Entry};
-use crate::credentials::Stamp;
-use crate::link::{Head, shown};
-use crate::reference::places;
-use crate::retry::Retries;
+use crate::cache::{CacheRequest, CachedCard};
+use crate::channel::ResponseHead;
+use crate::credentials::RequestDecorator;
+use crate::reference::card_urls;
+use crate::retry::RetrySchedule;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const MAX_BYTES: usize = 32 << 20;
 
-/// How old a card may be.
+/// How a card is known to be current.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Age {
-    /// As old as its headers allow.
-    Fresh,
+pub(crate) enum Freshness {
+    /// It is from the cache, and its headers say that it is still fresh.
+    Cached,
     /// The agent has just said that it is the current one.
     Confirmed,
 }
 
-pub(crate) struct Read {
+pub(crate) struct FetchedCard {
     pub(crate) card: AgentCard,
-    /// As it was served, which is what a signature is over.
+    /// The card as it was served, which is what a signature covers.
     pub(crate) json: Vec<u8>,
     /// After any redirects. `None` for a file.
     pub(crate) served_from: Option<Url>,
     /// What to cache, once the card has passed its checks.
-    pub(crate) entry: Option<Entry>,
-    pub(crate) age: Age,
+    pub(crate) entry: Option<CachedCard>,
+    pub(crate) freshness: Freshness,
 }
 
 /// Reads a card over HTTP.
-pub(crate) struct Reader<'a> {
+pub(crate) struct CardReader<'a> {
     pub(crate) connector: &'a Connector,
-    pub(crate) stamp: Stamp,
-    pub(crate) asking: Asking,
-    pub(crate) cached: Option<Entry>,
+    pub(crate) decorator: RequestDecorator,
+    pub(crate) cache_request: CacheRequest,
+    pub(crate) cached: Option<CachedCard>,
     pub(crate) limit: usize,
-    pub(crate) patience: Duration,
-    /// The agent has yet to show its key, so it gets the credentials only if it insists.
+    pub(crate) retry_timeout: Duration,
+    /// The agent has yet to show its key, so it gets the credentials only after a 401 or 403.
     pub(crate) is_pinned: bool,
 }
 
-impl Reader<'_> {
-    pub(crate) async fn read(&self, url: &Url, age: Age) -> Result<Read, ClientError> {
-        let places = places(url);
-        if let Some(read) = self.reuse(&places).filter(|_| age == Age::Fresh) {
+impl CardReader<'_> {
+    pub(crate) async fn read(
+        &self,
+        url: &Url,
+        freshness: Freshness,
+    ) -> Result<FetchedCard, ClientError> {
+        let urls = card_urls(url);
+        if let Some(read) = self.reuse(&urls).filter(|_| freshness == Freshness::Cached) {
             tracing::debug!("the cached card is fresh");
             return Ok(read);
         }
-        let (mut misses, mut retries) = (Vec::new(), Retries::new(self.patience));
-        while let Some(place) = places.get(misses.len()) {
-            match self.fetch(misses.len(), place).await {
+        let (mut misses, mut retries) = (Vec::new(), RetrySchedule::new(self.retry_timeout));
+        while let Some(url) = urls.get(misses.len()) {
+            match self.fetch(misses.len(), url).await {
                 Ok(read) => return Ok(read),
                 Err(miss) if matches!(miss.kind(), CardNotFound | InvalidCard) => misses.push(miss),
                 Err(busy) if busy.retry_after().is_some() && retries.wait(&busy).await => {}
@@ -76,31 +80,34 @@ impl Reader<'_> {
         }))
     }
 
-    fn reuse(&self, places: &[Url]) -> Option<Read> {
-        let entry = self.cached.as_ref().filter(|entry| self.asking.is_fresh(entry))?;
+    fn reuse(&self, urls: &[Url]) -> Option<FetchedCard> {
+        let entry = self.cached.as_ref().filter(|entry| self.cache_request.is_fresh(entry))?;
         let card = parse(entry.json.as_bytes(), "the cached card").ok()?;
-        let served_from = Some(places.get(entry.place)?.clone());
-        Some(Read {
+        let served_from = Some(urls.get(entry.url_index)?.clone());
+        Some(FetchedCard {
             card,
             json: entry.json.clone().into(),
             served_from,
             entry: None,
-            age: Age::Fresh,
+            freshness: Freshness::Cached,
         })
     }
 
-    async fn fetch(&self, index: usize, url: &Url) -> Result<Read, ClientError> {
-        let place = shown(url);
-        let cached = self.cached.as_ref().filter(|entry| entry.place == index);
-        let conditions = cached.map(|entry| self.asking.conditions(entry)).unwrap_or_default();
+    async fn fetch(&self, index: usize, url: &Url) -> Result<FetchedCard, ClientError> {
+        let url_text = display_url(url);
+        let cached = self.cached.as_ref().filter(|entry| entry.url_index == index);
+        let conditions =
+            cached.map(|entry| self.cache_request.conditions(entry)).unwrap_or_default();
         let request = Request::get(url.clone()).timeout(TIMEOUT).headers(conditions);
-        let send = |stamp: &Stamp, request| {
-            self.connector.send(stamp.apply(request), Trust::Typed).map_err(ClientError::net)
+        let send = |decorator: &RequestDecorator, request| {
+            self.connector
+                .send(decorator.apply(request), UrlSource::Operator)
+                .map_err(ClientError::net)
         };
-        let signed_in = |request| send(&self.stamp, request);
-        let with_secrets = || self.stamp.with_token(self.connector, request.clone(), signed_in);
-        let bare =
-            (self.is_pinned && self.stamp.has_secret()).then(|| self.stamp.without_secrets());
+        let signed_in = |request| send(&self.decorator, request);
+        let with_secrets = || self.decorator.with_token(self.connector, request.clone(), signed_in);
+        let bare = (self.is_pinned && self.decorator.has_secret())
+            .then(|| self.decorator.without_secrets());
         let mut response = match &bare {
             Some(bare) => send(bare, request.clone()).await?,
             None => with_secrets().await?,
@@ -109,73 +116,75 @@ impl Reader<'_> {
             response = with_secrets().await?;
         }
         // Most cards are public, so one that has moved is looked for again without the credentials.
-        if response.status().is_redirection() && response.status() != 304 && self.stamp.has_secret()
+        if response.status().is_redirection()
+            && response.status() != 304
+            && self.decorator.has_secret()
         {
-            response = send(&self.stamp.without_secrets(), request).await?;
+            response = send(&self.decorator.without_secrets(), request).await?;
         }
-        let (head, served_from) = (Head::of(&response), response.url().clone());
+        let (head, served_from) = (ResponseHead::of(&response), response.url().clone());
         let headers = response.headers().clone();
-        tracing::debug!(place, status = %head.status, "asked for the card");
+        tracing::debug!(place = url_text, status = %head.status, "asked for the card");
         let body = response.bytes(self.limit).await.map_err(ClientError::net)?;
         let (json, entry) = match (head.status.as_u16(), cached) {
-            (200..300, _) => (&*body, self.asking.entry(index, &body, &headers)),
+            (200..300, _) => (&*body, self.cache_request.entry(index, &body, &headers)),
             (304, Some(cached)) => {
-                (cached.json.as_bytes(), self.asking.confirmed(cached, &headers))
+                (cached.json.as_bytes(), self.cache_request.confirmed(cached, &headers))
             }
-            (401 | 403 | 429 | 500.., _) => return Err(head.refusal(&body)),
+            (401 | 403 | 429 | 500.., _) => return Err(head.error(&body)),
             _ => {
                 let said = if index == 0 { explanation(&headers, &body) } else { None };
                 let said =
                     said.map(|it| format!(" ({})", clip(it.trim(), 200))).unwrap_or_default();
-                let message = format!("{place} answered {}{said}", head.status);
+                let message = format!("{url_text} answered {}{said}", head.status);
                 return Err(ClientError::new(CardNotFound, message));
             }
         };
         // A redirect has a lifetime of its own, and has to meet the address guard each time.
-        let entry = entry.filter(|_| shown(&served_from) == place);
-        let card = parse(json, &place)?;
-        Ok(Read {
+        let entry = entry.filter(|_| display_url(&served_from) == url_text);
+        let card = parse(json, &url_text)?;
+        Ok(FetchedCard {
             card,
             json: json.to_vec(),
             served_from: Some(served_from),
             entry,
-            age: Age::Confirmed,
+            freshness: Freshness::Confirmed,
         })
     }
 }
 
-pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<Read, ClientError> {
-    let (json, place) = (file_bytes(path, limit).await?, path.display().to_string());
-    Ok(Read {
-        card: parse(&json, &place)?,
+pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<FetchedCard, ClientError> {
+    let (json, url_text) = (file_bytes(path, limit).await?, path.display().to_string());
+    Ok(FetchedCard {
+        card: parse(&json, &url_text)?,
         json,
         served_from: None,
         entry: None,
-        age: Age::Confirmed,
+        freshness: Freshness::Confirmed,
     })
 }
 
 pub(crate) async fn file_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, ClientError> {
-    let place = path.display();
+    let url_text = path.display();
     let unreadable =
-        |why| ClientError::new(CardNotFound, format!("cannot read the card {place}: {why}"));
+        |why| ClientError::new(CardNotFound, format!("cannot read the card {url_text}: {why}"));
     let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
     let mut json = Vec::new();
     file.take((limit as u64).saturating_add(1)).read_to_end(&mut json).await.map_err(unreadable)?;
     if json.len() > limit {
-        let message = format!("{place} is larger than the limit of {limit} bytes");
+        let message = format!("{url_text} is larger than the limit of {limit} bytes");
         return Err(ClientError::new(TooLarge, message));
     }
     Ok(json)
 }
 
-fn parse(json: &[u8], place: &str) -> Result<AgentCard, ClientError> {
+fn parse(json: &[u8], url_text: &str) -> Result<AgentCard, ClientError> {
     let why = match AgentCard::from_json(json) {
         Ok(card) if !card.supported_interfaces.is_empty() => return Ok(card),
         Ok(_) => "it has neither `supportedInterfaces` nor `url`".to_owned(),
         Err(error) => error.to_string(),
     };
-    Err(ClientError::new(InvalidCard, format!("{place} is not an agent card: {why}")))
+    Err(ClientError::new(InvalidCard, format!("{url_text} is not an agent card: {why}")))
 }
 
 /// Why a server says that it has no card there, unless it answers with a page.

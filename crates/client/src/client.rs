@@ -10,15 +10,15 @@ use duta_types::{
     TaskPushNotificationConfigRequest,
 };
 
-use crate::exchange::Exchange;
-use crate::follow::Follower;
-use crate::{ClientBuilder, ClientError, Events};
+use crate::follow::TaskFollower;
+use crate::state::ClientState;
+use crate::{ClientBuilder, ClientError, ClientErrorExt, Events, fresh_id};
 
 /// A client of one agent. Clones share their connections.
 ///
 /// Waiting for a task has no time limit. Drop the future to stop waiting; the task goes on.
 #[derive(Clone, Debug)]
-pub struct Client(pub(crate) Arc<Exchange>);
+pub struct Client(pub(crate) Arc<ClientState>);
 
 impl Client {
     /// Connects with the default options. See [`builder`](Self::builder).
@@ -55,17 +55,17 @@ impl Client {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, ClientError> {
-        let request = completed(request.into());
-        let (waits, mut get) = (!request.configuration.return_immediately, reading(&request));
+        let request = with_defaults(request.into());
+        let (waits, mut get) = (!request.configuration.return_immediately, get_request(&request));
         let message_id = request.message.message_id.clone();
         match self.send_once(request).await? {
             SendMessageResponse::Task(mut task) if waits && !task.status.state.is_settled() => {
                 get.id.clone_from(&task.id);
-                let mut follower = Follower::polling(self, get);
-                let doubt = format!("the agent started the task {}", task.id);
+                let mut follower = TaskFollower::polling(self, get);
+                let known = format!("the agent started the task {}", task.id);
                 // A bare `Unreachable` or `NoToken` would tell the caller that nothing was sent.
                 let lost = |error: ClientError| match error.is_transient() || error.never_ran() {
-                    true => error.outcome_unknown(&doubt).of_message(&message_id),
+                    true => error.outcome_unknown(&known).of_message(&message_id),
                     false => error,
                 };
                 while let Some(event) = follower.next().await.map_err(lost)? {
@@ -82,19 +82,20 @@ impl Client {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<Events, ClientError> {
-        let mut request = completed(request.into());
-        let get = reading(&request);
+        let mut request = with_defaults(request.into());
+        let get = get_request(&request);
         if self.streams() {
             let streaming = Request::SendStreamingMessage(request.clone());
-            match Follower::open(self, streaming, get.clone()).await {
-                // Both say that no work was started, so the message can be sent the other way.
+            match TaskFollower::open(self, streaming, get.clone()).await {
+                // Both errors mean that no work was started, so the message can be sent without
+                // streaming.
                 Err(error)
                     if matches!(
                         error.protocol(),
                         Some(ErrorKind::MethodNotFound | ErrorKind::UnsupportedOperation)
                     ) => {}
                 Err(error) => {
-                    let task = self.accepted(&request, error).await?;
+                    let task = self.await_accepted_task(&request, error).await?;
                     return Ok(self.polled(StreamResponse::Task(task), get));
                 }
                 Ok(opened) => {
@@ -117,7 +118,7 @@ impl Client {
         let mut get = GetTaskRequest::from(request.id.as_str());
         get.tenant.clone_from(&request.tenant);
         if self.streams() {
-            match Follower::open(self, Request::SubscribeToTask(request), get.clone()).await {
+            match TaskFollower::open(self, Request::SubscribeToTask(request), get.clone()).await {
                 Ok(Some((first @ StreamResponse::Task(_), rest))) => {
                     return Ok(Events::new(first, rest));
                 }
@@ -226,7 +227,10 @@ impl Client {
     ) -> Result<SendMessageResponse, ClientError> {
         let response = match self.0.call(Request::SendMessage(request.clone())).await {
             Err(error) => {
-                return self.accepted(&request, error).await.map(SendMessageResponse::Task);
+                return self
+                    .await_accepted_task(&request, error)
+                    .await
+                    .map(SendMessageResponse::Task);
             }
             Ok(response) => response,
         };
@@ -240,7 +244,7 @@ impl Client {
     }
 
     /// The task that `error` says was started, once the agent is back to show it, or else `error`.
-    async fn accepted(
+    async fn await_accepted_task(
         &self,
         send: &SendMessageRequest,
         error: ClientError,
@@ -249,7 +253,7 @@ impl Client {
         tracing::warn!(
             "the agent cannot answer now, but has accepted the task {id}; waiting for it"
         );
-        let mut get = reading(send);
+        let mut get = get_request(send);
         get.id = id.to_owned();
         // A follow-up that was never stored leaves its task in the pause from before.
         let has_it = |task: &Task| {
@@ -257,7 +261,7 @@ impl Client {
                 || !task.status.state.is_interrupted()
                 || task.history.iter().any(|it| it.message_id == send.message.message_id)
         };
-        match Box::pin(Follower::polling(self, get).next()).await {
+        match Box::pin(TaskFollower::polling(self, get).next()).await {
             Ok(Some(StreamResponse::Task(task))) if has_it(&task) => Ok(task),
             _ => Err(error),
         }
@@ -272,7 +276,7 @@ impl Client {
     }
 
     fn polled(&self, first: StreamResponse, get: GetTaskRequest) -> Events {
-        let mut follower = Follower::polling(self, get);
+        let mut follower = TaskFollower::polling(self, get);
         follower.observe(&first);
         Events::new(first, follower)
     }
@@ -282,8 +286,8 @@ impl Client {
     }
 }
 
-/// Fills in what every message needs and a caller need not care about.
-fn completed(mut request: SendMessageRequest) -> SendMessageRequest {
+/// Fills in the fields that every message needs, where the caller has left them out.
+fn with_defaults(mut request: SendMessageRequest) -> SendMessageRequest {
     if request.message.message_id.is_empty() {
         request.message.message_id = fresh_id();
     }
@@ -293,17 +297,10 @@ fn completed(mut request: SendMessageRequest) -> SendMessageRequest {
     request
 }
 
-/// How to read the task of a send. Its id is known beforehand only for a follow-up.
-fn reading(send: &SendMessageRequest) -> GetTaskRequest {
+/// The request that reads the task of a send. Its id is known beforehand only for a follow-up.
+fn get_request(send: &SendMessageRequest) -> GetTaskRequest {
     let mut get = GetTaskRequest::from(send.message.task_id.as_str());
     get.tenant.clone_from(&send.tenant);
     get.history_length = send.configuration.history_length;
     get
-}
-
-/// A version 4 UUID. Any string would do for the protocol, but some agents insist on these.
-pub fn fresh_id() -> String {
-    let bits = rand::random::<u128>() & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
-    let hex = format!("{bits:032x}");
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

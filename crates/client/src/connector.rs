@@ -2,19 +2,18 @@
 
 use duta_net::{Connector, Egress};
 
-use crate::{ClientBuilder, ClientError};
+use crate::{ClientBuilder, ClientError, invalid_option};
 
 impl ClientBuilder {
-    #[doc(hidden)]
-    pub async fn connector(&self) -> Result<Connector, ClientError> {
+    pub(crate) async fn build_connector(&self) -> Result<Connector, ClientError> {
         let rules = self.egress.iter().map(|rule| {
-            rule.parse().map_err(|why| ClientError::option(format!("egress rule {rule:?}: {why}")))
+            rule.parse().map_err(|why| invalid_option(format!("egress rule {rule:?}: {why}")))
         });
         let egress: Egress = rules.collect::<Result<_, _>>()?;
         let mut connector = Connector::new(egress).map_err(ClientError::net)?;
         for file in &self.ca_files {
             let unusable = |why: &dyn std::fmt::Display| {
-                ClientError::option(format!("cannot use the CA file {}: {why}", file.display()))
+                invalid_option(format!("cannot use the CA file {}: {why}", file.display()))
             };
             let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
             connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
@@ -23,7 +22,7 @@ impl ClientBuilder {
             let mut pem = Vec::new();
             for file in files {
                 let unreadable =
-                    |why| ClientError::option(format!("cannot read {}: {why}", file.display()));
+                    |why| invalid_option(format!("cannot read {}: {why}", file.display()));
                 pem.extend(tokio::fs::read(file).await.map_err(unreadable)?);
                 pem.push(b'\n');
                 if files[0] == files[1] {
@@ -31,9 +30,7 @@ impl ClientBuilder {
                 }
             }
             connector = connector.presenting(&pem).ok_or_else(|| {
-                ClientError::option(
-                    "the client certificate and its key must both be PEM, and match",
-                )
+                invalid_option("the client certificate and its key must both be PEM, and match")
             })?;
         }
         Ok(if self.insecure { connector.insecure() } else { connector })

@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use duta_trust::PrivateFile;
-use duta_trust::card::Verified;
+use duta_trust::card::VerifiedCard;
 use duta_types::AgentCard;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::pin::{Key, Named, Pin};
-use crate::{Client, ClientBuilder, ClientError};
+use crate::inspect::PinnedKey;
+use crate::{ClientError, invalid_option};
 
 /// How many of a peer's names a message lists, and how much of each.
-const LISTED: (usize, usize) = (8, 80);
+const MAX_LISTED_NAMES: usize = 8;
+const MAX_NAME_CHARS: usize = 80;
 
 /// The file of contacts. Its methods block.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct Contacts(Option<PrivateFile>);
 pub struct Contact {
     /// Where its card is looked for.
     pub url: String,
-    pub(crate) key: Key,
+    pub(crate) key: PinnedKey,
     /// The origins of its card and of its interfaces.
     pub origins: BTreeSet<String>,
     /// A digest of each skill, by its id.
@@ -41,8 +41,7 @@ impl Contacts {
         Self(folder.map(|folder| PrivateFile::new(folder.join("duta/contacts.json"))))
     }
 
-    /// The path of another of the user's files.
-    #[doc(hidden)]
+    /// The path of the user's file with this name, in the same folder.
     pub fn beside(&self, name: &str) -> Option<PathBuf> {
         self.0.as_ref().map(|file| file.path().with_file_name(name))
     }
@@ -54,16 +53,6 @@ impl Contacts {
             && text.len() <= 64
             && text.chars().all(plain)
             && !text.eq_ignore_ascii_case("localhost")
-    }
-
-    /// A client of the contact of this name, or else of the agent at this address.
-    pub fn client(&self, agent: &str) -> Result<ClientBuilder, ClientError> {
-        let Some(Contact { url, .. }) = self.get(agent)? else { return Ok(Client::builder(agent)) };
-        let mut builder = Client::builder(&url);
-        let (contacts, name) = (self.clone(), agent.to_owned());
-        builder.pin =
-            Some(Pin::Contact(Arc::new(Named { contacts, name, url, reported: None.into() })));
-        Ok(builder)
     }
 
     /// The contact of this name.
@@ -85,8 +74,8 @@ impl Contacts {
         &self,
         change: impl FnOnce(&mut BTreeMap<String, Contact>) -> T,
     ) -> Result<T, ClientError> {
-        let homeless = || ClientError::option("there is no folder for contacts; set HOME");
-        let file = self.0.as_ref().ok_or_else(homeless)?;
+        let no_home = || invalid_option("there is no folder for contacts; set HOME");
+        let file = self.0.as_ref().ok_or_else(no_home)?;
         let locked = file.lock().map_err(|why| unusable(file, why))?;
         let before = self.all()?;
         let mut after = before.clone();
@@ -98,8 +87,8 @@ impl Contacts {
         Ok(outcome)
     }
 
-    /// Moves a pin on, unless the user has changed it since the key `old` was checked.
-    pub(crate) fn follow(&self, name: &str, old: &str, new: Key) -> Result<(), ClientError> {
+    /// Pins the key `new`, unless the user has changed it since the key `old` was checked.
+    pub(crate) fn follow(&self, name: &str, old: &str, new: PinnedKey) -> Result<(), ClientError> {
         self.change(|all| {
             if let Some(contact) = all.get_mut(name).filter(|it| it.key.thumbprint() == old) {
                 contact.key = new;
@@ -110,8 +99,8 @@ impl Contacts {
 
 impl Contact {
     /// The partner at `url`, as its verified card shows it.
-    pub fn new(url: String, verified: &Verified, origins: BTreeSet<String>) -> Self {
-        Self { url, key: Key::after(verified), origins, skills: digests(&verified.card) }
+    pub fn new(url: String, verified: &VerifiedCard, origins: BTreeSet<String>) -> Self {
+        Self { url, key: PinnedKey::after(verified), origins, skills: digests(&verified.card) }
     }
 
     /// The thumbprint of its key.
@@ -149,8 +138,9 @@ fn digests(card: &AgentCard) -> BTreeMap<String, String> {
 }
 
 fn list<'a>(verb: &str, mut names: impl Iterator<Item = &'a String>) -> Option<String> {
-    let quote = |name: &String| format!("{:?}", name.chars().take(LISTED.1).collect::<String>());
-    let mut listed: Vec<_> = names.by_ref().take(LISTED.0).map(quote).collect();
+    let quote =
+        |name: &String| format!("{:?}", name.chars().take(MAX_NAME_CHARS).collect::<String>());
+    let mut listed: Vec<_> = names.by_ref().take(MAX_LISTED_NAMES).map(quote).collect();
     listed.extend(
         Some(names.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
     );
@@ -158,5 +148,5 @@ fn list<'a>(verb: &str, mut names: impl Iterator<Item = &'a String>) -> Option<S
 }
 
 fn unusable(file: &PrivateFile, why: impl std::fmt::Display) -> ClientError {
-    ClientError::option(format!("cannot use the contacts in {}: {why}", file.path().display()))
+    invalid_option(format!("cannot use the contacts in {}: {why}", file.path().display()))
 }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_net::{Connector, Request, Response};
+use duta_oauth::TokenSource;
 use duta_types::{AgentCard, ApiKeySecurityScheme, SecurityScheme, Trace, Version};
 use http::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::extensions::{self, Activated};
-use crate::oauth::Tokens;
-use crate::signing::{KeyOnDisk, Signer};
-use crate::{ClientError, ClientErrorKind};
+use crate::extensions::{self, ActivatedExtensions};
+use crate::signing::{RequestSigner, SigningKeyFile};
+use crate::{ClientError, ClientErrorKind, invalid_option};
 
 /// Headers that steer a request, or that proxies and logs copy. A card may not put a key in one.
 #[rustfmt::skip]
@@ -27,32 +27,32 @@ const RESERVED_PREFIXES: [&str; 10] = [
     "x-original-",
 ];
 
-/// What the user gave.
+/// The credentials and service parameters that the user gave.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Credentials {
+pub(crate) struct CredentialOptions {
     pub(crate) bearer: Option<SecretString>,
     pub(crate) api_key: Option<SecretString>,
-    pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) tokens: Option<Arc<TokenSource>>,
     /// The files of a certificate and of its key.
     pub(crate) certificate: Option<[PathBuf; 2]>,
     /// The origin to sign requests as, and the file of its key.
-    pub(crate) signer: Option<Arc<KeyOnDisk>>,
+    pub(crate) signer: Option<Arc<SigningKeyFile>>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) extensions: Vec<String>,
     pub(crate) trace: Option<Trace>,
 }
 
-/// What every request to one origin carries.
+/// Adds credentials and service parameters to every request to one origin.
 #[derive(Debug, Default)]
-pub(crate) struct Stamp {
+pub(crate) struct RequestDecorator {
     headers: HeaderMap,
     query: Option<(String, SecretString)>,
-    tokens: Option<Arc<Tokens>>,
-    signer: Option<Arc<Signer>>,
-    pub(crate) activated: Activated,
+    tokens: Option<Arc<TokenSource>>,
+    signer: Option<Arc<RequestSigner>>,
+    pub(crate) activated: ActivatedExtensions,
 }
 
-impl Credentials {
+impl CredentialOptions {
     pub(crate) fn has_secret(&self) -> bool {
         self.signs_in() || self.headers.iter().any(|(name, _)| may_be_secret(name))
     }
@@ -67,7 +67,7 @@ impl Credentials {
             || self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 
-    /// Only what is known to be no credential.
+    /// Keeps only what is known not to be a credential.
     pub(crate) fn signed_out(mut self) -> Self {
         self.headers.retain(|(name, _)| !may_be_secret(name));
         Self {
@@ -78,45 +78,45 @@ impl Credentials {
         }
     }
 
-    /// Lays them out as `card` asks, or in the usual places while there is no card yet.
-    pub(crate) fn stamp(
+    /// Places the credentials as `card` asks, or in the usual places if there is no card yet.
+    pub(crate) fn decorator(
         &self,
         card: Option<&AgentCard>,
         version: Version,
-    ) -> Result<Stamp, ClientError> {
-        let mut stamp = Stamp::default();
+    ) -> Result<RequestDecorator, ClientError> {
+        let mut decorator = RequestDecorator::default();
         for (name, text) in &self.headers {
             // What is given as a name by mistake may be the secret, so it is not quoted.
             let name = HeaderName::try_from(name).map_err(|_| {
-                ClientError::option("a header's name may hold only letters, digits and dashes")
+                invalid_option("a header's name may hold only letters, digits and dashes")
             })?;
             let mut value = secret(&format!("the header {name}"), text.expose_secret())?;
             value.set_sensitive(may_be_secret(name.as_str()));
-            stamp.headers.append(name, value);
+            decorator.headers.append(name, value);
         }
         if let Some(key) = &self.api_key {
-            stamp.add_key(key, card.and_then(key_scheme))?;
+            decorator.add_key(key, card.and_then(key_scheme))?;
         }
         if let Some(token) = &self.bearer {
             let value = secret("the bearer token", &format!("Bearer {}", token.expose_secret()))?;
-            stamp.headers.insert(AUTHORIZATION, value);
+            decorator.headers.insert(AUTHORIZATION, value);
         }
-        if self.tokens.is_some() && stamp.headers.contains_key(AUTHORIZATION) {
-            return Err(ClientError::option("OAuth sets `Authorization`, so nothing else may"));
+        if self.tokens.is_some() && decorator.headers.contains_key(AUTHORIZATION) {
+            return Err(invalid_option("OAuth sets `Authorization`, so nothing else may"));
         }
-        stamp.signer = self.signer.as_ref().map(|key| key.signer()).transpose()?;
-        // Not for the card, which is cached by the headers that asked for it.
+        decorator.signer = self.signer.as_ref().map(|key| key.signer()).transpose()?;
+        // This is not sent for the card, since the card is cached by its request's headers.
         if let Some(trace) = card.and(self.trace.as_ref()) {
-            trace.write(&mut stamp.headers);
+            trace.write(&mut decorator.headers);
         }
-        stamp.tokens.clone_from(&self.tokens);
-        extensions::request(&mut stamp.headers, &self.extensions, version)?;
-        stamp.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
-        Ok(stamp)
+        decorator.tokens.clone_from(&self.tokens);
+        extensions::request(&mut decorator.headers, &self.extensions, version)?;
+        decorator.headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
+        Ok(decorator)
     }
 }
 
-impl Stamp {
+impl RequestDecorator {
     /// A request follows redirects only if it has no credential to lose.
     pub(crate) fn apply(&self, request: Request) -> Request {
         let mut request = request.headers(self.headers.clone());
@@ -130,7 +130,7 @@ impl Stamp {
         request
     }
 
-    /// Has `send` send `request`, with an OAuth token if there are any.
+    /// Calls `send` with `request`, and with an OAuth token if the client uses those.
     pub(crate) async fn with_token<F: Future<Output = Result<Response, ClientError>>>(
         &self,
         connector: &Connector,
@@ -208,7 +208,7 @@ fn key_scheme(card: &AgentCard) -> Option<&ApiKeySecurityScheme> {
 }
 
 fn is_reserved(name: &HeaderName) -> bool {
-    // Gateways in the manner of CGI read `_` as `-`.
+    // Gateways that work like CGI read `_` as `-`.
     let name = name.as_str().replace('_', "-");
     RESERVED.contains(&&*name) || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
@@ -219,7 +219,7 @@ fn may_be_secret(header: &str) -> bool {
 
 fn secret(what: &str, text: &str) -> Result<HeaderValue, ClientError> {
     let mut value = HeaderValue::try_from(text).map_err(|_| {
-        ClientError::option(format!("{what} holds a line break or another control character"))
+        invalid_option(format!("{what} holds a line break or another control character"))
     })?;
     value.set_sensitive(true);
     Ok(value)

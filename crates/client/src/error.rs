@@ -1,8 +1,9 @@
-//! Why a call failed: the agent said no, or it never got as far as an answer.
+//! Why a call failed: the agent refused it, or no answer came.
 
 use std::time::Duration;
 
 use duta_net::{NetError, NetErrorKind};
+use duta_oauth::OAuthError;
 use duta_types::{Error, ErrorKind};
 
 /// What kind of thing went wrong.
@@ -52,13 +53,13 @@ pub struct ClientError {
     message_id: Option<String>,
     accepted_task: Option<Box<str>>,
     stream_error: Option<Box<str>>,
-    blames_certificate: bool,
-    fate: Fate,
+    is_bad_server_certificate: bool,
+    delivery: RequestDelivery,
 }
 
-/// What is known of a request beyond its error's kind.
+/// What is known of whether the request reached the agent.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fate {
+enum RequestDelivery {
     Unknown,
     /// It never left this process.
     Unsent,
@@ -83,18 +84,6 @@ impl ClientError {
     /// answers one with the same id and parts with the first task.
     pub fn message_id(&self) -> Option<&str> {
         self.message_id.as_deref()
-    }
-
-    /// Whether the peer's TLS certificate was refused.
-    #[doc(hidden)]
-    pub fn blames_certificate(&self) -> bool {
-        self.blames_certificate
-    }
-
-    /// The text of the error event in the agent's stream that this is, or that came before this.
-    #[doc(hidden)]
-    pub fn stream_error(&self) -> Option<&str> {
-        self.stream_error.as_deref()
     }
 
     /// Marks it as an event of a stream, if it is the agent's own.
@@ -127,14 +116,9 @@ impl ClientError {
             message_id: None,
             accepted_task: None,
             stream_error: None,
-            blames_certificate: false,
-            fate: Fate::Unknown,
+            is_bad_server_certificate: false,
+            delivery: RequestDelivery::Unknown,
         }
-    }
-
-    #[doc(hidden)]
-    pub fn option(message: impl Into<String>) -> Self {
-        Self::new(ClientErrorKind::InvalidOption, message)
     }
 
     pub(crate) fn invalid_reply(why: impl std::fmt::Display) -> Self {
@@ -142,46 +126,51 @@ impl ClientError {
         Error::new(ErrorKind::InvalidAgentResponse, message).into()
     }
 
-    /// Not a `From`, which would make the connector's error a part of the public API.
+    /// This is not a `From`, since that would put the connector's error in the public API.
     pub(crate) fn net(error: NetError) -> Self {
         let kind = match error.kind() {
-            _ if error.blames_own_certificate() => ClientErrorKind::CertificateRefused,
+            _ if error.is_client_certificate_refused() => ClientErrorKind::CertificateRefused,
             NetErrorKind::Refused => ClientErrorKind::AddressRefused,
             NetErrorKind::Timeout => ClientErrorKind::Timeout,
             NetErrorKind::TooLarge => ClientErrorKind::TooLarge,
             _ => ClientErrorKind::Unreachable,
         };
         let own = Self {
-            blames_certificate: error.blames_certificate(),
+            is_bad_server_certificate: error.is_bad_server_certificate(),
             ..Self::new(kind, error.to_string())
         };
         if error.may_have_arrived() { own } else { own.unsent() }
     }
 
     pub(crate) fn unsent(self) -> Self {
-        Self { fate: Fate::Unsent, ..self }
+        Self { delivery: RequestDelivery::Unsent, ..self }
     }
 
     pub(crate) fn unanswered(self) -> Self {
-        Self { fate: Fate::Unanswered, ..self }
+        Self { delivery: RequestDelivery::Unanswered, ..self }
     }
 
     pub(crate) fn is_unanswered(&self) -> bool {
-        self.fate == Fate::Unanswered
+        self.delivery == RequestDelivery::Unanswered
     }
 
     pub(crate) fn reworded(self, message: String) -> Self {
         Self { message, ..self }
     }
 
-    /// A 303 alone says that the request was carried out.
+    /// Marks it as turned away by a redirect, unless that is a 303, which says that the request ran.
     pub(crate) fn moved(self, status: http::StatusCode) -> Self {
-        if status == 303 { self } else { Self { fate: Fate::Moved, ..self } }
+        if status == 303 { self } else { Self { delivery: RequestDelivery::Moved, ..self } }
     }
 
-    pub(crate) fn outcome_unknown(self, doubt: &str) -> Self {
-        let message = format!("the outcome is unknown: {doubt}, but {self}");
-        Self { kind: ClientErrorKind::OutcomeUnknown, message, fate: Fate::Unknown, ..self }
+    pub(crate) fn outcome_unknown(self, context: &str) -> Self {
+        let message = format!("the outcome is unknown: {context}, but {self}");
+        Self {
+            kind: ClientErrorKind::OutcomeUnknown,
+            message,
+            delivery: RequestDelivery::Unknown,
+            ..self
+        }
     }
 
     pub(crate) fn of_message(self, id: &str) -> Self {
@@ -198,25 +187,17 @@ impl ClientError {
     /// Whether the same request may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
         let lost = matches!(self.kind, ClientErrorKind::Unreachable | ClientErrorKind::Timeout);
-        (lost && self.fate != Fate::Moved)
+        (lost && self.delivery != RequestDelivery::Moved)
             || matches!(self.protocol(), Some(ErrorKind::Unavailable | ErrorKind::LimitExceeded))
     }
 
     /// Whether a connection was made, and then broke.
-    pub(crate) fn was_cut(&self) -> bool {
+    pub(crate) fn is_broken_connection(&self) -> bool {
         self.kind == ClientErrorKind::Unreachable && !self.never_ran()
     }
 
-    /// Whether the agent is known to have done nothing about the request.
-    #[doc(hidden)]
-    pub fn never_ran(&self) -> bool {
-        matches!(self.fate, Fate::Unsent | Fate::Moved)
-            || self.is_not_served()
-            || self.protocol() == Some(ErrorKind::Unauthenticated)
-    }
-
-    /// Whether another of the agent's interfaces may do better. Going there is no way round a wait.
-    pub(crate) fn blames_interface(&self) -> bool {
+    /// Whether another of the agent's interfaces may do better. A `Retry-After` holds for them all.
+    pub(crate) fn is_interface_failure(&self) -> bool {
         use ClientErrorKind::*;
         let down = matches!(
             self.kind,
@@ -231,6 +212,53 @@ impl ClientError {
             self.protocol(),
             Some(MethodNotFound | MethodNotAllowed | UnsupportedMediaType | VersionNotSupported)
         )
+    }
+}
+
+/// Internal methods of [`ClientError`]. The `duta` crate does not export them.
+pub trait ClientErrorExt {
+    /// Whether the agent is known to have done nothing about the request.
+    fn never_ran(&self) -> bool;
+
+    /// Whether the agent's TLS certificate was refused.
+    fn is_bad_server_certificate(&self) -> bool;
+
+    /// The text of the error event in the agent's stream that this is, or that came before this.
+    fn stream_error(&self) -> Option<&str>;
+}
+
+impl ClientErrorExt for ClientError {
+    fn never_ran(&self) -> bool {
+        matches!(self.delivery, RequestDelivery::Unsent | RequestDelivery::Moved)
+            || self.is_not_served()
+            || self.protocol() == Some(ErrorKind::Unauthenticated)
+    }
+
+    fn is_bad_server_certificate(&self) -> bool {
+        self.is_bad_server_certificate
+    }
+
+    fn stream_error(&self) -> Option<&str> {
+        self.stream_error.as_deref()
+    }
+}
+
+/// The error for an option that cannot be used.
+pub fn invalid_option(message: impl Into<String>) -> ClientError {
+    ClientError::new(ClientErrorKind::InvalidOption, message)
+}
+
+impl From<OAuthError> for ClientError {
+    fn from(error: OAuthError) -> Self {
+        let message = error.to_string();
+        let converted = match error {
+            OAuthError::InvalidOption(_) => invalid_option(message),
+            OAuthError::Net(error) => Self::net(error).reworded(message),
+            OAuthError::Unavailable(_) => Self::new(ClientErrorKind::Unreachable, message),
+            _ => Self::new(ClientErrorKind::NoToken, message),
+        };
+        // Without a token, nothing was sent to the agent.
+        converted.unsent()
     }
 }
 

@@ -8,7 +8,7 @@ use duta_types::StreamResponse;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
 use crate::ClientError;
-use crate::follow::Follower;
+use crate::follow::TaskFollower;
 
 /// The events of a task, or the one message that was the whole reply.
 ///
@@ -27,7 +27,7 @@ use crate::follow::Follower;
 pub struct Events(BoxStream<'static, Result<StreamResponse, ClientError>>);
 
 impl Events {
-    pub(crate) fn new(first: StreamResponse, follower: Follower) -> Self {
+    pub(crate) fn new(first: StreamResponse, follower: TaskFollower) -> Self {
         let rest = stream::try_unfold(follower, async |mut follower| {
             Ok(follower.next().await?.map(|event| (event, follower)))
         });

@@ -7,7 +7,7 @@ use duta_types::Version;
 use http::header::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 
-use crate::ClientError;
+use crate::{ClientError, invalid_option};
 
 pub(crate) const HEADER: &str = "a2a-extensions";
 const OLD_HEADER: &str = "x-a2a-extensions";
@@ -21,7 +21,7 @@ pub(crate) fn request(
         !uri.is_empty() && uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
     };
     if let Some(bad) = uris.iter().find(|uri| !is_uri(uri)) {
-        return Err(ClientError::option(format!("{bad:?} is not the URI of an extension")));
+        return Err(invalid_option(format!("{bad:?} is not the URI of an extension")));
     }
     if uris.is_empty() {
         return Ok(());
@@ -36,9 +36,9 @@ pub(crate) fn request(
 
 /// Clones share what they have seen.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Activated(Arc<Mutex<BTreeSet<String>>>);
+pub(crate) struct ActivatedExtensions(Arc<Mutex<BTreeSet<String>>>);
 
-impl Activated {
+impl ActivatedExtensions {
     /// Keeps those that were both `asked` for and `answered`, so an agent cannot make the set grow.
     pub(crate) fn note(&self, asked: &HeaderMap, answered: &HeaderMap) {
         let both = listed(asked).filter(|uri| listed(answered).any(|echo| echo == *uri));

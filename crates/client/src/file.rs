@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use duta_net::{Connector, Request, Trust};
+use duta_net::{Connector, Request, UrlSource, display_url};
 use duta_types::{Error, ErrorKind};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::link::shown;
 use crate::{ClientError, ClientErrorKind};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -34,9 +33,9 @@ pub(crate) async fn fetch(
             return Err(Error::new(ErrorKind::UnsupportedOperation, message).into());
         }
     }
-    let place = shown(&url);
+    let place = display_url(&url);
     let request = Request::get(url).timeout(TIMEOUT).follow_redirects();
-    let response = connector.send(request, Trust::Supplied).await.map_err(ClientError::net)?;
+    let response = connector.send(request, UrlSource::Untrusted).await.map_err(ClientError::net)?;
     if !response.status().is_success() {
         let message = format!("{place} answered {}", response.status());
         return Err(ClientError::new(ClientErrorKind::Unreachable, message));

@@ -9,72 +9,72 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 
 use crate::retry::FIRST_PAUSE;
-use crate::stream_error::StreamError;
+use crate::stream_error::StreamErrorTracker;
 use crate::wire::{Frame, Frames};
 use crate::{Client, ClientError, ClientErrorKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// What an event counts for beyond its content, so that a stream of empty ones ends too.
+/// Each event counts this much beyond its content, so that a stream of empty events also ends.
 const EVENT_BYTES: usize = 64;
-/// After this many streams in a row have closed with nothing but the task, polling takes over.
-const MAX_BARREN: u32 = 3;
+/// Polling takes over after this many streams in a row have closed with nothing but the task.
+const MAX_EMPTY_STREAMS: u32 = 3;
 
 /// How often an agent is asked again, and for how long when it does not answer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pace {
+pub(crate) struct FollowTiming {
     pub(crate) interval: Option<Duration>,
-    pub(crate) patience: Duration,
+    pub(crate) retry_timeout: Duration,
 }
 
-impl Default for Pace {
+impl Default for FollowTiming {
     fn default() -> Self {
-        Self { interval: None, patience: Duration::from_secs(60) }
+        Self { interval: None, retry_timeout: Duration::from_secs(60) }
     }
 }
 
-enum Source {
+enum FollowMode {
     Stream(Frames),
     Resubscribe,
     Poll,
     Done,
 }
 
-pub(crate) struct Follower {
+pub(crate) struct TaskFollower {
     client: Client,
     get: GetTaskRequest,
-    source: Source,
+    mode: FollowMode,
     state: TaskState,
     last_id: Option<String>,
-    /// The last event, if it was the whole task. The same again is no news.
+    /// The last event, if it was the whole task. An equal task is not passed on again.
     snapshot: Option<Task>,
     /// The size of all that streams have brought, which the caller may be keeping.
     received: usize,
     pause: Duration,
     failing_since: Option<Instant>,
-    barren: u32,
+    empty_streams: u32,
     /// Whether the agent answered a read just after it failed a subscription.
     can_read: bool,
     /// Whether any event has brought an artifact.
     has_artifacts: bool,
-    stream_error: StreamError,
+    stream_error: StreamErrorTracker,
 }
 
-impl Follower {
+impl TaskFollower {
     pub(crate) fn polling(client: &Client, get: GetTaskRequest) -> Self {
         Self {
             client: client.clone(),
             get,
-            source: Source::Poll,
+            mode: FollowMode::Poll,
             state: TaskState::Unspecified,
             last_id: None,
             snapshot: None,
             received: 0,
             pause: FIRST_PAUSE,
             failing_since: None,
-            barren: 0,
+            empty_streams: 0,
             can_read: false,
             has_artifacts: false,
-            stream_error: StreamError::default(),
+            stream_error: StreamErrorTracker::default(),
         }
     }
 
@@ -89,12 +89,12 @@ impl Follower {
             return Ok(None);
         };
         let mut follower = Self::polling(client, get);
-        (follower.source, follower.last_id) = (Source::Stream(frames), id);
+        (follower.mode, follower.last_id) = (FollowMode::Stream(frames), id);
         follower.stream_error.annotate(&mut event);
         match &event {
             // This is the pause that the task was already in, and not the end of this turn.
             StreamResponse::Task(task) if existed && task.status.state.is_interrupted() => {
-                follower.note(&event);
+                follower.remember(&event);
             }
             _ => follower.observe(&event),
         }
@@ -110,20 +110,20 @@ impl Follower {
 
     pub(crate) async fn next(&mut self) -> Result<Option<StreamResponse>, ClientError> {
         loop {
-            let step = match &mut self.source {
-                Source::Done => return Ok(None),
-                Source::Stream(frames) => {
+            let step = match &mut self.mode {
+                FollowMode::Done => return Ok(None),
+                FollowMode::Stream(frames) => {
                     let frame = frames.next().await;
                     let error = frame.as_ref().and_then(|frame| frame.as_ref().err());
-                    let shown =
+                    let error_update =
                         error.and_then(|it| self.stream_error.report(it, &self.get.id, self.state));
-                    match (self.receive(frame), shown) {
+                    match (self.receive(frame), error_update) {
                         (Ok(_), Some(update)) => return Ok(Some(update)),
                         (step, _) => step,
                     }
                 }
-                Source::Resubscribe => self.resubscribe().await,
-                Source::Poll => self.poll().await,
+                FollowMode::Resubscribe => self.resubscribe().await,
+                FollowMode::Poll => self.poll().await,
             };
             match step {
                 Ok(Some(mut event)) => {
@@ -162,21 +162,21 @@ impl Follower {
         }
     }
 
-    /// Takes in an event that the caller is given, and stops if it is the last.
+    /// Records an event that the caller is given, and stops if it is the last.
     pub(crate) fn observe(&mut self, event: &StreamResponse) {
         let last = match (event, event.state()) {
             (StreamResponse::Message(_), _) => self.state == TaskState::Unspecified,
             // Authorisation may arrive out of band, and the open stream then goes on (§7.6.1).
-            (_, Some(TaskState::AuthRequired)) => !matches!(self.source, Source::Stream(_)),
+            (_, Some(TaskState::AuthRequired)) => !matches!(self.mode, FollowMode::Stream(_)),
             (_, state) => state.is_some_and(TaskState::is_settled),
         };
-        self.note(event);
+        self.remember(event);
         if last {
-            self.source = Source::Done;
+            self.mode = FollowMode::Done;
         }
     }
 
-    fn note(&mut self, event: &StreamResponse) {
+    fn remember(&mut self, event: &StreamResponse) {
         if self.get.id.is_empty() {
             self.get.id = event.task_id().unwrap_or_default().to_owned();
         }
@@ -196,30 +196,34 @@ impl Follower {
         let waiting = self.state.is_interrupted();
         match frame {
             Some(Ok(Frame { id, event })) => {
-                self.count(&event)?;
-                // Even with no id: resuming from an older one would bring this event again.
-                (self.last_id, self.pause, self.barren) = (id, FIRST_PAUSE, 0);
+                self.count_bytes(&event)?;
+                // An event with no id clears the id, since resuming from an older id would repeat the
+                // event.
+                (self.last_id, self.pause, self.empty_streams) = (id, FIRST_PAUSE, 0);
                 return Ok(Some(event));
             }
             // `recover` tries again after a transient error, and ends with any other. An agent's
             // error on a waiting task is about a turn that never started, so it too is final.
             Some(Err(error)) if error.is_transient() || !error.is_from_agent() || waiting => {
-                self.source = Source::Resubscribe;
+                self.mode = FollowMode::Resubscribe;
                 return Err(error);
             }
-            None if waiting => self.source = Source::Done,
+            None if waiting => self.mode = FollowMode::Done,
             Some(Err(_)) | None => {
                 tracing::debug!("the stream ended before the task did");
-                self.barren += 1;
-                self.source =
-                    if self.barren > MAX_BARREN { Source::Poll } else { Source::Resubscribe };
+                self.empty_streams += 1;
+                self.mode = if self.empty_streams > MAX_EMPTY_STREAMS {
+                    FollowMode::Poll
+                } else {
+                    FollowMode::Resubscribe
+                };
             }
         }
         Ok(None)
     }
 
-    fn count(&mut self, event: &StreamResponse) -> Result<(), ClientError> {
-        // Without the ids that each update repeats, and that a task holds once.
+    fn count_bytes(&mut self, event: &StreamResponse) -> Result<(), ClientError> {
+        // The size leaves out the ids, which each update repeats but a task holds only once.
         let content = match event {
             StreamResponse::StatusUpdate(update) => serde_json::to_vec(&update.status),
             StreamResponse::ArtifactUpdate(update) => serde_json::to_vec(&update.artifact),
@@ -243,8 +247,8 @@ impl Follower {
                 // A replay opens with the task as it stood at the last event, under that event's id.
                 let replays = id.is_some() && id == self.last_id;
                 let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);
-                (self.source, self.last_id, self.failing_since) =
-                    (Source::Stream(frames), id, None);
+                (self.mode, self.last_id, self.failing_since) =
+                    (FollowMode::Stream(frames), id, None);
                 self.can_read = false;
                 Ok((!seen).then_some(StreamResponse::Task(task)))
             }
@@ -258,7 +262,7 @@ impl Follower {
             // With no task to start from, what was missed in between would stay missing.
             _ => {
                 tracing::debug!("the subscription brought no task, so polling");
-                self.source = Source::Poll;
+                self.mode = FollowMode::Poll;
                 Ok(None)
             }
         }
@@ -269,7 +273,7 @@ impl Follower {
         let task = self.client.get_task(self.get.clone()).await?;
         self.failing_since = None;
         if task.status.state.is_settled() {
-            self.source = Source::Done;
+            self.mode = FollowMode::Done;
         }
         Ok((self.snapshot.as_ref() != Some(&task)).then_some(StreamResponse::Task(task)))
     }
@@ -278,7 +282,7 @@ impl Follower {
         let failing = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let asked = error.retry_after().unwrap_or_default();
         if !error.is_transient()
-            || failing.saturating_add(asked) >= self.client.0.options.pace.patience
+            || failing.saturating_add(asked) >= self.client.0.options.timing.retry_timeout
         {
             return Err(error);
         }
@@ -288,7 +292,7 @@ impl Follower {
     }
 
     async fn wait(&mut self) {
-        sleep(self.client.0.options.pace.interval.unwrap_or(self.pause)).await;
+        sleep(self.client.0.options.timing.interval.unwrap_or(self.pause)).await;
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }
 }

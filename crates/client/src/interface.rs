@@ -3,24 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use duta_net::{Trust, is_loopback};
+use duta_net::{UrlSource, is_loopback};
 use duta_types::{AgentCard, AgentInterface, Binding, Error, ErrorKind, Version};
 use url::Url;
 
 use crate::wire::Wire;
-use crate::{ClientError, ClientErrorKind};
+use crate::{ClientError, ClientErrorKind, invalid_option};
 
-/// Each may cost a connection's timeout, and a card may list any number.
+/// A card may list any number of interfaces, and each may cost a connection's timeout.
 const MAX_INTERFACES: usize = 16;
 
-/// The user's say in the choice.
+/// The bindings and the version that the user asked for.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Wanted {
+pub(crate) struct InterfacePreferences {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) version: Option<Version>,
 }
 
-impl Wanted {
+impl InterfacePreferences {
     pub(crate) fn warn_unless_met(&self, chosen: &AgentInterface) {
         let Some((binding, version)) = chosen.wire() else { return };
         if !self.bindings.is_empty() && !self.bindings.contains(&binding) {
@@ -31,32 +31,32 @@ impl Wanted {
     }
 }
 
-pub(crate) struct Chosen {
+pub(crate) struct SelectedInterface {
     pub(crate) interface: AgentInterface,
     pub(crate) wire: Wire,
     pub(crate) url: Url,
-    pub(crate) trust: Trust,
+    pub(crate) url_source: UrlSource,
 }
 
-/// The places that the user vouched for.
+/// The origins that the user named, and where the card came from.
 #[derive(Clone, Debug)]
-pub(crate) struct Home {
-    /// `None` for a card in a file, which is the user's own word, interfaces and all.
-    typed: Option<Url>,
+pub(crate) struct TrustedOrigins {
+    /// `None` for a card in a file, whose interfaces count as named by the user.
+    named: Option<Url>,
     served_from: Option<Url>,
     trusted: Vec<Url>,
 }
 
-impl Home {
-    pub(crate) fn new(typed: Option<&Url>, trusted: &[String]) -> Result<Self, ClientError> {
+impl TrustedOrigins {
+    pub(crate) fn new(named: Option<&Url>, trusted: &[String]) -> Result<Self, ClientError> {
         let trusted = trusted.iter().map(|origin| {
             Url::parse(origin).ok().filter(is_http).ok_or_else(|| {
                 let example = "write it like https://agents.example.com";
-                ClientError::option(format!("{origin:?} is not an origin to trust; {example}"))
+                invalid_option(format!("{origin:?} is not an origin to trust; {example}"))
             })
         });
         let trusted = trusted.collect::<Result<_, _>>()?;
-        Ok(Self { typed: typed.cloned(), served_from: None, trusted })
+        Ok(Self { named: named.cloned(), served_from: None, trusted })
     }
 
     pub(crate) fn served_from(self, served_from: Option<Url>) -> Self {
@@ -64,18 +64,22 @@ impl Home {
     }
 
     /// Where the card came from, and how far that address is trusted.
-    pub(crate) fn source(&self) -> Option<(&Url, Trust)> {
-        let (typed, served_from) = self.typed.as_ref().zip(self.served_from.as_ref())?;
+    pub(crate) fn source(&self) -> Option<(&Url, UrlSource)> {
+        let (named, served_from) = self.named.as_ref().zip(self.served_from.as_ref())?;
         Some((
             served_from,
-            if same_origin(typed, served_from) { Trust::Typed } else { Trust::Supplied },
+            if same_origin(named, served_from) {
+                UrlSource::Operator
+            } else {
+                UrlSource::Untrusted
+            },
         ))
     }
 
     /// The origins of the card, and of each interface that could be called.
-    pub(crate) fn origins(&self, card: &AgentCard) -> BTreeSet<String> {
-        let spoken = ranked(card, &Wanted::default()).into_iter();
-        let urls = spoken.filter_map(|(it, wire)| Some(self.admit(it, wire, false).ok()?.url));
+    pub(crate) fn of_card(&self, card: &AgentCard) -> BTreeSet<String> {
+        let supported = ranked(card, &InterfacePreferences::default()).into_iter();
+        let urls = supported.filter_map(|(it, wire)| Some(self.admit(it, wire, false).ok()?.url));
         urls.chain(self.served_from.clone()).map(|url| url.origin().ascii_serialization()).collect()
     }
 
@@ -83,9 +87,9 @@ impl Home {
     pub(crate) fn rank(
         &self,
         card: &AgentCard,
-        wanted: &Wanted,
+        wanted: &InterfacePreferences,
         has_secret: bool,
-    ) -> Vec<Result<Chosen, ClientError>> {
+    ) -> Vec<Result<SelectedInterface, ClientError>> {
         let ranked = ranked(card, wanted).into_iter().take(MAX_INTERFACES);
         ranked.map(|(interface, wire)| self.admit(interface, wire, has_secret)).collect()
     }
@@ -95,7 +99,7 @@ impl Home {
         interface: &AgentInterface,
         wire: Wire,
         has_secret: bool,
-    ) -> Result<Chosen, ClientError> {
+    ) -> Result<SelectedInterface, ClientError> {
         let stated = wire.url(&interface.url, self.served_from.as_ref());
         let url = Url::options().base_url(self.served_from.as_ref()).parse(&stated);
         let url = url.ok().filter(|url| is_http(url) && !interface.url.is_empty());
@@ -103,45 +107,49 @@ impl Home {
             let message = format!("the card's interface {:?} is not an HTTP URL", interface.url);
             ClientError::new(ClientErrorKind::InvalidCard, message)
         })?;
-        let vouched = self.typed.as_ref().is_none_or(|typed| same_origin(typed, &url))
+        let is_named = self.named.as_ref().is_none_or(|named| same_origin(named, &url))
             || self.trusted.iter().any(|trusted| same_origin(trusted, &url));
-        if has_secret && !vouched {
+        if has_secret && !is_named {
             let message = format!(
                 "the card points to {}, which the credentials were not given for",
                 url.origin().ascii_serialization()
             );
             return Err(ClientError::new(ClientErrorKind::UntrustedOrigin, message));
         }
-        // A card that a redirect brought from another host cannot speak for the typed one.
-        let own_host = self.typed.iter().chain(&self.served_from).all(|at| same_host(at, &url));
-        let trust = if vouched || own_host { Trust::Typed } else { Trust::Supplied };
-        Ok(Chosen { interface: interface.clone(), wire, url, trust })
+        // A card that a redirect brought from another host cannot speak for the host that the user named.
+        let own_host = self.named.iter().chain(&self.served_from).all(|at| same_host(at, &url));
+        let url_source =
+            if is_named || own_host { UrlSource::Operator } else { UrlSource::Untrusted };
+        Ok(SelectedInterface { interface: interface.clone(), wire, url, url_source })
     }
 }
 
 /// The highest version first, then the user's order of bindings, then the card's.
-fn ranked<'a>(card: &'a AgentCard, wanted: &Wanted) -> Vec<(&'a AgentInterface, Wire)> {
-    let mut spoken: Vec<_> = (card.supported_interfaces.iter())
+fn ranked<'a>(
+    card: &'a AgentCard,
+    wanted: &InterfacePreferences,
+) -> Vec<(&'a AgentInterface, Wire)> {
+    let mut supported: Vec<_> = (card.supported_interfaces.iter())
         .filter_map(|interface| Some((interface, Wire::of(interface)?)))
         .filter(|(_, wire)| wanted.version.is_none_or(|version| version == wire.version()))
         .collect();
-    spoken.sort_by_key(|(_, wire)| {
+    supported.sort_by_key(|(_, wire)| {
         let preferred = wanted.bindings.iter().position(|binding| *binding == wire.binding());
         (Reverse(wire.version()), preferred.unwrap_or(usize::MAX))
     });
-    spoken
+    supported
 }
 
-pub(crate) fn nothing_in_common(card: &AgentCard, wanted: &Wanted) -> ClientError {
+pub(crate) fn nothing_in_common(card: &AgentCard, wanted: &InterfacePreferences) -> ClientError {
     let interfaces = || card.supported_interfaces.iter();
     let offered = interfaces().map(|it| format!("{} {}", it.protocol_binding, it.protocol_version));
     let offered = offered.collect::<Vec<_>>().join(", ");
-    let spoken = "JSONRPC, HTTP+JSON and GRPC, each in 1.0 and 0.3";
+    let supported = "JSONRPC, HTTP+JSON and GRPC, each in 1.0 and 0.3";
     let message = match wanted.version {
         Some(version) if interfaces().any(|interface| Wire::of(interface).is_some()) => {
             format!("the agent cannot be called in A2A {version}; its card offers {offered}")
         }
-        _ => format!("the card offers {offered}, and this client speaks {spoken}"),
+        _ => format!("the card offers {offered}, and this client speaks {supported}"),
     };
     let known = |it: &AgentInterface| it.protocol_version.parse::<Version>().ok();
     let fits = |version| wanted.version.is_none_or(|wanted| wanted == version);
@@ -170,32 +178,33 @@ mod tests {
     use super::*;
 
     /// How `interface` may be dialled, and whether it may have credentials.
-    fn judge(typed: &str, served_from: &str, interface: &str) -> (Trust, bool) {
-        let home = Home::new(Some(&typed.parse().unwrap()), &[]).unwrap();
-        let home = home.served_from(Some(served_from.parse().unwrap()));
+    fn policy_for(named: &str, served_from: &str, interface: &str) -> (UrlSource, bool) {
+        let origins = TrustedOrigins::new(Some(&named.parse().unwrap()), &[]).unwrap();
+        let origins = origins.served_from(Some(served_from.parse().unwrap()));
         let interface = AgentInterface::new(interface, Binding::JsonRpc, Version::V1_0);
-        let admit =
-            |has_secret| home.admit(&interface, Wire(Binding::JsonRpc, Version::V1_0), has_secret);
-        (admit(false).unwrap().trust, admit(true).is_ok())
+        let admit = |has_secret| {
+            origins.admit(&interface, Wire(Binding::JsonRpc, Version::V1_0), has_secret)
+        };
+        (admit(false).unwrap().url_source, admit(true).is_ok())
     }
 
     #[test]
     fn dialling_is_trusted_by_host_and_credentials_by_origin() {
         let (a, b) = ("https://a.example/", "https://b.example/");
-        assert_eq!(judge(a, a, "https://A.example:443/rpc"), (Trust::Typed, true));
-        assert_eq!(judge(a, a, "/rpc"), (Trust::Typed, true));
-        assert_eq!(judge(a, a, "https://a.example:8443/"), (Trust::Typed, false));
-        assert_eq!(judge(a, a, "http://a.example:443/"), (Trust::Typed, false));
-        assert_eq!(judge(a, a, "https://a.example@b.example/"), (Trust::Supplied, false));
-        assert_eq!(judge(a, a, "http://localhost/"), (Trust::Supplied, false));
-        assert_eq!(judge(a, b, b), (Trust::Supplied, false));
+        assert_eq!(policy_for(a, a, "https://A.example:443/rpc"), (UrlSource::Operator, true));
+        assert_eq!(policy_for(a, a, "/rpc"), (UrlSource::Operator, true));
+        assert_eq!(policy_for(a, a, "https://a.example:8443/"), (UrlSource::Operator, false));
+        assert_eq!(policy_for(a, a, "http://a.example:443/"), (UrlSource::Operator, false));
+        assert_eq!(policy_for(a, a, "https://a.example@b.example/"), (UrlSource::Untrusted, false));
+        assert_eq!(policy_for(a, a, "http://localhost/"), (UrlSource::Untrusted, false));
+        assert_eq!(policy_for(a, b, b), (UrlSource::Untrusted, false));
     }
 
     #[test]
     fn loopback_names_are_one_host_only_in_a_card_from_loopback() {
         let (local, remote) = ("http://localhost:1/", "https://b.example/");
-        assert_eq!(judge(local, local, "http://127.0.0.1:1/"), (Trust::Typed, true));
-        assert_eq!(judge(local, local, "http://[::1]:2/"), (Trust::Typed, false));
-        assert_eq!(judge(local, remote, "http://127.0.0.1:2/"), (Trust::Supplied, false));
+        assert_eq!(policy_for(local, local, "http://127.0.0.1:1/"), (UrlSource::Operator, true));
+        assert_eq!(policy_for(local, local, "http://[::1]:2/"), (UrlSource::Operator, false));
+        assert_eq!(policy_for(local, remote, "http://127.0.0.1:2/"), (UrlSource::Untrusted, false));
     }
 }

@@ -1,64 +1,53 @@
-//! What an agent's card is held to: a key, or all that is known of a contact.
+//! Pinning an agent's card to a key, or to all that is known of a contact.
 
 use std::sync::Arc;
 
-use duta_trust::card::Verified;
-use duta_trust::{Jwk, JwkSet};
+use duta_trust::{Jwk, JwkExt, JwkSet};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use crate::contacts::{Contact, Contacts};
-use crate::{ClientError, ClientErrorKind, Inspection};
+use crate::inspect::{PinnedKey, blocking};
+use crate::{Client, ClientBuilder, ClientError, ClientErrorKind, Inspection, invalid_option};
 
-/// A key that the user trusts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Key {
-    /// The key itself has to be fetched, from anywhere.
-    Thumbprint(String),
-    Whole(Box<Jwk>),
-}
-
-/// Clones share what it has learned.
+/// What a card must match. Clones share the keys that rotations have brought.
 #[derive(Clone, Debug)]
-pub(crate) enum Pin {
+pub(crate) enum CardPin {
     /// `None` if what was given is no key.
-    Keys(Option<Arc<Mutex<Vec<Key>>>>),
-    Contact(Arc<Named>),
+    Keys(Option<Arc<Mutex<Vec<PinnedKey>>>>),
+    Contact(Arc<PinnedContact>),
 }
 
 #[derive(Debug)]
-pub(crate) struct Named {
-    pub(crate) contacts: Contacts,
-    pub(crate) name: String,
-    pub(crate) url: String,
-    /// What was last said of its skills, since a server reads the card again and again.
-    pub(crate) reported: Mutex<Option<String>>,
+pub(crate) struct PinnedContact {
+    contacts: Contacts,
+    name: String,
+    url: String,
+    /// The last warning about its skills. A server reads the card again and again, and warns once.
+    reported: Mutex<Option<String>>,
 }
 
-impl Key {
-    pub(crate) fn thumbprint(&self) -> String {
-        match self {
-            Self::Thumbprint(thumbprint) => thumbprint.clone(),
-            Self::Whole(key) => key.thumbprint(),
-        }
-    }
-
-    /// The key to expect on the next card: the one that signed, unless it names its replacement.
-    pub(crate) fn after(verified: &Verified) -> Self {
-        verified
-            .next
-            .clone()
-            .map_or_else(|| Self::Whole(verified.key.bare().into()), Self::Thumbprint)
+impl Contacts {
+    /// A client of the contact of this name, or else of the agent at this address.
+    pub fn client(&self, agent: &str) -> Result<ClientBuilder, ClientError> {
+        let Some(Contact { url, .. }) = self.get(agent)? else { return Ok(Client::builder(agent)) };
+        let mut builder = Client::builder(&url);
+        let (contacts, name) = (self.clone(), agent.to_owned());
+        builder.pin = Some(CardPin::Contact(Arc::new(PinnedContact {
+            contacts,
+            name,
+            url,
+            reported: None.into(),
+        })));
+        Ok(builder)
     }
 }
 
-impl Pin {
+impl CardPin {
     pub(crate) fn parse(text: &str) -> Self {
-        let whole = |key: Jwk| key.is_public_key().then(|| Key::Whole(key.into()));
+        let whole = |key: Jwk| key.is_public_key().then(|| PinnedKey::Whole(key.into()));
         let keys: Vec<_> = match serde_json::from_str::<JwkSet>(text) {
             Ok(set) => set.keys.into_iter().filter_map(whole).collect(),
-            Err(_) if Jwk::is_thumbprint(text) => vec![Key::Thumbprint(text.to_owned())],
+            Err(_) if Jwk::is_thumbprint(text) => vec![PinnedKey::Thumbprint(text.to_owned())],
             Err(_) => serde_json::from_str(text)
                 .ok()
                 .and_then(|key: Jwk| whole(key.bare()))
@@ -68,11 +57,11 @@ impl Pin {
         Self::Keys((!keys.is_empty()).then(|| Arc::new(keys.into())))
     }
 
-    pub(crate) async fn keys(&self) -> Result<Vec<Key>, ClientError> {
+    pub(crate) async fn keys(&self) -> Result<Vec<PinnedKey>, ClientError> {
         match self {
             Self::Keys(Some(keys)) => Ok(keys.lock().clone()),
             // It is not quoted, since it may be a private key that was given by mistake.
-            Self::Keys(None) => Err(ClientError::option(
+            Self::Keys(None) => Err(invalid_option(
                 "the key to pin is not a thumbprint, as `duta card verify` shows, a public JWK or a JWK set",
             )),
             Self::Contact(named) => Ok(vec![named.contact().await?.key]),
@@ -80,8 +69,8 @@ impl Pin {
     }
 
     /// Refuses a card that is not the pinned agent's, and follows a rotation.
-    pub(crate) async fn hold(&self, seen: &Inspection) -> Result<(), ClientError> {
-        let verified = match (&seen.signature, self) {
+    pub(crate) async fn enforce(&self, inspection: &Inspection) -> Result<(), ClientError> {
+        let verified = match (&inspection.signature, self) {
             (Ok(verified), _) => verified,
             (Err(why), Self::Keys(_)) => {
                 return Err(untrusted(format!(
@@ -92,9 +81,9 @@ impl Pin {
                 return Err(named.changed(&format!("no longer shows its pinned key ({why})")));
             }
         };
-        let (old, new) = (verified.key.thumbprint(), Key::after(verified));
+        let (old, new) = (verified.key.thumbprint(), PinnedKey::after(verified));
         match self {
-            Self::Contact(named) => named.hold(seen, old, new).await,
+            Self::Contact(named) => named.enforce(inspection, old, new).await,
             Self::Keys(keys) => {
                 if let Some(next) = &verified.next {
                     tracing::warn!(
@@ -113,8 +102,8 @@ impl Pin {
     }
 }
 
-impl Named {
-    /// Read anew each time, so that what the user accepts or removes holds in a running process.
+impl PinnedContact {
+    /// The contact is read each time, so that the user's changes reach a running process.
     async fn contact(&self) -> Result<Contact, ClientError> {
         let contacts = self.contacts.clone();
         let contact = blocking(move || contacts.all()).await?.remove(&self.name);
@@ -123,12 +112,17 @@ impl Named {
         })
     }
 
-    async fn hold(&self, seen: &Inspection, old: String, new: Key) -> Result<(), ClientError> {
+    async fn enforce(
+        &self,
+        inspection: &Inspection,
+        old: String,
+        new: PinnedKey,
+    ) -> Result<(), ClientError> {
         let contact = self.contact().await?;
-        if let Some(change) = contact.moved(&seen.origins) {
+        if let Some(change) = contact.moved(&inspection.origins) {
             return Err(self.changed(&change));
         }
-        let change = contact.changed_skills(&seen.card);
+        let change = contact.changed_skills(&inspection.card);
         if std::mem::replace(&mut *self.reported.lock(), change.clone()) != change
             && let Some(change) = change
         {
@@ -157,9 +151,4 @@ impl Named {
 
 fn untrusted(message: String) -> ClientError {
     ClientError::new(ClientErrorKind::UntrustedCard, message)
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

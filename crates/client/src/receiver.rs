@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_trust::JwkSet;
-use duta_trust::http_signature::{Target, Unverified, check_digest};
+use duta_trust::http_signature::{RequestTarget, UnverifiedSignature, check_digest};
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE, split_idempotency_key};
 use duta_types::{StreamResponse, Timestamp, v03};
 use http::header::CONTENT_TYPE;
@@ -16,27 +16,27 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::{Client, ClientError};
+use crate::{Client, ClientError, invalid_option};
 
 /// Keys are read again after this long, so that one which was withdrawn stops counting.
-const KEYS_KEPT: Duration = Duration::from_secs(5 * 60);
-/// And no sooner than this, so that made-up key ids cannot turn a receiver against its agent.
-const KEYS_PAUSE: Duration = Duration::from_secs(10);
+const KEYS_MAX_AGE: Duration = Duration::from_secs(5 * 60);
+/// Keys are read no more often than this, so that made-up key ids cannot flood the agent.
+const KEYS_MIN_AGE: Duration = Duration::from_secs(10);
 
 /// The number of the last event handled, for each of a task's webhooks.
-type Handled = HashMap<String, u64>;
+type LastHandled = HashMap<String, u64>;
 
 /// Checks the posts that arrive at one URL from one agent, and drops repeats. Clones share it.
 ///
 /// It remembers in memory, so after its own restart it may let one event through a second time.
 #[derive(Clone)]
-pub struct WebhookReceiver(Arc<Shared>);
+pub struct WebhookReceiver(Arc<ReceiverState>);
 
-struct Shared {
+struct ReceiverState {
     client: Client,
     url: Url,
     keys: tokio::sync::Mutex<Option<(Instant, Result<JwkSet, ClientError>)>>,
-    tasks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Handled>>>>,
+    tasks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<LastHandled>>>>,
 }
 
 /// A genuine event that is new. Until this is dropped, other posts for its task wait.
@@ -46,7 +46,7 @@ pub struct Notification {
     event: StreamResponse,
     series: String,
     number: u64,
-    handled: OwnedMutexGuard<Handled>,
+    handled: OwnedMutexGuard<LastHandled>,
 }
 
 /// Why a post was refused. The agent sends it again later.
@@ -61,12 +61,16 @@ impl WebhookReceiver {
     /// A receiver of what `client`'s agent posts to `url`, as that is written in the webhook.
     pub fn new(client: &Client, url: &str) -> Result<Self, ClientError> {
         let url = Url::parse(url)
-            .map_err(|why| ClientError::option(format!("the webhook's URL is not one: {why}")))?;
-        let (keys, tasks) = Default::default();
-        Ok(Self(Arc::new(Shared { client: client.clone(), url, keys, tasks })))
+            .map_err(|why| invalid_option(format!("the webhook's URL is not one: {why}")))?;
+        Ok(Self(Arc::new(ReceiverState {
+            client: client.clone(),
+            url,
+            keys: Default::default(),
+            tasks: Mutex::default(),
+        })))
     }
 
-    /// Takes events of this task. One that came earlier was refused, and so comes again.
+    /// Accepts events of this task. An event that came earlier was refused, and so is sent again.
     pub fn expect(&self, task_id: impl Into<String>) {
         self.0.tasks.lock().entry(task_id.into()).or_default();
     }
@@ -82,9 +86,10 @@ impl WebhookReceiver {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Option<Notification>, WebhookError> {
-        let target = Target { method: &Method::POST, url: &self.0.url };
-        self.verify(&SIGNATURE.read(target, headers, Timestamp::now()).map_err(forged)?).await?;
-        check_digest(headers, body).map_err(forged)?;
+        let target = RequestTarget { method: &Method::POST, url: &self.0.url };
+        self.verify(&SIGNATURE.read(target, headers, Timestamp::now()).map_err(unauthorized)?)
+            .await?;
+        check_digest(headers, body).map_err(unauthorized)?;
 
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let event = match header(CONTENT_TYPE.as_str()) {
@@ -103,11 +108,11 @@ impl WebhookReceiver {
         Ok(is_new.then(|| Notification { event, series: series.to_owned(), number, handled }))
     }
 
-    async fn verify(&self, signature: &Unverified) -> Result<(), WebhookError> {
+    async fn verify(&self, signature: &UnverifiedSignature) -> Result<(), WebhookError> {
         let mut known = self.0.keys.lock().await;
         let is_current = |(read, keys): &(Instant, Result<JwkSet, _>)| {
             let has_key = keys.as_ref().is_ok_and(|keys| keys.find(signature.key_id()).is_some());
-            read.elapsed() < if has_key { KEYS_KEPT } else { KEYS_PAUSE }
+            read.elapsed() < if has_key { KEYS_MAX_AGE } else { KEYS_MIN_AGE }
         };
         let (_, keys) = match &*known {
             Some(current) if is_current(current) => current,
@@ -119,17 +124,20 @@ impl WebhookReceiver {
                 format!("cannot read the agent's keys: {error}"),
             )
         })?;
-        let key =
-            keys.find(signature.key_id()).ok_or_else(|| forged("the key is not the agent's"))?;
-        signature.verify(key).map_err(forged)
+        let key = keys
+            .find(signature.key_id())
+            .ok_or_else(|| unauthorized("the key is not the agent's"))?;
+        signature.verify(key).map_err(unauthorized)
     }
 
     async fn published_keys(&self) -> Result<JwkSet, ClientError> {
-        let exchange = &self.0.client.0;
-        let (agent, trust) = exchange.peer().place();
+        let state = &self.0.client.0;
+        let (agent, url_source) = state.peer().current_url();
         let mut url = agent.clone();
         url.set_path(&format!("{}/.well-known/jwks.json", agent.path().trim_end_matches('/')));
-        crate::inspect::fetch(&exchange.connector, url, trust).await.map(|keys| JwkSet { keys })
+        crate::inspect::fetch_keys(&state.connector, url, url_source)
+            .await
+            .map(|keys| JwkSet { keys })
     }
 }
 
@@ -163,6 +171,6 @@ fn refused(status: StatusCode, why: impl ToString) -> WebhookError {
     WebhookError { status, message: why.to_string() }
 }
 
-fn forged(why: impl ToString) -> WebhookError {
+fn unauthorized(why: impl ToString) -> WebhookError {
     refused(StatusCode::UNAUTHORIZED, why)
 }

@@ -1,25 +1,38 @@
-//! What names an agent: a host, an origin, a URL or a file. And where its card may then be.
+//! The host, origin, URL or file that names an agent, and where its card may then be.
 
 use std::path::PathBuf;
 
 use duta_net::is_loopback;
 use url::{Position, Url};
 
-use crate::ClientError;
+use crate::{ClientError, invalid_option};
 
-/// The second is where agents older than 0.3 keep their cards.
+/// Agents older than 0.3 keep their cards at the second path.
 const WELL_KNOWN: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
 
 #[derive(Debug)]
-pub(crate) enum Reference {
+pub(crate) enum AgentReference {
     Url(Url),
     File(PathBuf),
 }
 
-impl Reference {
+impl AgentReference {
+    /// Reads `text`, and refuses a bare host name that is also the name of a file here.
     pub(crate) async fn parse(text: &str) -> Result<Self, ClientError> {
+        let is_bare = !text.contains("://") && !looks_like_path(text);
+        // A card's file is trusted with credentials, so a file must never be mistaken for a host.
+        if is_bare && tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
+            return Err(invalid_option(
+                "the agent could be a host or a file in this folder; start it with https:// or ./",
+            ));
+        }
+        Self::parse_text(text)
+    }
+
+    /// Reads `text` without looking at the disk.
+    pub(crate) fn parse_text(text: &str) -> Result<Self, ClientError> {
         let invalid = |why: &dyn std::fmt::Display| {
-            ClientError::option(format!(
+            invalid_option(format!(
                 "the agent is not a host, a URL or a file: {why}; write it like https://agents.example.com"
             ))
         };
@@ -34,12 +47,6 @@ impl Reference {
         if looks_like_path(text) {
             return Ok(Self::File(text.into()));
         }
-        // A card's file is trusted with credentials, so one that merely lies here stands for no host.
-        if tokio::fs::metadata(text).await.is_ok_and(|it| it.is_file()) {
-            return Err(ClientError::option(
-                "the agent could be a host or a file in this folder; start it with https:// or ./",
-            ));
-        }
         let with = |scheme| Url::parse(&format!("{scheme}://{text}")).map_err(|why| invalid(&why));
         let plain = with("http")?;
         Ok(Self::Url(if is_loopback(&plain) { plain } else { with("https")? }))
@@ -52,7 +59,7 @@ impl Reference {
                 std::path::absolute(path).ok().and_then(|path| Url::from_file_path(path).ok())
             }
         };
-        let url = url.ok_or_else(|| ClientError::option("the card's file has no absolute path"))?;
+        let url = url.ok_or_else(|| invalid_option("the card's file has no absolute path"))?;
         let path = WELL_KNOWN.iter().find_map(|card| url.path().strip_suffix(card));
         Ok(format!(
             "{}://{}{}{}",
@@ -71,6 +78,11 @@ impl Reference {
     }
 }
 
+/// An agent's address less its query, which may hold a secret.
+pub(crate) fn without_query(address: &str) -> &str {
+    address.split_once('?').map_or(address, |(rest, _)| rest)
+}
+
 /// Tells `card.json` and `cards/a.json` from `example.com/card.json`, even if the file is missing.
 fn looks_like_path(text: &str) -> bool {
     let names_host = |first: &str| first.contains(['.', ':']) || first == "localhost";
@@ -78,8 +90,9 @@ fn looks_like_path(text: &str) -> bool {
     text.starts_with(['.', '/']) || (text.ends_with(".json") && !under_host)
 }
 
-/// A URL with a path is the card's own, or else that of an agent that is mounted there.
-pub fn places(url: &Url) -> Vec<Url> {
+/// Where the card may be, in the order to try. A URL with a path is the card's own, or else that
+/// of an agent that is mounted there.
+pub fn card_urls(url: &Url) -> Vec<Url> {
     let under = |suffix| {
         let mut under = url.clone();
         under.set_path(&format!("{}/{suffix}", url.path().trim_end_matches('/')));
@@ -107,7 +120,7 @@ mod tests {
             ("cards/missing.json", None),
             ("./missing", None),
         ] {
-            let reference = Reference::parse(text).await.unwrap();
+            let reference = AgentReference::parse(text).await.unwrap();
             assert_eq!(reference.url().map(Url::as_str), expected, "{text}");
         }
     }

@@ -5,36 +5,36 @@ use std::time::Duration;
 use duta_types::{ErrorKind, Request};
 use tokio::time::{Instant, sleep};
 
-use crate::ClientError;
+use crate::{ClientError, ClientErrorExt};
 
 pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
-/// A failure that took longer than this is no passing one, and is not waited for again.
-const QUICK: Duration = Duration::from_secs(2);
-const MAX_UNASKED: u32 = 2;
-const MAX_ASKED: u32 = 5;
+/// A failure that took longer than this is not retried, unless the agent asks for that.
+const MAX_QUICK_FAILURE: Duration = Duration::from_secs(2);
+const MAX_RETRIES: u32 = 2;
+const MAX_REQUESTED_RETRIES: u32 = 5;
 
 /// The waits between the tries of one call.
-pub(crate) struct Retries {
+pub(crate) struct RetrySchedule {
     started: Instant,
     made: u32,
-    patience: Duration,
+    retry_timeout: Duration,
 }
 
-impl Retries {
-    pub(crate) fn new(patience: Duration) -> Self {
-        Self { started: Instant::now(), made: 0, patience }
+impl RetrySchedule {
+    pub(crate) fn new(retry_timeout: Duration) -> Self {
+        Self { started: Instant::now(), made: 0, retry_timeout }
     }
 
     /// Waits until the next try is due. `false` if there is to be none.
     pub(crate) async fn wait(&mut self, error: &ClientError) -> bool {
         let (spent, pause) = (self.started.elapsed(), FIRST_PAUSE * (1 << self.made));
         let wait = match error.retry_after() {
-            Some(asked) if self.made < MAX_ASKED => asked.max(pause),
-            None if self.made < MAX_UNASKED && spent < QUICK => pause,
+            Some(asked) if self.made < MAX_REQUESTED_RETRIES => asked.max(pause),
+            None if self.made < MAX_RETRIES && spent < MAX_QUICK_FAILURE => pause,
             _ => return false,
         };
-        if !error.is_transient() || spent.saturating_add(wait) > self.patience {
+        if !error.is_transient() || spent.saturating_add(wait) > self.retry_timeout {
             return false;
         }
         match error.retry_after() {
@@ -58,7 +58,7 @@ pub(crate) fn may_repeat(request: &Request, error: &ClientError) -> bool {
 }
 
 /// The error to end the call with.
-pub(crate) fn conclude(request: &Request, error: ClientError) -> ClientError {
+pub(crate) fn final_error(request: &Request, error: ClientError) -> ClientError {
     let refused = error.protocol() == Some(ErrorKind::LimitExceeded);
     // gRPC's deadline, which a gateway may set, passes whether or not the work has begun.
     let lost = error.is_transient()
@@ -75,7 +75,7 @@ pub(crate) fn conclude(request: &Request, error: ClientError) -> ClientError {
     }
 }
 
-/// As §3.3.1 has it. That an agent knows a message again is only a MAY.
+/// Follows §3.3.1, where recognising a repeated message is only a MAY.
 fn is_idempotent(request: &Request) -> bool {
     !matches!(
         request,

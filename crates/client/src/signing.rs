@@ -4,48 +4,48 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use duta_net::Request;
-use duta_trust::http_signature::Target;
+use duta_trust::http_signature::RequestTarget;
 use duta_trust::{SigningKey, web_bot_auth};
 use url::Url;
 
-use crate::ClientError;
+use crate::{ClientError, invalid_option};
 
 #[derive(Debug)]
-pub(crate) struct Signer {
+pub(crate) struct RequestSigner {
     origin: String,
     key: SigningKey,
 }
 
 /// A key's file, which is read when it is first needed, and not again for each request.
 #[derive(Debug)]
-pub(crate) struct KeyOnDisk {
+pub(crate) struct SigningKeyFile {
     agent: String,
     file: PathBuf,
-    signer: OnceLock<Arc<Signer>>,
+    signer: OnceLock<Arc<RequestSigner>>,
 }
 
-impl KeyOnDisk {
+impl SigningKeyFile {
     pub(crate) fn new(agent: String, file: PathBuf) -> Self {
         Self { agent, file, signer: OnceLock::new() }
     }
 
-    pub(crate) fn signer(&self) -> Result<Arc<Signer>, ClientError> {
+    pub(crate) fn signer(&self) -> Result<Arc<RequestSigner>, ClientError> {
         if let Some(signer) = self.signer.get() {
             return Ok(Arc::clone(signer));
         }
-        let signer = Signer::new(&self.agent, &self.file)?;
+        let signer = RequestSigner::new(&self.agent, &self.file)?;
         Ok(Arc::clone(self.signer.get_or_init(|| signer.into())))
     }
 }
 
-impl Signer {
+impl RequestSigner {
     fn new(agent: &str, file: &Path) -> Result<Self, ClientError> {
         let origin = Url::parse(agent).ok().filter(|url| url.has_host() && url.path() == "/");
         let origin = origin.ok_or_else(|| {
-            ClientError::option("the agent to sign as must be an origin, like https://me.example")
+            invalid_option("the agent to sign as must be an origin, like https://me.example")
         })?;
         let unusable = |why: &dyn std::fmt::Display| {
-            ClientError::option(format!("cannot sign with {}: {why}", file.display()))
+            invalid_option(format!("cannot sign with {}: {why}", file.display()))
         };
         let key = SigningKey::from_pem(&std::fs::read(file).map_err(|why| unusable(&why))?);
         let key =
@@ -55,8 +55,13 @@ impl Signer {
 
     /// Each call makes a new nonce, so a request that is tried again must be signed again.
     pub(crate) fn sign(&self, Request { method, url, headers, body, .. }: &mut Request) {
-        let signed =
-            web_bot_auth::sign(Target { method, url }, body, headers, &self.origin, &self.key);
+        let signed = web_bot_auth::sign(
+            RequestTarget { method, url },
+            body,
+            headers,
+            &self.origin,
+            &self.key,
+        );
         if let Err(error) = signed {
             tracing::warn!("a request goes out unsigned: {error}");
         }

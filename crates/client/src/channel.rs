@@ -1,11 +1,11 @@
-//! HTTP to one interface: stamped requests out, and capped bodies and events back.
+//! HTTP to one interface: requests go out with credentials, and bodies and events come back under a limit.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use duta_net::{Connector, Request, Response, Trust};
+use duta_net::{Connector, Request, Response, UrlSource, display_url};
 use duta_types::{Error, ErrorKind};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
@@ -13,9 +13,8 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
-use url::Url;
 
-use crate::credentials::Stamp;
+use crate::credentials::RequestDecorator;
 use crate::{ClientError, ClientErrorKind};
 
 pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
@@ -35,42 +34,47 @@ pub struct RawEvent {
 pub type RawEvents = BoxStream<'static, Result<RawEvent, ClientError>>;
 
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct HttpChannel {
     pub(crate) connector: Connector,
-    pub(crate) trust: Trust,
-    pub(crate) stamp: Stamp,
+    pub(crate) url_source: UrlSource,
+    pub(crate) decorator: RequestDecorator,
     pub(crate) max_reply: usize,
 }
 
-impl Link {
+impl HttpChannel {
     pub(crate) async fn send(&self, request: Request) -> Result<Response, ClientError> {
-        self.stamp.with_token(&self.connector, request, |request| self.send_once(request)).await
+        self.decorator.with_token(&self.connector, request, |request| self.send_once(request)).await
     }
 
     async fn send_once(&self, request: Request) -> Result<Response, ClientError> {
         let started = Instant::now();
-        tracing::debug!("> {} {} {}", request.method, shown(&request.url), lossy(&request.body));
-        // The wire's own extension goes beside the user's, which the stamp would put in its place.
+        tracing::debug!(
+            "> {} {} {}",
+            request.method,
+            display_url(&request.url),
+            lossy(&request.body)
+        );
+        // The wire's own extension goes beside the user's, which would otherwise replace it.
         let own = request.headers.get(EXTENSIONS).cloned();
-        let mut request = self.stamp.apply(request);
+        let mut request = self.decorator.apply(request);
         if let Some(own) = own.filter(|own| request.headers.get(EXTENSIONS) != Some(own)) {
             let lists = request.headers.get_all(EXTENSIONS).iter().chain([&own]);
             let joined = lists.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
             request.headers.insert(EXTENSIONS, joined.try_into().unwrap_or(own));
         }
-        let response = self.connector.send(request, self.trust).await;
+        let response = self.connector.send(request, self.url_source).await;
         let response = response.map_err(ClientError::net)?;
         tracing::debug!("< {} after {:.1?}", response.status(), started.elapsed());
-        self.stamp.note_reply(response.headers());
+        self.decorator.note_reply(response.headers());
         Ok(response)
     }
 
     /// The body of a success. Any other status is the error that it stands for.
     pub(crate) async fn body(&self, response: Response) -> Result<Bytes, ClientError> {
-        let head = Head::of(&response);
+        let head = ResponseHead::of(&response);
         let body = self.read(response).await?;
         if !head.status.is_success() {
-            return Err(head.refusal(&body));
+            return Err(head.error(&body));
         }
         match serde_json::from_slice::<IgnoredAny>(&body) {
             Err(why) if why.is_eof() && !body.is_empty() => {
@@ -134,25 +138,25 @@ fn capped_events(response: Response, limit: usize) -> BoxStream<'static, Result<
 }
 
 /// What is kept of a reply's head while its body is read.
-pub(crate) struct Head {
+pub(crate) struct ResponseHead {
     pub(crate) status: StatusCode,
     place: String,
     retry_after: Option<Duration>,
 }
 
-impl Head {
+impl ResponseHead {
     pub(crate) fn of(response: &Response) -> Self {
         let retry_after = response.retry_after();
-        Self { status: response.status(), place: shown(response.url()), retry_after }
+        Self { status: response.status(), place: display_url(response.url()), retry_after }
     }
 
     /// The error of a reply that is no success. Its body may be a proxy's, and not A2A at all.
-    pub(crate) fn refusal(&self, body: &[u8]) -> ClientError {
-        self.refusal_by(body, |body, status| Some(Error::from_peer(body.get("error")?, status)))
+    pub(crate) fn error(&self, body: &[u8]) -> ClientError {
+        self.error_by(body, |body, status| Some(Error::from_peer(body.get("error")?, status)))
     }
 
     /// The same, where `read` finds the agent's own error in the body.
-    pub(crate) fn refusal_by(
+    pub(crate) fn error_by(
         &self,
         body: &[u8],
         read: impl FnOnce(&Value, u16) -> Option<Error>,
@@ -178,11 +182,6 @@ impl Head {
             ClientError::from(retry_after.iter().copied().fold(error, Error::with_retry_after));
         if crashed { error.unanswered() } else { error }
     }
-}
-
-/// A URL without the parts that may hold a secret.
-pub fn shown(url: &Url) -> String {
-    url.origin().ascii_serialization() + url.path()
 }
 
 fn lossy(body: &[u8]) -> std::borrow::Cow<'_, str> {

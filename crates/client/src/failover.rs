@@ -3,63 +3,75 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use duta_net::Trust;
+use duta_net::{UrlSource, display_url};
 use duta_types::{AgentCard, AgentInterface, Binding, Request};
 use url::{Origin, Url};
 
 use crate::ClientError;
-use crate::interface::Home;
-use crate::link::shown;
+use crate::interface::TrustedOrigins;
 use crate::retry::may_repeat;
 use crate::wire::Transport;
 
 #[derive(Debug)]
-pub(crate) struct Peer {
+pub(crate) struct RemoteAgent {
     pub(crate) card: Arc<AgentCard>,
     fingerprint: Arc<OnceLock<String>>,
-    pub(crate) home: Home,
+    pub(crate) origins: TrustedOrigins,
     /// Never empty.
-    routes: Vec<Route>,
+    routes: Vec<InterfaceRoute>,
     current: Arc<AtomicUsize>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Route {
+pub(crate) struct InterfaceRoute {
     interface: AgentInterface,
     url: Url,
-    trust: Trust,
+    url_source: UrlSource,
     transport: Transport,
     name: String,
-    /// Routes with the same line are down together. gRPC needs HTTP/2, which a proxy may lack.
-    line: (Origin, bool),
+    /// Routes with the same origin fail together. gRPC counts apart, since it needs HTTP/2, which a
+    /// proxy may lack.
+    failure_domain: (Origin, bool),
     has_answered: AtomicBool,
 }
 
-impl Route {
+impl InterfaceRoute {
     pub(crate) fn new(
         interface: AgentInterface,
         url: Url,
-        trust: Trust,
+        url_source: UrlSource,
         transport: Transport,
     ) -> Self {
         let AgentInterface { protocol_binding, protocol_version, .. } = &interface;
-        let name = format!("{protocol_binding} {protocol_version} at {}", shown(&url));
+        let name = format!("{protocol_binding} {protocol_version} at {}", display_url(&url));
         let is_grpc = matches!(interface.wire(), Some((Binding::Grpc, _)));
         let has_answered = AtomicBool::new(false);
-        Self { line: (url.origin(), is_grpc), has_answered, interface, url, trust, transport, name }
+        Self {
+            failure_domain: (url.origin(), is_grpc),
+            has_answered,
+            interface,
+            url,
+            url_source,
+            transport,
+            name,
+        }
     }
 }
 
-impl Peer {
-    pub(crate) fn new(card: Arc<AgentCard>, home: Home, routes: Vec<Route>) -> Self {
-        Self { card, fingerprint: Arc::default(), home, routes, current: Arc::default() }
+impl RemoteAgent {
+    pub(crate) fn new(
+        card: Arc<AgentCard>,
+        origins: TrustedOrigins,
+        routes: Vec<InterfaceRoute>,
+    ) -> Self {
+        Self { card, fingerprint: Arc::default(), origins, routes, current: Arc::default() }
     }
 
     /// The same agent, reached by `routes`. If they lead where its own do, both learn of a failover.
-    pub(crate) fn by(&self, routes: Vec<Route>) -> Self {
+    pub(crate) fn with_routes(&self, routes: Vec<InterfaceRoute>) -> Self {
         let are_alike = routes.iter().map(|it| &it.name).eq(self.routes.iter().map(|it| &it.name));
         let current = if are_alike { Arc::clone(&self.current) } else { Arc::default() };
-        let peer = Self::new(Arc::clone(&self.card), self.home.clone(), routes);
+        let peer = Self::new(Arc::clone(&self.card), self.origins.clone(), routes);
         Self { fingerprint: Arc::clone(&self.fingerprint), current, ..peer }
     }
 
@@ -72,14 +84,14 @@ impl Peer {
     }
 
     /// Where the interface in use is, and how far that address is trusted.
-    pub(crate) fn place(&self) -> (&Url, Trust) {
+    pub(crate) fn current_url(&self) -> (&Url, UrlSource) {
         let route = &self.routes[self.current.load(Ordering::Relaxed)];
-        (&route.url, route.trust)
+        (&route.url, route.url_source)
     }
 
     /// Makes `attempt` on the interface in use, and on the others while that is safe and may help.
     /// The one that answers stays in use.
-    pub(crate) async fn reach<'a, T, F: Future<Output = Result<T, ClientError>>>(
+    pub(crate) async fn with_failover<'a, T, F: Future<Output = Result<T, ClientError>>>(
         &'a self,
         request: &Request,
         attempt: &impl Fn(&'a Transport) -> F,
@@ -89,17 +101,20 @@ impl Peer {
         let (mut first, mut down) = (None, Vec::new());
         for index in (start..count).chain(0..start) {
             let route = &self.routes[index];
-            if down.contains(&&route.line) {
+            if down.contains(&&route.failure_domain) {
                 continue;
             }
             match attempt(&route.transport).await {
-                // A cut says nothing against an interface that has worked, and the next may not resume.
-                Err(error) if error.was_cut() && route.has_answered.load(Ordering::Relaxed) => {
+                // A broken connection says nothing against an interface that has worked, and the next may not resume.
+                Err(error)
+                    if error.is_broken_connection()
+                        && route.has_answered.load(Ordering::Relaxed) =>
+                {
                     return Err(error);
                 }
-                Err(error) if error.blames_interface() && may_repeat(request, &error) => {
+                Err(error) if error.is_interface_failure() && may_repeat(request, &error) => {
                     tracing::debug!(%error, "{} failed", route.name);
-                    down.extend(error.is_transient().then_some(&route.line));
+                    down.extend(error.is_transient().then_some(&route.failure_domain));
                     first.get_or_insert(error);
                 }
                 Err(error) if error.is_transient() => return Err(error),

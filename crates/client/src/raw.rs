@@ -1,67 +1,49 @@
-//! An agent as it really answers, for whoever judges it: a request goes out once, with no version of
-//! its own, and its reply comes back unread. Credentials and addresses are guarded as for any call.
+//! A client for conformance checks. A request goes out once, with no version header added, and its
+//! reply comes back unread. Credentials and addresses are guarded as for any call.
 
 use std::path::Path;
 
-use duta_net::{Connector, Request, Response, Trust};
+use duta_net::{Connector, Request, Response, UrlSource};
 use duta_types::{AgentCard, AgentInterface, Binding, Version};
 use url::Url;
 
-pub use crate::client::fresh_id;
-use crate::interface::{Chosen, Home, is_http};
-use crate::link::Link;
-pub use crate::link::{RawEvent, RawEvents, shown};
-use crate::reference::Reference;
-pub use crate::reference::places;
+use crate::channel::HttpChannel;
+pub use crate::channel::{RawEvent, RawEvents};
+use crate::interface::{SelectedInterface, TrustedOrigins, is_http};
+use crate::reference::{AgentReference, card_urls};
 use crate::wire::{Transport, Wire};
 use crate::{ClientBuilder, ClientError, ClientErrorKind, Inspection};
 
-/// One caller's way to an agent.
+/// One caller's raw access to an agent.
 #[derive(Debug)]
-pub struct Visit {
+pub struct RawClient {
     options: ClientBuilder,
     connector: Connector,
-    reference: Reference,
+    reference: AgentReference,
 }
 
-/// One interface of it.
+/// One of the agent's interfaces.
 #[derive(Debug)]
-pub struct Line(Transport);
+pub struct RawInterface(Transport);
 
-impl ClientBuilder {
-    /// A pinned agent has to show its key first, as it does to a client.
-    #[doc(hidden)]
-    pub async fn visit(self) -> Result<Visit, ClientError> {
-        if self.pin.is_some() {
-            self.card().await?;
+impl RawClient {
+    pub(crate) async fn new(options: ClientBuilder) -> Result<Self, ClientError> {
+        if options.pin.is_some() {
+            options.card().await?;
         }
-        let (connector, reference) =
-            (self.connector().await?, Reference::parse(&self.reference).await?);
+        let connector = options.build_connector().await?;
+        let reference = AgentReference::parse(&options.reference).await?;
         // Options that cannot be used are reported now.
-        self.credentials.stamp(None, Version::V1_0)?;
-        Home::new(None, &self.trusted_origins)?;
-        Ok(Visit { options: self, connector, reference })
+        options.credentials.decorator(None, Version::V1_0)?;
+        TrustedOrigins::new(None, &options.trusted_origins)?;
+        Ok(Self { options, connector, reference })
     }
 
-    /// The same agent, with no credential and no pin.
-    #[doc(hidden)]
-    pub fn signed_out(mut self) -> Self {
-        if let Ok(mut url) = Url::parse(&self.reference)
-            && is_http(&url)
-            && url.set_username("").and(url.set_password(None)).is_ok()
-        {
-            self.reference = url.into();
-        }
-        Self { credentials: self.credentials.signed_out(), pin: None, ..self }
-    }
-}
-
-impl Visit {
     /// The card's file, if the agent was named by one.
     pub fn file(&self) -> Option<&Path> {
         match &self.reference {
-            Reference::File(path) => Some(path),
-            Reference::Url(_) => None,
+            AgentReference::File(path) => Some(path),
+            AgentReference::Url(_) => None,
         }
     }
 
@@ -71,8 +53,8 @@ impl Visit {
     }
 
     /// Where the card may be, in the order to try.
-    pub fn places(&self) -> Vec<Url> {
-        self.reference.url().map(places).unwrap_or_default()
+    pub fn card_urls(&self) -> Vec<Url> {
+        self.reference.url().map(card_urls).unwrap_or_default()
     }
 
     /// Whether its calls ask for this extension.
@@ -88,7 +70,7 @@ impl Visit {
                 request.url.set_password(own.password()),
             );
         }
-        self.link(None, Version::V1_0, Trust::Typed)?.send(request).await
+        self.channel(None, Version::V1_0, UrlSource::Operator)?.send(request).await
     }
 
     /// Checks a card's signatures against its origin's keys.
@@ -97,44 +79,44 @@ impl Visit {
         served_from: Option<Url>,
         json: Vec<u8>,
     ) -> Result<Inspection, ClientError> {
-        inspect(&self.connector, self.reference.url(), served_from, json).await
+        inspect_card(&self.connector, self.reference.url(), served_from, json).await
     }
 
-    /// The line to one of the interfaces of `card`.
-    pub fn line(
+    /// Prepares to call one of the interfaces of `card`.
+    pub fn interface(
         &self,
         card: &AgentCard,
         served_from: Option<&Url>,
         interface: &AgentInterface,
-    ) -> Result<Line, ClientError> {
+    ) -> Result<RawInterface, ClientError> {
         let unknown = || ClientError::new(ClientErrorKind::NoInterface, "Duta does not speak it");
         let wire = Wire::of(interface).ok_or_else(unknown)?;
-        let home = Home::new(self.reference.url(), &self.options.trusted_origins)?;
+        let origins = TrustedOrigins::new(self.reference.url(), &self.options.trusted_origins)?;
         let has_secret = self.options.credentials.has_secret();
-        let Chosen { url, trust, .. } =
-            home.served_from(served_from.cloned()).admit(interface, wire, has_secret)?;
-        self.connector.check(&url, trust).map_err(ClientError::net)?;
-        let link = self.link(Some(card), wire.version(), trust)?;
-        Ok(Line(Transport::new(wire, url, &interface.tenant, link)))
+        let SelectedInterface { url, url_source, .. } =
+            origins.served_from(served_from.cloned()).admit(interface, wire, has_secret)?;
+        self.connector.check(&url, url_source).map_err(ClientError::net)?;
+        let channel = self.channel(Some(card), wire.version(), url_source)?;
+        Ok(RawInterface(Transport::new(wire, url, &interface.tenant, channel)))
     }
 
-    fn link(
+    fn channel(
         &self,
         card: Option<&AgentCard>,
         version: Version,
-        trust: Trust,
-    ) -> Result<Link, ClientError> {
-        let stamp = self.options.credentials.stamp(card, version)?.without_version();
-        Ok(Link {
+        url_source: UrlSource,
+    ) -> Result<HttpChannel, ClientError> {
+        let decorator = self.options.credentials.decorator(card, version)?.without_version();
+        Ok(HttpChannel {
             connector: self.connector.clone(),
-            trust,
-            stamp,
+            url_source,
+            decorator,
             max_reply: self.options.max_reply,
         })
     }
 }
 
-impl Line {
+impl RawInterface {
     /// Its binding and version.
     pub fn wire(&self) -> (Binding, Version) {
         (self.0.wire.binding(), self.0.wire.version())
@@ -152,25 +134,25 @@ impl Line {
 
     /// Sends a request to its origin.
     pub async fn send(&self, request: Request) -> Result<Response, ClientError> {
-        self.0.link.send(request).await
+        self.0.channel.send(request).await
     }
 
     /// The events of a reply that is a stream of them.
     pub async fn events(&self, response: Response) -> Result<RawEvents, ClientError> {
-        self.0.link.events(response).await
+        self.0.channel.events(response).await
     }
 }
 
-/// Checks the signatures of a card that was looked for at `typed`, against its origin's keys.
-pub async fn inspect(
+/// Checks the signatures of a card that was looked for at `named`, against its origin's keys.
+pub async fn inspect_card(
     connector: &Connector,
-    typed: Option<&Url>,
+    named: Option<&Url>,
     served_from: Option<Url>,
     json: Vec<u8>,
 ) -> Result<Inspection, ClientError> {
-    let (card, home) =
-        (AgentCard::from_json(&json)?, Home::new(typed, &[])?.served_from(served_from));
-    crate::inspect::inspect(connector, &home, (card, json), None).await
+    let (card, origins) =
+        (AgentCard::from_json(&json)?, TrustedOrigins::new(named, &[])?.served_from(served_from));
+    crate::inspect::inspect(connector, &origins, (card, json), None).await
 }
 
 /// An interface's address, if it states a whole one. On gRPC, `host:port` is that.

@@ -1,4 +1,5 @@
-//! One call, carried through: over the card's interfaces, with a fresher card, and after a wait.
+//! What a client's clones share, and how it retries a call: on the card's other interfaces, with a
+//! fresher card, and after a wait.
 
 use duta_net::Connector;
 use duta_types::{Request, Response};
@@ -6,34 +7,33 @@ use futures_util::StreamExt;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::card::Age;
-use crate::extensions::Activated;
-use crate::peer::Peer;
-use crate::retry::{Retries, conclude, may_repeat};
+use crate::card::Freshness;
+use crate::extensions::ActivatedExtensions;
+use crate::failover::RemoteAgent;
+use crate::retry::{RetrySchedule, final_error, may_repeat};
+use crate::turn_audit::task_of;
 use crate::wire::{Frame, Frames, Transport};
-use crate::witness::task_of;
-use crate::{ClientBuilder, ClientError, ClientErrorKind};
+use crate::{ClientBuilder, ClientError, ClientErrorExt, ClientErrorKind};
 
-/// What the clones of a client share.
 #[derive(Debug)]
-pub(crate) struct Exchange {
-    pub(crate) first: Peer,
+pub(crate) struct ClientState {
+    pub(crate) first: RemoteAgent,
     pub(crate) options: ClientBuilder,
     /// Whether its card came from the cache, and the agent was not asked.
     pub(crate) is_unconfirmed: bool,
-    pub(crate) renewed: OnceCell<Peer>,
+    pub(crate) renewed: OnceCell<RemoteAgent>,
     pub(crate) connector: Connector,
-    pub(crate) activated: Activated,
+    pub(crate) activated: ActivatedExtensions,
 }
 
-impl Exchange {
-    pub(crate) fn peer(&self) -> &Peer {
+impl ClientState {
+    pub(crate) fn peer(&self) -> &RemoteAgent {
         self.renewed.get().unwrap_or(&self.first)
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ClientError> {
-        let call = self.persist(&request, |transport| transport.call(request.clone()));
-        self.on_record(&request, call, task_of).await
+        let call = self.with_retries(&request, |transport| transport.call(request.clone()));
+        self.audited(&request, call, task_of).await
     }
 
     /// Opens a stream and reads its first event, since a refusal may come in place of that.
@@ -43,35 +43,35 @@ impl Exchange {
         request: Request,
         after: Option<&str>,
     ) -> Result<Option<(Frame, Frames)>, ClientError> {
-        let call = self.persist(&request, |transport| open(transport, request.clone(), after));
-        self.on_record(&request, call, |opened| opened.as_ref()?.0.event.task_id()).await
+        let call = self.with_retries(&request, |transport| open(transport, request.clone(), after));
+        self.audited(&request, call, |opened| opened.as_ref()?.0.event.task_id()).await
     }
 
-    async fn persist<'a, T, F: Future<Output = Result<T, ClientError>>>(
+    async fn with_retries<'a, T, F: Future<Output = Result<T, ClientError>>>(
         &'a self,
         request: &Request,
         attempt: impl Fn(&'a Transport) -> F,
     ) -> Result<T, ClientError> {
-        let mut retries = Retries::new(self.options.pace.patience);
+        let mut retries = RetrySchedule::new(self.options.timing.retry_timeout);
         loop {
             let peer = self.peer();
-            let error = match peer.reach(request, &attempt).await {
+            let error = match peer.with_failover(request, &attempt).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
             let card_changed = error.never_ran() && self.renew().await.card != peer.card;
             if !(card_changed || may_repeat(request, &error) && retries.wait(&error).await) {
-                return Err(conclude(request, error));
+                return Err(final_error(request, error));
             }
         }
     }
 
     /// An agent may have moved since its card was cached.
-    async fn renew(&self) -> &Peer {
+    async fn renew(&self) -> &RemoteAgent {
         if self.is_unconfirmed {
             let builder = &self.options;
             let reading = async || {
-                let found = builder.find(&self.connector, Age::Confirmed).await?;
+                let found = builder.find_card(&self.connector, Freshness::Confirmed).await?;
                 builder.peer(&self.connector, found, &self.activated).await
             };
             if let Err(error) = self.renewed.get_or_try_init(reading).await {

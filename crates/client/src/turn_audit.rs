@@ -1,33 +1,25 @@
-//! Calls that an agent makes for one of its own tasks: each message and cancel is on record before
-//! it leaves, and again once it is answered.
+//! Calls that an agent makes for one of its own tasks: each message and cancel is written to the
+//! audit trail before it leaves, and again once it is answered.
 
-use duta_trust::audit::{PeerCall, Witness};
+use duta_trust::audit::{OutboundAuditor, PeerCall};
 use duta_types::{Request, Response, SendMessageResponse};
 
-use crate::exchange::Exchange;
-use crate::{Client, ClientBuilder, ClientError, ClientErrorKind};
+use crate::state::ClientState;
+use crate::{Client, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt};
 
 impl Client {
     /// A client on the same connections, for the calls that an agent makes in its `&Turn`. They carry
     /// the task's trace, and each message and cancel goes in the server's audit trail.
     ///
     /// A message that cannot be recorded is not sent: it is [`Unrecorded`](ClientErrorKind::Unrecorded).
-    pub fn for_turn(&self, turn: impl Into<Witness>) -> Result<Self, ClientError> {
-        self.varied(|own| own.witnessed(turn.into()))
+    pub fn for_turn(&self, turn: impl Into<OutboundAuditor>) -> Result<Self, ClientError> {
+        self.with_options(|own| own.audited_by(turn.into()))
     }
 }
 
-impl ClientBuilder {
-    /// See [`Client::for_turn`].
-    #[doc(hidden)]
-    pub fn witnessed(self, Witness { trace, recorder }: Witness) -> Self {
-        Self { recorder: Some(recorder), ..self.traced(Some(trace)) }
-    }
-}
-
-impl Exchange {
+impl ClientState {
     /// Makes `call`, which sends `request`. `task_of` finds the agent's id for the task in its answer.
-    pub(crate) async fn on_record<T>(
+    pub(crate) async fn audited<T>(
         &self,
         request: &Request,
         call: impl Future<Output = Result<T, ClientError>>,
@@ -44,7 +36,7 @@ impl Exchange {
             let peer = self.peer();
             recorder.record(PeerCall {
                 operation: request.operation(),
-                peer: &peer.place().0.origin().ascii_serialization(),
+                peer: &peer.current_url().0.origin().ascii_serialization(),
                 card: peer.fingerprint(),
                 task_id: task_id.or(request.task_id()).unwrap_or_default(),
                 trace: self.options.credentials.trace.as_ref(),
@@ -61,7 +53,7 @@ impl Exchange {
             }
         }
         let answer = call.await;
-        // The call is on record already, so a store that fails now costs only its answer.
+        // The call is in the trail already, so a store that fails now loses only the record of its answer.
         let _ = match &answer {
             Ok(answer) => record(task_of(answer), "answered"),
             Err(error) => record(error.accepted_task(), "failed"),

@@ -1,0 +1,126 @@
+//! What Duta's other crates need of a client, beyond its public API.
+//!
+//! The `duta` crate re-exports the client's types and not these traits, so their methods promise
+//! nothing to users.
+
+use std::sync::Arc;
+
+use duta_net::Connector;
+use duta_oauth::TokenSource;
+use duta_trust::audit::OutboundAuditor;
+use duta_types::{AgentCard, Trace};
+use url::Url;
+
+use crate::card::Freshness;
+use crate::interface::is_http;
+use crate::login::LoginFile;
+use crate::raw::RawClient;
+use crate::{ClientBuilder, ClientError, Inspection};
+
+/// Internal methods of [`Client`](crate::Client).
+pub trait ClientExt: Sized {
+    /// A client of the same card, on the same connections, with other credentials or extensions.
+    fn with_options(
+        &self,
+        change: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Self, ClientError>;
+}
+
+/// Internal methods of [`ClientBuilder`].
+#[expect(async_fn_in_trait, reason = "callers name the one implementor, and see that it is `Send`")]
+pub trait ClientBuilderExt: Sized {
+    /// Signs in with these OAuth tokens.
+    fn tokens(self, tokens: Arc<TokenSource>) -> Self;
+
+    /// Calls `listener` with each OAuth token, so that it can be redacted where an agent repeats it.
+    fn on_token(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self;
+
+    /// Whether a way to sign in has been given.
+    fn signs_in(&self) -> bool;
+
+    /// The same agent, with no credential and no pin.
+    fn signed_out(self) -> Self;
+
+    /// Sends `trace` with each call, in place of any headers of the same names.
+    fn traced(self, trace: Option<Trace>) -> Self;
+
+    /// Traces and audits each call, as [`Client::for_turn`](crate::Client::for_turn) does.
+    fn audited_by(self, auditor: OutboundAuditor) -> Self;
+
+    /// The connector that its egress rules and certificates make.
+    async fn connector(&self) -> Result<Connector, ClientError>;
+
+    /// Connects, and uses a cached card only if the agent says that it has not changed.
+    async fn connect_afresh(self) -> Result<crate::Client, ClientError>;
+
+    /// Reads the card as [`ClientBuilder::card`] does, and checks its signatures, or else those of
+    /// the agent's `extended` card. A public card that breaks a pin is an error.
+    async fn inspect(&self, extended: Option<AgentCard>) -> Result<Inspection, ClientError>;
+
+    /// A client that interprets no reply. A pinned agent has to show its key first.
+    async fn raw_client(self) -> Result<RawClient, ClientError>;
+
+    /// Deletes the login that [`ClientBuilder::saved_login`] would use. `false` if there is none.
+    async fn log_out(&self) -> Result<bool, ClientError>;
+}
+
+impl ClientBuilderExt for ClientBuilder {
+    fn tokens(mut self, tokens: Arc<TokenSource>) -> Self {
+        self.credentials.tokens = Some(tokens);
+        self
+    }
+
+    fn on_token(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        if let Some(tokens) = &self.credentials.tokens {
+            tokens.on_issue(listener);
+        }
+        self
+    }
+
+    fn signs_in(&self) -> bool {
+        self.credentials.signs_in()
+    }
+
+    fn signed_out(mut self) -> Self {
+        if let Ok(mut url) = Url::parse(&self.reference)
+            && is_http(&url)
+            && url.set_username("").and(url.set_password(None)).is_ok()
+        {
+            self.reference = url.into();
+        }
+        Self { credentials: self.credentials.signed_out(), pin: None, ..self }
+    }
+
+    fn traced(mut self, trace: Option<Trace>) -> Self {
+        self.credentials.trace = trace;
+        self
+    }
+
+    fn audited_by(self, OutboundAuditor { trace, recorder }: OutboundAuditor) -> Self {
+        Self { recorder: Some(recorder), ..self.traced(Some(trace)) }
+    }
+
+    async fn connector(&self) -> Result<Connector, ClientError> {
+        self.build_connector().await
+    }
+
+    async fn connect_afresh(self) -> Result<crate::Client, ClientError> {
+        self.connect_by(Freshness::Confirmed).await
+    }
+
+    async fn inspect(&self, extended: Option<AgentCard>) -> Result<Inspection, ClientError> {
+        self.inspect_card(extended).await
+    }
+
+    async fn raw_client(self) -> Result<RawClient, ClientError> {
+        RawClient::new(self).await
+    }
+
+    async fn log_out(&self) -> Result<bool, ClientError> {
+        let Some(file) = LoginFile::covering(&self.address().await?).await else {
+            return Ok(false);
+        };
+        file.delete(&self.connector().await?).await?;
+        Ok(true)
+    }
+}
