@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::{ApiKey, Signer, spiffe};
+use super::sign_in::{ApiKey, Signer, spiffe};
 use crate::SettingsError;
 
 /// Who may call. With nothing set, only this user's programs on this machine may, as one caller.
@@ -94,45 +94,6 @@ impl Issuer {
         Self { jwks_url: Some(url.into()), ..self }
     }
 
-    /// Checks it by itself, and returns the URL of its keys, if that was given.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<Option<Url>, SettingsError> {
-        if !self.has_usable_url() {
-            let reason = "its `url` must be like \"https://login.example.com\" or \
-                          \"spiffe://example.org\", with no user, query or fragment";
-            // What is wrong with it may be that it holds a password.
-            return Err(SettingsError::Auth(format!("an issuer cannot be used: {reason}")));
-        }
-        if self.audience.trim().is_empty() {
-            return Err(self.refuse(
-                "its `audience` is empty; give the name that tokens have for this server",
-            ));
-        }
-        match &self.jwks_url {
-            None if self.is_domain() => {
-                Err(self.refuse("a trust domain needs the `jwks_url` of its bundle"))
-            }
-            None => Ok(None),
-            Some(url) => web_url(url).map(Some).ok_or_else(|| {
-                self.refuse("its `jwks_url` must be like \"https://login.example.com/keys\"")
-            }),
-        }
-    }
-
-    /// Which setting [`check`](Self::check) objects to, if it does.
-    #[doc(hidden)]
-    pub fn faulty_key(&self) -> &'static str {
-        match self.has_usable_url() {
-            false => "url",
-            true if self.audience.trim().is_empty() => "audience",
-            true => "jwks_url",
-        }
-    }
-
-    fn has_usable_url(&self) -> bool {
-        self.is_domain() || web_url(&self.url).is_some_and(|url| url.query().is_none())
-    }
-
     fn is_domain(&self) -> bool {
         spiffe::trust_domain(&self.url) == Some(&self.url)
     }
@@ -142,6 +103,28 @@ impl Issuer {
     }
 }
 
+/// Checks an issuer by itself, and returns the URL of its keys, if that was given. An error comes
+/// with the name of the setting that is wrong.
+pub fn check_issuer(issuer: &Issuer) -> Result<Option<Url>, (&'static str, SettingsError)> {
+    if !issuer.is_domain() && web_url(&issuer.url).is_none_or(|url| url.query().is_some()) {
+        let reason = "its `url` must be like \"https://login.example.com\" or \
+                      \"spiffe://example.org\", with no user, query or fragment";
+        // The URL is not quoted, since it may hold a password.
+        return Err(("url", SettingsError::Auth(format!("an issuer cannot be used: {reason}"))));
+    }
+    if issuer.audience.trim().is_empty() {
+        let reason = "its `audience` is empty; give the name that tokens have for this server";
+        return Err(("audience", issuer.refuse(reason)));
+    }
+    let reason = match issuer.jwks_url.as_deref().map(web_url) {
+        None if issuer.is_domain() => "a trust domain needs the `jwks_url` of its bundle",
+        Some(None) => "its `jwks_url` must be like \"https://login.example.com/keys\"",
+        url => return Ok(url.flatten()),
+    };
+    Err(("jwks_url", issuer.refuse(reason)))
+}
+
+/// Parses an HTTP or HTTPS URL that has no user, fragment or white space.
 pub(crate) fn web_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")

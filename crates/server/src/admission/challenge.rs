@@ -9,9 +9,7 @@ use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
 use http::request::Parts;
 use serde_json::json;
 
-use super::Roster;
-use super::credential::Credential;
-use super::tokens::Trusted;
+use super::sign_in::{AuthConfig, TrustedIssuer, header};
 use crate::Site;
 use crate::reply::{self, JSON, Reply};
 
@@ -25,7 +23,7 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         (ErrorKind::PermissionDenied, Some(_)) => {
             fields.push(("error", "insufficient_scope".into()))
         }
-        (ErrorKind::Unauthenticated, _) if Credential::in_headers(head).is_some() => {
+        (ErrorKind::Unauthenticated, _) if header::read(&head.headers).is_some() => {
             fields.push(("error", "invalid_token".into()));
             fields.push(("error_description", error.message().into()));
         }
@@ -33,45 +31,45 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         _ => return,
     }
     fields.extend(error.scopes_needed().map(|scopes| ("scope", scopes.to_owned())));
-    let (roster, url) = (site.gate.roster(), site.url(head, peer).ok());
-    let url = url.and_then(|base| metadata_url(&roster, &base, head.uri.path()));
+    let (config, url) = (site.authenticator.config(), site.url(head, peer).ok());
+    let url = url.and_then(|base| metadata_url(&config, &base, head.uri.path()));
     fields.extend(url.map(|url| ("resource_metadata", url)));
     let unquotable = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\');
     let field =
         |(name, value): &(_, String)| format!("{name}=\"{}\"", value.replace(unquotable, ""));
-    let takes_bearer = roster.has_keys() || !roster.issuers().is_empty();
-    let scheme = if roster.has_signers() && !takes_bearer { "Signature" } else { "Bearer" };
+    let takes_bearer = config.has_keys() || !config.issuers().is_empty();
+    let scheme = if config.has_signers() && !takes_bearer { "Signature" } else { "Bearer" };
     let value = format!("{scheme} {}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
     let value = HeaderValue::try_from(value).expect("it is printable ASCII");
     reply.headers_mut().insert(WWW_AUTHENTICATE, value);
 }
 
-/// A client asks for a token for the resource that it finds there. So that is the part of this
-/// server that an audience names, if `path` is within one, and else all of it.
-fn metadata_url(roster: &Roster, base: &str, path: &str) -> Option<String> {
-    servers(roster).next()?;
+/// Where a client that was refused at `path` finds the resource to ask a token for. That resource is
+/// the part of this server that an audience names, if `path` is within one, and otherwise all of it.
+fn metadata_url(config: &AuthConfig, base: &str, path: &str) -> Option<String> {
+    oauth_issuers(config).next()?;
     let base = base.trim_end_matches('/');
     let holds_path = |part: &&str| {
         path.strip_prefix(part).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    let audiences = servers(roster).flat_map(|issuer| &issuer.audiences);
+    let audiences = oauth_issuers(config).flat_map(|issuer| &issuer.audiences);
     let part = audiences.filter_map(|it| it.strip_prefix(base)).filter(holds_path).max();
     Some(format!("{base}{METADATA_PATH}{}", part.unwrap_or_default().trim_end_matches('/')))
 }
 
 /// The metadata of the resource at `url`. There is none where no OAuth server issues tokens for it.
 ///
-/// A part of the server has its own only if an audience names it: a client would ask for a token
-/// that is then refused. Finding none, it goes on to that of the whole.
+/// A part of the server has metadata only if an audience names it, since a client would otherwise ask
+/// for a token that is then refused. A client that finds none reads the whole server's.
 pub(crate) fn resource_metadata(
-    roster: &Roster,
+    config: &AuthConfig,
     (url, is_part): (&str, bool),
     scopes: BTreeSet<&str>,
 ) -> Option<Reply> {
-    let issuers: Vec<_> = servers(roster).map(|issuer| &issuer.provider.url).collect();
+    let issuers: Vec<_> = oauth_issuers(config).map(|issuer| &issuer.provider.url).collect();
     issuers.first()?;
-    // An issuer compares it letter by letter, a last slash included.
-    let mut audiences = servers(roster).flat_map(|issuer| &issuer.audiences);
+    // An issuer compares the resource exactly, a trailing slash included.
+    let mut audiences = oauth_issuers(config).flat_map(|issuer| &issuer.audiences);
     let named = audiences.find(|it| it.trim_end_matches('/') == url).map(String::as_str);
     let resource = named.or((!is_part).then_some(url))?;
     let mut document = json!({
@@ -87,6 +85,6 @@ pub(crate) fn resource_metadata(
     Some(reply)
 }
 
-fn servers(roster: &Roster) -> impl Iterator<Item = &Trusted> {
-    roster.issuers().iter().filter(|issuer| !issuer.provider.is_trust_domain())
+fn oauth_issuers(config: &AuthConfig) -> impl Iterator<Item = &TrustedIssuer> {
+    config.issuers().iter().filter(|issuer| !issuer.provider.is_trust_domain())
 }

@@ -11,9 +11,9 @@ const MAX_NAME_BYTES: usize = 512;
 
 /// The header in which the platform names its user, if the operator has said.
 #[derive(Clone, Debug)]
-pub(crate) struct Front(Option<HeaderName>);
+pub(crate) struct FrontPlatform(Option<HeaderName>);
 
-impl Front {
+impl FrontPlatform {
     pub(super) fn new(header: Option<&str>) -> Result<Self, SettingsError> {
         let why = "`auth.front_user_header` must be a header's name, like \"X-Forwarded-User\"";
         let header = header.map(HeaderName::try_from).transpose();
@@ -26,7 +26,7 @@ impl Front {
         let mut values = headers.get_all(header).iter();
         let name = values.next().map_or(Ok(""), |value| str::from_utf8(value.as_bytes()));
         let is_fit = |name: &&str| name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control);
-        // A second one may be the user's own, which the platform has failed to remove.
+        // A second header may be the user's own, which the platform has failed to remove.
         match name.ok().filter(is_fit).filter(|_| values.next().is_none()) {
             Some("") => Ok(Caller::front()),
             Some(name) => Ok(Caller::front_user(name)),
@@ -37,8 +37,8 @@ impl Front {
         }
     }
 
-    /// Whether `caller` is one that it could let in.
-    pub(super) fn lists(&self, caller: &Caller) -> bool {
+    /// Whether the platform could let `caller` in.
+    pub(super) fn accepts(&self, caller: &Caller) -> bool {
         caller.is_behind_front() && (self.0.is_some() || caller.is_shared())
     }
 }

@@ -1,23 +1,16 @@
-//! Who is calling, and whether they may just now. It is decided once, the same for every binding.
-//!
-//! A way to sign in is a kind of `Credential`, which recognises it, and an arm of
-//! `Roster::identify`, which checks it. `card/security.rs` declares it.
+//! Who is calling, and whether they are within their rates. It is decided once, before a body is read,
+//! and in the same way for every binding. The ways to sign in are in [`sign_in`].
 
 mod auth;
-mod certificate;
 mod challenge;
-mod credential;
 mod front;
-mod issuer;
-mod keys;
-mod lapse;
 mod local;
+mod mode;
+mod provider;
 mod proxy;
 mod rate;
-mod roster;
-mod signers;
-mod spiffe;
-mod tokens;
+mod sign_in;
+mod stream_expiry;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,46 +27,46 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub(crate) use auth::web_url;
-pub use auth::{Auth, Issuer};
-pub(crate) use certificate::{Authorities, ClientCertificate};
+pub use auth::{Auth, Issuer, check_issuer};
 pub(crate) use challenge::{challenge, resource_metadata};
-pub(crate) use issuer::{Metadata, Provider};
-pub use keys::ApiKey;
-pub(crate) use keys::KEY_HEADER;
-pub(crate) use local::{Outsider, authority};
-pub(crate) use proxy::{Proxies, forwarded_origin};
+pub(crate) use duta_oauth::metadata::IssuerMetadata;
+pub(crate) use local::{ForeignPeer, authority};
+pub(crate) use mode::AccessMode;
+pub(crate) use provider::IdentityProvider;
+pub(crate) use proxy::{TrustedProxies, forwarded_origin};
+pub(crate) use rate::RateLimiter;
 pub use rate::{Rate, RateError};
-pub(crate) use roster::{Mode, Roster};
-pub use signers::Signer;
-pub(crate) use signers::Venue;
+pub use sign_in::{ApiKey, LONG_KEY_BYTES, Signer, check_api_key};
+pub(crate) use sign_in::{
+    AuthConfig, ClientCaVerifier, ClientCertificate, KEY_HEADER, SignatureContext,
+};
 
 use crate::cors::Cors;
 use crate::{RequestLimits, SettingsError};
-use credential::Credential;
-pub(crate) use rate::Limiter;
-use roster::Refusal;
+use sign_in::{Credential, SignInError};
 
 /// How long a start waits for its issuers, so that the first card has their flows.
 const ISSUER_WAIT: Duration = Duration::from_secs(3);
 
-pub(crate) struct Gate {
-    roster: RwLock<Arc<Roster>>,
-    authorities: RwLock<Option<Authorities>>,
-    /// Whether the configuration has ceased to name the file that `authorities` are from.
+/// Finds the caller of each request, and holds callers to their rates.
+pub(crate) struct Authenticator {
+    config: RwLock<Arc<AuthConfig>>,
+    client_ca: RwLock<Option<ClientCaVerifier>>,
+    /// Whether the configuration has ceased to name the file that `client_ca` is from.
     is_client_ca_withdrawn: AtomicBool,
-    peers: Mutex<local::Peers>,
-    revision: Revision,
+    peers: Mutex<local::LocalPeers>,
+    revision: AuthRevision,
     connector: OnceLock<Connector>,
     limits: RequestLimits,
-    pub(crate) proxies: Proxies,
+    pub(crate) proxies: TrustedProxies,
     cors: Cors,
-    per_ip: Limiter,
-    per_caller: Limiter,
-    failures: Limiter,
+    per_ip: RateLimiter,
+    per_caller: RateLimiter,
+    failures: RateLimiter,
 }
 
-/// A caller that may go on.
-pub(crate) struct Entry {
+/// The caller of a request that has been let in.
+pub(crate) struct Authenticated {
     pub(crate) caller: Caller,
     /// It signed in by a signature, so its body must be the one that was signed.
     pub(crate) has_signed: bool,
@@ -81,27 +74,27 @@ pub(crate) struct Entry {
 
 /// Counts the changes to who may sign in, which cards and open streams follow.
 #[derive(Clone, Default)]
-struct Revision(watch::Sender<u64>);
+struct AuthRevision(watch::Sender<u64>);
 
-impl Revision {
+impl AuthRevision {
     fn advance(&self) {
         self.0.send_modify(|count| *count += 1);
     }
 }
 
-impl Gate {
+impl Authenticator {
     pub(crate) fn new(
         auth: Auth,
-        authorities: Option<Authorities>,
+        client_ca: Option<ClientCaVerifier>,
         limits: &RequestLimits,
-        proxies: Proxies,
+        proxies: TrustedProxies,
         cors: Cors,
     ) -> Result<Self, SettingsError> {
-        let revision = Revision::default();
-        let roster = Roster::new(auth, authorities.is_some(), None, limits, &revision)?;
+        let revision = AuthRevision::default();
+        let config = AuthConfig::new(auth, client_ca.is_some(), None, limits, &revision)?;
         Ok(Self {
-            roster: RwLock::new(roster.into()),
-            authorities: RwLock::new(authorities),
+            config: RwLock::new(config.into()),
+            client_ca: RwLock::new(client_ca),
             is_client_ca_withdrawn: AtomicBool::new(false),
             peers: Mutex::default(),
             revision,
@@ -109,9 +102,9 @@ impl Gate {
             limits: limits.clone(),
             proxies,
             cors,
-            per_ip: Limiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
-            per_caller: Limiter::new("calls", "per_caller", &limits.per_caller),
-            failures: Limiter::new(
+            per_ip: RateLimiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
+            per_caller: RateLimiter::new("calls", "per_caller", &limits.per_caller),
+            failures: RateLimiter::new(
                 "failed sign-ins from this address",
                 "failed_sign_ins",
                 &limits.failed_sign_ins,
@@ -121,8 +114,12 @@ impl Gate {
 
     /// Why a connection is not the local caller's, on a server that has one. `own` is the address
     /// that was dialled, which a host application does not tell.
-    pub(crate) fn outsider(&self, peer: SocketAddr, own: Option<SocketAddr>) -> Option<Outsider> {
-        let is_local = matches!(self.roster.read().mode, Mode::Local(_));
+    pub(crate) fn foreign_peer(
+        &self,
+        peer: SocketAddr,
+        own: Option<SocketAddr>,
+    ) -> Option<ForeignPeer> {
+        let is_local = matches!(self.config.read().mode, AccessMode::Local(_));
         if !is_local || !peer.ip().to_canonical().is_loopback() {
             return None;
         }
@@ -136,49 +133,51 @@ impl Gate {
     /// Refuses a request that may not even ask whether the server is up. A supervisor that asks
     /// that is often another user.
     pub(crate) fn guard_ping(&self, head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
-        match self.roster().mode {
-            Mode::Local(_) => local::check_headers(head, peer, &self.cors),
+        match self.config().mode {
+            AccessMode::Local(_) => local::check_headers(head, peer, &self.cors),
             _ => Ok(()),
         }
     }
 
     /// Refuses a request that may not even read a card.
     pub(crate) fn guard(&self, head: &Parts, peer: Option<IpAddr>) -> Result<(), Error> {
-        match self.roster().mode {
-            Mode::Local(_) => local::check(head, peer, &self.cors),
+        match self.config().mode {
+            AccessMode::Local(_) => local::check(head, peer, &self.cors),
             _ => Ok(()),
         }
     }
 
     /// Finds the caller of an operation.
-    pub(crate) async fn admit(
+    pub(crate) async fn authenticate(
         &self,
         head: &Parts,
         peer: Option<IpAddr>,
-        venue: Venue<'_>,
-    ) -> Result<Entry, Error> {
-        let (roster, mut has_signed) = (self.roster(), false);
-        let caller = match &roster.mode {
-            Mode::Local(caller) => local::check(head, peer, &self.cors).map(|()| caller.clone())?,
-            Mode::Front(front) => front.caller(&head.headers)?,
+        context: SignatureContext<'_>,
+    ) -> Result<Authenticated, Error> {
+        let (config, mut has_signed) = (self.config(), false);
+        let caller = match &config.mode {
+            AccessMode::Local(caller) => {
+                local::check(head, peer, &self.cors).map(|()| caller.clone())?
+            }
+            AccessMode::Front(front) => front.caller(&head.headers)?,
             mode => {
                 // Where the host application tells no address, all peers count as one.
                 let address = self.proxies.client(&head.headers, peer).unwrap_or([0; 4].into());
-                match (Credential::of(head, &roster), mode) {
+                match (config.credential(head), mode) {
                     (Some(credential), _) => {
                         has_signed = matches!(credential, Credential::Signature(_));
-                        self.sign_in(&roster, &credential, address, (head, venue)).await?
+                        self.sign_in(&config, &credential, address, head, context).await?
                     }
-                    (None, Mode::Public) => Caller::anonymous(address),
-                    (None, _) => return Err(roster.needs_sign_in()),
+                    (None, AccessMode::Public) => Caller::anonymous(address),
+                    (None, _) => return Err(config.needs_sign_in()),
                 }
             }
         };
-        Ok(Entry { caller, has_signed })
+        Ok(Authenticated { caller, has_signed })
     }
 
-    /// Counts a call against its caller's rates. The local one has none.
-    pub(crate) fn count(&self, caller: &Caller) -> Result<(), Error> {
+    /// Counts a call against its caller's rates. The local caller has none.
+    pub(crate) fn check_rate(&self, caller: &Caller) -> Result<(), Error> {
         match caller {
             _ if caller.is_anonymous() => self.per_ip.count(caller.owner(), Instant::now()),
             _ if caller.is_signed_in() => self.per_caller.count(caller.owner(), Instant::now()),
@@ -188,35 +187,39 @@ impl Gate {
 
     async fn sign_in(
         &self,
-        roster: &Roster,
+        config: &AuthConfig,
         credential: &Credential,
         address: IpAddr,
-        (head, venue): (&Parts, Venue<'_>),
+        head: &Parts,
+        context: SignatureContext<'_>,
     ) -> Result<Caller, Error> {
         let sender = Caller::anonymous(address);
-        // Even a right key of that length must be refused here, or a guesser could tell it from a
-        // wrong one. Any other credential is checked, since others may share the guesser's address.
-        if credential.is_short() {
+        // A locked-out address is refused even a short key that is right, or a guesser could tell it from
+        // a wrong one. Any other credential is checked, since others may share that address.
+        if matches!(credential, Credential::Secret(secret) if secret.is_short) {
             self.failures.check(sender.owner(), Instant::now())?;
         }
         let mut may_be_a_guess = true;
-        let identified = async {
-            if let Credential::Signature(claimant) = credential {
-                let fetching = (self.connector.get(), self.limits.max_key_age);
-                Box::pin(roster.signers.verify(claimant, head, venue, fetching)).await?;
+        let verified = async {
+            if let Credential::Signature(signer) = credential {
+                let (connector, max_key_age) = (self.connector.get(), self.limits.max_key_age);
+                Box::pin(config.signers.verify(signer, head, context, connector, max_key_age))
+                    .await?;
             }
-            let mut outcome = roster.identify(credential, || self.authorities());
-            if let Err(Refusal::NoKeys(issuer) | Refusal::OtherKey(issuer, _)) = &outcome {
-                Arc::clone(issuer).demand().await;
-                outcome = self.roster().identify(credential, || self.authorities());
+            let mut outcome = config.verify(credential, || self.client_ca());
+            if let Err(SignInError::NoKeys(issuer) | SignInError::OtherKey(issuer, _)) = &outcome {
+                Arc::clone(issuer).refresh_on_demand().await;
+                outcome = self.config().verify(credential, || self.client_ca());
             }
             // Time is checked after the signature, so such a token is the issuer's own.
-            may_be_a_guess =
-                !matches!(outcome, Err(Refusal::Token(TokenError::Expired | TokenError::Early)));
+            may_be_a_guess = !matches!(
+                outcome,
+                Err(SignInError::Token(TokenError::Expired | TokenError::NotYetValid))
+            );
             outcome.map_err(Error::from)
         };
-        let error = match identified.await {
-            Ok(identity) => return Ok(identity.caller),
+        let error = match verified.await {
+            Ok(signed_in) => return Ok(signed_in.caller),
             Err(error) => error,
         };
         if error.kind() == ErrorKind::Unauthenticated {
@@ -229,31 +232,36 @@ impl Gate {
     }
 
     /// Starts to fetch the issuers' keys.
-    pub(crate) async fn open(&self, connector: Connector) {
-        let (connector, roster) = (self.connector.get_or_init(|| connector), self.roster());
-        let started = roster.issuers().iter().map(|issuer| issuer.provider.start(connector));
+    pub(crate) async fn start(&self, connector: Connector) {
+        let (connector, config) = (self.connector.get_or_init(|| connector), self.config());
+        let started = config.issuers().iter().map(|issuer| issuer.provider.start(connector));
         let _ = tokio::time::timeout(ISSUER_WAIT, join_all(started)).await;
     }
 
     /// Puts `auth` in force, or changes nothing. The counts of rates stay as they are.
     pub(crate) fn replace(&self, auth: Auth) -> Result<(), SettingsError> {
-        let old = self.roster();
-        let new =
-            Roster::new(auth, old.takes_certificates, Some(&old), &self.limits, &self.revision)?;
+        let old = self.config();
+        let new = AuthConfig::new(
+            auth,
+            old.takes_certificates(),
+            Some(&old),
+            &self.limits,
+            &self.revision,
+        )?;
         if let Some(connector) = self.connector.get() {
             new.issuers().iter().for_each(|issuer| drop(issuer.provider.start(connector)));
         }
-        if matches!(new.mode, Mode::Closed) && !new.has_sign_in() {
+        if matches!(new.mode, AccessMode::Closed) && !new.has_sign_in() {
             tracing::warn!("`auth` now lets nobody in; a restart would let this machine in");
         }
-        *self.roster.write() = new.into();
+        *self.config.write() = new.into();
         self.revision.advance();
         Ok(())
     }
 
     /// Takes client certificates from these CAs only, on open connections too.
-    pub(crate) fn trust(&self, authorities: Option<Authorities>) {
-        *self.authorities.write() = authorities;
+    pub(crate) fn set_client_ca(&self, client_ca: Option<ClientCaVerifier>) {
+        *self.client_ca.write() = client_ca;
         self.revision.advance();
     }
 
@@ -264,16 +272,16 @@ impl Gate {
         }
     }
 
-    pub(crate) fn roster(&self) -> Arc<Roster> {
-        Arc::clone(&self.roster.read())
+    pub(crate) fn config(&self) -> Arc<AuthConfig> {
+        Arc::clone(&self.config.read())
     }
 
     pub(crate) fn revision(&self) -> u64 {
         *self.revision.0.borrow()
     }
 
-    fn authorities(&self) -> Option<Authorities> {
+    fn client_ca(&self) -> Option<ClientCaVerifier> {
         let is_withdrawn = self.is_client_ca_withdrawn.load(Ordering::SeqCst);
-        self.authorities.read().clone().filter(|_| !is_withdrawn)
+        self.client_ca.read().clone().filter(|_| !is_withdrawn)
     }
 }

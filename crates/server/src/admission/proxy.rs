@@ -8,9 +8,9 @@ use ipnet::IpNet;
 
 use crate::SettingsError;
 
-pub(crate) struct Proxies(Vec<IpNet>);
+pub(crate) struct TrustedProxies(Vec<IpNet>);
 
-impl Proxies {
+impl TrustedProxies {
     pub(crate) fn new(entries: &[String]) -> Result<Self, SettingsError> {
         let block = |entry: &String| {
             let block = entry.parse().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from));
@@ -23,8 +23,8 @@ impl Proxies {
         peer.is_some_and(|peer| self.0.iter().any(|block| block.contains(&peer.to_canonical())))
     }
 
-    /// The caller's address: the last in the chain that is no trusted proxy's. Those before it are
-    /// the caller's own word. `Forwarded` is not read, since most proxies pass it on unchecked.
+    /// The caller's address: the last in the chain that is no trusted proxy's. The caller
+    /// can forge those before it. `Forwarded` is not read, since most proxies pass it on unchecked.
     pub(crate) fn client(&self, headers: &HeaderMap, peer: Option<IpAddr>) -> Option<IpAddr> {
         let mut client = peer;
         let mut hops = entries(headers, "x-forwarded-for").rev();

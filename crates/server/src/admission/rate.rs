@@ -9,7 +9,7 @@ use duta_engine::{Owner, Span};
 use duta_types::{Error, ErrorKind};
 use parking_lot::Mutex;
 
-/// So many calls in a period, which starts at the first of them.
+/// A number of calls in a period. The period starts at the first of those calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
     calls: u32,
@@ -56,27 +56,27 @@ impl fmt::Display for Rate {
     }
 }
 
-/// Holds each owner to several rates at once. A call that one refuses counts against none.
-pub(crate) struct Limiter {
+/// Holds each owner to several rates at once. A call that any rate refuses is not counted.
+pub(crate) struct RateLimiter {
     what: &'static str,
     key: &'static str,
     rates: Vec<Rate>,
-    windows: Mutex<HashMap<Owner, Vec<Window>>>,
+    windows: Mutex<HashMap<Owner, Vec<RateWindow>>>,
 }
 
 #[derive(Clone, Copy)]
-struct Window {
+struct RateWindow {
     opened: Instant,
     calls: u32,
 }
 
-impl Window {
+impl RateWindow {
     fn time_left(&self, rate: &Rate, now: Instant) -> Duration {
         rate.period.saturating_sub(now.duration_since(self.opened))
     }
 }
 
-impl Limiter {
+impl RateLimiter {
     pub(crate) fn new(what: &'static str, key: &'static str, rates: &[Rate]) -> Self {
         Self { what, key, rates: rates.to_vec(), windows: Mutex::default() }
     }
@@ -93,13 +93,13 @@ impl Limiter {
         let mut all = self.windows.lock();
         // Sweeping only when the map is full, and leaving it half empty, costs each call a constant.
         if all.len() == all.capacity() && !all.contains_key(owner) {
-            let open = |(window, rate): (&Window, _)| !window.time_left(rate, now).is_zero();
+            let open = |(window, rate): (&RateWindow, _)| !window.time_left(rate, now).is_zero();
             all.retain(|_, windows| windows.iter().zip(&self.rates).any(open));
             let live = all.len();
             all.shrink_to(live * 2);
             all.reserve(live);
         }
-        let fresh = Window { opened: now, calls: 0 };
+        let fresh = RateWindow { opened: now, calls: 0 };
         let windows = all.entry(owner.clone()).or_insert_with(|| vec![fresh; self.rates.len()]);
         self.has_room(windows, now)?;
         for (window, rate) in windows.iter_mut().zip(&self.rates) {
@@ -111,7 +111,7 @@ impl Limiter {
         Ok(())
     }
 
-    fn has_room(&self, windows: &[Window], now: Instant) -> Result<(), Error> {
+    fn has_room(&self, windows: &[RateWindow], now: Instant) -> Result<(), Error> {
         let full =
             windows.iter().zip(&self.rates).filter(|(window, rate)| window.calls >= rate.calls);
         let waits = full.map(|(window, rate)| (window.time_left(rate, now), rate));
@@ -129,8 +129,8 @@ impl Limiter {
 mod tests {
     use super::*;
 
-    fn limiter(rates: &[&str]) -> Limiter {
-        Limiter::new(
+    fn limiter(rates: &[&str]) -> RateLimiter {
+        RateLimiter::new(
             "calls",
             "per_caller",
             &rates.iter().map(|rate| rate.parse().unwrap()).collect::<Vec<_>>(),

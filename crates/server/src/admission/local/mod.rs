@@ -17,7 +17,7 @@ use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::{Authority, Uri};
 
-pub(crate) use peer::{Outsider, Peers};
+pub(crate) use peer::{ForeignPeer, LocalPeers};
 
 use crate::cors::Cors;
 
@@ -26,7 +26,7 @@ const FORWARDING: [&str; 6] =
 
 pub(super) fn check(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> Result<(), Error> {
     check_headers(head, peer, cors)?;
-    head.extensions.get::<Outsider>().map_or(Ok(()), |outsider| Err(refusal(outsider)))
+    head.extensions.get::<ForeignPeer>().map_or(Ok(()), |foreign_peer| Err(denied(foreign_peer)))
 }
 
 /// The part of [`check`] that any user of this machine passes.
@@ -55,10 +55,10 @@ pub(super) fn check_headers(head: &Parts, peer: Option<IpAddr>, cors: &Cors) -> 
         }
         _ => return Ok(()),
     };
-    Err(refusal(cause))
+    Err(denied(cause))
 }
 
-fn refusal(cause: impl std::fmt::Display) -> Error {
+fn denied(cause: impl std::fmt::Display) -> Error {
     let message = format!(
         "with no `auth` configured, only this machine may call, as the user who runs the server, \
          and {cause}. To let others in, configure an API key (`duta key create`), or set \

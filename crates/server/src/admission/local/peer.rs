@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 
-use super::processes::{self, Holders, Proxies};
-use super::sockets::{self, Ends, Socket, Sockets};
+use super::processes::{self, ProxyProcesses, SocketHolders};
+use super::sockets::{self, SocketEnds, SocketFinder, SocketInfo};
 
 /// How many of a host application's connections are remembered.
 const MAX_KNOWN: usize = 4096;
 
 /// Why a connection is not the local caller's. Its requests carry this as an extension.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(crate) enum Outsider {
+pub(crate) enum ForeignPeer {
     #[error("this connection is another user's, as a proxy's would be")]
     OtherUser,
     #[error("this connection is from {0}, which relays the requests of others")]
@@ -25,7 +25,7 @@ pub(crate) enum Outsider {
     Unknown(io::ErrorKind),
 }
 
-impl From<io::Error> for Outsider {
+impl From<io::Error> for ForeignPeer {
     fn from(error: io::Error) -> Self {
         Self::Unknown(error.kind())
     }
@@ -33,29 +33,29 @@ impl From<io::Error> for Outsider {
 
 /// Asks the kernel about peers. Nothing here waits for a disk or a network.
 #[derive(Default)]
-pub(crate) struct Peers {
-    sockets: Sockets,
-    proxies: Proxies,
-    holders: Holders,
+pub(crate) struct LocalPeers {
+    sockets: SocketFinder,
+    proxies: ProxyProcesses,
+    holders: SocketHolders,
     /// The sockets of each peer that has passed [`Self::check_request`].
-    known: HashMap<SocketAddr, Vec<(Ends, Socket)>>,
+    known: HashMap<SocketAddr, Vec<(SocketEnds, SocketInfo)>>,
 }
 
-impl Peers {
+impl LocalPeers {
     /// Checks a connection that has just been accepted at the address `own`.
     pub(crate) fn check_connection(
         &mut self,
         peer: SocketAddr,
         own: SocketAddr,
-    ) -> Result<(), Outsider> {
-        self.check(Ends::new(peer, own)).map(drop)
+    ) -> Result<(), ForeignPeer> {
+        self.check(SocketEnds::new(peer, own)).map(drop)
     }
 
     /// Checks a request on a host application's listener, which tells neither the address that was
     /// dialled nor when a connection starts. One port may be connected to several addresses, so each
     /// of its sockets must pass. It may also be used again, so they must still be the same sockets.
-    pub(crate) fn check_request(&mut self, peer: SocketAddr) -> Result<(), Outsider> {
-        let mut is_same = |(ends, socket): &(Ends, Socket)| {
+    pub(crate) fn check_request(&mut self, peer: SocketAddr) -> Result<(), ForeignPeer> {
+        let mut is_same = |(ends, socket): &(SocketEnds, SocketInfo)| {
             self.sockets.find(*ends).is_ok_and(|found| found == Some(*socket))
         };
         if self.known.get(&peer).is_some_and(|sockets| sockets.iter().all(&mut is_same)) {
@@ -65,7 +65,7 @@ impl Peers {
         let sockets = connections.map(|ends| self.check(ends).map(|socket| (ends, socket)));
         let sockets = sockets.collect::<Result<Vec<_>, _>>()?;
         if sockets.is_empty() {
-            return Err(Outsider::Closed);
+            return Err(ForeignPeer::Closed);
         }
         if self.known.len() >= MAX_KNOWN {
             self.known.clear();
@@ -74,25 +74,25 @@ impl Peers {
         Ok(())
     }
 
-    fn check(&mut self, ends: Ends) -> Result<Socket, Outsider> {
-        let socket = self.sockets.find(ends)?.ok_or(Outsider::Closed)?;
+    fn check(&mut self, ends: SocketEnds) -> Result<SocketInfo, ForeignPeer> {
+        let socket = self.sockets.find(ends)?.ok_or(ForeignPeer::Closed)?;
         // Root is no exception, since proxies and port forwarders often run as root.
         if socket.user != rustix::process::geteuid().as_raw() {
-            return Err(Outsider::OtherUser);
+            return Err(ForeignPeer::OtherUser);
         }
         let mut may_be_hidden = processes::may_be_hidden();
         for proxy in self.proxies.of(socket.user)? {
             match processes::descriptor(proxy.pid, socket.inode) {
-                Ok(Some(_)) => return Err(Outsider::Proxy(proxy.name)),
+                Ok(Some(_)) => return Err(ForeignPeer::Proxy(proxy.name)),
                 Ok(None) => {}
                 Err(_) => may_be_hidden = true,
             }
         }
         // Looking through every process is slow, so it is done only where a proxy could be missed.
         if may_be_hidden && !self.holders.any_holds(socket.inode)? {
-            return Err(Outsider::Hidden);
+            return Err(ForeignPeer::Hidden);
         }
         // A proxy that closed its end just before it was looked into has been missed.
-        self.sockets.find(ends)?.filter(|now| now.inode == socket.inode).ok_or(Outsider::Closed)
+        self.sockets.find(ends)?.filter(|now| now.inode == socket.inode).ok_or(ForeignPeer::Closed)
     }
 }

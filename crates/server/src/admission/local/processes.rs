@@ -23,23 +23,23 @@ const OUTERMOST: &str = "pid:[4026531836]";
 
 /// A process that is known to be a proxy.
 #[derive(Clone, Copy)]
-pub(super) struct Proxy {
+pub(super) struct ProxyProcess {
     pub(super) pid: u32,
     pub(super) name: &'static str,
 }
 
 /// The proxies that run as one user. A burst of connections shares one look at all processes.
 #[derive(Default)]
-pub(super) struct Proxies(Option<Listing>);
+pub(super) struct ProxyProcesses(Option<ProxySnapshot>);
 
-struct Listing {
-    proxies: Vec<Proxy>,
+struct ProxySnapshot {
+    proxies: Vec<ProxyProcess>,
     made: Instant,
     last_pid: u32,
 }
 
-impl Proxies {
-    pub(super) fn of(&mut self, user: u32) -> io::Result<Vec<Proxy>> {
+impl ProxyProcesses {
+    pub(super) fn of(&mut self, user: u32) -> io::Result<Vec<ProxyProcess>> {
         let (last_pid, as_proxy) = (last_pid(), |pid| proxy(pid, user));
         if let Some(listing) = &self.0
             && listing.made.elapsed() < MAX_AGE
@@ -51,16 +51,16 @@ impl Proxies {
         }
         let made = Instant::now();
         let proxies = Vec::from_iter(pids()?.into_iter().filter_map(as_proxy));
-        self.0 = Some(Listing { proxies: proxies.clone(), made, last_pid });
+        self.0 = Some(ProxySnapshot { proxies: proxies.clone(), made, last_pid });
         Ok(proxies)
     }
 }
 
 /// Finds the holders of sockets. It remembers the last one's id, and the descriptor that it had.
 #[derive(Default)]
-pub(super) struct Holders(Option<(u32, u32)>);
+pub(super) struct SocketHolders(Option<(u32, u32)>);
 
-impl Holders {
+impl SocketHolders {
     /// Whether any process that can be looked into holds the socket with this inode.
     pub(super) fn any_holds(&mut self, inode: u64) -> io::Result<bool> {
         let found = match self.near_last(inode) {
@@ -82,7 +82,7 @@ impl Holders {
     }
 }
 
-/// The descriptor under which a process holds a socket. It is an error if the process will not show.
+/// The descriptor under which a process holds a socket. It fails if the process cannot be read.
 pub(super) fn descriptor(pid: u32, inode: u64) -> io::Result<Option<u32>> {
     let search = || {
         for fd in numbers_in(&format!("/proc/{pid}/fd"))? {
@@ -125,11 +125,11 @@ fn last_pid() -> u32 {
     load.split_ascii_whitespace().nth(4).and_then(|pid| pid.parse().ok()).unwrap_or(0)
 }
 
-fn proxy(pid: u32, user: u32) -> Option<Proxy> {
+fn proxy(pid: u32, user: u32) -> Option<ProxyProcess> {
     let name = fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
     let name = PROXIES.split(' ').find(|known| *known == name.trim_end())?;
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let users = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
     let is_ours = users.split_ascii_whitespace().any(|id| id.parse() == Ok(user));
-    is_ours.then_some(Proxy { pid, name })
+    is_ours.then_some(ProxyProcess { pid, name })
 }

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::net::netlink::SOCK_DIAG;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use super::sockets::{Ends, Socket};
+use super::sockets::{SocketEnds, SocketInfo};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const NLM_F_REQUEST: u16 = 1;
@@ -24,7 +24,10 @@ const USER: usize = 80;
 const INODE: usize = 84;
 
 /// `netlink` is kept between calls. After an error it is dropped, so no reply is read out of turn.
-pub(super) fn find(netlink: &mut Option<OwnedFd>, ends: Ends) -> io::Result<Option<Socket>> {
+pub(super) fn find(
+    netlink: &mut Option<OwnedFd>,
+    ends: SocketEnds,
+) -> io::Result<Option<SocketInfo>> {
     let open = || {
         let (family, kind) = (AddressFamily::NETLINK, SocketType::DGRAM);
         rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, Some(SOCK_DIAG))
@@ -40,7 +43,7 @@ pub(super) fn find(netlink: &mut Option<OwnedFd>, ends: Ends) -> io::Result<Opti
 }
 
 /// A netlink header, and an `inet_diag_req_v2`.
-fn request(Ends { own, remote }: Ends) -> Vec<u8> {
+fn request(SocketEnds { own, remote }: SocketEnds) -> Vec<u8> {
     let family = if own.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let padded = |address| match address {
         IpAddr::V4(address) => (u128::from(address.to_bits()) << 96).to_be_bytes(),
@@ -65,13 +68,13 @@ fn request(Ends { own, remote }: Ends) -> Vec<u8> {
     .concat()
 }
 
-/// The outer `None` is for a reply that is neither a socket nor word that there is none.
-fn read(reply: &[u8]) -> Option<Option<Socket>> {
+/// The outer `None` means that the reply neither describes a socket nor says that there is none.
+fn read(reply: &[u8]) -> Option<Option<SocketInfo>> {
     if u16::from_ne_bytes(field(reply, KIND)?) != SOCK_DIAG_BY_FAMILY {
         let error = i32::from_ne_bytes(field(reply, ERROR)?);
         return (error == -Errno::NOENT.raw_os_error()).then_some(None);
     }
-    let socket = Socket {
+    let socket = SocketInfo {
         user: u32::from_ne_bytes(field(reply, USER)?),
         inode: u32::from_ne_bytes(field(reply, INODE)?).into(),
     };

@@ -6,19 +6,19 @@ use std::os::fd::OwnedFd;
 
 /// One end of a connection, which some process still has open.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Socket {
+pub(super) struct SocketInfo {
     pub(super) user: u32,
     pub(super) inode: u64,
 }
 
 /// The addresses of a socket, as that socket sees them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Ends {
+pub(super) struct SocketEnds {
     pub(super) own: SocketAddr,
     pub(super) remote: SocketAddr,
 }
 
-impl Ends {
+impl SocketEnds {
     /// The kernel files a connection between mapped addresses under IPv4.
     pub(super) fn new(own: SocketAddr, remote: SocketAddr) -> Self {
         Self { own: canonical(own), remote: canonical(remote) }
@@ -36,15 +36,15 @@ fn canonical(address: SocketAddr) -> SocketAddr {
 /// Looks sockets up by netlink's `sock_diag`, which takes microseconds. Where a kernel lacks it, or
 /// a sandbox forbids it, the tables under `/proc` are read instead.
 #[derive(Default)]
-pub(super) struct Sockets {
+pub(super) struct SocketFinder {
     netlink: Option<OwnedFd>,
     /// Whether netlink has ever found a socket. Until then "none" may mean a missing kernel module.
     is_proven: bool,
 }
 
-impl Sockets {
+impl SocketFinder {
     /// `None` if there is no such socket, or it has been closed.
-    pub(super) fn find(&mut self, ends: Ends) -> io::Result<Option<Socket>> {
+    pub(super) fn find(&mut self, ends: SocketEnds) -> io::Result<Option<SocketInfo>> {
         match sock_diag::find(&mut self.netlink, ends) {
             Ok(found) if found.is_some() || self.is_proven => {
                 self.is_proven = true;
@@ -56,12 +56,12 @@ impl Sockets {
 }
 
 /// The ends of every open socket that is connected to `peer`, as `peer` sees them.
-pub(super) fn connections_of(peer: SocketAddr) -> io::Result<Vec<Ends>> {
+pub(super) fn connections_of(peer: SocketAddr) -> io::Result<Vec<SocketEnds>> {
     let ends = table()?.into_iter().map(|(ends, _)| ends.reversed());
     Ok(ends.filter(|ends| ends.own == canonical(peer)).collect())
 }
 
-fn table() -> io::Result<Vec<(Ends, Socket)>> {
+fn table() -> io::Result<Vec<(SocketEnds, SocketInfo)>> {
     let ipv4 = std::fs::read_to_string("/proc/net/tcp")?;
     // A kernel with no IPv6 has no such file.
     let ipv6 = std::fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
@@ -69,11 +69,11 @@ fn table() -> io::Result<Vec<(Ends, Socket)>> {
 }
 
 /// A socket that has been closed has no inode, and is listed as root's, whoever made it.
-fn row(line: &str) -> Option<(Ends, Socket)> {
+fn row(line: &str) -> Option<(SocketEnds, SocketInfo)> {
     let fields = Vec::from_iter(line.split_ascii_whitespace());
     let [_, own, remote, _, _, _, _, user, _, inode, ..] = fields[..] else { return None };
-    let socket = Socket { user: user.parse().ok()?, inode: inode.parse().ok()? };
-    Some((Ends::new(address(own)?, address(remote)?), socket)).filter(|_| socket.inode != 0)
+    let socket = SocketInfo { user: user.parse().ok()?, inode: inode.parse().ok()? };
+    Some((SocketEnds::new(address(own)?, address(remote)?), socket)).filter(|_| socket.inode != 0)
 }
 
 /// The host is in hex, as words of 32 bits in the machine's own byte order.
@@ -92,9 +92,9 @@ use super::sock_diag;
 
 #[cfg(not(target_os = "linux"))]
 mod sock_diag {
-    use super::{Ends, OwnedFd, Socket, io};
+    use super::{OwnedFd, SocketEnds, SocketInfo, io};
 
-    pub(super) fn find(_: &mut Option<OwnedFd>, _: Ends) -> io::Result<Option<Socket>> {
+    pub(super) fn find(_: &mut Option<OwnedFd>, _: SocketEnds) -> io::Result<Option<SocketInfo>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
@@ -121,7 +121,7 @@ mod tests {
             let port = listener.local_addr().unwrap().port();
             let Ok(client) = TcpStream::connect((dialled, port)) else { continue };
             let (server, peer) = listener.accept().unwrap();
-            let ends = Ends::new(peer, server.local_addr().unwrap());
+            let ends = SocketEnds::new(peer, server.local_addr().unwrap());
             let listed = || table().unwrap().into_iter().find(|(its, _)| *its == ends);
 
             let found = sock_diag::find(&mut netlink, ends).unwrap().unwrap();
@@ -132,7 +132,7 @@ mod tests {
             drop(client);
             assert_eq!((sock_diag::find(&mut netlink, ends).unwrap(), listed()), (None, None));
             // With no such connection, the kernel answers with whatever listens at that address.
-            let unconnected = Ends::new(ends.remote, SocketAddr::new(ends.own.ip(), 1));
+            let unconnected = SocketEnds::new(ends.remote, SocketAddr::new(ends.own.ip(), 1));
             assert_eq!(sock_diag::find(&mut netlink, unconnected).unwrap(), None);
         }
         assert!(netlink.is_some());

@@ -3,7 +3,7 @@
 const SCHEME: &str = "spiffe://";
 
 /// The id of the trust domain that `id` is in, if `id` is well formed. Each has one spelling only.
-pub(super) fn trust_domain(id: &str) -> Option<&str> {
+pub(crate) fn trust_domain(id: &str) -> Option<&str> {
     let mut segments = id.strip_prefix(SCHEME)?.split('/');
     let domain = segments.next()?;
     let plain = |text: &str| {

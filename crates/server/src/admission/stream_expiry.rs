@@ -1,4 +1,4 @@
-//! The end of a stream whose credential has expired, or has been removed.
+//! Ending a stream when its credential expires or is removed.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -7,24 +7,24 @@ use duta_engine::Caller;
 use duta_types::{Error, ErrorKind};
 use http::request::Parts;
 
-use super::credential::Credential;
-use super::{Gate, Mode};
+use super::sign_in::{Credential, covers};
+use super::{AccessMode, Authenticator};
 
 /// Expiry is by the wall clock, which a timer does not follow when it is set or the machine sleeps.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-impl Gate {
+impl Authenticator {
     /// Resolves once the request that signed `caller` in would no longer do so.
-    pub(crate) fn lapse(
+    pub(crate) fn when_credential_ends(
         self: &Arc<Self>,
         head: &Parts,
         caller: Caller,
     ) -> impl Future<Output = Error> + Send + Sync + 'static {
-        let (gate, credential) = (Arc::clone(self), Credential::of(head, &self.roster()));
+        let (authenticator, credential) = (Arc::clone(self), self.config().credential(head));
         let mut changes = self.revision.0.subscribe();
         async move {
             loop {
-                match gate.still_admits(credential.as_ref(), &caller) {
+                match authenticator.still_admits(credential.as_ref(), &caller) {
                     Ok(None) => drop(changes.changed().await),
                     Ok(Some(expires)) => {
                         let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
@@ -41,24 +41,24 @@ impl Gate {
         }
     }
 
-    /// Until when, if that is known.
+    /// Checks that `credential` still signs `caller` in, and returns when it expires, if it does.
     fn still_admits(
         &self,
         credential: Option<&Credential>,
         caller: &Caller,
     ) -> Result<Option<SystemTime>, Error> {
-        let roster = self.roster();
-        let (now, expires) = match (&roster.mode, credential) {
-            (Mode::Local(one), _) => (one.clone(), None),
-            (Mode::Front(front), _) if front.lists(caller) => return Ok(None),
-            (Mode::Public, None) if caller.is_anonymous() => return Ok(None),
-            (_, None) => return Err(roster.needs_sign_in()),
+        let config = self.config();
+        let (now, expires) = match (&config.mode, credential) {
+            (AccessMode::Local(one), _) => (one.clone(), None),
+            (AccessMode::Front(front), _) if front.accepts(caller) => return Ok(None),
+            (AccessMode::Public, None) if caller.is_anonymous() => return Ok(None),
+            (_, None) => return Err(config.needs_sign_in()),
             (_, Some(credential)) => {
-                let identity = roster.identify(credential, || self.authorities())?;
-                (identity.caller, identity.expires)
+                let signed_in = config.verify(credential, || self.client_ca())?;
+                (signed_in.caller, signed_in.expires)
             }
         };
-        if now.owner() == caller.owner() && caller.scopes().iter().all(|it| now.has_scope(it)) {
+        if covers(&now, caller) {
             return Ok(expires);
         }
         Err(Error::new(ErrorKind::Unauthenticated, "the credential no longer grants what it did"))

@@ -8,9 +8,13 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_engine::Caller;
 use sha2::{Digest, Sha256};
 
+use super::header::{HeaderSecret, SecretDigest};
+use super::{SignInMethod, covers};
 use crate::SettingsError;
 
 pub(crate) const KEY_HEADER: &str = "X-API-Key";
+/// A key of fewer bytes than this counts as one that could be guessed.
+pub const LONG_KEY_BYTES: usize = 16;
 
 /// A key that signs a caller in. It is sent as `X-API-Key`, as a bearer token, or by Basic.
 #[derive(Clone)]
@@ -22,10 +26,6 @@ pub struct ApiKey {
 }
 
 impl ApiKey {
-    /// A key of fewer bytes than this counts as one that could be guessed.
-    #[doc(hidden)]
-    pub const LONG: usize = 16;
-
     /// The key `key`, for the caller named `caller`. A caller may have several.
     pub fn new(caller: impl Into<String>, key: &str) -> Self {
         let sendable = !key.is_empty() && key.trim() == key && !key.contains(char::is_control);
@@ -48,21 +48,19 @@ impl ApiKey {
         Self { scopes: scopes.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Checks the key by itself, and returns its digest.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<[u8; 32], SettingsError> {
-        // The name goes into a header and an environment variable.
-        let plain = |c: char| c.is_ascii_alphanumeric() || ".@+-_".contains(c);
-        if !(1..=128).contains(&self.caller.len()) || !self.caller.chars().all(plain) {
-            return Err(self.refuse("a caller's name is up to 128 letters, digits and `.@+-_`"));
-        }
-        self.digest
-            .ok_or_else(|| self.refuse("it is empty, or has a line break or a space at one end"))
-    }
-
     fn refuse(&self, reason: &'static str) -> SettingsError {
         SettingsError::ApiKey { caller: self.caller.clone(), reason }
     }
+}
+
+/// Checks a key by itself, and returns its digest.
+pub fn check_api_key(key: &ApiKey) -> Result<[u8; 32], SettingsError> {
+    // The name goes into a header and an environment variable.
+    let plain = |c: char| c.is_ascii_alphanumeric() || ".@+-_".contains(c);
+    if !(1..=128).contains(&key.caller.len()) || !key.caller.chars().all(plain) {
+        return Err(key.refuse("a caller's name is up to 128 letters, digits and `.@+-_`"));
+    }
+    key.digest.ok_or_else(|| key.refuse("it is empty, or has a line break or a space at one end"))
 }
 
 impl fmt::Debug for ApiKey {
@@ -76,14 +74,14 @@ impl fmt::Debug for ApiKey {
 }
 
 /// Callers by the digest of their key.
-pub(super) struct Keys(HashMap<[u8; 32], Caller>);
+pub(super) struct ApiKeys(HashMap<SecretDigest, Caller>);
 
-impl Keys {
+impl ApiKeys {
     pub(super) fn new(keys: Vec<ApiKey>) -> Result<Self, SettingsError> {
         let mut callers = HashMap::new();
         for key in keys {
             if callers
-                .insert(key.check()?, Caller::with_key(&key.caller, key.scopes.clone()))
+                .insert(check_api_key(&key)?, Caller::with_key(&key.caller, key.scopes.clone()))
                 .is_some()
             {
                 return Err(key.refuse("the same key is listed twice"));
@@ -92,18 +90,28 @@ impl Keys {
         Ok(Self(callers))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub(super) fn contains(&self, digest: &SecretDigest) -> bool {
+        self.0.contains_key(digest)
     }
 
-    pub(super) fn holders(&self) -> impl Iterator<Item = &Caller> {
-        self.0.values()
+    /// The caller who has this key, unless Basic authentication states another caller's name.
+    pub(super) fn caller(&self, secret: &HeaderSecret) -> Option<&Caller> {
+        let caller = self.0.get(&secret.digest)?;
+        let is_own = |name| caller.name().as_bytes().strip_prefix(b"key:") == Some(name);
+        secret.name.as_deref().is_none_or(is_own).then_some(caller)
+    }
+}
+
+impl SignInMethod for ApiKeys {
+    fn is_enabled(&self) -> bool {
+        !self.0.is_empty()
     }
 
-    /// The caller whose key has this digest, unless it goes by another name than the one stated.
-    pub(super) fn holder(&self, digest: &[u8; 32], name: Option<&[u8]>) -> Option<&Caller> {
-        let own_name =
-            |caller: &Caller, name| caller.name().as_bytes().strip_prefix(b"key:") == Some(name);
-        self.0.get(digest).filter(|caller| name.is_none_or(|name| own_name(caller, name)))
+    fn hint(&self) -> String {
+        "an API key as X-API-Key, or as a bearer token".to_owned()
+    }
+
+    fn still_accepts(&self, caller: &Caller) -> bool {
+        self.0.values().any(|listed| covers(listed, caller))
     }
 }

@@ -4,24 +4,25 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use duta_engine::{Caller, Engine};
-use duta_net::{Connector, Request, Trust};
-use duta_trust::http_signature::Target;
-use duta_trust::web_bot_auth::{self, Claimant, DIRECTORY, MAX_AGE};
-use duta_trust::{Jwk, JwkSet};
+use duta_net::{Connector, Request, UrlSource};
+use duta_trust::http_signature::RequestTarget;
+use duta_trust::web_bot_auth::{self, ClaimedSigner, DIRECTORY, MAX_AGE};
+use duta_trust::{Jwk, JwkExt, JwkSet};
 use duta_types::{Error, ErrorKind, Timestamp};
 use http::request::Parts;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::auth::web_url;
+use super::{SignInError, SignInMethod, covers};
 use crate::SettingsError;
+use crate::admission::web_url;
 
 /// It is no URL, so no issuer of tokens can have this name.
 const ISSUER: &str = "web-bot-auth";
 /// How soon a key that its signer has withdrawn stops working.
-const REFRESH: Duration = Duration::from_secs(5 * 60);
-/// Anyone can send a signature with an unknown key id, so a directory is read no oftener than this.
-const PAUSE: Duration = Duration::from_secs(10);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5 * 60);
+/// Anyone can send a signature with an unknown key id, so a directory is read no more often than this.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_DIRECTORY_BYTES: usize = 64 << 10;
 
 /// An agent that signs in by signing each request.
@@ -49,34 +50,35 @@ impl Signer {
     }
 }
 
-/// What checking a signature takes beside the request.
+/// What checking a signature needs beside the request.
 #[derive(Clone, Copy)]
-pub(crate) struct Venue<'a> {
+pub(crate) struct SignatureContext<'a> {
     /// The URL of `/` as the operator knows it. A request's own `Host` could be another server's,
     /// which was sent that request and is replaying it here.
     pub(crate) url: Option<&'a str>,
+    /// The engine, which remembers the nonces that have been used.
     pub(crate) engine: &'a Engine,
 }
 
-pub(super) struct Signers(Vec<Listed>);
+pub(crate) struct Signers(Vec<ListedSigner>);
 
-struct Listed {
+struct ListedSigner {
     origin: String,
     caller: Caller,
     pinned: Option<Jwk>,
-    directory: Arc<Directory>,
+    directory: Arc<KeyDirectory>,
 }
 
 #[derive(Default)]
-struct Directory {
-    /// With the time of their fetch.
+struct KeyDirectory {
+    /// The keys, and the time of their fetch.
     keys: Mutex<Option<(JwkSet, Instant)>>,
     /// Held through a fetch. It has the time at which the last one ended.
-    tried: tokio::sync::Mutex<Option<Instant>>,
+    last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Signers {
-    pub(super) fn new(signers: Vec<Signer>, before: Option<&Self>) -> Result<Self, SettingsError> {
+    pub(crate) fn new(signers: Vec<Signer>, before: Option<&Self>) -> Result<Self, SettingsError> {
         let mut all = Self(Vec::new());
         for Signer { url, key, scopes } in signers {
             let refuse = |why: &str| SettingsError::Auth(format!("a signer cannot be used: {why}"));
@@ -92,7 +94,7 @@ impl Signers {
             let earlier = before.and_then(|before| before.named(&origin));
             let directory =
                 earlier.map(|earlier| Arc::clone(&earlier.directory)).unwrap_or_default();
-            all.0.push(Listed {
+            all.0.push(ListedSigner {
                 caller: Caller::issued(ISSUER, &origin, scopes),
                 origin,
                 pinned,
@@ -102,39 +104,39 @@ impl Signers {
         Ok(all)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn holders(&self) -> impl Iterator<Item = &Caller> {
-        self.0.iter().map(|signer| &signer.caller)
-    }
-
     /// Whom a signature that has been verified signs in, while its signer and key are still known.
-    pub(super) fn holder(&self, claimant: &Claimant) -> Option<Caller> {
-        let signer = self.named(&claimant.agent)?;
-        signer.key(&claimant.key_id, Duration::MAX).map(|_| signer.caller.clone())
+    pub(super) fn caller(&self, claimed: &ClaimedSigner) -> Result<Caller, SignInError> {
+        let signer = self
+            .named(&claimed.agent)
+            .filter(|it| it.key(&claimed.key_id, Duration::MAX).is_some());
+        signer
+            .map(|it| it.caller.clone())
+            .ok_or(SignInError::Invalid("the signer or its key is no longer known"))
     }
 
     /// Checks the request's signature, and that it has never been seen before.
-    pub(super) async fn verify(
+    pub(crate) async fn verify(
         &self,
-        claimant: &Claimant,
+        claimed: &ClaimedSigner,
         head: &Parts,
-        venue: Venue<'_>,
-        (connector, max_key_age): (Option<&Connector>, Duration),
+        context: SignatureContext<'_>,
+        connector: Option<&Connector>,
+        max_key_age: Duration,
     ) -> Result<(), Error> {
-        let signer =
-            self.named(&claimant.agent).ok_or_else(|| bad("that signer is not known here"))?;
-        let base = venue
-            .url
-            .ok_or_else(|| bad("this server needs a `public_url` to check a signature"))?;
+        let signer = self
+            .named(&claimed.agent)
+            .ok_or_else(|| unauthenticated("that signer is not known here"))?;
+        let base = context.url.ok_or_else(|| {
+            unauthenticated("this server needs a `public_url` to check a signature")
+        })?;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let url = Url::parse(&format!("{}{path}", base.trim_end_matches('/'))).map_err(bad)?;
-        let (target, now) = (Target { method: &head.method, url: &url }, Timestamp::now());
-        let (signature, nonce) = web_bot_auth::read(target, &head.headers, now).map_err(bad)?;
+        let url = Url::parse(&format!("{}{path}", base.trim_end_matches('/')))
+            .map_err(unauthenticated)?;
+        let (target, now) = (RequestTarget { method: &head.method, url: &url }, Timestamp::now());
+        let (signature, nonce) =
+            web_bot_auth::read(target, &head.headers, now).map_err(unauthenticated)?;
         if let Some(connector) =
-            connector.filter(|_| signer.key(&claimant.key_id, REFRESH).is_none())
+            connector.filter(|_| signer.key(&claimed.key_id, REFRESH_INTERVAL).is_none())
         {
             signer.refresh(connector).await;
         }
@@ -144,25 +146,39 @@ impl Signers {
             let why = format!("the signature cannot be checked: {origin} gives no keys at present");
             return Err(Error::new(ErrorKind::Unavailable, why));
         }
-        let key = signer.key(&claimant.key_id, max_key_age);
+        let key = signer.key(&claimed.key_id, max_key_age);
         signature
-            .verify(&key.ok_or_else(|| bad("the key is not one of the signer's"))?)
-            .map_err(bad)?;
+            .verify(&key.ok_or_else(|| unauthenticated("the key is not one of the signer's"))?)
+            .map_err(unauthenticated)?;
         // A signature may be dated ahead by as much as it may be old.
-        let names = ["signature", &claimant.key_id, &nonce];
-        match venue.engine.claim_once(&names, now.after(MAX_AGE * 3)).await? {
+        let names = ["signature", &claimed.key_id, &nonce];
+        match context.engine.claim_once(&names, now.after(MAX_AGE * 3)).await? {
             true => Ok(()),
-            false => Err(bad("the signature has been used before")),
+            false => Err(unauthenticated("the signature has been used before")),
         }
     }
 
-    fn named(&self, agent: &str) -> Option<&Listed> {
+    fn named(&self, agent: &str) -> Option<&ListedSigner> {
         let origin = Url::parse(agent).ok()?.origin().ascii_serialization();
         self.0.iter().find(|signer| signer.origin == origin)
     }
 }
 
-impl Listed {
+impl SignInMethod for Signers {
+    fn is_enabled(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn hint(&self) -> String {
+        "a signed request (Web Bot Auth)".to_owned()
+    }
+
+    fn still_accepts(&self, caller: &Caller) -> bool {
+        self.0.iter().any(|signer| covers(&signer.caller, caller))
+    }
+}
+
+impl ListedSigner {
     fn has_keys(&self, max_age: Duration) -> bool {
         self.pinned.is_some()
             || self.directory.keys.lock().as_ref().is_some_and(|(_, at)| at.elapsed() < max_age)
@@ -180,17 +196,17 @@ impl Listed {
     }
 
     async fn refresh(&self, connector: &Connector) {
-        let mut tried = self.directory.tried.lock().await;
-        if self.pinned.is_some() || tried.is_some_and(|at| at.elapsed() < PAUSE) {
+        let mut last_fetch = self.directory.last_fetch.lock().await;
+        if self.pinned.is_some() || last_fetch.is_some_and(|at| at.elapsed() < MIN_FETCH_INTERVAL) {
             return;
         }
-        // Set first too, so that hanging up is no way round the pause.
-        *tried = Some(Instant::now());
+        // It is set before the fetch too, so that a caller cannot skip the wait by hanging up.
+        *last_fetch = Some(Instant::now());
         match self.fetch(connector).await {
             Ok(keys) => *self.directory.keys.lock() = Some((keys, Instant::now())),
             Err(error) => tracing::warn!(signer = self.origin, "its keys cannot be read: {error}"),
         }
-        *tried = Some(Instant::now());
+        *last_fetch = Some(Instant::now());
     }
 
     async fn fetch(
@@ -198,7 +214,8 @@ impl Listed {
         connector: &Connector,
     ) -> Result<JwkSet, Box<dyn std::error::Error + Send + Sync>> {
         let request = Request::get(format!("{}{DIRECTORY}", self.origin).parse()?);
-        let reply = connector.send(request.timeout(PAUSE), Trust::Typed).await?;
+        let reply =
+            connector.send(request.timeout(MIN_FETCH_INTERVAL), UrlSource::Operator).await?;
         if reply.status() != 200 {
             return Err(format!("its directory answered {}", reply.status()).into());
         }
@@ -207,6 +224,6 @@ impl Listed {
     }
 }
 
-fn bad(why: impl ToString) -> Error {
+fn unauthenticated(why: impl ToString) -> Error {
     Error::new(ErrorKind::Unauthenticated, why.to_string())
 }
