@@ -11,6 +11,7 @@ pub struct Auth {
     pub(super) public: bool,
     pub(super) front: bool,
     pub(super) front_user_header: Option<String>,
+    pub(super) host_callers: bool,
     pub(super) keys: Vec<ApiKey>,
     pub(super) issuers: Vec<Issuer>,
     pub(super) signers: Vec<Signer>,
@@ -34,6 +35,13 @@ impl Auth {
     /// `front#USER`. The platform must set the header itself, in place of any that the user sent.
     pub fn front_user_header(self, name: impl Into<String>) -> Self {
         Self { front_user_header: Some(name.into()), ..self }
+    }
+
+    /// Sets whether the application that mounts this server may hand in a caller whom it has
+    /// authenticated, as a [`HostCaller`](crate::HostCaller) in the request's extensions. A request
+    /// with none is refused, unless it can get in another way.
+    pub fn host_callers(self, host_callers: bool) -> Self {
+        Self { host_callers, ..self }
     }
 
     /// Lets the holder of `key` sign in.
@@ -70,7 +78,10 @@ impl Auth {
     }
 
     pub(super) fn has_sign_in(&self) -> bool {
-        !self.keys.is_empty() || !self.issuers.is_empty() || !self.signers.is_empty()
+        self.host_callers
+            || !self.keys.is_empty()
+            || !self.issuers.is_empty()
+            || !self.signers.is_empty()
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) use provider::IdentityProvider;
 pub(crate) use proxy::{TrustedProxies, forwarded_origin};
 pub(crate) use rate::RateLimiter;
 pub use rate::{Rate, RateError};
-pub use sign_in::{ApiKey, LONG_KEY_BYTES, Signer, check_api_key};
+pub use sign_in::{ApiKey, HostCaller, LONG_KEY_BYTES, Signer, check_api_key};
 pub(crate) use sign_in::{
     AuthConfig, ClientCaVerifier, ClientCertificate, KEY_HEADER, SignatureContext,
 };

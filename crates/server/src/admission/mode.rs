@@ -31,7 +31,8 @@ impl AccessMode {
         Ok(match auth {
             Auth { front: true, .. } if has_sign_in || auth.public => {
                 let why = "`auth.front` leaves sign-in to the platform in front, so it cannot go \
-                           with `public`, API keys, issuers, signers or `tls.client_ca`";
+                           with `public`, API keys, issuers, signers, host callers or \
+                           `tls.client_ca`";
                 return Err(SettingsError::Auth(why.to_owned()));
             }
             Auth { front: true, .. } => {

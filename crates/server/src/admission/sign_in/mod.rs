@@ -12,6 +12,7 @@
 mod api_key;
 mod certificate;
 pub(super) mod header;
+mod host;
 mod signature;
 pub(super) mod spiffe;
 mod token;
@@ -29,6 +30,7 @@ use http::request::Parts;
 pub(crate) use api_key::KEY_HEADER;
 pub use api_key::{ApiKey, LONG_KEY_BYTES, check_api_key};
 pub(crate) use certificate::{ClientCaVerifier, ClientCertificate};
+pub use host::HostCaller;
 pub(crate) use signature::SignatureContext;
 pub use signature::Signer;
 pub(super) use token::TrustedIssuer;
@@ -38,6 +40,7 @@ use crate::{RequestLimits, SettingsError};
 use api_key::ApiKeys;
 use certificate::ClientCertificates;
 use header::HeaderSecret;
+use host::HostCallers;
 use signature::Signers;
 use token::AccessTokens;
 use workloads::Workloads;
@@ -63,6 +66,7 @@ pub(super) enum Credential {
     /// its key is still known.
     Signature(ClaimedSigner),
     Certificate(Arc<ClientCertificate>),
+    Host(HostCaller),
     /// Something that was meant as a credential, and why it is none.
     Unusable(&'static str),
 }
@@ -74,6 +78,7 @@ pub(crate) struct AuthConfig {
     tokens: AccessTokens,
     pub(super) signers: Signers,
     certificates: ClientCertificates,
+    host: HostCallers,
 }
 
 /// Whom a credential signs in, and until when.
@@ -115,20 +120,24 @@ impl AuthConfig {
             tokens: AccessTokens::new(issuers, Arc::clone(&workloads), limits),
             signers,
             certificates: ClientCertificates { is_enabled: takes_certificates, workloads },
+            host: HostCallers { is_enabled: auth.host_callers },
         })
     }
 
     /// The ways to sign in that are enabled, in the order that a refusal lists them.
     fn methods(&self) -> impl Iterator<Item = &dyn SignInMethod> {
         let all: [&dyn SignInMethod; _] =
-            [&self.keys, &self.tokens, &self.signers, &self.certificates];
+            [&self.keys, &self.tokens, &self.signers, &self.certificates, &self.host];
         all.into_iter().filter(|method| method.is_enabled())
     }
 
     /// Finds the one credential that decides who is calling, even if it turns out to be wrong.
     ///
-    /// A certificate comes last, since it speaks for a whole connection, which may be a gateway's.
+    /// The host's caller comes first, since the `Authorization` header may be the host's own. A
+    /// certificate comes last, since it speaks for a whole connection, which may be a gateway's.
     pub(super) fn credential(&self, head: &Parts) -> Option<Credential> {
+        let host =
+            || self.host.is_enabled.then(|| head.extensions.get().cloned())?.map(Credential::Host);
         let secret = || {
             Some(header::read(&head.headers)?.map_or_else(Credential::Unusable, Credential::Secret))
         };
@@ -140,7 +149,7 @@ impl AuthConfig {
             Some(signer.map_or(Credential::Unusable(why), Credential::Signature))
         };
         let certificate = || head.extensions.get().cloned().map(Credential::Certificate);
-        secret().or_else(signature).or_else(certificate)
+        host().or_else(secret).or_else(signature).or_else(certificate)
     }
 
     /// Checks a credential, with no I/O. It is checked again for as long as a stream is open.
@@ -163,6 +172,7 @@ impl AuthConfig {
             Credential::Certificate(certificate) => {
                 self.certificates.verify(certificate, client_ca())
             }
+            Credential::Host(caller) => self.host.caller(caller).map(lasting),
             Credential::Unusable(why) => Err(SignInError::Invalid(why)),
         }
     }
