@@ -1,4 +1,9 @@
 //! Posting a form to an issuer, as one of its clients.
+//!
+//! This does not use `oauth2`. Its version 5 gives up a device sign-in on a 503, or on an
+//! `authorization_pending` that comes with a 200. It refuses a token that comes with a 201 or is not
+//! labelled as JSON, and it revokes nothing over HTTP on loopback. It also has no token exchange, so
+//! [`IssuerEndpoint::post`] would be needed beside it.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

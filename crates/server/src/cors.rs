@@ -1,4 +1,7 @@
 //! Letting web pages of other origins call. With no origin listed, browsers let none.
+//!
+//! This does not use the layer of `tower-http`, which answers every `OPTIONS` itself with a 200,
+//! whatever its origin. Here only a listed origin's preflight is answered before admission, with a 204.
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,

@@ -1,4 +1,7 @@
 //! Public keys, as JSON Web Keys (RFC 7517), and checking JWS signatures with them.
+//!
+//! This does not use `jsonwebtoken`. Its version 12 cannot even parse a header whose algorithm is
+//! `ES512` or `Ed25519`, and it refuses a key in padded base64. Tokens and cards may have all three.
 
 use aws_lc_rs::signature::{
     self as algorithms, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey,

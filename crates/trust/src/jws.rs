@@ -1,4 +1,4 @@
-//! Reading a JWS in its compact form (RFC 7515 §7.1).
+//! Reading a JWS in its compact form (RFC 7515 §7.1). `jwk.rs` says why this does not use `jsonwebtoken`.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
