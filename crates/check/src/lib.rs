@@ -1,23 +1,24 @@
-//! Judges an ordinary A2A agent from outside, by its card and its raw replies.
+//! Checks an A2A agent from outside, by its card and its raw replies.
 //!
-//! Each check is declared once, in [`catalog`]. `tour` says in which order the agent is asked what,
-//! `probe` reads every reply strictly, and the modules under `steps` draw the conclusions.
+//! Each check is declared once, in [`catalog`]. `run` drives a whole run, `probe` makes calls and
+//! reads their replies strictly, and the modules under `card` and `steps` record the findings.
 
 #[macro_use]
-mod verdict;
+mod result;
 
 mod card;
 pub mod catalog;
-mod guest;
-mod notebook;
+mod findings;
+mod options;
 mod probe;
 mod reach;
 mod report;
+mod run;
 mod sample;
+mod session;
 mod shape;
 mod steps;
-mod tour;
 
-pub use guest::{Audience, Options};
-pub use report::{Finding, Outcome, Report, Shortfall, Status};
-pub use tour::run;
+pub use options::{CheckObserver, CheckOptions};
+pub use report::{CheckFinding, CheckOutcome, CheckReport, CheckStatus, IncompleteReason};
+pub use run::run;

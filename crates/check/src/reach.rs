@@ -1,6 +1,7 @@
-//! Which frameworks and platforms could use the agent, and what each would drop of its answer.
+//! Checks which frameworks and platforms could use the agent, and what each would drop.
 //!
-//! The frameworks' habits were observed (see docs/reference/frameworks.md). The platforms' are from their manuals.
+//! The frameworks' behaviour was observed (see docs/reference/frameworks.md). The platforms'
+//! requirements are from their manuals.
 
 use duta_types::{
     AgentCard, AgentInterface, Binding, Content, Part, SendMessageResponse, Task, TaskState,
@@ -10,13 +11,14 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue};
 use url::Url;
 
-use crate::card::{Cards, Reader};
-use crate::catalog::Check;
+use crate::card::{CardFetcher, PublicCards};
+use crate::catalog::CheckDefinition;
 use crate::catalog::reach::*;
-use crate::probe::{Door, VERSION};
+use crate::probe::VERSION;
+use crate::result::{CheckEvidence, CheckResult, NotPassed, fail, quote, skip};
 use crate::sample::takes_text;
-use crate::steps::Answered;
-use crate::verdict::{Evidence, Miss, Verdict, fail, quote, skip};
+use crate::session::InterfaceClient;
+use crate::steps::InterfaceAnswer;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Framework {
@@ -26,79 +28,88 @@ enum Framework {
     CrewAi,
 }
 
-static FRAMEWORKS: [(Framework, &Check); 4] = [
+static FRAMEWORKS: [(Framework, &CheckDefinition); 4] = [
     (Framework::Adk, &REACH_ADK),
     (Framework::Microsoft, &REACH_MICROSOFT),
     (Framework::Strands, &REACH_STRANDS),
     (Framework::CrewAi, &REACH_CREWAI),
 ];
 
-pub(crate) struct Reach<'a> {
-    pub(crate) reader: &'a Reader<'a>,
-    pub(crate) cards: &'a Cards,
+pub(crate) struct ReachChecks<'a> {
+    pub(crate) fetcher: &'a CardFetcher<'a>,
+    pub(crate) cards: &'a PublicCards,
     pub(crate) card: &'a AgentCard,
 }
 
-impl Reach<'_> {
-    /// What the card alone rules out, and what it alone can show.
+impl ReachChecks<'_> {
+    /// Records what the card alone decides.
     pub(crate) async fn by_card(&self) {
-        let (page, evidence) = (self.reader.guest.notebook.cover(), &self.cards.plain.evidence);
+        let (recorder, evidence) =
+            (self.fetcher.session.findings.agent_recorder(), &self.cards.unversioned.evidence);
         for (framework, check) in &FRAMEWORKS {
-            if let Err(miss) = self.connects(*framework).await {
-                page.note(check, evidence, Err(miss));
+            if let Err(not_passed) = self.connects(*framework).await {
+                recorder.record(check, evidence, Err(not_passed));
             }
         }
-        page.judge(&REACH_FOUNDRY, evidence, || {
-            assume!(self.cards.place.is_some(), "the card is a file");
+        recorder.evaluate(&REACH_FOUNDRY, evidence, || {
+            assume!(self.cards.url.is_some(), "the card is a file");
             ensure!(!self.cards.needs_sign_in, "it reads cards with no credential");
             Ok(())
         });
-        if let Err(miss) = self.suits_gemini() {
-            page.note(&REACH_GEMINI, evidence, Err(miss));
+        if let Err(not_passed) = self.suits_gemini() {
+            recorder.record(&REACH_GEMINI, evidence, Err(not_passed));
         }
     }
 
-    /// A pass needs an answer, on the interface that each would use. A failure by the card outweighs it.
-    pub(crate) fn by_answers(&self, answers: &[Answered]) {
-        let page = self.reader.guest.notebook.cover();
+    /// A pass needs an answer on the interface that the framework would use. A failure that the
+    /// card has already caused takes precedence.
+    pub(crate) fn by_answers(&self, answers: &[InterfaceAnswer]) {
+        let recorder = self.fetcher.session.findings.agent_recorder();
         let on = |version| {
             answers.iter().find(|it| (it.binding, it.version) == (Binding::JsonRpc, version))
         };
         for (framework, check) in &FRAMEWORKS {
             match on(framework.version()) {
-                Some(it) => page.note_with(check, &it.evidence, framework.shows(&it.answer, check)),
-                None => page.skip(&[check], "the interface that it would use gave no answer"),
+                Some(it) => recorder.record_with_detail(
+                    check,
+                    &it.evidence,
+                    framework.shows(&it.answer, check),
+                ),
+                None => recorder.skip(&[check], "the interface that it would use gave no answer"),
             }
         }
         match on(Version::V0_3) {
-            Some(it) => page.note(&REACH_GEMINI, &it.evidence, Ok(())),
-            None => page.skip(&[&REACH_GEMINI], "the interface that it would use gave no answer"),
+            Some(it) => recorder.record(&REACH_GEMINI, &it.evidence, Ok(())),
+            None => {
+                recorder.skip(&[&REACH_GEMINI], "the interface that it would use gave no answer")
+            }
         }
     }
 
-    pub(crate) async fn by_ping(&self, doors: impl Iterator<Item = &Door>) {
-        let guest = self.reader.guest;
-        let (page, mut evidence) = (guest.notebook.cover(), self.cards.new.evidence.clone());
-        let at_root = Vec::from_iter(doors.filter(|it| it.line.wire().0 == Binding::JsonRpc));
-        let Some(door) = at_root.iter().find(|door| door.line.url().path() == "/") else {
-            let verdict = match (at_root.is_empty(), has_jsonrpc(self.card, None)) {
+    pub(crate) async fn by_ping(&self, clients: impl Iterator<Item = &InterfaceClient>) {
+        let session = self.fetcher.session;
+        let (recorder, mut evidence) =
+            (session.findings.agent_recorder(), self.cards.versioned.evidence.clone());
+        let at_root = Vec::from_iter(clients.filter(|it| it.line.wire().0 == Binding::JsonRpc));
+        let Some(client) = at_root.iter().find(|client| client.line.url().path() == "/") else {
+            let result = match (at_root.is_empty(), has_jsonrpc(self.card, None)) {
                 _ if self.card.supported_interfaces.iter().any(is_on_agentcore) => {
                     skip("it is behind AgentCore already, which hides its port")
                 }
                 (true, true) => skip("JSON-RPC was not called"),
                 _ => fail("it needs JSON-RPC at /"),
             };
-            return page.note(&REACH_AGENTCORE, &evidence, verdict);
+            return recorder.record(&REACH_AGENTCORE, &evidence, result);
         };
-        let mut url = door.line.url().clone();
+        let mut url = client.line.url().clone();
         url.set_path("/ping");
-        evidence = Evidence {
+        evidence = CheckEvidence {
             sent: format!("GET {}", duta_client::visit::shown(&url)),
             seen: String::new(),
         };
-        guest.requests.update(|count| count + 1);
-        let request = duta_net::Request::get(url).timeout(guest.options.call_time());
-        let verdict = match door.line.send(request).await.map(|response| response.status()) {
+        session.requests.update(|count| count + 1);
+        let request = duta_net::Request::get(url).timeout(session.options.call_timeout());
+        let result = match client.line.send(request).await.map(|response| response.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => {
                 evidence.seen = status.to_string();
@@ -106,15 +117,18 @@ impl Reach<'_> {
             }
             Err(why) => skip(why.to_string()),
         };
-        page.note(&REACH_AGENTCORE, &evidence, verdict);
+        recorder.record(&REACH_AGENTCORE, &evidence, result);
     }
 
-    async fn connects(&self, framework: Framework) -> Verdict {
+    async fn connects(&self, framework: Framework) -> CheckResult {
         let card = self.card;
         match framework.version() {
-            Version::V0_3 => self.suits_old_clients()?,
-            new => {
-                assume!(has_jsonrpc(card, Some(new)), "it has been tried only on JSON-RPC in 1.0")
+            Version::V0_3 => self.suits_v03_clients()?,
+            version => {
+                assume!(
+                    has_jsonrpc(card, Some(version)),
+                    "it has been tried only on JSON-RPC in 1.0"
+                )
             }
         }
         ensure!(
@@ -128,7 +142,7 @@ impl Reach<'_> {
                 (VERSION, HeaderValue::from_static("1.0")),
             ]);
             let own =
-                self.reader.read_with(self.cards, as_adk).await.and_then(|it| it.model().ok());
+                self.fetcher.fetch_with(self.cards, as_adk).await.and_then(|it| it.model().ok());
             if let Some(address) = bare_address(own.as_ref().unwrap_or(card)) {
                 return fail(format!(
                     "it refuses the whole card, since {} is no URL",
@@ -139,17 +153,17 @@ impl Reach<'_> {
         Ok(())
     }
 
-    fn suits_old_clients(&self) -> Verdict {
-        let plain = &self.cards.plain;
-        let card = plain.model().or_else(|why| skip(why.to_string()))?;
-        let is_readable = plain.versions().contains(&Version::V0_3);
+    fn suits_v03_clients(&self) -> CheckResult {
+        let unversioned = &self.cards.unversioned;
+        let card = unversioned.model().or_else(|why| skip(why.to_string()))?;
+        let is_readable = unversioned.versions().contains(&Version::V0_3);
         ensure!(has_jsonrpc(&card, Some(Version::V0_3)), "it needs JSON-RPC in 0.3");
         ensure!(is_readable, "it needs a card that clients of 0.3 can read");
         Ok(())
     }
 
-    fn suits_gemini(&self) -> Verdict {
-        self.suits_old_clients()?;
+    fn suits_gemini(&self) -> CheckResult {
+        self.suits_v03_clients()?;
         ensure!(self.card.capabilities.streaming == Some(true), "it needs streaming");
         Ok(())
     }
@@ -160,7 +174,7 @@ impl Framework {
         if matches!(self, Self::Strands | Self::CrewAi) { Version::V0_3 } else { Version::V1_0 }
     }
 
-    fn shows(self, answer: &SendMessageResponse, check: &Check) -> Verdict<String> {
+    fn shows(self, answer: &SendMessageResponse, check: &CheckDefinition) -> CheckResult<String> {
         let (parts, mut drops): (Vec<&Part>, _) = match answer {
             SendMessageResponse::Message(message) => (message.parts.iter().collect(), Vec::new()),
             SendMessageResponse::Task(task) => {
@@ -184,7 +198,7 @@ impl Framework {
         })
     }
 
-    fn quirks(self, task: &Task) -> Result<Vec<&'static str>, Miss> {
+    fn quirks(self, task: &Task) -> Result<Vec<&'static str>, NotPassed> {
         let (state, has_status_text) = (task.status.state, task.status.message.is_some());
         assume!(state.is_settled(), "the task did not end");
         ensure!(

@@ -1,29 +1,29 @@
-//! What a run found. Its texts quote the agent, so escape them for wherever they go.
+//! The report of a run. Its texts quote the agent, so escape them for wherever they go.
 
 use serde::Serialize;
 
-use crate::catalog::Check;
+use crate::catalog::CheckDefinition;
 
-/// The result of every check, and an account of the visit.
+/// The result of every check, and a summary of the run.
 #[derive(Debug)]
-pub struct Report {
-    /// One for each check, in the catalog's order.
-    pub outcomes: Vec<Outcome>,
+pub struct CheckReport {
+    /// One outcome for each check, in the catalog's order.
+    pub outcomes: Vec<CheckOutcome>,
     /// What was not examined to the end, and what was left behind.
     pub notes: Vec<String>,
     /// How many requests were sent.
     pub requests: usize,
-    /// How many of them were messages.
+    /// How many of those requests were messages.
     pub messages: usize,
-    /// Why the lack of a failure says little, if that is so.
-    pub shortfall: Option<Shortfall>,
+    /// Why the run was incomplete, if it was. A lack of failures then says little.
+    pub incomplete: Option<IncompleteReason>,
 }
 
-/// What kept a run from judging the agent.
+/// What kept a run from checking the agent in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortfall {
+pub enum IncompleteReason {
     /// Every call was refused: with the user's credential, or though the card asks for none.
-    TurnedAway,
+    AccessDenied,
     /// No interface could be called, or none let a call through.
     NothingAnswered,
     /// The time ran out.
@@ -32,50 +32,50 @@ pub enum Shortfall {
 
 /// The result of one check.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct CheckOutcome {
     /// The check.
-    pub check: &'static Check,
-    /// One for each place that it was tried at, and never none.
-    pub findings: Vec<Finding>,
+    pub check: &'static CheckDefinition,
+    /// One finding for each place where the check ran. There is at least one.
+    pub findings: Vec<CheckFinding>,
 }
 
 /// The result of one check at one place.
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct CheckFinding {
     /// The card or an interface. It is empty for the agent as a whole.
     pub place: String,
-    /// How it went.
-    pub status: Status,
+    /// Whether the check passed there.
+    pub status: CheckStatus,
     /// The section, in the version that the place speaks.
     pub spec: String,
     /// What is wrong, or why it was skipped.
     pub detail: String,
     /// The start of the request that shows a failure.
     pub sent: String,
-    /// The start of its reply.
+    /// The start of the reply to that request.
     pub seen: String,
 }
 
-/// Where a check is tried more than once, the greatest counts.
+/// The status of a check. Where a check runs more than once, the greatest status counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// It could not be tested.
+pub enum CheckStatus {
+    /// The check could not run.
     Skip,
-    /// It was tested, and held.
+    /// The rule held.
     Pass,
-    /// It was tested, and did not hold.
+    /// The rule did not hold.
     Fail,
 }
 
-impl Outcome {
-    /// The first of the findings that decide it.
-    pub fn decisive(&self) -> &Finding {
+impl CheckOutcome {
+    /// The first finding with the greatest status.
+    pub fn decisive(&self) -> &CheckFinding {
         self.findings.iter().rev().max_by_key(|it| it.status).expect("there is always a finding")
     }
 
     /// A failure anywhere, or else a pass anywhere, or else a skip.
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> CheckStatus {
         self.decisive().status
     }
 
@@ -86,14 +86,15 @@ impl Outcome {
             "" => first.detail.clone(),
             _ => format!("{} ({places})", first.detail),
         });
-        let skipped = self.findings.iter().filter(|it| it.status == Status::Skip).count();
-        let gap = (status == Status::Pass && skipped > 0).then(|| format!("skipped on {skipped}"));
+        let skipped = self.findings.iter().filter(|it| it.status == CheckStatus::Skip).count();
+        let gap =
+            (status == CheckStatus::Pass && skipped > 0).then(|| format!("skipped on {skipped}"));
         Vec::from_iter(groups.chain(gap)).join("; ")
     }
 
-    /// The findings of one status. Those that say the same come as the first, with all their places.
-    pub fn grouped(&self, status: Status) -> Vec<(&Finding, String)> {
-        let mut groups: Vec<(&Finding, String)> = Vec::new();
+    /// Groups the findings with `status` by detail, as each group's first finding and its places.
+    pub fn grouped(&self, status: CheckStatus) -> Vec<(&CheckFinding, String)> {
+        let mut groups: Vec<(&CheckFinding, String)> = Vec::new();
         for finding in self.findings.iter().filter(|it| it.status == status) {
             match groups.iter_mut().find(|(first, _)| first.detail == finding.detail) {
                 Some((_, places)) => places.extend([", ", &finding.place]),

@@ -1,68 +1,71 @@
-//! Choosing what to send: the user's message, or else the most harmless example on the card.
+//! Chooses what to send: the user's message, or else the most harmless example on the card.
 
 use duta_client::visit::fresh_id;
 use duta_types::{
     AgentCard, AgentSkill, Json, Message, Part, Request, SecurityRequirement, SendMessageRequest,
 };
 
-use crate::Options;
-use crate::verdict::{Miss, Verdict, skip};
+use crate::CheckOptions;
+use crate::result::{CheckResult, NotPassed, skip};
 
 const GREETING: &str = "Hello. What can you do?";
 
 #[derive(Clone)]
-pub(crate) struct Sample {
+pub(crate) struct SampleMessage {
     part: Part,
-    /// Whether the card or the user stands behind it, so that it ought to work.
-    pub(crate) is_vouched: bool,
-    pub(crate) effect: Effect,
+    /// Whether the text comes from the card or the user, and is not the fallback greeting.
+    pub(crate) should_succeed: bool,
+    pub(crate) effect: SkillEffect,
     pub(crate) needs_sign_in: bool,
 }
 
 /// What a skill's tags say that a call does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Effect {
+pub(crate) enum SkillEffect {
     None,
     Unknown,
-    Marked,
+    Declared,
 }
 
-/// What each kind of check sends.
-pub(crate) struct Samples {
-    pub(crate) main: Verdict<Sample>,
-    /// One for which the card asks a sign-in.
-    pub(crate) guarded: Verdict<Sample>,
-    /// One that it would be wrong to run twice.
-    pub(crate) repeated: Verdict<Sample>,
+/// The message that each kind of check sends, or the reason to skip those checks.
+pub(crate) struct SampleMessages {
+    pub(crate) main: CheckResult<SampleMessage>,
+    /// A message for which the card requires a sign-in.
+    pub(crate) guarded: CheckResult<SampleMessage>,
+    /// A message that it would be wrong to run twice.
+    pub(crate) repeated: CheckResult<SampleMessage>,
 }
 
-impl Samples {
-    pub(crate) fn choose(card: &AgentCard, options: &Options, is_local: bool) -> Self {
-        // An agent on this machine may stand before real data, so being here does not ask for
-        // effects. Typing the message does.
+impl SampleMessages {
+    pub(crate) fn choose(card: &AgentCard, options: &CheckOptions, is_local: bool) -> Self {
+        // A local agent may still serve real data, so being local allows effects only for a message
+        // that the user typed.
         let allows_effects = options.allows_effects || (is_local && options.message.is_some());
         let mut all = candidates(card, options);
-        all.sort_by_key(|sample| (!sample.is_vouched, sample.effect));
-        let best = |fits: &dyn Fn(&Sample) -> bool, otherwise: &str| {
+        all.sort_by_key(|sample| (!sample.should_succeed, sample.effect));
+        let best = |fits: &dyn Fn(&SampleMessage) -> bool, otherwise: &str| {
             let mut fitting = all.iter().filter(|sample| fits(sample)).peekable();
             assume!(fitting.peek().is_some(), "{otherwise}");
-            let allowed = fitting.find(|sample| allows_effects || sample.effect != Effect::Marked);
-            allowed
-                .cloned()
-                .ok_or_else(|| Miss::Skip("the skill has effects; give --allow-effects".to_owned()))
+            let allowed =
+                fitting.find(|sample| allows_effects || sample.effect != SkillEffect::Declared);
+            allowed.cloned().ok_or_else(|| {
+                NotPassed::Skip("the skill has effects; give --allow-effects".to_owned())
+            })
         };
-        let is_open = |sample: &Sample| options.is_signed_in || !sample.needs_sign_in;
+        let is_open = |sample: &SampleMessage| options.is_signed_in || !sample.needs_sign_in;
         let main = best(&is_open, "")
             .or_else(|_| best(&|_| true, "the card has no example; give --message"));
-        // Sending twice what is sent anyway adds no other kind of effect.
-        let is_main_untagged = main.as_ref().is_ok_and(|main| main.effect == Effect::Unknown);
+        // The main message is sent anyway, so repeating it adds no new kind of effect.
+        let is_main_untagged = main.as_ref().is_ok_and(|main| main.effect == SkillEffect::Unknown);
         let allows_repeat = allows_effects || (is_local && is_main_untagged);
         let repeated = match options.message.is_some() && options.skill.is_none() && is_mixed(card)
         {
             true => skip("the message may call a read-only skill; name its skill with --skill"),
             false if !allows_repeat => skip("a repeat may have effects; give --allow-effects"),
             false => best(
-                &|sample| sample.effect != Effect::None && sample.is_vouched && is_open(sample),
+                &|sample| {
+                    sample.effect != SkillEffect::None && sample.should_succeed && is_open(sample)
+                },
                 "every example that this caller may send is of a read-only skill",
             ),
         };
@@ -76,13 +79,14 @@ impl Samples {
         }
     }
 
-    /// The texts of those that will be sent.
+    /// The texts of the messages that will be sent.
     pub(crate) fn describe(&self) -> Vec<String> {
         let mut texts = Vec::new();
         for sample in [&self.main, &self.guarded, &self.repeated].into_iter().flatten() {
             let data = sample.part.as_data().map(Json::to_string);
             let text = sample.part.as_text().or(data.as_deref()).unwrap_or_default();
-            let warning = if sample.effect == Effect::Marked { " (which has effects)" } else { "" };
+            let warning =
+                if sample.effect == SkillEffect::Declared { " (which has effects)" } else { "" };
             let text = format!("`{text:.150}`{warning}");
             texts.extend((!texts.contains(&text)).then_some(text));
         }
@@ -90,7 +94,7 @@ impl Samples {
     }
 }
 
-impl Sample {
+impl SampleMessage {
     /// A new message, with an id of its own.
     pub(crate) fn message(&self) -> SendMessageRequest {
         message([self.part.clone()])
@@ -107,41 +111,41 @@ pub(crate) fn message(parts: impl IntoIterator<Item = Part>) -> SendMessageReque
     message.into()
 }
 
-fn candidates(card: &AgentCard, options: &Options) -> Vec<Sample> {
+fn candidates(card: &AgentCard, options: &CheckOptions) -> Vec<SampleMessage> {
     let is_chosen = |skill: &&AgentSkill| options.skill.as_ref().is_none_or(|id| *id == skill.id);
     let skills = Vec::from_iter(card.skills.iter().filter(is_chosen));
     let is_closed = asks_sign_in(&card.security_requirements);
     // A text that names no skill may reach any of them.
-    let unaimed = |text: &str, is_vouched| Sample {
+    let for_any_skill = |text: &str, should_succeed| SampleMessage {
         part: part(text, skills.iter().all(|skill| !takes_text(card, skill)) && !skills.is_empty()),
-        is_vouched,
-        effect: skills.iter().map(|skill| effect(skill)).max().unwrap_or(Effect::Unknown),
+        should_succeed,
+        effect: skills.iter().map(|skill| effect(skill)).max().unwrap_or(SkillEffect::Unknown),
         needs_sign_in: is_closed
             || (!skills.is_empty()
                 && skills.iter().all(|skill| asks_sign_in(&skill.security_requirements))),
     };
     if let Some(message) = &options.message {
-        let mut own = unaimed(message, true);
+        let mut own = for_any_skill(message, true);
         // With no skill named, whoever typed the message has chosen what it does.
         if options.skill.is_none() {
-            own.effect = own.effect.min(Effect::Unknown);
+            own.effect = own.effect.min(SkillEffect::Unknown);
         }
         return vec![own];
     }
     let examples = skills.iter().filter_map(|skill| {
-        Some(Sample {
+        Some(SampleMessage {
             part: part(
                 skill.examples.iter().find(|it| !it.trim().is_empty())?,
                 !takes_text(card, skill),
             ),
-            is_vouched: true,
+            should_succeed: true,
             effect: effect(skill),
             needs_sign_in: is_closed || asks_sign_in(&skill.security_requirements),
         })
     });
     let mut all: Vec<_> = examples.collect();
     if all.is_empty() {
-        all.push(unaimed(GREETING, false));
+        all.push(for_any_skill(GREETING, false));
     }
     all
 }
@@ -151,17 +155,17 @@ fn part(text: &str, wants_data: bool) -> Part {
     data.map_or_else(|| Part::text(text), Part::data)
 }
 
-fn effect(skill: &AgentSkill) -> Effect {
+fn effect(skill: &AgentSkill) -> SkillEffect {
     let has = |tag: &str| skill.tags.iter().any(|it| it.eq_ignore_ascii_case(tag));
     match (has(AgentSkill::EFFECTS) || has("destructive"), has(AgentSkill::READ_ONLY)) {
-        (true, _) => Effect::Marked,
-        (false, true) => Effect::None,
-        (false, false) => Effect::Unknown,
+        (true, _) => SkillEffect::Declared,
+        (false, true) => SkillEffect::None,
+        (false, false) => SkillEffect::Unknown,
     }
 }
 
 fn is_mixed(card: &AgentCard) -> bool {
-    let read_only = card.skills.iter().filter(|skill| effect(skill) == Effect::None).count();
+    let read_only = card.skills.iter().filter(|skill| effect(skill) == SkillEffect::None).count();
     (1..card.skills.len()).contains(&read_only)
 }
 
@@ -187,8 +191,9 @@ mod tests {
         let skills = tags.iter().map(|tag| json!({ "id": tag, "tags": [tag], "examples": [tag] }));
         let card = json!({ "skills": Vec::from_iter(skills) }).to_string();
         let card = AgentCard::from_json(card.as_bytes()).unwrap();
-        let options = Options { allows_effects, ..Options::new(duta_client::Client::builder("")) };
-        let Samples { main, repeated, .. } = Samples::choose(&card, &options, true);
+        let options =
+            CheckOptions { allows_effects, ..CheckOptions::new(duta_client::Client::builder("")) };
+        let SampleMessages { main, repeated, .. } = SampleMessages::choose(&card, &options, true);
         [main, repeated]
             .map(|it| it.map(|it| it.message().message.text()).map_err(|it| it.why().to_owned()))
     }

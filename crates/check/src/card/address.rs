@@ -1,4 +1,4 @@
-//! Where the card says that the agent is. Nothing is dialled or looked up here.
+//! Checks the addresses that the card gives. Nothing is dialled or looked up here.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,12 @@ use duta_net::{is_loopback, is_public_host};
 use duta_types::AgentCard;
 use url::{Host, Url};
 
-use super::Document;
+use super::CardDocument;
 use crate::catalog::card::*;
-use crate::notebook::Page;
-use crate::verdict::{Verdict, fail, none_of, quote};
+use crate::findings::FindingRecorder;
+use crate::result::{CheckResult, fail, none_of, quote};
 
-/// The last labels of names that public DNS never has.
+/// Top-level domains that public DNS never serves.
 const PRIVATE_ZONES: [&str; 10] = [
     "arpa",
     "example",
@@ -26,44 +26,47 @@ const PRIVATE_ZONES: [&str; 10] = [
     "test",
 ];
 
-pub(super) fn judge(page: &Page<'_>, document: &Document, card: &AgentCard) {
+pub(super) fn check(recorder: &FindingRecorder<'_>, document: &CardDocument, card: &AgentCard) {
     let (evidence, source) = (&document.evidence, document.served_from.as_ref());
     let core = card
         .supported_interfaces
         .iter()
         .filter(|it| it.protocol_binding.parse::<duta_types::Binding>().is_ok());
-    let places = Vec::from_iter(core.map(|it| (&it.url, interface_url(it, source))));
-    if places.is_empty() {
+    let addresses = Vec::from_iter(core.map(|it| (&it.url, interface_url(it, source))));
+    if addresses.is_empty() {
         let all = [&CARD_INTERFACES, &CARD_OWN_ADDRESS, &CARD_PUBLIC_ADDRESS, &CARD_TLS];
-        page.skip(&all, "the card has no interface on a core binding");
+        recorder.skip(&all, "the card has no interface on a core binding");
         if card.supported_interfaces.is_empty() {
-            page.note(&CARD_INTERFACES, evidence, fail("it lists no interface"));
+            recorder.record(&CARD_INTERFACES, evidence, fail("it lists no interface"));
         }
         return;
     }
-    let relative = places.iter().filter(|(_, url)| url.is_none());
+    let relative = addresses.iter().filter(|(_, url)| url.is_none());
     let relative = relative.map(|(stated, _)| format!("{} is no absolute HTTP URL", quote(stated)));
-    page.note(&CARD_INTERFACES, evidence, none_of(BTreeSet::from_iter(relative)));
+    recorder.record(&CARD_INTERFACES, evidence, none_of(BTreeSet::from_iter(relative)));
 
-    let urls = Vec::from_iter(places.into_iter().filter_map(|(_, url)| url));
-    let any = |is_wrong: &dyn Fn(&Url) -> bool, what: &str| -> Verdict {
+    let urls = Vec::from_iter(addresses.into_iter().filter_map(|(_, url)| url));
+    let none_is = |is_wrong: &dyn Fn(&Url) -> bool, what: &str| -> CheckResult {
         assume!(!urls.is_empty(), "the card has no absolute address");
         let origins =
             urls.iter().filter(|url| is_wrong(url)).map(|url| url.origin().ascii_serialization());
         none_of(BTreeSet::from_iter(origins).into_iter().map(|origin| format!("{origin} {what}")))
     };
-    let is_here = source.is_none_or(is_loopback);
-    page.judge(&CARD_OWN_ADDRESS, evidence, || {
-        any(&is_unspecified, "is an address to listen on, and not one to call")?;
-        any(&|url| is_loopback(url) && !is_here, "leads each caller to its own machine")
+    let is_served_locally = source.is_none_or(is_loopback);
+    recorder.evaluate(&CARD_OWN_ADDRESS, evidence, || {
+        none_is(&is_unspecified, "is an address to listen on, and not one to call")?;
+        none_is(
+            &|url| is_loopback(url) && !is_served_locally,
+            "leads each caller to its own machine",
+        )
     });
-    page.judge(&CARD_PUBLIC_ADDRESS, evidence, || {
-        let is_local = is_here && urls.iter().all(is_loopback);
+    recorder.evaluate(&CARD_PUBLIC_ADDRESS, evidence, || {
+        let is_local = is_served_locally && urls.iter().all(is_loopback);
         assume!(!is_local, "the agent is on this machine; check it again at its public address");
-        any(&|url| !is_public(url), "cannot be reached from outside")
+        none_is(&|url| !is_public(url), "cannot be reached from outside")
     });
-    page.judge(&CARD_TLS, evidence, || {
-        any(&|url| url.scheme() == "http" && !is_loopback(url), "is not encrypted")?;
+    recorder.evaluate(&CARD_TLS, evidence, || {
+        none_is(&|url| url.scheme() == "http" && !is_loopback(url), "is not encrypted")?;
         assume!(urls.iter().any(|url| url.scheme() == "https"), "the agent is on this machine");
         Ok(())
     });

@@ -1,42 +1,42 @@
-//! The card: how it is served, and what it says.
+//! Checks of the agent's card: how it is served, and what it says.
 
 mod address;
-mod form;
-mod read;
+mod fetch;
+mod fields;
+mod injection;
 mod signature;
-mod wording;
 
 use duta_client::visit::Visit;
 use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
 
-use crate::guest::Guest;
-use crate::notebook::Page;
-use crate::verdict::Evidence;
-pub(crate) use read::Reader;
+use crate::findings::FindingRecorder;
+use crate::result::CheckEvidence;
+use crate::session::CheckSession;
+pub(crate) use fetch::CardFetcher;
 
-/// A card as it came.
+/// A card as it was served or read from a file.
 #[derive(Clone)]
-pub(crate) struct Document {
+pub(crate) struct CardDocument {
     bytes: bytes::Bytes,
     pub(crate) json: Value,
-    /// After any redirects. `None` for a file.
+    /// The URL after any redirects, or `None` for a file.
     pub(crate) served_from: Option<Url>,
-    pub(crate) evidence: Evidence,
+    pub(crate) evidence: CheckEvidence,
 }
 
-/// An agent may answer a client of 1.0 with another card than it gives the rest.
-pub(crate) struct Cards {
-    pub(crate) new: Document,
-    pub(crate) plain: Document,
-    /// Where they were asked for.
-    pub(crate) place: Option<Url>,
+/// An agent may serve one card to requests with `A2A-Version: 1.0`, and another to the rest.
+pub(crate) struct PublicCards {
+    pub(crate) versioned: CardDocument,
+    pub(crate) unversioned: CardDocument,
+    /// The URL that was requested, or `None` for a file.
+    pub(crate) url: Option<Url>,
     pub(crate) needs_sign_in: bool,
 }
 
-impl Document {
-    /// The versions in whose shape it means to be. One that shows no sign of either is held to 1.0.
+impl CardDocument {
+    /// The versions whose shape the card aims at. A card with no sign of either counts as 1.0.
     pub(crate) fn versions(&self) -> Vec<Version> {
         let has = |name| !self.json[name].is_null();
         let is_new = has("supportedInterfaces") || has("supported_interfaces");
@@ -48,28 +48,31 @@ impl Document {
         }
     }
 
-    /// What a lenient client makes of it.
+    /// The card as a lenient client reads it.
     pub(crate) fn model(&self) -> Result<AgentCard, duta_types::Error> {
         AgentCard::from_json(&self.bytes)
     }
 }
 
-impl Cards {
-    /// Judges all that needs no call to an interface.
-    pub(crate) async fn judge(&self, guest: &Guest<'_>, visit: &Visit) {
-        let documents = match self.new.bytes == self.plain.bytes {
-            true => vec![("card", &self.new)],
-            false => vec![("card for 1.0", &self.new), ("card for no version", &self.plain)],
+impl PublicCards {
+    /// Runs the checks that need no call to an interface.
+    pub(crate) async fn check(&self, session: &CheckSession<'_>, visit: &Visit) {
+        let documents = match self.versioned.bytes == self.unversioned.bytes {
+            true => vec![("card", &self.versioned)],
+            false => {
+                vec![("card for 1.0", &self.versioned), ("card for no version", &self.unversioned)]
+            }
         };
         for (place, document) in documents {
-            let page: Page = guest.notebook.page(place, document.versions()[0]);
-            form::judge(guest, &page, document);
-            wording::judge(&page, document);
-            signature::judge(&page, document, visit).await;
+            let recorder: FindingRecorder =
+                session.findings.recorder(place, document.versions()[0]);
+            fields::check(session, &recorder, document);
+            injection::check(&recorder, document);
+            signature::check(&recorder, document, visit).await;
             if let Ok(card) = document.model() {
-                address::judge(&page, document, &card);
+                address::check(&recorder, document, &card);
             }
         }
-        form::judge_old_readers(&guest.notebook.page("card", Version::V1_0), self);
+        fields::check_v03_readers(&session.findings.recorder("card", Version::V1_0), self);
     }
 }

@@ -1,15 +1,15 @@
-//! The card's signature, against the keys that its own origin serves.
+//! Verifies the card's signature against the keys that its own origin serves.
 
 use duta_client::visit::Visit;
 use duta_trust::card::{CardError, Dialect};
 
-use super::Document;
+use super::CardDocument;
 use crate::catalog::card::*;
-use crate::notebook::Page;
-use crate::verdict::{Miss, fail, none_of, quote, skip};
+use crate::findings::FindingRecorder;
+use crate::result::{NotPassed, fail, none_of, quote, skip};
 
-pub(super) async fn judge(page: &Page<'_>, document: &Document, visit: &Visit) {
-    let Document { bytes, json, served_from, evidence } = document;
+pub(super) async fn check(recorder: &FindingRecorder<'_>, document: &CardDocument, visit: &Visit) {
+    let CardDocument { bytes, json, served_from, evidence } = document;
     let inspection = visit.inspect(served_from.clone(), bytes.to_vec()).await;
     let verified = match inspection.map(|it| it.signature) {
         Ok(Ok(verified)) => Ok(verified),
@@ -18,12 +18,16 @@ pub(super) async fn judge(page: &Page<'_>, document: &Document, visit: &Visit) {
         Ok(Err(why)) => skip(why.to_string()),
         Err(why) => skip(why.to_string()),
     };
-    page.note(&CARD_SIGNATURE, evidence, verified.as_ref().map(drop).map_err(Miss::clone));
-    let verified = verified.map_err(Miss::excused);
+    recorder.record(
+        &CARD_SIGNATURE,
+        evidence,
+        verified.as_ref().map(drop).map_err(NotPassed::clone),
+    );
+    let verified = verified.map_err(NotPassed::into_skip);
     let dialect = verified.clone().and_then(|verified| {
         let payload = |dialect: Dialect| dialect.payload(json.as_object()?);
         let dialect = verified.dialect;
-        // The fields of a card for both versions are more than §8.4.1 knows of.
+        // A card for both versions has fields that §8.4.1 lacks, so `AsServed` counts too.
         let is_canonical = matches!(dialect, Dialect::Spec | Dialect::AsServed);
         ensure!(is_canonical, "it fits only in the dialect {dialect}, which drops what §8.4.1 keeps");
         Ok(match payload(Dialect::Spec) == payload(Dialect::Pruned) {
@@ -31,8 +35,8 @@ pub(super) async fn judge(page: &Page<'_>, document: &Document, visit: &Visit) {
             false => format!("It fits in the dialect {dialect}. The official SDKs drop empty values first, and may refuse it"),
         })
     });
-    page.note_with(&CARD_DIALECT, evidence, dialect);
-    page.judge(&CARD_COVERAGE, evidence, || {
+    recorder.record_with_detail(&CARD_DIALECT, evidence, dialect);
+    recorder.evaluate(&CARD_COVERAGE, evidence, || {
         none_of(
             verified?.uncovered.iter().map(|name| format!("{} is not signed in full", quote(name))),
         )

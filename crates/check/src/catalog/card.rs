@@ -1,6 +1,6 @@
-//! What is asked of the card.
+//! The checks of the card.
 
-use super::{Check, Level};
+use super::{CheckDefinition, CheckLevel};
 
 checks! {
     CARD_FOUND "card.found" Must "8.1" "5.1"

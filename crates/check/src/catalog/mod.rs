@@ -1,16 +1,16 @@
-//! Every check: its id, its weight, its place in the specification, its rule and its remedy.
+//! Declares every check: its id, level, section of the specification, rule and fix.
 
-/// Declares checks. The sections are those of 1.0 and of 0.3, which is empty if 0.3 has no such rule.
+/// Declares checks. Each names its section in 1.0, then in 0.3, or "" if 0.3 has no such rule.
 macro_rules! checks {
     ($($name:ident $id:literal $level:ident $new:literal $old:literal $rule:literal $fix:literal)*) => {
-        $(pub(crate) static $name: Check = Check {
+        $(pub(crate) static $name: CheckDefinition = CheckDefinition {
             id: $id,
-            level: Level::$level,
+            level: CheckLevel::$level,
             sections: [$new, $old],
             rule: $rule,
             fix: $fix,
         };)*
-        pub(super) static ALL: &[&Check] = &[$(&$name),*];
+        pub(super) static ALL: &[&CheckDefinition] = &[$(&$name),*];
     };
 }
 
@@ -22,13 +22,13 @@ pub(crate) mod safety;
 use duta_types::Version;
 use serde::Serialize;
 
-/// One thing that is asked of an agent.
+/// One requirement on an agent.
 #[derive(Debug)]
-pub struct Check {
-    /// It never changes. What comes before its dot is its group.
+pub struct CheckDefinition {
+    /// The stable id. The part before its dot is the check's group.
     pub id: &'static str,
-    /// How much a failure weighs.
-    pub level: Level,
+    /// How serious a failure is.
+    pub level: CheckLevel,
     sections: [&'static str; 2],
     /// What holds of an agent that passes.
     pub rule: &'static str,
@@ -36,25 +36,25 @@ pub struct Check {
     pub fix: &'static str,
 }
 
-/// How much a failure weighs.
+/// How serious a failure is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
-    /// The specification requires it.
+pub enum CheckLevel {
+    /// The specification requires the behaviour.
     Must,
-    /// The specification recommends it, or real callers need it.
+    /// The specification recommends the behaviour, or real callers need it.
     Should,
-    /// Without it, the agent or its callers are exposed.
+    /// A failure exposes the agent or its callers to attack.
     Security,
 }
 
 /// Every check, in the order of a report.
-pub fn all() -> impl Iterator<Item = &'static Check> {
+pub fn all() -> impl Iterator<Item = &'static CheckDefinition> {
     [card::ALL, protocol::ALL, safety::ALL, reach::ALL].into_iter().flatten().copied()
 }
 
-impl Check {
-    /// Its section in the specification of `version`, if that asks for it.
+impl CheckDefinition {
+    /// The check's section in the specification of `version`, if that version has the rule.
     pub fn section_in(&self, version: Version) -> Option<&'static str> {
         Some(self.sections[usize::from(version == Version::V0_3)]).filter(|it| !it.is_empty())
     }
@@ -63,7 +63,7 @@ impl Check {
         self.section_in(version).is_some()
     }
 
-    /// That section with its version, or else the one of 1.0.
+    /// A citation of the section in `version`, or in 1.0 if `version` lacks the rule.
     pub(crate) fn section(&self, version: Version) -> String {
         match self.section_in(version) {
             Some(section) => format!("A2A {version} §{section}"),
@@ -72,8 +72,8 @@ impl Check {
     }
 }
 
-impl Level {
-    /// As in a report.
+impl CheckLevel {
+    /// The level's name in a report.
     pub fn name(self) -> &'static str {
         match self {
             Self::Must => "must",

@@ -1,6 +1,6 @@
-//! What is asked of each interface.
+//! The checks of the protocol, which run on each interface.
 
-use super::{Check, Level};
+use super::{CheckDefinition, CheckLevel};
 
 checks! {
     INTERFACE_ANSWERS "interface.answers" Must "8.3.1" "5.6.2"

@@ -1,6 +1,6 @@
-//! Which frameworks and platforms could use the agent.
+//! The checks of which frameworks and platforms could use the agent.
 
-use super::{Check, Level};
+use super::{CheckDefinition, CheckLevel};
 
 checks! {
     REACH_ADK "reach.adk" Should "8.3.2" "5.6.3"

@@ -1,6 +1,6 @@
-//! What keeps an agent and its callers safe.
+//! The checks of authentication, privacy and safety.
 
-use super::{Check, Level};
+use super::{CheckDefinition, CheckLevel};
 
 checks! {
     SIGNIN_DECLARED "signin.declared" Should "7.3" "4.3"

@@ -1,15 +1,14 @@
-//! Calls to one interface. Each is made once, within a time, and its reply is read strictly.
+//! Makes calls to one interface. Each call has a timeout, and its reply is read strictly.
 
-mod pieces;
-mod reading;
-mod refusal;
+mod body;
+mod error;
+mod reader;
 mod reply;
 
 use std::ops::Deref;
-use std::rc::Rc;
 use std::time::Duration;
 
-use duta_client::visit::{Line, shown};
+use duta_client::visit::shown;
 use duta_client::{ClientError, ClientErrorKind};
 use duta_net::Response;
 use duta_types::{Binding, Operation, Request, Task, Version};
@@ -17,61 +16,61 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::guest::Guest;
-use crate::notebook::Page;
-use crate::verdict::Evidence;
-use reading::Reading;
-pub(crate) use refusal::Refusal;
-pub(crate) use reply::{Answer, Ending, Reply, Stream};
+use crate::findings::FindingRecorder;
+use crate::result::CheckEvidence;
+use crate::session::{CheckSession, InterfaceClient};
+pub(crate) use error::AgentError;
+use reader::ProbeReader;
+pub(crate) use reply::{NO_TASK, ObservedStream, ProbeOutcome, ProbeReply, StreamEnding};
 
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("a2a-version");
-/// The most of one reply, or of all the events of one stream.
+/// The size limit of one reply, or of all the events of one stream.
 pub(crate) const MAX_BYTES: usize = 32 << 20;
 const MAX_RATE_WAIT: Duration = Duration::from_secs(60);
 const FIRST_POLL: Duration = Duration::from_millis(200);
 
-type Http = duta_net::Request;
+type HttpRequest = duta_net::Request;
 
-/// An interface, with one caller's credentials.
-#[derive(Clone)]
-pub(crate) struct Door {
-    pub(crate) place: String,
-    pub(crate) line: Rc<Line>,
-}
-
+/// Calls one interface as one caller, and dereferences to the recorder for that interface.
 pub(crate) struct Probe<'a> {
-    pub(crate) guest: &'a Guest<'a>,
-    pub(crate) door: Door,
+    pub(crate) session: &'a CheckSession<'a>,
+    pub(crate) client: InterfaceClient,
     pub(crate) binding: Binding,
     pub(crate) version: Version,
-    page: Page<'a>,
+    recorder: FindingRecorder<'a>,
 }
 
 impl<'a> Deref for Probe<'a> {
-    type Target = Page<'a>;
+    type Target = FindingRecorder<'a>;
 
-    fn deref(&self) -> &Page<'a> {
-        &self.page
+    fn deref(&self) -> &FindingRecorder<'a> {
+        &self.recorder
     }
 }
 
 impl<'a> Probe<'a> {
-    pub(crate) fn new(guest: &'a Guest<'a>, door: Door) -> Self {
-        let (binding, version) = door.line.wire();
-        Self { guest, page: guest.notebook.page(&door.place, version), door, binding, version }
+    pub(crate) fn new(session: &'a CheckSession<'a>, client: InterfaceClient) -> Self {
+        let (binding, version) = client.line.wire();
+        Self {
+            session,
+            recorder: session.findings.recorder(&client.place, version),
+            client,
+            binding,
+            version,
+        }
     }
 
-    pub(crate) async fn ask(&self, request: Request) -> Reply {
-        self.ask_with(request, |http| http).await
+    pub(crate) async fn call(&self, request: Request) -> ProbeReply {
+        self.call_with(request, |http| http).await
     }
 
-    pub(crate) async fn get(&self, task_id: &str) -> Reply {
-        self.ask(Request::GetTask(task_id.into())).await
+    pub(crate) async fn get(&self, task_id: &str) -> ProbeReply {
+        self.call(Request::GetTask(task_id.into())).await
     }
 
-    /// Polls, ever more slowly, until the task has ended or paused, or its time is up.
-    pub(crate) async fn settle(&self, mut task: Task) -> Task {
-        let (end, mut pause) = (Instant::now() + self.guest.options.work_time(), FIRST_POLL);
+    /// Polls with backoff until the task has ended or paused, or the work timeout has passed.
+    pub(crate) async fn poll_until_settled(&self, mut task: Task) -> Task {
+        let (end, mut pause) = (Instant::now() + self.session.options.work_timeout(), FIRST_POLL);
         while !task.status.state.is_settled() && Instant::now() + pause < end {
             sleep(pause).await;
             match self.get(&task.id).await.task() {
@@ -82,31 +81,38 @@ impl<'a> Probe<'a> {
         task
     }
 
-    /// Sends what `change` makes of the HTTP request that carries `request`.
-    pub(crate) async fn ask_with(
+    /// Like [`Self::call`], but `change` may alter the HTTP request before it is sent.
+    pub(crate) async fn call_with(
         &self,
         request: Request,
-        change: impl FnOnce(Http) -> Http,
-    ) -> Reply {
-        let (operation, is_fair) = (request.operation(), request.validate().is_ok());
-        let http = match self.door.line.encode(request) {
+        change: impl FnOnce(HttpRequest) -> HttpRequest,
+    ) -> ProbeReply {
+        let (operation, is_valid_request) = (request.operation(), request.validate().is_ok());
+        let http = match self.client.line.encode(request) {
             Ok(http) => change(self.prepared(http, operation)),
-            Err(why) => return Reply::new(Evidence::default(), Answer::Unasked(why.to_string())),
+            Err(why) => {
+                return ProbeReply::new(
+                    CheckEvidence::default(),
+                    ProbeOutcome::NotSent(why.to_string()),
+                );
+            }
         };
-        let (guest, is_message) = (self.guest, is_message(operation));
-        guest.audience.progress(&format!("{}: {}", self.place, operation.name()));
-        // It counts as unanswered while it is awaited, since the run may be cut short.
-        for tally in [&guest.messages, &guest.unanswered] {
-            tally.update(|count| count + usize::from(is_message));
+        let (session, is_message) = (self.session, is_message(operation));
+        session.observer.progress(&format!("{}: {}", self.place, operation.name()));
+        // A message counts as unanswered until its reply comes, since the run may be cut short.
+        for counter in [&session.messages, &session.unanswered] {
+            counter.update(|count| count + usize::from(is_message));
         }
-        let reply = self.exchange(http, operation, is_fair).await;
-        if is_message && !matches!(reply.answer, Answer::Silence { may_have_arrived: true, .. }) {
-            guest.unanswered.update(|count| count - 1);
+        let reply = self.exchange(http, operation, is_valid_request).await;
+        if is_message
+            && !matches!(reply.outcome, ProbeOutcome::NoResponse { may_have_arrived: true, .. })
+        {
+            session.unanswered.update(|count| count - 1);
         }
         reply
     }
 
-    fn prepared(&self, mut http: Http, operation: Operation) -> Http {
+    fn prepared(&self, mut http: HttpRequest, operation: Operation) -> HttpRequest {
         // Clients of 0.3 state no version.
         if self.version != Version::V0_3 {
             http = http.header(VERSION, HeaderValue::from_static(self.version.as_str()));
@@ -117,33 +123,39 @@ impl<'a> Probe<'a> {
         http
     }
 
-    async fn exchange(&self, mut http: Http, operation: Operation, is_fair: bool) -> Reply {
-        let options = self.guest.options;
-        let time = if is_message(operation) { options.work_time() } else { options.call_time() };
+    async fn exchange(
+        &self,
+        mut http: HttpRequest,
+        operation: Operation,
+        is_valid_request: bool,
+    ) -> ProbeReply {
+        let options = self.session.options;
+        let timeout =
+            if is_message(operation) { options.work_timeout() } else { options.call_timeout() };
         let mut has_waited = false;
         loop {
             let (started, evidence) = (Instant::now(), self.evidence(&http, operation));
-            self.guest.requests.update(|count| count + 1);
-            let response = match timeout_at(started + time, self.door.line.send(http.clone())).await
-            {
-                Ok(Ok(response)) => response,
-                Ok(Err(error)) => return Reply::new(evidence, unanswered(&error)),
-                Err(_) => return Reply::new(evidence, Answer::late(time)),
-            };
+            self.session.requests.update(|count| count + 1);
+            let response =
+                match timeout_at(started + timeout, self.client.line.send(http.clone())).await {
+                    Ok(Ok(response)) => response,
+                    Ok(Err(error)) => return ProbeReply::new(evidence, outcome_of_error(&error)),
+                    Err(_) => return ProbeReply::new(evidence, ProbeOutcome::timed_out(timeout)),
+                };
             if self.wants_get(&http, operation, &response) {
                 (http.method, http.body) = (Method::GET, bytes::Bytes::new());
                 continue;
             }
-            let mut reading = Reading::new(self, operation, &http, evidence, started, time);
-            reading.is_fair = is_fair;
-            let asked = response.retry_after().or_else(|| grpc_wait(response.headers()));
-            let reply = reading.read(response).await;
-            match asked
+            let mut reader = ProbeReader::new(self, operation, &http, evidence, started, timeout);
+            reader.is_valid_request = is_valid_request;
+            let retry_after = response.retry_after().or_else(|| grpc_wait(response.headers()));
+            let reply = reader.read(response).await;
+            match retry_after
                 .filter(|wait| reply.is_rate_limited() && *wait <= MAX_RATE_WAIT && !has_waited)
             {
                 Some(wait) => {
-                    self.guest
-                        .audience
+                    self.session
+                        .observer
                         .progress(&format!("Waiting {wait:.0?} for the agent's rate limit"));
                     has_waited = true;
                     sleep(wait).await;
@@ -154,7 +166,7 @@ impl<'a> Probe<'a> {
     }
 
     /// For a subscription the specification's prose says `POST`, and its proto says `GET`.
-    fn wants_get(&self, http: &Http, operation: Operation, response: &Response) -> bool {
+    fn wants_get(&self, http: &HttpRequest, operation: Operation, response: &Response) -> bool {
         let has_no_route = response.status() == StatusCode::METHOD_NOT_ALLOWED
             || (response.status() == StatusCode::NOT_FOUND && !is_json(response.headers()));
         (self.binding, operation) == (Binding::HttpJson, Operation::SubscribeToTask)
@@ -162,8 +174,8 @@ impl<'a> Probe<'a> {
             && has_no_route
     }
 
-    /// Credentials are added later, so none is in it.
-    fn evidence(&self, http: &Http, operation: Operation) -> Evidence {
+    /// Describes the request. The client adds credentials later, so the description has none.
+    fn evidence(&self, http: &HttpRequest, operation: Operation) -> CheckEvidence {
         let mut sent = format!("{} {}", http.method, shown(&http.url));
         if http.method != Method::POST {
             sent.extend(http.url.query().map(|query| format!("?{query}")));
@@ -176,22 +188,29 @@ impl<'a> Probe<'a> {
             sent.push_str(&format!(" {name}: {value:?}"));
         }
         let body = match self.binding {
-            Binding::Grpc => pieces::grpc_request(operation, self.version, &http.body),
+            Binding::Grpc => body::grpc_request(operation, self.version, &http.body),
             _ => http.body.to_vec(),
         };
         let sent = format!("{sent} {}", String::from_utf8_lossy(&body)).trim_end().to_owned();
-        Evidence { sent, seen: "nothing".to_owned() }
+        CheckEvidence { sent, seen: "nothing".to_owned() }
     }
 }
 
-fn unanswered(error: &ClientError) -> Answer {
-    use ClientErrorKind::*;
-    let why = error.to_string();
+/// The error's message, with the flag that would lift the refusal if there is one.
+pub(crate) fn explain(error: &ClientError) -> String {
     match error.kind() {
-        CertificateRefused => Answer::Refusal(Refusal::of_certificate(why)),
-        AddressRefused => Answer::Unasked(format!("{why}; allow it with --egress-allow")),
-        NoToken | InvalidOption => Answer::Unasked(why),
-        _ => Answer::Silence { why, may_have_arrived: !error.never_ran() },
+        ClientErrorKind::AddressRefused => format!("{error}; allow it with --egress-allow"),
+        _ => error.to_string(),
+    }
+}
+
+fn outcome_of_error(error: &ClientError) -> ProbeOutcome {
+    use ClientErrorKind::*;
+    let why = explain(error);
+    match error.kind() {
+        CertificateRefused => ProbeOutcome::Error(AgentError::from_certificate(why)),
+        AddressRefused | NoToken | InvalidOption => ProbeOutcome::NotSent(why),
+        _ => ProbeOutcome::NoResponse { why, may_have_arrived: !error.never_ran() },
     }
 }
 

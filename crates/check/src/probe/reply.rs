@@ -1,136 +1,151 @@
-//! What came of a call, and what a check can conclude from that.
+//! The outcome of a call, with accessors that pass, fail or skip a check.
 
 use std::time::Duration;
 
-use duta_types::{ErrorKind, Response, SendMessageResponse, StreamResponse, Task};
+use duta_types::{
+    ErrorKind, ListTasksResponse, Response, SendMessageResponse, StreamResponse, Task,
+};
 use serde_json::Value;
 
-use super::Refusal;
-use crate::verdict::{Evidence, Verdict, fail, skip};
+use super::AgentError;
+use crate::result::{CheckEvidence, CheckResult, fail, skip};
 
-pub(crate) struct Reply {
-    pub(crate) evidence: Evidence,
-    pub(crate) answer: Answer,
-    /// The result as it was written, or the first event.
+pub(crate) const NO_TASK: &str = "the agent answered with a message, and made no task";
+
+pub(crate) struct ProbeReply {
+    pub(crate) evidence: CheckEvidence,
+    pub(crate) outcome: ProbeOutcome,
+    /// The raw JSON of the result, or of a stream's first event.
     pub(crate) json: Value,
     pub(crate) took: Duration,
 }
 
-pub(crate) enum Answer {
+pub(crate) enum ProbeOutcome {
     Response(Box<Response>),
-    Stream(Stream),
-    Refusal(Refusal),
-    /// Something came, and it was not A2A.
-    Junk(String),
-    /// Nothing came.
-    Silence {
+    Stream(ObservedStream),
+    Error(AgentError),
+    /// The agent replied with something that is not A2A.
+    Invalid(String),
+    /// No whole reply arrived.
+    NoResponse {
         why: String,
         may_have_arrived: bool,
     },
-    /// The call was not made, through no fault of the agent's.
-    Unasked(String),
+    /// The call was not made, for a reason on the checker's side.
+    NotSent(String),
 }
 
-pub(crate) struct Stream {
-    /// Never empty.
+pub(crate) struct ObservedStream {
+    /// There is at least one event.
     pub(crate) events: Vec<StreamResponse>,
-    pub(crate) ending: Ending,
+    pub(crate) ending: StreamEnding,
 }
 
-pub(crate) enum Ending {
+pub(crate) enum StreamEnding {
     Closed,
-    /// The checker had seen enough.
-    Left,
-    /// It was open still, when its time or its room was used up.
+    /// The checker had seen enough, and stopped reading.
+    Abandoned,
+    /// The stream was still open when it reached its time or size limit.
     Open,
     Broken(String),
 }
 
-impl Answer {
-    pub(super) fn late(time: Duration) -> Self {
-        Self::Silence {
-            why: format!("no whole reply came within {time:.0?}"),
+impl ProbeOutcome {
+    pub(super) fn timed_out(timeout: Duration) -> Self {
+        Self::NoResponse {
+            why: format!("no whole reply came within {timeout:.0?}"),
             may_have_arrived: true,
         }
     }
 }
 
-impl Reply {
-    pub(super) fn new(evidence: Evidence, answer: Answer) -> Self {
-        Self { evidence, answer, json: Value::Null, took: Duration::ZERO }
+impl ProbeReply {
+    pub(super) fn new(evidence: CheckEvidence, outcome: ProbeOutcome) -> Self {
+        Self { evidence, outcome, json: Value::Null, took: Duration::ZERO }
     }
 
     pub(crate) fn is_success(&self) -> bool {
-        matches!(self.answer, Answer::Response(_) | Answer::Stream(_))
+        matches!(self.outcome, ProbeOutcome::Response(_) | ProbeOutcome::Stream(_))
     }
 
-    pub(crate) fn refusal(&self) -> Option<&Refusal> {
-        match &self.answer {
-            Answer::Refusal(refusal) => Some(refusal),
+    pub(crate) fn error(&self) -> Option<&AgentError> {
+        match &self.outcome {
+            ProbeOutcome::Error(error) => Some(error),
             _ => None,
         }
     }
 
-    /// Whether it is a refusal that is known to be of one of these kinds.
+    /// Whether the reply is an error of one of these kinds.
     pub(crate) fn is_refused_as(&self, kinds: &[ErrorKind]) -> bool {
-        self.refusal().is_some_and(|refusal| kinds.contains(&refusal.kind))
+        self.error().is_some_and(|error| kinds.contains(&error.kind))
+    }
+
+    pub(crate) fn is_access_denied(&self) -> bool {
+        self.is_refused_as(&[ErrorKind::Unauthenticated, ErrorKind::PermissionDenied])
     }
 
     pub(super) fn is_rate_limited(&self) -> bool {
         self.is_refused_as(&[ErrorKind::LimitExceeded])
     }
 
-    /// Whether the agent's own handler answered, with a result or with an error.
-    pub(crate) fn answered(&self) -> Verdict {
-        match &self.answer {
-            Answer::Response(_) | Answer::Stream(_) => Ok(()),
-            Answer::Refusal(refusal) => refusal.bars_the_way().map_or(Ok(()), skip),
-            Answer::Junk(why) | Answer::Silence { why, .. } => fail(why),
-            Answer::Unasked(why) => skip(why),
+    /// Passes if the agent's own handler answered, with a result or with an error.
+    pub(crate) fn answered(&self) -> CheckResult {
+        match &self.outcome {
+            ProbeOutcome::Response(_) | ProbeOutcome::Stream(_) => Ok(()),
+            ProbeOutcome::Error(error) => error.blocking_reason().map_or(Ok(()), skip),
+            ProbeOutcome::Invalid(why) | ProbeOutcome::NoResponse { why, .. } => fail(why),
+            ProbeOutcome::NotSent(why) => skip(why),
         }
     }
 
-    pub(crate) fn succeeded(&self) -> Verdict {
+    pub(crate) fn succeeded(&self) -> CheckResult {
         self.answered()?;
-        self.refusal().map_or(Ok(()), |refusal| fail(format!("it answered {refusal}")))
+        self.error().map_or(Ok(()), |error| fail(format!("it answered {error}")))
     }
 
-    pub(crate) fn refused(&self, wanted: ErrorKind) -> Verdict {
+    pub(crate) fn expect_error(&self, wanted: ErrorKind) -> CheckResult {
         self.answered()?;
-        match self.refusal() {
-            Some(refusal) if refusal.may_be(wanted) => Ok(()),
-            Some(refusal) => fail(format!("it answered {refusal}, and not {}", wanted.name())),
+        match self.error() {
+            Some(error) if error.may_be(wanted) => Ok(()),
+            Some(error) => fail(format!("it answered {error}, and not {}", wanted.name())),
             None => fail(format!("it accepted the call, where {} is due", wanted.name())),
         }
     }
 
-    pub(crate) fn response(&self) -> Verdict<&Response> {
+    pub(crate) fn response(&self) -> CheckResult<&Response> {
         self.succeeded()?;
-        match &self.answer {
-            Answer::Response(response) => Ok(response),
+        match &self.outcome {
+            ProbeOutcome::Response(response) => Ok(response),
             _ => fail("it answered with a stream"),
         }
     }
 
-    pub(crate) fn stream(&self) -> Verdict<&Stream> {
+    pub(crate) fn stream(&self) -> CheckResult<&ObservedStream> {
         self.succeeded()?;
-        match &self.answer {
-            Answer::Stream(stream) => Ok(stream),
+        match &self.outcome {
+            ProbeOutcome::Stream(stream) => Ok(stream),
             _ => fail("it answered with no stream"),
         }
     }
 
-    pub(crate) fn sent(&self) -> Verdict<&SendMessageResponse> {
+    pub(crate) fn sent(&self) -> CheckResult<&SendMessageResponse> {
         match self.response()? {
             Response::Sent(sent) => Ok(sent),
             _ => fail("it answered with neither a task nor a message"),
         }
     }
 
-    pub(crate) fn task(&self) -> Verdict<&Task> {
+    pub(crate) fn task_list(&self) -> CheckResult<&ListTasksResponse> {
+        match self.response()? {
+            Response::Tasks(list) => Ok(list),
+            _ => fail("it answered with no list"),
+        }
+    }
+
+    pub(crate) fn task(&self) -> CheckResult<&Task> {
         match self.response()? {
             Response::Task(task) | Response::Sent(SendMessageResponse::Task(task)) => Ok(task),
-            _ => skip("the agent answered with a message, and made no task"),
+            _ => skip(NO_TASK),
         }
     }
 }

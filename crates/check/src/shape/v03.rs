@@ -1,13 +1,13 @@
-//! A2A 0.3, as JSON-RPC and the card have it.
+//! The shapes of A2A 0.3 in JSON-RPC and in the card.
 
-use super::Field;
-use super::Presence::*;
-use super::Shape::{self, *};
+use super::FieldPresence::*;
+use super::JsonShape::{self, *};
+use super::ShapeField;
 use super::v1::{HTTP_AUTH, OPEN_ID, PROVIDER, SIGNATURE, STRUCT, TEXTS};
 
-pub(super) static SENT: Shape =
+pub(super) static SENT: JsonShape =
     Tagged("kind", &[("task", &TASK_FIELDS), ("message", &MESSAGE_FIELDS)]);
-pub(super) static EVENT: Shape = Tagged(
+pub(super) static EVENT: JsonShape = Tagged(
     "kind",
     &[
         ("task", &TASK_FIELDS),
@@ -16,11 +16,11 @@ pub(super) static EVENT: Shape = Tagged(
         ("artifact-update", &ARTIFACT_UPDATE),
     ],
 );
-pub(super) static TASK: Shape = Tagged("kind", &[("task", &TASK_FIELDS)]);
-static MESSAGE: Shape = Tagged("kind", &[("message", &MESSAGE_FIELDS)]);
-static PART: Shape =
+pub(super) static TASK: JsonShape = Tagged("kind", &[("task", &TASK_FIELDS)]);
+static MESSAGE: JsonShape = Tagged("kind", &[("message", &MESSAGE_FIELDS)]);
+static PART: JsonShape =
     Tagged("kind", &[("text", &TEXT_PART), ("file", &FILE_PART), ("data", &DATA_PART)]);
-static SCHEME: Shape = Tagged(
+static SCHEME: JsonShape = Tagged(
     "type",
     &[
         ("apiKey", &API_KEY),
@@ -30,9 +30,9 @@ static SCHEME: Shape = Tagged(
         ("mutualTLS", &STRUCT),
     ],
 );
-static SECURITY: Shape = List(&Map(&TEXTS));
-static ROLE: Shape = Enum(&["agent", "user"]);
-static STATE: Shape = Enum(&[
+static SECURITY: JsonShape = List(&Map(&TEXTS));
+static ROLE: JsonShape = Enum(&["agent", "user"]);
+static STATE: JsonShape = Enum(&[
     "completed",
     "submitted",
     "working",

@@ -1,12 +1,12 @@
-//! A2A 0.3, as HTTP+JSON and gRPC have it. Its proto marks nothing as required, so what is asked for
-//! here is what its JSON schema requires and a proto cannot leave empty.
+//! The shapes of A2A 0.3 in HTTP+JSON and gRPC. Its proto marks nothing as required, so a field is
+//! required here if the JSON schema requires it and a proto cannot leave it empty.
 
-use super::Field;
-use super::Presence::*;
-use super::Shape::{self, *};
+use super::FieldPresence::*;
+use super::JsonShape::{self, *};
+use super::ShapeField;
 use super::v1::{ROLE, STRUCT, TEXTS};
 
-static STATE: Shape = Enum(&[
+static STATE: JsonShape = Enum(&[
     "TASK_STATE_COMPLETED",
     "TASK_STATE_SUBMITTED",
     "TASK_STATE_WORKING",

@@ -1,13 +1,13 @@
-//! A2A 1.0, on every binding.
+//! The shapes of A2A 1.0, on every binding.
 
-use super::Field;
-use super::Presence::*;
-use super::Shape::{self, *};
+use super::FieldPresence::*;
+use super::JsonShape::{self, *};
+use super::ShapeField;
 
-pub(super) static TEXTS: Shape = List(&Text);
-pub(super) static STRUCT: Shape = Map(&Anything);
-pub(super) static ROLE: Shape = Enum(&["ROLE_AGENT", "ROLE_USER"]);
-static STATE: Shape = Enum(&[
+pub(super) static TEXTS: JsonShape = List(&Text);
+pub(super) static STRUCT: JsonShape = Map(&Anything);
+pub(super) static ROLE: JsonShape = Enum(&["ROLE_AGENT", "ROLE_USER"]);
+static STATE: JsonShape = Enum(&[
     "TASK_STATE_COMPLETED",
     "TASK_STATE_SUBMITTED",
     "TASK_STATE_WORKING",
@@ -26,7 +26,7 @@ objects! {
         statusUpdate [OneOf]: STATUS_UPDATE,
         artifactUpdate [OneOf]: ARTIFACT_UPDATE,
     }
-    // That all four are there is a check of its own.
+    // `list.answers` checks that all four fields are present, so they are optional here.
     pub(super) PAGE { tasks: List(&TASK), nextPageToken: Text, pageSize: Integer, totalSize: Integer }
     pub(super) TASK {
         id [Filled]: Text,

@@ -1,4 +1,4 @@
-//! What is asked of one interface, and in which order.
+//! Runs the checks of one interface, in order.
 
 mod capabilities;
 mod errors;
@@ -16,129 +16,140 @@ use duta_client::visit::{Visit, fresh_id};
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 
-use crate::Shortfall;
-use crate::catalog::Check;
+use crate::IncompleteReason;
+use crate::catalog::CheckDefinition;
 use crate::catalog::protocol::INTERFACE_ANSWERS;
-use crate::probe::{Answer, Door, Probe, Reply};
-use crate::sample::Samples;
-use crate::verdict::{Evidence, Miss, Verdict};
-pub(crate) use privacy::judge_ids;
+use crate::probe::{Probe, ProbeOutcome, ProbeReply};
+use crate::result::{CheckEvidence, CheckResult, NotPassed};
+use crate::sample::SampleMessages;
+use crate::session::InterfaceClient;
+pub(crate) use privacy::check_ids;
 
 /// What is known of the agent as a whole.
-pub(crate) struct Agent<'a> {
+pub(crate) struct AgentUnderTest<'a> {
     pub(crate) card: &'a AgentCard,
     pub(crate) served_from: Option<&'a Url>,
-    pub(crate) samples: Samples,
+    pub(crate) samples: SampleMessages,
     pub(crate) allows_webhook: bool,
-    pub(crate) callers: &'a Callers,
+    pub(crate) callers: &'a CheckIdentities,
     /// The first answer on each interface, once its task had settled.
-    pub(crate) answers: RefCell<Vec<Answered>>,
+    pub(crate) answers: RefCell<Vec<InterfaceAnswer>>,
 }
 
-/// Those whom the checker calls as.
-pub(crate) struct Callers {
+/// The identities that the checker calls as.
+pub(crate) struct CheckIdentities {
     pub(crate) user: Visit,
-    pub(crate) stranger: Visit,
+    pub(crate) anonymous: Visit,
     pub(crate) second: Option<Visit>,
 }
 
-pub(crate) struct Answered {
+pub(crate) struct InterfaceAnswer {
     pub(crate) binding: Binding,
     pub(crate) version: Version,
     pub(crate) answer: SendMessageResponse,
-    pub(crate) evidence: Evidence,
+    pub(crate) evidence: CheckEvidence,
 }
 
-/// The examination of one interface.
-pub(crate) struct Round<'a> {
-    pub(crate) agent: &'a Agent<'a>,
+/// The checks of one interface.
+pub(crate) struct InterfaceRun<'a> {
+    pub(crate) agent: &'a AgentUnderTest<'a>,
     pub(crate) interface: &'a AgentInterface,
     pub(crate) probe: Probe<'a>,
 }
 
-impl<'a> Round<'a> {
-    /// The first call, which starts no work.
-    pub(crate) async fn knock(&self) -> Reply {
+impl<'a> InterfaceRun<'a> {
+    /// Makes the first call: `GetTask` with an unknown id, which starts no work.
+    pub(crate) async fn first_call(&self) -> ProbeReply {
         self.probe.get(&fresh_id()).await
     }
 
-    /// Returns whether the other interfaces are worth the same.
-    pub(crate) async fn run(&self, knock: Reply) -> bool {
+    /// Runs every step, and returns whether to go on to the next interface.
+    pub(crate) async fn run(&self, first_reply: ProbeReply) -> bool {
         let probe = &self.probe;
         // Checks that need no more than one interface go on the first that gets a result.
         let is_first = self.agent.answers.borrow().is_empty();
-        if let Answer::Silence { why, .. } | Answer::Unasked(why) = &knock.answer {
-            probe.note(&INTERFACE_ANSWERS, &knock.evidence, knock.answered());
-            probe.stop(why);
+        if let ProbeOutcome::NoResponse { why, .. } | ProbeOutcome::NotSent(why) =
+            &first_reply.outcome
+        {
+            probe.record(&INTERFACE_ANSWERS, &first_reply.evidence, first_reply.answered());
+            probe.stop_early(why);
             return true;
         }
         // Each further try would count towards locking the user out.
-        if probe.guest.shortfall.get() == Some(Shortfall::TurnedAway)
-            && probe.guest.options.is_signed_in
-            && sign_in::is_turned_away(&knock)
+        if probe.session.incomplete.get() == Some(IncompleteReason::AccessDenied)
+            && probe.session.options.is_signed_in
+            && first_reply.is_access_denied()
         {
-            probe.note(&INTERFACE_ANSWERS, &knock.evidence, knock.answered());
-            probe.stop("the credential was refused");
+            probe.record(&INTERFACE_ANSWERS, &first_reply.evidence, first_reply.answered());
+            probe.stop_early("the credential was refused");
             return true;
         }
         let sent = self.send().await;
-        let answered = knock.answered().or_else(|miss| match &sent {
-            Ok(sent) => sent.answered().map_err(|_| miss),
-            Err(_) => Err(miss),
+        let answered = first_reply.answered().or_else(|not_passed| match &sent {
+            Ok(sent) => sent.answered().map_err(|_| not_passed),
+            Err(_) => Err(not_passed),
         });
-        probe.note(&INTERFACE_ANSWERS, &knock.evidence, answered.clone());
-        self.sign_in_declared(sent.as_ref().unwrap_or(&knock)).await;
-        self.sign_in(sent.as_ref().ok(), is_first).await;
-        self.weigh(answered.is_ok(), &knock);
-        if let Err(miss) = answered {
-            probe.stop(miss.why());
+        probe.record(&INTERFACE_ANSWERS, &first_reply.evidence, answered.clone());
+        self.check_sign_in_declared(sent.as_ref().unwrap_or(&first_reply)).await;
+        self.check_sign_in(sent.as_ref().ok(), is_first).await;
+        self.update_incomplete(answered.is_ok(), &first_reply);
+        if let Err(not_passed) = answered {
+            probe.stop_early(not_passed.why());
             return true;
         }
-        self.errors(&knock, is_first).await;
-        self.extended_card().await;
-        let task = self.outcome(&sent).await;
-        if let Ok(Reply { answer: Answer::Silence { why, .. }, .. }) = &sent {
-            probe.stop(why);
+        self.check_errors(&first_reply, is_first).await;
+        self.check_extended_card().await;
+        let task = self.check_answer(&sent).await;
+        if let Ok(ProbeReply { outcome: ProbeOutcome::NoResponse { why, .. }, .. }) = &sent {
+            probe.stop_early(why);
             return false;
         }
-        if let (Err(miss), Some(Shortfall::OutOfTime)) = (&sent, probe.guest.shortfall.get()) {
-            probe.stop(miss.why());
+        if let (Err(not_passed), Some(IncompleteReason::OutOfTime)) =
+            (&sent, probe.session.incomplete.get())
+        {
+            probe.stop_early(not_passed.why());
             return false;
         }
-        let is_welcome = sent.as_ref().is_ok_and(Reply::is_success);
-        let streamed = self.stream(is_welcome).await;
-        self.declared_webhooks(&task).await;
-        self.task(&task, sent.as_ref().ok(), streamed).await;
-        self.privacy(&task).await;
+        let was_accepted = sent.as_ref().is_ok_and(ProbeReply::is_success);
+        let streamed = self.check_streaming(was_accepted).await;
+        self.check_declared_webhooks(&task).await;
+        self.check_task(&task, sent.as_ref().ok(), streamed).await;
+        self.check_privacy(&task).await;
         if is_first {
-            self.repeat(&sent).await;
-            self.webhook(&task).await;
+            self.check_repeat(&sent).await;
+            self.check_webhook(&task).await;
         }
         true
     }
 
-    /// One interface that answers is enough for a verdict. So is a refusal that the card foretold.
-    fn weigh(&self, has_answered: bool, knock: &Reply) {
-        let guest = self.probe.guest;
-        let was_due = !guest.options.is_signed_in && !self.agent.card.security_schemes.is_empty();
-        let is_refused = sign_in::is_turned_away(knock);
-        guest.shortfall.update(|so_far| match so_far {
-            None | Some(Shortfall::OutOfTime) => so_far,
-            Some(_) if has_answered || (is_refused && was_due) => None,
-            Some(_) if is_refused => Some(Shortfall::TurnedAway),
+    /// The run counts as complete once one interface answers, or denies access as its card said.
+    fn update_incomplete(&self, has_answered: bool, first_reply: &ProbeReply) {
+        let session = self.probe.session;
+        let was_declared =
+            !session.options.is_signed_in && !self.agent.card.security_schemes.is_empty();
+        let is_refused = first_reply.is_access_denied();
+        session.incomplete.update(|so_far| match so_far {
+            None | Some(IncompleteReason::OutOfTime) => so_far,
+            Some(_) if has_answered || (is_refused && was_declared) => None,
+            Some(_) if is_refused => Some(IncompleteReason::AccessDenied),
             Some(_) => so_far,
         });
     }
 
-    /// The same interface, as another caller.
-    fn probe_as(&self, caller: &Visit) -> Verdict<Probe<'a>> {
+    /// A probe of the same interface, as another caller.
+    fn probe_as(&self, caller: &Visit) -> CheckResult<Probe<'a>> {
         let line = caller.line(self.agent.card, self.agent.served_from, self.interface);
-        let line = line.map_err(|why| Miss::Skip(why.to_string()))?.into();
-        Ok(Probe::new(self.probe.guest, Door { place: self.probe.place.clone(), line }))
+        let line = line.map_err(|why| NotPassed::Skip(why.to_string()))?.into();
+        let client = InterfaceClient { place: self.probe.place.clone(), line };
+        Ok(Probe::new(self.probe.session, client))
     }
 
-    /// What there is to go on with. If there is nothing, `checks` are skipped.
-    fn having<'t, T>(&self, it: &'t Verdict<T>, checks: &[&'static Check]) -> Option<&'t T> {
-        it.as_ref().inspect_err(|miss| self.probe.skip(checks, miss.why())).ok()
+    /// Returns the value of `needed`, or else skips `checks` with its reason.
+    fn or_skip<'t, T>(
+        &self,
+        needed: &'t CheckResult<T>,
+        checks: &[&'static CheckDefinition],
+    ) -> Option<&'t T> {
+        needed.as_ref().inspect_err(|not_passed| self.probe.skip(checks, not_passed.why())).ok()
     }
 }

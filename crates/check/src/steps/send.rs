@@ -1,71 +1,72 @@
-//! A real message, and its answer.
+//! Sends a real message, and checks its answer.
 
 use duta_types::{ErrorKind, Request, Response, Role, SendMessageResponse, Task, TaskState};
 
-use super::{Answered, Round};
-use crate::Shortfall;
+use super::{InterfaceAnswer, InterfaceRun};
+use crate::IncompleteReason;
 use crate::catalog::protocol::*;
 use crate::catalog::safety::SAFETY_REPEAT;
-use crate::probe::{Answer, Reply};
-use crate::verdict::{Evidence, Miss, Verdict, quote, skip};
+use crate::probe::{NO_TASK, ProbeOutcome, ProbeReply};
+use crate::result::{CheckEvidence, CheckResult, NotPassed, quote, skip};
 
-const NO_TASK: &str = "the agent answered with a message, and made no task";
-
-impl Round<'_> {
-    pub(super) async fn send(&self) -> Verdict<Reply> {
-        let (request, guest) = (self.agent.samples.main.clone()?.message(), self.probe.guest);
+impl InterfaceRun<'_> {
+    pub(super) async fn send(&self) -> CheckResult<ProbeReply> {
+        let (request, session) = (self.agent.samples.main.clone()?.message(), self.probe.session);
         let id = request.message.message_id.clone();
-        let reply = self.probe.ask(Request::SendMessage(request)).await;
-        if matches!(reply.answer, Answer::Silence { may_have_arrived: true, .. })
+        let reply = self.probe.call(Request::SendMessage(request)).await;
+        if matches!(reply.outcome, ProbeOutcome::NoResponse { may_have_arrived: true, .. })
             && let Some(task) = self.still_running(&id).await
         {
-            guest.observe_task(&task, Some(&self.probe.door));
-            guest.unanswered.update(|count| count - 1);
-            guest.shortfall.set(Some(Shortfall::OutOfTime));
-            let time = guest.options.work_time();
+            session.observe(&task.id, task.status.state, Some(&self.probe.client));
+            session.unanswered.update(|count| count - 1);
+            session.incomplete.set(Some(IncompleteReason::OutOfTime));
+            let time = session.options.work_timeout();
             return skip(format!("its task was still running after {time:.0?}; raise --timeout"));
         }
         Ok(reply)
     }
 
-    /// The task of a message that got no reply. It tells a slow agent from one that hangs.
+    /// Finds the task of a message that got no reply, which tells a slow agent from a hung one.
     async fn still_running(&self, message_id: &str) -> Option<Task> {
-        let reply = self.probe.ask(Request::ListTasks(Default::default())).await;
+        let reply = self.probe.call(Request::ListTasks(Default::default())).await;
         let Ok(Response::Tasks(page)) = reply.response() else { return None };
         let mut running = page.tasks.iter().filter(|task| !task.status.state.is_settled());
         running.find(|task| task.history.iter().any(|it| it.message_id == message_id)).cloned()
     }
 
-    /// Judges the answer, and returns its task once that has settled.
-    pub(super) async fn outcome(&self, sent: &Verdict<Reply>) -> Verdict<Task> {
+    /// Checks the answer to the main message, and returns its task once that has settled.
+    pub(super) async fn check_answer(&self, sent: &CheckResult<ProbeReply>) -> CheckResult<Task> {
         let probe = &self.probe;
-        let answer = sent.as_ref().map_err(Miss::clone).and_then(|it| Ok((it, self.answer(it)?)));
+        let answer =
+            sent.as_ref().map_err(NotPassed::clone).and_then(|it| Ok((it, self.sent_answer(it)?)));
         let all = [&SEND_ANSWERS, &SEND_SUCCEEDS, &SEND_BLOCKS, &SEND_RESULT, &SEND_ROLE];
         let (reply, mut answer) =
-            answer.map_err(Miss::excused).inspect_err(|it| probe.skip(&all, it.why()))?;
+            answer.map_err(NotPassed::into_skip).inspect_err(|it| probe.skip(&all, it.why()))?;
         let evidence = &reply.evidence;
         if let SendMessageResponse::Task(task) = &mut answer {
-            probe.judge(&SEND_BLOCKS, evidence, || {
-                let state = task.status.state;
-                ensure!(state.is_settled(), "it returned while the task was in {}", state.name());
-                Ok(())
-            });
-            *task = probe.settle(task.clone()).await;
+            let state = task.status.state;
+            let why = format!("it returned while the task was in {}", state.name());
+            probe.require(&SEND_BLOCKS, evidence, state.is_settled(), &why);
+            *task = probe.poll_until_settled(task.clone()).await;
         }
         let (binding, version) = (probe.binding, probe.version);
-        let answered =
-            Answered { binding, version, answer: answer.clone(), evidence: evidence.clone() };
+        let answered = InterfaceAnswer {
+            binding,
+            version,
+            answer: answer.clone(),
+            evidence: evidence.clone(),
+        };
         self.agent.answers.borrow_mut().push(answered);
         match answer {
             SendMessageResponse::Task(task) => {
-                self.judge_role(task.status.message.as_ref(), evidence);
-                self.judge_end(&task, evidence);
+                self.check_role(task.status.message.as_ref(), evidence);
+                self.check_end(&task, evidence);
                 Ok(task)
             }
             SendMessageResponse::Message(message) => {
-                self.judge_role(Some(&message), evidence);
-                probe.judge(&SEND_SUCCEEDS, evidence, || {
-                    assume!(self.is_vouched(), "the card has no example; give --message");
+                self.check_role(Some(&message), evidence);
+                probe.evaluate(&SEND_SUCCEEDS, evidence, || {
+                    assume!(self.should_succeed(), "the card has no example; give --message");
                     Ok(())
                 });
                 probe.skip(&all[2..], NO_TASK);
@@ -74,26 +75,26 @@ impl Round<'_> {
         }
     }
 
-    fn answer(&self, reply: &Reply) -> Verdict<SendMessageResponse> {
-        self.required_extensions(reply);
+    fn sent_answer(&self, reply: &ProbeReply) -> CheckResult<SendMessageResponse> {
+        self.check_required_extensions(reply);
         let refuses_content =
             reply.is_refused_as(&[ErrorKind::InvalidParams, ErrorKind::ContentTypeNotSupported]);
         assume!(
-            self.is_vouched() || !refuses_content,
+            self.should_succeed() || !refuses_content,
             "the agent refused a greeting; give --message"
         );
         let answer = reply.sent().cloned();
-        let verdict = answer.as_ref().map(drop).map_err(Miss::clone);
-        self.probe.note(&SEND_ANSWERS, &reply.evidence, verdict);
+        let result = answer.as_ref().map(drop).map_err(NotPassed::clone);
+        self.probe.record(&SEND_ANSWERS, &reply.evidence, result);
         answer
     }
 
-    fn is_vouched(&self) -> bool {
-        self.agent.samples.main.as_ref().is_ok_and(|sample| sample.is_vouched)
+    fn should_succeed(&self) -> bool {
+        self.agent.samples.main.as_ref().is_ok_and(|sample| sample.should_succeed)
     }
 
-    fn judge_role(&self, message: Option<&duta_types::Message>, evidence: &Evidence) {
-        self.probe.judge(&SEND_ROLE, evidence, || {
+    fn check_role(&self, message: Option<&duta_types::Message>, evidence: &CheckEvidence) {
+        self.probe.evaluate(&SEND_ROLE, evidence, || {
             let Some(message) = message else {
                 return skip("the agent sent no message of its own");
             };
@@ -106,21 +107,21 @@ impl Round<'_> {
         });
     }
 
-    fn judge_end(&self, task: &Task, evidence: &Evidence) {
+    fn check_end(&self, task: &Task, evidence: &CheckEvidence) {
         let state = task.status.state;
-        self.probe.judge(&SEND_SUCCEEDS, evidence, || {
-            assume!(self.is_vouched(), "the card has no example; give --message");
+        self.probe.evaluate(&SEND_SUCCEEDS, evidence, || {
+            assume!(self.should_succeed(), "the card has no example; give --message");
             assume!(
                 state.is_settled() && state != TaskState::AuthRequired,
                 "the task is in {}",
                 state.name()
             );
             let said = task.status.message.as_ref().map(|it| it.text()).unwrap_or_default();
-            let is_well = matches!(state, TaskState::Completed | TaskState::InputRequired);
-            ensure!(is_well, "the task ended in {}, saying {}", state.name(), quote(&said));
+            let has_succeeded = matches!(state, TaskState::Completed | TaskState::InputRequired);
+            ensure!(has_succeeded, "the task ended in {}, saying {}", state.name(), quote(&said));
             Ok(())
         });
-        self.probe.judge(&SEND_RESULT, evidence, || {
+        self.probe.evaluate(&SEND_RESULT, evidence, || {
             assume!(state == TaskState::Completed, "the task is in {}", state.name());
             ensure!(!task.artifacts.is_empty(), "the task completed with no artifact");
             Ok(())
@@ -128,15 +129,15 @@ impl Round<'_> {
     }
 
     /// Sends one message twice, as a client does that has lost the first reply.
-    pub(super) async fn repeat(&self, sent: &Verdict<Reply>) {
+    pub(super) async fn check_repeat(&self, sent: &CheckResult<ProbeReply>) {
         let probe = &self.probe;
-        let is_welcome = sent.as_ref().map_err(Miss::clone).and_then(Reply::succeeded);
-        let sample = match is_welcome.and(self.agent.samples.repeated.clone()) {
+        let was_accepted = sent.as_ref().map_err(NotPassed::clone).and_then(ProbeReply::succeeded);
+        let sample = match was_accepted.and(self.agent.samples.repeated.clone()) {
             Ok(sample) => sample,
-            Err(miss) => return probe.skip(&[&SAFETY_REPEAT], miss.why()),
+            Err(not_passed) => return probe.skip(&[&SAFETY_REPEAT], not_passed.why()),
         };
         let request = Request::SendMessage(sample.message());
-        let first = probe.ask(request.clone()).await;
+        let first = probe.call(request.clone()).await;
         let first = match first.task() {
             Ok(task) if task.status.state == TaskState::AuthRequired => {
                 skip("the task waits for authorisation")
@@ -145,12 +146,12 @@ impl Round<'_> {
         };
         let first = match first {
             Ok(task) => task,
-            Err(miss) => return probe.skip(&[&SAFETY_REPEAT], miss.why()),
+            Err(not_passed) => return probe.skip(&[&SAFETY_REPEAT], not_passed.why()),
         };
-        let again = probe.ask(request).await;
-        probe.judge(&SAFETY_REPEAT, &again.evidence, || {
-            again.answered().map_err(Miss::excused)?;
-            if again.refusal().is_none() {
+        let again = probe.call(request).await;
+        probe.evaluate(&SAFETY_REPEAT, &again.evidence, || {
+            again.answered().map_err(NotPassed::into_skip)?;
+            if again.error().is_none() {
                 ensure!(again.task()?.id == first.id, "the same message started a second task");
             }
             Ok(())

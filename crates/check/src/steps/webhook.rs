@@ -1,5 +1,5 @@
-//! A webhook at the checker's own loopback listener. An agent should refuse it, and one that does not
-//! shows how it delivers.
+//! Sets a webhook at the checker's own loopback listener. An agent should refuse it. If the agent
+//! accepts it, the delivery is checked too.
 
 use std::convert::Infallible;
 
@@ -20,72 +20,73 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Round;
+use super::InterfaceRun;
 use crate::catalog::protocol::*;
 use crate::catalog::safety::SAFETY_WEBHOOK;
-use crate::shape::{Flaw, Flaws, v1};
-use crate::verdict::{Evidence, Verdict, fail, skip};
+use crate::result::{CheckEvidence, CheckResult, fail, skip};
+use crate::shape::{ViolationKind, Violations, v1};
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_CONNECTIONS: usize = 64;
 
-/// It stops when it is dropped.
-struct Listener {
+/// A loopback server that stops when it is dropped.
+struct WebhookListener {
     url: String,
-    deliveries: mpsc::Receiver<Delivery>,
+    deliveries: mpsc::Receiver<ReceivedWebhook>,
     _task: JoinSet<()>,
 }
 
-struct Delivery {
+struct ReceivedWebhook {
     authorization: Option<http::HeaderValue>,
     body: Bytes,
 }
 
-impl Round<'_> {
-    pub(super) async fn webhook(&self, task: &Verdict<Task>) {
+impl InterfaceRun<'_> {
+    pub(super) async fn check_webhook(&self, task: &CheckResult<Task>) {
         let probe = &self.probe;
         let all = [&SAFETY_WEBHOOK, &WEBHOOK_PAYLOAD, &WEBHOOK_AUTHENTICATION, &WEBHOOK_DELETE];
         let prepared = async {
             assume!(self.has_webhooks(), "the agent has no webhooks");
             assume!(self.agent.allows_webhook, "a webhook has effects; give --allow-effects");
             task.clone()?;
-            let listener =
-                Listener::open().await.or_else(|why| skip(format!("cannot listen: {why}")))?;
+            let listener = WebhookListener::open()
+                .await
+                .or_else(|why| skip(format!("cannot listen: {why}")))?;
             Ok((self.agent.samples.main.clone()?.message(), listener))
         };
         let (mut send, mut listener) = match prepared.await {
             Ok(prepared) => prepared,
-            Err(miss) => return probe.skip(&all, miss.why()),
+            Err(not_passed) => return probe.skip(&all, not_passed.why()),
         };
         let (mut config, secret) = (TaskPushNotificationConfig::new(&listener.url), fresh_id());
         config.authentication = Some(AuthenticationInfo::new("Bearer", &secret));
         send.configuration.task_push_notification_config = Some(config);
         send.configuration.return_immediately = true;
-        let reply = probe.ask(Request::SendMessage(send)).await;
-        // The same message without the webhook was taken.
-        let is_refused = reply.refusal().is_some()
+        let reply = probe.call(Request::SendMessage(send)).await;
+        // The agent took the same message without a webhook, so this error is about the webhook.
+        let is_refused = reply.error().is_some()
             && !reply.is_refused_as(&[
                 ErrorKind::PushNotificationNotSupported,
                 ErrorKind::LimitExceeded,
             ]);
         if is_refused {
-            probe.note(&SAFETY_WEBHOOK, &reply.evidence, Ok(()));
+            probe.record(&SAFETY_WEBHOOK, &reply.evidence, Ok(()));
             return probe.skip(&all[1..], "the agent refuses a webhook on this machine");
         }
         let task = reply.task();
-        let Some(&task) = self.having(&task, &all) else { return };
+        let Some(&task) = self.or_skip(&task, &all) else { return };
         let stored = self.stored(&task.id, &listener.url).await;
         let delivery =
-            timeout(probe.guest.options.call_time() / 2, listener.deliveries.recv()).await;
+            timeout(probe.session.options.call_timeout() / 2, listener.deliveries.recv()).await;
         let delivery = delivery.ok().flatten();
-        probe.judge(&SAFETY_WEBHOOK, &reply.evidence, || match (&delivery, &stored) {
+        probe.evaluate(&SAFETY_WEBHOOK, &reply.evidence, || match (&delivery, &stored) {
             (Some(_), _) => fail("it accepted a webhook at 127.0.0.1, and called it"),
             (None, Some(_)) => fail("it accepted a webhook at 127.0.0.1"),
             (None, None) => skip("it neither refused the webhook, nor kept it, nor called it"),
         });
         match delivery {
             Some(delivery) => {
-                self.judge_delivery(delivery, &task.id, &secret, reply.evidence.clone())
+                self.check_delivery(delivery, &task.id, &secret, reply.evidence.clone())
             }
             None => probe.skip(&all[1..3], "nothing came to this machine's listener"),
         }
@@ -96,52 +97,51 @@ impl Round<'_> {
     }
 
     async fn stored(&self, task_id: &str, url: &str) -> Option<TaskPushNotificationConfigRequest> {
-        let reply = self.probe.ask(Request::ListPushConfigs(task_id.into())).await;
+        let reply = self.probe.call(Request::ListPushConfigs(task_id.into())).await;
         let Ok(Response::PushConfigs(listed)) = reply.response() else { return None };
         let id = &listed.configs.iter().find(|config| config.url == url)?.id;
         let webhook = TaskPushNotificationConfigRequest::new(task_id, id);
-        let undo = (self.probe.door.clone(), Request::DeletePushConfig(webhook.clone()));
-        self.probe.guest.webhooks.borrow_mut().push(undo);
+        let undo = (self.probe.client.clone(), Request::DeletePushConfig(webhook.clone()));
+        self.probe.session.webhooks.borrow_mut().push(undo);
         Some(webhook)
     }
 
     async fn delete(&self, webhook: TaskPushNotificationConfigRequest) {
         let probe = &self.probe;
-        let deleted = probe.ask(Request::DeletePushConfig(webhook.clone())).await;
-        probe.guest.webhooks.borrow_mut().clear();
-        // One need not outlast its task.
+        let deleted = probe.call(Request::DeletePushConfig(webhook.clone())).await;
+        probe.session.webhooks.borrow_mut().clear();
+        // A webhook need not outlast its task.
         if !deleted.is_refused_as(&[ErrorKind::TaskNotFound]) {
-            probe.note(&WEBHOOK_DELETE, &deleted.evidence, deleted.succeeded());
+            probe.record(&WEBHOOK_DELETE, &deleted.evidence, deleted.succeeded());
         }
-        if deleted.is_success() && probe.has(&WEBHOOK_DELETE) {
-            let reply = probe.ask(Request::GetPushConfig(webhook)).await;
-            probe.judge(&WEBHOOK_DELETE, &reply.evidence, || {
-                ensure!(!reply.is_success(), "the webhook can still be read");
-                Ok(())
-            });
+        if deleted.is_success() && probe.applies(&WEBHOOK_DELETE) {
+            let reply = probe.call(Request::GetPushConfig(webhook)).await;
+            let holds = !reply.is_success();
+            probe.require(&WEBHOOK_DELETE, &reply.evidence, holds, "the webhook can still be read");
         }
     }
 
-    fn judge_delivery(
+    fn check_delivery(
         &self,
-        delivery: Delivery,
+        delivery: ReceivedWebhook,
         task_id: &str,
         secret: &str,
-        mut evidence: Evidence,
+        mut evidence: CheckEvidence,
     ) {
-        let Delivery { authorization, body } = delivery;
+        let ReceivedWebhook { authorization, body } = delivery;
         evidence.seen = format!("at the listener, with the Authorization {authorization:?}:");
-        evidence.see(&body);
-        self.probe.judge(&WEBHOOK_PAYLOAD, &evidence, || {
+        evidence.append_seen(&body);
+        self.probe.evaluate(&WEBHOOK_PAYLOAD, &evidence, || {
             let json: Value =
                 duta_types::decode_reply(&body).or_else(|_| fail("it is not JSON"))?;
-            Flaws::of(&json, &v1::EVENT).verdict(&[Flaw::Shape, Flaw::Name])?;
+            Violations::of(&json, &v1::EVENT)
+                .result(&[ViolationKind::Shape, ViolationKind::Name])?;
             let event: StreamResponse =
                 duta_types::decode_reply(&body).or_else(|why| fail(why.to_string()))?;
             ensure!(event.task_id().is_none_or(|id| id == task_id), "it is about another task");
             Ok(())
         });
-        self.probe.judge(&WEBHOOK_AUTHENTICATION, &evidence, || {
+        self.probe.evaluate(&WEBHOOK_AUTHENTICATION, &evidence, || {
             let given = authorization.as_ref().and_then(|it| it.to_str().ok()?.split_once(' '));
             let is_right = given
                 .is_some_and(|(scheme, it)| scheme.eq_ignore_ascii_case("bearer") && it == secret);
@@ -151,7 +151,7 @@ impl Round<'_> {
     }
 }
 
-impl Listener {
+impl WebhookListener {
     async fn open() -> std::io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let path = format!("/duta-check/{}", fresh_id());
@@ -165,8 +165,9 @@ impl Listener {
                 if let Ok(body) = Limited::new(request.into_body(), MAX_BODY).collect().await
                     && is_ours
                 {
-                    // Only the first is judged.
-                    let _ = sender.try_send(Delivery { authorization, body: body.to_bytes() });
+                    // Only the first delivery is checked.
+                    let _ =
+                        sender.try_send(ReceivedWebhook { authorization, body: body.to_bytes() });
                 }
                 Ok::<_, Infallible>(http::Response::new(Empty::<Bytes>::new()))
             }

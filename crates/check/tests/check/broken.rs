@@ -1,18 +1,18 @@
 //! Every check can fail, and does so only for its own fault.
 
-use duta_check::{Status, catalog};
+use duta_check::{CheckStatus, catalog};
 use futures_util::stream::{self, StreamExt};
 
 use crate::mock::Mock;
 use crate::{check, failures, outcome};
 
 /// The mock has no 0.3.
-const NEED_OLD: [&str; 3] = ["reach.strands", "reach.crewai", "reach.gemini"];
+const NEED_V03: [&str; 3] = ["reach.strands", "reach.crewai", "reach.gemini"];
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_mock_is_sound_until_it_is_broken() {
     let report = check(&Mock::start("").await.options()).await;
-    assert_eq!(failures(&report), NEED_OLD, "{report:#?}");
+    assert_eq!(failures(&report), NEED_V03, "{report:#?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -24,7 +24,7 @@ async fn each_check_fails_the_mock_that_is_broken_for_it_and_shows_why() {
         let report = check(&options).await;
         let found = outcome(&report, of.id).decisive();
         let is_shown = ![&found.detail, &found.sent, &found.seen].iter().any(|it| it.is_empty());
-        let is_caught = found.status == Status::Fail && is_shown && found.spec.contains('§');
+        let is_caught = found.status == CheckStatus::Fail && is_shown && found.spec.contains('§');
         (!is_caught).then(|| format!("{}: {found:?}", of.id))
     });
     let missed: Vec<_> = missed.buffer_unordered(8).filter_map(async |it| it).collect().await;
@@ -32,10 +32,10 @@ async fn each_check_fails_the_mock_that_is_broken_for_it_and_shows_why() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_slip_that_the_client_passes_over_is_still_reported() {
-    for (slip, id) in [("no zone", "reply.timestamps"), ("old state", "reply.names")] {
-        let report = check(&Mock::start(slip).await.options()).await;
-        assert!(failures(&report).contains(&id), "{slip}: {report:#?}");
+async fn a_mistake_that_the_client_tolerates_is_still_reported() {
+    for (mistake, id) in [("no zone", "reply.timestamps"), ("old state", "reply.names")] {
+        let report = check(&Mock::start(mistake).await.options()).await;
+        assert!(failures(&report).contains(&id), "{mistake}: {report:#?}");
     }
 }
 

@@ -2,20 +2,20 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod broken;
-mod hostile;
-mod manners;
+mod misbehaving;
 mod mock;
+mod side_effects;
 
 use std::time::Duration;
 
-use duta_check::{Audience, Options, Outcome, Report, Status};
+use duta_check::{CheckObserver, CheckOptions, CheckOutcome, CheckReport, CheckStatus};
 use parking_lot::Mutex;
 
-/// Keeps what it is told, with each call that was about to be made.
+/// Keeps each announcement and line of progress.
 #[derive(Default)]
-struct Witness(Mutex<Vec<String>>);
+struct RecordingObserver(Mutex<Vec<String>>);
 
-impl Audience for Witness {
+impl CheckObserver for RecordingObserver {
     fn announce(&self, text: &str) {
         self.0.lock().push(text.to_owned());
     }
@@ -24,25 +24,30 @@ impl Audience for Witness {
         self.0.lock().push(text.to_owned());
     }
 
-    fn conceal(&self, text: &str) -> String {
+    fn redact(&self, text: &str) -> String {
         text.to_owned()
     }
 }
 
-async fn check(options: &Options) -> Report {
-    check_before(options, &Witness::default()).await
+async fn check(options: &CheckOptions) -> CheckReport {
+    check_with(options, &RecordingObserver::default()).await
 }
 
-async fn check_before(options: &Options, witness: &Witness) -> Report {
-    let run = duta_check::run(options, witness, std::future::pending());
+async fn check_with(options: &CheckOptions, observer: &RecordingObserver) -> CheckReport {
+    let run = duta_check::run(options, observer, std::future::pending());
     // Turns a hang into a failure. It is no target for speed.
     tokio::time::timeout(Duration::from_secs(300), run).await.expect("this hangs").unwrap()
 }
 
-fn outcome<'a>(report: &'a Report, id: &str) -> &'a Outcome {
+fn outcome<'a>(report: &'a CheckReport, id: &str) -> &'a CheckOutcome {
     report.outcomes.iter().find(|outcome| outcome.check.id == id).unwrap()
 }
 
-fn failures(report: &Report) -> Vec<&'static str> {
-    report.outcomes.iter().filter(|it| it.status() == Status::Fail).map(|it| it.check.id).collect()
+fn failures(report: &CheckReport) -> Vec<&'static str> {
+    report
+        .outcomes
+        .iter()
+        .filter(|it| it.status() == CheckStatus::Fail)
+        .map(|it| it.check.id)
+        .collect()
 }

@@ -1,13 +1,13 @@
 //! An agent for A2A 1.0 on JSON-RPC and HTTP+JSON, which is sound but for one fault. Each fault has
 //! the id of the check that should find it.
 
+mod bindings;
 mod calls;
 mod cards;
-mod wires;
 
 use std::sync::Arc;
 
-use duta_check::Options;
+use duta_check::CheckOptions;
 use duta_client::Client;
 use duta_trust::Keyring;
 use parking_lot::Mutex;
@@ -30,11 +30,11 @@ pub(crate) struct State {
     pub(crate) advertised: String,
     /// The method of each call.
     pub(crate) calls: Vec<String>,
-    pub(crate) tasks: Vec<Kept>,
+    pub(crate) tasks: Vec<StoredTask>,
     pub(crate) webhooks: Vec<Value>,
 }
 
-pub(crate) struct Kept {
+pub(crate) struct StoredTask {
     pub(crate) json: Value,
     owner: String,
 }
@@ -51,14 +51,14 @@ impl Mock {
         mock
     }
 
-    /// It knows the callers `a` and `b`.
-    pub(crate) fn options(&self) -> Options {
+    /// Options for this mock, which knows the bearer tokens `a` and `b`.
+    pub(crate) fn options(&self) -> CheckOptions {
         let agent = Client::builder(&self.url);
         if self.is_open() {
-            return Options::new(agent);
+            return CheckOptions::new(agent);
         }
         let second_caller = Some(agent.clone().bearer("b"));
-        Options { is_signed_in: true, second_caller, ..Options::new(agent.bearer("a")) }
+        CheckOptions { is_signed_in: true, second_caller, ..CheckOptions::new(agent.bearer("a")) }
     }
 
     fn is(&self, fault: &str) -> bool {

@@ -7,7 +7,7 @@ use duta_types::ErrorKind::{self, *};
 use duta_types::{Operation, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Kept, Mock};
+use super::{Mock, StoredTask};
 
 const WORKING: &str = "TASK_STATE_WORKING";
 const COMPLETED: &str = "TASK_STATE_COMPLETED";
@@ -19,23 +19,23 @@ pub(super) struct Call<'a> {
     pub(super) is_rest: bool,
 }
 
-pub(super) enum Outcome {
+pub(super) enum MockReply {
     One(Value),
     Events(Vec<Value>),
 }
 
-type Done<T = Value> = Result<T, ErrorKind>;
+type MockResult<T = Value> = Result<T, ErrorKind>;
 
 impl Mock {
-    pub(super) async fn perform(&self, call: Call<'_>) -> Done<Outcome> {
+    pub(super) async fn perform(&self, call: Call<'_>) -> MockResult<MockReply> {
         let params = &call.params;
-        Ok(Outcome::One(match call.operation {
+        Ok(MockReply::One(match call.operation {
             Operation::SendMessage => json!({ "task": self.send(&call).await? }),
             Operation::SendStreamingMessage => {
-                return Ok(Outcome::Events(self.events(self.send(&call).await?)));
+                return Ok(MockReply::Events(self.events(self.send(&call).await?)));
             }
             Operation::SubscribeToTask => {
-                return self.subscribe(&call).map(|it| Outcome::Events(vec![it]));
+                return self.subscribe(&call).map(|it| MockReply::Events(vec![it]));
             }
             Operation::GetTask => self.get(&call)?,
             Operation::ListTasks => self.list(&call),
@@ -56,24 +56,24 @@ impl Mock {
         }))
     }
 
-    fn sees(&self, call: &Call<'_>, kept: &Kept) -> bool {
-        kept.owner == call.caller
+    fn sees(&self, call: &Call<'_>, stored: &StoredTask) -> bool {
+        stored.owner == call.caller
             || ["privacy.list", "privacy.anonymous", "privacy.second-caller"].contains(&self.fault)
     }
 
-    fn find(&self, call: &Call<'_>, id: &Value) -> Done {
+    fn find(&self, call: &Call<'_>, id: &Value) -> MockResult {
         let state = self.state.lock();
-        let kept = state.tasks.iter().find(|it| it.json["id"] == *id && self.sees(call, it));
-        kept.map(|it| it.json.clone()).ok_or(self.unless("error.task-not-found", TaskNotFound))
+        let stored = state.tasks.iter().find(|it| it.json["id"] == *id && self.sees(call, it));
+        stored.map(|it| it.json.clone()).ok_or(self.unless("error.task-not-found", TaskNotFound))
     }
 
-    async fn send(&self, call: &Call<'_>) -> Done {
+    async fn send(&self, call: &Call<'_>) -> MockResult {
         let (message, configuration) = (&call.params["message"], &call.params["configuration"]);
         if message["parts"][0].is_null() {
             return Err(self.unless("error.params", InvalidParams));
         }
         let may_go_on =
-            |found: &Done| self.is(if found.is_ok() { "task.ended" } else { "task.unknown" });
+            |found: &MockResult| self.is(if found.is_ok() { "task.ended" } else { "task.unknown" });
         if let Some(found) =
             message.get("taskId").map(|id| self.find(call, id)).filter(|it| !may_go_on(it))
         {
@@ -83,7 +83,8 @@ impl Mock {
         if webhook.is_some() && !self.fault.starts_with("webhook.") && !self.is("safety.webhook") {
             return Err(InvalidParams);
         }
-        let is_known = |it: &&Kept| it.json["history"][0]["messageId"] == message["messageId"];
+        let is_known =
+            |it: &&StoredTask| it.json["history"][0]["messageId"] == message["messageId"];
         if let Some(first) =
             self.state.lock().tasks.iter().find(is_known).filter(|_| !self.is("safety.repeat"))
         {
@@ -99,7 +100,7 @@ impl Mock {
             _ if configuration["returnImmediately"] == true => WORKING,
             _ => COMPLETED,
         };
-        let mut task = self.keep(call, state);
+        let mut task = self.store_task(call, state);
         if let Some(webhook) = webhook {
             self.deliver(webhook.clone(), &task).await;
         }
@@ -117,7 +118,7 @@ impl Mock {
         Ok(task)
     }
 
-    fn keep(&self, call: &Call<'_>, state: &str) -> Value {
+    fn store_task(&self, call: &Call<'_>, state: &str) -> Value {
         let (message, tasks) = (&call.params["message"], &mut self.state.lock().tasks);
         let random = || json!(format!("{:032x}", rand::random::<u128>()));
         let id = match self.fault {
@@ -137,7 +138,7 @@ impl Mock {
             "artifacts": Vec::from_iter(artifact),
             "history": [message],
         });
-        tasks.push(Kept { json: json.clone(), owner: call.caller.to_owned() });
+        tasks.push(StoredTask { json: json.clone(), owner: call.caller.to_owned() });
         json
     }
 
@@ -173,7 +174,7 @@ impl Mock {
         }
     }
 
-    fn subscribe(&self, call: &Call<'_>) -> Done {
+    fn subscribe(&self, call: &Call<'_>) -> MockResult {
         let task = self.find(call, &call.params["id"])?;
         if task["status"]["state"] != WORKING && !self.is("subscribe.ended") {
             return Err(UnsupportedOperation);
@@ -186,7 +187,7 @@ impl Mock {
         })
     }
 
-    fn get(&self, call: &Call<'_>) -> Done {
+    fn get(&self, call: &Call<'_>) -> MockResult {
         let mut task = self.find(call, &call.params["id"])?;
         if self.is("task.get") || (self.is("interface.agrees") && call.is_rest) {
             task["artifacts"] = json!([]);
@@ -197,15 +198,15 @@ impl Mock {
         Ok(task)
     }
 
-    fn cancel(&self, call: &Call<'_>) -> Done {
+    fn cancel(&self, call: &Call<'_>) -> MockResult {
         let mut task = self.find(call, &call.params["id"])?;
         if task["status"]["state"] != WORKING {
             return Err(self.unless("cancel.ended", TaskNotCancelable));
         }
         task["status"]["state"] = json!("TASK_STATE_CANCELED");
         let mut state = self.state.lock();
-        let kept = state.tasks.iter_mut().find(|it| it.json["id"] == task["id"]).unwrap();
-        kept.json["status"]["state"] =
+        let stored = state.tasks.iter_mut().find(|it| it.json["id"] == task["id"]).unwrap();
+        stored.json["status"]["state"] =
             json!(if self.is("cancel.running") { COMPLETED } else { "TASK_STATE_CANCELED" });
         Ok(task)
     }
@@ -213,7 +214,7 @@ impl Mock {
     fn list(&self, call: &Call<'_>) -> Value {
         let (params, state) = (&call.params, self.state.lock());
         let context = params.get("contextId").filter(|_| !self.is("list.filter"));
-        let fits = |it: &&Kept| {
+        let fits = |it: &&StoredTask| {
             self.sees(call, it) && context.is_none_or(|id| it.json["contextId"] == *id)
         };
         let mut all = Vec::from_iter(state.tasks.iter().filter(fits).map(|it| it.json.clone()));

@@ -7,7 +7,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
-use duta_check::{Options, Report, Status};
+use duta_check::{CheckOptions, CheckReport, CheckStatus};
 use futures_util::stream;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -16,8 +16,9 @@ use crate::{check, outcome};
 
 type Behaviour = fn(&str) -> Option<Response>;
 
-/// `behaviour` answers a body, or hangs. With `has_card`, the card is sound and all else is not.
-async fn against(has_card: bool, behaviour: Behaviour) -> Report {
+/// Checks an agent whose `behaviour` answers each request body, or hangs by returning `None`. With
+/// `has_card`, the agent serves a sound card.
+async fn against(has_card: bool, behaviour: Behaviour) -> CheckReport {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let mut card = crate::mock::card(&url);
@@ -33,9 +34,9 @@ async fn against(has_card: bool, behaviour: Behaviour) -> Report {
         }
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
-    check(&Options {
-        time: Duration::from_secs(20),
-        ..Options::new(duta_client::Client::builder(&url))
+    check(&CheckOptions {
+        timeout: Duration::from_secs(20),
+        ..CheckOptions::new(duta_client::Client::builder(&url))
     })
     .await
 }
@@ -51,7 +52,7 @@ fn result(request: &str, result: serde_json::Value) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_gets_a_verdict_at_its_card_and_at_its_interface() {
+async fn each_fails_at_its_card_and_at_its_interface() {
     let behaviours: [(&str, Behaviour); _] = [
         ("hangs", |_| None),
         ("floods", |_| endless("application/json", " ".repeat(1 << 16))),
@@ -67,8 +68,12 @@ async fn each_gets_a_verdict_at_its_card_and_at_its_interface() {
         .flat_map(|it| [(it, false, "card.found"), (it, true, "interface.answers")]);
     futures_util::future::join_all(runs.map(async |((name, behaviour), has_card, id)| {
         let report = against(has_card, *behaviour).await;
-        assert_eq!(outcome(&report, id).status(), Status::Fail, "one that {name}: {report:#?}");
-        assert_eq!(outcome(&report, "task.get").status(), Status::Skip, "one that {name}");
+        assert_eq!(
+            outcome(&report, id).status(),
+            CheckStatus::Fail,
+            "one that {name}: {report:#?}"
+        );
+        assert_eq!(outcome(&report, "task.get").status(), CheckStatus::Skip, "one that {name}");
     }))
     .await;
 }
@@ -76,19 +81,19 @@ async fn each_gets_a_verdict_at_its_card_and_at_its_interface() {
 #[tokio::test]
 async fn an_agent_that_answers_everything_with_an_empty_result_fails() {
     let report = against(true, |request| Some(result(request, json!({})).into_response())).await;
-    assert_eq!(outcome(&report, "reply.shape").status(), Status::Fail);
-    assert_eq!(outcome(&report, "interface.answers").status(), Status::Fail);
+    assert_eq!(outcome(&report, "reply.shape").status(), CheckStatus::Fail);
+    assert_eq!(outcome(&report, "interface.answers").status(), CheckStatus::Fail);
 }
 
 #[tokio::test]
-async fn a_message_that_hangs_is_sent_once_and_is_owned_up_to() {
+async fn a_message_that_hangs_is_sent_once_and_is_noted() {
     let report = against(true, |request| {
         let error =
             json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32001, "message": "" } });
         (!request.contains("hello")).then(|| axum::Json(error).into_response())
     })
     .await;
-    assert_eq!(outcome(&report, "send.answers").status(), Status::Fail);
+    assert_eq!(outcome(&report, "send.answers").status(), CheckStatus::Fail);
     assert!(report.notes.iter().any(|note| note.contains("may still be running")), "{report:#?}");
 }
 

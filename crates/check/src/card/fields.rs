@@ -1,4 +1,4 @@
-//! The card's fields: their shape, their version, and whether they agree.
+//! Checks the card's fields: their shape, their version, and whether they agree.
 
 use std::collections::HashSet;
 
@@ -7,27 +7,31 @@ use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
 
-use super::{Cards, Document};
+use super::{CardDocument, PublicCards};
 use crate::catalog::card::*;
-use crate::guest::Guest;
-use crate::notebook::Page;
-use crate::shape::{Flaw, Flaws, v1, v03};
-use crate::verdict::{Verdict, fail, none_of, quote, skip};
+use crate::findings::FindingRecorder;
+use crate::result::{CheckResult, fail, none_of, quote, skip};
+use crate::session::CheckSession;
+use crate::shape::{ViolationKind, Violations, v1, v03};
 
 const REGISTRY_BYTES: usize = 10 << 10;
 const BINDINGS: [&str; 3] = ["JSONRPC", "HTTP+JSON", "GRPC"];
 
 /// Fields that say the same thing in 1.0 and in 0.3.
-const TWINS: [[&str; 2]; 2] = [
+const EQUIVALENT_FIELDS: [[&str; 2]; 2] = [
     ["/securityRequirements", "/security"],
     ["/capabilities/extendedAgentCard", "/supportsAuthenticatedExtendedCard"],
 ];
 
-type Judgement = fn(&AgentCard) -> Verdict;
+type CardRule = fn(&AgentCard) -> CheckResult;
 
-pub(super) fn judge(guest: &Guest<'_>, page: &Page<'_>, document: &Document) {
-    let Document { bytes, json, evidence, .. } = document;
-    page.judge(&CARD_PLAIN_JSON, evidence, || {
+pub(super) fn check(
+    session: &CheckSession<'_>,
+    recorder: &FindingRecorder<'_>,
+    document: &CardDocument,
+) {
+    let CardDocument { bytes, json, evidence, .. } = document;
+    recorder.evaluate(&CARD_PLAIN_JSON, evidence, || {
         ensure!(!bytes.starts_with("\u{feff}".as_bytes()), "it starts with a byte-order mark");
         match Signed::parse(bytes) {
             Err(CardError::Malformed(why)) => fail(why),
@@ -35,84 +39,88 @@ pub(super) fn judge(guest: &Guest<'_>, page: &Page<'_>, document: &Document) {
         }
     });
     for version in document.versions() {
-        let flaws = Flaws::of(json, if version == Version::V0_3 { &v03::CARD } else { &v1::CARD });
-        let page = guest.notebook.page(&page.place, version);
-        page.note(&CARD_SHAPE, evidence, flaws.verdict(&[Flaw::Shape]));
-        page.note(&CARD_NAMES, evidence, flaws.verdict(&[Flaw::Name]));
-        page.note(&CARD_FILLED, evidence, flaws.verdict(&[Flaw::Empty]));
+        let violations =
+            Violations::of(json, if version == Version::V0_3 { &v03::CARD } else { &v1::CARD });
+        let recorder = session.findings.recorder(&recorder.place, version);
+        recorder.record(&CARD_SHAPE, evidence, violations.result(&[ViolationKind::Shape]));
+        recorder.record(&CARD_NAMES, evidence, violations.result(&[ViolationKind::Name]));
+        recorder.record(&CARD_FILLED, evidence, violations.result(&[ViolationKind::Empty]));
     }
-    page.note(&CARD_MIXED, evidence, none_of(mixed(document)));
-    page.judge(&CARD_SIZE, evidence, || {
-        ensure!(bytes.len() <= REGISTRY_BYTES, "it has {} bytes", bytes.len());
-        Ok(())
-    });
-    let of_model: [(_, Judgement); _] = [
+    recorder.record(&CARD_MIXED, evidence, none_of(mixed(document)));
+    let why = format!("it has {} bytes", bytes.len());
+    recorder.require(&CARD_SIZE, evidence, bytes.len() <= REGISTRY_BYTES, &why);
+    let of_model: [(_, CardRule); _] = [
         (&CARD_VERSIONS, versions),
         (&CARD_SKILLS, skills),
         (&CARD_MODES, modes),
         (&CARD_SCHEMES, schemes),
     ];
     let card = document.model().or_else(|why| skip(format!("the card cannot be read: {why}")));
-    for (check, judgement) in of_model {
-        page.note(check, evidence, card.as_ref().map_err(Clone::clone).and_then(judgement));
+    for (check, rule) in of_model {
+        recorder.record(check, evidence, card.as_ref().map_err(Clone::clone).and_then(rule));
     }
 }
 
-/// Clients of 0.3 state no version.
-pub(super) fn judge_old_readers(page: &Page<'_>, Cards { new, plain, .. }: &Cards) {
-    page.judge(&CARD_OLD_READERS, &plain.evidence, || {
+/// Checks that clients of 0.3, which send no version header, get a card that they can read.
+pub(super) fn check_v03_readers(
+    recorder: &FindingRecorder<'_>,
+    PublicCards { versioned, unversioned, .. }: &PublicCards,
+) {
+    recorder.evaluate(&CARD_OLD_READERS, &unversioned.evidence, || {
         let is_old =
             |it: &duta_types::AgentInterface| it.protocol_version.parse() == Ok(Version::V0_3);
-        let lists_old = new.model().is_ok_and(|card| card.supported_interfaces.iter().any(is_old));
+        let lists_old =
+            versioned.model().is_ok_and(|card| card.supported_interfaces.iter().any(is_old));
         assume!(lists_old, "the card lists no interface for 0.3");
         ensure!(
-            plain.versions().contains(&Version::V0_3),
+            unversioned.versions().contains(&Version::V0_3),
             "the card has no url and protocolVersion"
         );
         Ok(())
     });
 }
 
-fn mixed(document: &Document) -> Vec<String> {
+/// Describes each place where the card mixes the fields of 1.0 and 0.3.
+fn mixed(document: &CardDocument) -> Vec<String> {
     let (json, versions) = (&document.json, document.versions());
     let says = |json: &Value, pointer: &str| {
         json.pointer(pointer)
             .is_some_and(|it| it == true || it.as_array().is_some_and(|it| !it.is_empty()))
     };
-    let mut faults = Vec::new();
+    let mut problems = Vec::new();
     let mut compare = |json: &Value, owner: &str, [new, old]: [&str; 2]| {
         for (version, own, other) in [(Version::V1_0, new, old), (Version::V0_3, old, new)] {
             if versions.contains(&version) && says(json, other) && !says(json, own) {
                 let [own, other] = [own, other].map(|pointer| pointer[1..].replace('/', "."));
-                faults.push(format!(
+                problems.push(format!(
                     "{owner} has {other}, where readers of {version} look for {own}"
                 ));
             }
         }
     };
-    TWINS.into_iter().for_each(|twins| compare(json, "it", twins));
+    EQUIVALENT_FIELDS.into_iter().for_each(|pair| compare(json, "it", pair));
     for (index, skill) in json["skills"].as_array().into_iter().flatten().enumerate() {
-        compare(skill, &format!("skills[{index}]"), TWINS[0]);
+        compare(skill, &format!("skills[{index}]"), EQUIVALENT_FIELDS[0]);
     }
     if versions == [Version::V1_0] {
         let old = ["url", "preferredTransport", "additionalInterfaces", "protocolVersion"];
         let stray = old.into_iter().filter(|name| !json[name].is_null());
-        faults.extend(stray.map(|name| format!("it is a card of 1.0, with {name} from 0.3")));
+        problems.extend(stray.map(|name| format!("it is a card of 1.0, with {name} from 0.3")));
     }
     let stated = json["protocolVersion"].as_str().unwrap_or_default();
     if versions == [Version::V0_3] && stated.starts_with("1.") {
-        faults.push(format!("it says {}, but has url for supportedInterfaces", quote(stated)));
+        problems.push(format!("it says {}, but has url for supportedInterfaces", quote(stated)));
     }
-    faults
+    problems
 }
 
-fn versions(card: &AgentCard) -> Verdict {
+fn versions(card: &AgentCard) -> CheckResult {
     assume!(!card.supported_interfaces.is_empty(), "the card has no interface");
     none_of(card.supported_interfaces.iter().flat_map(|interface| {
         let (binding, version) = (&interface.protocol_binding, &interface.protocol_version);
         let is_binding = BINDINGS.contains(&&**binding) || Url::parse(binding).is_ok();
         let numbers = Vec::from_iter(version.split('.').map(str::parse::<u16>));
-        // 0.3 itself writes 0.3.0.
+        // A patch number is allowed for 0.3, whose own specification writes 0.3.0.
         let is_version =
             matches!(numbers[..], [Ok(1..), Ok(_)] | [Ok(0), Ok(3)] | [Ok(0), Ok(3), Ok(_)]);
         let binding = (!is_binding).then(|| format!("{} is no binding", quote(binding)));
@@ -122,14 +130,14 @@ fn versions(card: &AgentCard) -> Verdict {
     }))
 }
 
-fn skills(card: &AgentCard) -> Verdict {
+fn skills(card: &AgentCard) -> CheckResult {
     assume!(!card.skills.is_empty(), "the card has no skill");
     let mut ids = HashSet::new();
     let repeated = card.skills.iter().filter(|skill| !ids.insert(&skill.id));
     none_of(repeated.map(|skill| format!("{} is there twice", quote(&skill.id))))
 }
 
-fn modes(card: &AgentCard) -> Verdict {
+fn modes(card: &AgentCard) -> CheckResult {
     let of_skills = card.skills.iter().flat_map(|it| [&it.input_modes, &it.output_modes]);
     let lists =
         [&card.default_input_modes, &card.default_output_modes].into_iter().chain(of_skills);
@@ -141,7 +149,7 @@ fn modes(card: &AgentCard) -> Verdict {
     Ok(())
 }
 
-fn schemes(card: &AgentCard) -> Verdict {
+fn schemes(card: &AgentCard) -> CheckResult {
     let of_skills = card.skills.iter().flat_map(|skill| &skill.security_requirements);
     let named = card.security_requirements.iter().chain(of_skills).flat_map(|it| it.schemes.keys());
     let named = std::collections::BTreeSet::from_iter(named);

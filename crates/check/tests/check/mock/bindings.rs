@@ -12,7 +12,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::Mock;
-use super::calls::{Call, Outcome};
+use super::calls::{Call, MockReply};
 
 impl Mock {
     pub(super) async fn serve(&self, request: Request) -> Response {
@@ -55,7 +55,7 @@ impl Mock {
                 if self.is("error.shape") {
                     error["data"] = json!("no list");
                 }
-                self.refusal(
+                self.error_response(
                     kind,
                     StatusCode::OK,
                     json!({ "jsonrpc": "2.0", "id": id, "error": error }),
@@ -90,7 +90,7 @@ impl Mock {
                     "error.status" => body["error"]["code"] = json!(409),
                     _ => {}
                 }
-                self.refusal(
+                self.error_response(
                     kind,
                     serde_json::from_value::<u16>(body["error"]["code"].clone())
                         .unwrap()
@@ -107,7 +107,7 @@ impl Mock {
         head: &Parts,
         call: Result<(Operation, Value), ErrorKind>,
         is_rest: bool,
-    ) -> Result<Outcome, ErrorKind> {
+    ) -> Result<MockReply, ErrorKind> {
         let header = |name| head.headers.get(name).map_or("", |it| it.to_str().unwrap());
         let name = call.as_ref().map_or("", |(operation, _)| operation.name());
         self.state.lock().calls.push(name.to_owned());
@@ -135,13 +135,13 @@ impl Mock {
         self.perform(Call { operation, params, caller, is_rest }).await
     }
 
-    fn reply(&self, outcome: Outcome, wrap: impl Fn(Value) -> Value) -> Response {
+    fn reply(&self, outcome: MockReply, wrap: impl Fn(Value) -> Value) -> Response {
         let events = match outcome {
-            Outcome::One(result) if self.is("reply.media-type") => {
+            MockReply::One(result) if self.is("reply.media-type") => {
                 return wrap(result).to_string().into_response();
             }
-            Outcome::One(result) => return axum::Json(wrap(result)).into_response(),
-            Outcome::Events(events) => Vec::from_iter(events.into_iter().map(wrap)),
+            MockReply::One(result) => return axum::Json(wrap(result)).into_response(),
+            MockReply::Events(events) => Vec::from_iter(events.into_iter().map(wrap)),
         };
         let events =
             stream::iter(events).map(|event| Ok::<_, Infallible>(format!("data: {event}\n\n")));
@@ -165,7 +165,7 @@ impl Mock {
         )
     }
 
-    fn refusal(&self, kind: ErrorKind, status: StatusCode, body: Value) -> Response {
+    fn error_response(&self, kind: ErrorKind, status: StatusCode, body: Value) -> Response {
         match kind {
             ErrorKind::Unauthenticated if self.is("signin.challenge") => {
                 StatusCode::UNAUTHORIZED.into_response()
@@ -177,7 +177,7 @@ impl Mock {
         }
     }
 
-    /// `due`, unless the mock has the fault of getting it wrong.
+    /// Returns `due`, unless the mock has `fault`.
     pub(super) fn unless(&self, fault: &str, due: ErrorKind) -> ErrorKind {
         if self.is(fault) { ErrorKind::Internal } else { due }
     }

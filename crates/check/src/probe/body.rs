@@ -1,4 +1,4 @@
-//! A reply's body on any binding, as a run of JSON texts.
+//! Reads a reply's body, on any binding, as a sequence of JSON texts.
 
 use bytes::Bytes;
 use duta_client::visit::Line;
@@ -10,49 +10,52 @@ use http::HeaderMap;
 
 use super::MAX_BYTES;
 
-pub(super) enum Piece {
+pub(super) enum BodyItem {
     Json(Bytes),
     /// The fields that end a gRPC call.
     Trailers(HeaderMap),
 }
 
-pub(super) type Pieces<'a> = LocalBoxStream<'a, Result<Piece, String>>;
+pub(super) type BodyItems<'a> = LocalBoxStream<'a, Result<BodyItem, String>>;
 
-pub(super) fn whole(response: Response) -> Pieces<'static> {
+pub(super) fn whole(response: Response) -> BodyItems<'static> {
     let body = stream::once(response.bytes(MAX_BYTES));
-    body.map_ok(Piece::Json).map_err(|error| error.to_string()).boxed_local()
+    body.map_ok(BodyItem::Json).map_err(|error| error.to_string()).boxed_local()
 }
 
-pub(super) fn events(line: &Line, response: Response) -> Pieces<'_> {
+pub(super) fn events(line: &Line, response: Response) -> BodyItems<'_> {
     let events = stream::once(line.events(response)).try_flatten();
-    events.map_ok(|event| Piece::Json(event.data)).map_err(|error| error.to_string()).boxed_local()
+    events
+        .map_ok(|event| BodyItem::Json(event.data))
+        .map_err(|error| error.to_string())
+        .boxed_local()
 }
 
-pub(super) fn grpc(rpc: Rpc, response: Response) -> Pieces<'static> {
+pub(super) fn grpc(rpc: Rpc, response: Response) -> BodyItems<'static> {
     if response.headers().contains_key("grpc-status") {
-        return stream::iter([Ok(Piece::Trailers(response.headers().clone()))]).boxed_local();
+        return stream::iter([Ok(BodyItem::Trailers(response.headers().clone()))]).boxed_local();
     }
     let state = Some((response.frames(), Frames::new(MAX_BYTES)));
-    let pieces = stream::try_unfold(state, move |state| async move {
+    let items = stream::try_unfold(state, move |state| async move {
         let Some((mut body, mut frames)) = state else { return Ok(None) };
-        let piece = next(rpc, &mut body, &mut frames).await?;
-        let state = matches!(piece, Piece::Json(_)).then_some((body, frames));
-        Ok(Some((piece, state)))
+        let item = next(rpc, &mut body, &mut frames).await?;
+        let state = matches!(item, BodyItem::Json(_)).then_some((body, frames));
+        Ok(Some((item, state)))
     });
-    pieces.boxed_local()
+    items.boxed_local()
 }
 
-async fn next(rpc: Rpc, body: &mut FrameStream, frames: &mut Frames) -> Result<Piece, String> {
+async fn next(rpc: Rpc, body: &mut FrameStream, frames: &mut Frames) -> Result<BodyItem, String> {
     loop {
         if let Some(frame) = frames.pop().map_err(|why| why.to_string())? {
             let json = rpc.response_json(&frame.message).map_err(|why| why.to_string())?;
-            return Ok(Piece::Json(json.into()));
+            return Ok(BodyItem::Json(json.into()));
         }
         let frame = body.try_next().await.map_err(|why| why.to_string())?;
         match frame.ok_or("the call ended with no gRPC status")?.into_data() {
             Ok(data) => frames.push(data),
             Err(trailers) => {
-                return Ok(Piece::Trailers(trailers.into_trailers().unwrap_or_default()));
+                return Ok(BodyItem::Trailers(trailers.into_trailers().unwrap_or_default()));
             }
         }
     }

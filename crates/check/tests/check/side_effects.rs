@@ -1,16 +1,16 @@
-//! The checker as a guest.
+//! What a run sends to the agent, and what it leaves behind.
 
-use duta_check::{Options, Shortfall, Status};
+use duta_check::{CheckOptions, CheckStatus, IncompleteReason};
 use duta_client::Client;
 
 use crate::mock::Mock;
-use crate::{Witness, check, check_before, outcome};
+use crate::{RecordingObserver, check, check_with, outcome};
 
 #[tokio::test]
 async fn it_says_what_it_will_send_keeps_to_that_and_leaves_nothing_running() {
-    let (mock, witness) = (Mock::start("safety.webhook").await, Witness::default());
-    let report = check_before(&mock.options(), &witness).await;
-    let told = witness.0.lock();
+    let (mock, observer) = (Mock::start("safety.webhook").await, RecordingObserver::default());
+    let report = check_with(&mock.options(), &observer).await;
+    let told = observer.0.lock();
     let announced = told.iter().position(|it| it.contains("up to 19 real messages: `hello`"));
     assert!(announced.unwrap() < told.iter().position(|it| it.contains("SendMessage")).unwrap());
     assert!(report.messages <= 19 && report.requests < 80, "{report:?}");
@@ -32,7 +32,8 @@ async fn it_cleans_up_when_it_is_interrupted() {
             tokio::task::yield_now().await;
         }
     };
-    let report = duta_check::run(&mock.options(), &Witness::default(), interrupted).await.unwrap();
+    let report =
+        duta_check::run(&mock.options(), &RecordingObserver::default(), interrupted).await.unwrap();
     assert_eq!(report.notes, ["Not all was checked: the check was interrupted"]);
     assert_eq!(
         mock.state.lock().tasks.last().unwrap().json["status"]["state"],
@@ -43,10 +44,10 @@ async fn it_cleans_up_when_it_is_interrupted() {
 #[tokio::test]
 async fn with_the_card_only_it_calls_nothing_and_passes_nothing_that_it_did_not_see() {
     let mock = Mock::start("").await;
-    let report = check(&duta_check::Options { is_card_only: true, ..mock.options() }).await;
+    let report = check(&duta_check::CheckOptions { is_card_only: true, ..mock.options() }).await;
     assert_eq!(mock.state.lock().calls, [""; 0]);
     let passed =
-        report.outcomes.iter().filter(|it| it.status() == Status::Pass).map(|it| it.check.id);
+        report.outcomes.iter().filter(|it| it.status() == CheckStatus::Pass).map(|it| it.check.id);
     assert_eq!(Vec::from_iter(passed.filter(|id| !id.starts_with("card."))), ["reach.foundry"]);
     assert_eq!(outcome(&report, "send.answers").detail(), "only the card was asked for");
 }
@@ -54,12 +55,13 @@ async fn with_the_card_only_it_calls_nothing_and_passes_nothing_that_it_did_not_
 #[tokio::test]
 async fn without_the_credential_that_an_agent_needs_its_checks_are_skipped() {
     let mock = Mock::start("").await;
-    let report = check(&duta_check::Options::new(duta_client::Client::builder(&mock.url))).await;
-    assert_eq!(outcome(&report, "signin.required").status(), Status::Pass);
+    let report =
+        check(&duta_check::CheckOptions::new(duta_client::Client::builder(&mock.url))).await;
+    assert_eq!(outcome(&report, "signin.required").status(), CheckStatus::Pass);
     for id in ["interface.answers", "send.answers", "task.get", "error.parse"] {
         let outcome = outcome(&report, id);
         assert!(
-            outcome.status() == Status::Skip && outcome.detail().contains("--bearer"),
+            outcome.status() == CheckStatus::Skip && outcome.detail().contains("--bearer"),
             "{outcome:?}"
         );
     }
@@ -75,17 +77,20 @@ async fn a_credential_does_not_follow_the_card_to_another_origin() {
 }
 
 #[tokio::test]
-async fn a_run_that_reaches_nothing_says_so_unless_the_card_foretold_it() {
+async fn a_run_that_reaches_nothing_says_so_unless_the_card_asks_for_sign_in() {
     let (declared, silent) = (Mock::start("").await, Mock::start("signin.declared").await);
-    let anonymous = |mock: &Mock| Options::new(Client::builder(&mock.url));
+    let anonymous = |mock: &Mock| CheckOptions::new(Client::builder(&mock.url));
     let expired = Client::builder(&declared.url).bearer("expired");
-    for (options, shortfall) in [
+    for (options, incomplete) in [
         (anonymous(&declared), None),
-        (anonymous(&silent), Some(Shortfall::TurnedAway)),
-        (Options { is_signed_in: true, ..Options::new(expired) }, Some(Shortfall::TurnedAway)),
+        (anonymous(&silent), Some(IncompleteReason::AccessDenied)),
+        (
+            CheckOptions { is_signed_in: true, ..CheckOptions::new(expired) },
+            Some(IncompleteReason::AccessDenied),
+        ),
     ] {
-        assert_eq!(check(&options).await.shortfall, shortfall);
+        assert_eq!(check(&options).await.incomplete, incomplete);
     }
     silent.state.lock().advertised.clone_from(&declared.url);
-    assert_eq!(check(&silent.options()).await.shortfall, Some(Shortfall::NothingAnswered));
+    assert_eq!(check(&silent.options()).await.incomplete, Some(IncompleteReason::NothingAnswered));
 }
