@@ -1,4 +1,5 @@
-//! AID: one TXT record at `_agent`, which may name a key that the endpoint must prove to have.
+//! Finds an agent by AID: one TXT record at `_agent`, which may name a key that the endpoint must
+//! prove that it holds.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +11,8 @@ use duta_types::Timestamp;
 use url::Url;
 
 use crate::dns_aid::{PROTOCOL, web_url};
-use crate::search::{TIMEOUT, read};
-use crate::{Agent, Dnssec, Method, Search};
+use crate::fetch::{TIMEOUT, fetch_request};
+use crate::{DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
 
 pub(crate) const LABEL: &str = "_agent";
 pub(crate) const MAX_DESCRIPTION: usize = 60;
@@ -28,22 +29,22 @@ const KEYS: [[&str; 2]; 9] = [
 ];
 
 #[derive(Debug)]
-pub(crate) struct Record {
+pub(crate) struct AidRecord {
     version: u8,
-    /// `None` if it is for another protocol.
+    /// The agent's URL, or `None` if the record is for another protocol.
     pub(crate) url: Option<Url>,
     key: Option<Jwk>,
-    has_old_key: bool,
-    ends: Option<Timestamp>,
+    has_aid1_key: bool,
+    withdrawn_at: Option<Timestamp>,
 }
 
-impl Search<'_> {
+impl DomainSearch<'_> {
     pub(crate) async fn aid(&self) {
         let Some(domain) = self.domain.name() else { return };
         let name = format!("{LABEL}.{domain}");
-        let answer = match self.dns.texts(&name).await {
+        let answer = match self.dns.txt_records(&name).await {
             Ok(answer) => answer,
-            Err(why) => return self.fault(Method::Aid, name, why),
+            Err(why) => return self.report(DiscoveryMethod::Aid, name, why),
         };
         // ADP keeps its own records under the same name.
         let texts = Vec::from_iter(
@@ -54,73 +55,84 @@ impl Search<'_> {
         }
         let mut records = Vec::new();
         for text in texts {
-            match Record::of_text(text) {
+            match AidRecord::parse(text) {
                 Ok(record) => records.push(record),
-                Err(why) => self.fault(Method::Aid, &name, format!("{why}: {text:?}")),
+                Err(why) => self.report(DiscoveryMethod::Aid, &name, format!("{why}: {text:?}")),
             }
         }
         let newest = records.iter().map(|record| record.version).max();
         records.retain(|record| Some(record.version) == newest);
         match &records[..] {
             [] => {}
-            [record] => self.at_record(domain, name, record, Some(answer.dnssec)).await,
+            [record] => self.follow_aid_record(domain, name, record, Some(answer.dnssec)).await,
             several => {
                 let why = format!(
                     "it has {} valid records of one version, which conflict",
                     several.len()
                 );
-                self.fault(Method::Aid, name, why);
+                self.report(DiscoveryMethod::Aid, name, why);
             }
         }
     }
 
-    /// The record as JSON, for a domain whose owner cannot add one to DNS.
+    /// Reads the record from a JSON document, for a domain whose owner cannot add it to DNS.
     async fn aid_fallback(&self, domain: &str) {
         let Ok(url) = self.domain.url().join("/.well-known/agent") else { return };
-        let Ok(fetched) = read(self.connector, Request::get(url.clone()), Trust::Typed).await
+        let Ok(fetched) =
+            fetch_request(self.connector, Request::get(url.clone()), Trust::Typed).await
         else {
             return;
         };
         let Ok(fields) = duta_types::decode::<BTreeMap<String, String>>(&fetched.body) else {
             return;
         };
-        match Record::of_pairs(fields.iter().map(|(key, value)| (&**key, &**value))) {
-            Ok(record) => self.at_record(domain, shown(&url), &record, None).await,
-            Err(why) => self.fault(Method::Aid, shown(&url), why),
+        match AidRecord::from_pairs(fields.iter().map(|(key, value)| (&**key, &**value))) {
+            Ok(record) => self.follow_aid_record(domain, shown(&url), &record, None).await,
+            Err(why) => self.report(DiscoveryMethod::Aid, shown(&url), why),
         }
     }
 
-    async fn at_record(&self, domain: &str, name: String, record: &Record, dnssec: Option<Dnssec>) {
-        let fault = |why: String| self.fault(Method::Aid, &name, why);
+    async fn follow_aid_record(
+        &self,
+        domain: &str,
+        name: String,
+        record: &AidRecord,
+        dnssec: Option<Dnssec>,
+    ) {
+        let report = |why: String| self.report(DiscoveryMethod::Aid, &name, why);
         let Some(url) = &record.url else {
-            return fault(format!("its protocol is not {PROTOCOL}"));
+            return report(format!("its protocol is not {PROTOCOL}"));
         };
-        match record.ends {
+        match record.withdrawn_at {
             Some(end) if end <= Timestamp::now() => {
-                return fault(format!("it was withdrawn on {end}"));
+                return report(format!("it was withdrawn on {end}"));
             }
-            Some(end) => fault(format!("it will be withdrawn on {end}")),
+            Some(end) => report(format!("it will be withdrawn on {end}")),
             None => {}
         }
-        if record.has_old_key {
-            return fault(
+        if record.has_aid1_key {
+            return report(
                 "Duta does not check the key proof of aid1; ask for a record of aid2".to_owned(),
             );
         }
         let key_proof = match &record.key {
-            Some(key) => match self.prove(url, key, domain).await {
+            Some(key) => match self.verify_key_proof(url, key, domain).await {
                 Ok(proof) => Some(proof),
-                Err(why) => return fault(format!("its key proof failed: {why}")),
+                Err(why) => return report(format!("its key proof failed: {why}")),
             },
             None => None,
         };
         let likely =
             places(url).into_iter().find(|it| it.path().ends_with(".json")).unwrap_or(url.clone());
-        let agent = Agent { dnssec, key_proof, ..Agent::at(Method::Aid, name.clone(), likely) };
+        let agent = DiscoveredAgent {
+            dnssec,
+            key_proof,
+            ..DiscoveredAgent::at(DiscoveryMethod::Aid, name.clone(), likely)
+        };
         self.add(agent, self.card(url, Trust::Supplied).await).await;
     }
 
-    async fn prove(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
+    async fn verify_key_proof(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
         let challenge = Challenge::new(key, domain);
         let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
         let reply = self.connector.send(request, Trust::Supplied).await;
@@ -132,14 +144,14 @@ impl Search<'_> {
     }
 }
 
-impl Record {
-    pub(crate) fn of_text(text: &str) -> Result<Self, String> {
+impl AidRecord {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let pairs =
             text.split(';').filter(|pair| !pair.trim().is_empty()).map(|pair| pair.split_once('='));
-        Self::of_pairs(pairs.collect::<Option<Vec<_>>>().ok_or("it is not a list of KEY=VALUE")?)
+        Self::from_pairs(pairs.collect::<Option<Vec<_>>>().ok_or("it is not a list of KEY=VALUE")?)
     }
 
-    fn of_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
+    fn from_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, String> {
         let mut fields = BTreeMap::new();
         for (key, value) in pairs {
             let known = KEYS
@@ -167,15 +179,15 @@ impl Record {
             .filter(|url| url.scheme() == "https")
             .ok_or("its u is no plain https URL");
         let key = field("k").filter(|_| version == 2);
-        let ends = field("e").map(str::parse::<Timestamp>);
+        let withdrawn_at = field("e").map(str::parse::<Timestamp>);
         Ok(Self {
             version,
             url: (required("p")? == PROTOCOL).then_some(https).transpose()?,
             key: key
                 .map(|key| Jwk::from_ed25519_x(key).ok_or("its k is no Ed25519 key in base64url"))
                 .transpose()?,
-            has_old_key: version == 1 && field("k").is_some(),
-            ends: ends.transpose().map_err(|_| "its e is no time")?,
+            has_aid1_key: version == 1 && field("k").is_some(),
+            withdrawn_at: withdrawn_at.transpose().map_err(|_| "its e is no time")?,
         })
     }
 }
@@ -187,10 +199,10 @@ mod tests {
     #[test]
     fn a_record_is_read_however_it_is_spaced_and_a_wrong_one_says_what_is_wrong() {
         let record =
-            Record::of_text(" Version = aid2 ; U=https://a.example/x?y=1; proto=a2a;other=1;")
+            AidRecord::parse(" Version = aid2 ; U=https://a.example/x?y=1; proto=a2a;other=1;")
                 .unwrap();
         assert_eq!(record.url.unwrap().as_str(), "https://a.example/x?y=1");
-        assert_eq!(Record::of_text("v=aid2;u=npx:tool;p=local").unwrap().url, None);
+        assert_eq!(AidRecord::parse("v=aid2;u=npx:tool;p=local").unwrap().url, None);
         for (more, why) in [
             ("uri=https://b.example", "twice"),
             ("i=g1", "no i or kid"),
@@ -200,13 +212,13 @@ mod tests {
             (&format!("s={}", "é".repeat(31)), "60 bytes"),
         ] {
             let error =
-                Record::of_text(&format!("v=aid2;u=https://a.example;p=a2a;{more}")).unwrap_err();
+                AidRecord::parse(&format!("v=aid2;u=https://a.example;p=a2a;{more}")).unwrap_err();
             assert!(error.contains(why), "{more}: {error}");
         }
         for wrong in
             ["v=aid2;p=a2a", "v=aid2;p=a2a;u=http://a.example", "v=aid3;p=a2a;u=https://a.example"]
         {
-            assert!(Record::of_text(wrong).is_err(), "{wrong}");
+            assert!(AidRecord::parse(wrong).is_err(), "{wrong}");
         }
     }
 }

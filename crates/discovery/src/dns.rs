@@ -1,4 +1,4 @@
-//! Asking DNS, and validating its answers here. A resolver's own word for that is not taken.
+//! Queries DNS and validates DNSSEC locally, without trusting the resolver's own validation.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -17,28 +17,28 @@ use tokio::sync::OnceCell;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// One DNS server, or the system's.
+/// A client of one DNS server, or of the system's resolver.
 pub struct Dns {
     plain: TokioResolver,
     validating: TokioResolver,
-    /// Whether the server leads to the trust anchors. One that the user gave must be reached.
+    /// Whether the server leads to the trust anchors. With the user's own anchor it always must.
     validates: OnceCell<bool>,
     has_own_anchor: bool,
 }
 
-/// What DNSSEC says of an answer. One that is bogus is refused.
+/// The DNSSEC status of an answer. A bogus answer is an error, so it has no status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Dnssec {
     /// The server does not give the root's signed keys, so nothing could be checked.
     Unchecked,
     /// The zone is proven to have no chain of trust.
     Insecure,
-    /// It is signed, under a trust anchor.
+    /// The answer is signed, under a trust anchor.
     Secure,
 }
 
-/// The records of one name and type, which may be none.
-pub(crate) struct Answer<T> {
+/// The records of one name and type. There may be none.
+pub(crate) struct DnsAnswer<T> {
     pub(crate) records: Vec<T>,
     pub(crate) dnssec: Dnssec,
 }
@@ -83,29 +83,29 @@ impl Dns {
         })
     }
 
-    /// Each record's strings are joined.
-    pub(crate) async fn texts(&self, name: &str) -> Result<Answer<String>, String> {
-        self.ask(name, RecordType::TXT, |data| match data {
+    /// Looks up TXT records, and joins the strings of each.
+    pub(crate) async fn txt_records(&self, name: &str) -> Result<DnsAnswer<String>, String> {
+        self.lookup_records(name, RecordType::TXT, |data| match data {
             RData::TXT(text) => Some(String::from_utf8_lossy(&text.txt_data.concat()).into_owned()),
             _ => None,
         })
         .await
     }
 
-    pub(crate) async fn services(&self, name: &str) -> Result<Answer<SVCB>, String> {
-        self.ask(name, RecordType::SVCB, |data| match data {
+    pub(crate) async fn svcb_records(&self, name: &str) -> Result<DnsAnswer<SVCB>, String> {
+        self.lookup_records(name, RecordType::SVCB, |data| match data {
             RData::SVCB(service) => Some(service.clone()),
             _ => None,
         })
         .await
     }
 
-    async fn ask<T>(
+    async fn lookup_records<T>(
         &self,
         name: &str,
         kind: RecordType,
         pick: fn(&RData) -> Option<T>,
-    ) -> Result<Answer<T>, String> {
+    ) -> Result<DnsAnswer<T>, String> {
         let name = Name::from_ascii(format!("{name}."))
             .map_err(|why| format!("it is no DNS name: {why}"))?;
         let reaches_root =
@@ -115,7 +115,7 @@ impl Dns {
         let lookup = match resolver.lookup(name, kind).await {
             Ok(lookup) => lookup,
             Err(error) if is_absence(&error) => {
-                return Ok(Answer { records: Vec::new(), dnssec: Dnssec::Unchecked });
+                return Ok(DnsAnswer { records: Vec::new(), dnssec: Dnssec::Unchecked });
             }
             Err(NetError::Dns(DnsError::DnssecBogus | DnsError::Nsec { .. })) => {
                 let or_else = match self.has_own_anchor {
@@ -135,7 +135,7 @@ impl Dns {
             true if records.all(|record| record.proof == Proof::Secure) => Dnssec::Secure,
             true => Dnssec::Insecure,
         };
-        Ok(Answer {
+        Ok(DnsAnswer {
             records: lookup.answers().iter().filter_map(|it| pick(&it.data)).collect(),
             dnssec,
         })
@@ -156,7 +156,7 @@ fn is_absence(error: &NetError) -> bool {
         || matches!(error, NetError::Dns(DnsError::Nsec { proof: Proof::Insecure, .. }))
 }
 
-/// An address needs no validating, since TLS shows whose it is.
+/// Addresses are not validated, since TLS authenticates the host.
 impl Lookup for Dns {
     fn addresses<'a>(&'a self, host: &'a str) -> Found<'a> {
         Box::pin(async move {

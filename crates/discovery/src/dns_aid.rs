@@ -1,4 +1,4 @@
-//! DNS-AID: an SVCB record at each agent's name, and a TXT record that lists the names.
+//! Finds agents by DNS-AID: an SVCB record at each agent's name, and a TXT record that lists them.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +8,12 @@ use hickory_resolver::proto::rr::rdata::SVCB;
 use hickory_resolver::proto::rr::rdata::svcb::{SvcParamKey, SvcParamValue};
 use url::Url;
 
-use crate::search::{Missing, fetch};
-use crate::{Agent, Digest, Dnssec, Method, Search};
+use crate::fetch::{FetchFailure, fetch};
+use crate::{DigestStatus, DiscoveredAgent, DiscoveryMethod, Dnssec, DomainSearch};
 
 pub(crate) const INDEX: &str = "_index._agents";
 pub(crate) const PROTOCOL: &str = "a2a";
-/// The draft's keys, from the range for private use.
+/// The draft's SVCB parameter keys, which are in the range for private use.
 pub(crate) const CAP: u16 = 65400;
 pub(crate) const CAP_SHA256: u16 = 65401;
 pub(crate) const BAP: u16 = 65402;
@@ -22,45 +22,47 @@ pub(crate) const WELL_KNOWN: u16 = 65409;
 const MAX_AGENTS: usize = 64;
 const MAX_ALIASES: usize = 4;
 const MAX_RECORDS: usize = 4;
-const AT_ONCE: usize = 8;
+const CONCURRENT_LOOKUPS: usize = 8;
 
-/// What one record says.
-pub(crate) struct Service {
+/// What one SVCB record says about an agent.
+pub(crate) struct AgentServiceRecord {
     /// The document that the digest is of, which may or may not be the card.
     descriptor: Option<Url>,
     pub(crate) card: Url,
     digest: Option<String>,
 }
 
-impl Search<'_> {
+impl DomainSearch<'_> {
     pub(crate) async fn dns_aid(&self) {
         let Some(domain) = self.domain.name() else { return };
         let index = format!("{INDEX}.{domain}");
         let listed = async {
-            let agents = stream::iter(self.index(&index).await);
+            let agents = stream::iter(self.read_index(&index).await);
             agents
-                .for_each_concurrent(AT_ONCE, |(label, dnssec)| {
-                    self.listed(&index, domain, label, dnssec)
+                .for_each_concurrent(CONCURRENT_LOOKUPS, |(label, dnssec)| {
+                    self.search_listed(&index, domain, label, dnssec)
                 })
                 .await;
         };
         // The domain may be an agent's own name.
-        tokio::join!(self.at_name(domain, Dnssec::Secure), listed);
+        tokio::join!(self.search_name(domain, Dnssec::Secure), listed);
     }
 
-    async fn index(&self, name: &str) -> Vec<(String, Dnssec)> {
-        let fault = |why: String| self.fault(Method::DnsAid, name, why);
-        let Ok(answer) = self.dns.texts(name).await.map_err(fault) else { return Vec::new() };
+    async fn read_index(&self, name: &str) -> Vec<(String, Dnssec)> {
+        let report = |why: String| self.report(DiscoveryMethod::DnsAid, name, why);
+        let Ok(answer) = self.dns.txt_records(name).await.map_err(report) else {
+            return Vec::new();
+        };
         if answer.records.is_empty()
-            && self.dns.services(name).await.is_ok_and(|it| !it.records.is_empty())
+            && self.dns.svcb_records(name).await.is_ok_and(|it| !it.records.is_empty())
         {
-            fault("it names an HTTP index, which Duta does not read".to_owned());
+            report("it names an HTTP index, which Duta does not read".to_owned());
         }
         let (lists, others): (Vec<_>, Vec<_>) =
             answer.records.iter().partition(|it| it.starts_with("agents="));
-        others.iter().for_each(|text| fault(format!("{text:?} does not start with agents=")));
+        others.iter().for_each(|text| report(format!("{text:?} does not start with agents=")));
         if lists.len() > 1 {
-            fault(format!("it has {} lists, of which other clients read only one", lists.len()));
+            report(format!("it has {} lists, of which other clients read only one", lists.len()));
         }
         let entries =
             lists.iter().flat_map(|list| list["agents=".len()..].split(',')).map(str::trim);
@@ -72,11 +74,11 @@ impl Search<'_> {
                         protocol.eq_ignore_ascii_case(PROTOCOL).then(|| label.to_ascii_lowercase()),
                     );
                 }
-                _ => fault(format!("{entry:?} is not NAME:PROTOCOL")),
+                _ => report(format!("{entry:?} is not NAME:PROTOCOL")),
             }
         }
         if labels.len() > MAX_AGENTS {
-            fault(format!(
+            report(format!(
                 "it lists {} agents, of which the first {MAX_AGENTS} are looked up",
                 labels.len()
             ));
@@ -84,32 +86,32 @@ impl Search<'_> {
         labels.into_iter().take(MAX_AGENTS).map(|label| (label, answer.dnssec)).collect()
     }
 
-    async fn listed(&self, index: &str, domain: &str, label: String, dnssec: Dnssec) {
+    async fn search_listed(&self, index: &str, domain: &str, label: String, dnssec: Dnssec) {
         let (flat, walkable) = (format!("{label}.{domain}"), format!("{label}._agents.{domain}"));
-        if !self.at_name(&flat, dnssec).await && !self.at_name(&walkable, dnssec).await {
-            self.fault(
-                Method::DnsAid,
+        if !self.search_name(&flat, dnssec).await && !self.search_name(&walkable, dnssec).await {
+            self.report(
+                DiscoveryMethod::DnsAid,
                 flat,
                 format!("{index} lists it, but it has no SVCB record for A2A"),
             );
         }
     }
 
-    /// Returns whether there was anything to say of `name`.
-    async fn at_name(&self, name: &str, dnssec: Dnssec) -> bool {
-        let fault = |why: String| self.fault(Method::DnsAid, name, why);
-        let Ok((owner, mut records, own)) = self.follow_aliases(name).await.map_err(fault) else {
+    /// Looks up the agents at `name`, and returns whether it found a record or a problem.
+    async fn search_name(&self, name: &str, dnssec: Dnssec) -> bool {
+        let report = |why: String| self.report(DiscoveryMethod::DnsAid, name, why);
+        let Ok((owner, mut records, own)) = self.follow_aliases(name).await.map_err(report) else {
             return true;
         };
         records.retain(is_for_a2a);
         records.sort_by_key(|record| record.svc_priority);
         records.truncate(MAX_RECORDS);
-        // Those of a lower priority are fallbacks.
+        // Records of a lower priority are fallbacks, tried only until a card has been read.
         for equals in records.chunk_by(|a, b| a.svc_priority == b.svc_priority) {
             for record in equals {
-                match Service::of(record, &owner) {
-                    Ok(service) => self.at_service(name, service, dnssec.min(own)).await,
-                    Err(why) => fault(why),
+                match AgentServiceRecord::of(record, &owner) {
+                    Ok(service) => self.follow_service(name, service, dnssec.min(own)).await,
+                    Err(why) => report(why),
                 }
             }
             if self.found.borrow().agents.iter().any(|it| it.record == name && it.card.is_some()) {
@@ -122,7 +124,7 @@ impl Search<'_> {
     async fn follow_aliases(&self, name: &str) -> Result<(String, Vec<SVCB>, Dnssec), String> {
         let (mut owner, mut dnssec) = (name.to_owned(), Dnssec::Secure);
         for _ in 0..=MAX_ALIASES {
-            let answer = self.dns.services(&owner).await?;
+            let answer = self.dns.svcb_records(&owner).await?;
             dnssec = dnssec.min(answer.dnssec);
             match (answer.records.iter().find(|it| it.svc_priority == 0), answer.records.len()) {
                 (None, _) => return Ok((owner, answer.records, dnssec)),
@@ -141,26 +143,28 @@ impl Search<'_> {
         Err(format!("its aliases go in a circle, or through more than {MAX_ALIASES} names"))
     }
 
-    async fn at_service(
+    async fn follow_service(
         &self,
         name: &str,
-        Service { descriptor, card, digest }: Service,
+        AgentServiceRecord { descriptor, card, digest }: AgentServiceRecord,
         dnssec: Dnssec,
     ) {
         let first = descriptor.as_ref().unwrap_or(&card);
-        let mut agent = Agent::at(Method::DnsAid, name.to_owned(), first.clone());
+        let mut agent =
+            DiscoveredAgent::at(DiscoveryMethod::DnsAid, name.to_owned(), first.clone());
         agent.dnssec = Some(dnssec);
         let fetched = fetch(self.connector, first, Trust::Supplied).await;
         if let Some(digest) = &digest {
             if fetched.as_ref().is_ok_and(|it| it.digest() != digest.trim_end_matches('=')) {
-                return self.fault(
-                    Method::DnsAid,
+                return self.report(
+                    DiscoveryMethod::DnsAid,
                     name,
                     format!("its digest is not that of {first}"),
                 );
             }
             let is_of_card = fetched.as_ref().is_ok_and(|it| it.is_card());
-            agent.digest = if is_of_card { Digest::Verified } else { Digest::Unchecked };
+            agent.digest =
+                if is_of_card { DigestStatus::Verified } else { DigestStatus::Unchecked };
         }
         let fetched = match fetched {
             Ok(other) if !other.is_card() && *first != card => {
@@ -168,7 +172,7 @@ impl Search<'_> {
                 self.card(&card, Trust::Supplied).await
             }
             Ok(other) if !other.is_card() => {
-                Err(Missing::Absent(format!("{card} is not an agent card")))
+                Err(FetchFailure::Absent(format!("{card} is not an agent card")))
             }
             fetched => fetched,
         };
@@ -176,7 +180,7 @@ impl Search<'_> {
     }
 }
 
-impl Service {
+impl AgentServiceRecord {
     pub(crate) fn of(record: &SVCB, owner: &str) -> Result<Self, String> {
         let mut port = 443;
         for (_, value) in &record.svc_params {
@@ -203,7 +207,7 @@ impl Service {
         let card = Some(&target).filter(|it| it.chars().all(|c| is_plain(c) && c != '/'));
         let card =
             card.and_then(|target| Url::parse(&format!("https://{target}:{port}{path}")).ok());
-        // It may also be a URN, or a reference into another document.
+        // A `cap` may also be a URN, or a reference into another document.
         let descriptor =
             text(record, CAP).filter(|cap| cap.to_ascii_lowercase().starts_with("http"));
         let descriptor =
@@ -216,7 +220,7 @@ impl Service {
     }
 }
 
-/// One that could carry no credential of its author's choosing.
+/// Parses an HTTP URL that has no user or password, so that a record cannot supply a credential.
 pub(crate) fn web_url(text: &str) -> Option<Url> {
     let is_plain = |url: &Url| url.username().is_empty() && url.password().is_none();
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url))
@@ -226,7 +230,7 @@ pub(crate) fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }
 
-/// `bap` decides where there is one. It may have a version, and in older records it is a list.
+/// The `bap` parameter decides if present, and else ALPN. `bap` may have a version, or be a list.
 pub(crate) fn is_for_a2a(record: &SVCB) -> bool {
     let is_a2a = |it: &str| {
         it.split(['=', '/']).next().is_some_and(|it| it.trim().eq_ignore_ascii_case(PROTOCOL))

@@ -1,17 +1,17 @@
-//! The fuzzer's way to the records.
+//! The fuzz target for DNS records.
 
 use hickory_resolver::proto::rr::{RData, RecordType};
 use hickory_resolver::proto::serialize::binary::{BinDecoder, Restrict};
 use url::Url;
 
-use crate::aid::Record;
-use crate::dns_aid::{Service, is_for_a2a};
+use crate::aid::AidRecord;
+use crate::dns_aid::{AgentServiceRecord, is_for_a2a};
 
-/// Reads `bytes` as a TXT record and as an SVCB record. Neither leads to a card without TLS, or with
-/// a credential.
+/// Reads `bytes` as a TXT record and as an SVCB record, and asserts that neither gives a card's URL
+/// without TLS or with a credential.
 pub fn fuzz(bytes: &[u8]) {
     let check = |url: &Url| assert_eq!((url.scheme(), url.username()), ("https", ""), "{url}");
-    if let Ok(record) = Record::of_text(&String::from_utf8_lossy(bytes)) {
+    if let Ok(record) = AidRecord::parse(&String::from_utf8_lossy(bytes)) {
         record.url.iter().for_each(check);
     }
     let length = Restrict::new(bytes.len().try_into().unwrap_or(u16::MAX));
@@ -19,6 +19,8 @@ pub fn fuzz(bytes: &[u8]) {
         RData::read(&mut BinDecoder::new(bytes), RecordType::SVCB, length)
         && is_for_a2a(&record)
     {
-        Service::of(&record, "agent.example").iter().for_each(|service| check(&service.card));
+        AgentServiceRecord::of(&record, "agent.example")
+            .iter()
+            .for_each(|service| check(&service.card));
     }
 }

@@ -1,20 +1,26 @@
-//! Finds a domain's A2A agents, and writes the DNS records that publish some.
+//! Finds a domain's A2A agents, and writes the DNS records that publish agents.
 //!
-//! There are three ways: the well-known card, DNS-AID (draft-mozleywilliams-dnsop-dnsaid-02) and
-//! AID 2. Every address that a record gives is a supplied one, and meets the address guard.
+//! There are three methods: the well-known card, DNS-AID (draft-mozleywilliams-dnsop-dnsaid-02) and
+//! AID 2. Every address that a record gives is untrusted, and must pass the address guard.
 
 mod aid;
 mod dns;
 mod dns_aid;
-mod found;
+mod domain;
+mod fetch;
 #[cfg(feature = "fuzz")]
 mod fuzz;
+mod results;
 mod search;
 mod zone;
 
 pub use dns::{Dns, Dnssec};
-pub use found::{Agent, Digest, Findings, Method, Problem};
+pub use domain::DnsDomain;
+pub use fetch::card_digest;
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz;
-pub use search::{Domain, Search, card_digest};
-pub use zone::{Published, zone};
+pub use results::{
+    DigestStatus, DiscoveredAgent, DiscoveryMethod, DiscoveryProblem, DiscoveryResults,
+};
+pub use search::DomainSearch;
+pub use zone::{ZoneAgent, zone};

@@ -1,4 +1,4 @@
-//! The records that publish agents, as lines of a zone file.
+//! Writes the records that publish agents, as lines of a zone file.
 
 use std::collections::BTreeSet;
 
@@ -9,28 +9,29 @@ use url::Url;
 use crate::aid::{self, MAX_DESCRIPTION};
 use crate::dns_aid::{BAP, CAP, CAP_SHA256, INDEX, PROTOCOL, is_label};
 
-/// What AID recommends.
+/// The time to live that AID recommends, in seconds.
 const TTL: u32 = 300;
 const MAX_STRING: usize = 255;
 
 /// An agent to publish.
 #[derive(Debug)]
-pub struct Published<'a> {
+pub struct ZoneAgent<'a> {
     /// Its name, which becomes a label under the domain.
     pub name: &'a str,
     /// Its card.
     pub card: &'a AgentCard,
-    /// Where that is served.
+    /// The URL at which the card is served.
     pub card_url: Url,
-    /// The digest to pin it with.
+    /// The digest that pins the card, if it is to be pinned.
     pub digest: Option<String>,
 }
 
-/// DNS-AID for all `agents`, and AID, which has room for one, for `main`, with `key` if there is one.
+/// Writes DNS-AID records for all `agents`. AID has room for one agent, so its record names `main`,
+/// with `key` if there is one.
 pub fn zone(
     domain: &str,
-    agents: &[Published<'_>],
-    main: Option<&Published<'_>>,
+    agents: &[ZoneAgent<'_>],
+    main: Option<&ZoneAgent<'_>>,
     key: Option<&Jwk>,
 ) -> Result<String, String> {
     let (mut labels, mut lines) = (BTreeSet::new(), vec!["; DNS-AID".to_owned()]);
@@ -61,7 +62,7 @@ pub fn zone(
     Ok(lines.join("\n"))
 }
 
-fn service(Published { card_url, digest, .. }: &Published<'_>) -> Result<String, String> {
+fn service(ZoneAgent { card_url, digest, .. }: &ZoneAgent<'_>) -> Result<String, String> {
     let host =
         card_url.domain().ok_or("a record needs a host's name, and `public_url` has an address")?;
     let (host, port) =
@@ -77,7 +78,7 @@ fn service(Published { card_url, digest, .. }: &Published<'_>) -> Result<String,
     ))
 }
 
-fn aid_text(Published { card, card_url, .. }: &Published<'_>, key: Option<&Jwk>) -> String {
+fn aid_text(ZoneAgent { card, card_url, .. }: &ZoneAgent<'_>, key: Option<&Jwk>) -> String {
     let name = card.name.replace(|c: char| c == ';' || c.is_control(), " ");
     let name = name[..name.floor_char_boundary(MAX_DESCRIPTION)].trim();
     let url = card_url.as_str().replace(';', "%3B");
@@ -98,7 +99,8 @@ fn sign_in(card: &AgentCard) -> &'static str {
     }
 }
 
-/// The strings of a TXT record, with no piece cut in two, since some readers decode each alone.
+/// Packs `pieces` into the strings of a TXT record. No piece is split, since some readers decode
+/// each string alone.
 fn strings(pieces: impl Iterator<Item = String>) -> String {
     let mut strings = vec![String::new()];
     for piece in pieces {
@@ -110,7 +112,7 @@ fn strings(pieces: impl Iterator<Item = String>) -> String {
     Vec::from_iter(strings.iter().map(|it| quoted(it))).join(" ")
 }
 
-/// RFC 1035 §5.1.
+/// Quotes `text` as RFC 1035 §5.1 requires.
 fn quoted(text: &str) -> String {
     let escaped = text.bytes().map(|byte| match byte {
         b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),

@@ -1,4 +1,4 @@
-//! What a search finds. Its texts quote records and cards, so escape them for wherever they go.
+//! The results of a search. Their texts quote records and cards, so escape them before output.
 
 use duta_client::Inspection;
 use duta_trust::endpoint_proof::Proof;
@@ -6,37 +6,37 @@ use url::Url;
 
 use crate::Dnssec;
 
-/// The agents of a domain, and what was wrong on the way to them.
+/// The agents of a domain, and the problems with its records.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct DiscoveryResults {
     /// An agent that is published in several ways is here once for each.
-    pub agents: Vec<Agent>,
-    /// A record that fails a check gives one of these, and no agent.
-    pub problems: Vec<Problem>,
+    pub agents: Vec<DiscoveredAgent>,
+    /// A record that fails a check is listed here, and gives no agent.
+    pub problems: Vec<DiscoveryProblem>,
 }
 
-/// One way to one agent.
+/// An agent, as found by one method.
 #[derive(Debug)]
-pub struct Agent {
+pub struct DiscoveredAgent {
     /// How it was found.
-    pub method: Method,
+    pub method: DiscoveryMethod,
     /// The name of its record, or the URL that stood in for one.
     pub record: String,
     /// Where its card is.
     pub card_url: Url,
-    /// What is known of the records that led to it. `None` if there were none.
+    /// The DNSSEC status of the records that led to the agent, or `None` if DNS was not used.
     pub dnssec: Option<Dnssec>,
     /// Whether its record pins the card.
-    pub digest: Digest,
+    pub digest: DigestStatus,
     /// What its endpoint proved, if its record names a key.
     pub key_proof: Option<Proof>,
-    /// `None` if the card could not be read, for which there is a problem.
+    /// The card, or `None` if it could not be read. A problem then says why.
     pub card: Option<Inspection>,
 }
 
 /// A way to find an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum DiscoveryMethod {
     /// The card at the domain itself.
     WellKnown,
     /// An SVCB record.
@@ -45,12 +45,12 @@ pub enum Method {
     Aid,
 }
 
-/// What became of a record's digest. One that does not fit gives no agent.
+/// The result of checking a record's digest. A digest that does not match gives no agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Digest {
-    /// The record has none.
+pub enum DigestStatus {
+    /// The record has no digest.
     Absent,
-    /// It is that of the card.
+    /// The digest matches the card.
     Verified,
     /// The card could not be read, or the digest is of another document.
     Unchecked,
@@ -58,17 +58,17 @@ pub enum Digest {
 
 /// Something that is wrong with one record.
 #[derive(Debug)]
-pub struct Problem {
-    /// The way that it belongs to.
-    pub method: Method,
+pub struct DiscoveryProblem {
+    /// The method that the record belongs to.
+    pub method: DiscoveryMethod,
     /// The record's name, or a URL.
     pub record: String,
     /// What is wrong.
     pub message: String,
 }
 
-impl Method {
-    /// As in a report.
+impl DiscoveryMethod {
+    /// The method's name in a report.
     pub fn name(self) -> &'static str {
         match self {
             Self::WellKnown => "well-known",
@@ -78,18 +78,16 @@ impl Method {
     }
 }
 
-impl Findings {
-    const MAX_PROBLEMS: usize = 100;
-
-    pub(crate) fn fault(
-        &mut self,
-        method: Method,
-        record: impl Into<String>,
-        message: impl AsRef<str>,
-    ) {
-        if self.problems.len() < Self::MAX_PROBLEMS {
-            let message = format!("{:.400}", message.as_ref());
-            self.problems.push(Problem { method, record: record.into(), message });
+impl DiscoveredAgent {
+    pub(crate) fn at(method: DiscoveryMethod, record: String, card_url: Url) -> Self {
+        Self {
+            method,
+            record,
+            card_url,
+            dnssec: None,
+            digest: DigestStatus::Absent,
+            key_proof: None,
+            card: None,
         }
     }
 }

@@ -1,0 +1,75 @@
+//! Fetches cards and other documents over HTTP, and computes the digest that pins a card.
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use duta_client::visit::shown;
+use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use duta_types::AgentCard;
+use sha2::{Digest as _, Sha256};
+use url::Url;
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CARD_BYTES: usize = 8 << 20;
+
+pub(crate) struct FetchedDocument {
+    pub(crate) url: Url,
+    pub(crate) body: Vec<u8>,
+}
+
+pub(crate) enum FetchFailure {
+    /// The server answered, and has no such document.
+    Absent(String),
+    Unreachable(String),
+}
+
+impl FetchedDocument {
+    pub(crate) fn is_card(&self) -> bool {
+        AgentCard::from_json(&self.body).is_ok_and(|card| !card.supported_interfaces.is_empty())
+    }
+
+    /// The digest that DNS-AID pins: that of the bytes served to a request with no version.
+    pub(crate) fn digest(&self) -> String {
+        BASE64.encode(Sha256::digest(&self.body))
+    }
+}
+
+/// The digest that a record needs to pin the card at `url`, which the user typed.
+pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, String> {
+    match fetch(connector, url, Trust::Typed).await {
+        Ok(fetched) if fetched.is_card() => Ok(fetched.digest()),
+        Ok(_) => Err(format!("{} is not an agent card", shown(url))),
+        Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
+    }
+}
+
+pub(crate) async fn fetch(
+    connector: &Connector,
+    url: &Url,
+    trust: Trust,
+) -> Result<FetchedDocument, FetchFailure> {
+    fetch_request(connector, Request::get(url.clone()).follow_redirects(), trust).await
+}
+
+pub(crate) async fn fetch_request(
+    connector: &Connector,
+    request: Request,
+    trust: Trust,
+) -> Result<FetchedDocument, FetchFailure> {
+    let unreachable = |why: NetError| match why.kind() {
+        NetErrorKind::Refused => FetchFailure::Unreachable(format!("{why}; see --egress-allow")),
+        _ => FetchFailure::Unreachable(why.to_string()),
+    };
+    let response = connector.send(request.timeout(TIMEOUT), trust).await.map_err(unreachable)?;
+    let (status, url) = (response.status(), response.url().clone());
+    let why = format!("{} answered {status}", shown(&url));
+    match status.as_u16() {
+        200..300 => Ok(FetchedDocument {
+            url,
+            body: response.bytes(MAX_CARD_BYTES).await.map_err(unreachable)?.into(),
+        }),
+        401 | 403 | 429 | 500.. => Err(FetchFailure::Unreachable(why)),
+        _ => Err(FetchFailure::Absent(why)),
+    }
+}
