@@ -6,7 +6,7 @@ use duta_net::{NetError, NetErrorKind};
 use duta_types::clip;
 use http::StatusCode;
 
-use crate::Location;
+use crate::DocumentLocation;
 use crate::text::one_line;
 
 /// Why one operation cannot be mapped, or one input cannot be sent.
@@ -17,24 +17,24 @@ pub(crate) type Reason = String;
 #[error("{}; {}", .problem.of(.document), .problem.fix)]
 pub struct LoadError {
     document: String,
-    problem: Problem,
+    problem: DocumentError,
 }
 
 impl LoadError {
-    pub(crate) fn new(location: &Location, problem: Problem) -> Self {
+    pub(crate) fn new(location: &DocumentLocation, problem: DocumentError) -> Self {
         Self { document: location.to_string(), problem }
     }
 }
 
 /// What is wrong with one file.
 #[derive(Clone, Debug)]
-pub(crate) struct Problem {
+pub(crate) struct DocumentError {
     cause: String,
     fix: String,
     line_and_column: Option<(usize, usize)>,
 }
 
-impl Problem {
+impl DocumentError {
     pub(crate) fn new(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         let tidy = |text: &str| clip(&one_line(text), 1000);
         Self { cause: tidy(cause.as_ref()), fix: tidy(fix.as_ref()), line_and_column: None }
@@ -44,7 +44,7 @@ impl Problem {
         Self { line_and_column: Some((line, column)), ..self }
     }
 
-    /// The place and the cause, in the file called `name`.
+    /// Describes the position and the cause, in the file called `name`.
     pub(crate) fn of(&self, name: &str) -> String {
         match self.line_and_column {
             Some((line, column)) => format!("{name}, line {line}, column {column}: {}", self.cause),
@@ -66,19 +66,19 @@ pub enum CallError {
     /// The API answered with another status than success.
     #[error("the API answered {}{}{}", status_line(*.status), after(": ", .excerpt), after("\n", .headers))]
     Status {
-        /// That status.
+        /// The status of the reply.
         status: StatusCode,
         /// The start of the reply's body, if it is text.
         excerpt: String,
         /// The headers that are passed on, a line each.
         headers: String,
-        /// How long the API wants to be left alone.
+        /// How long the API asks callers to wait before they retry.
         retry_after: Option<Duration>,
     },
     /// The API answered a write with a redirect that does not say whether it has acted.
     #[error("the API answered {} and pointed to {place}. That is not followed after a write, so the outcome is unknown: it may or may not have acted on the request", status_line(*.status))]
     Redirected {
-        /// That status.
+        /// The status of the redirect.
         status: StatusCode,
         /// The path that it pointed to.
         place: String,
@@ -103,8 +103,8 @@ pub enum CallError {
 }
 
 impl CallError {
-    /// Whether the API may have acted on the request all the same.
-    pub fn leaves_doubt(&self) -> bool {
+    /// Whether the API may have acted on the request despite this error.
+    pub fn may_have_acted(&self) -> bool {
         match self {
             Self::Input(_) => false,
             Self::Status { status, .. } => !status.is_client_error(),
@@ -116,11 +116,11 @@ impl CallError {
         }
     }
 
-    /// Whether the request was never sent, or was turned away before the API looked at it.
+    /// Whether the request was never sent, or was rejected before the API looked at it.
     pub fn had_no_effect(&self) -> bool {
         match self {
             Self::Status { status, .. } => matches!(status.as_u16(), 401 | 408 | 425 | 429),
-            other => !other.leaves_doubt(),
+            other => !other.may_have_acted(),
         }
     }
 
@@ -135,7 +135,7 @@ impl CallError {
         }
     }
 
-    /// How long the API has asked to be left alone.
+    /// How long the API asks callers to wait before they retry.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Status { retry_after, .. } => *retry_after,

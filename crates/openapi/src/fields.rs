@@ -1,20 +1,20 @@
-//! What is kept of an input's schema once that has been handed on: each field's name and type.
+//! The name and type of each field of an input, kept for use after the schema has been handed on.
 
 use serde_json::Value;
 
 /// The top-level fields of an operation's input.
 #[derive(Debug)]
-pub(crate) struct Fields(pub(crate) Vec<Field>);
+pub(crate) struct InputFields(pub(crate) Vec<InputField>);
 
 #[derive(Debug)]
-pub(crate) struct Field {
+pub(crate) struct InputField {
     pub(crate) name: String,
-    pub(crate) kind: Kind,
+    pub(crate) kind: InputType,
     pub(crate) is_required: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum InputType {
     Number,
     Boolean,
     Text,
@@ -22,10 +22,10 @@ pub(crate) enum Kind {
     Other,
 }
 
-impl Fields {
+impl InputFields {
     pub(crate) fn of(schema: &Value) -> Self {
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-        let field = |(name, schema): (&String, _)| Field {
+        let field = |(name, schema): (&String, _)| InputField {
             name: name.clone(),
             kind: kind(schema),
             is_required: required.iter().any(|required| required == name),
@@ -33,19 +33,19 @@ impl Fields {
         Self(schema["properties"].as_object().into_iter().flatten().map(field).collect())
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&Field> {
+    pub(crate) fn get(&self, name: &str) -> Option<&InputField> {
         self.0.iter().find(|field| field.name == name)
     }
 
-    pub(crate) fn kind(&self, name: &str) -> Kind {
-        self.get(name).map_or(Kind::Other, |field| field.kind)
+    pub(crate) fn kind(&self, name: &str) -> InputType {
+        self.get(name).map_or(InputType::Other, |field| field.kind)
     }
 
-    /// `value`, which may come from a URL, in the type that the field `name` has.
+    /// Converts `value`, which may come from a URL, to the type of the field `name`.
     pub(crate) fn typed(&self, name: &str, value: Value) -> Value {
         match (self.kind(name), value) {
-            (Kind::Text, Value::Number(number)) => number.to_string().into(),
-            (Kind::Number | Kind::Boolean | Kind::Other, Value::String(text)) => {
+            (InputType::Text, Value::Number(number)) => number.to_string().into(),
+            (InputType::Number | InputType::Boolean | InputType::Other, Value::String(text)) => {
                 let is_plain = |literal: &Value| {
                     (literal.is_i64() || literal.is_boolean())
                         && literal.to_string().len() == text.len()
@@ -58,16 +58,16 @@ impl Fields {
 }
 
 /// The first type that `schema` or one of its alternatives names, null aside.
-fn kind(schema: &Value) -> Kind {
+fn kind(schema: &Value) -> InputType {
     let alternatives = schema["anyOf"].as_array().into_iter().flatten();
     let types = [schema].into_iter().chain(alternatives).map(|schema| &schema["type"]);
     let mut names =
         types.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
     match names.find_map(|name| name.as_str().filter(|name| *name != "null")) {
-        Some("integer" | "number") => Kind::Number,
-        Some("boolean") => Kind::Boolean,
-        Some("string") => Kind::Text,
-        Some("array") => Kind::Array,
-        _ => Kind::Other,
+        Some("integer" | "number") => InputType::Number,
+        Some("boolean") => InputType::Boolean,
+        Some("string") => InputType::Text,
+        Some("array") => InputType::Array,
+        _ => InputType::Other,
     }
 }

@@ -1,8 +1,8 @@
 //! Reads an OpenAPI document and calls its operations. It knows nothing of A2A.
 //!
-//! [`Api::load`] reads Swagger 2.0, OpenAPI 3.0 to 3.2, and gives each [`Operation`] one input: a
-//! JSON object with a self-contained JSON Schema. [`Operation::call`] turns such an input into the
-//! HTTP request that the document describes. The document itself is not kept.
+//! [`Api::load`] reads Swagger 2.0 and OpenAPI 3.0 to 3.2, and gives each [`ApiOperation`] one
+//! input: a JSON object with a self-contained JSON Schema. [`ApiOperation::call`] turns such an
+//! input into the HTTP request that the document describes. The document itself is not kept.
 
 mod api;
 mod call;
@@ -11,17 +11,19 @@ mod error;
 mod fields;
 mod mapping;
 mod operation;
+mod options;
 mod paging;
 mod reply;
 mod schema;
 mod text;
 
-pub use api::{Api, Location, Omitted, Options};
-pub use call::Context;
+pub use api::{Api, OmittedOperation};
+pub use call::ApiCallContext;
 #[cfg(feature = "fuzz")]
 pub use call::fuzz::fuzz;
 pub use error::{CallError, LoadError};
-pub use operation::Operation;
-pub use paging::{Gathered, Next, Page};
-pub use reply::{Content, Event, Events, File, Headers, Reply};
+pub use operation::ApiOperation;
+pub use options::{ApiOptions, DocumentLocation};
+pub use paging::{ListPage, MergedPages, NextPage};
+pub use reply::{ApiReply, ReplyContent, ReplyEvent, ReplyEvents, ReplyFile, ReplyHeaders};
 pub use schema::spelling;

@@ -8,13 +8,14 @@ use http::Method;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::call::{Place, Plan};
-use crate::{CallError, Context, Reply};
+use crate::call::{CallPlan, ParameterLocation};
+use crate::paging::{ListPage, PagingParameters};
+use crate::{ApiCallContext, ApiReply, CallError};
 
 /// One method on one path.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Operation {
+pub struct ApiOperation {
     /// Its `operationId`, else its method and path, as in `get_users_id`.
     pub id: String,
     /// Its summary, else its method and path, as in `GET /users/{id}`.
@@ -27,10 +28,11 @@ pub struct Operation {
     pub read_only: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
     pub input_schema: Value,
-    pub(crate) plan: Arc<Plan>,
+    pub(crate) plan: Arc<CallPlan>,
+    pub(crate) paging: Arc<PagingParameters>,
 }
 
-impl Operation {
+impl ApiOperation {
     /// The media types that its document says it answers with, unless one of them is JSON.
     pub fn output_types(&self) -> Vec<String> {
         let accepted =
@@ -45,15 +47,22 @@ impl Operation {
 
     /// The fields of its input that go in headers.
     pub fn header_fields(&self) -> impl Iterator<Item = &str> {
-        let in_headers =
-            self.plan.parameters.iter().filter(|it| matches!(it.place, Place::Header(_)));
+        let in_headers = self
+            .plan
+            .parameters
+            .iter()
+            .filter(|it| matches!(it.place, ParameterLocation::Header(_)));
         in_headers.map(|parameter| &*parameter.field)
     }
 
     /// Sends the request for `input`, and follows its redirects.
     ///
     /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
-    pub async fn call(&self, input: &Exact, context: Context<'_>) -> Result<Reply, CallError> {
+    pub async fn call(
+        &self,
+        input: &Exact,
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, CallError> {
         self.plan.call(input, context).await
     }
 
@@ -63,14 +72,28 @@ impl Operation {
         &self,
         input: &Exact,
         url: &Url,
-        context: Context<'_>,
-    ) -> Result<Reply, CallError> {
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, CallError> {
         self.plan.fetch(input, url, context).await
+    }
+
+    /// Whether its document shows that its results come in pages.
+    pub fn is_paged(&self) -> bool {
+        self.paging.is_paged() || self.plan.responses.headers.iter().any(|name| name == "link")
+    }
+
+    /// What the `reply` to `input` says of its list.
+    ///
+    /// `page_size` is given when pages are being merged: the most items that a page has had so far,
+    /// or 0 at first. Merging verifies each page, so any next page that might exist is then
+    /// reported.
+    pub fn page(&self, input: &Exact, reply: &ApiReply, page_size: Option<u64>) -> ListPage {
+        ListPage::of(&self.plan, &self.paging, input, reply, page_size)
     }
 
     /// Whether [`fetch`](Self::fetch) may go to `url`, as far as can be told without DNS.
     pub fn may_fetch(&self, url: &Url) -> bool {
-        let Plan { server, endpoint, .. } = &*self.plan;
+        let CallPlan { server, endpoint, .. } = &*self.plan;
         let loses_tls = server.url.scheme() == "https" && url.scheme() != "https";
         !loses_tls && endpoint.connector.check(url, server.trust_in(url)).is_ok()
     }
@@ -101,15 +124,17 @@ impl Operation {
         self.plan.server.show(url)
     }
 
-    /// The input with which this operation reads `url`, if it does.
+    /// The input with which this operation would `GET` the `url`, if there is one.
     pub fn input_for(&self, url: &Url) -> Option<Map<String, Value>> {
-        let Plan { server, method, route, parameters, .. } = &*self.plan;
+        let CallPlan { server, method, route, parameters, .. } = &*self.plan;
         let path = url.path().strip_prefix(server.url.path().trim_end_matches('/'))?;
         let in_path = route.captures(path).filter(|_| method == Method::GET)?;
         let url =
             self.absolute_url(&server.show(url)).filter(|it| it.origin() == server.url.origin())?;
-        let in_path = in_path.into_iter().map(|(name, value)| (Place::Path, name.into(), value));
-        let in_query = url.query_pairs().map(|(name, value)| (Place::Query, name, value.into()));
+        let in_path =
+            in_path.into_iter().map(|(name, value)| (ParameterLocation::Path, name.into(), value));
+        let in_query =
+            url.query_pairs().map(|(name, value)| (ParameterLocation::Query, name, value.into()));
         let fields = in_path.chain(in_query).map(|(place, name, value)| {
             let parameter = parameters.iter().find(|it| it.place == place && it.name == name)?;
             Some((parameter.field.clone(), self.plan.fields.typed(&parameter.field, value.into())))
@@ -118,8 +143,8 @@ impl Operation {
     }
 }
 
-impl fmt::Debug for Operation {
+impl fmt::Debug for ApiOperation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Operation({})", self.id)
+        write!(f, "ApiOperation({})", self.id)
     }
 }

@@ -1,11 +1,7 @@
-//! Bounds on text that someone else wrote.
+//! Makes text from a document or an API safe to print.
 
 /// `text` on one line, with nothing in it that a terminal or a log would act on.
 pub(crate) fn one_line(text: &str) -> String {
-    words(text).collect::<Vec<_>>().join(" ")
-}
-
-/// The pieces of `text` between white space and control characters.
-pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty())
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

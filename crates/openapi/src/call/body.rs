@@ -9,28 +9,29 @@ use serde_json::{Map, Value};
 
 use super::charset::Charset;
 use super::multipart;
-use super::style::{Escape, Style, Writer, members};
-use super::upload::Upload;
+use super::style::{Escape, FieldEncoding, Style, StyleWriter, members};
+use super::upload::FileUpload;
 use crate::error::Reason;
 
 /// The field that holds the whole body, where its fields are not top-level ones.
 pub(crate) const BODY: &str = "body";
 
-pub(crate) struct Body {
-    pub(crate) format: Format,
-    /// The `Content-Type`. That of an upload may be a range, such as `image/*`.
+/// Writes the body of one operation from its input.
+pub(crate) struct BodyEncoder {
+    pub(crate) format: BodyFormat,
+    /// The `Content-Type`. For an upload it may be a range, such as `image/*`.
     pub(crate) media_type: String,
-    /// Whether it is every field that is no parameter, rather than the field [`BODY`].
+    /// Whether the body is every field that is not a parameter, rather than the field [`BODY`].
     pub(crate) is_flat: bool,
     /// Whether it is sent even when it has no fields.
     pub(crate) is_required: bool,
-    /// For the fields of a form, by name.
-    pub(crate) encodings: HashMap<String, Encoding>,
+    /// How each field of a form is written, by the field's name.
+    pub(crate) encodings: HashMap<String, FieldEncoding>,
 }
 
-/// In the order in which they are preferred.
+/// How a body is written. The variants are in order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Format {
+pub(crate) enum BodyFormat {
     Json,
     Form,
     Multipart,
@@ -40,18 +41,7 @@ pub(crate) enum Format {
     Upload,
 }
 
-/// How one field of a form is written.
-#[derive(Clone, Default)]
-pub(crate) struct Encoding {
-    /// Without one, an array is repeated and an object is JSON.
-    pub(crate) style: Option<Style>,
-    pub(crate) media_type: Option<String>,
-    pub(crate) is_upload: bool,
-    /// See [`Parameter::members`](super::Parameter::members).
-    pub(crate) members: Vec<String>,
-}
-
-impl Body {
+impl BodyEncoder {
     /// The content type and the bytes, unless the input has no body.
     pub(super) fn write(
         &self,
@@ -62,28 +52,28 @@ impl Body {
     ) -> Result<Option<(HeaderValue, Vec<u8>)>, Reason> {
         let Some(value) = self.select(fields, is_parameter) else { return Ok(None) };
         // A configured type may name a flavour of JSON, but would only break a form or a file.
-        let configured_type = configured_type.filter(|_| self.format == Format::Json);
+        let configured_type = configured_type.filter(|_| self.format == BodyFormat::Json);
         let mut media_type = configured_type.unwrap_or(&self.media_type).to_owned();
         let encode = |text: &str| Charset::of(&media_type)?.encode(text);
         let bytes = match self.format {
-            Format::Json => encode(&input.render(&value))?,
-            Format::Sequence => encode(&self.sequence(input, &value))?,
-            Format::Text => encode(&Writer::new(input, Escape::Nothing).scalar(&value))?,
-            Format::Form => {
+            BodyFormat::Json => encode(&input.render(&value))?,
+            BodyFormat::Sequence => encode(&self.sequence(input, &value))?,
+            BodyFormat::Text => encode(&StyleWriter::new(input, Escape::Nothing).scalar(&value))?,
+            BodyFormat::Form => {
                 let pairs = form_pairs(input, BODY, &value, &self.encodings)?;
                 let pairs: Vec<_> = pairs.iter().map(|(name, it)| format!("{name}={it}")).collect();
                 Charset::of(&media_type)?.encode_escapes(&pairs.join("&"))?.into()
             }
-            Format::Multipart => {
-                let mut form = multipart::Form::new(Charset::of(&media_type)?);
+            BodyFormat::Multipart => {
+                let mut form = multipart::MultipartForm::new(Charset::of(&media_type)?);
                 for (name, value, encoding) in form_fields(BODY, &value, &self.encodings)? {
                     form.field(input, name, value, &encoding)?;
                 }
                 media_type = form.media_type();
                 form.finish()
             }
-            Format::Upload => {
-                let upload = Upload::read(BODY, &value, Some(&self.media_type))?;
+            BodyFormat::Upload => {
+                let upload = FileUpload::read(BODY, &value, Some(&self.media_type))?;
                 media_type = upload.media_type;
                 upload.bytes
             }
@@ -93,9 +83,9 @@ impl Body {
         Ok(Some((media_type, bytes)))
     }
 
-    /// Whether a server reads it as named fields, as it does the query.
+    /// Whether a server reads the body as named fields, as it reads the query.
     pub(super) fn is_form(&self) -> bool {
-        self.format == Format::Multipart || self.media_type.contains("x-www-form-urlencoded")
+        self.format == BodyFormat::Multipart || self.media_type.contains("x-www-form-urlencoded")
     }
 
     pub(super) fn select<'a>(
@@ -103,7 +93,7 @@ impl Body {
         fields: &'a Map<String, Value>,
         is_parameter: impl Fn(&str) -> bool,
     ) -> Option<Cow<'a, Value>> {
-        let is_sent = |value: &Value| self.format == Format::Json || !value.is_null();
+        let is_sent = |value: &Value| self.format == BodyFormat::Json || !value.is_null();
         if !self.is_flat {
             return fields.get(BODY).filter(|body| is_sent(body)).map(Cow::Borrowed);
         }
@@ -124,9 +114,9 @@ pub(super) fn form_pairs(
     input: &Exact,
     field: &str,
     form: &Value,
-    encodings: &HashMap<String, Encoding>,
+    encodings: &HashMap<String, FieldEncoding>,
 ) -> Result<Vec<(String, String)>, Reason> {
-    let writer = Writer::new(input, Escape::All);
+    let writer = StyleWriter::new(input, Escape::All);
     let pairs = form_fields(field, form, encodings)?.flat_map(|(name, value, encoding)| {
         let usual = if value.is_object() { Style::Json } else { Style::Exploded };
         writer.pairs(name, value, encoding.style.unwrap_or(usual))
@@ -137,8 +127,8 @@ pub(super) fn form_pairs(
 fn form_fields<'a>(
     field: &str,
     form: &'a Value,
-    encodings: &HashMap<String, Encoding>,
-) -> Result<impl Iterator<Item = (&'a str, &'a Value, Encoding)>, Reason> {
+    encodings: &HashMap<String, FieldEncoding>,
+) -> Result<impl Iterator<Item = (&'a str, &'a Value, FieldEncoding)>, Reason> {
     if !form.is_object() {
         return Err(format!("`{field}` is sent as a form, so it must be an object"));
     }

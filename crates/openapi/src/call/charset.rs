@@ -9,13 +9,13 @@ use crate::error::Reason;
 
 #[derive(Clone, Default)]
 pub(crate) struct Charset {
-    /// As the media type has it. Empty if that names none.
+    /// The name as the media type spells it, or empty if the media type names no charset.
     name: String,
     codec: Codec,
 }
 
 /// `encoding_rs` follows browsers, which write UTF-8 for UTF-16, and take ASCII and some parts of
-/// ISO 8859 for the Windows code pages that extend them. An API means what it says.
+/// ISO 8859 for the Windows code pages that extend them. An API needs exactly the charset it names.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Codec {
     #[default]
@@ -31,7 +31,7 @@ enum Codec {
 }
 
 impl Charset {
-    /// That of `media_type`, which is UTF-8 unless it names another.
+    /// The charset of `media_type`, which is UTF-8 unless it names another.
     pub(crate) fn of(media_type: &str) -> Result<Self, Reason> {
         let Some(name) = named_by(media_type) else { return Ok(Self::default()) };
         let label = name.to_ascii_lowercase().replace("latin-", "latin");
@@ -59,7 +59,7 @@ impl Charset {
         self.codec == Codec::Utf8
     }
 
-    /// What a media type ends with to name it. UTF-8 goes without saying.
+    /// The media type parameter that names this charset. It is empty for UTF-8, the default.
     pub(crate) fn parameter(&self) -> String {
         if self.is_utf8() { String::new() } else { format!("; charset={}", self.name) }
     }
@@ -73,7 +73,7 @@ impl Charset {
         })
     }
 
-    /// Percent-encoded UTF-8, with the bytes of this charset in its escapes instead.
+    /// Re-encodes percent-encoded UTF-8, so that its escapes hold the bytes of this charset.
     pub(super) fn encode_escapes(&self, mut escaped: &str) -> Result<String, Reason> {
         let mut out = String::new();
         while let Some(start) = escaped.find('%').filter(|_| !self.is_utf8()) {

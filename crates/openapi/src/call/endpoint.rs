@@ -1,4 +1,4 @@
-//! What the operations of one API share: the way out, the credentials, and each other's routes.
+//! What the operations of one API share: the connector, the credentials, the routes and servers.
 
 use duta_net::{Connector, Trust, is_public_host, remove_query_pairs};
 use duta_trust::secrets::{HIDDEN, Redactor, Secrets};
@@ -6,31 +6,31 @@ use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue, Method};
 use url::{Position, Url};
 
-use super::Route;
-use crate::Options;
+use super::PathTemplate;
+use crate::ApiOptions;
 
-pub(crate) struct Endpoint {
+pub(crate) struct ApiEndpoint {
     pub(crate) connector: Connector,
     pub(crate) headers: HeaderMap,
     pub(crate) max_reply: usize,
-    /// Of every operation in the document, whether or not it can be called.
-    routes: Vec<(Method, Route)>,
-    /// For error pages.
+    /// The route of every operation in the document, whether or not it can be called.
+    routes: Vec<(Method, PathTemplate)>,
+    /// Removes the configured secrets from error pages.
     redactor: Redactor,
 }
 
 /// The address under which an operation's path lies.
 #[derive(Clone)]
-pub(crate) struct Server {
+pub(crate) struct ApiServer {
     pub(crate) url: Url,
     pub(crate) trust: Trust,
 }
 
-impl Endpoint {
+impl ApiEndpoint {
     pub(crate) fn new(
-        options: &Options,
+        options: &ApiOptions,
         connector: &Connector,
-        routes: Vec<(Method, Route)>,
+        routes: Vec<(Method, PathTemplate)>,
     ) -> Self {
         let mut secrets = Secrets::default();
         options.base_url.iter().for_each(|url| secrets.add_url(url));
@@ -42,7 +42,7 @@ impl Endpoint {
         Self { connector: connector.clone(), headers, max_reply, routes, redactor }
     }
 
-    pub(super) fn routes(&self, method: &Method) -> impl Iterator<Item = &Route> {
+    pub(super) fn routes(&self, method: &Method) -> impl Iterator<Item = &PathTemplate> {
         // Servers answer `HEAD` from their `GET` routes.
         let serves = move |other: &Method| {
             other == method || (method == Method::HEAD && other == Method::GET)
@@ -62,7 +62,7 @@ impl Endpoint {
         &self,
         text: &str,
         token: Option<&HeaderValue>,
-        server: &Server,
+        server: &ApiServer,
     ) -> String {
         let token = token.and_then(|header| header.to_str().ok()?.rsplit(' ').next());
         token.inspect(|token| self.redactor.add_token(token));
@@ -78,8 +78,8 @@ impl Endpoint {
     }
 }
 
-impl Server {
-    /// How far an address is trusted that this server has named.
+impl ApiServer {
+    /// How far to trust `url`, which this server has named in a reply.
     pub(crate) fn trust_in(&self, url: &Url) -> Trust {
         if url.origin() == self.url.origin() { self.trust } else { Trust::Supplied }
     }
@@ -93,14 +93,14 @@ impl Server {
             true if url.path().starts_with("//") => format!("/.{}", &url[Position::BeforePath..]),
             true => url[Position::BeforePath..].to_owned(),
             false => {
-                // Only a URL with no host refuses these, and that has neither.
+                // These fail only for a URL with no host, which has no user or password to remove.
                 let _ = (url.set_username(""), url.set_password(None));
                 url.into()
             }
         }
     }
 
-    /// The reverse of [`Self::relative`]. A secret of this server's path was hidden when the
+    /// The reverse of [`Self::relative`]. A secret in this server's path was redacted when the
     /// address was stored, and is put back.
     pub(crate) fn absolute(&self, relative: &str) -> Option<Url> {
         let mut url = self.url.join(relative).ok()?;
@@ -115,7 +115,7 @@ impl Server {
         Some(url)
     }
 
-    /// `url` as a caller may see it: the same, and without an origin that is internal.
+    /// `url` as a caller may see it: like [`Self::relative`], and also without an internal origin.
     pub(crate) fn show(&self, url: &Url) -> String {
         let is_bare_name = url.domain().is_some_and(|name| !name.contains('.'));
         let mut own = self.url.clone();

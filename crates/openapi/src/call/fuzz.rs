@@ -1,4 +1,4 @@
-//! The fuzzer's way to the mapping. It reads no other file, and sends nothing.
+//! The fuzz target for mapping documents and building requests. It does no I/O.
 
 use std::sync::LazyLock;
 
@@ -6,19 +6,19 @@ use duta_net::{Connector, Egress};
 use duta_types::Exact;
 
 use super::CALLER;
-use crate::document::Document;
-use crate::{Options, mapping};
+use crate::document::ApiDocument;
+use crate::{ApiOptions, mapping};
 
 static CONNECTOR: LazyLock<Connector> =
     LazyLock::new(|| Connector::new(Egress::default()).expect("it needs no certificates"));
 
-/// The first line is an input, and the rest a document. No input leads a call off its server, or
-/// names its caller.
+/// Reads the first line as an input and the rest as a document. It asserts that no input sends a
+/// call to another server, or sets the caller's header.
 pub fn fuzz(bytes: &[u8]) {
     let mut lines = bytes.splitn(2, |byte| *byte == b'\n');
     let input = Exact::parse(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
-    let document = Document::of_bytes(lines.next().unwrap_or_default());
-    let api = document.and_then(|it| mapping::map(&it, Options::default(), &CONNECTOR));
+    let document = ApiDocument::of_bytes(lines.next().unwrap_or_default());
+    let api = document.and_then(|it| mapping::map(&it, ApiOptions::default(), &CONNECTOR));
     let (Ok(api), Ok(input)) = (api, input) else { return };
     for plan in api.operations.iter().map(|operation| &operation.plan) {
         if let Ok(request) = plan.request(&input, None) {

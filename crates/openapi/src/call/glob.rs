@@ -1,14 +1,14 @@
 //! A pattern for a path or a part of one, in which `*` is one segment and `**` is several.
 
 #[derive(Clone, Default)]
-pub(super) struct Glob(Vec<Piece>);
+pub(super) struct Glob(Vec<GlobToken>);
 
 #[derive(Clone)]
-enum Piece {
+enum GlobToken {
     Text(String),
-    /// Some text without a slash.
+    /// Non-empty text without a slash.
     Segment,
-    /// Any text but the empty one.
+    /// Any non-empty text.
     Segments,
 }
 
@@ -19,25 +19,25 @@ impl Glob {
         for (index, segment) in template.split('/').enumerate() {
             glob.push_text(if index == 0 { "" } else { "/" });
             match segment {
-                "*" => glob.0.push(Piece::Segment),
-                "**" => glob.0.push(Piece::Segments),
+                "*" => glob.0.push(GlobToken::Segment),
+                "**" => glob.0.push(GlobToken::Segments),
                 text => glob.push_text(text),
             }
         }
         glob
     }
 
-    /// The values of a regular expression that names a slash as a character which they may hold.
+    /// The glob for a regular expression that allows slashes, or `None` if it names no slash.
     ///
     /// An expression of plain segments and `[^/]+` is kept exactly, and any other becomes `**`.
     pub(super) fn of_expression(expression: &str) -> Option<Self> {
         let expression = expression.replace("\\/", "/");
         let mut pieces = expression.split("[^");
         let outside_negations = pieces.next().into_iter();
-        let after_negations = pieces.filter_map(|piece| Some(piece.split_once(']')?.1));
+        let after_negations = pieces.filter_map(|token| Some(token.split_once(']')?.1));
         // The slashes around `/^a+$/` only mark it as an expression.
         if expression.starts_with("/^")
-            || !outside_negations.chain(after_negations).any(|piece| piece.contains('/'))
+            || !outside_negations.chain(after_negations).any(|token| token.contains('/'))
         {
             return None;
         }
@@ -55,8 +55,8 @@ impl Glob {
     pub(super) fn push_text(&mut self, text: &str) {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
-            Some(Piece::Text(last)) => last.push_str(text),
-            _ => self.0.push(Piece::Text(text.to_owned())),
+            Some(GlobToken::Text(last)) => last.push_str(text),
+            _ => self.0.push(GlobToken::Text(text.to_owned())),
         }
     }
 
@@ -66,17 +66,20 @@ impl Glob {
 
     /// How many bytes of a match are the same in every match.
     pub(super) fn fixed_length(&self) -> usize {
-        self.0.iter().map(|piece| if let Piece::Text(text) = piece { text.len() } else { 0 }).sum()
+        self.0
+            .iter()
+            .map(|token| if let GlobToken::Text(text) = token { text.len() } else { 0 })
+            .sum()
     }
 
-    /// It takes time in proportion to `text`, however many wildcards there are to backtrack over.
+    /// Takes time linear in `text`, however many wildcards the glob has.
     pub(super) fn matches(&self, text: &str) -> bool {
         let bytes = text.as_bytes();
-        // Each place at which the pieces so far can end, in order.
+        // Each offset at which the tokens so far can end, in order.
         let mut ends = vec![0];
-        for piece in &self.0 {
+        for token in &self.0 {
             let Some(&first) = ends.first() else { return false };
-            if let Piece::Text(fixed) = piece {
+            if let GlobToken::Text(fixed) = token {
                 ends.retain(|&end| bytes[end..].starts_with(fixed.as_bytes()));
                 ends.iter_mut().for_each(|end| *end += fixed.len());
                 continue;
@@ -85,7 +88,7 @@ impl Glob {
             let mut is_inside = false;
             for (at, byte) in bytes.iter().enumerate().skip(first) {
                 is_inside |= starts.next_if_eq(&at).is_some();
-                is_inside &= *byte != b'/' || matches!(piece, Piece::Segments);
+                is_inside &= *byte != b'/' || matches!(token, GlobToken::Segments);
                 ends.extend(is_inside.then_some(at + 1));
             }
         }

@@ -1,15 +1,16 @@
-//! Calling an operation: from its input to an HTTP request, which is sent.
+//! Calls an operation: builds the HTTP request from its input, sends it, and reads the reply.
 
 mod body;
 mod charset;
+mod collisions;
 mod endpoint;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 mod glob;
 mod multipart;
-mod names;
 mod query_string;
 mod request;
+mod response;
 mod route;
 mod style;
 mod upload;
@@ -22,62 +23,59 @@ use http::Method;
 use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
 
-pub(crate) use body::{BODY, Body, Encoding, Format};
+pub(crate) use body::{BODY, BodyEncoder, BodyFormat};
 pub(crate) use charset::Charset;
-pub(crate) use endpoint::{Endpoint, Server};
-pub(crate) use names::{is_same_name, name_of, spreads};
+pub(crate) use collisions::{is_exploding, is_same_name, name_of};
+pub(crate) use endpoint::{ApiEndpoint, ApiServer};
 pub(crate) use query_string::QueryString;
-pub(crate) use request::{Parameter, Place};
-pub(crate) use route::Route;
-pub(crate) use style::Style;
+pub(crate) use request::{Parameter, ParameterLocation};
+pub(crate) use route::PathTemplate;
+pub(crate) use style::{FieldEncoding, Style};
 pub(crate) use upload::upload_schema;
 
-use crate::fields::Fields;
-use crate::paging::Paging;
-use crate::reply::Responses;
-pub(crate) use crate::reply::is_json;
-use crate::{CallError, Reply};
+use crate::fields::InputFields;
+use crate::reply::{ACCEPT_ANY, DeclaredResponses};
+use crate::{ApiReply, CallError};
 
 /// The header that tells the API who is calling.
 pub(crate) const CALLER: HeaderName = HeaderName::from_static("duta-caller");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// All that is kept of the document to call one operation.
-pub(crate) struct Plan {
-    pub(crate) endpoint: Arc<Endpoint>,
-    pub(crate) server: Server,
+pub(crate) struct CallPlan {
+    pub(crate) endpoint: Arc<ApiEndpoint>,
+    pub(crate) server: ApiServer,
     pub(crate) method: Method,
-    pub(crate) route: Route,
+    pub(crate) route: PathTemplate,
     pub(crate) parameters: Vec<Parameter>,
     /// The place and the name of each key that the API takes.
     pub(crate) api_keys: Arc<[(String, String)]>,
-    pub(crate) body: Option<Body>,
-    pub(crate) fields: Fields,
-    pub(crate) paging: Paging,
-    pub(crate) responses: Responses,
+    pub(crate) body: Option<BodyEncoder>,
+    pub(crate) fields: InputFields,
+    pub(crate) responses: DeclaredResponses,
 }
 
 /// What goes with a request, beside its input.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Context<'a> {
-    /// Its `Duta-Caller` header.
+pub struct ApiCallContext<'a> {
+    /// The value of the `Duta-Caller` header.
     pub caller: Option<&'a str>,
-    /// Its `Authorization` header.
+    /// The value of the `Authorization` header.
     pub token: Option<&'a HeaderValue>,
-    /// The trace that it is in.
+    /// The trace that the request belongs to.
     pub trace: Option<&'a Trace>,
-    /// Its `Idempotency-Key` header, unless the input or the configuration has one.
+    /// The value of the `Idempotency-Key` header, unless the input or the configuration sets one.
     pub idempotency_key: Option<&'a str>,
-    /// Whether it changes nothing, and so may be sent again.
+    /// Whether the request changes nothing, and so may be sent again.
     pub is_read_only: bool,
 }
 
-impl Plan {
+impl CallPlan {
     pub(crate) async fn call(
         &self,
         input: &Exact,
-        context: Context<'_>,
-    ) -> Result<Reply, CallError> {
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, CallError> {
         let mut request = self.request(input, context.caller).map_err(CallError::Input)?;
         self.add_context(&mut request, context);
         self.send(request, self.server.trust, context).await
@@ -88,33 +86,33 @@ impl Plan {
         &self,
         input: &Exact,
         url: &Url,
-        context: Context<'_>,
-    ) -> Result<Reply, CallError> {
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, CallError> {
         let fields = input.value.as_object().cloned().unwrap_or_default();
         let mut request = Request::get(self.server.url.clone());
         request.headers = self.headers(input, &fields).map_err(CallError::Input)?;
-        // These were about the first request alone, and another resource may be of another type.
+        // These headers concern only the first request, and this resource may have another type.
         let names = Vec::from_iter(request.headers.keys().cloned());
-        let is_spent = |name: &&HeaderName| {
+        let is_first_only = |name: &&HeaderName| {
             ["if-", "content-", "range", "idempotency-"]
                 .iter()
                 .any(|it| name.as_str().starts_with(it))
         };
-        names.iter().filter(is_spent).for_each(|name| drop(request.headers.remove(name)));
+        names.iter().filter(is_first_only).for_each(|name| drop(request.headers.remove(name)));
         if self.method != Method::GET {
-            request.headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*;q=0.8"));
+            request.headers.insert(ACCEPT, ACCEPT_ANY);
         }
         request.headers.remove(CALLER);
         let caller =
             context.caller.and_then(|caller| HeaderValue::from_bytes(caller.as_bytes()).ok());
         request.headers.extend(caller.map(|caller| (CALLER, sensitive(caller))));
-        let context = Context { idempotency_key: None, is_read_only: true, ..context };
+        let context = ApiCallContext { idempotency_key: None, is_read_only: true, ..context };
         self.add_context(&mut request, context);
         request.retarget(url.clone());
         self.send(request, self.server.trust_in(url), context).await
     }
 
-    fn add_context(&self, request: &mut Request, context: Context<'_>) {
+    fn add_context(&self, request: &mut Request, context: ApiCallContext<'_>) {
         request.follow_redirects = true;
         request.is_repeatable = context.is_read_only;
         request.query_credentials = self.server.url.query().map(str::to_owned);
@@ -131,15 +129,15 @@ impl Plan {
         &self,
         request: Request,
         trust: Trust,
-        context: Context<'_>,
-    ) -> Result<Reply, CallError> {
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, CallError> {
         let (method, path) = (request.method.clone(), request.url.path().to_owned());
         let response = self.endpoint.connector.send(request, trust).await?;
         self.read(&method, &path, response, context.token).await
     }
 }
 
-/// A header that does not leave its origin.
+/// Marks a header as sensitive, so that it is not printed or sent on to another origin.
 fn sensitive(mut value: HeaderValue) -> HeaderValue {
     value.set_sensitive(true);
     value

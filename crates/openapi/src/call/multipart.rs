@@ -3,21 +3,20 @@
 use duta_types::Exact;
 use serde_json::Value;
 
-use super::body::Encoding;
 use super::charset::Charset;
-use super::style::{Escape, Style, Writer, items};
-use super::upload::{Upload, concrete};
+use super::style::{Escape, FieldEncoding, Style, StyleWriter, items};
+use super::upload::{FileUpload, concrete};
 use crate::error::Reason;
 
-pub(super) struct Form {
-    /// Random, so that no input can hold it.
+pub(super) struct MultipartForm {
+    /// The boundary is random, so that no input can contain it.
     boundary: String,
-    /// That of the text parts whose own media type names none.
+    /// The charset of the text parts whose own media type names none.
     charset: Charset,
     bytes: Vec<u8>,
 }
 
-impl Form {
+impl MultipartForm {
     pub(super) fn new(charset: Charset) -> Self {
         Self { boundary: format!("{:032x}", rand::random::<u128>()), charset, bytes: Vec::new() }
     }
@@ -32,14 +31,14 @@ impl Form {
         input: &Exact,
         name: &str,
         value: &Value,
-        encoding: &Encoding,
+        encoding: &FieldEncoding,
     ) -> Result<(), Reason> {
-        let writer = Writer::new(input, Escape::Nothing);
+        let writer = StyleWriter::new(input, Escape::Nothing);
         let declared = encoding.media_type.as_deref();
         let items = items(value).chain(Some(value).filter(|value| !value.is_array()));
         if encoding.is_upload {
             for item in items {
-                let upload = Upload::read(name, item, declared)?;
+                let upload = FileUpload::read(name, item, declared)?;
                 let filename = upload.filename.unwrap_or(name);
                 self.part(name, Some(filename), Some(&upload.media_type), &upload.bytes);
             }
@@ -86,7 +85,7 @@ impl Form {
     }
 }
 
-/// As browsers do it, and with no backslash left that a parser could take for an escape.
+/// Quotes a name as browsers do, and leaves no backslash that a parser could take for an escape.
 fn quote(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' | '\0'..' ' => format!("%{:02X}", u32::from(c)),

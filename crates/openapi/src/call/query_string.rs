@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use duta_types::Exact;
 use serde_json::Value;
 
-use super::body::{Encoding, form_pairs};
+use super::body::form_pairs;
 use super::charset::Charset;
-use super::style::{Escape, Writer};
+use super::style::{Escape, FieldEncoding, StyleWriter};
 use crate::error::Reason;
 
 /// How the value is written, which its media type decides.
 pub(crate) enum QueryString {
     /// An object, as a URL-encoded form.
-    Form(HashMap<String, Encoding>, Charset),
+    Form(HashMap<String, FieldEncoding>, Charset),
     /// Any value, as percent-encoded JSON.
     Json,
     /// Plain text, in which `&` and `=` keep the meaning that they have in a query.
@@ -42,9 +42,13 @@ impl QueryString {
                     let sides = pair.splitn(2, '=').map(|side| Escape::All.apply(side));
                     sides.collect::<Vec<_>>().join("=")
                 };
-                Writer::new(input, Escape::Nothing).scalar(value).split('&').map(escape).collect()
+                StyleWriter::new(input, Escape::Nothing)
+                    .scalar(value)
+                    .split('&')
+                    .map(escape)
+                    .collect()
             }
-            Self::Text => vec![Writer::new(input, Escape::All).scalar(value)],
+            Self::Text => vec![StyleWriter::new(input, Escape::All).scalar(value)],
         };
         pieces.retain(|piece| !piece.is_empty());
         Ok(pieces)

@@ -5,39 +5,39 @@ use duta_types::Exact;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use super::names::Added;
-use super::style::{Escape, Writer, members};
-use super::{BODY, Body, CALLER, Plan, QueryString, Style};
+use super::collisions::AddedNames;
+use super::style::{Escape, StyleWriter, members};
+use super::{BODY, BodyEncoder, CALLER, CallPlan, QueryString, Style, sensitive};
 use crate::error::Reason;
 
 /// One field of the input that goes elsewhere than in the body.
 pub(crate) struct Parameter {
-    /// Its name in the input, which is `name` unless that was taken.
+    /// The parameter's name in the input. It is `name`, unless another field has taken that.
     pub(crate) field: String,
     pub(crate) name: String,
-    pub(crate) place: Place,
+    pub(crate) place: ParameterLocation,
     pub(crate) style: Style,
     /// The declared fields of its object, if each of them goes out under a name of its own.
     pub(crate) members: Vec<String>,
     /// Whether characters that have a meaning in URLs are sent as they are, where that is safe.
     pub(crate) allow_reserved: bool,
-    /// How it is written, if it is the whole query and its `name` and `style` play no part.
+    /// Set if the parameter is the whole query. `name` and `style` then play no part.
     pub(crate) query_string: Option<Box<QueryString>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum ParameterLocation {
     Path,
     Query,
     Header(HeaderName),
     Cookie,
 }
 
-/// What the `http` crate can send, less some room for a proxy.
+/// The longest URL that the `http` crate can send, less some room for a proxy.
 const MAX_URL_BYTES: usize = 65_000;
 
-impl Place {
-    /// As a parameter's `in` has it.
+impl ParameterLocation {
+    /// The value of the parameter's `in`.
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Path => "path",
@@ -48,7 +48,7 @@ impl Place {
     }
 }
 
-impl Plan {
+impl CallPlan {
     pub(crate) fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
         let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
         let mut url = self.server.url.clone();
@@ -79,7 +79,7 @@ impl Plan {
 
     fn path(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
         let path = self.route.fill(|name| {
-            let mut given = self.given(fields, |place| *place == Place::Path);
+            let mut given = self.given(fields, |place| *place == ParameterLocation::Path);
             let (parameter, value) = given
                 .find(|(parameter, _)| parameter.name == name)
                 .ok_or_else(|| format!("`{name}` is required"))?;
@@ -88,18 +88,17 @@ impl Plan {
                 (false, true) => Escape::InSegment,
                 (false, false) => Escape::All,
             };
-            let text = Writer::new(input, escape).text(name, value, parameter.style);
+            let text = StyleWriter::new(input, escape).text(name, value, parameter.style);
             // This also bounds the time that it takes to compare the path with every route.
             if text.len() > MAX_URL_BYTES { Err(too_long()) } else { Ok(text) }
         })?;
-        self.route.confine(&path, self.endpoint.routes(&self.method))?;
+        self.route.check_confined(&path, self.endpoint.routes(&self.method))?;
         Ok(path)
     }
 
     fn query(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
-        let fixed = [self.server.url.query(), self.route.query()].into_iter().flatten();
-        let fixed = fixed.flat_map(|query| query.split('&')).filter(|pair| !pair.is_empty());
-        Ok(self.pairs(input, fields, Place::Query, fixed.collect())?.join("&"))
+        let fixed = self.route.fixed_pairs(&self.server.url).filter(|pair| !pair.is_empty());
+        Ok(self.pairs(input, fields, ParameterLocation::Query, fixed.collect())?.join("&"))
     }
 
     pub(super) fn headers(
@@ -109,7 +108,7 @@ impl Plan {
     ) -> Result<HeaderMap, Reason> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, self.responses.accept.clone())]);
         for (parameter, value) in self.given(fields, |_| true) {
-            if let Place::Header(name) = &parameter.place {
+            if let ParameterLocation::Header(name) = &parameter.place {
                 // Nothing is escaped in a header, so a comma would start a member that no rule saw.
                 let splits = |(key, value): (&String, &Value)| {
                     key.contains([',', '=']) || value.as_str().is_some_and(|it| it.contains(','))
@@ -120,13 +119,18 @@ impl Plan {
                         "`{field}` goes in a header, so its members cannot hold a `,`, nor their keys a `=`"
                     ));
                 }
-                let text = Writer::new(input, Escape::Nothing).text("", value, parameter.style);
+                let text =
+                    StyleWriter::new(input, Escape::Nothing).text("", value, parameter.style);
                 headers.insert(name, secret_header(&text, &format!("`{}`", parameter.field))?);
             }
         }
         headers.extend(self.endpoint.headers.clone());
-        let cookies =
-            self.pairs(input, fields, Place::Cookie, self.endpoint.cookies().collect())?;
+        let cookies = self.pairs(
+            input,
+            fields,
+            ParameterLocation::Cookie,
+            self.endpoint.cookies().collect(),
+        )?;
         if !cookies.is_empty() {
             headers.insert(COOKIE, secret_header(&cookies.join("; "), "a cookie")?);
         }
@@ -138,17 +142,17 @@ impl Plan {
         &self,
         input: &Exact,
         fields: &Map<String, Value>,
-        place: Place,
+        place: ParameterLocation,
         fixed: Vec<&str>,
     ) -> Result<Vec<String>, Reason> {
         let mut pairs: Vec<_> = fixed.iter().map(|&pair| pair.to_owned()).collect();
         // A form shares its names with the query.
-        let is_form = |body: &&Body| place == Place::Query && body.is_form();
+        let is_form = |body: &&BodyEncoder| place == ParameterLocation::Query && body.is_form();
         let body = self.body.as_ref().filter(is_form);
         let form = body.and_then(|body| body.select(fields, |field| self.is_parameter(field)));
-        let mut added = Added::default();
+        let mut added = AddedNames::default();
         match body.zip(form.as_deref()) {
-            Some((_, Value::String(text))) => added.written_form(text),
+            Some((_, Value::String(text))) => added.text_form(text),
             Some((body, form)) => added.form(input, BODY, form, &body.encodings),
             None => {}
         }
@@ -168,7 +172,7 @@ impl Plan {
     fn given<'a>(
         &'a self,
         fields: &'a Map<String, Value>,
-        wanted: impl Fn(&Place) -> bool,
+        wanted: impl Fn(&ParameterLocation) -> bool,
     ) -> impl Iterator<Item = (&'a Parameter, &'a Value)> {
         let parameters = self.parameters.iter().filter(move |parameter| wanted(&parameter.place));
         let given =
@@ -188,7 +192,7 @@ impl Parameter {
             _ if self.allow_reserved => Escape::Delimiters,
             _ => Escape::All,
         };
-        let pairs = Writer::new(input, escape).pairs(&self.name, value, self.style);
+        let pairs = StyleWriter::new(input, escape).pairs(&self.name, value, self.style);
         let join = |(name, text): (String, String)| match name.contains(';') || text.contains(';') {
             true => Err(format!("`{}` is sent as it is, so it cannot hold a `;`", self.field)),
             false => Ok(format!("{name}={text}")),
@@ -201,10 +205,9 @@ fn too_long() -> Reason {
     format!("the input is too long for a URL, which holds {MAX_URL_BYTES} bytes")
 }
 
-/// A header that does not follow a redirect.
+/// A sensitive header with `text`. `what` names the text in an error.
 fn secret_header(text: &str, what: &str) -> Result<HeaderValue, Reason> {
-    let mut value = HeaderValue::from_bytes(text.as_bytes())
-        .map_err(|_| format!("{what} goes in a header, so it cannot hold control characters"))?;
-    value.set_sensitive(true);
-    Ok(value)
+    HeaderValue::from_bytes(text.as_bytes())
+        .map(sensitive)
+        .map_err(|_| format!("{what} goes in a header, so it cannot hold control characters"))
 }

@@ -1,17 +1,18 @@
 //! A path template, and the checks that keep a filled one on its own route.
 
 use percent_encoding::percent_decode_str;
+use url::Url;
 
 use super::glob::Glob;
 use crate::error::Reason;
 
 /// A key of the document's `paths`.
 #[derive(Clone)]
-pub(crate) struct Route {
-    /// The text before, between and after the variables, so one more than those.
+pub(crate) struct PathTemplate {
+    /// The text before, between and after the variables. There is one more literal than variables.
     literals: Vec<String>,
-    variables: Vec<Variable>,
-    /// The paths that it stands for, without a slash at their end.
+    variables: Vec<PathVariable>,
+    /// The paths that the route matches, without a trailing slash.
     paths: Glob,
     /// The fixed part of its query.
     query: Option<String>,
@@ -20,15 +21,15 @@ pub(crate) struct Route {
 }
 
 #[derive(Clone)]
-struct Variable {
+struct PathVariable {
     name: String,
     /// All that stands between its braces.
     written: String,
-    /// What its value looks like, if that may be several segments.
+    /// The pattern of the variable's value, if that may span several segments.
     segments: Option<Glob>,
 }
 
-impl Variable {
+impl PathVariable {
     /// Reads `name`, or one of the ways in which frameworks write a variable that holds slashes.
     fn parse(written: &str) -> Self {
         let any = || Some(Glob::parse("**"));
@@ -70,7 +71,7 @@ impl Variable {
     }
 }
 
-impl Route {
+impl PathTemplate {
     /// Reads a template. Authors tell operations on one path apart with a `#` or a query.
     pub(crate) fn parse(template: &str) -> Result<Self, Reason> {
         let mut rest = template.strip_prefix('/').unwrap_or(template);
@@ -91,7 +92,7 @@ impl Route {
                 query_variables.extend(names.map(|name| (name.to_owned(), None)));
             } else {
                 literals.push(std::mem::take(&mut literal));
-                variables.push(Variable::parse(written));
+                variables.push(PathVariable::parse(written));
             }
         }
         literals.push(literal);
@@ -113,7 +114,7 @@ impl Route {
     }
 
     /// Lets the variable `name` hold slashes, if the regular expression for its values has one.
-    pub(crate) fn widen(&mut self, name: &str, expression: &str) {
+    pub(crate) fn allow_slashes(&mut self, name: &str, expression: &str) {
         let Some(glob) = Glob::of_expression(expression) else { return };
         for variable in self.variables.iter_mut().filter(|variable| variable.name == name) {
             if !variable.written.contains('=') {
@@ -143,7 +144,7 @@ impl Route {
 
     /// The variable that a parameter describes, which may be named with or without its marks.
     pub(crate) fn variable_for(&self, parameter: &str) -> Option<&str> {
-        let is_described = |it: &&Variable| it.name == parameter || it.written == parameter;
+        let is_described = |it: &&PathVariable| it.name == parameter || it.written == parameter;
         self.variables.iter().find(is_described).map(|variable| variable.name.as_str())
     }
 
@@ -155,11 +156,12 @@ impl Route {
         &self.query_variables
     }
 
-    pub(crate) fn query(&self) -> Option<&str> {
-        self.query.as_deref()
+    /// The `name=value` pairs that every query has: those of the `server`'s URL, then the route's.
+    pub(crate) fn fixed_pairs<'a>(&'a self, server: &'a Url) -> impl Iterator<Item = &'a str> {
+        server.query().into_iter().chain(self.query.as_deref()).flat_map(|query| query.split('&'))
     }
 
-    /// The path, with what `value` gives for each variable, which must be escaped already.
+    /// Builds the path from the `value` of each variable, which must be escaped already.
     pub(super) fn fill(
         &self,
         value: impl Fn(&str) -> Result<String, Reason>,
@@ -176,7 +178,7 @@ impl Route {
     /// Refuses a filled `path` that a server could take for another of `routes`.
     ///
     /// Escaping is not enough, since many servers and proxies decode a path before they route it.
-    pub(super) fn confine<'a>(
+    pub(super) fn check_confined<'a>(
         &self,
         path: &str,
         mut routes: impl Iterator<Item = &'a Self>,
@@ -215,7 +217,7 @@ impl Route {
 }
 
 /// A slash at the end is left out, since servers redirect between a path with one and without.
-fn paths(literals: &[String], variables: &[Variable]) -> Glob {
+fn paths(literals: &[String], variables: &[PathVariable]) -> Glob {
     let (mut paths, one_segment) = (Glob::default(), Glob::parse("*"));
     for (index, literal) in literals.iter().enumerate() {
         match variables.get(index) {

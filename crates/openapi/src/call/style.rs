@@ -39,6 +39,17 @@ pub(crate) enum Style {
     Cookie { explode: bool },
 }
 
+/// How one field of a form is written.
+#[derive(Clone, Default)]
+pub(crate) struct FieldEncoding {
+    /// With no style, an array is repeated and an object is written as JSON.
+    pub(crate) style: Option<Style>,
+    pub(crate) media_type: Option<String>,
+    pub(crate) is_upload: bool,
+    /// See [`Parameter::members`](super::Parameter::members).
+    pub(crate) members: Vec<String>,
+}
+
 /// Which characters of names and values are percent-encoded.
 #[derive(Clone, Copy)]
 pub(super) enum Escape {
@@ -80,14 +91,14 @@ pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)>
     object.as_object().into_iter().flatten().filter(|(_, member)| !member.is_null())
 }
 
-/// Spells parts of one input.
+/// Writes the values of one input as text, with its numbers exactly as they were given.
 #[derive(Clone, Copy)]
-pub(super) struct Writer<'a> {
+pub(super) struct StyleWriter<'a> {
     input: &'a Exact,
     escape: Escape,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> StyleWriter<'a> {
     pub(super) fn new(input: &'a Exact, escape: Escape) -> Self {
         Self { input, escape }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::charset::Charset;
 use crate::error::Reason;
 
-/// The schema of what [`Upload::read`] reads.
+/// The schema of what [`FileUpload::read`] reads.
 pub(crate) fn upload_schema() -> Value {
     json!({
         "type": ["string", "object"],
@@ -25,13 +25,13 @@ pub(crate) fn upload_schema() -> Value {
     })
 }
 
-pub(super) struct Upload<'a> {
+pub(super) struct FileUpload<'a> {
     pub(super) bytes: Vec<u8>,
     pub(super) filename: Option<&'a str>,
     pub(super) media_type: String,
 }
 
-impl<'a> Upload<'a> {
+impl<'a> FileUpload<'a> {
     /// Reads the value of `field`, whose media type the document may have `declared`.
     pub(super) fn read(
         field: &str,

@@ -1,6 +1,6 @@
 //! Reads a document's first file, and then every file that a request depends on.
 //!
-//! A further file that cannot be read is no error here. It costs the operations that need it.
+//! A further file that cannot be read is no error here. The operations that need it are omitted.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -16,15 +16,15 @@ use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::subtypes::{Subtypes, mapped_reference};
-use super::{Document, File, SCHEMA_HOMES, parse::parse};
-use crate::api::without_credentials;
-use crate::error::Problem;
-use crate::{Location, Options};
+use super::{ApiDocument, DocumentFile, SCHEMA_LOCATIONS, parse::parse};
+use crate::error::DocumentError;
+use crate::options::without_credentials;
+use crate::{ApiOptions, DocumentLocation};
 
 const MAX_FILES: usize = 10_000;
-/// A value takes more memory than its text.
+/// A parsed value takes more memory than its text, so the size limit also bounds their number.
 const BYTES_PER_VALUE: usize = 16;
-const FILES_AT_ONCE: usize = 8;
+const CONCURRENT_READS: usize = 8;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Keywords under which a `$ref` is data, or has no bearing on a request.
@@ -42,42 +42,46 @@ const NAMED: [&str; 7] = [
     "examples",
 ];
 
-/// The file in which a `$ref` stands, the `$ref`, and whether it names a response.
-type Reference = (usize, String, bool);
+/// The index of the file that holds a `$ref`, the `$ref`, and whether it names a response.
+type PendingReference = (usize, String, bool);
 
-impl Document {
+impl ApiDocument {
     pub(crate) async fn load(
-        location: &Location,
-        options: &Options,
+        location: &DocumentLocation,
+        options: &ApiOptions,
         connector: &Connector,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, DocumentError> {
         let (url, typed_origin) = match location {
-            Location::File(path) => (file_url(path)?, None),
-            Location::Url(url) => (url.clone(), Some(url.origin())),
+            DocumentLocation::File(path) => (file_url(path)?, None),
+            DocumentLocation::Url(url) => (url.clone(), Some(url.origin())),
         };
-        let values = (options.max_document / BYTES_PER_VALUE).max(MAX_VALUES);
-        let mut reader = Reader { options, connector, room: options.max_document, values };
-        let (found_at, bytes) = reader.read(&url, Trust::Typed).await?;
-        let first = reader.admit(found_at, &bytes)?;
+        let values_left = (options.max_document / BYTES_PER_VALUE).max(MAX_VALUES);
+        let mut loader =
+            DocumentLoader { options, connector, bytes_left: options.max_document, values_left };
+        let (found_at, bytes) = loader.read(&url, Trust::Typed).await?;
+        let first = loader.parse_file(found_at, &bytes)?;
         let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
         let mut document =
             Self { files: vec![first], addresses, typed_origin, subtypes: Subtypes::default() };
-        document.load_references(reader).await?;
+        document.load_references(loader).await?;
         document.subtypes = Subtypes::of(&document);
         Ok(document)
     }
 
-    /// With none of the files that it refers to.
+    /// Parses one file, without loading the files that it refers to.
     #[cfg(feature = "fuzz")]
-    pub(crate) fn of_bytes(bytes: &[u8]) -> Result<Self, Problem> {
+    pub(crate) fn of_bytes(bytes: &[u8]) -> Result<Self, DocumentError> {
         let (url, root) = (file_url(Path::new("/api"))?, parse(bytes, "api", &mut { MAX_VALUES })?);
-        let (files, subtypes) = (vec![File::new(url, root)], Subtypes::default());
+        let (files, subtypes) = (vec![DocumentFile::new(url, root)], Subtypes::default());
         let mut document = Self { files, addresses: HashMap::new(), typed_origin: None, subtypes };
         document.subtypes = Subtypes::of(&document);
         Ok(document)
     }
 
-    async fn load_references(&mut self, mut reader: Reader<'_>) -> Result<(), Problem> {
+    async fn load_references(
+        &mut self,
+        mut loader: DocumentLoader<'_>,
+    ) -> Result<(), DocumentError> {
         let mut seen = HashSet::new();
         let mut pending = vec![(0, "#/paths".to_owned(), false)];
         loop {
@@ -87,16 +91,18 @@ impl Document {
             }
             if self.addresses.len() + wanted.len() > MAX_FILES {
                 let cause = format!("it refers to more than {MAX_FILES} files");
-                return Err(Problem::new(cause, "bundle it into one"));
+                return Err(DocumentError::new(cause, "bundle it into one"));
             }
             let wanted: Vec<_> = wanted.into_iter().map(|url| (self.trust(&url), url)).collect();
             let mut reads = stream::iter(wanted)
-                .map(move |(trust, url)| async move { (reader.read(&url, trust).await, url) })
-                .buffered(FILES_AT_ONCE);
+                .map(move |(trust, url)| async move { (loader.read(&url, trust).await, url) })
+                .buffered(CONCURRENT_READS);
             while let Some((read, url)) = reads.next().await {
                 let place = match read {
-                    Ok((_, bytes)) if bytes.len() > reader.room => return Err(reader.too_large()),
-                    Ok((found_at, bytes)) => reader.admit(found_at, &bytes),
+                    Ok((_, bytes)) if bytes.len() > loader.bytes_left => {
+                        return Err(loader.too_large());
+                    }
+                    Ok((found_at, bytes)) => loader.parse_file(found_at, &bytes),
                     Err(problem) => Err(problem),
                 };
                 let place = place.map(|file| {
@@ -111,7 +117,11 @@ impl Document {
 
     /// Follows `pending` as far as the files at hand go, leaves in it the references that wait for
     /// another file, and returns those files.
-    fn walk(&self, pending: &mut Vec<Reference>, seen: &mut HashSet<Reference>) -> BTreeSet<Url> {
+    fn walk(
+        &self,
+        pending: &mut Vec<PendingReference>,
+        seen: &mut HashSet<PendingReference>,
+    ) -> BTreeSet<Url> {
         let mut wanted = BTreeSet::new();
         let mut waiting = Vec::new();
         while let Some((file, reference, is_response)) = pending.pop() {
@@ -127,20 +137,21 @@ impl Document {
                         pending.push((file, reference.to_owned(), is_response));
                     }
                 };
-                // The names of a response's headers and media types are needed, and no schema.
+                // Only a response's header names and media types are needed, not its schemas.
                 if is_response {
                     target.text("$ref").into_iter().for_each(|next| need(target.file, next, true));
                     continue;
                 }
-                let keys_are_names = SCHEMA_HOMES.iter().any(|home| reference.ends_with(home));
+                let keys_are_names =
+                    SCHEMA_LOCATIONS.iter().any(|location| reference.ends_with(location));
                 each_reference(target.value, keys_are_names, &mut |found| match found {
-                    Found::Reference(reference) => need(target.file, reference, false),
-                    Found::Response(reference) => need(target.file, reference, true),
+                    DocumentDependency::Reference(reference) => need(target.file, reference, false),
+                    DocumentDependency::Response(reference) => need(target.file, reference, true),
                     // Nothing leads from a parent to its subtypes, so any named schema may be one.
-                    Found::Discriminator => {
-                        for home in SCHEMA_HOMES {
-                            need(0, &format!("#{home}"), false);
-                            need(target.file, &format!("#{home}"), false);
+                    DocumentDependency::Discriminator => {
+                        for location in SCHEMA_LOCATIONS {
+                            need(0, &format!("#{location}"), false);
+                            need(target.file, &format!("#{location}"), false);
                         }
                     }
                 });
@@ -152,30 +163,30 @@ impl Document {
 }
 
 /// What makes a call depend on another part of the document.
-enum Found<'a> {
+enum DocumentDependency<'a> {
     Reference(&'a str),
     Response(&'a str),
     Discriminator,
 }
 
-fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(Found)) {
+fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(DocumentDependency)) {
     for item in value.as_array().into_iter().flatten() {
         each_reference(item, false, found);
     }
     for (key, member) in value.as_object().into_iter().flatten() {
         match (key.as_str(), member) {
-            ("$ref", Value::String(reference)) => found(Found::Reference(reference)),
+            ("$ref", Value::String(reference)) => found(DocumentDependency::Reference(reference)),
             _ if keys_are_names => each_reference(member, false, found),
             ("responses", Value::Object(responses)) => {
                 let references =
                     responses.values().filter_map(|response| response["$ref"].as_str());
-                references.for_each(|reference| found(Found::Response(reference)));
+                references.for_each(|reference| found(DocumentDependency::Response(reference)));
             }
             ("discriminator", _) if value.get("oneOf").or(value.get("anyOf")).is_none() => {
-                found(Found::Discriminator);
+                found(DocumentDependency::Discriminator);
                 let mapped = member["mapping"].as_object().into_iter().flat_map(|it| it.values());
                 for target in mapped.chain([&member["defaultMapping"]]).filter_map(Value::as_str) {
-                    found(Found::Reference(&mapped_reference(target)));
+                    found(DocumentDependency::Reference(&mapped_reference(target)));
                 }
             }
             (key, _) if key.starts_with("x-") || UNNEEDED.contains(&key) => {}
@@ -185,18 +196,18 @@ fn each_reference(value: &Value, keys_are_names: bool, found: &mut impl FnMut(Fo
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
-    options: &'a Options,
+struct DocumentLoader<'a> {
+    options: &'a ApiOptions,
     connector: &'a Connector,
     /// How many more bytes the document may have.
-    room: usize,
-    /// How many more values.
-    values: usize,
+    bytes_left: usize,
+    /// How many more values the document may have.
+    values_left: usize,
 }
 
-impl Reader<'_> {
+impl DocumentLoader<'_> {
     /// The bytes at `url`, and where they were found.
-    async fn read(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+    async fn read(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), DocumentError> {
         if url.scheme() != "file" {
             return self.fetch(url, trust).await;
         }
@@ -208,7 +219,7 @@ impl Reader<'_> {
         Ok((url.clone(), bytes.into()))
     }
 
-    async fn fetch(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+    async fn fetch(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), DocumentError> {
         let accept = HeaderValue::from_static("application/json, application/yaml, */*;q=0.5");
         let mut request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
         if self.options.base_url.as_ref().is_some_and(|base| base.origin() == url.origin()) {
@@ -216,8 +227,13 @@ impl Reader<'_> {
         }
         let failed = |error: NetError| match error.kind() {
             NetErrorKind::TooLarge => self.too_large(),
-            NetErrorKind::Refused => Problem::new(error.to_string(), "add it to egress.allow"),
-            _ => Problem::new(error.to_string(), "check the address, and that its server is up"),
+            NetErrorKind::Refused => {
+                DocumentError::new(error.to_string(), "add it to egress.allow")
+            }
+            _ => DocumentError::new(
+                error.to_string(),
+                "check the address, and that its server is up",
+            ),
         };
         let response = self.connector.send(request.header(ACCEPT, accept), trust).await;
         let response = response.map_err(failed)?;
@@ -230,29 +246,30 @@ impl Reader<'_> {
             401 | 403 => "set headers and a base_url on the same origin, or save it as a file",
             _ => "check the address",
         };
-        Err(Problem::new(format!("the server answered {}", response.status()), fix))
+        Err(DocumentError::new(format!("the server answered {}", response.status()), fix))
     }
 
-    fn admit(&mut self, url: Url, bytes: &[u8]) -> Result<File, Problem> {
-        self.room = self.room.checked_sub(bytes.len()).ok_or_else(|| self.too_large())?;
-        let root = parse(bytes, url.path(), &mut self.values)?;
-        Ok(File::new(url, root))
+    fn parse_file(&mut self, url: Url, bytes: &[u8]) -> Result<DocumentFile, DocumentError> {
+        self.bytes_left =
+            self.bytes_left.checked_sub(bytes.len()).ok_or_else(|| self.too_large())?;
+        let root = parse(bytes, url.path(), &mut self.values_left)?;
+        Ok(DocumentFile::new(url, root))
     }
 
-    fn too_large(self) -> Problem {
+    fn too_large(self) -> DocumentError {
         let limit = self.options.max_document;
         let cause = format!("the document is larger than the limit of {limit} bytes");
-        Problem::new(cause, "raise limits.max_document, or publish a part of it")
+        DocumentError::new(cause, "raise limits.max_document, or publish a part of it")
     }
 }
 
-fn file_url(path: &Path) -> Result<Url, Problem> {
+fn file_url(path: &Path) -> Result<Url, DocumentError> {
     let path = std::path::absolute(path).map_err(unreadable)?;
     Url::from_file_path(path).map_err(|()| unreadable("the path has no URL"))
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Problem {
-    Problem::new(
+fn unreadable(cause: impl std::fmt::Display) -> DocumentError {
+    DocumentError::new(
         format!("cannot be read: {cause}"),
         "check the path, or give a URL its http:// or https://",
     )

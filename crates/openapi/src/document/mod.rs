@@ -1,7 +1,7 @@
 //! The files of one OpenAPI document, and a cursor that follows `$ref`s between them.
 
+mod index;
 mod load;
-mod names;
 mod parse;
 mod subtypes;
 mod tree;
@@ -15,52 +15,52 @@ use serde_json::Value;
 use url::{Origin, Url};
 
 use crate::error::Reason;
-use names::Names;
+use index::SchemaIndex;
 use subtypes::Subtypes;
 
 /// How many `$ref`s may lead straight to one another.
 const MAX_HOPS: usize = 64;
 
-/// Where a file keeps the schemas that have names.
-const SCHEMA_HOMES: [&str; 3] = ["/components/schemas", "/definitions", "/$defs"];
+/// The pointers under which a file keeps its named schemas.
+const SCHEMA_LOCATIONS: [&str; 3] = ["/components/schemas", "/definitions", "/$defs"];
 
 /// The file that the operator named, and those that its operations refer to.
-pub(crate) struct Document {
-    /// The first is the one that the operator named.
-    files: Vec<File>,
-    /// For each address that was tried, its place in `files` or why it could not be read.
+pub(crate) struct ApiDocument {
+    /// The first file is the one that the operator named.
+    files: Vec<DocumentFile>,
+    /// For each address that was tried, its index in `files` or why it could not be read.
     addresses: HashMap<Url, Result<usize, Reason>>,
     /// The origin of the address that the operator typed, unless that was a file.
     typed_origin: Option<Origin>,
     subtypes: Subtypes,
 }
 
-struct File {
-    /// Where it was found, after any redirect.
+struct DocumentFile {
+    /// The URL that the file was read from, after any redirect.
     url: Url,
     root: Value,
-    names: Names,
-    /// The address that it gives itself with `$self`, against which its references are read.
-    identity: Option<Url>,
+    names: SchemaIndex,
+    /// The address that the file gives itself with `$self`, against which its references resolve.
+    self_url: Option<Url>,
 }
 
-impl File {
+impl DocumentFile {
     fn new(url: Url, mut root: Value) -> Self {
-        let identity = root["$self"].as_str().and_then(|address| url.join(address).ok());
-        Self { url, names: Names::of(&mut root), root, identity }
+        let self_url = root["$self"].as_str().and_then(|address| url.join(address).ok());
+        Self { url, names: SchemaIndex::of(&mut root), root, self_url }
     }
 }
 
-impl Document {
-    pub(crate) fn root(&self) -> Node<'_> {
+impl ApiDocument {
+    pub(crate) fn root(&self) -> DocNode<'_> {
         self.root_of(0)
     }
 
-    fn root_of(&self, file: usize) -> Node<'_> {
-        Node { value: &self.files[file].root, file, document: self }
+    fn root_of(&self, file: usize) -> DocNode<'_> {
+        DocNode { value: &self.files[file].root, file, document: self }
     }
 
-    /// How far an address is trusted that is written in the document.
+    /// How far to trust an address that is written in the document.
     fn trust(&self, url: &Url) -> Trust {
         if self.typed_origin == Some(url.origin()) { Trust::Typed } else { Trust::Supplied }
     }
@@ -68,24 +68,24 @@ impl Document {
 
 /// A value, and the file against which its references are read.
 #[derive(Clone, Copy)]
-pub(crate) struct Node<'a> {
+pub(crate) struct DocNode<'a> {
     pub(crate) value: &'a Value,
     file: usize,
-    document: &'a Document,
+    document: &'a ApiDocument,
 }
 
-impl<'a> Node<'a> {
+impl<'a> DocNode<'a> {
     /// The address of this node's file.
     pub(crate) fn url(self) -> &'a Url {
         &self.document.files[self.file].url
     }
 
-    /// How far a server is trusted that this node names. A local file speaks for the operator.
+    /// How far to trust a server that this node names. A local file is trusted as the operator is.
     pub(crate) fn trust(self, server: &Url) -> Trust {
         if self.url().scheme() == "file" { Trust::Typed } else { self.document.trust(server) }
     }
 
-    /// `value`, as if it stood in this node's file.
+    /// A node for `value`, whose references resolve against this node's file.
     pub(crate) fn beside(self, value: &'a Value) -> Self {
         Self { value, ..self }
     }
@@ -160,13 +160,13 @@ impl<'a> Node<'a> {
                 self.document.addresses.get(&url).ok_or("its file was not read")?.clone()?
             }
         };
-        let File { root, names, .. } = &self.document.files[file];
+        let DocumentFile { root, names, .. } = &self.document.files[file];
         let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         let fragment = percent_decode_str(fragment).decode_utf8_lossy();
         let value = match names.anchor(&fragment) {
             Some(pointer) => root.pointer(pointer),
             None => root.pointer(names.id(address).unwrap_or_default()).and_then(|schema| {
-                schema.pointer(&fragment).or_else(|| misplaced(schema, &fragment))
+                schema.pointer(&fragment).or_else(|| resolve_misplaced(schema, &fragment))
             }),
         };
         let value = value.ok_or("nothing is defined there; define it, or correct the name")?;
@@ -193,10 +193,10 @@ impl<'a> Node<'a> {
     /// `$self` says where files are published, and a copy of them usually lies elsewhere. So a file
     /// is looked for beside this one first, and at its published address if it is not there.
     fn location_of(self, address: &str) -> Result<Url, url::ParseError> {
-        let Document { files, addresses, .. } = self.document;
-        let Some(base) = &files[self.file].identity else { return self.url().join(address) };
+        let ApiDocument { files, addresses, .. } = self.document;
+        let Some(base) = &files[self.file].self_url else { return self.url().join(address) };
         let Ok(published) = base.join(address) else { return self.url().join(address) };
-        if let Some(file) = files.iter().find(|file| file.identity.as_ref() == Some(&published)) {
+        if let Some(file) = files.iter().find(|file| file.self_url.as_ref() == Some(&published)) {
             return Ok(file.url.clone());
         }
         let relative = base.make_relative(&published);
@@ -208,12 +208,12 @@ impl<'a> Node<'a> {
     }
 }
 
-/// What a `fragment` that leads nowhere plainly means: it lacks its first slash, or it looks for a
-/// schema where another version of OpenAPI keeps them.
-fn misplaced<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
+/// Resolves a `fragment` with one of two common mistakes: it lacks its first slash, or it looks for
+/// a schema where another version of OpenAPI keeps them.
+fn resolve_misplaced<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
     let pointer = format!("/{}", fragment.trim_start_matches('/'));
     root.pointer(&pointer).or_else(|| {
-        let name = SCHEMA_HOMES.iter().find_map(|home| pointer.strip_prefix(home))?;
-        SCHEMA_HOMES.iter().find_map(|home| root.pointer(&format!("{home}{name}")))
+        let name = SCHEMA_LOCATIONS.iter().find_map(|location| pointer.strip_prefix(location))?;
+        SCHEMA_LOCATIONS.iter().find_map(|location| root.pointer(&format!("{location}{name}")))
     })
 }

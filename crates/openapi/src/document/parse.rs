@@ -1,4 +1,4 @@
-//! One file's bytes, in JSON or YAML, as a tree.
+//! Parses one file's bytes, in JSON or YAML, into a tree.
 
 use std::cell::Cell;
 use std::thread;
@@ -9,8 +9,8 @@ use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use super::tree::Tree;
-use crate::error::Problem;
+use super::tree::ValueSeed;
+use crate::error::DocumentError;
 
 /// How many YAML events aliases may repeat, which is what stops an alias bomb.
 const MAX_REPEATED_EVENTS: usize = 1_000_000;
@@ -18,56 +18,61 @@ const MAX_REPEATED_EVENTS: usize = 1_000_000;
 /// The YAML parser's frames are large. An ordinary stack does not hold [`MAX_DEPTH`] of them.
 const YAML_STACK: usize = 32 << 20;
 
-/// Reads the file at `path`, and takes its values from the `room` that the document has for them.
+/// Parses the file at `path`, and subtracts its number of values from `values_left`.
 ///
 /// JSON is YAML too, but its own parser is many times quicker.
-pub(super) fn parse(bytes: &[u8], path: &str, room: &mut usize) -> Result<Value, Problem> {
+pub(super) fn parse(
+    bytes: &[u8],
+    path: &str,
+    values_left: &mut usize,
+) -> Result<Value, DocumentError> {
+    // `decode` follows a byte-order mark, so it reads UTF-16 too.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let problem = Problem::new("the text is not UTF-8", "save the file as UTF-8");
+        let problem = DocumentError::new("the text is not UTF-8", "save the file as UTF-8");
         return Err(problem.at(before.split('\n').count(), column));
     }
     if text.trim_start().starts_with('<') {
         let fix = "give the JSON or YAML document itself, often at /openapi.json or /swagger.json";
-        return Err(Problem::new("this is a web page or XML, not an OpenAPI document", fix));
+        return Err(DocumentError::new("this is a web page or XML, not an OpenAPI document", fix));
     }
     let named_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
     if path.ends_with(".json") || (text.trim_start().starts_with('{') && !named_yaml) {
-        return within(room, |tree| json(&text, tree));
+        return with_value_limit(values_left, |seed| json(&text, seed));
     }
     thread::scope(|scope| {
-        let read = || within(room, |tree| yaml(&text, tree));
+        let read = || with_value_limit(values_left, |seed| yaml(&text, seed));
         let parser = thread::Builder::new().stack_size(YAML_STACK).spawn_scoped(scope, read);
         let parser = parser.map_err(|error| {
-            Problem::new(format!("cannot start a thread: {error}"), "try again")
+            DocumentError::new(format!("cannot start a thread: {error}"), "try again")
         })?;
         parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn within(
-    room: &mut usize,
-    read: impl FnOnce(Tree<'_>) -> Result<Value, Problem>,
-) -> Result<Value, Problem> {
-    let left = Cell::new(Some(*room));
-    let root = read(Tree { room: &left });
-    *room = left.get().ok_or_else(|| {
+fn with_value_limit(
+    values_left: &mut usize,
+    read: impl FnOnce(ValueSeed<'_>) -> Result<Value, DocumentError>,
+) -> Result<Value, DocumentError> {
+    let left = Cell::new(Some(*values_left));
+    let root = read(ValueSeed { values_left: &left });
+    *values_left = left.get().ok_or_else(|| {
         let fix = "raise limits.max_document, or publish a part of it";
-        Problem::new("the document has too many values for the limit on its size", fix)
+        DocumentError::new("the document has too many values for the limit on its size", fix)
     })?;
     root
 }
 
-fn json(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
+fn json(text: &str, seed: ValueSeed<'_>) -> Result<Value, DocumentError> {
     let mut reader = serde_json::Deserializer::from_str(text);
-    tree.deserialize(&mut reader)
+    seed.deserialize(&mut reader)
         .and_then(|root| reader.end().map(|()| root))
         .map_err(|error| invalid("JSON", &error.to_string()).at(error.line(), error.column()))
 }
 
-fn yaml(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
+fn yaml(text: &str, seed: ValueSeed<'_>) -> Result<Value, DocumentError> {
     // What is written out is bounded by the file's size. Only repetition needs limits of its own.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -95,7 +100,7 @@ fn yaml(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
         with_snippet: false,
     };
     let root = serde_saphyr::with_deserializer_from_str_with_options(text, options, |reader| {
-        tree.deserialize(reader)
+        seed.deserialize(reader)
     });
     root.map_err(|error| {
         let problem = match error.original_error() {
@@ -104,7 +109,7 @@ fn yaml(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
             }
             serde_saphyr::Error::Budget { .. }
             | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
-                Problem::new("its aliases repeat too much", "use $ref for what is repeated")
+                DocumentError::new("its aliases repeat too much", "use $ref for what is repeated")
             }
             _ => invalid("YAML", &error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
         };
@@ -115,7 +120,7 @@ fn yaml(text: &str, tree: Tree<'_>) -> Result<Value, Problem> {
     })
 }
 
-fn invalid(syntax: &str, message: &str) -> Problem {
+fn invalid(syntax: &str, message: &str) -> DocumentError {
     let cause = message.split(" at line ").next().unwrap_or(message);
-    Problem::new(format!("not valid {syntax}: {cause}"), "correct the document at that place")
+    DocumentError::new(format!("not valid {syntax}: {cause}"), "correct the document at that place")
 }

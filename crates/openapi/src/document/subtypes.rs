@@ -6,9 +6,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::{Document, Node, SCHEMA_HOMES};
+use super::index::pointer_token;
+use super::{ApiDocument, DocNode, SCHEMA_LOCATIONS};
 
-/// The direct subtypes of each schema that has a discriminator or inherits one, by its place.
+/// The direct subtypes of each schema that has a discriminator or inherits one, by its address.
 #[derive(Default)]
 pub(super) struct Subtypes(HashMap<usize, Vec<Subtype>>);
 
@@ -22,7 +23,7 @@ struct Subtype {
 }
 
 impl Subtypes {
-    pub(super) fn of(document: &Document) -> Self {
+    pub(super) fn of(document: &ApiDocument) -> Self {
         let mut parents = Vec::new();
         let mut candidates = Vec::new();
         for (index, file) in document.files.iter().enumerate() {
@@ -37,10 +38,10 @@ impl Subtypes {
         let mut children = HashMap::<usize, Vec<(Option<usize>, Subtype)>>::new();
         for &parent in &parents {
             for subtype in mapped(parent) {
-                let place = subtype.find(document).map(Node::place);
+                let address = subtype.find(document).map(DocNode::address);
                 // With `oneOf` or `anyOf`, the parent lists its alternatives itself.
                 if !parent.has_alternatives() {
-                    children.entry(parent.place()).or_default().push((place, subtype.clone()));
+                    children.entry(parent.address()).or_default().push((address, subtype.clone()));
                 }
                 candidates.push(subtype);
             }
@@ -49,17 +50,17 @@ impl Subtypes {
         for subtype in candidates {
             let Some(schema) = subtype.find(document) else { continue };
             for parent in bases(schema).into_iter().filter(|it| !it.has_alternatives()) {
-                let place = Some(schema.place());
-                children.entry(parent.place()).or_default().push((place, subtype.clone()));
+                let address = Some(schema.address());
+                children.entry(parent.address()).or_default().push((address, subtype.clone()));
             }
         }
 
         let mut families = HashMap::new();
-        let mut unseen: Vec<_> = parents.into_iter().map(Node::place).collect();
+        let mut unseen: Vec<_> = parents.into_iter().map(DocNode::address).collect();
         while let Some(parent) = unseen.pop() {
             let subtypes: &mut Vec<_> = families.entry(parent).or_default();
-            for (place, subtype) in children.remove(&parent).unwrap_or_default() {
-                unseen.extend(place);
+            for (address, subtype) in children.remove(&parent).unwrap_or_default() {
+                unseen.extend(address);
                 subtypes.push(subtype);
             }
         }
@@ -68,27 +69,27 @@ impl Subtypes {
 }
 
 impl Subtype {
-    fn find<'a>(&self, document: &'a Document) -> Option<Node<'a>> {
+    fn find<'a>(&self, document: &'a ApiDocument) -> Option<DocNode<'a>> {
         let schema = document.root_of(self.file).resolve(&self.reference).ok()?;
         if schema.get("allOf").is_some() { Some(schema) } else { schema.follow().ok() }
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> DocNode<'a> {
     /// Whether this schema has a discriminator, or extends one that has.
     pub(crate) fn is_in_family(self) -> bool {
-        self.document.subtypes.0.contains_key(&self.place())
+        self.document.subtypes.0.contains_key(&self.address())
     }
 
-    /// Its direct subtypes, each after the value that selects it. One may come several times, and
-    /// one that cannot be found is `None`.
+    /// The direct subtypes, each with the discriminator value that selects it. A subtype may come
+    /// several times, and is `None` if it cannot be found.
     pub(crate) fn subtypes(self) -> impl Iterator<Item = (Option<&'a str>, Option<Self>)> {
-        let subtypes = self.document.subtypes.0.get(&self.place()).into_iter().flatten();
+        let subtypes = self.document.subtypes.0.get(&self.address()).into_iter().flatten();
         subtypes.map(move |subtype| (subtype.value.as_deref(), subtype.find(self.document)))
     }
 
-    /// A number for this place in the document, which does not move once it is loaded.
-    fn place(self) -> usize {
+    /// Identifies this node by its address in memory, which is fixed once the document is loaded.
+    fn address(self) -> usize {
         std::ptr::from_ref(self.value).addr()
     }
 
@@ -107,7 +108,7 @@ pub(super) fn mapped_reference(target: &str) -> Cow<'_, str> {
 }
 
 /// The subtypes that the discriminator of `parent` names.
-fn mapped(parent: Node) -> Vec<Subtype> {
+fn mapped(parent: DocNode) -> Vec<Subtype> {
     let Some(discriminator) = parent.get("discriminator") else { return Vec::new() };
     let listed = discriminator.entries("mapping").map(|(value, target)| (Some(value), target));
     let default = discriminator.get("defaultMapping").map(|target| (None, target));
@@ -119,16 +120,16 @@ fn mapped(parent: Node) -> Vec<Subtype> {
 }
 
 /// The schemas that the file at `root` has by name.
-fn named(root: Node) -> Vec<Subtype> {
+fn named(root: DocNode) -> Vec<Subtype> {
     let mut found = Vec::new();
-    for home in SCHEMA_HOMES {
+    for location in SCHEMA_LOCATIONS {
         for (name, schema) in
-            root.value.pointer(home).and_then(|it| it.as_object()).into_iter().flatten()
+            root.value.pointer(location).and_then(|it| it.as_object()).into_iter().flatten()
         {
             let own = ["x-ms-discriminator-value", "x-discriminator-value"].map(|key| &schema[key]);
             let value = own.into_iter().find_map(|value| value.as_str()).unwrap_or(name);
-            let token = name.replace('~', "~0").replace('/', "~1").replace('%', "%25");
-            let reference = format!("#{home}/{token}");
+            let token = pointer_token(name).replace('%', "%25");
+            let reference = format!("#{location}/{token}");
             found.push(Subtype { value: Some(value.to_owned()), file: root.file, reference });
         }
     }
@@ -136,7 +137,7 @@ fn named(root: Node) -> Vec<Subtype> {
 }
 
 /// The schemas that `schema` extends directly: those in its `allOf`, with their references followed.
-fn bases(schema: Node) -> Vec<Node> {
+fn bases(schema: DocNode) -> Vec<DocNode> {
     let mut found = Vec::new();
     let mut unseen: Vec<_> = schema.items("allOf").collect();
     while let Some(part) = unseen.pop() {

@@ -8,22 +8,22 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 #[derive(Clone, Copy)]
-pub(super) struct Tree<'a> {
+pub(super) struct ValueSeed<'a> {
     /// How many more values the document may have. `None` once it has had too many.
-    pub(super) room: &'a Cell<Option<usize>>,
+    pub(super) values_left: &'a Cell<Option<usize>>,
 }
 
-impl<'de> DeserializeSeed<'de> for Tree<'_> {
+impl<'de> DeserializeSeed<'de> for ValueSeed<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        self.room.update(|room| room?.checked_sub(1));
-        self.room.get().ok_or_else(|| D::Error::custom("too many values"))?;
+        self.values_left.update(|values_left| values_left?.checked_sub(1));
+        self.values_left.get().ok_or_else(|| D::Error::custom("too many values"))?;
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Tree<'_> {
+impl<'de> Visitor<'de> for ValueSeed<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

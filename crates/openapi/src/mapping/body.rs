@@ -6,12 +6,13 @@ use http::Method;
 use mime::Mime;
 
 use super::Mapper;
-use super::input::{Field, Kind};
-use super::object::Object;
-use super::parameters::{Declared, example, style};
-use crate::call::{BODY, Charset, Encoding, Format, QueryString, Style, is_json};
-use crate::document::Node;
+use super::declared::{DeclaredParameter, example, style};
+use super::field::{FieldKind, FieldSpec};
+use super::object::BodyObject;
+use crate::call::{BODY, BodyFormat, Charset, FieldEncoding, QueryString, Style};
+use crate::document::DocNode;
 use crate::error::Reason;
+use crate::reply::is_json;
 use crate::schema::Shape;
 
 const JSON: &str = "application/json";
@@ -22,30 +23,30 @@ const MULTIPART: &str = "multipart/form-data";
 const SEQUENCES: [&str; 5] = ["jsonl", "jsonlines", "json-lines", "ndjson", "json-seq"];
 
 /// A body, before it is known whether its fields can be top-level ones.
-pub(super) struct Described<'a> {
-    pub(super) format: Format,
+pub(super) struct BodySpec<'a> {
+    pub(super) format: BodyFormat,
     pub(super) media_type: String,
-    pub(super) encodings: HashMap<String, Encoding>,
-    /// The body as one field.
-    pub(super) whole: Field<'a>,
-    /// Its own fields, if it is an object.
-    pub(super) object: Option<Object<'a>>,
+    pub(super) encodings: HashMap<String, FieldEncoding>,
+    /// The whole body, as one field.
+    pub(super) whole: FieldSpec<'a>,
+    /// The body's own fields, if it is an object.
+    pub(super) object: Option<BodyObject<'a>>,
 }
 
 /// One media type in which a body may be sent.
-struct Offer<'a> {
+struct OfferedMediaType<'a> {
     media_type: &'a str,
-    /// What holds its `schema`.
-    media: Node<'a>,
+    /// The node that holds the `schema`.
+    media: DocNode<'a>,
 }
 
 impl<'a> Mapper<'a> {
     pub(super) fn body(
         &self,
-        operation: Node<'a>,
-        declared: &[Declared<'a>],
+        operation: DocNode<'a>,
+        declared: &[DeclaredParameter<'a>],
         method: &Method,
-    ) -> Result<Option<Described<'a>>, Reason> {
+    ) -> Result<Option<BodySpec<'a>>, Reason> {
         let consumes: Vec<_> = self.inherited(operation, "consumes").collect();
         let form: Vec<_> = declared.iter().filter(|one| one.place == "formData").collect();
         let (holder, offers): (_, Vec<_>) = if let Some(body) = operation.get("requestBody") {
@@ -53,12 +54,12 @@ impl<'a> Mapper<'a> {
             (
                 body,
                 body.entries("content")
-                    .map(|(media_type, media)| Offer { media_type, media })
+                    .map(|(media_type, media)| OfferedMediaType { media_type, media })
                     .collect(),
             )
         } else if let Some(body) = declared.iter().find(|one| one.place == "body") {
             let media_types = if consumes.is_empty() { vec![JSON] } else { consumes };
-            let offer = |media_type| Offer { media_type, media: body.node };
+            let offer = |media_type| OfferedMediaType { media_type, media: body.node };
             (body.node, media_types.into_iter().map(offer).collect())
         } else if form.is_empty() {
             return Ok(None);
@@ -73,7 +74,7 @@ impl<'a> Mapper<'a> {
         let mut body = choose(&offers, self.max_additions)?;
         body.whole.description = holder.text("description");
         // `required` is often forgotten. A body that is meant to be optional says so, or is nullable.
-        let needs_fields = body.object.as_ref().is_some_and(Object::is_needed);
+        let needs_fields = body.object.as_ref().is_some_and(BodyObject::is_needed);
         body.whole.is_required = holder.flag("required").unwrap_or(needs_fields);
         Ok(Some(body))
     }
@@ -81,40 +82,44 @@ impl<'a> Mapper<'a> {
     /// The body that Swagger 2.0 describes as parameters in `formData`.
     fn swagger_form(
         &self,
-        form: &[&Declared<'a>],
+        form: &[&DeclaredParameter<'a>],
         consumes: &[&str],
-    ) -> Result<Described<'a>, Reason> {
-        let mut object = Object::default();
+    ) -> Result<BodySpec<'a>, Reason> {
+        let mut object = BodyObject::default();
         let mut encodings = HashMap::new();
         for one in form.iter().filter(|one| !self.security.is_key(one.place, &one.name)) {
             let mut field = one.field()?;
             field.kind = kind(&field.shapes)?;
-            let (style, is_upload) = (one.style(self.dialect)?, field.kind != Kind::Value);
+            let (style, is_upload) = (one.style(self.dialect)?, field.kind != FieldKind::Value);
             let (style, members) = (Some(style), field.members(style));
-            let encoding = Encoding { style, media_type: None, is_upload, members };
+            let encoding = FieldEncoding { style, media_type: None, is_upload, members };
             encodings.insert(one.name.clone(), encoding);
             object.fields.push(field);
         }
         let offer = |essence| consumes.iter().find(|offer| offer.starts_with(essence)).copied();
         let (format, essence) =
             match object.has_uploads() || (offer(MULTIPART).is_some() && offer(FORM).is_none()) {
-                true => (Format::Multipart, MULTIPART),
-                false => (Format::Form, FORM),
+                true => (BodyFormat::Multipart, MULTIPART),
+                false => (BodyFormat::Form, FORM),
             };
         let charset = Charset::of(offer(essence).unwrap_or_default())?;
         let media_type = format!("{essence}{}", charset.parameter());
-        let whole = Field { is_required: object.is_needed(), ..Field::new(BODY, Shape::default()) };
-        Ok(Described { format, media_type, encodings, whole, object: Some(object) })
+        let whole =
+            FieldSpec { is_required: object.is_needed(), ..FieldSpec::new(BODY, Shape::default()) };
+        Ok(BodySpec { format, media_type, encodings, whole, object: Some(object) })
     }
 }
 
 /// How the value of a parameter that is `in: querystring` becomes the query.
-pub(super) fn query_string(parameter: Node, max_additions: usize) -> Result<QueryString, Reason> {
+pub(super) fn query_string(
+    parameter: DocNode,
+    max_additions: usize,
+) -> Result<QueryString, Reason> {
     let (media_type, media) = parameter.entries("content").next().unwrap_or((FORM, parameter));
     let charset = Charset::of(media_type)?;
     Ok(match duta_types::essence(media_type) {
         FORM => QueryString::Form(
-            describe(&Offer { media_type, media }, max_additions)?.encodings,
+            describe(&OfferedMediaType { media_type, media }, max_additions)?.encodings,
             charset,
         ),
         "text/plain" => QueryString::Pairs,
@@ -123,10 +128,13 @@ pub(super) fn query_string(parameter: Node, max_additions: usize) -> Result<Quer
     })
 }
 
-/// The best offer: JSON before forms before raw bytes, unless only a form can carry a file.
-fn choose<'a>(offers: &[Offer<'a>], max_additions: usize) -> Result<Described<'a>, Reason> {
-    let rank = |body: &Described| {
-        let has_uploads = body.object.as_ref().is_some_and(Object::has_uploads);
+/// Prefers JSON, then forms, then raw bytes, unless only a form can carry a file.
+fn choose<'a>(
+    offers: &[OfferedMediaType<'a>],
+    max_additions: usize,
+) -> Result<BodySpec<'a>, Reason> {
+    let rank = |body: &BodySpec| {
+        let has_uploads = body.object.as_ref().is_some_and(BodyObject::has_uploads);
         let is_narrow = !Charset::of(&body.media_type).is_ok_and(|charset| charset.is_utf8());
         (!has_uploads, body.format, is_narrow, !body.media_type.starts_with(JSON))
     };
@@ -136,48 +144,53 @@ fn choose<'a>(offers: &[Offer<'a>], max_additions: usize) -> Result<Described<'a
     best.ok_or_else(|| unusable.into_iter().find_map(Result::err).unwrap_or_default())
 }
 
-fn describe<'a>(offer: &Offer<'a>, max_additions: usize) -> Result<Described<'a>, Reason> {
+fn describe<'a>(
+    offer: &OfferedMediaType<'a>,
+    max_additions: usize,
+) -> Result<BodySpec<'a>, Reason> {
     let media = offer.media.follow()?;
     let item = media.get("itemSchema");
     let shape = Shape::of(item.or(media.get("schema")))?;
     let (format, media_type) = format(offer.media_type, &shape, item.is_some())?;
-    if format != Format::Upload {
+    if format != BodyFormat::Upload {
         Charset::of(&media_type)?;
     }
-    let mut whole = Field::new(BODY, shape.clone());
+    let mut whole = FieldSpec::new(BODY, shape.clone());
     whole.example = example(media).or_else(|| Some(shape.get("example")?.value));
     let mut object = match format {
-        Format::Json => Object::of(&shape, whole.example, max_additions)?,
-        Format::Form | Format::Multipart => {
-            Some(Object::of(&shape, whole.example, max_additions)?.unwrap_or_else(Object::any))
-        }
-        Format::Sequence | Format::Text | Format::Upload => None,
+        BodyFormat::Json => BodyObject::of(&shape, whole.example, max_additions)?,
+        BodyFormat::Form | BodyFormat::Multipart => Some(
+            BodyObject::of(&shape, whole.example, max_additions)?.unwrap_or_else(BodyObject::any),
+        ),
+        BodyFormat::Sequence | BodyFormat::Text | BodyFormat::Upload => None,
     };
     match format {
-        Format::Text if shape.types().is_empty() => whole.kind = Kind::Text,
+        BodyFormat::Text if shape.types().is_empty() => whole.kind = FieldKind::Text,
         // Before 3.2, authors gave the schema of one item as that of the body.
-        Format::Sequence if item.is_some() || !shape.types().contains(&"array") => {
-            whole.kind = Kind::Items;
+        BodyFormat::Sequence if item.is_some() || !shape.types().contains(&"array") => {
+            whole.kind = FieldKind::Items;
         }
-        Format::Upload => whole.kind = Kind::Upload,
+        BodyFormat::Upload => whole.kind = FieldKind::Upload,
         _ => {}
     }
     let mut encodings = HashMap::new();
-    for field in
-        object.iter_mut().flat_map(|object| &mut object.fields).filter(|_| format != Format::Json)
+    for field in object
+        .iter_mut()
+        .flat_map(|object| &mut object.fields)
+        .filter(|_| format != BodyFormat::Json)
     {
-        if format == Format::Multipart {
+        if format == BodyFormat::Multipart {
             field.kind = kind(&field.shapes)?;
         }
         encodings.insert(field.name.clone(), encoding(media, field)?);
     }
-    Ok(Described { format, media_type, encodings, whole, object })
+    Ok(BodySpec { format, media_type, encodings, whole, object })
 }
 
 /// How a body of this `shape` is written as `offered`, and the content type that is then sent.
 ///
 /// With `is_item`, the shape is that of each item in a sequence.
-fn format(offered: &str, shape: &Shape, is_item: bool) -> Result<(Format, String), Reason> {
+fn format(offered: &str, shape: &Shape, is_item: bool) -> Result<(BodyFormat, String), Reason> {
     let media_type =
         offered.trim().parse::<Mime>().or_else(|_| duta_types::essence(offered).parse());
     let media_type =
@@ -193,42 +206,44 @@ fn format(offered: &str, shape: &Shape, is_item: bool) -> Result<(Format, String
     let may_have_fields = !is_item && (shape.types().is_empty() || shape.is_object());
     let as_offered = |format| Ok((format, media_type.to_string()));
     match essence {
-        _ if shape.is_file() && media_type.type_() != mime::MULTIPART => as_offered(Format::Upload),
-        "*/*" | "application/*" | "application/*+json" => Ok((Format::Json, JSON.into())),
-        _ if is_sequence && is_structured => as_offered(Format::Sequence),
-        _ if is_json(&media_type) => as_offered(Format::Json),
-        FORM if may_have_fields => as_offered(Format::Form),
-        MULTIPART if may_have_fields => as_offered(Format::Multipart),
+        _ if shape.is_file() && media_type.type_() != mime::MULTIPART => {
+            as_offered(BodyFormat::Upload)
+        }
+        "*/*" | "application/*" | "application/*+json" => Ok((BodyFormat::Json, JSON.into())),
+        _ if is_sequence && is_structured => as_offered(BodyFormat::Sequence),
+        _ if is_json(&media_type) => as_offered(BodyFormat::Json),
+        FORM if may_have_fields => as_offered(BodyFormat::Form),
+        MULTIPART if may_have_fields => as_offered(BodyFormat::Multipart),
         // Generators write a bare `type: object` for a stream of bytes.
         "application/octet-stream" if shape.get("properties").is_none() => {
-            as_offered(Format::Upload)
+            as_offered(BodyFormat::Upload)
         }
         // JSON is valid YAML.
-        _ if is_structured && essence.ends_with("yaml") => as_offered(Format::Json),
+        _ if is_structured && essence.ends_with("yaml") => as_offered(BodyFormat::Json),
         _ if is_structured || media_type.type_() == mime::MULTIPART => Err(format!(
             "its body is {essence}, and only JSON, forms with named fields, text and files can be written"
         )),
-        _ if !is_range && (is_text || essence == FORM) => as_offered(Format::Text),
-        _ => as_offered(Format::Upload),
+        _ if !is_range && (is_text || essence == FORM) => as_offered(BodyFormat::Text),
+        _ => as_offered(BodyFormat::Upload),
     }
 }
 
 /// Whether a field of a multipart form is a file, a list of them or neither.
-fn kind(shapes: &[Shape]) -> Result<Kind, Reason> {
+fn kind(shapes: &[Shape]) -> Result<FieldKind, Reason> {
     for shape in shapes {
         for variant in shape.variants()?.unwrap_or_default() {
             if variant.is_file() {
-                return Ok(Kind::Upload);
+                return Ok(FieldKind::Upload);
             }
             if variant.child("items")?.is_file() {
-                return Ok(Kind::Uploads);
+                return Ok(FieldKind::Uploads);
             }
         }
     }
-    Ok(Kind::Value)
+    Ok(FieldKind::Value)
 }
 
-fn encoding(media: Node, field: &Field) -> Result<Encoding, Reason> {
+fn encoding(media: DocNode, field: &FieldSpec) -> Result<FieldEncoding, Reason> {
     let node = media.get("encoding").and_then(|encodings| encodings.get(&field.name));
     let declared = node.and_then(|node| node.text("contentType"));
     let media_type = declared.or_else(|| field.shapes.first()?.text("contentMediaType"));
@@ -250,10 +265,10 @@ fn encoding(media: Node, field: &Field) -> Result<Encoding, Reason> {
         }
         _ => None,
     };
-    Ok(Encoding {
+    Ok(FieldEncoding {
         style,
         media_type: media_type.map(str::to_owned),
-        is_upload: field.kind != Kind::Value,
+        is_upload: field.kind != FieldKind::Value,
         members: style.map(|style| field.members(style)).unwrap_or_default(),
     })
 }

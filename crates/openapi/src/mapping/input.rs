@@ -4,84 +4,38 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::body::Described;
-use super::object::Object;
-use crate::call::{BODY, Body, Format, Parameter, Style, spreads, upload_schema};
+use super::body::BodySpec;
+use super::field::{FieldKind, FieldSpec};
+use super::object::BodyObject;
+use crate::call::{BODY, BodyEncoder, BodyFormat, Parameter, upload_schema};
 use crate::error::Reason;
-use crate::schema::{Id, Schemas, Shape, add_note, fit, is_modest, prose};
+use crate::schema::{
+    SchemaBuilder, SchemaId, add_note, clean_description, coerce, is_small_example,
+};
 
 /// The most entries of a `dependentRequired`, which grows with the square of an object.
 const MAX_DEPENDENCIES: usize = 1000;
 
-/// One field of an input or of a body.
-pub(super) struct Field<'a> {
-    pub(super) name: String,
-    /// It has any one of these.
-    pub(super) shapes: Vec<Shape<'a>>,
-    pub(super) kind: Kind,
-    pub(super) is_required: bool,
-    /// These two are written beside its schema, and come before the schema's own.
-    pub(super) description: Option<&'a str>,
-    pub(super) example: Option<&'a Value>,
-    /// What Duta adds to its description.
-    pub(super) note: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// What its shapes say.
-    Value,
-    /// A string, although no shape says so.
-    Text,
-    /// An array of what its shapes say.
-    Items,
-    Upload,
-    Uploads,
-}
-
-impl<'a> Field<'a> {
-    pub(super) fn new(name: &str, shape: Shape<'a>) -> Self {
-        let (name, shapes) = (name.to_owned(), vec![shape]);
-        Self {
-            name,
-            shapes,
-            kind: Kind::Value,
-            is_required: false,
-            description: None,
-            example: None,
-            note: None,
-        }
-    }
-
-    /// The fields of its object, if `style` gives each of them a name of its own.
-    pub(super) fn members(&self, style: Style) -> Vec<String> {
-        let shapes = self.shapes.iter().filter(|_| spreads(style) && style != Style::Deep);
-        let variants = shapes.filter_map(|shape| shape.variants().ok()?).flatten();
-        let fields = variants.filter_map(|variant| variant.fields().ok());
-        fields.flat_map(|fields| fields.offered).map(|(name, _)| name.to_owned()).collect()
-    }
-}
-
-pub(super) struct Input {
+pub(super) struct AssembledInput {
     pub(super) schema: Value,
-    pub(super) body: Option<Body>,
-    /// What the schema left of its budget.
+    pub(super) body: Option<BodyEncoder>,
+    /// What the schema left of its memory budget.
     pub(super) unspent: usize,
 }
 
 pub(super) fn assemble<'a>(
-    parameters: &mut [(Parameter, Field<'a>)],
-    body: Option<Described<'a>>,
-    mut schemas: Schemas<'a, '_>,
-) -> Result<Input, Reason> {
+    parameters: &mut [(Parameter, FieldSpec<'a>)],
+    body: Option<BodySpec<'a>>,
+    mut schemas: SchemaBuilder<'a, '_>,
+) -> Result<AssembledInput, Reason> {
     let object = body.as_ref().and_then(|body| body.object.as_ref());
     let collides =
-        |field: &Field| parameters.iter().any(|(parameter, _)| parameter.field == field.name);
+        |field: &FieldSpec| parameters.iter().any(|(parameter, _)| parameter.field == field.name);
     let is_flat = object.is_some_and(|object| !object.fields.iter().any(collides));
     let whole = body.as_ref().filter(|_| !is_flat).map(|body| &body.whole);
     // The fields of a form under `body` are still written one by one, since some may be files.
-    let object =
-        object.filter(|_| is_flat || body.as_ref().is_some_and(|body| body.format != Format::Json));
+    let object = object
+        .filter(|_| is_flat || body.as_ref().is_some_and(|body| body.format != BodyFormat::Json));
     let taken = object.iter().filter(|_| is_flat).flat_map(|object| &object.fields).chain(whole);
     rename(parameters, taken.map(|field| field.name.clone()).collect());
 
@@ -112,18 +66,18 @@ pub(super) fn assemble<'a>(
     if !definitions.is_empty() {
         schema["$defs"] = definitions.into();
     }
-    let body = body.map(|Described { format, media_type, encodings, whole, .. }| Body {
+    let body = body.map(|BodySpec { format, media_type, encodings, whole, .. }| BodyEncoder {
         format,
         media_type,
         is_flat,
         is_required: whole.is_required,
         encodings,
     });
-    Ok(Input { schema, body, unspent })
+    Ok(AssembledInput { schema, body, unspent })
 }
 
 /// Gives each parameter whose name is taken the name of its place as well: `id_query`.
-fn rename(parameters: &mut [(Parameter, Field)], mut taken: HashSet<String>) {
+fn rename(parameters: &mut [(Parameter, FieldSpec)], mut taken: HashSet<String>) {
     let clashing =
         parameters.iter_mut().filter(|(parameter, _)| !taken.insert(parameter.field.clone()));
     for (parameter, field) in clashing.collect::<Vec<_>>() {
@@ -134,66 +88,75 @@ fn rename(parameters: &mut [(Parameter, Field)], mut taken: HashSet<String>) {
     }
 }
 
-type Added<'f, 'a> = (&'f Field<'a>, Vec<Id>);
+type AddedField<'f, 'a> = (&'f FieldSpec<'a>, Vec<SchemaId>);
 
 fn add<'f, 'a>(
-    fields: impl Iterator<Item = &'f Field<'a>>,
-    schemas: &mut Schemas<'a, '_>,
-) -> Vec<Added<'f, 'a>> {
+    fields: impl Iterator<Item = &'f FieldSpec<'a>>,
+    schemas: &mut SchemaBuilder<'a, '_>,
+) -> Vec<AddedField<'f, 'a>> {
     let added = fields.map(|field| {
-        let shapes =
-            field.shapes.iter().filter(|_| matches!(field.kind, Kind::Value | Kind::Items));
+        let shapes = field
+            .shapes
+            .iter()
+            .filter(|_| matches!(field.kind, FieldKind::Value | FieldKind::Items));
         (field, shapes.map(|shape| schemas.add(shape.clone())).collect())
     });
     added.collect()
 }
 
-fn write(fields: &[Added], may_require: bool, object: &mut Value, schemas: &mut Schemas) {
+fn write(
+    fields: &[AddedField],
+    may_require: bool,
+    object: &mut Value,
+    schemas: &mut SchemaBuilder,
+) {
     for (field, ids) in fields {
         let mut choices: Vec<Map<_, _>> = ids.iter().map(|&id| schemas.write(id)).collect();
         choices.dedup();
         let mut schema = match field.kind {
-            Kind::Value if choices.len() == 1 => choices.remove(0).into(),
-            Kind::Value => json!({ "anyOf": choices }),
-            Kind::Items => json!({ "type": "array", "items": choices.remove(0) }),
-            Kind::Text => json!({ "type": "string" }),
-            Kind::Upload => upload_schema(),
-            Kind::Uploads => json!({ "type": "array", "items": upload_schema() }),
+            FieldKind::Value if choices.len() == 1 => choices.remove(0).into(),
+            FieldKind::Value => json!({ "anyOf": choices }),
+            FieldKind::Items => json!({ "type": "array", "items": choices.remove(0) }),
+            FieldKind::Text => json!({ "type": "string" }),
+            FieldKind::Upload => upload_schema(),
+            FieldKind::Uploads => json!({ "type": "array", "items": upload_schema() }),
         };
         annotate(field, &mut schema);
         put(object, &field.name, schema, may_require && field.is_required);
     }
 }
 
-fn annotate(field: &Field, schema: &mut Value) {
+fn annotate(field: &FieldSpec, schema: &mut Value) {
     let shape = &field.shapes[0];
-    if matches!(field.kind, Kind::Upload | Kind::Uploads) {
-        let about = field.description.or(shape.text("description")).and_then(prose);
+    if matches!(field.kind, FieldKind::Upload | FieldKind::Uploads) {
+        let about = field.description.or(shape.text("description")).and_then(clean_description);
         if let Some(about) = about {
             schema["title"] = about;
         }
         return;
     }
-    if let Some(description) = field.description.and_then(prose) {
+    if let Some(description) = field.description.and_then(clean_description) {
         schema["description"] = description;
     }
     if let Some(note) = &field.note {
         add_note(schema, note);
     }
     let types = match field.kind {
-        Kind::Text => vec!["string"],
-        Kind::Items => vec!["array"],
+        FieldKind::Text => vec!["string"],
+        FieldKind::Items => vec!["array"],
         _ => shape.types(),
     };
-    if let Some(example) =
-        field.example.filter(|example| is_modest(example)).and_then(|example| fit(example, &types))
+    if let Some(example) = field
+        .example
+        .filter(|example| is_small_example(example))
+        .and_then(|example| coerce(example, &types))
     {
         schema["examples"] = json!([example]);
     }
 }
 
 /// Writes what `object` requires beyond its own required fields.
-fn write_rules(object: &Object, is_sent: bool, schema: &mut Value) {
+fn write_rules(object: &BodyObject, is_sent: bool, schema: &mut Value) {
     if is_sent && !object.alternatives.is_empty() {
         let alternatives = object.alternatives.iter().map(|names| json!({ "required": names }));
         schema["anyOf"] = alternatives.collect();

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use http::Method;
 
-use crate::Omitted;
-use crate::document::Node;
-use crate::error::{Problem, Reason};
+use crate::OmittedOperation;
+use crate::document::DocNode;
+use crate::error::{DocumentError, Reason};
 use crate::text::one_line;
 
 const METHODS: [Method; 8] = [
@@ -26,21 +26,21 @@ const QUERY: &str = "QUERY";
 /// The keyword under which OpenAPI 3.2 has the operations of all other methods.
 const ADDITIONAL: &str = "additionalOperations";
 
-/// What else a path may hold.
+/// The other keys that a path item may have, beside its methods.
 const SHARED: [&str; 6] = [ADDITIONAL, "$ref", "summary", "description", "servers", "parameters"];
 
 /// An operation, before it is known whether it can be mapped.
-pub(super) struct Listed<'a> {
+pub(super) struct ListedOperation<'a> {
     pub(super) id: String,
     pub(super) method: Method,
     pub(super) path: &'a str,
-    /// What it shares with the other operations on its path.
-    pub(super) item: Node<'a>,
-    pub(super) operation: Result<Node<'a>, Reason>,
+    /// The path item, which the operation shares with the others on its path.
+    pub(super) item: DocNode<'a>,
+    pub(super) operation: Result<DocNode<'a>, Reason>,
 }
 
-impl Listed<'_> {
-    pub(super) fn place(&self) -> String {
+impl ListedOperation<'_> {
+    pub(super) fn method_and_path(&self) -> String {
         format!("{} {}", self.method, self.path)
     }
 
@@ -49,13 +49,13 @@ impl Listed<'_> {
     }
 }
 
-/// The operations, and what stands under `paths` and is none.
+/// Lists the operations, and the entries under `paths` that are not operations.
 pub(super) fn list<'a>(
-    root: Node<'a>,
+    root: DocNode<'a>,
     warnings: &mut Vec<String>,
-) -> Result<(Vec<Listed<'a>>, Vec<Omitted>), Problem> {
+) -> Result<(Vec<ListedOperation<'a>>, Vec<OmittedOperation>), DocumentError> {
     let wrong = |cause: &str| {
-        Problem::new(cause, "list the API's operations under `paths`, by path and method")
+        DocumentError::new(cause, "list the API's operations under `paths`, by path and method")
     };
     let paths = root.get("paths").ok_or_else(|| wrong("there is no `paths` field"))?;
     let paths = paths.follow().map_err(|cause| wrong(&cause))?;
@@ -67,7 +67,7 @@ pub(super) fn list<'a>(
         let item = match written.follow().and_then(mapping) {
             Ok(item) => item,
             Err(reason) => {
-                omitted.push(Omitted::new(one_line(path), path, &reason));
+                omitted.push(OmittedOperation::new(one_line(path), path, &reason));
                 continue;
             }
         };
@@ -83,11 +83,21 @@ pub(super) fn list<'a>(
             for (key, method, node) in fixed.chain(additional) {
                 if let Some(method) = method {
                     let operation = node.follow().and_then(mapping);
-                    listed.push(Listed { id: String::new(), method, path, item, operation });
+                    listed.push(ListedOperation {
+                        id: String::new(),
+                        method,
+                        path,
+                        item,
+                        operation,
+                    });
                 } else {
                     let reason =
                         format!("`{key}` is no method; check its spelling and indentation");
-                    omitted.push(Omitted::new(one_line(&format!("{key} {path}")), path, &reason));
+                    omitted.push(OmittedOperation::new(
+                        one_line(&format!("{key} {path}")),
+                        path,
+                        &reason,
+                    ));
                 }
             }
         }
@@ -103,14 +113,14 @@ fn method(key: &str) -> Option<Method> {
         .find(|method| method.as_str().eq_ignore_ascii_case(key))
 }
 
-fn mapping(node: Node) -> Result<Node, Reason> {
+fn mapping(node: DocNode) -> Result<DocNode, Reason> {
     let wrong = "it is not a mapping; check the indentation of what follows it";
     if node.value.is_object() { Ok(node) } else { Err(wrong.into()) }
 }
 
-/// Written ids are given out first, so that a made one never displaces one.
-fn name(listed: &mut [Listed], warnings: &mut Vec<String>) {
-    let written = |one: &Listed| {
+/// Assigns the document's own ids first, so that a generated id never displaces one.
+fn name(listed: &mut [ListedOperation], warnings: &mut Vec<String>) {
+    let written = |one: &ListedOperation| {
         let id = one_line(&one.operation.as_ref().ok()?.scalar("operationId")?);
         (!id.is_empty()).then_some(id)
     };
@@ -129,7 +139,7 @@ fn name(listed: &mut [Listed], warnings: &mut Vec<String>) {
             one.id = format!("{stem}_{count}");
         }
         if let Some(repeated) = written(one) {
-            let (place, id) = (one.place(), &one.id);
+            let (place, id) = (one.method_and_path(), &one.id);
             warnings.push(format!("{place} repeats the operationId {repeated}, so its id is {id}"));
         }
     }

@@ -1,6 +1,8 @@
 //! From a document to an API: each operation's id, input schema and plan, or why it has none.
 
 mod body;
+mod declared;
+mod field;
 mod input;
 mod listing;
 mod object;
@@ -14,29 +16,30 @@ use std::sync::Arc;
 use duta_net::Connector;
 use duta_types::clip;
 
-use crate::api::without_credentials;
-use crate::call::{Endpoint, Plan};
-use crate::document::{Document, Node};
-use crate::error::{Problem, Reason};
-use crate::fields::Fields;
-use crate::paging::Paging;
-use crate::schema::{Patterns, Schemas};
+use crate::call::{ApiEndpoint, CallPlan};
+use crate::document::{ApiDocument, DocNode};
+use crate::error::{DocumentError, Reason};
+use crate::fields::InputFields;
+use crate::options::without_credentials;
+use crate::paging::PagingParameters;
+use crate::schema::{PatternCache, SchemaBuilder};
 use crate::text::one_line;
-use crate::{Api, Omitted, Operation, Options};
-use listing::Listed;
-use security::Security;
+use crate::{Api, ApiOperation, ApiOptions, DocumentLocation, LoadError, OmittedOperation};
+use listing::ListedOperation;
+use security::ApiSecurity;
 use servers::Servers;
 
 /// About how many bytes of memory the input schemas of one document may take together.
 const SCHEMA_BUDGET: usize = 256 << 20;
 
-/// The least and the most of that for one operation.
-const SCHEMA_SHARE: (usize, usize) = (8 << 10, 2 << 20);
+/// The smallest and the largest share of that budget for one operation.
+const MIN_SCHEMA_SHARE: usize = 8 << 10;
+const MAX_SCHEMA_SHARE: usize = 2 << 20;
 
 /// How many subtypes and added fields one object may list. With more, it takes any field.
 const MAX_ADDITIONS: usize = 1000;
 
-/// The same for one object of each operation together, since each field leads to more schemas.
+/// The same limit, summed over all operations, since each added field leads to more schemas.
 const ADDITIONS_BUDGET: usize = 100_000;
 
 const MAX_NAME: usize = 200;
@@ -44,16 +47,29 @@ const MAX_DESCRIPTION: usize = 2000;
 
 /// The two families of document. 3.0, 3.1 and 3.2 are read alike, since real ones mix their keywords.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+enum SpecDialect {
     Swagger,
     OpenApi,
 }
 
+impl Api {
+    /// Reads the document at `location`, and the files that its operations refer to.
+    pub async fn load(
+        location: &DocumentLocation,
+        options: ApiOptions,
+        connector: &Connector,
+    ) -> Result<Self, LoadError> {
+        let failed = |problem| LoadError::new(location, problem);
+        let document = ApiDocument::load(location, &options, connector).await.map_err(failed)?;
+        map(&document, options, connector).map_err(failed)
+    }
+}
+
 pub(crate) fn map(
-    document: &Document,
-    options: Options,
+    document: &ApiDocument,
+    options: ApiOptions,
     connector: &Connector,
-) -> Result<Api, Problem> {
+) -> Result<Api, DocumentError> {
     let root = document.root();
     let dialect = dialect(root)?;
     let mut warnings = Vec::new();
@@ -62,12 +78,13 @@ pub(crate) fn map(
         || !options.headers.is_empty()
         || options.base_url.as_ref().is_some_and(|url| without_credentials(url) != *url);
     let servers = Servers::new(root, dialect, &listed, &options, connector, &mut warnings)?;
-    let security = Security::of(root);
+    let security = ApiSecurity::of(root);
     warnings.extend(security.advice(root, &listed).filter(|_| !has_credentials));
 
     let keys = security.configured_keys(&options);
-    let route = |listed: &Listed| Some((listed.method.clone(), parameters::route(listed).ok()?));
-    let endpoint = Endpoint::new(&options, connector, listed.iter().filter_map(route).collect());
+    let route =
+        |listed: &ListedOperation| Some((listed.method.clone(), declared::route(listed).ok()?));
+    let endpoint = ApiEndpoint::new(&options, connector, listed.iter().filter_map(route).collect());
     let mut mapper = Mapper {
         root,
         dialect,
@@ -75,7 +92,7 @@ pub(crate) fn map(
         api_keys: security.keys().map(|(place, name)| (place.into(), name.into())).collect(),
         security,
         endpoint: Arc::new(endpoint),
-        patterns: Patterns::default(),
+        patterns: PatternCache::default(),
         budget: SCHEMA_BUDGET,
         max_additions: MAX_ADDITIONS.min(ADDITIONS_BUDGET / listed.len().max(1)),
     };
@@ -83,7 +100,9 @@ pub(crate) fn map(
     for (index, one) in listed.iter().enumerate() {
         match mapper.operation(one, listed.len() - index) {
             Ok(operation) => operations.push(operation),
-            Err(reason) => omitted.push(Omitted::new(one.id.clone(), &one.place(), &reason)),
+            Err(reason) => {
+                omitted.push(OmittedOperation::new(one.id.clone(), &one.method_and_path(), &reason))
+            }
         }
     }
     if operations.is_empty() {
@@ -104,13 +123,13 @@ pub(crate) fn map(
 }
 
 struct Mapper<'a> {
-    root: Node<'a>,
-    dialect: Dialect,
+    root: DocNode<'a>,
+    dialect: SpecDialect,
     servers: Servers<'a>,
-    security: Security<'a>,
+    security: ApiSecurity<'a>,
     api_keys: Arc<[(String, String)]>,
-    endpoint: Arc<Endpoint>,
-    patterns: Patterns,
+    endpoint: Arc<ApiEndpoint>,
+    patterns: PatternCache,
     /// What is left of [`SCHEMA_BUDGET`].
     budget: usize,
     max_additions: usize,
@@ -118,7 +137,11 @@ struct Mapper<'a> {
 
 impl<'a> Mapper<'a> {
     /// Maps one of the `remaining` operations.
-    fn operation(&mut self, listed: &Listed<'a>, remaining: usize) -> Result<Operation, Reason> {
+    fn operation(
+        &mut self,
+        listed: &ListedOperation<'a>,
+        remaining: usize,
+    ) -> Result<ApiOperation, Reason> {
         let node = listed.operation.clone()?;
         match listed.method.as_str().to_ascii_uppercase().as_str() {
             "TRACE" | "TRACK" => {
@@ -127,15 +150,15 @@ impl<'a> Mapper<'a> {
             "CONNECT" => return Err("it opens a tunnel, and has no result".into()),
             _ => {}
         }
-        let route = parameters::route(listed)?;
+        let route = declared::route(listed)?;
         let server = self.servers.of(listed.item, node)?;
-        let declared = parameters::declared(listed.item, node)?;
+        let declared = declared::parameters(listed.item, node)?;
         let mut parameters = self.parameters(&declared, &route, &server)?;
         let body = self.body(node, &declared, &listed.method)?;
 
         // Most operations need far less than an even share, so each may take several.
-        let share = (self.budget / remaining * 4).clamp(SCHEMA_SHARE.0, SCHEMA_SHARE.1);
-        let schemas = Schemas::new(share, self.max_additions, &mut self.patterns);
+        let share = (self.budget / remaining * 4).clamp(MIN_SCHEMA_SHARE, MAX_SCHEMA_SHARE);
+        let schemas = SchemaBuilder::new(share, self.max_additions, &mut self.patterns);
         let input = input::assemble(&mut parameters, body, schemas)?;
         self.budget = self.budget.saturating_sub(share - input.unspent);
 
@@ -144,10 +167,10 @@ impl<'a> Mapper<'a> {
                 .into_iter()
                 .find_map(|node| node.scalar(key).filter(|text| !text.trim().is_empty()))
         };
-        let name = line(&text("summary").unwrap_or_else(|| listed.place().into()));
-        let fields = Fields::of(&input.schema);
-        let plan = Plan {
-            paging: Paging::of(&input.schema, &fields, &route),
+        let name = line(&text("summary").unwrap_or_else(|| listed.method_and_path().into()));
+        let fields = InputFields::of(&input.schema);
+        let paging = Arc::new(PagingParameters::of(&input.schema, &fields, &route));
+        let plan = CallPlan {
             fields,
             endpoint: self.endpoint.clone(),
             server,
@@ -158,7 +181,7 @@ impl<'a> Mapper<'a> {
             body: input.body,
             responses: self.responses(node),
         };
-        Ok(Operation {
+        Ok(ApiOperation {
             id: listed.id.clone(),
             description: paragraphs(text("description").as_deref().unwrap_or(&name)),
             name,
@@ -166,42 +189,49 @@ impl<'a> Mapper<'a> {
             read_only: listed.is_read_only(),
             input_schema: input.schema,
             plan: Arc::new(plan),
+            paging,
         })
     }
 
     /// A list of Swagger 2.0 that an operation takes from the document unless it has its own.
-    fn inherited(&self, operation: Node<'a>, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    fn inherited(
+        &self,
+        operation: DocNode<'a>,
+        key: &str,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
         if operation.get(key).is_some() { operation } else { self.root }.texts(key)
     }
 }
 
-fn dialect(root: Node) -> Result<Dialect, Problem> {
+fn dialect(root: DocNode) -> Result<SpecDialect, DocumentError> {
     let Some(version) = root.scalar("openapi").or_else(|| root.scalar("swagger")) else {
         let fix = "give an OpenAPI document, which has a top-level line such as `openapi: 3.1.0`";
-        return Err(Problem::new("there is no `openapi` or `swagger` field", fix));
+        return Err(DocumentError::new("there is no `openapi` or `swagger` field", fix));
     };
     match version.split('.').next() {
-        Some("2") => Ok(Dialect::Swagger),
-        Some("3") => Ok(Dialect::OpenApi),
+        Some("2") => Ok(SpecDialect::Swagger),
+        Some("3") => Ok(SpecDialect::OpenApi),
         _ => {
             let cause = format!("version {version} of OpenAPI is not supported");
-            Err(Problem::new(cause, "convert the document to 2.0, 3.0, 3.1 or 3.2"))
+            Err(DocumentError::new(cause, "convert the document to 2.0, 3.0, 3.1 or 3.2"))
         }
     }
 }
 
-fn nothing_to_call(omitted: &[Omitted]) -> Problem {
+fn nothing_to_call(omitted: &[OmittedOperation]) -> DocumentError {
     let reasons: Vec<_> = omitted.iter().take(3).map(|omitted| omitted.reason.as_str()).collect();
     match reasons[..] {
-        [] => Problem::new("`paths` has no operations", "add one, such as `get:` under a path"),
+        [] => {
+            DocumentError::new("`paths` has no operations", "add one, such as `get:` under a path")
+        }
         _ => {
             let cause = format!("no operation can be mapped ({})", reasons.join(". "));
-            Problem::new(cause, "correct at least one of them")
+            DocumentError::new(cause, "correct at least one of them")
         }
     }
 }
 
-impl Omitted {
+impl OmittedOperation {
     fn new(id: String, place: &str, reason: &str) -> Self {
         Self { id, reason: clip(&one_line(&format!("{place}: {reason}")), MAX_DESCRIPTION) }
     }

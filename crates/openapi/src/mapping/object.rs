@@ -4,22 +4,22 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::input::{Field, Kind};
+use super::field::{FieldKind, FieldSpec};
 use crate::error::Reason;
-use crate::schema::{Additions, Fields, Shape};
+use crate::schema::{Additions, Shape, ShapeFields};
 
 /// Where the body is one of several objects, it has the fields of them all.
 #[derive(Default)]
-pub(super) struct Object<'a> {
-    pub(super) fields: Vec<Field<'a>>,
+pub(super) struct BodyObject<'a> {
+    pub(super) fields: Vec<FieldSpec<'a>>,
     /// The shape of fields that it does not name, if it takes any.
     pub(super) others: Option<Shape<'a>>,
-    /// For each of those several objects, what it requires beyond what all do.
+    /// If the body is one of several objects, what each requires beyond what all require.
     pub(super) alternatives: Vec<Vec<&'a str>>,
     is_nullable: bool,
 }
 
-impl<'a> Object<'a> {
+impl<'a> BodyObject<'a> {
     /// An object with any fields.
     pub(super) fn any() -> Self {
         Self { others: Some(Shape::default()), ..Self::default() }
@@ -42,7 +42,7 @@ impl<'a> Object<'a> {
         let mut object = Self { is_nullable, ..Self::default() };
         let mut places = HashMap::new();
         for variant in &variants {
-            let Fields { offered, required } = variant.fields()?;
+            let ShapeFields { offered, required } = variant.fields()?;
             let Additions { fields: added, is_complete, discriminator } =
                 variant.additions(&offered, max_additions);
             if !is_complete {
@@ -78,20 +78,20 @@ impl<'a> Object<'a> {
         Ok(Some(object))
     }
 
-    /// Whether a request without it is unlikely to be what the author meant.
+    /// Whether a request without this body is unlikely to be what the author meant.
     pub(super) fn is_needed(&self) -> bool {
         let has_required = self.fields.iter().any(|field| field.is_required);
         !self.is_nullable && (has_required || !self.alternatives.is_empty())
     }
 
     pub(super) fn has_uploads(&self) -> bool {
-        self.fields.iter().any(|field| field.kind != Kind::Value)
+        self.fields.iter().any(|field| field.kind != FieldKind::Value)
     }
 
     fn include(&mut self, places: &mut HashMap<&'a str, usize>, name: &'a str, shape: Shape<'a>) {
         let place = *places.entry(name).or_insert(self.fields.len());
         match self.fields.get_mut(place) {
-            None => self.fields.push(Field::new(name, shape)),
+            None => self.fields.push(FieldSpec::new(name, shape)),
             Some(field)
                 if field.shapes.iter().any(|known| known.identity() == shape.identity()) => {}
             Some(field) => field.shapes.push(shape),
@@ -99,9 +99,9 @@ impl<'a> Object<'a> {
     }
 }
 
-/// JSON Schema allows unnamed fields unless told otherwise. But at the top of an input they are
-/// nearly always misspellings, which an API would silently ignore, so an object that names
-/// some fields must ask for more.
+/// The shape of the fields that `shape` does not name, if it takes any. JSON Schema allows them by
+/// default. But at the top of an input they are nearly always misspellings, which an API would
+/// silently ignore, so an object that names some fields must allow more explicitly.
 fn others<'a>(shape: &Shape<'a>) -> Result<Option<Shape<'a>>, Reason> {
     let names_fields =
         shape.get("properties").and_then(|names| names.value.as_object()?.keys().next()).is_some();

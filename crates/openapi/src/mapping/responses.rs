@@ -4,11 +4,11 @@ use http::HeaderValue;
 use mime::Mime;
 
 use super::Mapper;
-use crate::document::Node;
-use crate::reply::{Responses, is_json};
+use crate::document::DocNode;
+use crate::reply::{ACCEPT_ANY, DeclaredResponses, is_json};
 
 impl<'a> Mapper<'a> {
-    pub(super) fn responses(&self, operation: Node<'a>) -> Responses {
+    pub(super) fn responses(&self, operation: DocNode<'a>) -> DeclaredResponses {
         let responses = |wanted: fn(&str) -> bool| {
             let chosen = operation.entries("responses").filter(move |(status, _)| wanted(status));
             chosen.filter_map(|(_, response)| response.follow().ok())
@@ -22,7 +22,7 @@ impl<'a> Mapper<'a> {
         headers.sort_unstable();
         headers.dedup();
         let is_see_other = |status: &str| status == "303" || status.eq_ignore_ascii_case("3xx");
-        Responses {
+        DeclaredResponses {
             accept: accept(&media_types),
             media_types,
             headers,
@@ -39,5 +39,5 @@ fn accept(offered: &[Mime]) -> HeaderValue {
         None => offered.iter().map(Mime::as_ref).collect::<Vec<_>>().join(", "),
     };
     let wanted = HeaderValue::try_from(wanted).ok().filter(|value| !value.is_empty());
-    wanted.unwrap_or(HeaderValue::from_static("application/json, */*;q=0.8"))
+    wanted.unwrap_or(ACCEPT_ANY)
 }

@@ -1,19 +1,19 @@
-//! Where an API expects credentials. They come from the operator, so no input may stand there.
+//! Finds where an API expects credentials. They come from the operator, so no input may set them.
 
 use duta_trust::secrets::Secrets;
 use http::header::COOKIE;
 
-use super::Listed;
-use crate::Options;
+use super::ListedOperation;
+use crate::ApiOptions;
 use crate::call::is_same_name;
-use crate::document::Node;
+use crate::document::DocNode;
 
-pub(super) struct Security<'a> {
-    schemes: Vec<(&'a str, Node<'a>)>,
+pub(super) struct ApiSecurity<'a> {
+    schemes: Vec<(&'a str, DocNode<'a>)>,
 }
 
-impl<'a> Security<'a> {
-    pub(super) fn of(root: Node<'a>) -> Self {
+impl<'a> ApiSecurity<'a> {
+    pub(super) fn of(root: DocNode<'a>) -> Self {
         let components = root.get("components").into_iter();
         let schemes = components.flat_map(|components| components.entries("securitySchemes"));
         let schemes = schemes.chain(root.entries("securityDefinitions"));
@@ -24,7 +24,7 @@ impl<'a> Security<'a> {
 
     /// Whether the parameter `name`, in `place`, is one of the API's keys.
     pub(super) fn is_key(&self, place: &str, name: &str) -> bool {
-        // CGI and its heirs cannot tell `_` from `-` in a header's name.
+        // CGI and servers like it cannot tell `_` from `-` in a header's name.
         let fold =
             |name: &str| if place == "header" { name.replace('-', "_") } else { name.into() };
         self.keys()
@@ -37,7 +37,7 @@ impl<'a> Security<'a> {
     }
 
     /// The values in `options` that stand where the API takes a key.
-    pub(super) fn configured_keys(&self, options: &Options) -> Secrets {
+    pub(super) fn configured_keys(&self, options: &ApiOptions) -> Secrets {
         let mut keys = Secrets::default();
         for (name, value) in options.base_url.iter().flat_map(|url| url.query_pairs()) {
             self.is_key("query", &name).then(|| keys.add(&value));
@@ -54,11 +54,15 @@ impl<'a> Security<'a> {
     }
 
     /// What to configure, if some operation cannot be called without a credential.
-    pub(super) fn advice(&self, root: Node<'a>, listed: &[Listed<'a>]) -> Option<String> {
+    pub(super) fn advice(
+        &self,
+        root: DocNode<'a>,
+        listed: &[ListedOperation<'a>],
+    ) -> Option<String> {
         let operations = listed.iter().filter_map(|one| one.operation.clone().ok());
         let wanted = operations.into_iter().find_map(|operation| {
             let holder = if operation.get("security").is_some() { operation } else { root };
-            let first_scheme = |choice: Node<'a>| choice.value.as_object()?.keys().next();
+            let first_scheme = |choice: DocNode<'a>| choice.value.as_object()?.keys().next();
             // One choice that names no scheme makes them all optional.
             holder.items("security").map(first_scheme).collect::<Option<Vec<_>>>()?.first().copied()
         })?;
@@ -76,6 +80,6 @@ impl<'a> Security<'a> {
 }
 
 /// The place and the name of an API key.
-fn key(scheme: Node<'_>) -> Option<(&str, &str)> {
+fn key(scheme: DocNode<'_>) -> Option<(&str, &str)> {
     scheme.text("in").zip(scheme.text("name")).filter(|_| scheme.text("type") == Some("apiKey"))
 }

@@ -3,19 +3,19 @@
 use duta_net::{Connector, Trust};
 use url::{Position, Url};
 
-use super::{Dialect, Listed};
-use crate::Options;
-use crate::api::without_credentials;
-use crate::call::Server;
-use crate::document::Node;
-use crate::error::{Problem, Reason};
+use super::{ListedOperation, SpecDialect};
+use crate::ApiOptions;
+use crate::call::ApiServer;
+use crate::document::DocNode;
+use crate::error::{DocumentError, Reason};
+use crate::options::without_credentials;
 
 const FIX: &str = "say where the API is, with --base-url or base_url";
 
 pub(super) struct Servers<'a> {
-    /// That of every operation which has none of its own.
-    pub(super) main: Server,
-    /// Whether the operator named `main`, which then stands for all.
+    /// The server of every operation that names none of its own.
+    pub(super) main: ApiServer,
+    /// Whether the operator named `main`, which then replaces every other server.
     is_fixed: bool,
     /// Whether the document names `main` at its top, and not merely for some operation.
     is_inherited: bool,
@@ -25,27 +25,27 @@ pub(super) struct Servers<'a> {
 
 impl<'a> Servers<'a> {
     pub(super) fn new(
-        root: Node,
-        dialect: Dialect,
-        listed: &[Listed],
-        options: &Options,
+        root: DocNode,
+        dialect: SpecDialect,
+        listed: &[ListedOperation],
+        options: &ApiOptions,
         connector: &'a Connector,
         warnings: &mut Vec<String>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, DocumentError> {
         let address = match dialect {
-            Dialect::Swagger => Ok(swagger_address(root)),
-            Dialect::OpenApi => first_address(root).unwrap_or(Ok("/".into())),
+            SpecDialect::Swagger => Ok(swagger_address(root)),
+            SpecDialect::OpenApi => first_address(root).unwrap_or(Ok("/".into())),
         };
         let has_credentials = options.has_token || !options.headers.is_empty();
         if let Some(url) = &options.base_url {
             connector.check(url, Trust::Typed).map_err(|error| {
-                Problem::new(
+                DocumentError::new(
                     format!("the base URL is wrong: {error}"),
                     "start it with http:// or https://",
                 )
             })?;
             warnings.extend(address.ok().and_then(|address| dropped_path(url, &address)));
-            let main = Server { url: url.clone(), trust: Trust::Typed };
+            let main = ApiServer { url: url.clone(), trust: Trust::Typed };
             return Ok(Self {
                 main,
                 is_fixed: true,
@@ -58,23 +58,23 @@ impl<'a> Servers<'a> {
         let is_inherited = top.is_ok();
         let first_own =
             || listed.iter().find_map(|one| own(one.item, one.operation.clone().ok()?)?.ok());
-        let main = top.or_else(|cause| first_own().ok_or(Problem::new(cause, FIX)))?;
+        let main = top.or_else(|cause| first_own().ok_or(DocumentError::new(cause, FIX)))?;
         let servers = Self { main, is_fixed: false, is_inherited, has_credentials, connector };
-        servers.admit(&servers.main).map_err(|cause| Problem::new(cause, FIX))?;
+        servers.check_allowed(&servers.main).map_err(|cause| DocumentError::new(cause, FIX))?;
         Ok(servers)
     }
 
-    pub(super) fn of(&self, item: Node, operation: Node) -> Result<Server, Reason> {
+    pub(super) fn of(&self, item: DocNode, operation: DocNode) -> Result<ApiServer, Reason> {
         let own = own(item, operation).or_else(|| self.with_own_scheme(operation));
         match own.filter(|_| !self.is_fixed) {
             None if self.is_inherited => Ok(self.main.clone()),
             None => Err(format!("it has no server; {FIX}")),
-            Some(server) => server.and_then(|server| self.admit(&server).map(|()| server)),
+            Some(server) => server.and_then(|server| self.check_allowed(&server).map(|()| server)),
         }
     }
 
-    /// The main server, if an operation of Swagger 2.0 has `schemes` and its scheme is not one.
-    fn with_own_scheme(&self, operation: Node) -> Option<Result<Server, Reason>> {
+    /// The main server under another scheme, if a Swagger 2.0 operation's `schemes` require that.
+    fn with_own_scheme(&self, operation: DocNode) -> Option<Result<ApiServer, Reason>> {
         let main = &self.main.url;
         if lists_scheme(operation, main.scheme()) {
             return None;
@@ -83,7 +83,7 @@ impl<'a> Servers<'a> {
         Some(resolve(operation, &format!("{scheme}{}", &main[Position::AfterScheme..])))
     }
 
-    fn admit(&self, server: &Server) -> Result<(), Reason> {
+    fn check_allowed(&self, server: &ApiServer) -> Result<(), Reason> {
         let origin = server.url.origin();
         let was_meant = server.trust == Trust::Typed && origin == self.main.url.origin();
         if self.has_credentials && !was_meant {
@@ -96,13 +96,13 @@ impl<'a> Servers<'a> {
 }
 
 /// The server that an operation or its path names for itself.
-fn own(item: Node, operation: Node) -> Option<Result<Server, Reason>> {
+fn own(item: DocNode, operation: DocNode) -> Option<Result<ApiServer, Reason>> {
     let named = |node| Some(first_address(node)?.and_then(|address| resolve(node, &address)));
     named(operation).or_else(|| named(item))
 }
 
 /// The first of `servers`, with the defaults of its variables filled in.
-fn first_address(holder: Node) -> Option<Result<String, Reason>> {
+fn first_address(holder: DocNode) -> Option<Result<String, Reason>> {
     let server = holder.items("servers").next()?;
     let mut address = server.text("url")?.trim().to_owned();
     for (name, variable) in server.entries("variables") {
@@ -115,7 +115,7 @@ fn first_address(holder: Node) -> Option<Result<String, Reason>> {
     Some(if address.contains('{') { Err(unset) } else { Ok(address) })
 }
 
-fn swagger_address(root: Node) -> String {
+fn swagger_address(root: DocNode) -> String {
     let path = root.text("basePath").unwrap_or_default().trim_start_matches('/');
     let Some(host) = root.text("host").filter(|host| !host.is_empty()) else {
         return format!("/{path}");
@@ -124,25 +124,25 @@ fn swagger_address(root: Node) -> String {
     format!("{}://{host}/{path}", best_scheme(root).unwrap_or(usual))
 }
 
-fn best_scheme(holder: Node) -> Option<&'static str> {
+fn best_scheme(holder: DocNode) -> Option<&'static str> {
     ["https", "http"].into_iter().find(|scheme| lists_scheme(holder, scheme))
 }
 
-fn lists_scheme(holder: Node, scheme: &str) -> bool {
+fn lists_scheme(holder: DocNode, scheme: &str) -> bool {
     holder.texts("schemes").any(|listed| listed.eq_ignore_ascii_case(scheme))
 }
 
-/// Reads `address` from the place of the file that holds it.
-fn resolve(holder: Node, address: &str) -> Result<Server, Reason> {
+/// Resolves `address` against the URL of the file that holds it.
+fn resolve(holder: DocNode, address: &str) -> Result<ApiServer, Reason> {
     let url = without_credentials(holder.url()).join(address);
     match url.map_err(|error| format!("the server {address} is not a URL: {error}"))? {
-        url if url.scheme() != "file" => Ok(Server { trust: holder.trust(&url), url }),
+        url if url.scheme() != "file" => Ok(ApiServer { trust: holder.trust(&url), url }),
         _ if address == "/" => Err("it names no server".into()),
         _ => Err(format!("the server {address} is not a whole URL")),
     }
 }
 
-/// A warning for the likeliest slip: a base URL that lacks the path of the server it replaces.
+/// Warns of the likeliest mistake: a base URL that lacks the path of the server it replaces.
 fn dropped_path(base_url: &Url, address: &str) -> Option<String> {
     let documented = base_url.join(address).ok()?;
     let path = documented.path();

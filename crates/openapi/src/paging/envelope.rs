@@ -1,4 +1,4 @@
-//! A page's list, and what stands around it in the body and the headers.
+//! Finds a page's list, and the paging metadata around it in the body and the headers.
 //!
 //! The list is found in the text of the JSON, and never read as a tree: it may be large, and its
 //! numbers must stay as they were written.
@@ -8,26 +8,27 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::members::Members;
-use super::names::{CONTAINERS, LISTS, Names};
-use super::{folded, whole};
-use crate::{Headers, Reply};
+use super::members::RawMembers;
+use super::names::{CONTAINERS, FoldedNames, LISTS};
+use super::{folded, whole_number};
+use crate::{ApiReply, ReplyHeaders};
 
 pub(super) const MAX_DEPTH: usize = 5;
-const MAX_FACT_BYTES: usize = 8 << 10;
+const MAX_METADATA_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
-pub(super) struct Envelope<'a> {
+pub(super) struct PageEnvelope<'a> {
     /// The text of the array, and how many items it has.
     list: Option<(&'a str, u64)>,
-    /// The names that lead to it.
+    /// The member names that lead to the list.
     path: Vec<String>,
-    /// The plain values around it, by their folded names.
-    facts: Vec<(String, Value)>,
+    /// The scalar values around the list, by their folded names.
+    metadata: Vec<(String, Value)>,
 }
 
-/// Whether the reply of an operation with no fields for paging is worth a closer look.
-pub(super) fn may_be_page(json: &Json, reply: &Reply) -> bool {
+/// A quick test that saves parsing the reply of an operation with no fields for paging. The words
+/// are cut short so that they match in either case.
+pub(super) fn may_be_page(json: &Json, reply: &ApiReply) -> bool {
     let has_word = || {
         ["next", "Next", "ore\"", "otal", "runcated"]
             .iter()
@@ -43,15 +44,15 @@ pub(super) fn is_about_paging(name: &str) -> bool {
 
 /// The names that lead to the list in `json`, and its text.
 pub(super) fn list_in(json: &Json) -> Option<(Vec<String>, &str)> {
-    let Envelope { list, path, .. } = Envelope::read(Some(json), &Headers::default());
+    let PageEnvelope { list, path, .. } = PageEnvelope::read(Some(json), &ReplyHeaders::default());
     Some((path, list?.0))
 }
 
-impl<'a> Envelope<'a> {
-    pub(super) fn read(json: Option<&'a Json>, headers: &Headers) -> Self {
+impl<'a> PageEnvelope<'a> {
+    pub(super) fn read(json: Option<&'a Json>, headers: &ReplyHeaders) -> Self {
         let mut envelope = Self::default();
         for (name, value) in headers.iter() {
-            envelope.facts.push(match (name, value.rsplit_once('/')) {
+            envelope.metadata.push(match (name, value.rsplit_once('/')) {
                 ("content-range", Some((_, total))) if !value.starts_with("bytes") => {
                     ("totalcount".to_owned(), total.into())
                 }
@@ -66,18 +67,18 @@ impl<'a> Envelope<'a> {
         envelope
     }
 
-    /// Finds the list in `text`, going down through the largest members, and notes what is beside it.
+    /// Finds the list by descending through the largest members, and collects the metadata.
     fn search(&mut self, text: &'a str) -> Option<&'a str> {
         if text.starts_with('[') {
             return Some(text);
         }
-        let members = Members::of(text).filter(|_| self.path.len() < MAX_DEPTH)?;
-        self.note(&members, 1);
+        let members = RawMembers::of(text).filter(|_| self.path.len() < MAX_DEPTH)?;
+        self.collect_metadata(&members, 1);
         let rank = |(name, value): &(String, &str)| {
-            let is_aside = is_about_paging(name) || name == "errors";
+            let is_metadata = is_about_paging(name) || name == "errors";
             let kind = match value.as_bytes() {
-                [b'[', ..] if !is_aside => 3,
-                [b'{', ..] if !is_aside => 2,
+                [b'[', ..] if !is_metadata => 3,
+                [b'{', ..] if !is_metadata => 2,
                 // The items themselves may be pages, links or errors.
                 [b'[', b'{', ..] if next_among_links(value).is_none() => 1,
                 _ => return None,
@@ -90,20 +91,20 @@ impl<'a> Envelope<'a> {
         self.search(value)
     }
 
-    fn note(&mut self, members: &Members<'_>, depth: usize) {
-        for (name, text) in members.0.iter().filter(|(_, text)| text.len() <= MAX_FACT_BYTES) {
+    fn collect_metadata(&mut self, members: &RawMembers<'_>, depth: usize) {
+        for (name, text) in members.0.iter().filter(|(_, text)| text.len() <= MAX_METADATA_BYTES) {
             let name = folded(name);
-            match Members::of(text) {
+            match RawMembers::of(text) {
                 Some(inner) => match ["href", "url", "link"].iter().find_map(|it| inner.get(it)) {
-                    Some(link) => self.facts.extend(link.parse().map(|link| (name, link))),
+                    Some(link) => self.metadata.extend(link.parse().map(|link| (name, link))),
                     None if depth < MAX_DEPTH && is_about_paging(&name) => {
-                        self.note(&inner, depth + 1)
+                        self.collect_metadata(&inner, depth + 1)
                     }
                     None => {}
                 },
-                None if name == "links" => self.facts.extend(next_among_links(text)),
+                None if name == "links" => self.metadata.extend(next_among_links(text)),
                 None if text.starts_with('[') => {}
-                None => self.facts.extend(text.parse().map(|value| (name, value))),
+                None => self.metadata.extend(text.parse().map(|value| (name, value))),
             }
         }
     }
@@ -124,26 +125,26 @@ impl<'a> Envelope<'a> {
     }
 
     /// The values under `names`, in their order.
-    fn values(&self, names: Names) -> impl Iterator<Item = (&str, &Value)> {
-        let under = |name| self.facts.iter().filter(move |(known, _)| known == name);
+    fn values(&self, names: FoldedNames) -> impl Iterator<Item = (&str, &Value)> {
+        let under = |name| self.metadata.iter().filter(move |(known, _)| known == name);
         names.iter().flat_map(under).map(|(name, value)| (&**name, value))
     }
 
-    pub(super) fn texts(&self, names: Names) -> impl Iterator<Item = &str> {
+    pub(super) fn texts(&self, names: FoldedNames) -> impl Iterator<Item = &str> {
         self.values(names).filter_map(|(_, value)| value.as_str())
     }
 
-    pub(super) fn number(&self, names: Names) -> Option<u64> {
-        self.values(names).find_map(|(_, value)| whole(value))
+    pub(super) fn number(&self, names: FoldedNames) -> Option<u64> {
+        self.values(names).find_map(|(_, value)| whole_number(value))
     }
 
-    pub(super) fn flag(&self, names: Names) -> Option<bool> {
+    pub(super) fn flag(&self, names: FoldedNames) -> Option<bool> {
         let flag = |value: &Value| value.as_bool().or_else(|| value.as_str()?.parse().ok());
         self.values(names).find_map(|(_, value)| flag(value))
     }
 
     /// The first cursor under `names`, with its name.
-    pub(super) fn cursor(&self, names: Names) -> Option<(&str, Value)> {
+    pub(super) fn cursor(&self, names: FoldedNames) -> Option<(&str, Value)> {
         let is_cursor = |value: &Value| match value {
             Value::String(text) => !text.is_empty() && !is_link(text),
             other => other.as_u64().is_some_and(|number| number > 0),
@@ -151,8 +152,8 @@ impl<'a> Envelope<'a> {
         self.values(names).find(|(_, value)| is_cursor(value)).map(|(name, it)| (name, it.clone()))
     }
 
-    /// Whether the API has said, by a null or an empty text, that there is no such thing.
-    pub(super) fn has_empty(&self, names: &[Names]) -> bool {
+    /// Whether one of `names` is null, empty, false or zero, which means that nothing follows.
+    pub(super) fn has_empty(&self, names: &[FoldedNames]) -> bool {
         let mut values = names.iter().flat_map(|names| self.values(names));
         values.any(|(_, value)| value.is_null() || value == "" || value == false || value == 0)
     }
@@ -160,7 +161,7 @@ impl<'a> Envelope<'a> {
     pub(super) fn last_id(&self) -> Option<Value> {
         let last = || {
             let last = serde_json::from_str::<Vec<&RawValue>>(self.list?.0).ok()?.pop()?;
-            Members::of(last.get())?.get("id")?.parse().ok()
+            RawMembers::of(last.get())?.get("id")?.parse().ok()
         };
         self.cursor(&["lastid"]).map(|(_, id)| id).or_else(last)
     }

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-pub(super) struct Members<'a>(pub(super) Vec<(String, &'a str)>);
+pub(super) struct RawMembers<'a>(pub(super) Vec<(String, &'a str)>);
 
-impl<'a> Members<'a> {
+impl<'a> RawMembers<'a> {
     /// `None` unless `text` is an object.
     pub(super) fn of(text: &'a str) -> Option<Self> {
         let mut reader =
@@ -20,7 +20,7 @@ impl<'a> Members<'a> {
     }
 }
 
-impl<'de> Visitor<'de> for Members<'de> {
+impl<'de> Visitor<'de> for RawMembers<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,91 +1,87 @@
-//! Whether a reply is only a page of a list, and how to ask for the next one.
+//! Works out whether a reply is one page of a list, and how to ask for the next page.
 //!
 //! No standard says how an API pages. This reads the common ways, the surest first: a link, a
 //! cursor, a flag, a count, and at last a page that looks full.
 
-mod controls;
 mod envelope;
-mod gather;
 mod link;
 mod members;
+mod merge;
 mod names;
+mod parameters;
 mod position;
 
 use duta_types::Exact;
 use serde_json::Value;
 use url::Url;
 
-pub(crate) use controls::Paging;
-pub use gather::Gathered;
+pub use merge::MergedPages;
+pub(crate) use parameters::PagingParameters;
 
-use crate::call::Plan;
-use crate::{Content, Operation, Reply};
-use envelope::Envelope;
+use crate::call::CallPlan;
+use crate::{ApiReply, ReplyContent};
+use envelope::PageEnvelope;
 use names::{CURSORS, HAS_MORE, IS_LAST, LINKS, POSITIONS};
 
 /// What a reply says of the list that it is a part of.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Page {
-    /// How many items it has, if it is JSON with a list.
+pub struct ListPage {
+    /// How many items the page has, if it is JSON with a list.
     pub items: Option<u64>,
-    /// How many the whole list has, if the API says.
+    /// How many items the whole list has, if the API says.
     pub total: Option<u64>,
-    /// Whether nothing of the list comes before it.
+    /// Whether this is the first page of the list.
     pub is_first: bool,
-    /// `None` on the last page.
-    pub next: Option<Next>,
+    /// The way to the next page, or `None` on the last page.
+    pub next: Option<NextPage>,
 }
 
-/// That a list goes on, and the ways to its next page. There may be none.
+/// How to get the next page of a list. Both `input` and `link` may be unknown.
 #[derive(Clone, Debug)]
-pub struct Next {
+pub struct NextPage {
     /// False if the API does not say, and the page only looks full.
     pub is_certain: bool,
     /// The operation's input for the next page.
     pub input: Option<Exact>,
-    /// Its address, on the API's own origin.
+    /// The next page's URL, on the API's own origin.
     pub link: Option<Url>,
 }
 
 /// One reply, while its place in a list is worked out.
-struct Reading<'a> {
-    paging: &'a Paging,
-    plan: &'a Plan,
+struct PageAnalyzer<'a> {
+    paging: &'a PagingParameters,
+    plan: &'a CallPlan,
     input: &'a Exact,
-    reply: &'a Reply,
-    envelope: Envelope<'a>,
-    /// In a gathering, the most items that a page before has had.
+    reply: &'a ApiReply,
+    envelope: PageEnvelope<'a>,
+    /// When pages are being merged, the most items that an earlier page has had.
     page_size: Option<u64>,
 }
 
-impl Operation {
-    /// Whether its document shows that its results come in pages.
-    pub fn is_paged(&self) -> bool {
-        self.plan.paging.is_paged() || self.plan.responses.headers.iter().any(|name| name == "link")
-    }
-
-    /// What the `reply` to `input` says of its list.
-    ///
-    /// `page_size` is for a gathering: the most items that a page has had so far, and 0 at first.
-    /// A gathering checks what it is given, so it is told of any next page that there might be.
-    pub fn page(&self, input: &Exact, reply: &Reply, page_size: Option<u64>) -> Page {
-        let (plan, paging) = (&*self.plan, &self.plan.paging);
+impl ListPage {
+    pub(crate) fn of(
+        plan: &CallPlan,
+        paging: &PagingParameters,
+        input: &Exact,
+        reply: &ApiReply,
+        page_size: Option<u64>,
+    ) -> Self {
         let json = match &reply.content {
-            Content::Json(json) if paging.is_paged() || envelope::may_be_page(json, reply) => {
+            ReplyContent::Json(json) if paging.is_paged() || envelope::may_be_page(json, reply) => {
                 Some(json)
             }
             _ => None,
         };
-        let envelope = Envelope::read(json, &reply.headers);
-        let reading = Reading { paging, plan, input, reply, envelope, page_size };
-        let (items, total) = (reading.envelope.len(), reading.total());
-        Page { items, total, is_first: reading.is_first(), next: reading.next() }
+        let envelope = PageEnvelope::read(json, &reply.headers);
+        let analyzer = PageAnalyzer { paging, plan, input, reply, envelope, page_size };
+        let (items, total) = (analyzer.envelope.len(), analyzer.total());
+        Self { items, total, is_first: analyzer.is_first(), next: analyzer.next() }
     }
 }
 
-impl Reading<'_> {
-    fn next(&self) -> Option<Next> {
+impl PageAnalyzer<'_> {
+    fn next(&self) -> Option<NextPage> {
         let Self { envelope, reply, .. } = self;
         if let Some(link) = reply.headers.url("link") {
             return Some(self.by_link(link, true));
@@ -113,11 +109,11 @@ impl Reading<'_> {
         };
         let is_numbered = self.paging.page.is_some() || self.counts_by_offset() || is_certain;
         let input = self.by_position().or_else(|| self.by_number().filter(|_| is_numbered));
-        Some(Next { is_certain, input, link: None })
+        Some(NextPage { is_certain, input, link: None })
     }
 
-    fn by_cursor(&self) -> Option<Next> {
-        let Paging { page, offset, .. } = self.paging;
+    fn by_cursor(&self) -> Option<NextPage> {
+        let PagingParameters { page, offset, .. } = self.paging;
         let by_number =
             |names, field: Option<&String>| self.with(field?, self.envelope.number(names)?.into());
         let numbered = by_number(&["nextpage", "next"], page.as_ref().map(|page| &page.field))
@@ -127,17 +123,17 @@ impl Reading<'_> {
         let as_offset = || {
             self.envelope
                 .cursor(&["offset"])
-                .filter(|(_, it)| offset.is_some() && whole(it).is_none())
+                .filter(|(_, it)| offset.is_some() && whole_number(it).is_none())
         };
         let cursor = self.envelope.cursor(CURSORS).filter(is_cursor).or_else(as_offset);
         if numbered.is_none() && cursor.is_none() {
             return None;
         }
         let input = numbered.or_else(|| self.with_cursor(cursor?));
-        Some(Next { is_certain: true, input, link: None })
+        Some(NextPage { is_certain: true, input, link: None })
     }
 
-    /// By a cursor that marks the page's end, or else by the id of its last item.
+    /// The next page's input, by a cursor that marks this page's end or by its last item's id.
     fn by_position(&self) -> Option<Exact> {
         if self.paging.backward.iter().any(|field| !self.input.value[field].is_null()) {
             return None;
@@ -158,11 +154,11 @@ impl Reading<'_> {
     }
 }
 
-fn whole(value: &Value) -> Option<u64> {
+fn whole_number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())
 }
 
-/// A name in lower case and without punctuation, so that `next_page` and `nextPage` are one.
+/// Folds a name to lower case without punctuation, so that `next_page` equals `nextPage`.
 fn folded(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

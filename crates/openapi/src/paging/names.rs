@@ -1,8 +1,8 @@
 //! The names under which replies say how a list goes on, each [folded](super::folded).
 
-pub(super) type Names = &'static [&'static str];
+pub(super) type FoldedNames = &'static [&'static str];
 
-pub(super) const LINKS: Names = &[
+pub(super) const LINKS: FoldedNames = &[
     "odatanextlink",
     "nextlink",
     "nexturl",
@@ -14,7 +14,7 @@ pub(super) const LINKS: Names = &[
     "next",
 ];
 /// A cursor under one of these names is given only if there is a next page.
-pub(super) const CURSORS: Names = &[
+pub(super) const CURSORS: FoldedNames = &[
     "nextcursor",
     "nextpagetoken",
     "nexttoken",
@@ -27,14 +27,14 @@ pub(super) const CURSORS: Names = &[
     "nextpage",
     "next",
 ];
-/// One under these may be given with the last page too.
-pub(super) const POSITIONS: Names =
+/// A cursor under one of these names may be given with the last page too.
+pub(super) const POSITIONS: FoldedNames =
     &["endcursor", "after", "cursor", "pagetoken", "scrollid", "bookmark"];
-pub(super) const HAS_MORE: Names =
+pub(super) const HAS_MORE: FoldedNames =
     &["hasmore", "hasnext", "hasnextpage", "hasmorepages", "more", "istruncated", "truncated"];
-pub(super) const IS_LAST: Names = &["islast", "islastpage", "lastpage", "last"];
+pub(super) const IS_LAST: FoldedNames = &["islast", "islastpage", "lastpage", "last"];
 /// The length of the whole list.
-pub(super) const TOTALS: Names = &[
+pub(super) const TOTALS: FoldedNames = &[
     "totalcount",
     "totalresults",
     "totalelements",
@@ -46,19 +46,19 @@ pub(super) const TOTALS: Names = &[
     "numfound",
     "nbhits",
 ];
-/// The same, but a cart or an invoice has these too, for sums of its own.
-pub(super) const VAGUE_TOTALS: Names = &["total", "totalitems", "totalsize", "count"];
-pub(super) const PAGE_COUNTS: Names =
+/// These may be the length of the list too, but a cart or an invoice uses them for its own sums.
+pub(super) const VAGUE_TOTALS: FoldedNames = &["total", "totalitems", "totalsize", "count"];
+pub(super) const PAGE_COUNTS: FoldedNames =
     &["totalpages", "pagecount", "lastpage", "wptotalpages", "numpages", "nbpages"];
-pub(super) const PAGE_NUMBERS: Names = &["currentpage", "pagenumber", "page", "number"];
-pub(super) const PAGE_SIZES: Names = &["perpage", "pagesize", "hitsperpage"];
-pub(super) const OFFSETS: Names = &["offset", "startat", "startindex", "start", "skip"];
+pub(super) const PAGE_NUMBERS: FoldedNames = &["currentpage", "pagenumber", "page", "number"];
+pub(super) const PAGE_SIZES: FoldedNames = &["perpage", "pagesize", "hitsperpage"];
+pub(super) const OFFSETS: FoldedNames = &["offset", "startat", "startindex", "start", "skip"];
 
 /// Where an object has several arrays, one of these is the list.
-pub(super) const LISTS: Names =
+pub(super) const LISTS: FoldedNames =
     &["items", "data", "results", "value", "values", "records", "content", "hits", "entries"];
 /// The objects in which APIs say how a list goes on.
-pub(super) const CONTAINERS: Names = &[
+pub(super) const CONTAINERS: FoldedNames = &[
     "meta",
     "metadata",
     "responsemetadata",

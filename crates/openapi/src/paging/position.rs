@@ -1,10 +1,10 @@
-//! Where in its list a page is, by numbers, and whether the counts say that more follows.
+//! Works out a page's position in its list, and whether the counts say that more follows.
 
 use duta_types::Exact;
 
-use super::{Reading, names, whole};
+use super::{PageAnalyzer, names, whole_number};
 
-impl Reading<'_> {
+impl PageAnalyzer<'_> {
     /// Whether nothing of the list comes before this page.
     pub(super) fn is_first(&self) -> bool {
         let is_default = |given: Option<u64>, first: u64| given.is_none_or(|given| given <= first);
@@ -68,7 +68,7 @@ impl Reading<'_> {
         }
     }
 
-    /// With no word from the API, whether the page is as long as a full one might be.
+    /// Guesses whether more follows when the API does not say: it may if the page looks full.
     pub(super) fn may_have_more(&self) -> bool {
         let Some(items) = self.envelope.len().filter(|items| *items > 0) else { return false };
         let is_numbered = self.paging.page.is_some() || self.counts_by_offset();
@@ -82,7 +82,7 @@ impl Reading<'_> {
         }
     }
 
-    /// An `offset` may be a cursor, which is then a text.
+    /// Whether the `offset` field counts items. Some APIs take a textual cursor there instead.
     pub(super) fn counts_by_offset(&self) -> bool {
         self.paging.offset.as_ref().is_some_and(|offset| {
             offset.is_number
@@ -111,18 +111,18 @@ impl Reading<'_> {
     }
 
     fn given_page(&self) -> Option<u64> {
-        whole(&self.input.value[&self.paging.page.as_ref()?.field])
+        whole_number(&self.input.value[&self.paging.page.as_ref()?.field])
     }
 
     fn given_offset(&self) -> Option<u64> {
-        whole(&self.input.value[&self.paging.offset.as_ref()?.field])
+        whole_number(&self.input.value[&self.paging.offset.as_ref()?.field])
     }
 
     fn page_number(&self) -> u64 {
         let stated = self.envelope.number(names::PAGE_NUMBERS).filter(|number| *number <= 1);
         let first = self.paging.page.as_ref().and_then(|page| page.first);
-        // Nothing says whether the pages count from 0 or 1. Most count from 1, but a gathering can
-        // find out, by asking for page 1 and seeing whether that is this page again.
+        // Nothing says whether pages count from 0 or 1. Most count from 1, but merging can find
+        // out, by asking for page 1 and seeing whether that is this page again.
         let usual = u64::from(self.page_size.is_none());
         match (self.given_page(), stated) {
             (Some(0), Some(stated)) => stated,
@@ -148,7 +148,7 @@ impl Reading<'_> {
 
     fn asked_size(&self) -> Option<u64> {
         let size = self.paging.size.as_ref()?;
-        whole(&self.input.value[&size.field]).or(size.default)
+        whole_number(&self.input.value[&size.field]).or(size.default)
     }
 }
 

@@ -11,8 +11,8 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
 use mime::Mime;
 use percent_encoding::percent_decode_str;
 
-use super::events::{Events, Framing};
-use super::{field, headers};
+use super::events::{EventFraming, ReplyEvents};
+use super::{header_syntax, headers};
 use crate::CallError;
 use crate::text::one_line;
 
@@ -22,22 +22,22 @@ const EXCERPT_SOURCE: usize = 64 << 10;
 
 /// The body of a reply.
 #[derive(Debug)]
-pub enum Content {
-    /// There was none.
+pub enum ReplyContent {
+    /// The reply had no body.
     Empty,
     /// Text, decoded from its charset.
     Text(String),
     /// JSON, with its numbers as the API wrote them.
     Json(Json),
-    /// Bytes that are no text, or anything that the API has given a file's name.
-    File(File),
+    /// Bytes that are not text, or any content to which the API has given a file name.
+    File(ReplyFile),
     /// Events that are still arriving.
-    Events(Events),
+    Events(ReplyEvents),
 }
 
 /// A file that an API has sent.
 #[derive(Debug)]
-pub struct File {
+pub struct ReplyFile {
     /// The content, decompressed.
     pub bytes: Bytes,
     /// Its media type, without parameters.
@@ -45,26 +45,27 @@ pub struct File {
     /// Its name, without any directory.
     pub name: Option<String>,
     /// The same content as text or JSON, if it is either.
-    pub readable: Option<Box<Content>>,
+    pub readable: Option<Box<ReplyContent>>,
 }
 
-pub(super) async fn read(response: Response, limit: usize) -> Result<Content, CallError> {
+pub(crate) async fn read(response: Response, limit: usize) -> Result<ReplyContent, CallError> {
     let media_type = media_type(response.headers());
     let disposition = response.headers().get(CONTENT_DISPOSITION).map(headers::text_of);
     let disposition = disposition.unwrap_or_default();
     let is_attachment = disposition.to_ascii_lowercase().starts_with("attachment");
-    if let Some(framing) = media_type.as_ref().and_then(Framing::of).filter(|_| !is_attachment) {
-        return Ok(Content::Events(Events::new(response, framing, limit)));
+    if let Some(framing) = media_type.as_ref().and_then(EventFraming::of).filter(|_| !is_attachment)
+    {
+        return Ok(ReplyContent::Events(ReplyEvents::new(response, framing, limit)));
     }
     let last_segment = response.url().path().rsplit('/').next().unwrap_or_default().to_owned();
     let bytes = response.bytes(limit).await.map_err(|error| match error.kind() {
         NetErrorKind::TooLarge => CallError::TooLarge(limit),
         _ => error.into(),
     })?;
-    let stated_name = field::filename(&disposition).as_deref().and_then(bare_name);
+    let stated_name = header_syntax::filename(&disposition).as_deref().and_then(bare_name);
     let readable = match readable(&bytes, media_type.as_ref()) {
         // Spring names a JSON reply `f.txt`, inline, to keep browsers from running it.
-        Some(json @ Content::Json(_)) if !is_attachment => return Ok(json),
+        Some(json @ ReplyContent::Json(_)) if !is_attachment => return Ok(json),
         Some(content) if stated_name.is_none() && !is_attachment => return Ok(content),
         readable => readable.map(Box::new),
     };
@@ -73,26 +74,29 @@ pub(super) async fn read(response: Response, limit: usize) -> Result<Content, Ca
         let name = bare_name(&percent_decode_str(&last_segment).decode_utf8_lossy());
         name.filter(|name| mime_guess::from_path(name).first().is_some())
     });
-    Ok(Content::File(File { bytes, media_type, name, readable }))
+    Ok(ReplyContent::File(ReplyFile { bytes, media_type, name, readable }))
 }
 
 /// `bytes` as JSON or text, if they are either.
-fn readable(bytes: &[u8], media_type: Option<&Mime>) -> Option<Content> {
+fn readable(bytes: &[u8], media_type: Option<&Mime>) -> Option<ReplyContent> {
     if bytes.is_empty() {
-        return Some(Content::Empty);
+        return Some(ReplyContent::Empty);
     }
     let (text, false) = media_type.is_none_or(is_text).then(|| decode(bytes, media_type))? else {
         return None;
     };
-    // PHP calls whatever it prints HTML.
+    // PHP labels whatever it prints as HTML by default.
     let is_mislabelled = |it: &Mime| it.subtype() == mime::HTML && text.starts_with(['{', '[']);
     let json =
         media_type.is_none_or(|it| is_json(it) || is_mislabelled(it)).then(|| Json::parse(&text));
-    Some(json.and_then(Result::ok).map_or_else(|| Content::Text(text.into()), Content::Json))
+    Some(
+        json.and_then(Result::ok)
+            .map_or_else(|| ReplyContent::Text(text.into()), ReplyContent::Json),
+    )
 }
 
 /// The start of a failure's body, on one line. The status says enough if the body breaks off.
-pub(super) async fn excerpt(response: Response, redact: impl Fn(&str) -> String) -> String {
+pub(crate) async fn excerpt(response: Response, redact: impl Fn(&str) -> String) -> String {
     let media_type = media_type(response.headers());
     if !media_type.as_ref().is_none_or(is_text) {
         return String::new();
@@ -130,7 +134,7 @@ fn decode<'a>(bytes: &'a [u8], media_type: Option<&Mime>) -> (Cow<'a, str>, bool
     (text, malformed)
 }
 
-pub(super) fn media_type(headers: &HeaderMap) -> Option<Mime> {
+pub(crate) fn media_type(headers: &HeaderMap) -> Option<Mime> {
     headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
 }
 

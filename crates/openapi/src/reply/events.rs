@@ -16,7 +16,7 @@ const RECORD_SEPARATOR: char = '\u{1e}';
 
 /// One server-sent event, or the lines that arrived together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Event {
+pub struct ReplyEvent {
     /// The type of a server-sent event, unless that is `message`.
     pub name: Option<String>,
     /// The id of a server-sent event.
@@ -26,21 +26,21 @@ pub struct Event {
 }
 
 /// The events of a reply. An error is the last item.
-pub struct Events(
+pub struct ReplyEvents(
     /// The mutex is never locked. It lets a reply be shared between threads.
-    Mutex<BoxStream<'static, Result<Event, CallError>>>,
+    Mutex<BoxStream<'static, Result<ReplyEvent, CallError>>>,
 );
 
-type Body = BoxStream<'static, Result<Bytes, CallError>>;
+type BodyStream = BoxStream<'static, Result<Bytes, CallError>>;
 
 /// How a stream is cut into events.
 #[derive(Clone, Copy)]
-pub(super) enum Framing {
+pub(super) enum EventFraming {
     ServerSent,
     Lines,
 }
 
-impl Framing {
+impl EventFraming {
     pub(super) fn of(media_type: &Mime) -> Option<Self> {
         let subtype = media_type.essence_str().split_once('/')?.1;
         match subtype.trim_start_matches("x-") {
@@ -52,9 +52,9 @@ impl Framing {
     }
 }
 
-impl Events {
+impl ReplyEvents {
     /// Reads at most `limit` bytes of `response`.
-    pub(super) fn new(response: Response, framing: Framing, limit: usize) -> Self {
+    pub(super) fn new(response: Response, framing: EventFraming, limit: usize) -> Self {
         let mut length = 0;
         let body = response.stream().map(move |chunk| {
             let chunk = chunk?;
@@ -62,18 +62,18 @@ impl Events {
             if length > limit { Err(CallError::TooLarge(limit)) } else { Ok(chunk) }
         });
         Self(Mutex::new(match framing {
-            Framing::ServerSent => server_sent(body.boxed()),
-            Framing::Lines => lines(body.boxed()),
+            EventFraming::ServerSent => server_sent(body.boxed()),
+            EventFraming::Lines => lines(body.boxed()),
         }))
     }
 
     /// The next event, once it has arrived.
-    pub async fn next(&mut self) -> Option<Result<Event, CallError>> {
+    pub async fn next(&mut self) -> Option<Result<ReplyEvent, CallError>> {
         self.0.get_mut().next().await
     }
 }
 
-fn server_sent(body: Body) -> BoxStream<'static, Result<Event, CallError>> {
+fn server_sent(body: BodyStream) -> BoxStream<'static, Result<ReplyEvent, CallError>> {
     // Some servers end without the blank line that would close their last event.
     let body = body.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     let blocks = SseByteStream::new(body).map_err(|error| match error {
@@ -82,8 +82,8 @@ fn server_sent(body: Body) -> BoxStream<'static, Result<Event, CallError>> {
     });
     let events = blocks.try_filter_map(async |block| {
         let name = block.event.filter(|name| !name.is_empty() && name != "message");
-        let has_news = block.data.is_some() || name.is_some();
-        Ok(has_news.then(|| Event {
+        let has_content = block.data.is_some() || name.is_some();
+        Ok(has_content.then(|| ReplyEvent {
             name,
             id: block.id,
             data: block.data.unwrap_or_default() + "\n",
@@ -92,7 +92,7 @@ fn server_sent(body: Body) -> BoxStream<'static, Result<Event, CallError>> {
     events.boxed()
 }
 
-fn lines(body: Body) -> BoxStream<'static, Result<Event, CallError>> {
+fn lines(body: BodyStream) -> BoxStream<'static, Result<ReplyEvent, CallError>> {
     let events = stream::try_unfold((body.fuse(), Vec::new()), async |(mut body, mut unread)| {
         loop {
             let whole = match body.try_next().await? {
@@ -111,15 +111,15 @@ fn lines(body: Body) -> BoxStream<'static, Result<Event, CallError>> {
             let data: String =
                 lines.filter(|it| !it.trim().is_empty()).flat_map(|it| [it, "\n"]).collect();
             if !data.is_empty() {
-                return Ok(Some((Event { data, ..Event::default() }, (body, unread))));
+                return Ok(Some((ReplyEvent { data, ..ReplyEvent::default() }, (body, unread))));
             }
         }
     });
     events.boxed()
 }
 
-impl fmt::Debug for Events {
+impl fmt::Debug for ReplyEvents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").finish_non_exhaustive()
+        f.debug_struct("ReplyEvents").finish_non_exhaustive()
     }
 }

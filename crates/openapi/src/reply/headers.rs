@@ -4,25 +4,24 @@ use std::fmt;
 
 use duta_net::Response;
 use duta_types::clip;
-use http::{HeaderValue, Method};
+use http::HeaderValue;
 use serde_json::Value;
 use url::Url;
 
-use super::field;
-use crate::call::Plan;
+use super::header_syntax;
 
-/// Those whose value is an address.
+/// The headers whose value is an address.
 const ADDRESSES: [&str; 4] =
     ["operation-location", "azure-asyncoperation", "location", "content-location"];
 
-/// Passed on whether or not the operation declares them.
+/// These headers are passed on whether or not the operation declares them.
 const USEFUL: [&str; 4] = ["link", "etag", "retry-after", "content-range"];
 
 /// A header whose name has one of these is a count or a position in a list.
 const PAGING: [&str; 7] =
     ["total", "count", "page", "pagination", "cursor", "hasmore", "continuation"];
 
-/// Never passed on: they are the operator's session, or are about the connection.
+/// These headers are never passed on: they hold the operator's session, or describe the connection.
 const PRIVATE: [&str; 11] = [
     "set-cookie",
     "set-cookie2",
@@ -43,7 +42,7 @@ const MAX_VALUE_CHARS: usize = 8000;
 ///
 /// An address in them is shown without the API's origin, and without the configured query.
 #[derive(Clone, Debug, Default)]
-pub struct Headers {
+pub struct ReplyHeaders {
     shown: Vec<(String, String)>,
     /// The whole addresses, by the name of their header. The next page's is under `link`.
     urls: Vec<(String, Url)>,
@@ -51,29 +50,31 @@ pub struct Headers {
     pub(crate) has_page_links: bool,
 }
 
-impl Headers {
-    /// With `is_all`, only the private ones are left out.
-    pub(super) fn of(response: &Response, plan: &Plan, is_all: bool) -> Self {
+impl ReplyHeaders {
+    /// Selects the commonly useful headers and those that `is_wanted` names, except the private
+    /// ones. `show` gives the form of an address that a caller may see.
+    pub(crate) fn of(
+        response: &Response,
+        is_wanted: impl Fn(&str) -> bool,
+        show: &impl Fn(&Url) -> String,
+    ) -> Self {
+        let is_paging =
+            |word: &str| PAGING.iter().any(|it| word.starts_with(it)) && word != "country";
         let is_passed = |name: &str| {
             let is_known = ADDRESSES.contains(&name)
                 || USEFUL.contains(&name)
-                || (name == "allow"
-                    && (plan.method == Method::OPTIONS || response.status() == 405))
-                || name
-                    .split('-')
-                    .any(|word| PAGING.iter().any(|it| word.starts_with(it)) && word != "country")
-                || plan.responses.headers.iter().any(|declared| declared == name);
-            (is_all || is_known) && !PRIVATE.contains(&name)
+                || name.split('-').any(is_paging);
+            (is_known || is_wanted(name)) && !PRIVATE.contains(&name)
         };
         let mut headers = Self::default();
         for name in response.headers().keys().filter(|name| is_passed(name.as_str())) {
             let values = response.headers().get_all(name).into_iter().map(text_of);
             let (name, value) = (name.as_str(), Vec::from_iter(values).join(", "));
             let value = match name {
-                "link" => headers.read_links(&value, response.url(), plan),
+                "link" => headers.read_links(&value, response.url(), show),
                 _ if ADDRESSES.contains(&name) => {
                     let Ok(url) = response.url().join(&value) else { continue };
-                    let shown = plan.server.show(&url);
+                    let shown = show(&url);
                     headers.urls.push((name.to_owned(), url));
                     shown
                 }
@@ -84,12 +85,12 @@ impl Headers {
         headers
     }
 
-    fn read_links(&mut self, value: &str, base: &Url, plan: &Plan) -> String {
+    fn read_links(&mut self, value: &str, base: &Url, show: &impl Fn(&Url) -> String) -> String {
         let mut shown = Vec::new();
-        for (target, parameters) in field::links(value) {
+        for (target, parameters) in header_syntax::links(value) {
             let Ok(url) = base.join(target) else { continue };
-            shown.push(format!("<{}>{parameters}", plan.server.show(&url)));
-            let is = |relation| field::has_relation(parameters, relation);
+            shown.push(format!("<{}>{parameters}", show(&url)));
+            let is = |relation| header_syntax::has_relation(parameters, relation);
             self.has_page_links |=
                 ["next", "prev", "previous", "first", "last"].into_iter().any(is);
             if is("next") {
@@ -119,19 +120,19 @@ impl Headers {
         self.shown.iter().map(|(name, value)| (&**name, &**value))
     }
 
-    /// Whether there are none.
+    /// Whether no header is passed on.
     pub fn is_empty(&self) -> bool {
         self.shown.is_empty()
     }
 
-    /// All of them, as an object.
+    /// The headers as a JSON object.
     pub fn to_value(&self) -> Value {
         self.iter().collect()
     }
 }
 
-/// A line for each.
-impl fmt::Display for Headers {
+/// Writes one line for each header.
+impl fmt::Display for ReplyHeaders {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self.iter().map(|(name, value)| format!("{name}: {value}"));
         f.write_str(&Vec::from_iter(lines).join("\n"))

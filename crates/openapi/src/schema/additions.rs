@@ -4,19 +4,19 @@
 use std::collections::HashSet;
 
 use super::Shape;
-use crate::document::Node;
+use crate::document::DocNode;
 
 pub(crate) struct Additions<'a> {
-    /// None is required. A name comes once for each schema that it is given.
+    /// The added fields, which are all optional. A name comes once for each schema that it has.
     pub(crate) fields: Vec<(&'a str, Shape<'a>)>,
-    /// Whether these are all that there can be.
+    /// Whether the object can have no fields but its own and these.
     pub(crate) is_complete: bool,
     /// The name of the discriminator, and sentences on its values and the fields that each adds.
     pub(crate) discriminator: Option<(&'a str, String)>,
 }
 
 /// Gathers the fields that other schemas add to one shape.
-struct Gathering<'s, 'a> {
+struct AdditionsCollector<'s, 'a> {
     base: &'s Shape<'a>,
     fields: Vec<(&'a str, Shape<'a>)>,
     /// The names that the base has, which a subtype can only narrow.
@@ -26,8 +26,8 @@ struct Gathering<'s, 'a> {
 }
 
 impl<'a> Shape<'a> {
-    /// What may be added to the fields that it has `offered`, if the subtypes and their fields
-    /// are no more than `most` together.
+    /// The fields that may be added to those `offered`. They are listed only if the subtypes and
+    /// their fields number no more than `most` together.
     pub(crate) fn additions(&self, offered: &[(&'a str, Self)], most: usize) -> Additions<'a> {
         let discriminator = self.discriminator();
         let mut additions =
@@ -37,14 +37,19 @@ impl<'a> Shape<'a> {
         }
         let own = self.parts.iter().flat_map(|part| part.entries("properties"));
         let own = own.map(|(name, _)| name).chain(discriminator).collect();
-        let mut gathering =
-            Gathering { base: self, fields: Vec::new(), own, room: most, takes_any: false };
-        match gathering.all() {
+        let mut collector = AdditionsCollector {
+            base: self,
+            fields: Vec::new(),
+            own,
+            room: most,
+            takes_any: false,
+        };
+        match collector.all() {
             Some(values) => {
                 let note = Some(values.join(" ")).filter(|note| !note.is_empty());
                 additions.discriminator = discriminator.zip(note);
-                additions.fields = gathering.fields;
-                additions.is_complete = !gathering.takes_any;
+                additions.fields = collector.fields;
+                additions.is_complete = !collector.takes_any;
             }
             None => additions.is_complete = false,
         }
@@ -63,12 +68,12 @@ impl<'a> Shape<'a> {
     }
 
     /// The most specific of its parts that belongs to a family of types with a discriminator.
-    pub(super) fn parent(&self) -> Option<Node<'a>> {
+    pub(super) fn parent(&self) -> Option<DocNode<'a>> {
         self.parts.iter().rev().find(|part| part.is_in_family()).copied()
     }
 
-    /// The schemas that apply to it only for some values.
-    fn conditionals(&self) -> impl Iterator<Item = Node<'a>> {
+    /// The schemas that apply to this shape only for some values.
+    fn conditionals(&self) -> impl Iterator<Item = DocNode<'a>> {
         self.parts.iter().flat_map(|&part| {
             let branches = ["then", "else"].into_iter().filter_map(move |key| part.get(key));
             let dependent = ["dependentSchemas", "dependencies"].map(|key| part.entries(key));
@@ -78,8 +83,9 @@ impl<'a> Shape<'a> {
     }
 }
 
-impl<'a> Gathering<'_, 'a> {
-    /// A sentence for each subtype. `None` if there is too much, or a schema cannot be read.
+impl<'a> AdditionsCollector<'_, 'a> {
+    /// Collects every added field, and returns a sentence for each subtype. Returns `None` if there
+    /// are too many, or a schema cannot be read.
     fn all(&mut self) -> Option<Vec<String>> {
         let base = self.base;
         for schema in base.conditionals() {
@@ -107,7 +113,7 @@ impl<'a> Gathering<'_, 'a> {
     }
 
     /// Takes the fields that `schema` has and the base lacks, and returns their names.
-    fn add(&mut self, schema: Node<'a>) -> Option<Vec<&'a str>> {
+    fn add(&mut self, schema: DocNode<'a>) -> Option<Vec<&'a str>> {
         let mut names = Vec::new();
         for mut variant in Shape::of([schema]).ok()?.variants().ok()?? {
             self.room = self.room.checked_sub(1)?;
@@ -122,8 +128,8 @@ impl<'a> Gathering<'_, 'a> {
                 if !names.contains(&name) {
                     names.push(name);
                 }
-                let mut namesakes = self.fields.iter().filter(|(known, _)| *known == name);
-                if !namesakes.any(|(_, known)| known.identity() == shape.identity()) {
+                let mut same_name = self.fields.iter().filter(|(known, _)| *known == name);
+                if !same_name.any(|(_, known)| known.identity() == shape.identity()) {
                     self.room = self.room.checked_sub(1)?;
                     self.fields.push((name, shape));
                 }

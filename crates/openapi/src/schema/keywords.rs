@@ -1,6 +1,6 @@
 //! A shape's own keywords, from any version of OpenAPI, as valid JSON Schema 2020-12.
 //!
-//! A keyword whose value is malformed is dropped, so that one slip does not cost an operation.
+//! A keyword whose value is malformed is dropped, so that one mistake does not omit an operation.
 
 use std::collections::HashMap;
 
@@ -18,9 +18,9 @@ const COUNTS: [&str; 6] =
 
 /// Remembers which patterns the validator accepts, since documents repeat theirs.
 #[derive(Default)]
-pub(crate) struct Patterns(HashMap<String, bool>);
+pub(crate) struct PatternCache(HashMap<String, bool>);
 
-impl Patterns {
+impl PatternCache {
     pub(super) fn usable(&mut self, pattern: &str) -> bool {
         *self.0.entry(pattern.to_owned()).or_insert_with(|| is_usable_pattern(pattern))
     }
@@ -41,15 +41,15 @@ pub(super) fn annotations(shape: &Shape) -> Map<String, Value> {
     let mut out = Map::new();
     let types = types(shape);
     for key in ["title", "description"] {
-        out.extend(shape.text(key).and_then(prose).map(|text| (key.to_owned(), text)));
+        out.extend(shape.text(key).and_then(clean_description).map(|text| (key.to_owned(), text)));
     }
-    if let Some(default) = shape.get("default").and_then(|node| fit(node.value, &types)) {
+    if let Some(default) = shape.get("default").and_then(|node| coerce(node.value, &types)) {
         out.insert("default".into(), default);
     }
     let listed = shape.get("examples").and_then(|node| node.value.as_array()).into_iter().flatten();
     let single = ["example", "x-example"].into_iter().filter_map(|key| shape.get(key));
     let examples = single.map(|node| node.value).chain(listed);
-    let examples: Vec<_> = examples.filter_map(|example| fit(example, &types)).take(3).collect();
+    let examples: Vec<_> = examples.filter_map(|example| coerce(example, &types)).take(3).collect();
     if !examples.is_empty() {
         out.insert("examples".into(), examples.into());
     }
@@ -60,10 +60,10 @@ pub(super) fn annotations(shape: &Shape) -> Map<String, Value> {
 }
 
 /// The keywords, other than `type`, that restrict a value without leading to another schema.
-pub(super) fn rules(shape: &Shape, patterns: &mut Patterns) -> Map<String, Value> {
+pub(super) fn rules(shape: &Shape, patterns: &mut PatternCache) -> Map<String, Value> {
     let mut out = Map::new();
     let mut put = |key: &str, value: Option<Value>| out.extend(value.map(|v| (key.to_owned(), v)));
-    let number = |key| fit(shape.get(key)?.value, &["number"]);
+    let number = |key| coerce(shape.get(key)?.value, &["number"]);
 
     for key in ["format", "contentEncoding", "contentMediaType"] {
         put(key, shape.text(key).map(Value::from));
@@ -71,7 +71,7 @@ pub(super) fn rules(shape: &Shape, patterns: &mut Patterns) -> Map<String, Value
     put("enum", members(shape));
     put(
         "const",
-        shape.part_with("const").and_then(|part| fit(&part.value["const"], &types(shape))),
+        shape.part_with("const").and_then(|part| coerce(&part.value["const"], &types(shape))),
     );
     put("pattern", shape.text("pattern").filter(|text| patterns.usable(text)).map(Value::from));
     for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
@@ -93,7 +93,7 @@ pub(super) fn rules(shape: &Shape, patterns: &mut Patterns) -> Map<String, Value
 }
 
 /// A description, trimmed and capped, unless it is blank.
-pub(crate) fn prose(text: &str) -> Option<Value> {
+pub(crate) fn clean_description(text: &str) -> Option<Value> {
     let text = text.trim();
     (!text.is_empty()).then(|| clip(text, MAX_DESCRIPTION).into())
 }
@@ -107,8 +107,8 @@ pub(crate) fn add_note(schema: &mut Value, note: &str) {
     };
 }
 
-/// `value` as one of `types`. Authors quote numbers, and leave strings that look like them bare.
-pub(crate) fn fit(value: &Value, types: &[&str]) -> Option<Value> {
+/// Converts `value` to one of `types`, since authors quote numbers and leave numeric strings bare.
+pub(crate) fn coerce(value: &Value, types: &[&str]) -> Option<Value> {
     let fits = |value: &Value| {
         types.iter().any(|kind| match *kind {
             "string" => value.is_string(),
@@ -139,7 +139,7 @@ fn types(shape: &Shape) -> Vec<&'static str> {
 fn members(shape: &Shape) -> Option<Value> {
     let types = types(shape);
     let listed = shape.get("enum")?.value.as_array()?;
-    let mut members: Vec<_> = listed.iter().filter_map(|member| fit(member, &types)).collect();
+    let mut members: Vec<_> = listed.iter().filter_map(|member| coerce(member, &types)).collect();
     if members.is_empty() {
         return None;
     }

@@ -15,48 +15,48 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 pub(crate) use additions::Additions;
-pub(crate) use keywords::{Patterns, add_note, fit, prose};
-pub(crate) use shape::{Fields, Shape};
+pub(crate) use keywords::{PatternCache, add_note, clean_description, coerce};
+pub(crate) use shape::{Shape, ShapeFields};
 
 use crate::error::Reason;
-use shape::{ANNOTATIONS, Identity, MAX_VARIANTS};
+use shape::{ANNOTATIONS, MAX_VARIANTS, ShapeIdentity};
 
 /// How deeply schemas nest before they are loosened, which bounds every recursion over them.
 const MAX_DEPTH: usize = 24;
 
 /// About how many bytes of memory one member of a JSON tree takes.
-const MEMBER: usize = 128;
+const MEMBER_BYTES: usize = 128;
 
 /// The weight up to which a schema without children is repeated instead of referred to.
-const SMALL: usize = 16 * MEMBER;
+const INLINE_BYTES: usize = 16 * MEMBER_BYTES;
 
 /// The schemas of one operation: [`add`](Self::add) them all, [`explore`](Self::explore), then
 /// [`write`](Self::write) each.
-pub(crate) struct Schemas<'a, 'p> {
-    /// In breadth-first order.
-    entries: Vec<Entry<'a>>,
-    known: HashMap<(Identity, bool), Id>,
+pub(crate) struct SchemaBuilder<'a, 'p> {
+    /// The schemas in breadth-first order.
+    entries: Vec<SchemaEntry<'a>>,
+    known: HashMap<(ShapeIdentity, bool), SchemaId>,
     /// The bytes of memory that the written schemas may still take.
     budget: usize,
     /// How many subtypes and added fields one object may list.
     max_additions: usize,
-    patterns: &'p mut Patterns,
+    patterns: &'p mut PatternCache,
     definitions: Map<String, Value>,
 }
 
-/// A schema that was added to [`Schemas`].
+/// A schema that was added to [`SchemaBuilder`].
 #[derive(Clone, Copy)]
-pub(crate) struct Id(usize);
+pub(crate) struct SchemaId(usize);
 
-struct Entry<'a> {
+struct SchemaEntry<'a> {
     shape: Shape<'a>,
-    /// Whether it is written as `anyOf` its variants. A variant never is, so no circle of
-    /// references can be followed without going deeper into the input.
+    /// Whether the schema is written as an `anyOf` of its variants. A variant never is, so no cycle
+    /// of references can be followed without going deeper into the input.
     is_choice: bool,
     depth: usize,
     uses: usize,
     keywords: Map<String, Value>,
-    children: Vec<(Slot<'a>, Id)>,
+    children: Vec<(ChildSlot<'a>, SchemaId)>,
     /// The name of its discriminator, and what is added to that property's description.
     discriminator: Option<(&'a str, String)>,
     /// Its name under `$defs`, once it is there.
@@ -65,7 +65,7 @@ struct Entry<'a> {
 
 /// Where a child stands in its parent.
 #[derive(Clone, Copy)]
-enum Slot<'a> {
+enum ChildSlot<'a> {
     Only(&'static str),
     Listed(&'static str),
     Named(&'static str, &'a str),
@@ -73,8 +73,8 @@ enum Slot<'a> {
     Alternative(&'a str),
 }
 
-impl<'a, 'p> Schemas<'a, 'p> {
-    pub(crate) fn new(budget: usize, max_additions: usize, patterns: &'p mut Patterns) -> Self {
+impl<'a, 'p> SchemaBuilder<'a, 'p> {
+    pub(crate) fn new(budget: usize, max_additions: usize, patterns: &'p mut PatternCache) -> Self {
         Self {
             entries: Vec::new(),
             known: HashMap::new(),
@@ -86,7 +86,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
     }
 
     /// Registers one use of `shape`.
-    pub(crate) fn add(&mut self, shape: Shape<'a>) -> Id {
+    pub(crate) fn add(&mut self, shape: Shape<'a>) -> SchemaId {
         let is_choice = shape.has_choice();
         self.enter(shape, is_choice, 0)
     }
@@ -98,10 +98,10 @@ impl<'a, 'p> Schemas<'a, 'p> {
         {
             let shape = self.entries[next].shape.clone();
             if self.entries[next].is_choice {
-                self.explore_choice(Id(next), &shape)?;
+                self.explore_choice(SchemaId(next), &shape)?;
             } else {
-                self.explore_object(Id(next), &shape)?;
-                self.explore_array(Id(next), &shape)?;
+                self.explore_object(SchemaId(next), &shape)?;
+                self.explore_array(SchemaId(next), &shape)?;
             }
             next += 1;
         }
@@ -109,9 +109,10 @@ impl<'a, 'p> Schemas<'a, 'p> {
     }
 
     /// The schema, or a reference to it if it is recursive or worth sharing.
-    pub(crate) fn write(&mut self, id: Id) -> Map<String, Value> {
+    pub(crate) fn write(&mut self, id: SchemaId) -> Map<String, Value> {
         let entry = &self.entries[id.0];
-        let is_small = || entry.children.is_empty() && weigh_members(&entry.keywords) <= SMALL;
+        let is_small =
+            || entry.children.is_empty() && estimate_members_size(&entry.keywords) <= INLINE_BYTES;
         if entry.uses == 1 || is_small() {
             return self.write_out(id);
         }
@@ -129,17 +130,17 @@ impl<'a, 'p> Schemas<'a, 'p> {
         // An entry is named no later than when its first parent is written, and that comes before it.
         for index in 0..self.entries.len() {
             if let Some(name) = self.entries[index].defined_as.clone() {
-                let schema = self.write_out(Id(index));
+                let schema = self.write_out(SchemaId(index));
                 self.definitions.insert(name, schema.into());
             }
         }
         self.definitions
     }
 
-    fn enter(&mut self, shape: Shape<'a>, is_choice: bool, depth: usize) -> Id {
-        let id = Id(self.entries.len());
+    fn enter(&mut self, shape: Shape<'a>, is_choice: bool, depth: usize) -> SchemaId {
+        let id = SchemaId(self.entries.len());
         let id = *self.known.entry((shape.identity(), is_choice)).or_insert(id);
-        self.spend(2 * MEMBER);
+        self.spend(2 * MEMBER_BYTES);
         if let Some(entry) = self.entries.get_mut(id.0) {
             entry.uses += 1;
             return id;
@@ -149,21 +150,20 @@ impl<'a, 'p> Schemas<'a, 'p> {
             let rules = if is_choice { Map::new() } else { keywords::rules(&shape, self.patterns) };
             for (keyword, value) in rules.into_iter().chain(keywords::annotations(&shape)) {
                 // One huge `enum` or example must not use up what the other fields need.
-                let weight = weigh(&value);
-                if weight <= SMALL.max(self.budget / 4) {
-                    self.spend(weight);
+                let size = estimate_size(&value);
+                if size <= INLINE_BYTES.max(self.budget / 4) {
+                    self.spend(size);
                     keywords.insert(keyword, value);
                 }
             }
         }
-        let children = Vec::new();
-        self.entries.push(Entry {
+        self.entries.push(SchemaEntry {
             shape,
             is_choice,
             depth,
             uses: 1,
             keywords,
-            children,
+            children: Vec::new(),
             discriminator: None,
             defined_as: None,
         });
@@ -171,30 +171,30 @@ impl<'a, 'p> Schemas<'a, 'p> {
     }
 
     /// `oneOf` is written as `anyOf` too: real alternatives overlap, and loosened ones always do.
-    fn explore_choice(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
+    fn explore_choice(&mut self, id: SchemaId, shape: &Shape<'a>) -> Result<(), Reason> {
         let Some(variants) = shape.variants()? else {
-            self.spend(MAX_VARIANTS * MEMBER);
+            self.spend(MAX_VARIANTS * MEMBER_BYTES);
             return Ok(());
         };
         for variant in variants {
             let child = self.enter(variant.apart_from(shape), false, self.entries[id.0].depth + 1);
-            self.entries[id.0].children.push((Slot::Listed("anyOf"), child));
+            self.entries[id.0].children.push((ChildSlot::Listed("anyOf"), child));
         }
         Ok(())
     }
 
-    fn explore_object(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
-        let Fields { offered, required } = shape.fields()?;
-        let most = self.max_additions.min(self.budget / (16 * MEMBER));
+    fn explore_object(&mut self, id: SchemaId, shape: &Shape<'a>) -> Result<(), Reason> {
+        let ShapeFields { offered, required } = shape.fields()?;
+        let most = self.max_additions.min(self.budget / (16 * MEMBER_BYTES));
         let Additions { fields: added, is_complete, discriminator } =
             shape.additions(&offered, most);
         for (name, field) in offered {
-            self.attach(id, Slot::Named("properties", name), field);
+            self.attach(id, ChildSlot::Named("properties", name), field);
         }
         for (name, field) in &added {
             let slot = match added.iter().filter(|(other, _)| other == name).count() {
-                1 => Slot::Named("properties", name),
-                _ => Slot::Alternative(name),
+                1 => ChildSlot::Named("properties", name),
+                _ => ChildSlot::Alternative(name),
             };
             self.attach(id, slot, field.clone());
         }
@@ -210,7 +210,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
                 // Without the pattern there is no telling which properties are additional.
                 return Ok(());
             }
-            self.attach(id, Slot::Named("patternProperties", pattern), Shape::of([schema])?);
+            self.attach(id, ChildSlot::Named("patternProperties", pattern), Shape::of([schema])?);
         }
         match shape.get("additionalProperties").filter(|_| is_complete) {
             Some(more) if more.value.is_boolean() => {
@@ -218,26 +218,28 @@ impl<'a, 'p> Schemas<'a, 'p> {
                     .keywords
                     .insert("additionalProperties".into(), more.value.clone());
             }
-            Some(more) => self.attach(id, Slot::Only("additionalProperties"), Shape::of([more])?),
+            Some(more) => {
+                self.attach(id, ChildSlot::Only("additionalProperties"), Shape::of([more])?)
+            }
             None => {}
         }
         Ok(())
     }
 
-    fn explore_array(&mut self, id: Id, shape: &Shape<'a>) -> Result<(), Reason> {
+    fn explore_array(&mut self, id: SchemaId, shape: &Shape<'a>) -> Result<(), Reason> {
         let listed_items = shape.get("items").is_some_and(|items| items.value.is_array());
         let tuple = if listed_items { "items" } else { "prefixItems" };
         for item in shape.part_with(tuple).iter().flat_map(|part| part.items(tuple)) {
-            self.attach(id, Slot::Listed("prefixItems"), Shape::of([item])?);
+            self.attach(id, ChildSlot::Listed("prefixItems"), Shape::of([item])?);
         }
         if shape.get("items").is_some() && !listed_items {
-            self.attach(id, Slot::Only("items"), shape.child("items")?);
+            self.attach(id, ChildSlot::Only("items"), shape.child("items")?);
         }
         Ok(())
     }
 
-    fn attach(&mut self, parent: Id, slot: Slot<'a>, mut shape: Shape<'a>) {
-        if let Slot::Named(_, name) | Slot::Alternative(name) = slot {
+    fn attach(&mut self, parent: SchemaId, slot: ChildSlot<'a>, mut shape: Shape<'a>) {
+        if let ChildSlot::Named(_, name) | ChildSlot::Alternative(name) = slot {
             shape.name = shape.name.or(Some(name));
         }
         let is_choice = shape.has_choice();
@@ -245,22 +247,22 @@ impl<'a, 'p> Schemas<'a, 'p> {
         self.entries[parent.0].children.push((slot, child));
     }
 
-    fn spend(&mut self, weight: usize) {
-        self.budget = self.budget.saturating_sub(weight);
+    fn spend(&mut self, size: usize) {
+        self.budget = self.budget.saturating_sub(size);
     }
 
-    fn write_out(&mut self, id: Id) -> Map<String, Value> {
+    fn write_out(&mut self, id: SchemaId) -> Map<String, Value> {
         let entry = &self.entries[id.0];
         let or_null = entry.is_choice && entry.shape.is_nullable();
         let mut out = entry.keywords.clone();
         for (slot, child) in entry.children.clone() {
             let mut child = self.write(child);
             match slot {
-                Slot::Only(keyword) => drop(out.insert(keyword.into(), child.into())),
-                Slot::Named(keyword, name) => {
+                ChildSlot::Only(keyword) => drop(out.insert(keyword.into(), child.into())),
+                ChildSlot::Named(keyword, name) => {
                     out.entry(keyword).or_insert(json!({}))[name] = child.into()
                 }
-                Slot::Alternative(name) => {
+                ChildSlot::Alternative(name) => {
                     let child = Value::from(child);
                     match &mut out.entry("properties").or_insert(json!({}))[name]["anyOf"] {
                         Value::Array(list) if list.contains(&child) => {}
@@ -268,7 +270,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
                         absent => *absent = json!([child]),
                     }
                 }
-                Slot::Listed(keyword) => {
+                ChildSlot::Listed(keyword) => {
                     // A variant inherits its parent's description, which need not be said twice.
                     child.retain(|key, value| {
                         !ANNOTATIONS.contains(&key.as_str()) || out.get(key) != Some(value)
@@ -291,7 +293,7 @@ impl<'a, 'p> Schemas<'a, 'p> {
     }
 
     /// Takes a free name under `$defs` that needs no escaping in a reference.
-    fn reserve_name(&mut self, id: Id) -> String {
+    fn reserve_name(&mut self, id: SchemaId) -> String {
         let wanted = self.entries[id.0].shape.name.unwrap_or("schema");
         let mut name = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
         while name.is_empty() || self.definitions.contains_key(&name) {
@@ -304,21 +306,21 @@ impl<'a, 'p> Schemas<'a, 'p> {
 }
 
 /// Whether an example is small enough to be copied into every operation that refers to it.
-pub(crate) fn is_modest(example: &Value) -> bool {
-    weigh(example) <= 4 * SMALL
+pub(crate) fn is_small_example(example: &Value) -> bool {
+    estimate_size(example) <= 4 * INLINE_BYTES
 }
 
 /// About how many bytes of memory `value` takes.
-fn weigh(value: &Value) -> usize {
-    MEMBER
+fn estimate_size(value: &Value) -> usize {
+    MEMBER_BYTES
         + match value {
             Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weigh).sum(),
-            Value::Object(members) => weigh_members(members),
+            Value::Array(items) => items.iter().map(estimate_size).sum(),
+            Value::Object(members) => estimate_members_size(members),
             _ => 0,
         }
 }
 
-fn weigh_members(members: &Map<String, Value>) -> usize {
-    members.values().map(weigh).sum()
+fn estimate_members_size(members: &Map<String, Value>) -> usize {
+    members.values().map(estimate_size).sum()
 }

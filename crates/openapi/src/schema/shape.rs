@@ -1,11 +1,11 @@
-//! A schema with its `$ref`s and `allOf`s laid flat, so that it can be asked what it describes.
+//! A schema with its `$ref`s and `allOf`s flattened, so that keywords can be looked up directly.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::spelling::type_name;
-use crate::document::Node;
+use crate::document::DocNode;
 use crate::error::Reason;
 
 /// How many schemas one shape may be made of. This also bounds the recursion that collects them.
@@ -31,27 +31,27 @@ pub(super) const ANNOTATIONS: [&str; 6] =
 /// the API still checks what it is sent.
 #[derive(Clone, Default)]
 pub(crate) struct Shape<'a> {
-    pub(super) parts: Vec<Node<'a>>,
+    pub(super) parts: Vec<DocNode<'a>>,
     /// The last word of the first `$ref` that led here.
     pub(super) name: Option<&'a str>,
 }
 
 /// Equal for shapes that are made of the same schemas.
-pub(crate) type Identity = Vec<*const Value>;
+pub(crate) type ShapeIdentity = Vec<*const Value>;
 
 /// The fields that a request may have.
-pub(crate) struct Fields<'a> {
+pub(crate) struct ShapeFields<'a> {
     pub(crate) offered: Vec<(&'a str, Shape<'a>)>,
     pub(crate) required: Vec<&'a str>,
 }
 
 impl<'a> Shape<'a> {
     /// The shape that meets all of `schemas`. With none, it is any value.
-    pub(crate) fn of(schemas: impl IntoIterator<Item = Node<'a>>) -> Result<Self, Reason> {
+    pub(crate) fn of(schemas: impl IntoIterator<Item = DocNode<'a>>) -> Result<Self, Reason> {
         Self::default().and(schemas)
     }
 
-    fn and(mut self, schemas: impl IntoIterator<Item = Node<'a>>) -> Result<Self, Reason> {
+    fn and(mut self, schemas: impl IntoIterator<Item = DocNode<'a>>) -> Result<Self, Reason> {
         let mut seen = self.parts.clone();
         self.name = None;
         for schema in schemas {
@@ -60,7 +60,7 @@ impl<'a> Shape<'a> {
         Ok(self)
     }
 
-    fn collect(&mut self, schema: Node<'a>, seen: &mut Vec<Node<'a>>) -> Result<(), Reason> {
+    fn collect(&mut self, schema: DocNode<'a>, seen: &mut Vec<DocNode<'a>>) -> Result<(), Reason> {
         if seen.iter().any(|part| part.is(schema)) {
             return Ok(());
         }
@@ -76,19 +76,20 @@ impl<'a> Shape<'a> {
         Ok(())
     }
 
-    pub(crate) fn identity(&self) -> Identity {
-        let telling = self.parts.iter().filter(|part| !has_only(part, |key| LINKS.contains(&key)));
+    pub(crate) fn identity(&self) -> ShapeIdentity {
+        let significant =
+            self.parts.iter().filter(|part| !has_only(part, |key| LINKS.contains(&key)));
         // A parent and a subtype that adds nothing differ in what may extend them.
         let parent = self.parent().filter(|parent| parent.subtypes().next().is_some());
-        telling.copied().chain(parent).map(|part| std::ptr::from_ref(part.value)).collect()
+        significant.copied().chain(parent).map(|part| std::ptr::from_ref(part.value)).collect()
     }
 
-    /// The part that has the last word on `keyword`.
-    pub(super) fn part_with(&self, keyword: &str) -> Option<Node<'a>> {
+    /// The most specific part that has `keyword`, and so decides its value.
+    pub(super) fn part_with(&self, keyword: &str) -> Option<DocNode<'a>> {
         self.parts.iter().rev().find(|part| part.value.get(keyword).is_some()).copied()
     }
 
-    pub(crate) fn get(&self, keyword: &str) -> Option<Node<'a>> {
+    pub(crate) fn get(&self, keyword: &str) -> Option<DocNode<'a>> {
         self.parts.iter().rev().find_map(|part| part.get(keyword))
     }
 
@@ -145,9 +146,9 @@ impl<'a> Shape<'a> {
     }
 
     /// Its properties, without those that only the API may write.
-    pub(crate) fn fields(&self) -> Result<Fields<'a>, Reason> {
+    pub(crate) fn fields(&self) -> Result<ShapeFields<'a>, Reason> {
         let mut names = Vec::new();
-        let mut schemas = HashMap::<&str, Vec<Node>>::new();
+        let mut schemas = HashMap::<&str, Vec<DocNode>>::new();
         for (name, schema) in self.parts.iter().flat_map(|part| part.entries("properties")) {
             schemas
                 .entry(name)
@@ -173,7 +174,10 @@ impl<'a> Shape<'a> {
             }
         }
         let required = self.parts.iter().flat_map(|part| part.texts("required")).chain(marked);
-        Ok(Fields { offered, required: required.filter(|name| settled.insert(name)).collect() })
+        Ok(ShapeFields {
+            offered,
+            required: required.filter(|name| settled.insert(name)).collect(),
+        })
     }
 
     /// Whether a `oneOf` or `anyOf` is still open.
@@ -202,9 +206,9 @@ impl<'a> Shape<'a> {
 
     /// A choice is settled once one of its alternatives is a part. That is also what ends the usual
     /// circle, where `Pet` is one of `Cat` and `Dog`, and `Cat` is all of `Pet` and more.
-    fn open_choice(&self) -> Option<Vec<Node<'a>>> {
-        let is_part = |node: Node| self.parts.iter().any(|part| part.is(node));
-        let taken = |node: &Node<'a>| is_part(*node) || node.follow().is_ok_and(is_part);
+    fn open_choice(&self) -> Option<Vec<DocNode<'a>>> {
+        let is_part = |node: DocNode| self.parts.iter().any(|part| part.is(node));
+        let taken = |node: &DocNode<'a>| is_part(*node) || node.follow().is_ok_and(is_part);
         let choices =
             self.parts.iter().flat_map(|part| ["oneOf", "anyOf"].map(|key| part.items(key)));
         choices.map(Vec::from_iter).find(|choice| !choice.is_empty() && !choice.iter().any(taken))
@@ -218,12 +222,12 @@ impl<'a> Shape<'a> {
                 || LINKS.contains(&key)
                 || ANNOTATIONS.contains(&key)
         };
-        let inherited = |part: &Node| whole.parts.iter().any(|other| other.is(*part));
+        let inherited = |part: &DocNode| whole.parts.iter().any(|other| other.is(*part));
         self.parts.retain(|part| !(inherited(part) && has_only(part, introduces)));
         self
     }
 }
 
-fn has_only(schema: &Node, allowed: impl Fn(&str) -> bool) -> bool {
+fn has_only(schema: &DocNode, allowed: impl Fn(&str) -> bool) -> bool {
     schema.value.as_object().is_some_and(|keywords| keywords.keys().all(|key| allowed(key)))
 }

@@ -1,4 +1,4 @@
-//! The types and patterns of a JSON Schema, as authors write them who think in another language.
+//! Reads the types and patterns of a JSON Schema whose author used another language's spellings.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ pub fn type_name(word: &Value) -> Option<&'static str> {
         ("object", &["object", "dict", "map"]),
         ("null", &["null", "none"]),
     ];
-    // An unquoted `null` in YAML is not the word.
+    // YAML reads an unquoted `null` as the value, and not as the word.
     let word = if word.is_null() { "null" } else { word.as_str()? };
     let means = |spellings: &[&str]| spellings.iter().any(|it| it.eq_ignore_ascii_case(word));
     NAMES.into_iter().find(|(_, spellings)| means(spellings)).map(|(name, _)| name)
@@ -27,15 +27,16 @@ pub fn is_usable_pattern(pattern: &str) -> bool {
         && jsonschema::draft202012::new(&json!({ "pattern": pattern })).is_ok()
 }
 
-/// Whether it is written as in a program, such as `/^a+$/i`. That compiles, and matches nothing.
+/// Whether `pattern` is a regex literal, such as `/^a+$/i`. That compiles, and matches nothing.
 fn is_literal(pattern: &str) -> bool {
     let after_last_slash = pattern.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'));
     pattern.starts_with("/^")
         || after_last_slash.is_some_and(|(_, flags)| flags.chars().all(|c| "gimsux".contains(c)))
 }
 
-/// Whether it has what compiles with another meaning: a class inside a class, as POSIX, Java and
-/// .NET have them, or an escaped angle bracket, which the validator takes for the edge of a word.
+/// Whether `pattern` compiles with another meaning than its author's: it has a class inside a
+/// class, as in POSIX, Java and .NET, or an escaped angle bracket, which the validator takes for a
+/// word boundary.
 fn is_foreign(pattern: &str) -> bool {
     let (mut in_class, mut characters) = (false, pattern.chars());
     while let Some(character) = characters.next() {

@@ -13,7 +13,7 @@ fn object(properties: Value) -> Value {
 }
 
 /// The parts of a multipart body, without the words that start each.
-fn parts(seen: &Seen) -> Vec<String> {
+fn parts(seen: &RecordedRequest) -> Vec<String> {
     let boundary = seen
         .header("content-type")
         .unwrap()

@@ -1,15 +1,15 @@
 //! What the API is told about who calls, and what a caller can never set or see.
 
 use axum::response::{IntoResponse, Redirect};
-use duta_openapi::{Api, Context, Options};
+use duta_openapi::{Api, ApiCallContext, ApiOptions};
 use duta_types::Exact;
 use http::StatusCode;
 use serde_json::json;
 
 use crate::mock::*;
 
-fn with_token(options: Options) -> Options {
-    Options {
+fn with_token(options: ApiOptions) -> ApiOptions {
+    ApiOptions {
         headers: headers(&[("Authorization", "Bearer tok/en-Y"), ("X-Tenant", "north")]),
         ..options
     }
@@ -38,7 +38,10 @@ async fn the_api_sees_the_configured_credentials_and_never_the_callers() {
 
     let input = Exact::from(names.iter().map(|&name| (name, "X")).collect::<serde_json::Value>());
     for caller in [Some("key:acme"), None] {
-        api.operations[0].call(&input, Context { caller, ..Context::default() }).await.unwrap();
+        api.operations[0]
+            .call(&input, ApiCallContext { caller, ..ApiCallContext::default() })
+            .await
+            .unwrap();
         let seen = mock.requests().pop().unwrap();
         assert_eq!(seen.header("authorization"), Some("Bearer tok/en-Y"));
         assert_eq!(seen.header("duta-caller"), caller);
@@ -57,8 +60,11 @@ async fn a_key_in_the_base_url_or_a_cookie_is_sent_and_cannot_be_replaced() {
         parameter("c", "cookie")
     ]);
     let base_url = mock.url.join("/v1?key=s3cret").ok();
-    let options =
-        Options { base_url, headers: headers(&[("Cookie", "sid=s3cret")]), ..Options::default() };
+    let options = ApiOptions {
+        base_url,
+        headers: headers(&[("Cookie", "sid=s3cret")]),
+        ..ApiOptions::default()
+    };
     let api = load(get("/a", parameters), options).await.unwrap();
     assert!(!format!("{api:?}").contains("s3cret"));
     let operation = &api.operations[0];
@@ -84,7 +90,7 @@ async fn what_the_document_declares_as_its_key_is_a_secret_whatever_its_name() {
     document["components"] =
         json!({ "securitySchemes": { "a": key("query", "user"), "b": key("header", "X-Id") } });
     let base_url = "http://api.invalid/?user=first&team=third".parse().ok();
-    let options = Options { base_url, headers: headers(&[("x-id", "second")]), ..uncalled() };
+    let options = ApiOptions { base_url, headers: headers(&[("x-id", "second")]), ..uncalled() };
     let redactor = load(document, options).await.unwrap().keys.redactor();
     assert_eq!(redactor.text("first second third"), "[hidden] [hidden] third");
 }
@@ -116,7 +122,10 @@ async fn a_redirect_elsewhere_is_guarded_and_carries_no_credential() {
             .await
             .unwrap();
         api.operations[0]
-            .call(&json!({}).into(), Context { caller: Some("key:acme"), ..Context::default() })
+            .call(
+                &json!({}).into(),
+                ApiCallContext { caller: Some("key:acme"), ..ApiCallContext::default() },
+            )
             .await
     };
     let refusal = call(connector()).await.unwrap_err().to_string();
@@ -135,7 +144,7 @@ async fn a_redirect_elsewhere_is_guarded_and_carries_no_credential() {
 async fn the_document_is_fetched_with_credentials_only_from_the_base_urls_origin() {
     let mock = Mock::serving(&[("/api", &get("/", json!([])).to_string())]).await;
     for (options, expected) in
-        [(mock.options(), Some("north")), (uncalled(), None), (Options::default(), None)]
+        [(mock.options(), Some("north")), (uncalled(), None), (ApiOptions::default(), None)]
     {
         Api::load(&mock.location("/api"), with_token(options), &connector()).await.unwrap();
         assert_eq!(mock.requests().pop().unwrap().header("x-tenant"), expected);
@@ -149,13 +158,13 @@ async fn a_document_cannot_choose_where_credentials_go() {
         "/b": { "get": { "servers": [{ "url": "https://other.invalid" }] } },
     }));
     document["servers"] = json!([{ "url": "https://api.invalid" }]);
-    let api = load(&document, with_token(Options::default())).await.unwrap();
+    let api = load(&document, with_token(ApiOptions::default())).await.unwrap();
     assert_eq!(ids(&api), ["get_a"]);
     assert_says(&api.omitted[0].reason, &["GET /b", "https://other.invalid", "headers"]);
 
     let mock = Mock::serving(&[("/api", &document.to_string())]).await;
     let error =
-        Api::load(&mock.location("/api"), with_token(Options::default()), &connector()).await;
+        Api::load(&mock.location("/api"), with_token(ApiOptions::default()), &connector()).await;
     assert_says(error.unwrap_err(), &["https://api.invalid", "base_url"]);
 }
 

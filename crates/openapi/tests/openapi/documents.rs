@@ -1,6 +1,6 @@
 //! Documents as people save them, the ids of their operations, and what is said about wrong ones.
 
-use duta_openapi::{Api, Location, Options};
+use duta_openapi::{Api, ApiOptions, DocumentLocation};
 use serde_json::json;
 
 use crate::mock::*;
@@ -51,6 +51,15 @@ async fn line_ends_a_byte_order_mark_and_bare_status_codes_make_no_difference() 
 }
 
 #[tokio::test]
+async fn a_document_saved_as_utf_16_is_read() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter(format!("\u{feff}{YAML}").encode_utf16().flat_map(order));
+        let api = load_files(&[("api", &bytes)], uncalled()).await.unwrap();
+        assert_eq!(api.title, "Fret aérien 货运");
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_document_gets_the_place_the_cause_and_the_fix() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
     let deep_yaml = "- ".repeat(100_000);
@@ -78,12 +87,13 @@ async fn a_wrong_document_gets_the_place_the_cause_and_the_fix() {
 async fn a_document_that_is_not_there_is_named_without_its_secrets() {
     let directory = tempfile::tempdir().unwrap();
     let missing =
-        Api::load(&Location::new("none.yaml", directory.path()), uncalled(), &connector()).await;
+        Api::load(&DocumentLocation::new("none.yaml", directory.path()), uncalled(), &connector())
+            .await;
     assert_says(missing.unwrap_err(), &["none.yaml: cannot be read", "check the path"]);
 
     let mock = Mock::serving(&[]).await;
     let missing =
-        Api::load(&mock.location("/api?key=s3cret"), Options::default(), &connector()).await;
+        Api::load(&mock.location("/api?key=s3cret"), ApiOptions::default(), &connector()).await;
     let expected = format!("{}api: the server answered 404 Not Found; check the address", mock.url);
     assert_eq!(missing.unwrap_err().to_string(), expected);
 }
@@ -108,7 +118,7 @@ async fn an_alias_bomb_is_refused() {
 async fn a_document_has_values_in_proportion_to_its_limit() {
     let mut dense = openapi(json!({ "/a": { "get": {} } })).to_string();
     dense.insert_str(1, &format!(r#""x-dense": [{}0],"#, "0,".repeat(1_100_000)));
-    let within = async |max_document| load(&dense, Options { max_document, ..uncalled() }).await;
+    let within = async |max_document| load(&dense, ApiOptions { max_document, ..uncalled() }).await;
     assert_eq!(ids(&within(18_000_000).await.unwrap()), ["get_a"]);
     assert_says(within(17_000_000).await.unwrap_err(), &["too many values", "max_document"]);
 }

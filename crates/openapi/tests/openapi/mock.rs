@@ -7,21 +7,23 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
 use duta_net::{Connector, Egress};
-use duta_openapi::{Api, CallError, Context, LoadError, Location, Operation, Options, Reply};
+use duta_openapi::{
+    Api, ApiCallContext, ApiOperation, ApiOptions, ApiReply, CallError, DocumentLocation, LoadError,
+};
 use duta_types::Exact;
 use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 use url::Url;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Seen {
+pub(crate) struct RecordedRequest {
     pub(crate) method: Method,
     pub(crate) target: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
 }
 
-impl Seen {
+impl RecordedRequest {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| str::from_utf8(value.as_bytes()).unwrap())
     }
@@ -33,7 +35,7 @@ impl Seen {
 
 pub(crate) struct Mock {
     pub(crate) url: Url,
-    seen: Arc<Mutex<Vec<Seen>>>,
+    seen: Arc<Mutex<Vec<RecordedRequest>>>,
 }
 
 impl Mock {
@@ -53,12 +55,12 @@ impl Mock {
     }
 
     pub(crate) async fn answering(
-        answer: impl Fn(&Seen) -> Response + Clone + Send + Sync + 'static,
+        answer: impl Fn(&RecordedRequest) -> Response + Clone + Send + Sync + 'static,
     ) -> Self {
-        let seen = Arc::<Mutex<Vec<Seen>>>::default();
+        let seen = Arc::<Mutex<Vec<RecordedRequest>>>::default();
         let log = seen.clone();
         let handler = async move |method, uri: Uri, headers, body| {
-            let request = Seen { method, target: uri.to_string(), headers, body };
+            let request = RecordedRequest { method, target: uri.to_string(), headers, body };
             log.lock().unwrap().push(request.clone());
             answer(&request)
         };
@@ -68,16 +70,16 @@ impl Mock {
         Self { url, seen }
     }
 
-    pub(crate) fn requests(&self) -> Vec<Seen> {
+    pub(crate) fn requests(&self) -> Vec<RecordedRequest> {
         self.seen.lock().unwrap().clone()
     }
 
-    pub(crate) fn options(&self) -> Options {
-        Options { base_url: Some(self.url.clone()), ..Options::default() }
+    pub(crate) fn options(&self) -> ApiOptions {
+        ApiOptions { base_url: Some(self.url.clone()), ..ApiOptions::default() }
     }
 
-    pub(crate) fn location(&self, path: &str) -> Location {
-        Location::Url(self.url.join(path).unwrap())
+    pub(crate) fn location(&self, path: &str) -> DocumentLocation {
+        DocumentLocation::Url(self.url.join(path).unwrap())
     }
 
     /// A connector for which this server may be a supplied address.
@@ -86,12 +88,16 @@ impl Mock {
     }
 
     /// The first operation of `document`, which is sent here.
-    pub(crate) async fn operation(&self, document: impl ToString) -> Operation {
+    pub(crate) async fn operation(&self, document: impl ToString) -> ApiOperation {
         load(document, self.options()).await.unwrap().operations.remove(0)
     }
 
     /// What arrives when `operation` is called with `input`, which its schema must accept.
-    pub(crate) async fn sent(&self, operation: &Operation, input: impl ToString) -> Seen {
+    pub(crate) async fn sent(
+        &self,
+        operation: &ApiOperation,
+        input: impl ToString,
+    ) -> RecordedRequest {
         let value = Exact::parse(&input.to_string()).unwrap().value;
         assert!(accepts(operation, &value), "{value} does not meet {}", operation.input_schema);
         call(operation, input).await.unwrap();
@@ -103,14 +109,14 @@ pub(crate) fn connector() -> Connector {
     Connector::new(Egress::default()).unwrap()
 }
 
-pub(crate) async fn load(document: impl ToString, options: Options) -> Result<Api, LoadError> {
+pub(crate) async fn load(document: impl ToString, options: ApiOptions) -> Result<Api, LoadError> {
     load_files(&[("api", document.to_string().as_bytes())], options).await
 }
 
 /// Writes the files to a new directory, and loads the first.
 pub(crate) async fn load_files(
     files: &[(&str, &[u8])],
-    options: Options,
+    options: ApiOptions,
 ) -> Result<Api, LoadError> {
     let directory = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
@@ -118,23 +124,26 @@ pub(crate) async fn load_files(
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
     }
-    Api::load(&Location::new(files[0].0, directory.path()), options, &connector()).await
+    Api::load(&DocumentLocation::new(files[0].0, directory.path()), options, &connector()).await
 }
 
 /// Options for a document whose operations are never called.
-pub(crate) fn uncalled() -> Options {
-    Options { base_url: "http://api.invalid".parse().ok(), ..Options::default() }
+pub(crate) fn uncalled() -> ApiOptions {
+    ApiOptions { base_url: "http://api.invalid".parse().ok(), ..ApiOptions::default() }
 }
 
-pub(crate) async fn call(operation: &Operation, input: impl ToString) -> Result<Reply, CallError> {
-    operation.call(&Exact::parse(&input.to_string()).unwrap(), Context::default()).await
+pub(crate) async fn call(
+    operation: &ApiOperation,
+    input: impl ToString,
+) -> Result<ApiReply, CallError> {
+    operation.call(&Exact::parse(&input.to_string()).unwrap(), ApiCallContext::default()).await
 }
 
-pub(crate) fn accepts(operation: &Operation, input: &Value) -> bool {
+pub(crate) fn accepts(operation: &ApiOperation, input: &Value) -> bool {
     jsonschema::draft202012::new(&operation.input_schema).unwrap().is_valid(input)
 }
 
-pub(crate) fn fields(operation: &Operation) -> Vec<&str> {
+pub(crate) fn fields(operation: &ApiOperation) -> Vec<&str> {
     let mut names: Vec<_> = operation.input_schema["properties"]
         .as_object()
         .unwrap()
@@ -151,7 +160,7 @@ pub(crate) fn ids(api: &Api) -> Vec<&str> {
     ids
 }
 
-pub(crate) fn find<'a>(api: &'a Api, id: &str) -> &'a Operation {
+pub(crate) fn find<'a>(api: &'a Api, id: &str) -> &'a ApiOperation {
     api.operations.iter().find(|operation| operation.id == id).unwrap()
 }
 

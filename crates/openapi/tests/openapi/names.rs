@@ -1,17 +1,18 @@
 //! The names that an input adds to a query, a form or the cookies stand in for no others.
 
-use duta_openapi::{Operation, Options};
+use duta_openapi::{ApiOperation, ApiOptions};
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, assert_says, call, fields, get, headers, load, post};
 
-async fn pinned(mock: &Mock, document: Value) -> Operation {
+async fn pinned(mock: &Mock, document: Value) -> ApiOperation {
     let base_url = mock.url.join("?tenant_id=acme&scope%5Bowner%5D=me").ok();
-    let options = Options { base_url, headers: headers(&[("cookie", "sid=1")]), ..mock.options() };
+    let options =
+        ApiOptions { base_url, headers: headers(&[("cookie", "sid=1")]), ..mock.options() };
     load(document, options).await.unwrap().operations.remove(0)
 }
 
-async fn assert_refused(operation: &Operation, inputs: impl IntoIterator<Item = Value>) {
+async fn assert_refused(operation: &ApiOperation, inputs: impl IntoIterator<Item = Value>) {
     for input in inputs {
         let outcome = call(operation, &input).await.map(|_| format!("{input} was sent"));
         assert_says(outcome.unwrap_or_else(|error| error.to_string()), &["may not set"]);

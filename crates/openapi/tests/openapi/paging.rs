@@ -1,14 +1,14 @@
 //! The ways in which APIs say that a list goes on.
 
 use axum::response::IntoResponse;
-use duta_openapi::{Gathered, Page};
+use duta_openapi::{ListPage, MergedPages};
 use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 
 use crate::mock::*;
 
 /// What is read of a reply to `input`, from an operation with these query `parameters`.
-async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Value) -> Page {
+async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Value) -> ListPage {
     let sent = headers(sent);
     let mock =
         Mock::answering(move |_| (sent.clone(), axum::Json(body.clone())).into_response()).await;
@@ -29,7 +29,7 @@ async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Va
 }
 
 /// The next page's input, or a word for a list that ends or has no input for that.
-fn next(page: Page) -> Value {
+fn next(page: ListPage) -> Value {
     match page.next {
         None => "end".into(),
         Some(next) if !next.is_certain => json!({ "maybe": next.input.map(|it| it.value) }),
@@ -179,20 +179,20 @@ async fn a_list_that_is_read_backward_gets_no_call_that_turns_round() {
 #[test]
 fn lists_that_run_side_by_side_stay_of_one_length() {
     let json = |text| Json::parse(text).unwrap();
-    let mut gathered = Gathered::new(&json(r#"{"day":["01-01","01-02"],"rain":[0,0]}"#)).unwrap();
-    gathered.add(&json(r#"{"day":["01-03","01-04"],"rain":[0,0]}"#));
+    let mut merged = MergedPages::new(&json(r#"{"day":["01-01","01-02"],"rain":[0,0]}"#)).unwrap();
+    merged.add(&json(r#"{"day":["01-03","01-04"],"rain":[0,0]}"#));
     let whole = r#"{"day":["01-01","01-02","01-03","01-04"],"rain":[0,0,0,0]}"#;
-    assert_eq!(gathered.finish().as_str(), whole);
+    assert_eq!(merged.finish().as_str(), whole);
 }
 
 #[test]
-fn each_list_is_gathered_with_its_numbers_exact_and_the_rest_is_the_last_pages() {
+fn each_list_is_merged_with_its_numbers_exact_and_the_rest_is_the_last_pages() {
     let json = |text| Json::parse(text).unwrap();
     let first = json(r#"{"columns":["m","n"],"data":{"rows":[1.1000000000]},"included":["a"]}"#);
-    let mut gathered = Gathered::new(&first).unwrap();
-    assert!(gathered.ends_with(&first));
-    gathered.add(&json(r#"{"columns":["m","n"],"data":{"rows":null},"links":[1],"next":"b"}"#));
-    gathered.add(&json(r#"{"data":{"rows":[1e400]},"included":["b"],"links":[2]}"#));
+    let mut merged = MergedPages::new(&first).unwrap();
+    assert!(merged.ends_with(&first));
+    merged.add(&json(r#"{"columns":["m","n"],"data":{"rows":null},"links":[1],"next":"b"}"#));
+    merged.add(&json(r#"{"data":{"rows":[1e400]},"included":["b"],"links":[2]}"#));
     let whole = r#"{"columns":["m","n"],"data":{"rows":[1.1000000000,1e400]},"included":["a","b"],"links":[2]}"#;
-    assert_eq!(gathered.finish().as_str(), whole);
+    assert_eq!(merged.finish().as_str(), whole);
 }

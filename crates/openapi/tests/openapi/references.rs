@@ -1,6 +1,6 @@
 //! `$ref`s: circular, across files, remote and broken.
 
-use duta_openapi::{Api, Options};
+use duta_openapi::{Api, ApiOptions};
 use serde_json::{Map, Value, json};
 
 use crate::mock::*;
@@ -115,7 +115,7 @@ async fn a_remote_reference_is_a_supplied_address_unless_it_is_on_the_typed_orig
     let mock =
         Mock::serving(&[("/near", &needing("q")), ("/q", PARAMETER), ("/far", &remote)]).await;
     let fetch = async |path, connector| {
-        Api::load(&mock.location(path), Options::default(), &connector).await.unwrap()
+        Api::load(&mock.location(path), ApiOptions::default(), &connector).await.unwrap()
     };
     assert_eq!(fields(find(&fetch("/near", connector()).await, "get_needy")), ["q"]);
 
@@ -133,7 +133,7 @@ async fn a_fetched_document_never_reads_a_local_file() {
     let document = needing(url::Url::from_file_path(&file).unwrap().as_str());
     assert!(load(&document, uncalled()).await.unwrap().omitted.is_empty());
     let mock = Mock::serving(&[("/api", &document)]).await;
-    let api = Api::load(&mock.location("/api"), Options::default(), &connector()).await.unwrap();
+    let api = Api::load(&mock.location("/api"), ApiOptions::default(), &connector()).await.unwrap();
     assert_says(&api.omitted[0].reason, &["may not read local files"]);
 }
 
@@ -144,7 +144,7 @@ async fn a_response_is_fetched_and_files_that_no_call_needs_are_not() {
     let reply = json!({ "content": { "text/csv": { "schema": { "$ref": "schema" } } } });
     let document = openapi(json!({ "/": { "get": operation } })).to_string();
     let mock = Mock::serving(&[("/api", &document), ("/reply", &reply.to_string())]).await;
-    let api = Api::load(&mock.location("/api"), Options::default(), &connector()).await.unwrap();
+    let api = Api::load(&mock.location("/api"), ApiOptions::default(), &connector()).await.unwrap();
     assert_eq!(
         (mock.requests().len(), api.operations[0].output_types()),
         (2, vec!["text/csv".into()])
@@ -156,7 +156,7 @@ async fn the_size_limit_counts_all_files_together() {
     let document = needing("q");
     let files = [("api", document.as_bytes()), ("q", PARAMETER.as_bytes())];
     let within =
-        async |max_document| load_files(&files, Options { max_document, ..uncalled() }).await;
+        async |max_document| load_files(&files, ApiOptions { max_document, ..uncalled() }).await;
     assert!(within(document.len() + PARAMETER.len()).await.unwrap().omitted.is_empty());
     for limit in [document.len() + PARAMETER.len() - 1, 10] {
         assert_says(within(limit).await.unwrap_err(), &[&format!("{limit} bytes"), "max_document"]);

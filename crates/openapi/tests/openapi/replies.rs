@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use axum::response::IntoResponse;
-use duta_openapi::{CallError, Content, Options, Reply};
+use duta_openapi::{ApiOptions, ApiReply, CallError, ReplyContent};
 use flate2::{Compression, write::GzEncoder};
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use crate::mock::*;
 
 const MAX_REPLY: usize = 100_000;
 
-async fn reply(status: u16, pairs: &[(&str, &str)], body: &[u8]) -> Result<Reply, CallError> {
+async fn reply(status: u16, pairs: &[(&str, &str)], body: &[u8]) -> Result<ApiReply, CallError> {
     reply_to(get("/", json!([])), status, pairs, body).await
 }
 
@@ -21,23 +21,23 @@ async fn reply_to(
     status: u16,
     pairs: &[(&str, &str)],
     body: &[u8],
-) -> Result<Reply, CallError> {
+) -> Result<ApiReply, CallError> {
     let parts = (StatusCode::from_u16(status).unwrap(), headers(pairs), body.to_vec());
     let mock = Mock::answering(move |_| {
         let (status, headers, body) = parts.clone();
         (status, headers, axum::body::Body::from(body)).into_response()
     })
     .await;
-    let api = load(document, Options { max_reply: MAX_REPLY, ..mock.options() }).await.unwrap();
+    let api = load(document, ApiOptions { max_reply: MAX_REPLY, ..mock.options() }).await.unwrap();
     call(&api.operations[0], "{}").await
 }
 
 /// The kind of a reply's content, and the content or a file's name.
-fn described(reply: Result<Reply, CallError>) -> String {
+fn described(reply: Result<ApiReply, CallError>) -> String {
     match reply.unwrap().content {
-        Content::Text(text) => format!("text {text}"),
-        Content::Json(json) => format!("json {json}"),
-        Content::File(file) => format!("{} {:?} {:?}", file.media_type, file.name, file.bytes),
+        ReplyContent::Text(text) => format!("text {text}"),
+        ReplyContent::Json(json) => format!("json {json}"),
+        ReplyContent::File(file) => format!("{} {:?} {:?}", file.media_type, file.name, file.bytes),
         other => format!("{other:?}"),
     }
 }
@@ -168,7 +168,7 @@ async fn an_api_that_hangs_up_is_not_named_to_the_caller() {
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(async move { listener.accept().await.map(drop) });
     let options =
-        Options { base_url: format!("http://{address}").parse().ok(), ..Options::default() };
+        ApiOptions { base_url: format!("http://{address}").parse().ok(), ..ApiOptions::default() };
     let api = load(get("/", json!([])), options).await.unwrap();
     let error = call(&api.operations[0], "{}").await.unwrap_err();
     assert_eq!(
@@ -183,7 +183,8 @@ async fn an_api_that_is_down_is_known_not_to_have_acted() {
     let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
     not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let base_url = format!("http://{}", not_listening.local_addr().unwrap()).parse().ok();
-    let api = load(get("/", json!([])), Options { base_url, ..Options::default() }).await.unwrap();
+    let api =
+        load(get("/", json!([])), ApiOptions { base_url, ..ApiOptions::default() }).await.unwrap();
     let error = call(&api.operations[0], "{}").await.unwrap_err();
     assert_eq!(error.to_string(), "the API could not be reached, and nothing was sent");
 }

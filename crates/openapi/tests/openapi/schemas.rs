@@ -1,11 +1,11 @@
 //! Each version's schemas, as JSON Schema 2020-12.
 
-use duta_openapi::Operation;
+use duta_openapi::ApiOperation;
 use serde_json::{Value, json};
 
 use crate::mock::*;
 
-async fn taking(schema: Value, schemas: Value) -> Operation {
+async fn taking(schema: Value, schemas: Value) -> ApiOperation {
     let mut document = post("application/json", json!({ "schema": schema }));
     document["components"]["schemas"] = schemas;
     load(document, uncalled()).await.unwrap().operations.remove(0)

@@ -1,6 +1,6 @@
 //! What OpenAPI 3.2 adds to a request. Expected queries and cookies are the specification's own.
 
-use duta_openapi::{Api, Options};
+use duta_openapi::{Api, ApiOptions};
 use serde_json::{Value, json};
 
 use crate::mock::*;
@@ -61,7 +61,7 @@ async fn a_querystring_cannot_set_what_the_operator_configured() {
         (FORM, json!({ "a": 1 }), json!({ "key": "mine" })),
         ("text/plain", json!("a=1"), json!("a=1&key=mine")),
     ] {
-        let options = Options { base_url: mock.url.join("?key=k").ok(), ..mock.options() };
+        let options = ApiOptions { base_url: mock.url.join("?key=k").ok(), ..mock.options() };
         let api = load(whole_query(media_type, json!({})), options).await.unwrap();
         let operation = &api.operations[0];
         assert_eq!(mock.sent(operation, json!({ "v": good })).await.target, "/foo?key=k&a=1");
@@ -76,7 +76,7 @@ async fn a_querystring_cannot_set_what_the_operator_configured() {
 async fn the_cookie_style_escapes_nothing_and_cannot_start_another_cookie() {
     let mock = Mock::start().await;
     let document = get("/", json!([{ "name": "v", "in": "cookie", "style": "cookie" }]));
-    let options = Options { headers: headers(&[("cookie", "sid=1")]), ..mock.options() };
+    let options = ApiOptions { headers: headers(&[("cookie", "sid=1")]), ..mock.options() };
     let operation = load(document, options).await.unwrap().operations.remove(0);
     let input = json!({ "v": { "code": 42, "greeting": "Hello%2C world!" } });
     let expected = "sid=1; code=42; greeting=Hello%2C world!";
@@ -138,7 +138,7 @@ async fn self_is_the_base_of_references_and_not_of_servers() {
     let files = [("/copy/api", &*document.to_string()), ("/copy/near", "name: near\nin: query")];
     let copy = Mock::serving(&files).await;
     let api =
-        Api::load(&copy.location("/copy/api"), Options::default(), &published.allowed()).await;
+        Api::load(&copy.location("/copy/api"), ApiOptions::default(), &published.allowed()).await;
     let api = api.unwrap();
     assert_eq!(fields(&api.operations[0]), ["far", "near", "own"]);
     assert_eq!(api.base_url, copy.url.join("/copy/v1").unwrap());

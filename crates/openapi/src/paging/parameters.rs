@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{folded, whole};
-use crate::call::Route;
-use crate::fields::{Field, Fields, Kind};
+use super::{folded, whole_number};
+use crate::call::PathTemplate;
+use crate::fields::{InputField, InputFields, InputType};
 
 const PAGES: [&str; 6] = ["page", "pagenumber", "pagenum", "pageno", "pageindex", "currentpage"];
 const OFFSETS: [&str; 6] = ["offset", "skip", "startat", "startindex", "pageoffset", "start"];
@@ -53,9 +53,9 @@ const BACKWARD: [&str; 3] = ["endingbefore", "beforeid", "pagebefore"];
 
 /// How one operation pages, as far as its input shows that.
 #[derive(Debug)]
-pub(crate) struct Paging {
-    pub(super) page: Option<Counter>,
-    pub(super) offset: Option<Counter>,
+pub(crate) struct PagingParameters {
+    pub(super) page: Option<CounterField>,
+    pub(super) offset: Option<CounterField>,
     pub(super) size: Option<SizeField>,
     pub(super) cursors: Vec<String>,
     pub(super) after_id: Option<String>,
@@ -65,7 +65,7 @@ pub(crate) struct Paging {
 
 /// A field that counts pages or items.
 #[derive(Debug)]
-pub(super) struct Counter {
+pub(super) struct CounterField {
     pub(super) field: String,
     /// Whether it counts from 0 or from 1, if its schema tells.
     pub(super) first: Option<u64>,
@@ -78,12 +78,12 @@ pub(super) struct SizeField {
     pub(super) default: Option<u64>,
 }
 
-impl Paging {
-    /// Finds them among the `fields` of an input with this `schema`.
-    pub(crate) fn of(schema: &Value, fields: &Fields, route: &Route) -> Self {
+impl PagingParameters {
+    /// Finds the paging fields among the `fields` of an input with this `schema`.
+    pub(crate) fn of(schema: &Value, fields: &InputFields, route: &PathTemplate) -> Self {
         let in_path = Vec::from_iter(route.variables());
         let names = Vec::from_iter(fields.0.iter().map(|field| (folded(&field.name), field)));
-        let all = |wanted: &[&str], fits: fn(&Field) -> bool| {
+        let all = |wanted: &[&str], fits: fn(&InputField) -> bool| {
             let named =
                 wanted.iter().flat_map(|it| names.iter().filter(move |(name, _)| name == it));
             let fitting =
@@ -91,12 +91,12 @@ impl Paging {
             Vec::from_iter(fitting.map(|(_, field)| field.name.clone()))
         };
         let first = |wanted, fits| all(wanted, fits).into_iter().next();
-        // These words have other meanings, as a time or an id, where they are no numbers.
-        let may_count = |field: &Field| match &*folded(&field.name) {
+        // These words may also mean a time or an id, so they count only as optional numbers.
+        let may_count = |field: &InputField| match &*folded(&field.name) {
             "start" | "startat" | "first" | "size" | "count" | "rows" => {
-                field.kind == Kind::Number && !field.is_required
+                field.kind == InputType::Number && !field.is_required
             }
-            _ => matches!(field.kind, Kind::Number | Kind::Text | Kind::Other),
+            _ => matches!(field.kind, InputType::Number | InputType::Text | InputType::Other),
         };
         let number = |field: &str, keyword| {
             let schema = &schema["properties"][field];
@@ -104,12 +104,12 @@ impl Paging {
                 [schema].into_iter().chain(schema["anyOf"].as_array().into_iter().flatten());
             // Generators write a bound as `1.0`.
             places.find_map(|it| {
-                whole(&it[keyword]).or(it[keyword].as_f64().map(|bound| bound as u64))
+                whole_number(&it[keyword]).or(it[keyword].as_f64().map(|bound| bound as u64))
             })
         };
-        let counter = |field: String| Counter {
+        let counter = |field: String| CounterField {
             first: number(&field, "default").or(number(&field, "minimum")).map(|it| it.min(1)),
-            is_number: fields.kind(&field) == Kind::Number,
+            is_number: fields.kind(&field) == InputType::Number,
             field,
         };
         let (page, offset) =
@@ -124,7 +124,7 @@ impl Paging {
     }
 
     /// Whether the input has a field that chooses a page, or its size.
-    pub(super) fn is_paged(&self) -> bool {
+    pub(crate) fn is_paged(&self) -> bool {
         self.has_position() || self.size.is_some()
     }
 
@@ -143,11 +143,11 @@ impl Paging {
     }
 
     /// The field that takes the cursor which a reply calls `name`.
-    pub(super) fn field_for_cursor(&self, name: &str, fields: &Fields) -> Option<&str> {
-        let is_namesake = |field: &&String| name.ends_with(&folded(field));
-        let named = self.cursors.iter().find(is_namesake).or(self.cursors.first());
+    pub(super) fn field_for_cursor(&self, name: &str, fields: &InputFields) -> Option<&str> {
+        let has_same_name = |field: &&String| name.ends_with(&folded(field));
+        let named = self.cursors.iter().find(has_same_name).or(self.cursors.first());
         // Some APIs take a cursor as their `page` or `offset`.
-        let textual = self.counters().filter(|field| fields.kind(field) == Kind::Text);
+        let textual = self.counters().filter(|field| fields.kind(field) == InputType::Text);
         named.into_iter().chain(textual).next().map(String::as_str)
     }
 }

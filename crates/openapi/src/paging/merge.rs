@@ -1,35 +1,35 @@
-//! Joining several pages into one result.
+//! Merges several pages into one result.
 
 use duta_types::Json;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::{MAX_DEPTH, is_about_paging, list_in};
-use super::members::Members;
+use super::members::RawMembers;
 
-/// The pages so far. Each list has the items of them all, and all else is as the last page has it.
+/// The pages so far. Each list has the items of all pages, and other values are the last page's.
 #[derive(Debug)]
-pub struct Gathered {
-    root: Node,
-    /// The names that lead to the main list, and its text in the last page.
+pub struct MergedPages {
+    root: MergedValue,
+    /// The member names that lead to the main list.
     path: Vec<String>,
     last_list: String,
     size: usize,
 }
 
 #[derive(Debug)]
-enum Node {
-    /// For each page that has any, JSON values with commas between.
+enum MergedValue {
+    /// For each page with any items, those items as JSON with commas between.
     List(Vec<String>),
-    Object(Vec<(String, Node)>),
+    Object(Vec<(String, MergedValue)>),
     Other(String),
 }
 
-impl Gathered {
+impl MergedPages {
     /// Starts from the `first` page, if that has a list.
     pub fn new(first: &Json) -> Option<Self> {
         let (path, list) = list_in(first)?;
-        let root = Node::of(first.as_str(), Some(&path), 1);
+        let root = MergedValue::of(first.as_str(), Some(&path), 1);
         Some(Self { root, path, last_list: list.to_owned(), size: first.as_str().len() })
     }
 
@@ -45,8 +45,8 @@ impl Gathered {
 
     /// Whether `page` has a field that the pages before had not, as an error would.
     pub fn is_unlike(&self, page: &Json) -> bool {
-        let (Node::Object(known), Some(Members(members))) =
-            (&self.root, Members::of(page.as_str()))
+        let (MergedValue::Object(known), Some(RawMembers(members))) =
+            (&self.root, RawMembers::of(page.as_str()))
         else {
             return !matches!(page.as_str(), "null" | "[]");
         };
@@ -60,7 +60,7 @@ impl Gathered {
 
     /// Adds the next `page`.
     pub fn add(&mut self, page: &Json) {
-        self.root.join(Node::of(page.as_str(), Some(&self.path), 1));
+        self.root.join(MergedValue::of(page.as_str(), Some(&self.path), 1));
         self.last_list = self.list(page).unwrap_or_default().to_owned();
         self.size += page.as_str().len();
     }
@@ -73,7 +73,7 @@ impl Gathered {
     }
 
     fn list<'a>(&self, page: &'a Json) -> Option<&'a str> {
-        self.path.iter().try_fold(page.as_str(), |text, name| Members::of(text)?.get(name))
+        self.path.iter().try_fold(page.as_str(), |text, name| RawMembers::of(text)?.get(name))
     }
 }
 
@@ -86,12 +86,12 @@ fn length(items: &str) -> usize {
     serde_json::from_str::<Vec<&RawValue>>(&format!("[{items}]")).map_or(0, |items| items.len())
 }
 
-impl Node {
+impl MergedValue {
     fn of(text: &str, path: Option<&[String]>, depth: usize) -> Self {
         if let Some(items) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
             return Self::List(Vec::from_iter((!items.is_empty()).then(|| items.to_owned())));
         }
-        let Some(Members(members)) = Members::of(text).filter(|_| depth <= MAX_DEPTH) else {
+        let Some(RawMembers(members)) = RawMembers::of(text).filter(|_| depth <= MAX_DEPTH) else {
             return Self::Other(text.to_owned());
         };
         let member = |(name, text): (String, &str)| match below(path, &name) {

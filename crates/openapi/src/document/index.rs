@@ -1,5 +1,5 @@
-//! What one walk over a file finds: the names that schemas give themselves, the references that are
-//! meant from inside a schema, and the discriminators.
+//! Indexes one file's `$id`s, anchors and discriminators, and rewrites the references that are
+//! relative to an embedded schema.
 
 use std::collections::HashMap;
 
@@ -8,41 +8,40 @@ use url::Url;
 
 /// For each name in one file, the JSON pointer of the schema that bears it.
 #[derive(Default)]
-pub(super) struct Names {
-    /// By `$id`, both as it is written and as a whole URL.
+pub(super) struct SchemaIndex {
+    /// The pointers by `$id`, both as it is written and as a whole URL.
     ids: HashMap<String, String>,
     anchors: HashMap<String, String>,
     /// The pointers of the schemas that have a `discriminator`.
     discriminators: Vec<String>,
 }
 
-enum Step<'a> {
+enum PointerStep<'a> {
     Key(&'a str),
     Index(usize),
 }
 
 /// A schema inside the file that has an `$id` or definitions of its own.
-struct Scope<'a> {
+struct SchemaScope<'a> {
     schema: &'a Value,
     /// How many steps lead to it.
     depth: usize,
     base: Option<Url>,
 }
 
-struct Walk<'a> {
+struct IndexBuilder<'a> {
     root: &'a Value,
-    names: Names,
-    path: Vec<Step<'a>>,
-    scopes: Vec<Scope<'a>>,
-    /// The pointer of each `$ref` that is meant from a scope, and how it reads from the file's root.
+    names: SchemaIndex,
+    path: Vec<PointerStep<'a>>,
+    scopes: Vec<SchemaScope<'a>>,
+    /// The pointer of each `$ref` that is relative to a scope, and its target from the root.
     scoped: Vec<(String, String)>,
 }
 
-impl Names {
-    /// Also rewrites the references that are meant from inside a schema, so that every reference
-    /// can be read from the root.
+impl SchemaIndex {
+    /// Indexes `root`, and rewrites its scoped references so that each resolves from the root.
     pub(super) fn of(root: &mut Value) -> Self {
-        let mut walk = Walk {
+        let mut walk = IndexBuilder {
             root,
             names: Self::default(),
             path: Vec::new(),
@@ -50,7 +49,7 @@ impl Names {
             scoped: Vec::new(),
         };
         walk.visit(walk.root);
-        let Walk { names, scoped, .. } = walk;
+        let IndexBuilder { names, scoped, .. } = walk;
         for (pointer, reference) in scoped {
             // An `$id` often names a place where nothing is published. A reference that leads to no
             // schema of this file is therefore read from the file's own address.
@@ -77,7 +76,7 @@ impl Names {
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> IndexBuilder<'a> {
     fn visit(&mut self, value: &'a Value) {
         let outer_scopes = self.scopes.len();
         let mut reference = None;
@@ -96,9 +95,12 @@ impl<'a> Walk<'a> {
         if let Some(reference) = reference.and_then(|text| self.read_from_scope(text)) {
             self.scoped.push((pointer(&self.path), reference));
         }
-        let members = value.as_object().into_iter().flatten().map(|(key, v)| (Step::Key(key), v));
+        let members =
+            value.as_object().into_iter().flatten().map(|(key, v)| (PointerStep::Key(key), v));
         let items = value.as_array().into_iter().flatten().enumerate();
-        for (step, child) in members.chain(items.map(|(index, item)| (Step::Index(index), item))) {
+        for (step, child) in
+            members.chain(items.map(|(index, item)| (PointerStep::Index(index), item)))
+        {
             if child.is_object() || child.is_array() {
                 self.path.push(step);
                 self.visit(child);
@@ -124,7 +126,7 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, schema: &'a Value, base: Option<Url>) {
         if base.is_some() || !self.path.is_empty() {
-            self.scopes.push(Scope { schema, depth: self.path.len(), base });
+            self.scopes.push(SchemaScope { schema, depth: self.path.len(), base });
         }
     }
 
@@ -145,10 +147,15 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn pointer(path: &[Step]) -> String {
-    let token = |step: &Step| match step {
-        Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
-        Step::Index(index) => format!("/{index}"),
+fn pointer(path: &[PointerStep]) -> String {
+    let token = |step: &PointerStep| match step {
+        PointerStep::Key(key) => format!("/{}", pointer_token(key)),
+        PointerStep::Index(index) => format!("/{index}"),
     };
     path.iter().map(token).collect()
+}
+
+/// Escapes `key` as one token of a JSON pointer (RFC 6901).
+pub(super) fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
