@@ -9,40 +9,40 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::StoreError;
+use super::error::StoreError;
 use crate::Owner;
 
-/// This replica's place among the others.
+/// This replica's membership among those that share a database.
 #[async_trait]
 pub trait Cluster: Send + Sync {
-    /// From 1 to [`MAX_REPLICAS`], and no other live replica's.
+    /// This replica's number, from 1 to [`MAX_REPLICAS`]. No other live replica has it.
     fn number(&self) -> u16;
 
     /// The latest lease, which may have lapsed.
-    fn lease(&self) -> Lease;
+    fn lease(&self) -> ReplicaLease;
 
     /// Resolves while the database cannot be reached.
-    async fn away(&self);
+    async fn until_unreachable(&self);
 
     /// The key and the number of the last event, for each of these tasks that exists.
-    async fn lasts(&self, keys: &[u64]) -> Result<Vec<(u64, u64)>, StoreError>;
+    async fn last_events(&self, keys: &[u64]) -> Result<Vec<(u64, u64)>, StoreError>;
 
     /// Leaves a signal for the replica that runs the task with this key, if one does.
-    async fn post(&self, key: u64, signal: &Signal) -> Result<(), StoreError>;
+    async fn send_signal(&self, key: u64, signal: &ReplicaSignal) -> Result<(), StoreError>;
 
     /// Takes the signals that were left for this replica, each with its task's key.
-    async fn collect(&self) -> Result<Vec<(u64, Signal)>, StoreError>;
+    async fn take_signals(&self) -> Result<Vec<(u64, ReplicaSignal)>, StoreError>;
 
     /// What the database has lost of this replica's commits, since the replica started.
-    fn losses(&self) -> Losses {
-        Losses::default()
+    fn losses(&self) -> LossCounts {
+        LossCounts::default()
     }
 }
 
-/// What a database has lost after it had acknowledged it.
+/// How much a database has lost after acknowledging it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Losses {
-    /// How many commits.
+pub struct LossCounts {
+    /// How many commits are lost.
     pub commits: u64,
     /// How many tasks are gone or rolled back.
     pub tasks: u64,
@@ -51,28 +51,30 @@ pub struct Losses {
 /// A replica's number is the low bits of the keys that it makes.
 pub const MAX_REPLICAS: u16 = (1 << 10) - 1;
 
-/// A word to the replica that runs a task.
+/// A message to the replica that runs a task.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Signal {
-    /// Stop the turn, if the task is still this owner's. The rest, opaque to a store, is who asks.
+pub enum ReplicaSignal {
+    /// Stop the turn, if the task still belongs to this owner. The bytes say who asks, in a form
+    /// that only the engine reads.
     Cancel(Owner, Vec<u8>),
-    /// A message has come for the task.
-    Knock,
+    /// A follow-up message has come for the task.
+    FollowUp,
 }
 
-/// An unbroken time in which the other replicas leave this one's work alone. Clones share it.
+/// An unbroken period in which the other replicas leave this one's work alone. Clones share it.
 ///
-/// It is judged by the clock at each look, so a process that was paused knows as soon as it wakes.
+/// Each check reads the clock, so a process that was paused knows of a lapse as soon as it wakes.
 #[derive(Clone, Debug)]
-pub struct Lease(Arc<Mutex<Instant>>);
+pub struct ReplicaLease(Arc<Mutex<Instant>>);
 
-impl Lease {
+impl ReplicaLease {
     /// A lease that lapses at `end`.
     pub fn until(end: Instant) -> Self {
         Self(Arc::new(Mutex::new(end)))
     }
 
-    /// Moves the end. One that has lapsed stays so, and is replaced by a new one.
+    /// Extends the lease. A lease that has lapsed stays lapsed for its clones, and this handle gets
+    /// a new one.
     pub fn renew(&mut self, end: Instant) {
         let mut current = self.0.lock();
         if Instant::now() < *current {
@@ -83,13 +85,13 @@ impl Lease {
         }
     }
 
-    /// Whether it has yet to lapse.
+    /// Whether the lease has not lapsed yet.
     pub fn is_held(&self) -> bool {
         Instant::now() < *self.0.lock()
     }
 
     /// Runs `work` until the lease lapses, and polls it no more from that moment.
-    pub(crate) async fn covering<F: Future>(&self, work: F) -> Option<F::Output> {
+    pub(crate) async fn run_while_held<F: Future>(&self, work: F) -> Option<F::Output> {
         let (mut work, mut lapsed) = (std::pin::pin!(work), std::pin::pin!(self.lapsed()));
         std::future::poll_fn(|context| {
             // A timer that is overdue may not have fired yet, so the clock is asked too.
@@ -101,7 +103,7 @@ impl Lease {
         .await
     }
 
-    /// Resolves once it has lapsed.
+    /// Resolves once the lease has lapsed.
     pub async fn lapsed(&self) {
         while self.is_held() {
             let end = *self.0.lock();

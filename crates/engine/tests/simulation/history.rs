@@ -1,8 +1,8 @@
-//! What callers and the agent saw, held against what is stored in the end.
+//! What callers and the agent saw, compared with what is stored in the end.
 
 use std::collections::BTreeMap;
 
-use duta_engine::store::Head;
+use duta_engine::store::TaskHead;
 use duta_engine::{Engine, Until};
 use duta_types::{GetTaskRequest, StreamResponse, Task};
 
@@ -10,34 +10,34 @@ use crate::callers::call_as;
 use crate::world::World;
 
 /// How often each thing of note has happened.
-pub(crate) type Tally = BTreeMap<&'static str, usize>;
+pub(crate) type EventCounts = BTreeMap<&'static str, usize>;
 
 #[derive(Default)]
-pub(crate) struct History {
+pub(crate) struct Observations {
     /// Each message that the agent started on, with its task.
     pub(crate) runs: Vec<(String, String)>,
     /// Each task that a caller was shown.
     pub(crate) tasks: Vec<Task>,
     /// Each event of a stream: its task, the number of the one before, its own, and itself.
     pub(crate) events: Vec<(String, u64, u64, StreamResponse)>,
-    tally: Tally,
+    counts: EventCounts,
 }
 
-impl History {
+impl Observations {
     pub(crate) fn count(&mut self, what: &'static str) {
-        *self.tally.entry(what).or_default() += 1;
+        *self.counts.entry(what).or_default() += 1;
     }
 }
 
 /// A task in the end, with each of its events.
-struct Kept {
+struct FinalTask {
     task: Task,
     events: BTreeMap<u64, StreamResponse>,
 }
 
-pub(crate) async fn judge(world: &World) -> Result<Tally, String> {
+pub(crate) async fn check(world: &World) -> Result<EventCounts, String> {
     let mut history = std::mem::take(&mut *world.shared.history.lock());
-    let heads: Vec<Head> =
+    let heads: Vec<TaskHead> =
         world.shared.tables.lock().tasks.values().map(|(task, _)| task.head.clone()).collect();
     let mut kept = BTreeMap::new();
     for head in heads {
@@ -88,10 +88,10 @@ pub(crate) async fn judge(world: &World) -> Result<Tally, String> {
             _ => history.count("run again"),
         }
     }
-    Ok(history.tally)
+    Ok(history.counts)
 }
 
-async fn read(engine: &Engine, head: &Head) -> Result<Kept, String> {
+async fn read(engine: &Engine, head: &TaskHead) -> Result<FinalTask, String> {
     let (id, call) = (head.id.to_string(), call_as(head.owner.as_str().trim_start_matches("key:")));
     let mut request = GetTaskRequest::default();
     request.id.clone_from(&id);
@@ -103,5 +103,5 @@ async fn read(engine: &Engine, head: &Head) -> Result<Kept, String> {
         let next = next.map_err(|error| error.to_string())?;
         events.insert(next.number, next.event);
     }
-    Ok(Kept { task, events })
+    Ok(FinalTask { task, events })
 }

@@ -13,24 +13,24 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use history::Tally;
-use world::{Flaw, World};
+use history::EventCounts;
+use world::{StoreDefect, World};
 
 const SEEDS: u64 = 50;
 const CALLERS: u64 = 6;
 
-fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Tally, String> {
+fn simulate(seed: u64, defect: Option<StoreDefect>) -> Result<EventCounts, String> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
-        let world = Arc::new(World::new(seed, flaw).await);
+        let world = Arc::new(World::new(seed, defect).await);
         tokio::select! {
             biased;
             _ = join_all((0..CALLERS).map(|caller| callers::call(&world, caller))) => {}
-            () = world.rage() => {}
+            () = world.inject_faults() => {}
         }
-        world.calm().await;
+        world.heal().await;
         sleep(Duration::from_secs(45)).await;
-        history::judge(&world).await.map_err(|violation| format!("seed {seed}: {violation}"))
+        history::check(&world).await.map_err(|violation| format!("seed {seed}: {violation}"))
     })
 }
 
@@ -39,7 +39,7 @@ fn no_order_of_calls_delays_and_deaths_breaks_a_promise() {
     if let Ok(seed) = std::env::var("DUTA_TEST_SEED") {
         return drop(simulate(seed.parse().unwrap(), None).unwrap());
     }
-    let mut all = Tally::default();
+    let mut all = EventCounts::default();
     for seed in 0..SEEDS {
         for (what, count) in simulate(seed, None).unwrap() {
             *all.entry(what).or_default() += count;
@@ -53,7 +53,7 @@ fn no_order_of_calls_delays_and_deaths_breaks_a_promise() {
 
 #[test]
 fn each_flaw_in_the_store_is_found() {
-    for flaw in [Flaw::NoFence, Flaw::NoClaim, Flaw::AnswersEarly] {
-        assert!((0..SEEDS).any(|seed| simulate(seed, Some(flaw)).is_err()), "{flaw:?}");
+    for defect in [StoreDefect::NoFence, StoreDefect::NoIdempotency, StoreDefect::AnswersEarly] {
+        assert!((0..SEEDS).any(|seed| simulate(seed, Some(defect)).is_err()), "{defect:?}");
     }
 }

@@ -1,32 +1,71 @@
-//! Webhooks as a store keeps them: beside their task, each with its place in the log.
+//! Webhooks as a store keeps them: beside their task, each with a cursor into its log.
 //!
-//! The state `Due` is also the right to send. Whichever call to the store brings a webhook into it
-//! returns that webhook, once, and its caller starts the one sender. The right stays with that
-//! replica for as long as it lives.
+//! The state `Due` is also the right to send. The call to the store that makes a webhook due
+//! returns that webhook, once, and its caller starts the only sender. The right stays with that
+//! replica for as long as the replica lives.
 
+use async_trait::async_trait;
 use duta_types::Timestamp;
 
-use super::CommitError;
+use super::error::{CommitError, StoreError};
+use super::task::TaskHead;
+use crate::Owner;
 
 /// The id of a task's first webhook that was given none. Clients of 0.3 look for it there.
 const DEFAULT_ID: &str = "default";
 
+/// The webhooks of all tasks.
+#[async_trait]
+pub trait WebhookTable: Send + Sync {
+    /// [Adds](WebhookRegistration::resolve) a webhook to the task with this key, if that task still
+    /// belongs to `owner`.
+    async fn register_webhook(
+        &self,
+        task: u64,
+        owner: Owner,
+        registration: WebhookRegistration,
+        audit: Vec<u8>,
+    ) -> Result<Webhook, CommitError>;
+
+    /// Deletes a webhook, if it exists.
+    async fn delete_webhook(&self, serial: u64, audit: Vec<u8>) -> Result<(), StoreError>;
+
+    /// A task's webhooks, in order of serial.
+    async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError>;
+
+    /// A webhook and its task's head, as of one moment, if it is due and this replica's to send.
+    async fn webhook(&self, serial: u64) -> Result<Option<(Webhook, TaskHead)>, StoreError>;
+
+    /// Durably [advances](Webhook::advance) a webhook and returns it, if it is due and this
+    /// replica's to send.
+    async fn advance_webhook(
+        &self,
+        serial: u64,
+        progress: DeliveryProgress,
+    ) -> Result<Option<Webhook>, StoreError>;
+
+    /// Takes the due webhooks that no other live replica sends, and returns each with its task's
+    /// owner. Those whose serials are in `sending` are left out.
+    async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError>;
+}
+
 /// One receiver of one task's events.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
-    /// Unique in the store, and rising with time. A webhook that is set anew gets a new one.
+    /// A number that is unique in the store and rises with time. Setting a webhook again gives it a
+    /// new serial.
     pub serial: u64,
-    /// The key of its task.
+    /// The key of the webhook's task.
     pub task: u64,
-    /// Its id within the task.
+    /// The webhook's id within that task.
     pub id: String,
-    /// Where it is posted.
+    /// Where events are posted.
     pub url: String,
-    /// Its credentials and version, which are the engine's and opaque to a store.
+    /// The credentials and protocol version, which only the engine reads.
     pub settings: Vec<u8>,
     /// The number of the last event that needs no sending.
     pub cursor: u64,
-    /// Whether it has events to send.
+    /// Whether the webhook has events to send.
     pub state: WebhookState,
     /// Since when the next event has been failing, and the latest reason.
     pub failure: Option<(Timestamp, String)>,
@@ -35,11 +74,12 @@ pub struct Webhook {
 /// Whether a webhook has events to send. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WebhookState {
-    /// It has none.
+    /// No event is waiting.
     Idle = 0,
-    /// It has, and a sender is at work.
+    /// Events are waiting, and a sender is at work.
     Due = 1,
-    /// Its receiver failed for too long. Nothing goes out until it is set anew, so there is no gap.
+    /// The receiver failed for too long. Nothing is sent until the webhook is set again, so the
+    /// receiver misses no event.
     Abandoned = 2,
 }
 
@@ -54,16 +94,16 @@ impl WebhookState {
     }
 }
 
-/// A caller's wish for a webhook.
+/// A caller's request to add or replace a webhook.
 #[derive(Clone, Debug)]
-pub struct Registration {
+pub struct WebhookRegistration {
     /// See [`Webhook::serial`].
     pub serial: u64,
     /// The id that the caller gave.
     pub id: Option<String>,
-    /// With no id, whether it stands for an earlier webhook that has the same URL.
+    /// Whether a registration with no id replaces an earlier webhook that has the same URL.
     pub merges: bool,
-    /// It is refused unless it takes the place of the webhook with this serial.
+    /// The registration is refused unless it replaces the webhook with this serial.
     pub replaces: Option<u64>,
     /// See [`Webhook::url`].
     pub url: String,
@@ -73,11 +113,16 @@ pub struct Registration {
     pub limit: usize,
 }
 
-impl Registration {
-    /// The webhook to keep under its id, for a task that has `others` and events up to `last`.
+impl WebhookRegistration {
+    /// The webhook that results, for a task that has the webhooks `others` and events up to `last`.
     ///
-    /// One that takes another's place keeps its cursor, so that no event is lost with a credential.
-    pub fn place(&self, task: u64, last: u64, others: &[Webhook]) -> Result<Webhook, CommitError> {
+    /// A replacement keeps the earlier webhook's cursor, so changing a credential loses no event.
+    pub fn resolve(
+        &self,
+        task: u64,
+        last: u64,
+        others: &[Webhook],
+    ) -> Result<Webhook, CommitError> {
         let earlier = others.iter().find(|other| match &self.id {
             Some(id) => other.id == *id,
             None => self.merges && other.url == self.url,
@@ -118,26 +163,28 @@ impl Registration {
 
 /// What became of a due webhook's next event.
 #[derive(Clone, Debug)]
-pub enum Progress {
+pub enum DeliveryProgress {
     /// The events up to this number need no more sending.
     Reached(u64),
-    /// A try failed, at this time and for this reason.
+    /// A delivery failed, at this time and for this reason.
     Failed(Timestamp, String),
-    /// The same, and there will be no other.
+    /// A delivery failed, and will not be tried again.
     Abandoned(Timestamp, String),
 }
 
 impl Webhook {
     /// Applies `progress`, where the task has events up to `last`.
-    pub fn advance(&mut self, progress: &Progress, last: u64) {
+    pub fn advance(&mut self, progress: &DeliveryProgress, last: u64) {
         let since = |now: &Timestamp| self.failure.as_ref().map_or(*now, |(since, _)| *since);
         (self.state, self.failure) = match progress {
-            Progress::Reached(number) => {
+            DeliveryProgress::Reached(number) => {
                 self.cursor = self.cursor.max(*number);
                 (if self.cursor < last { WebhookState::Due } else { WebhookState::Idle }, None)
             }
-            Progress::Failed(now, why) => (WebhookState::Due, Some((since(now), why.clone()))),
-            Progress::Abandoned(now, why) => {
+            DeliveryProgress::Failed(now, why) => {
+                (WebhookState::Due, Some((since(now), why.clone())))
+            }
+            DeliveryProgress::Abandoned(now, why) => {
                 (WebhookState::Abandoned, Some((since(now), why.clone())))
             }
         };
