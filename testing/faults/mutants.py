@@ -31,7 +31,7 @@ class Mutant:
 _MUTANTS = [
     Mutant(
         name="no-fencing",
-        file="crates/store/src/postgres/batch.rs",
+        file="crates/store/src/rules/mod.rs",
         sound="task.fence == fence",
         broken="task.fence == fence || true",
         run=("--store", "postgres", "--faults", "20"),

@@ -1,48 +1,68 @@
-//! What a store's writer is asked to do, in one batch with others.
+//! The changes that a store's writer commits in batches, and their results.
 
 use duta_engine::Owner;
 use duta_engine::store::{
-    Claim, CommitError, Entry, Progress, Registration, StoreError, Webhook, Write,
+    CommitError, DeliveryProgress, IdempotencyKey, StoreError, StoredDocument, TaskWrite, Webhook,
+    WebhookRegistration,
 };
 
-/// Bytes are audit records.
 pub(crate) enum Change {
-    Write(Box<Write>),
-    Claim(Claim),
-    Register(u64, Owner, Box<Registration>, Vec<u8>),
-    Unregister(u64, Vec<u8>),
-    Advance(u64, Progress),
-    Record(Vec<u8>),
-    Post(Vec<Entry>, Vec<u8>),
+    Write(Box<TaskWrite>),
+    /// Takes an idempotency key that belongs to no task.
+    TakeKey(IdempotencyKey),
+    RegisterWebhook(Box<NewWebhook>),
+    DeleteWebhook {
+        serial: u64,
+        audit: Vec<u8>,
+    },
+    AdvanceWebhook {
+        serial: u64,
+        progress: DeliveryProgress,
+    },
+    PutDocuments {
+        documents: Vec<StoredDocument>,
+        audit: Vec<u8>,
+    },
+    /// Adds audit records, and nothing else.
+    Audit(Vec<u8>),
+}
+
+/// A webhook for the task with the key `task`, which must still belong to `owner`.
+pub(crate) struct NewWebhook {
+    pub(crate) task: u64,
+    pub(crate) owner: Owner,
+    pub(crate) registration: WebhookRegistration,
+    pub(crate) audit: Vec<u8>,
 }
 
 impl Change {
+    /// The audit records to commit if the change is applied.
     pub(crate) fn audit(&self) -> &[u8] {
         match self {
             Self::Write(write) => &write.audit,
-            Self::Register(.., audit)
-            | Self::Unregister(_, audit)
-            | Self::Post(_, audit)
-            | Self::Record(audit) => audit,
-            Self::Claim(_) | Self::Advance(..) => &[],
+            Self::RegisterWebhook(new) => &new.audit,
+            Self::DeleteWebhook { audit, .. }
+            | Self::PutDocuments { audit, .. }
+            | Self::Audit(audit) => audit,
+            Self::TakeKey(_) | Self::AdvanceWebhook { .. } => &[],
         }
     }
 }
 
-/// With the webhooks that the change has written.
-pub(crate) type Outcome = Result<Vec<Webhook>, CommitError>;
+/// A change that was applied yields the webhooks that it has written.
+pub(crate) type ChangeResult = Result<Vec<Webhook>, CommitError>;
 
-/// Whether a [`Change::Claim`] or a [`Change::Post`] was applied.
-pub(crate) fn was_taken(outcome: Outcome) -> Result<bool, StoreError> {
-    match outcome {
+/// Turns a refusal into `false`, so that only a failure of the database is an error.
+pub(crate) fn was_applied(result: ChangeResult) -> Result<bool, StoreError> {
+    match result {
         Err(CommitError::Failed(error)) => Err(error),
-        taken => Ok(taken.is_ok()),
+        decided => Ok(decided.is_ok()),
     }
 }
 
-/// For a change that cannot be refused.
-pub(crate) fn unrefused(outcome: Outcome) -> Result<Vec<Webhook>, StoreError> {
-    outcome.map_err(|error| StoreError(error.to_string()))
+/// Narrows the error of a change that no rule can refuse.
+pub(crate) fn never_refused(result: ChangeResult) -> Result<Vec<Webhook>, StoreError> {
+    result.map_err(|error| StoreError(error.to_string()))
 }
 
 pub(crate) fn closed() -> StoreError {

@@ -49,7 +49,7 @@ pub enum OpenError {
 }
 
 impl OpenError {
-    pub(crate) fn of(store: impl ToString, reason: impl ToString) -> Self {
+    pub(crate) fn database(store: impl ToString, reason: impl ToString) -> Self {
         Self::Database { store: store.to_string(), reason: reason.to_string() }
     }
 }

@@ -1,25 +1,35 @@
-//! The databases behind the engine's [`Store`](duta_engine::Store), copies between them, and erasure.
+//! The databases behind the engine's [`Store`](duta_engine::Store), and an operator's commands on them.
+//!
+//! [`Sqlite`] keeps one server's tasks in a file or in memory. With the feature `postgres`,
+//! `Postgres` keeps the tasks of several replicas. Both decide a commit by the same pure functions,
+//! which are in `rules`.
 
-mod accept;
-mod books;
-mod chain;
+mod audit_chain;
 mod change;
-mod copy;
-mod erase;
+mod commands;
 mod error;
+mod maintenance;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod rows;
+mod rules;
 mod sqlite;
-mod trail;
+mod tallies;
 
-pub use accept::{Accepted, accept_loss};
-pub use books::{Amendment, amend, entries, entry};
-pub use copy::{Location, backup, migrate, restore, salvage};
-pub use erase::{erase, erase_name, scrub};
+pub use commands::StoreLocation;
+#[cfg(feature = "postgres")]
+pub use commands::accept_loss::accept_loss;
+pub use commands::audit_export::export_audit;
+#[cfg(feature = "postgres")]
+pub use commands::backup::migrate;
+pub use commands::backup::{backup, restore, salvage};
+pub use commands::documents::{amend, document, documents};
+pub use commands::erase::{erase, erase_name, scrub};
 pub use error::OpenError;
+pub use maintenance::{AcceptedLoss, Amendment};
+#[cfg(feature = "postgres")]
 pub use postgres::{Database, DatabaseUrl, DatabaseUrlError, Postgres};
-pub use sqlite::{Salvage, Sqlite, awaits_migration};
-pub use trail::export_audit;
+pub use sqlite::{SalvageReport, Sqlite, awaits_migration};
 
 /// The version of the stored format, which is the same on every database.
 pub const FORMAT: u32 = 2;

@@ -1,107 +1,103 @@
-//! One transaction of many changes, in two round trips at most: lock and read what they depend on,
-//! decide here, and write the result.
+//! One transaction of many changes, in two round trips at most. The first locks and reads the facts
+//! that the changes depend on. The [rules](crate::rules) then decide, and the second writes.
 //!
-//! Every change to a task or its webhooks holds the task's row, so a fence is compared with the
-//! latest head. Locks are taken in one order on all replicas: tasks, webhooks, spending,
-//! entries, claims.
+//! Every change to a task or its webhooks locks the task's row, so a fence is compared with the
+//! latest head. To avoid deadlocks, all replicas take locks in one order: tasks, webhooks, spending,
+//! documents, idempotency keys.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use duta_engine::store::{
-    Charge, Claim, CommitError, Entry, Fence, Head, Progress, Registration, Webhook, WebhookState,
-    Write,
+    DeliveryProgress, Fence, IdempotencyKey, StoredDocument, TaskHead, TaskWrite, Webhook,
+    WebhookState,
 };
 use duta_engine::{Owner, TaskId};
-use duta_types::{TaskState, Timestamp};
+use duta_types::Timestamp;
 use tokio_postgres::Row;
 
 use super::columns::{self, WEBHOOK, holder, holder_prefix};
-use super::pool::Result;
+use super::error::Result;
 use super::scopes::is_holder_of;
 use super::sql::{Sql, sql};
-use crate::change::{Change, Outcome};
-use crate::rows::{self, NO_TASK, Rows, Spent};
+use crate::change::{Change, ChangeResult, NewWebhook};
+use crate::rows::{self, NO_TASK, RowSet, SpendingRow};
+use crate::rules::{self, TaskFacts, WriteFacts};
+use crate::tallies::{TallyChanges, TallyKey};
 
 /// What a task's row says, as far as a change depends on it.
-struct Task {
+struct LockedTask {
     owner: Owner,
     fence: Fence,
-    tally: (Vec<u8>, i16),
+    tally: TallyKey<Vec<u8>>,
 }
 
-pub(super) struct Batch {
+#[derive(Default)]
+pub(super) struct PostgresBatch {
     replica: i16,
     now: Timestamp,
 
-    tasks: HashMap<u64, Task>,
-    /// By serial, each with the replica that sends it.
+    // The facts that were read. Each change that is applied keeps them up to date.
+    tasks: HashMap<u64, LockedTask>,
+    /// The locked tasks' webhooks by serial, each with the replica that sends it.
     webhooks: BTreeMap<u64, (Webhook, Option<i16>)>,
-    claims: HashMap<[u8; 32], TaskId>,
+    key_holders: HashMap<[u8; 32], TaskId>,
+    /// What has been spent, by day and caller.
     spent: BTreeMap<(i64, String), u64>,
-    waiting: HashMap<Vec<u8>, i64>,
-    /// The stored version of each entry.
-    versions: HashMap<String, u32>,
 
-    added: Rows,
-    /// Each with its runner.
-    updated: HashMap<u64, (Head, i16)>,
-    claimed: BTreeMap<[u8; 32], (Claim, TaskId)>,
-    /// The claims that are given up, each with the key of its task.
-    unclaimed: BTreeMap<[u8; 32], u64>,
-    /// The serials of webhooks that are changed or gone.
+    // The facts as they were before this batch.
+    /// How many tasks were waiting, by the prefix of their holders.
+    stored_waiting: HashMap<Vec<u8>, i64>,
+    /// The version of each document, by key.
+    stored_versions: HashMap<String, u32>,
+
+    // What is to be written.
+    added: RowSet,
+    /// The new heads of stored tasks, each with the replica that is to run its turn.
+    updated: HashMap<u64, (TaskHead, i16)>,
+    taken_keys: BTreeMap<[u8; 32], (IdempotencyKey, TaskId)>,
+    /// The digests of the idempotency keys to release, each with the key of its task.
+    released_keys: BTreeMap<[u8; 32], u64>,
+    /// The serials of the webhooks that are changed or deleted.
     rewritten: BTreeSet<u64>,
-    tallies: BTreeMap<(Vec<u8>, i16), i64>,
-    posted: BTreeMap<String, Entry>,
+    tallies: TallyChanges<Vec<u8>>,
+    documents: BTreeMap<String, StoredDocument>,
 }
 
-/// Takes in a row that a statement has read.
-pub(super) type Learn = fn(&mut Batch, &Row) -> Result<()>;
+/// Adds a row that a statement has read to a batch's facts.
+pub(super) type FactReader = fn(&mut PostgresBatch, &Row) -> Result<()>;
 
-impl Batch {
+impl PostgresBatch {
     pub(super) fn new(replica: i16) -> Self {
-        let (tasks, webhooks, claims, spent, waiting) = Default::default();
-        let (added, updated, claimed, rewritten, tallies) = Default::default();
-        let now = Timestamp::now();
-        Self {
-            replica,
-            now,
-            tasks,
-            webhooks,
-            claims,
-            spent,
-            waiting,
-            added,
-            updated,
-            claimed,
-            rewritten,
-            tallies,
-            unclaimed: BTreeMap::new(),
-            versions: HashMap::new(),
-            posted: BTreeMap::new(),
-        }
+        Self { replica, now: Timestamp::now(), ..Self::default() }
     }
 
     /// The statements that lock and read what `changes` depend on. Quick, new tasks need none.
-    pub(super) fn reads<'a>(&self, changes: &[&'a Change]) -> Vec<(Sql<'a>, Learn)> {
+    pub(super) fn reads<'a>(&self, changes: &[&'a Change]) -> Vec<(Sql<'a>, FactReader)> {
         let (mut keys, mut serials, mut digests) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut payers, mut holders, mut entries) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        let (mut payers, mut holders, mut documents) =
+            (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for change in changes {
             match change {
                 Change::Write(write) => {
-                    let Write { head, fence, claim, charge, max_waiting, .. } = &**write;
-                    keys.extend(fence.map(|_| head.id.key));
-                    digests.extend(claim.as_ref().map(|claim| &claim.digest[..]));
-                    payers.extend(charge.map(|charge| (charge.day, head.owner.as_str())));
-                    holders.extend(max_waiting.map(|_| holder_prefix(&head.agent, &head.owner)));
+                    let head = &write.head;
+                    keys.extend(write.fence.map(|_| head.id.key));
+                    digests.extend(write.idempotency_key.as_ref().map(|key| &key.digest[..]));
+                    payers.extend(write.charge.map(|charge| (charge.day, head.owner.as_str())));
+                    holders
+                        .extend(write.max_waiting.map(|_| holder_prefix(&head.agent, &head.owner)));
                 }
-                Change::Claim(claim) => digests.push(&claim.digest[..]),
-                Change::Register(key, ..) => keys.push(*key),
-                Change::Unregister(serial, _) | Change::Advance(serial, _) => serials.push(*serial),
-                Change::Post(posted, _) => entries.extend(posted.iter().map(|it| &*it.key)),
-                Change::Record(_) => {}
+                Change::TakeKey(key) => digests.push(&key.digest[..]),
+                Change::RegisterWebhook(new) => keys.push(new.task),
+                Change::DeleteWebhook { serial, .. } | Change::AdvanceWebhook { serial, .. } => {
+                    serials.push(*serial);
+                }
+                Change::PutDocuments { documents: put, .. } => {
+                    documents.extend(put.iter().map(|document| &*document.key));
+                }
+                Change::Audit(_) => {}
             }
         }
-        let mut reads: Vec<(Sql<'a>, Learn)> = Vec::new();
+        let mut reads: Vec<(Sql<'a>, FactReader)> = Vec::new();
         if !keys.is_empty() || !serials.is_empty() {
             let touched = "ANY($1 || ARRAY(SELECT task FROM duta_webhooks WHERE serial = ANY($2)))";
             let tasks = format!(
@@ -116,8 +112,8 @@ impl Batch {
                     .column(&keys, |it| it.cast_signed())
                     .column(&serials, |it| it.cast_signed())
             };
-            reads.push((bound(tasks), Self::learn_task));
-            reads.push((bound(webhooks), Self::learn_webhook));
+            reads.push((bound(tasks), Self::read_task));
+            reads.push((bound(webhooks), Self::read_webhook));
         }
         if !payers.is_empty() {
             let lock = "INSERT INTO duta_spending (day, digest, caller, amount)
@@ -127,19 +123,20 @@ impl Batch {
             let lock = (sql(lock).column(&payers, |(day, _)| *day))
                 .column(&payers, |(_, caller)| columns::digest(caller))
                 .column(&payers, |(_, caller)| caller.as_bytes());
-            reads.push((lock, Self::learn_spending));
+            reads.push((lock, Self::read_spending));
         }
-        if !entries.is_empty() {
-            // One that is new has no row to lock, and so is like a claim.
+        if !documents.is_empty() {
+            // A new document has no row to lock. If another replica is first, the batch is redone.
             let lock =
                 "SELECT key, version FROM duta_entries WHERE key = ANY($1) ORDER BY key FOR UPDATE";
-            reads.push((sql(lock).column(entries, |key| key), Self::learn_version));
+            reads.push((sql(lock).column(documents, |key| key), Self::read_version));
         }
         if !digests.is_empty() {
-            // Not locked: if another replica takes one first, the insert fails and the batch is redone.
+            // Keys are not locked. If another replica takes one first, the insert fails and the
+            // batch is redone.
             let held = "SELECT digest, task, secret FROM duta_claims WHERE digest = ANY($1) AND expires > $2";
             let held = sql(held).column(digests, |digest| digest).bind(self.now.millis());
-            reads.push((held, Self::learn_claim));
+            reads.push((held, Self::read_key_holder));
         }
         if !holders.is_empty() {
             let waiting = format!(
@@ -148,159 +145,140 @@ impl Batch {
                  FROM unnest($1) AS prefix",
                 is_holder_of("prefix")
             );
-            reads.push((sql(waiting).column(holders, |holder| holder), Self::learn_waiting));
+            reads.push((sql(waiting).column(holders, |holder| holder), Self::read_waiting));
         }
         reads
     }
 
-    fn learn_task(&mut self, row: &Row) -> Result<()> {
-        let tally = (row.try_get("holder")?, row.try_get("state")?);
-        let task = Task { owner: columns::owner(row)?, fence: columns::fence(row)?, tally };
+    fn read_task(&mut self, row: &Row) -> Result<()> {
+        let tally = (row.try_get("holder")?, columns::state(row)?.number());
+        let task = LockedTask { owner: columns::owner(row)?, fence: columns::fence(row)?, tally };
         self.tasks.insert(columns::number(row, "key")?, task);
         Ok(())
     }
 
-    fn learn_webhook(&mut self, row: &Row) -> Result<()> {
+    fn read_webhook(&mut self, row: &Row) -> Result<()> {
         let webhook = columns::webhook(row)?;
         self.webhooks.insert(webhook.serial, (webhook, row.try_get("sender")?));
         Ok(())
     }
 
-    fn learn_spending(&mut self, row: &Row) -> Result<()> {
+    fn read_spending(&mut self, row: &Row) -> Result<()> {
         let payer = (row.try_get("day")?, columns::text(row, "caller")?);
         self.spent.insert(payer, columns::number(row, "amount")?);
         Ok(())
     }
 
-    fn learn_version(&mut self, row: &Row) -> Result<()> {
-        self.versions
+    fn read_version(&mut self, row: &Row) -> Result<()> {
+        self.stored_versions
             .insert(row.try_get("key")?, row.try_get::<_, i32>("version")?.cast_unsigned());
         Ok(())
     }
 
-    fn learn_claim(&mut self, row: &Row) -> Result<()> {
-        self.claims.insert(columns::bytes(row, "digest")?, columns::id(row, "task")?);
+    fn read_key_holder(&mut self, row: &Row) -> Result<()> {
+        self.key_holders.insert(columns::bytes(row, "digest")?, columns::id(row, "task")?);
         Ok(())
     }
 
-    fn learn_waiting(&mut self, row: &Row) -> Result<()> {
-        self.waiting.insert(row.try_get("holder")?, row.try_get("count")?);
+    fn read_waiting(&mut self, row: &Row) -> Result<()> {
+        self.stored_waiting.insert(row.try_get("holder")?, row.try_get("count")?);
         Ok(())
     }
 
-    /// Decides on one change. One that is refused leaves no trace.
-    pub(super) fn apply(&mut self, change: &Change) -> Outcome {
+    /// Decides one change. A change that is refused leaves no trace.
+    pub(super) fn apply(&mut self, change: &Change) -> ChangeResult {
         match change {
-            Change::Write(write) => self.write(write),
-            Change::Claim(claim) => {
-                self.check_unclaimed(claim)?;
-                self.take_claim(*claim, NO_TASK);
-                Ok(Vec::new())
+            Change::Write(write) => return self.write(write),
+            Change::RegisterWebhook(new) => return self.register(new),
+            Change::AdvanceWebhook { serial, progress } => {
+                return Ok(Vec::from_iter(self.advance(*serial, progress)));
             }
-            Change::Post(entries, _) => self.post(entries),
-            Change::Record(_) => Ok(Vec::new()),
-            Change::Register(key, owner, wish, _) => self.register(*key, owner, wish),
-            Change::Unregister(serial, _) => {
-                self.delete_webhook(*serial);
-                Ok(Vec::new())
+            Change::TakeKey(key) => {
+                rules::check_key_is_free(self.key_holder(key))?;
+                self.take_key(*key, NO_TASK);
             }
-            Change::Advance(serial, progress) => {
-                Ok(Vec::from_iter(self.advance(*serial, progress)))
+            Change::PutDocuments { documents, .. } => {
+                rules::check_versions(documents, documents.iter().map(|it| self.version(&it.key)))?;
+                self.documents.extend(documents.iter().map(|it| (it.key.clone(), it.clone())));
             }
+            Change::DeleteWebhook { serial, .. } => self.delete_webhook(*serial),
+            Change::Audit(_) => {}
         }
-    }
-
-    fn write(&mut self, write: &Write) -> Outcome {
-        let Write { head, claim, .. } = write;
-        let key = head.id.key;
-        claim.as_ref().map_or(Ok(()), |claim| self.check_unclaimed(claim))?;
-        let before = match write.fence {
-            None => None,
-            Some(fence) => {
-                let task = self.tasks.get(&key).filter(|task| task.fence == fence);
-                Some(task.ok_or(CommitError::Fenced)?)
-            }
-        };
-        let tally = (holder(head), i16::from(head.state.number()));
-        if write.max_waiting.is_some_and(|limit| self.waiting_tasks(head) >= limit) {
-            return Err(CommitError::TooManyWaiting);
-        }
-        let adopts = before.is_some_and(|task| task.owner != head.owner);
-        let earlier = before.map(|task| (task.tally.clone(), self.webhooks_of(key)));
-        let (earlier_tally, mut others) = earlier.unzip();
-        let dropped = others.take_if(|_| adopts).unwrap_or_default();
-        let woken = write.wake(others.unwrap_or_default())?;
-        write.charge.map_or(Ok(()), |charge| self.spend(&head.owner, charge))?;
-
-        dropped.iter().for_each(|webhook| self.delete_webhook(webhook.serial));
-        woken.iter().for_each(|webhook| self.put_webhook(webhook.clone()));
-        match earlier_tally {
-            None => self.added.tasks.push((head.clone(), rows::packed(write).cloned())),
-            Some(earlier) => {
-                let runner = write.runner.map_or(self.replica, u16::cast_signed);
-                self.updated.insert(key, (head.clone(), runner));
-                *self.tallies.entry(earlier).or_default() -= 1;
-            }
-        }
-        *self.tallies.entry(tally.clone()).or_default() += 1;
-        self.tasks.insert(key, Task { owner: head.owner.clone(), fence: head.fence(), tally });
-        self.added.segments.extend(rows::unpacked(write));
-        claim.inspect(|claim| self.take_claim(*claim, head.id));
-        self.unclaimed.extend(write.unclaim.map(|digest| (digest, key)));
-        Ok(woken)
-    }
-
-    fn post(&mut self, entries: &[Entry]) -> Outcome {
-        let latest = |key| self.posted.get(key).map(|it| &it.version).or(self.versions.get(key));
-        if entries.iter().any(|it| latest(&it.key).unwrap_or(&0) + 1 != it.version) {
-            return Err(CommitError::Fenced);
-        }
-        self.posted.extend(entries.iter().map(|it| (it.key.clone(), it.clone())));
         Ok(Vec::new())
     }
 
-    fn check_unclaimed(&self, claim: &Claim) -> std::result::Result<(), CommitError> {
-        self.claims.get(&claim.digest).map_or(Ok(()), |task| Err(CommitError::Claimed(*task)))
-    }
+    fn write(&mut self, write: &TaskWrite) -> ChangeResult {
+        let (head, key) = (&write.head, write.head.id.key);
+        let payer = write.charge.map(|charge| (charge.day, head.owner.as_str().to_owned()));
+        let facts = WriteFacts {
+            key_holder: write.idempotency_key.and_then(|key| self.key_holder(&key)),
+            task: write.fence.and_then(|_| self.task_facts(key, &head.owner)),
+            waiting: write.max_waiting.map_or(0, |_| self.waiting(head)),
+            spent: payer.as_ref().and_then(|payer| self.spent.get(payer)).copied().unwrap_or(0),
+        };
 
-    fn take_claim(&mut self, claim: Claim, task: TaskId) {
-        if claim.expires > self.now {
-            self.claims.insert(claim.digest, task);
+        let decision = rules::decide_write(write, facts)?;
+
+        let tally = (holder(head), head.state.number());
+        let task =
+            LockedTask { owner: head.owner.clone(), fence: head.fence(), tally: tally.clone() };
+        let replaced = self.tasks.insert(key, task).filter(|_| write.fence.is_some());
+        if replaced.is_some() {
+            let runner = write.runner.map_or(self.replica, u16::cast_signed);
+            self.updated.insert(key, (head.clone(), runner));
+        } else {
+            self.added.tasks.push((head.clone(), rows::packed(write).cloned()));
         }
-        self.claimed.insert(claim.digest, (claim, task));
+        self.tallies.move_task(replaced.map(|task| task.tally), Some(tally));
+        self.added.segments.extend(rows::unpacked(write));
+        write.idempotency_key.into_iter().for_each(|key| self.take_key(key, head.id));
+        self.released_keys.extend(write.released_key.map(|digest| (digest, key)));
+        decision.deleted_webhooks.iter().for_each(|serial| self.delete_webhook(*serial));
+        decision.due_webhooks.iter().for_each(|webhook| self.put_webhook(webhook.clone()));
+        self.spent.extend(payer.zip(decision.spent));
+        Ok(decision.due_webhooks)
     }
 
-    /// Those of the owner of `head`, whatever scopes they need.
-    fn waiting_tasks(&self, head: &Head) -> usize {
+    /// The task with this key, for a change that is made in the name of `owner`.
+    fn task_facts(&self, key: u64, owner: &Owner) -> Option<TaskFacts> {
+        let task = self.tasks.get(&key)?;
+        let all = self.webhooks.values().map(|(webhook, _)| webhook);
+        let webhooks = all.filter(|webhook| webhook.task == key).cloned().collect();
+        Some(TaskFacts { fence: task.fence, has_same_owner: task.owner == *owner, webhooks })
+    }
+
+    /// How many tasks the owner of `head` has waiting on its agent, whatever scopes they need.
+    fn waiting(&self, head: &TaskHead) -> i64 {
         let prefix = holder_prefix(&head.agent, &head.owner);
-        let states = [TaskState::InputRequired, TaskState::AuthRequired];
-        let states = states.map(|state| i16::from(state.number()));
-        let own = self.tallies.range((prefix.clone(), 0)..);
-        let own = own.take_while(|((holder, _), _)| holder.starts_with(&prefix));
-        let pending = own.filter(|((_, state), _)| states.contains(state)).map(|(_, it)| it);
-        let all = pending.chain(self.waiting.get(&prefix)).sum::<i64>();
-        usize::try_from(all).unwrap_or_default()
+        let stored = self.stored_waiting.get(&prefix).copied().unwrap_or(0);
+        stored + self.tallies.waiting(columns::holders_with(prefix))
     }
 
-    fn spend(&mut self, owner: &Owner, charge: Charge) -> std::result::Result<(), CommitError> {
-        let spent = self.spent.entry((charge.day, owner.as_str().to_owned())).or_default();
-        let total = spent.checked_add(charge.amount).filter(|total| *total <= charge.limit);
-        *spent = total.ok_or(CommitError::OverQuota)?;
-        Ok(())
+    fn version(&self, key: &str) -> Option<u32> {
+        self.documents.get(key).map(|it| &it.version).or(self.stored_versions.get(key)).copied()
     }
 
-    fn register(&mut self, key: u64, owner: &Owner, wish: &Registration) -> Outcome {
-        let task = self.tasks.get(&key).filter(|task| task.owner == *owner);
-        let last = task.ok_or(CommitError::Fenced)?.fence.last;
-        let placed = wish.place(key, last, &self.webhooks_of(key))?;
-        // One that is only repeated stays with its sender.
-        if placed.serial == wish.serial {
-            self.put_webhook(placed.clone());
+    fn key_holder(&self, key: &IdempotencyKey) -> Option<TaskId> {
+        self.key_holders.get(&key.digest).copied()
+    }
+
+    fn take_key(&mut self, key: IdempotencyKey, task: TaskId) {
+        if key.expires > self.now {
+            self.key_holders.insert(key.digest, task);
         }
-        Ok(vec![placed])
+        self.taken_keys.insert(key.digest, (key, task));
     }
 
-    fn advance(&mut self, serial: u64, progress: &Progress) -> Option<Webhook> {
+    fn register(&mut self, new: &NewWebhook) -> ChangeResult {
+        let task = self.task_facts(new.task, &new.owner);
+        let (webhook, is_new) = rules::decide_registration(new.task, &new.registration, task)?;
+        if is_new {
+            self.put_webhook(webhook.clone());
+        }
+        Ok(vec![webhook])
+    }
+
+    fn advance(&mut self, serial: u64, progress: &DeliveryProgress) -> Option<Webhook> {
         let (webhook, sender) = self.webhooks.get(&serial)?;
         let mut webhook = (*sender == Some(self.replica)).then(|| webhook.clone())?;
         webhook.advance(progress, self.tasks.get(&webhook.task)?.fence.last);
@@ -308,12 +286,7 @@ impl Batch {
         Some(webhook)
     }
 
-    fn webhooks_of(&self, key: u64) -> Vec<Webhook> {
-        let all = self.webhooks.values().map(|(webhook, _)| webhook);
-        all.filter(|webhook| webhook.task == key).cloned().collect()
-    }
-
-    /// Takes the place of any webhook of the same task and id.
+    /// Stores a webhook, replacing any that has the same task and id.
     fn put_webhook(&mut self, webhook: Webhook) {
         let is_same = |other: &&Webhook| (other.task, &other.id) == (webhook.task, &webhook.id);
         if let Some(same) = self.webhooks.values().map(|(other, _)| other).find(is_same) {
@@ -333,48 +306,49 @@ impl Batch {
     pub(super) fn writes(&mut self) -> Vec<Sql<'_>> {
         let kept = self.rewritten.iter().filter_map(|serial| self.webhooks.remove(serial));
         self.added.webhooks = kept.map(|(webhook, _)| webhook).collect();
-        self.added.claims = self.claimed.values().copied().collect();
+        self.added.idempotency_keys = self.taken_keys.values().copied().collect();
         let spent = std::mem::take(&mut self.spent).into_iter();
         self.added.spending =
-            spent.map(|((day, caller), amount)| Spent { day, caller, amount }).collect();
-        self.tallies.retain(|_, change| *change != 0);
+            spent.map(|((day, caller), amount)| SpendingRow { day, caller, amount }).collect();
 
-        self.versions.retain(|key, _| self.posted.contains_key(key));
-        self.added.entries = std::mem::take(&mut self.posted).into_values().collect();
+        self.stored_versions.retain(|key, _| self.documents.contains_key(key));
+        self.added.documents = std::mem::take(&mut self.documents).into_values().collect();
 
         let mut writes = Vec::new();
-        if !self.versions.is_empty() {
+        if !self.stored_versions.is_empty() {
             let replaced = sql("DELETE FROM duta_entries WHERE key = ANY($1)");
-            writes.push(replaced.column(self.versions.keys(), |key| &**key));
+            writes.push(replaced.column(self.stored_versions.keys(), |key| &**key));
         }
         if !self.rewritten.is_empty() {
             let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)");
             writes.push(delete.column(&self.rewritten, |serial| serial.cast_signed()));
         }
-        if !self.unclaimed.is_empty() {
+        if !self.released_keys.is_empty() {
             let delete =
                 "DELETE FROM duta_claims WHERE (digest, task) IN (SELECT * FROM unnest($1, $2))";
-            let delete = sql(delete).column(self.unclaimed.keys(), |it| &it[..]);
-            writes.push(delete.column(self.unclaimed.values(), |key| key.cast_signed()));
+            let delete = sql(delete).column(self.released_keys.keys(), |it| &it[..]);
+            writes.push(delete.column(self.released_keys.values(), |key| key.cast_signed()));
         }
-        if !self.claimed.is_empty() {
+        if !self.taken_keys.is_empty() {
             let lapsed = sql("DELETE FROM duta_claims WHERE digest = ANY($1) AND expires <= $2");
-            writes.push(lapsed.column(self.claimed.keys(), |it| &it[..]).bind(self.now.millis()));
+            writes
+                .push(lapsed.column(self.taken_keys.keys(), |it| &it[..]).bind(self.now.millis()));
         }
         writes.extend(columns::insert(&self.added, self.replica));
         if !self.updated.is_empty() {
             writes
                 .push(columns::update(self.updated.values().map(|(head, runner)| (head, *runner))));
         }
-        if !self.tallies.is_empty() {
+        let tallies = self.tallies.iter().filter(|(.., change)| *change != 0);
+        if tallies.clone().next().is_some() {
             let count = "INSERT INTO duta_tallies (holder, state, count, replica)
                          SELECT *, $4 FROM unnest($1, $2, $3)
                          ON CONFLICT (holder, state, replica)
                          DO UPDATE SET count = duta_tallies.count + excluded.count";
             writes.push(
-                (sql(count).column(self.tallies.keys(), |(holder, _)| &holder[..]))
-                    .column(self.tallies.keys(), |(_, state)| *state)
-                    .column(self.tallies.values(), |change| *change)
+                (sql(count).column(tallies.clone(), |(holder, ..)| &holder[..]))
+                    .column(tallies.clone(), |(_, state, _)| i16::from(state))
+                    .column(tallies, |(.., change)| change)
                     .bind(self.replica),
             );
         }

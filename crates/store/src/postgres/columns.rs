@@ -1,16 +1,17 @@
-//! Records to columns and back. Many go in one statement, as an array for each column.
+//! Converting rows to columns and back. A statement writes many rows, as an array per column.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use duta_engine::store::{Fence, Head, Segment, Stored, Webhook, WebhookState};
+use duta_engine::store::{Fence, Segment, StoredTask, TaskHead, Webhook, WebhookState};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use sha2::{Digest, Sha256};
 use tokio_postgres::Row;
 
-use super::pool::{Fault, Result};
+use super::error::{PgError, Result};
 use super::sql::{Sql, sql};
-use crate::rows::Rows;
+use crate::rows::RowSet;
 
 /// The columns of `duta_tasks AS t` that [`head`] reads.
 pub(super) const HEAD: &str = "t.key, t.secret, t.agent, t.owner, t.context, t.joined, t.state, \
@@ -25,22 +26,24 @@ pub(super) const LOG: &str = "t.packed,
 pub(super) const WEBHOOK: &str = "w.serial, w.task, w.id, w.url, w.settings, w.cursor, \
                                   w.state AS webhook_state, w.failing_since, w.failure";
 
-/// What is indexed in place of a caller's text.
+/// The digest that is indexed in place of a caller's text, which may be too long for an index.
 pub(super) fn digest(text: &str) -> Vec<u8> {
     Sha256::digest(text)[..20].to_vec()
 }
 
-/// One caller on one agent, and the scopes that some of its tasks need.
-pub(super) fn holder(head: &Head) -> Vec<u8> {
+/// The value of the column `holder`, which names a task's group: its agent, owner and scopes.
+pub(super) fn holder(head: &TaskHead) -> Vec<u8> {
     [holder_prefix(&head.agent, &head.owner), holder_suffix(&head.scopes)].concat()
 }
 
-/// The caller and the agent. An agent's name has no space.
+/// The part of a holder that names the agent and owner. The space is unambiguous, since an agent's
+/// name has none.
 pub(super) fn holder_prefix(agent: &str, owner: &Owner) -> Vec<u8> {
     digest(&format!("{agent} {}", owner.as_str()))
 }
 
-/// The scopes. The tasks of format 1 keep the holder that they had.
+/// The part of a holder that names the scopes. It is empty for tasks of format 1, which so keep the
+/// holder that they had.
 pub(super) fn holder_suffix(scopes: &Scopes) -> Vec<u8> {
     match scopes.as_str() {
         Scopes::UNLISTED => Vec::new(),
@@ -49,11 +52,17 @@ pub(super) fn holder_suffix(scopes: &Scopes) -> Vec<u8> {
     }
 }
 
-/// The statements that add `rows`. What runs or is due among them is then `replica`'s.
-pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
-    let Rows { tasks, segments, claims, webhooks, spending, links, entries } = rows;
+/// All holders that start with `prefix`.
+pub(super) fn holders_with(prefix: Vec<u8>) -> RangeInclusive<Vec<u8>> {
+    let last = [&prefix[..], &[u8::MAX; 8]].concat();
+    prefix..=last
+}
+
+/// The statements that insert `rows`. Running turns and due webhooks are assigned to `replica`.
+pub(super) fn insert(rows: &RowSet, replica: i16) -> Vec<Sql<'_>> {
+    let RowSet { tasks, segments, idempotency_keys, webhooks, spending, links, documents } = rows;
     let mut statements = Vec::new();
-    statements.extend((!entries.is_empty()).then(|| super::entries::insert(entries)));
+    statements.extend((!documents.is_empty()).then(|| super::documents::insert(documents)));
     if !tasks.is_empty() {
         let insert = "
             INSERT INTO duta_tasks (key, time, last, epoch, state, runner, anonymous, frozen, holder,
@@ -77,13 +86,13 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
                 .column(segments, |row| &*row.segment.bytes),
         );
     }
-    if !claims.is_empty() {
+    if !idempotency_keys.is_empty() {
         statements.push(
             sql("INSERT INTO duta_claims SELECT * FROM unnest($1, $2, $3, $4)")
-                .column(claims, |(_, task)| task.key.cast_signed())
-                .column(claims, |(claim, _)| claim.expires.millis())
-                .column(claims, |(claim, _)| &claim.digest[..])
-                .column(claims, |(_, task)| &task.secret[..]),
+                .column(idempotency_keys, |(_, task)| task.key.cast_signed())
+                .column(idempotency_keys, |(key, _)| key.expires.millis())
+                .column(idempotency_keys, |(key, _)| &key.digest[..])
+                .column(idempotency_keys, |(_, task)| &task.secret[..]),
         );
     }
     if !webhooks.is_empty() {
@@ -118,8 +127,8 @@ pub(super) fn insert(rows: &Rows, replica: i16) -> Vec<Sql<'_>> {
     statements
 }
 
-/// Each head comes with the replica that runs its turn, if it has one.
-pub(super) fn update<'a>(heads: impl Iterator<Item = (&'a Head, i16)> + Clone) -> Sql<'a> {
+/// Updates heads. Each comes with the replica that is to run its turn, if a turn is running.
+pub(super) fn update<'a>(heads: impl Iterator<Item = (&'a TaskHead, i16)> + Clone) -> Sql<'a> {
     let update = "
         UPDATE duta_tasks AS t
         SET (time, last, epoch, state, runner, anonymous, frozen, holder, owner, notes, scopes)
@@ -131,7 +140,10 @@ pub(super) fn update<'a>(heads: impl Iterator<Item = (&'a Head, i16)> + Clone) -
 }
 
 /// Binds the key, and the columns that can change.
-fn changing<'a>(statement: Sql<'a>, all: impl Iterator<Item = (&'a Head, i16)> + Clone) -> Sql<'a> {
+fn changing<'a>(
+    statement: Sql<'a>,
+    all: impl Iterator<Item = (&'a TaskHead, i16)> + Clone,
+) -> Sql<'a> {
     let heads = all.clone().map(|(head, _)| head);
     statement
         .column(heads.clone(), |head| head.id.key.cast_signed())
@@ -148,16 +160,15 @@ fn changing<'a>(statement: Sql<'a>, all: impl Iterator<Item = (&'a Head, i16)> +
         .column(heads, |head| head.scopes.as_str())
 }
 
-pub(super) fn head(row: &Row) -> Result<Head> {
-    let state = u8::try_from(row.try_get::<_, i16>("state")?).ok();
-    Ok(Head {
+pub(super) fn head(row: &Row) -> Result<TaskHead> {
+    Ok(TaskHead {
         id: id(row, "key")?,
         agent: row.try_get::<_, &str>("agent")?.into(),
         owner: owner(row)?,
-        scopes: super::scopes::scopes(row)?,
+        scopes: scopes(row)?,
         context: text(row, "context")?,
         opens_context: row.try_get::<_, Option<&[u8]>>("joined")?.is_none(),
-        state: state.and_then(TaskState::from_number).unwrap_or_default(),
+        state: state(row)?,
         time: Timestamp::from_millis(row.try_get("time")?),
         last: number(row, "last")?,
         epoch: row.try_get::<_, i32>("epoch")?.cast_unsigned(),
@@ -167,13 +178,13 @@ pub(super) fn head(row: &Row) -> Result<Head> {
     })
 }
 
-pub(super) fn stored(row: &Row) -> Result<Stored> {
+pub(super) fn stored(row: &Row) -> Result<StoredTask> {
     let (firsts, events): (Vec<i64>, Vec<&[u8]>) = (row.try_get("firsts")?, row.try_get("events")?);
     let unpacked = firsts.into_iter().zip(events);
     let segments = (packed(row)?.map(|bytes| Segment { first: 1, bytes }).into_iter()).chain(
         unpacked.map(|(first, it)| Segment { first: first.cast_unsigned(), bytes: it.into() }),
     );
-    Ok(Stored { head: head(row)?, segments: segments.collect() })
+    Ok(StoredTask { head: head(row)?, segments: segments.collect() })
 }
 
 pub(super) fn packed(row: &Row) -> Result<Option<Arc<[u8]>>> {
@@ -210,6 +221,15 @@ pub(super) fn fence(row: &Row) -> Result<Fence> {
     Ok(Fence { epoch: row.try_get::<_, i32>("epoch")?.cast_unsigned(), last: number(row, "last")? })
 }
 
+pub(super) fn scopes(row: &Row) -> Result<Scopes> {
+    Ok(Scopes::from_stored(row.try_get("scopes")?))
+}
+
+pub(super) fn state(row: &Row) -> Result<TaskState> {
+    let number = u8::try_from(row.try_get::<_, i16>("state")?).ok();
+    Ok(number.and_then(TaskState::from_number).unwrap_or_default())
+}
+
 pub(super) fn owner(row: &Row) -> Result<Owner> {
     text(row, "owner").map(|name| Owner::from_stored(&name))
 }
@@ -226,6 +246,6 @@ pub(super) fn bytes<const N: usize>(row: &Row, column: &str) -> Result<[u8; N]> 
     row.try_get::<_, &[u8]>(column)?.try_into().map_err(|_| damaged(column))
 }
 
-fn damaged(column: &str) -> Fault {
-    Fault::Unreachable(format!("a stored `{column}` is damaged"))
+fn damaged(column: &str) -> PgError {
+    PgError::Unreachable(format!("a stored `{column}` is damaged"))
 }

@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use duta_engine::Scopes;
-use duta_engine::store::Claim;
+use duta_engine::store::IdempotencyKey;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
 use futures_util::TryStreamExt;
@@ -12,41 +12,42 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::columns::{self, HEAD, WEBHOOK, number};
-use super::database::{BEGIN, format_of};
-use super::pool::{Result, Session};
+use super::database::{BEGIN, Database, NO_TIMEOUTS, format_of};
+use super::error::Result;
+use super::pool::PgSession;
 use super::sql::sql;
-use super::{Database, entries, links};
+use super::{documents, links};
 use crate::OpenError;
-use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
+use crate::rows::{RowChunker, RowSet, SegmentRow, SpendingRow, StoreRow};
 
-type Reader = fn(&Row) -> Result<Record>;
+type RowReader = fn(&Row) -> Result<StoreRow>;
 
 /// A transaction that has filled a database. Unless it is committed, the database stays empty.
-pub(crate) struct Import<'a> {
+pub(crate) struct PendingImport<'a> {
     database: &'a Database,
-    session: Session<'a>,
+    session: PgSession<'a>,
 }
 
 impl Database {
-    /// Sends every record as of one moment, or as many as are wanted, and returns the keys.
-    pub(crate) async fn export(
-        &self,
-        to: Sender<Rows>,
-    ) -> std::result::Result<Option<Vec<u8>>, OpenError> {
-        let tables: [(String, Reader); 7] = [
+    /// Sends every row as of one moment, and returns the encoded keyring. It stops early if the
+    /// receiver is dropped.
+    pub(crate) async fn export(&self, to: Sender<RowSet>) -> Result<Option<Vec<u8>>, OpenError> {
+        let tables: [(String, RowReader); 7] = [
             (format!("SELECT {HEAD}, t.packed FROM duta_tasks AS t ORDER BY key"), task),
             ("SELECT * FROM duta_segments".to_owned(), segment),
-            ("SELECT * FROM duta_claims".to_owned(), claim),
+            ("SELECT * FROM duta_claims".to_owned(), idempotency_key),
             (format!("SELECT {WEBHOOK} FROM duta_webhooks AS w"), webhook),
             ("SELECT * FROM duta_spending".to_owned(), spent),
-            ("SELECT * FROM duta_entries".to_owned(), |row| entries::entry(row).map(Record::Entry)),
-            ("SELECT * FROM duta_links".to_owned(), |row| links::link(row).map(Record::Link)),
+            ("SELECT * FROM duta_entries".to_owned(), |row| {
+                documents::document(row).map(StoreRow::Document)
+            }),
+            ("SELECT * FROM duta_links".to_owned(), |row| links::link(row).map(StoreRow::Link)),
         ];
         let export = async {
-            let ((mut session, keys), mut portions) = (self.snapshot().await?, Portions::default());
+            let ((mut session, keys), mut chunks) = (self.snapshot().await?, RowChunker::default());
             let is_format_1 = format_of(&mut session).await? == 1;
             if is_format_1 {
-                portions.mark_format_1_claims();
+                chunks.add_format_1_marker();
             }
             for (mut select, reader) in tables {
                 if is_format_1 {
@@ -56,27 +57,27 @@ impl Database {
                 let nothing = std::iter::empty::<(bool, Type)>();
                 let mut rows = pin!(session.client()?.query_typed_raw(&select, nothing).await?);
                 while let Some(row) = rows.try_next().await? {
-                    if let Some(full) = portions.add(reader(&row)?)
+                    if let Some(full) = chunks.add(reader(&row)?)
                         && to.send(full).await.is_err()
                     {
                         return Ok(None);
                     }
                 }
             }
-            let _ = to.send(portions.rest()).await;
+            let _ = to.send(chunks.rest()).await;
             session.query(&sql("COMMIT")).await?;
-            Result::Ok(keys)
+            Result::<_>::Ok(keys)
         };
-        export.await.map_err(|fault| self.failure(fault))
+        export.await.map_err(|error| self.failure(error))
     }
 
-    /// Folds the links, as of one moment, into what `begin` makes of the keys.
+    /// Calls `begin` with the encoded keyring, and then `add` with each link as of one moment.
     pub(crate) async fn read_links<T>(
         &self,
-        begin: impl FnOnce(Option<&[u8]>) -> std::result::Result<T, OpenError>,
-        add: impl Fn(&mut T, Link) -> std::result::Result<(), OpenError>,
-    ) -> std::result::Result<T, OpenError> {
-        let failed = |fault| self.failure(fault);
+        begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
+        add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
+    ) -> Result<T, OpenError> {
+        let failed = |error| self.failure(error);
         let (session, keys) = self.snapshot().await.map_err(failed)?;
         let mut all = begin(keys.as_deref())?;
         let select = "SELECT * FROM duta_links ORDER BY place";
@@ -90,19 +91,19 @@ impl Database {
     }
 
     /// A transaction that sees one moment, and the keys as of then.
-    async fn snapshot(&self) -> Result<(Session<'_>, Option<Vec<u8>>)> {
+    async fn snapshot(&self) -> Result<(PgSession<'_>, Option<Vec<u8>>)> {
         let mut session = self.pool.session().await?;
         let begin = sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
         let keys = sql("SELECT document FROM duta_keys");
-        let keys = session.pipeline(&[begin, sql(UNHURRIED), keys]).await?.swap_remove(2).pop();
+        let keys = session.pipeline(&[begin, sql(NO_TIMEOUTS), keys]).await?.swap_remove(2).pop();
         Ok((session, keys.map(|row| row.try_get(0)).transpose()?))
     }
 
     pub(crate) async fn import(
         &self,
-        mut portions: Receiver<Rows>,
-    ) -> std::result::Result<Import<'_>, OpenError> {
-        let failed = |fault| self.failure(fault);
+        mut chunks: Receiver<RowSet>,
+    ) -> Result<PendingImport<'_>, OpenError> {
+        let failed = |error| self.failure(error);
         let mut session = self.pool.session().await.map_err(failed)?;
         let obstacle = "
             SELECT CASE
@@ -116,24 +117,21 @@ impl Database {
             END";
         // No replica can join until the copy is whole.
         let lock = sql("LOCK duta_replicas IN EXCLUSIVE MODE");
-        let opening = [sql(BEGIN), sql(UNHURRIED), lock, sql(obstacle)];
+        let opening = [sql(BEGIN), sql(NO_TIMEOUTS), lock, sql(obstacle)];
         let checked = session.pipeline(&opening).await.map_err(failed)?.concat().pop();
         if let Some(obstacle) = checked.and_then(|row| row.get::<_, Option<String>>(0)) {
             return Err(self.failure(obstacle));
         }
-        while let Some(rows) = portions.recv().await {
+        while let Some(rows) = chunks.recv().await {
             session.pipeline(&columns::insert(&rows, 0)).await.map_err(failed)?;
         }
-        Ok(Import { database: self, session })
+        Ok(PendingImport { database: self, session })
     }
 }
 
-impl Import<'_> {
-    /// Returns how many tasks the database has.
-    pub(crate) async fn commit(
-        mut self,
-        keys: Option<&[u8]>,
-    ) -> std::result::Result<u64, OpenError> {
+impl PendingImport<'_> {
+    /// Stores the keys, builds the tallies and commits. Returns how many tasks the database has.
+    pub(crate) async fn commit(mut self, keys: Option<&[u8]>) -> Result<u64, OpenError> {
         let set_keys = "INSERT INTO duta_keys (document) SELECT $1 WHERE $1 IS NOT NULL
                         ON CONFLICT (only_row) DO UPDATE SET document = excluded.document";
         let count = "INSERT INTO duta_tallies
@@ -150,34 +148,30 @@ impl Import<'_> {
             self.session.pipeline(&closing).await.and_then(|answers| {
                 answers.concat().first().map_or(Ok(0), |row| number(row, "tasks"))
             });
-        tasks.map_err(|fault| self.database.failure(fault))
+        tasks.map_err(|error| self.database.failure(error))
     }
 }
 
-/// A copy is long, and must not fall to limits that were set with short transactions in mind.
-pub(super) const UNHURRIED: &str = "SELECT set_config('statement_timeout', '0', true),
-                                set_config('idle_in_transaction_session_timeout', '0', true)";
-
-fn task(row: &Row) -> Result<Record> {
-    Ok(Record::Task(columns::head(row)?, columns::packed(row)?))
+fn task(row: &Row) -> Result<StoreRow> {
+    Ok(StoreRow::Task(columns::head(row)?, columns::packed(row)?))
 }
 
-fn segment(row: &Row) -> Result<Record> {
+fn segment(row: &Row) -> Result<StoreRow> {
     let (task, last) = (number(row, "task")?, number(row, "last")?);
-    Ok(Record::Segment(Unpacked { task, last, segment: columns::segment(row)? }))
+    Ok(StoreRow::Segment(SegmentRow { task, last, segment: columns::segment(row)? }))
 }
 
-fn claim(row: &Row) -> Result<Record> {
+fn idempotency_key(row: &Row) -> Result<StoreRow> {
     let expires = Timestamp::from_millis(row.try_get("expires")?);
-    let claim = Claim { digest: columns::bytes(row, "digest")?, expires };
-    Ok(Record::Claim(claim, columns::id(row, "task")?))
+    let key = IdempotencyKey { digest: columns::bytes(row, "digest")?, expires };
+    Ok(StoreRow::IdempotencyKey(key, columns::id(row, "task")?))
 }
 
-fn webhook(row: &Row) -> Result<Record> {
-    columns::webhook(row).map(Record::Webhook)
+fn webhook(row: &Row) -> Result<StoreRow> {
+    columns::webhook(row).map(StoreRow::Webhook)
 }
 
-fn spent(row: &Row) -> Result<Record> {
+fn spent(row: &Row) -> Result<StoreRow> {
     let (caller, amount) = (columns::text(row, "caller")?, number(row, "amount")?);
-    Ok(Record::Spent(Spent { day: row.try_get("day")?, caller, amount }))
+    Ok(StoreRow::Spending(SpendingRow { day: row.try_get("day")?, caller, amount }))
 }

@@ -6,37 +6,38 @@ use std::time::Duration;
 
 use duta_trust::Keyring;
 
-use super::DatabaseUrl;
-use super::history::History;
-use super::pool::{Fault, Pool, Result, Session};
+use super::error::{PgError, Result};
+use super::history::DatabaseHistory;
+use super::pool::{PgPool, PgSession};
 use super::sql::sql;
+use super::url::DatabaseUrl;
 use crate::{FORMAT, OpenError};
 
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
 const MIGRATIONS: [&str; FORMAT as usize] =
     [include_str!("schema.sql"), include_str!("format_2.sql")];
-/// The advisory lock that replicas take turns under: "Duta" in ASCII.
+/// The advisory lock that lets one replica migrate at a time. It is "Duta" in ASCII.
 const MIGRATION_LOCK: i64 = 0x4475_7461;
-/// For a first answer, so that a wrong address is soon told.
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
-/// For a migration or a copy, whose statements can be long.
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// This is short, so that a wrong address is reported soon.
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is long, because one statement of a migration or a copy can take long.
+const LONG_STATEMENT_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A PostgreSQL database in the current format, for an operator's command or a replica to use.
 pub struct Database {
     pub(super) url: DatabaseUrl,
-    pub(super) pool: Pool,
+    pub(super) pool: PgPool,
 }
 
 impl Database {
     /// Connects, and makes or migrates the tables if need be.
-    pub async fn open(url: &DatabaseUrl) -> std::result::Result<Self, OpenError> {
+    pub async fn open(url: &DatabaseUrl) -> Result<Self, OpenError> {
         let (database, found) = Self::connect(url, None).await?;
-        database.brought_up_from(found).await
+        database.migrated_from(found).await
     }
 
     /// Connects to a database that a server has used, and changes nothing in it.
-    pub async fn existing(url: &DatabaseUrl) -> std::result::Result<Self, OpenError> {
+    pub async fn existing(url: &DatabaseUrl) -> Result<Self, OpenError> {
         let (database, found) = Self::connect(url, None).await?;
         match database.is_used(found).await? {
             true => database.readable(found),
@@ -44,72 +45,72 @@ impl Database {
         }
     }
 
-    /// Its keys, after `change`. If it has none yet, it gets `first`, or else new ones.
+    /// Applies `change` to the database's keys and returns them. A database that has no keys yet
+    /// gets `first`, or else new ones.
     pub async fn keys(
         &self,
         first: Option<Keyring>,
         change: impl FnOnce(&mut Keyring),
-    ) -> std::result::Result<Keyring, OpenError> {
+    ) -> Result<Keyring, OpenError> {
         let first = first.unwrap_or_else(Keyring::generate).encode();
         let changed = async {
             let mut session = self.pool.session().await?;
             let lock = "INSERT INTO duta_keys (document) VALUES ($1) ON CONFLICT (only_row)
                         DO UPDATE SET document = duta_keys.document RETURNING document";
-            let locked = session.pipeline(&[sql(BEGIN), sql(HOLD), sql(lock).bind(first)]).await?;
+            let locked = session
+                .pipeline(&[sql(BEGIN), sql(LOCKING_SETTINGS), sql(lock).bind(first)])
+                .await?;
             let document = locked.concat().pop().map(|row| row.try_get::<_, Vec<u8>>(0));
             let Some((mut keys, _)) = Keyring::decode(&document.transpose()?.unwrap_or_default())
             else {
                 session.discard();
-                return Err(Fault::Unreachable("the keys in duta_keys are damaged".to_owned()));
+                return Err(PgError::Unreachable("the keys in duta_keys are damaged".to_owned()));
             };
             change(&mut keys);
             let update = sql("UPDATE duta_keys SET document = $1").bind(keys.encode());
             session.pipeline(&[update, sql("COMMIT")]).await.map(|_| keys)
         };
-        changed.await.map_err(|fault| self.failure(fault))
+        changed.await.map_err(|error| self.failure(error))
     }
 
     pub(super) fn failure(&self, reason: impl fmt::Display) -> OpenError {
-        OpenError::of(&self.url, reason)
+        OpenError::database(&self.url, reason)
     }
 
     /// Makes or migrates the tables, which have the format `found`.
-    pub(super) async fn brought_up_from(
-        self,
-        mut found: u32,
-    ) -> std::result::Result<Self, OpenError> {
+    pub(super) async fn migrated_from(self, mut found: u32) -> Result<Self, OpenError> {
         if found < FORMAT {
-            found = self.migrate().await.map_err(|fault| self.failure(fault))?;
+            found = self.migrate().await.map_err(|error| self.failure(error))?;
         }
         self.readable(found)
     }
 
-    /// Whether it has more than bare tables, such as a restore that failed leaves behind.
-    pub(super) async fn is_used(&self, format: u32) -> std::result::Result<bool, OpenError> {
+    /// Whether the database has data, and not just the bare tables that a failed restore leaves.
+    pub(super) async fn is_used(&self, format: u32) -> Result<bool, OpenError> {
         if !(1..=FORMAT).contains(&format) {
             return Ok(format > 0);
         }
         let any = "SELECT WHERE EXISTS (SELECT FROM duta_keys) OR EXISTS (SELECT FROM duta_tasks)";
-        let found = self.pool.query(sql(any)).await.map_err(|fault| self.failure(fault))?;
+        let found = self.pool.query(sql(any)).await.map_err(|error| self.failure(error))?;
         Ok(!found.is_empty())
     }
 
-    /// Returns its format too.
+    /// Connects, and returns the database with the format that it has.
     pub(super) async fn connect(
         url: &DatabaseUrl,
-        history: Option<&Arc<History>>,
-    ) -> std::result::Result<(Self, u32), OpenError> {
-        let pool =
-            Pool::new(url, 1, PATIENCE, history).map_err(|fault| OpenError::of(url, fault))?;
+        history: Option<&Arc<DatabaseHistory>>,
+    ) -> Result<(Self, u32), OpenError> {
+        let pool = PgPool::new(url, 1, LONG_STATEMENT_TIMEOUT, history)
+            .map_err(|error| OpenError::database(url, error))?;
         let database = Self { url: url.clone(), pool };
         let asking = async { format_of(&mut database.pool.session().await?).await };
-        let found = tokio::time::timeout(FIRST_PATIENCE, asking).await;
+        let found = tokio::time::timeout(FIRST_ANSWER_TIMEOUT, asking).await;
         let found = found.map_err(|_| database.failure("it does not answer"))?;
-        let found = found.map_err(|fault| database.failure(fault))?;
+        let found = found.map_err(|error| database.failure(error))?;
         Ok((database, found))
     }
 
-    fn readable(self, found: u32) -> std::result::Result<Self, OpenError> {
+    fn readable(self, found: u32) -> Result<Self, OpenError> {
         match found > FORMAT {
             true => Err(OpenError::Newer { store: self.url.to_string(), found }),
             false => Ok(self),
@@ -120,7 +121,7 @@ impl Database {
     async fn migrate(&self) -> Result<u32> {
         let mut session = self.pool.session().await?;
         let lock = sql("SELECT FROM pg_advisory_xact_lock($1)").bind(MIGRATION_LOCK);
-        session.pipeline(&[sql(BEGIN), sql(HOLD), lock]).await?;
+        session.pipeline(&[sql(BEGIN), sql(LOCKING_SETTINGS), lock]).await?;
         // Another replica may have come first.
         let found = format_of(&mut session).await?;
         for migration in MIGRATIONS.get(found as usize..).unwrap_or_default() {
@@ -140,17 +141,27 @@ impl fmt::Debug for Database {
 
 pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
-/// For a transaction that takes locks. It is synced whatever the server's default, and a process
-/// that is paused in it is soon cut off: by the timeout, or else by its name.
-pub(super) const HOLD: &str = "
+/// The settings of a transaction that takes locks. Its commit is synced whatever the server's
+/// default. If its process is paused, the session is soon ended: by the idle timeout, or else by
+/// another replica, which finds it by its application name.
+pub(super) const LOCKING_SETTINGS: &str = "
     SELECT set_config('idle_in_transaction_session_timeout', '3s', true),
            set_config('application_name', 'duta writing', true),
            set_config('jit', 'off', true),
            CASE current_setting('synchronous_commit')
                WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
-/// Zero if there are no tables. Any that are further along the search path are another Duta's.
-pub(super) async fn format_of(session: &mut Session<'_>) -> Result<u32> {
+/// Lifts the server's timeouts, which were set with short transactions in mind, for a long command.
+pub(super) const NO_TIMEOUTS: &str = "SELECT set_config('statement_timeout', '0', true),
+                                set_config('idle_in_transaction_session_timeout', '0', true)";
+
+/// Operators' commands share one audit chain, so each holds this lock while it adds a link.
+pub(super) const LOCK_COMMANDS_CHAIN: &str =
+    "SELECT FROM duta_replicas WHERE number = 0 FOR NO KEY UPDATE";
+
+/// The stored format, or zero if there are no tables. Tables further along the search path belong
+/// to another Duta.
+pub(super) async fn format_of(session: &mut PgSession<'_>) -> Result<u32> {
     let exists =
         "SELECT FROM pg_tables WHERE tablename = 'duta_format' AND schemaname = current_schema";
     if session.query(&sql(exists)).await?.is_empty() {

@@ -1,4 +1,4 @@
-//! Erasing a caller, beside any replicas.
+//! Erasing a caller, while replicas may be running.
 
 use std::time::Instant;
 
@@ -6,24 +6,20 @@ use duta_engine::ErasedTask;
 use duta_trust::Keyring;
 
 use super::columns::{self, HEAD};
-use super::copy::UNHURRIED;
-use super::database::{BEGIN, HOLD};
-use super::expiry::DELETING;
-use super::pool::Result;
+use super::database::{BEGIN, Database, LOCK_COMMANDS_CHAIN, LOCKING_SETTINGS, NO_TIMEOUTS};
+use super::error::Result;
+use super::expiry::DELETE_DEPENDENTS;
 use super::sql::sql;
-use super::{Database, entries, links};
+use super::{documents, links};
 use crate::OpenError;
-use crate::chain::{self, OWN_CHAIN};
-use crate::erase::{BATCH, Erasure, PATIENCE};
+use crate::audit_chain::{self, OWN_CHAIN};
+use crate::maintenance::{CallerErasure, ERASE_BATCH, LOCK_TIMEOUT};
 
 const PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
-/// Commands share a chain, so they take turns.
-pub(super) const COMMANDS_TURN: &str =
-    "SELECT FROM duta_replicas WHERE number = 0 FOR NO KEY UPDATE";
-
-/// The statements that write each table anew. Setting a column's type drops the samples that the
-/// planner took of it in format 1, and resets its storage. Nobody counts on a signal's arrival.
+/// The statements that rewrite each table. Setting a column's type drops the samples that the
+/// planner took of it in format 1, and resets its storage. The inbox is simply emptied, since
+/// nothing relies on a signal's arrival.
 const REWRITES: [&[&str]; 7] = [
     &["ALTER TABLE duta_tasks ALTER owner TYPE bytea", "CLUSTER duta_tasks USING duta_tasks_pkey"],
     &["CLUSTER duta_segments USING duta_segments_pkey"],
@@ -45,31 +41,38 @@ const REWRITES: [&[&str]; 7] = [
 ];
 
 impl Database {
-    pub(crate) async fn erase(&self, erasure: &Erasure) -> std::result::Result<u64, OpenError> {
+    pub(crate) async fn erase(&self, erasure: &CallerErasure) -> Result<u64, OpenError> {
         let (keys, mut total, mut after) = (self.keys(None, |_| {}).await?, 0, 0);
         loop {
             let erased = match self.erase_some(erasure, &keys, after).await {
-                Err(fault) if fault.is_conflict() => continue,
-                erased => erased.map_err(|fault| self.failure(fault))?,
+                Err(error) if error.is_conflict() => continue,
+                erased => erased.map_err(|error| self.failure(error))?,
             };
             total += erased.len() as u64;
-            match erased.iter().max().filter(|_| erased.len() == BATCH as usize) {
+            match erased.iter().max().filter(|_| erased.len() == ERASE_BATCH as usize) {
                 Some(last) => after = *last,
                 None => return Ok(total),
             }
         }
     }
 
-    /// Returns the keys of the tasks that it has deleted, all of them above `after`.
-    async fn erase_some(&self, erasure: &Erasure, keys: &Keyring, after: i64) -> Result<Vec<i64>> {
-        // Locked first, so that the deleting sees the events of any commit that it has waited for.
+    /// Deletes one batch of the caller's tasks with keys above `after`, and returns their keys.
+    async fn erase_some(
+        &self,
+        erasure: &CallerErasure,
+        keys: &Keyring,
+        after: i64,
+    ) -> Result<Vec<i64>> {
+        // The rows are locked first, so that the delete sees the events of any commit that it has
+        // waited for.
         let theirs =
             "SELECT key FROM duta_tasks WHERE key > $1 AND (owner = $2 OR anonymous AND $3)
                       ORDER BY key LIMIT $4 FOR UPDATE";
         let theirs = sql(theirs).bind(after).bind(erasure.0.as_bytes());
-        let theirs = theirs.bind(erasure.is_of_anonymous()).bind(i64::from(BATCH));
+        let theirs = theirs.bind(erasure.is_anonymous()).bind(i64::from(ERASE_BATCH));
         let mut session = self.pool.session().await?;
-        let opening = [sql(BEGIN), sql(UNHURRIED), sql(HOLD), sql(COMMANDS_TURN), theirs];
+        let opening =
+            [sql(BEGIN), sql(NO_TIMEOUTS), sql(LOCKING_SETTINGS), sql(LOCK_COMMANDS_CHAIN), theirs];
         let rows = session.pipeline(&opening).await?.pop().unwrap_or_default();
         let found = Vec::from_iter(rows.iter().map(|row| row.get::<_, i64>(0)));
         let unfinished = format!(
@@ -81,21 +84,21 @@ impl Database {
         }
         let delete = format!(
             "WITH tasks AS (DELETE FROM duta_tasks WHERE key = ANY($1) RETURNING key, holder, state),
-             {DELETING} SELECT"
+             {DELETE_DEPENDENTS} SELECT"
         );
         let tip = links::tip(&mut session, OWN_CHAIN).await?;
-        let link = [chain::extend(&tip, OWN_CHAIN, erasure.record(found.len() as u64), keys)];
+        let link = [audit_chain::extend(&tip, OWN_CHAIN, erasure.record(found.len() as u64), keys)];
         let delete = sql(delete).column(&found, |key| *key);
-        let closing = [delete, entries::insert(&left), links::insert(&link), sql("COMMIT")];
+        let closing = [delete, documents::insert(&left), links::insert(&link), sql("COMMIT")];
         session.pipeline(&closing).await?;
         drop(closing);
         Ok(found)
     }
 
-    pub(crate) async fn scrub(&self) -> std::result::Result<(), OpenError> {
-        let (failed, start) = (|fault| self.failure(fault), Instant::now());
+    pub(crate) async fn scrub(&self) -> Result<(), OpenError> {
+        let (failed, start) = (|error| self.failure(error), Instant::now());
         let wait = async |obstacle: &str| {
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > LOCK_TIMEOUT {
                 return Err(self.failure(format!("{obstacle}; run this again after it")));
             }
             tokio::time::sleep(PAUSE).await;
@@ -119,16 +122,16 @@ impl Database {
     /// `VACUUM FULL` does the same, but in no transaction, and skips another user's table in silence.
     async fn rewrite(&self, statements: &[&'static str]) -> Result<bool> {
         let limit = sql("SET LOCAL lock_timeout = '250ms'");
-        let mut all = vec![sql(BEGIN), sql(UNHURRIED), limit];
+        let mut all = vec![sql(BEGIN), sql(NO_TIMEOUTS), limit];
         all.extend(statements.iter().copied().chain(["COMMIT"]).map(sql));
         match self.pool.session().await?.pipeline(&all).await {
-            Err(fault) if fault.is_locked_out() || fault.is_conflict() => Ok(false),
+            Err(error) if error.is_lock_timeout() || error.is_conflict() => Ok(false),
             rewritten => rewritten.map(|_| true),
         }
     }
 }
 
-/// Has a row once nothing can see what was deleted before the transaction `$1`.
+/// Returns a row once no snapshot can see what was deleted before the transaction `$1`.
 const IS_PAST: &str = "
     SELECT WHERE pg_snapshot_xmin(pg_current_snapshot()) > $1::xid8 AND NOT EXISTS (
         SELECT FROM (

@@ -4,18 +4,18 @@
 use duta_engine::store::Cutoff;
 use duta_types::Timestamp;
 
-use super::pool::{Pool, Result};
-use super::read::bounded;
-use super::sql::{Sql, sql};
+use super::error::Result;
+use super::pool::PgPool;
+use super::sql::{Sql, bounded, sql};
 
-/// How many tasks of each kind of owner, and how many claims and entries, one statement deletes.
+/// How many rows one statement deletes: of tasks for each kind of owner, of keys, and of documents.
 const BATCH: i64 = 256;
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Each kind of owner with its cutoff, from the first two parameters.
 const CUTOFFS: &str = "(VALUES (false, $1), (true, $2)) AS cutoffs (of_anonymous, cutoff)";
-/// What goes with the rows that a statement's `tasks` has deleted.
-pub(super) const DELETING: &str = "
+/// Deletes the segments and corrects the tallies of the rows that the clause `tasks` has deleted.
+pub(super) const DELETE_DEPENDENTS: &str = "
     logs AS (DELETE FROM duta_segments WHERE task = ANY(ARRAY(SELECT key FROM tasks))),
     tallies AS (
         INSERT INTO duta_tallies
@@ -33,8 +33,9 @@ pub(super) fn overdue(cutoff: Cutoff, limit: usize) -> Sql<'static> {
     sql(select).bind(cutoff.named.millis()).bind(cutoff.anonymous.millis()).bind(bounded(limit))
 }
 
-/// Returns whether there may be more.
-pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result<bool> {
+/// Deletes one batch, and returns whether there may be more. After the last batch it merges the
+/// replicas' tallies, and deletes old signals and spending.
+pub(super) async fn purge(pool: &PgPool, cutoff: Cutoff, now: Timestamp) -> Result<bool> {
     let purge = format!(
         "WITH tasks AS (
              DELETE FROM duta_tasks WHERE key = ANY(ARRAY(
@@ -44,7 +45,7 @@ pub(super) async fn purge(pool: &Pool, cutoff: Cutoff, now: Timestamp) -> Result
                        AND NOT EXISTS (SELECT FROM duta_webhooks AS w WHERE task = t.key AND w.state = 1)
                      ORDER BY time LIMIT $4 FOR UPDATE SKIP LOCKED) AS old))
              RETURNING key, holder, state),
-         {DELETING},
+         {DELETE_DEPENDENTS},
          claims AS (
              DELETE FROM duta_claims WHERE digest = ANY(ARRAY(
                  SELECT digest FROM duta_claims WHERE expires <= $3

@@ -1,5 +1,5 @@
-//! What a replica knows of its database's past, by which it refuses an old primary and suspects
-//! that commits are lost. Its connections, its lease and its writer share this.
+//! What a replica knows of its database's past. With it the replica refuses an old primary, and
+//! notices that commits may be lost. The replica's connections, lease and writer share it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,34 +10,34 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_postgres::Client;
 
-use super::DatabaseUrl;
-use super::pool::{Fault, Result};
-use super::primary::{Identity, Primary, identify};
-use super::sighting::{Sighting, Sightings};
-use crate::chain::ChainEnd;
+use super::error::{PgError, Result};
+use super::known_databases::{KnownDatabase, KnownDatabasesFile};
+use super::primary::{Primary, ServerIdentity, identify};
+use super::url::DatabaseUrl;
+use crate::audit_chain::ChainEnd;
 
-const SAVING: Duration = Duration::from_secs(1);
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct History {
+pub(super) struct DatabaseHistory {
     url: DatabaseUrl,
-    file: Option<Sightings>,
-    state: Mutex<State>,
-    /// Whether the server refuses to say which it is.
-    is_withheld: AtomicBool,
+    file: Option<KnownDatabasesFile>,
+    state: Mutex<HistoryState>,
+    /// Whether the server refuses to report its identity.
+    hides_identity: AtomicBool,
     /// The mark of the last commit that the database has acknowledged.
     mark: AtomicI64,
-    /// How many reasons there have been to look for lost commits, since that was last done.
-    suspicions: watch::Sender<u64>,
+    /// How many checks for lost commits have been requested since the last one was made.
+    pending_loss_checks: watch::Sender<u64>,
     moved: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    sighting: Sighting,
-    /// The file's sightings, until the first connection shows which of them is of this database.
-    candidates: Vec<Sighting>,
+struct HistoryState {
+    known: KnownDatabase,
+    /// The databases in the file. The first connection shows which of them this one is.
+    candidates: Vec<KnownDatabase>,
     was_used: bool,
-    /// Connections from before this may lead to an old primary.
+    /// When the primary last changed. Older connections may lead to an old primary.
     moved_at: Option<Instant>,
     /// Whether the primary has changed since lost commits were last looked for.
     has_moved: bool,
@@ -45,38 +45,42 @@ struct State {
     refused: Option<Primary>,
 }
 
-impl History {
-    /// With a `directory`, it starts from what is remembered there. This blocks.
+impl DatabaseHistory {
+    /// With a `directory`, the history starts from what is saved there. This blocks.
     pub(super) fn new(url: &DatabaseUrl, directory: Option<&Path>) -> Arc<Self> {
-        let file = directory.map(Sightings::in_directory);
-        let state = State {
-            sighting: Sighting { address: url.address(), ..Sighting::default() },
-            candidates: file.iter().flat_map(Sightings::recall).collect(),
+        let file = directory.map(KnownDatabasesFile::in_directory);
+        let state = HistoryState {
+            known: KnownDatabase { address: url.address(), ..KnownDatabase::default() },
+            candidates: file.iter().flat_map(KnownDatabasesFile::load).collect(),
             was_used: directory.is_some_and(crate::sqlite::was_migrated),
-            ..State::default()
+            ..HistoryState::default()
         };
         Arc::new(Self {
             url: url.clone(),
             file,
             state: state.into(),
-            is_withheld: AtomicBool::new(false),
+            hides_identity: AtomicBool::new(false),
             mark: AtomicI64::new(0),
-            suspicions: watch::Sender::new(1),
+            pending_loss_checks: watch::Sender::new(1),
             moved: Notify::new(),
         })
     }
 
     /// Fails if `client` has reached a standby or an old primary.
     pub(super) async fn check(&self, client: &Client) -> Result<()> {
-        if self.is_withheld.load(SeqCst) {
+        if self.hides_identity.load(SeqCst) {
             return Ok(());
         }
         match identify(client).await? {
-            Identity::Primary { primary, has_tables } => self.admit(primary, has_tables),
-            Identity::Standby => Err(Fault::Unreachable("it is a read-only standby".to_owned())),
-            Identity::Withheld(why) => {
-                self.state.lock().recall(None);
-                if !self.is_withheld.swap(true, SeqCst) {
+            ServerIdentity::Primary { primary, has_tables } => {
+                self.accept_primary(primary, has_tables)
+            }
+            ServerIdentity::Standby => {
+                Err(PgError::Unreachable("it is a read-only standby".to_owned()))
+            }
+            ServerIdentity::Hidden(why) => {
+                self.state.lock().load(None);
+                if !self.hides_identity.swap(true, SeqCst) {
                     let url = &self.url;
                     tracing::warn!("an old primary of {url} cannot be told from a new one: {why}");
                 }
@@ -85,10 +89,10 @@ impl History {
         }
     }
 
-    fn admit(&self, server: Primary, has_tables: bool) -> Result<()> {
+    fn accept_primary(&self, server: Primary, has_tables: bool) -> Result<()> {
         let mut state = self.state.lock();
-        state.recall(Some(&server));
-        if let Some(why) = state.sighting.supersedes(&server) {
+        state.load(Some(&server));
+        if let Some(why) = state.known.supersedes(&server) {
             let why = format!(
                 "it is an old primary, which lacks later commits: {why}. Lead the URL to the new \
                  primary. If that is gone for good, stop the replicas, and run `duta accept-loss` \
@@ -97,23 +101,23 @@ impl History {
             if state.refused.replace(server.clone()) != Some(server) {
                 tracing::error!("a server of {} is refused: {why}", self.url);
             }
-            return Err(Fault::Unreachable(why));
+            return Err(PgError::Unreachable(why));
         }
-        match state.sighting.primary.clone() {
+        match state.known.primary.clone() {
             Some(known) if known == server => return Ok(()),
             // An empty server at the same address must not displace the one that has the tasks.
             Some(known) if known.system != server.system && !has_tables => return Ok(()),
             Some(known) => {
                 let former = Some(known.system).filter(|system| *system != server.system);
-                state.sighting.former_systems.extend(former);
+                state.known.former_systems.extend(former);
                 (state.moved_at, state.has_moved) = (Some(Instant::now()), true);
                 tracing::warn!("{} has a new primary, on timeline {}", self.url, server.timeline);
-                self.suspect();
+                self.request_loss_check();
                 self.moved.notify_one();
             }
             None => {}
         }
-        state.sighting.primary = Some(server);
+        state.known.primary = Some(server);
         Ok(())
     }
 
@@ -131,7 +135,7 @@ impl History {
         self.state.lock().refused.is_some()
     }
 
-    /// The stored mark is below this only if commits are lost.
+    /// The mark of the last acknowledged commit. The stored mark is lower only if commits are lost.
     pub(super) fn mark(&self) -> i64 {
         self.mark.load(SeqCst)
     }
@@ -140,31 +144,32 @@ impl History {
         self.mark.store(mark, SeqCst);
     }
 
-    /// Has the writer look for lost commits, before it makes another.
-    pub(super) fn suspect(&self) {
-        self.suspicions.send_modify(|count| *count += 1);
+    /// Has the writer check for lost commits before its next commit.
+    pub(super) fn request_loss_check(&self) {
+        self.pending_loss_checks.send_modify(|count| *count += 1);
     }
 
-    pub(super) fn suspicions(&self) -> u64 {
-        *self.suspicions.borrow()
+    pub(super) fn pending_loss_checks(&self) -> u64 {
+        *self.pending_loss_checks.borrow()
     }
 
-    pub(super) async fn suspected(&self) {
-        let _ = self.suspicions.subscribe().wait_for(|count| *count > 0).await;
+    pub(super) async fn until_loss_check_requested(&self) {
+        let _ = self.pending_loss_checks.subscribe().wait_for(|count| *count > 0).await;
     }
 
     /// The ends that the audit chains have had, and whether the primary has changed since.
-    pub(super) fn expected(&self) -> (Vec<ChainEnd>, bool) {
+    pub(super) fn expected_ends(&self) -> (Vec<ChainEnd>, bool) {
         let state = self.state.lock();
-        (state.sighting.chains.clone(), state.has_moved)
+        (state.known.chains.clone(), state.has_moved)
     }
 
-    /// Says that so many suspicions were looked into, and that the `lost` ends are on record.
-    pub(super) fn clear(&self, suspicions: u64, lost: &[ChainEnd]) {
+    /// Notes that `checked` requests have been served, and that the `lost` ends are recorded as
+    /// gaps. If more checks have been requested meanwhile, all of them stay pending.
+    pub(super) fn finish_loss_checks(&self, checked: u64, lost: &[ChainEnd]) {
         let mut state = self.state.lock();
-        state.sighting.chains.retain(|end| !lost.contains(end));
-        if self.suspicions.send_if_modified(|count| {
-            let is_all = *count == suspicions;
+        state.known.chains.retain(|end| !lost.contains(end));
+        if self.pending_loss_checks.send_if_modified(|count| {
+            let is_all = *count == checked;
             *count = if is_all { 0 } else { *count };
             is_all
         }) {
@@ -174,9 +179,9 @@ impl History {
 
     /// Notes that a chain has reached `end`.
     pub(super) fn observe(&self, end: ChainEnd) {
-        let chains = &mut self.state.lock().sighting.chains;
+        let chains = &mut self.state.lock().known.chains;
         match chains.iter_mut().find(|known| known.chain() == end.chain()) {
-            Some(known) if known.place < end.place => *known = end,
+            Some(known) if known.position < end.position => *known = end,
             Some(_) => {}
             None => chains.push(end),
         }
@@ -185,7 +190,7 @@ impl History {
     /// Keeps the file up to date, for ever.
     pub(super) async fn keep_saving(self: Arc<Self>) {
         loop {
-            let _ = tokio::time::timeout(SAVING, self.moved.notified()).await;
+            let _ = tokio::time::timeout(SAVE_INTERVAL, self.moved.notified()).await;
             self.save().await;
         }
     }
@@ -193,29 +198,30 @@ impl History {
     pub(super) async fn save(self: &Arc<Self>) {
         let this = Arc::clone(self);
         let latest = move || {
-            this.file.iter().for_each(|file| file.save(|| this.state.lock().sighting.clone()));
+            this.file.iter().for_each(|file| file.save(|| this.state.lock().known.clone()));
         };
         let _ = tokio::task::spawn_blocking(latest).await;
     }
 
-    /// Forgets which primary was the latest. The chains' ends stay, for the gaps to be recorded.
-    /// This blocks.
+    /// Forgets which primary was the latest. The chains' ends are kept, so that any gaps are still
+    /// recorded. This blocks.
     pub(super) fn forget_primary(&self) -> std::io::Result<()> {
-        let Sighting { primary, address, chains, .. } = self.state.lock().sighting.clone();
+        let KnownDatabase { primary, address, chains, .. } = self.state.lock().known.clone();
         let Some(file) = &self.file else { return Ok(()) };
-        // The first write takes away a sighting that was made at another address.
-        file.write(Sighting { address: address.clone(), primary, ..Sighting::default() }, true)?;
-        file.write(Sighting { address, chains, ..Sighting::default() }, true)
+        let blank = KnownDatabase { address, ..KnownDatabase::default() };
+        // The first write removes what was recorded of these tables at another address.
+        file.write(KnownDatabase { primary, ..blank.clone() }, true)?;
+        file.write(KnownDatabase { chains, ..blank }, true)
     }
 }
 
-impl State {
-    /// Takes up what an earlier process saw of the tables on `server`, or else of this address.
-    fn recall(&mut self, server: Option<&Primary>) {
-        let (candidates, address) = (std::mem::take(&mut self.candidates), &self.sighting.address);
+impl HistoryState {
+    /// Adopts what an earlier process saw of the tables on `server`, or else at this address.
+    fn load(&mut self, server: Option<&Primary>) {
+        let (candidates, address) = (std::mem::take(&mut self.candidates), &self.known.address);
         let by_server = candidates.iter().find(|it| server.is_some_and(|at| it.includes(at)));
         if let Some(found) = by_server.or(candidates.iter().find(|it| it.address == *address)) {
-            self.sighting = Sighting { address: address.clone(), ..found.clone() };
+            self.known = KnownDatabase { address: address.clone(), ..found.clone() };
             self.was_used = true;
         }
     }

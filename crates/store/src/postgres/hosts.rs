@@ -13,52 +13,51 @@ use tokio::time::timeout;
 use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::DatabaseUrl;
-use super::history::History;
-use super::url::CONNECT_TIMEOUT;
+use super::history::DatabaseHistory;
+use super::url::{CONNECT_TIMEOUT, DatabaseUrl};
 
-pub(super) struct Hosts {
-    /// At least one.
+pub(super) struct HostConnector {
+    /// A configuration for each host. There is at least one.
     each: Vec<Config>,
-    dialler: ConfigConnectImpl<MakeRustlsConnect>,
-    /// The one after the last that failed.
+    connector: ConfigConnectImpl<MakeRustlsConnect>,
+    /// The host to try first, which is the one after the last that failed.
     first: AtomicUsize,
-    /// If there is one, standbys and old primaries are passed over.
-    history: Option<Arc<History>>,
+    /// With a history, standbys and old primaries are skipped.
+    history: Option<Arc<DatabaseHistory>>,
 }
 
-impl Hosts {
+impl HostConnector {
     pub(super) fn new(
         each: Vec<Config>,
         tls: MakeRustlsConnect,
-        history: Option<Arc<History>>,
+        history: Option<Arc<DatabaseHistory>>,
     ) -> Self {
-        Self { each, dialler: ConfigConnectImpl { tls }, first: AtomicUsize::new(0), history }
+        Self { each, connector: ConfigConnectImpl { tls }, first: AtomicUsize::new(0), history }
     }
 
     async fn try_host(&self, host: &Config) -> Option<(Client, JoinHandle<()>)> {
         let connecting = async {
-            let found = self.dialler.connect(host).await.ok()?;
+            let found = self.connector.connect(host).await.ok()?;
             if let Some(history) = &self.history {
                 history.check(&found.0).await.ok()?;
             }
             Some(found)
         };
-        let patience = host.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        timeout(patience, connecting).await.ok().flatten()
+        let time_limit = host.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        timeout(time_limit, connecting).await.ok().flatten()
     }
 }
 
-/// Shows `history` each of several hosts, so that even a replica which remembers nothing passes
-/// over an old primary that is listed before the new one.
-pub(super) async fn survey(url: &DatabaseUrl, history: &Arc<History>) {
+/// Checks each of several hosts against `history`, so that even a replica which remembers nothing
+/// skips an old primary that is listed before the new one.
+pub(super) async fn check_all(url: &DatabaseUrl, history: &Arc<DatabaseHistory>) {
     if let ([_, _, ..], Ok(tls)) = (url.hosts(), url.tls().connector()) {
-        let hosts = Hosts::new(url.hosts().to_vec(), tls, Some(Arc::clone(history)));
+        let hosts = HostConnector::new(url.hosts().to_vec(), tls, Some(Arc::clone(history)));
         join_all(hosts.each.iter().map(|host| hosts.try_host(host))).await;
     }
 }
 
-impl Connect for Hosts {
+impl Connect for HostConnector {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
         Box::pin(async move {
             let mut at = self.first.load(Relaxed);
@@ -69,8 +68,8 @@ impl Connect for Hosts {
                 at = (at + 1) % self.each.len();
                 self.first.store(at, Relaxed);
             }
-            // The last gets whatever time the pool has left, and the pool's own check.
-            self.dialler.connect(&self.each[at]).await
+            // The last host gets whatever time the pool has left, and the pool checks it.
+            self.connector.connect(&self.each[at]).await
         })
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use duta_engine::store::{Claim, Entry};
+use duta_engine::store::{IdempotencyKey, StoredDocument};
 use duta_engine::{Owner, TaskId};
 use duta_trust::audit::Hash;
 use duta_types::Timestamp;
@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub(super) struct Journal {
-    commits: VecDeque<Commit>,
+    commits: VecDeque<JournalCommit>,
     bytes: usize,
     /// The mark of the last transaction that was tried.
     pub(super) tried: i64,
@@ -25,33 +25,33 @@ pub(super) struct Journal {
     pub(super) replica: i16,
     /// The mark of the latest commit that there was no more room for.
     pub(super) forgotten: i64,
-    /// The commits after this mark are lost, which is yet to be recorded.
+    /// The commits after this mark are lost, and that loss has not been recorded yet.
     pub(super) lost_after: Option<i64>,
     /// Whether changes to tasks come with audit records.
     pub(super) is_audited: bool,
 }
 
-pub(super) struct Commit {
+pub(super) struct JournalCommit {
     pub(super) mark: i64,
     pub(super) time: Timestamp,
-    /// The hash of its link's checkpoint.
+    /// The hash of the checkpoint of the commit's audit link.
     pub(super) link: Option<Hash>,
-    pub(super) facts: Vec<Fact>,
+    pub(super) entries: Vec<JournalEntry>,
 }
 
 #[derive(Clone)]
-pub(super) enum Fact {
-    Task(TaskWrite),
-    Claimed(Claim, TaskId),
-    Unclaimed([u8; 32]),
-    Posted(Box<Entry>),
+pub(super) enum JournalEntry {
+    Task(TaskVersion),
+    KeyTaken(IdempotencyKey, TaskId),
+    KeyReleased([u8; 32]),
+    DocumentPut(Box<StoredDocument>),
     /// The webhook with this serial was deleted.
-    Unregistered(u64),
+    WebhookDeleted(u64),
 }
 
 /// A task had reached the event numbered `last`, in this epoch.
 #[derive(Clone)]
-pub(super) struct TaskWrite {
+pub(super) struct TaskVersion {
     pub(super) id: TaskId,
     pub(super) last: u64,
     pub(super) epoch: u32,
@@ -66,27 +66,31 @@ impl Journal {
         link: Option<Hash>,
         applied: impl Iterator<Item = &'a Change>,
     ) {
-        let mut facts = Vec::new();
+        let mut entries = Vec::new();
         for change in applied {
             match change {
                 Change::Write(write) => {
                     let (id, last, epoch) = (write.head.id, write.head.last, write.head.epoch);
                     let (agent, owner) = (write.head.agent.clone(), write.head.owner.clone());
-                    facts.push(Fact::Task(TaskWrite { id, last, epoch, agent, owner }));
-                    facts.extend(write.claim.map(|claim| Fact::Claimed(claim, id)));
-                    facts.extend(write.unclaim.map(Fact::Unclaimed));
+                    entries.push(JournalEntry::Task(TaskVersion { id, last, epoch, agent, owner }));
+                    entries
+                        .extend(write.idempotency_key.map(|key| JournalEntry::KeyTaken(key, id)));
+                    entries.extend(write.released_key.map(JournalEntry::KeyReleased));
                     self.is_audited |= !write.audit.is_empty();
                 }
-                Change::Claim(claim) => facts.push(Fact::Claimed(*claim, NO_TASK)),
-                Change::Post(entries, ..) => {
-                    facts.extend(entries.iter().map(|entry| Fact::Posted(entry.clone().into())));
+                Change::TakeKey(key) => entries.push(JournalEntry::KeyTaken(*key, NO_TASK)),
+                Change::PutDocuments { documents, .. } => {
+                    let put = documents.iter().cloned().map(Box::new);
+                    entries.extend(put.map(JournalEntry::DocumentPut));
                 }
-                Change::Unregister(serial, _) => facts.push(Fact::Unregistered(*serial)),
-                Change::Register(..) | Change::Advance(..) | Change::Record(_) => {}
+                Change::DeleteWebhook { serial, .. } => {
+                    entries.push(JournalEntry::WebhookDeleted(*serial))
+                }
+                Change::RegisterWebhook(..) | Change::AdvanceWebhook { .. } | Change::Audit(_) => {}
             }
         }
-        facts.shrink_to_fit();
-        let commit = Commit { mark: self.tried, time: Timestamp::now(), link, facts };
+        entries.shrink_to_fit();
+        let commit = JournalCommit { mark: self.tried, time: Timestamp::now(), link, entries };
         self.bytes += self.commits.push_back_mut(commit).bytes();
         while self.bytes > MAX_BYTES
             && let Some(oldest) = self.commits.pop_front()
@@ -96,38 +100,40 @@ impl Journal {
     }
 
     /// The commits that are lost and still known, oldest first.
-    pub(super) fn lost(&self) -> impl Iterator<Item = &Commit> + Clone {
+    pub(super) fn lost(&self) -> impl Iterator<Item = &JournalCommit> + Clone {
         let after = self.lost_after.unwrap_or(i64::MAX);
         self.commits.iter().filter(move |commit| commit.mark > after)
     }
 
-    /// Makes the lost commits part of the latest, which has recorded their loss. If that one is
-    /// lost in its turn, they are then recorded again.
+    /// Merges the lost commits into the latest commit, which has recorded their loss. If that
+    /// commit is lost in its turn, their loss is then recorded again.
     pub(super) fn absorb_lost(&mut self) {
         let Some(after) = self.lost_after.take() else { return };
         let lost = self.commits.split_off(self.commits.partition_point(|it| it.mark <= after));
         let merged = lost.into_iter().reduce(|mut earlier, later| {
-            earlier.facts.extend(later.facts);
-            Commit { facts: earlier.facts, ..later }
+            earlier.entries.extend(later.entries);
+            JournalCommit { entries: earlier.entries, ..later }
         });
         self.commits.extend(merged);
-        self.bytes = self.commits.iter().map(Commit::bytes).sum();
+        self.bytes = self.commits.iter().map(JournalCommit::bytes).sum();
         self.forgotten = self.forgotten.min(after);
     }
 
-    /// For when the marks start anew, under another number.
+    /// Forgets all commits, for when the marks start again under another replica number.
     pub(super) fn clear(&mut self) {
         (self.commits, self.bytes, self.forgotten) = (VecDeque::new(), 0, 0);
     }
 }
 
-impl Commit {
+impl JournalCommit {
     fn bytes(&self) -> usize {
-        let document = |fact: &Fact| match fact {
-            Fact::Posted(entry) => size_of::<Entry>() + entry.key.len() + entry.document.len(),
+        let document = |entry: &JournalEntry| match entry {
+            JournalEntry::DocumentPut(put) => {
+                size_of::<StoredDocument>() + put.key.len() + put.json.len()
+            }
             _ => 0,
         };
-        let facts = self.facts.iter().map(|fact| size_of::<Fact>() + document(fact));
-        size_of::<Self>() + facts.sum::<usize>()
+        let entries = self.entries.iter().map(|entry| size_of::<JournalEntry>() + document(entry));
+        size_of::<Self>() + entries.sum::<usize>()
     }
 }

@@ -1,112 +1,117 @@
-//! This replica's lease, renewed by the database's clock. The renewals are also how it learns that
-//! the database is away or back, that it may have lost commits, and that the keys have changed.
+//! This replica's number and lease, which is renewed by the database's clock. Renewals are also how
+//! the replica learns that the database is unreachable or back, that it may have lost commits, and
+//! that the keys have changed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, SystemTime};
 
-use duta_engine::store::{Lease, MAX_REPLICAS};
+use duta_engine::store::{MAX_REPLICAS, ReplicaLease};
 use duta_trust::{Keyring, Keys, Purpose};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::history::History;
-use super::pool::{Fault, Pool, Result};
+use super::error::{PgError, Result};
+use super::history::DatabaseHistory;
+use super::links;
+use super::pool::PgPool;
 use super::sql::sql;
-use super::{DatabaseUrl, links};
+use super::url::DatabaseUrl;
 use crate::FORMAT;
 
 /// How long the others wait before they take a silent replica's work.
-const TERM: &str = "10 seconds";
-/// How long the replica itself counts on, from when it asked. The rest is for its agents to stop in.
-const HELD: Duration = Duration::from_secs(8);
-const RENEWAL: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_millis(250);
-const PATIENCE: Duration = Duration::from_secs(3);
+const LEASE_TERM: &str = "10 seconds";
+/// How long the replica itself relies on a lease, from when it asked for it. The rest of the term
+/// gives its agents time to stop.
+const TRUSTED_TERM: Duration = Duration::from_secs(8);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(super) struct Member {
+pub(super) struct Membership {
     url: DatabaseUrl,
     /// A connection of its own, so that no load can starve the lease.
-    pool: Pool,
+    pool: PgPool,
     /// Tells this process from others that have had its number.
     pub(super) process: i64,
-    pub(super) history: Arc<History>,
+    pub(super) history: Arc<DatabaseHistory>,
     number: AtomicU16,
-    lease: Mutex<Lease>,
-    pub(super) away: watch::Sender<bool>,
-    /// Something has failed, so the next renewal is to be now.
-    pub(super) alarm: Notify,
-    /// With the document that was last read.
+    lease: Mutex<ReplicaLease>,
+    pub(super) unreachable: watch::Sender<bool>,
+    /// Notified when something has failed, so that the next renewal is made at once.
+    pub(super) renew_now: Notify,
+    /// The encoded keyring as it was last read, and the keys in force.
     keys: Mutex<(Vec<u8>, Arc<Keyring>)>,
 }
 
-impl Member {
+impl Membership {
     pub(super) async fn join(
         url: &DatabaseUrl,
         keys: Keyring,
-        history: Arc<History>,
+        history: Arc<DatabaseHistory>,
     ) -> Result<Self> {
-        let member = Self {
+        let membership = Self {
             url: url.clone(),
-            pool: Pool::new(url, 1, PATIENCE, Some(&history))?,
+            pool: PgPool::new(url, 1, RENEWAL_TIMEOUT, Some(&history))?,
             history,
             process: rand::random(),
             number: AtomicU16::new(0),
-            lease: Mutex::new(Lease::until(Instant::now())),
-            away: watch::Sender::new(false),
-            alarm: Notify::new(),
+            lease: Mutex::new(ReplicaLease::until(Instant::now())),
+            unreachable: watch::Sender::new(false),
+            renew_now: Notify::new(),
             keys: Mutex::new((keys.encode(), keys.into())),
         };
-        member.take_number().await.map(|()| member)
+        membership.take_number().await.map(|()| membership)
     }
 
     pub(super) fn number(&self) -> i16 {
         self.number.load(Ordering::Relaxed).cast_signed()
     }
 
-    pub(super) fn lease(&self) -> Lease {
+    pub(super) fn lease(&self) -> ReplicaLease {
         self.lease.lock().clone()
     }
 
-    /// Renews for ever. After an absence, the connections of `others` are not to be trusted.
-    pub(super) async fn keep(&self, others: [&Pool; 2]) {
+    /// Renews the lease for ever. While that fails, the idle connections of `others` are closed,
+    /// since they are probably broken too.
+    pub(super) async fn keep_renewing(&self, others: [&PgPool; 2]) {
         loop {
             let renewed = self.renew().await;
-            match (self.away.send_replace(renewed.is_err()), &renewed) {
+            match (self.unreachable.send_replace(renewed.is_err()), &renewed) {
                 (false, Err(why)) => {
                     tracing::error!(
-                        "cannot write to {}, so calls are refused, and turns stop if that lasts {HELD:?}: {why}",
+                        "cannot write to {}, so calls are refused, and turns stop if that lasts {TRUSTED_TERM:?}: {why}",
                         self.url
                     );
                 }
                 (true, Ok(())) => {
-                    self.history.suspect();
+                    self.history.request_loss_check();
                     tracing::info!("{} can be written to again", self.url);
                 }
                 _ => {}
             }
             if renewed.is_err() {
                 others.iter().for_each(|pool| pool.clear());
-                tokio::time::sleep(RETRY).await;
+                tokio::time::sleep(RETRY_INTERVAL).await;
                 continue;
             }
-            if let Err(error) = self.cut_off_the_stuck().await {
+            if let Err(error) = self.end_stuck_writers().await {
                 tracing::debug!(%error, "cannot look for stuck writers");
             }
             if let Err(error) = self.watch_chains().await {
                 tracing::debug!(%error, "cannot read the ends of the audit chains");
             }
-            let _ = timeout(RENEWAL, self.alarm.notified()).await;
+            let _ = timeout(RENEWAL_INTERVAL, self.renew_now.notified()).await;
         }
     }
 
     /// Lets the others take up this replica's work at once, and reuse its number.
     pub(super) async fn leave(&self) {
-        *self.lease.lock() = Lease::until(Instant::now());
+        *self.lease.lock() = ReplicaLease::until(Instant::now());
         let leave =
             "UPDATE duta_replicas SET expires = '-infinity', process = 0 WHERE process = $1";
-        if !self.away.send_replace(true) {
+        if !self.unreachable.send_replace(true) {
             let _ = self.pool.query(sql(leave).bind(self.process)).await;
         }
         self.pool.close();
@@ -118,22 +123,22 @@ impl Member {
                      RETURNING (SELECT version FROM duta_format), (SELECT document FROM duta_keys),
                                (SELECT mark FROM duta_marks WHERE replica = $1)";
         let (asked, acknowledged) = (Instant::now(), self.history.mark());
-        let renew = sql(renew).bind(self.number()).bind(self.process).bind(TERM);
+        let renew = sql(renew).bind(self.number()).bind(self.process).bind(LEASE_TERM);
         let Some(row) = self.pool.query(renew).await?.pop() else {
             // The number has gone to another, as it can after a long absence, or a failover has lost it.
-            self.history.suspect();
+            self.history.request_loss_check();
             return self.take_number().await;
         };
         let format = row.try_get::<_, i32>(0)?.cast_unsigned();
         if format > FORMAT {
             let why = format!("a newer release has taken it to stored format {format}");
-            return Err(Fault::Unreachable(why));
+            return Err(PgError::Unreachable(why));
         }
         self.pool.check(&self.history).await?;
         if row.try_get::<_, Option<i64>>(2)?.unwrap_or(0) < acknowledged {
-            self.history.suspect();
+            self.history.request_loss_check();
         }
-        self.lease.lock().renew(asked + HELD);
+        self.lease.lock().renew(asked + TRUSTED_TERM);
         let stored: &[u8] = row.try_get::<_, Option<_>>(1)?.unwrap_or_default();
         if let Some(later) = self.follow_keys(stored) {
             let put_back = sql("UPDATE duta_keys SET document = $1 WHERE document = $2");
@@ -146,15 +151,15 @@ impl Member {
     /// A replica that dies with the primary cannot say what it lost, so each watches all chains.
     async fn watch_chains(&self) -> Result<()> {
         let ends = links::ends(&self.pool).await?;
-        // The ends that were seen before must first be held against the database.
-        if self.history.suspicions() == 0 {
+        // The ends that were seen before must first be checked against the database.
+        if self.history.pending_loss_checks() == 0 {
             ends.into_iter().for_each(|end| self.history.observe(end));
         }
         Ok(())
     }
 
-    /// Takes one that was given back, or else an unused one, or else the longest dead: a replica
-    /// that seems dead may yet come back to its own.
+    /// Takes a replica number: one that was given back, or else an unused one, or else the one that
+    /// expired longest ago. A replica that only seems dead can then still return to its number.
     async fn take_number(&self) -> Result<()> {
         let take = "
             WITH taken AS (
@@ -172,19 +177,20 @@ impl Member {
         // Each try that fails has lost its number to another replica.
         for _ in 0..=MAX_REPLICAS {
             let asked = Instant::now();
-            let take = sql(take).bind(self.process).bind(TERM).bind(MAX_REPLICAS.cast_signed());
+            let take =
+                sql(take).bind(self.process).bind(LEASE_TERM).bind(MAX_REPLICAS.cast_signed());
             if let Some(row) = self.pool.query(take).await?.pop() {
                 self.number.store(row.try_get::<_, i16>(0)?.cast_unsigned(), Ordering::Relaxed);
-                *self.lease.lock() = Lease::until(asked + HELD);
+                *self.lease.lock() = ReplicaLease::until(asked + TRUSTED_TERM);
                 return Ok(());
             }
         }
-        Err(Fault::Unreachable(format!("it has {MAX_REPLICAS} live replicas, and takes no more")))
+        Err(PgError::Unreachable(format!("it has {MAX_REPLICAS} live replicas, and takes no more")))
     }
 
-    /// A replica that is paused halfway through sending a statement is not idle, so no timeout frees
-    /// the rows that it has locked.
-    async fn cut_off_the_stuck(&self) -> Result<()> {
+    /// Ends the sessions of replicas that are paused halfway through sending a statement. Such a
+    /// session is not idle, so no timeout frees the rows that it has locked.
+    async fn end_stuck_writers(&self) -> Result<()> {
         let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                    WHERE application_name = 'duta writing' AND wait_event = 'ClientRead'
                      AND datname = current_database() AND usename = current_user
@@ -192,7 +198,8 @@ impl Member {
         self.pool.query(sql(end)).await.map(drop)
     }
 
-    /// Returns the document to store in its place, if this one has keys that were since replaced.
+    /// Adopts the stored keyring if it has changed. If the database has gone back to keys that were
+    /// since replaced, this returns the current keyring, to be stored again.
     fn follow_keys(&self, document: &[u8]) -> Option<Vec<u8>> {
         let (known, keyring) = &mut *self.keys.lock();
         if known != document {
@@ -211,7 +218,7 @@ impl Member {
     }
 }
 
-impl Keys for Member {
+impl Keys for Membership {
     fn keyring(&self) -> Arc<Keyring> {
         let (_, keyring) = &mut *self.keys.lock();
         if let Some(later) = keyring.at(SystemTime::now()) {
@@ -221,8 +228,8 @@ impl Keys for Member {
     }
 }
 
-impl std::fmt::Debug for Member {
+impl std::fmt::Debug for Membership {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Member({} of {})", self.number(), self.url)
+        write!(f, "Membership({} of {})", self.number(), self.url)
     }
 }

@@ -1,22 +1,22 @@
 //! The audit trail's table.
 
-use duta_engine::store::Place;
+use duta_engine::store::AuditPosition;
 use duta_trust::audit::{Checkpoint, Link};
 use tokio_postgres::Row;
 
-use super::pool::{Fault, Pool, Result, Session};
-use super::read::bounded;
-use super::sql::{Sql, sql};
-use crate::chain::{self, ChainEnd, MAX_PAGE, PURGE_BATCH, Tip};
+use super::error::{PgError, Result};
+use super::pool::{PgPool, PgSession};
+use super::sql::{Sql, bounded, sql};
+use crate::audit_chain::{self, ChainEnd, ChainTip, MAX_LINKS_PER_READ, PURGE_BATCH};
 
 /// The advisory lock of the one replica that purges.
 const PURGE_LOCK: i64 = 0x4475_7461_0001;
 /// The columns that [`checkpoint`] reads.
 const CHECKPOINT: &str = "place, number, previous, digest, key, signature";
 
-pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
+pub(super) fn insert(links: &[(AuditPosition, Link)]) -> Sql<'_> {
     sql("INSERT INTO duta_links SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
-        .column(links, |(place, _)| place.0.cast_signed())
+        .column(links, |(position, _)| position.0.cast_signed())
         .column(links, |(_, link)| link.checkpoint.number.cast_signed())
         .column(links, |(_, link)| &link.checkpoint.previous.0[..])
         .column(links, |(_, link)| &link.checkpoint.digest.0[..])
@@ -25,26 +25,27 @@ pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
         .column(links, |(_, link)| &*link.records)
 }
 
-pub(super) fn link(row: &Row) -> Result<(Place, Link)> {
-    let (place, checkpoint) = checkpoint(row)?;
-    Ok((place, Link { checkpoint, records: row.try_get("records")? }))
+pub(super) fn link(row: &Row) -> Result<(AuditPosition, Link)> {
+    let (position, checkpoint) = checkpoint(row)?;
+    Ok((position, Link { checkpoint, records: row.try_get("records")? }))
 }
 
-fn checkpoint(row: &Row) -> Result<(Place, Checkpoint)> {
-    let (place, number) = (row.try_get("place")?, row.try_get("number")?);
+fn checkpoint(row: &Row) -> Result<(AuditPosition, Checkpoint)> {
+    let (position, number) = (row.try_get("place")?, row.try_get("number")?);
     let (previous, digest) = (row.try_get("previous")?, row.try_get("digest")?);
-    let columns = (place, number, previous, digest, row.try_get("key")?, row.try_get("signature")?);
-    chain::checkpoint(columns).map_err(|why| Fault::Unreachable(why.0))
+    let columns =
+        (position, number, previous, digest, row.try_get("key")?, row.try_get("signature")?);
+    audit_chain::checkpoint(columns).map_err(|why| PgError::Unreachable(why.0))
 }
 
-pub(super) async fn tip(session: &mut Session<'_>, chain: u16) -> Result<Tip> {
+pub(super) async fn tip(session: &mut PgSession<'_>, chain: u16) -> Result<ChainTip> {
     let select = "SELECT * FROM duta_links WHERE place & 1023 = $1 ORDER BY number DESC LIMIT 1";
     let last = session.query(&sql(select).bind(i64::from(chain))).await?.pop();
     last.as_ref().map(checkpoint).transpose()
 }
 
 /// The end of every chain.
-pub(super) async fn ends(pool: &Pool) -> Result<Vec<ChainEnd>> {
+pub(super) async fn ends(pool: &PgPool) -> Result<Vec<ChainEnd>> {
     let select = format!(
         "SELECT last.* FROM duta_replicas AS replica, LATERAL (
              SELECT {CHECKPOINT} FROM duta_links WHERE place & 1023 = replica.number::bigint
@@ -55,7 +56,7 @@ pub(super) async fn ends(pool: &Pool) -> Result<Vec<ChainEnd>> {
 }
 
 /// See [`ChainEnd::gap_after`].
-pub(super) async fn nearest(pool: &Pool, end: &ChainEnd) -> Result<Tip> {
+pub(super) async fn nearest(pool: &PgPool, end: &ChainEnd) -> Result<ChainTip> {
     let select = format!(
         "(SELECT {CHECKPOINT} FROM duta_links WHERE place & 1023 = $1 AND number <= $2 AND place <= $3
           ORDER BY number DESC LIMIT 1)
@@ -65,16 +66,16 @@ pub(super) async fn nearest(pool: &Pool, end: &ChainEnd) -> Result<Tip> {
          ORDER BY place DESC LIMIT 1"
     );
     let select = sql(select).bind(i64::from(end.chain())).bind(end.number.cast_signed());
-    pool.query(select.bind(end.place.cast_signed())).await?.first().map(checkpoint).transpose()
+    pool.query(select.bind(end.position.cast_signed())).await?.first().map(checkpoint).transpose()
 }
 
-pub(super) fn newest(before: Place, budget: usize) -> Sql<'static> {
+pub(super) fn newest(before: AuditPosition, budget: usize) -> Sql<'static> {
     let select = "
         SELECT * FROM (
             SELECT *, sum(length(records)) OVER (ORDER BY place DESC) - length(records) AS earlier
             FROM duta_links WHERE place < $1 ORDER BY place DESC LIMIT $2
         ) AS page WHERE earlier < $3 ORDER BY place DESC";
-    sql(select).bind(before.0.cast_signed()).bind(bounded(MAX_PAGE)).bind(bounded(budget))
+    sql(select).bind(before.0.cast_signed()).bind(bounded(MAX_LINKS_PER_READ)).bind(bounded(budget))
 }
 
 pub(super) fn oldest() -> Sql<'static> {
@@ -82,7 +83,7 @@ pub(super) fn oldest() -> Sql<'static> {
 }
 
 /// Deletes some of the links before `cutoff`. The last of each chain stays, with no records.
-pub(super) fn purge(cutoff: Place) -> Sql<'static> {
+pub(super) fn purge(cutoff: AuditPosition) -> Sql<'static> {
     let purge = "
         WITH lasts AS (
             SELECT max(place) AS last FROM (

@@ -1,53 +1,61 @@
-//! Finding what the database has lost, by holding it against what this replica has seen.
+//! Finding what the database has lost, by comparing it with what this replica has seen.
 
 use std::collections::{BTreeMap, HashMap};
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Entry};
+use duta_engine::store::{IdempotencyKey, StoredDocument};
 use duta_trust::audit::{Gap, LossReason};
 use duta_types::Timestamp;
 
 use super::columns::number;
-use super::journal::{Fact, Journal, TaskWrite};
-use super::lease::Member;
+use super::error::{PgError, Result};
+use super::journal::{Journal, JournalEntry, TaskVersion};
+use super::lease::Membership;
 use super::links;
-use super::pool::{Fault, Pool, Result};
+use super::pool::PgPool;
 use super::sql::sql;
-use crate::chain::ChainEnd;
+use crate::audit_chain::ChainEnd;
 
 /// A gap's record names at most so many of its checkpoints, the latest.
 const MAX_HASHES: usize = 1000;
 
-pub(super) struct Loss {
+pub(super) struct LostCommits {
     pub(super) reason: LossReason,
     /// The gaps in any replica's audit chain.
     pub(super) gaps: Vec<Gap>,
     /// Where those chains had ended.
     pub(super) ends: Vec<ChainEnd>,
-    /// The times of this replica's own lost commits. The rest is what they held.
+    /// The times of this replica's own lost commits. The fields below are what those commits held.
     pub(super) commits: Vec<Timestamp>,
     /// Whether earlier ones are lost too, which the journal had no room for.
     pub(super) is_partial: bool,
     pub(super) is_audited: bool,
-    pub(super) gone: Vec<TaskWrite>,
-    pub(super) rolled_back: Vec<TaskWrite>,
-    pub(super) claims: BTreeMap<[u8; 32], (Claim, TaskId)>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) gone: Vec<TaskVersion>,
+    pub(super) rolled_back: Vec<TaskVersion>,
+    pub(super) taken_keys: BTreeMap<[u8; 32], (IdempotencyKey, TaskId)>,
+    pub(super) documents: Vec<StoredDocument>,
     pub(super) deleted_webhooks: Vec<u64>,
 }
 
-impl Loss {
-    /// Also lowers the mark that the writer expects to the one that is stored.
-    pub(super) async fn find(pool: &Pool, member: &Member, journal: &mut Journal) -> Result<Self> {
-        let (replica, history) = (member.number(), &member.history);
+impl LostCommits {
+    /// Looks for lost commits. If the stored mark is lower than the writer expects, the writer is
+    /// told to expect that one.
+    pub(super) async fn find(
+        pool: &PgPool,
+        membership: &Membership,
+        journal: &mut Journal,
+    ) -> Result<Self> {
+        let (replica, history) = (membership.number(), &membership.history);
         let select = sql("SELECT mark FROM duta_marks WHERE replica = $1 AND process = $2");
-        let Some(row) = pool.query(select.bind(replica).bind(member.process)).await?.pop() else {
-            member.alarm.notify_one();
-            return Err(Fault::Unreachable("this replica has lost its number".to_owned()));
+        let Some(row) = pool.query(select.bind(replica).bind(membership.process)).await?.pop()
+        else {
+            membership.renew_now.notify_one();
+            return Err(PgError::Unreachable("this replica has lost its number".to_owned()));
         };
-        let (stored, (expected, has_moved)): (i64, _) = (row.try_get(0)?, history.expected());
+        let (stored, (expected_ends, has_moved)): (i64, _) =
+            (row.try_get(0)?, history.expected_ends());
         let (mut gaps, mut ends) = (Vec::new(), Vec::new());
-        for end in expected {
+        for end in expected_ends {
             if let Some(gap) = end.gap_after(links::nearest(pool, &end).await?) {
                 gaps.push(gap);
                 ends.push(end);
@@ -55,7 +63,7 @@ impl Loss {
         }
         let own_gap = gaps.iter_mut().find(|gap| gap.chain == journal.replica.cast_unsigned());
         if stored < history.mark() {
-            // After a long absence its number may have gone to another, with nothing lost.
+            // After a long absence, another replica may have the number, with nothing lost.
             match replica != journal.replica && !has_moved && own_gap.is_none() {
                 true => journal.clear(),
                 false => {
@@ -77,35 +85,41 @@ impl Loss {
             is_audited: journal.is_audited,
             gone: Vec::new(),
             rolled_back: Vec::new(),
-            claims: BTreeMap::new(),
-            entries: Vec::new(),
+            taken_keys: BTreeMap::new(),
+            documents: Vec::new(),
             deleted_webhooks: Vec::new(),
         };
-        let tasks = loss.gather(journal);
-        loss.sort_tasks(pool, tasks).await.map(|()| loss)
+        let tasks = loss.collect_latest(journal);
+        loss.classify_tasks(pool, tasks).await.map(|()| loss)
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.gaps.is_empty() && self.commits.is_empty() && !self.is_partial
     }
 
-    /// Takes the last word of the lost commits on each thing, and returns the tasks, by key.
-    fn gather(&mut self, journal: &Journal) -> BTreeMap<u64, TaskWrite> {
-        let (mut tasks, mut entries) = (BTreeMap::new(), BTreeMap::new());
-        for fact in journal.lost().flat_map(|commit| &commit.facts).cloned() {
-            match fact {
-                Fact::Task(task) => drop(tasks.insert(task.id.key, task)),
-                Fact::Claimed(claim, task) => drop(self.claims.insert(claim.digest, (claim, task))),
-                Fact::Unclaimed(digest) => drop(self.claims.remove(&digest)),
-                Fact::Posted(entry) => drop(entries.insert(entry.key.clone(), *entry)),
-                Fact::Unregistered(serial) => self.deleted_webhooks.push(serial),
+    /// Collects the latest lost version of each key and document, and returns those of the tasks.
+    fn collect_latest(&mut self, journal: &Journal) -> BTreeMap<u64, TaskVersion> {
+        let (mut tasks, mut documents) = (BTreeMap::new(), BTreeMap::new());
+        for entry in journal.lost().flat_map(|commit| &commit.entries).cloned() {
+            match entry {
+                JournalEntry::Task(task) => _ = tasks.insert(task.id.key, task),
+                JournalEntry::KeyTaken(key, task) => {
+                    _ = self.taken_keys.insert(key.digest, (key, task))
+                }
+                JournalEntry::KeyReleased(digest) => _ = self.taken_keys.remove(&digest),
+                JournalEntry::DocumentPut(put) => _ = documents.insert(put.key.clone(), *put),
+                JournalEntry::WebhookDeleted(serial) => self.deleted_webhooks.push(serial),
             }
         }
-        self.entries = entries.into_values().collect();
+        self.documents = documents.into_values().collect();
         tasks
     }
 
-    async fn sort_tasks(&mut self, pool: &Pool, tasks: BTreeMap<u64, TaskWrite>) -> Result<()> {
+    async fn classify_tasks(
+        &mut self,
+        pool: &PgPool,
+        tasks: BTreeMap<u64, TaskVersion>,
+    ) -> Result<()> {
         if tasks.is_empty() {
             return Ok(());
         }

@@ -1,14 +1,14 @@
-//! Statements that read tasks and webhooks. Each is one, so that it sees one moment.
+//! Statements that read tasks and webhooks. Each read is one statement, so that it sees one moment.
 
-use duta_engine::store::{Page, Query};
+use duta_engine::store::{TaskPage, TaskQuery};
 use duta_engine::{Scopes, TaskId};
 use duta_types::Timestamp;
 use tokio_postgres::Row;
 
 use super::columns::{self, HEAD, LOG, WEBHOOK, digest, holder_prefix};
-use super::pool::Result;
+use super::error::Result;
 use super::scopes;
-use super::sql::{Sql, sql};
+use super::sql::{Sql, bounded, sql};
 
 pub(super) fn task(id: &TaskId) -> Sql<'_> {
     let select =
@@ -35,7 +35,7 @@ pub(super) fn segments(key: u64, after: u64, budget: usize) -> Sql<'static> {
     sql(select).bind(key.cast_signed()).bind(after.cast_signed()).bind(bounded(budget))
 }
 
-pub(super) fn claimant(digest: &[u8; 32], now: Timestamp) -> Sql<'_> {
+pub(super) fn key_holder(digest: &[u8; 32], now: Timestamp) -> Sql<'_> {
     let select = "SELECT task, secret FROM duta_claims WHERE digest = $1 AND expires > $2";
     sql(select).bind(&digest[..]).bind(now.millis())
 }
@@ -47,7 +47,7 @@ pub(super) fn unattended(replica: i16) -> Sql<'static> {
     sql(select).bind(replica)
 }
 
-pub(super) fn frozen(limit: usize, budget: usize) -> Sql<'static> {
+pub(super) fn awaiting_approval(limit: usize, budget: usize) -> Sql<'static> {
     let select = format!(
         "SELECT {HEAD} FROM (
              SELECT *, sum(length(notes)) OVER (ORDER BY time, key) - length(notes) AS before
@@ -71,6 +71,19 @@ pub(super) fn webhook(serial: u64, replica: i16) -> Sql<'static> {
     sql(select).bind(serial.cast_signed()).bind(replica)
 }
 
+/// Takes the due webhooks of replicas that have lapsed. Their leases are locked meanwhile, so one
+/// that comes back either keeps its webhooks or finds them gone.
+pub(super) fn adopt_webhooks(replica: i16) -> Sql<'static> {
+    let adopt = "
+        UPDATE duta_webhooks SET sender = $1 WHERE serial = ANY(ARRAY(
+            SELECT serial FROM duta_webhooks WHERE sender = ANY(ARRAY(
+                SELECT number FROM duta_replicas
+                WHERE expires < now() AND EXISTS (SELECT FROM duta_webhooks WHERE sender = number)
+                FOR SHARE SKIP LOCKED))
+            FOR UPDATE SKIP LOCKED))";
+    sql(adopt).bind(replica)
+}
+
 pub(super) fn due_webhooks(replica: i16, sending: &[u64]) -> Sql<'static> {
     let select = format!(
         "SELECT {WEBHOOK}, t.owner FROM duta_webhooks AS w JOIN duta_tasks AS t ON t.key = w.task
@@ -81,7 +94,7 @@ pub(super) fn due_webhooks(replica: i16, sending: &[u64]) -> Sql<'static> {
 
 /// A row for each task of a page, with the total and how many were found: one more than a page at
 /// most. With no task, there is one row that has only those.
-pub(super) fn page(query: &Query) -> Sql<'_> {
+pub(super) fn page(query: &TaskQuery) -> Sql<'_> {
     const IN_RANGE: &str = "time BETWEEN $3 AND $4 AND (time, key) < ($4, $5)";
     const NEWEST: &str = "ORDER BY time DESC, key DESC LIMIT $6 + 1";
     let (found, total) = match (&query.context, query.since) {
@@ -154,8 +167,8 @@ pub(super) fn page(query: &Query) -> Sql<'_> {
 }
 
 /// Reads the rows of a [`page`].
-pub(super) fn into_page(rows: &[Row]) -> Result<Page> {
-    let mut page = Page::default();
+pub(super) fn into_page(rows: &[Row]) -> Result<TaskPage> {
+    let mut page = TaskPage::default();
     for row in rows {
         if row.try_get::<_, Option<i64>>("key")?.is_some() {
             page.tasks.push(columns::stored(row)?);
@@ -164,9 +177,4 @@ pub(super) fn into_page(rows: &[Row]) -> Result<Page> {
         page.more = (page.tasks.len() as u64) < columns::number(row, "found")?;
     }
     Ok(page)
-}
-
-/// At least 1, so that a budget always has room for one row.
-pub(super) fn bounded(size: usize) -> i64 {
-    i32::try_from(size).unwrap_or(i32::MAX).max(1).into()
 }

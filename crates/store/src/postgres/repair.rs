@@ -1,21 +1,21 @@
-//! What a replica does about lost commits: it puts back what keeps effects from being repeated,
-//! has the tasks that were rolled back fail, and says what is lost, in the trail and in the log.
+//! What a replica does about lost commits. It puts back what keeps effects from being repeated,
+//! makes the tasks that were rolled back fail, and reports the loss in the audit trail and the log.
 
 use duta_engine::ANONYMOUS;
 use duta_engine::telemetry::TaskName;
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
 
-use super::entries;
-use super::journal::TaskWrite;
-use super::loss::Loss;
+use super::documents;
+use super::journal::TaskVersion;
+use super::loss::LostCommits;
 use super::sql::{Sql, sql};
 
-/// The log names so many tasks. The trail names them all.
+/// The log names at most this many tasks. The audit trail names them all.
 const MAX_LOGGED: usize = 100;
 
-impl Loss {
-    /// The statements, which take their locks in the order of any batch.
+impl LostCommits {
+    /// The statements that repair the loss. They take their locks in the same order as a batch.
     pub(super) fn repairs(&self, replica: i16) -> Vec<Sql<'_>> {
         // A task that counts as running takes no message or approval. The engine then takes it
         // over, sees that its head is ahead of its log, and fails it.
@@ -31,17 +31,18 @@ impl Loss {
             .bind(replica);
         let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)")
             .column(&self.deleted_webhooks, |serial| serial.cast_signed());
-        let claim = "
+        let retake = "
             INSERT INTO duta_claims (task, expires, digest, secret) SELECT * FROM unnest($1, $2, $3, $4)
             ON CONFLICT (digest) DO UPDATE
             SET (task, expires, secret) = (excluded.task, excluded.expires, excluded.secret)
             WHERE duta_claims.expires <= $5";
-        let claim = (sql(claim).column(self.claims.values(), |(_, task)| task.key.cast_signed()))
-            .column(self.claims.values(), |(claim, _)| claim.expires.millis())
-            .column(self.claims.keys(), |digest| &digest[..])
-            .column(self.claims.values(), |(_, task)| &task.secret[..])
-            .bind(Timestamp::now().millis());
-        vec![fence, delete, entries::put_back(&self.entries), claim]
+        let retake = (sql(retake)
+            .column(self.taken_keys.values(), |(_, task)| task.key.cast_signed()))
+        .column(self.taken_keys.values(), |(key, _)| key.expires.millis())
+        .column(self.taken_keys.keys(), |digest| &digest[..])
+        .column(self.taken_keys.values(), |(_, task)| &task.secret[..])
+        .bind(Timestamp::now().millis());
+        vec![fence, delete, documents::put_back(&self.documents), retake]
     }
 
     pub(super) fn records(&self) -> Vec<u8> {
@@ -82,8 +83,8 @@ impl Loss {
         }
     }
 
-    /// Each with whether it is gone, and not just rolled back.
-    pub(super) fn tasks(&self) -> impl Iterator<Item = (&TaskWrite, bool)> {
+    /// The affected tasks, each with whether it is gone and not just rolled back.
+    pub(super) fn tasks(&self) -> impl Iterator<Item = (&TaskVersion, bool)> {
         let gone = self.gone.iter().map(|task| (task, true));
         gone.chain(self.rolled_back.iter().map(|task| (task, false)))
     }

@@ -11,7 +11,7 @@ CREATE TABLE duta_keys (
     document bytea NOT NULL
 );
 
--- A lease for each number that has been used. Number 0 never lives: it has the work of a copy.
+-- A lease for each number that has been used. No replica has number 0, which holds imported work.
 CREATE TABLE duta_replicas (
     number  smallint PRIMARY KEY,
     process bigint NOT NULL,
@@ -76,7 +76,7 @@ CREATE TABLE duta_tallies (
     PRIMARY KEY (holder, state, replica)
 ) WITH (fillfactor = 50);
 
--- A claim holds the whole id of its task, which may be purged first. It is zero if there is none.
+-- Idempotency keys. Each has the whole id of its task, which may be purged first, or else zeros.
 CREATE TABLE duta_claims (
     task    bigint NOT NULL,
     expires bigint NOT NULL,
@@ -130,7 +130,8 @@ CREATE UNIQUE INDEX duta_links_by_chain ON duta_links ((place & 1023), number);
 -- Compressing would cost more than the rest of a commit.
 ALTER TABLE duta_links ALTER records SET STORAGE EXTERNAL;
 
--- Documents that outlast tasks, such as payments. `open` ones want an operator's look.
+-- Documents that outlast tasks, such as payments. `book` is the collection, and `open` says that an
+-- operator should look at the document.
 CREATE TABLE duta_entries (
     time     bigint NOT NULL,
     expires  bigint NOT NULL,
@@ -152,7 +153,7 @@ ALTER TABLE duta_segments ALTER events SET STATISTICS 0;
 ALTER TABLE duta_webhooks ALTER id SET STATISTICS 0, ALTER url SET STATISTICS 0,
                           ALTER settings SET STATISTICS 0, ALTER failure SET STATISTICS 0;
 
--- Signals for running turns: a cancel has its task's owner and who asks, and a knock has neither.
+-- Signals for running turns: a cancel has its task's owner and who asks, and a follow-up has neither.
 -- They are not worth a sync, since whoever sends one does not count on it.
 CREATE UNLOGGED TABLE duta_inbox (
     task    bigint NOT NULL,

@@ -1,16 +1,13 @@
 //! The scopes that tasks need. A holder ends in a digest of them, so an owner's tasks are indexed and
 //! tallied by each set, and any one task of a holder says what all of them need.
 
-use duta_engine::store::Rescope;
-use duta_engine::{Owner, Scopes};
-use tokio_postgres::Row;
+use duta_engine::Owner;
+use duta_engine::store::ScopeChange;
 
 use super::columns::{HEAD, LOG, digest, holder_prefix, holder_suffix};
-use super::pool::Result;
-use super::read::bounded;
-use super::sql::{Sql, sql};
+use super::sql::{Sql, bounded, sql};
 
-/// Whether `holder` is one of those that start with `prefix`.
+/// SQL for whether the column `holder` starts with `prefix`.
 pub(super) fn is_holder_of(prefix: &str) -> String {
     format!("holder BETWEEN {prefix} AND {prefix} || '\\xffffffffffffffff'::bytea")
 }
@@ -66,8 +63,8 @@ pub(super) fn unscoped(before: u64, limit: usize, budget: usize) -> Sql<'static>
     sql(select).bind(before.cast_signed()).bind(bounded(limit)).bind(bounded(budget))
 }
 
-/// One statement, so the tasks and their tallies change together.
-pub(super) fn rescope(changes: &[Rescope]) -> Sql<'_> {
+/// Changes tasks' scopes in one statement, so that the tasks and their tallies change together.
+pub(super) fn rescope(changes: &[ScopeChange]) -> Sql<'_> {
     let update = "
         WITH found AS MATERIALIZED (
             SELECT t.key, t.state, t.holder AS earlier, substr(t.holder, 1, 20) || n.suffix AS later, n.scopes
@@ -85,8 +82,4 @@ pub(super) fn rescope(changes: &[Rescope]) -> Sql<'_> {
         .column(changes, |change| change.from.as_str())
         .column(changes, |change| change.to.as_str())
         .column(changes, |change| holder_suffix(&change.to))
-}
-
-pub(super) fn scopes(row: &Row) -> Result<Scopes> {
-    Ok(Scopes::from_stored(row.try_get("scopes")?))
 }

@@ -12,13 +12,13 @@ pub(super) struct Sql<'a> {
 }
 
 /// A value, with its type in SQL and that of an array of it.
-pub(super) trait Value: ToSql + Send + Sync {
+pub(super) trait SqlValue: ToSql + Send + Sync {
     const TYPES: [Type; 2];
 }
 
 macro_rules! values {
     ($($rust:ty => $one:ident, $many:ident;)*) => {
-        $(impl Value for $rust {
+        $(impl SqlValue for $rust {
             const TYPES: [Type; 2] = [Type::$one, Type::$many];
         })*
     };
@@ -34,7 +34,7 @@ values! {
     Vec<u8> => BYTEA, BYTEA_ARRAY;
 }
 
-impl<T: Value> Value for Option<T> {
+impl<T: SqlValue> SqlValue for Option<T> {
     const TYPES: [Type; 2] = T::TYPES;
 }
 
@@ -44,14 +44,14 @@ pub(super) fn sql<'a>(text: impl Into<Cow<'static, str>>) -> Sql<'a> {
 
 impl<'a> Sql<'a> {
     /// Adds the next parameter.
-    pub(super) fn bind<T: Value + 'a>(mut self, value: T) -> Self {
+    pub(super) fn bind<T: SqlValue + 'a>(mut self, value: T) -> Self {
         let [one, _] = T::TYPES;
         self.parameters.push((Box::new(value), one));
         self
     }
 
     /// Adds the next parameter: an array, with a value for each of `rows`.
-    pub(super) fn column<R, T: Value + 'a>(
+    pub(super) fn column<R, T: SqlValue + 'a>(
         mut self,
         rows: impl IntoIterator<Item = R>,
         value: impl FnMut(R) -> T,
@@ -72,4 +72,9 @@ impl<'a> Sql<'a> {
         }
         client.query_typed(&self.text, &parameters).await
     }
+}
+
+/// A size as a parameter. It is at least 1, so that a budget always has room for one row.
+pub(super) fn bounded(size: usize) -> i64 {
+    i32::try_from(size).unwrap_or(i32::MAX).max(1).into()
 }

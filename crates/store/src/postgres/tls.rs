@@ -16,7 +16,7 @@ use tokio_rustls::rustls;
 
 #[derive(Clone, Default)]
 pub(super) struct TlsOptions {
-    pub(super) check: Check,
+    pub(super) check: CertificateCheck,
     pub(super) roots: Option<PathBuf>,
     pub(super) certificate: Option<PathBuf>,
     pub(super) key: Option<PathBuf>,
@@ -24,7 +24,7 @@ pub(super) struct TlsOptions {
 
 /// What is checked of the server's certificate. With `roots`, the issuer always is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Check {
+pub(super) enum CertificateCheck {
     #[default]
     Nothing,
     Issuer,
@@ -34,7 +34,7 @@ pub(super) enum Check {
 impl TlsOptions {
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let issuers = match self.check == Check::Nothing && self.roots.is_none() {
+        let issuers = match self.check == CertificateCheck::Nothing && self.roots.is_none() {
             true => None,
             false => {
                 let roots = Arc::new(self.roots()?);
@@ -43,7 +43,7 @@ impl TlsOptions {
             }
         };
         let algorithms = provider.signature_verification_algorithms;
-        let verifier = Arc::new(Verifier { issuers, check: self.check, algorithms });
+        let verifier = Arc::new(CertificateVerifier { issuers, check: self.check, algorithms });
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
@@ -68,7 +68,9 @@ impl TlsOptions {
         roots.add_parsable_certificates(match &self.roots {
             Some(path) => certificates(path)?,
             // Anyone can get a certificate from the system's issuers, under a name of their own.
-            None if self.check == Check::Issuer => return Err("verify-ca needs sslrootcert".into()),
+            None if self.check == CertificateCheck::Issuer => {
+                return Err("verify-ca needs sslrootcert".into());
+            }
             None => rustls_native_certs::load_native_certs().certs,
         });
         Ok(roots)
@@ -85,13 +87,13 @@ fn unreadable(path: &Path, why: impl std::fmt::Display) -> String {
 }
 
 #[derive(Debug)]
-struct Verifier {
+struct CertificateVerifier {
     issuers: Option<Arc<WebPkiServerVerifier>>,
-    check: Check,
+    check: CertificateCheck,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -105,8 +107,10 @@ impl ServerCertVerifier for Verifier {
             // The name is looked at last, so the chain has passed.
             Err(Error::InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            )) if self.check != Check::IssuerAndName => Ok(ServerCertVerified::assertion()),
-            verdict => verdict,
+            )) if self.check != CertificateCheck::IssuerAndName => {
+                Ok(ServerCertVerified::assertion())
+            }
+            result => result,
         }
     }
 

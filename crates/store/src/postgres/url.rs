@@ -9,19 +9,19 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
-use super::tls::{Check, TlsOptions};
+use super::tls::{CertificateCheck, TlsOptions};
 
-/// For each host.
+/// The limit on connecting to each host.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where a PostgreSQL database is, and how to sign in to it. It prints without its password.
 #[derive(Clone)]
-pub struct DatabaseUrl(Box<Parts>);
+pub struct DatabaseUrl(Box<UrlParts>);
 
 #[derive(Clone)]
-struct Parts {
+struct UrlParts {
     config: Config,
-    /// The same, for one host at a time.
+    /// A copy of `config` for each host alone.
     hosts: Vec<Config>,
     tls: TlsOptions,
 }
@@ -40,7 +40,7 @@ impl DatabaseUrl {
         &self.0.hosts
     }
 
-    /// What tells its tables from any others, with no password.
+    /// A name that tells this URL's tables from any others, and has no password.
     pub(super) fn address(&self) -> String {
         let (user, options) = (self.config().get_user(), self.config().get_options());
         Vec::from_iter([Some(&*self.to_string()), user, options].into_iter().flatten()).join(" ")
@@ -60,7 +60,8 @@ impl FromStr for DatabaseUrl {
         let Some(("postgres" | "postgresql", rest)) = text.trim().split_once("://") else {
             return Err(wrong(form));
         };
-        // At the last, so that no part of a password can be taken for a host, and be shown.
+        // The split is at the last `@`, so that no part of a password can be taken for a host and
+        // be shown.
         let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         if user.split_once('?').is_some_and(|(_, options)| options.contains('=')) {
             return Err(wrong(
@@ -76,9 +77,11 @@ impl FromStr for DatabaseUrl {
                 ("sslmode", "disable") => mode = SslMode::Disable,
                 ("sslmode", "allow" | "prefer") => mode = SslMode::Prefer,
                 ("sslmode", "require") => mode = SslMode::Require,
-                ("sslmode", "verify-ca") => (mode, tls.check) = (SslMode::Require, Check::Issuer),
+                ("sslmode", "verify-ca") => {
+                    (mode, tls.check) = (SslMode::Require, CertificateCheck::Issuer)
+                }
                 ("sslmode", "verify-full") | ("sslrootcert", "system") => {
-                    (mode, tls.check) = (SslMode::Require, Check::IssuerAndName);
+                    (mode, tls.check) = (SslMode::Require, CertificateCheck::IssuerAndName);
                 }
                 ("sslmode", _) => {
                     let modes = "disable, prefer, require, verify-ca or verify-full";
@@ -105,13 +108,13 @@ impl FromStr for DatabaseUrl {
             [] => hosts.split(',').map(config_for).collect::<Result<_, _>>()?,
             _ => vec![config.clone()],
         };
-        Ok(Self(Box::new(Parts { config, hosts, tls })))
+        Ok(Self(Box::new(UrlParts { config, hosts, tls })))
     }
 }
 
 fn driver_config(url: &str, mode: SslMode) -> Result<Config, String> {
     let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
-        // It names an option, and never a value.
+        // The cause names an option and never its value, so it is safe to show.
         std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default()
     })?;
     if config.get_application_name().is_none() {

@@ -1,84 +1,95 @@
-//! The writer. It commits whatever was queued during the last commit, with no timer.
+//! The writer, which commits whatever was queued during the last commit, with no timer.
 //!
-//! Each transaction raises this replica's mark. If its answer is lost, the mark says whether it was
-//! committed, and raising it further makes sure that it never will be. A mark that is below the last
-//! acknowledged one shows that the database has lost commits, and nothing is written over that.
+//! Each replica has a counter in the database, its mark, and each of its transactions raises that
+//! mark. If the answer to a commit is lost, the stored mark shows whether the commit was made. If
+//! it was not, raising the mark further makes sure that it never will be.
+//!
+//! A stored mark below the last acknowledged one shows that the database has lost commits. Nothing
+//! more is written until that loss is recorded.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_engine::store::{Losses, StoreError};
+use duta_engine::store::{LossCounts, StoreError};
 use duta_trust::Keys;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
-use super::batch::Batch;
-use super::database::{BEGIN, HOLD};
+use super::batch::PostgresBatch;
+use super::database::{BEGIN, LOCKING_SETTINGS};
+use super::error::{PgError, Result};
 use super::journal::Journal;
-use super::lease::Member;
+use super::lease::Membership;
 use super::links;
-use super::loss::Loss;
-use super::pool::{Fault, Pool, Result};
+use super::loss::LostCommits;
+use super::pool::PgPool;
 use super::sql::sql;
-use crate::chain::{self, ChainEnd, Tip};
-use crate::change::{Change, Outcome, closed};
+use crate::audit_chain::{self, ChainEnd, ChainTip};
+use crate::change::{Change, ChangeResult, closed};
 
 const MAX_CHANGES: usize = 1024;
 const MAX_BYTES: usize = 16 << 20;
-/// How often a batch is tried on a new connection.
-const RECONNECTIONS: usize = 3;
-const LOOK_UP_PAUSE: Duration = Duration::from_millis(100);
+/// How many times a batch is tried again on a new connection.
+const MAX_RECONNECTIONS: usize = 3;
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a write that failed for lack of room counts against the replica's health.
-const DISTRESS: Duration = Duration::from_secs(5);
+const UNWELL_FOR: Duration = Duration::from_secs(5);
 /// A batch that takes longer is held up, as by a lock on a table.
-const STUCK: Duration = Duration::from_secs(5);
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 
-pub(super) struct Writer {
-    pub(super) pool: Pool,
-    member: Arc<Member>,
-    queue: Mutex<Queue>,
+pub(super) struct PostgresWriter {
+    pub(super) pool: PgPool,
+    membership: Arc<Membership>,
+    queue: Mutex<ChangeQueue>,
     filled: Notify,
-    distressed_until: Mutex<Instant>,
+    unwell_until: Mutex<Instant>,
     /// When the batch that is being committed was begun.
     busy_since: Mutex<Option<Instant>>,
-    /// Known from the last commit, if that went well.
-    tip: Mutex<Tip>,
-    losses: Mutex<Losses>,
+    /// The end of this replica's audit chain, if the last commit went well.
+    tip: Mutex<ChainTip>,
+    losses: Mutex<LossCounts>,
 }
 
-/// It needs no bound of its own: a task has one commit in flight, and the engine limits tasks.
+/// The queue needs no bound: a task has one commit in flight, and the engine limits tasks.
 #[derive(Default)]
-struct Queue {
-    jobs: VecDeque<(Change, oneshot::Sender<Outcome>)>,
+struct ChangeQueue {
+    jobs: VecDeque<(Change, oneshot::Sender<ChangeResult>)>,
     closed: bool,
 }
 
-impl Writer {
-    pub(super) fn new(pool: Pool, member: Arc<Member>) -> Self {
-        let distressed_until = Mutex::new(Instant::now());
-        let (queue, filled, busy_since, tip, losses) = Default::default();
-        Self { pool, member, queue, filled, distressed_until, busy_since, tip, losses }
+impl PostgresWriter {
+    pub(super) fn new(pool: PgPool, membership: Arc<Membership>) -> Self {
+        Self {
+            pool,
+            membership,
+            queue: Mutex::default(),
+            filled: Notify::new(),
+            unwell_until: Mutex::new(Instant::now()),
+            busy_since: Mutex::default(),
+            tip: Mutex::default(),
+            losses: Mutex::default(),
+        }
     }
 
-    pub(super) async fn submit(&self, change: Change) -> Outcome {
+    pub(super) async fn submit(&self, change: Change) -> ChangeResult {
         let (done, outcome) = oneshot::channel();
         match &mut *self.queue.lock() {
-            Queue { closed: true, .. } => return Err(closed().into()),
-            _ if *self.member.away.borrow() => return Err(away().into()),
-            Queue { jobs, .. } => jobs.push_back((change, done)),
+            ChangeQueue { closed: true, .. } => return Err(closed().into()),
+            _ if *self.membership.unreachable.borrow() => return Err(unreachable().into()),
+            ChangeQueue { jobs, .. } => jobs.push_back((change, done)),
         }
         self.filled.notify_one();
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
     }
 
-    pub(super) fn is_distressed(&self) -> bool {
-        Instant::now() < *self.distressed_until.lock()
-            || self.busy_since.lock().is_some_and(|since| since.elapsed() > STUCK)
+    pub(super) fn is_unwell(&self) -> bool {
+        Instant::now() < *self.unwell_until.lock()
+            || self.busy_since.lock().is_some_and(|since| since.elapsed() > STUCK_AFTER)
     }
 
-    pub(super) fn losses(&self) -> Losses {
+    pub(super) fn losses(&self) -> LossCounts {
         *self.losses.lock()
     }
 
@@ -94,15 +105,15 @@ impl Writer {
             let jobs = tokio::select! {
                 biased;
                 jobs = self.take() => jobs,
-                () = self.member.history.suspected() => {
-                    if let Err(error) = self.account_for_losses(&mut journal).await {
-                        // The lease's keeper tells of an absence.
+                () = self.membership.history.until_loss_check_requested() => {
+                    if let Err(error) = self.check_for_losses(&mut journal).await {
+                        // An unreachable database is logged by the task that renews the lease.
                         let why = error.to_string();
-                        if !*self.member.away.borrow() && why != obstacle {
+                        if !*self.membership.unreachable.borrow() && why != obstacle {
                             tracing::warn!("calls are refused until lost commits can be looked for: {why}");
                             obstacle = why;
                         }
-                        tokio::time::sleep(LOOK_UP_PAUSE).await;
+                        tokio::time::sleep(RETRY_INTERVAL).await;
                     }
                     continue;
                 }
@@ -115,16 +126,18 @@ impl Writer {
             *self.busy_since.lock() = Some(Instant::now());
             let outcomes = match self.commit(&changes, &mut journal).await {
                 Ok(outcomes) => outcomes,
-                // One write may be all that is wrong.
-                Err(fault @ Fault::Statement(_)) if changes.len() > 1 && !fault.is_cut() => {
+                // One write may be all that is wrong, so each is tried alone.
+                Err(error @ PgError::Statement(_))
+                    if changes.len() > 1 && !error.is_disconnect() =>
+                {
                     let mut outcomes = Vec::new();
                     for one in changes.chunks(1) {
                         let outcome = self.commit(one, &mut journal).await;
-                        outcomes.extend(outcome.unwrap_or_else(|fault| self.failed(fault, 1)));
+                        outcomes.extend(outcome.unwrap_or_else(|error| self.failed(error, 1)));
                     }
                     outcomes
                 }
-                Err(fault) => self.failed(fault, changes.len()),
+                Err(error) => self.failed(error, changes.len()),
             };
             *self.busy_since.lock() = None;
             senders.into_iter().zip(outcomes).for_each(|(done, outcome)| drop(done.send(outcome)));
@@ -132,10 +145,10 @@ impl Writer {
     }
 
     /// If commits may be lost, finds out, and repairs and records what it can.
-    pub(super) async fn account_for_losses(&self, journal: &mut Journal) -> Result<()> {
-        let history = &self.member.history;
-        while let suspicions @ 1.. = history.suspicions() {
-            let loss = Loss::find(&self.pool, &self.member, journal).await?;
+    pub(super) async fn check_for_losses(&self, journal: &mut Journal) -> Result<()> {
+        let history = &self.membership.history;
+        while let requested @ 1.. = history.pending_loss_checks() {
+            let loss = LostCommits::find(&self.pool, &self.membership, journal).await?;
             if !loss.is_empty() {
                 *self.tip.lock() = None;
                 self.attempt(&[], Some(&loss), journal).await?;
@@ -146,16 +159,16 @@ impl Writer {
                 loss.log();
             }
             journal.lost_after = None;
-            history.clear(suspicions, &loss.ends);
+            history.finish_loss_checks(requested, &loss.ends);
         }
         Ok(())
     }
 
-    /// Waits for jobs. There are none at the end.
-    async fn take(&self) -> Vec<(Change, oneshot::Sender<Outcome>)> {
+    /// Waits for the next batch of jobs, which is empty once the writer is closed and done.
+    async fn take(&self) -> Vec<(Change, oneshot::Sender<ChangeResult>)> {
         loop {
             {
-                let Queue { jobs, closed } = &mut *self.queue.lock();
+                let ChangeQueue { jobs, closed } = &mut *self.queue.lock();
                 if !jobs.is_empty() || *closed {
                     let mut bytes = 0;
                     let fitting = jobs.iter().take(MAX_CHANGES).take_while(|(change, _)| {
@@ -172,18 +185,29 @@ impl Writer {
     }
 
     /// After an error, none of `changes` has been applied, or ever will be.
-    async fn commit(&self, changes: &[&Change], journal: &mut Journal) -> Result<Vec<Outcome>> {
-        let (mut cuts, mut conflicts) = (0, 0);
+    async fn commit(
+        &self,
+        changes: &[&Change],
+        journal: &mut Journal,
+    ) -> Result<Vec<ChangeResult>> {
+        let (mut disconnects, mut conflicts) = (0, 0);
         loop {
             let attempt = async {
-                self.account_for_losses(journal).await?;
+                self.check_for_losses(journal).await?;
                 self.attempt(changes, None, journal).await
             };
             match attempt.await {
-                Err(_) if self.member.history.suspicions() > 0 && cuts < RECONNECTIONS => cuts += 1,
-                Err(fault) if fault.is_cut() && cuts < RECONNECTIONS => cuts += 1,
+                Err(_)
+                    if self.membership.history.pending_loss_checks() > 0
+                        && disconnects < MAX_RECONNECTIONS =>
+                {
+                    disconnects += 1
+                }
+                Err(error) if error.is_disconnect() && disconnects < MAX_RECONNECTIONS => {
+                    disconnects += 1
+                }
                 // Each conflict settles at least one change.
-                Err(fault) if fault.is_conflict() && conflicts <= changes.len() => conflicts += 1,
+                Err(error) if error.is_conflict() && conflicts <= changes.len() => conflicts += 1,
                 outcomes => return outcomes,
             }
         }
@@ -192,55 +216,56 @@ impl Writer {
     async fn attempt(
         &self,
         changes: &[&Change],
-        loss: Option<&Loss>,
+        loss: Option<&LostCommits>,
         journal: &mut Journal,
-    ) -> Result<Vec<Outcome>> {
-        let (mut session, replica) = (self.pool.session().await?, self.member.number());
+    ) -> Result<Vec<ChangeResult>> {
+        let (mut session, replica) = (self.pool.session().await?, self.membership.number());
         journal.tried += 2;
-        let (mark, history) = (journal.tried, &self.member.history);
+        let (mark, history) = (journal.tried, &self.membership.history);
         let chain = replica.cast_unsigned();
-        let mut tip = self.tip.lock().take().filter(|(place, _)| place.chain() == chain);
+        let mut tip = self.tip.lock().take().filter(|(position, _)| position.chain() == chain);
         if tip.is_none() {
             tip = links::tip(&mut session, chain).await?;
         }
-        let (mut batch, mut statements) = (Batch::new(replica), vec![sql(BEGIN), sql(HOLD)]);
-        let (reads, lessons): (Vec<_>, Vec<_>) = batch.reads(changes).into_iter().unzip();
+        let (mut batch, mut statements) =
+            (PostgresBatch::new(replica), vec![sql(BEGIN), sql(LOCKING_SETTINGS)]);
+        let (reads, readers): (Vec<_>, Vec<_>) = batch.reads(changes).into_iter().unzip();
         if !reads.is_empty() {
             statements.extend(reads);
             let answers = session.pipeline(&std::mem::take(&mut statements)).await?;
-            let learnt = answers[2..].iter().zip(lessons).try_for_each(|(rows, learn)| {
-                rows.iter().try_for_each(|row| learn(&mut batch, row))
+            let read = answers[2..].iter().zip(readers).try_for_each(|(rows, read_fact)| {
+                rows.iter().try_for_each(|row| read_fact(&mut batch, row))
             });
-            learnt.inspect_err(|_| session.discard())?;
+            read.inspect_err(|_| session.discard())?;
         }
         let outcomes = Vec::from_iter(changes.iter().map(|change| batch.apply(change)));
         let applied = changes.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
         let applied = Vec::from_iter(applied.map(|(change, _)| *change));
         let mut records = Vec::from_iter(applied.iter().map(|change| change.audit())).concat();
-        records.extend(loss.map(Loss::records).unwrap_or_default());
+        records.extend(loss.map(LostCommits::records).unwrap_or_default());
         let link = (!records.is_empty())
-            .then(|| chain::extend(&tip, chain, records, &self.member.keyring()));
+            .then(|| audit_chain::extend(&tip, chain, records, &self.membership.keyring()));
 
         // With no row to raise, the division fails the transaction.
         let raise = "WITH raised AS (UPDATE duta_marks SET mark = $3
                                      WHERE replica = $1 AND process = $2 AND mark >= $4 AND mark < $3
                                      RETURNING 1)
                      SELECT 1 / count(*) FROM raised";
-        // Bound anew, since from here on it borrows the link.
+        // The new binding has a shorter lifetime, so that the statements can borrow the link.
         let mut statements = statements;
-        let raise = sql(raise).bind(replica).bind(self.member.process);
+        let raise = sql(raise).bind(replica).bind(self.membership.process);
         statements.push(raise.bind(mark).bind(history.mark()));
         statements.extend(loss.into_iter().flat_map(|loss| loss.repairs(replica)));
         statements.extend(batch.writes());
         statements.extend(link.is_some().then(|| links::insert(link.as_slice())));
         statements.push(sql("COMMIT"));
-        if let Err(fault) = session.pipeline(&statements).await {
+        if let Err(error) = session.pipeline(&statements).await {
             drop(session);
             if !self.was_committed(replica, mark).await {
-                return Err(fault);
+                return Err(error);
             }
         }
-        let added = link.as_ref().map(|(place, link)| (*place, link.checkpoint.clone()));
+        let added = link.as_ref().map(|(position, link)| (*position, link.checkpoint.clone()));
         let end = ChainEnd::of_tip(&added);
         history.set_mark(mark);
         end.into_iter().for_each(|end| history.observe(end));
@@ -250,35 +275,36 @@ impl Writer {
         Ok(outcomes)
     }
 
-    /// Asks until it is told. It waits for the transaction, if that is still open.
+    /// Finds out whether the transaction with this mark was committed, retrying until the database
+    /// answers. If the transaction is still open, the query waits for it.
     async fn was_committed(&self, replica: i16, mark: i64) -> bool {
         let settle = "UPDATE duta_marks SET mark = CASE WHEN mark = $3 THEN $3 ELSE $3 + 1 END
                       WHERE replica = $1 AND process = $2 AND mark >= $4 RETURNING mark = $3";
         loop {
-            let settle = sql(settle).bind(replica).bind(self.member.process).bind(mark);
-            match self.pool.query(settle.bind(self.member.history.mark())).await.as_deref() {
+            let settle = sql(settle).bind(replica).bind(self.membership.process).bind(mark);
+            match self.pool.query(settle.bind(self.membership.history.mark())).await.as_deref() {
                 Ok([row, ..]) => return row.get(0),
-                // Either earlier commits are lost, and so this one is, or the number has gone to
-                // another, and so has all of this replica's work.
+                // Either earlier commits are lost, and this one with them, or another replica has
+                // taken this one's number and all of its work.
                 Ok([]) => {
-                    self.member.history.suspect();
+                    self.membership.history.request_loss_check();
                     return false;
                 }
-                Err(_) => self.member.alarm.notify_one(),
+                Err(_) => self.membership.renew_now.notify_one(),
             }
             for (_, done) in std::mem::take(&mut self.queue.lock().jobs) {
-                let _ = done.send(Err(away().into()));
+                let _ = done.send(Err(unreachable().into()));
             }
-            tokio::time::sleep(LOOK_UP_PAUSE).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
 
-    fn failed(&self, fault: Fault, changes: usize) -> Vec<Outcome> {
-        self.member.alarm.notify_one();
-        if fault.is_distress() {
-            *self.distressed_until.lock() = Instant::now() + DISTRESS;
+    fn failed(&self, error: PgError, changes: usize) -> Vec<ChangeResult> {
+        self.membership.renew_now.notify_one();
+        if error.is_out_of_resources() {
+            *self.unwell_until.lock() = Instant::now() + UNWELL_FOR;
         }
-        vec![Err(StoreError::from(fault).into()); changes]
+        vec![Err(StoreError::from(error).into()); changes]
     }
 }
 
@@ -287,6 +313,6 @@ fn size(change: &Change) -> usize {
     write.head.notes.len() + write.segment.as_ref().map_or(0, |segment| segment.bytes.len())
 }
 
-pub(super) fn away() -> StoreError {
+pub(super) fn unreachable() -> StoreError {
     StoreError("the database is away".to_owned())
 }

@@ -1,4 +1,4 @@
-//! An operator's changes to entries and to the audit trail, on a connection beside the server's.
+//! An operator's changes to documents and to the audit trail, on a connection of their own.
 
 use std::path::Path;
 
@@ -7,15 +7,15 @@ use duta_trust::{KeyFile, Keyring, Keys, Purpose};
 use rusqlite::{Connection, Result, TransactionBehavior};
 
 use super::erase::{PAUSE, connect, failed};
-use super::{entries, links};
-use crate::chain::{self, OWN_CHAIN};
-use crate::erase::BATCH;
+use super::{documents, links};
+use crate::audit_chain::{self, OWN_CHAIN};
+use crate::maintenance::ERASE_BATCH;
 use crate::{Amendment, OpenError};
 
 pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, OpenError> {
-    beside_server(directory, |db, keys| {
+    with_keys(directory, |db, keys| {
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if entries::post(&transaction, &amendment.replaced)?.is_err() {
+        if documents::put_next(&transaction, &amendment.replaced)?.is_err() {
             return Ok(false);
         }
         for key in &amendment.deleted {
@@ -23,7 +23,7 @@ pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, Ope
         }
         if !amendment.audit.is_empty() {
             let tip = links::tip(&transaction)?;
-            let link = chain::extend(&tip, OWN_CHAIN, amendment.audit.clone(), keys);
+            let link = audit_chain::extend(&tip, OWN_CHAIN, amendment.audit.clone(), keys);
             links::insert(&transaction, &link)?;
         }
         transaction.commit().map(|()| true)
@@ -31,28 +31,28 @@ pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, Ope
 }
 
 pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenError> {
-    beside_server(directory, |db, keys| {
+    with_keys(directory, |db, keys| {
         let spending = "DELETE FROM spending WHERE caller = ?1
                         OR ?1 = 'anonymous' AND caller GLOB 'anonymous@*'";
         db.execute(spending, [caller])?;
         let (mut total, mut after) = (0, 0);
         loop {
-            // The search may be long, so it is made before the server's writer is kept out.
+            // The search may take long, so it runs before the server's writer is locked out.
             let theirs = "SELECT place, records FROM links WHERE place > ? AND instr(records, ?)
                           ORDER BY place LIMIT ?";
             let found: Vec<(i64, Vec<u8>)> = (db.prepare(theirs)?)
-                .query_map((after, caller_bytes(caller), BATCH), |row| row.try_into())?
+                .query_map((after, caller_bytes(caller), ERASE_BATCH), |row| row.try_into())?
                 .collect::<Result<_>>()?;
             let Some((last, _)) = found.last() else { return Ok(total) };
             after = *last;
             let key = keys.current(Purpose::Audit);
             let erased = Vec::from_iter(found.iter().map(|(_, it)| erase_records(it, caller, key)));
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for ((place, records), (kept, count)) in found.iter().zip(erased) {
+            for ((position, records), (kept, count)) in found.iter().zip(erased) {
                 let update = "UPDATE links SET records = ? WHERE place = ? AND records = ?";
-                match transaction.execute(update, (kept, place, records))? {
-                    // A purge or another erasure has changed it, so it is looked at again.
-                    0 => after = after.min(place - 1),
+                match transaction.execute(update, (kept, position, records))? {
+                    // A purge or another erasure has changed this link, so it is read again.
+                    0 => after = after.min(position - 1),
                     _ => total += count,
                 }
             }
@@ -62,11 +62,12 @@ pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenErro
     })
 }
 
-fn beside_server<T>(
+fn with_keys<T>(
     directory: &Path,
     work: impl FnOnce(&mut Connection, &Keyring) -> Result<T>,
 ) -> Result<T, OpenError> {
     let mut db = connect(directory)?;
-    let keys = KeyFile::open(directory).map_err(|why| OpenError::of(directory.display(), why))?;
+    let keys =
+        KeyFile::open(directory).map_err(|why| OpenError::database(directory.display(), why))?;
     work(&mut db, &keys.keyring()).map_err(failed(directory))
 }

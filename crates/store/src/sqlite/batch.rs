@@ -1,96 +1,106 @@
-//! One transaction of many changes.
-//!
-//! A write is checked in full before it changes anything, so one that is refused needs no
-//! savepoint and leaves the rest of its batch alone.
+//! One transaction of many changes. For each change it looks up the facts, asks the
+//! [rules](crate::rules), and writes what they decide.
 
-use std::collections::hash_map::Entry;
+use std::collections::hash_map;
 use std::sync::Arc;
 
-use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Rescope, Write};
+use duta_engine::store::{
+    AuditPosition, Fence, IdempotencyKey, QuotaCharge, ScopeChange, TaskHead, TaskWrite,
+};
 use duta_engine::{ErasedTask, Owner, Scopes};
 use duta_trust::{Keyring, Keys};
 use duta_types::TaskState;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
 
-use super::claims::{Intake, Unfiled};
-use super::expiry::Purge;
-use super::{entries, links, read, scopes, webhooks};
-use crate::chain::{self, OWN_CHAIN, Tip};
-use crate::change::{Change, Outcome};
-use crate::erase::{BATCH, Erasure};
-use crate::rows::{self, NO_TASK, Rows, Spent, Unpacked};
+use super::expiry::PurgeBatch;
+use super::idempotency_keys::{KeyTransaction, UnindexedKeys};
+use super::{documents, links, read, scopes, spending, tasks, webhooks};
+use crate::audit_chain::{self, ChainTip, OWN_CHAIN};
+use crate::change::{Change, ChangeResult};
+use crate::maintenance::{CallerErasure, ERASE_BATCH};
+use crate::rows::{self, NO_TASK, RowSet, SpendingRow};
+use crate::rules::{self, TaskFacts, WriteFacts};
+use crate::tallies::{TallyChanges, TallyKey, WAITING_STATES};
 
-const MAX_CACHED_OWNERS: usize = 4096;
+const MAX_CACHED_GROUPS: usize = 4096;
 
-pub(super) enum Step {
+/// One piece of work for the writer thread.
+pub(super) enum WriterCommand {
     Change(Change),
-    Purge(Box<Purge>),
-    PurgeLinks(Place),
-    Rescope(Vec<Rescope>),
+    Purge(Box<PurgeBatch>),
+    PurgeLinks(AuditPosition),
+    Rescope(Vec<ScopeChange>),
 }
 
 /// What a connection remembers between its commits.
 #[derive(Default)]
-pub(super) struct Known {
-    /// It changes when another connection commits, and all the rest is then in doubt.
+pub(super) struct WriterCache {
+    /// SQLite changes this number when another connection commits, which makes the rest stale.
     data_version: i64,
-    /// The row ids of recent owners, by agent, name and scopes.
-    owners: HashMap<(Arc<str>, Owner, Scopes), i64>,
-    pub(super) tip: Tip,
+    /// The ids of recently used groups, which are the rows of the table `owners`.
+    groups: HashMap<(Arc<str>, Owner, Scopes), i64>,
+    /// The day of the last charge. The spending of older days has been deleted.
+    spending_day: Option<i64>,
+    pub(super) tip: ChainTip,
 }
 
-/// Applies `steps` and syncs them. After an error, none has been applied.
+/// Applies `commands` and syncs them. After an error, none has been applied.
 pub(super) fn commit<'a>(
     connection: &mut Connection,
-    known: &mut Known,
-    unfiled: &Unfiled,
-    keys: &dyn Keys,
-    steps: impl Iterator<Item = &'a Step>,
-) -> Result<Vec<Outcome>> {
+    cache: &mut WriterCache,
+    unindexed: &UnindexedKeys,
+    signing_keys: &dyn Keys,
+    commands: impl Iterator<Item = &'a WriterCommand>,
+) -> Result<Vec<ChangeResult>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Taken, so that rows which were rolled back are not remembered.
-    let mut batch = Batch::new(&transaction, std::mem::take(known))?;
-    let mut claims = unfiled.intake();
+    // The cache is taken, so that it stays empty if the transaction is rolled back.
+    let mut batch = SqliteBatch::new(&transaction, std::mem::take(cache))?;
+    let mut keys = unindexed.begin();
     let mut records = Vec::new();
-    let outcomes = steps.map(|step| match step {
-        Step::Change(change) => batch.change(change, &mut claims).inspect(|outcome| {
-            records.extend(outcome.is_ok().then(|| change.audit()));
+    let done = |()| Ok(Vec::new());
+    let results = commands.map(|command| match command {
+        WriterCommand::Change(change) => batch.apply(change, &mut keys).inspect(|result| {
+            records.extend(result.is_ok().then(|| change.audit()));
         }),
-        Step::Purge(purge) => batch.purge(purge, &claims).map(|()| Ok(Vec::new())),
-        Step::Rescope(changes) => batch.rescope(changes).map(|()| Ok(Vec::new())),
-        Step::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(|()| Ok(Vec::new())),
+        WriterCommand::Purge(purge) => batch.purge(purge, &keys).map(done),
+        WriterCommand::Rescope(changes) => batch.rescope(changes).map(done),
+        WriterCommand::PurgeLinks(cutoff) => links::purge(batch.db, *cutoff).map(done),
     });
-    let outcomes = outcomes.collect::<Result<_>>()?;
+    let results = results.collect::<Result<_>>()?;
     if records.iter().any(|records| !records.is_empty()) {
-        batch.link(records.concat(), &keys.keyring())?;
+        batch.add_link(records.concat(), &signing_keys.keyring())?;
     }
-    claims.file_some(batch.db)?;
-    let learnt = batch.finish()?;
+    keys.index_some(batch.db)?;
+    let updated_cache = batch.finish()?;
     transaction.commit()?;
-    claims.confirm();
-    *known = learnt;
-    Ok(outcomes)
+    keys.confirm();
+    *cache = updated_cache;
+    Ok(results)
 }
 
-/// Deletes some of a caller's tasks, records that, and returns how many.
-pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasure) -> Result<u64> {
+/// Deletes one batch of a caller's tasks, adds an audit record of that, and returns how many.
+pub(super) fn erase(
+    connection: &mut Connection,
+    keys: &Keyring,
+    erasure: &CallerErasure,
+) -> Result<u64> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let mut batch = Batch::new(&transaction, Known::default())?;
+    let mut batch = SqliteBatch::new(&transaction, WriterCache::default())?;
     let sql = "SELECT key FROM owners CROSS JOIN tasks ON tasks.owner = owners.id
                WHERE name = ? OR anonymous AND ? LIMIT ?";
-    let whose = params![erasure.0, erasure.is_of_anonymous(), BATCH];
+    let whose = params![erasure.0, erasure.is_anonymous(), ERASE_BATCH];
     let tasks: Vec<i64> =
         batch.db.prepare(sql)?.query_map(whose, |row| row.get(0))?.collect::<Result<_>>()?;
     for key in &tasks {
         if let Some(task) = read::row(batch.db, key.cast_unsigned())?
             && !task.head.state.is_terminal()
         {
-            entries::put(batch.db, &ErasedTask::entry_for(&task.head))?;
+            documents::put(batch.db, &ErasedTask::entry_for(&task.head))?;
         }
     }
     batch.delete(&tasks)?;
-    batch.link(erasure.record(tasks.len() as u64), keys)?;
+    batch.add_link(erasure.record(tasks.len() as u64), keys)?;
     batch.finish()?;
     transaction.commit().map(|()| tasks.len() as u64)
 }
@@ -98,218 +108,166 @@ pub(super) fn erase(connection: &mut Connection, keys: &Keyring, erasure: &Erasu
 /// Adds audit records in a commit of their own.
 pub(super) fn record(connection: &mut Connection, keys: &Keyring, records: Vec<u8>) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    Batch::new(&transaction, Known::default())?.link(records, keys)?;
+    SqliteBatch::new(&transaction, WriterCache::default())?.add_link(records, keys)?;
     transaction.commit()
 }
 
-/// Adds the records of another store, in one transaction.
-pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = Rows>) -> Result<()> {
+/// Inserts the rows of another store, in one transaction.
+pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = RowSet>) -> Result<()> {
     let transaction = connection.transaction()?;
-    let mut batch = Batch::new(&transaction, Known::default())?;
-    let none = Unfiled::default();
-    let mut intake = none.intake();
-    for Rows { tasks, segments, claims, webhooks, spending, links, entries } in all {
-        entries.iter().try_for_each(|entry| entries::put(batch.db, entry))?;
-        links.iter().try_for_each(|link| links::insert(batch.db, link))?;
-        for (head, packed) in &tasks {
-            let owner = batch.owner(head)?;
-            batch.insert(head, owner, packed.as_deref())?;
-            *batch.tallies.entry((owner, head.state.number())).or_default() += 1;
+    let mut batch = SqliteBatch::new(&transaction, WriterCache::default())?;
+    let unindexed = UnindexedKeys::default();
+    let mut keys = unindexed.begin();
+    for rows in all {
+        rows.documents.iter().try_for_each(|document| documents::put(batch.db, document))?;
+        rows.links.iter().try_for_each(|link| links::insert(batch.db, link))?;
+        for (head, packed) in &rows.tasks {
+            let group = batch.group_of(head)?;
+            tasks::insert(batch.db, head, group, packed.as_deref())?;
+            batch.tallies.move_task(None, Some((group, head.state.number())));
         }
-        segments.iter().try_for_each(|row| batch.append(row))?;
-        claims.iter().try_for_each(|(claim, task)| intake.hold(batch.db, claim, task))?;
-        webhooks.iter().try_for_each(|webhook| webhooks::put(batch.db, webhook))?;
-        for Spent { day, caller, amount } in spending {
-            let mut insert = batch.db.prepare_cached("INSERT INTO spending VALUES (?, ?, ?)")?;
-            insert.execute((day, caller, amount.cast_signed()))?;
+        rows.segments.iter().try_for_each(|row| tasks::append(batch.db, row))?;
+        rows.idempotency_keys
+            .iter()
+            .try_for_each(|(key, task)| keys.insert(batch.db, key, task))?;
+        rows.webhooks.iter().try_for_each(|webhook| webhooks::put(batch.db, webhook))?;
+        for SpendingRow { day, caller, amount } in rows.spending {
+            spending::set(batch.db, day, &caller, amount)?;
         }
     }
-    intake.file_all(batch.db)?;
+    keys.index_all(batch.db)?;
     batch.finish()?;
     transaction.commit()
 }
 
-struct Batch<'a> {
+struct SqliteBatch<'a> {
     db: &'a Connection,
-    known: Known,
-    /// Changes to the count of tasks, by owner and state.
-    tallies: HashMap<(i64, u8), i64>,
-    waited: HashMap<(Arc<str>, Owner), Waited>,
+    cache: WriterCache,
+    tallies: TallyChanges<i64>,
+    /// For each owner on an agent: its groups, and how many tasks waited in each before this batch.
+    stored_waiting: HashMap<(Arc<str>, Owner), WaitingByGroup>,
 }
 
-/// Each of a caller's rows, with how many tasks it had waiting when the batch began.
-type Waited = Vec<(i64, i64)>;
+type WaitingByGroup = Vec<(i64, i64)>;
 
-/// A task that is about to be written to.
-#[derive(Clone, Copy)]
-struct Standing {
-    owner: i64,
-    state: u8,
-    has_webhooks: bool,
-}
-
-impl<'a> Batch<'a> {
-    fn new(db: &'a Connection, mut known: Known) -> Result<Self> {
+impl<'a> SqliteBatch<'a> {
+    fn new(db: &'a Connection, mut cache: WriterCache) -> Result<Self> {
         let data_version =
             db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
-        if data_version != known.data_version {
-            known = Known { data_version, ..Known::default() };
+        if data_version != cache.data_version {
+            cache = WriterCache { data_version, ..WriterCache::default() };
         }
-        Ok(Self { db, known, tallies: HashMap::default(), waited: HashMap::default() })
+        Ok(Self { db, cache, tallies: TallyChanges::default(), stored_waiting: HashMap::default() })
     }
 
-    fn link(&mut self, records: Vec<u8>, keys: &Keyring) -> Result<()> {
-        let tip = self.known.tip.take().map_or_else(|| links::tip(self.db), |tip| Ok(Some(tip)))?;
-        let added = chain::extend(&tip, OWN_CHAIN, records, keys);
+    fn add_link(&mut self, records: Vec<u8>, keys: &Keyring) -> Result<()> {
+        let tip = self.cache.tip.take().map_or_else(|| links::tip(self.db), |tip| Ok(Some(tip)))?;
+        let added = audit_chain::extend(&tip, OWN_CHAIN, records, keys);
         links::insert(self.db, &added)?;
-        self.known.tip = Some((added.0, added.1.checkpoint));
+        self.cache.tip = Some((added.0, added.1.checkpoint));
         Ok(())
     }
 
-    fn change(&mut self, change: &Change, claims: &mut Intake<'_>) -> Result<Outcome> {
+    fn apply(&mut self, change: &Change, keys: &mut KeyTransaction<'_>) -> Result<ChangeResult> {
         match change {
-            Change::Write(write) => self.write(write, claims),
-            Change::Claim(claim) => self.claim(claim, claims),
-            Change::Post(entries, _) => entries::post(self.db, entries),
-            Change::Record(_) => Ok(Ok(Vec::new())),
-            Change::Register(task, owner, wish, _) => {
-                webhooks::register(self.db, *task, owner, wish)
-            }
-            Change::Unregister(serial, _) => {
+            Change::Write(write) => self.write(write, keys),
+            Change::TakeKey(key) => self.take_key(key, keys),
+            Change::PutDocuments { documents, .. } => documents::put_next(self.db, documents),
+            Change::Audit(_) => Ok(Ok(Vec::new())),
+            Change::RegisterWebhook(new) => webhooks::register(self.db, new),
+            Change::DeleteWebhook { serial, .. } => {
                 webhooks::delete(self.db, *serial).map(|()| Ok(Vec::new()))
             }
-            Change::Advance(serial, progress) => {
+            Change::AdvanceWebhook { serial, progress } => {
                 webhooks::advance(self.db, *serial, progress).map(|found| Ok(Vec::from_iter(found)))
             }
         }
     }
 
-    fn write(&mut self, write: &Write, claims: &mut Intake<'_>) -> Result<Outcome> {
-        let Write { head, fence, claim, max_waiting, .. } = write;
-        if let Some(claim) = claim
-            && let Some(holder) = claims.claimant(self.db, &claim.digest)?
-        {
-            return Ok(Err(CommitError::Claimed(holder)));
+    fn write(&mut self, write: &TaskWrite, keys: &mut KeyTransaction<'_>) -> Result<ChangeResult> {
+        let (db, head) = (self.db, &write.head);
+        let cached_group = self.cache.groups.get(&group_name(head)).copied();
+        let (mut facts, mut old_tally) = (WriteFacts::default(), None);
+        if let Some(key) = &write.idempotency_key {
+            facts.key_holder = keys.key_holder(db, &key.digest)?;
         }
-        let before = match fence {
-            None => None,
-            Some(fence) => match self.standing(head.id.key, fence)? {
-                None => return Ok(Err(CommitError::Fenced)),
-                found => found,
-            },
-        };
-        let owner = self.owner(head)?;
-        if let Some(limit) = *max_waiting
-            && self.waiting(head)? >= limit
-        {
-            return Ok(Err(CommitError::TooManyWaiting));
+        if write.fence.is_some() {
+            (facts.task, old_tally) = self.task_facts(head, cached_group)?.unzip();
         }
-        // The row also changes when the task comes to need more scopes.
-        let adopts = match before.filter(|before| before.owner != owner) {
-            Some(before) => {
-                let own = scopes::groups(self.db, &head.agent, &head.owner)?;
-                own.iter().all(|(id, _)| *id != before.owner)
-            }
-            None => false,
-        };
-        let others = match before {
-            Some(Standing { has_webhooks: true, .. }) if !adopts => {
-                webhooks::of_task(self.db, head.id.key)?
-            }
-            _ => Vec::new(),
-        };
-        let woken = match write.wake(others) {
-            Ok(woken) => woken,
+        if write.max_waiting.is_some() {
+            facts.waiting = self.waiting(head)?;
+        }
+        if let Some(charge) = &write.charge {
+            facts.spent = spending::get(db, charge.day, head.owner.as_str())?;
+        }
+
+        let decision = match rules::decide_write(write, facts) {
+            Ok(decision) => decision,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        if let Some(charge) = &write.charge
-            && !self.spend(&head.owner, charge)?
-        {
-            return Ok(Err(CommitError::OverQuota));
-        }
 
-        if adopts {
-            webhooks::delete_all(self.db, head.id.key)?;
+        let group = cached_group.map_or_else(|| self.group_of(head), Ok)?;
+        match old_tally {
+            None => tasks::insert(db, head, group, rows::packed(write).map(|bytes| &**bytes))?,
+            Some(_) => tasks::update(db, head, group)?,
         }
-        woken.iter().try_for_each(|webhook| webhooks::put(self.db, webhook))?;
-        match before {
-            None => self.insert(head, owner, rows::packed(write).map(|bytes| &**bytes))?,
-            Some(before) => {
-                self.update(head, owner)?;
-                *self.tallies.entry((before.owner, before.state)).or_default() -= 1;
+        self.tallies.move_task(old_tally, Some((group, head.state.number())));
+        rows::unpacked(write).iter().try_for_each(|row| tasks::append(db, row))?;
+        write.idempotency_key.iter().try_for_each(|key| keys.insert(db, key, &head.id))?;
+        write.released_key.iter().try_for_each(|digest| keys.release(db, digest, &head.id))?;
+        decision.deleted_webhooks.iter().try_for_each(|serial| webhooks::delete(db, *serial))?;
+        decision.due_webhooks.iter().try_for_each(|webhook| webhooks::put(db, webhook))?;
+        if let Some((QuotaCharge { day, .. }, total)) = write.charge.zip(decision.spent) {
+            if self.cache.spending_day.replace(day) != Some(day) {
+                spending::delete_before(db, day - 1)?;
             }
+            spending::set(db, day, head.owner.as_str(), total)?;
         }
-        *self.tallies.entry((owner, head.state.number())).or_default() += 1;
-        rows::unpacked(write).iter().try_for_each(|row| self.append(row))?;
-        claim.iter().try_for_each(|claim| claims.hold(self.db, claim, &head.id))?;
-        write.unclaim.iter().try_for_each(|digest| claims.release(self.db, digest, &head.id))?;
-        Ok(Ok(woken))
+        Ok(Ok(decision.due_webhooks))
     }
 
-    /// `None` unless the task is as `fence` has it.
-    fn standing(&self, key: u64, fence: &Fence) -> Result<Option<Standing>> {
-        let sql = "SELECT owner, state, EXISTS (SELECT 1 FROM webhooks WHERE task = key)
-                   FROM tasks WHERE key = ? AND epoch = ? AND last = ?";
-        let fenced = params![key.cast_signed(), fence.epoch, fence.last.cast_signed()];
+    /// The stored task that `head` is to replace, and the tally that it is counted under.
+    /// `new_group` is the group of `head`, if that is known.
+    fn task_facts(
+        &self,
+        head: &TaskHead,
+        new_group: Option<i64>,
+    ) -> Result<Option<(TaskFacts, TallyKey<i64>)>> {
+        let sql =
+            "SELECT owner, state, epoch, last, EXISTS (SELECT 1 FROM webhooks WHERE task = key)
+                   FROM tasks WHERE key = ?";
+        let mut select = self.db.prepare_cached(sql)?;
         let found =
-            self.db.prepare_cached(sql)?.query_row(fenced, |row| row.try_into()).optional()?;
-        Ok(found.map(|(owner, state, has_webhooks)| Standing { owner, state, has_webhooks }))
+            select.query_row([head.id.key.cast_signed()], |row| row.try_into()).optional()?;
+        let Some((group, state, epoch, last, has_webhooks)) = found else { return Ok(None) };
+        // A task also moves to another group of the same owner, when it comes to need more scopes.
+        let has_same_owner = new_group == Some(group)
+            || scopes::groups(self.db, &head.agent, &head.owner)?
+                .iter()
+                .any(|(id, _)| *id == group);
+        let webhooks = match has_webhooks {
+            true => webhooks::of_task(self.db, head.id.key)?,
+            false => Vec::new(),
+        };
+        let fence = Fence { epoch, last: i64::cast_unsigned(last) };
+        Ok(Some((TaskFacts { fence, has_same_owner, webhooks }, (group, state))))
     }
 
-    fn claim(&self, claim: &Claim, claims: &mut Intake<'_>) -> Result<Outcome> {
-        match claims.claimant(self.db, &claim.digest)? {
-            Some(holder) => Ok(Err(CommitError::Claimed(holder))),
-            None => claims.hold(self.db, claim, &NO_TASK).map(|()| Ok(Vec::new())),
+    fn take_key(
+        &self,
+        key: &IdempotencyKey,
+        keys: &mut KeyTransaction<'_>,
+    ) -> Result<ChangeResult> {
+        match rules::check_key_is_free(keys.key_holder(self.db, &key.digest)?) {
+            Ok(()) => keys.insert(self.db, key, &NO_TASK).map(|()| Ok(Vec::new())),
+            Err(refusal) => Ok(Err(refusal)),
         }
     }
 
-    fn append(&self, Unpacked { task, last, segment }: &Unpacked) -> Result<()> {
-        let mut insert = self.db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
-        let [task, first, last] = [*task, segment.first, *last].map(u64::cast_signed);
-        insert.execute((task, first, last, &*segment.bytes)).map(drop)
-    }
-
-    fn insert(&self, head: &Head, owner: i64, packed: Option<&[u8]>) -> Result<()> {
-        let sql = "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.db.prepare_cached(sql)?.execute(params![
-            head.id.key.cast_signed(),
-            head.id.secret,
-            owner,
-            head.context,
-            head.opens_context,
-            head.state.number(),
-            head.time.millis(),
-            head.last.cast_signed(),
-            head.epoch,
-            head.running,
-            head.awaits_approval,
-            head.notes,
-            packed,
-        ])?;
-        Ok(())
-    }
-
-    fn update(&self, head: &Head, owner: i64) -> Result<()> {
-        let sql = "UPDATE tasks SET (owner, state, time, last, epoch, running, frozen, notes)
-                       = (?, ?, ?, ?, ?, ?, ?, ?)
-                   WHERE key = ?";
-        self.db.prepare_cached(sql)?.execute(params![
-            owner,
-            head.state.number(),
-            head.time.millis(),
-            head.last.cast_signed(),
-            head.epoch,
-            head.running,
-            head.awaits_approval,
-            head.notes,
-            head.id.key.cast_signed(),
-        ])?;
-        Ok(())
-    }
-
-    fn owner(&mut self, head: &Head) -> Result<i64> {
-        let name = (Arc::clone(&head.agent), head.owner.clone(), head.scopes.clone());
-        if let Some(id) = self.known.owners.get(&name) {
+    /// The id of the group that `head` belongs to. The group is made if it is new.
+    fn group_of(&mut self, head: &TaskHead) -> Result<i64> {
+        let name = group_name(head);
+        if let Some(id) = self.cache.groups.get(&name) {
             return Ok(*id);
         }
         let mut groups = scopes::groups(self.db, &head.agent, &head.owner)?.into_iter();
@@ -317,58 +275,46 @@ impl<'a> Batch<'a> {
             Some((id, _)) => id,
             None => {
                 let sql = "INSERT INTO owners (agent, name, anonymous, scopes) VALUES (?, ?, ?, ?)";
-                let Head { agent, owner, scopes, .. } = head;
+                let TaskHead { agent, owner, scopes, .. } = head;
                 let row = params![&**agent, owner.as_str(), owner.is_anonymous(), scopes.as_str()];
-                self.waited.remove(&(Arc::clone(agent), owner.clone()));
+                self.stored_waiting.remove(&(Arc::clone(agent), owner.clone()));
                 self.db.prepare_cached(sql)?.insert(row)?
             }
         };
-        if self.known.owners.len() >= MAX_CACHED_OWNERS {
-            self.known.owners.clear();
+        if self.cache.groups.len() >= MAX_CACHED_GROUPS {
+            self.cache.groups.clear();
         }
-        self.known.owners.insert(name, id);
+        self.cache.groups.insert(name, id);
         Ok(id)
     }
 
-    /// Returns whether the quota has room. If not, nothing is changed.
-    fn spend(&self, owner: &Owner, Charge { day, amount, limit }: &Charge) -> Result<bool> {
-        self.db.prepare_cached("DELETE FROM spending WHERE day < ?")?.execute([day - 1])?;
-        let sql = "INSERT INTO spending SELECT ?1, ?2, ?3 WHERE ?3 <= ?4
-                   ON CONFLICT DO UPDATE SET amount = amount + ?3 WHERE amount + ?3 <= ?4";
-        let charge = params![day, owner.as_str(), amount.cast_signed(), limit.cast_signed()];
-        Ok(self.db.prepare_cached(sql)?.execute(charge)? > 0)
-    }
-
-    fn waiting(&mut self, head: &Head) -> Result<usize> {
-        let states = [TaskState::InputRequired.number(), TaskState::AuthRequired.number()];
+    /// How many tasks the owner of `head` has waiting on its agent, whatever scopes they need.
+    fn waiting(&mut self, head: &TaskHead) -> Result<i64> {
+        let states = WAITING_STATES.map(TaskState::number);
         let sql = "SELECT id, (SELECT coalesce(sum(count), 0) FROM tallies
                                WHERE owner = id AND state IN (?, ?))
                    FROM owners WHERE agent = ? AND name = ?";
-        let stored = match self.waited.entry((Arc::clone(&head.agent), head.owner.clone())) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
+        let stored = match self.stored_waiting.entry((Arc::clone(&head.agent), head.owner.clone()))
+        {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(unknown) => {
                 let mut sums = self.db.prepare_cached(sql)?;
                 let whose = (states[0], states[1], &*head.agent, head.owner.as_str());
                 unknown.insert(sums.query_map(whose, |row| row.try_into())?.collect::<Result<_>>()?)
             }
         };
-        let pending = |owner: i64| -> i64 {
-            states.iter().filter_map(|state| self.tallies.get(&(owner, *state))).sum()
-        };
-        let all: i64 = stored.iter().map(|(owner, count)| count + pending(*owner)).sum();
-        Ok(usize::try_from(all).unwrap_or_default())
+        Ok(stored.iter().map(|&(group, count)| count + self.tallies.waiting(group..=group)).sum())
     }
 
-    fn rescope(&mut self, changes: &[Rescope]) -> Result<()> {
+    fn rescope(&mut self, changes: &[ScopeChange]) -> Result<()> {
         let mut update = self.db.prepare_cached("UPDATE tasks SET owner = ? WHERE key = ?")?;
-        for Rescope { key, from, to } in changes {
+        for ScopeChange { key, from, to } in changes {
             let head = read::row(self.db, *key)?.map(|stored| stored.head);
             let Some(head) = head.filter(|head| head.scopes == *from) else { continue };
-            let (earlier, state) = (self.owner(&head)?, head.state.number());
-            let later = self.owner(&Head { scopes: to.clone(), ..head })?;
+            let (earlier, state) = (self.group_of(&head)?, head.state.number());
+            let later = self.group_of(&TaskHead { scopes: to.clone(), ..head })?;
             update.execute([later, key.cast_signed()])?;
-            *self.tallies.entry((earlier, state)).or_default() -= 1;
-            *self.tallies.entry((later, state)).or_default() += 1;
+            self.tallies.move_task(Some((earlier, state)), Some((later, state)));
         }
         Ok(())
     }
@@ -378,45 +324,47 @@ impl<'a> Batch<'a> {
             self.db.prepare_cached("DELETE FROM tasks WHERE key = ? RETURNING owner, state")?;
         let mut log = self.db.prepare_cached("DELETE FROM segments WHERE task = ?")?;
         for key in tasks {
-            if let Some(tally) = task.query_row([key], |row| row.try_into()).optional()? {
-                *self.tallies.entry(tally).or_default() -= 1;
-            }
+            self.tallies.move_task(task.query_row([key], |row| row.try_into()).optional()?, None);
             log.execute([key])?;
             webhooks::delete_all(self.db, key.cast_unsigned())?;
         }
         Ok(())
     }
 
-    fn purge(&mut self, purge: &Purge, claims: &Intake<'_>) -> Result<()> {
+    fn purge(&mut self, purge: &PurgeBatch, keys: &KeyTransaction<'_>) -> Result<()> {
         self.delete(&purge.tasks)?;
-        claims.purge(self.db, &purge.claims)?;
-        // It may have been posted anew since it was found to have expired.
-        let mut entry =
+        keys.purge(self.db, &purge.idempotency_keys)?;
+        // A new version may have been stored since the document was found to have expired.
+        let mut delete =
             self.db.prepare_cached("DELETE FROM entries WHERE key = ? AND expires <= ?")?;
-        for key in &purge.entries {
-            entry.execute(params![key, purge.now.millis()])?;
+        for key in &purge.documents {
+            delete.execute(params![key, purge.now.millis()])?;
         }
         Ok(())
     }
 
-    /// Writes the tallies, and forgets owners that have no task left.
-    fn finish(mut self) -> Result<Known> {
+    /// Writes the tallies, and deletes the groups that have no task left.
+    fn finish(mut self) -> Result<WriterCache> {
         let mut add = self.db.prepare_cached(
             "INSERT INTO tallies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
         )?;
-        for (&(owner, state), change) in self.tallies.iter().filter(|(_, change)| **change != 0) {
-            add.execute(params![owner, state, change])?;
+        for (group, state, change) in self.tallies.iter().filter(|(.., change)| *change != 0) {
+            add.execute(params![group, state, change])?;
         }
-        for (&(owner, _), _) in self.tallies.iter().filter(|(_, change)| **change <= 0) {
+        for (group, ..) in self.tallies.iter().filter(|(.., change)| *change <= 0) {
             self.db
                 .prepare_cached("DELETE FROM tallies WHERE owner = ? AND count = 0")?
-                .execute([owner])?;
+                .execute([group])?;
             let sql = "DELETE FROM owners
                        WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
-            if self.db.prepare_cached(sql)?.execute([owner])? > 0 {
-                self.known.owners.retain(|_, id| *id != owner);
+            if self.db.prepare_cached(sql)?.execute([group])? > 0 {
+                self.cache.groups.retain(|_, id| id != group);
             }
         }
-        Ok(self.known)
+        Ok(self.cache)
     }
+}
+
+fn group_name(head: &TaskHead) -> (Arc<str>, Owner, Scopes) {
+    (Arc::clone(&head.agent), head.owner.clone(), head.scopes.clone())
 }

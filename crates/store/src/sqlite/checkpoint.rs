@@ -1,5 +1,7 @@
-//! Folding the write-ahead log into the database beside the writer, whose own checkpoint holds up
-//! every commit. That one still starts the log anew, but then has little left to do.
+//! Checkpointing the write-ahead log on a thread of its own.
+//!
+//! The writer's automatic checkpoint holds up every commit. It must still run, since only it
+//! restarts the log, but this thread leaves it little to copy.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,11 +10,12 @@ use std::thread::JoinHandle;
 
 use super::open;
 
-/// About a fifth of what the log holds, if they are quick tasks.
+/// How many changes are committed between checkpoints. With quick tasks, that is about a fifth of
+/// what the log holds.
 const CHANGES: usize = 2000;
 
 pub(super) struct Checkpointer {
-    unfolded: usize,
+    pending_changes: usize,
     thread: Option<(SyncSender<()>, JoinHandle<()>)>,
 }
 
@@ -22,20 +25,21 @@ impl Checkpointer {
         let thread =
             std::thread::Builder::new().name("duta-checkpoint".to_owned()).spawn(move || {
                 for () in woken {
-                    // If it fails, the writer's will too, and be told of.
+                    // A failure is ignored here, because the writer will meet it too and report it.
                     let db =
                         open::open_writer(&path).and_then(|db| open::prepare(&db).map(|()| db));
                     let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
                 }
             })?;
-        Ok(Self { unfolded: 0, thread: Some((wake, thread)) })
+        Ok(Self { pending_changes: 0, thread: Some((wake, thread)) })
     }
 
     pub(super) fn committed(&mut self, changes: usize) {
-        self.unfolded += changes;
-        if self.unfolded >= CHANGES && self.thread.iter().all(|(wake, _)| wake.try_send(()).is_ok())
+        self.pending_changes += changes;
+        if self.pending_changes >= CHANGES
+            && self.thread.iter().all(|(wake, _)| wake.try_send(()).is_ok())
         {
-            self.unfolded = 0;
+            self.pending_changes = 0;
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Reading a SQLite store whole, and making a new file of one.
+//! Reading a whole SQLite store, and writing a store to a new file.
 
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use duta_engine::TaskId;
-use duta_engine::store::{Claim, Entry, Leaf, Segment};
+use duta_engine::store::{DocumentQuery, IdempotencyKey, Segment, StoredDocument};
 use duta_trust::KeyFile;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
@@ -13,75 +13,76 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use super::examine::{self, Evidence};
-use super::open::{self, DATABASE, Lock, MIGRATED};
-use super::{batch, entries, links, read, start, webhooks};
+use super::diagnose::{self, DirectoryState};
+use super::open::{self, DATABASE, DirectoryLock, MIGRATED};
+use super::{batch, documents, links, read, start, webhooks};
 use crate::OpenError;
-use crate::rows::{Portions, Record, Rows, Spent, Unpacked};
+use crate::rows::{RowChunker, RowSet, SegmentRow, SpendingRow, StoreRow};
 
 /// A store or a backup, open for reading.
 pub(crate) struct Snapshot {
     connection: Connection,
     path: PathBuf,
-    /// The keyring's document.
+    /// The encoded keyring.
     pub(crate) keys: Option<Vec<u8>>,
-    _lock: Option<Lock>,
+    _lock: Option<DirectoryLock>,
 }
 
-type Reader = fn(&Row<'_>) -> rusqlite::Result<Record>;
+type RowReader = fn(&Row<'_>) -> rusqlite::Result<StoreRow>;
 
 impl Snapshot {
     pub(crate) fn of_file(path: &Path) -> Result<Self, OpenError> {
-        let failed = |error| OpenError::of(path.display(), error);
-        File::open(path).map_err(|error| OpenError::of(path.display(), error))?;
+        let failed = |error| OpenError::database(path.display(), error);
+        File::open(path).map_err(|error| OpenError::database(path.display(), error))?;
         let connection = open::open_reader(path).map_err(failed)?;
         if open::format(open::identity(&connection).map_err(failed)?, path)? == 0 {
-            return Err(OpenError::of(path.display(), "it is empty"));
+            return Err(OpenError::database(path.display(), "it is empty"));
         }
         let keys = keys_in(&connection).map_err(failed)?;
         Ok(Self { connection, path: path.to_owned(), keys, _lock: None })
     }
 
     pub(crate) fn of_directory(directory: &Path) -> Result<Self, OpenError> {
-        let evidence = Evidence::in_directory(directory)?;
-        if evidence.is_gone() {
-            return Err(evidence.gone());
+        let state = DirectoryState::in_directory(directory)?;
+        if state.is_gone() {
+            return Err(state.gone_error());
         } else if let Ok(false) = directory.join(DATABASE).try_exists() {
             let reason =
                 "no server has kept tasks there. Name its --config, --data-dir or --database";
-            return Err(OpenError::of(directory.display(), reason));
+            return Err(OpenError::database(directory.display(), reason));
         }
         let snapshot = Self::of_file(&directory.join(DATABASE))?;
-        let keys =
-            KeyFile::read(directory).map_err(|why| OpenError::of(directory.display(), why))?;
+        let keys = KeyFile::read(directory)
+            .map_err(|why| OpenError::database(directory.display(), why))?;
         Ok(Self { keys: keys.map(|keys| keys.encode()).or(snapshot.keys), ..snapshot })
     }
 
-    /// Reads the whole file, since a copy could carry damage over unnoticed. This blocks.
+    /// Checks the whole file, since a copy could carry damage over unnoticed. This blocks.
     pub(crate) fn check(&self) -> Result<(), OpenError> {
-        examine::damage(&self.connection).map_or(Ok(()), |fault| {
-            Err(OpenError::of(self.path.display(), format!("it is damaged: {fault}")))
+        diagnose::damage(&self.connection).map_or(Ok(()), |problem| {
+            Err(OpenError::database(self.path.display(), format!("it is damaged: {problem}")))
         })
     }
 
     /// Keeps servers out of `directory` for as long as this lasts. A store that a server would
     /// refuse for its lost commits is refused here too.
+    #[cfg(feature = "postgres")]
     pub(crate) fn locked(self, directory: &Path) -> Result<Self, OpenError> {
-        let lock = open::stopped(directory)?;
-        let evidence = Evidence::in_directory(directory)?;
-        match evidence.gap(&self.connection).map_err(|error| evidence.failure(error))? {
-            Some(gap) => Err(evidence.behind(&gap)),
+        let lock = open::lock_without_server(directory)?;
+        let state = DirectoryState::in_directory(directory)?;
+        match state.gap(&self.connection).map_err(|error| state.failure(error))? {
+            Some(gap) => Err(state.behind_error(&gap)),
             None => Ok(Self { _lock: Some(lock), ..self }),
         }
     }
 
-    /// Folds the links, as of one moment, into what `begin` makes of the keys.
+    /// Calls `begin` with the encoded keyring, and then `add` with each link as of one moment.
     pub(crate) fn read_links<T>(
         &self,
         begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
         add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
     ) -> Result<T, OpenError> {
-        let failed = |error| OpenError::of(self.path.display(), error);
+        let failed = |error| OpenError::database(self.path.display(), error);
         let select = self.connection.prepare("SELECT * FROM links ORDER BY place");
         let (mut select, mut all) = (select.map_err(failed)?, begin(self.keys.as_deref())?);
         for found in select.query_map([], links::link).map_err(failed)? {
@@ -90,62 +91,73 @@ impl Snapshot {
         Ok(all)
     }
 
-    pub(crate) fn entry(&self, key: &str) -> Result<Option<Entry>, OpenError> {
-        entries::one(&self.connection, key).map_err(|why| OpenError::of(self.path.display(), why))
+    pub(crate) fn document(&self, key: &str) -> Result<Option<StoredDocument>, OpenError> {
+        documents::one(&self.connection, key)
+            .map_err(|why| OpenError::database(self.path.display(), why))
     }
 
-    pub(crate) fn entries(&self, leaf: &Leaf) -> Result<Vec<Entry>, OpenError> {
-        entries::page(&self.connection, leaf).map_err(|why| OpenError::of(self.path.display(), why))
+    pub(crate) fn documents(
+        &self,
+        query: &DocumentQuery,
+    ) -> Result<Vec<StoredDocument>, OpenError> {
+        documents::page(&self.connection, query)
+            .map_err(|why| OpenError::database(self.path.display(), why))
     }
 
-    /// Sends every record, as of one moment, or as many as are wanted.
-    pub(crate) fn export(&self, to: &Sender<Rows>) -> Result<(), OpenError> {
-        let tables: [(&str, Reader); 7] = [
-            (read::HEADS, |row| read::head(row).map(|(head, packed)| Record::Task(head, packed))),
+    /// Sends every row as of one moment. It stops early if the receiver is dropped.
+    pub(crate) fn export(&self, to: &Sender<RowSet>) -> Result<(), OpenError> {
+        let tables: [(&str, RowReader); 7] = [
+            (read::HEADS, |row| read::head(row).map(|(head, packed)| StoreRow::Task(head, packed))),
             ("SELECT task, first, last, events FROM segments", segment),
-            // A digest that has been claimed anew may still have its earlier row.
-            ("SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest", claim),
-            ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(Record::Webhook)),
+            // A key that expired and was taken again may still have its earlier row.
+            (
+                "SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest",
+                idempotency_key,
+            ),
+            ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(StoreRow::Webhook)),
             ("SELECT day, caller, amount FROM spending", spent),
-            ("SELECT * FROM entries", |row| entries::entry(row).map(Record::Entry)),
-            ("SELECT * FROM links", |row| links::link(row).map(Record::Link)),
+            ("SELECT * FROM entries", |row| documents::document(row).map(StoreRow::Document)),
+            ("SELECT * FROM links", |row| links::link(row).map(StoreRow::Link)),
         ];
         let export = || {
-            let (moment, mut portions) =
-                (self.connection.unchecked_transaction()?, Portions::default());
+            let (moment, mut chunks) =
+                (self.connection.unchecked_transaction()?, RowChunker::default());
             if moment.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 1 {
-                portions.mark_format_1_claims();
+                chunks.add_format_1_marker();
             }
             for (sql, reader) in tables {
-                for record in moment.prepare(sql)?.query_map([], reader)? {
-                    if portions.add(record?).is_some_and(|full| to.blocking_send(full).is_err()) {
+                for stored in moment.prepare(sql)?.query_map([], reader)? {
+                    if chunks.add(stored?).is_some_and(|full| to.blocking_send(full).is_err()) {
                         return Ok(());
                     }
                 }
             }
-            let _ = to.blocking_send(portions.rest());
+            let _ = to.blocking_send(chunks.rest());
             Ok(())
         };
-        export().map_err(|error: rusqlite::Error| OpenError::of(self.path.display(), error))
+        export().map_err(|error: rusqlite::Error| OpenError::database(self.path.display(), error))
     }
 }
 
-/// A private file, which gets its name once it is whole.
-pub(crate) struct Draft {
+/// A private temporary file, which gets its final name only once it is complete.
+pub(crate) struct PartialFile {
     file: TempPath,
     path: PathBuf,
 }
 
-impl Draft {
+impl PartialFile {
     pub(crate) fn new(path: &Path) -> Result<Self, OpenError> {
         if path.exists() {
-            return Err(OpenError::of(path.display(), "it exists already, and is left as it is"));
+            return Err(OpenError::database(
+                path.display(),
+                "it exists already, and is left as it is",
+            ));
         }
         let file = tempfile::Builder::new().suffix(".partial").tempfile_in(folder(path));
-        // The error itself would name the draft.
+        // The error's own text would name the temporary file.
         let file = file.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => OpenError::of(path.display(), "its folder does not exist"),
-            kind => OpenError::of(path.display(), kind),
+            ErrorKind::NotFound => OpenError::database(path.display(), "its folder does not exist"),
+            kind => OpenError::database(path.display(), kind),
         })?;
         Ok(Self { file: file.into_temp_path(), path: path.to_owned() })
     }
@@ -153,21 +165,21 @@ impl Draft {
     pub(crate) fn copy_of(self, snapshot: &Snapshot) -> Result<u64, OpenError> {
         let copied = snapshot.connection.execute("VACUUM INTO ?", [self.file.to_string_lossy()]);
         let between = || format!("{} and {}", snapshot.path.display(), self.path.display());
-        copied.map_err(|error| OpenError::of(between(), error))?;
+        copied.map_err(|error| OpenError::database(between(), error))?;
         self.finish(snapshot.keys.as_deref())
     }
 
-    pub(crate) fn filled(self, mut portions: Receiver<Rows>) -> Result<Self, OpenError> {
+    pub(crate) fn filled(self, mut chunks: Receiver<RowSet>) -> Result<Self, OpenError> {
         let mut fill = || {
             let mut connection = Connection::open(&self.file)?;
             open::migrate(&mut connection, 0)?;
-            batch::import(&mut connection, std::iter::from_fn(|| portions.blocking_recv()))
+            batch::import(&mut connection, std::iter::from_fn(|| chunks.blocking_recv()))
         };
-        fill().map_err(|error| OpenError::of(self.path.display(), error))?;
+        fill().map_err(|error| OpenError::database(self.path.display(), error))?;
         Ok(self)
     }
 
-    /// Returns how many tasks it has.
+    /// Adds the keys, syncs the file and gives it its name. Returns how many tasks it has.
     pub(crate) fn finish(self, keys: Option<&[u8]>) -> Result<u64, OpenError> {
         let Self { file, path } = self;
         let close = || {
@@ -176,12 +188,12 @@ impl Draft {
             keys.map(|keys| db.execute("INSERT INTO keys VALUES (?)", [keys])).transpose()?;
             db.query_row("SELECT count(*) FROM tasks", [], |row| read::number(row, 0))
         };
-        let tasks = close().map_err(|error| OpenError::of(path.display(), error))?;
+        let tasks = close().map_err(|error| OpenError::database(path.display(), error))?;
         let named = File::open(&file)
             .and_then(|whole| whole.sync_all())
             .and_then(|()| Ok(file.persist_noclobber(&path)?))
             .and_then(|()| File::open(folder(&path))?.sync_all());
-        named.map(|()| tasks).map_err(|error| OpenError::of(path.display(), error))
+        named.map(|()| tasks).map_err(|error| OpenError::database(path.display(), error))
     }
 }
 
@@ -190,20 +202,20 @@ pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenEr
     let has = |suffix| directory.join(format!("{DATABASE}{suffix}")).exists();
     if has("") || has("-wal") || KeyFile::exists(directory) || directory.join(MIGRATED).exists() {
         let reason = "it has a store or keys already; move the directory aside, or name another";
-        return Err(OpenError::of(directory.display(), reason));
+        return Err(OpenError::database(directory.display(), reason));
     }
     backup.check()?;
     let lock = open::lock(directory)?;
-    let tasks = Draft::new(&directory.join(DATABASE))?.copy_of(backup)?;
+    let tasks = PartialFile::new(&directory.join(DATABASE))?.copy_of(backup)?;
     drop(lock);
     start::start(directory).map(|_| tasks)
 }
 
 /// Moves the keys that came in a backup to their own file, unless there is one.
 pub(super) fn unpack_keys(db: &Connection, directory: &Path) -> Result<(), OpenError> {
-    let failed = |error| OpenError::of(directory.join(DATABASE).display(), error);
+    let failed = |error| OpenError::database(directory.join(DATABASE).display(), error);
     let Some(keys) = keys_in(db).map_err(failed)? else { return Ok(()) };
-    KeyFile::seed(directory, &keys).map_err(|why| OpenError::of(directory.display(), why))?;
+    KeyFile::seed(directory, &keys).map_err(|why| OpenError::database(directory.display(), why))?;
     let forget = "PRAGMA secure_delete = ON; DELETE FROM keys; PRAGMA secure_delete = OFF";
     db.execute_batch(forget).map_err(failed)
 }
@@ -216,19 +228,19 @@ pub(super) fn folder(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn segment(row: &Row<'_>) -> rusqlite::Result<Record> {
+fn segment(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     let (first, bytes) = (read::number(row, 1)?, row.get_ref(3)?.as_blob()?.into());
     let (task, last) = (read::number(row, 0)?, read::number(row, 2)?);
-    Ok(Record::Segment(Unpacked { task, last, segment: Segment { first, bytes } }))
+    Ok(StoreRow::Segment(SegmentRow { task, last, segment: Segment { first, bytes } }))
 }
 
-fn claim(row: &Row<'_>) -> rusqlite::Result<Record> {
+fn idempotency_key(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     let holder: TaskId = read::id(row)?;
-    let claim = Claim { digest: row.get(2)?, expires: Timestamp::from_millis(row.get(3)?) };
-    Ok(Record::Claim(claim, holder))
+    let key = IdempotencyKey { digest: row.get(2)?, expires: Timestamp::from_millis(row.get(3)?) };
+    Ok(StoreRow::IdempotencyKey(key, holder))
 }
 
-fn spent(row: &Row<'_>) -> rusqlite::Result<Record> {
+fn spent(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     let amount = read::number(row, 2)?;
-    Ok(Record::Spent(Spent { day: row.get(0)?, caller: row.get(1)?, amount }))
+    Ok(StoreRow::Spending(SpendingRow { day: row.get(0)?, caller: row.get(1)?, amount }))
 }

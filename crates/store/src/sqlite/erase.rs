@@ -1,4 +1,4 @@
-//! Erasing a caller, on a connection beside the server's.
+//! Erasing a caller, on a connection of its own.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -6,22 +6,24 @@ use std::time::{Duration, Instant};
 use duta_trust::{KeyFile, Keys};
 use rusqlite::Connection;
 
+use super::batch;
+use super::copy::Snapshot;
 use super::open::{self, DATABASE};
-use super::{Snapshot, batch};
 use crate::OpenError;
-use crate::erase::{BATCH, Erasure, PATIENCE};
+use crate::maintenance::{CallerErasure, ERASE_BATCH, LOCK_TIMEOUT};
 
-/// SQLite has no queue for its lock, so this is a server's chance to get it.
+/// The pause between batches, in which a server can get the lock. SQLite has no queue for it.
 pub(super) const PAUSE: Duration = Duration::from_millis(25);
 
-pub(crate) fn erase(directory: &Path, erasure: &Erasure) -> Result<u64, OpenError> {
+pub(crate) fn erase(directory: &Path, erasure: &CallerErasure) -> Result<u64, OpenError> {
     let mut db = connect(directory)?;
-    let keys = KeyFile::open(directory).map_err(|why| OpenError::of(directory.display(), why))?;
+    let keys =
+        KeyFile::open(directory).map_err(|why| OpenError::database(directory.display(), why))?;
     let mut total = 0;
     loop {
         let erased = batch::erase(&mut db, &keys.keyring(), erasure).map_err(failed(directory))?;
         total += erased;
-        if erased < BATCH.into() {
+        if erased < ERASE_BATCH.into() {
             return Ok(total);
         }
         std::thread::sleep(PAUSE);
@@ -35,11 +37,11 @@ pub(crate) fn scrub(directory: &Path) -> Result<(), OpenError> {
     // The checkpoint keeps writers out for as long as it waits for a reader.
     db.busy_timeout(PAUSE * 4).map_err(failed(directory))?;
     let start = Instant::now();
-    let is_held_up = || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-    while is_held_up().map_err(failed(directory))? {
-        if start.elapsed() > PATIENCE {
+    let is_blocked = || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    while is_blocked().map_err(failed(directory))? {
+        if start.elapsed() > LOCK_TIMEOUT {
             let why = "a long read, such as a backup, keeps old pages; run this again after it";
-            return Err(OpenError::of(directory.display(), why));
+            return Err(OpenError::database(directory.display(), why));
         }
         std::thread::sleep(PAUSE);
     }
@@ -50,10 +52,10 @@ pub(super) fn connect(directory: &Path) -> Result<Connection, OpenError> {
     let path = directory.join(DATABASE);
     Snapshot::of_directory(directory)?;
     let db = Connection::open(&path).map_err(failed(directory))?;
-    open::prepare(&db).and_then(|()| db.busy_timeout(PATIENCE)).map_err(failed(directory))?;
+    open::prepare(&db).and_then(|()| db.busy_timeout(LOCK_TIMEOUT)).map_err(failed(directory))?;
     Ok(db)
 }
 
 pub(super) fn failed(directory: &Path) -> impl Fn(rusqlite::Error) -> OpenError {
-    |error| OpenError::of(directory.join(DATABASE).display(), error)
+    |error| OpenError::database(directory.join(DATABASE).display(), error)
 }

@@ -9,47 +9,47 @@ use duta_types::TaskState::{AuthRequired, Canceled, Completed, Failed, InputRequ
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, Result};
 
-use super::claims::{self, Card};
+use super::idempotency_keys::{self, IndexEntry};
 use super::read;
 
-/// How many tasks, claims and entries one commit deletes, on a server that has little else to do.
+/// How many rows of each kind one commit deletes, on a server that has little else to do.
 const BATCH: usize = 256;
-/// On a busy one it deletes so many times what a commit adds, since only some commits have a batch.
-const PACE: usize = 8;
+/// A busy server deletes this many times what a commit adds, since few commits include a purge.
+const LOAD_FACTOR: usize = 8;
 /// No further task joins a batch once its logs are this large, since every commit waits for it.
 const BATCH_BYTES: u64 = 16 << 20;
 
 /// A batch of things to delete.
-pub(super) struct Purge {
+pub(super) struct PurgeBatch {
     pub(super) tasks: Vec<i64>,
-    pub(super) claims: Vec<Card>,
-    pub(super) entries: Vec<String>,
+    pub(super) idempotency_keys: Vec<IndexEntry>,
+    pub(super) documents: Vec<String>,
     pub(super) now: Timestamp,
-    /// The owner from which to look for the next batch, if there may be one.
+    /// The group from which to look for the next batch, if there may be one.
     pub(super) resume_at: Option<i64>,
 }
 
-impl Purge {
+impl PurgeBatch {
     pub(super) fn is_empty(&self) -> bool {
-        self.tasks.is_empty() && self.claims.is_empty() && self.entries.is_empty()
+        self.tasks.is_empty() && self.idempotency_keys.is_empty() && self.documents.is_empty()
     }
 }
 
-/// `load` is how many changes a commit has just now.
+/// Finds the next batch to purge. `load` is how many changes recent commits have had.
 pub(super) fn expired(
     db: &Connection,
     from_owner: i64,
     cutoff: Cutoff,
     now: Timestamp,
     load: usize,
-) -> Result<Purge> {
-    let batch = BATCH.max(PACE * load);
-    let claims = claims::expired(db, now, batch)?;
+) -> Result<PurgeBatch> {
+    let batch = BATCH.max(LOAD_FACTOR * load);
+    let idempotency_keys = idempotency_keys::expired(db, now, batch)?;
     let mut lapsed = db.prepare_cached("SELECT key FROM entries WHERE expires <= ? LIMIT ?")?;
-    let entries: Vec<_> =
+    let documents: Vec<_> =
         lapsed.query_map([now.millis(), batch as i64], |row| row.get(0))?.collect::<Result<_>>()?;
-    let resume_at = (claims.len().max(entries.len()) == batch).then_some(i64::MAX);
-    let mut purge = Purge { tasks: Vec::new(), claims, entries, now, resume_at };
+    let resume_at = (idempotency_keys.len().max(documents.len()) == batch).then_some(i64::MAX);
+    let mut purge = PurgeBatch { tasks: Vec::new(), idempotency_keys, documents, now, resume_at };
 
     let columns = "tallies.owner, key, (SELECT coalesce(sum(length(events)), 0) FROM segments WHERE task = key)";
     let delivered =
@@ -61,7 +61,7 @@ pub(super) fn expired(
         purge.tasks.push(row.get(1)?);
         bytes += read::number(row, 2)?;
         if purge.tasks.len() == batch || bytes >= BATCH_BYTES {
-            return Ok(Purge { resume_at: row.get(0)?, ..purge });
+            return Ok(PurgeBatch { resume_at: row.get(0)?, ..purge });
         }
     }
     Ok(purge)
@@ -72,7 +72,7 @@ pub(super) fn overdue(db: &Connection, cutoff: Cutoff, limit: usize) -> Result<V
     old.query_map(bounds(0, cutoff, limit), read::id)?.collect()
 }
 
-/// A query for `columns` of the tasks that have rested in one of `states` since before a cutoff.
+/// A query for `columns` of the idle tasks that have been in one of `states` since before a cutoff.
 fn older(columns: &str, states: &[TaskState], also: &str) -> String {
     let states =
         states.iter().map(|state| state.number().to_string()).collect::<Vec<_>>().join(", ");

@@ -1,17 +1,17 @@
 //! The audit trail's table.
 
-use duta_engine::store::Place;
+use duta_engine::store::AuditPosition;
 use duta_trust::audit::Link;
 use duta_types::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
 
-use crate::chain::{self, ChainEnd, OWN_CHAIN, PURGE_BATCH, Tip};
+use crate::audit_chain::{self, ChainEnd, ChainTip, OWN_CHAIN, PURGE_BATCH};
 
-pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<()> {
+pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, Link)) -> Result<()> {
     let Link { checkpoint, records } = link;
     db.prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
-        place.0.cast_signed(),
+        position.0.cast_signed(),
         checkpoint.number.cast_signed(),
         checkpoint.previous.0,
         checkpoint.digest.0,
@@ -22,35 +22,41 @@ pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<(
     Ok(())
 }
 
-pub(super) fn link(row: &Row<'_>) -> Result<(Place, Link)> {
-    let (place, checkpoint) = chain::checkpoint(row.try_into()?)
+pub(super) fn link(row: &Row<'_>) -> Result<(AuditPosition, Link)> {
+    let (position, checkpoint) = audit_chain::checkpoint(row.try_into()?)
         .map_err(|error| Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
-    Ok((place, Link { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
+    Ok((position, Link { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
 }
 
-pub(super) fn tip(db: &Connection) -> Result<Tip> {
+pub(super) fn tip(db: &Connection) -> Result<ChainTip> {
     let sql = "SELECT * FROM links WHERE place & 1023 = ? ORDER BY place DESC LIMIT 1";
     let last = db.query_row(sql, [OWN_CHAIN], link).optional()?;
-    Ok(last.map(|(place, link)| (place, link.checkpoint)))
+    Ok(last.map(|(position, link)| (position, link.checkpoint)))
 }
 
 /// See [`ChainEnd::gap_after`].
-pub(super) fn nearest(db: &Connection, end: &ChainEnd) -> Result<Tip> {
+pub(super) fn nearest(db: &Connection, end: &ChainEnd) -> Result<ChainTip> {
     let sql = "
         SELECT * FROM (SELECT * FROM links WHERE place & 1023 = ?1 & 1023 AND place <= ?1
                        ORDER BY place DESC LIMIT 1)
         UNION ALL
         SELECT * FROM (SELECT * FROM links WHERE place & 1023 = ?1 & 1023 ORDER BY place LIMIT 1)
         WHERE length(records) = 0 LIMIT 1";
-    let found = db.query_row(sql, [end.place.cast_signed()], link).optional()?;
-    Ok(found.map(|(place, link)| (place, link.checkpoint)))
+    let found = db.query_row(sql, [end.position.cast_signed()], link).optional()?;
+    Ok(found.map(|(position, link)| (position, link.checkpoint)))
 }
 
-pub(super) fn newest(db: &Connection, before: Place, budget: usize) -> Result<Vec<(Place, Link)>> {
+pub(super) fn newest(
+    db: &Connection,
+    before: AuditPosition,
+    budget: usize,
+) -> Result<Vec<(AuditPosition, Link)>> {
     let mut select =
         db.prepare_cached("SELECT * FROM links WHERE place < ? ORDER BY place DESC")?;
     let (mut links, mut bytes) = (Vec::new(), 0);
-    for found in select.query_map([before.0.cast_signed()], link)?.take(chain::MAX_PAGE) {
+    for found in
+        select.query_map([before.0.cast_signed()], link)?.take(audit_chain::MAX_LINKS_PER_READ)
+    {
         bytes += links.push_mut(found?).1.records.len();
         if bytes >= budget {
             break;
@@ -61,12 +67,12 @@ pub(super) fn newest(db: &Connection, before: Place, budget: usize) -> Result<Ve
 
 pub(super) fn oldest(db: &Connection) -> Result<Option<Timestamp>> {
     let sql = "SELECT place FROM links WHERE length(records) > 0 ORDER BY place LIMIT 1";
-    let place = db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0)).optional()?;
-    Ok(place.map(|place| Place(place.cast_unsigned()).time()))
+    let position = db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0)).optional()?;
+    Ok(position.map(|position| AuditPosition(position.cast_unsigned()).time()))
 }
 
 /// Deletes some of the links before `cutoff`. The last of each chain stays, with no records.
-pub(super) fn purge(db: &Connection, cutoff: Place) -> Result<()> {
+pub(super) fn purge(db: &Connection, cutoff: AuditPosition) -> Result<()> {
     let old =
         "SELECT max(place) FROM (SELECT place FROM links WHERE place < ? AND length(records) > 0
                                        ORDER BY place LIMIT ?) GROUP BY place & 1023";

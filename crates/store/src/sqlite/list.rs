@@ -1,16 +1,16 @@
 //! A page of one owner's tasks.
 
-use duta_engine::store::{Page, Query};
+use duta_engine::store::{TaskPage, TaskQuery};
 use rusqlite::{Connection, Result, Row, named_params};
 
 use super::read::{self, number};
 use super::scopes;
 
-/// A task's place in the order: its status time, then its key.
-type Place = (i64, u64);
+/// What tasks are sorted by: status time, then key.
+type SortKey = (i64, u64);
 
-/// The part of the order that a page comes from.
-struct Range {
+/// The part of one group's tasks that a page comes from.
+struct PageBounds {
     owner: i64,
     since: i64,
     before_time: i64,
@@ -19,14 +19,14 @@ struct Range {
     limit: i64,
 }
 
-pub(super) fn page(db: &Connection, query: &Query) -> Result<Page> {
+pub(super) fn page(db: &Connection, query: &TaskQuery) -> Result<TaskPage> {
     let state = query.state.map(|state| state.number());
-    let (mut places, mut total) = (Vec::new(), 0);
+    let (mut sort_keys, mut total) = (Vec::new(), 0);
     for (owner, needed) in scopes::groups(db, &query.agent, &query.owner)? {
         if query.granted.as_ref().is_some_and(|granted| !granted.covers(&needed)) {
             continue;
         }
-        let range = Range {
+        let range = PageBounds {
             owner,
             since: query.since.map_or(i64::MIN, |since| since.millis()),
             before_time: query.after.map_or(i64::MAX, |(time, _)| time.millis()),
@@ -37,17 +37,17 @@ pub(super) fn page(db: &Connection, query: &Query) -> Result<Page> {
             Some((context, opener)) => in_context(db, &range, state, context, *opener)?,
             None => by_state(db, &range, state)?,
         };
-        places.extend(newest);
+        sort_keys.extend(newest);
         total += count;
     }
-    places.sort_unstable_by(|a, b| b.cmp(a));
-    let keys = places.iter().take(query.limit).map(|(_, key)| *key);
+    sort_keys.sort_unstable_by(|a, b| b.cmp(a));
+    let keys = sort_keys.iter().take(query.limit).map(|(_, key)| *key);
     let tasks = read::tasks(db, keys, query.budget)?;
-    Ok(Page { more: tasks.len() < places.len(), tasks, total })
+    Ok(TaskPage { more: tasks.len() < sort_keys.len(), tasks, total })
 }
 
 /// Reads a short range of the index for each state. One query over all states would sort them all.
-fn by_state(db: &Connection, range: &Range, state: Option<u8>) -> Result<(Vec<Place>, u64)> {
+fn by_state(db: &Connection, range: &PageBounds, state: Option<u8>) -> Result<(Vec<SortKey>, u64)> {
     let sql = "SELECT state, count FROM tallies WHERE owner = ?1 AND (?2 IS NULL OR state = ?2)";
     let mut tallies = db.prepare_cached(sql)?;
     let mut newest = db.prepare_cached(
@@ -58,7 +58,7 @@ fn by_state(db: &Connection, range: &Range, state: Option<u8>) -> Result<(Vec<Pl
     )?;
     let mut count = db
         .prepare_cached("SELECT count(*) FROM tasks WHERE owner = ? AND state = ? AND time >= ?")?;
-    let (mut places, mut total) = (Vec::new(), 0);
+    let (mut sort_keys, mut total) = (Vec::new(), 0);
     let mut rows = tallies.query((range.owner, state))?;
     while let Some(row) = rows.next()? {
         let state: u8 = row.get(0)?;
@@ -70,19 +70,19 @@ fn by_state(db: &Connection, range: &Range, state: Option<u8>) -> Result<(Vec<Pl
             ":owner": range.owner, ":state": state, ":since": range.since,
             ":time": range.before_time, ":key": range.before_key, ":limit": range.limit,
         };
-        places.extend(newest.query_map(bounds, place)?.collect::<Result<Vec<_>>>()?);
+        sort_keys.extend(newest.query_map(bounds, sort_key)?.collect::<Result<Vec<_>>>()?);
     }
-    Ok((places, total))
+    Ok((sort_keys, total))
 }
 
 /// The task that opened the context is found by its key, and the others by the index.
 fn in_context(
     db: &Connection,
-    range: &Range,
+    range: &PageBounds,
     state: Option<u8>,
     context: &str,
     opener: Option<u64>,
-) -> Result<(Vec<Place>, u64)> {
+) -> Result<(Vec<SortKey>, u64)> {
     const MATCHING: &str = "
         FROM (SELECT time, key, state FROM tasks
               WHERE key = :opener AND owner = :owner AND context = :context AND opens_context
@@ -102,10 +102,11 @@ fn in_context(
          ORDER BY time DESC, key DESC LIMIT :limit"
     ))?;
     let bounds = named_params! { ":time": range.before_time, ":key": range.before_key, ":limit": range.limit };
-    let places = newest.query_map(&*[filter, bounds].concat(), place)?.collect::<Result<_>>()?;
-    Ok((places, total))
+    let sort_keys =
+        newest.query_map(&*[filter, bounds].concat(), sort_key)?.collect::<Result<_>>()?;
+    Ok((sort_keys, total))
 }
 
-fn place(row: &Row<'_>) -> Result<Place> {
+fn sort_key(row: &Row<'_>) -> Result<SortKey> {
     Ok((row.get(0)?, number(row, 1)?))
 }

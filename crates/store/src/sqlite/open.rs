@@ -1,52 +1,47 @@
 //! The parts of a data directory: its lock, its database, and the format's version.
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use duta_trust::gitignore::{DATA_FILES, create_folder};
 use rusqlite::{Connection, OpenFlags};
 
-use super::claims::Unfiled;
-use super::last_commit::LastCommit;
 use crate::{FORMAT, OpenError};
 
 pub(super) const DATABASE: &str = "duta.db";
 pub(super) const WAL: &str = "duta.db-wal";
 pub(super) const LOCK: &str = "duta.lock";
-/// An empty file, which says that the store lives on in PostgreSQL.
+/// An empty file, which shows that the store has moved to PostgreSQL.
 pub(super) const MIGRATED: &str = "migrated";
 /// "Duta" in ASCII.
 const APPLICATION_ID: i32 = 0x4475_7461;
+const CACHED_STATEMENTS: usize = 64;
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
 const MIGRATIONS: [&str; FORMAT as usize] =
     [include_str!("schema.sql"), include_str!("format_2.sql")];
 
-/// A database that is ready for writing, and the lock that makes this process its one server.
-pub(super) struct Opened {
-    pub(super) connection: Connection,
-    pub(super) path: PathBuf,
-    pub(super) lock: Lock,
-    pub(super) unfiled: Arc<Unfiled>,
-    pub(super) last_commit: LastCommit,
-}
+/// The lock that makes this process the only server of a data directory.
+pub(super) struct DirectoryLock(File);
 
-pub(super) struct Lock(File);
-
-impl Drop for Lock {
-    /// Closing is not enough, while a child that is being started has a copy of the file.
+impl Drop for DirectoryLock {
+    /// Closing would not release the lock while a child process that is starting has a copy of the
+    /// file descriptor.
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
 }
 
 /// Keeps servers from the store in `directory`, which has been copied to PostgreSQL.
-pub(crate) fn retire(directory: &Path) -> Result<(), OpenError> {
+#[cfg(feature = "postgres")]
+pub(crate) fn mark_migrated(directory: &Path) -> Result<(), OpenError> {
     let marked =
         File::create(directory.join(MIGRATED)).and_then(|_| File::open(directory)?.sync_all());
     marked.map_err(|error| {
-        OpenError::of(directory.display(), format!("it is copied, but not marked so: {error}"))
+        OpenError::database(
+            directory.display(),
+            format!("it is copied, but not marked so: {error}"),
+        )
     })
 }
 
@@ -59,7 +54,7 @@ pub(crate) fn was_migrated(directory: &Path) -> bool {
     directory.join(MIGRATED).exists()
 }
 
-/// It never makes the file, which would hide that it is gone.
+/// Never creates the file, since that would hide that the store is gone.
 pub(super) fn open_writer(path: &Path) -> rusqlite::Result<Connection> {
     Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)
 }
@@ -71,22 +66,30 @@ pub(super) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
+/// An empty database in the current format, which keeps even its temporary tables off the disk.
+pub(super) fn in_memory() -> rusqlite::Result<Connection> {
+    let mut connection = Connection::open_in_memory()?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    migrate(&mut connection, 0).map(|()| connection)
+}
+
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
-pub(super) fn lock(directory: &Path) -> Result<Lock, OpenError> {
+pub(super) fn lock(directory: &Path) -> Result<DirectoryLock, OpenError> {
     let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
     make_directory(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
-        Ok(()) => Ok(Lock(file)),
+        Ok(()) => Ok(DirectoryLock(file)),
         Err(TryLockError::WouldBlock) => Err(OpenError::InUse(directory.to_owned())),
         Err(TryLockError::Error(error)) => Err(failed(error)),
     }
 }
 
-/// The lock, for a command that must not run beside a server.
-pub(super) fn stopped(directory: &Path) -> Result<Lock, OpenError> {
+/// Takes the lock for a command that must not run beside a server.
+pub(super) fn lock_without_server(directory: &Path) -> Result<DirectoryLock, OpenError> {
     lock(directory).map_err(|error| match error {
-        OpenError::InUse(_) => OpenError::of(directory.display(), "stop its server first"),
+        OpenError::InUse(_) => OpenError::database(directory.display(), "stop its server first"),
         other => other,
     })
 }
@@ -102,7 +105,7 @@ pub(super) fn identity(connection: &Connection) -> rusqlite::Result<(i32, u32, u
     connection.query_row(sql, [], |row| row.try_into())
 }
 
-/// The format of a database that this release can read. That of an empty one is zero.
+/// The format of a database, if this release can read it. An empty database has format zero.
 pub(super) fn format(identity: (i32, u32, u32), path: &Path) -> Result<u32, OpenError> {
     match identity {
         (application, _, 1..) if application != APPLICATION_ID => {
@@ -117,7 +120,7 @@ pub(super) fn format(identity: (i32, u32, u32), path: &Path) -> Result<u32, Open
 
 pub(super) fn prepare(connection: &Connection) -> rusqlite::Result<()> {
     connection.busy_timeout(Duration::from_secs(5))?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;

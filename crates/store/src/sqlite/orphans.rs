@@ -1,7 +1,7 @@
-//! Reading the pages that a damaged page had led to, and that no search of their table can reach.
+//! Reading orphaned pages: those below a damaged page, which no search of their table can reach.
 //!
-//! In a copy of the file, each such page is made the root of each damaged table in turn. A page of
-//! another table gives values of the wrong types, which the tables refuse.
+//! In a copy of the file, each orphan is made the root of each damaged table in turn. A page of
+//! another table yields values of the wrong types, which the strict tables refuse.
 
 use std::error::Error;
 use std::path::Path;
@@ -10,7 +10,7 @@ use rusqlite::{Connection, Result};
 
 use super::scan::copy_rows;
 
-/// Adds to `to` the rows of `tables` on such pages of `from`, whose file is copied to `scratch`.
+/// Adds to `to` the rows of `tables` on the orphaned pages of `from`, using a copy at `scratch`.
 pub(super) fn copy(
     from: &Connection,
     scratch: &Path,
@@ -36,10 +36,12 @@ pub(super) fn copy(
 /// The pages that are in no table and not free. If the list of free pages is damaged there are
 /// none, since a free page may hold rows that were deleted.
 fn unreached_pages(db: &Connection) -> Vec<u32> {
-    let faults = db.query_row("PRAGMA quick_check(2000000000)", [], |row| row.get::<_, String>(0));
-    let faults = faults.ok().filter(|faults| !faults.contains("Freelist")).unwrap_or_default();
+    let problems =
+        db.query_row("PRAGMA quick_check(2000000000)", [], |row| row.get::<_, String>(0));
+    let problems =
+        problems.ok().filter(|problems| !problems.contains("Freelist")).unwrap_or_default();
     let page = |line: &str| line.strip_prefix("Page ")?.strip_suffix(": never used")?.parse().ok();
-    faults.lines().filter_map(page).collect()
+    problems.lines().filter_map(page).collect()
 }
 
 fn set_root(db: &Connection, table: &str, page: u32) -> Result<()> {

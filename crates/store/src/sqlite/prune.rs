@@ -7,12 +7,12 @@ use duta_trust::audit::{Checkpoint, Gap};
 use duta_types::TaskState;
 use rusqlite::{Connection, Result, Row};
 
-use super::{entries, links, read, webhooks};
+use super::{documents, links, read, webhooks};
 
 /// The keys of the tasks whose events or notes cannot be read. It reads a store of any format.
 pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
     let select = "SELECT key, state, running, last, notes, packed, rowid FROM tasks";
-    unfit(db, select, |row| {
+    invalid_rows(db, select, |row| {
         let packed = row.get_ref(5)?.as_blob_or_null()?;
         let mut log = Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes: bytes.into() }));
         log.extend(read::unpacked(db, read::number(row, 0)?, 0, usize::MAX)?);
@@ -21,17 +21,23 @@ pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
     })
 }
 
-/// The ids of the rows of the other tables whose values are not of their types, by table.
+/// For each table other than the tasks', the ids of the rows that cannot be read.
 pub(super) fn unreadable_rows(db: &Connection) -> Result<[(&'static str, Vec<i64>); 3]> {
     let select = |table| format!("SELECT *, rowid FROM {table}");
     Ok([
-        ("webhooks", unfit(db, &select("webhooks"), |row| webhooks::webhook(row).map(|_| true))?),
-        ("entries", unfit(db, &select("entries"), |row| entries::entry(row).map(|_| true))?),
-        ("links", unfit(db, &select("links"), |row| links::link(row).map(|_| true))?),
+        (
+            "webhooks",
+            invalid_rows(db, &select("webhooks"), |row| webhooks::webhook(row).map(|_| true))?,
+        ),
+        (
+            "entries",
+            invalid_rows(db, &select("entries"), |row| documents::document(row).map(|_| true))?,
+        ),
+        ("links", invalid_rows(db, &select("links"), |row| links::link(row).map(|_| true))?),
     ])
 }
 
-/// Deletes the rows that cannot be read, and those that belong to one.
+/// Deletes the rows that cannot be read, and the rows that depend on them.
 pub(super) fn prune(db: &Connection) -> Result<()> {
     delete(db, "tasks", unreadable_tasks(db)?)?;
     for (table, ids) in unreadable_rows(db)? {
@@ -49,21 +55,21 @@ pub(super) fn prune(db: &Connection) -> Result<()> {
 
 /// Deletes the links that are not as they were signed.
 pub(super) fn prune_links(db: &Connection) -> Result<()> {
-    let spoilt =
-        unfit(db, "SELECT *, rowid FROM links", |row| Ok(links::link(row)?.1.is_intact()))?;
-    delete(db, "links", spoilt)
+    let altered =
+        invalid_rows(db, "SELECT *, rowid FROM links", |row| Ok(links::link(row)?.1.is_intact()))?;
+    delete(db, "links", altered)
 }
 
 /// The runs of links that are missing before another of their chain.
-pub(super) fn holes(db: &Connection) -> Result<Vec<Gap>> {
-    let (mut lasts, mut holes) = (BTreeMap::<u16, Checkpoint>::new(), Vec::new());
+pub(super) fn chain_gaps(db: &Connection) -> Result<Vec<Gap>> {
+    let (mut lasts, mut chain_gaps) = (BTreeMap::<u16, Checkpoint>::new(), Vec::new());
     for found in db.prepare("SELECT * FROM links ORDER BY place")?.query_map([], links::link)? {
         let (_, link) = found?;
         let (next, last) = (&link.checkpoint, lasts.get(&link.checkpoint.chain));
         let first = last.map_or(1, |last| last.number + 1);
         let follows_a_purge = last.is_none() && link.records.is_empty();
         if first < next.number && !follows_a_purge {
-            holes.push(Gap {
+            chain_gaps.push(Gap {
                 chain: next.chain,
                 first,
                 last: next.number - 1,
@@ -75,20 +81,20 @@ pub(super) fn holes(db: &Connection) -> Result<Vec<Gap>> {
         }
         lasts.insert(next.chain, link.checkpoint);
     }
-    Ok(holes)
+    Ok(chain_gaps)
 }
 
-/// The ids of the rows that `is_fit` turns down or fails on. The id is the last column.
-fn unfit(
+/// The ids of the rows that `is_valid` rejects or fails on. The id must be the last column.
+fn invalid_rows(
     db: &Connection,
     select: &str,
-    is_fit: impl Fn(&Row<'_>) -> Result<bool>,
+    is_valid: impl Fn(&Row<'_>) -> Result<bool>,
 ) -> Result<Vec<i64>> {
     let mut select = db.prepare(select)?;
     let (id, mut found) = (select.column_count() - 1, Vec::new());
     let mut rows = select.query([])?;
     while let Some(row) = rows.next()? {
-        if !is_fit(row).unwrap_or(false) {
+        if !is_valid(row).unwrap_or(false) {
             found.push(row.get(id)?);
         }
     }

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, LazyLock};
 
-use duta_engine::store::{Fence, Head, Segment, Stored};
+use duta_engine::store::{Fence, Segment, StoredTask, TaskHead};
 use duta_engine::{Owner, Scopes, TaskId};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
-/// It works on format 1 too, which copies read as it is, and whose owners have no scopes.
+/// Selects tasks' heads. It also works on format 1, whose owners have no scopes, because a copy
+/// reads an old store without migrating it.
 pub(super) const HEADS: &str = "
     SELECT key, secret, agent, name, context, opens_context, state, time, last, epoch, running,
            notes, packed, frozen, owners.*
     FROM tasks JOIN owners ON owners.id = tasks.owner";
 
-pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
+pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<StoredTask>> {
     row(db, id.key)?
         .filter(|stored| stored.head.id == id)
         .map(|stored| with_log(db, stored))
@@ -21,18 +22,18 @@ pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<Stored>> {
 }
 
 /// A task's head, with no more of its log than is packed in its row.
-pub(super) fn row(db: &Connection, key: u64) -> Result<Option<Stored>> {
+pub(super) fn row(db: &Connection, key: u64) -> Result<Option<StoredTask>> {
     static SELECT: LazyLock<String> = LazyLock::new(|| format!("{HEADS} WHERE key = ?"));
     let found = db.prepare_cached(&SELECT)?.query_row([key.cast_signed()], head).optional()?;
     Ok(found.map(|(head, packed)| {
         let segments = Vec::from_iter(packed.map(|bytes| Segment { first: 1, bytes }));
-        Stored { head, segments }
+        StoredTask { head, segments }
     }))
 }
 
 /// Reads a row of [`HEADS`].
-pub(super) fn head(row: &Row<'_>) -> Result<(Head, Option<Arc<[u8]>>)> {
-    let head = Head {
+pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Arc<[u8]>>)> {
+    let head = TaskHead {
         id: id(row)?,
         agent: row.get(2)?,
         owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
@@ -53,7 +54,7 @@ pub(super) fn head(row: &Row<'_>) -> Result<(Head, Option<Arc<[u8]>>)> {
 }
 
 /// Completes the log of a [`row`].
-pub(super) fn with_log(db: &Connection, mut stored: Stored) -> Result<Stored> {
+pub(super) fn with_log(db: &Connection, mut stored: StoredTask) -> Result<StoredTask> {
     stored.segments.extend(unpacked(db, stored.head.id.key, 0, usize::MAX)?);
     Ok(stored)
 }
@@ -99,7 +100,7 @@ pub(super) fn tasks(
     db: &Connection,
     keys: impl IntoIterator<Item = u64>,
     mut budget: usize,
-) -> Result<Vec<Stored>> {
+) -> Result<Vec<StoredTask>> {
     let mut tasks = Vec::new();
     for key in keys {
         let Some(row) = row(db, key)? else { continue };
@@ -121,11 +122,15 @@ pub(super) fn running(db: &Connection) -> Result<Vec<(TaskId, Fence)>> {
     db.prepare(sql)?.query_map([], fenced)?.collect()
 }
 
-pub(super) fn frozen(db: &Connection, limit: usize, mut budget: usize) -> Result<Vec<Head>> {
+pub(super) fn awaiting_approval(
+    db: &Connection,
+    limit: usize,
+    mut budget: usize,
+) -> Result<Vec<TaskHead>> {
     let sql = "SELECT key FROM tasks INDEXED BY tasks_frozen WHERE frozen ORDER BY time LIMIT ?";
     let mut heads = Vec::new();
     for key in db.prepare_cached(sql)?.query_map([limit as i64], |row| number(row, 0))? {
-        let Some(Stored { head, .. }) = row(db, key?)? else { continue };
+        let Some(StoredTask { head, .. }) = row(db, key?)? else { continue };
         budget = budget.saturating_sub(head.notes.len());
         heads.push(head);
         if budget == 0 {

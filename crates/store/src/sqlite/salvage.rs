@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use duta_engine::store::Place;
+use duta_engine::store::AuditPosition;
 use duta_trust::audit::{Gap, LossReason};
 use duta_trust::{KeyFile, Keyring};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::copy::{Draft, Snapshot, folder, keys_in};
-use super::examine::{self, Evidence};
+use super::copy::{PartialFile, Snapshot, folder, keys_in};
+use super::diagnose::{self, DirectoryState};
 use super::open::{self, DATABASE, WAL};
-use super::scan::{self, Scanned};
+use super::scan::{self, TableScan};
 use super::{batch, orphans, prune, read};
 use crate::OpenError;
 
-/// The tables whose rows an operator is told of, and what those are.
+/// The tables whose lost rows are reported, each with its description for the operator.
 const TABLES: [(&str, &str); 5] = [
     ("tasks", "Tasks"),
     ("claims", "Records of messages, a repeat of which can now take effect again"),
@@ -25,12 +25,12 @@ const TABLES: [(&str, &str); 5] = [
     ("spending", "Callers' spending against `daily_quota`"),
 ];
 
-/// The tables whose pages can be read apart from one another.
+/// The tables whose orphaned pages can be read on their own.
 const ROW_ID_TABLES: [&str; 6] = ["tasks", "segments", "claims", "webhooks", "entries", "links"];
 
-/// What became of a damaged store's backup.
+/// What was saved of a damaged store, and what was not.
 #[derive(Debug)]
-pub struct Salvage {
+pub struct SalvageReport {
     /// How many tasks were saved.
     pub tasks: u64,
     /// The first thing that was found wrong.
@@ -40,35 +40,35 @@ pub struct Salvage {
 }
 
 /// Writes what is readable to a new `file`. If the store is sound or was never made, it does nothing.
-pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, OpenError> {
-    let (evidence, mut path) = (Evidence::in_directory(directory)?, directory.join(DATABASE));
-    if evidence.is_gone() && !evidence.has_wal() {
-        return Err(evidence.gone());
-    } else if !evidence.is_gone() && !path.exists() {
+pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<SalvageReport>, OpenError> {
+    let (state, mut path) = (DirectoryState::in_directory(directory)?, directory.join(DATABASE));
+    if state.is_gone() && !state.has_wal() {
+        return Err(state.gone_error());
+    } else if !state.is_gone() && !path.exists() {
         return Ok(None);
     }
-    let draft = Draft::new(file)?;
-    let unwritten = |error: &dyn std::error::Error| OpenError::of(file.display(), error);
+    let partial = PartialFile::new(file)?;
+    let unwritten = |error: &dyn std::error::Error| OpenError::database(file.display(), error);
     let work = tempfile::Builder::new().suffix(".partial").tempdir_in(folder(file));
     let work = work.and_then(make_private).map_err(|error| unwritten(&error))?;
-    if evidence.is_gone() {
+    if state.is_gone() {
         path = work.path().join(DATABASE);
         adopt_wal(directory, &path).map_err(|error| unwritten(&*error))?;
     }
-    let source = open::open_reader(&path).map_err(|error| evidence.failure(error))?;
+    let source = open::open_reader(&path).map_err(|error| state.failure(error))?;
     // With the pragma, SQLite reads on in a file that is shorter than its header says.
     let opened = source.execute_batch("PRAGMA writable_schema = ON; BEGIN");
     let identity = opened.and_then(|()| open::identity(&source)).map_err(|error| {
         let why = format!("its list of tables cannot be read, so nothing can be saved: {error}");
-        OpenError::of(directory.join(DATABASE).display(), why)
+        OpenError::database(directory.join(DATABASE).display(), why)
     })?;
     let format = match open::format(identity, &path)? {
-        0 if evidence.is_gone() || evidence.was_used() => return Err(evidence.gone()),
+        0 if state.is_gone() || state.was_used() => return Err(state.gone_error()),
         0 => return Ok(None),
         format => format,
     };
-    let broken = examine::damage(&source).or_else(|| unreadable_row(&source));
-    let Some(damage) = broken.clone().or_else(|| lesser_damage(&source, &evidence)) else {
+    let broken = diagnose::damage(&source).or_else(|| unreadable_row(&source));
+    let Some(damage) = broken.clone().or_else(|| lesser_damage(&source, &state)) else {
         return Ok(None);
     };
     // A backup that was put in place has its keys inside.
@@ -84,12 +84,13 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
         broken_tables.retain(|name| ROW_ID_TABLES.contains(name));
         orphans::copy(&source, &work.path().join("orphans"), &db, &broken_tables)?;
         prune::prune(&db)?;
-        // In a sound file a changed or missing link is for `verify` to find, and not to be excused.
+        // In an undamaged file, a changed or missing link may be tampering, so it is left for
+        // `verify` to find.
         let mut gaps = match broken {
-            Some(_) => prune::prune_links(&db).and_then(|()| prune::holes(&db))?,
+            Some(_) => prune::prune_links(&db).and_then(|()| prune::chain_gaps(&db))?,
             None => Vec::new(),
         };
-        gaps.extend(evidence.gap(&db)?);
+        gaps.extend(state.gap(&db)?);
         let losses = losses(&source, &db, &scanned, &gaps)?;
         db.execute_batch("COMMIT")?;
         open::migrate(&mut db, format)?;
@@ -98,13 +99,13 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<Salvage>, 
     };
     let mut losses = recover().map_err(|error| unwritten(&*error))?;
     losses.extend(keys.is_none().then(|| "The server's keys".to_owned()));
-    // Copied once more as any other store would be, which counts and indexes everything anew.
+    // A second, ordinary copy rebuilds the tallies and indexes.
     let (copy, (sender, receiver)) = (Snapshot::of_file(&copy)?, tokio::sync::mpsc::channel(1));
     let reading = std::thread::spawn(move || copy.export(&sender));
-    let draft = draft.filled(receiver)?;
-    reading.join().map_err(|_| OpenError::of(file.display(), "the copy has failed"))??;
-    let tasks = draft.finish(keys.map(|keys| keys.encode()).as_deref())?;
-    Ok(Some(Salvage { tasks, damage, losses }))
+    let partial = partial.filled(receiver)?;
+    reading.join().map_err(|_| OpenError::database(file.display(), "the copy has failed"))??;
+    let tasks = partial.finish(keys.map(|keys| keys.encode()).as_deref())?;
+    Ok(Some(SalvageReport { tasks, damage, losses }))
 }
 
 fn unreadable_row(db: &Connection) -> Option<String> {
@@ -114,11 +115,11 @@ fn unreadable_row(db: &Connection) -> Option<String> {
 }
 
 /// What is wrong with a store whose file is well formed.
-fn lesser_damage(db: &Connection, evidence: &Evidence<'_>) -> Option<String> {
+fn lesser_damage(db: &Connection, state: &DirectoryState<'_>) -> Option<String> {
     let find = || -> rusqlite::Result<_> {
         Ok(match () {
-            () if evidence.is_gone() => Some("only its write-ahead log is left"),
-            () if evidence.gap(db)?.is_some() => Some("it has lost its latest commits"),
+            () if state.is_gone() => Some("only its write-ahead log is left"),
+            () if state.gap(db)?.is_some() => Some("it has lost its latest commits"),
             () if !prune::unreadable_tasks(db)?.is_empty() => Some("a task cannot be read"),
             () => None,
         })
@@ -146,13 +147,13 @@ fn record(db: &mut Connection, keys: Option<&Keyring>, gaps: &[Gap]) -> rusqlite
 fn losses(
     source: &Connection,
     saved: &Connection,
-    scanned: &BTreeMap<String, Scanned>,
+    scanned: &BTreeMap<String, TableScan>,
     gaps: &[Gap],
 ) -> rusqlite::Result<Vec<String>> {
     let count = |db: &Connection, select: &str| db.query_row(select, [], |it| read::number(it, 0));
     let mut losses = Vec::new();
     for (table, what) in TABLES {
-        let Some(Scanned { rows, is_whole, is_counted }) = scanned.get(table) else { continue };
+        let Some(TableScan { rows, is_whole, is_counted }) = scanned.get(table) else { continue };
         let tally = (table == "tasks" && !is_whole)
             .then(|| count(source, "SELECT sum(count) FROM tallies").ok())
             .flatten();
@@ -177,7 +178,7 @@ fn losses(
     Ok(losses)
 }
 
-/// When the tasks were made that have these keys and were not saved. A key holds a time.
+/// When the unsaved tasks among `keys` were made, which their keys show.
 fn times_of_lost<'a>(
     saved: &Connection,
     keys: impl IntoIterator<Item = &'a i64>,
@@ -185,7 +186,7 @@ fn times_of_lost<'a>(
     let (mut select, mut span) = (saved.prepare("SELECT 1 FROM tasks WHERE key = ?")?, None);
     for key in keys {
         if !select.exists([key])? {
-            let time = Place(key.cast_unsigned()).time();
+            let time = AuditPosition(key.cast_unsigned()).time();
             span = Some((span.map_or(time, |(first, _)| first), time));
         }
     }

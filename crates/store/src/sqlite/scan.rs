@@ -10,17 +10,17 @@ use rusqlite::{Connection, ErrorCode, Params, Result, Row, params_from_iter};
 
 /// What was seen of one table.
 #[derive(Default)]
-pub(super) struct Scanned {
-    /// The ids of its rows, readable or not, as far as it and its indexes tell.
+pub(super) struct TableScan {
+    /// The ids of the table's rows, readable or not, as far as the table and its indexes show them.
     pub(super) rows: BTreeSet<i64>,
-    /// Whether a walk went through all of it.
+    /// Whether one walk went through the whole table.
     pub(super) is_whole: bool,
-    /// Whether it can have no other rows, by that walk or one through an index.
+    /// Whether `rows` is complete, because a walk went through the whole table or a whole index.
     pub(super) is_counted: bool,
 }
 
 /// Gives the empty database `to` the schema of `from`, and those of its rows that can be read.
-pub(super) fn copy(from: &Connection, to: &Connection) -> Result<BTreeMap<String, Scanned>> {
+pub(super) fn copy(from: &Connection, to: &Connection) -> Result<BTreeMap<String, TableScan>> {
     for statement in texts(from, "SELECT sql FROM sqlite_schema WHERE sql NOT NULL", [])? {
         to.execute_batch(&statement)?;
     }
@@ -28,16 +28,17 @@ pub(super) fn copy(from: &Connection, to: &Connection) -> Result<BTreeMap<String
         let value: i64 = from.pragma_query_value(None, pragma, |row| row.get(0))?;
         to.pragma_update(None, pragma, value)?;
     }
-    let mut all = BTreeMap::<_, Scanned>::new();
+    let mut all = BTreeMap::<_, TableScan>::new();
     let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid";
     for table in texts(from, tables, [])? {
-        // A link's place is a key like a task's, and the links have no index of their own.
+        // The links have no index. Their positions are close to tasks' keys, so those keys serve as
+        // places to start from.
         let tasks = all.get("tasks").filter(|_| table == "links");
         let hints = tasks.map(|tasks| tasks.rows.clone()).unwrap_or_default();
         let scanned = copy_table(from, to, &table, hints)?;
         all.insert(table, scanned);
     }
-    // Without its owner a task is nobody's, and the index of owners has all that a copy needs.
+    // A task cannot be saved without its owner, so owners are also recovered from their index.
     let index = "sqlite_autoindex_owners_1";
     let columns = texts(to, "SELECT name FROM pragma_index_info(?)", [index])?.join(", ");
     let owners = format!("SELECT id, 0, {columns} FROM owners INDEXED BY {index}");
@@ -50,10 +51,10 @@ fn copy_table(
     to: &Connection,
     table: &str,
     mut hints: BTreeSet<i64>,
-) -> Result<Scanned> {
+) -> Result<TableScan> {
     if to.prepare(&format!("SELECT rowid FROM {table}")).is_err() {
         let is_whole = copy_rows(from, &format!("SELECT * FROM {table}"), [], to, table)?;
-        return Ok(Scanned { rows: BTreeSet::new(), is_whole, is_counted: is_whole });
+        return Ok(TableScan { rows: BTreeSet::new(), is_whole, is_counted: is_whole });
     }
     let (mut indexed, mut is_index_whole) = (BTreeSet::new(), false);
     for index in texts(to, "SELECT name FROM pragma_index_list(?) WHERE NOT partial", [table])? {
@@ -73,7 +74,7 @@ fn copy_table(
     }
     // A damaged page may give ids that no row ever had.
     let rows = if !is_whole && is_index_whole { indexed } else { rows };
-    Ok(Scanned { rows, is_whole, is_counted: is_whole || is_index_whole })
+    Ok(TableScan { rows, is_whole, is_counted: is_whole || is_index_whole })
 }
 
 /// Walks both ways from each of the `starts`, and from ever further beyond each bad page. Returns
@@ -135,7 +136,7 @@ pub(super) fn copy_rows(
         };
         match values(row, columns).map(|values| insert.execute(params_from_iter(values))) {
             Some(Ok(_)) => {}
-            Some(Err(error)) if !is_misfit(&error) => return Err(error),
+            Some(Err(error)) if !is_wrong_type(&error) => return Err(error),
             _ => is_whole = false,
         }
     }
@@ -150,7 +151,7 @@ fn values<'a>(row: &'a Row<'_>, columns: usize) -> Option<Vec<ValueRef<'a>>> {
 }
 
 /// Whether a value is not of its column's type.
-fn is_misfit(error: &rusqlite::Error) -> bool {
+fn is_wrong_type(error: &rusqlite::Error) -> bool {
     let code = error.sqlite_error_code();
     matches!(code, Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch))
 }

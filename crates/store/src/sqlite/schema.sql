@@ -49,7 +49,7 @@ CREATE TABLE tallies (
     PRIMARY KEY (owner, state)
 ) STRICT, WITHOUT ROWID;
 
--- A claim holds the whole id of its task, which may be purged first. It is zero if there is none.
+-- Idempotency keys. Each has the whole id of its task, which may be purged first, or else zeros.
 CREATE TABLE claims (
     serial  INTEGER PRIMARY KEY,
     digest  BLOB NOT NULL,
@@ -107,7 +107,8 @@ CREATE TABLE links (
     records   BLOB NOT NULL
 ) STRICT;
 
--- Documents that outlast tasks, such as payments. `open` ones want an operator's look.
+-- Documents that outlast tasks, such as payments. `book` is the collection, and `open` says that an
+-- operator should look at the document.
 CREATE TABLE entries (
     key      TEXT PRIMARY KEY,
     book     TEXT NOT NULL,

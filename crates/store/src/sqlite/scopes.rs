@@ -1,13 +1,14 @@
-//! The scopes that tasks need. An owner has a row for each set of them, so its tasks are indexed and
-//! tallied by that set at no cost to each task.
+//! The scopes that tasks need. The table `owners` has a row for each agent, owner and set of
+//! scopes, which the code calls a group. Tasks are indexed and tallied by group, so scopes cost a
+//! task nothing.
 
-use duta_engine::store::Stored;
+use duta_engine::store::StoredTask;
 use duta_engine::{Owner, Scopes};
 use rusqlite::{Connection, Result, Row, named_params};
 
 use super::read::{self, number};
 
-/// The rows of one caller on one agent, each with the scopes that its tasks need.
+/// The groups of one owner on one agent, each with the scopes that its tasks need.
 pub(super) fn groups(db: &Connection, agent: &str, owner: &Owner) -> Result<Vec<(i64, Scopes)>> {
     let sql = "SELECT id, scopes FROM owners WHERE agent = ? AND name = ?";
     let group = |row: &Row<'_>| Ok((row.get(0)?, Scopes::from_stored(row.get_ref(1)?.as_str()?)));
@@ -39,13 +40,13 @@ pub(super) fn unscoped(
     before: u64,
     limit: usize,
     budget: usize,
-) -> Result<Vec<Stored>> {
+) -> Result<Vec<StoredTask>> {
     const MARKED: &str = "SELECT id FROM owners WHERE instr(scopes, '%un')
                           AND NOT anonymous AND name NOT IN ('local', 'front', 'console')";
     if !db.prepare(MARKED)?.exists([])? {
         return Ok(Vec::new());
     }
-    // The plus keeps the planner to the order of keys.
+    // The unary plus keeps the planner from using another index than the key's.
     let sql = format!(
         "SELECT key FROM tasks WHERE key < ? AND +owner IN ({MARKED}) ORDER BY key DESC LIMIT ?"
     );

@@ -1,22 +1,23 @@
 //! The rows of webhooks.
 
 use duta_engine::Owner;
-use duta_engine::store::{CommitError, Head, Progress, Registration, Webhook, WebhookState};
+use duta_engine::store::{DeliveryProgress, TaskHead, Webhook, WebhookState};
 use duta_types::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::read;
-use crate::change::Outcome;
+use crate::change::{ChangeResult, NewWebhook};
+use crate::rules::{self, TaskFacts};
 
 pub(super) fn of_task(db: &Connection, task: u64) -> Result<Vec<Webhook>> {
     let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE task = ?")?;
     let mut all = select.query_map([task.cast_signed()], webhook)?.collect::<Result<Vec<_>>>()?;
-    // Each later commit of a task asks, and a sort in SQL would cost even those with no webhook.
+    // The sort is done here because a sort in SQL has a cost even for a task with no webhook.
     all.sort_by_key(|one| one.serial);
     Ok(all)
 }
 
-pub(super) fn with_head(db: &Connection, serial: u64) -> Result<Option<(Webhook, Head)>> {
+pub(super) fn with_head(db: &Connection, serial: u64) -> Result<Option<(Webhook, TaskHead)>> {
     let mut select = db.prepare_cached("SELECT * FROM webhooks WHERE serial = ? AND state = 1")?;
     let found = select.query_row([serial.cast_signed()], webhook).optional()?;
     let Some(found) = found else { return Ok(None) };
@@ -31,32 +32,31 @@ pub(super) fn due(db: &Connection) -> Result<Vec<(Webhook, Owner)>> {
     db.prepare(sql)?.query_map([], with_owner)?.collect()
 }
 
-pub(super) fn register(
-    db: &Connection,
-    task: u64,
-    owner: &Owner,
-    registration: &Registration,
-) -> Result<Outcome> {
-    let Some(stored) = read::row(db, task)?.filter(|stored| stored.head.owner == *owner) else {
-        return Ok(Err(CommitError::Fenced));
-    };
-    match registration.place(task, stored.head.last, &of_task(db, task)?) {
-        Ok(placed) => put(db, &placed).map(|()| Ok(vec![placed])),
-        Err(refusal) => Ok(Err(refusal)),
+pub(super) fn register(db: &Connection, new: &NewWebhook) -> Result<ChangeResult> {
+    let webhooks = of_task(db, new.task)?;
+    let task = read::row(db, new.task)?.map(|stored| TaskFacts {
+        fence: stored.head.fence(),
+        has_same_owner: stored.head.owner == new.owner,
+        webhooks,
+    });
+    let decision = rules::decide_registration(new.task, &new.registration, task);
+    if let Ok((webhook, true)) = &decision {
+        put(db, webhook)?;
     }
+    Ok(decision.map(|(webhook, _)| vec![webhook]))
 }
 
 pub(super) fn advance(
     db: &Connection,
     serial: u64,
-    progress: &Progress,
+    progress: &DeliveryProgress,
 ) -> Result<Option<Webhook>> {
     let Some((mut webhook, head)) = with_head(db, serial)? else { return Ok(None) };
     webhook.advance(progress, head.last);
     put(db, &webhook).map(|()| Some(webhook))
 }
 
-/// Takes the place of any webhook of the same task and id.
+/// Stores a webhook, replacing any that has the same task and id.
 pub(super) fn put(db: &Connection, webhook: &Webhook) -> Result<()> {
     let (since, failure) = webhook.failure.as_ref().map(|(at, why)| (at.millis(), why)).unzip();
     db.prepare_cached("REPLACE INTO webhooks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Poll;
@@ -9,63 +10,72 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use duta_engine::store::StoreError;
-use duta_trust::KeyFile;
+use duta_trust::Keys;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, ErrorCode};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::batch::{self, Known, Step};
+use super::batch::{self, WriterCache, WriterCommand};
 use super::checkpoint::Checkpointer;
-use super::claims::Unfiled;
+use super::file_watch::FileWatch;
+use super::idempotency_keys::UnindexedKeys;
 use super::last_commit::LastCommit;
-use super::open::Opened;
-use super::presence::Presence;
-use crate::change::{Outcome, closed};
+use super::open::DirectoryLock;
+use crate::change::{ChangeResult, closed};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
-pub(super) struct Writer {
-    shared: Arc<Shared>,
+pub(super) struct SqliteWriter {
+    shared: Arc<WriterState>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-struct Shared {
-    queue: Mutex<Queue>,
+/// What the writer of a store in a data directory looks after, beside its connection.
+pub(super) struct StoreFiles {
+    /// The database's file.
+    pub(super) path: PathBuf,
+    pub(super) last_commit: LastCommit,
+    pub(super) _lock: DirectoryLock,
+}
+
+/// What the writer thread shares with the tasks that submit to it.
+struct WriterState {
+    queue: Mutex<CommandQueue>,
     filled: Condvar,
     healthy: AtomicBool,
-    /// How many jobs a commit has of late.
+    /// A moving average of how many commands a commit has.
     load: AtomicUsize,
 }
 
-/// It needs no bound of its own: a task has one commit in flight, and the engine limits tasks.
+/// The queue needs no bound: a task has one commit in flight, and the engine limits tasks.
 #[derive(Default)]
-struct Queue {
-    jobs: Vec<Job>,
-    /// Set once the thread may take the jobs, to the runtime that waits for them.
+struct CommandQueue {
+    jobs: Vec<QueuedCommand>,
+    /// The runtime that waits for the jobs. It is set once the thread may take them.
     released: Option<Handle>,
     closed: bool,
 }
 
 /// Hands the queued jobs to the thread when it is dropped, even by a runtime that is stopping.
-struct Release(Arc<Shared>, Handle);
+struct ReleaseGuard(Arc<WriterState>, Handle);
 
-impl Drop for Release {
+impl Drop for ReleaseGuard {
     fn drop(&mut self) {
         self.0.queue.lock().released = Some(self.1.clone());
         self.0.filled.notify_one();
     }
 }
 
-struct Job {
-    step: Step,
-    done: oneshot::Sender<Outcome>,
+struct QueuedCommand {
+    command: WriterCommand,
+    done: oneshot::Sender<ChangeResult>,
 }
 
-/// Jobs that are done. Dropping this tells their senders.
-struct Finished(Vec<Job>, Vec<Outcome>);
+/// Jobs that are done, with their results. Dropping this sends each result to its submitter.
+struct FinishedBatch(Vec<QueuedCommand>, Vec<ChangeResult>);
 
-impl Drop for Finished {
+impl Drop for FinishedBatch {
     fn drop(&mut self) {
         for (job, outcome) in self.0.drain(..).zip(self.1.drain(..)) {
             let _ = job.done.send(outcome);
@@ -73,47 +83,47 @@ impl Drop for Finished {
     }
 }
 
-impl Writer {
-    pub(super) fn start(opened: Opened, keys: Arc<KeyFile>) -> io::Result<Self> {
-        let (healthy, checkpointer) =
-            (AtomicBool::new(true), Checkpointer::start(opened.path.clone())?);
-        let presence = Presence::of(opened.path.clone())?;
-        let (queue, filled, load) = Default::default();
-        let shared = Arc::new(Shared { queue, filled, healthy, load });
-        let thread = std::thread::Builder::new().name("duta-sqlite".to_owned()).spawn({
-            let shared = Arc::clone(&shared);
-            move || {
-                let Opened { connection, lock, unfiled, last_commit, .. } = opened;
-                let known = Known::default();
-                Thread {
-                    shared,
-                    checkpointer,
-                    connection,
-                    keys,
-                    known,
-                    unfiled,
-                    last_commit,
-                    presence,
-                }
-                .run();
-                drop(lock);
-            }
-        })?;
-        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+impl SqliteWriter {
+    /// Starts the thread. A store in memory has no `files`, and shares `connection` with its readers.
+    pub(super) fn start(
+        connection: Arc<Mutex<Connection>>,
+        files: Option<StoreFiles>,
+        keys: Arc<dyn Keys>,
+        unindexed: Arc<UnindexedKeys>,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(WriterState {
+            queue: Mutex::default(),
+            filled: Condvar::new(),
+            healthy: AtomicBool::new(true),
+            load: AtomicUsize::new(0),
+        });
+        let path = || files.as_ref().map(|files| files.path.clone());
+        let writer = WriterThread {
+            shared: Arc::clone(&shared),
+            checkpointer: path().map(Checkpointer::start).transpose()?,
+            file_watch: path().map(FileWatch::of).transpose()?,
+            connection,
+            keys,
+            cache: WriterCache::default(),
+            unindexed,
+            files,
+        };
+        let thread = std::thread::Builder::new().name("duta-sqlite".to_owned());
+        Ok(Self { shared, thread: Mutex::new(Some(thread.spawn(move || writer.run())?)) })
     }
 
-    pub(super) async fn submit(&self, step: Step) -> Outcome {
+    pub(super) async fn submit(&self, command: WriterCommand) -> ChangeResult {
         let (done, outcome) = oneshot::channel();
         let is_first = match &mut *self.shared.queue.lock() {
-            Queue { closed: true, .. } => return Err(closed().into()),
-            Queue { jobs, .. } => {
-                jobs.push(Job { step, done });
+            CommandQueue { closed: true, .. } => return Err(closed().into()),
+            CommandQueue { jobs, .. } => {
+                jobs.push(QueuedCommand { command, done });
                 jobs.len() == 1
             }
         };
         if is_first {
-            // Tasks that are ready to run join the batch. With none, it goes at once.
-            let release = Release(Arc::clone(&self.shared), Handle::current());
+            // The batch is released after the tasks that are ready to run, so that they can join.
+            let release = ReleaseGuard(Arc::clone(&self.shared), Handle::current());
             tokio::spawn(async move {
                 behind_ready_tasks().await;
                 drop(release);
@@ -143,7 +153,8 @@ impl Writer {
     }
 }
 
-/// Goes to the back of the runtime's queue. `yield_now` comes back sooner, at its next look for I/O.
+/// Goes to the back of the runtime's queue. `yield_now` would return too soon, at the runtime's
+/// next poll for I/O.
 async fn behind_ready_tasks() {
     let mut queued = false;
     poll_fn(|context| {
@@ -156,8 +167,8 @@ async fn behind_ready_tasks() {
     .await;
 }
 
-impl Drop for Writer {
-    /// Waits, so that the directory can be opened again as soon as its store is gone.
+impl Drop for SqliteWriter {
+    /// Waits for the thread, so that the directory can be opened again at once.
     fn drop(&mut self) {
         if let Some(thread) = self.stop() {
             let _ = thread.join();
@@ -165,30 +176,36 @@ impl Drop for Writer {
     }
 }
 
-struct Thread {
-    shared: Arc<Shared>,
-    // Before the connection, which must be the last to close.
-    checkpointer: Checkpointer,
-    connection: Connection,
-    keys: Arc<KeyFile>,
-    known: Known,
-    unfiled: Arc<Unfiled>,
-    last_commit: LastCommit,
-    presence: Presence,
+struct WriterThread {
+    shared: Arc<WriterState>,
+    // Fields are dropped in order. The checkpointer's connection must close before the writer's,
+    // and the writer's before the lock in `files` is released.
+    checkpointer: Option<Checkpointer>,
+    connection: Arc<Mutex<Connection>>,
+    files: Option<StoreFiles>,
+    file_watch: Option<FileWatch>,
+    keys: Arc<dyn Keys>,
+    cache: WriterCache,
+    unindexed: Arc<UnindexedKeys>,
 }
 
-impl Thread {
+impl WriterThread {
     fn run(mut self) {
         loop {
-            let Queue { jobs, released, closed } = self.take();
+            let CommandQueue { jobs, released, closed } = self.take();
             if !jobs.is_empty() {
                 let outcomes = self.commit(&jobs);
-                self.last_commit.advance(&self.known.tip);
-                self.checkpointer.committed(jobs.len());
+                if let Some((files, checkpointer)) =
+                    self.files.as_mut().zip(self.checkpointer.as_mut())
+                {
+                    files.last_commit.advance(&self.cache.tip);
+                    checkpointer.committed(jobs.len());
+                }
                 let load = &self.shared.load;
                 load.store(load.load(Ordering::Relaxed).midpoint(jobs.len()), Ordering::Relaxed);
-                let finished = Finished(jobs, outcomes);
-                // Woken from this thread, each sender would wait in the runtime's slow, shared queue.
+                let finished = FinishedBatch(jobs, outcomes);
+                // The results are sent from inside the runtime. A task that this thread woke would
+                // wait in the runtime's slower, shared queue.
                 if let Some(runtime) = released {
                     runtime.spawn(async move { drop(finished) });
                 }
@@ -200,17 +217,17 @@ impl Thread {
         }
     }
 
-    /// Waits for jobs, for the end, or until a probe is due.
-    fn take(&self) -> Queue {
-        let Shared { queue, filled, healthy, .. } = &*self.shared;
+    /// Waits until jobs are released, the store closes, or a probe is due.
+    fn take(&self) -> CommandQueue {
+        let WriterState { queue, filled, healthy, .. } = &*self.shared;
         let mut queue = queue.lock();
-        let idle = |queue: &mut Queue| queue.released.is_none() && !queue.closed;
+        let idle = |queue: &mut CommandQueue| queue.released.is_none() && !queue.closed;
         if healthy.load(Ordering::Relaxed) {
             filled.wait_while(&mut queue, idle);
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
-        let next = Queue {
+        let next = CommandQueue {
             jobs: Vec::with_capacity(queue.jobs.len()),
             released: None,
             closed: queue.closed,
@@ -218,21 +235,24 @@ impl Thread {
         std::mem::replace(&mut queue, next)
     }
 
-    fn commit(&mut self, jobs: &[Job]) -> Vec<Outcome> {
-        let steps = jobs.iter().map(|job| &job.step);
-        let committed = self.presence.check().and_then(|()| {
-            batch::commit(&mut self.connection, &mut self.known, &self.unfiled, &*self.keys, steps)
+    fn commit(&mut self, jobs: &[QueuedCommand]) -> Vec<ChangeResult> {
+        let commands = jobs.iter().map(|job| &job.command);
+        let committed = self.check_file().and_then(|()| {
+            let connection = &mut self.connection.lock();
+            batch::commit(connection, &mut self.cache, &self.unindexed, &*self.keys, commands)
         });
         match committed {
             Ok(outcomes) => {
-                // A batch of refusals alone has written nothing, and so proves nothing.
+                // A batch of refusals alone has written nothing, so it does not show that the store
+                // is healthy.
                 if outcomes.iter().any(Result::is_ok) {
                     self.report(Ok(()));
                 }
                 outcomes
             }
-            // One write may be all that is wrong, such as one too large for the room that is left.
-            // But for a lock, each would wait the whole time again.
+            // One write may be all that is wrong, such as one too large for the space that is left,
+            // so each is tried alone. That is not done for a lock, where each would wait the whole
+            // timeout again.
             Err(error)
                 if jobs.len() > 1 && error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) =>
             {
@@ -241,17 +261,22 @@ impl Thread {
             Err(error) => {
                 self.report(Err(&error));
                 // Frees the write-ahead log for reuse, if the database itself has the room.
-                let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+                let _ = self.connection.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
                 jobs.iter().map(|_| Err(StoreError(error.to_string()).into())).collect()
             }
         }
     }
 
-    /// Load balancers send no writes to an unhealthy server, so it must try one by itself.
+    /// Tries a write. Load balancers send no calls to an unhealthy server, so nothing else would
+    /// show that it has recovered.
     fn probe(&mut self) {
         let sql = "INSERT INTO probe VALUES (zeroblob(262144)); DELETE FROM probe;";
-        let written = self.presence.check().and_then(|()| self.connection.execute_batch(sql));
+        let written = self.check_file().and_then(|()| self.connection.lock().execute_batch(sql));
         self.report(written.as_ref().copied());
+    }
+
+    fn check_file(&mut self) -> rusqlite::Result<()> {
+        self.file_watch.as_mut().map_or(Ok(()), FileWatch::check)
     }
 
     fn report(&self, outcome: Result<(), &rusqlite::Error>) {

@@ -5,25 +5,28 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use duta_engine::Store;
-use duta_engine::store::Write;
+use duta_engine::store::{Store, TaskLog, TaskWrite, WebhookTable};
 use duta_store::{DatabaseUrl, Postgres};
 use duta_types::TaskState::{Completed, Working};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use crate::fixture::{all_of, id, join, task, then, until};
+use crate::fixture::{id, join, query_for, task, then, until};
 use crate::replicas::race;
 use crate::scratch::Scratch;
-use crate::webhooks::wish;
+use crate::webhooks::registration;
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 async fn refusal(url: &str) -> String {
-    match url.parse::<DatabaseUrl>() {
-        Ok(url) => format!("{url:?} {}", Postgres::open(&url, None).await.unwrap_err()),
-        Err(error) => error.to_string(),
-    }
+    let url = match url.parse::<DatabaseUrl>() {
+        Ok(url) => url,
+        Err(error) => return error.to_string(),
+    };
+    // A URL that was misread could name any host, which a test must not dial.
+    let is_on = |host| url.to_string().starts_with(&format!("postgres://{host}:"));
+    assert!(is_on("127.0.0.1") || is_on("localhost"), "{url}");
+    format!("{url:?} {}", Postgres::open(&url, None).await.unwrap_err())
 }
 
 #[tokio::test]
@@ -90,9 +93,9 @@ async fn a_statement_that_was_given_up_does_not_go_on_waiting_in_the_database() 
 }
 
 /// A server of a test's own, which is stopped when this is dropped.
-struct Private(TempDir);
+struct PrivateServer(TempDir);
 
-impl Private {
+impl PrivateServer {
     fn script(&self, action: &str, rest: &[&str]) -> String {
         let mut script = Command::new(format!("{PROJECT}/scripts/postgres"));
         let ran = script.arg(action).arg(self.0.path()).args(rest).stderr(Stdio::inherit());
@@ -100,7 +103,7 @@ impl Private {
     }
 }
 
-impl Drop for Private {
+impl Drop for PrivateServer {
     fn drop(&mut self) {
         self.script("stop", &["immediate"]);
     }
@@ -114,7 +117,7 @@ fn write_private(path: &Path, content: String) {
 
 #[tokio::test]
 async fn each_sslmode_checks_what_it_does_in_psql_and_a_client_certificate_is_presented() {
-    let server = Private(TempDir::new().unwrap());
+    let server = PrivateServer(TempDir::new().unwrap());
     let file = |name: &str| server.0.path().join(name);
     let issuer = |name: &str| {
         let mut params = CertificateParams::default();
@@ -165,9 +168,9 @@ async fn each_sslmode_checks_what_it_does_in_psql_and_a_client_certificate_is_pr
     }
 }
 
-struct Bouncer(Child);
+struct PgBouncer(Child);
 
-impl Drop for Bouncer {
+impl Drop for PgBouncer {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
     }
@@ -191,18 +194,19 @@ async fn replicas_work_through_pgbouncer_in_transaction_mode_on_two_shared_conne
     fs::write(path.join("ini"), settings).unwrap();
     let mut command = Command::new(format!("{PROJECT}/target/interop/pgbouncer/run"));
     command.args(["--quiet", "ini"]).args(is_root.then_some("--user=nobody")).current_dir(path);
-    let _bouncer = Bouncer(command.spawn().unwrap());
+    let _bouncer = PgBouncer(command.spawn().unwrap());
     until(async || std::net::TcpStream::connect(address).is_ok()).await;
 
     let url = scratch.url_at(&address.to_string());
     let stores = <[_; 3]>::from(tokio::join!(join(&url), join(&url), join(&url)));
     let first = |round| task(round + 1, "a", Working, 1);
-    let hooked = |round| Write { webhook: Some(wish(round + 1, "").into()), ..first(round) };
-    assert!(race(&stores[..1], |_, round| hooked(round)).await.iter().all(Result::is_ok));
+    let with_webhook =
+        |round| TaskWrite { webhook: Some(registration(round + 1, "").into()), ..first(round) };
+    assert!(race(&stores[..1], |_, round| with_webhook(round)).await.iter().all(Result::is_ok));
     let ends = race(&stores, |_, round| then(&first(round), Completed, b"end")).await;
     assert_eq!(ends.iter().flatten().count(), 50);
     stores[0].close().await;
     assert_eq!(stores[1].due_webhooks(&[]).await.unwrap().len(), 50);
-    assert_eq!(stores[2].list(all_of("a")).await.unwrap().tasks.len(), 50);
+    assert_eq!(stores[2].list(query_for("a")).await.unwrap().tasks.len(), 50);
     assert_eq!(stores[2].load(id(9)).await.unwrap().unwrap().head.state, Completed);
 }

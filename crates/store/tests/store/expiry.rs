@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use duta_engine::store::{Claim, Cutoff, Write};
+use duta_engine::store::{Cutoff, IdempotencyKey, TaskWrite};
 use duta_types::TaskState::{
     AuthRequired, Canceled, Completed, Failed, InputRequired, Rejected, Working,
 };
 use duta_types::Timestamp;
 
-use crate::fixture::{Fixture, all_of, at, id, task, then};
+use crate::fixture::{Fixture, at, id, query_for, task, then};
 
 const STRANGER: &str = "anonymous@192.0.2.1";
 
@@ -41,26 +41,27 @@ async fn a_purge_takes_all_tasks_that_ended_before_their_cutoff_and_no_other() {
         batches += 1;
     }
     assert!(batches > 2);
-    assert_eq!(store.keys(all_of("a")).await, (vec![1, 3, 2], 3));
-    assert_eq!(store.keys(all_of("b")).await, (vec![], 0));
-    assert_eq!(store.keys(all_of(STRANGER)).await, (vec![5], 1));
+    assert_eq!(store.keys(query_for("a")).await, (vec![1, 3, 2], 3));
+    assert_eq!(store.keys(query_for("b")).await, (vec![], 0));
+    assert_eq!(store.keys(query_for(STRANGER)).await, (vec![5], 1));
     store.put([task(6, "c", Completed, 40), task(7, "b", Completed, 40)]).await;
-    assert_eq!(store.keys(all_of("b")).await, (vec![7], 1));
+    assert_eq!(store.keys(query_for("b")).await, (vec![7], 1));
 }
 
 #[tokio::test]
-async fn a_purged_task_leaves_no_events_and_its_claim_lasts_its_own_time() {
+async fn a_purged_task_leaves_no_events_and_its_idempotency_key_lasts_its_own_time() {
     let store = Fixture::new().await;
     let now = Timestamp::now();
-    let claim = Claim { digest: [1; 32], expires: now.after(Duration::from_secs(3600)) };
-    let first = Write { claim: Some(claim), ..task(1, "a", Working, 1) };
+    let held_key =
+        IdempotencyKey { digest: [1; 32], expires: now.after(Duration::from_secs(3600)) };
+    let first = TaskWrite { idempotency_key: Some(held_key), ..task(1, "a", Working, 1) };
     store.put([first.clone(), then(&first, Completed, b"result")]).await;
 
     store.purge(cutoff(), now).await.unwrap();
     assert_eq!(store.read(1, 0, usize::MAX).await.unwrap(), []);
-    assert_eq!(store.claimed(claim.digest, now).await.unwrap(), Some(id(1)));
-    store.purge(cutoff(), claim.expires).await.unwrap();
-    assert_eq!(store.claimed(claim.digest, now).await.unwrap(), None);
+    assert_eq!(store.idempotency_key_holder(held_key.digest, now).await.unwrap(), Some(id(1)));
+    store.purge(cutoff(), held_key.expires).await.unwrap();
+    assert_eq!(store.idempotency_key_holder(held_key.digest, now).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -3,9 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use duta_engine::store::{Fence, Head, Query, Segment, Write};
+use duta_engine::store::{Fence, Segment, TaskHead, TaskQuery, TaskWrite};
 use duta_engine::{Owner, Scopes, Store, TaskId};
-use duta_store::{Location, Postgres, Sqlite};
+use duta_store::{Postgres, Sqlite, StoreLocation};
 use duta_types::{TaskState, Timestamp};
 use tempfile::TempDir;
 
@@ -15,22 +15,40 @@ pub(crate) struct Fixture {
     store: Box<dyn Store>,
     pub(crate) directory: TempDir,
     database: Option<String>,
+    is_in_memory: bool,
 }
 
 impl Fixture {
-    /// Of the kind that this run of the suite is for.
+    /// A store of the kind that `DUTA_TEST_STORE` names: `postgres`, `memory`, or else a SQLite file.
     pub(crate) async fn new() -> Self {
+        match std::env::var("DUTA_TEST_STORE").as_deref() {
+            Ok("memory") => Self::in_memory(),
+            _ => Self::durable().await,
+        }
+    }
+
+    /// A store that an operator's commands can reach, which one in memory is not.
+    pub(crate) async fn durable() -> Self {
         match scratch::is_chosen() {
             true => Self::on(Some(Scratch::new().await.url())).await,
             false => Self::on(None).await,
         }
     }
 
+    pub(crate) fn in_memory() -> Self {
+        let store = Box::new(Sqlite::in_memory().unwrap());
+        Self { store, directory: TempDir::new().unwrap(), database: None, is_in_memory: true }
+    }
+
     pub(crate) async fn on(database: Option<String>) -> Self {
         Self::open(TempDir::new().unwrap(), database).await
     }
 
+    /// Closes the store and opens it again. A store in memory would be lost, so it stays open.
     pub(crate) async fn reopen(self) -> Self {
+        if self.is_in_memory {
+            return self;
+        }
         self.store.close().await;
         Self::open(self.directory, self.database).await
     }
@@ -40,17 +58,17 @@ impl Fixture {
             Some(url) => Box::new(join(url).await),
             None => Box::new(Sqlite::open(directory.path()).unwrap()),
         };
-        Self { store, directory, database }
+        Self { store, directory, database, is_in_memory: false }
     }
 
-    pub(crate) fn location(&self) -> Location {
+    pub(crate) fn location(&self) -> StoreLocation {
         match &self.database {
-            Some(url) => Location::Database(url.parse().unwrap()),
-            None => Location::Directory(self.directory.path().to_owned()),
+            Some(url) => StoreLocation::Database(url.parse().unwrap()),
+            None => StoreLocation::Directory(self.directory.path().to_owned()),
         }
     }
 
-    pub(crate) async fn put(&self, writes: impl IntoIterator<Item = Write>) {
+    pub(crate) async fn put(&self, writes: impl IntoIterator<Item = TaskWrite>) {
         futures_util::future::try_join_all(
             writes.into_iter().map(|write| self.commit(write.into())),
         )
@@ -59,7 +77,7 @@ impl Fixture {
     }
 
     /// The keys on a page, and the total.
-    pub(crate) async fn keys(&self, query: Query) -> (Vec<u64>, u64) {
+    pub(crate) async fn keys(&self, query: TaskQuery) -> (Vec<u64>, u64) {
         let page = self.list(query).await.unwrap();
         (page.tasks.iter().map(|task| task.head.id.key).collect(), page.total)
     }
@@ -95,8 +113,8 @@ pub(crate) fn at(millis: i64) -> Timestamp {
 }
 
 /// A new task of two events.
-pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write {
-    let head = Head {
+pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> TaskWrite {
+    let head = TaskHead {
         id: id(key),
         agent: "agent".into(),
         owner: Owner::from_stored(owner),
@@ -112,13 +130,13 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
         notes: Vec::new(),
     };
     let segment = Some(Segment { first: 1, bytes: format!("log of {key}").as_bytes().into() });
-    Write {
+    TaskWrite {
         head,
         fence: None,
         segment,
         runner: None,
-        claim: None,
-        unclaim: None,
+        idempotency_key: None,
+        released_key: None,
         max_waiting: None,
         webhook: None,
         charge: None,
@@ -127,15 +145,20 @@ pub(crate) fn task(key: u64, owner: &str, state: TaskState, time: i64) -> Write 
 }
 
 /// The write of two more events after `before`.
-pub(crate) fn then(before: &Write, state: TaskState, bytes: &[u8]) -> Write {
-    let Head { epoch, last, .. } = before.head;
-    Write {
-        head: Head { state, last: last + 2, running: !state.is_settled(), ..before.head.clone() },
+pub(crate) fn then(before: &TaskWrite, state: TaskState, bytes: &[u8]) -> TaskWrite {
+    let TaskHead { epoch, last, .. } = before.head;
+    TaskWrite {
+        head: TaskHead {
+            state,
+            last: last + 2,
+            running: !state.is_settled(),
+            ..before.head.clone()
+        },
         fence: Some(Fence { epoch, last }),
         segment: Some(Segment { first: last + 1, bytes: bytes.into() }),
         runner: None,
-        unclaim: None,
-        claim: None,
+        released_key: None,
+        idempotency_key: None,
         max_waiting: None,
         webhook: None,
         charge: None,
@@ -143,8 +166,8 @@ pub(crate) fn then(before: &Write, state: TaskState, bytes: &[u8]) -> Write {
     }
 }
 
-pub(crate) fn all_of(owner: &str) -> Query {
-    Query {
+pub(crate) fn query_for(owner: &str) -> TaskQuery {
+    TaskQuery {
         agent: "agent".into(),
         owner: Owner::from_stored(owner),
         granted: None,

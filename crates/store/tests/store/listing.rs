@@ -1,9 +1,9 @@
 //! Pages of tasks, against a plain sort of the same tasks.
 
-use duta_engine::store::{Cutoff, Query};
+use duta_engine::store::{Cutoff, TaskQuery};
 use duta_types::TaskState::{Completed, Failed, InputRequired, Working};
 
-use crate::fixture::{Fixture, all_of, at, task};
+use crate::fixture::{Fixture, at, query_for, task};
 
 #[tokio::test]
 async fn every_filter_pages_through_exactly_the_matching_tasks_newest_first() {
@@ -39,13 +39,13 @@ async fn every_filter_pages_through_exactly_the_matching_tasks_newest_first() {
 
             let mut seen = Vec::new();
             loop {
-                let query = Query {
+                let query = TaskQuery {
                     context: context.clone(),
                     state,
                     since,
                     after: seen.last().copied(),
                     limit: 4,
-                    ..all_of("a")
+                    ..query_for("a")
                 };
                 let page = store.list(query).await.unwrap();
                 assert_eq!(page.total, expected.len() as u64);
@@ -70,7 +70,7 @@ async fn tasks_of_one_time_all_come_although_a_page_s_own_task_is_purged() {
             task(3, "a", Completed, 5),
         ])
         .await;
-    let page = |after| store.keys(Query { after, limit: 1, ..all_of("a") });
+    let page = |after| store.keys(TaskQuery { after, limit: 1, ..query_for("a") });
     assert_eq!(page(None).await, (vec![3], 3));
     store.purge(Cutoff { named: at(6), anonymous: at(6) }, at(6)).await.unwrap();
     assert_eq!(page(Some((at(5), 3))).await, (vec![2], 2));
@@ -81,6 +81,6 @@ async fn tasks_of_one_time_all_come_although_a_page_s_own_task_is_purged() {
 async fn a_page_of_large_tasks_is_cut_short_and_says_that_more_follow() {
     let store = Fixture::new().await;
     store.put((1..=3).map(|key| task(key, "a", Completed, 1))).await;
-    let page = store.list(Query { budget: 1, ..all_of("a") }).await.unwrap();
+    let page = store.list(TaskQuery { budget: 1, ..query_for("a") }).await.unwrap();
     assert_eq!((page.tasks.len(), page.more), (1, true));
 }

@@ -1,20 +1,21 @@
 //! What every store must do, and what is particular to each.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-mod claims;
+mod admin_queries;
+mod audit;
 mod connecting;
 mod copies;
-mod entries;
+mod documents;
 mod expiry;
 mod fixture;
+mod idempotency_keys;
 mod listing;
 mod log;
+mod memory;
 mod outages;
 mod replicas;
 mod scopes;
 mod scratch;
 mod sqlite;
-mod survey;
-mod trail;
 mod webhooks;
 mod wire;

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use duta_engine::store::{Charge, Claim, CommitError, Cutoff, Progress, Signal, Webhook, Write};
-use duta_engine::{Owner, Store};
+use duta_engine::Owner;
+use duta_engine::store::{
+    CommitError, Cutoff, DeliveryProgress, IdempotencyKey, QuotaCharge, ReplicaSignal, Store,
+    TaskLog, TaskUpkeep, TaskWrite, Webhook, WebhookTable,
+};
 use duta_store::{Database, FORMAT, OpenError, Postgres};
 use duta_types::TaskState::{Canceled, Completed, Working};
 use duta_types::Timestamp;
 use futures_util::future::join_all;
 
-use crate::fixture::{all_of, at, id, join, task, then, until};
+use crate::fixture::{at, id, join, query_for, task, then, until};
 use crate::scratch::Scratch;
-use crate::webhooks::wish;
+use crate::webhooks::registration;
 
 async fn two() -> ([Postgres; 2], Scratch) {
     let scratch = Scratch::new().await;
@@ -22,7 +25,7 @@ async fn two() -> ([Postgres; 2], Scratch) {
 /// Each replica commits its own writes, all at once.
 pub(crate) async fn race(
     stores: &[Postgres],
-    write: impl Fn(u64, u64) -> Write,
+    write: impl Fn(u64, u64) -> TaskWrite,
 ) -> Vec<Result<Vec<Webhook>, CommitError>> {
     let each = |round| (0..).zip(stores).map(move |(side, store)| (store, side, round));
     join_all(
@@ -49,7 +52,7 @@ async fn replicas_that_start_together_make_one_set_of_tables_and_keys() {
 }
 
 #[tokio::test]
-async fn a_fence_a_claim_and_a_quota_each_hold_across_replicas() {
+async fn a_fence_an_idempotency_key_and_a_quota_each_hold_across_replicas() {
     let (stores, _) = two().await;
     let won = |outcomes: &[Result<_, CommitError>]| outcomes.iter().flatten().count();
     let first = |round| task(round + 1, "a", Working, 1);
@@ -62,22 +65,22 @@ async fn a_fence_a_claim_and_a_quota_each_hold_across_replicas() {
     assert!(ends.iter().all(|end| matches!(end, Ok(_) | Err(CommitError::Fenced))));
 
     let expires = Timestamp::now().after(Duration::from_secs(3600));
-    let claims = race(&stores, |side, round| Write {
-        claim: Some(Claim { digest: [round as u8; 32], expires }),
+    let idempotency_keys = race(&stores, |side, round| TaskWrite {
+        idempotency_key: Some(IdempotencyKey { digest: [round as u8; 32], expires }),
         ..task(100 + round * 2 + side, "b", Working, 1)
     })
     .await;
-    assert!(claims.chunks(2).all(|pair| won(pair) == 1));
-    assert!(claims.iter().all(|it| matches!(it, Ok(_) | Err(CommitError::Claimed(_)))));
+    assert!(idempotency_keys.chunks(2).all(|pair| won(pair) == 1));
+    assert!(idempotency_keys.iter().all(|it| matches!(it, Ok(_) | Err(CommitError::KeyHeld(_)))));
 
-    let charges = race(&stores, |side, round| Write {
-        charge: Some(Charge { day: 1, amount: 10, limit: 705 }),
+    let charges = race(&stores, |side, round| TaskWrite {
+        charge: Some(QuotaCharge { day: 1, amount: 10, limit: 705 }),
         ..task(300 + round * 2 + side, "c", Completed, 1)
     })
     .await;
     assert_eq!(won(&charges), 70);
     for (owner, total) in [("a", 50), ("b", 50), ("c", 70)] {
-        assert_eq!(stores[1].list(all_of(owner)).await.unwrap().total, total);
+        assert_eq!(stores[1].list(query_for(owner)).await.unwrap().total, total);
     }
 }
 
@@ -90,7 +93,7 @@ async fn replicas_that_purge_together_leave_true_counts_and_no_tally_behind() {
         join_all(stores.iter().map(|store| store.purge(cutoff, at(time)))).await;
     };
     purge_before(20).await;
-    assert_eq!(stores[0].list(all_of("a")).await.unwrap().total, 60);
+    assert_eq!(stores[0].list(query_for("a")).await.unwrap().total, 60);
     purge_before(50).await;
     purge_before(50).await;
     assert_eq!(scratch.sql("SELECT count(*) FROM duta_tallies").await, ["0"]);
@@ -99,11 +102,11 @@ async fn replicas_that_purge_together_leave_true_counts_and_no_tally_behind() {
 #[tokio::test]
 async fn a_turn_and_a_webhook_stay_with_their_replica_until_its_lease_is_over() {
     let ([first, second], scratch) = two().await;
-    let write = Write { webhook: Some(wish(7, "").into()), ..task(1, "a", Working, 1) };
+    let write = TaskWrite { webhook: Some(registration(7, "").into()), ..task(1, "a", Working, 1) };
     first.commit(write.clone().into()).await.unwrap();
     assert_eq!(second.unattended().await.unwrap(), []);
     assert_eq!(second.due_webhooks(&[]).await.unwrap(), []);
-    assert_eq!(second.advance(7, Progress::Reached(2)).await.unwrap(), None);
+    assert_eq!(second.advance_webhook(7, DeliveryProgress::Reached(2)).await.unwrap(), None);
     assert_eq!(first.due_webhooks(&[7]).await.unwrap(), []);
 
     // Its renewals would undo this, so it is tried until the other is quick enough.
@@ -114,7 +117,7 @@ async fn a_turn_and_a_webhook_stay_with_their_replica_until_its_lease_is_over() 
     })
     .await;
     assert_eq!(first.webhook(7).await.unwrap(), None);
-    assert_eq!(first.advance(7, Progress::Reached(2)).await.unwrap(), None);
+    assert_eq!(first.advance_webhook(7, DeliveryProgress::Reached(2)).await.unwrap(), None);
     assert_eq!(second.webhook(7).await.unwrap().unwrap().0.cursor, 0);
 }
 
@@ -124,14 +127,14 @@ async fn a_signal_reaches_only_the_replica_that_runs_its_task_and_only_once() {
     stores[0].commit(task(1, "a", Working, 1).into()).await.unwrap();
     stores[0].commit(task(2, "a", Completed, 1).into()).await.unwrap();
     let [first, second] = stores.each_ref().map(|store| store.cluster().unwrap());
-    let cancel = Signal::Cancel(Owner::from_stored("a"), b"who asks".into());
-    for (key, signal) in [(1, &cancel), (1, &Signal::Knock), (2, &cancel)] {
-        second.post(key, signal).await.unwrap();
+    let cancel = ReplicaSignal::Cancel(Owner::from_stored("a"), b"who asks".into());
+    for (key, signal) in [(1, &cancel), (1, &ReplicaSignal::FollowUp), (2, &cancel)] {
+        second.send_signal(key, signal).await.unwrap();
     }
-    assert_eq!(second.collect().await.unwrap(), []);
-    assert_eq!(first.collect().await.unwrap(), [(1, cancel), (1, Signal::Knock)]);
-    assert_eq!(first.collect().await.unwrap(), []);
-    assert_eq!(second.lasts(&[2, 3]).await.unwrap(), [(2, 2)]);
+    assert_eq!(second.take_signals().await.unwrap(), []);
+    assert_eq!(first.take_signals().await.unwrap(), [(1, cancel), (1, ReplicaSignal::FollowUp)]);
+    assert_eq!(first.take_signals().await.unwrap(), []);
+    assert_eq!(second.last_events(&[2, 3]).await.unwrap(), [(2, 2)]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! A way to PostgreSQL that breaks as it is told to.
+//! A proxy to PostgreSQL that breaks connections on demand.
 
 use std::sync::Arc;
 
@@ -36,8 +36,12 @@ impl Wire {
     pub(crate) async fn to(server: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let (next, delivery) = Default::default();
-        let wire = Self { address, next, up: watch::Sender::new(true), delivery };
+        let wire = Self {
+            address,
+            next: Arc::default(),
+            up: watch::Sender::new(true),
+            delivery: Arc::default(),
+        };
         let (this, server) = (wire.clone(), server.to_owned());
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {

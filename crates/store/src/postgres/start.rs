@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use duta_trust::KeyFile;
 
-use super::history::History;
-use super::{Database, DatabaseUrl, hosts};
-use crate::{Accepted, OpenError};
+use super::database::Database;
+use super::history::DatabaseHistory;
+use super::hosts;
+use super::url::DatabaseUrl;
+use crate::{AcceptedLoss, OpenError};
 
-const EMPTIED: &str = "it is empty, though a server with this data directory has kept tasks there. \
+/// What the operator is told about a database that has been emptied.
+const EMPTIED_ADVICE: &str = "it is empty, though a server with this data directory has kept tasks there. \
     A message whose task is lost could take effect again.\n\
     - If the URL leads to the wrong server or schema, correct it.\n\
     - To restore a backup, run `duta restore FILE`, or use PostgreSQL's own tools.\n\
@@ -18,38 +21,38 @@ const EMPTIED: &str = "it is empty, though a server with this data directory has
 
 impl Database {
     /// As [`Self::open`], but an old primary is refused, and so is a database that has been emptied.
-    pub(super) async fn admitted(
+    pub(super) async fn open_checked(
         url: &DatabaseUrl,
-        history: &Arc<History>,
+        history: &Arc<DatabaseHistory>,
     ) -> Result<Self, OpenError> {
-        hosts::survey(url, history).await;
+        hosts::check_all(url, history).await;
         let (database, format) = Self::connect(url, Some(history)).await?;
         if history.was_used() && !database.is_used(format).await? {
-            return Err(database.failure(EMPTIED));
+            return Err(database.failure(EMPTIED_ADVICE));
         }
-        database.brought_up_from(format).await
+        database.migrated_from(format).await
     }
 }
 
 pub(crate) async fn accept_loss(
     url: &DatabaseUrl,
     directory: &Path,
-) -> Result<Accepted, OpenError> {
+) -> Result<AcceptedLoss, OpenError> {
     let (database, format) = Database::connect(url, None).await?;
-    let history = History::new(url, Some(directory));
-    hosts::survey(url, &history).await;
-    let admitted = Database::connect(url, Some(&history)).await;
+    let history = DatabaseHistory::new(url, Some(directory));
+    hosts::check_all(url, &history).await;
+    let checked = Database::connect(url, Some(&history)).await;
     let is_emptied = history.was_used() && !database.is_used(format).await?;
     if !is_emptied && !history.has_refused() {
-        return admitted.map(|_| Accepted::Nothing);
-    } else if !is_emptied && admitted.is_ok() {
+        return checked.map(|_| AcceptedLoss::Nothing);
+    } else if !is_emptied && checked.is_ok() {
         // Another of the URL's hosts is the new primary.
-        return Ok(Accepted::Nothing);
+        return Ok(AcceptedLoss::Nothing);
     }
     if is_emptied {
-        database.brought_up_from(format).await?.keys(KeyFile::read(directory)?, |_| {}).await?;
+        database.migrated_from(format).await?.keys(KeyFile::read(directory)?, |_| {}).await?;
     }
     let forgotten = history.forget_primary();
     forgotten.map_err(|error| OpenError::Directory { path: directory.to_owned(), error })?;
-    Ok(if is_emptied { Accepted::EmptyStore } else { Accepted::LostCommits })
+    Ok(if is_emptied { AcceptedLoss::EmptyStore } else { AcceptedLoss::LostCommits })
 }

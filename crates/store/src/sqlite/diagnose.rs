@@ -1,4 +1,4 @@
-//! Telling a store that is gone, cut short or behind from one that is new, and what to do then.
+//! Telling a store that is gone, cut short or behind from a new one, and advising the operator.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -10,48 +10,53 @@ use duta_trust::KeyFile;
 use duta_trust::audit::Gap;
 use rusqlite::{Connection, ErrorCode};
 
-use super::last_commit::Past;
+use super::last_commit::LastCommitState;
 use super::links;
 use super::open::{DATABASE, LOCK, WAL};
 use crate::OpenError;
 
 /// What a data directory shows before its database is opened.
-pub(super) struct Evidence<'a> {
+pub(super) struct DirectoryState<'a> {
     directory: &'a Path,
-    past: Past,
+    last_commit: LastCommitState,
     /// The size of the database's file, if there is one.
     size: Option<u64>,
     has_wal: bool,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> DirectoryState<'a> {
     pub(super) fn in_directory(directory: &'a Path) -> Result<Self, OpenError> {
         let gather = || {
-            let (past, size) = (Past::read(directory)?, size_of_file(&directory.join(DATABASE))?);
+            let (last_commit, size) =
+                (LastCommitState::read(directory)?, size_of_file(&directory.join(DATABASE))?);
             let has_wal = size_of_file(&directory.join(WAL))?.is_some_and(|size| size > 0);
-            Ok(Self { directory, past, size, has_wal })
+            Ok(Self { directory, last_commit, size, has_wal })
         };
         gather().map_err(|error| OpenError::Directory { path: directory.to_owned(), error })
     }
 
-    /// Whether no server has ever been started here. `duta card sign` makes keys before any store,
-    /// and leaves their lock beside them.
+    /// Whether no server has ever been started here. Keys alone do not show a start, because `duta
+    /// card sign` makes them before any store. That command leaves `keys.lock` beside them.
     pub(super) fn is_untouched(&self) -> bool {
         let has = |name| self.directory.join(name).exists();
         let are_keys_new = !KeyFile::exists(self.directory) || has("keys.lock");
-        matches!(self.past, Past::Unknown) && self.size.is_none() && !has(LOCK) && are_keys_new
+        matches!(self.last_commit, LastCommitState::Unknown)
+            && self.size.is_none()
+            && !has(LOCK)
+            && are_keys_new
     }
 
     /// Whether a server has kept tasks here. Earlier releases made the keys after the store.
     pub(super) fn was_used(&self) -> bool {
-        match self.past {
-            Past::Unknown => KeyFile::exists(self.directory) && !self.is_untouched(),
-            Past::Unused => false,
-            Past::Used(_) => true,
+        match self.last_commit {
+            LastCommitState::Unknown => KeyFile::exists(self.directory) && !self.is_untouched(),
+            LastCommitState::Unused => false,
+            LastCommitState::Used(_) => true,
         }
     }
 
-    /// Whether SQLite would take the file for a new one, and delete the log beside it.
+    /// Whether a store was here and its file is now missing or empty. SQLite would take that for a
+    /// new database, and delete the write-ahead log beside it.
     pub(super) fn is_gone(&self) -> bool {
         self.size.is_none_or(|size| size <= 1) && (self.has_wal || self.was_used())
     }
@@ -76,60 +81,63 @@ impl<'a> Evidence<'a> {
 
     /// The links that the store had at its last commit, and that `db` lacks.
     pub(super) fn gap(&self, db: &Connection) -> rusqlite::Result<Option<Gap>> {
-        let Past::Used(Some(end)) = &self.past else { return Ok(None) };
+        let LastCommitState::Used(Some(end)) = &self.last_commit else { return Ok(None) };
         Ok(end.gap_after(links::nearest(db, end)?))
     }
 
-    pub(super) fn gone(&self) -> OpenError {
+    pub(super) fn gone_error(&self) -> OpenError {
         let state = if self.size.is_some() { "empty" } else { "missing" };
         let (what, directory) = (format!("it is {state}"), self.directory.display());
-        let mut ways = vec!["If it was moved, put it back.".to_owned()];
-        ways.extend(self.has_wal.then(|| self.salvaging()));
-        ways.push(self.restoring());
-        ways.push(format!(
+        let mut remedies = vec!["If it was moved, put it back.".to_owned()];
+        remedies.extend(self.has_wal.then(|| self.salvage_advice()));
+        remedies.push(self.restore_advice());
+        remedies.push(format!(
             "To start afresh with the same keys, run `duta accept-loss --data-dir {directory}`."
         ));
-        self.refusal(format!("{what}, though a server has kept tasks there"), &ways)
+        self.error_with_remedies(format!("{what}, though a server has kept tasks there"), &remedies)
     }
 
-    pub(super) fn behind(&self, gap: &Gap) -> OpenError {
+    pub(super) fn behind_error(&self, gap: &Gap) -> OpenError {
         let (until, directory) = (gap.until, self.directory.display());
         let after = gap.after.map(|after| format!("after {after} and ")).unwrap_or_default();
-        let ways = [
+        let remedies = [
             format!("If {WAL} was moved, or this is an older copy of {DATABASE}, put it back."),
-            self.restoring(),
+            self.restore_advice(),
             format!("To go on without them, run `duta accept-loss --data-dir {directory}`."),
         ];
-        self.refusal(format!("it has lost commits that were made {after}up to {until}"), &ways)
+        self.error_with_remedies(
+            format!("it has lost commits that were made {after}up to {until}"),
+            &remedies,
+        )
     }
 
-    pub(super) fn damaged(&self, fault: impl Display) -> OpenError {
+    pub(super) fn damaged_error(&self, problem: impl Display) -> OpenError {
         let directory = self.directory.display();
         let afresh = format!(
             "To start afresh with the same keys, move {DATABASE} aside, and run \
              `duta accept-loss --data-dir {directory}`."
         );
-        self.refusal(
-            format!("it is damaged: {fault}"),
-            &[self.salvaging(), self.restoring(), afresh],
+        self.error_with_remedies(
+            format!("it is damaged: {problem}"),
+            &[self.salvage_advice(), self.restore_advice(), afresh],
         )
     }
 
     pub(super) fn failure(&self, error: rusqlite::Error) -> OpenError {
         match is_damage(&error) {
-            true => self.damaged(error),
-            false => OpenError::of(self.directory.join(DATABASE).display(), error),
+            true => self.damaged_error(error),
+            false => OpenError::database(self.directory.join(DATABASE).display(), error),
         }
     }
 
-    fn salvaging(&self) -> String {
+    fn salvage_advice(&self) -> String {
         let directory = self.directory.display();
         format!(
             "To save what is readable as a backup, run `duta backup FILE --data-dir {directory}`."
         )
     }
 
-    fn restoring(&self) -> String {
+    fn restore_advice(&self) -> String {
         let directory = self.directory.display();
         format!(
             "To restore a backup, move {directory} aside, and run \
@@ -137,19 +145,19 @@ impl<'a> Evidence<'a> {
         )
     }
 
-    fn refusal(&self, what: String, ways: &[String]) -> OpenError {
+    fn error_with_remedies(&self, what: String, remedies: &[String]) -> OpenError {
         let risk = "A message whose task is lost could take effect again";
-        let reason = format!("{what}. {risk}.\n- {}", ways.join("\n- "));
-        OpenError::of(self.directory.join(DATABASE).display(), reason)
+        let reason = format!("{what}. {risk}.\n- {}", remedies.join("\n- "));
+        OpenError::database(self.directory.join(DATABASE).display(), reason)
     }
 }
 
-/// Reads the whole file, and returns the first fault in its structure. This blocks.
+/// Checks the whole file, and returns the first problem in its structure. This blocks.
 pub(super) fn damage(db: &Connection) -> Option<String> {
-    let verdict = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
-    let verdict: String = verdict.unwrap_or_else(|error| error.to_string());
+    let result = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
+    let result: String = result.unwrap_or_else(|error| error.to_string());
     // A line that names the database may come first.
-    verdict.lines().last().filter(|fault| *fault != "ok").map(str::to_owned)
+    result.lines().last().filter(|problem| *problem != "ok").map(str::to_owned)
 }
 
 pub(super) fn is_damage(error: &rusqlite::Error) -> bool {

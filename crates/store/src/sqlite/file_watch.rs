@@ -10,18 +10,18 @@ use rusqlite::{Error, ffi};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct Presence {
+pub(super) struct FileWatch {
     path: PathBuf,
     inode: u64,
     seen: Instant,
 }
 
-impl Presence {
+impl FileWatch {
     pub(super) fn of(path: PathBuf) -> io::Result<Self> {
         Ok(Self { inode: path.metadata()?.ino(), path, seen: Instant::now() })
     }
 
-    /// It looks only once in a while, for as long as all is well.
+    /// Fails if the file is gone. While all is well, it looks only once per interval.
     pub(super) fn check(&mut self) -> rusqlite::Result<()> {
         if self.seen.elapsed() < INTERVAL {
             return Ok(());

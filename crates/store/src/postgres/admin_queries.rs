@@ -1,16 +1,19 @@
-//! An operator's questions, over all owners.
+//! The operator's queries, which span all owners.
 
-use duta_engine::store::{Census, Found, Glimpse, Head, Search, StoreError, Webhook};
+use async_trait::async_trait;
+use duta_engine::store::{
+    AdminQueries, SearchPage, StoreCounts, StoreError, TaskHead, TaskSearch, TaskSummary, Webhook,
+};
 use duta_engine::{ANONYMOUS, Owner};
-use duta_types::{TaskState, Timestamp};
+use duta_types::Timestamp;
 use tokio_postgres::Row;
 
-use super::Postgres;
-use super::columns::{self, HEAD, WEBHOOK, holder_prefix, number};
-use super::pool::Result;
-use super::read::bounded;
+use super::columns::{self, HEAD, WEBHOOK, holder_prefix, number, state};
+use super::error::Result;
+use super::read;
 use super::scopes::is_holder_of;
-use super::sql::{Sql, sql};
+use super::sql::{Sql, bounded, sql};
+use super::store::Postgres;
 
 /// Whether `t` is of the agent and the caller in the first three parameters.
 const OF_OWNERS: &str = "
@@ -18,10 +21,11 @@ const OF_OWNERS: &str = "
     AND ($2 IS NULL OR CASE WHEN t.anonymous THEN $3 ELSE t.owner END = $2)";
 
 /// One owner's tasks in one state.
-type Range = (Vec<u8>, i16);
+type IndexRange = (Vec<u8>, i16);
 
-impl Postgres {
-    pub(super) async fn count_all(&self) -> std::result::Result<Census, StoreError> {
+#[async_trait]
+impl AdminQueries for Postgres {
+    async fn counts(&self) -> Result<StoreCounts, StoreError> {
         let tallies = "SELECT state, sum(count)::bigint AS count FROM duta_tallies
                        GROUP BY state HAVING sum(count) > 0 ORDER BY state";
         let tasks = self.all(sql(tallies), |row| Ok((state(row)?, number(row, "count")?))).await?;
@@ -33,16 +37,16 @@ impl Postgres {
                         SELECT FROM duta_webhooks WHERE failing_since IS NOT NULL
                         ORDER BY serial LIMIT $1) AS w) AS failing";
         let counts = |row: &Row| Ok((number(row, "approvals")?, number(row, "failing")?));
-        let counts = self.all(sql(others).bind(Census::COUNTED), counts).await?.pop();
+        let counts = self.all(sql(others).bind(StoreCounts::MAX_COUNTED), counts).await?.pop();
         let (approvals, failing_webhooks) = counts.unwrap_or_default();
-        Ok(Census { tasks, approvals, failing_webhooks })
+        Ok(StoreCounts { tasks, approvals, failing_webhooks })
     }
 
-    pub(super) async fn find_failing(
+    async fn failing_webhooks(
         &self,
         before: u64,
         limit: usize,
-    ) -> std::result::Result<Vec<(Webhook, Head)>, StoreError> {
+    ) -> Result<Vec<(Webhook, TaskHead)>, StoreError> {
         let select = format!(
             "SELECT {WEBHOOK}, {} FROM duta_webhooks AS w JOIN duta_tasks AS t ON t.key = w.task
              WHERE w.failing_since IS NOT NULL AND w.serial < $1 ORDER BY w.serial DESC LIMIT $2",
@@ -52,25 +56,33 @@ impl Postgres {
         self.all(select, |row| Ok((columns::webhook(row)?, columns::head(row)?))).await
     }
 
-    pub(super) async fn find_tasks(
-        &self,
-        search: &Search,
-    ) -> std::result::Result<Found, StoreError> {
+    async fn search(&self, search: TaskSearch) -> Result<SearchPage, StoreError> {
+        let search = &search;
         if let Some(from) = search.merge_from() {
             let range = |row: &Row| Ok((row.try_get("holder")?, row.try_get("state")?));
-            let ranges: Vec<Range> = self.all(ranges(search), range).await?;
-            if ranges.len() <= search.ranges {
-                return Ok(search.merged(self.all(merge(search, &ranges, from), glimpse).await?));
+            let ranges: Vec<IndexRange> = self.all(ranges(search), range).await?;
+            if ranges.len() <= search.max_ranges {
+                return Ok(
+                    search.merged_page(self.all(merge(search, &ranges, from), summary).await?)
+                );
             }
         }
         let floor = self.all(floor(search), |row| number(row, "key")).await?.pop();
-        Ok(search.swept(self.all(sweep(search, floor), glimpse).await?, floor))
+        Ok(search.scanned_page(self.all(scan(search, floor), summary).await?, floor))
+    }
+
+    async fn awaiting_approval(
+        &self,
+        limit: usize,
+        budget: usize,
+    ) -> Result<Vec<TaskHead>, StoreError> {
+        self.all(read::awaiting_approval(limit, budget), columns::head).await
     }
 }
 
-/// The ranges that the search may cover: one too many, if they are too many. A tally names its
-/// owner by a digest, so only a caller with a name can be picked here.
-fn ranges(search: &Search) -> Sql<'_> {
+/// The ranges that the search may cover, with one over the limit if they are too many. A tally
+/// names its owner by a digest, so only a caller with a name can be filtered here.
+fn ranges(search: &TaskSearch) -> Sql<'_> {
     let owner = search.caller.as_deref().filter(|name| *name != ANONYMOUS).map(Owner::from_stored);
     let agents = search.agent.as_ref().map_or(&search.agents[..], std::slice::from_ref);
     let holders =
@@ -82,11 +94,14 @@ fn ranges(search: &Search) -> Sql<'_> {
          GROUP BY holder, state HAVING sum(count) > 0 LIMIT $3 + 1",
         of_owner.unwrap_or_default()
     );
-    sql(select).column(holders, |holder| holder).bind(state_of(search)).bind(bounded(search.ranges))
+    sql(select)
+        .column(holders, |holder| holder)
+        .bind(state_of(search))
+        .bind(bounded(search.max_ranges))
 }
 
-/// All of a range has one owner, so its first task says whether it is wanted.
-fn merge<'a>(search: &'a Search, ranges: &'a [Range], (time, key): (i64, i64)) -> Sql<'a> {
+/// All tasks of a range have one owner, so its first task shows whether the range is wanted.
+fn merge<'a>(search: &'a TaskSearch, ranges: &'a [IndexRange], (time, key): (i64, i64)) -> Sql<'a> {
     const IN_RANGE: &str = "FROM duta_tasks AS t WHERE t.holder = r.holder AND t.state = r.state";
     const NEWEST: &str = "ORDER BY time DESC, key DESC";
     let select = format!(
@@ -97,7 +112,7 @@ fn merge<'a>(search: &'a Search, ranges: &'a [Range], (time, key): (i64, i64)) -
              WHERE (SELECT {OF_OWNERS} {IN_RANGE} {NEWEST} LIMIT 1)
              {NEWEST} LIMIT $8))
          {NEWEST}",
-        glimpses()
+        select_summaries()
     );
     (of_owners(select, search).column(ranges, |(holder, _)| &holder[..]))
         .column(ranges, |(_, state)| *state)
@@ -106,45 +121,46 @@ fn merge<'a>(search: &'a Search, ranges: &'a [Range], (time, key): (i64, i64)) -
         .bind(bounded(search.limit + 1))
 }
 
-/// The key at which a sweep stops.
-fn floor(search: &Search) -> Sql<'static> {
+/// The key at which a scan stops.
+fn floor(search: &TaskSearch) -> Sql<'static> {
     let select =
         "SELECT key FROM duta_tasks WHERE key < $1 ORDER BY key DESC LIMIT 1 OFFSET $2 - 1";
-    sql(select).bind(search.sweep_from()).bind(bounded(search.reach))
+    sql(select).bind(search.scan_from()).bind(bounded(search.max_scanned))
 }
 
-fn sweep(search: &Search, floor: Option<u64>) -> Sql<'_> {
-    // The sum keeps the planner to the order of keys.
+fn scan(search: &TaskSearch, floor: Option<u64>) -> Sql<'_> {
+    // Adding zero keeps the planner from using another index than the key's.
     let select = format!(
         "{} WHERE t.key >= $4 AND t.key < $5 AND ($6 IS NULL OR t.state + 0 = $6) AND {OF_OWNERS}
            AND ($7 IS NULL OR t.context = $7 OR position($7 IN {opening}) > 0
                 OR position($9 IN {opening}) > 0 OR substr(t.secret, 13) = $10 OR position($11 IN t.notes) > 0)
          ORDER BY t.key DESC LIMIT $8",
-        glimpses(),
+        select_summaries(),
         opening = opening()
     );
     (of_owners(select, search).bind(floor.map_or(0, u64::cast_signed)))
-        .bind(search.sweep_from())
+        .bind(search.scan_from())
         .bind(state_of(search))
         .bind(search.text.as_deref().map(str::as_bytes))
         .bind(bounded(search.limit + 1))
-        .bind(search.escaped())
+        .bind(search.json_escaped())
         .bind(search.id_tail())
         .bind(search.trace_id())
 }
 
-fn of_owners(select: String, search: &Search) -> Sql<'_> {
-    // Text cannot hold a NUL, and no agent has an empty name either.
+fn of_owners(select: String, search: &TaskSearch) -> Sql<'_> {
+    // SQL text cannot hold a NUL. The empty name stands in for such a name, since it matches no
+    // agent either.
     let agent = search.agent.as_deref().map(|name| if name.contains('\0') { "" } else { name });
     let caller = search.caller.as_deref().map(str::as_bytes);
     sql(select).bind(agent).bind(caller).bind(ANONYMOUS.as_bytes())
 }
 
-fn state_of(search: &Search) -> Option<i16> {
+fn state_of(search: &TaskSearch) -> Option<i16> {
     search.state.map(|state| state.number().into())
 }
 
-fn glimpses() -> String {
+fn select_summaries() -> String {
     format!(
         "SELECT t.key, t.secret, t.agent, t.owner, t.state, t.time, t.frozen, {} AS opening
          FROM duta_tasks AS t",
@@ -156,12 +172,12 @@ fn opening() -> String {
     format!(
         "coalesce(t.packed, (SELECT CASE WHEN length(events) <= {} THEN events END
                              FROM duta_segments AS s WHERE s.task = t.key ORDER BY s.last LIMIT 1))",
-        Glimpse::OPENING_BYTES
+        TaskSummary::OPENING_BYTES
     )
 }
 
-fn glimpse(row: &Row) -> Result<Glimpse> {
-    Ok(Glimpse {
+fn summary(row: &Row) -> Result<TaskSummary> {
+    Ok(TaskSummary {
         id: columns::id(row, "key")?,
         agent: row.try_get::<_, &str>("agent")?.into(),
         owner: columns::owner(row)?,
@@ -170,9 +186,4 @@ fn glimpse(row: &Row) -> Result<Glimpse> {
         awaits_approval: row.try_get("frozen")?,
         opening: row.try_get("opening")?,
     })
-}
-
-fn state(row: &Row) -> Result<TaskState> {
-    let number = u8::try_from(row.try_get::<_, i16>("state")?).ok();
-    Ok(number.and_then(TaskState::from_number).unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! What a replica last saw of its database, and `postgres.json`, where that outlasts the replica.
+//! What a replica last saw of its database, which `postgres.json` keeps across restarts.
 
 use std::io;
 use std::path::Path;
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::primary::Primary;
-use crate::chain::ChainEnd;
+use crate::audit_chain::ChainEnd;
 
 const FILE_NAME: &str = "postgres.json";
 /// One data directory may be used with several databases in turn.
@@ -17,7 +17,7 @@ const MAX_DATABASES: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Sighting {
+pub(super) struct KnownDatabase {
     /// The user, the hosts and the database's name.
     pub(super) address: String,
     pub(super) primary: Option<Primary>,
@@ -26,7 +26,7 @@ pub(super) struct Sighting {
     pub(super) chains: Vec<ChainEnd>,
 }
 
-impl Sighting {
+impl KnownDatabase {
     /// Whether the tables on `server` are the ones that were seen, or an earlier or later copy.
     pub(super) fn includes(&self, server: &Primary) -> bool {
         self.primary.as_ref().is_some_and(|known| {
@@ -51,31 +51,31 @@ impl Sighting {
     }
 }
 
-/// The file of sightings in a data directory, which replicas may share. Its methods block.
-pub(super) struct Sightings {
+/// The file in a data directory, which replicas may share. Its methods block.
+pub(super) struct KnownDatabasesFile {
     file: PrivateFile,
     /// What this process last wrote, or failed to.
-    saved: Mutex<Sighting>,
+    saved: Mutex<KnownDatabase>,
     warning: Once,
 }
 
-impl Sightings {
+impl KnownDatabasesFile {
     pub(super) fn in_directory(directory: &Path) -> Self {
         let file = PrivateFile::new(directory.join(FILE_NAME));
         Self { file, saved: Mutex::default(), warning: Once::new() }
     }
 
-    /// All that are in the file, or none if it cannot be read.
-    pub(super) fn recall(&self) -> Vec<Sighting> {
+    /// The databases in the file, or none if it cannot be read.
+    pub(super) fn load(&self) -> Vec<KnownDatabase> {
         let warn = |error: &io::Error| {
             tracing::warn!("cannot read {}: {error}", self.file.path().display())
         };
         self.read().inspect_err(warn).unwrap_or_default()
     }
 
-    /// Writes the `latest` sighting if it is news. A replica needs no data directory that it can
-    /// write to, so a failure is only logged.
-    pub(super) fn save(&self, latest: impl FnOnce() -> Sighting) {
+    /// Writes `latest` if it has changed. A replica does not need a writable data directory, so a
+    /// failure is only logged.
+    pub(super) fn save(&self, latest: impl FnOnce() -> KnownDatabase) {
         let mut saved = self.saved.lock();
         let latest = latest();
         if std::mem::replace(&mut *saved, latest.clone()) != latest
@@ -91,7 +91,7 @@ impl Sightings {
         }
     }
 
-    fn read(&self) -> io::Result<Vec<Sighting>> {
+    fn read(&self) -> io::Result<Vec<KnownDatabase>> {
         Ok(self
             .file
             .read()?
@@ -100,9 +100,9 @@ impl Sightings {
             .unwrap_or_default())
     }
 
-    /// Puts `latest` in place of any sighting of the same tables. Unless it `overrules`, it gives
-    /// way to one in which another replica has seen a later primary.
-    pub(super) fn write(&self, latest: Sighting, overrules: bool) -> io::Result<()> {
+    /// Replaces what the file says of the same tables with `latest`. Unless `overrules` is set, the
+    /// file is left alone if another replica has recorded a later primary there.
+    pub(super) fn write(&self, latest: KnownDatabase, overrules: bool) -> io::Result<()> {
         let locked = self.file.lock()?;
         let all = self.read().unwrap_or_default().into_iter();
         let (same, mut all): (Vec<_>, Vec<_>) = all.partition(|it| it.is_of_same_tables(&latest));

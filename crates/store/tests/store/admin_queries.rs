@@ -1,13 +1,13 @@
-//! An operator's questions, over all owners.
+//! The operator's queries, which span all owners.
 
 use duta_engine::store::{
-    Census, CommitError, Glimpse, Mark, Progress, Registration, Search, Segment, WebhookState,
-    Write,
+    CommitError, DeliveryProgress, SearchCursor, Segment, StoreCounts, TaskSearch, TaskSummary,
+    TaskWrite, WebhookRegistration, WebhookState,
 };
 use duta_types::TaskState::{AuthRequired, Completed, Failed, Working};
 
 use crate::fixture::{Fixture, at, task, then};
-use crate::webhooks::wish;
+use crate::webhooks::registration;
 
 /// Thirty tasks: of three callers in turn, each fifth failed, and each even one of the agent `other`.
 async fn filled() -> Fixture {
@@ -23,13 +23,13 @@ async fn filled() -> Fixture {
     store
 }
 
-fn everything() -> Search {
+fn everything() -> TaskSearch {
     let agents = vec!["agent".into(), "other".into()];
-    Search { agents, limit: 4, reach: 7, ranges: 100, ..Search::default() }
+    TaskSearch { agents, limit: 4, max_scanned: 7, max_ranges: 100, ..TaskSearch::default() }
 }
 
 /// The keys on all pages.
-async fn keys(store: &Fixture, mut search: Search) -> Vec<u64> {
+async fn keys(store: &Fixture, mut search: TaskSearch) -> Vec<u64> {
     let mut keys = Vec::new();
     loop {
         let found = store.search(search.clone()).await.unwrap();
@@ -43,13 +43,13 @@ async fn keys(store: &Fixture, mut search: Search) -> Vec<u64> {
 }
 
 #[tokio::test]
-async fn merging_and_sweeping_both_find_each_match_once_and_newest_first() {
+async fn merging_and_scanning_both_find_each_match_once_and_newest_first() {
     let store = filled().await;
-    let by = |name: &str| Search { caller: Some(name.to_owned()), ..everything() };
-    let of = |agent: &str, search| Search { agent: Some(agent.into()), ..search };
-    let with = |text: &str| Search { text: Some(text.to_owned()), ..everything() };
+    let by = |name: &str| TaskSearch { caller: Some(name.to_owned()), ..everything() };
+    let of = |agent: &str, search| TaskSearch { agent: Some(agent.into()), ..search };
+    let with = |text: &str| TaskSearch { text: Some(text.to_owned()), ..everything() };
     type IsMatch = fn(&u64) -> bool;
-    let cases: [(Search, IsMatch); 11] = [
+    let cases: [(TaskSearch, IsMatch); 11] = [
         (everything(), |_| true),
         (by("key:a"), |key| key % 3 == 0),
         (by("anonymous"), |key| key % 3 == 2),
@@ -57,71 +57,79 @@ async fn merging_and_sweeping_both_find_each_match_once_and_newest_first() {
         (of("other", everything()), |key| key % 2 == 0),
         (of("agent", by("key:b")), |key| key % 6 == 1),
         (of("none\0", everything()), |_| false),
-        (Search { state: Some(Failed), ..everything() }, |key| key % 5 == 0),
+        (TaskSearch { state: Some(Failed), ..everything() }, |key| key % 5 == 0),
         (with("context 2"), |key| *key == 2),
         (with("of 2"), |key| *key == 2 || (20..30).contains(key)),
-        (Search { state: Some(Failed), ..with("of 2") }, |key| [20, 25].contains(key)),
+        (TaskSearch { state: Some(Failed), ..with("of 2") }, |key| [20, 25].contains(key)),
     ];
     for (search, is_match) in cases {
         let expected: Vec<_> = (1..=30).rev().filter(is_match).collect();
         assert_eq!(keys(&store, search.clone()).await, expected, "{search:?}");
-        let sweeping = Search { ranges: 1, ..search };
-        assert_eq!(keys(&store, sweeping.clone()).await, expected, "{sweeping:?}");
+        let scanning = TaskSearch { max_ranges: 1, ..search };
+        assert_eq!(keys(&store, scanning.clone()).await, expected, "{scanning:?}");
     }
 }
 
 #[tokio::test]
-async fn a_sweep_stops_at_its_reach_and_a_merge_goes_straight_to_an_old_task() {
+async fn a_scan_stops_at_its_limit_and_a_merge_goes_straight_to_an_old_task() {
     let store = filled().await;
     store.put([task(0, "key:c", Working, 0)]).await;
-    let rare = Search { state: Some(Working), ..everything() };
+    let rare = TaskSearch { state: Some(Working), ..everything() };
     let merged = store.search(rare.clone()).await.unwrap();
     assert_eq!((merged.tasks.len(), merged.next), (1, None));
-    let swept = store.search(Search { text: Some("log".to_owned()), ..rare }).await.unwrap();
-    assert_eq!((swept.tasks.len(), swept.next), (0, Some(Mark::Swept(24))));
+    let scanned = store.search(TaskSearch { text: Some("log".to_owned()), ..rare }).await.unwrap();
+    assert_eq!((scanned.tasks.len(), scanned.next), (0, Some(SearchCursor::Scanned(24))));
 }
 
 #[tokio::test]
-async fn an_opening_that_has_a_row_of_its_own_is_searched_unless_it_is_too_long() {
+async fn a_first_segment_that_has_a_row_of_its_own_is_searched_unless_it_is_too_long() {
     let store = Fixture::new().await;
-    let opening = |key, length| Write {
+    let opening = |key, length| TaskWrite {
         segment: Some(Segment { first: 1, bytes: vec![b'x'; length].into() }),
         ..task(key, "a", Completed, 1)
     };
-    store.put([opening(1, Glimpse::OPENING_BYTES), opening(2, Glimpse::OPENING_BYTES + 1)]).await;
-    assert_eq!(keys(&store, Search { text: Some("xx".to_owned()), ..everything() }).await, [1]);
+    store
+        .put([opening(1, TaskSummary::OPENING_BYTES), opening(2, TaskSummary::OPENING_BYTES + 1)])
+        .await;
+    assert_eq!(keys(&store, TaskSearch { text: Some("xx".to_owned()), ..everything() }).await, [1]);
     assert_eq!(store.search(everything()).await.unwrap().tasks[0].opening, None);
 }
 
 #[tokio::test]
-async fn the_census_follows_tasks_from_state_to_state() {
+async fn the_counts_follow_tasks_from_state_to_state() {
     let store = Fixture::new().await;
-    assert_eq!(store.census().await.unwrap(), Census::default());
+    assert_eq!(store.counts().await.unwrap(), StoreCounts::default());
     let (running, mut held) = (task(1, "a", Working, 1), task(2, "b", AuthRequired, 1));
     held.head.awaits_approval = true;
     store.put([running.clone(), held, task(3, "b", Completed, 1)]).await;
     store.put([then(&running, Completed, b"end")]).await;
     let tasks = vec![(Completed, 2), (AuthRequired, 1)];
-    assert_eq!(store.census().await.unwrap(), Census { tasks, approvals: 1, failing_webhooks: 0 });
+    assert_eq!(
+        store.counts().await.unwrap(),
+        StoreCounts { tasks, approvals: 1, failing_webhooks: 0 }
+    );
 }
 
 #[tokio::test]
 async fn a_failing_webhook_is_listed_until_it_is_replaced_which_only_its_own_serial_allows() {
     let store = Fixture::new().await;
-    let hooked = |key| Write { webhook: Some(wish(key, "x").into()), ..task(key, "a", Working, 1) };
-    store.put([1, 2, 3].map(hooked)).await;
-    store.advance(1, Progress::Abandoned(at(5), "gone".into())).await.unwrap();
-    store.advance(3, Progress::Failed(at(5), "down".into())).await.unwrap();
+    let with_webhook = |key| TaskWrite {
+        webhook: Some(registration(key, "x").into()),
+        ..task(key, "a", Working, 1)
+    };
+    store.put([1, 2, 3].map(with_webhook)).await;
+    store.advance_webhook(1, DeliveryProgress::Abandoned(at(5), "gone".into())).await.unwrap();
+    store.advance_webhook(3, DeliveryProgress::Failed(at(5), "down".into())).await.unwrap();
     let failing = async |before, limit| {
         let found = store.failing_webhooks(before, limit).await.unwrap();
         Vec::from_iter(found.iter().map(|(webhook, head)| (webhook.serial, head.id.key)))
     };
     assert_eq!((failing(9, 1).await, failing(3, 9).await), (vec![(3, 3)], vec![(1, 1)]));
-    assert_eq!(store.census().await.unwrap().failing_webhooks, 2);
+    assert_eq!(store.counts().await.unwrap().failing_webhooks, 2);
 
     let replace = async |serial| {
-        let anew = Registration { replaces: Some(serial), ..wish(8, "x") };
-        store.register(1, hooked(1).head.owner, anew, Vec::new()).await
+        let anew = WebhookRegistration { replaces: Some(serial), ..registration(8, "x") };
+        store.register_webhook(1, with_webhook(1).head.owner, anew, Vec::new()).await
     };
     assert!(matches!(replace(7).await, Err(CommitError::Fenced)));
     let anew = replace(1).await.unwrap();
@@ -137,7 +145,7 @@ async fn a_task_is_found_by_what_the_console_shows_of_it() {
     shown.segment.as_mut().unwrap().bytes = br#"{"text":"said \"hello\""}"#[..].into();
     store.put([shown, task(1, "a", Completed, 1)]).await;
     for text in ["said \"hello\"", "…abababab", trace] {
-        let search = Search { text: Some(text.to_owned()), ..everything() };
+        let search = TaskSearch { text: Some(text.to_owned()), ..everything() };
         assert_eq!(keys(&store, search).await, [0xab], "{text}");
     }
 }

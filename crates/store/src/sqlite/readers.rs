@@ -1,0 +1,94 @@
+//! The connections that run queries beside the writer.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use duta_engine::store::StoreError;
+use parking_lot::Mutex;
+use rusqlite::{Connection, Result};
+use tokio::sync::Semaphore;
+
+use super::open;
+use crate::change::closed;
+
+/// How many queries run at once.
+const SLOTS: u32 = 4;
+
+pub(super) struct Readers {
+    connections: Arc<ReadConnections>,
+    slots: Arc<Semaphore>,
+}
+
+enum ReadConnections {
+    /// Read-only connections, opened as they are needed. The write-ahead log lets them read while
+    /// the writer writes.
+    File { path: PathBuf, idle: Mutex<Vec<Connection>> },
+    /// The writer's own connection. A database in memory has no write-ahead log, so a second
+    /// connection would fail on the writer's locks. Here a query waits for the commit instead.
+    Memory(Arc<Mutex<Connection>>),
+}
+
+impl Readers {
+    pub(super) fn of_file(path: PathBuf) -> Self {
+        Self::new(ReadConnections::File { path, idle: Mutex::default() })
+    }
+
+    pub(super) fn sharing(connection: Arc<Mutex<Connection>>) -> Self {
+        Self::new(ReadConnections::Memory(connection))
+    }
+
+    fn new(connections: ReadConnections) -> Self {
+        Self { connections: connections.into(), slots: Semaphore::new(SLOTS as usize).into() }
+    }
+
+    /// Runs `query` on a blocking thread, against the database as it is at one moment.
+    pub(super) async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> std::result::Result<T, StoreError> {
+        let slot = Arc::clone(&self.slots).acquire_owned().await.map_err(|_| closed())?;
+        let connections = Arc::clone(&self.connections);
+        let answer = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            connections.run(query)
+        });
+        answer.await.map_err(|_| closed())?.map_err(|error| {
+            tracing::error!("cannot read from {self}: {error}");
+            StoreError(error.to_string())
+        })
+    }
+
+    /// Waits for the queries that are running. Later ones fail.
+    pub(super) async fn close(&self) {
+        let _all = self.slots.acquire_many(SLOTS).await;
+        self.slots.close();
+        if let ReadConnections::File { idle, .. } = &*self.connections {
+            idle.lock().clear();
+        }
+    }
+}
+
+impl ReadConnections {
+    fn run<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        match self {
+            Self::File { path, idle } => {
+                let reused = idle.lock().pop();
+                let mut connection = reused.map_or_else(|| open::open_reader(path), Ok)?;
+                let answer = connection.transaction().and_then(|snapshot| query(&snapshot))?;
+                idle.lock().push(connection);
+                Ok(answer)
+            }
+            Self::Memory(connection) => query(&connection.lock()),
+        }
+    }
+}
+
+impl fmt::Display for Readers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.connections {
+            ReadConnections::File { path, .. } => path.display().fmt(f),
+            ReadConnections::Memory(_) => f.write_str("memory"),
+        }
+    }
+}
