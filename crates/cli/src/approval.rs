@@ -13,8 +13,9 @@ use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::Config;
-use crate::problem::{Problem, say};
+use crate::config_file::read_keys;
+use crate::error::CommandError;
+use crate::output::say;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -58,10 +59,10 @@ enum Output {
     Json,
 }
 
-pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), Problem> {
+pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), CommandError> {
     let directory = match data_dir {
         Some(directory) => directory,
-        None => Config::for_operator(&["data_dir"], config.as_deref())?.data_dir().to_owned(),
+        None => read_keys(&["data_dir"], config.as_deref())?.data_dir().to_owned(),
     };
     let access = AdminAccess::read(&directory).map_err(|error| {
         format!(

@@ -10,9 +10,11 @@ use duta_trust::audit::{Filter, Flaw, Hash, Proof, Verifier};
 use duta_trust::{Jwk, JwkSet};
 use duta_types::Timestamp;
 
-use crate::data::{StoreFlags, caller_name};
-use crate::input::{open_text, read_text, time};
-use crate::problem::{Problem, note, say};
+use crate::error::CommandError;
+use crate::input::time;
+use crate::output::{note, say};
+use crate::store_flags::{StoreFlags, caller_name};
+use duta_config::read::{open_text, read_text};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -49,7 +51,7 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
     match command {
         Command::Export { since, until, caller, task, store } => {
             export(&store.location()?, Filter { since, until, caller, task }).await
@@ -67,7 +69,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     }
 }
 
-async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
+async fn export(from: &Location, filter: Filter) -> Result<(), CommandError> {
     let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
     let exported = duta_store::export_audit(from, filter, |line| {
         let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
@@ -81,7 +83,7 @@ async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
     out.flush().map_err(|error| format!("cannot write the export: {error}").into())
 }
 
-async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, Problem> {
+async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, CommandError> {
     let mut flaw = None;
     let read = duta_store::export_audit(store, Filter::default(), |line| {
         verifier.take(line).map_err(|found| io::Error::other(flaw.insert(found).to_string()))
@@ -93,7 +95,7 @@ async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof,
     Ok(verifier.finish().map_err(flawed)?)
 }
 
-fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
+fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, CommandError> {
     let unread = |error| format!("cannot read {}: {error}", path.display());
     let text = BufReader::new(open_text(path).map_err(unread)?);
     let flawed = |at: &str, flaw| format!("{} does not verify{at}: {flaw}", path.display());
@@ -151,7 +153,7 @@ fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
 }
 
 /// The ids of the keys that a `--key` names.
-pub(crate) fn pins(text: &str) -> Result<Vec<String>, Problem> {
+pub(crate) fn pins(text: &str) -> Result<Vec<String>, CommandError> {
     if Jwk::is_thumbprint(text) {
         return Ok(vec![text.to_owned()]);
     }

@@ -1,18 +1,16 @@
-//! `duta backup`, `restore`, `migrate` and `erase`, and how an operator's command finds a server's store.
+//! `duta backup`, `restore`, `migrate` and `erase`.
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
-use duta_store::{DatabaseUrl, Location};
+use clap::Subcommand;
+use duta_store::Location;
 use duta_trust::gitignore::ignore_file;
 
-use crate::config::{Config, FILE_NAME};
 use crate::erase::Erasure;
-use crate::loss;
-use crate::problem::{Problem, note, say};
-
-pub(crate) const KEEP_IT_SAFE: &str =
-    "It holds the server's private keys and its callers' content: keep it safe.";
+use crate::error::CommandError;
+use crate::loss::{self, KEEP_IT_SAFE};
+use crate::output::{note, say, task_count};
+use crate::store_flags::{StoreFlags, caller_name};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -50,62 +48,7 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(Args)]
-pub(crate) struct StoreFlags {
-    /// The server's configuration [default: ./duta.toml, if there is one]
-    #[arg(long, value_name = "CONFIG")]
-    config: Option<PathBuf>,
-    /// Its data directory [default: the configuration's, or .duta]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// Its PostgreSQL database [default: the configuration's, if any]
-    #[arg(long, value_name = "URL")]
-    database: Option<String>,
-}
-
-impl StoreFlags {
-    pub(crate) fn location(&self) -> Result<Location, Problem> {
-        // A data directory that is named alone is meant, whatever ./duta.toml says.
-        let (directory, database) = self.resolve(self.data_dir.is_none())?;
-        if database.is_none() && self.resolve(true).is_ok_and(|(_, served)| served.is_some()) {
-            note(format_args!(
-                "warning: this is the SQLite store in {}, but {FILE_NAME} names a database. \
-                 For that one, add --config {FILE_NAME}",
-                directory.display()
-            ));
-        }
-        Ok(database.map_or(Location::Directory(directory), Location::Database))
-    }
-
-    fn resolve(&self, may_assume_config: bool) -> Result<(PathBuf, Option<DatabaseUrl>), Problem> {
-        let mut keys = vec!["data_dir"];
-        keys.extend(self.database.is_none().then_some("database"));
-        let config = match self.config.is_some() || may_assume_config {
-            true => Config::for_operator(&keys, self.config.as_deref())?,
-            false => Config::default(),
-        };
-        let directory = self.data_dir.clone().unwrap_or_else(|| config.data_dir().to_owned());
-        let database = self.database.as_deref().map(database_flag).transpose()?;
-        Ok((directory, database.or(config.database.map(|url| url.0))))
-    }
-}
-
-/// Read here and not by clap, whose error would repeat the password.
-pub(crate) fn database_flag(text: &str) -> Result<DatabaseUrl, Problem> {
-    text.parse().map_err(|why| format!("--database: {why}").into())
-}
-
-/// A caller's name as the store has it. A bare one is that of an API key.
-pub(crate) fn caller_name(text: &str) -> Result<String, &'static str> {
-    match text {
-        "" => Err("it is empty"),
-        "local" | "front" | "console" | "anonymous" => Ok(text.to_owned()),
-        _ if text.starts_with("key:") || text.contains('#') => Ok(text.to_owned()),
-        _ => Ok(format!("key:{text}")),
-    }
-}
-
-pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
     let (copied, to, advice) = match command {
         Command::Erase { caller, everything, no_rewrite, store } => {
             let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
@@ -148,23 +91,6 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         }
     };
     let tasks = copied.map_err(|error| error.to_string())?;
-    say(format_args!("Copied {} to {to}.\n{advice}", count(tasks)));
+    say(format_args!("Copied {} to {to}.\n{advice}", task_count(tasks)));
     Ok(())
-}
-
-pub(crate) fn count(tasks: u64) -> String {
-    format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
-}
-
-/// Any other error for an argument that is out of place would repeat it, password and all.
-pub(crate) fn check_urls_have_their_flag() -> Result<(), Problem> {
-    let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-    let commands = "serve backup restore accept-loss migrate erase audit key approval payment card";
-    let is_url = |word: &str| word.starts_with("postgres://") || word.starts_with("postgresql://");
-    match words.get(1).is_some_and(|command| commands.split(' ').any(|it| it == command))
-        && words.windows(2).any(|pair| pair[0] != "--database" && is_url(&pair[1]))
-    {
-        true => Err("a database's URL goes after --database".into()),
-        false => Ok(()),
-    }
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use clap::Command;
 use clap_complete::Shell;
 
-use crate::config;
-use crate::problem::{Problem, say};
+use crate::error::CommandError;
+use crate::output::say;
 
-pub(crate) fn completion(mut command: Command, shell: Shell) -> Result<(), Problem> {
+pub(crate) fn completion(mut command: Command, shell: Shell) -> Result<(), CommandError> {
     // The generator panics if a write fails, as it does under `| head`.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "duta", &mut script);
@@ -21,13 +21,13 @@ pub(crate) fn completion(mut command: Command, shell: Shell) -> Result<(), Probl
     }
 }
 
-pub(crate) fn man_pages(command: Command, folder: &Path) -> Result<(), Problem> {
+pub(crate) fn man_pages(command: Command, folder: &Path) -> Result<(), CommandError> {
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(command, folder))
         .map_err(|error| format!("cannot write to {}: {error}", folder.display()).into())
 }
 
-pub(crate) fn config_schema() -> Result<(), Problem> {
-    say(format_args!("{:#}", config::schema().as_value()));
+pub(crate) fn config_schema() -> Result<(), CommandError> {
+    say(format_args!("{:#}", duta_config::file::schema().as_value()));
     Ok(())
 }

@@ -10,9 +10,9 @@ use duta_pay::book::{self, DEBTORS, Debtor, PAYMENTS, Payment};
 use duta_store::{Amendment, Location};
 use duta_types::Timestamp;
 
-use crate::data::count;
+use crate::error::CommandError;
+use crate::output::{say, task_count};
 use crate::payment::read_book;
-use crate::problem::{Problem, say};
 
 const POLL: Duration = Duration::from_millis(100);
 /// By then each server has stopped the erased tasks' turns, which could still write records.
@@ -31,13 +31,13 @@ pub(crate) struct Erasure<'a> {
 }
 
 impl Erasure<'_> {
-    pub(crate) async fn run(&self) -> Result<(), Problem> {
+    pub(crate) async fn run(&self) -> Result<(), CommandError> {
         let (Self { store, caller, .. }, start) = (self, Timestamp::now());
         match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
             0 => say(format_args!(
                 "{caller} has no tasks in {store}. `duta audit export` shows callers' names."
             )),
-            tasks => say(format_args!("Erased {} of {caller} from {store}.", count(tasks))),
+            tasks => say(format_args!("Erased {} of {caller} from {store}.", task_count(tasks))),
         }
         self.await_cancels(start).await?;
         let payments = self.amend_payments().await?;
@@ -58,7 +58,7 @@ impl Erasure<'_> {
     }
 
     /// Only a server has the sources' credentials, so it sends the cancels. This says how they went.
-    async fn await_cancels(&self, start: Timestamp) -> Result<(), Problem> {
+    async fn await_cancels(&self, start: Timestamp) -> Result<(), CommandError> {
         let (mut progress, mut left) = (Instant::now(), usize::MAX);
         let entries = loop {
             let mut entries = Vec::new();
@@ -106,7 +106,7 @@ impl Erasure<'_> {
 
     /// Closes the caller's payments that no task attends to any longer, takes the caller out of all
     /// of them if that is wanted, and returns their ids.
-    async fn amend_payments(&self) -> Result<HashSet<String>, Problem> {
+    async fn amend_payments(&self) -> Result<HashSet<String>, CommandError> {
         let mut theirs = Vec::new();
         read_book(self.store, PAYMENTS, false, |entry| {
             let Payment { id, caller, .. } = Payment::of(&entry).map_err(|why| why.to_string())?;
@@ -127,7 +127,7 @@ impl Erasure<'_> {
     }
 
     /// False if it has changed since it was read.
-    async fn amend_payment(&self, entry: &Entry) -> Result<bool, Problem> {
+    async fn amend_payment(&self, entry: &Entry) -> Result<bool, CommandError> {
         let mut payment = Payment::of(entry).map_err(|why| why.to_string())?;
         let mut amendment = Amendment::default();
         match payment.abandon() {
@@ -143,7 +143,7 @@ impl Erasure<'_> {
         Ok(duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?)
     }
 
-    async fn erase_name(&self, payments: &HashSet<String>) -> Result<(), Problem> {
+    async fn erase_name(&self, payments: &HashSet<String>) -> Result<(), CommandError> {
         // A debtor's key is a digest of a name or a wallet, which whoever knows those could match.
         let mut amendment = Amendment::default();
         read_book(self.store, DEBTORS, false, |entry| {

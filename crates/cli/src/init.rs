@@ -3,13 +3,16 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 
-use crate::config::{Config, FILE_NAME, McpServer, Words};
-use crate::problem::{Problem, say};
+use duta_config::file::{CommandWords, Config, McpAddress};
+
+use crate::config_file::FILE_NAME;
+use crate::error::CommandError;
+use crate::output::say;
 use crate::serve::{AGENT, SourceFlags};
 
 const TEMPLATE: &str = include_str!("init.toml");
 
-pub(crate) fn run(flags: &SourceFlags) -> Result<(), Problem> {
+pub(crate) fn run(flags: &SourceFlags) -> Result<(), CommandError> {
     flags.apply(&mut Config::default())?;
     let file = flags.openapi.as_ref().filter(|document| !document.contains("://"));
     if let Some((file, Err(error))) = file.map(|file| (file, File::open(file))) {
@@ -61,10 +64,10 @@ fn source(flags: &SourceFlags) -> String {
     }
     if let Some(server) = &flags.mcp {
         let (place, credentials) = match server {
-            McpServer::Url(url) => {
+            McpAddress::Url(url) => {
                 (string(url.as_str()), "headers = { Authorization = \"Bearer ${API_TOKEN}\" }")
             }
-            McpServer::Command(words) => (list(words), "env = { API_TOKEN = \"${API_TOKEN}\" }"),
+            McpAddress::Command(words) => (list(words), "env = { API_TOKEN = \"${API_TOKEN}\" }"),
         };
         return format!(
             "mcp = {place}\n\
@@ -87,8 +90,8 @@ fn source(flags: &SourceFlags) -> String {
     )
 }
 
-fn list(Words { program, arguments }: &Words) -> String {
-    let words: Vec<_> = [program].into_iter().chain(arguments).map(|word| string(word)).collect();
+fn list(CommandWords(words): &CommandWords) -> String {
+    let words: Vec<_> = words.iter().map(|word| string(word)).collect();
     format!("[{}]", words.join(", "))
 }
 

@@ -1,25 +1,11 @@
-//! What several commands are given: files of text, and times.
+//! What several commands are given: JSON files, times and environment variables.
 
-use std::fs::File;
-use std::io;
 use std::path::Path;
+use std::time::Duration;
 
+use duta_config::read::read_text;
 use duta_types::Timestamp;
 use serde::de::DeserializeOwned;
-
-/// `-` is stdin.
-pub(crate) fn open_text(path: &Path) -> io::Result<impl io::Read> {
-    let bytes: Box<dyn io::Read> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path)?),
-    };
-    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes))
-}
-
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
-    let text = open_text(path).and_then(io::read_to_string);
-    text.map_err(|why| format!("cannot read {}: {why}", path.display()))
-}
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
     serde_json::from_str(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
@@ -33,4 +19,19 @@ pub(crate) fn time(text: &str) -> Result<Timestamp, &'static str> {
         .or_else(|_| format!("{text}T00:00:00Z").parse())
         .or_else(|_: duta_types::Error| age()))
     .map_err(|_| "write it as 2026-01-31T09:30:00Z, as 2026-01-31, or as an age such as 2h")
+}
+
+/// A number of seconds, or a duration with its unit.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| format!("{text:?} is not a time above zero, such as 500ms, 30s or 5m"))
+}
+
+/// An environment variable. An empty one counts as unset, as it does in OpenTelemetry.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let text = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!text.is_empty()).then_some(text)
 }

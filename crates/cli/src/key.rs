@@ -9,8 +9,9 @@ use duta::ApiKey;
 use duta_store::{Database, DatabaseUrl, Location};
 use duta_trust::{JwkSet, KeyFile, Keyring, Keys, Purpose, SigningKey};
 
-use crate::data::StoreFlags;
-use crate::problem::{Problem, note, say};
+use crate::error::CommandError;
+use crate::output::{note, say};
+use crate::store_flags::StoreFlags;
 
 /// Replicas read the keys once a second, and are to have the new ones when the command ends.
 const REPLICAS_FOLLOW: Duration = Duration::from_millis(1500);
@@ -40,7 +41,7 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
     match command {
         Command::Create { caller, scopes } => create(&caller, scopes),
         Command::Directory { file } => directory(&file),
@@ -49,7 +50,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
 }
 
 /// The keys that a server signs with. A data directory that has none gets new ones.
-pub(crate) async fn keyring(location: &Location) -> Result<Arc<Keyring>, Problem> {
+pub(crate) async fn keyring(location: &Location) -> Result<Arc<Keyring>, CommandError> {
     match location {
         Location::Directory(directory) => {
             if !KeyFile::exists(directory) {
@@ -64,12 +65,12 @@ pub(crate) async fn keyring(location: &Location) -> Result<Arc<Keyring>, Problem
 async fn change_shared(
     url: &DatabaseUrl,
     change: impl FnOnce(&mut Keyring),
-) -> Result<Keyring, Problem> {
+) -> Result<Keyring, CommandError> {
     let changed = async { Database::existing(url).await?.keys(None, change).await };
     changed.await.map_err(|error| error.to_string().into())
 }
 
-async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
+async fn rotate(location: &Location, overlap: Duration) -> Result<(), CommandError> {
     let keys = match location {
         Location::Directory(directory) if !KeyFile::exists(directory) => {
             let fix = "a server makes them at its first start. Name its --config or --data-dir";
@@ -98,7 +99,7 @@ async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
 }
 
 /// Nothing is stored: the configuration gets the digest, and the caller gets the key.
-fn create(caller: &str, scopes: Vec<String>) -> Result<(), Problem> {
+fn create(caller: &str, scopes: Vec<String>) -> Result<(), CommandError> {
     let key = ApiKey::generate();
     let digest = ApiKey::new(caller, &key).check().map_err(|error| error.to_string())?;
     say(format_args!(
@@ -115,7 +116,7 @@ fn create(caller: &str, scopes: Vec<String>) -> Result<(), Problem> {
     Ok(())
 }
 
-fn directory(file: &Path) -> Result<(), Problem> {
+fn directory(file: &Path) -> Result<(), CommandError> {
     let pem =
         std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     let key = SigningKey::from_pem(&pem).ok_or_else(|| {

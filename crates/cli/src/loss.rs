@@ -1,24 +1,27 @@
-//! The ways on from a store that is damaged or gone: a backup of what is left, and `duta accept-loss`.
+//! What an operator can do with a store that is damaged or gone: back up what is left, or run `duta accept-loss`.
 
 use std::path::Path;
 
 use duta_store::{Accepted, DatabaseUrl, Location, Salvage};
 
-use crate::data::{KEEP_IT_SAFE, count};
-use crate::problem::{Problem, say};
+use crate::error::CommandError;
+use crate::output::{say, task_count};
+
+pub(crate) const KEEP_IT_SAFE: &str =
+    "It holds the server's private keys and its callers' content: keep it safe.";
 
 /// The exit code of a backup that was written, but of a damaged store. A script that keeps only the
 /// latest backups must not take it for a whole one.
 const INCOMPLETE: u8 = 3;
 
 /// If the store is damaged, saves what is readable to `file`, and fails with what is not.
-pub(crate) async fn salvage_if_damaged(from: &Location, file: &Path) -> Result<(), Problem> {
+pub(crate) async fn salvage_if_damaged(from: &Location, file: &Path) -> Result<(), CommandError> {
     let Location::Directory(directory) = from else { return Ok(()) };
     let salvage = duta_store::salvage(directory, file).await.map_err(|error| error.to_string())?;
     let Some(Salvage { tasks, damage, losses }) = salvage else { return Ok(()) };
     duta_trust::gitignore::ignore_file(file);
     let file = file.display();
-    say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", count(tasks)));
+    say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", task_count(tasks)));
     let losses = match losses.is_empty() {
         true => "Nothing is known to be missing from the backup.".to_owned(),
         false => format!("These could not be saved:\n- {}", losses.join("\n- ")),
@@ -28,13 +31,13 @@ pub(crate) async fn salvage_if_damaged(from: &Location, file: &Path) -> Result<(
          To serve what was saved, stop the server, move {from} aside, and run \
          `duta restore {file} --data-dir {from}`."
     );
-    Err(Problem::from(problem).with_exit_code(INCOMPLETE))
+    Err(CommandError::from(problem).with_exit_code(INCOMPLETE))
 }
 
 pub(crate) async fn accept(
     directory: &Path,
     database: Option<&DatabaseUrl>,
-) -> Result<(), Problem> {
+) -> Result<(), CommandError> {
     let accepted = duta_store::accept_loss(directory, database).await;
     let store = database.map_or_else(|| directory.display().to_string(), DatabaseUrl::to_string);
     let risk = "A message whose task is lost can take effect again.";

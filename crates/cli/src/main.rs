@@ -1,25 +1,32 @@
-//! The `duta` command.
+//! The `duta` command: arguments and printing.
+//!
+//! Each command has a file or folder of its own. What a configuration means is in `duta-config`, and
+//! what an agent publishes is decided in `duta-skills`.
 
 mod approval;
 mod audit;
 mod call;
-mod config;
+mod config_file;
 mod data;
 mod demo;
 mod describe;
 mod dns;
 mod erase;
-mod found;
+mod error;
+mod file_owner;
 mod init;
 mod input;
 mod key;
+mod log;
 mod loss;
 mod mandate;
 mod mcp;
+mod output;
 mod payment;
-mod problem;
 mod serve;
+mod store_flags;
 mod telemetry;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -96,19 +103,19 @@ fn main() -> ExitCode {
     };
     match runtime.enable_all().build() {
         Ok(runtime) => runtime.block_on(run()),
-        Err(error) => problem::exit(Err(format!("cannot start: {error}").into())),
+        Err(error) => output::exit(Err(format!("cannot start: {error}").into())),
     }
 }
 
 async fn run() -> ExitCode {
-    if let Err(problem) = data::check_urls_have_their_flag() {
-        return problem::exit(Err(problem));
+    if let Err(error) = store_flags::check_urls_have_their_flag() {
+        return output::exit(Err(error));
     }
     let command = match Cli::try_parse() {
         Ok(Cli { command, .. }) => command,
         Err(error) => return call::report_usage(&error),
     };
-    problem::exit(match command {
+    output::exit(match command {
         Command::Serve(flags) => serve::run(flags).await,
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),

@@ -11,9 +11,10 @@ use duta::ap2::{Constraints, Es256Key, Jwk, Mandates, Offer};
 use duta_types::Task;
 use serde_json::{Value, json};
 
-use crate::call::parse_duration;
-use crate::input::{read_json, read_text};
-use crate::problem::{Problem, note, say};
+use crate::error::CommandError;
+use crate::input::{parse_duration, read_json};
+use crate::output::{note, say};
+use duta_config::read::read_mandate_key;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -55,14 +56,14 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) fn run(command: Command) -> Result<(), Problem> {
+pub(crate) fn run(command: Command) -> Result<(), CommandError> {
     let printed = match command {
         Command::Key { file } => {
             if !file.exists() {
                 write_key(&file, &Es256Key::generate())?;
                 note(format_args!("Made a new key in {}", file.display()));
             }
-            json!(read_key(&file)?.public())
+            json!(read_mandate_key(&file)?.public())
         }
         Command::Open { constraints: file, key, agent_key, expires } => {
             let (constraints, agent): (Constraints, Jwk) =
@@ -73,7 +74,8 @@ pub(crate) fn run(command: Command) -> Result<(), Problem> {
                 );
             }
             let wrong = |why| format!("{}: {why}", file.display());
-            let open = constraints.sign(&read_key(&key)?, &agent, expires).map_err(wrong)?;
+            let open =
+                constraints.sign(&read_mandate_key(&key)?, &agent, expires).map_err(wrong)?;
             let (time, words) =
                 (humantime::format_duration(expires), constraints.words().map_err(wrong)?);
             note(format_args!(
@@ -84,8 +86,10 @@ pub(crate) fn run(command: Command) -> Result<(), Problem> {
             json!(open)
         }
         Command::Close { task, key, open, instrument: (kind, id), merchant_key } => {
-            let (offer, key) =
-                (Offer::of(&read_task(&task)?).map_err(|why| why.to_string())?, read_key(&key)?);
+            let (offer, key) = (
+                Offer::of(&read_task(&task)?).map_err(|why| why.to_string())?,
+                read_mandate_key(&key)?,
+            );
             if merchant_key.is_some_and(|pinned| pinned != offer.merchant_key()) {
                 return Err(format!(
                     "the checkout is signed by another key, {}",
@@ -113,13 +117,6 @@ pub(crate) fn write_key(path: &Path, key: &Es256Key) -> Result<(), String> {
     written.map_err(|why| format!("cannot write {}: {why}", path.display()))?;
     duta_trust::gitignore::ignore_file(path);
     Ok(())
-}
-
-pub(crate) fn read_key(path: &Path) -> Result<Es256Key, String> {
-    let wrong = || {
-        format!("{} is no P-256 private key in PEM; `duta mandate key` makes one", path.display())
-    };
-    Es256Key::from_pem(read_text(path)?.as_bytes()).ok_or_else(wrong)
 }
 
 /// `duta send` prints it under `task`, and `duta task get` alone.

@@ -10,10 +10,11 @@ use duta_pay::book::{self, PAYMENTS, Payment, State};
 use duta_store::{Amendment, Location};
 
 use crate::audit::pins;
-use crate::call::one_line;
-use crate::data::StoreFlags;
+use crate::error::CommandError;
 use crate::input::read_json;
-use crate::problem::{Problem, note, say};
+use crate::output::{note, say};
+use crate::store_flags::StoreFlags;
+use crate::terminal::one_line;
 
 const PAGE: u16 = 500;
 
@@ -72,7 +73,7 @@ pub(crate) enum Decision {
     Refunded,
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), Problem> {
+pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
     match command {
         Command::List { open, output, store } => {
             list(&store.location()?, open, output == "json").await
@@ -93,8 +94,8 @@ pub(crate) async fn read_book(
     store: &Location,
     book: &str,
     only_open: bool,
-    mut take: impl FnMut(Entry) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    mut take: impl FnMut(Entry) -> Result<(), CommandError>,
+) -> Result<(), CommandError> {
     let mut leaf = Leaf { book: book.to_owned(), only_open, after: None, limit: PAGE };
     loop {
         let page = duta_store::entries(store, &leaf).await.map_err(|why| why.to_string())?;
@@ -106,7 +107,7 @@ pub(crate) async fn read_book(
     }
 }
 
-async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Problem> {
+async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), CommandError> {
     let mut is_empty = true;
     read_book(store, PAYMENTS, only_open, |entry| {
         let payment = Payment::of(&entry).map_err(|why| why.to_string())?;
@@ -135,7 +136,7 @@ async fn resolve(
     id: &str,
     decision: Decision,
     transaction: Option<&str>,
-) -> Result<(), Problem> {
+) -> Result<(), CommandError> {
     let state = match decision {
         Decision::Paid => State::Paid,
         Decision::Unpaid => State::Unpaid,
@@ -157,7 +158,7 @@ async fn resolve(
     }
 }
 
-async fn export(store: &Location, id: &str) -> Result<(), Problem> {
+async fn export(store: &Location, id: &str) -> Result<(), CommandError> {
     let entry =
         duta_store::entry(store, &book::key(EVIDENCE, id)).await.map_err(|why| why.to_string())?;
     let entry = entry
@@ -172,7 +173,7 @@ async fn export(store: &Location, id: &str) -> Result<(), Problem> {
     written.map_err(|why| format!("cannot write the export: {why}").into())
 }
 
-fn verify(file: &Path, pins: &[String]) -> Result<(), Problem> {
+fn verify(file: &Path, pins: &[String]) -> Result<(), CommandError> {
     let fails = |why: &dyn std::fmt::Display| {
         one_line(&format!("{} does not verify: {why}", file.display()))
     };

@@ -20,25 +20,34 @@
 //! | To | Start at |
 //! | --- | --- |
 //! | Publish functions | [`Skills`] |
+//! | Publish an API, an MCP server or a command, alone or beside functions | [`Publisher`] |
+//! | Stand in front of another agent | [`Upstream`] |
+//! | Serve a `duta.toml` | [`ConfigFile`] |
+//! | Test an agent with no server | [`testing`] |
 //! | Read messages yourself, stream, or ask questions | [`Agent`] |
 //! | Say who may call | [`Auth`], [`Issuer`], [`Policy`] |
 //! | Mount agents in an axum application | [`Server::service`] |
 //! | Extend the protocol | [`Extension`] |
 //! | Call an agent | [`Client`] |
 //!
-//! The features `client`, `server` and `payments` are on by default. With `client` alone, no server or
-//! database is built.
-
-#[cfg(feature = "server")]
-mod server;
-#[cfg(feature = "server")]
-mod signals;
+//! Every feature is on by default. To build less, set `default-features = false` and name some:
+//!
+//! | Feature | Gives |
+//! | --- | --- |
+//! | `client` | [`Client`], with no server or database |
+//! | `server` | [`Server`], [`Skills`], [`Publisher`] and [`testing`], on SQLite or in memory |
+//! | `postgres` | [`Server::database`] |
+//! | `payments` | [`x402`] and [`ap2`] |
+//! | `openapi`, `mcp`, `exec`, `upstream` | [`OpenApi`], [`Mcp`], [`Exec`] and [`Upstream`] |
+//! | `config` | [`ConfigFile`]. It turns on every feature but `client` |
 
 #[cfg(feature = "client")]
 pub use duta_client::{
     Client, ClientBuilder, ClientError, ClientErrorKind, Events, Notification, OAuth, WebhookError,
     WebhookReceiver,
 };
+#[cfg(feature = "config")]
+pub use duta_config::{ConfigError, ConfigFile};
 #[cfg(feature = "server")]
 pub use duta_engine::{
     Agent, ArtifactWriter, Caller, Failure, Hints, Incoming, Outcome, Plan, Policy, Profile,
@@ -48,18 +57,52 @@ pub use duta_net::{EgressRule, EgressRuleError};
 #[cfg(feature = "payments")]
 pub use duta_pay::{PayError, ap2, x402};
 #[cfg(feature = "server")]
+pub use duta_runtime::{BoundServer, Server, ServerError};
+#[cfg(feature = "server")]
 pub use duta_server::{
     ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
     Signer, Tls,
 };
 #[cfg(feature = "server")]
-pub use duta_sources::{LinkError, Skill, Skills};
+pub use duta_skills::publish::{Access, PublishError, PublishedAgent, Publisher, SkillSettings};
 #[cfg(feature = "server")]
-pub use duta_store::{DatabaseUrl, DatabaseUrlError, OpenError};
+pub use duta_skills::redaction::redact;
+#[cfg(feature = "server")]
+pub use duta_skills::{LinkError, Skill, Skills, SourceError, SourceLimits};
+#[cfg(feature = "exec")]
+pub use duta_sources::Exec;
+#[cfg(feature = "mcp")]
+pub use duta_sources::Mcp;
+#[cfg(feature = "openapi")]
+pub use duta_sources::OpenApi;
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+pub use duta_sources::SourceOAuth;
+#[cfg(feature = "upstream")]
+pub use duta_sources::{Upstream, UpstreamAgent};
+#[cfg(feature = "server")]
+pub use duta_store::OpenError;
+#[cfg(feature = "postgres")]
+pub use duta_store::{DatabaseUrl, DatabaseUrlError};
 #[cfg(feature = "server")]
 pub use duta_trust::{KeyringError, Rule, RuleError};
+
+/// Runs an [`Agent`] in a unit test, with no port and no file.
+///
+/// ```
+/// use duta::Skills;
+/// use duta::testing::TestAgent;
+///
+/// # #[tokio::main]
+/// # async fn main() {
+/// let skills = Skills::new("Sums", "").read_only("double", "Doubles", async |n: u32| Ok(n * 2));
+/// let agent = TestAgent::start(skills).await;
+/// assert_eq!(agent.send("double value=21").await.text(), "42");
+/// # }
+/// ```
 #[cfg(feature = "server")]
-pub use server::{BoundServer, Server, ServerError};
+pub mod testing {
+    pub use duta_runtime::testing::TestAgent;
+}
 
 /// The protocol's data model. An empty string stands for an unset one, as in its proto.
 pub mod types {

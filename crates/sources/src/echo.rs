@@ -2,11 +2,34 @@
 
 use std::sync::Arc;
 
-use duta_engine::{Outcome, Policy, SkillProfile};
+use duta_engine::{Outcome, Policy, Profile, SkillProfile};
+use duta_skills::{
+    Catalog, LoadContext, LoadedSource, Skill, SkillDefinition, SkillHandler, Source, SourceError,
+};
 use duta_types::Part;
+use futures_util::future::BoxFuture;
 
-use crate::Skill;
-use crate::skill::Work;
+/// A source whose one skill repeats what it is sent.
+#[derive(Debug)]
+pub struct Echo {
+    /// The id of the skill.
+    pub id: String,
+    /// Whether the skill counts as read-only. Benchmarks turn this off to measure work with effects.
+    pub is_read_only: bool,
+}
+
+impl Source for Echo {
+    fn kind(&self) -> &'static str {
+        "echo"
+    }
+
+    fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
+        let policy = if self.is_read_only { Policy::read_only() } else { Policy::effects() };
+        let profile = Profile::new("Echo", "Repeats what it is sent.");
+        let catalog = Catalog::new(profile, vec![skill(&self.id).with_policy(policy)]);
+        Box::pin(async move { Ok(Catalog { allows_writes: true, ..catalog }.into()) })
+    }
+}
 
 /// A skill whose artifact repeats the message's parts.
 pub fn skill(id: &str) -> Skill {
@@ -14,11 +37,12 @@ pub fn skill(id: &str) -> Skill {
         SkillProfile::new(id, "Repeats the parts of the message.", Policy::read_only());
     profile.card.input_modes = ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
     profile.card.output_modes = profile.card.input_modes.clone();
-    Skill::without_schema(
+    SkillDefinition::without_schema(
         profile,
-        Work::Message(Arc::new(|mut parts, job| {
-            parts.extend((!job.footer.is_empty()).then(|| Part::text(job.footer)));
+        SkillHandler::Message(Arc::new(|mut parts, context| {
+            parts.extend((!context.footer.is_empty()).then(|| Part::text(context.footer)));
             Box::pin(std::future::ready(Ok(Outcome::result(parts))))
         })),
     )
+    .into_skill()
 }

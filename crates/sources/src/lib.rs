@@ -1,26 +1,32 @@
-//! The skill router, and the sources of skills.
+//! The sources of skills. Each adapter is behind the feature of its name.
 //!
-//! [`Skills`] is an agent with no model inside: it reads a call out of a message, checks it, and runs
-//! one [`Skill`]. Where it cannot be sure what was meant, it says how to ask, and does not guess.
+//! [`OpenApi`], [`Mcp`], [`Exec`] and [`Echo`](echo::Echo) implement [`duta_skills::Source`], and only
+//! describe what they have: `duta-skills` decides what is published. An [`Upstream`] chooses its own
+//! skill for each message, so it is a whole agent, which shares only the rules of access with them.
 
 pub mod echo;
-pub mod exec;
-mod files;
-mod function;
-mod link;
-pub mod mcp;
+#[cfg(feature = "exec")]
+mod exec;
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+mod http_settings;
+#[cfg(feature = "mcp")]
+mod mcp;
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+mod oauth;
+#[cfg(feature = "openapi")]
 pub mod openapi;
-mod question;
-mod result;
-mod router;
-mod schema;
-mod skill;
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+mod secrets;
+#[cfg(feature = "upstream")]
 pub mod upstream;
-mod wording;
 
-pub use link::LinkError;
-pub use router::Skills;
-#[cfg(feature = "fuzz")]
-pub use router::fuzz::fuzz;
-pub use skill::Skill;
-pub use wording::nearest;
+#[cfg(feature = "exec")]
+pub use exec::Exec;
+#[cfg(feature = "mcp")]
+pub use mcp::Mcp;
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+pub use oauth::SourceOAuth;
+#[cfg(feature = "openapi")]
+pub use openapi::OpenApi;
+#[cfg(feature = "upstream")]
+pub use upstream::{Upstream, UpstreamAgent};

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 static PARSER: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("DUTA_FUZZ").unwrap_or_default().as_str() {
         "wires" => wires::fuzz,
-        "calls" => |bytes| duta_sources::fuzz(&String::from_utf8_lossy(bytes)),
+        "calls" => |bytes| duta_skills::fuzz(&String::from_utf8_lossy(bytes)),
         "openapi" => duta_openapi::fuzz,
         "signatures" => signatures::fuzz,
         "mandates" => |bytes| duta_pay::ap2::fuzz(&String::from_utf8_lossy(bytes)),

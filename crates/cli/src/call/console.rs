@@ -14,7 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use super::secrets::Secrets;
 use super::settings::Settings;
-use super::text::{is_unsafe, one_line};
+use crate::terminal::{is_unsafe, one_line};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Format {

@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 use super::console::{Console, Format};
 use super::failure::Failure;
 use super::options::Options;
-use super::settings::{Settings, parse_duration};
+use super::settings::Settings;
 use super::text::Page;
 use super::{contact, signature};
 use crate::dns::DnsFlags;
+use crate::input::parse_duration;
 
 #[derive(clap::Args)]
 pub(crate) struct Discover {
@@ -71,7 +72,7 @@ impl Discover {
         if self.reach.insecure {
             console.note("Warning", "--insecure: TLS certificates are not verified");
         }
-        let anchors = self.trust_anchor.as_deref().map(crate::input::read_text);
+        let anchors = self.trust_anchor.as_deref().map(duta_config::read::read_text);
         let anchors = anchors.transpose().map_err(Failure::Usage)?;
         let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(Failure::Usage)?;
         let connector = self.reach.connector(&self.egress_allow).await.map_err(Failure::Usage)?;
@@ -174,7 +175,7 @@ fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
         page.gap()?;
     }
     for problem in &found.problems {
-        page.field("Problem", format_args!("{}: {}", problem.record, problem.message))?;
+        page.field("CommandError", format_args!("{}: {}", problem.record, problem.message))?;
     }
     page.field("Agents", found.agents.len())
 }

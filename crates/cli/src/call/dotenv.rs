@@ -25,7 +25,7 @@ pub(super) fn read(path: &Path, kind: Kind) -> Result<Vec<(String, String)>, Fai
             "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
         )));
     }
-    let text = crate::input::read_text(path).map_err(Failure::Usage)?;
+    let text = duta_config::read::read_text(path).map_err(Failure::Usage)?;
     let text = if kind == Kind::Found { without_expansions(&text) } else { text };
     let mut entries = Vec::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {

@@ -81,7 +81,7 @@ impl Environment {
     fn read_found(&mut self, path: &Path) -> Result<Variables, Failure> {
         let (file, fix) = (path.display(), "if you trust the file, name it with --config");
         let read = dotenv::read(path, Kind::Found);
-        if let Some(why) = crate::found::foreign(path) {
+        if let Some(why) = crate::file_owner::why_untrusted(path) {
             if read.is_ok_and(|entries| !entries.is_empty()) {
                 self.warnings.push(format!("{file} is ignored, since {why}; {fix}"));
             }

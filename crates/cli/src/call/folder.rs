@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::failure::Failure;
-use super::text::is_unsafe;
+use crate::terminal::is_unsafe;
 
 /// File systems allow 255, and a number may have to be added.
 const MAX_STEM_BYTES: usize = 200;

@@ -37,9 +37,7 @@ use invocation::Invocation;
 use options::Options;
 pub(crate) use secrets::Secrets;
 use settings::Settings;
-pub(crate) use settings::{Sources, parse_duration};
-pub(crate) use signature::key_text;
-pub(crate) use text::{is_unsafe, one_line};
+pub(crate) use settings::Sources;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -75,7 +73,7 @@ impl Command {
         match &mut self {
             Self::Check(check) => return check.run().await,
             Self::Discover(discover) => return discover.run().await,
-            Self::Card(card::Command::Sign(sign)) => return crate::problem::exit(sign.run().await),
+            Self::Card(card::Command::Sign(sign)) => return crate::output::exit(sign.run().await),
             Self::Card(card::Command::Get(get)) => get.prepare(),
             Self::Card(card::Command::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {

@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 use duta_types::{Json, Part};
 
 use super::failure::Failure;
-use crate::input::read_text;
+use duta_config::read::read_text;
 
 /// Each flag's name, its value's name and its help.
 const FLAGS: [(&str, &str, &str); 4] = [

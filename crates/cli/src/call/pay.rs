@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use duta::x402::{Address, Network, Payer, Wallet};
 
 use super::failure::Failure;
-use crate::input::read_text;
+use duta_config::read::read_text;
 
 /// It has no flag, since other users can read a command line.
 const KEY: &str = "DUTA_PAY_KEY";

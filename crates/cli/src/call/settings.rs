@@ -12,6 +12,7 @@ use super::console::{Console, Format};
 use super::environment::{Environment, Given};
 use super::failure::Failure;
 use super::options::Options;
+use crate::input::parse_duration;
 
 pub(super) struct Settings {
     pub(super) agent: String,
@@ -235,14 +236,6 @@ impl Sources {
 fn parse<T, E: ToString>(given: &Given, read: impl Fn(&str) -> Result<T, E>) -> Result<T, Failure> {
     read(&given.text)
         .map_err(|why| Failure::Usage(format!("{}: {}", given.source, why.to_string())))
-}
-
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| format!("{text:?} is not a time above zero, such as 500ms, 30s or 5m"))
 }
 
 fn parse_metadata(text: &str) -> Result<Metadata, String> {

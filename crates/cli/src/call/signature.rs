@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use duta_client::{ClientBuilder, Inspection};
+use duta_config::read::key_text;
 use duta_trust::card::{self, CardError};
-use duta_trust::{Jwk, JwkSet, Purpose};
+use duta_trust::{JwkSet, Purpose};
 use duta_types::{AgentCard, Exact};
 use serde_json::json;
 
@@ -14,8 +15,9 @@ use super::failure::Failure;
 use super::invocation::Invocation;
 use super::options::Options;
 use super::text::Page;
-use crate::data::StoreFlags;
-use crate::problem::{Problem, note};
+use crate::error::CommandError;
+use crate::output::note;
+use crate::store_flags::StoreFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
@@ -78,10 +80,10 @@ impl Verify {
 
 impl Sign {
     /// The card's own fields stay as they are, and so do its signatures by other keys.
-    pub(super) async fn run(&self) -> Result<(), Problem> {
+    pub(super) async fn run(&self) -> Result<(), CommandError> {
         let wrong =
             |why: &dyn std::fmt::Display| format!("cannot sign {}: {why}", self.file.display());
-        let text = crate::input::read_text(&self.file)?;
+        let text = duta_config::read::read_text(&self.file)?;
         let model = AgentCard::from_json(text.as_bytes()).map_err(|why| wrong(&why))?;
         if model.supported_interfaces.is_empty() {
             return Err(wrong(&"it has neither `supportedInterfaces` nor `url`").into());
@@ -120,15 +122,6 @@ pub(super) fn pinned(builder: ClientBuilder, key: Option<&str>) -> Result<Client
     let text =
         key_text(key, Path::new("")).map_err(|why| Failure::Usage(format!("--key {why}")))?;
     Ok(builder.pin_key(text))
-}
-
-/// A thumbprint as it is, or else the content of the file of that name.
-pub(crate) fn key_text(key: &str, directory: &Path) -> Result<String, String> {
-    if Jwk::is_thumbprint(key) {
-        return Ok(key.to_owned());
-    }
-    crate::input::read_text(&directory.join(key))
-        .map_err(|why| format!("is neither a key's thumbprint nor a file: {why}"))
 }
 
 pub(super) fn unverifiable(why: &CardError) -> Failure {

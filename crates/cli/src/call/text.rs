@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::terminal::{escape, one_line};
+
 /// Writes fields and blocks to stdout.
 #[derive(Default)]
 pub(super) struct Page {
@@ -78,17 +80,6 @@ impl Page {
     }
 }
 
-/// Controls, and the characters that reorder or break a line unseen.
-pub(crate) fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub(crate) fn one_line(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    escape(text, &mut out, |_| false);
-    out
-}
-
 /// One word of a command for the user to paste into a shell, though a peer may have chosen it.
 pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(&one_line(word)).unwrap_or_default().into_owned()
@@ -103,14 +94,4 @@ pub(super) fn without_password(reference: &str) -> String {
     let url = url::Url::parse(reference).ok().filter(|url| url.password().is_some());
     let bare = url.and_then(|mut url| url.set_password(None).ok().map(|()| url.into()));
     bare.unwrap_or_else(|| reference.to_owned())
-}
-
-fn escape(text: &str, out: &mut String, keep: impl Fn(char) -> bool) {
-    for character in text.chars() {
-        if is_unsafe(character) && !keep(character) {
-            out.extend(character.escape_default());
-        } else {
-            out.push(character);
-        }
-    }
 }

@@ -8,21 +8,22 @@ use std::net::Ipv4Addr;
 use clap::Args;
 use duta::ApiKey;
 use duta::ap2::Es256Key;
+use duta_config::file::{Config, ListenAddress, Parsed};
 use tokio::net::TcpListener;
 
-use crate::config::{Config, FILE_NAME, Listen, Parsed};
+use crate::config_file::FILE_NAME;
+use crate::error::CommandError;
 use crate::mandate::write_key;
-use crate::problem::Problem;
 use crate::serve;
 
 #[derive(Args)]
 pub(crate) struct Flags {
     /// The address to listen on [default: 127.0.0.1:9000]
     #[arg(long, value_name = "ADDR")]
-    listen: Option<Listen>,
+    listen: Option<ListenAddress>,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
     let (key, secret) = (ApiKey::generate(), ApiKey::generate());
     let api = start_api(&secret)
         .await
@@ -51,7 +52,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     serve::serve(config, None, |server| {
         let url = server.url();
         // A fragment is sent to no server, and the console takes it out of the address bar.
-        let console = server.admin().map(|admin| format!("{}/#token={}", admin.url, admin.token));
+        let console = server.admin_url().zip(server.admin_token()).map(|(url, token)| format!("{url}/#token={token}"));
         format!(
             "\n\nMember key: {key}\n  duta send -a {url} --api-key {key} list_parcels\n\n\
              A job that takes some seconds, and a list in pages:\n  \

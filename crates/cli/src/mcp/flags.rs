@@ -8,8 +8,9 @@ use duta_client::{ClientBuilder, Contacts};
 
 use super::agent::Agent;
 use super::turn::USUAL_WAIT;
-use crate::call::{Failure, Sources, parse_duration};
-use crate::config::variables::expand_text;
+use crate::call::{Failure, Sources};
+use crate::input::parse_duration;
+use duta_config::file::expand_text;
 
 /// For `Retry-After` and lost connections. It ends well within a call's wait.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -29,8 +29,9 @@ use tracing_subscriber::prelude::*;
 
 pub(crate) use flags::Flags;
 
-use crate::call::{self, Failure, one_line};
-use crate::problem::note;
+use crate::call::{self, Failure};
+use crate::output::note;
+use crate::terminal::one_line;
 use agent::{Agent, CardError};
 use cancels::{Cancels, NotingCancels};
 use server::Server;

@@ -5,7 +5,8 @@
 
 use duta_types::{AgentCard, Content, Json, Part};
 
-use crate::call::{Secrets, is_unsafe};
+use crate::call::Secrets;
+use crate::terminal::is_unsafe;
 
 const MARK: &str = "| ";
 const LABEL: &str =

@@ -14,8 +14,8 @@ use super::agent::Agent;
 use super::cancels::Cancels;
 use super::reply;
 use super::tools::Order;
-use crate::call::one_line;
-use crate::problem::note;
+use crate::output::note;
+use crate::terminal::one_line;
 
 /// Many hosts give up on a call after 60 s, and would cancel its task.
 pub(super) const USUAL_WAIT: Duration = Duration::from_secs(45);

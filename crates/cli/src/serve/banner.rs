@@ -2,12 +2,13 @@
 
 use duta::BoundServer;
 use duta::types::{AgentCard, Version};
+use duta_config::HOW_TO_ALLOW_WRITES;
+use duta_config::file::Config;
+use duta_skills::publish::PublishReport;
 
 use super::callers::Callers;
-use super::publish::{HOW_TO_ALLOW, Report};
-use crate::call::text::one_line;
-use crate::config::Config;
-use crate::problem::note;
+use crate::output::note;
+use crate::terminal::one_line;
 
 /// A large API has too many skills to list at each start. `--dry-run` lists them all.
 const LISTED: usize = 20;
@@ -17,9 +18,9 @@ pub(super) fn warnings(warnings: &[String]) {
 }
 
 /// Says on stderr what was left out of an agent, and why.
-pub(super) fn omissions(report: &Report, in_full: bool) {
+pub(super) fn omissions(report: &PublishReport, in_full: bool) {
     warnings(&report.warnings);
-    for api in &report.stated_apis {
+    for api in &report.stated_addresses {
         note(format_args!("Calls go to {api}, as the document says; `base_url` changes that."));
     }
     let limit = if in_full { usize::MAX } else { 5 };
@@ -30,14 +31,14 @@ pub(super) fn omissions(report: &Report, in_full: bool) {
         note(format_args!("left out {more} more, which --dry-run lists"));
     }
     if !report.withheld.is_empty() {
-        note(format_args!("To publish operations that have effects, {HOW_TO_ALLOW}."));
+        note(format_args!("To publish operations that have effects, {HOW_TO_ALLOW_WRITES}."));
     }
 }
 
 pub(super) fn banner(
     config: &Config,
     server: &BoundServer,
-    reports: &[(String, Report)],
+    reports: &[(String, PublishReport)],
 ) -> String {
     let mut lines = vec![format!("Duta is serving at {}", server.url())];
     lines.extend(config.public_url.iter().map(|url| format!("Its cards advertise {url}")));
@@ -77,23 +78,28 @@ pub(super) fn banner(
 }
 
 /// Where an operator finds the console's token, which is kept out of what may become a log.
-pub(super) fn way_in(config: &Config) -> String {
+pub(super) fn console_sign_in(config: &Config) -> String {
     let file = config.data_dir().join("admin.json");
     let fixed = if config.admin_token.is_some() { "`admin_token`, or with " } else { "" };
     format!("Sign in with {fixed}the token in {}", file.display())
 }
 
 /// A command that calls the most harmless and most open skill.
-fn to_try(url: &str, card: &AgentCard, report: &Report, callers: &Callers) -> Option<String> {
+fn to_try(
+    url: &str,
+    card: &AgentCard,
+    report: &PublishReport,
+    callers: &Callers,
+) -> Option<String> {
     let skills = card.skills.iter().zip(&report.published);
     let (skill, (_, policy)) = skills.min_by_key(|(skill, (_, policy))| {
         // An example's input may be made up, and name nothing that the API has.
         let needs_no_input = skill.examples.last() == Some(&skill.id);
-        (!policy.is_read_only(), callers.need_sign_in(policy), !needs_no_input)
+        (!policy.is_read_only(), callers.sign_in.is_needed_for(policy), !needs_no_input)
     })?;
     let takes_any_text = card.skills.len() == 1 && card.capabilities.extensions.is_empty();
     let text = if takes_any_text { "hello" } else { skill.examples.last()? };
-    let key = if callers.need_sign_in(policy) { callers.flag()? } else { "" };
+    let key = if callers.sign_in.is_needed_for(policy) { callers.flag()? } else { "" };
     let speaks_new = card
         .supported_interfaces
         .iter()

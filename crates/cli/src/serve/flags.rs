@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use duta_config::file::{
+    AbsoluteUrl, AgentTable, CommandWords, Config, ConfigText, ListenAddress, McpAddress, Parsed,
+    SourceTable, UpstreamAddress,
+};
+use duta_config::{NOT_FOR_MCP, NOT_FOR_OPENAPI, SignInMethods};
 use duta_net::EgressRule;
 use toml::Spanned;
 
-use super::callers::Callers;
-use crate::config::{
-    Address, Agent, Config, FILE_NAME, Listen, McpServer, Origin, Parsed, Partner, Source, Words,
-    default_file,
-};
-use crate::data::database_flag;
-use crate::problem::Problem;
+use crate::config_file::{FILE_NAME, default_file};
+use crate::error::CommandError;
+use crate::store_flags::database_flag;
 
 /// The name of the agent that a source flag makes.
 pub(crate) const AGENT: &str = "agent";
@@ -20,7 +21,7 @@ pub(crate) const AGENT: &str = "agent";
 const AGENTCORE_URL: &str = "AGENTCORE_RUNTIME_URL";
 
 #[derive(Args)]
-pub(super) struct ConfigFile {
+pub(super) struct ConfigFlags {
     /// The configuration file [default: ./duta.toml]
     config: Option<PathBuf>,
     /// The same, as the operator's commands name it
@@ -32,7 +33,7 @@ pub(super) struct ConfigFile {
 #[command(mut_arg("config", |it| it.help("The configuration file [default: ./duta.toml, unless a flag names a source]")))]
 pub(crate) struct Flags {
     #[command(flatten)]
-    config: ConfigFile,
+    config: ConfigFlags,
     #[command(flatten)]
     source: SourceFlags,
     /// Let anonymous callers use the public skills
@@ -43,10 +44,10 @@ pub(crate) struct Flags {
     public_url: Option<String>,
     /// Where to listen [default: 127.0.0.1:9000]
     #[arg(long, value_name = "ADDR")]
-    listen: Option<Listen>,
+    listen: Option<ListenAddress>,
     /// Where to listen for operators: the console, /metrics and approvals
     #[arg(long, value_name = "ADDR")]
-    admin: Option<Listen>,
+    admin: Option<ListenAddress>,
     /// Where tasks are kept [default: .duta]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -69,19 +70,19 @@ pub(crate) struct SourceFlags {
     pub(crate) openapi: Option<String>,
     /// Publish the tools of an MCP server: at a URL, or started by a command
     #[arg(long, value_name = "URL|CMD", group = "kind")]
-    pub(crate) mcp: Option<McpServer>,
+    pub(crate) mcp: Option<McpAddress>,
     /// Publish a command. It is split into words as a shell would, and run without one
     #[arg(long, value_name = "CMD", group = "kind")]
-    pub(crate) exec: Option<Words>,
+    pub(crate) exec: Option<CommandWords>,
     /// Stand in front of an A2A agent
     #[arg(long, value_name = "URL|CONTACT", group = "kind")]
-    pub(crate) upstream: Option<Partner>,
+    pub(crate) upstream: Option<UpstreamAddress>,
     /// Publish an agent that repeats what it is sent
     #[arg(long, group = "kind")]
     pub(crate) echo: bool,
     /// Where the API is, in place of the servers that its document names
     #[arg(long, value_name = "URL")]
-    pub(crate) base_url: Option<Address>,
+    pub(crate) base_url: Option<AbsoluteUrl>,
     /// Publish the operations or tools that have effects, too
     #[arg(long)]
     pub(crate) allow_writes: bool,
@@ -90,16 +91,17 @@ pub(crate) struct SourceFlags {
     pub(crate) read_only: bool,
 }
 
-impl ConfigFile {
+impl ConfigFlags {
     fn named(&self) -> Option<&Path> {
         self.config.as_deref().or(self.config_flag.as_deref())
     }
 
-    pub(super) fn read(&self) -> Result<Config, Problem> {
-        Config::read(match self.named() {
+    pub(super) fn read(&self) -> Result<Config, CommandError> {
+        let file = match self.named() {
             Some(file) => file,
             None => default_file()?,
-        })
+        };
+        Ok(Config::read(file)?)
     }
 }
 
@@ -110,30 +112,30 @@ impl Flags {
     }
 
     /// The file, before the flags are applied.
-    pub(super) fn read(&self) -> Result<Config, Problem> {
+    pub(super) fn read(&self) -> Result<Config, CommandError> {
         let Some(file) = self.file() else { return Ok(Config::default()) };
         let has_command = self.source.exec.is_some() || self.source.mcp.is_some();
         let may_be_stray = has_command && file.extension().is_none_or(|it| it != "toml");
-        self.config.read().map_err(|problem| match may_be_stray {
+        self.config.read().map_err(|error| match may_be_stray {
             true => {
                 let fix = "put the whole command in quotes";
-                format!("{problem}\nIf {} is no configuration, {fix}", file.display()).into()
+                format!("{error}\nIf {} is no configuration, {fix}", file.display()).into()
             }
-            false => problem,
+            false => error,
         })
     }
 
-    pub(super) fn apply(&self, mut config: Config) -> Result<Config, Problem> {
+    pub(super) fn apply(&self, mut config: Config) -> Result<Config, CommandError> {
         self.source.apply(&mut config)?;
         if self.public
             && !config.auth.public
-            && let Some(span) = config.origin.span_of("auth", "public")
+            && let Some(span) = config.text.span_of("auth", "public")
         {
-            return Err(config.origin.at(span, conflict("--public", "public")));
+            return Err(config.text.at(span, conflict("--public", "public")).into());
         }
         config.auth.public |= self.public;
         config.public_url = self.public_url.clone().or(config.public_url);
-        if config.public_url.is_none() && Callers::of(&config).are_configured() {
+        if config.public_url.is_none() && SignInMethods::of(&config).admits_others() {
             config.public_url = std::env::var(AGENTCORE_URL).ok().filter(|url| !url.is_empty());
         }
         config.listen = self.listen.clone().map(Parsed).or(config.listen);
@@ -156,25 +158,22 @@ impl SourceFlags {
     }
 
     /// A source replaces the file's agents. The other flags go to each source of their kind.
-    pub(crate) fn apply(&self, config: &mut Config) -> Result<(), Problem> {
+    pub(crate) fn apply(&self, config: &mut Config) -> Result<(), CommandError> {
         if self.names_one() {
-            let source = Source {
-                openapi: self.openapi.clone(),
-                mcp: self.mcp.clone(),
-                exec: self.exec.clone(),
-                upstream: self.upstream.clone().map(Parsed),
-                echo: self.echo,
-                ..Source::default()
-            };
-            let agent =
-                Agent { sources: vec![Spanned::new(Origin::FLAG, source)], ..Agent::default() };
-            config.agents = [(Spanned::new(Origin::FLAG, AGENT.to_owned()), agent)].into();
+            let mut source = SourceTable::default();
+            source.openapi.clone_from(&self.openapi);
+            source.mcp.clone_from(&self.mcp);
+            source.exec.clone_from(&self.exec);
+            source.upstream = self.upstream.clone().map(Parsed);
+            source.echo = self.echo;
+            let agent = AgentTable::with_source(Spanned::new(ConfigText::FLAG, source));
+            config.agents = [(Spanned::new(ConfigText::FLAG, AGENT.to_owned()), agent)].into();
             config.root = None;
         }
         let (mut apis, mut servers, mut others) = (0, 0, 0);
         for source in config.agents.values_mut().flat_map(|agent| &mut agent.sources) {
             let (span, source) = (source.span(), source.get_mut());
-            self.check_conflict(source).map_err(|why| config.origin.at(span, why))?;
+            self.check_conflict(source).map_err(|why| config.text.at(span, why))?;
             if source.openapi.is_some() {
                 apis += 1;
                 source.base_url = self.base_url.clone().map(Parsed).or(source.base_url.take());
@@ -192,16 +191,16 @@ impl SourceFlags {
                 Err("--base-url needs exactly one OpenAPI source".into())
             }
             () if self.read_only && others == 0 && apis > 0 => {
-                Err(format!("--read-only {}", super::source::NOT_READ_ONLY).into())
+                Err(format!("--read-only {NOT_FOR_OPENAPI}").into())
             }
             () if self.read_only && others == 0 && servers > 0 => {
-                Err(format!("--read-only {}", super::mcp::NOT_READ_ONLY).into())
+                Err(format!("--read-only {NOT_FOR_MCP}").into())
             }
             () => Ok(()),
         }
     }
 
-    fn check_conflict(&self, source: &Source) -> Result<(), String> {
+    fn check_conflict(&self, source: &SourceTable) -> Result<(), String> {
         match source.openapi.is_some() || source.mcp.is_some() {
             true if self.allow_writes && source.allow_writes == Some(false) => {
                 Err(conflict("--allow-writes", "allow_writes"))
@@ -214,7 +213,7 @@ impl SourceFlags {
     }
 }
 
-/// A flag that opens something up never overrules a file that has closed it in so many words.
+/// A flag that opens something up never overrules a file that has explicitly closed it.
 fn conflict(flag: &str, key: &str) -> String {
     format!("{flag} conflicts with `{key} = false` in this file; drop the flag, or change the file")
 }

@@ -1,42 +1,36 @@
 //! `duta serve`.
 
-mod admission;
-mod assemble;
 mod banner;
 mod callers;
-mod description;
-mod doubts;
 mod flags;
-mod mcp;
+mod load;
 mod process;
-mod publication;
-mod publish;
 pub(crate) mod records;
 pub(crate) mod registry;
-mod reload;
-mod secrets;
-mod source;
-mod trade;
-mod upstream;
+
+use std::path::PathBuf;
 
 use duta::BoundServer;
+use duta_config::file::Config;
+use duta_config::{Assembly, Reloader, locate, warnings};
+use tokio::signal::unix::{SignalKind, signal};
 
-use doubts::doubts;
 pub(crate) use flags::{AGENT, Flags, SourceFlags};
-use reload::{Reloader, Running};
+use load::{Preview, load, preview};
 
-use crate::config::Config;
-use crate::problem::{Problem, note, say};
+use crate::error::CommandError;
+use crate::output::{note, say};
 use crate::telemetry::Export;
 
-pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
     let config = flags.apply(flags.read()?)?;
     if flags.dry_run {
         return dry_run(config).await;
     }
-    let way_in = banner::way_in(&config);
-    serve(config, Reloader::new(flags)?, |server| {
-        let console = server.admin().map(|admin| format!("\n\nConsole: {}\n  {way_in}", admin.url));
+    let console_sign_in = banner::console_sign_in(&config);
+    serve(config, reloader(flags)?, |server| {
+        let console =
+            server.admin_url().map(|url| format!("\n\nConsole: {url}\n  {console_sign_in}"));
         console.unwrap_or_default()
     })
     .await
@@ -47,19 +41,19 @@ pub(crate) async fn serve(
     config: Config,
     reloader: Option<Reloader>,
     epilogue: impl FnOnce(&BoundServer) -> String,
-) -> Result<(), Problem> {
+) -> Result<(), CommandError> {
     process::prepare()?;
     let export = Export::start()?;
-    let (server, reports, agents) = assemble::server(&config, false).await?;
+    let Assembly { server, reports, agents } = load(&config, false).await?;
     let server =
-        server.bind(listen(&config)).await.map_err(|error| assemble::place(error, &config))?;
+        server.bind(config.listen_address()).await.map_err(|error| locate(error, &config))?;
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server);
     if let Some(reloader) = reloader {
-        tokio::spawn(reloader.follow(Running::new(server.service().clone(), agents, &config)));
+        reloader.spawn(server.service(), agents, &config);
     }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
-    banner::warnings(&doubts(&config, &reports));
+    banner::warnings(&warnings(&config, &reports));
     reports.iter().for_each(|(_, report)| banner::omissions(report, false));
     say(banner);
     drop((config, reports));
@@ -68,12 +62,11 @@ pub(crate) async fn serve(
     Ok(())
 }
 
-async fn dry_run(config: Config) -> Result<(), Problem> {
+async fn dry_run(config: Config) -> Result<(), CommandError> {
     // For the log, where a child says why it did not start.
     process::prepare()?;
-    let (server, reports, _) = assemble::server(&config, true).await?;
-    let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
-    banner::warnings(&doubts(&config, &reports));
+    let Preview { cards, reports } = preview(&config).await?;
+    banner::warnings(&warnings(&config, &reports));
     for (name, report) in &reports {
         banner::omissions(report, true);
         let left_out = report.omitted.len() + report.withheld.len();
@@ -85,6 +78,14 @@ async fn dry_run(config: Config) -> Result<(), Problem> {
     Ok(())
 }
 
-fn listen(config: &Config) -> String {
-    config.listen.as_ref().map(|listen| listen.0.clone()).unwrap_or_default().0
+/// Catches `SIGHUP` from now on. Returns `None` if there is no file that can be read again.
+fn reloader(flags: Flags) -> Result<Option<Reloader>, CommandError> {
+    let Some(file) = flags.file().filter(|file| file.is_file()).map(PathBuf::from) else {
+        return Ok(None);
+    };
+    let hangup =
+        signal(SignalKind::hangup()).map_err(|error| format!("cannot catch SIGHUP: {error}"))?;
+    let is_public = flags.public;
+    let apply_flags = move |config| flags.apply(config).map_err(|error| error.to_string());
+    Ok(Some(Reloader::new(file).on_signal(hangup).with_overrides(is_public, apply_flags)))
 }

@@ -3,13 +3,13 @@
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::problem::Problem;
-use crate::telemetry::log;
+use crate::error::CommandError;
+use crate::log;
 
 /// Enough for any one server, and few enough for a command that closes every descriptor in turn.
 const OPEN_FILES: u64 = 65_536;
 
-pub(super) fn prepare() -> Result<(), Problem> {
+pub(super) fn prepare() -> Result<(), CommandError> {
     log::start()?;
 
     // The usual soft limit, 1,024, is about what one caller's streams may take.

@@ -1,20 +1,21 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
+use duta_config::file::Config;
 use duta_discovery::{Domain, Published, card_digest, zone};
 use duta_store::Location;
 use duta_trust::{KeyFile, Purpose};
 use url::Url;
 
-use super::flags::ConfigFile;
-use super::{assemble, listen};
-use crate::config::Config;
+use super::flags::ConfigFlags;
+use super::load::preview;
 use crate::dns::DnsFlags;
-use crate::problem::{Problem, note, say};
+use crate::error::CommandError;
+use crate::output::{note, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     #[command(flatten)]
-    config: ConfigFile,
+    config: ConfigFlags,
     /// The domain that people will search [default: public_url's host]
     #[arg(long)]
     domain: Option<Domain>,
@@ -31,7 +32,7 @@ pub(crate) struct Flags {
     reach: DnsFlags,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
     let config = flags.config.read()?;
     let base = config.public_url.as_deref().map(|url| url.trim_end_matches('/'));
     let base = base.ok_or(
@@ -44,8 +45,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let domain = flags.domain.as_ref().unwrap_or(&own).name();
     let domain = domain.ok_or("there is no domain to put the records under; give --domain")?;
 
-    let (server, ..) = assemble::server(&config, true).await?;
-    let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
+    let cards = preview(&config).await?.cards;
     // The root's card is the first.
     let root =
         cards.first().filter(|_| cards.len() == 1 || config.root.is_some()).map(|(name, _)| name);

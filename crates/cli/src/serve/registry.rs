@@ -5,9 +5,10 @@ use duta::types::{AgentCard, Json};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
-use super::flags::ConfigFile;
-use super::{assemble, listen};
-use crate::problem::{Problem, note, say};
+use super::flags::ConfigFlags;
+use super::load::preview;
+use crate::error::CommandError;
+use crate::output::{note, say};
 
 const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 /// The registry's limit on a title and on a description.
@@ -17,7 +18,7 @@ const MAX_NAME: usize = 200;
 #[derive(Args)]
 pub(crate) struct Flags {
     #[command(flatten)]
-    config: ConfigFile,
+    config: ConfigFlags,
     /// The agent's name in that file [default: the agent at `/`]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -26,13 +27,12 @@ pub(crate) struct Flags {
     name: Option<String>,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
+pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
     let config = flags.config.read()?;
     let base = config.public_url.as_deref().ok_or(
         "the registry lists a server by its public address; set `public_url` in the configuration",
     )?;
-    let (server, ..) = assemble::server(&config, true).await?;
-    let cards = server.cards(listen(&config)).map_err(|error| assemble::place(error, &config))?;
+    let cards = preview(&config).await?.cards;
 
     // The root's card is the first.
     let root = cards.first().filter(|_| cards.len() == 1 || config.root.is_some());

@@ -24,8 +24,8 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::collector::Collector;
-use super::settings::Settings;
-use crate::problem::Problem;
+use super::settings::ExportSettings;
+use crate::error::CommandError;
 
 /// How long a server that stops waits for its last spans to be taken.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
@@ -35,9 +35,9 @@ const BETWEEN_WARNINGS: Duration = Duration::from_secs(5 * 60);
 pub(crate) struct Export(Option<Arc<BatchSpanProcessor>>);
 
 impl Export {
-    pub(crate) fn start() -> Result<Self, Problem> {
-        let Some(Settings { collector, resource, batches, sampler, follows_parent }) =
-            Settings::read()?
+    pub(crate) fn start() -> Result<Self, CommandError> {
+        let Some(ExportSettings { collector, resource, batches, sampler, follows_parent }) =
+            ExportSettings::read()?
         else {
             return Ok(Self(None));
         };

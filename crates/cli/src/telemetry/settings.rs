@@ -1,5 +1,5 @@
 //! The standard `OTEL_*` variables. A whole fleet may share them, so a choice or number that Duta does
-//! not know is warned of and passed over, as their specification says.
+//! not know gets a warning and is ignored, as their specification says.
 
 use std::time::Duration;
 
@@ -12,14 +12,14 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::collector::{Collector, Protocol};
-use super::variable;
-use crate::problem::note;
+use crate::input::variable;
+use crate::output::note;
 
 const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 /// The queue is allocated at once.
 const MAX_SPANS: u32 = 1 << 20;
 
-pub(super) struct Settings {
+pub(super) struct ExportSettings {
     pub(super) collector: Collector,
     pub(super) resource: Resource,
     pub(super) batches: BatchConfig,
@@ -29,12 +29,12 @@ pub(super) struct Settings {
 }
 
 /// A variable that is set.
-struct Given {
+struct OtelVariable {
     name: String,
     text: String,
 }
 
-impl Settings {
+impl ExportSettings {
     /// `None` if nothing is to be exported.
     pub(super) fn read() -> Result<Option<Self>, String> {
         if choice(given("OTEL_SDK_DISABLED"), &[("true", true), ("false", false)]) == Some(true) {
@@ -78,7 +78,8 @@ fn endpoint(protocol: Protocol) -> Result<Url, String> {
         Protocol::Http => "http://localhost:4318",
         Protocol::Grpc => "http://localhost:4317",
     };
-    let given = otlp("ENDPOINT").unwrap_or(Given { name: String::new(), text: usual.to_owned() });
+    let given =
+        otlp("ENDPOINT").unwrap_or(OtelVariable { name: String::new(), text: usual.to_owned() });
     let text = match protocol {
         Protocol::Grpc if !given.text.contains("://") => {
             let is_plain = choice(otlp("INSECURE"), &[("true", true), ("false", false)]);
@@ -155,46 +156,44 @@ fn batches() -> BatchConfig {
         .build()
 }
 
-fn given(name: &str) -> Option<Given> {
-    variable(name).map(|text| Given { name: name.to_owned(), text })
+fn given(name: &str) -> Option<OtelVariable> {
+    variable(name).map(|text| OtelVariable { name: name.to_owned(), text })
 }
 
 /// An option of the exporter: that for traces, or else that for every signal.
-fn otlp(option: &str) -> Option<Given> {
+fn otlp(option: &str) -> Option<OtelVariable> {
     given(&format!("OTEL_EXPORTER_OTLP_TRACES_{option}"))
         .or_else(|| given(&format!("OTEL_EXPORTER_OTLP_{option}")))
 }
 
-fn choice<T: Copy>(given: Option<Given>, choices: &[(&str, T)]) -> Option<T> {
+fn choice<T: Copy>(given: Option<OtelVariable>, choices: &[(&str, T)]) -> Option<T> {
     let given = given?;
     let is_listed =
         |name: &str| given.text.split(',').any(|it| it.trim().eq_ignore_ascii_case(name));
     let chosen = choices.iter().find(|(name, _)| is_listed(name)).map(|(_, value)| *value);
     chosen.or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        given.pass_over(&format!("be {}, not {:?}", names.join(" or "), given.text))
+        given.ignore(&format!("be {}, not {:?}", names.join(" or "), given.text))
     })
 }
 
-fn number(given: Option<Given>, usual: u32, most: u32) -> u32 {
+fn number(given: Option<OtelVariable>, usual: u32, most: u32) -> u32 {
     let Some(given) = given else { return usual };
     let number = given.text.parse().ok().filter(|number| (1..=most).contains(number));
-    number
-        .or_else(|| given.pass_over(&format!("be a whole number from 1 to {most}")))
-        .unwrap_or(usual)
+    number.or_else(|| given.ignore(&format!("be a whole number from 1 to {most}"))).unwrap_or(usual)
 }
 
-fn millis(given: Option<Given>, usual: u32) -> Duration {
+fn millis(given: Option<OtelVariable>, usual: u32) -> Duration {
     Duration::from_millis(number(given, usual, u32::MAX).into())
 }
 
-impl Given {
+impl OtelVariable {
     /// The value is not quoted, since a URL or a header may hold a secret.
     fn must(&self, what: &str) -> String {
         format!("{} must {what}", self.name)
     }
 
-    fn pass_over<T>(&self, what: &str) -> Option<T> {
+    fn ignore<T>(&self, what: &str) -> Option<T> {
         note(format_args!("warning: {}; it is ignored", self.must(what)));
         None
     }

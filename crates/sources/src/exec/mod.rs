@@ -4,49 +4,52 @@ pub(crate) mod identity;
 mod output;
 mod process;
 mod program;
+mod source;
 
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_skills::{CallContext, Skill, SkillDefinition, SkillHandler};
 use duta_types::{Json, Part};
 use tokio::sync::Semaphore;
 
-use crate::Skill;
-use crate::skill::{Job, Work};
 use output::Output;
 use process::Process;
-pub use program::Program;
-pub(crate) use program::log;
+pub(crate) use program::{CommandLine, Program, log};
+pub use source::Exec;
 
-/// What to run.
-pub struct Command {
-    /// The program.
-    pub program: Program,
+/// What the skill of a command needs for each call.
+struct CommandRunner {
+    program: Program,
     /// Shared by all commands, to bound how many run at once.
-    pub slots: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 /// A skill with effects that gives the message to `command` on stdin, and streams its stdout back.
-pub fn skill(id: &str, command: Command) -> Skill {
+fn skill(id: &str, command: CommandRunner) -> Skill {
     // The command line may hold secrets, so the card says nothing of it.
     let profile =
         SkillProfile::new(id, "Runs a command on the message's text or data.", Policy::effects());
     let command = Arc::new(command);
-    let handler = move |parts, job| Box::pin(run(Arc::clone(&command), parts, job)) as _;
-    Skill::without_schema(profile, Work::Content(Arc::new(handler)))
+    let handler = move |parts, context| Box::pin(run(Arc::clone(&command), parts, context)) as _;
+    SkillDefinition::without_schema(profile, SkillHandler::Content(Arc::new(handler))).into_skill()
 }
 
-async fn run(command: Arc<Command>, parts: Vec<Part>, mut job: Job) -> Result<Outcome, Failure> {
+async fn run(
+    command: Arc<CommandRunner>,
+    parts: Vec<Part>,
+    mut context: CallContext,
+) -> Result<Outcome, Failure> {
     let _slot = command.slots.acquire().await;
     let program = command.program.path.file_name().unwrap_or_default().display();
-    let span = job.turn.calling(format_args!("exec {program}"));
-    span.end(execute(&command, parts, job).await)
+    let span = context.turn.calling(format_args!("exec {program}"));
+    span.end(execute(&command, parts, context).await)
 }
 
 async fn execute(
-    command: &Command,
+    command: &CommandRunner,
     parts: Vec<Part>,
-    Job { turn, footer, .. }: Job,
+    CallContext { turn, footer, .. }: CallContext,
 ) -> Result<Outcome, Failure> {
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))

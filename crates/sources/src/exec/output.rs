@@ -4,12 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use duta_engine::ArtifactWriter;
+use duta_skills::result;
 use duta_types::{Json, Part};
 use encoding_rs::{DecoderResult, UTF_8};
 use tokio::time::{Instant, timeout_at};
 
 use super::process::Process;
-use crate::result;
 
 /// How long output is held back, so that a quick command's result is one part and not two.
 const HOLD: Duration = Duration::from_millis(20);

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
 
-use super::{Command, identity, log};
+use super::{CommandRunner, identity, log};
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn start(command: &Command, turn: &Turn, input: String) -> io::Result<Self> {
+    pub(super) fn start(command: &CommandRunner, turn: &Turn, input: String) -> io::Result<Self> {
         let mut child = command
             .program
             .command()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome};
+use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
 use duta_types::Exact;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
@@ -17,8 +18,6 @@ use super::task::Remote;
 use super::tool::Tool;
 use super::{Endpoint, Fault, content};
 use crate::exec::identity;
-use crate::question::{Answer, Asker};
-use crate::skill::Job;
 
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
@@ -34,49 +33,61 @@ struct Waiting {
 }
 
 impl Tool {
-    pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
-        self.traced(job, |job| self.begin(input, job)).await
+    pub(super) async fn call(
+        self: Arc<Self>,
+        input: Exact,
+        context: CallContext,
+    ) -> Result<Outcome, Failure> {
+        self.traced(context, |context| self.begin(input, context)).await
     }
 
-    async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
+    async fn begin(&self, input: Exact, context: CallContext) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": exactly(input) });
-        let count = hops::of(job.turn.message(), job.turn.request_metadata()).saturating_add(1);
+        let count =
+            hops::of(context.turn.message(), context.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });
         if self.needs_task {
             params["task"] = json!({});
         }
-        let key = self.server.key_of(&job.turn);
+        let key = self.server.key_of(&context.turn);
         // A spare child has started before its caller was known, so each call says who that is.
         if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
             params["_meta"][IDENTITY] =
                 Value::from_iter(identity::variables(&key.caller, &key.context));
         }
-        let is_first = !job.turn.is_resumed();
+        let is_first = !context.turn.is_resumed();
         let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
-        let (connection, lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
-        if lease.is_some() && job.turn.context_id() != job.turn.message().context_id {
-            job.turn.progress(NO_STATE).await;
+        let (connection, lease) = self.server.connect(&key, &context.turn).await.map_err(unsent)?;
+        if lease.is_some() && context.turn.context_id() != context.turn.message().context_id {
+            context.turn.progress(NO_STATE).await;
         }
-        self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
+        self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, context).await
     }
 
-    async fn go_on(&self, state: &str, answer: Answer, job: Job) -> Result<Outcome, Failure> {
+    async fn go_on(
+        &self,
+        state: &str,
+        answer: QuestionAnswer,
+        context: CallContext,
+    ) -> Result<Outcome, Failure> {
         let Waiting { session, place } =
             serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
         let answer = match answer {
-            Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields) }),
-            Answer::Declined => json!({ "action": "decline" }),
-            Answer::Dismissed => json!({ "action": "cancel" }),
+            QuestionAnswer::Given(fields) => {
+                json!({ "action": "accept", "content": exactly(fields) })
+            }
+            QuestionAnswer::Declined => json!({ "action": "decline" }),
+            QuestionAnswer::Dismissed => json!({ "action": "cancel" }),
         };
         let connected = match place {
             Place::Request => self.server.reconnect(&session).await,
-            _ => self.server.connect(&session, &job.turn).await,
+            _ => self.server.connect(&session, &context.turn).await,
         };
         let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
-        match resume(place, answer, &connection, &job.turn).await {
-            Ok(step) => self.drive(step, false, &connection, session, job).await,
+        match resume(place, answer, &connection, &context.turn).await {
+            Ok(step) => self.drive(step, false, &connection, session, context).await,
             Err(fault) => {
-                let fault = self.server.diagnose(fault, &connection, &session, &job.turn).await;
+                let fault = self.server.diagnose(fault, &connection, &session, &context.turn).await;
                 Err(self.failure(&fault, true))
             }
         }
@@ -89,25 +100,25 @@ impl Tool {
         mut is_first: bool,
         connection: &Connection,
         session: Key,
-        job: Job,
+        context: CallContext,
     ) -> Result<Outcome, Failure> {
         // A call that fails or is stopped may be the first sign of a server that hangs or has gone.
         let doubt = Doubt(&self.server.catalogue.doubt);
         let mut rounds = 0;
         let outcome = loop {
             step = match step {
-                Step::Done(result) => break content::outcome(self, result, &job.footer),
+                Step::Done(result) => break content::outcome(self, result, &context.footer),
                 Step::Ask(question, place) => {
                     let state = json!(Waiting { session, place }).to_string();
-                    break Ok(question.ask(&self.id, state, job.footer).continuing_here());
+                    break Ok(question.ask(&self.id, state, context.footer).continuing_here());
                 }
                 step => {
                     let awaits_answer = !matches!(step, Step::Round(..));
-                    let next = match advance(step, connection, &job.turn, &mut rounds).await {
+                    let next = match advance(step, connection, &context.turn, &mut rounds).await {
                         Ok(next) => next,
                         Err(fault) => {
                             let fault =
-                                self.server.diagnose(fault, connection, &session, &job.turn);
+                                self.server.diagnose(fault, connection, &session, &context.turn);
                             let fault = Box::pin(fault).await;
                             let has_begun = !is_first && matches!(fault, Fault::LostState);
                             let failure = self.failure(&fault, has_begun || fault.leaves_doubt());
@@ -140,14 +151,16 @@ impl Tool {
     }
 }
 
-impl Asker for Tool {
+impl QuestionHandler for Tool {
     fn resume(
         &self,
         state: String,
-        answer: Answer,
-        job: Job,
+        answer: QuestionAnswer,
+        context: CallContext,
     ) -> BoxFuture<'_, Result<Outcome, Failure>> {
-        Box::pin(async move { self.traced(job, |job| self.go_on(&state, answer, job)).await })
+        Box::pin(async move {
+            self.traced(context, |context| self.go_on(&state, answer, context)).await
+        })
     }
 
     fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {

@@ -3,13 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use duta_engine::{Failure, Outcome};
+use duta_skills::result;
 use duta_types::{Json, Part, clip};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use super::tool::Tool;
 use super::{Fault, message};
-use crate::result;
 
 const ERROR_CHARS: usize = 8000;
 

@@ -18,8 +18,7 @@ const CUT_OFF: &str = "io.modelcontextprotocol/transportClosed";
 
 /// Why a server gave no result. Its text follows the words "the MCP server".
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "each message says it")]
-pub enum Fault {
+pub(super) enum Fault {
     #[error("could not be started")]
     Unstartable(String),
     #[error("cannot be reached")]
@@ -73,7 +72,7 @@ pub enum Fault {
 
 impl Fault {
     /// The same with its cause, which may name an address.
-    pub fn for_operator(&self) -> String {
+    pub(super) fn for_operator(&self) -> String {
         match self {
             Self::Unstartable(cause)
             | Self::Unreachable(cause)

@@ -16,6 +16,7 @@ mod inbox;
 mod message;
 mod record;
 mod sessions;
+mod source;
 mod spare;
 mod sse;
 mod stdio;
@@ -30,25 +31,25 @@ use std::time::Duration;
 
 use ::http::HeaderMap;
 use duta_client::oauth::Tokens;
-use duta_engine::Profile;
 use duta_net::Connector;
+use duta_skills::{Catalog, SourceLimits};
 use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use crate::Skill;
 use crate::exec::Program;
 use catalogue::Catalogue;
-pub use fault::Fault;
+use fault::Fault;
 use sessions::Sessions;
+pub use source::Mcp;
 use spare::Spare;
 
 /// How long a server may take over anything but a tool's own work.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Where a server is.
-pub enum Endpoint {
+enum Endpoint {
     /// A child process, over stdio.
     Command(Program),
     /// Streamable HTTP, or else the older HTTP+SSE.
@@ -64,54 +65,33 @@ pub enum Endpoint {
     },
 }
 
-/// What a server may take of Duta.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The bytes that it may send in reply to one request.
-    pub max_reply: usize,
-    /// How many contexts have a session at once.
-    pub max_sessions: usize,
-    /// How long an unused session is kept.
-    pub session_timeout: Duration,
-}
-
 /// How to use a server.
-pub struct Settings {
+struct Settings {
     /// Where it is.
-    pub endpoint: Endpoint,
+    endpoint: Endpoint,
     /// Whether it keeps state between calls. By default a child does, and so does a server that
     /// gives a session id.
-    pub stateful: Option<bool>,
+    stateful: Option<bool>,
     /// Whether a child that keeps state is started before its context is known.
-    pub has_spare: bool,
+    has_spare: bool,
     /// Its place among its agent's MCP servers, which tells its sessions from theirs in the store.
-    pub position: usize,
+    position: usize,
     /// Its limits.
-    pub limits: Limits,
+    limits: SourceLimits,
 }
 
 /// A server, which is kept running or connected for as long as this or one of its skills lives.
-pub struct Server {
+struct Server {
     catalogue: Arc<Catalogue>,
     sessions: Arc<Sessions>,
     spare: Option<Arc<Spare>>,
     _upkeep: AbortOnDropHandle<()>,
 }
 
-/// What a server offers at present.
-pub struct Tools {
-    /// What it says of itself.
-    pub profile: Profile,
-    /// A skill for each tool.
-    pub skills: Vec<Skill>,
-    /// The ids of the tools that cannot be skills, and why.
-    pub omitted: Vec<(String, String)>,
-}
-
 impl Server {
     /// Starts to connect, and goes on trying until it can.
-    pub fn start(settings: Settings) -> Arc<Self> {
-        let sessions = Arc::new(Sessions::new(settings.limits));
+    fn start(settings: Settings) -> Arc<Self> {
+        let sessions = Arc::new(Sessions::new(settings.limits.clone()));
         let has_spare = settings.has_spare
             && settings.stateful != Some(false)
             && matches!(settings.endpoint, Endpoint::Command(_));
@@ -126,17 +106,17 @@ impl Server {
     }
 
     /// What the operator knows it by. This holds no secret, but is not for callers.
-    pub fn name(&self) -> String {
+    fn name(&self) -> String {
         self.catalogue.settings.endpoint.name()
     }
 
     /// Waits for the outcome of the present try to list its tools.
-    pub async fn ready(&self) -> Result<(), Fault> {
+    async fn ready(&self) -> Result<(), Fault> {
         self.catalogue.settled().await.map(drop)
     }
 
     /// Waits until a first call would not have to wait for a process.
-    pub async fn warm_up(&self) {
+    async fn warm_up(&self) {
         if let Some(spare) = &self.spare
             && let Ok(listing) = self.catalogue.settled().await
         {
@@ -145,12 +125,12 @@ impl Server {
     }
 
     /// Marks each change of its tools after this call.
-    pub fn changes(&self) -> watch::Receiver<()> {
+    fn changes(&self) -> watch::Receiver<()> {
         self.catalogue.changes.subscribe()
     }
 
     /// The tools that it last listed, with `prefix` before each id. `None` until it has.
-    pub fn tools(self: &Arc<Self>, prefix: &str) -> Option<Tools> {
+    fn tools(self: &Arc<Self>, prefix: &str) -> Option<Catalog> {
         let listing = self.catalogue.listing()?;
         Some(tool::offer(self, &listing, prefix))
     }

@@ -3,14 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use duta_skills::SourceLimits;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use super::Fault;
 use super::connection::Connection;
 use super::eviction::{has_room, least_needed};
-use super::{Fault, Limits};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Key {
@@ -65,7 +66,7 @@ impl Session {
 }
 
 pub(super) struct Sessions {
-    limits: Limits,
+    limits: SourceLimits,
     open: Mutex<HashMap<Key, Session>>,
     freed: Notify,
 }
@@ -78,7 +79,7 @@ pub(super) struct Lease<'a> {
 }
 
 impl Sessions {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(limits: SourceLimits) -> Self {
         Self { limits, open: Mutex::default(), freed: Notify::new() }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_skills::Question;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use super::Fault;
 use super::connection::Connection;
 use super::flight::{Flight, Held, Landing};
 use super::task::{Remote, Stop};
-use crate::question::Question;
 
 /// How often in one turn a server may have the call sent again without asking anything.
 const MAX_EMPTY_ROUNDS: u64 = 10;

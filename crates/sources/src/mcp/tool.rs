@@ -4,16 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use duta_engine::{Policy, Profile, SkillProfile};
+use duta_skills::{Catalog, Schema, Skill, SkillDefinition, summary};
 use duta_types::{Json, clip};
 use rmcp::model::Tool as Listed;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Server;
 use super::catalogue::Listing;
 use super::message::NEEDS_TASK;
-use super::{Server, Tools};
-use crate::Skill;
-use crate::wording::summary;
 
 /// A tool's description is written for a model, and often says in its later lines how to use it.
 const DESCRIPTION_CHARS: usize = 2000;
@@ -31,8 +30,8 @@ pub(super) struct Tool {
     pub(super) promises_data: bool,
 }
 
-pub(super) fn offer(server: &Arc<Server>, listing: &Listing, prefix: &str) -> Tools {
-    let mut tools = Tools { profile: profile(listing), skills: Vec::new(), omitted: Vec::new() };
+pub(super) fn offer(server: &Arc<Server>, listing: &Listing, prefix: &str) -> Catalog {
+    let mut tools = Catalog::new(profile(listing), Vec::new());
     let mut ids = HashSet::new();
     for listed in &listing.tools {
         let name = listed["name"].as_str().unwrap_or_default();
@@ -86,12 +85,12 @@ fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, Stri
         needs_task: listed["_meta"][NEEDS_TASK] == true,
         promises_data: profile.output_schema.is_some(),
     });
-    let asker = Some(Arc::clone(&tool) as _);
-    let handler = move |input, job| Box::pin(Arc::clone(&tool).call(input, job)) as _;
-    let schema = crate::schema::for_callers(&listed["inputSchema"]);
-    let skill = Skill::with_schema(profile, &schema, Arc::new(handler));
-    if let Some(Err(why)) = skill.schema().map(|schema| schema.validator()) {
+    let question_handler = Some(Arc::clone(&tool) as _);
+    let handler = move |input, context| Box::pin(Arc::clone(&tool).call(input, context)) as _;
+    let schema = duta_schema::for_callers(&listed["inputSchema"]);
+    let skill = SkillDefinition::with_schema(profile, &schema, Arc::new(handler));
+    if let Some(why) = skill.schema().and_then(Schema::compile_error) {
         return Err(format!("its input schema cannot be used: {}", clip(why, 200)));
     }
-    Ok(Skill { asker, ..skill })
+    Ok(SkillDefinition { question_handler, ..skill }.into_skill())
 }

@@ -4,26 +4,26 @@
 
 use duta_engine::telemetry::Subject;
 use duta_engine::{Failure, Outcome};
+use duta_skills::CallContext;
 use duta_types::Trace;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
 use serde_json::Value;
 
 use super::Endpoint;
 use super::tool::Tool;
-use crate::skill::Job;
 
 impl Tool {
     /// Does one turn's `work` on this tool, in a span of its own.
     pub(super) async fn traced<F: Future<Output = Result<Outcome, Failure>>>(
         &self,
-        mut job: Job,
-        work: impl FnOnce(Job) -> F,
+        mut context: CallContext,
+        work: impl FnOnce(CallContext) -> F,
     ) -> Result<Outcome, Failure> {
-        let mut span = job.turn.calling(format_args!("tools/call {}", self.id));
+        let mut span = context.turn.calling(format_args!("tools/call {}", self.id));
         if let Endpoint::Http { url, .. } = &self.server.catalogue.settings.endpoint {
             span.set_peer(url);
         }
-        span.end(job.turn.subject().scope(work(job)).await)
+        span.end(context.turn.subject().scope(work(context)).await)
     }
 }
 

@@ -8,13 +8,12 @@ use std::time::Duration;
 use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_openapi::{CallError, Context, Operation, Reply};
+use duta_skills::{CallContext, HandlerFn, SkillIndex};
 use duta_types::Exact;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Source, Target};
-use crate::router::Index;
-use crate::skill::{Handler, Job};
+use super::{SharedApi, Target};
 
 const RETRIES: u32 = 3;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
@@ -29,7 +28,7 @@ pub(super) struct Call<'a> {
     pub(super) is_read_only: bool,
     /// How many pages to gather.
     pub(super) pages: u32,
-    pub(super) published: &'a Index,
+    pub(super) published: &'a SkillIndex,
     pub(super) started: Instant,
 }
 
@@ -40,13 +39,17 @@ pub(super) enum RequestError {
     Api(CallError),
 }
 
-pub(super) fn handler(target: &Arc<Target>) -> Handler<Exact> {
+pub(super) fn handler(target: &Arc<Target>) -> HandlerFn<Exact> {
     let target = Arc::clone(target);
-    Arc::new(move |input, job| Box::pin(run(Arc::clone(&target), input, job)))
+    Arc::new(move |input, context| Box::pin(run(Arc::clone(&target), input, context)))
 }
 
-async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome, Failure> {
-    let Job { mut turn, footer, is_read_only, pages, published } = job;
+async fn run(
+    target: Arc<Target>,
+    mut input: Exact,
+    context: CallContext,
+) -> Result<Outcome, Failure> {
+    let CallContext { mut turn, footer, is_read_only, pages, published } = context;
     if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
@@ -148,7 +151,7 @@ impl Call<'_> {
     }
 }
 
-impl Source {
+impl SharedApi {
     /// Calls `operation`, or reads `url` in its name. A request whose token is refused has not run,
     /// and is sent once more with a new one.
     pub(super) async fn request(

@@ -2,11 +2,11 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{Content, Event, Events, File, Reply};
+use duta_skills::result;
 use duta_types::{Metadata, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::{Call, logged};
-use crate::result;
 
 /// A larger file is not repeated as text or data.
 const REPEATED_BYTES: usize = 1 << 20;

@@ -5,69 +5,64 @@ mod deliver;
 mod gather;
 mod job;
 mod pages;
+mod source;
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
-use duta_openapi::{Api, Operation};
+use duta_openapi::Operation;
+use duta_skills::publish::Transform;
+use duta_skills::{
+    FileFields, Skill, SkillDefinition, SkillHandler, SkillIndex, advertise_pages, summary,
+};
 use serde_json::Value;
 use url::Url;
 
-pub(crate) use job::Followed;
 pub use job::JobRules;
-
-use crate::Skill;
-use crate::files::FileFields;
-use crate::router::{Index, advertise_pages};
-use crate::skill::Work;
-use crate::wording::summary;
+pub use source::OpenApi;
 
 /// Documents hold whole guides in their descriptions, and a card is read in full by every caller.
 const DESCRIPTION_CHARS: usize = 400;
 
 /// What the operator says of an API, beyond what it takes to load its document.
-pub struct Settings {
+struct Settings {
     /// For tokens, and for the files that a caller gives by URL.
-    pub connector: Connector,
+    connector: Connector,
     /// Where the calls' tokens come from.
-    pub tokens: Option<Arc<Tokens>>,
+    tokens: Option<Arc<Tokens>>,
     /// The most bytes of the files of one call, and of the pages that one call gathers.
-    pub max_reply: usize,
+    max_reply: usize,
     /// How long a job is followed, unless its skill says otherwise.
-    pub job_timeout: Duration,
+    job_timeout: Duration,
 }
 
 /// What the skills of one API share.
-struct Source {
+struct SharedApi {
     settings: Settings,
     operations: Vec<Operation>,
 }
 
 /// What one skill calls.
 #[derive(Clone)]
-pub(crate) struct Target {
-    source: Arc<Source>,
+struct Target {
+    source: Arc<SharedApi>,
     /// The operation's place in the source.
     index: usize,
     files: Option<FileFields>,
     rules: Arc<JobRules>,
 }
 
-/// The start of what `api` says it is for.
-pub fn description(api: &Api) -> String {
-    summary(&api.description, DESCRIPTION_CHARS)
-}
-
 /// A skill for each of `operations`. It is read-only if the method is.
-pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
+fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
     let described = Vec::from_iter(
         operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
     );
-    let source = Arc::new(Source { settings, operations });
+    let source = Arc::new(SharedApi { settings, operations });
     let rules = Arc::<JobRules>::default();
     let skills = described.into_iter().enumerate().map(|(index, (mut profile, schema))| {
         let Settings { connector, max_reply, .. } = &source.settings;
@@ -80,24 +75,34 @@ pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> 
         let is_paged = operation.read_only && operation.is_paged();
         let (source, rules) = (Arc::clone(&source), Arc::clone(&rules));
         let target = Arc::new(Target { source, index, files: files.clone(), rules });
-        let mut skill = Skill::with_schema(profile, &schema, call::handler(&target));
+        let mut skill = SkillDefinition::with_schema(profile, &schema, call::handler(&target));
         if is_paged {
             advertise_pages(&mut skill.profile, schema);
         }
-        Skill { files, operation: Some(target), ..skill }
+        SkillDefinition { files, job_canceler: Some(target), ..skill }.into_skill()
     });
     skills.collect()
 }
 
-/// Has `skill` follow its jobs by `rules`. The error says why it cannot.
-pub fn with_job_rules(mut skill: Skill, rules: JobRules) -> Result<Skill, String> {
-    let (Some(target), Work::Fields(_, handler)) = (&mut skill.operation, &mut skill.work) else {
+/// The transform that has a skill follow its jobs by `rules`.
+pub fn follow_jobs(rules: JobRules) -> Transform {
+    let rules = Arc::new(rules);
+    Transform::new("job", move |skill| {
+        with_job_rules(skill, &rules).map_err(|why| format!("`job` cannot be used: {why}"))
+    })
+}
+
+fn with_job_rules(skill: Skill, rules: &Arc<JobRules>) -> Result<Skill, String> {
+    let mut skill = SkillDefinition::of(skill);
+    let target =
+        skill.job_canceler.as_deref().and_then(|it| (it as &dyn Any).downcast_ref::<Target>());
+    let (Some(target), SkillHandler::Fields(_, handler)) = (target, &mut skill.handler) else {
         return Err("only a skill of an `openapi` source can have one".to_owned());
     };
     rules.check(&target.source)?;
-    *target = Arc::new(Target { rules: rules.into(), ..Target::clone(target) });
-    *handler = call::handler(target);
-    Ok(skill)
+    let target = Arc::new(Target { rules: Arc::clone(rules), ..target.clone() });
+    *handler = call::handler(&target);
+    Ok(SkillDefinition { job_canceler: Some(target), ..skill }.into_skill())
 }
 
 fn profile(operation: &mut Operation) -> SkillProfile {
@@ -121,7 +126,7 @@ impl Target {
     }
 }
 
-impl Source {
+impl SharedApi {
     /// The operation that reads `url`, and its input. Of several, the most specific route wins.
     fn reader_of(&self, url: &Url) -> Option<(usize, Value)> {
         let readers = self.operations.iter().enumerate();
@@ -135,7 +140,7 @@ impl Source {
         &self,
         url: &Url,
         earlier: &Value,
-        published: &Index,
+        published: &SkillIndex,
     ) -> Option<(usize, Value)> {
         let (index, mut input) = self.reader_of(url)?;
         let operation =

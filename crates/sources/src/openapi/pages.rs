@@ -2,6 +2,7 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{Next, Page, Reply};
+use duta_skills::{MAX_PAGES, PAGES};
 use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -9,7 +10,6 @@ use tokio::time::Instant;
 use super::Target;
 use super::call::Call;
 use super::deliver::Notice;
-use crate::router::{MAX_PAGES, PAGES};
 
 /// The pages that a result is made of.
 pub(super) struct Listing {

@@ -1,12 +1,12 @@
 //! Planning a turn so that the agent's rules see the call that the upstream will.
 
 use duta_engine::{Incoming, Plan, Policy};
+use duta_skills::{ForeignCall, read_foreign_call};
 use duta_types::{Error, ErrorKind, Json};
 
 use super::forward::Bookmark;
 use super::link::Link;
 use super::onward;
-use crate::router::{Reading, read_foreign};
 
 /// The call as it was read, as the memo for a task that the upstream leaves waiting.
 pub(super) struct Read(pub(super) Json);
@@ -24,7 +24,7 @@ pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Pla
     // After a restart the upstream has the call already, whatever a rule would now say.
     let plan = if incoming.is_resumed() { plan.continuing() } else { plan };
     match read(link, policy, incoming) {
-        Ok((Reading { skill, input }, memo)) => {
+        Ok((ForeignCall { skill, input }, memo)) => {
             skill.into_iter().fold(plan.with_input(input).carrying(memo), Plan::for_skill)
         }
         Err(_) if incoming.is_resumed() => plan,
@@ -32,7 +32,11 @@ pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Pla
     }
 }
 
-fn read(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Result<(Reading, Read), Error> {
+fn read(
+    link: &Link,
+    policy: &Policy,
+    incoming: &Incoming<'_>,
+) -> Result<(ForeignCall, Read), Error> {
     let connection = link.known().ok_or_else(|| {
         let why =
             "the upstream agent is not answering yet, so this agent's rules cannot read a call";
@@ -46,7 +50,7 @@ fn read(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Result<(Readin
         Error::new(ErrorKind::InvalidParams, message)
     };
     let skills = &connection.client.card().skills;
-    let reading = read_foreign(incoming, skills).map_err(|why| unreadable(&why))?;
+    let reading = read_foreign_call(incoming, skills).map_err(|why| unreadable(&why))?;
     if reading.skill.is_none() && policy.rules_read("skill") {
         return Err(unreadable("it names no skill"));
     }

@@ -61,7 +61,9 @@ impl Link {
         let started = Instant::now();
         loop {
             match self.connection().await {
-                Err(_) if started.elapsed() < self.options.patience => sleep(FIRST_RETRY).await,
+                Err(_) if started.elapsed() < self.options.reconnect_timeout => {
+                    sleep(FIRST_RETRY).await
+                }
                 connection => return connection,
             }
         }

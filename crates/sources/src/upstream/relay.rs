@@ -210,7 +210,7 @@ impl Relay<'_> {
         // An agent may work on an answer for a while before its task shows that.
         let started = Instant::now();
         while self.stale.as_ref().is_some_and(|stale| !stale.for_approval)
-            && started.elapsed() < self.link.options.patience
+            && started.elapsed() < self.link.options.reconnect_timeout
         {
             tokio::time::sleep(STALE_POLL).await;
             let events = self.client.poll(&*self.task).await?;

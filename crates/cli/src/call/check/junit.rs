@@ -3,7 +3,7 @@
 use duta_check::{Report, Status};
 
 use super::{group, text};
-use crate::call::one_line;
+use crate::terminal::one_line;
 
 pub(super) fn render(report: &Report, agent: &str) -> String {
     let count = |status| report.outcomes.iter().filter(|it| it.status() == status).count();

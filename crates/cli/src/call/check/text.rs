@@ -4,7 +4,7 @@ use duta_check::catalog::Level;
 use duta_check::{Outcome, Report, Shortfall, Status};
 
 use super::group;
-use crate::call::one_line;
+use crate::terminal::one_line;
 
 pub(super) fn render(report: &Report, is_verbose: bool) -> String {
     let of = |status| Vec::from_iter(report.outcomes.iter().filter(|it| it.status() == status));

@@ -2,13 +2,23 @@
 
 use duta_engine::{Caller, Failure};
 use duta_openapi::{Context, Reply};
-use duta_types::Exact;
+use duta_skills::JobCanceler;
+use duta_types::{Exact, Json};
+use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::Followed;
 use super::status::{State, Status};
 use crate::openapi::Target;
 use crate::openapi::call::{Call, RequestError};
+
+impl JobCanceler for Target {
+    fn cancel_job<'a>(&'a self, job: &'a Json, caller: Option<&'a Caller>) -> BoxFuture<'a, bool> {
+        let input = job.to::<Followed>().ok().and_then(|job| job.cancel_input);
+        Box::pin(async move { self.cancel(input.as_deref(), caller).await })
+    }
+}
 
 impl Target {
     /// The place of the operation that cancels, if the skill names one.
@@ -18,7 +28,7 @@ impl Target {
     }
 
     /// Asks the API to cancel a job with this `input`, in the name of `caller`. Returns whether it did.
-    pub(crate) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
+    pub(super) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
         let input = input.and_then(|input| Exact::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());

@@ -33,8 +33,9 @@ const NO_ADDRESS: &str = "The API did not say where to follow it.";
 
 /// What a task remembers of its job. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Followed {
-    pub(crate) skill: String,
+struct Followed {
+    /// The router reads this field too, to find the skill that cancels the job.
+    skill: String,
     /// Where to look, without the API's address and the operator's credentials.
     url: String,
     /// Where the result will be, if the first reply said that too.
@@ -43,7 +44,7 @@ pub(crate) struct Followed {
     accepted_at: Timestamp,
     /// The input of the operation that cancels it, as JSON text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) cancel_input: Option<String>,
+    cancel_input: Option<String>,
     /// A status of the API's own that the job had when it was accepted, and so means "not finished".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     first_status: Option<String>,

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use duta_skills::did_you_mean;
 use duta_trust::Expression;
 
-use crate::nearest;
-use crate::openapi::Source;
+use crate::openapi::SharedApi;
 
 /// How to follow the jobs of an operation, where its API does not say so in HTTP's own terms.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +38,7 @@ impl JobRules {
         self.url.is_some() || self.done.is_some() || self.failed.is_some()
     }
 
-    pub(in crate::openapi) fn check(&self, source: &Source) -> Result<(), String> {
+    pub(in crate::openapi) fn check(&self, source: &SharedApi) -> Result<(), String> {
         if self.result.is_some() && self.result_url.is_some() {
             return Err("it has both `result` and `result_url`; remove one".to_owned());
         }
@@ -46,11 +46,8 @@ impl JobRules {
         match &self.cancel {
             None if self.cancel_input.is_some() => Err("`cancel_input` needs `cancel`".to_owned()),
             Some(id) if !ids().any(|known| known == id) => {
-                let hint = nearest(id, ids()).map(|right| format!("; did you mean `{right}`?"));
-                Err(format!(
-                    "the API has no operation `{id}` to cancel with{}",
-                    hint.unwrap_or_default()
-                ))
+                let hint = did_you_mean(id, ids());
+                Err(format!("the API has no operation `{id}` to cancel with{hint}"))
             }
             _ => Ok(()),
         }

@@ -1,0 +1,158 @@
+//! The tables of one agent: `[agents.NAME]`, its `sources` and its `skills`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use duta_trust::Rule;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::job::JobTable;
+use super::oauth::OAuthTable;
+use super::payments::{CheckoutTable, Price};
+use super::values::{
+    AbsoluteUrl, Amount, ApprovalRule, CommandWords, McpAddress, Parsed, UpstreamAddress,
+};
+
+/// One agent.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentTable {
+    /// The name on its card.
+    pub(crate) name: Option<String>,
+    /// What it does.
+    pub(crate) description: Option<String>,
+    /// Its own version.
+    pub(crate) version: Option<String>,
+    /// Where people read about it.
+    pub(crate) documentation_url: Option<Parsed<AbsoluteUrl>>,
+    /// Who runs it.
+    pub(crate) provider: Option<ProviderTable>,
+    /// With an upstream: whether anonymous callers may use it.
+    pub(crate) public: Option<bool>,
+    /// With an upstream: a caller needs all of these.
+    pub(crate) scopes: Vec<String>,
+    /// With an upstream: a CEL rule that each call must meet.
+    pub(crate) allow: Option<Parsed<Rule>>,
+    /// With an upstream: `true`, or a CEL rule for when a person must agree first.
+    pub(crate) approval: Option<ApprovalRule>,
+    /// With an upstream: what a call counts against budgets, like "0.10 USD".
+    #[schemars(with = "Option<Amount>")]
+    pub(crate) cost: Option<Spanned<Amount>>,
+    /// Selling within AP2 mandates.
+    #[schemars(with = "Option<CheckoutTable>")]
+    pub(crate) checkout: Option<Spanned<CheckoutTable>>,
+    /// Where its skills come from.
+    #[schemars(with = "Vec<SourceTable>")]
+    pub sources: Vec<Spanned<SourceTable>>,
+    /// Settings of single skills, by id. Naming one with effects publishes it.
+    #[schemars(with = "BTreeMap<String, SkillTable>")]
+    pub(crate) skills: BTreeMap<Spanned<String>, SkillTable>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProviderTable {
+    /// The organisation's name.
+    pub(crate) organization: String,
+    /// Its website.
+    pub(crate) url: Parsed<AbsoluteUrl>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SigningTable {
+    /// The origin that serves the key directory.
+    pub(crate) agent: String,
+    /// A PEM file with an Ed25519 key.
+    pub(crate) key: PathBuf,
+}
+
+/// It has one of `openapi`, `mcp`, `exec`, `upstream` and `echo`, and the keys that go with that.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SourceTable {
+    /// An OpenAPI document's file or URL.
+    pub openapi: Option<String>,
+    /// An MCP server's URL, or the command that starts it.
+    pub mcp: Option<McpAddress>,
+    /// A command, which is run without a shell.
+    pub exec: Option<CommandWords>,
+    /// An A2A agent's URL, or a contact's name.
+    pub upstream: Option<Parsed<UpstreamAddress>>,
+    /// A skill that repeats what it is sent.
+    pub echo: bool,
+
+    /// Where the API is, in place of its document's servers.
+    pub base_url: Option<Parsed<AbsoluteUrl>>,
+    /// Sent with each call. They count as credentials.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub(crate) headers: BTreeMap<Spanned<String>, String>,
+    /// Whether every operation or tool with effects is published.
+    pub allow_writes: Option<bool>,
+    /// Put before each skill's id.
+    pub(crate) prefix: Option<String>,
+    /// Whether each caller and context gets an MCP session of its own.
+    pub(crate) stateful: Option<bool>,
+    /// Whether an MCP server's next process is started before its caller is known. By default true.
+    pub(crate) spare: Option<bool>,
+    /// A PEM file of more CAs to trust.
+    pub(crate) ca_cert: Option<PathBuf>,
+    /// Signs each request to an upstream.
+    pub(crate) signing: Option<SigningTable>,
+    /// The thumbprint of the key that must have signed an upstream's card.
+    pub(crate) card_key: Option<String>,
+    /// Gets tokens for the calls.
+    pub(crate) oauth: Option<OAuthTable>,
+
+    /// The id of a command's or an echo's skill.
+    pub(crate) skill: Option<String>,
+    /// Whether a command or an upstream changes nothing.
+    pub read_only: Option<bool>,
+    /// More of a command's environment. It counts as credentials.
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SkillTable {
+    /// Whether it changes nothing, and so is safe to run again.
+    pub(crate) read_only: Option<bool>,
+    /// Whether anonymous callers may use it.
+    pub(crate) public: Option<bool>,
+    /// Whether it is offered at all.
+    pub(crate) publish: Option<bool>,
+    /// A caller needs all of these.
+    pub(crate) scopes: Vec<String>,
+    /// A CEL rule that each call must meet.
+    pub(crate) allow: Option<Parsed<Rule>>,
+    /// `true`, or a CEL rule for when a person must agree first.
+    pub(crate) approval: Option<ApprovalRule>,
+    /// What a call counts against budgets, like "0.10 USD".
+    #[schemars(with = "Option<Amount>")]
+    pub(crate) cost: Option<Spanned<Amount>>,
+    /// What a call costs by x402, in the asset's smallest unit.
+    #[schemars(with = "Option<Price>")]
+    pub(crate) price: Option<Spanned<Price>>,
+    /// Its name on the card.
+    pub(crate) name: Option<String>,
+    /// Its description on the card.
+    pub(crate) description: Option<String>,
+    /// The input that its examples show.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub(crate) example: Option<Spanned<serde_json::Value>>,
+    /// A link for the end of each result. `{field}` is a value of the input.
+    #[schemars(with = "Option<String>")]
+    pub(crate) continue_url: Option<Spanned<String>>,
+    /// How to follow the jobs that its operation starts.
+    #[schemars(with = "Option<JobTable>")]
+    pub(crate) job: Option<Spanned<JobTable>>,
+}
+
+impl AgentTable {
+    /// An agent with this source and no other setting.
+    pub fn with_source(source: Spanned<SourceTable>) -> Self {
+        Self { sources: vec![source], ..Self::default() }
+    }
+}

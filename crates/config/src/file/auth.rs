@@ -1,0 +1,167 @@
+//! The `[auth]` table, and the [`Auth`] that is built from it.
+
+use duta_net::is_loopback;
+use duta_server::{ApiKey, Auth, Issuer, Signer};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+use url::Url;
+
+use super::text::ConfigText;
+use crate::ConfigError;
+
+const SHORTEST_KEY: usize = ApiKey::LONG;
+
+/// Who may call.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuthTable {
+    /// Whether anonymous callers may use the public skills.
+    pub public: bool,
+    /// Whether a platform in front signs callers in.
+    pub front: bool,
+    /// The header in which that platform names its user.
+    pub front_user_header: Option<String>,
+    /// Sent as `X-API-Key`, or as a bearer token.
+    pub(crate) api_keys: Vec<ApiKeyTable>,
+    /// OAuth 2 and OpenID Connect providers, and SPIFFE trust domains.
+    pub(crate) issuers: Vec<IssuerTable>,
+    /// Partners who sign their requests.
+    pub(crate) signers: Vec<SignerTable>,
+    /// Scopes for the holders of certificates and JWT-SVIDs.
+    pub(crate) workloads: Vec<WorkloadTable>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ApiKeyTable {
+    /// The holder's name.
+    #[schemars(with = "String")]
+    pub(crate) caller: Spanned<String>,
+    /// The key itself.
+    pub(crate) key: Option<String>,
+    /// Or its digest, in hex.
+    #[schemars(with = "Option<String>")]
+    pub(crate) sha256: Option<Spanned<String>>,
+    /// The holder's scopes.
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct IssuerTable {
+    /// The tokens' `iss`.
+    #[schemars(with = "String")]
+    pub(crate) url: Spanned<String>,
+    /// Their `aud`.
+    #[schemars(with = "String")]
+    pub(crate) audience: Spanned<String>,
+    /// Where its keys are. By default its metadata says.
+    #[schemars(with = "Option<String>")]
+    pub(crate) jwks_url: Option<Spanned<String>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WorkloadTable {
+    /// A SPIFFE id or a DNS name.
+    pub(crate) id: String,
+    /// Its scopes.
+    pub(crate) scopes: Vec<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SignerTable {
+    /// Its `Signature-Agent`.
+    pub(crate) url: String,
+    /// The `x` of its JWK, in place of its directory.
+    pub(crate) key: Option<String>,
+    /// Its scopes.
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+}
+
+impl AuthTable {
+    /// Whether any caller can sign in with an API key.
+    pub fn has_api_keys(&self) -> bool {
+        !self.api_keys.is_empty()
+    }
+
+    /// Whether any caller can sign in with a token.
+    pub fn has_issuers(&self) -> bool {
+        !self.issuers.is_empty()
+    }
+
+    pub(crate) fn build(&self, text: &ConfigText) -> Result<Auth, ConfigError> {
+        let mut auth = Auth::default().public(self.public).front(self.front);
+        auth = self.front_user_header.iter().fold(auth, Auth::front_user_header);
+        for key in &self.api_keys {
+            auth = auth.api_key(key.build(text)?);
+        }
+        for IssuerTable { url, audience, jwks_url } in &self.issuers {
+            let issuer = Issuer::new(url.get_ref(), audience.get_ref());
+            let issuer = jwks_url.iter().map(Spanned::get_ref).fold(issuer, Issuer::jwks_url);
+            issuer.check().map_err(|error| {
+                let place = match issuer.faulty_key() {
+                    "audience" => audience,
+                    "jwks_url" => jwks_url.as_ref().unwrap_or(url),
+                    _ => url,
+                };
+                text.at(place.span(), error)
+            })?;
+            auth = auth.issuer(issuer);
+        }
+        for SignerTable { url, key, scopes } in &self.signers {
+            auth = auth.signer(key.iter().fold(Signer::new(url), Signer::key).scopes(scopes));
+        }
+        Ok(self.workloads.iter().fold(auth, |auth, it| auth.workload(&it.id, &it.scopes)))
+    }
+
+    /// A warning for each setting that works but is unsafe.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let is_short =
+            |it: &&ApiKeyTable| it.key.as_ref().is_some_and(|key| key.len() < SHORTEST_KEY);
+        let keys = self.api_keys.iter().filter(is_short).map(|ApiKeyTable { caller, .. }| {
+            format!(
+                "`{caller}` has an API key of under {SHORTEST_KEY} characters, which could be \
+                 guessed; make one with `duta key create`"
+            )
+        });
+        let urls = self.issuers.iter().flat_map(|it| it.jwks_url.iter().chain([&it.url]));
+        let urls = urls.filter_map(|url| Url::parse(url.get_ref()).ok());
+        let plain = urls.filter(|url| url.scheme() == "http" && !is_loopback(url)).map(|url| {
+            format!(
+                "the issuer at {} is plain HTTP, so anyone on the way there can swap its keys and \
+                 sign in as any caller; use https",
+                url.origin().ascii_serialization()
+            )
+        });
+        let mut warnings: Vec<_> = keys.chain(plain).collect();
+        warnings.dedup();
+        warnings
+    }
+}
+
+impl ApiKeyTable {
+    fn build(&self, text: &ConfigText) -> Result<ApiKey, ConfigError> {
+        let Self { caller, key, sha256, scopes } = self;
+        let key = match (key, sha256) {
+            (Some(key), None) => ApiKey::new(caller.get_ref(), key),
+            (None, Some(sha256)) => {
+                let mut digest = [0; 32];
+                let why = "`sha256` must be 64 hex digits, as `duta key create` prints";
+                hex::decode_to_slice(sha256.get_ref(), &mut digest)
+                    .map_err(|_| text.at(sha256.span(), why))?;
+                ApiKey::from_sha256(caller.get_ref(), digest)
+            }
+            _ => {
+                let why = "an API key needs exactly one of `key` and `sha256`";
+                return Err(text.at(caller.span(), why));
+            }
+        };
+        key.check().map_err(|error| text.at(caller.span(), error))?;
+        Ok(key.scopes(scopes))
+    }
+}

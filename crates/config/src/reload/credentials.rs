@@ -1,0 +1,56 @@
+//! Who may sign in to a running server, as reloads change that.
+
+use std::path::PathBuf;
+
+use duta_server::{AdminSettings, Service};
+
+use super::narrowing::{CredentialSet, UncheckedFile};
+use crate::ConfigError;
+use crate::file::{Config, ConfigText};
+
+pub(crate) struct ActiveCredentials {
+    service: Service,
+    /// The credentials of the last file that could be used, and that file.
+    last_good: (CredentialSet, ConfigText),
+    /// The CA file that the listener was started with. It cannot change to another.
+    client_ca: Option<PathBuf>,
+}
+
+impl ActiveCredentials {
+    pub(crate) fn new(service: Service, config: &Config) -> Self {
+        let credentials = CredentialSet::of(config);
+        let client_ca = credentials.client_ca.clone();
+        Self { service, last_good: (credentials, config.text.clone()), client_ca }
+    }
+
+    /// Puts the credentials of `config` in force, or changes nothing.
+    pub(crate) fn replace(&mut self, config: &Config) -> Result<(), ConfigError> {
+        let mut credentials = CredentialSet::of(config);
+        self.apply(&credentials, &config.text)?;
+        credentials.client_ca.take_if(|path| Some(&*path) != self.client_ca.as_ref());
+        self.last_good = (credentials, config.text.clone());
+        Ok(())
+    }
+
+    /// Leaves in force only those of the last good credentials that `file` still lists.
+    pub(crate) fn narrow(&self, file: &UncheckedFile, is_public: bool) -> Result<(), ConfigError> {
+        let (credentials, text) = &self.last_good;
+        self.apply(&credentials.narrowed_by(file, is_public), text)
+    }
+
+    fn apply(&self, credentials: &CredentialSet, text: &ConfigText) -> Result<(), ConfigError> {
+        let (site, auth) = (self.service.site(), credentials.auth.build(text)?);
+        let tokens = AdminSettings {
+            token: credentials.admin_token.as_deref().map(Into::into),
+            metrics_token: credentials.metrics_token.as_deref().map(Into::into),
+            hosts: Vec::new(),
+        };
+        tokens
+            .check_form()
+            .and_then(|()| site.replace_auth(auth))
+            .map_err(|why| why.to_string())?;
+        site.replace_admin_tokens(tokens);
+        site.withdraw_client_ca(credentials.client_ca != self.client_ca);
+        Ok(())
+    }
+}

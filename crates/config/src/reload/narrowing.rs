@@ -1,0 +1,118 @@
+//! Revokes the credentials that a file no longer lists, when that file cannot be used as a whole.
+//!
+//! Such a file grants nothing, since the rules that were to go with a grant are not in force. But
+//! what it no longer lists must stop working. So it is read as plain TOML, value by value, and a
+//! value that cannot be read counts as missing.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+use toml::{Spanned, Table, Value};
+
+use crate::file::auth::{ApiKeyTable, IssuerTable, SignerTable, WorkloadTable};
+use crate::file::{AuthTable, Config, expand_text};
+
+/// All that a configuration says of who may sign in.
+#[derive(Clone)]
+pub(crate) struct CredentialSet {
+    pub(crate) auth: AuthTable,
+    pub(crate) admin_token: Option<String>,
+    pub(crate) metrics_token: Option<String>,
+    pub(crate) client_ca: Option<PathBuf>,
+}
+
+/// A file that is TOML, whatever else is wrong with it.
+pub(crate) struct UncheckedFile(Value);
+
+impl CredentialSet {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self {
+            auth: config.auth.clone(),
+            admin_token: config.admin_token.clone(),
+            metrics_token: config.metrics_token.clone(),
+            client_ca: config.tls.as_ref().and_then(|tls| tls.get_ref().client_ca.clone()),
+        }
+    }
+
+    /// The credentials that `file` lists too, each with the scopes that both give it. `is_public`
+    /// says whether anonymous callers are admitted when the file is silent on that.
+    pub(crate) fn narrowed_by(&self, UncheckedFile(file): &UncheckedFile, is_public: bool) -> Self {
+        let kept =
+            |token: &Option<String>, key| text(file, key).filter(|it| token.as_ref() == Some(it));
+        let client_ca = file.get("tls").and_then(|tls| text(tls, "client_ca")).map(PathBuf::from);
+        let none = Value::Table(Table::new());
+        let (mut auth, listed) = (self.auth.clone(), file.get("auth").unwrap_or(&none));
+        let is_on = |value: &Value| value.as_bool() == Some(true);
+        auth.public &= listed.get("public").map_or(is_public, is_on);
+        auth.front &= listed.get("front").is_some_and(is_on);
+        auth.api_keys.retain_mut(|key| {
+            let entry = entries(listed, "api_keys").find(|entry| is_key(entry, key));
+            narrow(&mut key.scopes, entry)
+        });
+        auth.issuers.retain(|it| entries(listed, "issuers").any(|entry| is_issuer(entry, it)));
+        auth.signers.retain_mut(|SignerTable { url, key, scopes }| {
+            let is_it = |it: &&Value| has(it, "url", Some(url)) && has(it, "key", key.as_ref());
+            narrow(scopes, entries(listed, "signers").find(is_it))
+        });
+        auth.workloads.retain_mut(|WorkloadTable { id, scopes }| {
+            // The server would refuse a workload that has no way left to sign in, and with it the
+            // whole change.
+            let is_within = |it: &IssuerTable| id.starts_with(&format!("{}/", it.url.get_ref()));
+            let can_sign_in = self.client_ca.is_some() || auth.issuers.iter().any(is_within);
+            let entry = entries(listed, "workloads").find(|entry| has(entry, "id", Some(id)));
+            can_sign_in && narrow(scopes, entry)
+        });
+        Self {
+            auth,
+            admin_token: kept(&self.admin_token, "admin_token"),
+            metrics_token: kept(&self.metrics_token, "metrics_token"),
+            client_ca: client_ca.filter(|path| self.client_ca.as_ref() == Some(path)),
+        }
+    }
+}
+
+impl UncheckedFile {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(|table| Self(Value::Table(table)))
+    }
+}
+
+/// Keeps the scopes that `entry` still gives, and returns whether there is such an entry.
+fn narrow(scopes: &mut Vec<String>, entry: Option<&Value>) -> bool {
+    let Some(entry) = entry else { return false };
+    scopes.retain(|scope| entries(entry, "scopes").any(|it| string(it).as_ref() == Some(scope)));
+    true
+}
+
+fn is_key(entry: &Value, ApiKeyTable { caller, key, sha256, .. }: &ApiKeyTable) -> bool {
+    let digest = |key: Option<String>, sha256: Option<String>| {
+        let of_key = key.map(|key| hex::encode(Sha256::digest(key)));
+        of_key.xor(sha256.map(|digest| digest.to_ascii_lowercase()))
+    };
+    has(entry, "caller", Some(caller.get_ref()))
+        && digest(text(entry, "key"), text(entry, "sha256"))
+            == digest(key.clone(), sha256.clone().map(Spanned::into_inner))
+}
+
+fn is_issuer(entry: &Value, IssuerTable { url, audience, jwks_url }: &IssuerTable) -> bool {
+    has(entry, "url", Some(url.get_ref()))
+        && has(entry, "audience", Some(audience.get_ref()))
+        && has(entry, "jwks_url", jwks_url.as_ref().map(Spanned::get_ref))
+}
+
+/// Whether `key` has just this value, or with none, is absent.
+fn has(table: &Value, key: &str, wanted: Option<&String>) -> bool {
+    wanted.map_or(table.get(key).is_none(), |wanted| text(table, key).as_ref() == Some(wanted))
+}
+
+fn entries<'a>(table: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    table.get(key).and_then(Value::as_array).into_iter().flatten()
+}
+
+fn text(table: &Value, key: &str) -> Option<String> {
+    table.get(key).and_then(string)
+}
+
+fn string(value: &Value) -> Option<String> {
+    expand_text(value.as_str()?, &mut Default::default()).ok()
+}

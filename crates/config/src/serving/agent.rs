@@ -1,0 +1,209 @@
+//! One agent of the file: loading its sources, and changing its settings while it is served.
+
+use duta_engine::{Agent, Replaceable};
+use duta_runtime::Server;
+use duta_skills::publish::{
+    LoadedSources, Publication, PublishError, PublishHooks, PublishReport, Selection,
+};
+use duta_skills::{LoadContext, Skills, Source};
+use duta_sources::upstream::ConnectedUpstream;
+use toml::Spanned;
+
+use super::payments::PaymentWrappers;
+use super::settings::{agent_settings, card_settings, upstream_access};
+use super::source;
+use crate::ConfigError;
+use crate::file::{AgentTable, ConfigText, SourceTable};
+
+/// How an operator publishes the skills that have effects.
+pub const HOW_TO_ALLOW_WRITES: &str = "give each a table, [agents.NAME.skills.ID], or publish all with --allow-writes (`allow_writes = true`)";
+
+/// What one version of the file says of one agent.
+#[derive(Clone)]
+pub(crate) struct AgentConfig {
+    pub(crate) name: Spanned<String>,
+    pub(crate) table: AgentTable,
+    pub(crate) text: ConfigText,
+}
+
+/// An agent that is being served.
+pub(crate) enum ServedAgent {
+    Skills { publication: Publication, payments: Box<PaymentWrappers> },
+    Upstream { connection: ConnectedUpstream, served: Replaceable },
+}
+
+/// A change that has been checked, so that making it cannot fail.
+pub(crate) type PreparedChange = Box<dyn FnOnce()>;
+
+/// What the file adds each time that an agent's skills are published.
+struct FileHooks {
+    config: AgentConfig,
+    payments: PaymentWrappers,
+}
+
+impl ServedAgent {
+    /// Loads the agent's sources in the file, and then its `extra_sources`.
+    pub(super) async fn load(
+        config: AgentConfig,
+        extra_sources: Vec<Box<dyn Source>>,
+        payments: &PaymentWrappers,
+        context: &LoadContext,
+    ) -> Result<(Self, PublishReport), ConfigError> {
+        let AgentConfig { name, table, text } = &config;
+        if let Some((address, source)) = config.upstream(extra_sources.len())? {
+            let (access, locate) =
+                (upstream_access(table), |error| source::locate(&error, source, text));
+            let upstream = source::upstream(address, source, access.clone(), text)?;
+            let connection = ConnectedUpstream::connect(&upstream, name.get_ref(), context)
+                .await
+                .map_err(locate)?;
+            let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
+            let report = connection.report(&agent);
+            return Ok((Self::Upstream { connection, served: Replaceable::new(agent) }, report));
+        }
+        let sources = table.sources.iter().map(|table| source::source(table, text));
+        let sources =
+            sources.chain(extra_sources.into_iter().map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        let sources =
+            LoadedSources::load(&sources, context).await.map_err(|it| config.locate(it))?;
+        let selection = sources.select(agent_settings(name.get_ref(), table));
+        let (selection, hooks) = config.check(selection, payments)?;
+        let (publication, report) = sources.publish(selection, hooks);
+        Ok((Self::Skills { publication, payments: Box::new(payments.clone()) }, report))
+    }
+
+    /// Checks what a new version of the file says of the agent. Its sources must be the same.
+    pub(crate) fn prepare_change(
+        &self,
+        config: AgentConfig,
+    ) -> Result<PreparedChange, ConfigError> {
+        config.upstream(0)?;
+        let AgentConfig { name, table, text } = &config;
+        match self {
+            Self::Skills { publication, payments } => {
+                let selection = publication.select(agent_settings(name.get_ref(), table));
+                let ((selection, hooks), publication) =
+                    (config.check(selection, payments)?, publication.clone());
+                Ok(Box::new(move || publication.replace(selection, hooks)))
+            }
+            Self::Upstream { connection, served } => {
+                let agent = connection.agent(&upstream_access(table), card_settings(table));
+                let (agent, served) =
+                    (agent.map_err(|why| text.at(name.span(), why))?, served.clone());
+                Ok(Box::new(move || served.replace(agent)))
+            }
+        }
+    }
+
+    /// Adds the agent to `server`, or makes a server of it if there is none yet.
+    pub(super) fn add_to(&self, server: Option<Server>, name: &str) -> Server {
+        fn add(server: Option<Server>, name: &str, agent: impl Agent) -> Server {
+            match server {
+                Some(server) => server.agent(name, agent),
+                None => Server::named(name, agent),
+            }
+        }
+        match self {
+            Self::Skills { publication, .. } => add(server, name, publication.agent()),
+            Self::Upstream { served, .. } => add(server, name, served.clone()),
+        }
+    }
+
+    pub(crate) fn may_need_approval(&self) -> bool {
+        let profile = match self {
+            Self::Skills { publication, .. } => publication.agent().profile(),
+            Self::Upstream { served, .. } => served.profile(),
+        };
+        profile.skills.iter().any(|skill| skill.policy.may_need_approval())
+    }
+}
+
+impl AgentConfig {
+    /// The address and table of the agent's upstream, if it has one. This refuses the keys that do
+    /// not suit the agent's kind.
+    fn upstream(
+        &self,
+        extra_sources: usize,
+    ) -> Result<Option<(&str, &Spanned<SourceTable>)>, ConfigError> {
+        let Self { name, table: agent, text } = self;
+        let found =
+            agent.sources.iter().find_map(|it| Some((&*it.get_ref().upstream.as_ref()?.0.0, it)));
+        let has_rules = agent.allow.is_some() || agent.approval.is_some() || agent.cost.is_some();
+        let has_access_keys = has_rules || agent.public.is_some() || !agent.scopes.is_empty();
+        let (span, why) = match (found, agent.skills.keys().next()) {
+            (None, _) if has_access_keys => (
+                name.span(),
+                "`public`, `scopes`, `allow`, `approval` and `cost` go on an agent only if its source is an `upstream`; put them under [agents.NAME.skills.ID]",
+            ),
+            (Some((_, source)), _) if agent.sources.len() + extra_sources > 1 => (
+                source.span(),
+                "an `upstream` must be its agent's only source; give it an agent of its own",
+            ),
+            (Some(_), Some(id)) => (
+                id.span(),
+                "an upstream picks its own skill, so no rule can be kept for one; put it on the agent",
+            ),
+            (Some(_), _) if let Some(checkout) = &agent.checkout => {
+                (checkout.span(), "an upstream picks its own skill, so it cannot have a `checkout`")
+            }
+            (Some(_), _) if agent.public == Some(true) && !agent.scopes.is_empty() => (
+                name.span(),
+                "an agent cannot be `public` and need `scopes`; remove one of the two",
+            ),
+            _ => return Ok(found),
+        };
+        Err(text.at(span, why))
+    }
+
+    /// Checks the agent's prices and checkout against the skills that were selected.
+    fn check(
+        self,
+        selection: Result<Selection, PublishError>,
+        payments: &PaymentWrappers,
+    ) -> Result<(Selection, FileHooks), ConfigError> {
+        let selection = selection.map_err(|error| self.locate(error))?;
+        let payments = payments.for_agent(&self.table, &selection.report, &self.text)?;
+        Ok((selection, FileHooks { config: self, payments }))
+    }
+
+    /// Points `error` at the line that caused it, or else at the agent's name.
+    fn locate(&self, error: PublishError) -> ConfigError {
+        let Self { name, table: agent, text } = self;
+        let span = match &error {
+            PublishError::Source { index, error, .. }
+                if let Some(table) = agent.sources.get(*index) =>
+            {
+                return source::locate(error, table, text);
+            }
+            PublishError::AllWithheld { first, .. } => {
+                let why = format!(
+                    "nothing is published, since every operation has effects, as `{first}` does: {HOW_TO_ALLOW_WRITES}"
+                );
+                return text.at(name.span(), why);
+            }
+            PublishError::DuplicateSkill { index, .. } => {
+                agent.sources.get(*index).map(Spanned::span)
+            }
+            PublishError::Skill { id, setting, .. } => {
+                agent.skills.get_key_value(id.as_str()).and_then(|(id, table)| match setting {
+                    Some("example") => table.example.as_ref().map(Spanned::span),
+                    Some("continue_url") => table.continue_url.as_ref().map(Spanned::span),
+                    Some("job") => table.job.as_ref().map(Spanned::span),
+                    _ => Some(id.span()),
+                })
+            }
+            _ => None,
+        };
+        text.at(span.unwrap_or(name.span()), error)
+    }
+}
+
+impl PublishHooks for FileHooks {
+    fn serve(&self, skills: Skills, served: &Replaceable) {
+        self.payments.serve(skills, &self.config.table, served);
+    }
+
+    fn describe(&self, error: PublishError) -> String {
+        self.config.locate(error).to_string()
+    }
+}

@@ -1,0 +1,65 @@
+//! Turns an agent's tables into the settings that `duta-skills` publishes by.
+//!
+//! A new transform gets its key in [`SkillTable`], and its line in `skill_settings`.
+
+use duta_skills::publish::{Access, AgentSettings, CardSettings, SkillSettings};
+use duta_sources::openapi::follow_jobs;
+use duta_trust::Rule;
+use duta_types::AgentProvider;
+use toml::Spanned;
+
+use crate::file::agent::SkillTable;
+use crate::file::{AgentTable, Amount, ApprovalRule, Parsed};
+
+pub(super) fn agent_settings(name: &str, agent: &AgentTable) -> AgentSettings {
+    let skills =
+        agent.skills.iter().map(|(id, table)| (id.get_ref().clone(), skill_settings(table)));
+    AgentSettings { name: name.to_owned(), card: card_settings(agent), skills: skills.collect() }
+}
+
+pub(super) fn card_settings(agent: &AgentTable) -> CardSettings {
+    let provider = agent.provider.as_ref().map(|table| {
+        let mut provider = AgentProvider::default();
+        provider.organization.clone_from(&table.organization);
+        provider.url = table.url.0.0.to_string();
+        provider
+    });
+    CardSettings {
+        name: agent.name.clone(),
+        description: agent.description.clone(),
+        version: agent.version.clone(),
+        documentation_url: agent.documentation_url.as_ref().map(|url| url.0.0.to_string()),
+        provider,
+    }
+}
+
+/// Who may call an agent whose one source is an upstream.
+pub(super) fn upstream_access(agent: &AgentTable) -> Access {
+    let is_read_only = agent.sources.iter().any(|source| source.get_ref().read_only == Some(true));
+    access(agent.public, &agent.scopes, &agent.allow, &agent.approval, &agent.cost)
+        .read_only(is_read_only)
+}
+
+fn skill_settings(table: &SkillTable) -> SkillSettings {
+    let access = access(table.public, &table.scopes, &table.allow, &table.approval, &table.cost);
+    let access = table.read_only.into_iter().fold(access, Access::read_only);
+    let mut settings = SkillSettings::from(access).publish(table.publish != Some(false));
+    settings = table.name.iter().fold(settings, SkillSettings::name);
+    settings = table.description.iter().fold(settings, SkillSettings::description);
+    settings = table.example.iter().fold(settings, |it, input| it.example(input.get_ref().clone()));
+    settings = table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()));
+    table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it))
+}
+
+fn access(
+    public: Option<bool>,
+    scopes: &[String],
+    allow: &Option<Parsed<Rule>>,
+    approval: &Option<ApprovalRule>,
+    cost: &Option<Spanned<Amount>>,
+) -> Access {
+    let mut access = public.into_iter().fold(Access::new().scopes(scopes), Access::public);
+    access = allow.iter().map(|rule| rule.0.clone()).fold(access, Access::allow);
+    access = approval.iter().filter_map(|rule| rule.0.clone()).fold(access, Access::approval);
+    cost.iter().map(|cost| cost.get_ref().0).fold(access, Access::cost)
+}

@@ -1,0 +1,177 @@
+//! Turns one `[[agents.NAME.sources]]` table into a source.
+//!
+//! A new kind of source gets its keys in [`SourceTable`], and its lines in the two functions
+//! `build_source` and `check_keys`.
+
+use std::path::Path;
+
+use duta_skills::publish::Access;
+use duta_skills::{Source, SourceError};
+use duta_sources::echo::Echo;
+use duta_sources::{Exec, Mcp, OpenApi, Upstream};
+use toml::Spanned;
+
+use crate::ConfigError;
+use crate::file::{ConfigText, McpAddress, SourceTable};
+use crate::read::key_text;
+
+/// Why `read_only` is refused on an API. It follows the name of the key or flag.
+pub const NOT_FOR_OPENAPI: &str = "cannot be said of a whole API, whose GET and HEAD operations \
+    are read-only already. Set `read_only = true` under [agents.NAME.skills.ID] for each other one that changes nothing";
+
+/// Why `read_only` is refused on an MCP server. It follows the name of the key or flag.
+pub const NOT_FOR_MCP: &str = "cannot be said of a whole MCP server, whose tools with \
+    `readOnlyHint` are read-only already. Set `read_only = true` under [agents.NAME.skills.ID] for each other one that changes nothing";
+
+/// Gives the builder of a source that is called over HTTP the table's `headers`, `ca_cert` and `oauth`.
+macro_rules! with_http_keys {
+    ($source:expr, $table:ident, $directory:ident) => {{
+        let oauth = $table.oauth.as_ref().map(|oauth| oauth.build()).transpose()?;
+        let source = $table
+            .headers
+            .iter()
+            .fold($source, |it, (name, value)| it.header(name.get_ref(), value));
+        let source =
+            $table.ca_cert.iter().fold(source, |it, file| it.ca_cert($directory.join(file)));
+        oauth.into_iter().fold(source, |it, oauth| it.oauth(oauth))
+    }};
+}
+
+/// The source of skills that `table` describes.
+pub(super) fn source(
+    table: &Spanned<SourceTable>,
+    text: &ConfigText,
+) -> Result<Box<dyn Source>, ConfigError> {
+    build_source(table.get_ref(), directory(table, text)).map_err(|why| text.at(table.span(), why))
+}
+
+/// The upstream at `address`, which is the `upstream` key of `table`.
+pub(super) fn upstream(
+    address: &str,
+    table: &Spanned<SourceTable>,
+    access: Access,
+    text: &ConfigText,
+) -> Result<Upstream, ConfigError> {
+    let upstream = build_upstream(address, table.get_ref(), directory(table, text));
+    Ok(upstream.map_err(|why| text.at(table.span(), why))?.access(access))
+}
+
+/// Points `error` at its place in `table`.
+pub(super) fn locate(
+    error: &SourceError,
+    table: &Spanned<SourceTable>,
+    text: &ConfigText,
+) -> ConfigError {
+    match error {
+        SourceError::Header { name, .. }
+            if let Some((name, _)) = table.get_ref().headers.get_key_value(name.as_str()) =>
+        {
+            text.at(name.span(), error)
+        }
+        // The error names its own place, which is in the document.
+        SourceError::Document(why) => why.as_str().into(),
+        _ => text.at(table.span(), error),
+    }
+}
+
+/// What the paths in `table` are relative to. For a flag, that is where it was typed.
+fn directory<'a>(table: &Spanned<SourceTable>, text: &'a ConfigText) -> &'a Path {
+    if table.span() == ConfigText::FLAG { Path::new("") } else { text.directory() }
+}
+
+fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>, String> {
+    check_keys(table)?;
+    let (prefix, allows_writes) =
+        (table.prefix.clone().unwrap_or_default(), table.allow_writes == Some(true));
+    if let Some(document) = &table.openapi {
+        let api =
+            OpenApi::in_directory(document, directory).prefix(prefix).allow_writes(allows_writes);
+        let api = table.base_url.iter().fold(api, |api, url| api.base_url(url.0.0.as_str()));
+        return Ok(Box::new(with_http_keys!(api, table, directory)));
+    }
+    if let Some(address) = &table.mcp {
+        let server = match address {
+            McpAddress::Url(url) => with_http_keys!(Mcp::url(url.as_str()), table, directory),
+            McpAddress::Command(words) => Mcp::command(&words.0).current_dir(directory),
+        };
+        let server = table.env.iter().fold(server, |it, (name, value)| it.env(name, value));
+        let server = table.stateful.into_iter().fold(server, Mcp::stateful);
+        let server = table.spare.into_iter().fold(server, Mcp::spare);
+        return Ok(Box::new(server.prefix(prefix).allow_writes(allows_writes)));
+    }
+    if let Some(words) = &table.exec {
+        let command =
+            table.skill.iter().fold(Exec::new(&words.0).current_dir(directory), Exec::skill);
+        let command = table.env.iter().fold(command, |it, (name, value)| it.env(name, value));
+        return Ok(Box::new(command.read_only(table.read_only == Some(true))));
+    }
+    let id = table.skill.as_deref().unwrap_or("echo").to_owned();
+    Ok(Box::new(Echo { id, is_read_only: table.read_only != Some(false) }))
+}
+
+fn build_upstream(
+    address: &str,
+    table: &SourceTable,
+    directory: &Path,
+) -> Result<Upstream, String> {
+    check_keys(table)?;
+    let mut upstream = with_http_keys!(Upstream::new(address), table, directory);
+    if let Some(signing) = &table.signing {
+        upstream = upstream.sign_requests(&signing.agent, directory.join(&signing.key));
+    }
+    if let Some(key) = &table.card_key {
+        upstream =
+            upstream.pin_key(key_text(key, directory).map_err(|why| format!("`card_key` {why}"))?);
+    }
+    Ok(upstream)
+}
+
+/// Refuses a key that would have no effect on this kind of source.
+fn check_keys(source: &SourceTable) -> Result<(), String> {
+    let (api, command, tools) =
+        (source.openapi.is_some(), source.exec.is_some(), source.mcp.is_some());
+    let upstream = source.upstream.is_some();
+    let is_child = matches!(source.mcp, Some(McpAddress::Command(_)));
+    let kinds = [
+        ("an `openapi` source", api),
+        ("an `mcp` source that is a command", is_child),
+        ("an `mcp` source that is a URL", tools && !is_child),
+        ("an `exec` source", command),
+        ("an `upstream` source", upstream),
+        ("an `echo` source", source.echo),
+    ];
+    let mut given = kinds.into_iter().filter(|(_, given)| *given);
+    let (Some((kind, _)), None) = (given.next(), given.next()) else {
+        return Err(
+            "a source needs exactly one of `openapi`, `mcp`, `exec`, `upstream` and `echo = true`"
+                .to_owned(),
+        );
+    };
+    if tools && source.read_only == Some(true) {
+        return Err(format!("`read_only` {NOT_FOR_MCP}"));
+    }
+    if api && source.read_only == Some(true) {
+        return Err(format!("`read_only` {NOT_FOR_OPENAPI}"));
+    }
+    if source.skill.as_ref().is_some_and(|id| id.trim().is_empty()) {
+        return Err("`skill` is empty; give an id, or leave it out".to_owned());
+    }
+    let keys = [
+        ("base_url", source.base_url.is_some(), api),
+        ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
+        ("oauth", source.oauth.is_some(), api || upstream || (tools && !is_child)),
+        ("ca_cert", source.ca_cert.is_some(), api || upstream || (tools && !is_child)),
+        ("signing", source.signing.is_some(), upstream),
+        ("card_key", source.card_key.is_some(), upstream),
+        ("allow_writes", source.allow_writes.is_some(), api || tools),
+        ("prefix", source.prefix.is_some(), api || tools),
+        ("stateful", source.stateful.is_some(), tools),
+        ("spare", source.spare.is_some(), is_child),
+        ("skill", source.skill.is_some(), command || source.echo),
+        ("env", !source.env.is_empty(), command || is_child),
+    ];
+    match keys.into_iter().find(|(_, given, applies)| *given && !applies) {
+        Some((key, ..)) => Err(format!("`{key}` does not apply to {kind}; remove it")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,44 @@
+//! Finds what a configuration allows, but can hardly have meant.
+
+use duta_skills::publish::PublishReport;
+
+use super::sign_in::SignInMethods;
+use crate::file::Config;
+
+/// A warning for each likely mistake in `config`. `reports` are those of its agents.
+pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<String> {
+    let mut warnings = config.auth.warnings();
+    let sources = config.agents.values().flat_map(|agent| &agent.sources);
+    for (name, value) in sources.flat_map(|source| &source.get_ref().headers) {
+        if has_bare_variable(value) {
+            let name = name.get_ref();
+            warnings.push(format!(
+                "the header {name:?} has a `$NAME`, which is sent as it is; write `${{NAME}}`"
+            ));
+        }
+    }
+    if config.database.is_some() && duta_store::awaits_migration(config.data_dir()) {
+        warnings.push(format!(
+            "the tasks in {} are not in the database; `duta migrate` copies them",
+            config.data_dir().display()
+        ));
+    }
+    let mut skills = reports.iter().flat_map(|(_, report)| &report.published);
+    let sign_in = SignInMethods::of(config);
+    let is_impossible = sign_in.descriptions().is_empty() && !config.auth.front;
+    if let Some((id, _)) = skills.find(|(_, policy)| is_impossible && sign_in.is_needed_for(policy))
+    {
+        warnings.push(format!(
+            "nobody can call `{id}`, since it needs sign-in. Add a key with `duta key create`, or \
+             open it to anyone: with --read-only for a command that changes nothing, or `public = true`"
+        ));
+    }
+    warnings
+}
+
+fn has_bare_variable(value: &str) -> bool {
+    let name = value.rsplit(' ').next().and_then(|word| word.strip_prefix('$'));
+    name.is_some_and(|it| {
+        it.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    })
+}

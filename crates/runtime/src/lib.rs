@@ -1,0 +1,13 @@
+//! Puts agents, a store and a listener together.
+//!
+//! [`Server`] is what both the `duta` crate and `duta-config` start. [`testing`] runs one agent with
+//! neither a listener nor a file.
+
+mod error;
+mod server;
+mod signals;
+mod storage;
+pub mod testing;
+
+pub use error::ServerError;
+pub use server::{BoundServer, Server};

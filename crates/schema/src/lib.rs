@@ -1,0 +1,11 @@
+//! Reads JSON Schemas as authors really write them: in any draft, and with the usual mistakes.
+//!
+//! The router and the OpenAPI reader both need this, and neither depends on the other.
+
+mod references;
+pub mod spelling;
+mod upgrade;
+mod walk;
+
+pub use upgrade::{for_callers, upgrade};
+pub use walk::each_mut;

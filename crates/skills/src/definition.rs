@@ -1,0 +1,143 @@
+//! The inside of a skill: what a source builds, and what the router calls.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_trust::secrets::Redactor;
+use duta_types::{Exact, Json, Part};
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::continue_url::ContinueUrl;
+use crate::files::FileFields;
+use crate::question::QuestionHandler;
+use crate::router::examples;
+use crate::schema::{Schema, sample};
+
+/// The parts of a [`Skill`](crate::Skill). Users of the `duta` crate see only that wrapper.
+#[derive(Clone)]
+pub struct SkillDefinition {
+    /// What the card says of the skill, and its policy.
+    pub profile: SkillProfile,
+    /// Does the work of a call.
+    pub handler: SkillHandler,
+    /// The link that ends each result.
+    pub continue_url: Option<ContinueUrl>,
+    /// The fields that take files.
+    pub files: Option<FileFields>,
+    /// Set for a skill that may ask questions as it works.
+    pub question_handler: Option<Arc<dyn QuestionHandler>>,
+    /// Set for a skill that may start a job elsewhere, and follow it.
+    pub job_canceler: Option<Arc<dyn JobCanceler>>,
+    /// Hides the secrets of the skill's source in all that a call shows or stores.
+    pub redactor: Option<Arc<Redactor>>,
+}
+
+/// A function that does the work of a call, given an input of type `I`.
+pub type HandlerFn<I> =
+    Arc<dyn Fn(I, CallContext) -> BoxFuture<'static, Result<Outcome, Failure>> + Send + Sync>;
+
+/// A skill's handler, by the kind of input that it takes.
+#[derive(Clone)]
+pub enum SkillHandler {
+    /// It takes an object, which is checked against the schema first.
+    Fields(Arc<Schema>, HandlerFn<Exact>),
+    /// It takes any text or data: the input of a call that names the skill, or else the message.
+    Content(HandlerFn<Vec<Part>>),
+    /// It takes the parts of the message, however the skill was named.
+    Message(HandlerFn<Vec<Part>>),
+}
+
+/// What a handler gets beside its input.
+pub struct CallContext {
+    /// The turn that the call runs in.
+    pub turn: Turn,
+    /// The text that goes at the end of the result.
+    pub footer: String,
+    /// What the published policy says, which may differ from what the source itself said.
+    pub is_read_only: bool,
+    /// How many pages the caller wants gathered.
+    pub pages: u32,
+    /// The agent's skills. A result may suggest only these.
+    pub published: Arc<SkillIndex>,
+}
+
+/// The position of each of an agent's skills, by its id.
+pub type SkillIndex = HashMap<Arc<str>, usize>;
+
+/// The part of a skill that cancels a job when the task that follows the job is canceled.
+pub trait JobCanceler: Any + Send + Sync {
+    /// Returns whether the job was canceled. `job` is what the skill gave to `Turn::follow_job`:
+    /// an object whose `skill` is the skill's id.
+    fn cancel_job<'a>(&'a self, job: &'a Json, caller: Option<&'a Caller>) -> BoxFuture<'a, bool>;
+}
+
+/// The one field of a stored job that the router reads.
+#[derive(Deserialize)]
+pub(crate) struct JobOwner {
+    pub(crate) skill: String,
+}
+
+impl SkillDefinition {
+    /// A skill that takes an object which fits `schema`.
+    pub fn with_schema(
+        mut profile: SkillProfile,
+        schema: &Value,
+        handler: HandlerFn<Exact>,
+    ) -> Self {
+        profile.card.examples = examples(&profile.card.id, &sample(schema));
+        let schema = Schema::new(schema);
+        profile.input_schema = Some(schema.json().clone());
+        Self::new(profile, SkillHandler::Fields(Arc::new(schema), handler))
+    }
+
+    /// A skill that takes any text or data.
+    pub fn without_schema(mut profile: SkillProfile, handler: SkillHandler) -> Self {
+        profile.card.examples = examples(&profile.card.id, &"hello".into());
+        Self::new(profile, handler)
+    }
+
+    fn new(mut profile: SkillProfile, handler: SkillHandler) -> Self {
+        profile.reads_calls = true;
+        Self {
+            profile,
+            handler,
+            continue_url: None,
+            files: None,
+            question_handler: None,
+            job_canceler: None,
+            redactor: None,
+        }
+    }
+
+    /// The skill's id.
+    pub fn id(&self) -> &str {
+        &self.profile.card.id
+    }
+
+    /// Whether the skill has effects, and who may call it.
+    pub fn policy(&self) -> &Policy {
+        &self.profile.policy
+    }
+
+    /// The schema of the skill's input, if it has one.
+    pub fn schema(&self) -> Option<&Schema> {
+        match &self.handler {
+            SkillHandler::Fields(schema, _) => Some(schema),
+            SkillHandler::Content(_) | SkillHandler::Message(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for SkillDefinition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Skill")
+            .field("id", &self.id())
+            .field("policy", self.policy())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! The builder by which a Rust program publishes sources.
+
+use std::fmt;
+
+use duta_net::EgressRule;
+
+use super::{
+    AgentSettings, LoadedSources, PublishError, PublishHooks, PublishedAgent, SkillSettings,
+};
+use crate::{LoadContext, Source, SourceLimits};
+
+/// Builds one agent from the skills of APIs, MCP servers, commands and Rust functions.
+///
+/// It has the same defaults as `duta serve`:
+///
+/// - An operation or tool with effects is withheld, unless its source allows writes or
+///   [`configure`](Self::configure) names it.
+/// - The skills of a source that has a credential need a signed-in caller.
+/// - A source's secrets are redacted from the card and from tasks.
+/// - A URL that a caller or a remote document supplies must be a public address.
+#[derive(Default)]
+#[must_use]
+pub struct Publisher {
+    settings: AgentSettings,
+    sources: Vec<Box<dyn Source>>,
+    limits: SourceLimits,
+    egress_allow: Vec<EgressRule>,
+}
+
+struct NoHooks;
+
+impl PublishHooks for NoHooks {}
+
+impl Publisher {
+    /// An agent with no sources yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the name on the card. By default an agent with one source takes that source's name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.card.name = Some(name.into());
+        self
+    }
+
+    /// Sets the description on the card, which has the same default as the name.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.settings.card.description = Some(description.into());
+        self
+    }
+
+    /// Sets the version on the card, which has the same default as the name.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.settings.card.version = Some(version.into());
+        self
+    }
+
+    /// Adds the skills of a source: an `OpenApi`, an `Mcp`, an `Exec`, or the functions of a
+    /// [`Skills`](crate::Skills).
+    pub fn source(mut self, source: impl Source) -> Self {
+        self.sources.push(Box::new(source));
+        self
+    }
+
+    /// Sets the settings of the skill with this id, which publishes it even if it has effects.
+    /// `settings` may be just an [`Access`](super::Access).
+    pub fn configure(mut self, id: impl Into<String>, settings: impl Into<SkillSettings>) -> Self {
+        self.settings.skills.insert(id.into(), settings.into());
+        self
+    }
+
+    /// Replaces the limits on the sources.
+    pub fn limits(self, limits: SourceLimits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Lets callers and remote documents name these private addresses.
+    pub fn egress_allow(self, rules: impl IntoIterator<Item = EgressRule>) -> Self {
+        Self { egress_allow: rules.into_iter().collect(), ..self }
+    }
+
+    /// Loads the sources, and returns the agent. Warnings, and what was left out, go to `tracing`.
+    pub async fn publish(self) -> Result<PublishedAgent, PublishError> {
+        let context = LoadContext::new(self.limits, self.egress_allow)
+            .map_err(|error| PublishError::Outbound(error.to_string()))?;
+        let sources = LoadedSources::load(&self.sources, &context).await?;
+        let selection =
+            sources.select(AgentSettings { name: "agent".to_owned(), ..self.settings })?;
+        let (publication, report) = sources.publish(selection, NoHooks);
+        report.log();
+        Ok(publication.agent())
+    }
+}
+
+impl fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sources = Vec::from_iter(self.sources.iter().map(|source| source.kind()));
+        f.debug_struct("Publisher").field("sources", &sources).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,129 @@
+//! What the operator says of an agent and its skills. It holds for whatever the sources come to offer.
+
+use std::collections::BTreeMap;
+
+use duta_engine::Profile;
+use duta_types::AgentProvider;
+use serde_json::Value;
+
+use super::{Access, Transform};
+use crate::Skill;
+
+/// The settings of one agent.
+#[derive(Clone, Debug, Default)]
+pub struct AgentSettings {
+    /// The name that the agent is served under. Its card uses this name if it gets no other.
+    pub name: String,
+    /// What its card says.
+    pub card: CardSettings,
+    /// The settings of single skills, by id.
+    pub skills: BTreeMap<String, SkillSettings>,
+}
+
+/// What an agent's card says in place of what its source says.
+#[derive(Clone, Debug, Default)]
+pub struct CardSettings {
+    /// The agent's name for people.
+    pub name: Option<String>,
+    /// What the agent does.
+    pub description: Option<String>,
+    /// The agent's own version.
+    pub version: Option<String>,
+    /// Where people read about the agent.
+    pub documentation_url: Option<String>,
+    /// Who runs the agent.
+    pub provider: Option<AgentProvider>,
+}
+
+impl CardSettings {
+    /// Replaces each field of `profile` that is set here.
+    pub fn apply(&self, profile: &mut Profile) {
+        for (field, given) in [
+            (&mut profile.name, &self.name),
+            (&mut profile.description, &self.description),
+            (&mut profile.version, &self.version),
+        ] {
+            if let Some(given) = given {
+                field.clone_from(given);
+            }
+        }
+        profile.documentation_url =
+            self.documentation_url.clone().or(profile.documentation_url.take());
+        profile.provider = self.provider.clone().or(profile.provider.take());
+    }
+}
+
+/// The settings of one skill from any source, like a `skills` table in `duta.toml`.
+///
+/// A skill with effects is published once it has settings, even empty ones.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SkillSettings {
+    pub(super) is_excluded: bool,
+    pub(super) access: Access,
+    pub(super) transforms: Vec<Transform>,
+}
+
+impl SkillSettings {
+    /// Publishes the skill as its source describes it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says whether the skill is offered at all.
+    pub fn publish(self, publish: bool) -> Self {
+        Self { is_excluded: !publish, ..self }
+    }
+
+    /// Says who may call the skill.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    /// Replaces the skill's name on the card.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        Transform::new("name", move |skill| Ok(skill.with_name(&name))).add_to(self)
+    }
+
+    /// Replaces the skill's description on the card.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        let text = description.into();
+        Transform::new("description", move |skill| Ok(skill.with_description(&text))).add_to(self)
+    }
+
+    /// Shows `input` in the skill's examples. See [`Skill::with_example`].
+    pub fn example(self, input: Value) -> Self {
+        let change = move |skill: Skill| {
+            skill
+                .with_example(input.clone())
+                .map_err(|why| format!("the example would not run: {why}"))
+        };
+        Transform::new("example", change).add_to(self)
+    }
+
+    /// Ends each result with a link. See [`Skill::with_continue_url`].
+    pub fn continue_url(self, template: impl Into<String>) -> Self {
+        let template = template.into();
+        let change = move |skill: Skill| {
+            skill
+                .with_continue_url(&template)
+                .map_err(|why| format!("`continue_url` cannot be used: {why}"))
+        };
+        Transform::new("continue_url", change).add_to(self)
+    }
+}
+
+impl From<Access> for SkillSettings {
+    fn from(access: Access) -> Self {
+        Self::new().access(access)
+    }
+}
+
+impl Transform {
+    /// Returns `settings` with this transform after their others.
+    pub fn add_to(self, mut settings: SkillSettings) -> SkillSettings {
+        settings.transforms.push(self);
+        settings
+    }
+}

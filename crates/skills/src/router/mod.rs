@@ -1,0 +1,274 @@
+//! An agent made of skills. It finds the call in a message, checks it, and runs it.
+
+mod answer;
+mod call;
+mod choose;
+mod find;
+mod foreign;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
+mod key_value;
+mod pages;
+mod pending;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod usage_hints;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use duta_engine::{
+    Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
+};
+use duta_types::{Error, Exact, Part};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use foreign::{ForeignCall, read_foreign_call};
+pub use pages::{MAX_PAGES, PAGES, advertise_pages};
+
+use crate::definition::{CallContext, JobOwner, SkillDefinition, SkillHandler, SkillIndex};
+use crate::question::OpenQuestion;
+use crate::source::{Catalog, LoadContext, LoadedSource, Source, SourceError};
+use crate::{Skill, files};
+use answer::AcceptedAnswer;
+pub(crate) use call::examples;
+use choose::{CallInput, ChosenCall};
+use pending::PendingCall;
+pub(crate) use usage_hints::schema_part;
+
+/// An [`Agent`] that routes each message to one of its skills, with no model.
+#[derive(Debug)]
+pub struct Skills {
+    profile: Profile,
+    skills: Vec<SkillDefinition>,
+    by_id: Arc<SkillIndex>,
+    by_media_type: HashMap<String, usize>,
+}
+
+/// What a plan hands to its turn.
+enum PlannedWork {
+    Call(ChosenCall),
+    Answer(AcceptedAnswer),
+}
+
+impl Skills {
+    /// An agent with no skills yet.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Profile::new(name, description).into()
+    }
+
+    /// Adds a skill that changes nothing, and so is safe to run again. See [`Skill::new`].
+    pub fn read_only<I, O, F>(
+        self,
+        id: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.skill(Skill::new(id, description, Policy::read_only(), move |input, _| {
+            function(input)
+        }))
+    }
+
+    /// Adds a skill with effects, which runs at most once for a message. See [`Skill::new`].
+    pub fn with_effects<I, O, F>(
+        self,
+        id: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, Failure>> + Send + 'static,
+    {
+        self.skill(Skill::new(id, description, Policy::effects(), move |input, _| function(input)))
+    }
+
+    /// Adds a skill. A server refuses to start if two have one id.
+    pub fn skill(mut self, skill: Skill) -> Self {
+        let skill = SkillDefinition::of(skill);
+        Arc::make_mut(&mut self.by_id).insert(skill.id().into(), self.skills.len());
+        self.by_media_type.insert(skill.profile.media_type(), self.skills.len());
+        self.skills.push(skill);
+        self
+    }
+
+    /// Plans the turn for a skill that has been chosen, if its input is valid.
+    fn check(&self, incoming: &Incoming<'_>, mut choice: ChosenCall) -> Plan {
+        let skill = &self.skills[choice.skill];
+        let policy = skill.policy().clone();
+        let sign_in = incoming.caller().is_anonymous() && !policy.is_public();
+        let mut fields = match &mut choice.input {
+            CallInput::Fields(fields) => Some(fields),
+            CallInput::Parts(_) => None,
+        };
+        let pages = fields.as_mut().zip(skill.schema()).map(|(it, schema)| pages::take(it, schema));
+        let pages = match pages.transpose() {
+            Ok(pages) => pages.flatten(),
+            Err(why) => return Plan::reply([why]),
+        };
+        let files = std::mem::take(&mut choice.files);
+        let errors = match files::attach(skill.id(), skill.files.as_ref(), fields, files) {
+            Ok(fields) => {
+                fields.zip(skill.schema()).and_then(|(fields, schema)| schema.check(fields).err())
+            }
+            Err(error) => return Plan::refuse(error),
+        };
+        // The count goes back into the input, so that rules see it and a waiting task remembers it.
+        if let (Some(pages), CallInput::Fields(fields)) = (pages, &mut choice.input) {
+            fields.value[PAGES] = pages.into();
+        }
+        let plan = match errors {
+            None if sign_in => {
+                Plan::run(policy).remembering(PendingCall::memo(skill, choice.input, true))
+            }
+            None if policy.has_rules() || incoming.wants_input() => {
+                match plan_with_input(skill, &choice.input) {
+                    Ok(plan) => plan.carrying(PlannedWork::Call(choice)),
+                    Err(error) => Plan::refuse(error),
+                }
+            }
+            None => Plan::run(policy).carrying(PlannedWork::Call(choice)),
+            Some(errors) if incoming.message().metadata.contains_key(TOOL_CALL) => {
+                return Plan::reply([usage_hints::for_invalid_arguments(skill, &errors)]);
+            }
+            // A caller that sends text may never send the task's id back, so no task is left waiting for it.
+            Some(errors) if !choice.can_follow_up => {
+                return Plan::reply([usage_hints::for_invalid_text(skill, &errors)]);
+            }
+            Some(errors) => {
+                let question = usage_hints::ask_for_fields(skill, &errors);
+                Plan::ask(policy, question).remembering(PendingCall::memo(
+                    skill,
+                    choice.input.without(&errors.unknown),
+                    sign_in,
+                ))
+            }
+        };
+        plan.for_skill(skill.id()).following_jobs(skill.job_canceler.is_some())
+    }
+
+    /// Makes the context for the handler of `skill`. From here on, `turn` redacts its source's secrets.
+    fn call_context(&self, skill: &SkillDefinition, turn: Turn, footer: String) -> CallContext {
+        skill.redactor.iter().for_each(|redactor| turn.redact(Arc::clone(redactor)));
+        let (is_read_only, published) = (skill.policy().is_read_only(), Arc::clone(&self.by_id));
+        CallContext { turn, footer, is_read_only, pages: 1, published }
+    }
+
+    fn by_id(&self, id: &str) -> Option<&SkillDefinition> {
+        self.by_id.get(id).map(|index| &self.skills[*index])
+    }
+}
+
+/// A plan that shows `input` to rules, or to a wrapper that prices it.
+fn plan_with_input(skill: &SkillDefinition, input: &CallInput) -> Result<Plan, Error> {
+    let plan = Plan::run(skill.policy().clone());
+    let fields = match input {
+        CallInput::Fields(fields) => fields,
+        CallInput::Parts(parts) => return Ok(plan.with_input(Plan::input_of(parts))),
+    };
+    let json = fields.to_json().map_err(|error| Error::field("input", error.to_string()))?;
+    let plan = plan.with_input(json);
+    let Some(schema) = skill.schema() else { return Ok(plan) };
+    schema.check_spelling(fields, skill.policy()).map(|()| plan.with_spelling_checked())
+}
+
+/// Starts from a profile, to set more of the card than a name and a description.
+impl From<Profile> for Skills {
+    fn from(profile: Profile) -> Self {
+        Self { profile, skills: Vec::new(), by_id: Arc::default(), by_media_type: HashMap::new() }
+    }
+}
+
+impl Agent for Skills {
+    fn profile(&self) -> Profile {
+        let mut profile = self.profile.clone();
+        profile.skills = self.skills.iter().map(|skill| skill.profile.clone()).collect();
+        usage_hints::advertise(&mut profile, &self.skills);
+        profile
+    }
+
+    fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        if let Some(asked) = incoming.memo().and_then(|memo| memo.to().ok()) {
+            return self.plan_answer(incoming, asked);
+        }
+        let pending = incoming.memo().and_then(|memo| memo.to::<PendingCall>().ok());
+        match self.choose(incoming, pending.as_ref()) {
+            Ok(choice) => self.check(incoming, choice),
+            Err(error) => {
+                let hint = Part::text(usage_hints::for_route_error(&self.skills, &error, incoming));
+                let asked = pending
+                    .filter(|pending| !pending.sign_in)
+                    .and_then(|pending| self.by_id(&pending.skill)?.schema().map(schema_part));
+                Plan::reply([hint].into_iter().chain(asked))
+            }
+        }
+    }
+
+    async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
+        let unplanned = || Failure::new("The turn was not planned by this agent.");
+        let ChosenCall { skill, input, .. } = match turn.take_carried().ok_or_else(unplanned)? {
+            PlannedWork::Call(choice) => choice,
+            PlannedWork::Answer(accepted) => return accepted.run(self, turn).await,
+        };
+        let skill = &self.skills[skill];
+        let link = skill.continue_url.as_ref().map(|link| match &input {
+            CallInput::Fields(fields) => link.fill(fields),
+            CallInput::Parts(parts) => {
+                let data =
+                    parts.iter().find_map(|part| Exact::parse(part.as_data()?.as_str()).ok());
+                link.fill(&data.unwrap_or_default())
+            }
+        });
+        let footer = link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default();
+        let context = self.call_context(skill, turn, footer);
+        match (&skill.handler, input) {
+            (SkillHandler::Fields(schema, handler), CallInput::Fields(mut fields)) => {
+                let pages = pages::take(&mut fields, schema)?.unwrap_or(1);
+                handler(fields, CallContext { pages, ..context }).await
+            }
+            (
+                SkillHandler::Content(handler) | SkillHandler::Message(handler),
+                CallInput::Parts(parts),
+            ) => handler(parts, context).await,
+            _ => Err(unplanned()),
+        }
+    }
+
+    async fn release(&self, task: Released) {
+        if let Some(Ok(OpenQuestion { skill, state, .. })) = task.memo().map(|memo| memo.to())
+            && let Some(SkillDefinition { question_handler: Some(question_handler), .. }) =
+                self.by_id(&skill)
+        {
+            question_handler.release(task.task_id(), &state).await;
+        }
+        if let Some(job) = task.job()
+            && let Ok(JobOwner { skill }) = job.to()
+            && let Some(SkillDefinition { job_canceler: Some(canceler), .. }) = self.by_id(&skill)
+        {
+            task.report_cancel(canceler.cancel_job(job, task.caller()).await);
+        }
+    }
+}
+
+/// Functions can be published beside the skills of other sources. Each keeps its own policy.
+impl Source for Skills {
+    fn kind(&self) -> &'static str {
+        "functions"
+    }
+
+    fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
+        let skills = self.skills.iter().cloned().map(SkillDefinition::into_skill).collect();
+        let catalog = Catalog { allows_writes: true, ..Catalog::new(self.profile.clone(), skills) };
+        Box::pin(async { Ok(catalog.into()) })
+    }
+}

@@ -1,0 +1,196 @@
+//! The trait that each source of skills implements, and what passes across it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_engine::Profile;
+use duta_net::{Connector, Egress, EgressRule};
+use duta_trust::secrets::Redactor;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use tokio::sync::Semaphore;
+
+use crate::Skill;
+use crate::redaction::redact;
+
+/// Where skills come from: an API, an MCP server, a command, or Rust functions.
+///
+/// A source only describes what it has. What is published, and to whom, is decided in
+/// [`publish`](crate::publish) for all sources alike.
+pub trait Source: Send + Sync + 'static {
+    /// The name of this kind of source, such as `openapi`.
+    fn kind(&self) -> &'static str;
+
+    /// Reads or starts the source, and returns its skills and their later changes.
+    fn load<'a>(
+        &'a self,
+        context: &'a LoadContext,
+    ) -> BoxFuture<'a, Result<LoadedSource, SourceError>>;
+}
+
+/// A source that has been loaded.
+pub struct LoadedSource {
+    /// What the source offers now.
+    pub catalog: Catalog,
+    /// Yields a whole new catalog each time that the skills change. `None` if they never do.
+    pub updates: Option<BoxStream<'static, Catalog>>,
+}
+
+/// What a source offers at one moment, before any publishing policy is applied.
+#[derive(Clone)]
+pub struct Catalog {
+    /// What an agent with only this source would say of itself.
+    pub profile: Profile,
+    /// The skills, each with the policy that the source itself would give it.
+    pub skills: Vec<Skill>,
+    /// The ids that the source cannot offer, each with the reason.
+    pub omitted: Vec<(String, String)>,
+    /// What the operator should know, although the source loaded.
+    pub warnings: Vec<String>,
+    /// The address that calls go to, if it came from a document and not from the operator.
+    pub stated_address: Option<String>,
+    /// Whether calls carry a credential of the operator's. If so, callers must sign in by default.
+    pub has_credentials: bool,
+    /// Whether a skill with effects is published without being named.
+    pub allows_writes: bool,
+    /// Whether the source has yet to answer, and so may have skills that are not known.
+    pub is_pending: bool,
+    /// Hides the source's secrets.
+    pub redactor: Option<Arc<Redactor>>,
+}
+
+/// What the sources of one server share while they load.
+#[derive(Clone)]
+pub struct LoadContext {
+    /// The way out to the network, with its address guard.
+    pub connector: Connector,
+    /// The private addresses that the guard allows, for a source that makes its own connector.
+    pub egress_allow: Vec<EgressRule>,
+    /// The limits on each source.
+    pub limits: SourceLimits,
+    /// Bounds how many commands run at once.
+    pub command_slots: Arc<Semaphore>,
+    /// The environment variables that the configuration has read. Their names reveal secrets.
+    pub variables: Arc<BTreeMap<String, String>>,
+    /// Whether the skills will only be listed. A source that does not answer is then an error, and
+    /// nothing is started ahead of a call.
+    pub is_dry_run: bool,
+    /// How many earlier sources of the agent are of the same kind. MCP stores its sessions under this.
+    pub position: usize,
+    /// Shows that a slow step is under way, until the value that it returns is dropped.
+    pub show_progress: fn(String) -> Box<dyn Send>,
+}
+
+/// The limits on sources. Each has the name and the default that it has in `duta.toml`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SourceLimits {
+    /// The bytes of a reply from an API, an MCP server or an upstream, decompressed. By default 32 MiB.
+    pub max_reply: usize,
+    /// The bytes of an OpenAPI document's files together. By default 64 MiB.
+    pub max_document: usize,
+    /// How long a job that an API has accepted is followed. By default 1 day.
+    pub job_timeout: Duration,
+    /// The commands that run at once. By default 64.
+    pub max_commands: usize,
+    /// The sessions or processes of one stateful MCP server. By default 32.
+    pub max_sessions: usize,
+    /// How long such a session is kept while it is unused. By default 15 minutes.
+    pub session_timeout: Duration,
+    /// How long a running task waits for an upstream that has gone away. By default 15 seconds.
+    pub reconnect_timeout: Duration,
+    /// How many agents may have passed a message on before an upstream gets it. By default 8.
+    pub max_delegation_depth: usize,
+}
+
+/// Why a source could not be loaded. The text holds none of the source's secrets.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SourceError {
+    /// One of the source's settings is wrong, or names a file or program that cannot be used.
+    #[error("{0}")]
+    Setting(String),
+    /// A header cannot be sent.
+    #[error("the header {name:?} {reason}")]
+    Header {
+        /// The header's name.
+        name: String,
+        /// What is wrong with the header.
+        reason: &'static str,
+    },
+    /// The source's document cannot be read or used.
+    #[error("{0}")]
+    Document(String),
+    /// The source did not answer as it should.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Catalog {
+    /// The catalog of a source that has no credentials, and whose writes are withheld.
+    pub fn new(profile: Profile, skills: Vec<Skill>) -> Self {
+        Self {
+            profile,
+            skills,
+            omitted: Vec::new(),
+            warnings: Vec::new(),
+            stated_address: None,
+            has_credentials: false,
+            allows_writes: false,
+            is_pending: false,
+            redactor: None,
+        }
+    }
+}
+
+/// A source whose skills never change.
+impl From<Catalog> for LoadedSource {
+    fn from(catalog: Catalog) -> Self {
+        Self { catalog, updates: None }
+    }
+}
+
+impl LoadContext {
+    /// A context for serving, which shows no progress.
+    pub fn new(limits: SourceLimits, egress_allow: Vec<EgressRule>) -> Result<Self, SourceError> {
+        let connector = Connector::new(Egress::new(egress_allow.iter().cloned()));
+        Ok(Self {
+            connector: connector.map_err(|error| SourceError::Setting(error.to_string()))?,
+            egress_allow,
+            command_slots: Arc::new(Semaphore::new(limits.max_commands)),
+            limits,
+            variables: Arc::default(),
+            is_dry_run: false,
+            position: 0,
+            show_progress: |_| Box::new(()),
+        })
+    }
+}
+
+impl Default for SourceLimits {
+    fn default() -> Self {
+        Self {
+            max_reply: 32 << 20,
+            max_document: 64 << 20,
+            job_timeout: Duration::from_hours(24),
+            max_commands: 64,
+            max_sessions: 32,
+            session_timeout: Duration::from_mins(15),
+            reconnect_timeout: Duration::from_secs(15),
+            max_delegation_depth: 8,
+        }
+    }
+}
+
+impl SourceError {
+    /// The error without any secret that its text may quote.
+    pub(crate) fn redacted(self) -> Self {
+        match self {
+            Self::Setting(text) => Self::Setting(redact(text)),
+            Self::Document(text) => Self::Document(redact(text)),
+            Self::Unavailable(text) => Self::Unavailable(redact(text)),
+            header @ Self::Header { .. } => header,
+        }
+    }
+}

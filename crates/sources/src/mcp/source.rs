@@ -1,0 +1,240 @@
+//! The settings of an `mcp` source, starting its server, and following the server's list of tools.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duta_engine::Profile;
+use duta_skills::{Catalog, LoadContext, LoadedSource, Source, SourceError, redaction};
+use duta_trust::secrets::Redactor;
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, timeout};
+
+use super::{Endpoint, Server, Settings};
+use crate::SourceOAuth;
+use crate::exec::CommandLine;
+use crate::http_settings::HttpSettings;
+
+/// How long one server may hold up the start of all the rest.
+const START_WAIT: Duration = Duration::from_secs(15);
+
+/// A source whose skills are the tools of an MCP server. It follows the server's list as that changes.
+///
+/// A tool is read-only if it says `readOnlyHint`. A server that does not answer is tried again and
+/// again, and its tools are published once it answers.
+#[derive(Clone)]
+#[must_use]
+pub struct Mcp {
+    /// `None` for a server that `command` starts.
+    url: Option<String>,
+    http: HttpSettings,
+    command: CommandLine,
+    secrets: Vec<String>,
+    allows_writes: bool,
+    prefix: String,
+    stateful: Option<bool>,
+    has_spare: bool,
+}
+
+/// How to reach a server, and what is known of its secrets.
+struct ResolvedServer {
+    endpoint: Endpoint,
+    redactor: Arc<Redactor>,
+    has_credentials: bool,
+}
+
+impl Mcp {
+    /// Publishes the server at `url`.
+    pub fn url(url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..Self::command([""; 0]) }
+    }
+
+    /// Publishes the server that `command` starts, over stdio. That is a program and then its arguments.
+    pub fn command(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            url: None,
+            http: HttpSettings::default(),
+            command: CommandLine::new(command),
+            secrets: Vec::new(),
+            allows_writes: false,
+            prefix: String::new(),
+            stateful: None,
+            has_spare: true,
+        }
+    }
+
+    /// Says whether every tool with effects is published. By default each is withheld until it
+    /// is named.
+    pub fn allow_writes(self, allows_writes: bool) -> Self {
+        Self { allows_writes, ..self }
+    }
+
+    /// Puts `prefix` before the id of each skill.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Sends this header with each call. It counts as a credential.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gets OAuth tokens for the calls.
+    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
+        self.http.oauth = Some(oauth);
+        self
+    }
+
+    /// Also trusts the CAs in this PEM file.
+    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
+        self.http.ca_cert = Some(file.into());
+        self
+    }
+
+    /// Adds a variable to the command's environment. It counts as a credential.
+    ///
+    /// Of Duta's own environment, a command gets only `PATH`, `HOME` and `LANG`.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.command.environment.insert(name.into(), value.into());
+        self
+    }
+
+    /// Runs the command in `directory`, and not in the working directory.
+    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.command.directory = directory.into();
+        self
+    }
+
+    /// Declares a credential that stands in the URL or the arguments, where it may not look like one.
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+
+    /// Says whether each caller and context gets a session of its own. By default it does if the
+    /// server is a command, or gives a session id.
+    pub fn stateful(self, stateful: bool) -> Self {
+        Self { stateful: Some(stateful), ..self }
+    }
+
+    /// Says whether a command's next process is started before its caller is known. By default it is.
+    pub fn spare(self, has_spare: bool) -> Self {
+        Self { has_spare, ..self }
+    }
+
+    fn resolve_command(&self, context: &LoadContext) -> Result<ResolvedServer, SourceError> {
+        let HttpSettings { headers, oauth, ca_cert } = &self.http;
+        if !headers.is_empty() || oauth.is_some() || ca_cert.is_some() {
+            let why =
+                "headers, `oauth` and `ca_cert` do not apply to an MCP server that is a command";
+            return Err(SourceError::Setting(why.to_owned()));
+        }
+        let secrets = self.command.secret_places(&self.secrets).find(&context.variables);
+        Ok(ResolvedServer {
+            redactor: redaction::register(&secrets),
+            endpoint: Endpoint::Command(self.command.resolve()?),
+            has_credentials: self.command.has_credentials() || secrets.has_credential(),
+        })
+    }
+
+    fn resolve_url(&self, url: &str, context: &LoadContext) -> Result<ResolvedServer, SourceError> {
+        if !self.command.environment.is_empty() {
+            let why = "`env` does not apply to an MCP server that is a URL";
+            return Err(SourceError::Setting(why.to_owned()));
+        }
+        self.http.check()?;
+        let url = HttpSettings::parse_url("an MCP server's address", url)?;
+        let secrets =
+            self.http.secret_places(vec![url.clone()], &self.secrets).find(&context.variables);
+        let redactor = redaction::register(&secrets);
+        let mut headers = self.http.header_map()?;
+        headers.values_mut().for_each(|value| value.set_sensitive(true));
+        let connector = self.http.connector(&context.connector)?;
+        let tokens =
+            self.http.oauth.as_ref().map(|it| it.start(Some(&url), &redactor)?.own_tokens());
+        Ok(ResolvedServer {
+            has_credentials: self.http.has_credentials(&url) || secrets.has_credential(),
+            endpoint: Endpoint::Http { url, headers, tokens: tokens.transpose()?, connector },
+            redactor,
+        })
+    }
+}
+
+impl Source for Mcp {
+    fn kind(&self) -> &'static str {
+        "mcp"
+    }
+
+    fn load<'a>(
+        &'a self,
+        context: &'a LoadContext,
+    ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
+        Box::pin(async move {
+            let ResolvedServer { endpoint, redactor, has_credentials } = match &self.url {
+                Some(url) => self.resolve_url(url, context)?,
+                None => self.resolve_command(context)?,
+            };
+            let server = Server::start(Settings {
+                endpoint,
+                stateful: self.stateful,
+                has_spare: self.has_spare && !context.is_dry_run,
+                position: context.position,
+                limits: context.limits.clone(),
+            });
+            let warning = wait_for_start(&server, context).await?;
+
+            // The subscription comes before the first list, so that no change falls between the two.
+            let changes = server.changes();
+            let (prefix, allows_writes) = (self.prefix.clone(), self.allows_writes);
+            let current_catalog = move || {
+                let pending = || Catalog {
+                    is_pending: true,
+                    ..Catalog::new(Profile::new("", ""), Vec::new())
+                };
+                let tools = server.tools(&prefix).unwrap_or_else(pending);
+                Catalog {
+                    has_credentials,
+                    allows_writes,
+                    redactor: Some(Arc::clone(&redactor)),
+                    ..tools
+                }
+            };
+            let catalog = Catalog { warnings: warning.into_iter().collect(), ..current_catalog() };
+            let changes = stream::unfold(changes, |mut changes| async move {
+                changes.changed().await.ok().map(|()| ((), changes))
+            });
+            Ok(LoadedSource {
+                catalog,
+                updates: Some(changes.map(move |()| current_catalog()).boxed()),
+            })
+        })
+    }
+}
+
+/// It shows no setting, since most of them may hold a secret.
+impl fmt::Debug for Mcp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mcp").finish_non_exhaustive()
+    }
+}
+
+/// Waits for the first list of tools. If none comes, a dry run fails, and a server starts with a warning.
+async fn wait_for_start(
+    server: &Server,
+    context: &LoadContext,
+) -> Result<Option<String>, SourceError> {
+    let wait = if context.is_dry_run { Duration::MAX } else { START_WAIT };
+    let started = Instant::now();
+    let trouble = match timeout(wait, server.ready()).await {
+        Ok(ready) => ready.err().map(|error| error.for_operator()),
+        Err(_) => Some("has not answered yet".to_owned()),
+    };
+    let _ = timeout(START_WAIT.saturating_sub(started.elapsed()), server.warm_up()).await;
+    match trouble.map(|why| format!("the MCP server {} {why}", server.name())) {
+        Some(why) if context.is_dry_run => Err(SourceError::Unavailable(why)),
+        why => Ok(why.map(|why| format!("{why}. Its tools are published once it answers"))),
+    }
+}

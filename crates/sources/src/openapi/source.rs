@@ -1,0 +1,173 @@
+//! The settings of an `openapi` source, and loading its document.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use duta_engine::Profile;
+use duta_openapi::{Api, Location, Options};
+use duta_skills::{Catalog, LoadContext, LoadedSource, Source, SourceError, redaction, summary};
+use futures_util::future::BoxFuture;
+
+use super::{DESCRIPTION_CHARS, Settings, skills};
+use crate::SourceOAuth;
+use crate::http_settings::HttpSettings;
+
+/// A source whose skills are the operations of an OpenAPI or Swagger document.
+///
+/// An operation is read-only if its method is `GET` or `HEAD`.
+#[derive(Clone)]
+#[must_use]
+pub struct OpenApi {
+    document: Location,
+    base_url: Option<String>,
+    http: HttpSettings,
+    secrets: Vec<String>,
+    allows_writes: bool,
+    prefix: String,
+}
+
+impl OpenApi {
+    /// Publishes the document at an `http` or `https` URL, or else in the file of this name.
+    pub fn new(document: impl AsRef<Path>) -> Self {
+        Self::in_directory(document, "")
+    }
+
+    /// The same, but the name of a file is relative to `directory`.
+    pub fn in_directory(document: impl AsRef<Path>, directory: impl AsRef<Path>) -> Self {
+        let (path, directory) = (document.as_ref(), directory.as_ref());
+        let document = path.to_str().map(|text| Location::new(text, directory));
+        Self {
+            document: document.unwrap_or_else(|| Location::File(directory.join(path))),
+            base_url: None,
+            http: HttpSettings::default(),
+            secrets: Vec::new(),
+            allows_writes: false,
+            prefix: String::new(),
+        }
+    }
+
+    /// Says where the API is, in place of the servers that its document names.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Says whether every operation with effects is published. By default each is withheld until it
+    /// is named.
+    pub fn allow_writes(self, allows_writes: bool) -> Self {
+        Self { allows_writes, ..self }
+    }
+
+    /// Puts `prefix` before the id of each skill.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Sends this header with each call. It counts as a credential.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gets OAuth tokens for the calls.
+    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
+        self.http.oauth = Some(oauth);
+        self
+    }
+
+    /// Also trusts the CAs in this PEM file.
+    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
+        self.http.ca_cert = Some(file.into());
+        self
+    }
+
+    /// Declares a credential that stands in the path of a URL, where it may not look like one.
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+
+    async fn read_catalog(&self, context: &LoadContext) -> Result<Catalog, SourceError> {
+        let LoadContext { limits, variables, show_progress, .. } = context;
+        self.http.check()?;
+        let base_url = self
+            .base_url
+            .as_ref()
+            .map(|url| HttpSettings::parse_url("`base_url`", url))
+            .transpose()?;
+        let document_url = match &self.document {
+            Location::Url(url) => Some(url.clone()),
+            Location::File(_) => None,
+        };
+        let urls = document_url.into_iter().chain(base_url.clone()).collect();
+        let mut secrets = self.http.secret_places(urls, &self.secrets).find(variables);
+        let redactor = redaction::register(&secrets);
+        let connector = self.http.connector(&context.connector)?;
+        let headers = self.http.header_map()?;
+        let tokens = self
+            .http
+            .oauth
+            .as_ref()
+            .map(|it| it.start(None, &redactor)?.own_tokens())
+            .transpose()?;
+        let options = Options {
+            base_url,
+            headers,
+            has_token: tokens.is_some(),
+            max_document: limits.max_document,
+            max_reply: limits.max_reply,
+        };
+
+        let progress =
+            show_progress(redactor.text(&format!("Reading {}", self.document)).into_owned());
+        let api = Api::load(&self.document, options, &connector).await;
+        drop(progress);
+        let mut api = api.map_err(|error| SourceError::Document(error.to_string()))?;
+
+        // The server that the document names may have a key in its path.
+        secrets.add_url(&api.base_url);
+        redactor.extend(&secrets);
+        redactor.extend(&api.keys);
+        let mut profile = Profile::new(api.title, summary(&api.description, DESCRIPTION_CHARS));
+        if !api.version.is_empty() {
+            profile.version = api.version;
+        }
+        api.operations.iter_mut().for_each(|operation| operation.id.insert_str(0, &self.prefix));
+        let omitted =
+            api.omitted.into_iter().map(|it| (format!("{}{}", self.prefix, it.id), it.reason));
+        let settings = Settings {
+            connector,
+            tokens,
+            max_reply: limits.max_reply,
+            job_timeout: limits.job_timeout,
+        };
+        Ok(Catalog {
+            omitted: omitted.collect(),
+            warnings: api.warnings,
+            stated_address: self.base_url.is_none().then(|| api.base_url.into()),
+            has_credentials: api.has_credentials || secrets.has_credential(),
+            allows_writes: self.allows_writes,
+            redactor: Some(redactor),
+            ..Catalog::new(profile, skills(api.operations, settings))
+        })
+    }
+}
+
+impl Source for OpenApi {
+    fn kind(&self) -> &'static str {
+        "openapi"
+    }
+
+    fn load<'a>(
+        &'a self,
+        context: &'a LoadContext,
+    ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
+        Box::pin(async move { self.read_catalog(context).await.map(LoadedSource::from) })
+    }
+}
+
+/// It shows no setting, since most of them may hold a secret.
+impl fmt::Debug for OpenApi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenApi").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,258 @@
+//! The settings of an upstream, and connecting to it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
+use duta_engine::{Agent, Policy};
+use duta_net::EgressRule;
+use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
+use duta_skills::{LoadContext, SourceError, SourceLimits, redaction};
+use url::Url;
+
+use super::{Link, Options, UpstreamAgent};
+use crate::SourceOAuth;
+use crate::http_settings::HttpSettings;
+use crate::oauth::CallingAs;
+
+/// Builds an agent that stands in front of another A2A agent, and adds Duta's sign-in, rules and record.
+///
+/// The other agent chooses the skill for each message. So an upstream is a whole agent: it cannot be
+/// mixed with other skills, and one [`Access`] covers all of it. By default its work has effects, and
+/// needs sign-in.
+#[derive(Clone)]
+#[must_use]
+pub struct Upstream {
+    /// A URL, or the name of a contact.
+    address: String,
+    http: HttpSettings,
+    secrets: Vec<String>,
+    /// The origin that serves the key directory, and the file of the key.
+    signing: Option<(String, PathBuf)>,
+    card_key: Option<String>,
+    access: Access,
+    card: CardSettings,
+    limits: SourceLimits,
+    egress_allow: Vec<EgressRule>,
+}
+
+/// An upstream's connection, which outlives changes of its access and its card.
+pub struct ConnectedUpstream {
+    link: Arc<Link>,
+    has_credentials: bool,
+    /// Why the upstream cannot be called yet.
+    warning: Option<String>,
+}
+
+impl Upstream {
+    /// Stands in front of the agent at this URL, or of this user's contact of this name.
+    pub fn new(agent: impl Into<String>) -> Self {
+        Self {
+            address: agent.into(),
+            http: HttpSettings::default(),
+            secrets: Vec::new(),
+            signing: None,
+            card_key: None,
+            access: Access::default(),
+            card: CardSettings::default(),
+            limits: SourceLimits::default(),
+            egress_allow: Vec::new(),
+        }
+    }
+
+    /// Says whether the upstream changes nothing, and who may call it.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    /// Sets the name on the card, in place of the upstream's own.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.card.name = Some(name.into());
+        self
+    }
+
+    /// Sets the description on the card, in place of the upstream's own.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.card.description = Some(description.into());
+        self
+    }
+
+    /// Sends this header with each call. It counts as a credential.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gets OAuth tokens for the calls.
+    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
+        self.http.oauth = Some(oauth);
+        self
+    }
+
+    /// Also trusts the CAs in this PEM file.
+    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
+        self.http.ca_cert = Some(file.into());
+        self
+    }
+
+    /// Declares a credential that stands in the path of the URL, where it may not look like one.
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+
+    /// Signs each request with the Ed25519 key in the PEM file `key`. `agent` is the origin that
+    /// serves the key directory.
+    pub fn sign_requests(self, agent: impl Into<String>, key: impl Into<PathBuf>) -> Self {
+        Self { signing: Some((agent.into(), key.into())), ..self }
+    }
+
+    /// Requires the upstream's card to be signed by this key, given as its thumbprint or its text.
+    pub fn pin_key(self, key: impl Into<String>) -> Self {
+        Self { card_key: Some(key.into()), ..self }
+    }
+
+    /// Replaces the limits on the upstream.
+    pub fn limits(self, limits: SourceLimits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Lets the upstream's card name these private addresses.
+    pub fn egress_allow(self, rules: impl IntoIterator<Item = EgressRule>) -> Self {
+        Self { egress_allow: rules.into_iter().collect(), ..self }
+    }
+
+    /// Reads the upstream's card, and returns the agent. An upstream that does not answer is logged,
+    /// and tried again.
+    ///
+    /// `name` should be the name that the agent is served under. It keeps this agent's contexts at the
+    /// upstream apart from those of others, so it must stay the same across restarts.
+    pub async fn connect(self, name: &str) -> Result<UpstreamAgent, SourceError> {
+        let context = LoadContext::new(self.limits.clone(), self.egress_allow.clone())?;
+        let connected = ConnectedUpstream::connect(&self, name, &context).await?;
+        let agent = connected.agent(&self.access, self.card)?;
+        connected.report(&agent).log();
+        Ok(agent)
+    }
+
+    /// Returns the upstream's URL, and a client that holds the upstream to its pinned key.
+    fn resolve(&self) -> Result<(Url, ClientBuilder), String> {
+        let (address, contacts) = (&self.address, Contacts::of_user());
+        let contact = contacts.get(address).map_err(|why| why.to_string())?;
+        let url = contact.as_ref().map_or(address, |contact| &contact.url).parse().map_err(|_| {
+            format!("{address:?} is neither a whole URL nor a contact of this user; see `duta contact list`")
+        })?;
+        let client = contacts.client(address).map_err(|why| why.to_string())?;
+        match (&self.card_key, contact) {
+            (None, _) => Ok((url, client)),
+            (Some(_), Some(_)) => {
+                Err("a contact has its key already; remove `card_key`".to_owned())
+            }
+            (Some(key), None) => Ok((url, client.pin_key(key))),
+        }
+    }
+
+    /// Gives `client` the credentials that do not come from an issuer, and the limits.
+    fn configure(&self, mut client: ClientBuilder, context: &LoadContext) -> ClientBuilder {
+        for (name, value) in &self.http.headers {
+            client = client.header(name, value);
+        }
+        for rule in &context.egress_allow {
+            client = client.egress_allow(rule.to_string());
+        }
+        if let Some((agent, key)) = &self.signing {
+            client = client.sign_requests(agent, key);
+        }
+        client = self.http.ca_cert.iter().fold(client, ClientBuilder::ca_cert);
+        client.max_reply(context.limits.max_reply).reconnect_for(context.limits.reconnect_timeout)
+    }
+}
+
+impl ConnectedUpstream {
+    /// Reads the card of `upstream` for the agent of this `name`, and goes on doing so now and then.
+    /// The limits and the address guard are those of `context`.
+    pub async fn connect(
+        upstream: &Upstream,
+        name: &str,
+        context: &LoadContext,
+    ) -> Result<Self, SourceError> {
+        upstream.http.check()?;
+        let (url, client) = upstream.resolve().map_err(SourceError::Setting)?;
+        let secrets = upstream
+            .http
+            .secret_places(vec![url.clone()], &upstream.secrets)
+            .find(&context.variables);
+        let redactor = redaction::register(&secrets);
+        let has_credentials = upstream.signing.is_some()
+            || secrets.has_credential()
+            || upstream.http.has_credentials(&url);
+
+        let client = upstream.configure(client, context);
+        let oauth = upstream.http.oauth.as_ref().map(|oauth| oauth.start(Some(&url), &redactor));
+        let (client, delegation) = match oauth.transpose()? {
+            Some(CallingAs::Itself(tokens)) => (client.tokens(tokens), None),
+            Some(CallingAs::Caller(delegation)) => (client, Some(delegation)),
+            None => (client, None),
+        };
+        if delegation.is_some() && policy(&upstream.access, has_credentials)?.may_need_approval() {
+            let why = "an approval comes after its caller's token is gone, so this `oauth.grant` cannot \
+                       go with `approval`; ask for the approval at the upstream";
+            return Err(SourceError::Setting(why.to_owned()));
+        }
+        let link = Arc::new(Link::new(Options {
+            url,
+            client,
+            delegation,
+            redactor,
+            agent: name.to_owned(),
+            max_hops: context.limits.max_delegation_depth.try_into().unwrap_or(u32::MAX),
+            reconnect_timeout: context.limits.reconnect_timeout,
+        }));
+        let warning = link.connection().await.err().map(|error| {
+            let why = redaction::redact(error.to_string());
+            let unusable = format!("the upstream cannot be used: {why}");
+            match error.kind() {
+                ClientErrorKind::InvalidOption => Err(SourceError::Setting(unusable)),
+                _ if context.is_dry_run => Err(SourceError::Unavailable(unusable)),
+                ClientErrorKind::UntrustedCard => {
+                    Ok(format!("the upstream of `{name}` will not be called: {why}"))
+                }
+                _ => Ok(format!(
+                    "the upstream of `{name}` is not answering, and will be tried again: {why}"
+                )),
+            }
+        });
+        let warning = warning.transpose()?;
+        tokio::spawn(Link::keep_current(Arc::downgrade(&link)));
+        Ok(Self { link, has_credentials, warning })
+    }
+
+    /// An agent that uses this connection. Each reload of the configuration makes a new one.
+    pub fn agent(&self, access: &Access, card: CardSettings) -> Result<UpstreamAgent, SourceError> {
+        let policy = policy(access, self.has_credentials)?;
+        Ok(UpstreamAgent { link: Arc::clone(&self.link), policy, card: Arc::new(card) })
+    }
+
+    /// What the operator is told about `agent` at start.
+    pub fn report(&self, agent: &UpstreamAgent) -> PublishReport {
+        let skills = agent.profile().skills.into_iter();
+        PublishReport {
+            published: skills.map(|skill| (skill.card.id, skill.policy)).collect(),
+            warnings: self.warning.iter().cloned().collect(),
+            ..PublishReport::default()
+        }
+    }
+}
+
+fn policy(access: &Access, has_credentials: bool) -> Result<Policy, SourceError> {
+    policy_for(&Policy::effects(), access, has_credentials)
+        .map_err(|why| SourceError::Setting(format!("an agent {why}")))
+}
+
+/// It shows no setting, since most of them may hold a secret.
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream").finish_non_exhaustive()
+    }
+}
