@@ -1,0 +1,7 @@
+//! Sources, configurations and the test kit, through the public API alone.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod config_file;
+mod fixtures;
+mod sources;
+mod test_kit;
