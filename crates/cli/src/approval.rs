@@ -18,9 +18,9 @@ use crate::error::CommandError;
 use crate::output::say;
 
 #[derive(Args)]
-pub(crate) struct Flags {
+pub(crate) struct ApprovalFlags {
     #[command(subcommand)]
-    command: Command,
+    command: ApprovalCommand,
     /// The server's configuration [default: ./duta.toml, if there is one]
     #[arg(long, global = true, value_name = "CONFIG")]
     config: Option<PathBuf>,
@@ -30,12 +30,12 @@ pub(crate) struct Flags {
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum ApprovalCommand {
     /// Show the calls that wait, oldest first, each with its exact input
     List {
         /// The format
         #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
-        output: Output,
+        output: ApprovalFormat,
     },
     /// Let a call run, once
     Grant {
@@ -53,13 +53,15 @@ enum Command {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Output {
+enum ApprovalFormat {
     #[default]
     Text,
     Json,
 }
 
-pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<(), CommandError> {
+pub(crate) async fn run(
+    ApprovalFlags { command, config, data_dir }: ApprovalFlags,
+) -> Result<(), CommandError> {
     let directory = match data_dir {
         Some(directory) => directory,
         None => read_keys(&["data_dir"], config.as_deref())?.data_dir().to_owned(),
@@ -72,12 +74,14 @@ pub(crate) async fn run(Flags { command, config, data_dir }: Flags) -> Result<()
         )
     })?;
     match command {
-        Command::List { output } => show(&call(&access, &["approvals"], None).await?, output)?,
-        Command::Grant { task } => {
+        ApprovalCommand::List { output } => {
+            show(&call(&access, &["approvals"], None).await?, output)?
+        }
+        ApprovalCommand::Grant { task } => {
             call(&access, &["approvals", &task, "grant"], Some(json!({}))).await?;
             say(format_args!("Granted {task}."));
         }
-        Command::Deny { task, reason } => {
+        ApprovalCommand::Deny { task, reason } => {
             call(&access, &["approvals", &task, "deny"], Some(json!({ "reason": reason }))).await?;
             say(format_args!("Denied {task}."));
         }
@@ -119,16 +123,18 @@ async fn call(access: &AdminAccess, path: &[&str], body: Option<Value>) -> Resul
     Err(Error::from_peer(&refusal["error"], status.as_u16()).to_string())
 }
 
-fn show(body: &str, output: Output) -> Result<(), String> {
+fn show(body: &str, output: ApprovalFormat) -> Result<(), String> {
     #[derive(Deserialize)]
     struct List {
         approvals: Vec<Approval>,
     }
     let List { approvals } = serde_json::from_str(body).map_err(|error| error.to_string())?;
     match output {
-        Output::Json => say(visible(body)),
-        Output::Text if approvals.is_empty() => say("No call is waiting for approval."),
-        Output::Text => approvals.iter().for_each(|approval| say(visible(&describe(approval)))),
+        ApprovalFormat::Json => say(visible(body)),
+        ApprovalFormat::Text if approvals.is_empty() => say("No call is waiting for approval."),
+        ApprovalFormat::Text => {
+            approvals.iter().for_each(|approval| say(visible(&describe(approval))))
+        }
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::store_flags::{StoreFlags, caller_name};
 use duta_config::read::{open_text, read_text};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum AuditCommand {
     /// Print the audit trail as JSON Lines, with all that it takes to verify it
     Export {
         /// Only records from this time on: 2026-01-31T09:30:00Z, a UTC date, or an age such as 2h
@@ -51,12 +51,12 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
+pub(crate) async fn run(command: AuditCommand) -> Result<(), CommandError> {
     match command {
-        Command::Export { since, until, caller, task, store } => {
+        AuditCommand::Export { since, until, caller, task, store } => {
             export(&store.location()?, Filter { since, until, caller, task }).await
         }
-        Command::Verify { file, keys, checkpoints, store } => {
+        AuditCommand::Verify { file, keys, checkpoints, store } => {
             let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
             let (is_pinned, verifier) = (!pins.is_empty(), Verifier::new(pins, checkpoints));
             let proof = match &file {

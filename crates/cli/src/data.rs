@@ -13,7 +13,7 @@ use crate::output::{note, say, task_count};
 use crate::store_flags::{StoreFlags, caller_name};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum DataCommand {
     /// Copy the tasks and keys to a new file, as they are at one moment; the server may be running
     Backup {
         /// The file to write
@@ -48,9 +48,9 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
+pub(crate) async fn run(command: DataCommand) -> Result<(), CommandError> {
     let (copied, to, advice) = match command {
-        Command::Erase { caller, everything, no_rewrite, store } => {
+        DataCommand::Erase { caller, everything, no_rewrite, store } => {
             let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
             let store = store.location()?;
             if let (Location::Database(_), Ok(file)) = (&store, left_over)
@@ -65,24 +65,24 @@ pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
                 .run()
                 .await;
         }
-        Command::AcceptLoss(store) => {
+        DataCommand::AcceptLoss(store) => {
             // It is the data directory that remembers, so one that is named may be a replica's.
             let (directory, database) = store.resolve(true)?;
             return loss::accept(&directory, database.as_ref()).await;
         }
-        Command::Backup { file, store } => {
+        DataCommand::Backup { file, store } => {
             let from = store.location()?;
             loss::salvage_if_damaged(&from, &file).await?;
             let copied = duta_store::backup(&from, &file).await;
             (copied.inspect(|_| ignore_file(&file)), file.display().to_string(), KEEP_IT_SAFE)
         }
-        Command::Restore { file, store } => {
+        DataCommand::Restore { file, store } => {
             let to = store.location()?;
             let advice = "Work that was done after the backup is unknown to it, and a repeated \
                           message may do it again.";
             (duta_store::restore(&file, &to).await, to.to_string(), advice)
         }
-        Command::Migrate(store) => {
+        DataCommand::Migrate(store) => {
             let (directory, database) = store.resolve(true)?;
             let to =
                 database.ok_or("name the database, with --database or in the configuration")?;

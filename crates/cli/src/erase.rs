@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(100);
 const STOPPING_TIME: Duration = Duration::from_secs(1);
 /// A server looks twice a second, so after this long with no sign of one there is none.
 const SERVER_PATIENCE: Duration = Duration::from_secs(4);
-/// A server that has taken up a cancel gives it five seconds.
+/// A server that has started a cancel gives it five seconds.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Erasure<'a> {

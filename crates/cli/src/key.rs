@@ -17,7 +17,7 @@ use crate::store_flags::StoreFlags;
 const REPLICAS_FOLLOW: Duration = Duration::from_millis(1500);
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum KeyCommand {
     /// Make an API key, and print it with the table to add to the configuration
     Create {
         /// The name of the caller that it signs in
@@ -41,11 +41,11 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
+pub(crate) async fn run(command: KeyCommand) -> Result<(), CommandError> {
     match command {
-        Command::Create { caller, scopes } => create(&caller, scopes),
-        Command::Directory { file } => directory(&file),
-        Command::Rotate { overlap, store } => rotate(&store.location()?, overlap).await,
+        KeyCommand::Create { caller, scopes } => create(&caller, scopes),
+        KeyCommand::Directory { file } => directory(&file),
+        KeyCommand::Rotate { overlap, store } => rotate(&store.location()?, overlap).await,
     }
 }
 

@@ -51,36 +51,36 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Publish an API, an MCP server, a command or another agent
-    Serve(serve::Flags),
+    Serve(serve::ServeFlags),
     /// Publish a sample freight API, to try Duta with
     #[command(visible_alias = "demo-server")]
-    Demo(demo::Flags),
+    Demo(demo::DemoFlags),
     /// Write a commented duta.toml
     Init(serve::SourceFlags),
     /// Print the MCP registry's server.json for an agent
-    RegistryEntry(serve::registry::Flags),
+    RegistryEntry(serve::registry::RegistryFlags),
     /// Print the DNS records that publish the agents of a configuration
-    DnsRecords(serve::records::Flags),
+    DnsRecords(serve::records::RecordsFlags),
     /// Make API keys, and rotate the server's own
     #[command(subcommand)]
-    Key(key::Command),
+    Key(key::KeyCommand),
     /// Decide on the calls that wait for a person
-    Approval(approval::Flags),
+    Approval(approval::ApprovalFlags),
     /// Export and verify the audit trail
     #[command(subcommand)]
-    Audit(audit::Command),
+    Audit(audit::AuditCommand),
     /// List and resolve payments, and export and verify the evidence of a purchase
     #[command(subcommand)]
-    Payment(payment::Command),
+    Payment(payment::PaymentCommand),
     /// Sign AP2 mandates, as a user or as their agent
     #[command(subcommand)]
-    Mandate(mandate::Command),
+    Mandate(mandate::MandateCommand),
     #[command(flatten)]
-    Data(data::Command),
+    Data(data::DataCommand),
     #[command(flatten)]
-    Call(Box<call::Command>),
+    Call(Box<call::ClientCommand>),
     /// Offer agents as tools to an MCP host, over stdio
-    Mcp(mcp::Flags),
+    Mcp(mcp::McpFlags),
     /// Print a script that completes these commands in a shell
     Completion {
         /// The shell

@@ -17,7 +17,7 @@ use crate::output::{note, say};
 use duta_config::read::read_mandate_key;
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum MandateCommand {
     /// Print the public half of a signing key, which is made if the file is not there
     Key {
         /// The private key, in PEM
@@ -56,16 +56,16 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) fn run(command: Command) -> Result<(), CommandError> {
+pub(crate) fn run(command: MandateCommand) -> Result<(), CommandError> {
     let printed = match command {
-        Command::Key { file } => {
+        MandateCommand::Key { file } => {
             if !file.exists() {
                 write_key(&file, &Es256Key::generate())?;
                 note(format_args!("Made a new key in {}", file.display()));
             }
             json!(read_mandate_key(&file)?.public())
         }
-        Command::Open { constraints: file, key, agent_key, expires } => {
+        MandateCommand::Open { constraints: file, key, agent_key, expires } => {
             let (constraints, agent): (Constraints, Jwk) =
                 (read_json(&file)?, read_json(&agent_key)?);
             if !agent.is_public_key() {
@@ -85,7 +85,7 @@ pub(crate) fn run(command: Command) -> Result<(), CommandError> {
             ));
             json!(open)
         }
-        Command::Close { task, key, open, instrument: (kind, id), merchant_key } => {
+        MandateCommand::Close { task, key, open, instrument: (kind, id), merchant_key } => {
             let (offer, key) = (
                 Offer::of(&read_task(&task)?).map_err(|why| why.to_string())?,
                 read_mandate_key(&key)?,

@@ -19,7 +19,7 @@ use crate::terminal::one_line;
 const PAGE: u16 = 500;
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum PaymentCommand {
     /// List x402 payments and AP2 purchases, the newest first
     List {
         /// Only those that want a look: work that is not paid for, and outcomes that are not known
@@ -73,16 +73,16 @@ pub(crate) enum Decision {
     Refunded,
 }
 
-pub(crate) async fn run(command: Command) -> Result<(), CommandError> {
+pub(crate) async fn run(command: PaymentCommand) -> Result<(), CommandError> {
     match command {
-        Command::List { open, output, store } => {
+        PaymentCommand::List { open, output, store } => {
             list(&store.location()?, open, output == "json").await
         }
-        Command::Resolve { id, decision, transaction, store } => {
+        PaymentCommand::Resolve { id, decision, transaction, store } => {
             resolve(&store.location()?, &id, decision, transaction.as_deref()).await
         }
-        Command::Export { id, store } => export(&store.location()?, &id).await,
-        Command::Verify { file, keys } => verify(
+        PaymentCommand::Export { id, store } => export(&store.location()?, &id).await,
+        PaymentCommand::Verify { file, keys } => verify(
             &file,
             &keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat(),
         ),

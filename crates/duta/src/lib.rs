@@ -64,7 +64,7 @@ pub use duta_server::{
     Signer, Tls,
 };
 #[cfg(feature = "server")]
-pub use duta_skills::publish::{Access, PublishError, PublishedAgent, Publisher, SkillSettings};
+pub use duta_skills::publish::{Access, PublishError, Publisher, SkillSettings, SourceAgent};
 #[cfg(feature = "server")]
 pub use duta_skills::redaction::redact;
 #[cfg(feature = "server")]

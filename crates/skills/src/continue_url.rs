@@ -18,13 +18,13 @@ pub struct LinkError(String);
 #[derive(Clone)]
 pub struct ContinueUrl {
     start: String,
-    fields: Vec<Placeholder>,
+    fields: Vec<UrlPlaceholder>,
 }
 
 #[derive(Clone)]
-struct Placeholder {
+struct UrlPlaceholder {
     pointer: String,
-    /// For an input that lacks the field.
+    /// The value to use when the input lacks the field.
     default: Value,
     /// The text up to the next placeholder.
     then: String,
@@ -43,7 +43,7 @@ impl ContinueUrl {
             let (name, then) = piece
                 .split_once('}')
                 .ok_or_else(|| LinkError("a `{` is never closed".to_owned()))?;
-            Placeholder::new(name, then, schema)
+            UrlPlaceholder::new(name, then, schema)
         });
         Ok(Self { start, fields: fields.collect::<Result<_, _>>()? })
     }
@@ -51,7 +51,7 @@ impl ContinueUrl {
     /// The link, in which a value can add no segment or parameter of its own.
     pub(crate) fn fill(&self, input: &Exact) -> String {
         let mut url = self.start.clone();
-        for (count, Placeholder { pointer, default, then }) in (1..).zip(&self.fields) {
+        for (count, UrlPlaceholder { pointer, default, then }) in (1..).zip(&self.fields) {
             let adjoins_next = then.is_empty() && count < self.fields.len();
             let text = match input.value.pointer(pointer).unwrap_or(default) {
                 Value::Null if !adjoins_next && let Some((start, rest)) = parameter(&url, then) => {
@@ -79,7 +79,7 @@ fn parameter<'a>(before: &str, after: &'a str) -> Option<(usize, &'a str)> {
     }
 }
 
-impl Placeholder {
+impl UrlPlaceholder {
     /// A dot in `name` goes down into an object, unless a field has that very name.
     fn new(name: &str, then: &str, schema: Option<&Schema>) -> Result<Self, LinkError> {
         let field = |name: &str| schema.and_then(|schema| schema.field(name));

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::continue_url::ContinueUrl;
-use crate::files::FileFields;
+use crate::files::UploadFields;
 use crate::question::QuestionHandler;
 use crate::router::examples;
 use crate::schema::{Schema, sample};
@@ -28,7 +28,7 @@ pub struct SkillDefinition {
     /// The link that ends each result.
     pub continue_url: Option<ContinueUrl>,
     /// The fields that take files.
-    pub files: Option<FileFields>,
+    pub files: Option<UploadFields>,
     /// Set for a skill that may ask questions as it works.
     pub question_handler: Option<Arc<dyn QuestionHandler>>,
     /// Set for a skill that may start a job elsewhere, and follow it.

@@ -13,7 +13,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The fields of a skill that take files, and the way to fetch one that is given by its URL.
 #[derive(Clone)]
-pub struct FileFields {
+pub struct UploadFields {
     /// The name of each field, and whether it takes several files.
     fields: Vec<(String, bool)>,
     connector: Connector,
@@ -29,7 +29,7 @@ pub(crate) fn is_file(part: &Part) -> bool {
 /// that is free. It refuses a file that has no place, and a URL that could never be fetched.
 pub(crate) fn attach<'a>(
     skill_id: &str,
-    file_fields: Option<&FileFields>,
+    file_fields: Option<&UploadFields>,
     input: Option<&'a mut Exact>,
     files: Vec<Part>,
 ) -> Result<Option<&'a mut Exact>, Error> {
@@ -50,8 +50,8 @@ pub(crate) fn attach<'a>(
     }
 }
 
-impl FileFields {
-    /// Finds them in the schema of an OpenAPI operation.
+impl UploadFields {
+    /// Finds the file fields in the schema of an OpenAPI operation.
     pub fn of(schema: &Value, connector: &Connector, max_bytes: usize) -> Option<Self> {
         let is_upload =
             |schema: &Value| schema["properties"]["base64"]["contentEncoding"] == "base64";

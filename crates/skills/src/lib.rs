@@ -1,6 +1,6 @@
 //! Skills, and the one path that each takes from its source to a caller.
 //!
-//! 1. A [`Source`] yields a [`Catalog`] of skills, and a new one whenever they change.
+//! 1. A [`Source`] yields a [`SkillCatalog`] of skills, and a new one whenever they change.
 //! 2. [`publish`] decides which of those skills the agent offers and to whom, and applies each
 //!    [`Transform`](publish::Transform). It treats every kind of source alike.
 //! 3. [`Skills`], the router, reads a call out of a message, checks it, and runs one [`Skill`]. It has
@@ -26,12 +26,12 @@ pub use continue_url::{ContinueUrl, LinkError};
 pub use definition::{
     CallContext, HandlerFn, JobCanceler, SkillDefinition, SkillHandler, SkillIndex,
 };
-pub use files::FileFields;
+pub use files::UploadFields;
 pub use question::{Question, QuestionAnswer, QuestionHandler};
 #[cfg(feature = "fuzz")]
 pub use router::fuzz::fuzz;
 pub use router::{ForeignCall, MAX_PAGES, PAGES, Skills, advertise_pages, read_foreign_call};
 pub use schema::Schema;
 pub use skill::Skill;
-pub use source::{Catalog, LoadContext, LoadedSource, Source, SourceError, SourceLimits};
+pub use source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, SourceLimits};
 pub use wording::{did_you_mean, nearest, summary};

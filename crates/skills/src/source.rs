@@ -32,14 +32,14 @@ pub trait Source: Send + Sync + 'static {
 /// A source that has been loaded.
 pub struct LoadedSource {
     /// What the source offers now.
-    pub catalog: Catalog,
+    pub catalog: SkillCatalog,
     /// Yields a whole new catalog each time that the skills change. `None` if they never do.
-    pub updates: Option<BoxStream<'static, Catalog>>,
+    pub updates: Option<BoxStream<'static, SkillCatalog>>,
 }
 
 /// What a source offers at one moment, before any publishing policy is applied.
 #[derive(Clone)]
-pub struct Catalog {
+pub struct SkillCatalog {
     /// What an agent with only this source would say of itself.
     pub profile: Profile,
     /// The skills, each with the policy that the source itself would give it.
@@ -127,7 +127,7 @@ pub enum SourceError {
     Unavailable(String),
 }
 
-impl Catalog {
+impl SkillCatalog {
     /// The catalog of a source that has no credentials, and whose writes are withheld.
     pub fn new(profile: Profile, skills: Vec<Skill>) -> Self {
         Self {
@@ -145,8 +145,8 @@ impl Catalog {
 }
 
 /// A source whose skills never change.
-impl From<Catalog> for LoadedSource {
-    fn from(catalog: Catalog) -> Self {
+impl From<SkillCatalog> for LoadedSource {
+    fn from(catalog: SkillCatalog) -> Self {
         Self { catalog, updates: None }
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use duta_engine::{Outcome, Policy, Profile, SkillProfile};
 use duta_skills::{
-    Catalog, LoadContext, LoadedSource, Skill, SkillDefinition, SkillHandler, Source, SourceError,
+    LoadContext, LoadedSource, Skill, SkillCatalog, SkillDefinition, SkillHandler, Source,
+    SourceError,
 };
 use duta_types::Part;
 use futures_util::future::BoxFuture;
@@ -26,8 +27,8 @@ impl Source for Echo {
     fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         let policy = if self.is_read_only { Policy::read_only() } else { Policy::effects() };
         let profile = Profile::new("Echo", "Repeats what it is sent.");
-        let catalog = Catalog::new(profile, vec![skill(&self.id).with_policy(policy)]);
-        Box::pin(async move { Ok(Catalog { allows_writes: true, ..catalog }.into()) })
+        let catalog = SkillCatalog::new(profile, vec![skill(&self.id).with_policy(policy)]);
+        Box::pin(async move { Ok(SkillCatalog { allows_writes: true, ..catalog }.into()) })
     }
 }
 

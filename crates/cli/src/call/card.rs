@@ -5,17 +5,17 @@ use std::io;
 use duta_client::Inspection;
 use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
 
-use super::console::Format;
-use super::failure::Failure;
+use super::console::OutputFormat;
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
+use super::options::ClientFlags;
 use super::signature::{self, Sign, Verify};
-use super::text::Page;
+use super::text::TextWriter;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum CardCommand {
     /// Show who an agent is, how to reach it and sign in, and its skills
-    Get(Get),
+    Get(CardGetArgs),
     /// Check a card's signature, and show its key, its dialect and what it leaves out
     Verify(Verify),
     /// Sign a card's file with a data directory's key, and print it
@@ -23,7 +23,7 @@ pub(crate) enum Command {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Get {
+pub(crate) struct CardGetArgs {
     /// The agent, as -a takes it
     #[arg(value_name = "AGENT", conflicts_with = "agent_card")]
     agent: Option<String>,
@@ -34,17 +34,17 @@ pub(crate) struct Get {
     #[arg(long)]
     extended: bool,
     #[command(flatten)]
-    options: Options,
+    options: ClientFlags,
 }
 
-impl Get {
+impl CardGetArgs {
     pub(super) fn prepare(&mut self) {
         self.options.agent_card = self.agent.take().or(self.options.agent_card.take());
     }
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl CardCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         match self {
             Self::Get(get) => &get.options,
             Self::Verify(verify) => &verify.options,
@@ -52,7 +52,7 @@ impl Command {
         }
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let get = match self {
             Self::Get(get) => get,
             Self::Verify(verify) => return verify.run(call).await,
@@ -67,10 +67,10 @@ impl Command {
         let missing = missing_fields(&seen.card);
         if get.validate && !missing.is_empty() {
             let message = format!("the card lacks required fields: {}", missing.join(", "));
-            return Err(Failure::InvalidCard(message));
+            return Err(ClientFailure::InvalidCard(message));
         }
         // The card has no field for it.
-        if call.console.format() == Format::Json && !seen.card.signatures.is_empty() {
+        if call.console.format() == OutputFormat::Json && !seen.card.signatures.is_empty() {
             call.console.note("Signature", &signature::outcome(&seen));
         }
         call.print(&seen.card, |text| render(&mut text.page, &seen))
@@ -112,7 +112,7 @@ fn missing_fields(card: &AgentCard) -> Vec<String> {
     missing
 }
 
-fn render(page: &mut Page, seen: &Inspection) -> io::Result<()> {
+fn render(page: &mut TextWriter, seen: &Inspection) -> io::Result<()> {
     let card = &seen.card;
     let yes = |has: Option<bool>| if has == Some(true) { "yes" } else { "no" };
     page.field("Name", &card.name)?;

@@ -6,31 +6,33 @@ use duta_client::{Client, ClientErrorKind};
 use duta_types::{Message, SendMessageRequest, SendMessageResponse};
 use tokio::sync::mpsc;
 
-use super::console::Format;
-use super::failure::Failure;
-use super::invocation::{Invocation, Show};
-use super::options::Options;
+use super::console::OutputFormat;
+use super::failure::ClientFailure;
+use super::invocation::{EventDisplay, Invocation};
+use super::options::ClientFlags;
 use super::send::exchange;
 
 #[derive(clap::Args)]
 pub(crate) struct Chat {
     #[command(flatten)]
-    pub(super) options: Options,
+    pub(super) options: ClientFlags,
 }
 
 /// What the next message continues.
-struct Thread {
+struct Conversation {
     context_id: String,
     /// Empty unless a task is waiting for an answer.
     task_id: String,
 }
 
 impl Chat {
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let interactive = io::stdin().is_terminal();
         if interactive && !io::stdout().is_terminal() {
             let why = "chat reads the keyboard only when it writes to a terminal";
-            return Err(Failure::Usage(format!("{why}; pipe the messages in, or use duta send")));
+            return Err(ClientFailure::Usage(format!(
+                "{why}; pipe the messages in, or use duta send"
+            )));
         }
         let client = call.connect().await?;
         call.console.end_progress();
@@ -38,7 +40,7 @@ impl Chat {
             let name = &client.card().name;
             call.console.note("Agent", &format!("{name}. End the chat with /quit or Ctrl-D"));
         }
-        let mut thread = Thread {
+        let mut thread = Conversation {
             context_id: call.settings.context_id.clone().unwrap_or_default(),
             task_id: call.settings.task_id.clone().unwrap_or_default(),
         };
@@ -48,7 +50,7 @@ impl Chat {
                 io::stderr().write_all(b"> ")?;
             }
             let Some(line) = lines.recv().await else { return Ok(()) };
-            let line = line.map_err(|why| Failure::Usage(format!("stdin: {why}")))?;
+            let line = line.map_err(|why| ClientFailure::Usage(format!("stdin: {why}")))?;
             let outcome = match line.trim_start_matches('\u{feff}').trim() {
                 "" => continue,
                 "/quit" | "/exit" => return Ok(()),
@@ -57,7 +59,7 @@ impl Chat {
             call.sending = false;
             match outcome {
                 // A person can try something else, but a script's later lines count on this one.
-                Err(Failure::Client(error)) if interactive => {
+                Err(ClientFailure::Client(error)) if interactive => {
                     if matches!(error.kind(), ClientErrorKind::Protocol(it) if !it.is_http_refusal())
                     {
                         thread.task_id.clear();
@@ -70,28 +72,28 @@ impl Chat {
     }
 }
 
-impl Thread {
+impl Conversation {
     async fn turn(
         &mut self,
         call: &mut Invocation,
         client: &Client,
         text: &str,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ClientFailure> {
         let mut request = SendMessageRequest::from(Message::user([text]));
         request.message.context_id.clone_from(&self.context_id);
         request.message.task_id.clone_from(&self.task_id);
         request.metadata = call.settings.metadata.clone();
         call.sending = true;
-        let task = if call.console.format() == Format::Text || call.settings.stream {
+        let task = if call.console.format() == OutputFormat::Text || call.settings.stream {
             let events = client.stream(request).await?;
-            match call.follow(events, Show::Events, !self.task_id.is_empty()).await? {
-                Some(task) => Some(call.follow_decision(client, task, Show::Events).await?),
+            match call.follow(events, EventDisplay::Events, !self.task_id.is_empty()).await? {
+                Some(task) => Some(call.follow_decision(client, task, EventDisplay::Events).await?),
                 None => None,
             }
         } else {
             let reply = match exchange(call, client, request).await? {
                 SendMessageResponse::Task(task) => SendMessageResponse::Task(
-                    call.follow_decision(client, task, Show::Progress).await?,
+                    call.follow_decision(client, task, EventDisplay::Progress).await?,
                 ),
                 message => message,
             };
@@ -110,7 +112,8 @@ impl Thread {
     }
 }
 
-/// On a thread of its own, since the runtime would wait at its end for a read that never ends.
+/// Stdin is read on a thread of its own, because at shutdown the runtime would wait for a read
+/// that never ends.
 fn lines() -> mpsc::Receiver<io::Result<String>> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));

@@ -2,19 +2,19 @@
 
 use serde::Serialize;
 
-use super::console::{Console, Format};
-use super::environment::Given;
-use super::failure::Failure;
-use super::options::Options;
-use super::settings::Sources;
-use super::text::{Page, without_password};
+use super::console::{Console, OutputFormat};
+use super::environment::OptionValue;
+use super::failure::ClientFailure;
+use super::options::ClientFlags;
+use super::settings::OptionSources;
+use super::text::{TextWriter, without_password};
 
 const REDACTED: &str = "[redacted]";
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum ConfigCommand {
     /// Show each setting in force and where it comes from, without credentials
-    Show(Options),
+    Show(ClientFlags),
 }
 
 #[derive(Serialize)]
@@ -24,15 +24,15 @@ struct Setting {
     source: String,
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl ConfigCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         let Self::Show(options) = self;
         options
     }
 
     /// A value is shown as it was given, so that a wrong one can be traced too.
-    pub(super) fn run(&self, console: &Console) -> Result<(), Failure> {
-        let sources = Sources::load(self.options())?;
+    pub(super) fn run(&self, console: &Console) -> Result<(), ClientFailure> {
+        let sources = OptionSources::load(self.options())?;
         sources.warn(console);
         sources.format(self.options())?;
         let settings = self.options().table().map(|(name, flags, default)| {
@@ -45,10 +45,10 @@ impl Command {
                 None => Setting { name, value: default.map(Into::into), source: "default".into() },
             }
         });
-        if console.format() == Format::Json {
+        if console.format() == OutputFormat::Json {
             return Ok(console.json(&serde_json::json!({ "settings": &settings[..] }))?);
         }
-        let mut page = Page::default();
+        let mut page = TextWriter::default();
         for Setting { name, value, source } in settings {
             page.field(name, format_args!("{} ({source})", value.as_deref().unwrap_or("unset")))?;
         }
@@ -56,7 +56,7 @@ impl Command {
     }
 }
 
-fn origin(Given { source, .. }: &Given) -> String {
+fn origin(OptionValue { source, .. }: &OptionValue) -> String {
     match source.split_once(" in ") {
         Some((_, file)) => format!("file {file}"),
         None if source.starts_with("--") => format!("flag {source}"),
@@ -64,7 +64,7 @@ fn origin(Given { source, .. }: &Given) -> String {
     }
 }
 
-fn shown(name: &str, Given { text, .. }: &Given) -> String {
+fn shown(name: &str, OptionValue { text, .. }: &OptionValue) -> String {
     match (name, text.split_once(':')) {
         ("svc-param", Some((name, _))) if name.to_lowercase().starts_with("a2a-") => text.clone(),
         ("svc-param", Some((name, _))) => format!("{name}:{REDACTED}"),

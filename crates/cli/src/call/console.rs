@@ -12,18 +12,17 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::time::uptime;
 use tracing_subscriber::prelude::*;
 
-use super::secrets::Secrets;
-use super::settings::Settings;
+use super::secrets::KnownSecrets;
 use crate::terminal::{is_unsafe, one_line};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Format {
+pub(super) enum OutputFormat {
     #[default]
     Text,
     Json,
 }
 
-impl FromStr for Format {
+impl FromStr for OutputFormat {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -37,29 +36,35 @@ impl FromStr for Format {
 
 #[derive(Clone)]
 pub(super) struct Console {
-    format: Format,
+    format: OutputFormat,
     indented: bool,
-    secrets: Secrets,
+    secrets: KnownSecrets,
     spinner: ProgressBar,
 }
 
 impl Console {
-    pub(super) fn plain(format: Format) -> Self {
+    pub(super) fn plain(format: OutputFormat) -> Self {
         Self {
             format,
             indented: false,
-            secrets: Secrets::default(),
+            secrets: KnownSecrets::default(),
             spinner: ProgressBar::hidden(),
         }
     }
 
-    pub(super) fn new(settings: &Settings) -> Self {
-        let mut console = Self { indented: !settings.stream, ..Self::plain(settings.format) };
-        settings.secrets.iter().for_each(|secret| console.conceal(secret));
-        if !settings.debug {
+    /// A console that hides `secrets`, and shows either progress or, with `is_debug`, the full log.
+    pub(super) fn new(
+        format: OutputFormat,
+        is_streaming: bool,
+        secrets: &[String],
+        is_debug: bool,
+    ) -> Self {
+        let mut console = Self { indented: !is_streaming, ..Self::plain(format) };
+        secrets.iter().for_each(|secret| console.conceal(secret));
+        if !is_debug {
             console.spinner = spinner();
         }
-        console.start_log(settings.debug);
+        console.start_log(is_debug);
         console
     }
 
@@ -68,7 +73,7 @@ impl Console {
         self.secrets.add(secret);
     }
 
-    pub(super) fn format(&self) -> Format {
+    pub(super) fn format(&self) -> OutputFormat {
         self.format
     }
 
@@ -137,7 +142,7 @@ impl Console {
         let lines = |label| {
             let console = self.clone();
             tracing_subscriber::fmt::layer()
-                .with_writer(move || Log(console.clone(), label))
+                .with_writer(move || LogWriter(console.clone(), label))
                 .with_ansi(false)
                 .with_level(false)
                 .with_target(false)
@@ -152,9 +157,9 @@ impl Console {
 }
 
 /// Is handed each record whole, so a secret is never split between two writes.
-struct Log(Console, &'static str);
+struct LogWriter(Console, &'static str);
 
-impl Write for Log {
+impl Write for LogWriter {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
         self.0.note(self.1, String::from_utf8_lossy(record).trim());
         Ok(record.len())

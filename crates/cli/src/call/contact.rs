@@ -6,26 +6,26 @@ use duta_client::{Contact, Contacts};
 use duta_trust::card::CardError;
 use serde_json::{Value, json};
 
-use super::console::{Console, Format};
-use super::failure::Failure;
+use super::console::{Console, OutputFormat};
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
-use super::settings::Settings;
+use super::options::ClientFlags;
+use super::settings::ClientSettings;
 use super::signature;
-use super::text::{Page, without_query};
+use super::text::{TextWriter, without_query};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum ContactCommand {
     /// Pin a partner to its origin and key, under a name to use with -a
     Add(Add),
     /// Show the contacts
-    List(Options),
+    List(ClientFlags),
     /// Forget a contact
     Remove {
         /// Its name
         name: String,
         #[command(flatten)]
-        options: Options,
+        options: ClientFlags,
     },
 }
 
@@ -43,11 +43,11 @@ pub(crate) struct Add {
     #[arg(long)]
     accept: bool,
     #[command(flatten)]
-    options: Options,
+    options: ClientFlags,
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl ContactCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         match self {
             Self::Add(Add { options, .. }) | Self::List(options) | Self::Remove { options, .. } => {
                 options
@@ -56,10 +56,10 @@ impl Command {
     }
 
     /// Does all that needs no agent, and says whether one is to be called.
-    pub(super) fn prepare(&mut self) -> Result<bool, Failure> {
+    pub(super) fn prepare(&mut self) -> Result<bool, ClientFailure> {
         let (contacts, console) =
-            (Contacts::of_user(), Console::plain(Settings::format(self.options())));
-        let is_json = console.format() == Format::Json;
+            (Contacts::of_user(), Console::plain(ClientSettings::format(self.options())));
+        let is_json = console.format() == OutputFormat::Json;
         match self {
             Self::Add(add) => return add.name_agent(&contacts).map(|()| true),
             Self::List(_) if is_json => {
@@ -68,7 +68,7 @@ impl Command {
                 console.json(&json!({ "contacts": all }))?;
             }
             Self::List(_) => {
-                let mut page = Page::default();
+                let mut page = TextWriter::default();
                 for (index, (name, contact)) in contacts.all()?.iter().enumerate() {
                     if index > 0 {
                         page.gap()?;
@@ -79,17 +79,17 @@ impl Command {
             Self::Remove { name, .. } => {
                 let removed = contacts.change(|all| all.remove(name.as_str()))?;
                 let missing = || format!("there is no contact {name:?}; see `duta contact list`");
-                let removed = removed.ok_or_else(|| Failure::Usage(missing()))?;
+                let removed = removed.ok_or_else(|| ClientFailure::Usage(missing()))?;
                 match is_json {
                     true => console.json(&described(name, &removed))?,
-                    false => Page::default().field("Removed", name)?,
+                    false => TextWriter::default().field("Removed", name)?,
                 }
             }
         }
         Ok(false)
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         match self {
             Self::Add(add) => add.run(call).await,
             Self::List(_) | Self::Remove { .. } => Ok(()),
@@ -99,7 +99,7 @@ impl Command {
 
 impl Add {
     /// The address never comes from a variable or a `.env` file, which may be about another agent.
-    fn name_agent(&mut self, contacts: &Contacts) -> Result<(), Failure> {
+    fn name_agent(&mut self, contacts: &Contacts) -> Result<(), ClientFailure> {
         let Self { name, agent, options, .. } = self;
         check_name(name)?;
         let known = contacts.get(name)?.map(|contact| contact.url);
@@ -107,24 +107,24 @@ impl Add {
             format!("give its address, as in `duta contact add {name} https://agents.example.com`")
         };
         let address = agent.take().or(options.agent_card.take()).or(known);
-        options.agent_card = Some(address.ok_or_else(|| Failure::Usage(missing()))?);
+        options.agent_card = Some(address.ok_or_else(|| ClientFailure::Usage(missing()))?);
         Ok(())
     }
 
-    async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let (builder, name) = (call.settings.builder.clone(), &self.name);
         let url = builder.address().await?;
         if url.starts_with("file:") {
-            return Err(Failure::Usage(
+            return Err(ClientFailure::Usage(
                 "a file has no origin to pin; give the agent's URL".to_owned(),
             ));
         }
         call.console.progress("Waiting for the agent");
         let seen = signature::pinned(builder.clone(), self.key.as_deref())?.inspect(None).await?;
         let verified = seen.signature.as_ref().map_err(|why| match why {
-            CardError::Unsigned => {
-                Failure::Untrusted(format!("{why}, so it has no key to pin; call it by its URL"))
-            }
+            CardError::Unsigned => ClientFailure::Untrusted(format!(
+                "{why}, so it has no key to pin; call it by its URL"
+            )),
             why => signature::unverifiable(why),
         })?;
         let (contacts, new) =
@@ -145,7 +145,7 @@ impl Add {
             changes.extend(old.changed_skills(&seen.card));
         }
         if !changes.is_empty() && !self.accept {
-            return Err(Failure::Untrusted(format!(
+            return Err(ClientFailure::Untrusted(format!(
                 "the contact {name} {}. Ask the partner; if that is expected, add --accept",
                 changes.join(", and ")
             )));
@@ -158,26 +158,26 @@ impl Add {
     }
 }
 
-/// Stores a contact, which `is_known` by that name already, or is not.
-pub(super) fn save(name: &str, new: &Contact, is_known: bool) -> Result<(), Failure> {
+/// Stores a contact. `is_known` says whether one of that name exists already.
+pub(super) fn save(name: &str, new: &Contact, is_known: bool) -> Result<(), ClientFailure> {
     Contacts::of_user().change(|all| {
         if let Some((other, _)) = all.iter().find(|(other, it)| *other != name && it.url == new.url)
         {
-            return Err(Failure::Usage(format!("that agent is the contact {other} already")));
+            return Err(ClientFailure::Usage(format!("that agent is the contact {other} already")));
         }
         if all.contains_key(name) != is_known {
-            return Err(Failure::Usage(format!("another command changed {name}; try again")));
+            return Err(ClientFailure::Usage(format!("another command changed {name}; try again")));
         }
         all.insert(name.to_owned(), new.clone());
         Ok(())
     })?
 }
 
-pub(super) fn check_name(name: &str) -> Result<(), Failure> {
+pub(super) fn check_name(name: &str) -> Result<(), ClientFailure> {
     if Contacts::is_name(name) {
         return Ok(());
     }
-    Err(Failure::Usage(format!(
+    Err(ClientFailure::Usage(format!(
         "{name:?} cannot name a contact; use a letter and then up to 63 letters, digits, \
          - and _, as in `duta contact add acme https://agents.example.com`"
     )))
@@ -193,7 +193,7 @@ fn described(name: &str, contact: &Contact) -> Value {
     })
 }
 
-pub(super) fn render(page: &mut Page, name: &str, contact: &Contact) -> io::Result<()> {
+pub(super) fn render(page: &mut TextWriter, name: &str, contact: &Contact) -> io::Result<()> {
     page.field("Contact", name)?;
     page.field("URL", without_query(&contact.url))?;
     page.field("Key", contact.thumbprint())?;

@@ -10,11 +10,11 @@ use duta_discovery::{Agent, Digest, Dns, Dnssec, Domain, Findings, Search};
 use duta_trust::endpoint_proof::Proof;
 use serde_json::{Value, json};
 
-use super::console::{Console, Format};
-use super::failure::Failure;
-use super::options::Options;
-use super::settings::Settings;
-use super::text::Page;
+use super::console::{Console, OutputFormat};
+use super::failure::ClientFailure;
+use super::options::ClientFlags;
+use super::settings::ClientSettings;
+use super::text::TextWriter;
 use super::{contact, signature};
 use crate::dns::DnsFlags;
 use crate::input::parse_duration;
@@ -48,9 +48,9 @@ pub(crate) struct Discover {
 impl Discover {
     /// It fails if no agent's card is read.
     pub(super) async fn run(&self) -> ExitCode {
-        let console = Console::plain(Settings::format(&Options {
+        let console = Console::plain(ClientSettings::format(&ClientFlags {
             output: self.output.clone(),
-            ..Options::default()
+            ..ClientFlags::default()
         }));
         match self.search(&console).await {
             Ok(true) => ExitCode::SUCCESS,
@@ -59,12 +59,16 @@ impl Discover {
         }
     }
 
-    async fn search(&self, console: &Console) -> Result<bool, Failure> {
-        self.output.as_deref().map(str::parse::<Format>).transpose().map_err(Failure::Usage)?;
+    async fn search(&self, console: &Console) -> Result<bool, ClientFailure> {
+        self.output
+            .as_deref()
+            .map(str::parse::<OutputFormat>)
+            .transpose()
+            .map_err(ClientFailure::Usage)?;
         if let Some(name) = &self.contact {
             contact::check_name(name)?;
             if Contacts::of_user().get(name)?.is_some() {
-                return Err(Failure::Usage(format!(
+                return Err(ClientFailure::Usage(format!(
                     "there is a contact {name} already; see `duta contact add --help`"
                 )));
             }
@@ -73,20 +77,21 @@ impl Discover {
             console.note("Warning", "--insecure: TLS certificates are not verified");
         }
         let anchors = self.trust_anchor.as_deref().map(duta_config::read::read_text);
-        let anchors = anchors.transpose().map_err(Failure::Usage)?;
-        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(Failure::Usage)?;
-        let connector = self.reach.connector(&self.egress_allow).await.map_err(Failure::Usage)?;
+        let anchors = anchors.transpose().map_err(ClientFailure::Usage)?;
+        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(ClientFailure::Usage)?;
+        let connector =
+            self.reach.connector(&self.egress_allow).await.map_err(ClientFailure::Usage)?;
         let found = Search::new(&self.domain, &dns, &connector).run(self.timeout).await;
         let kept = match &self.contact {
             Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
             _ => None,
         };
         match console.format() {
-            Format::Json => {
+            OutputFormat::Json => {
                 console.json(&described(&found, kept.as_ref().map(|(name, _)| name.as_str())))?
             }
-            Format::Text => {
-                let mut page = Page::default();
+            OutputFormat::Text => {
+                let mut page = TextWriter::default();
                 render(&mut page, &found)?;
                 if let Some((name, contact)) = kept {
                     page.gap()?;
@@ -97,7 +102,7 @@ impl Discover {
         Ok(found.agents.iter().any(|agent| agent.card.is_some()))
     }
 
-    async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, Failure> {
+    async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, ClientFailure> {
         let is_picked = |it: &&Agent| {
             self.pick.as_ref().is_none_or(|pick| *pick == it.record || pick == it.card_url.as_str())
         };
@@ -106,20 +111,20 @@ impl Discover {
             picked.first().filter(|first| picked.iter().all(|it| it.card_url == first.card_url))
         else {
             let records = Vec::from_iter(found.agents.iter().map(|it| &*it.record));
-            return Err(Failure::Usage(format!(
+            return Err(ClientFailure::Usage(format!(
                 "choose one agent with --pick: {}",
                 records.join(", ")
             )));
         };
         let unread = || {
-            Failure::Untrusted(format!(
+            ClientFailure::Untrusted(format!(
                 "the card at {} was not read, so there is no key to pin",
                 agent.card_url
             ))
         };
         let seen = picked.iter().find_map(|it| it.card.as_ref()).ok_or_else(unread)?;
         let verified = seen.signature.as_ref().map_err(|why| {
-            Failure::Untrusted(format!(
+            ClientFailure::Untrusted(format!(
                 "{why}, so there is no key to pin; call it by its URL, {}",
                 agent.card_url
             ))
@@ -153,7 +158,7 @@ fn described(found: &Findings, contact: Option<&str>) -> Value {
     json!({ "agents": Vec::from_iter(agents), "problems": Vec::from_iter(problems), "contact": contact })
 }
 
-fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
+fn render(page: &mut TextWriter, found: &Findings) -> io::Result<()> {
     for agent in &found.agents {
         page.field(
             "Agent",
@@ -175,12 +180,12 @@ fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
         page.gap()?;
     }
     for problem in &found.problems {
-        page.field("CommandError", format_args!("{}: {}", problem.record, problem.message))?;
+        page.field("Problem", format_args!("{}: {}", problem.record, problem.message))?;
     }
     page.field("Agents", found.agents.len())
 }
 
-/// Its word in JSON, and what that means, unless there is nothing to say.
+/// The value for the JSON output and its explanation, unless there is nothing to say.
 fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
     match agent.dnssec {
         None => ("absent", ""),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 
 pub(super) const PREFIX: &str = "A2ACLI_";
 /// It stands for `$` while the parser reads a file that may not expand. No variable can hold it.
@@ -10,7 +10,7 @@ const DOLLAR: char = '\0';
 
 /// How a file came to be read.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum DotenvKind {
     /// The user named it, or keeps it among their settings.
     Chosen,
     /// It lay in a folder. It may be anyone's, or have been written for another tool in another dialect.
@@ -18,15 +18,15 @@ pub(super) enum Kind {
 }
 
 /// The file's `A2ACLI_` variables, in its order.
-pub(super) fn read(path: &Path, kind: Kind) -> Result<Vec<(String, String)>, Failure> {
+pub(super) fn read(path: &Path, kind: DotenvKind) -> Result<Vec<(String, String)>, ClientFailure> {
     let file = path.display();
     if path.extension().is_some_and(|it| it == "toml") {
-        return Err(Failure::Usage(format!(
+        return Err(ClientFailure::Usage(format!(
             "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
         )));
     }
-    let text = duta_config::read::read_text(path).map_err(Failure::Usage)?;
-    let text = if kind == Kind::Found { without_expansions(&text) } else { text };
+    let text = duta_config::read::read_text(path).map_err(ClientFailure::Usage)?;
+    let text = if kind == DotenvKind::Found { without_expansions(&text) } else { text };
     let mut entries = Vec::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
         match entry {
@@ -37,14 +37,14 @@ pub(super) fn read(path: &Path, kind: Kind) -> Result<Vec<(String, String)>, Fai
             Err(dotenvy::Error::LineParse(piece, _)) => {
                 // The piece may be a secret, so it is pointed at and not quoted.
                 let (number, line) = line_of(&text, &piece);
-                if kind == Kind::Chosen || line.contains(PREFIX) || piece.contains(PREFIX) {
-                    return Err(Failure::Usage(format!(
+                if kind == DotenvKind::Chosen || line.contains(PREFIX) || piece.contains(PREFIX) {
+                    return Err(ClientFailure::Usage(format!(
                         "{file}:{number}: write NAME=value, with a value that has spaces or \
                          quotes inside single quotes"
                     )));
                 }
             }
-            Err(why) => return Err(Failure::Usage(format!("cannot read {file}: {why}"))),
+            Err(why) => return Err(ClientFailure::Usage(format!("cannot read {file}: {why}"))),
         }
     }
     Ok(entries)

@@ -7,11 +7,11 @@ use duta_client::Client;
 use duta_types::{Artifact, Content, Part};
 use percent_encoding::percent_decode_str;
 
-use super::console::Format;
-use super::failure::Failure;
-use super::folder::Folder;
+use super::console::OutputFormat;
+use super::failure::ClientFailure;
+use super::folder::DownloadFolder;
 use super::invocation::Invocation;
-use super::task::One;
+use super::task_args::TaskArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Download {
@@ -25,12 +25,12 @@ pub(crate) struct Download {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    pub(super) one: One,
+    pub(super) task: TaskArgs,
 }
 
 impl Download {
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
-        let id = self.one.id(call)?;
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
+        let id = self.task.id(call)?;
         let client = call.connect().await?;
         let task = call.read_task(&client, id.as_str().into()).await?;
         let chosen = |it: &&Artifact| {
@@ -38,9 +38,11 @@ impl Download {
         };
         let artifacts: Vec<_> = task.artifacts.iter().filter(chosen).collect();
         if let Some(name) = self.artifact.as_ref().filter(|_| artifacts.is_empty()) {
-            return Err(Failure::Usage(format!("--artifact: the task has none called {name:?}")));
+            return Err(ClientFailure::Usage(format!(
+                "--artifact: the task has none called {name:?}"
+            )));
         }
-        let mut folder = Folder::new(&self.dir, self.force);
+        let mut folder = DownloadFolder::new(&self.dir, self.force);
         let mut planned = Vec::new();
         for (name, parts) in artifacts.into_iter().flat_map(files) {
             planned.push((folder.reserve(&name)?, parts));
@@ -59,7 +61,7 @@ impl Download {
             text.identity(&task)?;
             saved.iter().try_for_each(|path| text.page.field("Saved", path.display()))
         })?;
-        if call.console.format() == Format::Json {
+        if call.console.format() == OutputFormat::Json {
             saved.iter().for_each(|path| call.console.note("Saved", &path.to_string_lossy()));
         }
         if saved.is_empty() {
@@ -128,7 +130,7 @@ fn extension(part: &Part) -> &str {
     }
 }
 
-async fn content<'a>(client: &Client, part: &'a Part) -> Result<Cow<'a, [u8]>, Failure> {
+async fn content<'a>(client: &Client, part: &'a Part) -> Result<Cow<'a, [u8]>, ClientFailure> {
     Ok(match &part.content {
         Content::Text(text) => text.as_bytes().into(),
         Content::Raw(bytes) => bytes[..].into(),

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::dotenv::{self, Kind, PREFIX};
-use super::failure::Failure;
-use super::options::Options;
+use super::dotenv::{self, DotenvKind, PREFIX};
+use super::failure::ClientFailure;
+use super::options::ClientFlags;
 
 const AGENT: &str = "agent-card";
 /// What a found file may set. The other options read the user's files, or widen what is trusted.
@@ -20,19 +20,19 @@ const HARMLESS: &str = "agent-card a2a-version transport svc-param extension tas
 const CREDENTIALS: &str =
     "bearer api-key svc-param client-cert client-key sign-as signing-key client-secret issuer";
 
-/// A value, and the name under which to blame it.
+/// An option's value, and the name of the flag, variable or file that an error should cite.
 #[derive(Clone)]
-pub(crate) struct Given {
+pub(crate) struct OptionValue {
     pub(crate) text: String,
     pub(crate) source: String,
 }
 
-type Variables = HashMap<String, Given>;
+type VariableMap = HashMap<String, OptionValue>;
 
 /// The `A2ACLI_` variables that are in force.
 #[derive(Default)]
 pub(super) struct Environment {
-    variables: Variables,
+    variables: VariableMap,
     /// The file that names the agent, if it was only found.
     pub(super) agent_found_in: Option<PathBuf>,
     /// What was left out, and why.
@@ -40,22 +40,22 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    /// Those of the process alone.
+    /// Only the variables of the process.
     pub(super) fn of_process() -> Self {
         let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
         let all = env::vars_os().map(|(name, value)| (text(name), text(value)));
         let ours = all.filter(|(name, _)| name.starts_with(PREFIX));
-        let variables = ours.map(|(name, text)| (name.clone(), Given { text, source: name }));
+        let variables = ours.map(|(name, text)| (name.clone(), OptionValue { text, source: name }));
         Self { variables: variables.collect(), ..Self::default() }
     }
 
-    /// Those of the process, over those of the files.
-    pub(super) fn load(options: &Options) -> Result<Self, Failure> {
+    /// The variables of the process, which override those of the files.
+    pub(super) fn load(options: &ClientFlags) -> Result<Self, ClientFailure> {
         let mut environment = Self::of_process();
         let named = options.config.clone().or_else(|| environment.get("config").map(|it| it.text));
         let global = env::home_dir().map(|home| home.join(".config/a2a-cli/.env"));
         let global = global.filter(|path| path.is_file());
-        let mut beneath = global.as_deref().map_or(Ok(Variables::new()), chosen)?;
+        let mut beneath = global.as_deref().map_or(Ok(VariableMap::new()), chosen)?;
         let local = match (named, nearest_file().filter(|path| Some(path) != global.as_ref())) {
             (Some(path), _) => chosen(path.as_ref())?,
             (None, Some(path)) => {
@@ -67,25 +67,25 @@ impl Environment {
                 }
                 found
             }
-            (None, None) => Variables::new(),
+            (None, None) => VariableMap::new(),
         };
         beneath.extend(local.into_iter().chain(environment.variables));
         Ok(Self { variables: beneath, ..environment })
     }
 
     /// The value for a flag such as `agent-card`. An empty one unsets those beneath it.
-    pub(super) fn get(&self, flag: &str) -> Option<Given> {
+    pub(super) fn get(&self, flag: &str) -> Option<OptionValue> {
         value(&self.variables, flag).cloned()
     }
 
-    fn read_found(&mut self, path: &Path) -> Result<Variables, Failure> {
+    fn read_found(&mut self, path: &Path) -> Result<VariableMap, ClientFailure> {
         let (file, fix) = (path.display(), "if you trust the file, name it with --config");
-        let read = dotenv::read(path, Kind::Found);
+        let read = dotenv::read(path, DotenvKind::Found);
         if let Some(why) = crate::file_owner::why_untrusted(path) {
             if read.is_ok_and(|entries| !entries.is_empty()) {
                 self.warnings.push(format!("{file} is ignored, since {why}; {fix}"));
             }
-            return Ok(Variables::new());
+            return Ok(VariableMap::new());
         }
         let mut entries = read?;
         entries.retain(|(name, text)| {
@@ -103,11 +103,11 @@ impl Environment {
     /// Leaves out the credentials that were not given for the `agent` that a found file names.
     fn keep_credentials_from(
         &mut self,
-        agent: &Given,
+        agent: &OptionValue,
         path: PathBuf,
-        global: &mut Variables,
-        options: &Options,
-    ) -> Result<(), Failure> {
+        global: &mut VariableMap,
+        options: &ClientFlags,
+    ) -> Result<(), ClientFailure> {
         let usual = value(global, AGENT).map(|usual| usual.text == agent.text);
         if usual == Some(true) {
             return Ok(());
@@ -121,7 +121,7 @@ impl Environment {
         if usual.is_some()
             && let Some((flag, ..)) = typed.find(|(flag, ..)| is_credential(*flag))
         {
-            return Err(Failure::Usage(format!("--{flag} is not sent, since {why}")));
+            return Err(ClientFailure::Usage(format!("--{flag} is not sent, since {why}")));
         }
         for name in CREDENTIALS.split(' ').map(name_of) {
             let withheld = [self.variables.remove(&name), global.remove(&name)];
@@ -138,19 +138,19 @@ fn name_of(flag: &str) -> String {
     format!("{PREFIX}{}", flag.to_uppercase().replace('-', "_"))
 }
 
-fn value<'a>(variables: &'a Variables, flag: &str) -> Option<&'a Given> {
+fn value<'a>(variables: &'a VariableMap, flag: &str) -> Option<&'a OptionValue> {
     variables.get(&name_of(flag)).filter(|given| !given.text.is_empty())
 }
 
-fn chosen(path: &Path) -> Result<Variables, Failure> {
-    dotenv::read(path, Kind::Chosen).map(|entries| blamed_on(path, entries))
+fn chosen(path: &Path) -> Result<VariableMap, ClientFailure> {
+    dotenv::read(path, DotenvKind::Chosen).map(|entries| blamed_on(path, entries))
 }
 
 /// Within a file, as in a shell, the last assignment wins.
-fn blamed_on(path: &Path, entries: Vec<(String, String)>) -> Variables {
+fn blamed_on(path: &Path, entries: Vec<(String, String)>) -> VariableMap {
     let given = |(name, text): (String, _)| {
         let source = format!("{name} in {}", path.display());
-        (name, Given { text, source })
+        (name, OptionValue { text, source })
     };
     entries.into_iter().map(given).collect()
 }

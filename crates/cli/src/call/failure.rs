@@ -10,12 +10,11 @@ use duta_client::{ClientError, ClientErrorKind};
 use duta_types::{AgentCard, Error, ErrorKind, SecurityScheme, Version};
 use serde_json::json;
 
-use super::console::{Console, Format};
-use super::settings::Settings;
+use super::console::{Console, OutputFormat};
 use super::text::quoted;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum ClientFailure {
     #[error("{0}")]
     Usage(String),
     #[error("{0}")]
@@ -38,7 +37,7 @@ pub(crate) enum Failure {
     Output(#[from] io::Error),
 }
 
-impl Failure {
+impl ClientFailure {
     pub(super) fn endless_pages() -> Self {
         let error = Error::new(
             ErrorKind::InvalidAgentResponse,
@@ -67,7 +66,7 @@ impl Failure {
         let envelope = json!({ "error": {
             "code": code, "message": message, "hint": hint, "a2aCode": self.wire_code(),
         }});
-        if console.format() != Format::Json || console.json(&envelope).is_err() {
+        if console.format() != OutputFormat::Json || console.json(&envelope).is_err() {
             console.note("Error", &message);
             console.note("Code", &code);
             hint.inspect(|hint| console.note("Hint", hint));
@@ -75,7 +74,12 @@ impl Failure {
         exit.into()
     }
 
-    pub(super) fn hint(&self, settings: &Settings, card: Option<&AgentCard>) -> Option<String> {
+    pub(super) fn hint(
+        &self,
+        version: Version,
+        signed_in: bool,
+        card: Option<&AgentCard>,
+    ) -> Option<String> {
         use ClientErrorKind::*;
         let error = match self {
             Self::Client(error) => error,
@@ -83,19 +87,17 @@ impl Failure {
             _ => return None,
         };
         let hint = match error.kind() {
-            Protocol(ErrorKind::VersionNotSupported) => match settings.version {
+            Protocol(ErrorKind::VersionNotSupported) => match version {
                 Version::V0_3 => "leave out --a2a-version, to speak 1.0",
                 _ => "add --a2a-version 0.3 to call an agent that speaks only 0.3",
             },
-            Protocol(ErrorKind::PermissionDenied) if settings.signed_in => {
+            Protocol(ErrorKind::PermissionDenied) if signed_in => {
                 "the agent does not allow you this call: change its input, get the scope that it names, or ask its operator"
             }
-            Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => {
-                match settings.signed_in {
-                    true => "check the credential against what `duta card get` says is required",
-                    false => return Some(how_to_sign_in(card)),
-                }
-            }
+            Protocol(ErrorKind::Unauthenticated | ErrorKind::PermissionDenied) => match signed_in {
+                true => "check the credential against what `duta card get` says is required",
+                false => return Some(how_to_sign_in(card)),
+            },
             Protocol(ErrorKind::ExtensionSupportRequired) => {
                 "add --extension URI for each that `duta card get` shows as required"
             }
@@ -165,7 +167,7 @@ impl Failure {
             NoInterface => ("DUTA_ERR_NO_INTERFACE", 1),
             UntrustedCard => ("DUTA_ERR_UNTRUSTED_CARD", 1),
             UntrustedOrigin => ("DUTA_ERR_UNTRUSTED_ORIGIN", 1),
-            // Not 3, which a script may take as leave to try again.
+            // The code is not 3, which a script may take as permission to retry.
             OutcomeUnknown => ("DUTA_ERR_OUTCOME_UNKNOWN", 1),
             TooLarge => ("DUTA_ERR_REPLY_TOO_LARGE", 1),
             _ => ("A2ACLI_ERR_INTERNAL", 1),

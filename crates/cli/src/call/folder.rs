@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 use crate::terminal::is_unsafe;
 
 /// File systems allow 255, and a number may have to be added.
 const MAX_STEM_BYTES: usize = 200;
 const MAX_EXTENSION_BYTES: usize = 16;
 
-pub(super) struct Folder<'a> {
+pub(super) struct DownloadFolder<'a> {
     path: &'a Path,
     replaces: bool,
     /// In lower case, as some file systems compare them.
@@ -28,18 +28,18 @@ pub(super) struct Folder<'a> {
 }
 
 /// A file that is not yet under its name.
-pub(super) struct Staged<F> {
+pub(super) struct StagedFile<F> {
     file: F,
     target: PathBuf,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> DownloadFolder<'a> {
     pub(super) fn new(path: &'a Path, replaces: bool) -> Self {
         Self { path, replaces, taken: HashSet::new(), numbers: HashMap::new() }
     }
 
     /// A path in the folder that no other file of this download has.
-    pub(super) fn reserve(&mut self, suggested: &str) -> Result<PathBuf, Failure> {
+    pub(super) fn reserve(&mut self, suggested: &str) -> Result<PathBuf, ClientFailure> {
         let (stem, extension) = tame(suggested);
         let mut name = format!("{stem}{extension}");
         let number = self.numbers.entry(name.to_lowercase()).or_insert(1);
@@ -49,43 +49,46 @@ impl<'a> Folder<'a> {
         }
         let path = self.path.join(name);
         if !self.replaces && path.symlink_metadata().is_ok() {
-            return Err(Failure::FileExists(path));
+            return Err(ClientFailure::FileExists(path));
         }
         Ok(path)
     }
 
-    pub(super) fn stage(&self, target: PathBuf) -> Result<Staged<NamedTempFile>, Failure> {
+    pub(super) fn stage(
+        &self,
+        target: PathBuf,
+    ) -> Result<StagedFile<NamedTempFile>, ClientFailure> {
         let mut builder = tempfile::Builder::new();
-        // Those of any new file, less the umask.
+        // These are the permissions of any new file, before the umask is applied.
         builder.permissions(Permissions::from_mode(0o666));
         match std::fs::create_dir_all(self.path).and_then(|()| builder.tempfile_in(self.path)) {
-            Ok(file) => Ok(Staged { file, target }),
-            Err(why) => Err(Failure::Save(target, why)),
+            Ok(file) => Ok(StagedFile { file, target }),
+            Err(why) => Err(ClientFailure::Save(target, why)),
         }
     }
 
-    pub(super) fn commit(&self, staged: Staged<TempPath>) -> Result<PathBuf, Failure> {
-        let Staged { file, target } = staged;
+    pub(super) fn commit(&self, staged: StagedFile<TempPath>) -> Result<PathBuf, ClientFailure> {
+        let StagedFile { file, target } = staged;
         let renamed =
             if self.replaces { file.persist(&target) } else { file.persist_noclobber(&target) };
         match renamed.map_err(|failed| failed.error) {
             Ok(()) => Ok(target),
             Err(why) if why.kind() == io::ErrorKind::AlreadyExists => {
-                Err(Failure::FileExists(target))
+                Err(ClientFailure::FileExists(target))
             }
-            Err(why) => Err(Failure::Save(target, why)),
+            Err(why) => Err(ClientFailure::Save(target, why)),
         }
     }
 }
 
-impl Staged<NamedTempFile> {
-    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        self.file.write_all(bytes).map_err(|why| Failure::Save(self.target.clone(), why))
+impl StagedFile<NamedTempFile> {
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), ClientFailure> {
+        self.file.write_all(bytes).map_err(|why| ClientFailure::Save(self.target.clone(), why))
     }
 
     /// A task may have more files than a process may have open.
-    pub(super) fn close(self) -> Staged<TempPath> {
-        Staged { file: self.file.into_temp_path(), target: self.target }
+    pub(super) fn close(self) -> StagedFile<TempPath> {
+        StagedFile { file: self.file.into_temp_path(), target: self.target }
     }
 }
 

@@ -8,21 +8,21 @@ use duta_client::{Client, Events};
 use duta_types::{GetTaskRequest, Message, StreamResponse, Task, TaskState, Version};
 use serde::Serialize;
 
-use super::console::{Console, Format};
-use super::failure::Failure;
+use super::console::{Console, OutputFormat};
+use super::failure::ClientFailure;
 use super::render::Renderer;
-use super::settings::Settings;
+use super::settings::ClientSettings;
 use super::text::{quoted, without_password};
 
 const DECISION_POLL: Duration = Duration::from_secs(2);
 
 pub(super) struct Invocation {
-    pub(super) settings: Settings,
+    pub(super) settings: ClientSettings,
     pub(super) console: Console,
     pub(super) text: Renderer,
     /// The task that is being waited for, as last seen, so that a failure can still name it.
     pub(super) watched: Task,
-    /// That of the last task or message that came.
+    /// The context of the last task or message that came.
     pub(super) context_id: String,
     /// Whether a message is on its way, with no answer yet.
     pub(super) sending: bool,
@@ -31,14 +31,15 @@ pub(super) struct Invocation {
 
 /// What is printed of events as they come.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Show {
+pub(super) enum EventDisplay {
     Progress,
     Events,
 }
 
 impl Invocation {
-    pub(super) fn new(settings: Settings) -> Self {
-        let console = Console::new(&settings);
+    pub(super) fn new(settings: ClientSettings) -> Self {
+        let console =
+            Console::new(settings.format, settings.stream, &settings.secrets, settings.debug);
         if settings.insecure {
             let warning = "--insecure: TLS certificates are not verified";
             Console::plain(settings.format).note("Warning", warning);
@@ -55,7 +56,7 @@ impl Invocation {
         }
     }
 
-    pub(super) async fn use_saved_login(&mut self) -> Result<(), Failure> {
+    pub(super) async fn use_saved_login(&mut self) -> Result<(), ClientFailure> {
         let (builder, console) = (self.settings.builder.clone(), self.console.clone());
         self.settings.builder =
             builder.saved_login().await?.on_token(move |token| console.conceal(token));
@@ -63,7 +64,7 @@ impl Invocation {
         Ok(())
     }
 
-    pub(super) async fn connect(&mut self) -> Result<Client, Failure> {
+    pub(super) async fn connect(&mut self) -> Result<Client, ClientFailure> {
         self.console.progress("Waiting for the agent");
         Ok(self.client.insert(self.settings.builder.clone().connect().await?).clone())
     }
@@ -73,12 +74,12 @@ impl Invocation {
         &mut self,
         client: &Client,
         request: GetTaskRequest,
-    ) -> Result<Task, Failure> {
+    ) -> Result<Task, ClientFailure> {
         if self.settings.wait != Some(true) {
             return Ok(client.get_task(request).await?);
         }
         let events = client.poll(request).await?;
-        Ok(self.follow(events, Show::Progress, false).await?.unwrap_or_default())
+        Ok(self.follow(events, EventDisplay::Progress, false).await?.unwrap_or_default())
     }
 
     /// Notes the ids of a reply that came whole, and returns its task.
@@ -93,11 +94,11 @@ impl Invocation {
         &mut self,
         value: &impl Serialize,
         render: impl FnOnce(&mut Renderer) -> std::io::Result<()>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ClientFailure> {
         self.console.end_progress();
         Ok(match self.console.format() {
-            Format::Json => self.console.json(value),
-            Format::Text => render(&mut self.text),
+            OutputFormat::Json => self.console.json(value),
+            OutputFormat::Text => render(&mut self.text),
         }?)
     }
 
@@ -107,16 +108,16 @@ impl Invocation {
     pub(super) async fn follow(
         &mut self,
         mut events: Events,
-        show: Show,
+        show: EventDisplay,
         mut answers: bool,
-    ) -> Result<Option<Task>, Failure> {
+    ) -> Result<Option<Task>, ClientFailure> {
         let mut has_task = false;
         while let Some(event) = events.next().await.transpose()? {
             let stale = std::mem::take(&mut answers) && matches!(event, StreamResponse::Task(_));
             let paused = !stale && event.state().is_some_and(TaskState::is_interrupted);
             let first = !has_task && self.learn_ids(&event);
             has_task |= first;
-            if show == Show::Events {
+            if show == EventDisplay::Events {
                 self.print_event(&event, first)?;
             }
             self.watched.apply(event);
@@ -128,7 +129,9 @@ impl Invocation {
             }
         }
         let task = Some(std::mem::take(&mut self.watched)).filter(|_| has_task);
-        if let (Some(task), Show::Events, Format::Text) = (&task, show, self.console.format()) {
+        if let (Some(task), EventDisplay::Events, OutputFormat::Text) =
+            (&task, show, self.console.format())
+        {
             self.text.identity(task)?;
         }
         Ok(task)
@@ -139,8 +142,8 @@ impl Invocation {
         &mut self,
         client: &Client,
         task: Task,
-        show: Show,
-    ) -> Result<Task, Failure> {
+        show: EventDisplay,
+    ) -> Result<Task, ClientFailure> {
         if !task.status.awaits_approval() {
             return Ok(task);
         }
@@ -155,9 +158,9 @@ impl Invocation {
     }
 
     /// Warns of an outcome that is no success, and says how to go on with a task that has not ended.
-    pub(super) fn conclude(&mut self, task: &Task) -> Result<(), Failure> {
+    pub(super) fn conclude(&mut self, task: &Task) -> Result<(), ClientFailure> {
         let state = task.status.state;
-        if self.console.format() == Format::Text {
+        if self.console.format() == OutputFormat::Text {
             let next = self.next_command(task).unwrap_or_default();
             self.text.page.field("Resume", next)?;
             self.text.page.close()?;
@@ -175,9 +178,9 @@ impl Invocation {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, outcome: Result<(), Failure>) -> ExitCode {
+    pub(super) fn finish(mut self, outcome: Result<(), ClientFailure>) -> ExitCode {
         let closed = self.text.page.close();
-        match outcome.and(closed.map_err(Failure::from)) {
+        match outcome.and(closed.map_err(ClientFailure::from)) {
             Ok(()) => {
                 self.report_extensions();
                 ExitCode::SUCCESS
@@ -186,8 +189,8 @@ impl Invocation {
         }
     }
 
-    pub(super) fn report(&mut self, failure: &Failure) -> ExitCode {
-        let stopped = matches!(failure, Failure::Timeout(_) | Failure::Interrupted);
+    pub(super) fn report(&mut self, failure: &ClientFailure) -> ExitCode {
+        let stopped = matches!(failure, ClientFailure::Timeout(_) | ClientFailure::Interrupted);
         let mut id = std::mem::take(&mut self.watched).id;
         if id.is_empty() && stopped && self.sending {
             id = self.settings.task_id.clone().unwrap_or_default();
@@ -198,13 +201,17 @@ impl Invocation {
                  before you send it again"
                     .to_owned(),
             ),
-            "" => failure.hint(&self.settings, self.client.as_ref().map(Client::card)),
+            "" => failure.hint(
+                self.settings.version,
+                self.settings.signed_in,
+                self.client.as_ref().map(Client::card),
+            ),
             id => Some(format!("the task may be going on; follow it with: {}", self.waiting(id))),
         };
         failure.report_with(&self.console, self.settings.signed_in, hint)
     }
 
-    /// On stderr, since the protocol's types have no field for them.
+    /// This goes to stderr, since the protocol's types have no field for them.
     fn report_extensions(&self) {
         let Some(activated) = self.client.as_ref().map(Client::activated_extensions) else {
             return;
@@ -226,9 +233,9 @@ impl Invocation {
         true
     }
 
-    fn print_event(&mut self, event: &StreamResponse, first: bool) -> Result<(), Failure> {
+    fn print_event(&mut self, event: &StreamResponse, first: bool) -> Result<(), ClientFailure> {
         self.console.end_progress();
-        if self.console.format() == Format::Json {
+        if self.console.format() == OutputFormat::Json {
             return Ok(self.console.json(event)?);
         }
         // The ids come first too, so that they are not lost if the user stops waiting.

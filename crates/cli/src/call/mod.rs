@@ -24,6 +24,7 @@ mod send;
 mod settings;
 mod signature;
 mod task;
+mod task_args;
 pub(crate) mod text;
 
 use std::process::ExitCode;
@@ -31,27 +32,27 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use clap::error::{ContextKind, ErrorKind};
 
-use console::{Console, Format};
-pub(crate) use failure::Failure;
+use console::{Console, OutputFormat};
+pub(crate) use failure::ClientFailure;
 use invocation::Invocation;
-use options::Options;
-pub(crate) use secrets::Secrets;
-use settings::Settings;
-pub(crate) use settings::Sources;
+use options::ClientFlags;
+pub(crate) use secrets::KnownSecrets;
+use settings::ClientSettings;
+pub(crate) use settings::OptionSources;
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum ClientCommand {
     /// Send a message to an agent, to start or continue a task
-    Send(send::Send),
+    Send(send::SendArgs),
     /// Read, verify or sign an agent's card
     #[command(subcommand)]
-    Card(card::Command),
+    Card(card::CardCommand),
     /// Keep partners, each pinned to an origin and a key
     #[command(subcommand)]
-    Contact(contact::Command),
+    Contact(contact::ContactCommand),
     /// Read, list, cancel, follow or save an agent's tasks, and manage their webhooks
     #[command(subcommand)]
-    Task(task::Command),
+    Task(task::TaskCommand),
     /// Talk to an agent, a line at a time, in one context
     Chat(chat::Chat),
     /// Judge any agent by the specification, from outside
@@ -61,38 +62,41 @@ pub(crate) enum Command {
     Discover(discover::Discover),
     /// Sign in to an agent with OAuth, and out again
     #[command(subcommand)]
-    Auth(auth::Command),
+    Auth(auth::AuthCommand),
     /// Inspect the settings of the commands that call agents
     #[command(subcommand)]
-    Config(config::Command),
+    Config(config::ConfigCommand),
 }
 
-impl Command {
+impl ClientCommand {
     /// Runs the command and reports its result. The exit code never depends on a task's outcome.
     pub(crate) async fn run(mut self) -> ExitCode {
         match &mut self {
             Self::Check(check) => return check.run().await,
             Self::Discover(discover) => return discover.run().await,
-            Self::Card(card::Command::Sign(sign)) => return crate::output::exit(sign.run().await),
-            Self::Card(card::Command::Get(get)) => get.prepare(),
-            Self::Card(card::Command::Verify(verify)) => verify.prepare(),
+            Self::Card(card::CardCommand::Sign(sign)) => {
+                return crate::output::exit(sign.run().await);
+            }
+            Self::Card(card::CardCommand::Get(get)) => get.prepare(),
+            Self::Card(card::CardCommand::Verify(verify)) => verify.prepare(),
             Self::Contact(command) => match command.prepare() {
                 Ok(true) => {}
                 Ok(false) => return ExitCode::SUCCESS,
                 Err(failure) => {
-                    return failure.report(&Console::plain(Settings::format(command.options())));
+                    return failure
+                        .report(&Console::plain(ClientSettings::format(command.options())));
                 }
             },
             _ => {}
         }
         let options = self.options();
-        let plain = || Console::plain(Settings::format(options));
+        let plain = || Console::plain(ClientSettings::format(options));
         // It must work with no agent, and with settings that are wrong.
         if let Self::Config(command) = &self {
             let shown = command.run(&plain());
             return shown.map_or_else(|failure| failure.report(&plain()), |()| ExitCode::SUCCESS);
         }
-        let mut call = match Settings::resolve(options) {
+        let mut call = match ClientSettings::resolve(options) {
             Ok(settings) => Invocation::new(settings),
             Err(failure) => return failure.report(&plain()),
         };
@@ -101,15 +105,15 @@ impl Command {
             // `--data -` reads stdin in the first poll, which a handler could not interrupt.
             biased;
             outcome = self.perform(&mut call) => outcome,
-            Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+            Ok(()) = tokio::signal::ctrl_c() => Err(ClientFailure::Interrupted),
             () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => {
-                Err(Failure::Timeout(limit.unwrap_or_default()))
+                Err(ClientFailure::Timeout(limit.unwrap_or_default()))
             }
         };
         call.finish(outcome)
     }
 
-    async fn perform(&self, call: &mut Invocation) -> Result<(), Failure> {
+    async fn perform(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         if !matches!(self, Self::Auth(_) | Self::Send(_)) {
             call.use_saved_login().await?;
         }
@@ -125,7 +129,7 @@ impl Command {
         }
     }
 
-    fn options(&self) -> &Options {
+    fn options(&self) -> &ClientFlags {
         match self {
             Self::Send(command) => &command.options,
             Self::Card(command) => command.options(),
@@ -140,8 +144,8 @@ impl Command {
 }
 
 /// Reports on stderr a failure of another command that calls agents.
-pub(crate) fn report(failure: &Failure) -> ExitCode {
-    failure.report(&Console::plain(Format::Text))
+pub(crate) fn report(failure: &ClientFailure) -> ExitCode {
+    failure.report(&Console::plain(OutputFormat::Text))
 }
 
 /// Reports a command line that did not parse, in the error envelope if it asked for JSON.
@@ -153,17 +157,17 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
             attached => Some(attached.trim_start_matches('=').to_owned()),
         }
     });
-    let calls = words.get(1).is_some_and(|name| Command::has_subcommand(name));
-    let format = Settings::format(&Options { output: flag, ..Options::default() });
+    let calls = words.get(1).is_some_and(|name| ClientCommand::has_subcommand(name));
+    let format = ClientSettings::format(&ClientFlags { output: flag, ..ClientFlags::default() });
     if let Some(why) = words.get(1).and_then(|command| advice(command, error)) {
-        return Failure::Usage(why.to_owned()).report(&Console::plain(format));
+        return ClientFailure::Usage(why.to_owned()).report(&Console::plain(format));
     }
-    if !(calls && error.use_stderr() && format == Format::Json) {
+    if !(calls && error.use_stderr() && format == OutputFormat::Json) {
         error.exit();
     }
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    Failure::Usage(cause.to_owned()).report(&Console::plain(format))
+    ClientFailure::Usage(cause.to_owned()).report(&Console::plain(format))
 }
 
 /// For the usual mistakes, of which clap's own advice would lead astray.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 #[command(after_help = "Each option from --agent-card on, but for --stream, can also be set as \
     a variable such as A2ACLI_AGENT_CARD: in the environment, in a .env file here or above, or in \
     ~/.config/a2a-cli/.env.")]
-pub(crate) struct Options {
+pub(crate) struct ClientFlags {
     /// The agent: a contact, a host, an origin, the URL of the agent or of its card, or a card's file
     #[arg(short, long, value_name = "AGENT", help_heading = "Agent")]
     pub(super) agent_card: Option<String>,
@@ -99,7 +99,7 @@ pub(crate) struct Options {
     pub(super) insecure: bool,
 }
 
-impl Options {
+impl ClientFlags {
     /// Each option that can be configured: its name, the values of its flag, and its default.
     pub(super) fn table(&self) -> [(&'static str, &[String], Option<&'static str>); 27] {
         static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
@@ -144,9 +144,9 @@ mod tests {
 
     #[test]
     fn the_table_has_every_option_but_stream() {
-        let command = Options::augment_args(clap::Command::new("any"));
+        let command = ClientFlags::augment_args(clap::Command::new("any"));
         let flags = command.get_arguments().filter_map(clap::Arg::get_long);
         let flags: Vec<_> = flags.filter(|flag| *flag != "stream").collect();
-        assert_eq!(flags, Options::default().table().map(|(name, ..)| name));
+        assert_eq!(flags, ClientFlags::default().table().map(|(name, ..)| name));
     }
 }

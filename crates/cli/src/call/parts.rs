@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Arg, ArgAction, ArgMatches};
 use duta_types::{Json, Part};
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 use duta_config::read::read_text;
 
 /// Each flag's name, its value's name and its help.
@@ -22,7 +22,7 @@ const POSITIONAL: &str = "message";
 pub(super) struct PartFlags(Vec<(&'static str, String)>);
 
 impl PartFlags {
-    pub(super) fn read(&self) -> Result<Vec<Part>, Failure> {
+    pub(super) fn read(&self) -> Result<Vec<Part>, ClientFailure> {
         let mut parts: Vec<Part> = Vec::new();
         for (flag, value) in &self.0 {
             let part = match *flag {
@@ -35,7 +35,7 @@ impl PartFlags {
                 }
                 _ => Ok(Part::text(value)),
             };
-            parts.push(part.map_err(|why| Failure::Usage(format!("--{flag}: {why}")))?);
+            parts.push(part.map_err(|why| ClientFailure::Usage(format!("--{flag}: {why}")))?);
         }
         Ok(parts)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use duta::x402::{Address, Network, Payer, Wallet};
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 use duta_config::read::read_text;
 
 /// It has no flag, since other users can read a command line.
@@ -39,7 +39,7 @@ pub(super) struct PayFlags {
 
 impl PayFlags {
     /// There is one only with `--pay`, which no variable can stand in for.
-    pub(super) fn payer(&self) -> Result<Option<Payer>, Failure> {
+    pub(super) fn payer(&self) -> Result<Option<Payer>, ClientFailure> {
         let Self {
             pay: true,
             pay_network: Some(network),
@@ -64,7 +64,8 @@ impl PayFlags {
             .clone()
             .or_else(own)
             .ok_or("there is no home directory; give --pay-tally");
-        let payer = Payer::new(wallet.map_err(Failure::Usage)?, network, asset).limits(max, budget);
-        Ok(Some(payer.tally_in(tally.map_err(|why| Failure::Usage(why.to_owned()))?)))
+        let payer =
+            Payer::new(wallet.map_err(ClientFailure::Usage)?, network, asset).limits(max, budget);
+        Ok(Some(payer.tally_in(tally.map_err(|why| ClientFailure::Usage(why.to_owned()))?)))
     }
 }

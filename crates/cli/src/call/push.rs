@@ -9,26 +9,26 @@ use duta_types::{
 };
 use serde_json::json;
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
-use super::task::One;
-use super::text::Page;
+use super::options::ClientFlags;
+use super::task_args::TaskArgs;
+use super::text::TextWriter;
 
 /// A task has a few webhooks, and all their pages are kept until the last has come.
 const MAX_PAGES: usize = 100;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum PushCommand {
     /// Have a task's events posted to a URL
     #[command(alias = "set")]
     Create(Create),
     /// Show one of a task's webhooks
-    Get(Named),
+    Get(WebhookArgs),
     /// List a task's webhooks
-    List(One),
+    List(TaskArgs),
     /// Delete one of a task's webhooks
-    Delete(Named),
+    Delete(WebhookArgs),
 }
 
 #[derive(clap::Args)]
@@ -49,35 +49,35 @@ pub(crate) struct Create {
     #[arg(long, value_name = "CREDENTIALS", allow_hyphen_values = true)]
     auth_credentials: Option<String>,
     #[command(flatten)]
-    one: One,
+    task: TaskArgs,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Named {
+pub(crate) struct WebhookArgs {
     #[command(flatten)]
-    one: One,
+    task: TaskArgs,
     /// The webhook's id
     webhook: Option<String>,
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl PushCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         match self {
-            Self::Create(Create { one, .. })
-            | Self::Get(Named { one, .. })
-            | Self::List(one)
-            | Self::Delete(Named { one, .. }) => &one.options,
+            Self::Create(Create { task, .. })
+            | Self::Get(WebhookArgs { task, .. })
+            | Self::List(task)
+            | Self::Delete(WebhookArgs { task, .. }) => &task.options,
         }
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let config = match self {
             Self::Create(create) => create.run(call).await?,
             Self::Get(named) => {
                 let (task, id) = named.ids(call)?;
                 call.connect().await?.get_push_config(&task, id).await?
             }
-            Self::List(one) => return list(call, &one.id(call)?).await,
+            Self::List(task) => return list(call, &task.id(call)?).await,
             Self::Delete(named) => {
                 let (task, id) = named.ids(call)?;
                 call.connect().await?.delete_push_config(&task, id).await?;
@@ -92,9 +92,12 @@ impl Command {
 }
 
 impl Create {
-    async fn run(&self, call: &mut Invocation) -> Result<TaskPushNotificationConfig, Failure> {
+    async fn run(
+        &self,
+        call: &mut Invocation,
+    ) -> Result<TaskPushNotificationConfig, ClientFailure> {
         let mut config = TaskPushNotificationConfig::new(self.url.as_str());
-        config.task_id = self.one.id(call)?;
+        config.task_id = self.task.id(call)?;
         config.id = self.id.clone().unwrap_or_default();
         config.token = self.token.clone().unwrap_or_default();
         config.authentication = (self.auth_credentials.as_ref())
@@ -104,24 +107,26 @@ impl Create {
     }
 }
 
-impl Named {
+impl WebhookArgs {
     /// With `--task-id`, the one argument is the webhook.
-    fn ids(&self, call: &Invocation) -> Result<(String, &str), Failure> {
-        match (&self.one.task, &self.webhook, &call.settings.task_id) {
+    fn ids(&self, call: &Invocation) -> Result<(String, &str), ClientFailure> {
+        match (&self.task.task, &self.webhook, &call.settings.task_id) {
             (Some(task), Some(id), _) | (Some(id), None, Some(task)) => Ok((task.clone(), id)),
-            _ => Err(Failure::Usage("name the task and then the webhook by their ids".to_owned())),
+            _ => Err(ClientFailure::Usage(
+                "name the task and then the webhook by their ids".to_owned(),
+            )),
         }
     }
 }
 
-async fn list(call: &mut Invocation, task: &str) -> Result<(), Failure> {
+async fn list(call: &mut Invocation, task: &str) -> Result<(), ClientFailure> {
     let client = call.connect().await?;
     let mut request = ListTaskPushNotificationConfigsRequest::from(task);
     let (mut all, mut tokens) =
         (ListTaskPushNotificationConfigsResponse::default(), HashSet::new());
     loop {
         if !tokens.insert(request.page_token.clone()) || tokens.len() > MAX_PAGES {
-            return Err(Failure::endless_pages());
+            return Err(ClientFailure::endless_pages());
         }
         let page = client.list_push_configs(request.clone()).await?;
         all.configs.extend(page.configs);
@@ -140,7 +145,7 @@ async fn list(call: &mut Invocation, task: &str) -> Result<(), Failure> {
 }
 
 /// Some agents give the secrets back. Text is for a screen, so it leaves them out.
-fn render(page: &mut Page, config: &TaskPushNotificationConfig) -> io::Result<()> {
+fn render(page: &mut TextWriter, config: &TaskPushNotificationConfig) -> io::Result<()> {
     page.field("Webhook ID", &config.id)?;
     page.field("Task ID", &config.task_id)?;
     page.field("URL", &config.url)?;

@@ -6,10 +6,10 @@ use duta_types::{
     Artifact, Content, Json, Message, Metadata, Part, StreamResponse, Task, TaskStatus,
 };
 
-use super::text::Page;
+use super::text::TextWriter;
 
 pub(super) struct Renderer {
-    pub(super) page: Page,
+    pub(super) page: TextWriter,
     verbose: bool,
     /// The artifact whose parts were the last thing written.
     open_artifact: Option<String>,
@@ -17,7 +17,7 @@ pub(super) struct Renderer {
 
 impl Renderer {
     pub(super) fn new(verbose: bool) -> Self {
-        Self { page: Page::default(), verbose, open_artifact: None }
+        Self { page: TextWriter::default(), verbose, open_artifact: None }
     }
 
     pub(super) fn task(&mut self, task: &Task, with_history: bool) -> io::Result<()> {

@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 /// A shorter value is no secret, and hiding it would garble every message.
 const SHORTEST: usize = 4;
 
-/// Clones share them.
+/// The secrets that are known so far. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Arc<Mutex<Vec<String>>>);
+pub(crate) struct KnownSecrets(Arc<Mutex<Vec<String>>>);
 
-impl Secrets {
+impl KnownSecrets {
     pub(crate) fn add(&self, secret: &str) {
         // A peer may repeat a header's value without its scheme, and a logged body is JSON.
         let in_json = serde_json::Value::from(secret).to_string();
@@ -25,7 +25,7 @@ impl Secrets {
                 known.push(form.to_owned());
             }
         }
-        // One may begin with another.
+        // One secret may begin with another.
         known.sort_by_key(|it| std::cmp::Reverse(it.len()));
     }
 

@@ -6,15 +6,15 @@ use duta_client::Client;
 use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse, Task};
 use serde_json::json;
 
-use super::failure::Failure;
-use super::invocation::{Invocation, Show};
-use super::options::Options;
+use super::failure::ClientFailure;
+use super::invocation::{EventDisplay, Invocation};
+use super::options::ClientFlags;
 use super::parts::PartFlags;
 use super::pay::PayFlags;
-use super::settings::Settings;
+use super::settings::ClientSettings;
 
 #[derive(clap::Args)]
-pub(crate) struct Send {
+pub(crate) struct SendArgs {
     #[command(flatten)]
     parts: PartFlags,
     /// The skill to call, sent as the message's `skill_id` metadata
@@ -24,13 +24,13 @@ pub(crate) struct Send {
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     message_id: Option<String>,
     #[command(flatten)]
-    pub(super) options: Options,
+    pub(super) options: ClientFlags,
     #[command(flatten)]
     pay: PayFlags,
 }
 
-impl Send {
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+impl SendArgs {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let payer = self.pay.payer()?;
         let request = self.request(&call.settings, payer.is_some())?;
         if payer.is_some() {
@@ -39,33 +39,38 @@ impl Send {
         call.use_saved_login().await?;
         let client = call.connect().await?;
         let mut reply = match request.message.parts.is_empty() {
-            true => Reply::Whole(SendMessageResponse::Task(
+            true => SendReply::Whole(SendMessageResponse::Task(
                 client.get_task(&*request.message.task_id).await?,
             )),
             false => send(call, &client, request).await?,
         };
         if let Some((payer, task)) = payer.zip(reply.task().filter(|task| Payer::is_asked(task))) {
-            let unpaid =
-                |why| Failure::Unpaid(format!("the task {} was not paid for: {why}", task.id));
+            let unpaid = |why| {
+                ClientFailure::Unpaid(format!("the task {} was not paid for: {why}", task.id))
+            };
             let (payment, amount) = payer.pay(task).map_err(unpaid)?;
             call.console.aside("Paying", &amount.to_string());
             call.settings.task_id = Some(task.id.clone());
             reply = send(call, &client, payment.into()).await?;
         }
         match &reply {
-            Reply::Shown(_) => {}
-            Reply::Whole(whole @ SendMessageResponse::Message(message)) => {
+            SendReply::Shown(_) => {}
+            SendReply::Whole(whole @ SendMessageResponse::Message(message)) => {
                 call.print(whole, |text| text.message(message))?;
             }
-            Reply::Whole(whole @ SendMessageResponse::Task(task)) => {
+            SendReply::Whole(whole @ SendMessageResponse::Task(task)) => {
                 call.print(whole, |text| text.task(task, false))?;
             }
         }
         reply.task().map_or(Ok(()), |task| call.conclude(task))
     }
 
-    /// One with no parts is only to pay for its task.
-    fn request(&self, settings: &Settings, pays: bool) -> Result<SendMessageRequest, Failure> {
+    /// A message with no parts is only to pay for its task.
+    fn request(
+        &self,
+        settings: &ClientSettings,
+        pays: bool,
+    ) -> Result<SendMessageRequest, ClientFailure> {
         let mut message = Message::user(self.parts.read()?);
         if let Some(skill) = &self.skill {
             message.set_skill(skill);
@@ -75,7 +80,7 @@ impl Send {
         }
         if message.parts.is_empty() && !(pays && settings.task_id.is_some()) {
             let usage = "there is nothing to send; give a text, --data, --file or --skill";
-            return Err(Failure::Usage(usage.to_owned()));
+            return Err(ClientFailure::Usage(usage.to_owned()));
         }
         message.message_id = self.message_id.clone().unwrap_or_default();
         message.task_id = settings.task_id.clone().unwrap_or_default();
@@ -86,13 +91,13 @@ impl Send {
     }
 }
 
-enum Reply {
+enum SendReply {
     Whole(SendMessageResponse),
     /// Its events have been printed as they came.
     Shown(Option<Task>),
 }
 
-impl Reply {
+impl SendReply {
     fn task(&self) -> Option<&Task> {
         match self {
             Self::Whole(SendMessageResponse::Task(task)) | Self::Shown(Some(task)) => Some(task),
@@ -105,14 +110,14 @@ async fn send(
     call: &mut Invocation,
     client: &Client,
     request: SendMessageRequest,
-) -> Result<Reply, Failure> {
+) -> Result<SendReply, ClientFailure> {
     call.sending = true;
     if !call.settings.stream {
-        return exchange(call, client, request).await.map(Reply::Whole);
+        return exchange(call, client, request).await.map(SendReply::Whole);
     }
     let follows_up = !request.message.task_id.is_empty();
     let events = client.stream(request).await?;
-    call.follow(events, Show::Events, follows_up).await.map(Reply::Shown)
+    call.follow(events, EventDisplay::Events, follows_up).await.map(SendReply::Shown)
 }
 
 /// Sends a message and, unless told not to, waits until its task has ended or paused.
@@ -120,7 +125,7 @@ pub(super) async fn exchange(
     call: &mut Invocation,
     client: &Client,
     mut request: SendMessageRequest,
-) -> Result<SendMessageResponse, Failure> {
+) -> Result<SendMessageResponse, ClientFailure> {
     let waits = call.settings.wait != Some(false);
     // A blocking call names its task only at the end, too late for a restart, a timeout or Ctrl-C.
     let needs_id = request.message.task_id.is_empty();
@@ -129,7 +134,7 @@ pub(super) async fn exchange(
         SendMessageResponse::Task(task) if waits && !task.status.state.is_settled() => {
             call.watched = task.clone();
             let events = client.poll(task.id.as_str()).await?;
-            let ended = call.follow(events, Show::Progress, false).await?;
+            let ended = call.follow(events, EventDisplay::Progress, false).await?;
             Ok(SendMessageResponse::Task(ended.unwrap_or(task)))
         }
         reply => Ok(reply),

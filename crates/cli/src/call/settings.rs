@@ -8,13 +8,13 @@ use bytesize::ByteSize;
 use duta_client::{ClientBuilder, Contacts};
 use duta_types::{Metadata, Version};
 
-use super::console::{Console, Format};
-use super::environment::{Environment, Given};
-use super::failure::Failure;
-use super::options::Options;
+use super::console::{Console, OutputFormat};
+use super::environment::{Environment, OptionValue};
+use super::failure::ClientFailure;
+use super::options::ClientFlags;
 use crate::input::parse_duration;
 
-pub(super) struct Settings {
+pub(super) struct ClientSettings {
     pub(super) agent: String,
     pub(super) version: Version,
     pub(super) builder: ClientBuilder,
@@ -25,7 +25,7 @@ pub(super) struct Settings {
     /// `None` leaves it to the command.
     pub(super) wait: Option<bool>,
     pub(super) timeout: Option<Duration>,
-    pub(super) format: Format,
+    pub(super) format: OutputFormat,
     pub(super) stream: bool,
     pub(super) verbose: bool,
     pub(super) debug: bool,
@@ -35,16 +35,18 @@ pub(super) struct Settings {
     pub(super) secrets: Vec<String>,
 }
 
-impl Settings {
-    pub(super) fn resolve(options: &Options) -> Result<Self, Failure> {
-        let sources = Sources::load(options)?;
-        sources.warn(&Console::plain(Format::Text));
+impl ClientSettings {
+    pub(super) fn resolve(options: &ClientFlags) -> Result<Self, ClientFailure> {
+        let sources = OptionSources::load(options)?;
+        sources.warn(&Console::plain(OutputFormat::Text));
         let agent = sources.text("agent-card", &options.agent_card)?.ok_or_else(|| {
-            Failure::Usage("name the agent with -a, such as -a http://127.0.0.1:9000".to_owned())
+            ClientFailure::Usage(
+                "name the agent with -a, such as -a http://127.0.0.1:9000".to_owned(),
+            )
         })?;
         let version = sources.text("a2a-version", &options.a2a_version)?;
         let version = version.map_or(Ok(Version::V1_0), |text| text.parse());
-        let version = version.map_err(|error| Failure::Client(error.into()))?;
+        let version = version.map_err(|error| ClientFailure::Client(error.into()))?;
         let no_wait = !options.wait && sources.switch("async", options.no_wait)?;
         let wait = !no_wait && sources.switch("wait", options.wait)?;
         let metadata = sources.one("metadata", &options.metadata, parse_metadata)?;
@@ -71,12 +73,16 @@ impl Settings {
     }
 
     /// The format in which to say that the settings are wrong, from as much of them as is right.
-    pub(super) fn format(options: &Options) -> Format {
-        let sources = Sources::load(options).unwrap_or_else(|_| Sources::of_process());
+    pub(super) fn format(options: &ClientFlags) -> OutputFormat {
+        let sources = OptionSources::load(options).unwrap_or_else(|_| OptionSources::of_process());
         sources.format(options).unwrap_or_default()
     }
 
-    fn configure(&mut self, options: &Options, from: &Sources) -> Result<ClientBuilder, Failure> {
+    fn configure(
+        &mut self,
+        options: &ClientFlags,
+        from: &OptionSources,
+    ) -> Result<ClientBuilder, ClientFailure> {
         let mut builder = self.builder.clone().traced(crate::telemetry::inherited_trace());
         if let Some(token) = from.text("bearer", &options.bearer)? {
             builder = builder.bearer(&token);
@@ -97,7 +103,11 @@ impl Settings {
                 (builder, self.signed_in) = (builder.sign_requests(agent, key), true)
             }
             (None, None) => {}
-            _ => return Err(Failure::Usage("--sign-as and --signing-key go together".to_owned())),
+            _ => {
+                return Err(ClientFailure::Usage(
+                    "--sign-as and --signing-key go together".to_owned(),
+                ));
+            }
         }
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {
@@ -147,15 +157,15 @@ fn cache_folder() -> Option<PathBuf> {
     named.or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
-pub(crate) struct Sources(Environment);
+pub(crate) struct OptionSources(Environment);
 
-impl Sources {
+impl OptionSources {
     /// Flags and variables, and no file.
     pub(crate) fn of_process() -> Self {
         Self(Environment::of_process())
     }
 
-    pub(super) fn load(options: &Options) -> Result<Self, Failure> {
+    pub(super) fn load(options: &ClientFlags) -> Result<Self, ClientFailure> {
         Environment::load(options).map(Self)
     }
 
@@ -169,21 +179,22 @@ impl Sources {
         self.0.agent_found_in.as_deref()
     }
 
-    pub(super) fn format(&self, options: &Options) -> Result<Format, Failure> {
+    pub(super) fn format(&self, options: &ClientFlags) -> Result<OutputFormat, ClientFailure> {
         Ok(self.one("output", &options.output, str::parse)?.unwrap_or_default())
     }
 
-    pub(crate) fn all(&self, flag: &str, values: &[String]) -> Vec<Given> {
+    pub(crate) fn all(&self, flag: &str, values: &[String]) -> Vec<OptionValue> {
         if values.is_empty() {
             return self.0.get(flag).into_iter().collect();
         }
-        let given = |text: &String| Given { text: text.clone(), source: format!("--{flag}") };
+        let given = |text: &String| OptionValue { text: text.clone(), source: format!("--{flag}") };
         values.iter().map(given).collect()
     }
 
-    pub(crate) fn list(&self, flag: &str, values: &[String]) -> Vec<Given> {
-        let split = |Given { text, source }| {
-            let item = |text: &str| Given { text: text.trim().to_owned(), source: source.clone() };
+    pub(crate) fn list(&self, flag: &str, values: &[String]) -> Vec<OptionValue> {
+        let split = |OptionValue { text, source }| {
+            let item =
+                |text: &str| OptionValue { text: text.trim().to_owned(), source: source.clone() };
             text.split(',').map(item).collect::<Vec<_>>()
         };
         self.all(flag, values).into_iter().flat_map(split).collect()
@@ -194,7 +205,7 @@ impl Sources {
         flag: &str,
         value: &Option<String>,
         read: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, Failure> {
+    ) -> Result<Option<T>, ClientFailure> {
         self.all(flag, value.as_slice()).first().map(|given| parse(given, read)).transpose()
     }
 
@@ -203,7 +214,7 @@ impl Sources {
         &self,
         flag: &str,
         value: &Option<String>,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<String>, ClientFailure> {
         self.one(flag, value, |text| match text {
             "" => Err("the value is empty; give one, or leave the flag out"),
             text => Ok(text.to_owned()),
@@ -215,15 +226,17 @@ impl Sources {
         builder: ClientBuilder,
         cert: &Option<String>,
         key: &Option<String>,
-    ) -> Result<ClientBuilder, Failure> {
+    ) -> Result<ClientBuilder, ClientFailure> {
         match (self.text("client-cert", cert)?, self.text("client-key", key)?) {
             (Some(cert), key) => Ok(builder.client_cert(&cert, key.as_ref().unwrap_or(&cert))),
-            (None, Some(_)) => Err(Failure::Usage("--client-key needs --client-cert".to_owned())),
+            (None, Some(_)) => {
+                Err(ClientFailure::Usage("--client-key needs --client-cert".to_owned()))
+            }
             (None, None) => Ok(builder),
         }
     }
 
-    fn switch(&self, flag: &str, given: bool) -> Result<bool, Failure> {
+    fn switch(&self, flag: &str, given: bool) -> Result<bool, ClientFailure> {
         let read = |text: &str| match text.to_lowercase().as_str() {
             "1" | "true" | "yes" | "on" => Ok(true),
             "0" | "false" | "no" | "off" => Ok(false),
@@ -233,9 +246,12 @@ impl Sources {
     }
 }
 
-fn parse<T, E: ToString>(given: &Given, read: impl Fn(&str) -> Result<T, E>) -> Result<T, Failure> {
+fn parse<T, E: ToString>(
+    given: &OptionValue,
+    read: impl Fn(&str) -> Result<T, E>,
+) -> Result<T, ClientFailure> {
     read(&given.text)
-        .map_err(|why| Failure::Usage(format!("{}: {}", given.source, why.to_string())))
+        .map_err(|why| ClientFailure::Usage(format!("{}: {}", given.source, why.to_string())))
 }
 
 fn parse_metadata(text: &str) -> Result<Metadata, String> {

@@ -10,11 +10,11 @@ use duta_trust::{JwkSet, Purpose};
 use duta_types::{AgentCard, Exact};
 use serde_json::json;
 
-use super::console::{Console, Format};
-use super::failure::Failure;
+use super::console::{Console, OutputFormat};
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
-use super::text::Page;
+use super::options::ClientFlags;
+use super::text::TextWriter;
 use crate::error::CommandError;
 use crate::output::note;
 use crate::store_flags::StoreFlags;
@@ -28,7 +28,7 @@ pub(crate) struct Verify {
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     key: Option<String>,
     #[command(flatten)]
-    pub(super) options: Options,
+    pub(super) options: ClientFlags,
 }
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub(crate) struct Sign {
     #[command(flatten)]
     store: StoreFlags,
     #[arg(skip)]
-    pub(super) options: Options,
+    pub(super) options: ClientFlags,
 }
 
 impl Verify {
@@ -52,7 +52,7 @@ impl Verify {
         self.options.agent_card = self.card.take().or(self.options.agent_card.take());
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         call.console.progress("Waiting for the agent");
         let seen =
             pinned(call.settings.builder.clone(), self.key.as_deref())?.inspect(None).await?;
@@ -110,26 +110,29 @@ impl Sign {
                 .map_err(|why| format!("cannot write {}: {why}", path.display()))?;
         }
         let signed = tree.to_json().map_err(|why| wrong(&why))?;
-        Ok(Console::plain(Format::Json)
+        Ok(Console::plain(OutputFormat::Json)
             .json(&signed)
             .map_err(|why| format!("cannot write the card: {why}"))?)
     }
 }
 
 /// `builder`, with the key that `--key` gives.
-pub(super) fn pinned(builder: ClientBuilder, key: Option<&str>) -> Result<ClientBuilder, Failure> {
+pub(super) fn pinned(
+    builder: ClientBuilder,
+    key: Option<&str>,
+) -> Result<ClientBuilder, ClientFailure> {
     let Some(key) = key else { return Ok(builder) };
     let text =
-        key_text(key, Path::new("")).map_err(|why| Failure::Usage(format!("--key {why}")))?;
+        key_text(key, Path::new("")).map_err(|why| ClientFailure::Usage(format!("--key {why}")))?;
     Ok(builder.pin_key(text))
 }
 
-pub(super) fn unverifiable(why: &CardError) -> Failure {
+pub(super) fn unverifiable(why: &CardError) -> ClientFailure {
     let fix = match why {
         CardError::UnknownKey => "; its own origin serves none that fits, so name one with --key",
         _ => "",
     };
-    Failure::Untrusted(format!("unverifiable: {why}{fix}"))
+    ClientFailure::Untrusted(format!("unverifiable: {why}{fix}"))
 }
 
 /// One of the three outcomes that the CLI specification names.
@@ -141,7 +144,7 @@ pub(super) fn outcome(seen: &Inspection) -> String {
     }
 }
 
-pub(super) fn render(page: &mut Page, seen: &Inspection) -> io::Result<()> {
+pub(super) fn render(page: &mut TextWriter, seen: &Inspection) -> io::Result<()> {
     page.field("Signature", outcome(seen))?;
     let Ok(verified) = &seen.signature else { return Ok(()) };
     page.field("Dialect", verified.dialect)?;

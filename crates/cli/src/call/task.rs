@@ -5,45 +5,38 @@ use std::collections::HashSet;
 use clap::value_parser;
 use duta_types::{CancelTaskRequest, GetTaskRequest, ListTasksRequest, TaskState, Timestamp};
 
-use super::console::Format;
+use super::console::OutputFormat;
 use super::download::Download;
-use super::failure::Failure;
-use super::invocation::{Invocation, Show};
-use super::options::Options;
+use super::failure::ClientFailure;
+use super::invocation::{EventDisplay, Invocation};
+use super::options::ClientFlags;
 use super::push;
+use super::task_args::TaskArgs;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum TaskCommand {
     /// Show a task's state and artifacts
-    Get(Get),
+    Get(TaskGetArgs),
     /// List your tasks, the most recently changed first
     List(List),
     /// Cancel a task
-    Cancel(One),
+    Cancel(TaskArgs),
     /// Follow a task until it has ended or paused
-    Subscribe(One),
+    Subscribe(TaskArgs),
     /// Save a task's artifacts as files
     Download(Download),
     /// Create, read, list or delete a task's webhooks
     #[command(subcommand)]
-    PushConfig(push::Command),
+    PushConfig(push::PushCommand),
 }
 
 #[derive(clap::Args)]
-pub(crate) struct One {
-    /// The task's id
-    pub(super) task: Option<String>,
-    #[command(flatten)]
-    pub(super) options: Options,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Get {
+pub(crate) struct TaskGetArgs {
     /// Show the last N messages too
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
     history: Option<i32>,
     #[command(flatten)]
-    one: One,
+    task: TaskArgs,
 }
 
 #[derive(clap::Args)]
@@ -67,41 +60,36 @@ pub(crate) struct List {
     #[arg(long)]
     include_artifacts: bool,
     #[command(flatten)]
-    options: Options,
+    options: ClientFlags,
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl TaskCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         match self {
-            Self::Get(Get { one, .. }) | Self::Cancel(one) | Self::Subscribe(one) => &one.options,
+            Self::Get(TaskGetArgs { task, .. }) | Self::Cancel(task) | Self::Subscribe(task) => {
+                &task.options
+            }
             Self::List(list) => &list.options,
-            Self::Download(download) => &download.one.options,
+            Self::Download(download) => &download.task.options,
             Self::PushConfig(command) => command.options(),
         }
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         match self {
             Self::Get(get) => get.run(call).await,
             Self::List(list) => list.run(call).await,
-            Self::Cancel(one) => cancel(call, &one.id(call)?).await,
-            Self::Subscribe(one) => subscribe(call, &one.id(call)?).await,
+            Self::Cancel(task) => cancel(call, &task.id(call)?).await,
+            Self::Subscribe(task) => subscribe(call, &task.id(call)?).await,
             Self::Download(download) => download.run(call).await,
             Self::PushConfig(command) => command.run(call).await,
         }
     }
 }
 
-impl One {
-    pub(super) fn id(&self, call: &Invocation) -> Result<String, Failure> {
-        let id = self.task.as_ref().or(call.settings.task_id.as_ref()).filter(|id| !id.is_empty());
-        id.cloned().ok_or_else(|| Failure::Usage("name the task by its id".to_owned()))
-    }
-}
-
-impl Get {
-    async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
-        let mut request = GetTaskRequest::from(self.one.id(call)?.as_str());
+impl TaskGetArgs {
+    async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
+        let mut request = GetTaskRequest::from(self.task.id(call)?.as_str());
         request.history_length = self.history;
         let client = call.connect().await?;
         let task = call.read_task(&client, request).await?;
@@ -111,7 +99,7 @@ impl Get {
 }
 
 impl List {
-    async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let mut request = ListTasksRequest::default();
         request.context_id = call.settings.context_id.clone().unwrap_or_default();
         request.status = self.status.unwrap_or_default();
@@ -142,11 +130,11 @@ impl List {
             }
             request.page_token = page.next_page_token;
         }
-        Err(Failure::endless_pages())
+        Err(ClientFailure::endless_pages())
     }
 }
 
-async fn cancel(call: &mut Invocation, id: &str) -> Result<(), Failure> {
+async fn cancel(call: &mut Invocation, id: &str) -> Result<(), ClientFailure> {
     let mut request = CancelTaskRequest::from(id);
     request.metadata = call.settings.metadata.clone();
     let task = call.connect().await?.cancel_task(request).await?;
@@ -154,9 +142,9 @@ async fn cancel(call: &mut Invocation, id: &str) -> Result<(), Failure> {
     call.conclude(&task)
 }
 
-async fn subscribe(call: &mut Invocation, id: &str) -> Result<(), Failure> {
-    let one_document = call.console.format() == Format::Json && !call.settings.stream;
-    let show = if one_document { Show::Progress } else { Show::Events };
+async fn subscribe(call: &mut Invocation, id: &str) -> Result<(), ClientFailure> {
+    let one_document = call.console.format() == OutputFormat::Json && !call.settings.stream;
+    let show = if one_document { EventDisplay::Progress } else { EventDisplay::Events };
     let client = call.connect().await?;
     let task = call.follow(client.subscribe(id).await?, show, false).await?.unwrap_or_default();
     let task = call.follow_decision(&client, task, show).await?;

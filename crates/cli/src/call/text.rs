@@ -7,17 +7,17 @@ use crate::terminal::{escape, one_line};
 
 /// Writes fields and blocks to stdout.
 #[derive(Default)]
-pub(super) struct Page {
-    block: Option<Block>,
+pub(super) struct TextWriter {
+    block: Option<OpenBlock>,
 }
 
 /// A block that more text may be added to.
-struct Block {
+struct OpenBlock {
     label: &'static str,
     mid_line: bool,
 }
 
-impl Page {
+impl TextWriter {
     /// Writes a field, unless its value is empty.
     pub(super) fn field(&mut self, label: &str, value: impl Display) -> io::Result<()> {
         let value = value.to_string();
@@ -51,7 +51,7 @@ impl Page {
             self.close()?;
             out = format!("{label}:\n");
         }
-        let block = self.block.get_or_insert(Block { label, mid_line: false });
+        let block = self.block.get_or_insert(OpenBlock { label, mid_line: false });
         for line in content.split_inclusive('\n') {
             if !block.mid_line {
                 out.push_str("  ");
@@ -68,7 +68,7 @@ impl Page {
     /// Ends the open block, if there is one.
     pub(super) fn close(&mut self) -> io::Result<()> {
         match self.block.take() {
-            Some(Block { mid_line: true, .. }) => io::stdout().write_all(b"\n\n"),
+            Some(OpenBlock { mid_line: true, .. }) => io::stdout().write_all(b"\n\n"),
             Some(_) => io::stdout().write_all(b"\n"),
             None => Ok(()),
         }

@@ -17,13 +17,13 @@ use crate::mandate::write_key;
 use crate::serve;
 
 #[derive(Args)]
-pub(crate) struct Flags {
+pub(crate) struct DemoFlags {
     /// The address to listen on [default: 127.0.0.1:9000]
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddress>,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
+pub(crate) async fn run(flags: DemoFlags) -> Result<(), CommandError> {
     let (key, secret) = (ApiKey::generate(), ApiKey::generate());
     let api = start_api(&secret)
         .await

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use super::quote;
-use crate::call::Secrets;
+use crate::call::KnownSecrets;
 use crate::call::text::without_query;
 
 /// Hosts allow a server about 10 s to start, and one slow agent must not hold up the rest.
@@ -18,27 +18,27 @@ const CARD_WAIT: Duration = Duration::from_secs(4);
 /// Models take tool names of 64 characters, and hosts put the server's name in front.
 const READABLE: usize = 28;
 
-pub(super) struct Agent {
+pub(super) struct ToolAgent {
     pub(super) address: String,
     /// What its tools' names end in. It depends on the address alone.
     pub(super) key: String,
     pub(super) builder: ClientBuilder,
-    pub(super) secrets: Secrets,
+    pub(super) secrets: KnownSecrets,
     card: Mutex<Option<String>>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum CardError {
+pub(super) enum CardReadError {
     #[error("its card did not come within {CARD_WAIT:?}")]
     Slow,
     #[error(transparent)]
     Client(#[from] ClientError),
 }
 
-impl Agent {
+impl ToolAgent {
     pub(super) async fn new(builder: ClientBuilder) -> Result<Self, ClientError> {
         let address = builder.address().await?;
-        let (key, secrets) = (key(&address), Secrets::default());
+        let (key, secrets) = (key(&address), KnownSecrets::default());
         Ok(Self { address, key, builder, secrets, card: Mutex::default() })
     }
 
@@ -51,8 +51,8 @@ impl Agent {
         Ok(client)
     }
 
-    pub(super) async fn read_card(&self) -> Result<(), CardError> {
-        timeout(CARD_WAIT, self.connect(None)).await.map_err(|_| CardError::Slow)??;
+    pub(super) async fn read_card(&self) -> Result<(), CardReadError> {
+        timeout(CARD_WAIT, self.connect(None)).await.map_err(|_| CardReadError::Slow)??;
         Ok(())
     }
 
@@ -62,7 +62,7 @@ impl Agent {
     }
 }
 
-impl fmt::Display for Agent {
+impl fmt::Display for ToolAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(without_query(&self.address))
     }
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     async fn key_of(reference: &str) -> String {
-        Agent::new(Client::builder(reference)).await.unwrap().key
+        ToolAgent::new(Client::builder(reference)).await.unwrap().key
     }
 
     #[tokio::test]

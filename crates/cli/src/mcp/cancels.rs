@@ -13,9 +13,9 @@ use rmcp::transport::Transport;
 
 /// The requests that the host has sent `notifications/cancelled` for.
 #[derive(Clone, Default)]
-pub(super) struct Cancels(Arc<Mutex<HashSet<RequestId>>>);
+pub(super) struct CanceledRequests(Arc<Mutex<HashSet<RequestId>>>);
 
-impl Cancels {
+impl CanceledRequests {
     /// Whether `request` is among them. It is then forgotten.
     pub(super) fn take(&self, request: &RequestId) -> bool {
         self.0.lock().remove(request)
@@ -23,9 +23,9 @@ impl Cancels {
 }
 
 /// Notes each cancel before `rmcp` acts on it. A handler would hear of it only afterwards.
-pub(super) struct NotingCancels<T>(pub(super) T, pub(super) Cancels);
+pub(super) struct CancelTracker<T>(pub(super) T, pub(super) CanceledRequests);
 
-impl<T: Transport<RoleServer>> Transport<RoleServer> for NotingCancels<T> {
+impl<T: Transport<RoleServer>> Transport<RoleServer> for CancelTracker<T> {
     type Error = T::Error;
 
     fn send(

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use duta_client::{ClientBuilder, Contacts};
 
-use super::agent::Agent;
-use super::turn::USUAL_WAIT;
-use crate::call::{Failure, Sources};
+use super::agent::ToolAgent;
+use super::tool_call::USUAL_WAIT;
+use crate::call::{ClientFailure, OptionSources};
 use crate::input::parse_duration;
 use duta_config::file::expand_text;
 
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 #[derive(clap::Args)]
 #[command(after_help = "Each option but --bearer-for and --api-key-for can also be set in the \
     environment, as a variable such as A2ACLI_AGENT_CARD.")]
-pub(crate) struct Flags {
+pub(crate) struct McpFlags {
     /// An agent: a contact, a host, an origin, the URL of the agent or of its card, or a card's file; repeatable [default: every contact]
     #[arg(short, long, value_name = "AGENT")]
     agent_card: Vec<String>,
@@ -56,30 +56,32 @@ pub(crate) struct Flags {
 
 type SignIn = fn(ClientBuilder, String) -> ClientBuilder;
 
-impl Flags {
-    pub(super) fn wait(&self) -> Result<Duration, Failure> {
-        let given = Sources::of_process().one("timeout", &self.timeout, parse_duration)?;
+impl McpFlags {
+    pub(super) fn wait(&self) -> Result<Duration, ClientFailure> {
+        let given = OptionSources::of_process().one("timeout", &self.timeout, parse_duration)?;
         Ok(given.unwrap_or(USUAL_WAIT))
     }
 
-    pub(super) async fn agents(&self) -> Result<Vec<Agent>, Failure> {
-        let from = Sources::of_process();
-        let mut agents: Vec<Agent> = Vec::new();
+    pub(super) async fn agents(&self) -> Result<Vec<ToolAgent>, ClientFailure> {
+        let from = OptionSources::of_process();
+        let mut agents: Vec<ToolAgent> = Vec::new();
         let mut names: Vec<_> =
             from.all("agent-card", &self.agent_card).into_iter().map(|it| it.text).collect();
         if names.is_empty() {
             names.extend(Contacts::of_user().all()?.into_keys());
         }
         for name in names {
-            let agent = Agent::new(self.builder(&name, &from)?).await?;
+            let agent = ToolAgent::new(self.builder(&name, &from)?).await?;
             if agents.iter().any(|known| known.key == agent.key) {
-                return Err(Failure::Usage(format!("{agent} is named twice; leave one -a out")));
+                return Err(ClientFailure::Usage(format!(
+                    "{agent} is named twice; leave one -a out"
+                )));
             }
             agents.push(agent);
         }
         if agents.is_empty() {
             let usage = "name each agent with -a, such as -a http://127.0.0.1:9000, or run `duta contact add`";
-            return Err(Failure::Usage(usage.to_owned()));
+            return Err(ClientFailure::Usage(usage.to_owned()));
         }
         let kinds: [(_, _, _, SignIn); 2] = [
             ("bearer", &self.bearer, &self.bearer_for, ClientBuilder::bearer),
@@ -90,13 +92,13 @@ impl Flags {
             secrets[0] = from.text(flag, bare)?;
             if secrets[0].is_some() && agents.len() > 1 {
                 let source = &from.all(flag, bare.as_slice())[0].source;
-                return Err(Failure::Usage(format!(
+                return Err(ClientFailure::Usage(format!(
                     "{source} does not say which agent it is for; use --{flag}-for AGENT VALUE"
                 )));
             }
             assign(pairs, &agents, &mut secrets)
                 .await
-                .map_err(|why| Failure::Usage(format!("--{flag}-for: {why}")))?;
+                .map_err(|why| ClientFailure::Usage(format!("--{flag}-for: {why}")))?;
             for (agent, secret) in agents.iter_mut().zip(secrets) {
                 let Some(secret) = secret else { continue };
                 agent.secrets.add(&secret);
@@ -106,7 +108,7 @@ impl Flags {
         Ok(agents)
     }
 
-    fn builder(&self, agent: &str, from: &Sources) -> Result<ClientBuilder, Failure> {
+    fn builder(&self, agent: &str, from: &OptionSources) -> Result<ClientBuilder, ClientFailure> {
         let mut builder = Contacts::of_user().client(agent)?.reconnect_for(PATIENCE);
         for given in from.list("trust-origin", &self.trust_origin) {
             builder = builder.trust_origin(given.text);
@@ -122,7 +124,7 @@ impl Flags {
 /// Puts the secret of each pair at its agent's place. The words may be swapped, so none is quoted.
 async fn assign(
     pairs: &[String],
-    agents: &[Agent],
+    agents: &[ToolAgent],
     secrets: &mut [Option<String>],
 ) -> Result<(), String> {
     for [named, secret] in pairs.as_chunks().0 {

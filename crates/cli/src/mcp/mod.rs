@@ -4,11 +4,12 @@ mod agent;
 mod cancels;
 mod flags;
 mod ids;
+mod outcome;
 mod quote;
 mod reply;
 mod server;
+mod tool_call;
 mod tools;
-mod turn;
 
 use std::io;
 use std::process::ExitCode;
@@ -27,19 +28,19 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-pub(crate) use flags::Flags;
+pub(crate) use flags::McpFlags;
 
-use crate::call::{self, Failure};
+use crate::call::{self, ClientFailure};
 use crate::output::note;
 use crate::terminal::one_line;
-use agent::{Agent, CardError};
-use cancels::{Cancels, NotingCancels};
-use server::Server;
+use agent::{CardReadError, ToolAgent};
+use cancels::{CancelTracker, CanceledRequests};
+use server::ToolServer;
 
 /// How long the calls that the host canceled before it went have to cancel their tasks.
 const LAST_CALLS: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(flags: Flags) -> ExitCode {
+pub(crate) async fn run(flags: McpFlags) -> ExitCode {
     // What changed in a contact. The client's other records may quote a credential.
     let log =
         tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false).without_time();
@@ -60,17 +61,17 @@ pub(crate) async fn run(flags: Flags) -> ExitCode {
     std::process::exit(outcome.is_err().into())
 }
 
-async fn start(flags: &Flags, calls: TaskTracker) -> Result<Server, Failure> {
+async fn start(flags: &McpFlags, calls: TaskTracker) -> Result<ToolServer, ClientFailure> {
     let (wait, agents) = (flags.wait()?, flags.agents().await?);
     try_join_all(agents.iter().map(greet)).await?;
-    Ok(Server { agents, wait, calls, cancels: Cancels::default() })
+    Ok(ToolServer { agents, wait, calls, cancels: CanceledRequests::default() })
 }
 
 /// Only a wrong option stops the start. An agent may come up later.
-async fn greet(agent: &Agent) -> Result<(), Failure> {
+async fn greet(agent: &ToolAgent) -> Result<(), ClientFailure> {
     match agent.read_card().await {
         Ok(()) => {}
-        Err(CardError::Client(error)) if error.kind() == ClientErrorKind::InvalidOption => {
+        Err(CardReadError::Client(error)) if error.kind() == ClientErrorKind::InvalidOption => {
             return Err(error.into());
         }
         Err(error) => {
@@ -82,10 +83,10 @@ async fn greet(agent: &Agent) -> Result<(), Failure> {
 }
 
 /// Serves until stdin closes, or until the signal that a host sends soon after closing it.
-async fn serve(server: Server) -> io::Result<()> {
+async fn serve(server: ToolServer) -> io::Result<()> {
     let (mut terminate, stop) = (signal(SignalKind::terminate())?, CancellationToken::new());
     let (stdin, stdout) = rmcp::transport::stdio();
-    let stdio = NotingCancels(AsyncRwTransport::new_server(stdin, stdout), server.cancels.clone());
+    let stdio = CancelTracker(AsyncRwTransport::new_server(stdin, stdout), server.cancels.clone());
     let serving = async {
         match server.serve_with_ct(stdio, stop.child_token()).await {
             Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),

@@ -5,7 +5,7 @@
 
 use duta_types::{AgentCard, Content, Json, Part};
 
-use crate::call::Secrets;
+use crate::call::KnownSecrets;
 use crate::terminal::is_unsafe;
 
 const MARK: &str = "| ";
@@ -18,7 +18,7 @@ const DESCRIPTION_CHARS: usize = 800;
 const FIELD_CHARS: usize = 200;
 
 /// `text` under a heading that says `what` it is, in at most `cap` bytes, marks included.
-pub(super) fn block(what: &str, text: &str, cap: usize, secrets: &Secrets) -> String {
+pub(super) fn block(what: &str, text: &str, cap: usize, secrets: &KnownSecrets) -> String {
     let visible: String = text.chars().filter_map(shown).collect();
     let visible = secrets.redact(visible.trim_matches('\n'));
     let (mut out, mut room) = (format!("{what}. {LABEL}"), cap);
@@ -37,7 +37,7 @@ pub(super) fn block(what: &str, text: &str, cap: usize, secrets: &Secrets) -> St
     out
 }
 
-pub(super) fn card(card: &AgentCard, secrets: &Secrets) -> String {
+pub(super) fn card(card: &AgentCard, secrets: &KnownSecrets) -> String {
     let clip = |text: &str, chars| duta_types::clip(&secrets.redact(text), chars);
     let mut lines = vec![clip(&card.name, FIELD_CHARS), clip(&card.description, DESCRIPTION_CHARS)];
     for skill in &card.skills {
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     fn quoted(text: &str, cap: usize) -> String {
-        block("It", text, cap, &Secrets::default()).split_once('\n').unwrap().1.to_owned()
+        block("It", text, cap, &KnownSecrets::default()).split_once('\n').unwrap().1.to_owned()
     }
 
     #[test]

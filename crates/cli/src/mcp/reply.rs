@@ -4,9 +4,9 @@ use duta_client::{ClientError, ClientErrorKind};
 use duta_types::{ErrorKind, Message, Task, TaskState};
 use rmcp::model::{CallToolResult, ContentBlock};
 
-use super::agent::Agent;
-use super::tools::{ArgumentError, Verb};
-use super::turn::{Answer, Fate, Setback};
+use super::agent::ToolAgent;
+use super::outcome::{AgentReply, DeliveryState, ToolCallError};
+use super::tools::{ArgumentError, ToolKind};
 use super::{ids, quote};
 
 const RESULT_BYTES: usize = 32_000;
@@ -17,23 +17,23 @@ const PROGRESS_BYTES: usize = 200;
 const SIGN_IN: &str = "Only the user can give this agent a credential, with --api-key-for or \
     --bearer-for on `duta mcp`. Never put one in a message.";
 
-pub(super) fn of(agent: &Agent, outcome: Result<Answer, Setback>) -> CallToolResult {
-    let mut page = Page { agent, text: String::new() };
+pub(super) fn of(agent: &ToolAgent, outcome: Result<AgentReply, ToolCallError>) -> CallToolResult {
+    let mut reply = ReplyText { agent, text: String::new() };
     let failed = match &outcome {
-        Ok(Answer::Message(message)) => {
-            page.message(message);
+        Ok(AgentReply::Message(message)) => {
+            reply.message(message);
             false
         }
-        Ok(Answer::Task(task)) => {
-            page.task(task);
+        Ok(AgentReply::Task(task)) => {
+            reply.task(task);
             matches!(task.status.state, TaskState::Failed | TaskState::Rejected)
         }
-        Err(setback) => {
-            page.setback(setback);
+        Err(call_error) => {
+            reply.call_error(call_error);
             true
         }
     };
-    let content = vec![ContentBlock::text(page.text)];
+    let content = vec![ContentBlock::text(reply.text)];
     if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }
 }
 
@@ -41,20 +41,20 @@ pub(super) fn wrong_arguments(error: &ArgumentError) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("Nothing was sent: {error}."))])
 }
 
-pub(super) fn progress(agent: &Agent, task: &Task) -> String {
-    let mut page = Page { agent, text: format!("Waiting for the agent at {agent}.") };
-    page.id("task_id", &task.id);
+pub(super) fn progress(agent: &ToolAgent, task: &Task) -> String {
+    let mut reply = ReplyText { agent, text: format!("Waiting for the agent at {agent}.") };
+    reply.id("task_id", &task.id);
     let said = task.status.message.as_ref().map(Message::text).unwrap_or_default();
-    page.quote("Its status", &said, PROGRESS_BYTES);
-    page.text
+    reply.quote("Its status", &said, PROGRESS_BYTES);
+    reply.text
 }
 
-struct Page<'a> {
-    agent: &'a Agent,
+struct ReplyText<'a> {
+    agent: &'a ToolAgent,
     text: String,
 }
 
-impl Page<'_> {
+impl ReplyText<'_> {
     fn message(&mut self, message: &Message) {
         self.text = format!("The agent at {} replied with a message.", self.agent);
         self.id("task_id", &message.task_id);
@@ -63,7 +63,7 @@ impl Page<'_> {
     }
 
     fn task(&mut self, task: &Task) {
-        let [_, answer, get, cancel] = Verb::ALL.map(|verb| verb.name(self.agent));
+        let [_, answer, get, cancel] = ToolKind::ALL.map(|kind| kind.name(self.agent));
         let standing = match task.status.state {
             TaskState::Completed => "completed the task.".to_owned(),
             TaskState::Failed => "failed at the task.".to_owned(),
@@ -101,20 +101,22 @@ impl Page<'_> {
         self.quote("Its output", &result, RESULT_BYTES);
     }
 
-    fn setback(&mut self, Setback { fate, error, task_id }: &Setback) {
-        let (agent, get) = (self.agent, Verb::Get.name(self.agent));
-        self.text = match fate {
-            Fate::Unsent => format!("Nothing was sent: the agent at {agent} cannot be called now."),
-            Fate::Failed => format!("The call to the agent at {agent} failed."),
-            Fate::Unknown if task_id.is_empty() => format!(
+    fn call_error(&mut self, ToolCallError { delivery, error, task_id }: &ToolCallError) {
+        let (agent, get) = (self.agent, ToolKind::Get.name(self.agent));
+        self.text = match delivery {
+            DeliveryState::Unsent => {
+                format!("Nothing was sent: the agent at {agent} cannot be called now.")
+            }
+            DeliveryState::Failed => format!("The call to the agent at {agent} failed."),
+            DeliveryState::Unknown if task_id.is_empty() => format!(
                 "The outcome is unknown: the agent at {agent} may have acted on the message. It \
                  was not sent again. Ask the user before you repeat it, since it may run twice."
             ),
-            Fate::Unknown => format!(
+            DeliveryState::Unknown => format!(
                 "The outcome is unknown: the agent at {agent} may have acted on the message. It \
                  was not sent again. Before you repeat it, call {get} with this task_id."
             ),
-            Fate::Lost => format!(
+            DeliveryState::Lost => format!(
                 "The outcome is unknown: the task of the agent at {agent} could not be followed, \
                  and may be going on. Do not send the message again. Call {get} with this task_id."
             ),

@@ -8,19 +8,19 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::agent::Agent;
+use super::agent::ToolAgent;
 use super::ids;
 
 #[derive(Clone, Copy)]
-pub(super) enum Verb {
+pub(super) enum ToolKind {
     Send,
     Continue,
     Get,
     Cancel,
 }
 
-/// A call whose arguments are in order, with the agent's own ids.
-pub(super) enum Order {
+/// A call whose arguments are valid, with the agent's own ids.
+pub(super) enum ToolRequest {
     Send(Box<Message>),
     Get(String),
     Cancel(String),
@@ -67,20 +67,20 @@ struct TaskArguments {
     task_id: String,
 }
 
-impl Verb {
+impl ToolKind {
     pub(super) const ALL: [Self; 4] = [Self::Send, Self::Continue, Self::Get, Self::Cancel];
 
-    pub(super) fn name(self, agent: &Agent) -> String {
-        let verb = match self {
+    pub(super) fn name(self, agent: &ToolAgent) -> String {
+        let kind = match self {
             Self::Send => "send",
             Self::Continue => "continue",
             Self::Get => "get",
             Self::Cancel => "cancel",
         };
-        format!("{verb}_{}", agent.key)
+        format!("{kind}_{}", agent.key)
     }
 
-    pub(super) fn tool(self, agent: &Agent) -> Tool {
+    pub(super) fn tool(self, agent: &ToolAgent) -> Tool {
         let hints = ToolAnnotations::new().open_world(true).read_only(matches!(self, Self::Get));
         let (description, schema, hints) = match self {
             Self::Send => {
@@ -110,7 +110,11 @@ impl Verb {
         Tool::new(self.name(agent), description, schema).with_annotations(hints)
     }
 
-    pub(super) fn order(self, agent: &Agent, given: JsonObject) -> Result<Order, ArgumentError> {
+    pub(super) fn request(
+        self,
+        agent: &ToolAgent,
+        given: JsonObject,
+    ) -> Result<ToolRequest, ArgumentError> {
         let open =
             |name, id: &str| ids::open(&agent.address, id).ok_or(ArgumentError::ForeignId(name));
         Ok(match self {
@@ -129,16 +133,18 @@ impl Verb {
                 if let Some(id) = context_id {
                     message.context_id = open("context_id", &id)?;
                 }
-                Order::Send(message)
+                ToolRequest::Send(message)
             }
             Self::Continue => {
                 let ContinueArguments { task_id, text, data } = read(given)?;
                 let mut message = message(text, data)?;
                 message.task_id = open("task_id", &task_id)?;
-                Order::Send(message)
+                ToolRequest::Send(message)
             }
-            Self::Get => Order::Get(open("task_id", &read::<TaskArguments>(given)?.task_id)?),
-            Self::Cancel => Order::Cancel(open("task_id", &read::<TaskArguments>(given)?.task_id)?),
+            Self::Get => ToolRequest::Get(open("task_id", &read::<TaskArguments>(given)?.task_id)?),
+            Self::Cancel => {
+                ToolRequest::Cancel(open("task_id", &read::<TaskArguments>(given)?.task_id)?)
+            }
         })
     }
 }

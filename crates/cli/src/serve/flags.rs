@@ -31,7 +31,7 @@ pub(super) struct ConfigFlags {
 
 #[derive(Args)]
 #[command(mut_arg("config", |it| it.help("The configuration file [default: ./duta.toml, unless a flag names a source]")))]
-pub(crate) struct Flags {
+pub(crate) struct ServeFlags {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -105,7 +105,7 @@ impl ConfigFlags {
     }
 }
 
-impl Flags {
+impl ServeFlags {
     /// The configuration file, if one is to be read.
     pub(super) fn file(&self) -> Option<&Path> {
         self.config.named().or((!self.source.names_one()).then(|| Path::new(FILE_NAME)))

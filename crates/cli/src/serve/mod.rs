@@ -15,14 +15,14 @@ use duta_config::file::Config;
 use duta_config::{Assembly, Reloader, locate, warnings};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub(crate) use flags::{AGENT, Flags, SourceFlags};
+pub(crate) use flags::{AGENT, ServeFlags, SourceFlags};
 use load::{Preview, load, preview};
 
 use crate::error::CommandError;
 use crate::output::{note, say};
-use crate::telemetry::Export;
+use crate::telemetry::SpanExport;
 
-pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
+pub(crate) async fn run(flags: ServeFlags) -> Result<(), CommandError> {
     let config = flags.apply(flags.read()?)?;
     if flags.dry_run {
         return dry_run(config).await;
@@ -43,7 +43,7 @@ pub(crate) async fn serve(
     epilogue: impl FnOnce(&BoundServer) -> String,
 ) -> Result<(), CommandError> {
     process::prepare()?;
-    let export = Export::start()?;
+    let export = SpanExport::start()?;
     let Assembly { server, reports, agents } = load(&config, false).await?;
     let server =
         server.bind(config.listen_address()).await.map_err(|error| locate(error, &config))?;
@@ -79,7 +79,7 @@ async fn dry_run(config: Config) -> Result<(), CommandError> {
 }
 
 /// Catches `SIGHUP` from now on. Returns `None` if there is no file that can be read again.
-fn reloader(flags: Flags) -> Result<Option<Reloader>, CommandError> {
+fn reloader(flags: ServeFlags) -> Result<Option<Reloader>, CommandError> {
     let Some(file) = flags.file().filter(|file| file.is_file()).map(PathBuf::from) else {
         return Ok(None);
     };

@@ -13,7 +13,7 @@ use crate::error::CommandError;
 use crate::output::{note, say};
 
 #[derive(clap::Args)]
-pub(crate) struct Flags {
+pub(crate) struct RecordsFlags {
     #[command(flatten)]
     config: ConfigFlags,
     /// The domain that people will search [default: public_url's host]
@@ -32,7 +32,7 @@ pub(crate) struct Flags {
     reach: DnsFlags,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
+pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
     let config = flags.config.read()?;
     let base = config.public_url.as_deref().map(|url| url.trim_end_matches('/'));
     let base = base.ok_or(

@@ -16,7 +16,7 @@ const MAX_CHARS: usize = 100;
 const MAX_NAME: usize = 200;
 
 #[derive(Args)]
-pub(crate) struct Flags {
+pub(crate) struct RegistryFlags {
     #[command(flatten)]
     config: ConfigFlags,
     /// The agent's name in that file [default: the agent at `/`]
@@ -27,7 +27,7 @@ pub(crate) struct Flags {
     name: Option<String>,
 }
 
-pub(crate) async fn run(flags: Flags) -> Result<(), CommandError> {
+pub(crate) async fn run(flags: RegistryFlags) -> Result<(), CommandError> {
     let config = flags.config.read()?;
     let base = config.public_url.as_deref().ok_or(
         "the registry lists a server by its public address; set `public_url` in the configuration",

@@ -33,7 +33,7 @@ pub(super) struct Collector {
 }
 
 /// Why a batch was not taken. The reason holds none of the collector's own words.
-struct Refusal {
+struct ExportError {
     reason: String,
     may_pass: bool,
 }
@@ -69,19 +69,19 @@ impl Collector {
     /// Tries once more if the collector is only busy, or had closed an idle connection.
     pub(super) async fn post(&self, request: Request) -> Result<(), String> {
         let mut outcome = self.post_once(request.clone()).await;
-        if outcome.as_ref().is_err_and(|refusal| refusal.may_pass) {
+        if outcome.as_ref().is_err_and(|error| error.may_pass) {
             tokio::time::sleep(RETRY_PAUSE).await;
             outcome = self.post_once(request).await;
         }
-        outcome.map_err(|refusal| refusal.reason)
+        outcome.map_err(|error| error.reason)
     }
 
-    async fn post_once(&self, request: Request) -> Result<(), Refusal> {
+    async fn post_once(&self, request: Request) -> Result<(), ExportError> {
         let response = self.connector.send(request, Trust::Typed).await?;
         let status = response.status();
         if !status.is_success() {
             let may_pass = matches!(status.as_u16(), 429 | 502..=504);
-            return Err(Refusal { reason: format!("it answered {status}"), may_pass });
+            return Err(ExportError { reason: format!("it answered {status}"), may_pass });
         }
         if self.protocol == Protocol::Http {
             // Read to its end, so that the connection can be used again.
@@ -90,11 +90,13 @@ impl Collector {
         }
         match grpc_status(response).await? {
             Some(0) => Ok(()),
-            Some(code) => Err(Refusal {
+            Some(code) => Err(ExportError {
                 reason: format!("it answered with the gRPC status {code}"),
                 may_pass: matches!(code, 1 | 4 | 10 | 11 | 14 | 15),
             }),
-            None => Err(Refusal { reason: "it does not speak gRPC".to_owned(), may_pass: false }),
+            None => {
+                Err(ExportError { reason: "it does not speak gRPC".to_owned(), may_pass: false })
+            }
         }
     }
 }
@@ -109,7 +111,7 @@ async fn grpc_status(response: Response) -> Result<Option<u8>, NetError> {
     Ok(status)
 }
 
-impl From<NetError> for Refusal {
+impl From<NetError> for ExportError {
     fn from(error: NetError) -> Self {
         Self { reason: error.to_string(), may_pass: error.kind() == NetErrorKind::Broken }
     }

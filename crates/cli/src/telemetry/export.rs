@@ -32,9 +32,9 @@ const FLUSH_TIME: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(5 * 60);
 
 /// The export of this process's spans, if the environment asks for one.
-pub(crate) struct Export(Option<Arc<BatchSpanProcessor>>);
+pub(crate) struct SpanExport(Option<Arc<BatchSpanProcessor>>);
 
-impl Export {
+impl SpanExport {
     pub(crate) fn start() -> Result<Self, CommandError> {
         let Some(ExportSettings { collector, resource, batches, sampler, follows_parent }) =
             ExportSettings::read()?
@@ -42,7 +42,7 @@ impl Export {
             return Ok(Self(None));
         };
         tracing::info!(collector = collector.origin(), "spans are exported");
-        let sender = Sender {
+        let sender = BatchSender {
             collector: Arc::new(collector),
             resource: (&resource).into(),
             runtime: Handle::current(),
@@ -51,7 +51,7 @@ impl Export {
         let queue = Arc::new(BatchSpanProcessor::new(sender, batches));
         let scope = InstrumentationScope::builder("duta").with_version(env!("CARGO_PKG_VERSION"));
         let intake =
-            Intake { queue: Arc::clone(&queue), scope: scope.build(), sampler, follows_parent };
+            SpanQueue { queue: Arc::clone(&queue), scope: scope.build(), sampler, follows_parent };
         telemetry::export_to(intake);
         Ok(Self(Some(queue)))
     }
@@ -66,14 +66,14 @@ impl Export {
     }
 }
 
-struct Intake {
+struct SpanQueue {
     queue: Arc<BatchSpanProcessor>,
     scope: InstrumentationScope,
     sampler: Sampler,
     follows_parent: bool,
 }
 
-impl Exporter for Intake {
+impl Exporter for SpanQueue {
     fn samples(&self, trace: &Trace, is_root: bool) -> bool {
         if self.follows_parent && !is_root {
             return trace.is_sampled();
@@ -118,21 +118,21 @@ impl Exporter for Intake {
 
 /// Runs on the processor's thread, where it encodes. Only the I/O is the server's runtime's.
 #[derive(Debug)]
-struct Sender {
+struct BatchSender {
     collector: Arc<Collector>,
     resource: ResourceAttributesWithSchema,
     runtime: Handle,
-    health: Mutex<Health>,
+    health: Mutex<CollectorHealth>,
 }
 
 #[derive(Debug, Default)]
-struct Health {
+struct CollectorHealth {
     warned: Option<Instant>,
-    /// Whether the last that the log said is a warning.
+    /// Whether the last line logged about the collector was a warning.
     is_reported_down: bool,
 }
 
-impl SpanExporter for Sender {
+impl SpanExporter for BatchSender {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
         let message = ExportTraceServiceRequest { resource_spans }.encode_to_vec();
@@ -145,14 +145,14 @@ impl SpanExporter for Sender {
     }
 }
 
-impl Sender {
+impl BatchSender {
     /// A collector that is down, or that comes and goes, gets a line now and then.
     fn report(&self, fault: Option<&String>) {
         let (mut health, collector) = (self.health.lock(), self.collector.origin());
         match fault {
             Some(why) if health.warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) => {
                 tracing::warn!(collector, "spans are dropped while the collector fails: {why}");
-                *health = Health { warned: Some(Instant::now()), is_reported_down: true };
+                *health = CollectorHealth { warned: Some(Instant::now()), is_reported_down: true };
             }
             None if std::mem::take(&mut health.is_reported_down) => {
                 tracing::info!(collector, "the collector takes spans again");

@@ -6,7 +6,7 @@ mod settings;
 
 use duta_types::Trace;
 
-pub(crate) use export::Export;
+pub(crate) use export::SpanExport;
 
 use crate::input::variable;
 

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::selection::SkillOwners;
 use super::transform::redact_catalog;
 use super::{AgentSettings, PublishError, PublishReport, Selection};
-use crate::{Catalog, LoadContext, Skills, Source};
+use crate::{LoadContext, SkillCatalog, Skills, Source};
 
 /// What the owner of a [`Publication`] does each time that the agent is made.
 pub trait PublishHooks: Send + 'static {
@@ -29,17 +29,17 @@ pub trait PublishHooks: Send + 'static {
 
 /// The sources of one agent, loaded but not yet served.
 pub struct LoadedSources {
-    catalogs: Vec<Catalog>,
+    catalogs: Vec<SkillCatalog>,
     /// Each new catalog, with the position of its source.
-    updates: SelectAll<BoxStream<'static, (usize, Catalog)>>,
+    updates: SelectAll<BoxStream<'static, (usize, SkillCatalog)>>,
 }
 
 /// The handle by which a served agent's settings are changed.
 #[derive(Clone)]
-pub struct Publication(PublishedAgent);
+pub struct Publication(SourceAgent);
 
 struct PublicationState {
-    catalogs: Vec<Catalog>,
+    catalogs: Vec<SkillCatalog>,
     settings: AgentSettings,
     owners: SkillOwners,
     withheld: Vec<String>,
@@ -51,7 +51,7 @@ struct PublicationState {
 ///
 /// The processes and connections of its sources end when its last clone is dropped.
 #[derive(Clone)]
-pub struct PublishedAgent {
+pub struct SourceAgent {
     served: Replaceable,
     state: Arc<Mutex<PublicationState>>,
     _following: Arc<AbortOnDropHandle<()>>,
@@ -110,13 +110,13 @@ impl LoadedSources {
             }
         });
         let _following = Arc::new(AbortOnDropHandle::new(following));
-        (Publication(PublishedAgent { served, state, _following }), report)
+        (Publication(SourceAgent { served, state, _following }), report)
     }
 }
 
 impl Publication {
     /// The agent to serve.
-    pub fn agent(&self) -> PublishedAgent {
+    pub fn agent(&self) -> SourceAgent {
         self.0.clone()
     }
 
@@ -154,14 +154,14 @@ impl PublicationState {
     }
 }
 
-impl PublishedAgent {
+impl SourceAgent {
     /// The ids of the skills that are not published at present, because they have effects.
     pub fn withheld(&self) -> Vec<String> {
         self.state.lock().withheld.clone()
     }
 }
 
-impl Agent for PublishedAgent {
+impl Agent for SourceAgent {
     fn profile(&self) -> Profile {
         self.served.profile()
     }
@@ -183,8 +183,8 @@ impl Agent for PublishedAgent {
     }
 }
 
-impl fmt::Debug for PublishedAgent {
+impl fmt::Debug for SourceAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PublishedAgent").finish_non_exhaustive()
+        f.debug_struct("SourceAgent").finish_non_exhaustive()
     }
 }

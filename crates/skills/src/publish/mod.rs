@@ -20,7 +20,7 @@ mod settings;
 mod transform;
 
 pub use access::{Access, policy_for};
-pub use agent::{LoadedSources, Publication, PublishHooks, PublishedAgent};
+pub use agent::{LoadedSources, Publication, PublishHooks, SourceAgent};
 pub use error::PublishError;
 pub use publisher::Publisher;
 pub use selection::{PublishReport, Selection};

@@ -4,9 +4,7 @@ use std::fmt;
 
 use duta_net::EgressRule;
 
-use super::{
-    AgentSettings, LoadedSources, PublishError, PublishHooks, PublishedAgent, SkillSettings,
-};
+use super::{AgentSettings, LoadedSources, PublishError, PublishHooks, SkillSettings, SourceAgent};
 use crate::{LoadContext, Source, SourceLimits};
 
 /// Builds one agent from the skills of APIs, MCP servers, commands and Rust functions.
@@ -80,7 +78,7 @@ impl Publisher {
     }
 
     /// Loads the sources, and returns the agent. Warnings, and what was left out, go to `tracing`.
-    pub async fn publish(self) -> Result<PublishedAgent, PublishError> {
+    pub async fn publish(self) -> Result<SourceAgent, PublishError> {
         let context = LoadContext::new(self.limits, self.egress_allow)
             .map_err(|error| PublishError::Outbound(error.to_string()))?;
         let sources = LoadedSources::load(&self.sources, &context).await?;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use duta_engine::{Policy, Profile};
 
 use super::{AgentSettings, PublishError, SkillSettings, policy_for};
-use crate::{Catalog, PAGES, Skill, Skills, did_you_mean, nearest};
+use crate::{PAGES, Skill, SkillCatalog, Skills, did_you_mean, nearest};
 
 /// The position of the source that each published id belongs to. No other source can take over an
 /// id later, and with it the settings that were written for the first.
@@ -54,7 +54,7 @@ impl Selection {
     pub(super) fn strict(
         settings: AgentSettings,
         owners: SkillOwners,
-        catalogs: &[Catalog],
+        catalogs: &[SkillCatalog],
     ) -> Result<Self, PublishError> {
         for (id, skill) in &settings.skills {
             skill
@@ -79,7 +79,7 @@ impl Selection {
     pub(super) fn lenient(
         settings: AgentSettings,
         mut owners: SkillOwners,
-        catalogs: &[Catalog],
+        catalogs: &[SkillCatalog],
     ) -> (Self, Vec<PublishError>) {
         let offered: HashSet<_> = offered_ids(catalogs).collect();
         owners.retain(|id, _| offered.contains(id.as_str()) || settings.skills.contains_key(id));
@@ -129,7 +129,7 @@ impl Selection {
 fn configure(
     skill: Skill,
     settings: Option<&SkillSettings>,
-    catalog: &Catalog,
+    catalog: &SkillCatalog,
 ) -> Result<Skill, PublishError> {
     let defaults = SkillSettings::default();
     let SkillSettings { access, transforms, .. } = settings.unwrap_or(&defaults);
@@ -139,7 +139,11 @@ fn configure(
 }
 
 /// The error for settings whose id no source offers. Their rules would guard nothing, unnoticed.
-fn unknown_skill(id: &str, settings: &SkillSettings, catalogs: &[Catalog]) -> Option<PublishError> {
+fn unknown_skill(
+    id: &str,
+    settings: &SkillSettings,
+    catalogs: &[SkillCatalog],
+) -> Option<PublishError> {
     let omitted = catalogs.iter().flat_map(|it| &it.omitted).find(|(omitted, _)| omitted == id);
     let reason = match (omitted, nearest(id, offered_ids(catalogs))) {
         (Some(_), _) if settings.is_excluded => return None,
@@ -165,7 +169,7 @@ fn unknown_rule_field(Skill(skill): &Skill) -> Option<String> {
 }
 
 /// What the settings say of the agent, and otherwise what its source says, if it has just one.
-fn agent_profile(settings: &AgentSettings, catalogs: &[Catalog]) -> Profile {
+fn agent_profile(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Profile {
     let mut profile = match catalogs {
         [lone] => lone.profile.clone(),
         _ => Profile::new(&settings.name, ""),
@@ -179,6 +183,6 @@ fn agent_profile(settings: &AgentSettings, catalogs: &[Catalog]) -> Profile {
     profile
 }
 
-fn offered_ids(catalogs: &[Catalog]) -> impl Iterator<Item = &str> {
+fn offered_ids(catalogs: &[SkillCatalog]) -> impl Iterator<Item = &str> {
     catalogs.iter().flat_map(|catalog| &catalog.skills).map(Skill::id)
 }

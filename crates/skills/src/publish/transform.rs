@@ -10,7 +10,7 @@ use duta_engine::{Profile, SkillProfile};
 use duta_trust::secrets::Redactor;
 
 use super::PublishError;
-use crate::{Catalog, Skill};
+use crate::{Skill, SkillCatalog};
 
 /// One change to a skill, under the name of the setting that asks for it.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl fmt::Debug for Transform {
 /// Hides a source's secrets in all that its catalog shows, and in all that its skills will show.
 ///
 /// It runs once for each catalog and before the operator's transforms, whose text needs no redaction.
-pub(super) fn redact_catalog(mut catalog: Catalog) -> Catalog {
+pub(super) fn redact_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
     let Some(redactor) = &catalog.redactor else { return catalog };
     let Profile { name, description, version, .. } = &mut catalog.profile;
     let reasons = catalog.omitted.iter_mut().map(|(_, reason)| reason);

@@ -1,4 +1,4 @@
-//! Finding the one call among the parts of a message.
+//! Finds the one call among the parts of a message.
 
 use duta_types::{Content, Exact, Json, Part, check_values};
 

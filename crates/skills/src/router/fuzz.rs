@@ -1,4 +1,4 @@
-//! The fuzzer's way to the text forms of a call.
+//! The fuzz target for the text forms of a call.
 
 use super::{examples, scan};
 

@@ -32,7 +32,7 @@ pub use pages::{MAX_PAGES, PAGES, advertise_pages};
 
 use crate::definition::{CallContext, JobOwner, SkillDefinition, SkillHandler, SkillIndex};
 use crate::question::OpenQuestion;
-use crate::source::{Catalog, LoadContext, LoadedSource, Source, SourceError};
+use crate::source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError};
 use crate::{Skill, files};
 use answer::AcceptedAnswer;
 pub(crate) use call::examples;
@@ -268,7 +268,8 @@ impl Source for Skills {
 
     fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         let skills = self.skills.iter().cloned().map(SkillDefinition::into_skill).collect();
-        let catalog = Catalog { allows_writes: true, ..Catalog::new(self.profile.clone(), skills) };
+        let catalog =
+            SkillCatalog { allows_writes: true, ..SkillCatalog::new(self.profile.clone(), skills) };
         Box::pin(async { Ok(catalog.into()) })
     }
 }

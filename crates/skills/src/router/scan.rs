@@ -1,4 +1,4 @@
-//! Finding the calls in a text, which may be a sentence or a whole transcript.
+//! Finds the calls in a text, which may be a sentence or a whole transcript.
 
 use duta_types::Exact;
 use serde_json::json;

@@ -1,14 +1,14 @@
-//! Changing a value's type to the one that its schema wants, where that loses nothing.
+//! Changes a value's type to the one that its schema wants, where that loses nothing.
 //!
 //! `key=value` text has only strings, and clients that hold data in protobuf have only doubles.
 
 use duta_types::Exact;
 use serde_json::Value;
 
-use super::view::{View, type_of};
+use super::view::{SchemaView, type_of};
 
 /// Writes whole doubles as integers where an integer is wanted, and with `convert` changes types too.
-pub(super) fn coerce(input: &mut Exact, view: &View<'_>, convert: bool) {
+pub(super) fn coerce(input: &mut Exact, view: &SchemaView<'_>, convert: bool) {
     let mut value = input.value.take();
     Coercion { numbers: input, convert }.visit(&mut value, view, &view.types());
     input.value = value;
@@ -20,7 +20,7 @@ struct Coercion<'a> {
 }
 
 impl Coercion<'_> {
-    fn visit(&mut self, value: &mut Value, view: &View<'_>, types: &[&str]) {
+    fn visit(&mut self, value: &mut Value, view: &SchemaView<'_>, types: &[&str]) {
         match value {
             _ if view.is_empty() => {}
             Value::Object(fields) => {

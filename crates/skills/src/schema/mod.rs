@@ -19,7 +19,7 @@ pub(crate) use errors::InputErrors;
 pub(crate) use sample::sample;
 
 use crate::wording::list;
-use view::View;
+use view::SchemaView;
 
 /// For an input with more values than this, only the first error is reported.
 const MAX_EXPLAINED: usize = 2000;
@@ -117,8 +117,8 @@ impl Schema {
         list(fields, required.len().clamp(12, 30))
     }
 
-    fn view(&self) -> View<'_> {
-        View::new(self.tree())
+    fn view(&self) -> SchemaView<'_> {
+        SchemaView::new(self.tree())
     }
 
     /// The schema as JSON Schema 2020-12, whichever draft it was written in.

@@ -1,13 +1,13 @@
-//! Leaving out the nulls that stand for "no value". Models send one for every optional field.
+//! Leaves out the nulls that stand for "no value". Models send one for every optional field.
 
 use serde_json::Value;
 
-use super::view::View;
+use super::view::SchemaView;
 
 /// Removes each null from a field that the schema names and that cannot be null, at any depth.
 ///
 /// A null under an unknown name stays, so that a misspelt field is still refused.
-pub(super) fn drop_nulls(value: &mut Value, view: &View<'_>) {
+pub(super) fn drop_nulls(value: &mut Value, view: &SchemaView<'_>) {
     match value {
         _ if view.is_empty() => {}
         Value::Object(fields) => fields.retain(|name, field| {

@@ -2,18 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::view::View;
+use super::view::SchemaView;
 
 /// How many values an example may have. A schema can require itself.
 const BUDGET: usize = 64;
 
 pub(crate) fn sample(schema: &Value) -> Value {
-    Some(value(&View::narrow(schema), "", &mut { BUDGET }))
+    Some(value(&SchemaView::narrow(schema), "", &mut { BUDGET }))
         .filter(Value::is_object)
         .unwrap_or(json!({}))
 }
 
-fn value(view: &View<'_>, name: &str, budget: &mut usize) -> Value {
+fn value(view: &SchemaView<'_>, name: &str, budget: &mut usize) -> Value {
     let example = view.keyword("examples").and_then(|examples| examples.get(0));
     let mut given = example.into_iter().chain(view.keyword("default")).chain(view.choices());
     if let Some(given) = given.find(|given| !given.is_null()) {
@@ -47,7 +47,7 @@ fn value(view: &View<'_>, name: &str, budget: &mut usize) -> Value {
 }
 
 /// One, or else the nearest simple number that the bounds allow.
-fn number(view: &View<'_>, whole: bool) -> Value {
+fn number(view: &SchemaView<'_>, whole: bool) -> Value {
     let bound = |keyword| view.keyword(keyword).and_then(Value::as_f64);
     let (min, above, max, below) =
         (bound("minimum"), bound("exclusiveMinimum"), bound("maximum"), bound("exclusiveMaximum"));

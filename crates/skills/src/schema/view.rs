@@ -10,14 +10,14 @@ const MAX_PARTS: usize = 64;
 /// How many schemas are asked whether one field may be null. References can go round in circles.
 const MAX_STEPS: usize = 512;
 
-pub(super) struct View<'a> {
+pub(super) struct SchemaView<'a> {
     root: &'a Value,
     parts: Vec<&'a Value>,
     /// Whether it follows only the first of several alternatives.
     narrow: bool,
 }
 
-impl<'a> View<'a> {
+impl<'a> SchemaView<'a> {
     /// A view of every alternative at once.
     pub(super) fn new(root: &'a Value) -> Self {
         Self { root, parts: Vec::new(), narrow: false }.of([root])
@@ -145,14 +145,14 @@ impl<'a> View<'a> {
     }
 }
 
-impl Declared for View<'_> {
+impl Declared for SchemaView<'_> {
     fn names(&self) -> Vec<&str> {
         let described = self.all("properties").filter_map(Value::as_object).flatten();
         described.map(|(name, _)| name.as_str()).chain(self.required()).collect()
     }
 
     fn field(&self, name: &str) -> Self {
-        View::field(self, name)
+        SchemaView::field(self, name)
     }
 
     fn item(&self, index: usize) -> Self {

@@ -13,9 +13,9 @@ use duta_skills::{CallContext, Skill, SkillDefinition, SkillHandler};
 use duta_types::{Json, Part};
 use tokio::sync::Semaphore;
 
-use output::Output;
-use process::Process;
-pub(crate) use program::{CommandLine, Program, log};
+use output::CommandOutput;
+use process::CommandProcess;
+pub(crate) use program::{CommandLine, Program, log_stderr};
 pub use source::Exec;
 
 /// What the skill of a command needs for each call.
@@ -52,11 +52,11 @@ async fn execute(
     CallContext { turn, footer, .. }: CallContext,
 ) -> Result<Outcome, Failure> {
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
-    let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
+    let mut process = CommandProcess::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
         .map_err(|error| {
-            tracing::error!("cannot start {}: {error}", command.program.path.display());
-            Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
-        })?;
+        tracing::error!("cannot start {}: {error}", command.program.path.display());
+        Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
+    })?;
     tokio::select! {
         outcome = follow(&mut process, &turn, &footer) => return outcome,
         () = turn.stopped() => {}
@@ -65,11 +65,15 @@ async fn execute(
     Err(Failure::new("The command was stopped."))
 }
 
-async fn follow(process: &mut Process, turn: &Turn, footer: &str) -> Result<Outcome, Failure> {
+async fn follow(
+    process: &mut CommandProcess,
+    turn: &Turn,
+    footer: &str,
+) -> Result<Outcome, Failure> {
     let lost = |error| {
         Failure::new(format!("The command's output could not be read: {error}.")).in_doubt(true)
     };
-    let mut output = Output::new(turn.stream("result"));
+    let mut output = CommandOutput::new(turn.stream("result"));
     output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
     if status.success() {

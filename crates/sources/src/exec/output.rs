@@ -9,7 +9,7 @@ use duta_types::{Json, Part};
 use encoding_rs::{DecoderResult, UTF_8};
 use tokio::time::{Instant, timeout_at};
 
-use super::process::Process;
+use super::process::CommandProcess;
 
 /// How long output is held back, so that a quick command's result is one part and not two.
 const HOLD: Duration = Duration::from_millis(20);
@@ -17,7 +17,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// Longer output is not repeated as data, and cannot become a file.
 const MAX_KEPT_BYTES: usize = 16 << 20;
 
-pub(super) struct Output<'a> {
+pub(super) struct CommandOutput<'a> {
     artifact: ArtifactWriter<'a>,
     /// The text that is yet to be emitted.
     held: String,
@@ -27,14 +27,14 @@ pub(super) struct Output<'a> {
     has_emitted: bool,
 }
 
-impl<'a> Output<'a> {
+impl<'a> CommandOutput<'a> {
     pub(super) fn new(artifact: ArtifactWriter<'a>) -> Self {
         let whole = Some(Vec::new());
         Self { artifact, held: String::new(), whole, is_text: true, has_emitted: false }
     }
 
     /// Emits `stdout` as it comes, for as long as it is text, but for what came just before its end.
-    pub(super) async fn read(&mut self, stdout: &mut Process) -> io::Result<()> {
+    pub(super) async fn read(&mut self, stdout: &mut CommandProcess) -> io::Result<()> {
         let (mut decoder, mut buffer) =
             (UTF_8.new_decoder_without_bom_handling(), vec![0; CHUNK_BYTES]);
         let mut due = None;

@@ -11,22 +11,22 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
 
-use super::{CommandRunner, identity, log};
+use super::{CommandRunner, identity, log_stderr};
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long stdout may be silent, once the command has ended, before it counts as closed.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) struct Process {
+pub(super) struct CommandProcess {
     child: Child,
     stdout: ChildStdout,
-    feeding: JoinHandle<io::Result<()>>,
+    stdin_writer: JoinHandle<io::Result<()>>,
     /// `None` once the command has ended by itself.
     group: Option<Pid>,
 }
 
-impl Process {
+impl CommandProcess {
     pub(super) fn start(command: &CommandRunner, turn: &Turn, input: String) -> io::Result<Self> {
         let mut child = command
             .program
@@ -42,10 +42,10 @@ impl Process {
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        tokio::spawn(Subject::inherited(log(stderr)));
+        tokio::spawn(Subject::inherited(log_stderr(stderr)));
         // A command need not read its input, so a failure to write it is no failure of the task.
-        let feeding = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-        Ok(Self { child, stdout, feeding, group })
+        let stdin_writer = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+        Ok(Self { child, stdout, stdin_writer, group })
     }
 
     /// Reads from stdout, which ends with the command even if something that it started keeps it open.
@@ -81,9 +81,9 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for CommandProcess {
     fn drop(&mut self) {
-        self.feeding.abort();
+        self.stdin_writer.abort();
         self.signal(Signal::KILL);
     }
 }

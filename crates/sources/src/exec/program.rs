@@ -17,11 +17,8 @@ const LOG_LINES_A_SECOND: u32 = 1000;
 
 /// A program, and how to start it.
 pub(crate) struct Program {
-    /// Its full path.
     pub(crate) path: PathBuf,
-    /// Its arguments.
     pub(crate) arguments: Vec<String>,
-    /// Its working directory.
     pub(crate) directory: PathBuf,
     /// Variables beside `PATH`, `HOME`, `LANG` and Duta's own.
     pub(crate) environment: BTreeMap<String, String>,
@@ -84,7 +81,7 @@ impl CommandLine {
 }
 
 impl Program {
-    /// With three pipes, in a process group of its own.
+    /// A command with piped stdin, stdout and stderr, in a process group of its own.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command
@@ -101,8 +98,8 @@ impl Program {
     }
 }
 
-/// Each line is quoted, so that a command which repeats its input cannot forge lines of the log.
-pub(crate) async fn log(stderr: ChildStderr) {
+/// Logs a child's stderr. Each line is quoted, so that a command which repeats its input cannot forge lines of the log.
+pub(crate) async fn log_stderr(stderr: ChildStderr) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     let (mut since, mut lines) = (Instant::now(), 0);
     while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {

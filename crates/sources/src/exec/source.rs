@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::{Policy, Profile};
-use duta_skills::{Catalog, LoadContext, LoadedSource, Source, SourceError, redaction};
+use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use futures_util::future::BoxFuture;
 
 use super::{CommandLine, CommandRunner, skill};
@@ -81,12 +81,12 @@ impl Source for Exec {
             };
             let policy = if self.is_read_only { Policy::read_only() } else { Policy::effects() };
             let skills = vec![skill(&self.id, runner).with_policy(policy)];
-            Ok(LoadedSource::from(Catalog {
+            Ok(LoadedSource::from(SkillCatalog {
                 has_credentials: self.command.has_credentials() || secrets.has_credential(),
                 // The operator has named this very command, so nothing is published by surprise.
                 allows_writes: true,
                 redactor: Some(redactor),
-                ..Catalog::new(Profile::new("Command", "Runs a command."), skills)
+                ..SkillCatalog::new(Profile::new("Command", "Runs a command."), skills)
             }))
         })
     }

@@ -1,4 +1,4 @@
-//! One turn of a tool's call: the connection that it takes, and how it ends or waits.
+//! Runs one turn of a tool call: it gets a connection, and drives the call to a result or a question.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::connection::Connection;
-use super::message::exactly;
-use super::sessions::Key;
-use super::step::{Place, Step, advance, resume};
-use super::task::Remote;
-use super::tool::Tool;
-use super::{Endpoint, Fault, content};
+use super::connection::McpConnection;
+use super::message::with_exact_numbers;
+use super::remote_task::RemoteTask;
+use super::sessions::SessionKey;
+use super::step::{CallStep, WaitPoint, advance, resume};
+use super::tool::McpTool;
+use super::{McpEndpoint, McpError, content};
 use crate::exec::identity;
 
 /// In the `_meta` of a call to a child: the variables that a command would get.
@@ -27,12 +27,12 @@ const NO_STATE: &str = "This call has none of the state of earlier ones, since a
 
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
-struct Waiting {
-    session: Key,
-    place: Place,
+struct WaitingCall {
+    session: SessionKey,
+    place: WaitPoint,
 }
 
-impl Tool {
+impl McpTool {
     pub(super) async fn call(
         self: Arc<Self>,
         input: Exact,
@@ -42,7 +42,7 @@ impl Tool {
     }
 
     async fn begin(&self, input: Exact, context: CallContext) -> Result<Outcome, Failure> {
-        let mut params = json!({ "name": self.name, "arguments": exactly(input) });
+        let mut params = json!({ "name": self.name, "arguments": with_exact_numbers(input) });
         let count =
             hops::of(context.turn.message(), context.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });
@@ -51,44 +51,44 @@ impl Tool {
         }
         let key = self.server.key_of(&context.turn);
         // A spare child has started before its caller was known, so each call says who that is.
-        if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
+        if matches!(self.server.lister.settings.endpoint, McpEndpoint::Command(_)) {
             params["_meta"][IDENTITY] =
                 Value::from_iter(identity::variables(&key.caller, &key.context));
         }
         let is_first = !context.turn.is_resumed();
-        let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
+        let unsent = |error| self.failure(&error, false).without_effect(is_first);
         let (connection, lease) = self.server.connect(&key, &context.turn).await.map_err(unsent)?;
         if lease.is_some() && context.turn.context_id() != context.turn.message().context_id {
             context.turn.progress(NO_STATE).await;
         }
-        self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, context).await
+        self.drive(CallStep::Round(params, Vec::new()), is_first, &connection, key, context).await
     }
 
-    async fn go_on(
+    async fn continue_call(
         &self,
         state: &str,
         answer: QuestionAnswer,
         context: CallContext,
     ) -> Result<Outcome, Failure> {
-        let Waiting { session, place } =
-            serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
+        let WaitingCall { session, place } = serde_json::from_str(state)
+            .map_err(|_| self.failure(&McpError::QuestionNotFound, false))?;
         let answer = match answer {
             QuestionAnswer::Given(fields) => {
-                json!({ "action": "accept", "content": exactly(fields) })
+                json!({ "action": "accept", "content": with_exact_numbers(fields) })
             }
             QuestionAnswer::Declined => json!({ "action": "decline" }),
             QuestionAnswer::Dismissed => json!({ "action": "cancel" }),
         };
         let connected = match place {
-            Place::Request => self.server.reconnect(&session).await,
+            WaitPoint::Request => self.server.reconnect(&session).await,
             _ => self.server.connect(&session, &context.turn).await,
         };
-        let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
+        let (connection, _lease) = connected.map_err(|error| self.failure(&error, true))?;
         match resume(place, answer, &connection, &context.turn).await {
             Ok(step) => self.drive(step, false, &connection, session, context).await,
-            Err(fault) => {
-                let fault = self.server.diagnose(fault, &connection, &session, &context.turn).await;
-                Err(self.failure(&fault, true))
+            Err(error) => {
+                let error = self.server.diagnose(error, &connection, &session, &context.turn).await;
+                Err(self.failure(&error, true))
             }
         }
     }
@@ -96,33 +96,35 @@ impl Tool {
     /// `is_first` says that the server has had no request of this task before `step`.
     async fn drive(
         &self,
-        mut step: Step,
+        mut step: CallStep,
         mut is_first: bool,
-        connection: &Connection,
-        session: Key,
+        connection: &McpConnection,
+        session: SessionKey,
         context: CallContext,
     ) -> Result<Outcome, Failure> {
         // A call that fails or is stopped may be the first sign of a server that hangs or has gone.
-        let doubt = Doubt(&self.server.catalogue.doubt);
+        let relist = RelistOnDrop(&self.server.lister.relist);
         let mut rounds = 0;
         let outcome = loop {
             step = match step {
-                Step::Done(result) => break content::outcome(self, result, &context.footer),
-                Step::Ask(question, place) => {
-                    let state = json!(Waiting { session, place }).to_string();
+                CallStep::Done(result) => break content::outcome(self, result, &context.footer),
+                CallStep::Ask(question, place) => {
+                    let state = json!(WaitingCall { session, place }).to_string();
                     break Ok(question.ask(&self.id, state, context.footer).continuing_here());
                 }
                 step => {
-                    let awaits_answer = !matches!(step, Step::Round(..));
+                    let awaits_answer = !matches!(step, CallStep::Round(..));
                     let next = match advance(step, connection, &context.turn, &mut rounds).await {
                         Ok(next) => next,
-                        Err(fault) => {
-                            let fault =
-                                self.server.diagnose(fault, connection, &session, &context.turn);
-                            let fault = Box::pin(fault).await;
-                            let has_begun = !is_first && matches!(fault, Fault::LostState);
-                            let failure = self.failure(&fault, has_begun || fault.leaves_doubt());
-                            return Err(failure.without_effect(is_first && fault.was_turned_away()));
+                        Err(error) => {
+                            let error =
+                                self.server.diagnose(error, connection, &session, &context.turn);
+                            let error = Box::pin(error).await;
+                            let has_begun = !is_first && matches!(error, McpError::LostState);
+                            let failure = self.failure(&error, has_begun || error.may_have_acted());
+                            return Err(
+                                failure.without_effect(is_first && error.was_not_acted_on())
+                            );
                         }
                     };
                     is_first &= !awaits_answer;
@@ -130,28 +132,28 @@ impl Tool {
                 }
             };
         };
-        std::mem::forget(doubt);
+        std::mem::forget(relist);
         outcome
     }
 
-    pub(super) fn failure(&self, fault: &Fault, is_in_doubt: bool) -> Failure {
-        let endpoint = &self.server.catalogue.settings.endpoint;
-        if !matches!(fault, Fault::Refused { .. }) {
-            let (name, why) = (endpoint.name(), fault.for_operator());
+    pub(super) fn failure(&self, error: &McpError, is_in_doubt: bool) -> Failure {
+        let endpoint = &self.server.lister.settings.endpoint;
+        if !matches!(error, McpError::Refused { .. }) {
+            let (name, why) = (endpoint.name(), error.for_operator());
             tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");
         }
-        let doubt = match is_in_doubt && !self.is_read_only {
+        let advice = match is_in_doubt && !self.is_read_only {
             true => " The call was not sent again: check whether it took effect.",
             false => "",
         };
-        let why = endpoint.redact(&fault.to_string());
+        let why = endpoint.redact(&error.to_string());
         let why = why.trim_end_matches('.');
-        Failure::new(format!("`{}` failed: the MCP server {why}.{doubt}", self.id))
+        Failure::new(format!("`{}` failed: the MCP server {why}.{advice}", self.id))
             .in_doubt(is_in_doubt)
     }
 }
 
-impl QuestionHandler for Tool {
+impl QuestionHandler for McpTool {
     fn resume(
         &self,
         state: String,
@@ -159,30 +161,30 @@ impl QuestionHandler for Tool {
         context: CallContext,
     ) -> BoxFuture<'_, Result<Outcome, Failure>> {
         Box::pin(async move {
-            self.traced(context, |context| self.go_on(&state, answer, context)).await
+            self.traced(context, |context| self.continue_call(&state, answer, context)).await
         })
     }
 
     fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let Ok(Waiting { session, place }) = serde_json::from_str(state) else { return };
+            let Ok(WaitingCall { session, place }) = serde_json::from_str(state) else { return };
             let Ok((connection, _lease)) = self.server.reconnect(&session).await else { return };
             match place {
-                Place::Request => drop(connection.held.lock().remove(task_id)),
-                Place::Task { id, .. } => {
+                WaitPoint::Request => drop(connection.held.lock().remove(task_id)),
+                WaitPoint::Task { id, .. } => {
                     connection.waiting.lock().remove(task_id);
-                    drop(Remote::new(&connection, id));
+                    drop(RemoteTask::new(&connection, id));
                 }
-                Place::Round { .. } => {}
+                WaitPoint::Round { .. } => {}
             }
         })
     }
 }
 
-/// Has the server's tools listed again when it is dropped.
-struct Doubt<'a>(&'a tokio::sync::Notify);
+/// Makes the lister ask for the server's tools again, unless it is forgotten before it is dropped.
+struct RelistOnDrop<'a>(&'a tokio::sync::Notify);
 
-impl Drop for Doubt<'_> {
+impl Drop for RelistOnDrop<'_> {
     fn drop(&mut self) {
         self.0.notify_one();
     }

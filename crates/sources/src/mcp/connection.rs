@@ -18,12 +18,12 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::flight::Held;
-use super::inbox::{Inbox, Tap};
-use super::sessions::Key;
+use super::http_client::McpHttpClient;
+use super::inbox::{Inbox, InboxTransport};
+use super::request::HeldRequest;
+use super::sessions::SessionKey;
 use super::sse::SseTransport;
-use super::web::Web;
-use super::{Endpoint, Fault, PATIENCE, Settings, http, stdio, trace};
+use super::{McpEndpoint, McpError, McpSettings, REQUEST_TIMEOUT, stdio, streamable_http, trace};
 use crate::exec::identity;
 
 /// How a connection begins.
@@ -41,37 +41,37 @@ pub(super) enum Handshake {
 
 /// Whose calls a connection carries.
 #[derive(Clone, Copy)]
-pub(super) enum Users<'a> {
-    Everyone,
-    Context(&'a Key),
+pub(super) enum ConnectionScope<'a> {
+    Shared,
+    Context(&'a SessionKey),
     /// One context, which is not known yet.
     NextContext,
 }
 
-/// Dropping it ends its session, or its process.
-pub(super) struct Connection {
+/// A connection to an MCP server. Dropping it ends its session or its process.
+pub(super) struct McpConnection {
     /// Random, so that no other connection of any replica has the same.
     pub(super) id: String,
-    service: RunningService<RoleClient, Client>,
+    service: RunningService<RoleClient, ClientHandler>,
     is_over_sse: bool,
     pub(super) inbox: Arc<Inbox>,
     /// The calls that the server keeps open while it waits for an answer, by the id of Duta's task.
-    pub(super) held: Mutex<HashMap<String, Held>>,
+    pub(super) held: Mutex<HashMap<String, HeldRequest>>,
     /// The ids of Duta's tasks for which a task of this session waits for an answer.
     pub(super) waiting: Mutex<HashSet<String>>,
 }
 
-impl Connection {
+impl McpConnection {
     pub(super) async fn open(
-        settings: &Settings,
+        settings: &McpSettings,
         handshake: Handshake,
-        users: Users<'_>,
+        scope: ConnectionScope<'_>,
         tools_changed: &Arc<Notify>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, McpError> {
         let id = hex::encode(rand::random::<[u8; 16]>());
-        let is_private = !matches!(users, Users::Everyone);
+        let is_private = !matches!(scope, ConnectionScope::Shared);
         let inbox = Arc::new(Inbox::new(is_private, Arc::clone(tools_changed)));
-        let (client, limit) = (Client(Arc::clone(&inbox)), settings.limits.max_reply);
+        let (client, limit) = (ClientHandler(Arc::clone(&inbox)), settings.limits.max_reply);
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
         let mode = match handshake {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
@@ -82,29 +82,44 @@ impl Connection {
         };
         let is_over_sse = handshake == Handshake::OverSse;
         let opened = match &settings.endpoint {
-            Endpoint::Command(program) => {
+            McpEndpoint::Command(program) => {
                 let name = settings.endpoint.name();
-                let variables = users.variables(&id);
+                let variables = scope.variables(&id);
                 let pipes = stdio::start(program, variables, name, limit, Arc::clone(&inbox))?;
-                let opening = client.serve_with_lifecycle(Tap(pipes, Arc::clone(&inbox)), mode);
-                timeout(PATIENCE, Box::pin(opening)).await
+                let opening =
+                    client.serve_with_lifecycle(InboxTransport(pipes, Arc::clone(&inbox)), mode);
+                timeout(REQUEST_TIMEOUT, Box::pin(opening)).await
             }
-            Endpoint::Http { url, headers, tokens, connector } => {
-                let web =
-                    Web::new(url, headers, tokens.clone(), connector, limit, Arc::clone(&inbox));
+            McpEndpoint::Http { url, headers, tokens, connector } => {
+                let http_client = McpHttpClient::new(
+                    url,
+                    headers,
+                    tokens.clone(),
+                    connector,
+                    limit,
+                    Arc::clone(&inbox),
+                );
                 if is_over_sse {
-                    let sse = Tap(Box::pin(SseTransport::open(web)).await?, Arc::clone(&inbox));
-                    timeout(PATIENCE, Box::pin(client.serve_with_lifecycle(sse, mode))).await
+                    let sse = InboxTransport(
+                        Box::pin(SseTransport::open(http_client)).await?,
+                        Arc::clone(&inbox),
+                    );
+                    timeout(REQUEST_TIMEOUT, Box::pin(client.serve_with_lifecycle(sse, mode))).await
                 } else {
-                    let streamable = Tap(http::transport(web), Arc::clone(&inbox));
-                    timeout(PATIENCE, Box::pin(client.serve_with_lifecycle(streamable, mode))).await
+                    let streamable =
+                        InboxTransport(streamable_http::transport(http_client), Arc::clone(&inbox));
+                    timeout(
+                        REQUEST_TIMEOUT,
+                        Box::pin(client.serve_with_lifecycle(streamable, mode)),
+                    )
+                    .await
                 }
             }
         };
         let service = opened
-            .map_err(|_| Fault::Silent)
+            .map_err(|_| McpError::Timeout)
             .and_then(|opened| opened.map_err(|error| inbox.explain(error.into())))
-            .map_err(|fault| if is_over_sse { fault.in_sse_handshake() } else { fault })?;
+            .map_err(|error| if is_over_sse { error.in_sse_handshake() } else { error })?;
         Ok(Self {
             id,
             service,
@@ -129,46 +144,48 @@ impl Connection {
     }
 
     /// Whether callers would share state if they shared this connection.
-    pub(super) fn is_stateful(&self, settings: &Settings) -> bool {
+    pub(super) fn is_stateful(&self, settings: &McpSettings) -> bool {
         // A process has memory in every version of MCP, and nothing says whether it uses that.
-        let is_child = matches!(settings.endpoint, Endpoint::Command(_));
+        let is_child = matches!(settings.endpoint, McpEndpoint::Command(_));
         settings.stateful != Some(false)
             && (is_child || self.inbox.has_session.load(Ordering::Relaxed))
     }
 
     /// A request that a server answers at once, and its result as JSON.
-    pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
-        let answer = timeout(PATIENCE, self.peer().send_request(request(method, params))).await;
-        let result: ServerResult =
-            answer.map_err(|_| Fault::Silent)?.map_err(|error| self.inbox.explain(error.into()))?;
+    pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, McpError> {
+        let answer =
+            timeout(REQUEST_TIMEOUT, self.peer().send_request(request(method, params))).await;
+        let result: ServerResult = answer
+            .map_err(|_| McpError::Timeout)?
+            .map_err(|error| self.inbox.explain(error.into()))?;
         Ok(json!(result))
     }
 }
 
-impl Users<'_> {
+impl ConnectionScope<'_> {
     /// What a child finds in its environment, on the connection with this `id`.
     fn variables(self, id: &str) -> Vec<(&'static str, String)> {
         match self {
-            Self::Everyone => Vec::new(),
-            Self::Context(Key { caller, context, .. }) => {
+            Self::Shared => Vec::new(),
+            Self::Context(SessionKey { caller, context, .. }) => {
                 identity::variables(caller, context).into()
             }
-            // Left unset, they would make all callers one to a server that keeps files under them.
+            // If the variables were unset, a server that names files after them would mix all callers' files.
             Self::NextContext => identity::variables(&format!("unknown:{id}"), id).into(),
         }
     }
 }
 
-/// Untyped, since `rmcp` has no types for the tasks of 2025-11-25.
+/// Builds an untyped request, because `rmcp` has no types for the tasks of MCP 2025-11-25.
 pub(super) fn request(method: &str, mut params: Value) -> ClientRequest {
-    trace::stamp(&mut params);
+    trace::inject(&mut params);
     ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)))
 }
 
 /// Duta's side of the protocol.
-struct Client(Arc<Inbox>);
+struct ClientHandler(Arc<Inbox>);
 
-impl Service<RoleClient> for Client {
+impl Service<RoleClient> for ClientHandler {
     async fn handle_request(
         &self,
         request: ServerRequest,
@@ -190,12 +207,12 @@ impl Service<RoleClient> for Client {
     }
 
     fn get_info(&self) -> ClientConfig {
-        let able =
+        let capabilities =
             json!({ "elicitation": { "form": {} }, "extensions": { TASKS_EXTENSION_ID: {} } });
-        let able: ClientCapabilities =
-            serde_json::from_value(able).expect("these are capabilities");
+        let capabilities: ClientCapabilities =
+            serde_json::from_value(capabilities).expect("these are capabilities");
         let mut config =
-            ClientConfig::new(able, Implementation::new("duta", env!("CARGO_PKG_VERSION")));
+            ClientConfig::new(capabilities, Implementation::new("duta", env!("CARGO_PKG_VERSION")));
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         config
     }

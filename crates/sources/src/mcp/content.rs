@@ -8,38 +8,39 @@ use duta_types::{Json, Part, clip};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
-use super::tool::Tool;
-use super::{Fault, message};
+use super::tool::McpTool;
+use super::{McpError, message};
 
 const ERROR_CHARS: usize = 8000;
 
 #[derive(Default)]
-struct Gathered {
+struct ResultContent {
     texts: Vec<String>,
     /// A line on each of `files`, for callers that read only text.
     mentions: Vec<String>,
     files: Vec<Part>,
 }
 
-pub(super) fn outcome(tool: &Tool, result: Value, footer: &str) -> Result<Outcome, Failure> {
-    let junk = || tool.failure(&Fault::Junk, true);
-    let result: CallToolResult = serde_json::from_value(result).map_err(|_| junk())?;
-    let mut gathered = Gathered::default();
-    result.content.into_iter().try_for_each(|block| gathered.add(block)).ok_or_else(junk)?;
-    let Gathered { texts, mentions, files } = gathered;
+pub(super) fn outcome(tool: &McpTool, result: Value, footer: &str) -> Result<Outcome, Failure> {
+    let invalid = || tool.failure(&McpError::InvalidMessage, true);
+    let result: CallToolResult = serde_json::from_value(result).map_err(|_| invalid())?;
+    let mut content = ResultContent::default();
+    result.content.into_iter().try_for_each(|block| content.add(block)).ok_or_else(invalid)?;
+    let ResultContent { texts, mentions, files } = content;
     let text = texts.join("\n");
     let structured = result.structured_content.filter(|data| !data.is_null());
-    let structured = structured.map(|data| message::unpack(&data).ok_or_else(junk)).transpose()?;
+    let structured =
+        structured.map(|data| message::unpack(&data).ok_or_else(invalid)).transpose()?;
     if result.is_error == Some(true) {
         let said = [&*text].into_iter().chain(structured.as_ref().map(Json::as_str));
         let why = said.into_iter().find(|text| !text.is_empty()).unwrap_or("it gave no reason");
-        let why = tool.server.catalogue.settings.endpoint.redact(why);
+        let why = tool.server.lister.settings.endpoint.redact(why);
         return Err(Failure::new(format!("`{}` failed: {}", tool.id, clip(&why, ERROR_CHARS))));
     }
     let in_text = || Json::parse(&text).ok().filter(|_| text.trim_start().starts_with(['{', '[']));
     let data = structured.or_else(in_text);
     if data.is_none() && tool.promises_data {
-        return Err(junk());
+        return Err(invalid());
     }
     let text = match &data {
         Some(data) if text.is_empty() => result::readable(data),
@@ -52,7 +53,7 @@ pub(super) fn outcome(tool: &Tool, result: Value, footer: &str) -> Result<Outcom
     Ok(Outcome::result([text].into_iter().chain(data.map(result::data)).chain(files)))
 }
 
-impl Gathered {
+impl ResultContent {
     /// `None` if the block is not valid.
     fn add(&mut self, block: ContentBlock) -> Option<()> {
         match block {

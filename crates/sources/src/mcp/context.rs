@@ -1,4 +1,4 @@
-//! Finding the connection that has a context's state, or saying that the state was lost.
+//! Finds the connection that has a context's state, or reports that the state was lost.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -6,33 +6,33 @@ use std::sync::atomic::Ordering;
 use duta_engine::{TOOL_CALL, Turn};
 use serde_json::json;
 
-use super::connection::{Connection, Users};
-use super::record::Record;
-use super::sessions::{Key, Lease};
-use super::{Fault, Server};
+use super::connection::{ConnectionScope, McpConnection};
+use super::session_record::SessionRecord;
+use super::sessions::{SessionKey, SessionLease};
+use super::{McpError, McpServer};
 
-/// Each try that fails has lost a race with another replica.
+/// How often a turn tries to record its session. A failed attempt has lost a race with another replica.
 const TRIES: usize = 8;
 
-/// A connection, and the lease on its session unless it is everyone's.
-pub(super) type Connected<'a> = (Arc<Connection>, Option<Lease<'a>>);
+/// A connection, and the lease on its session unless the connection is shared.
+pub(super) type Connected<'a> = (Arc<McpConnection>, Option<SessionLease<'a>>);
 
-impl Server {
+impl McpServer {
     /// Whose state a call works on.
     ///
     /// An MCP client of 2026-07-28 cannot name a context, and passes a server of that version the
     /// handles that its earlier calls got. So such calls of one caller count as one context.
-    pub(super) fn key_of(&self, turn: &Turn) -> Key {
+    pub(super) fn key_of(&self, turn: &Turn) -> SessionKey {
         let is_caller_wide = turn.message().metadata.contains_key(TOOL_CALL)
             && turn.opens_context()
             && !turn.caller().is_shared()
-            && self.catalogue.settings.stateful.is_none()
-            && self.catalogue.listing().is_some_and(|listing| listing.is_sessionless);
+            && self.lister.settings.stateful.is_none()
+            && self.lister.listing().is_some_and(|listing| listing.is_sessionless);
         let (context, scopes) = match is_caller_wide {
             true => ("", turn.caller().scopes()),
             false => (turn.context_id(), &[][..]),
         };
-        Key {
+        SessionKey {
             caller: turn.caller().name().to_owned(),
             context: context.to_owned(),
             scopes: scopes.iter().cloned().collect(),
@@ -40,21 +40,25 @@ impl Server {
     }
 
     /// The connection for a call of `key`'s. If the context's state was lost, this fails once.
-    pub(super) async fn connect(&self, key: &Key, turn: &Turn) -> Result<Connected<'_>, Fault> {
-        let settings = &self.catalogue.settings;
+    pub(super) async fn connect(
+        &self,
+        key: &SessionKey,
+        turn: &Turn,
+    ) -> Result<Connected<'_>, McpError> {
+        let settings = &self.lister.settings;
         // A session goes on working while the connection that lists the tools is down.
         let lease = match self.sessions.existing(key) {
             Some(lease) => lease,
             None => {
-                let shared = self.catalogue.connection().await?;
+                let shared = self.lister.connection().await?;
                 if !shared.is_stateful(settings) {
                     return Ok((shared, None));
                 }
                 // A call that will fail must not end another's session to make room. The sessions
                 // are looked at again, since a call beside this one may just have opened this one.
-                let record = Record::read(turn, settings, key).await?;
+                let record = SessionRecord::read(turn, settings, key).await?;
                 if record.has_state() && !self.sessions.has(key) && record.note_loss().await? {
-                    return Err(Fault::LostState);
+                    return Err(McpError::LostState);
                 }
                 self.sessions.lease(key).await?
             }
@@ -63,54 +67,54 @@ impl Server {
     }
 
     /// The connection that a call of `key`'s is on, without making one.
-    pub(super) async fn reconnect(&self, key: &Key) -> Result<Connected<'_>, Fault> {
+    pub(super) async fn reconnect(&self, key: &SessionKey) -> Result<Connected<'_>, McpError> {
         if let Some(lease) = self.sessions.existing(key) {
-            return Ok((lease.slot.connection().ok_or(Fault::ForgotQuestion)?, Some(lease)));
+            return Ok((lease.slot.connection().ok_or(McpError::QuestionNotFound)?, Some(lease)));
         }
-        let shared = self.catalogue.settled().await?;
-        match shared.is_stateful(&self.catalogue.settings) {
-            true => Err(Fault::ForgotQuestion),
+        let shared = self.lister.settled().await?;
+        match shared.is_stateful(&self.lister.settings) {
+            true => Err(McpError::QuestionNotFound),
             false => Ok((shared, None)),
         }
     }
 
-    /// `fault`, or the loss of the state if it turns out that the server has ended the session.
+    /// Returns `error`, or [`McpError::LostState`] if the server turns out to have ended the session.
     pub(super) async fn diagnose(
         &self,
-        fault: Fault,
-        connection: &Connection,
-        key: &Key,
+        error: McpError,
+        connection: &McpConnection,
+        key: &SessionKey,
         turn: &Turn,
-    ) -> Fault {
+    ) -> McpError {
         if !connection.inbox.is_private
-            || !(matches!(fault, Fault::ForgotSession) || self.refuses(connection, key).await)
+            || !(matches!(error, McpError::SessionNotFound) || self.refuses(connection, key).await)
         {
-            return fault;
+            return error;
         }
-        connection.inbox.end(Fault::ForgotSession);
+        connection.inbox.end(McpError::SessionNotFound);
         // If this is not stored, the next call is told once more.
-        if let Ok(record) = Record::read(turn, &self.catalogue.settings, key).await
+        if let Ok(record) = SessionRecord::read(turn, &self.lister.settings, key).await
             && record.allows(&connection.id)
         {
             drop(record.note_loss().await);
         }
-        Fault::LostState
+        McpError::LostState
     }
 
     /// Many servers answer 400, and not 404, for a session that they do not know. That is told from
     /// any other 400 by this: the session cannot even list the tools, while a new one can.
-    async fn refuses(&self, connection: &Connection, key: &Key) -> bool {
+    async fn refuses(&self, connection: &McpConnection, key: &SessionKey) -> bool {
         let got_400 = || connection.inbox.got_400.swap(false, Ordering::Relaxed);
-        let lists = async |on: &Connection| on.request("tools/list", json!({})).await.is_ok();
+        let lists = async |on: &McpConnection| on.request("tools/list", json!({})).await.is_ok();
         if !got_400() || lists(connection).await {
             return false;
         }
         if connection.inbox.has_ended() {
             return true;
         }
-        let (catalogue, users) = (&self.catalogue, Users::Context(key));
+        let (lister, scope) = (&self.lister, ConnectionScope::Context(key));
         let new =
-            Connection::open(&catalogue.settings, connection.handshake(), users, &catalogue.doubt);
+            McpConnection::open(&lister.settings, connection.handshake(), scope, &lister.relist);
         match Box::pin(new).await {
             // The old one is asked again, in case the server has only just recovered.
             Ok(new) => lists(&new).await && !lists(connection).await && got_400(),
@@ -121,20 +125,20 @@ impl Server {
     /// The session's connection, which is on record as having the context's state.
     async fn enter(
         &self,
-        lease: &Lease<'_>,
-        key: &Key,
+        lease: &SessionLease<'_>,
+        key: &SessionKey,
         turn: &Turn,
-    ) -> Result<Arc<Connection>, Fault> {
+    ) -> Result<Arc<McpConnection>, McpError> {
         let _alone = lease.slot.entering.lock().await;
         for _ in 0..TRIES {
-            let record = Record::read(turn, &self.catalogue.settings, key).await?;
+            let record = SessionRecord::read(turn, &self.lister.settings, key).await?;
             let kept = lease.slot.connection();
             let kept = kept.filter(|it| !it.inbox.has_ended() && record.allows(&it.id));
             lease.slot.set(kept.clone());
             let connection = match kept {
                 Some(connection) => connection,
                 None if !record.has_state() => self.open(key).await?,
-                None if record.note_loss().await? => return Err(Fault::LostState),
+                None if record.note_loss().await? => return Err(McpError::LostState),
                 None => continue,
             };
             lease.slot.set(Some(Arc::clone(&connection)));
@@ -142,17 +146,22 @@ impl Server {
                 return Ok(connection);
             }
         }
-        Err(Fault::Unrecorded("other replicas keep taking the context over".to_owned()))
+        Err(McpError::StoreFailed("other replicas keep taking the context over".to_owned()))
     }
 
-    async fn open(&self, key: &Key) -> Result<Arc<Connection>, Fault> {
-        let catalogue = &self.catalogue;
-        let handshake = catalogue.connection().await?.handshake();
+    async fn open(&self, key: &SessionKey) -> Result<Arc<McpConnection>, McpError> {
+        let lister = &self.lister;
+        let handshake = lister.connection().await?.handshake();
         if let Some(spare) = &self.spare {
             return spare.take(handshake).await;
         }
-        Connection::open(&catalogue.settings, handshake, Users::Context(key), &catalogue.doubt)
-            .await
-            .map(Arc::new)
+        McpConnection::open(
+            &lister.settings,
+            handshake,
+            ConnectionScope::Context(key),
+            &lister.relist,
+        )
+        .await
+        .map(Arc::new)
     }
 }

@@ -1,4 +1,4 @@
-//! What a server sends unasked, and which call it is meant for.
+//! Routes the notifications and questions that a server sends to the calls that they are meant for.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,41 +16,41 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::Fault;
+use super::McpError;
 
 /// The room in a call's queue that progress may not take.
 const RESERVED: usize = 8;
 const NOTE_CHARS: usize = 1000;
 
-pub(super) enum Event {
+pub(super) enum CallEvent {
     Progress(String),
     /// An `elicitation/create` request, and the way to answer it.
     Question(Value, oneshot::Sender<Value>),
     /// Something that is not MCP, which may have been meant as the answer.
-    Junk,
+    InvalidMessage,
 }
 
 /// Goes with a request, to say where its events are wanted.
 #[derive(Clone)]
-pub(super) struct Listener {
-    pub(super) events: mpsc::Sender<Event>,
+pub(super) struct CallListener {
+    pub(super) events: mpsc::Sender<CallEvent>,
     /// The task whose result the request waits for, in 2025-11-25.
     pub(super) task: Option<String>,
 }
 
-struct Open {
-    listener: Listener,
+struct OpenCall {
+    listener: CallListener,
     token: Option<ProgressToken>,
     is_asking: bool,
 }
 
-/// One for each connection.
+/// The open calls of one connection, and what is known of that connection's health.
 pub(super) struct Inbox {
-    calls: Mutex<HashMap<RequestId, Open>>,
+    calls: Mutex<HashMap<RequestId, OpenCall>>,
     /// Whether all calls are of one caller and context.
     pub(super) is_private: bool,
     tools_changed: Arc<Notify>,
-    end: watch::Sender<Option<Fault>>,
+    end: watch::Sender<Option<McpError>>,
     /// Whether the server gave a session id.
     pub(super) has_session: AtomicBool,
     /// Whether a request in that session has got HTTP 400, since this was last cleared.
@@ -69,35 +69,35 @@ impl Inbox {
         }
     }
 
-    /// Notes why the connection is of no more use. The first cause stands.
-    pub(super) fn end(&self, fault: Fault) {
-        self.end.send_modify(|end| *end = end.take().or(Some(fault)));
+    /// Notes why the connection is of no more use. Only the first cause is kept.
+    pub(super) fn end(&self, error: McpError) {
+        self.end.send_modify(|end| *end = end.take().or(Some(error)));
     }
 
     pub(super) fn has_ended(&self) -> bool {
         self.end.borrow().is_some()
     }
 
-    pub(super) async fn ended(&self) -> Fault {
+    pub(super) async fn ended(&self) -> McpError {
         let mut end = self.end.subscribe();
-        let fault = end.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
-        fault.unwrap_or(Fault::Broken)
+        let error = end.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+        error.unwrap_or(McpError::Disconnected)
     }
 
-    /// `fault`, or the cause behind it if it is just that the connection has gone.
-    pub(super) fn explain(&self, fault: Fault) -> Fault {
-        match fault {
-            Fault::Broken => self.end.borrow().clone().unwrap_or(fault),
-            _ => fault,
+    /// Returns `error`, or the cause of the disconnection if that is all that `error` says.
+    pub(super) fn explain(&self, error: McpError) -> McpError {
+        match error {
+            McpError::Disconnected => self.end.borrow().clone().unwrap_or(error),
+            _ => error,
         }
     }
 
-    /// Tells the call that junk can be meant for, if there is just one.
-    pub(super) fn got_junk(&self) {
+    /// Tells the waiting call about an invalid message, if there is exactly one such call.
+    pub(super) fn note_invalid_message(&self) {
         let calls = self.calls.lock();
         let mut owed = calls.values().filter(|it| !it.is_asking && !it.listener.events.is_closed());
         if let (Some(call), None) = (owed.next(), owed.next()) {
-            let _ = call.listener.events.try_send(Event::Junk);
+            let _ = call.listener.events.try_send(CallEvent::InvalidMessage);
         }
     }
 
@@ -108,7 +108,7 @@ impl Inbox {
         context: RequestContext<RoleClient>,
     ) -> Result<ClientResult, ErrorData> {
         let (reply, answer) = oneshot::channel();
-        let Some(id) = self.deliver(Event::Question(request, reply), &context) else {
+        let Some(id) = self.deliver(CallEvent::Question(request, reply), &context) else {
             let why = "the client cannot tell which call this question belongs to";
             return Err(ErrorData::new(ErrorCode::INVALID_REQUEST, why, None));
         };
@@ -120,7 +120,11 @@ impl Inbox {
     }
 
     /// A question is never given to a call on a guess: it may be another caller's.
-    fn deliver(&self, question: Event, context: &RequestContext<RoleClient>) -> Option<RequestId> {
+    fn deliver(
+        &self,
+        question: CallEvent,
+        context: &RequestContext<RoleClient>,
+    ) -> Option<RequestId> {
         let task = context.meta.get("io.modelcontextprotocol/related-task");
         let task = task.and_then(|task| task["taskId"].as_str());
         let mut calls = self.calls.lock();
@@ -139,12 +143,12 @@ impl Inbox {
 
     fn sent(&self, message: &ClientJsonRpcMessage) {
         if let JsonRpcMessage::Request(sent) = message
-            && let Some(listener) = sent.request.extensions().get::<Listener>().cloned()
+            && let Some(listener) = sent.request.extensions().get::<CallListener>().cloned()
         {
             let token = sent.request.get_meta().get_progress_token();
             let mut calls = self.calls.lock();
             calls.retain(|_, call| !call.listener.events.is_closed());
-            calls.insert(sent.id.clone(), Open { listener, token, is_asking: false });
+            calls.insert(sent.id.clone(), OpenCall { listener, token, is_asking: false });
         }
     }
 
@@ -172,11 +176,11 @@ impl Inbox {
     }
 
     /// Progress that a call has no room for is dropped, so that it holds up no other call.
-    fn report(&self, note: &str, is_meant: impl Fn(&Open) -> bool) {
+    fn report(&self, note: &str, is_meant: impl Fn(&OpenCall) -> bool) {
         if let Some(call) = self.calls.lock().values().find(|call| is_meant(call))
             && call.listener.events.capacity() > RESERVED
         {
-            let _ = call.listener.events.try_send(Event::Progress(clip(note, NOTE_CHARS)));
+            let _ = call.listener.events.try_send(CallEvent::Progress(clip(note, NOTE_CHARS)));
         }
     }
 }
@@ -194,9 +198,9 @@ fn describe(
 
 /// Takes notifications out of a transport as they come. `rmcp` would spawn a task for each, which
 /// keeps neither their order nor a bound on their number.
-pub(super) struct Tap<T>(pub(super) T, pub(super) Arc<Inbox>);
+pub(super) struct InboxTransport<T>(pub(super) T, pub(super) Arc<Inbox>);
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient>> Transport<RoleClient> for InboxTransport<T> {
     type Error = T::Error;
 
     fn send(
@@ -214,7 +218,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                 _ => return Some(message),
             }
         }
-        self.1.end(Fault::Broken);
+        self.1.end(McpError::Disconnected);
         None
     }
 

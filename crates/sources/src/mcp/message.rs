@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Fault;
+use super::McpError;
 
 /// In a tool's `_meta`, in place of its `execution`.
 pub(super) const NEEDS_TASK: &str = "duta/needsTask";
@@ -19,14 +19,14 @@ const EXACT: &str = "duta/exact";
 
 /// A message, a call's result, or the task around one.
 #[derive(Deserialize)]
-struct Nest<'a> {
+struct ResultEnvelope<'a> {
     #[serde(borrow, rename = "structuredContent")]
     data: Option<&'a RawValue>,
-    result: Option<Box<Nest<'a>>>,
+    result: Option<Box<ResultEnvelope<'a>>>,
 }
 
 /// A caller's fields as a tree that [`write`] sends with its numbers as they were written.
-pub(super) fn exactly(mut fields: Exact) -> Value {
+pub(super) fn with_exact_numbers(mut fields: Exact) -> Value {
     let (text, rounded) = (fields.render(&fields.value), fields.value.to_string());
     // A caller's own member of that name is only ever sent inside the exact text.
     if (text != rounded || text.contains(EXACT))
@@ -57,16 +57,16 @@ pub(super) fn write(message: &ClientJsonRpcMessage) -> String {
 }
 
 /// A server's message, as `rmcp` must get it.
-pub(super) fn prepare(message: &str) -> Result<Cow<'_, str>, Fault> {
+pub(super) fn prepare(message: &str) -> Result<Cow<'_, str>, McpError> {
     let message = replace_lone_surrogates(message);
     let message = pack(&message).map_or(message, Cow::Owned);
-    check_values(&[&message]).map_err(|_| Fault::TooMany)?;
-    Ok(note_needs_of_tasks(&message).map_or(message, Cow::Owned))
+    check_values(&[&message]).map_err(|_| McpError::TooMany)?;
+    Ok(mark_tools_that_need_tasks(&message).map_or(message, Cow::Owned))
 }
 
 /// Makes a string of a result's data. As a tree it could take 80 times the room, and be rounded.
 fn pack(message: &str) -> Option<String> {
-    let result = serde_json::from_str::<Nest<'_>>(message).ok()?.result?;
+    let result = serde_json::from_str::<ResultEnvelope<'_>>(message).ok()?.result?;
     let data = result.result.and_then(|of_task| of_task.data).or(result.data)?.get();
     let start = data.as_ptr().addr() - message.as_ptr().addr();
     Some(format!("{}{}{}", &message[..start], Value::from(data), &message[start + data.len()..]))
@@ -77,7 +77,7 @@ pub(super) fn unpack(data: &Value) -> Option<Json> {
     Json::parse(data.as_str()?).ok()
 }
 
-fn note_needs_of_tasks(message: &str) -> Option<String> {
+fn mark_tools_that_need_tasks(message: &str) -> Option<String> {
     let message = Some(message).filter(|message| message.contains("\"taskSupport\""))?;
     let mut json = serde_json::from_str::<Value>(message).ok()?;
     let tools = json.pointer_mut("/result/tools")?.as_array_mut()?;

@@ -4,71 +4,69 @@
 //! that may keep state gets a further connection, or process, for each caller and context.
 
 mod call;
-mod catalogue;
 mod connection;
 mod content;
 mod context;
+mod error;
 mod eviction;
-mod fault;
-mod flight;
-mod http;
+mod http_client;
 mod inbox;
 mod message;
-mod record;
+mod remote_task;
+mod request;
+mod session_record;
 mod sessions;
 mod source;
 mod spare;
 mod sse;
 mod stdio;
 mod step;
-mod task;
+mod streamable_http;
 mod tool;
+mod tool_list;
 mod trace;
-mod web;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::http::HeaderMap;
 use duta_client::oauth::Tokens;
 use duta_net::Connector;
-use duta_skills::{Catalog, SourceLimits};
+use duta_skills::{SkillCatalog, SourceLimits};
 use futures_util::future::OptionFuture;
+use http::HeaderMap;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::exec::Program;
-use catalogue::Catalogue;
-use fault::Fault;
-use sessions::Sessions;
+use error::McpError;
+use sessions::SessionPool;
 pub use source::Mcp;
-use spare::Spare;
+use spare::SpareProcess;
+use tool_list::ToolLister;
 
-/// How long a server may take over anything but a tool's own work.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a server may take to answer any request other than a tool's own work.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Where a server is.
-enum Endpoint {
+/// How an MCP server is reached.
+enum McpEndpoint {
     /// A child process, over stdio.
     Command(Program),
     /// Streamable HTTP, or else the older HTTP+SSE.
     Http {
-        /// Its address.
         url: Url,
         /// Sent with each request.
         headers: HeaderMap,
-        /// For `Authorization`.
+        /// The source of the `Authorization` header, if OAuth is set up.
         tokens: Option<Arc<Tokens>>,
-        /// The way there.
+        /// Sends the requests, through the address guard.
         connector: Connector,
     },
 }
 
-/// How to use a server.
-struct Settings {
-    /// Where it is.
-    endpoint: Endpoint,
+/// The resolved settings of one MCP server.
+struct McpSettings {
+    endpoint: McpEndpoint,
     /// Whether it keeps state between calls. By default a child does, and so does a server that
     /// gives a session id.
     stateful: Option<bool>,
@@ -76,67 +74,74 @@ struct Settings {
     has_spare: bool,
     /// Its place among its agent's MCP servers, which tells its sessions from theirs in the store.
     position: usize,
-    /// Its limits.
     limits: SourceLimits,
 }
 
 /// A server, which is kept running or connected for as long as this or one of its skills lives.
-struct Server {
-    catalogue: Arc<Catalogue>,
-    sessions: Arc<Sessions>,
-    spare: Option<Arc<Spare>>,
-    _upkeep: AbortOnDropHandle<()>,
+struct McpServer {
+    lister: Arc<ToolLister>,
+    sessions: Arc<SessionPool>,
+    spare: Option<Arc<SpareProcess>>,
+    _maintenance: AbortOnDropHandle<()>,
 }
 
-impl Server {
+impl McpServer {
     /// Starts to connect, and goes on trying until it can.
-    fn start(settings: Settings) -> Arc<Self> {
-        let sessions = Arc::new(Sessions::new(settings.limits.clone()));
+    fn start(settings: McpSettings) -> Arc<Self> {
+        let sessions = Arc::new(SessionPool::new(settings.limits.clone()));
         let has_spare = settings.has_spare
             && settings.stateful != Some(false)
-            && matches!(settings.endpoint, Endpoint::Command(_));
-        let catalogue = Arc::new(Catalogue::new(settings));
-        let spare = has_spare.then(|| Arc::new(Spare::new(Arc::clone(&catalogue))));
-        let kept = (Arc::clone(&catalogue), Arc::clone(&sessions), spare.clone());
-        let upkeep = tokio::spawn(async move {
-            let spare = OptionFuture::from(kept.2.as_deref().map(Spare::keep_up));
-            tokio::join!(kept.0.keep_up(), kept.1.sweep(), spare);
+            && matches!(settings.endpoint, McpEndpoint::Command(_));
+        let lister = Arc::new(ToolLister::new(settings));
+        let spare = has_spare.then(|| Arc::new(SpareProcess::new(Arc::clone(&lister))));
+        let maintenance = tokio::spawn({
+            let (lister, sessions, spare) =
+                (Arc::clone(&lister), Arc::clone(&sessions), spare.clone());
+            async move {
+                let spare = OptionFuture::from(spare.as_deref().map(SpareProcess::maintain));
+                tokio::join!(lister.maintain(), sessions.sweep(), spare);
+            }
         });
-        Arc::new(Self { catalogue, sessions, spare, _upkeep: AbortOnDropHandle::new(upkeep) })
+        Arc::new(Self {
+            lister,
+            sessions,
+            spare,
+            _maintenance: AbortOnDropHandle::new(maintenance),
+        })
     }
 
     /// What the operator knows it by. This holds no secret, but is not for callers.
     fn name(&self) -> String {
-        self.catalogue.settings.endpoint.name()
+        self.lister.settings.endpoint.name()
     }
 
     /// Waits for the outcome of the present try to list its tools.
-    async fn ready(&self) -> Result<(), Fault> {
-        self.catalogue.settled().await.map(drop)
+    async fn ready(&self) -> Result<(), McpError> {
+        self.lister.settled().await.map(drop)
     }
 
     /// Waits until a first call would not have to wait for a process.
     async fn warm_up(&self) {
         if let Some(spare) = &self.spare
-            && let Ok(listing) = self.catalogue.settled().await
+            && let Ok(listing) = self.lister.settled().await
         {
             spare.replenish(listing.handshake()).await;
         }
     }
 
-    /// Marks each change of its tools after this call.
+    /// A receiver that changes each time that the tools do.
     fn changes(&self) -> watch::Receiver<()> {
-        self.catalogue.changes.subscribe()
+        self.lister.changes.subscribe()
     }
 
     /// The tools that it last listed, with `prefix` before each id. `None` until it has.
-    fn tools(self: &Arc<Self>, prefix: &str) -> Option<Catalog> {
-        let listing = self.catalogue.listing()?;
-        Some(tool::offer(self, &listing, prefix))
+    fn tools(self: &Arc<Self>, prefix: &str) -> Option<SkillCatalog> {
+        let listing = self.lister.listing()?;
+        Some(tool::catalog(self, &listing, prefix))
     }
 }
 
-impl Endpoint {
+impl McpEndpoint {
     fn name(&self) -> String {
         match self {
             Self::Http { url, .. } => url.origin().ascii_serialization(),

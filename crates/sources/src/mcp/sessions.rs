@@ -1,4 +1,4 @@
-//! The connections of a stateful server: one for each caller and context, and only so many.
+//! The bounded pool of a stateful server's connections, with one for each caller and context.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::Fault;
-use super::connection::Connection;
+use super::McpError;
+use super::connection::McpConnection;
 use super::eviction::{has_room, least_needed};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Key {
+pub(super) struct SessionKey {
     pub(super) caller: String,
     pub(super) context: String,
     /// With no context, the credential's scopes, so that a narrower one does not reach this state.
@@ -24,32 +24,32 @@ pub(super) struct Key {
 
 /// Where a session's connection is kept.
 #[derive(Default)]
-pub(super) struct Slot {
-    connection: Mutex<Option<Arc<Connection>>>,
+pub(super) struct SessionSlot {
+    connection: Mutex<Option<Arc<McpConnection>>>,
     /// Held by the one turn that may change the connection or its record.
     pub(super) entering: tokio::sync::Mutex<()>,
 }
 
-impl Slot {
-    pub(super) fn connection(&self) -> Option<Arc<Connection>> {
+impl SessionSlot {
+    pub(super) fn connection(&self) -> Option<Arc<McpConnection>> {
         self.connection.lock().clone()
     }
 
-    pub(super) fn set(&self, connection: Option<Arc<Connection>>) {
+    pub(super) fn set(&self, connection: Option<Arc<McpConnection>>) {
         *self.connection.lock() = connection;
     }
 }
 
-pub(super) struct Session {
-    slot: Arc<Slot>,
+pub(super) struct McpSession {
+    slot: Arc<SessionSlot>,
     /// How many turns have a lease on it.
     pub(super) turns: usize,
-    /// How many have ever had one.
+    /// How many turns have ever had a lease on it.
     leases: usize,
     pub(super) used: Instant,
 }
 
-impl Session {
+impl McpSession {
     pub(super) fn is_asking(&self) -> bool {
         self.slot
             .connection()
@@ -65,26 +65,26 @@ impl Session {
     }
 }
 
-pub(super) struct Sessions {
+pub(super) struct SessionPool {
     limits: SourceLimits,
-    open: Mutex<HashMap<Key, Session>>,
+    open: Mutex<HashMap<SessionKey, McpSession>>,
     freed: Notify,
 }
 
 /// Keeps a session from being ended while a turn uses it.
-pub(super) struct Lease<'a> {
-    sessions: &'a Sessions,
-    key: Key,
-    pub(super) slot: Arc<Slot>,
+pub(super) struct SessionLease<'a> {
+    sessions: &'a SessionPool,
+    key: SessionKey,
+    pub(super) slot: Arc<SessionSlot>,
 }
 
-impl Sessions {
+impl SessionPool {
     pub(super) fn new(limits: SourceLimits) -> Self {
         Self { limits, open: Mutex::default(), freed: Notify::new() }
     }
 
-    /// The session of `key`, which may have no connection yet. While all are at work, this waits.
-    pub(super) async fn lease(&self, key: &Key) -> Result<Lease<'_>, Fault> {
+    /// The session of `key`, which may have no connection yet. This waits while every session is busy.
+    pub(super) async fn lease(&self, key: &SessionKey) -> Result<SessionLease<'_>, McpError> {
         loop {
             let freed = self.freed.notified();
             if let Some(lease) = self.try_lease(key)? {
@@ -95,11 +95,11 @@ impl Sessions {
     }
 
     /// The session of `key`, if it has one.
-    pub(super) fn existing(&self, key: &Key) -> Option<Lease<'_>> {
-        self.open.lock().get_mut(key).map(|session| self.lend(key, session))
+    pub(super) fn existing(&self, key: &SessionKey) -> Option<SessionLease<'_>> {
+        self.open.lock().get_mut(key).map(|session| self.new_lease(key, session))
     }
 
-    pub(super) fn has(&self, key: &Key) -> bool {
+    pub(super) fn has(&self, key: &SessionKey) -> bool {
         self.open.lock().contains_key(key)
     }
 
@@ -117,28 +117,28 @@ impl Sessions {
         }
     }
 
-    fn try_lease(&self, key: &Key) -> Result<Option<Lease<'_>>, Fault> {
+    fn try_lease(&self, key: &SessionKey) -> Result<Option<SessionLease<'_>>, McpError> {
         let mut open = self.open.lock();
         open.retain(|_, session| !session.is_dead());
         if !open.contains_key(key) && !has_room(&open, &key.caller, self.limits.max_sessions) {
             match least_needed(&open, &key.caller) {
                 Some(other) => drop(open.remove(&other)),
                 None if open.values().any(|session| session.turns > 0) => return Ok(None),
-                None => return Err(Fault::Full(self.limits.max_sessions)),
+                None => return Err(McpError::Full(self.limits.max_sessions)),
             }
         }
-        let new = || Session { slot: Arc::default(), turns: 0, leases: 0, used: Instant::now() };
-        Ok(Some(self.lend(key, open.entry(key.clone()).or_insert_with(new))))
+        let new = || McpSession { slot: Arc::default(), turns: 0, leases: 0, used: Instant::now() };
+        Ok(Some(self.new_lease(key, open.entry(key.clone()).or_insert_with(new))))
     }
 
-    fn lend(&self, key: &Key, session: &mut Session) -> Lease<'_> {
+    fn new_lease(&self, key: &SessionKey, session: &mut McpSession) -> SessionLease<'_> {
         session.turns += 1;
         session.leases += 1;
-        Lease { sessions: self, key: key.clone(), slot: Arc::clone(&session.slot) }
+        SessionLease { sessions: self, key: key.clone(), slot: Arc::clone(&session.slot) }
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for SessionLease<'_> {
     fn drop(&mut self) {
         if let Some(session) = self.sessions.open.lock().get_mut(&self.key)
             && Arc::ptr_eq(&session.slot, &self.slot)

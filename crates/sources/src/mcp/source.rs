@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::Profile;
-use duta_skills::{Catalog, LoadContext, LoadedSource, Source, SourceError, redaction};
+use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use super::{Endpoint, Server, Settings};
+use super::{McpEndpoint, McpServer, McpSettings};
 use crate::SourceOAuth;
 use crate::exec::CommandLine;
 use crate::http_settings::HttpSettings;
@@ -40,7 +40,7 @@ pub struct Mcp {
 
 /// How to reach a server, and what is known of its secrets.
 struct ResolvedServer {
-    endpoint: Endpoint,
+    endpoint: McpEndpoint,
     redactor: Arc<Redactor>,
     has_credentials: bool,
 }
@@ -135,7 +135,7 @@ impl Mcp {
         let secrets = self.command.secret_places(&self.secrets).find(&context.variables);
         Ok(ResolvedServer {
             redactor: redaction::register(&secrets),
-            endpoint: Endpoint::Command(self.command.resolve()?),
+            endpoint: McpEndpoint::Command(self.command.resolve()?),
             has_credentials: self.command.has_credentials() || secrets.has_credential(),
         })
     }
@@ -157,7 +157,7 @@ impl Mcp {
             self.http.oauth.as_ref().map(|it| it.start(Some(&url), &redactor)?.own_tokens());
         Ok(ResolvedServer {
             has_credentials: self.http.has_credentials(&url) || secrets.has_credential(),
-            endpoint: Endpoint::Http { url, headers, tokens: tokens.transpose()?, connector },
+            endpoint: McpEndpoint::Http { url, headers, tokens: tokens.transpose()?, connector },
             redactor,
         })
     }
@@ -177,7 +177,7 @@ impl Source for Mcp {
                 Some(url) => self.resolve_url(url, context)?,
                 None => self.resolve_command(context)?,
             };
-            let server = Server::start(Settings {
+            let server = McpServer::start(McpSettings {
                 endpoint,
                 stateful: self.stateful,
                 has_spare: self.has_spare && !context.is_dry_run,
@@ -190,19 +190,20 @@ impl Source for Mcp {
             let changes = server.changes();
             let (prefix, allows_writes) = (self.prefix.clone(), self.allows_writes);
             let current_catalog = move || {
-                let pending = || Catalog {
+                let pending = || SkillCatalog {
                     is_pending: true,
-                    ..Catalog::new(Profile::new("", ""), Vec::new())
+                    ..SkillCatalog::new(Profile::new("", ""), Vec::new())
                 };
                 let tools = server.tools(&prefix).unwrap_or_else(pending);
-                Catalog {
+                SkillCatalog {
                     has_credentials,
                     allows_writes,
                     redactor: Some(Arc::clone(&redactor)),
                     ..tools
                 }
             };
-            let catalog = Catalog { warnings: warning.into_iter().collect(), ..current_catalog() };
+            let catalog =
+                SkillCatalog { warnings: warning.into_iter().collect(), ..current_catalog() };
             let changes = stream::unfold(changes, |mut changes| async move {
                 changes.changed().await.ok().map(|()| ((), changes))
             });
@@ -223,17 +224,17 @@ impl fmt::Debug for Mcp {
 
 /// Waits for the first list of tools. If none comes, a dry run fails, and a server starts with a warning.
 async fn wait_for_start(
-    server: &Server,
+    server: &McpServer,
     context: &LoadContext,
 ) -> Result<Option<String>, SourceError> {
     let wait = if context.is_dry_run { Duration::MAX } else { START_WAIT };
     let started = Instant::now();
-    let trouble = match timeout(wait, server.ready()).await {
+    let failure = match timeout(wait, server.ready()).await {
         Ok(ready) => ready.err().map(|error| error.for_operator()),
         Err(_) => Some("has not answered yet".to_owned()),
     };
     let _ = timeout(START_WAIT.saturating_sub(started.elapsed()), server.warm_up()).await;
-    match trouble.map(|why| format!("the MCP server {} {why}", server.name())) {
+    match failure.map(|why| format!("the MCP server {} {why}", server.name())) {
         Some(why) if context.is_dry_run => Err(SourceError::Unavailable(why)),
         why => Ok(why.map(|why| format!("{why}. Its tools are published once it answers"))),
     }

@@ -7,26 +7,26 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Fault;
-use super::catalogue::Catalogue;
-use super::connection::{Connection, Handshake, Users};
+use super::McpError;
+use super::connection::{ConnectionScope, Handshake, McpConnection};
+use super::tool_list::ToolLister;
 
-/// Dropping it ends the child, whether or not that has finished starting.
-type Starting = Shared<BoxFuture<'static, Result<Arc<Connection>, Fault>>>;
+/// A child that is starting. Dropping it ends the child, whether or not that has finished starting.
+type Starting = Shared<BoxFuture<'static, Result<Arc<McpConnection>, McpError>>>;
 
 /// At most one child, which no call has reached.
-pub(super) struct Spare {
-    catalogue: Arc<Catalogue>,
+pub(super) struct SpareProcess {
+    lister: Arc<ToolLister>,
     next: Mutex<Option<Starting>>,
 }
 
-impl Spare {
-    pub(super) fn new(catalogue: Arc<Catalogue>) -> Self {
-        Self { catalogue, next: Mutex::default() }
+impl SpareProcess {
+    pub(super) fn new(lister: Arc<ToolLister>) -> Self {
+        Self { lister, next: Mutex::default() }
     }
 
     /// Takes the child for one context, and starts the next.
-    pub(super) async fn take(&self, handshake: Handshake) -> Result<Arc<Connection>, Fault> {
+    pub(super) async fn take(&self, handshake: Handshake) -> Result<Arc<McpConnection>, McpError> {
         let taken = self.next.lock().replace(self.start(handshake));
         if let Some(taken) = taken
             && let Ok(connection) = taken.await
@@ -37,7 +37,7 @@ impl Spare {
         self.start(handshake).await
     }
 
-    /// Starts a child unless there is a live one, and waits for it. A call finds out any failure.
+    /// Starts a child unless there is a live one, and waits for it. A failure is left for a call to report.
     pub(super) async fn replenish(&self, handshake: Handshake) {
         let is_usable = |next: &Starting| {
             let started = next.clone().now_or_never();
@@ -52,10 +52,10 @@ impl Spare {
     }
 
     /// Replenishes it each time that the server has listed its tools, and so is known to work.
-    pub(super) async fn keep_up(&self) {
-        let mut listed = self.catalogue.changes_of_state();
+    pub(super) async fn maintain(&self) {
+        let mut listed = self.lister.changes_of_state();
         loop {
-            if let Ok(handshake) = self.catalogue.settled().await.map(|it| it.handshake()) {
+            if let Ok(handshake) = self.lister.settled().await.map(|it| it.handshake()) {
                 self.replenish(handshake).await;
             }
             if listed.changed().await.is_err() {
@@ -65,11 +65,13 @@ impl Spare {
     }
 
     fn start(&self, handshake: Handshake) -> Starting {
-        let catalogue = Arc::clone(&self.catalogue);
+        let lister = Arc::clone(&self.lister);
         let opening = AbortOnDropHandle::new(tokio::spawn(async move {
-            let Catalogue { settings, doubt, .. } = &*catalogue;
-            Connection::open(settings, handshake, Users::NextContext, doubt).await.map(Arc::new)
+            let ToolLister { settings, relist, .. } = &*lister;
+            McpConnection::open(settings, handshake, ConnectionScope::NextContext, relist)
+                .await
+                .map(Arc::new)
         }));
-        opening.map(|opened| opened.unwrap_or(Err(Fault::Broken))).boxed().shared()
+        opening.map(|opened| opened.unwrap_or(Err(McpError::Disconnected))).boxed().shared()
     }
 }

@@ -15,60 +15,61 @@ use rmcp_sse::Sse;
 use tokio::time::timeout;
 use url::Url;
 
-use super::web::{Web, is_stream, message_in};
-use super::{Fault, PATIENCE, message};
+use super::http_client::{McpHttpClient, is_stream, message_in};
+use super::{McpError, REQUEST_TIMEOUT, message};
 
-type Events = BoxStream<'static, Result<Sse, Fault>>;
+type SseEvents = BoxStream<'static, Result<Sse, McpError>>;
 
 pub(super) struct SseTransport {
-    web: Web,
+    http_client: McpHttpClient,
     endpoint: Url,
     /// `None` once it is closed.
-    events: Option<Events>,
+    events: Option<SseEvents>,
     /// The bytes read since the last request or answer.
-    spent: Arc<AtomicUsize>,
+    bytes_read: Arc<AtomicUsize>,
 }
 
 impl SseTransport {
     /// Opens the stream, and waits for its endpoint.
-    pub(super) async fn open(web: Web) -> Result<Self, Fault> {
-        let opening = timeout(PATIENCE, web.send(web.request(Method::GET))).await;
-        let response = opening.map_err(|_| Fault::Silent)??;
+    pub(super) async fn open(http_client: McpHttpClient) -> Result<Self, McpError> {
+        let opening =
+            timeout(REQUEST_TIMEOUT, http_client.send(http_client.request(Method::GET))).await;
+        let response = opening.map_err(|_| McpError::Timeout)??;
         if !is_stream(&response) {
-            return Err(Fault::Status(response.status().as_u16()));
+            return Err(McpError::Status(response.status().as_u16()));
         }
-        let (url, spent) = (response.url().clone(), Arc::default());
-        let mut events = web.events(response, Arc::clone(&spent));
-        let named = timeout(PATIENCE, endpoint(&mut events)).await.ok().flatten();
+        let (url, bytes_read) = (response.url().clone(), Arc::default());
+        let mut events = http_client.events(response, Arc::clone(&bytes_read));
+        let named = timeout(REQUEST_TIMEOUT, endpoint(&mut events)).await.ok().flatten();
         let endpoint = named.and_then(|named| url.join(named.trim()).ok());
         let endpoint = endpoint
-            .ok_or_else(|| Fault::UnusableSse("its stream named no endpoint".to_owned()))?;
+            .ok_or_else(|| McpError::UnusableSse("its stream named no endpoint".to_owned()))?;
         if endpoint.origin() != url.origin() {
             let why = format!("its endpoint {} is on another origin", shown(&endpoint));
-            return Err(Fault::UnusableSse(why));
+            return Err(McpError::UnusableSse(why));
         }
-        web.inbox.has_session.store(true, Ordering::Relaxed);
-        Ok(Self { web, endpoint, events: Some(events), spent })
+        http_client.inbox.has_session.store(true, Ordering::Relaxed);
+        Ok(Self { http_client, endpoint, events: Some(events), bytes_read })
     }
 
-    async fn next_message(&mut self) -> Result<ServerJsonRpcMessage, Fault> {
-        let events = self.events.as_mut().ok_or(Fault::Broken)?;
+    async fn next_message(&mut self) -> Result<ServerJsonRpcMessage, McpError> {
+        let events = self.events.as_mut().ok_or(McpError::Disconnected)?;
         loop {
-            let mut event = events.next().await.ok_or(Fault::Broken)??;
+            let mut event = events.next().await.ok_or(McpError::Disconnected)??;
             let Some(data) = message_in(&mut event) else { continue };
             let Ok(message) = serde_json::from_str(&message::prepare(data)?) else {
-                self.web.inbox.got_junk();
+                self.http_client.inbox.note_invalid_message();
                 continue;
             };
             if matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) {
-                self.spent.store(0, Ordering::Relaxed);
+                self.bytes_read.store(0, Ordering::Relaxed);
             }
             return Ok(message);
         }
     }
 }
 
-async fn endpoint(events: &mut Events) -> Option<String> {
+async fn endpoint(events: &mut SseEvents) -> Option<String> {
     loop {
         let event = events.next().await?.ok()?;
         if event.event.as_deref() == Some("endpoint") {
@@ -78,32 +79,33 @@ async fn endpoint(events: &mut Events) -> Option<String> {
 }
 
 impl Transport<RoleClient> for SseTransport {
-    type Error = Fault;
+    type Error = McpError;
 
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
-        self.spent.store(0, Ordering::Relaxed);
-        let (web, mut request) = (self.web.clone(), self.web.post(&message));
+    ) -> impl Future<Output = Result<(), McpError>> + Send + 'static {
+        self.bytes_read.store(0, Ordering::Relaxed);
+        let (http_client, mut request) =
+            (self.http_client.clone(), self.http_client.post(&message));
         request.retarget(self.endpoint.clone());
         async move {
-            match web.send(request).await?.status().as_u16() {
+            match http_client.send(request).await?.status().as_u16() {
                 200..300 => Ok(()),
                 404 => {
-                    web.inbox.end(Fault::ForgotSession);
-                    Err(Fault::ForgotSession)
+                    http_client.inbox.end(McpError::SessionNotFound);
+                    Err(McpError::SessionNotFound)
                 }
-                status => Err(Fault::Status(status)),
+                status => Err(McpError::Status(status)),
             }
         }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        self.next_message().await.map_err(|fault| self.web.inbox.end(fault)).ok()
+        self.next_message().await.map_err(|error| self.http_client.inbox.end(error)).ok()
     }
 
-    async fn close(&mut self) -> Result<(), Fault> {
+    async fn close(&mut self) -> Result<(), McpError> {
         self.events = None;
         Ok(())
     }

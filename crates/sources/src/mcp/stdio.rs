@@ -18,21 +18,21 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::inbox::Inbox;
-use super::{Fault, message};
-use crate::exec::{Program, log};
+use super::{McpError, message};
+use crate::exec::{Program, log_stderr};
 
 /// From closing stdin to `SIGTERM`, and from that to `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the end of stdout and the end of the process may be apart.
 const LINGER: Duration = Duration::from_secs(1);
-const MAX_JUNK_LINES: usize = 1000;
+const MAX_INVALID_LINES: usize = 1000;
 const MAX_UNWRITTEN: usize = 4096;
 
-pub(super) struct Pipes {
+pub(super) struct StdioTransport {
     outgoing: mpsc::Sender<Vec<u8>>,
     incoming: mpsc::Receiver<ServerJsonRpcMessage>,
     /// The bytes read since the last request or answer.
-    spent: Arc<AtomicUsize>,
+    bytes_read: Arc<AtomicUsize>,
 }
 
 pub(super) fn start(
@@ -41,35 +41,38 @@ pub(super) fn start(
     name: String,
     limit: usize,
     inbox: Arc<Inbox>,
-) -> Result<Pipes, Fault> {
+) -> Result<StdioTransport, McpError> {
     let child = program.command().envs(variables).spawn();
-    let mut child = child.map_err(|error| Fault::Unstartable(error.to_string()))?;
+    let mut child = child.map_err(|error| McpError::StartFailed(error.to_string()))?;
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let group = Group { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child };
-    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { return Err(Fault::Broken) };
+    let group =
+        ProcessGroup { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child };
+    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+        return Err(McpError::Disconnected);
+    };
     let ((outgoing, unwritten), (read, incoming)) =
         (mpsc::channel(MAX_UNWRITTEN), mpsc::channel(4));
-    let (spent, span) = (Arc::default(), tracing::error_span!("mcp", server = %name));
-    let reader = Reader { messages: read, inbox, spent: Arc::clone(&spent), limit };
+    let (bytes_read, span) = (Arc::default(), tracing::error_span!("mcp", server = %name));
+    let reader = StdoutReader { messages: read, inbox, bytes_read: Arc::clone(&bytes_read), limit };
     let writing = AbortOnDropHandle::new(tokio::spawn(write(stdin, unwritten)));
-    tokio::spawn(log(stderr).instrument(span.clone()));
-    tokio::spawn(reader.attend(group, stdout, writing).instrument(span));
-    Ok(Pipes { outgoing, incoming, spent })
+    tokio::spawn(log_stderr(stderr).instrument(span.clone()));
+    tokio::spawn(reader.run(group, stdout, writing).instrument(span));
+    Ok(StdioTransport { outgoing, incoming, bytes_read })
 }
 
-impl Transport<RoleClient> for Pipes {
-    type Error = Fault;
+impl Transport<RoleClient> for StdioTransport {
+    type Error = McpError;
 
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
-        self.spent.store(0, Ordering::Relaxed);
+    ) -> impl Future<Output = Result<(), McpError>> + Send + 'static {
+        self.bytes_read.store(0, Ordering::Relaxed);
         let mut line = message::write(&message).into_bytes();
         line.push(b'\n');
         // Queued here and not in the future, so that a cancel cannot overtake its request.
         ready(match self.outgoing.try_send(line) {
-            Err(mpsc::error::TrySendError::Full(_)) => Err(Fault::Silent),
+            Err(mpsc::error::TrySendError::Full(_)) => Err(McpError::Timeout),
             // The reader says why a child has gone.
             Ok(()) | Err(mpsc::error::TrySendError::Closed(_)) => Ok(()),
         })
@@ -79,7 +82,7 @@ impl Transport<RoleClient> for Pipes {
         self.incoming.recv().await
     }
 
-    async fn close(&mut self) -> Result<(), Fault> {
+    async fn close(&mut self) -> Result<(), McpError> {
         self.incoming.close();
         Ok(())
     }
@@ -91,69 +94,74 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
     {}
 }
 
-struct Reader {
+struct StdoutReader {
     messages: mpsc::Sender<ServerJsonRpcMessage>,
     inbox: Arc<Inbox>,
-    spent: Arc<AtomicUsize>,
+    bytes_read: Arc<AtomicUsize>,
     limit: usize,
 }
 
-impl Reader {
+impl StdoutReader {
     /// Reads until the child fails or is no longer wanted, and then ends it.
-    async fn attend(self, mut group: Group, stdout: ChildStdout, writing: AbortOnDropHandle<()>) {
+    async fn run(
+        self,
+        mut group: ProcessGroup,
+        stdout: ChildStdout,
+        writing: AbortOnDropHandle<()>,
+    ) {
         let ended = async {
             let _ = group.child.wait().await;
             sleep(LINGER).await;
         };
-        let fault = tokio::select! {
-            fault = self.read(stdout) => fault,
-            () = ended => Fault::Broken,
-            () = self.messages.closed() => Fault::Broken,
+        let error = tokio::select! {
+            error = self.read(stdout) => error,
+            () = ended => McpError::Disconnected,
+            () = self.messages.closed() => McpError::Disconnected,
         };
-        if matches!(fault, Fault::Broken)
+        if matches!(error, McpError::Disconnected)
             && !self.messages.is_closed()
             && let Ok(Ok(status)) = timeout(LINGER, group.child.wait()).await
         {
-            self.inbox.end(Fault::Ended(status.to_string()));
+            self.inbox.end(McpError::Ended(status.to_string()));
         }
-        self.inbox.end(fault);
+        self.inbox.end(error);
         drop((self, writing));
         group.stop().await;
     }
 
-    async fn read(&self, stdout: ChildStdout) -> Fault {
-        let (mut stdout, mut junk_lines) = (BufReader::new(stdout), 0);
+    async fn read(&self, stdout: ChildStdout) -> McpError {
+        let (mut stdout, mut invalid_lines) = (BufReader::new(stdout), 0);
         loop {
             let mut line = Vec::new();
             let _ = (&mut stdout).take(self.limit as u64).read_until(b'\n', &mut line).await;
-            if self.spent.fetch_add(line.len(), Ordering::Relaxed) + line.len() >= self.limit {
-                return Fault::TooLarge(self.limit);
+            if self.bytes_read.fetch_add(line.len(), Ordering::Relaxed) + line.len() >= self.limit {
+                return McpError::TooLarge(self.limit);
             }
             if !line.ends_with(b"\n") {
-                return Fault::Broken;
+                return McpError::Disconnected;
             }
             let text = String::from_utf8_lossy(line.trim_ascii());
             // Bytes that are not UTF-8 are no message, and are never passed on as other characters.
             let prepared = match message::prepare(str::from_utf8(&line).unwrap_or_default()) {
                 Ok(prepared) => prepared,
-                Err(fault) => return fault,
+                Err(error) => return error,
             };
             match serde_json::from_str(&prepared) {
                 Ok(message) => {
-                    junk_lines = 0;
+                    invalid_lines = 0;
                     if matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) {
-                        self.spent.store(0, Ordering::Relaxed);
+                        self.bytes_read.store(0, Ordering::Relaxed);
                     }
                     let _ = self.messages.send(message).await;
                 }
                 Err(_) if text.is_empty() => {}
-                Err(_) if junk_lines == MAX_JUNK_LINES => return Fault::Junk,
+                Err(_) if invalid_lines == MAX_INVALID_LINES => return McpError::InvalidMessage,
                 Err(_) => {
-                    if junk_lines == 0 {
+                    if invalid_lines == 0 {
                         tracing::warn!("stdout has a line that is not MCP: {:?}", clip(&text, 200));
-                        self.inbox.got_junk();
+                        self.inbox.note_invalid_message();
                     }
-                    junk_lines += 1;
+                    invalid_lines += 1;
                 }
             }
         }
@@ -161,12 +169,12 @@ impl Reader {
 }
 
 /// A child and all that it started, which are killed when this is dropped.
-struct Group {
+struct ProcessGroup {
     child: Child,
     id: Option<Pid>,
 }
 
-impl Group {
+impl ProcessGroup {
     async fn stop(mut self) {
         if timeout(GRACE, self.child.wait()).await.is_err() {
             self.signal(Signal::TERM);
@@ -180,7 +188,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

@@ -7,10 +7,10 @@ use duta_skills::Question;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Fault;
-use super::connection::Connection;
-use super::flight::{Flight, Held, Landing};
-use super::task::{Remote, Stop};
+use super::McpError;
+use super::connection::McpConnection;
+use super::remote_task::{RemoteTask, RemoteTaskOutcome};
+use super::request::{HeldRequest, PendingRequest, RequestOutcome};
 
 /// How often in one turn a server may have the call sent again without asking anything.
 const MAX_EMPTY_ROUNDS: u64 = 10;
@@ -18,7 +18,7 @@ const MAX_EMPTY_ROUNDS: u64 = 10;
 /// Where a call waits for an answer. It is a part of the stored format.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Place {
+pub(super) enum WaitPoint {
     /// In an open request, before 2026-07-28.
     Request,
     /// Between two rounds. The answer to the last of `questions` is awaited.
@@ -33,94 +33,101 @@ pub(super) enum Place {
     },
 }
 
-pub(super) enum Step {
+pub(super) enum CallStep {
     /// Send `tools/call` with these parameters, once these questions are answered in them.
     Round(Value, Vec<(String, Value)>),
     /// Wait for the answer to a request, which had these parameters.
-    Await(Box<Flight>, Value),
-    Follow(Remote, Vec<String>),
-    Ask(Question, Place),
+    Await(Box<PendingRequest>, Value),
+    Follow(RemoteTask, Vec<String>),
+    Ask(Question, WaitPoint),
     Done(Value),
 }
 
 /// Gives the caller's answer to whatever waits for it.
 pub(super) async fn resume(
-    place: Place,
+    place: WaitPoint,
     answer: Value,
-    connection: &Connection,
+    connection: &McpConnection,
     turn: &Turn,
-) -> Result<Step, Fault> {
+) -> Result<CallStep, McpError> {
     match place {
-        Place::Request => {
+        WaitPoint::Request => {
             let held = connection.held.lock().remove(turn.task_id());
-            let Held { flight, reply } = held.ok_or(Fault::ForgotQuestion)?;
+            let HeldRequest { pending, reply } = held.ok_or(McpError::QuestionNotFound)?;
             if reply.send(answer).is_err() {
                 turn.progress("The tool had stopped waiting, and did not get this answer.").await;
             }
-            Ok(Step::Await(Box::new(flight), Value::Null))
+            Ok(CallStep::Await(Box::new(pending), Value::Null))
         }
-        Place::Round { mut params, mut questions } => {
-            let (key, _) = questions.pop().ok_or(Fault::ForgotQuestion)?;
+        WaitPoint::Round { mut params, mut questions } => {
+            let (key, _) = questions.pop().ok_or(McpError::QuestionNotFound)?;
             params["inputResponses"][key] = answer;
-            Ok(Step::Round(params, questions))
+            Ok(CallStep::Round(params, questions))
         }
-        Place::Task { id, key, mut answered } => {
+        WaitPoint::Task { id, key, mut answered } => {
             connection.waiting.lock().remove(turn.task_id());
-            let task = Remote::new(connection, id);
+            let task = RemoteTask::new(connection, id);
             task.answer(connection, &key, answer).await?;
             answered.push(key);
-            Ok(Step::Follow(task, answered))
+            Ok(CallStep::Follow(task, answered))
         }
     }
 }
 
 pub(super) async fn advance(
-    step: Step,
-    connection: &Connection,
+    step: CallStep,
+    connection: &McpConnection,
     turn: &Turn,
     rounds: &mut u64,
-) -> Result<Step, Fault> {
+) -> Result<CallStep, McpError> {
     Ok(match step {
-        Step::Round(params, questions) => match questions.last() {
-            Some((_, next)) => Step::Ask(form(next)?, Place::Round { params, questions }),
-            None if *rounds > MAX_EMPTY_ROUNDS => return Err(Fault::Stalling),
+        CallStep::Round(params, questions) => match questions.last() {
+            Some((_, next)) => CallStep::Ask(form(next)?, WaitPoint::Round { params, questions }),
+            None if *rounds > MAX_EMPTY_ROUNDS => return Err(McpError::TooManyRounds),
             None => {
                 if *rounds > 0 {
                     tokio::time::sleep(Duration::from_millis(50 * *rounds)).await;
                 }
                 *rounds += 1;
-                let flight = Flight::start(connection, "tools/call", params.clone(), None).await?;
-                Step::Await(Box::new(flight), params)
+                let pending =
+                    PendingRequest::start(connection, "tools/call", params.clone(), None).await?;
+                CallStep::Await(Box::new(pending), params)
             }
         },
-        Step::Await(flight, params) => match flight.land(connection, turn).await? {
-            Landing::Result(result) => after(result, params, connection).await?,
-            Landing::Question(request, held) => {
+        CallStep::Await(pending, params) => match pending.wait(connection, turn).await? {
+            RequestOutcome::Result(result) => after(result, params, connection).await?,
+            RequestOutcome::Question(request, held) => {
                 let question = form(&request)?;
                 connection.held.lock().insert(turn.task_id().to_owned(), *held);
-                Step::Ask(question, Place::Request)
+                CallStep::Ask(question, WaitPoint::Request)
             }
         },
-        Step::Follow(mut task, answered) => match task.follow(connection, turn, &answered).await? {
-            Stop::Result(result) => Step::Done(result),
-            Stop::Question(key, request) => {
-                let question = form(&request)?;
-                if connection.inbox.is_private {
-                    connection.waiting.lock().insert(turn.task_id().to_owned());
+        CallStep::Follow(mut task, answered) => {
+            match task.follow(connection, turn, &answered).await? {
+                RemoteTaskOutcome::Result(result) => CallStep::Done(result),
+                RemoteTaskOutcome::Question(key, request) => {
+                    let question = form(&request)?;
+                    if connection.inbox.is_private {
+                        connection.waiting.lock().insert(turn.task_id().to_owned());
+                    }
+                    CallStep::Ask(question, WaitPoint::Task { id: task.detach(), key, answered })
                 }
-                Step::Ask(question, Place::Task { id: task.leave(), key, answered })
             }
-        },
-        end @ (Step::Ask(..) | Step::Done(_)) => end,
+        }
+        end @ (CallStep::Ask(..) | CallStep::Done(_)) => end,
     })
 }
 
 /// What follows from the `result` of a call with `params`.
-async fn after(result: Value, params: Value, connection: &Connection) -> Result<Step, Fault> {
+async fn after(
+    result: Value,
+    params: Value,
+    connection: &McpConnection,
+) -> Result<CallStep, McpError> {
     match (result["resultType"].as_str(), result["task"]["taskId"].as_str()) {
         (Some("task"), _) => {
-            let id = result["taskId"].as_str().ok_or(Fault::Junk)?;
-            Ok(Step::Follow(Remote::new(connection, id.to_owned()), Vec::new()))
+            let id = result["taskId"].as_str().ok_or(McpError::InvalidMessage)?;
+            Ok(CallStep::Follow(RemoteTask::new(connection, id.to_owned()), Vec::new()))
         }
         (Some("input_required"), _) if !params.is_null() => {
             let mut params = json!({ "name": params["name"], "arguments": params["arguments"], "_meta": params["_meta"] });
@@ -129,25 +136,26 @@ async fn after(result: Value, params: Value, connection: &Connection) -> Result<
             questions.values().try_for_each(|request| form(request).map(drop))?;
             match result["requestState"].as_str() {
                 Some(state) => params["requestState"] = state.into(),
-                None if questions.is_empty() => return Err(Fault::Junk),
+                None if questions.is_empty() => return Err(McpError::InvalidMessage),
                 None => {}
             }
-            Ok(Step::Round(params, questions.into_iter().rev().collect()))
+            Ok(CallStep::Round(params, questions.into_iter().rev().collect()))
         }
         (None, Some(id)) if params.get("task").is_some() => {
-            let task = Some(Remote::new(connection, id.to_owned()));
-            let flight = Flight::start(connection, "tasks/result", json!({ "taskId": id }), task);
-            Ok(Step::Await(Box::new(flight.await?), Value::Null))
+            let task = Some(RemoteTask::new(connection, id.to_owned()));
+            let pending =
+                PendingRequest::start(connection, "tasks/result", json!({ "taskId": id }), task);
+            Ok(CallStep::Await(Box::new(pending.await?), Value::Null))
         }
-        _ => Ok(Step::Done(result)),
+        _ => Ok(CallStep::Done(result)),
     }
 }
 
-fn form(request: &Value) -> Result<Question, Fault> {
+fn form(request: &Value) -> Result<Question, McpError> {
     let params = &request["params"];
     if request["method"] != "elicitation/create" || params["mode"] == "url" {
-        return Err(Fault::Unsupported);
+        return Err(McpError::Unsupported);
     }
     let question = params["message"].as_str().map(|text| (text, &params["requestedSchema"]));
-    question.and_then(|(text, schema)| Question::new(text, schema)).ok_or(Fault::Junk)
+    question.and_then(|(text, schema)| Question::new(text, schema)).ok_or(McpError::InvalidMessage)
 }

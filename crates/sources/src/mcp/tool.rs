@@ -4,22 +4,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use duta_engine::{Policy, Profile, SkillProfile};
-use duta_skills::{Catalog, Schema, Skill, SkillDefinition, summary};
+use duta_skills::{Schema, Skill, SkillCatalog, SkillDefinition, summary};
 use duta_types::{Json, clip};
-use rmcp::model::Tool as Listed;
+use rmcp::model::Tool as ListedTool;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Server;
-use super::catalogue::Listing;
+use super::McpServer;
 use super::message::NEEDS_TASK;
+use super::tool_list::ToolList;
 
 /// A tool's description is written for a model, and often says in its later lines how to use it.
 const DESCRIPTION_CHARS: usize = 2000;
 const MAX_NAME_BYTES: usize = 128;
 
-pub(super) struct Tool {
-    pub(super) server: Arc<Server>,
+pub(super) struct McpTool {
+    pub(super) server: Arc<McpServer>,
     /// The skill's id.
     pub(super) id: String,
     /// The server's name for it.
@@ -30,8 +30,8 @@ pub(super) struct Tool {
     pub(super) promises_data: bool,
 }
 
-pub(super) fn offer(server: &Arc<Server>, listing: &Listing, prefix: &str) -> Catalog {
-    let mut tools = Catalog::new(profile(listing), Vec::new());
+pub(super) fn catalog(server: &Arc<McpServer>, listing: &ToolList, prefix: &str) -> SkillCatalog {
+    let mut tools = SkillCatalog::new(profile(listing), Vec::new());
     let mut ids = HashSet::new();
     for listed in &listing.tools {
         let name = listed["name"].as_str().unwrap_or_default();
@@ -48,7 +48,7 @@ pub(super) fn offer(server: &Arc<Server>, listing: &Listing, prefix: &str) -> Ca
     tools
 }
 
-fn profile(Listing { server, instructions, .. }: &Listing) -> Profile {
+fn profile(ToolList { server, instructions, .. }: &ToolList) -> Profile {
     let about = server.as_ref().and_then(|it| it.description.as_ref()).or(instructions.as_ref());
     let mut profile = Profile::new("", summary(about.map_or("", String::as_str), 400));
     if let Some(server) = server {
@@ -60,8 +60,9 @@ fn profile(Listing { server, instructions, .. }: &Listing) -> Profile {
     profile
 }
 
-fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, String> {
-    let tool = Listed::deserialize(listed).map_err(|error| format!("it is not valid: {error}"))?;
+fn skill(server: &Arc<McpServer>, id: String, listed: &Value) -> Result<Skill, String> {
+    let tool =
+        ListedTool::deserialize(listed).map_err(|error| format!("it is not valid: {error}"))?;
     if !(1..=MAX_NAME_BYTES).contains(&tool.name.len()) || tool.name.contains(char::is_control) {
         return Err("its name is empty, too long, or has a control character".to_owned());
     }
@@ -77,7 +78,7 @@ fn skill(server: &Arc<Server>, id: String, listed: &Value) -> Result<Skill, Stri
     profile.hints.destructive = hints.destructive_hint;
     profile.hints.idempotent = hints.idempotent_hint;
     profile.hints.open_world = hints.open_world_hint;
-    let tool = Arc::new(Tool {
+    let tool = Arc::new(McpTool {
         server: Arc::clone(server),
         id,
         name: tool.name.into_owned(),

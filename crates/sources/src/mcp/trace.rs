@@ -9,10 +9,10 @@ use duta_types::Trace;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
 use serde_json::Value;
 
-use super::Endpoint;
-use super::tool::Tool;
+use super::McpEndpoint;
+use super::tool::McpTool;
 
-impl Tool {
+impl McpTool {
     /// Does one turn's `work` on this tool, in a span of its own.
     pub(super) async fn traced<F: Future<Output = Result<Outcome, Failure>>>(
         &self,
@@ -20,7 +20,7 @@ impl Tool {
         work: impl FnOnce(CallContext) -> F,
     ) -> Result<Outcome, Failure> {
         let mut span = context.turn.calling(format_args!("tools/call {}", self.id));
-        if let Endpoint::Http { url, .. } = &self.server.catalogue.settings.endpoint {
+        if let McpEndpoint::Http { url, .. } = &self.server.lister.settings.endpoint {
             span.set_peer(url);
         }
         span.end(context.turn.subject().scope(work(context)).await)
@@ -28,7 +28,7 @@ impl Tool {
 }
 
 /// Puts the current trace, if there is one, in a request's parameters.
-pub(super) fn stamp(params: &mut Value) {
+pub(super) fn inject(params: &mut Value) {
     if let Some(Subject { trace, .. }) = Subject::current() {
         params["_meta"][Trace::PARENT] = trace.to_string().into();
         if let Some(state) = trace.state.as_deref() {
@@ -37,7 +37,7 @@ pub(super) fn stamp(params: &mut Value) {
     }
 }
 
-/// The trace that `message` was stamped with.
+/// The trace that was injected into `message`.
 pub(super) fn of(message: &ClientJsonRpcMessage) -> Option<Trace> {
     let JsonRpcMessage::Request(sent) = message else { return None };
     let ClientRequest::CustomRequest(request) = &sent.request else { return None };

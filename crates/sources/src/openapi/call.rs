@@ -13,14 +13,14 @@ use duta_types::Exact;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{SharedApi, Target};
+use super::{SharedApi, SkillTarget};
 
 const RETRIES: u32 = 3;
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 /// A call that is under way.
-pub(super) struct Call<'a> {
-    pub(super) target: &'a Target,
+pub(super) struct ApiCall<'a> {
+    pub(super) target: &'a SkillTarget,
     pub(super) turn: &'a Turn,
     pub(super) input: &'a Exact,
     /// Goes at the end of the result's text.
@@ -34,18 +34,18 @@ pub(super) struct Call<'a> {
 
 /// Why a request has no reply.
 #[derive(Debug)]
-pub(super) enum RequestError {
+pub(super) enum ApiRequestError {
     NoToken,
     Api(CallError),
 }
 
-pub(super) fn handler(target: &Arc<Target>) -> HandlerFn<Exact> {
+pub(super) fn handler(target: &Arc<SkillTarget>) -> HandlerFn<Exact> {
     let target = Arc::clone(target);
     Arc::new(move |input, context| Box::pin(run(Arc::clone(&target), input, context)))
 }
 
 async fn run(
-    target: Arc<Target>,
+    target: Arc<SkillTarget>,
     mut input: Exact,
     context: CallContext,
 ) -> Result<Outcome, Failure> {
@@ -54,7 +54,7 @@ async fn run(
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
     let mut span = turn.calling(&target.operation().id);
-    let call = Call {
+    let call = ApiCall {
         target: &target,
         turn: &turn,
         input: &input,
@@ -73,12 +73,12 @@ async fn run(
     };
     let reply = sent.map_err(|error| {
         match &error {
-            RequestError::Api(CallError::Status { status, .. }) => span.fail(status.as_str()),
+            ApiRequestError::Api(CallError::Status { status, .. }) => span.fail(status.as_str()),
             _ => span.fail("failed"),
         }
         call.failure(&error)
     })?;
-    // The long ways are boxed, so that a plain call does not carry their room.
+    // The rare paths are boxed, so that the future of a plain call stays small.
     span.end(if call.may_be_job(&reply) {
         Box::pin(call.start_following(reply)).await
     } else {
@@ -86,32 +86,32 @@ async fn run(
     })
 }
 
-impl Call<'_> {
+impl ApiCall<'_> {
     pub(super) fn operation(&self) -> &Operation {
         self.target.operation()
     }
 
     /// Calls the operation with `input`.
-    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, RequestError> {
+    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, ApiRequestError> {
         let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
         let context = Context { idempotency_key: key.as_deref(), ..self.context() };
         self.target.source.request(self.operation(), input, None, context).await
     }
 
     /// Reads an address that the API has named.
-    pub(super) async fn fetch(&self, url: &Url) -> Result<Reply, RequestError> {
+    pub(super) async fn fetch(&self, url: &Url) -> Result<Reply, ApiRequestError> {
         self.target.source.request(self.operation(), self.input, Some(url), self.context()).await
     }
 
     /// Makes a request that changes nothing, and again after a failure that may soon pass.
-    pub(super) async fn retrying<F: Future<Output = Result<Reply, RequestError>>>(
+    pub(super) async fn retrying<F: Future<Output = Result<Reply, ApiRequestError>>>(
         &self,
         request: impl Fn() -> F,
-    ) -> Result<Reply, RequestError> {
+    ) -> Result<Reply, ApiRequestError> {
         for retry in 0..RETRIES {
             let outcome = request().await;
             let pause = match &outcome {
-                Err(RequestError::Api(error)) if error.is_transient() => {
+                Err(ApiRequestError::Api(error)) if error.is_transient() => {
                     error.retry_after().unwrap_or(Duration::from_millis(250 << retry))
                 }
                 _ => return outcome,
@@ -134,17 +134,17 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn failure(&self, error: &RequestError) -> Failure {
+    pub(super) fn failure(&self, error: &ApiRequestError) -> Failure {
         let id = &self.operation().id;
         match error {
-            RequestError::NoToken => {
+            ApiRequestError::NoToken => {
                 Failure::new(format!("`{id}` was not called: {error}.")).without_effect(true)
             }
-            RequestError::Api(CallError::Undeclared { .. }) if !self.is_read_only => {
+            ApiRequestError::Api(CallError::Undeclared { .. }) if !self.is_read_only => {
                 Failure::new(format!("`{id}` failed: {error}, so the outcome is unknown."))
                     .in_doubt(true)
             }
-            RequestError::Api(cause) => Failure::new(format!("`{id}` failed: {error}"))
+            ApiRequestError::Api(cause) => Failure::new(format!("`{id}` failed: {error}"))
                 .in_doubt(cause.leaves_doubt())
                 .without_effect(cause.had_no_effect()),
         }
@@ -160,7 +160,7 @@ impl SharedApi {
         input: &Exact,
         url: Option<&Url>,
         context: Context<'_>,
-    ) -> Result<Reply, RequestError> {
+    ) -> Result<Reply, ApiRequestError> {
         let mut token = None;
         loop {
             let is_retry = token.is_some();
@@ -182,22 +182,22 @@ impl SharedApi {
     }
 }
 
-fn no_token(operation: &Operation, error: &OAuthError) -> RequestError {
+fn no_token(operation: &Operation, error: &OAuthError) -> ApiRequestError {
     tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
-    RequestError::NoToken
+    ApiRequestError::NoToken
 }
 
-pub(super) fn logged(operation: &Operation, error: CallError) -> RequestError {
+pub(super) fn logged(operation: &Operation, error: CallError) -> ApiRequestError {
     if let Some(cause) = error.source() {
         tracing::warn!(skill = ?operation.id, "{error}: {cause}");
     } else if let CallError::Status { status, .. } = &error {
-        // Not the reply's text, which is content.
+        // The reply's text is the caller's content, so it is not logged.
         tracing::info!(skill = ?operation.id, "the API answered {status}");
     }
-    RequestError::Api(error)
+    ApiRequestError::Api(error)
 }
 
-impl fmt::Display for RequestError {
+impl fmt::Display for ApiRequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoToken => f.write_str("this server could get no token for it"),

@@ -6,23 +6,27 @@ use duta_skills::result;
 use duta_types::{Metadata, Part, clip};
 use serde_json::{Value, json};
 
-use super::call::{Call, logged};
+use super::call::{ApiCall, logged};
 
 /// A larger file is not repeated as text or data.
 const REPEATED_BYTES: usize = 1 << 20;
 
 /// What a caller must know before it reads a result, such as that it is only a page.
 #[derive(Default)]
-pub(super) struct Notice {
+pub(super) struct ResultNotice {
     pub(super) text: String,
-    /// The same for a program.
+    /// The same notice in a form that a program can read.
     pub(super) metadata: Metadata,
 }
 
-impl Call<'_> {
-    pub(super) async fn deliver(&self, reply: Reply, notice: Notice) -> Result<Outcome, Failure> {
+impl ApiCall<'_> {
+    pub(super) async fn deliver(
+        &self,
+        reply: Reply,
+        notice: ResultNotice,
+    ) -> Result<Outcome, Failure> {
         let Reply { status, headers, content, .. } = reply;
-        let Notice { text: notice, mut metadata } = notice;
+        let ResultNotice { text: notice, mut metadata } = notice;
         let mut lines = String::new();
         if !headers.is_empty() {
             lines = format!("\n\nHeaders:\n{headers}");

@@ -1,4 +1,4 @@
-//! Gathering several pages into one result, for `duta_pages`.
+//! Gathers several pages into one result, for `duta_pages`.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,16 +9,16 @@ use duta_types::{Json, clip};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::call::{Call, RequestError};
-use super::pages::Listing;
+use super::call::{ApiCall, ApiRequestError};
+use super::pages::PageSummary;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// How much of a turn's time is kept for delivering: a fifth, and at most this.
 const RESERVE: Duration = Duration::from_secs(10);
 
-struct Gathering<'a> {
-    call: &'a Call<'a>,
-    listing: &'a mut Listing,
+struct PageGatherer<'a> {
+    call: &'a ApiCall<'a>,
+    summary: &'a mut PageSummary,
     pages: Gathered,
     /// The most items that a page has had.
     page_size: u64,
@@ -26,47 +26,47 @@ struct Gathering<'a> {
     visited: HashSet<String>,
 }
 
-impl Call<'_> {
+impl ApiCall<'_> {
     /// Reads on from the `first` page, and delivers all that was read, whatever stops it.
     pub(super) async fn gather(&self, mut first: Reply) -> Result<Outcome, Failure> {
-        let mut listing = Listing::of(self.operation().page(self.input, &first, Some(0)));
+        let mut summary = PageSummary::of(self.operation().page(self.input, &first, Some(0)));
         match &mut first.content {
             Content::Json(json)
-                if listing.page.next.is_some()
+                if summary.page.next.is_some()
                     && let Some(pages) = Gathered::new(json) =>
             {
-                let (page_size, visited) = (listing.page.items.unwrap_or_default(), HashSet::new());
-                let mut gathering =
-                    Gathering { call: self, listing: &mut listing, pages, page_size, visited };
-                let obstacle = gathering.read_on().await.err();
-                *json = gathering.pages.finish();
-                listing.obstacle = obstacle;
+                let (page_size, visited) = (summary.page.items.unwrap_or_default(), HashSet::new());
+                let mut gatherer =
+                    PageGatherer { call: self, summary: &mut summary, pages, page_size, visited };
+                let stop_reason = gatherer.read_more().await.err();
+                *json = gatherer.pages.finish();
+                summary.stop_reason = stop_reason;
             }
-            _ => listing = Listing::of(self.operation().page(self.input, &first, None)),
+            _ => summary = PageSummary::of(self.operation().page(self.input, &first, None)),
         }
-        if listing.count > 1 {
-            // They were about the first page alone.
+        if summary.count > 1 {
+            // The headers described only the first page.
             first.headers = Headers::default();
         }
-        self.deliver(first, self.notice(&listing)).await
+        self.deliver(first, self.notice(&summary)).await
     }
 }
 
-impl Gathering<'_> {
+impl PageGatherer<'_> {
     /// The error says why it stopped early.
-    async fn read_on(&mut self) -> Result<(), String> {
+    async fn read_more(&mut self) -> Result<(), String> {
         let (call, limit) = (self.call, self.call.turn.time_limit());
         let deadline = call.started + limit.saturating_sub(RESERVE.min(limit / 5));
         let mut reported = Instant::now();
         while let Some(next) =
-            self.listing.page.next.clone().filter(|_| self.listing.count < call.pages)
+            self.summary.page.next.clone().filter(|_| self.summary.count < call.pages)
         {
             let input = next.input.as_ref().map(|input| input.value.to_string());
             let Some(address) = next.link.as_ref().map(ToString::to_string).or(input) else {
                 break;
             };
             if !self.visited.insert(address) {
-                return Err(self.going_round(&next));
+                return Err(self.stop_at_repeated_page(&next));
             }
             let request = || async {
                 match (&next.link, &next.input) {
@@ -76,24 +76,24 @@ impl Gathering<'_> {
             };
             match timeout_at(deadline, call.retrying(request)).await {
                 Ok(Ok(reply)) => self.add(&next, reply)?,
-                // Some APIs answer so to a page past the last.
-                Ok(Err(RequestError::Api(CallError::Status { status, .. })))
+                // Some APIs give these statuses for a page past the last.
+                Ok(Err(ApiRequestError::Api(CallError::Status { status, .. })))
                     if !next.is_certain && matches!(status.as_u16(), 404 | 416) =>
                 {
-                    self.listing.page.next = None;
+                    self.summary.page.next = None;
                 }
                 Ok(Err(error)) => return Err(format!("The next page failed: {error}")),
                 Err(_) => return Err("There was no time to read more.".to_owned()),
             }
             if reported.elapsed() >= PROGRESS_INTERVAL {
-                call.turn.progress(format!("{} pages have been read.", self.listing.count)).await;
+                call.turn.progress(format!("{} pages have been read.", self.summary.count)).await;
                 reported = Instant::now();
             }
         }
         Ok(())
     }
 
-    /// Takes in the `reply` to the request that `next` stood for.
+    /// Adds the `reply` to the request that `next` stood for.
     fn add(&mut self, next: &Next, reply: Reply) -> Result<(), String> {
         let input = next.input.as_ref().unwrap_or(self.call.input);
         let mut page = self.call.operation().page(input, &reply, Some(self.page_size));
@@ -112,19 +112,20 @@ impl Gathering<'_> {
         if self.pages.ends_with(&json) {
             // This was page 1, asked for in case the pages count from 0. They do not.
             if page.is_first && next.link.is_none() {
-                self.listing.page.next = page.next;
+                self.summary.page.next = page.next;
                 return Ok(());
             }
             // A run of one value, such as zero, may well go on.
             if items.len() == 1 || items.iter().any(|item| item.get() != items[0].get()) {
-                return Err(self.going_round(next));
+                return Err(self.stop_at_repeated_page(next));
             }
         }
         let max_bytes = self.call.target.source.settings.max_reply;
         if self.pages.size() + json.as_str().len() > max_bytes {
             return Err(format!("More would pass {} (limits.max_reply).", Size(max_bytes)));
         }
-        let (Listing { page: whole, count, .. }, length) = (&mut *self.listing, items.len() as u64);
+        let (PageSummary { page: whole, count, .. }, length) =
+            (&mut *self.summary, items.len() as u64);
         if length > 0 || page.next.is_some() {
             self.pages.add(&json);
             *count += 1;
@@ -137,8 +138,8 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    fn going_round(&mut self, next: &Next) -> String {
-        self.listing.page.next = Some(Next { input: None, link: None, ..*next });
+    fn stop_at_repeated_page(&mut self, next: &Next) -> String {
+        self.summary.page.next = Some(Next { input: None, link: None, ..*next });
         "The API gave the same page again.".to_owned()
     }
 }

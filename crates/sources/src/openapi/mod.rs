@@ -17,7 +17,7 @@ use duta_net::Connector;
 use duta_openapi::Operation;
 use duta_skills::publish::Transform;
 use duta_skills::{
-    FileFields, Skill, SkillDefinition, SkillHandler, SkillIndex, advertise_pages, summary,
+    Skill, SkillDefinition, SkillHandler, SkillIndex, UploadFields, advertise_pages, summary,
 };
 use serde_json::Value;
 use url::Url;
@@ -29,7 +29,7 @@ pub use source::OpenApi;
 const DESCRIPTION_CHARS: usize = 400;
 
 /// What the operator says of an API, beyond what it takes to load its document.
-struct Settings {
+struct ApiSettings {
     /// For tokens, and for the files that a caller gives by URL.
     connector: Connector,
     /// Where the calls' tokens come from.
@@ -42,22 +42,22 @@ struct Settings {
 
 /// What the skills of one API share.
 struct SharedApi {
-    settings: Settings,
+    settings: ApiSettings,
     operations: Vec<Operation>,
 }
 
 /// What one skill calls.
 #[derive(Clone)]
-struct Target {
+struct SkillTarget {
     source: Arc<SharedApi>,
-    /// The operation's place in the source.
+    /// The operation's index in the source.
     index: usize,
-    files: Option<FileFields>,
+    files: Option<UploadFields>,
     rules: Arc<JobRules>,
 }
 
 /// A skill for each of `operations`. It is read-only if the method is.
-fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
+fn skills(mut operations: Vec<Operation>, settings: ApiSettings) -> Vec<Skill> {
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
     let described = Vec::from_iter(
         operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
@@ -65,8 +65,8 @@ fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
     let source = Arc::new(SharedApi { settings, operations });
     let rules = Arc::<JobRules>::default();
     let skills = described.into_iter().enumerate().map(|(index, (mut profile, schema))| {
-        let Settings { connector, max_reply, .. } = &source.settings;
-        let files = FileFields::of(&schema, connector, *max_reply);
+        let ApiSettings { connector, max_reply, .. } = &source.settings;
+        let files = UploadFields::of(&schema, connector, *max_reply);
         if files.is_some() {
             profile.card.input_modes =
                 ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
@@ -74,7 +74,7 @@ fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
         let operation = &source.operations[index];
         let is_paged = operation.read_only && operation.is_paged();
         let (source, rules) = (Arc::clone(&source), Arc::clone(&rules));
-        let target = Arc::new(Target { source, index, files: files.clone(), rules });
+        let target = Arc::new(SkillTarget { source, index, files: files.clone(), rules });
         let mut skill = SkillDefinition::with_schema(profile, &schema, call::handler(&target));
         if is_paged {
             advertise_pages(&mut skill.profile, schema);
@@ -95,12 +95,12 @@ pub fn follow_jobs(rules: JobRules) -> Transform {
 fn with_job_rules(skill: Skill, rules: &Arc<JobRules>) -> Result<Skill, String> {
     let mut skill = SkillDefinition::of(skill);
     let target =
-        skill.job_canceler.as_deref().and_then(|it| (it as &dyn Any).downcast_ref::<Target>());
+        skill.job_canceler.as_deref().and_then(|it| (it as &dyn Any).downcast_ref::<SkillTarget>());
     let (Some(target), SkillHandler::Fields(_, handler)) = (target, &mut skill.handler) else {
         return Err("only a skill of an `openapi` source can have one".to_owned());
     };
     rules.check(&target.source)?;
-    let target = Arc::new(Target { rules: Arc::clone(rules), ..target.clone() });
+    let target = Arc::new(SkillTarget { rules: Arc::clone(rules), ..target.clone() });
     *handler = call::handler(&target);
     Ok(SkillDefinition { job_canceler: Some(target), ..skill }.into_skill())
 }
@@ -120,7 +120,7 @@ fn profile(operation: &mut Operation) -> SkillProfile {
     profile
 }
 
-impl Target {
+impl SkillTarget {
     fn operation(&self) -> &Operation {
         &self.source.operations[self.index]
     }
@@ -134,7 +134,7 @@ impl SharedApi {
         readers.min_by_key(|(_, input)| input.len()).map(|(index, input)| (index, input.into()))
     }
 
-    /// The same, if that operation is among the `published` skills. Its input has the header
+    /// Like [`Self::reader_of`], if that operation is among the `published` skills. Its input has the header
     /// parameters of the `earlier` one too, such as a tenant.
     fn published_reader(
         &self,

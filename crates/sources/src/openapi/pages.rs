@@ -1,4 +1,4 @@
-//! Saying that a result is only a page of a list, and how to ask for the next.
+//! Tells the caller that a result is only a page of a list, and how to ask for the next.
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{Next, Page, Reply};
@@ -7,33 +7,33 @@ use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Target;
-use super::call::Call;
-use super::deliver::Notice;
+use super::SkillTarget;
+use super::call::ApiCall;
+use super::deliver::ResultNotice;
 
 /// The pages that a result is made of.
-pub(super) struct Listing {
-    /// The last page's, but with the items of them all, and with whether the first was the first.
+pub(super) struct PageSummary {
+    /// The last page, except that `items` counts all pages and `is_first` is that of the first page.
     pub(super) page: Page,
     pub(super) count: u32,
     /// Why no more were gathered, if it was not for the number that was asked for.
-    pub(super) obstacle: Option<String>,
+    pub(super) stop_reason: Option<String>,
 }
 
-impl Listing {
+impl PageSummary {
     pub(super) fn of(page: Page) -> Self {
-        Self { page, count: 1, obstacle: None }
+        Self { page, count: 1, stop_reason: None }
     }
 }
 
-impl Call<'_> {
+impl ApiCall<'_> {
     /// Delivers a reply, which may be one page of a list, with as many more as were asked for.
     pub(super) async fn deliver_page(&self, reply: Reply) -> Result<Outcome, Failure> {
         if self.pages > 1 && self.is_read_only {
             return Box::pin(self.gather(reply)).await;
         }
         let page = self.operation().page(self.input, &reply, None);
-        self.deliver(reply, self.notice(&Listing::of(page))).await
+        self.deliver(reply, self.notice(&PageSummary::of(page))).await
     }
 
     /// Delivers the result of a job. If that is a page, the next one is another skill's to read.
@@ -42,18 +42,19 @@ impl Call<'_> {
         if let Some((index, input)) =
             source.published_reader(&reply.url, &self.input.value, self.published)
         {
-            let (target, input) = (&Target { index, ..self.target.clone() }, &input.into());
-            return Call { target, input, is_read_only: true, started: Instant::now(), ..*self }
+            let (target, input) = (&SkillTarget { index, ..self.target.clone() }, &input.into());
+            return ApiCall { target, input, is_read_only: true, started: Instant::now(), ..*self }
                 .deliver_page(reply)
                 .await;
         }
         let mut page = self.operation().page(&Exact::default(), &reply, None);
         page.next = page.next.map(|next| Next { input: None, link: None, ..next });
-        self.deliver(reply, self.notice(&Listing::of(page))).await
+        self.deliver(reply, self.notice(&PageSummary::of(page))).await
     }
 
-    pub(super) fn notice(&self, listing: &Listing) -> Notice {
-        let Listing { page: Page { items, total, is_first, next, .. }, count, obstacle } = listing;
+    pub(super) fn notice(&self, summary: &PageSummary) -> ResultNotice {
+        let PageSummary { page: Page { items, total, is_first, next, .. }, count, stop_reason } =
+            summary;
         let from = if *count > 1 { format!(", from {count} pages") } else { String::new() };
         let share = match (items, total.filter(|total| Some(*total) > *items)) {
             (Some(items), Some(total)) => format!(" It has {items} of {total} items{from}."),
@@ -72,20 +73,20 @@ impl Call<'_> {
                 (true, _) if *count > 1 => format!("This is the whole list.{share}"),
                 _ => String::new(),
             };
-            return Notice { text, ..Notice::default() };
+            return ResultNotice { text, ..ResultNotice::default() };
         };
         let mut text = match next.is_certain {
             true => format!("This is not the whole list.{share} There are more."),
             false => format!("This may not be the whole list.{share} There may be more."),
         };
-        text.extend(obstacle.iter().map(|obstacle| format!(" {obstacle}")));
+        text.extend(stop_reason.iter().map(|stop_reason| format!(" {stop_reason}")));
         let can_gather = self.is_read_only && items.is_some();
         let call = match (&next.input, &next.link) {
             (Some(input), _) => {
                 text += " For the next page, send:\n";
                 self.call_with(input, self.pages)
             }
-            (None, Some(_)) if can_gather && obstacle.is_none() && *count < MAX_PAGES => {
+            (None, Some(_)) if can_gather && stop_reason.is_none() && *count < MAX_PAGES => {
                 text += " No input names the next page alone. For these items and more, send:\n";
                 self.call_with(self.input, (count * 2).min(MAX_PAGES))
             }
@@ -93,7 +94,7 @@ impl Call<'_> {
         };
         let Some(call) = call else {
             text += " No call for the next page is known, so ask for fewer items or a larger page.";
-            return Notice { text, ..Notice::default() };
+            return ResultNotice { text, ..ResultNotice::default() };
         };
         text += call.as_str();
         if can_gather && self.pages == 1 && next.input.is_some() {
@@ -101,7 +102,7 @@ impl Call<'_> {
                 "\nTo get several pages as one result, add \"{PAGES}\" to an input, with how many."
             );
         }
-        Notice { text, metadata: [("nextPage".to_owned(), call)].into() }
+        ResultNotice { text, metadata: [("nextPage".to_owned(), call)].into() }
     }
 
     fn call_with(&self, input: &Exact, pages: u32) -> Option<Json> {

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use duta_engine::Profile;
 use duta_openapi::{Api, Location, Options};
-use duta_skills::{Catalog, LoadContext, LoadedSource, Source, SourceError, redaction, summary};
+use duta_skills::{
+    LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction, summary,
+};
 use futures_util::future::BoxFuture;
 
-use super::{DESCRIPTION_CHARS, Settings, skills};
+use super::{ApiSettings, DESCRIPTION_CHARS, skills};
 use crate::SourceOAuth;
 use crate::http_settings::HttpSettings;
 
@@ -86,7 +88,7 @@ impl OpenApi {
         self
     }
 
-    async fn read_catalog(&self, context: &LoadContext) -> Result<Catalog, SourceError> {
+    async fn read_catalog(&self, context: &LoadContext) -> Result<SkillCatalog, SourceError> {
         let LoadContext { limits, variables, show_progress, .. } = context;
         self.http.check()?;
         let base_url = self
@@ -134,20 +136,20 @@ impl OpenApi {
         api.operations.iter_mut().for_each(|operation| operation.id.insert_str(0, &self.prefix));
         let omitted =
             api.omitted.into_iter().map(|it| (format!("{}{}", self.prefix, it.id), it.reason));
-        let settings = Settings {
+        let settings = ApiSettings {
             connector,
             tokens,
             max_reply: limits.max_reply,
             job_timeout: limits.job_timeout,
         };
-        Ok(Catalog {
+        Ok(SkillCatalog {
             omitted: omitted.collect(),
             warnings: api.warnings,
             stated_address: self.base_url.is_none().then(|| api.base_url.into()),
             has_credentials: api.has_credentials || secrets.has_credential(),
             allows_writes: self.allows_writes,
             redactor: Some(redactor),
-            ..Catalog::new(profile, skills(api.operations, settings))
+            ..SkillCatalog::new(profile, skills(api.operations, settings))
         })
     }
 }

@@ -5,9 +5,9 @@ use duta_types::{Json, SendMessageRequest, TaskState, TaskStatus, hops};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Options;
+use super::UpstreamSettings;
 
-/// Each costs a read of the store.
+/// The most referenced tasks that are translated, since each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
 
 /// The upstream's task that stands behind one of Duta's. A change here is a change of the stored format.
@@ -19,12 +19,12 @@ pub(super) struct Bookmark {
     pub(super) context: String,
     /// Where that task last waited, if it has not been seen to go on since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) pause: Option<Pause>,
+    pub(super) pause: Option<UpstreamPause>,
 }
 
 /// Tells one wait of an upstream's task from another.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Pause {
+pub(super) struct UpstreamPause {
     for_authorization: bool,
     /// A person decides, and the task then goes on by itself.
     #[serde(default)]
@@ -32,14 +32,14 @@ pub(super) struct Pause {
     digest: String,
 }
 
-impl Pause {
+impl UpstreamPause {
     pub(super) fn of(status: &TaskStatus) -> Option<Self> {
-        // Less the message's ids, which an agent may fill in only when it stores the task.
+        // The task and context ids are left out, since an agent may fill them in only when it stores the task.
         let said = status.message.as_ref().map(|message| (&message.message_id, &message.parts));
         status.state.is_interrupted().then(|| Self {
             for_authorization: status.state == TaskState::AuthRequired,
             for_approval: status.awaits_approval(),
-            digest: own_id([&serde_json::json!(said).to_string()]),
+            digest: derived_id([&serde_json::json!(said).to_string()]),
         })
     }
 
@@ -50,13 +50,13 @@ impl Pause {
 
 impl Bookmark {
     pub(super) fn write(
-        options: &Options,
+        settings: &UpstreamSettings,
         task: &str,
         context: &str,
-        pause: Option<Pause>,
+        pause: Option<UpstreamPause>,
     ) -> Json {
         let (task, context) = (task.to_owned(), context.to_owned());
-        Json::of(&Self { upstream: place(options), task, context, pause })
+        Json::of(&Self { upstream: upstream_id(settings), task, context, pause })
             .expect("strings always serialise")
     }
 
@@ -64,29 +64,29 @@ impl Bookmark {
         self.pause.as_ref().is_some_and(|pause| pause.for_approval)
     }
 
-    pub(super) fn read(stored: &Json, options: &Options) -> Option<Self> {
-        stored.to::<Self>().ok().filter(|bookmark| bookmark.upstream == place(options))
+    pub(super) fn read(stored: &Json, settings: &UpstreamSettings) -> Option<Self> {
+        stored.to::<Self>().ok().filter(|bookmark| bookmark.upstream == upstream_id(settings))
     }
 }
 
 /// The request that starts the upstream's task, or continues the one at `bookmark`.
 pub(super) async fn request(
     turn: &Turn,
-    options: &Options,
+    settings: &UpstreamSettings,
     bookmark: Option<&Bookmark>,
 ) -> SendMessageRequest {
     let mut message = turn.message().clone();
-    message.message_id = own_id(["message", turn.task_id(), &turn.history().len().to_string()]);
+    message.message_id = derived_id(["message", turn.task_id(), &turn.history().len().to_string()]);
     (message.task_id, message.context_id) = match bookmark {
         Some(bookmark) => (bookmark.task.clone(), bookmark.context.clone()),
         None => {
-            let context = ["context", &options.agent, turn.caller().name(), turn.context_id()];
-            (String::new(), own_id(context))
+            let context = ["context", &settings.agent, turn.caller().name(), turn.context_id()];
+            (String::new(), derived_id(context))
         }
     };
     for id in std::mem::take(&mut message.reference_task_ids).iter().take(MAX_REFERENCES) {
         let stored = turn.referenced_bookmark(id).await;
-        let referenced = stored.and_then(|stored| Bookmark::read(&stored, options));
+        let referenced = stored.and_then(|stored| Bookmark::read(&stored, settings));
         message.reference_task_ids.extend(referenced.map(|bookmark| bookmark.task));
     }
 
@@ -101,12 +101,12 @@ pub(super) async fn request(
     request
 }
 
-fn place(options: &Options) -> String {
-    own_id(["upstream", options.url.as_str()])
+fn upstream_id(settings: &UpstreamSettings) -> String {
+    derived_id(["upstream", settings.url.as_str()])
 }
 
 /// An id that stands for `names` and shows none of them. It is a UUID, which some agents insist on.
-pub(super) fn own_id<const N: usize>(names: [&str; N]) -> String {
+pub(super) fn derived_id<const N: usize>(names: [&str; N]) -> String {
     let framed = |hash: Sha256, name: &str| {
         hash.chain_update((name.len() as u64).to_be_bytes()).chain_update(name)
     };

@@ -1,16 +1,16 @@
 //! The `upstream` source: another A2A agent, behind Duta's own record and card.
 
-mod admission;
+mod address_redactor;
 mod card;
-mod ending;
-mod fault;
+mod connection;
+mod delegation;
+mod errors;
 mod forward;
-mod link;
-mod mirror;
-mod onward;
+mod outcome;
+mod plan;
 mod relay;
+mod relayed_artifacts;
 mod source;
-mod veil;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,13 +24,13 @@ use duta_trust::secrets::Redactor;
 use duta_types::{Error, ErrorKind, hops};
 use url::Url;
 
-use admission::Read;
+use connection::UpstreamConnection;
 use forward::Bookmark;
-use link::Link;
+use plan::ParsedCallMemo;
 pub use source::{ConnectedUpstream, Upstream};
 
 /// How to reach an upstream.
-struct Options {
+struct UpstreamSettings {
     /// Its address, or its card's.
     url: Url,
     /// A client of it, with its credentials.
@@ -50,21 +50,21 @@ struct Options {
 /// An [`Agent`] that passes each message on to another agent, and relays what comes of it.
 #[derive(Clone)]
 pub struct UpstreamAgent {
-    link: Arc<Link>,
+    upstream: Arc<UpstreamConnection>,
     /// Whether the upstream's work has effects, and who may start it.
     policy: Policy,
-    /// Goes before what the upstream's own card says.
+    /// Overrides what the upstream's own card says.
     card: Arc<CardSettings>,
 }
 
 impl Agent for UpstreamAgent {
     fn profile(&self) -> Profile {
-        let (agent, policy) = (&self.link.options.agent, &self.policy);
-        let mut profile = match self.link.known() {
+        let (agent, policy) = (&self.upstream.settings.agent, &self.policy);
+        let mut profile = match self.upstream.cached() {
             Some(connection) => card::profile(
                 connection.client.card(),
-                &connection.veil,
-                &self.link.options.redactor,
+                &connection.addresses,
+                &self.upstream.settings.redactor,
                 policy,
             ),
             None => card::placeholder(agent, policy),
@@ -76,30 +76,30 @@ impl Agent for UpstreamAgent {
     }
 
     fn revision(&self) -> u64 {
-        self.link.revision()
+        self.upstream.revision()
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        let (policy, max_hops) = (&self.policy, &self.link.options.max_hops);
+        let (policy, max_hops) = (&self.policy, &self.upstream.settings.max_hops);
         if hops::of(incoming.message(), incoming.request_metadata()) >= *max_hops {
             return Plan::refuse(Error::new(
                 ErrorKind::UnsupportedOperation,
                 hops::refusal(max_hops),
             ));
         }
-        if let Some(why) = onward::circling(&self.link.options, incoming.caller()) {
+        if let Some(why) = delegation::loop_error(&self.upstream.settings, incoming.caller()) {
             return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
         }
-        admission::plan(&self.link, policy, incoming)
+        plan::plan(&self.upstream, policy, incoming)
     }
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
-        let read = turn.take_carried().map(|Read(memo)| memo);
-        turn.redact(Arc::clone(&self.link.options.redactor));
+        let read = turn.take_carried().map(|ParsedCallMemo(memo)| memo);
+        turn.redact(Arc::clone(&self.upstream.settings.redactor));
         let mut has_delivered = false;
         let mut span = turn.calling("upstream");
-        span.set_peer(&self.link.options.url);
-        let outcome = span.end(relay::run(&self.link, &turn, &mut has_delivered).await)?;
+        span.set_peer(&self.upstream.settings.url);
+        let outcome = span.end(relay::run(&self.upstream, &turn, &mut has_delivered).await)?;
         // Fields that the upstream never took must not hide, from a rule, those that it has.
         let earlier = turn.memo().filter(|memo| memo.is_object()).cloned();
         Ok(outcome.or_remembering(read.filter(|_| has_delivered).or(earlier)))
@@ -107,9 +107,9 @@ impl Agent for UpstreamAgent {
 
     async fn release(&self, task: Released) {
         let bookmark =
-            task.bookmark().and_then(|stored| Bookmark::read(stored, &self.link.options));
+            task.bookmark().and_then(|stored| Bookmark::read(stored, &self.upstream.settings));
         if let Some((bookmark, witness)) = bookmark.zip(task.witness().cloned()) {
-            task.report_cancel(self.link.cancel(&bookmark.task, task.caller(), witness).await);
+            task.report_cancel(self.upstream.cancel(&bookmark.task, task.caller(), witness).await);
         }
     }
 }
@@ -117,7 +117,7 @@ impl Agent for UpstreamAgent {
 impl fmt::Debug for UpstreamAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("UpstreamAgent")
-            .field("name", &self.link.options.agent)
+            .field("name", &self.upstream.settings.agent)
             .finish_non_exhaustive()
     }
 }

@@ -12,13 +12,13 @@ use duta_types::{
     TaskStatus,
 };
 
-use super::ending::{lose_sight, reword, undelivered};
-use super::fault::{is_denial, is_refusal, unreached, was_turned_away};
-use super::forward::{self, Bookmark, Pause, own_id};
-use super::link::Link;
-use super::mirror::Mirror;
-use super::onward::{self, Obstacle};
-use super::veil::Veil;
+use super::address_redactor::AddressRedactor;
+use super::connection::UpstreamConnection;
+use super::delegation::{self, DelegationError};
+use super::errors::{is_denial, is_refusal, upstream_failure, was_not_acted_on};
+use super::forward::{self, Bookmark, UpstreamPause, derived_id};
+use super::outcome::{map_text, stop_watching_approval, undelivered};
+use super::relayed_artifacts::RelayedArtifacts;
 
 /// How long to wait for a stream to end at `AUTH_REQUIRED`, before showing that it goes on.
 const AUTHORIZATION_PAUSE: Duration = Duration::from_millis(200);
@@ -26,24 +26,24 @@ const STALE_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 const MAX_ID_BYTES: usize = 1024;
 
-pub(super) struct Relay<'a> {
-    pub(super) link: &'a Link,
+pub(super) struct TurnRelay<'a> {
+    pub(super) upstream: &'a UpstreamConnection,
     pub(super) turn: &'a Turn,
     client: Client,
-    pub(super) veil: &'a Veil,
+    pub(super) addresses: &'a AddressRedactor,
     /// The upstream's ids, once they are known.
     pub(super) task: String,
     pub(super) context: String,
-    pub(super) mirror: Mirror,
+    pub(super) artifacts: RelayedArtifacts,
     /// The upstream's latest status, and whether it is yet to be relayed.
     pub(super) status: TaskStatus,
-    withheld: bool,
+    is_status_unsent: bool,
     /// What the upstream last said in this turn, which is its answer if it ends with no other.
-    pub(super) last_said: Option<Message>,
+    pub(super) last_message: Option<Message>,
     /// The wait that this turn's message is to end, until the upstream has shown anything else.
-    stale: Option<Pause>,
+    stale: Option<UpstreamPause>,
     /// The wait that the bookmark has.
-    noted: Option<Pause>,
+    stored_pause: Option<UpstreamPause>,
     /// Whether the upstream has every message of this task that is meant for it.
     pub(super) has_delivered: bool,
     /// What stands for each file at the upstream's own address.
@@ -52,40 +52,44 @@ pub(super) struct Relay<'a> {
 
 /// Sets `has_delivered` once the upstream has taken the turn's message.
 pub(super) async fn run(
-    link: &Link,
+    upstream: &UpstreamConnection,
     turn: &Turn,
     has_delivered: &mut bool,
 ) -> Result<Outcome, Failure> {
     let moved = "The agent's upstream has been replaced, and the new one does not have this task.";
-    let bookmark = turn.bookmark().map(|stored| Bookmark::read(stored, &link.options).ok_or(moved));
+    let bookmark =
+        turn.bookmark().map(|stored| Bookmark::read(stored, &upstream.settings).ok_or(moved));
     let bookmark = bookmark.transpose()?;
     // With no bookmark, no earlier turn has reached the upstream.
     let is_first = bookmark.is_none() && !turn.is_resumed();
-    let tokens = match onward::tokens(&link.options, Some(turn.caller())) {
+    let tokens = match delegation::tokens(&upstream.settings, Some(turn.caller())) {
         Ok(tokens) => tokens,
-        Err(Obstacle::Gone) if turn.is_resumed() => return Ok(onward::wait_for_token()),
-        Err(gone @ Obstacle::Gone) => {
+        Err(DelegationError::TokenGone) if turn.is_resumed() => {
+            return Ok(delegation::wait_for_token());
+        }
+        Err(gone @ DelegationError::TokenGone) => {
             return Err(Failure::new(gone.to_string()).without_effect(is_first));
         }
-        Err(obstacle) => return Ok(Outcome::rejected(obstacle.to_string())),
+        Err(error) => return Ok(Outcome::rejected(error.to_string())),
     };
     if let Some(tokens) = &tokens {
         // A token in the caller's name would let the caller go round this agent's rules.
-        let redactor = Arc::new(link.options.redactor.fork());
+        let redactor = Arc::new(upstream.settings.redactor.fork());
         turn.redact(Arc::clone(&redactor));
         tokens.on_issue(move |token| redactor.add_token(token));
     }
     let connection = match turn.is_resumed() {
-        true => link.connection_in_time().await,
-        false => link.connection().await,
+        true => upstream.connection_with_retries().await,
+        false => upstream.connection().await,
     };
     let pause = bookmark.as_ref().and_then(|bookmark| bookmark.pause.clone());
     let awaits_approval = bookmark.as_ref().is_some_and(Bookmark::awaits_approval);
     let connection = match connection {
         Ok(connection) => connection,
-        Err(error) if awaits_approval => return Ok(lose_sight(link, &error)),
+        Err(error) if awaits_approval => return Ok(stop_watching_approval(upstream, &error)),
         Err(error) => {
-            let failure = unreached(link, &error, turn.is_resumed()).without_effect(is_first);
+            let failure =
+                upstream_failure(upstream, &error, turn.is_resumed()).without_effect(is_first);
             return undelivered(pause.as_ref().filter(|_| !turn.is_resumed()), &error)
                 .ok_or(failure);
         }
@@ -96,40 +100,43 @@ pub(super) async fn run(
         let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
         extensions.fold(own, |own, uri| own.extension(&**uri))
     });
-    let mut relay = Relay {
-        link,
+    let mut relay = TurnRelay {
+        upstream,
         turn,
-        client: client.map_err(|error| unreached(link, &error, false).without_effect(is_first))?,
-        veil: &connection.veil,
+        client: client
+            .map_err(|error| upstream_failure(upstream, &error, false).without_effect(is_first))?,
+        addresses: &connection.addresses,
         task: bookmark.as_ref().map(|bookmark| bookmark.task.clone()).unwrap_or_default(),
         context: bookmark.as_ref().map(|bookmark| bookmark.context.clone()).unwrap_or_default(),
-        mirror: Mirror::default(),
+        artifacts: RelayedArtifacts::default(),
         status: TaskStatus::default(),
-        withheld: false,
-        last_said: None,
+        is_status_unsent: false,
+        last_message: None,
         stale: pause.clone(),
-        noted: pause,
-        has_delivered: turn.is_resumed() || awaits_approval || onward::brings_token(turn.memo()),
+        stored_pause: pause,
+        has_delivered: turn.is_resumed()
+            || awaits_approval
+            || delegation::brings_token(turn.memo()),
         files: HashMap::new(),
     };
     if bookmark.is_some() {
         let stored = turn.stored_task().await?;
-        (relay.mirror, relay.status) = (Mirror::of(stored.artifacts), stored.status);
+        (relay.artifacts, relay.status) = (RelayedArtifacts::of(stored.artifacts), stored.status);
     }
     let relayed = match relay.has_delivered {
         true => relay.catch_up().await,
         false => relay.send(bookmark).await,
     };
     *has_delivered = relay.has_delivered;
-    let awaits_approval = relay.noted.as_ref().is_some_and(|pause| pause.for_approval);
+    let awaits_approval = relay.stored_pause.as_ref().is_some_and(|pause| pause.for_approval);
     let had_no_effect =
-        is_first && !relay.has_delivered && relayed.as_ref().is_err_and(was_turned_away);
+        is_first && !relay.has_delivered && relayed.as_ref().is_err_and(was_not_acted_on);
     let ended = relayed.unwrap_or_else(|error| match error.kind() {
-        ClientErrorKind::NoToken if link.options.delegation.is_some() => {
+        ClientErrorKind::NoToken if upstream.settings.delegation.is_some() => {
             relay.without_token(&error)
         }
         kind if awaits_approval && kind != ClientErrorKind::Protocol(ErrorKind::TaskNotFound) => {
-            Ok(lose_sight(link, &error))
+            Ok(stop_watching_approval(upstream, &error))
         }
         _ => {
             let waited = relay.stale.as_ref().filter(|_| !relay.has_delivered);
@@ -139,11 +146,11 @@ pub(super) async fn run(
     ended.map_err(|failure| failure.without_effect(had_no_effect))
 }
 
-type Relayed = Result<Result<Outcome, Failure>, ClientError>;
+type RelayResult = Result<Result<Outcome, Failure>, ClientError>;
 
-impl Relay<'_> {
-    async fn send(&mut self, bookmark: Option<Bookmark>) -> Relayed {
-        let request = forward::request(self.turn, &self.link.options, bookmark.as_ref()).await;
+impl TurnRelay<'_> {
+    async fn send(&mut self, bookmark: Option<Bookmark>) -> RelayResult {
+        let request = forward::request(self.turn, &self.upstream.settings, bookmark.as_ref()).await;
         self.context.clone_from(&request.message.context_id);
         let client = self.client.clone();
         let mut opening = pin!(client.stream(request));
@@ -153,7 +160,7 @@ impl Relay<'_> {
             () = self.turn.stopped(), if bookmark.is_none() => {
                 if let Some(Ok(first)) = opening.await?.next().await {
                     let (task, caller) = (first.ids().unwrap_or_default().0, self.turn.caller());
-                    self.link.cancel(task, Some(caller), self.turn.into()).await;
+                    self.upstream.cancel(task, Some(caller), self.turn.into()).await;
                 }
                 return Ok(Err("The turn was stopped.".into()));
             }
@@ -169,7 +176,7 @@ impl Relay<'_> {
     }
 
     /// The upstream's task may still be waiting, or have gone on by itself.
-    async fn after_refusal(&mut self, error: ClientError) -> Relayed {
+    async fn after_refusal(&mut self, error: ClientError) -> RelayResult {
         let state = self.client.get_task(&*self.task).await?.status.state;
         match state.is_interrupted() {
             true => Ok(Ok(Outcome::entering(state).saying([self.failure(&error).to_string()]))),
@@ -177,13 +184,13 @@ impl Relay<'_> {
         }
     }
 
-    /// By polling, since a subscription's first event and its next may overlap or leave a gap.
-    async fn catch_up(&mut self) -> Relayed {
+    /// Follows the task by polling, since a subscription's first event and its next may overlap or leave a gap.
+    async fn catch_up(&mut self) -> RelayResult {
         let events = self.client.poll(&*self.task).await?;
         self.follow(events).await
     }
 
-    async fn follow(&mut self, mut events: Events) -> Relayed {
+    async fn follow(&mut self, mut events: Events) -> RelayResult {
         // Where the upstream does not stream, a follow-up is answered only once its turn is over.
         if !self.has_delivered && self.client.card().capabilities.streaming != Some(true) {
             self.stale = None;
@@ -204,13 +211,13 @@ impl Relay<'_> {
         self.set_bookmark().await;
         // A follow-up's stream may open with the pause that it ends.
         let is_stale = is_follow_up && matches!(first, StreamResponse::Task(_));
-        self.take(first).await;
-        self.withheld &= !is_stale;
+        self.relay_event(first).await;
+        self.is_status_unsent &= !is_stale;
         self.drain(events).await?;
         // An agent may work on an answer for a while before its task shows that.
         let started = Instant::now();
         while self.stale.as_ref().is_some_and(|stale| !stale.for_approval)
-            && started.elapsed() < self.link.options.reconnect_timeout
+            && started.elapsed() < self.upstream.settings.reconnect_timeout
         {
             tokio::time::sleep(STALE_POLL).await;
             let events = self.client.poll(&*self.task).await?;
@@ -240,12 +247,12 @@ impl Relay<'_> {
 
     async fn drain(&mut self, mut events: Events) -> Result<(), ClientError> {
         loop {
-            let next = match self.withheld && self.status.state == TaskState::AuthRequired {
+            let next = match self.is_status_unsent && self.status.state == TaskState::AuthRequired {
                 true => tokio::time::timeout(AUTHORIZATION_PAUSE, events.next()).await,
                 false => Ok(events.next().await),
             };
             match next {
-                Ok(Some(event)) => self.take(event?).await,
+                Ok(Some(event)) => self.relay_event(event?).await,
                 Ok(None) => return Ok(()),
                 Err(_) => self.show_status().await,
             }
@@ -253,8 +260,8 @@ impl Relay<'_> {
     }
 
     /// A message is the whole result, unless it answers a follow-up to a task that still waits.
-    async fn after_reply(&mut self, Message { mut parts, metadata, .. }: Message) -> Relayed {
-        self.unveil(&mut parts).await;
+    async fn after_reply(&mut self, Message { mut parts, metadata, .. }: Message) -> RelayResult {
+        self.inline_upstream_files(&mut parts).await;
         if !self.task.is_empty() {
             let state = self.client.get_task(&*self.task).await?.status.state;
             if state.is_interrupted() {
@@ -268,25 +275,27 @@ impl Relay<'_> {
     }
 
     async fn set_bookmark(&self) {
-        let Self { link, task, context, noted, .. } = self;
-        self.turn.set_bookmark(Bookmark::write(&link.options, task, context, noted.clone())).await;
+        let Self { upstream, task, context, stored_pause, .. } = self;
+        self.turn
+            .set_bookmark(Bookmark::write(&upstream.settings, task, context, stored_pause.clone()))
+            .await;
     }
 
-    async fn take(&mut self, event: StreamResponse) {
+    async fn relay_event(&mut self, event: StreamResponse) {
         match event {
             StreamResponse::Task(task) => {
                 self.note_cost(&task.metadata).await;
                 let answer = task.answer_in_history().filter(|_| task.status.state.is_settled());
                 if let Some(mut answer) = answer.cloned() {
-                    self.adapt(&mut answer).await;
-                    self.last_said = Some(answer);
+                    self.redact_message(&mut answer).await;
+                    self.last_message = Some(answer);
                 }
                 for whole in task.artifacts {
-                    let whole = self.own(whole).await;
+                    let whole = self.adopt_artifact(whole).await;
                     if let Some((rest, append)) =
-                        self.mirror.missing(whole, task.status.state.is_settled())
+                        self.artifacts.missing(whole, task.status.state.is_settled())
                     {
-                        self.put(rest, append, task.status.state.is_settled()).await;
+                        self.relay_artifact(rest, append, task.status.state.is_settled()).await;
                     }
                 }
                 self.set_status(task.status).await;
@@ -297,8 +306,8 @@ impl Relay<'_> {
                 self.set_status(update.status).await;
             }
             StreamResponse::ArtifactUpdate(update) => {
-                let artifact = self.own(update.artifact).await;
-                self.put(artifact, update.append, update.last_chunk).await;
+                let artifact = self.adopt_artifact(update.artifact).await;
+                self.relay_artifact(artifact, update.append, update.last_chunk).await;
             }
             StreamResponse::Message(message) => {
                 self.set_status(TaskStatus::new(TaskState::Working, Some(message), None)).await;
@@ -315,63 +324,63 @@ impl Relay<'_> {
         }
     }
 
-    async fn put(&mut self, artifact: Artifact, append: bool, last_chunk: bool) {
-        self.mirror.note(artifact.clone(), append);
+    async fn relay_artifact(&mut self, artifact: Artifact, append: bool, last_chunk: bool) {
+        self.artifacts.note(artifact.clone(), append);
         self.turn.relay_artifact(artifact, append, last_chunk).await;
     }
 
     async fn set_status(&mut self, mut status: TaskStatus) {
-        let pause = Pause::of(&status);
+        let pause = UpstreamPause::of(&status);
         self.stale = self.stale.take().filter(|stale| Some(stale) == pause.as_ref());
-        if std::mem::replace(&mut self.noted, pause) != self.noted {
+        if std::mem::replace(&mut self.stored_pause, pause) != self.stored_pause {
             self.set_bookmark().await;
         }
         if let Some(message) = &mut status.message {
-            self.adapt(message).await;
+            self.redact_message(message).await;
         }
         if !status.state.is_settled() {
             // The question of an earlier wait is no answer once the task has gone on.
-            let earlier = self.last_said.take().filter(|_| !self.status.state.is_settled());
-            self.last_said = status.message.clone().or(earlier);
+            let earlier = self.last_message.take().filter(|_| !self.status.state.is_settled());
+            self.last_message = status.message.clone().or(earlier);
         }
         let said =
             |status: &TaskStatus| status.message.as_ref().map(|message| message.parts.clone());
-        let resumes = self.status.state == TaskState::AuthRequired && !self.withheld;
+        let resumes = self.status.state == TaskState::AuthRequired && !self.is_status_unsent;
         let is_news = status.message.is_some() && said(&status) != said(&self.status);
         if resumes && status.awaits_approval() && self.status.awaits_approval() {
             return;
         }
-        self.withheld = status.state.is_settled();
+        self.is_status_unsent = status.state.is_settled();
         self.status = status;
-        if !self.withheld && (is_news || resumes) {
+        if !self.is_status_unsent && (is_news || resumes) {
             self.show_status().await;
         }
     }
 
     /// Takes the upstream's address and task id out of one of its messages.
-    async fn adapt(&mut self, message: &mut Message) {
-        reword(&mut message.parts, |text| self.veiled(text));
-        self.unveil(&mut message.parts).await;
+    async fn redact_message(&mut self, message: &mut Message) {
+        map_text(&mut message.parts, |text| self.redact_status(text));
+        self.inline_upstream_files(&mut message.parts).await;
     }
 
     async fn show_status(&mut self) {
         let Message { parts, metadata, .. } = self.status.message.clone().unwrap_or_default();
         self.turn.relay_status(self.status.state == TaskState::AuthRequired, parts, metadata).await;
-        self.withheld = false;
+        self.is_status_unsent = false;
     }
 
-    async fn own(&mut self, mut artifact: Artifact) -> Artifact {
-        artifact.artifact_id = own_id(["artifact", self.turn.task_id(), &artifact.artifact_id]);
-        self.unveil(&mut artifact.parts).await;
+    async fn adopt_artifact(&mut self, mut artifact: Artifact) -> Artifact {
+        artifact.artifact_id = derived_id(["artifact", self.turn.task_id(), &artifact.artifact_id]);
+        self.inline_upstream_files(&mut artifact.parts).await;
         artifact
     }
 
     /// Puts the content in place of a link to the upstream. The link is a supplied address, since a
     /// caller can often make an agent repeat one.
-    async fn unveil(&mut self, parts: &mut [Part]) {
+    async fn inline_upstream_files(&mut self, parts: &mut [Part]) {
         for part in parts {
             let Content::Url(url) = &part.content else { continue };
-            if !self.veil.covers(url) {
+            if !self.addresses.is_upstream_url(url) {
                 continue;
             }
             if !self.files.contains_key(url) {

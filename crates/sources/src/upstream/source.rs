@@ -11,7 +11,7 @@ use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
 use duta_skills::{LoadContext, SourceError, SourceLimits, redaction};
 use url::Url;
 
-use super::{Link, Options, UpstreamAgent};
+use super::{UpstreamAgent, UpstreamConnection, UpstreamSettings};
 use crate::SourceOAuth;
 use crate::http_settings::HttpSettings;
 use crate::oauth::CallingAs;
@@ -39,7 +39,7 @@ pub struct Upstream {
 
 /// An upstream's connection, which outlives changes of its access and its card.
 pub struct ConnectedUpstream {
-    link: Arc<Link>,
+    connection: Arc<UpstreamConnection>,
     has_credentials: bool,
     /// Why the upstream cannot be called yet.
     warning: Option<String>,
@@ -200,7 +200,7 @@ impl ConnectedUpstream {
                        go with `approval`; ask for the approval at the upstream";
             return Err(SourceError::Setting(why.to_owned()));
         }
-        let link = Arc::new(Link::new(Options {
+        let connection = Arc::new(UpstreamConnection::new(UpstreamSettings {
             url,
             client,
             delegation,
@@ -209,7 +209,7 @@ impl ConnectedUpstream {
             max_hops: context.limits.max_delegation_depth.try_into().unwrap_or(u32::MAX),
             reconnect_timeout: context.limits.reconnect_timeout,
         }));
-        let warning = link.connection().await.err().map(|error| {
+        let warning = connection.connection().await.err().map(|error| {
             let why = redaction::redact(error.to_string());
             let unusable = format!("the upstream cannot be used: {why}");
             match error.kind() {
@@ -224,14 +224,14 @@ impl ConnectedUpstream {
             }
         });
         let warning = warning.transpose()?;
-        tokio::spawn(Link::keep_current(Arc::downgrade(&link)));
-        Ok(Self { link, has_credentials, warning })
+        tokio::spawn(UpstreamConnection::refresh_periodically(Arc::downgrade(&connection)));
+        Ok(Self { connection, has_credentials, warning })
     }
 
     /// An agent that uses this connection. Each reload of the configuration makes a new one.
     pub fn agent(&self, access: &Access, card: CardSettings) -> Result<UpstreamAgent, SourceError> {
         let policy = policy(access, self.has_credentials)?;
-        Ok(UpstreamAgent { link: Arc::clone(&self.link), policy, card: Arc::new(card) })
+        Ok(UpstreamAgent { upstream: Arc::clone(&self.connection), policy, card: Arc::new(card) })
     }
 
     /// What the operator is told about `agent` at start.

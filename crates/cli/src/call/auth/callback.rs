@@ -10,19 +10,20 @@ use http::StatusCode;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::call::failure::Failure;
+use crate::call::failure::ClientFailure;
 
 /// For the last page to reach the browser, which may also hold a spare connection open.
 const FAREWELL: Duration = Duration::from_secs(1);
 
-pub(super) struct Callback {
+pub(super) struct RedirectListener {
     pub(super) url: String,
     listener: TcpListener,
 }
 
-impl Callback {
-    pub(super) async fn listen(port: u16) -> Result<Self, Failure> {
-        let unusable = |why| Failure::Usage(format!("cannot listen on 127.0.0.1:{port}: {why}"));
+impl RedirectListener {
+    pub(super) async fn listen(port: u16) -> Result<Self, ClientFailure> {
+        let unusable =
+            |why| ClientFailure::Usage(format!("cannot listen on 127.0.0.1:{port}: {why}"));
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(unusable)?;
         Ok(Self { url: format!("http://{}/callback", listener.local_addr()?), listener })
     }
@@ -31,7 +32,7 @@ impl Callback {
     pub(super) async fn answer(
         self,
         request: CodeRequest,
-    ) -> Result<(Arc<CodeRequest>, String), Failure> {
+    ) -> Result<(Arc<CodeRequest>, String), ClientFailure> {
         let (request, (sender, mut answer)) = (Arc::new(request), watch::channel(String::new()));
         let (asked, mut answered) = (Arc::clone(&request), answer.clone());
         let visit = async move |RawQuery(query): RawQuery| match query

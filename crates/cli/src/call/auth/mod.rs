@@ -6,25 +6,25 @@ use duta_client::ClientError;
 use duta_client::oauth::{self, LoginOptions, OAuthError};
 use serde_json::json;
 
-use super::failure::Failure;
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
-use super::settings::Sources;
-use callback::Callback;
+use super::options::ClientFlags;
+use super::settings::OptionSources;
+use callback::RedirectListener;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum AuthCommand {
     /// Get an OAuth token for an agent, which later commands use and refresh
-    Login(Box<Login>),
+    Login(Box<LoginArgs>),
     /// Delete an agent's saved login, and have its issuer revoke it
-    Logout(Box<Options>),
+    Logout(Box<ClientFlags>),
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Login {
+pub(crate) struct LoginArgs {
     /// How to sign in [default: client-credentials with a secret, else device if the issuer has it, else code]
     #[arg(long)]
-    flow: Option<Flow>,
+    flow: Option<LoginFlow>,
     /// The issuer's URL, or A2ACLI_ISSUER [default: the one that the agent names]
     #[arg(long, value_name = "URL")]
     issuer: Option<String>,
@@ -47,11 +47,11 @@ pub(crate) struct Login {
     #[arg(long, value_name = "PORT")]
     callback_port: Option<u16>,
     #[command(flatten)]
-    options: Options,
+    options: ClientFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Flow {
+enum LoginFlow {
     /// Type a code into a browser on any device
     Device,
     /// Sign in with a browser on this machine, with PKCE
@@ -60,15 +60,15 @@ enum Flow {
     ClientCredentials,
 }
 
-impl Command {
-    pub(super) fn options(&self) -> &Options {
+impl AuthCommand {
+    pub(super) fn options(&self) -> &ClientFlags {
         match self {
             Self::Login(login) => &login.options,
             Self::Logout(options) => options,
         }
     }
 
-    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+    pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         if let Self::Login(login) = self {
             return login.run(call).await;
         }
@@ -78,20 +78,20 @@ impl Command {
     }
 }
 
-impl Login {
-    async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
+impl LoginArgs {
+    async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let options = self.resolve()?;
         let has_secret = options.client_secret.is_some();
-        if matches!(self.flow, Some(Flow::ClientCredentials)) && !has_secret {
+        if matches!(self.flow, Some(LoginFlow::ClientCredentials)) && !has_secret {
             let usage = "--flow client-credentials needs --client-secret, or A2ACLI_CLIENT_SECRET";
-            return Err(Failure::Usage(usage.to_owned()));
+            return Err(ClientFailure::Usage(usage.to_owned()));
         }
         call.settings.signed_in = true;
         let login = oauth::Login::prepare(&call.settings.builder, options).await?;
         let usual = match (has_secret, login.offers_device_code()) {
-            (true, _) => Flow::ClientCredentials,
-            (false, true) => Flow::Device,
-            (false, false) => Flow::Code,
+            (true, _) => LoginFlow::ClientCredentials,
+            (false, true) => LoginFlow::Device,
+            (false, false) => LoginFlow::Code,
         };
         let announce = |page: &url::Url| {
             let scopes = login.scopes().join(" ");
@@ -103,15 +103,16 @@ impl Login {
             call.console.note("Open", page.as_str());
         };
         let scopes = match self.flow.unwrap_or(usual) {
-            Flow::ClientCredentials => login.as_client().await?,
-            Flow::Device => {
+            LoginFlow::ClientCredentials => login.as_client().await?,
+            LoginFlow::Device => {
                 let device = login.device_code().await?;
                 announce(&device.page);
                 call.console.note("User code", &device.user_code);
                 login.await_device(device).await?
             }
-            Flow::Code => {
-                let callback = Callback::listen(self.callback_port.unwrap_or_default()).await?;
+            LoginFlow::Code => {
+                let callback =
+                    RedirectListener::listen(self.callback_port.unwrap_or_default()).await?;
                 let request = login.code_request(callback.url.clone())?;
                 announce(&request.page);
                 let (request, query) = callback.answer(request).await?;
@@ -127,8 +128,8 @@ impl Login {
         })
     }
 
-    fn resolve(&self) -> Result<LoginOptions, Failure> {
-        let from = Sources::load(&self.options)?;
+    fn resolve(&self) -> Result<LoginOptions, ClientFailure> {
+        let from = OptionSources::load(&self.options)?;
         let scopes = from.all("scope", &self.scope);
         let scopes = scopes.iter().flat_map(|given| given.text.split_whitespace());
         Ok(LoginOptions {
@@ -144,7 +145,7 @@ impl Login {
     }
 }
 
-impl From<OAuthError> for Failure {
+impl From<OAuthError> for ClientFailure {
     fn from(error: OAuthError) -> Self {
         ClientError::from(error).into()
     }

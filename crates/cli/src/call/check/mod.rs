@@ -12,11 +12,11 @@ use duta_check::{Audience, Finding, Report, Shortfall, Status};
 use duta_types::Version;
 use serde_json::{Value, json};
 
-use super::console::{Console, Format};
-use super::failure::Failure;
+use super::console::{Console, OutputFormat};
+use super::failure::ClientFailure;
 use super::invocation::Invocation;
-use super::options::Options;
-use super::settings::{Settings, Sources};
+use super::options::ClientFlags;
+use super::settings::{ClientSettings, OptionSources};
 
 #[derive(clap::Args)]
 #[command(mut_arg("output", |it| it.help("text, json or junit [default: text]")))]
@@ -66,7 +66,7 @@ pub(crate) struct Check {
     #[arg(long)]
     list: bool,
     #[command(flatten)]
-    options: Options,
+    options: ClientFlags,
 }
 
 /// The options of other commands that mean nothing here.
@@ -87,11 +87,11 @@ impl Check {
         if is_junit {
             self.options.output = Some("text".to_owned());
         }
-        let plain = Console::plain(Settings::format(&self.options));
+        let plain = Console::plain(ClientSettings::format(&self.options));
         if self.list {
             return write(&list::markdown()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
-        let mut call = match Settings::resolve(&self.options) {
+        let mut call = match ClientSettings::resolve(&self.options) {
             Ok(settings) => Invocation::new(settings),
             Err(failure) => return failure.report(&plain),
         };
@@ -103,8 +103,8 @@ impl Check {
         let agent = super::text::without_password(&call.settings.agent);
         let printed = match call.console.format() {
             _ if is_junit => write(&junit::render(&report, &agent)),
-            Format::Json => call.console.json(&described(&report)),
-            Format::Text => write(&text::render(&report, call.settings.verbose)),
+            OutputFormat::Json => call.console.json(&described(&report)),
+            OutputFormat::Text => write(&text::render(&report, call.settings.verbose)),
         };
         let counts =
             |level: Level| level == Level::Must || self.fail_on.iter().any(|it| it == level.name());
@@ -122,15 +122,15 @@ impl Check {
         }
     }
 
-    async fn examine(&self, call: &mut Invocation) -> Result<Report, Failure> {
+    async fn examine(&self, call: &mut Invocation) -> Result<Report, ClientFailure> {
         call.use_saved_login().await?;
         let (options, settings, console) = (&self.options, &call.settings, &call.console);
-        let sources = Sources::load(options)?;
+        let sources = OptionSources::load(options)?;
         let mut variables = ["DUTA_SECOND_BEARER", "DUTA_SECOND_API_KEY"].into_iter();
         if let Some(file) = sources.agent_found_in()
             && let Some(name) = variables.find(|name| std::env::var_os(name).is_some())
         {
-            return Err(Failure::Usage(format!(
+            return Err(ClientFailure::Usage(format!(
                 "{name} is not sent, since only {} names the agent; name it with -a",
                 file.display()
             )));
@@ -138,7 +138,7 @@ impl Check {
         let second = match (&self.second_bearer, &self.second_api_key) {
             (None, None) => None,
             _ if !settings.signed_in => {
-                return Err(Failure::Usage(
+                return Err(ClientFailure::Usage(
                     "a second caller needs a first; give --bearer or --api-key".to_owned(),
                 ));
             }
@@ -174,7 +174,7 @@ impl Check {
         let mut report = duta_check::run(&options, console, interrupted).await?;
         if was_interrupted {
             report.notes.iter().for_each(|note| console.note("Note", note));
-            return Err(Failure::Interrupted);
+            return Err(ClientFailure::Interrupted);
         }
         self.excuse(&mut report);
         Ok(report)

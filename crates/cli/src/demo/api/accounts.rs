@@ -9,17 +9,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::freight::{Mode, Shipment};
+use super::freight::{FreightMode, Shipment};
 use super::gateway::Member;
 use super::units::Usd;
-use super::{NOTICE, Refusal};
+use super::{DemoError, NOTICE};
 
 /// The caller whose key the demo prints.
 pub(crate) const MEMBER: &str = "acme";
 
 const MAX_BOOKINGS: usize = 10_000;
 
-pub(super) struct Ledger(Mutex<Vec<Booking>>);
+pub(super) struct BookingStore(Mutex<Vec<Booking>>);
 
 struct Booking {
     owner: String,
@@ -31,7 +31,7 @@ struct Booking {
 struct Parcel {
     id: String,
     contents: String,
-    mode: Mode,
+    mode: FreightMode,
     status: &'static str,
 }
 
@@ -43,13 +43,13 @@ struct Invoice {
     paid: bool,
 }
 
-impl Ledger {
+impl BookingStore {
     /// Two parcels of the demo's member, and one that they must not see.
     pub(super) fn sample() -> Self {
         let sample = [
-            (MEMBER, "Bicycle frame", Mode::Sea, Usd(6340), "at sea"),
-            (MEMBER, "Green tea", Mode::Air, Usd(2900), "at customs"),
-            ("other", "Wrist watches", Mode::Air, Usd(2050), "delivered"),
+            (MEMBER, "Bicycle frame", FreightMode::Sea, Usd(6340), "at sea"),
+            (MEMBER, "Green tea", FreightMode::Air, Usd(2900), "at customs"),
+            ("other", "Wrist watches", FreightMode::Air, Usd(2050), "delivered"),
         ];
         let bookings = sample.into_iter().enumerate().map(
             |(index, (caller, contents, mode, total, status))| {
@@ -64,7 +64,13 @@ impl Ledger {
 }
 
 impl Booking {
-    fn new(index: usize, owner: String, contents: String, mode: Mode, total_usd: Usd) -> Self {
+    fn new(
+        index: usize,
+        owner: String,
+        contents: String,
+        mode: FreightMode,
+        total_usd: Usd,
+    ) -> Self {
         let [id, invoice] = ["P", "INV"].map(|kind| format!("{kind}-{}", 1001 + index));
         let invoice = Invoice { id: invoice, parcel: id.clone(), total_usd, paid: false };
         Self { owner, parcel: Parcel { id, contents, mode, status: "booked" }, invoice }
@@ -77,13 +83,19 @@ impl Member {
     }
 }
 
-pub(super) async fn parcels(State(ledger): State<Arc<Ledger>>, member: Member) -> Json<Value> {
+pub(super) async fn parcels(
+    State(ledger): State<Arc<BookingStore>>,
+    member: Member,
+) -> Json<Value> {
     let bookings = ledger.0.lock().await;
     let parcels: Vec<_> = member.own(&bookings).map(|booking| &booking.parcel).collect();
     Json(json!({ "parcels": parcels }))
 }
 
-pub(super) async fn invoices(State(ledger): State<Arc<Ledger>>, member: Member) -> Json<Value> {
+pub(super) async fn invoices(
+    State(ledger): State<Arc<BookingStore>>,
+    member: Member,
+) -> Json<Value> {
     let bookings = ledger.0.lock().await;
     let invoices: Vec<_> = member.own(&bookings).map(|booking| &booking.invoice).collect();
     Json(json!({ "invoices": invoices, "notice": NOTICE }))
@@ -91,14 +103,15 @@ pub(super) async fn invoices(State(ledger): State<Arc<Ledger>>, member: Member) 
 
 /// Someone else's parcel looks exactly like a missing one.
 pub(super) async fn parcel(
-    State(ledger): State<Arc<Ledger>>,
+    State(ledger): State<Arc<BookingStore>>,
     member: Member,
     Path(id): Path<String>,
-) -> Result<Json<Value>, Refusal> {
+) -> Result<Json<Value>, DemoError> {
     let bookings = ledger.0.lock().await;
     let found = member.own(&bookings).find(|booking| booking.parcel.id == id);
-    let found = found
-        .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "you have no parcel with that id".into()))?;
+    let found = found.ok_or_else(|| {
+        DemoError(StatusCode::NOT_FOUND, "you have no parcel with that id".into())
+    })?;
     Ok(Json(json!({ "parcel": found.parcel })))
 }
 
@@ -110,15 +123,15 @@ pub(super) struct Order {
 }
 
 pub(super) async fn book(
-    State(ledger): State<Arc<Ledger>>,
+    State(ledger): State<Arc<BookingStore>>,
     Member(owner): Member,
     Json(order): Json<Order>,
-) -> Result<(StatusCode, Json<Value>), Refusal> {
+) -> Result<(StatusCode, Json<Value>), DemoError> {
     let quote = order.shipment.quote()?;
     let mut bookings = ledger.0.lock().await;
     if bookings.len() >= MAX_BOOKINGS {
         let why = format!("the demo holds at most {MAX_BOOKINGS} parcels; start it again");
-        return Err(Refusal(StatusCode::INSUFFICIENT_STORAGE, why));
+        return Err(DemoError(StatusCode::INSUFFICIENT_STORAGE, why));
     }
     let contents = order.contents.unwrap_or_else(|| "General goods".into());
     let booking = Booking::new(bookings.len(), owner, contents, quote.mode, quote.total_usd);

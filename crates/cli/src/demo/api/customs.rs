@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::units::{UpTo, Usd};
-use super::{NOTICE, Refusal};
+use super::{DemoError, NOTICE};
 
 /// The tax on the goods and their duty together.
 const TAX_PERCENT: u64 = 10;
@@ -48,14 +48,16 @@ const TARIFFS: [Tariff; 16] = [
 ];
 
 #[derive(Deserialize)]
-pub(super) struct Search {
+pub(super) struct TariffSearch {
     product: Option<String>,
     page: Option<NonZeroUsize>,
 }
 
 /// The tariffs whose goods have a word that starts with one of the product's, the most first. With
 /// no product it is all of them. They come a page at a time.
-pub(super) async fn search(Query(Search { product, page }): Query<Search>) -> Json<Value> {
+pub(super) async fn search(
+    Query(TariffSearch { product, page }): Query<TariffSearch>,
+) -> Json<Value> {
     let wanted = words(product.as_deref().unwrap_or_default());
     let score = |tariff: &Tariff| {
         let known = words(tariff.goods);
@@ -71,7 +73,7 @@ pub(super) async fn search(Query(Search { product, page }): Query<Search>) -> Js
     )
 }
 
-pub(super) async fn tariff(Path(code): Path<String>) -> Result<Json<Value>, Refusal> {
+pub(super) async fn tariff(Path(code): Path<String>) -> Result<Json<Value>, DemoError> {
     Ok(Json(json!({ "tariff": find(&code)?, "notice": NOTICE })))
 }
 
@@ -87,7 +89,7 @@ pub(super) struct Started {
 }
 
 /// Starts a job. Its address holds all that there is to know of it, so nothing is kept.
-pub(super) async fn assess(Json(goods): Json<Goods>) -> Result<Response, Refusal> {
+pub(super) async fn assess(Json(goods): Json<Goods>) -> Result<Response, DemoError> {
     let (code, value, now) =
         (find(&goods.code)?.code, goods.value_usd.0, Timestamp::now().millis());
     let address = format!("/assessments?code={code}&value_usd={value}&at={now}");
@@ -108,7 +110,7 @@ pub(super) async fn assessment(
     }
 }
 
-fn duty(goods: &Goods) -> Result<Json<Value>, Refusal> {
+fn duty(goods: &Goods) -> Result<Json<Value>, DemoError> {
     let tariff = find(&goods.code)?;
     let value = Usd(100).times(goods.value_usd.0);
     let duty = value.percent(tariff.duty_percent);
@@ -120,10 +122,11 @@ fn duty(goods: &Goods) -> Result<Json<Value>, Refusal> {
 }
 
 /// Codes are written with and without their dot.
-fn find(code: &str) -> Result<&'static Tariff, Refusal> {
+fn find(code: &str) -> Result<&'static Tariff, DemoError> {
     let digits = |code: &str| code.replace(['.', ' '], "");
-    let unknown =
-        || Refusal(StatusCode::NOT_FOUND, "no tariff has that code; search by product name".into());
+    let unknown = || {
+        DemoError(StatusCode::NOT_FOUND, "no tariff has that code; search by product name".into())
+    };
     TARIFFS.iter().find(|tariff| digits(tariff.code) == digits(code)).ok_or_else(unknown)
 }
 

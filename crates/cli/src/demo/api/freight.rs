@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::units::{Centimetres, Kilograms, Plain, Usd};
-use super::{NOTICE, Refusal};
+use super::{DemoError, NOTICE};
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Mode {
+pub(super) enum FreightMode {
     Air,
     Sea,
 }
@@ -32,7 +32,7 @@ const SEA: Rates =
 #[derive(Deserialize)]
 pub(super) struct Shipment {
     pub(super) weight_kg: Kilograms,
-    pub(super) mode: Mode,
+    pub(super) mode: FreightMode,
     pub(super) length_cm: Option<Centimetres>,
     pub(super) width_cm: Option<Centimetres>,
     pub(super) height_cm: Option<Centimetres>,
@@ -40,7 +40,7 @@ pub(super) struct Shipment {
 
 #[derive(Serialize)]
 pub(super) struct Quote {
-    pub(super) mode: Mode,
+    pub(super) mode: FreightMode,
     weight_kg: Plain,
     #[serde(skip_serializing_if = "Option::is_none")]
     volumetric_kg: Option<Plain>,
@@ -56,10 +56,10 @@ pub(super) struct Quote {
 
 impl Shipment {
     /// Charges the greater of the real and the volumetric weight, rounded up to half a kilogram.
-    pub(super) fn quote(&self) -> Result<Quote, Refusal> {
+    pub(super) fn quote(&self) -> Result<Quote, DemoError> {
         let rates = match self.mode {
-            Mode::Air => AIR,
-            Mode::Sea => SEA,
+            FreightMode::Air => AIR,
+            FreightMode::Sea => SEA,
         };
         let (weight_kg, sides) = (self.weight_kg.0, self.sides()?);
         let volume = sides.map(|sides| sides.iter().product::<f64>());
@@ -84,19 +84,19 @@ impl Shipment {
         })
     }
 
-    pub(super) fn sides(&self) -> Result<Option<[f64; 3]>, Refusal> {
+    pub(super) fn sides(&self) -> Result<Option<[f64; 3]>, DemoError> {
         match [self.length_cm, self.width_cm, self.height_cm] {
             [Some(length), Some(width), Some(height)] => Ok(Some([length.0, width.0, height.0])),
             [None, None, None] => Ok(None),
             _ => {
                 let why = "give all of length_cm, width_cm and height_cm, or none";
-                Err(Refusal(StatusCode::BAD_REQUEST, why.into()))
+                Err(DemoError(StatusCode::BAD_REQUEST, why.into()))
             }
         }
     }
 }
 
-pub(super) async fn quote(Query(shipment): Query<Shipment>) -> Result<Json<Quote>, Refusal> {
+pub(super) async fn quote(Query(shipment): Query<Shipment>) -> Result<Json<Quote>, DemoError> {
     shipment.quote().map(Json)
 }
 

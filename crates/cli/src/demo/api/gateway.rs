@@ -7,7 +7,7 @@ use http::StatusCode;
 use http::request::Parts;
 use sha2::{Digest, Sha256};
 
-use super::Refusal;
+use super::DemoError;
 
 /// Kept as a digest, so that the time a comparison takes says nothing about it.
 #[derive(Clone, PartialEq)]
@@ -27,9 +27,9 @@ pub(super) async fn admit(
     State(secret): State<Secret>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response, DemoError> {
     if request.headers().get("gateway-secret").map(Secret::new) != Some(secret) {
-        return Err(Refusal(StatusCode::UNAUTHORIZED, "call this API through its agent".into()));
+        return Err(DemoError(StatusCode::UNAUTHORIZED, "call this API through its agent".into()));
     }
     if let Some(caller) = request.headers().get("duta-caller").and_then(|name| name.to_str().ok()) {
         let member = Member(caller.to_owned());
@@ -39,10 +39,10 @@ pub(super) async fn admit(
 }
 
 impl<S: Sync> FromRequestParts<S> for Member {
-    type Rejection = Refusal;
+    type Rejection = DemoError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let anonymous = || Refusal(StatusCode::UNAUTHORIZED, "this is for members".into());
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, DemoError> {
+        let anonymous = || DemoError(StatusCode::UNAUTHORIZED, "this is for members".into());
         parts.extensions.remove().ok_or_else(anonymous)
     }
 }

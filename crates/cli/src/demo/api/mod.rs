@@ -35,13 +35,13 @@ pub(super) fn router(secret: &str) -> Router {
         .route_layer(middleware::from_fn_with_state(gateway::Secret::new(secret), gateway::admit))
         .route("/book", get(page::book))
         .route("/openapi.yaml", get(include_str!("../openapi.yaml")))
-        .with_state(Arc::new(accounts::Ledger::sample()))
+        .with_state(Arc::new(accounts::BookingStore::sample()))
 }
 
 /// A request that is not served, and why.
-struct Refusal(StatusCode, String);
+struct DemoError(StatusCode, String);
 
-impl IntoResponse for Refusal {
+impl IntoResponse for DemoError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }

@@ -3,15 +3,15 @@
 use axum::extract::Query;
 use axum::response::Html;
 
-use super::freight::{Mode, Shipment};
-use super::{NOTICE, Refusal};
+use super::freight::{FreightMode, Shipment};
+use super::{DemoError, NOTICE};
 
 /// Only numbers and a known mode come from the query, so nothing here needs escaping.
-pub(super) async fn book(Query(shipment): Query<Shipment>) -> Result<Html<String>, Refusal> {
+pub(super) async fn book(Query(shipment): Query<Shipment>) -> Result<Html<String>, DemoError> {
     let quote = shipment.quote()?;
     let mode = match shipment.mode {
-        Mode::Air => "air",
-        Mode::Sea => "sea",
+        FreightMode::Air => "air",
+        FreightMode::Sea => "sea",
     };
     let size = shipment.sides()?.map_or_else(String::new, |[length, width, height]| {
         format!(" length_cm={length} width_cm={width} height_cm={height}")

@@ -1,4 +1,4 @@
-//! Canceling a job at its API, when its task is canceled.
+//! Cancels a job at its API, when its task is canceled.
 
 use duta_engine::{Caller, Failure};
 use duta_openapi::{Context, Reply};
@@ -8,20 +8,20 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::Followed;
-use super::status::{State, Status};
-use crate::openapi::Target;
-use crate::openapi::call::{Call, RequestError};
+use super::FollowedJob;
+use super::status::{JobState, JobStatus};
+use crate::openapi::SkillTarget;
+use crate::openapi::call::{ApiCall, ApiRequestError};
 
-impl JobCanceler for Target {
+impl JobCanceler for SkillTarget {
     fn cancel_job<'a>(&'a self, job: &'a Json, caller: Option<&'a Caller>) -> BoxFuture<'a, bool> {
-        let input = job.to::<Followed>().ok().and_then(|job| job.cancel_input);
+        let input = job.to::<FollowedJob>().ok().and_then(|job| job.cancel_input);
         Box::pin(async move { self.cancel(input.as_deref(), caller).await })
     }
 }
 
-impl Target {
-    /// The place of the operation that cancels, if the skill names one.
+impl SkillTarget {
+    /// The index of the operation that cancels a job, if the skill names one.
     fn canceler(&self) -> Option<usize> {
         let id = self.rules.cancel.as_ref()?;
         self.source.operations.iter().position(|operation| operation.id == *id)
@@ -42,20 +42,20 @@ impl Target {
     }
 }
 
-impl Call<'_> {
+impl ApiCall<'_> {
     /// Sends the call. If the turn is stopped meanwhile, it waits for the reply in the time that a
     /// stopped turn has, and cancels the job that nobody would follow.
     pub(in crate::openapi) async fn send_cancelably(
         &self,
-    ) -> Result<Result<Reply, RequestError>, Failure> {
+    ) -> Result<Result<Reply, ApiRequestError>, Failure> {
         let mut sending = std::pin::pin!(self.send(self.input));
         tokio::select! {
             sent = &mut sending => return Ok(sent),
             () = self.turn.stopped() => {}
         }
         if let Ok(first) = sending.await {
-            let status = Status::of(self, &first, None);
-            if let (State::Running, Some(url)) = (status.state(), status.job_url()) {
+            let status = JobStatus::of(self, &first, None);
+            if let (JobState::Running, Some(url)) = (status.state(), status.job_url()) {
                 let input = self.cancel_input(&status, &url);
                 self.target.cancel(input.as_deref(), Some(self.turn.caller())).await;
             }
@@ -67,7 +67,7 @@ impl Call<'_> {
     ///
     /// With no rule, each field is taken by its name: from the job's address, or else from the
     /// call's header parameters and, if it is required, from the reply or the call's input.
-    pub(super) fn cancel_input(&self, status: &Status<'_>, url: &Url) -> Option<String> {
+    pub(super) fn cancel_input(&self, status: &JobStatus<'_>, url: &Url) -> Option<String> {
         let (source, index) = (&self.target.source, self.target.canceler()?);
         let from_address = source.reader_of(url).map(|(_, input)| input).unwrap_or_default();
         let headers = Vec::from_iter(source.operations[index].header_fields());

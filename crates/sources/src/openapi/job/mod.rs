@@ -7,7 +7,7 @@ mod cancel;
 mod poll;
 mod rules;
 mod status;
-mod words;
+mod status_words;
 
 use std::time::Duration;
 
@@ -21,10 +21,10 @@ use url::Url;
 
 pub use rules::JobRules;
 
-use super::call::Call;
-use super::deliver::Notice;
-use poll::Poller;
-use status::{JobResult, State, Status};
+use super::call::ApiCall;
+use super::deliver::ResultNotice;
+use poll::JobPoller;
+use status::{JobResult, JobState, JobStatus};
 
 /// The pause before a result that is not there yet is asked for again, unless the API names one.
 const RESULT_PAUSE: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ const NO_ADDRESS: &str = "The API did not say where to follow it.";
 
 /// What a task remembers of its job. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
-struct Followed {
+struct FollowedJob {
     /// The router reads this field too, to find the skill that cancels the job.
     skill: String,
     /// Where to look, without the API's address and the operator's credentials.
@@ -50,18 +50,18 @@ struct Followed {
     first_status: Option<String>,
 }
 
-impl Call<'_> {
+impl ApiCall<'_> {
     pub(super) fn may_be_job(&self, reply: &Reply) -> bool {
         reply.status == 202 || self.target.rules.apply_to_any_reply()
     }
 
-    /// Takes up the job that `first` has accepted, if it has accepted one.
+    /// Follows the job that `first` has accepted, if it has accepted one.
     pub(super) async fn start_following(&self, first: Reply) -> Result<Outcome, Failure> {
-        let status = Status::of(self, &first, None);
+        let status = JobStatus::of(self, &first, None);
         match status.state() {
-            State::Running => {}
-            State::Failed => return Err(self.job_failure(&first)),
-            State::Done | State::Unclear(_) => {
+            JobState::Running => {}
+            JobState::Failed => return Err(self.job_failure(&first)),
+            JobState::Done | JobState::Unclear(_) => {
                 let result = status.result(None);
                 return self.finish(first, result).await;
             }
@@ -71,7 +71,7 @@ impl Call<'_> {
             url => return self.deliver_unfollowed(first, url).await,
         };
         let relative = |url: &Url| self.operation().relative_url(url);
-        let job = Followed {
+        let job = FollowedJob {
             skill: self.operation().id.clone(),
             url: relative(&url),
             result_url: first
@@ -81,31 +81,31 @@ impl Call<'_> {
                 .map(relative),
             accepted_at: Timestamp::now(),
             cancel_input: self.cancel_input(&status, &url),
-            first_status: status.own_word().map(str::to_owned),
+            first_status: status.custom_status().map(str::to_owned),
         };
         self.remember(&job).await;
         let how = self.how_to_check(&url);
         let progress =
             format!("Accepted, not finished. This task follows the job to its end. {how}");
         self.turn.progress(progress).await;
-        let poller = Poller::new(self, job, url);
+        let poller = JobPoller::new(self, job, url);
         poller.pause(first.retry_after).await?;
         poller.run().await
     }
 
-    /// Goes on with the job that the turn had started before a restart.
+    /// Continues to follow the job that the turn had started before a restart.
     pub(super) async fn resume(&self, stored: &Json) -> Result<Outcome, Failure> {
-        let job = stored.to::<Followed>().ok();
+        let job = stored.to::<FollowedJob>().ok();
         let url = job.as_ref().and_then(|job| self.operation().absolute_url(&job.url));
         let Some((job, url)) = job.zip(url) else {
             let reason =
                 "The job was accepted, not finished, and what was stored of it cannot be read.";
             return Err(Failure::new(reason).in_doubt(true));
         };
-        Poller::new(self, job, url).run().await
+        JobPoller::new(self, job, url).run().await
     }
 
-    async fn remember(&self, job: &Followed) {
+    async fn remember(&self, job: &FollowedJob) {
         self.turn.follow_job(Json::of(job).expect("strings always serialise")).await;
     }
 
@@ -160,7 +160,7 @@ impl Call<'_> {
             reply.status
         );
         let metadata = [("finished".to_owned(), Value::Bool(false).into())].into();
-        self.deliver(reply, Notice { text, metadata }).await
+        self.deliver(reply, ResultNotice { text, metadata }).await
     }
 
     /// Delivers a `reply` from `url` whose status is a `word` that may or may not mean "finished".
@@ -175,7 +175,7 @@ impl Call<'_> {
              whether that means finished. {}",
             self.how_to_check(url)
         );
-        self.deliver(reply, Notice { text, ..Notice::default() }).await
+        self.deliver(reply, ResultNotice { text, ..ResultNotice::default() }).await
     }
 
     fn how_to_check(&self, url: &Url) -> String {

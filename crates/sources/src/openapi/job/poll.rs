@@ -1,4 +1,4 @@
-//! Asking for a job until it ends: the pace, the failures that may pass, and the status updates.
+//! Polls a job until it ends, with backoff, retries and status updates.
 
 use std::time::Duration;
 
@@ -8,25 +8,25 @@ use duta_types::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
-use super::Followed;
-use super::status::{State, Status, excerpt};
-use crate::openapi::call::{Call, RequestError};
+use super::FollowedJob;
+use super::status::{JobState, JobStatus, excerpt};
+use crate::openapi::call::{ApiCall, ApiRequestError};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// The time for one poll is what is left of the job's own, within these bounds.
 const POLL_TIMEOUT: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(120));
-/// A new job may not be found at once, and a 500 may pass. So many in a row are the API's answer.
+/// A new job may not be found at once, and a 500 may pass. This many errors in a row end the task.
 const MAX_ERRORS: u32 = 3;
 const ERROR_PAUSE: Duration = Duration::from_secs(1);
 /// After so many status updates there is at most one a minute, so that they cannot fill the task.
-const FREE_UPDATES: u32 = 100;
+const UNTHROTTLED_UPDATES: u32 = 100;
 const UPDATE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// One turn's polling of a job.
-pub(super) struct Poller<'a> {
-    call: &'a Call<'a>,
-    job: Followed,
+pub(super) struct JobPoller<'a> {
+    call: &'a ApiCall<'a>,
+    job: FollowedJob,
     /// The job's whole address.
     url: Url,
     /// Whether this turn has stored `job` as it now is.
@@ -37,8 +37,8 @@ pub(super) struct Poller<'a> {
     last_update: Option<(String, Instant)>,
 }
 
-impl<'a> Poller<'a> {
-    pub(super) fn new(call: &'a Call<'a>, job: Followed, url: Url) -> Self {
+impl<'a> JobPoller<'a> {
+    pub(super) fn new(call: &'a ApiCall<'a>, job: FollowedJob, url: Url) -> Self {
         let is_stored = call.turn.job().is_none();
         Self { call, job, url, is_stored, last_reply: String::new(), updates: 0, last_update: None }
     }
@@ -49,19 +49,19 @@ impl<'a> Poller<'a> {
         let mut says_202 = false;
         loop {
             let reply = self.poll().await?;
-            let status = Status::of(self.call, &reply, Some(&self.job));
+            let status = JobStatus::of(self.call, &reply, Some(&self.job));
             says_202 |= reply.status == 202;
             match status.state() {
-                State::Running => {
+                JobState::Running => {
                     self.report(&status.progress()).await;
                     self.last_reply = excerpt(&reply);
                 }
                 // Where a poll has had a 202, anything else is the end.
-                State::Unclear(word) if !says_202 => {
+                JobState::Unclear(word) if !says_202 => {
                     return self.call.deliver_unclear(reply, &self.url, &word).await;
                 }
-                State::Failed => return Err(self.call.job_failure(&reply)),
-                State::Done | State::Unclear(_) => {
+                JobState::Failed => return Err(self.call.job_failure(&reply)),
+                JobState::Done | JobState::Unclear(_) => {
                     let result = status.result(self.job.result_url.as_deref());
                     let time = self.time_left().max(POLL_TIMEOUT.1);
                     let finished = timeout(time, self.call.finish(reply, result)).await;
@@ -91,8 +91,8 @@ impl<'a> Poller<'a> {
             let time = self.time_left().clamp(POLL_TIMEOUT.0, POLL_TIMEOUT.1);
             let error = match timeout(time, self.call.fetch(&self.url)).await {
                 Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(RequestError::Api(error))) => Some(error),
-                Ok(Err(RequestError::NoToken)) | Err(_) => None,
+                Ok(Err(ApiRequestError::Api(error))) => Some(error),
+                Ok(Err(ApiRequestError::NoToken)) | Err(_) => None,
             };
             let mut wanted = error.as_ref().and_then(CallError::retry_after);
             match error.filter(|error| !error.is_transient()) {
@@ -129,7 +129,7 @@ impl<'a> Poller<'a> {
 
     async fn report(&mut self, text: &str) {
         let is_due = self.last_update.as_ref().is_none_or(|(last, at)| {
-            last != text && (self.updates < FREE_UPDATES || at.elapsed() >= UPDATE_INTERVAL)
+            last != text && (self.updates < UNTHROTTLED_UPDATES || at.elapsed() >= UPDATE_INTERVAL)
         });
         if is_due && !text.is_empty() {
             self.call.turn.progress(text).await;

@@ -9,11 +9,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 use url::Url;
 
-use super::Followed;
-use super::words::{self, Said};
-use crate::openapi::call::Call;
+use super::FollowedJob;
+use super::status_words::{self, StatusWord};
+use crate::openapi::call::ApiCall;
 
-/// The fields of a 202 that say where to look, [folded](words::folded).
+/// The fields of a 202 that say where to look, [folded](status_words::folded).
 const STATUS_URLS: [&str; 10] = [
     "statusurl",
     "statusuri",
@@ -41,7 +41,7 @@ const PROGRESS: [&str; 9] = [
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) enum State {
+pub(super) enum JobState {
     Running,
     Done,
     Failed,
@@ -49,7 +49,7 @@ pub(super) enum State {
     Unclear(String),
 }
 
-/// What a finished job has come to.
+/// Where the result of a finished job is.
 pub(super) enum JobResult {
     /// The reply itself.
     Reply,
@@ -59,70 +59,70 @@ pub(super) enum JobResult {
     At(Url),
 }
 
-pub(super) struct Status<'a> {
-    call: &'a Call<'a>,
+pub(super) struct JobStatus<'a> {
+    call: &'a ApiCall<'a>,
     reply: &'a Reply,
     /// Null unless it is JSON or text.
     pub(super) body: Value,
     /// Whether a poll was redirected to its result, which is then no status.
     is_result: bool,
     is_first: bool,
-    said: Said,
+    said: StatusWord,
 }
 
-impl<'a> Status<'a> {
+impl<'a> JobStatus<'a> {
     /// `job` is `None` for the reply to the call itself.
-    pub(super) fn of(call: &'a Call<'a>, reply: &'a Reply, job: Option<&Followed>) -> Self {
+    pub(super) fn of(call: &'a ApiCall<'a>, reply: &'a Reply, job: Option<&FollowedJob>) -> Self {
         let body = match &reply.content {
             Content::Json(json) => json.tree().unwrap_or_default(),
             Content::Text(text) => text.as_str().into(),
             _ => Value::Null,
         };
-        let said = match words::read(&body) {
-            Said::Unknown(word)
+        let said = match status_words::read(&body) {
+            StatusWord::Unknown(word)
                 if job.is_some_and(|job| job.first_status.as_ref() == Some(&word)) =>
             {
-                Said::Running
+                StatusWord::Running
             }
             said => said,
         };
         // The other redirects may lead to the result too, or only say that the job has moved.
         let leads_to_result = |redirect: http::StatusCode| {
             let has_rule = body.is_object() && call.target.rules.done.is_some();
-            matches!(redirect.as_u16(), 302 | 303) || (said == Said::Nothing && !has_rule)
+            matches!(redirect.as_u16(), 302 | 303) || (said == StatusWord::Nothing && !has_rule)
         };
         let is_result =
             job.is_some() && reply.status != 202 && reply.redirect.is_some_and(leads_to_result);
         Self { call, reply, body, said, is_result, is_first: job.is_none() }
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(super) fn state(&self) -> JobState {
         let rules = &self.call.target.rules;
         let holds =
             |key, rule: &Option<Expression>| rule.as_ref().is_some_and(|it| self.holds(key, it));
         if self.is_result {
-            return State::Done;
+            return JobState::Done;
         } else if holds("failed", &rules.failed) {
-            return State::Failed;
+            return JobState::Failed;
         } else if holds("done", &rules.done) {
-            return State::Done;
+            return JobState::Done;
         }
         match &self.said {
-            Said::Failed if !(self.is_first && self.reply.status == 202) => State::Failed,
-            _ if self.reply.status == 202 || rules.done.is_some() => State::Running,
-            Said::Running | Said::Failed => State::Running,
-            Said::Done => State::Done,
+            StatusWord::Failed if !(self.is_first && self.reply.status == 202) => JobState::Failed,
+            _ if self.reply.status == 202 || rules.done.is_some() => JobState::Running,
+            StatusWord::Running | StatusWord::Failed => JobState::Running,
+            StatusWord::Done => JobState::Done,
             // The operator has said where to look, so there is a job.
-            _ if self.is_first && rules.url.is_some() => State::Running,
-            Said::Unknown(word) => State::Unclear(word.clone()),
-            Said::Nothing => State::Done,
+            _ if self.is_first && rules.url.is_some() => JobState::Running,
+            StatusWord::Unknown(word) => JobState::Unclear(word.clone()),
+            StatusWord::Nothing => JobState::Done,
         }
     }
 
     /// Its status, if that is none of the usual words.
-    pub(super) fn own_word(&self) -> Option<&str> {
+    pub(super) fn custom_status(&self) -> Option<&str> {
         match &self.said {
-            Said::Unknown(word) => Some(word),
+            StatusWord::Unknown(word) => Some(word),
             _ => None,
         }
     }
@@ -134,7 +134,8 @@ impl<'a> Status<'a> {
         }
         let in_body = || {
             let mut fields = self.body.as_object()?.iter();
-            let (_, url) = fields.find(|(name, _)| STATUS_URLS.contains(&&*words::folded(name)))?;
+            let (_, url) =
+                fields.find(|(name, _)| STATUS_URLS.contains(&&*status_words::folded(name)))?;
             // What the API only repeats of the input is the caller's choice, and is not read.
             let is_own = !self.call.input.value.to_string().contains(&url.to_string());
             self.reply.url.join(url.as_str().filter(|url| is_own && !url.is_empty())?).ok()
@@ -168,7 +169,9 @@ impl<'a> Status<'a> {
                 let named = self.body["resourceLocation"].as_str().filter(|_| !self.is_first);
                 let url = named.or(announced).and_then(|url| operation.absolute_url(url));
                 let located = self.reply.headers.url("location").filter(|url| {
-                    !self.is_first && self.said == Said::Done && url.path() != self.reply.url.path()
+                    !self.is_first
+                        && self.said == StatusWord::Done
+                        && url.path() != self.reply.url.path()
                 });
                 return Ok(url
                     .or(located.cloned())
@@ -212,14 +215,14 @@ impl<'a> Status<'a> {
         };
         let text = text.as_str().filter(|text| !text.is_empty() && !climbs(text));
         let url = text.and_then(|text| self.call.operation().url_under_base(text));
-        url.ok_or_else(|| self.fault(key, "it gave no URL or path"))
+        url.ok_or_else(|| self.rule_error(key, "it gave no URL or path"))
     }
 
     fn evaluate(&self, key: &str, rule: &Expression, input: Value) -> Result<Value, String> {
-        rule.value(&self.facts(input)).map_err(|error| self.fault(key, &error.to_string()))
+        rule.value(&self.facts(input)).map_err(|error| self.rule_error(key, &error.to_string()))
     }
 
-    fn fault(&self, key: &str, why: &str) -> String {
+    fn rule_error(&self, key: &str, why: &str) -> String {
         tracing::warn!(skill = ?self.call.operation().id, "job.{key} does not fit the API's reply");
         format!("the skill's `job.{key}` does not fit the API's reply ({})", clip(why, 200))
     }

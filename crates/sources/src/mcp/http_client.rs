@@ -15,14 +15,14 @@ use rmcp_sse::{Error as SseError, Sse, SseStream};
 use url::Url;
 
 use super::inbox::Inbox;
-use super::{Fault, PATIENCE, message, trace};
+use super::{McpError, REQUEST_TIMEOUT, message, trace};
 
 const EVENT_STREAM: &str = "text/event-stream";
-/// The requests whose answers take as long as they take.
-const LASTING: [&str; 3] = ["tools/call", "tasks/result", "subscriptions/listen"];
+/// The requests that have no time limit of their own.
+const UNTIMED_METHODS: [&str; 3] = ["tools/call", "tasks/result", "subscriptions/listen"];
 
 #[derive(Clone)]
-pub(super) struct Web {
+pub(super) struct McpHttpClient {
     base: Arc<Request>,
     tokens: Option<Arc<Tokens>>,
     connector: Connector,
@@ -30,7 +30,7 @@ pub(super) struct Web {
     pub(super) inbox: Arc<Inbox>,
 }
 
-impl Web {
+impl McpHttpClient {
     pub(super) fn new(
         url: &Url,
         headers: &HeaderMap,
@@ -58,12 +58,13 @@ impl Web {
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(message::write(message));
         trace::of(message).inspect(|trace| trace.write(&mut request.headers));
-        request.timeout = (!LASTING.contains(&method_of(message))).then_some(PATIENCE);
+        request.timeout =
+            (!UNTIMED_METHODS.contains(&method_of(message))).then_some(REQUEST_TIMEOUT);
         request
     }
 
-    /// A redirect that is not followed, or that leads to a refusal at another origin, is a fault.
-    pub(super) async fn send(&self, mut request: Request) -> Result<Response, Fault> {
+    /// A redirect that is not followed, or that leads to a refusal at another origin, is an error.
+    pub(super) async fn send(&self, mut request: Request) -> Result<Response, McpError> {
         let mut response = self.send_signed_in(request.clone()).await?;
         // Go's router and nginx add a slash with a 301, and have then done nothing with the request.
         if response.status() == StatusCode::MOVED_PERMANENTLY
@@ -84,13 +85,13 @@ impl Web {
             ),
             None => return Ok(response),
         };
-        Err(Fault::Redirected(why))
+        Err(McpError::Redirected(why))
     }
 
-    async fn send_signed_in(&self, request: Request) -> Result<Response, Fault> {
+    async fn send_signed_in(&self, request: Request) -> Result<Response, McpError> {
         let send = |request| async {
             let sent = self.connector.send(request, Trust::Typed).await;
-            sent.map_err(|error| Fault::of_net(&error, self.limit))
+            sent.map_err(|error| McpError::of_net(&error, self.limit))
         };
         match &self.tokens {
             Some(tokens) => tokens.send(&self.connector, request, send).await,
@@ -98,25 +99,27 @@ impl Web {
         }
     }
 
-    /// The events of a stream, whose bytes are added to `spent`. Past the limit, that is a fault.
+    /// The events of a stream, whose bytes are added to `bytes_read`. Passing the limit is an error.
     pub(super) fn events(
         &self,
         response: Response,
-        spent: Arc<AtomicUsize>,
-    ) -> BoxStream<'static, Result<Sse, Fault>> {
+        bytes_read: Arc<AtomicUsize>,
+    ) -> BoxStream<'static, Result<Sse, McpError>> {
         let limit = self.limit;
         let bytes = response.stream().map(move |chunk| {
-            let chunk = chunk.map_err(|_| Fault::Broken)?;
-            match spent.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
-                true => Err(Fault::TooLarge(limit)),
+            let chunk = chunk.map_err(|_| McpError::Disconnected)?;
+            match bytes_read.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
+                true => Err(McpError::TooLarge(limit)),
                 false => Ok(chunk),
             }
         });
-        let fault = |error| match error {
-            SseError::Body(cause) => cause.downcast().map_or(Fault::Broken, |fault| *fault),
-            _ => Fault::Junk,
+        let error = |error| match error {
+            SseError::Body(cause) => {
+                cause.downcast().map_or(McpError::Disconnected, |error| *error)
+            }
+            _ => McpError::InvalidMessage,
         };
-        SseStream::from_bytes_stream(bytes).map(move |event| event.map_err(fault)).boxed()
+        SseStream::from_bytes_stream(bytes).map(move |event| event.map_err(error)).boxed()
     }
 }
 

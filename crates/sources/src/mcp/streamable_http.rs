@@ -20,30 +20,32 @@ use rmcp_sse::Sse;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::web::{Web, is_stream, message_in, method_of};
-use super::{Fault, PATIENCE, message};
+use super::http_client::{McpHttpClient, is_stream, message_in, method_of};
+use super::{McpError, REQUEST_TIMEOUT, message};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// The requests that have no effects.
 const READS: [&str; 4] = ["server/discover", "tools/list", "tasks/get", "tasks/result"];
 
-type Error = StreamableHttpError<Fault>;
+type TransportError = StreamableHttpError<McpError>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
-pub(super) fn transport(web: Web) -> StreamableHttpClientTransport<Web> {
+pub(super) fn transport(
+    http_client: McpHttpClient,
+) -> StreamableHttpClientTransport<McpHttpClient> {
     let mut resuming = ExponentialBackoff::default();
     (resuming.max_times, resuming.base_duration) = (Some(3), Duration::from_millis(250));
     let mut config = StreamableHttpClientTransportConfig::default();
     config.retry_config = Arc::new(resuming);
     // The engine bounds what runs. A bound here would let one caller's slow calls hold up the rest.
     config.max_concurrent_requests = usize::MAX;
-    // Or a call would be sent again, to a session that lacks the state it was meant for.
+    // Otherwise a call would be sent again, to a session that lacks the state it was meant for.
     config.reinit_on_expired_session = false;
-    StreamableHttpClientTransport::with_client(web, config)
+    StreamableHttpClientTransport::with_client(http_client, config)
 }
 
-impl StreamableHttpClient for Web {
-    type Error = Fault;
+impl StreamableHttpClient for McpHttpClient {
+    type Error = McpError;
 
     async fn post_message(
         &self,
@@ -52,8 +54,8 @@ impl StreamableHttpClient for Web {
         session: Option<Arc<str>>,
         _: Option<String>,
         headers: Headers,
-    ) -> Result<Reply, Error> {
-        self.exchange(message, session, headers).await.map_err(Error::Client)
+    ) -> Result<Reply, TransportError> {
+        self.exchange(message, session, headers).await.map_err(TransportError::Client)
     }
 
     async fn delete_session(
@@ -62,9 +64,9 @@ impl StreamableHttpClient for Web {
         session: Arc<str>,
         _: Option<String>,
         headers: Headers,
-    ) -> Result<(), Error> {
+    ) -> Result<(), TransportError> {
         let request = in_session(self.request(Method::DELETE), Some(session), headers);
-        self.send(request.timeout(PATIENCE)).await.map(drop).map_err(Error::Client)
+        self.send(request.timeout(REQUEST_TIMEOUT)).await.map(drop).map_err(TransportError::Client)
     }
 
     async fn get_stream(
@@ -74,28 +76,28 @@ impl StreamableHttpClient for Web {
         last_event: Option<String>,
         _: Option<String>,
         mut headers: Headers,
-    ) -> Result<BoxedSseResponse, Error> {
+    ) -> Result<BoxedSseResponse, TransportError> {
         let last_event = last_event.and_then(|id| HeaderValue::try_from(id).ok());
         headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
         let response = self.send(in_session(self.request(Method::GET), session, headers)).await;
-        match response.map_err(Error::Client)? {
+        match response.map_err(TransportError::Client)? {
             response if is_stream(&response) => Ok(self.checked_events(response, None)),
-            // This passes, and is tried again.
+            // This failure is temporary, so the stream is tried again.
             response if matches!(response.status().as_u16(), 429 | 500 | 502..) => {
-                Err(Error::Client(Fault::Status(response.status().as_u16())))
+                Err(TransportError::Client(McpError::Status(response.status().as_u16())))
             }
-            _ => Err(Error::ServerDoesNotSupportSse),
+            _ => Err(TransportError::ServerDoesNotSupportSse),
         }
     }
 }
 
-impl Web {
+impl McpHttpClient {
     async fn exchange(
         &self,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         headers: Headers,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<Reply, McpError> {
         let id = match &message {
             JsonRpcMessage::Request(it) => Some(it.id.clone()),
             _ => None,
@@ -109,11 +111,11 @@ impl Web {
         let session = session.filter(|_| method == "initialize").map(str::to_owned);
         self.inbox.has_session.fetch_or(session.is_some(), Ordering::Relaxed);
         self.inbox.got_400.fetch_or(had_session && status == 400, Ordering::Relaxed);
-        let refusal = Fault::Status(status.as_u16());
+        let refusal = McpError::Status(status.as_u16());
         let id = match (id, status.as_u16()) {
             (Some(_), 404) if had_session => {
-                self.inbox.end(Fault::ForgotSession);
-                return Err(Fault::ForgotSession);
+                self.inbox.end(McpError::SessionNotFound);
+                return Err(McpError::SessionNotFound);
             }
             (None, 200..300) => return Ok(Reply::Accepted),
             (None, _) | (_, 300..=399 | 401 | 403 | 429) => return Err(refusal),
@@ -123,13 +125,13 @@ impl Web {
             return Ok(Reply::Sse(self.checked_events(response, Some(id)), session));
         }
         let body = response.bytes(self.limit).await;
-        let body = body.map_err(|error| Fault::of_net(&error, self.limit))?;
+        let body = body.map_err(|error| McpError::of_net(&error, self.limit))?;
         // Bytes that are not UTF-8 are no message, and are never passed on as other characters.
         let text = str::from_utf8(&body).unwrap_or_default();
         let answer = match serde_json::from_str(&message::prepare(text)?) {
             Ok(ServerJsonRpcMessage::Response(it)) if it.id == id => JsonRpcMessage::Response(it),
             Ok(JsonRpcMessage::Error(it)) => JsonRpcMessage::error(it.error, Some(id)),
-            _ if status.is_success() => return Err(Fault::Junk),
+            _ if status.is_success() => return Err(McpError::InvalidMessage),
             // That is how an older server may refuse it, and `rmcp` falls back only on an answer.
             _ if method == "server/discover" => {
                 JsonRpcMessage::error(refusal.to_answer(), Some(id))
@@ -139,7 +141,7 @@ impl Web {
         Ok(Reply::Json(answer, session))
     }
 
-    /// The events of a stream. A fault ends it, as the answer to `request`.
+    /// The events of a stream. An error ends the stream, as the answer to `request`.
     fn checked_events(&self, response: Response, request: Option<RequestId>) -> BoxedSseResponse {
         let events = self.events(response, Arc::default());
         let checked = stream::unfold(Some((events, request)), async |state| {
@@ -147,9 +149,9 @@ impl Web {
             match events.next().await?.and_then(check) {
                 Ok(event) => Some((Ok(event), Some((events, request)))),
                 // An older server's stream may be resumed.
-                Err(Fault::Broken) => None,
-                Err(fault) => {
-                    let answer = ServerJsonRpcMessage::error(fault.to_answer(), Some(request?));
+                Err(McpError::Disconnected) => None,
+                Err(error) => {
+                    let answer = ServerJsonRpcMessage::error(error.to_answer(), Some(request?));
                     Some((Ok(Sse::default().data(json!(answer).to_string())), None))
                 }
             }
@@ -165,14 +167,14 @@ fn in_session(request: Request, session: Option<Arc<str>>, headers: Headers) -> 
     request
 }
 
-fn check(mut event: Sse) -> Result<Sse, Fault> {
+fn check(mut event: Sse) -> Result<Sse, McpError> {
     #[derive(Deserialize)]
     struct Envelope {
         jsonrpc: String,
     }
     let Some(data) = message_in(&mut event) else { return Ok(event) };
     if !serde_json::from_str(data).is_ok_and(|it: Envelope| it.jsonrpc == "2.0") {
-        return Err(Fault::Junk);
+        return Err(McpError::InvalidMessage);
     }
     if let Cow::Owned(kept) = message::prepare(data)? {
         *data = kept;

@@ -1,12 +1,12 @@
-//! What a caller is told when an upstream lets Duta down. The details, and its address, go to the log.
+//! What a caller is told when an upstream fails. The details and the upstream's address go to the log.
 
 use duta_client::{ClientError, ClientErrorKind};
 use duta_engine::Failure;
 use duta_types::ErrorKind;
 
-use super::link::Link;
+use super::connection::UpstreamConnection;
 
-/// Whether the upstream understood the call, and said no to the caller's part in it.
+/// Whether the upstream refused the call because of what the caller sent.
 pub(super) fn is_refusal(error: &ClientError) -> bool {
     use ErrorKind::*;
     matches!(
@@ -27,16 +27,20 @@ pub(super) fn is_denial(error: &ClientError) -> bool {
     matches!(error.kind(), ClientErrorKind::Protocol(PermissionDenied | LimitExceeded))
 }
 
-/// Whether a message that ended so was surely not acted on. An error event may follow some work.
-pub(super) fn was_turned_away(error: &ClientError) -> bool {
+/// Whether a message that ended with this error was certainly not acted on. An error event may follow some work.
+pub(super) fn was_not_acted_on(error: &ClientError) -> bool {
     (error.never_ran() || is_denial(error)) && error.stream_error().is_none()
 }
 
 /// `has_task` says that the upstream is known to have started the work.
-pub(super) fn unreached(link: &Link, error: &ClientError, has_task: bool) -> Failure {
+pub(super) fn upstream_failure(
+    upstream: &UpstreamConnection,
+    error: &ClientError,
+    has_task: bool,
+) -> Failure {
     use ClientErrorKind::*;
-    tracing::warn!(agent = link.options.agent, error = ?error.to_string(), "the upstream failed");
-    link.doubt();
+    tracing::warn!(agent = upstream.settings.agent, error = ?error.to_string(), "the upstream failed");
+    upstream.mark_stale();
     let (cause, may_have_run) = match error.kind() {
         Unreachable if has_task => ("cannot be reached any more (limits.reconnect_timeout)", true),
         Unreachable | AddressRefused => ("cannot be reached", false),

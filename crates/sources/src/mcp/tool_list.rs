@@ -1,4 +1,4 @@
-//! The connection that lists a server's tools: kept up, and made anew with backoff when it fails.
+//! Maintains the connection that lists a server's tools, and reconnects with backoff when it fails.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -12,20 +12,20 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::{Connection, Handshake, Users};
-use super::{Endpoint, Fault, Settings};
+use super::connection::{ConnectionScope, Handshake, McpConnection};
+use super::{McpEndpoint, McpError, McpSettings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How long a call waits for the next try, and a try for a subscription.
+/// How long a call waits for the next attempt to connect, and an attempt waits for a subscription.
 const SHORT_WAIT: Duration = Duration::from_secs(3);
-/// How long a list is kept at most. Listing is also how a server that hangs is found out.
+/// How long a list is kept at most. Listing also detects a server that hangs.
 const LONGEST_TTL: Duration = Duration::from_secs(60);
 const SHORTEST_TTL: Duration = Duration::from_secs(1);
 const MAX_PAGES: usize = 1000;
 
 #[derive(PartialEq)]
-pub(super) struct Listing {
+pub(super) struct ToolList {
     pub(super) server: Option<Implementation>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Vec<Value>,
@@ -36,117 +36,127 @@ pub(super) struct Listing {
 }
 
 #[derive(Clone)]
-pub(super) enum State {
+pub(super) enum ListerState {
     Connecting,
-    Up(Arc<Connection>),
-    Down(Fault),
+    Up(Arc<McpConnection>),
+    Down(McpError),
 }
 
-pub(super) struct Catalogue {
-    pub(super) settings: Settings,
-    /// Has the tools listed again.
-    pub(super) doubt: Arc<Notify>,
+pub(super) struct ToolLister {
+    pub(super) settings: McpSettings,
+    /// Notify this to have the tools listed again.
+    pub(super) relist: Arc<Notify>,
     pub(super) changes: watch::Sender<()>,
-    state: watch::Sender<State>,
-    listing: Mutex<Option<Arc<Listing>>>,
+    state: watch::Sender<ListerState>,
+    listing: Mutex<Option<Arc<ToolList>>>,
 }
 
-impl Catalogue {
-    pub(super) fn new(settings: Settings) -> Self {
-        let (doubt, changes, listing) = Default::default();
-        Self { settings, doubt, changes, state: watch::Sender::new(State::Connecting), listing }
+impl ToolLister {
+    pub(super) fn new(settings: McpSettings) -> Self {
+        Self {
+            settings,
+            relist: Arc::default(),
+            changes: watch::Sender::default(),
+            state: watch::Sender::new(ListerState::Connecting),
+            listing: Mutex::default(),
+        }
     }
 
-    pub(super) fn listing(&self) -> Option<Arc<Listing>> {
+    pub(super) fn listing(&self) -> Option<Arc<ToolList>> {
         self.listing.lock().clone()
     }
 
-    /// Marks each list, and each failure to get one.
-    pub(super) fn changes_of_state(&self) -> watch::Receiver<State> {
+    /// A receiver that changes on each list, and on each failure to get one.
+    pub(super) fn changes_of_state(&self) -> watch::Receiver<ListerState> {
         self.state.subscribe()
     }
 
     /// The connection for a call, which waits for a restart that is under way or near.
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+    pub(super) async fn connection(&self) -> Result<Arc<McpConnection>, McpError> {
         let mut state = self.state.subscribe();
         let tried = state.wait_for(|state| match state {
-            State::Up(connection) => !connection.inbox.has_ended(),
-            State::Connecting => true,
-            State::Down(_) => false,
+            ListerState::Up(connection) => !connection.inbox.has_ended(),
+            ListerState::Connecting => true,
+            ListerState::Down(_) => false,
         });
         drop(timeout(SHORT_WAIT, tried).await);
         self.settled().await
     }
 
-    pub(super) async fn settled(&self) -> Result<Arc<Connection>, Fault> {
+    pub(super) async fn settled(&self) -> Result<Arc<McpConnection>, McpError> {
         let mut state = self.state.subscribe();
-        match state.wait_for(|state| !matches!(state, State::Connecting)).await.as_deref() {
-            Ok(State::Up(connection)) => Ok(Arc::clone(connection)),
-            Ok(State::Down(fault)) => Err(fault.clone()),
-            _ => Err(Fault::Broken),
+        match state.wait_for(|state| !matches!(state, ListerState::Connecting)).await.as_deref() {
+            Ok(ListerState::Up(connection)) => Ok(Arc::clone(connection)),
+            Ok(ListerState::Down(error)) => Err(error.clone()),
+            _ => Err(McpError::Disconnected),
         }
     }
 
-    pub(super) async fn keep_up(&self) {
+    pub(super) async fn maintain(&self) {
         let mut pause = FIRST_PAUSE;
         loop {
-            self.state.send_replace(State::Connecting);
+            self.state.send_replace(ListerState::Connecting);
             let started = Instant::now();
-            let Err(fault) = self.attend().await;
-            let was_up =
-                matches!(self.state.send_replace(State::Down(fault.clone())), State::Up(_));
+            let Err(error) = self.run().await;
+            let was_up = matches!(
+                self.state.send_replace(ListerState::Down(error.clone())),
+                ListerState::Up(_)
+            );
             if was_up && started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            let (name, why) = (self.settings.endpoint.name(), fault.for_operator());
+            let (name, why) = (self.settings.endpoint.name(), error.for_operator());
             tracing::warn!(?why, "the MCP server {name} is tried again in {pause:?}");
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    async fn attend(&self) -> Result<Infallible, Fault> {
+    async fn run(&self) -> Result<Infallible, McpError> {
         let connection = Arc::new(self.connect().await?);
         let mut subscription = None;
         loop {
-            // Before the list, so that no change falls between the two.
+            // The subscription comes before the list, so that no change falls between the two.
             if subscription.is_none() {
                 subscription = subscribe(&connection).await;
             }
             let (listing, ttl) = list(&connection, self.settings.limits.max_reply).await?;
             self.publish(listing);
-            self.state.send_replace(State::Up(Arc::clone(&connection)));
+            self.state.send_replace(ListerState::Up(Arc::clone(&connection)));
             let stale = async {
-                // However often a server says that its tools have changed.
+                // This pause bounds the rate of listing, however often the server announces a change.
                 sleep(FIRST_PAUSE).await;
                 tokio::select! {
-                    _ = timeout(ttl, self.doubt.notified()) => {}
-                    () = lapse(&mut subscription) => {}
+                    _ = timeout(ttl, self.relist.notified()) => {}
+                    () = subscription_ended(&mut subscription) => {}
                 }
             };
             tokio::select! {
-                fault = connection.inbox.ended() => return Err(fault),
+                error = connection.inbox.ended() => return Err(error),
                 () = stale => {}
             }
         }
     }
 
-    async fn connect(&self) -> Result<Connection, Fault> {
-        let open =
-            |handshake| Connection::open(&self.settings, handshake, Users::Everyone, &self.doubt);
-        let is_child = matches!(self.settings.endpoint, Endpoint::Command(_));
+    async fn connect(&self) -> Result<McpConnection, McpError> {
+        let open = |handshake| {
+            McpConnection::open(&self.settings, handshake, ConnectionScope::Shared, &self.relist)
+        };
+        let is_child = matches!(self.settings.endpoint, McpEndpoint::Command(_));
         match open(Handshake::Either).await {
             // Some older servers die of a request that they do not know.
-            Err(Fault::Ended(_)) => open(Handshake::Initialize).await,
+            Err(McpError::Ended(_)) => open(Handshake::Initialize).await,
             // A new one that was slow to start has got both handshakes, and refused the second.
-            Err(first @ Fault::Refused { .. }) if is_child => {
+            Err(first @ McpError::Refused { .. }) if is_child => {
                 open(Handshake::Discover).await.map_err(|_| first)
             }
             // That is how a server with only the older transport answers a `POST`.
-            Err(first @ Fault::Status(400 | 404 | 405)) => match open(Handshake::OverSse).await {
-                Err(Fault::Status(_)) => Err(first),
-                opened => opened,
-            },
+            Err(first @ McpError::Status(400 | 404 | 405)) => {
+                match open(Handshake::OverSse).await {
+                    Err(McpError::Status(_)) => Err(first),
+                    opened => opened,
+                }
+            }
             Ok(old) if is_child && old.handshake() == Handshake::Initialize => {
                 let name = self.settings.endpoint.name();
                 tracing::info!(
@@ -159,7 +169,7 @@ impl Catalogue {
         }
     }
 
-    fn publish(&self, listing: Listing) {
+    fn publish(&self, listing: ToolList) {
         let mut current = self.listing.lock();
         if current.as_deref() != Some(&listing) {
             if listing.repeats_a_cursor {
@@ -174,8 +184,9 @@ impl Catalogue {
     }
 }
 
-/// Asks to hear of changes, as 2026-07-28 requires. A server that will not say is still listed anew.
-async fn subscribe(connection: &Connection) -> Option<Subscription> {
+/// Subscribes to changes of the tools, as MCP 2026-07-28 requires. A server that offers no
+/// subscription is still listed again from time to time.
+async fn subscribe(connection: &McpConnection) -> Option<Subscription> {
     let tells = connection.peer().peer_info()?.capabilities.tools.as_ref()?.list_changed?;
     if !tells || connection.handshake() != Handshake::Discover {
         return None;
@@ -186,7 +197,7 @@ async fn subscribe(connection: &Connection) -> Option<Subscription> {
 }
 
 /// Waits for the end of `subscription`, if there is one. Its notifications go to the inbox.
-async fn lapse(subscription: &mut Option<Subscription>) {
+async fn subscription_ended(subscription: &mut Option<Subscription>) {
     let Some(open) = subscription else { return std::future::pending().await };
     while let Ok(Some(_)) = open.next().await {}
     *subscription = None;
@@ -194,11 +205,11 @@ async fn lapse(subscription: &mut Option<Subscription>) {
 }
 
 /// All pages of the list, and how long it holds.
-async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duration), Fault> {
-    let info = connection.peer().peer_info().ok_or(Fault::Junk)?;
+async fn list(connection: &McpConnection, limit: usize) -> Result<(ToolList, Duration), McpError> {
+    let info = connection.peer().peer_info().ok_or(McpError::InvalidMessage)?;
     let (server, instructions) = (info.server_info.clone(), info.instructions.clone());
     let is_sessionless = connection.handshake() == Handshake::Discover;
-    let mut listing = Listing {
+    let mut listing = ToolList {
         server,
         instructions,
         is_sessionless,
@@ -212,18 +223,19 @@ async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duratio
     for _ in 0..MAX_PAGES {
         let is_after_empty = params["cursor"] == "";
         let mut page = match connection.request("tools/list", params).await {
-            Err(Fault::Refused { code, .. })
+            Err(McpError::Refused { code, .. })
                 if is_after_empty && code == ErrorCode::INVALID_PARAMS.0 =>
             {
                 return Ok((listing, ttl));
             }
             page => page?,
         };
-        room = room.checked_sub(page.to_string().len()).ok_or(Fault::TooLarge(limit))?;
-        let tools = page.get_mut("tools").and_then(Value::as_array_mut).ok_or(Fault::Junk)?;
+        room = room.checked_sub(page.to_string().len()).ok_or(McpError::TooLarge(limit))?;
+        let tools =
+            page.get_mut("tools").and_then(Value::as_array_mut).ok_or(McpError::InvalidMessage)?;
         // A page that comes again brings nothing new.
         listing.tools.extend(tools.drain(..).filter(|tool| listed.insert(tool.to_string())));
-        // Zero is what the SDKs say when their user has said nothing.
+        // The SDKs send zero when their user has set no value.
         if let Some(milliseconds @ 1..) = page["ttlMs"].as_u64() {
             ttl = Duration::from_millis(milliseconds).clamp(SHORTEST_TTL, ttl);
         }
@@ -237,5 +249,5 @@ async fn list(connection: &Connection, limit: usize) -> Result<(Listing, Duratio
             }
         }
     }
-    Err(Fault::Junk)
+    Err(McpError::InvalidMessage)
 }

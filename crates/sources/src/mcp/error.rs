@@ -11,16 +11,16 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// Where an error that Duta made up for a request holds its fault.
+/// The member of an error's data in which Duta passes its own [`McpError`] through `rmcp`.
 const OWN: &str = "duta/fault";
 /// How `rmcp` marks the error that it makes up for a stream that ended too soon.
 const CUT_OFF: &str = "io.modelcontextprotocol/transportClosed";
 
 /// Why a server gave no result. Its text follows the words "the MCP server".
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-pub(super) enum Fault {
+pub(super) enum McpError {
     #[error("could not be started")]
-    Unstartable(String),
+    StartFailed(String),
     #[error("cannot be reached")]
     Unreachable(String),
     #[error("needs a token, which Duta could not get")]
@@ -30,17 +30,17 @@ pub(super) enum Fault {
     #[error("has only the older HTTP+SSE transport, which failed")]
     UnusableSse(String),
     #[error("did not answer in time")]
-    Silent,
+    Timeout,
     #[error("ended ({0})")]
     Ended(String),
     #[error("closed the connection before it answered")]
-    Broken,
+    Disconnected,
     #[error("sent more than {0} bytes (limits.max_reply)")]
     TooLarge(usize),
     #[error("sent more than {} JSON values outside its result's data", duta_types::MAX_VALUES)]
     TooMany,
     #[error("sent something that is not valid MCP")]
-    Junk,
+    InvalidMessage,
     #[error("answered with HTTP {0}")]
     Status(u16),
     #[error("answered with error {code}: {message}")]
@@ -48,36 +48,36 @@ pub(super) enum Fault {
     #[error("speaks no version of MCP that Duta does")]
     Version,
     #[error("has forgotten its session; the next call starts a new one")]
-    ForgotSession,
+    SessionNotFound,
     #[error(
         "no longer has this context's session, so the state that earlier calls left there was \
          lost. The next call in this context starts afresh"
     )]
     LostState,
     #[error("was not called, since its session could not be recorded")]
-    Unrecorded(String),
+    StoreFailed(String),
     #[error("has forgotten its task")]
-    ForgotTask,
+    TaskNotFound,
     #[error("canceled its task")]
     Canceled,
     #[error("no longer waits for this answer, since its session ended or Duta was restarted")]
-    ForgotQuestion,
+    QuestionNotFound,
     #[error("asked for something other than a form to fill in, which is all that Duta passes on")]
     Unsupported,
     #[error("put the call off again and again")]
-    Stalling,
+    TooManyRounds,
     #[error("has no room for another session: {0} are open (limits.max_sessions)")]
     Full(usize),
 }
 
-impl Fault {
-    /// The same with its cause, which may name an address.
+impl McpError {
+    /// The message with its cause, which may name an address and so is not for callers.
     pub(super) fn for_operator(&self) -> String {
         match self {
-            Self::Unstartable(cause)
+            Self::StartFailed(cause)
             | Self::Unreachable(cause)
             | Self::NoToken(cause)
-            | Self::Unrecorded(cause)
+            | Self::StoreFailed(cause)
             | Self::Redirected(cause)
             | Self::UnusableSse(cause) => {
                 format!("{self}: {cause}")
@@ -90,23 +90,23 @@ impl Fault {
         }
     }
 
-    /// Whether a call that ended so may have had its effects all the same.
-    pub(super) fn leaves_doubt(&self) -> bool {
-        use Fault::*;
-        matches!(self, Silent | Ended(_) | Broken | Status(500..) | ForgotTask)
-            || matches!(self, TooLarge(_) | TooMany | Junk)
+    /// Whether a call that ended with this error may still have had its effects.
+    pub(super) fn may_have_acted(&self) -> bool {
+        use McpError::*;
+        matches!(self, Timeout | Ended(_) | Disconnected | Status(500..) | TaskNotFound)
+            || matches!(self, TooLarge(_) | TooMany | InvalidMessage)
     }
 
-    /// Whether a request that ended so was surely not acted on.
-    pub(super) fn was_turned_away(&self) -> bool {
+    /// Whether a request that ended with this error was certainly not acted on.
+    pub(super) fn was_not_acted_on(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::NoToken(_) | Self::Status(401 | 429))
-            || matches!(self, Self::ForgotSession | Self::LostState)
+            || matches!(self, Self::SessionNotFound | Self::LostState)
     }
 
-    /// The same as the cause of a handshake that failed over HTTP+SSE.
+    /// Wraps this error as the cause of a handshake that failed over HTTP+SSE.
     pub(super) fn in_sse_handshake(self) -> Self {
         Self::UnusableSse(match self {
-            Self::ForgotSession => "its endpoint answered with HTTP 404".to_owned(),
+            Self::SessionNotFound => "its endpoint answered with HTTP 404".to_owned(),
             other => format!("it {}", other.for_operator()),
         })
     }
@@ -118,64 +118,64 @@ impl Fault {
             NetErrorKind::Redirect | NetErrorKind::Refused | NetErrorKind::Connect => {
                 Self::Redirected(error.to_string())
             }
-            NetErrorKind::Timeout => Self::Silent,
+            NetErrorKind::Timeout => Self::Timeout,
             NetErrorKind::TooLarge => Self::TooLarge(limit),
-            _ => Self::Broken,
+            _ => Self::Disconnected,
         }
     }
 
-    /// As the answer to a request, which is the only way to get a cause out of one of `rmcp`'s streams.
+    /// This error as the answer to a request, which is the only way to get a cause out of `rmcp`'s streams.
     pub(super) fn to_answer(&self) -> ErrorData {
         ErrorData::new(ErrorCode::INTERNAL_ERROR, self.to_string(), Some(json!({ OWN: self })))
     }
 }
 
-impl From<OAuthError> for Fault {
+impl From<OAuthError> for McpError {
     fn from(error: OAuthError) -> Self {
         Self::NoToken(error.to_string())
     }
 }
 
-impl From<ErrorData> for Fault {
+impl From<ErrorData> for McpError {
     fn from(error: ErrorData) -> Self {
         let data = error.data.unwrap_or_default();
         match Self::deserialize(&data[OWN]) {
-            Ok(own @ (Self::Junk | Self::TooLarge(_) | Self::TooMany)) => own,
-            _ if data.get(CUT_OFF).is_some() => Self::Broken,
+            Ok(own @ (Self::InvalidMessage | Self::TooLarge(_) | Self::TooMany)) => own,
+            _ if data.get(CUT_OFF).is_some() => Self::Disconnected,
             _ => Self::Refused { code: error.code.0, message: clip(&error.message, 2000) },
         }
     }
 }
 
-impl From<DynamicTransportError> for Fault {
+impl From<DynamicTransportError> for McpError {
     fn from(error: DynamicTransportError) -> Self {
         match (error.error.downcast_ref(), error.error.downcast_ref()) {
-            (Some(fault), _) | (_, Some(StreamableHttpError::Client(fault))) => Self::clone(fault),
-            _ => Self::Broken,
+            (Some(error), _) | (_, Some(StreamableHttpError::Client(error))) => Self::clone(error),
+            _ => Self::Disconnected,
         }
     }
 }
 
-impl From<ServiceError> for Fault {
+impl From<ServiceError> for McpError {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::McpError(error) => error.into(),
             ServiceError::TransportSend(error) => error.into(),
-            ServiceError::TransportClosed | ServiceError::Cancelled { .. } => Self::Broken,
-            _ => Self::Junk,
+            ServiceError::TransportClosed | ServiceError::Cancelled { .. } => Self::Disconnected,
+            _ => Self::InvalidMessage,
         }
     }
 }
 
-impl From<ClientInitializeError> for Fault {
+impl From<ClientInitializeError> for McpError {
     fn from(error: ClientInitializeError) -> Self {
         match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
             ClientInitializeError::JsonRpcError(error) => error.into(),
             ClientInitializeError::TransportError { error, .. } => error.into(),
-            ClientInitializeError::ConnectionClosed(_) => Self::Broken,
+            ClientInitializeError::ConnectionClosed(_) => Self::Disconnected,
             ClientInitializeError::NoCompatibleProtocolVersion { .. } => Self::Version,
-            _ => Self::Junk,
+            _ => Self::InvalidMessage,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeping an upstream's address from Duta's callers.
+//! Hides an upstream's address from Duta's callers.
 
 use std::cmp::Reverse;
 
@@ -6,13 +6,13 @@ use duta_net::is_loopback;
 use duta_types::AgentCard;
 use url::{Position, Url};
 
-const STAND_IN: &str = "upstream.invalid";
+const PLACEHOLDER: &str = "upstream.invalid";
 const LOOPBACK: [&str; 4] = ["127.0.0.1", "localhost", "[::1]", "0.0.0.0"];
 
 /// The hosts and ports that an upstream is at, as a URL writes them. The longest comes first.
-pub(super) struct Veil(Vec<String>);
+pub(super) struct AddressRedactor(Vec<String>);
 
-impl Veil {
+impl AddressRedactor {
     pub(super) fn new(configured: &Url, card: &AgentCard) -> Self {
         let stated = card.supported_interfaces.iter().filter_map(|interface| {
             // A gRPC interface may be a bare host and port.
@@ -27,19 +27,19 @@ impl Veil {
 
     /// Whether `text` names the upstream's address.
     pub(super) fn is_in(&self, text: &str) -> bool {
-        self.draw_over(text) != text
+        self.redact(text) != text
     }
 
     /// Whether `url` is at the upstream's address.
-    pub(super) fn covers(&self, url: &str) -> bool {
+    pub(super) fn is_upstream_url(&self, url: &str) -> bool {
         Url::parse(url).is_ok_and(|url| self.0.iter().any(|place| place == authority(&url)))
     }
 
-    pub(super) fn draw_over(&self, text: &str) -> String {
+    pub(super) fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, place| match place.contains(['.', ':']) {
-            true => text.replace(place, STAND_IN),
+            true => text.replace(place, PLACEHOLDER),
             // A bare name may be a common word, so it counts only in a URL.
-            false => text.replace(&format!("//{place}"), &format!("//{STAND_IN}")),
+            false => text.replace(&format!("//{place}"), &format!("//{PLACEHOLDER}")),
         })
     }
 }

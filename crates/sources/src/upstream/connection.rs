@@ -11,33 +11,37 @@ use duta_trust::audit::Witness;
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
-use super::veil::Veil;
-use super::{Options, onward};
+use super::address_redactor::AddressRedactor;
+use super::{UpstreamSettings, delegation};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const REFRESH_PERIOD: Duration = Duration::from_secs(60);
 
-pub(super) struct Link {
-    pub(super) options: Options,
-    current: RwLock<Option<Arc<Connection>>>,
+pub(super) struct UpstreamConnection {
+    pub(super) settings: UpstreamSettings,
+    current: RwLock<Option<Arc<ConnectedClient>>>,
     /// A call has failed, so the upstream may since have come back with another card.
-    doubted: AtomicBool,
+    is_stale: AtomicBool,
     revision: AtomicU64,
 }
 
-pub(super) struct Connection {
+pub(super) struct ConnectedClient {
     pub(super) client: Client,
-    pub(super) veil: Veil,
+    pub(super) addresses: AddressRedactor,
 }
 
-impl Link {
-    pub(super) fn new(options: Options) -> Self {
-        let (current, doubted, revision) = Default::default();
-        Self { options, current, doubted, revision }
+impl UpstreamConnection {
+    pub(super) fn new(settings: UpstreamSettings) -> Self {
+        Self {
+            settings,
+            current: RwLock::default(),
+            is_stale: AtomicBool::default(),
+            revision: AtomicU64::default(),
+        }
     }
 
-    pub(super) fn known(&self) -> Option<Arc<Connection>> {
+    pub(super) fn cached(&self) -> Option<Arc<ConnectedClient>> {
         self.current.read().clone()
     }
 
@@ -45,23 +49,25 @@ impl Link {
         self.revision.load(Ordering::Acquire)
     }
 
-    pub(super) fn doubt(&self) {
-        self.doubted.store(true, Ordering::Relaxed);
+    pub(super) fn mark_stale(&self) {
+        self.is_stale.store(true, Ordering::Relaxed);
     }
 
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, ClientError> {
-        match self.known().filter(|_| !self.doubted.load(Ordering::Relaxed)) {
+    pub(super) async fn connection(&self) -> Result<Arc<ConnectedClient>, ClientError> {
+        match self.cached().filter(|_| !self.is_stale.load(Ordering::Relaxed)) {
             Some(connection) => Ok(connection),
             None => self.refresh().await,
         }
     }
 
     /// After a restart the upstream may be starting too, and a running task is worth a wait.
-    pub(super) async fn connection_in_time(&self) -> Result<Arc<Connection>, ClientError> {
+    pub(super) async fn connection_with_retries(
+        &self,
+    ) -> Result<Arc<ConnectedClient>, ClientError> {
         let started = Instant::now();
         loop {
             match self.connection().await {
-                Err(_) if started.elapsed() < self.options.reconnect_timeout => {
+                Err(_) if started.elapsed() < self.settings.reconnect_timeout => {
                     sleep(FIRST_RETRY).await
                 }
                 connection => return connection,
@@ -69,7 +75,7 @@ impl Link {
         }
     }
 
-    /// Returns whether the upstream has canceled it.
+    /// Cancels `task` at the upstream, and returns whether that worked.
     pub(super) async fn cancel(
         &self,
         task: &str,
@@ -77,9 +83,9 @@ impl Link {
         mut witness: Witness,
     ) -> bool {
         let mut span = Span::under(&mut witness.trace, SpanKind::Client, "upstream cancel");
-        span.set_peer(&self.options.url);
+        span.set_peer(&self.settings.url);
         let canceled = async {
-            let tokens = onward::tokens(&self.options, caller)?;
+            let tokens = delegation::tokens(&self.settings, caller)?;
             let connection = self.connection().await?;
             let client = connection.client.varied(|own| {
                 tokens.into_iter().fold(own.witnessed(witness), ClientBuilder::tokens)
@@ -90,7 +96,7 @@ impl Link {
         if let Err(error) = &canceled {
             let error = error.to_string();
             tracing::warn!(
-                agent = self.options.agent,
+                agent = self.settings.agent,
                 ?error,
                 "the upstream did not cancel a task"
             );
@@ -98,34 +104,35 @@ impl Link {
         canceled.is_ok()
     }
 
-    /// Ends once the agent is dropped.
-    pub(super) async fn keep_current(link: Weak<Self>) {
+    /// Reads the upstream's card again and again, until the agent is dropped.
+    pub(super) async fn refresh_periodically(upstream: Weak<Self>) {
         let mut retry = FIRST_RETRY;
-        while let Some(was_down) = link.upgrade().map(|link| link.known().is_none()) {
+        while let Some(was_down) = upstream.upgrade().map(|upstream| upstream.cached().is_none()) {
             sleep(if was_down { retry } else { REFRESH_PERIOD }).await;
             retry = LONGEST_RETRY.min(retry * 2);
-            let Some(link) = link.upgrade() else { return };
-            if link.refresh().await.is_ok() && was_down {
-                tracing::info!(agent = link.options.agent, "the upstream has answered");
+            let Some(upstream) = upstream.upgrade() else { return };
+            if upstream.refresh().await.is_ok() && was_down {
+                tracing::info!(agent = upstream.settings.agent, "the upstream has answered");
             }
         }
     }
 
-    async fn refresh(&self) -> Result<Arc<Connection>, ClientError> {
-        let client = self.options.client.clone().connect_afresh().await;
+    async fn refresh(&self) -> Result<Arc<ConnectedClient>, ClientError> {
+        let client = self.settings.client.clone().connect_afresh().await;
         let is_untrusted = |error: &ClientError| error.kind() == ClientErrorKind::UntrustedCard;
         // Each call then reads the card first, and so fails until it is trusted again.
         let client = client.inspect_err(|error| {
-            _ = self.doubted.fetch_or(is_untrusted(error), Ordering::Relaxed)
+            _ = self.is_stale.fetch_or(is_untrusted(error), Ordering::Relaxed)
         })?;
-        self.doubted.store(false, Ordering::Relaxed);
+        self.is_stale.store(false, Ordering::Relaxed);
         let mut current = self.current.write();
-        // The same one is kept if it can be, with the connections that it has open.
-        if let Some(same) = current.as_ref().filter(|known| known.client.card() == client.card()) {
+        // If the card is unchanged the old client is kept, with the connections that it has open.
+        if let Some(same) = current.as_ref().filter(|cached| cached.client.card() == client.card())
+        {
             return Ok(Arc::clone(same));
         }
-        let veil = Veil::new(&self.options.url, client.card());
-        let connection = Arc::clone(current.insert(Connection { client, veil }.into()));
+        let addresses = AddressRedactor::new(&self.settings.url, client.card());
+        let connection = Arc::clone(current.insert(ConnectedClient { client, addresses }.into()));
         self.revision.fetch_add(1, Ordering::Release);
         Ok(connection)
     }

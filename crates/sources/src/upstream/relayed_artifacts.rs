@@ -4,9 +4,9 @@ use duta_types::{Artifact, Part, Task};
 
 /// The artifacts of Duta's own task.
 #[derive(Default)]
-pub(super) struct Mirror(Task);
+pub(super) struct RelayedArtifacts(Task);
 
-impl Mirror {
+impl RelayedArtifacts {
     pub(super) fn of(artifacts: Vec<Artifact>) -> Self {
         let mut task = Task::default();
         task.artifacts = artifacts;
@@ -61,9 +61,9 @@ mod tests {
 
     #[test]
     fn a_whole_artifact_brings_only_what_its_chunks_did_not() {
-        let mirror = Mirror::of(vec![Artifact::new(["a", "b"])]);
+        let artifacts = RelayedArtifacts::of(vec![Artifact::new(["a", "b"])]);
         let missing = |parts: &[&str]| {
-            let missing = mirror.missing(Artifact::new(parts.iter().copied()), false);
+            let missing = artifacts.missing(Artifact::new(parts.iter().copied()), false);
             missing.map(|(artifact, append)| (artifact.text(), append))
         };
         assert_eq!(missing(&["a", "b", "c"]), Some(("c".to_owned(), true)));
@@ -72,7 +72,10 @@ mod tests {
         for behind in [&["a", "b"][..], &["ab"], &["a"]] {
             assert_eq!(missing(behind), None);
         }
-        assert_eq!(mirror.missing(Artifact::new(["ab"]), true), None);
-        assert_eq!(mirror.missing(Artifact::new(["a"]), true), Some((Artifact::new(["a"]), false)));
+        assert_eq!(artifacts.missing(Artifact::new(["ab"]), true), None);
+        assert_eq!(
+            artifacts.missing(Artifact::new(["a"]), true),
+            Some((Artifact::new(["a"]), false))
+        );
     }
 }

@@ -10,10 +10,11 @@ use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::agent::Agent;
-use super::cancels::Cancels;
+use super::agent::ToolAgent;
+use super::cancels::CanceledRequests;
+use super::outcome::{AgentReply, DeliveryState, ToolCallError};
 use super::reply;
-use super::tools::Order;
+use super::tools::ToolRequest;
 use crate::output::note;
 use crate::terminal::one_line;
 
@@ -22,34 +23,8 @@ pub(super) const USUAL_WAIT: Duration = Duration::from_secs(45);
 /// Some hosts wait for as long as progress keeps coming.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-pub(super) enum Answer {
-    Message(Message),
-    Task(Task),
-}
-
-/// Why there is no answer, and what the agent may have done all the same.
-pub(super) struct Setback {
-    pub(super) fate: Fate,
-    /// `None` if the wait ended first.
-    pub(super) error: Option<ClientError>,
-    /// Empty if there is no task, or none that is known.
-    pub(super) task_id: String,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Fate {
-    /// The agent was not reached.
-    Unsent,
-    /// The call failed, and can be made again.
-    Failed,
-    /// The agent may have acted on the message.
-    Unknown,
-    /// The task was running when it was lost from sight.
-    Lost,
-}
-
-pub(super) struct Turn<'a> {
-    agent: &'a Agent,
+pub(super) struct ToolCall<'a> {
+    agent: &'a ToolAgent,
     host: &'a RequestContext<RoleServer>,
     started: Instant,
     wait: Duration,
@@ -57,91 +32,105 @@ pub(super) struct Turn<'a> {
     notices: u32,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> ToolCall<'a> {
     pub(super) fn new(
-        agent: &'a Agent,
+        agent: &'a ToolAgent,
         host: &'a RequestContext<RoleServer>,
         wait: Duration,
     ) -> Self {
         Self { agent, host, started: Instant::now(), wait, task: Task::default(), notices: 0 }
     }
 
-    /// That of the host's request, or else the one that the host started this process in.
+    /// The trace of the host's request, or else the trace that the host started this process in.
     fn trace(&self) -> Option<Trace> {
         let meta = &self.host.meta;
         let named = meta.get_traceparent().and_then(|it| Trace::parse(it, meta.get_tracestate()));
         named.or_else(crate::telemetry::inherited_trace)
     }
 
-    pub(super) async fn run(mut self, order: Order, cancels: &Cancels) -> Result<Answer, Setback> {
+    pub(super) async fn run(
+        mut self,
+        request: ToolRequest,
+        cancels: &CanceledRequests,
+    ) -> Result<AgentReply, ToolCallError> {
         let client = self.ask(self.agent.connect(self.trace()), true).await;
-        let client = client.map_err(|error| self.setback(Fate::Unsent, error))?;
-        match order {
-            Order::Send(message) => {
+        let client = client.map_err(|error| self.call_error(DeliveryState::Unsent, error))?;
+        match request {
+            ToolRequest::Send(message) => {
                 let outcome = self.send(&client, *message).await;
                 if self.host.ct.is_cancelled() {
                     self.abandon(&client, cancels.take(&self.host.id)).await;
                 }
                 outcome
             }
-            Order::Get(id) => {
+            ToolRequest::Get(id) => {
                 let events = self.ask(client.subscribe(id.as_str()), true).await;
-                let events = events.map_err(|error| self.setback(Fate::Failed, error))?;
+                let events =
+                    events.map_err(|error| self.call_error(DeliveryState::Failed, error))?;
                 self.follow(events, false).await
             }
-            Order::Cancel(id) => {
+            ToolRequest::Cancel(id) => {
                 let task = self.ask(client.cancel_task(id.as_str()), false).await;
-                task.map(Answer::Task).map_err(|error| self.setback(Fate::Failed, error))
+                task.map(AgentReply::Task)
+                    .map_err(|error| self.call_error(DeliveryState::Failed, error))
             }
         }
     }
 
-    async fn send(&mut self, client: &Client, message: Message) -> Result<Answer, Setback> {
+    async fn send(
+        &mut self,
+        client: &Client,
+        message: Message,
+    ) -> Result<AgentReply, ToolCallError> {
         let follows_up = !message.task_id.is_empty();
         self.task.id.clone_from(&message.task_id);
         // A new task can be canceled only once the agent has said its id.
         match self.ask(client.stream(message), follows_up).await {
             Ok(events) => self.follow(events, follows_up).await,
             Err(error) if error.as_ref().is_none_or(may_have_run) => {
-                Err(self.setback(Fate::Unknown, error))
+                Err(self.call_error(DeliveryState::Unknown, error))
             }
-            Err(error) => Err(self.setback(Fate::Failed, error)),
+            Err(error) => Err(self.call_error(DeliveryState::Failed, error)),
         }
     }
 
     /// The events of a follow-up may open with the pause that it `answers`.
-    async fn follow(&mut self, mut events: Events, answers: bool) -> Result<Answer, Setback> {
+    async fn follow(
+        &mut self,
+        mut events: Events,
+        answers: bool,
+    ) -> Result<AgentReply, ToolCallError> {
         let (mut first, mut stale) = (true, false);
         loop {
             let limit = if first || stale { self.answer_wait() } else { self.wait };
             let event = match self.within(limit, events.next(), !first).await {
                 Some(Some(Ok(StreamResponse::Message(message)))) if first => {
-                    return Ok(Answer::Message(message));
+                    return Ok(AgentReply::Message(message));
                 }
                 Some(Some(Ok(event))) => event,
                 Some(Some(Err(error))) => {
-                    let fate = if stale { Fate::Unknown } else { Fate::Lost };
-                    return Err(self.setback(fate, Some(error)));
+                    let delivery = if stale { DeliveryState::Unknown } else { DeliveryState::Lost };
+                    return Err(self.call_error(delivery, Some(error)));
                 }
-                None if first || stale => return Err(self.setback(Fate::Unknown, None)),
-                Some(None) | None => return Ok(Answer::Task(self.task.clone())),
+                None if first || stale => return Err(self.call_error(DeliveryState::Unknown, None)),
+                Some(None) | None => return Ok(AgentReply::Task(self.task.clone())),
             };
             let (state, before) = (event.state(), self.task.status.clone());
             let opens = first && answers && matches!(event, StreamResponse::Task(_));
             stale = state.map_or(stale, |state| opens && state.is_interrupted());
-            self.take_in(event);
+            self.apply_event(event);
             first = false;
             if !stale && state.is_some_and(TaskState::is_settled) {
-                return Ok(Answer::Task(self.task.clone()));
+                return Ok(AgentReply::Task(self.task.clone()));
             }
-            if !stale && is_news(&before, &self.task.status) {
+            if !stale && has_changed(&before, &self.task.status) {
                 self.notify().await;
             }
         }
     }
 
     /// In 0.3, a stream need not open with the task itself.
-    fn take_in(&mut self, event: StreamResponse) {
+    fn apply_event(&mut self, event: StreamResponse) {
         if let Some((id, context_id)) = event.ids().filter(|(id, _)| !id.is_empty()) {
             (self.task.id, self.task.context_id) = (id.to_owned(), context_id.to_owned());
         }
@@ -205,16 +194,16 @@ impl<'a> Turn<'a> {
         let _ = self.host.peer.notify_progress(notice).await;
     }
 
-    fn setback(&self, fate: Fate, error: Option<ClientError>) -> Setback {
-        Setback { fate, error, task_id: self.task.id.clone() }
+    fn call_error(&self, delivery: DeliveryState, error: Option<ClientError>) -> ToolCallError {
+        ToolCallError { delivery, error, task_id: self.task.id.clone() }
     }
 }
 
-fn is_news(before: &TaskStatus, now: &TaskStatus) -> bool {
+fn has_changed(before: &TaskStatus, now: &TaskStatus) -> bool {
     before.state != now.state || before.message != now.message
 }
 
-/// An answer that is junk, too large or a crash says nothing of what the agent did before it.
+/// A reply that is invalid, too large or an internal error does not say what the agent did before it.
 fn may_have_run(error: &ClientError) -> bool {
     use ClientErrorKind::*;
     matches!(

@@ -42,13 +42,13 @@ const FAILED: [&str; 13] = [
 const DONE: [&str; 8] =
     ["available", "complete", "completed", "done", "finished", "ready", "succeeded", "successful"];
 /// An envelope says these of the request, around the job's own status.
-const FINE: [&str; 2] = ["ok", "success"];
+const ENVELOPE_OK: [&str; 2] = ["ok", "success"];
 
 /// A field with a word is one of the first two, alone or after one of the third.
 const FIELDS: [&str; 3] = ["status", "state", "phase"];
 const FLAGS: [&str; 7] =
     ["done", "ready", "finished", "complete", "completed", "isdone", "iscomplete"];
-const HOLDERS: [&str; 14] = [
+const JOB_OBJECTS: [&str; 14] = [
     "job",
     "task",
     "operation",
@@ -67,7 +67,7 @@ const HOLDERS: [&str; 14] = [
 const MAX_DEPTH: usize = 3;
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Said {
+pub(super) enum StatusWord {
     Running,
     Failed,
     Done,
@@ -77,12 +77,12 @@ pub(super) enum Said {
 }
 
 /// What `body` says. Of several words, the outermost that is known counts.
-pub(super) fn read(body: &Value) -> Said {
+pub(super) fn read(body: &Value) -> StatusWord {
     if let Some(text) = body.as_str() {
-        let said = Some(text).filter(|it| it.len() < 20).map_or(Said::Nothing, classify);
-        return if matches!(said, Said::Unknown(_)) { Said::Nothing } else { said };
+        let said = Some(text).filter(|it| it.len() < 20).map_or(StatusWord::Nothing, classify);
+        return if matches!(said, StatusWord::Unknown(_)) { StatusWord::Nothing } else { said };
     }
-    let (mut objects, mut weak) = (vec![body], Said::Nothing);
+    let (mut objects, mut weak) = (vec![body], StatusWord::Nothing);
     for _ in 0..MAX_DEPTH {
         let members = objects.iter().flat_map(|it| it.as_object()).flatten();
         let members = Vec::from_iter(members.map(|(name, value)| (folded(name), value)));
@@ -91,15 +91,17 @@ pub(super) fn read(body: &Value) -> Said {
             members.iter().filter(|(name, _)| is_field(name)).filter_map(|it| it.1.as_str());
         let flags = members.iter().filter(|(name, _)| FLAGS.contains(&&**name));
         let flags = flags.filter_map(|(_, value)| value.as_bool()).map(|is_done| match is_done {
-            true if has_error => Said::Failed,
-            true => Said::Done,
-            false => Said::Running,
+            true if has_error => StatusWord::Failed,
+            true => StatusWord::Done,
+            false => StatusWord::Running,
         });
         for word in words {
             match classify(word) {
-                _ if FINE.contains(&&*folded(word)) && weak == Said::Nothing => weak = Said::Done,
-                _ if FINE.contains(&&*folded(word)) => {}
-                unknown @ Said::Unknown(_) => weak = unknown,
+                _ if ENVELOPE_OK.contains(&&*folded(word)) && weak == StatusWord::Nothing => {
+                    weak = StatusWord::Done
+                }
+                _ if ENVELOPE_OK.contains(&&*folded(word)) => {}
+                unknown @ StatusWord::Unknown(_) => weak = unknown,
                 known => return known,
             }
         }
@@ -107,7 +109,7 @@ pub(super) fn read(body: &Value) -> Said {
             return flagged;
         }
         let holders =
-            members.iter().filter(|(name, _)| is_field(name) || HOLDERS.contains(&&**name));
+            members.iter().filter(|(name, _)| is_field(name) || JOB_OBJECTS.contains(&&**name));
         objects = holders.map(|(_, value)| *value).collect();
     }
     weak
@@ -115,20 +117,20 @@ pub(super) fn read(body: &Value) -> Said {
 
 fn is_field(name: &str) -> bool {
     let mut starts = FIELDS.iter().filter_map(|field| name.strip_suffix(field));
-    starts.any(|start| start.is_empty() || HOLDERS.contains(&start))
+    starts.any(|start| start.is_empty() || JOB_OBJECTS.contains(&start))
 }
 
-fn classify(text: &str) -> Said {
+fn classify(text: &str) -> StatusWord {
     // As in `JOB_STATE_RUNNING`.
     let (whole, last) = (folded(text), folded(text.rsplit('_').next().unwrap_or_default()));
     let is_among = |words: &[&str], word: &str| words.contains(&word);
     let known = [&whole, &last].into_iter().find_map(|word| match word {
-        _ if is_among(&RUNNING, word) || word.ends_with("ing") => Some(Said::Running),
-        _ if is_among(&FAILED, word) => Some(Said::Failed),
-        _ if is_among(&DONE, word) => Some(Said::Done),
+        _ if is_among(&RUNNING, word) || word.ends_with("ing") => Some(StatusWord::Running),
+        _ if is_among(&FAILED, word) => Some(StatusWord::Failed),
+        _ if is_among(&DONE, word) => Some(StatusWord::Done),
         _ => None,
     });
-    known.unwrap_or_else(|| Said::Unknown(duta_types::clip(text, 60)))
+    known.unwrap_or_else(|| StatusWord::Unknown(duta_types::clip(text, 60)))
 }
 
 /// In lower case, and as one word.
@@ -169,13 +171,13 @@ mod tests {
         ];
         let nothing = [json!({ "payment_status": "pending" }), json!([1]), json!("a,b\n1,2")];
         for (bodies, said) in [
-            (&running[..], Said::Running),
-            (&failed, Said::Failed),
-            (&done, Said::Done),
-            (&nothing, Said::Nothing),
+            (&running[..], StatusWord::Running),
+            (&failed, StatusWord::Failed),
+            (&done, StatusWord::Done),
+            (&nothing, StatusWord::Nothing),
         ] {
             bodies.iter().for_each(|body| assert!(read(body) == said, "{body}"));
         }
-        assert!(read(&json!({ "status": "active" })) == Said::Unknown("active".to_owned()));
+        assert!(read(&json!({ "status": "active" })) == StatusWord::Unknown("active".to_owned()));
     }
 }

@@ -11,32 +11,32 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-use super::connection::{Connection, request};
-use super::{Fault, PATIENCE};
+use super::connection::{McpConnection, request};
+use super::{McpError, REQUEST_TIMEOUT};
 
 const USUAL_POLL_MS: u64 = 500;
-/// Asking after a task changes nothing, so it is tried again while the server is out of reach.
+/// Polling a task changes nothing, so a poll is retried while the server is unreachable.
 const MAX_MISSED_POLLS: u32 = 5;
 
-/// Dropping it cancels the task.
-pub(super) struct Remote {
+/// A task on the MCP server. Dropping it cancels the task.
+pub(super) struct RemoteTask {
     pub(super) id: String,
     peer: Option<Peer<RoleClient>>,
 }
 
-pub(super) enum Stop {
+pub(super) enum RemoteTaskOutcome {
     Result(Value),
     /// A question, under its key.
     Question(String, Value),
 }
 
-impl Remote {
-    pub(super) fn new(connection: &Connection, id: String) -> Self {
+impl RemoteTask {
+    pub(super) fn new(connection: &McpConnection, id: String) -> Self {
         Self { id, peer: Some(connection.peer().clone()) }
     }
 
-    /// Lets go of the task without canceling it.
-    pub(super) fn leave(mut self) -> String {
+    /// Returns the task's id, and leaves the task running.
+    pub(super) fn detach(mut self) -> String {
         self.peer = None;
         std::mem::take(&mut self.id)
     }
@@ -44,21 +44,20 @@ impl Remote {
     /// Polls until the task ends, or has a question that is not among those `answered`.
     pub(super) async fn follow(
         &mut self,
-        connection: &Connection,
+        connection: &McpConnection,
         turn: &Turn,
         answered: &[String],
-    ) -> Result<Stop, Fault> {
+    ) -> Result<RemoteTaskOutcome, McpError> {
         let mut shown = String::new();
         loop {
             let mut task = self.poll(connection).await?;
-            let ended = match task["status"].as_str().ok_or(Fault::Junk)? {
+            let ended = match task["status"].as_str().ok_or(McpError::InvalidMessage)? {
                 "working" | "input_required" => None,
-                "completed" => Some(Ok(Stop::Result(task["result"].take()))),
-                "failed" => Some(Err(
-                    ErrorData::deserialize(&task["error"]).map_or(Fault::Junk, Into::into)
-                )),
-                "cancelled" => Some(Err(Fault::Canceled)),
-                _ => return Err(Fault::Junk),
+                "completed" => Some(Ok(RemoteTaskOutcome::Result(task["result"].take()))),
+                "failed" => Some(Err(ErrorData::deserialize(&task["error"])
+                    .map_or(McpError::InvalidMessage, Into::into))),
+                "cancelled" => Some(Err(McpError::Canceled)),
+                _ => return Err(McpError::InvalidMessage),
             };
             if let Some(ended) = ended {
                 self.peer = None;
@@ -66,7 +65,7 @@ impl Remote {
             }
             let mut questions = task["inputRequests"].as_object().into_iter().flatten();
             if let Some((key, question)) = questions.find(|(key, _)| !answered.contains(key)) {
-                return Ok(Stop::Question(key.clone(), question.clone()));
+                return Ok(RemoteTaskOutcome::Question(key.clone(), question.clone()));
             }
             if let Some(note) = task["statusMessage"].as_str().filter(|note| *note != shown) {
                 turn.progress(clip(note, 1000)).await;
@@ -79,44 +78,48 @@ impl Remote {
 
     pub(super) async fn answer(
         &self,
-        connection: &Connection,
+        connection: &McpConnection,
         key: &str,
         answer: Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), McpError> {
         let params = json!({ "taskId": self.id, "inputResponses": { key: answer } });
-        connection.request("tasks/update", params).await.map(drop).map_err(forgotten)
+        connection.request("tasks/update", params).await.map(drop).map_err(as_task_not_found)
     }
 
-    async fn poll(&self, connection: &Connection) -> Result<Value, Fault> {
+    async fn poll(&self, connection: &McpConnection) -> Result<Value, McpError> {
         let mut missed = 0;
         loop {
             match connection.request("tasks/get", json!({ "taskId": self.id })).await {
-                Err(Fault::Unreachable(_) | Fault::Broken | Fault::Status(429 | 500..))
-                    if missed < MAX_MISSED_POLLS && !connection.inbox.has_ended() =>
-                {
+                Err(
+                    McpError::Unreachable(_)
+                    | McpError::Disconnected
+                    | McpError::Status(429 | 500..),
+                ) if missed < MAX_MISSED_POLLS && !connection.inbox.has_ended() => {
                     sleep(Duration::from_millis(250 << missed)).await;
                     missed += 1;
                 }
                 // The call itself did arrive.
-                Err(Fault::Unreachable(_)) => return Err(Fault::Broken),
-                answer => return answer.map_err(forgotten),
+                Err(McpError::Unreachable(_)) => return Err(McpError::Disconnected),
+                answer => return answer.map_err(as_task_not_found),
             }
         }
     }
 }
 
-fn forgotten(fault: Fault) -> Fault {
-    match fault {
-        Fault::Refused { code, .. } if code == ErrorCode::INVALID_PARAMS.0 => Fault::ForgotTask,
+fn as_task_not_found(error: McpError) -> McpError {
+    match error {
+        McpError::Refused { code, .. } if code == ErrorCode::INVALID_PARAMS.0 => {
+            McpError::TaskNotFound
+        }
         other => other,
     }
 }
 
-impl Drop for Remote {
+impl Drop for RemoteTask {
     fn drop(&mut self) {
         if let (Some(peer), Ok(runtime)) = (self.peer.take(), Handle::try_current()) {
             let cancel = request("tasks/cancel", json!({ "taskId": self.id }));
-            runtime.spawn(async move { timeout(PATIENCE, peer.send_request(cancel)).await });
+            runtime.spawn(async move { timeout(REQUEST_TIMEOUT, peer.send_request(cancel)).await });
         }
     }
 }

@@ -1,21 +1,27 @@
-//! Planning a turn so that the agent's rules see the call that the upstream will.
+//! Plans a turn so that the agent's rules see the same call that the upstream will see.
 
 use duta_engine::{Incoming, Plan, Policy};
 use duta_skills::{ForeignCall, read_foreign_call};
 use duta_types::{Error, ErrorKind, Json};
 
+use super::connection::UpstreamConnection;
+use super::delegation;
 use super::forward::Bookmark;
-use super::link::Link;
-use super::onward;
 
 /// The call as it was read, as the memo for a task that the upstream leaves waiting.
-pub(super) struct Read(pub(super) Json);
+pub(super) struct ParsedCallMemo(pub(super) Json);
 
-pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Plan {
+pub(super) fn plan(
+    upstream: &UpstreamConnection,
+    policy: &Policy,
+    incoming: &Incoming<'_>,
+) -> Plan {
     let plan = Plan::run(policy.clone()).able_to_resume();
-    let bookmark = incoming.bookmark().and_then(|stored| Bookmark::read(stored, &link.options));
-    // Such a message is not passed on.
-    if onward::brings_token(incoming.memo()) || bookmark.is_some_and(|it| it.awaits_approval()) {
+    let bookmark =
+        incoming.bookmark().and_then(|stored| Bookmark::read(stored, &upstream.settings));
+    // A message that only brings a token, or that comes during an approval, is not passed on.
+    if delegation::brings_token(incoming.memo()) || bookmark.is_some_and(|it| it.awaits_approval())
+    {
         return plan.continuing();
     }
     if !policy.rules_read("input") && !policy.rules_read("skill") {
@@ -23,7 +29,7 @@ pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Pla
     }
     // After a restart the upstream has the call already, whatever a rule would now say.
     let plan = if incoming.is_resumed() { plan.continuing() } else { plan };
-    match read(link, policy, incoming) {
+    match read(upstream, policy, incoming) {
         Ok((ForeignCall { skill, input }, memo)) => {
             skill.into_iter().fold(plan.with_input(input).carrying(memo), Plan::for_skill)
         }
@@ -33,11 +39,11 @@ pub(super) fn plan(link: &Link, policy: &Policy, incoming: &Incoming<'_>) -> Pla
 }
 
 fn read(
-    link: &Link,
+    upstream: &UpstreamConnection,
     policy: &Policy,
     incoming: &Incoming<'_>,
-) -> Result<(ForeignCall, Read), Error> {
-    let connection = link.known().ok_or_else(|| {
+) -> Result<(ForeignCall, ParsedCallMemo), Error> {
+    let connection = upstream.cached().ok_or_else(|| {
         let why =
             "the upstream agent is not answering yet, so this agent's rules cannot read a call";
         Error::new(ErrorKind::Unavailable, why)
@@ -55,5 +61,5 @@ fn read(
         return Err(unreadable("it names no skill"));
     }
     let memo = Json::of(&reading).map_err(|why| unreadable(&why.to_string()))?;
-    Ok((reading, Read(memo)))
+    Ok((reading, ParsedCallMemo(memo)))
 }

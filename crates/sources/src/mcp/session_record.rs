@@ -11,16 +11,16 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::sessions::Key;
-use super::{Fault, Settings};
+use super::sessions::SessionKey;
+use super::{McpError, McpSettings};
 
-const BOOK: &str = "mcp-sessions";
+const COLLECTION: &str = "mcp-sessions";
 /// A record is kept this much longer than it must be, so that few calls have to renew it.
 const MARGIN: Duration = Duration::from_secs(60 * 60);
 
-/// A change here is a change of the stored format.
+/// Which session has the context's state. A change here is a change of the stored format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Document {
+struct SessionOwner {
     /// `None` once the context has been told that its state was lost.
     session: Option<String>,
     /// The digest of a task's id, as long as no other task has used the session.
@@ -28,24 +28,24 @@ struct Document {
 }
 
 /// One context's record, as one turn has read it.
-pub(super) struct Record<'a> {
+pub(super) struct SessionRecord<'a> {
     turn: &'a Turn,
     key: String,
     /// How long it is needed after a call: for as long as the context has a task or a session.
     lifetime: Duration,
     stored: Option<Entry>,
-    document: Document,
+    document: SessionOwner,
 }
 
-impl<'a> Record<'a> {
+impl<'a> SessionRecord<'a> {
     pub(super) async fn read(
         turn: &'a Turn,
-        settings: &Settings,
-        Key { caller, context, scopes }: &Key,
-    ) -> Result<Self, Fault> {
+        settings: &McpSettings,
+        SessionKey { caller, context, scopes }: &SessionKey,
+    ) -> Result<Self, McpError> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
         let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
-        let key = format!("{BOOK}/{key}");
+        let key = format!("{COLLECTION}/{key}");
         let stored = turn.entry(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());
         let lifetime = turn.retention().max(settings.limits.session_timeout);
@@ -64,28 +64,28 @@ impl<'a> Record<'a> {
     }
 
     /// Notes that this task uses `session`. False if the record has changed since it was read.
-    pub(super) async fn note_use(&self, session: &str) -> Result<bool, Fault> {
+    pub(super) async fn note_use(&self, session: &str) -> Result<bool, McpError> {
         let only_task = (!self.has_state()).then(|| self.task());
-        let document = Document { session: Some(session.to_owned()), only_task };
+        let document = SessionOwner { session: Some(session.to_owned()), only_task };
         let needed_until = Timestamp::now().after(self.lifetime);
         let lasts = self.stored.as_ref().is_some_and(|stored| stored.expires >= needed_until);
         if lasts && document == self.document { Ok(true) } else { self.write(&document).await }
     }
 
     /// Notes that the context is being told of its loss. False as for [`Self::note_use`].
-    pub(super) async fn note_loss(&self) -> Result<bool, Fault> {
-        self.write(&Document::default()).await
+    pub(super) async fn note_loss(&self) -> Result<bool, McpError> {
+        self.write(&SessionOwner::default()).await
     }
 
     fn task(&self) -> String {
         state_key(&[self.turn.task_id()])
     }
 
-    async fn write(&self, document: &Document) -> Result<bool, Fault> {
+    async fn write(&self, document: &SessionOwner) -> Result<bool, McpError> {
         let time = Timestamp::now();
         let entry = Entry {
             key: self.key.clone(),
-            book: BOOK.to_owned(),
+            book: COLLECTION.to_owned(),
             version: self.stored.as_ref().map_or(0, |stored| stored.version) + 1,
             time,
             expires: time.after(self.lifetime).after(MARGIN),
@@ -96,8 +96,8 @@ impl<'a> Record<'a> {
     }
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for McpError {
     fn from(error: StoreError) -> Self {
-        Self::Unrecorded(error.to_string())
+        Self::StoreFailed(error.to_string())
     }
 }

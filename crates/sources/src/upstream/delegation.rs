@@ -1,4 +1,4 @@
-//! Calling in the caller's name, and what becomes of a turn that has no token to do it with.
+//! Calls the upstream in the caller's name, and handles a turn that has no token for that.
 
 use std::sync::Arc;
 
@@ -6,14 +6,14 @@ use duta_client::oauth::Tokens;
 use duta_engine::{Caller, Outcome};
 use duta_types::Json;
 
-use super::Options;
+use super::UpstreamSettings;
 
 /// The memo of a task whose upstream may be going on, unwatched.
 const UNWATCHED: &str = "unwatched";
 
 /// Why no call can be made in a caller's name.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(super) enum DelegationError {
     #[error(
         "This agent calls another in its caller's name, so it needs a token from its OAuth issuer."
     )]
@@ -23,31 +23,32 @@ pub(super) enum Obstacle {
     #[error(
         "The caller's token is never stored, and is no longer at hand. Send the message again."
     )]
-    Gone,
+    TokenGone,
 }
 
 /// Tokens for `caller`, or `None` if the upstream is called in Duta's own name.
 pub(super) fn tokens(
-    options: &Options,
+    settings: &UpstreamSettings,
     caller: Option<&Caller>,
-) -> Result<Option<Arc<Tokens>>, Obstacle> {
-    let Some(delegation) = &options.delegation else { return Ok(None) };
-    let caller = caller.ok_or(Obstacle::Gone)?;
+) -> Result<Option<Arc<Tokens>>, DelegationError> {
+    let Some(delegation) = &settings.delegation else { return Ok(None) };
+    let caller = caller.ok_or(DelegationError::TokenGone)?;
     let issuer = caller.name().split_once('#').map(|(issuer, _)| issuer);
     if !issuer.is_some_and(|issuer| delegation.trades_with(issuer)) {
-        return Err(Obstacle::OtherSignIn);
+        return Err(DelegationError::OtherSignIn);
     }
-    let token = caller.token().ok_or(Obstacle::Gone)?;
-    delegation.tokens(token, caller.scopes()).map(Some).ok_or(Obstacle::NoScope)
+    let token = caller.token().ok_or(DelegationError::TokenGone)?;
+    delegation.tokens(token, caller.scopes()).map(Some).ok_or(DelegationError::NoScope)
 }
 
-/// Why passing this call on would go round or too far. Unlike a count of hops, no agent can reset this.
-pub(super) fn circling(options: &Options, caller: &Caller) -> Option<String> {
-    let (own, actors) = (options.delegation.as_ref()?.actor(), caller.actors());
+/// Says why passing this call on would loop or delegate too deeply. It reads the token's actors,
+/// which no agent can reset, unlike a count of hops.
+pub(super) fn loop_error(settings: &UpstreamSettings, caller: &Caller) -> Option<String> {
+    let (own, actors) = (settings.delegation.as_ref()?.actor(), caller.actors());
     if actors.iter().any(|actor| actor == own) {
         return Some("this agent already acts for the caller in this call, so it is a loop".into());
     }
-    (actors.len() >= options.max_hops as usize).then(|| {
+    (actors.len() >= settings.max_hops as usize).then(|| {
         format!("{} agents already act for the caller (limits.max_delegation_depth)", actors.len())
     })
 }
