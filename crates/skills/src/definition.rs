@@ -1,21 +1,21 @@
 //! The inside of a skill: what a source builds, and what the router calls.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile};
 use duta_trust::secrets::Redactor;
 use duta_types::{Exact, Json, Part};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::call_context::CallContext;
 use crate::continue_url::ContinueUrl;
 use crate::files::UploadFields;
+use crate::key_value::examples;
 use crate::question::QuestionHandler;
-use crate::router::examples;
 use crate::schema::{Schema, sample};
 
 /// The parts of a [`Skill`](crate::Skill). Users of the `duta` crate see only that wrapper.
@@ -51,23 +51,6 @@ pub enum SkillHandler {
     /// It takes the parts of the message, however the skill was named.
     Message(HandlerFn<Vec<Part>>),
 }
-
-/// What a handler gets beside its input.
-pub struct CallContext {
-    /// The turn that the call runs in.
-    pub turn: Turn,
-    /// The text that goes at the end of the result.
-    pub footer: String,
-    /// What the published policy says, which may differ from what the source itself said.
-    pub is_read_only: bool,
-    /// How many pages the caller wants gathered.
-    pub pages: u32,
-    /// The agent's skills. A result may suggest only these.
-    pub published: Arc<SkillIndex>,
-}
-
-/// The position of each of an agent's skills, by its id.
-pub type SkillIndex = HashMap<Arc<str>, usize>;
 
 /// The part of a skill that cancels a job when the task that follows the job is canceled.
 pub trait JobCanceler: Any + Send + Sync {

@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::definition::{CallContext, SkillDefinition};
+use crate::call_context::CallContext;
+use crate::definition::SkillDefinition;
 use crate::{Skill, result};
 
 /// The one field of a skill whose argument is not a struct or a map.

@@ -8,10 +8,12 @@
 //!
 //! The adapters for OpenAPI, MCP and commands are in `duta-sources`, so this crate builds none of them.
 
+mod call_context;
 mod continue_url;
 mod definition;
 mod files;
 mod function;
+mod key_value;
 pub mod publish;
 mod question;
 pub mod redaction;
@@ -20,12 +22,12 @@ mod router;
 mod schema;
 mod skill;
 mod source;
+mod structured_input;
 mod wording;
 
+pub use call_context::{CallContext, SkillIndex};
 pub use continue_url::{ContinueUrl, LinkError};
-pub use definition::{
-    CallContext, HandlerFn, JobCanceler, SkillDefinition, SkillHandler, SkillIndex,
-};
+pub use definition::{HandlerFn, JobCanceler, SkillDefinition, SkillHandler};
 pub use files::UploadFields;
 pub use question::{Question, QuestionAnswer, QuestionHandler};
 #[cfg(feature = "fuzz")]

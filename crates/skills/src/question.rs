@@ -6,9 +6,9 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::definition::CallContext;
-use crate::router::schema_part;
+use crate::call_context::CallContext;
 use crate::schema::{Schema, sample};
+use crate::structured_input::schema_part;
 
 const QUESTION_CHARS: usize = 8000;
 

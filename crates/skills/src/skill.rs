@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::continue_url::{ContinueUrl, LinkError};
 use crate::definition::SkillDefinition;
-use crate::router::examples;
+use crate::key_value::examples;
 
 /// Something that [`Skills`](crate::Skills) can be asked to do.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! The sources of skills. Each adapter is behind the feature of its name.
 //!
-//! [`OpenApi`], [`Mcp`], [`Exec`] and [`Echo`](echo::Echo) implement [`duta_skills::Source`], and only
-//! describe what they have: `duta-skills` decides what is published. An [`Upstream`] chooses its own
+//! `OpenApi`, `Mcp`, `Exec` and [`Echo`](echo::Echo) implement [`duta_skills::Source`], and only
+//! describe what they have: `duta-skills` decides what is published. An `Upstream` chooses its own
 //! skill for each message, so it is a whole agent, which shares only the rules of access with them.
 
 pub mod echo;

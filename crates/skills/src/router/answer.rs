@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::call::ParsedCall;
 use super::choose::users_parts;
-use super::{Skills, key_value, scan, usage_hints};
+use super::{Skills, scan};
+use crate::key_value;
 use crate::question::{OpenQuestion, QuestionAnswer, QuestionHandler};
 use crate::schema::Schema;
+use crate::structured_input::errors_part;
 
 /// A valid answer, on its way from the plan to the turn.
 pub(super) struct AcceptedAnswer {
@@ -50,8 +52,7 @@ impl Skills {
         if let QuestionAnswer::Given(fields) = &mut answer
             && let Err(errors) = question.schema.check(fields)
         {
-            let parts =
-                again(errors.to_string()).into_iter().chain([usage_hints::errors_part(&errors)]);
+            let parts = again(errors.to_string()).into_iter().chain([errors_part(&errors)]);
             return Plan::reply(parts);
         }
         let accepted = AcceptedAnswer { question_handler, asked, answer };

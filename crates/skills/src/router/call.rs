@@ -3,8 +3,6 @@
 use duta_types::{Exact, JsonError};
 use serde_json::{Value, json};
 
-use super::key_value;
-
 /// A call that was found in one part of a message.
 #[derive(Debug)]
 pub(super) struct ParsedCall {
@@ -66,10 +64,4 @@ impl From<JsonError> for RouteError {
             _ => Self::Unreadable(None, format!("its JSON is not valid ({error})")),
         }
     }
-}
-
-/// The call of `skill` with `input` as JSON text, and as `key=value` text if it has such a form.
-pub(crate) fn examples(skill: &str, input: &Value) -> Vec<String> {
-    let envelope = format!(r#"{{"skill": {}, "input": {input}}}"#, Value::from(skill));
-    [envelope].into_iter().chain(key_value::write(skill, input)).collect()
 }

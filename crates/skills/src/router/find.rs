@@ -3,8 +3,9 @@
 use duta_types::{Content, Exact, Json, Part, check_values};
 
 use super::call::{ParsedCall, RouteError};
-use super::{Skills, key_value, scan};
+use super::{Skills, scan};
 use crate::definition::SkillDefinition;
+use crate::key_value;
 
 /// A call whose skill is known.
 pub(super) struct FoundCall {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::call::{ParsedCall, RouteError};
 use super::choose::{merge, stated_skills};
-use super::{key_value, scan};
+use super::scan;
+use crate::key_value;
 
 const UNCLEAR: &str = "the call must be all of the message, in one part";
 

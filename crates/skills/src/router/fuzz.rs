@@ -1,6 +1,7 @@
 //! The fuzz target for the text forms of a call.
 
-use super::{examples, scan};
+use super::scan;
+use crate::key_value::examples;
 
 /// Each call that is found in `text` reads back from the examples that are made of it.
 pub fn fuzz(text: &str) {

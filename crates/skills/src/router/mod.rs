@@ -7,7 +7,6 @@ mod find;
 mod foreign;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
-mod key_value;
 mod pages;
 mod pending;
 mod scan;
@@ -30,15 +29,15 @@ use serde::de::DeserializeOwned;
 pub use foreign::{ForeignCall, read_foreign_call};
 pub use pages::{MAX_PAGES, PAGES, advertise_pages};
 
-use crate::definition::{CallContext, JobOwner, SkillDefinition, SkillHandler, SkillIndex};
+use crate::call_context::{CallContext, SkillIndex};
+use crate::definition::{JobOwner, SkillDefinition, SkillHandler};
 use crate::question::OpenQuestion;
 use crate::source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError};
+use crate::structured_input::schema_part;
 use crate::{Skill, files};
 use answer::AcceptedAnswer;
-pub(crate) use call::examples;
 use choose::{CallInput, ChosenCall};
 use pending::PendingCall;
-pub(crate) use usage_hints::schema_part;
 
 /// An [`Agent`] that routes each message to one of its skills, with no model.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use duta_types::Exact;
 use serde_json::json;
 
 use super::call::{ParsedCall, RouteError};
-use super::key_value;
+use crate::key_value;
 
 /// Each false start may read to the end of the text, so only a few are followed.
 const MAX_FALSE_STARTS: usize = 8;

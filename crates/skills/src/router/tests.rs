@@ -3,7 +3,8 @@
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::{examples, scan};
+use super::scan;
+use crate::key_value::examples;
 
 fn calls(text: &str) -> Vec<(Option<String>, Value, bool)> {
     let calls = scan::calls(text, |word| word == "quote").unwrap_or_default();

@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use super::call::RouteError;
 use crate::definition::SkillDefinition;
-use crate::schema::{InputErrors, Schema};
+use crate::schema::InputErrors;
+use crate::structured_input::{STRUCTURED_INPUT, errors_part, schema_part};
 use crate::wording::{list, summary};
 
-const STRUCTURED_INPUT: &str =
-    "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";
 const SUGGESTED: usize = 3;
 const LISTED: usize = 20;
 
@@ -120,17 +119,6 @@ pub(super) fn ask_for_fields(skill: &SkillDefinition, errors: &InputErrors) -> V
     );
     let schema = skill.schema().map(schema_part);
     [Part::text(text)].into_iter().chain(schema).chain([errors_part(errors)]).collect()
-}
-
-/// What each question of a task that waits for input must carry.
-pub(crate) fn schema_part(schema: &Schema) -> Part {
-    let part = Part::data(schema.json().clone()).with_media_type("application/schema+json");
-    part.with_metadata(STRUCTURED_INPUT, json!({ "type": "input_schema" }))
-}
-
-pub(super) fn errors_part(errors: &InputErrors) -> Part {
-    let errors = Part::data(json!({ "valid": false, "errors": errors.units }));
-    errors.with_metadata(STRUCTURED_INPUT, json!({ "type": "validation_error" }))
 }
 
 fn fields(skill: &SkillDefinition) -> String {

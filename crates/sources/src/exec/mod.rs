@@ -15,7 +15,9 @@ use tokio::sync::Semaphore;
 
 use output::CommandOutput;
 use process::CommandProcess;
-pub(crate) use program::{CommandLine, Program, log_stderr};
+#[cfg(feature = "mcp")]
+pub(crate) use program::log_stderr;
+pub(crate) use program::{CommandLine, Program};
 pub use source::Exec;
 
 /// What the skill of a command needs for each call.
@@ -52,11 +54,12 @@ async fn execute(
     CallContext { turn, footer, .. }: CallContext,
 ) -> Result<Outcome, Failure> {
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
-    let mut process = CommandProcess::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
-        .map_err(|error| {
-        tracing::error!("cannot start {}: {error}", command.program.path.display());
-        Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
-    })?;
+    let mut process =
+        CommandProcess::start(&command.program, &turn, input.collect::<Vec<_>>().join("\n"))
+            .map_err(|error| {
+                tracing::error!("cannot start {}: {error}", command.program.path.display());
+                Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
+            })?;
     tokio::select! {
         outcome = follow(&mut process, &turn, &footer) => return outcome,
         () = turn.stopped() => {}

@@ -11,7 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::task::JoinHandle;
 
-use super::{CommandRunner, identity, log_stderr};
+use super::identity;
+use super::program::{Program, log_stderr};
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(2);
@@ -27,9 +28,8 @@ pub(super) struct CommandProcess {
 }
 
 impl CommandProcess {
-    pub(super) fn start(command: &CommandRunner, turn: &Turn, input: String) -> io::Result<Self> {
-        let mut child = command
-            .program
+    pub(super) fn start(program: &Program, turn: &Turn, input: String) -> io::Result<Self> {
+        let mut child = program
             .command()
             .env("DUTA_TASK_ID", turn.task_id())
             .envs(identity::variables(turn.caller().name(), turn.context_id()))

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::connection::McpConnection;
+use super::content;
+use super::error::McpError;
 use super::message::with_exact_numbers;
 use super::remote_task::RemoteTask;
 use super::sessions::SessionKey;
+use super::settings::McpEndpoint;
 use super::step::{CallStep, WaitPoint, advance, resume};
 use super::tool::McpTool;
-use super::{McpEndpoint, McpError, content};
 use crate::exec::identity;
 
 /// In the `_meta` of a call to a child: the variables that a command would get.

@@ -18,12 +18,14 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::error::McpError;
 use super::http_client::McpHttpClient;
 use super::inbox::{Inbox, InboxTransport};
 use super::request::HeldRequest;
 use super::sessions::SessionKey;
+use super::settings::{McpEndpoint, McpSettings, REQUEST_TIMEOUT};
 use super::sse::SseTransport;
-use super::{McpEndpoint, McpError, McpSettings, REQUEST_TIMEOUT, stdio, streamable_http, trace};
+use super::{stdio, streamable_http, trace};
 use crate::exec::identity;
 
 /// How a connection begins.

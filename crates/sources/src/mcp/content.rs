@@ -8,8 +8,9 @@ use duta_types::{Json, Part, clip};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
+use super::error::McpError;
+use super::message;
 use super::tool::McpTool;
-use super::{McpError, message};
 
 const ERROR_CHARS: usize = 8000;
 

@@ -7,9 +7,10 @@ use duta_engine::{TOOL_CALL, Turn};
 use serde_json::json;
 
 use super::connection::{ConnectionScope, McpConnection};
+use super::error::McpError;
+use super::server::McpServer;
 use super::session_record::SessionRecord;
 use super::sessions::{SessionKey, SessionLease};
-use super::{McpError, McpServer};
 
 /// How often a turn tries to record its session. A failed attempt has lost a race with another replica.
 const TRIES: usize = 8;

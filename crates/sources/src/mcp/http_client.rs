@@ -14,8 +14,10 @@ use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp_sse::{Error as SseError, Sse, SseStream};
 use url::Url;
 
+use super::error::McpError;
 use super::inbox::Inbox;
-use super::{McpError, REQUEST_TIMEOUT, message, trace};
+use super::settings::REQUEST_TIMEOUT;
+use super::{message, trace};
 
 const EVENT_STREAM: &str = "text/event-stream";
 /// The requests that have no time limit of their own.

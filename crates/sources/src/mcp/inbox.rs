@@ -16,7 +16,7 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::McpError;
+use super::error::McpError;
 
 /// The room in a call's queue that progress may not take.
 const RESERVED: usize = 8;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::McpError;
+use super::error::McpError;
 
 /// In a tool's `_meta`, in place of its `execution`.
 pub(super) const NEEDS_TASK: &str = "duta/needsTask";

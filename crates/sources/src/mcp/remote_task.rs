@@ -12,7 +12,8 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 use super::connection::{McpConnection, request};
-use super::{McpError, REQUEST_TIMEOUT};
+use super::error::McpError;
+use super::settings::REQUEST_TIMEOUT;
 
 const USUAL_POLL_MS: u64 = 500;
 /// Polling a task changes nothing, so a poll is retried while the server is unreachable.

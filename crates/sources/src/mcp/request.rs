@@ -11,9 +11,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::{McpConnection, request};
+use super::error::McpError;
 use super::inbox::{CallEvent, CallListener};
 use super::remote_task::RemoteTask;
-use super::{McpError, REQUEST_TIMEOUT};
+use super::settings::REQUEST_TIMEOUT;
 
 /// Tools print stray lines by mistake. An invalid line counts as the answer if nothing follows it in
 /// this time.

@@ -11,8 +11,9 @@ use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::error::McpError;
 use super::sessions::SessionKey;
-use super::{McpError, McpSettings};
+use super::settings::McpSettings;
 
 const COLLECTION: &str = "mcp-sessions";
 /// A record is kept this much longer than it must be, so that few calls have to renew it.

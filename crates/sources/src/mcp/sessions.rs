@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::McpError;
 use super::connection::McpConnection;
+use super::error::McpError;
 use super::eviction::{has_room, least_needed};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -12,7 +12,9 @@ use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use super::{McpEndpoint, McpServer, McpSettings};
+use super::server::McpServer;
+use super::settings::{McpEndpoint, McpSettings};
+use super::tool;
 use crate::SourceOAuth;
 use crate::exec::CommandLine;
 use crate::http_settings::HttpSettings;
@@ -194,7 +196,10 @@ impl Source for Mcp {
                     is_pending: true,
                     ..SkillCatalog::new(Profile::new("", ""), Vec::new())
                 };
-                let tools = server.tools(&prefix).unwrap_or_else(pending);
+                let tools = server
+                    .lister
+                    .listing()
+                    .map_or_else(pending, |list| tool::catalog(&server, &list, &prefix));
                 SkillCatalog {
                     has_credentials,
                     allows_writes,

@@ -7,8 +7,8 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::McpError;
 use super::connection::{ConnectionScope, Handshake, McpConnection};
+use super::error::McpError;
 use super::tool_list::ToolLister;
 
 /// A child that is starting. Dropping it ends the child, whether or not that has finished starting.

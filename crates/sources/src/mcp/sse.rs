@@ -15,8 +15,10 @@ use rmcp_sse::Sse;
 use tokio::time::timeout;
 use url::Url;
 
+use super::error::McpError;
 use super::http_client::{McpHttpClient, is_stream, message_in};
-use super::{McpError, REQUEST_TIMEOUT, message};
+use super::message;
+use super::settings::REQUEST_TIMEOUT;
 
 type SseEvents = BoxStream<'static, Result<Sse, McpError>>;
 

@@ -17,8 +17,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::error::McpError;
 use super::inbox::Inbox;
-use super::{McpError, message};
+use super::message;
 use crate::exec::{Program, log_stderr};
 
 /// From closing stdin to `SIGTERM`, and from that to `SIGKILL`.

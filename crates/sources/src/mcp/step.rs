@@ -7,8 +7,8 @@ use duta_skills::Question;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::McpError;
 use super::connection::McpConnection;
+use super::error::McpError;
 use super::remote_task::{RemoteTask, RemoteTaskOutcome};
 use super::request::{HeldRequest, PendingRequest, RequestOutcome};
 

@@ -20,8 +20,10 @@ use rmcp_sse::Sse;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::error::McpError;
 use super::http_client::{McpHttpClient, is_stream, message_in, method_of};
-use super::{McpError, REQUEST_TIMEOUT, message};
+use super::message;
+use super::settings::REQUEST_TIMEOUT;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// The requests that have no effects.

@@ -10,8 +10,8 @@ use rmcp::model::Tool as ListedTool;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::McpServer;
 use super::message::NEEDS_TASK;
+use super::server::McpServer;
 use super::tool_list::ToolList;
 
 /// A tool's description is written for a model, and often says in its later lines how to use it.

@@ -13,7 +13,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::{ConnectionScope, Handshake, McpConnection};
-use super::{McpEndpoint, McpError, McpSettings};
+use super::error::McpError;
+use super::settings::{McpEndpoint, McpSettings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

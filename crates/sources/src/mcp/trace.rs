@@ -9,7 +9,7 @@ use duta_types::Trace;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
 use serde_json::Value;
 
-use super::McpEndpoint;
+use super::settings::McpEndpoint;
 use super::tool::McpTool;
 
 impl McpTool {

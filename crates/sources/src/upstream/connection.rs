@@ -12,7 +12,8 @@ use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
 use super::address_redactor::AddressRedactor;
-use super::{UpstreamSettings, delegation};
+use super::delegation;
+use super::settings::UpstreamSettings;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);

@@ -6,7 +6,7 @@ use duta_client::oauth::Tokens;
 use duta_engine::{Caller, Outcome};
 use duta_types::Json;
 
-use super::UpstreamSettings;
+use super::settings::UpstreamSettings;
 
 /// The memo of a task whose upstream may be going on, unwatched.
 const UNWATCHED: &str = "unwatched";

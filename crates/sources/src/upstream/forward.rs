@@ -5,7 +5,7 @@ use duta_types::{Json, SendMessageRequest, TaskState, TaskStatus, hops};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::UpstreamSettings;
+use super::settings::UpstreamSettings;
 
 /// The most referenced tasks that are translated, since each costs a read of the store.
 const MAX_REFERENCES: usize = 100;

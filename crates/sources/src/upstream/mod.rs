@@ -10,42 +10,20 @@ mod outcome;
 mod plan;
 mod relay;
 mod relayed_artifacts;
+mod settings;
 mod source;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use duta_client::ClientBuilder;
-use duta_client::oauth::Delegation;
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
 use duta_skills::publish::CardSettings;
-use duta_trust::secrets::Redactor;
 use duta_types::{Error, ErrorKind, hops};
-use url::Url;
 
 use connection::UpstreamConnection;
 use forward::Bookmark;
 use plan::ParsedCallMemo;
 pub use source::{ConnectedUpstream, Upstream};
-
-/// How to reach an upstream.
-struct UpstreamSettings {
-    /// Its address, or its card's.
-    url: Url,
-    /// A client of it, with its credentials.
-    client: ClientBuilder,
-    /// How to call it in each caller's name, if not in Duta's own.
-    delegation: Option<Arc<Delegation>>,
-    /// Hides those credentials in what it says.
-    redactor: Arc<Redactor>,
-    /// The name of the agent that stands in front of it.
-    agent: String,
-    /// How many agents may have passed a message on before this one.
-    max_hops: u32,
-    /// How long a running task waits for an upstream that cannot be reached.
-    reconnect_timeout: Duration,
-}
 
 /// An [`Agent`] that passes each message on to another agent, and relays what comes of it.
 #[derive(Clone)]

@@ -11,7 +11,9 @@ use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
 use duta_skills::{LoadContext, SourceError, SourceLimits, redaction};
 use url::Url;
 
-use super::{UpstreamAgent, UpstreamConnection, UpstreamSettings};
+use super::UpstreamAgent;
+use super::connection::UpstreamConnection;
+use super::settings::UpstreamSettings;
 use crate::SourceOAuth;
 use crate::http_settings::HttpSettings;
 use crate::oauth::CallingAs;

@@ -8,14 +8,14 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 /// Whether `text` begins with `key=`.
-pub(super) fn starts(text: &str) -> bool {
+pub(crate) fn starts(text: &str) -> bool {
     key(text).is_some()
 }
 
 /// Reads the pairs at the start of `text`, and returns what follows them.
 ///
 /// They must run to the end of a line: in `q=running shoes`, the rest may be meant as a part of the value.
-pub(super) fn read(mut text: &str) -> Result<(Exact, &str), String> {
+pub(crate) fn read(mut text: &str) -> Result<(Exact, &str), String> {
     let (mut input, mut fields) = (Exact::default(), Map::new());
     while let Some((key, rest)) = key(text.trim_start()) {
         let unreadable = |why: String| format!("the value of `{}` {why}", clip(key, 60));
@@ -36,8 +36,14 @@ pub(super) fn read(mut text: &str) -> Result<(Exact, &str), String> {
     Ok((input, text))
 }
 
+/// The call of `skill` with `input` as JSON text, and as `key=value` text if it has such a form.
+pub(crate) fn examples(skill: &str, input: &Value) -> Vec<String> {
+    let envelope = format!(r#"{{"skill": {}, "input": {input}}}"#, Value::from(skill));
+    [envelope].into_iter().chain(write(skill, input)).collect()
+}
+
 /// `skill key=value ...`, if all of `input` can be written so and reads back the same.
-pub(super) fn write(skill: &str, input: &Value) -> Option<String> {
+fn write(skill: &str, input: &Value) -> Option<String> {
     let fields = input.as_object().filter(|fields| !fields.is_empty() && is_word(skill))?;
     let pairs = fields.iter().map(|(name, value)| match value {
         _ if !name.chars().all(is_key_char) || name.is_empty() => None,
@@ -52,7 +58,7 @@ pub(super) fn write(skill: &str, input: &Value) -> Option<String> {
 }
 
 /// Splits the JSON value that `text` begins with from what follows it.
-pub(super) fn json_prefix(text: &str) -> Result<(Exact, &str), JsonError> {
+pub(crate) fn json_prefix(text: &str) -> Result<(Exact, &str), JsonError> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let raw: &RawValue = serde::Deserialize::deserialize(&mut reader)?;
     Ok((Exact::parse(raw.get())?, &text[raw.get().len()..]))

@@ -1,0 +1,71 @@
+//! One MCP server: its list of tools, its sessions and its spare process.
+
+use std::sync::Arc;
+
+use futures_util::future::OptionFuture;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::error::McpError;
+use super::sessions::SessionPool;
+use super::settings::{McpEndpoint, McpSettings};
+use super::spare::SpareProcess;
+use super::tool_list::ToolLister;
+
+/// A server, which is kept running or connected for as long as this or one of its skills lives.
+pub(super) struct McpServer {
+    pub(super) lister: Arc<ToolLister>,
+    pub(super) sessions: Arc<SessionPool>,
+    pub(super) spare: Option<Arc<SpareProcess>>,
+    _maintenance: AbortOnDropHandle<()>,
+}
+
+impl McpServer {
+    /// Starts to connect, and goes on trying until it can.
+    pub(super) fn start(settings: McpSettings) -> Arc<Self> {
+        let sessions = Arc::new(SessionPool::new(settings.limits.clone()));
+        let has_spare = settings.has_spare
+            && settings.stateful != Some(false)
+            && matches!(settings.endpoint, McpEndpoint::Command(_));
+        let lister = Arc::new(ToolLister::new(settings));
+        let spare = has_spare.then(|| Arc::new(SpareProcess::new(Arc::clone(&lister))));
+        let maintenance = tokio::spawn({
+            let (lister, sessions, spare) =
+                (Arc::clone(&lister), Arc::clone(&sessions), spare.clone());
+            async move {
+                let spare = OptionFuture::from(spare.as_deref().map(SpareProcess::maintain));
+                tokio::join!(lister.maintain(), sessions.sweep(), spare);
+            }
+        });
+        Arc::new(Self {
+            lister,
+            sessions,
+            spare,
+            _maintenance: AbortOnDropHandle::new(maintenance),
+        })
+    }
+
+    /// What the operator knows it by. This holds no secret, but is not for callers.
+    pub(super) fn name(&self) -> String {
+        self.lister.settings.endpoint.name()
+    }
+
+    /// Waits for the outcome of the present try to list its tools.
+    pub(super) async fn ready(&self) -> Result<(), McpError> {
+        self.lister.settled().await.map(drop)
+    }
+
+    /// Waits until a first call would not have to wait for a process.
+    pub(super) async fn warm_up(&self) {
+        if let Some(spare) = &self.spare
+            && let Ok(listing) = self.lister.settled().await
+        {
+            spare.replenish(listing.handshake()).await;
+        }
+    }
+
+    /// A receiver that changes each time that the tools do.
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.lister.changes.subscribe()
+    }
+}
