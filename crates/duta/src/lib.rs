@@ -38,7 +38,8 @@
 //! | `server` | [`Server`], [`Skills`], [`Publisher`] and [`testing`], on SQLite or in memory |
 //! | `postgres` | [`Server::database`] |
 //! | `payments` | [`x402`] and [`ap2`] |
-//! | `openapi`, `mcp`, `exec`, `upstream` | [`OpenApi`], [`Mcp`], [`Exec`] and [`Upstream`] |
+//! | `openapi`, `exec`, `upstream` | [`OpenApi`], [`Exec`] and [`Upstream`] |
+//! | `mcp` | [`Mcp`], and the `/mcp` endpoint of each agent |
 //! | `config` | [`ConfigFile`]. It turns on every feature but `client` |
 
 #[cfg(feature = "client")]
