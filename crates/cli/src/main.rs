@@ -1,25 +1,32 @@
-//! The `duta` command.
+//! The `duta` command: arguments and printing.
+//!
+//! Each command has a file or folder of its own. What a configuration means is in `duta-config`, and
+//! what an agent publishes is decided in `duta-skills`.
 
 mod approval;
 mod audit;
 mod call;
-mod config;
+mod config_file;
 mod data;
 mod demo;
 mod describe;
 mod dns;
 mod erase;
-mod found;
+mod error;
+mod file_owner;
 mod init;
 mod input;
 mod key;
+mod log;
 mod loss;
 mod mandate;
 mod mcp;
+mod output;
 mod payment;
-mod problem;
 mod serve;
+mod store_flags;
 mod telemetry;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,36 +51,36 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Publish an API, an MCP server, a command or another agent
-    Serve(serve::Flags),
+    Serve(serve::ServeFlags),
     /// Publish a sample freight API, to try Duta with
     #[command(visible_alias = "demo-server")]
-    Demo(demo::Flags),
+    Demo(demo::DemoFlags),
     /// Write a commented duta.toml
     Init(serve::SourceFlags),
     /// Print the MCP registry's server.json for an agent
-    RegistryEntry(serve::registry::Flags),
+    RegistryEntry(serve::registry::RegistryFlags),
     /// Print the DNS records that publish the agents of a configuration
-    DnsRecords(serve::records::Flags),
+    DnsRecords(serve::records::RecordsFlags),
     /// Make API keys, and rotate the server's own
     #[command(subcommand)]
-    Key(key::Command),
+    Key(key::KeyCommand),
     /// Decide on the calls that wait for a person
-    Approval(approval::Flags),
+    Approval(approval::ApprovalFlags),
     /// Export and verify the audit trail
     #[command(subcommand)]
-    Audit(audit::Command),
+    Audit(audit::AuditCommand),
     /// List and resolve payments, and export and verify the evidence of a purchase
     #[command(subcommand)]
-    Payment(payment::Command),
+    Payment(payment::PaymentCommand),
     /// Sign AP2 mandates, as a user or as their agent
     #[command(subcommand)]
-    Mandate(mandate::Command),
+    Mandate(mandate::MandateCommand),
     #[command(flatten)]
-    Data(data::Command),
+    Data(data::DataCommand),
     #[command(flatten)]
-    Call(Box<call::Command>),
+    Call(Box<call::ClientCommand>),
     /// Offer agents as tools to an MCP host, over stdio
-    Mcp(mcp::Flags),
+    Mcp(mcp::McpFlags),
     /// Print a script that completes these commands in a shell
     Completion {
         /// The shell
@@ -96,19 +103,19 @@ fn main() -> ExitCode {
     };
     match runtime.enable_all().build() {
         Ok(runtime) => runtime.block_on(run()),
-        Err(error) => problem::exit(Err(format!("cannot start: {error}").into())),
+        Err(error) => output::exit(Err(format!("cannot start: {error}").into())),
     }
 }
 
 async fn run() -> ExitCode {
-    if let Err(problem) = data::check_urls_have_their_flag() {
-        return problem::exit(Err(problem));
+    if let Err(error) = store_flags::check_urls_have_their_flag() {
+        return output::exit(Err(error));
     }
     let command = match Cli::try_parse() {
         Ok(Cli { command, .. }) => command,
         Err(error) => return call::report_usage(&error),
     };
-    problem::exit(match command {
+    output::exit(match command {
         Command::Serve(flags) => serve::run(flags).await,
         Command::Demo(flags) => demo::run(flags).await,
         Command::Init(flags) => init::run(&flags),

@@ -3,19 +3,21 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::terminal::{escape, one_line};
+
 /// Writes fields and blocks to stdout.
 #[derive(Default)]
-pub(super) struct Page {
-    block: Option<Block>,
+pub(super) struct TextWriter {
+    block: Option<OpenBlock>,
 }
 
 /// A block that more text may be added to.
-struct Block {
+struct OpenBlock {
     label: &'static str,
     mid_line: bool,
 }
 
-impl Page {
+impl TextWriter {
     /// Writes a field, unless its value is empty.
     pub(super) fn field(&mut self, label: &str, value: impl Display) -> io::Result<()> {
         let value = value.to_string();
@@ -49,7 +51,7 @@ impl Page {
             self.close()?;
             out = format!("{label}:\n");
         }
-        let block = self.block.get_or_insert(Block { label, mid_line: false });
+        let block = self.block.get_or_insert(OpenBlock { label, mid_line: false });
         for line in content.split_inclusive('\n') {
             if !block.mid_line {
                 out.push_str("  ");
@@ -66,7 +68,7 @@ impl Page {
     /// Ends the open block, if there is one.
     pub(super) fn close(&mut self) -> io::Result<()> {
         match self.block.take() {
-            Some(Block { mid_line: true, .. }) => io::stdout().write_all(b"\n\n"),
+            Some(OpenBlock { mid_line: true, .. }) => io::stdout().write_all(b"\n\n"),
             Some(_) => io::stdout().write_all(b"\n"),
             None => Ok(()),
         }
@@ -76,17 +78,6 @@ impl Page {
     pub(super) fn gap(&mut self) -> io::Result<()> {
         if self.block.is_some() { self.close() } else { writeln!(io::stdout()) }
     }
-}
-
-/// Controls, and the characters that reorder or break a line unseen.
-pub(crate) fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub(crate) fn one_line(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    escape(text, &mut out, |_| false);
-    out
 }
 
 /// One word of a command for the user to paste into a shell, though a peer may have chosen it.
@@ -103,14 +94,4 @@ pub(super) fn without_password(reference: &str) -> String {
     let url = url::Url::parse(reference).ok().filter(|url| url.password().is_some());
     let bare = url.and_then(|mut url| url.set_password(None).ok().map(|()| url.into()));
     bare.unwrap_or_else(|| reference.to_owned())
-}
-
-fn escape(text: &str, out: &mut String, keep: impl Fn(char) -> bool) {
-    for character in text.chars() {
-        if is_unsafe(character) && !keep(character) {
-            out.extend(character.escape_default());
-        } else {
-            out.push(character);
-        }
-    }
 }

@@ -1,24 +1,25 @@
-//! One turn of a tool's call: the connection that it takes, and how it ends or waits.
+//! Runs one turn of a tool call: it gets a connection, and drives the call to a result or a question.
 
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome};
+use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
 use duta_types::Exact;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::connection::Connection;
-use super::message::exactly;
-use super::sessions::Key;
-use super::step::{Place, Step, advance, resume};
-use super::task::Remote;
-use super::tool::Tool;
-use super::{Endpoint, Fault, content};
+use super::connection::McpConnection;
+use super::content;
+use super::error::McpError;
+use super::message::with_exact_numbers;
+use super::remote_task::RemoteTask;
+use super::sessions::SessionKey;
+use super::settings::McpEndpoint;
+use super::step::{CallStep, WaitPoint, advance, resume};
+use super::tool::McpTool;
 use crate::exec::identity;
-use crate::question::{Answer, Asker};
-use crate::skill::Job;
 
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
@@ -28,56 +29,68 @@ const NO_STATE: &str = "This call has none of the state of earlier ones, since a
 
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
-struct Waiting {
-    session: Key,
-    place: Place,
+struct WaitingCall {
+    session: SessionKey,
+    place: WaitPoint,
 }
 
-impl Tool {
-    pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
-        self.traced(job, |job| self.begin(input, job)).await
+impl McpTool {
+    pub(super) async fn call(
+        self: Arc<Self>,
+        input: Exact,
+        context: CallContext,
+    ) -> Result<Outcome, Failure> {
+        self.traced(context, |context| self.begin(input, context)).await
     }
 
-    async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
-        let mut params = json!({ "name": self.name, "arguments": exactly(input) });
-        let count = hops::of(job.turn.message(), job.turn.request_metadata()).saturating_add(1);
+    async fn begin(&self, input: Exact, context: CallContext) -> Result<Outcome, Failure> {
+        let mut params = json!({ "name": self.name, "arguments": with_exact_numbers(input) });
+        let count =
+            hops::of(context.turn.message(), context.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });
         if self.needs_task {
             params["task"] = json!({});
         }
-        let key = self.server.key_of(&job.turn);
+        let key = self.server.key_of(&context.turn);
         // A spare child has started before its caller was known, so each call says who that is.
-        if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
+        if matches!(self.server.lister.settings.endpoint, McpEndpoint::Command(_)) {
             params["_meta"][IDENTITY] =
                 Value::from_iter(identity::variables(&key.caller, &key.context));
         }
-        let is_first = !job.turn.is_resumed();
-        let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
-        let (connection, lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
-        if lease.is_some() && job.turn.context_id() != job.turn.message().context_id {
-            job.turn.progress(NO_STATE).await;
+        let is_first = !context.turn.is_resumed();
+        let unsent = |error| self.failure(&error, false).without_effect(is_first);
+        let (connection, lease) = self.server.connect(&key, &context.turn).await.map_err(unsent)?;
+        if lease.is_some() && context.turn.context_id() != context.turn.message().context_id {
+            context.turn.progress(NO_STATE).await;
         }
-        self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
+        self.drive(CallStep::Round(params, Vec::new()), is_first, &connection, key, context).await
     }
 
-    async fn go_on(&self, state: &str, answer: Answer, job: Job) -> Result<Outcome, Failure> {
-        let Waiting { session, place } =
-            serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
+    async fn continue_call(
+        &self,
+        state: &str,
+        answer: QuestionAnswer,
+        context: CallContext,
+    ) -> Result<Outcome, Failure> {
+        let WaitingCall { session, place } = serde_json::from_str(state)
+            .map_err(|_| self.failure(&McpError::QuestionNotFound, false))?;
         let answer = match answer {
-            Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields) }),
-            Answer::Declined => json!({ "action": "decline" }),
-            Answer::Dismissed => json!({ "action": "cancel" }),
+            QuestionAnswer::Given(fields) => {
+                json!({ "action": "accept", "content": with_exact_numbers(fields) })
+            }
+            QuestionAnswer::Declined => json!({ "action": "decline" }),
+            QuestionAnswer::Dismissed => json!({ "action": "cancel" }),
         };
         let connected = match place {
-            Place::Request => self.server.reconnect(&session).await,
-            _ => self.server.connect(&session, &job.turn).await,
+            WaitPoint::Request => self.server.reconnect(&session).await,
+            _ => self.server.connect(&session, &context.turn).await,
         };
-        let (connection, _lease) = connected.map_err(|fault| self.failure(&fault, true))?;
-        match resume(place, answer, &connection, &job.turn).await {
-            Ok(step) => self.drive(step, false, &connection, session, job).await,
-            Err(fault) => {
-                let fault = self.server.diagnose(fault, &connection, &session, &job.turn).await;
-                Err(self.failure(&fault, true))
+        let (connection, _lease) = connected.map_err(|error| self.failure(&error, true))?;
+        match resume(place, answer, &connection, &context.turn).await {
+            Ok(step) => self.drive(step, false, &connection, session, context).await,
+            Err(error) => {
+                let error = self.server.diagnose(error, &connection, &session, &context.turn).await;
+                Err(self.failure(&error, true))
             }
         }
     }
@@ -85,33 +98,35 @@ impl Tool {
     /// `is_first` says that the server has had no request of this task before `step`.
     async fn drive(
         &self,
-        mut step: Step,
+        mut step: CallStep,
         mut is_first: bool,
-        connection: &Connection,
-        session: Key,
-        job: Job,
+        connection: &McpConnection,
+        session: SessionKey,
+        context: CallContext,
     ) -> Result<Outcome, Failure> {
         // A call that fails or is stopped may be the first sign of a server that hangs or has gone.
-        let doubt = Doubt(&self.server.catalogue.doubt);
+        let relist = RelistOnDrop(&self.server.lister.relist);
         let mut rounds = 0;
         let outcome = loop {
             step = match step {
-                Step::Done(result) => break content::outcome(self, result, &job.footer),
-                Step::Ask(question, place) => {
-                    let state = json!(Waiting { session, place }).to_string();
-                    break Ok(question.ask(&self.id, state, job.footer).continuing_here());
+                CallStep::Done(result) => break content::outcome(self, result, &context.footer),
+                CallStep::Ask(question, place) => {
+                    let state = json!(WaitingCall { session, place }).to_string();
+                    break Ok(question.ask(&self.id, state, context.footer).continuing_here());
                 }
                 step => {
-                    let awaits_answer = !matches!(step, Step::Round(..));
-                    let next = match advance(step, connection, &job.turn, &mut rounds).await {
+                    let awaits_answer = !matches!(step, CallStep::Round(..));
+                    let next = match advance(step, connection, &context.turn, &mut rounds).await {
                         Ok(next) => next,
-                        Err(fault) => {
-                            let fault =
-                                self.server.diagnose(fault, connection, &session, &job.turn);
-                            let fault = Box::pin(fault).await;
-                            let has_begun = !is_first && matches!(fault, Fault::LostState);
-                            let failure = self.failure(&fault, has_begun || fault.leaves_doubt());
-                            return Err(failure.without_effect(is_first && fault.was_turned_away()));
+                        Err(error) => {
+                            let error =
+                                self.server.diagnose(error, connection, &session, &context.turn);
+                            let error = Box::pin(error).await;
+                            let has_begun = !is_first && matches!(error, McpError::LostState);
+                            let failure = self.failure(&error, has_begun || error.may_have_acted());
+                            return Err(
+                                failure.without_effect(is_first && error.was_not_acted_on())
+                            );
                         }
                     };
                     is_first &= !awaits_answer;
@@ -119,57 +134,59 @@ impl Tool {
                 }
             };
         };
-        std::mem::forget(doubt);
+        std::mem::forget(relist);
         outcome
     }
 
-    pub(super) fn failure(&self, fault: &Fault, is_in_doubt: bool) -> Failure {
-        let endpoint = &self.server.catalogue.settings.endpoint;
-        if !matches!(fault, Fault::Refused { .. }) {
-            let (name, why) = (endpoint.name(), fault.for_operator());
+    pub(super) fn failure(&self, error: &McpError, is_in_doubt: bool) -> Failure {
+        let endpoint = &self.server.lister.settings.endpoint;
+        if !matches!(error, McpError::Refused { .. }) {
+            let (name, why) = (endpoint.name(), error.for_operator());
             tracing::warn!(skill = ?self.id, "the MCP server {name} {why}");
         }
-        let doubt = match is_in_doubt && !self.is_read_only {
+        let advice = match is_in_doubt && !self.is_read_only {
             true => " The call was not sent again: check whether it took effect.",
             false => "",
         };
-        let why = endpoint.redact(&fault.to_string());
+        let why = endpoint.redact(&error.to_string());
         let why = why.trim_end_matches('.');
-        Failure::new(format!("`{}` failed: the MCP server {why}.{doubt}", self.id))
+        Failure::new(format!("`{}` failed: the MCP server {why}.{advice}", self.id))
             .in_doubt(is_in_doubt)
     }
 }
 
-impl Asker for Tool {
+impl QuestionHandler for McpTool {
     fn resume(
         &self,
         state: String,
-        answer: Answer,
-        job: Job,
+        answer: QuestionAnswer,
+        context: CallContext,
     ) -> BoxFuture<'_, Result<Outcome, Failure>> {
-        Box::pin(async move { self.traced(job, |job| self.go_on(&state, answer, job)).await })
+        Box::pin(async move {
+            self.traced(context, |context| self.continue_call(&state, answer, context)).await
+        })
     }
 
     fn release<'a>(&'a self, task_id: &'a str, state: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let Ok(Waiting { session, place }) = serde_json::from_str(state) else { return };
+            let Ok(WaitingCall { session, place }) = serde_json::from_str(state) else { return };
             let Ok((connection, _lease)) = self.server.reconnect(&session).await else { return };
             match place {
-                Place::Request => drop(connection.held.lock().remove(task_id)),
-                Place::Task { id, .. } => {
+                WaitPoint::Request => drop(connection.held.lock().remove(task_id)),
+                WaitPoint::Task { id, .. } => {
                     connection.waiting.lock().remove(task_id);
-                    drop(Remote::new(&connection, id));
+                    drop(RemoteTask::new(&connection, id));
                 }
-                Place::Round { .. } => {}
+                WaitPoint::Round { .. } => {}
             }
         })
     }
 }
 
-/// Has the server's tools listed again when it is dropped.
-struct Doubt<'a>(&'a tokio::sync::Notify);
+/// Makes the lister ask for the server's tools again, unless it is forgotten before it is dropped.
+struct RelistOnDrop<'a>(&'a tokio::sync::Notify);
 
-impl Drop for Doubt<'_> {
+impl Drop for RelistOnDrop<'_> {
     fn drop(&mut self) {
         self.0.notify_one();
     }
