@@ -7,7 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use duta_engine::Approval;
 use duta_net::{Connector, Egress, Request, Trust};
 use duta_server::AdminAccess;
-use duta_types::Error;
+use duta_types::{Error, ErrorJson};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use serde::Deserialize;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_types::{
-    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, GetTaskRequest,
+    AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, ErrorKindExt, GetTaskRequest,
     ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
     ListTasksRequest, ListTasksResponse, Request, Response, Role, SendMessageRequest,
     SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
@@ -123,7 +123,7 @@ impl Client {
                 }
                 // A gateway may give up on streams alone.
                 Err(error) if error.protocol() == Some(ErrorKind::Unavailable) => {}
-                Err(error) if error.protocol().is_none_or(ErrorKind::is_http_refusal) => {
+                Err(error) if error.protocol().is_none_or(ErrorKind::is_http_error) => {
                     return Err(error);
                 }
                 // Agents refuse an ended task in many ways, and some refuse every subscription.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duta_net::{NetError, NetErrorKind};
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorExt, ErrorKind};
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use crate::card::Age;
 use crate::extensions::Activated;
 use crate::peer::Peer;
 use crate::retry::{Retries, conclude, may_repeat};
-use crate::wire::{Frame, Frames, Transport};
+use crate::wire::{ResumableEvent, ResumableEvents, Transport};
 use crate::witness::task_of;
 use crate::{ClientBuilder, ClientError, ClientErrorKind};
 
@@ -42,7 +42,7 @@ impl Exchange {
         &self,
         request: Request,
         after: Option<&str>,
-    ) -> Result<Option<(Frame, Frames)>, ClientError> {
+    ) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
         let call = self.persist(&request, |transport| open(transport, request.clone(), after));
         self.on_record(&request, call, |opened| opened.as_ref()?.0.event.task_id()).await
     }
@@ -86,7 +86,7 @@ async fn open(
     transport: &Transport,
     request: Request,
     after: Option<&str>,
-) -> Result<Option<(Frame, Frames)>, ClientError> {
+) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
     let subscribes = matches!(request, Request::SubscribeToTask(_));
     let opening = async {
         let mut frames = transport.open(request, after).await?;

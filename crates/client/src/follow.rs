@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use duta_types::{
-    GetTaskRequest, Request, StreamResponse, SubscribeToTaskRequest, Task, TaskState,
+    GetTaskRequest, Request, StreamResponse, SubscribeToTaskRequest, Task, TaskExt, TaskState,
 };
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 
 use crate::retry::FIRST_PAUSE;
 use crate::stream_error::StreamError;
-use crate::wire::{Frame, Frames};
+use crate::wire::{ResumableEvent, ResumableEvents};
 use crate::{Client, ClientError, ClientErrorKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ impl Default for Pace {
 }
 
 enum Source {
-    Stream(Frames),
+    Stream(ResumableEvents),
     Resubscribe,
     Poll,
     Done,
@@ -85,7 +85,8 @@ impl Follower {
         get: GetTaskRequest,
     ) -> Result<Option<(StreamResponse, Self)>, ClientError> {
         let existed = !get.id.is_empty();
-        let Some((Frame { id, mut event }, frames)) = client.0.open(request, None).await? else {
+        let Some((ResumableEvent { id, mut event }, frames)) = client.0.open(request, None).await?
+        else {
             return Ok(None);
         };
         let mut follower = Self::polling(client, get);
@@ -191,11 +192,11 @@ impl Follower {
 
     fn receive(
         &mut self,
-        frame: Option<Result<Frame, ClientError>>,
+        frame: Option<Result<ResumableEvent, ClientError>>,
     ) -> Result<Option<StreamResponse>, ClientError> {
         let waiting = self.state.is_interrupted();
         match frame {
-            Some(Ok(Frame { id, event })) => {
+            Some(Ok(ResumableEvent { id, event })) => {
                 self.count(&event)?;
                 // Even with no id: resuming from an older one would bring this event again.
                 (self.last_id, self.pause, self.barren) = (id, FIRST_PAUSE, 0);
@@ -239,7 +240,7 @@ impl Follower {
         let mut request = SubscribeToTaskRequest::from(self.get.id.as_str());
         request.tenant.clone_from(&self.get.tenant);
         match self.client.0.open(Request::SubscribeToTask(request), self.last_id.as_deref()).await {
-            Ok(Some((Frame { id, event: StreamResponse::Task(task) }, frames))) => {
+            Ok(Some((ResumableEvent { id, event: StreamResponse::Task(task) }, frames))) => {
                 // A replay opens with the task as it stood at the last event, under that event's id.
                 let replays = id.is_some() && id == self.last_id;
                 let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use duta_net::{Connector, Request, Response, Trust};
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorJson, ErrorKind, ErrorKindExt};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, StatusCode};

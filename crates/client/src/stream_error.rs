@@ -1,7 +1,10 @@
 //! An error that an agent sent in mid-stream. Its task may go on, so the error ends nothing, and its
 //! text is shown as the task's status until the agent has something newer to say.
 
-use duta_types::{Message, StreamResponse, TaskState, TaskStatus, TaskStatusUpdateEvent};
+use duta_types::{
+    ErrorKindExt, Message, StreamResponse, StreamResponseExt, TaskState, TaskStatus,
+    TaskStatusUpdateEvent,
+};
 
 use crate::ClientError;
 use crate::client::fresh_id;
@@ -30,7 +33,7 @@ impl StreamError {
         let text = error.stream_error()?;
         let earlier = self.error.replace(error.clone());
         let is_repeat = earlier.is_some_and(|earlier| earlier.stream_error() == Some(text));
-        if is_repeat || state.is_settled() || error.protocol()?.is_http_refusal() {
+        if is_repeat || state.is_settled() || error.protocol()?.is_http_error() {
             return None;
         }
         let mut note = Message::agent([format!("The agent's stream reported an error: {text}")]);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::Method;
 use serde_json::{Map, Value};
 use url::Url;
@@ -53,7 +53,7 @@ impl Operation {
     /// Sends the request for `input`, and follows its redirects.
     ///
     /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
-    pub async fn call(&self, input: &Exact, context: Context<'_>) -> Result<Reply, CallError> {
+    pub async fn call(&self, input: &ExactJson, context: Context<'_>) -> Result<Reply, CallError> {
         self.plan.call(input, context).await
     }
 
@@ -61,7 +61,7 @@ impl Operation {
     /// request has the credentials and the header parameters that the first one had.
     pub async fn fetch(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         url: &Url,
         context: Context<'_>,
     ) -> Result<Reply, CallError> {

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use duta_engine::{Failure, Size};
 use duta_net::{Connector, NetErrorKind, Request, Trust};
-use duta_types::{Content, Error, ErrorKind, Exact, Part, clip};
+use duta_types::{Content, Error, ErrorKind, ExactJson, Part, clip};
 use serde_json::{Value, json};
 
 use crate::Skill;
@@ -31,9 +31,9 @@ pub(crate) fn is_file(part: &Part) -> bool {
 /// that is free. It refuses a file that has no place, and a URL that could never be fetched.
 pub(crate) fn attach<'a>(
     skill: &Skill,
-    input: Option<&'a mut Exact>,
+    input: Option<&'a mut ExactJson>,
     files: Vec<Part>,
-) -> Result<Option<&'a mut Exact>, Error> {
+) -> Result<Option<&'a mut ExactJson>, Error> {
     match (&skill.files, input) {
         (Some(fields), Some(input)) if input.value.is_object() => {
             files.into_iter().try_for_each(|file| fields.place(file, &mut input.value))?;

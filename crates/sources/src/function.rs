@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Failure, Policy, SkillProfile, Turn};
-use duta_types::{Exact, Json};
+use duta_types::{ExactJson, Json};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,7 +32,7 @@ impl Skill {
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
         let (schema, argument) = schema_of::<I>();
-        let handler = move |input: Exact, Job { turn, footer, .. }| {
+        let handler = move |input: ExactJson, Job { turn, footer, .. }| {
             // From the text, in which no number has been rounded.
             let argument = serde_json::from_str(&input.render(argument(&input.value)));
             let work = argument.map(|argument| function(argument, turn));

@@ -1,6 +1,6 @@
 //! `continue_url`: a link with fields of the input in it.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ impl Link {
     }
 
     /// The link, in which a value can add no segment or parameter of its own.
-    pub(crate) fn fill(&self, input: &Exact) -> String {
+    pub(crate) fn fill(&self, input: &ExactJson) -> String {
         let mut url = self.start.clone();
         for (count, Placeholder { pointer, default, then }) in (1..).zip(&self.fields) {
             let adjoins_next = then.is_empty() && count < self.fields.len();

@@ -1,7 +1,7 @@
 //! A question that a skill asks in the middle of its work, and what its task remembers meanwhile.
 
 use duta_engine::{Failure, Outcome};
-use duta_types::{Exact, Json, Part, clip};
+use duta_types::{ExactJson, Json, Part, clip};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,7 +27,7 @@ pub(crate) trait Asker: Send + Sync {
 
 pub(crate) enum Answer {
     /// Fields that fit the question's schema.
-    Given(Exact),
+    Given(ExactJson),
     Declined,
     /// Put aside with no yes or no.
     Dismissed,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
 use duta_trust::secrets::Redactor;
-use duta_types::{Exact, Part};
+use duta_types::{ExactJson, Part};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
@@ -37,7 +37,7 @@ pub(crate) type Handler<I> =
 #[derive(Clone)]
 pub(crate) enum Work {
     /// It takes an object, which is checked against a schema first.
-    Fields(Arc<Schema>, Handler<Exact>),
+    Fields(Arc<Schema>, Handler<ExactJson>),
     /// It takes any text or data: the input of a call that names it, or else the message.
     Content(Handler<Vec<Part>>),
     /// It takes the parts of the message, however it was named.
@@ -61,7 +61,7 @@ impl Skill {
     pub(crate) fn with_schema(
         mut profile: SkillProfile,
         schema: &Value,
-        handler: Handler<Exact>,
+        handler: Handler<ExactJson>,
     ) -> Self {
         profile.card.examples = examples(&profile.card.id, &sample(schema));
         profile.reads_calls = true;
@@ -119,7 +119,9 @@ impl Skill {
     /// Shows `input` in its examples, in place of one made from its schema. It must be valid.
     pub fn with_example(mut self, input: Value) -> Result<Self, Failure> {
         if let Some(schema) = self.schema() {
-            schema.check(&mut Exact::from(input.clone())).map_err(|faults| faults.to_string())?;
+            schema
+                .check(&mut ExactJson::from(input.clone()))
+                .map_err(|faults| faults.to_string())?;
         }
         self.profile.card.examples = examples(self.id(), &input);
         Ok(self)

@@ -2,8 +2,8 @@
 
 use std::fmt::Debug;
 
-use duta_types::grpc::{self, Frames, Rpc};
-use duta_types::jsonrpc::{self, Call};
+use duta_types::grpc::{self, FrameDecoder, Rpc};
+use duta_types::jsonrpc::{self, RequestEnvelope};
 use duta_types::{AgentCard, Error, Operation, ProtoJson, Request, Version, v03};
 
 const OPERATIONS: [Operation; 8] = [
@@ -44,7 +44,7 @@ pub fn fuzz(bytes: &[u8]) {
     let _ = duta_types::decode_reply::<AgentCard>(body).map(|card| v03::card_for_both(&card));
     let _ =
         grpc::read_status(operation, |name| Some(if name == "grpc-status" { b"3" } else { body }));
-    let mut frames = Frames::new(1024);
+    let mut frames = FrameDecoder::new(1024);
     frames.push(body.to_vec().into());
     while let Ok(Some(_)) = frames.pop() {}
 }
@@ -62,7 +62,7 @@ fn settles<T: Debug>(
 }
 
 fn read_call(body: &[u8]) -> Result<(Request, Version), Error> {
-    let call = Call::read(body).map_err(|(_, error)| error)?;
+    let call = RequestEnvelope::read(body).map_err(|(_, error)| error)?;
     let (operation, version) = call.operation()?;
     Ok((call.request(operation, version)?, version))
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use duta_client::visit::Line;
 use duta_net::{FrameStream, Response};
-use duta_types::grpc::{Frames, Rpc};
+use duta_types::grpc::{FrameDecoder, Rpc};
 use duta_types::{Operation, Version};
 use futures_util::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 use http::HeaderMap;
@@ -32,7 +32,7 @@ pub(super) fn grpc(rpc: Rpc, response: Response) -> Pieces<'static> {
     if response.headers().contains_key("grpc-status") {
         return stream::iter([Ok(Piece::Trailers(response.headers().clone()))]).boxed_local();
     }
-    let state = Some((response.frames(), Frames::new(MAX_BYTES)));
+    let state = Some((response.frames(), FrameDecoder::new(MAX_BYTES)));
     let pieces = stream::try_unfold(state, move |state| async move {
         let Some((mut body, mut frames)) = state else { return Ok(None) };
         let piece = next(rpc, &mut body, &mut frames).await?;
@@ -42,7 +42,11 @@ pub(super) fn grpc(rpc: Rpc, response: Response) -> Pieces<'static> {
     pieces.boxed_local()
 }
 
-async fn next(rpc: Rpc, body: &mut FrameStream, frames: &mut Frames) -> Result<Piece, String> {
+async fn next(
+    rpc: Rpc,
+    body: &mut FrameStream,
+    frames: &mut FrameDecoder,
+) -> Result<Piece, String> {
     loop {
         if let Some(frame) = frames.pop().map_err(|why| why.to_string())? {
             let json = rpc.response_json(&frame.message).map_err(|why| why.to_string())?;
@@ -60,7 +64,7 @@ async fn next(rpc: Rpc, body: &mut FrameStream, frames: &mut Frames) -> Result<P
 
 /// The JSON of a framed request, for a person to read.
 pub(super) fn grpc_request(operation: Operation, version: Version, body: &Bytes) -> Vec<u8> {
-    let mut frames = Frames::new(MAX_BYTES);
+    let mut frames = FrameDecoder::new(MAX_BYTES);
     frames.push(body.clone());
     let mut json =
         || Rpc::of(operation, version).ok()?.request_json(&frames.pop().ok()??.message).ok();

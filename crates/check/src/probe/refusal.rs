@@ -3,7 +3,7 @@
 use std::fmt;
 
 use duta_types::grpc::{read_status, status_json};
-use duta_types::{Binding, Error, ErrorKind, Operation, Version, v03};
+use duta_types::{Binding, Error, ErrorJson, ErrorKind, ErrorKindExt, Operation, Version, v03};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
@@ -93,7 +93,7 @@ impl Probe<'_> {
             ensure!(error["message"].is_string(), "error.message is no string");
             if self.version == Version::V0_3 { Ok(()) } else { typed(&error["data"], "data") }
         });
-        let by_code = ErrorKind::stated(&json!({ "code": error["code"] }));
+        let by_code = ErrorKind::from_error_object(&json!({ "code": error["code"] }));
         if let Some(kind) = reason(&error["data"]).filter(|kind| is_of_a2a(*kind)) {
             self.judge(&ERROR_STATUS, evidence, || {
                 ensure!(
@@ -236,7 +236,7 @@ fn is_of_a2a(kind: ErrorKind) -> bool {
 }
 
 fn reason(details: &Value) -> Option<ErrorKind> {
-    ErrorKind::stated(&json!({ "details": details }))
+    ErrorKind::from_error_object(&json!({ "details": details }))
 }
 
 fn message(error: &Value) -> String {

@@ -1,6 +1,6 @@
 //! A message that is answered with a stream.
 
-use duta_types::{ErrorKind, Request, StreamResponse, TaskState, Version};
+use duta_types::{ErrorKind, Request, StreamResponse, StreamResponseExt, TaskState, Version};
 
 use super::Round;
 use crate::catalog::protocol::*;

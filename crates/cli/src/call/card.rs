@@ -3,7 +3,7 @@
 use std::io;
 
 use duta_client::Inspection;
-use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
+use duta_types::{ANY_CALLER_SCOPE, AgentCard, SecurityRequirement, SecurityScheme};
 
 use super::console::Format;
 use super::failure::Failure;
@@ -167,7 +167,7 @@ fn requirements(alternatives: &[SecurityRequirement]) -> String {
     let all_of = |requirement: &SecurityRequirement| {
         let schemes = requirement.schemes.iter().map(|(name, scopes)| match &scopes.list[..] {
             [] => name.clone(),
-            [only] if only == SecurityRequirement::ANY_CALLER => name.clone(),
+            [only] if only == ANY_CALLER_SCOPE => name.clone(),
             scopes => format!("{name} ({})", scopes.join(", ")),
         });
         let schemes: Vec<_> = schemes.collect();

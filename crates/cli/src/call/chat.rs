@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use duta_client::{Client, ClientErrorKind};
-use duta_types::{Message, SendMessageRequest, SendMessageResponse};
+use duta_types::{ErrorKindExt, Message, SendMessageRequest, SendMessageResponse};
 use tokio::sync::mpsc;
 
 use super::console::Format;
@@ -58,7 +58,7 @@ impl Chat {
             match outcome {
                 // A person can try something else, but a script's later lines count on this one.
                 Err(Failure::Client(error)) if interactive => {
-                    if matches!(error.kind(), ClientErrorKind::Protocol(it) if !it.is_http_refusal())
+                    if matches!(error.kind(), ClientErrorKind::Protocol(it) if !it.is_http_error())
                     {
                         thread.task_id.clear();
                     }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{ClientError, ClientErrorKind};
-use duta_types::{AgentCard, Error, ErrorKind, SecurityScheme, Version};
+use duta_types::{AgentCard, Error, ErrorKind, ErrorKindExt, SecurityScheme, Version};
 use serde_json::json;
 
 use super::console::{Console, Format};
@@ -153,7 +153,7 @@ impl Failure {
             Protocol(ErrorKind::Unavailable) | AddressRefused | Unreachable | Timeout => {
                 ("A2ACLI_ERR_UNREACHABLE", 3)
             }
-            Protocol(kind) if kind.is_http_refusal() => {
+            Protocol(kind) if kind.is_http_error() => {
                 return (format!("DUTA_ERR_{}", kind.reason()), 1);
             }
             Protocol(kind) => (kind.name(), 1),
@@ -177,7 +177,7 @@ impl Failure {
     fn wire_code(&self) -> Option<i32> {
         let Self::Client(error) = self else { return None };
         let ClientErrorKind::Protocol(kind) = error.kind() else { return None };
-        Some(if kind.is_http_refusal() { kind.http_status().into() } else { kind.code() })
+        Some(if kind.is_http_error() { kind.http_status().into() } else { kind.code() })
     }
 }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use duta::x402::Payer;
 use duta_client::{Client, Events};
-use duta_types::{GetTaskRequest, Message, StreamResponse, Task, TaskState, Version};
+use duta_types::{
+    GetTaskRequest, Message, StreamResponse, StreamResponseExt, Task, TaskState, TaskStatusExt,
+    Version,
+};
 use serde::Serialize;
 
 use super::console::{Console, Format};

@@ -3,7 +3,7 @@
 use std::io;
 
 use duta_types::{
-    Artifact, Content, Json, Message, Metadata, Part, StreamResponse, Task, TaskStatus,
+    Artifact, Content, Json, Message, Metadata, Part, StreamResponse, Task, TaskExt, TaskStatus,
 };
 
 use super::text::Page;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use duta_client::{ClientBuilder, Inspection};
 use duta_trust::card::{self, CardError};
 use duta_trust::{Jwk, JwkSet, Purpose};
-use duta_types::{AgentCard, Exact};
+use duta_types::{AgentCard, ExactJson};
 use serde_json::json;
 
 use super::console::{Console, Format};
@@ -86,7 +86,7 @@ impl Sign {
         if model.supported_interfaces.is_empty() {
             return Err(wrong(&"it has neither `supportedInterfaces` nor `url`").into());
         }
-        let mut tree = Exact::parse(&text).map_err(|why| wrong(&why))?;
+        let mut tree = ExactJson::parse(&text).map_err(|why| wrong(&why))?;
         let keys = crate::key::keyring(&self.store.location()?).await?;
         let jku = self.jku.as_ref().map(url::Url::as_str);
         let mut signatures = card::sign(text.as_bytes(), &keys, jku).map_err(|why| wrong(&why))?;

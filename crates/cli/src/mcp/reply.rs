@@ -1,7 +1,7 @@
 //! What a model reads of a call: Duta's own account first, and then the agent's words, quoted.
 
 use duta_client::{ClientError, ClientErrorKind};
-use duta_types::{ErrorKind, Message, Task, TaskState};
+use duta_types::{ErrorKind, Message, Task, TaskExt, TaskState, TaskStatusExt};
 use rmcp::model::{CallToolResult, ContentBlock};
 
 use super::agent::Agent;

@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use duta_client::{Client, ClientError, ClientErrorKind, Events};
-use duta_types::{ErrorKind, Message, StreamResponse, Task, TaskState, TaskStatus, Trace};
+use duta_types::{
+    ErrorKind, Message, StreamResponse, StreamResponseExt, Task, TaskState, TaskStatus, Trace,
+};
 use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;

@@ -3,7 +3,7 @@
 //! An agent may name the issuer and the scopes. It never chooses an audience other than itself.
 
 use duta_net::{Connector, Request};
-use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
+use duta_types::{ANY_CALLER_SCOPE, AgentCard, SecurityScheme};
 use secrecy::SecretString;
 use url::Url;
 
@@ -199,7 +199,7 @@ impl Advice {
         let needs = card.security_requirements.iter().find_map(|needs| needs.schemes.get(name));
         let mut scopes = needs.map(|scopes| scopes.list.clone()).unwrap_or_default();
         // It only stands in for an empty list, and an issuer would refuse it as unknown.
-        scopes.retain(|scope| scope != SecurityRequirement::ANY_CALLER);
+        scopes.retain(|scope| scope != ANY_CALLER_SCOPE);
         Self { issuer: Some(issuer), resource: None, scopes }
     }
 }

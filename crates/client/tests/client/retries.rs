@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use axum::response::Response;
 use duta_client::ClientErrorKind::*;
-use duta_types::{Binding, ErrorKind};
+use duta_types::{Binding, ErrorExt, ErrorJson, ErrorKind};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

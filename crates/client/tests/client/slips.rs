@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use duta_client::ClientError;
-use duta_types::{StreamResponse, Task, TaskState};
+use duta_types::{StreamResponse, Task, TaskExt, TaskState};
 use serde_json::{Value, json};
 
 use crate::mock::*;

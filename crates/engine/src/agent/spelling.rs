@@ -1,7 +1,7 @@
 //! Refusing an input that whoever judges it and whoever does the work could read differently.
 
 use duta_trust::{Declared, check_spelling};
-use duta_types::{Error, Json, Message, Part};
+use duta_types::{Error, Json, JsonExt, Message, Part};
 use serde_json::Value;
 
 use super::{Incoming, Plan, Policy, Step};
@@ -40,7 +40,7 @@ impl Plan {
             let problem = "has a key twice in one object, so it is not clear which value is meant";
             return Err(Error::field(FIELD, problem));
         }
-        let tree = |json: &Json| json.tree().map_err(|why| Error::field(FIELD, why.to_string()));
+        let tree = |json: &Json| json.to_tree().map_err(|why| Error::field(FIELD, why.to_string()));
         let (value, none): (_, &[String]) = (tree(&input)?, &[]);
         if !self.is_spelling_checked {
             self.policy.check_spelling(&value, &none)?;

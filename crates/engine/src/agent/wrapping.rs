@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskState};
+use duta_types::{Artifact, Json, Message, Metadata, Part, Task, TaskExt, TaskState};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, Task, Timestamp};
+use duta_types::{Error, ErrorExt, ErrorKind, Task, Timestamp};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::sync::{Notify, oneshot};

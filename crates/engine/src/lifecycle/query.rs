@@ -3,7 +3,8 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_types::{
-    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Task, TaskState, Timestamp,
+    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Task, TaskExt, TaskState,
+    Timestamp,
 };
 
 use super::{Call, Engine, not_found};

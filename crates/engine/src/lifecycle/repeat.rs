@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_types::{Error, ErrorKind, SendMessageRequest, Task, Timestamp};
+use duta_types::{Error, ErrorExt, ErrorKind, SendMessageRequest, Task, Timestamp};
 
 use super::subscribe::Subscription;
 use super::{Call, Engine};

@@ -2,7 +2,7 @@
 
 use duta_types::{
     Error, ErrorKind, Message, Operation, Part, SendMessageRequest, SendMessageResponse, Task,
-    Timestamp,
+    TaskExt, Timestamp,
 };
 
 use super::drive::{Answer, Answered, Driver, Refusal, Work};

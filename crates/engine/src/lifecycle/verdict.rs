@@ -5,7 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use duta_types::{
-    Budget, Error, ErrorKind, Json, Money, Part, SendMessageRequest, TaskState, Timestamp,
+    Error, ErrorExt, ErrorKind, Json, Money, Part, SendMessageRequest, TaskState, Timestamp,
+    requested_budget,
 };
 
 use super::Call;
@@ -72,9 +73,9 @@ pub(super) fn judge(
     };
     let plan = plan(agent, &incoming)?;
     let mut account =
-        waiting.map(Ledger::account).unwrap_or_default().narrowed(Budget::of(request)?);
+        waiting.map(Ledger::account).unwrap_or_default().narrowed(requested_budget(request)?);
     let needs_sign_in = caller.is_anonymous() && !plan.policy.is_public();
-    let refused = |error: Error| error.about_skill(plan.skill.clone());
+    let refused = |error: Error| error.with_refused_skill(plan.skill.clone());
     if !caller.is_anonymous() {
         let scopes = plan.policy.required_scopes();
         check_scopes(&caller, scopes, plan.skill.as_deref()).map_err(refused)?;
@@ -87,7 +88,7 @@ pub(super) fn judge(
     let mut cost = None;
     let pause = |end| Course::Pause(Box::new(end));
     let course = match (step, waiting) {
-        (Step::Refuse(error), _) => return Err(error.about_skill(skill)),
+        (Step::Refuse(error), _) => return Err(error.with_refused_skill(skill)),
         (Step::Reply(parts), None) => return Ok(Verdict::Reply(parts)),
         (Step::Reply(parts), Some(ledger)) => {
             // Nothing was asked for, so nothing is adopted.
@@ -143,7 +144,7 @@ fn check_scopes(caller: &Caller, scopes: &[String], skill: Option<&str>) -> Resu
     let Some(missing) = scopes.iter().find(|scope| !caller.has_scope(scope)) else { return Ok(()) };
     let message =
         format!("{} needs the scope {missing:?}, which your credential lacks", subject(skill));
-    Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
+    Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
 }
 
 fn sign_in(skill: Option<&str>, memo: Option<Json>) -> End {

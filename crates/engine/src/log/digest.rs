@@ -1,6 +1,6 @@
 //! What makes two messages the same message. A change here is a change of the stored format.
 
-use duta_types::{Content, Exact, Json, Message, Metadata, SKILL_ID};
+use duta_types::{Content, ExactJson, Json, Message, Metadata, SKILL_ID};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -71,7 +71,7 @@ pub(crate) fn stated_skill<const N: usize>(places: [&Metadata; N]) -> Option<Str
 /// `2` as `2.0`.
 fn canonical(json: &Json) -> String {
     // Such a client cannot hold numbers that close, so their text is taken as it is.
-    let exact = Exact::parse(json.as_str()).ok().filter(|exact| !exact.has_close_numbers());
+    let exact = ExactJson::parse(json.as_str()).ok().filter(|exact| !exact.has_close_numbers());
     let Some(mut exact) = exact else { return json.to_string() };
     let mut value = exact.value.take();
     value.sort_all_objects();
@@ -79,7 +79,7 @@ fn canonical(json: &Json) -> String {
     exact.render(&value)
 }
 
-fn drop_zero_fractions(value: &mut Value, exact: &Exact) {
+fn drop_zero_fractions(value: &mut Value, exact: &ExactJson) {
     match value {
         Value::Number(number) => {
             if let Some(integer) = exact.as_integer(number) {

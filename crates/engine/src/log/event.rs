@@ -4,8 +4,8 @@
 //! in it, since the head has them.
 
 use duta_types::{
-    Artifact, Members, Message, Metadata, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
-    TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
+    Artifact, Message, Metadata, ObjectWriter, Part, StreamResponse, Task, TaskArtifactUpdateEvent,
+    TaskExt, TaskState, TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 use serde::Deserialize;
 
@@ -89,7 +89,7 @@ impl Event {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        Members::enclose(out, |line| match self {
+        ObjectWriter::write(out, |line| match self {
             Self::Message { at, message } => line.nest("message", |fields| {
                 fields.add("at", at);
                 fields.add("message", message);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::HeaderValue;
 use serde_json::{Map, Value};
 
@@ -55,7 +55,7 @@ impl Body {
     /// The content type and the bytes, unless the input has no body.
     pub(super) fn write(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         fields: &Map<String, Value>,
         is_parameter: impl Fn(&str) -> bool,
         configured_type: Option<&str>,
@@ -112,7 +112,7 @@ impl Body {
         (self.is_required || !rest.is_empty()).then(|| Cow::Owned(rest.into()))
     }
 
-    fn sequence(&self, input: &Exact, value: &Value) -> String {
+    fn sequence(&self, input: &ExactJson, value: &Value) -> String {
         let separator = if self.media_type.contains("json-seq") { "\x1e" } else { "" };
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         items.iter().flat_map(|it| [separator.into(), input.render(it), "\n".into()]).collect()
@@ -121,7 +121,7 @@ impl Body {
 
 /// The escaped names and values of the URL-encoded `form`, which is the input's `field`.
 pub(super) fn form_pairs(
-    input: &Exact,
+    input: &ExactJson,
     field: &str,
     form: &Value,
     encodings: &HashMap<String, Encoding>,

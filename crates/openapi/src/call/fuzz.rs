@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use duta_net::{Connector, Egress};
-use duta_types::Exact;
+use duta_types::ExactJson;
 
 use super::CALLER;
 use crate::document::Document;
@@ -16,7 +16,7 @@ static CONNECTOR: LazyLock<Connector> =
 /// names its caller.
 pub fn fuzz(bytes: &[u8]) {
     let mut lines = bytes.splitn(2, |byte| *byte == b'\n');
-    let input = Exact::parse(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
+    let input = ExactJson::parse(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
     let document = Document::of_bytes(lines.next().unwrap_or_default());
     let api = document.and_then(|it| mapping::map(&it, Options::default(), &CONNECTOR));
     let (Ok(api), Ok(input)) = (api, input) else { return };

@@ -17,7 +17,7 @@ mod upload;
 use std::sync::Arc;
 
 use duta_net::{Request, Trust};
-use duta_types::{Exact, Trace};
+use duta_types::{ExactJson, Trace};
 use http::Method;
 use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
@@ -75,7 +75,7 @@ pub struct Context<'a> {
 impl Plan {
     pub(crate) async fn call(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         context: Context<'_>,
     ) -> Result<Reply, CallError> {
         let mut request = self.request(input, context.caller).map_err(CallError::Input)?;
@@ -86,7 +86,7 @@ impl Plan {
     /// Reads `url`, which the API has named in its reply to `input`.
     pub(crate) async fn fetch(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         url: &Url,
         context: Context<'_>,
     ) -> Result<Reply, CallError> {

@@ -1,6 +1,6 @@
 //! Writes `multipart/form-data` (RFC 7578).
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 
 use super::body::Encoding;
@@ -29,7 +29,7 @@ impl Form {
     /// Adds the parts for one field. An array has a part for each item.
     pub(super) fn field(
         &mut self,
-        input: &Exact,
+        input: &ExactJson,
         name: &str,
         value: &Value,
         encoding: &Encoding,

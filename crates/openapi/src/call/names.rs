@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use duta_types::{Exact, clip, fold_case};
+use duta_types::{ExactJson, clip, fold_case};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -44,7 +44,7 @@ impl<'a> Added<'a> {
     /// Takes in the `pairs` that `parameter` has been written as.
     pub(super) fn parameter(
         &mut self,
-        input: &Exact,
+        input: &ExactJson,
         parameter: &'a Parameter,
         value: &'a Value,
         pairs: &[String],
@@ -69,7 +69,7 @@ impl<'a> Added<'a> {
     /// Takes in a form, which is the input's `field`.
     pub(super) fn form(
         &mut self,
-        input: &Exact,
+        input: &ExactJson,
         field: &'a str,
         form: &'a Value,
         encodings: &'a HashMap<String, Encoding>,

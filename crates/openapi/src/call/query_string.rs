@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 
 use super::body::{Encoding, form_pairs};
@@ -26,7 +26,7 @@ impl QueryString {
     /// The pieces of the query between its `&`s, for this value of `field`.
     pub(super) fn write(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         field: &str,
         value: &Value,
     ) -> Result<Vec<String>, Reason> {

@@ -1,7 +1,7 @@
 //! From an operation's input to its HTTP request.
 
 use duta_net::Request;
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
@@ -49,7 +49,11 @@ impl Place {
 }
 
 impl Plan {
-    pub(crate) fn request(&self, input: &Exact, caller: Option<&str>) -> Result<Request, Reason> {
+    pub(crate) fn request(
+        &self,
+        input: &ExactJson,
+        caller: Option<&str>,
+    ) -> Result<Request, Reason> {
         let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
         let mut url = self.server.url.clone();
         url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.path(input, fields)?));
@@ -77,7 +81,7 @@ impl Plan {
         Ok(request)
     }
 
-    fn path(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
+    fn path(&self, input: &ExactJson, fields: &Map<String, Value>) -> Result<String, Reason> {
         let path = self.route.fill(|name| {
             let mut given = self.given(fields, |place| *place == Place::Path);
             let (parameter, value) = given
@@ -96,7 +100,7 @@ impl Plan {
         Ok(path)
     }
 
-    fn query(&self, input: &Exact, fields: &Map<String, Value>) -> Result<String, Reason> {
+    fn query(&self, input: &ExactJson, fields: &Map<String, Value>) -> Result<String, Reason> {
         let fixed = [self.server.url.query(), self.route.query()].into_iter().flatten();
         let fixed = fixed.flat_map(|query| query.split('&')).filter(|pair| !pair.is_empty());
         Ok(self.pairs(input, fields, Place::Query, fixed.collect())?.join("&"))
@@ -104,7 +108,7 @@ impl Plan {
 
     pub(super) fn headers(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         fields: &Map<String, Value>,
     ) -> Result<HeaderMap, Reason> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, self.responses.accept.clone())]);
@@ -136,7 +140,7 @@ impl Plan {
     /// The `name=value` pairs of the query or the cookies: those that are fixed, then the input's.
     fn pairs(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         fields: &Map<String, Value>,
         place: Place,
         fixed: Vec<&str>,
@@ -179,7 +183,7 @@ impl Plan {
 
 impl Parameter {
     /// Its pieces of the query or of the cookies, each usually `name=value`.
-    fn pairs(&self, input: &Exact, value: &Value) -> Result<Vec<String>, Reason> {
+    fn pairs(&self, input: &ExactJson, value: &Value) -> Result<Vec<String>, Reason> {
         if let Some(query_string) = &self.query_string {
             return query_string.write(input, &self.field, value);
         }

@@ -1,6 +1,6 @@
 //! OpenAPI's styles: how a JSON value is spelled in a path, a query, a header, a cookie or a form.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode, utf8_percent_encode};
 use serde_json::Value;
 
@@ -83,12 +83,12 @@ pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)>
 /// Spells parts of one input.
 #[derive(Clone, Copy)]
 pub(super) struct Writer<'a> {
-    input: &'a Exact,
+    input: &'a ExactJson,
     escape: Escape,
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(input: &'a Exact, escape: Escape) -> Self {
+    pub(super) fn new(input: &'a ExactJson, escape: Escape) -> Self {
         Self { input, escape }
     }
 

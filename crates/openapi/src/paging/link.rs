@@ -1,6 +1,6 @@
 //! From a link to the next page to the input that asks for that page.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 use url::Url;
 
@@ -30,7 +30,7 @@ impl Reading<'_> {
     }
 
     /// The input whose query is that of `link`, if there is one and it is for another page.
-    fn input_for(&self, link: &Url) -> Option<Exact> {
+    fn input_for(&self, link: &Url) -> Option<ExactJson> {
         let plan = self.plan;
         let sent = plan.request(self.input, None).ok()?.url;
         let values = |url: &Url, name: &str| {

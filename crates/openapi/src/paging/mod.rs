@@ -11,7 +11,7 @@ mod members;
 mod names;
 mod position;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 use url::Url;
 
@@ -43,7 +43,7 @@ pub struct Next {
     /// False if the API does not say, and the page only looks full.
     pub is_certain: bool,
     /// The operation's input for the next page.
-    pub input: Option<Exact>,
+    pub input: Option<ExactJson>,
     /// Its address, on the API's own origin.
     pub link: Option<Url>,
 }
@@ -52,7 +52,7 @@ pub struct Next {
 struct Reading<'a> {
     paging: &'a Paging,
     plan: &'a Plan,
-    input: &'a Exact,
+    input: &'a ExactJson,
     reply: &'a Reply,
     envelope: Envelope<'a>,
     /// In a gathering, the most items that a page before has had.
@@ -69,7 +69,7 @@ impl Operation {
     ///
     /// `page_size` is for a gathering: the most items that a page has had so far, and 0 at first.
     /// A gathering checks what it is given, so it is told of any next page that there might be.
-    pub fn page(&self, input: &Exact, reply: &Reply, page_size: Option<u64>) -> Page {
+    pub fn page(&self, input: &ExactJson, reply: &Reply, page_size: Option<u64>) -> Page {
         let (plan, paging) = (&*self.plan, &self.plan.paging);
         let json = match &reply.content {
             Content::Json(json) if paging.is_paged() || envelope::may_be_page(json, reply) => {
@@ -138,7 +138,7 @@ impl Reading<'_> {
     }
 
     /// By a cursor that marks the page's end, or else by the id of its last item.
-    fn by_position(&self) -> Option<Exact> {
+    fn by_position(&self) -> Option<ExactJson> {
         if self.paging.backward.iter().any(|field| !self.input.value[field].is_null()) {
             return None;
         }
@@ -146,12 +146,12 @@ impl Reading<'_> {
         self.envelope.cursor(POSITIONS).and_then(|it| self.with_cursor(it)).or_else(by_id)
     }
 
-    fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<Exact> {
+    fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<ExactJson> {
         self.with(self.paging.field_for_cursor(name, &self.plan.fields)?, cursor)
     }
 
     /// The input with `value` for `field`, unless it has that already.
-    fn with(&self, field: &str, value: Value) -> Option<Exact> {
+    fn with(&self, field: &str, value: Value) -> Option<ExactJson> {
         let (mut input, value) = (self.input.clone(), self.plan.fields.typed(field, value));
         let earlier = input.value.as_object_mut()?.insert(field.to_owned(), value.clone());
         (earlier != Some(value)).then_some(input)

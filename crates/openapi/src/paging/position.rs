@@ -1,6 +1,6 @@
 //! Where in its list a page is, by numbers, and whether the counts say that more follows.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 
 use super::{Reading, names, whole};
 
@@ -14,7 +14,7 @@ impl Reading<'_> {
     }
 
     /// The input for the next page or offset.
-    pub(super) fn by_number(&self) -> Option<Exact> {
+    pub(super) fn by_number(&self) -> Option<ExactJson> {
         let by_offset = || {
             let (field, items) = (&self.paging.offset.as_ref()?.field, self.envelope.len()?);
             let offset = self.first_offset().checked_add(self.before()?)?.checked_add(items)?;

@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Redirect};
 use duta_openapi::{Api, Context, Options};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::StatusCode;
 use serde_json::json;
 
@@ -36,7 +36,8 @@ async fn the_api_sees_the_configured_credentials_and_never_the_callers() {
     let api = load(document, with_token(mock.options())).await.unwrap();
     assert!(api.has_credentials && fields(&api.operations[0]).is_empty());
 
-    let input = Exact::from(names.iter().map(|&name| (name, "X")).collect::<serde_json::Value>());
+    let input =
+        ExactJson::from(names.iter().map(|&name| (name, "X")).collect::<serde_json::Value>());
     for caller in [Some("key:acme"), None] {
         api.operations[0].call(&input, Context { caller, ..Context::default() }).await.unwrap();
         let seen = mock.requests().pop().unwrap();

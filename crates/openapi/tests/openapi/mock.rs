@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
 use duta_net::{Connector, Egress};
 use duta_openapi::{Api, CallError, Context, LoadError, Location, Operation, Options, Reply};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 use url::Url;
@@ -92,7 +92,7 @@ impl Mock {
 
     /// What arrives when `operation` is called with `input`, which its schema must accept.
     pub(crate) async fn sent(&self, operation: &Operation, input: impl ToString) -> Seen {
-        let value = Exact::parse(&input.to_string()).unwrap().value;
+        let value = ExactJson::parse(&input.to_string()).unwrap().value;
         assert!(accepts(operation, &value), "{value} does not meet {}", operation.input_schema);
         call(operation, input).await.unwrap();
         self.requests().pop().unwrap()
@@ -127,7 +127,7 @@ pub(crate) fn uncalled() -> Options {
 }
 
 pub(crate) async fn call(operation: &Operation, input: impl ToString) -> Result<Reply, CallError> {
-    operation.call(&Exact::parse(&input.to_string()).unwrap(), Context::default()).await
+    operation.call(&ExactJson::parse(&input.to_string()).unwrap(), Context::default()).await
 }
 
 pub(crate) fn accepts(operation: &Operation, input: &Value) -> bool {

@@ -2,7 +2,7 @@
 
 use axum::response::IntoResponse;
 use duta_openapi::{Gathered, Page};
-use duta_types::{Exact, Json};
+use duta_types::{ExactJson, Json};
 use serde_json::{Value, json};
 
 use crate::mock::*;
@@ -25,7 +25,7 @@ async fn page(parameters: &[&str], input: Value, sent: &[(&str, &str)], body: Va
     };
     let operation = mock.operation(get("/list", parameters.iter().map(parameter).collect())).await;
     let reply = call(&operation, &input).await.unwrap();
-    operation.page(&Exact::from(input), &reply, None)
+    operation.page(&ExactJson::from(input), &reply, None)
 }
 
 /// The next page's input, or a word for a list that ends or has no input for that.

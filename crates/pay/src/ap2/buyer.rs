@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duta_trust::{Es256Key, Jwk};
-use duta_types::{Message, Part, Task, Timestamp};
+use duta_types::{JsonExt, Message, Part, Task, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -130,7 +130,7 @@ impl Offer {
     /// The one that `task` waits with.
     pub fn of(task: &Task) -> Result<Self, PayError> {
         let parts = task.status.message.iter().flat_map(|message| &message.parts);
-        let mut data = parts.filter_map(|part| part.as_data()?.tree().ok());
+        let mut data = parts.filter_map(|part| part.as_data()?.to_tree().ok());
         let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
         let offer = offer.ok_or_else(|| {
             let said = task.status.message.as_ref().map(Message::text).unwrap_or_default();

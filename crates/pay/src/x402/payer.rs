@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use duta_trust::PrivateFile;
 use duta_types::x402::{PAYLOAD, REQUIRED, STATUS};
-use duta_types::{Message, Task, TaskState, Timestamp};
+use duta_types::{JsonExt, Message, Task, TaskState, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ impl Payer {
     /// The message that pays for `task`, and its amount. With a file, this blocks briefly.
     pub fn pay(&self, task: &Task) -> Result<(Message, u128), PayError> {
         let required = task.status.message.as_ref().filter(|_| Self::is_asked(task));
-        let required = required.and_then(|it| it.metadata[REQUIRED].tree().ok());
+        let required = required.and_then(|it| it.metadata[REQUIRED].to_tree().ok());
         let required = required.ok_or_else(|| PayError::new("the task asks for no payment"))?;
         let (terms, amount) = self.choose(&required)?;
         let (name, version) = (text(&terms["extra"]["name"]), text(&terms["extra"]["version"]));

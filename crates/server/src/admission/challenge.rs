@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorExt, ErrorKind};
 use http::HeaderValue;
 use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
 use http::request::Parts;
@@ -21,7 +21,7 @@ const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: &mut Reply) {
     let Some(error) = reply.extensions_mut().remove::<Error>() else { return };
     let mut fields = vec![("realm", "duta".to_owned())];
-    match (error.kind(), error.scopes_needed()) {
+    match (error.kind(), error.required_scopes()) {
         (ErrorKind::PermissionDenied, Some(_)) => {
             fields.push(("error", "insufficient_scope".into()))
         }
@@ -32,7 +32,7 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         (ErrorKind::Unauthenticated, _) => {}
         _ => return,
     }
-    fields.extend(error.scopes_needed().map(|scopes| ("scope", scopes.to_owned())));
+    fields.extend(error.required_scopes().map(|scopes| ("scope", scopes.to_owned())));
     let (roster, url) = (site.gate.roster(), site.url(head, peer).ok());
     let url = url.and_then(|base| metadata_url(&roster, &base, head.uri.path()));
     fields.extend(url.map(|url| ("resource_metadata", url)));

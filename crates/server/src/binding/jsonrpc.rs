@@ -1,8 +1,8 @@
 //! JSON-RPC 2.0, in A2A 1.0 and 0.3.
 
 use duta_engine::Caller;
-use duta_types::jsonrpc::{self, Call, Id};
-use duta_types::{Error, ErrorKind, Operation, Version};
+use duta_types::jsonrpc::{self, RequestEnvelope, RequestId};
+use duta_types::{Error, ErrorKind, ErrorKindExt, Operation, Version};
 
 use super::sse::{self, Framing};
 use super::{Exchange, RequestBody, Upload, needs_version_header};
@@ -10,15 +10,15 @@ use crate::dispatch::{Answer, dispatch};
 use crate::reply::{self, JSON, Reply};
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
-    let refuse = |id: &Id, error: &Error| {
+    let refuse = |id: &RequestId, error: &Error| {
         exchange.refused(error);
         refusal(id, error)
     };
     let (caller, body) = match exchange.receive(upload).await {
         Ok(received) => received,
-        Err(error) => return refuse(&Id::default(), &error),
+        Err(error) => return refuse(&RequestId::default(), &error),
     };
-    match Call::read(&body) {
+    match RequestEnvelope::read(&body) {
         Ok(call) => {
             answer(exchange, caller, &call).await.unwrap_or_else(|error| refuse(&call.id, &error))
         }
@@ -26,7 +26,11 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
     }
 }
 
-async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Result<Reply, Error> {
+async fn answer(
+    exchange: Exchange<'_>,
+    caller: Caller,
+    call: &RequestEnvelope<'_>,
+) -> Result<Reply, Error> {
     let version = exchange.version()?;
     let operation = operation(call, version)?;
     let framing = || Framing::JsonRpc(call.id.clone(), version);
@@ -45,7 +49,7 @@ async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Resu
                     operation,
                     Operation::SendStreamingMessage | Operation::SubscribeToTask
                 )
-                && !error.kind().is_http_refusal()
+                && !error.kind().is_http_error()
                 && exchange.accepts(sse::EVENT_STREAM) =>
         {
             Ok(sse::error_reply(&error, &framing()))
@@ -54,7 +58,7 @@ async fn answer(exchange: Exchange<'_>, caller: Caller, call: &Call<'_>) -> Resu
     }
 }
 
-fn operation(call: &Call<'_>, version: Version) -> Result<Operation, Error> {
+fn operation(call: &RequestEnvelope<'_>, version: Version) -> Result<Operation, Error> {
     match call.operation()? {
         (operation, its_version) if its_version == version => Ok(operation),
         (operation, Version::V1_0) => Err(needs_version_header(operation.name())),
@@ -66,9 +70,9 @@ fn operation(call: &Call<'_>, version: Version) -> Result<Operation, Error> {
 }
 
 /// The protocol's own errors go with 200. Refusals that proxies and retries act on keep their status.
-fn refusal(id: &Id, error: &Error) -> Reply {
+fn refusal(id: &RequestId, error: &Error) -> Reply {
     let mut body = Vec::new();
     jsonrpc::write_error(&mut body, id, error);
     let reply = reply::whole(JSON, body);
-    if error.kind().is_http_refusal() { reply::refusing(reply, error) } else { reply }
+    if error.kind().is_http_error() { reply::refusing(reply, error) } else { reply }
 }

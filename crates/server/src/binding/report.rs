@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use duta_engine::{Caller, Refusal};
-use duta_types::{Error, ErrorKind, Operation, Request, Trace};
+use duta_types::{Error, ErrorExt, ErrorKind, Operation, Request, Trace};
 use http::request::Parts;
 
 use super::Exchange;
@@ -47,7 +47,7 @@ impl Exchange<'_> {
     pub(crate) fn refused(self, error: &Error) {
         let mut report = self.report.lock();
         if report.refusal.is_none() {
-            (report.refusal, report.skill) = (Some(error.kind()), error.skill().cloned());
+            (report.refusal, report.skill) = (Some(error.kind()), error.refused_skill().cloned());
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_engine::{Delivery, Streamed, Subscription};
-use duta_types::jsonrpc::{self, Id};
+use duta_types::jsonrpc::{self, RequestId};
 use duta_types::{Error, ProtoJson, StreamResponse, Version};
 use futures_util::StreamExt;
 use http::HeaderValue;
@@ -22,7 +22,7 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// What goes around each event.
 pub(super) enum Framing {
-    JsonRpc(Id, Version),
+    JsonRpc(RequestId, Version),
     Rest(Version),
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use duta_engine::{AnyAgent, Profile, SkillProfile};
-use duta_types::{AgentExtension, Budget};
+use duta_types::{AgentExtension, AgentExtensionExt, Budget};
 use parking_lot::RwLock;
 use serde_json::json;
 

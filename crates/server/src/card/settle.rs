@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use duta_trust::card::prune;
 use duta_types::{
-    AgentCard, AgentSkill, Exact, Json, OAuthFlows, SecurityRequirement, SecurityScheme,
+    ANY_CALLER_SCOPE, AgentCard, AgentSkill, ExactJson, Json, JsonExt, OAuthFlows,
+    SecurityRequirement, SecurityScheme,
 };
 use serde_json::Value;
 
@@ -37,12 +38,12 @@ pub(super) fn settle(card: &mut AgentCard) {
 
 /// Whether `json` can go inside a card as it is.
 pub(super) fn is_settled(json: &Json) -> bool {
-    let value = json.tree().ok().filter(|value| depth(value) <= MAX_DEPTH);
+    let value = json.to_tree().ok().filter(|value| depth(value) <= MAX_DEPTH);
     value.is_some_and(|value| prune(value.clone()) == Some(value))
 }
 
 fn pruned(json: &Json) -> Option<Json> {
-    let mut exact = Exact::parse(json.as_str()).ok()?;
+    let mut exact = ExactJson::parse(json.as_str()).ok()?;
     let kept = prune(exact.value.clone())?;
     if kept == exact.value {
         return Some(json.clone());
@@ -75,10 +76,7 @@ fn give_scopes(
     for (name, scopes) in &mut requirement.schemes {
         let scheme = schemes.get_mut(name);
         let is_oidc = matches!(scheme, Some(SecurityScheme::OpenIdConnect(_)));
-        fill_list(
-            &mut scopes.list,
-            if is_oidc { "openid" } else { SecurityRequirement::ANY_CALLER },
-        );
+        fill_list(&mut scopes.list, if is_oidc { "openid" } else { ANY_CALLER_SCOPE });
         if let Some(SecurityScheme::OAuth2(oauth)) = scheme {
             for offered in offers(&mut oauth.flows) {
                 scopes.list.iter().for_each(|scope| _ = offered.entry(scope.clone()).or_default());
@@ -93,10 +91,10 @@ fn scheme(scheme: &mut SecurityScheme) {
         SecurityScheme::OAuth2(oauth) => {
             for offered in offers(&mut oauth.flows) {
                 if offered.is_empty() {
-                    offered.insert(SecurityRequirement::ANY_CALLER.to_owned(), String::new());
+                    offered.insert(ANY_CALLER_SCOPE.to_owned(), String::new());
                 }
                 for (scope, meaning) in offered {
-                    let is_any = scope == SecurityRequirement::ANY_CALLER;
+                    let is_any = scope == ANY_CALLER_SCOPE;
                     fill(
                         meaning,
                         if is_any { "Any valid token; do not ask for it" } else { scope },

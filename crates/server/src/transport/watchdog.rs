@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use duta_engine::Span;
-use duta_types::{Error, ErrorKind};
+use duta_types::{Error, ErrorJson, ErrorKind};
 use futures_util::task::AtomicWaker;
 use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -34,11 +34,15 @@ struct Waiting {
 }
 
 impl Tool {
-    pub(super) async fn call(self: Arc<Self>, input: Exact, job: Job) -> Result<Outcome, Failure> {
+    pub(super) async fn call(
+        self: Arc<Self>,
+        input: ExactJson,
+        job: Job,
+    ) -> Result<Outcome, Failure> {
         self.traced(job, |job| self.begin(input, job)).await
     }
 
-    async fn begin(&self, input: Exact, job: Job) -> Result<Outcome, Failure> {
+    async fn begin(&self, input: ExactJson, job: Job) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": exactly(input) });
         let count = hops::of(job.turn.message(), job.turn.request_metadata()).saturating_add(1);
         params["_meta"] = json!({ hops::KEY: count });

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use duta_types::{Exact, Json, check_values, replace_lone_surrogates};
+use duta_types::{ExactJson, Json, check_values, replace_lone_surrogates};
 use rmcp::model::ClientJsonRpcMessage;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -26,7 +26,7 @@ struct Nest<'a> {
 }
 
 /// A caller's fields as a tree that [`write`] sends with its numbers as they were written.
-pub(super) fn exactly(mut fields: Exact) -> Value {
+pub(super) fn exactly(mut fields: ExactJson) -> Value {
     let (text, rounded) = (fields.render(&fields.value), fields.value.to_string());
     // A caller's own member of that name is only ever sent inside the exact text.
     if (text != rounded || text.contains(EXACT))
@@ -44,10 +44,10 @@ pub(super) fn write(message: &ClientJsonRpcMessage) -> String {
         return text;
     }
     let mut tree = json!(message);
-    let (mut numbers, mut unseen) = (Exact::from(tree.clone()), vec![&mut tree]);
+    let (mut numbers, mut unseen) = (ExactJson::from(tree.clone()), vec![&mut tree]);
     while let Some(value) = unseen.pop() {
-        let exact = value.get(EXACT).and_then(Value::as_str).map(Exact::parse);
-        match (exact.and_then(|exact| numbers.graft(exact.ok()?).ok()), value) {
+        let exact = value.get(EXACT).and_then(Value::as_str).map(ExactJson::parse);
+        match (exact.and_then(|exact| numbers.import_tree(exact.ok()?).ok()), value) {
             (Some(exact), value) => *value = exact,
             (None, Value::Object(members)) => unseen.extend(members.values_mut()),
             _ => {}

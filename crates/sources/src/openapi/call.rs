@@ -8,7 +8,7 @@ use std::time::Duration;
 use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_openapi::{CallError, Context, Operation, Reply};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use tokio::time::Instant;
 use url::Url;
 
@@ -23,7 +23,7 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 pub(super) struct Call<'a> {
     pub(super) target: &'a Target,
     pub(super) turn: &'a Turn,
-    pub(super) input: &'a Exact,
+    pub(super) input: &'a ExactJson,
     /// Goes at the end of the result's text.
     pub(super) footer: &'a str,
     pub(super) is_read_only: bool,
@@ -40,12 +40,12 @@ pub(super) enum RequestError {
     Api(CallError),
 }
 
-pub(super) fn handler(target: &Arc<Target>) -> Handler<Exact> {
+pub(super) fn handler(target: &Arc<Target>) -> Handler<ExactJson> {
     let target = Arc::clone(target);
     Arc::new(move |input, job| Box::pin(run(Arc::clone(&target), input, job)))
 }
 
-async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome, Failure> {
+async fn run(target: Arc<Target>, mut input: ExactJson, job: Job) -> Result<Outcome, Failure> {
     let Job { mut turn, footer, is_read_only, pages, published } = job;
     if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
@@ -89,7 +89,7 @@ impl Call<'_> {
     }
 
     /// Calls the operation with `input`.
-    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, RequestError> {
+    pub(super) async fn send(&self, input: &ExactJson) -> Result<Reply, RequestError> {
         let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
         let context = Context { idempotency_key: key.as_deref(), ..self.context() };
         self.target.source.request(self.operation(), input, None, context).await
@@ -154,7 +154,7 @@ impl Source {
     pub(super) async fn request(
         &self,
         operation: &Operation,
-        input: &Exact,
+        input: &ExactJson,
         url: Option<&Url>,
         context: Context<'_>,
     ) -> Result<Reply, RequestError> {

@@ -2,7 +2,7 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{Next, Page, Reply};
-use duta_types::{Exact, Json};
+use duta_types::{ExactJson, Json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -47,7 +47,7 @@ impl Call<'_> {
                 .deliver_page(reply)
                 .await;
         }
-        let mut page = self.operation().page(&Exact::default(), &reply, None);
+        let mut page = self.operation().page(&ExactJson::default(), &reply, None);
         page.next = page.next.map(|next| Next { input: None, link: None, ..next });
         self.deliver(reply, self.notice(&Listing::of(page))).await
     }
@@ -104,7 +104,7 @@ impl Call<'_> {
         Notice { text, metadata: [("nextPage".to_owned(), call)].into() }
     }
 
-    fn call_with(&self, input: &Exact, pages: u32) -> Option<Json> {
+    fn call_with(&self, input: &ExactJson, pages: u32) -> Option<Json> {
         let mut call = json!({ "skill": self.operation().id, "input": input.value });
         if pages > 1 {
             call["input"][PAGES] = Value::from(pages);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Failure, Incoming, Outcome, Plan, Turn};
-use duta_types::{Content, Exact, Part, clip};
+use duta_types::{Content, ExactJson, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::Call;
@@ -64,7 +64,9 @@ fn read(parts: &[&Part], skill: &str, schema: &Schema) -> Result<Answer, String>
     let mut parts = parts.iter().filter(|part| !has_data || part.as_text().is_none());
     let part = parts.next().filter(|_| parts.next().is_none());
     let json = match part.map(|part| &part.content) {
-        Some(Content::Data(data)) => Exact::parse(data.as_str()).map_err(|it| it.to_string())?,
+        Some(Content::Data(data)) => {
+            ExactJson::parse(data.as_str()).map_err(|it| it.to_string())?
+        }
         Some(Content::Text(text)) => match scan::unfenced(text) {
             word if word.eq_ignore_ascii_case("decline") => return Ok(Answer::Declined),
             text => fields_in(text, skill, schema)?,
@@ -93,9 +95,9 @@ fn read(parts: &[&Part], skill: &str, schema: &Schema) -> Result<Answer, String>
     }
 }
 
-fn fields_in(text: &str, skill: &str, schema: &Schema) -> Result<Exact, String> {
+fn fields_in(text: &str, skill: &str, schema: &Schema) -> Result<ExactJson, String> {
     if text.starts_with('{') {
-        return Exact::parse(text).map_err(|error| format!("its JSON is not valid ({error})"));
+        return ExactJson::parse(text).map_err(|error| format!("its JSON is not valid ({error})"));
     }
     let named = text.strip_prefix(skill).and_then(|rest| rest.strip_prefix(' '));
     if let Some(pairs) = named.into_iter().chain([text]).find(|text| pairs::starts(text)) {

@@ -1,6 +1,6 @@
 //! A call as it is written in JSON, and the reasons that a message is not one.
 
-use duta_types::{Exact, JsonError};
+use duta_types::{ExactJson, JsonError};
 use serde_json::{Value, json};
 
 use super::pairs;
@@ -10,7 +10,7 @@ use super::pairs;
 pub(super) struct Call {
     /// The skill that it names, which may not exist.
     pub(super) skill: Option<String>,
-    pub(super) input: Exact,
+    pub(super) input: ExactJson,
     /// Whether it is all of its part, a code fence aside.
     pub(super) whole: bool,
 }
@@ -32,12 +32,12 @@ pub(super) enum Doubt {
 }
 
 impl Call {
-    pub(super) fn unnamed(input: Exact) -> Self {
+    pub(super) fn unnamed(input: ExactJson) -> Self {
         Self { skill: None, input, whole: true }
     }
 
     /// Reads `{"skill": ..., "input": ...}`. Any other JSON is an input with no name.
-    pub(super) fn from_json(mut json: Exact) -> Self {
+    pub(super) fn from_json(mut json: ExactJson) -> Self {
         let Value::Object(fields) = &mut json.value else { return Self::unnamed(json) };
         let is_envelope = fields.keys().all(|key| key == "skill" || key == "input");
         let Some(skill) = fields.get("skill").and_then(Value::as_str).filter(|_| is_envelope)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use duta_engine::{Incoming, TOOL_CALL};
-use duta_types::{Exact, Json, Message, Part, SKILL_ID};
+use duta_types::{ExactJson, Json, Message, Part, SKILL_ID};
 use serde_json::{Value, json};
 
 use super::Skills;
@@ -23,13 +23,13 @@ pub(super) struct Choice {
 }
 
 pub(super) enum Input {
-    Fields(Exact),
+    Fields(ExactJson),
     Parts(Vec<Part>),
 }
 
 impl Input {
     pub(super) fn without(mut self, names: &[String]) -> Self {
-        if let Self::Fields(Exact { value: Value::Object(fields), .. }) = &mut self {
+        if let Self::Fields(ExactJson { value: Value::Object(fields), .. }) = &mut self {
             let names: HashSet<_> = names.iter().collect();
             fields.retain(|name, _| !names.contains(name));
         }
@@ -86,7 +86,7 @@ impl Skills {
     }
 
     /// The input of a call, as its skill takes it.
-    fn input(&self, skill: usize, input: Exact, message: &Message) -> Result<Input, Doubt> {
+    fn input(&self, skill: usize, input: ExactJson, message: &Message) -> Result<Input, Doubt> {
         match (&self.skills[skill].work, &input.value) {
             (Work::Fields(..), Value::Object(_)) => Ok(Input::Fields(input)),
             (Work::Fields(schema, _), Value::String(text)) => {
@@ -147,7 +147,7 @@ fn is_prose(parts: &[&Part]) -> bool {
 }
 
 /// Lays a follow-up's fields over the earlier ones, object by object.
-pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, Doubt> {
+pub(super) fn merge(mut earlier: ExactJson, later: ExactJson) -> Result<ExactJson, Doubt> {
     fn lay(under: &mut Value, over: Value) {
         match (under, over) {
             (Value::Object(under), Value::Object(over)) => {
@@ -160,7 +160,7 @@ pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, Doubt> {
     if !later.value.is_object() {
         return Err(Doubt::Unreadable(None, "its input must be an object".to_owned()));
     }
-    let later = earlier.graft(later)?;
+    let later = earlier.import_tree(later)?;
     lay(&mut earlier.value, later);
     Ok(earlier)
 }

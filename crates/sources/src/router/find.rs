@@ -1,6 +1,6 @@
 //! Finding the one call among the parts of a message.
 
-use duta_types::{Content, Exact, Json, Part, check_values};
+use duta_types::{Content, ExactJson, Json, Part, check_values};
 
 use super::call::{Call, Doubt};
 use super::{Skills, pairs, scan};
@@ -9,7 +9,7 @@ use crate::Skill;
 /// A call whose skill is known.
 pub(super) struct Found {
     pub(super) skill: usize,
-    pub(super) input: Exact,
+    pub(super) input: ExactJson,
     pub(super) is_data: bool,
     whole: bool,
 }
@@ -83,7 +83,7 @@ impl Skills {
         };
         let has_skill_field = schema.is_some_and(|schema| schema.field("skill").is_some());
         let calls = match &part.content {
-            Content::Data(data) => match Exact::parse(data.as_str())? {
+            Content::Data(data) => match ExactJson::parse(data.as_str())? {
                 json if has_skill_field && json.value.get("input").is_none() => {
                     vec![Call::unnamed(json)]
                 }
@@ -102,7 +102,7 @@ impl Skills {
         let text =
             part.as_text().map(scan::unfenced).or(part.as_data().map(|data| data.as_str()))?;
         let json = Some(text).filter(|text| text.starts_with('{') && text.contains("\"skill\""))?;
-        let call = Call::from_json(Exact::parse(json).ok()?);
+        let call = Call::from_json(ExactJson::parse(json).ok()?);
         self.by_id.contains_key(call.skill.as_deref()?).then_some(call)
     }
 

@@ -3,7 +3,7 @@
 //! That agent reads the message for itself, so one that could be read in two ways is refused.
 
 use duta_engine::{Incoming, Plan};
-use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part, clip, fold_case};
+use duta_types::{AgentSkill, Content, ExactJson, Json, JsonError, JsonExt, Part, clip, fold_case};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ pub(crate) fn read_foreign(
     let input = match (call, earlier) {
         // The agent lays these fields over those that it has, and runs them together.
         (Some(call), Some(earlier)) => {
-            let earlier = Exact::parse(earlier.input.as_str()).map_err(invalid)?;
+            let earlier = ExactJson::parse(earlier.input.as_str()).map_err(invalid)?;
             merge(earlier, call.input).map_err(unclear)?.to_json().map_err(invalid)?
         }
         (Some(call), None) => call.input.to_json().map_err(invalid)?,
@@ -101,7 +101,7 @@ fn in_json(json: &Json) -> Result<Call, String> {
     if json.repeats_a_key() {
         return Err("it has a key twice in one object".to_owned());
     }
-    let call = Call::from_json(Exact::parse(json.as_str()).map_err(invalid)?);
+    let call = Call::from_json(ExactJson::parse(json.as_str()).map_err(invalid)?);
     // A less strict agent would still find the call in it.
     let keys = || call.input.value.as_object().into_iter().flat_map(|fields| fields.keys());
     let spelling = |name: &str| keys().find(|key| *key != name && fold_case(key).eq(name.chars()));
@@ -120,11 +120,11 @@ fn in_json(json: &Json) -> Result<Call, String> {
 fn with_literals(mut call: Call) -> Result<Call, String> {
     let mut fields = call.input.value.take();
     for value in fields.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        let literal = value.as_str().and_then(|text| Exact::parse(text).ok());
+        let literal = value.as_str().and_then(|text| ExactJson::parse(text).ok());
         if let Some(literal) = literal
             && matches!(literal.value, Value::Number(_) | Value::Bool(_))
         {
-            *value = call.input.graft(literal).map_err(invalid)?;
+            *value = call.input.import_tree(literal).map_err(invalid)?;
         }
     }
     call.input.value = fields;

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use duta_engine::{
     Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
 };
-use duta_types::{Error, Exact, Part};
+use duta_types::{Error, ExactJson, Part};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -225,7 +225,7 @@ impl Agent for Skills {
             Input::Fields(fields) => link.fill(fields),
             Input::Parts(parts) => {
                 let data =
-                    parts.iter().find_map(|part| Exact::parse(part.as_data()?.as_str()).ok());
+                    parts.iter().find_map(|part| ExactJson::parse(part.as_data()?.as_str()).ok());
                 link.fill(&data.unwrap_or_default())
             }
         });

@@ -1,7 +1,7 @@
 //! `duta_pages`: an input that any skill with fields takes, and that its work never sees as a field.
 
 use duta_engine::SkillProfile;
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::{Value, json};
 
 use crate::schema::Schema;
@@ -20,7 +20,7 @@ pub(crate) fn advertise_pages(profile: &mut SkillProfile, mut schema: Value) {
 }
 
 /// Takes the number of pages out of `input`, unless the skill has a field of that name itself.
-pub(super) fn take(input: &mut Exact, schema: &Schema) -> Result<Option<u32>, String> {
+pub(super) fn take(input: &mut ExactJson, schema: &Schema) -> Result<Option<u32>, String> {
     let Some(given) = input.value.get(PAGES).filter(|_| schema.field(PAGES).is_none()) else {
         return Ok(None);
     };

@@ -3,7 +3,7 @@
 //! A value is a bare word, text in single quotes, or a JSON string, array or object. A bare word is
 //! a string until the schema says otherwise.
 
-use duta_types::{Exact, JsonError, clip};
+use duta_types::{ExactJson, JsonError, clip};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -15,8 +15,8 @@ pub(super) fn starts(text: &str) -> bool {
 /// Reads the pairs at the start of `text`, and returns what follows them.
 ///
 /// They must run to the end of a line: in `q=running shoes`, the rest may be meant as a part of the value.
-pub(super) fn read(mut text: &str) -> Result<(Exact, &str), String> {
-    let (mut input, mut fields) = (Exact::default(), Map::new());
+pub(super) fn read(mut text: &str) -> Result<(ExactJson, &str), String> {
+    let (mut input, mut fields) = (ExactJson::default(), Map::new());
     while let Some((key, rest)) = key(text.trim_start()) {
         let unreadable = |why: String| format!("the value of `{}` {why}", clip(key, 60));
         let (value, rest) = value(rest, &mut input).map_err(unreadable)?;
@@ -52,10 +52,10 @@ pub(super) fn write(skill: &str, input: &Value) -> Option<String> {
 }
 
 /// Splits the JSON value that `text` begins with from what follows it.
-pub(super) fn json_prefix(text: &str) -> Result<(Exact, &str), JsonError> {
+pub(super) fn json_prefix(text: &str) -> Result<(ExactJson, &str), JsonError> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let raw: &RawValue = serde::Deserialize::deserialize(&mut reader)?;
-    Ok((Exact::parse(raw.get())?, &text[raw.get().len()..]))
+    Ok((ExactJson::parse(raw.get())?, &text[raw.get().len()..]))
 }
 
 fn key(text: &str) -> Option<(&str, &str)> {
@@ -63,9 +63,10 @@ fn key(text: &str) -> Option<(&str, &str)> {
     rest.strip_prefix('=').filter(|_| !key.is_empty()).map(|rest| (key, rest))
 }
 
-fn value<'a>(text: &'a str, numbers: &mut Exact) -> Result<(Value, &'a str), String> {
+fn value<'a>(text: &'a str, numbers: &mut ExactJson) -> Result<(Value, &'a str), String> {
     if text.starts_with(['"', '[', '{']) {
-        let json = json_prefix(text).and_then(|(json, rest)| Ok((numbers.graft(json)?, rest)));
+        let json =
+            json_prefix(text).and_then(|(json, rest)| Ok((numbers.import_tree(json)?, rest)));
         return json.map_err(|error| format!("is not valid JSON ({error})"));
     }
     // Phones and word processors curl the quotes that people type.

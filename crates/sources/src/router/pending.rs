@@ -1,6 +1,6 @@
 //! The call that a waiting task remembers. A change here is a change of the stored format.
 
-use duta_types::{Exact, Json, Part};
+use duta_types::{ExactJson, Json, Part};
 use serde::{Deserialize, Serialize};
 
 use super::choose::Input;
@@ -31,7 +31,7 @@ impl Pending {
     /// What was given so far, if it still suits `skill`, which may have changed since.
     pub(super) fn input(&self, skill: &Skill) -> Option<Input> {
         match skill.schema() {
-            Some(_) => Exact::parse(self.fields.as_ref()?).ok().map(Input::Fields),
+            Some(_) => ExactJson::parse(self.fields.as_ref()?).ok().map(Input::Fields),
             None => serde_json::from_str::<Vec<Part>>(self.parts.as_ref()?).ok().map(Input::Parts),
         }
     }

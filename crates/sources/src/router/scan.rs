@@ -1,6 +1,6 @@
 //! Finding the calls in a text, which may be a sentence or a whole transcript.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::json;
 
 use super::call::{Call, Doubt};
@@ -13,7 +13,7 @@ const MAX_FALSE_STARTS: usize = 8;
 pub(super) fn calls(text: &str, is_skill: impl Fn(&str) -> bool) -> Result<Vec<Call>, Doubt> {
     let text = unfenced(text);
     if text.starts_with('{')
-        && let Ok(json) = Exact::parse(text)
+        && let Ok(json) = ExactJson::parse(text)
     {
         return Ok(vec![Call::from_json(json)]);
     }

@@ -2,20 +2,20 @@
 //!
 //! `key=value` text has only strings, and clients that hold data in protobuf have only doubles.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 
 use super::view::{View, type_of};
 
 /// Writes whole doubles as integers where an integer is wanted, and with `convert` changes types too.
-pub(super) fn coerce(input: &mut Exact, view: &View<'_>, convert: bool) {
+pub(super) fn coerce(input: &mut ExactJson, view: &View<'_>, convert: bool) {
     let mut value = input.value.take();
     Coercion { numbers: input, convert }.visit(&mut value, view, &view.types());
     input.value = value;
 }
 
 struct Coercion<'a> {
-    numbers: &'a mut Exact,
+    numbers: &'a mut ExactJson,
     convert: bool,
 }
 
@@ -70,6 +70,6 @@ impl Coercion<'_> {
     /// The JSON literal that `text` spells. `"007"` and `" 7"` spell none.
     fn literal(&mut self, text: &str) -> Option<Value> {
         let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
-        self.numbers.graft(Exact::parse(Some(text).filter(|_| plain)?).ok()?).ok()
+        self.numbers.import_tree(ExactJson::parse(Some(text).filter(|_| plain)?).ok()?).ok()
     }
 }

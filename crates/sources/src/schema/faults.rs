@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duta_types::{Exact, clip};
+use duta_types::{ExactJson, clip};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ pub(crate) struct Faults {
 impl Faults {
     pub(super) fn new<'a>(
         errors: impl Iterator<Item = ValidationError<'a>>,
-        input: &Exact,
+        input: &ExactJson,
         schema: &Schema,
     ) -> Self {
         let mut faults = Self::default();
@@ -49,7 +49,7 @@ impl Faults {
         }
     }
 
-    fn add(&mut self, error: &ValidationError<'_>, input: &Exact, schema: &Schema) {
+    fn add(&mut self, error: &ValidationError<'_>, input: &ExactJson, schema: &Schema) {
         let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
         let inside = |name: &str| clip(format!("{place}.{name}").trim_start_matches('.'), 80);
         match error.kind() {

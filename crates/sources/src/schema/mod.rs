@@ -14,7 +14,7 @@ mod walk;
 use std::sync::OnceLock;
 
 use duta_engine::Policy;
-use duta_types::{Error, Exact, Json};
+use duta_types::{Error, ExactJson, Json};
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
@@ -51,7 +51,7 @@ impl Schema {
     }
 
     /// Checks `input`, after leaving out the nulls that mean no value and coercing what loses nothing.
-    pub(crate) fn check(&self, input: &mut Exact) -> Result<(), Faults> {
+    pub(crate) fn check(&self, input: &mut ExactJson) -> Result<(), Faults> {
         let validator = self.validator().map_err(Faults::unusable)?;
         // An input that is valid as it stands keeps its types, whatever else it could be read as.
         let was_valid = validator.is_valid(&input.rounded()) || {
@@ -72,7 +72,7 @@ impl Schema {
     }
 
     /// Refuses a key that could be taken for another that this schema or a rule of `policy` names.
-    pub(crate) fn check_spelling(&self, input: &Exact, policy: &Policy) -> Result<(), Error> {
+    pub(crate) fn check_spelling(&self, input: &ExactJson, policy: &Policy) -> Result<(), Error> {
         policy.check_spelling(&input.value, &self.view())
     }
 

@@ -1,13 +1,13 @@
 //! What a schema takes, whichever draft or spelling it is in.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::{Value, json};
 
 use super::{Schema, for_callers, sample};
 
 /// The input as a skill would get it, or what its sender is told.
 fn checked(schema: &Value, input: &Value) -> Result<Value, String> {
-    let mut input = Exact::from(input.clone());
+    let mut input = ExactJson::from(input.clone());
     Schema::new(schema).check(&mut input).map_err(|faults| faults.to_string())?;
     Ok(input.value)
 }

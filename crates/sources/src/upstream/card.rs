@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use duta_engine::{Policy, Profile, SkillProfile};
 use duta_trust::secrets::Redactor;
 use duta_types::grpc::resume;
-use duta_types::{AgentCard, AgentExtension, AgentSkill, Json};
+use duta_types::{AgentCard, AgentExtension, AgentExtensionExt, AgentSkill, Json};
 
 use super::veil::Veil;
 

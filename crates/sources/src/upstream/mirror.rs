@@ -1,6 +1,6 @@
 //! What has been relayed of an upstream's artifacts, so that a whole task brings only what is new.
 
-use duta_types::{Artifact, Part, Task};
+use duta_types::{Artifact, Part, Task, TaskExt};
 
 /// The artifacts of Duta's own task.
 #[derive(Default)]

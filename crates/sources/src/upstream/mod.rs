@@ -99,7 +99,7 @@ impl Agent for Upstream {
         if hops::of(incoming.message(), incoming.request_metadata()) >= *max_hops {
             return Plan::refuse(Error::new(
                 ErrorKind::UnsupportedOperation,
-                hops::refusal(max_hops),
+                hops::limit_reached(max_hops),
             ));
         }
         if let Some(why) = onward::circling(&self.0.options, incoming.caller()) {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
-    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
-    TaskStatus,
+    Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse,
+    StreamResponseExt, TaskExt, TaskState, TaskStatus, TaskStatusExt,
 };
 
 use super::ending::{lose_sight, reword, undelivered};

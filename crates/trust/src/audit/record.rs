@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use duta_types::{BySerde, Members, Timestamp, Trace};
+use duta_types::{BySerde, ObjectWriter, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -70,7 +70,7 @@ impl Record<'_> {
     /// Its line, with the line's end.
     pub fn line(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(384);
-        Members::enclose(&mut out, |line| {
+        ObjectWriter::write(&mut out, |line| {
             line.add("time", &self.time);
             texts(line, &[("caller", self.caller)]);
             if !self.actors.is_empty() {
@@ -109,7 +109,7 @@ impl Record<'_> {
     }
 }
 
-fn texts(line: &mut Members<'_>, texts: &[(&'static str, &str)]) {
+fn texts(line: &mut ObjectWriter<'_>, texts: &[(&'static str, &str)]) {
     texts
         .iter()
         .filter(|(_, text)| !text.is_empty())

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use duta_types::{Error, ErrorKind, Operation, Version};
+use duta_types::{Error, ErrorJson, ErrorKind, Operation, Version};
 use futures_util::stream::{self, StreamExt};
 use http::StatusCode;
 use http::request::Parts;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use duta::types::ErrorKind;
 use duta::{Auth, Tls};
+use duta_types::ANY_CALLER_SCOPE;
 use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType,
@@ -132,10 +133,7 @@ async fn with_no_certificate_only_the_card_is_served_and_with_a_bad_one_nothing(
     let stranger = Visitor::new(&server.url, None).await;
     stranger.assert_refused("read who", ErrorKind::Unauthenticated).await;
     let card = stranger.http.without("a2a-version").call(CARD, "").await.json;
-    assert_eq!(
-        card["security"],
-        serde_json::json!([{ "mutualTls": [duta::types::SecurityRequirement::ANY_CALLER] }])
-    );
+    assert_eq!(card["security"], serde_json::json!([{ "mutualTls": [ANY_CALLER_SCOPE] }]));
     assert_eq!(card["securitySchemes"]["mutualTls"]["type"], "mutualTLS");
 
     let mut expired = naming(&[ID]);

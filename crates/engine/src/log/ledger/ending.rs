@@ -1,6 +1,8 @@
 //! The transitions that end a turn or a wait.
 
-use duta_types::{Artifact, Json, Message, Part, TaskState, TaskStatus, Timestamp};
+use duta_types::{
+    AWAITS_APPROVAL, Artifact, Json, Message, Part, TaskState, TaskStatusExt, Timestamp,
+};
 
 use super::{Ledger, MAX_RERUNS, TooLarge};
 use crate::agent::Note;
@@ -152,7 +154,7 @@ impl Ledger {
             (run.metadata, run.output_modes) = whole;
         }
         let memo = self.notes.memo.take();
-        let mark = (TaskStatus::APPROVAL.to_owned(), serde_json::Value::Bool(true).into());
+        let mark = (AWAITS_APPROVAL.to_owned(), serde_json::Value::Bool(true).into());
         let waiting = Outcome::auth_required(request).with_metadata([mark].into());
         self.settle(Outcome { memo, ..waiting }, now)?;
         self.notes.frozen = Some(Box::new(Frozen::new(run, input, self.message())));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duta_engine::{Protection, Withheld};
-use duta_types::TaskStatus;
+use duta_types::AWAITS_APPROVAL;
 use duta_types::x402::RECEIPTS;
 use serde_json::json;
 
@@ -69,7 +69,7 @@ impl Counter<'_> {
         let receipts = Vec::from_iter(self.sale.receipts.iter().chain([&pending]));
         let mut metadata = self.standing("payment-verified");
         metadata.insert(RECEIPTS.to_owned(), json!(receipts).into());
-        metadata.insert(TaskStatus::APPROVAL.to_owned(), json!(true).into());
+        metadata.insert(AWAITS_APPROVAL.to_owned(), json!(true).into());
         self.turn.protect(Protection::Waiting).await;
         self.turn.relay_status(true, vec![HELD.into()], metadata).await;
         let mut polls = 0;

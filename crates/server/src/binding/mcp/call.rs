@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use duta_engine::{Streamed, TOOL_CALL};
 use duta_types::{
-    Error, ErrorKind, Json, Message, Operation, Part, Request, SKILL_ID, SendMessageRequest, Task,
-    Version, hops,
+    Error, ErrorExt, ErrorKind, ErrorKindExt, Json, Message, Operation, Part, Request, SKILL_ID,
+    SendMessageRequest, Task, Version, hops,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -38,7 +38,8 @@ impl Visit<'_> {
         let tool = self.catalog.tool(&name).ok_or_else(|| {
             Fault::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
         })?;
-        let refused = |error: Error| error.about_skill(tool.skill.as_deref().map(Into::into));
+        let refused =
+            |error: Error| error.with_refused_skill(tool.skill.as_deref().map(Into::into));
         self.check_access(&name, tool).map_err(refused)?;
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
@@ -46,7 +47,7 @@ impl Visit<'_> {
         let limit = self.exchange.site.limits.max_delegation_depth;
         self.taught(match message(tool, arguments) {
             Ok(_) if hops.is_some_and(|hops| hops as usize >= limit) => {
-                Err(Error::new(ErrorKind::UnsupportedOperation, hops::refusal(limit)))
+                Err(Error::new(ErrorKind::UnsupportedOperation, hops::limit_reached(limit)))
             }
             Ok(mut message) => {
                 message
@@ -73,10 +74,12 @@ impl Visit<'_> {
         let scopes = tool.policy.required_scopes();
         if self.caller.is_anonymous() {
             let message = format!("`{name}` needs sign-in: send a credential as a bearer token");
-            return Err(Error::new(ErrorKind::Unauthenticated, message).needing_scopes(scopes));
+            return Err(
+                Error::new(ErrorKind::Unauthenticated, message).with_required_scopes(scopes)
+            );
         }
         let message = format!("`{name}` needs the scopes {scopes:?}, which your credential lacks");
-        Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
+        Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
     }
 
     /// Goes on with a call that was answered with `input_required`.
@@ -150,9 +153,7 @@ impl Visit<'_> {
     /// A model is shown a result and not an error, so what it could mend goes as a result.
     fn taught(&self, outcome: Result<Reply, Error>) -> Result<Reply, Fault> {
         match outcome.inspect_err(|error| self.exchange.refused(error)) {
-            Err(error)
-                if !error.kind().is_http_refusal() && error.kind() != ErrorKind::Internal =>
-            {
+            Err(error) if !error.kind().is_http_error() && error.kind() != ErrorKind::Internal => {
                 Ok(self.responder.reply(ToolResult::text(error.message()).into_error()))
             }
             outcome => Ok(outcome?),

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_engine::{Call, Engine, Subscription};
-use duta_types::{CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState};
+use duta_types::{
+    CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState, TaskStatusExt,
+};
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duta_engine::ROUND;
-use duta_types::{Json, Message, Part, Role, SendMessageRequest, Task, TaskState};
+use duta_types::{Json, JsonExt, Message, Part, Role, SendMessageRequest, Task, TaskState};
 use rmcp::model::{ElicitationAction, ElicitationSchema};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ impl<'a> Question<'a> {
     /// Keys it by the name that its schema gives itself, if any. That is only for use beside a
     /// `requestState`: the tasks extension tells one round from another by the key alone.
     pub(super) fn named(self) -> Self {
-        let schema = self.schema().and_then(|schema| schema.tree().ok()).unwrap_or_default();
+        let schema = self.schema().and_then(|schema| schema.to_tree().ok()).unwrap_or_default();
         Self { key: schema["$anchor"].as_str().map_or(self.key, str::to_owned), ..self }
     }
 
@@ -103,7 +103,7 @@ impl<'a> Question<'a> {
         let part = if self.form().is_some() {
             Part::data(content)
         } else {
-            let fields = content.tree().unwrap_or_default();
+            let fields = content.to_tree().unwrap_or_default();
             let text = fields[ANSWER].as_str().ok_or_else(|| wrong("needs `content.answer`"))?;
             // A schema that no form can show was put in the message, to be answered in JSON.
             let data = self.schema().and_then(|_| Json::parse(text).ok());

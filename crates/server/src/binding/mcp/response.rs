@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_types::{Error, ErrorKind, Json, Task};
+use duta_types::{Error, ErrorKind, ErrorKindExt, Json, Task};
 use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData, Implementation};
 use serde::Serialize;
@@ -155,7 +155,7 @@ impl From<Error> for Fault {
         use ErrorKind::*;
         let (code, keeps_status) = match error.kind() {
             UnsupportedMediaType => (ErrorCode::INVALID_REQUEST, true),
-            kind if kind.is_http_refusal() => (ErrorCode(kind.code()), true),
+            kind if kind.is_http_error() => (ErrorCode(kind.code()), true),
             kind @ (Parse | InvalidRequest | MethodNotFound) => (ErrorCode(kind.code()), true),
             Internal | InvalidAgentResponse => (ErrorCode::INTERNAL_ERROR, false),
             _ => (ErrorCode::INVALID_PARAMS, false),

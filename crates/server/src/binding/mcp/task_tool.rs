@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use duta_engine::Streamed;
-use duta_types::{Error, ErrorKind, Json, Part, Request, SubscribeToTaskRequest, Task, TaskState};
+use duta_types::{
+    Error, ErrorKind, Json, Part, Request, SubscribeToTaskRequest, Task, TaskState, TaskStatusExt,
+};
 use serde::Deserialize;
 use serde_json::json;
 

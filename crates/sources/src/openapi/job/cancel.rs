@@ -2,7 +2,7 @@
 
 use duta_engine::{Caller, Failure};
 use duta_openapi::{Context, Reply};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -19,7 +19,7 @@ impl Target {
 
     /// Asks the API to cancel a job with this `input`, in the name of `caller`. Returns whether it did.
     pub(crate) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
-        let input = input.and_then(|input| Exact::parse(input).ok());
+        let input = input.and_then(|input| ExactJson::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());
         let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use duta_openapi::{Content, Reply};
 use duta_trust::{Expression, ReplyFacts};
-use duta_types::{Json, clip};
+use duta_types::{Json, JsonExt, clip};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
@@ -74,7 +74,7 @@ impl<'a> Status<'a> {
     /// `job` is `None` for the reply to the call itself.
     pub(super) fn of(call: &'a Call<'a>, reply: &'a Reply, job: Option<&Followed>) -> Self {
         let body = match &reply.content {
-            Content::Json(json) => json.tree().unwrap_or_default(),
+            Content::Json(json) => json.to_tree().unwrap_or_default(),
             Content::Text(text) => text.as_str().into(),
             _ => Value::Null,
         };
