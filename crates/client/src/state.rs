@@ -12,7 +12,7 @@ use crate::extensions::ActivatedExtensions;
 use crate::failover::RemoteAgent;
 use crate::retry::{RetrySchedule, final_error, may_repeat};
 use crate::turn_audit::task_of;
-use crate::wire::{Frame, Frames, Transport};
+use crate::wire::{ResumableEvent, ResumableEvents, Transport};
 use crate::{ClientBuilder, ClientError, ClientErrorExt, ClientErrorKind};
 
 #[derive(Debug)]
@@ -42,7 +42,7 @@ impl ClientState {
         &self,
         request: Request,
         after: Option<&str>,
-    ) -> Result<Option<(Frame, Frames)>, ClientError> {
+    ) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
         let call = self.with_retries(&request, |transport| open(transport, request.clone(), after));
         self.audited(&request, call, |opened| opened.as_ref()?.0.event.task_id()).await
     }
@@ -86,7 +86,7 @@ async fn open(
     transport: &Transport,
     request: Request,
     after: Option<&str>,
-) -> Result<Option<(Frame, Frames)>, ClientError> {
+) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
     let subscribes = matches!(request, Request::SubscribeToTask(_));
     let opening = async {
         let mut frames = transport.open(request, after).await?;

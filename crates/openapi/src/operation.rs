@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::Method;
 use serde_json::{Map, Value};
 use url::Url;
@@ -60,7 +60,7 @@ impl ApiOperation {
     /// Checking `input` against the schema, and bounding the time, are left to whoever calls this.
     pub async fn call(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
         self.plan.call(input, context).await
@@ -70,7 +70,7 @@ impl ApiOperation {
     /// request has the credentials and the header parameters that the first one had.
     pub async fn fetch(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         url: &Url,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {

@@ -1,7 +1,7 @@
 //! A question that a skill asks in the middle of its work, and what its task remembers meanwhile.
 
 use duta_engine::{Failure, Outcome};
-use duta_types::{Exact, Json, Part, clip};
+use duta_types::{ExactJson, Json, Part, clip};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub trait QuestionHandler: Send + Sync {
 /// What a caller replied to a question.
 pub enum QuestionAnswer {
     /// The caller gave fields that fit the question's schema.
-    Given(Exact),
+    Given(ExactJson),
     /// The caller refused.
     Declined,
     /// The caller dismissed the question without agreeing or refusing.

@@ -10,7 +10,7 @@ use duta_oauth::{
     ClientIdentity, CodeRequest, DeviceCode, DiscoveredIssuer, InteractiveClient, IssuedToken,
     NamedBy, OAuthError, SerializableSecret, TokenParams,
 };
-use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
+use duta_types::{ANY_CALLER_SCOPE, AgentCard, SecurityScheme};
 use secrecy::SecretString;
 use url::Url;
 
@@ -211,7 +211,7 @@ impl SignInHints {
         let needs = card.security_requirements.iter().find_map(|needs| needs.schemes.get(name));
         let mut scopes = needs.map(|scopes| scopes.list.clone()).unwrap_or_default();
         // This scope only stands in for an empty list, and an issuer would refuse it as unknown.
-        scopes.retain(|scope| scope != SecurityRequirement::ANY_CALLER);
+        scopes.retain(|scope| scope != ANY_CALLER_SCOPE);
         Self { issuer: Some(issuer), resource: None, scopes }
     }
 }

@@ -1,6 +1,6 @@
 //! Refuses an input that the rules and the work could read differently.
 
-use duta_types::{Error, Json, Message, Part};
+use duta_types::{Error, Json, JsonExt, Message, Part};
 use serde_json::Value;
 
 use super::policy::invalid_parts;
@@ -16,7 +16,7 @@ impl Plan {
             let problem = "has a key twice in one object, so it is not clear which value is meant";
             return Err(invalid_parts(problem));
         }
-        let tree = |json: &Json| json.tree().map_err(invalid_parts);
+        let tree = |json: &Json| json.to_tree().map_err(invalid_parts);
         let (value, none): (_, &[String]) = (tree(&input)?, &[]);
         if !self.is_spelling_checked {
             self.policy.check_spelling(&value, &none)?;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use duta_types::{Exact, clip, fold_case};
+use duta_types::{ExactJson, clip, fold_case};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ impl<'a> AddedNames<'a> {
     /// Adds the names of the `pairs` that `parameter` has been written as.
     pub(super) fn parameter(
         &mut self,
-        input: &Exact,
+        input: &ExactJson,
         parameter: &'a Parameter,
         value: &'a Value,
         pairs: &[String],
@@ -72,7 +72,7 @@ impl<'a> AddedNames<'a> {
     /// Adds the names of a form, which is the input's `field`.
     pub(super) fn form(
         &mut self,
-        input: &Exact,
+        input: &ExactJson,
         field: &'a str,
         form: &'a Value,
         encodings: &'a HashMap<String, FieldEncoding>,

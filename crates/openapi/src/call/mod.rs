@@ -18,7 +18,7 @@ mod upload;
 use std::sync::Arc;
 
 use duta_net::{Request, Trust};
-use duta_types::{Exact, Trace};
+use duta_types::{ExactJson, Trace};
 use http::Method;
 use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
 use url::Url;
@@ -73,7 +73,7 @@ pub struct ApiCallContext<'a> {
 impl CallPlan {
     pub(crate) async fn call(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
         let mut request = self.request(input, context.caller).map_err(CallError::Input)?;
@@ -84,7 +84,7 @@ impl CallPlan {
     /// Reads `url`, which the API has named in its reply to `input`.
     pub(crate) async fn fetch(
         &self,
-        input: &Exact,
+        input: &ExactJson,
         url: &Url,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {

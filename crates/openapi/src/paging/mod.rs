@@ -11,7 +11,7 @@ mod names;
 mod parameters;
 mod position;
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 use url::Url;
 
@@ -43,7 +43,7 @@ pub struct NextPage {
     /// False if the API does not say, and the page only looks full.
     pub is_certain: bool,
     /// The operation's input for the next page.
-    pub input: Option<Exact>,
+    pub input: Option<ExactJson>,
     /// The next page's URL, on the API's own origin.
     pub link: Option<Url>,
 }
@@ -52,7 +52,7 @@ pub struct NextPage {
 struct PageAnalyzer<'a> {
     paging: &'a PagingParameters,
     plan: &'a CallPlan,
-    input: &'a Exact,
+    input: &'a ExactJson,
     reply: &'a ApiReply,
     envelope: PageEnvelope<'a>,
     /// When pages are being merged, the most items that an earlier page has had.
@@ -63,7 +63,7 @@ impl ListPage {
     pub(crate) fn of(
         plan: &CallPlan,
         paging: &PagingParameters,
-        input: &Exact,
+        input: &ExactJson,
         reply: &ApiReply,
         page_size: Option<u64>,
     ) -> Self {
@@ -134,7 +134,7 @@ impl PageAnalyzer<'_> {
     }
 
     /// The next page's input, by a cursor that marks this page's end or by its last item's id.
-    fn by_position(&self) -> Option<Exact> {
+    fn by_position(&self) -> Option<ExactJson> {
         if self.paging.backward.iter().any(|field| !self.input.value[field].is_null()) {
             return None;
         }
@@ -142,12 +142,12 @@ impl PageAnalyzer<'_> {
         self.envelope.cursor(POSITIONS).and_then(|it| self.with_cursor(it)).or_else(by_id)
     }
 
-    fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<Exact> {
+    fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<ExactJson> {
         self.with(self.paging.field_for_cursor(name, &self.plan.fields)?, cursor)
     }
 
     /// The input with `value` for `field`, unless it has that already.
-    fn with(&self, field: &str, value: Value) -> Option<Exact> {
+    fn with(&self, field: &str, value: Value) -> Option<ExactJson> {
         let (mut input, value) = (self.input.clone(), self.plan.fields.typed(field, value));
         let earlier = input.value.as_object_mut()?.insert(field.to_owned(), value.clone());
         (earlier != Some(value)).then_some(input)

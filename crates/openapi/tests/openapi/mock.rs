@@ -10,7 +10,7 @@ use duta_net::{Connector, Egress};
 use duta_openapi::{
     Api, ApiCallContext, ApiOperation, ApiOptions, ApiReply, CallError, DocumentLocation, LoadError,
 };
-use duta_types::Exact;
+use duta_types::ExactJson;
 use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 use url::Url;
@@ -98,7 +98,7 @@ impl Mock {
         operation: &ApiOperation,
         input: impl ToString,
     ) -> RecordedRequest {
-        let value = Exact::parse(&input.to_string()).unwrap().value;
+        let value = ExactJson::parse(&input.to_string()).unwrap().value;
         assert!(accepts(operation, &value), "{value} does not meet {}", operation.input_schema);
         call(operation, input).await.unwrap();
         self.requests().pop().unwrap()
@@ -136,7 +136,7 @@ pub(crate) async fn call(
     operation: &ApiOperation,
     input: impl ToString,
 ) -> Result<ApiReply, CallError> {
-    operation.call(&Exact::parse(&input.to_string()).unwrap(), ApiCallContext::default()).await
+    operation.call(&ExactJson::parse(&input.to_string()).unwrap(), ApiCallContext::default()).await
 }
 
 pub(crate) fn accepts(operation: &ApiOperation, input: &Value) -> bool {

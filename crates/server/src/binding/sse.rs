@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use duta_engine::{StreamReply, Subscription, SubscriptionEvent};
-use duta_types::jsonrpc::{self, Id};
+use duta_types::jsonrpc::{self, RequestId};
 use duta_types::{Error, ProtoJson, StreamResponse, Version};
 use futures_util::StreamExt;
 use http::HeaderValue;
@@ -23,7 +23,7 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// The binding and version that each event is encoded for.
 pub(super) enum SseFraming {
-    JsonRpc(Id, Version),
+    JsonRpc(RequestId, Version),
     Rest(Version),
 }
 

@@ -1,6 +1,6 @@
 //! A call as it is written in JSON, and the reasons that a message is not one.
 
-use duta_types::{Exact, JsonError};
+use duta_types::{ExactJson, JsonError};
 use serde_json::{Value, json};
 
 /// A call that was found in one part of a message.
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 pub(super) struct ParsedCall {
     /// The skill that it names, which may not exist.
     pub(super) skill: Option<String>,
-    pub(super) input: Exact,
+    pub(super) input: ExactJson,
     /// Whether it is all of its part, a code fence aside.
     pub(super) is_whole_part: bool,
 }
@@ -30,12 +30,12 @@ pub(super) enum RouteError {
 }
 
 impl ParsedCall {
-    pub(super) fn unnamed(input: Exact) -> Self {
+    pub(super) fn unnamed(input: ExactJson) -> Self {
         Self { skill: None, input, is_whole_part: true }
     }
 
     /// Reads `{"skill": ..., "input": ...}`. Any other JSON is an input with no name.
-    pub(super) fn from_json(mut json: Exact) -> Self {
+    pub(super) fn from_json(mut json: ExactJson) -> Self {
         let Value::Object(fields) = &mut json.value else { return Self::unnamed(json) };
         let is_envelope = fields.keys().all(|key| key == "skill" || key == "input");
         let Some(skill) = fields.get("skill").and_then(Value::as_str).filter(|_| is_envelope)

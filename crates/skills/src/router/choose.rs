@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use duta_engine::{Incoming, TOOL_CALL};
-use duta_types::{Exact, Json, Message, Part, SKILL_ID};
+use duta_types::{ExactJson, Json, Message, Part, SKILL_ID};
 use serde_json::{Value, json};
 
 use super::Skills;
@@ -23,13 +23,13 @@ pub(super) struct ChosenCall {
 }
 
 pub(super) enum CallInput {
-    Fields(Exact),
+    Fields(ExactJson),
     Parts(Vec<Part>),
 }
 
 impl CallInput {
     pub(super) fn without(mut self, names: &[String]) -> Self {
-        if let Self::Fields(Exact { value: Value::Object(fields), .. }) = &mut self {
+        if let Self::Fields(ExactJson { value: Value::Object(fields), .. }) = &mut self {
             let names: HashSet<_> = names.iter().collect();
             fields.retain(|name, _| !names.contains(name));
         }
@@ -95,7 +95,7 @@ impl Skills {
     fn input(
         &self,
         skill: usize,
-        input: Exact,
+        input: ExactJson,
         message: &Message,
     ) -> Result<CallInput, RouteError> {
         match (&self.skills[skill].handler, &input.value) {
@@ -166,7 +166,7 @@ fn is_prose(parts: &[&Part]) -> bool {
 }
 
 /// Lays a follow-up's fields over the earlier ones, object by object.
-pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, RouteError> {
+pub(super) fn merge(mut earlier: ExactJson, later: ExactJson) -> Result<ExactJson, RouteError> {
     fn lay(under: &mut Value, over: Value) {
         match (under, over) {
             (Value::Object(under), Value::Object(over)) => {
@@ -179,7 +179,7 @@ pub(super) fn merge(mut earlier: Exact, later: Exact) -> Result<Exact, RouteErro
     if !later.value.is_object() {
         return Err(RouteError::Unreadable(None, "its input must be an object".to_owned()));
     }
-    let later = earlier.graft(later)?;
+    let later = earlier.import_tree(later)?;
     lay(&mut earlier.value, later);
     Ok(earlier)
 }

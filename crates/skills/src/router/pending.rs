@@ -1,6 +1,6 @@
 //! The call that a waiting task remembers. A change here is a change of the stored format.
 
-use duta_types::{Exact, Json, Part};
+use duta_types::{ExactJson, Json, Part};
 use serde::{Deserialize, Serialize};
 
 use super::choose::CallInput;
@@ -31,7 +31,7 @@ impl PendingCall {
     /// What was given so far, if it still suits `skill`, which may have changed since.
     pub(super) fn input(&self, skill: &SkillDefinition) -> Option<CallInput> {
         match skill.schema() {
-            Some(_) => Exact::parse(self.fields.as_ref()?).ok().map(CallInput::Fields),
+            Some(_) => ExactJson::parse(self.fields.as_ref()?).ok().map(CallInput::Fields),
             None => {
                 serde_json::from_str::<Vec<Part>>(self.parts.as_ref()?).ok().map(CallInput::Parts)
             }

@@ -1,6 +1,6 @@
 //! Finds the calls in a text, which may be a sentence or a whole transcript.
 
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::json;
 
 use super::call::{ParsedCall, RouteError};
@@ -16,7 +16,7 @@ pub(super) fn calls(
 ) -> Result<Vec<ParsedCall>, RouteError> {
     let text = unfenced(text);
     if text.starts_with('{')
-        && let Ok(json) = Exact::parse(text)
+        && let Ok(json) = ExactJson::parse(text)
     {
         return Ok(vec![ParsedCall::from_json(json)]);
     }

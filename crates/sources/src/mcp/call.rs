@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duta_engine::{Failure, Outcome};
 use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use duta_types::hops;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ impl McpTool {
         self.traced(context, |context| self.begin(input, context)).await
     }
 
-    async fn begin(&self, input: Exact, context: CallContext) -> Result<Outcome, Failure> {
+    async fn begin(&self, input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": with_exact_numbers(input) });
         let count =
             hops::of(context.turn.message(), context.turn.request_metadata()).saturating_add(1);

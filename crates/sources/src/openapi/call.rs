@@ -9,7 +9,7 @@ use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_openapi::{CallError, Context, Operation, Reply};
 use duta_skills::{CallContext, HandlerFn, SkillIndex};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use tokio::time::Instant;
 use url::Url;
 
@@ -22,7 +22,7 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 pub(super) struct ApiCall<'a> {
     pub(super) target: &'a SkillTarget,
     pub(super) turn: &'a Turn,
-    pub(super) input: &'a Exact,
+    pub(super) input: &'a ExactJson,
     /// Goes at the end of the result's text.
     pub(super) footer: &'a str,
     pub(super) is_read_only: bool,
@@ -39,14 +39,14 @@ pub(super) enum ApiRequestError {
     Api(CallError),
 }
 
-pub(super) fn handler(target: &Arc<SkillTarget>) -> HandlerFn<Exact> {
+pub(super) fn handler(target: &Arc<SkillTarget>) -> HandlerFn<ExactJson> {
     let target = Arc::clone(target);
     Arc::new(move |input, context| Box::pin(run(Arc::clone(&target), input, context)))
 }
 
 async fn run(
     target: Arc<SkillTarget>,
-    mut input: Exact,
+    mut input: ExactJson,
     context: CallContext,
 ) -> Result<Outcome, Failure> {
     let CallContext { mut turn, footer, is_read_only, pages, published } = context;
@@ -92,7 +92,7 @@ impl ApiCall<'_> {
     }
 
     /// Calls the operation with `input`.
-    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, ApiRequestError> {
+    pub(super) async fn send(&self, input: &ExactJson) -> Result<Reply, ApiRequestError> {
         let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
         let context = Context { idempotency_key: key.as_deref(), ..self.context() };
         self.target.source.request(self.operation(), input, None, context).await
@@ -157,7 +157,7 @@ impl SharedApi {
     pub(super) async fn request(
         &self,
         operation: &Operation,
-        input: &Exact,
+        input: &ExactJson,
         url: Option<&Url>,
         context: Context<'_>,
     ) -> Result<Reply, ApiRequestError> {

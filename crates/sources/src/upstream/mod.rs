@@ -62,7 +62,7 @@ impl Agent for UpstreamAgent {
         if hops::of(incoming.message(), incoming.request_metadata()) >= *max_hops {
             return Plan::refuse(Error::new(
                 ErrorKind::UnsupportedOperation,
-                hops::refusal(max_hops),
+                hops::limit_reached(max_hops),
             ));
         }
         if let Some(why) = delegation::loop_error(&self.upstream.settings, incoming.caller()) {

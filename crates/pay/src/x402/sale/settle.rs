@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use duta_engine::Protection;
 use duta_engine::ext::*;
-use duta_types::TaskStatus;
+use duta_types::AWAITS_APPROVAL;
 use duta_types::x402::RECEIPTS;
 use serde_json::json;
 
@@ -81,7 +81,7 @@ impl SaleTurn<'_> {
         let receipts = Vec::from_iter(self.sale.receipts.iter().chain([&pending]));
         let mut metadata = self.payment_metadata("payment-verified");
         metadata.insert(RECEIPTS.to_owned(), json!(receipts).into());
-        metadata.insert(TaskStatus::APPROVAL.to_owned(), json!(true).into());
+        metadata.insert(AWAITS_APPROVAL.to_owned(), json!(true).into());
         self.turn.protect(Protection::Waiting).await;
         self.turn.relay_status(true, vec![HELD.into()], metadata).await;
         let mut polls = 0;

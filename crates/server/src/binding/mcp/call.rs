@@ -6,8 +6,8 @@ use duta_engine::StreamReply;
 use duta_engine::ext::*;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
-    Error, ErrorKind, Json, Message, Operation, Part, Request, SKILL_ID, SendMessageRequest, Task,
-    Version, hops,
+    Error, ErrorExt, ErrorKind, ErrorKindExt, Json, Message, Operation, Part, Request, SKILL_ID,
+    SendMessageRequest, Task, Version, hops,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -42,7 +42,8 @@ impl McpCall<'_> {
         let tool = self.catalog.tool(&name).ok_or_else(|| {
             McpErrorReply::params(format!("there is no tool `{name:.100}`; see `tools/list`"))
         })?;
-        let refused = |error: Error| error.about_skill(tool.skill.as_deref().map(Into::into));
+        let refused =
+            |error: Error| error.with_refused_skill(tool.skill.as_deref().map(Into::into));
         self.check_access(&name, tool).map_err(refused)?;
         if let Some(state) = &params.request_state {
             return self.resume(tool, state, &params).await;
@@ -50,7 +51,7 @@ impl McpCall<'_> {
         let limit = self.exchange.state.limits.max_delegation_depth;
         self.error_as_result(match message(tool, arguments) {
             Ok(_) if hops.is_some_and(|hops| hops as usize >= limit) => {
-                Err(Error::new(ErrorKind::UnsupportedOperation, hops::refusal(limit)))
+                Err(Error::new(ErrorKind::UnsupportedOperation, hops::limit_reached(limit)))
             }
             Ok(mut message) => {
                 message
@@ -79,10 +80,12 @@ impl McpCall<'_> {
         let scopes = tool.policy.required_scopes();
         if self.caller.is_anonymous() {
             let message = format!("`{name}` needs sign-in: send a credential as a bearer token");
-            return Err(Error::new(ErrorKind::Unauthenticated, message).needing_scopes(scopes));
+            return Err(
+                Error::new(ErrorKind::Unauthenticated, message).with_required_scopes(scopes)
+            );
         }
         let message = format!("`{name}` needs the scopes {scopes:?}, which your credential lacks");
-        Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
+        Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
     }
 
     /// Continues a call that was answered with `input_required`.
@@ -168,9 +171,7 @@ impl McpCall<'_> {
     /// their model results but not errors.
     fn error_as_result(&self, outcome: Result<Reply, Error>) -> Result<Reply, McpErrorReply> {
         match outcome.inspect_err(|error| self.exchange.refused(error)) {
-            Err(error)
-                if !error.kind().is_http_refusal() && error.kind() != ErrorKind::Internal =>
-            {
+            Err(error) if !error.kind().is_http_error() && error.kind() != ErrorKind::Internal => {
                 Ok(self.responder.reply(ToolResult::text(error.message()).into_error()))
             }
             outcome => Ok(outcome?),

@@ -29,7 +29,7 @@ impl SkillTarget {
 
     /// Asks the API to cancel a job with this `input`, in the name of `caller`. Returns whether it did.
     pub(super) async fn cancel(&self, input: Option<&str>, caller: Option<&Caller>) -> bool {
-        let input = input.and_then(|input| Exact::parse(input).ok());
+        let input = input.and_then(|input| ExactJson::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());
         let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };
