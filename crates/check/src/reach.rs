@@ -92,10 +92,8 @@ impl Reach<'_> {
         };
         let mut url = door.line.url().clone();
         url.set_path("/ping");
-        evidence = Evidence {
-            sent: format!("GET {}", duta_client::visit::shown(&url)),
-            seen: String::new(),
-        };
+        evidence =
+            Evidence { sent: format!("GET {}", duta_net::display_url(&url)), seen: String::new() };
         guest.requests.update(|count| count + 1);
         let request = duta_net::Request::get(url).timeout(guest.options.call_time());
         let verdict = match door.line.send(request).await.map(|response| response.status()) {

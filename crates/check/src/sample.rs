@@ -1,6 +1,6 @@
 //! Choosing what to send: the user's message, or else the most harmless example on the card.
 
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{
     AgentCard, AgentSkill, Json, Message, Part, Request, SecurityRequirement, SendMessageRequest,
 };

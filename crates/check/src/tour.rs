@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use duta_client::{ClientError, ClientErrorKind};
+use duta_client::{ClientBuilderExt, ClientError, ClientErrorKind};
 use duta_net::is_loopback;
 use duta_types::{AgentCard, AgentInterface};
 use futures_util::future::{OptionFuture, join_all};
@@ -52,7 +52,8 @@ pub async fn run(
 
 async fn examine(guest: &Guest<'_>) -> Result<(), ClientError> {
     let (options, cover) = (guest.options, guest.notebook.cover());
-    let visit = |caller: &duta_client::ClientBuilder| caller.clone().max_reply(MAX_BYTES).visit();
+    let visit =
+        |caller: &duta_client::ClientBuilder| caller.clone().max_reply(MAX_BYTES).raw_client();
     let callers = Callers {
         user: visit(&options.agent).await?,
         stranger: visit(&options.agent.clone().signed_out()).await?,
@@ -74,11 +75,13 @@ async fn examine(guest: &Guest<'_>) -> Result<(), ClientError> {
     };
     if let Some(id) = options.skill.as_ref().filter(|id| card.skills.iter().all(|it| it.id != **id))
     {
-        return Err(ClientError::option(format!("the card has no skill {id:?}")));
+        return Err(duta_client::invalid_option(format!("the card has no skill {id:?}")));
     }
     let interfaces = &card.supported_interfaces;
     if !interfaces.is_empty() && !interfaces.iter().any(|it| options.wants(it)) {
-        return Err(ClientError::option("the card has no interface of that binding and version"));
+        return Err(duta_client::invalid_option(
+            "the card has no interface of that binding and version",
+        ));
     }
     let reach = Reach { reader: &reader, cards: &cards, card: &card };
     reach.by_card().await;
@@ -151,7 +154,7 @@ fn doors<'a>(
             place += &format!(" #{}", seen.len() + 1);
         }
         seen.push(interface);
-        match callers.user.line(card, cards.new.served_from.as_ref(), interface) {
+        match callers.user.interface(card, cards.new.served_from.as_ref(), interface) {
             Ok(line) => doors.push((interface, Door { place, line: line.into() })),
             Err(error) => {
                 let why = match error.kind() {

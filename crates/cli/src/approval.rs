@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use duta_engine::Approval;
-use duta_net::{Connector, Egress, Request, Trust};
+use duta_net::{Connector, Egress, Request, UrlSource};
 use duta_server::AdminAccess;
 use duta_types::Error;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
@@ -102,7 +102,8 @@ async fn call(access: &AdminAccess, path: &[&str], body: Option<Value>) -> Resul
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .timeout(Duration::from_secs(10));
         let asking = async {
-            let reply = Connector::new(Egress::default())?.send(request, Trust::Typed).await?;
+            let reply =
+                Connector::new(Egress::default())?.send(request, UrlSource::Operator).await?;
             Ok::<_, duta_net::NetError>((reply.status(), reply.bytes(usize::MAX).await?))
         };
         answer = asking.await.map_err(|error| format!("{error}. Is the server running?"));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
 use duta_store::Location;
-use duta_trust::audit::{Filter, Flaw, Hash, Proof, Verifier};
-use duta_trust::{Jwk, JwkSet};
+use duta_trust::audit::{AuditError, AuditFilter, ExportVerifier, Hash, VerifiedExport};
+use duta_trust::{Jwk, JwkExt, JwkSet};
 use duta_types::Timestamp;
 
 use crate::data::{StoreFlags, caller_name};
@@ -52,11 +52,11 @@ pub(crate) enum Command {
 pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     match command {
         Command::Export { since, until, caller, task, store } => {
-            export(&store.location()?, Filter { since, until, caller, task }).await
+            export(&store.location()?, AuditFilter { since, until, caller, task }).await
         }
         Command::Verify { file, keys, checkpoints, store } => {
             let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
-            let (is_pinned, verifier) = (!pins.is_empty(), Verifier::new(pins, checkpoints));
+            let (is_pinned, verifier) = (!pins.is_empty(), ExportVerifier::new(pins, checkpoints));
             let proof = match &file {
                 Some(file) => verify_file(file, verifier)?,
                 None => verify_store(&store.location()?, verifier).await?,
@@ -67,7 +67,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     }
 }
 
-async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
+async fn export(from: &Location, filter: AuditFilter) -> Result<(), Problem> {
     let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
     let exported = duta_store::export_audit(from, filter, |line| {
         let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
@@ -81,19 +81,22 @@ async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
     out.flush().map_err(|error| format!("cannot write the export: {error}").into())
 }
 
-async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, Problem> {
+async fn verify_store(
+    store: &Location,
+    mut verifier: ExportVerifier,
+) -> Result<VerifiedExport, Problem> {
     let mut flaw = None;
-    let read = duta_store::export_audit(store, Filter::default(), |line| {
+    let read = duta_store::export_audit(store, AuditFilter::default(), |line| {
         verifier.take(line).map_err(|found| io::Error::other(flaw.insert(found).to_string()))
     });
     let read = read.await;
-    let flawed = |flaw: Flaw| format!("the audit trail in {store} does not verify: {flaw}");
+    let flawed = |flaw: AuditError| format!("the audit trail in {store} does not verify: {flaw}");
     flaw.map_or(Ok(()), |flaw| Err(flawed(flaw)))?;
     read.map_err(|error| error.to_string())?;
     Ok(verifier.finish().map_err(flawed)?)
 }
 
-fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
+fn verify_file(path: &Path, mut verifier: ExportVerifier) -> Result<VerifiedExport, Problem> {
     let unread = |error| format!("cannot read {}: {error}", path.display());
     let text = BufReader::new(open_text(path).map_err(unread)?);
     let flawed = |at: &str, flaw| format!("{} does not verify{at}: {flaw}", path.display());
@@ -107,8 +110,10 @@ fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, Problem> {
     Ok(verifier.finish().map_err(|flaw| flawed("", flaw))?)
 }
 
-fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
-    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key, .. } = proof;
+fn report(proof: &VerifiedExport, is_pinned: bool, is_file: bool) {
+    let VerifiedExport {
+        records, checkpoints, chains, filter, purged_before, unaudited, key, ..
+    } = proof;
     say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
     say(format_args!("Signing key: {key}"));
     for (chain, last) in chains {

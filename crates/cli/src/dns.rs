@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_client::{Client, ClientBuilder};
+use duta_client::{Client, ClientBuilder, ClientBuilderExt};
 use duta_discovery::Dns;
 use duta_net::Connector;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use clap::Subcommand;
 use duta::ApiKey;
 use duta_store::{Database, DatabaseUrl, Location};
-use duta_trust::{JwkSet, KeyFile, Keyring, Keys, Purpose, SigningKey};
+use duta_trust::{JwkSet, KeyFile, KeyPurpose, Keyring, KeyringSource, SigningKey};
 
 use crate::data::StoreFlags;
 use crate::problem::{Problem, note, say};
@@ -84,7 +84,7 @@ async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
             keys
         }
     };
-    for purpose in Purpose::ALL {
+    for purpose in KeyPurpose::ALL {
         say(format_args!("New {} key: {}", purpose.name(), keys.current(purpose).public().id()));
     }
     match overlap.as_secs() {
@@ -100,7 +100,8 @@ async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
 /// Nothing is stored: the configuration gets the digest, and the caller gets the key.
 fn create(caller: &str, scopes: Vec<String>) -> Result<(), Problem> {
     let key = ApiKey::generate();
-    let digest = ApiKey::new(caller, &key).check().map_err(|error| error.to_string())?;
+    let digest = duta_server::check_api_key(&ApiKey::new(caller, &key))
+        .map_err(|error| error.to_string())?;
     say(format_args!(
         "{key}\n\n\
          # The line above is the key, for {caller} to send as X-API-Key or as a bearer token. It is\n\

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use duta::ap2::{Constraints, Es256Key, Jwk, Mandates, Offer};
+use duta_trust::JwkExt;
 use duta_types::Task;
 use serde_json::{Value, json};
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use duta_client::visit::{places, shown};
-use duta_net::{Request, Trust};
-use duta_trust::Jwk;
-use duta_trust::endpoint_proof::{Challenge, Proof};
+use duta_client::card_urls;
+use duta_net::{Request, UrlSource, display_url};
+use duta_trust::endpoint_proof::{EndpointProof, ProofChallenge};
+use duta_trust::{Jwk, JwkExt};
 use duta_types::Timestamp;
 use url::Url;
 
@@ -77,7 +77,8 @@ impl Search<'_> {
     /// The record as JSON, for a domain whose owner cannot add one to DNS.
     async fn aid_fallback(&self, domain: &str) {
         let Ok(url) = self.domain.url().join("/.well-known/agent") else { return };
-        let Ok(fetched) = read(self.connector, Request::get(url.clone()), Trust::Typed).await
+        let Ok(fetched) =
+            read(self.connector, Request::get(url.clone()), UrlSource::Operator).await
         else {
             return;
         };
@@ -85,8 +86,8 @@ impl Search<'_> {
             return;
         };
         match Record::of_pairs(fields.iter().map(|(key, value)| (&**key, &**value))) {
-            Ok(record) => self.at_record(domain, shown(&url), &record, None).await,
-            Err(why) => self.fault(Method::Aid, shown(&url), why),
+            Ok(record) => self.at_record(domain, display_url(&url), &record, None).await,
+            Err(why) => self.fault(Method::Aid, display_url(&url), why),
         }
     }
 
@@ -114,16 +115,18 @@ impl Search<'_> {
             },
             None => None,
         };
-        let likely =
-            places(url).into_iter().find(|it| it.path().ends_with(".json")).unwrap_or(url.clone());
+        let likely = card_urls(url)
+            .into_iter()
+            .find(|it| it.path().ends_with(".json"))
+            .unwrap_or(url.clone());
         let agent = Agent { dnssec, key_proof, ..Agent::at(Method::Aid, name.clone(), likely) };
-        self.add(agent, self.card(url, Trust::Supplied).await).await;
+        self.add(agent, self.card(url, UrlSource::Untrusted).await).await;
     }
 
-    async fn prove(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
-        let challenge = Challenge::new(key, domain);
+    async fn prove(&self, url: &Url, key: &Jwk, domain: &str) -> Result<EndpointProof, String> {
+        let challenge = ProofChallenge::new(key, domain);
         let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
-        let reply = self.connector.send(request, Trust::Supplied).await;
+        let reply = self.connector.send(request, UrlSource::Untrusted).await;
         let reply = reply.map_err(|why| format!("the endpoint could not be asked: {why}"))?;
         if reply.status().is_redirection() {
             return Err("the endpoint redirects".to_owned());

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_net::{Found, Lookup};
+use duta_net::{HostAddresses, HostLookup};
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
@@ -157,8 +157,8 @@ fn is_absence(error: &NetError) -> bool {
 }
 
 /// An address needs no validating, since TLS shows whose it is.
-impl Lookup for Dns {
-    fn addresses<'a>(&'a self, host: &'a str) -> Found<'a> {
+impl HostLookup for Dns {
+    fn addresses<'a>(&'a self, host: &'a str) -> HostAddresses<'a> {
         Box::pin(async move {
             let found = self.plain.lookup_ip(format!("{}.", host.trim_end_matches('.'))).await;
             let missing = |error: NetError| match is_absence(&error) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duta_net::Trust;
+use duta_net::UrlSource;
 use futures_util::stream::{self, StreamExt};
 use hickory_resolver::proto::rr::rdata::SVCB;
 use hickory_resolver::proto::rr::rdata::svcb::{SvcParamKey, SvcParamValue};
@@ -150,7 +150,7 @@ impl Search<'_> {
         let first = descriptor.as_ref().unwrap_or(&card);
         let mut agent = Agent::at(Method::DnsAid, name.to_owned(), first.clone());
         agent.dnssec = Some(dnssec);
-        let fetched = fetch(self.connector, first, Trust::Supplied).await;
+        let fetched = fetch(self.connector, first, UrlSource::Untrusted).await;
         if let Some(digest) = &digest {
             if fetched.as_ref().is_ok_and(|it| it.digest() != digest.trim_end_matches('=')) {
                 return self.fault(
@@ -165,7 +165,7 @@ impl Search<'_> {
         let fetched = match fetched {
             Ok(other) if !other.is_card() && *first != card => {
                 agent.card_url.clone_from(&card);
-                self.card(&card, Trust::Supplied).await
+                self.card(&card, UrlSource::Untrusted).await
             }
             Ok(other) if !other.is_card() => {
                 Err(Missing::Absent(format!("{card} is not an agent card")))

@@ -1,7 +1,7 @@
 //! What a search finds. Its texts quote records and cards, so escape them for wherever they go.
 
 use duta_client::Inspection;
-use duta_trust::endpoint_proof::Proof;
+use duta_trust::endpoint_proof::EndpointProof;
 use url::Url;
 
 use crate::Dnssec;
@@ -29,7 +29,7 @@ pub struct Agent {
     /// Whether its record pins the card.
     pub digest: Digest,
     /// What its endpoint proved, if its record names a key.
-    pub key_proof: Option<Proof>,
+    pub key_proof: Option<EndpointProof>,
     /// `None` if the card could not be read, for which there is a problem.
     pub card: Option<Inspection>,
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use duta_client::visit::{inspect, places, shown};
-use duta_net::{Connector, NetError, NetErrorKind, Request, Trust, is_loopback};
+use duta_client::card_urls;
+use duta_client::raw::inspect_card;
+use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource, display_url, is_loopback};
 use duta_types::AgentCard;
 use sha2::{Digest as _, Sha256};
 use url::Url;
@@ -98,22 +99,23 @@ impl<'a> Search<'a> {
 
     async fn well_known(&self) {
         let (method, origin) = (Method::WellKnown, self.domain.url());
-        match self.card(origin, Trust::Typed).await {
+        match self.card(origin, UrlSource::Operator).await {
             Ok(card) => {
-                self.add(Agent::at(method, shown(&card.url), card.url.clone()), Ok(card)).await
+                self.add(Agent::at(method, display_url(&card.url), card.url.clone()), Ok(card))
+                    .await
             }
             Err(Missing::Absent(_)) => {}
-            Err(Missing::Unreachable(why)) => self.fault(method, shown(origin), why),
+            Err(Missing::Unreachable(why)) => self.fault(method, display_url(origin), why),
         }
     }
 
     /// The card at `url`, or else that of the agent there.
-    pub(crate) async fn card(&self, url: &Url, trust: Trust) -> Result<Fetched, Missing> {
+    pub(crate) async fn card(&self, url: &Url, trust: UrlSource) -> Result<Fetched, Missing> {
         let mut first = None;
-        for place in places(url) {
+        for place in card_urls(url) {
             let why = match fetch(self.connector, &place, trust).await {
                 Ok(fetched) if fetched.is_card() => return Ok(fetched),
-                Ok(_) => format!("{} is not an agent card", shown(&place)),
+                Ok(_) => format!("{} is not an agent card", display_url(&place)),
                 Err(Missing::Absent(why)) => why,
                 Err(unreachable) => return Err(unreachable),
             };
@@ -128,7 +130,9 @@ impl<'a> Search<'a> {
             Ok(Fetched { url, body }) => {
                 agent.card_url.clone_from(&url);
                 let typed = Some(self.domain.url());
-                inspect(self.connector, typed, Some(url), body).await.map_err(|why| why.to_string())
+                inspect_card(self.connector, typed, Some(url), body)
+                    .await
+                    .map_err(|why| why.to_string())
             }
             Err(Missing::Absent(why) | Missing::Unreachable(why)) => Err(why),
         };
@@ -176,9 +180,9 @@ impl Fetched {
 
 /// The digest that a record needs to pin the card at `url`, which the user typed.
 pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, String> {
-    match fetch(connector, url, Trust::Typed).await {
+    match fetch(connector, url, UrlSource::Operator).await {
         Ok(fetched) if fetched.is_card() => Ok(fetched.digest()),
-        Ok(_) => Err(format!("{} is not an agent card", shown(url))),
+        Ok(_) => Err(format!("{} is not an agent card", display_url(url))),
         Err(Missing::Absent(why) | Missing::Unreachable(why)) => Err(why),
     }
 }
@@ -186,7 +190,7 @@ pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, Str
 pub(crate) async fn fetch(
     connector: &Connector,
     url: &Url,
-    trust: Trust,
+    trust: UrlSource,
 ) -> Result<Fetched, Missing> {
     read(connector, Request::get(url.clone()).follow_redirects(), trust).await
 }
@@ -194,7 +198,7 @@ pub(crate) async fn fetch(
 pub(crate) async fn read(
     connector: &Connector,
     request: Request,
-    trust: Trust,
+    trust: UrlSource,
 ) -> Result<Fetched, Missing> {
     let unreachable = |why: NetError| match why.kind() {
         NetErrorKind::Refused => Missing::Unreachable(format!("{why}; see --egress-allow")),
@@ -202,7 +206,7 @@ pub(crate) async fn read(
     };
     let response = connector.send(request.timeout(TIMEOUT), trust).await.map_err(unreachable)?;
     let (status, url) = (response.status(), response.url().clone());
-    let refusal = format!("{} answered {status}", shown(&url));
+    let refusal = format!("{} answered {status}", display_url(&url));
     match status.as_u16() {
         200..300 => Ok(Fetched {
             url,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duta_trust::Jwk;
+use duta_trust::{Jwk, JwkExt};
 use duta_types::{AgentCard, SecurityScheme};
 use url::Url;
 

@@ -49,8 +49,8 @@ pub use duta_net::{EgressRule, EgressRuleError};
 pub use duta_pay::{PayError, ap2, x402};
 #[cfg(feature = "server")]
 pub use duta_server::{
-    ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
-    Signer, Tls,
+    ApiKey, Auth, Body, Extension, HostCaller, Issuer, Rate, RateError, RequestLimits, Service,
+    SettingsError, Signer, Tls,
 };
 #[cfg(feature = "server")]
 pub use duta_sources::{LinkError, Skill, Skills};

@@ -14,7 +14,7 @@ use duta_server::{
     Site, Tls,
 };
 use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
-use duta_trust::{KeyringError, Keys};
+use duta_trust::{KeyringError, KeyringSource};
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
 
@@ -345,7 +345,7 @@ impl BoundServer {
 async fn open_store(
     directory: PathBuf,
     database: Option<&DatabaseUrl>,
-) -> Result<(Arc<dyn Store>, Arc<dyn Keys>), ServerError> {
+) -> Result<(Arc<dyn Store>, Arc<dyn KeyringSource>), ServerError> {
     if let Some(url) = database {
         let store = Postgres::open_with(url, &directory).await?;
         let keys = store.keys();

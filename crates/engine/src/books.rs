@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::{Error, Timestamp, Trace};
 
 use crate::audit::Errand;
@@ -46,11 +46,16 @@ impl Books {
     }
 
     /// [Posts](crate::Store::post) `entries`, with `record` as one of this task's.
-    pub async fn post(&self, entries: Vec<Entry>, record: Record<'_>) -> Result<bool, StoreError> {
+    pub async fn post(
+        &self,
+        entries: Vec<Entry>,
+        record: AuditRecord<'_>,
+    ) -> Result<bool, StoreError> {
         let Errand { engine, agent, caller, task_id, context_id } = &*self.errand;
         let (time, trace) = (Timestamp::now(), Some(&self.trace));
         let (caller, actors) = (caller.name(), caller.actors());
-        let record = Record { time, caller, actors, agent, task_id, context_id, trace, ..record };
+        let record =
+            AuditRecord { time, caller, actors, agent, task_id, context_id, trace, ..record };
         engine.0.store.post(entries, engine.audited(|| record.line())).await
     }
 

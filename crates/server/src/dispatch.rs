@@ -58,9 +58,9 @@ async fn extend(
     match perform(exchange, &call, &cards, request).await? {
         Answer::Whole(response) => active.on_response(response).map(Answer::Whole),
         Answer::Stream(stream) => Ok(Answer::Stream(match active.on_stream(stream)? {
-            Streamed::Task(events) => {
-                Streamed::Task(events.cut_by(exchange.site.gate.lapse(exchange.head, call.caller)))
-            }
+            Streamed::Task(events) => Streamed::Task(events.cut_by(
+                exchange.site.authenticator.when_credential_ends(exchange.head, call.caller),
+            )),
             message => message,
         })),
     }

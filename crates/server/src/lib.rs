@@ -20,7 +20,10 @@ mod site;
 mod transport;
 
 pub use admin::{AdminAccess, AdminSettings, serve_admin};
-pub use admission::{ApiKey, Auth, Issuer, Rate, RateError, Signer};
+pub use admission::{
+    ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
+    check_issuer,
+};
 pub use extension::Extension;
 pub use reply::Body;
 pub use service::Service;

@@ -28,7 +28,7 @@ impl Site {
 
     /// Sets whether client certificates sign nobody in. Streams that they opened then end.
     pub fn withdraw_client_ca(&self, is_withdrawn: bool) {
-        self.gate.withdraw_client_ca(is_withdrawn);
+        self.authenticator.withdraw_client_ca(is_withdrawn);
     }
 
     /// Notes how a reload went, for the metrics and the console.

@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
 use duta_engine::Engine;
-use duta_trust::http_signature::Target;
-use duta_trust::{Keys, endpoint_proof};
+use duta_trust::http_signature::RequestTarget;
+use duta_trust::{KeyringSource, endpoint_proof};
 use duta_types::{Error, ErrorKind, Response, SendMessageRequest, Timestamp};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
@@ -32,13 +32,13 @@ pub struct Service(Arc<Shared>);
 struct Shared {
     site: Site,
     engine: Engine,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
 }
 
 impl Service {
     /// Serves `site` from `engine`, which must have the same agents.
     #[doc(hidden)]
-    pub fn new(site: Site, engine: Engine, keys: Arc<dyn Keys>) -> Self {
+    pub fn new(site: Site, engine: Engine, keys: Arc<dyn KeyringSource>) -> Self {
         Self(Arc::new(Shared { site, engine, keys }))
     }
 
@@ -85,8 +85,8 @@ impl Service {
             route::resolve(&head.method, head.uri.path(), |name| site.has_agent(name));
         let Route::Call(target) = route else {
             let guarded = match route {
-                Route::Ping => site.gate.guard_ping(head, peer),
-                _ => site.gate.guard(head, peer),
+                Route::Ping => site.authenticator.guard_ping(head, peer),
+                _ => site.authenticator.guard(head, peer),
             };
             let page = guarded.and_then(|()| self.page(head, peer, agent, route));
             return page.unwrap_or_else(|error| reply::error(JSON, &error));
@@ -179,7 +179,8 @@ impl Service {
         if endpoint_proof::is_asked(&head.headers)
             && let Ok(url) = format!("{}{}", base.trim_end_matches('/'), head.uri.path()).parse()
         {
-            let (target, now) = (Target { method: &head.method, url: &url }, Timestamp::now());
+            let (target, now) =
+                (RequestTarget { method: &head.method, url: &url }, Timestamp::now());
             let proof = endpoint_proof::answer(target, &head.headers, reply.status(), &keys, now);
             reply.headers_mut().extend(proof.unwrap_or_default());
         }
@@ -209,8 +210,10 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
-        if let Some(outsider) = peer.and_then(|peer| self.0.site.gate.outsider(peer, None)) {
-            request.extensions_mut().insert(outsider);
+        if let Some(foreign_peer) =
+            peer.and_then(|peer| self.0.site.authenticator.foreign_peer(peer, None))
+        {
+            request.extensions_mut().insert(foreign_peer);
         }
         let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));
         Box::pin(async move { Ok(service.handle(request, peer).await) })

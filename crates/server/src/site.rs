@@ -10,7 +10,9 @@ use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 
-use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata, web_url};
+use crate::admission::{
+    Authenticator, TrustedProxies, authority, forwarded_origin, resource_metadata, web_url,
+};
 use crate::binding::{Catalog, InFlight, Place};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
@@ -22,7 +24,7 @@ use crate::{Auth, Extension, RequestLimits, Settings, SettingsError, route};
 
 /// All that a server knows before it has a store.
 pub struct Site {
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
@@ -60,8 +62,9 @@ impl Site {
 
         let (cors, limits) = (Cors::new(&settings.cors_origins)?, settings.limits.clone());
         let (auth, proxies) =
-            (std::mem::take(&mut settings.auth), Proxies::new(&settings.trusted_proxies)?);
-        let gate = Arc::new(Gate::new(auth, authorities, &limits, proxies, cors.clone())?);
+            (std::mem::take(&mut settings.auth), TrustedProxies::new(&settings.trusted_proxies)?);
+        let authenticator =
+            Arc::new(Authenticator::new(auth, authorities, &limits, proxies, cors.clone())?);
         let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
         for (name, agent) in named {
             check_name(name)?;
@@ -69,7 +72,7 @@ impl Site {
                 name.clone(),
                 agent.clone(),
                 shared.clone(),
-                gate.clone(),
+                authenticator.clone(),
                 extensions,
             )?;
             if agents.insert(Arc::clone(name), listing).is_some() {
@@ -86,7 +89,7 @@ impl Site {
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
         Ok(Self {
-            gate,
+            authenticator,
             limits,
             versions,
             cors,
@@ -110,20 +113,21 @@ impl Site {
 
     /// Starts to fetch the issuers' keys, and waits a little for them.
     pub async fn open(&self, connector: Connector) {
-        self.gate.open(connector).await;
+        self.authenticator.start(connector).await;
     }
 
     /// Puts `auth` in force, or changes nothing. Streams that it would not admit end.
     pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
-        self.gate.replace(auth)
+        self.authenticator.replace(auth)
     }
 
     /// Says whether a caller who signed in earlier could still do so, with the same scopes.
     #[doc(hidden)]
     pub fn lists_caller(&self) -> impl Fn(&Caller) -> bool + Send + Sync + use<> {
-        let gate = Arc::clone(&self.gate);
+        let authenticator = Arc::clone(&self.authenticator);
         move |caller| {
-            caller.owner() == Caller::console().owner() || gate.roster().still_lists(caller)
+            caller.owner() == Caller::console().owner()
+                || authenticator.config().still_accepts(caller)
         }
     }
 
@@ -153,7 +157,7 @@ impl Site {
 
     /// The URL of `/`, for whoever sent this request.
     pub(crate) fn url(&self, head: &Parts, peer: Option<IpAddr>) -> Result<String, Error> {
-        let is_proxied = self.gate.proxies.trusts(peer);
+        let is_proxied = self.authenticator.proxies.trusts(peer);
         // A certificate is for a name, and a proxy has its own: the listener's address is neither.
         let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.tls.is_none());
         if let Some(url) = self.public_url.as_ref().or(own_url) {
@@ -178,7 +182,7 @@ impl Site {
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
         resource_metadata(
-            &self.gate.roster(),
+            &self.authenticator.config(),
             (url.trim_end_matches('/'), !path.is_empty()),
             scopes,
         )

@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use duta_engine::{Failure, Size};
-use duta_net::{Connector, NetErrorKind, Request, Trust};
+use duta_net::{Connector, NetErrorKind, Request, UrlSource};
 use duta_types::{Content, Error, ErrorKind, Exact, Part, clip};
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ impl FileFields {
             let request = Request::get(url).follow_redirects().timeout(FETCH_TIMEOUT);
             let response = self
                 .connector
-                .send(request, Trust::Supplied)
+                .send(request, UrlSource::Untrusted)
                 .await
                 .map_err(|error| failed(&error.to_string()))?;
             if !response.status().is_success() {
@@ -141,7 +141,9 @@ impl FileFields {
             |why: String| Error::field("message.parts", format!("a file cannot be fetched: {why}"));
         let url =
             text.parse().map_err(|_| refuse(format!("{:?} is not a URL", clip(text, 100))))?;
-        self.connector.check(&url, Trust::Supplied).map_err(|error| refuse(error.to_string()))?;
+        self.connector
+            .check(&url, UrlSource::Untrusted)
+            .map_err(|error| refuse(error.to_string()))?;
         Ok(Some(url))
     }
 }

@@ -1,8 +1,8 @@
 //! Adding to an audit chain, the same way on every database.
 
 use duta_engine::store::{Place, StoreError};
-use duta_trust::audit::{Checkpoint, Gap, Hash, Link};
-use duta_trust::{Keyring, Purpose};
+use duta_trust::audit::{AuditLink, Checkpoint, Gap, Hash};
+use duta_trust::{KeyPurpose, Keyring};
 use serde::{Deserialize, Serialize};
 
 /// The chain of a lone server, and of operators' commands.
@@ -50,10 +50,15 @@ impl ChainEnd {
 }
 
 /// The link that follows `tip`.
-pub(crate) fn extend(tip: &Tip, chain: u16, records: Vec<u8>, keys: &Keyring) -> (Place, Link) {
+pub(crate) fn extend(
+    tip: &Tip,
+    chain: u16,
+    records: Vec<u8>,
+    keys: &Keyring,
+) -> (Place, AuditLink) {
     let place = Place::next(tip.as_ref().map(|(place, _)| *place), chain);
     let last = tip.as_ref().map(|(_, checkpoint)| checkpoint);
-    (place, Link::after(last, chain, place.time(), records, keys.current(Purpose::Audit)))
+    (place, AuditLink::after(last, chain, place.time(), records, keys.current(KeyPurpose::Audit)))
 }
 
 /// A link's columns, but for its records. Its chain and time are in its place.

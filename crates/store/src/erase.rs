@@ -1,7 +1,7 @@
 //! Removing all of one caller's tasks, beside any server.
 
 use duta_engine::{ANONYMOUS, ERASED};
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 use tokio::task::spawn_blocking;
 
@@ -27,7 +27,7 @@ impl Erasure {
     pub(crate) fn record(&self, tasks: u64) -> Vec<u8> {
         let (time, caller, count) = (Timestamp::now(), &*self.0, Some(tasks));
         let (operation, outcome) = ("EraseCaller", "erased");
-        Record { time, caller, operation, outcome, count, ..Record::default() }.line()
+        AuditRecord { time, caller, operation, outcome, count, ..AuditRecord::default() }.line()
     }
 }
 
@@ -53,13 +53,13 @@ pub async fn erase_name(at: &Location, caller: &str) -> Result<u64, OpenError> {
         }
         Location::Database(url) => Database::existing(&url).await?.erase_name(caller).await?,
     };
-    let record = Record {
+    let record = AuditRecord {
         time: Timestamp::now(),
         caller: ERASED,
         operation: "EraseRecords",
         outcome: "erased",
         count: Some(count),
-        ..Record::default()
+        ..AuditRecord::default()
     };
     amend(at, Amendment { audit: record.line(), ..Amendment::default() }).await.map(|_| count)
 }

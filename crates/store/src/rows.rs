@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use duta_engine::TaskId;
 use duta_engine::store::{Claim, Entry, FORMAT_1_CLAIMS, Head, Place, Segment, Webhook, Write};
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 
 /// A first segment up to this size goes in its task's row, which every later commit rewrites.
@@ -23,7 +23,7 @@ pub(crate) struct Rows {
     pub(crate) claims: Vec<(Claim, TaskId)>,
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) spending: Vec<Spent>,
-    pub(crate) links: Vec<(Place, Link)>,
+    pub(crate) links: Vec<(Place, AuditLink)>,
     pub(crate) entries: Vec<Entry>,
 }
 
@@ -64,7 +64,7 @@ pub(crate) enum Record {
     Claim(Claim, TaskId),
     Webhook(Webhook),
     Spent(Spent),
-    Link((Place, Link)),
+    Link((Place, AuditLink)),
     Entry(Entry),
 }
 

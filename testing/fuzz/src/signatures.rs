@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use duta_trust::http_signature::{Target, check_digest};
-use duta_trust::{Jwk, web_bot_auth};
+use duta_trust::{JwkExt, Jwk, web_bot_auth};
+use duta_trust::http_signature::{RequestTarget, check_digest};
 use duta_types::Timestamp;
 use http::{HeaderMap, Method};
 
@@ -17,8 +17,8 @@ pub fn fuzz(bytes: &[u8]) {
     let headers: HeaderMap =
         lines.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect();
     let url = "https://agent.example/tasks?a=1".parse().expect("it is a URL");
-    let target = Target { method: &Method::POST, url: &url };
-    let _ = (web_bot_auth::claimant(&headers), check_digest(&headers, b""));
+    let target = RequestTarget { method: &Method::POST, url: &url };
+    let _ = (web_bot_auth::claimed_signer(&headers), check_digest(&headers, b""));
     if let Ok((signature, _)) = web_bot_auth::read(target, &headers, Timestamp::from_millis(1000)) {
         assert!(signature.verify(&KEY).is_err());
     }

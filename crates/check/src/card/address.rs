@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duta_client::visit::interface_url;
+use duta_client::raw::interface_url;
 use duta_net::{is_loopback, is_public_host};
 use duta_types::AgentCard;
 use url::{Host, Url};

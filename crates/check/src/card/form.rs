@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use duta_trust::card::{CardError, Signed};
+use duta_trust::card::{CardError, SignedCard};
 use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
@@ -29,7 +29,7 @@ pub(super) fn judge(guest: &Guest<'_>, page: &Page<'_>, document: &Document) {
     let Document { bytes, json, evidence, .. } = document;
     page.judge(&CARD_PLAIN_JSON, evidence, || {
         ensure!(!bytes.starts_with("\u{feff}".as_bytes()), "it starts with a byte-order mark");
-        match Signed::parse(bytes) {
+        match SignedCard::parse(bytes) {
             Err(CardError::Malformed(why)) => fail(why),
             _ => Ok(()),
         }

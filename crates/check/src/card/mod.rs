@@ -6,7 +6,7 @@ mod read;
 mod signature;
 mod wording;
 
-use duta_client::visit::Visit;
+use duta_client::raw::RawClient;
 use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
@@ -56,7 +56,7 @@ impl Document {
 
 impl Cards {
     /// Judges all that needs no call to an interface.
-    pub(crate) async fn judge(&self, guest: &Guest<'_>, visit: &Visit) {
+    pub(crate) async fn judge(&self, guest: &Guest<'_>, visit: &RawClient) {
         let documents = match self.new.bytes == self.plain.bytes {
             true => vec![("card", &self.new)],
             false => vec![("card for 1.0", &self.new), ("card for no version", &self.plain)],

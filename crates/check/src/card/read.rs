@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use duta_client::ClientErrorKind;
-use duta_client::visit::{Visit, shown};
-use duta_net::Request;
+use duta_client::raw::RawClient;
+use duta_net::{Request, display_url};
 use duta_types::Version;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
@@ -22,8 +22,8 @@ const MAX_BYTES: usize = 8 << 20;
 
 pub(crate) struct Reader<'a> {
     pub(crate) guest: &'a Guest<'a>,
-    pub(crate) user: &'a Visit,
-    pub(crate) stranger: &'a Visit,
+    pub(crate) user: &'a RawClient,
+    pub(crate) stranger: &'a RawClient,
 }
 
 struct Fetched {
@@ -72,7 +72,7 @@ impl Reader<'_> {
 
     async fn find(&self) -> (Evidence, Verdict<Cards>) {
         let (mut misses, mut evidence) = (Vec::new(), None);
-        for place in self.user.places() {
+        for place in self.user.card_urls() {
             let mut fetched = self.fetch(&place, of_new_client(), false).await;
             let needs_sign_in = fetched.wants_sign_in();
             if needs_sign_in && self.guest.options.is_signed_in {
@@ -142,7 +142,7 @@ impl Reader<'_> {
         let shown_headers =
             [CONTENT_TYPE, CACHE_CONTROL, ETAG].map(|name| format!("{name}: {:?}", text(&name)));
         let evidence = &Evidence {
-            sent: format!("GET {}", shown(place)),
+            sent: format!("GET {}", display_url(place)),
             seen: format!("{} {}", served.status, shown_headers.join(", ")),
         };
         page.judge(&CARD_MEDIA_TYPE, evidence, || {
@@ -174,7 +174,7 @@ impl Reader<'_> {
         let Self { guest, user, stranger } = self;
         guest.requests.update(|count| count + 1);
         let stated = headers.iter().map(|(name, value)| format!(" {name}: {value:?}"));
-        let sent = format!("GET {}{}", shown(url), String::from_iter(stated));
+        let sent = format!("GET {}{}", display_url(url), String::from_iter(stated));
         let request = Request::get(url.clone()).headers(headers).timeout(guest.options.call_time());
         let reply = async {
             let response = if signed_in { user } else { stranger }.get(request).await;

@@ -1,6 +1,6 @@
 //! The card's signature, against the keys that its own origin serves.
 
-use duta_client::visit::Visit;
+use duta_client::raw::RawClient;
 use duta_trust::card::{CardError, Dialect};
 
 use super::Document;
@@ -8,7 +8,7 @@ use crate::catalog::card::*;
 use crate::notebook::Page;
 use crate::verdict::{Miss, fail, none_of, quote, skip};
 
-pub(super) async fn judge(page: &Page<'_>, document: &Document, visit: &Visit) {
+pub(super) async fn judge(page: &Page<'_>, document: &Document, visit: &RawClient) {
     let Document { bytes, json, served_from, evidence } = document;
     let inspection = visit.inspect(served_from.clone(), bytes.to_vec()).await;
     let verified = match inspection.map(|it| it.signature) {

@@ -9,9 +9,9 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
-use duta_client::visit::{Line, shown};
-use duta_client::{ClientError, ClientErrorKind};
-use duta_net::Response;
+use duta_client::raw::RawInterface;
+use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
+use duta_net::{Response, display_url};
 use duta_types::{Binding, Operation, Request, Task, Version};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -36,7 +36,7 @@ type Http = duta_net::Request;
 #[derive(Clone)]
 pub(crate) struct Door {
     pub(crate) place: String,
-    pub(crate) line: Rc<Line>,
+    pub(crate) line: Rc<RawInterface>,
 }
 
 pub(crate) struct Probe<'a> {
@@ -164,7 +164,7 @@ impl<'a> Probe<'a> {
 
     /// Credentials are added later, so none is in it.
     fn evidence(&self, http: &Http, operation: Operation) -> Evidence {
-        let mut sent = format!("{} {}", http.method, shown(&http.url));
+        let mut sent = format!("{} {}", http.method, display_url(&http.url));
         if http.method != Method::POST {
             sent.extend(http.url.query().map(|query| format!("?{query}")));
         }

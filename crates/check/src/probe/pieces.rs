@@ -1,7 +1,7 @@
 //! A reply's body on any binding, as a run of JSON texts.
 
 use bytes::Bytes;
-use duta_client::visit::Line;
+use duta_client::raw::RawInterface;
 use duta_net::{FrameStream, Response};
 use duta_types::grpc::{Frames, Rpc};
 use duta_types::{Operation, Version};
@@ -23,7 +23,7 @@ pub(super) fn whole(response: Response) -> Pieces<'static> {
     body.map_ok(Piece::Json).map_err(|error| error.to_string()).boxed_local()
 }
 
-pub(super) fn events(line: &Line, response: Response) -> Pieces<'_> {
+pub(super) fn events(line: &RawInterface, response: Response) -> Pieces<'_> {
     let events = stream::once(line.events(response)).try_flatten();
     events.map_ok(|event| Piece::Json(event.data)).map_err(|error| error.to_string()).boxed_local()
 }

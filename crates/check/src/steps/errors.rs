@@ -1,6 +1,6 @@
 //! Calls that an agent must refuse, none of which should start any work.
 
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{Binding, ErrorKind, Request};
 use http::HeaderValue;
 

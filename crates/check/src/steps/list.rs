@@ -1,6 +1,6 @@
 //! `ListTasks`, in pages of one, over the context that the checker's own tasks are in.
 
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{Binding, ListTasksRequest, ListTasksResponse, Request, Response, Task};
 
 use super::Round;

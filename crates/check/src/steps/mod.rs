@@ -12,7 +12,8 @@ mod webhook;
 
 use std::cell::RefCell;
 
-use duta_client::visit::{Visit, fresh_id};
+use duta_client::fresh_id;
+use duta_client::raw::RawClient;
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 
@@ -37,9 +38,9 @@ pub(crate) struct Agent<'a> {
 
 /// Those whom the checker calls as.
 pub(crate) struct Callers {
-    pub(crate) user: Visit,
-    pub(crate) stranger: Visit,
-    pub(crate) second: Option<Visit>,
+    pub(crate) user: RawClient,
+    pub(crate) stranger: RawClient,
+    pub(crate) second: Option<RawClient>,
 }
 
 pub(crate) struct Answered {
@@ -131,8 +132,8 @@ impl<'a> Round<'a> {
     }
 
     /// The same interface, as another caller.
-    fn probe_as(&self, caller: &Visit) -> Verdict<Probe<'a>> {
-        let line = caller.line(self.agent.card, self.agent.served_from, self.interface);
+    fn probe_as(&self, caller: &RawClient) -> Verdict<Probe<'a>> {
+        let line = caller.interface(self.agent.card, self.agent.served_from, self.interface);
         let line = line.map_err(|why| Miss::Skip(why.to_string()))?.into();
         Ok(Probe::new(self.probe.guest, Door { place: self.probe.place.clone(), line }))
     }

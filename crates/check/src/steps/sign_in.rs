@@ -1,6 +1,6 @@
 //! Whether the sign-in that the card asks for is enforced.
 
-use duta_client::visit::fresh_id;
+use duta_client::{ClientBuilderExt, fresh_id};
 use duta_types::{ErrorKind, SecurityScheme, TaskState};
 
 use super::Round;
@@ -62,7 +62,7 @@ impl Round<'_> {
             _ => Some(stranger.clone().bearer(&made_up)),
         });
         let Some(caller) = caller else { return skip("the card takes neither a key nor a token") };
-        self.probe_as(&caller.visit().await.or_else(|why| skip(why.to_string()))?)
+        self.probe_as(&caller.raw_client().await.or_else(|why| skip(why.to_string()))?)
     }
 }
 

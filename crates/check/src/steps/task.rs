@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{
     ErrorKind, GetTaskRequest, Request, SendMessageResponse, StreamResponse, Task, TaskState,
     Version,

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{
     AuthenticationInfo, ErrorKind, Request, Response, StreamResponse, Task,
     TaskPushNotificationConfig, TaskPushNotificationConfigRequest,

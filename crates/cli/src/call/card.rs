@@ -2,7 +2,7 @@
 
 use std::io;
 
-use duta_client::Inspection;
+use duta_client::{ClientBuilderExt, Inspection};
 use duta_types::{AgentCard, SecurityRequirement, SecurityScheme};
 
 use super::console::Format;

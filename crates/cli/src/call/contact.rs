@@ -2,7 +2,7 @@
 
 use std::io;
 
-use duta_client::{Contact, Contacts};
+use duta_client::{ClientBuilderExt, Contact, Contacts};
 use duta_trust::card::CardError;
 use serde_json::{Value, json};
 

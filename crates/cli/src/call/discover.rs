@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use duta_client::{Client, Contact, Contacts};
 use duta_discovery::{Agent, Digest, Dns, Dnssec, Domain, Findings, Search};
-use duta_trust::endpoint_proof::Proof;
+use duta_trust::endpoint_proof::EndpointProof;
 use serde_json::{Value, json};
 
 use super::console::{Console, Format};
@@ -194,10 +194,10 @@ fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
 fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
     match agent.key_proof {
         None => ("absent", ""),
-        Some(Proof::Unbound) => {
+        Some(EndpointProof::Unbound) => {
             ("unbound", "the endpoint has the key, and has not said that it serves this domain")
         }
-        Some(Proof::Bound) => ("bound", "the endpoint has the key, and serves this domain"),
+        Some(EndpointProof::Bound) => ("bound", "the endpoint has the key, and serves this domain"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use duta_client::{ClientError, ClientErrorKind};
+use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
 use duta_types::{AgentCard, Error, ErrorKind, SecurityScheme, Version};
 use serde_json::json;
 
@@ -110,7 +110,7 @@ impl Failure {
                 "give --client-cert a certificate that is in date, and from a CA that the agent trusts"
             }
             NoToken => "sign in with `duta auth login`, or check what it was given",
-            Unreachable if error.blames_certificate() => {
+            Unreachable if error.is_bad_server_certificate() => {
                 "the certificate must name this host, be in date, and come from a CA that the system or --ca-cert trusts"
             }
             Unreachable | Timeout => "check the address, and that the agent is running",

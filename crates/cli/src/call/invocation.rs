@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use duta::x402::Payer;
-use duta_client::{Client, Events};
+use duta_client::{Client, ClientBuilderExt, Events};
 use duta_types::{GetTaskRequest, Message, StreamResponse, Task, TaskState, Version};
 use serde::Serialize;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use duta_client::{ClientBuilder, Contacts};
+use duta_client::{ClientBuilder, ClientBuilderExt, Contacts};
 use duta_types::{Metadata, Version};
 
 use super::console::{Console, Format};

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use duta_client::{ClientBuilder, Inspection};
+use duta_client::{ClientBuilder, ClientBuilderExt, Inspection};
 use duta_trust::card::{self, CardError};
-use duta_trust::{Jwk, JwkSet, Purpose};
+use duta_trust::{Jwk, JwkExt, JwkSet, KeyPurpose};
 use duta_types::{AgentCard, Exact};
 use serde_json::json;
 
@@ -102,7 +102,7 @@ impl Sign {
         tree.value["signatures"] = json!(signatures);
         if let Some(path) = &self.jwks {
             let of_cards =
-                [keys.current(Purpose::Card)].into_iter().chain(keys.former(Purpose::Card));
+                [keys.current(KeyPurpose::Card)].into_iter().chain(keys.former(KeyPurpose::Card));
             let set = JwkSet { keys: of_cards.map(|key| key.public().clone()).collect() };
             std::fs::write(path, format!("{:#}\n", json!(set)))
                 .map_err(|why| format!("cannot write {}: {why}", path.display()))?;

@@ -9,7 +9,7 @@ use url::Url;
 use super::Origin;
 use crate::problem::Problem;
 
-const SHORTEST_KEY: usize = duta::ApiKey::LONG;
+const SHORTEST_KEY: usize = duta_server::LONG_KEY_BYTES;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -91,8 +91,8 @@ impl Auth {
         for Issuer { url, audience, jwks_url } in &self.issuers {
             let issuer = duta::Issuer::new(url.get_ref(), audience.get_ref());
             let issuer = jwks_url.iter().map(Spanned::get_ref).fold(issuer, duta::Issuer::jwks_url);
-            issuer.check().map_err(|error| {
-                let place = match issuer.faulty_key() {
+            duta_server::check_issuer(&issuer).map_err(|(setting, error)| {
+                let place = match setting {
                     "audience" => audience,
                     "jwks_url" => jwks_url.as_ref().unwrap_or(url),
                     _ => url,
@@ -149,7 +149,7 @@ impl ApiKey {
                 return Err(origin.at(caller.span(), why));
             }
         };
-        key.check().map_err(|error| origin.at(caller.span(), error))?;
+        duta_server::check_api_key(&key).map_err(|error| origin.at(caller.span(), error))?;
         Ok(key.scopes(scopes))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_client::oauth::{Account, Ask, Delegation, Place, Tokens};
+use duta_oauth::{Delegation, IssuerAccount, IssuerAddress, TokenParams, TokenSource};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Position, Url};
@@ -55,7 +55,7 @@ struct Target {
 
 /// In whose name a source calls.
 pub(crate) enum Calling {
-    AsItself(Arc<Tokens>),
+    AsItself(Arc<TokenSource>),
     AsCaller(Arc<Delegation>),
 }
 
@@ -65,7 +65,7 @@ impl OAuth {
     }
 
     /// For a source that can only call as itself.
-    pub(crate) fn tokens(&self, address: Option<&Url>) -> Result<Arc<Tokens>, String> {
+    pub(crate) fn tokens(&self, address: Option<&Url>) -> Result<Arc<TokenSource>, String> {
         match self.calling(address)? {
             Calling::AsItself(tokens) => Ok(tokens),
             Calling::AsCaller(_) => {
@@ -77,8 +77,8 @@ impl OAuth {
     /// `address` is the resource, unless the table names a resource or an audience.
     pub(crate) fn calling(&self, address: Option<&Url>) -> Result<Calling, String> {
         let place = match (&self.issuer, &self.token_url, self.grant) {
-            (Some(issuer), None, _) => Place::Issuer(issuer.clone()),
-            (None, Some(url), Grant::ClientCredentials) => Place::TokenUrl(url.clone()),
+            (Some(issuer), None, _) => IssuerAddress::Issuer(issuer.clone()),
+            (None, Some(url), Grant::ClientCredentials) => IssuerAddress::TokenUrl(url.clone()),
             (.., Grant::ClientCredentials) => {
                 return Err("`oauth` needs exactly one of `issuer` and `token_url`".into());
             }
@@ -87,14 +87,14 @@ impl OAuth {
         let own = account(place, &self.client_id, &self.client_secret)?;
         let usual = address.filter(|_| self.audience.is_none()).map(resource);
         let (scopes, audience) = (self.scopes.clone(), self.audience.clone());
-        let ask = Ask { scopes, resource: self.resource.clone().or(usual), audience };
+        let ask = TokenParams { scopes, resource: self.resource.clone().or(usual), audience };
         let target = match (self.grant, &self.target) {
             (Grant::ClientCredentials, None) => {
-                return Ok(Calling::AsItself(Tokens::client_credentials(own, ask)));
+                return Ok(Calling::AsItself(TokenSource::client_credentials(own, ask)));
             }
             (Grant::TokenExchange, None) => None,
             (Grant::IdJag, Some(Target { issuer, client_id, client_secret })) => {
-                Some(account(Place::Issuer(issuer.clone()), client_id, client_secret)?)
+                Some(account(IssuerAddress::Issuer(issuer.clone()), client_id, client_secret)?)
             }
             _ => {
                 return Err(
@@ -104,12 +104,12 @@ impl OAuth {
                 );
             }
         };
-        Ok(Calling::AsCaller(Arc::new(Delegation { account: own, target, ask })))
+        Ok(Calling::AsCaller(Arc::new(Delegation { account: own, target, params: ask })))
     }
 }
 
-fn account(place: Place, id: &str, secret: &str) -> Result<Account, String> {
-    let account = Account::new(place, id.to_owned(), secret.into());
+fn account(place: IssuerAddress, id: &str, secret: &str) -> Result<IssuerAccount, String> {
+    let account = IssuerAccount::new(place, id.to_owned(), secret.into());
     account.check().map(|()| account).map_err(|why| format!("`oauth`: {why}"))
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use duta_client::{Client, ClientBuilder, ClientError};
+use duta_client::{Client, ClientBuilder, ClientBuilderExt, ClientError};
 use duta_types::Trace;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};

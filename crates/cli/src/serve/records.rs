@@ -2,7 +2,7 @@
 
 use duta_discovery::{Domain, Published, card_digest, zone};
 use duta_store::Location;
-use duta_trust::{KeyFile, Purpose};
+use duta_trust::{KeyFile, KeyPurpose};
 use url::Url;
 
 use super::flags::ConfigFile;
@@ -86,7 +86,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
         }
         location => Some(crate::key::keyring(&location).await?),
     };
-    let key = keys.as_ref().map(|keys| keys.current(Purpose::Endpoint).public());
+    let key = keys.as_ref().map(|keys| keys.current(KeyPurpose::Endpoint).public());
     say(zone(domain, &agents, main, key)?);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use duta_client::oauth::Tokens;
+use duta_oauth::TokenSource;
 use duta_trust::secrets::{Redactor, Secrets};
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -63,7 +63,7 @@ pub(super) fn redactor(secrets: &Secrets) -> Arc<Redactor> {
 }
 
 /// Has `redactor` hide each token that a source is issued.
-pub(super) fn hide_tokens(tokens: &Tokens, redactor: &Arc<Redactor>) {
+pub(super) fn hide_tokens(tokens: &TokenSource, redactor: &Arc<Redactor>) {
     let redactor = Arc::clone(redactor);
     tokens.on_issue(move |token| redactor.add_token(token));
 }

@@ -1,7 +1,7 @@
 //! An agent whose one source is an upstream.
 
 use duta::{Agent as _, ClientBuilder, ClientErrorKind, Policy};
-use duta_client::Contacts;
+use duta_client::{ClientBuilderExt, Contacts};
 use duta_engine::Replaceable;
 use duta_sources::upstream::{Options, Terms, Upstream};
 use toml::Spanned;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use duta_net::{Connector, NetError, NetErrorKind, Request, Response, Trust};
+use duta_net::{Connector, NetError, NetErrorKind, Request, Response, UrlSource};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::TryStreamExt;
@@ -77,7 +77,7 @@ impl Collector {
     }
 
     async fn post_once(&self, request: Request) -> Result<(), Refusal> {
-        let response = self.connector.send(request, Trust::Typed).await?;
+        let response = self.connector.send(request, UrlSource::Operator).await?;
         let status = response.status();
         if !status.is_success() {
             let may_pass = matches!(status.as_u16(), 429 | 502..=504);

@@ -46,7 +46,7 @@ async fn get(url: &str, headers: &[(&'static str, &str)]) -> (u16, String) {
         headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
     let request = Request::get(url.parse().unwrap()).headers(headers.collect());
     let connector = Connector::new(Egress::default()).unwrap();
-    let response = connector.send(request, duta_net::Trust::Typed).await.unwrap();
+    let response = connector.send(request, duta_net::UrlSource::Operator).await.unwrap();
     let status = response.status().as_u16();
     (status, String::from_utf8(response.bytes(1 << 20).await.unwrap().into()).unwrap())
 }

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use duta_net::{Connector, Egress, Request, Trust};
+use duta_net::{Connector, Egress, Request, UrlSource};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use serde_json::{Value, json};
@@ -73,7 +73,7 @@ impl Provider {
             .header(CONTENT_TYPE, HeaderValue::from_static(media_type))
             .body(body);
         let connector = Connector::new(Egress::default()).unwrap();
-        let reply = connector.send(request, Trust::Typed).await.unwrap();
+        let reply = connector.send(request, UrlSource::Operator).await.unwrap();
         serde_json::from_slice(&reply.bytes(1 << 20).await.unwrap()).unwrap()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Wire, rest};
 use crate::ClientError;
-use crate::link::RawEvent;
+use crate::channel::RawEvent;
 
 const ERROR_CHARS: usize = 2000;
 

@@ -12,8 +12,8 @@ use http::{Method, StatusCode};
 use url::Url;
 
 use super::{Frame, Frames};
-use crate::link::{EXTENSIONS, Link};
-use crate::{ClientError, ClientErrorKind};
+use crate::channel::{EXTENSIONS, HttpChannel};
+use crate::{ClientError, ClientErrorExt, ClientErrorKind};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -58,7 +58,7 @@ pub(super) fn encode(
 }
 
 pub(super) async fn call(
-    link: &Link,
+    channel: &HttpChannel,
     rpc: Rpc,
     mut request: duta_net::Request,
 ) -> Result<Response, ClientError> {
@@ -66,7 +66,7 @@ pub(super) async fn call(
     {
         request = request.header(HeaderName::from_static("grpc-timeout"), timeout);
     }
-    let mut messages = Messages::open(link, rpc, request).await?;
+    let mut messages = Messages::open(channel, rpc, request).await?;
     match (messages.next().await?, messages.next().await?) {
         (Some(message), None) => rpc
             .response_json(&message)
@@ -78,14 +78,14 @@ pub(super) async fn call(
 
 /// In 1.0 it asks for the events' numbers. An agent that lacks the extension ignores that.
 pub(super) async fn open(
-    link: &Link,
+    channel: &HttpChannel,
     rpc: Rpc,
     mut request: duta_net::Request,
 ) -> Result<Frames, ClientError> {
     if rpc.version == Version::V1_0 {
         request = request.header(EXTENSIONS, HeaderValue::from_static(resume::URI));
     }
-    let messages = Messages::open(link, rpc, request).await?;
+    let messages = Messages::open(channel, rpc, request).await?;
     let frames = stream::try_unfold(messages, move |mut messages| async move {
         let mut event = loop {
             let message = messages.next().await.map_err(ClientError::in_stream)?;
@@ -115,14 +115,18 @@ struct Messages {
 }
 
 impl Messages {
-    async fn open(link: &Link, rpc: Rpc, request: duta_net::Request) -> Result<Self, ClientError> {
+    async fn open(
+        channel: &HttpChannel,
+        rpc: Rpc,
+        request: duta_net::Request,
+    ) -> Result<Self, ClientError> {
         let url = request.url.clone();
         // Any other call goes to the next interface whatever broke it.
         let has_effects = matches!(
             rpc.operation,
             Operation::SendMessage | Operation::SendStreamingMessage | Operation::CreatePushConfig
         );
-        let response = match link.send(request).await {
+        let response = match channel.send(request).await {
             Err(error)
                 if has_effects
                     && error.kind() == ClientErrorKind::Unreachable
@@ -132,7 +136,7 @@ impl Messages {
                     "{} speaks only HTTP/1, and gRPC needs HTTP/2",
                     url.origin().ascii_serialization()
                 );
-                return Err(if lacks_http2(link, url).await {
+                return Err(if lacks_http2(channel, url).await {
                     error.reworded(why).unsent()
                 } else {
                     error
@@ -140,7 +144,7 @@ impl Messages {
             }
             response => response?,
         };
-        let mut messages = Self { rpc, body: None, frames: grpc::Frames::new(link.max_reply) };
+        let mut messages = Self { rpc, body: None, frames: grpc::Frames::new(channel.max_reply) };
         if let Some(status) = messages.status(response.headers()) {
             return status.map(|()| messages);
         }
@@ -148,7 +152,7 @@ impl Messages {
         if response.status() != StatusCode::OK
             || !media_type.is_some_and(|it| it.starts_with(MEDIA_TYPE.as_bytes()))
         {
-            link.body(response).await?;
+            channel.body(response).await?;
             return Err(ClientError::invalid_reply("it is not gRPC"));
         }
         messages.body = Some(response.frames());
@@ -195,11 +199,11 @@ impl Messages {
 
 /// Such a server drops the connection at HTTP/2's preface, which looks just like a call that broke.
 /// HTTP/1 is asked first, so that a server that crashed and came back does not pass for one.
-async fn lacks_http2(link: &Link, mut url: Url) -> bool {
+async fn lacks_http2(channel: &HttpChannel, mut url: Url) -> bool {
     url.set_path("/");
     let probe = duta_net::Request::new(Method::OPTIONS, url).timeout(PROBE_TIMEOUT);
-    link.connector.send(probe.clone(), link.trust).await.is_ok()
-        && (link.connector.send(probe.http2_only(), link.trust).await)
+    channel.connector.send(probe.clone(), channel.url_source).await.is_ok()
+        && (channel.connector.send(probe.http2_only(), channel.url_source).await)
             .is_err_and(|error| error.kind() == NetErrorKind::Broken)
 }
 

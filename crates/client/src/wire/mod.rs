@@ -20,7 +20,7 @@ use http::header::{ACCEPT, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::ClientError;
-use crate::link::Link;
+use crate::channel::HttpChannel;
 use artifact_ids::ArtifactIds;
 
 /// For operations that wait for no work. A send takes as long as its task does.
@@ -70,13 +70,13 @@ pub(crate) struct Transport {
     pub(crate) wire: Wire,
     pub(crate) url: Url,
     tenant: String,
-    pub(crate) link: Link,
+    pub(crate) channel: HttpChannel,
     calls: AtomicU64,
 }
 
 impl Transport {
-    pub(crate) fn new(wire: Wire, url: Url, tenant: &str, link: Link) -> Self {
-        Self { wire, url, tenant: tenant.to_owned(), link, calls: AtomicU64::new(1) }
+    pub(crate) fn new(wire: Wire, url: Url, tenant: &str, channel: HttpChannel) -> Self {
+        Self { wire, url, tenant: tenant.to_owned(), channel, calls: AtomicU64::new(1) }
     }
 
     /// How long a subscription has to open with its task before polling takes over. In 0.3 it need
@@ -94,10 +94,12 @@ impl Transport {
         let mut outgoing = self.encode(request)?;
         outgoing.timeout = (operation != Operation::SendMessage).then_some(TIMEOUT);
         let mut response = match binding {
-            Binding::Grpc => grpc::call(&self.link, Rpc::of(operation, version)?, outgoing).await?,
-            Binding::HttpJson => rest::call(&self.link, operation, version, outgoing).await?,
+            Binding::Grpc => {
+                grpc::call(&self.channel, Rpc::of(operation, version)?, outgoing).await?
+            }
+            Binding::HttpJson => rest::call(&self.channel, operation, version, outgoing).await?,
             _ => {
-                let body = self.link.body(self.link.send(outgoing).await?).await?;
+                let body = self.channel.body(self.channel.send(outgoing).await?).await?;
                 jsonrpc::read_response(&body, operation, self.wire)?
             }
         };
@@ -131,12 +133,12 @@ impl Transport {
             outgoing = outgoing.header(HeaderName::from_static("last-event-id"), id);
         }
         if binding == Binding::Grpc {
-            return grpc::open(&self.link, Rpc::of(operation, version)?, outgoing).await;
+            return grpc::open(&self.channel, Rpc::of(operation, version)?, outgoing).await;
         }
         let outgoing = outgoing.header(ACCEPT, HeaderValue::from_static("text/event-stream"));
         let events = match binding {
-            Binding::HttpJson => rest::open(&self.link, operation, version, outgoing).await?,
-            _ => self.link.events(self.link.send(outgoing).await?).await?,
+            Binding::HttpJson => rest::open(&self.channel, operation, version, outgoing).await?,
+            _ => self.channel.events(self.channel.send(outgoing).await?).await?,
         };
         let wire = self.wire;
         let frames = events.try_filter_map(move |raw| {

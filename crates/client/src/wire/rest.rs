@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::ClientError;
-use crate::link::{Head, Link, RawEvents};
+use crate::channel::{HttpChannel, RawEvents, ResponseHead};
 
 const WEBHOOKS: &str = "/pushNotificationConfigs";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -81,24 +81,25 @@ fn add_query(url: &mut Url, request: &Request) {
 }
 
 pub(super) async fn call(
-    link: &Link,
+    channel: &HttpChannel,
     operation: Operation,
     version: Version,
     request: duta_net::Request,
 ) -> Result<Response, ClientError> {
-    let mut response = accepted(link, link.send(request.clone()).await?, operation, version).await;
+    let mut response =
+        accepted(channel, channel.send(request.clone()).await?, operation, version).await;
     // 0.3's own SDKs take the whole request for the body. Its proto says the config alone.
     if (operation, version) == (Operation::CreatePushConfig, Version::V0_3)
         && response.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams))
     {
         let config = decode::<Value>(&request.body)?["config"].to_string();
         let again =
-            accepted(link, link.send(request.body(config)).await?, operation, version).await;
+            accepted(channel, channel.send(request.body(config)).await?, operation, version).await;
         if !again.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams)) {
             response = again;
         }
     }
-    let body = link.body(response?).await?;
+    let body = channel.body(response?).await?;
     let reader = LenientReader(Binding::HttpJson, version);
     reader.read_response(operation, &body).map_err(ClientError::invalid_reply)
 }
@@ -106,29 +107,29 @@ pub(super) async fn call(
 /// For a subscription the specification's prose says `POST` and its proto says `GET`, and servers
 /// follow either.
 pub(super) async fn open(
-    link: &Link,
+    channel: &HttpChannel,
     operation: Operation,
     version: Version,
     mut request: duta_net::Request,
 ) -> Result<RawEvents, ClientError> {
-    let response = link.send(request.clone()).await?;
+    let response = channel.send(request.clone()).await?;
     let maybe_wrong_verb =
         operation == Operation::SubscribeToTask && matches!(response.status().as_u16(), 404 | 405);
-    let response = match accepted(link, response, operation, version).await {
+    let response = match accepted(channel, response, operation, version).await {
         Err(error) if maybe_wrong_verb && error.protocol() != Some(ErrorKind::TaskNotFound) => {
             request.method = Method::GET;
             request.body.clear();
             request.headers.remove(CONTENT_TYPE);
-            accepted(link, link.send(request).await?, operation, version).await
+            accepted(channel, channel.send(request).await?, operation, version).await
         }
         outcome => outcome,
     };
-    link.events(response?).await
+    channel.events(response?).await
 }
 
 /// A reply that is a success, or else the error in its body.
 async fn accepted(
-    link: &Link,
+    channel: &HttpChannel,
     response: duta_net::Response,
     operation: Operation,
     version: Version,
@@ -136,9 +137,9 @@ async fn accepted(
     if response.status().is_success() {
         return Ok(response);
     }
-    let head = Head::of(&response);
-    let body = link.read(response).await?;
-    Err(head.refusal_by(&body, |body, status| read_error(body, status, operation, version)))
+    let head = ResponseHead::of(&response);
+    let body = channel.read(response).await?;
+    Err(head.error_by(&body, |body, status| read_error(body, status, operation, version)))
 }
 
 /// Servers of both versions answer 0.3 with 1.0's errors.

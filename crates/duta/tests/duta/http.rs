@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use duta_net::{ByteStream, Connector, Egress, Request, Response, Trust};
+use duta_net::{ByteStream, Connector, Egress, Request, Response, UrlSource};
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
@@ -133,9 +133,12 @@ impl Http {
         let (method, path) = line.split_once(' ').unwrap();
         let request =
             Request::new(method.parse().unwrap(), format!("{}{path}", self.url).parse().unwrap());
-        in_time(self.connector.send(request.headers(self.headers.clone()).body(body), Trust::Typed))
-            .await
-            .ok()
+        in_time(
+            self.connector
+                .send(request.headers(self.headers.clone()).body(body), UrlSource::Operator),
+        )
+        .await
+        .ok()
     }
 }
 

@@ -10,6 +10,7 @@ mod follow_ups;
 mod fronts;
 mod grpc;
 mod host;
+mod host_callers;
 mod http;
 mod inbox;
 mod limits;

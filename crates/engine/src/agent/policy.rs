@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::Rule;
+use duta_trust::{Rule, RuleExt};
 use duta_types::Money;
 
 use crate::Caller;

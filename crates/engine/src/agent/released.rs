@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::Json;
 
 use crate::{Books, Caller};
@@ -18,7 +18,7 @@ pub struct Released {
     pub(crate) bookmark: Option<Json>,
     pub(crate) job: Option<Json>,
     pub(crate) caller: Option<Caller>,
-    pub(crate) witness: Option<Witness>,
+    pub(crate) witness: Option<OutboundAuditor>,
     pub(crate) books: Option<Books>,
     pub(crate) report: CancelReport,
 }
@@ -48,7 +48,7 @@ impl Released {
 
     /// What the calls that are made for it go on record by.
     #[doc(hidden)]
-    pub fn witness(&self) -> Option<&Witness> {
+    pub fn witness(&self) -> Option<&OutboundAuditor> {
         self.witness.as_ref()
     }
 

@@ -1,6 +1,6 @@
 //! Refusing an input that whoever judges it and whoever does the work could read differently.
 
-use duta_trust::{Declared, check_spelling};
+use duta_trust::{DeclaredFields, check_spelling};
 use duta_types::{Error, Json, Message, Part};
 use serde_json::Value;
 
@@ -11,7 +11,11 @@ const FIELD: &str = "message.parts";
 #[doc(hidden)]
 impl Policy {
     /// Refuses a key of `input` that could be taken for another.
-    pub fn check_spelling(&self, input: &Value, declared: &impl Declared) -> Result<(), Error> {
+    pub fn check_spelling(
+        &self,
+        input: &Value,
+        declared: &impl DeclaredFields,
+    ) -> Result<(), Error> {
         let rules = Vec::from_iter(self.allow.iter().chain(&self.approval));
         check_spelling(input, declared, &rules).map_err(|why| Error::field(FIELD, why.to_string()))
     }

@@ -1,6 +1,6 @@
 //! Reading the trail from its end, a page at a time.
 
-use duta_trust::audit::{Filter, is_erased};
+use duta_trust::audit::{AuditFilter, is_erased};
 use duta_types::{Error, Json};
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ impl Engine {
     /// The records that `filter` admits, from the end or from an earlier page's `next`.
     pub async fn audit_page(
         &self,
-        filter: &Filter,
+        filter: &AuditFilter,
         next: Option<&str>,
     ) -> Result<AuditPage, Error> {
         let next = next.map(|next| next.parse().map(Place)).transpose();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::{Operation, Timestamp, Trace};
 
 use crate::caller::Grants;
@@ -65,7 +65,7 @@ impl Engine {
         outcome: &str,
     ) -> Vec<u8> {
         self.audited(|| {
-            let record = Record {
+            let record = AuditRecord {
                 time: Timestamp::now(),
                 caller: caller.name(),
                 actors: caller.actors(),
@@ -76,7 +76,7 @@ impl Engine {
                 context_id: &head.context,
                 trace: trace.as_ref().or(tasks_trace),
                 outcome,
-                ..Record::default()
+                ..AuditRecord::default()
             };
             record.line()
         })

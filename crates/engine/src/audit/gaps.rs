@@ -1,6 +1,6 @@
 //! Gaps that are meant, and the records that tell them from a removal.
 
-use duta_trust::audit::{PURGE, Record, UNAUDITED};
+use duta_trust::audit::{AuditRecord, PURGE, UNAUDITED};
 use duta_types::Timestamp;
 
 use crate::Engine;
@@ -18,7 +18,13 @@ impl Engine {
             return Ok(());
         }
         let (operation, outcome) = (PURGE, "purged");
-        let record = Record { time, operation, outcome, before: Some(before), ..Record::default() };
+        let record = AuditRecord {
+            time,
+            operation,
+            outcome,
+            before: Some(before),
+            ..AuditRecord::default()
+        };
         store.record(record.line()).await?;
         while store.purge_links(before).await? {}
         Ok(())
@@ -30,6 +36,9 @@ impl Engine {
             return Ok(());
         }
         let (time, operation, outcome) = (Timestamp::now(), UNAUDITED, "started");
-        self.0.store.record(Record { time, operation, outcome, ..Record::default() }.line()).await
+        self.0
+            .store
+            .record(AuditRecord { time, operation, outcome, ..AuditRecord::default() }.line())
+            .await
     }
 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::{ErrorKind, Operation, Timestamp, Trace};
 use tokio::time::Instant;
 
@@ -125,7 +125,7 @@ impl Refusal {
 
     fn line(&self, count: Option<u64>) -> Vec<u8> {
         let caller = self.caller.as_ref();
-        let record = Record {
+        let record = AuditRecord {
             time: Timestamp::now(),
             caller: caller.map(Caller::name).unwrap_or_default(),
             actors: caller.filter(|_| count.is_none()).map(Caller::actors).unwrap_or_default(),
@@ -142,7 +142,7 @@ impl Refusal {
             outcome: "refused",
             reason: self.kind.reason(),
             count,
-            ..Record::default()
+            ..AuditRecord::default()
         };
         record.line()
     }

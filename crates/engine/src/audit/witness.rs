@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_trust::audit::{PeerCall, Record, Recorder, Recording, Witness};
+use duta_trust::audit::{AuditRecord, CallRecorder, OutboundAuditor, PeerCall, RecordFuture};
 use duta_types::Timestamp;
 
 use crate::{Caller, Engine, Turn};
@@ -17,10 +17,10 @@ pub(crate) struct Errand {
     pub(crate) context_id: String,
 }
 
-impl Recorder for Errand {
-    fn record(&self, step: PeerCall<'_>) -> Recording<'_> {
+impl CallRecorder for Errand {
+    fn record(&self, step: PeerCall<'_>) -> RecordFuture<'_> {
         let line = self.engine.audited(|| {
-            let record = Record {
+            let record = AuditRecord {
                 time: Timestamp::now(),
                 caller: self.caller.name(),
                 actors: self.caller.actors(),
@@ -33,7 +33,7 @@ impl Recorder for Errand {
                 peer_card: step.card,
                 peer_task_id: step.task_id,
                 outcome: step.outcome,
-                ..Record::default()
+                ..AuditRecord::default()
             };
             record.line()
         });
@@ -46,7 +46,7 @@ impl Recorder for Errand {
     }
 }
 
-impl From<&Turn> for Witness {
+impl From<&Turn> for OutboundAuditor {
     fn from(turn: &Turn) -> Self {
         Self { trace: turn.trace().clone(), recorder: Arc::new(Errand::from(turn)) }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
 use super::cell::Writer;
@@ -127,7 +127,7 @@ impl Engine {
             };
             let (errand, trace) = (Arc::new(errand), ledger.trace());
             task.books = Some(Books { errand: Arc::clone(&errand), trace: trace.clone() });
-            task.witness = Some(Witness { trace, recorder: errand });
+            task.witness = Some(OutboundAuditor { trace, recorder: errand });
             task.caller = caller;
             let releasing = ledger.subject().scope(agent.release(task));
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIME, releasing));

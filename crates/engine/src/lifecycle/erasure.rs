@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::{Json, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 
@@ -154,7 +154,7 @@ impl Engine {
             bookmark: remote.bookmark,
             job: remote.job,
             caller: remote.owner.as_deref().map(named),
-            witness: Some(Witness { trace: Trace::random(), recorder: Arc::new(errand) }),
+            witness: Some(OutboundAuditor { trace: Trace::random(), recorder: Arc::new(errand) }),
             books: None,
             report: Arc::clone(&report),
         };

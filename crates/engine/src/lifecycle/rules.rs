@@ -1,6 +1,6 @@
 //! Holding a call that is complete against its policy's rules.
 
-use duta_trust::{Facts, Rule};
+use duta_trust::{Rule, RuleExt, RuleVariables};
 use duta_types::{Error, ErrorKind, Json, Message};
 use serde_json::json;
 
@@ -33,7 +33,7 @@ pub(super) fn clear(plan: &Plan, caller: &Caller, message: &Message) -> Result<C
         "scopes": caller.scopes(),
         "anonymous": caller.is_anonymous(),
     });
-    let facts = Facts::new(who, caller.actors(), skill.unwrap_or_default(), value);
+    let facts = RuleVariables::new(who, caller.actors(), skill.unwrap_or_default(), value);
     let holds = |key: &str, rule: &Rule| {
         rule.holds(&facts).map_err(|error| {
             let mut reason = error.to_string();

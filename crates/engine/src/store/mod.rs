@@ -13,7 +13,7 @@ mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::{TaskState, Timestamp};
 
 pub use cluster::{Cluster, Lease, Losses, MAX_REPLICAS, Signal};
@@ -136,7 +136,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// The last links before a place, newest first: at least one if there is any, and no more once
     /// they reach `budget` bytes.
-    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError>;
+    async fn links(
+        &self,
+        before: Place,
+        budget: usize,
+    ) -> Result<Vec<(Place, AuditLink)>, StoreError>;
 
     /// The time of the oldest link that has records.
     async fn oldest_link(&self) -> Result<Option<Timestamp>, StoreError>;

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust};
-use duta_trust::http_signature::Target;
+use duta_net::{Connector, Request, UrlSource};
+use duta_trust::http_signature::RequestTarget;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
-use duta_trust::{Keys, Purpose};
+use duta_trust::{KeyPurpose, KeyringSource};
 use duta_types::{Timestamp, Trace};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
@@ -26,7 +26,7 @@ const REPLY_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub struct Courier {
     connector: Connector,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
     is_listed: Arc<dyn Fn(&Caller) -> bool + Send + Sync>,
 }
 
@@ -63,7 +63,7 @@ impl Courier {
     /// caller could still sign in with its scopes.
     pub fn new(
         connector: Connector,
-        keys: Arc<dyn Keys>,
+        keys: Arc<dyn KeyringSource>,
         is_listed: impl Fn(&Caller) -> bool + Send + Sync + 'static,
     ) -> Self {
         Self { connector, keys, is_listed: Arc::new(is_listed) }
@@ -95,7 +95,7 @@ impl Courier {
         if url.authority().contains('@') {
             return Err("must have no user or password; put them in `authentication`".to_owned());
         }
-        self.connector.check(&url, Trust::Supplied).map_err(|error| error.to_string())
+        self.connector.check(&url, UrlSource::Untrusted).map_err(|error| error.to_string())
     }
 
     pub(super) async fn post(
@@ -125,19 +125,19 @@ impl Courier {
             if settings.whole_tasks { "application/json" } else { "application/a2a+json" };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(Undelivered::because)?);
-        let target = Target { method: &Method::POST, url };
+        let target = RequestTarget { method: &Method::POST, url };
         SIGNATURE
             .sign(
                 target,
                 &body,
                 &mut headers,
-                self.keys.keyring().current(Purpose::Webhook),
+                self.keys.keyring().current(KeyPurpose::Webhook),
                 Timestamp::now(),
             )
             .map_err(Undelivered::because)?;
 
         let request = Request::new(Method::POST, url.clone()).headers(headers).body(body);
-        let reply = self.connector.send(request.timeout(timeout), Trust::Supplied).await;
+        let reply = self.connector.send(request.timeout(timeout), UrlSource::Untrusted).await;
         let reply = reply.map_err(Undelivered::because)?;
         let status = reply.status();
         let retry_after = reply.retry_after();

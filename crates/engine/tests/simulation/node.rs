@@ -189,7 +189,11 @@ impl Store for Node {
         Ok(())
     }
 
-    async fn links(&self, _: Place, _: usize) -> Result<Vec<(Place, audit::Link)>, StoreError> {
+    async fn links(
+        &self,
+        _: Place,
+        _: usize,
+    ) -> Result<Vec<(Place, audit::AuditLink)>, StoreError> {
         Ok(Vec::new())
     }
 

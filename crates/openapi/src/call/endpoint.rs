@@ -1,6 +1,6 @@
 //! What the operations of one API share: the way out, the credentials, and each other's routes.
 
-use duta_net::{Connector, Trust, is_public_host, remove_query_pairs};
+use duta_net::{Connector, UrlSource, is_public_host, remove_query_pairs};
 use duta_trust::secrets::{HIDDEN, Redactor, Secrets};
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue, Method};
@@ -23,7 +23,7 @@ pub(crate) struct Endpoint {
 #[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) url: Url,
-    pub(crate) trust: Trust,
+    pub(crate) trust: UrlSource,
 }
 
 impl Endpoint {
@@ -80,8 +80,8 @@ impl Endpoint {
 
 impl Server {
     /// How far an address is trusted that this server has named.
-    pub(crate) fn trust_in(&self, url: &Url) -> Trust {
-        if url.origin() == self.url.origin() { self.trust } else { Trust::Supplied }
+    pub(crate) fn trust_in(&self, url: &Url) -> UrlSource {
+        if url.origin() == self.url.origin() { self.trust } else { UrlSource::Untrusted }
     }
 
     /// `url` without the operator's credentials, and without its origin if that is this server's.

@@ -16,7 +16,7 @@ mod upload;
 
 use std::sync::Arc;
 
-use duta_net::{Request, Trust};
+use duta_net::{Request, UrlSource};
 use duta_types::{Exact, Trace};
 use http::Method;
 use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
@@ -130,7 +130,7 @@ impl Plan {
     async fn send(
         &self,
         request: Request,
-        trust: Trust,
+        trust: UrlSource,
         context: Context<'_>,
     ) -> Result<Reply, CallError> {
         let (method, path) = (request.method.clone(), request.url.path().to_owned());

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource};
 use duta_types::MAX_VALUES;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
@@ -57,7 +57,7 @@ impl Document {
         };
         let values = (options.max_document / BYTES_PER_VALUE).max(MAX_VALUES);
         let mut reader = Reader { options, connector, room: options.max_document, values };
-        let (found_at, bytes) = reader.read(&url, Trust::Typed).await?;
+        let (found_at, bytes) = reader.read(&url, UrlSource::Operator).await?;
         let first = reader.admit(found_at, &bytes)?;
         let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
         let mut document =
@@ -196,7 +196,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// The bytes at `url`, and where they were found.
-    async fn read(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+    async fn read(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), Problem> {
         if url.scheme() != "file" {
             return self.fetch(url, trust).await;
         }
@@ -208,7 +208,7 @@ impl Reader<'_> {
         Ok((url.clone(), bytes.into()))
     }
 
-    async fn fetch(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), Problem> {
+    async fn fetch(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), Problem> {
         let accept = HeaderValue::from_static("application/json, application/yaml, */*;q=0.5");
         let mut request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
         if self.options.base_url.as_ref().is_some_and(|base| base.origin() == url.origin()) {

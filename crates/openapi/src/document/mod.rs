@@ -9,7 +9,7 @@ mod tree;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use duta_net::Trust;
+use duta_net::UrlSource;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Origin, Url};
@@ -61,8 +61,12 @@ impl Document {
     }
 
     /// How far an address is trusted that is written in the document.
-    fn trust(&self, url: &Url) -> Trust {
-        if self.typed_origin == Some(url.origin()) { Trust::Typed } else { Trust::Supplied }
+    fn trust(&self, url: &Url) -> UrlSource {
+        if self.typed_origin == Some(url.origin()) {
+            UrlSource::Operator
+        } else {
+            UrlSource::Untrusted
+        }
     }
 }
 
@@ -81,8 +85,12 @@ impl<'a> Node<'a> {
     }
 
     /// How far a server is trusted that this node names. A local file speaks for the operator.
-    pub(crate) fn trust(self, server: &Url) -> Trust {
-        if self.url().scheme() == "file" { Trust::Typed } else { self.document.trust(server) }
+    pub(crate) fn trust(self, server: &Url) -> UrlSource {
+        if self.url().scheme() == "file" {
+            UrlSource::Operator
+        } else {
+            self.document.trust(server)
+        }
     }
 
     /// `value`, as if it stood in this node's file.

@@ -1,6 +1,6 @@
 //! Where an operation is sent, and whether the operator's credentials may go there.
 
-use duta_net::{Connector, Trust};
+use duta_net::{Connector, UrlSource};
 use url::{Position, Url};
 
 use super::{Dialect, Listed};
@@ -38,14 +38,14 @@ impl<'a> Servers<'a> {
         };
         let has_credentials = options.has_token || !options.headers.is_empty();
         if let Some(url) = &options.base_url {
-            connector.check(url, Trust::Typed).map_err(|error| {
+            connector.check(url, UrlSource::Operator).map_err(|error| {
                 Problem::new(
                     format!("the base URL is wrong: {error}"),
                     "start it with http:// or https://",
                 )
             })?;
             warnings.extend(address.ok().and_then(|address| dropped_path(url, &address)));
-            let main = Server { url: url.clone(), trust: Trust::Typed };
+            let main = Server { url: url.clone(), trust: UrlSource::Operator };
             return Ok(Self {
                 main,
                 is_fixed: true,
@@ -85,7 +85,7 @@ impl<'a> Servers<'a> {
 
     fn admit(&self, server: &Server) -> Result<(), Reason> {
         let origin = server.url.origin();
-        let was_meant = server.trust == Trust::Typed && origin == self.main.url.origin();
+        let was_meant = server.trust == UrlSource::Operator && origin == self.main.url.origin();
         if self.has_credentials && !was_meant {
             let origin = origin.ascii_serialization();
             return Err(format!("its server is {origin}, for which the headers were not given"));

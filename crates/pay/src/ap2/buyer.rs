@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_trust::{Es256Key, Jwk};
+use duta_trust::{Es256Key, Es256KeyExt, Jwk, JwkExt};
 use duta_types::{Message, Part, Task, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

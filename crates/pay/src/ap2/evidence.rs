@@ -1,6 +1,6 @@
 //! What is kept of a purchase, and how anyone can check it later with no server.
 
-use duta_trust::audit::{Filter, Verifier};
+use duta_trust::audit::{AuditFilter, ExportVerifier};
 use duta_trust::{Jwk, Jws};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -86,8 +86,8 @@ impl Bundle {
     }
 
     /// The audit records that belong in it.
-    pub fn filter(&self) -> Filter {
-        Filter { task: Some(self.purchase.task_id.clone()), ..Filter::default() }
+    pub fn filter(&self) -> AuditFilter {
+        AuditFilter { task: Some(self.purchase.task_id.clone()), ..AuditFilter::default() }
     }
 
     /// It must have nothing that would go unread.
@@ -163,7 +163,7 @@ impl Bundle {
 
     /// How many records there are, and whose they are.
     fn audit(&self) -> Result<(u64, String), PayError> {
-        let mut verifier = Verifier::new(Vec::new(), Vec::new());
+        let mut verifier = ExportVerifier::new(Vec::new(), Vec::new());
         let taken = self.audit.iter().try_for_each(|line| verifier.take(line.as_bytes()));
         let proof = taken.and_then(|()| verifier.finish());
         let proof = proof.map_err(|flaw| PayError::new(format!("its audit records: {flaw}")))?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use duta_trust::Es256KeyExt;
 use duta_types::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! The merchant's signed word on what came of a pair of mandates.
 
-use duta_trust::Es256Key;
+use duta_trust::{Es256Key, Es256KeyExt};
 use duta_types::{Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -5,6 +5,7 @@ mod constraints;
 
 use std::time::Duration;
 
+use duta_trust::Es256KeyExt;
 use duta_types::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use duta_engine::store::{Entry, StoreError};
 use duta_engine::{Books, Turn};
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -161,13 +161,13 @@ impl Kept<Payment> {
         let Payment { id, state, skill, .. } = &self.value;
         others.push(Entry { is_open: state.is_open(), ..self.next() });
         let (amount, outcome) = (&self.value.sum(), state.name());
-        let record = Record {
+        let record = AuditRecord {
             operation: "Payment",
             skill,
             payment: id,
             amount,
             outcome,
-            ..Record::default()
+            ..AuditRecord::default()
         };
         let is_posted = books.post(others, record).await?;
         if is_posted && state.is_open() && *state != State::Settling {
@@ -179,8 +179,13 @@ impl Kept<Payment> {
 
 /// Puts on record that a payment or a mandate was turned down, with its error's code.
 pub(crate) async fn record_refusal(books: &Books, skill: &str, reason: &str) {
-    let record =
-        Record { operation: "Payment", skill, outcome: "refused", reason, ..Record::default() };
+    let record = AuditRecord {
+        operation: "Payment",
+        skill,
+        outcome: "refused",
+        reason,
+        ..AuditRecord::default()
+    };
     // The turn's own record follows, and waits for a store that is failing.
     let _ = books.post(Vec::new(), record).await;
 }

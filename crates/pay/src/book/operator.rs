@@ -2,7 +2,7 @@
 
 use duta_engine::ERASED;
 use duta_engine::store::Entry;
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
 use super::{Payment, State};
@@ -72,7 +72,7 @@ impl Payment {
     }
 
     fn record(&self, operation: &str) -> Vec<u8> {
-        let record = Record {
+        let record = AuditRecord {
             time: Timestamp::now(),
             caller: &self.caller,
             agent: &self.agent,
@@ -82,7 +82,7 @@ impl Payment {
             payment: &self.id,
             amount: &self.sum(),
             outcome: self.state.name(),
-            ..Record::default()
+            ..AuditRecord::default()
         };
         record.line()
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust};
+use duta_net::{Connector, Request, UrlSource};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
@@ -133,7 +133,8 @@ impl Facilitator {
         url.set_path(&format!("{}/{name}", self.url.path().trim_end_matches('/')));
         let request = Request::new(Method::POST, url).headers(self.headers.clone());
         let request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let sent = self.connector.send(request.body(body.to_string()).timeout(time), Trust::Typed);
+        let sent =
+            self.connector.send(request.body(body.to_string()).timeout(time), UrlSource::Operator);
         let response = sent.await.map_err(|why| lapse(&why, why.may_have_arrived()))?;
         let status = response.status();
         let body = response.bytes(MAX_REPLY).await.map_err(|why| lapse(&why, true))?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust};
+use duta_net::{Connector, Request, UrlSource};
 use duta_types::Timestamp;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
@@ -147,7 +147,7 @@ impl Node {
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(body.to_string())
             .timeout(TIME);
-        let response = self.connector.send(request, Trust::Typed).await;
+        let response = self.connector.send(request, UrlSource::Operator).await;
         let response = response.map_err(|why| failed(&why))?;
         let status = response.status();
         let body = response.bytes(MAX_REPLY).await.map_err(|why| failed(&why))?;

@@ -16,9 +16,9 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{Admin, Refused};
-use crate::{ApiKey, SettingsError, Site};
+use crate::{SettingsError, Site};
 
-const MIN_TOKEN_BYTES: usize = ApiKey::LONG;
+const MIN_TOKEN_BYTES: usize = crate::LONG_KEY_BYTES;
 const METRICS_PATH: &str = "/metrics";
 
 const HEADERS: [(&str, &str); 7] = [
@@ -52,7 +52,7 @@ impl AdminSettings {
     /// Refuses a token that is weak or a caller's, and a host that is no name.
     pub fn check(&self, site: &Site) -> Result<(), SettingsError> {
         self.check_form()?;
-        match self.tokens().find(|(_, token)| site.gate.roster().has_key(&digest(token))) {
+        match self.tokens().find(|(_, token)| site.authenticator.config().has_key(&digest(token))) {
             Some((key, _)) => Err(SettingsError::Auth(format!(
                 "`{key}` is also a caller's API key; give it one of its own"
             ))),
@@ -155,8 +155,9 @@ fn has_token(admin: &Admin, request: &Request, address: IpAddr) -> Result<bool, 
     let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let Some(sent) = sent.map(|(_, token)| digest(token)) else { return Ok(false) };
     // A reload may since have made a caller's key of it.
-    let is =
-        |token: &str| digest(token) == sent && !admin.service.site().gate.roster().has_key(&sent);
+    let is = |token: &str| {
+        digest(token) == sent && !admin.service.site().authenticator.config().has_key(&sent)
+    };
     let reloaded = admin.service.site().reloads.admin.read();
     let settings = reloaded.as_ref().unwrap_or(&admin.settings);
     let is_set = |token: &Option<SecretString>| token.iter().any(|it| is(it.expose_secret()));

@@ -25,7 +25,7 @@ use tokio::net::TcpListener;
 pub use credential::AdminAccess;
 pub use guard::AdminSettings;
 
-use crate::admission::Limiter;
+use crate::admission::RateLimiter;
 use crate::metrics::{self, History};
 use crate::{Service, reply};
 
@@ -34,7 +34,7 @@ struct Admin {
     access: AdminAccess,
     settings: AdminSettings,
     history: History,
-    failures: Limiter,
+    failures: RateLimiter,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -48,7 +48,7 @@ pub async fn serve_admin(
     settings: AdminSettings,
 ) {
     let rates = &service.site().limits.failed_sign_ins;
-    let failures = Limiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
+    let failures = RateLimiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
     let admin =
         Arc::new(Admin { service, access, settings, history: History::default(), failures });
     let routes = Router::new()

@@ -4,7 +4,7 @@ use axum::extract::{Path, RawQuery, State};
 use axum::response::IntoResponse;
 use duta_engine::oversight::state_label;
 use duta_engine::store::Leaf;
-use duta_trust::audit::Filter;
+use duta_trust::audit::AuditFilter;
 use duta_types::{Error, Timestamp};
 use http::StatusCode;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -88,7 +88,7 @@ fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> Leaf {
 pub(super) async fn audit(State(admin): Shared, query: RawQuery) -> Answer {
     let mut query = Query::of(query);
     let next = query.take("next");
-    let filter: Filter = query.rest()?;
+    let filter: AuditFilter = query.rest()?;
     json(admin.service.engine().audit_page(&filter, next.as_deref()).await?)
 }
 

@@ -16,7 +16,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Engine};
-use duta_trust::Keys;
+use duta_trust::KeyringSource;
 use duta_types::{Error, ErrorKind, Version};
 use http::header::{ACCEPT, AsHeaderName, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
@@ -31,7 +31,7 @@ pub(crate) use upload::RequestBody;
 pub(crate) use upload::Upload;
 
 use crate::Site;
-use crate::admission::{Entry, Venue};
+use crate::admission::{Authenticated, SignatureContext};
 use crate::extension::HEADERS;
 use crate::reply::Reply;
 use crate::route::Target;
@@ -47,7 +47,7 @@ const WRITE_BYTES: usize = 32 << 10;
 pub(crate) struct Exchange<'a> {
     pub(crate) site: &'a Site,
     pub(crate) engine: &'a Engine,
-    pub(crate) keys: &'a dyn Keys,
+    pub(crate) keys: &'a dyn KeyringSource,
     pub(crate) head: &'a Parts,
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
@@ -99,11 +99,12 @@ fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply
 
 impl<'a> Exchange<'a> {
     async fn admit(self, upload: &mut Upload<impl RequestBody>) -> Result<Caller, Error> {
-        let venue = Venue { url: self.site.stated_url(), engine: self.engine };
-        let Entry { caller, has_signed } =
-            self.site.gate.admit(self.head, self.peer, venue).await?;
+        let signature_context =
+            SignatureContext { url: self.site.stated_url(), engine: self.engine };
+        let Authenticated { caller, has_signed } =
+            self.site.authenticator.authenticate(self.head, self.peer, signature_context).await?;
         self.report.lock().caller = Some(caller.clone());
-        self.site.gate.count(&caller)?;
+        self.site.authenticator.check_rate(&caller)?;
         if has_signed {
             upload.hold_to_digest(&self.head.headers);
         }

@@ -58,7 +58,7 @@ impl Exchange<'_> {
         Some(Refusal {
             kind: (*refusal)?,
             caller: caller.clone(),
-            address: self.site.gate.proxies.client(&self.head.headers, self.peer),
+            address: self.site.authenticator.proxies.client(&self.head.headers, self.peer),
             agent: agent.clone().or_else(|| Some(self.site.agent(self.agent).ok()?.0.clone())),
             operation: *operation,
             skill: skill.clone(),

@@ -5,11 +5,15 @@ use duta_types::{AgentCard, AgentSkill};
 
 use super::security::Security;
 use crate::Settings;
-use crate::admission::Roster;
+use crate::admission::AuthConfig;
 
 /// The card, less its interfaces and schemas.
-pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roster) -> AgentCard {
-    let security = Security::new(roster, &profile.skills);
+pub(super) fn template(
+    mut profile: Profile,
+    settings: &Settings,
+    auth_config: &AuthConfig,
+) -> AgentCard {
+    let security = Security::new(auth_config, &profile.skills);
     if profile.skills.is_empty() {
         // Nothing is known of its policy, so it claims the least.
         let whole = SkillProfile::whole(&profile.name, &profile.description, Policy::effects());
@@ -28,11 +32,11 @@ pub(super) fn template(mut profile: Profile, settings: &Settings, roster: &Roste
     card.capabilities.streaming = Some(true);
     card.capabilities.push_notifications = Some(settings.webhooks);
     // It must be behind a sign-in (§13.3), so there is none where nobody can sign in.
-    card.capabilities.extended_agent_card = roster.has_sign_in().then_some(true);
+    card.capabilities.extended_agent_card = auth_config.has_sign_in().then_some(true);
     card.capabilities.extensions = profile.extensions;
     card.security_requirements = security.requirements(&Policy::read_only());
     let needs_sign_in = card.skills.iter().any(|skill| !skill.security_requirements.is_empty());
-    if roster.has_sign_in() || needs_sign_in {
+    if auth_config.has_sign_in() || needs_sign_in {
         card.security_schemes = security.schemes.into_iter().collect();
     }
     card

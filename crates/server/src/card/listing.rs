@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use serde_json::json;
 
 use super::Cards;
-use crate::admission::Gate;
+use crate::admission::Authenticator;
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
@@ -17,9 +17,9 @@ pub(crate) struct Listing {
     name: Arc<str>,
     agent: AnyAgent,
     settings: Arc<Settings>,
-    gate: Arc<Gate>,
+    authenticator: Arc<Authenticator>,
     hooks: Vec<Arc<dyn Extension>>,
-    /// With the revisions, of the agent and of the gate, that they were made from.
+    /// With the revisions, of the agent and of the authenticator, that they were made from.
     current: RwLock<([u64; 2], Arc<Cards>)>,
     /// Likewise, once they have been asked for.
     tools: RwLock<Option<(u64, Arc<Catalog>)>>,
@@ -30,18 +30,18 @@ impl Listing {
         name: Arc<str>,
         agent: AnyAgent,
         settings: Arc<Settings>,
-        gate: Arc<Gate>,
+        authenticator: Arc<Authenticator>,
         hooks: &[Arc<dyn Extension>],
     ) -> Result<Self, SettingsError> {
         let current = RwLock::new((
-            [agent.revision(), gate.revision()],
-            make(&name, &agent, &settings, &gate, hooks)?,
+            [agent.revision(), authenticator.revision()],
+            make(&name, &agent, &settings, &authenticator, hooks)?,
         ));
         Ok(Self {
             name,
             agent,
             settings,
-            gate,
+            authenticator,
             hooks: hooks.to_vec(),
             current,
             tools: RwLock::default(),
@@ -66,7 +66,7 @@ impl Listing {
     }
 
     pub(crate) fn cards(&self) -> Arc<Cards> {
-        let revision = [self.agent.revision(), self.gate.revision()];
+        let revision = [self.agent.revision(), self.authenticator.revision()];
         if let (made_from, cards) = &*self.current.read()
             && *made_from == revision
         {
@@ -74,7 +74,7 @@ impl Listing {
         }
         let (made_from, cards) = &mut *self.current.write();
         if std::mem::replace(made_from, revision) != revision {
-            match make(&self.name, &self.agent, &self.settings, &self.gate, &self.hooks) {
+            match make(&self.name, &self.agent, &self.settings, &self.authenticator, &self.hooks) {
                 Ok(changed) => *cards = changed,
                 Err(error) => tracing::error!("the last good card stays in use: {error}"),
             }
@@ -87,14 +87,14 @@ fn make(
     name: &str,
     agent: &AnyAgent,
     settings: &Settings,
-    gate: &Gate,
+    authenticator: &Authenticator,
     hooks: &[Arc<dyn Extension>],
 ) -> Result<Arc<Cards>, SettingsError> {
     let mut profile = agent.profile();
     profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
     declare_costs(&mut profile);
     check(name, &profile)?;
-    Ok(Arc::new(Cards::new(profile, settings, &gate.roster(), hooks)))
+    Ok(Arc::new(Cards::new(profile, settings, &authenticator.config(), hooks)))
 }
 
 /// A budget is kept whether or not this is on the card, which has little room to spare.

@@ -20,7 +20,7 @@ use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use crate::admission::Roster;
+use crate::admission::AuthConfig;
 use crate::binding::{Place, advertise, stated_version};
 use crate::extension::Extensions;
 use crate::reply::{self, JSON, Reply};
@@ -63,13 +63,13 @@ impl Cards {
     pub(crate) fn new(
         profile: Profile,
         settings: &Settings,
-        roster: &Roster,
+        auth_config: &AuthConfig,
         hooks: &[Arc<dyn Extension>],
     ) -> Self {
         let schemas = Schemas::new(&profile.skills);
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
         let checks_modes = profile.checks_modes;
-        let template = build::template(profile, settings, roster);
+        let template = build::template(profile, settings, auth_config);
         let mut declared = template.capabilities.extensions.clone();
         declared.extend(schemas.extension().map(AgentExtension::new));
         Self {

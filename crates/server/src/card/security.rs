@@ -8,7 +8,7 @@ use duta_types::{
     OpenIdConnectSecurityScheme, SecurityRequirement, SecurityScheme,
 };
 
-use crate::admission::{KEY_HEADER, Metadata, Mode, Provider, Roster};
+use crate::admission::{AccessMode, AuthConfig, IdentityProvider, IssuerMetadata, KEY_HEADER};
 
 /// Scopes, with their descriptions.
 type Scopes = BTreeMap<String, String>;
@@ -16,33 +16,33 @@ type Scopes = BTreeMap<String, String>;
 pub(super) struct Security {
     /// By name, in the order that requirements list them.
     pub(super) schemes: Vec<(String, SecurityScheme)>,
-    mode: Mode,
+    mode: AccessMode,
 }
 
 impl Security {
-    pub(super) fn new(roster: &Roster, skills: &[SkillProfile]) -> Self {
+    pub(super) fn new(auth_config: &AuthConfig, skills: &[SkillProfile]) -> Self {
         let mut schemes = Vec::new();
         // With no way to sign in, a skill that needs one must still be marked as such.
-        let takes_keys = roster.has_keys() || !roster.has_sign_in();
+        let takes_keys = auth_config.has_keys() || !auth_config.has_sign_in();
         if takes_keys {
             schemes.push(("apiKey".to_owned(), SecurityScheme::api_key_header(KEY_HEADER)));
         }
-        if takes_keys || !roster.issuers().is_empty() {
+        if takes_keys || !auth_config.issuers().is_empty() {
             schemes.push(("bearer".to_owned(), SecurityScheme::bearer()));
         }
-        if roster.has_keys() {
+        if auth_config.has_keys() {
             let mut basic = HttpAuthSecurityScheme::default();
             basic.scheme = "Basic".to_owned();
             basic.description = "The caller's name and its API key".to_owned();
             schemes.push(("basic".to_owned(), SecurityScheme::HttpAuth(basic)));
         }
         let scopes = scopes(skills);
-        for (index, issuer) in roster.issuers().iter().enumerate() {
+        for (index, issuer) in auth_config.issuers().iter().enumerate() {
             let number = if index == 0 { String::new() } else { (index + 1).to_string() };
             let numbered = |(name, scheme)| (format!("{name}{number}"), scheme);
             schemes.extend(of_issuer(&issuer.provider, &scopes).into_iter().map(numbered));
         }
-        if roster.has_signers() {
+        if auth_config.has_signers() {
             // A2A has no kind of scheme for this. HTTP authentication is the nearest.
             let mut signed = HttpAuthSecurityScheme::default();
             signed.scheme = "Signature".to_owned();
@@ -50,20 +50,20 @@ impl Security {
                 "A request that is signed as Web Bot Auth has it (RFC 9421)".to_owned();
             schemes.push(("webBotAuth".to_owned(), SecurityScheme::HttpAuth(signed)));
         }
-        if roster.takes_certificates {
+        if auth_config.takes_certificates() {
             let mut mutual = MutualTlsSecurityScheme::default();
             mutual.description = "A client certificate with a SPIFFE id or a DNS name".to_owned();
             schemes.push(("mutualTls".to_owned(), SecurityScheme::MutualTls(mutual)));
         }
-        Self { schemes, mode: roster.mode.clone() }
+        Self { schemes, mode: auth_config.mode.clone() }
     }
 
     /// What a call under `policy` needs. Any one of the schemes will do.
     pub(super) fn requirements(&self, policy: &Policy) -> Vec<SecurityRequirement> {
         match self.mode {
-            Mode::Local(_) | Mode::Front(_) => Vec::new(),
-            Mode::Public if policy.is_public() => Vec::new(),
-            Mode::Public | Mode::Closed => (self.schemes.iter())
+            AccessMode::Local(_) | AccessMode::Front(_) => Vec::new(),
+            AccessMode::Public if policy.is_public() => Vec::new(),
+            AccessMode::Public | AccessMode::Closed => (self.schemes.iter())
                 .map(|(name, _)| SecurityRequirement::new(name, policy.required_scopes().to_vec()))
                 .collect(),
         }
@@ -75,7 +75,7 @@ fn scopes(skills: &[SkillProfile]) -> Scopes {
     all.map(|scope| (scope.clone(), "Needed by the skills that list it".to_owned())).collect()
 }
 
-fn of_issuer(provider: &Provider, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+fn of_issuer(provider: &IdentityProvider, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
     let openid = provider.openid_url().map(|url| {
         let mut scheme = OpenIdConnectSecurityScheme::default();
         scheme.open_id_connect_url = url;
@@ -86,7 +86,7 @@ fn of_issuer(provider: &Provider, scopes: &Scopes) -> Vec<(&'static str, Securit
 }
 
 /// In 1.0 a scheme has one flow, so each flow is a scheme.
-fn oauth(metadata: &Metadata, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
+fn oauth(metadata: &IssuerMetadata, scopes: &Scopes) -> Vec<(&'static str, SecurityScheme)> {
     let Some(token_url) = &metadata.token_endpoint else { return Vec::new() };
     let mut schemes = Vec::new();
     let mut add = |name, place: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::watchdog::{End, Socket, Watchdog};
 use crate::Service;
-use crate::admission::{ClientCertificate, Outsider};
+use crate::admission::{ClientCertificate, ForeignPeer};
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -31,7 +31,7 @@ const HTTP2_STREAMS: u32 = 2048;
 #[derive(Clone, Copy)]
 struct Peer {
     address: IpAddr,
-    outsider: Option<Outsider>,
+    foreign_peer: Option<ForeignPeer>,
 }
 
 pub(super) async fn serve(
@@ -41,8 +41,8 @@ pub(super) async fn serve(
     watchdog: Arc<Watchdog>,
 ) {
     let _ = stream.set_nodelay(true);
-    let outsider = service.site().gate.outsider(peer, stream.local_addr().ok());
-    let peer = Peer { address: peer.ip(), outsider };
+    let foreign_peer = service.site().authenticator.foreign_peer(peer, stream.local_addr().ok());
+    let peer = Peer { address: peer.ip(), foreign_peer };
     let Some(tls) = &service.site().tls else {
         return speak(stream, peer, None, service, watchdog).await;
     };
@@ -67,8 +67,8 @@ async fn speak(
         if let Some(certificate) = &certificate {
             request.extensions_mut().insert(Arc::clone(certificate));
         }
-        if let Some(outsider) = peer.outsider {
-            request.extensions_mut().insert(outsider);
+        if let Some(foreign_peer) = peer.foreign_peer {
+            request.extensions_mut().insert(foreign_peer);
         }
         // The rest of a refused body may come after its reply, and is not the next request.
         let request = request.map(|body| watchdog.begin().during(body));

@@ -46,7 +46,7 @@ pub async fn serve(
         let service = service.clone();
         async move {
             if let Some(tls) = &service.site().tls {
-                tls.keep_current(&service.site().gate).await;
+                tls.keep_current(&service.site().authenticator).await;
             }
         }
     }));

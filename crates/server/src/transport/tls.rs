@@ -17,7 +17,7 @@ use tokio_rustls::rustls::{Error as RustlsError, RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
 use crate::SettingsError;
-use crate::admission::{Authorities, Gate};
+use crate::admission::{Authenticator, ClientCaVerifier};
 
 /// Polled, since renewals and Kubernetes swap links and folders, which watching a file misses.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -80,7 +80,7 @@ impl Tls {
 
 struct Configured {
     acceptor: TlsAcceptor,
-    authorities: Option<Authorities>,
+    authorities: Option<ClientCaVerifier>,
 }
 
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
@@ -90,7 +90,7 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
 
 /// The handshake does not insist on a certificate: the card is for anyone, and a call may have
 /// another credential.
-fn authorities(path: &Path, pem: &[u8]) -> Result<Authorities, SettingsError> {
+fn authorities(path: &Path, pem: &[u8]) -> Result<ClientCaVerifier, SettingsError> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(path, pem)? {
         roots.add(certificate).map_err(|error| unusable(path, error))?;
@@ -117,7 +117,7 @@ impl Terminator {
         Ok(Self { current: Mutex::new(files.configure(&loaded)?), files, loaded })
     }
 
-    pub(crate) fn authorities(&self) -> Option<Authorities> {
+    pub(crate) fn authorities(&self) -> Option<ClientCaVerifier> {
         self.current.lock().authorities.clone()
     }
 
@@ -151,7 +151,7 @@ impl Terminator {
     }
 
     /// Never resolves.
-    pub(super) async fn keep_current(&self, gate: &Gate) {
+    pub(super) async fn keep_current(&self, authenticator: &Authenticator) {
         let mut seen = Some(self.loaded.clone());
         loop {
             tokio::time::sleep(CHECK_PERIOD).await;
@@ -165,7 +165,7 @@ impl Terminator {
             seen = read.as_ref().ok().cloned();
             match read.and_then(|contents| self.files.configure(&contents)) {
                 Ok(configured) => {
-                    gate.trust(configured.authorities.clone());
+                    authenticator.set_client_ca(configured.authorities.clone());
                     *self.current.lock() = configured;
                     tracing::info!("the TLS certificate was reloaded");
                 }

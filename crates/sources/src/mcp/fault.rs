@@ -1,7 +1,7 @@
 //! What can go wrong with a server, in words that a caller may see.
 
-use duta_client::oauth::OAuthError;
 use duta_net::{NetError, NetErrorKind};
+use duta_oauth::OAuthError;
 use duta_types::clip;
 use rmcp::ServiceError;
 use rmcp::model::{ErrorCode, ErrorData};

@@ -29,9 +29,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ::http::HeaderMap;
-use duta_client::oauth::Tokens;
 use duta_engine::Profile;
 use duta_net::Connector;
+use duta_oauth::TokenSource;
 use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -58,7 +58,7 @@ pub enum Endpoint {
         /// Sent with each request.
         headers: HeaderMap,
         /// For `Authorization`.
-        tokens: Option<Arc<Tokens>>,
+        tokens: Option<Arc<TokenSource>>,
         /// The way there.
         connector: Connector,
     },

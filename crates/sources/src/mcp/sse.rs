@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use duta_client::visit::shown;
+use duta_net::display_url;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::Method;
@@ -44,7 +44,7 @@ impl SseTransport {
         let endpoint = endpoint
             .ok_or_else(|| Fault::UnusableSse("its stream named no endpoint".to_owned()))?;
         if endpoint.origin() != url.origin() {
-            let why = format!("its endpoint {} is on another origin", shown(&endpoint));
+            let why = format!("its endpoint {} is on another origin", display_url(&endpoint));
             return Err(Fault::UnusableSse(why));
         }
         web.inbox.has_session.store(true, Ordering::Relaxed);

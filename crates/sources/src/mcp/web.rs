@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use duta_client::oauth::Tokens;
-use duta_client::visit::shown;
-use duta_net::{Connector, Request, Response, Trust};
+use duta_net::{Connector, Request, Response, UrlSource, display_url};
+use duta_oauth::TokenSource;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
@@ -24,7 +23,7 @@ const LASTING: [&str; 3] = ["tools/call", "tasks/result", "subscriptions/listen"
 #[derive(Clone)]
 pub(super) struct Web {
     base: Arc<Request>,
-    tokens: Option<Arc<Tokens>>,
+    tokens: Option<Arc<TokenSource>>,
     connector: Connector,
     pub(super) limit: usize,
     pub(super) inbox: Arc<Inbox>,
@@ -34,7 +33,7 @@ impl Web {
     pub(super) fn new(
         url: &Url,
         headers: &HeaderMap,
-        tokens: Option<Arc<Tokens>>,
+        tokens: Option<Arc<TokenSource>>,
         connector: &Connector,
         limit: usize,
         inbox: Arc<Inbox>,
@@ -76,11 +75,11 @@ impl Web {
         let status = response.status();
         let has_left = response.url().origin() != self.base.url.origin();
         let why = match location(&response) {
-            Some(to) => format!("HTTP {status} to {}; give that URL instead", shown(&to)),
+            Some(to) => format!("HTTP {status} to {}; give that URL instead", display_url(&to)),
             None if has_left && matches!(status.as_u16(), 401 | 403) => format!(
                 "{} answered HTTP {status}, and got no credentials, since they stay on their \
                  origin; give that URL instead",
-                shown(response.url())
+                display_url(response.url())
             ),
             None => return Ok(response),
         };
@@ -89,7 +88,7 @@ impl Web {
 
     async fn send_signed_in(&self, request: Request) -> Result<Response, Fault> {
         let send = |request| async {
-            let sent = self.connector.send(request, Trust::Typed).await;
+            let sent = self.connector.send(request, UrlSource::Operator).await;
             sent.map_err(|error| Fault::of_net(&error, self.limit))
         };
         match &self.tokens {

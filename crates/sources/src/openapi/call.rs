@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
+use duta_oauth::OAuthError;
 use duta_openapi::{CallError, Context, Operation, Reply};
 use duta_types::Exact;
 use tokio::time::Instant;

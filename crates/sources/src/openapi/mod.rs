@@ -9,9 +9,9 @@ mod pages;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
+use duta_oauth::TokenSource;
 use duta_openapi::{Api, Operation};
 use serde_json::Value;
 use url::Url;
@@ -33,7 +33,7 @@ pub struct Settings {
     /// For tokens, and for the files that a caller gives by URL.
     pub connector: Connector,
     /// Where the calls' tokens come from.
-    pub tokens: Option<Arc<Tokens>>,
+    pub tokens: Option<Arc<TokenSource>>,
     /// The most bytes of the files of one call, and of the pages that one call gathers.
     pub max_reply: usize,
     /// How long a job is followed, unless its skill says otherwise.

@@ -1,6 +1,6 @@
 //! All that a schema says about one place in an input, through its references and compositions.
 
-use duta_trust::Declared;
+use duta_trust::DeclaredFields;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -145,7 +145,7 @@ impl<'a> View<'a> {
     }
 }
 
-impl Declared for View<'_> {
+impl DeclaredFields for View<'_> {
     fn names(&self) -> Vec<&str> {
         let described = self.all("properties").filter_map(Value::as_object).flatten();
         described.map(|(name, _)| name.as_str()).chain(self.required()).collect()

@@ -1,6 +1,6 @@
 //! How a relayed turn ends, and what its caller is told.
 
-use duta_client::{ClientError, ClientErrorKind};
+use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
 use duta_engine::{Failure, Outcome};
 use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus, clip};
 

@@ -1,6 +1,6 @@
 //! What a caller is told when an upstream lets Duta down. The details, and its address, go to the log.
 
-use duta_client::{ClientError, ClientErrorKind};
+use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
 use duta_engine::Failure;
 use duta_types::ErrorKind;
 

@@ -4,10 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind};
+use duta_client::{
+    Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt,
+};
 use duta_engine::Caller;
 use duta_engine::telemetry::{Span, SpanKind};
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep};
 
@@ -72,15 +74,15 @@ impl Link {
         &self,
         task: &str,
         caller: Option<&Caller>,
-        mut witness: Witness,
+        mut witness: OutboundAuditor,
     ) -> bool {
         let mut span = Span::under(&mut witness.trace, SpanKind::Client, "upstream cancel");
         span.set_peer(&self.options.url);
         let canceled = async {
             let tokens = onward::tokens(&self.options, caller)?;
             let connection = self.connection().await?;
-            let client = connection.client.varied(|own| {
-                tokens.into_iter().fold(own.witnessed(witness), ClientBuilder::tokens)
+            let client = connection.client.with_options(|own| {
+                tokens.into_iter().fold(own.audited_by(witness), ClientBuilder::tokens)
             })?;
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
         };

@@ -14,9 +14,9 @@ mod veil;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_client::oauth::Delegation;
 use duta_client::{ClientBuilder, ClientError};
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
+use duta_oauth::Delegation;
 use duta_trust::secrets::Redactor;
 use duta_types::{Error, ErrorKind, hops};
 use url::Url;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use duta_client::oauth::Tokens;
 use duta_engine::{Caller, Outcome};
+use duta_oauth::TokenSource;
 use duta_types::Json;
 
 use super::Options;
@@ -30,7 +30,7 @@ pub(super) enum Obstacle {
 pub(super) fn tokens(
     options: &Options,
     caller: Option<&Caller>,
-) -> Result<Option<Arc<Tokens>>, Obstacle> {
+) -> Result<Option<Arc<TokenSource>>, Obstacle> {
     let Some(delegation) = &options.delegation else { return Ok(None) };
     let caller = caller.ok_or(Obstacle::Gone)?;
     let issuer = caller.name().split_once('#').map(|(issuer, _)| issuer);

@@ -5,7 +5,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
+use duta_client::{
+    Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt, Events,
+};
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
     Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,
@@ -91,8 +93,8 @@ pub(super) async fn run(
         }
     };
     let extensions = turn.extensions().iter();
-    let client = connection.client.varied(|own| {
-        let own = own.witnessed(turn.into());
+    let client = connection.client.with_options(|own| {
+        let own = own.audited_by(turn.into());
         let own = tokens.into_iter().fold(own, ClientBuilder::tokens);
         extensions.fold(own, |own, uri| own.extension(&**uri))
     });

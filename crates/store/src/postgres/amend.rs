@@ -1,7 +1,7 @@
 //! An operator's changes to entries and to the audit trail, beside any replicas.
 
 use duta_trust::audit::{caller_bytes, erase_records};
-use duta_trust::{Keyring, Purpose};
+use duta_trust::{KeyPurpose, Keyring};
 
 use super::copy::UNHURRIED;
 use super::database::{BEGIN, HOLD};
@@ -73,7 +73,7 @@ impl Database {
                 found.push((
                     place,
                     records,
-                    erase_records(records, caller, keys.current(Purpose::Audit)),
+                    erase_records(records, caller, keys.current(KeyPurpose::Audit)),
                 ));
             }
             let Some((last, ..)) = found.last() else { return Ok(total) };

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use duta_engine::Scopes;
 use duta_engine::store::Claim;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use futures_util::TryStreamExt;
 use tokio::sync::mpsc::{Receiver, Sender};
@@ -74,7 +74,7 @@ impl Database {
     pub(crate) async fn read_links<T>(
         &self,
         begin: impl FnOnce(Option<&[u8]>) -> std::result::Result<T, OpenError>,
-        add: impl Fn(&mut T, Link) -> std::result::Result<(), OpenError>,
+        add: impl Fn(&mut T, AuditLink) -> std::result::Result<(), OpenError>,
     ) -> std::result::Result<T, OpenError> {
         let failed = |fault| self.failure(fault);
         let (session, keys) = self.snapshot().await.map_err(failed)?;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, SystemTime};
 
 use duta_engine::store::{Lease, MAX_REPLICAS};
-use duta_trust::{Keyring, Keys, Purpose};
+use duta_trust::{KeyPurpose, Keyring, KeyringSource};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -198,7 +198,7 @@ impl Member {
         if known != document {
             let replaced = keyring.audit_keys().split_off(1);
             let is_replaced = |keys: &Keyring| {
-                replaced.iter().any(|id| id == keys.current(Purpose::Audit).public().id())
+                replaced.iter().any(|id| id == keys.current(KeyPurpose::Audit).public().id())
             };
             match Keyring::decode(document) {
                 Some((earlier, _)) if is_replaced(&earlier) => return Some(keyring.encode()),
@@ -211,7 +211,7 @@ impl Member {
     }
 }
 
-impl Keys for Member {
+impl KeyringSource for Member {
     fn keyring(&self) -> Arc<Keyring> {
         let (_, keyring) = &mut *self.keys.lock();
         if let Some(later) = keyring.at(SystemTime::now()) {

@@ -1,7 +1,7 @@
 //! The audit trail's table.
 
 use duta_engine::store::Place;
-use duta_trust::audit::{Checkpoint, Link};
+use duta_trust::audit::{AuditLink, Checkpoint};
 use tokio_postgres::Row;
 
 use super::pool::{Fault, Pool, Result, Session};
@@ -14,7 +14,7 @@ const PURGE_LOCK: i64 = 0x4475_7461_0001;
 /// The columns that [`checkpoint`] reads.
 const CHECKPOINT: &str = "place, number, previous, digest, key, signature";
 
-pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
+pub(super) fn insert(links: &[(Place, AuditLink)]) -> Sql<'_> {
     sql("INSERT INTO duta_links SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
         .column(links, |(place, _)| place.0.cast_signed())
         .column(links, |(_, link)| link.checkpoint.number.cast_signed())
@@ -25,9 +25,9 @@ pub(super) fn insert(links: &[(Place, Link)]) -> Sql<'_> {
         .column(links, |(_, link)| &*link.records)
 }
 
-pub(super) fn link(row: &Row) -> Result<(Place, Link)> {
+pub(super) fn link(row: &Row) -> Result<(Place, AuditLink)> {
     let (place, checkpoint) = checkpoint(row)?;
-    Ok((place, Link { checkpoint, records: row.try_get("records")? }))
+    Ok((place, AuditLink { checkpoint, records: row.try_get("records")? }))
 }
 
 fn checkpoint(row: &Row) -> Result<(Place, Checkpoint)> {

@@ -40,9 +40,9 @@ use duta_engine::store::{
     Progress, Query, Registration, Rescope, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_trust::gitignore::{DATA_FILES, create_folder};
-use duta_trust::{KeyFile, Keyring, Keys};
+use duta_trust::{KeyFile, Keyring, KeyringSource};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
@@ -127,7 +127,7 @@ impl Postgres {
     }
 
     /// The keys that all replicas sign with, as of the last second.
-    pub fn keys(&self) -> Arc<dyn Keys> {
+    pub fn keys(&self) -> Arc<dyn KeyringSource> {
         self.member.clone()
     }
 
@@ -292,7 +292,11 @@ impl Store for Postgres {
         unrefused(self.submit_briefly(Change::Record(audit)).await).map(drop)
     }
 
-    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError> {
+    async fn links(
+        &self,
+        before: Place,
+        budget: usize,
+    ) -> Result<Vec<(Place, AuditLink)>, StoreError> {
         self.all(links::newest(before, budget), links::link).await
     }
 

@@ -3,7 +3,7 @@
 
 use duta_engine::ANONYMOUS;
 use duta_engine::telemetry::TaskName;
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
 use super::entries;
@@ -47,7 +47,7 @@ impl Loss {
     pub(super) fn records(&self) -> Vec<u8> {
         let gaps = self.gaps.iter().map(|gap| gap.record(self.reason));
         let tasks = self.tasks().filter(|_| self.is_audited).map(|(task, is_gone)| {
-            let record = Record {
+            let record = AuditRecord {
                 time: Timestamp::now(),
                 caller: if task.owner.is_anonymous() { ANONYMOUS } else { task.owner.as_str() },
                 agent: &task.agent,
@@ -55,7 +55,7 @@ impl Loss {
                 task_id: &task.id.to_string(),
                 outcome: if is_gone { "lost" } else { "rolled_back" },
                 reason: self.reason.name(),
-                ..Record::default()
+                ..AuditRecord::default()
             };
             record.line()
         });

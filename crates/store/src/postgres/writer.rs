@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::store::{Losses, StoreError};
-use duta_trust::Keys;
+use duta_trust::KeyringSource;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;

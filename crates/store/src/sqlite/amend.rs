@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use duta_trust::audit::{caller_bytes, erase_records};
-use duta_trust::{KeyFile, Keyring, Keys, Purpose};
+use duta_trust::{KeyFile, KeyPurpose, Keyring, KeyringSource};
 use rusqlite::{Connection, Result, TransactionBehavior};
 
 use super::erase::{PAUSE, connect, failed};
@@ -45,7 +45,7 @@ pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenErro
                 .collect::<Result<_>>()?;
             let Some((last, _)) = found.last() else { return Ok(total) };
             after = *last;
-            let key = keys.current(Purpose::Audit);
+            let key = keys.current(KeyPurpose::Audit);
             let erased = Vec::from_iter(found.iter().map(|(_, it)| erase_records(it, caller, key)));
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for ((place, records), (kept, count)) in found.iter().zip(erased) {

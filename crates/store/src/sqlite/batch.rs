@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use duta_engine::store::{Charge, Claim, CommitError, Fence, Head, Place, Rescope, Write};
 use duta_engine::{ErasedTask, Owner, Scopes};
-use duta_trust::{Keyring, Keys};
+use duta_trust::{Keyring, KeyringSource};
 use duta_types::TaskState;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
@@ -45,7 +45,7 @@ pub(super) fn commit<'a>(
     connection: &mut Connection,
     known: &mut Known,
     unfiled: &Unfiled,
-    keys: &dyn Keys,
+    keys: &dyn KeyringSource,
     steps: impl Iterator<Item = &'a Step>,
 ) -> Result<Vec<Outcome>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use duta_engine::TaskId;
 use duta_engine::store::{Claim, Entry, Leaf, Segment};
 use duta_trust::KeyFile;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::TempPath;
@@ -79,7 +79,7 @@ impl Snapshot {
     pub(crate) fn read_links<T>(
         &self,
         begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
-        add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
+        add: impl Fn(&mut T, AuditLink) -> Result<(), OpenError>,
     ) -> Result<T, OpenError> {
         let failed = |error| OpenError::of(self.path.display(), error);
         let select = self.connection.prepare("SELECT * FROM links ORDER BY place");

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use duta_trust::{KeyFile, Keys};
+use duta_trust::{KeyFile, KeyringSource};
 use rusqlite::Connection;
 
 use super::open::{self, DATABASE};

@@ -1,15 +1,15 @@
 //! The audit trail's table.
 
 use duta_engine::store::Place;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
 
 use crate::chain::{self, ChainEnd, OWN_CHAIN, PURGE_BATCH, Tip};
 
-pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<()> {
-    let Link { checkpoint, records } = link;
+pub(super) fn insert(db: &Connection, (place, link): &(Place, AuditLink)) -> Result<()> {
+    let AuditLink { checkpoint, records } = link;
     db.prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         place.0.cast_signed(),
         checkpoint.number.cast_signed(),
@@ -22,10 +22,10 @@ pub(super) fn insert(db: &Connection, (place, link): &(Place, Link)) -> Result<(
     Ok(())
 }
 
-pub(super) fn link(row: &Row<'_>) -> Result<(Place, Link)> {
+pub(super) fn link(row: &Row<'_>) -> Result<(Place, AuditLink)> {
     let (place, checkpoint) = chain::checkpoint(row.try_into()?)
         .map_err(|error| Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
-    Ok((place, Link { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
+    Ok((place, AuditLink { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
 }
 
 pub(super) fn tip(db: &Connection) -> Result<Tip> {
@@ -46,7 +46,11 @@ pub(super) fn nearest(db: &Connection, end: &ChainEnd) -> Result<Tip> {
     Ok(found.map(|(place, link)| (place, link.checkpoint)))
 }
 
-pub(super) fn newest(db: &Connection, before: Place, budget: usize) -> Result<Vec<(Place, Link)>> {
+pub(super) fn newest(
+    db: &Connection,
+    before: Place,
+    budget: usize,
+) -> Result<Vec<(Place, AuditLink)>> {
     let mut select =
         db.prepare_cached("SELECT * FROM links WHERE place < ? ORDER BY place DESC")?;
     let (mut links, mut bytes) = (Vec::new(), 0);

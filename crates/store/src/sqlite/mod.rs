@@ -36,8 +36,8 @@ use duta_engine::store::{
     Query, Registration, Rescope, Search, Segment, StoreError, Stored, Webhook, Write,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
-use duta_trust::audit::Link;
-use duta_trust::{KeyFile, Keys};
+use duta_trust::audit::AuditLink;
+use duta_trust::{KeyFile, KeyringSource};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -95,7 +95,7 @@ impl Sqlite {
     }
 
     /// The keys that this server signs with.
-    pub fn keys(&self) -> Arc<dyn Keys> {
+    pub fn keys(&self) -> Arc<dyn KeyringSource> {
         self.keys.clone()
     }
 
@@ -267,7 +267,11 @@ impl Store for Sqlite {
         unrefused(self.submit(Change::Record(audit)).await).map(drop)
     }
 
-    async fn links(&self, before: Place, budget: usize) -> Result<Vec<(Place, Link)>, StoreError> {
+    async fn links(
+        &self,
+        before: Place,
+        budget: usize,
+    ) -> Result<Vec<(Place, AuditLink)>, StoreError> {
         self.query(move |db| links::newest(db, before, budget)).await
     }
 

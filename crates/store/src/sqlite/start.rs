@@ -5,7 +5,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use duta_trust::audit::LossReason;
-use duta_trust::{KeyFile, Keys};
+use duta_trust::{KeyFile, KeyringSource};
 use duta_types::Timestamp;
 use rusqlite::Connection;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE;

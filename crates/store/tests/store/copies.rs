@@ -6,7 +6,7 @@ use std::time::Duration;
 use duta_engine::Store;
 use duta_engine::store::{Charge, Claim, CommitError, Progress, Write};
 use duta_store::{FORMAT, Location, Sqlite, backup, migrate, restore};
-use duta_trust::{KeyFile, Keys};
+use duta_trust::{KeyFile, KeyringSource};
 use duta_types::TaskState::{AuthRequired, Completed, Working};
 use duta_types::Timestamp;
 use futures_util::future::try_join_all;

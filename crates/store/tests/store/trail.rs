@@ -5,7 +5,7 @@ use std::time::Duration;
 use duta_engine::store::{Place, Write};
 use duta_engine::{Owner, Store};
 use duta_store::{Location, erase, export_audit, scrub};
-use duta_trust::audit::{Filter, PURGE, Proof, Record, Verifier};
+use duta_trust::audit::{AuditFilter, AuditRecord, ExportVerifier, PURGE, VerifiedExport};
 use duta_types::TaskState::{Completed, Working};
 use duta_types::Timestamp;
 use serde_json::Value;
@@ -15,13 +15,13 @@ use crate::scratch::Scratch;
 use crate::webhooks::wish;
 
 pub(crate) fn record(outcome: &str) -> Vec<u8> {
-    Record { time: Timestamp::now(), outcome, ..Record::default() }.line()
+    AuditRecord { time: Timestamp::now(), outcome, ..AuditRecord::default() }.line()
 }
 
 /// What the trail proves, and its records' outcomes.
-async fn verified(store: &Location) -> Result<(Proof, Vec<String>), String> {
-    let (mut verifier, mut outcomes) = (Verifier::new(Vec::new(), Vec::new()), Vec::new());
-    let exported = export_audit(store, Filter::default(), |line| {
+async fn verified(store: &Location) -> Result<(VerifiedExport, Vec<String>), String> {
+    let (mut verifier, mut outcomes) = (ExportVerifier::new(Vec::new(), Vec::new()), Vec::new());
+    let exported = export_audit(store, AuditFilter::default(), |line| {
         let json: Value = serde_json::from_slice(line)?;
         outcomes.extend(json["outcome"].as_str().map(str::to_owned));
         verifier.take(line).map_err(std::io::Error::other)
@@ -74,8 +74,13 @@ async fn old_links_may_go_only_once_a_record_says_so() {
     assert!(verified(&store.location()).await.unwrap_err().contains("no purge accounts"));
 
     let (time, operation) = (Timestamp::now(), PURGE);
-    let purge =
-        Record { time, operation, outcome: "purged", before: Some(before), ..Record::default() };
+    let purge = AuditRecord {
+        time,
+        operation,
+        outcome: "purged",
+        before: Some(before),
+        ..AuditRecord::default()
+    };
     store.record(purge.line()).await.unwrap();
     assert_eq!(verified(&store.location()).await.unwrap().1.len(), 300 - 256 + 2);
     while store.purge_links(before).await.unwrap() {}
@@ -94,8 +99,12 @@ async fn each_replica_has_a_chain_and_a_purge_leaves_the_end_of_one_that_has_sto
     }
     assert_eq!(verified(&location).await.unwrap().0.chains.len(), 2);
     let before = cut().await;
-    let purge =
-        Record { operation: PURGE, outcome: "purged", before: Some(before), ..Record::default() };
+    let purge = AuditRecord {
+        operation: PURGE,
+        outcome: "purged",
+        before: Some(before),
+        ..AuditRecord::default()
+    };
     a.record(purge.line()).await.unwrap();
     b.close().await;
     while a.purge_links(before).await.unwrap() {}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_net::{Connector, Egress, Request, Trust};
+use duta_net::{Connector, Egress, Request, UrlSource};
 use duta_types::ErrorKind::{self, *};
 use duta_types::{Operation, Timestamp};
 use serde_json::{Value, json};
@@ -152,7 +152,7 @@ impl Mock {
         }
         Connector::new(Egress::default())
             .unwrap()
-            .send(request.body(body.to_string()), Trust::Typed)
+            .send(request.body(body.to_string()), UrlSource::Operator)
             .await
             .unwrap();
         webhook["id"] = json!("w");

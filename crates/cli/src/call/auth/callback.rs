@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::RawQuery;
 use axum::routing::get;
-use duta_client::oauth::CodeRequest;
+use duta_oauth::CodeRequest;
 use http::StatusCode;
 use tokio::net::TcpListener;
 use tokio::sync::watch;

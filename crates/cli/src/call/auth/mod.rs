@@ -2,8 +2,8 @@
 
 mod callback;
 
-use duta_client::ClientError;
-use duta_client::oauth::{self, LoginOptions, OAuthError};
+use duta_client::{ClientBuilderExt, ClientError, LoginOptions};
+use duta_oauth::OAuthError;
 use serde_json::json;
 
 use super::failure::Failure;
@@ -87,7 +87,7 @@ impl Login {
             return Err(Failure::Usage(usage.to_owned()));
         }
         call.settings.signed_in = true;
-        let login = oauth::Login::prepare(&call.settings.builder, options).await?;
+        let login = duta_client::Login::prepare(&call.settings.builder, options).await?;
         let usual = match (has_secret, login.offers_device_code()) {
             (true, _) => Flow::ClientCredentials,
             (false, true) => Flow::Device,

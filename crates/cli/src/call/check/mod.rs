@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use duta_check::catalog::{self, Level};
 use duta_check::{Audience, Finding, Report, Shortfall, Status};
+use duta_client::ClientBuilderExt;
 use duta_types::Version;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use duta_trust::{Keyring, Purpose};
+use duta_trust::{KeyPurpose, Keyring};
 use serde_json::{Value, json};
 
 use crate::call::mock::{Mock, RPC, card, ok, result, task};
@@ -42,7 +42,7 @@ impl Partner {
     }
 
     pub(super) fn key(&self) -> String {
-        self.keys.current(Purpose::Card).public().thumbprint()
+        self.keys.current(KeyPurpose::Card).public().thumbprint()
     }
 
     /// Answers the next request with its public keys.

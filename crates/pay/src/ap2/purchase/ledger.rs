@@ -3,6 +3,7 @@
 
 use duta_engine::Books;
 use duta_engine::store::StoreError;
+use duta_trust::JwkExt;
 use duta_types::Timestamp;
 
 use super::Desk;

@@ -6,6 +6,7 @@ mod calls;
 mod ledger;
 
 use duta_engine::{AnyAgent, Books, Deferred, Failure, Protection, Turn, Withheld};
+use duta_trust::Es256KeyExt;
 use duta_types::{Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -67,7 +67,7 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
     answer(exchange, caller, &envelope).await.unwrap_or_else(|fault| refuse(fault, envelope.id))
 }
 
-/// MCP asks this of every server. Where there is no `auth`, the gate has seen to it.
+/// MCP asks this of every server. Where there is no `auth`, the authenticator has seen to it.
 fn check_origin(exchange: Exchange<'_>, caller: &Caller) -> Result<(), Fault> {
     let is_local = !caller.is_anonymous() && !caller.is_signed_in();
     let mut origins = exchange.head.headers.get_all(ORIGIN).iter();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duta_openapi::{Content, Reply};
-use duta_trust::{Expression, ReplyFacts};
+use duta_trust::{Expression, ReplyVariables};
 use duta_types::{Json, clip};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
@@ -224,9 +224,9 @@ impl<'a> Status<'a> {
         format!("the skill's `job.{key}` does not fit the API's reply ({})", clip(why, 200))
     }
 
-    fn facts(&self, input: Value) -> ReplyFacts {
+    fn facts(&self, input: Value) -> ReplyVariables {
         let Reply { status, headers, .. } = self.reply;
-        ReplyFacts::new(status.as_u16(), headers.to_value(), self.body.clone(), input)
+        ReplyVariables::new(status.as_u16(), headers.to_value(), self.body.clone(), input)
     }
 }
 
