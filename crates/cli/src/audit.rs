@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
 use duta_store::Location;
-use duta_trust::audit::{Filter, Flaw, Hash, Proof, Verifier};
-use duta_trust::{Jwk, JwkSet};
+use duta_trust::audit::{AuditError, AuditFilter, ExportVerifier, Hash, VerifiedExport};
+use duta_trust::{Jwk, JwkExt, JwkSet};
 use duta_types::Timestamp;
 
 use crate::error::CommandError;
@@ -54,11 +54,11 @@ pub(crate) enum AuditCommand {
 pub(crate) async fn run(command: AuditCommand) -> Result<(), CommandError> {
     match command {
         AuditCommand::Export { since, until, caller, task, store } => {
-            export(&store.location()?, Filter { since, until, caller, task }).await
+            export(&store.location()?, AuditFilter { since, until, caller, task }).await
         }
         AuditCommand::Verify { file, keys, checkpoints, store } => {
             let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
-            let (is_pinned, verifier) = (!pins.is_empty(), Verifier::new(pins, checkpoints));
+            let (is_pinned, verifier) = (!pins.is_empty(), ExportVerifier::new(pins, checkpoints));
             let proof = match &file {
                 Some(file) => verify_file(file, verifier)?,
                 None => verify_store(&store.location()?, verifier).await?,
@@ -69,7 +69,7 @@ pub(crate) async fn run(command: AuditCommand) -> Result<(), CommandError> {
     }
 }
 
-async fn export(from: &Location, filter: Filter) -> Result<(), CommandError> {
+async fn export(from: &Location, filter: AuditFilter) -> Result<(), CommandError> {
     let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
     let exported = duta_store::export_audit(from, filter, |line| {
         let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
@@ -83,19 +83,22 @@ async fn export(from: &Location, filter: Filter) -> Result<(), CommandError> {
     out.flush().map_err(|error| format!("cannot write the export: {error}").into())
 }
 
-async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, CommandError> {
+async fn verify_store(
+    store: &Location,
+    mut verifier: ExportVerifier,
+) -> Result<VerifiedExport, CommandError> {
     let mut flaw = None;
-    let read = duta_store::export_audit(store, Filter::default(), |line| {
+    let read = duta_store::export_audit(store, AuditFilter::default(), |line| {
         verifier.take(line).map_err(|found| io::Error::other(flaw.insert(found).to_string()))
     });
     let read = read.await;
-    let flawed = |flaw: Flaw| format!("the audit trail in {store} does not verify: {flaw}");
+    let flawed = |flaw: AuditError| format!("the audit trail in {store} does not verify: {flaw}");
     flaw.map_or(Ok(()), |flaw| Err(flawed(flaw)))?;
     read.map_err(|error| error.to_string())?;
     Ok(verifier.finish().map_err(flawed)?)
 }
 
-fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, CommandError> {
+fn verify_file(path: &Path, mut verifier: ExportVerifier) -> Result<VerifiedExport, CommandError> {
     let unread = |error| format!("cannot read {}: {error}", path.display());
     let text = BufReader::new(open_text(path).map_err(unread)?);
     let flawed = |at: &str, flaw| format!("{} does not verify{at}: {flaw}", path.display());
@@ -109,8 +112,10 @@ fn verify_file(path: &Path, mut verifier: Verifier) -> Result<Proof, CommandErro
     Ok(verifier.finish().map_err(|flaw| flawed("", flaw))?)
 }
 
-fn report(proof: &Proof, is_pinned: bool, is_file: bool) {
-    let Proof { records, checkpoints, chains, filter, purged_before, unaudited, key, .. } = proof;
+fn report(proof: &VerifiedExport, is_pinned: bool, is_file: bool) {
+    let VerifiedExport {
+        records, checkpoints, chains, filter, purged_before, unaudited, key, ..
+    } = proof;
     say(format_args!("Verified: {records} records under {checkpoints} checkpoints."));
     say(format_args!("Signing key: {key}"));
     for (chain, last) in chains {

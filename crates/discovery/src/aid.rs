@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use duta_client::visit::{places, shown};
-use duta_net::{Request, Trust};
-use duta_trust::Jwk;
-use duta_trust::endpoint_proof::{Challenge, Proof};
+use duta_client::card_urls;
+use duta_net::{Request, UrlSource, display_url};
+use duta_trust::endpoint_proof::{EndpointProof, ProofChallenge};
+use duta_trust::{Jwk, JwkExt};
 use duta_types::Timestamp;
 use url::Url;
 
@@ -87,8 +87,8 @@ impl DomainSearch<'_> {
             return;
         };
         match AidRecord::from_pairs(fields.iter().map(|(key, value)| (&**key, &**value))) {
-            Ok(record) => self.follow_aid_record(domain, shown(&url), &record, None).await,
-            Err(why) => self.report(DiscoveryMethod::Aid, shown(&url), why),
+            Ok(record) => self.follow_aid_record(domain, display_url(&url), &record, None).await,
+            Err(why) => self.report(DiscoveryMethod::Aid, display_url(&url), why),
         }
     }
 
@@ -122,20 +122,22 @@ impl DomainSearch<'_> {
             },
             None => None,
         };
-        let likely =
-            places(url).into_iter().find(|it| it.path().ends_with(".json")).unwrap_or(url.clone());
+        let likely = card_urls(url)
+            .into_iter()
+            .find(|it| it.path().ends_with(".json"))
+            .unwrap_or(url.clone());
         let agent = DiscoveredAgent {
             dnssec,
             key_proof,
             ..DiscoveredAgent::at(DiscoveryMethod::Aid, name.clone(), likely)
         };
-        self.add(agent, self.card(url, Trust::Supplied).await).await;
+        self.add(agent, self.card(url, UrlSource::Untrusted).await).await;
     }
 
-    async fn verify_key_proof(&self, url: &Url, key: &Jwk, domain: &str) -> Result<Proof, String> {
-        let challenge = Challenge::new(key, domain);
+    async fn verify_key_proof(&self, url: &Url, key: &Jwk, domain: &str) -> Result<EndpointProof, String> {
+        let challenge = ProofChallenge::new(key, domain);
         let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
-        let reply = self.connector.send(request, Trust::Supplied).await;
+        let reply = self.connector.send(request, UrlSource::Untrusted).await;
         let reply = reply.map_err(|why| format!("the endpoint could not be asked: {why}"))?;
         if reply.status().is_redirection() {
             return Err("the endpoint redirects".to_owned());

@@ -1,7 +1,7 @@
 //! The results of a search. Their texts quote records and cards, so escape them before output.
 
 use duta_client::Inspection;
-use duta_trust::endpoint_proof::Proof;
+use duta_trust::endpoint_proof::EndpointProof;
 use url::Url;
 
 use crate::Dnssec;
@@ -29,7 +29,7 @@ pub struct DiscoveredAgent {
     /// Whether its record pins the card.
     pub digest: DigestStatus,
     /// What its endpoint proved, if its record names a key.
-    pub key_proof: Option<Proof>,
+    pub key_proof: Option<EndpointProof>,
     /// The card, or `None` if it could not be read. A problem then says why.
     pub card: Option<Inspection>,
 }

@@ -48,13 +48,13 @@ impl<'a> DomainSearch<'a> {
 
     async fn well_known(&self) {
         let (method, origin) = (DiscoveryMethod::WellKnown, self.domain.url());
-        match self.card(origin, Trust::Typed).await {
+        match self.card(origin, UrlSource::Operator).await {
             Ok(card) => {
-                self.add(DiscoveredAgent::at(method, shown(&card.url), card.url.clone()), Ok(card))
+                self.add(DiscoveredAgent::at(method, display_url(&card.url), card.url.clone()), Ok(card))
                     .await
             }
             Err(FetchFailure::Absent(_)) => {}
-            Err(FetchFailure::Unreachable(why)) => self.report(method, shown(origin), why),
+            Err(FetchFailure::Unreachable(why)) => self.report(method, display_url(origin), why),
         }
     }
 
@@ -65,10 +65,10 @@ impl<'a> DomainSearch<'a> {
         trust: Trust,
     ) -> Result<FetchedDocument, FetchFailure> {
         let mut first = None;
-        for place in places(url) {
+        for place in card_urls(url) {
             let why = match fetch(self.connector, &place, trust).await {
                 Ok(fetched) if fetched.is_card() => return Ok(fetched),
-                Ok(_) => format!("{} is not an agent card", shown(&place)),
+                Ok(_) => format!("{} is not an agent card", display_url(&place)),
                 Err(FetchFailure::Absent(why)) => why,
                 Err(unreachable) => return Err(unreachable),
             };
@@ -87,7 +87,9 @@ impl<'a> DomainSearch<'a> {
             Ok(FetchedDocument { url, body }) => {
                 agent.card_url.clone_from(&url);
                 let typed = Some(self.domain.url());
-                inspect(self.connector, typed, Some(url), body).await.map_err(|why| why.to_string())
+                inspect_card(self.connector, typed, Some(url), body)
+                    .await
+                    .map_err(|why| why.to_string())
             }
             Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
         };

@@ -61,8 +61,8 @@ pub use duta_pay::{PayError, ap2, x402};
 pub use duta_runtime::{BoundServer, Server, ServerError};
 #[cfg(feature = "server")]
 pub use duta_server::{
-    ApiKey, Auth, Body, Extension, Issuer, Rate, RateError, RequestLimits, Service, SettingsError,
-    Signer, Tls,
+    ApiKey, Auth, Body, Extension, HostCaller, Issuer, Rate, RateError, RequestLimits, Service,
+    SettingsError, Signer, Tls,
 };
 #[cfg(feature = "server")]
 pub use duta_skills::publish::{Access, PublishError, Publisher, SkillSettings, SourceAgent};

@@ -24,7 +24,10 @@ mod state;
 mod transport;
 
 pub use admin::{AdminAccess, AdminSettings, serve_admin};
-pub use admission::{ApiKey, Auth, Issuer, Rate, RateError, Signer};
+pub use admission::{
+    ApiKey, Auth, HostCaller, Issuer, LONG_KEY_BYTES, Rate, RateError, Signer, check_api_key,
+    check_issuer,
+};
 pub use error::SettingsError;
 pub use extension::Extension;
 pub use limits::RequestLimits;

@@ -9,8 +9,8 @@ use std::task::{Context, Poll};
 
 use axum::extract::ConnectInfo;
 use duta_engine::Engine;
-use duta_trust::http_signature::Target;
-use duta_trust::{Keys, endpoint_proof};
+use duta_trust::http_signature::RequestTarget;
+use duta_trust::{KeyringSource, endpoint_proof};
 use duta_types::{Error, ErrorKind, Response, SendMessageRequest, Timestamp};
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CACHE_CONTROL};
@@ -34,14 +34,14 @@ pub struct Service(Arc<ServiceInner>);
 struct ServiceInner {
     state: ServerState,
     engine: Engine,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
 }
 
 /// For the crates that assemble and run a server. The `duta` crate does not export it.
 #[easy_ext::ext(ServiceExt)]
 impl Service {
     /// Serves `state` from `engine`, which must have the same agents.
-    pub fn new(state: ServerState, engine: Engine, keys: Arc<dyn Keys>) -> Self {
+    pub fn new(state: ServerState, engine: Engine, keys: Arc<dyn KeyringSource>) -> Self {
         Self(Arc::new(ServiceInner { state, engine, keys }))
     }
 
@@ -90,8 +90,8 @@ impl Service {
             route::resolve(&head.method, head.uri.path(), |name| state.has_agent(name));
         let Route::Call(target) = route else {
             let guarded = match route {
-                Route::Ping => state.gate.guard_ping(head, peer),
-                _ => state.gate.guard(head, peer),
+                Route::Ping => state.authenticator.guard_ping(head, peer),
+                _ => state.authenticator.guard(head, peer),
             };
             let document = guarded.and_then(|()| self.document(head, peer, agent, route));
             return document.unwrap_or_else(|error| reply::error(JSON, &error));
@@ -180,7 +180,8 @@ impl Service {
         if endpoint_proof::is_asked(&head.headers)
             && let Ok(url) = format!("{}{}", base.trim_end_matches('/'), head.uri.path()).parse()
         {
-            let (target, now) = (Target { method: &head.method, url: &url }, Timestamp::now());
+            let (target, now) =
+                (RequestTarget { method: &head.method, url: &url }, Timestamp::now());
             let proof = endpoint_proof::answer(target, &head.headers, reply.status(), &keys, now);
             reply.headers_mut().extend(proof.unwrap_or_default());
         }
@@ -210,8 +211,10 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
-        if let Some(outsider) = peer.and_then(|peer| self.0.state.gate.outsider(peer, None)) {
-            request.extensions_mut().insert(outsider);
+        if let Some(foreign_peer) =
+            peer.and_then(|peer| self.0.state.authenticator.foreign_peer(peer, None))
+        {
+            request.extensions_mut().insert(foreign_peer);
         }
         let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));
         Box::pin(async move { Ok(service.handle(request, peer).await) })

@@ -12,7 +12,9 @@ use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 
-use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata, web_url};
+use crate::admission::{
+    Authenticator, TrustedProxies, authority, forwarded_origin, resource_metadata, web_url,
+};
 use crate::binding::{Catalog, InFlightCalls};
 use crate::card::{AgentCards, AgentLocation, PublishedAgent};
 use crate::cors::{ANY_ORIGIN, Cors};
@@ -24,7 +26,7 @@ use crate::{AdminSettings, Auth, Extension, RequestLimits, Settings, SettingsErr
 
 /// All that a server knows before it has a store.
 pub struct ServerState {
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) limits: RequestLimits,
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
@@ -63,8 +65,9 @@ impl ServerState {
 
         let (cors, limits) = (Cors::new(&settings.cors_origins)?, settings.limits.clone());
         let (auth, proxies) =
-            (std::mem::take(&mut settings.auth), Proxies::new(&settings.trusted_proxies)?);
-        let gate = Arc::new(Gate::new(auth, authorities, &limits, proxies, cors.clone())?);
+            (std::mem::take(&mut settings.auth), TrustedProxies::new(&settings.trusted_proxies)?);
+        let authenticator =
+            Arc::new(Authenticator::new(auth, authorities, &limits, proxies, cors.clone())?);
         let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
         for (name, agent) in named {
             check_name(name)?;
@@ -72,7 +75,7 @@ impl ServerState {
                 name.clone(),
                 agent.clone(),
                 shared.clone(),
-                gate.clone(),
+                authenticator.clone(),
                 extensions,
             )?;
             if agents.insert(Arc::clone(name), agent).is_some() {
@@ -89,7 +92,7 @@ impl ServerState {
             None => agents.keys().next().filter(|_| agents.len() == 1).cloned(),
         };
         Ok(Self {
-            gate,
+            authenticator,
             limits,
             versions,
             cors,
@@ -113,13 +116,13 @@ impl ServerState {
 
     /// Starts to fetch the issuers' keys, and waits a little for them.
     pub async fn open(&self, connector: Connector) {
-        self.gate.open(connector).await;
+        self.authenticator.start(connector).await;
     }
 
     /// Puts `auth` in force, or changes nothing if it is invalid. The streams of callers whom it
     /// would not admit are ended.
     pub fn replace_auth(&self, auth: Auth) -> Result<(), SettingsError> {
-        self.gate.replace(auth)
+        self.authenticator.replace(auth)
     }
 
     /// Has the admin listener take the tokens of `settings`, which must have been checked.
@@ -143,9 +146,10 @@ impl ServerState {
     /// A function that says whether a caller who signed in earlier could still do so, with the same
     /// scopes.
     pub fn credential_check(&self) -> impl Fn(&Caller) -> bool + Send + Sync + use<> {
-        let gate = Arc::clone(&self.gate);
+        let authenticator = Arc::clone(&self.authenticator);
         move |caller| {
-            caller.owner() == Caller::console().owner() || gate.roster().still_lists(caller)
+            caller.owner() == Caller::console().owner()
+                || authenticator.config().still_accepts(caller)
         }
     }
 
@@ -175,7 +179,7 @@ impl ServerState {
 
     /// The URL of `/`, for whoever sent this request.
     pub(crate) fn url(&self, head: &Parts, peer: Option<IpAddr>) -> Result<String, Error> {
-        let is_proxied = self.gate.proxies.trusts(peer);
+        let is_proxied = self.authenticator.proxies.trusts(peer);
         // With TLS or behind a proxy, callers use a host name, so the listener's own address would
         // be wrong.
         let own_url = self.own_url.as_ref().filter(|_| !is_proxied && self.tls.is_none());
@@ -201,7 +205,7 @@ impl ServerState {
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
         resource_metadata(
-            &self.gate.roster(),
+            &self.authenticator.config(),
             (url.trim_end_matches('/'), !path.is_empty()),
             scopes,
         )

@@ -1,8 +1,8 @@
 //! Adding to an audit chain, the same way on every database.
 
 use duta_engine::store::{AuditPosition, StoreError};
-use duta_trust::audit::{Checkpoint, Gap, Hash, Link};
-use duta_trust::{Keyring, Purpose};
+use duta_trust::audit::{AuditLink, Checkpoint, Gap, Hash};
+use duta_trust::{KeyPurpose, Keyring};
 use serde::{Deserialize, Serialize};
 
 /// The number of the chain that a lone server and operators' commands write to.
@@ -56,10 +56,10 @@ pub(crate) fn extend(
     chain: u16,
     records: Vec<u8>,
     keys: &Keyring,
-) -> (AuditPosition, Link) {
+) -> (AuditPosition, AuditLink) {
     let position = AuditPosition::next(tip.as_ref().map(|(position, _)| *position), chain);
     let last = tip.as_ref().map(|(_, checkpoint)| checkpoint);
-    (position, Link::after(last, chain, position.time(), records, keys.current(Purpose::Audit)))
+    (position, AuditLink::after(last, chain, position.time(), records, keys.current(KeyPurpose::Audit)))
 }
 
 /// A link's columns without its records: position, number, previous hash, digest, key and

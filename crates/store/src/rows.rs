@@ -8,7 +8,7 @@ use duta_engine::store::{
     AuditPosition, FORMAT_1_MARKER, IdempotencyKey, Segment, StoredDocument, TaskHead, TaskWrite,
     Webhook,
 };
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 
 /// A first segment up to this size is packed into its task's row. A larger one is not, because
@@ -27,7 +27,7 @@ pub(crate) struct RowSet {
     pub(crate) idempotency_keys: Vec<(IdempotencyKey, TaskId)>,
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) spending: Vec<SpendingRow>,
-    pub(crate) links: Vec<(AuditPosition, Link)>,
+    pub(crate) links: Vec<(AuditPosition, AuditLink)>,
     pub(crate) documents: Vec<StoredDocument>,
 }
 
@@ -68,7 +68,7 @@ pub(crate) enum StoreRow {
     IdempotencyKey(IdempotencyKey, TaskId),
     Webhook(Webhook),
     Spending(SpendingRow),
-    Link((AuditPosition, Link)),
+    Link((AuditPosition, AuditLink)),
     Document(StoredDocument),
 }
 

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use duta_client::ClientErrorKind;
-use duta_client::visit::{Visit, shown};
-use duta_net::Request;
+use duta_client::raw::RawClient;
+use duta_net::{Request, display_url};
 use duta_types::Version;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
@@ -22,8 +22,8 @@ const MAX_BYTES: usize = 8 << 20;
 
 pub(crate) struct CardFetcher<'a> {
     pub(crate) session: &'a CheckSession<'a>,
-    pub(crate) user: &'a Visit,
-    pub(crate) anonymous: &'a Visit,
+    pub(crate) user: &'a RawClient,
+    pub(crate) anonymous: &'a RawClient,
 }
 
 struct CardFetch {
@@ -86,7 +86,7 @@ impl CardFetcher<'_> {
 
     async fn find(&self) -> (CheckEvidence, CheckResult<PublicCards>) {
         let (mut failures, mut evidence) = (Vec::new(), None);
-        for url in self.user.places() {
+        for url in self.user.card_urls() {
             let mut fetched = self.fetch(&url, versioned_headers(), false).await;
             let needs_sign_in = fetched.needs_sign_in();
             if needs_sign_in && self.session.options.is_signed_in {
@@ -167,7 +167,7 @@ impl CardFetcher<'_> {
         let shown_headers =
             [CONTENT_TYPE, CACHE_CONTROL, ETAG].map(|name| format!("{name}: {:?}", text(&name)));
         let evidence = &CheckEvidence {
-            sent: format!("GET {}", shown(url)),
+            sent: format!("GET {}", display_url(url)),
             seen: format!("{} {}", served.status, shown_headers.join(", ")),
         };
         let why = format!("it is served as {}", quote(&text(&CONTENT_TYPE)));
@@ -196,7 +196,7 @@ impl CardFetcher<'_> {
         let Self { session, user, anonymous } = self;
         session.requests.update(|count| count + 1);
         let stated = headers.iter().map(|(name, value)| format!(" {name}: {value:?}"));
-        let sent = format!("GET {}{}", shown(url), String::from_iter(stated));
+        let sent = format!("GET {}{}", display_url(url), String::from_iter(stated));
         let request =
             Request::get(url.clone()).headers(headers).timeout(session.options.call_timeout());
         let reply = async {

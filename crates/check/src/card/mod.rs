@@ -6,7 +6,7 @@ mod fields;
 mod injection;
 mod signature;
 
-use duta_client::visit::Visit;
+use duta_client::raw::RawClient;
 use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
@@ -56,7 +56,7 @@ impl CardDocument {
 
 impl PublicCards {
     /// Runs the checks that need no call to an interface.
-    pub(crate) async fn check(&self, session: &CheckSession<'_>, visit: &Visit) {
+    pub(crate) async fn check(&self, session: &CheckSession<'_>, visit: &RawClient) {
         let documents = match self.versioned.bytes == self.unversioned.bytes {
             true => vec![("card", &self.versioned)],
             false => {

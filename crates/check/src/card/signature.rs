@@ -1,6 +1,6 @@
 //! Verifies the card's signature against the keys that its own origin serves.
 
-use duta_client::visit::Visit;
+use duta_client::raw::RawClient;
 use duta_trust::card::{CardError, Dialect};
 
 use super::CardDocument;
@@ -8,7 +8,7 @@ use crate::catalog::card::*;
 use crate::findings::FindingRecorder;
 use crate::result::{NotPassed, fail, none_of, quote, skip};
 
-pub(super) async fn check(recorder: &FindingRecorder<'_>, document: &CardDocument, visit: &Visit) {
+pub(super) async fn check(recorder: &FindingRecorder<'_>, document: &CardDocument, visit: &RawClient) {
     let CardDocument { bytes, json, served_from, evidence } = document;
     let inspection = visit.inspect(served_from.clone(), bytes.to_vec()).await;
     let verified = match inspection.map(|it| it.signature) {

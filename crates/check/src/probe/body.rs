@@ -1,7 +1,7 @@
 //! Reads a reply's body, on any binding, as a sequence of JSON texts.
 
 use bytes::Bytes;
-use duta_client::visit::Line;
+use duta_client::raw::RawInterface;
 use duta_net::{FrameStream, Response};
 use duta_types::grpc::{FrameDecoder, Rpc};
 use duta_types::{Operation, Version};
@@ -23,7 +23,7 @@ pub(super) fn whole(response: Response) -> BodyItems<'static> {
     body.map_ok(BodyItem::Json).map_err(|error| error.to_string()).boxed_local()
 }
 
-pub(super) fn events(line: &Line, response: Response) -> BodyItems<'_> {
+pub(super) fn events(line: &RawInterface, response: Response) -> BodyItems<'_> {
     let events = stream::once(line.events(response)).try_flatten();
     events
         .map_ok(|event| BodyItem::Json(event.data))

@@ -176,7 +176,7 @@ impl<'a> Probe<'a> {
 
     /// Describes the request. The client adds credentials later, so the description has none.
     fn evidence(&self, http: &HttpRequest, operation: Operation) -> CheckEvidence {
-        let mut sent = format!("{} {}", http.method, shown(&http.url));
+        let mut sent = format!("{} {}", http.method, display_url(&http.url));
         if http.method != Method::POST {
             sent.extend(http.url.query().map(|query| format!("?{query}")));
         }

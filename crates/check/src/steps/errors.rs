@@ -1,6 +1,6 @@
 //! Checks calls that an agent must refuse. None of them should start any work.
 
-use duta_client::visit::fresh_id;
+use duta_client::fresh_id;
 use duta_types::{Binding, ErrorKind, Request};
 use http::HeaderValue;
 

@@ -12,7 +12,8 @@ mod webhook;
 
 use std::cell::RefCell;
 
-use duta_client::visit::{Visit, fresh_id};
+use duta_client::fresh_id;
+use duta_client::raw::RawClient;
 use duta_types::{AgentCard, AgentInterface, Binding, SendMessageResponse, Version};
 use url::Url;
 
@@ -38,9 +39,9 @@ pub(crate) struct AgentUnderTest<'a> {
 
 /// The identities that the checker calls as.
 pub(crate) struct CheckIdentities {
-    pub(crate) user: Visit,
-    pub(crate) anonymous: Visit,
-    pub(crate) second: Option<Visit>,
+    pub(crate) user: RawClient,
+    pub(crate) anonymous: RawClient,
+    pub(crate) second: Option<RawClient>,
 }
 
 pub(crate) struct InterfaceAnswer {
@@ -137,8 +138,8 @@ impl<'a> InterfaceRun<'a> {
     }
 
     /// A probe of the same interface, as another caller.
-    fn probe_as(&self, caller: &Visit) -> CheckResult<Probe<'a>> {
-        let line = caller.line(self.agent.card, self.agent.served_from, self.interface);
+    fn probe_as(&self, caller: &RawClient) -> CheckResult<Probe<'a>> {
+        let line = caller.interface(self.agent.card, self.agent.served_from, self.interface);
         let line = line.map_err(|why| NotPassed::Skip(why.to_string()))?.into();
         let client = InterfaceClient { place: self.probe.place.clone(), line };
         Ok(Probe::new(self.probe.session, client))

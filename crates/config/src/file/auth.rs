@@ -103,8 +103,8 @@ impl AuthTable {
         for IssuerTable { url, audience, jwks_url } in &self.issuers {
             let issuer = Issuer::new(url.get_ref(), audience.get_ref());
             let issuer = jwks_url.iter().map(Spanned::get_ref).fold(issuer, Issuer::jwks_url);
-            issuer.check().map_err(|error| {
-                let place = match issuer.faulty_key() {
+            duta_server::check_issuer(&issuer).map_err(|(setting, error)| {
+                let place = match setting {
                     "audience" => audience,
                     "jwks_url" => jwks_url.as_ref().unwrap_or(url),
                     _ => url,
@@ -161,7 +161,7 @@ impl ApiKeyTable {
                 return Err(text.at(caller.span(), why));
             }
         };
-        key.check().map_err(|error| text.at(caller.span(), error))?;
+        duta_server::check_api_key(&key).map_err(|error| text.at(caller.span(), error))?;
         Ok(key.scopes(scopes))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::Json;
 
 use crate::{Caller, DocumentStore};
@@ -18,7 +18,7 @@ pub struct Released {
     pub(crate) bookmark: Option<Json>,
     pub(crate) job: Option<Json>,
     pub(crate) caller: Option<Caller>,
-    pub(crate) witness: Option<Witness>,
+    pub(crate) witness: Option<OutboundAuditor>,
     pub(crate) documents: Option<DocumentStore>,
     pub(crate) report: CancelReport,
 }
@@ -64,7 +64,7 @@ impl Released {
     }
 
     /// Records, in the audit trail, the calls that are made to clean up after the task.
-    pub fn witness(&self) -> Option<&Witness> {
+    pub fn witness(&self) -> Option<&OutboundAuditor> {
         self.witness.as_ref()
     }
 

@@ -1,6 +1,6 @@
 //! Records the intended gaps in the audit trail, so that a verifier can tell them from tampering.
 
-use duta_trust::audit::{PURGE, Record, UNAUDITED};
+use duta_trust::audit::{AuditRecord, PURGE, UNAUDITED};
 use duta_types::Timestamp;
 
 use crate::Engine;
@@ -19,7 +19,13 @@ impl Engine {
             return Ok(());
         }
         let (operation, outcome) = (PURGE, "purged");
-        let record = Record { time, operation, outcome, before: Some(before), ..Record::default() };
+        let record = AuditRecord {
+            time,
+            operation,
+            outcome,
+            before: Some(before),
+            ..AuditRecord::default()
+        };
         store.record(record.line()).await?;
         while store.purge_links(before).await? {}
         Ok(())
@@ -31,6 +37,9 @@ impl Engine {
             return Ok(());
         }
         let (time, operation, outcome) = (Timestamp::now(), UNAUDITED, "started");
-        self.0.store.record(Record { time, operation, outcome, ..Record::default() }.line()).await
+        self.0
+            .store
+            .record(AuditRecord { time, operation, outcome, ..AuditRecord::default() }.line())
+            .await
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the audit trail from its end, a page at a time.
 
-use duta_trust::audit::{Filter, is_erased};
+use duta_trust::audit::{AuditFilter, is_erased};
 use duta_types::{Error, Json};
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ impl Engine {
     /// The records that match `filter`, from the end of the trail or from an earlier page's `next`.
     pub async fn audit_page(
         &self,
-        filter: &Filter,
+        filter: &AuditFilter,
         next: Option<&str>,
     ) -> Result<AuditPage, Error> {
         let next = next.map(|next| next.parse().map(Place)).transpose();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_trust::audit::{PeerCall, Record, Recorder, Recording, Witness};
+use duta_trust::audit::{AuditRecord, CallRecorder, OutboundAuditor, PeerCall, RecordFuture};
 use duta_types::Timestamp;
 
 use crate::ext::*;
@@ -56,7 +56,7 @@ impl Recorder for AuditScope {
     }
 }
 
-impl From<&Turn> for Witness {
+impl From<&Turn> for OutboundAuditor {
     fn from(turn: &Turn) -> Self {
         Self { trace: turn.trace().clone(), recorder: Arc::new(AuditScope::from(turn)) }
     }

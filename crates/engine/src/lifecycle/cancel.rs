@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
 use super::live_task::TaskWriter;
@@ -152,7 +152,7 @@ impl Engine {
             let (scope, trace) = (Arc::new(scope), machine.trace());
             task.documents =
                 Some(DocumentStore { scope: Arc::clone(&scope), trace: trace.clone() });
-            task.witness = Some(Witness { trace, recorder: scope });
+            task.witness = Some(OutboundAuditor { trace, recorder: scope });
             task.caller = caller;
             let releasing = machine.log_context().scope(agent.release(task));
             self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));

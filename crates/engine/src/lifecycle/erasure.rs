@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::audit::Witness;
+use duta_trust::audit::OutboundAuditor;
 use duta_types::{Json, Timestamp, Trace};
 use serde::{Deserialize, Serialize};
 
@@ -164,7 +164,7 @@ impl Engine {
             bookmark: remote.bookmark,
             job: remote.job,
             caller: remote.owner.as_deref().map(named),
-            witness: Some(Witness { trace: Trace::random(), recorder: Arc::new(scope) }),
+            witness: Some(OutboundAuditor { trace: Trace::random(), recorder: Arc::new(scope) }),
             report: Arc::clone(&report),
             ..Released::new(task.task_id.clone())
         };

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_net::{Connector, Request, Trust};
-use duta_trust::http_signature::Target;
+use duta_net::{Connector, Request, UrlSource};
+use duta_trust::http_signature::RequestTarget;
 use duta_trust::webhook::{IDEMPOTENCY_KEY, SIGNATURE};
-use duta_trust::{Keys, Purpose};
+use duta_trust::{KeyPurpose, KeyringSource};
 use duta_types::{Timestamp, Trace};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
@@ -26,7 +26,7 @@ const REPLY_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub struct WebhookClient {
     connector: Connector,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
     has_valid_credential: Arc<dyn Fn(&Caller) -> bool + Send + Sync>,
 }
 
@@ -63,7 +63,7 @@ impl WebhookClient {
     /// caller could still sign in with its scopes.
     pub fn new(
         connector: Connector,
-        keys: Arc<dyn Keys>,
+        keys: Arc<dyn KeyringSource>,
         has_valid_credential: impl Fn(&Caller) -> bool + Send + Sync + 'static,
     ) -> Self {
         Self { connector, keys, has_valid_credential: Arc::new(has_valid_credential) }
@@ -100,7 +100,7 @@ impl WebhookClient {
         if url.authority().contains('@') {
             return Err("must have no user or password; put them in `authentication`".to_owned());
         }
-        self.connector.check(&url, Trust::Supplied).map_err(|error| error.to_string())
+        self.connector.check(&url, UrlSource::Untrusted).map_err(|error| error.to_string())
     }
 
     pub(super) async fn post(
@@ -130,19 +130,19 @@ impl WebhookClient {
             if settings.whole_tasks { "application/json" } else { "application/a2a+json" };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(DeliveryError::new)?);
-        let target = Target { method: &Method::POST, url };
+        let target = RequestTarget { method: &Method::POST, url };
         SIGNATURE
             .sign(
                 target,
                 &body,
                 &mut headers,
-                self.keys.keyring().current(Purpose::Webhook),
+                self.keys.keyring().current(KeyPurpose::Webhook),
                 Timestamp::now(),
             )
             .map_err(DeliveryError::new)?;
 
         let request = Request::new(Method::POST, url.clone()).headers(headers).body(body);
-        let reply = self.connector.send(request.timeout(timeout), Trust::Supplied).await;
+        let reply = self.connector.send(request.timeout(timeout), UrlSource::Untrusted).await;
         let reply = reply.map_err(DeliveryError::new)?;
         let status = reply.status();
         let retry_after = reply.retry_after();

@@ -1,6 +1,6 @@
 //! What the operations of one API share: the connector, the credentials, the routes and servers.
 
-use duta_net::{Connector, Trust, is_public_host, remove_query_pairs};
+use duta_net::{Connector, UrlSource, is_public_host, remove_query_pairs};
 use duta_trust::secrets::{HIDDEN, Redactor, Secrets};
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue, Method};
@@ -23,7 +23,7 @@ pub(crate) struct ApiEndpoint {
 #[derive(Clone)]
 pub(crate) struct ApiServer {
     pub(crate) url: Url,
-    pub(crate) trust: Trust,
+    pub(crate) trust: UrlSource,
 }
 
 impl ApiEndpoint {
@@ -80,8 +80,8 @@ impl ApiEndpoint {
 
 impl ApiServer {
     /// How far to trust `url`, which this server has named in a reply.
-    pub(crate) fn trust_in(&self, url: &Url) -> Trust {
-        if url.origin() == self.url.origin() { self.trust } else { Trust::Supplied }
+    pub(crate) fn trust_in(&self, url: &Url) -> UrlSource {
+        if url.origin() == self.url.origin() { self.trust } else { UrlSource::Untrusted }
     }
 
     /// `url` without the operator's credentials, and without its origin if that is this server's.

@@ -17,7 +17,7 @@ mod upload;
 
 use std::sync::Arc;
 
-use duta_net::{Request, Trust};
+use duta_net::{Request, UrlSource};
 use duta_types::{ExactJson, Trace};
 use http::Method;
 use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
@@ -128,7 +128,7 @@ impl CallPlan {
     async fn send(
         &self,
         request: Request,
-        trust: Trust,
+        trust: UrlSource,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
         let (method, path) = (request.method.clone(), request.url.path().to_owned());

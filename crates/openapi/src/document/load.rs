@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource};
 use duta_types::MAX_VALUES;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, HeaderValue};
@@ -58,7 +58,7 @@ impl ApiDocument {
         let values_left = (options.max_document / BYTES_PER_VALUE).max(MAX_VALUES);
         let mut loader =
             DocumentLoader { options, connector, bytes_left: options.max_document, values_left };
-        let (found_at, bytes) = loader.read(&url, Trust::Typed).await?;
+        let (found_at, bytes) = loader.read(&url, UrlSource::Operator).await?;
         let first = loader.parse_file(found_at, &bytes)?;
         let addresses = HashMap::from([(url, Ok(0)), (first.url.clone(), Ok(0))]);
         let mut document =
@@ -207,7 +207,7 @@ struct DocumentLoader<'a> {
 
 impl DocumentLoader<'_> {
     /// The bytes at `url`, and where they were found.
-    async fn read(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), DocumentError> {
+    async fn read(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), DocumentError> {
         if url.scheme() != "file" {
             return self.fetch(url, trust).await;
         }
@@ -219,7 +219,7 @@ impl DocumentLoader<'_> {
         Ok((url.clone(), bytes.into()))
     }
 
-    async fn fetch(self, url: &Url, trust: Trust) -> Result<(Url, Bytes), DocumentError> {
+    async fn fetch(self, url: &Url, trust: UrlSource) -> Result<(Url, Bytes), DocumentError> {
         let accept = HeaderValue::from_static("application/json, application/yaml, */*;q=0.5");
         let mut request = Request::get(url.clone()).timeout(FETCH_TIMEOUT).follow_redirects();
         if self.options.base_url.as_ref().is_some_and(|base| base.origin() == url.origin()) {

@@ -9,7 +9,7 @@ mod tree;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use duta_net::Trust;
+use duta_net::UrlSource;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Origin, Url};
@@ -61,8 +61,12 @@ impl ApiDocument {
     }
 
     /// How far to trust an address that is written in the document.
-    fn trust(&self, url: &Url) -> Trust {
-        if self.typed_origin == Some(url.origin()) { Trust::Typed } else { Trust::Supplied }
+    fn trust(&self, url: &Url) -> UrlSource {
+        if self.typed_origin == Some(url.origin()) {
+            UrlSource::Operator
+        } else {
+            UrlSource::Untrusted
+        }
     }
 }
 
@@ -81,8 +85,12 @@ impl<'a> DocNode<'a> {
     }
 
     /// How far to trust a server that this node names. A local file is trusted as the operator is.
-    pub(crate) fn trust(self, server: &Url) -> Trust {
-        if self.url().scheme() == "file" { Trust::Typed } else { self.document.trust(server) }
+    pub(crate) fn trust(self, server: &Url) -> UrlSource {
+        if self.url().scheme() == "file" {
+            UrlSource::Operator
+        } else {
+            self.document.trust(server)
+        }
     }
 
     /// A node for `value`, whose references resolve against this node's file.

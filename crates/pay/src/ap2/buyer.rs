@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_trust::{Es256Key, Jwk};
+use duta_trust::{Es256Key, Es256KeyExt, Jwk, JwkExt};
 use duta_types::{JsonExt, Message, Task, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! What is kept of a purchase, and how anyone can check it later with no server.
 
-use duta_trust::audit::{Filter, Verifier};
+use duta_trust::audit::{AuditFilter, ExportVerifier};
 use duta_trust::{Jwk, Jws};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -84,8 +84,8 @@ impl EvidenceBundle {
     }
 
     /// The filter for the audit records that belong in the bundle.
-    pub fn filter(&self) -> Filter {
-        Filter { task: Some(self.purchase.task_id.clone()), ..Filter::default() }
+    pub fn filter(&self) -> AuditFilter {
+        AuditFilter { task: Some(self.purchase.task_id.clone()), ..AuditFilter::default() }
     }
 
     /// Reads an exported bundle, and refuses one with any content that would go unchecked.
@@ -162,7 +162,7 @@ impl EvidenceBundle {
 
     /// Verifies the audit records, and returns their number and the id of the key that signed them.
     fn audit(&self) -> Result<(u64, String), PayError> {
-        let mut verifier = Verifier::new(Vec::new(), Vec::new());
+        let mut verifier = ExportVerifier::new(Vec::new(), Vec::new());
         let taken = self.audit.iter().try_for_each(|line| verifier.take(line.as_bytes()));
         let proof = taken.and_then(|()| verifier.finish());
         let proof = proof.map_err(|flaw| PayError::new(format!("its audit records: {flaw}")))?;

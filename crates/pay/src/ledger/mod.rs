@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use duta_engine::store::{Entry, StoreError};
 use duta_engine::{DocumentStore, Turn};
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -168,13 +168,13 @@ impl TypedDocument<Payment> {
         let Payment { id, state, skill, .. } = &self.value;
         others.push(Entry { is_open: state.is_open(), ..self.next() });
         let (amount, outcome) = (&self.value.sum(), state.name());
-        let record = Record {
+        let record = AuditRecord {
             operation: "Payment",
             skill,
             payment: id,
             amount,
             outcome,
-            ..Record::default()
+            ..AuditRecord::default()
         };
         let is_posted = documents.put_audited(others, record).await?;
         if is_posted && state.is_open() && *state != PaymentState::Settling {
@@ -186,8 +186,13 @@ impl TypedDocument<Payment> {
 
 /// Records in the audit trail that a payment or a mandate was refused, with the error's code.
 pub(crate) async fn record_refusal(documents: &DocumentStore, skill: &str, reason: &str) {
-    let record =
-        Record { operation: "Payment", skill, outcome: "refused", reason, ..Record::default() };
+    let record = AuditRecord {
+        operation: "Payment",
+        skill,
+        outcome: "refused",
+        reason,
+        ..AuditRecord::default()
+    };
     // An error is ignored, since the turn's own record follows and is retried while the store is
     // failing.
     let _ = documents.put_audited(Vec::new(), record).await;

@@ -2,7 +2,7 @@
 
 use duta_engine::ERASED;
 use duta_engine::store::Entry;
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
 use super::{Payment, PaymentState};
@@ -79,7 +79,7 @@ impl Payment {
     }
 
     fn record(&self, operation: &str) -> Vec<u8> {
-        let record = Record {
+        let record = AuditRecord {
             time: Timestamp::now(),
             caller: &self.caller,
             agent: &self.agent,
@@ -89,7 +89,7 @@ impl Payment {
             payment: &self.id,
             amount: &self.sum(),
             outcome: self.state.name(),
-            ..Record::default()
+            ..AuditRecord::default()
         };
         record.line()
     }

@@ -41,7 +41,7 @@ impl AdminSettings {
     /// name.
     pub fn check(&self, state: &ServerState) -> Result<(), SettingsError> {
         self.check_form()?;
-        match self.tokens().find(|(_, token)| state.gate.roster().has_key(&digest(token))) {
+        match self.tokens().find(|(_, token)| state.authenticator.config().has_key(&digest(token))) {
             Some((key, _)) => Err(SettingsError::Auth(format!(
                 "`{key}` is also a caller's API key; give it one of its own"
             ))),
@@ -89,8 +89,9 @@ fn has_token(admin: &Admin, request: &Request, address: IpAddr) -> Result<bool, 
     let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let Some(sent) = sent.map(|(_, token)| digest(token)) else { return Ok(false) };
     // A reload may have made the same token a caller's API key, and then it is refused here.
-    let is =
-        |token: &str| digest(token) == sent && !admin.service.state().gate.roster().has_key(&sent);
+    let is = |token: &str| {
+        digest(token) == sent && !admin.service.state().authenticator.config().has_key(&sent)
+    };
     let reloaded = admin.service.state().reloads.admin.read();
     let settings = reloaded.as_ref().unwrap_or(&admin.settings);
     let is_set = |token: &Option<SecretString>| token.iter().any(|it| is(it.expose_secret()));

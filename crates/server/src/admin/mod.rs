@@ -32,7 +32,7 @@ use tokio::net::TcpListener;
 pub use credential::AdminAccess;
 pub use settings::AdminSettings;
 
-use crate::admission::Limiter;
+use crate::admission::RateLimiter;
 use crate::metrics::{self, MetricsHistory};
 use crate::{Service, ServiceExt, reply};
 
@@ -41,7 +41,7 @@ struct Admin {
     access: AdminAccess,
     settings: AdminSettings,
     history: MetricsHistory,
-    failures: Limiter,
+    failures: RateLimiter,
 }
 
 type AdminState = State<Arc<Admin>>;
@@ -55,7 +55,7 @@ pub async fn serve_admin(
     settings: AdminSettings,
 ) {
     let rates = &service.state().limits.failed_sign_ins;
-    let failures = Limiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
+    let failures = RateLimiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
     let admin =
         Arc::new(Admin { service, access, settings, history: MetricsHistory::default(), failures });
     let routes = Router::new()

@@ -3,7 +3,7 @@
 use axum::extract::{RawQuery, State};
 use duta_engine::metrics::state_label;
 use duta_engine::store::Leaf;
-use duta_trust::audit::Filter;
+use duta_trust::audit::AuditFilter;
 use duta_types::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -59,6 +59,6 @@ fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> Leaf {
 pub(super) async fn audit(State(admin): AdminState, query: RawQuery) -> AdminResult {
     let mut query = QueryParams::of(query);
     let next = query.take("next");
-    let filter: Filter = query.rest()?;
+    let filter: AuditFilter = query.rest()?;
     json(admin.service.engine().audit_page(&filter, next.as_deref()).await?)
 }

@@ -15,7 +15,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use duta_engine::{Caller, Engine, RefusedCall};
-use duta_trust::Keys;
+use duta_trust::KeyringSource;
 use duta_types::{Error, ErrorKind, Version};
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
@@ -28,7 +28,7 @@ use upload::BodyLimit;
 pub(crate) use upload::{RequestBody, Upload};
 
 use crate::ServerState;
-use crate::admission::{Entry, Venue};
+use crate::admission::{Authenticated, SignatureContext};
 use crate::extension::HEADERS;
 use crate::headers::{header, stated_version};
 use crate::reply::Reply;
@@ -42,7 +42,7 @@ const WRITE_BYTES: usize = 32 << 10;
 pub(crate) struct Exchange<'a> {
     pub(crate) state: &'a ServerState,
     pub(crate) engine: &'a Engine,
-    pub(crate) keys: &'a dyn Keys,
+    pub(crate) keys: &'a dyn KeyringSource,
     pub(crate) head: &'a Parts,
     pub(crate) peer: Option<IpAddr>,
     /// The agent that the path names.
@@ -95,11 +95,12 @@ fn echo_extensions(exchange: Exchange<'_>, target: CallTarget<'_>, reply: &mut R
 
 impl<'a> Exchange<'a> {
     async fn admit(self, upload: &mut Upload<impl RequestBody>) -> Result<Caller, Error> {
-        let venue = Venue { url: self.state.stated_url(), engine: self.engine };
-        let Entry { caller, has_signed } =
-            self.state.gate.admit(self.head, self.peer, venue).await?;
+        let signature_context =
+            SignatureContext { url: self.state.stated_url(), engine: self.engine };
+        let Authenticated { caller, has_signed } =
+            self.state.authenticator.authenticate(self.head, self.peer, signature_context).await?;
         self.report.lock().caller = Some(caller.clone());
-        self.state.gate.count(&caller)?;
+        self.state.authenticator.check_rate(&caller)?;
         if has_signed {
             upload.require_digest(&self.head.headers);
         }

@@ -19,7 +19,7 @@ use http::header::VARY;
 use http::request::Parts;
 use parking_lot::Mutex;
 
-use crate::admission::Roster;
+use crate::admission::AuthConfig;
 use crate::extension::Extensions;
 use crate::headers::stated_version;
 use crate::reply::{JSON, Reply};
@@ -59,13 +59,13 @@ impl AgentCards {
     pub(crate) fn new(
         profile: Profile,
         settings: &Settings,
-        roster: &Roster,
+        auth_config: &AuthConfig,
         hooks: &[Arc<dyn Extension>],
     ) -> Self {
         let schemas = InputSchemas::new(&profile.skills);
         let policies = profile.skills.iter().map(|skill| skill.policy.clone()).collect();
         let checks_modes = profile.checks_modes;
-        let template = build::template(profile, settings, roster);
+        let template = build::template(profile, settings, auth_config);
         let mut declared = template.capabilities.extensions.clone();
         declared.extend(schemas.extension().map(AgentExtension::new));
         Self {

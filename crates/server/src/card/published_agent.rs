@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use serde_json::json;
 
 use super::AgentCards;
-use crate::admission::Gate;
+use crate::admission::Authenticator;
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
@@ -19,7 +19,7 @@ pub(crate) struct PublishedAgent {
     name: Arc<str>,
     agent: AnyAgent,
     settings: Arc<Settings>,
-    gate: Arc<Gate>,
+    authenticator: Arc<Authenticator>,
     hooks: Vec<Arc<dyn Extension>>,
     /// The cards, with the revisions of the agent and of the authentication settings that they were
     /// built from.
@@ -33,18 +33,18 @@ impl PublishedAgent {
         name: Arc<str>,
         agent: AnyAgent,
         settings: Arc<Settings>,
-        gate: Arc<Gate>,
+        authenticator: Arc<Authenticator>,
         hooks: &[Arc<dyn Extension>],
     ) -> Result<Self, SettingsError> {
         let current = RwLock::new((
-            [agent.revision(), gate.revision()],
-            make(&name, &agent, &settings, &gate, hooks)?,
+            [agent.revision(), authenticator.revision()],
+            make(&name, &agent, &settings, &authenticator, hooks)?,
         ));
         Ok(Self {
             name,
             agent,
             settings,
-            gate,
+            authenticator,
             hooks: hooks.to_vec(),
             current,
             tools: RwLock::default(),
@@ -69,7 +69,7 @@ impl PublishedAgent {
     }
 
     pub(crate) fn cards(&self) -> Arc<AgentCards> {
-        let revision = [self.agent.revision(), self.gate.revision()];
+        let revision = [self.agent.revision(), self.authenticator.revision()];
         if let (made_from, cards) = &*self.current.read()
             && *made_from == revision
         {
@@ -77,7 +77,7 @@ impl PublishedAgent {
         }
         let (made_from, cards) = &mut *self.current.write();
         if std::mem::replace(made_from, revision) != revision {
-            match make(&self.name, &self.agent, &self.settings, &self.gate, &self.hooks) {
+            match make(&self.name, &self.agent, &self.settings, &self.authenticator, &self.hooks) {
                 Ok(changed) => *cards = changed,
                 Err(error) => tracing::error!("the last good card stays in use: {error}"),
             }
@@ -90,14 +90,14 @@ fn make(
     name: &str,
     agent: &AnyAgent,
     settings: &Settings,
-    gate: &Gate,
+    authenticator: &Authenticator,
     hooks: &[Arc<dyn Extension>],
 ) -> Result<Arc<AgentCards>, SettingsError> {
     let mut profile = agent.profile();
     profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
     declare_costs(&mut profile);
     check(name, &profile)?;
-    Ok(Arc::new(AgentCards::new(profile, settings, &gate.roster(), hooks)))
+    Ok(Arc::new(AgentCards::new(profile, settings, &authenticator.config(), hooks)))
 }
 
 /// Declares the budget extension only if some skill has a cost, since a card has little room to

@@ -46,7 +46,7 @@ pub async fn serve(
         let service = service.clone();
         async move {
             if let Some(tls) = &service.state().tls {
-                tls.reload_on_change(&service.state().gate).await;
+                tls.reload_on_change(&service.state().authenticator).await;
             }
         }
     }));

@@ -17,7 +17,7 @@ use tokio_rustls::rustls::{Error as RustlsError, RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
 use crate::SettingsError;
-use crate::admission::{Authorities, Gate};
+use crate::admission::{Authenticator, ClientCaVerifier};
 
 /// How often the files are read. They are polled, since renewals and Kubernetes swap links and
 /// folders, which a watch on a file would miss.
@@ -82,7 +82,7 @@ impl Tls {
 
 struct LoadedTls {
     acceptor: TlsAcceptor,
-    authorities: Option<Authorities>,
+    authorities: Option<ClientCaVerifier>,
 }
 
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
@@ -92,7 +92,7 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
 
 /// The verifier of client certificates. It does not require a certificate, since the card is for
 /// anyone and a call may have another credential.
-fn authorities(path: &Path, pem: &[u8]) -> Result<Authorities, SettingsError> {
+fn authorities(path: &Path, pem: &[u8]) -> Result<ClientCaVerifier, SettingsError> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(path, pem)? {
         roots.add(certificate).map_err(|error| unusable(path, error))?;
@@ -119,7 +119,7 @@ impl TlsTerminator {
         Ok(Self { current: Mutex::new(files.configure(&loaded)?), files, loaded })
     }
 
-    pub(crate) fn authorities(&self) -> Option<Authorities> {
+    pub(crate) fn authorities(&self) -> Option<ClientCaVerifier> {
         self.current.lock().authorities.clone()
     }
 
@@ -155,7 +155,7 @@ impl TlsTerminator {
     }
 
     /// Reloads the files whenever they change, and never returns.
-    pub(super) async fn reload_on_change(&self, gate: &Gate) {
+    pub(super) async fn reload_on_change(&self, authenticator: &Authenticator) {
         let mut seen = Some(self.loaded.clone());
         loop {
             tokio::time::sleep(CHECK_PERIOD).await;
@@ -169,7 +169,7 @@ impl TlsTerminator {
             seen = read.as_ref().ok().cloned();
             match read.and_then(|contents| self.files.configure(&contents)) {
                 Ok(configured) => {
-                    gate.trust(configured.authorities.clone());
+                    authenticator.set_client_ca(configured.authorities.clone());
                     *self.current.lock() = configured;
                     tracing::info!("the TLS certificate was reloaded");
                 }

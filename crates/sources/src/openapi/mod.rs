@@ -11,9 +11,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
+use duta_oauth::TokenSource;
 use duta_openapi::Operation;
 use duta_skills::publish::Transform;
 use duta_skills::{
@@ -33,7 +33,7 @@ struct ApiSettings {
     /// For tokens, and for the files that a caller gives by URL.
     connector: Connector,
     /// Where the calls' tokens come from.
-    tokens: Option<Arc<Tokens>>,
+    tokens: Option<Arc<TokenSource>>,
     /// The most bytes of the files of one call, and of the pages that one call gathers.
     max_reply: usize,
     /// How long a job is followed, unless its skill says otherwise.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use duta_client::oauth::Tokens;
 use duta_engine::{Caller, Outcome};
+use duta_oauth::TokenSource;
 use duta_types::Json;
 
 use super::settings::UpstreamSettings;
@@ -30,7 +30,7 @@ pub(super) enum DelegationError {
 pub(super) fn tokens(
     settings: &UpstreamSettings,
     caller: Option<&Caller>,
-) -> Result<Option<Arc<Tokens>>, DelegationError> {
+) -> Result<Option<Arc<TokenSource>>, DelegationError> {
     let Some(delegation) = &settings.delegation else { return Ok(None) };
     let caller = caller.ok_or(DelegationError::TokenGone)?;
     let issuer = caller.name().split_once('#').map(|(issuer, _)| issuer);

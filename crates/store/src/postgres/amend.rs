@@ -2,7 +2,7 @@
 
 use duta_engine::store::{DocumentQuery, StoredDocument};
 use duta_trust::audit::{caller_bytes, erase_records};
-use duta_trust::{Keyring, Purpose};
+use duta_trust::{KeyPurpose, Keyring};
 
 use super::database::{BEGIN, Database, LOCK_COMMANDS_CHAIN, LOCKING_SETTINGS, NO_TIMEOUTS};
 use super::error::Result;
@@ -88,7 +88,7 @@ impl Database {
                 found.push((
                     position,
                     records,
-                    erase_records(records, caller, keys.current(Purpose::Audit)),
+                    erase_records(records, caller, keys.current(KeyPurpose::Audit)),
                 ));
             }
             let Some((last, ..)) = found.last() else { return Ok(total) };

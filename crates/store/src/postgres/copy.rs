@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use duta_engine::Scopes;
 use duta_engine::store::IdempotencyKey;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use futures_util::TryStreamExt;
 use tokio::sync::mpsc::{Receiver, Sender};
@@ -75,7 +75,7 @@ impl Database {
     pub(crate) async fn read_links<T>(
         &self,
         begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
-        add: impl Fn(&mut T, Link) -> Result<(), OpenError>,
+        add: impl Fn(&mut T, AuditLink) -> Result<(), OpenError>,
     ) -> Result<T, OpenError> {
         let failed = |error| self.failure(error);
         let (session, keys) = self.snapshot().await.map_err(failed)?;

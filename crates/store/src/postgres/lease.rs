@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, SystemTime};
 
 use duta_engine::store::{MAX_REPLICAS, ReplicaLease};
-use duta_trust::{Keyring, Keys, Purpose};
+use duta_trust::{KeyPurpose, Keyring, KeyringSource};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -205,7 +205,7 @@ impl Membership {
         if known != document {
             let replaced = keyring.audit_keys().split_off(1);
             let is_replaced = |keys: &Keyring| {
-                replaced.iter().any(|id| id == keys.current(Purpose::Audit).public().id())
+                replaced.iter().any(|id| id == keys.current(KeyPurpose::Audit).public().id())
             };
             match Keyring::decode(document) {
                 Some((earlier, _)) if is_replaced(&earlier) => return Some(keyring.encode()),
@@ -218,7 +218,7 @@ impl Membership {
     }
 }
 
-impl Keys for Membership {
+impl KeyringSource for Membership {
     fn keyring(&self) -> Arc<Keyring> {
         let (_, keyring) = &mut *self.keys.lock();
         if let Some(later) = keyring.at(SystemTime::now()) {

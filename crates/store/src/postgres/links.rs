@@ -1,7 +1,7 @@
 //! The audit trail's table.
 
 use duta_engine::store::AuditPosition;
-use duta_trust::audit::{Checkpoint, Link};
+use duta_trust::audit::{AuditLink, Checkpoint};
 use tokio_postgres::Row;
 
 use super::error::{PgError, Result};
@@ -14,7 +14,7 @@ const PURGE_LOCK: i64 = 0x4475_7461_0001;
 /// The columns that [`checkpoint`] reads.
 const CHECKPOINT: &str = "place, number, previous, digest, key, signature";
 
-pub(super) fn insert(links: &[(AuditPosition, Link)]) -> Sql<'_> {
+pub(super) fn insert(links: &[(AuditPosition, AuditLink)]) -> Sql<'_> {
     sql("INSERT INTO duta_links SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7)")
         .column(links, |(position, _)| position.0.cast_signed())
         .column(links, |(_, link)| link.checkpoint.number.cast_signed())
@@ -25,9 +25,9 @@ pub(super) fn insert(links: &[(AuditPosition, Link)]) -> Sql<'_> {
         .column(links, |(_, link)| &*link.records)
 }
 
-pub(super) fn link(row: &Row) -> Result<(AuditPosition, Link)> {
+pub(super) fn link(row: &Row) -> Result<(AuditPosition, AuditLink)> {
     let (position, checkpoint) = checkpoint(row)?;
-    Ok((position, Link { checkpoint, records: row.try_get("records")? }))
+    Ok((position, AuditLink { checkpoint, records: row.try_get("records")? }))
 }
 
 fn checkpoint(row: &Row) -> Result<(AuditPosition, Checkpoint)> {

@@ -8,7 +8,7 @@ use duta_engine::store::{
     AuditPosition, Fence, IdempotencyKey, QuotaCharge, ScopeChange, TaskHead, TaskWrite,
 };
 use duta_engine::{ErasedTask, Owner, Scopes};
-use duta_trust::{Keyring, Keys};
+use duta_trust::{Keyring, KeyringSource};
 use duta_types::TaskState;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Result, TransactionBehavior, params};
@@ -50,7 +50,7 @@ pub(super) fn commit<'a>(
     connection: &mut Connection,
     cache: &mut WriterCache,
     unindexed: &UnindexedKeys,
-    signing_keys: &dyn Keys,
+    signing_keys: &dyn KeyringSource,
     commands: impl Iterator<Item = &'a WriterCommand>,
 ) -> Result<Vec<ChangeResult>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

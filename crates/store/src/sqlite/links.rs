@@ -1,15 +1,15 @@
 //! The audit trail's table.
 
 use duta_engine::store::AuditPosition;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
 
 use crate::audit_chain::{self, ChainEnd, ChainTip, OWN_CHAIN, PURGE_BATCH};
 
-pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, Link)) -> Result<()> {
-    let Link { checkpoint, records } = link;
+pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, AuditLink)) -> Result<()> {
+    let AuditLink { checkpoint, records } = link;
     db.prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         position.0.cast_signed(),
         checkpoint.number.cast_signed(),
@@ -22,10 +22,10 @@ pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, Link)) 
     Ok(())
 }
 
-pub(super) fn link(row: &Row<'_>) -> Result<(AuditPosition, Link)> {
+pub(super) fn link(row: &Row<'_>) -> Result<(AuditPosition, AuditLink)> {
     let (position, checkpoint) = audit_chain::checkpoint(row.try_into()?)
         .map_err(|error| Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
-    Ok((position, Link { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
+    Ok((position, AuditLink { checkpoint, records: row.get_ref(6)?.as_bytes()?.to_vec() }))
 }
 
 pub(super) fn tip(db: &Connection) -> Result<ChainTip> {
@@ -50,7 +50,7 @@ pub(super) fn newest(
     db: &Connection,
     before: AuditPosition,
     budget: usize,
-) -> Result<Vec<(AuditPosition, Link)>> {
+) -> Result<Vec<(AuditPosition, AuditLink)>> {
     let mut select =
         db.prepare_cached("SELECT * FROM links WHERE place < ? ORDER BY place DESC")?;
     let (mut links, mut bytes) = (Vec::new(), 0);

@@ -8,7 +8,7 @@ use duta_engine::store::{
     QuotaCharge, Store, TaskLog, TaskUpkeep, TaskWrite, WebhookTable,
 };
 use duta_store::{FORMAT, Sqlite, StoreLocation, backup, migrate, restore};
-use duta_trust::{KeyFile, Keys};
+use duta_trust::{KeyFile, KeyringSource};
 use duta_types::TaskState::{AuthRequired, Completed, Working};
 use duta_types::Timestamp;
 use futures_util::future::try_join_all;

@@ -8,6 +8,7 @@ mod records;
 
 use duta_engine::ext::*;
 use duta_engine::{AnyAgent, DeferredCall, DocumentStore, Failure, Protection, Turn};
+use duta_trust::Es256KeyExt;
 use duta_types::{Part, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
