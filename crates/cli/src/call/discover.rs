@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{Client, Contact, Contacts};
-use duta_discovery::{Agent, Digest, Dns, Dnssec, Domain, Findings, Search};
+use duta_discovery::{
+    DigestStatus, DiscoveredAgent, DiscoveryResults, Dns, DnsDomain, Dnssec, DomainSearch,
+};
 use duta_trust::endpoint_proof::Proof;
 use serde_json::{Value, json};
 
@@ -21,7 +23,7 @@ use crate::dns::DnsFlags;
 #[derive(clap::Args)]
 pub(crate) struct Discover {
     /// The domain, such as example.com
-    domain: Domain,
+    domain: DnsDomain,
     #[command(flatten)]
     reach: DnsFlags,
     /// Validate DNSSEC from the DNSKEY records in this file, which must be all of one zone's [default: the root's]
@@ -75,7 +77,7 @@ impl Discover {
         let anchors = anchors.transpose().map_err(Failure::Usage)?;
         let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(Failure::Usage)?;
         let connector = self.reach.connector(&self.egress_allow).await.map_err(Failure::Usage)?;
-        let found = Search::new(&self.domain, &dns, &connector).run(self.timeout).await;
+        let found = DomainSearch::new(&self.domain, &dns, &connector).run(self.timeout).await;
         let kept = match &self.contact {
             Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
             _ => None,
@@ -96,8 +98,8 @@ impl Discover {
         Ok(found.agents.iter().any(|agent| agent.card.is_some()))
     }
 
-    async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, Failure> {
-        let is_picked = |it: &&Agent| {
+    async fn keep(&self, name: &str, found: &DiscoveryResults) -> Result<Contact, Failure> {
+        let is_picked = |it: &&DiscoveredAgent| {
             self.pick.as_ref().is_none_or(|pick| *pick == it.record || pick == it.card_url.as_str())
         };
         let picked = Vec::from_iter(found.agents.iter().filter(is_picked));
@@ -129,7 +131,7 @@ impl Discover {
     }
 }
 
-fn described(found: &Findings, contact: Option<&str>) -> Value {
+fn described(found: &DiscoveryResults, contact: Option<&str>) -> Value {
     let agents = found.agents.iter().map(|agent| {
         let verified = agent.card.as_ref().and_then(|it| it.signature.as_ref().ok());
         let outcome = agent.card.as_ref().map_or("unchecked".to_owned(), signature::outcome);
@@ -152,7 +154,7 @@ fn described(found: &Findings, contact: Option<&str>) -> Value {
     json!({ "agents": Vec::from_iter(agents), "problems": Vec::from_iter(problems), "contact": contact })
 }
 
-fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
+fn render(page: &mut Page, found: &DiscoveryResults) -> io::Result<()> {
     for agent in &found.agents {
         page.field(
             "Agent",
@@ -169,7 +171,10 @@ fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
                 if meaning.is_empty() { String::new() } else { format!("{word}: {meaning}") },
             )?;
         }
-        page.field("Digest", if agent.digest == Digest::Absent { "" } else { digest(agent) })?;
+        page.field(
+            "Digest",
+            if agent.digest == DigestStatus::Absent { "" } else { digest(agent) },
+        )?;
         agent.card.iter().try_for_each(|seen| signature::render(page, seen))?;
         page.gap()?;
     }
@@ -180,7 +185,7 @@ fn render(page: &mut Page, found: &Findings) -> io::Result<()> {
 }
 
 /// Its word in JSON, and what that means, unless there is nothing to say.
-fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
+fn dnssec(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
     match agent.dnssec {
         None => ("absent", ""),
         Some(Dnssec::Secure) => ("secure", "the records are signed, under the trust anchor"),
@@ -191,7 +196,7 @@ fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
     }
 }
 
-fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
+fn key_proof(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
     match agent.key_proof {
         None => ("absent", ""),
         Some(Proof::Unbound) => {
@@ -201,10 +206,10 @@ fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
     }
 }
 
-fn digest(agent: &Agent) -> &'static str {
+fn digest(agent: &DiscoveredAgent) -> &'static str {
     match agent.digest {
-        Digest::Absent => "absent",
-        Digest::Verified => "verified",
-        Digest::Unchecked => "unchecked",
+        DigestStatus::Absent => "absent",
+        DigestStatus::Verified => "verified",
+        DigestStatus::Unchecked => "unchecked",
     }
 }

@@ -143,8 +143,8 @@ impl Limits {
         self.job_timeout.as_ref().map_or(DEFAULT_JOB_TIMEOUT, |time| time.0)
     }
 
-    pub(crate) fn on_apis(&self) -> duta_openapi::Options {
-        let mut options = duta_openapi::Options::default();
+    pub(crate) fn on_apis(&self) -> duta_openapi::ApiOptions {
+        let mut options = duta_openapi::ApiOptions::default();
         overlay!(options, self, |size| size.0, max_reply, max_document);
         options
     }

@@ -1,6 +1,6 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
-use duta_discovery::{Domain, Published, card_digest, zone};
+use duta_discovery::{DnsDomain, ZoneAgent, card_digest, zone};
 use duta_store::Location;
 use duta_trust::{KeyFile, Purpose};
 use url::Url;
@@ -17,7 +17,7 @@ pub(crate) struct Flags {
     config: ConfigFile,
     /// The domain that people will search [default: public_url's host]
     #[arg(long)]
-    domain: Option<Domain>,
+    domain: Option<DnsDomain>,
     /// The one agent that the AID record names [default: the agent at `/`]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -61,7 +61,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
             ),
             false => None,
         };
-        agents.push(Published { name, card, card_url, digest });
+        agents.push(ZoneAgent { name, card, card_url, digest });
     }
 
     let names = Vec::from_iter(agents.iter().map(|it| it.name)).join(" or ");

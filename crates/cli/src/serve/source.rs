@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use duta::{Policy, Profile, Skill};
 use duta_net::Connector;
-use duta_openapi::{Api, Location, Options};
+use duta_openapi::{Api, ApiOptions, DocumentLocation};
 use duta_sources::{echo, exec, mcp, openapi};
 use duta_trust::secrets::{Redactor, Secrets};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -26,7 +26,7 @@ pub(super) struct Loader<'a> {
     pub(super) variables: &'a Variables,
     pub(super) job_timeout: Duration,
     pub(super) connector: Connector,
-    pub(super) api_options: Options,
+    pub(super) api_options: ApiOptions,
     pub(super) command_slots: Arc<Semaphore>,
     pub(super) mcp_limits: mcp::Limits,
     /// Whether a source that does not answer is an error, and not just a warning.
@@ -83,7 +83,7 @@ impl Loader<'_> {
             }
             (Some(document), _) => {
                 let connector = self.connector_for(source).map_err(wrong)?;
-                let location = Location::new(document, directory);
+                let location = DocumentLocation::new(document, directory);
                 self.api(source, &location, secrets.clone(), &redactor, connector).await?
             }
             (_, Some(words)) => self.command(source, words, directory).map_err(wrong)?,
@@ -109,7 +109,7 @@ impl Loader<'_> {
     async fn api(
         &self,
         source: &Source,
-        location: &Location,
+        location: &DocumentLocation,
         mut secrets: Secrets,
         redactor: &Arc<Redactor>,
         connector: Connector,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use duta_client::oauth::OAuthError;
 use duta_engine::{Failure, Outcome, Turn};
-use duta_openapi::{CallError, Context, Operation, Reply};
+use duta_openapi::{ApiCallContext, ApiOperation, ApiReply, CallError};
 use duta_types::Exact;
 use tokio::time::Instant;
 use url::Url;
@@ -84,27 +84,27 @@ async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome,
 }
 
 impl Call<'_> {
-    pub(super) fn operation(&self) -> &Operation {
+    pub(super) fn operation(&self) -> &ApiOperation {
         self.target.operation()
     }
 
     /// Calls the operation with `input`.
-    pub(super) async fn send(&self, input: &Exact) -> Result<Reply, RequestError> {
+    pub(super) async fn send(&self, input: &Exact) -> Result<ApiReply, RequestError> {
         let key = (!self.is_read_only).then(|| self.turn.idempotency_key());
-        let context = Context { idempotency_key: key.as_deref(), ..self.context() };
+        let context = ApiCallContext { idempotency_key: key.as_deref(), ..self.context() };
         self.target.source.request(self.operation(), input, None, context).await
     }
 
     /// Reads an address that the API has named.
-    pub(super) async fn fetch(&self, url: &Url) -> Result<Reply, RequestError> {
+    pub(super) async fn fetch(&self, url: &Url) -> Result<ApiReply, RequestError> {
         self.target.source.request(self.operation(), self.input, Some(url), self.context()).await
     }
 
     /// Makes a request that changes nothing, and again after a failure that may soon pass.
-    pub(super) async fn retrying<F: Future<Output = Result<Reply, RequestError>>>(
+    pub(super) async fn retrying<F: Future<Output = Result<ApiReply, RequestError>>>(
         &self,
         request: impl Fn() -> F,
-    ) -> Result<Reply, RequestError> {
+    ) -> Result<ApiReply, RequestError> {
         for retry in 0..RETRIES {
             let outcome = request().await;
             let pause = match &outcome {
@@ -121,13 +121,13 @@ impl Call<'_> {
         request().await
     }
 
-    fn context(&self) -> Context<'_> {
+    fn context(&self) -> ApiCallContext<'_> {
         let caller = Some(self.turn.caller()).filter(|caller| caller.is_signed_in());
-        Context {
+        ApiCallContext {
             caller: caller.map(|caller| caller.name()),
             trace: Some(self.turn.trace()),
             is_read_only: self.is_read_only,
-            ..Context::default()
+            ..ApiCallContext::default()
         }
     }
 
@@ -142,7 +142,7 @@ impl Call<'_> {
                     .in_doubt(true)
             }
             RequestError::Api(cause) => Failure::new(format!("`{id}` failed: {error}"))
-                .in_doubt(cause.leaves_doubt())
+                .in_doubt(cause.may_have_acted())
                 .without_effect(cause.had_no_effect()),
         }
     }
@@ -153,11 +153,11 @@ impl Source {
     /// and is sent once more with a new one.
     pub(super) async fn request(
         &self,
-        operation: &Operation,
+        operation: &ApiOperation,
         input: &Exact,
         url: Option<&Url>,
-        context: Context<'_>,
-    ) -> Result<Reply, RequestError> {
+        context: ApiCallContext<'_>,
+    ) -> Result<ApiReply, RequestError> {
         let mut token = None;
         loop {
             let is_retry = token.is_some();
@@ -165,7 +165,7 @@ impl Source {
                 let next = tokens.header(&self.settings.connector, token.as_ref()).await;
                 token = Some(next.map_err(|error| no_token(operation, &error))?);
             }
-            let context = Context { token: token.as_ref(), ..context };
+            let context = ApiCallContext { token: token.as_ref(), ..context };
             let outcome = match url {
                 None => operation.call(input, context).await,
                 Some(url) => Box::pin(operation.fetch(input, url, context)).await,
@@ -179,12 +179,12 @@ impl Source {
     }
 }
 
-fn no_token(operation: &Operation, error: &OAuthError) -> RequestError {
+fn no_token(operation: &ApiOperation, error: &OAuthError) -> RequestError {
     tracing::warn!(skill = ?operation.id, error = ?error.to_string(), "no token for the API");
     RequestError::NoToken
 }
 
-pub(super) fn logged(operation: &Operation, error: CallError) -> RequestError {
+pub(super) fn logged(operation: &ApiOperation, error: CallError) -> RequestError {
     if let Some(cause) = error.source() {
         tracing::warn!(skill = ?operation.id, "{error}: {cause}");
     } else if let CallError::Status { status, .. } = &error {

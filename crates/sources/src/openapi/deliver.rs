@@ -1,7 +1,7 @@
 //! From an API's reply to a task's artifact: at once, or in chunks as a stream arrives.
 
 use duta_engine::{Failure, Outcome};
-use duta_openapi::{Content, Event, Events, File, Reply};
+use duta_openapi::{ApiReply, ReplyContent, ReplyEvent, ReplyEvents, ReplyFile};
 use duta_types::{Metadata, Part, clip};
 use serde_json::{Value, json};
 
@@ -20,8 +20,12 @@ pub(super) struct Notice {
 }
 
 impl Call<'_> {
-    pub(super) async fn deliver(&self, reply: Reply, notice: Notice) -> Result<Outcome, Failure> {
-        let Reply { status, headers, content, .. } = reply;
+    pub(super) async fn deliver(
+        &self,
+        reply: ApiReply,
+        notice: Notice,
+    ) -> Result<Outcome, Failure> {
+        let ApiReply { status, headers, content, .. } = reply;
         let Notice { text: notice, mut metadata } = notice;
         let mut lines = String::new();
         if !headers.is_empty() {
@@ -29,13 +33,13 @@ impl Call<'_> {
             let http = json!({ "status": status.as_u16(), "headers": headers.to_value() });
             metadata.insert("http".to_owned(), http.into());
         }
-        let is_text = matches!(content, Content::Text(_));
+        let is_text = matches!(content, ReplyContent::Text(_));
         let (text, others) = match content {
-            Content::Events(events) => {
+            ReplyContent::Events(events) => {
                 return Box::pin(self.stream(events, &notice, lines + self.footer, metadata)).await;
             }
-            Content::Empty if !notice.is_empty() => (String::new(), Vec::new()),
-            Content::Empty => {
+            ReplyContent::Empty if !notice.is_empty() => (String::new(), Vec::new()),
+            ReplyContent::Empty => {
                 let text = match (status.as_u16(), headers.get("location")) {
                     (304, _) => {
                         "Not modified: the version that you have is still current.".to_owned()
@@ -64,7 +68,7 @@ impl Call<'_> {
     /// Each event is a chunk. The engine keeps those that came before a failure or a timeout.
     async fn stream(
         &self,
-        mut events: Events,
+        mut events: ReplyEvents,
         notice: &str,
         end: String,
         metadata: Metadata,
@@ -75,7 +79,7 @@ impl Call<'_> {
         }
         let (mut is_empty, mut last_error) = (true, None);
         while let Some(event) = events.next().await {
-            let Event { name, id: event_id, data } = event.map_err(|error| {
+            let ReplyEvent { name, id: event_id, data } = event.map_err(|error| {
                 let error = logged(self.operation(), error);
                 Failure::new(format!("`{id}` is incomplete: {error}.")).in_doubt(true)
             })?;
@@ -123,11 +127,11 @@ fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<St
 }
 
 /// The text that comes first, and the parts that follow it.
-fn parts(content: Content) -> (String, Vec<Part>) {
+fn parts(content: ReplyContent) -> (String, Vec<Part>) {
     match content {
-        Content::Text(text) => (text, Vec::new()),
-        Content::Json(json) => (result::readable(&json), vec![result::data(json)]),
-        Content::File(File { bytes, media_type, name, readable }) => {
+        ReplyContent::Text(text) => (text, Vec::new()),
+        ReplyContent::Json(json) => (result::readable(&json), vec![result::data(json)]),
+        ReplyContent::File(ReplyFile { bytes, media_type, name, readable }) => {
             let readable = readable.filter(|_| (1..=REPEATED_BYTES).contains(&bytes.len()));
             let file = Part::raw(bytes)
                 .with_media_type(media_type)
@@ -137,6 +141,6 @@ fn parts(content: Content) -> (String, Vec<Part>) {
             parts.push(file);
             (text, parts)
         }
-        Content::Empty | Content::Events(_) => (String::new(), Vec::new()),
+        ReplyContent::Empty | ReplyContent::Events(_) => (String::new(), Vec::new()),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use duta_engine::{Failure, Outcome, Size};
-use duta_openapi::{CallError, Content, Gathered, Headers, Next, Reply};
+use duta_openapi::{ApiReply, CallError, MergedPages, NextPage, ReplyContent, ReplyHeaders};
 use duta_types::{Json, clip};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -19,7 +19,7 @@ const RESERVE: Duration = Duration::from_secs(10);
 struct Gathering<'a> {
     call: &'a Call<'a>,
     listing: &'a mut Listing,
-    pages: Gathered,
+    pages: MergedPages,
     /// The most items that a page has had.
     page_size: u64,
     /// The links and inputs that have been asked for.
@@ -28,12 +28,12 @@ struct Gathering<'a> {
 
 impl Call<'_> {
     /// Reads on from the `first` page, and delivers all that was read, whatever stops it.
-    pub(super) async fn gather(&self, mut first: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn gather(&self, mut first: ApiReply) -> Result<Outcome, Failure> {
         let mut listing = Listing::of(self.operation().page(self.input, &first, Some(0)));
         match &mut first.content {
-            Content::Json(json)
+            ReplyContent::Json(json)
                 if listing.page.next.is_some()
-                    && let Some(pages) = Gathered::new(json) =>
+                    && let Some(pages) = MergedPages::new(json) =>
             {
                 let (page_size, visited) = (listing.page.items.unwrap_or_default(), HashSet::new());
                 let mut gathering =
@@ -46,7 +46,7 @@ impl Call<'_> {
         }
         if listing.count > 1 {
             // They were about the first page alone.
-            first.headers = Headers::default();
+            first.headers = ReplyHeaders::default();
         }
         self.deliver(first, self.notice(&listing)).await
     }
@@ -94,14 +94,14 @@ impl Gathering<'_> {
     }
 
     /// Takes in the `reply` to the request that `next` stood for.
-    fn add(&mut self, next: &Next, reply: Reply) -> Result<(), String> {
+    fn add(&mut self, next: &NextPage, reply: ApiReply) -> Result<(), String> {
         let input = next.input.as_ref().unwrap_or(self.call.input);
         let mut page = self.call.operation().page(input, &reply, Some(self.page_size));
         // No input says where this page is, so only its own link can lead on from it.
         page.next.take_if(|after| next.input.is_none() && after.link.is_none());
         let json = match reply.content {
-            Content::Json(json) if reply.status != 202 => json,
-            Content::Empty if reply.status != 202 => Json::from(Value::Null),
+            ReplyContent::Json(json) if reply.status != 202 => json,
+            ReplyContent::Empty if reply.status != 202 => Json::from(Value::Null),
             _ => return Err("The next page is not JSON.".to_owned()),
         };
         let items = self.pages.items(&json);
@@ -137,8 +137,8 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    fn going_round(&mut self, next: &Next) -> String {
-        self.listing.page.next = Some(Next { input: None, link: None, ..*next });
+    fn going_round(&mut self, next: &NextPage) -> String {
+        self.listing.page.next = Some(NextPage { input: None, link: None, ..*next });
         "The API gave the same page again.".to_owned()
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use duta_client::oauth::Tokens;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
-use duta_openapi::{Api, Operation};
+use duta_openapi::{Api, ApiOperation};
 use serde_json::Value;
 use url::Url;
 
@@ -43,7 +43,7 @@ pub struct Settings {
 /// What the skills of one API share.
 struct Source {
     settings: Settings,
-    operations: Vec<Operation>,
+    operations: Vec<ApiOperation>,
 }
 
 /// What one skill calls.
@@ -62,7 +62,7 @@ pub fn description(api: &Api) -> String {
 }
 
 /// A skill for each of `operations`. It is read-only if the method is.
-pub fn skills(mut operations: Vec<Operation>, settings: Settings) -> Vec<Skill> {
+pub fn skills(mut operations: Vec<ApiOperation>, settings: Settings) -> Vec<Skill> {
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
     let described = Vec::from_iter(
         operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
@@ -100,7 +100,7 @@ pub fn with_job_rules(mut skill: Skill, rules: JobRules) -> Result<Skill, String
     Ok(skill)
 }
 
-fn profile(operation: &mut Operation) -> SkillProfile {
+fn profile(operation: &mut ApiOperation) -> SkillProfile {
     let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
     let description = summary(&std::mem::take(&mut operation.description), DESCRIPTION_CHARS);
     let mut profile = SkillProfile::new(&operation.id, description, policy);
@@ -116,7 +116,7 @@ fn profile(operation: &mut Operation) -> SkillProfile {
 }
 
 impl Target {
-    fn operation(&self) -> &Operation {
+    fn operation(&self) -> &ApiOperation {
         &self.source.operations[self.index]
     }
 }

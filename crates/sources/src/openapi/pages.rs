@@ -1,7 +1,7 @@
 //! Saying that a result is only a page of a list, and how to ask for the next.
 
 use duta_engine::{Failure, Outcome};
-use duta_openapi::{Next, Page, Reply};
+use duta_openapi::{ApiReply, ListPage, NextPage};
 use duta_types::{Exact, Json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -14,21 +14,21 @@ use crate::router::{MAX_PAGES, PAGES};
 /// The pages that a result is made of.
 pub(super) struct Listing {
     /// The last page's, but with the items of them all, and with whether the first was the first.
-    pub(super) page: Page,
+    pub(super) page: ListPage,
     pub(super) count: u32,
     /// Why no more were gathered, if it was not for the number that was asked for.
     pub(super) obstacle: Option<String>,
 }
 
 impl Listing {
-    pub(super) fn of(page: Page) -> Self {
+    pub(super) fn of(page: ListPage) -> Self {
         Self { page, count: 1, obstacle: None }
     }
 }
 
 impl Call<'_> {
     /// Delivers a reply, which may be one page of a list, with as many more as were asked for.
-    pub(super) async fn deliver_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn deliver_page(&self, reply: ApiReply) -> Result<Outcome, Failure> {
         if self.pages > 1 && self.is_read_only {
             return Box::pin(self.gather(reply)).await;
         }
@@ -37,7 +37,7 @@ impl Call<'_> {
     }
 
     /// Delivers the result of a job. If that is a page, the next one is another skill's to read.
-    pub(super) async fn deliver_result_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn deliver_result_page(&self, reply: ApiReply) -> Result<Outcome, Failure> {
         let source = &self.target.source;
         if let Some((index, input)) =
             source.published_reader(&reply.url, &self.input.value, self.published)
@@ -48,12 +48,13 @@ impl Call<'_> {
                 .await;
         }
         let mut page = self.operation().page(&Exact::default(), &reply, None);
-        page.next = page.next.map(|next| Next { input: None, link: None, ..next });
+        page.next = page.next.map(|next| NextPage { input: None, link: None, ..next });
         self.deliver(reply, self.notice(&Listing::of(page))).await
     }
 
     pub(super) fn notice(&self, listing: &Listing) -> Notice {
-        let Listing { page: Page { items, total, is_first, next, .. }, count, obstacle } = listing;
+        let Listing { page: ListPage { items, total, is_first, next, .. }, count, obstacle } =
+            listing;
         let from = if *count > 1 { format!(", from {count} pages") } else { String::new() };
         let share = match (items, total.filter(|total| Some(*total) > *items)) {
             (Some(items), Some(total)) => format!(" It has {items} of {total} items{from}."),

@@ -1,14 +1,14 @@
 //! A report as JUnit's XML, which most CI systems show.
 
-use duta_check::{Report, Status};
+use duta_check::{CheckReport, CheckStatus};
 
 use super::{group, text};
 use crate::call::one_line;
 
-pub(super) fn render(report: &Report, agent: &str) -> String {
+pub(super) fn render(report: &CheckReport, agent: &str) -> String {
     let count = |status| report.outcomes.iter().filter(|it| it.status() == status).count();
     let (tests, failures, skipped) =
-        (report.outcomes.len(), count(Status::Fail), count(Status::Skip));
+        (report.outcomes.len(), count(CheckStatus::Fail), count(CheckStatus::Skip));
     let totals = format!(r#"tests="{tests}" failures="{failures}" errors="0" skipped="{skipped}""#);
     let mut lines = vec![
         r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned(),
@@ -18,9 +18,9 @@ pub(super) fn render(report: &Report, agent: &str) -> String {
     for outcome in &report.outcomes {
         let (check, detail) = (outcome.check, escaped(&outcome.detail()));
         let inside = match outcome.status() {
-            Status::Pass => format!("<system-out>{detail}</system-out>"),
-            Status::Skip => format!(r#"<skipped message="{detail}"/>"#),
-            Status::Fail => {
+            CheckStatus::Pass => format!("<system-out>{detail}</system-out>"),
+            CheckStatus::Skip => format!(r#"<skipped message="{detail}"/>"#),
+            CheckStatus::Fail => {
                 let whole = Vec::from_iter(text::failure(outcome).iter().map(|line| escaped(line)))
                     .join("\n");
                 format!(

@@ -7,8 +7,8 @@ mod text;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use duta_check::catalog::{self, Level};
-use duta_check::{Audience, Finding, Report, Shortfall, Status};
+use duta_check::catalog::{self, CheckLevel};
+use duta_check::{CheckFinding, CheckObserver, CheckReport, CheckStatus, IncompleteReason};
 use duta_types::Version;
 use serde_json::{Value, json};
 
@@ -106,23 +106,26 @@ impl Check {
             Format::Json => call.console.json(&described(&report)),
             Format::Text => write(&text::render(&report, call.settings.verbose)),
         };
-        let counts =
-            |level: Level| level == Level::Must || self.fail_on.iter().any(|it| it == level.name());
-        let has_failed =
-            report.outcomes.iter().any(|it| it.status() == Status::Fail && counts(it.check.level));
+        let counts = |level: CheckLevel| {
+            level == CheckLevel::Must || self.fail_on.iter().any(|it| it == level.name())
+        };
+        let has_failed = report
+            .outcomes
+            .iter()
+            .any(|it| it.status() == CheckStatus::Fail && counts(it.check.level));
         match printed {
             _ if has_failed => ExitCode::FAILURE,
-            Ok(()) => ExitCode::from(match report.shortfall {
+            Ok(()) => ExitCode::from(match report.incomplete {
                 None => 0,
-                Some(Shortfall::NothingAnswered) => 3,
-                Some(Shortfall::TurnedAway) => 4,
-                Some(Shortfall::OutOfTime) => 5,
+                Some(IncompleteReason::NothingAnswered) => 3,
+                Some(IncompleteReason::AccessDenied) => 4,
+                Some(IncompleteReason::OutOfTime) => 5,
             }),
             Err(error) => call.report(&error.into()),
         }
     }
 
-    async fn examine(&self, call: &mut Invocation) -> Result<Report, Failure> {
+    async fn examine(&self, call: &mut Invocation) -> Result<CheckReport, Failure> {
         call.use_saved_login().await?;
         let (options, settings, console) = (&self.options, &call.settings, &call.console);
         let sources = Sources::load(options)?;
@@ -151,7 +154,7 @@ impl Check {
             }
         };
         let bindings = sources.list("transport", &options.transport);
-        let options = duta_check::Options {
+        let options = duta_check::CheckOptions {
             is_signed_in: settings.signed_in
                 || url::Url::parse(&settings.agent).is_ok_and(|it| it.password().is_some()),
             second_caller: second,
@@ -161,7 +164,10 @@ impl Check {
             version: sources.one("a2a-version", &options.a2a_version, str::parse::<Version>)?,
             is_card_only: self.card_only,
             allows_effects: self.allow_effects,
-            time: settings.timeout.unwrap_or(duta_check::Options::TIME).min(MAX_TIME),
+            timeout: settings
+                .timeout
+                .unwrap_or(duta_check::CheckOptions::DEFAULT_TIMEOUT)
+                .min(MAX_TIME),
             agent: settings.builder.clone(),
         };
         let mut was_interrupted = false;
@@ -180,19 +186,19 @@ impl Check {
         Ok(report)
     }
 
-    fn excuse(&self, report: &mut Report) {
+    fn excuse(&self, report: &mut CheckReport) {
         let ignored = report
             .outcomes
             .iter_mut()
             .filter(|it| self.ignore.iter().any(|id| names(id, it.check.id)));
-        for outcome in ignored.filter(|it| it.status() == Status::Fail) {
+        for outcome in ignored.filter(|it| it.status() == CheckStatus::Fail) {
             let (spec, detail) = (
                 outcome.decisive().spec.clone(),
                 format!("ignored on request: {}", outcome.detail()),
             );
             let (place, sent, seen) = Default::default();
             outcome.findings =
-                vec![Finding { place, status: Status::Skip, spec, detail, sent, seen }];
+                vec![CheckFinding { place, status: CheckStatus::Skip, spec, detail, sent, seen }];
         }
     }
 }
@@ -200,7 +206,7 @@ impl Check {
 /// A clock cannot count to every time that can be typed.
 const MAX_TIME: std::time::Duration = std::time::Duration::from_secs(86_400);
 
-impl Audience for Console {
+impl CheckObserver for Console {
     fn announce(&self, text: &str) {
         self.aside("Note", text);
     }
@@ -209,17 +215,17 @@ impl Audience for Console {
         Self::progress(self, text);
     }
 
-    fn conceal(&self, text: &str) -> String {
+    fn redact(&self, text: &str) -> String {
         self.redact(text)
     }
 }
 
-fn described(report: &Report) -> Value {
+fn described(report: &CheckReport) -> Value {
     let checks = report.outcomes.iter().map(|outcome| {
-        let Finding { status, spec, sent, seen, .. } = outcome.decisive();
+        let CheckFinding { status, spec, sent, seen, .. } = outcome.decisive();
         let check = outcome.check;
         let mut entry = json!({ "id": check.id, "level": check.level, "status": status, "spec": spec, "detail": outcome.detail() });
-        if *status == Status::Fail {
+        if *status == CheckStatus::Fail {
             (entry["sent"], entry["seen"], entry["fix"]) = (json!(sent), json!(seen), json!(check.fix));
         }
         entry["findings"] = json!(outcome.findings);

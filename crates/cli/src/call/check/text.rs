@@ -1,19 +1,21 @@
 //! A report for a person: what held in brief, and what failed in full and last.
 
-use duta_check::catalog::Level;
-use duta_check::{Outcome, Report, Shortfall, Status};
+use duta_check::catalog::CheckLevel;
+use duta_check::{CheckOutcome, CheckReport, CheckStatus, IncompleteReason};
 
 use super::group;
 use crate::call::one_line;
 
-pub(super) fn render(report: &Report, is_verbose: bool) -> String {
+pub(super) fn render(report: &CheckReport, is_verbose: bool) -> String {
     let of = |status| Vec::from_iter(report.outcomes.iter().filter(|it| it.status() == status));
-    let (passed, skipped, mut failed) = (of(Status::Pass), of(Status::Skip), of(Status::Fail));
+    let (passed, skipped, mut failed) =
+        (of(CheckStatus::Pass), of(CheckStatus::Skip), of(CheckStatus::Fail));
     failed.sort_by_key(|it| {
-        [Level::Should, Level::Security, Level::Must].map(|level| level != it.check.level)
+        [CheckLevel::Should, CheckLevel::Security, CheckLevel::Must]
+            .map(|level| level != it.check.level)
     });
 
-    let is_spelt_out = |it: &&&Outcome| is_verbose || group(it.check.id) == "reach";
+    let is_spelt_out = |it: &&&CheckOutcome| is_verbose || group(it.check.id) == "reach";
     let brief =
         Vec::from_iter(passed.iter().filter(|it| !is_spelt_out(it)).map(|it| group(it.check.id)));
     let brief = brief.chunk_by(|a, b| a == b).map(|same| format!("{} {}", same[0], same.len()));
@@ -31,33 +33,35 @@ pub(super) fn render(report: &Report, is_verbose: bool) -> String {
     }
     out += &section("Notes", report.notes.iter().cloned());
     let count = |level| failed.iter().filter(|it| it.check.level == level).count();
-    let shortfall = match report.shortfall {
+    let shortfall = match report.incomplete {
         None => "",
-        Some(Shortfall::TurnedAway) => {
+        Some(IncompleteReason::AccessDenied) => {
             "Every call was refused, so little was judged. Check --bearer or --api-key.\n"
         }
-        Some(Shortfall::NothingAnswered) => {
+        Some(IncompleteReason::NothingAnswered) => {
             "No interface let a call through, so only the card was judged.\n"
         }
-        Some(Shortfall::OutOfTime) => "The time ran out before all was judged. Raise --timeout.\n",
+        Some(IncompleteReason::OutOfTime) => {
+            "The time ran out before all was judged. Raise --timeout.\n"
+        }
     };
     out + &format!(
         "{} passed, {} skipped, {} failed ({} must, {} security, {} should). Requests: {}. Messages among them: {}.\n{shortfall}",
         passed.len(),
         skipped.len(),
         failed.len(),
-        count(Level::Must),
-        count(Level::Security),
-        count(Level::Should),
+        count(CheckLevel::Must),
+        count(CheckLevel::Security),
+        count(CheckLevel::Should),
         report.requests,
         report.messages,
     )
 }
 
 /// What a failed check has to say, a line at a time.
-pub(super) fn failure(outcome: &Outcome) -> Vec<String> {
+pub(super) fn failure(outcome: &CheckOutcome) -> Vec<String> {
     let mut lines = vec![format!("Rule: {} (see {})", outcome.check.rule, outcome.decisive().spec)];
-    for (index, (first, places)) in outcome.grouped(Status::Fail).into_iter().enumerate() {
+    for (index, (first, places)) in outcome.grouped(CheckStatus::Fail).into_iter().enumerate() {
         let fields = [
             ("Where", &places),
             ("Found", &first.detail),
@@ -75,7 +79,7 @@ pub(super) fn failure(outcome: &Outcome) -> Vec<String> {
     lines
 }
 
-fn by_reason(skipped: &[&Outcome], is_verbose: bool) -> Vec<String> {
+fn by_reason(skipped: &[&CheckOutcome], is_verbose: bool) -> Vec<String> {
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
     for outcome in skipped {
         let why = &*outcome.decisive().detail;

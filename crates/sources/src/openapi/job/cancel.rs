@@ -1,7 +1,7 @@
 //! Canceling a job at its API, when its task is canceled.
 
 use duta_engine::{Caller, Failure};
-use duta_openapi::{Context, Reply};
+use duta_openapi::{ApiCallContext, ApiReply};
 use duta_types::Exact;
 use serde_json::{Map, Value};
 use url::Url;
@@ -22,7 +22,10 @@ impl Target {
         let input = input.and_then(|input| Exact::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());
-        let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };
+        let context = ApiCallContext {
+            caller: caller.map(|caller| caller.name()),
+            ..ApiCallContext::default()
+        };
         let operation = &self.source.operations[index];
         let is_canceled = self.source.request(operation, &input, None, context).await.is_ok();
         if !is_canceled {
@@ -37,7 +40,7 @@ impl Call<'_> {
     /// stopped turn has, and cancels the job that nobody would follow.
     pub(in crate::openapi) async fn send_cancelably(
         &self,
-    ) -> Result<Result<Reply, RequestError>, Failure> {
+    ) -> Result<Result<ApiReply, RequestError>, Failure> {
         let mut sending = std::pin::pin!(self.send(self.input));
         tokio::select! {
             sent = &mut sending => return Ok(sent),

@@ -12,7 +12,7 @@ mod words;
 use std::time::Duration;
 
 use duta_engine::{Failure, Outcome};
-use duta_openapi::Reply;
+use duta_openapi::ApiReply;
 use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -50,12 +50,12 @@ pub(crate) struct Followed {
 }
 
 impl Call<'_> {
-    pub(super) fn may_be_job(&self, reply: &Reply) -> bool {
+    pub(super) fn may_be_job(&self, reply: &ApiReply) -> bool {
         reply.status == 202 || self.target.rules.apply_to_any_reply()
     }
 
     /// Takes up the job that `first` has accepted, if it has accepted one.
-    pub(super) async fn start_following(&self, first: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn start_following(&self, first: ApiReply) -> Result<Outcome, Failure> {
         let status = Status::of(self, &first, None);
         match status.state() {
             State::Running => {}
@@ -111,7 +111,7 @@ impl Call<'_> {
     /// Delivers the `result` of a job whose `last` reply says that it is done.
     async fn finish(
         &self,
-        mut last: Reply,
+        mut last: ApiReply,
         result: Result<JobResult, String>,
     ) -> Result<Outcome, Failure> {
         let id = &self.operation().id;
@@ -143,7 +143,11 @@ impl Call<'_> {
     }
 
     /// The API has taken the request, which is all that is known. A failure would invite a repeat.
-    async fn deliver_unfollowed(&self, reply: Reply, url: Option<Url>) -> Result<Outcome, Failure> {
+    async fn deliver_unfollowed(
+        &self,
+        reply: ApiReply,
+        url: Option<Url>,
+    ) -> Result<Outcome, Failure> {
         let how = match url {
             Some(url) => format!("This server may not follow the job. {}", self.how_to_check(&url)),
             None if self.is_read_only => {
@@ -165,7 +169,7 @@ impl Call<'_> {
     /// Delivers a `reply` from `url` whose status is a `word` that may or may not mean "finished".
     async fn deliver_unclear(
         &self,
-        reply: Reply,
+        reply: ApiReply,
         url: &Url,
         word: &str,
     ) -> Result<Outcome, Failure> {
@@ -198,7 +202,7 @@ impl Call<'_> {
         Failure::new(reason).in_doubt(true)
     }
 
-    fn job_failure(&self, reply: &Reply) -> Failure {
+    fn job_failure(&self, reply: &ApiReply) -> Failure {
         Failure::new(format!(
             "The job of `{}` failed: {}",
             self.operation().id,

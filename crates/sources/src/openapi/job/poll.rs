@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duta_engine::{Failure, Outcome, Span};
-use duta_openapi::{CallError, Reply};
+use duta_openapi::{ApiReply, CallError};
 use duta_types::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
@@ -85,7 +85,7 @@ impl<'a> Poller<'a> {
     }
 
     /// The next reply that is no failure.
-    async fn poll(&mut self) -> Result<Reply, Failure> {
+    async fn poll(&mut self) -> Result<ApiReply, Failure> {
         let mut errors = 0;
         loop {
             let time = self.time_left().clamp(POLL_TIMEOUT.0, POLL_TIMEOUT.1);
@@ -116,7 +116,7 @@ impl<'a> Poller<'a> {
 
     /// A 202 may name another place to look. But where the job has a monitor, or a rule has found
     /// it, a `Location` may be that of the result to come.
-    fn note_address(&mut self, reply: &Reply) {
+    fn note_address(&mut self, reply: &ApiReply) {
         let operation = self.call.operation();
         let may_move = self.job.result_url.is_none() && self.call.target.rules.url.is_none();
         let named = reply.headers.job_url().filter(|_| may_move && reply.status == 202);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duta_openapi::{Content, Reply};
+use duta_openapi::{ApiReply, ReplyContent};
 use duta_trust::{Expression, ReplyFacts};
 use duta_types::{Json, clip};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -54,14 +54,14 @@ pub(super) enum JobResult {
     /// The reply itself.
     Reply,
     /// A part of it.
-    Part(Content),
+    Part(ReplyContent),
     /// What is at this address.
     At(Url),
 }
 
 pub(super) struct Status<'a> {
     call: &'a Call<'a>,
-    reply: &'a Reply,
+    reply: &'a ApiReply,
     /// Null unless it is JSON or text.
     pub(super) body: Value,
     /// Whether a poll was redirected to its result, which is then no status.
@@ -72,10 +72,10 @@ pub(super) struct Status<'a> {
 
 impl<'a> Status<'a> {
     /// `job` is `None` for the reply to the call itself.
-    pub(super) fn of(call: &'a Call<'a>, reply: &'a Reply, job: Option<&Followed>) -> Self {
+    pub(super) fn of(call: &'a Call<'a>, reply: &'a ApiReply, job: Option<&Followed>) -> Self {
         let body = match &reply.content {
-            Content::Json(json) => json.tree().unwrap_or_default(),
-            Content::Text(text) => text.as_str().into(),
+            ReplyContent::Json(json) => json.tree().unwrap_or_default(),
+            ReplyContent::Text(text) => text.as_str().into(),
             _ => Value::Null,
         };
         let said = match words::read(&body) {
@@ -176,14 +176,16 @@ impl<'a> Status<'a> {
                     .map_or(JobResult::Reply, JobResult::At));
             }
         };
-        Ok(JobResult::Part(json.to().map_or_else(|_| Content::Json(json.clone()), Content::Text)))
+        Ok(JobResult::Part(
+            json.to().map_or_else(|_| ReplyContent::Json(json.clone()), ReplyContent::Text),
+        ))
     }
 
     /// A plain path into the body gives that JSON as it was written, with its numbers exact.
     fn exact_value(&self, rule: &Expression) -> Result<Json, String> {
         let member =
             |json: Json, name: &&str| json.to::<BTreeMap<String, Json>>().ok()?.remove(*name);
-        if let (Content::Json(json), Some(path)) = (&self.reply.content, rule.body_path())
+        if let (ReplyContent::Json(json), Some(path)) = (&self.reply.content, rule.body_path())
             && let Some(found) = path.iter().try_fold(json.clone(), member)
         {
             return Ok(found);
@@ -225,16 +227,16 @@ impl<'a> Status<'a> {
     }
 
     fn facts(&self, input: Value) -> ReplyFacts {
-        let Reply { status, headers, .. } = self.reply;
+        let ApiReply { status, headers, .. } = self.reply;
         ReplyFacts::new(status.as_u16(), headers.to_value(), self.body.clone(), input)
     }
 }
 
 /// The start of a reply's body.
-pub(super) fn excerpt(reply: &Reply) -> String {
+pub(super) fn excerpt(reply: &ApiReply) -> String {
     match &reply.content {
-        Content::Json(json) => clip(json.as_str(), 4000),
-        Content::Text(text) => clip(text, 4000),
+        ReplyContent::Json(json) => clip(json.as_str(), 4000),
+        ReplyContent::Text(text) => clip(text, 4000),
         _ => format!("the API answered {}", reply.status),
     }
 }
