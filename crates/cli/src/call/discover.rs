@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use duta_client::{Client, Contact, Contacts};
-use duta_discovery::{Agent, Digest, Dns, Dnssec, Domain, Findings, Search};
+use duta_discovery::{
+    DigestStatus, DiscoveredAgent, DiscoveryResults, Dns, DnsDomain, Dnssec, DomainSearch,
+};
 use duta_trust::endpoint_proof::EndpointProof;
 use serde_json::{Value, json};
 
@@ -22,7 +24,7 @@ use crate::input::parse_duration;
 #[derive(clap::Args)]
 pub(crate) struct Discover {
     /// The domain, such as example.com
-    domain: Domain,
+    domain: DnsDomain,
     #[command(flatten)]
     reach: DnsFlags,
     /// Validate DNSSEC from the DNSKEY records in this file, which must be all of one zone's [default: the root's]
@@ -81,7 +83,7 @@ impl Discover {
         let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(ClientFailure::Usage)?;
         let connector =
             self.reach.connector(&self.egress_allow).await.map_err(ClientFailure::Usage)?;
-        let found = Search::new(&self.domain, &dns, &connector).run(self.timeout).await;
+        let found = DomainSearch::new(&self.domain, &dns, &connector).run(self.timeout).await;
         let kept = match &self.contact {
             Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
             _ => None,
@@ -102,8 +104,8 @@ impl Discover {
         Ok(found.agents.iter().any(|agent| agent.card.is_some()))
     }
 
-    async fn keep(&self, name: &str, found: &Findings) -> Result<Contact, ClientFailure> {
-        let is_picked = |it: &&Agent| {
+    async fn keep(&self, name: &str, found: &DiscoveryResults) -> Result<Contact, ClientFailure> {
+        let is_picked = |it: &&DiscoveredAgent| {
             self.pick.as_ref().is_none_or(|pick| *pick == it.record || pick == it.card_url.as_str())
         };
         let picked = Vec::from_iter(found.agents.iter().filter(is_picked));
@@ -135,7 +137,7 @@ impl Discover {
     }
 }
 
-fn described(found: &Findings, contact: Option<&str>) -> Value {
+fn described(found: &DiscoveryResults, contact: Option<&str>) -> Value {
     let agents = found.agents.iter().map(|agent| {
         let verified = agent.card.as_ref().and_then(|it| it.signature.as_ref().ok());
         let outcome = agent.card.as_ref().map_or("unchecked".to_owned(), signature::outcome);
@@ -158,7 +160,7 @@ fn described(found: &Findings, contact: Option<&str>) -> Value {
     json!({ "agents": Vec::from_iter(agents), "problems": Vec::from_iter(problems), "contact": contact })
 }
 
-fn render(page: &mut TextWriter, found: &Findings) -> io::Result<()> {
+fn render(page: &mut TextWriter, found: &DiscoveryResults) -> io::Result<()> {
     for agent in &found.agents {
         page.field(
             "Agent",
@@ -175,7 +177,10 @@ fn render(page: &mut TextWriter, found: &Findings) -> io::Result<()> {
                 if meaning.is_empty() { String::new() } else { format!("{word}: {meaning}") },
             )?;
         }
-        page.field("Digest", if agent.digest == Digest::Absent { "" } else { digest(agent) })?;
+        page.field(
+            "Digest",
+            if agent.digest == DigestStatus::Absent { "" } else { digest(agent) },
+        )?;
         agent.card.iter().try_for_each(|seen| signature::render(page, seen))?;
         page.gap()?;
     }
@@ -186,7 +191,7 @@ fn render(page: &mut TextWriter, found: &Findings) -> io::Result<()> {
 }
 
 /// The value for the JSON output and its explanation, unless there is nothing to say.
-fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
+fn dnssec(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
     match agent.dnssec {
         None => ("absent", ""),
         Some(Dnssec::Secure) => ("secure", "the records are signed, under the trust anchor"),
@@ -197,7 +202,7 @@ fn dnssec(agent: &Agent) -> (&'static str, &'static str) {
     }
 }
 
-fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
+fn key_proof(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
     match agent.key_proof {
         None => ("absent", ""),
         Some(EndpointProof::Unbound) => {
@@ -207,10 +212,10 @@ fn key_proof(agent: &Agent) -> (&'static str, &'static str) {
     }
 }
 
-fn digest(agent: &Agent) -> &'static str {
+fn digest(agent: &DiscoveredAgent) -> &'static str {
     match agent.digest {
-        Digest::Absent => "absent",
-        Digest::Verified => "verified",
-        Digest::Unchecked => "unchecked",
+        DigestStatus::Absent => "absent",
+        DigestStatus::Verified => "verified",
+        DigestStatus::Unchecked => "unchecked",
     }
 }

@@ -1,7 +1,7 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
 use duta_config::file::Config;
-use duta_discovery::{Domain, Published, card_digest, zone};
+use duta_discovery::{DnsDomain, ZoneAgent, card_digest, zone};
 use duta_store::Location;
 use duta_trust::{KeyFile, KeyPurpose};
 use url::Url;
@@ -18,7 +18,7 @@ pub(crate) struct RecordsFlags {
     config: ConfigFlags,
     /// The domain that people will search [default: public_url's host]
     #[arg(long)]
-    domain: Option<Domain>,
+    domain: Option<DnsDomain>,
     /// The one agent that the AID record names [default: the agent at `/`]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -61,7 +61,7 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
             ),
             false => None,
         };
-        agents.push(Published { name, card, card_url, digest });
+        agents.push(ZoneAgent { name, card, card_url, digest });
     }
 
     let names = Vec::from_iter(agents.iter().map(|it| it.name)).join(" or ");

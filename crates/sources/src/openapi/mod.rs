@@ -43,7 +43,7 @@ struct ApiSettings {
 /// What the skills of one API share.
 struct SharedApi {
     settings: ApiSettings,
-    operations: Vec<Operation>,
+    operations: Vec<ApiOperation>,
 }
 
 /// What one skill calls.
@@ -57,7 +57,7 @@ struct SkillTarget {
 }
 
 /// A skill for each of `operations`. It is read-only if the method is.
-fn skills(mut operations: Vec<Operation>, settings: ApiSettings) -> Vec<Skill> {
+fn skills(mut operations: Vec<ApiOperation>, settings: ApiSettings) -> Vec<Skill> {
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
     let described = Vec::from_iter(
         operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
@@ -105,7 +105,7 @@ fn with_job_rules(skill: Skill, rules: &Arc<JobRules>) -> Result<Skill, String> 
     Ok(SkillDefinition { job_canceler: Some(target), ..skill }.into_skill())
 }
 
-fn profile(operation: &mut Operation) -> SkillProfile {
+fn profile(operation: &mut ApiOperation) -> SkillProfile {
     let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
     let description = summary(&std::mem::take(&mut operation.description), DESCRIPTION_CHARS);
     let mut profile = SkillProfile::new(&operation.id, description, policy);
@@ -121,7 +121,7 @@ fn profile(operation: &mut Operation) -> SkillProfile {
 }
 
 impl SkillTarget {
-    fn operation(&self) -> &Operation {
+    fn operation(&self) -> &ApiOperation {
         &self.source.operations[self.index]
     }
 }

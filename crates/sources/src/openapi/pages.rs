@@ -1,7 +1,7 @@
 //! Tells the caller that a result is only a page of a list, and how to ask for the next.
 
 use duta_engine::{Failure, Outcome};
-use duta_openapi::{Next, Page, Reply};
+use duta_openapi::{ApiReply, ListPage, NextPage};
 use duta_skills::{MAX_PAGES, PAGES};
 use duta_types::{ExactJson, Json};
 use serde_json::{Value, json};
@@ -14,21 +14,21 @@ use super::deliver::ResultNotice;
 /// The pages that a result is made of.
 pub(super) struct PageSummary {
     /// The last page, except that `items` counts all pages and `is_first` is that of the first page.
-    pub(super) page: Page,
+    pub(super) page: ListPage,
     pub(super) count: u32,
     /// Why no more were gathered, if it was not for the number that was asked for.
     pub(super) stop_reason: Option<String>,
 }
 
 impl PageSummary {
-    pub(super) fn of(page: Page) -> Self {
+    pub(super) fn of(page: ListPage) -> Self {
         Self { page, count: 1, stop_reason: None }
     }
 }
 
 impl ApiCall<'_> {
     /// Delivers a reply, which may be one page of a list, with as many more as were asked for.
-    pub(super) async fn deliver_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn deliver_page(&self, reply: ApiReply) -> Result<Outcome, Failure> {
         if self.pages > 1 && self.is_read_only {
             return Box::pin(self.gather(reply)).await;
         }
@@ -37,7 +37,7 @@ impl ApiCall<'_> {
     }
 
     /// Delivers the result of a job. If that is a page, the next one is another skill's to read.
-    pub(super) async fn deliver_result_page(&self, reply: Reply) -> Result<Outcome, Failure> {
+    pub(super) async fn deliver_result_page(&self, reply: ApiReply) -> Result<Outcome, Failure> {
         let source = &self.target.source;
         if let Some((index, input)) =
             source.published_reader(&reply.url, &self.input.value, self.published)
@@ -48,7 +48,7 @@ impl ApiCall<'_> {
                 .await;
         }
         let mut page = self.operation().page(&ExactJson::default(), &reply, None);
-        page.next = page.next.map(|next| Next { input: None, link: None, ..next });
+        page.next = page.next.map(|next| NextPage { input: None, link: None, ..next });
         self.deliver(reply, self.notice(&PageSummary::of(page))).await
     }
 

@@ -1,7 +1,7 @@
 //! Cancels a job at its API, when its task is canceled.
 
 use duta_engine::{Caller, Failure};
-use duta_openapi::{Context, Reply};
+use duta_openapi::{ApiCallContext, ApiReply};
 use duta_skills::JobCanceler;
 use duta_types::{Exact, Json};
 use futures_util::future::BoxFuture;
@@ -32,7 +32,10 @@ impl SkillTarget {
         let input = input.and_then(|input| ExactJson::parse(input).ok());
         let Some((index, input)) = self.canceler().zip(input) else { return false };
         let caller = caller.filter(|caller| caller.is_signed_in());
-        let context = Context { caller: caller.map(|caller| caller.name()), ..Context::default() };
+        let context = ApiCallContext {
+            caller: caller.map(|caller| caller.name()),
+            ..ApiCallContext::default()
+        };
         let operation = &self.source.operations[index];
         let is_canceled = self.source.request(operation, &input, None, context).await.is_ok();
         if !is_canceled {
@@ -47,7 +50,7 @@ impl ApiCall<'_> {
     /// stopped turn has, and cancels the job that nobody would follow.
     pub(in crate::openapi) async fn send_cancelably(
         &self,
-    ) -> Result<Result<Reply, ApiRequestError>, Failure> {
+    ) -> Result<Result<ApiReply, ApiRequestError>, Failure> {
         let mut sending = std::pin::pin!(self.send(self.input));
         tokio::select! {
             sent = &mut sending => return Ok(sent),
