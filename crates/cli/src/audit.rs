@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
-use duta_store::Location;
+use duta_store::StoreLocation;
 use duta_trust::audit::{Filter, Flaw, Hash, Proof, Verifier};
 use duta_trust::{Jwk, JwkSet};
 use duta_types::Timestamp;
@@ -67,7 +67,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
     }
 }
 
-async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
+async fn export(from: &StoreLocation, filter: Filter) -> Result<(), Problem> {
     let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
     let exported = duta_store::export_audit(from, filter, |line| {
         let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
@@ -81,7 +81,7 @@ async fn export(from: &Location, filter: Filter) -> Result<(), Problem> {
     out.flush().map_err(|error| format!("cannot write the export: {error}").into())
 }
 
-async fn verify_store(store: &Location, mut verifier: Verifier) -> Result<Proof, Problem> {
+async fn verify_store(store: &StoreLocation, mut verifier: Verifier) -> Result<Proof, Problem> {
     let mut flaw = None;
     let read = duta_store::export_audit(store, Filter::default(), |line| {
         verifier.take(line).map_err(|found| io::Error::other(flaw.insert(found).to_string()))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use duta_store::{DatabaseUrl, Location};
+use duta_store::{DatabaseUrl, StoreLocation};
 use duta_trust::gitignore::ignore_file;
 
 use crate::config::{Config, FILE_NAME};
@@ -64,7 +64,7 @@ pub(crate) struct StoreFlags {
 }
 
 impl StoreFlags {
-    pub(crate) fn location(&self) -> Result<Location, Problem> {
+    pub(crate) fn location(&self) -> Result<StoreLocation, Problem> {
         // A data directory that is named alone is meant, whatever ./duta.toml says.
         let (directory, database) = self.resolve(self.data_dir.is_none())?;
         if database.is_none() && self.resolve(true).is_ok_and(|(_, served)| served.is_some()) {
@@ -74,7 +74,7 @@ impl StoreFlags {
                 directory.display()
             ));
         }
-        Ok(database.map_or(Location::Directory(directory), Location::Database))
+        Ok(database.map_or(StoreLocation::Directory(directory), StoreLocation::Database))
     }
 
     fn resolve(&self, may_assume_config: bool) -> Result<(PathBuf, Option<DatabaseUrl>), Problem> {
@@ -110,7 +110,7 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
         Command::Erase { caller, everything, no_rewrite, store } => {
             let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
             let store = store.location()?;
-            if let (Location::Database(_), Ok(file)) = (&store, left_over)
+            if let (StoreLocation::Database(_), Ok(file)) = (&store, left_over)
                 && file.exists()
             {
                 note(format_args!(

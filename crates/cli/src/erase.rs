@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use duta_engine::ErasedTask;
-use duta_engine::store::Entry;
+use duta_engine::store::StoredDocument;
 use duta_pay::ap2::EVIDENCE;
 use duta_pay::book::{self, DEBTORS, Debtor, PAYMENTS, Payment};
-use duta_store::{Amendment, Location};
+use duta_store::{Amendment, StoreLocation};
 use duta_types::Timestamp;
 
 use crate::data::count;
@@ -23,7 +23,7 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(4);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Erasure<'a> {
-    pub(crate) store: &'a Location,
+    pub(crate) store: &'a StoreLocation,
     pub(crate) caller: &'a str,
     /// Whether payments and the audit trail lose the caller too.
     pub(crate) everything: bool,
@@ -63,7 +63,7 @@ impl Erasure<'_> {
         let entries = loop {
             let mut entries = Vec::new();
             // A store keeps times to the millisecond.
-            let is_own = |it: &Entry| it.is_open || it.time.millis() >= start.millis();
+            let is_own = |it: &StoredDocument| it.is_open || it.time.millis() >= start.millis();
             read_book(self.store, ErasedTask::BOOK, false, |entry| {
                 entries.extend(Some(entry).filter(is_own));
                 Ok(())
@@ -84,9 +84,8 @@ impl Erasure<'_> {
             tokio::time::sleep(STOPPING_TIME).await;
         }
         for entry in entries {
-            let ErasedTask { task_id, agent, is_canceled, .. } =
-                serde_json::from_str(&entry.document)
-                    .map_err(|why| format!("cannot read {}: {why}", entry.key))?;
+            let ErasedTask { task_id, agent, is_canceled, .. } = serde_json::from_str(&entry.json)
+                .map_err(|why| format!("cannot read {}: {why}", entry.key))?;
             let work = format!("upstream task or job of {task_id}, on the agent `{agent}`");
             match is_canceled {
                 Some(true) => say(format_args!("Canceled the {work}.")),
@@ -119,7 +118,7 @@ impl Erasure<'_> {
             while let Some(entry) = current.take()
                 && !self.amend_payment(&entry).await?
             {
-                let read = duta_store::entry(self.store, &entry.key).await;
+                let read = duta_store::document(self.store, &entry.key).await;
                 current = read.map_err(|why| why.to_string())?;
             }
         }
@@ -127,7 +126,7 @@ impl Erasure<'_> {
     }
 
     /// False if it has changed since it was read.
-    async fn amend_payment(&self, entry: &Entry) -> Result<bool, Problem> {
+    async fn amend_payment(&self, entry: &StoredDocument) -> Result<bool, Problem> {
         let mut payment = Payment::of(entry).map_err(|why| why.to_string())?;
         let mut amendment = Amendment::default();
         match payment.abandon() {
@@ -147,7 +146,7 @@ impl Erasure<'_> {
         // A debtor's key is a digest of a name or a wallet, which whoever knows those could match.
         let mut amendment = Amendment::default();
         read_book(self.store, DEBTORS, false, |entry| {
-            let debtor: Debtor = serde_json::from_str(&entry.document).unwrap_or_default();
+            let debtor: Debtor = serde_json::from_str(&entry.json).unwrap_or_default();
             if debtor.payments.iter().all(|id| payments.contains(id)) {
                 amendment.deleted.push(entry.key);
             }

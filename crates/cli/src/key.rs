@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::Subcommand;
 use duta::ApiKey;
-use duta_store::{Database, DatabaseUrl, Location};
+use duta_store::{Database, DatabaseUrl, StoreLocation};
 use duta_trust::{JwkSet, KeyFile, Keyring, Keys, Purpose, SigningKey};
 
 use crate::data::StoreFlags;
@@ -49,15 +49,15 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
 }
 
 /// The keys that a server signs with. A data directory that has none gets new ones.
-pub(crate) async fn keyring(location: &Location) -> Result<Arc<Keyring>, Problem> {
+pub(crate) async fn keyring(location: &StoreLocation) -> Result<Arc<Keyring>, Problem> {
     match location {
-        Location::Directory(directory) => {
+        StoreLocation::Directory(directory) => {
             if !KeyFile::exists(directory) {
                 note(format_args!("Making new keys in {}", directory.display()));
             }
             Ok(KeyFile::open(directory).map_err(|why| why.to_string())?.keyring())
         }
-        Location::Database(url) => Ok(change_shared(url, |_| {}).await?.into()),
+        StoreLocation::Database(url) => Ok(change_shared(url, |_| {}).await?.into()),
     }
 }
 
@@ -69,16 +69,16 @@ async fn change_shared(
     changed.await.map_err(|error| error.to_string().into())
 }
 
-async fn rotate(location: &Location, overlap: Duration) -> Result<(), Problem> {
+async fn rotate(location: &StoreLocation, overlap: Duration) -> Result<(), Problem> {
     let keys = match location {
-        Location::Directory(directory) if !KeyFile::exists(directory) => {
+        StoreLocation::Directory(directory) if !KeyFile::exists(directory) => {
             let fix = "a server makes them at its first start. Name its --config or --data-dir";
             return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
         }
-        Location::Directory(directory) => {
+        StoreLocation::Directory(directory) => {
             KeyFile::rotate(directory, overlap).map_err(|error| error.to_string())?
         }
-        Location::Database(url) => {
+        StoreLocation::Database(url) => {
             let keys = change_shared(url, |keys| keys.rotate(SystemTime::now(), overlap)).await?;
             tokio::time::sleep(REPLICAS_FOLLOW).await;
             keys

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use duta_store::{Accepted, DatabaseUrl, Location, Salvage};
+use duta_store::{AcceptedLoss, DatabaseUrl, SalvageReport, StoreLocation};
 
 use crate::data::{KEEP_IT_SAFE, count};
 use crate::problem::{Problem, say};
@@ -12,10 +12,10 @@ use crate::problem::{Problem, say};
 const INCOMPLETE: u8 = 3;
 
 /// If the store is damaged, saves what is readable to `file`, and fails with what is not.
-pub(crate) async fn salvage_if_damaged(from: &Location, file: &Path) -> Result<(), Problem> {
-    let Location::Directory(directory) = from else { return Ok(()) };
+pub(crate) async fn salvage_if_damaged(from: &StoreLocation, file: &Path) -> Result<(), Problem> {
+    let StoreLocation::Directory(directory) = from else { return Ok(()) };
     let salvage = duta_store::salvage(directory, file).await.map_err(|error| error.to_string())?;
-    let Some(Salvage { tasks, damage, losses }) = salvage else { return Ok(()) };
+    let Some(SalvageReport { tasks, damage, losses }) = salvage else { return Ok(()) };
     duta_trust::gitignore::ignore_file(file);
     let file = file.display();
     say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", count(tasks)));
@@ -39,9 +39,13 @@ pub(crate) async fn accept(
     let store = database.map_or_else(|| directory.display().to_string(), DatabaseUrl::to_string);
     let risk = "A message whose task is lost can take effect again.";
     say(match accepted.map_err(|error| error.to_string())? {
-        Accepted::EmptyStore => format!("There is now an empty store in {store}. {risk}"),
-        Accepted::LostCommits => format!("A server will now go on with {store} as it is. {risk}"),
-        Accepted::Nothing => format!("No loss keeps a server from {store}. Nothing is changed."),
+        AcceptedLoss::EmptyStore => format!("There is now an empty store in {store}. {risk}"),
+        AcceptedLoss::LostCommits => {
+            format!("A server will now go on with {store} as it is. {risk}")
+        }
+        AcceptedLoss::Nothing => {
+            format!("No loss keeps a server from {store}. Nothing is changed.")
+        }
     });
     Ok(())
 }

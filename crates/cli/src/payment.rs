@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Subcommand, ValueEnum};
-use duta_engine::store::{Entry, Leaf};
+use duta_engine::store::{DocumentQuery, StoredDocument};
 use duta_pay::ap2::{Bundle, EVIDENCE, Findings};
 use duta_pay::book::{self, PAYMENTS, Payment, State};
-use duta_store::{Amendment, Location};
+use duta_store::{Amendment, StoreLocation};
 
 use crate::audit::pins;
 use crate::call::one_line;
@@ -90,14 +90,15 @@ pub(crate) async fn run(command: Command) -> Result<(), Problem> {
 
 /// Gives `take` each entry of a book, the newest first.
 pub(crate) async fn read_book(
-    store: &Location,
+    store: &StoreLocation,
     book: &str,
     only_open: bool,
-    mut take: impl FnMut(Entry) -> Result<(), Problem>,
+    mut take: impl FnMut(StoredDocument) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let mut leaf = Leaf { book: book.to_owned(), only_open, after: None, limit: PAGE };
+    let mut leaf =
+        DocumentQuery { collection: book.to_owned(), only_open, after: None, limit: PAGE };
     loop {
-        let page = duta_store::entries(store, &leaf).await.map_err(|why| why.to_string())?;
+        let page = duta_store::documents(store, &leaf).await.map_err(|why| why.to_string())?;
         leaf.after = page.get(usize::from(PAGE) - 1).map(|last| (last.time, last.key.clone()));
         page.into_iter().try_for_each(&mut take)?;
         if leaf.after.is_none() {
@@ -106,7 +107,7 @@ pub(crate) async fn read_book(
     }
 }
 
-async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Problem> {
+async fn list(store: &StoreLocation, only_open: bool, is_json: bool) -> Result<(), Problem> {
     let mut is_empty = true;
     read_book(store, PAYMENTS, only_open, |entry| {
         let payment = Payment::of(&entry).map_err(|why| why.to_string())?;
@@ -117,7 +118,7 @@ async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Pr
             "{time}  {:11}  {id}  {sum}  from {payer} ({caller})  for {skill}, task {task_id}  {reference} {reason}",
             state.name()
         );
-        say(if is_json { entry.document } else { one_line(line.trim_end()) });
+        say(if is_json { entry.json } else { one_line(line.trim_end()) });
         is_empty = false;
         Ok(())
     })
@@ -131,7 +132,7 @@ async fn list(store: &Location, only_open: bool, is_json: bool) -> Result<(), Pr
 }
 
 async fn resolve(
-    store: &Location,
+    store: &StoreLocation,
     id: &str,
     decision: Decision,
     transaction: Option<&str>,
@@ -143,7 +144,7 @@ async fn resolve(
         Decision::Refunded => State::Refunded,
     };
     loop {
-        let entry = duta_store::entry(store, &book::key(PAYMENTS, id)).await;
+        let entry = duta_store::document(store, &book::key(PAYMENTS, id)).await;
         let entry = (entry.map_err(|why| why.to_string())?)
             .ok_or_else(|| format!("{store} has no payment {id:?}; see `duta payment list`"))?;
         let mut payment = Payment::of(&entry).map_err(|why| why.to_string())?;
@@ -157,12 +158,13 @@ async fn resolve(
     }
 }
 
-async fn export(store: &Location, id: &str) -> Result<(), Problem> {
-    let entry =
-        duta_store::entry(store, &book::key(EVIDENCE, id)).await.map_err(|why| why.to_string())?;
+async fn export(store: &StoreLocation, id: &str) -> Result<(), Problem> {
+    let entry = duta_store::document(store, &book::key(EVIDENCE, id))
+        .await
+        .map_err(|why| why.to_string())?;
     let entry = entry
         .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
-    let mut bundle = Bundle::of_entry(&entry.document).map_err(|why| format!("{id}: {why}"))?;
+    let mut bundle = Bundle::of_entry(&entry.json).map_err(|why| format!("{id}: {why}"))?;
     let exported = duta_store::export_audit(store, bundle.filter(), |line| {
         bundle.audit.push(String::from_utf8_lossy(line).into_owned());
         Ok(())

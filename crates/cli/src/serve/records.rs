@@ -1,7 +1,7 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
 use duta_discovery::{Domain, Published, card_digest, zone};
-use duta_store::Location;
+use duta_store::StoreLocation;
 use duta_trust::{KeyFile, Purpose};
 use url::Url;
 
@@ -80,7 +80,7 @@ pub(crate) async fn run(flags: Flags) -> Result<(), Problem> {
     let keys = match location(&config) {
         _ if !flags.endpoint_key => None,
         // New keys, made away from the server, would hide the agent from all who check them.
-        Location::Directory(directory) if !KeyFile::exists(&directory) => {
+        StoreLocation::Directory(directory) if !KeyFile::exists(&directory) => {
             let fix = "run this where the server has been started";
             return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
         }
@@ -96,7 +96,7 @@ fn left_out<T>(why: &str) -> Option<T> {
     None
 }
 
-fn location(config: &Config) -> Location {
-    let directory = || Location::Directory(config.data_dir().to_owned());
-    config.database.as_ref().map_or_else(directory, |url| Location::Database(url.0.clone()))
+fn location(config: &Config) -> StoreLocation {
+    let directory = || StoreLocation::Directory(config.data_dir().to_owned());
+    config.database.as_ref().map_or_else(directory, |url| StoreLocation::Database(url.0.clone()))
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::Turn;
 use crate::TaskId;
-use crate::store::{Entry, StoreError};
+use crate::store::{StoreError, StoredDocument};
 
 /// The SHA-256 of `names` with a NUL between each two, in lower-case hexadecimal. That is safe as a
 /// file name on any system. Only the first name may itself hold a NUL.
@@ -41,12 +41,12 @@ impl Turn {
     }
 
     /// The entry with this key.
-    pub async fn entry(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        self.engine.0.store.entry(key).await
+    pub async fn entry(&self, key: &str) -> Result<Option<StoredDocument>, StoreError> {
+        self.engine.0.store.document(key).await
     }
 
     /// Stores `entry`, with no audit record. False if it is not the next version of its key.
-    pub async fn post(&self, entry: Entry) -> Result<bool, StoreError> {
-        self.engine.0.store.post(vec![entry], Vec::new()).await
+    pub async fn post(&self, entry: StoredDocument) -> Result<bool, StoreError> {
+        self.engine.0.store.put_documents(vec![entry], Vec::new()).await
     }
 }

@@ -4,7 +4,7 @@ use duta_trust::audit::{Filter, is_erased};
 use duta_types::{Error, Json};
 use serde::Serialize;
 
-use crate::store::Place;
+use crate::store::AuditPosition;
 use crate::{Engine, TaskId};
 
 const PAGE_RECORDS: usize = 100;
@@ -29,16 +29,17 @@ impl Engine {
         filter: &Filter,
         next: Option<&str>,
     ) -> Result<AuditPage, Error> {
-        let next = next.map(|next| next.parse().map(Place)).transpose();
+        let next = next.map(|next| next.parse().map(AuditPosition)).transpose();
         let next = next.map_err(|_| Error::field("next", "is not that of a page"))?;
         // A record is made a moment before its link.
-        let until =
-            filter.until.map(|until| Place::at(until.after(std::time::Duration::from_secs(1))));
-        let mut before = next.or(until).unwrap_or(Place::END).min(Place::END);
+        let until = filter
+            .until
+            .map(|until| AuditPosition::at(until.after(std::time::Duration::from_secs(1))));
+        let mut before = next.or(until).unwrap_or(AuditPosition::END).min(AuditPosition::END);
         let floor = filter.since.max(filter.task.as_deref().and_then(TaskId::time_of));
-        let (floor, mut records) = (floor.map_or(Place(0), Place::at), Vec::new());
+        let (floor, mut records) = (floor.map_or(AuditPosition(0), AuditPosition::at), Vec::new());
         for read in 0..READS {
-            let links = self.0.store.links(before, FIRST_READ_BYTES << read).await?;
+            let links = self.0.store.audit_links(before, FIRST_READ_BYTES << read).await?;
             let is_last = links.last().is_none_or(|(place, _)| *place < floor);
             for (place, link) in links.iter().take_while(|(place, _)| *place >= floor) {
                 if records.len() >= PAGE_RECORDS {

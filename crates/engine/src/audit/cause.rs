@@ -8,7 +8,7 @@ use duta_types::{Operation, Timestamp, Trace};
 use crate::caller::Grants;
 use crate::log::Ledger;
 use crate::oversight::state_label;
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::{Call, Caller, Engine, Owner};
 
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl Engine {
     pub(crate) fn record_on(
         &self,
         Cause { operation, caller, skill, trace }: &Cause,
-        head: &Head,
+        head: &TaskHead,
         tasks_trace: Option<&Trace>,
         outcome: &str,
     ) -> Vec<u8> {

@@ -63,7 +63,7 @@ impl Engine {
         let is_stored = refusal.kind != ErrorKind::Unavailable
             && self.0.store.is_healthy()
             && self.0.refusals.lock().take_turn(refusal.sender(), Instant::now())
-            && self.0.store.record(refusal.line(None)).await.is_ok();
+            && self.0.store.append_audit(refusal.line(None)).await.is_ok();
         if !is_stored {
             self.0.refusals.lock().count(refusal, 1);
         }
@@ -80,7 +80,7 @@ impl Engine {
         let counts = take(&mut self.0.refusals.lock().counts);
         let lines = counts.values().flat_map(|(first, count)| first.line(Some(*count)));
         let records = Vec::from_iter(lines);
-        if !records.is_empty() && self.0.store.record(records).await.is_err() {
+        if !records.is_empty() && self.0.store.append_audit(records).await.is_err() {
             let mut refusals = self.0.refusals.lock();
             counts.into_values().for_each(|(first, count)| refusals.count(first, count));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::id::time_of_key;
-use crate::store::{Place, StoreError};
+use crate::store::{AuditPosition, StoreError};
 use crate::{Store, TaskId};
 
 const READ_BYTES: usize = 1 << 20;
@@ -16,7 +16,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub(crate) struct AuditedSkills {
     /// Every link from here on has been read.
-    reached: Place,
+    reached: AuditPosition,
     by_task: BTreeMap<u64, Vec<String>>,
 }
 
@@ -31,7 +31,7 @@ struct Record<'a> {
 
 impl AuditedSkills {
     pub(crate) fn new() -> Self {
-        Self { reached: Place::END, by_task: BTreeMap::new() }
+        Self { reached: AuditPosition::END, by_task: BTreeMap::new() }
     }
 
     /// Reads back far enough for the tasks with these keys, and forgets all newer ones.
@@ -41,10 +41,10 @@ impl AuditedSkills {
         keys: RangeInclusive<u64>,
     ) -> Result<(), StoreError> {
         self.by_task.split_off(&(keys.end() + 1));
-        let floor = Place::at(time_of_key(*keys.start()).before(CLOCK_SKEW));
+        let floor = AuditPosition::at(time_of_key(*keys.start()).before(CLOCK_SKEW));
         while self.reached > floor {
-            let links = store.links(self.reached, READ_BYTES).await?;
-            self.reached = links.last().map_or(Place(0), |(place, _)| *place);
+            let links = store.audit_links(self.reached, READ_BYTES).await?;
+            self.reached = links.last().map_or(AuditPosition(0), |(place, _)| *place);
             let lines = links.iter().flat_map(|(_, link)| link.lines());
             for record in lines.filter_map(|line| serde_json::from_slice::<Record<'_>>(line).ok()) {
                 let id = TaskId::parse(record.task_id).filter(|id| id.key <= *keys.end());

@@ -39,7 +39,7 @@ impl Recorder for Errand {
         });
         Box::pin(async move {
             if !line.is_empty() {
-                self.engine.0.store.record(line).await?;
+                self.engine.0.store.append_audit(line).await?;
             }
             Ok(())
         })

@@ -11,7 +11,7 @@ use super::rules::Clearance;
 use super::{Engine, parse_id, stopping};
 use crate::audit::Cause;
 use crate::log::{End, Frozen, Ledger, Notes, Run};
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::{Caller, TaskId};
 
 /// Inputs can be large, so a list is cut short once it has this many bytes of them.
@@ -138,7 +138,7 @@ impl Engine {
     }
 }
 
-fn describe(head: Head) -> Option<Approval> {
+fn describe(head: TaskHead) -> Option<Approval> {
     let Frozen { run, input, sent_with } = *Notes::decode(&head.notes).ok()?.frozen?;
     let caller = Caller::restored(head.owner, run.grants);
     Some(Approval {

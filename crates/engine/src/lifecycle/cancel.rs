@@ -10,7 +10,7 @@ use super::supervise::CLEAN_UP_TIME;
 use super::{Call, Engine, state_name};
 use crate::audit::{Cause, Errand};
 use crate::log::{End, Ledger, Notes};
-use crate::store::{CommitError, Head, Signal, StoreError};
+use crate::store::{CommitError, ReplicaSignal, StoreError, TaskHead};
 use crate::{Books, Caller};
 
 /// Each try that fails has lost a race with another replica.
@@ -66,7 +66,7 @@ impl Engine {
             let message = format!("the task is already {}", state_name(head.state));
             return Err(Error::new(ErrorKind::TaskNotCancelable, message));
         } else if self
-            .signal(head, Signal::Cancel(head.owner.clone(), cause.encode_cancel()))
+            .signal(head, ReplicaSignal::Cancel(head.owner.clone(), cause.encode_cancel()))
             .await?
         {
             return Ok(None);
@@ -135,7 +135,7 @@ impl Engine {
     }
 }
 
-fn check_cancelable(head: &Head) -> Result<(), Error> {
+fn check_cancelable(head: &TaskHead) -> Result<(), Error> {
     if Notes::decode(&head.notes)?.uncancelable {
         let message = "the task is paid for, and its work or its settlement has begun, so it can no \
                        longer be canceled; follow it to its end";

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::latest::Latest;
 use crate::audit::Cause;
-use crate::store::{CommitError, Write};
+use crate::store::{CommitError, TaskWrite};
 use crate::{Engine, Owner, Scopes};
 
 /// A turn lets go of its task within a commit or two, unless the store is failing or it is protected.
@@ -205,7 +205,7 @@ impl Writer {
     pub(super) async fn commit(
         &self,
         engine: &Engine,
-        write: Box<Write>,
+        write: Box<TaskWrite>,
     ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         let (owner, scopes) = (write.head.owner.clone(), write.head.scopes.clone());

@@ -20,7 +20,9 @@ use super::{Call, Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
 use crate::audit::Cause;
 use crate::log::{End, Ledger, TooLarge};
-use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
+use crate::store::{
+    Cluster, CommitError, IdempotencyKey, QuotaCharge, ReplicaLease, TaskWrite, WebhookRegistration,
+};
 use crate::telemetry::Span;
 use crate::{AnyAgent, TaskId, Turn};
 
@@ -64,10 +66,10 @@ pub(super) struct Driver {
     /// That of the first commit, and after it that of the turn's end.
     cause: Cause,
     permit: Option<Permit>,
-    claim: Option<Claim>,
-    charge: Option<Charge>,
-    webhook: Option<Box<Registration>>,
-    lease: Option<Lease>,
+    claim: Option<IdempotencyKey>,
+    charge: Option<QuotaCharge>,
+    webhook: Option<Box<WebhookRegistration>>,
+    lease: Option<ReplicaLease>,
     /// Whether the turn is in the store. Until it is, a failed commit simply refuses the call.
     accepted: bool,
     sender: Option<(Answer, oneshot::Sender<Answered>)>,
@@ -99,15 +101,15 @@ impl Driver {
         }
     }
 
-    pub(super) fn claiming(self, claim: Option<Claim>) -> Self {
+    pub(super) fn claiming(self, claim: Option<IdempotencyKey>) -> Self {
         Self { claim, ..self }
     }
 
-    pub(super) fn charging(self, charge: Option<Charge>) -> Self {
+    pub(super) fn charging(self, charge: Option<QuotaCharge>) -> Self {
         Self { charge, ..self }
     }
 
-    pub(super) fn registering(self, webhook: Option<Box<Registration>>) -> Self {
+    pub(super) fn registering(self, webhook: Option<Box<WebhookRegistration>>) -> Self {
         Self { webhook, ..self }
     }
 
@@ -266,7 +268,7 @@ impl Driver {
 
     async fn commit(&mut self) -> Result<(), Lost> {
         let mut write = Box::new(self.ledger.take_write());
-        (write.claim, write.webhook) = (self.claim.take(), self.webhook.take());
+        (write.idempotency_key, write.webhook) = (self.claim.take(), self.webhook.take());
         write.charge = self.charge.take();
         if self.cause.operation != END_TURN || !write.head.running {
             write.audit = self.engine.record_change(&self.cause, &self.ledger);
@@ -283,7 +285,7 @@ impl Driver {
                 self.accepted = true;
                 return Ok(());
             }
-            Err(CommitError::Claimed(first)) => Refusal::Repeat(first),
+            Err(CommitError::KeyHeld(first)) => Refusal::Repeat(first),
             Err(error) => Refusal::Error(self.engine.refusal(error)),
         };
         self.refuse(refusal);
@@ -292,7 +294,7 @@ impl Driver {
 
     /// Commits events of an accepted turn, however long that takes: the work may have had effects,
     /// so its result must not be lost to a disk that is full for a while.
-    async fn persist(&mut self, write: Box<Write>) -> Result<(), Lost> {
+    async fn persist(&mut self, write: Box<TaskWrite>) -> Result<(), Lost> {
         loop {
             match self.write(write.clone()).await {
                 Ok(()) => return Ok(()),
@@ -318,7 +320,7 @@ impl Driver {
     }
 
     /// Commits `write`. Its outcome is waited for however long it is in doubt, but not by the sender.
-    async fn write(&mut self, write: Box<Write>) -> Result<(), CommitError> {
+    async fn write(&mut self, write: Box<TaskWrite>) -> Result<(), CommitError> {
         let mut commit = pin!(self.writer.commit(&self.engine, write));
         tokio::select! {
             biased;

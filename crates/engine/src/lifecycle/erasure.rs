@@ -16,7 +16,7 @@ use super::supervise::CLEAN_UP_TIME;
 use crate::agent::CancelReport;
 use crate::audit::Errand;
 use crate::log::Notes;
-use crate::store::{Entry, Head, Leaf, StoreError};
+use crate::store::{DocumentQuery, StoreError, StoredDocument, TaskHead};
 use crate::{Caller, Owner, Released, TaskId};
 
 /// What stands in a record where a caller's name has been erased.
@@ -62,7 +62,7 @@ impl ErasedTask {
 
     /// The entry to leave in place of a task that has not ended. It is open while there is work
     /// elsewhere to cancel.
-    pub fn entry_for(head: &Head) -> Entry {
+    pub fn entry_for(head: &TaskHead) -> StoredDocument {
         let Notes { bookmark, run, .. } = Notes::decode(&head.notes).unwrap_or_default();
         // Other bookmarks than an upstream's hold the caller's content, and nothing to cancel.
         let names_upstream = |bookmark: &Json| {
@@ -80,16 +80,16 @@ impl ErasedTask {
         task.entry(1, Timestamp::now())
     }
 
-    fn entry(&self, version: u32, time: Timestamp) -> Entry {
+    fn entry(&self, version: u32, time: Timestamp) -> StoredDocument {
         let is_open = self.remote.is_some();
-        Entry {
+        StoredDocument {
             key: format!("{}/{}", Self::BOOK, self.task_id),
-            book: Self::BOOK.to_owned(),
+            collection: Self::BOOK.to_owned(),
             version,
             time,
             expires: Timestamp::now().after(if is_open { KEPT_OPEN } else { KEPT_CLOSED }),
             is_open,
-            document: serde_json::to_string(self).expect("strings always serialise"),
+            json: serde_json::to_string(self).expect("strings always serialise"),
         }
     }
 }
@@ -106,17 +106,18 @@ impl Engine {
 
     async fn heed_erasures(&self) -> Result<(), StoreError> {
         let book = ErasedTask::BOOK.to_owned();
-        let mut leaf = Leaf { book, only_open: false, after: None, limit: BATCH };
+        let mut leaf =
+            DocumentQuery { collection: book, only_open: false, after: None, limit: BATCH };
         loop {
-            let page = self.0.store.entries(leaf.clone()).await?;
+            let page = self.0.store.documents(leaf.clone()).await?;
             futures_util::future::try_join_all(page.iter().map(|it| self.heed_erasure(it))).await?;
             let Some(last) = page.get(usize::from(BATCH) - 1) else { return Ok(()) };
             leaf.after = Some((last.time, last.key.clone()));
         }
     }
 
-    async fn heed_erasure(&self, entry: &Entry) -> Result<(), StoreError> {
-        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.document) else {
+    async fn heed_erasure(&self, entry: &StoredDocument) -> Result<(), StoreError> {
+        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.json) else {
             return Ok(());
         };
         if let Some(cell) = TaskId::parse(&task.task_id).and_then(|id| self.0.cells.find(id.key)) {
@@ -127,11 +128,13 @@ impl Engine {
         let Some(remote) = task.remote.as_mut().filter(is_free) else { return Ok(()) };
         remote.taken = Some(now);
         let store = &self.0.store;
-        if store.post(vec![task.entry(entry.version + 1, entry.time)], Vec::new()).await?
+        if store.put_documents(vec![task.entry(entry.version + 1, entry.time)], Vec::new()).await?
             && let Some(remote) = task.remote.take()
         {
             task.is_canceled = Some(self.cancel_remote(&task, remote).await);
-            store.post(vec![task.entry(entry.version + 2, entry.time)], Vec::new()).await?;
+            store
+                .put_documents(vec![task.entry(entry.version + 2, entry.time)], Vec::new())
+                .await?;
         }
         Ok(())
     }

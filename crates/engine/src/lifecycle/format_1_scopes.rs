@@ -17,7 +17,7 @@ use super::verdict::plan;
 use crate::agent::Step;
 use crate::audit::AuditedSkills;
 use crate::log::fold;
-use crate::store::{Rescope, StoreError, Stored};
+use crate::store::{ScopeChange, StoreError, StoredTask};
 use crate::{AnyAgent, Caller, Incoming, Scopes};
 
 const BATCH: usize = 2000;
@@ -94,7 +94,7 @@ impl Engine {
                 let (key, from) = (task.head.id.key, task.head.scopes.clone());
                 let to = offered.needed_by(agent, task, audited.take(key));
                 unresolved += u64::from(to != to.unmarked() && !offered.all.is_empty());
-                changes.extend((to != from).then_some(Rescope { key, from, to }));
+                changes.extend((to != from).then_some(ScopeChange { key, from, to }));
             }
             if !changes.is_empty() {
                 store.rescope(changes).await?;
@@ -125,7 +125,7 @@ impl Offered {
     }
 
     /// What `task` needs, given the skills that the audit trail has for it.
-    fn needed_by(&self, agent: &AnyAgent, task: Stored, mut audited: Vec<String>) -> Scopes {
+    fn needed_by(&self, agent: &AnyAgent, task: StoredTask, mut audited: Vec<String>) -> Scopes {
         let (mut needed, caller) = (task.head.scopes.unmarked(), task.head.owner.clone());
         let (caller, metadata) = (Caller::bare(caller), Metadata::new());
         let mut is_known = !audited.is_empty();

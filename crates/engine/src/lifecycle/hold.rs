@@ -7,7 +7,7 @@ use duta_types::{Error, ErrorKind, Metadata, Role, SendMessageRequest};
 use super::cell::Writer;
 use super::{Call, Engine, parse_id, state_name};
 use crate::log::{Ledger, Opening};
-use crate::store::Signal;
+use crate::store::ReplicaSignal;
 use crate::{ROUND, Size, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
@@ -105,7 +105,7 @@ impl Engine {
         cell.knock();
         let writer = tokio::time::timeout(FOLLOW_UP_PATIENCE, cell.writer()).await;
         if writer.is_ok() {
-            self.signal(&head, Signal::Knock).await?;
+            self.signal(&head, ReplicaSignal::FollowUp).await?;
         }
         let stored = self.find(call, &message.task_id).await?;
         if let Some(first) = self.continued_by(call, request).await? {

@@ -44,7 +44,7 @@ pub use subscribe::{Delivery, Subscription, Until};
 use crate::audit::Refusals;
 use crate::id::Keys;
 use crate::oversight::Meters;
-use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
+use crate::store::{Cluster, CommitError, IdempotencyKey, StoreError, StoredTask, TaskHead};
 use crate::telemetry::Arrival;
 use crate::webhook::{Lanes, Senders};
 use crate::{AnyAgent, Caller, Courier, Store, TaskId, TaskLimits};
@@ -63,7 +63,7 @@ pub(crate) struct Core {
     pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
     keys: Keys,
-    /// See [`crate::store::FORMAT_1_CLAIMS`].
+    /// See [`crate::store::FORMAT_1_MARKER`].
     format_1_claims_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
     cells: Cells,
@@ -233,7 +233,7 @@ impl Engine {
     /// Whether this is the first use of what `names` name, which is remembered until `expires`.
     pub async fn claim_once(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
         let digest = Sha256::digest(serde_json::json!(names).to_string()).into();
-        Ok(self.0.store.claim(Claim { digest, expires }).await?)
+        Ok(self.0.store.take_idempotency_key(IdempotencyKey { digest, expires }).await?)
     }
 
     /// Runs `work` until the engine has drained.
@@ -279,13 +279,13 @@ impl Engine {
     }
 
     /// Loads a task that the caller may see. Any other is exactly as if it did not exist.
-    async fn find(&self, call: &Call, id: &str) -> Result<Stored, Error> {
+    async fn find(&self, call: &Call, id: &str) -> Result<StoredTask, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
         stored.filter(|stored| self.may_see(call, &stored.head)).ok_or_else(not_found)
     }
 
     /// The same, without the cost of its log.
-    pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<Head, Error> {
+    pub(crate) async fn find_head(&self, call: &Call, id: &str) -> Result<TaskHead, Error> {
         self.head_of(parse_id(id)?)
             .await?
             .filter(|head| self.may_see(call, head))
@@ -293,7 +293,7 @@ impl Engine {
     }
 
     /// The store looks up the key alone, and the rest of an id is what cannot be guessed.
-    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<Head>, Error> {
+    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<TaskHead>, Error> {
         Ok(self.0.store.head(id.key).await?.filter(|head| head.id == id))
     }
 
@@ -307,7 +307,7 @@ impl Engine {
                 format!("a task may have at most {max_webhooks} webhooks (limits.max_webhooks)"),
             ),
             CommitError::OverQuota => self.over_quota(),
-            CommitError::Fenced | CommitError::Claimed(_) => Error::new(
+            CommitError::Fenced | CommitError::KeyHeld(_) => Error::new(
                 ErrorKind::UnsupportedOperation,
                 "another call has just changed the task, and this one did not; read it anew",
             ),
@@ -330,7 +330,7 @@ impl Engine {
     /// Resolves while a commit could be in doubt for longer than a caller should wait.
     async fn store_away(&self) {
         match self.cluster() {
-            Some(cluster) => cluster.away().await,
+            Some(cluster) => cluster.until_unreachable().await,
             None => std::future::pending().await,
         }
     }

@@ -9,7 +9,7 @@ use duta_types::{
 use super::{Call, Engine, not_found};
 use crate::TaskId;
 use crate::log::{Notes, fold};
-use crate::store::{Head, Page, Query};
+use crate::store::{TaskHead, TaskPage, TaskQuery};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
 /// A page of large tasks is cut short, which the specification allows.
@@ -51,7 +51,7 @@ impl Engine {
         let mut response = ListTasksResponse::default();
         response.page_size = request.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         let opener = TaskId::parse(&request.context_id).map(|id| id.key);
-        let query = Query {
+        let query = TaskQuery {
             agent: call.agent.clone(),
             owner: call.caller.owner().clone(),
             granted: self.granted(call),
@@ -65,7 +65,7 @@ impl Engine {
         if call.caller.is_shared() && !by_address {
             return Ok(response);
         }
-        let Page { tasks, more, total } = self.0.store.list(query).await?;
+        let TaskPage { tasks, more, total } = self.0.store.list(query).await?;
         response.total_size = i32::try_from(total).unwrap_or(i32::MAX);
         if let Some(last) = tasks.last().filter(|_| more) {
             response.next_page_token = write_token(&last.head);
@@ -84,7 +84,7 @@ impl Engine {
 }
 
 /// A token is a place in the order, not a row, so it outlives the task that it came from.
-fn write_token(head: &Head) -> String {
+fn write_token(head: &TaskHead) -> String {
     URL_SAFE_NO_PAD.encode(format!("{}.{}", head.time.millis(), head.id.key))
 }
 

@@ -8,7 +8,7 @@ use super::subscribe::Subscription;
 use super::{Call, Engine};
 use crate::TaskId;
 use crate::log::{Identity, fold, stated_skill};
-use crate::store::{Claim, FORMAT_1_CLAIMS, StoreError};
+use crate::store::{FORMAT_1_MARKER, IdempotencyKey, StoreError};
 
 /// How long a message with effects is recognised when it comes again.
 const REPEAT_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
@@ -39,8 +39,8 @@ pub(super) fn claim(
     call: &Call,
     request: &SendMessageRequest,
     skill: Option<&str>,
-) -> Option<Claim> {
-    (!call.caller.is_shared()).then(|| Claim {
+) -> Option<IdempotencyKey> {
+    (!call.caller.is_shared()).then(|| IdempotencyKey {
         digest: identity(call, request, skill).digest(),
         expires: Timestamp::now().after(REPEAT_WINDOW),
     })
@@ -54,7 +54,7 @@ impl Engine {
         request: &SendMessageRequest,
     ) -> Result<Option<TaskId>, StoreError> {
         let Some(claim) = claim(call, request, None) else { return Ok(None) };
-        match self.0.store.claimed(claim.digest, Timestamp::now()).await? {
+        match self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await? {
             None => self.claimed_in_format_1(call, request, None).await,
             first => Ok(first),
         }
@@ -76,7 +76,9 @@ impl Engine {
         let Some(skill) = identity.skill.take().filter(|_| self.has_format_1_claims()) else {
             return Ok(None);
         };
-        let Some(first) = self.0.store.claimed(identity.digest(), Timestamp::now()).await? else {
+        let Some(first) =
+            self.0.store.idempotency_key_holder(identity.digest(), Timestamp::now()).await?
+        else {
             return Ok(None);
         };
         // It counts as a copy unless the stored message itself names another skill.
@@ -121,7 +123,7 @@ pub(super) async fn format_1_claims_end(
     store: &dyn crate::Store,
 ) -> Result<Option<Timestamp>, StoreError> {
     let now = Timestamp::now();
-    Ok(store.claimed(FORMAT_1_CLAIMS, now).await?.map(|_| now.after(REPEAT_WINDOW)))
+    Ok(store.idempotency_key_holder(FORMAT_1_MARKER, now).await?.map(|_| now.after(REPEAT_WINDOW)))
 }
 
 /// Says in the reply, and not in the store, that nothing was run for this message.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Engine;
 use crate::audit::Cause;
-use crate::store::{Cluster, Head, Lease, Losses, Signal, StoreError};
+use crate::store::{Cluster, LossCounts, ReplicaLease, ReplicaSignal, StoreError, TaskHead};
 
 const POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
@@ -25,12 +25,12 @@ impl Engine {
 
     /// What the database has lost since this engine started.
     #[doc(hidden)]
-    pub fn losses(&self) -> Losses {
+    pub fn losses(&self) -> LossCounts {
         self.cluster().map(Cluster::losses).unwrap_or_default()
     }
 
     /// What work that starts now may run under. A lone server needs none.
-    pub(crate) fn lease(&self) -> Option<Lease> {
+    pub(crate) fn lease(&self) -> Option<ReplicaLease> {
         self.cluster().map(Cluster::lease)
     }
 
@@ -51,7 +51,7 @@ impl Engine {
     async fn hear_commits(&self) -> Result<(), StoreError> {
         let watched = self.0.cells.watched_from_afar();
         let Some(cluster) = self.cluster().filter(|_| !watched.is_empty()) else { return Ok(()) };
-        let lasts: HashMap<_, _> = cluster.lasts(&watched).await?.into_iter().collect();
+        let lasts: HashMap<_, _> = cluster.last_events(&watched).await?.into_iter().collect();
         for key in watched {
             // The readers of a task that was erased then look, and find that.
             let last = lasts.get(&key).copied().unwrap_or(u64::MAX);
@@ -64,10 +64,10 @@ impl Engine {
         let Some(cluster) = self.cluster().filter(|_| !self.0.running.is_empty()) else {
             return Ok(());
         };
-        for (key, signal) in cluster.collect().await? {
+        for (key, signal) in cluster.take_signals().await? {
             match (self.0.cells.find(key), signal) {
-                (Some(cell), Signal::Knock) => cell.knock(),
-                (Some(cell), Signal::Cancel(owner, by))
+                (Some(cell), ReplicaSignal::FollowUp) => cell.knock(),
+                (Some(cell), ReplicaSignal::Cancel(owner, by))
                     if let Some(by) = Cause::decode_cancel(&by) =>
                 {
                     tokio::spawn(Arc::clone(&cell).writer_after_cancel(owner, by));
@@ -79,9 +79,13 @@ impl Engine {
     }
 
     /// Signals a turn that runs on another replica, and returns whether it has soon ended.
-    pub(super) async fn signal(&self, head: &Head, signal: Signal) -> Result<bool, Error> {
+    pub(super) async fn signal(
+        &self,
+        head: &TaskHead,
+        signal: ReplicaSignal,
+    ) -> Result<bool, Error> {
         let Some(cluster) = self.cluster().filter(|_| head.running) else { return Ok(false) };
-        cluster.post(head.id.key, &signal).await?;
+        cluster.send_signal(head.id.key, &signal).await?;
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
             if self.0.store.head(head.id.key).await?.is_none_or(|head| !head.running) {

@@ -14,7 +14,7 @@ use super::{Call, Engine, parse_id, repeat, stopping};
 use crate::TaskId;
 use crate::audit::Cause;
 use crate::log::{Ledger, Run, TooLarge};
-use crate::store::{Charge, Claim, Registration, StoreError};
+use crate::store::{IdempotencyKey, QuotaCharge, StoreError, WebhookRegistration};
 
 /// The answer to `SendStreamingMessage`.
 #[derive(Debug)]
@@ -38,9 +38,9 @@ enum Started {
 /// What a turn takes for itself as it starts.
 struct Takings {
     permit: Permit,
-    claim: Option<Claim>,
-    charge: Option<Charge>,
-    webhook: Option<Box<Registration>>,
+    claim: Option<IdempotencyKey>,
+    charge: Option<QuotaCharge>,
+    webhook: Option<Box<WebhookRegistration>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -149,7 +149,8 @@ impl Engine {
         }
         // A refused message may come again with a larger budget, but its first copy may have run.
         if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
-            && let Some(first) = self.0.store.claimed(unwanted.digest, Timestamp::now()).await?
+            && let Some(first) =
+                self.0.store.idempotency_key_holder(unwanted.digest, Timestamp::now()).await?
         {
             return Ok(Started::Repeat(first));
         }
@@ -159,7 +160,8 @@ impl Engine {
             (Err(full), None) => return Err(full),
             // A copy starts no work, so it needs no room.
             (Err(full), Some(claim)) => {
-                let first = self.0.store.claimed(claim.digest, Timestamp::now()).await?;
+                let first =
+                    self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await?;
                 return first.map(Started::Repeat).ok_or(full);
             }
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use duta_types::{Error, ErrorKind, Money, Timestamp};
 
 use super::Engine;
-use crate::store::Charge;
+use crate::store::QuotaCharge;
 
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
@@ -15,13 +15,13 @@ impl Engine {
         &self,
         cost: Option<Money>,
         now: Timestamp,
-    ) -> Result<Option<Charge>, Error> {
+    ) -> Result<Option<QuotaCharge>, Error> {
         let Some((cost, quota)) = cost.zip(self.0.limits.daily_quota) else { return Ok(None) };
         if cost.currency() != quota.currency() {
             let message = format!("the call costs {cost}, but limits.daily_quota is {quota}");
             return Err(Error::new(ErrorKind::Internal, message));
         }
-        Ok(Some(Charge {
+        Ok(Some(QuotaCharge {
             day: now.millis() / DAY_MILLIS,
             amount: cost.nanos(),
             limit: quota.nanos(),

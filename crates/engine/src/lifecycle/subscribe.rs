@@ -12,7 +12,7 @@ use super::latest::Unread;
 use super::quota::Permit;
 use super::{Call, Engine, not_found, parse_id, state_name, stopping};
 use crate::log::{Events, fold};
-use crate::store::{Head, Stored};
+use crate::store::{StoredTask, TaskHead};
 use crate::{Scopes, TaskId};
 
 /// How much of the log a reader that has fallen behind takes at a time.
@@ -71,7 +71,7 @@ pub(super) struct Reader {
 
 impl Reader {
     /// For the writer's own use: nothing can be committed while it makes one.
-    pub(super) fn new(engine: &Engine, cell: &Arc<Cell>, head: &Head) -> Self {
+    pub(super) fn new(engine: &Engine, cell: &Arc<Cell>, head: &TaskHead) -> Self {
         Self {
             engine: engine.clone(),
             key: head.id.key,
@@ -122,7 +122,7 @@ impl Engine {
     ) -> Result<Subscription, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
         let (reader, stored) = self.open_reader(call, id).await?;
-        let Head { state, last, .. } = stored.head;
+        let TaskHead { state, last, .. } = stored.head;
         let position = match after {
             None if state.is_terminal() => {
                 let message =
@@ -151,7 +151,7 @@ impl Engine {
         Ok(Subscription::new(reader, task, last, Until::TurnEnds, resting))
     }
 
-    async fn open_reader(&self, call: &Call, id: &str) -> Result<(Reader, Stored), Error> {
+    async fn open_reader(&self, call: &Call, id: &str) -> Result<(Reader, StoredTask), Error> {
         let cell = self.0.cells.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
         let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());

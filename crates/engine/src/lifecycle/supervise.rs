@@ -14,7 +14,7 @@ use super::cell::Cell;
 use crate::audit::Cause;
 use crate::limits::time_until;
 use crate::log::End;
-use crate::store::Lease;
+use crate::store::ReplicaLease;
 use crate::{AnyAgent, Protection, Span, Turn};
 
 /// How long an agent that listens for a stop gets to clean up.
@@ -26,7 +26,7 @@ pub(super) async fn supervise(
     cell: &Cell,
     agent: AnyAgent,
     turn: Turn,
-    lease: Option<&Lease>,
+    lease: Option<&ReplicaLease>,
     overflowed: &Notify,
     canceler: &OnceLock<Cause>,
 ) -> Option<End> {

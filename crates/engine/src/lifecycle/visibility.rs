@@ -6,14 +6,14 @@ use duta_types::{Error, ErrorKind, Message};
 use sha2::{Digest, Sha256};
 
 use super::{Call, Engine};
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::{Scopes, TaskId};
 
 /// Each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
 
 impl Engine {
-    pub(super) fn may_see(&self, call: &Call, head: &Head) -> bool {
+    pub(super) fn may_see(&self, call: &Call, head: &TaskHead) -> bool {
         // Whoever knows the id of an anonymous task could as well ask with no credential.
         let needs_nothing = head.scopes.is_empty() || head.owner.is_anonymous();
         head.agent == call.agent

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::{End, Events, Identity, Ledger, Opening, Run, fold};
 use crate::agent::Emission;
-use crate::store::{Fence, Stored};
+use crate::store::{Fence, StoredTask};
 use crate::{Outcome, Owner, TaskId};
 
 const MAX_SIZE: usize = 6000;
@@ -43,7 +43,7 @@ fn steps() -> impl Strategy<Value = Vec<(Step, i64)>> {
 /// A ledger, and a store that checks each write as a real one does.
 struct World {
     ledger: Ledger,
-    stored: Stored,
+    stored: StoredTask,
 }
 
 impl World {
@@ -62,7 +62,7 @@ impl World {
         let write = ledger.take_write();
         Self {
             ledger,
-            stored: Stored { head: write.head, segments: write.segment.into_iter().collect() },
+            stored: StoredTask { head: write.head, segments: write.segment.into_iter().collect() },
         }
     }
 

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{caller_name, state_label, states};
 use crate::id::time_of_key;
 use crate::log::{Event, Events};
-use crate::store::{Census, Found, Glimpse, Head, Mark, Query, Search, Segment, Stored};
+use crate::store::{
+    SearchCursor, SearchPage, Segment, StoreCounts, StoredTask, TaskHead, TaskQuery, TaskSearch,
+    TaskSummary,
+};
 use crate::{Engine, TaskId};
 
 const PAGE_TASKS: usize = 50;
@@ -53,8 +56,8 @@ struct Row {
 
 impl Engine {
     /// What the store holds, in figures.
-    pub async fn census(&self) -> Result<Census, Error> {
-        Ok(self.0.store.census().await?)
+    pub async fn census(&self) -> Result<StoreCounts, Error> {
+        Ok(self.0.store.counts().await?)
     }
 
     /// A page of the tasks that `filter` admits, newest first.
@@ -67,7 +70,7 @@ impl Engine {
         let after = next.map(|next| {
             read_mark(&next).ok_or_else(|| Error::field("next", "is not that of a page"))
         });
-        let search = Search {
+        let search = TaskSearch {
             agent,
             caller,
             agents: self.0.agents.keys().cloned().collect(),
@@ -75,15 +78,15 @@ impl Engine {
             text,
             after: after.transpose()?,
             limit: PAGE_TASKS,
-            reach: SWEPT_TASKS,
-            ranges: MERGED_RANGES,
+            max_scanned: SWEPT_TASKS,
+            max_ranges: MERGED_RANGES,
         };
-        let Found { tasks, next } = match self.find_by_id(&search).await? {
+        let SearchPage { tasks, next } = match self.find_by_id(&search).await? {
             Some(found) => found,
             None => self.0.store.search(search).await?,
         };
         let reached = match next {
-            Some(Mark::Swept(key)) if tasks.len() < PAGE_TASKS => Some(time_of_key(key)),
+            Some(SearchCursor::Scanned(key)) if tasks.len() < PAGE_TASKS => Some(time_of_key(key)),
             _ => None,
         };
         let tasks = tasks.into_iter().map(Row::of).collect();
@@ -91,13 +94,13 @@ impl Engine {
     }
 
     /// An id that was made here holds the key of its task, or of the one that opened its context.
-    async fn find_by_id(&self, search: &Search) -> Result<Option<Found>, Error> {
+    async fn find_by_id(&self, search: &TaskSearch) -> Result<Option<SearchPage>, Error> {
         let text = search.text.as_deref().unwrap_or_default();
         let Some(id) = TaskId::parse(text) else { return Ok(None) };
         let Some(head) = self.0.store.head(id.key).await? else { return Ok(None) };
         let mut found = if head.id == id {
             let segments = self.0.store.read(id.key, 0, 1).await?;
-            Found { tasks: vec![glimpse(Stored { head, segments })], next: None }
+            SearchPage { tasks: vec![glimpse(StoredTask { head, segments })], next: None }
         } else if head.context == text {
             self.find_in_context(head, search).await?
         } else {
@@ -111,8 +114,12 @@ impl Engine {
         Ok(Some(found))
     }
 
-    async fn find_in_context(&self, opener: Head, search: &Search) -> Result<Found, Error> {
-        let query = Query {
+    async fn find_in_context(
+        &self,
+        opener: TaskHead,
+        search: &TaskSearch,
+    ) -> Result<SearchPage, Error> {
+        let query = TaskQuery {
             granted: None,
             agent: opener.agent,
             owner: opener.owner,
@@ -120,7 +127,7 @@ impl Engine {
             state: search.state,
             since: None,
             after: match search.after {
-                Some(Mark::Merged(time, key)) => Some((time, key)),
+                Some(SearchCursor::Merged(time, key)) => Some((time, key)),
                 _ => None,
             },
             limit: search.limit,
@@ -128,20 +135,22 @@ impl Engine {
         };
         let page = self.0.store.list(query).await?;
         let last = page.tasks.last().filter(|_| page.more);
-        let next = last.map(|last| Mark::Merged(last.head.time, last.head.id.key));
-        Ok(Found { tasks: page.tasks.into_iter().map(glimpse).collect(), next })
+        let next = last.map(|last| SearchCursor::Merged(last.head.time, last.head.id.key));
+        Ok(SearchPage { tasks: page.tasks.into_iter().map(glimpse).collect(), next })
     }
 }
 
-fn glimpse(Stored { head, segments }: Stored) -> Glimpse {
-    let Head { id, agent, owner, state, time, awaits_approval, .. } = head;
-    let opening = segments.first().filter(|first| first.bytes.len() <= Glimpse::OPENING_BYTES);
+fn glimpse(StoredTask { head, segments }: StoredTask) -> TaskSummary {
+    let TaskHead { id, agent, owner, state, time, awaits_approval, .. } = head;
+    let opening = segments.first().filter(|first| first.bytes.len() <= TaskSummary::OPENING_BYTES);
     let opening = opening.map(|first| first.bytes.to_vec());
-    Glimpse { id, agent, owner, state, time, awaits_approval, opening }
+    TaskSummary { id, agent, owner, state, time, awaits_approval, opening }
 }
 
 impl Row {
-    fn of(Glimpse { id, agent, owner, state, awaits_approval, opening, .. }: Glimpse) -> Self {
+    fn of(
+        TaskSummary { id, agent, owner, state, awaits_approval, opening, .. }: TaskSummary,
+    ) -> Self {
         Self {
             id: id.to_string(),
             agent,
@@ -176,18 +185,18 @@ fn summary(opening: Vec<u8>) -> Option<String> {
     Some(text)
 }
 
-fn write_mark(mark: Mark) -> String {
+fn write_mark(mark: SearchCursor) -> String {
     match mark {
-        Mark::Swept(key) => key.to_string(),
-        Mark::Merged(time, key) => format!("{key}.{}", time.millis()),
+        SearchCursor::Scanned(key) => key.to_string(),
+        SearchCursor::Merged(time, key) => format!("{key}.{}", time.millis()),
     }
 }
 
-fn read_mark(text: &str) -> Option<Mark> {
+fn read_mark(text: &str) -> Option<SearchCursor> {
     Some(match text.split_once('.') {
-        None => Mark::Swept(text.parse().ok()?),
+        None => SearchCursor::Scanned(text.parse().ok()?),
         Some((key, time)) => {
-            Mark::Merged(Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?)
+            SearchCursor::Merged(Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?)
         }
     })
 }

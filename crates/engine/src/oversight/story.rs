@@ -11,7 +11,7 @@ use super::{caller_name, state_label};
 use crate::id::time_of_key;
 use crate::lifecycle::not_found;
 use crate::log::{Event, Events, Notes, fold};
-use crate::store::Stored;
+use crate::store::StoredTask;
 use crate::{Engine, TaskId};
 
 const SHOWN_MOMENTS: usize = 200;
@@ -105,7 +105,7 @@ impl Engine {
 }
 
 /// The first message or status and the latest ones, and how many lie between.
-fn moments(stored: &Stored) -> Result<(Vec<Moment>, usize), Error> {
+fn moments(stored: &StoredTask) -> Result<(Vec<Moment>, usize), Error> {
     let mut kept: VecDeque<(u64, i64, Option<u8>, Vec<Part>)> = VecDeque::new();
     let mut omitted = 0;
     for event in stored.segments.iter().flat_map(|segment| Events::new(segment.clone(), 0)) {

@@ -9,7 +9,7 @@ use url::Url;
 use super::caller_name;
 use crate::audit::Cause;
 use crate::log::Notes;
-use crate::store::{CommitError, Head, Registration, Webhook, WebhookState};
+use crate::store::{CommitError, TaskHead, Webhook, WebhookRegistration, WebhookState};
 use crate::{Caller, Engine, TaskId};
 
 const PAGE_WEBHOOKS: usize = 50;
@@ -62,7 +62,7 @@ impl Engine {
         let mut all = self.0.store.webhooks(id.key).await?.into_iter();
         let failing = all.find(|one| one.serial == serial && one.failure.is_some());
         let Webhook { id, url, settings, .. } = failing.ok_or_else(not_failing)?;
-        let anew = Registration {
+        let anew = WebhookRegistration {
             serial: self.new_key(),
             id: Some(id),
             merges: false,
@@ -77,7 +77,8 @@ impl Engine {
         let audit = self.record_on(&cause, &head, trace.as_ref(), "retried");
         let engine = self.clone();
         self.detached(async move {
-            let stored = engine.0.store.register(head.id.key, head.owner.clone(), anew, audit);
+            let stored =
+                engine.0.store.register_webhook(head.id.key, head.owner.clone(), anew, audit);
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_failing(),
                 error => engine.refusal(error),
@@ -92,7 +93,7 @@ impl Engine {
     }
 }
 
-fn describe((webhook, head): (Webhook, Head)) -> Option<Failing> {
+fn describe((webhook, head): (Webhook, TaskHead)) -> Option<Failing> {
     let (since, reason) = webhook.failure?;
     Some(Failing {
         serial: webhook.serial.to_string(),

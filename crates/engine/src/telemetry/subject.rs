@@ -8,7 +8,7 @@ use futures_util::future::Either;
 
 use crate::TaskId;
 use crate::log::Notes;
-use crate::store::Head;
+use crate::store::TaskHead;
 
 tokio::task_local! {
     static CURRENT: Subject;
@@ -25,7 +25,7 @@ pub struct TaskName {
 }
 
 impl TaskName {
-    pub(crate) fn of(head: &Head) -> Self {
+    pub(crate) fn of(head: &TaskHead) -> Self {
         Self::new(head.id, head.owner.is_shared())
     }
 
@@ -69,7 +69,7 @@ pub struct Subject {
 
 impl Subject {
     /// That of a task as it is stored, which is the same after a restart and on any replica.
-    pub(crate) fn stored(head: &Head) -> Self {
+    pub(crate) fn stored(head: &TaskHead) -> Self {
         let trace = Notes::decode(&head.notes).ok().and_then(|notes| notes.trace);
         Self { task: Some(TaskName::of(head)), trace: trace.unwrap_or_else(Trace::random) }
     }

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::settings::Settings;
 use crate::Caller;
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::telemetry::{Span, SpanKind, Subject};
 
 const MAX_URL_BYTES: usize = 4 << 10;
@@ -70,7 +70,11 @@ impl Courier {
     }
 
     /// Refuses to post a task's events to somebody who may no longer see that task.
-    pub(super) fn authorize(&self, settings: &Settings, head: &Head) -> Result<(), Undelivered> {
+    pub(super) fn authorize(
+        &self,
+        settings: &Settings,
+        head: &TaskHead,
+    ) -> Result<(), Undelivered> {
         if !settings.covers(&head.scopes) {
             let reason = "its task now needs a scope that the credential which set it lacked";
             return Err(Undelivered { is_final: true, ..Undelivered::because(reason) });

@@ -11,7 +11,7 @@ use super::settings::{Settings, shown};
 use crate::audit::Cause;
 use crate::lifecycle::not_found;
 use crate::log::Notes;
-use crate::store::{CommitError, Head, Registration, Webhook, WebhookState};
+use crate::store::{CommitError, TaskHead, Webhook, WebhookRegistration, WebhookState};
 use crate::{Call, Engine};
 
 const MAX_ID_BYTES: usize = 256;
@@ -36,8 +36,12 @@ impl Engine {
         let engine = self.clone();
         self.detached(async move {
             let serial = registration.serial;
-            let stored =
-                engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
+            let stored = engine.0.store.register_webhook(
+                head.id.key,
+                head.owner.clone(),
+                registration,
+                audit,
+            );
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_found(),
                 error => engine.refusal(error),
@@ -98,7 +102,7 @@ impl Engine {
         let (head, all) = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
         if let Some(webhook) = all.iter().find(|webhook| webhook.id == id) {
             let audit = self.record_webhook(Operation::DeletePushConfig, call, &head, "deleted");
-            self.0.store.unregister(webhook.serial, audit).await?;
+            self.0.store.delete_webhook(webhook.serial, audit).await?;
             self.0.senders.stop(webhook.serial);
         }
         Ok(())
@@ -109,14 +113,14 @@ impl Engine {
         &self,
         call: &Call,
         config: TaskPushNotificationConfig,
-    ) -> Result<Box<Registration>, Error> {
+    ) -> Result<Box<WebhookRegistration>, Error> {
         let path = match call.version {
             Version::V0_3 => "configuration.pushNotificationConfig.",
             _ => "configuration.taskPushNotificationConfig.",
         };
         let registration = self.registration(call, config, path)?;
         self.0.backlog.acquire(call.caller.owner())?;
-        Ok(Box::new(Registration { merges: true, ..registration }))
+        Ok(Box::new(WebhookRegistration { merges: true, ..registration }))
     }
 
     fn registration(
@@ -124,7 +128,7 @@ impl Engine {
         call: &Call,
         config: TaskPushNotificationConfig,
         path: &str,
-    ) -> Result<Registration, Error> {
+    ) -> Result<WebhookRegistration, Error> {
         let field = |name: &str| format!("{path}{name}");
         let (id, url) = (config.id.clone(), config.url.clone());
         let checked = self.courier(Operation::CreatePushConfig)?.check(&url);
@@ -138,7 +142,7 @@ impl Engine {
             return Err(Error::field(field("id"), problem));
         }
         let settings = Settings::new(config, call, field)?.encode();
-        Ok(Registration {
+        Ok(WebhookRegistration {
             serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),
             merges: false,
@@ -154,7 +158,7 @@ impl Engine {
         call: &Call,
         task_id: &str,
         operation: Operation,
-    ) -> Result<(Head, Vec<Webhook>), Error> {
+    ) -> Result<(TaskHead, Vec<Webhook>), Error> {
         self.courier(operation)?;
         let key = self.find_head(call, task_id).await?.id.key;
         let webhooks = self.0.store.webhooks(key).await?;
@@ -162,7 +166,13 @@ impl Engine {
         self.find_head(call, task_id).await.map(|head| (head, webhooks))
     }
 
-    fn record_webhook(&self, by: Operation, call: &Call, head: &Head, outcome: &str) -> Vec<u8> {
+    fn record_webhook(
+        &self,
+        by: Operation,
+        call: &Call,
+        head: &TaskHead,
+        outcome: &str,
+    ) -> Vec<u8> {
         let trace = Notes::decode(&head.notes).ok().and_then(|notes| notes.trace);
         self.record_on(&Cause::call(by, call), head, trace.as_ref(), outcome)
     }

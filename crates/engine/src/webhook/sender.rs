@@ -12,7 +12,7 @@ use super::lanes::Way;
 use super::settings::Settings;
 use crate::lifecycle::Core;
 use crate::log::{Event, Events, fold};
-use crate::store::{Head, Progress, StoreError, Webhook, WebhookState};
+use crate::store::{DeliveryProgress, StoreError, TaskHead, Webhook, WebhookState};
 use crate::telemetry::Subject;
 use crate::{Engine, Owner};
 
@@ -59,7 +59,7 @@ impl Engine {
                 }
             });
             match lease {
-                Some(lease) => lease.covering(sending).await.flatten(),
+                Some(lease) => lease.run_while_held(sending).await.flatten(),
                 None => sending.await,
             }
         });
@@ -94,7 +94,7 @@ impl Engine {
             }
             posts += 1;
             // Recorded before the next goes out, so that a crash repeats one event at most.
-            match self.record(serial, Progress::Reached(number)).await? {
+            match self.record(serial, DeliveryProgress::Reached(number)).await? {
                 Some(still_due) => webhook = still_due,
                 None => return Ok(Next::Stop),
             }
@@ -103,7 +103,7 @@ impl Engine {
             return Err(StoreError("a webhook is due, but its event is missing".to_owned()));
         }
         if reached > webhook.cursor {
-            let still_due = self.record(serial, Progress::Reached(reached)).await?;
+            let still_due = self.record(serial, DeliveryProgress::Reached(reached)).await?;
             return Ok(still_due.map_or(Next::Stop, |_| Next::Continue));
         }
         Ok(Next::Continue)
@@ -112,7 +112,7 @@ impl Engine {
     /// What is posted for an event, if anything. It is the same on every try.
     async fn body(
         &self,
-        head: &Head,
+        head: &TaskHead,
         settings: &Settings,
         number: u64,
         event: Event,
@@ -142,19 +142,23 @@ impl Engine {
         if is_final || since.after(self.0.limits.webhook_retries) <= now {
             let limit = if is_final { "" } else { " (limits.webhook_retries)" };
             tracing::warn!("a webhook is given up{limit}: {reason}");
-            self.record(webhook.serial, Progress::Abandoned(now, reason)).await?;
+            self.record(webhook.serial, DeliveryProgress::Abandoned(now, reason)).await?;
             return Ok(Next::Stop);
         }
         if webhook.failure.as_ref().is_none_or(|(_, earlier)| *earlier != reason) {
             tracing::info!("a webhook is to be tried again: {reason}");
-            self.record(webhook.serial, Progress::Failed(now, reason)).await?;
+            self.record(webhook.serial, DeliveryProgress::Failed(now, reason)).await?;
         }
         Ok(Next::Retry(retry_after.unwrap_or_default()))
     }
 
     /// Returns the webhook if it is still there and due.
-    async fn record(&self, serial: u64, progress: Progress) -> Result<Option<Webhook>, StoreError> {
-        let webhook = self.0.store.advance(serial, progress).await?;
+    async fn record(
+        &self,
+        serial: u64,
+        progress: DeliveryProgress,
+    ) -> Result<Option<Webhook>, StoreError> {
+        let webhook = self.0.store.advance_webhook(serial, progress).await?;
         Ok(webhook.filter(|webhook| webhook.state == WebhookState::Due))
     }
 }

@@ -5,7 +5,7 @@
 //! a payment clears its debt, with no second write.
 
 use duta_engine::Books;
-use duta_engine::store::{Entry, StoreError};
+use duta_engine::store::{StoreError, StoredDocument};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -25,7 +25,7 @@ pub struct Debtor {
 /// Whether a buyer may start work with effects.
 pub(crate) enum Credit {
     /// It may, if these entries are stored with its payment.
-    Granted(Vec<Entry>),
+    Granted(Vec<StoredDocument>),
     /// It may once earlier work, which is running, has been paid for.
     InUse,
     /// It must first see to this payment.

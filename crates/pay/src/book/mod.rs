@@ -6,7 +6,7 @@ mod state;
 
 use std::time::Duration;
 
-use duta_engine::store::{Entry, StoreError};
+use duta_engine::store::{StoreError, StoredDocument};
 use duta_engine::{Books, Turn};
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
@@ -56,7 +56,7 @@ pub struct Payment {
 /// A document, and the entry that it was read from or is to be.
 pub(crate) struct Kept<T> {
     pub(crate) value: T,
-    entry: Entry,
+    entry: StoredDocument,
 }
 
 impl<T: Serialize + DeserializeOwned> Kept<T> {
@@ -65,7 +65,15 @@ impl<T: Serialize + DeserializeOwned> Kept<T> {
         let document = String::new();
         Self {
             value,
-            entry: Entry { key, book, version: 0, time, expires, is_open: false, document },
+            entry: StoredDocument {
+                key,
+                collection: book,
+                version: 0,
+                time,
+                expires,
+                is_open: false,
+                json: document,
+            },
         }
     }
 
@@ -74,16 +82,16 @@ impl<T: Serialize + DeserializeOwned> Kept<T> {
         book: &str,
         id: &str,
     ) -> Result<Option<Self>, StoreError> {
-        let read = |entry: Entry| match serde_json::from_str(&entry.document) {
+        let read = |entry: StoredDocument| match serde_json::from_str(&entry.json) {
             Ok(value) => Ok(Self { value, entry }),
             Err(why) => Err(StoreError(format!("cannot read {}: {why}", entry.key))),
         };
         books.entry(&key(book, id)).await?.map(read).transpose()
     }
 
-    pub(crate) fn next(&self) -> Entry {
+    pub(crate) fn next(&self) -> StoredDocument {
         let document = serde_json::to_string(&self.value).expect("an entry always serialises");
-        Entry { version: self.entry.version + 1, document, ..self.entry.clone() }
+        StoredDocument { version: self.entry.version + 1, json: document, ..self.entry.clone() }
     }
 }
 
@@ -156,10 +164,10 @@ impl Kept<Payment> {
     pub(crate) async fn post(
         &self,
         books: &Books,
-        mut others: Vec<Entry>,
+        mut others: Vec<StoredDocument>,
     ) -> Result<bool, StoreError> {
         let Payment { id, state, skill, .. } = &self.value;
-        others.push(Entry { is_open: state.is_open(), ..self.next() });
+        others.push(StoredDocument { is_open: state.is_open(), ..self.next() });
         let (amount, outcome) = (&self.value.sum(), state.name());
         let record = Record {
             operation: "Payment",

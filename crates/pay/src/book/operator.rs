@@ -1,7 +1,7 @@
 //! What an operator's commands change in the book, beside any server.
 
 use duta_engine::ERASED;
-use duta_engine::store::Entry;
+use duta_engine::store::StoredDocument;
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
 
@@ -10,15 +10,20 @@ use crate::PayError;
 
 impl Payment {
     /// Reads an entry of the book.
-    pub fn of(entry: &Entry) -> Result<Self, PayError> {
+    pub fn of(entry: &StoredDocument) -> Result<Self, PayError> {
         let unread = |why| PayError::new(format!("cannot read {}: {why}", entry.key));
-        serde_json::from_str(&entry.document).map_err(unread)
+        serde_json::from_str(&entry.json).map_err(unread)
     }
 
     /// The entry that takes the place of the one that it was `read` from.
-    pub fn replacing(&self, read: &Entry) -> Entry {
+    pub fn replacing(&self, read: &StoredDocument) -> StoredDocument {
         let document = serde_json::to_string(self).expect("an entry always serialises");
-        Entry { version: read.version + 1, is_open: self.state.is_open(), document, ..read.clone() }
+        StoredDocument {
+            version: read.version + 1,
+            is_open: self.state.is_open(),
+            json: document,
+            ..read.clone()
+        }
     }
 
     /// Takes an operator's word for how it stands, and returns the audit record of that.

@@ -3,7 +3,7 @@
 use axum::extract::{Path, RawQuery, State};
 use axum::response::IntoResponse;
 use duta_engine::oversight::state_label;
-use duta_engine::store::Leaf;
+use duta_engine::store::DocumentQuery;
 use duta_trust::audit::Filter;
 use duta_types::{Error, Timestamp};
 use http::StatusCode;
@@ -77,12 +77,12 @@ pub(super) async fn payments(State(admin): Shared, query: RawQuery) -> Answer {
     let leaf = payments_page(query.take("open").is_some(), query.take("next").and_then(place));
     let (limit, page) = (usize::from(leaf.limit), admin.service.engine().entries(leaf).await?);
     let next = page.get(limit - 1).map(|last| format!("{} {}", last.time.millis(), last.key));
-    let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.document).ok());
+    let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.json).ok());
     json(json!({ "payments": Vec::from_iter(payments), "next": next }))
 }
 
-fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> Leaf {
-    Leaf { book: "payments".to_owned(), only_open, after, limit: 50 }
+fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> DocumentQuery {
+    DocumentQuery { collection: "payments".to_owned(), only_open, after, limit: 50 }
 }
 
 pub(super) async fn audit(State(admin): Shared, query: RawQuery) -> Answer {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use duta_engine::oversight::{Spread, state_label, states};
-use duta_engine::store::Census;
+use duta_engine::store::StoreCounts;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
@@ -21,7 +21,7 @@ type Labels = Vec<(&'static str, String)>;
 #[derive(Debug)]
 struct Scrape {
     service: Service,
-    census: Option<Census>,
+    census: Option<StoreCounts>,
 }
 
 pub(crate) async fn scrape(service: &Service) -> String {
@@ -99,7 +99,7 @@ impl Scrape {
     }
 }
 
-fn stored(census: &Census, page: &mut Page<'_>) -> fmt::Result {
+fn stored(census: &StoreCounts, page: &mut Page<'_>) -> fmt::Result {
     let tasks = states().map(|state| {
         let tally = census.tasks.iter().find(|(counted, _)| *counted == state);
         (vec![("state", state_label(state).into())], tally.map_or(0, |(_, count)| *count))

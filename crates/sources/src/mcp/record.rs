@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use duta_engine::store::{Entry, StoreError};
+use duta_engine::store::{StoreError, StoredDocument};
 use duta_engine::{Turn, state_key};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ pub(super) struct Record<'a> {
     key: String,
     /// How long it is needed after a call: for as long as the context has a task or a session.
     lifetime: Duration,
-    stored: Option<Entry>,
+    stored: Option<StoredDocument>,
     document: Document,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Record<'a> {
         let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
         let key = format!("{BOOK}/{key}");
         let stored = turn.entry(&key).await?;
-        let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());
+        let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.json).ok());
         let lifetime = turn.retention().max(settings.limits.session_timeout);
         Ok(Self { turn, key, lifetime, stored, document: document.unwrap_or_default() })
     }
@@ -83,14 +83,14 @@ impl<'a> Record<'a> {
 
     async fn write(&self, document: &Document) -> Result<bool, Fault> {
         let time = Timestamp::now();
-        let entry = Entry {
+        let entry = StoredDocument {
             key: self.key.clone(),
-            book: BOOK.to_owned(),
+            collection: BOOK.to_owned(),
             version: self.stored.as_ref().map_or(0, |stored| stored.version) + 1,
             time,
             expires: time.after(self.lifetime).after(MARGIN),
             is_open: false,
-            document: json!(document).to_string(),
+            json: json!(document).to_string(),
         };
         Ok(self.turn.post(entry).await?)
     }

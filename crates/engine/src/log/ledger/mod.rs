@@ -11,7 +11,7 @@ pub(crate) use ending::{End, JOB_LOST};
 
 use super::{Account, Event, Events, Frozen, Notes, Run};
 use crate::agent::{Briefing, Emission};
-use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
+use crate::store::{Fence, Segment, StoreError, StoredTask, TaskHead, TaskWrite};
 use crate::{Owner, Protection, Released, Scopes, Size, TaskId};
 
 /// How often a read-only turn is started again after a crash. It may be what causes the crash.
@@ -24,7 +24,7 @@ const MAX_NOTED_BYTES: usize = 16 << 10;
 /// A task in memory: all that is stored, and the events that are still to be.
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    head: Head,
+    head: TaskHead,
     notes: Notes,
     task: Task,
     /// The head as it was stored or last handed out to be.
@@ -64,7 +64,7 @@ pub(crate) struct Opening {
 pub(crate) struct TooLarge(usize);
 
 /// The task as it stood at the event numbered `upto`, and whether that event ended a turn.
-pub(crate) fn fold(stored: Stored, upto: u64) -> Result<(Task, bool), StoreError> {
+pub(crate) fn fold(stored: StoredTask, upto: u64) -> Result<(Task, bool), StoreError> {
     let mut task = Task::new(stored.head.id.to_string(), stored.head.context);
     let mut resting = false;
     let events = stored.segments.into_iter().flat_map(|segment| Events::new(segment, 0));
@@ -79,7 +79,7 @@ pub(crate) fn fold(stored: Stored, upto: u64) -> Result<(Task, bool), StoreError
 impl Ledger {
     /// A task with no events, which must be given its first message next.
     pub(crate) fn open(opening: Opening, max_size: usize) -> Self {
-        let head = Head {
+        let head = TaskHead {
             id: opening.id,
             agent: opening.agent,
             owner: opening.owner,
@@ -99,7 +99,7 @@ impl Ledger {
     }
 
     pub(crate) fn restore(
-        Stored { head, segments }: Stored,
+        StoredTask { head, segments }: StoredTask,
         max_size: usize,
     ) -> Result<Self, StoreError> {
         let (notes, fence) = (Notes::decode(&head.notes)?, head.fence());
@@ -117,7 +117,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    fn empty(head: Head, notes: Notes, fence: Option<Fence>, max_size: usize) -> Self {
+    fn empty(head: TaskHead, notes: Notes, fence: Option<Fence>, max_size: usize) -> Self {
         Self {
             task: Task::new(head.id.to_string(), head.context.clone()),
             head,
@@ -136,7 +136,7 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn head(&self) -> &Head {
+    pub(crate) fn head(&self) -> &TaskHead {
         &self.head
     }
 
@@ -327,7 +327,7 @@ impl Ledger {
     }
 
     /// Hands out what has changed since the last write.
-    pub(crate) fn take_write(&mut self) -> Write {
+    pub(crate) fn take_write(&mut self) -> TaskWrite {
         // A running turn may change its notes alone. That must move the fence as an event does, or
         // a write that was built on the earlier notes would still be applied.
         if self.unwritten.is_empty() && self.notes.run.is_some() {
@@ -339,13 +339,13 @@ impl Ledger {
         self.head.running = self.notes.run.is_some();
         self.head.awaits_approval = self.notes.frozen.is_some();
         let is_handed_over = self.notes.run.as_ref().is_some_and(|run| run.handed_over);
-        Write {
-            head: Head { notes: self.notes.encode(), ..self.head.clone() },
+        TaskWrite {
+            head: TaskHead { notes: self.notes.encode(), ..self.head.clone() },
             fence,
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
             runner: self.notes.home.filter(|_| is_handed_over),
-            claim: None,
-            unclaim: self.unclaimed.take(),
+            idempotency_key: None,
+            released_key: self.unclaimed.take(),
             max_waiting: None,
             webhook: None,
             charge: None,
