@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
-use duta_store::Location;
+use duta_store::StoreLocation;
 use duta_trust::audit::{AuditError, AuditFilter, ExportVerifier, Hash, VerifiedExport};
 use duta_trust::{Jwk, JwkExt, JwkSet};
 use duta_types::Timestamp;
@@ -69,7 +69,7 @@ pub(crate) async fn run(command: AuditCommand) -> Result<(), CommandError> {
     }
 }
 
-async fn export(from: &Location, filter: AuditFilter) -> Result<(), CommandError> {
+async fn export(from: &StoreLocation, filter: AuditFilter) -> Result<(), CommandError> {
     let (mut out, mut is_unread) = (BufWriter::new(io::stdout()), false);
     let exported = duta_store::export_audit(from, filter, |line| {
         let written = out.write_all(line).and_then(|()| out.write_all(b"\n"));
@@ -84,7 +84,7 @@ async fn export(from: &Location, filter: AuditFilter) -> Result<(), CommandError
 }
 
 async fn verify_store(
-    store: &Location,
+    store: &StoreLocation,
     mut verifier: ExportVerifier,
 ) -> Result<VerifiedExport, CommandError> {
     let mut flaw = None;

@@ -53,7 +53,7 @@ pub(crate) async fn run(command: DataCommand) -> Result<(), CommandError> {
         DataCommand::Erase { caller, everything, no_rewrite, store } => {
             let left_over = store.resolve(true).map(|(directory, _)| directory.join("duta.db"));
             let store = store.location()?;
-            if let (Location::Database(_), Ok(file)) = (&store, left_over)
+            if let (StoreLocation::Database(_), Ok(file)) = (&store, left_over)
                 && file.exists()
             {
                 note(format_args!(

@@ -51,7 +51,7 @@ impl Engine {
         let after = next.map(|next| {
             read_token(&next).ok_or_else(|| Error::field("next", "is not that of a page"))
         });
-        let search = Search {
+        let search = TaskSearch {
             agent,
             caller,
             agents: self.0.agents.keys().cloned().collect(),
@@ -59,15 +59,15 @@ impl Engine {
             text,
             after: after.transpose()?,
             limit: PAGE_TASKS,
-            reach: SWEPT_TASKS,
-            ranges: MERGED_RANGES,
+            max_scanned: SWEPT_TASKS,
+            max_ranges: MERGED_RANGES,
         };
-        let Found { tasks, next } = match self.find_by_id(&search).await? {
+        let SearchPage { tasks, next } = match self.find_by_id(&search).await? {
             Some(found) => found,
             None => self.0.store.search(search).await?,
         };
         let reached = match next {
-            Some(Mark::Swept(key)) if tasks.len() < PAGE_TASKS => Some(time_of_key(key)),
+            Some(SearchCursor::Scanned(key)) if tasks.len() < PAGE_TASKS => Some(time_of_key(key)),
             _ => None,
         };
         Ok(SearchResults { tasks, next: next.map(write_token), reached })
@@ -75,13 +75,13 @@ impl Engine {
 
     /// Looks the text up as an id. A task's id holds its key, and a generated context's id holds
     /// the key of its first task, so neither needs a search.
-    async fn find_by_id(&self, search: &Search) -> Result<Option<Found>, Error> {
+    async fn find_by_id(&self, search: &TaskSearch) -> Result<Option<SearchPage>, Error> {
         let text = search.text.as_deref().unwrap_or_default();
         let Some(id) = TaskId::parse(text) else { return Ok(None) };
         let Some(head) = self.0.store.head(id.key).await? else { return Ok(None) };
         let mut found = if head.id == id {
             let segments = self.0.store.read(id.key, 0, 1).await?;
-            Found { tasks: vec![summarize(Stored { head, segments })], next: None }
+            SearchPage { tasks: vec![summarize(StoredTask { head, segments })], next: None }
         } else if head.context == text {
             self.find_in_context(head, search).await?
         } else {
@@ -95,8 +95,12 @@ impl Engine {
         Ok(Some(found))
     }
 
-    async fn find_in_context(&self, opener: Head, search: &Search) -> Result<Found, Error> {
-        let query = Query {
+    async fn find_in_context(
+        &self,
+        opener: TaskHead,
+        search: &TaskSearch,
+    ) -> Result<SearchPage, Error> {
+        let query = TaskQuery {
             granted: None,
             agent: opener.agent,
             owner: opener.owner,
@@ -104,7 +108,7 @@ impl Engine {
             state: search.state,
             since: None,
             after: match search.after {
-                Some(Mark::Merged(time, key)) => Some((time, key)),
+                Some(SearchCursor::Merged(time, key)) => Some((time, key)),
                 _ => None,
             },
             limit: search.limit,
@@ -112,16 +116,16 @@ impl Engine {
         };
         let page = self.0.store.list(query).await?;
         let last = page.tasks.last().filter(|_| page.more);
-        let next = last.map(|last| Mark::Merged(last.head.time, last.head.id.key));
-        Ok(Found { tasks: page.tasks.into_iter().map(summarize).collect(), next })
+        let next = last.map(|last| SearchCursor::Merged(last.head.time, last.head.id.key));
+        Ok(SearchPage { tasks: page.tasks.into_iter().map(summarize).collect(), next })
     }
 }
 
-fn summarize(Stored { head, segments }: Stored) -> Glimpse {
-    let Head { id, agent, owner, state, time, awaits_approval, .. } = head;
-    let opening = segments.first().filter(|first| first.bytes.len() <= Glimpse::OPENING_BYTES);
+fn summarize(StoredTask { head, segments }: StoredTask) -> TaskSummary {
+    let TaskHead { id, agent, owner, state, time, awaits_approval, .. } = head;
+    let opening = segments.first().filter(|first| first.bytes.len() <= TaskSummary::OPENING_BYTES);
     let opening = opening.map(|first| first.bytes.to_vec());
-    Glimpse { id, agent, owner, state, time, awaits_approval, opening }
+    TaskSummary { id, agent, owner, state, time, awaits_approval, opening }
 }
 
 /// The first message of a task that was found, unless it was too large to be read with the list.
@@ -133,18 +137,18 @@ pub fn first_message(task: &Glimpse) -> Option<Message> {
     }
 }
 
-fn write_token(mark: Mark) -> String {
+fn write_token(mark: SearchCursor) -> String {
     match mark {
-        Mark::Swept(key) => key.to_string(),
-        Mark::Merged(time, key) => format!("{key}.{}", time.millis()),
+        SearchCursor::Scanned(key) => key.to_string(),
+        SearchCursor::Merged(time, key) => format!("{key}.{}", time.millis()),
     }
 }
 
-fn read_token(text: &str) -> Option<Mark> {
+fn read_token(text: &str) -> Option<SearchCursor> {
     Some(match text.split_once('.') {
-        None => Mark::Swept(text.parse().ok()?),
+        None => SearchCursor::Scanned(text.parse().ok()?),
         Some((key, time)) => {
-            Mark::Merged(Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?)
+            SearchCursor::Merged(Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?)
         }
     })
 }

@@ -15,7 +15,7 @@ impl Engine {
         let (store, retention) = (&self.0.store, self.0.limits.audit_retention);
         let before = time.before(retention);
         let is_overdue = |oldest| oldest < before.before(retention / RETENTION_SLACK_DIVISOR);
-        if !store.oldest_link().await?.is_some_and(is_overdue) {
+        if !store.oldest_audit_link().await?.is_some_and(is_overdue) {
             return Ok(());
         }
         let (operation, outcome) = (PURGE, "purged");
@@ -26,20 +26,20 @@ impl Engine {
             before: Some(before),
             ..AuditRecord::default()
         };
-        store.record(record.line()).await?;
-        while store.purge_links(before).await? {}
+        store.append_audit(record.line()).await?;
+        while store.purge_audit_links(before).await? {}
         Ok(())
     }
 
     /// Records that this server will not add to an audit trail that already exists.
     pub(crate) async fn record_audit_disabled(&self) -> Result<(), StoreError> {
-        if self.0.limits.audit || self.0.store.oldest_link().await?.is_none() {
+        if self.0.limits.audit || self.0.store.oldest_audit_link().await?.is_none() {
             return Ok(());
         }
         let (time, operation, outcome) = (Timestamp::now(), UNAUDITED, "started");
         self.0
             .store
-            .record(AuditRecord { time, operation, outcome, ..AuditRecord::default() }.line())
+            .append_audit(AuditRecord { time, operation, outcome, ..AuditRecord::default() }.line())
             .await
     }
 }

@@ -15,7 +15,7 @@ use super::{Engine, parse_id, stopping};
 use crate::audit::AuditCause;
 use crate::ext::*;
 use crate::log::{PendingApproval, TaskNotes, TaskStateMachine, TurnEnd, TurnNotes};
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::{Caller, TaskId};
 
 /// Inputs can be large, so a list is cut short once it has this many bytes of them.
@@ -169,7 +169,7 @@ impl Engine {
     }
 }
 
-fn describe(head: Head) -> Option<Approval> {
+fn describe(head: TaskHead) -> Option<Approval> {
     let PendingApproval { run, input, sent_with } =
         *TaskNotes::decode(&head.notes).ok()?.pending_approval?;
     let caller = Caller::restored(head.owner, run.grants);

@@ -21,7 +21,9 @@ use super::{Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
 use crate::audit::AuditCause;
 use crate::log::{TaskStateMachine, TaskTooLarge, TurnEnd};
-use crate::store::{Charge, Claim, Cluster, CommitError, Lease, Registration, Write};
+use crate::store::{
+    Cluster, CommitError, IdempotencyKey, QuotaCharge, ReplicaLease, TaskWrite, WebhookRegistration,
+};
 use crate::telemetry::Span;
 use crate::{AgentCall, AnyAgent, Turn};
 
@@ -265,7 +267,7 @@ impl Driver {
                 self.state.mark_committed();
                 return Ok(());
             }
-            Err(CommitError::Claimed(first)) => NoTask::Repeat(first),
+            Err(CommitError::KeyHeld(first)) => NoTask::Repeat(first),
             Err(error) => NoTask::Error(self.engine.commit_error(error)),
         };
         self.state.refuse(reason);
@@ -274,7 +276,7 @@ impl Driver {
 
     /// Commits events of a stored turn, however long that takes. The work may have had effects, so its
     /// result must not be lost to a disk that is full for a while.
-    async fn commit_with_retries(&mut self, write: Box<Write>) -> Result<(), TurnLost> {
+    async fn commit_with_retries(&mut self, write: Box<TaskWrite>) -> Result<(), TurnLost> {
         loop {
             match self.commit_once(write.clone()).await {
                 Ok(()) => return Ok(()),
@@ -305,7 +307,7 @@ impl Driver {
 
     /// Commits `write`. The driver waits for as long as the outcome is in doubt, but the sender gets an
     /// error as soon as the store cannot be reached.
-    async fn commit_once(&mut self, write: Box<Write>) -> Result<(), CommitError> {
+    async fn commit_once(&mut self, write: Box<TaskWrite>) -> Result<(), CommitError> {
         let mut commit = pin!(self.writer.commit(&self.engine, write));
         tokio::select! {
             biased;

@@ -17,7 +17,7 @@ use super::supervise::CLEAN_UP_TIMEOUT;
 use crate::agent::CancelReport;
 use crate::audit::AuditScope;
 use crate::log::TaskNotes;
-use crate::store::{Entry, Head, Leaf, StoreError};
+use crate::store::{DocumentQuery, StoreError, StoredDocument, TaskHead};
 use crate::{Caller, Owner, Released, TaskId};
 
 /// The text that replaces an erased caller's name in a record.
@@ -65,7 +65,7 @@ impl ErasedTask {
 
     /// The document to leave in place of a task that has not ended. It is open while there is work
     /// elsewhere to cancel.
-    pub fn entry_for(head: &Head) -> Entry {
+    pub fn entry_for(head: &TaskHead) -> StoredDocument {
         let TaskNotes { bookmark, run, .. } = TaskNotes::decode(&head.notes).unwrap_or_default();
         // Only an upstream's bookmark is kept. Any other holds the caller's content, and nothing to
         // cancel.
@@ -84,11 +84,11 @@ impl ErasedTask {
         task.entry(1, Timestamp::now())
     }
 
-    fn entry(&self, version: u32, time: Timestamp) -> Entry {
+    fn entry(&self, version: u32, time: Timestamp) -> StoredDocument {
         let is_open = self.remote.is_some();
-        Entry {
+        StoredDocument {
             key: format!("{}/{}", Self::COLLECTION, self.task_id),
-            book: Self::COLLECTION.to_owned(),
+            collection: Self::COLLECTION.to_owned(),
             version,
             time,
             expires: Timestamp::now().after(if is_open {
@@ -97,7 +97,7 @@ impl ErasedTask {
                 CLOSED_RETENTION
             }),
             is_open,
-            document: serde_json::to_string(self).expect("strings always serialise"),
+            json: serde_json::to_string(self).expect("strings always serialise"),
         }
     }
 }
@@ -114,9 +114,10 @@ impl Engine {
 
     async fn poll_erasures(&self) -> Result<(), StoreError> {
         let book = ErasedTask::COLLECTION.to_owned();
-        let mut query = Leaf { book, only_open: false, after: None, limit: BATCH };
+        let mut query =
+            DocumentQuery { collection: book, only_open: false, after: None, limit: BATCH };
         loop {
-            let page = self.0.store.entries(query.clone()).await?;
+            let page = self.0.store.documents(query.clone()).await?;
             futures_util::future::try_join_all(page.iter().map(|it| self.handle_erasure(it)))
                 .await?;
             let Some(last) = page.get(usize::from(BATCH) - 1) else { return Ok(()) };
@@ -124,8 +125,8 @@ impl Engine {
         }
     }
 
-    async fn handle_erasure(&self, entry: &Entry) -> Result<(), StoreError> {
-        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.document) else {
+    async fn handle_erasure(&self, entry: &StoredDocument) -> Result<(), StoreError> {
+        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.json) else {
             return Ok(());
         };
         if let Some(live) =
@@ -139,11 +140,13 @@ impl Engine {
         let Some(remote) = task.remote.as_mut().filter(is_free) else { return Ok(()) };
         remote.taken = Some(now);
         let store = &self.0.store;
-        if store.post(vec![task.entry(entry.version + 1, entry.time)], Vec::new()).await?
+        if store.put_documents(vec![task.entry(entry.version + 1, entry.time)], Vec::new()).await?
             && let Some(remote) = task.remote.take()
         {
             task.is_canceled = Some(self.cancel_remote(&task, remote).await);
-            store.post(vec![task.entry(entry.version + 2, entry.time)], Vec::new()).await?;
+            store
+                .put_documents(vec![task.entry(entry.version + 2, entry.time)], Vec::new())
+                .await?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::{AgentCall, Engine};
 use crate::TaskId;
 use crate::ext::*;
 use crate::log::{MessageIdentity, fold, stated_skill};
-use crate::store::{Claim, FORMAT_1_CLAIMS, StoreError};
+use crate::store::{FORMAT_1_MARKER, IdempotencyKey, StoreError};
 
 /// A key in the metadata of the task that answers a message. It says that the message had come
 /// before, and that this is the task of its first copy.
@@ -46,8 +46,8 @@ pub(super) fn claim(
     call: &AgentCall,
     request: &SendMessageRequest,
     skill: Option<&str>,
-) -> Option<Claim> {
-    (!call.caller.is_shared()).then(|| Claim {
+) -> Option<IdempotencyKey> {
+    (!call.caller.is_shared()).then(|| IdempotencyKey {
         digest: identity(call, request, skill).digest(),
         expires: Timestamp::now().after(REPEAT_WINDOW),
     })
@@ -61,7 +61,7 @@ impl Engine {
         request: &SendMessageRequest,
     ) -> Result<Option<TaskId>, StoreError> {
         let Some(claim) = claim(call, request, None) else { return Ok(None) };
-        match self.0.store.claimed(claim.digest, Timestamp::now()).await? {
+        match self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await? {
             None => self.claimed_in_format_1(call, request, None).await,
             first => Ok(first),
         }
@@ -84,7 +84,9 @@ impl Engine {
         let Some(skill) = identity.skill.take().filter(|_| self.has_format_1_claims()) else {
             return Ok(None);
         };
-        let Some(first) = self.0.store.claimed(identity.digest(), Timestamp::now()).await? else {
+        let Some(first) =
+            self.0.store.idempotency_key_holder(identity.digest(), Timestamp::now()).await?
+        else {
             return Ok(None);
         };
         // The request counts as a copy unless the stored message itself names another skill.
@@ -136,7 +138,7 @@ pub(super) async fn format_1_claims_end(
     store: &dyn crate::Store,
 ) -> Result<Option<Timestamp>, StoreError> {
     let now = Timestamp::now();
-    Ok(store.claimed(FORMAT_1_CLAIMS, now).await?.map(|_| now.after(REPEAT_WINDOW)))
+    Ok(store.idempotency_key_holder(FORMAT_1_MARKER, now).await?.map(|_| now.after(REPEAT_WINDOW)))
 }
 
 /// Says in the reply, and not in the store, that nothing was run for this message.

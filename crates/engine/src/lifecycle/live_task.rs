@@ -10,7 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::latest_commit::LatestCommit;
 use crate::audit::AuditCause;
-use crate::store::{CommitError, Write};
+use crate::store::{CommitError, TaskWrite};
 use crate::{Engine, Owner, Scopes};
 
 /// How long a cancel waits for the write lock. A turn releases the lock within a commit or two,
@@ -215,7 +215,7 @@ impl TaskWriter {
     pub(super) async fn commit(
         &self,
         engine: &Engine,
-        write: Box<Write>,
+        write: Box<TaskWrite>,
     ) -> Result<(), CommitError> {
         let (last, segment) = (write.head.last, write.segment.clone());
         let (owner, scopes) = (write.head.owner.clone(), write.head.scopes.clone());

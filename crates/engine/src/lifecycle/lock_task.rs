@@ -8,7 +8,7 @@ use super::live_task::TaskWriter;
 use super::{AgentCall, Engine, parse_id, state_name};
 use crate::ext::*;
 use crate::log::{NewTask, TaskStateMachine};
-use crate::store::Signal;
+use crate::store::ReplicaSignal;
 use crate::{HumanSize, TaskId};
 
 /// How long a follow-up waits for a turn that may be just about to pause.
@@ -104,7 +104,7 @@ impl Engine {
         live.notify_follow_up();
         let writer = tokio::time::timeout(LOCK_TIMEOUT, live.writer()).await;
         if writer.is_ok() {
-            self.signal(&head, Signal::Knock).await?;
+            self.signal(&head, ReplicaSignal::FollowUp).await?;
         }
         let stored = self.find(call, &message.task_id).await?;
         if let Some(first) = self.continued_by(call, request).await? {

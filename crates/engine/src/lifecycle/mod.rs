@@ -45,7 +45,7 @@ pub use subscribe::{StreamEnd, Subscription, SubscriptionEvent};
 use crate::audit::RefusalLimiter;
 use crate::id::KeyGenerator;
 use crate::metrics::EngineMetrics;
-use crate::store::{Claim, Cluster, CommitError, Head, StoreError, Stored};
+use crate::store::{Cluster, CommitError, IdempotencyKey, StoreError, StoredTask, TaskHead};
 use crate::webhook::{DeliveryLimits, SenderRegistry};
 use crate::{AgentCall, AnyAgent, Caller, Store, TaskId, TaskLimits, WebhookClient};
 use concurrency::{ConcurrencyLimit, exceeded};
@@ -63,7 +63,7 @@ pub(crate) struct EngineInner {
     pub(crate) agents: HashMap<Arc<str>, AnyAgent>,
     pub(crate) limits: TaskLimits,
     keys: KeyGenerator,
-    /// See [`crate::store::FORMAT_1_CLAIMS`].
+    /// See [`crate::store::FORMAT_1_MARKER`].
     format_1_claims_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
     live_tasks: LiveTasks,
@@ -202,7 +202,7 @@ impl Engine {
     /// is remembered until `expires`.
     pub async fn claim_once(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
         let digest = Sha256::digest(serde_json::json!(names).to_string()).into();
-        Ok(self.0.store.claim(Claim { digest, expires }).await?)
+        Ok(self.0.store.take_idempotency_key(IdempotencyKey { digest, expires }).await?)
     }
 
     /// Runs `work` until the engine has drained.
@@ -249,13 +249,13 @@ impl Engine {
     }
 
     /// Loads a task that the caller may see. Any other task is reported as not found.
-    async fn find(&self, call: &AgentCall, id: &str) -> Result<Stored, Error> {
+    async fn find(&self, call: &AgentCall, id: &str) -> Result<StoredTask, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
         stored.filter(|stored| self.may_see(call, &stored.head)).ok_or_else(not_found)
     }
 
     /// Does what [`Self::find`] does, without the cost of reading the log.
-    pub(crate) async fn find_head(&self, call: &AgentCall, id: &str) -> Result<Head, Error> {
+    pub(crate) async fn find_head(&self, call: &AgentCall, id: &str) -> Result<TaskHead, Error> {
         self.head_of(parse_id(id)?)
             .await?
             .filter(|head| self.may_see(call, head))
@@ -264,7 +264,7 @@ impl Engine {
 
     /// The head of the task with this id. The store looks up the key alone, so the secret is
     /// compared here.
-    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<Head>, StoreError> {
+    pub(crate) async fn head_of(&self, id: TaskId) -> Result<Option<TaskHead>, StoreError> {
         Ok(self.0.store.head(id.key).await?.filter(|head| head.id == id))
     }
 
@@ -278,7 +278,7 @@ impl Engine {
                 format!("a task may have at most {max_webhooks} webhooks (limits.max_webhooks)"),
             ),
             CommitError::OverQuota => self.over_quota(),
-            CommitError::Fenced | CommitError::Claimed(_) => Error::new(
+            CommitError::Fenced | CommitError::KeyHeld(_) => Error::new(
                 ErrorKind::UnsupportedOperation,
                 "another call has just changed the task, and this one did not; read it anew",
             ),
@@ -301,7 +301,7 @@ impl Engine {
     /// Resolves while a commit could be in doubt for longer than a caller should wait.
     async fn store_unreachable(&self) {
         match self.cluster() {
-            Some(cluster) => cluster.away().await,
+            Some(cluster) => cluster.until_unreachable().await,
             None => std::future::pending().await,
         }
     }

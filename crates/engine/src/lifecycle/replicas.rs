@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Engine;
 use crate::audit::AuditCause;
-use crate::store::{Cluster, Head, Lease, Losses, Signal, StoreError};
+use crate::store::{Cluster, LossCounts, ReplicaLease, ReplicaSignal, StoreError, TaskHead};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,12 +25,12 @@ impl Engine {
     }
 
     /// What the database has lost since this engine started.
-    pub fn losses(&self) -> Losses {
+    pub fn losses(&self) -> LossCounts {
         self.cluster().map(Cluster::losses).unwrap_or_default()
     }
 
     /// The lease that work which starts now runs under. A lone server needs none.
-    pub(crate) fn lease(&self) -> Option<Lease> {
+    pub(crate) fn lease(&self) -> Option<ReplicaLease> {
         self.cluster().map(Cluster::lease)
     }
 
@@ -51,7 +51,7 @@ impl Engine {
     async fn poll_remote_commits(&self) -> Result<(), StoreError> {
         let watched = self.0.live_tasks.watched_without_writer();
         let Some(cluster) = self.cluster().filter(|_| !watched.is_empty()) else { return Ok(()) };
-        let lasts: HashMap<_, _> = cluster.lasts(&watched).await?.into_iter().collect();
+        let lasts: HashMap<_, _> = cluster.last_events(&watched).await?.into_iter().collect();
         for key in watched {
             // A missing task was erased. This number makes its readers ask the store, and find that
             // out.
@@ -65,10 +65,10 @@ impl Engine {
         let Some(cluster) = self.cluster().filter(|_| !self.0.running.is_empty()) else {
             return Ok(());
         };
-        for (key, signal) in cluster.collect().await? {
+        for (key, signal) in cluster.take_signals().await? {
             match (self.0.live_tasks.find(key), signal) {
-                (Some(live), Signal::Knock) => live.notify_follow_up(),
-                (Some(live), Signal::Cancel(owner, by))
+                (Some(live), ReplicaSignal::FollowUp) => live.notify_follow_up(),
+                (Some(live), ReplicaSignal::Cancel(owner, by))
                     if let Some(by) = AuditCause::decode_cancel(&by) =>
                 {
                     tokio::spawn(Arc::clone(&live).writer_after_cancel(owner, by));
@@ -80,9 +80,13 @@ impl Engine {
     }
 
     /// Signals a turn that runs on another replica, and returns whether the turn ended in time.
-    pub(super) async fn signal(&self, head: &Head, signal: Signal) -> Result<bool, Error> {
+    pub(super) async fn signal(
+        &self,
+        head: &TaskHead,
+        signal: ReplicaSignal,
+    ) -> Result<bool, Error> {
         let Some(cluster) = self.cluster().filter(|_| head.running) else { return Ok(false) };
-        cluster.post(head.id.key, &signal).await?;
+        cluster.send_signal(head.id.key, &signal).await?;
         let deadline = Instant::now() + SIGNAL_TIMEOUT;
         while Instant::now() < deadline {
             if self.0.store.head(head.id.key).await?.is_none_or(|head| !head.running) {

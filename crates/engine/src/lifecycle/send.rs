@@ -149,7 +149,8 @@ impl Engine {
         // A refused message takes no idempotency key, since it may come again with a larger budget.
         // But it may itself be a copy of a message that has run.
         if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
-            && let Some(first) = self.0.store.claimed(unwanted.digest, Timestamp::now()).await?
+            && let Some(first) =
+                self.0.store.idempotency_key_holder(unwanted.digest, Timestamp::now()).await?
         {
             return Ok(SendResult::Repeat(first));
         }
@@ -159,7 +160,8 @@ impl Engine {
             (Err(full), None) => return Err(full),
             // A repeat starts no work, so it is answered even when there is no room.
             (Err(full), Some(claim)) => {
-                let first = self.0.store.claimed(claim.digest, Timestamp::now()).await?;
+                let first =
+                    self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await?;
                 return first.map(SendResult::Repeat).ok_or(full);
             }
         };

@@ -13,7 +13,7 @@ use super::live_task::{CommitFeed, FeedSubscriber, LiveTask};
 use super::{AgentCall, Engine, not_found, parse_id, state_name, stopping};
 use crate::ext::*;
 use crate::log::{LogEvents, fold};
-use crate::store::{Head, Stored};
+use crate::store::{StoredTask, TaskHead};
 use crate::{Scopes, TaskId};
 
 /// How much of the log a reader that has fallen behind takes at a time.
@@ -74,7 +74,7 @@ pub(super) struct TaskReader {
 
 impl TaskReader {
     /// A reader for the holder of the write lock, who knows that nothing is committed meanwhile.
-    pub(super) fn new(engine: &Engine, live: &Arc<LiveTask>, head: &Head) -> Self {
+    pub(super) fn new(engine: &Engine, live: &Arc<LiveTask>, head: &TaskHead) -> Self {
         Self {
             engine: engine.clone(),
             key: head.id.key,
@@ -127,7 +127,7 @@ impl Engine {
     ) -> Result<Subscription, Error> {
         let permit = self.0.streams.acquire(call.caller.owner())?;
         let (reader, stored) = self.open_reader(call, id).await?;
-        let Head { state, last, .. } = stored.head;
+        let TaskHead { state, last, .. } = stored.head;
         let position = match after {
             None if state.is_terminal() => {
                 let message =
@@ -161,7 +161,7 @@ impl Engine {
         Ok(Subscription::new(reader, task, last, StreamEnd::TurnEnds, is_between_turns))
     }
 
-    async fn open_reader(&self, call: &AgentCall, id: &str) -> Result<(TaskReader, Stored), Error> {
+    async fn open_reader(&self, call: &AgentCall, id: &str) -> Result<(TaskReader, StoredTask), Error> {
         let live = self.0.live_tasks.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
         let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());

@@ -16,7 +16,7 @@ use crate::audit::AuditCause;
 use crate::ext::*;
 use crate::limits::time_until;
 use crate::log::TurnEnd;
-use crate::store::Lease;
+use crate::store::ReplicaLease;
 use crate::{AnyAgent, Failure, HumanDuration, Protection, Turn};
 
 /// How long an agent that listens for a stop gets to clean up.
@@ -37,7 +37,7 @@ pub(super) async fn supervise(
     live: &LiveTask,
     agent: AnyAgent,
     turn: Turn,
-    lease: Option<&Lease>,
+    lease: Option<&ReplicaLease>,
     abort: &Notify,
 ) -> WorkEnd {
     let (owner, outbox) = (turn.caller().owner().clone(), Arc::clone(&turn.outbox));

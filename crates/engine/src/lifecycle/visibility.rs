@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{AgentCall, Engine};
 use crate::ext::*;
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::{Scopes, TaskId};
 
 /// The most references that are looked up, since each costs a read of the store. A message with
@@ -15,7 +15,7 @@ use crate::{Scopes, TaskId};
 const MAX_REFERENCES: usize = 100;
 
 impl Engine {
-    pub(super) fn may_see(&self, call: &AgentCall, head: &Head) -> bool {
+    pub(super) fn may_see(&self, call: &AgentCall, head: &TaskHead) -> bool {
         // Whoever knows the id of an anonymous task could as well ask with no credential.
         let needs_nothing = head.scopes.is_empty() || head.owner.is_anonymous();
         head.agent == call.agent

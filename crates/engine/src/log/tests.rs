@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::{LogEvents, MessageIdentity, NewTask, TaskStateMachine, TurnEnd, TurnNotes, fold};
 use crate::agent::Emission;
-use crate::store::{Fence, Stored};
+use crate::store::{Fence, StoredTask};
 use crate::{Outcome, Owner, TaskId};
 
 const MAX_SIZE: usize = 6000;
@@ -43,7 +43,7 @@ fn steps() -> impl Strategy<Value = Vec<(TaskAction, i64)>> {
 /// A state machine, and a store that checks each write as a real store does.
 struct Simulation {
     machine: TaskStateMachine,
-    stored: Stored,
+    stored: StoredTask,
 }
 
 impl Simulation {
@@ -62,7 +62,7 @@ impl Simulation {
         let write = machine.take_write();
         Self {
             machine,
-            stored: Stored { head: write.head, segments: write.segment.into_iter().collect() },
+            stored: StoredTask { head: write.head, segments: write.segment.into_iter().collect() },
         }
     }
 

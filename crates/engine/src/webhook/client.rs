@@ -15,7 +15,7 @@ use url::Url;
 
 use super::settings::WebhookSettings;
 use crate::Caller;
-use crate::store::Head;
+use crate::store::TaskHead;
 use crate::telemetry::{LogContext, Span, SpanKind};
 
 const MAX_URL_BYTES: usize = 4 << 10;

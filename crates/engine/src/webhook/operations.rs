@@ -12,7 +12,7 @@ use crate::audit::AuditCause;
 use crate::ext::*;
 use crate::lifecycle::not_found;
 use crate::log::TaskNotes;
-use crate::store::{CommitError, Head, Registration, Webhook, WebhookState};
+use crate::store::{CommitError, TaskHead, Webhook, WebhookRegistration, WebhookState};
 use crate::{AgentCall, Caller, Engine, TaskId};
 
 const MAX_ID_BYTES: usize = 256;
@@ -37,8 +37,12 @@ impl Engine {
         let engine = self.clone();
         self.detached(async move {
             let serial = registration.serial;
-            let stored =
-                engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
+            let stored = engine.0.store.register_webhook(
+                head.id.key,
+                head.owner.clone(),
+                registration,
+                audit,
+            );
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_found(),
                 error => engine.commit_error(error),
@@ -100,7 +104,7 @@ impl Engine {
         let (head, all) = self.webhooks(call, &task_id, Operation::DeletePushConfig).await?;
         if let Some(webhook) = all.iter().find(|webhook| webhook.id == id) {
             let audit = self.record_webhook(Operation::DeletePushConfig, call, &head, "deleted");
-            self.0.store.unregister(webhook.serial, audit).await?;
+            self.0.store.delete_webhook(webhook.serial, audit).await?;
             self.0.senders.stop(webhook.serial);
         }
         Ok(())
@@ -152,14 +156,14 @@ impl Engine {
         &self,
         call: &AgentCall,
         config: TaskPushNotificationConfig,
-    ) -> Result<Box<Registration>, Error> {
+    ) -> Result<Box<WebhookRegistration>, Error> {
         let path = match call.version {
             Version::V0_3 => "configuration.pushNotificationConfig.",
             _ => "configuration.taskPushNotificationConfig.",
         };
         let registration = self.registration(call, config, path)?;
         self.0.backlog.acquire(call.caller.owner())?;
-        Ok(Box::new(Registration { merges: true, ..registration }))
+        Ok(Box::new(WebhookRegistration { merges: true, ..registration }))
     }
 
     fn registration(
@@ -167,7 +171,7 @@ impl Engine {
         call: &AgentCall,
         config: TaskPushNotificationConfig,
         path: &str,
-    ) -> Result<Registration, Error> {
+    ) -> Result<WebhookRegistration, Error> {
         let field = |name: &str| format!("{path}{name}");
         let (id, url) = (config.id.clone(), config.url.clone());
         let checked = self.webhook_client(Operation::CreatePushConfig)?.check(&url);
@@ -181,7 +185,7 @@ impl Engine {
             return Err(Error::field(field("id"), problem));
         }
         let settings = WebhookSettings::new(config, call, field)?.encode();
-        Ok(Registration {
+        Ok(WebhookRegistration {
             serial: self.new_key(),
             id: Some(id).filter(|id| !id.is_empty()),
             merges: false,
@@ -197,7 +201,7 @@ impl Engine {
         call: &AgentCall,
         task_id: &str,
         operation: Operation,
-    ) -> Result<(Head, Vec<Webhook>), Error> {
+    ) -> Result<(TaskHead, Vec<Webhook>), Error> {
         self.webhook_client(operation)?;
         let key = self.find_head(call, task_id).await?.id.key;
         let webhooks = self.0.store.webhooks(key).await?;
@@ -210,7 +214,7 @@ impl Engine {
         &self,
         by: Operation,
         call: &AgentCall,
-        head: &Head,
+        head: &TaskHead,
         outcome: &str,
     ) -> Vec<u8> {
         let trace = TaskNotes::decode(&head.notes).ok().and_then(|notes| notes.trace);

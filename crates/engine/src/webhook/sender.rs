@@ -12,7 +12,7 @@ use super::limits::DeliverySemaphores;
 use super::settings::WebhookSettings;
 use crate::lifecycle::EngineInner;
 use crate::log::{LogEvent, LogEvents, fold};
-use crate::store::{Head, Progress, StoreError, Webhook, WebhookState};
+use crate::store::{DeliveryProgress, StoreError, TaskHead, Webhook, WebhookState};
 use crate::telemetry::LogContext;
 use crate::{Engine, Owner};
 
@@ -65,7 +65,7 @@ impl Engine {
                 }
             });
             match lease {
-                Some(lease) => lease.covering(sending).await.flatten(),
+                Some(lease) => lease.run_while_held(sending).await.flatten(),
                 None => sending.await,
             }
         });
@@ -106,7 +106,7 @@ impl Engine {
             posts += 1;
             // Each delivery is recorded before the next goes out, so that a crash repeats one event
             // at most.
-            match self.record_progress(serial, Progress::Reached(number)).await? {
+            match self.record_progress(serial, DeliveryProgress::Reached(number)).await? {
                 Some(still_due) => webhook = still_due,
                 None => return Ok(NextStep::Stop),
             }
@@ -115,7 +115,7 @@ impl Engine {
             return Err(StoreError("a webhook is due, but its event is missing".to_owned()));
         }
         if reached > webhook.cursor {
-            let still_due = self.record_progress(serial, Progress::Reached(reached)).await?;
+            let still_due = self.record_progress(serial, DeliveryProgress::Reached(reached)).await?;
             return Ok(still_due.map_or(NextStep::Stop, |_| NextStep::Continue));
         }
         Ok(NextStep::Continue)
@@ -124,7 +124,7 @@ impl Engine {
     /// The body to post for an event, if any. It is the same on every attempt.
     async fn body(
         &self,
-        head: &Head,
+        head: &TaskHead,
         settings: &WebhookSettings,
         number: u64,
         event: LogEvent,
@@ -158,12 +158,12 @@ impl Engine {
         if is_final || since.after(self.0.limits.webhook_retries) <= now {
             let limit = if is_final { "" } else { " (limits.webhook_retries)" };
             tracing::warn!("a webhook is given up{limit}: {reason}");
-            self.record_progress(webhook.serial, Progress::Abandoned(now, reason)).await?;
+            self.record_progress(webhook.serial, DeliveryProgress::Abandoned(now, reason)).await?;
             return Ok(NextStep::Stop);
         }
         if webhook.failure.as_ref().is_none_or(|(_, earlier)| *earlier != reason) {
             tracing::info!("a webhook is to be tried again: {reason}");
-            self.record_progress(webhook.serial, Progress::Failed(now, reason)).await?;
+            self.record_progress(webhook.serial, DeliveryProgress::Failed(now, reason)).await?;
         }
         Ok(NextStep::Retry(retry_after.unwrap_or_default()))
     }

@@ -6,7 +6,7 @@
 
 use duta_engine::DocumentStore;
 use duta_engine::ext::*;
-use duta_engine::store::{Entry, StoreError};
+use duta_engine::store::{StoreError, StoredDocument};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -26,7 +26,7 @@ pub struct Debtor {
 /// Whether a buyer may start work with effects.
 pub(crate) enum Credit {
     /// The buyer may, if these documents are stored together with its payment.
-    Granted(Vec<Entry>),
+    Granted(Vec<StoredDocument>),
     /// The buyer may once its earlier work, which is still running, has been paid for.
     InUse,
     /// The buyer must first clear this payment.

@@ -6,7 +6,7 @@ mod state;
 
 use std::time::Duration;
 
-use duta_engine::store::{Entry, StoreError};
+use duta_engine::store::{StoreError, StoredDocument};
 use duta_engine::{DocumentStore, Turn};
 use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
@@ -56,7 +56,7 @@ pub struct Payment {
 /// A value, and the stored document that it was read from or is to be written to.
 pub(crate) struct TypedDocument<T> {
     pub(crate) value: T,
-    entry: Entry,
+    entry: StoredDocument,
 }
 
 impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
@@ -78,16 +78,16 @@ impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
         collection: &str,
         id: &str,
     ) -> Result<Option<Self>, StoreError> {
-        let read = |entry: Entry| match serde_json::from_str(&entry.document) {
+        let read = |entry: StoredDocument| match serde_json::from_str(&entry.json) {
             Ok(value) => Ok(Self { value, entry }),
             Err(why) => Err(StoreError(format!("cannot read {}: {why}", entry.key))),
         };
         documents.get(&key(collection, id)).await?.map(read).transpose()
     }
 
-    pub(crate) fn next(&self) -> Entry {
+    pub(crate) fn next(&self) -> StoredDocument {
         let document = serde_json::to_string(&self.value).expect("an entry always serialises");
-        Entry { version: self.entry.version + 1, document, ..self.entry.clone() }
+        StoredDocument { version: self.entry.version + 1, json: document, ..self.entry.clone() }
     }
 }
 
@@ -163,10 +163,10 @@ impl TypedDocument<Payment> {
     pub(crate) async fn store_audited(
         &self,
         documents: &DocumentStore,
-        mut others: Vec<Entry>,
+        mut others: Vec<StoredDocument>,
     ) -> Result<bool, StoreError> {
         let Payment { id, state, skill, .. } = &self.value;
-        others.push(Entry { is_open: state.is_open(), ..self.next() });
+        others.push(StoredDocument { is_open: state.is_open(), ..self.next() });
         let (amount, outcome) = (&self.value.sum(), state.name());
         let record = AuditRecord {
             operation: "Payment",

@@ -1,7 +1,7 @@
 //! The changes that an operator's commands make to the ledger, whether or not a server is running.
 
 use duta_engine::ERASED;
-use duta_engine::store::Entry;
+use duta_engine::store::StoredDocument;
 use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
@@ -10,15 +10,20 @@ use crate::PayError;
 
 impl Payment {
     /// Reads a payment from its stored document.
-    pub fn of(entry: &Entry) -> Result<Self, PayError> {
+    pub fn of(entry: &StoredDocument) -> Result<Self, PayError> {
         let unread = |why| PayError::new(format!("cannot read {}: {why}", entry.key));
-        serde_json::from_str(&entry.document).map_err(unread)
+        serde_json::from_str(&entry.json).map_err(unread)
     }
 
     /// The next version of the document `read`, holding this payment.
-    pub fn replacing(&self, read: &Entry) -> Entry {
+    pub fn replacing(&self, read: &StoredDocument) -> StoredDocument {
         let document = serde_json::to_string(self).expect("an entry always serialises");
-        Entry { version: read.version + 1, is_open: self.state.is_open(), document, ..read.clone() }
+        StoredDocument {
+            version: read.version + 1,
+            is_open: self.state.is_open(),
+            json: document,
+            ..read.clone()
+        }
     }
 
     /// Sets the state that an operator has decided on, and returns the audit record of that

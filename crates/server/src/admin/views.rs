@@ -2,7 +2,7 @@
 
 use axum::extract::{RawQuery, State};
 use duta_engine::metrics::state_label;
-use duta_engine::store::Leaf;
+use duta_engine::store::DocumentQuery;
 use duta_trust::audit::AuditFilter;
 use duta_types::Timestamp;
 use serde_json::{Map, Value, json};
@@ -48,12 +48,12 @@ pub(super) async fn payments(State(admin): AdminState, query: RawQuery) -> Admin
     let (limit, page) =
         (usize::from(page_query.limit), admin.service.engine().list_documents(page_query).await?);
     let next = page.get(limit - 1).map(|last| format!("{} {}", last.time.millis(), last.key));
-    let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.document).ok());
+    let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.json).ok());
     json(json!({ "payments": Vec::from_iter(payments), "next": next }))
 }
 
-fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> Leaf {
-    Leaf { book: "payments".to_owned(), only_open, after, limit: 50 }
+fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> DocumentQuery {
+    DocumentQuery { collection: "payments".to_owned(), only_open, after, limit: 50 }
 }
 
 pub(super) async fn audit(State(admin): AdminState, query: RawQuery) -> AdminResult {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use duta_engine::metrics::{HistogramSnapshot, state_label, states};
-use duta_engine::store::Census;
+use duta_engine::store::StoreCounts;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
@@ -22,7 +22,7 @@ type Labels = Vec<(&'static str, String)>;
 #[derive(Debug)]
 struct Scrape {
     service: Service,
-    task_counts: Option<Census>,
+    task_counts: Option<StoreCounts>,
 }
 
 pub(crate) async fn scrape(service: &Service) -> String {
@@ -104,7 +104,7 @@ impl Scrape {
     }
 }
 
-fn stored(task_counts: &Census, writer: &mut MetricWriter<'_>) -> fmt::Result {
+fn stored(task_counts: &StoreCounts, writer: &mut MetricWriter<'_>) -> fmt::Result {
     let tasks = states().map(|state| {
         let tally = task_counts.tasks.iter().find(|(counted, _)| *counted == state);
         (vec![("state", state_label(state).into())], tally.map_or(0, |(_, count)| *count))

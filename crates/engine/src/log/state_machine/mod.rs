@@ -11,7 +11,7 @@ pub(crate) use ending::{JOB_LOST, TurnEnd};
 
 use super::{BudgetAccount, LogEvent, LogEvents, PendingApproval, TaskNotes, TurnNotes};
 use crate::agent::{Emission, TurnContext};
-use crate::store::{Fence, Head, Segment, StoreError, Stored, Write};
+use crate::store::{Fence, Segment, StoreError, StoredTask, TaskHead, TaskWrite};
 use crate::{HumanSize, Owner, Protection, Scopes, TaskId};
 
 /// How often a read-only turn is started again after a crash. The turn may be what causes the
@@ -26,7 +26,7 @@ const MAX_REQUEST_NOTE_BYTES: usize = 16 << 10;
 /// A task in memory: all that is stored of it, and the events that have yet to be written.
 #[derive(Debug)]
 pub(crate) struct TaskStateMachine {
-    head: Head,
+    head: TaskHead,
     notes: TaskNotes,
     task: Task,
     /// The fence that the next write expects, or `None` before the task's first write.
@@ -66,7 +66,7 @@ pub(crate) struct NewTask {
 pub(crate) struct TaskTooLarge(usize);
 
 /// The task as it stood at the event numbered `upto`, and whether that event ended a turn.
-pub(crate) fn fold(stored: Stored, upto: u64) -> Result<(Task, bool), StoreError> {
+pub(crate) fn fold(stored: StoredTask, upto: u64) -> Result<(Task, bool), StoreError> {
     let mut task = Task::new(stored.head.id.to_string(), stored.head.context);
     let mut is_between_turns = false;
     let events = stored.segments.into_iter().flat_map(|segment| LogEvents::new(segment, 0));
@@ -89,7 +89,7 @@ pub(crate) struct AgentLeftovers {
 impl TaskStateMachine {
     /// A task with no events, which must be given its first message next.
     pub(crate) fn open(new_task: NewTask, max_size: usize) -> Self {
-        let head = Head {
+        let head = TaskHead {
             id: new_task.id,
             agent: new_task.agent,
             owner: new_task.owner,
@@ -109,7 +109,7 @@ impl TaskStateMachine {
     }
 
     pub(crate) fn restore(
-        Stored { head, segments }: Stored,
+        StoredTask { head, segments }: StoredTask,
         max_size: usize,
     ) -> Result<Self, StoreError> {
         let (notes, fence) = (TaskNotes::decode(&head.notes)?, head.fence());
@@ -127,7 +127,7 @@ impl TaskStateMachine {
         Ok(machine)
     }
 
-    fn empty(head: Head, notes: TaskNotes, fence: Option<Fence>, max_size: usize) -> Self {
+    fn empty(head: TaskHead, notes: TaskNotes, fence: Option<Fence>, max_size: usize) -> Self {
         Self {
             task: Task::new(head.id.to_string(), head.context.clone()),
             head,
@@ -146,7 +146,7 @@ impl TaskStateMachine {
         }
     }
 
-    pub(crate) fn head(&self) -> &Head {
+    pub(crate) fn head(&self) -> &TaskHead {
         &self.head
     }
 
@@ -358,7 +358,7 @@ impl TaskStateMachine {
     }
 
     /// Takes all that has changed since the last write, for the store to commit.
-    pub(crate) fn take_write(&mut self) -> Write {
+    pub(crate) fn take_write(&mut self) -> TaskWrite {
         // A running turn may change its notes alone. That must move the fence as an event does, or
         // a write that was built on the earlier notes would still be applied.
         if self.unwritten.is_empty() && self.notes.run.is_some() {
@@ -370,13 +370,13 @@ impl TaskStateMachine {
         self.head.running = self.notes.run.is_some();
         self.head.awaits_approval = self.notes.pending_approval.is_some();
         let is_handed_over = self.notes.run.as_ref().is_some_and(|run| run.handed_over);
-        Write {
-            head: Head { notes: self.notes.encode(), ..self.head.clone() },
+        TaskWrite {
+            head: TaskHead { notes: self.notes.encode(), ..self.head.clone() },
             fence,
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
             runner: self.notes.home.filter(|_| is_handed_over),
-            claim: None,
-            unclaim: self.unclaimed.take(),
+            idempotency_key: None,
+            released_key: self.unclaimed.take(),
             max_waiting: None,
             webhook: None,
             charge: None,
