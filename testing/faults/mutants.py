@@ -40,14 +40,18 @@ _MUTANTS = [
     Mutant(
         name="early-reply",
         file="crates/engine/src/lifecycle/drive.rs",
-        sound="if !work.may_defer {",
-        broken="self.answer_early(); if !work.may_defer {",
+        sound="if !matches!(self.state, DriverState::MayDefer(_)) {",
+        broken="if let DriverState::MustCommit(it) | DriverState::MayDefer(it) = &self.state"
+        " && matches!(it.reply_at, ReplyAt::FirstCommit(..))"
+        " && let Some(WaitingSender { reply_at: ReplyAt::FirstCommit(task, number), channel })"
+        " = self.state.take_sender() { let _ = channel.send(Ok((task, number))); }"
+        " if !matches!(self.state, DriverState::MayDefer(_)) {",
         run=("--store", "sqlite", "--faults", "70"),
         rules=frozenset({"kept"}),
     ),
     Mutant(
         name="forgotten-job",
-        file="crates/engine/src/agent/turn.rs",
+        file="crates/engine/src/agent/source.rs",
         sound="self.outbox.push(Emission::Job(job)).await;",
         broken="drop(Emission::Job(job));",
         run=("--store", "sqlite", "--faults", "30"),

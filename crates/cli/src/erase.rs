@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use duta_engine::ErasedTask;
 use duta_engine::store::Entry;
-use duta_pay::ap2::EVIDENCE;
-use duta_pay::book::{self, DEBTORS, Debtor, PAYMENTS, Payment};
+use duta_pay::evidence::EVIDENCE;
+use duta_pay::ledger::{self, DEBTORS, Debtor, PAYMENTS, Payment};
 use duta_store::{Amendment, Location};
 use duta_types::Timestamp;
 
@@ -64,7 +64,7 @@ impl Erasure<'_> {
             let mut entries = Vec::new();
             // A store keeps times to the millisecond.
             let is_own = |it: &Entry| it.is_open || it.time.millis() >= start.millis();
-            read_book(self.store, ErasedTask::BOOK, false, |entry| {
+            read_book(self.store, ErasedTask::COLLECTION, false, |entry| {
                 entries.extend(Some(entry).filter(is_own));
                 Ok(())
             })
@@ -137,7 +137,7 @@ impl Erasure<'_> {
         }
         if self.everything {
             payment.anonymise();
-            amendment.deleted.push(book::key(EVIDENCE, &payment.id));
+            amendment.deleted.push(ledger::key(EVIDENCE, &payment.id));
         }
         amendment.replaced.push(payment.replacing(entry));
         Ok(duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?)

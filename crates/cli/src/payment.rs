@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Subcommand, ValueEnum};
 use duta_engine::store::{Entry, Leaf};
-use duta_pay::ap2::{Bundle, EVIDENCE, Findings};
-use duta_pay::book::{self, PAYMENTS, Payment, State};
+use duta_pay::evidence::{EVIDENCE, EvidenceBundle, EvidenceFindings};
+use duta_pay::ledger::{self, PAYMENTS, Payment, PaymentState};
 use duta_store::{Amendment, Location};
 
 use crate::audit::pins;
@@ -137,13 +137,13 @@ async fn resolve(
     transaction: Option<&str>,
 ) -> Result<(), Problem> {
     let state = match decision {
-        Decision::Paid => State::Paid,
-        Decision::Unpaid => State::Unpaid,
-        Decision::Waived => State::Waived,
-        Decision::Refunded => State::Refunded,
+        Decision::Paid => PaymentState::Paid,
+        Decision::Unpaid => PaymentState::Unpaid,
+        Decision::Waived => PaymentState::Waived,
+        Decision::Refunded => PaymentState::Refunded,
     };
     loop {
-        let entry = duta_store::entry(store, &book::key(PAYMENTS, id)).await;
+        let entry = duta_store::entry(store, &ledger::key(PAYMENTS, id)).await;
         let entry = (entry.map_err(|why| why.to_string())?)
             .ok_or_else(|| format!("{store} has no payment {id:?}; see `duta payment list`"))?;
         let mut payment = Payment::of(&entry).map_err(|why| why.to_string())?;
@@ -158,11 +158,13 @@ async fn resolve(
 }
 
 async fn export(store: &Location, id: &str) -> Result<(), Problem> {
-    let entry =
-        duta_store::entry(store, &book::key(EVIDENCE, id)).await.map_err(|why| why.to_string())?;
+    let entry = duta_store::entry(store, &ledger::key(EVIDENCE, id))
+        .await
+        .map_err(|why| why.to_string())?;
     let entry = entry
         .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
-    let mut bundle = Bundle::of_entry(&entry.document).map_err(|why| format!("{id}: {why}"))?;
+    let mut bundle =
+        EvidenceBundle::of_entry(&entry.document).map_err(|why| format!("{id}: {why}"))?;
     let exported = duta_store::export_audit(store, bundle.filter(), |line| {
         bundle.audit.push(String::from_utf8_lossy(line).into_owned());
         Ok(())
@@ -176,8 +178,8 @@ fn verify(file: &Path, pins: &[String]) -> Result<(), Problem> {
     let fails = |why: &dyn std::fmt::Display| {
         one_line(&format!("{} does not verify: {why}", file.display()))
     };
-    let found = Bundle::of_json(&read_json(file)?).and_then(|bundle| bundle.verify(pins));
-    let Findings { account, keys } = found.map_err(|why| fails(&why))?;
+    let found = EvidenceBundle::of_json(&read_json(file)?).and_then(|bundle| bundle.verify(pins));
+    let EvidenceFindings { account, keys } = found.map_err(|why| fails(&why))?;
     let unpinned = Vec::from_iter(keys.iter().filter(|(_, key)| !pins.contains(key)));
     if let Some((role, key)) =
         unpinned.iter().find(|(role, _)| !pins.is_empty() && *role != "audit")

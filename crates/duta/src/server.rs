@@ -7,11 +7,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_engine::{Agent, AnyAgent, Courier, Engine, Store, TaskLimits};
+use duta_engine::ext::*;
+use duta_engine::{Agent, AnyAgent, Engine, Store, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
+use duta_server::ServiceExt;
 use duta_server::{
-    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, Service, Settings, SettingsError,
-    Site, Tls,
+    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, Settings,
+    SettingsError, Tls,
 };
 use duta_store::{DatabaseUrl, OpenError, Postgres, Sqlite};
 use duta_trust::{KeyringError, Keys};
@@ -180,14 +182,14 @@ impl Server {
 
     /// Replaces the bounds on tasks.
     pub fn task_limits(mut self, limits: TaskLimits) -> Self {
-        let audit = self.task_limits.audit;
+        let audit = self.task_limits.has_audit_trail();
         self.task_limits = limits;
         self.audit(audit)
     }
 
     /// Sets whether there is an audit trail. By default there is.
     pub fn audit(mut self, is_kept: bool) -> Self {
-        self.task_limits.audit = is_kept;
+        self.task_limits.set_audit_trail(is_kept);
         self
     }
 
@@ -244,12 +246,13 @@ impl Server {
         Ok(self.start(site).await?.0)
     }
 
-    fn site(&self, address: Option<SocketAddr>) -> Result<Site, SettingsError> {
-        let site = Site::new(self.settings.clone(), &self.agents, &self.extensions, address)?;
+    fn site(&self, address: Option<SocketAddr>) -> Result<ServerState, SettingsError> {
+        let site =
+            ServerState::new(self.settings.clone(), &self.agents, &self.extensions, address)?;
         self.admin_settings.check(&site).map(|()| site)
     }
 
-    async fn start(self, site: Site) -> Result<(Service, Option<AdminAccess>), ServerError> {
+    async fn start(self, site: ServerState) -> Result<(Service, Option<AdminAccess>), ServerError> {
         let needs_approvals = |(_, agent): &(_, AnyAgent)| {
             agent.profile().skills.iter().any(|skill| skill.policy.may_need_approval())
         };
@@ -261,7 +264,7 @@ impl Server {
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let (store, keys) = open_store(directory.clone(), self.database.as_ref()).await?;
         site.open(connector.clone()).await;
-        let courier = || Courier::new(connector, Arc::clone(&keys), site.lists_caller());
+        let courier = || WebhookClient::new(connector, Arc::clone(&keys), site.credential_check());
         let courier = self.settings.webhooks.then(courier);
         let engine = Engine::start(store, self.agents, self.task_limits, courier).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
@@ -308,12 +311,12 @@ impl BoundServer {
 
     /// Where a program on this machine reaches it.
     pub fn url(&self) -> String {
-        local_url(self.service.site().scheme(), self.address)
+        local_url(self.service.state().scheme(), self.address)
     }
 
     /// Each agent's name and card, without its signatures, the root's first.
     pub fn cards(&self) -> Vec<(String, AgentCard)> {
-        self.service.site().cards(&self.url())
+        self.service.state().cards(&self.url())
     }
 
     #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use duta_engine::{Failure, Size};
+use duta_engine::{Failure, HumanSize};
 use duta_net::{Connector, NetErrorKind, Request, Trust};
 use duta_types::{Content, Error, ErrorKind, Exact, Part, clip};
 use serde_json::{Value, json};
@@ -84,7 +84,7 @@ impl FileFields {
             let bytes = response.bytes(room).await.map_err(|error| match error.kind() {
                 NetErrorKind::TooLarge => failed(&format!(
                     "the files are larger than {} (limits.max_reply)",
-                    Size(self.max_bytes)
+                    HumanSize(self.max_bytes)
                 )),
                 _ => failed(&error.to_string()),
             })?;

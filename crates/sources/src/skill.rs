@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
 use duta_trust::secrets::Redactor;
 use duta_types::{Exact, Part};
@@ -64,7 +65,7 @@ impl Skill {
         handler: Handler<Exact>,
     ) -> Self {
         profile.card.examples = examples(&profile.card.id, &sample(schema));
-        profile.reads_calls = true;
+        profile.set_reads_calls();
         let schema = Schema::new(schema);
         profile.input_schema = Some(schema.json().clone());
         Self::of(profile, Work::Fields(Arc::new(schema), handler))
@@ -72,7 +73,7 @@ impl Skill {
 
     pub(crate) fn without_schema(mut profile: SkillProfile, work: Work) -> Self {
         profile.card.examples = examples(&profile.card.id, &"hello".into());
-        profile.reads_calls = true;
+        profile.set_reads_calls();
         Self::of(profile, work)
     }
 

@@ -15,6 +15,7 @@ pub mod hops;
 mod json;
 pub mod jsonrpc;
 mod lenient;
+pub mod mcp;
 mod message;
 mod money;
 mod part;

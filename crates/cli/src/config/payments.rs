@@ -141,7 +141,7 @@ impl Payments {
     }
 
     pub(crate) fn retention(&self) -> std::time::Duration {
-        self.retention.as_ref().map_or(duta_pay::book::RETENTION, |time| time.0)
+        self.retention.as_ref().map_or(duta_pay::ledger::RETENTION, |time| time.0)
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use duta::Service;
 use duta_server::AdminSettings;
+use duta_server::ServiceExt;
 
 use crate::config::{Config, Credentials, Listed, Origin};
 use crate::problem::Problem;
@@ -39,7 +40,7 @@ impl Admission {
     }
 
     fn apply(&self, credentials: &Credentials, origin: &Origin) -> Result<(), Problem> {
-        let (site, auth) = (self.service.site(), credentials.auth.build(origin)?);
+        let (site, auth) = (self.service.state(), credentials.auth.build(origin)?);
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),
             metrics_token: credentials.metrics_token.as_deref().map(Into::into),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duta::Skills;
-use duta_engine::Replaceable;
+use duta_engine::ReplaceableAgent;
 use futures_util::future::select_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -18,7 +18,7 @@ use crate::problem::Problem;
 #[derive(Clone)]
 pub(super) struct Publication {
     made_from: Arc<Mutex<(Rules, Vec<Offer>)>>,
-    served: Replaceable,
+    served: ReplaceableAgent,
 }
 
 impl Publication {
@@ -27,7 +27,7 @@ impl Publication {
         let feed =
             |(index, offer): (_, &Offer)| Some((index, offer.feed.as_ref()?.changes.clone()));
         let feeds: Vec<_> = offers.iter().enumerate().filter_map(feed).collect();
-        let served = Replaceable::new(Skills::new("", ""));
+        let served = ReplaceableAgent::new(Skills::new("", ""));
         rules.trade.serve(skills, &rules.agent, &served);
         let publication = Self { made_from: Arc::new(Mutex::new((rules, offers))), served };
         if !feeds.is_empty() {
@@ -63,7 +63,7 @@ impl Publication {
 }
 
 impl Revisable for Publication {
-    fn served(&self) -> Replaceable {
+    fn served(&self) -> ReplaceableAgent {
         self.served.clone()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use duta::{Policy, Profile, Skill, Skills};
+use duta_engine::ext::*;
 use duta_sources::{nearest, openapi};
 use toml::Spanned;
 use url::Url;
@@ -169,7 +170,7 @@ fn profile(name: &str, agent: &config::Agent, offers: &[Offer]) -> Profile {
         _ => Profile::new(name, ""),
     };
     Description::of(agent).apply(&mut profile);
-    profile.configured_scopes = agent.skills.values().flat_map(|it| it.scopes.clone()).collect();
+    profile.set_configured_scopes(agent.skills.values().flat_map(|it| it.scopes.clone()).collect());
     if profile.name.is_empty() {
         name.clone_into(&mut profile.name);
     }

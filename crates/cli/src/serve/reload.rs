@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use duta::{Agent as _, Service};
-use duta_engine::Replaceable;
+use duta_engine::ReplaceableAgent;
+use duta_engine::ext::*;
+use duta_server::ServiceExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toml::{Spanned, Table, Value};
 
@@ -26,7 +28,7 @@ pub(super) type Commit = Box<dyn FnOnce()>;
 
 /// An agent that is being served.
 pub(super) trait Revisable: Send {
-    fn served(&self) -> Replaceable;
+    fn served(&self) -> ReplaceableAgent;
 
     /// Checks what a new configuration says of it. That has the same sources.
     fn revise(
@@ -100,7 +102,10 @@ impl Reloader {
                     Some(format!("{UNCHANGED}: cannot read {}: {error}", self.file.display()))
                 }
             };
-            running.service.site().record_reload(failure.clone(), running.awaiting_restart.clone());
+            running
+                .service
+                .state()
+                .record_reload(failure.clone(), running.awaiting_restart.clone());
             match failure {
                 None => tracing::info!("the configuration was reloaded"),
                 Some(why) => tracing::error!("{why:?}"),

@@ -5,7 +5,8 @@ use std::time::Duration;
 use duta::ap2::Shop;
 use duta::x402::Till;
 use duta::{Policy, Skills};
-use duta_engine::Replaceable;
+use duta_engine::ReplaceableAgent;
+use duta_engine::ext::*;
 use duta_sources::nearest;
 
 use crate::config::{Agent, Config, Origin};
@@ -77,7 +78,7 @@ impl Trade {
         Ok(())
     }
 
-    pub(super) fn serve(&self, skills: Skills, agent: &Agent, served: &Replaceable) {
+    pub(super) fn serve(&self, skills: Skills, agent: &Agent, served: &ReplaceableAgent) {
         let prices = agent
             .skills
             .iter()

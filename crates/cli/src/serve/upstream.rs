@@ -2,7 +2,7 @@
 
 use duta::{Agent as _, ClientBuilder, ClientErrorKind, Policy};
 use duta_client::Contacts;
-use duta_engine::Replaceable;
+use duta_engine::ReplaceableAgent;
 use duta_sources::upstream::{Options, Terms, Upstream};
 use toml::Spanned;
 use url::Url;
@@ -18,7 +18,7 @@ use crate::problem::Problem;
 /// An upstream, as it is served.
 pub(super) struct Front {
     upstream: Upstream,
-    served: Replaceable,
+    served: ReplaceableAgent,
     has_credentials: bool,
 }
 
@@ -130,7 +130,10 @@ pub(super) async fn agent(
     }
     let skills = upstream.profile().skills.into_iter();
     report.published = skills.map(|skill| (skill.card.id, skill.policy)).collect();
-    Ok((Front { served: Replaceable::new(upstream.clone()), upstream, has_credentials }, report))
+    Ok((
+        Front { served: ReplaceableAgent::new(upstream.clone()), upstream, has_credentials },
+        report,
+    ))
 }
 
 fn terms(agent: &Agent, source: &Source, has_credentials: bool) -> Terms {
@@ -150,7 +153,7 @@ fn terms(agent: &Agent, source: &Source, has_credentials: bool) -> Terms {
 }
 
 impl Revisable for Front {
-    fn served(&self) -> Replaceable {
+    fn served(&self) -> ReplaceableAgent {
         self.served.clone()
     }
 

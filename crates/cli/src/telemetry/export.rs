@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use duta_engine::telemetry::{self, Exporter, Record, SpanKind};
+use duta_engine::telemetry::{self, Exporter, SpanKind, SpanRecord};
 use duta_types::Trace;
 use opentelemetry::trace::{self as api, SpanContext, SpanId, Status, TraceFlags, TraceId};
 use opentelemetry::{InstrumentationScope, KeyValue};
@@ -83,7 +83,10 @@ impl Exporter for Intake {
         sampled.decision == SamplingDecision::RecordAndSample
     }
 
-    fn export(&self, Record { trace, parent, kind, name, start, attributes, has_failed }: Record) {
+    fn export(
+        &self,
+        SpanRecord { trace, parent, kind, name, start, attributes, has_failed }: SpanRecord,
+    ) {
         let attribute = |(key, value): (&'static str, Value)| match value {
             Value::String(text) => Some(KeyValue::new(key, text)),
             number => Some(KeyValue::new(key, number.as_i64()?)),

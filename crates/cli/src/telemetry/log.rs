@@ -4,7 +4,7 @@ use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
 use std::sync::OnceLock;
 
-use duta_engine::telemetry::Subject;
+use duta_engine::telemetry::LogContext;
 use duta_types::Timestamp;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
@@ -78,7 +78,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Format {
         for span in context.event_scope(event).into_iter().flatten() {
             line.fields.extend(span.extensions().get().into_iter().flat_map(Line::fields));
         }
-        if let Some(Subject { task, trace }) = Subject::current() {
+        if let Some(LogContext { task, trace }) = LogContext::current() {
             line.fields.extend(task.map(|task| ("task_id".to_owned(), task.to_string().into())));
             line.fields.insert("trace_id".to_owned(), hex::encode(trace.trace_id).into());
         }

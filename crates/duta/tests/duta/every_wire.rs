@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use duta::types::{Binding, ErrorKind, Json, ListTasksRequest, Message, Part, Version};
 use duta::{Client, ClientError, Rate, RequestLimits, Server, TaskLimits};
+use duta_server::ServiceExt;
 use serde_json::json;
 
 use crate::host::{Host, WIRES, Wire, connect, keys, refusal, run};

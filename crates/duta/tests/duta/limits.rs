@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use duta::{RequestLimits, TaskLimits};
+use duta_server::ServiceExt;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

@@ -16,6 +16,7 @@ mod limits;
 mod mcp;
 mod old_rest;
 mod onward;
+mod ordinary_errors;
 mod prices;
 mod puppet;
 mod replicas;

@@ -2,6 +2,7 @@
 
 use duta::types::Message;
 use duta::{Client, Policy, Server, Skill, Skills, Turn};
+use duta_server::ServiceExt;
 use serde_json::Value;
 
 use crate::host::{Host, WIRES, keys, run};

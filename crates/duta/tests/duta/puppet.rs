@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use duta::types::Json;
 use duta::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Server, Turn};
+use duta_engine::ext::*;
 use tokio::sync::Semaphore;
 
 /// The text's last word is what to do. A first word of `read` or `member` sets the policy.

@@ -1,6 +1,7 @@
 //! Servers on one PostgreSQL act as one agent.
 
 use duta::{Policy, Server};
+use duta_server::ServiceExt;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 

@@ -2,6 +2,7 @@
 
 use duta::types::{ErrorKind, ListTasksRequest, Message, TaskPushNotificationConfig, TaskState};
 use duta::{ApiKey, Auth, Server};
+use duta_server::ServiceExt;
 use serde_json::{Value, json};
 
 use crate::host::{Data, Host, WIRES, follow_up, keys, refusal, run};
@@ -165,10 +166,10 @@ async fn a_webhook_gets_nothing_while_its_caller_is_not_listed_with_the_task_s_s
     let hook = json!({ "url": inbox.url("/") });
     host.http_as("a").call(&format!("POST /tasks/{id}/pushNotificationConfigs"), hook).await;
     let narrowed = Auth::default().api_key(ApiKey::new("a", "key of a"));
-    host.service.site().replace_auth(narrowed).unwrap();
+    host.service.state().replace_auth(narrowed).unwrap();
     puppet.release();
     until(async || admin(&host).get("/api/webhooks").await.text.contains("lost a scope")).await;
     assert!(inbox.posts("/").is_empty());
-    host.service.site().replace_auth(keys()).unwrap();
+    host.service.state().replace_auth(keys()).unwrap();
     inbox.until("/", "COMPLETED").await;
 }

@@ -1,6 +1,7 @@
 //! Streams: their order, their ends, and readers that are slow or gone.
 
 use duta::types::{StreamResponse, Task, TaskState};
+use duta_server::ServiceExt;
 use serde_json::{Value, json};
 
 use crate::host::{Host, WIRES};

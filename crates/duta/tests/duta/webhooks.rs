@@ -7,6 +7,7 @@ use duta::types::{
     SendMessageRequest, Task, TaskPushNotificationConfig as Config, Version,
 };
 use duta::{Client, Server, TaskLimits, WebhookReceiver};
+use duta_server::ServiceExt;
 
 use crate::host::{Host, WIRES, follow_up, keys, refusal, run};
 use crate::http::until;

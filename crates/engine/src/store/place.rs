@@ -2,7 +2,7 @@
 
 use duta_types::Timestamp;
 
-use crate::id::{Keys, STEP, time_of_key};
+use crate::id::{KeyGenerator, STEP, time_of_key};
 
 /// A key like a task's: the time, above the number of the link's chain. It rises along a chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,7 +14,7 @@ impl Place {
 
     /// Where a link that is made now goes, in a chain whose last is at `last`.
     pub fn next(last: Option<Self>, chain: u16) -> Self {
-        Self(Keys::after(last.map_or(0, |last| last.0)).next(chain))
+        Self(KeyGenerator::after(last.map_or(0, |last| last.0)).next(chain))
     }
 
     /// The first that is not before `time`.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::{
-    Agent, Call, Caller, Engine, Failure, Incoming, Outcome, Plan, Policy, Profile, Streamed,
-    Subscription, Turn, Until,
+    Agent, AgentCall, Caller, Engine, Failure, Incoming, Outcome, Plan, Policy, Profile, StreamEnd,
+    StreamReply, Subscription, Turn,
 };
 use duta_types::{
     CancelTaskRequest, ErrorKind, GetTaskRequest, Message, SendMessageRequest, SendMessageResponse,
@@ -54,8 +55,8 @@ impl Agent for Clerk {
     }
 }
 
-pub(crate) fn call_as(caller: &str) -> Call {
-    Call::new("clerk".into(), Caller::with_key(caller, Vec::new()))
+pub(crate) fn call_as(caller: &str) -> AgentCall {
+    AgentCall::new("clerk".into(), Caller::with_key(caller, Vec::new()))
 }
 
 pub(crate) async fn call(world: &World, caller: u64) {
@@ -80,7 +81,7 @@ pub(crate) async fn call(world: &World, caller: u64) {
 
 struct Client<'a> {
     world: &'a World,
-    call: Call,
+    call: AgentCall,
 }
 
 impl Client<'_> {
@@ -117,8 +118,8 @@ impl Client<'_> {
         request.configuration.return_immediately = mode > 1;
         self.on_any(async |engine| match mode {
             0 => match engine.stream(&self.call, request.into()).await.ok()? {
-                Streamed::Task(events) => self.read(events, &mut None).await,
-                Streamed::Message(_) => unreachable!(),
+                StreamReply::Task(events) => self.read(events, &mut None).await,
+                StreamReply::Message(_) => unreachable!(),
             },
             _ => match engine.send(&self.call, request.into()).await.ok()? {
                 SendMessageResponse::Task(task) => Some(self.saw(task)),
@@ -133,7 +134,7 @@ impl Client<'_> {
         let mut position = None;
         for _ in 0..2 {
             self.on_any(async |engine| {
-                let events = engine.subscribe(&self.call, id, position, Until::TurnEnds).await;
+                let events = engine.subscribe(&self.call, id, position, StreamEnd::TurnEnds).await;
                 self.read(events.ok()?, &mut position).await
             })
             .await;

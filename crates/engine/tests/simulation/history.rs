@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duta_engine::store::Head;
-use duta_engine::{Engine, Until};
+use duta_engine::{Engine, StreamEnd};
 use duta_types::{GetTaskRequest, StreamResponse, Task};
 
 use crate::callers::call_as;
@@ -96,7 +96,7 @@ async fn read(engine: &Engine, head: &Head) -> Result<Kept, String> {
     let mut request = GetTaskRequest::default();
     request.id.clone_from(&id);
     let task = engine.get(&call, request).await.map_err(|error| error.to_string())?;
-    let mut stream = engine.subscribe(&call, &id, Some(1), Until::TaskEnds).await.unwrap();
+    let mut stream = engine.subscribe(&call, &id, Some(1), StreamEnd::TaskEnds).await.unwrap();
     let mut events = BTreeMap::new();
     while events.last_key_value().is_none_or(|(number, _)| *number < head.last) {
         let next = stream.next().await.ok_or(format!("task {id} has events after its end"))?;

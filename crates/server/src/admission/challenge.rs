@@ -12,13 +12,18 @@ use serde_json::json;
 use super::Roster;
 use super::credential::Credential;
 use super::tokens::Trusted;
-use crate::Site;
+use crate::ServerState;
 use crate::reply::{self, JSON, Reply};
 
 const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Adds a challenge to `reply`, if it refuses for want of a credential or of a scope.
-pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: &mut Reply) {
+pub(crate) fn challenge(
+    state: &ServerState,
+    head: &Parts,
+    peer: Option<IpAddr>,
+    reply: &mut Reply,
+) {
     let Some(error) = reply.extensions_mut().remove::<Error>() else { return };
     let mut fields = vec![("realm", "duta".to_owned())];
     match (error.kind(), error.scopes_needed()) {
@@ -33,7 +38,7 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         _ => return,
     }
     fields.extend(error.scopes_needed().map(|scopes| ("scope", scopes.to_owned())));
-    let (roster, url) = (site.gate.roster(), site.url(head, peer).ok());
+    let (roster, url) = (state.gate.roster(), state.url(head, peer).ok());
     let url = url.and_then(|base| metadata_url(&roster, &base, head.uri.path()));
     fields.extend(url.map(|url| ("resource_metadata", url)));
     let unquotable = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\');

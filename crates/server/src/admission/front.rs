@@ -1,6 +1,7 @@
 //! The users of a platform in front, which has signed them in.
 
 use duta_engine::Caller;
+use duta_engine::ext::*;
 use duta_types::{Error, ErrorKind};
 use http::{HeaderMap, HeaderName};
 

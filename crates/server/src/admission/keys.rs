@@ -6,6 +6,7 @@ use std::fmt;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use duta_engine::Caller;
+use duta_engine::ext::*;
 use sha2::{Digest, Sha256};
 
 use crate::SettingsError;

@@ -25,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use duta_engine::Caller;
+use duta_engine::ext::*;
 use duta_net::Connector;
 use duta_trust::token::TokenError;
 use duta_types::{Error, ErrorKind};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use duta_engine::{Owner, Span};
+use duta_engine::{HumanDuration, Owner};
 use duta_types::{Error, ErrorKind};
 use parking_lot::Mutex;
 
@@ -46,7 +46,7 @@ impl FromStr for Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let period = Span(self.period).to_string();
+        let period = HumanDuration(self.period).to_string();
         write!(
             f,
             "{}/{}",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use duta_engine::ext::*;
 use duta_engine::{Caller, Engine};
 use duta_net::{Connector, Request, Trust};
 use duta_trust::http_signature::Target;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use duta_engine::Caller;
+use duta_engine::ext::*;
 use duta_trust::token::{Expected, IssuerKeys, Token, TokenError, Verified};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};

@@ -7,6 +7,7 @@ mod program;
 
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
 use duta_types::{Json, Part};
 use tokio::sync::Semaphore;
@@ -39,7 +40,7 @@ pub fn skill(id: &str, command: Command) -> Skill {
 async fn run(command: Arc<Command>, parts: Vec<Part>, mut job: Job) -> Result<Outcome, Failure> {
     let _slot = command.slots.acquire().await;
     let program = command.program.path.file_name().unwrap_or_default().display();
-    let span = job.turn.calling(format_args!("exec {program}"));
+    let span = job.turn.start_client_span(format_args!("exec {program}"));
     span.end(execute(&command, parts, job).await)
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use duta_engine::Turn;
-use duta_engine::telemetry::Subject;
+use duta_engine::telemetry::LogContext;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
@@ -42,7 +42,7 @@ impl Process {
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        tokio::spawn(Subject::inherited(log(stderr)));
+        tokio::spawn(LogContext::inherited(log(stderr)));
         // A command need not read its input, so a failure to write it is no failure of the task.
         let feeding = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         Ok(Self { child, stdout, feeding, group })

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome};
 use duta_types::Exact;
 use duta_types::hops;

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use duta_engine::{TOOL_CALL, Turn};
+use duta_engine::Turn;
+use duta_engine::ext::*;
+use duta_types::mcp::TOOL_CALL;
 use serde_json::json;
 
 use super::connection::{Connection, Users};

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::store::{Entry, StoreError};
 use duta_engine::{Turn, state_key};
 use duta_types::Timestamp;
@@ -46,7 +47,7 @@ impl<'a> Record<'a> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
         let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
         let key = format!("{BOOK}/{key}");
-        let stored = turn.entry(&key).await?;
+        let stored = duta_engine::DocumentStore::from(turn).get(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());
         let lifetime = turn.retention().max(settings.limits.session_timeout);
         Ok(Self { turn, key, lifetime, stored, document: document.unwrap_or_default() })
@@ -92,7 +93,7 @@ impl<'a> Record<'a> {
             is_open: false,
             document: json!(document).to_string(),
         };
-        Ok(self.turn.post(entry).await?)
+        Ok(duta_engine::DocumentStore::from(self.turn).put(vec![entry]).await?)
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! It is the current [`Subject`]'s, so that a poll has it too, and a cancel that a drop sends.
 
-use duta_engine::telemetry::Subject;
+use duta_engine::ext::*;
+use duta_engine::telemetry::LogContext;
 use duta_engine::{Failure, Outcome};
 use duta_types::Trace;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
@@ -19,17 +20,17 @@ impl Tool {
         mut job: Job,
         work: impl FnOnce(Job) -> F,
     ) -> Result<Outcome, Failure> {
-        let mut span = job.turn.calling(format_args!("tools/call {}", self.id));
+        let mut span = job.turn.start_client_span(format_args!("tools/call {}", self.id));
         if let Endpoint::Http { url, .. } = &self.server.catalogue.settings.endpoint {
             span.set_peer(url);
         }
-        span.end(job.turn.subject().scope(work(job)).await)
+        span.end(job.turn.log_context().scope(work(job)).await)
     }
 }
 
 /// Puts the current trace, if there is one, in a request's parameters.
 pub(super) fn stamp(params: &mut Value) {
-    if let Some(Subject { trace, .. }) = Subject::current() {
+    if let Some(LogContext { trace, .. }) = LogContext::current() {
         params["_meta"][Trace::PARENT] = trace.to_string().into();
         if let Some(state) = trace.state.as_deref() {
             params["_meta"][Trace::STATE] = state.into();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_client::oauth::OAuthError;
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_openapi::{CallError, Context, Operation, Reply};
 use duta_types::Exact;
@@ -50,7 +51,7 @@ async fn run(target: Arc<Target>, mut input: Exact, job: Job) -> Result<Outcome,
     if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
-    let mut span = turn.calling(&target.operation().id);
+    let mut span = turn.start_client_span(&target.operation().id);
     let call = Call {
         target: &target,
         turn: &turn,

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use duta_engine::{Failure, Outcome, Size};
+use duta_engine::ext::*;
+use duta_engine::{Failure, HumanSize, Outcome};
 use duta_openapi::{CallError, Content, Gathered, Headers, Next, Reply};
 use duta_types::{Json, clip};
 use serde_json::Value;
@@ -122,7 +123,7 @@ impl Gathering<'_> {
         }
         let max_bytes = self.call.target.source.settings.max_reply;
         if self.pages.size() + json.as_str().len() > max_bytes {
-            return Err(format!("More would pass {} (limits.max_reply).", Size(max_bytes)));
+            return Err(format!("More would pass {} (limits.max_reply).", HumanSize(max_bytes)));
         }
         let (Listing { page: whole, count, .. }, length) = (&mut *self.listing, items.len() as u64);
         if length > 0 || page.next.is_some() {

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use duta_engine::{Incoming, TOOL_CALL};
+use duta_engine::Incoming;
+use duta_types::mcp::TOOL_CALL;
 use duta_types::{Exact, Json, Message, Part, SKILL_ID};
 use serde_json::{Value, json};
 

@@ -2,6 +2,7 @@
 //!
 //! That agent reads the message for itself, so one that could be read in two ways is refused.
 
+use duta_engine::ext::*;
 use duta_engine::{Incoming, Plan};
 use duta_types::{AgentSkill, Content, Exact, Json, JsonError, Part, clip, fold_case};
 use serde::{Deserialize, Serialize};

@@ -18,9 +18,9 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::{
-    Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, TOOL_CALL, Turn,
-};
+use duta_engine::ext::*;
+use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
+use duta_types::mcp::TOOL_CALL;
 use duta_types::{Error, Exact, Part};
 use schemars::JsonSchema;
 use serde::Serialize;

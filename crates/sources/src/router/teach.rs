@@ -1,5 +1,6 @@
 //! What a caller is told in place of a guess. One wrong try should be enough to get the next right.
 
+use duta_engine::ext::*;
 use duta_engine::{Incoming, Profile};
 use duta_types::{AgentExtension, Part, clip};
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[Skill]) {
             format!("Skills: {}. To call one, send text like this: {}", ids(skills), example(shown))
         }
     };
-    profile.purpose = Some(profile.description.clone());
+    profile.set_purpose(profile.description.clone());
     profile.description =
         format!("{}\n\n{usage}", profile.description.trim()).trim_start().to_owned();
 }

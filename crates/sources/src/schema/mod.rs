@@ -14,6 +14,7 @@ mod walk;
 use std::sync::OnceLock;
 
 use duta_engine::Policy;
+use duta_engine::ext::*;
 use duta_types::{Error, Exact, Json};
 use jsonschema::Validator;
 use serde_json::{Map, Value};

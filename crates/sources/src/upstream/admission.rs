@@ -1,5 +1,6 @@
 //! Planning a turn so that the agent's rules see the call that the upstream will.
 
+use duta_engine::ext::*;
 use duta_engine::{Incoming, Plan, Policy};
 use duta_types::{Error, ErrorKind, Json};
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use duta_engine::ext::*;
 use duta_engine::{Policy, Profile, SkillProfile};
 use duta_trust::secrets::Redactor;
 use duta_types::grpc::resume;

@@ -1,6 +1,7 @@
 //! How a relayed turn ends, and what its caller is told.
 
 use duta_client::{ClientError, ClientErrorKind};
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome};
 use duta_types::{Artifact, Content, ErrorKind, Message, Part, TaskState, TaskStatus, clip};
 

@@ -1,6 +1,7 @@
 //! A caller's message as the upstream gets it: with ids of Duta's making, and one more hop.
 
 use duta_engine::Turn;
+use duta_engine::ext::*;
 use duta_types::{Json, SendMessageRequest, TaskState, TaskStatus, hops};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use duta_client::oauth::Delegation;
 use duta_client::{ClientBuilder, ClientError};
+use duta_engine::ext::*;
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
 use duta_trust::secrets::Redactor;
 use duta_types::{Error, ErrorKind, hops};
@@ -112,7 +113,7 @@ impl Agent for Upstream {
         let read = turn.take_carried().map(|Read(memo)| memo);
         turn.redact(Arc::clone(&self.0.options.redactor));
         let mut has_delivered = false;
-        let mut span = turn.calling("upstream");
+        let mut span = turn.start_client_span("upstream");
         span.set_peer(&self.0.options.url);
         let outcome = span.end(relay::run(&self.0, &turn, &mut has_delivered).await)?;
         // Fields that the upstream never took must not hide, from a rule, those that it has.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use duta_client::oauth::Tokens;
+use duta_engine::ext::*;
 use duta_engine::{Caller, Outcome};
 use duta_types::Json;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use duta_client::{Client, ClientBuilder, ClientError, ClientErrorKind, Events};
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
     Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse, TaskState,

@@ -2,7 +2,7 @@
 //! has the tasks that were rolled back fail, and says what is lost, in the trail and in the log.
 
 use duta_engine::ANONYMOUS;
-use duta_engine::telemetry::TaskName;
+use duta_engine::telemetry::LoggedTaskId;
 use duta_trust::audit::Record;
 use duta_types::Timestamp;
 
@@ -77,7 +77,7 @@ impl Loss {
         }
         self.gaps.iter().for_each(|gap| tracing::error!("{lost}: audit {gap}"));
         for (task, is_gone) in self.tasks().take(MAX_LOGGED) {
-            let name = TaskName::new(task.id, task.owner.is_shared());
+            let name = LoggedTaskId::new(task.id, task.owner.is_shared());
             tracing::error!("task {name} is {}", if is_gone { "gone" } else { "rolled back" });
         }
     }

@@ -7,6 +7,7 @@ use crate::host::{Data, Host};
 use crate::http::{Http, state, until};
 use crate::puppet::Puppet;
 use crate::scratch::Scratch;
+use duta_server::ServiceExt;
 
 /// Calls `text`, whose last word must be `approve`, and hangs up once the work has begun.
 async fn hang_up(host: &Host, client: &Mcp, text: &str) {

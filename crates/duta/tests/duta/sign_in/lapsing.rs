@@ -2,6 +2,7 @@
 
 use duta::types::{ErrorKind, TaskState};
 use duta::{ApiKey, Auth};
+use duta_server::ServiceExt;
 use serde_json::json;
 
 use super::issuer::{Issuer, Key, now};
@@ -59,7 +60,7 @@ async fn a_stream_ends_when_its_key_or_a_scope_is_removed_and_others_go_on() {
     let removed = Visitor::bearing(&host, "key of b").await.hold().await.unwrap();
 
     let auth = with_c(Auth::default().api_key(ApiKey::new("a", "key of a")));
-    host.service.site().replace_auth(auth).unwrap();
+    host.service.state().replace_auth(auth).unwrap();
     assert!(narrowed.rest().await.pop().unwrap().1.to_string().contains("no longer grants"));
     removed.assert_ended("not valid").await;
     (0..9).for_each(|_| puppet.release());
@@ -70,8 +71,8 @@ async fn a_stream_ends_when_its_key_or_a_scope_is_removed_and_others_go_on() {
 async fn a_stream_that_needed_no_credential_ends_when_one_is_needed() {
     let host = Host::start(lenient(Auth::default())).await;
     let streams = Visitor::new(&host.url, None).await.hold().await.unwrap();
-    host.service.site().replace_auth(keys()).unwrap();
+    host.service.state().replace_auth(keys()).unwrap();
     streams.assert_ended("needs sign-in").await;
-    host.service.site().replace_auth(Auth::default()).unwrap();
+    host.service.state().replace_auth(Auth::default()).unwrap();
     assert_eq!(host.http.get("/tasks").await.status, 401, "the last key's removal opens nothing");
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_engine::{Delivery, Streamed, Subscription};
+use duta_engine::{StreamReply, Subscription, SubscriptionEvent};
 use duta_types::grpc::{Rpc, resume};
 use duta_types::{Error, ErrorKind, StreamResponse, Version};
 use futures_util::stream;
@@ -12,7 +12,7 @@ use super::answer;
 use super::incoming::Incoming;
 use crate::binding::upload::BodyLimit;
 use crate::binding::{Exchange, RequestBody, Upload, WRITE_BYTES, header};
-use crate::dispatch::{Answer, dispatch};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::extension::is_requested;
 use crate::reply::Reply;
 
@@ -23,7 +23,7 @@ pub(super) async fn serve(
 ) -> Result<Reply, Error> {
     let caller = exchange.admit(&mut upload).await?;
     exchange.check_version(rpc.version, "this service")?;
-    let (limits, deadline) = (&exchange.site.limits, Deadline::of(exchange)?);
+    let (limits, deadline) = (&exchange.state.limits, Deadline::of(exchange)?);
     let incoming = Incoming::new(exchange.head, BodyLimit::of(limits, &caller))?;
     let answer = deadline.bound(async {
         let request = rpc.read_request(&incoming.single(upload, limits.body_timeout).await?)?;
@@ -31,11 +31,11 @@ pub(super) async fn serve(
     });
     let mut out = Vec::new();
     match answer.await? {
-        Answer::Whole(response) => rpc.write_response(&mut out, response)?,
-        Answer::Stream(Streamed::Message(message)) => {
+        CallOutput::Whole(response) => rpc.write_response(&mut out, response)?,
+        CallOutput::Stream(StreamReply::Message(message)) => {
             rpc.write_event(&mut out, StreamResponse::Message(message), true)?;
         }
-        Answer::Stream(Streamed::Task(subscription)) => {
+        CallOutput::Stream(StreamReply::Task(subscription)) => {
             let numbered =
                 rpc.version == Version::V1_0 && is_requested(&exchange.head.headers, resume::URI);
             if numbered {
@@ -80,7 +80,7 @@ impl Feed {
         Ok(Some(out))
     }
 
-    fn write(&self, out: &mut Vec<u8>, mut delivery: Delivery) -> Result<(), Error> {
+    fn write(&self, out: &mut Vec<u8>, mut delivery: SubscriptionEvent) -> Result<(), Error> {
         if self.numbered {
             resume::mark(&mut delivery.event, delivery.number);
         }

@@ -59,10 +59,10 @@ async fn asks_for_known_service(
     upload: Upload<impl RequestBody>,
 ) -> Result<bool, Error> {
     let incoming = Incoming::new(exchange.head, NAMES)?;
-    let message = incoming.single(upload, exchange.site.limits.body_timeout).await?;
+    let message = incoming.single(upload, exchange.state.limits.body_timeout).await?;
     let request: Value = HealthCheckRequest.decode(&message)?;
     let name = request["service"].as_str().unwrap_or_default();
-    let mut served = exchange.site.versions.iter().copied().map(grpc::service);
+    let mut served = exchange.state.versions.iter().copied().map(grpc::service);
     Ok(name.is_empty() || served.any(|file| file.serves(name)))
 }
 

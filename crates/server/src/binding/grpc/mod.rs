@@ -46,7 +46,7 @@ async fn serve_open(
     method: &str,
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
-    exchange.site.gate.guard(exchange.head, exchange.peer)?;
+    exchange.state.gate.guard(exchange.head, exchange.peer)?;
     let is_health = messages::health::FILE.serves(service);
     let is_reflection = messages::reflection::FILES.iter().any(|file| file.serves(service));
     match method {

@@ -49,11 +49,11 @@ pub(super) fn serve(
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
     let incoming = Incoming::new(exchange.head, NAMES)?;
-    let shown = |it: &&Described| it.needs.is_none_or(|it| exchange.site.versions.contains(&it));
+    let shown = |it: &&Described| it.needs.is_none_or(|it| exchange.state.versions.contains(&it));
     let talk = Talk {
         files: FILES.iter().filter(shown).collect(),
         frames: incoming.frames(),
-        patience: exchange.site.limits.body_timeout,
+        patience: exchange.state.limits.body_timeout,
         incoming,
         upload,
     };

@@ -11,6 +11,7 @@ mod words;
 
 use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome};
 use duta_openapi::Reply;
 use duta_types::{Json, Timestamp};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use duta_engine::{Failure, Outcome, Span};
+use duta_engine::ext::*;
+use duta_engine::{Failure, HumanDuration, Outcome};
 use duta_openapi::{CallError, Reply};
 use duta_types::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
@@ -157,7 +158,7 @@ impl<'a> Poller<'a> {
 
     fn out_of_time(&self) -> Failure {
         let (limit, key) = self.limit();
-        let mut why = format!("It was followed for {} ({key}).", Span(limit));
+        let mut why = format!("It was followed for {} ({key}).", HumanDuration(limit));
         if !self.last_reply.is_empty() {
             why += &format!(" The last word on it was: {}", self.last_reply);
         }
