@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use duta_server::{AdminSettings, Service};
+use duta_server::ServiceExt;
 
 use super::narrowing::{CredentialSet, UncheckedFile};
 use crate::ConfigError;
@@ -39,7 +40,7 @@ impl ActiveCredentials {
     }
 
     fn apply(&self, credentials: &CredentialSet, text: &ConfigText) -> Result<(), ConfigError> {
-        let (site, auth) = (self.service.site(), credentials.auth.build(text)?);
+        let (site, auth) = (self.service.state(), credentials.auth.build(text)?);
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),
             metrics_token: credentials.metrics_token.as_deref().map(Into::into),

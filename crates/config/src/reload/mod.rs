@@ -112,7 +112,10 @@ impl Reloader {
                     Some(format!("{UNCHANGED}: cannot read {}: {error}", self.file.display()))
                 }
             };
-            running.service.site().record_reload(failure.clone(), running.awaiting_restart.clone());
+            running
+                .service
+                .state()
+                .record_reload(failure.clone(), running.awaiting_restart.clone());
             match failure {
                 None => tracing::info!("the configuration was reloaded"),
                 Some(why) => tracing::error!("{why:?}"),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use duta_engine::Replaceable;
+use duta_engine::ReplaceableAgent;
+use duta_engine::ext::*;
 use duta_pay::ap2::Shop;
 use duta_pay::x402::Till;
 use duta_skills::publish::PublishReport;
@@ -77,7 +78,7 @@ impl PaymentWrappers {
         Ok(Self { shop: Some(checkout.shop(text)?.retention(self.retention)), ..self.clone() })
     }
 
-    pub(crate) fn serve(&self, skills: Skills, agent: &AgentTable, served: &Replaceable) {
+    pub(crate) fn serve(&self, skills: Skills, agent: &AgentTable, served: &ReplaceableAgent) {
         let prices = agent
             .skills
             .iter()

@@ -17,6 +17,7 @@ mod limits;
 mod mcp;
 mod old_rest;
 mod onward;
+mod ordinary_errors;
 mod prices;
 mod puppet;
 mod replicas;

@@ -10,13 +10,18 @@ use http::request::Parts;
 use serde_json::json;
 
 use super::sign_in::{AuthConfig, TrustedIssuer, header};
-use crate::Site;
+use crate::ServerState;
 use crate::reply::{self, JSON, Reply};
 
 const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Adds a challenge to `reply`, if it refuses for want of a credential or of a scope.
-pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: &mut Reply) {
+pub(crate) fn challenge(
+    state: &ServerState,
+    head: &Parts,
+    peer: Option<IpAddr>,
+    reply: &mut Reply,
+) {
     let Some(error) = reply.extensions_mut().remove::<Error>() else { return };
     let mut fields = vec![("realm", "duta".to_owned())];
     match (error.kind(), error.required_scopes()) {
@@ -31,7 +36,7 @@ pub(crate) fn challenge(site: &Site, head: &Parts, peer: Option<IpAddr>, reply: 
         _ => return,
     }
     fields.extend(error.required_scopes().map(|scopes| ("scope", scopes.to_owned())));
-    let (config, url) = (site.authenticator.config(), site.url(head, peer).ok());
+    let (config, url) = (state.authenticator.config(), state.url(head, peer).ok());
     let url = url.and_then(|base| metadata_url(&config, &base, head.uri.path()));
     fields.extend(url.map(|url| ("resource_metadata", url)));
     let unquotable = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\');

@@ -1,6 +1,7 @@
 //! The hints that a caller gets when the router will not guess. One failed call should teach the
 //! caller enough to get the next one right.
 
+use duta_engine::ext::*;
 use duta_engine::{Incoming, Profile};
 use duta_types::{AgentExtension, Part, clip};
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition]) {
             format!("Skills: {}. To call one, send text like this: {}", ids(skills), example(shown))
         }
     };
-    profile.purpose = Some(profile.description.clone());
+    profile.set_purpose(profile.description.clone());
     profile.description =
         format!("{}\n\n{usage}", profile.description.trim()).trim_start().to_owned();
 }

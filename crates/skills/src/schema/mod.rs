@@ -11,6 +11,7 @@ mod view;
 use std::sync::OnceLock;
 
 use duta_engine::Policy;
+use duta_engine::ext::*;
 use duta_types::{Error, ExactJson, Json};
 use jsonschema::Validator;
 use serde_json::{Map, Value};

@@ -8,6 +8,7 @@ mod source;
 
 use std::sync::Arc;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
 use duta_skills::{CallContext, Skill, SkillDefinition, SkillHandler};
 use duta_types::{Json, Part};
@@ -44,7 +45,7 @@ async fn run(
 ) -> Result<Outcome, Failure> {
     let _slot = command.slots.acquire().await;
     let program = command.program.path.file_name().unwrap_or_default().display();
-    let span = context.turn.calling(format_args!("exec {program}"));
+    let span = context.turn.start_client_span(format_args!("exec {program}"));
     span.end(execute(&command, parts, context).await)
 }
 

@@ -2,7 +2,8 @@
 //!
 //! It is the current [`Subject`]'s, so that a poll has it too, and a cancel that a drop sends.
 
-use duta_engine::telemetry::Subject;
+use duta_engine::ext::*;
+use duta_engine::telemetry::LogContext;
 use duta_engine::{Failure, Outcome};
 use duta_skills::CallContext;
 use duta_types::Trace;
@@ -19,17 +20,17 @@ impl McpTool {
         mut context: CallContext,
         work: impl FnOnce(CallContext) -> F,
     ) -> Result<Outcome, Failure> {
-        let mut span = context.turn.calling(format_args!("tools/call {}", self.id));
+        let mut span = context.turn.start_client_span(format_args!("tools/call {}", self.id));
         if let McpEndpoint::Http { url, .. } = &self.server.lister.settings.endpoint {
             span.set_peer(url);
         }
-        span.end(context.turn.subject().scope(work(context)).await)
+        span.end(context.turn.log_context().scope(work(context)).await)
     }
 }
 
 /// Puts the current trace, if there is one, in a request's parameters.
 pub(super) fn inject(params: &mut Value) {
-    if let Some(Subject { trace, .. }) = Subject::current() {
+    if let Some(LogContext { trace, .. }) = LogContext::current() {
         params["_meta"][Trace::PARENT] = trace.to_string().into();
         if let Some(state) = trace.state.as_deref() {
             params["_meta"][Trace::STATE] = state.into();

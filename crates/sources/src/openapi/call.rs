@@ -53,7 +53,7 @@ async fn run(
     if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
-    let mut span = turn.calling(&target.operation().id);
+    let mut span = turn.start_client_span(&target.operation().id);
     let call = ApiCall {
         target: &target,
         turn: &turn,

@@ -75,7 +75,7 @@ impl Agent for UpstreamAgent {
         let read = turn.take_carried().map(|ParsedCallMemo(memo)| memo);
         turn.redact(Arc::clone(&self.upstream.settings.redactor));
         let mut has_delivered = false;
-        let mut span = turn.calling("upstream");
+        let mut span = turn.start_client_span("upstream");
         span.set_peer(&self.upstream.settings.url);
         let outcome = span.end(relay::run(&self.upstream, &turn, &mut has_delivered).await)?;
         // Fields that the upstream never took must not hide, from a rule, those that it has.

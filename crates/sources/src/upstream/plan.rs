@@ -1,5 +1,6 @@
 //! Plans a turn so that the agent's rules see the same call that the upstream will see.
 
+use duta_engine::ext::*;
 use duta_engine::{Incoming, Plan, Policy};
 use duta_skills::{ForeignCall, read_foreign_call};
 use duta_types::{Error, ErrorKind, Json};

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use duta_client::{
     Client, ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt, Events,
 };
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_types::{
     Artifact, Content, ErrorKind, Incurred, Message, Metadata, Part, StreamResponse,

@@ -2,7 +2,7 @@
 //! makes the tasks that were rolled back fail, and reports the loss in the audit trail and the log.
 
 use duta_engine::ANONYMOUS;
-use duta_engine::telemetry::TaskName;
+use duta_engine::telemetry::LoggedTaskId;
 use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
@@ -78,7 +78,7 @@ impl LostCommits {
         }
         self.gaps.iter().for_each(|gap| tracing::error!("{lost}: audit {gap}"));
         for (task, is_gone) in self.tasks().take(MAX_LOGGED) {
-            let name = TaskName::new(task.id, task.owner.is_shared());
+            let name = LoggedTaskId::new(task.id, task.owner.is_shared());
             tracing::error!("task {name} is {}", if is_gone { "gone" } else { "rolled back" });
         }
     }

@@ -46,7 +46,7 @@ async fn serve_unauthenticated(
     method: &str,
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
-    exchange.site.authenticator.guard(exchange.head, exchange.peer)?;
+    exchange.state.authenticator.guard(exchange.head, exchange.peer)?;
     let is_health = service == grpc::health::SERVICE_NAME;
     let is_reflection = grpc::reflection::SERVICE_NAMES.contains(&service);
     match method {

@@ -21,8 +21,8 @@ pub(super) fn serve(
     upload: Upload<impl RequestBody>,
 ) -> Result<Reply, Error> {
     let reader = MessageReader::new(exchange.head, UNAUTHENTICATED_LIMIT)?;
-    let reflection = Reflection::new(&exchange.site.versions);
-    let idle_timeout = exchange.site.limits.body_timeout;
+    let reflection = Reflection::new(&exchange.state.versions);
+    let idle_timeout = exchange.state.limits.body_timeout;
     let requests = RequestStream { frames: reader.frames(), reader, upload, idle_timeout };
     let responses = stream::unfold(requests, move |mut requests| async move {
         let request = requests.next().await.transpose()?;

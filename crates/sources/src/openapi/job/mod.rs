@@ -11,6 +11,7 @@ mod status_words;
 
 use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome};
 use duta_openapi::ApiReply;
 use duta_types::{Json, Timestamp};
