@@ -24,4 +24,3 @@ pub use error::{CallError, LoadError};
 pub use operation::Operation;
 pub use paging::{Gathered, Next, Page};
 pub use reply::{Content, Event, Events, File, Headers, Reply};
-pub use schema::spelling;

@@ -1,4 +1,4 @@
-//! Reads the types and patterns of a JSON Schema that were written in the style of another language.
+//! The types and patterns of a JSON Schema, as authors write them who think in another language.
 
 use serde_json::{Value, json};
 

@@ -2,6 +2,10 @@
 //!
 //! A request is routed, admitted, decoded by its binding to the one request type, and handed to the
 //! engine. [`Service`] is the place to start reading.
+#![cfg_attr(
+    not(feature = "mcp"),
+    allow(dead_code, unused_imports, reason = "only the MCP binding uses some shared items")
+)]
 
 mod admin;
 mod admission;

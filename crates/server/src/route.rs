@@ -29,9 +29,13 @@ pub(crate) enum Route<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Target<'a> {
     JsonRpc,
+    #[cfg(feature = "mcp")]
     Mcp,
     Rest(RestPath<'a>),
-    Grpc { service: &'a str, method: &'a str },
+    Grpc {
+        service: &'a str,
+        method: &'a str,
+    },
 }
 
 /// What a path of HTTP+JSON says. Its ids are still escaped, and one that it lacks is empty.
@@ -68,6 +72,7 @@ fn route<'a>(method: &Method, path: &'a str) -> Route<'a> {
             get(method, Route::Resource(path))
         }
         ("schemas", name) => get(method, Route::Schema(name)),
+        #[cfg(feature = "mcp")]
         ("mcp", "") => post(method, Route::Call(Target::Mcp)),
         ("ping", "") => get(method, Route::Ping),
         ("v1", below) => rest(method, below, Version::V0_3),

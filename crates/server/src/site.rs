@@ -11,7 +11,9 @@ use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
 
 use crate::admission::{Gate, Proxies, authority, forwarded_origin, resource_metadata, web_url};
-use crate::binding::{Catalog, InFlight, Place};
+use crate::binding::Place;
+#[cfg(feature = "mcp")]
+use crate::binding::{Catalog, InFlight};
 use crate::card::{Cards, Listing};
 use crate::cors::{ANY_ORIGIN, Cors};
 use crate::metrics::Calls;
@@ -27,6 +29,7 @@ pub struct Site {
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
     pub(crate) tls: Option<Terminator>,
+    #[cfg(feature = "mcp")]
     pub(crate) tool_calls: InFlight,
     pub(crate) calls: Calls,
     pub(crate) reloads: Reloads,
@@ -91,6 +94,7 @@ impl Site {
             versions,
             cors,
             tls,
+            #[cfg(feature = "mcp")]
             tool_calls: InFlight::default(),
             calls: Calls::new(agents.keys().cloned()),
             reloads: Reloads::default(),
@@ -206,6 +210,7 @@ impl Site {
     }
 
     /// The MCP tools of the agent of this name, or of the root.
+    #[cfg(feature = "mcp")]
     pub(crate) fn tools(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<Catalog>), Error> {
         self.agent(name).map(|(name, _)| (name, self.agents[name].tools()))
     }

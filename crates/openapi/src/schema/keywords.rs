@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 
+use duta_schema::spelling::is_usable_pattern;
 use duta_types::clip;
 use serde_json::{Map, Value, json};
 
 use super::Shape;
-use super::spelling::is_usable_pattern;
 
 /// The longest description of a field, in characters.
 const MAX_DESCRIPTION: usize = 1000;

@@ -8,7 +8,6 @@
 mod additions;
 mod keywords;
 mod shape;
-pub mod spelling;
 
 use std::collections::HashMap;
 

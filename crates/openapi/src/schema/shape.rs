@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use duta_schema::spelling::type_name;
 use serde_json::Value;
 
-use super::spelling::type_name;
 use crate::document::Node;
 use crate::error::Reason;
 

@@ -4,6 +4,7 @@ mod advertise;
 pub(crate) mod console;
 mod grpc;
 mod jsonrpc;
+#[cfg(feature = "mcp")]
 mod mcp;
 mod report;
 mod rest;
@@ -24,6 +25,7 @@ use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 
 pub(crate) use advertise::{Place, advertise, needs_urls};
+#[cfg(feature = "mcp")]
 pub(crate) use mcp::{Catalog, InFlight};
 pub(crate) use report::Report;
 use upload::BodyLimit;
@@ -69,6 +71,7 @@ pub(crate) async fn serve(
         Target::Grpc { service, method } => {
             Box::pin(grpc::serve(exchange, service, method, upload)).await
         }
+        #[cfg(feature = "mcp")]
         Target::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
@@ -88,6 +91,7 @@ fn echo_extensions(exchange: Exchange<'_>, target: Target<'_>, reply: &mut Reply
         Target::JsonRpc => exchange.version().ok(),
         Target::Rest(path) => Some(path.version),
         Target::Grpc { service, .. } => grpc::version_of(service),
+        #[cfg(feature = "mcp")]
         Target::Mcp => None,
     };
     for (name, its_version) in HEADERS.into_iter().zip([Version::V1_0, Version::V0_3]) {

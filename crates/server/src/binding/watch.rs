@@ -81,6 +81,7 @@ fn conclude(mut watch: Watch, report: &Report, target: Target<'_>, reply: &mut R
         // Health checks and reflection are no calls of an agent.
         Target::Grpc { .. } if operation.is_none() => return,
         Target::Grpc { .. } => "GRPC",
+        #[cfg(feature = "mcp")]
         Target::Mcp => "MCP",
     };
     let ms = watch.time.elapsed().unwrap_or_default().as_micros() as f64 / 1000.0;

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::Cards;
 use crate::admission::Gate;
+#[cfg(feature = "mcp")]
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
@@ -22,6 +23,7 @@ pub(crate) struct Listing {
     /// With the revisions, of the agent and of the gate, that they were made from.
     current: RwLock<([u64; 2], Arc<Cards>)>,
     /// Likewise, once they have been asked for.
+    #[cfg(feature = "mcp")]
     tools: RwLock<Option<(u64, Arc<Catalog>)>>,
 }
 
@@ -44,6 +46,7 @@ impl Listing {
             gate,
             hooks: hooks.to_vec(),
             current,
+            #[cfg(feature = "mcp")]
             tools: RwLock::default(),
         })
     }
@@ -52,6 +55,7 @@ impl Listing {
         self.agent.profile()
     }
 
+    #[cfg(feature = "mcp")]
     pub(crate) fn tools(&self) -> Arc<Catalog> {
         let revision = self.agent.revision();
         if let Some((made_from, tools)) = &*self.tools.read()

@@ -94,6 +94,16 @@ impl Sqlite {
         Ok(Self { readers: readers.into(), writer, keys, unfiled, purged_upto: AtomicI64::new(0) })
     }
 
+    /// Local stand-in, never committed: the real one is on w-store.
+    pub fn in_memory() -> Result<Self, OpenError> {
+        static COUNT: AtomicI64 = AtomicI64::new(0);
+        let count = COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Self::open(Path::new(&format!(
+            "/tmp/wt/library/target/memory/{}-{count}",
+            std::process::id()
+        )))
+    }
+
     /// The keys that this server signs with.
     pub fn keys(&self) -> Arc<dyn Keys> {
         self.keys.clone()
