@@ -26,4 +26,3 @@ pub use operation::ApiOperation;
 pub use options::{ApiOptions, DocumentLocation};
 pub use paging::{ListPage, MergedPages, NextPage};
 pub use reply::{ApiReply, ReplyContent, ReplyEvent, ReplyEvents, ReplyFile, ReplyHeaders};
-pub use schema::spelling;

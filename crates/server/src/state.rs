@@ -15,6 +15,7 @@ use http::request::Parts;
 use crate::admission::{
     Authenticator, TrustedProxies, authority, forwarded_origin, resource_metadata, web_url,
 };
+#[cfg(feature = "mcp")]
 use crate::binding::{Catalog, InFlightCalls};
 use crate::card::{AgentCards, AgentLocation, PublishedAgent};
 use crate::cors::{ANY_ORIGIN, Cors};
@@ -31,6 +32,7 @@ pub struct ServerState {
     pub(crate) versions: Vec<Version>,
     pub(crate) cors: Cors,
     pub(crate) tls: Option<TlsTerminator>,
+    #[cfg(feature = "mcp")]
     pub(crate) tool_calls: InFlightCalls,
     pub(crate) calls: CallMetrics,
     pub(crate) reloads: Reloads,
@@ -97,6 +99,7 @@ impl ServerState {
             versions,
             cors,
             tls,
+            #[cfg(feature = "mcp")]
             tool_calls: InFlightCalls::default(),
             calls: CallMetrics::new(agents.keys().cloned()),
             reloads: Reloads::default(),
@@ -233,6 +236,7 @@ impl ServerState {
     }
 
     /// The MCP tools of the agent of this name, or of the root.
+    #[cfg(feature = "mcp")]
     pub(crate) fn tools(&self, name: Option<&str>) -> Result<(&Arc<str>, Arc<Catalog>), Error> {
         self.agent(name).map(|(name, _)| (name, self.agents[name].tools()))
     }

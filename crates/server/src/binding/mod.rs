@@ -4,6 +4,7 @@
 pub(crate) mod console;
 mod grpc;
 mod jsonrpc;
+#[cfg(feature = "mcp")]
 mod mcp;
 mod report;
 mod rest;
@@ -22,6 +23,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use parking_lot::Mutex;
 
+#[cfg(feature = "mcp")]
 pub(crate) use mcp::{Catalog, InFlightCalls};
 pub(crate) use report::CallReport;
 use upload::BodyLimit;
@@ -65,6 +67,7 @@ pub(crate) async fn serve(
         CallTarget::Grpc { service, method } => {
             Box::pin(grpc::serve(exchange, service, method, upload)).await
         }
+        #[cfg(feature = "mcp")]
         CallTarget::Mcp => Box::pin(mcp::serve(exchange, upload)).await,
     };
     echo_extensions(exchange, target, &mut reply);
@@ -84,6 +87,7 @@ fn echo_extensions(exchange: Exchange<'_>, target: CallTarget<'_>, reply: &mut R
         CallTarget::JsonRpc => exchange.version().ok(),
         CallTarget::Rest(path) => Some(path.version),
         CallTarget::Grpc { service, .. } => grpc::version_of(service),
+        #[cfg(feature = "mcp")]
         CallTarget::Mcp => None,
     };
     for (name, its_version) in HEADERS.into_iter().zip([Version::V1_0, Version::V0_3]) {

@@ -85,6 +85,7 @@ fn finish(
         // Health checks and reflection are not calls to an agent.
         CallTarget::Grpc { .. } if operation.is_none() => return,
         CallTarget::Grpc { .. } => "GRPC",
+        #[cfg(feature = "mcp")]
         CallTarget::Mcp => "MCP",
     };
     let ms = telemetry.time.elapsed().unwrap_or_default().as_micros() as f64 / 1000.0;

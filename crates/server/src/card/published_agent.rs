@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::AgentCards;
 use crate::admission::Authenticator;
+#[cfg(feature = "mcp")]
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
@@ -25,6 +26,7 @@ pub(crate) struct PublishedAgent {
     /// built from.
     current: RwLock<([u64; 2], Arc<AgentCards>)>,
     /// The tools, with the agent's revision that they were built from. They are built on first use.
+    #[cfg(feature = "mcp")]
     tools: RwLock<Option<(u64, Arc<Catalog>)>>,
 }
 
@@ -47,6 +49,7 @@ impl PublishedAgent {
             authenticator,
             hooks: hooks.to_vec(),
             current,
+            #[cfg(feature = "mcp")]
             tools: RwLock::default(),
         })
     }
@@ -55,6 +58,7 @@ impl PublishedAgent {
         self.agent.profile()
     }
 
+    #[cfg(feature = "mcp")]
     pub(crate) fn tools(&self) -> Arc<Catalog> {
         let revision = self.agent.revision();
         if let Some((made_from, tools)) = &*self.tools.read()
