@@ -240,12 +240,10 @@ async fn so_does_one_halfway_through_the_migration_of_a_database() {
     let waiting =
         "SELECT count(*) FROM pg_stat_activity WHERE usename = user AND wait_event_type = 'Lock'";
     // The first stops the migration between its statements, and the second stops the search for scopes.
-    for (lock, format) in [("key = 0", "1"), ("key = 1 FOR UPDATE", "2")] {
-        if format == "2" {
-            // A row's lock would hold up the change of tables too, so a command makes that change.
-            sample.shell.text("key rotate").await;
-        }
-        holder.batch_execute(&format!("BEGIN; SELECT FROM duta_tasks WHERE {lock}")).await.unwrap();
+    for (lock, format) in
+        [("SELECT FROM duta_tasks", "1"), ("LOCK duta_tallies IN SHARE MODE", "2")]
+    {
+        holder.batch_execute(&format!("BEGIN; {lock}")).await.unwrap();
         sample.kill_when(async || sample.sql(waiting).await != "0").await;
         holder.batch_execute("ROLLBACK").await.unwrap();
         until(async || sample.sql(waiting).await == "0").await;
