@@ -74,7 +74,7 @@ impl StoreFlags {
                 directory.display()
             ));
         }
-        Ok(database.map_or(Location::Directory(directory), Location::Database))
+        Ok(location(directory, database))
     }
 
     fn resolve(&self, may_assume_config: bool) -> Result<(PathBuf, Option<DatabaseUrl>), Problem> {
@@ -87,6 +87,14 @@ impl StoreFlags {
         let directory = self.data_dir.clone().unwrap_or_else(|| config.data_dir().to_owned());
         let database = self.database.as_deref().map(database_flag).transpose()?;
         Ok((directory, database.or(config.database.map(|url| url.0))))
+    }
+}
+
+/// Where a server with these settings keeps its store.
+pub(crate) fn location(data_dir: PathBuf, database: Option<DatabaseUrl>) -> Location {
+    match database {
+        Some(url) => Location::Database(url.with_data_dir(data_dir)),
+        None => Location::Directory(data_dir),
     }
 }
 

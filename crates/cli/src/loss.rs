@@ -41,6 +41,10 @@ pub(crate) async fn accept(
     say(match accepted.map_err(|error| error.to_string())? {
         Accepted::EmptyStore => format!("There is now an empty store in {store}. {risk}"),
         Accepted::LostCommits => format!("A server will now go on with {store} as it is. {risk}"),
+        Accepted::NewKeys => format!(
+            "There are now new keys in {store}. Partners who pinned an old one must accept the new one, \
+             and `duta audit verify` needs the old public key for earlier records."
+        ),
         Accepted::Nothing => format!("No loss keeps a server from {store}. Nothing is changed."),
     });
     Ok(())

@@ -30,7 +30,7 @@ pub use agent::{
     Released, Replaceable, SkillProfile, Turn,
 };
 #[doc(hidden)]
-pub use agent::{Deferred, Protection, Withheld, state_key};
+pub use agent::{CONTEXT_ALIAS_PREFIX, Deferred, Protection, Withheld, state_key};
 pub use audit::{AuditPage, Refusal};
 #[doc(hidden)]
 pub use books::Books;

@@ -14,6 +14,8 @@ pub enum Accepted {
     EmptyStore,
     /// The store lacks commits that were once acknowledged.
     LostCommits,
+    /// The keys were gone, and there are now new ones.
+    NewKeys,
     /// Nothing was lost, and nothing is changed.
     Nothing,
 }

@@ -115,6 +115,7 @@ fn update(file: &PrivateFile, change: impl FnOnce(&mut Keyring)) -> Result<Keyri
 }
 
 fn decode(document: &[u8]) -> io::Result<Keyring> {
-    let damaged = "the file is damaged; restore it, or delete it to get new keys";
+    let damaged =
+        "the file is damaged; restore it, or for new keys, delete it and run `duta accept-loss`";
     Keyring::decode(document).map(|(keyring, _)| keyring).ok_or_else(|| io::Error::other(damaged))
 }

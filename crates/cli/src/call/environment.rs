@@ -65,6 +65,7 @@ impl Environment {
                 if let Some(agent) = value(&found, AGENT).filter(|_| !is_agent_given) {
                     environment.keep_credentials_from(agent, path, &mut beneath, options)?;
                 }
+                environment.warn_of_replaced_credentials(&found, &beneath);
                 found
             }
             (None, None) => Variables::new(),
@@ -98,6 +99,16 @@ impl Environment {
             is_harmless
         });
         Ok(blamed_on(path, entries))
+    }
+
+    fn warn_of_replaced_credentials(&mut self, found: &Variables, global: &Variables) {
+        for flag in CREDENTIALS.split(' ').filter(|flag| value(&self.variables, flag).is_none()) {
+            if let (Some(found), Some(own)) = (value(found, flag), value(global, flag))
+                && found.text != own.text
+            {
+                self.warnings.push(format!("{} is used in place of {}", found.source, own.source));
+            }
+        }
     }
 
     /// Leaves out the credentials that were not given for the `agent` that a found file names.

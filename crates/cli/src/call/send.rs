@@ -11,7 +11,7 @@ use super::invocation::{Invocation, Show};
 use super::options::Options;
 use super::parts::PartFlags;
 use super::pay::PayFlags;
-use super::settings::Settings;
+use super::settings::{Settings, Sources};
 
 #[derive(clap::Args)]
 pub(crate) struct Send {
@@ -32,6 +32,14 @@ pub(crate) struct Send {
 impl Send {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), Failure> {
         let payer = self.pay.payer()?;
+        if payer.is_some()
+            && let Some(file) = Sources::load(&self.options)?.agent_found_in()
+        {
+            return Err(Failure::Usage(format!(
+                "nothing is paid, since only {} names the agent; name it with -a",
+                file.display()
+            )));
+        }
         let request = self.request(&call.settings, payer.is_some())?;
         if payer.is_some() {
             call.settings.builder = call.settings.builder.clone().extension(x402::EXTENSIONS[0]);

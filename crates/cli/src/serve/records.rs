@@ -97,6 +97,5 @@ fn left_out<T>(why: &str) -> Option<T> {
 }
 
 fn location(config: &Config) -> Location {
-    let directory = || Location::Directory(config.data_dir().to_owned());
-    config.database.as_ref().map_or_else(directory, |url| Location::Database(url.0.clone()))
+    crate::data::location(config.data_dir().to_owned(), config.database.clone().map(|url| url.0))
 }

@@ -28,7 +28,7 @@ pub use protection::Protection;
 pub(crate) use released::CancelReport;
 pub use released::Released;
 pub use replaceable::Replaceable;
-pub use state::state_key;
+pub use state::{CONTEXT_ALIAS_PREFIX, state_key};
 pub(crate) use turn::Briefing;
 pub use turn::{ArtifactWriter, Turn};
 pub use wrapping::{Deferred, Withheld};

@@ -14,11 +14,15 @@ pub fn state_key(names: &[&str]) -> String {
     hex::encode(Sha256::digest(names.join("\0")))
 }
 
+/// How each id starts that stands for a context and a set of scopes. A context that a caller names
+/// like this is given a substitute too, so no caller can name another credential's.
+pub const CONTEXT_ALIAS_PREFIX: &str = "scoped-";
+
 impl Turn {
     /// The name to keep this conversation's state under: 64 lower-case hexadecimal digits, which are
-    /// safe as a file name and differ for each caller and [context](Self::context_id).
+    /// safe as a file name and differ for each caller, [context](Self::context_id) and agent.
     pub fn state_key(&self) -> String {
-        state_key(&[self.caller().name(), self.context_id()])
+        state_key(&[self.caller().name(), self.context_id(), self.agent_name()])
     }
 }
 

@@ -12,7 +12,7 @@ use super::Call;
 use super::rules::{Clearance, clear};
 use crate::agent::Step;
 use crate::log::{Account, End, Ledger};
-use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Scopes};
+use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Policy, Scopes};
 
 pub(super) enum Verdict {
     /// A message answers it, and there is no task.
@@ -112,17 +112,28 @@ pub(super) fn judge(
             }
         }
     };
+    let scopes = needed_scopes(&policy, &caller);
     let call = Box::new(Call { caller, ..call.clone() });
     Ok(Verdict::Turn(Admitted {
         call,
         read_only: policy.is_read_only(),
         skill,
-        scopes: Scopes::of(policy.required_scopes()),
+        scopes,
         context_alias: None,
         course,
         account,
         cost,
     }))
+}
+
+/// The scopes that `policy` requires, and those of the caller's that its `allow` rule asks about.
+fn needed_scopes(policy: &Policy, caller: &Caller) -> Scopes {
+    let mut scopes = Scopes::of(policy.required_scopes());
+    if let Some(rule) = &policy.allow {
+        let named = caller.scopes().iter().filter(|scope| rule.names_scope(scope));
+        scopes.extend(&Scopes::of(&Vec::from_iter(named.cloned())));
+    }
+    scopes
 }
 
 /// Asks the agent for its plan. A panic there has started nothing, so it only refuses the call.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Call, Engine};
 use crate::store::Head;
-use crate::{Scopes, TaskId};
+use crate::{CONTEXT_ALIAS_PREFIX, Scopes, TaskId};
 
 /// Each costs a read of the store.
 const MAX_REFERENCES: usize = 100;
@@ -65,10 +65,12 @@ impl Engine {
         let (agent, owner) = (call.agent.clone(), call.caller.owner().clone());
         let opener = TaskId::parse(context).map(|id| id.key);
         let needed = self.0.store.context_scopes(agent, owner, context.to_owned(), opener).await?;
-        if needed.iter().all(|needed| granted.covers(needed)) {
+        let sees_all = needed.iter().all(|needed| granted.covers(needed));
+        if sees_all && !context.starts_with(CONTEXT_ALIAS_PREFIX) {
             return Ok(None);
         }
         let names = serde_json::json!(["context alias", context, granted.unmarked()]);
-        Ok(Some(hex::encode(&Sha256::digest(names.to_string())[..24]).into()))
+        let digest = hex::encode(&Sha256::digest(names.to_string())[..24]);
+        Ok(Some(format!("{CONTEXT_ALIAS_PREFIX}{digest}").into()))
     }
 }

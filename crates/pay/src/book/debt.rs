@@ -47,12 +47,10 @@ impl Credit {
         limit: usize,
         kept_until: Timestamp,
     ) -> Result<Self, StoreError> {
-        let mut debtors = vec![debtor_id("wallet", &wallet.to_ascii_lowercase())];
-        let caller = books.caller();
-        debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
         let (mut entries, mut is_in_use) = (Vec::new(), false);
-        for debtor in debtors {
+        for debtor in buyer(books, wallet) {
             let (mut debtor, mut unsettled) = read(books, &debtor, kept_until).await?;
+            unsettled.retain(|it| !it.was_interrupted());
             let is_full = unsettled.len() >= limit;
             let is_stuck = is_full && unsettled.iter().all(|it| !it.is_running);
             if let Some(at) = unsettled.iter().position(|it| is_stuck || it.is_owed()) {
@@ -70,15 +68,29 @@ impl Unsettled {
     fn is_owed(&self) -> bool {
         matches!(self.payment.state, State::Unpaid | State::Unconfirmed)
     }
+
+    /// Its work was cut short, which may be the server's fault or the buyer's doing.
+    fn was_interrupted(&self) -> bool {
+        self.payment.state == State::Interrupted
+    }
+
+    fn ends_credit(&self) -> bool {
+        self.is_owed() || self.was_interrupted()
+    }
 }
 
-/// Whether the caller is anonymous, and at an address from which work is unpaid. A new wallet costs
-/// nothing, so such a caller gets no credit. It is not refused, since many may share the address.
-/// A platform's unnamed users count as one address.
-pub(crate) async fn is_owed_from_address(books: &Books) -> Result<bool, StoreError> {
-    let Some(address) = address(books) else { return Ok(false) };
-    let (_, unsettled) = read(books, &address, Timestamp::now()).await?;
-    Ok(unsettled.iter().any(Unsettled::is_owed))
+/// Whether the buyer must pay before its work starts. It must if earlier work of its own was cut
+/// short, or if it is anonymous and at an address from which work is unpaid, since a new wallet costs
+/// nothing. It is not refused, since many may share the address. A platform's unnamed users count as
+/// one address.
+pub(crate) async fn must_pay_first(books: &Books, wallet: &str) -> Result<bool, StoreError> {
+    for debtor in buyer(books, wallet).into_iter().chain(address(books)) {
+        let (_, unsettled) = read(books, &debtor, Timestamp::now()).await?;
+        if unsettled.iter().any(Unsettled::ends_credit) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Notes the payment `id` against its caller's address, if that caller is anonymous.
@@ -130,7 +142,15 @@ async fn find_unsettled(books: &Books, id: &str) -> Result<Option<Unsettled>, St
             return Ok(head.map(|_| Unsettled { payment, is_running: false }));
         }
     }
-    Ok(found.map(|payment| Unsettled { payment, is_running: false }).filter(Unsettled::is_owed))
+    Ok(found.map(|payment| Unsettled { payment, is_running: false }).filter(Unsettled::ends_credit))
+}
+
+/// The debtors that a buyer is: its wallet, and its name if it has signed in.
+fn buyer(books: &Books, wallet: &str) -> Vec<String> {
+    let (mut debtors, caller) =
+        (vec![debtor_id("wallet", &wallet.to_ascii_lowercase())], books.caller());
+    debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
+    debtors
 }
 
 fn address(books: &Books) -> Option<String> {

@@ -51,6 +51,9 @@ pub struct Payment {
     pub reference: String,
     /// What went wrong.
     pub reason: String,
+    /// When an x402 authorization expires. Until then, whoever has it can still have it settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minable_until: Option<Timestamp>,
 }
 
 /// A document, and the entry that it was read from or is to be.
@@ -116,6 +119,7 @@ impl Payment {
             unit,
             reference,
             reason,
+            minable_until: None,
         }
     }
 

@@ -37,6 +37,12 @@ impl Payment {
             };
             return Err(PayError::new(format!("{} is {}, so {way}", self.id, self.state.name())));
         }
+        if state == State::Unpaid
+            && let Some(until) = self.minable_until.filter(|until| *until > Timestamp::now())
+        {
+            let risk = "so its buyer could end up paying twice. Check it again after that";
+            return Err(PayError::new(format!("{} can be mined until {until}, {risk}", self.id)));
+        }
         let reason = match state {
             State::Unpaid => "an operator has found that it was not settled",
             _ => "by an operator's decision",

@@ -1,18 +1,31 @@
 //! The variables that tell a child whose work it does. Programs make file names of them, so no
 //! caller may choose what they hold.
 
-use duta_engine::{ANONYMOUS, state_key};
+use duta_engine::{ANONYMOUS, Owner, Turn, state_key};
 
-/// The variables for the work of `caller` in `context`.
-pub(crate) fn variables(caller: &str, context: &str) -> [(&'static str, String); 3] {
-    let context_id = state_key(&[caller, context]);
-    // Anonymous callers have one name, and only their contexts tell them apart.
-    let caller_id = if caller == ANONYMOUS { context_id.clone() } else { state_key(&[caller]) };
+const SHARED_CONTEXT: &str = "This call has none of the state of earlier ones, since an anonymous \
+    caller chose its context's id. To keep state, send no `contextId` at first, and then the one in \
+    the reply.";
+const OTHER_SCOPES: &str = "This call has none of the state that calls with other scopes left in \
+    this context.";
+
+/// The variables for the work of `caller` in `context` of `agent`.
+pub(crate) fn variables(caller: &str, context: &str, agent: &str) -> [(&'static str, String); 3] {
+    let context_id = state_key(&[caller, context, agent]);
+    // Many people go by one shared name, and only their contexts tell them apart.
+    let is_shared = caller == ANONYMOUS || Owner::from_stored(caller).is_shared();
+    let caller_id = if is_shared { context_id.clone() } else { state_key(&[caller]) };
     [
         ("DUTA_CALLER", without_dot_segments(caller)),
         ("DUTA_CALLER_ID", caller_id),
         ("DUTA_CONTEXT_ID", context_id),
     ]
+}
+
+/// What to tell the caller if the turn's state is not kept under the context that it named.
+pub(crate) fn state_notice(turn: &Turn) -> Option<&'static str> {
+    let notice = if turn.caller().is_shared() { SHARED_CONTEXT } else { OTHER_SCOPES };
+    (turn.context_id() != turn.message().context_id).then_some(notice)
 }
 
 /// Some issuers let users choose their subject, and `a/../../b` would lead out of a folder. Such a
@@ -36,7 +49,7 @@ mod tests {
             ("https://id.example#/../../x/.", "https://id.example#/%../%../x/%."),
             ("https://id.example#/%../x", "https://id.example#/%%../x"),
         ] {
-            assert_eq!(variables(name, "context")[0].1, given);
+            assert_eq!(variables(name, "context", "agent")[0].1, given);
         }
     }
 }

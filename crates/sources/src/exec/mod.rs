@@ -48,6 +48,10 @@ async fn execute(
     parts: Vec<Part>,
     Job { turn, footer, .. }: Job,
 ) -> Result<Outcome, Failure> {
+    // Most commands keep no state, so an anonymous caller is not told of it at each call.
+    if let Some(notice) = identity::state_notice(&turn).filter(|_| !turn.caller().is_shared()) {
+        turn.progress(notice).await;
+    }
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process = Process::start(command, &turn, input.collect::<Vec<_>>().join("\n"))
         .map_err(|error| {

@@ -32,7 +32,7 @@ impl Process {
             .program
             .command()
             .env("DUTA_TASK_ID", turn.task_id())
-            .envs(identity::variables(turn.caller().name(), turn.context_id()))
+            .envs(identity::variables(turn.caller().name(), turn.context_id(), turn.agent_name()))
             .env("DUTA_ACTORS", serde_json::Value::from(turn.caller().actors()).to_string())
             .env("TRACEPARENT", turn.traceparent())
             .envs(turn.tracestate().map(|state| ("TRACESTATE", state)))

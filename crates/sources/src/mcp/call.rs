@@ -23,9 +23,6 @@ use crate::skill::Job;
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
 
-const NO_STATE: &str = "This call has none of the state of earlier ones, since an anonymous caller \
-    chose its context's id. To keep state, send no `contextId` at first, and then the one in the reply.";
-
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
 struct Waiting {
@@ -48,21 +45,22 @@ impl Tool {
         let key = self.server.key_of(&job.turn);
         // A spare child has started before its caller was known, so each call says who that is.
         if matches!(self.server.catalogue.settings.endpoint, Endpoint::Command(_)) {
-            params["_meta"][IDENTITY] =
-                Value::from_iter(identity::variables(&key.caller, &key.context));
+            params["_meta"][IDENTITY] = Value::from_iter(key.variables());
         }
         let is_first = !job.turn.is_resumed();
         let unsent = |fault| self.failure(&fault, false).without_effect(is_first);
         let (connection, lease) = self.server.connect(&key, &job.turn).await.map_err(unsent)?;
-        if lease.is_some() && job.turn.context_id() != job.turn.message().context_id {
-            job.turn.progress(NO_STATE).await;
+        if let Some(notice) = identity::state_notice(&job.turn).filter(|_| lease.is_some()) {
+            job.turn.progress(notice).await;
         }
         self.drive(Step::Round(params, Vec::new()), is_first, &connection, key, job).await
     }
 
     async fn go_on(&self, state: &str, answer: Answer, job: Job) -> Result<Outcome, Failure> {
-        let Waiting { session, place } =
+        let Waiting { mut session, place } =
             serde_json::from_str(state).map_err(|_| self.failure(&Fault::ForgotQuestion, false))?;
+        // Format 1 did not store it.
+        job.turn.agent_name().clone_into(&mut session.agent);
         let answer = match answer {
             Answer::Given(fields) => json!({ "action": "accept", "content": exactly(fields) }),
             Answer::Declined => json!({ "action": "decline" }),

@@ -150,11 +150,9 @@ impl Users<'_> {
     fn variables(self, id: &str) -> Vec<(&'static str, String)> {
         match self {
             Self::Everyone => Vec::new(),
-            Self::Context(Key { caller, context, .. }) => {
-                identity::variables(caller, context).into()
-            }
+            Self::Context(key) => key.variables().into(),
             // Left unset, they would make all callers one to a server that keeps files under them.
-            Self::NextContext => identity::variables(&format!("unknown:{id}"), id).into(),
+            Self::NextContext => identity::variables(&format!("unknown:{id}"), id, "").into(),
         }
     }
 }

@@ -35,6 +35,7 @@ impl Server {
         Key {
             caller: turn.caller().name().to_owned(),
             context: context.to_owned(),
+            agent: turn.agent_name().to_owned(),
             scopes: scopes.iter().cloned().collect(),
         }
     }

@@ -41,10 +41,10 @@ impl<'a> Record<'a> {
     pub(super) async fn read(
         turn: &'a Turn,
         settings: &Settings,
-        Key { caller, context, scopes }: &Key,
+        Key { caller, context, agent, scopes }: &Key,
     ) -> Result<Self, Fault> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
-        let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
+        let key = state_key(&[caller, context, agent, &position, &scopes]);
         let key = format!("{BOOK}/{key}");
         let stored = turn.entry(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.document).ok());

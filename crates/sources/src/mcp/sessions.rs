@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use duta_engine::CONTEXT_ALIAS_PREFIX;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -11,14 +12,28 @@ use tokio::time::{Instant, sleep};
 use super::connection::Connection;
 use super::eviction::{has_room, least_needed};
 use super::{Fault, Limits};
+use crate::exec::identity;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Key {
     pub(super) caller: String,
     pub(super) context: String,
+    #[serde(default)]
+    pub(super) agent: String,
     /// With no context, the credential's scopes, so that a narrower one does not reach this state.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) scopes: BTreeSet<String>,
+}
+
+impl Key {
+    /// What tells a child whose work it does.
+    pub(super) fn variables(&self) -> [(&'static str, String); 3] {
+        let context = match self.scopes.is_empty() {
+            true => self.context.clone(),
+            false => format!("{CONTEXT_ALIAS_PREFIX}{}", serde_json::json!(self.scopes)),
+        };
+        identity::variables(&self.caller, &context, &self.agent)
+    }
 }
 
 /// Where a session's connection is kept.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use duta_trust::Keyring;
 
-use super::DatabaseUrl;
 use super::history::History;
 use super::pool::{Fault, Pool, Result, Session};
 use super::sql::sql;
+use super::{DatabaseUrl, hosts};
 use crate::{FORMAT, OpenError};
 
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
@@ -35,9 +35,12 @@ impl Database {
         database.brought_up_from(found).await
     }
 
-    /// Connects to a database that a server has used, and changes nothing in it.
+    /// Connects to a database that a server has used, and changes nothing in it. An old primary is
+    /// passed over or refused, as it is by a replica.
     pub async fn existing(url: &DatabaseUrl) -> std::result::Result<Self, OpenError> {
-        let (database, found) = Self::connect(url, None).await?;
+        let history = History::for_operator(url);
+        hosts::survey(url, &history).await;
+        let (database, found) = Self::connect(url, Some(&history)).await?;
         match database.is_used(found).await? {
             true => database.readable(found),
             false => Err(database.failure("no Duta server has used it, or it has been emptied")),

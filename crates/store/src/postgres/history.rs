@@ -20,6 +20,7 @@ const SAVING: Duration = Duration::from_secs(1);
 
 pub(super) struct History {
     url: DatabaseUrl,
+    allows_standby: bool,
     file: Option<Sightings>,
     state: Mutex<State>,
     /// Whether the server refuses to say which it is.
@@ -48,6 +49,18 @@ struct State {
 impl History {
     /// With a `directory`, it starts from what is remembered there. This blocks.
     pub(super) fn new(url: &DatabaseUrl, directory: Option<&Path>) -> Arc<Self> {
+        Arc::new(Self::recall(url, directory))
+    }
+
+    /// For an operator's command, which may read from a standby if the URL names no other host.
+    pub(super) fn for_operator(url: &DatabaseUrl) -> Arc<Self> {
+        Arc::new(Self {
+            allows_standby: url.hosts().len() == 1,
+            ..Self::recall(url, url.data_dir())
+        })
+    }
+
+    fn recall(url: &DatabaseUrl, directory: Option<&Path>) -> Self {
         let file = directory.map(Sightings::in_directory);
         let state = State {
             sighting: Sighting { address: url.address(), ..Sighting::default() },
@@ -55,15 +68,16 @@ impl History {
             was_used: directory.is_some_and(crate::sqlite::was_migrated),
             ..State::default()
         };
-        Arc::new(Self {
+        Self {
             url: url.clone(),
+            allows_standby: false,
             file,
             state: state.into(),
             is_withheld: AtomicBool::new(false),
             mark: AtomicI64::new(0),
             suspicions: watch::Sender::new(1),
             moved: Notify::new(),
-        })
+        }
     }
 
     /// Fails if `client` has reached a standby or an old primary.
@@ -73,6 +87,7 @@ impl History {
         }
         match identify(client).await? {
             Identity::Primary { primary, has_tables } => self.admit(primary, has_tables),
+            Identity::Standby if self.allows_standby => Ok(()),
             Identity::Standby => Err(Fault::Unreachable("it is a read-only standby".to_owned())),
             Identity::Withheld(why) => {
                 self.state.lock().recall(None);

@@ -1,7 +1,7 @@
 //! A database's URL, in the form that `psql` takes.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ struct Parts {
     /// The same, for one host at a time.
     hosts: Vec<Config>,
     tls: TlsOptions,
+    data_dir: Option<PathBuf>,
 }
 
 /// Why text is not a database's URL. It does not repeat the text.
@@ -32,6 +33,18 @@ struct Parts {
 pub struct DatabaseUrlError(String);
 
 impl DatabaseUrl {
+    /// Names the data directory of one of its replicas. An operator's command then refuses a server
+    /// that this replica knows to be an old primary.
+    #[must_use]
+    pub fn with_data_dir(mut self, directory: PathBuf) -> Self {
+        self.0.data_dir = Some(directory);
+        self
+    }
+
+    pub(super) fn data_dir(&self) -> Option<&Path> {
+        self.0.data_dir.as_deref()
+    }
+
     pub(super) fn config(&self) -> &Config {
         &self.0.config
     }
@@ -105,7 +118,7 @@ impl FromStr for DatabaseUrl {
             [] => hosts.split(',').map(config_for).collect::<Result<_, _>>()?,
             _ => vec![config.clone()],
         };
-        Ok(Self(Box::new(Parts { config, hosts, tls })))
+        Ok(Self(Box::new(Parts { config, hosts, tls, data_dir: None })))
     }
 }
 

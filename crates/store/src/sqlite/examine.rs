@@ -56,6 +56,10 @@ impl<'a> Evidence<'a> {
         self.size.is_none_or(|size| size <= 1) && (self.has_wal || self.was_used())
     }
 
+    pub(super) fn lacks_keys(&self) -> bool {
+        matches!(self.past, Past::Used(_)) && !KeyFile::exists(self.directory)
+    }
+
     pub(super) fn has_wal(&self) -> bool {
         self.has_wal
     }
@@ -90,6 +94,19 @@ impl<'a> Evidence<'a> {
             "To start afresh with the same keys, run `duta accept-loss --data-dir {directory}`."
         ));
         self.refusal(format!("{what}, though a server has kept tasks there"), &ways)
+    }
+
+    pub(super) fn keyless(&self) -> OpenError {
+        let directory = self.directory.display();
+        let reason = format!(
+            "its keys.json is missing. With new keys, partners who pinned the old ones refuse this \
+             server, and its audit trail cannot be verified.\n\
+             - If the file was moved, put it back.\n\
+             - {}\n\
+             - To go on with new keys, run `duta accept-loss --data-dir {directory}`.",
+            self.restoring()
+        );
+        OpenError::of(directory, reason)
     }
 
     pub(super) fn behind(&self, gap: &Gap) -> OpenError {
@@ -142,6 +159,12 @@ impl<'a> Evidence<'a> {
         let reason = format!("{what}. {risk}.\n- {}", ways.join("\n- "));
         OpenError::of(self.directory.join(DATABASE).display(), reason)
     }
+}
+
+/// What to tell the operator of an `error` in reading the database at `path`.
+pub(super) fn explain(path: &Path, error: rusqlite::Error) -> OpenError {
+    let directory = super::copy::folder(path);
+    Evidence { directory, past: Past::Unknown, size: None, has_wal: false }.failure(error)
 }
 
 /// Reads the whole file, and returns the first fault in its structure. This blocks.

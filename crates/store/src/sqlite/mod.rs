@@ -119,8 +119,9 @@ impl Sqlite {
             Ok(answer)
         });
         answer.await.map_err(|_| closed())?.map_err(|error: rusqlite::Error| {
-            tracing::error!("cannot read from {}: {error}", self.readers.path.display());
-            StoreError(error.to_string())
+            let reason = error.to_string();
+            tracing::error!("{}", examine::explain(&self.readers.path, error));
+            StoreError(reason)
         })
     }
 }

@@ -86,7 +86,9 @@ impl<'a> Checked<'a> {
             0 if accepts_loss => Accepted::EmptyStore,
             0 => return Err(evidence.gone()),
             _ => match evidence.gap(&connection).map_err(failed)? {
-                None => Accepted::Nothing,
+                None if !evidence.lacks_keys() || is_backup()? => Accepted::Nothing,
+                None if accepts_loss => Accepted::NewKeys,
+                None => return Err(evidence.keyless()),
                 Some(_) if accepts_loss || is_backup()? => Accepted::LostCommits,
                 Some(gap) => return Err(evidence.behind(&gap)),
             },
@@ -102,8 +104,10 @@ impl<'a> Checked<'a> {
         open::prepare(&connection).map_err(failed)?;
         open::migrate(&mut connection, format).map_err(failed)?;
         copy::unpack_keys(&connection, directory)?;
+        // Before the store counts as used, since from then on missing keys would look like a loss.
+        let keys = KeyFile::open(directory)?;
         if let Some(gap) = evidence.gap(&connection).map_err(failed)? {
-            let (keys, record) = (KeyFile::open(directory)?, gap.record(LossReason::Rollback));
+            let record = gap.record(LossReason::Rollback);
             batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
         }
         let tip = links::tip(&connection).map_err(failed)?;

@@ -16,6 +16,9 @@ const CONVERSIONS: [&str; 9] =
 pub(super) struct Reads {
     pub(super) variables: Vec<&'static str>,
     pub(super) input_fields: Vec<String>,
+    pub(super) reads_scopes: bool,
+    /// Its string literals.
+    pub(super) texts: Vec<String>,
 }
 
 /// What `rule` reads, or why it could never work.
@@ -79,6 +82,10 @@ impl<'a> Walk<'a> {
                 EntryExpr::StructField(it) => self.visit(&it.value),
             }),
             Expr::Struct(made) => Err(format!("there is no type `{}`", made.type_name)),
+            Expr::Literal(LiteralValue::String(text)) => {
+                self.read.texts.push(text.inner().to_owned());
+                Ok(())
+            }
             Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
     }
@@ -103,6 +110,10 @@ impl<'a> Walk<'a> {
         match self.variable(of) {
             Some("caller") if !CALLER_FIELDS.contains(&field) => {
                 Err(format!("`caller` has no `{field}`; it has `{}`", CALLER_FIELDS.join("`, `")))
+            }
+            Some("caller") => {
+                self.read.reads_scopes |= field == "scopes";
+                Ok(())
             }
             Some("skill") => Err(format!("`skill` has no `{field}`; it is a string")),
             Some("actors") => Err(format!("`actors` has no `{field}`; it is a list")),

@@ -63,6 +63,12 @@ impl Rule {
         &self.0.reads.input_fields
     }
 
+    /// Whether it reads `caller.scopes`, and has `scope` among its string literals.
+    #[doc(hidden)]
+    pub fn names_scope(&self, scope: &str) -> bool {
+        self.0.reads.reads_scopes && self.0.reads.texts.iter().any(|text| text == scope)
+    }
+
     /// Whether it is true. Any other value than true or false is an error.
     #[doc(hidden)]
     pub fn holds(&self, facts: &Facts) -> Result<bool, RuleError> {

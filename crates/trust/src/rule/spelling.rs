@@ -2,6 +2,7 @@
 //!
 //! Go's `encoding/json` and .NET match a key to a field whatever its case. Protobuf's JSON takes both
 //! `weight_kg` and `weightKg`, PHP reads `weight.kg` as the first, and forms read `ids[]` as `ids`.
+//! PHP and programs in C end a name at a NUL.
 
 use std::collections::HashMap;
 
@@ -93,7 +94,7 @@ fn check_keys(
 }
 
 fn resembles(key: &str, name: &str) -> bool {
-    let stem = key.trim_start_matches(['[', ']']).split(['[', ']']).next().unwrap_or(key);
+    let stem = key.trim_start_matches(['[', ']']).split(['[', ']', '\0']).next().unwrap_or(key);
     letters(key).eq(letters(name)) || (stem.len() < key.len() && letters(stem).eq(letters(name)))
 }
 
@@ -120,6 +121,7 @@ mod tests {
             ("!has(input.a.weightKg)", json!({ "a": { "weightkg": 1 } })),
             ("!has(input.a.weightKg)", json!({ "a": { "weight_kg": 1 } })),
             ("!has(input.a.weightKg)", json!({ "a": { "weightKg[]": 1 } })),
+            ("!has(input.a.weightKg)", json!({ "a": { "weightKg\0x": 1 } })),
             ("!has(input.a) || input.a.n < 1", json!({ "A": { "n": 1 } })),
             ("!('force' in input['a'])", json!({ "a": { "Force": 1 } })),
             ("input.rows.all(it, !has(it.size))", json!({ "rows": [{}, { "ſize": 1 }] })),

@@ -85,8 +85,8 @@ impl Counter<'_> {
                 Credit::Refused(owed) => return Err(Obstacle::Refused(self.owing(&owed))),
                 Credit::InUse => pause = Some(self.wait_for_credit(payment, pause).await?),
                 Credit::Granted(debtors) => {
-                    self.sale.pays_first =
-                        needs_credit && debt::is_owed_from_address(&self.books).await?;
+                    self.sale.pays_first = needs_credit
+                        && debt::must_pay_first(&self.books, &payment.authorization.from).await?;
                     if is_own || self.entry_for(payment, &id).post(&self.books, debtors).await? {
                         return Ok(());
                     }
@@ -158,6 +158,7 @@ impl Counter<'_> {
             payer: payment.authorization.from.clone(),
             amount: terms.amount.clone(),
             unit: format!("{}/erc20:{}", terms.network, terms.asset),
+            minable_until: Some(payment.expiry()),
             ..Payment::accepted(self.turn, id, &self.sale.skill)
         };
         Kept::new(PAYMENTS, id, entry, self.kept_until())

@@ -123,6 +123,7 @@ impl Counter<'_> {
                         (State::Unpaid, "the work was done, and its result was too large to keep")
                     }
                     (false, Withheld { is_in_doubt: true, .. }) => {
+                        self.note_debt().await;
                         (State::Interrupted, "the work was cut short")
                     }
                     _ => (State::Void, "the work failed"),

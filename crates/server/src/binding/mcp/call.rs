@@ -119,7 +119,7 @@ impl Visit<'_> {
         let flight = self.client.session.as_ref().map(|session| {
             let id = self.responder.id.get();
             request.message.message_id.insert_str(0, &cancel::message_prefix(session, id));
-            self.exchange.site.tool_calls.enter(self.caller.owner(), session, id)
+            self.exchange.site.tool_calls.enter(&self.caller, session, id)
         });
         let exchange = Exchange { idempotency_key, ..self.exchange };
         let request = Request::SendStreamingMessage(request);

@@ -24,7 +24,7 @@ pub(super) async fn cancel(
     session: &str,
     request: &str,
 ) -> Result<(), Error> {
-    if exchange.site.tool_calls.cancel(caller.owner(), session, request) {
+    if exchange.site.tool_calls.cancel(&caller, session, request) {
         return Ok(());
     }
     let (call, prefix) = (Call::new(Arc::clone(agent), caller), message_prefix(session, request));

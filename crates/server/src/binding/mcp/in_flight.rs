@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duta_engine::Owner;
+use duta_engine::{Caller, Scopes};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -21,15 +21,15 @@ pub(super) struct Flight {
 }
 
 impl InFlight {
-    pub(super) fn enter(&self, owner: &Owner, session: &str, request: &str) -> Flight {
-        let (key, cancelled) = (key(owner, session, request), CancellationToken::new());
+    pub(super) fn enter(&self, caller: &Caller, session: &str, request: &str) -> Flight {
+        let (key, cancelled) = (key(caller, session, request), CancellationToken::new());
         self.0.lock().insert(key, cancelled.clone());
         Flight { all: self.clone(), key, cancelled }
     }
 
     /// Returns whether that call is being answered here, and so will cancel its task.
-    pub(super) fn cancel(&self, owner: &Owner, session: &str, request: &str) -> bool {
-        self.0.lock().get(&key(owner, session, request)).inspect(|call| call.cancel()).is_some()
+    pub(super) fn cancel(&self, caller: &Caller, session: &str, request: &str) -> bool {
+        self.0.lock().get(&key(caller, session, request)).inspect(|call| call.cancel()).is_some()
     }
 }
 
@@ -52,10 +52,11 @@ impl Drop for Flight {
     }
 }
 
-/// A digest, since a request's id may be as long as its body.
-fn key(owner: &Owner, session: &str, request: &str) -> Key {
+/// A digest, since a request's id may be as long as its body. A credential with other scopes gets
+/// another key, so its cancel goes through the store, which checks what the task needs.
+fn key(caller: &Caller, session: &str, request: &str) -> Key {
     let mut hash = Sha256::new();
-    for field in [owner.as_str(), session, request] {
+    for field in [caller.owner().as_str(), Scopes::of(caller.scopes()).as_str(), session, request] {
         hash.update(field.len().to_be_bytes());
         hash.update(field);
     }
