@@ -46,6 +46,10 @@ pub(crate) async fn accept(
         AcceptedLoss::LostCommits => {
             format!("A server will now go on with {store} as it is. {risk}")
         }
+        AcceptedLoss::NewKeys => format!(
+            "There are now new keys in {store}. Partners who pinned an old one must accept the new one, \
+             and `duta audit verify` needs the old public key for earlier records."
+        ),
         AcceptedLoss::Nothing => {
             format!("No loss keeps a server from {store}. Nothing is changed.")
         }

@@ -46,6 +46,6 @@ pub use lifecycle::{
 };
 pub use limits::{HumanDuration, HumanSize, TaskLimits};
 pub use scopes::Scopes;
-pub use state_key::state_key;
+pub use state_key::{CONTEXT_ALIAS_PREFIX, state_key};
 pub use store::Store;
 pub use webhook::WebhookClient;

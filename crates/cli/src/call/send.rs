@@ -32,6 +32,14 @@ pub(crate) struct SendArgs {
 impl SendArgs {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let payer = self.pay.payer()?;
+        if payer.is_some()
+            && let Some(file) = Sources::load(&self.options)?.agent_found_in()
+        {
+            return Err(Failure::Usage(format!(
+                "nothing is paid, since only {} names the agent; name it with -a",
+                file.display()
+            )));
+        }
         let request = self.request(&call.settings, payer.is_some())?;
         if payer.is_some() {
             call.settings.builder = call.settings.builder.clone().extension(x402::EXTENSIONS[0]);

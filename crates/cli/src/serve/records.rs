@@ -97,6 +97,5 @@ fn left_out<T>(why: &str) -> Option<T> {
 }
 
 fn location(config: &Config) -> StoreLocation {
-    let directory = || StoreLocation::Directory(config.data_dir().to_owned());
-    config.database.as_ref().map_or_else(directory, |url| StoreLocation::Database(url.0.clone()))
+    store_location(config.data_dir().to_owned(), config.database.clone().map(|url| url.0))
 }

@@ -103,9 +103,9 @@ impl Turn {
     }
 
     /// The name to keep this conversation's state under: 64 lower-case hexadecimal digits, which are
-    /// safe as a file name and differ for each caller and [context](Self::context_id).
+    /// safe as a file name and differ for each caller, [context](Self::context_id) and agent.
     pub fn state_key(&self) -> String {
-        state_key(&[self.caller().name(), self.context_id()])
+        state_key(&[self.caller().name(), self.context_id(), self.agent_name()])
     }
 
     /// The [W3C `traceparent`](https://www.w3.org/TR/trace-context/) for this turn's own calls.

@@ -94,17 +94,28 @@ pub(super) fn decide(
             }
         }
     };
+    let scopes = needed_scopes(&policy, &caller);
     let call = Box::new(AgentCall { caller, ..call.clone() });
     Ok(MessageDecision::Turn(AcceptedTurn {
         call,
         read_only: policy.is_read_only(),
         skill,
-        scopes: Scopes::of(policy.required_scopes()),
+        scopes,
         context_alias: None,
         action,
         account,
         cost,
     }))
+}
+
+/// The scopes that `policy` requires, and those of the caller's that its `allow` rule asks about.
+fn needed_scopes(policy: &Policy, caller: &Caller) -> Scopes {
+    let mut scopes = Scopes::of(policy.required_scopes());
+    if let Some(rule) = &policy.allow {
+        let named = caller.scopes().iter().filter(|scope| rule.names_scope(scope));
+        scopes.extend(&Scopes::of(&Vec::from_iter(named.cloned())));
+    }
+    scopes
 }
 
 /// The caller that a turn runs as. An anonymous task stays anonymous whoever continues it, unless

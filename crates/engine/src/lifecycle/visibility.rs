@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{AgentCall, Engine};
 use crate::ext::*;
 use crate::store::TaskHead;
-use crate::{Scopes, TaskId};
+use crate::{CONTEXT_ALIAS_PREFIX, Scopes, TaskId};
 
 /// The most references that are looked up, since each costs a read of the store. A message with
 /// more makes its task need all of the caller's scopes.
@@ -69,10 +69,12 @@ impl Engine {
         let (agent, owner) = (call.agent.clone(), call.caller.owner().clone());
         let opener = TaskId::parse(context).map(|id| id.key);
         let needed = self.0.store.context_scopes(agent, owner, context.to_owned(), opener).await?;
-        if needed.iter().all(|needed| granted.covers(needed)) {
+        let sees_all = needed.iter().all(|needed| granted.covers(needed));
+        if sees_all && !context.starts_with(CONTEXT_ALIAS_PREFIX) {
             return Ok(None);
         }
         let names = serde_json::json!(["context alias", context, granted.unmarked()]);
-        Ok(Some(hex::encode(&Sha256::digest(names.to_string())[..24]).into()))
+        let digest = hex::encode(&Sha256::digest(names.to_string())[..24]);
+        Ok(Some(format!("{CONTEXT_ALIAS_PREFIX}{digest}").into()))
     }
 }

@@ -49,12 +49,10 @@ impl Credit {
         limit: usize,
         expires: Timestamp,
     ) -> Result<Self, StoreError> {
-        let mut debtors = vec![debtor_id("wallet", &wallet.to_ascii_lowercase())];
-        let caller = documents.caller();
-        debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
         let (mut entries, mut is_in_use) = (Vec::new(), false);
-        for debtor in debtors {
+        for debtor in buyer(documents, wallet) {
             let (mut debtor, mut unsettled) = read(documents, &debtor, expires).await?;
+            unsettled.retain(|it| !it.was_interrupted());
             let is_full = unsettled.len() >= limit;
             let is_stuck = is_full && unsettled.iter().all(|it| !it.is_running);
             if let Some(at) = unsettled.iter().position(|it| is_stuck || it.is_owed()) {
@@ -72,15 +70,29 @@ impl UnsettledPayment {
     fn is_owed(&self) -> bool {
         matches!(self.payment.state, PaymentState::Unpaid | PaymentState::Unconfirmed)
     }
+
+    /// Its work was cut short, which may be the server's fault or the buyer's doing.
+    fn was_interrupted(&self) -> bool {
+        self.payment.state == State::Interrupted
+    }
+
+    fn ends_credit(&self) -> bool {
+        self.is_owed() || self.was_interrupted()
+    }
 }
 
-/// Whether the caller is anonymous and its address has unpaid work. A new wallet costs nothing, so
-/// such a caller gets no credit. The caller is not refused, since many people may share the
-/// address. A platform's unnamed users count as one address.
-pub(crate) async fn is_owed_from_address(documents: &DocumentStore) -> Result<bool, StoreError> {
-    let Some(address) = address(documents) else { return Ok(false) };
-    let (_, unsettled) = read(documents, &address, Timestamp::now()).await?;
-    Ok(unsettled.iter().any(UnsettledPayment::is_owed))
+/// Whether the buyer must pay before its work starts. It must if earlier work of its own was cut
+/// short, or if it is anonymous and at an address from which work is unpaid, since a new wallet costs
+/// nothing. It is not refused, since many may share the address. A platform's unnamed users count as
+/// one address.
+pub(crate) async fn must_pay_first(documents: &DocumentStore, wallet: &str) -> Result<bool, StoreError> {
+    for debtor in buyer(documents, wallet).into_iter().chain(address(documents)) {
+        let (_, unsettled) = read(documents, &debtor, Timestamp::now()).await?;
+        if unsettled.iter().any(UnsettledPayment::ends_credit) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Notes the payment `id` against its caller's address, if that caller is anonymous.
@@ -140,7 +152,15 @@ async fn find_unsettled(
     }
     Ok(found
         .map(|payment| UnsettledPayment { payment, is_running: false })
-        .filter(UnsettledPayment::is_owed))
+        .filter(UnsettledPayment::ends_credit))
+}
+
+/// The debtors that a buyer is: its wallet, and its name if it has signed in.
+fn buyer(documents: &DocumentStore, wallet: &str) -> Vec<String> {
+    let (mut debtors, caller) =
+        (vec![debtor_id("wallet", &wallet.to_ascii_lowercase())], documents.caller());
+    debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
+    debtors
 }
 
 fn address(documents: &DocumentStore) -> Option<String> {

@@ -54,6 +54,10 @@ async fn execute(
     parts: Vec<Part>,
     CallContext { turn, footer, .. }: CallContext,
 ) -> Result<Outcome, Failure> {
+    // Most commands keep no state, so an anonymous caller is not told of it at each call.
+    if let Some(notice) = identity::state_notice(&turn).filter(|_| !turn.caller().is_shared()) {
+        turn.progress(notice).await;
+    }
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process =
         CommandProcess::start(&command.program, &turn, input.collect::<Vec<_>>().join("\n"))

@@ -25,9 +25,6 @@ use crate::exec::identity;
 /// In the `_meta` of a call to a child: the variables that a command would get.
 const IDENTITY: &str = "duta/env";
 
-const NO_STATE: &str = "This call has none of the state of earlier ones, since an anonymous caller \
-    chose its context's id. To keep state, send no `contextId` at first, and then the one in the reply.";
-
 /// What a waiting task remembers. A change here is a change of the stored format.
 #[derive(Serialize, Deserialize)]
 struct WaitingCall {
@@ -55,14 +52,13 @@ impl McpTool {
         let key = self.server.key_of(&context.turn);
         // A spare child has started before its caller was known, so each call says who that is.
         if matches!(self.server.lister.settings.endpoint, McpEndpoint::Command(_)) {
-            params["_meta"][IDENTITY] =
-                Value::from_iter(identity::variables(&key.caller, &key.context));
+            params["_meta"][IDENTITY] = Value::from_iter(key.variables());
         }
         let is_first = !context.turn.is_resumed();
         let unsent = |error| self.failure(&error, false).without_effect(is_first);
         let (connection, lease) = self.server.connect(&key, &context.turn).await.map_err(unsent)?;
-        if lease.is_some() && context.turn.context_id() != context.turn.message().context_id {
-            context.turn.progress(NO_STATE).await;
+        if let Some(notice) = identity::state_notice(&context.turn).filter(|_| lease.is_some()) {
+            context.turn.progress(notice).await;
         }
         self.drive(CallStep::Round(params, Vec::new()), is_first, &connection, key, context).await
     }
@@ -73,8 +69,10 @@ impl McpTool {
         answer: QuestionAnswer,
         context: CallContext,
     ) -> Result<Outcome, Failure> {
-        let WaitingCall { session, place } = serde_json::from_str(state)
+        let WaitingCall { mut session, place } = serde_json::from_str(state)
             .map_err(|_| self.failure(&McpError::QuestionNotFound, false))?;
+        // Format 1 did not store it.
+        context.turn.agent_name().clone_into(&mut session.agent);
         let answer = match answer {
             QuestionAnswer::Given(fields) => {
                 json!({ "action": "accept", "content": with_exact_numbers(fields) })

@@ -169,11 +169,9 @@ impl ConnectionScope<'_> {
     fn variables(self, id: &str) -> Vec<(&'static str, String)> {
         match self {
             Self::Shared => Vec::new(),
-            Self::Context(SessionKey { caller, context, .. }) => {
-                identity::variables(caller, context).into()
-            }
+            Self::Context(key) => key.variables().into(),
             // If the variables were unset, a server that names files after them would mix all callers' files.
-            Self::NextContext => identity::variables(&format!("unknown:{id}"), id).into(),
+            Self::NextContext => identity::variables(&format!("unknown:{id}"), id, "").into(),
         }
     }
 }

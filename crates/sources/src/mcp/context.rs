@@ -38,6 +38,7 @@ impl McpServer {
         SessionKey {
             caller: turn.caller().name().to_owned(),
             context: context.to_owned(),
+            agent: turn.agent_name().to_owned(),
             scopes: scopes.iter().cloned().collect(),
         }
     }

@@ -43,10 +43,10 @@ impl<'a> SessionRecord<'a> {
     pub(super) async fn read(
         turn: &'a Turn,
         settings: &McpSettings,
-        SessionKey { caller, context, scopes }: &SessionKey,
+        SessionKey { caller, context, agent, scopes }: &SessionKey,
     ) -> Result<Self, McpError> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
-        let key = state_key(&[caller, context, turn.agent_name(), &position, &scopes]);
+        let key = state_key(&[caller, context, agent, &position, &scopes]);
         let key = format!("{COLLECTION}/{key}");
         let stored = duta_engine::DocumentStore::from(turn).get(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.json).ok());

@@ -10,6 +10,7 @@ use super::error::{PgError, Result};
 use super::history::DatabaseHistory;
 use super::pool::{PgPool, PgSession};
 use super::sql::sql;
+use super::hosts;
 use super::url::DatabaseUrl;
 use crate::{FORMAT, OpenError};
 
@@ -36,9 +37,12 @@ impl Database {
         database.migrated_from(found).await
     }
 
-    /// Connects to a database that a server has used, and changes nothing in it.
+    /// Connects to a database that a server has used, and changes nothing in it. An old primary is
+    /// passed over or refused, as it is by a replica.
     pub async fn existing(url: &DatabaseUrl) -> Result<Self, OpenError> {
-        let (database, found) = Self::connect(url, None).await?;
+        let history = DatabaseHistory::for_operator(url);
+        hosts::survey(url, &history).await;
+        let (database, found) = Self::connect(url, Some(&history)).await?;
         match database.is_used(found).await? {
             true => database.readable(found),
             false => Err(database.failure("no Duta server has used it, or it has been emptied")),

@@ -20,6 +20,7 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct DatabaseHistory {
     url: DatabaseUrl,
+    allows_standby: bool,
     file: Option<KnownDatabasesFile>,
     state: Mutex<HistoryState>,
     /// Whether the server refuses to report its identity.
@@ -48,6 +49,18 @@ struct HistoryState {
 impl DatabaseHistory {
     /// With a `directory`, the history starts from what is saved there. This blocks.
     pub(super) fn new(url: &DatabaseUrl, directory: Option<&Path>) -> Arc<Self> {
+        Arc::new(Self::recall(url, directory))
+    }
+
+    /// For an operator's command, which may read from a standby if the URL names no other host.
+    pub(super) fn for_operator(url: &DatabaseUrl) -> Arc<Self> {
+        Arc::new(Self {
+            allows_standby: url.hosts().len() == 1,
+            ..Self::recall(url, url.data_dir())
+        })
+    }
+
+    fn recall(url: &DatabaseUrl, directory: Option<&Path>) -> Self {
         let file = directory.map(KnownDatabasesFile::in_directory);
         let state = HistoryState {
             known: KnownDatabase { address: url.address(), ..KnownDatabase::default() },
@@ -55,15 +68,16 @@ impl DatabaseHistory {
             was_used: directory.is_some_and(crate::sqlite::was_migrated),
             ..HistoryState::default()
         };
-        Arc::new(Self {
+        Self {
             url: url.clone(),
+            allows_standby: false,
             file,
             state: state.into(),
             hides_identity: AtomicBool::new(false),
             mark: AtomicI64::new(0),
             pending_loss_checks: watch::Sender::new(1),
             moved: Notify::new(),
-        })
+        }
     }
 
     /// Fails if `client` has reached a standby or an old primary.
@@ -75,7 +89,8 @@ impl DatabaseHistory {
             ServerIdentity::Primary { primary, has_tables } => {
                 self.accept_primary(primary, has_tables)
             }
-            ServerIdentity::Standby => {
+            ServerIdentity::Standby if self.allows_standby => Ok(()),
+            Identity::Standby => {
                 Err(PgError::Unreachable("it is a read-only standby".to_owned()))
             }
             ServerIdentity::Hidden(why) => {

@@ -61,6 +61,10 @@ impl<'a> DirectoryState<'a> {
         self.size.is_none_or(|size| size <= 1) && (self.has_wal || self.was_used())
     }
 
+    pub(super) fn lacks_keys(&self) -> bool {
+        matches!(self.past, Past::Used(_)) && !KeyFile::exists(self.directory)
+    }
+
     pub(super) fn has_wal(&self) -> bool {
         self.has_wal
     }
@@ -95,6 +99,19 @@ impl<'a> DirectoryState<'a> {
             "To start afresh with the same keys, run `duta accept-loss --data-dir {directory}`."
         ));
         self.error_with_remedies(format!("{what}, though a server has kept tasks there"), &remedies)
+    }
+
+    pub(super) fn missing_keys_error(&self) -> OpenError {
+        let directory = self.directory.display();
+        let reason = format!(
+            "its keys.json is missing. With new keys, partners who pinned the old ones refuse this \
+             server, and its audit trail cannot be verified.\n\
+             - If the file was moved, put it back.\n\
+             - {}\n\
+             - To go on with new keys, run `duta accept-loss --data-dir {directory}`.",
+            self.restoring()
+        );
+        OpenError::of(directory, reason)
     }
 
     pub(super) fn behind_error(&self, gap: &Gap) -> OpenError {
@@ -150,6 +167,12 @@ impl<'a> DirectoryState<'a> {
         let reason = format!("{what}. {risk}.\n- {}", remedies.join("\n- "));
         OpenError::database(self.directory.join(DATABASE).display(), reason)
     }
+}
+
+/// What to tell the operator of an `error` in reading the database at `path`.
+pub(super) fn explain(path: &Path, error: rusqlite::Error) -> OpenError {
+    let directory = super::copy::folder(path);
+    Evidence { directory, past: Past::Unknown, size: None, has_wal: false }.failure(error)
 }
 
 /// Checks the whole file, and returns the first problem in its structure. This blocks.

@@ -101,7 +101,9 @@ impl<'a> CheckedDatabase<'a> {
             0 if accepts_loss => AcceptedLoss::EmptyStore,
             0 => return Err(state.gone_error()),
             _ => match state.gap(&connection).map_err(failed)? {
-                None => AcceptedLoss::Nothing,
+                None if !state.lacks_keys() || is_backup()? => AcceptedLoss::Nothing,
+                None if accepts_loss => AcceptedLoss::NewKeys,
+                None => return Err(state.missing_keys_error()),
                 Some(_) if accepts_loss || is_backup()? => AcceptedLoss::LostCommits,
                 Some(gap) => return Err(state.behind_error(&gap)),
             },
@@ -117,8 +119,10 @@ impl<'a> CheckedDatabase<'a> {
         open::prepare(&connection).map_err(failed)?;
         open::migrate(&mut connection, format).map_err(failed)?;
         copy::unpack_keys(&connection, directory)?;
+        // Before the store counts as used, since from then on missing keys would look like a loss.
+        let keys = KeyFile::open(directory)?;
         if let Some(gap) = state.gap(&connection).map_err(failed)? {
-            let (keys, record) = (KeyFile::open(directory)?, gap.record(LossReason::Rollback));
+            let record = gap.record(LossReason::Rollback);
             batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
         }
         let tip = links::tip(&connection).map_err(failed)?;

@@ -71,6 +71,10 @@ impl RuleExt for Rule {
         &self.0.reads.input_fields
     }
 
+    fn names_scope(&self, scope: &str) -> bool {
+        self.0.reads.reads_scopes && self.0.reads.texts.iter().any(|text| text == scope)
+    }
+
     fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError> {
         match evaluate(&self.0.expression, VARIABLES, &variables.0)? {
             cel::Value::Bool(holds) => Ok(holds),

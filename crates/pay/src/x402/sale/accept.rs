@@ -94,7 +94,7 @@ impl SaleTurn<'_> {
                 Credit::InUse => pause = Some(self.wait_for_credit(payment, pause).await?),
                 Credit::Granted(debtors) => {
                     self.sale.pays_first =
-                        needs_credit && debt::is_owed_from_address(&self.documents).await?;
+                        needs_credit && debt::must_pay_first(&self.documents, &payment.authorization.from).await?;
                     if is_own
                         || self
                             .entry_for(payment, &id)
@@ -176,6 +176,7 @@ impl SaleTurn<'_> {
             payer: payment.authorization.from.clone(),
             amount: terms.amount.clone(),
             unit: format!("{}/erc20:{}", terms.network, terms.asset),
+            minable_until: Some(payment.expiry()),
             ..Payment::accepted(self.turn, id, &self.sale.skill)
         };
         TypedDocument::new(PAYMENTS, id, entry, self.expires())

@@ -27,7 +27,7 @@ pub(super) async fn cancel(
     session: &str,
     request: &str,
 ) -> Result<(), Error> {
-    if exchange.state.tool_calls.cancel(caller.owner(), session, request) {
+    if exchange.state.tool_calls.cancel(&caller, session, request) {
         return Ok(());
     }
     let (call, prefix) =
