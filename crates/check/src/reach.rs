@@ -104,7 +104,7 @@ impl ReachChecks<'_> {
         let mut url = client.line.url().clone();
         url.set_path("/ping");
         evidence = CheckEvidence {
-            sent: format!("GET {}", duta_client::visit::shown(&url)),
+            sent: format!("GET {}", duta_net::display_url(&url)),
             seen: String::new(),
         };
         session.requests.update(|count| count + 1);

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use duta_client::ClientBuilderExt;
 use duta_client::{ClientError, ClientErrorKind};
 use duta_net::is_loopback;
 use duta_types::{AgentCard, AgentInterface, Request};
@@ -71,7 +72,8 @@ async fn clean_up(session: &CheckSession<'_>) {
 
 async fn check_agent(session: &CheckSession<'_>) -> Result<(), ClientError> {
     let (options, recorder) = (session.options, session.findings.agent_recorder());
-    let visit = |caller: &duta_client::ClientBuilder| caller.clone().max_reply(MAX_BYTES).visit();
+    let visit =
+        |caller: &duta_client::ClientBuilder| caller.clone().max_reply(MAX_BYTES).raw_client();
     let callers = CheckIdentities {
         user: visit(&options.agent).await?,
         anonymous: visit(&options.agent.clone().signed_out()).await?,
@@ -93,11 +95,13 @@ async fn check_agent(session: &CheckSession<'_>) -> Result<(), ClientError> {
     };
     if let Some(id) = options.skill.as_ref().filter(|id| card.skills.iter().all(|it| it.id != **id))
     {
-        return Err(ClientError::option(format!("the card has no skill {id:?}")));
+        return Err(duta_client::invalid_option(format!("the card has no skill {id:?}")));
     }
     let interfaces = &card.supported_interfaces;
     if !interfaces.is_empty() && !interfaces.iter().any(|it| options.wants(it)) {
-        return Err(ClientError::option("the card has no interface of that binding and version"));
+        return Err(duta_client::invalid_option(
+            "the card has no interface of that binding and version",
+        ));
     }
     let reach = ReachChecks { fetcher: &fetcher, cards: &cards, card: &card };
     reach.by_card().await;
@@ -189,7 +193,7 @@ fn clients<'a>(
             place += &format!(" #{}", seen.len() + 1);
         }
         seen.push(interface);
-        match callers.user.line(card, cards.versioned.served_from.as_ref(), interface) {
+        match callers.user.interface(card, cards.versioned.served_from.as_ref(), interface) {
             Ok(line) => clients.push((interface, InterfaceClient { place, line: line.into() })),
             Err(error) => {
                 let why = match error.kind() {

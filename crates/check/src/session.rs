@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use duta_client::visit::Line;
+use duta_client::raw::RawInterface;
 use duta_types::{Request, TaskState};
 
 use crate::findings::FindingLog;
@@ -13,7 +13,7 @@ use crate::{CheckObserver, CheckOptions, IncompleteReason};
 #[derive(Clone)]
 pub(crate) struct InterfaceClient {
     pub(crate) place: String,
-    pub(crate) line: Rc<Line>,
+    pub(crate) line: Rc<RawInterface>,
 }
 
 /// What all steps of a run share.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use duta_store::Location;
+use duta_store::StoreLocation;
 use duta_trust::gitignore::ignore_file;
 
 use crate::erase::Erasure;

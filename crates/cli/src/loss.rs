@@ -15,7 +15,10 @@ pub(crate) const KEEP_IT_SAFE: &str =
 const INCOMPLETE: u8 = 3;
 
 /// If the store is damaged, saves what is readable to `file`, and fails with what is not.
-pub(crate) async fn salvage_if_damaged(from: &StoreLocation, file: &Path) -> Result<(), CommandError> {
+pub(crate) async fn salvage_if_damaged(
+    from: &StoreLocation,
+    file: &Path,
+) -> Result<(), CommandError> {
     let StoreLocation::Directory(directory) = from else { return Ok(()) };
     let salvage = duta_store::salvage(directory, file).await.map_err(|error| error.to_string())?;
     let Some(SalvageReport { tasks, damage, losses }) = salvage else { return Ok(()) };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use duta_config::file::Config;
-use duta_store::{DatabaseUrl, Location};
+use duta_store::{DatabaseUrl, StoreLocation};
 
 use crate::config_file::{FILE_NAME, read_keys};
 use crate::error::CommandError;
@@ -24,7 +24,7 @@ pub(crate) struct StoreFlags {
 }
 
 impl StoreFlags {
-    pub(crate) fn location(&self) -> Result<Location, CommandError> {
+    pub(crate) fn location(&self) -> Result<StoreLocation, CommandError> {
         // A data directory that is named alone is meant, whatever ./duta.toml says.
         let (directory, database) = self.resolve(self.data_dir.is_none())?;
         if database.is_none() && self.resolve(true).is_ok_and(|(_, served)| served.is_some()) {
@@ -34,7 +34,7 @@ impl StoreFlags {
                 directory.display()
             ));
         }
-        Ok(database.map_or(Location::Directory(directory), Location::Database))
+        Ok(store_location(directory, database))
     }
 
     pub(crate) fn resolve(
@@ -78,5 +78,13 @@ pub(crate) fn check_urls_have_their_flag() -> Result<(), CommandError> {
     {
         true => Err("a database's URL goes after --database".into()),
         false => Ok(()),
+    }
+}
+
+/// Where a server with these settings keeps its store.
+pub(crate) fn store_location(data_dir: PathBuf, database: Option<DatabaseUrl>) -> StoreLocation {
+    match database {
+        Some(url) => StoreLocation::Database(url.with_data_dir(data_dir)),
+        None => StoreLocation::Directory(data_dir),
     }
 }

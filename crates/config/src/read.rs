@@ -6,6 +6,7 @@ use std::path::Path;
 
 use duta_pay::ap2::Es256Key;
 use duta_trust::Jwk;
+use duta_trust::JwkExt;
 
 /// Opens a text file as UTF-8, whatever its byte-order mark says that it is in. `-` is stdin.
 pub fn open_text(path: &Path) -> io::Result<impl io::Read> {

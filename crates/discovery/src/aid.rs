@@ -79,7 +79,7 @@ impl DomainSearch<'_> {
     async fn aid_fallback(&self, domain: &str) {
         let Ok(url) = self.domain.url().join("/.well-known/agent") else { return };
         let Ok(fetched) =
-            fetch_request(self.connector, Request::get(url.clone()), Trust::Typed).await
+            fetch_request(self.connector, Request::get(url.clone()), UrlSource::Operator).await
         else {
             return;
         };
@@ -134,7 +134,12 @@ impl DomainSearch<'_> {
         self.add(agent, self.card(url, UrlSource::Untrusted).await).await;
     }
 
-    async fn verify_key_proof(&self, url: &Url, key: &Jwk, domain: &str) -> Result<EndpointProof, String> {
+    async fn verify_key_proof(
+        &self,
+        url: &Url,
+        key: &Jwk,
+        domain: &str,
+    ) -> Result<EndpointProof, String> {
         let challenge = ProofChallenge::new(key, domain);
         let request = Request::get(url.clone()).headers(challenge.headers()).timeout(TIMEOUT);
         let reply = self.connector.send(request, UrlSource::Untrusted).await;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use duta_client::visit::shown;
-use duta_net::{Connector, NetError, NetErrorKind, Request, Trust};
+use duta_net::display_url;
+use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource};
 use duta_types::AgentCard;
 use sha2::{Digest as _, Sha256};
 use url::Url;
@@ -37,9 +37,9 @@ impl FetchedDocument {
 
 /// The digest that a record needs to pin the card at `url`, which the user typed.
 pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, String> {
-    match fetch(connector, url, Trust::Typed).await {
+    match fetch(connector, url, UrlSource::Operator).await {
         Ok(fetched) if fetched.is_card() => Ok(fetched.digest()),
-        Ok(_) => Err(format!("{} is not an agent card", shown(url))),
+        Ok(_) => Err(format!("{} is not an agent card", display_url(url))),
         Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
     }
 }
@@ -47,7 +47,7 @@ pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, Str
 pub(crate) async fn fetch(
     connector: &Connector,
     url: &Url,
-    trust: Trust,
+    trust: UrlSource,
 ) -> Result<FetchedDocument, FetchFailure> {
     fetch_request(connector, Request::get(url.clone()).follow_redirects(), trust).await
 }
@@ -55,7 +55,7 @@ pub(crate) async fn fetch(
 pub(crate) async fn fetch_request(
     connector: &Connector,
     request: Request,
-    trust: Trust,
+    trust: UrlSource,
 ) -> Result<FetchedDocument, FetchFailure> {
     let unreachable = |why: NetError| match why.kind() {
         NetErrorKind::Refused => FetchFailure::Unreachable(format!("{why}; see --egress-allow")),
@@ -63,7 +63,7 @@ pub(crate) async fn fetch_request(
     };
     let response = connector.send(request.timeout(TIMEOUT), trust).await.map_err(unreachable)?;
     let (status, url) = (response.status(), response.url().clone());
-    let why = format!("{} answered {status}", shown(&url));
+    let why = format!("{} answered {status}", display_url(&url));
     match status.as_u16() {
         200..300 => Ok(FetchedDocument {
             url,

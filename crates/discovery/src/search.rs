@@ -3,8 +3,10 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use duta_client::visit::{inspect, places, shown};
-use duta_net::{Connector, Trust};
+use duta_client::card_urls;
+use duta_client::raw::inspect_card;
+use duta_net::display_url;
+use duta_net::{Connector, UrlSource};
 use url::Url;
 
 use crate::fetch::{FetchFailure, FetchedDocument, fetch};
@@ -50,8 +52,11 @@ impl<'a> DomainSearch<'a> {
         let (method, origin) = (DiscoveryMethod::WellKnown, self.domain.url());
         match self.card(origin, UrlSource::Operator).await {
             Ok(card) => {
-                self.add(DiscoveredAgent::at(method, display_url(&card.url), card.url.clone()), Ok(card))
-                    .await
+                self.add(
+                    DiscoveredAgent::at(method, display_url(&card.url), card.url.clone()),
+                    Ok(card),
+                )
+                .await
             }
             Err(FetchFailure::Absent(_)) => {}
             Err(FetchFailure::Unreachable(why)) => self.report(method, display_url(origin), why),
@@ -62,7 +67,7 @@ impl<'a> DomainSearch<'a> {
     pub(crate) async fn card(
         &self,
         url: &Url,
-        trust: Trust,
+        trust: UrlSource,
     ) -> Result<FetchedDocument, FetchFailure> {
         let mut first = None;
         for place in card_urls(url) {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Trace;
 
 use crate::audit::AuditScope;
 use crate::ext::*;
-use crate::store::{Entry, Head, Place, StoreError};
+use crate::store::{AuditPosition, StoreError, StoredDocument, TaskHead};
 use crate::{Caller, TaskId, Turn};
 
 /// The store's documents, as one task reads and writes them.
@@ -29,28 +29,28 @@ impl DocumentStore {
     }
 
     /// The document with this key.
-    pub async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        self.scope.engine.0.store.entry(key).await
+    pub async fn get(&self, key: &str) -> Result<Option<StoredDocument>, StoreError> {
+        self.scope.engine.0.store.document(key).await
     }
 
     /// Stores all of `documents` or none, with no audit record. Returns false if any of them is not
     /// the next version of its key.
-    pub async fn put(&self, documents: Vec<Entry>) -> Result<bool, StoreError> {
-        self.scope.engine.0.store.post(documents, Vec::new()).await
+    pub async fn put(&self, documents: Vec<StoredDocument>) -> Result<bool, StoreError> {
+        self.scope.engine.0.store.put_documents(documents, Vec::new()).await
     }
 
     /// Does what [`Self::put`] does, and adds `record` to the audit trail under this task.
     pub async fn put_audited(
         &self,
-        documents: Vec<Entry>,
-        record: Record<'_>,
+        documents: Vec<StoredDocument>,
+        record: AuditRecord<'_>,
     ) -> Result<bool, StoreError> {
-        let audit = self.scope.encode(Record { trace: Some(&self.trace), ..record });
-        self.scope.engine.0.store.post(documents, audit).await
+        let audit = self.scope.encode(AuditRecord { trace: Some(&self.trace), ..record });
+        self.scope.engine.0.store.put_documents(documents, audit).await
     }
 
     /// The head of a task that a document refers to, if that task is still kept.
-    pub async fn task_head(&self, task_id: &str) -> Result<Option<Head>, StoreError> {
+    pub async fn task_head(&self, task_id: &str) -> Result<Option<TaskHead>, StoreError> {
         let Some(id) = TaskId::parse(task_id) else { return Ok(None) };
         self.scope.engine.head_of(id).await
     }
@@ -58,7 +58,7 @@ impl DocumentStore {
     /// The id of the key that signs the audit trail now, if there is a trail.
     pub async fn audit_key(&self) -> Result<Option<String>, StoreError> {
         let inner = &self.scope.engine.0;
-        let newest = inner.store.links(Place::END, 1).await?.into_iter().next();
+        let newest = inner.store.audit_links(AuditPosition::END, 1).await?.into_iter().next();
         Ok(newest.filter(|_| inner.limits.audit).and_then(|(_, link)| link.checkpoint.signer()))
     }
 }

@@ -87,7 +87,7 @@ impl ApiOperation {
     /// `page_size` is given when pages are being merged: the most items that a page has had so far,
     /// or 0 at first. Merging verifies each page, so any next page that might exist is then
     /// reported.
-    pub fn page(&self, input: &Exact, reply: &ApiReply, page_size: Option<u64>) -> ListPage {
+    pub fn page(&self, input: &ExactJson, reply: &ApiReply, page_size: Option<u64>) -> ListPage {
         ListPage::of(&self.plan, &self.paging, input, reply, page_size)
     }
 

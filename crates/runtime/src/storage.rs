@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use duta_engine::Store;
 use duta_store::Sqlite;
-use duta_trust::Keys;
+use duta_trust::KeyringSource;
 
 use crate::ServerError;
 
@@ -28,7 +28,7 @@ impl Storage {
     pub(crate) async fn open(
         &self,
         data_dir: &Path,
-    ) -> Result<(Arc<dyn Store>, Arc<dyn Keys>), ServerError> {
+    ) -> Result<(Arc<dyn Store>, Arc<dyn KeyringSource>), ServerError> {
         let store = match self {
             Self::DataDirectory => {
                 let directory = data_dir.to_owned();

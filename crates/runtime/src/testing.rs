@@ -4,8 +4,10 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use duta_engine::{Agent, Call, Caller};
+use duta_engine::ext::CallerExt;
+use duta_engine::{Agent, AgentCall, Caller};
 use duta_server::Service;
+use duta_server::ServiceExt;
 use duta_types::{
     CancelTaskRequest, Error, GetTaskRequest, SendMessageRequest, SendMessageResponse, Task,
 };
@@ -95,8 +97,8 @@ impl TestAgent {
         self.service.engine().cancel(&self.call(), request.into()).await
     }
 
-    fn call(&self) -> Call {
-        Call::new(AGENT_NAME.into(), self.caller.clone())
+    fn call(&self) -> AgentCall {
+        AgentCall::new(AGENT_NAME.into(), self.caller.clone())
     }
 }
 

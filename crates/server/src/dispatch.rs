@@ -72,9 +72,9 @@ async fn dispatch_with_extensions(
     match perform(exchange, &call, &cards, request).await? {
         CallOutput::Whole(response) => active.on_response(response).map(CallOutput::Whole),
         CallOutput::Stream(stream) => Ok(CallOutput::Stream(match active.on_stream(stream)? {
-            StreamReply::Task(events) => StreamReply::Task(
-                events.abort_on(exchange.state.gate.lapse(exchange.head, call.caller)),
-            ),
+            StreamReply::Task(events) => StreamReply::Task(events.abort_on(
+                exchange.state.authenticator.when_credential_ends(exchange.head, call.caller),
+            )),
             message => message,
         })),
     }

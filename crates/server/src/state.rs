@@ -136,7 +136,7 @@ impl ServerState {
     /// Sets whether the client CA is withdrawn. If it is, no client certificate is accepted, and
     /// the streams that were opened with one are ended.
     pub fn withdraw_client_ca(&self, is_withdrawn: bool) {
-        self.gate.withdraw_client_ca(is_withdrawn);
+        self.authenticator.withdraw_client_ca(is_withdrawn);
     }
 
     /// Notes how a reload went, for the metrics and the console.

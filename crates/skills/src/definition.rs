@@ -4,9 +4,10 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use duta_engine::ext::SkillProfileExt;
 use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile};
 use duta_trust::secrets::Redactor;
-use duta_types::{Exact, Json, Part};
+use duta_types::{ExactJson, Json, Part};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
@@ -45,7 +46,7 @@ pub type HandlerFn<I> =
 #[derive(Clone)]
 pub enum SkillHandler {
     /// It takes an object, which is checked against the schema first.
-    Fields(Arc<Schema>, HandlerFn<Exact>),
+    Fields(Arc<Schema>, HandlerFn<ExactJson>),
     /// It takes any text or data: the input of a call that names the skill, or else the message.
     Content(HandlerFn<Vec<Part>>),
     /// It takes the parts of the message, however the skill was named.
@@ -70,7 +71,7 @@ impl SkillDefinition {
     pub fn with_schema(
         mut profile: SkillProfile,
         schema: &Value,
-        handler: HandlerFn<Exact>,
+        handler: HandlerFn<ExactJson>,
     ) -> Self {
         profile.card.examples = examples(&profile.card.id, &sample(schema));
         let schema = Schema::new(schema);
@@ -85,7 +86,7 @@ impl SkillDefinition {
     }
 
     fn new(mut profile: SkillProfile, handler: SkillHandler) -> Self {
-        profile.reads_calls = true;
+        profile.set_reads_calls();
         Self {
             profile,
             handler,

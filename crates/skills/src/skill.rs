@@ -3,7 +3,7 @@
 use std::fmt;
 
 use duta_engine::{Failure, Policy};
-use duta_types::Exact;
+use duta_types::ExactJson;
 use serde_json::Value;
 
 use crate::continue_url::{ContinueUrl, LinkError};
@@ -46,7 +46,9 @@ impl Skill {
     /// Shows `input` in its examples, in place of one made from its schema. The input must be valid.
     pub fn with_example(mut self, input: Value) -> Result<Self, Failure> {
         if let Some(schema) = self.0.schema() {
-            schema.check(&mut Exact::from(input.clone())).map_err(|errors| errors.to_string())?;
+            schema
+                .check(&mut ExactJson::from(input.clone()))
+                .map_err(|errors| errors.to_string())?;
         }
         self.0.profile.card.examples = examples(self.id(), &input);
         Ok(self)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_client::oauth::{Account, Ask, Delegation, Place, Tokens};
+use duta_oauth::{Delegation, IssuerAccount, IssuerAddress, TokenParams, TokenSource};
 use duta_skills::SourceError;
 use duta_trust::secrets::Redactor;
 use url::{Position, Url};
@@ -39,7 +39,7 @@ enum SourceGrant {
 
 /// In whose name a source calls.
 pub(crate) enum CallingAs {
-    Itself(Arc<Tokens>),
+    Itself(Arc<TokenSource>),
     #[cfg_attr(not(feature = "upstream"), expect(dead_code, reason = "only an upstream delegates"))]
     Caller(Arc<Delegation>),
 }
@@ -135,7 +135,7 @@ impl SourceOAuth {
     ) -> Result<CallingAs, SourceError> {
         let account = self.client.account()?;
         let default = address.filter(|_| self.audience.is_none()).map(default_resource);
-        let ask = Ask {
+        let params = TokenParams {
             scopes: self.scopes.clone(),
             resource: self.resource.clone().or(default),
             audience: self.audience.clone(),
@@ -143,21 +143,21 @@ impl SourceOAuth {
         let target = match &self.grant {
             SourceGrant::ClientCredentials => {
                 let (tokens, redactor) =
-                    (Tokens::client_credentials(account, ask), Arc::clone(redactor));
+                    (TokenSource::client_credentials(account, params), Arc::clone(redactor));
                 tokens.on_issue(move |token| redactor.add_token(token));
                 return Ok(CallingAs::Itself(tokens));
             }
             SourceGrant::TokenExchange => None,
             SourceGrant::IdJag(target) => Some(target.account()?),
         };
-        Ok(CallingAs::Caller(Arc::new(Delegation { account, target, ask })))
+        Ok(CallingAs::Caller(Arc::new(Delegation { account, target, params })))
     }
 }
 
 #[cfg(any(feature = "mcp", feature = "openapi"))]
 impl CallingAs {
     /// The tokens of a source that can only call in Duta's own name.
-    pub(crate) fn own_tokens(self) -> Result<Arc<Tokens>, SourceError> {
+    pub(crate) fn own_tokens(self) -> Result<Arc<TokenSource>, SourceError> {
         let why = "only an `upstream` can call in its caller's name; remove `oauth.grant`";
         match self {
             Self::Itself(tokens) => Ok(tokens),
@@ -167,10 +167,14 @@ impl CallingAs {
 }
 
 impl OAuthClient {
-    fn account(&self) -> Result<Account, SourceError> {
+    fn account(&self) -> Result<IssuerAccount, SourceError> {
         let url = self.url.clone();
-        let address = if self.is_token_url { Place::TokenUrl(url) } else { Place::Issuer(url) };
-        let account = Account::new(address, self.id.clone(), self.secret.as_str().into());
+        let address = if self.is_token_url {
+            IssuerAddress::TokenUrl(url)
+        } else {
+            IssuerAddress::Issuer(url)
+        };
+        let account = IssuerAccount::new(address, self.id.clone(), self.secret.as_str().into());
         account.check().map_err(|why| SourceError::Setting(format!("`oauth`: {why}")))?;
         Ok(account)
     }

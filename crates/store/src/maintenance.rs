@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use duta_engine::ANONYMOUS;
 use duta_engine::store::StoredDocument;
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
 /// How many rows one commit of an erasure changes, since a server's own commits may wait for it.
@@ -47,13 +47,13 @@ impl CallerErasure {
 
     /// The audit record of a commit that deletes this many tasks.
     pub(crate) fn record(&self, tasks: u64) -> Vec<u8> {
-        let record = Record {
+        let record = AuditRecord {
             time: Timestamp::now(),
             caller: &self.0,
             operation: "EraseCaller",
             outcome: "erased",
             count: Some(tasks),
-            ..Record::default()
+            ..AuditRecord::default()
         };
         record.line()
     }

@@ -8,7 +8,11 @@ use crate::catalog::card::*;
 use crate::findings::FindingRecorder;
 use crate::result::{NotPassed, fail, none_of, quote, skip};
 
-pub(super) async fn check(recorder: &FindingRecorder<'_>, document: &CardDocument, visit: &RawClient) {
+pub(super) async fn check(
+    recorder: &FindingRecorder<'_>,
+    document: &CardDocument,
+    visit: &RawClient,
+) {
     let CardDocument { bytes, json, served_from, evidence } = document;
     let inspection = visit.inspect(served_from.clone(), bytes.to_vec()).await;
     let verified = match inspection.map(|it| it.signature) {

@@ -8,9 +8,10 @@ mod reply;
 use std::ops::Deref;
 use std::time::Duration;
 
-use duta_client::visit::shown;
+use duta_client::ClientErrorExt;
 use duta_client::{ClientError, ClientErrorKind};
 use duta_net::Response;
+use duta_net::display_url;
 use duta_types::{Binding, Operation, Request, Task, Version};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};

@@ -101,7 +101,7 @@ impl Environment {
         Ok(blamed_on(path, entries))
     }
 
-    fn warn_of_replaced_credentials(&mut self, found: &Variables, global: &Variables) {
+    fn warn_of_replaced_credentials(&mut self, found: &VariableMap, global: &VariableMap) {
         for flag in CREDENTIALS.split(' ').filter(|flag| value(&self.variables, flag).is_none()) {
             if let (Some(found), Some(own)) = (value(found, flag), value(global, flag))
                 && found.text != own.text

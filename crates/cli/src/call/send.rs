@@ -11,7 +11,7 @@ use super::invocation::{EventDisplay, Invocation};
 use super::options::ClientFlags;
 use super::parts::PartFlags;
 use super::pay::PayFlags;
-use super::settings::ClientSettings;
+use super::settings::{ClientSettings, OptionSources};
 
 #[derive(clap::Args)]
 pub(crate) struct SendArgs {
@@ -33,9 +33,9 @@ impl SendArgs {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let payer = self.pay.payer()?;
         if payer.is_some()
-            && let Some(file) = Sources::load(&self.options)?.agent_found_in()
+            && let Some(file) = OptionSources::load(&self.options)?.agent_found_in()
         {
-            return Err(Failure::Usage(format!(
+            return Err(ClientFailure::Usage(format!(
                 "nothing is paid, since only {} names the agent; name it with -a",
                 file.display()
             )));

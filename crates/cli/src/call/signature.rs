@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use duta_client::{ClientBuilder, ClientBuilderExt, Inspection};
 use duta_config::read::key_text;
 use duta_trust::card::{self, CardError};
-use duta_trust::{JwkSet, Purpose};
+use duta_trust::{JwkSet, KeyPurpose};
 use duta_types::{AgentCard, ExactJson};
 use serde_json::json;
 

@@ -97,5 +97,8 @@ fn left_out<T>(why: &str) -> Option<T> {
 }
 
 fn location(config: &Config) -> StoreLocation {
-    store_location(config.data_dir().to_owned(), config.database.clone().map(|url| url.0))
+    crate::store_flags::store_location(
+        config.data_dir().to_owned(),
+        config.database.clone().map(|url| url.0),
+    )
 }

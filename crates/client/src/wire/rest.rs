@@ -87,15 +87,19 @@ pub(super) async fn call(
     request: duta_net::Request,
 ) -> Result<Response, ClientError> {
     let mut response =
-        error_for_status(link, link.send(request.clone()).await?, operation, version).await;
+        error_for_status(channel, channel.send(request.clone()).await?, operation, version).await;
     // 0.3's own SDKs take the whole request for the body. Its proto says the config alone.
     if (operation, version) == (Operation::CreatePushConfig, Version::V0_3)
         && response.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams))
     {
         let config = decode::<Value>(&request.body)?["config"].to_string();
-        let again =
-            error_for_status(channel, channel.send(request.body(config)).await?, operation, version)
-                .await;
+        let again = error_for_status(
+            channel,
+            channel.send(request.body(config)).await?,
+            operation,
+            version,
+        )
+        .await;
         if !again.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams)) {
             response = again;
         }

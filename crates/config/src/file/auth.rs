@@ -10,7 +10,7 @@ use url::Url;
 use super::text::ConfigText;
 use crate::ConfigError;
 
-const SHORTEST_KEY: usize = ApiKey::LONG;
+const SHORTEST_KEY: usize = duta_server::LONG_KEY_BYTES;
 
 /// Who may call.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use duta_server::{AdminSettings, Service};
 use duta_server::ServiceExt;
+use duta_server::{AdminSettings, Service};
 
 use super::narrowing::{CredentialSet, UncheckedFile};
 use crate::ConfigError;

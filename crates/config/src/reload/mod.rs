@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use duta_server::Service;
+use duta_server::ServiceExt;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use toml::{Table, Value};

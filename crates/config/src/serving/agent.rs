@@ -1,6 +1,7 @@
 //! One agent of the file: loading its sources, and changing its settings while it is served.
 
-use duta_engine::{Agent, Replaceable};
+use duta_engine::ext::PolicyExt;
+use duta_engine::{Agent, ReplaceableAgent};
 use duta_runtime::Server;
 use duta_skills::publish::{
     LoadedSources, Publication, PublishError, PublishHooks, PublishReport, Selection,
@@ -29,7 +30,7 @@ pub(crate) struct AgentConfig {
 /// An agent that is being served.
 pub(crate) enum ServedAgent {
     Skills { publication: Publication, payments: Box<PaymentWrappers> },
-    Upstream { connection: ConnectedUpstream, served: Replaceable },
+    Upstream { connection: ConnectedUpstream, served: ReplaceableAgent },
 }
 
 /// A change that has been checked, so that making it cannot fail.
@@ -59,7 +60,10 @@ impl ServedAgent {
                 .map_err(locate)?;
             let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
             let report = connection.report(&agent);
-            return Ok((Self::Upstream { connection, served: Replaceable::new(agent) }, report));
+            return Ok((
+                Self::Upstream { connection, served: ReplaceableAgent::new(agent) },
+                report,
+            ));
         }
         let sources = table.sources.iter().map(|table| source::source(table, text));
         let sources =
@@ -199,7 +203,7 @@ impl AgentConfig {
 }
 
 impl PublishHooks for FileHooks {
-    fn serve(&self, skills: Skills, served: &Replaceable) {
+    fn serve(&self, skills: Skills, served: &ReplaceableAgent) {
         self.payments.serve(skills, &self.config.table, served);
     }
 

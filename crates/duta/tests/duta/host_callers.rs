@@ -4,6 +4,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::middleware::map_request;
 use duta::{ApiKey, Auth, Client, HostCaller, Server, Service};
+use duta_server::ServiceExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -128,13 +129,13 @@ async fn its_streams_and_webhooks_outlast_a_reload_that_keeps_the_option() {
     );
     let mut events = ann.events(&format!("GET /tasks/{id}:subscribe"), "").await;
 
-    app.service.site().replace_auth(hosted().api_key(ApiKey::new("c", "key of c"))).unwrap();
+    app.service.state().replace_auth(hosted().api_key(ApiKey::new("c", "key of c"))).unwrap();
     puppet.release();
     assert_eq!(state(&events.rest().await.pop().unwrap().1), "COMPLETED");
     inbox.until("/ann", "COMPLETED").await;
 
     let mut events =
         ann.events(&format!("GET /tasks/{}:subscribe", ann.begin("hold").await), "").await;
-    app.service.site().replace_auth(keys()).unwrap();
+    app.service.state().replace_auth(keys()).unwrap();
     assert!(events.rest().await.pop().unwrap().1.to_string().contains("no longer accepted"));
 }

@@ -5,11 +5,11 @@ use duta_types::{Error, Part, Task, TaskState, Timestamp, Trace};
 use crate::Engine;
 use crate::lifecycle::{not_found, parse_id};
 use crate::log::{LogEvent, LogEvents, TaskNotes, fold};
-use crate::store::{Head, Stored};
+use crate::store::{StoredTask, TaskHead};
 
 /// A task with its whole log.
 #[derive(Debug)]
-pub struct InspectedTask(Stored);
+pub struct InspectedTask(StoredTask);
 
 /// A message from the caller, or a change of status.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl Engine {
 
 impl InspectedTask {
     /// The task's head.
-    pub fn head(&self) -> &Head {
+    pub fn head(&self) -> &TaskHead {
         &self.0.head
     }
 

@@ -9,17 +9,17 @@ pub use inspect::{InspectedTask, TimelineEvent};
 pub use search::{SearchResults, TaskFilter, first_message};
 
 use crate::Engine;
-use crate::store::{Census, Entry, Head, Leaf, Webhook};
+use crate::store::{DocumentQuery, StoreCounts, StoredDocument, TaskHead, Webhook};
 
 impl Engine {
     /// How many tasks, approvals and failing webhooks the store holds.
-    pub async fn task_counts(&self) -> Result<Census, Error> {
-        Ok(self.0.store.census().await?)
+    pub async fn task_counts(&self) -> Result<StoreCounts, Error> {
+        Ok(self.0.store.counts().await?)
     }
 
     /// A page of the documents that agents keep.
-    pub async fn list_documents(&self, query: Leaf) -> Result<Vec<Entry>, Error> {
-        Ok(self.0.store.entries(query).await?)
+    pub async fn list_documents(&self, query: DocumentQuery) -> Result<Vec<StoredDocument>, Error> {
+        Ok(self.0.store.documents(query).await?)
     }
 
     /// Up to `limit` webhooks whose last delivery failed, each with its task's head. They come newest
@@ -28,7 +28,7 @@ impl Engine {
         &self,
         before: Option<u64>,
         limit: usize,
-    ) -> Result<Vec<(Webhook, Head)>, Error> {
+    ) -> Result<Vec<(Webhook, TaskHead)>, Error> {
         let before = before.unwrap_or(u64::MAX).min(i64::MAX.cast_unsigned());
         Ok(self.0.store.failing_webhooks(before, limit).await?)
     }

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use crate::id::time_of_key;
 use crate::log::{LogEvent, LogEvents};
 use crate::metrics::{state_label, states};
-use crate::store::{Found, Glimpse, Head, Mark, Query, Search, Segment, Stored};
+use crate::store::{
+    SearchCursor, SearchPage, Segment, StoredTask, TaskHead, TaskQuery, TaskSearch, TaskSummary,
+};
 use crate::{Engine, TaskId};
 
 const PAGE_TASKS: usize = 50;
@@ -33,7 +35,7 @@ pub struct TaskFilter {
 #[derive(Debug)]
 pub struct SearchResults {
     /// The tasks, newest first.
-    pub tasks: Vec<Glimpse>,
+    pub tasks: Vec<TaskSummary>,
     /// The token of the next page, if there may be one.
     pub next: Option<String>,
     /// How far back the search has looked, if it stopped before the page was full.
@@ -129,7 +131,7 @@ fn summarize(StoredTask { head, segments }: StoredTask) -> TaskSummary {
 }
 
 /// The first message of a task that was found, unless it was too large to be read with the list.
-pub fn first_message(task: &Glimpse) -> Option<Message> {
+pub fn first_message(task: &TaskSummary) -> Option<Message> {
     let segment = Segment { first: 1, bytes: task.opening.as_deref()?.into() };
     match LogEvents::new(segment, 0).next()?.ok()? {
         (_, LogEvent::Message { message, .. }) => Some(message),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use duta_trust::{Declared, Rule, check_spelling};
+use duta_trust::RuleExt;
+use duta_trust::{DeclaredFields, Rule, check_spelling};
 use duta_types::{Error, Money};
 use serde_json::Value;
 
@@ -114,7 +115,11 @@ impl Policy {
     }
 
     /// Refuses a key of `input` that a rule and the work could each take for a different field.
-    pub fn check_spelling(&self, input: &Value, declared: &impl Declared) -> Result<(), Error> {
+    pub fn check_spelling(
+        &self,
+        input: &Value,
+        declared: &impl DeclaredFields,
+    ) -> Result<(), Error> {
         let rules = Vec::from_iter(self.allow.iter().chain(&self.approval));
         check_spelling(input, declared, &rules).map_err(invalid_parts)
     }

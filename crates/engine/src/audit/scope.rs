@@ -20,9 +20,9 @@ pub(crate) struct AuditScope {
 
 impl AuditScope {
     /// Encodes `record` as one of this task's. The result is empty if there is no audit trail.
-    pub(crate) fn encode(&self, record: Record<'_>) -> Vec<u8> {
+    pub(crate) fn encode(&self, record: AuditRecord<'_>) -> Vec<u8> {
         self.engine.if_audited(|| {
-            let record = Record {
+            let record = AuditRecord {
                 time: Timestamp::now(),
                 caller: self.caller.name(),
                 actors: self.caller.actors(),
@@ -36,16 +36,16 @@ impl AuditScope {
     }
 }
 
-impl Recorder for AuditScope {
-    fn record(&self, step: PeerCall<'_>) -> Recording<'_> {
-        let line = self.encode(Record {
+impl CallRecorder for AuditScope {
+    fn record(&self, step: PeerCall<'_>) -> RecordFuture<'_> {
+        let line = self.encode(AuditRecord {
             operation: step.operation.name(),
             trace: step.trace,
             peer: step.peer,
             peer_card: step.card,
             peer_task_id: step.task_id,
             outcome: step.outcome,
-            ..Record::default()
+            ..AuditRecord::default()
         });
         Box::pin(async move {
             if !line.is_empty() {

@@ -1,13 +1,13 @@
 //! The audit record that is committed with a change to a task.
 
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::{Timestamp, Trace};
 
 use super::AuditCause;
 use crate::Engine;
 use crate::log::TaskStateMachine;
 use crate::metrics::state_label;
-use crate::store::Head;
+use crate::store::TaskHead;
 
 impl Engine {
     /// The audit record of a change that leaves a task as `machine` has it.
@@ -25,12 +25,12 @@ impl Engine {
     pub(crate) fn audit_record(
         &self,
         AuditCause { operation, caller, skill, trace }: &AuditCause,
-        head: &Head,
+        head: &TaskHead,
         tasks_trace: Option<&Trace>,
         outcome: &str,
     ) -> Vec<u8> {
         self.if_audited(|| {
-            let record = Record {
+            let record = AuditRecord {
                 time: Timestamp::now(),
                 caller: caller.name(),
                 actors: caller.actors(),
@@ -41,7 +41,7 @@ impl Engine {
                 context_id: &head.context,
                 trace: trace.as_ref().or(tasks_trace),
                 outcome,
-                ..Record::default()
+                ..AuditRecord::default()
             };
             record.line()
         })

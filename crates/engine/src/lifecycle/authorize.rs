@@ -4,7 +4,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use duta_trust::{Facts, Rule};
+use duta_trust::RuleExt;
+use duta_trust::{Rule, RuleVariables};
+use duta_types::ErrorExt;
 use duta_types::{Error, ErrorKind, Json};
 use serde_json::json;
 
@@ -28,7 +30,7 @@ pub(super) fn plan_and_authorize(
 ) -> Result<(Plan, Authorization), Error> {
     let plan = plan_catching_panic(agent, incoming)?;
     let authorization =
-        authorize(&plan, incoming).map_err(|error| error.about_skill(plan.skill.clone()))?;
+        authorize(&plan, incoming).map_err(|error| error.with_refused_skill(plan.skill.clone()))?;
     Ok((plan, authorization))
 }
 
@@ -58,7 +60,7 @@ fn check_scopes(plan: &Plan, caller: &Caller) -> Result<(), Error> {
     let Some(missing) = scopes.iter().find(|scope| !caller.has_scope(scope)) else { return Ok(()) };
     let skill = describe_skill(plan.skill());
     let message = format!("{skill} needs the scope {missing:?}, which your credential lacks");
-    Err(Error::new(ErrorKind::PermissionDenied, message).needing_scopes(scopes))
+    Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
 }
 
 /// Refuses a call that `allow` is not true of, and a call for which either rule gives no answer.
@@ -78,7 +80,7 @@ fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization,
         "scopes": caller.scopes(),
         "anonymous": caller.is_anonymous(),
     });
-    let facts = Facts::new(caller_facts, caller.actors(), skill.unwrap_or_default(), value);
+    let facts = RuleVariables::new(caller_facts, caller.actors(), skill.unwrap_or_default(), value);
     let holds = |key: &str, rule: &Rule| {
         rule.holds(&facts).map_err(|error| {
             let mut reason = error.to_string();

@@ -4,14 +4,18 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use duta_types::{Budget, Error, Json, Money, Part, SendMessageRequest, TaskState, Timestamp};
+use duta_trust::RuleExt;
+use duta_types::ErrorExt;
+use duta_types::{
+    Error, Json, Money, Part, SendMessageRequest, TaskState, Timestamp, requested_budget,
+};
 
 use super::AgentCall;
 use super::authorize::{Authorization, describe_skill, plan_and_authorize};
 use crate::agent::PlanStep;
 use crate::ext::*;
 use crate::log::{BudgetAccount, TaskStateMachine, TurnEnd};
-use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Scopes};
+use crate::{AnyAgent, Caller, Incoming, Outcome, Plan, Policy, Scopes};
 
 pub(super) enum MessageDecision {
     /// The agent answers with a message, and no task is created.
@@ -62,14 +66,14 @@ pub(super) fn decide(
         extensions: &call.extensions,
         ..Incoming::new(message, metadata, &caller)
     };
-    let budget = Budget::of(request)?;
+    let budget = requested_budget(request)?;
     let (plan, authorization) = plan_and_authorize(agent, &incoming)?;
     let mut account = waiting.map(TaskStateMachine::account).unwrap_or_default().narrowed(budget);
     let Plan { step, policy, skill, memo, carried, continues, .. } = plan;
     let mut cost = None;
     let end = |end| TurnAction::End(Box::new(end));
     let action = match (step, authorization) {
-        (PlanStep::Refuse(error), _) => return Err(error.about_skill(skill)),
+        (PlanStep::Refuse(error), _) => return Err(error.with_refused_skill(skill)),
         (PlanStep::Reply(parts), _) => {
             let Some(machine) = waiting else { return Ok(MessageDecision::Reply(parts)) };
             // The message asks for no work, so its sender does not adopt the task.

@@ -57,9 +57,9 @@ pub(super) struct TurnWork {
 #[derive(Default)]
 pub(super) struct TurnReservations {
     pub(super) permit: Option<ConcurrencyPermit>,
-    pub(super) claim: Option<Claim>,
-    pub(super) charge: Option<Charge>,
-    pub(super) webhook: Option<Box<Registration>>,
+    pub(super) claim: Option<IdempotencyKey>,
+    pub(super) charge: Option<QuotaCharge>,
+    pub(super) webhook: Option<Box<WebhookRegistration>>,
 }
 
 /// The order of a turn's work and its first commit.
@@ -80,7 +80,7 @@ struct Driver {
     /// The cause of the first commit, and after that commit the cause of the turn's end.
     cause: AuditCause,
     reservations: TurnReservations,
-    lease: Option<Lease>,
+    lease: Option<ReplicaLease>,
     state: DriverState,
 }
 
@@ -248,7 +248,7 @@ impl Driver {
 
     async fn commit(&mut self) -> Result<(), TurnLost> {
         let mut write = Box::new(self.machine.take_write());
-        write.claim = self.reservations.claim.take();
+        write.idempotency_key = self.reservations.claim.take();
         write.charge = self.reservations.charge.take();
         write.webhook = self.reservations.webhook.take();
         // Only a turn's first commit and its end are audited.

@@ -2,6 +2,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use duta_types::TaskExt;
 use duta_types::{
     Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task, TaskState,
     Timestamp,

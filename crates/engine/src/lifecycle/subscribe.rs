@@ -161,7 +161,11 @@ impl Engine {
         Ok(Subscription::new(reader, task, last, StreamEnd::TurnEnds, is_between_turns))
     }
 
-    async fn open_reader(&self, call: &AgentCall, id: &str) -> Result<(TaskReader, StoredTask), Error> {
+    async fn open_reader(
+        &self,
+        call: &AgentCall,
+        id: &str,
+    ) -> Result<(TaskReader, StoredTask), Error> {
         let live = self.0.live_tasks.get(parse_id(id)?.key);
         let stored = self.find(call, id).await?;
         let granted = call.caller.granted().filter(|_| !stored.head.owner.is_anonymous());

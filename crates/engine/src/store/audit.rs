@@ -1,11 +1,11 @@
 //! The audit trail as a store keeps it: a chain of signed links for each writer.
 
 use async_trait::async_trait;
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 
 use super::error::StoreError;
-use crate::id::{Keys, STEP, time_of_key};
+use crate::id::{KeyGenerator, STEP, time_of_key};
 
 /// The links of the audit trail. Each link holds the records of one commit.
 #[async_trait]
@@ -19,7 +19,7 @@ pub trait AuditTable: Send + Sync {
         &self,
         before: AuditPosition,
         budget: usize,
-    ) -> Result<Vec<(AuditPosition, Link)>, StoreError>;
+    ) -> Result<Vec<(AuditPosition, AuditLink)>, StoreError>;
 
     /// The time of the oldest link that has records.
     async fn oldest_audit_link(&self) -> Result<Option<Timestamp>, StoreError>;
@@ -40,7 +40,7 @@ impl AuditPosition {
 
     /// The position of a link that is made now, in a chain whose last link is at `last`.
     pub fn next(last: Option<Self>, chain: u16) -> Self {
-        Self(Keys::after(last.map_or(0, |last| last.0)).next(chain))
+        Self(KeyGenerator::after(last.map_or(0, |last| last.0)).next(chain))
     }
 
     /// The first position that is not before `time`.

@@ -73,7 +73,7 @@ impl WebhookClient {
     pub(super) fn authorize(
         &self,
         settings: &WebhookSettings,
-        head: &Head,
+        head: &TaskHead,
     ) -> Result<(), DeliveryError> {
         if !settings.covers(&head.scopes) {
             let reason = "its task now needs a scope that the credential which set it lacked";

@@ -121,7 +121,7 @@ impl Engine {
         let mut all = self.0.store.webhooks(id.key).await?.into_iter();
         let failing = all.find(|webhook| webhook.serial == serial && webhook.failure.is_some());
         let Webhook { id, url, settings, .. } = failing.ok_or_else(not_failing)?;
-        let registration = Registration {
+        let registration = WebhookRegistration {
             serial: self.new_key(),
             id: Some(id),
             merges: false,
@@ -136,8 +136,12 @@ impl Engine {
         let audit = self.audit_record(&cause, &head, trace.as_ref(), "retried");
         let engine = self.clone();
         self.detached(async move {
-            let stored =
-                engine.0.store.register(head.id.key, head.owner.clone(), registration, audit);
+            let stored = engine.0.store.register_webhook(
+                head.id.key,
+                head.owner.clone(),
+                registration,
+                audit,
+            );
             let webhook = stored.await.map_err(|error| match error {
                 CommitError::Fenced => not_failing(),
                 error => engine.commit_error(error),

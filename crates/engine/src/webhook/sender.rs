@@ -115,7 +115,8 @@ impl Engine {
             return Err(StoreError("a webhook is due, but its event is missing".to_owned()));
         }
         if reached > webhook.cursor {
-            let still_due = self.record_progress(serial, DeliveryProgress::Reached(reached)).await?;
+            let still_due =
+                self.record_progress(serial, DeliveryProgress::Reached(reached)).await?;
             return Ok(still_due.map_or(NextStep::Stop, |_| NextStep::Continue));
         }
         Ok(NextStep::Continue)
@@ -172,9 +173,9 @@ impl Engine {
     async fn record_progress(
         &self,
         serial: u64,
-        progress: Progress,
+        progress: DeliveryProgress,
     ) -> Result<Option<Webhook>, StoreError> {
-        let webhook = self.0.store.advance(serial, progress).await?;
+        let webhook = self.0.store.advance_webhook(serial, progress).await?;
         Ok(webhook.filter(|webhook| webhook.state == WebhookState::Due))
     }
 }

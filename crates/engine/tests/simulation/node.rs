@@ -313,7 +313,7 @@ impl AuditTable for Node {
         &self,
         _: AuditPosition,
         _: usize,
-    ) -> Result<Vec<(AuditPosition, audit::Link)>, StoreError> {
+    ) -> Result<Vec<(AuditPosition, audit::AuditLink)>, StoreError> {
         Ok(Vec::new())
     }
 

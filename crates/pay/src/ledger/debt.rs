@@ -73,7 +73,7 @@ impl UnsettledPayment {
 
     /// Its work was cut short, which may be the server's fault or the buyer's doing.
     fn was_interrupted(&self) -> bool {
-        self.payment.state == State::Interrupted
+        self.payment.state == PaymentState::Interrupted
     }
 
     fn ends_credit(&self) -> bool {
@@ -85,7 +85,10 @@ impl UnsettledPayment {
 /// short, or if it is anonymous and at an address from which work is unpaid, since a new wallet costs
 /// nothing. It is not refused, since many may share the address. A platform's unnamed users count as
 /// one address.
-pub(crate) async fn must_pay_first(documents: &DocumentStore, wallet: &str) -> Result<bool, StoreError> {
+pub(crate) async fn must_pay_first(
+    documents: &DocumentStore,
+    wallet: &str,
+) -> Result<bool, StoreError> {
     for debtor in buyer(documents, wallet).into_iter().chain(address(documents)) {
         let (_, unsettled) = read(documents, &debtor, Timestamp::now()).await?;
         if unsettled.iter().any(UnsettledPayment::ends_credit) {

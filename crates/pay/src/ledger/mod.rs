@@ -64,14 +64,14 @@ pub(crate) struct TypedDocument<T> {
 
 impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
     pub(crate) fn new(collection: &str, id: &str, value: T, expires: Timestamp) -> Self {
-        let entry = Entry {
+        let entry = StoredDocument {
             key: key(collection, id),
-            book: collection.to_owned(),
+            collection: collection.to_owned(),
             version: 0,
             time: Timestamp::now(),
             expires,
             is_open: false,
-            document: String::new(),
+            json: String::new(),
         };
         Self { value, entry }
     }

@@ -48,7 +48,7 @@ impl Payment {
             };
             return Err(PayError::new(format!("{} is {}, so {way}", self.id, self.state.name())));
         }
-        if state == State::Unpaid
+        if state == PaymentState::Unpaid
             && let Some(until) = self.minable_until.filter(|until| *until > Timestamp::now())
         {
             let risk = "so its buyer could end up paying twice. Check it again after that";

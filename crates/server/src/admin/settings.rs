@@ -8,9 +8,9 @@ use http::uri::{Authority, Uri};
 use http::{HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{ApiKey, SettingsError};
+use crate::SettingsError;
 
-const MIN_TOKEN_BYTES: usize = ApiKey::LONG;
+const MIN_TOKEN_BYTES: usize = crate::LONG_KEY_BYTES;
 
 /// Who may use an admin listener, beside the holder of the token in `admin.json`.
 #[derive(Clone, Debug, Default)]

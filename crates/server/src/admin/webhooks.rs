@@ -1,7 +1,7 @@
 //! The console's list of failing webhooks, and retrying one.
 
 use axum::extract::{Path, RawQuery, State};
-use duta_engine::store::{Head, Webhook, WebhookState};
+use duta_engine::store::{TaskHead, Webhook, WebhookState};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -28,7 +28,7 @@ pub(super) async fn retry(
     empty_object()
 }
 
-fn row((webhook, head): (Webhook, Head)) -> Option<Value> {
+fn row((webhook, head): (Webhook, TaskHead)) -> Option<Value> {
     let (since, reason) = webhook.failure?;
     Some(json!({
         // A serial is sent as text, since it is larger than a double can hold.

@@ -1,6 +1,7 @@
 //! Who gets in with no credential.
 
 use duta_engine::Caller;
+use duta_engine::ext::CallerExt;
 
 use super::Auth;
 use super::front::FrontPlatform;

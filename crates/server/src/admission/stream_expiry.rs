@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use duta_engine::Caller;
-use duta_engine::ext::*;
 use duta_types::{Error, ErrorKind};
 use http::request::Parts;
 

@@ -17,6 +17,7 @@ use std::net::IpAddr;
 use bytes::Bytes;
 use duta_engine::{Caller, Engine, RefusedCall};
 use duta_trust::KeyringSource;
+use duta_types::ErrorExt;
 use duta_types::{Error, ErrorKind, Version};
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
@@ -194,7 +195,7 @@ impl<'a> Exchange<'a> {
     pub(crate) fn refused(self, error: &Error) {
         let mut report = self.report.lock();
         if report.refusal.is_none() {
-            (report.refusal, report.skill) = (Some(error.kind()), error.skill().cloned());
+            (report.refusal, report.skill) = (Some(error.kind()), error.refused_skill().cloned());
         }
     }
 
@@ -205,7 +206,7 @@ impl<'a> Exchange<'a> {
         Some(RefusedCall {
             kind: (*refusal)?,
             caller: caller.clone(),
-            address: self.state.gate.proxies.client(&self.head.headers, self.peer),
+            address: self.state.authenticator.proxies.client(&self.head.headers, self.peer),
             agent: agent.clone().or_else(|| Some(self.state.agent(self.agent).ok()?.0.clone())),
             operation: *operation,
             skill: skill.clone(),

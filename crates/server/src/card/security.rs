@@ -89,7 +89,10 @@ fn of_issuer(
 }
 
 /// In 1.0 a scheme has one flow, so each flow is a scheme.
-fn oauth(metadata: &IssuerMetadata, scopes: &ScopeDescriptions) -> Vec<(&'static str, SecurityScheme)> {
+fn oauth(
+    metadata: &IssuerMetadata,
+    scopes: &ScopeDescriptions,
+) -> Vec<(&'static str, SecurityScheme)> {
     let Some(token_url) = &metadata.token_endpoint else { return Vec::new() };
     let mut schemes = Vec::new();
     let mut add = |name, set_flow: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Profile, Released, Replaceable, Turn};
+use duta_engine::{
+    Agent, Failure, Incoming, Outcome, Plan, Profile, Released, ReplaceableAgent, Turn,
+};
 use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, SelectAll};
 use parking_lot::Mutex;
@@ -17,7 +19,7 @@ use crate::{LoadContext, SkillCatalog, Skills, Source};
 /// What the owner of a [`Publication`] does each time that the agent is made.
 pub trait PublishHooks: Send + 'static {
     /// Puts `skills` in `served`, inside any wrappers such as a price.
-    fn serve(&self, skills: Skills, served: &Replaceable) {
+    fn serve(&self, skills: Skills, served: &ReplaceableAgent) {
         served.replace(skills);
     }
 
@@ -44,7 +46,7 @@ struct PublicationState {
     owners: SkillOwners,
     withheld: Vec<String>,
     hooks: Box<dyn PublishHooks>,
-    served: Replaceable,
+    served: ReplaceableAgent,
 }
 
 /// An [`Agent`] made of the skills of one or more sources. It follows the changes of those sources.
@@ -52,7 +54,7 @@ struct PublicationState {
 /// The processes and connections of its sources end when its last clone is dropped.
 #[derive(Clone)]
 pub struct SourceAgent {
-    served: Replaceable,
+    served: ReplaceableAgent,
     state: Arc<Mutex<PublicationState>>,
     _following: Arc<AbortOnDropHandle<()>>,
 }
@@ -91,7 +93,7 @@ impl LoadedSources {
     ) -> (Publication, PublishReport) {
         let Self { catalogs, mut updates } = self;
         let Selection { settings, owners, skills, report } = selection;
-        let served = Replaceable::new(Skills::new("", ""));
+        let served = ReplaceableAgent::new(Skills::new("", ""));
         hooks.serve(skills, &served);
         let state = Arc::new(Mutex::new(PublicationState {
             catalogs,

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use duta_engine::ext::PolicyExt;
+use duta_engine::ext::ProfileExt;
 use duta_engine::{Policy, Profile};
 
 use super::{AgentSettings, PublishError, SkillSettings, policy_for};
@@ -176,7 +178,7 @@ fn agent_profile(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Profile
     };
     settings.card.apply(&mut profile);
     let skills = settings.skills.values();
-    profile.configured_scopes = skills.flat_map(|skill| skill.access.scopes.clone()).collect();
+    profile.set_configured_scopes(skills.flat_map(|skill| skill.access.scopes.clone()).collect());
     if profile.name.is_empty() {
         profile.name.clone_from(&settings.name);
     }

@@ -1,6 +1,7 @@
 //! The variables that tell a child whose work it does. Programs make file names of them, so no
 //! caller may choose what they hold.
 
+use duta_engine::ext::CallerExt;
 use duta_engine::{ANONYMOUS, Owner, Turn, state_key};
 
 const SHARED_CONTEXT: &str = "This call has none of the state of earlier ones, since an anonymous \

@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_engine::ext::SourceTurn;
 use duta_engine::telemetry::LogContext;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

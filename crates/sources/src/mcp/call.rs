@@ -35,7 +35,7 @@ struct WaitingCall {
 impl McpTool {
     pub(super) async fn call(
         self: Arc<Self>,
-        input: Exact,
+        input: ExactJson,
         context: CallContext,
     ) -> Result<Outcome, Failure> {
         self.traced(context, |context| self.begin(input, context)).await

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::connection::McpConnection;
 use super::error::McpError;
 use super::eviction::{has_room, least_needed};
-use crate::identity;
+use crate::exec::identity;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct SessionKey {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_client::oauth::Tokens;
 use duta_net::Connector;
+use duta_oauth::TokenSource;
 use duta_skills::SourceLimits;
 use http::HeaderMap;
 use url::Url;
@@ -24,7 +24,7 @@ pub(super) enum McpEndpoint {
         /// Sent with each request.
         headers: HeaderMap,
         /// The source of the `Authorization` header, if OAuth is set up.
-        tokens: Option<Arc<Tokens>>,
+        tokens: Option<Arc<TokenSource>>,
         /// Sends the requests, through the address guard.
         connector: Connector,
     },

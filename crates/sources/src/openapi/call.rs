@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_engine::ext::SourceTurn;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_oauth::OAuthError;
 use duta_openapi::{ApiCallContext, ApiOperation, ApiReply, CallError};

@@ -22,10 +22,10 @@ pub(super) struct ResultNotice {
 impl ApiCall<'_> {
     pub(super) async fn deliver(
         &self,
-        reply: Reply,
+        reply: ApiReply,
         notice: ResultNotice,
     ) -> Result<Outcome, Failure> {
-        let Reply { status, headers, content, .. } = reply;
+        let ApiReply { status, headers, content, .. } = reply;
         let ResultNotice { text: notice, mut metadata } = notice;
         let mut lines = String::new();
         if !headers.is_empty() {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use duta_engine::{Policy, SkillProfile};
 use duta_net::Connector;
 use duta_oauth::TokenSource;
-use duta_openapi::Operation;
+use duta_openapi::ApiOperation;
 use duta_skills::publish::Transform;
 use duta_skills::{
     Skill, SkillDefinition, SkillHandler, SkillIndex, UploadFields, advertise_pages, summary,

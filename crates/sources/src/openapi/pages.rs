@@ -53,7 +53,7 @@ impl ApiCall<'_> {
     }
 
     pub(super) fn notice(&self, summary: &PageSummary) -> ResultNotice {
-        let PageSummary { page: Page { items, total, is_first, next, .. }, count, stop_reason } =
+        let PageSummary { page: ListPage { items, total, is_first, next, .. }, count, stop_reason } =
             summary;
         let from = if *count > 1 { format!(", from {count} pages") } else { String::new() };
         let share = match (items, total.filter(|total| Some(*total) > *items)) {

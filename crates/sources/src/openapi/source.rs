@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use duta_engine::Profile;
-use duta_openapi::{Api, Location, Options};
+use duta_openapi::{Api, ApiOptions, DocumentLocation};
 use duta_skills::{
     LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction, summary,
 };
@@ -20,7 +20,7 @@ use crate::http_settings::HttpSettings;
 #[derive(Clone)]
 #[must_use]
 pub struct OpenApi {
-    document: Location,
+    document: DocumentLocation,
     base_url: Option<String>,
     http: HttpSettings,
     secrets: Vec<String>,
@@ -37,9 +37,9 @@ impl OpenApi {
     /// The same, but the name of a file is relative to `directory`.
     pub fn in_directory(document: impl AsRef<Path>, directory: impl AsRef<Path>) -> Self {
         let (path, directory) = (document.as_ref(), directory.as_ref());
-        let document = path.to_str().map(|text| Location::new(text, directory));
+        let document = path.to_str().map(|text| DocumentLocation::new(text, directory));
         Self {
-            document: document.unwrap_or_else(|| Location::File(directory.join(path))),
+            document: document.unwrap_or_else(|| DocumentLocation::File(directory.join(path))),
             base_url: None,
             http: HttpSettings::default(),
             secrets: Vec::new(),
@@ -97,8 +97,8 @@ impl OpenApi {
             .map(|url| HttpSettings::parse_url("`base_url`", url))
             .transpose()?;
         let document_url = match &self.document {
-            Location::Url(url) => Some(url.clone()),
-            Location::File(_) => None,
+            DocumentLocation::Url(url) => Some(url.clone()),
+            DocumentLocation::File(_) => None,
         };
         let urls = document_url.into_iter().chain(base_url.clone()).collect();
         let mut secrets = self.http.secret_places(urls, &self.secrets).find(variables);
@@ -111,7 +111,7 @@ impl OpenApi {
             .as_ref()
             .map(|it| it.start(None, &redactor)?.own_tokens())
             .transpose()?;
-        let options = Options {
+        let options = ApiOptions {
             base_url,
             headers,
             has_token: tokens.is_some(),

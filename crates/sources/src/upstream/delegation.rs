@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use duta_engine::ext::CallerExt;
 use duta_engine::{Caller, Outcome};
 use duta_oauth::TokenSource;
 use duta_types::Json;

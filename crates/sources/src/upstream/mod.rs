@@ -16,6 +16,9 @@ mod source;
 use std::fmt;
 use std::sync::Arc;
 
+use duta_engine::ext::OutcomeExt;
+use duta_engine::ext::ReleasedExt;
+use duta_engine::ext::SourceTurn;
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
 use duta_skills::publish::CardSettings;
 use duta_types::{Error, ErrorKind, hops};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_client::ClientBuilder;
-use duta_client::oauth::Delegation;
+use duta_oauth::Delegation;
 use duta_trust::secrets::Redactor;
 use url::Url;
 

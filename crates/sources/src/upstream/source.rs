@@ -4,7 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use duta_client::ClientBuilderExt;
 use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
+use duta_engine::ext::PolicyExt;
 use duta_engine::{Agent, Policy};
 use duta_net::EgressRule;
 use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};

@@ -1,7 +1,7 @@
 //! Erasing one caller's data, while servers may be using the store.
 
 use duta_engine::ERASED;
-use duta_trust::audit::Record;
+use duta_trust::audit::AuditRecord;
 use duta_types::Timestamp;
 
 use super::documents::amend;
@@ -35,13 +35,13 @@ pub async fn erase_name(at: &StoreLocation, caller: &str) -> Result<u64, OpenErr
         #[cfg(feature = "postgres")]
         StoreLocation::Database(url) => Database::existing(&url).await?.erase_name(caller).await?,
     };
-    let record = Record {
+    let record = AuditRecord {
         time: Timestamp::now(),
         caller: ERASED,
         operation: "EraseRecords",
         outcome: "erased",
         count: Some(count),
-        ..Record::default()
+        ..AuditRecord::default()
     };
     amend(at, Amendment { audit: record.line(), ..Amendment::default() }).await.map(|_| count)
 }

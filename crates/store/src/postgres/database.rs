@@ -8,9 +8,9 @@ use duta_trust::Keyring;
 
 use super::error::{PgError, Result};
 use super::history::DatabaseHistory;
+use super::hosts;
 use super::pool::{PgPool, PgSession};
 use super::sql::sql;
-use super::hosts;
 use super::url::DatabaseUrl;
 use crate::{FORMAT, OpenError};
 
@@ -41,7 +41,7 @@ impl Database {
     /// passed over or refused, as it is by a replica.
     pub async fn existing(url: &DatabaseUrl) -> Result<Self, OpenError> {
         let history = DatabaseHistory::for_operator(url);
-        hosts::survey(url, &history).await;
+        hosts::check_all(url, &history).await;
         let (database, found) = Self::connect(url, Some(&history)).await?;
         match database.is_used(found).await? {
             true => database.readable(found),

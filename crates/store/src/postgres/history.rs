@@ -90,7 +90,7 @@ impl DatabaseHistory {
                 self.accept_primary(primary, has_tables)
             }
             ServerIdentity::Standby if self.allows_standby => Ok(()),
-            Identity::Standby => {
+            ServerIdentity::Standby => {
                 Err(PgError::Unreachable("it is a read-only standby".to_owned()))
             }
             ServerIdentity::Hidden(why) => {

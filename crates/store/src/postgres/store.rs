@@ -13,9 +13,9 @@ use duta_engine::store::{
     Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
-use duta_trust::audit::Link;
+use duta_trust::audit::AuditLink;
 use duta_trust::gitignore::{DATA_FILES, create_folder};
-use duta_trust::{KeyFile, Keyring, Keys};
+use duta_trust::{KeyFile, Keyring, KeyringSource};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
@@ -105,7 +105,7 @@ impl Postgres {
     }
 
     /// The keys that all replicas sign with, as of the last second.
-    pub fn keys(&self) -> Arc<dyn Keys> {
+    pub fn keys(&self) -> Arc<dyn KeyringSource> {
         self.membership.clone()
     }
 
@@ -293,7 +293,7 @@ impl AuditTable for Postgres {
         &self,
         before: AuditPosition,
         budget: usize,
-    ) -> Result<Vec<(AuditPosition, Link)>, StoreError> {
+    ) -> Result<Vec<(AuditPosition, AuditLink)>, StoreError> {
         self.all(links::newest(before, budget), links::link).await
     }
 

@@ -62,7 +62,7 @@ impl<'a> DirectoryState<'a> {
     }
 
     pub(super) fn lacks_keys(&self) -> bool {
-        matches!(self.past, Past::Used(_)) && !KeyFile::exists(self.directory)
+        matches!(self.last_commit, LastCommitState::Used(_)) && !KeyFile::exists(self.directory)
     }
 
     pub(super) fn has_wal(&self) -> bool {
@@ -109,9 +109,9 @@ impl<'a> DirectoryState<'a> {
              - If the file was moved, put it back.\n\
              - {}\n\
              - To go on with new keys, run `duta accept-loss --data-dir {directory}`.",
-            self.restoring()
+            self.restore_advice()
         );
-        OpenError::of(directory, reason)
+        OpenError::database(directory, reason)
     }
 
     pub(super) fn behind_error(&self, gap: &Gap) -> OpenError {
@@ -172,7 +172,8 @@ impl<'a> DirectoryState<'a> {
 /// What to tell the operator of an `error` in reading the database at `path`.
 pub(super) fn explain(path: &Path, error: rusqlite::Error) -> OpenError {
     let directory = super::copy::folder(path);
-    Evidence { directory, past: Past::Unknown, size: None, has_wal: false }.failure(error)
+    DirectoryState { directory, last_commit: LastCommitState::Unknown, size: None, has_wal: false }
+        .failure(error)
 }
 
 /// Checks the whole file, and returns the first problem in its structure. This blocks.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Result};
 use tokio::sync::Semaphore;
 
-use super::open;
+use super::{diagnose, open};
 use crate::change::closed;
 
 /// How many queries run at once.
@@ -54,8 +54,14 @@ impl Readers {
             connections.run(query)
         });
         answer.await.map_err(|_| closed())?.map_err(|error| {
-            tracing::error!("cannot read from {self}: {error}");
-            StoreError(error.to_string())
+            let reason = error.to_string();
+            match &*self.connections {
+                ReadConnections::File { path, .. } => {
+                    tracing::error!("{}", diagnose::explain(path, error));
+                }
+                ReadConnections::Memory(_) => tracing::error!("cannot read from memory: {error}"),
+            }
+            StoreError(reason)
         })
     }
 

@@ -13,8 +13,8 @@ use duta_engine::store::{
     TaskSearch, TaskUpkeep, TaskWrite, Webhook, WebhookRegistration, WebhookTable,
 };
 use duta_engine::{Owner, Scopes, Store, TaskId};
-use duta_trust::audit::Link;
-use duta_trust::{KeyFile, Keyring, Keys};
+use duta_trust::audit::AuditLink;
+use duta_trust::{KeyFile, Keyring, KeyringSource};
 use duta_types::Timestamp;
 use parking_lot::Mutex;
 
@@ -31,7 +31,7 @@ pub struct Sqlite {
     // The readers are dropped first, so that the writer can fold the write-ahead log into the file.
     readers: Readers,
     writer: SqliteWriter,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
     unindexed: Arc<UnindexedKeys>,
     /// The group at which the next batch of a purge starts to look.
     purged_upto: AtomicI64,
@@ -43,7 +43,7 @@ impl Sqlite {
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let opened = start::start(directory)?;
         let readers = Readers::of_file(opened.files.path.clone());
-        let keys: Arc<dyn Keys> = Arc::new(KeyFile::open(directory)?);
+        let keys: Arc<dyn KeyringSource> = Arc::new(KeyFile::open(directory)?);
         let (connection, unindexed) =
             (Arc::new(opened.connection.into()), Arc::new(opened.unindexed));
         let writer =
@@ -58,7 +58,7 @@ impl Sqlite {
         let failed = |error: &dyn fmt::Display| OpenError::database("the store in memory", error);
         let connection = Arc::new(Mutex::new(open::in_memory().map_err(|error| failed(&error))?));
         let readers = Readers::sharing(Arc::clone(&connection));
-        let keys: Arc<dyn Keys> = Arc::new(FixedKeys(Keyring::generate().into()));
+        let keys: Arc<dyn KeyringSource> = Arc::new(FixedKeys(Keyring::generate().into()));
         let unindexed = Arc::new(UnindexedKeys::default());
         let writer = SqliteWriter::start(connection, None, keys.clone(), unindexed.clone())
             .map_err(|error| failed(&error))?;
@@ -72,7 +72,7 @@ impl Sqlite {
     }
 
     /// The keys that this server signs with.
-    pub fn keys(&self) -> Arc<dyn Keys> {
+    pub fn keys(&self) -> Arc<dyn KeyringSource> {
         Arc::clone(&self.keys)
     }
 
@@ -242,7 +242,7 @@ impl AuditTable for Sqlite {
         &self,
         before: AuditPosition,
         budget: usize,
-    ) -> Result<Vec<(AuditPosition, Link)>, StoreError> {
+    ) -> Result<Vec<(AuditPosition, AuditLink)>, StoreError> {
         self.readers.query(move |db| links::newest(db, before, budget)).await
     }
 
@@ -306,7 +306,7 @@ impl fmt::Debug for Sqlite {
 #[derive(Debug)]
 struct FixedKeys(Arc<Keyring>);
 
-impl Keys for FixedKeys {
+impl KeyringSource for FixedKeys {
     fn keyring(&self) -> Arc<Keyring> {
         Arc::clone(&self.0)
     }

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use duta_engine::store::StoreError;
-use duta_trust::Keys;
+use duta_trust::KeyringSource;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, ErrorCode};
 use tokio::runtime::Handle;
@@ -88,7 +88,7 @@ impl SqliteWriter {
     pub(super) fn start(
         connection: Arc<Mutex<Connection>>,
         files: Option<StoreFiles>,
-        keys: Arc<dyn Keys>,
+        keys: Arc<dyn KeyringSource>,
         unindexed: Arc<UnindexedKeys>,
     ) -> io::Result<Self> {
         let shared = Arc::new(WriterState {
@@ -184,7 +184,7 @@ struct WriterThread {
     connection: Arc<Mutex<Connection>>,
     files: Option<StoreFiles>,
     file_watch: Option<FileWatch>,
-    keys: Arc<dyn Keys>,
+    keys: Arc<dyn KeyringSource>,
     cache: WriterCache,
     unindexed: Arc<UnindexedKeys>,
 }

@@ -58,6 +58,9 @@ pub trait RuleExt {
     /// The fields of `input` that it names.
     fn input_fields(&self) -> &[String];
 
+    /// Whether it reads `caller.scopes`, and has `scope` among its string literals.
+    fn names_scope(&self, scope: &str) -> bool;
+
     /// Whether it is true. Any other value than true or false is an error.
     fn holds(&self, variables: &RuleVariables) -> Result<bool, RuleError>;
 }

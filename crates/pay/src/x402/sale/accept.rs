@@ -93,8 +93,9 @@ impl SaleTurn<'_> {
                 Credit::Refused(owed) => return Err(AcceptError::Refused(self.owing(&owed))),
                 Credit::InUse => pause = Some(self.wait_for_credit(payment, pause).await?),
                 Credit::Granted(debtors) => {
-                    self.sale.pays_first =
-                        needs_credit && debt::must_pay_first(&self.documents, &payment.authorization.from).await?;
+                    self.sale.pays_first = needs_credit
+                        && debt::must_pay_first(&self.documents, &payment.authorization.from)
+                            .await?;
                     if is_own
                         || self
                             .entry_for(payment, &id)

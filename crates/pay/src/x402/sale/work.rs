@@ -135,7 +135,7 @@ impl SaleTurn<'_> {
                         )
                     }
                     (false, WithheldResult { is_in_doubt: true, .. }) => {
-                        self.note_debt().await;
+                        self.record_debt().await;
                         (PaymentState::Interrupted, "the work was cut short")
                     }
                     _ => (PaymentState::Void, "the work failed"),

@@ -1,6 +1,7 @@
 //! Callers whom the host application has authenticated, and hands in with their requests.
 
 use duta_engine::Caller;
+use duta_engine::ext::CallerExt;
 
 use super::{SignInError, SignInMethod};
 

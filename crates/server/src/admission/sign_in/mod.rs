@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use duta_engine::Caller;
+use duta_engine::ext::CallerExt;
 use duta_trust::token::TokenError;
 use duta_trust::web_bot_auth::{self, ClaimedSigner};
 use duta_types::{Error, ErrorKind};

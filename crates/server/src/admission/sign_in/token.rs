@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use duta_engine::Caller;
+use duta_engine::ext::CallerExt;
 use duta_oauth::metadata::is_same_issuer;
 use duta_trust::token::{
     IssuerKeys, TokenError, TokenRequirements, UnverifiedToken, VerifiedToken,

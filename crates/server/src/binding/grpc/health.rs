@@ -57,8 +57,8 @@ async fn asks_for_known_service(
     upload: Upload<impl RequestBody>,
 ) -> Result<bool, Error> {
     let reader = MessageReader::new(exchange.head, UNAUTHENTICATED_LIMIT)?;
-    let name = read_request(&reader.single(upload, exchange.site.limits.body_timeout).await?)?;
-    Ok(name.is_empty() || version_of(&name).is_some_and(|it| exchange.site.versions.contains(&it)))
+    let name = read_request(&reader.single(upload, exchange.state.limits.body_timeout).await?)?;
+    Ok(name.is_empty() || version_of(&name).is_some_and(|it| exchange.state.versions.contains(&it)))
 }
 
 fn status(engine: &Engine) -> ServingStatus {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use duta_engine::StreamReply;
-use duta_engine::ext::*;
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     Error, ErrorExt, ErrorKind, ErrorKindExt, Json, Message, Operation, Part, Request, SKILL_ID,

@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use duta_engine::ext::*;
 use duta_engine::{AgentCall, Caller};
 use duta_types::{CancelTaskRequest, Error, ErrorKind};
 use sha2::{Digest, Sha256};

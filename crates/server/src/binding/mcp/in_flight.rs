@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use duta_engine::ext::CallerExt;
 use duta_engine::{Caller, Scopes};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};

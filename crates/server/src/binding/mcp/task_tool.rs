@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use duta_types::TaskStatusExt;
 use duta_types::{Json, Task, TaskState};
 use serde_json::json;
 

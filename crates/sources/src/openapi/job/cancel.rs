@@ -3,7 +3,7 @@
 use duta_engine::{Caller, Failure};
 use duta_openapi::{ApiCallContext, ApiReply};
 use duta_skills::JobCanceler;
-use duta_types::{Exact, Json};
+use duta_types::{ExactJson, Json};
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use url::Url;

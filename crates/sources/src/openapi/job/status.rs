@@ -72,7 +72,11 @@ pub(super) struct JobStatus<'a> {
 
 impl<'a> JobStatus<'a> {
     /// `job` is `None` for the reply to the call itself.
-    pub(super) fn of(call: &'a ApiCall<'a>, reply: &'a ApiReply, job: Option<&FollowedJob>) -> Self {
+    pub(super) fn of(
+        call: &'a ApiCall<'a>,
+        reply: &'a ApiReply,
+        job: Option<&FollowedJob>,
+    ) -> Self {
         let body = match &reply.content {
             ReplyContent::Json(json) => json.to_tree().unwrap_or_default(),
             ReplyContent::Text(text) => text.as_str().into(),
