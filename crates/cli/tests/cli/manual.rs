@@ -1,6 +1,6 @@
 //! The README and the guides, followed as a reader would.
 //!
-//! A block with a file's name after its language is saved as that file, a plain `sh` block is run,
+//! A block with a file's name after its language is saved as that file, a plain or `example` `sh` block is run,
 //! and each line of a `text` block must be in what the commands before it have printed.
 
 use std::net::TcpListener;
@@ -13,8 +13,8 @@ use crate::call::shell::{Ran, Shell};
 
 pub(crate) const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// The folders that have pages of the manual.
-pub(crate) const FOLDERS: [&str; 6] =
-    ["", "docs", "docs/guides", "docs/concepts", "docs/reference", "docs/internals"];
+pub(crate) const FOLDERS: [&str; 7] =
+    ["", "docs", "docs/guides", "docs/concepts", "docs/reference", "docs/internals", "examples"];
 
 pub(crate) struct Block {
     pub(crate) language: String,
@@ -62,6 +62,11 @@ fn script(blocks: &[Block]) -> String {
     for Block { language, note, text } in blocks {
         match (&**language, &**note) {
             ("sh", "") => script.extend(text.lines().map(step)),
+            // The examples' folder stands for a checkout.
+            ("sh", "example") => script.extend(
+                text.lines()
+                    .map(|line| step(&line.replace("examples/", &format!("{PROJECT}/examples/")))),
+            ),
             ("text", _) => script.extend(
                 (text.split(['\n', '…']).map(str::trim).filter(|it| !it.is_empty()))
                     .map(|it| format!("shows {}\n", shlex::try_quote(it).unwrap())),

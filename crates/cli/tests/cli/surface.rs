@@ -1,5 +1,7 @@
 //! What users write their programs against: the commands' flags, and the configuration's keys.
 
+mod reference;
+
 use std::path::Path;
 
 use serde_json::Value;
@@ -35,8 +37,7 @@ async fn helps(shell: &Shell, command: &str) -> Vec<(String, String)> {
 async fn the_commands_are_those_on_record_and_each_has_a_man_page() {
     let shell = Shell::new().with("COLUMNS", "400");
     let all = helps(&shell, "").await;
-    let text = all.iter().map(|(command, help)| format!("$ {command} --help\n{help}"));
-    assert_unchanged("release/help.txt", &text.collect::<Vec<_>>().join("\n"));
+    assert_unchanged("docs/reference/commands.md", &reference::commands(&all));
     shell.text("man pages").await;
     for (command, _) in all {
         let page = shell.path(&format!("work/pages/{}.1", command.replace(' ', "-")));
@@ -49,6 +50,7 @@ async fn the_schema_is_the_one_on_record_and_takes_every_example_but_no_mistake(
     let shell = Shell::new();
     let schema = shell.text("schema").await;
     assert_unchanged("docs/duta.schema.json", &schema);
+    assert_unchanged("docs/reference/configuration-keys.md", &reference::keys(&schema));
     let schema = jsonschema::validator_for(&serde_json::from_str(&schema).unwrap()).unwrap();
     let fault = |text: &str| {
         let config: Value = toml::from_str(text).unwrap();
@@ -66,5 +68,25 @@ async fn the_schema_is_the_one_on_record_and_takes_every_example_but_no_mistake(
     assert_eq!(fault(&std::fs::read_to_string(shell.path("work/duta.toml")).unwrap()), None);
     for mistake in ["lisen = 'a:1'", "limits.max_running = 0", "[[auth.issuers]]\nurl = 'x'"] {
         assert!(fault(mistake).is_some(), "{mistake}");
+    }
+}
+
+#[tokio::test]
+async fn each_example_configuration_loads_and_publishes_skills() {
+    let folders = std::fs::read_dir(Path::new(PROJECT).join("examples")).unwrap();
+    let folders = folders.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    let folders: Vec<_> = folders.collect();
+    assert!(folders.len() >= 5);
+    for folder in folders {
+        let mut shell = Shell::new().with("PATH", &std::env::var("PATH").unwrap());
+        for name in ["ACME_KEY", "API_TOKEN", "METRICS_TOKEN"] {
+            shell = shell.with(name, &format!("the-value-of-{name}-in-this-test"));
+        }
+        shell = shell.with("DATABASE_URL", "postgres://duta@127.0.0.1/duta");
+        let file = folder.join("duta.toml");
+        let card = shell.text(&format!("serve --dry-run {}", file.display())).await;
+        let card = serde_json::Deserializer::from_str(&card).into_iter::<Value>().next();
+        let card = card.unwrap().unwrap();
+        assert!(card["skills"][0]["id"].is_string(), "{}: {card}", file.display());
     }
 }
