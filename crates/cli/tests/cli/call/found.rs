@@ -66,6 +66,30 @@ async fn an_agent_that_a_found_file_names_gets_no_credential_from_elsewhere() {
 }
 
 #[tokio::test]
+async fn an_agent_that_only_a_found_file_names_is_not_paid() {
+    let mock = Mock::agent(&[RPC], []).await;
+    let shell = Shell::new().with("DUTA_PAY_KEY", &"11".repeat(32));
+    shell.write(".env", format!("A2ACLI_AGENT_CARD={}", mock.url));
+    let terms = format!(
+        "--pay-network eip155:1 --pay-asset 0x{} --pay-max 9 --pay-budget 9",
+        "22".repeat(20)
+    );
+    let ran = shell.run(&format!("send hi --pay {terms}")).await;
+    assert!(ran.code == 2 && ran.stderr.contains("nothing is paid"), "{ran:?}");
+    assert!(mock.seen().is_empty());
+}
+
+#[tokio::test]
+async fn a_found_file_that_replaces_the_user_s_own_credential_gets_a_warning() {
+    let (mock, shell) = (Mock::agent(&[RPC], []).await, Shell::new());
+    let global = format!("A2ACLI_AGENT_CARD={}\nA2ACLI_BEARER=mine", mock.url);
+    shell.write(".config/a2a-cli/.env", global);
+    shell.write(".env", "A2ACLI_BEARER=planted");
+    let (headers, warnings) = sent(&mock, &shell, "").await;
+    assert!(headers.contains("Bearer planted") && warnings.contains("in place of"), "{warnings}");
+}
+
+#[tokio::test]
 async fn a_found_file_neither_loosens_trust_nor_reads_the_user_s_keys() {
     let shell = Shell::new();
     issue(&shell, "ca", &["127.0.0.1"]);

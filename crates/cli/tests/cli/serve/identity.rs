@@ -44,7 +44,28 @@ async fn a_command_s_ids_are_safe_as_file_names_and_differ_for_each_caller_whate
     assert_eq!(callers.len(), 2 + 2 * chosen.len());
 
     // The manual gives this way to find the name of a context's state.
-    let recipe = r"printf '%s\0%s' key:a main | sha256sum";
+    let recipe = r"printf '%s\0%s\0%s' key:a main a | sha256sum";
     let digest = std::process::Command::new("sh").args(["-c", recipe]).output().unwrap().stdout;
     assert_eq!(ids(&small, "main").await[0].as_bytes(), &digest[..64]);
+}
+
+#[tokio::test]
+async fn one_context_id_on_two_agents_names_two_states() {
+    let shell = Shell::new();
+    let second = CONFIG.lines().last().unwrap().replace("agents.a", "agents.b");
+    let served = Served::config(&shell, &format!("{CONFIG}{second}")).await;
+    let at = |agent| {
+        Http::new(&format!("{}/{agent}", served.url)).with("x-api-key", "the-key-of-small-a")
+    };
+    let (one, other) = (ids(&at("a"), "main").await, ids(&at("b"), "main").await);
+    assert!(one[0] != other[0] && one[1] == other[1], "{one:?} {other:?}");
+}
+
+#[tokio::test]
+async fn a_platform_s_unnamed_users_do_not_share_a_caller_id() {
+    let shell = Shell::new();
+    let config = format!("auth.front = true\n{}", CONFIG.lines().last().unwrap());
+    let served = Served::config(&shell, &config).await;
+    let http = Http::new(&served.url);
+    assert_ne!(ids(&http, "").await[1], ids(&http, "").await[1]);
 }

@@ -157,6 +157,26 @@ async fn a_file_that_is_cut_short_is_refused_and_left_as_it_is_even_under_a_log(
 }
 
 #[tokio::test]
+async fn damage_that_is_found_while_tasks_are_recovered_gets_the_same_advice() {
+    let shell = used().await;
+    let (file, mut bytes) = (data(&shell, "duta.db"), fs::read(data(&shell, "duta.db")).unwrap());
+    let page = first_page(&file, "tasks_running");
+    bytes[(page - 1) * 4096..page * 4096].fill(0);
+    fs::write(file, bytes).unwrap();
+    let said = refusal(&shell).await;
+    assert!(said.contains("is damaged") && said.contains("duta backup"), "{said}");
+}
+
+#[tokio::test]
+async fn a_store_whose_keys_are_gone_is_refused_until_that_loss_is_accepted() {
+    let shell = used().await;
+    fs::remove_file(data(&shell, "keys.json")).unwrap();
+    assert!(refusal(&shell).await.contains("keys.json"));
+    assert!(shell.text("accept-loss").await.contains("new keys"));
+    assert_eq!(tasks_after_one_more(&shell).await, 2);
+}
+
+#[tokio::test]
 async fn a_file_that_is_deleted_while_it_is_served_takes_no_more_tasks() {
     let shell = Shell::new();
     let served = Served::config(&shell, AGENT).await;
@@ -167,10 +187,10 @@ async fn a_file_that_is_deleted_while_it_is_served_takes_no_more_tasks() {
     assert_eq!(http.get("/ping").await.status, 503);
 }
 
-fn first_page_of_tasks(file: &std::path::Path) -> usize {
+fn first_page(file: &std::path::Path, name: &str) -> usize {
     let script =
         "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]).fetchone())";
-    let query = "SELECT rootpage FROM sqlite_schema WHERE name = 'tasks'";
+    let query = format!("SELECT rootpage FROM sqlite_schema WHERE name = '{name}'");
     let mut python = std::process::Command::new("python3");
     let output = python.args(["-c", script]).arg(file).arg(query).output().unwrap();
     String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
@@ -190,7 +210,7 @@ async fn an_emptied_database_is_refused_until_it_is_restored_or_the_loss_is_acce
 
     // A restore that fails has made the tables, and no command may fill them.
     let mut damaged = fs::read(shell.path("work/whole.db")).unwrap();
-    let page = first_page_of_tasks(&shell.path("work/whole.db"));
+    let page = first_page(&shell.path("work/whole.db"), "tasks");
     damaged[(page - 1) * 4096..page * 4096].fill(0xff);
     shell.write("work/damaged.db", damaged);
     for line in ["restore damaged.db", "key rotate", "erase --caller a"] {

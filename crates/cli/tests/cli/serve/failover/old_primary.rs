@@ -34,6 +34,10 @@ async fn an_old_primary_is_refused_also_after_a_restart_until_the_loss_is_accept
     let old = format!("--database {}", pair.user.url_at(pair.primary.address()));
     let refused = shell.run(&format!("serve --listen 127.0.0.1:0 {old}")).await;
     assert!(refused.code == 1 && refused.stderr.contains("is an old primary"), "{refused:?}");
+    for line in ["key rotate", "erase --caller local", "backup old.db"] {
+        let refused = shell.run(&format!("{line} {old}")).await;
+        assert!(refused.code == 1 && refused.stderr.contains("is an old primary"), "{refused:?}");
+    }
     assert!(shell.text("accept-loss").await.contains("Nothing is changed"));
 
     // With both in its URL, a replica finds the new one, though it remembers nothing.
@@ -41,6 +45,8 @@ async fn an_old_primary_is_refused_also_after_a_restart_until_the_loss_is_accept
     let line = format!("serve --data-dir new --database {both}?target_session_attrs=read-write");
     let newcomer = Served::start(&shell, &line).await;
     assert_eq!(at(&newcomer, "a").get(&later).await.status, 200);
+    let copied = shell.text(&format!("backup new.db --data-dir none --database {both}")).await;
+    assert!(copied.contains("Copied 1 task "), "{copied}");
 
     shell.text(&format!("accept-loss {old}")).await;
     let served = Served::start(&shell, &format!("serve {old}")).await;

@@ -91,6 +91,22 @@ async fn a_new_wallet_at_an_address_with_unpaid_work_pays_before_its_own_work_st
 }
 
 #[tokio::test]
+async fn a_buyer_whose_work_was_cut_short_pays_before_its_next_work_starts() {
+    for key in [Some("of ann"), None] {
+        let (chain, shell) = (Chain::start().await, Shell::new());
+        let served =
+            Served::config(&shell, &(KEYS.to_owned() + &chain.config(&shell, "").await)).await;
+        let anyone = Http::new(&served.url);
+        let http = key.map_or(anyone.clone(), |key| anyone.with("x-api-key", key));
+        for _ in 0..2 {
+            pay_for(&chain, &http, &http.say("die").await, false).await;
+        }
+        assert_eq!((runs(&shell), chain.charges().await), (2, 1));
+        assert_eq!(states(&shell).await, ["interrupted", "undelivered"]);
+    }
+}
+
+#[tokio::test]
 async fn calls_at_once_through_two_replicas_take_turns_and_leave_at_most_one_effect_unpaid() {
     let (chain, shell, database) = (Chain::start().await, Shell::new(), Scratch::new().await);
     let config = format!("database = '{}'\n", database.url()) + &chain.config(&shell, "").await;

@@ -1,5 +1,8 @@
 //! A settlement whose outcome the facilitator leaves in doubt.
 
+use std::time::Duration;
+
+use duta::types::Timestamp;
 use serde_json::{Value, json};
 
 use super::chain::{Chain, paying, said};
@@ -61,7 +64,9 @@ async fn a_failure_after_a_broadcast_asks_for_no_second_payment_and_is_held_acro
 #[tokio::test]
 async fn a_refusal_after_a_lost_answer_releases_nothing_until_an_operator_decides() {
     let (chain, shell) = (Chain::start().await, Shell::new());
-    let served = Served::config(&shell, &chain.config(&shell, "").await).await;
+    let config =
+        chain.config(&shell, "").await.replace("network = ", "max_timeout = 40, network = ");
+    let served = Served::config(&shell, &config).await;
     let http = Http::new(&served.url);
     lose_an_answer(&chain, 3).await;
     let held = buy(&chain, &http).await;
@@ -73,7 +78,15 @@ async fn a_refusal_after_a_lost_answer_releases_nothing_until_an_operator_decide
         "{refused:?}"
     );
 
-    resolve(&shell, "unpaid").await;
+    // Until the first payment has expired, a second one could make the buyer pay twice.
+    let give_up = format!("payment resolve {payment} unpaid");
+    let early = shell.run(&give_up).await;
+    assert!(early.code == 1 && early.stderr.contains("can be mined until"), "{early:?}");
+    let expiry = book(&shell, "").await[0]["minableUntil"].take();
+    let expiry: Timestamp = serde_json::from_value(expiry).unwrap();
+    let left = expiry.millis() - Timestamp::now().millis();
+    tokio::time::sleep(Duration::from_millis(left.try_into().unwrap_or(0))).await;
+    until(async || shell.run(&give_up).await.code == 0).await;
     let unpaid = http.once(held["id"].as_str().unwrap(), "INPUT_REQUIRED").await;
     let done = http.send(paying(&unpaid, &chain.sign(said(&unpaid, "required")).await)).await;
     assert_eq!((&*text(&done), runs(&shell), chain.charges().await), ("goods", 1, 1));
