@@ -65,7 +65,7 @@ async fn a_failure_after_a_broadcast_asks_for_no_second_payment_and_is_held_acro
 async fn a_refusal_after_a_lost_answer_releases_nothing_until_an_operator_decides() {
     let (chain, shell) = (Chain::start().await, Shell::new());
     let config =
-        chain.config(&shell, "").await.replace("network = ", "max_timeout = 40, network = ");
+        chain.config(&shell, "").await.replace("network = ", "max_timeout = 60, network = ");
     let served = Served::config(&shell, &config).await;
     let http = Http::new(&served.url);
     lose_an_answer(&chain, 3).await;
