@@ -8,6 +8,7 @@ mod declare;
 
 pub(crate) mod convert;
 mod descriptor;
+mod empty_parts;
 pub(crate) mod schema;
 mod value;
 

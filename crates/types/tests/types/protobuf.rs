@@ -194,6 +194,28 @@ fn a_request_is_refused_in_the_same_words_and_at_the_same_depth_as_its_json() {
 }
 
 #[test]
+fn a_large_request_is_refused_at_its_first_empty_part_and_is_not_decoded() {
+    for (version, message, contents) in [(Version::V1_0, 2, 1..=4), (Version::V0_3, 1, 1..=3)] {
+        // Each kind of content, after a field that is none. Of 0.3's, a file needs an address.
+        let filled = contents.map(|number| {
+            let value = if number == 2 { record(1, b"u") } else { Vec::new() };
+            record(5, &[record(15, b""), record(number, &value)].concat())
+        });
+        let filled = record(message, &Vec::from_iter(filled).concat().repeat(2000));
+        assert!(assert_read_as_its_json_is(version, &filled).is_ok());
+
+        for empty in [record(5, b""), record(5, &record(15, b""))] {
+            let request = [filled.clone(), record(message, &empty.repeat(1000))].concat();
+            let refusal = assert_read_as_its_json_is(version, &request).unwrap_err();
+            // Decoding would reach the malformed end, and report that.
+            let request = [filled.clone(), record(message, &empty.repeat(1 << 20)), vec![0xff]];
+            let send = Rpc::of(Operation::SendMessage, version).unwrap();
+            assert_eq!(send.read_request(&request.concat()), Err(refusal));
+        }
+    }
+}
+
+#[test]
 fn every_request_and_response_of_0_3_comes_back_from_its_bytes() {
     use Operation::*;
     let webhook = json!({

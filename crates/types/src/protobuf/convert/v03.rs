@@ -11,6 +11,7 @@ use super::{
 use crate::grpc::framing::{write_encoded_frame, write_frame};
 use crate::json::MAX_REPLY_DEPTH;
 use crate::proto_json::Base64;
+use crate::protobuf::empty_parts::PartNumbers;
 use crate::protobuf::schema::v03::{
     self as proto, FileContent, PartContent, SendPayload, StreamPayload,
 };
@@ -20,12 +21,13 @@ use crate::v03::proto::{ProtoParams, ProtoPayload, content, push, request, respo
 use crate::{AgentCard, Error, Operation, Request, Response, StreamResponse, v03};
 
 const CARD: MessageType = MessageType::of::<proto::AgentCard>();
+const PARTS: PartNumbers = PartNumbers { message: 1, parts: 5, content: 1..=3 };
 
 #[rustfmt::skip]
 pub(crate) fn read_request(operation: Operation, message: &[u8]) -> Result<Request, Error> {
     use {Operation as O, ProtoParams as P, decode_request as decode};
     let params = match operation {
-        O::SendMessage | O::SendStreamingMessage => P::Send(decode::<proto::SendMessageRequest, _>(message)?),
+        O::SendMessage | O::SendStreamingMessage => P::Send(read_send(message)?),
         O::GetTask          => P::Named(decode::<proto::GetTaskRequest, _>(message)?),
         O::CancelTask       => P::Named(decode::<proto::CancelTaskRequest, _>(message)?),
         O::SubscribeToTask  => P::Named(decode::<proto::TaskSubscriptionRequest, _>(message)?),
@@ -37,6 +39,13 @@ pub(crate) fn read_request(operation: Operation, message: &[u8]) -> Result<Reque
         O::ListTasks        => return Err(operation.unsupported()),
     };
     params.into_request(operation)
+}
+
+fn read_send(message: &[u8]) -> Result<request::SendRequest, Error> {
+    match PARTS.find_empty_part(message) {
+        Some(at) => Err(Error::field(format!("message.content[{at}]"), content::NEEDS_CONTENT)),
+        None => decode_request::<proto::SendMessageRequest, _>(message),
+    }
 }
 
 pub(crate) fn write_request(out: &mut Vec<u8>, request: Request) -> Result<(), Error> {

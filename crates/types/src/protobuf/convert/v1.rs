@@ -4,18 +4,20 @@ use super::{Convert, DefaultIfAbsent, decode_reply, decode_request, encode, fiel
 use crate::grpc::framing::{write_encoded_frame, write_frame};
 use crate::part::NEEDS_CONTENT;
 use crate::protobuf::MessageType;
+use crate::protobuf::empty_parts::PartNumbers;
 use crate::protobuf::schema::v1::{self as proto, PartContent};
 use crate::protobuf::schema::well_known::Empty;
 use crate::{self as model, AgentCard, Content, Error, Operation, Request, Response};
 
 const CARD: MessageType = MessageType::of::<proto::AgentCard>();
+const PARTS: PartNumbers = PartNumbers { message: 2, parts: 5, content: 1..=4 };
 
 #[rustfmt::skip]
 pub(crate) fn read_request(operation: Operation, message: &[u8]) -> Result<Request, Error> {
     use {Operation as O, Request as R, decode_request as decode};
     match operation {
-        O::SendMessage          => decode::<proto::SendMessageRequest, _>(message).map(R::SendMessage),
-        O::SendStreamingMessage => decode::<proto::SendMessageRequest, _>(message).map(R::SendStreamingMessage),
+        O::SendMessage          => read_send(message).map(R::SendMessage),
+        O::SendStreamingMessage => read_send(message).map(R::SendStreamingMessage),
         O::GetTask              => decode::<proto::GetTaskRequest, _>(message).map(R::GetTask),
         O::ListTasks            => decode::<proto::ListTasksRequest, _>(message).map(R::ListTasks),
         O::CancelTask           => decode::<proto::CancelTaskRequest, _>(message).map(R::CancelTask),
@@ -25,6 +27,13 @@ pub(crate) fn read_request(operation: Operation, message: &[u8]) -> Result<Reque
         O::ListPushConfigs      => decode::<proto::ListTaskPushNotificationConfigsRequest, _>(message).map(R::ListPushConfigs),
         O::DeletePushConfig     => decode::<proto::DeleteTaskPushNotificationConfigRequest, _>(message).map(R::DeletePushConfig),
         O::GetExtendedAgentCard => decode::<proto::GetExtendedAgentCardRequest, _>(message).map(R::GetExtendedAgentCard),
+    }
+}
+
+fn read_send(message: &[u8]) -> Result<model::SendMessageRequest, Error> {
+    match PARTS.find_empty_part(message) {
+        Some(index) => Err(Error::field(format!("message.parts[{index}]"), NEEDS_CONTENT)),
+        None => decode_request::<proto::SendMessageRequest, _>(message),
     }
 }
 

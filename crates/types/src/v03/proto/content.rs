@@ -8,6 +8,8 @@ use crate::v03::content::{unwrap_data, wrap_data};
 use crate::v03::convert;
 use crate::{self as model, Content, Json, Metadata, Role};
 
+pub(crate) const NEEDS_CONTENT: &str = "a part needs exactly one of `text`, `file` and `data`";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "PartFields", into = "PartFields")]
 pub(crate) struct Part(model::Part);
@@ -46,7 +48,7 @@ impl TryFrom<PartFields> for Part {
                 _ => Err("a file needs exactly one of `fileWithBytes` and `fileWithUri`"),
             }
             .map(|part| part.with_filename(file.name).with_media_type(file.mime_type)),
-            _ => Err("a part needs exactly one of `text`, `file` and `data`"),
+            _ => Err(NEEDS_CONTENT),
         };
         Ok(Self(model::Part { metadata, ..part? }))
     }
