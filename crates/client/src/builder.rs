@@ -4,16 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use duta_oauth::{OAuth, TokenSource};
 use duta_trust::audit::CallRecorder;
 use duta_types::{Binding, Version};
 
 use crate::cache::CardCache;
 use crate::credentials::CredentialOptions;
-use crate::extensions;
 use crate::follow::FollowTiming;
 use crate::interface::InterfacePreferences;
+use crate::login::LoginFile;
 use crate::pin::CardPin;
+use crate::reference::{AgentReference, without_query};
 use crate::signing::SigningKeyFile;
+use crate::{ClientBuilderExt, ClientError, extensions};
 
 /// A task may hold 64 MiB on a Duta server, which grows as JSON, and may end a page of others.
 const MAX_REPLY: usize = 128 << 20;
@@ -68,6 +71,27 @@ impl ClientBuilder {
         self
     }
 
+    /// Signs in with tokens from an issuer. They are renewed as they run out, and clones share them.
+    pub fn oauth(self, oauth: OAuth) -> Self {
+        let address =
+            AgentReference::parse_text(&self.reference).and_then(AgentReference::address).ok();
+        let address = address.filter(|address| address.starts_with("http"));
+        let resource = address.map(|address| without_query(&address).to_owned());
+        self.tokens(TokenSource::from_options(oauth, resource))
+    }
+
+    /// Signs in with what `duta auth login` saved for this agent, if it saved anything and no other
+    /// way to sign in has been given. The token is refreshed as it runs out.
+    pub async fn saved_login(self) -> Result<Self, ClientError> {
+        if self.signs_in() {
+            return Ok(self);
+        }
+        Ok(match LoginFile::covering(&self.address().await?).await {
+            Some(file) => self.tokens(TokenSource::new(file)),
+            None => self,
+        })
+    }
+
     /// Signs in by mutual TLS, with a certificate chain and its key in PEM files, which may be one file.
     pub fn client_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         self.credentials.certificate = Some([cert.into(), key.into()]);
@@ -84,7 +108,7 @@ impl ClientBuilder {
     /// Adds a service parameter. Unless its name starts with `A2A-`, it is guarded as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let (name, value) = (name.into(), value.into());
-        if name.eq_ignore_ascii_case(extensions::HEADER) {
+        if name.eq_ignore_ascii_case(extensions::HEADER.as_str()) {
             return value.split(',').map(str::trim).fold(self, Self::extension);
         }
         self.credentials.headers.push((name, value.into()));

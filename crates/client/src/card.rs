@@ -82,19 +82,13 @@ impl CardReader<'_> {
 
     fn reuse(&self, urls: &[Url]) -> Option<FetchedCard> {
         let entry = self.cached.as_ref().filter(|entry| self.cache_request.is_fresh(entry))?;
-        let card = parse(entry.json.as_bytes(), "the cached card").ok()?;
+        let read = FetchedCard::parse(entry.json.clone().into(), "the cached card").ok()?;
         let served_from = Some(urls.get(entry.url_index)?.clone());
-        Some(FetchedCard {
-            card,
-            json: entry.json.clone().into(),
-            served_from,
-            entry: None,
-            freshness: Freshness::Cached,
-        })
+        Some(FetchedCard { served_from, freshness: Freshness::Cached, ..read })
     }
 
     async fn fetch(&self, index: usize, url: &Url) -> Result<FetchedCard, ClientError> {
-        let url_text = display_url(url);
+        let place = display_url(url);
         let cached = self.cached.as_ref().filter(|entry| entry.url_index == index);
         let conditions =
             cached.map(|entry| self.cache_request.conditions(entry)).unwrap_or_default();
@@ -124,7 +118,7 @@ impl CardReader<'_> {
         }
         let (head, served_from) = (ResponseHead::of(&response), response.url().clone());
         let headers = response.headers().clone();
-        tracing::debug!(place = url_text, status = %head.status, "asked for the card");
+        tracing::debug!(place, status = %head.status, "asked for the card");
         let body = response.bytes(self.limit).await.map_err(ClientError::net)?;
         let (json, entry) = match (head.status.as_u16(), cached) {
             (200..300, _) => (&*body, self.cache_request.entry(index, &body, &headers)),
@@ -136,55 +130,48 @@ impl CardReader<'_> {
                 let said = if index == 0 { explanation(&headers, &body) } else { None };
                 let said =
                     said.map(|it| format!(" ({})", clip(it.trim(), 200))).unwrap_or_default();
-                let message = format!("{url_text} answered {}{said}", head.status);
+                let message = format!("{place} answered {}{said}", head.status);
                 return Err(ClientError::new(CardNotFound, message));
             }
         };
         // A redirect has a lifetime of its own, and has to meet the address guard each time.
-        let entry = entry.filter(|_| display_url(&served_from) == url_text);
-        let card = parse(json, &url_text)?;
-        Ok(FetchedCard {
-            card,
-            json: json.to_vec(),
-            served_from: Some(served_from),
-            entry,
-            freshness: Freshness::Confirmed,
-        })
+        let entry = entry.filter(|_| display_url(&served_from) == place);
+        let read = FetchedCard::parse(json.to_vec(), &place)?;
+        Ok(FetchedCard { served_from: Some(served_from), entry, ..read })
+    }
+}
+
+impl FetchedCard {
+    /// `place` names the card in an error.
+    fn parse(json: Vec<u8>, place: &str) -> Result<Self, ClientError> {
+        let why = match AgentCard::from_json(&json) {
+            Ok(card) if !card.supported_interfaces.is_empty() => {
+                let freshness = Freshness::Confirmed;
+                return Ok(Self { card, json, served_from: None, entry: None, freshness });
+            }
+            Ok(_) => "it has neither `supportedInterfaces` nor `url`".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        Err(ClientError::new(InvalidCard, format!("{place} is not an agent card: {why}")))
     }
 }
 
 pub(crate) async fn read_file(path: &Path, limit: usize) -> Result<FetchedCard, ClientError> {
-    let (json, url_text) = (file_bytes(path, limit).await?, path.display().to_string());
-    Ok(FetchedCard {
-        card: parse(&json, &url_text)?,
-        json,
-        served_from: None,
-        entry: None,
-        freshness: Freshness::Confirmed,
-    })
+    FetchedCard::parse(file_bytes(path, limit).await?, &path.display().to_string())
 }
 
 pub(crate) async fn file_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, ClientError> {
-    let url_text = path.display();
+    let place = path.display();
     let unreadable =
-        |why| ClientError::new(CardNotFound, format!("cannot read the card {url_text}: {why}"));
+        |why| ClientError::new(CardNotFound, format!("cannot read the card {place}: {why}"));
     let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
     let mut json = Vec::new();
     file.take((limit as u64).saturating_add(1)).read_to_end(&mut json).await.map_err(unreadable)?;
     if json.len() > limit {
-        let message = format!("{url_text} is larger than the limit of {limit} bytes");
+        let message = format!("{place} is larger than the limit of {limit} bytes");
         return Err(ClientError::new(TooLarge, message));
     }
     Ok(json)
-}
-
-fn parse(json: &[u8], url_text: &str) -> Result<AgentCard, ClientError> {
-    let why = match AgentCard::from_json(json) {
-        Ok(card) if !card.supported_interfaces.is_empty() => return Ok(card),
-        Ok(_) => "it has neither `supportedInterfaces` nor `url`".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(ClientError::new(InvalidCard, format!("{url_text} is not an agent card: {why}")))
 }
 
 /// Why a server says that it has no card there, unless it answers with a page.

@@ -9,15 +9,14 @@ use duta_net::{Connector, Request, Response, UrlSource, display_url};
 use duta_types::{Error, ErrorJson, ErrorKind, ErrorKindExt};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 
 use crate::credentials::RequestDecorator;
+use crate::extensions::HEADER as EXTENSIONS;
 use crate::{ClientError, ClientErrorKind};
-
-pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 
 /// An event of a stream, not yet read.
 #[derive(Debug)]

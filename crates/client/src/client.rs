@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use duta_trust::audit::OutboundAuditor;
 use duta_types::{
     AgentCard, AgentInterface, CancelTaskRequest, ErrorKind, ErrorKindExt, GetTaskRequest,
     ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
     ListTasksRequest, ListTasksResponse, Request, Response, Role, SendMessageRequest,
     SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
-    TaskPushNotificationConfigRequest,
+    TaskPushNotificationConfigRequest, Trace,
 };
 
 use crate::follow::TaskFollower;
 use crate::state::ClientState;
-use crate::{ClientBuilder, ClientError, ClientErrorExt, Events, fresh_id};
+use crate::{
+    ClientBuilder, ClientBuilderExt, ClientError, ClientErrorExt, ClientExt, Events, fresh_id,
+};
 
 /// A client of one agent. Clones share their connections.
 ///
@@ -44,6 +47,24 @@ impl Client {
     /// Those of the extensions asked for that the agent has said it activated, in any reply so far.
     pub fn activated_extensions(&self) -> Vec<String> {
         self.0.activated.list()
+    }
+
+    /// A client on the same connections, whose calls carry this
+    /// [W3C trace context](https://www.w3.org/TR/trace-context/). A malformed part is not sent.
+    pub fn in_trace(
+        &self,
+        traceparent: &str,
+        tracestate: Option<&str>,
+    ) -> Result<Self, ClientError> {
+        self.with_options(|own| own.traced(Trace::parse(traceparent, tracestate)))
+    }
+
+    /// A client on the same connections, for the calls that an agent makes in its `&Turn`. They carry
+    /// the task's trace, and each message and cancel goes in the server's audit trail.
+    ///
+    /// A message that cannot be recorded is not sent: it is [`Unrecorded`](crate::ClientErrorKind::Unrecorded).
+    pub fn for_turn(&self, turn: impl Into<OutboundAuditor>) -> Result<Self, ClientError> {
+        self.with_options(|own| own.audited_by(turn.into()))
     }
 
     /// Sends a message and, unless it asks to return immediately, waits until its task has ended
@@ -225,21 +246,15 @@ impl Client {
         &self,
         request: SendMessageRequest,
     ) -> Result<SendMessageResponse, ClientError> {
-        let response = match self.0.call(Request::SendMessage(request.clone())).await {
-            Err(error) => {
-                return self
-                    .await_accepted_task(&request, error)
-                    .await
-                    .map(SendMessageResponse::Task);
-            }
-            Ok(response) => response,
-        };
-        match response {
-            Response::Sent(SendMessageResponse::Task(task)) if task.id.is_empty() => {
+        match self.0.call(Request::SendMessage(request.clone())).await {
+            Ok(Response::Sent(SendMessageResponse::Task(task))) if task.id.is_empty() => {
                 Err(ClientError::invalid_reply("the task has no id"))
             }
-            Response::Sent(reply) => Ok(reply),
-            _ => Err(ClientError::invalid_reply("the result is neither a task nor a message")),
+            Ok(Response::Sent(reply)) => Ok(reply),
+            Ok(_) => Err(ClientError::invalid_reply("the result is neither a task nor a message")),
+            Err(error) => {
+                self.await_accepted_task(&request, error).await.map(SendMessageResponse::Task)
+            }
         }
     }
 

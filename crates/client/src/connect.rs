@@ -19,7 +19,7 @@ use crate::pin::CardPin;
 use crate::reference::AgentReference;
 use crate::state::ClientState;
 use crate::wire::Transport;
-use crate::{Client, ClientBuilder, ClientBuilderExt, ClientError, ClientExt};
+use crate::{Client, ClientBuilder, ClientBuilderExt, ClientError};
 
 /// A card that has been read, and not yet checked against the options or cached.
 pub(crate) struct UncheckedCard {
@@ -130,35 +130,26 @@ impl ClientBuilder {
         let url = match reference {
             AgentReference::Url(url) => url,
             AgentReference::File(path) => {
-                return Ok(UncheckedCard {
-                    read: card::read_file(&path, limit).await?,
-                    origins,
-                    key: None,
-                });
+                let read = card::read_file(&path, limit).await?;
+                return Ok(UncheckedCard { read, origins, key: None });
             }
         };
         let signed_in = self.credentials.has_secret() || !url.username().is_empty();
         // The key includes the checks, so a card cached under weaker checks never passes stronger ones.
         let checks = (&self.ca_files, self.insecure);
         let key = CacheKey::of(&format!("{url} {version} {signed_in} {checks:?}"));
-        let (cache_request, cached) =
-            (CacheRequest::new(decorator.headers(), signed_in), self.cache.get(&key).await);
-        let retry_timeout = self.timing.retry_timeout;
         let reader = CardReader {
             connector,
+            cache_request: CacheRequest::new(decorator.headers(), signed_in),
             decorator,
-            cache_request,
-            cached,
+            cached: self.cache.get(&key).await,
             limit,
-            retry_timeout,
+            retry_timeout: self.timing.retry_timeout,
             is_pinned: self.pin.is_some(),
         };
         let read = reader.read(&url, freshness).await?;
-        Ok(UncheckedCard {
-            origins: origins.served_from(read.served_from.clone()),
-            read,
-            key: Some(key),
-        })
+        let origins = origins.served_from(read.served_from.clone());
+        Ok(UncheckedCard { read, origins, key: Some(key) })
     }
 
     /// The agent, with its usable interfaces. If none is usable, this is the best interface's error.
@@ -173,7 +164,7 @@ impl ClientBuilder {
         Ok(RemoteAgent::new(self.cache_card(found).await.into(), origins, routes))
     }
 
-    fn routes(
+    pub(crate) fn routes(
         &self,
         connector: &Connector,
         card: &AgentCard,
@@ -183,17 +174,13 @@ impl ClientBuilder {
         let route = |chosen: Result<SelectedInterface, ClientError>| {
             let SelectedInterface { interface, wire, url, url_source } = chosen?;
             connector.check(&url, url_source).map_err(ClientError::net)?;
-            let mut decorator = self.credentials.decorator(Some(card), wire.version())?;
+            let mut decorator = self.credentials.decorator(Some(card), wire.version)?;
             decorator.activated = activated.clone();
             tracing::debug!(?wire, ?url_source, "an interface can be used");
-            let channel = HttpChannel {
-                connector: connector.clone(),
-                url_source,
-                decorator,
-                max_reply: self.max_reply,
-            };
-            let transport = Transport::new(wire, url.clone(), &interface.tenant, channel);
-            Ok::<_, ClientError>(InterfaceRoute::new(interface, url, url_source, transport))
+            let (connector, max_reply) = (connector.clone(), self.max_reply);
+            let channel = HttpChannel { connector, url_source, decorator, max_reply };
+            let transport = Transport::new(wire, url, &interface.tenant, channel);
+            Ok::<_, ClientError>(InterfaceRoute::new(interface, transport))
         };
         let (mut routes, mut first_error) = (Vec::new(), None);
         for chosen in origins.rank(card, &self.preferences, self.credentials.has_secret()) {
@@ -213,24 +200,5 @@ impl ClientBuilder {
             self.cache.put(key, read.entry).await;
         }
         read.card
-    }
-}
-
-impl ClientExt for Client {
-    fn with_options(
-        &self,
-        change: impl FnOnce(ClientBuilder) -> ClientBuilder,
-    ) -> Result<Self, ClientError> {
-        let (options, activated) = (change(self.0.options.clone()), ActivatedExtensions::default());
-        let (peer, connector) = (self.0.peer(), self.0.connector.clone());
-        let routes = options.routes(&connector, &peer.card, &peer.origins, &activated)?;
-        Ok(Self(Arc::new(ClientState {
-            first: peer.with_routes(routes),
-            renewed: OnceCell::new(),
-            connector,
-            activated,
-            is_unconfirmed: self.0.is_unconfirmed && self.0.renewed.get().is_none(),
-            options,
-        })))
     }
 }

@@ -5,25 +5,43 @@
 
 use std::sync::Arc;
 
-use duta_net::Connector;
+use duta_net::{Connector, Egress};
 use duta_oauth::TokenSource;
 use duta_trust::audit::OutboundAuditor;
 use duta_types::{AgentCard, Trace};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::card::Freshness;
+use crate::extensions::ActivatedExtensions;
 use crate::interface::is_http;
 use crate::login::LoginFile;
 use crate::raw::RawClient;
-use crate::{ClientBuilder, ClientError, Inspection};
+use crate::state::ClientState;
+use crate::{Client, ClientBuilder, ClientError, Inspection, invalid_option};
 
-/// Internal methods of [`Client`](crate::Client).
+/// Internal methods of [`Client`].
 pub trait ClientExt: Sized {
     /// A client of the same card, on the same connections, with other credentials or extensions.
     fn with_options(
         &self,
         change: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Result<Self, ClientError>;
+}
+
+impl ClientExt for Client {
+    fn with_options(
+        &self,
+        change: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Self, ClientError> {
+        let (options, activated) = (change(self.0.options.clone()), ActivatedExtensions::default());
+        let (peer, connector) = (self.0.peer(), self.0.connector.clone());
+        let routes = options.routes(&connector, &peer.card, &peer.origins, &activated)?;
+        let (first, renewed) = (peer.with_routes(routes), OnceCell::new());
+        let is_unconfirmed = self.0.is_unconfirmed && self.0.renewed.get().is_none();
+        let state = ClientState { first, options, is_unconfirmed, renewed, connector, activated };
+        Ok(Self(Arc::new(state)))
+    }
 }
 
 /// Internal methods of [`ClientBuilder`].
@@ -44,14 +62,14 @@ pub trait ClientBuilderExt: Sized {
     /// Sends `trace` with each call, in place of any headers of the same names.
     fn traced(self, trace: Option<Trace>) -> Self;
 
-    /// Traces and audits each call, as [`Client::for_turn`](crate::Client::for_turn) does.
+    /// Traces and audits each call, as [`Client::for_turn`] does.
     fn audited_by(self, auditor: OutboundAuditor) -> Self;
 
     /// The connector that its egress rules and certificates make.
     async fn connector(&self) -> Result<Connector, ClientError>;
 
     /// Connects, and uses a cached card only if the agent says that it has not changed.
-    async fn connect_afresh(self) -> Result<crate::Client, ClientError>;
+    async fn connect_afresh(self) -> Result<Client, ClientError>;
 
     /// Reads the card as [`ClientBuilder::card`] does, and checks its signatures, or else those of
     /// the agent's `extended` card. A public card that breaks a pin is an error.
@@ -101,10 +119,37 @@ impl ClientBuilderExt for ClientBuilder {
     }
 
     async fn connector(&self) -> Result<Connector, ClientError> {
-        self.build_connector().await
+        let rules = self.egress.iter().map(|rule| {
+            rule.parse().map_err(|why| invalid_option(format!("egress rule {rule:?}: {why}")))
+        });
+        let egress: Egress = rules.collect::<Result<_, _>>()?;
+        let mut connector = Connector::new(egress).map_err(ClientError::net)?;
+        for file in &self.ca_files {
+            let unusable = |why: &dyn std::fmt::Display| {
+                invalid_option(format!("cannot use the CA file {}: {why}", file.display()))
+            };
+            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
+            connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
+        }
+        if let Some(files) = &self.credentials.certificate {
+            let mut pem = Vec::new();
+            for file in files {
+                let unreadable =
+                    |why| invalid_option(format!("cannot read {}: {why}", file.display()));
+                pem.extend(tokio::fs::read(file).await.map_err(unreadable)?);
+                pem.push(b'\n');
+                if files[0] == files[1] {
+                    break;
+                }
+            }
+            connector = connector.presenting(&pem).ok_or_else(|| {
+                invalid_option("the client certificate and its key must both be PEM, and match")
+            })?;
+        }
+        Ok(if self.insecure { connector.insecure() } else { connector })
     }
 
-    async fn connect_afresh(self) -> Result<crate::Client, ClientError> {
+    async fn connect_afresh(self) -> Result<Client, ClientError> {
         self.connect_by(Freshness::Confirmed).await
     }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use duta_types::Version;
-use http::header::{HeaderMap, HeaderValue};
+use duta_types::{Version, is_extension_uri};
+use http::header::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 
 use crate::{ClientError, invalid_option};
 
-pub(crate) const HEADER: &str = "a2a-extensions";
+pub(crate) const HEADER: HeaderName = HeaderName::from_static("a2a-extensions");
 const OLD_HEADER: &str = "x-a2a-extensions";
 
 pub(crate) fn request(
@@ -17,10 +17,7 @@ pub(crate) fn request(
     uris: &[String],
     version: Version,
 ) -> Result<(), ClientError> {
-    let is_uri = |uri: &&String| {
-        !uri.is_empty() && uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
-    };
-    if let Some(bad) = uris.iter().find(|uri| !is_uri(uri)) {
+    if let Some(bad) = uris.iter().find(|uri| !is_extension_uri(uri)) {
         return Err(invalid_option(format!("{bad:?} is not the URI of an extension")));
     }
     if uris.is_empty() {

@@ -25,8 +25,6 @@ pub(crate) struct RemoteAgent {
 #[derive(Debug)]
 pub(crate) struct InterfaceRoute {
     interface: AgentInterface,
-    url: Url,
-    url_source: UrlSource,
     transport: Transport,
     name: String,
     /// Routes with the same origin fail together. gRPC counts apart, since it needs HTTP/2, which a
@@ -36,24 +34,17 @@ pub(crate) struct InterfaceRoute {
 }
 
 impl InterfaceRoute {
-    pub(crate) fn new(
-        interface: AgentInterface,
-        url: Url,
-        url_source: UrlSource,
-        transport: Transport,
-    ) -> Self {
+    pub(crate) fn new(interface: AgentInterface, transport: Transport) -> Self {
         let AgentInterface { protocol_binding, protocol_version, .. } = &interface;
-        let name = format!("{protocol_binding} {protocol_version} at {}", display_url(&url));
-        let is_grpc = matches!(interface.wire(), Some((Binding::Grpc, _)));
-        let has_answered = AtomicBool::new(false);
         Self {
-            failure_domain: (url.origin(), is_grpc),
-            has_answered,
+            name: format!(
+                "{protocol_binding} {protocol_version} at {}",
+                display_url(&transport.url)
+            ),
+            failure_domain: (transport.url.origin(), transport.wire.binding == Binding::Grpc),
+            has_answered: AtomicBool::new(false),
             interface,
-            url,
-            url_source,
             transport,
-            name,
         }
     }
 }
@@ -85,8 +76,8 @@ impl RemoteAgent {
 
     /// Where the interface in use is, and how far that address is trusted.
     pub(crate) fn current_url(&self) -> (&Url, UrlSource) {
-        let route = &self.routes[self.current.load(Ordering::Relaxed)];
-        (&route.url, route.url_source)
+        let transport = &self.routes[self.current.load(Ordering::Relaxed)].transport;
+        (&transport.url, transport.channel.url_source)
     }
 
     /// Makes `attempt` on the interface in use, and on the others while that is safe and may help.

@@ -85,12 +85,12 @@ impl TaskFollower {
         get: GetTaskRequest,
     ) -> Result<Option<(StreamResponse, Self)>, ClientError> {
         let existed = !get.id.is_empty();
-        let Some((ResumableEvent { id, mut event }, frames)) = client.0.open(request, None).await?
+        let Some((ResumableEvent { id, mut event }, events)) = client.0.open(request, None).await?
         else {
             return Ok(None);
         };
         let mut follower = Self::polling(client, get);
-        (follower.mode, follower.last_id) = (FollowMode::Stream(frames), id);
+        (follower.mode, follower.last_id) = (FollowMode::Stream(events), id);
         follower.stream_error.annotate(&mut event);
         match &event {
             // This is the pause that the task was already in, and not the end of this turn.
@@ -113,12 +113,12 @@ impl TaskFollower {
         loop {
             let step = match &mut self.mode {
                 FollowMode::Done => return Ok(None),
-                FollowMode::Stream(frames) => {
-                    let frame = frames.next().await;
-                    let error = frame.as_ref().and_then(|frame| frame.as_ref().err());
+                FollowMode::Stream(events) => {
+                    let item = events.next().await;
+                    let error = item.as_ref().and_then(|item| item.as_ref().err());
                     let error_update =
                         error.and_then(|it| self.stream_error.report(it, &self.get.id, self.state));
-                    match (self.receive(frame), error_update) {
+                    match (self.receive(item), error_update) {
                         (Ok(_), Some(update)) => return Ok(Some(update)),
                         (step, _) => step,
                     }
@@ -192,10 +192,10 @@ impl TaskFollower {
 
     fn receive(
         &mut self,
-        frame: Option<Result<ResumableEvent, ClientError>>,
+        item: Option<Result<ResumableEvent, ClientError>>,
     ) -> Result<Option<StreamResponse>, ClientError> {
         let waiting = self.state.is_interrupted();
-        match frame {
+        match item {
             Some(Ok(ResumableEvent { id, event })) => {
                 self.count_bytes(&event)?;
                 // An event with no id clears the id, since resuming from an older id would repeat the
@@ -244,12 +244,12 @@ impl TaskFollower {
         let mut request = SubscribeToTaskRequest::from(self.get.id.as_str());
         request.tenant.clone_from(&self.get.tenant);
         match self.client.0.open(Request::SubscribeToTask(request), self.last_id.as_deref()).await {
-            Ok(Some((ResumableEvent { id, event: StreamResponse::Task(task) }, frames))) => {
+            Ok(Some((ResumableEvent { id, event: StreamResponse::Task(task) }, events))) => {
                 // A replay opens with the task as it stood at the last event, under that event's id.
                 let replays = id.is_some() && id == self.last_id;
                 let seen = self.snapshot.as_ref().map_or(replays, |snapshot| *snapshot == task);
                 (self.mode, self.last_id, self.failing_since) =
-                    (FollowMode::Stream(frames), id, None);
+                    (FollowMode::Stream(events), id, None);
                 self.can_read = false;
                 Ok((!seen).then_some(StreamResponse::Task(task)))
             }

@@ -8,7 +8,6 @@ use duta_net::{Connector, Request, UrlSource};
 use duta_trust::card::{CardError, SignedCard, VerifiedCard};
 use duta_trust::{Jwk, JwkExt, JwkSet};
 use duta_types::AgentCard;
-use http::Method;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -53,10 +52,8 @@ impl PinnedKey {
 
     /// The key to expect on the next card: the one that signed, unless it names its replacement.
     pub(crate) fn after(verified: &VerifiedCard) -> Self {
-        verified
-            .next
-            .clone()
-            .map_or_else(|| Self::Whole(verified.key.bare().into()), Self::Thumbprint)
+        let whole = || Self::Whole(verified.key.bare().into());
+        verified.next.clone().map_or_else(whole, Self::Thumbprint)
     }
 }
 
@@ -107,11 +104,8 @@ async fn verify(
             Vec::new()
         });
         if pinned.is_some() {
-            keys = keys
-                .iter()
-                .filter(|key| wanted.contains(&key.thumbprint()))
-                .map(Jwk::bare)
-                .collect();
+            keys.retain(|key| wanted.contains(&key.thumbprint()));
+            keys = keys.iter().map(Jwk::bare).collect();
         }
         match check(keys).await {
             Err(CardError::UnknownKey) => {}
@@ -156,7 +150,7 @@ pub(crate) async fn fetch_keys(
     url: Url,
     url_source: UrlSource,
 ) -> Result<Vec<Jwk>, ClientError> {
-    let request = Request::new(Method::GET, url).timeout(TIMEOUT);
+    let request = Request::get(url).timeout(TIMEOUT);
     let reply = connector.send(request, url_source).await.map_err(ClientError::net)?;
     let head = ResponseHead::of(&reply);
     let body = reply.bytes(MAX_KEYS_BYTES).await.map_err(ClientError::net)?;

@@ -66,14 +66,8 @@ impl TrustedOrigins {
     /// Where the card came from, and how far that address is trusted.
     pub(crate) fn source(&self) -> Option<(&Url, UrlSource)> {
         let (named, served_from) = self.named.as_ref().zip(self.served_from.as_ref())?;
-        Some((
-            served_from,
-            if same_origin(named, served_from) {
-                UrlSource::Operator
-            } else {
-                UrlSource::Untrusted
-            },
-        ))
+        let is_named = same_origin(named, served_from);
+        Some((served_from, if is_named { UrlSource::Operator } else { UrlSource::Untrusted }))
     }
 
     /// The origins of the card, and of each interface that could be called.
@@ -131,11 +125,11 @@ fn ranked<'a>(
 ) -> Vec<(&'a AgentInterface, Wire)> {
     let mut supported: Vec<_> = (card.supported_interfaces.iter())
         .filter_map(|interface| Some((interface, Wire::of(interface)?)))
-        .filter(|(_, wire)| wanted.version.is_none_or(|version| version == wire.version()))
+        .filter(|(_, wire)| wanted.version.is_none_or(|version| version == wire.version))
         .collect();
     supported.sort_by_key(|(_, wire)| {
-        let preferred = wanted.bindings.iter().position(|binding| *binding == wire.binding());
-        (Reverse(wire.version()), preferred.unwrap_or(usize::MAX))
+        let preferred = wanted.bindings.iter().position(|binding| *binding == wire.binding);
+        (Reverse(wire.version), preferred.unwrap_or(usize::MAX))
     });
     supported
 }
@@ -182,9 +176,8 @@ mod tests {
         let origins = TrustedOrigins::new(Some(&named.parse().unwrap()), &[]).unwrap();
         let origins = origins.served_from(Some(served_from.parse().unwrap()));
         let interface = AgentInterface::new(interface, Binding::JsonRpc, Version::V1_0);
-        let admit = |has_secret| {
-            origins.admit(&interface, Wire(Binding::JsonRpc, Version::V1_0), has_secret)
-        };
+        let admit =
+            |has_secret| origins.admit(&interface, Wire::of(&interface).unwrap(), has_secret);
         (admit(false).unwrap().url_source, admit(true).is_ok())
     }
 

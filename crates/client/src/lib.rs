@@ -17,7 +17,6 @@ mod card;
 mod channel;
 mod client;
 mod connect;
-mod connector;
 mod contacts;
 mod credentials;
 mod error;
@@ -39,8 +38,6 @@ mod retry;
 mod signing;
 mod state;
 mod stream_error;
-mod tokens;
-mod trace;
 mod turn_audit;
 mod wire;
 

@@ -32,12 +32,8 @@ impl Contacts {
         let Some(Contact { url, .. }) = self.get(agent)? else { return Ok(Client::builder(agent)) };
         let mut builder = Client::builder(&url);
         let (contacts, name) = (self.clone(), agent.to_owned());
-        builder.pin = Some(CardPin::Contact(Arc::new(PinnedContact {
-            contacts,
-            name,
-            url,
-            reported: None.into(),
-        })));
+        let contact = PinnedContact { contacts, name, url, reported: None.into() };
+        builder.pin = Some(CardPin::Contact(contact.into()));
         Ok(builder)
     }
 }
@@ -48,11 +44,10 @@ impl CardPin {
         let keys: Vec<_> = match serde_json::from_str::<JwkSet>(text) {
             Ok(set) => set.keys.into_iter().filter_map(whole).collect(),
             Err(_) if Jwk::is_thumbprint(text) => vec![PinnedKey::Thumbprint(text.to_owned())],
-            Err(_) => serde_json::from_str(text)
-                .ok()
-                .and_then(|key: Jwk| whole(key.bare()))
-                .into_iter()
-                .collect(),
+            Err(_) => {
+                let key = serde_json::from_str::<Jwk>(text).ok();
+                Vec::from_iter(key.and_then(|key| whole(key.bare())))
+            }
         };
         Self::Keys((!keys.is_empty()).then(|| Arc::new(keys.into())))
     }
@@ -91,10 +86,9 @@ impl CardPin {
                     );
                 }
                 if let Some(keys) = keys {
-                    keys.lock()
-                        .iter_mut()
-                        .filter(|key| key.thumbprint() == old)
-                        .for_each(|key| key.clone_from(&new));
+                    for key in keys.lock().iter_mut().filter(|key| key.thumbprint() == old) {
+                        key.clone_from(&new);
+                    }
                 }
                 Ok(())
             }

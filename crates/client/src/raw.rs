@@ -12,7 +12,7 @@ pub use crate::channel::{RawEvent, RawEvents};
 use crate::interface::{SelectedInterface, TrustedOrigins, is_http};
 use crate::reference::{AgentReference, card_urls};
 use crate::wire::{Transport, Wire};
-use crate::{ClientBuilder, ClientError, ClientErrorKind, Inspection};
+use crate::{ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, Inspection};
 
 /// One caller's raw access to an agent.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl RawClient {
         if options.pin.is_some() {
             options.card().await?;
         }
-        let connector = options.build_connector().await?;
+        let connector = options.connector().await?;
         let reference = AgentReference::parse(&options.reference).await?;
         // Options that cannot be used are reported now.
         options.credentials.decorator(None, Version::V1_0)?;
@@ -65,10 +65,9 @@ impl RawClient {
     /// Sends a request to the origin that the user named, with this caller's credentials alone.
     pub async fn get(&self, mut request: Request) -> Result<Response, ClientError> {
         if let Some(own) = self.reference.url() {
-            let _ = (
-                request.url.set_username(own.username()),
-                request.url.set_password(own.password()),
-            );
+            // Only a URL with no host refuses these.
+            let _ = request.url.set_username(own.username());
+            let _ = request.url.set_password(own.password());
         }
         self.channel(None, Version::V1_0, UrlSource::Operator)?.send(request).await
     }
@@ -96,7 +95,7 @@ impl RawClient {
         let SelectedInterface { url, url_source, .. } =
             origins.served_from(served_from.cloned()).admit(interface, wire, has_secret)?;
         self.connector.check(&url, url_source).map_err(ClientError::net)?;
-        let channel = self.channel(Some(card), wire.version(), url_source)?;
+        let channel = self.channel(Some(card), wire.version, url_source)?;
         Ok(RawInterface(Transport::new(wire, url, &interface.tenant, channel)))
     }
 
@@ -107,19 +106,15 @@ impl RawClient {
         url_source: UrlSource,
     ) -> Result<HttpChannel, ClientError> {
         let decorator = self.options.credentials.decorator(card, version)?.without_version();
-        Ok(HttpChannel {
-            connector: self.connector.clone(),
-            url_source,
-            decorator,
-            max_reply: self.options.max_reply,
-        })
+        let (connector, max_reply) = (self.connector.clone(), self.options.max_reply);
+        Ok(HttpChannel { connector, url_source, decorator, max_reply })
     }
 }
 
 impl RawInterface {
     /// Its binding and version.
     pub fn wire(&self) -> (Binding, Version) {
-        (self.0.wire.binding(), self.0.wire.version())
+        (self.0.wire.binding, self.0.wire.version)
     }
 
     /// Its address.
@@ -157,6 +152,6 @@ pub async fn inspect_card(
 
 /// An interface's address, if it states a whole one. On gRPC, `host:port` is that.
 pub fn interface_url(interface: &AgentInterface, card: Option<&Url>) -> Option<Url> {
-    let wire = Wire(interface.protocol_binding.parse().ok()?, Version::V1_0);
+    let wire = Wire { binding: interface.protocol_binding.parse().ok()?, version: Version::V1_0 };
     Url::parse(&wire.url(&interface.url, card)).ok().filter(is_http)
 }

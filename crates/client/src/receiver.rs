@@ -16,6 +16,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::inspect::fetch_keys;
 use crate::{Client, ClientError, invalid_option};
 
 /// Keys are read again after this long, so that one which was withdrawn stops counting.
@@ -119,14 +120,11 @@ impl WebhookReceiver {
             _ => known.insert((Instant::now(), self.published_keys().await)),
         };
         let keys = keys.as_ref().map_err(|error| {
-            refused(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("cannot read the agent's keys: {error}"),
-            )
+            let why = format!("cannot read the agent's keys: {error}");
+            refused(StatusCode::SERVICE_UNAVAILABLE, why)
         })?;
-        let key = keys
-            .find(signature.key_id())
-            .ok_or_else(|| unauthorized("the key is not the agent's"))?;
+        let key = keys.find(signature.key_id());
+        let key = key.ok_or_else(|| unauthorized("the key is not the agent's"))?;
         signature.verify(key).map_err(unauthorized)
     }
 
@@ -135,9 +133,7 @@ impl WebhookReceiver {
         let (agent, url_source) = state.peer().current_url();
         let mut url = agent.clone();
         url.set_path(&format!("{}/.well-known/jwks.json", agent.path().trim_end_matches('/')));
-        crate::inspect::fetch_keys(&state.connector, url, url_source)
-            .await
-            .map(|keys| JwkSet { keys })
+        Ok(JwkSet { keys: fetch_keys(&state.connector, url, url_source).await? })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use duta_types::{ErrorKind, Request};
+use duta_types::{ErrorKind, Operation, Request};
 use tokio::time::{Instant, sleep};
 
 use crate::{ClientError, ClientErrorExt};
@@ -54,7 +54,7 @@ impl RetrySchedule {
 pub(crate) fn may_repeat(request: &Request, error: &ClientError) -> bool {
     let told_to_wait =
         error.protocol() == Some(ErrorKind::LimitExceeded) && error.retry_after().is_some();
-    is_idempotent(request) || told_to_wait || error.never_ran()
+    is_idempotent(request.operation()) || told_to_wait || error.never_ran()
 }
 
 /// The error to end the call with.
@@ -76,9 +76,7 @@ pub(crate) fn final_error(request: &Request, error: ClientError) -> ClientError 
 }
 
 /// Follows §3.3.1, where recognising a repeated message is only a MAY.
-fn is_idempotent(request: &Request) -> bool {
-    !matches!(
-        request,
-        Request::SendMessage(_) | Request::SendStreamingMessage(_) | Request::CreatePushConfig(_)
-    )
+pub(crate) fn is_idempotent(operation: Operation) -> bool {
+    use Operation::*;
+    !matches!(operation, SendMessage | SendStreamingMessage | CreatePushConfig)
 }

@@ -55,14 +55,8 @@ impl RequestSigner {
 
     /// Each call makes a new nonce, so a request that is tried again must be signed again.
     pub(crate) fn sign(&self, Request { method, url, headers, body, .. }: &mut Request) {
-        let signed = web_bot_auth::sign(
-            RequestTarget { method, url },
-            body,
-            headers,
-            &self.origin,
-            &self.key,
-        );
-        if let Err(error) = signed {
+        let target = RequestTarget { method, url };
+        if let Err(error) = web_bot_auth::sign(target, body, headers, &self.origin, &self.key) {
             tracing::warn!("a request goes out unsigned: {error}");
         }
     }

@@ -89,8 +89,8 @@ async fn open(
 ) -> Result<Option<(ResumableEvent, ResumableEvents)>, ClientError> {
     let subscribes = matches!(request, Request::SubscribeToTask(_));
     let opening = async {
-        let mut frames = transport.open(request, after).await?;
-        Ok(frames.next().await.transpose()?.map(|first| (first, frames)))
+        let mut events = transport.open(request, after).await?;
+        Ok(events.next().await.transpose()?.map(|first| (first, events)))
     };
     if subscribes {
         return timeout(transport.snapshot_wait(), opening).await.unwrap_or(Ok(None));

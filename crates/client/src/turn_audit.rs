@@ -1,21 +1,11 @@
 //! Calls that an agent makes for one of its own tasks: each message and cancel is written to the
 //! audit trail before it leaves, and again once it is answered.
 
-use duta_trust::audit::{OutboundAuditor, PeerCall};
+use duta_trust::audit::PeerCall;
 use duta_types::{Request, Response, SendMessageResponse};
 
 use crate::state::ClientState;
-use crate::{Client, ClientBuilderExt, ClientError, ClientErrorKind, ClientExt};
-
-impl Client {
-    /// A client on the same connections, for the calls that an agent makes in its `&Turn`. They carry
-    /// the task's trace, and each message and cancel goes in the server's audit trail.
-    ///
-    /// A message that cannot be recorded is not sent: it is [`Unrecorded`](ClientErrorKind::Unrecorded).
-    pub fn for_turn(&self, turn: impl Into<OutboundAuditor>) -> Result<Self, ClientError> {
-        self.with_options(|own| own.audited_by(turn.into()))
-    }
-}
+use crate::{ClientError, ClientErrorKind};
 
 impl ClientState {
     /// Makes `call`, which sends `request`. `task_of` finds the agent's id for the task in its answer.
@@ -26,10 +16,8 @@ impl ClientState {
         task_of: fn(&T) -> Option<&str>,
     ) -> Result<T, ClientError> {
         let is_cancel = matches!(request, Request::CancelTask(_));
-        let is_message =
-            matches!(request, Request::SendMessage(_) | Request::SendStreamingMessage(_));
-        let Some(recorder) = self.options.recorder.as_ref().filter(|_| is_cancel || is_message)
-        else {
+        let is_audited = is_cancel || request.operation().sends_message();
+        let Some(recorder) = self.options.recorder.as_ref().filter(|_| is_audited) else {
             return call.await;
         };
         let record = |task_id: Option<&str>, outcome| {

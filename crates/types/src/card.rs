@@ -161,16 +161,9 @@ impl AgentExtension {
     }
 }
 
-/// What Duta's own crates need of an [`AgentExtension`], beyond its public methods.
-pub trait AgentExtensionExt {
-    /// Whether its URI can be an item of the `A2A-Extensions` header.
-    fn fits_header(&self) -> bool;
-}
-
-impl AgentExtensionExt for AgentExtension {
-    fn fits_header(&self) -> bool {
-        !self.uri.is_empty() && self.uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
-    }
+/// Whether `uri` can be an item of the `A2A-Extensions` header.
+pub fn is_extension_uri(uri: &str) -> bool {
+    !uri.is_empty() && uri.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',')
 }
 
 /// Something that an agent can do.

@@ -128,27 +128,24 @@ fn write_reply(out: &mut Vec<u8>, id: &RequestId, outcome: &'static str, value: 
 
 /// Writes a client's call, or says that `version` has no such operation.
 pub fn write_call(id: u64, request: &Request, version: Version) -> Result<Vec<u8>, Error> {
-    fn call(id: u64, method: &str, params: &impl Serialize) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Envelope<'a, T> {
-            jsonrpc: &'static str,
-            id: u64,
-            method: &'a str,
-            params: &'a T,
-        }
-        let mut out = Vec::new();
-        BySerde(Envelope { jsonrpc: "2.0", id, method, params }).write_json(&mut out);
-        out
-    }
     let operation = request.operation();
     let method = operation.method(version).ok_or_else(|| {
         let message = format!("A2A {version} has no {} on JSON-RPC", operation.name());
         Error::new(ErrorKind::UnsupportedOperation, message)
     })?;
-    Ok(match version {
-        Version::V1_0 => call(id, method, request),
-        Version::V0_3 => call(id, method, &v03::JsonRpcParams::from(request.clone())),
-    })
+    let mut out = Vec::new();
+    ObjectWriter::write(&mut out, |members| {
+        members.add("jsonrpc", "2.0");
+        members.add("id", &BySerde(id));
+        members.add("method", method);
+        match version {
+            Version::V1_0 => members.add("params", &BySerde(request)),
+            Version::V0_3 => {
+                members.add("params", &BySerde(v03::JsonRpcParams::from(request.clone())));
+            }
+        }
+    });
+    Ok(out)
 }
 
 /// A peer's reply, or one event of its stream.

@@ -37,8 +37,8 @@ pub mod x402;
 
 pub use budget::{Budget, Incurred, requested_budget};
 pub use card::{
-    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentExtensionExt,
-    AgentInterface, AgentProvider, AgentSkill,
+    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
+    AgentProvider, AgentSkill, is_extension_uri,
 };
 pub use codec::ProtoJson;
 pub use error::{Error, ErrorExt, ErrorJson, ErrorKind, ErrorKindExt};

@@ -147,6 +147,11 @@ impl Operation {
         matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)
     }
 
+    /// Whether it carries a message.
+    pub fn sends_message(self) -> bool {
+        matches!(self, Self::SendMessage | Self::SendStreamingMessage)
+    }
+
     /// The error of an agent whose card does not offer this operation (§3.3.4).
     pub fn unsupported(self) -> Error {
         let kind = match self {

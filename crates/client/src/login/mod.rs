@@ -77,18 +77,11 @@ impl Login {
             None if issuer.is_some() => SignInHints::default(),
             None => SignInHints::of_card(&agent.card().await?),
         };
-        let issuer = match (issuer, hints.issuer) {
-            (Some(named), _) => {
-                DiscoveredIssuer::discover(&connector, &named, NamedBy::User).await?
-            }
+        let (issuer, named_by) = match (issuer, hints.issuer) {
+            (Some(named), _) => (named, NamedBy::User),
             (None, Some(stated)) => {
                 let is_on_same_host = Url::parse(&stated).is_ok_and(|it| same_host(&it, &url));
-                DiscoveredIssuer::discover(
-                    &connector,
-                    &stated,
-                    NamedBy::Resource { is_on_same_host },
-                )
-                .await?
+                (stated, NamedBy::Resource { is_on_same_host })
             }
             (None, None) => {
                 let why =
@@ -96,6 +89,7 @@ impl Login {
                 return Err(invalid_option(why));
             }
         };
+        let issuer = DiscoveredIssuer::discover(&connector, &issuer, named_by).await?;
         let usual = || hints.resource.unwrap_or_else(|| address.to_owned());
         let resource = resource.or_else(|| audience.is_none().then(usual));
         let covers = resource.as_deref().and_then(|resource| covered(address, resource));

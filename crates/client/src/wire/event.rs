@@ -18,7 +18,7 @@ pub(super) fn read(
     operation: Operation,
 ) -> Result<Option<StreamResponse>, ClientError> {
     let (name, data) = (raw.name.as_deref(), &raw.data[..]);
-    let payload = match (wire.binding(), decode_reply(data)) {
+    let payload = match (wire.binding, decode_reply(data)) {
         (Binding::JsonRpc, Ok(ResponseEnvelope { result: Some(result), error: None })) => {
             result.get().as_bytes()
         }
@@ -48,15 +48,14 @@ fn error_in(raw: &RawEvent, wire: Wire, operation: Operation) -> Option<Error> {
     let body: Value = decode_reply(&raw.data).unwrap_or_else(|_| text().into());
     let result = body.get("result").unwrap_or(&body);
     let status = body["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
-    let status = status.filter(|_| wire.binding() == Binding::HttpJson).unwrap_or(500);
+    let status = status.filter(|_| wire.binding == Binding::HttpJson).unwrap_or(500);
     if let Some(error) = [&body["error"], &result["error"]].into_iter().find(|it| !it.is_null()) {
         return Some(Error::from_peer(error, status));
     }
     let is_named = raw.name.as_deref() == Some("error") || result["kind"] == "error";
     // With a `kind`, a `message` is some event's own member, and no error of 0.3.
-    let may_be_v03 = wire.binding() == Binding::HttpJson && body.get("kind").is_none();
-    let v03_error =
-        rest::read_error(&body, status, operation, wire.version()).filter(|_| may_be_v03);
+    let may_be_v03 = wire.binding == Binding::HttpJson && body.get("kind").is_none();
+    let v03_error = rest::read_error(&body, status, operation, wire.version).filter(|_| may_be_v03);
     let has_text = ["message", "detail"].iter().any(|name| result[name].is_string());
     let description = if has_text || result.is_string() { result } else { &text().into() };
     v03_error.or_else(|| is_named.then(|| Error::from_peer(description, status)))

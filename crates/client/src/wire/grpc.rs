@@ -5,15 +5,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use duta_net::{FrameStream, NetErrorKind, is_loopback};
 use duta_types::grpc::{FrameDecoder, MEDIA_TYPE, Rpc, read_status, resume};
-use duta_types::{ErrorKind, LenientReader, Operation, Request, Response, Version};
+use duta_types::{ErrorKind, LenientReader, Request, Response, Version};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, TE};
 use http::{Method, StatusCode};
 use url::Url;
 
 use super::{ResumableEvent, ResumableEvents};
-use crate::channel::{EXTENSIONS, HttpChannel};
-use crate::{ClientError, ClientErrorExt, ClientErrorKind};
+use crate::channel::HttpChannel;
+use crate::retry::is_idempotent;
+use crate::{ClientError, ClientErrorKind, extensions};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -30,10 +31,8 @@ pub(super) fn url(address: &str, card: Option<&Url>) -> String {
                 url.port() != Some(443)
                     && card.map_or(is_loopback(&url), |it| it.scheme() == "http")
             };
-            (
-                if format!("http://{address}").parse().is_ok_and(plain) { "http" } else { "https" },
-                address,
-            )
+            let is_plain = format!("http://{address}").parse().is_ok_and(plain);
+            (if is_plain { "http" } else { "https" }, address)
         }
     };
     format!("{scheme}://{address}")
@@ -82,7 +81,7 @@ pub(super) async fn open(
     mut request: duta_net::Request,
 ) -> Result<ResumableEvents, ClientError> {
     if rpc.version == Version::V1_0 {
-        request = request.header(EXTENSIONS, HeaderValue::from_static(resume::URI));
+        request = request.header(extensions::HEADER, HeaderValue::from_static(resume::URI));
     }
     let messages = ReplyReader::open(channel, rpc, request).await?;
     let events = stream::try_unfold(messages, move |mut messages| async move {
@@ -116,26 +115,13 @@ impl ReplyReader {
         request: duta_net::Request,
     ) -> Result<Self, ClientError> {
         let url = request.url.clone();
-        // A call with no effects moves to the next interface whatever broke it, so it needs no probe.
-        let has_effects = matches!(
-            rpc.operation,
-            Operation::SendMessage | Operation::SendStreamingMessage | Operation::CreatePushConfig
-        );
         let response = match channel.send(request).await {
-            Err(error)
-                if has_effects
-                    && error.kind() == ClientErrorKind::Unreachable
-                    && !error.never_ran() =>
-            {
-                let why = format!(
-                    "{} speaks only HTTP/1, and gRPC needs HTTP/2",
-                    url.origin().ascii_serialization()
-                );
-                return Err(if lacks_http2(channel, url).await {
-                    error.reworded(why).unsent()
-                } else {
-                    error
-                });
+            // A call with no effects moves to the next interface whatever broke it, so it needs no probe.
+            Err(error) if !is_idempotent(rpc.operation) && error.is_broken_connection() => {
+                let origin = url.origin().ascii_serialization();
+                let why = format!("{origin} speaks only HTTP/1, and gRPC needs HTTP/2");
+                let is_http1_only = lacks_http2(channel, url).await;
+                return Err(if is_http1_only { error.reworded(why).unsent() } else { error });
             }
             response => response?,
         };
@@ -168,11 +154,8 @@ impl ReplyReader {
                 Err(error) => return Err(ClientError::invalid_reply(error)),
             }
             let Some(body) = &mut self.body else {
-                return if self.frames.is_empty() {
-                    Ok(None)
-                } else {
-                    Err(ended_early("inside a message"))
-                };
+                let is_whole = self.frames.is_empty();
+                return if is_whole { Ok(None) } else { Err(ended_early("inside a message")) };
             };
             let frame = body.try_next().await.map_err(ClientError::net)?;
             match frame.ok_or_else(|| ended_early("with no status"))?.into_data() {

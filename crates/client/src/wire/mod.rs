@@ -33,28 +33,23 @@ const WHOLE_HISTORY: i32 = i32::MAX;
 
 /// A binding and version that the client speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Wire(pub(crate) Binding, pub(crate) Version);
+pub(crate) struct Wire {
+    pub(crate) binding: Binding,
+    pub(crate) version: Version,
+}
 
 impl Wire {
     pub(crate) fn of(interface: &AgentInterface) -> Option<Self> {
-        interface.wire().map(|(binding, version)| Self(binding, version))
-    }
-
-    pub(crate) fn binding(self) -> Binding {
-        self.0
-    }
-
-    pub(crate) fn version(self) -> Version {
-        self.1
+        interface.wire().map(|(binding, version)| Self { binding, version })
     }
 
     fn reader(self) -> LenientReader {
-        LenientReader(self.0, self.1)
+        LenientReader(self.binding, self.version)
     }
 
     /// The URL that an interface's `url` stands for, in a card that came from `card`.
     pub(crate) fn url(self, stated: &str, card: Option<&Url>) -> String {
-        if self.0 == Binding::Grpc { grpc::url(stated, card) } else { stated.to_owned() }
+        if self.binding == Binding::Grpc { grpc::url(stated, card) } else { stated.to_owned() }
     }
 }
 
@@ -85,11 +80,11 @@ impl Transport {
     /// How long a subscription has to open with its task before polling takes over. In 0.3 it need
     /// not open with one, and may stay silent until the next change.
     pub(crate) fn snapshot_wait(&self) -> Duration {
-        Duration::from_secs(if self.wire.version() == Version::V0_3 { 3 } else { 30 })
+        Duration::from_secs(if self.wire.version == Version::V0_3 { 3 } else { 30 })
     }
 
     pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ClientError> {
-        let (Wire(binding, version), operation) = (self.wire, request.operation());
+        let (Wire { binding, version }, operation) = (self.wire, request.operation());
         let history_length = history_length(&request);
         if let (Request::GetTask(get), Version::V0_3) = (&mut request, version) {
             get.history_length.get_or_insert(WHOLE_HISTORY);
@@ -134,7 +129,7 @@ impl Transport {
         request: Request,
         after: Option<&str>,
     ) -> Result<ResumableEvents, ClientError> {
-        let (Wire(binding, version), operation) = (self.wire, request.operation());
+        let (Wire { binding, version }, operation) = (self.wire, request.operation());
         let mut outgoing = self.encode(request)?;
         if let Some(id) = after.and_then(|id| id.parse().ok()) {
             outgoing = outgoing.header(HeaderName::from_static("last-event-id"), id);
@@ -159,10 +154,11 @@ impl Transport {
         if !self.tenant.is_empty() {
             request.tenant_mut().clone_from(&self.tenant);
         }
-        match self.wire {
-            Wire(Binding::Grpc, version) => grpc::encode(&self.url, request, version),
-            Wire(Binding::HttpJson, version) => rest::encode(&self.url, request, version),
-            Wire(_, version) => {
+        let version = self.wire.version;
+        match self.wire.binding {
+            Binding::Grpc => grpc::encode(&self.url, request, version),
+            Binding::HttpJson => rest::encode(&self.url, request, version),
+            _ => {
                 let id = self.next_request_id.fetch_add(1, Ordering::Relaxed);
                 jsonrpc::encode(&self.url, id, &request, version)
             }

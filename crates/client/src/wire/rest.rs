@@ -2,7 +2,7 @@
 
 use duta_types::{
     Binding, Error, ErrorJson, ErrorKind, LenientReader, Operation, ProtoJson, Request, Response,
-    Version, decode, v03,
+    TaskPushNotificationConfigRequest, Version, decode, v03,
 };
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
@@ -21,7 +21,10 @@ pub(super) fn encode(
     mut request: Request,
     version: Version,
 ) -> Result<duta_net::Request, ClientError> {
-    let task = |id, verb| segment("id", id).map(|id| format!("tasks/{id}{verb}"));
+    let task = |id: &str, verb| segment("id", id).map(|id| format!("tasks/{id}{verb}"));
+    let webhook = |of: &TaskPushNotificationConfigRequest| {
+        Ok::<_, Error>(format!("{}/{}", task(&of.task_id, WEBHOOKS)?, segment("id", &of.id)?))
+    };
     let (method, route) = match &request {
         Request::SendMessage(_) => (Method::POST, "message:send".to_owned()),
         Request::SendStreamingMessage(_) => (Method::POST, "message:stream".to_owned()),
@@ -31,14 +34,8 @@ pub(super) fn encode(
         Request::SubscribeToTask(to) => (Method::POST, task(&to.id, ":subscribe")?),
         Request::CreatePushConfig(of) => (Method::POST, task(&of.task_id, WEBHOOKS)?),
         Request::ListPushConfigs(of) => (Method::GET, task(&of.task_id, WEBHOOKS)?),
-        Request::GetPushConfig(of) | Request::DeletePushConfig(of) => {
-            let method = if matches!(request, Request::GetPushConfig(_)) {
-                Method::GET
-            } else {
-                Method::DELETE
-            };
-            (method, format!("{}/{}", task(&of.task_id, WEBHOOKS)?, segment("id", &of.id)?))
-        }
+        Request::GetPushConfig(of) => (Method::GET, webhook(of)?),
+        Request::DeletePushConfig(of) => (Method::DELETE, webhook(of)?),
         Request::GetExtendedAgentCard(_) if version == Version::V0_3 => {
             (Method::GET, "card".to_owned())
         }
@@ -86,21 +83,18 @@ pub(super) async fn call(
     version: Version,
     request: duta_net::Request,
 ) -> Result<Response, ClientError> {
-    let mut response =
-        error_for_status(channel, channel.send(request.clone()).await?, operation, version).await;
+    let send = |request| async move {
+        error_for_status(channel, channel.send(request).await?, operation, version).await
+    };
+    let is_invalid = |error: &ClientError| error.protocol() == Some(ErrorKind::InvalidParams);
+    let mut response = send(request.clone()).await;
     // 0.3's own SDKs take the whole request for the body. Its proto says the config alone.
     if (operation, version) == (Operation::CreatePushConfig, Version::V0_3)
-        && response.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams))
+        && response.as_ref().is_err_and(is_invalid)
     {
         let config = decode::<Value>(&request.body)?["config"].to_string();
-        let again = error_for_status(
-            channel,
-            channel.send(request.body(config)).await?,
-            operation,
-            version,
-        )
-        .await;
-        if !again.as_ref().is_err_and(|it| it.protocol() == Some(ErrorKind::InvalidParams)) {
+        let again = send(request.body(config)).await;
+        if !again.as_ref().is_err_and(is_invalid) {
             response = again;
         }
     }

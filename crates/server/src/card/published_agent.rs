@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use duta_engine::ext::*;
 use duta_engine::{AnyAgent, Profile, SkillProfile};
-use duta_types::{AgentExtension, AgentExtensionExt, Budget};
+use duta_types::{AgentExtension, Budget, is_extension_uri};
 use parking_lot::RwLock;
 use serde_json::json;
 
@@ -121,7 +121,8 @@ fn declare_costs(profile: &mut Profile) {
 fn check(name: &str, profile: &Profile) -> Result<(), SettingsError> {
     let (mut uris, mut ids) = (HashSet::new(), HashSet::new());
     let mut extensions = profile.extensions.iter();
-    if let Some(bad) = extensions.find(|one| !one.fits_header() || !uris.insert(&one.uri)) {
+    if let Some(bad) = extensions.find(|one| !is_extension_uri(&one.uri) || !uris.insert(&one.uri))
+    {
         return Err(SettingsError::Extension(bad.uri.clone()));
     }
     match profile.skills.iter().find(|skill| !ids.insert(&skill.card.id)) {

@@ -6,7 +6,7 @@ use duta_engine::ext::*;
 use duta_engine::{Policy, Profile, SkillProfile};
 use duta_trust::secrets::Redactor;
 use duta_types::grpc::resume;
-use duta_types::{AgentCard, AgentExtension, AgentExtensionExt, AgentSkill, Json};
+use duta_types::{AgentCard, AgentExtension, AgentSkill, Json, is_extension_uri};
 
 use super::address_redactor::AddressRedactor;
 
@@ -75,5 +75,5 @@ fn skill(stated: &AgentSkill, addresses: &AddressRedactor, policy: &Policy) -> S
 /// The extension for resuming streams is left out, because it covers one hop and Duta offers its own.
 fn can_be_relayed(extension: &AgentExtension, addresses: &AddressRedactor) -> bool {
     let whole = serde_json::to_string(extension).unwrap_or_default();
-    extension.fits_header() && extension.uri != resume::URI && !addresses.is_in(&whole)
+    is_extension_uri(&extension.uri) && extension.uri != resume::URI && !addresses.is_in(&whole)
 }

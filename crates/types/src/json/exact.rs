@@ -59,7 +59,7 @@ impl ExactJson {
     }
 
     /// Whether `number`, found in this tree, only approximates what was written.
-    pub fn approximates(&self, number: &Number) -> bool {
+    fn approximates(&self, number: &Number) -> bool {
         as_double(number).is_some_and(|double| self.literals.has_literal(double))
     }
 

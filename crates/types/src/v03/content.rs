@@ -1,8 +1,10 @@
 //! Parts, messages and artifacts in 0.3.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::{convert, nullable};
+use super::nullable;
 use crate::proto_json::Base64;
 use crate::{self as model, Content, Json, Metadata};
 
@@ -16,7 +18,7 @@ pub(super) struct Part(model::Part);
 #[derive(Default, Serialize, Deserialize)]
 struct PartFields {
     #[serde(default)]
-    kind: String,
+    kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +67,7 @@ impl TryFrom<PartFields> for Part {
 
     fn try_from(fields: PartFields) -> Result<Self, Self::Error> {
         let PartFields { kind, text, file, data, mut metadata } = fields;
-        let part = match (kind.as_str(), text, file, data) {
+        let part = match (&*kind, text, file, data) {
             ("text" | "", Some(text), None, None) => model::Part::text(text),
             ("data" | "", None, None, Some(data)) => {
                 model::Part::data(unwrap_data(data, &mut metadata))
@@ -89,23 +91,19 @@ impl TryFrom<PartFields> for Part {
 
 impl From<Part> for PartFields {
     fn from(Part(part): Part) -> Self {
-        let model::Part { content, mut metadata, filename, media_type } = part;
-        let file = FileFields { name: filename, mime_type: media_type, ..FileFields::default() };
-        let none = Self::default();
-        let (kind, fields) = match content {
-            Content::Text(text) => ("text", Self { text: Some(text), ..none }),
-            Content::Raw(raw) => (
-                "file",
-                Self { file: Some(FileFields { bytes: Some(Base64(raw)), ..file }), ..none },
-            ),
-            Content::Url(url) => {
-                ("file", Self { file: Some(FileFields { uri: Some(url), ..file }), ..none })
-            }
+        let model::Part { content, metadata, filename: name, media_type: mime_type } = part;
+        let file = |bytes, uri| Some(FileFields { bytes, uri, name, mime_type });
+        let mut fields = Self { kind: "file".into(), metadata, ..Self::default() };
+        match content {
+            Content::Raw(raw) => fields.file = file(Some(Base64(raw)), None),
+            Content::Url(url) => fields.file = file(None, Some(url)),
+            Content::Text(text) => (fields.kind, fields.text) = ("text".into(), Some(text)),
             Content::Data(data) => {
-                ("data", Self { data: Some(wrap_data(data, &mut metadata)), ..none })
+                fields.kind = "data".into();
+                fields.data = Some(wrap_data(data, &mut fields.metadata));
             }
-        };
-        Self { kind: kind.to_owned(), metadata, ..fields }
+        }
+        fields
     }
 }
 
@@ -128,6 +126,21 @@ enum Role {
     Agent,
 }
 
+impl From<model::Role> for Role {
+    fn from(role: model::Role) -> Self {
+        if role == model::Role::Agent { Self::Agent } else { Self::User }
+    }
+}
+
+impl From<Role> for model::Role {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::User => Self::User,
+            Role::Agent => Self::Agent,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "message", rename_all = "camelCase")]
 pub(crate) struct Message {
@@ -146,38 +159,9 @@ pub(crate) struct Message {
     reference_task_ids: Vec<String>,
 }
 
-impl From<model::Message> for Message {
-    fn from(message: model::Message) -> Self {
-        Self {
-            message_id: message.message_id,
-            context_id: message.context_id,
-            task_id: message.task_id,
-            role: if message.role == model::Role::Agent { Role::Agent } else { Role::User },
-            parts: convert(message.parts),
-            metadata: message.metadata,
-            extensions: message.extensions,
-            reference_task_ids: message.reference_task_ids,
-        }
-    }
-}
-
-impl From<Message> for model::Message {
-    fn from(message: Message) -> Self {
-        Self {
-            message_id: message.message_id,
-            context_id: message.context_id,
-            task_id: message.task_id,
-            role: match message.role {
-                Role::User => model::Role::User,
-                Role::Agent => model::Role::Agent,
-            },
-            parts: convert(message.parts),
-            metadata: message.metadata,
-            extensions: message.extensions,
-            reference_task_ids: message.reference_task_ids,
-        }
-    }
-}
+same_as_model!(Message = model::Message {
+    message_id, context_id, task_id, role, metadata, extensions, reference_task_ids
+} lists { parts });
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -194,17 +178,4 @@ pub(super) struct Artifact {
     extensions: Vec<String>,
 }
 
-impl From<model::Artifact> for Artifact {
-    fn from(artifact: model::Artifact) -> Self {
-        let model::Artifact { artifact_id, name, description, parts, metadata, extensions } =
-            artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
-
-impl From<Artifact> for model::Artifact {
-    fn from(artifact: Artifact) -> Self {
-        let Artifact { artifact_id, name, description, parts, metadata, extensions } = artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
+same_as_model!(Artifact = model::Artifact { artifact_id, name, description, metadata, extensions } lists { parts });

@@ -3,6 +3,33 @@
 //!
 //! 0.3 has no media type or file name for a text or data part, so those are lost on the way out.
 
+/// Converts both ways between a shape of 0.3 and the model, field by field.
+///
+/// The fields after `lists` are converted item by item. One after `extra` is not in the model, and
+/// starts at its default.
+macro_rules! same_as_model {
+    ($shape:ident = $model:path { $($field:ident),* } $(lists { $($list:ident),* })? $(extra { $extra:ident })?) => {
+        impl From<$model> for $shape {
+            fn from(model: $model) -> Self {
+                Self {
+                    $($field: model.$field.into(),)*
+                    $($($list: crate::v03::convert(model.$list),)*)?
+                    $($extra: Default::default(),)?
+                }
+            }
+        }
+
+        impl From<$shape> for $model {
+            fn from(shape: $shape) -> Self {
+                Self {
+                    $($field: shape.$field.into(),)*
+                    $($($list: crate::v03::convert(shape.$list),)*)?
+                }
+            }
+        }
+    };
+}
+
 mod card;
 mod content;
 mod error;

@@ -53,29 +53,8 @@ pub fn read_result(json: &[u8]) -> Result<StreamResponse, Error> {
     Ok(match decode::<Tag>(json)?.kind.as_str() {
         "task" => StreamResponse::Task(decode::<Task>(json)?.into()),
         "message" => StreamResponse::Message(decode::<Message>(json)?.into()),
-        "status-update" => {
-            let StatusUpdate { task_id, context_id, status, metadata, .. } = decode(json)?;
-            let status = status.into();
-            StreamResponse::StatusUpdate(model::TaskStatusUpdateEvent {
-                task_id,
-                context_id,
-                status,
-                metadata,
-            })
-        }
-        "artifact-update" => {
-            let ArtifactUpdate { task_id, context_id, artifact, append, last_chunk, metadata } =
-                decode(json)?;
-            let artifact = artifact.into();
-            StreamResponse::ArtifactUpdate(model::TaskArtifactUpdateEvent {
-                task_id,
-                context_id,
-                artifact,
-                append,
-                last_chunk,
-                metadata,
-            })
-        }
+        "status-update" => StreamResponse::StatusUpdate(decode::<StatusUpdate>(json)?.into()),
+        "artifact-update" => StreamResponse::ArtifactUpdate(decode::<ArtifactUpdate>(json)?.into()),
         other => {
             return Err(Error::new(ErrorKind::InvalidParams, format!("unknown kind {other:?}")));
         }
@@ -100,21 +79,10 @@ impl JsonRpcPayload {
         match event {
             StreamResponse::Task(task) => Self::Task(task.into()),
             StreamResponse::Message(message) => Self::Message(message.into()),
-            StreamResponse::StatusUpdate(update) => Self::StatusUpdate(StatusUpdate {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                status: update.status.into(),
-                r#final: last,
-                metadata: update.metadata,
-            }),
-            StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(ArtifactUpdate {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                artifact: update.artifact.into(),
-                append: update.append,
-                last_chunk: update.last_chunk,
-                metadata: update.metadata,
-            }),
+            StreamResponse::StatusUpdate(update) => {
+                Self::StatusUpdate(StatusUpdate { r#final: last, ..update.into() })
+            }
+            StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
         }
     }
 }
@@ -188,21 +156,7 @@ pub(crate) struct Task {
     metadata: Metadata,
 }
 
-impl From<model::Task> for Task {
-    fn from(task: model::Task) -> Self {
-        let model::Task { id, context_id, status, artifacts, history, metadata } = task;
-        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
-        Self { id, context_id, status, artifacts, history, metadata }
-    }
-}
-
-impl From<Task> for model::Task {
-    fn from(task: Task) -> Self {
-        let Task { id, context_id, status, artifacts, history, metadata } = task;
-        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
-        Self { id, context_id, status, artifacts, history, metadata }
-    }
-}
+same_as_model!(Task = model::Task { id, context_id, status, metadata } lists { artifacts, history });
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "status-update", rename_all = "camelCase")]
@@ -215,6 +169,8 @@ pub(crate) struct StatusUpdate {
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     metadata: Metadata,
 }
+
+same_as_model!(StatusUpdate = model::TaskStatusUpdateEvent { task_id, context_id, status, metadata } extra { r#final });
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "artifact-update", rename_all = "camelCase")]
@@ -229,3 +185,14 @@ pub(crate) struct ArtifactUpdate {
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "Metadata::is_empty")]
     metadata: Metadata,
 }
+
+same_as_model!(
+    ArtifactUpdate = model::TaskArtifactUpdateEvent {
+        task_id,
+        context_id,
+        artifact,
+        append,
+        last_chunk,
+        metadata
+    }
+);

@@ -54,21 +54,19 @@ struct Authentication {
 
 impl From<PushConfig> for TaskPushNotificationConfig {
     fn from(PushConfig { id, url, token, authentication }: PushConfig) -> Self {
-        let authentication =
-            authentication.map(|Authentication { schemes, credentials }| AuthenticationInfo {
-                scheme: schemes.into_iter().next().unwrap_or_default(),
-                credentials,
-            });
+        let authentication = authentication.map(|Authentication { schemes, credentials }| {
+            AuthenticationInfo::new(schemes.into_iter().next().unwrap_or_default(), credentials)
+        });
         Self { id, url, token, authentication, ..Self::default() }
     }
 }
 
 impl From<TaskPushNotificationConfig> for PushConfig {
     fn from(config: TaskPushNotificationConfig) -> Self {
-        let authentication =
-            config.authentication.map(|AuthenticationInfo { scheme, credentials }| {
-                Authentication { schemes: vec![scheme], credentials }
-            });
+        let authentication = config.authentication.map(|info| Authentication {
+            schemes: vec![info.scheme],
+            credentials: info.credentials,
+        });
         Self { id: config.id, url: config.url, token: config.token, authentication }
     }
 }

@@ -95,9 +95,8 @@ impl From<SendParams> for SendMessageRequest {
 }
 
 impl From<SendMessageRequest> for SendParams {
-    fn from(
-        SendMessageRequest { message, configuration, metadata, .. }: SendMessageRequest,
-    ) -> Self {
+    fn from(send: SendMessageRequest) -> Self {
+        let SendMessageRequest { message, configuration, metadata, .. } = send;
         let configuration = Configuration {
             accepted_output_modes: configuration.accepted_output_modes,
             history_length: configuration.history_length,

@@ -209,11 +209,7 @@ impl Convert<content::FilePart> for proto::FilePart {
             Some(FileContent::FileWithBytes(bytes)) => (None, Some(Base64(bytes))),
             None => (None, None),
         };
-        Ok(content::FilePart {
-            file_with_uri,
-            file_with_bytes,
-            mime_type: self.mime_type,
-            name: self.name,
-        })
+        let Self { mime_type, name, .. } = self;
+        Ok(content::FilePart { file_with_uri, file_with_bytes, mime_type, name })
     }
 }

@@ -108,17 +108,8 @@ impl From<Message> for model::Message {
     fn from(message: Message) -> Self {
         let Message { message_id, context_id, task_id, role, content, metadata, extensions } =
             message;
-        let (parts, reference_task_ids) = (convert(content), Vec::new());
-        Self {
-            message_id,
-            context_id,
-            task_id,
-            role,
-            parts,
-            metadata,
-            extensions,
-            reference_task_ids,
-        }
+        let (parts, unset) = (convert(content), Self::default());
+        Self { message_id, context_id, task_id, role, parts, metadata, extensions, ..unset }
     }
 }
 
@@ -131,17 +122,4 @@ message!(Artifact {
     extensions: Vec<String> = "extensions",
 });
 
-impl From<model::Artifact> for Artifact {
-    fn from(artifact: model::Artifact) -> Self {
-        let model::Artifact { artifact_id, name, description, parts, metadata, extensions } =
-            artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
-
-impl From<Artifact> for model::Artifact {
-    fn from(artifact: Artifact) -> Self {
-        let Artifact { artifact_id, name, description, parts, metadata, extensions } = artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
+same_as_model!(Artifact = model::Artifact { artifact_id, name, description, metadata, extensions } lists { parts });

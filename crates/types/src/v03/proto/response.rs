@@ -147,6 +147,8 @@ message!(StatusUpdate {
     metadata: Metadata = "metadata",
 });
 
+same_as_model!(StatusUpdate = model::TaskStatusUpdateEvent { task_id, context_id, status, metadata } extra { r#final });
+
 message!(ArtifactUpdate {
     task_id: String = "taskId",
     context_id: String = "contextId",
@@ -156,26 +158,26 @@ message!(ArtifactUpdate {
     metadata: Metadata = "metadata",
 });
 
+same_as_model!(
+    ArtifactUpdate = model::TaskArtifactUpdateEvent {
+        task_id,
+        context_id,
+        artifact,
+        append,
+        last_chunk,
+        metadata
+    }
+);
+
 impl StreamEvent {
     pub(crate) fn new(event: StreamResponse, last: bool) -> Self {
         match event {
             StreamResponse::Task(task) => Self::Task(task.into()),
             StreamResponse::Message(message) => Self::Message(message.into()),
-            StreamResponse::StatusUpdate(update) => Self::StatusUpdate(StatusUpdate {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                status: update.status.into(),
-                r#final: last,
-                metadata: update.metadata,
-            }),
-            StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(ArtifactUpdate {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                artifact: update.artifact.into(),
-                append: update.append,
-                last_chunk: update.last_chunk,
-                metadata: update.metadata,
-            }),
+            StreamResponse::StatusUpdate(update) => {
+                Self::StatusUpdate(StatusUpdate { r#final: last, ..update.into() })
+            }
+            StreamResponse::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
         }
     }
 }
@@ -185,22 +187,8 @@ impl From<StreamEvent> for StreamResponse {
         match event {
             StreamEvent::Task(task) => Self::Task(task.into()),
             StreamEvent::Message(message) => Self::Message(message.into()),
-            StreamEvent::StatusUpdate(update) => Self::StatusUpdate(model::TaskStatusUpdateEvent {
-                task_id: update.task_id,
-                context_id: update.context_id,
-                status: update.status.into(),
-                metadata: update.metadata,
-            }),
-            StreamEvent::ArtifactUpdate(update) => {
-                Self::ArtifactUpdate(model::TaskArtifactUpdateEvent {
-                    task_id: update.task_id,
-                    context_id: update.context_id,
-                    artifact: update.artifact.into(),
-                    append: update.append,
-                    last_chunk: update.last_chunk,
-                    metadata: update.metadata,
-                })
-            }
+            StreamEvent::StatusUpdate(update) => Self::StatusUpdate(update.into()),
+            StreamEvent::ArtifactUpdate(update) => Self::ArtifactUpdate(update.into()),
         }
     }
 }
@@ -214,21 +202,7 @@ message!(Task {
     metadata: Metadata = "metadata",
 });
 
-impl From<model::Task> for Task {
-    fn from(task: model::Task) -> Self {
-        let model::Task { id, context_id, status, artifacts, history, metadata } = task;
-        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
-        Self { id, context_id, status, artifacts, history, metadata }
-    }
-}
-
-impl From<Task> for model::Task {
-    fn from(task: Task) -> Self {
-        let Task { id, context_id, status, artifacts, history, metadata } = task;
-        let (status, artifacts, history) = (status.into(), convert(artifacts), convert(history));
-        Self { id, context_id, status, artifacts, history, metadata }
-    }
-}
+same_as_model!(Task = model::Task { id, context_id, status, metadata } lists { artifacts, history });
 
 message!(TaskStatus {
     state: TaskState = "state",
