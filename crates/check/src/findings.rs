@@ -52,12 +52,8 @@ impl<'a> FindingLog<'a> {
             let own = findings.extract_if(.., |(of, _)| of.id == check.id);
             let mut findings: Vec<_> = own.map(|(_, finding)| finding).collect();
             if findings.is_empty() {
-                findings.push(self.finding(
-                    "",
-                    check.section(Version::V1_0),
-                    CheckStatus::Skip,
-                    reason,
-                ));
+                let spec = check.section(Version::V1_0);
+                findings.push(self.finding("", spec, CheckStatus::Skip, reason));
             }
             CheckOutcome { check, findings }
         });

@@ -65,24 +65,21 @@ impl ReachChecks<'_> {
     /// card has already caused takes precedence.
     pub(crate) fn by_answers(&self, answers: &[InterfaceAnswer]) {
         let recorder = self.fetcher.session.findings.agent_recorder();
+        let no_answer = "the interface that it would use gave no answer";
         let on = |version| {
             answers.iter().find(|it| (it.binding, it.version) == (Binding::JsonRpc, version))
         };
         for (framework, check) in &FRAMEWORKS {
             match on(framework.version()) {
-                Some(it) => recorder.record_with_detail(
-                    check,
-                    &it.evidence,
-                    framework.shows(&it.answer, check),
-                ),
-                None => recorder.skip(&[check], "the interface that it would use gave no answer"),
+                Some(InterfaceAnswer { answer, evidence, .. }) => {
+                    recorder.record_with_detail(check, evidence, framework.shows(answer, check));
+                }
+                None => recorder.skip(&[check], no_answer),
             }
         }
         match on(Version::V0_3) {
             Some(it) => recorder.record(&REACH_GEMINI, &it.evidence, Ok(())),
-            None => {
-                recorder.skip(&[&REACH_GEMINI], "the interface that it would use gave no answer")
-            }
+            None => recorder.skip(&[&REACH_GEMINI], no_answer),
         }
     }
 
@@ -90,9 +87,9 @@ impl ReachChecks<'_> {
         let session = self.fetcher.session;
         let (recorder, mut evidence) =
             (session.findings.agent_recorder(), self.cards.versioned.evidence.clone());
-        let at_root = Vec::from_iter(clients.filter(|it| it.line.wire().0 == Binding::JsonRpc));
-        let Some(client) = at_root.iter().find(|client| client.line.url().path() == "/") else {
-            let result = match (at_root.is_empty(), has_jsonrpc(self.card, None)) {
+        let on_jsonrpc = Vec::from_iter(clients.filter(|it| it.raw.wire().0 == Binding::JsonRpc));
+        let Some(client) = on_jsonrpc.iter().find(|client| client.raw.url().path() == "/") else {
+            let result = match (on_jsonrpc.is_empty(), has_jsonrpc(self.card, None)) {
                 _ if self.card.supported_interfaces.iter().any(is_on_agentcore) => {
                     skip("it is behind AgentCore already, which hides its port")
                 }
@@ -101,7 +98,7 @@ impl ReachChecks<'_> {
             };
             return recorder.record(&REACH_AGENTCORE, &evidence, result);
         };
-        let mut url = client.line.url().clone();
+        let mut url = client.raw.url().clone();
         url.set_path("/ping");
         evidence = CheckEvidence {
             sent: format!("GET {}", duta_net::display_url(&url)),
@@ -109,7 +106,7 @@ impl ReachChecks<'_> {
         };
         session.requests.update(|count| count + 1);
         let request = duta_net::Request::get(url).timeout(session.options.call_timeout());
-        let result = match client.line.send(request).await.map(|response| response.status()) {
+        let result = match client.raw.send(request).await.map(|response| response.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => {
                 evidence.seen = status.to_string();
@@ -122,14 +119,11 @@ impl ReachChecks<'_> {
 
     async fn connects(&self, framework: Framework) -> CheckResult {
         let card = self.card;
-        match framework.version() {
-            Version::V0_3 => self.suits_v03_clients()?,
-            version => {
-                assume!(
-                    has_jsonrpc(card, Some(version)),
-                    "it has been tried only on JSON-RPC in 1.0"
-                )
-            }
+        if framework.version() == Version::V0_3 {
+            self.suits_v03_clients()?;
+        } else {
+            let is_offered = has_jsonrpc(card, Some(Version::V1_0));
+            assume!(is_offered, "it has been tried only on JSON-RPC in 1.0");
         }
         ensure!(
             card.skills.iter().any(|skill| takes_text(card, skill)) || card.skills.is_empty(),
@@ -179,10 +173,8 @@ impl Framework {
             SendMessageResponse::Message(message) => (message.parts.iter().collect(), Vec::new()),
             SendMessageResponse::Task(task) => {
                 let said = task.status.message.iter().flat_map(|message| &message.parts);
-                (
-                    task.artifacts.iter().flat_map(|it| &it.parts).chain(said).collect(),
-                    self.quirks(task)?,
-                )
+                let parts = task.artifacts.iter().flat_map(|it| &it.parts).chain(said);
+                (parts.collect(), self.quirks(task)?)
             }
         };
         let has = |is: fn(&Content) -> bool| parts.iter().any(|part| is(&part.content));

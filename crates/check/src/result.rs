@@ -52,6 +52,11 @@ pub(crate) fn skip<T>(why: impl Into<String>) -> CheckResult<T> {
     Err(NotPassed::Skip(why.into()))
 }
 
+/// A pass if `result` has a value, and otherwise its failure or skip.
+pub(crate) fn without_value<T>(result: &CheckResult<T>) -> CheckResult {
+    result.as_ref().map(drop).map_err(NotPassed::clone)
+}
+
 /// Passes if there are no `problems`, and otherwise lists the first few.
 pub(crate) fn none_of(problems: impl IntoIterator<Item = String>) -> CheckResult {
     let mut problems = problems.into_iter();

@@ -2,10 +2,9 @@
 
 use std::cell::RefCell;
 
-use duta_client::ClientBuilderExt;
-use duta_client::{ClientError, ClientErrorKind};
+use duta_client::{ClientBuilder, ClientBuilderExt, ClientError, ClientErrorKind, invalid_option};
 use duta_net::is_loopback;
-use duta_types::{AgentCard, AgentInterface, Request};
+use duta_types::{AgentCard, AgentInterface, Request, Version};
 use futures_util::future::{OptionFuture, join_all};
 use tokio::time::{sleep, timeout};
 
@@ -40,9 +39,9 @@ pub async fn run(
         outcome = Box::pin(check_agent(&session)) => outcome?,
         () = sleep(options.timeout - options.cleanup_timeout()) => {
             session.incomplete.set(Some(IncompleteReason::OutOfTime));
-            findings.agent_recorder().stop_early("the time ran out; raise --timeout");
+            session.stop_early("the time ran out; raise --timeout");
         }
-        () = interrupted => findings.agent_recorder().stop_early("the check was interrupted"),
+        () = interrupted => session.stop_early("the check was interrupted"),
     }
     observer.progress("Cleaning up");
     let _ = timeout(options.cleanup_timeout(), clean_up(&session)).await;
@@ -71,42 +70,41 @@ async fn clean_up(session: &CheckSession<'_>) {
 }
 
 async fn check_agent(session: &CheckSession<'_>) -> Result<(), ClientError> {
-    let (options, recorder) = (session.options, session.findings.agent_recorder());
-    let visit =
-        |caller: &duta_client::ClientBuilder| caller.clone().max_reply(MAX_BYTES).raw_client();
+    let options = session.options;
+    let raw_client = |caller: &ClientBuilder| caller.clone().max_reply(MAX_BYTES).raw_client();
     let callers = CheckIdentities {
-        user: visit(&options.agent).await?,
-        anonymous: visit(&options.agent.clone().signed_out()).await?,
-        second: OptionFuture::from(options.second_caller.as_ref().map(visit)).await.transpose()?,
+        user: raw_client(&options.agent).await?,
+        anonymous: raw_client(&options.agent.clone().signed_out()).await?,
+        second: OptionFuture::from(options.second_caller.as_ref().map(raw_client))
+            .await
+            .transpose()?,
     };
     session.observer.progress("Reading the card");
     let fetcher = CardFetcher { session, user: &callers.user, anonymous: &callers.anonymous };
     let Some(cards) = fetcher.read().await else {
-        recorder.stop_early("there is no card to go by");
+        session.stop_early("there is no card to go by");
         return Ok(());
     };
     cards.check(session, &callers.anonymous).await;
     let card = match cards.versioned.model() {
         Ok(card) => card,
         Err(why) => {
-            recorder.stop_early(format!("the card cannot be read: {why}"));
+            session.stop_early(format!("the card cannot be read: {why}"));
             return Ok(());
         }
     };
     if let Some(id) = options.skill.as_ref().filter(|id| card.skills.iter().all(|it| it.id != **id))
     {
-        return Err(duta_client::invalid_option(format!("the card has no skill {id:?}")));
+        return Err(invalid_option(format!("the card has no skill {id:?}")));
     }
     let interfaces = &card.supported_interfaces;
     if !interfaces.is_empty() && !interfaces.iter().any(|it| options.wants(it)) {
-        return Err(duta_client::invalid_option(
-            "the card has no interface of that binding and version",
-        ));
+        return Err(invalid_option("the card has no interface of that binding and version"));
     }
     let reach = ReachChecks { fetcher: &fetcher, cards: &cards, card: &card };
     reach.by_card().await;
     match options.is_card_only {
-        true => recorder.stop_early("only the card was asked for"),
+        true => session.stop_early("only the card was asked for"),
         false => call_interfaces(session, &callers, &reach).await,
     }
     Ok(())
@@ -123,13 +121,10 @@ async fn call_interfaces(
     // This stands until an interface answers.
     session.incomplete.set(Some(IncompleteReason::NothingAnswered));
     if clients.is_empty() {
-        return session
-            .findings
-            .agent_recorder()
-            .stop_early("the card has no interface that could be called");
+        return session.stop_early("the card has no interface that could be called");
     }
     let is_local =
-        clients.iter().map(|(_, client)| client.line.url()).chain(served_from).all(is_loopback);
+        clients.iter().map(|(_, client)| client.raw.url()).chain(served_from).all(is_loopback);
     let allows_webhook = options.allows_effects || is_local;
     let samples = SampleMessages::choose(card, options, is_local);
     announce(session, &samples, clients.len());
@@ -178,10 +173,7 @@ fn clients<'a>(
             continue;
         }
         if seen.len() == MAX_INTERFACES {
-            session
-                .findings
-                .agent_recorder()
-                .stop_early(format!("only {MAX_INTERFACES} interfaces are called"));
+            session.stop_early(format!("only {MAX_INTERFACES} interfaces are called"));
             break;
         }
         let AgentInterface { protocol_binding, protocol_version, .. } = interface;
@@ -194,7 +186,7 @@ fn clients<'a>(
         }
         seen.push(interface);
         match callers.user.interface(card, cards.versioned.served_from.as_ref(), interface) {
-            Ok(line) => clients.push((interface, InterfaceClient { place, line: line.into() })),
+            Ok(raw) => clients.push((interface, InterfaceClient { place, raw: raw.into() })),
             Err(error) => {
                 let why = match error.kind() {
                     ClientErrorKind::UntrustedOrigin => {
@@ -202,9 +194,8 @@ fn clients<'a>(
                     }
                     _ => explain(&error),
                 };
-                let recorder = session
-                    .findings
-                    .recorder(place, wire.map_or(duta_types::Version::V1_0, |it| it.1));
+                let recorder =
+                    session.findings.recorder(place, wire.map_or(Version::V1_0, |it| it.1));
                 recorder.skip(&[&INTERFACE_ANSWERS], &why);
                 recorder.stop_early(why);
             }

@@ -69,14 +69,9 @@ impl SampleMessages {
                 "every example that this caller may send is of a read-only skill",
             ),
         };
-        Self {
-            main,
-            guarded: best(
-                &|sample| sample.needs_sign_in,
-                "no message that can be sent needs sign-in",
-            ),
-            repeated,
-        }
+        let needs_sign_in = |sample: &SampleMessage| sample.needs_sign_in;
+        let guarded = best(&needs_sign_in, "no message that can be sent needs sign-in");
+        Self { main, guarded, repeated }
     }
 
     /// The texts of the messages that will be sent.
@@ -133,11 +128,9 @@ fn candidates(card: &AgentCard, options: &CheckOptions) -> Vec<SampleMessage> {
         return vec![own];
     }
     let examples = skills.iter().filter_map(|skill| {
+        let example = skill.examples.iter().find(|it| !it.trim().is_empty())?;
         Some(SampleMessage {
-            part: part(
-                skill.examples.iter().find(|it| !it.trim().is_empty())?,
-                !takes_text(card, skill),
-            ),
+            part: part(example, !takes_text(card, skill)),
             should_succeed: true,
             effect: effect(skill),
             needs_sign_in: is_closed || asks_sign_in(&skill.security_requirements),

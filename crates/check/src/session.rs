@@ -13,7 +13,7 @@ use crate::{CheckObserver, CheckOptions, IncompleteReason};
 #[derive(Clone)]
 pub(crate) struct InterfaceClient {
     pub(crate) place: String,
-    pub(crate) line: Rc<RawInterface>,
+    pub(crate) raw: Rc<RawInterface>,
 }
 
 /// What all steps of a run share.
@@ -57,6 +57,11 @@ impl<'a> CheckSession<'a> {
             tasks: RefCell::default(),
             webhooks: RefCell::default(),
         }
+    }
+
+    /// Records why the whole run stops here.
+    pub(crate) fn stop_early(&self, why: impl Into<String>) {
+        self.findings.agent_recorder().stop_early(why);
     }
 
     /// Tracks a task's state. A new task is added only if a message that `started_by` sent made it.

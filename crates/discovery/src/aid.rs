@@ -122,15 +122,9 @@ impl DomainSearch<'_> {
             },
             None => None,
         };
-        let likely = card_urls(url)
-            .into_iter()
-            .find(|it| it.path().ends_with(".json"))
-            .unwrap_or(url.clone());
-        let agent = DiscoveredAgent {
-            dnssec,
-            key_proof,
-            ..DiscoveredAgent::at(DiscoveryMethod::Aid, name.clone(), likely)
-        };
+        let likely = card_urls(url).into_iter().find(|it| it.path().ends_with(".json"));
+        let agent = DiscoveredAgent::at(DiscoveryMethod::Aid, name, likely.unwrap_or(url.clone()));
+        let agent = DiscoveredAgent { dnssec, key_proof, ..agent };
         self.add(agent, self.card(url, UrlSource::Untrusted).await).await;
     }
 

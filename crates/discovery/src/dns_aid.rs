@@ -87,13 +87,10 @@ impl DomainSearch<'_> {
     }
 
     async fn search_listed(&self, index: &str, domain: &str, label: String, dnssec: Dnssec) {
-        let (flat, walkable) = (format!("{label}.{domain}"), format!("{label}._agents.{domain}"));
-        if !self.search_name(&flat, dnssec).await && !self.search_name(&walkable, dnssec).await {
-            self.report(
-                DiscoveryMethod::DnsAid,
-                flat,
-                format!("{index} lists it, but it has no SVCB record for A2A"),
-            );
+        let (flat, nested) = (format!("{label}.{domain}"), format!("{label}._agents.{domain}"));
+        if !self.search_name(&flat, dnssec).await && !self.search_name(&nested, dnssec).await {
+            let why = format!("{index} lists it, but it has no SVCB record for A2A");
+            self.report(DiscoveryMethod::DnsAid, flat, why);
         }
     }
 
@@ -143,12 +140,8 @@ impl DomainSearch<'_> {
         Err(format!("its aliases go in a circle, or through more than {MAX_ALIASES} names"))
     }
 
-    async fn follow_service(
-        &self,
-        name: &str,
-        AgentServiceRecord { descriptor, card, digest }: AgentServiceRecord,
-        dnssec: Dnssec,
-    ) {
+    async fn follow_service(&self, name: &str, service: AgentServiceRecord, dnssec: Dnssec) {
+        let AgentServiceRecord { descriptor, card, digest } = service;
         let first = descriptor.as_ref().unwrap_or(&card);
         let mut agent =
             DiscoveredAgent::at(DiscoveryMethod::DnsAid, name.to_owned(), first.clone());
@@ -156,11 +149,8 @@ impl DomainSearch<'_> {
         let fetched = fetch(self.connector, first, UrlSource::Untrusted).await;
         if let Some(digest) = &digest {
             if fetched.as_ref().is_ok_and(|it| it.digest() != digest.trim_end_matches('=')) {
-                return self.report(
-                    DiscoveryMethod::DnsAid,
-                    name,
-                    format!("its digest is not that of {first}"),
-                );
+                let why = format!("its digest is not that of {first}");
+                return self.report(DiscoveryMethod::DnsAid, name, why);
             }
             let is_of_card = fetched.as_ref().is_ok_and(|it| it.is_card());
             agent.digest =

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use duta_net::display_url;
-use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource};
+use duta_net::{Connector, NetError, NetErrorKind, Request, UrlSource, display_url};
 use duta_types::AgentCard;
 use sha2::{Digest as _, Sha256};
 use url::Url;
@@ -47,21 +46,22 @@ pub async fn card_digest(connector: &Connector, url: &Url) -> Result<String, Str
 pub(crate) async fn fetch(
     connector: &Connector,
     url: &Url,
-    trust: UrlSource,
+    url_source: UrlSource,
 ) -> Result<FetchedDocument, FetchFailure> {
-    fetch_request(connector, Request::get(url.clone()).follow_redirects(), trust).await
+    fetch_request(connector, Request::get(url.clone()).follow_redirects(), url_source).await
 }
 
 pub(crate) async fn fetch_request(
     connector: &Connector,
     request: Request,
-    trust: UrlSource,
+    url_source: UrlSource,
 ) -> Result<FetchedDocument, FetchFailure> {
     let unreachable = |why: NetError| match why.kind() {
         NetErrorKind::Refused => FetchFailure::Unreachable(format!("{why}; see --egress-allow")),
         _ => FetchFailure::Unreachable(why.to_string()),
     };
-    let response = connector.send(request.timeout(TIMEOUT), trust).await.map_err(unreachable)?;
+    let response =
+        connector.send(request.timeout(TIMEOUT), url_source).await.map_err(unreachable)?;
     let (status, url) = (response.status(), response.url().clone());
     let why = format!("{} answered {status}", display_url(&url));
     match status.as_u16() {

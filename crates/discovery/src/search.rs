@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use duta_client::card_urls;
 use duta_client::raw::inspect_card;
-use duta_net::display_url;
-use duta_net::{Connector, UrlSource};
+use duta_net::{Connector, UrlSource, display_url};
 use url::Url;
 
 use crate::fetch::{FetchFailure, FetchedDocument, fetch};
@@ -52,11 +51,8 @@ impl<'a> DomainSearch<'a> {
         let (method, origin) = (DiscoveryMethod::WellKnown, self.domain.url());
         match self.card(origin, UrlSource::Operator).await {
             Ok(card) => {
-                self.add(
-                    DiscoveredAgent::at(method, display_url(&card.url), card.url.clone()),
-                    Ok(card),
-                )
-                .await
+                let agent = DiscoveredAgent::at(method, display_url(&card.url), card.url.clone());
+                self.add(agent, Ok(card)).await;
             }
             Err(FetchFailure::Absent(_)) => {}
             Err(FetchFailure::Unreachable(why)) => self.report(method, display_url(origin), why),
@@ -67,11 +63,11 @@ impl<'a> DomainSearch<'a> {
     pub(crate) async fn card(
         &self,
         url: &Url,
-        trust: UrlSource,
+        url_source: UrlSource,
     ) -> Result<FetchedDocument, FetchFailure> {
         let mut first = None;
         for place in card_urls(url) {
-            let why = match fetch(self.connector, &place, trust).await {
+            let why = match fetch(self.connector, &place, url_source).await {
                 Ok(fetched) if fetched.is_card() => return Ok(fetched),
                 Ok(_) => format!("{} is not an agent card", display_url(&place)),
                 Err(FetchFailure::Absent(why)) => why,
@@ -91,10 +87,8 @@ impl<'a> DomainSearch<'a> {
         let inspection = match card {
             Ok(FetchedDocument { url, body }) => {
                 agent.card_url.clone_from(&url);
-                let typed = Some(self.domain.url());
-                inspect_card(self.connector, typed, Some(url), body)
-                    .await
-                    .map_err(|why| why.to_string())
+                let read = inspect_card(self.connector, Some(self.domain.url()), Some(url), body);
+                read.await.map_err(|why| why.to_string())
             }
             Err(FetchFailure::Absent(why) | FetchFailure::Unreachable(why)) => Err(why),
         };

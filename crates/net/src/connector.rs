@@ -41,13 +41,8 @@ impl Connector {
         pool.client(DialPolicy::Open, TlsMode::Unused, HttpMode::Http1, None).map_err(|error| {
             NetError::new(NetErrorKind::Connect, format!("cannot set up HTTP: {error}"))
         })?;
-        let proxies = OutboundProxies::from_environment();
-        Ok(Self {
-            pool: Arc::new(pool),
-            pool_with_certificate: None,
-            tls: TlsMode::Verified,
-            proxies,
-        })
+        let (pool, proxies) = (Arc::new(pool), OutboundProxies::from_environment());
+        Ok(Self { pool, pool_with_certificate: None, tls: TlsMode::Verified, proxies })
     }
 
     /// Accepts any TLS certificate. For development only.
@@ -58,16 +53,15 @@ impl Connector {
     /// Trusts the CA certificates in `pem` too. `None` if it holds none, or a malformed one.
     pub fn trusting(self, pem: &[u8]) -> Option<Self> {
         let added = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty())?;
-        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
-        pool.authorities = [self.pool.authorities.clone(), added].concat();
+        let mut pool = self.pool.fork();
+        pool.authorities.extend(added);
         Some(Self { pool: Arc::new(pool), ..self })
     }
 
     /// Presents the certificate in `pem`, which holds its key too, to the operator's URLs only.
     /// It comes after [`trusting`](Self::trusting). `None` if either is missing, or they do not match.
     pub fn presenting(self, pem: &[u8]) -> Option<Self> {
-        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
-        pool.authorities.clone_from(&self.pool.authorities);
+        let mut pool = self.pool.fork();
         pool.identity = Some(reqwest::Identity::from_pem(pem).ok()?);
         pool.client(DialPolicy::Open, TlsMode::Unused, HttpMode::Http1, None).ok()?;
         Some(Self { pool_with_certificate: Some(Arc::new(pool)), ..self })
@@ -75,8 +69,8 @@ impl Connector {
 
     /// Finds hosts through `lookup`, and uses no proxy. It comes after [`trusting`](Self::trusting).
     pub fn resolving(self, lookup: Arc<dyn HostLookup>) -> Self {
-        let mut pool = ClientPool::new(Egress::clone(&self.pool.egress));
-        (pool.authorities, pool.lookup) = (self.pool.authorities.clone(), Some(lookup));
+        let mut pool = self.pool.fork();
+        pool.lookup = Some(lookup);
         Self { pool: Arc::new(pool), ..self }.with_proxies(OutboundProxies::default())
     }
 
@@ -131,13 +125,8 @@ impl Connector {
         };
         match self.attempt(request, url_source, http, started.elapsed()).await {
             Err(error) if http == HttpMode::Http1 && error.kind() == NetErrorKind::Broken => {
-                Box::pin(self.attempt(
-                    request,
-                    url_source,
-                    HttpMode::Http1NewConnection,
-                    started.elapsed(),
-                ))
-                .await
+                let http = HttpMode::Http1NewConnection;
+                Box::pin(self.attempt(request, url_source, http, started.elapsed())).await
             }
             outcome => outcome,
         }
@@ -154,24 +143,23 @@ impl Connector {
         let begun = Instant::now();
         let tls = if url.scheme() == "https" { self.tls } else { TlsMode::Unused };
         let dial_policy = self.dial_policy(url, url_source)?;
-        let proxy_route = match (self.proxies.find(url, http), dial_policy) {
+        let route = match (self.proxies.find(url, http), dial_policy) {
             (None, _) => None,
             (Some(proxy), DialPolicy::Open) => Some(ProxyRoute { proxy, pinned: None }),
             (Some(proxy), DialPolicy::Guarded { .. }) => {
                 Box::pin(proxy.guard(url, &self.pool)).await?
             }
         };
-        let proxy = proxy_route.as_ref().map(|proxy_route| &proxy_route.proxy);
-        let pinned = proxy_route.as_ref().and_then(|proxy_route| proxy_route.pinned.as_ref());
+        let proxy = route.as_ref().map(|route| &route.proxy);
+        let pinned = route.as_ref().and_then(|route| route.pinned.as_ref());
         let failed = |error| match NetError::from_http(error, url) {
             error if proxy.is_some() => error.through_proxy(),
             error => error,
         };
-        let pool = self
-            .pool_with_certificate
-            .as_ref()
-            .filter(|_| url_source == UrlSource::Operator)
-            .unwrap_or(&self.pool);
+        let pool = match (&self.pool_with_certificate, url_source) {
+            (Some(with_certificate), UrlSource::Operator) => with_certificate,
+            _ => &self.pool,
+        };
         let client = pool.client(dial_policy, tls, http, proxy).map_err(failed)?;
         let mut outgoing = client.request(method.clone(), pinned.unwrap_or(url).clone());
         if pinned.is_some() {

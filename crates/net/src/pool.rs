@@ -85,6 +85,11 @@ impl ClientPool {
         }
     }
 
+    /// A pool with the same allow list and CA certificates, and with no clients yet.
+    pub(crate) fn fork(&self) -> Self {
+        Self { authorities: self.authorities.clone(), ..Self::new(Egress::clone(&self.egress)) }
+    }
+
     pub(crate) fn client(
         &self,
         dial_policy: DialPolicy,
@@ -92,12 +97,12 @@ impl ClientPool {
         http: HttpMode,
         proxy: Option<&Proxy>,
     ) -> reqwest::Result<reqwest::Client> {
-        let kind = (dial_policy, tls, http, proxy.is_some());
-        if let Some(client) = self.clients.lock().get(&kind) {
+        let key = (dial_policy, tls, http, proxy.is_some());
+        if let Some(client) = self.clients.lock().get(&key) {
             return Ok(client.clone());
         }
-        let client = self.build(dial_policy, tls, http, proxy)?;
-        Ok(self.clients.lock().entry(kind).or_insert(client).clone())
+        let client = self.build(key, proxy)?;
+        Ok(self.clients.lock().entry(key).or_insert(client).clone())
     }
 
     pub(crate) async fn addresses(&self, name: &str) -> std::io::Result<Vec<IpAddr>> {
@@ -105,13 +110,8 @@ impl ClientPool {
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that builds a client")]
-    fn build(
-        &self,
-        dial_policy: DialPolicy,
-        tls: TlsMode,
-        http: HttpMode,
-        proxy: Option<&Proxy>,
-    ) -> reqwest::Result<reqwest::Client> {
+    fn build(&self, key: ClientKey, proxy: Option<&Proxy>) -> reqwest::Result<reqwest::Client> {
+        let (dial_policy, tls, http, _) = key;
         let builder = reqwest::Client::builder()
             .user_agent(concat!("duta/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())

@@ -56,10 +56,8 @@ impl TokenSource {
         let OAuth { issuer, id, secret, scopes, resource } = oauth;
         let params =
             TokenParams { scopes, resource: resource.or(default_resource), audience: None };
-        Self::client_credentials(
-            IssuerAccount::new(IssuerAddress::Issuer(issuer), id, secret),
-            params,
-        )
+        let account = IssuerAccount::new(IssuerAddress::Issuer(issuer), id, secret);
+        Self::client_credentials(account, params)
     }
 }
 

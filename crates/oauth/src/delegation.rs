@@ -69,39 +69,6 @@ impl Delegation {
         (allowed.is_empty() || !subject.scopes.is_empty())
             .then(|| TokenSource::new(ExchangeGrant { delegation: Arc::clone(self), subject }))
     }
-
-    async fn exchange(
-        &self,
-        connector: &Connector,
-        subject: &SubjectToken,
-    ) -> Result<IssuedToken, OAuthError> {
-        let params = TokenParams { scopes: subject.scopes.clone(), ..self.params.clone() };
-        let exchange = |params: &TokenParams, wanted| {
-            params.form([
-                ("grant_type", EXCHANGE),
-                ("subject_token", subject.token.expose()),
-                ("subject_token_type", ACCESS_TOKEN),
-                ("requested_token_type", wanted),
-            ])
-        };
-        let (own, client) = (self.account.endpoint(connector).await?, &self.account.client);
-        let reply = match &self.target {
-            None => own.post(connector, client, exchange(&params, ACCESS_TOKEN)).await?,
-            Some(target) => {
-                let for_target =
-                    TokenParams { audience: Some(target.url().to_owned()), ..params.clone() };
-                let reply = own.post(connector, client, exchange(&for_target, ID_JAG)).await?;
-                if reply["issued_token_type"] != ID_JAG {
-                    return Err(OAuthError::Unusable("the issuer gave no ID-JAG".to_owned()));
-                }
-                let grant = subject.check(IssuedToken::read(&reply)?, self.actor())?;
-                let form =
-                    params.form([("grant_type", JWT_BEARER), ("assertion", grant.access.expose())]);
-                target.endpoint(connector).await?.post(connector, &target.client, form).await?
-            }
-        };
-        subject.check(IssuedToken::read_bearer(&reply)?, self.actor())
-    }
 }
 
 #[async_trait]
@@ -111,7 +78,34 @@ impl TokenGrant for ExchangeGrant {
         connector: &Connector,
         _: Option<&HeaderValue>,
     ) -> Result<IssuedToken, OAuthError> {
-        self.delegation.exchange(connector, &self.subject).await
+        let Self { delegation, subject } = self;
+        let params = TokenParams { scopes: subject.scopes.clone(), ..delegation.params.clone() };
+        let exchange = |params: &TokenParams, wanted| {
+            params.form([
+                ("grant_type", EXCHANGE),
+                ("subject_token", subject.token.expose()),
+                ("subject_token_type", ACCESS_TOKEN),
+                ("requested_token_type", wanted),
+            ])
+        };
+        let (own, client) =
+            (delegation.account.endpoint(connector).await?, &delegation.account.client);
+        let reply = match &delegation.target {
+            None => own.post(connector, client, exchange(&params, ACCESS_TOKEN)).await?,
+            Some(target) => {
+                let for_target =
+                    TokenParams { audience: Some(target.url().to_owned()), ..params.clone() };
+                let reply = own.post(connector, client, exchange(&for_target, ID_JAG)).await?;
+                if reply["issued_token_type"] != ID_JAG {
+                    return Err(OAuthError::Unusable("the issuer gave no ID-JAG".to_owned()));
+                }
+                let grant = subject.check(IssuedToken::read(&reply)?, delegation.actor())?;
+                let form =
+                    params.form([("grant_type", JWT_BEARER), ("assertion", grant.access.expose())]);
+                target.endpoint(connector).await?.post(connector, &target.client, form).await?
+            }
+        };
+        subject.check(IssuedToken::read_bearer(&reply)?, delegation.actor())
     }
 }
 

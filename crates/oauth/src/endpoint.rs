@@ -82,8 +82,7 @@ impl IssuerEndpoint {
         client: &ClientIdentity,
         params: &TokenParams,
     ) -> Result<IssuedToken, OAuthError> {
-        let form = params.form([("grant_type", "client_credentials")]);
-        IssuedToken::read_bearer(&self.post(connector, client, form).await?)
+        self.token(connector, client, params.form([("grant_type", "client_credentials")])).await
     }
 
     /// Trades a refresh token for a new token.
@@ -95,9 +94,7 @@ impl IssuerEndpoint {
         token: &SerializableSecret,
     ) -> Result<IssuedToken, OAuthError> {
         let fields = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
-        IssuedToken::read_bearer(
-            &self.post(connector, client, params.without_scopes().form(fields)).await?,
-        )
+        self.token(connector, client, params.without_scopes().form(fields)).await
     }
 
     /// Revokes `token` (RFC 7009).
@@ -108,6 +105,16 @@ impl IssuerEndpoint {
         token: &SerializableSecret,
     ) -> Result<(), OAuthError> {
         self.post(connector, client, vec![("token", token.expose().to_owned())]).await.map(drop)
+    }
+
+    /// Posts `form` as `client`, and reads the bearer token in the reply.
+    pub(crate) async fn token(
+        &self,
+        connector: &Connector,
+        client: &ClientIdentity,
+        form: Form,
+    ) -> Result<IssuedToken, OAuthError> {
+        IssuedToken::read_bearer(&self.post(connector, client, form).await?)
     }
 
     /// Posts `form` as `client`, and returns the reply. No error quotes a secret that was sent.

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 use url::{Url, form_urlencoded};
 
-use crate::endpoint::{Form, secure_url};
+use crate::endpoint::secure_url;
 use crate::{
     ClientIdentity, DiscoveredIssuer, IssuedToken, OAuthError, SerializableSecret, TokenParams,
 };
@@ -85,15 +85,16 @@ impl InteractiveClient {
     pub async fn await_device(&self, mut device: DeviceCode) -> Result<IssuedToken, OAuthError> {
         let fields = [("grant_type", DEVICE_GRANT), ("device_code", device.code.expose())];
         let form = self.params.without_scopes().form(fields);
+        let token_endpoint = self.issuer.token_endpoint()?;
         while Instant::now() < device.deadline {
             sleep(device.interval).await;
-            match self.redeem(form.clone()).await {
+            match token_endpoint.token(&self.connector, &self.client, form.clone()).await {
                 Err(OAuthError::Refused { code, .. }) if code == "authorization_pending" => {}
                 Err(OAuthError::Refused { code, .. }) if code == "slow_down" => {
-                    device.interval += POLL_INTERVAL
+                    device.interval += POLL_INTERVAL;
                 }
                 Err(OAuthError::Net(_) | OAuthError::Unavailable(_)) => {
-                    device.interval += POLL_INTERVAL
+                    device.interval += POLL_INTERVAL;
                 }
                 outcome => return outcome,
             }
@@ -145,13 +146,7 @@ impl InteractiveClient {
             ("redirect_uri", &request.redirect),
             ("code_verifier", request.verifier.expose()),
         ]);
-        self.redeem(form).await
-    }
-
-    async fn redeem(&self, form: Form) -> Result<IssuedToken, OAuthError> {
-        let endpoint = self.issuer.token_endpoint()?;
-        let reply = endpoint.post(&self.connector, &self.client, form).await?;
-        IssuedToken::read_bearer(&reply)
+        self.issuer.token_endpoint()?.token(&self.connector, &self.client, form).await
     }
 }
 

@@ -168,11 +168,8 @@ impl ResourceMetadata {
             let json: Value = serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
             if let Some(issuer) = string_list(&json["authorization_servers"]).into_iter().next() {
                 let resource = json["resource"].as_str().unwrap_or_default().to_owned();
-                return Some(Self {
-                    resource,
-                    issuer,
-                    scopes: string_list(&json["scopes_supported"]),
-                });
+                let scopes = string_list(&json["scopes_supported"]);
+                return Some(Self { resource, issuer, scopes });
             }
         }
         None

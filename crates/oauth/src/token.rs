@@ -40,10 +40,8 @@ impl IssuedToken {
         let stated = &reply["expires_in"];
         let lifetime = stated.as_u64().or_else(|| stated.as_str()?.parse().ok());
         let lifetime = lifetime.map(Duration::from_secs).or_else(|| {
-            Some(
-                Duration::from_secs(access.unverified_claims()["exp"].as_u64()?)
-                    .saturating_sub(now()),
-            )
+            let expiry = Duration::from_secs(access.unverified_claims()["exp"].as_u64()?);
+            Some(expiry.saturating_sub(now()))
         });
         let renew_at =
             lifetime.map(|life| now().saturating_add(life - RENEWAL_MARGIN.min(life / 2)));

@@ -95,19 +95,13 @@ impl<'a> ProofChallenge<'a> {
             return Err("the proof is too old, or from the future; check both clocks");
         }
         let directives = headers.get_all(CACHE_CONTROL).iter().filter_map(|it| it.to_str().ok());
-        if !directives
-            .flat_map(|it| it.split(','))
-            .any(|it| it.trim().eq_ignore_ascii_case("no-store"))
-        {
+        let mut directives = directives.flat_map(|it| it.split(','));
+        if !directives.any(|it| it.trim().eq_ignore_ascii_case("no-store")) {
             return Err("the proof came without Cache-Control: no-store");
         }
         let domain = (proof == EndpointProof::Bound).then_some(self.domain);
-        let base = base(
-            RequestTarget { method: &http::Method::GET, url },
-            domain,
-            status,
-            &serialised(input),
-        );
+        let target = RequestTarget { method: &http::Method::GET, url };
+        let base = base(target, domain, status, &serialised(input));
         let signatures = dictionary(headers, "signature").unwrap_or_default();
         let is_good =
             member(&signatures, LABEL).is_some_and(|it| self.key.verifies(base.as_bytes(), it));
@@ -165,11 +159,12 @@ fn stated(headers: &HeaderMap, name: &str) -> Option<InnerList> {
 }
 
 fn base(
-    RequestTarget { method, url }: RequestTarget<'_>,
+    target: RequestTarget<'_>,
     domain: Option<&str>,
     status: StatusCode,
     input: &str,
 ) -> String {
+    let RequestTarget { method, url } = target;
     let (uri, authority) =
         (&url[..Position::AfterQuery], &url[Position::BeforeHost..Position::AfterPort]);
     let domain = domain.map(|domain| format!("\"{DOMAIN}\";req: {domain}\n")).unwrap_or_default();
@@ -193,13 +188,8 @@ mod tests {
         let [url, other] =
             ["https://a.b.example/c", "https://a.b.example/d"].map(|it| it.parse().unwrap());
         let reply = |challenge: &ProofChallenge<'_>| {
-            answer(
-                RequestTarget { method: &http::Method::GET, url: &url },
-                &challenge.headers(),
-                ok,
-                &keys,
-                now,
-            )
+            let target = RequestTarget { method: &http::Method::GET, url: &url };
+            answer(target, &challenge.headers(), ok, &keys, now)
         };
         for (domain, proof) in [
             ("b.example", EndpointProof::Bound),

@@ -157,15 +157,11 @@ pub(crate) struct SignatureInput {
 impl SignatureInput {
     fn of(label: &str, input: &InnerList) -> Option<Self> {
         let time = |name| input.params.get(name).and_then(BareItem::as_integer).map(i64::from);
+        let covered = input.items.iter().take(MAX_COMPONENTS).map(component);
         Some(Self {
             label: label.to_owned(),
             input: vec![ListEntry::InnerList(input.clone())].serialize()?,
-            covered: input
-                .items
-                .iter()
-                .take(MAX_COMPONENTS)
-                .map(component)
-                .collect::<Option<_>>()?,
+            covered: covered.collect::<Option<_>>()?,
             key_id: text(input, "keyid")?.to_owned(),
             nonce: text(input, "nonce").map(str::to_owned),
             created: time("created")?,

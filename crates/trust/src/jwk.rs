@@ -172,11 +172,8 @@ impl JwkExt for Jwk {
     }
 
     fn from_ed25519_x(x: &str) -> Option<Self> {
-        BASE64
-            .decode(x)
-            .ok()
-            .filter(|public| public.len() == 32)
-            .map(|public| Self::ed25519(&public))
+        let public = BASE64.decode(x).ok()?;
+        (public.len() == 32).then(|| Self::ed25519(&public))
     }
 
     fn x(&self) -> &str {

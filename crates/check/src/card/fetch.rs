@@ -14,7 +14,7 @@ use super::{CardDocument, PublicCards};
 use crate::catalog::card::*;
 use crate::findings::FindingRecorder;
 use crate::probe::{VERSION, is_json};
-use crate::result::{CheckEvidence, CheckResult, NotPassed, fail, quote, skip};
+use crate::result::{CheckEvidence, CheckResult, NotPassed, fail, quote, skip, without_value};
 use crate::session::CheckSession;
 
 const WELL_KNOWN: &str = "/.well-known/agent-card.json";
@@ -55,8 +55,7 @@ impl CardFetcher<'_> {
             None => self.find().await,
         };
         let version = found.as_ref().map_or(Version::V1_0, |cards| cards.versioned.versions()[0]);
-        let result = found.as_ref().map(drop).map_err(NotPassed::clone);
-        findings.recorder("card", version).record(&CARD_FOUND, &evidence, result);
+        findings.recorder("card", version).record(&CARD_FOUND, &evidence, without_value(&found));
         found.ok()
     }
 
@@ -76,12 +75,8 @@ impl CardFetcher<'_> {
         let of_http =
             [&CARD_PLACE, &CARD_MEDIA_TYPE, &CARD_CACHE_CONTROL, &CARD_ETAG, &CARD_REVALIDATION];
         self.session.findings.agent_recorder().skip(&of_http, "the card is a file");
-        Ok(PublicCards {
-            unversioned: versioned.clone(),
-            versioned,
-            url: None,
-            needs_sign_in: false,
-        })
+        let unversioned = versioned.clone();
+        Ok(PublicCards { versioned, unversioned, url: None, needs_sign_in: false })
     }
 
     async fn find(&self) -> (CheckEvidence, CheckResult<PublicCards>) {
@@ -92,15 +87,13 @@ impl CardFetcher<'_> {
             if needs_sign_in && self.session.options.is_signed_in {
                 fetched = self.fetch(&url, versioned_headers(), true).await;
             } else if needs_sign_in {
-                return (
-                    fetched.evidence,
-                    skip("the card needs sign-in; give --bearer or --api-key"),
-                );
+                let why = "the card needs sign-in; give --bearer or --api-key";
+                return (fetched.evidence, skip(why));
             }
             match (fetched.document(), &fetched.reply) {
                 // An agent's own URL may answer a GET with some other object.
                 (Ok(versioned), Ok(served))
-                    if versioned.is_like_a_card() || url.path().ends_with(".json") =>
+                    if is_like_a_card(&versioned.json) || url.path().ends_with(".json") =>
                 {
                     let cards =
                         self.check_and_fetch_both(url, served, versioned, needs_sign_in).await;
@@ -128,12 +121,8 @@ impl CardFetcher<'_> {
         self.check_place(&recorder, &url, &versioned.evidence, needs_sign_in).await;
         self.check_headers(&recorder, &url, served, needs_sign_in).await;
         let unversioned = self.fetch(&url, HeaderMap::new(), needs_sign_in).await.document();
-        PublicCards {
-            unversioned: unversioned.unwrap_or_else(|_| versioned.clone()),
-            versioned,
-            url: Some(url),
-            needs_sign_in,
-        }
+        let unversioned = unversioned.unwrap_or_else(|_| versioned.clone());
+        PublicCards { versioned, unversioned, url: Some(url), needs_sign_in }
     }
 
     async fn check_place(
@@ -239,12 +228,8 @@ impl CardFetch {
     }
 }
 
-impl CardDocument {
-    fn is_like_a_card(&self) -> bool {
-        ["skills", "capabilities", "supportedInterfaces"]
-            .iter()
-            .any(|it| self.json.get(it).is_some())
-    }
+fn is_like_a_card(json: &Value) -> bool {
+    ["skills", "capabilities", "supportedInterfaces"].iter().any(|it| json.get(it).is_some())
 }
 
 fn parse(

@@ -11,7 +11,6 @@ use duta_types::{AgentCard, Version};
 use serde_json::Value;
 use url::Url;
 
-use crate::findings::FindingRecorder;
 use crate::result::CheckEvidence;
 use crate::session::CheckSession;
 pub(crate) use fetch::CardFetcher;
@@ -56,7 +55,7 @@ impl CardDocument {
 
 impl PublicCards {
     /// Runs the checks that need no call to an interface.
-    pub(crate) async fn check(&self, session: &CheckSession<'_>, visit: &RawClient) {
+    pub(crate) async fn check(&self, session: &CheckSession<'_>, client: &RawClient) {
         let documents = match self.versioned.bytes == self.unversioned.bytes {
             true => vec![("card", &self.versioned)],
             false => {
@@ -64,11 +63,10 @@ impl PublicCards {
             }
         };
         for (place, document) in documents {
-            let recorder: FindingRecorder =
-                session.findings.recorder(place, document.versions()[0]);
+            let recorder = session.findings.recorder(place, document.versions()[0]);
             fields::check(session, &recorder, document);
             injection::check(&recorder, document);
-            signature::check(&recorder, document, visit).await;
+            signature::check(&recorder, document, client).await;
             if let Ok(card) = document.model() {
                 address::check(&recorder, document, &card);
             }

@@ -6,15 +6,15 @@ use duta_trust::card::{CardError, Dialect};
 use super::CardDocument;
 use crate::catalog::card::*;
 use crate::findings::FindingRecorder;
-use crate::result::{NotPassed, fail, none_of, quote, skip};
+use crate::result::{NotPassed, fail, none_of, quote, skip, without_value};
 
 pub(super) async fn check(
     recorder: &FindingRecorder<'_>,
     document: &CardDocument,
-    visit: &RawClient,
+    client: &RawClient,
 ) {
     let CardDocument { bytes, json, served_from, evidence } = document;
-    let inspection = visit.inspect(served_from.clone(), bytes.to_vec()).await;
+    let inspection = client.inspect(served_from.clone(), bytes.to_vec()).await;
     let verified = match inspection.map(|it| it.signature) {
         Ok(Ok(verified)) => Ok(verified),
         Ok(Err(CardError::UnknownKey)) => skip("its origin serves no key that its signature names"),
@@ -22,11 +22,7 @@ pub(super) async fn check(
         Ok(Err(why)) => skip(why.to_string()),
         Err(why) => skip(why.to_string()),
     };
-    recorder.record(
-        &CARD_SIGNATURE,
-        evidence,
-        verified.as_ref().map(drop).map_err(NotPassed::clone),
-    );
+    recorder.record(&CARD_SIGNATURE, evidence, without_value(&verified));
     let verified = verified.map_err(NotPassed::into_skip);
     let dialect = verified.clone().and_then(|verified| {
         let payload = |dialect: Dialect| dialect.payload(json.as_object()?);

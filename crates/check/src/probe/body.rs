@@ -23,8 +23,8 @@ pub(super) fn whole(response: Response) -> BodyItems<'static> {
     body.map_ok(BodyItem::Json).map_err(|error| error.to_string()).boxed_local()
 }
 
-pub(super) fn events(line: &RawInterface, response: Response) -> BodyItems<'_> {
-    let events = stream::once(line.events(response)).try_flatten();
+pub(super) fn events(raw: &RawInterface, response: Response) -> BodyItems<'_> {
+    let events = stream::once(raw.events(response)).try_flatten();
     events
         .map_ok(|event| BodyItem::Json(event.data))
         .map_err(|error| error.to_string())

@@ -35,13 +35,15 @@ enum ErrorPrecision {
 }
 
 impl AgentError {
+    /// Reads the message of an error object.
+    fn new(kind: ErrorKind, precision: ErrorPrecision, code: String, error: &Value) -> Self {
+        let message = format!("{:.200}", error["message"].as_str().unwrap_or_default());
+        Self { kind, precision, code, message }
+    }
+
     pub(super) fn from_certificate(message: String) -> Self {
-        Self {
-            kind: ErrorKind::Unauthenticated,
-            precision: ErrorPrecision::Kind,
-            code: "TLS".to_owned(),
-            message,
-        }
+        let kind = ErrorKind::Unauthenticated;
+        Self { kind, precision: ErrorPrecision::Kind, code: "TLS".to_owned(), message }
     }
 
     /// A gateway may send 401, 403 or 429 in the agent's place, so these count with any body.
@@ -52,12 +54,8 @@ impl AgentError {
     }
 
     fn from_v03(read: &Error, code: String, is_crash: bool) -> Self {
-        Self {
-            kind: read.kind(),
-            precision: ErrorPrecision::Nothing { is_crash },
-            code,
-            message: read.message().to_owned(),
-        }
+        let precision = ErrorPrecision::Nothing { is_crash };
+        Self { kind: read.kind(), precision, code, message: read.message().to_owned() }
     }
 
     pub(crate) fn may_be(&self, kind: ErrorKind) -> bool {
@@ -114,13 +112,8 @@ impl Probe<'_> {
         }
         let precision =
             if by_code.is_some() { ErrorPrecision::Kind } else { ErrorPrecision::Status };
-        let kind = by_code.unwrap_or(ErrorKind::Internal);
-        AgentError {
-            kind,
-            precision,
-            code: format!("{:.20}", error["code"].to_string()),
-            message: message(error),
-        }
+        let code = format!("{:.20}", error["code"].to_string());
+        AgentError::new(by_code.unwrap_or(ErrorKind::Internal), precision, code, error)
     }
 
     /// Returns `None` if `body` is not an A2A error.
@@ -185,12 +178,7 @@ impl Probe<'_> {
         evidence: &CheckEvidence,
     ) -> AgentError {
         let Some(kind) = reason(&error["details"]) else {
-            return AgentError {
-                kind: guess,
-                precision: ErrorPrecision::Status,
-                code,
-                message: message(error),
-            };
+            return AgentError::new(guess, ErrorPrecision::Status, code, error);
         };
         if is_of_a2a(kind) {
             let mut details = error["details"].as_array().into_iter().flatten();
@@ -205,7 +193,7 @@ impl Probe<'_> {
             let why = format!("{} came as {code}, and not {expected}", kind.name());
             self.require(&ERROR_STATUS, evidence, code == expected, &why);
         }
-        AgentError { kind, precision: ErrorPrecision::Kind, code, message: message(error) }
+        AgentError::new(kind, ErrorPrecision::Kind, code, error)
     }
 
     /// Records whether `reply` is the error `wanted`, and whether it has the required `ErrorInfo`.
@@ -233,10 +221,6 @@ fn is_of_a2a(kind: ErrorKind) -> bool {
 
 fn reason(details: &Value) -> Option<ErrorKind> {
     ErrorKind::from_error_object(&json!({ "details": details }))
-}
-
-fn message(error: &Value) -> String {
-    format!("{:.200}", error["message"].as_str().unwrap_or_default())
 }
 
 fn check_typed_details(details: &Value, name: &str) -> CheckResult {

@@ -8,13 +8,12 @@ mod reply;
 use std::ops::Deref;
 use std::time::Duration;
 
-use duta_client::ClientErrorExt;
-use duta_client::{ClientError, ClientErrorKind};
-use duta_net::Response;
-use duta_net::display_url;
-use duta_types::{Binding, Operation, Request, Task, Version};
+use duta_client::{ClientError, ClientErrorExt, ClientErrorKind};
+use duta_net::{Response, display_url};
+use duta_types::{Binding, ErrorKind, Operation, Request, Task, Version};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::findings::FindingRecorder;
@@ -51,14 +50,9 @@ impl<'a> Deref for Probe<'a> {
 
 impl<'a> Probe<'a> {
     pub(crate) fn new(session: &'a CheckSession<'a>, client: InterfaceClient) -> Self {
-        let (binding, version) = client.line.wire();
-        Self {
-            session,
-            recorder: session.findings.recorder(&client.place, version),
-            client,
-            binding,
-            version,
-        }
+        let (binding, version) = client.raw.wire();
+        let recorder = session.findings.recorder(&client.place, version);
+        Self { session, client, binding, version, recorder }
     }
 
     pub(crate) async fn call(&self, request: Request) -> ProbeReply {
@@ -89,16 +83,14 @@ impl<'a> Probe<'a> {
         change: impl FnOnce(HttpRequest) -> HttpRequest,
     ) -> ProbeReply {
         let (operation, is_valid_request) = (request.operation(), request.validate().is_ok());
-        let http = match self.client.line.encode(request) {
+        let http = match self.client.raw.encode(request) {
             Ok(http) => change(self.prepared(http, operation)),
             Err(why) => {
-                return ProbeReply::new(
-                    CheckEvidence::default(),
-                    ProbeOutcome::NotSent(why.to_string()),
-                );
+                let outcome = ProbeOutcome::NotSent(why.to_string());
+                return ProbeReply::new(CheckEvidence::default(), outcome);
             }
         };
-        let (session, is_message) = (self.session, is_message(operation));
+        let (session, is_message) = (self.session, operation.sends_message());
         session.observer.progress(&format!("{}: {}", self.place, operation.name()));
         // A message counts as unanswered until its reply comes, since the run may be cut short.
         for counter in [&session.messages, &session.unanswered] {
@@ -118,7 +110,7 @@ impl<'a> Probe<'a> {
         if self.version != Version::V0_3 {
             http = http.header(VERSION, HeaderValue::from_static(self.version.as_str()));
         }
-        if streams(operation) && self.binding != Binding::Grpc {
+        if operation.streams() && self.binding != Binding::Grpc {
             http = http.header(ACCEPT, HeaderValue::from_static("text/event-stream"));
         }
         http
@@ -130,15 +122,15 @@ impl<'a> Probe<'a> {
         operation: Operation,
         is_valid_request: bool,
     ) -> ProbeReply {
-        let options = self.session.options;
+        let CheckSession { options, observer, .. } = self.session;
         let timeout =
-            if is_message(operation) { options.work_timeout() } else { options.call_timeout() };
+            if operation.sends_message() { options.work_timeout() } else { options.call_timeout() };
         let mut has_waited = false;
         loop {
             let (started, evidence) = (Instant::now(), self.evidence(&http, operation));
             self.session.requests.update(|count| count + 1);
             let response =
-                match timeout_at(started + timeout, self.client.line.send(http.clone())).await {
+                match timeout_at(started + timeout, self.client.raw.send(http.clone())).await {
                     Ok(Ok(response)) => response,
                     Ok(Err(error)) => return ProbeReply::new(evidence, outcome_of_error(&error)),
                     Err(_) => return ProbeReply::new(evidence, ProbeOutcome::timed_out(timeout)),
@@ -147,22 +139,26 @@ impl<'a> Probe<'a> {
                 (http.method, http.body) = (Method::GET, bytes::Bytes::new());
                 continue;
             }
-            let mut reader = ProbeReader::new(self, operation, &http, evidence, started, timeout);
-            reader.is_valid_request = is_valid_request;
+            let reader = ProbeReader {
+                probe: self,
+                operation,
+                id: serde_json::from_slice::<Value>(&http.body).unwrap_or_default()["id"].clone(),
+                evidence,
+                started,
+                timeout,
+                status: response.status(),
+                first: None,
+                is_valid_request,
+            };
             let retry_after = response.retry_after().or_else(|| grpc_wait(response.headers()));
             let reply = reader.read(response).await;
-            match retry_after
-                .filter(|wait| reply.is_rate_limited() && *wait <= MAX_RATE_WAIT && !has_waited)
-            {
-                Some(wait) => {
-                    self.session
-                        .observer
-                        .progress(&format!("Waiting {wait:.0?} for the agent's rate limit"));
-                    has_waited = true;
-                    sleep(wait).await;
-                }
-                None => return reply,
-            }
+            let may_wait = reply.is_refused_as(&[ErrorKind::LimitExceeded]) && !has_waited;
+            let Some(wait) = retry_after.filter(|wait| may_wait && *wait <= MAX_RATE_WAIT) else {
+                return reply;
+            };
+            observer.progress(&format!("Waiting {wait:.0?} for the agent's rate limit"));
+            has_waited = true;
+            sleep(wait).await;
         }
     }
 
@@ -181,12 +177,10 @@ impl<'a> Probe<'a> {
         if http.method != Method::POST {
             sent.extend(http.url.query().map(|query| format!("?{query}")));
         }
-        for (name, value) in http
-            .headers
-            .iter()
-            .filter(|(name, _)| *name == VERSION || name.as_str().starts_with("x-"))
-        {
-            sent.push_str(&format!(" {name}: {value:?}"));
+        for (name, value) in &http.headers {
+            if name == VERSION || name.as_str().starts_with("x-") {
+                sent.push_str(&format!(" {name}: {value:?}"));
+            }
         }
         let body = match self.binding {
             Binding::Grpc => body::grpc_request(operation, self.version, &http.body),
@@ -217,14 +211,6 @@ fn outcome_of_error(error: &ClientError) -> ProbeOutcome {
 
 fn grpc_wait(headers: &HeaderMap) -> Option<Duration> {
     headers.get("grpc-retry-pushback-ms")?.to_str().ok()?.parse().ok().map(Duration::from_millis)
-}
-
-fn is_message(operation: Operation) -> bool {
-    matches!(operation, Operation::SendMessage | Operation::SendStreamingMessage)
-}
-
-fn streams(operation: Operation) -> bool {
-    matches!(operation, Operation::SendStreamingMessage | Operation::SubscribeToTask)
 }
 
 fn media_type(headers: &HeaderMap) -> Option<mime::Mime> {

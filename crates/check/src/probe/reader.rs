@@ -19,10 +19,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::body::{self, BodyItem, BodyItems};
 use super::{
-    AgentError, HttpRequest, MAX_BYTES, ObservedStream, Probe, ProbeOutcome, ProbeReply,
-    StreamEnding,
+    AgentError, MAX_BYTES, ObservedStream, Probe, ProbeOutcome, ProbeReply, StreamEnding, is_json,
+    media_type,
 };
-use super::{is_json, is_message, media_type, streams};
 use crate::catalog::protocol::*;
 use crate::catalog::safety::{SAFETY_STACK_TRACE, SIGNIN_CHALLENGE};
 use crate::result::{CheckEvidence, CheckResult, fail, quote};
@@ -41,47 +40,24 @@ static STACK_TRACE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) struct ProbeReader<'a> {
-    probe: &'a Probe<'a>,
-    operation: Operation,
+    pub(super) probe: &'a Probe<'a>,
+    pub(super) operation: Operation,
     /// The id of the JSON-RPC request, or null if the request cannot be parsed.
-    id: Value,
-    evidence: CheckEvidence,
-    started: Instant,
-    timeout: Duration,
-    status: StatusCode,
-    first: Option<Value>,
+    pub(super) id: Value,
+    pub(super) evidence: CheckEvidence,
+    pub(super) started: Instant,
+    pub(super) timeout: Duration,
+    pub(super) status: StatusCode,
+    pub(super) first: Option<Value>,
     /// If false, the result's shape is not checked, since it may echo the request's mistake.
     pub(super) is_valid_request: bool,
 }
 
-impl<'a> ProbeReader<'a> {
-    pub(super) fn new(
-        probe: &'a Probe<'a>,
-        operation: Operation,
-        request: &HttpRequest,
-        evidence: CheckEvidence,
-        started: Instant,
-        timeout: Duration,
-    ) -> Self {
-        let id = serde_json::from_slice::<Value>(&request.body).unwrap_or_default()["id"].clone();
-        Self {
-            probe,
-            operation,
-            id,
-            evidence,
-            started,
-            timeout,
-            status: StatusCode::OK,
-            first: None,
-            is_valid_request: true,
-        }
-    }
-
+impl ProbeReader<'_> {
     pub(super) async fn read(mut self, response: HttpResponse) -> ProbeReply {
         let headers = response.headers().clone();
         let essence =
             media_type(&headers).map(|it| it.essence_str().to_owned()).unwrap_or_default();
-        self.status = response.status();
         self.evidence.seen = format!("{} {essence}", self.status);
         let is_grpc = essence.starts_with(grpc::MEDIA_TYPE) || headers.contains_key("grpc-status");
         let is_stream = essence == "text/event-stream" && self.status.is_success();
@@ -94,7 +70,7 @@ impl<'a> ProbeReader<'a> {
             (_, Binding::Grpc, _) => {
                 ProbeOutcome::Invalid(format!("it answered {}, and not in gRPC", self.status))
             }
-            _ if is_stream => self.body(body::events(&self.probe.client.line, response)).await,
+            _ if is_stream => self.body(body::events(&self.probe.client.raw, response)).await,
             _ => self.body(body::whole(response)).await,
         };
         let Self { probe, evidence, .. } = &self;
@@ -132,18 +108,14 @@ impl<'a> ProbeReader<'a> {
         self.evidence.append_seen(&body.ok().and_then(Result::ok).unwrap_or_default());
         if self.status == StatusCode::UNAUTHORIZED {
             let holds = headers.contains_key(WWW_AUTHENTICATE);
-            self.probe.require(
-                &SIGNIN_CHALLENGE,
-                &self.evidence,
-                holds,
-                "a 401 has no WWW-Authenticate",
-            );
+            let why = "a 401 has no WWW-Authenticate";
+            self.probe.require(&SIGNIN_CHALLENGE, &self.evidence, holds, why);
         }
         ProbeOutcome::Error(error)
     }
 
     async fn body(&mut self, items: BodyItems<'_>) -> ProbeOutcome {
-        if streams(self.operation) { self.stream(items).await } else { self.single(items).await }
+        if self.operation.streams() { self.stream(items).await } else { self.single(items).await }
     }
 
     async fn single(&mut self, mut items: BodyItems<'_>) -> ProbeOutcome {
@@ -318,7 +290,7 @@ impl<'a> ProbeReader<'a> {
     }
 
     fn starter(&self) -> Option<&InterfaceClient> {
-        is_message(self.operation).then_some(&self.probe.client)
+        self.operation.sends_message().then_some(&self.probe.client)
     }
 
     fn is_v03_jsonrpc(&self) -> bool {

@@ -84,10 +84,6 @@ impl ProbeReply {
         self.is_refused_as(&[ErrorKind::Unauthenticated, ErrorKind::PermissionDenied])
     }
 
-    pub(super) fn is_rate_limited(&self) -> bool {
-        self.is_refused_as(&[ErrorKind::LimitExceeded])
-    }
-
     /// Passes if the agent's own handler answered, with a result or with an error.
     pub(crate) fn answered(&self) -> CheckResult {
         match &self.outcome {

@@ -185,11 +185,8 @@ impl Violations {
         let choice = fields.iter().filter(|field| field.presence == FieldPresence::OneOf);
         let choice = Vec::from_iter(choice.map(|field| field.name));
         if !choice.is_empty() && chosen != 1 {
-            self.add(
-                ViolationKind::Shape,
-                path,
-                &format!("must have exactly one of {}", choice.join(", ")),
-            );
+            let why = format!("must have exactly one of {}", choice.join(", "));
+            self.add(ViolationKind::Shape, path, &why);
         }
     }
 

@@ -35,11 +35,8 @@ impl InterfaceRun<'_> {
         if self.agent.card.capabilities.extended_agent_card != Some(true) {
             probe.skip(&[check, &SIGNIN_EXTENDED_CARD], "the card declares no extended card");
             if probe.version != Version::V0_3 {
-                probe.check_error(
-                    check,
-                    &probe.call(request()).await,
-                    ErrorKind::UnsupportedOperation,
-                );
+                let reply = probe.call(request()).await;
+                probe.check_error(check, &reply, ErrorKind::UnsupportedOperation);
             }
             return;
         }

@@ -54,11 +54,8 @@ impl InterfaceRun<'_> {
             probe.call_with(get_unknown(), change).await
         };
         if probe.applies(&VERSION_UNSUPPORTED) {
-            probe.check_error(
-                &VERSION_UNSUPPORTED,
-                &call_with_version(Some("99.0")).await,
-                ErrorKind::VersionNotSupported,
-            );
+            let reply = call_with_version(Some("99.0")).await;
+            probe.check_error(&VERSION_UNSUPPORTED, &reply, ErrorKind::VersionNotSupported);
         }
         // The other bindings have routes of their own for each version.
         if probe.applies(&VERSION_ABSENT) && probe.binding == Binding::JsonRpc {

@@ -79,11 +79,8 @@ impl InterfaceRun<'_> {
             Ok(())
         });
         if page.tasks.len() > 1 {
-            probe.record(
-                &LIST_PAGING,
-                evidence,
-                fail(format!("a page of 1 has {} tasks", page.tasks.len())),
-            );
+            let why = format!("a page of 1 has {} tasks", page.tasks.len());
+            probe.record(&LIST_PAGING, evidence, fail(why));
         }
         probe.evaluate(&LIST_ORDER, evidence, || {
             let times = before.iter().chain(&page.tasks).filter_map(|task| task.status.timestamp);

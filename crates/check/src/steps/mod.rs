@@ -139,9 +139,9 @@ impl<'a> InterfaceRun<'a> {
 
     /// A probe of the same interface, as another caller.
     fn probe_as(&self, caller: &RawClient) -> CheckResult<Probe<'a>> {
-        let line = caller.interface(self.agent.card, self.agent.served_from, self.interface);
-        let line = line.map_err(|why| NotPassed::Skip(why.to_string()))?.into();
-        let client = InterfaceClient { place: self.probe.place.clone(), line };
+        let raw = caller.interface(self.agent.card, self.agent.served_from, self.interface);
+        let raw = raw.map_err(|why| NotPassed::Skip(why.to_string()))?.into();
+        let client = InterfaceClient { place: self.probe.place.clone(), raw };
         Ok(Probe::new(self.probe.session, client))
     }
 

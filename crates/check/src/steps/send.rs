@@ -7,7 +7,7 @@ use crate::IncompleteReason;
 use crate::catalog::protocol::*;
 use crate::catalog::safety::SAFETY_REPEAT;
 use crate::probe::{NO_TASK, ProbeOutcome, ProbeReply};
-use crate::result::{CheckEvidence, CheckResult, NotPassed, quote, skip};
+use crate::result::{CheckEvidence, CheckResult, NotPassed, quote, skip, without_value};
 
 impl InterfaceRun<'_> {
     pub(super) async fn send(&self) -> CheckResult<ProbeReply> {
@@ -49,14 +49,12 @@ impl InterfaceRun<'_> {
             probe.require(&SEND_BLOCKS, evidence, state.is_settled(), &why);
             *task = probe.poll_until_settled(task.clone()).await;
         }
-        let (binding, version) = (probe.binding, probe.version);
-        let answered = InterfaceAnswer {
-            binding,
-            version,
+        self.agent.answers.borrow_mut().push(InterfaceAnswer {
+            binding: probe.binding,
+            version: probe.version,
             answer: answer.clone(),
             evidence: evidence.clone(),
-        };
-        self.agent.answers.borrow_mut().push(answered);
+        });
         match answer {
             SendMessageResponse::Task(task) => {
                 self.check_role(task.status.message.as_ref(), evidence);
@@ -84,8 +82,7 @@ impl InterfaceRun<'_> {
             "the agent refused a greeting; give --message"
         );
         let answer = reply.sent().cloned();
-        let result = answer.as_ref().map(drop).map_err(NotPassed::clone);
-        self.probe.record(&SEND_ANSWERS, &reply.evidence, result);
+        self.probe.record(&SEND_ANSWERS, &reply.evidence, without_value(&answer));
         answer
     }
 
@@ -132,22 +129,16 @@ impl InterfaceRun<'_> {
     pub(super) async fn check_repeat(&self, sent: &CheckResult<ProbeReply>) {
         let probe = &self.probe;
         let was_accepted = sent.as_ref().map_err(NotPassed::clone).and_then(ProbeReply::succeeded);
-        let sample = match was_accepted.and(self.agent.samples.repeated.clone()) {
-            Ok(sample) => sample,
-            Err(not_passed) => return probe.skip(&[&SAFETY_REPEAT], not_passed.why()),
-        };
-        let request = Request::SendMessage(sample.message());
+        let sample = was_accepted.and(self.agent.samples.repeated.clone());
+        let Some(sample) = self.or_skip(&sample, &[&SAFETY_REPEAT]) else { return };
+        let request = sample.request();
         let first = probe.call(request.clone()).await;
-        let first = match first.task() {
-            Ok(task) if task.status.state == TaskState::AuthRequired => {
-                skip("the task waits for authorisation")
-            }
-            other => other,
-        };
-        let first = match first {
-            Ok(task) => task,
-            Err(not_passed) => return probe.skip(&[&SAFETY_REPEAT], not_passed.why()),
-        };
+        let first = first.task().and_then(|task| {
+            let state = task.status.state;
+            assume!(state != TaskState::AuthRequired, "the task waits for authorisation");
+            Ok(task)
+        });
+        let Some(first) = self.or_skip(&first, &[&SAFETY_REPEAT]) else { return };
         let again = probe.call(request).await;
         probe.evaluate(&SAFETY_REPEAT, &again.evidence, || {
             again.answered().map_err(NotPassed::into_skip)?;

@@ -53,11 +53,8 @@ impl InterfaceRun<'_> {
         }
         if let Some(forged_caller) = self.or_skip(&self.forged_caller().await, &[&SIGNIN_FORGED]) {
             let reply = forged_caller.call(sample.request()).await;
-            probe.record(
-                &SIGNIN_FORGED,
-                &reply.evidence,
-                check_denied(&reply, "a made-up credential"),
-            );
+            let result = check_denied(&reply, "a made-up credential");
+            probe.record(&SIGNIN_FORGED, &reply.evidence, result);
         }
     }
 

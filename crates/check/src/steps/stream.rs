@@ -43,11 +43,8 @@ impl InterfaceRun<'_> {
         stream.events[0].task_id().map(str::to_owned)
     }
 
-    fn check_stream(
-        &self,
-        ObservedStream { events, ending }: &ObservedStream,
-        evidence: &CheckEvidence,
-    ) {
+    fn check_stream(&self, stream: &ObservedStream, evidence: &CheckEvidence) {
+        let ObservedStream { events, ending } = stream;
         let (probe, is_reply) = (&self.probe, matches!(events[0], StreamResponse::Message(_)));
         let states = Vec::from_iter(events.iter().filter_map(StreamResponse::state));
         let end = states.iter().position(|state| state.is_terminal());
@@ -75,13 +72,8 @@ impl InterfaceRun<'_> {
             }
         });
         let is_over = is_reply || end.is_some();
-        probe.evaluate(&STREAM_COMPLETE, evidence, || {
-            complete(
-                is_over || states.last().is_some_and(|it| it.is_interrupted()),
-                states.last(),
-                ending,
-            )
-        });
+        let last = states.last().copied().unwrap_or_default();
+        probe.record(&STREAM_COMPLETE, evidence, complete(is_over, last, ending));
         probe.evaluate(&STREAM_CLOSES, evidence, || {
             assume!(is_over, "its task did not end");
             ensure!(!matches!(ending, StreamEnding::Open), "it stayed open after its last event");
@@ -90,10 +82,10 @@ impl InterfaceRun<'_> {
     }
 }
 
-fn complete(is_settled: bool, last: Option<&TaskState>, ending: &StreamEnding) -> CheckResult {
-    let state = last.copied().unwrap_or_default().name();
+fn complete(is_over: bool, last: TaskState, ending: &StreamEnding) -> CheckResult {
+    let state = last.name();
     match ending {
-        _ if is_settled => Ok(()),
+        _ if is_over || last.is_interrupted() => Ok(()),
         StreamEnding::Broken(why) => fail(format!("it broke off in {state}: {why}")),
         StreamEnding::Open => {
             fail(format!("it was still in {state} when its time or its room was used up"))

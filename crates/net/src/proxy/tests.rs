@@ -112,7 +112,7 @@ async fn get(
 }
 
 #[tokio::test]
-async fn a_typed_or_allowed_name_is_left_to_the_proxy_which_gets_its_credentials() {
+async fn an_operator_s_or_allowed_name_is_left_to_the_proxy_which_gets_its_credentials() {
     let proxy = Recorder::start().await;
     let connector = proxy.connector("http", &["allowed.test"], "");
     get(&connector, "http://typed.test/a", UrlSource::Operator).await.unwrap();
@@ -124,7 +124,7 @@ async fn a_typed_or_allowed_name_is_left_to_the_proxy_which_gets_its_credentials
 }
 
 #[tokio::test]
-async fn a_supplied_name_in_plain_http_is_sent_to_the_address_that_was_checked() {
+async fn an_untrusted_name_in_plain_http_is_sent_to_the_address_that_was_checked() {
     let proxy = Recorder::start().await;
     let connector = proxy.connector("http", &[ADMITTED], "192.0.2.7");
     let url = "http://rebinding.test:81/a";

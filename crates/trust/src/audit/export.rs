@@ -53,33 +53,30 @@ pub struct ExportWriter<F> {
     written: Sha256,
     records: u64,
     /// Only the exporter can check what a filter leaves out, and its seal vouches for that.
-    hidden_links: Option<ExportVerifier>,
+    link_verifier: Option<ExportVerifier>,
 }
 
 impl<F: FnMut(&[u8]) -> io::Result<()>> ExportWriter<F> {
     /// Writes the opening.
     pub fn begin(keyring: &Keyring, filter: AuditFilter, out: F) -> io::Result<Self> {
         let (time, keys) = (Timestamp::now(), keyring.audit_keys());
-        let hidden_links = (!filter.is_empty()).then(|| ExportVerifier::of_links(&keys));
+        let link_verifier = (!filter.is_empty()).then(|| ExportVerifier::new(keys.clone(), vec![]));
         let opening = ExportLine::Export { format: FORMAT, time, filter: filter.clone(), keys };
         let key = Arc::clone(keyring.current(KeyPurpose::Audit));
         let mut export =
-            Self { out, filter, key, written: Sha256::new(), records: 0, hidden_links };
+            Self { out, filter, key, written: Sha256::new(), records: 0, link_verifier };
         export.write_line(&opening).map(|()| export)
     }
 
     /// Writes the records of a link that pass the filter, if there are any.
     pub fn add(&mut self, link: AuditLink) -> io::Result<()> {
         if !link.lines().all(is_record) {
-            return Err(verification_failed(AuditError(format!(
-                "{} has a line that is no record",
-                describe(&link.checkpoint)
-            ))));
+            let why = format!("{} has a line that is no record", describe(&link.checkpoint));
+            return Err(verification_failed(AuditError(why)));
         }
-        self.hidden_links
-            .iter_mut()
-            .try_for_each(|hidden_links| hidden_links.take_link(&link))
-            .map_err(verification_failed)?;
+        if let Some(verifier) = &mut self.link_verifier {
+            verifier.take_link(&link).map_err(verification_failed)?;
+        }
         let lines = Vec::from_iter(link.lines().map(|line| (line, self.filter.admits(line))));
         let wanted = lines.iter().filter(|(_, is_wanted)| *is_wanted).count();
         if wanted == 0 && !self.filter.is_empty() {
@@ -100,11 +97,9 @@ impl<F: FnMut(&[u8]) -> io::Result<()>> ExportWriter<F> {
 
     /// Writes the seal, and returns how many records it covers.
     pub fn finish(mut self) -> io::Result<u64> {
-        self.hidden_links
-            .take()
-            .map(ExportVerifier::finish_links)
-            .transpose()
-            .map_err(verification_failed)?;
+        if let Some(verifier) = self.link_verifier.take() {
+            verifier.finish_links().map_err(verification_failed)?;
+        }
         let digest = Hash(self.written.clone().finalize().into());
         let (key, signature) = (self.key.public().x(), sign(&self.key, &seal_statement(digest)));
         self.write_line(&ExportLine::Seal { digest, key: key.to_owned(), signature })

@@ -50,15 +50,8 @@ impl Gap {
     /// The line of its record.
     pub fn record(&self, reason: LossReason) -> Vec<u8> {
         let (time, operation, reason) = (Timestamp::now(), LOSE_AUDIT, reason.name());
-        AuditRecord {
-            time,
-            operation,
-            outcome: "lost",
-            reason,
-            gap: Some(self),
-            ..AuditRecord::default()
-        }
-        .line()
+        let (outcome, gap) = ("lost", Some(self));
+        AuditRecord { time, operation, outcome, reason, gap, ..AuditRecord::default() }.line()
     }
 
     /// Merges `other` into this gap, if it is the same gap as another replica saw it.

@@ -72,34 +72,24 @@ impl AuditRecord<'_> {
         let mut out = Vec::with_capacity(384);
         ObjectWriter::write(&mut out, |line| {
             line.add("time", &self.time);
-            texts(line, &[("caller", self.caller)]);
+            add_text(line, "caller", self.caller);
             if !self.actors.is_empty() {
                 line.add("actors", &BySerde(self.actors));
             }
             self.address.inspect(|address| line.add("address", &BySerde(address)));
-            texts(
-                line,
-                &[
-                    ("agent", self.agent),
-                    ("operation", self.operation),
-                    ("skill", self.skill),
-                    ("taskId", &id(self.task_id)),
-                    ("contextId", &id(self.context_id)),
-                ],
-            );
+            add_text(line, "agent", self.agent);
+            add_text(line, "operation", self.operation);
+            add_text(line, "skill", self.skill);
+            add_text(line, "taskId", &id(self.task_id));
+            add_text(line, "contextId", &id(self.context_id));
             self.trace.inspect(|trace| line.add("traceparent", *trace));
-            texts(
-                line,
-                &[
-                    ("peer", self.peer),
-                    ("peerCard", self.peer_card),
-                    ("peerTaskId", &id(self.peer_task_id)),
-                    ("payment", self.payment),
-                    ("amount", self.amount),
-                    ("outcome", self.outcome),
-                    ("reason", self.reason),
-                ],
-            );
+            add_text(line, "peer", self.peer);
+            add_text(line, "peerCard", self.peer_card);
+            add_text(line, "peerTaskId", &id(self.peer_task_id));
+            add_text(line, "payment", self.payment);
+            add_text(line, "amount", self.amount);
+            add_text(line, "outcome", self.outcome);
+            add_text(line, "reason", self.reason);
             self.count.inspect(|count| line.add("count", &BySerde(count)));
             line.add_if_set("before", &self.before);
             self.gap.inspect(|gap| line.add("gap", &BySerde(*gap)));
@@ -109,11 +99,10 @@ impl AuditRecord<'_> {
     }
 }
 
-fn texts(line: &mut ObjectWriter<'_>, texts: &[(&'static str, &str)]) {
-    texts
-        .iter()
-        .filter(|(_, text)| !text.is_empty())
-        .for_each(|(name, text)| line.add(name, *text));
+fn add_text(line: &mut ObjectWriter<'_>, name: &'static str, text: &str) {
+    if !text.is_empty() {
+        line.add(name, text);
+    }
 }
 
 /// Callers and peers choose some ids, and could hide content in them, so an unusual id is hashed.

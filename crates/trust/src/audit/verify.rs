@@ -44,6 +44,7 @@ pub struct VerifiedExport {
 }
 
 /// Takes an export's lines, and says what they prove.
+#[derive(Default)]
 pub struct ExportVerifier {
     pins: Vec<String>,
     /// The hashes of checkpoints that are yet to come.
@@ -65,22 +66,7 @@ impl ExportVerifier {
     /// If there are `pins`, the seal must be by a key with one of these ids. There must be a
     /// checkpoint with each of the `expected` hashes.
     pub fn new(pins: Vec<String>, expected: Vec<Hash>) -> Self {
-        Self {
-            pins,
-            expected,
-            listed_keys: None,
-            read: Sha256::new(),
-            pending: Vec::new(),
-            emptied: None,
-            holes: Vec::new(),
-            proof: VerifiedExport::default(),
-        }
-    }
-
-    /// For a store's own links. Only the last of each chain has its signature checked, which is
-    /// enough for their records.
-    pub(super) fn of_links(keys: &[String]) -> Self {
-        Self::new(keys.to_vec(), Vec::new())
+        Self { pins, expected, ..Self::default() }
     }
 
     pub(super) fn take_link(&mut self, link: &AuditLink) -> Result<(), AuditError> {
@@ -88,12 +74,12 @@ impl ExportVerifier {
         self.link(link.checkpoint.clone(), Vec::new()).map_err(AuditError)
     }
 
+    /// Ends the check of a store's own links. Only the last of each chain has its signature checked,
+    /// which is enough for their records.
     pub(super) fn finish_links(self) -> Result<VerifiedExport, AuditError> {
-        self.proof
-            .chains
-            .values()
-            .try_for_each(|last| self.check_signer(last))
-            .map_err(AuditError)?;
+        for last in self.proof.chains.values() {
+            self.check_signer(last).map_err(AuditError)?;
+        }
         self.final_checks()
     }
 
@@ -161,10 +147,8 @@ impl ExportVerifier {
 
     fn record(&mut self, line: &[u8]) {
         // An erased record that no key of the server's has signed counts as a record that was changed.
-        let is_own =
-            |key: String| self.listed_keys.iter().flatten().chain(&self.pins).any(|it| *it == key);
-        if let Some(record) = ErasedRecord::read(line).filter(|it| it.signer().is_some_and(is_own))
-        {
+        let is_signed = |record: &ErasedRecord| record.signer().is_some_and(|key| self.knows(&key));
+        if let Some(record) = ErasedRecord::read(line).filter(is_signed) {
             self.pending.push(record.erased);
             self.proof.erased += 1;
             return;
@@ -196,12 +180,15 @@ impl ExportVerifier {
     fn check_signer(&self, checkpoint: &Checkpoint) -> Result<(), String> {
         let at = || describe(checkpoint);
         let key = checkpoint.signer().ok_or_else(|| format!("{} has been changed", at()))?;
-        match self.listed_keys.iter().flatten().chain(&self.pins).any(|known| *known == key) {
-            true => Ok(()),
-            false => {
-                Err(format!("{} is signed by {key}, which is none of the server's keys", at()))
-            }
+        if !self.knows(&key) {
+            return Err(format!("{} is signed by {key}, which is none of the server's keys", at()));
         }
+        Ok(())
+    }
+
+    /// Whether the key with this id is one of the server's.
+    fn knows(&self, key: &str) -> bool {
+        self.listed_keys.iter().flatten().chain(&self.pins).any(|known| known == key)
     }
 
     fn link(&mut self, checkpoint: Checkpoint, withheld: Vec<Option<Hash>>) -> Result<(), String> {

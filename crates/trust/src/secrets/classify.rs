@@ -15,65 +15,20 @@ use super::Redactor;
 use super::form::looks_like_a_key;
 
 /// How the name of a secret ends, in lower case and without punctuation.
+#[rustfmt::skip]
 const SECRET_NAMES: &[&str] = &[
-    "key",
-    "keys",
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "pwd",
-    "pass",
-    "passphrase",
-    "auth",
-    "authorization",
-    "authentication",
-    "credential",
-    "credentials",
-    "signature",
-    "sig",
-    "session",
-    "jwt",
-    "bearer",
-    "pat",
-    "creds",
-    "webhook",
-    "webhookurl",
+    "key", "keys", "token", "secret", "password", "passwd", "pwd", "pass", "passphrase", "auth",
+    "authorization", "authentication", "credential", "credentials", "signature", "sig", "session",
+    "jwt", "bearer", "pat", "creds", "webhook", "webhookurl",
 ];
 
 /// How the name of an identifier or a setting ends, whatever its value looks like.
+#[rustfmt::skip]
 const PLAIN_NAMES: &[&str] = &[
-    "accept",
-    "account",
-    "accountsid",
-    "agent",
-    "bucket",
-    "contenttype",
-    "database",
-    "dir",
-    "domain",
-    "email",
-    "env",
-    "environment",
-    "file",
-    "home",
-    "host",
-    "id",
-    "lang",
-    "language",
-    "locale",
-    "model",
-    "name",
-    "org",
-    "organization",
-    "path",
-    "project",
-    "projectkey",
-    "publickey",
-    "region",
-    "tenant",
-    "user",
-    "version",
+    "accept", "account", "accountsid", "agent", "bucket", "contenttype", "database", "dir",
+    "domain", "email", "env", "environment", "file", "home", "host", "id", "lang", "language",
+    "locale", "model", "name", "org", "organization", "path", "project", "projectkey", "publickey",
+    "region", "tenant", "user", "version",
 ];
 
 /// Names that end as an identifier's does, and yet are a credential's.
@@ -123,7 +78,7 @@ impl Secrets {
     }
 
     /// Adds the credentials that `text` names inside itself.
-    pub fn add_embedded(&mut self, text: &str) {
+    pub(super) fn add_embedded(&mut self, text: &str) {
         for found in EMBEDDED.captures_iter(text) {
             let quoted = found.get(2).and_then(|it| {
                 serde_json::from_str::<String>(&format!("\"{}\"", it.as_str())).ok()
@@ -190,13 +145,12 @@ impl Secrets {
     }
 
     /// Adds a user and a password. Some APIs take their key as the user, with no password or a made-up one.
-    pub fn add_login(&mut self, user: &str, password: &str) {
+    pub(super) fn add_login(&mut self, user: &str, password: &str) {
         // A login like `postgres:postgres` is no secret, and its word may occur in any result.
-        self.add(&if password == user {
-            format!("{user}:{password}")
-        } else {
-            password.to_owned()
-        });
+        match password == user {
+            true => self.add(&format!("{user}:{password}")),
+            false => self.add(password),
+        }
         match password.len() < 2 || looks_like_a_key(user) {
             true => self.add(user),
             false => self.other.push(user.to_owned()),

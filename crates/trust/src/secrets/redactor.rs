@@ -114,7 +114,7 @@ impl Redactor {
         }
     }
 
-    /// `bytes`, with what `stand_in` gives for the place of each secret.
+    /// `bytes`, with what `replacement` gives for the place of each secret.
     fn replace<'a>(
         &self,
         bytes: &'a [u8],
