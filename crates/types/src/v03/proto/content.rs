@@ -8,6 +8,8 @@ use crate::v03::content::{unwrap_data, wrap_data};
 use crate::v03::convert;
 use crate::{self as model, Content, Json, Metadata, Role};
 
+pub(crate) const NEEDS_CONTENT: &str = "a part needs exactly one of `text`, `file` and `data`";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "PartFields", into = "PartFields")]
 pub(crate) struct Part(model::Part);
@@ -46,7 +48,7 @@ impl TryFrom<PartFields> for Part {
                 _ => Err("a file needs exactly one of `fileWithBytes` and `fileWithUri`"),
             }
             .map(|part| part.with_filename(file.name).with_media_type(file.mime_type)),
-            _ => Err("a part needs exactly one of `text`, `file` and `data`"),
+            _ => Err(NEEDS_CONTENT),
         };
         Ok(Self(model::Part { metadata, ..part? }))
     }
@@ -106,17 +108,8 @@ impl From<Message> for model::Message {
     fn from(message: Message) -> Self {
         let Message { message_id, context_id, task_id, role, content, metadata, extensions } =
             message;
-        let (parts, reference_task_ids) = (convert(content), Vec::new());
-        Self {
-            message_id,
-            context_id,
-            task_id,
-            role,
-            parts,
-            metadata,
-            extensions,
-            reference_task_ids,
-        }
+        let (parts, unset) = (convert(content), Self::default());
+        Self { message_id, context_id, task_id, role, parts, metadata, extensions, ..unset }
     }
 }
 
@@ -129,17 +122,4 @@ message!(Artifact {
     extensions: Vec<String> = "extensions",
 });
 
-impl From<model::Artifact> for Artifact {
-    fn from(artifact: model::Artifact) -> Self {
-        let model::Artifact { artifact_id, name, description, parts, metadata, extensions } =
-            artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
-
-impl From<Artifact> for model::Artifact {
-    fn from(artifact: Artifact) -> Self {
-        let Artifact { artifact_id, name, description, parts, metadata, extensions } = artifact;
-        Self { artifact_id, name, description, parts: convert(parts), metadata, extensions }
-    }
-}
+same_as_model!(Artifact = model::Artifact { artifact_id, name, description, metadata, extensions } lists { parts });
