@@ -20,8 +20,7 @@
 //! | To | Start at |
 //! | --- | --- |
 //! | Publish functions | [`Skills`] |
-//! | Publish an API, an MCP server or a command, alone or beside functions | [`Publisher`] |
-//! | Stand in front of another agent | [`Upstream`] |
+//! | Publish an API, an MCP server, a command or another agent, alone or beside functions | [`Publisher`] |
 //! | Serve a `duta.toml` | [`ConfigFile`] |
 //! | Test an agent with no server | [`testing`] |
 //! | Read messages yourself, stream, or ask questions | [`Agent`] |
@@ -79,7 +78,7 @@ pub use duta_sources::OpenApi;
 #[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
 pub use duta_sources::SourceOAuth;
 #[cfg(feature = "upstream")]
-pub use duta_sources::{Upstream, UpstreamAgent};
+pub use duta_sources::Upstream;
 #[cfg(feature = "server")]
 pub use duta_store::OpenError;
 #[cfg(feature = "postgres")]

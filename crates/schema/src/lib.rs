@@ -8,4 +8,4 @@ mod upgrade;
 mod walk;
 
 pub use upgrade::{for_callers, upgrade};
-pub use walk::each_mut;
+pub use walk::{each_mut, pointer_token};

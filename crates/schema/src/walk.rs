@@ -65,12 +65,17 @@ pub(crate) fn pointers(schema: &Value) -> Vec<String> {
                 let items = value.as_array().into_iter().flatten().enumerate();
                 found.extend(items.map(|(index, item)| (format!("{at}/{key}/{index}"), item)));
             } else if MAPS.contains(&key) {
-                let token = |name: &str| name.replace('~', "~0").replace('/', "~1");
+                let below = |name| format!("{at}/{key}/{}", pointer_token(name));
                 let members = value.as_object().into_iter().flatten();
-                found.extend(members.map(|(name, it)| (format!("{at}/{key}/{}", token(name)), it)));
+                found.extend(members.map(|(name, it)| (below(name), it)));
             }
         }
         next += 1;
     }
     found.into_iter().map(|(pointer, _)| pointer).collect()
+}
+
+/// Escapes `key` as one token of a JSON pointer (RFC 6901).
+pub fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }

@@ -1,5 +1,6 @@
 //! `continue_url`: a link with fields of the input in it.
 
+use duta_schema::pointer_token;
 use duta_types::ExactJson;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -90,10 +91,7 @@ impl UrlPlaceholder {
             return Err(LinkError(format!("the skill has no field `{name}`{hint}")));
         }
         Ok(Self {
-            pointer: path
-                .iter()
-                .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
-                .collect(),
+            pointer: path.iter().map(|key| format!("/{}", pointer_token(key))).collect(),
             default: field(name).map(|field| field["default"].clone()).unwrap_or_default(),
             then: then.to_owned(),
         })

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_engine::Profile;
+use duta_engine::{AnyAgent, Profile};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
-use futures_util::stream::BoxStream;
-use tokio::sync::Semaphore;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tokio::sync::{Semaphore, watch};
 
 use crate::Skill;
 use crate::redaction::redact;
 
-/// Where skills come from: an API, an MCP server, a command, or Rust functions.
+/// Where skills come from: an API, an MCP server, a command, another agent, or Rust functions.
 ///
 /// A source only describes what it has. What is published, and to whom, is decided in
 /// [`publish`](crate::publish) for all sources alike.
@@ -44,6 +44,9 @@ pub struct SkillCatalog {
     pub profile: Profile,
     /// The skills, each with the policy that the source itself would give it.
     pub skills: Vec<Skill>,
+    /// The agent that gets each message which calls none of the published skills. It has its own
+    /// policy, and must set a bookmark on each task that it leaves waiting.
+    pub upstream: Option<AnyAgent>,
     /// The ids that the source cannot offer, each with the reason.
     pub omitted: Vec<(String, String)>,
     /// What the operator should know, although the source loaded.
@@ -133,6 +136,7 @@ impl SkillCatalog {
         Self {
             profile,
             skills,
+            upstream: None,
             omitted: Vec::new(),
             warnings: Vec::new(),
             stated_address: None,
@@ -141,6 +145,22 @@ impl SkillCatalog {
             is_pending: false,
             redactor: None,
         }
+    }
+}
+
+impl LoadedSource {
+    /// A source whose catalog is what `current` returns, now and after each of the `changes`. The
+    /// `warning` is given only once.
+    pub fn following(
+        changes: watch::Receiver<()>,
+        warning: Option<String>,
+        current: impl Fn() -> SkillCatalog + Send + 'static,
+    ) -> Self {
+        let catalog = SkillCatalog { warnings: warning.into_iter().collect(), ..current() };
+        let changes = stream::unfold(changes, |mut changes| async move {
+            changes.changed().await.ok().map(|()| ((), changes))
+        });
+        Self { catalog, updates: Some(changes.map(move |()| current()).boxed()) }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use duta_engine::{Outcome, Policy, Profile, SkillProfile};
+use duta_skills::publish::plain_policy;
 use duta_skills::{
     LoadContext, LoadedSource, Skill, SkillCatalog, SkillDefinition, SkillHandler, Source,
     SourceError,
@@ -25,7 +26,7 @@ impl Source for Echo {
     }
 
     fn load<'a>(&'a self, _: &'a LoadContext) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
-        let policy = if self.is_read_only { Policy::read_only() } else { Policy::effects() };
+        let policy = plain_policy(self.is_read_only);
         let profile = Profile::new("Echo", "Repeats what it is sent.");
         let catalog = SkillCatalog::new(profile, vec![skill(&self.id).with_policy(policy)]);
         Box::pin(async move { Ok(SkillCatalog { allows_writes: true, ..catalog }.into()) })

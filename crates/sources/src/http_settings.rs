@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use duta_skills::SourceError;
+use duta_skills::{LoadContext, SourceError};
+use duta_trust::secrets::Secrets;
 use url::Url;
 
 use crate::SourceOAuth;
@@ -26,11 +27,17 @@ impl HttpSettings {
         Ok(())
     }
 
-    /// Where a source with these settings, `urls` and `known` secrets may have a secret.
-    pub(crate) fn secret_places(&self, urls: Vec<Url>, known: &[String]) -> SecretPlaces {
+    /// The secrets of a source that has these settings, these `urls` and these `known` secrets.
+    pub(crate) fn secrets(
+        &self,
+        urls: Vec<Url>,
+        known: &[String],
+        context: &LoadContext,
+    ) -> Secrets {
         let known =
             self.oauth.iter().flat_map(SourceOAuth::secrets).chain(known).cloned().collect();
         SecretPlaces { urls, named: self.headers.clone(), known, ..SecretPlaces::default() }
+            .find(&context.variables)
     }
 
     /// Whether a call to `url` carries anything that may be a credential. Hosted servers often take

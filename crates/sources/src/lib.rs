@@ -1,8 +1,12 @@
 //! The sources of skills. Each adapter is behind the feature of its name.
 //!
-//! `OpenApi`, `Mcp`, `Exec` and [`Echo`](echo::Echo) implement [`duta_skills::Source`], and only
-//! describe what they have: `duta-skills` decides what is published. An `Upstream` chooses its own
-//! skill for each message, so it is a whole agent, which shares only the rules of access with them.
+//! Each implements [`duta_skills::Source`], and only describes what it has: `duta-skills` decides what
+//! is published. An `Upstream` chooses its own skill for each message, so it yields a whole agent in
+//! place of single skills.
+
+#[cfg(any(feature = "exec", feature = "openapi", feature = "upstream"))]
+#[macro_use]
+mod setters;
 
 pub mod echo;
 #[cfg(feature = "exec")]
@@ -29,4 +33,4 @@ pub use oauth::SourceOAuth;
 #[cfg(feature = "openapi")]
 pub use openapi::OpenApi;
 #[cfg(feature = "upstream")]
-pub use upstream::{Upstream, UpstreamAgent};
+pub use upstream::Upstream;

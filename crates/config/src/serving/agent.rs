@@ -54,16 +54,14 @@ impl ServedAgent {
         if let Some((address, source)) = config.upstream(extra_sources.len())? {
             let (access, locate) =
                 (upstream_access(table), |error| source::locate(&error, source, text));
-            let upstream = source::upstream(address, source, access.clone(), text)?;
+            let upstream = source::upstream(address, source, text)?.access(access.clone());
             let connection = ConnectedUpstream::connect(&upstream, name.get_ref(), context)
                 .await
                 .map_err(locate)?;
             let agent = connection.agent(&access, card_settings(table)).map_err(locate)?;
             let report = connection.report(&agent);
-            return Ok((
-                Self::Upstream { connection, served: ReplaceableAgent::new(agent) },
-                report,
-            ));
+            let served = ReplaceableAgent::new(agent);
+            return Ok((Self::Upstream { connection, served }, report));
         }
         let sources = table.sources.iter().map(|table| source::source(table, text));
         let sources =

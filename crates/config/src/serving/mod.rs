@@ -135,6 +135,12 @@ fn check_sources(config: &Config, options: &AssemblyOptions) -> Result<(), Confi
             format!("a source was added to `{name}`, but the file has no [agents.{name}]").into()
         );
     }
+    // The file's prices and checkouts are not made for an upstream, which picks its own skill.
+    if extra.values().flatten().any(|source| source.kind() == "upstream") {
+        return Err(
+            "an `Upstream` cannot be added to an agent of the file; use a `Publisher`".into()
+        );
+    }
     let with = |has_source: bool| {
         config.agents.iter().filter(move |(name, agent)| {
             has_source == (!agent.sources.is_empty() || extra.contains_key(name.get_ref()))

@@ -5,7 +5,6 @@
 
 use std::path::Path;
 
-use duta_skills::publish::Access;
 use duta_skills::{Source, SourceError};
 use duta_sources::echo::Echo;
 use duta_sources::{Exec, Mcp, OpenApi, Upstream};
@@ -49,11 +48,10 @@ pub(super) fn source(
 pub(super) fn upstream(
     address: &str,
     table: &Spanned<SourceTable>,
-    access: Access,
     text: &ConfigText,
 ) -> Result<Upstream, ConfigError> {
     let upstream = build_upstream(address, table.get_ref(), directory(table, text));
-    Ok(upstream.map_err(|why| text.at(table.span(), why))?.access(access))
+    upstream.map_err(|why| text.at(table.span(), why))
 }
 
 /// Points `error` at its place in `table`.
@@ -156,11 +154,12 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
     if source.skill.as_ref().is_some_and(|id| id.trim().is_empty()) {
         return Err("`skill` is empty; give an id, or leave it out".to_owned());
     }
+    let is_http = api || upstream || (tools && !is_child);
     let keys = [
         ("base_url", source.base_url.is_some(), api),
-        ("headers", !source.headers.is_empty(), api || upstream || (tools && !is_child)),
-        ("oauth", source.oauth.is_some(), api || upstream || (tools && !is_child)),
-        ("ca_cert", source.ca_cert.is_some(), api || upstream || (tools && !is_child)),
+        ("headers", !source.headers.is_empty(), is_http),
+        ("oauth", source.oauth.is_some(), is_http),
+        ("ca_cert", source.ca_cert.is_some(), is_http),
         ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),

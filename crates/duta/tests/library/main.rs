@@ -5,3 +5,4 @@ mod config_file;
 mod fixtures;
 mod sources;
 mod test_kit;
+mod upstream;

@@ -4,7 +4,7 @@ use duta::testing::TestAgent;
 use duta::types::{ErrorKind, TaskState};
 use duta::{
     Access, Agent, Client, Exec, Mcp, OpenApi, Policy, PublishError, Publisher, Skill,
-    SkillSettings, Skills, SourceError, Upstream,
+    SkillSettings, Skills, SourceError,
 };
 
 use crate::fixtures::{PetApi, serve, skill_ids, sums};
@@ -131,18 +131,4 @@ async fn mistakes_are_refused_with_their_place() {
     ));
     let no_document = error(with_sums().source(OpenApi::new("no-such-document.yaml"))).await;
     assert!(matches!(no_document, PublishError::Source { error: SourceError::Document(_), .. }));
-}
-
-#[tokio::test]
-async fn an_upstream_is_relayed_under_its_own_access() {
-    let upstream =
-        Upstream::new(serve(sums()).await).name("Front").access(Access::new().scopes(["staff"]));
-    let agent = upstream.connect("front").await.unwrap();
-    assert_eq!(agent.profile().name, "Front");
-    assert_eq!(skill_ids(&agent), ["double", "reset"]);
-
-    let agent = TestAgent::start(agent).await;
-    assert_eq!(agent.signed_in("ada", &["staff"]).send("double value=21").await.text(), "42");
-    let refused = agent.signed_in("bo", &[]).try_send("double value=21").await.unwrap_err();
-    assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
 }

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use duta_schema::pointer_token;
 use serde_json::Value;
 use url::Url;
 
@@ -153,9 +154,4 @@ fn pointer(path: &[PointerStep]) -> String {
         PointerStep::Index(index) => format!("/{index}"),
     };
     path.iter().map(token).collect()
-}
-
-/// Escapes `key` as one token of a JSON pointer (RFC 6901).
-pub(super) fn pointer_token(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }

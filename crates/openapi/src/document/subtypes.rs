@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::index::pointer_token;
+use duta_schema::pointer_token;
+
 use super::{ApiDocument, DocNode, SCHEMA_LOCATIONS};
 
 /// The direct subtypes of each schema that has a discriminator or inherits one, by its address.

@@ -94,6 +94,7 @@ pub fn policy_for(
     Ok(access.cost.into_iter().fold(policy, Policy::cost))
 }
 
-fn plain_policy(read_only: bool) -> Policy {
+/// The policy of work that is read-only or has effects, with no scopes, rules or cost.
+pub fn plain_policy(read_only: bool) -> Policy {
     if read_only { Policy::read_only() } else { Policy::effects() }
 }

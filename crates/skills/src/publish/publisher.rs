@@ -7,7 +7,8 @@ use duta_net::EgressRule;
 use super::{AgentSettings, LoadedSources, PublishError, PublishHooks, SkillSettings, SourceAgent};
 use crate::{LoadContext, Source, SourceLimits};
 
-/// Builds one agent from the skills of APIs, MCP servers, commands and Rust functions.
+/// Builds one agent from the skills of APIs, MCP servers, commands, Rust functions and an
+/// upstream.
 ///
 /// It has the same defaults as `duta serve`:
 ///
@@ -53,8 +54,8 @@ impl Publisher {
         self
     }
 
-    /// Adds the skills of a source: an `OpenApi`, an `Mcp`, an `Exec`, or the functions of a
-    /// [`Skills`](crate::Skills).
+    /// Adds the skills of a source: an `OpenApi`, an `Mcp`, an `Exec`, an `Upstream`, or the
+    /// functions of a [`Skills`](crate::Skills).
     pub fn source(mut self, source: impl Source) -> Self {
         self.sources.push(Box::new(source));
         self

@@ -2,12 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use duta_engine::ext::PolicyExt;
-use duta_engine::ext::ProfileExt;
+use duta_engine::ext::*;
 use duta_engine::{Policy, Profile};
 
 use super::{AgentSettings, PublishError, SkillSettings, policy_for};
-use crate::{PAGES, Skill, SkillCatalog, Skills, did_you_mean, nearest};
+use crate::{PAGES, Skill, SkillCatalog, Skills, SourceError, did_you_mean, nearest};
 
 /// The position of the source that each published id belongs to. No other source can take over an
 /// id later, and with it the settings that were written for the first.
@@ -59,18 +58,17 @@ impl Selection {
         catalogs: &[SkillCatalog],
     ) -> Result<Self, PublishError> {
         for (id, skill) in &settings.skills {
-            skill
-                .access
-                .check()
-                .map_err(|why| PublishError::skill(id, format!("a skill {why}")))?;
+            let invalid = |why| PublishError::skill(id, format!("a skill {why}"));
+            skill.access.check().map_err(invalid)?;
         }
         let (selection, errors) = Self::lenient(settings, owners, catalogs);
         if let Some(error) = errors.into_iter().next() {
             return Err(error);
         }
         let report = &selection.report;
+        let has_upstream = selection.skills.upstream.is_some();
         match report.withheld.first() {
-            _ if report.is_pending || !report.published.is_empty() => Ok(selection),
+            _ if report.is_pending || has_upstream || !report.published.is_empty() => Ok(selection),
             Some(first) => Err(PublishError::AllWithheld { first: first.clone() }),
             None => Err(PublishError::NoSkills),
         }
@@ -118,6 +116,12 @@ impl Selection {
                         Err(error) => errors.push(error),
                     }
                 }
+            }
+            if let Some(upstream) = &catalog.upstream
+                && skills.upstream.replace(upstream.clone()).is_some()
+            {
+                let error = SourceError::Setting("an agent can have only one upstream".to_owned());
+                errors.push(PublishError::Source { index, error });
             }
             report.omitted.extend_from_slice(&catalog.omitted);
             report.warnings.extend_from_slice(&catalog.warnings);

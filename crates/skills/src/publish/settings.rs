@@ -95,9 +95,8 @@ impl SkillSettings {
     /// Shows `input` in the skill's examples. See [`Skill::with_example`].
     pub fn example(self, input: Value) -> Self {
         let change = move |skill: Skill| {
-            skill
-                .with_example(input.clone())
-                .map_err(|why| format!("the example would not run: {why}"))
+            let changed = skill.with_example(input.clone());
+            changed.map_err(|why| format!("the example would not run: {why}"))
         };
         Transform::new("example", change).add_to(self)
     }
@@ -106,9 +105,8 @@ impl SkillSettings {
     pub fn continue_url(self, template: impl Into<String>) -> Self {
         let template = template.into();
         let change = move |skill: Skill| {
-            skill
-                .with_continue_url(&template)
-                .map_err(|why| format!("`continue_url` cannot be used: {why}"))
+            let changed = skill.with_continue_url(&template);
+            changed.map_err(|why| format!("`continue_url` cannot be used: {why}"))
         };
         Transform::new("continue_url", change).add_to(self)
     }

@@ -49,7 +49,7 @@ impl Skills {
             let skill = self.index(&pending.skill).ok()?;
             Some((skill, pending.input(&self.skills[skill])?, pending.sign_in))
         });
-        let stated = self.stated(incoming)?;
+        let stated = stated_skill(incoming).map(|name| self.index(&name)).transpose()?;
         let addressed = stated.or((self.skills.len() == 1).then_some(0));
         let implied = stated.or(earlier.as_ref().map(|(skill, ..)| *skill)).or(addressed);
         let parts = users_parts(message);
@@ -84,12 +84,6 @@ impl Skills {
             files: files.filter(|_| !is_message).collect(),
             can_follow_up,
         })
-    }
-
-    /// The skill that the metadata names.
-    fn stated(&self, incoming: &Incoming<'_>) -> Result<Option<usize>, RouteError> {
-        let name = stated_skills(incoming).find_map(|name| name.to::<String>().ok());
-        name.map(|name| self.index(&name)).transpose()
     }
 
     /// The input of a call, as its skill takes it.
@@ -183,6 +177,11 @@ pub(super) fn merge(mut earlier: ExactJson, later: ExactJson) -> Result<ExactJso
     let later = earlier.import_tree(later)?;
     lay(&mut earlier.value, later);
     Ok(earlier)
+}
+
+/// The id of the skill that the metadata names.
+pub(super) fn stated_skill(incoming: &Incoming<'_>) -> Option<String> {
+    stated_skills(incoming).find_map(|name| name.to().ok())
 }
 
 /// What the metadata of a message, and then of its request, gives as a skill's id.

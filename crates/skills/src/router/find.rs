@@ -27,8 +27,7 @@ impl Skills {
         }
         let (mut found, mut unnamed) = (None::<FoundCall>, Vec::new());
         for part in parts {
-            let essence = duta_types::essence(&part.media_type);
-            let typed = self.by_media_type.get(&essence.to_ascii_lowercase()).copied();
+            let typed = self.typed_skill(part);
             let is_data = part.as_data().is_some();
             for call in self.calls(part, typed.or(implied), parts.len() == 1)? {
                 let named = call.skill.as_ref().map(|name| self.index(name)).transpose()?;
@@ -77,6 +76,11 @@ impl Skills {
         }
     }
 
+    /// The skill that the media type of `part` names.
+    pub(super) fn typed_skill(&self, part: &Part) -> Option<usize> {
+        self.by_media_type.get(&duta_types::essence(&part.media_type).to_ascii_lowercase()).copied()
+    }
+
     fn calls(
         &self,
         part: &Part,
@@ -109,7 +113,7 @@ impl Skills {
     }
 
     /// The call that all of `part` is, if that is in JSON and names one of the skills.
-    fn envelope(&self, part: &Part) -> Option<ParsedCall> {
+    pub(super) fn envelope(&self, part: &Part) -> Option<ParsedCall> {
         let text =
             part.as_text().map(scan::unfenced).or(part.as_data().map(|data| data.as_str()))?;
         let json = Some(text).filter(|text| text.starts_with('{') && text.contains("\"skill\""))?;

@@ -12,13 +12,17 @@ mod pending;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod upstream;
 mod usage_hints;
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
+use duta_engine::{
+    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
+};
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{Error, ExactJson, Part};
 use futures_util::future::BoxFuture;
@@ -40,12 +44,13 @@ use choose::{CallInput, ChosenCall};
 use pending::PendingCall;
 
 /// An [`Agent`] that routes each message to one of its skills, with no model.
-#[derive(Debug)]
 pub struct Skills {
     profile: Profile,
     skills: Vec<SkillDefinition>,
     by_id: Arc<SkillIndex>,
     by_media_type: HashMap<String, usize>,
+    /// Gets each message that calls none of the skills.
+    pub(crate) upstream: Option<AnyAgent>,
 }
 
 /// What a plan hands to its turn.
@@ -184,7 +189,13 @@ fn plan_with_input(skill: &SkillDefinition, input: &CallInput) -> Result<Plan, E
 /// Starts from a profile, to set more of the card than a name and a description.
 impl From<Profile> for Skills {
     fn from(profile: Profile) -> Self {
-        Self { profile, skills: Vec::new(), by_id: Arc::default(), by_media_type: HashMap::new() }
+        Self {
+            profile,
+            skills: Vec::new(),
+            by_id: Arc::default(),
+            by_media_type: HashMap::new(),
+            upstream: None,
+        }
     }
 }
 
@@ -192,11 +203,17 @@ impl Agent for Skills {
     fn profile(&self) -> Profile {
         let mut profile = self.profile.clone();
         profile.skills = self.skills.iter().map(|skill| skill.profile.clone()).collect();
-        usage_hints::advertise(&mut profile, &self.skills);
+        usage_hints::advertise(&mut profile, &self.skills, self.upstream.is_some());
+        if let Some(agent) = &self.upstream {
+            upstream::add_to_card(&mut profile, agent.profile());
+        }
         profile
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
+        if let Some(upstream) = self.upstream_for(incoming) {
+            return upstream.plan(incoming);
+        }
         if let Some(asked) = incoming.memo().and_then(|memo| memo.to().ok()) {
             return self.plan_answer(incoming, asked);
         }
@@ -215,9 +232,10 @@ impl Agent for Skills {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let unplanned = || Failure::new("The turn was not planned by this agent.");
-        let ChosenCall { skill, input, .. } = match turn.take_carried().ok_or_else(unplanned)? {
-            PlannedWork::Call(choice) => choice,
-            PlannedWork::Answer(accepted) => return accepted.run(self, turn).await,
+        let ChosenCall { skill, input, .. } = match turn.take_carried() {
+            Some(PlannedWork::Call(choice)) => choice,
+            Some(PlannedWork::Answer(accepted)) => return accepted.run(self, turn).await,
+            None => return self.upstream.as_ref().ok_or_else(unplanned)?.run(turn).await,
         };
         let skill = &self.skills[skill];
         let link = skill.continue_url.as_ref().map(|link| match &input {
@@ -244,6 +262,9 @@ impl Agent for Skills {
     }
 
     async fn release(&self, task: Released) {
+        if let Some(upstream) = self.upstream.as_ref().filter(|_| task.bookmark().is_some()) {
+            return upstream.release(task).await;
+        }
         if let Some(Ok(OpenQuestion { skill, state, .. })) = task.memo().map(|memo| memo.to())
             && let Some(SkillDefinition { question_handler: Some(question_handler), .. }) =
                 self.by_id(&skill)
@@ -270,5 +291,11 @@ impl Source for Skills {
         let catalog =
             SkillCatalog { allows_writes: true, ..SkillCatalog::new(self.profile.clone(), skills) };
         Box::pin(async { Ok(catalog.into()) })
+    }
+}
+
+impl fmt::Debug for Skills {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Skills").field("skills", &self.skills).finish_non_exhaustive()
     }
 }

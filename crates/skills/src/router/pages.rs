@@ -34,10 +34,8 @@ pub(super) fn take(input: &mut ExactJson, schema: &Schema) -> Result<Option<u32>
             return Err(format!("`{PAGES}` must be a whole number from 1 up. Nothing was run."));
         }
     };
-    input
-        .value
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|name, _| name != PAGES));
+    if let Some(fields) = input.value.as_object_mut() {
+        fields.retain(|name, _| name != PAGES);
+    }
     Ok(pages)
 }

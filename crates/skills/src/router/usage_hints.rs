@@ -16,7 +16,7 @@ const SUGGESTED: usize = 3;
 const LISTED: usize = 20;
 
 /// Adds to the card how to call. A calling model often sees its description and nothing else.
-pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition]) {
+pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition], has_upstream: bool) {
     if skills.iter().any(|skill| skill.schema().is_some()) {
         let mut extension = AgentExtension::new(STRUCTURED_INPUT);
         extension.params.insert("jsonschema_draft".to_owned(), json!("2020-12").into());
@@ -24,7 +24,9 @@ pub(super) fn advertise(profile: &mut Profile, skills: &[SkillDefinition]) {
     }
     let Some(shown) = skills.iter().min_by_key(|skill| example_rank(skill, true)) else { return };
     let usage = match skills {
-        [lone] if lone.schema().is_none() => "Send it any text or data.".to_owned(),
+        [lone] if lone.schema().is_none() && !has_upstream => {
+            "Send it any text or data.".to_owned()
+        }
         _ => {
             format!("Skills: {}. To call one, send text like this: {}", ids(skills), example(shown))
         }
@@ -67,14 +69,9 @@ pub(super) fn for_route_error(
             (problem.to_owned(), Some(&skills[*skill]))
         }
         RouteError::Embedded(skill) => {
-            let skill = &skills[*skill];
-            (
-                format!(
-                    "`{}` has effects, so its call must be sent with no other text around it.",
-                    skill.id()
-                ),
-                Some(skill),
-            )
+            let (skill, id) = (&skills[*skill], skills[*skill].id());
+            let rule = "so its call must be sent with no other text around it";
+            (format!("`{id}` has effects, {rule}."), Some(skill))
         }
     };
     if let Some(skill) = skill {

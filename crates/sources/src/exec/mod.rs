@@ -16,10 +16,10 @@ use tokio::sync::Semaphore;
 
 use output::CommandOutput;
 use process::CommandProcess;
-#[cfg(feature = "mcp")]
-pub(crate) use program::log_stderr;
 pub(crate) use program::{CommandLine, Program};
 pub use source::Exec;
+#[cfg(feature = "mcp")]
+pub(crate) use {process::ProcessGroup, program::log_stderr};
 
 /// What the skill of a command needs for each call.
 struct CommandRunner {
@@ -28,11 +28,10 @@ struct CommandRunner {
     slots: Arc<Semaphore>,
 }
 
-/// A skill with effects that gives the message to `command` on stdin, and streams its stdout back.
-fn skill(id: &str, command: CommandRunner) -> Skill {
+/// A skill that gives the message to `command` on stdin, and streams its stdout back.
+fn skill(id: &str, policy: Policy, command: CommandRunner) -> Skill {
     // The command line may hold secrets, so the card says nothing of it.
-    let profile =
-        SkillProfile::new(id, "Runs a command on the message's text or data.", Policy::effects());
+    let profile = SkillProfile::new(id, "Runs a command on the message's text or data.", policy);
     let command = Arc::new(command);
     let handler = move |parts, context| Box::pin(run(Arc::clone(&command), parts, context)) as _;
     SkillDefinition::without_schema(profile, SkillHandler::Content(Arc::new(handler))).into_skill()
@@ -69,7 +68,7 @@ async fn execute(
         outcome = follow(&mut process, &turn, &footer) => return outcome,
         () = turn.stopped() => {}
     }
-    process.stop().await;
+    process.group.stop().await;
     Err(Failure::new("The command was stopped."))
 }
 

@@ -10,7 +10,7 @@ use duta_engine::telemetry::LogContext;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::identity;
 use super::program::{Program, log_stderr};
@@ -20,12 +20,41 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long stdout may be silent, once the command has ended, before it counts as closed.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// A child and all that it started, which are killed when this is dropped.
+pub(crate) struct ProcessGroup {
+    pub(crate) child: Child,
+    /// `None` once the group is to be left alone.
+    id: Option<Pid>,
+}
+
+impl ProcessGroup {
+    pub(crate) fn of(child: Child) -> Self {
+        Self { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child }
+    }
+
+    /// Asks the group to end. Whatever is left of it after the grace, or after its leader, is killed.
+    pub(crate) async fn stop(mut self) {
+        self.signal(Signal::TERM);
+        let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        // It fails only if the group is already empty.
+        let _ = self.id.map(|id| kill_process_group(id, signal));
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+/// A command that runs for one turn.
 pub(super) struct CommandProcess {
-    child: Child,
+    _stdin_writer: AbortOnDropHandle<io::Result<()>>,
+    pub(super) group: ProcessGroup,
     stdout: ChildStdout,
-    stdin_writer: JoinHandle<io::Result<()>>,
-    /// `None` once the command has ended by itself.
-    group: Option<Pid>,
 }
 
 impl CommandProcess {
@@ -38,7 +67,6 @@ impl CommandProcess {
             .env("TRACEPARENT", turn.traceparent())
             .envs(turn.tracestate().map(|state| ("TRACESTATE", state)))
             .spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -46,13 +74,14 @@ impl CommandProcess {
         tokio::spawn(LogContext::inherited(log_stderr(stderr)));
         // A command need not read its input, so a failure to write it is no failure of the task.
         let stdin_writer = tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-        Ok(Self { child, stdout, stdin_writer, group })
+        let _stdin_writer = AbortOnDropHandle::new(stdin_writer);
+        Ok(Self { _stdin_writer, group: ProcessGroup::of(child), stdout })
     }
 
     /// Reads from stdout, which ends with the command even if something that it started keeps it open.
     pub(super) async fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let ended = async {
-            let _ = self.child.wait().await;
+            let _ = self.group.child.wait().await;
             tokio::time::sleep(LINGER).await;
         };
         tokio::select! {
@@ -62,29 +91,10 @@ impl CommandProcess {
         }
     }
 
+    /// Waits for the command to end by itself. Whatever it has started may then go on.
     pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = self.child.wait().await?;
-        self.group = None;
+        let status = self.group.child.wait().await?;
+        self.group.id = None;
         Ok(status)
-    }
-
-    /// Asks the group to end. Whatever is left of it after the grace, or after its leader, is killed.
-    pub(super) async fn stop(mut self) {
-        self.signal(Signal::TERM);
-        let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
-    }
-
-    fn signal(&self, signal: Signal) {
-        if let Some(group) = self.group {
-            // It fails only if the group is already empty.
-            let _ = kill_process_group(group, signal);
-        }
-    }
-}
-
-impl Drop for CommandProcess {
-    fn drop(&mut self) {
-        self.stdin_writer.abort();
-        self.signal(Signal::KILL);
     }
 }

@@ -1,10 +1,9 @@
 //! The settings of an `exec` source, and loading it.
 
-use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_engine::{Policy, Profile};
+use duta_engine::Profile;
+use duta_skills::publish::plain_policy;
 use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use futures_util::future::BoxFuture;
 
@@ -20,6 +19,9 @@ pub struct Exec {
     is_read_only: bool,
     secrets: Vec<String>,
 }
+
+impl_secrets!(Exec);
+impl_command_setters!(Exec);
 
 impl Exec {
     /// Publishes `command`, which is a program and then its arguments.
@@ -41,26 +43,6 @@ impl Exec {
     pub fn read_only(self, is_read_only: bool) -> Self {
         Self { is_read_only, ..self }
     }
-
-    /// Adds a variable to the command's environment. It counts as a credential.
-    ///
-    /// Of Duta's own environment, a command gets only `PATH`, `HOME` and `LANG`.
-    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.command.environment.insert(name.into(), value.into());
-        self
-    }
-
-    /// Runs the command in `directory`, and not in the working directory.
-    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.command.directory = directory.into();
-        self
-    }
-
-    /// Declares a credential that stands in the arguments, where it may not look like one.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
-        self
-    }
 }
 
 impl Source for Exec {
@@ -79,8 +61,7 @@ impl Source for Exec {
                 program: self.command.resolve()?,
                 slots: Arc::clone(&context.command_slots),
             };
-            let policy = if self.is_read_only { Policy::read_only() } else { Policy::effects() };
-            let skills = vec![skill(&self.id, runner).with_policy(policy)];
+            let skills = vec![skill(&self.id, plain_policy(self.is_read_only), runner)];
             Ok(LoadedSource::from(SkillCatalog {
                 has_credentials: self.command.has_credentials() || secrets.has_credential(),
                 // The operator has named this very command, so nothing is published by surprise.
@@ -89,12 +70,5 @@ impl Source for Exec {
                 ..SkillCatalog::new(Profile::new("Command", "Runs a command."), skills)
             }))
         })
-    }
-}
-
-/// It shows no setting, since most of them may hold a secret.
-impl fmt::Debug for Exec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Exec").finish_non_exhaustive()
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use duta_engine::ext::*;
 use duta_engine::{Failure, Outcome};
 use duta_skills::{CallContext, QuestionAnswer, QuestionHandler};
-use duta_types::ExactJson;
-use duta_types::hops;
+use duta_types::{ExactJson, hops};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -41,6 +40,19 @@ impl McpTool {
         self.traced(context, |context| self.begin(input, context)).await
     }
 
+    /// Does one turn's `work` on this tool, in a span of its own.
+    async fn traced<F: Future<Output = Result<Outcome, Failure>>>(
+        &self,
+        mut context: CallContext,
+        work: impl FnOnce(CallContext) -> F,
+    ) -> Result<Outcome, Failure> {
+        let mut span = context.turn.start_client_span(format_args!("tools/call {}", self.id));
+        if let McpEndpoint::Http { url, .. } = &self.server.lister.settings.endpoint {
+            span.set_peer(url);
+        }
+        span.end(context.turn.log_context().scope(work(context)).await)
+    }
+
     async fn begin(&self, input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
         let mut params = json!({ "name": self.name, "arguments": with_exact_numbers(input) });
         let count =
@@ -51,7 +63,7 @@ impl McpTool {
         }
         let key = self.server.key_of(&context.turn);
         // A spare child has started before its caller was known, so each call says who that is.
-        if matches!(self.server.lister.settings.endpoint, McpEndpoint::Command(_)) {
+        if self.server.lister.settings.is_child() {
             params["_meta"][IDENTITY] = Value::from_iter(key.variables());
         }
         let is_first = !context.turn.is_resumed();

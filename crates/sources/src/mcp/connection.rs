@@ -14,6 +14,7 @@ use rmcp::service::{
     ClientLifecycleMode, ClientServiceExt, NotificationContext, Peer, RequestContext, RoleClient,
     RunningService, Service,
 };
+use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -73,7 +74,7 @@ impl McpConnection {
         let id = hex::encode(rand::random::<[u8; 16]>());
         let is_private = !matches!(scope, ConnectionScope::Shared);
         let inbox = Arc::new(Inbox::new(is_private, Arc::clone(tools_changed)));
-        let (client, limit) = (ClientHandler(Arc::clone(&inbox)), settings.limits.max_reply);
+        let limit = settings.limits.max_reply;
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
         let mode = match handshake {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
@@ -85,46 +86,24 @@ impl McpConnection {
         let is_over_sse = handshake == Handshake::OverSse;
         let opened = match &settings.endpoint {
             McpEndpoint::Command(program) => {
-                let name = settings.endpoint.name();
-                let variables = scope.variables(&id);
+                let (name, variables) = (settings.endpoint.name(), scope.variables(&id));
                 let pipes = stdio::start(program, variables, name, limit, Arc::clone(&inbox))?;
-                let opening =
-                    client.serve_with_lifecycle(InboxTransport(pipes, Arc::clone(&inbox)), mode);
-                timeout(REQUEST_TIMEOUT, Box::pin(opening)).await
+                shake_hands(pipes, mode, &inbox).await
             }
             McpEndpoint::Http { url, headers, tokens, connector } => {
-                let http_client = McpHttpClient::new(
-                    url,
-                    headers,
-                    tokens.clone(),
-                    connector,
-                    limit,
-                    Arc::clone(&inbox),
-                );
+                let (tokens, own_inbox) = (tokens.clone(), Arc::clone(&inbox));
+                let http = McpHttpClient::new(url, headers, tokens, connector, limit, own_inbox);
                 if is_over_sse {
-                    let sse = InboxTransport(
-                        Box::pin(SseTransport::open(http_client)).await?,
-                        Arc::clone(&inbox),
-                    );
-                    timeout(REQUEST_TIMEOUT, Box::pin(client.serve_with_lifecycle(sse, mode))).await
+                    let sse = Box::pin(SseTransport::open(http)).await?;
+                    shake_hands(sse, mode, &inbox).await.map_err(McpError::in_sse_handshake)
                 } else {
-                    let streamable =
-                        InboxTransport(streamable_http::transport(http_client), Arc::clone(&inbox));
-                    timeout(
-                        REQUEST_TIMEOUT,
-                        Box::pin(client.serve_with_lifecycle(streamable, mode)),
-                    )
-                    .await
+                    shake_hands(streamable_http::transport(http), mode, &inbox).await
                 }
             }
         };
-        let service = opened
-            .map_err(|_| McpError::Timeout)
-            .and_then(|opened| opened.map_err(|error| inbox.explain(error.into())))
-            .map_err(|error| if is_over_sse { error.in_sse_handshake() } else { error })?;
         Ok(Self {
             id,
-            service,
+            service: opened?,
             is_over_sse,
             inbox,
             held: Mutex::default(),
@@ -148,9 +127,8 @@ impl McpConnection {
     /// Whether callers would share state if they shared this connection.
     pub(super) fn is_stateful(&self, settings: &McpSettings) -> bool {
         // A process has memory in every version of MCP, and nothing says whether it uses that.
-        let is_child = matches!(settings.endpoint, McpEndpoint::Command(_));
         settings.stateful != Some(false)
-            && (is_child || self.inbox.has_session.load(Ordering::Relaxed))
+            && (settings.is_child() || self.inbox.has_session.load(Ordering::Relaxed))
     }
 
     /// A request that a server answers at once, and its result as JSON.
@@ -162,6 +140,17 @@ impl McpConnection {
             .map_err(|error| self.inbox.explain(error.into()))?;
         Ok(json!(result))
     }
+}
+
+async fn shake_hands(
+    transport: impl Transport<RoleClient> + 'static,
+    mode: ClientLifecycleMode,
+    inbox: &Arc<Inbox>,
+) -> Result<RunningService<RoleClient, ClientHandler>, McpError> {
+    let transport = InboxTransport(transport, Arc::clone(inbox));
+    let opening = Box::pin(ClientHandler(Arc::clone(inbox)).serve_with_lifecycle(transport, mode));
+    let opened = timeout(REQUEST_TIMEOUT, opening).await.map_err(|_| McpError::Timeout)?;
+    opened.map_err(|error| inbox.explain(error.into()))
 }
 
 impl ConnectionScope<'_> {

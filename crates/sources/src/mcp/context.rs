@@ -116,9 +116,7 @@ impl McpServer {
         if connection.inbox.has_ended() {
             return true;
         }
-        let (lister, scope) = (&self.lister, ConnectionScope::Context(key));
-        let new =
-            McpConnection::open(&lister.settings, connection.handshake(), scope, &lister.relist);
+        let new = self.lister.open(connection.handshake(), ConnectionScope::Context(key));
         match Box::pin(new).await {
             // The old one is asked again, in case the server has only just recovered.
             Ok(new) => lists(&new).await && !lists(connection).await && got_400(),
@@ -154,18 +152,10 @@ impl McpServer {
     }
 
     async fn open(&self, key: &SessionKey) -> Result<Arc<McpConnection>, McpError> {
-        let lister = &self.lister;
-        let handshake = lister.connection().await?.handshake();
-        if let Some(spare) = &self.spare {
-            return spare.take(handshake).await;
+        let handshake = self.lister.connection().await?.handshake();
+        match &self.spare {
+            Some(spare) => spare.take(handshake).await,
+            None => self.lister.open(handshake, ConnectionScope::Context(key)).await.map(Arc::new),
         }
-        McpConnection::open(
-            &lister.settings,
-            handshake,
-            ConnectionScope::Context(key),
-            &lister.relist,
-        )
-        .await
-        .map(Arc::new)
     }
 }

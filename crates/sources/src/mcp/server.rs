@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
-use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::error::McpError;
 use super::sessions::SessionPool;
-use super::settings::{McpEndpoint, McpSettings};
+use super::settings::McpSettings;
 use super::spare::SpareProcess;
 use super::tool_list::ToolLister;
 
@@ -24,9 +22,8 @@ impl McpServer {
     /// Starts to connect, and goes on trying until it can.
     pub(super) fn start(settings: McpSettings) -> Arc<Self> {
         let sessions = Arc::new(SessionPool::new(settings.limits.clone()));
-        let has_spare = settings.has_spare
-            && settings.stateful != Some(false)
-            && matches!(settings.endpoint, McpEndpoint::Command(_));
+        let has_spare =
+            settings.has_spare && settings.stateful != Some(false) && settings.is_child();
         let lister = Arc::new(ToolLister::new(settings));
         let spare = has_spare.then(|| Arc::new(SpareProcess::new(Arc::clone(&lister))));
         let maintenance = tokio::spawn({
@@ -45,16 +42,6 @@ impl McpServer {
         })
     }
 
-    /// What the operator knows it by. This holds no secret, but is not for callers.
-    pub(super) fn name(&self) -> String {
-        self.lister.settings.endpoint.name()
-    }
-
-    /// Waits for the outcome of the present try to list its tools.
-    pub(super) async fn ready(&self) -> Result<(), McpError> {
-        self.lister.settled().await.map(drop)
-    }
-
     /// Waits until a first call would not have to wait for a process.
     pub(super) async fn warm_up(&self) {
         if let Some(spare) = &self.spare
@@ -62,10 +49,5 @@ impl McpServer {
         {
             spare.replenish(listing.handshake()).await;
         }
-    }
-
-    /// A receiver that changes each time that the tools do.
-    pub(super) fn changes(&self) -> watch::Receiver<()> {
-        self.lister.changes.subscribe()
     }
 }

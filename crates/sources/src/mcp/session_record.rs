@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use duta_engine::ext::*;
 use duta_engine::store::{StoreError, StoredDocument};
-use duta_engine::{Turn, state_key};
+use duta_engine::{DocumentStore, Turn, state_key};
 use duta_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,7 +48,7 @@ impl<'a> SessionRecord<'a> {
         let (position, scopes) = (settings.position.to_string(), json!(scopes).to_string());
         let key = state_key(&[caller, context, agent, &position, &scopes]);
         let key = format!("{COLLECTION}/{key}");
-        let stored = duta_engine::DocumentStore::from(turn).get(&key).await?;
+        let stored = DocumentStore::from(turn).get(&key).await?;
         let document = stored.as_ref().and_then(|it| serde_json::from_str(&it.json).ok());
         let lifetime = turn.retention().max(settings.limits.session_timeout);
         Ok(Self { turn, key, lifetime, stored, document: document.unwrap_or_default() })
@@ -94,7 +94,7 @@ impl<'a> SessionRecord<'a> {
             is_open: false,
             json: json!(document).to_string(),
         };
-        Ok(duta_engine::DocumentStore::from(self.turn).put(vec![entry]).await?)
+        Ok(DocumentStore::from(self.turn).put(vec![entry]).await?)
     }
 }
 

@@ -43,7 +43,14 @@ pub(super) struct McpSettings {
     pub(super) limits: SourceLimits,
 }
 
+impl McpSettings {
+    pub(super) fn is_child(&self) -> bool {
+        matches!(self.endpoint, McpEndpoint::Command(_))
+    }
+}
+
 impl McpEndpoint {
+    /// The name that the operator knows the server by. It holds no secret, but is not for callers.
     pub(super) fn name(&self) -> String {
         match self {
             Self::Http { url, .. } => url.origin().ascii_serialization(),

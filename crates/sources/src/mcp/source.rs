@@ -1,7 +1,5 @@
 //! The settings of an `mcp` source, starting its server, and following the server's list of tools.
 
-use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +7,11 @@ use duta_engine::Profile;
 use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
-use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
 use super::server::McpServer;
 use super::settings::{McpEndpoint, McpSettings};
 use super::tool;
-use crate::SourceOAuth;
 use crate::exec::CommandLine;
 use crate::http_settings::HttpSettings;
 
@@ -47,6 +43,10 @@ struct ResolvedServer {
     has_credentials: bool,
 }
 
+impl_secrets!(Mcp);
+impl_http_setters!(Mcp);
+impl_command_setters!(Mcp);
+
 impl Mcp {
     /// Publishes the server at `url`.
     pub fn url(url: impl Into<String>) -> Self {
@@ -76,44 +76,6 @@ impl Mcp {
     /// Puts `prefix` before the id of each skill.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
-    }
-
-    /// Sends this header with each call. It counts as a credential.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.http.headers.push((name.into(), value.into()));
-        self
-    }
-
-    /// Gets OAuth tokens for the calls.
-    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
-        self.http.oauth = Some(oauth);
-        self
-    }
-
-    /// Also trusts the CAs in this PEM file.
-    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
-        self.http.ca_cert = Some(file.into());
-        self
-    }
-
-    /// Adds a variable to the command's environment. It counts as a credential.
-    ///
-    /// Of Duta's own environment, a command gets only `PATH`, `HOME` and `LANG`.
-    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.command.environment.insert(name.into(), value.into());
-        self
-    }
-
-    /// Runs the command in `directory`, and not in the working directory.
-    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.command.directory = directory.into();
-        self
-    }
-
-    /// Declares a credential that stands in the URL or the arguments, where it may not look like one.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
-        self
     }
 
     /// Says whether each caller and context gets a session of its own. By default it does if the
@@ -149,8 +111,7 @@ impl Mcp {
         }
         self.http.check()?;
         let url = HttpSettings::parse_url("an MCP server's address", url)?;
-        let secrets =
-            self.http.secret_places(vec![url.clone()], &self.secrets).find(&context.variables);
+        let secrets = self.http.secrets(vec![url.clone()], &self.secrets, context);
         let redactor = redaction::register(&secrets);
         let mut headers = self.http.header_map()?;
         headers.values_mut().for_each(|value| value.set_sensitive(true));
@@ -189,17 +150,16 @@ impl Source for Mcp {
             let warning = wait_for_start(&server, context).await?;
 
             // The subscription comes before the first list, so that no change falls between the two.
-            let changes = server.changes();
+            let changes = server.lister.changes.subscribe();
             let (prefix, allows_writes) = (self.prefix.clone(), self.allows_writes);
             let current_catalog = move || {
                 let pending = || SkillCatalog {
                     is_pending: true,
                     ..SkillCatalog::new(Profile::new("", ""), Vec::new())
                 };
-                let tools = server
-                    .lister
-                    .listing()
-                    .map_or_else(pending, |list| tool::catalog(&server, &list, &prefix));
+                let listing = server.lister.listing();
+                let tools =
+                    listing.map_or_else(pending, |list| tool::catalog(&server, &list, &prefix));
                 SkillCatalog {
                     has_credentials,
                     allows_writes,
@@ -207,23 +167,8 @@ impl Source for Mcp {
                     ..tools
                 }
             };
-            let catalog =
-                SkillCatalog { warnings: warning.into_iter().collect(), ..current_catalog() };
-            let changes = stream::unfold(changes, |mut changes| async move {
-                changes.changed().await.ok().map(|()| ((), changes))
-            });
-            Ok(LoadedSource {
-                catalog,
-                updates: Some(changes.map(move |()| current_catalog()).boxed()),
-            })
+            Ok(LoadedSource::following(changes, warning, current_catalog))
         })
-    }
-}
-
-/// It shows no setting, since most of them may hold a secret.
-impl fmt::Debug for Mcp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mcp").finish_non_exhaustive()
     }
 }
 
@@ -234,12 +179,13 @@ async fn wait_for_start(
 ) -> Result<Option<String>, SourceError> {
     let wait = if context.is_dry_run { Duration::MAX } else { START_WAIT };
     let started = Instant::now();
-    let failure = match timeout(wait, server.ready()).await {
-        Ok(ready) => ready.err().map(|error| error.for_operator()),
+    let failure = match timeout(wait, server.lister.settled()).await {
+        Ok(settled) => settled.err().map(|error| error.for_operator()),
         Err(_) => Some("has not answered yet".to_owned()),
     };
     let _ = timeout(START_WAIT.saturating_sub(started.elapsed()), server.warm_up()).await;
-    match failure.map(|why| format!("the MCP server {} {why}", server.name())) {
+    let name = server.lister.settings.endpoint.name();
+    match failure.map(|why| format!("the MCP server {name} {why}")) {
         Some(why) if context.is_dry_run => Err(SourceError::Unavailable(why)),
         why => Ok(why.map(|why| format!("{why}. Its tools are published once it answers"))),
     }

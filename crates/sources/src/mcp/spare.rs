@@ -67,10 +67,7 @@ impl SpareProcess {
     fn start(&self, handshake: Handshake) -> Starting {
         let lister = Arc::clone(&self.lister);
         let opening = AbortOnDropHandle::new(tokio::spawn(async move {
-            let ToolLister { settings, relist, .. } = &*lister;
-            McpConnection::open(settings, handshake, ConnectionScope::NextContext, relist)
-                .await
-                .map(Arc::new)
+            lister.open(handshake, ConnectionScope::NextContext).await.map(Arc::new)
         }));
         opening.map(|opened| opened.unwrap_or(Err(McpError::Disconnected))).boxed().shared()
     }

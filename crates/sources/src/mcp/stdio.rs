@@ -9,9 +9,8 @@ use duta_types::clip;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -20,9 +19,9 @@ use tracing::Instrument;
 use super::error::McpError;
 use super::inbox::Inbox;
 use super::message;
-use crate::exec::{Program, log_stderr};
+use crate::exec::{ProcessGroup, Program, log_stderr};
 
-/// From closing stdin to `SIGTERM`, and from that to `SIGKILL`.
+/// The time between closing stdin and `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the end of stdout and the end of the process may be apart.
 const LINGER: Duration = Duration::from_secs(1);
@@ -46,8 +45,7 @@ pub(super) fn start(
     let child = program.command().envs(variables).spawn();
     let mut child = child.map_err(|error| McpError::StartFailed(error.to_string()))?;
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let group =
-        ProcessGroup { id: child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child };
+    let group = ProcessGroup::of(child);
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
         return Err(McpError::Disconnected);
     };
@@ -127,7 +125,9 @@ impl StdoutReader {
         }
         self.inbox.end(error);
         drop((self, writing));
-        group.stop().await;
+        if timeout(GRACE, group.child.wait()).await.is_err() {
+            group.stop().await;
+        }
     }
 
     async fn read(&self, stdout: ChildStdout) -> McpError {
@@ -166,31 +166,5 @@ impl StdoutReader {
                 }
             }
         }
-    }
-}
-
-/// A child and all that it started, which are killed when this is dropped.
-struct ProcessGroup {
-    child: Child,
-    id: Option<Pid>,
-}
-
-impl ProcessGroup {
-    async fn stop(mut self) {
-        if timeout(GRACE, self.child.wait()).await.is_err() {
-            self.signal(Signal::TERM);
-            let _ = timeout(GRACE, self.child.wait()).await;
-        }
-    }
-
-    fn signal(&self, signal: Signal) {
-        // It fails only if the group is already empty.
-        let _ = self.id.map(|id| kill_process_group(id, signal));
-    }
-}
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
     }
 }

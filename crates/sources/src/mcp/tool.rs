@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use duta_engine::{Policy, Profile, SkillProfile};
+use duta_engine::{Profile, SkillProfile};
+use duta_skills::publish::plain_policy;
 use duta_skills::{Schema, Skill, SkillCatalog, SkillDefinition, summary};
 use duta_types::{Json, clip};
 use rmcp::model::Tool as ListedTool;
@@ -68,7 +69,7 @@ fn skill(server: &Arc<McpServer>, id: String, listed: &Value) -> Result<Skill, S
     }
     let hints = tool.annotations.unwrap_or_default();
     let is_read_only = hints.read_only_hint == Some(true);
-    let policy = if is_read_only { Policy::read_only() } else { Policy::effects() };
+    let policy = plain_policy(is_read_only);
     let name = summary(tool.title.as_deref().or(hints.title.as_deref()).unwrap_or(&id), 200);
     let about = tool.description.as_deref().map(str::trim).filter(|about| !about.is_empty());
     let mut profile =

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::{ConnectionScope, Handshake, McpConnection};
 use super::error::McpError;
-use super::settings::{McpEndpoint, McpSettings};
+use super::settings::McpSettings;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -93,16 +93,24 @@ impl ToolLister {
         }
     }
 
+    /// Opens another connection to the server.
+    pub(super) async fn open(
+        &self,
+        handshake: Handshake,
+        scope: ConnectionScope<'_>,
+    ) -> Result<McpConnection, McpError> {
+        McpConnection::open(&self.settings, handshake, scope, &self.relist).await
+    }
+
     pub(super) async fn maintain(&self) {
         let mut pause = FIRST_PAUSE;
         loop {
             self.state.send_replace(ListerState::Connecting);
             let started = Instant::now();
             let Err(error) = self.run().await;
-            let was_up = matches!(
-                self.state.send_replace(ListerState::Down(error.clone())),
-                ListerState::Up(_)
-            );
+            let before = self.state.send_replace(ListerState::Down(error.clone()));
+            let was_up = matches!(before, ListerState::Up(_));
+            drop(before);
             if was_up && started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
@@ -140,10 +148,8 @@ impl ToolLister {
     }
 
     async fn connect(&self) -> Result<McpConnection, McpError> {
-        let open = |handshake| {
-            McpConnection::open(&self.settings, handshake, ConnectionScope::Shared, &self.relist)
-        };
-        let is_child = matches!(self.settings.endpoint, McpEndpoint::Command(_));
+        let open = |handshake| self.open(handshake, ConnectionScope::Shared);
+        let is_child = self.settings.is_child();
         match open(Handshake::Either).await {
             // Some older servers die of a request that they do not know.
             Err(McpError::Ended(_)) => open(Handshake::Initialize).await,

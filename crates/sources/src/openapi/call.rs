@@ -165,8 +165,8 @@ impl SharedApi {
         let mut token = None;
         loop {
             let is_retry = token.is_some();
-            if let Some(tokens) = &self.settings.tokens {
-                let next = tokens.header(&self.settings.connector, token.as_ref()).await;
+            if let Some(tokens) = &self.tokens {
+                let next = tokens.header(&self.connector, token.as_ref()).await;
                 token = Some(next.map_err(|error| no_token(operation, &error))?);
             }
             let context = ApiCallContext { token: token.as_ref(), ..context };

@@ -121,7 +121,7 @@ impl PageGatherer<'_> {
                 return Err(self.stop_at_repeated_page(next));
             }
         }
-        let max_bytes = self.call.target.source.settings.max_reply;
+        let max_bytes = self.call.target.source.limits.max_reply;
         if self.pages.size() + json.as_str().len() > max_bytes {
             return Err(format!("More would pass {} (limits.max_reply).", HumanSize(max_bytes)));
         }

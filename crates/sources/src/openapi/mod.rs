@@ -9,15 +9,15 @@ mod source;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Duration;
 
-use duta_engine::{Policy, SkillProfile};
+use duta_engine::SkillProfile;
 use duta_net::Connector;
 use duta_oauth::TokenSource;
 use duta_openapi::ApiOperation;
-use duta_skills::publish::Transform;
+use duta_skills::publish::{Transform, plain_policy};
 use duta_skills::{
-    Skill, SkillDefinition, SkillHandler, SkillIndex, UploadFields, advertise_pages, summary,
+    Skill, SkillDefinition, SkillHandler, SkillIndex, SourceLimits, UploadFields, advertise_pages,
+    summary,
 };
 use serde_json::Value;
 use url::Url;
@@ -28,22 +28,15 @@ pub use source::OpenApi;
 /// Documents hold whole guides in their descriptions, and a card is read in full by every caller.
 const DESCRIPTION_CHARS: usize = 400;
 
-/// What the operator says of an API, beyond what it takes to load its document.
-struct ApiSettings {
-    /// For tokens, and for the files that a caller gives by URL.
+/// What the skills of one API share.
+struct SharedApi {
+    operations: Vec<ApiOperation>,
+    /// Fetches tokens, and the files that a caller gives by URL.
     connector: Connector,
     /// Where the calls' tokens come from.
     tokens: Option<Arc<TokenSource>>,
-    /// The most bytes of the files of one call, and of the pages that one call gathers.
-    max_reply: usize,
-    /// How long a job is followed, unless its skill says otherwise.
-    job_timeout: Duration,
-}
-
-/// What the skills of one API share.
-struct SharedApi {
-    settings: ApiSettings,
-    operations: Vec<ApiOperation>,
+    /// Its `max_reply` also bounds the files of one call, and the pages that one call gathers.
+    limits: SourceLimits,
 }
 
 /// What one skill calls.
@@ -56,17 +49,15 @@ struct SkillTarget {
     rules: Arc<JobRules>,
 }
 
-/// A skill for each of `operations`. It is read-only if the method is.
-fn skills(mut operations: Vec<ApiOperation>, settings: ApiSettings) -> Vec<Skill> {
+/// A skill for each operation of `api`. It is read-only if the method is.
+fn skills(mut api: SharedApi) -> Vec<Skill> {
     // As a tree a schema is many times the size of its text, which is all that a skill keeps.
-    let described = Vec::from_iter(
-        operations.iter_mut().map(|operation| (profile(operation), operation.input_schema.take())),
-    );
-    let source = Arc::new(SharedApi { settings, operations });
+    let operations = api.operations.iter_mut();
+    let described = Vec::from_iter(operations.map(|it| (profile(it), it.input_schema.take())));
+    let source = Arc::new(api);
     let rules = Arc::<JobRules>::default();
     let skills = described.into_iter().enumerate().map(|(index, (mut profile, schema))| {
-        let ApiSettings { connector, max_reply, .. } = &source.settings;
-        let files = UploadFields::of(&schema, connector, *max_reply);
+        let files = UploadFields::of(&schema, &source.connector, source.limits.max_reply);
         if files.is_some() {
             profile.card.input_modes =
                 ["text/plain", "application/json", "*/*"].map(str::to_owned).into();
@@ -106,7 +97,7 @@ fn with_job_rules(skill: Skill, rules: &Arc<JobRules>) -> Result<Skill, String> 
 }
 
 fn profile(operation: &mut ApiOperation) -> SkillProfile {
-    let policy = if operation.read_only { Policy::read_only() } else { Policy::effects() };
+    let policy = plain_policy(operation.read_only);
     let description = summary(&std::mem::take(&mut operation.description), DESCRIPTION_CHARS);
     let mut profile = SkillProfile::new(&operation.id, description, policy);
     profile.card.name = std::mem::take(&mut operation.name);

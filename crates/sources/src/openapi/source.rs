@@ -1,7 +1,6 @@
 //! The settings of an `openapi` source, and loading its document.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use duta_engine::Profile;
 use duta_openapi::{Api, ApiOptions, DocumentLocation};
@@ -10,8 +9,7 @@ use duta_skills::{
 };
 use futures_util::future::BoxFuture;
 
-use super::{ApiSettings, DESCRIPTION_CHARS, skills};
-use crate::SourceOAuth;
+use super::{DESCRIPTION_CHARS, SharedApi, skills};
 use crate::http_settings::HttpSettings;
 
 /// A source whose skills are the operations of an OpenAPI or Swagger document.
@@ -27,6 +25,9 @@ pub struct OpenApi {
     allows_writes: bool,
     prefix: String,
 }
+
+impl_secrets!(OpenApi);
+impl_http_setters!(OpenApi);
 
 impl OpenApi {
     /// Publishes the document at an `http` or `https` URL, or else in the file of this name.
@@ -64,53 +65,22 @@ impl OpenApi {
         Self { prefix: prefix.into(), ..self }
     }
 
-    /// Sends this header with each call. It counts as a credential.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.http.headers.push((name.into(), value.into()));
-        self
-    }
-
-    /// Gets OAuth tokens for the calls.
-    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
-        self.http.oauth = Some(oauth);
-        self
-    }
-
-    /// Also trusts the CAs in this PEM file.
-    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
-        self.http.ca_cert = Some(file.into());
-        self
-    }
-
-    /// Declares a credential that stands in the path of a URL, where it may not look like one.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
-        self
-    }
-
     async fn read_catalog(&self, context: &LoadContext) -> Result<SkillCatalog, SourceError> {
-        let LoadContext { limits, variables, show_progress, .. } = context;
+        let LoadContext { limits, show_progress, .. } = context;
         self.http.check()?;
-        let base_url = self
-            .base_url
-            .as_ref()
-            .map(|url| HttpSettings::parse_url("`base_url`", url))
-            .transpose()?;
+        let base_url = self.base_url.as_ref().map(|url| HttpSettings::parse_url("`base_url`", url));
+        let base_url = base_url.transpose()?;
         let document_url = match &self.document {
             DocumentLocation::Url(url) => Some(url.clone()),
             DocumentLocation::File(_) => None,
         };
         let urls = document_url.into_iter().chain(base_url.clone()).collect();
-        let mut secrets = self.http.secret_places(urls, &self.secrets).find(variables);
+        let mut secrets = self.http.secrets(urls, &self.secrets, context);
         let redactor = redaction::register(&secrets);
         let connector = self.http.connector(&context.connector)?;
         let headers = self.http.header_map()?;
-        let tokens = self
-            .http
-            .oauth
-            .as_ref()
-            .map(|it| it.start(None, &redactor)?.own_tokens())
-            .transpose()?;
+        let tokens = self.http.oauth.as_ref().map(|it| it.start(None, &redactor)?.own_tokens());
+        let tokens = tokens.transpose()?;
         let options = ApiOptions {
             base_url,
             headers,
@@ -136,12 +106,8 @@ impl OpenApi {
         api.operations.iter_mut().for_each(|operation| operation.id.insert_str(0, &self.prefix));
         let omitted =
             api.omitted.into_iter().map(|it| (format!("{}{}", self.prefix, it.id), it.reason));
-        let settings = ApiSettings {
-            connector,
-            tokens,
-            max_reply: limits.max_reply,
-            job_timeout: limits.job_timeout,
-        };
+        let shared =
+            SharedApi { operations: api.operations, connector, tokens, limits: limits.clone() };
         Ok(SkillCatalog {
             omitted: omitted.collect(),
             warnings: api.warnings,
@@ -149,7 +115,7 @@ impl OpenApi {
             has_credentials: api.has_credentials || secrets.has_credential(),
             allows_writes: self.allows_writes,
             redactor: Some(redactor),
-            ..SkillCatalog::new(profile, skills(api.operations, settings))
+            ..SkillCatalog::new(profile, skills(shared))
         })
     }
 }
@@ -164,12 +130,5 @@ impl Source for OpenApi {
         context: &'a LoadContext,
     ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
         Box::pin(async move { self.read_catalog(context).await.map(LoadedSource::from) })
-    }
-}
-
-/// It shows no setting, since most of them may hold a secret.
-impl fmt::Debug for OpenApi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OpenApi").finish_non_exhaustive()
     }
 }

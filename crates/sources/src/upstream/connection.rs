@@ -11,6 +11,7 @@ use duta_engine::Caller;
 use duta_engine::telemetry::{Span, SpanKind};
 use duta_trust::audit::OutboundAuditor;
 use parking_lot::RwLock;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::address_redactor::AddressRedactor;
@@ -27,6 +28,8 @@ pub(super) struct UpstreamConnection {
     /// A call has failed, so the upstream may since have come back with another card.
     is_stale: AtomicBool,
     revision: AtomicU64,
+    /// Changes whenever `revision` does.
+    pub(super) changes: watch::Sender<()>,
 }
 
 pub(super) struct ConnectedClient {
@@ -41,6 +44,7 @@ impl UpstreamConnection {
             current: RwLock::default(),
             is_stale: AtomicBool::default(),
             revision: AtomicU64::default(),
+            changes: watch::Sender::default(),
         }
     }
 
@@ -83,15 +87,15 @@ impl UpstreamConnection {
         &self,
         task: &str,
         caller: Option<&Caller>,
-        mut witness: OutboundAuditor,
+        mut auditor: OutboundAuditor,
     ) -> bool {
-        let mut span = Span::under(&mut witness.trace, SpanKind::Client, "upstream cancel");
+        let mut span = Span::under(&mut auditor.trace, SpanKind::Client, "upstream cancel");
         span.set_peer(&self.settings.url);
         let canceled = async {
             let tokens = delegation::tokens(&self.settings, caller)?;
             let connection = self.connection().await?;
             let client = connection.client.with_options(|own| {
-                tokens.into_iter().fold(own.audited_by(witness), ClientBuilder::tokens)
+                tokens.into_iter().fold(own.audited_by(auditor), ClientBuilder::tokens)
             })?;
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(client.cancel_task(task).await?)
         };
@@ -137,6 +141,7 @@ impl UpstreamConnection {
         let addresses = AddressRedactor::new(&self.settings.url, client.card());
         let connection = Arc::clone(current.insert(ConnectedClient { client, addresses }.into()));
         self.revision.fetch_add(1, Ordering::Release);
+        self.changes.send_replace(());
         Ok(connection)
     }
 }

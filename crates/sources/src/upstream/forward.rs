@@ -81,7 +81,7 @@ pub(super) async fn request(
     (message.task_id, message.context_id) = match bookmark {
         Some(bookmark) => (bookmark.task.clone(), bookmark.context.clone()),
         None => {
-            let context = ["context", &settings.agent, turn.caller().name(), turn.context_id()];
+            let context = ["context", turn.agent_name(), turn.caller().name(), turn.context_id()];
             (String::new(), derived_id(context))
         }
     };

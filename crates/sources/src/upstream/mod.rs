@@ -13,15 +13,11 @@ mod relayed_artifacts;
 mod settings;
 mod source;
 
-use std::fmt;
 use std::sync::Arc;
 
-use duta_engine::ext::OutcomeExt;
-use duta_engine::ext::ReleasedExt;
-use duta_engine::ext::SourceTurn;
+use duta_engine::ext::*;
 use duta_engine::{Agent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn};
 use duta_skills::publish::CardSettings;
-use duta_types::{Error, ErrorKind, hops};
 
 use connection::UpstreamConnection;
 use forward::Bookmark;
@@ -61,17 +57,7 @@ impl Agent for UpstreamAgent {
     }
 
     fn plan(&self, incoming: &Incoming<'_>) -> Plan {
-        let (policy, max_hops) = (&self.policy, &self.upstream.settings.max_hops);
-        if hops::of(incoming.message(), incoming.request_metadata()) >= *max_hops {
-            return Plan::refuse(Error::new(
-                ErrorKind::UnsupportedOperation,
-                hops::limit_reached(max_hops),
-            ));
-        }
-        if let Some(why) = delegation::loop_error(&self.upstream.settings, incoming.caller()) {
-            return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
-        }
-        plan::plan(&self.upstream, policy, incoming)
+        plan::plan(&self.upstream, &self.policy, incoming)
     }
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
@@ -89,16 +75,8 @@ impl Agent for UpstreamAgent {
     async fn release(&self, task: Released) {
         let bookmark =
             task.bookmark().and_then(|stored| Bookmark::read(stored, &self.upstream.settings));
-        if let Some((bookmark, witness)) = bookmark.zip(task.witness().cloned()) {
-            task.report_cancel(self.upstream.cancel(&bookmark.task, task.caller(), witness).await);
+        if let Some((bookmark, auditor)) = bookmark.zip(task.witness().cloned()) {
+            task.report_cancel(self.upstream.cancel(&bookmark.task, task.caller(), auditor).await);
         }
-    }
-}
-
-impl fmt::Debug for UpstreamAgent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UpstreamAgent")
-            .field("name", &self.upstream.settings.agent)
-            .finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use duta_engine::ext::*;
 use duta_engine::{Incoming, Plan, Policy};
 use duta_skills::{ForeignCall, read_foreign_call};
-use duta_types::{Error, ErrorKind, Json};
+use duta_types::{Error, ErrorKind, Json, hops};
 
 use super::connection::UpstreamConnection;
 use super::delegation;
@@ -17,9 +17,14 @@ pub(super) fn plan(
     policy: &Policy,
     incoming: &Incoming<'_>,
 ) -> Plan {
+    let settings = &upstream.settings;
+    let hops = hops::of(incoming.message(), incoming.request_metadata());
+    let too_far = (hops >= settings.max_hops).then(|| hops::limit_reached(settings.max_hops));
+    if let Some(why) = too_far.or_else(|| delegation::loop_error(settings, incoming.caller())) {
+        return Plan::refuse(Error::new(ErrorKind::UnsupportedOperation, why));
+    }
     let plan = Plan::run(policy.clone()).able_to_resume();
-    let bookmark =
-        incoming.bookmark().and_then(|stored| Bookmark::read(stored, &upstream.settings));
+    let bookmark = incoming.bookmark().and_then(|stored| Bookmark::read(stored, settings));
     // A message that only brings a token, or that comes during an approval, is not passed on.
     if delegation::brings_token(incoming.memo()) || bookmark.is_some_and(|it| it.awaits_approval())
     {

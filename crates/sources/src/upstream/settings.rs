@@ -18,7 +18,7 @@ pub(super) struct UpstreamSettings {
     pub(super) delegation: Option<Arc<Delegation>>,
     /// Hides those credentials in what it says.
     pub(super) redactor: Arc<Redactor>,
-    /// The name of the agent that stands in front of it.
+    /// The name of the agent that stands in front of it, for the log.
     pub(super) agent: String,
     /// How many agents may have passed a message on before this one.
     pub(super) max_hops: u32,

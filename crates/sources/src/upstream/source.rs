@@ -1,30 +1,31 @@
 //! The settings of an upstream, and connecting to it.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duta_client::ClientBuilderExt;
-use duta_client::{ClientBuilder, ClientErrorKind, Contacts};
+use duta_client::{ClientBuilder, ClientBuilderExt, ClientErrorKind, Contacts};
 use duta_engine::ext::PolicyExt;
-use duta_engine::{Agent, Policy};
-use duta_net::EgressRule;
+use duta_engine::{Agent, AnyAgent, Policy};
 use duta_skills::publish::{Access, CardSettings, PublishReport, policy_for};
-use duta_skills::{LoadContext, SourceError, SourceLimits, redaction};
+use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
+use futures_util::future::BoxFuture;
 use url::Url;
 
 use super::UpstreamAgent;
 use super::connection::UpstreamConnection;
 use super::settings::UpstreamSettings;
-use crate::SourceOAuth;
 use crate::http_settings::HttpSettings;
 use crate::oauth::CallingAs;
 
-/// Builds an agent that stands in front of another A2A agent, and adds Duta's sign-in, rules and record.
+/// A source that stands in front of another A2A agent, and adds Duta's sign-in, rules and record.
 ///
-/// The other agent chooses the skill for each message. So an upstream is a whole agent: it cannot be
-/// mixed with other skills, and one [`Access`] covers all of it. By default its work has effects, and
-/// needs sign-in.
+/// The other agent chooses the skill for each message, so one [`Access`] covers all of its skills. By
+/// default its work has effects, and needs sign-in. If it does not answer, it is tried again.
+///
+/// An agent can have one upstream beside its other sources, and its card then lists the skills of
+/// all. A new message goes to the upstream, unless it calls a published skill of another source: by
+/// `skill_id`, by its media type, or by a part that is `{"skill": ID, ...}`, `ID key=value ...` or just
+/// `ID`. Once either has begun a task, it gets that task's follow-ups and its cancel.
 #[derive(Clone)]
 #[must_use]
 pub struct Upstream {
@@ -36,9 +37,6 @@ pub struct Upstream {
     signing: Option<(String, PathBuf)>,
     card_key: Option<String>,
     access: Access,
-    card: CardSettings,
-    limits: SourceLimits,
-    egress_allow: Vec<EgressRule>,
 }
 
 /// An upstream's connection, which outlives changes of its access and its card.
@@ -48,6 +46,9 @@ pub struct ConnectedUpstream {
     /// Why the upstream cannot be called yet.
     warning: Option<String>,
 }
+
+impl_secrets!(Upstream);
+impl_http_setters!(Upstream);
 
 impl Upstream {
     /// Stands in front of the agent at this URL, or of this user's contact of this name.
@@ -59,51 +60,12 @@ impl Upstream {
             signing: None,
             card_key: None,
             access: Access::default(),
-            card: CardSettings::default(),
-            limits: SourceLimits::default(),
-            egress_allow: Vec::new(),
         }
     }
 
     /// Says whether the upstream changes nothing, and who may call it.
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
-    }
-
-    /// Sets the name on the card, in place of the upstream's own.
-    pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.card.name = Some(name.into());
-        self
-    }
-
-    /// Sets the description on the card, in place of the upstream's own.
-    pub fn description(mut self, description: impl Into<String>) -> Self {
-        self.card.description = Some(description.into());
-        self
-    }
-
-    /// Sends this header with each call. It counts as a credential.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.http.headers.push((name.into(), value.into()));
-        self
-    }
-
-    /// Gets OAuth tokens for the calls.
-    pub fn oauth(mut self, oauth: SourceOAuth) -> Self {
-        self.http.oauth = Some(oauth);
-        self
-    }
-
-    /// Also trusts the CAs in this PEM file.
-    pub fn ca_cert(mut self, file: impl Into<PathBuf>) -> Self {
-        self.http.ca_cert = Some(file.into());
-        self
-    }
-
-    /// Declares a credential that stands in the path of the URL, where it may not look like one.
-    pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secrets.push(secret.into());
-        self
     }
 
     /// Signs each request with the Ed25519 key in the PEM file `key`. `agent` is the origin that
@@ -115,29 +77,6 @@ impl Upstream {
     /// Requires the upstream's card to be signed by this key, given as its thumbprint or its text.
     pub fn pin_key(self, key: impl Into<String>) -> Self {
         Self { card_key: Some(key.into()), ..self }
-    }
-
-    /// Replaces the limits on the upstream.
-    pub fn limits(self, limits: SourceLimits) -> Self {
-        Self { limits, ..self }
-    }
-
-    /// Lets the upstream's card name these private addresses.
-    pub fn egress_allow(self, rules: impl IntoIterator<Item = EgressRule>) -> Self {
-        Self { egress_allow: rules.into_iter().collect(), ..self }
-    }
-
-    /// Reads the upstream's card, and returns the agent. An upstream that does not answer is logged,
-    /// and tried again.
-    ///
-    /// `name` should be the name that the agent is served under. It keeps this agent's contexts at the
-    /// upstream apart from those of others, so it must stay the same across restarts.
-    pub async fn connect(self, name: &str) -> Result<UpstreamAgent, SourceError> {
-        let context = LoadContext::new(self.limits.clone(), self.egress_allow.clone())?;
-        let connected = ConnectedUpstream::connect(&self, name, &context).await?;
-        let agent = connected.agent(&self.access, self.card)?;
-        connected.report(&agent).log();
-        Ok(agent)
     }
 
     /// Returns the upstream's URL, and a client that holds the upstream to its pinned key.
@@ -173,6 +112,27 @@ impl Upstream {
     }
 }
 
+impl Source for Upstream {
+    fn kind(&self) -> &'static str {
+        "upstream"
+    }
+
+    fn load<'a>(
+        &'a self,
+        context: &'a LoadContext,
+    ) -> BoxFuture<'a, Result<LoadedSource, SourceError>> {
+        Box::pin(async move {
+            let connected = ConnectedUpstream::connect(self, "agent", context).await?;
+            let agent = AnyAgent::new(connected.agent(&self.access, CardSettings::default())?);
+            let changes = connected.connection.changes.subscribe();
+            Ok(LoadedSource::following(changes, connected.warning, move || SkillCatalog {
+                upstream: Some(agent.clone()),
+                ..SkillCatalog::new(agent.profile(), Vec::new())
+            }))
+        })
+    }
+}
+
 impl ConnectedUpstream {
     /// Reads the card of `upstream` for the agent of this `name`, and goes on doing so now and then.
     /// The limits and the address guard are those of `context`.
@@ -183,10 +143,7 @@ impl ConnectedUpstream {
     ) -> Result<Self, SourceError> {
         upstream.http.check()?;
         let (url, client) = upstream.resolve().map_err(SourceError::Setting)?;
-        let secrets = upstream
-            .http
-            .secret_places(vec![url.clone()], &upstream.secrets)
-            .find(&context.variables);
+        let secrets = upstream.http.secrets(vec![url.clone()], &upstream.secrets, context);
         let redactor = redaction::register(&secrets);
         let has_credentials = upstream.signing.is_some()
             || secrets.has_credential()
@@ -252,11 +209,4 @@ impl ConnectedUpstream {
 fn policy(access: &Access, has_credentials: bool) -> Result<Policy, SourceError> {
     policy_for(&Policy::effects(), access, has_credentials)
         .map_err(|why| SourceError::Setting(format!("an agent {why}")))
-}
-
-/// It shows no setting, since most of them may hold a secret.
-impl fmt::Debug for Upstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Upstream").finish_non_exhaustive()
-    }
 }

@@ -143,7 +143,7 @@ impl<'a> JobPoller<'a> {
     fn limit(&self) -> (Duration, &'static str) {
         match self.call.target.rules.timeout {
             Some(limit) => (limit, "job.timeout"),
-            None => (self.call.target.source.settings.job_timeout, "limits.job_timeout"),
+            None => (self.call.target.source.limits.job_timeout, "limits.job_timeout"),
         }
     }
 

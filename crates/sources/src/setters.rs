@@ -1,0 +1,71 @@
+//! The setters that several sources' builders share. They are macros so that each builder has them as
+//! its own methods, with no trait for users to import.
+
+/// For any builder. It must have `secrets: Vec<String>`.
+macro_rules! impl_secrets {
+    ($source:ident) => {
+        impl $source {
+            /// Declares a credential that stands in a URL's path or in a command's arguments, where
+            /// it may not look like one.
+            pub fn secret(mut self, secret: impl Into<String>) -> Self {
+                self.secrets.push(secret.into());
+                self
+            }
+        }
+
+        /// It shows no setting, since most of them may hold a secret.
+        impl std::fmt::Debug for $source {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($source)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+/// For a builder that has `http: HttpSettings`.
+#[cfg(any(feature = "mcp", feature = "openapi", feature = "upstream"))]
+macro_rules! impl_http_setters {
+    ($source:ident) => {
+        impl $source {
+            /// Sends this header with each call. It counts as a credential.
+            pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+                self.http.headers.push((name.into(), value.into()));
+                self
+            }
+
+            /// Gets OAuth tokens for the calls.
+            pub fn oauth(mut self, oauth: crate::SourceOAuth) -> Self {
+                self.http.oauth = Some(oauth);
+                self
+            }
+
+            /// Also trusts the CAs in this PEM file.
+            pub fn ca_cert(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+                self.http.ca_cert = Some(file.into());
+                self
+            }
+        }
+    };
+}
+
+/// For a builder that has `command: CommandLine`.
+#[cfg(feature = "exec")]
+macro_rules! impl_command_setters {
+    ($source:ident) => {
+        impl $source {
+            /// Adds a variable to the command's environment. It counts as a credential.
+            ///
+            /// Of Duta's own environment, a command gets only `PATH`, `HOME` and `LANG`.
+            pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+                self.command.environment.insert(name.into(), value.into());
+                self
+            }
+
+            /// Runs the command in `directory`, and not in the working directory.
+            pub fn current_dir(mut self, directory: impl Into<std::path::PathBuf>) -> Self {
+                self.command.directory = directory.into();
+                self
+            }
+        }
+    };
+}
