@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use clap::Subcommand;
 use duta::ApiKey;
 use duta_store::{Database, DatabaseUrl, StoreLocation};
-use duta_trust::{JwkSet, KeyFile, KeyPurpose, Keyring, KeyringSource, SigningKey};
+use duta_trust::{JwkSet, KeyFile, KeyPurpose, Keyring, KeyringSource, SigningKey, text_file};
 
 use crate::error::CommandError;
 use crate::output::{note, say};
@@ -118,8 +118,8 @@ fn create(caller: &str, scopes: Vec<String>) -> Result<(), CommandError> {
 }
 
 fn directory(file: &Path) -> Result<(), CommandError> {
-    let pem =
-        std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    let pem = text_file::read_pem(file)
+        .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     let key = SigningKey::from_pem(&pem).ok_or_else(|| {
         format!(
             "{} holds no Ed25519 key; make one with `openssl genpkey -algorithm ed25519`",

@@ -5,16 +5,15 @@ use std::io;
 use std::path::Path;
 
 use duta_pay::ap2::Es256Key;
-use duta_trust::Jwk;
-use duta_trust::JwkExt;
+use duta_trust::{Jwk, JwkExt, text_file};
 
-/// Opens a text file as UTF-8, whatever its byte-order mark says that it is in. `-` is stdin.
+/// Opens a text file, or stdin if `path` is `-`.
 pub fn open_text(path: &Path) -> io::Result<impl io::Read> {
     let bytes: Box<dyn io::Read> = match path == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path)?),
     };
-    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes))
+    Ok(text_file::decode(bytes))
 }
 
 /// Reads all of [`open_text`].

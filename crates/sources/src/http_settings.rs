@@ -61,7 +61,8 @@ impl HttpSettings {
         let unusable = |why: &str| {
             SourceError::Setting(format!("cannot use the CA file {}: {why}", file.display()))
         };
-        let pem = std::fs::read(file).map_err(|error| unusable(&error.to_string()))?;
+        let pem =
+            duta_trust::text_file::read_pem(file).map_err(|error| unusable(&error.to_string()))?;
         shared.clone().trusting(&pem).ok_or_else(|| unusable("it holds no PEM certificate"))
     }
 

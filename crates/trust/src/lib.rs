@@ -17,6 +17,7 @@ mod private_file;
 mod rule;
 #[cfg(feature = "secrets")]
 pub mod secrets;
+pub mod text_file;
 pub mod token;
 pub mod web_bot_auth;
 pub mod webhook;

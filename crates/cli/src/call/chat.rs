@@ -51,6 +51,7 @@ impl Chat {
             }
             let Some(line) = lines.recv().await else { return Ok(()) };
             let line = line.map_err(|why| ClientFailure::Usage(format!("stdin: {why}")))?;
+            // `text_file::decode` would wait for three bytes, and so hold back a first line like "y".
             let outcome = match line.trim_start_matches('\u{feff}').trim() {
                 "" => continue,
                 "/quit" | "/exit" => return Ok(()),

@@ -206,7 +206,7 @@ impl OtelVariable {
     }
 
     fn file(&self) -> Result<Vec<u8>, String> {
-        std::fs::read(&self.text)
+        duta_trust::text_file::read_pem(self.text.as_ref())
             .map_err(|error| format!("{}: cannot read {}: {error}", self.name, self.text))
     }
 }

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use duta_net::EgressRule;
 use duta_store::DatabaseUrl;
+use duta_trust::text_file;
 use duta_types::Version;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -189,11 +190,13 @@ fn text_of(path: &Path) -> Result<String, String> {
             "{path} is not a TOML configuration; for an API, write `duta serve --openapi {path}`"
         ));
     }
-    std::fs::read_to_string(path).map_err(|error| {
-            let fix = match error.kind() {
-                std::io::ErrorKind::NotFound => "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`",
-                _ => "it must be a TOML file, saved as UTF-8",
-            };
-            format!("cannot read {}: {error}; {fix}", path.display())
-        })
+    text_file::read(path).map_err(|error| {
+        let fix = match error.kind() {
+            std::io::ErrorKind::NotFound => {
+                "write one with `duta init`, or name a source, as in `duta serve --openapi api.yaml`"
+            }
+            _ => "it must be a TOML file, saved as UTF-8",
+        };
+        format!("cannot read {}: {error}; {fix}", path.display())
+    })
 }

@@ -68,12 +68,7 @@ impl ConfigText {
     fn on_line(&self, offset: usize, why: impl Display) -> ConfigError {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let number = before.matches('\n').count() + 1;
-        let line = self
-            .text
-            .lines()
-            .nth(number - 1)
-            .unwrap_or_default()
-            .trim_matches(['\u{feff}', ' ', '\t']);
+        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim_matches([' ', '\t']);
         let why = match line.starts_with("duta_") && !line.contains('=') {
             true => {
                 "this is an API key, which is for its caller; keep only the table here".to_owned()

@@ -8,9 +8,10 @@ mod narrowing;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use duta_server::Service;
-use duta_server::ServiceExt;
+use duta_server::{Service, ServiceExt};
+use duta_trust::text_file;
 use tokio::signal::unix::Signal;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use toml::{Table, Value};
 
@@ -98,7 +99,9 @@ impl Reloader {
                     false
                 }
             };
-            let read = tokio::fs::read_to_string(&self.file).await;
+            let file = self.file.clone();
+            let read = spawn_blocking(move || text_file::read(&file)).await;
+            let read = read.unwrap_or_else(|error| Err(error.into()));
             let read =
                 read.map(|text| text.replace("\r\n", "\n")).map_err(|error| error.to_string());
             // A file that is half written may be valid, and lack a rule. So it must first stay the same

@@ -1,8 +1,10 @@
 //! Parses one file's bytes, in JSON or YAML, into a tree.
 
 use std::cell::Cell;
+use std::io::Read;
 use std::thread;
 
+use duta_trust::text_file;
 use duta_types::MAX_DEPTH;
 use serde::de::DeserializeSeed;
 use serde_json::Value;
@@ -26,14 +28,7 @@ pub(super) fn parse(
     path: &str,
     values_left: &mut usize,
 ) -> Result<Value, DocumentError> {
-    // `decode` follows a byte-order mark, so it reads UTF-16 too.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let problem = DocumentError::new("the text is not UTF-8", "save the file as UTF-8");
-        return Err(problem.at(before.split('\n').count(), column));
-    }
+    let text = text_of(bytes)?;
     if text.trim_start().starts_with('<') {
         let fix = "give the JSON or YAML document itself, often at /openapi.json or /swagger.json";
         return Err(DocumentError::new("this is a web page or XML, not an OpenAPI document", fix));
@@ -49,6 +44,17 @@ pub(super) fn parse(
             DocumentError::new(format!("cannot start a thread: {error}"), "try again")
         })?;
         parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn text_of(bytes: &[u8]) -> Result<String, DocumentError> {
+    let invalid = || DocumentError::new("the text is not UTF-8", "save the file as UTF-8");
+    let mut decoded = Vec::with_capacity(bytes.len());
+    text_file::decode(bytes).read_to_end(&mut decoded).map_err(|_| invalid())?;
+    String::from_utf8(decoded).map_err(|error| {
+        let before = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        invalid().at(before.split('\n').count(), column)
     })
 }
 

@@ -98,7 +98,11 @@ async fn a_file_with_a_byte_order_mark_and_crlf_reads_like_a_clean_one() {
     assert_eq!(cards[0], cards[1]);
     assert!(cards[0].contains("Kedai Kopi 咖啡"));
 
-    shell.write("work/duta.toml", b"\xff\xfe[\0a\0");
+    let marked = format!("\u{feff}{config}");
+    shell.write("work/duta.toml", Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes)));
+    assert_eq!(shell.text("serve --dry-run").await, cards[0]);
+
+    shell.write("work/duta.toml", b"# caf\xe9");
     assert!(shell.run("serve --dry-run").await.stderr.contains("saved as UTF-8"));
 }
 
