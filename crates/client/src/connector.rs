@@ -15,7 +15,7 @@ impl ClientBuilder {
             let unusable = |why: &dyn std::fmt::Display| {
                 invalid_option(format!("cannot use the CA file {}: {why}", file.display()))
             };
-            let pem = tokio::fs::read(file).await.map_err(|why| unusable(&why))?;
+            let pem = duta_trust::text_file::read_pem(file).map_err(|why| unusable(&why))?;
             connector = connector.trusting(&pem).ok_or_else(|| unusable(&"no PEM certificate"))?;
         }
         if let Some(files) = &self.credentials.certificate {
@@ -23,7 +23,7 @@ impl ClientBuilder {
             for file in files {
                 let unreadable =
                     |why| invalid_option(format!("cannot read {}: {why}", file.display()));
-                pem.extend(tokio::fs::read(file).await.map_err(unreadable)?);
+                pem.extend(duta_trust::text_file::read_pem(file).map_err(unreadable)?);
                 pem.push(b'\n');
                 if files[0] == files[1] {
                     break;

@@ -47,7 +47,8 @@ impl RequestSigner {
         let unusable = |why: &dyn std::fmt::Display| {
             invalid_option(format!("cannot sign with {}: {why}", file.display()))
         };
-        let key = SigningKey::from_pem(&std::fs::read(file).map_err(|why| unusable(&why))?);
+        let pem = duta_trust::text_file::read_pem(file).map_err(|why| unusable(&why))?;
+        let key = SigningKey::from_pem(&pem);
         let key =
             key.ok_or_else(|| unusable(&"it holds no Ed25519 key in PEM, without a password"))?;
         Ok(Self { origin: origin.origin().ascii_serialization(), key })

@@ -52,7 +52,9 @@ impl Tls {
     }
 
     fn read(&self) -> Result<PemContents, SettingsError> {
-        let read = |path: &Path| std::fs::read(path).map_err(|error| unusable(path, error));
+        let read = |path: &Path| {
+            duta_trust::text_file::read_pem(path).map_err(|error| unusable(path, error))
+        };
         let client_ca = self.client_ca.as_deref().map(read).transpose()?;
         Ok([read(&self.cert)?, read(&self.key)?, client_ca.unwrap_or_default()])
     }

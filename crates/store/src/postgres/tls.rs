@@ -52,7 +52,8 @@ impl TlsOptions {
         let mut config = match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(chain), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|why| unreadable(key, why))?;
+                let key = PrivateKeyDer::from_pem_slice(&pem(key)?)
+                    .map_err(|why| unreadable(key, why))?;
                 let config = builder.with_client_auth_cert(certificates(chain)?, key);
                 config.map_err(|error| format!("sslcert and sslkey: {error}"))?
             }
@@ -78,8 +79,12 @@ impl TlsOptions {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    let all: Result<_, _> = CertificateDer::pem_slice_iter(&pem(path)?).collect();
     all.map_err(|why| unreadable(path, why))
+}
+
+fn pem(path: &Path) -> Result<Vec<u8>, String> {
+    duta_trust::text_file::read_pem(path).map_err(|why| unreadable(path, why))
 }
 
 fn unreadable(path: &Path, why: impl std::fmt::Display) -> String {
