@@ -1,11 +1,13 @@
 //! A server with no sign-in serves its own user, and nobody who comes through the real nginx.
+//!
+//! The tests that need root are ignored. Run them with `scripts/test serve::local -- --ignored`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use duta::{Server, Skills};
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::process::{Child, Command};
 
@@ -113,12 +115,6 @@ async fn curl(command: &mut Command, url: &str) -> String {
     String::from_utf8_lossy(&in_time(command.output()).await.unwrap().stdout).into_owned()
 }
 
-/// Each user that nginx can run as here, and what the refusal then says.
-fn users() -> Vec<(&'static str, &'static str)> {
-    let other = geteuid().is_root().then_some(("daemon", "another user's"));
-    [("root", "from nginx")].into_iter().chain(other).collect()
-}
-
 async fn assert_own_user_is_served(url: &str) {
     for version in ["--http1.0", "--http1.1", "--http2-prior-knowledge"] {
         let reply = curl(Command::new("curl").arg(version), &format!("{url}/tasks")).await;
@@ -126,19 +122,36 @@ async fn assert_own_user_is_served(url: &str) {
     }
 }
 
+/// Puts nginx in front of `url`, and checks that only its own user's direct calls are served.
+async fn assert_only_nginx_is_refused(url: &str, user: &str, why: &str) -> Nginx {
+    let nginx = Nginx::before(url, user).await;
+    nginx.assert_refused(why).await;
+    assert_own_user_is_served(url).await;
+    nginx
+}
+
+/// Does that for `duta serve`, with gRPC and `duta send` too.
+async fn serve_behind_nginx(shell: &Shell, user: &str, why: &str) -> Served {
+    let served = Served::start(shell, "serve --echo --admin 127.0.0.1:0").await;
+    let nginx = assert_only_nginx_is_refused(&served.url, user, why).await;
+    // With a body still on its way, nginx resets the stream and curl drops the reply.
+    let grpc = nginx.grpc(&[]).await;
+    assert!(grpc.contains("grpc-status: 7"), "{grpc}");
+    assert!(shell.text(&format!("send -a {} hello", served.url)).await.contains("hello"));
+    served
+}
+
 #[tokio::test]
-async fn nobody_is_local_through_nginx_whichever_user_it_runs_as_and_curl_still_is() {
+#[ignore = "only root can run nginx as another user"]
+async fn nobody_is_local_through_an_nginx_of_another_user() {
+    serve_behind_nginx(&Shell::new(), "daemon", "another user's").await;
+    mount_behind_nginx("daemon", "another user's").await;
+}
+
+#[tokio::test]
+async fn nobody_is_local_through_an_nginx_of_the_same_user_and_curl_still_is() {
     let shell = Shell::new();
-    let served = Served::start(&shell, "serve --echo --admin 127.0.0.1:0").await;
-    for (user, why) in users() {
-        let nginx = Nginx::before(&served.url, user).await;
-        nginx.assert_refused(why).await;
-        // With a body still on its way, nginx resets the stream and curl drops the reply.
-        let grpc = nginx.grpc(&[]).await;
-        assert!(grpc.contains("grpc-status: 7"), "{grpc}");
-        assert_own_user_is_served(&served.url).await;
-        assert!(shell.text(&format!("send -a {} hello", served.url)).await.contains("hello"));
-    }
+    let served = serve_behind_nginx(&shell, "root", "from nginx").await;
     let console = console_address(&served).await;
     let nginx = Nginx::before(console.trim_end_matches('/'), "root").await;
     assert!(nginx.ask("/default/api/tasks", &[]).await.starts_with("HTTP/1.1 401"));
@@ -157,6 +170,10 @@ async fn a_server_that_says_who_may_call_is_reached_through_nginx() {
 
 #[tokio::test]
 async fn a_server_that_is_mounted_in_axum_refuses_nginx_too() {
+    mount_behind_nginx("root", "from nginx").await;
+}
+
+async fn mount_behind_nginx(user: &str, why: &str) {
     let shell = Shell::new();
     let agent =
         Skills::new("A", "Repeats.").read_only("echo", "Repeats", async |it: String| Ok(it));
@@ -166,19 +183,13 @@ async fn a_server_that_is_mounted_in_axum_refuses_nginx_too() {
     let app = axum::Router::new().fallback_service(service.clone());
     let app = app.into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(listener, app).into_future());
-    for (user, why) in users() {
-        let nginx = Nginx::before(&url, user).await;
-        nginx.assert_refused(why).await;
-        assert_own_user_is_served(&url).await;
-    }
+    assert_only_nginx_is_refused(&url, user, why).await;
     service.shut_down().await;
 }
 
 #[tokio::test]
+#[ignore = "only root can act as another user"]
 async fn another_user_of_the_machine_may_only_ask_whether_the_server_is_up() {
-    if !geteuid().is_root() {
-        return eprintln!("skipped: only root can act as another user");
-    }
     let shell = Shell::new();
     let served = Served::start(&shell, "serve --echo").await;
     for (path, status) in [("/tasks", "HTTP/1.1 403"), ("/ping", "HTTP/1.1 200")] {
@@ -188,19 +199,13 @@ async fn another_user_of_the_machine_may_only_ask_whether_the_server_is_up() {
 }
 
 #[tokio::test]
+#[ignore = "it needs the right to make a PID namespace"]
 async fn in_a_container_the_same_user_is_local_only_from_within_it() {
-    let contained = || {
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c"]).kill_on_drop(true);
-        unshare
-    };
-    if !contained().arg("true").output().await.is_ok_and(|ran| ran.status.success()) {
-        return eprintln!("skipped: this user cannot make a namespace");
-    }
     let script = r#""$0" serve --echo --listen 127.0.0.1:0 | {
         read -r banner; echo "$banner"
         "$0" send -a "$(echo "$banner" | grep -o 'http://[0-9.:]*')" 'from within'; cat; }"#;
-    let (shell, mut command) = (Shell::new(), contained());
+    let (shell, mut command) = (Shell::new(), Command::new("unshare"));
+    command.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c"]).kill_on_drop(true);
     command.args([script, env!("CARGO_BIN_EXE_duta")]).current_dir(shell.path("work"));
     command.env_clear().stdout(Stdio::piped()).stderr(Stdio::piped());
     let served = Served::spawn(command).await;
