@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::config_file::read_keys;
 use crate::error::CommandError;
 use crate::output::say;
+use crate::terminal::escape_as_json;
 
 #[derive(Args)]
 pub(crate) struct ApprovalFlags {
@@ -152,10 +153,5 @@ fn describe(approval: &Approval) -> String {
 
 /// Escapes, as JSON would, whatever could hide or reorder the text that an approver reads.
 fn visible(text: &str) -> String {
-    let is_hidden = |c: char| c != '\n' && !c.is_ascii_graphic() && c.escape_debug().len() > 2;
-    let shown = |c: char| match is_hidden(c) {
-        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-        false => c.to_string(),
-    };
-    text.chars().map(shown).collect()
+    escape_as_json(text, |c| c != '\n' && !c.is_ascii_graphic() && c.escape_debug().len() > 2)
 }

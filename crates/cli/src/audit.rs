@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
+use duta_config::read::{open_text, read_text};
 use duta_store::StoreLocation;
 use duta_trust::audit::{AuditError, AuditFilter, ExportVerifier, Hash, VerifiedExport};
 use duta_trust::{Jwk, JwkExt, JwkSet};
@@ -14,7 +15,6 @@ use crate::error::CommandError;
 use crate::input::time;
 use crate::output::{note, say};
 use crate::store_flags::{StoreFlags, caller_name};
-use duta_config::read::{open_text, read_text};
 
 #[derive(Subcommand)]
 pub(crate) enum AuditCommand {
@@ -57,7 +57,7 @@ pub(crate) async fn run(command: AuditCommand) -> Result<(), CommandError> {
             export(&store.location()?, AuditFilter { since, until, caller, task }).await
         }
         AuditCommand::Verify { file, keys, checkpoints, store } => {
-            let pins = keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat();
+            let pins = pins(&keys)?;
             let (is_pinned, verifier) = (!pins.is_empty(), ExportVerifier::new(pins, checkpoints));
             let proof = match &file {
                 Some(file) => verify_file(file, verifier)?,
@@ -78,7 +78,7 @@ async fn export(from: &StoreLocation, filter: AuditFilter) -> Result<(), Command
     match exported.await {
         Err(_) if is_unread => return Ok(()),
         Ok(0) => note("There are no such records."),
-        exported => drop(exported.map_err(|error| error.to_string())?),
+        exported => drop(exported?),
     }
     out.flush().map_err(|error| format!("cannot write the export: {error}").into())
 }
@@ -94,7 +94,7 @@ async fn verify_store(
     let read = read.await;
     let flawed = |flaw: AuditError| format!("the audit trail in {store} does not verify: {flaw}");
     flaw.map_or(Ok(()), |flaw| Err(flawed(flaw)))?;
-    read.map_err(|error| error.to_string())?;
+    read?;
     Ok(verifier.finish().map_err(flawed)?)
 }
 
@@ -157,8 +157,12 @@ fn report(proof: &VerifiedExport, is_pinned: bool, is_file: bool) {
     say("- anything against whoever has the key, or has stolen it: they can write any trail.");
 }
 
-/// The ids of the keys that a `--key` names.
-pub(crate) fn pins(text: &str) -> Result<Vec<String>, CommandError> {
+/// The ids of the keys that the `--key` flags name.
+pub(crate) fn pins(keys: &[String]) -> Result<Vec<String>, CommandError> {
+    Ok(keys.iter().map(|key| key_ids(key)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn key_ids(text: &str) -> Result<Vec<String>, CommandError> {
     if Jwk::is_thumbprint(text) {
         return Ok(vec![text.to_owned()]);
     }

@@ -9,7 +9,7 @@ use duta_trust::gitignore::ignore_file;
 use crate::erase::Erasure;
 use crate::error::CommandError;
 use crate::loss::{self, KEEP_IT_SAFE};
-use crate::output::{note, say, task_count};
+use crate::output::{counted, note, say};
 use crate::store_flags::{StoreFlags, caller_name};
 
 #[derive(Subcommand)]
@@ -56,17 +56,14 @@ pub(crate) async fn run(command: DataCommand) -> Result<(), CommandError> {
             if let (StoreLocation::Database(_), Ok(file)) = (&store, left_over)
                 && file.exists()
             {
-                note(format_args!(
-                    "warning: {} may hold the same tasks; delete it",
-                    file.display()
-                ));
+                let file = file.display();
+                note(format_args!("warning: {file} may hold the same tasks; delete it"));
             }
-            return Erasure { store: &store, caller: &caller, everything, rewrites: !no_rewrite }
-                .run()
-                .await;
+            let rewrites = !no_rewrite;
+            return Erasure { store: &store, caller: &caller, everything, rewrites }.run().await;
         }
         DataCommand::AcceptLoss(store) => {
-            // It is the data directory that remembers, so one that is named may be a replica's.
+            // The data directory records the last commit, so one that is named may be a replica's.
             let (directory, database) = store.resolve(true)?;
             return loss::accept(&directory, database.as_ref()).await;
         }
@@ -90,7 +87,6 @@ pub(crate) async fn run(command: DataCommand) -> Result<(), CommandError> {
             (duta_store::migrate(&directory, &to).await, to.to_string(), advice)
         }
     };
-    let tasks = copied.map_err(|error| error.to_string())?;
-    say(format_args!("Copied {} to {to}.\n{advice}", task_count(tasks)));
+    say(format_args!("Copied {} to {to}.\n{advice}", counted(copied?, "task")));
     Ok(())
 }

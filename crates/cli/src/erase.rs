@@ -11,16 +11,16 @@ use duta_store::{Amendment, StoreLocation};
 use duta_types::Timestamp;
 
 use crate::error::CommandError;
-use crate::output::{say, task_count};
-use crate::payment::read_book;
+use crate::output::{counted, say};
+use crate::payment::read_collection;
 
 const POLL: Duration = Duration::from_millis(100);
 /// By then each server has stopped the erased tasks' turns, which could still write records.
 const STOPPING_TIME: Duration = Duration::from_secs(1);
 /// A server looks twice a second, so after this long with no sign of one there is none.
-const SERVER_PATIENCE: Duration = Duration::from_secs(4);
+const SERVER_WAIT: Duration = Duration::from_secs(4);
 /// A server that has started a cancel gives it five seconds.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+const CANCEL_WAIT: Duration = Duration::from_secs(15);
 
 pub(crate) struct Erasure<'a> {
     pub(crate) store: &'a StoreLocation,
@@ -33,11 +33,13 @@ pub(crate) struct Erasure<'a> {
 impl Erasure<'_> {
     pub(crate) async fn run(&self) -> Result<(), CommandError> {
         let (Self { store, caller, .. }, start) = (self, Timestamp::now());
-        match duta_store::erase(store, caller).await.map_err(|error| error.to_string())? {
+        match duta_store::erase(store, caller).await? {
             0 => say(format_args!(
                 "{caller} has no tasks in {store}. `duta audit export` shows callers' names."
             )),
-            tasks => say(format_args!("Erased {} of {caller} from {store}.", task_count(tasks))),
+            tasks => {
+                say(format_args!("Erased {} of {caller} from {store}.", counted(tasks, "task")))
+            }
         }
         self.await_cancels(start).await?;
         let payments = self.amend_payments().await?;
@@ -64,7 +66,7 @@ impl Erasure<'_> {
             let mut entries = Vec::new();
             // A store keeps times to the millisecond.
             let is_own = |it: &StoredDocument| it.is_open || it.time.millis() >= start.millis();
-            read_book(self.store, ErasedTask::COLLECTION, false, |entry| {
+            read_collection(self.store, ErasedTask::COLLECTION, false, |entry| {
                 entries.extend(Some(entry).filter(is_own));
                 Ok(())
             })
@@ -74,8 +76,8 @@ impl Erasure<'_> {
                 (progress, left) = (Instant::now(), open);
             }
             let is_taken = entries.iter().any(|entry| entry.is_open && entry.version > 1);
-            let patience = if is_taken { CANCEL_PATIENCE } else { SERVER_PATIENCE };
-            if open == 0 || progress.elapsed() > patience {
+            let wait = if is_taken { CANCEL_WAIT } else { SERVER_WAIT };
+            if open == 0 || progress.elapsed() > wait {
                 break entries;
             }
             tokio::time::sleep(POLL).await;
@@ -107,8 +109,8 @@ impl Erasure<'_> {
     /// of them if that is wanted, and returns their ids.
     async fn amend_payments(&self) -> Result<HashSet<String>, CommandError> {
         let mut theirs = Vec::new();
-        read_book(self.store, PAYMENTS, false, |entry| {
-            let Payment { id, caller, .. } = Payment::of(&entry).map_err(|why| why.to_string())?;
+        read_collection(self.store, PAYMENTS, false, |entry| {
+            let Payment { id, caller, .. } = Payment::of(&entry)?;
             theirs.extend((caller == self.caller).then_some((id, entry)));
             Ok(())
         })
@@ -118,16 +120,15 @@ impl Erasure<'_> {
             while let Some(entry) = current.take()
                 && !self.amend_payment(&entry).await?
             {
-                let read = duta_store::document(self.store, &entry.key).await;
-                current = read.map_err(|why| why.to_string())?;
+                current = duta_store::document(self.store, &entry.key).await?;
             }
         }
         Ok(theirs.into_iter().map(|(id, _)| id).collect())
     }
 
-    /// False if it has changed since it was read.
+    /// Returns false if the payment has changed since it was read.
     async fn amend_payment(&self, entry: &StoredDocument) -> Result<bool, CommandError> {
-        let mut payment = Payment::of(entry).map_err(|why| why.to_string())?;
+        let mut payment = Payment::of(entry)?;
         let mut amendment = Amendment::default();
         match payment.abandon() {
             Some(audit) => amendment.audit = audit,
@@ -139,13 +140,13 @@ impl Erasure<'_> {
             amendment.deleted.push(ledger::key(EVIDENCE, &payment.id));
         }
         amendment.replaced.push(payment.replacing(entry));
-        Ok(duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?)
+        Ok(duta_store::amend(self.store, amendment).await?)
     }
 
     async fn erase_name(&self, payments: &HashSet<String>) -> Result<(), CommandError> {
         // A debtor's key is a digest of a name or a wallet, which whoever knows those could match.
         let mut amendment = Amendment::default();
-        read_book(self.store, DEBTORS, false, |entry| {
+        read_collection(self.store, DEBTORS, false, |entry| {
             let debtor: Debtor = serde_json::from_str(&entry.json).unwrap_or_default();
             if debtor.payments.iter().all(|id| payments.contains(id)) {
                 amendment.deleted.push(entry.key);
@@ -153,14 +154,14 @@ impl Erasure<'_> {
             Ok(())
         })
         .await?;
-        duta_store::amend(self.store, amendment).await.map_err(|why| why.to_string())?;
-        let records = duta_store::erase_name(self.store, self.caller).await;
+        duta_store::amend(self.store, amendment).await?;
+        let records = duta_store::erase_name(self.store, self.caller).await?;
         say(format_args!(
             "Erased the name and the wallet from {}, with any AP2 evidence, and erased its quota and {} \
              audit records. Kept: each payment's id and sum, so that it buys nothing again, and each \
              record's hash, so that the trail verifies.",
-            count_payments(payments.len()),
-            records.map_err(|why| why.to_string())?
+            counted(payments.len() as u64, "payment"),
+            records
         ));
         Ok(())
     }
@@ -171,14 +172,10 @@ fn say_what_is_kept(payments: usize) {
     if payments > 0 {
         say(format_args!(
             "- {}, with the payer and any AP2 evidence, for accounts and disputes.",
-            count_payments(payments)
+            counted(payments as u64, "payment")
         ));
     }
     say("- its audit records, which hold no content, to show who asked for what.");
     say("- what it has spent of any daily quota, for two days, so that the quota holds.");
     say("To remove those too, run this again with --everything.");
-}
-
-fn count_payments(payments: usize) -> String {
-    format!("{payments} payment{}", if payments == 1 { "" } else { "s" })
 }

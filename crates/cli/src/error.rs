@@ -1,39 +1,17 @@
 //! The error of an operator's command.
 
+use std::fmt::Display;
+
 /// Why a command failed: the place, the cause and the fix, as far as they are known.
-#[derive(Debug, thiserror::Error)]
-#[error("{text}")]
+///
+/// It does not implement `Display` itself, so that `?` can make one of anything that does.
 pub(crate) struct CommandError {
     pub(crate) text: String,
     pub(crate) exit_code: u8,
 }
 
-impl CommandError {
-    pub(crate) fn with_exit_code(self, exit_code: u8) -> Self {
-        Self { exit_code, ..self }
-    }
-}
-
-impl From<String> for CommandError {
-    fn from(text: String) -> Self {
-        Self { text, exit_code: 1 }
-    }
-}
-
-impl From<&str> for CommandError {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
-    }
-}
-
-impl From<duta::ServerError> for CommandError {
-    fn from(error: duta::ServerError) -> Self {
-        error.to_string().into()
-    }
-}
-
-impl From<duta::ConfigError> for CommandError {
-    fn from(error: duta::ConfigError) -> Self {
-        error.to_string().into()
+impl<E: Display> From<E> for CommandError {
+    fn from(error: E) -> Self {
+        Self { text: error.to_string(), exit_code: 1 }
     }
 }

@@ -56,7 +56,7 @@ pub(crate) async fn keyring(location: &StoreLocation) -> Result<Arc<Keyring>, Co
             if !KeyFile::exists(directory) {
                 note(format_args!("Making new keys in {}", directory.display()));
             }
-            Ok(KeyFile::open(directory).map_err(|why| why.to_string())?.keyring())
+            Ok(KeyFile::open(directory)?.keyring())
         }
         StoreLocation::Database(url) => Ok(change_shared(url, |_| {}).await?.into()),
     }
@@ -66,8 +66,7 @@ async fn change_shared(
     url: &DatabaseUrl,
     change: impl FnOnce(&mut Keyring),
 ) -> Result<Keyring, CommandError> {
-    let changed = async { Database::existing(url).await?.keys(None, change).await };
-    changed.await.map_err(|error| error.to_string().into())
+    Ok(Database::existing(url).await?.keys(None, change).await?)
 }
 
 async fn rotate(location: &StoreLocation, overlap: Duration) -> Result<(), CommandError> {
@@ -76,9 +75,7 @@ async fn rotate(location: &StoreLocation, overlap: Duration) -> Result<(), Comma
             let fix = "a server makes them at its first start. Name its --config or --data-dir";
             return Err(format!("there are no keys in {}; {fix}", directory.display()).into());
         }
-        StoreLocation::Directory(directory) => {
-            KeyFile::rotate(directory, overlap).map_err(|error| error.to_string())?
-        }
+        StoreLocation::Directory(directory) => KeyFile::rotate(directory, overlap)?,
         StoreLocation::Database(url) => {
             let keys = change_shared(url, |keys| keys.rotate(SystemTime::now(), overlap)).await?;
             tokio::time::sleep(REPLICAS_FOLLOW).await;
@@ -101,8 +98,7 @@ async fn rotate(location: &StoreLocation, overlap: Duration) -> Result<(), Comma
 /// Nothing is stored: the configuration gets the digest, and the caller gets the key.
 fn create(caller: &str, scopes: Vec<String>) -> Result<(), CommandError> {
     let key = ApiKey::generate();
-    let digest = duta_server::check_api_key(&ApiKey::new(caller, &key))
-        .map_err(|error| error.to_string())?;
+    let digest = duta_server::check_api_key(&ApiKey::new(caller, &key))?;
     say(format_args!(
         "{key}\n\n\
          # The line above is the key, for {caller} to send as X-API-Key or as a bearer token. It is\n\
@@ -121,10 +117,8 @@ fn directory(file: &Path) -> Result<(), CommandError> {
     let pem = text_file::read_pem(file)
         .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     let key = SigningKey::from_pem(&pem).ok_or_else(|| {
-        format!(
-            "{} holds no Ed25519 key; make one with `openssl genpkey -algorithm ed25519`",
-            file.display()
-        )
+        let fix = "make one with `openssl genpkey -algorithm ed25519`";
+        format!("{} holds no Ed25519 key; {fix}", file.display())
     })?;
     say(serde_json::json!(JwkSet { keys: vec![key.public().clone()] }));
     Ok(())

@@ -1,6 +1,6 @@
 //! The log on stderr: one line for each event, as text or as JSON, whatever the event quotes.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::{self, IsTerminal, Write as _};
 use std::sync::OnceLock;
 
@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::error::CommandError;
 use crate::input::variable;
-use crate::terminal::is_unsafe;
+use crate::terminal::{escape_as_json, is_unsafe};
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
@@ -75,8 +75,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogFormat {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut line = LogLine::default();
         event.record(&mut line);
+        let fields_of = |shared: &LogLine| shared.fields.clone();
         for span in context.event_scope(event).into_iter().flatten() {
-            line.fields.extend(span.extensions().get().into_iter().flat_map(LogLine::fields));
+            line.fields.extend(span.extensions().get().into_iter().flat_map(fields_of));
         }
         if let Some(LogContext { task, trace }) = LogContext::current() {
             line.fields.extend(task.map(|task| ("task_id".to_owned(), task.to_string().into())));
@@ -99,12 +100,13 @@ impl LogFormat {
                 let level = level.as_str().to_lowercase();
                 let own = [("time", time.to_string()), ("level", level), ("message", message)];
                 let own = own.map(|(name, text)| (name.to_owned(), Value::from(text)));
-                escape_for_terminal(&Value::from_iter(own.into_iter().chain(fields)).to_string())
+                let object = Value::from_iter(own.into_iter().chain(fields));
+                escape_as_json(&object.to_string(), is_unsafe)
             }
             Self::Text { is_coloured } => {
                 let fields = fields.iter().map(|(name, value)| format!(" {name}={}", word(value)));
                 let (on, off) = if is_coloured { (colour(level), "\x1b[0m") } else { ("", "") };
-                let said = escape_for_terminal(&(message + &fields.collect::<String>()));
+                let said = escape_as_json(&(message + &fields.collect::<String>()), is_unsafe);
                 format!("{time} {on}{level:>5}{off} {said}")
             }
         };
@@ -121,21 +123,6 @@ fn word(value: &Value) -> String {
     }
 }
 
-/// Escapes, as JSON would, whatever could end the line or be obeyed by a terminal.
-fn escape_for_terminal(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || is_unsafe(c) {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                let _ = write!(line, "\\u{unit:04x}");
-            }
-        } else {
-            line.push(c);
-        }
-    }
-    line
-}
-
 fn colour(level: Level) -> &'static str {
     match level {
         Level::ERROR => "\x1b[31m",
@@ -146,10 +133,6 @@ fn colour(level: Level) -> &'static str {
 }
 
 impl LogLine {
-    fn fields(&self) -> Map<String, Value> {
-        self.fields.clone()
-    }
-
     fn set(&mut self, field: &Field, value: impl Into<Value>) {
         self.fields.insert(field.name().to_owned(), value.into());
     }

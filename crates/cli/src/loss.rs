@@ -5,7 +5,7 @@ use std::path::Path;
 use duta_store::{AcceptedLoss, DatabaseUrl, SalvageReport, StoreLocation};
 
 use crate::error::CommandError;
-use crate::output::{say, task_count};
+use crate::output::{counted, say};
 
 pub(crate) const KEEP_IT_SAFE: &str =
     "It holds the server's private keys and its callers' content: keep it safe.";
@@ -20,11 +20,11 @@ pub(crate) async fn salvage_if_damaged(
     file: &Path,
 ) -> Result<(), CommandError> {
     let StoreLocation::Directory(directory) = from else { return Ok(()) };
-    let salvage = duta_store::salvage(directory, file).await.map_err(|error| error.to_string())?;
+    let salvage = duta_store::salvage(directory, file).await?;
     let Some(SalvageReport { tasks, damage, losses }) = salvage else { return Ok(()) };
     duta_trust::gitignore::ignore_file(file);
     let file = file.display();
-    say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", task_count(tasks)));
+    say(format_args!("Copied {} to {file}.\n{KEEP_IT_SAFE}", counted(tasks, "task")));
     let losses = match losses.is_empty() {
         true => "Nothing is known to be missing from the backup.".to_owned(),
         false => format!("These could not be saved:\n- {}", losses.join("\n- ")),
@@ -34,17 +34,16 @@ pub(crate) async fn salvage_if_damaged(
          To serve what was saved, stop the server, move {from} aside, and run \
          `duta restore {file} --data-dir {from}`."
     );
-    Err(CommandError::from(problem).with_exit_code(INCOMPLETE))
+    Err(CommandError { text: problem, exit_code: INCOMPLETE })
 }
 
 pub(crate) async fn accept(
     directory: &Path,
     database: Option<&DatabaseUrl>,
 ) -> Result<(), CommandError> {
-    let accepted = duta_store::accept_loss(directory, database).await;
     let store = database.map_or_else(|| directory.display().to_string(), DatabaseUrl::to_string);
     let risk = "A message whose task is lost can take effect again.";
-    say(match accepted.map_err(|error| error.to_string())? {
+    say(match duta_store::accept_loss(directory, database).await? {
         AcceptedLoss::EmptyStore => format!("There is now an empty store in {store}. {risk}"),
         AcceptedLoss::LostCommits => {
             format!("A server will now go on with {store} as it is. {risk}")

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use duta::ap2::{Constraints, Es256Key, Jwk, Mandates, Offer};
+use duta_config::read::read_mandate_key;
 use duta_trust::JwkExt;
 use duta_types::Task;
 use serde_json::{Value, json};
@@ -15,7 +16,6 @@ use serde_json::{Value, json};
 use crate::error::CommandError;
 use crate::input::{parse_duration, read_json};
 use crate::output::{note, say};
-use duta_config::read::read_mandate_key;
 
 #[derive(Subcommand)]
 pub(crate) enum MandateCommand {
@@ -70,38 +70,25 @@ pub(crate) fn run(command: MandateCommand) -> Result<(), CommandError> {
             let (constraints, agent): (Constraints, Jwk) =
                 (read_json(&file)?, read_json(&agent_key)?);
             if !agent.is_public_key() {
-                return Err(
-                    format!("{} is no JWK; see `duta mandate key`", agent_key.display()).into()
-                );
+                let file = agent_key.display();
+                return Err(format!("{file} is no JWK; see `duta mandate key`").into());
             }
             let wrong = |why| format!("{}: {why}", file.display());
             let open =
                 constraints.sign(&read_mandate_key(&key)?, &agent, expires).map_err(wrong)?;
-            let (time, words) =
-                (humantime::format_duration(expires), constraints.words().map_err(wrong)?);
-            note(format_args!(
-                "For {time}, the key {} is allowed: {}.",
-                agent.thumbprint(),
-                words.join("; ")
-            ));
+            let (time, id) = (humantime::format_duration(expires), agent.thumbprint());
+            let words = constraints.words().map_err(wrong)?.join("; ");
+            note(format_args!("For {time}, the key {id} is allowed: {words}."));
             json!(open)
         }
         MandateCommand::Close { task, key, open, instrument: (kind, id), merchant_key } => {
-            let (offer, key) = (
-                Offer::of(&read_task(&task)?).map_err(|why| why.to_string())?,
-                read_mandate_key(&key)?,
-            );
-            if merchant_key.is_some_and(|pinned| pinned != offer.merchant_key()) {
-                return Err(format!(
-                    "the checkout is signed by another key, {}",
-                    offer.merchant_key()
-                )
-                .into());
+            let (offer, key) = (Offer::of(&read_task(&task)?)?, read_mandate_key(&key)?);
+            let signer = offer.merchant_key();
+            if merchant_key.is_some_and(|pinned| pinned != signer) {
+                return Err(format!("the checkout is signed by another key, {signer}").into());
             }
             let closed = match open.as_deref().map(read_json::<Mandates>).transpose()? {
-                Some(open) => {
-                    offer.close(&open, &key, (&kind, &id)).map_err(|why| why.to_string())?
-                }
+                Some(open) => offer.close(&open, &key, (&kind, &id))?,
                 None => offer.approve(&key, (&kind, &id)),
             };
             note(format_args!("Signed for {}.", offer.words().replace('\n', " ")));

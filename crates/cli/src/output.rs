@@ -32,7 +32,7 @@ fn printable(text: impl fmt::Display) -> String {
     text.to_string().replace(|c: char| is_unsafe(c) && c != '\n', " ")
 }
 
-/// A number of tasks, in words.
-pub(crate) fn task_count(tasks: u64) -> String {
-    format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
+/// A number with its noun, such as "1 task" or "2 tasks".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

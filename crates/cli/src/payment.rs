@@ -1,4 +1,4 @@
-//! `duta payment`: the book of payments, and the evidence of a purchase.
+//! `duta payment`: the record of payments, and the evidence of a purchase.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -82,27 +82,24 @@ pub(crate) async fn run(command: PaymentCommand) -> Result<(), CommandError> {
             resolve(&store.location()?, &id, decision, transaction.as_deref()).await
         }
         PaymentCommand::Export { id, store } => export(&store.location()?, &id).await,
-        PaymentCommand::Verify { file, keys } => verify(
-            &file,
-            &keys.iter().map(|key| pins(key)).collect::<Result<Vec<_>, _>>()?.concat(),
-        ),
+        PaymentCommand::Verify { file, keys } => verify(&file, &pins(&keys)?),
     }
 }
 
-/// Gives `take` each entry of a book, the newest first.
-pub(crate) async fn read_book(
+/// Gives `take` each document of a collection, the newest first.
+pub(crate) async fn read_collection(
     store: &StoreLocation,
-    book: &str,
+    collection: &str,
     only_open: bool,
     mut take: impl FnMut(StoredDocument) -> Result<(), CommandError>,
 ) -> Result<(), CommandError> {
-    let mut leaf =
-        DocumentQuery { collection: book.to_owned(), only_open, after: None, limit: PAGE };
+    let mut query =
+        DocumentQuery { collection: collection.to_owned(), only_open, after: None, limit: PAGE };
     loop {
-        let page = duta_store::documents(store, &leaf).await.map_err(|why| why.to_string())?;
-        leaf.after = page.get(usize::from(PAGE) - 1).map(|last| (last.time, last.key.clone()));
+        let page = duta_store::documents(store, &query).await?;
+        query.after = page.get(usize::from(PAGE) - 1).map(|last| (last.time, last.key.clone()));
         page.into_iter().try_for_each(&mut take)?;
-        if leaf.after.is_none() {
+        if query.after.is_none() {
             return Ok(());
         }
     }
@@ -110,8 +107,8 @@ pub(crate) async fn read_book(
 
 async fn list(store: &StoreLocation, only_open: bool, is_json: bool) -> Result<(), CommandError> {
     let mut is_empty = true;
-    read_book(store, PAYMENTS, only_open, |entry| {
-        let payment = Payment::of(&entry).map_err(|why| why.to_string())?;
+    read_collection(store, PAYMENTS, only_open, |entry| {
+        let payment = Payment::of(&entry)?;
         let sum = payment.sum();
         let Payment { id, time, state, skill, task_id, caller, payer, reference, reason, .. } =
             payment;
@@ -145,14 +142,14 @@ async fn resolve(
         Decision::Refunded => PaymentState::Refunded,
     };
     loop {
-        let entry = duta_store::document(store, &ledger::key(PAYMENTS, id)).await;
-        let entry = (entry.map_err(|why| why.to_string())?)
+        let entry = duta_store::document(store, &ledger::key(PAYMENTS, id)).await?;
+        let entry = entry
             .ok_or_else(|| format!("{store} has no payment {id:?}; see `duta payment list`"))?;
-        let mut payment = Payment::of(&entry).map_err(|why| why.to_string())?;
-        let audit = payment.resolve(state, transaction).map_err(|why| why.to_string())?;
+        let mut payment = Payment::of(&entry)?;
+        let audit = payment.resolve(state, transaction)?;
         let replaced = vec![payment.replacing(&entry)];
         let amendment = Amendment { replaced, audit, ..Amendment::default() };
-        if duta_store::amend(store, amendment).await.map_err(|why| why.to_string())? {
+        if duta_store::amend(store, amendment).await? {
             say(format_args!("{id} is now {}.", state.name()));
             return Ok(());
         }
@@ -160,9 +157,7 @@ async fn resolve(
 }
 
 async fn export(store: &StoreLocation, id: &str) -> Result<(), CommandError> {
-    let entry = duta_store::document(store, &ledger::key(EVIDENCE, id))
-        .await
-        .map_err(|why| why.to_string())?;
+    let entry = duta_store::document(store, &ledger::key(EVIDENCE, id)).await?;
     let entry = entry
         .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
     let mut bundle = EvidenceBundle::of_entry(&entry.json).map_err(|why| format!("{id}: {why}"))?;
@@ -170,7 +165,7 @@ async fn export(store: &StoreLocation, id: &str) -> Result<(), CommandError> {
         bundle.audit.push(String::from_utf8_lossy(line).into_owned());
         Ok(())
     });
-    exported.await.map_err(|why| why.to_string())?;
+    exported.await?;
     let written = writeln!(std::io::stdout(), "{:#}", serde_json::json!(bundle));
     written.map_err(|why| format!("cannot write the export: {why}").into())
 }
@@ -185,9 +180,8 @@ fn verify(file: &Path, pins: &[String]) -> Result<(), CommandError> {
     if let Some((role, key)) =
         unpinned.iter().find(|(role, _)| !pins.is_empty() && *role != "audit")
     {
-        return Err(
-            fails(&format_args!("its {role}'s key, {key}, is none that --key names")).into()
-        );
+        let why = format!("its {role}'s key, {key}, is none that --key names");
+        return Err(fails(&why).into());
     }
     say("Verified.");
     account.iter().for_each(|sentence| say(one_line(sentence)));

@@ -22,3 +22,17 @@ pub(crate) fn escape(text: &str, out: &mut String, keep: impl Fn(char) -> bool) 
         }
     }
 }
+
+/// `text` with each character that `is_escaped` accepts written as JSON's `\uXXXX`.
+pub(crate) fn escape_as_json(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_escaped(character) {
+            let mut units = [0; 2];
+            out.extend(character.encode_utf16(&mut units).iter().map(|it| format!("\\u{it:04x}")));
+        } else {
+            out.push(character);
+        }
+    }
+    out
+}

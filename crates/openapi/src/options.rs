@@ -34,12 +34,6 @@ impl fmt::Display for DocumentLocation {
     }
 }
 
-impl fmt::Debug for DocumentLocation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "DocumentLocation({self})")
-    }
-}
-
 /// What the operator says about an API, beyond its document.
 #[derive(Clone)]
 pub struct ApiOptions {
@@ -73,15 +67,6 @@ impl Default for ApiOptions {
             max_document: 64 << 20,
             max_reply: 32 << 20,
         }
-    }
-}
-
-impl fmt::Debug for ApiOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ApiOptions")
-            .field("base_url", &self.base_url.as_ref().map(without_credentials))
-            .field("headers", &self.secret_headers())
-            .finish_non_exhaustive()
     }
 }
 

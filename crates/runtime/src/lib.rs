@@ -5,7 +5,6 @@
 
 mod error;
 mod server;
-mod signals;
 mod storage;
 pub mod testing;
 

@@ -10,19 +10,18 @@ use std::sync::Arc;
 use duta_engine::ext::*;
 use duta_engine::{Agent, AnyAgent, Engine, TaskLimits, WebhookClient};
 use duta_net::{Connector, Egress, EgressRule};
-use duta_server::ServiceExt;
 use duta_server::{
-    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, Settings,
-    SettingsError, Tls,
+    AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, ServiceExt,
+    Settings, SettingsError, Tls,
 };
 #[cfg(feature = "postgres")]
 use duta_store::DatabaseUrl;
 use duta_store::OpenError;
 use duta_types::{AgentCard, Version};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::ServerError;
-use crate::signals::Signals;
 use crate::storage::Storage;
 
 /// A server of one or more agents, before it runs.
@@ -207,8 +206,8 @@ impl Server {
         address: impl ToSocketAddrs + fmt::Display,
     ) -> Result<Vec<(String, AgentCard)>, ServerError> {
         let address = resolve(&address)?;
-        let site = self.site(Some(address))?;
-        Ok(site.cards(&local_url(site.scheme(), address)))
+        let state = self.state(Some(address))?;
+        Ok(state.cards(&local_url(state.scheme(), address)))
     }
 
     /// Serves on `address` until `SIGTERM` or Ctrl-C, and then lets running tasks finish.
@@ -226,9 +225,9 @@ impl Server {
         address: impl ToSocketAddrs + fmt::Display,
     ) -> Result<BoundServer, ServerError> {
         let wanted = resolve(&address)?;
-        let site = self.site(Some(wanted))?;
+        let state = self.state(Some(wanted))?;
         let (address, listener) = listen(wanted)?;
-        let (service, admin) = self.start(site.bound_to(address)).await?;
+        let (service, admin) = self.start(state.bound_to(address)).await?;
         Ok(BoundServer { service, listener, address, admin })
     }
 
@@ -236,8 +235,8 @@ impl Server {
     ///
     /// That server's listener sees to TLS and the time limit on headers. Call [`Service::shut_down`] before it stops.
     pub async fn service(self) -> Result<Service, ServerError> {
-        let site = self.site(None)?;
-        Ok(self.start(site).await?.0)
+        let state = self.state(None)?;
+        Ok(self.start(state).await?.0)
     }
 
     /// Leaves the admin listener off, even if a skill needs approvals.
@@ -245,13 +244,16 @@ impl Server {
         Self { admin: None, opens_admin_for_approvals: false, ..self }
     }
 
-    fn site(&self, address: Option<SocketAddr>) -> Result<ServerState, SettingsError> {
-        let site =
+    fn state(&self, address: Option<SocketAddr>) -> Result<ServerState, SettingsError> {
+        let state =
             ServerState::new(self.settings.clone(), &self.agents, &self.extensions, address)?;
-        self.admin_settings.check(&site).map(|()| site)
+        self.admin_settings.check(&state).map(|()| state)
     }
 
-    async fn start(self, site: ServerState) -> Result<(Service, Option<AdminAccess>), ServerError> {
+    async fn start(
+        self,
+        state: ServerState,
+    ) -> Result<(Service, Option<AdminAccess>), ServerError> {
         let needs_approvals = |(_, agent): &(_, AnyAgent)| {
             agent.profile().skills.iter().any(|skill| skill.policy.may_need_approval())
         };
@@ -265,12 +267,13 @@ impl Server {
         let connector = Connector::new(self.egress)
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let (store, keys) = self.storage.open(&directory).await?;
-        site.open(connector.clone()).await;
-        let courier = || WebhookClient::new(connector, Arc::clone(&keys), site.credential_check());
-        let courier = self.settings.webhooks.then(courier);
-        let engine = Engine::start(store, self.agents, self.task_limits, courier).await;
+        state.open(connector.clone()).await;
+        let webhooks =
+            || WebhookClient::new(connector, Arc::clone(&keys), state.credential_check());
+        let webhooks = self.settings.webhooks.then(webhooks);
+        let engine = Engine::start(store, self.agents, self.task_limits, webhooks).await;
         let engine = engine.map_err(|error| ServerError::Recovery(error.0))?;
-        let service = Service::new(site, engine.clone(), keys);
+        let service = Service::new(state, engine.clone(), keys);
         let Some((address, listener)) = admin else { return Ok((service, None)) };
         let access =
             AdminAccess::publish(&directory, local_url("http", address), self.storage.is_shared());
@@ -340,10 +343,7 @@ impl BoundServer {
     ///
     /// Running tasks then get [`TaskLimits::drain_timeout`] to finish, or until a second signal.
     pub fn run(self) -> Result<impl Future<Output = ()>, ServerError> {
-        let after = |count| {
-            Signals::catch().map(|signals| signals.count(count)).map_err(ServerError::Signals)
-        };
-        Ok(duta_server::serve(self.listener, self.service, after(1)?, after(2)?))
+        Ok(duta_server::serve(self.listener, self.service, signals(1)?, signals(2)?))
     }
 
     /// Serves until `stop` resolves, and then lets running tasks finish.
@@ -352,18 +352,30 @@ impl BoundServer {
     }
 }
 
+/// Catches `SIGTERM` and `SIGINT` at once, and returns a future that ends when `count` have come.
+fn signals(count: usize) -> Result<impl Future<Output = ()>, ServerError> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(ServerError::Signals)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(ServerError::Signals)?;
+    Ok(async move {
+        for _ in 0..count {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        }
+    })
+}
+
 fn listen(wanted: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {
     let bound =
         duta_server::bind(wanted).and_then(|listener| Ok((listener.local_addr()?, listener)));
     bound.map_err(|error| ServerError::Listen { address: wanted.to_string(), error })
 }
 
-/// `localhost` may be both families, and more clients reach IPv4.
+/// Prefers IPv4 where a name such as `localhost` has both families, because more clients reach that.
 fn resolve(address: &(impl ToSocketAddrs + fmt::Display)) -> Result<SocketAddr, ServerError> {
-    let first = |all: &mut dyn Iterator<Item = SocketAddr>| all.min_by_key(SocketAddr::is_ipv6);
-    let found = address
-        .to_socket_addrs()
-        .and_then(|mut all| first(&mut all).ok_or(io::ErrorKind::NotFound.into()));
+    let first = address.to_socket_addrs().map(|all| all.min_by_key(SocketAddr::is_ipv6));
+    let found = first.and_then(|first| first.ok_or(io::ErrorKind::NotFound.into()));
     found.map_err(|error| ServerError::Listen { address: address.to_string(), error })
 }
 

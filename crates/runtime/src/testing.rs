@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use duta_engine::ext::CallerExt;
 use duta_engine::{Agent, AgentCall, Caller};
-use duta_server::Service;
-use duta_server::ServiceExt;
+use duta_server::{Service, ServiceExt};
 use duta_types::{
     CancelTaskRequest, Error, GetTaskRequest, SendMessageRequest, SendMessageResponse, Task,
 };

@@ -56,7 +56,7 @@ impl CardCommand {
         let get = match self {
             Self::Get(get) => get,
             Self::Verify(verify) => return verify.run(call).await,
-            Self::Sign(_) => unreachable!("it calls no agent, and has been run"),
+            Self::Sign(_) => unreachable!("it has been run"),
         };
         call.console.progress("Waiting for the agent");
         let extended = match get.extended {
@@ -69,7 +69,7 @@ impl CardCommand {
             let message = format!("the card lacks required fields: {}", missing.join(", "));
             return Err(ClientFailure::InvalidCard(message));
         }
-        // The card has no field for it.
+        // The JSON is the card alone, which has no field for the outcome of checking its signature.
         if call.console.format() == OutputFormat::Json && !seen.card.signatures.is_empty() {
             call.console.note("Signature", &signature::outcome(&seen));
         }

@@ -7,7 +7,7 @@ use duta_types::{ErrorKindExt, Message, SendMessageRequest, SendMessageResponse}
 use tokio::sync::mpsc;
 
 use super::console::OutputFormat;
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::invocation::{EventDisplay, Invocation};
 use super::options::ClientFlags;
 use super::send::exchange;
@@ -18,10 +18,10 @@ pub(crate) struct Chat {
     pub(super) options: ClientFlags,
 }
 
-/// What the next message continues.
+/// The context and the task that the next message continues.
 struct Conversation {
     context_id: String,
-    /// Empty unless a task is waiting for an answer.
+    /// This is empty unless a task is waiting for an answer.
     task_id: String,
 }
 
@@ -30,9 +30,7 @@ impl Chat {
         let interactive = io::stdin().is_terminal();
         if interactive && !io::stdout().is_terminal() {
             let why = "chat reads the keyboard only when it writes to a terminal";
-            return Err(ClientFailure::Usage(format!(
-                "{why}; pipe the messages in, or use duta send"
-            )));
+            return Err(usage(format!("{why}; pipe the messages in, or use duta send")));
         }
         let client = call.connect().await?;
         call.console.end_progress();
@@ -40,7 +38,7 @@ impl Chat {
             let name = &client.card().name;
             call.console.note("Agent", &format!("{name}. End the chat with /quit or Ctrl-D"));
         }
-        let mut thread = Conversation {
+        let mut conversation = Conversation {
             context_id: call.settings.context_id.clone().unwrap_or_default(),
             task_id: call.settings.task_id.clone().unwrap_or_default(),
         };
@@ -50,20 +48,20 @@ impl Chat {
                 io::stderr().write_all(b"> ")?;
             }
             let Some(line) = lines.recv().await else { return Ok(()) };
-            let line = line.map_err(|why| ClientFailure::Usage(format!("stdin: {why}")))?;
+            let line = line.map_err(|why| usage(format!("stdin: {why}")))?;
             // `text_file::decode` would wait for three bytes, and so hold back a first line like "y".
             let outcome = match line.trim_start_matches('\u{feff}').trim() {
                 "" => continue,
                 "/quit" | "/exit" => return Ok(()),
-                text => thread.turn(call, &client, text).await,
+                text => conversation.turn(call, &client, text).await,
             };
             call.sending = false;
             match outcome {
-                // A person can try something else, but a script's later lines count on this one.
+                // A person can try something else, but a script's later lines depend on this one.
                 Err(ClientFailure::Client(error)) if interactive => {
                     if matches!(error.kind(), ClientErrorKind::Protocol(it) if !it.is_http_error())
                     {
-                        thread.task_id.clear();
+                        conversation.task_id.clear();
                     }
                     call.report(&error.into());
                 }
@@ -99,13 +97,13 @@ impl Conversation {
                 message => message,
             };
             call.console.json_line(&reply)?;
-            call.take_in(reply.into())
+            call.record_reply(reply.into())
         };
         call.text.page.close()?;
         if !call.context_id.is_empty() {
             self.context_id.clone_from(&call.context_id);
         }
-        // A message in place of a task leaves a waiting one as it was.
+        // If the agent replies with a message and no task, a task that was waiting still waits.
         if let Some(task) = task {
             self.task_id = if task.status.state.is_interrupted() { task.id } else { String::new() };
         }

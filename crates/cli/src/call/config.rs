@@ -3,10 +3,9 @@
 use serde::Serialize;
 
 use super::console::{Console, OutputFormat};
-use super::environment::OptionValue;
+use super::environment::{OptionSources, OptionValue};
 use super::failure::ClientFailure;
 use super::options::ClientFlags;
-use super::settings::OptionSources;
 use super::text::{TextWriter, without_password};
 
 const REDACTED: &str = "[redacted]";
@@ -30,7 +29,7 @@ impl ConfigCommand {
         options
     }
 
-    /// A value is shown as it was given, so that a wrong one can be traced too.
+    /// Shows each value as it was given, without parsing it, so that a wrong one can be traced too.
     pub(super) fn run(&self, console: &Console) -> Result<(), ClientFailure> {
         let sources = OptionSources::load(self.options())?;
         sources.warn(console);

@@ -13,7 +13,7 @@ use tracing_subscriber::fmt::time::uptime;
 use tracing_subscriber::prelude::*;
 
 use super::secrets::KnownSecrets;
-use crate::terminal::{is_unsafe, one_line};
+use crate::terminal::{escape_as_json, is_unsafe, one_line};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum OutputFormat {
@@ -77,8 +77,8 @@ impl Console {
         self.format
     }
 
-    /// Whether progress is shown, which it is on a terminal only.
-    pub(super) fn shows_progress(&self) -> bool {
+    /// Whether progress is shown. That happens only on a terminal.
+    fn shows_progress(&self) -> bool {
         !self.spinner.is_hidden() && !self.spinner.is_finished()
     }
 
@@ -109,15 +109,8 @@ impl Console {
         self.end_progress();
         let json: Json = serde_json::from_str(&serde_json::to_string(value)?)?;
         let text = if indented { json.pretty() } else { json.to_string() };
-        let mut safe = String::with_capacity(text.len() + 1);
-        for character in text.chars() {
-            // JSON allows the controls above ASCII's own in a string, and terminals obey them.
-            match character != '\n' && is_unsafe(character) {
-                true => safe.push_str(&format!("\\u{:04x}", u32::from(character))),
-                false => safe.push(character),
-            }
-        }
-        safe.push('\n');
+        // JSON allows control characters beyond ASCII in a string, and terminals obey them.
+        let safe = escape_as_json(&text, |c| c != '\n' && is_unsafe(c)) + "\n";
         io::stdout().write_all(safe.as_bytes())
     }
 
@@ -126,10 +119,10 @@ impl Console {
         self.aside(label, message);
     }
 
-    /// A note after which progress goes on.
+    /// Writes a note, and leaves the progress line in place.
     pub(super) fn aside(&self, label: &str, message: &str) {
         let line = one_line(&self.redact(message));
-        // With stderr gone, there is nowhere left to complain.
+        // If stderr is closed, there is nowhere to report that.
         let _ = self.spinner.suspend(|| writeln!(io::stderr(), "{label}: {line}"));
     }
 
@@ -137,7 +130,7 @@ impl Console {
         self.secrets.redact(text)
     }
 
-    /// Only the client's own records, which never hold a header.
+    /// Logs only the client's own records, which never hold a header.
     fn start_log(&self, debug: bool) {
         let lines = |label| {
             let console = self.clone();
@@ -156,7 +149,7 @@ impl Console {
     }
 }
 
-/// Is handed each record whole, so a secret is never split between two writes.
+/// Writes the log as notes with this label. It gets each record whole, so no secret is split in two.
 struct LogWriter(Console, &'static str);
 
 impl Write for LogWriter {

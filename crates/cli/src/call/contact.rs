@@ -7,10 +7,9 @@ use duta_trust::card::CardError;
 use serde_json::{Value, json};
 
 use super::console::{Console, OutputFormat};
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
-use super::settings::ClientSettings;
 use super::signature;
 use super::text::{TextWriter, without_query};
 
@@ -55,10 +54,9 @@ impl ContactCommand {
         }
     }
 
-    /// Does all that needs no agent, and says whether one is to be called.
-    pub(super) fn prepare(&mut self) -> Result<bool, ClientFailure> {
-        let (contacts, console) =
-            (Contacts::of_user(), Console::plain(ClientSettings::format(self.options())));
+    /// Does the work that needs no agent. Returns whether an agent must still be called.
+    pub(super) fn prepare(&mut self, console: &Console) -> Result<bool, ClientFailure> {
+        let contacts = Contacts::of_user();
         let is_json = console.format() == OutputFormat::Json;
         match self {
             Self::Add(add) => return add.name_agent(&contacts).map(|()| true),
@@ -79,7 +77,7 @@ impl ContactCommand {
             Self::Remove { name, .. } => {
                 let removed = contacts.change(|all| all.remove(name.as_str()))?;
                 let missing = || format!("there is no contact {name:?}; see `duta contact list`");
-                let removed = removed.ok_or_else(|| ClientFailure::Usage(missing()))?;
+                let removed = removed.ok_or_else(|| usage(missing()))?;
                 match is_json {
                     true => console.json(&described(name, &removed))?,
                     false => TextWriter::default().field("Removed", name)?,
@@ -107,7 +105,7 @@ impl Add {
             format!("give its address, as in `duta contact add {name} https://agents.example.com`")
         };
         let address = agent.take().or(options.agent_card.take()).or(known);
-        options.agent_card = Some(address.ok_or_else(|| ClientFailure::Usage(missing()))?);
+        options.agent_card = Some(address.ok_or_else(|| usage(missing()))?);
         Ok(())
     }
 
@@ -115,9 +113,7 @@ impl Add {
         let (builder, name) = (call.settings.builder.clone(), &self.name);
         let url = builder.address().await?;
         if url.starts_with("file:") {
-            return Err(ClientFailure::Usage(
-                "a file has no origin to pin; give the agent's URL".to_owned(),
-            ));
+            return Err(usage("a file has no origin to pin; give the agent's URL"));
         }
         call.console.progress("Waiting for the agent");
         let seen = signature::pinned(builder.clone(), self.key.as_deref())?.inspect(None).await?;
@@ -151,9 +147,9 @@ impl Add {
             )));
         }
         save(name, &new, old.is_some())?;
-        changes
-            .iter()
-            .for_each(|change| call.console.note("Accepted", &format!("{name} {change}")));
+        for change in changes {
+            call.console.note("Accepted", &format!("{name} {change}"));
+        }
         call.print(&described(name, &new), |text| render(&mut text.page, name, &new))
     }
 }
@@ -163,10 +159,10 @@ pub(super) fn save(name: &str, new: &Contact, is_known: bool) -> Result<(), Clie
     Contacts::of_user().change(|all| {
         if let Some((other, _)) = all.iter().find(|(other, it)| *other != name && it.url == new.url)
         {
-            return Err(ClientFailure::Usage(format!("that agent is the contact {other} already")));
+            return Err(usage(format!("that agent is the contact {other} already")));
         }
         if all.contains_key(name) != is_known {
-            return Err(ClientFailure::Usage(format!("another command changed {name}; try again")));
+            return Err(usage(format!("another command changed {name}; try again")));
         }
         all.insert(name.to_owned(), new.clone());
         Ok(())
@@ -177,7 +173,7 @@ pub(super) fn check_name(name: &str) -> Result<(), ClientFailure> {
     if Contacts::is_name(name) {
         return Ok(());
     }
-    Err(ClientFailure::Usage(format!(
+    Err(usage(format!(
         "{name:?} cannot name a contact; use a letter and then up to 63 letters, digits, \
          - and _, as in `duta contact add acme https://agents.example.com`"
     )))

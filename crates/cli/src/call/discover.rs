@@ -13,7 +13,7 @@ use duta_trust::endpoint_proof::EndpointProof;
 use serde_json::{Value, json};
 
 use super::console::{Console, OutputFormat};
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::options::ClientFlags;
 use super::settings::ClientSettings;
 use super::text::TextWriter;
@@ -48,12 +48,10 @@ pub(crate) struct Discover {
 }
 
 impl Discover {
-    /// It fails if no agent's card is read.
+    /// Searches the domain. The command fails if it reads no agent's card.
     pub(super) async fn run(&self) -> ExitCode {
-        let console = Console::plain(ClientSettings::format(&ClientFlags {
-            output: self.output.clone(),
-            ..ClientFlags::default()
-        }));
+        let options = ClientFlags { output: self.output.clone(), ..ClientFlags::default() };
+        let console = ClientSettings::plain_console(&options);
         match self.search(&console).await {
             Ok(true) => ExitCode::SUCCESS,
             Ok(false) => ExitCode::FAILURE,
@@ -62,15 +60,13 @@ impl Discover {
     }
 
     async fn search(&self, console: &Console) -> Result<bool, ClientFailure> {
-        self.output
-            .as_deref()
-            .map(str::parse::<OutputFormat>)
-            .transpose()
-            .map_err(ClientFailure::Usage)?;
+        if let Some(format) = &self.output {
+            format.parse::<OutputFormat>().map_err(usage)?;
+        }
         if let Some(name) = &self.contact {
             contact::check_name(name)?;
             if Contacts::of_user().get(name)?.is_some() {
-                return Err(ClientFailure::Usage(format!(
+                return Err(usage(format!(
                     "there is a contact {name} already; see `duta contact add --help`"
                 )));
             }
@@ -79,10 +75,9 @@ impl Discover {
             console.note("Warning", "--insecure: TLS certificates are not verified");
         }
         let anchors = self.trust_anchor.as_deref().map(duta_config::read::read_text);
-        let anchors = anchors.transpose().map_err(ClientFailure::Usage)?;
-        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(ClientFailure::Usage)?;
-        let connector =
-            self.reach.connector(&self.egress_allow).await.map_err(ClientFailure::Usage)?;
+        let anchors = anchors.transpose().map_err(usage)?;
+        let dns = Dns::new(self.reach.dns, anchors.as_deref()).map_err(usage)?;
+        let connector = self.reach.connector(&self.egress_allow).await.map_err(usage)?;
         let found = DomainSearch::new(&self.domain, &dns, &connector).run(self.timeout).await;
         let kept = match &self.contact {
             Some(name) if !found.agents.is_empty() => Some((name, self.keep(name, &found).await?)),
@@ -113,23 +108,14 @@ impl Discover {
             picked.first().filter(|first| picked.iter().all(|it| it.card_url == first.card_url))
         else {
             let records = Vec::from_iter(found.agents.iter().map(|it| &*it.record));
-            return Err(ClientFailure::Usage(format!(
-                "choose one agent with --pick: {}",
-                records.join(", ")
-            )));
+            return Err(usage(format!("choose one agent with --pick: {}", records.join(", "))));
         };
-        let unread = || {
-            ClientFailure::Untrusted(format!(
-                "the card at {} was not read, so there is no key to pin",
-                agent.card_url
-            ))
-        };
-        let seen = picked.iter().find_map(|it| it.card.as_ref()).ok_or_else(unread)?;
+        let (url, untrusted) = (&agent.card_url, ClientFailure::Untrusted);
+        let seen = picked.iter().find_map(|it| it.card.as_ref()).ok_or_else(|| {
+            untrusted(format!("the card at {url} was not read, so there is no key to pin"))
+        })?;
         let verified = seen.signature.as_ref().map_err(|why| {
-            ClientFailure::Untrusted(format!(
-                "{why}, so there is no key to pin; call it by its URL, {}",
-                agent.card_url
-            ))
+            untrusted(format!("{why}, so there is no key to pin; call it by its URL, {url}"))
         })?;
         let address = Client::builder(agent.card_url.as_str()).address().await?;
         let new = Contact::new(address, verified, seen.origins.clone());
@@ -162,25 +148,19 @@ fn described(found: &DiscoveryResults, contact: Option<&str>) -> Value {
 
 fn render(page: &mut TextWriter, found: &DiscoveryResults) -> io::Result<()> {
     for agent in &found.agents {
-        page.field(
-            "Agent",
-            agent.card.as_ref().map_or("(its card was not read)".to_owned(), |it| {
-                format!("{:.200}", it.card.name)
-            }),
-        )?;
+        let name = agent.card.as_ref().map(|it| format!("{:.200}", it.card.name));
+        page.field("Agent", name.as_deref().unwrap_or("(its card was not read)"))?;
         page.field("Card", &agent.card_url)?;
         page.field("Found by", format_args!("{}, at {}", agent.method.name(), agent.record))?;
         for (label, (word, meaning)) in [("DNSSEC", dnssec(agent)), ("Key proof", key_proof(agent))]
         {
-            page.field(
-                label,
-                if meaning.is_empty() { String::new() } else { format!("{word}: {meaning}") },
-            )?;
+            if !meaning.is_empty() {
+                page.field(label, format_args!("{word}: {meaning}"))?;
+            }
         }
-        page.field(
-            "Digest",
-            if agent.digest == DigestStatus::Absent { "" } else { digest(agent) },
-        )?;
+        if agent.digest != DigestStatus::Absent {
+            page.field("Digest", digest(agent))?;
+        }
         agent.card.iter().try_for_each(|seen| signature::render(page, seen))?;
         page.gap()?;
     }
@@ -190,7 +170,7 @@ fn render(page: &mut TextWriter, found: &DiscoveryResults) -> io::Result<()> {
     page.field("Agents", found.agents.len())
 }
 
-/// The value for the JSON output and its explanation, unless there is nothing to say.
+/// The word for the JSON output, and its explanation, which is empty if there is nothing to say.
 fn dnssec(agent: &DiscoveredAgent) -> (&'static str, &'static str) {
     match agent.dnssec {
         None => ("absent", ""),

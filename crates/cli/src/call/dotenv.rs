@@ -1,11 +1,12 @@
-//! Reading a dotenv file.
+//! Reads a dotenv file.
 
 use std::path::Path;
 
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 
 pub(super) const PREFIX: &str = "A2ACLI_";
-/// It stands for `$` while the parser reads a file that may not expand. No variable can hold it.
+/// Stands for `$` while the parser reads a file whose variables must not be expanded. No variable can
+/// hold this character.
 const DOLLAR: char = '\0';
 
 /// How a file came to be read.
@@ -13,7 +14,7 @@ const DOLLAR: char = '\0';
 pub(super) enum DotenvKind {
     /// The user named it, or keeps it among their settings.
     Chosen,
-    /// It lay in a folder. It may be anyone's, or have been written for another tool in another dialect.
+    /// It was found in a folder. Anyone may have written it, perhaps for a tool with another syntax.
     Found,
 }
 
@@ -21,11 +22,11 @@ pub(super) enum DotenvKind {
 pub(super) fn read(path: &Path, kind: DotenvKind) -> Result<Vec<(String, String)>, ClientFailure> {
     let file = path.display();
     if path.extension().is_some_and(|it| it == "toml") {
-        return Err(ClientFailure::Usage(format!(
+        return Err(usage(format!(
             "this command's --config is a dotenv file, and {file} is a server's; name the agent with -a"
         )));
     }
-    let text = duta_config::read::read_text(path).map_err(ClientFailure::Usage)?;
+    let text = duta_config::read::read_text(path).map_err(usage)?;
     let text = if kind == DotenvKind::Found { without_expansions(&text) } else { text };
     let mut entries = Vec::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
@@ -35,22 +36,22 @@ pub(super) fn read(path: &Path, kind: DotenvKind) -> Result<Vec<(String, String)
             }
             Ok(_) => {}
             Err(dotenvy::Error::LineParse(piece, _)) => {
-                // The piece may be a secret, so it is pointed at and not quoted.
+                // The piece may be a secret, so the error gives only its line number.
                 let (number, line) = line_of(&text, &piece);
                 if kind == DotenvKind::Chosen || line.contains(PREFIX) || piece.contains(PREFIX) {
-                    return Err(ClientFailure::Usage(format!(
+                    return Err(usage(format!(
                         "{file}:{number}: write NAME=value, with a value that has spaces or \
                          quotes inside single quotes"
                     )));
                 }
             }
-            Err(why) => return Err(ClientFailure::Usage(format!("cannot read {file}: {why}"))),
+            Err(why) => return Err(usage(format!("cannot read {file}: {why}"))),
         }
     }
     Ok(entries)
 }
 
-/// The parser cannot be told to leave `$NAME` alone, so it is shown no `$` but an escaped one.
+/// Masks each unescaped `$`, because the parser cannot be told to leave `$NAME` alone.
 fn without_expansions(text: &str) -> String {
     let mut is_escaped = false;
     let mask = |c| {

@@ -8,7 +8,7 @@ use duta_types::{Artifact, Content, Part};
 use percent_encoding::percent_decode_str;
 
 use super::console::OutputFormat;
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::folder::DownloadFolder;
 use super::invocation::Invocation;
 use super::task_args::TaskArgs;
@@ -38,9 +38,7 @@ impl Download {
         };
         let artifacts: Vec<_> = task.artifacts.iter().filter(chosen).collect();
         if let Some(name) = self.artifact.as_ref().filter(|_| artifacts.is_empty()) {
-            return Err(ClientFailure::Usage(format!(
-                "--artifact: the task has none called {name:?}"
-            )));
+            return Err(usage(format!("--artifact: the task has none called {name:?}")));
         }
         let mut folder = DownloadFolder::new(&self.dir, self.force);
         let mut planned = Vec::new();
@@ -73,7 +71,7 @@ impl Download {
 
 /// An artifact's files, by the names that the agent suggests.
 ///
-/// Text parts in a row are chunks of one file, and so are bytes, until a part has another name.
+/// Consecutive parts of text, or of bytes, are chunks of one file until a part has another name.
 fn files(artifact: &Artifact) -> Vec<(String, Vec<&Part>)> {
     let mut files: Vec<(String, Vec<&Part>)> = Vec::new();
     for part in &artifact.parts {
@@ -91,7 +89,7 @@ fn continues(first: &Part, next: &Part) -> bool {
         fits(&first.filename, &next.filename) && fits(&first.media_type, &next.media_type);
     match (&first.content, &next.content) {
         (Content::Text(_), Content::Text(_)) => same_file,
-        // Two whole pictures with no names also have one media type.
+        // A media type with no name starts a new file, since two whole pictures share their type.
         (Content::Raw(_), Content::Raw(_)) => {
             same_file && (!next.filename.is_empty() || next.media_type.is_empty())
         }
@@ -120,7 +118,7 @@ fn name(artifact: &Artifact, part: &Part) -> String {
 fn extension(part: &Part) -> &str {
     let media_type = duta_types::essence(&part.media_type);
     let known = mime_guess::get_mime_extensions_str(media_type).unwrap_or_default();
-    // The table's order is the alphabet's, which would make JPEG `jfif` and plain text `asm`.
+    // The table is alphabetical, so its first entry is `jfif` for JPEG and `asm` for plain text.
     let usual = known.iter().find(|it| media_type.ends_with(&format!("/{it}")));
     match &part.content {
         Content::Data(_) => "json",

@@ -1,18 +1,19 @@
 //! Where an option comes from when no flag gives it: a variable, the local file, the global file.
 //!
-//! The local file is only found, unless `--config` names it, and so may have come with a cloned
-//! repository. Such a file can name an agent and a credential, but can give away nothing of the user's.
+//! Unless `--config` names it, the local file is the nearest `.env`, which may have come with a cloned
+//! repository. Such a "found" file can name an agent and a credential, but it cannot make Duta send
+//! any credential or file of the user's.
 
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
 use super::dotenv::{self, DotenvKind, PREFIX};
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::options::ClientFlags;
 
 const AGENT: &str = "agent-card";
-/// What a found file may set. The other options read the user's files, or widen what is trusted.
+/// The options that a found file may set. The other options read the user's files, or widen what is trusted.
 const HARMLESS: &str = "agent-card a2a-version transport svc-param extension task-id context-id \
     metadata async wait poll-interval timeout output verbose debug max-reply bearer api-key \
     client-id client-secret scope";
@@ -31,17 +32,18 @@ type VariableMap = HashMap<String, OptionValue>;
 
 /// The `A2ACLI_` variables that are in force.
 #[derive(Default)]
-pub(super) struct Environment {
+pub(crate) struct OptionSources {
     variables: VariableMap,
-    /// The file that names the agent, if it was only found.
+    /// The file that names the agent, if the user did not name that file. Credentials from other
+    /// places are then withheld.
     pub(super) agent_found_in: Option<PathBuf>,
     /// What was left out, and why.
     pub(super) warnings: Vec<String>,
 }
 
-impl Environment {
-    /// Only the variables of the process.
-    pub(super) fn of_process() -> Self {
+impl OptionSources {
+    /// Takes the variables of the process, and reads no file.
+    pub(crate) fn of_process() -> Self {
         let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
         let all = env::vars_os().map(|(name, value)| (text(name), text(value)));
         let ours = all.filter(|(name, _)| name.starts_with(PREFIX));
@@ -49,13 +51,13 @@ impl Environment {
         Self { variables: variables.collect(), ..Self::default() }
     }
 
-    /// The variables of the process, which override those of the files.
+    /// Reads the files too. The variables of the process override theirs.
     pub(super) fn load(options: &ClientFlags) -> Result<Self, ClientFailure> {
         let mut environment = Self::of_process();
         let named = options.config.clone().or_else(|| environment.get("config").map(|it| it.text));
         let global = env::home_dir().map(|home| home.join(".config/a2a-cli/.env"));
         let global = global.filter(|path| path.is_file());
-        let mut beneath = global.as_deref().map_or(Ok(VariableMap::new()), chosen)?;
+        let mut inherited = global.as_deref().map_or(Ok(VariableMap::new()), chosen)?;
         let local = match (named, nearest_file().filter(|path| Some(path) != global.as_ref())) {
             (Some(path), _) => chosen(path.as_ref())?,
             (None, Some(path)) => {
@@ -63,18 +65,18 @@ impl Environment {
                 let is_agent_given = options.agent_card.is_some()
                     || environment.variables.contains_key(&name_of(AGENT));
                 if let Some(agent) = value(&found, AGENT).filter(|_| !is_agent_given) {
-                    environment.keep_credentials_from(agent, path, &mut beneath, options)?;
+                    environment.keep_credentials_from(agent, path, &mut inherited, options)?;
                 }
-                environment.warn_of_replaced_credentials(&found, &beneath);
+                environment.warn_of_replaced_credentials(&found, &inherited);
                 found
             }
             (None, None) => VariableMap::new(),
         };
-        beneath.extend(local.into_iter().chain(environment.variables));
-        Ok(Self { variables: beneath, ..environment })
+        inherited.extend(local.into_iter().chain(environment.variables));
+        Ok(Self { variables: inherited, ..environment })
     }
 
-    /// The value for a flag such as `agent-card`. An empty one unsets those beneath it.
+    /// The value for a flag such as `agent-card`. An empty one unsets the values that it overrides.
     pub(super) fn get(&self, flag: &str) -> Option<OptionValue> {
         value(&self.variables, flag).cloned()
     }
@@ -98,7 +100,7 @@ impl Environment {
             self.warnings.extend(what.map(|what| format!("{name} in {file} {what}; {fix}")));
             is_harmless
         });
-        Ok(blamed_on(path, entries))
+        Ok(with_source(path, entries))
     }
 
     fn warn_of_replaced_credentials(&mut self, found: &VariableMap, global: &VariableMap) {
@@ -127,12 +129,13 @@ impl Environment {
         let why =
             format!("only {file} names the agent; name it with -a, or the file with --config");
         let is_credential = |flag| CREDENTIALS.split(' ').any(|it| it == flag);
-        // A flag is for the agent that the user expects, who may well be the global file's.
+        // A credential in a flag is meant for the agent that the user expects, which may well be the
+        // one that the global file names.
         let mut typed = options.table().into_iter().filter(|(_, values, _)| !values.is_empty());
         if usual.is_some()
             && let Some((flag, ..)) = typed.find(|(flag, ..)| is_credential(*flag))
         {
-            return Err(ClientFailure::Usage(format!("--{flag} is not sent, since {why}")));
+            return Err(usage(format!("--{flag} is not sent, since {why}")));
         }
         for name in CREDENTIALS.split(' ').map(name_of) {
             let withheld = [self.variables.remove(&name), global.remove(&name)];
@@ -154,11 +157,11 @@ fn value<'a>(variables: &'a VariableMap, flag: &str) -> Option<&'a OptionValue> 
 }
 
 fn chosen(path: &Path) -> Result<VariableMap, ClientFailure> {
-    dotenv::read(path, DotenvKind::Chosen).map(|entries| blamed_on(path, entries))
+    dotenv::read(path, DotenvKind::Chosen).map(|entries| with_source(path, entries))
 }
 
 /// Within a file, as in a shell, the last assignment wins.
-fn blamed_on(path: &Path, entries: Vec<(String, String)>) -> VariableMap {
+fn with_source(path: &Path, entries: Vec<(String, String)>) -> VariableMap {
     let given = |(name, text): (String, _)| {
         let source = format!("{name} in {}", path.display());
         (name, OptionValue { text, source })

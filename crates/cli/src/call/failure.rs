@@ -37,13 +37,15 @@ pub(crate) enum ClientFailure {
     Output(#[from] io::Error),
 }
 
+/// The failure of a command whose arguments or settings are wrong.
+pub(crate) fn usage(why: impl ToString) -> ClientFailure {
+    ClientFailure::Usage(why.to_string())
+}
+
 impl ClientFailure {
     pub(super) fn endless_pages() -> Self {
-        let error = Error::new(
-            ErrorKind::InvalidAgentResponse,
-            "the agent's pages go in a circle, or have no end",
-        );
-        Self::Client(error.into())
+        let why = "the agent's pages go in a circle, or have no end";
+        Self::Client(Error::new(ErrorKind::InvalidAgentResponse, why).into())
     }
 
     /// Reports a failure that came before there were settings.
@@ -132,7 +134,8 @@ impl ClientFailure {
         Some(hint.to_owned())
     }
 
-    /// What neither A2A nor its CLI specification names is under Duta's own prefix.
+    /// The error's code and the exit status. A code that neither A2A nor its CLI specification defines
+    /// starts with `DUTA_ERR_`.
     fn code(&self, signed_in: bool) -> (String, u8) {
         use ClientErrorKind::*;
         let kind = match self {
@@ -140,7 +143,7 @@ impl ClientFailure {
             Self::InvalidCard(_) => InvalidCard,
             Self::Untrusted(_) => UntrustedCard,
             Self::Timeout(_) => return ("A2ACLI_ERR_TIMEOUT".to_owned(), 5),
-            // As a shell reports SIGINT.
+            // A shell reports SIGINT with this status.
             Self::Interrupted => return ("DUTA_ERR_INTERRUPTED".to_owned(), 130),
             Self::Unpaid(_) => return ("DUTA_ERR_NOT_PAID".to_owned(), 1),
             Self::FileExists(_) => return ("DUTA_ERR_FILE_EXISTS".to_owned(), 1),
@@ -167,7 +170,7 @@ impl ClientFailure {
             NoInterface => ("DUTA_ERR_NO_INTERFACE", 1),
             UntrustedCard => ("DUTA_ERR_UNTRUSTED_CARD", 1),
             UntrustedOrigin => ("DUTA_ERR_UNTRUSTED_ORIGIN", 1),
-            // The code is not 3, which a script may take as permission to retry.
+            // The status is not 3, which a script may take as permission to retry.
             OutcomeUnknown => ("DUTA_ERR_OUTCOME_UNKNOWN", 1),
             TooLarge => ("DUTA_ERR_REPLY_TOO_LARGE", 1),
             _ => ("A2ACLI_ERR_INTERNAL", 1),
@@ -175,7 +178,7 @@ impl ClientFailure {
         (code.to_owned(), exit)
     }
 
-    /// The JSON-RPC code on every binding, so that a script need not know which one was chosen.
+    /// The JSON-RPC code, whichever binding was used, so that a script need not know the binding.
     fn wire_code(&self) -> Option<i32> {
         let Self::Client(error) = self else { return None };
         let ClientErrorKind::Protocol(kind) = error.kind() else { return None };

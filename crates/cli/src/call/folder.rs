@@ -1,4 +1,4 @@
-//! Saving files in one folder, under names that a peer suggested.
+//! Saves files in one folder, under names that a peer suggested.
 //!
 //! Each file is written under a temporary name and then renamed. So a download that fails leaves
 //! nothing behind, and a link that is already in the folder is never followed.
@@ -14,14 +14,14 @@ use tempfile::{NamedTempFile, TempPath};
 use super::failure::ClientFailure;
 use crate::terminal::is_unsafe;
 
-/// File systems allow 255, and a number may have to be added.
+/// File systems allow 255 bytes, and a number may have to be added.
 const MAX_STEM_BYTES: usize = 200;
 const MAX_EXTENSION_BYTES: usize = 16;
 
 pub(super) struct DownloadFolder<'a> {
     path: &'a Path,
     replaces: bool,
-    /// In lower case, as some file systems compare them.
+    /// The names that are taken, in lower case, because some file systems ignore case.
     taken: HashSet<String>,
     /// The last number that each name was given.
     numbers: HashMap<String, usize>,
@@ -40,7 +40,7 @@ impl<'a> DownloadFolder<'a> {
 
     /// A path in the folder that no other file of this download has.
     pub(super) fn reserve(&mut self, suggested: &str) -> Result<PathBuf, ClientFailure> {
-        let (stem, extension) = tame(suggested);
+        let (stem, extension) = safe_name(suggested);
         let mut name = format!("{stem}{extension}");
         let number = self.numbers.entry(name.to_lowercase()).or_insert(1);
         while !self.taken.insert(name.to_lowercase()) {
@@ -86,15 +86,15 @@ impl StagedFile<NamedTempFile> {
         self.file.write_all(bytes).map_err(|why| ClientFailure::Save(self.target.clone(), why))
     }
 
-    /// A task may have more files than a process may have open.
+    /// Closes the file, because a task may have more files than a process may keep open.
     pub(super) fn close(self) -> StagedFile<TempPath> {
         StagedFile { file: self.file.into_temp_path(), target: self.target }
     }
 }
 
-/// The stem and the extension of a plain name: no path, no hidden file such as the `.env` that the
-/// next command would read, and nothing that a shell would take for a flag.
-fn tame(suggested: &str) -> (String, String) {
+/// The stem and the extension of a name that is safe to save under. It has no path, is not hidden
+/// like the `.env` that the next command would read, and cannot be taken for a flag.
+fn safe_name(suggested: &str) -> (String, String) {
     let last = suggested.rsplit(['/', '\\']).next().unwrap_or_default();
     let plain = last.replace(|it| is_unsafe(it) || r#"<>:"|?*"#.contains(it), "_");
     let plain = plain.trim_start_matches(['.', '-', ' ']).trim_end_matches(['.', ' ']);

@@ -1,4 +1,4 @@
-//! One run of a client command: following a task, and saying how it stands and how to go on.
+//! One run of a client command. It follows a task, and reports its state and how to continue it.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -86,7 +86,7 @@ impl Invocation {
     }
 
     /// Notes the ids of a reply that came whole, and returns its task.
-    pub(super) fn take_in(&mut self, reply: StreamResponse) -> Option<Task> {
+    pub(super) fn record_reply(&mut self, reply: StreamResponse) -> Option<Task> {
         let has_task = self.learn_ids(&reply);
         self.watched.apply(reply);
         Some(std::mem::take(&mut self.watched)).filter(|_| has_task)
@@ -107,7 +107,7 @@ impl Invocation {
 
     /// Follows `events` until the task has ended or paused, and returns it.
     ///
-    /// The events of a follow-up may open with the pause that it `answers`.
+    /// `answers` says that the message is a follow-up, whose events may open with the pause that it ends.
     pub(super) async fn follow(
         &mut self,
         mut events: Events,
@@ -153,14 +153,14 @@ impl Invocation {
         self.console.note("Waiting", "for a person's approval");
         let id = task.id.clone();
         self.watched = task;
-        // It may take days, which no stream lasts.
+        // An approval may take days, and no stream lasts that long.
         while client.get_task(&*id).await?.status.awaits_approval() {
             tokio::time::sleep(DECISION_POLL).await;
         }
         Ok(self.follow(client.poll(&*id).await?, show, false).await?.unwrap_or_default())
     }
 
-    /// Warns of an outcome that is no success, and says how to go on with a task that has not ended.
+    /// Warns if the task has not succeeded, and says how to continue a task that has not ended.
     pub(super) fn conclude(&mut self, task: &Task) -> Result<(), ClientFailure> {
         let state = task.status.state;
         if self.console.format() == OutputFormat::Text {
@@ -214,7 +214,7 @@ impl Invocation {
         failure.report_with(&self.console, self.settings.signed_in, hint)
     }
 
-    /// This goes to stderr, since the protocol's types have no field for them.
+    /// Names the activated extensions on stderr, since the protocol's types have no field for them.
     fn report_extensions(&self) {
         let Some(activated) = self.client.as_ref().map(Client::activated_extensions) else {
             return;
@@ -225,7 +225,8 @@ impl Invocation {
         }
     }
 
-    /// Whether the event belongs to a task. In 0.3, a stream need not open with the task itself.
+    /// Notes the event's ids, and returns whether it belongs to a task. In 0.3, a stream need not open
+    /// with the task itself.
     fn learn_ids(&mut self, event: &StreamResponse) -> bool {
         if let StreamResponse::Message(message) = event {
             self.context_id.clone_from(&message.context_id);
@@ -241,7 +242,7 @@ impl Invocation {
         if self.console.format() == OutputFormat::Json {
             return Ok(self.console.json(event)?);
         }
-        // The ids come first too, so that they are not lost if the user stops waiting.
+        // The ids are printed at the start too, so that they are not lost if the user stops waiting.
         if first && !event.state().is_some_and(TaskState::is_settled) {
             let mut head = self.watched.clone();
             head.status.state = event.state().unwrap_or_default();

@@ -14,6 +14,7 @@ mod environment;
 mod failure;
 mod folder;
 mod invocation;
+mod lookup;
 mod options;
 mod parts;
 mod pay;
@@ -33,12 +34,12 @@ use clap::Subcommand;
 use clap::error::{ContextKind, ErrorKind};
 
 use console::{Console, OutputFormat};
-pub(crate) use failure::ClientFailure;
+pub(crate) use environment::OptionSources;
+pub(crate) use failure::{ClientFailure, usage};
 use invocation::Invocation;
 use options::ClientFlags;
 pub(crate) use secrets::KnownSecrets;
 use settings::ClientSettings;
-pub(crate) use settings::OptionSources;
 
 #[derive(Subcommand)]
 pub(crate) enum ClientCommand {
@@ -79,19 +80,19 @@ impl ClientCommand {
             }
             Self::Card(card::CardCommand::Get(get)) => get.prepare(),
             Self::Card(card::CardCommand::Verify(verify)) => verify.prepare(),
-            Self::Contact(command) => match command.prepare() {
-                Ok(true) => {}
-                Ok(false) => return ExitCode::SUCCESS,
-                Err(failure) => {
-                    return failure
-                        .report(&Console::plain(ClientSettings::format(command.options())));
+            Self::Contact(command) => {
+                let console = ClientSettings::plain_console(command.options());
+                match command.prepare(&console) {
+                    Ok(true) => {}
+                    Ok(false) => return ExitCode::SUCCESS,
+                    Err(failure) => return failure.report(&console),
                 }
-            },
+            }
             _ => {}
         }
         let options = self.options();
-        let plain = || Console::plain(ClientSettings::format(options));
-        // It must work with no agent, and with settings that are wrong.
+        let plain = || ClientSettings::plain_console(options);
+        // `config show` must work with no agent, and with settings that are wrong.
         if let Self::Config(command) = &self {
             let shown = command.run(&plain());
             return shown.map_or_else(|failure| failure.report(&plain()), |()| ExitCode::SUCCESS);
@@ -102,7 +103,7 @@ impl ClientCommand {
         };
         let limit = call.settings.timeout;
         let outcome = tokio::select! {
-            // `--data -` reads stdin in the first poll, which a handler could not interrupt.
+            // `--data -` blocks on stdin in the first poll, so the handler for Ctrl-C must come later.
             biased;
             outcome = self.perform(&mut call) => outcome,
             Ok(()) = tokio::signal::ctrl_c() => Err(ClientFailure::Interrupted),
@@ -125,7 +126,7 @@ impl ClientCommand {
             Self::Chat(command) => command.run(call).await,
             Self::Auth(command) => command.run(call).await,
             Self::Config(command) => command.run(&call.console),
-            Self::Check(_) | Self::Discover(_) => unreachable!("they keep their own time"),
+            Self::Check(_) | Self::Discover(_) => unreachable!("they have been run"),
         }
     }
 
@@ -158,19 +159,20 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         }
     });
     let calls = words.get(1).is_some_and(|name| ClientCommand::has_subcommand(name));
-    let format = ClientSettings::format(&ClientFlags { output: flag, ..ClientFlags::default() });
+    let console =
+        ClientSettings::plain_console(&ClientFlags { output: flag, ..Default::default() });
     if let Some(why) = words.get(1).and_then(|command| advice(command, error)) {
-        return ClientFailure::Usage(why.to_owned()).report(&Console::plain(format));
+        return usage(why).report(&console);
     }
-    if !(calls && error.use_stderr() && format == OutputFormat::Json) {
+    if !(calls && error.use_stderr() && console.format() == OutputFormat::Json) {
         error.exit();
     }
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    ClientFailure::Usage(cause.to_owned()).report(&Console::plain(format))
+    usage(cause).report(&console)
 }
 
-/// For the usual mistakes, of which clap's own advice would lead astray.
+/// Advice for the usual mistakes, where clap's own would mislead.
 fn advice(command: &str, error: &clap::Error) -> Option<&'static str> {
     let stray = error
         .get(ContextKind::InvalidArg)

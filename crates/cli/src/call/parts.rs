@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use clap::{Arg, ArgAction, ArgMatches};
+use duta_config::read::read_text;
 use duta_types::{Json, Part};
 
-use super::failure::ClientFailure;
-use duta_config::read::read_text;
+use super::failure::{ClientFailure, usage};
 
 /// Each flag's name, its value's name and its help.
 const FLAGS: [(&str, &str, &str); 4] = [
@@ -18,7 +18,7 @@ const FLAGS: [(&str, &str, &str); 4] = [
 
 const POSITIONAL: &str = "message";
 
-/// Written by hand, since a derived parser forgets the order among different flags.
+/// The flags in the order given. Their parser is written by hand, since a derived one forgets that order.
 pub(super) struct PartFlags(Vec<(&'static str, String)>);
 
 impl PartFlags {
@@ -35,7 +35,7 @@ impl PartFlags {
                 }
                 _ => Ok(Part::text(value)),
             };
-            parts.push(part.map_err(|why| ClientFailure::Usage(format!("--{flag}: {why}")))?);
+            parts.push(part.map_err(|why| usage(format!("--{flag}: {why}")))?);
         }
         Ok(parts)
     }
@@ -63,14 +63,12 @@ fn read_file(value: &str) -> Result<Part, String> {
     let part = match url {
         Some(_) => Part::url(value).with_media_type(guess.unwrap_or_default()),
         None => {
-            Part::raw(read(value)?).with_media_type(guess.unwrap_or("application/octet-stream"))
+            let bytes =
+                std::fs::read(value).map_err(|why| format!("cannot read {value}: {why}"))?;
+            Part::raw(bytes).with_media_type(guess.unwrap_or("application/octet-stream"))
         }
     };
     Ok(part.with_filename(name))
-}
-
-fn read(path: &str) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|why| format!("cannot read {path}: {why}"))
 }
 
 impl clap::Args for PartFlags {

@@ -4,11 +4,11 @@ use std::env;
 use std::path::PathBuf;
 
 use duta::x402::{Address, Network, Payer, Wallet};
-
-use super::failure::ClientFailure;
 use duta_config::read::read_text;
 
-/// It has no flag, since other users can read a command line.
+use super::failure::{ClientFailure, usage};
+
+/// The variable with the wallet's key. No flag takes the key, since other users can read a command line.
 const KEY: &str = "DUTA_PAY_KEY";
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub(super) struct PayFlags {
 }
 
 impl PayFlags {
-    /// There is one only with `--pay`, which no variable can stand in for.
+    /// Returns a payer only if `--pay` was given. No variable can stand in for that flag.
     pub(super) fn payer(&self) -> Result<Option<Payer>, ClientFailure> {
         let Self {
             pay: true,
@@ -57,15 +57,10 @@ impl PayFlags {
                 env::var(KEY).map_err(|_| format!("give the wallet's key with --pay-key or {KEY}"))
             }
         };
-        let wallet = key.and_then(|key| key.parse::<Wallet>().map_err(|why| why.to_string()));
+        let wallet: Wallet = key.map_err(usage)?.parse().map_err(usage)?;
         let own = || duta_client::Contacts::of_user().beside("spent.json");
-        let tally = self
-            .pay_tally
-            .clone()
-            .or_else(own)
-            .ok_or("there is no home directory; give --pay-tally");
-        let payer =
-            Payer::new(wallet.map_err(ClientFailure::Usage)?, network, asset).limits(max, budget);
-        Ok(Some(payer.tally_in(tally.map_err(|why| ClientFailure::Usage(why.to_owned()))?)))
+        let tally = self.pay_tally.clone().or_else(own);
+        let tally = tally.ok_or_else(|| usage("there is no home directory; give --pay-tally"))?;
+        Ok(Some(Payer::new(wallet, network, asset).limits(max, budget).tally_in(tally)))
     }
 }

@@ -9,13 +9,13 @@ use duta_types::{
 };
 use serde_json::json;
 
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
 use super::task_args::TaskArgs;
 use super::text::TextWriter;
 
-/// A task has a few webhooks, and all their pages are kept until the last has come.
+/// A task has only a few webhooks, and all pages stay in memory until the last has come.
 const MAX_PAGES: usize = 100;
 
 #[derive(clap::Subcommand)]
@@ -108,13 +108,11 @@ impl Create {
 }
 
 impl WebhookArgs {
-    /// With `--task-id`, the one argument is the webhook.
+    /// The task's id and the webhook's. With `--task-id`, the only argument is the webhook's.
     fn ids(&self, call: &Invocation) -> Result<(String, &str), ClientFailure> {
         match (&self.task.task, &self.webhook, &call.settings.task_id) {
             (Some(task), Some(id), _) | (Some(id), None, Some(task)) => Ok((task.clone(), id)),
-            _ => Err(ClientFailure::Usage(
-                "name the task and then the webhook by their ids".to_owned(),
-            )),
+            _ => Err(usage("name the task and then the webhook by their ids")),
         }
     }
 }
@@ -144,7 +142,7 @@ async fn list(call: &mut Invocation, task: &str) -> Result<(), ClientFailure> {
     })
 }
 
-/// Some agents give the secrets back. Text is for a screen, so it leaves them out.
+/// Leaves out the webhook's secrets, which some agents send back, because text is shown on a screen.
 fn render(page: &mut TextWriter, config: &TaskPushNotificationConfig) -> io::Result<()> {
     page.field("Webhook ID", &config.id)?;
     page.field("Task ID", &config.task_id)?;

@@ -34,7 +34,7 @@ impl Renderer {
         if history.is_empty() {
             self.answer(task, &TaskStatus::default())?;
         }
-        // Some agents give a reason both ways, to reach callers that read only one.
+        // Some agents give a reason both as a status and as an artifact, for callers that read only one.
         let repeats = |said: &Message| task.artifacts.iter().any(|it| it.parts == said.parts);
         if self.verbose || !task.status.message.as_ref().is_some_and(repeats) {
             self.status_message(&task.status)?;
@@ -78,20 +78,19 @@ impl Renderer {
         }
     }
 
-    /// The three fields that the next command needs.
+    /// Writes the task's id, context and state, which the next command needs.
     pub(super) fn identity(&mut self, task: &Task) -> io::Result<()> {
         self.open_artifact = None;
         self.page.field("Task ID", &task.id)?;
         self.page.field("Context ID", &task.context_id)?;
         self.page.field("State", task.status.state.name())?;
-        let is_repeat = task.metadata.contains_key(duta_engine::REPEAT);
-        self.page.field(
-            "Repeat",
-            if is_repeat { "the message had come before, and did not run again" } else { "" },
-        )
+        if task.metadata.contains_key(duta_engine::REPEAT) {
+            self.page.field("Repeat", "the message had come before, and did not run again")?;
+        }
+        Ok(())
     }
 
-    /// The first state and the last are written with the task's ids, and so not here.
+    /// Writes a change of status. The first state and the last are left to [`Self::identity`].
     fn progress(&mut self, before: &TaskStatus, now: &TaskStatus) -> io::Result<()> {
         let started = *before != TaskStatus::default();
         if started && now.state != before.state && !now.state.is_settled() {
@@ -151,7 +150,7 @@ impl Renderer {
                 self.page.field("Part", number)?;
                 self.metadata(&part.metadata)?;
             }
-            // An artifact's text parts are chunks of one text, and a message's stand alone.
+            // An artifact's text parts are chunks of one text, but each part of a message stands alone.
             if self.open_artifact.is_none() {
                 self.page.close()?;
             }
@@ -183,7 +182,7 @@ impl Renderer {
     }
 }
 
-/// `text` without the JSON of `data`, if it has that again, as agents write for callers that drop data.
+/// Returns `text` without the JSON of `data`, if it repeats that. Agents do so for callers that drop data.
 fn around_data(text: &Part, data: &Part) -> Option<String> {
     let (text, data) = text.as_text().zip(data.as_data())?;
     let is_data = |text: &&str| Json::parse(text).is_ok_and(|json| json == *data);

@@ -13,9 +13,8 @@ pub(crate) struct KnownSecrets(Arc<Mutex<Vec<String>>>);
 
 impl KnownSecrets {
     pub(crate) fn add(&self, secret: &str) {
-        // A peer may repeat a header's value without its scheme, and a logged body is JSON.
+        // A secret may appear escaped in a JSON body or in a query, or without its header's scheme.
         let in_json = serde_json::Value::from(secret).to_string();
-        // A key may travel in the query.
         let in_query = String::from_iter(url::form_urlencoded::byte_serialize(secret.as_bytes()));
         let forms = [secret, &in_json[1..in_json.len() - 1], &in_query].into_iter();
         let forms = forms.chain(secret.rsplit(' ').next());
@@ -25,14 +24,12 @@ impl KnownSecrets {
                 known.push(form.to_owned());
             }
         }
-        // One secret may begin with another.
+        // The longest goes first, because one secret may begin with another.
         known.sort_by_key(|it| std::cmp::Reverse(it.len()));
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
-        self.0
-            .lock()
-            .iter()
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        let known = self.0.lock();
+        known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }
 }

@@ -6,12 +6,13 @@ use duta_client::Client;
 use duta_types::{Message, Part, SendMessageRequest, SendMessageResponse, Task};
 use serde_json::json;
 
-use super::failure::ClientFailure;
+use super::environment::OptionSources;
+use super::failure::{ClientFailure, usage};
 use super::invocation::{EventDisplay, Invocation};
 use super::options::ClientFlags;
 use super::parts::PartFlags;
 use super::pay::PayFlags;
-use super::settings::{ClientSettings, OptionSources};
+use super::settings::ClientSettings;
 
 #[derive(clap::Args)]
 pub(crate) struct SendArgs {
@@ -33,9 +34,9 @@ impl SendArgs {
     pub(super) async fn run(&self, call: &mut Invocation) -> Result<(), ClientFailure> {
         let payer = self.pay.payer()?;
         if payer.is_some()
-            && let Some(file) = OptionSources::load(&self.options)?.agent_found_in()
+            && let Some(file) = OptionSources::load(&self.options)?.agent_found_in
         {
-            return Err(ClientFailure::Usage(format!(
+            return Err(usage(format!(
                 "nothing is paid, since only {} names the agent; name it with -a",
                 file.display()
             )));
@@ -73,7 +74,7 @@ impl SendArgs {
         reply.task().map_or(Ok(()), |task| call.conclude(task))
     }
 
-    /// A message with no parts is only to pay for its task.
+    /// Builds the request. Its message has no parts if the command is only to pay for a task.
     fn request(
         &self,
         settings: &ClientSettings,
@@ -87,8 +88,8 @@ impl SendArgs {
             }
         }
         if message.parts.is_empty() && !(pays && settings.task_id.is_some()) {
-            let usage = "there is nothing to send; give a text, --data, --file or --skill";
-            return Err(ClientFailure::Usage(usage.to_owned()));
+            let why = "there is nothing to send; give a text, --data, --file or --skill";
+            return Err(usage(why));
         }
         message.message_id = self.message_id.clone().unwrap_or_default();
         message.task_id = settings.task_id.clone().unwrap_or_default();
@@ -101,7 +102,7 @@ impl SendArgs {
 
 enum SendReply {
     Whole(SendMessageResponse),
-    /// Its events have been printed as they came.
+    /// The reply's events have been printed as they came.
     Shown(Option<Task>),
 }
 

@@ -1,7 +1,7 @@
-//! The options in force, checked and typed: flags over variables over files over defaults.
+//! The options in force, checked and typed. A flag overrides a variable, which overrides a file.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -9,8 +9,9 @@ use duta_client::{ClientBuilder, ClientBuilderExt, Contacts};
 use duta_types::{Metadata, Version};
 
 use super::console::{Console, OutputFormat};
-use super::environment::{Environment, OptionValue};
-use super::failure::ClientFailure;
+use super::environment::OptionSources;
+use super::failure::{ClientFailure, usage};
+use super::lookup::parse;
 use super::options::ClientFlags;
 use crate::input::parse_duration;
 
@@ -22,7 +23,7 @@ pub(super) struct ClientSettings {
     pub(super) task_id: Option<String>,
     pub(super) context_id: Option<String>,
     pub(super) metadata: Metadata,
-    /// `None` leaves it to the command.
+    /// Whether to wait for the task. With `None`, each command has its own default.
     pub(super) wait: Option<bool>,
     pub(super) timeout: Option<Duration>,
     pub(super) format: OutputFormat,
@@ -31,7 +32,7 @@ pub(super) struct ClientSettings {
     pub(super) debug: bool,
     pub(super) insecure: bool,
     pub(super) signed_in: bool,
-    /// Whatever was given that may be a credential.
+    /// Every value that was given and may be a credential.
     pub(super) secrets: Vec<String>,
 }
 
@@ -39,11 +40,9 @@ impl ClientSettings {
     pub(super) fn resolve(options: &ClientFlags) -> Result<Self, ClientFailure> {
         let sources = OptionSources::load(options)?;
         sources.warn(&Console::plain(OutputFormat::Text));
-        let agent = sources.text("agent-card", &options.agent_card)?.ok_or_else(|| {
-            ClientFailure::Usage(
-                "name the agent with -a, such as -a http://127.0.0.1:9000".to_owned(),
-            )
-        })?;
+        let agent = sources
+            .text("agent-card", &options.agent_card)?
+            .ok_or_else(|| usage("name the agent with -a, such as -a http://127.0.0.1:9000"))?;
         let version = sources.text("a2a-version", &options.a2a_version)?;
         let version = version.map_or(Ok(Version::V1_0), |text| text.parse());
         let version = version.map_err(|error| ClientFailure::Client(error.into()))?;
@@ -72,10 +71,10 @@ impl ClientSettings {
         Ok(settings)
     }
 
-    /// The format in which to say that the settings are wrong, from as much of them as is right.
-    pub(super) fn format(options: &ClientFlags) -> OutputFormat {
+    /// A console that needs no valid settings, and so can report that they are wrong.
+    pub(super) fn plain_console(options: &ClientFlags) -> Console {
         let sources = OptionSources::load(options).unwrap_or_else(|_| OptionSources::of_process());
-        sources.format(options).unwrap_or_default()
+        Console::plain(sources.format(options).unwrap_or_default())
     }
 
     fn configure(
@@ -95,19 +94,13 @@ impl ClientSettings {
         builder = from.client_cert(builder, &options.client_cert, &options.client_key)?;
         let has_certificate = from.text("client-cert", &options.client_cert)?.is_some();
         self.signed_in = has_certificate || !self.secrets.is_empty();
-        match (
-            from.text("sign-as", &options.sign_as)?,
-            from.text("signing-key", &options.signing_key)?,
-        ) {
+        let sign_as = from.text("sign-as", &options.sign_as)?;
+        match (sign_as, from.text("signing-key", &options.signing_key)?) {
             (Some(agent), Some(key)) => {
                 (builder, self.signed_in) = (builder.sign_requests(agent, key), true)
             }
             (None, None) => {}
-            _ => {
-                return Err(ClientFailure::Usage(
-                    "--sign-as and --signing-key go together".to_owned(),
-                ));
-            }
+            _ => return Err(usage("--sign-as and --signing-key go together")),
         }
         // A header's value may hold commas, so a variable gives one parameter only.
         for given in from.all("svc-param", &options.svc_param) {
@@ -127,12 +120,7 @@ impl ClientSettings {
             builder = builder.extension(&given.text);
             self.extensions.push(given.text);
         }
-        for given in from.list("trust-origin", &options.trust_origin) {
-            builder = builder.trust_origin(given.text);
-        }
-        for given in from.list("egress-allow", &options.egress_allow) {
-            builder = builder.egress_allow(given.text);
-        }
+        builder = from.trusted(builder, &options.trust_origin, &options.egress_allow);
         if let Some(file) = from.text("ca-cert", &options.ca_cert)? {
             builder = builder.ca_cert(file);
         }
@@ -155,103 +143,6 @@ impl ClientSettings {
 fn cache_folder() -> Option<PathBuf> {
     let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     named.or_else(|| Some(env::home_dir()?.join(".cache")))
-}
-
-pub(crate) struct OptionSources(Environment);
-
-impl OptionSources {
-    /// Flags and variables, and no file.
-    pub(crate) fn of_process() -> Self {
-        Self(Environment::of_process())
-    }
-
-    pub(super) fn load(options: &ClientFlags) -> Result<Self, ClientFailure> {
-        Environment::load(options).map(Self)
-    }
-
-    /// Says which settings were left out, and why.
-    pub(super) fn warn(&self, console: &Console) {
-        self.0.warnings.iter().for_each(|warning| console.note("Warning", warning));
-    }
-
-    /// The file that names the agent, if it was only found. No variable's credential is for that agent.
-    pub(super) fn agent_found_in(&self) -> Option<&Path> {
-        self.0.agent_found_in.as_deref()
-    }
-
-    pub(super) fn format(&self, options: &ClientFlags) -> Result<OutputFormat, ClientFailure> {
-        Ok(self.one("output", &options.output, str::parse)?.unwrap_or_default())
-    }
-
-    pub(crate) fn all(&self, flag: &str, values: &[String]) -> Vec<OptionValue> {
-        if values.is_empty() {
-            return self.0.get(flag).into_iter().collect();
-        }
-        let given = |text: &String| OptionValue { text: text.clone(), source: format!("--{flag}") };
-        values.iter().map(given).collect()
-    }
-
-    pub(crate) fn list(&self, flag: &str, values: &[String]) -> Vec<OptionValue> {
-        let split = |OptionValue { text, source }| {
-            let item =
-                |text: &str| OptionValue { text: text.trim().to_owned(), source: source.clone() };
-            text.split(',').map(item).collect::<Vec<_>>()
-        };
-        self.all(flag, values).into_iter().flat_map(split).collect()
-    }
-
-    pub(crate) fn one<T, E: ToString>(
-        &self,
-        flag: &str,
-        value: &Option<String>,
-        read: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, ClientFailure> {
-        self.all(flag, value.as_slice()).first().map(|given| parse(given, read)).transpose()
-    }
-
-    /// An empty flag is most often a shell variable that was not set, and must not pass for no flag.
-    pub(crate) fn text(
-        &self,
-        flag: &str,
-        value: &Option<String>,
-    ) -> Result<Option<String>, ClientFailure> {
-        self.one(flag, value, |text| match text {
-            "" => Err("the value is empty; give one, or leave the flag out"),
-            text => Ok(text.to_owned()),
-        })
-    }
-
-    pub(crate) fn client_cert(
-        &self,
-        builder: ClientBuilder,
-        cert: &Option<String>,
-        key: &Option<String>,
-    ) -> Result<ClientBuilder, ClientFailure> {
-        match (self.text("client-cert", cert)?, self.text("client-key", key)?) {
-            (Some(cert), key) => Ok(builder.client_cert(&cert, key.as_ref().unwrap_or(&cert))),
-            (None, Some(_)) => {
-                Err(ClientFailure::Usage("--client-key needs --client-cert".to_owned()))
-            }
-            (None, None) => Ok(builder),
-        }
-    }
-
-    fn switch(&self, flag: &str, given: bool) -> Result<bool, ClientFailure> {
-        let read = |text: &str| match text.to_lowercase().as_str() {
-            "1" | "true" | "yes" | "on" => Ok(true),
-            "0" | "false" | "no" | "off" => Ok(false),
-            _ => Err(format!("{text:?} is neither true nor false")),
-        };
-        Ok(given || self.one(flag, &None, read)?.unwrap_or_default())
-    }
-}
-
-fn parse<T, E: ToString>(
-    given: &OptionValue,
-    read: impl Fn(&str) -> Result<T, E>,
-) -> Result<T, ClientFailure> {
-    read(&given.text)
-        .map_err(|why| ClientFailure::Usage(format!("{}: {}", given.source, why.to_string())))
 }
 
 fn parse_metadata(text: &str) -> Result<Metadata, String> {

@@ -11,7 +11,7 @@ use duta_types::{AgentCard, ExactJson};
 use serde_json::json;
 
 use super::console::{Console, OutputFormat};
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
 use super::text::TextWriter;
@@ -79,7 +79,7 @@ impl Verify {
 }
 
 impl Sign {
-    /// The card's own fields stay as they are, and so do its signatures by other keys.
+    /// Signs the card. Its own fields stay as they are, and so do its signatures by other keys.
     pub(super) async fn run(&self) -> Result<(), CommandError> {
         let wrong =
             |why: &dyn std::fmt::Display| format!("cannot sign {}: {why}", self.file.display());
@@ -110,20 +110,18 @@ impl Sign {
                 .map_err(|why| format!("cannot write {}: {why}", path.display()))?;
         }
         let signed = tree.to_json().map_err(|why| wrong(&why))?;
-        Ok(Console::plain(OutputFormat::Json)
-            .json(&signed)
-            .map_err(|why| format!("cannot write the card: {why}"))?)
+        let written = Console::plain(OutputFormat::Json).json(&signed);
+        Ok(written.map_err(|why| format!("cannot write the card: {why}"))?)
     }
 }
 
-/// `builder`, with the key that `--key` gives.
+/// Pins `builder` to the key that `--key` gives, if it gives one.
 pub(super) fn pinned(
     builder: ClientBuilder,
     key: Option<&str>,
 ) -> Result<ClientBuilder, ClientFailure> {
     let Some(key) = key else { return Ok(builder) };
-    let text =
-        key_text(key, Path::new("")).map_err(|why| ClientFailure::Usage(format!("--key {why}")))?;
+    let text = key_text(key, Path::new("")).map_err(|why| usage(format!("--key {why}")))?;
     Ok(builder.pin_key(text))
 }
 

@@ -1,6 +1,6 @@
 //! The arguments of every command that acts on one task.
 
-use super::failure::ClientFailure;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
 
@@ -15,6 +15,6 @@ pub(crate) struct TaskArgs {
 impl TaskArgs {
     pub(super) fn id(&self, call: &Invocation) -> Result<String, ClientFailure> {
         let id = self.task.as_ref().or(call.settings.task_id.as_ref()).filter(|id| !id.is_empty());
-        id.cloned().ok_or_else(|| ClientFailure::Usage("name the task by its id".to_owned()))
+        id.cloned().ok_or_else(|| usage("name the task by its id"))
     }
 }

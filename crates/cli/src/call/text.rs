@@ -41,7 +41,7 @@ impl TextWriter {
         self.close()
     }
 
-    /// Adds to the open block if it has this label, and else opens one.
+    /// Adds to the open block if it has this label, and otherwise opens one.
     ///
     /// Every line is indented, an empty one too, so content can neither pose as a field nor close
     /// its block.
@@ -80,12 +80,12 @@ impl TextWriter {
     }
 }
 
-/// One word of a command for the user to paste into a shell, though a peer may have chosen it.
+/// Quotes `word` so that the user can safely paste it into a shell, even if a peer has chosen it.
 pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(&one_line(word)).unwrap_or_default().into_owned()
 }
 
-/// A query may hold a credential.
+/// Cuts the query off an address, because it may hold a credential.
 pub(crate) fn without_query(address: &str) -> &str {
     address.split_once('?').map_or(address, |(place, _)| place)
 }

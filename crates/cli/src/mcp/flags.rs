@@ -5,15 +5,15 @@
 use std::time::Duration;
 
 use duta_client::{ClientBuilder, Contacts};
+use duta_config::file::expand_text;
 
 use super::agent::ToolAgent;
 use super::tool_call::USUAL_WAIT;
-use crate::call::{ClientFailure, OptionSources};
+use crate::call::{ClientFailure, OptionSources, usage};
 use crate::input::parse_duration;
-use duta_config::file::expand_text;
 
-/// For `Retry-After` and lost connections. It ends well within a call's wait.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long to wait after a `Retry-After` or a lost connection. It ends well within a call's wait.
+const RECONNECT_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 #[command(after_help = "Each option but --bearer-for and --api-key-for can also be set in the \
@@ -73,15 +73,13 @@ impl McpFlags {
         for name in names {
             let agent = ToolAgent::new(self.builder(&name, &from)?).await?;
             if agents.iter().any(|known| known.key == agent.key) {
-                return Err(ClientFailure::Usage(format!(
-                    "{agent} is named twice; leave one -a out"
-                )));
+                return Err(usage(format!("{agent} is named twice; leave one -a out")));
             }
             agents.push(agent);
         }
         if agents.is_empty() {
-            let usage = "name each agent with -a, such as -a http://127.0.0.1:9000, or run `duta contact add`";
-            return Err(ClientFailure::Usage(usage.to_owned()));
+            let why = "name each agent with -a, such as -a http://127.0.0.1:9000, or run `duta contact add`";
+            return Err(usage(why));
         }
         let kinds: [(_, _, _, SignIn); 2] = [
             ("bearer", &self.bearer, &self.bearer_for, ClientBuilder::bearer),
@@ -92,13 +90,13 @@ impl McpFlags {
             secrets[0] = from.text(flag, bare)?;
             if secrets[0].is_some() && agents.len() > 1 {
                 let source = &from.all(flag, bare.as_slice())[0].source;
-                return Err(ClientFailure::Usage(format!(
+                return Err(usage(format!(
                     "{source} does not say which agent it is for; use --{flag}-for AGENT VALUE"
                 )));
             }
             assign(pairs, &agents, &mut secrets)
                 .await
-                .map_err(|why| ClientFailure::Usage(format!("--{flag}-for: {why}")))?;
+                .map_err(|why| usage(format!("--{flag}-for: {why}")))?;
             for (agent, secret) in agents.iter_mut().zip(secrets) {
                 let Some(secret) = secret else { continue };
                 agent.secrets.add(&secret);
@@ -109,13 +107,8 @@ impl McpFlags {
     }
 
     fn builder(&self, agent: &str, from: &OptionSources) -> Result<ClientBuilder, ClientFailure> {
-        let mut builder = Contacts::of_user().client(agent)?.reconnect_for(PATIENCE);
-        for given in from.list("trust-origin", &self.trust_origin) {
-            builder = builder.trust_origin(given.text);
-        }
-        for given in from.list("egress-allow", &self.egress_allow) {
-            builder = builder.egress_allow(given.text);
-        }
+        let mut builder = Contacts::of_user().client(agent)?.reconnect_for(RECONNECT_WAIT);
+        builder = from.trusted(builder, &self.trust_origin, &self.egress_allow);
         builder = from.client_cert(builder, &self.client_cert, &self.client_key)?;
         Ok(from.text("ca-cert", &self.ca_cert)?.into_iter().fold(builder, ClientBuilder::ca_cert))
     }

@@ -63,12 +63,12 @@ pub(crate) async fn run(flags: McpFlags) -> ExitCode {
 
 async fn start(flags: &McpFlags, calls: TaskTracker) -> Result<ToolServer, ClientFailure> {
     let (wait, agents) = (flags.wait()?, flags.agents().await?);
-    try_join_all(agents.iter().map(greet)).await?;
+    try_join_all(agents.iter().map(read_first_card)).await?;
     Ok(ToolServer { agents, wait, calls, cancels: CanceledRequests::default() })
 }
 
 /// Only a wrong option stops the start. An agent may come up later.
-async fn greet(agent: &ToolAgent) -> Result<(), ClientFailure> {
+async fn read_first_card(agent: &ToolAgent) -> Result<(), ClientFailure> {
     match agent.read_card().await {
         Ok(()) => {}
         Err(CardReadError::Client(error)) if error.kind() == ClientErrorKind::InvalidOption => {

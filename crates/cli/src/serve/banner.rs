@@ -65,14 +65,9 @@ pub(super) fn banner(
         if let Some(more @ 1..) = report.published.len().checked_sub(LISTED) {
             lines.push(format!("  and {more} more"));
         }
-        let url = config
-            .public_url
-            .as_ref()
-            .and(card.supported_interfaces.first())
-            .map_or(&url, |at| &at.url);
-        lines.extend(
-            to_try(url, &card, report, &callers).map(|command| format!("\nTry:\n  {command}")),
-        );
+        let advertised = config.public_url.as_ref().and(card.supported_interfaces.first());
+        let command = to_try(advertised.map_or(&url, |at| &at.url), &card, report, &callers);
+        lines.extend(command.map(|command| format!("\nTry:\n  {command}")));
     }
     lines.join("\n")
 }

@@ -119,7 +119,7 @@ impl ServeFlags {
         self.config.read().map_err(|error| match may_be_stray {
             true => {
                 let fix = "put the whole command in quotes";
-                format!("{error}\nIf {} is no configuration, {fix}", file.display()).into()
+                format!("{}\nIf {} is no configuration, {fix}", error.text, file.display()).into()
             }
             false => error,
         })
@@ -186,18 +186,14 @@ impl SourceFlags {
                 source.read_only = self.read_only.then_some(true).or(source.read_only);
             }
         }
-        match () {
-            () if self.base_url.is_some() && apis != 1 => {
-                Err("--base-url needs exactly one OpenAPI source".into())
-            }
-            () if self.read_only && others == 0 && apis > 0 => {
-                Err(format!("--read-only {NOT_FOR_OPENAPI}").into())
-            }
-            () if self.read_only && others == 0 && servers > 0 => {
-                Err(format!("--read-only {NOT_FOR_MCP}").into())
-            }
-            () => Ok(()),
+        if self.base_url.is_some() && apis != 1 {
+            return Err("--base-url needs exactly one OpenAPI source".into());
         }
+        if self.read_only && others == 0 && apis + servers > 0 {
+            let why = if apis > 0 { NOT_FOR_OPENAPI } else { NOT_FOR_MCP };
+            return Err(format!("--read-only {why}").into());
+        }
+        Ok(())
     }
 
     fn check_conflict(&self, source: &SourceTable) -> Result<(), String> {

@@ -73,7 +73,7 @@ async fn dry_run(config: Config) -> Result<(), CommandError> {
         note(format_args!("{name}: {} published, {left_out} left out", report.published.len()));
     }
     for (_, card) in cards {
-        say(duta::types::Json::of(&card).map_err(|error| error.to_string())?.pretty());
+        say(duta::types::Json::of(&card)?.pretty());
     }
     Ok(())
 }
@@ -86,6 +86,6 @@ fn reloader(flags: ServeFlags) -> Result<Option<Reloader>, CommandError> {
     let hangup =
         signal(SignalKind::hangup()).map_err(|error| format!("cannot catch SIGHUP: {error}"))?;
     let is_public = flags.public;
-    let apply_flags = move |config| flags.apply(config).map_err(|error| error.to_string());
+    let apply_flags = move |config| flags.apply(config).map_err(|error| error.text);
     Ok(Some(Reloader::new(file).on_signal(hangup).with_overrides(is_public, apply_flags)))
 }

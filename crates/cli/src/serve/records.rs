@@ -1,6 +1,5 @@
 //! `duta dns-records`: the records that let `duta discover`, and others, find a server's agents.
 
-use duta_config::file::Config;
 use duta_discovery::{DnsDomain, ZoneAgent, card_digest, zone};
 use duta_store::StoreLocation;
 use duta_trust::{KeyFile, KeyPurpose};
@@ -11,6 +10,7 @@ use super::load::preview;
 use crate::dns::DnsFlags;
 use crate::error::CommandError;
 use crate::output::{note, say};
+use crate::store_flags::store_location;
 
 #[derive(clap::Args)]
 pub(crate) struct RecordsFlags {
@@ -53,14 +53,11 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
     for (name, card) in &cards {
         let under = if Some(name) == root { String::new() } else { format!("/{name}") };
         let card_url = url(&format!("{under}/.well-known/agent-card.json"))?;
-        let digest = match flags.digest {
-            true => Some(
-                card_digest(&connector, &card_url)
-                    .await
-                    .map_err(|why| format!("--digest needs the running server: {why}"))?,
-            ),
-            false => None,
-        };
+        let digest =
+            if flags.digest { Some(card_digest(&connector, &card_url).await) } else { None };
+        let digest = digest
+            .transpose()
+            .map_err(|why| format!("--digest needs the running server: {why}"))?;
         agents.push(ZoneAgent { name, card, card_url, digest });
     }
 
@@ -77,7 +74,8 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
         }
         main => main,
     };
-    let keys = match location(&config) {
+    let database = config.database.clone().map(|url| url.0);
+    let keys = match store_location(config.data_dir().to_owned(), database) {
         _ if !flags.endpoint_key => None,
         // New keys, made away from the server, would hide the agent from all who check them.
         StoreLocation::Directory(directory) if !KeyFile::exists(&directory) => {
@@ -94,11 +92,4 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
 fn left_out<T>(why: &str) -> Option<T> {
     note(format_args!("AID is left out: {why}"));
     None
-}
-
-fn location(config: &Config) -> StoreLocation {
-    crate::store_flags::store_location(
-        config.data_dir().to_owned(),
-        config.database.clone().map(|url| url.0),
-    )
 }

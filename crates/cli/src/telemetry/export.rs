@@ -50,9 +50,9 @@ impl SpanExport {
         };
         let queue = Arc::new(BatchSpanProcessor::new(sender, batches));
         let scope = InstrumentationScope::builder("duta").with_version(env!("CARGO_PKG_VERSION"));
-        let intake =
+        let exporter =
             SpanQueue { queue: Arc::clone(&queue), scope: scope.build(), sampler, follows_parent };
-        telemetry::export_to(intake);
+        telemetry::export_to(exporter);
         Ok(Self(Some(queue)))
     }
 
@@ -150,9 +150,9 @@ impl SpanExporter for BatchSender {
 
 impl BatchSender {
     /// A collector that is down, or that comes and goes, gets a line now and then.
-    fn report(&self, fault: Option<&String>) {
+    fn report(&self, error: Option<&String>) {
         let (mut health, collector) = (self.health.lock(), self.collector.origin());
-        match fault {
+        match error {
             Some(why) if health.warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) => {
                 tracing::warn!(collector, "spans are dropped while the collector fails: {why}");
                 *health = CollectorHealth { warned: Some(Instant::now()), is_reported_down: true };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU128, NonZeroUsize};
 use std::path::PathBuf;
 
+use duta_pay::PayError;
 use duta_pay::ap2::{Party, Shop, Trusted};
 use duta_pay::x402::{Address, Network, Till};
 use schemars::JsonSchema;
@@ -115,27 +116,7 @@ impl<'de> Deserialize<'de> for Price {
 impl PaymentsTable {
     pub(crate) fn till(&self, text: &ConfigText) -> Result<Option<Till>, ConfigError> {
         let Some(table) = &self.x402 else { return Ok(None) };
-        let X402Table {
-            facilitator,
-            headers,
-            network,
-            asset,
-            pay_to,
-            extra,
-            max_timeout,
-            rpc_url,
-            max_unsettled,
-        } = table.get_ref();
-        let till =
-            Till::new(facilitator, network.0, asset.0, (&extra.name, &extra.version), pay_to.0);
-        let till = till.and_then(|till| {
-            headers.iter().try_fold(till, |it, (name, value)| it.header(name, value))
-        });
-        let till = till
-            .and_then(|till| max_timeout.iter().try_fold(till, |it, time| it.max_timeout(time.0)));
-        let till = till.and_then(|till| rpc_url.iter().try_fold(till, |it, url| it.rpc_url(url)));
-        let till = till.map_err(|why| text.at(table.span(), why))?;
-        let till = max_unsettled.iter().fold(till, |it, calls| it.max_unsettled(*calls));
+        let till = table.get_ref().till().map_err(|why| text.at(table.span(), why))?;
         Ok(Some(till.retention(self.retention())))
     }
 
@@ -144,20 +125,30 @@ impl PaymentsTable {
     }
 }
 
+impl X402Table {
+    fn till(&self) -> Result<Till, PayError> {
+        let domain = (&*self.extra.name, &*self.extra.version);
+        let mut till =
+            Till::new(&self.facilitator, self.network.0, self.asset.0, domain, self.pay_to.0)?;
+        till = self.headers.iter().try_fold(till, |it, (name, value)| it.header(name, value))?;
+        till = self.max_timeout.iter().try_fold(till, |it, time| it.max_timeout(time.0))?;
+        till = self.rpc_url.iter().try_fold(till, |it, url| it.rpc_url(url))?;
+        Ok(self.max_unsettled.into_iter().fold(till, Till::max_unsettled))
+    }
+}
+
 impl CheckoutTable {
     pub(crate) fn shop(&self, text: &ConfigText) -> Result<Shop, ConfigError> {
-        let Self {
-            merchant: MerchantTable { id, name, website }, key, trusted, cart, order, ..
-        } = self;
+        let Self { merchant, key, trusted, cart, order, .. } = self;
+        let MerchantTable { id, name, website } = merchant;
         if id.get_ref().is_empty() {
             return Err(text.at(id.span(), "a merchant needs an `id`"));
         }
         let signer = read_mandate_key(&text.directory().join(key.get_ref()))
             .map_err(|why| text.at(key.span(), why))?;
         if trusted.get_ref().is_empty() {
-            return Err(
-                text.at(trusted.span(), "no mandate could be accepted; name a file of keys")
-            );
+            let why = "no mandate could be accepted; name a file of keys";
+            return Err(text.at(trusted.span(), why));
         }
         let trust = |so_far: Trusted, file: &PathBuf| {
             let text = read_text(&text.directory().join(file))?;

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use duta_server::ServiceExt;
-use duta_server::{AdminSettings, Service};
+use duta_server::{AdminSettings, Service, ServiceExt};
 
 use super::narrowing::{CredentialSet, UncheckedFile};
 use crate::ConfigError;
@@ -40,18 +39,16 @@ impl ActiveCredentials {
     }
 
     fn apply(&self, credentials: &CredentialSet, text: &ConfigText) -> Result<(), ConfigError> {
-        let (site, auth) = (self.service.state(), credentials.auth.build(text)?);
+        let (state, auth) = (self.service.state(), credentials.auth.build(text)?);
         let tokens = AdminSettings {
             token: credentials.admin_token.as_deref().map(Into::into),
             metrics_token: credentials.metrics_token.as_deref().map(Into::into),
             hosts: Vec::new(),
         };
-        tokens
-            .check_form()
-            .and_then(|()| site.replace_auth(auth))
-            .map_err(|why| why.to_string())?;
-        site.replace_admin_tokens(tokens);
-        site.withdraw_client_ca(credentials.client_ca != self.client_ca);
+        let replaced = tokens.check_form().and_then(|()| state.replace_auth(auth));
+        replaced.map_err(|why| why.to_string())?;
+        state.replace_admin_tokens(tokens);
+        state.withdraw_client_ca(credentials.client_ca != self.client_ca);
         Ok(())
     }
 }

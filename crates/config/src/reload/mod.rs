@@ -116,10 +116,8 @@ impl Reloader {
                     Some(format!("{UNCHANGED}: cannot read {}: {error}", self.file.display()))
                 }
             };
-            running
-                .service
-                .state()
-                .record_reload(failure.clone(), running.awaiting_restart.clone());
+            let awaiting_restart = running.awaiting_restart.clone();
+            running.service.state().record_reload(failure.clone(), awaiting_restart);
             match failure {
                 None => tracing::info!("the configuration was reloaded"),
                 Some(why) => tracing::error!("{why:?}"),

@@ -105,23 +105,13 @@ fn configure(server: Server, auth: Auth, config: &Config) -> Server {
     }
     server = config.admin_token.iter().fold(server, Server::admin_token);
     server = config.metrics_token.iter().fold(server, Server::metrics_token);
-    if let Some(address) = &config.admin {
-        server = server.admin(&address.0.0);
-    }
-    if let Some(root) = &config.root {
-        server = server.root(root.get_ref());
-    }
-    if let Some(url) = &config.public_url {
-        server = server.public_url(url);
-    }
+    server = config.admin.iter().fold(server, |it, address| it.admin(&address.0.0));
+    server = config.root.iter().map(Spanned::get_ref).fold(server, Server::root);
+    server = config.public_url.iter().fold(server, Server::public_url);
+    server = config.data_dir.iter().fold(server, Server::data_dir);
+    server = config.database.iter().fold(server, |it, url| it.database(url.0.clone()));
     if let Some(versions) = &config.versions {
         server = server.versions(versions.iter().map(|version| version.0));
-    }
-    if let Some(directory) = &config.data_dir {
-        server = server.data_dir(directory);
-    }
-    if let Some(url) = &config.database {
-        server = server.database(url.0.clone());
     }
     server
 }
@@ -131,9 +121,8 @@ fn configure(server: Server, auth: Auth, config: &Config) -> Server {
 fn check_sources(config: &Config, options: &AssemblyOptions) -> Result<(), ConfigError> {
     let extra = &options.extra_sources;
     if let Some(name) = extra.keys().find(|name| !config.agents.contains_key(name.as_str())) {
-        return Err(
-            format!("a source was added to `{name}`, but the file has no [agents.{name}]").into()
-        );
+        let why = format!("a source was added to `{name}`, but the file has no [agents.{name}]");
+        return Err(why.into());
     }
     // The file's prices and checkouts are not made for an upstream, which picks its own skill.
     if extra.values().flatten().any(|source| source.kind() == "upstream") {

@@ -36,13 +36,10 @@ impl PaymentWrappers {
         text: &ConfigText,
     ) -> Result<Self, ConfigError> {
         let price = |id: &str| agent.skills.get(id)?.price.as_ref();
-        if let Some(price) =
-            agent.skills.values().find_map(|it| it.price.as_ref()).filter(|_| self.till.is_none())
-        {
-            return Err(text.at(
-                price.span(),
-                "a price needs the table [payments.x402], which is read at start",
-            ));
+        let any_price = agent.skills.values().find_map(|it| it.price.as_ref());
+        if let (Some(price), None) = (any_price, &self.till) {
+            let why = "a price needs the table [payments.x402], which is read at start";
+            return Err(text.at(price.span(), why));
         }
         let Some(checkout) = agent.checkout.as_ref().map(|it| it.get_ref()) else {
             return Ok(self.clone());
@@ -50,9 +47,8 @@ impl PaymentWrappers {
         for (id, must_be_read_only) in [(&checkout.cart, true), (&checkout.order, false)] {
             let name = id.get_ref();
             if let Some(price) = price(name) {
-                return Err(
-                    text.at(price.span(), "a skill of the checkout cannot have a price too")
-                );
+                let why = "a skill of the checkout cannot have a price too";
+                return Err(text.at(price.span(), why));
             }
             if report.is_pending {
                 continue;
@@ -79,10 +75,8 @@ impl PaymentWrappers {
     }
 
     pub(crate) fn serve(&self, skills: Skills, agent: &AgentTable, served: &ReplaceableAgent) {
-        let prices = agent
-            .skills
-            .iter()
-            .filter_map(|(id, it)| Some((id.get_ref(), it.price.as_ref()?.get_ref().0)));
+        let prices = agent.skills.iter().map(|(id, it)| (id.get_ref(), it.price.as_ref()));
+        let prices = prices.filter_map(|(id, price)| Some((id, price?.get_ref().0)));
         match (&self.till, &self.shop) {
             (None, None) => served.replace(skills),
             (Some(till), None) => served.replace(till.charge(skills, prices)),

@@ -26,10 +26,8 @@ pub const NOT_FOR_MCP: &str = "cannot be said of a whole MCP server, whose tools
 macro_rules! with_http_keys {
     ($source:expr, $table:ident, $directory:ident) => {{
         let oauth = $table.oauth.as_ref().map(|oauth| oauth.build()).transpose()?;
-        let source = $table
-            .headers
-            .iter()
-            .fold($source, |it, (name, value)| it.header(name.get_ref(), value));
+        let headers = $table.headers.iter();
+        let source = headers.fold($source, |it, (name, value)| it.header(name.get_ref(), value));
         let source =
             $table.ca_cert.iter().fold(source, |it, file| it.ca_cert($directory.join(file)));
         oauth.into_iter().fold(source, |it, oauth| it.oauth(oauth))

@@ -129,12 +129,8 @@ impl CallPlan {
             }
         }
         headers.extend(self.endpoint.headers.clone());
-        let cookies = self.pairs(
-            input,
-            fields,
-            ParameterLocation::Cookie,
-            self.endpoint.cookies().collect(),
-        )?;
+        let configured = self.endpoint.cookies().collect();
+        let cookies = self.pairs(input, fields, ParameterLocation::Cookie, configured)?;
         if !cookies.is_empty() {
             headers.insert(COOKIE, secret_header(&cookies.join("; "), "a cookie")?);
         }
@@ -186,6 +182,19 @@ impl CallPlan {
 }
 
 impl Parameter {
+    /// A parameter of this name whose value is written plainly.
+    pub(crate) fn new(name: &str, place: ParameterLocation) -> Self {
+        Self {
+            field: name.to_owned(),
+            name: name.to_owned(),
+            place,
+            style: Style::Joined(','),
+            members: Vec::new(),
+            allow_reserved: false,
+            query_string: None,
+        }
+    }
+
     /// Its pieces of the query or of the cookies, each usually `name=value`.
     fn pairs(&self, input: &ExactJson, value: &Value) -> Result<Vec<String>, Reason> {
         if let Some(query_string) = &self.query_string {

@@ -51,12 +51,8 @@ impl<'a> Mapper<'a> {
         let form: Vec<_> = declared.iter().filter(|one| one.place == "formData").collect();
         let (holder, offers): (_, Vec<_>) = if let Some(body) = operation.get("requestBody") {
             let body = body.follow()?;
-            (
-                body,
-                body.entries("content")
-                    .map(|(media_type, media)| OfferedMediaType { media_type, media })
-                    .collect(),
-            )
+            let offer = |(media_type, media)| OfferedMediaType { media_type, media };
+            (body, body.entries("content").map(offer).collect())
         } else if let Some(body) = declared.iter().find(|one| one.place == "body") {
             let media_types = if consumes.is_empty() { vec![JSON] } else { consumes };
             let offer = |media_type| OfferedMediaType { media_type, media: body.node };
@@ -174,11 +170,8 @@ fn describe<'a>(
         _ => {}
     }
     let mut encodings = HashMap::new();
-    for field in object
-        .iter_mut()
-        .flat_map(|object| &mut object.fields)
-        .filter(|_| format != BodyFormat::Json)
-    {
+    let fields = object.iter_mut().flat_map(|object| &mut object.fields);
+    for field in fields.filter(|_| format != BodyFormat::Json) {
         if format == BodyFormat::Multipart {
             field.kind = kind(&field.shapes)?;
         }
@@ -248,15 +241,12 @@ fn encoding(media: DocNode, field: &FieldSpec) -> Result<FieldEncoding, Reason> 
     let declared = node.and_then(|node| node.text("contentType"));
     let media_type = declared.or_else(|| field.shapes.first()?.text("contentMediaType"));
     let is_string = field.shapes.iter().all(|shape| shape.types() == ["string"]);
-    let style = match node {
-        Some(node)
-            if ["style", "explode", "allowReserved"].iter().any(|key| node.get(key).is_some()) =>
-        {
-            Some(
-                style(node, "form")
-                    .map_err(|cause| format!("field `{}` has {cause}", field.name))?,
-            )
-        }
+    let names_style = |node: &DocNode| {
+        ["style", "explode", "allowReserved"].iter().any(|key| node.get(key).is_some())
+    };
+    let invalid = |cause| format!("field `{}` has {cause}", field.name);
+    let style = match node.filter(names_style) {
+        Some(node) => Some(style(node, "form").map_err(invalid)?),
         // A string that is said to be JSON holds its JSON already.
         _ if !is_string
             && declared.is_some_and(|name| name.parse().is_ok_and(|name| is_json(&name))) =>

@@ -83,21 +83,13 @@ pub(super) fn list<'a>(
             for (key, method, node) in fixed.chain(additional) {
                 if let Some(method) = method {
                     let operation = node.follow().and_then(mapping);
-                    listed.push(ListedOperation {
-                        id: String::new(),
-                        method,
-                        path,
-                        item,
-                        operation,
-                    });
+                    let id = String::new();
+                    listed.push(ListedOperation { id, method, path, item, operation });
                 } else {
                     let reason =
                         format!("`{key}` is no method; check its spelling and indentation");
-                    omitted.push(OmittedOperation::new(
-                        one_line(&format!("{key} {path}")),
-                        path,
-                        &reason,
-                    ));
+                    let id = one_line(&format!("{key} {path}"));
+                    omitted.push(OmittedOperation::new(id, path, &reason));
                 }
             }
         }

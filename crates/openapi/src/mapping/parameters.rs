@@ -7,7 +7,7 @@ use super::body::query_string;
 use super::declared::DeclaredParameter;
 use super::field::FieldSpec;
 use crate::call::{
-    ApiServer, CALLER, Parameter, ParameterLocation, PathTemplate, Style, is_same_name, name_of,
+    ApiServer, CALLER, Parameter, ParameterLocation, PathTemplate, is_same_name, name_of,
 };
 use crate::error::Reason;
 use crate::schema::Shape;
@@ -95,12 +95,10 @@ impl<'a> Mapper<'a> {
                 }
                 "cookie" => ParameterLocation::Cookie,
                 "header" => {
-                    ParameterLocation::Header(HeaderName::try_from(&one.name).map_err(|_| {
-                        format!(
-                            "parameter `{}` is in a header, and no header can have that name",
-                            one.name
-                        )
-                    })?)
+                    let invalid = "is in a header, and no header can have that name";
+                    let name = HeaderName::try_from(&one.name)
+                        .map_err(|_| format!("parameter `{}` {invalid}", one.name))?;
+                    ParameterLocation::Header(name)
                 }
                 other => {
                     let places = "use path, query, querystring, header or cookie";
@@ -120,15 +118,10 @@ impl<'a> Mapper<'a> {
         place: ParameterLocation,
     ) -> Result<(Parameter, FieldSpec<'a>), Reason> {
         let (style, field) = (one.style(self.dialect)?, one.field()?);
-        let parameter = Parameter {
-            field: one.name.clone(),
-            name: one.name.clone(),
-            style,
-            members: field.members(style),
-            allow_reserved: one.node.flag("allowReserved") == Some(true),
-            query_string: None,
-            place,
-        };
+        let members = field.members(style);
+        let allow_reserved = one.node.flag("allowReserved") == Some(true);
+        let parameter =
+            Parameter { style, members, allow_reserved, ..Parameter::new(&one.name, place) };
         Ok((parameter, field))
     }
 
@@ -161,14 +154,6 @@ impl<'a> Mapper<'a> {
 
 /// A parameter for a path variable that the document does not describe, which is a common mistake.
 fn undeclared<'a>(name: &str) -> (Parameter, FieldSpec<'a>) {
-    let parameter = Parameter {
-        field: name.to_owned(),
-        name: name.to_owned(),
-        place: ParameterLocation::Path,
-        style: Style::Joined(','),
-        members: Vec::new(),
-        allow_reserved: false,
-        query_string: None,
-    };
+    let parameter = Parameter::new(name, ParameterLocation::Path);
     (parameter, FieldSpec { is_required: true, ..FieldSpec::new(name, Shape::default()) })
 }

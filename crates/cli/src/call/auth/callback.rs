@@ -10,10 +10,10 @@ use http::StatusCode;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::call::failure::ClientFailure;
+use crate::call::failure::{ClientFailure, usage};
 
-/// For the last page to reach the browser, which may also hold a spare connection open.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long the last page has to reach the browser, which may hold a spare connection open for longer.
+const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct RedirectListener {
     pub(super) url: String,
@@ -22,13 +22,12 @@ pub(super) struct RedirectListener {
 
 impl RedirectListener {
     pub(super) async fn listen(port: u16) -> Result<Self, ClientFailure> {
-        let unusable =
-            |why| ClientFailure::Usage(format!("cannot listen on 127.0.0.1:{port}: {why}"));
+        let unusable = |why| usage(format!("cannot listen on 127.0.0.1:{port}: {why}"));
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(unusable)?;
         Ok(Self { url: format!("http://{}/callback", listener.local_addr()?), listener })
     }
 
-    /// Waits for the query that answers `request`. Any other visit is turned away.
+    /// Waits for the query that answers `request`. Any other request is refused.
     pub(super) async fn answer(
         self,
         request: CodeRequest,
@@ -48,7 +47,7 @@ impl RedirectListener {
         let server = server.with_graceful_shutdown(async move { drop(answered.changed().await) });
         let serving = tokio::spawn(server.into_future());
         answer.changed().await.map_err(std::io::Error::other)?;
-        let _ = tokio::time::timeout(FAREWELL, serving).await;
+        let _ = tokio::time::timeout(CLOSE_WAIT, serving).await;
         let query = answer.borrow().clone();
         Ok((request, query))
     }

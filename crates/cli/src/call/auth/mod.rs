@@ -6,10 +6,10 @@ use duta_client::{ClientBuilderExt, ClientError, LoginOptions};
 use duta_oauth::OAuthError;
 use serde_json::json;
 
-use super::failure::ClientFailure;
+use super::environment::OptionSources;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
-use super::settings::OptionSources;
 use callback::RedirectListener;
 
 #[derive(clap::Subcommand)]
@@ -83,8 +83,8 @@ impl LoginArgs {
         let options = self.resolve()?;
         let has_secret = options.client_secret.is_some();
         if matches!(self.flow, Some(LoginFlow::ClientCredentials)) && !has_secret {
-            let usage = "--flow client-credentials needs --client-secret, or A2ACLI_CLIENT_SECRET";
-            return Err(ClientFailure::Usage(usage.to_owned()));
+            let why = "--flow client-credentials needs --client-secret, or A2ACLI_CLIENT_SECRET";
+            return Err(usage(why));
         }
         call.settings.signed_in = true;
         let login = duta_client::Login::prepare(&call.settings.builder, options).await?;
@@ -134,9 +134,7 @@ impl LoginArgs {
         let scopes = scopes.iter().flat_map(|given| given.text.split_whitespace());
         Ok(LoginOptions {
             issuer: from.text("issuer", &self.issuer)?,
-            client_id: from
-                .text("client-id", &self.client_id)?
-                .unwrap_or_else(|| "duta".to_owned()),
+            client_id: from.text("client-id", &self.client_id)?.unwrap_or("duta".to_owned()),
             client_secret: from.text("client-secret", &self.client_secret)?.map(Into::into),
             scopes: scopes.map(Into::into).collect(),
             resource: self.resource.clone(),

@@ -40,7 +40,7 @@ pub(super) fn render(report: &CheckReport, agent: &str) -> String {
     lines.join("\n")
 }
 
-/// XML has no way at all to write most control characters, or these two.
+/// Escapes `text` for XML, which cannot hold most control characters, U+FFFE or U+FFFF.
 fn escaped(text: &str) -> String {
     quick_xml::escape::escape(one_line(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
         .into_owned()

@@ -8,16 +8,19 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use duta_check::catalog::{self, CheckLevel};
-use duta_check::{CheckFinding, CheckObserver, CheckReport, CheckStatus, IncompleteReason};
+use duta_check::{
+    CheckFinding, CheckObserver, CheckOptions, CheckReport, CheckStatus, IncompleteReason,
+};
 use duta_client::ClientBuilderExt;
 use duta_types::Version;
 use serde_json::{Value, json};
 
 use super::console::{Console, OutputFormat};
-use super::failure::ClientFailure;
+use super::environment::OptionSources;
+use super::failure::{ClientFailure, usage};
 use super::invocation::Invocation;
 use super::options::ClientFlags;
-use super::settings::{ClientSettings, OptionSources};
+use super::settings::ClientSettings;
 
 #[derive(clap::Args)]
 #[command(mut_arg("output", |it| it.help("text, json or junit [default: text]")))]
@@ -88,7 +91,7 @@ impl Check {
         if is_junit {
             self.options.output = Some("text".to_owned());
         }
-        let plain = Console::plain(ClientSettings::format(&self.options));
+        let plain = ClientSettings::plain_console(&self.options);
         if self.list {
             return write(&list::markdown()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
@@ -110,10 +113,8 @@ impl Check {
         let counts = |level: CheckLevel| {
             level == CheckLevel::Must || self.fail_on.iter().any(|it| it == level.name())
         };
-        let has_failed = report
-            .outcomes
-            .iter()
-            .any(|it| it.status() == CheckStatus::Fail && counts(it.check.level));
+        let mut failed = report.outcomes.iter().filter(|it| it.status() == CheckStatus::Fail);
+        let has_failed = failed.any(|it| counts(it.check.level));
         match printed {
             _ if has_failed => ExitCode::FAILURE,
             Ok(()) => ExitCode::from(match report.incomplete {
@@ -131,10 +132,10 @@ impl Check {
         let (options, settings, console) = (&self.options, &call.settings, &call.console);
         let sources = OptionSources::load(options)?;
         let mut variables = ["DUTA_SECOND_BEARER", "DUTA_SECOND_API_KEY"].into_iter();
-        if let Some(file) = sources.agent_found_in()
+        if let Some(file) = &sources.agent_found_in
             && let Some(name) = variables.find(|name| std::env::var_os(name).is_some())
         {
-            return Err(ClientFailure::Usage(format!(
+            return Err(usage(format!(
                 "{name} is not sent, since only {} names the agent; name it with -a",
                 file.display()
             )));
@@ -142,20 +143,17 @@ impl Check {
         let second = match (&self.second_bearer, &self.second_api_key) {
             (None, None) => None,
             _ if !settings.signed_in => {
-                return Err(ClientFailure::Usage(
-                    "a second caller needs a first; give --bearer or --api-key".to_owned(),
-                ));
+                return Err(usage("a second caller needs a first; give --bearer or --api-key"));
             }
             (token, key) => {
                 token.iter().chain(key).for_each(|secret| console.conceal(secret));
-                let second = token
-                    .iter()
-                    .fold(settings.builder.clone().signed_out(), |it, token| it.bearer(token));
+                let second = settings.builder.clone().signed_out();
+                let second = token.iter().fold(second, |it, token| it.bearer(token));
                 Some(key.iter().fold(second, |it, key| it.api_key(key)))
             }
         };
         let bindings = sources.list("transport", &options.transport);
-        let options = duta_check::CheckOptions {
+        let options = CheckOptions {
             is_signed_in: settings.signed_in
                 || url::Url::parse(&settings.agent).is_ok_and(|it| it.password().is_some()),
             second_caller: second,
@@ -165,10 +163,7 @@ impl Check {
             version: sources.one("a2a-version", &options.a2a_version, str::parse::<Version>)?,
             is_card_only: self.card_only,
             allows_effects: self.allow_effects,
-            timeout: settings
-                .timeout
-                .unwrap_or(duta_check::CheckOptions::DEFAULT_TIMEOUT)
-                .min(MAX_TIME),
+            timeout: settings.timeout.unwrap_or(CheckOptions::DEFAULT_TIMEOUT).min(MAX_TIME),
             agent: settings.builder.clone(),
         };
         let mut was_interrupted = false;
@@ -183,28 +178,28 @@ impl Check {
             report.notes.iter().for_each(|note| console.note("Note", note));
             return Err(ClientFailure::Interrupted);
         }
-        self.excuse(&mut report);
+        self.skip_ignored(&mut report);
         Ok(report)
     }
 
-    fn excuse(&self, report: &mut CheckReport) {
-        let ignored = report
-            .outcomes
-            .iter_mut()
-            .filter(|it| self.ignore.iter().any(|id| names(id, it.check.id)));
-        for outcome in ignored.filter(|it| it.status() == CheckStatus::Fail) {
-            let (spec, detail) = (
-                outcome.decisive().spec.clone(),
-                format!("ignored on request: {}", outcome.detail()),
-            );
-            let (place, sent, seen) = Default::default();
-            outcome.findings =
-                vec![CheckFinding { place, status: CheckStatus::Skip, spec, detail, sent, seen }];
+    fn skip_ignored(&self, report: &mut CheckReport) {
+        for outcome in &mut report.outcomes {
+            let is_ignored = self.ignore.iter().any(|id| names(id, outcome.check.id));
+            if is_ignored && outcome.status() == CheckStatus::Fail {
+                outcome.findings = vec![CheckFinding {
+                    place: String::new(),
+                    status: CheckStatus::Skip,
+                    spec: outcome.decisive().spec.clone(),
+                    detail: format!("ignored on request: {}", outcome.detail()),
+                    sent: String::new(),
+                    seen: String::new(),
+                }];
+            }
         }
     }
 }
 
-/// A clock cannot count to every time that can be typed.
+/// A `--timeout` is cut to this, because a very long one would overflow the clock.
 const MAX_TIME: std::time::Duration = std::time::Duration::from_secs(86_400);
 
 impl CheckObserver for Console {

@@ -1,4 +1,4 @@
-//! A report for a person: what held in brief, and what failed in full and last.
+//! A report for a person. It sums up the checks that passed, and ends with each failure in full.
 
 use duta_check::catalog::CheckLevel;
 use duta_check::{CheckOutcome, CheckReport, CheckStatus, IncompleteReason};
@@ -58,7 +58,7 @@ pub(super) fn render(report: &CheckReport, is_verbose: bool) -> String {
     )
 }
 
-/// What a failed check has to say, a line at a time.
+/// The lines that describe a failed check.
 pub(super) fn failure(outcome: &CheckOutcome) -> Vec<String> {
     let mut lines = vec![format!("Rule: {} (see {})", outcome.check.rule, outcome.decisive().spec)];
     for (index, (first, places)) in outcome.grouped(CheckStatus::Fail).into_iter().enumerate() {
@@ -68,7 +68,7 @@ pub(super) fn failure(outcome: &CheckOutcome) -> Vec<String> {
             ("Sent", &first.sent),
             ("Seen", &first.seen),
         ];
-        // One exchange shows what is meant, and the JSON report has the others.
+        // Only the first request and reply are shown. The JSON report has the others.
         let stated = fields
             .into_iter()
             .take(if index == 0 { 4 } else { 2 })

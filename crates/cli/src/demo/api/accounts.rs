@@ -83,31 +83,28 @@ impl Member {
     }
 }
 
-pub(super) async fn parcels(
-    State(ledger): State<Arc<BookingStore>>,
-    member: Member,
-) -> Json<Value> {
-    let bookings = ledger.0.lock().await;
+pub(super) async fn parcels(State(store): State<Arc<BookingStore>>, member: Member) -> Json<Value> {
+    let bookings = store.0.lock().await;
     let parcels: Vec<_> = member.own(&bookings).map(|booking| &booking.parcel).collect();
     Json(json!({ "parcels": parcels }))
 }
 
 pub(super) async fn invoices(
-    State(ledger): State<Arc<BookingStore>>,
+    State(store): State<Arc<BookingStore>>,
     member: Member,
 ) -> Json<Value> {
-    let bookings = ledger.0.lock().await;
+    let bookings = store.0.lock().await;
     let invoices: Vec<_> = member.own(&bookings).map(|booking| &booking.invoice).collect();
     Json(json!({ "invoices": invoices, "notice": NOTICE }))
 }
 
 /// Someone else's parcel looks exactly like a missing one.
 pub(super) async fn parcel(
-    State(ledger): State<Arc<BookingStore>>,
+    State(store): State<Arc<BookingStore>>,
     member: Member,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, DemoError> {
-    let bookings = ledger.0.lock().await;
+    let bookings = store.0.lock().await;
     let found = member.own(&bookings).find(|booking| booking.parcel.id == id);
     let found = found.ok_or_else(|| {
         DemoError(StatusCode::NOT_FOUND, "you have no parcel with that id".into())
@@ -123,12 +120,12 @@ pub(super) struct Order {
 }
 
 pub(super) async fn book(
-    State(ledger): State<Arc<BookingStore>>,
+    State(store): State<Arc<BookingStore>>,
     Member(owner): Member,
     Json(order): Json<Order>,
 ) -> Result<(StatusCode, Json<Value>), DemoError> {
     let quote = order.shipment.quote()?;
-    let mut bookings = ledger.0.lock().await;
+    let mut bookings = store.0.lock().await;
     if bookings.len() >= MAX_BOOKINGS {
         let why = format!("the demo holds at most {MAX_BOOKINGS} parcels; start it again");
         return Err(DemoError(StatusCode::INSUFFICIENT_STORAGE, why));
