@@ -1,1 +1,1 @@
-"""The fault harness. docs/concepts/reliability.md says what it does and how to run it."""
+"""The fault harness. docs/internals/fault-harness.md says what it does and how to run it."""
