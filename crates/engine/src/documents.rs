@@ -18,11 +18,6 @@ pub struct DocumentStore {
 }
 
 impl DocumentStore {
-    /// The name of the task's agent.
-    pub fn agent(&self) -> &str {
-        &self.scope.agent
-    }
-
     /// The task's caller.
     pub fn caller(&self) -> &Caller {
         &self.scope.caller

@@ -1,12 +1,12 @@
-//! Ids that sort by age and cannot be guessed.
+//! Ids that sort by age and cannot be guessed, and names for state that outlasts a task.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use duta_types::Timestamp;
+use sha2::{Digest, Sha256};
 
-use crate::state_key;
 use crate::store::MAX_REPLICAS;
 
 /// The id of a task. A context that the server creates has an id of the same form.
@@ -92,3 +92,13 @@ impl KeyGenerator {
         next(self.0.update(Ordering::Relaxed, Ordering::Relaxed, next)) + u64::from(replica)
     }
 }
+
+/// The SHA-256 of `names` joined by NULs, in lower-case hexadecimal, which is safe as a file name
+/// on any system. Only the first name may itself hold a NUL.
+pub fn state_key(names: &[&str]) -> String {
+    hex::encode(Sha256::digest(names.join("\0")))
+}
+
+/// The prefix of an id that stands for a context and a set of scopes. A context id that a caller
+/// gives with this prefix is replaced too, so no caller can name the state of another credential.
+pub const CONTEXT_ALIAS_PREFIX: &str = "scoped-";

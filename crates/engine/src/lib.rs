@@ -25,7 +25,6 @@ mod limits;
 mod log;
 pub mod metrics;
 mod scopes;
-mod state_key;
 pub mod store;
 pub mod telemetry;
 mod webhook;
@@ -39,13 +38,12 @@ pub use audit::{AuditPage, RefusedCall};
 pub use call::AgentCall;
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use documents::DocumentStore;
-pub use id::{TaskId, new_context_id};
+pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};
 pub use lifecycle::{
     Approval, ERASED, Engine, ErasedTask, Gauges, REPEAT, StreamEnd, StreamReply, Subscription,
     SubscriptionEvent,
 };
 pub use limits::{HumanDuration, HumanSize, TaskLimits};
 pub use scopes::Scopes;
-pub use state_key::{CONTEXT_ALIAS_PREFIX, state_key};
 pub use store::Store;
 pub use webhook::WebhookClient;

@@ -102,12 +102,8 @@ pub struct HumanSize(pub usize);
 
 impl fmt::Display for HumanSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        in_units(
-            f,
-            self.0 as u128,
-            &[(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")],
-            "bytes",
-        )
+        let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        in_units(f, self.0 as u128, &units, "bytes")
     }
 }
 

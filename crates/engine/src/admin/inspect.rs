@@ -4,7 +4,7 @@ use duta_types::{Error, Part, Task, TaskState, Timestamp, Trace};
 
 use crate::Engine;
 use crate::lifecycle::{not_found, parse_id};
-use crate::log::{LogEvent, LogEvents, TaskNotes, fold};
+use crate::log::{LogEvent, LogEvents, TaskNotes, fold_all};
 use crate::store::{StoredTask, TaskHead};
 
 /// A task with its whole log.
@@ -67,6 +67,6 @@ impl InspectedTask {
 
     /// The task as its caller would read it.
     pub fn into_task(self) -> Result<Task, Error> {
-        Ok(fold(self.0, u64::MAX)?.0)
+        Ok(fold_all(self.0)?)
     }
 }

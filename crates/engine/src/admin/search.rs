@@ -14,8 +14,8 @@ use crate::store::{
 use crate::{Engine, TaskId};
 
 const PAGE_TASKS: usize = 50;
-const SWEPT_TASKS: usize = 20_000;
-const MERGED_RANGES: usize = 256;
+const MAX_SCANNED: usize = 20_000;
+const MAX_RANGES: usize = 256;
 const CONTEXT_PAGE_BYTES: usize = 4 << 20;
 
 /// Which tasks an operator wants.
@@ -61,8 +61,8 @@ impl Engine {
             text,
             after: after.transpose()?,
             limit: PAGE_TASKS,
-            max_scanned: SWEPT_TASKS,
-            max_ranges: MERGED_RANGES,
+            max_scanned: MAX_SCANNED,
+            max_ranges: MAX_RANGES,
         };
         let SearchPage { tasks, next } = match self.find_by_id(&search).await? {
             Some(found) => found,
@@ -139,8 +139,8 @@ pub fn first_message(task: &TaskSummary) -> Option<Message> {
     }
 }
 
-fn write_token(mark: SearchCursor) -> String {
-    match mark {
+fn write_token(cursor: SearchCursor) -> String {
+    match cursor {
         SearchCursor::Scanned(key) => key.to_string(),
         SearchCursor::Merged(time, key) => format!("{key}.{}", time.millis()),
     }

@@ -2,13 +2,11 @@
 
 mod emission;
 mod failure;
-mod input_check;
 mod outbox;
 pub(crate) mod outcome;
 pub(crate) mod plan;
 pub(crate) mod policy;
 pub(crate) mod profile;
-mod protection;
 mod redaction;
 pub(crate) mod released;
 mod replaceable;
@@ -23,6 +21,7 @@ use futures_util::future::BoxFuture;
 
 use crate::ext::*;
 
+pub use emission::Protection;
 pub(crate) use emission::{Emission, StatusContent};
 pub use failure::Failure;
 pub(crate) use failure::INTERNAL_ERROR;
@@ -32,8 +31,6 @@ pub(crate) use plan::PlanStep;
 pub use plan::{Incoming, Plan};
 pub use policy::Policy;
 pub use profile::{Hints, Profile, SkillProfile};
-pub use protection::Protection;
-pub(crate) use released::CancelReport;
 pub use released::Released;
 pub use replaceable::ReplaceableAgent;
 pub use turn::{ArtifactWriter, Turn};

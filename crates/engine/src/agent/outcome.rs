@@ -98,7 +98,7 @@ impl Outcome {
         }
     }
 
-    /// Says whether the task has surely had no effect, as [`Failure::without_effect`](super::Failure::without_effect) does.
+    /// See [`Failure::without_effect`](super::Failure::without_effect).
     pub fn without_effect(self, had_no_effect: bool) -> Self {
         Self { had_no_effect, ..self }
     }

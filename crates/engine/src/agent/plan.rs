@@ -3,10 +3,13 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use duta_types::{Content, Error, Json, Message, Metadata, Part};
+use duta_types::{Content, Error, Json, JsonExt, Message, Metadata, Part};
+use serde_json::Value;
 
 use super::Policy;
+use super::policy::invalid_parts;
 use crate::Caller;
+use crate::ext::*;
 
 /// A message that is about to start a turn.
 #[derive(Debug)]
@@ -180,6 +183,27 @@ impl Plan {
     /// Hands `value` to the turn, so that it need not read the message a second time.
     pub fn carrying(self, value: impl Any + Send + Sync) -> Self {
         Self { carried: Some(Box::new(value)), ..self }
+    }
+
+    /// The input that rules are to see, as JSON text and as a tree. An input that the rules and the
+    /// work could read differently is refused.
+    pub(crate) fn read_input(&self, message: &Message) -> Result<(Json, Value), Error> {
+        let input = self.input.clone().unwrap_or_else(|| Self::input_of(&message.parts));
+        let data = || message.parts.iter().filter_map(Part::as_data);
+        if data().chain([&input]).any(Json::repeats_a_key) {
+            let problem = "has a key twice in one object, so it is not clear which value is meant";
+            return Err(invalid_parts(problem));
+        }
+        let tree = |json: &Json| json.to_tree().map_err(invalid_parts);
+        let (value, none): (_, &[String]) = (tree(&input)?, &[]);
+        if !self.is_spelling_checked {
+            self.policy.check_spelling(&value, &none)?;
+            // The work may read the message's parts instead of the input, so they are checked too.
+            for part in data().filter(|part| part.as_str() != input.as_str()) {
+                Policy::effects().check_spelling(&tree(part)?, &none)?;
+            }
+        }
+        Ok((input, value))
     }
 }
 

@@ -5,47 +5,28 @@ use std::sync::{Arc, OnceLock};
 use duta_trust::audit::OutboundAuditor;
 use duta_types::Json;
 
+use crate::log::AgentLeftovers;
 use crate::{Caller, DocumentStore};
-
-/// Whether the work that a task had started elsewhere has been canceled there.
-pub(crate) type CancelReport = Arc<OnceLock<bool>>;
 
 /// What an agent had left with a task that has since been canceled or has run out of time.
 #[derive(Debug)]
 pub struct Released {
-    pub(crate) task_id: String,
-    pub(crate) memo: Option<Json>,
-    pub(crate) bookmark: Option<Json>,
-    pub(crate) job: Option<Json>,
+    pub(crate) left: AgentLeftovers,
     pub(crate) caller: Option<Caller>,
-    pub(crate) witness: Option<OutboundAuditor>,
-    pub(crate) documents: Option<DocumentStore>,
-    pub(crate) report: CancelReport,
+    pub(crate) documents: DocumentStore,
+    /// Whether the work that the task had started elsewhere has been canceled there.
+    pub(crate) is_canceled: Arc<OnceLock<bool>>,
 }
 
 impl Released {
-    /// A task with which the agent has left nothing.
-    pub(crate) fn new(task_id: String) -> Self {
-        Self {
-            task_id,
-            memo: None,
-            bookmark: None,
-            job: None,
-            caller: None,
-            witness: None,
-            documents: None,
-            report: CancelReport::default(),
-        }
-    }
-
     /// The task's id.
     pub fn task_id(&self) -> &str {
-        &self.task_id
+        &self.documents.scope.task_id
     }
 
     /// What the agent asked to remember when it last left the task waiting.
     pub fn memo(&self) -> Option<&Json> {
-        self.memo.as_ref()
+        self.left.memo.as_ref()
     }
 }
 
@@ -55,7 +36,7 @@ impl Released {
     /// The [job](crate::ext::SourceTurn::follow_job) that the task was following when it was
     /// canceled.
     pub fn job(&self) -> Option<&Json> {
-        self.job.as_ref()
+        self.left.job.as_ref()
     }
 
     /// The caller of the turn that was stopped, or else the one who canceled the task.
@@ -64,28 +45,29 @@ impl Released {
     }
 
     /// Records, in the audit trail, the calls that are made to clean up after the task.
-    pub fn witness(&self) -> Option<&OutboundAuditor> {
-        self.witness.as_ref()
+    pub fn auditor(&self) -> OutboundAuditor {
+        let DocumentStore { scope, trace } = self.documents.clone();
+        OutboundAuditor { trace, recorder: scope }
     }
 
     /// The store's documents, as this task reads and writes them.
-    pub fn documents(&self) -> Option<&DocumentStore> {
-        self.documents.as_ref()
+    pub fn documents(&self) -> &DocumentStore {
+        &self.documents
     }
 
     /// Reports whether the upstream's task or the job has been canceled, for an operator who is
     /// erasing the task.
     pub fn report_cancel(&self, is_canceled: bool) {
-        let _ = self.report.set(is_canceled);
+        let _ = self.is_canceled.set(is_canceled);
     }
 
     /// The task as the inner agent of a wrapper is to see it, with the inner agent's own `memo`.
     pub fn unwrapped(self, memo: Option<Json>) -> Self {
-        Self { memo, bookmark: None, ..self }
+        Self { left: AgentLeftovers { memo, bookmark: None, ..self.left }, ..self }
     }
 
     /// The task's [bookmark](crate::ext::RelayTurn::set_bookmark), if it has one.
     pub fn bookmark(&self) -> Option<&Json> {
-        self.bookmark.as_ref()
+        self.left.bookmark.as_ref()
     }
 }

@@ -80,7 +80,8 @@ impl Turn {
     /// starts another task, after a failure [without effect](Failure::without_effect), that task
     /// gets the same UUID.
     pub fn idempotency_key(&self) -> String {
-        let seed = self.context.claim.as_ref().map_or(self.task_id().as_bytes(), |it| &it[..]);
+        let digest = self.context.message_digest.as_ref();
+        let seed = digest.map_or(self.task_id().as_bytes(), |it| &it[..]);
         let hash = Sha256::new().chain_update("idempotency key").chain_update(seed).finalize();
         let id = hex::encode(&hash[..15]);
         // Many APIs accept only version 4 UUIDs.

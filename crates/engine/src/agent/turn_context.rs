@@ -19,7 +19,7 @@ pub(crate) struct TurnContext {
     pub(crate) resumed: bool,
     pub(crate) job: Option<Json>,
     /// The digest of the message that started the task, if it is stored as an idempotency key.
-    pub(crate) claim: Option<[u8; 32]>,
+    pub(crate) message_digest: Option<[u8; 32]>,
     pub(crate) budget: Budget,
     pub(crate) trace: Trace,
 }

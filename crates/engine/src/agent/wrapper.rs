@@ -250,14 +250,8 @@ impl Turn {
         }
         let mut artifacts = captured.artifacts;
         artifacts.extend(result);
-        Ok(CapturedTurn::Returned(CapturedOutput {
-            state,
-            artifacts,
-            parts,
-            metadata,
-            memo,
-            stays_here,
-        }))
+        let output = CapturedOutput { state, artifacts, parts, metadata, memo, stays_here };
+        Ok(CapturedTurn::Returned(output))
     }
 
     /// Passes on an inner turn's progress, keeps its artifacts, and returns their size.
@@ -267,8 +261,7 @@ impl Turn {
             match emission {
                 Emission::Artifact { artifact, append, .. } => {
                     bytes += size(&artifact);
-                    // Artifacts with no id are all distinct, since the engine gives each its own
-                    // id.
+                    // Artifacts with no id are all distinct, since the engine gives each an id.
                     match artifact.artifact_id.is_empty() {
                         true => captured.artifacts.push(artifact),
                         false => captured.put_artifact(artifact, append),

@@ -1,13 +1,16 @@
-//! Who or what changes a task, for the audit record that is committed with the change.
+//! Who or what changes a task, and the audit record that is committed with the change.
 
 use std::sync::Arc;
 
-use duta_types::{Operation, Trace};
+use duta_trust::audit::AuditRecord;
+use duta_types::{Operation, Timestamp, Trace};
 
 use crate::caller::Grants;
 use crate::ext::*;
 use crate::log::TaskStateMachine;
-use crate::{AgentCall, Caller, Owner};
+use crate::metrics::state_label;
+use crate::store::TaskHead;
+use crate::{AgentCall, Caller, Engine, Owner};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AuditCause {
@@ -43,5 +46,49 @@ impl AuditCause {
         let (owner, grants, trace): (String, Grants, _) = serde_json::from_slice(bytes).ok()?;
         let caller = Caller::restored(Owner::from_stored(&owner), grants);
         Some(Self { operation: Operation::CancelTask.name(), caller, skill: None, trace })
+    }
+}
+
+impl Engine {
+    /// The audit record of a change that leaves a task as `machine` has it.
+    pub(crate) fn audit_record_of_change(
+        &self,
+        cause: &AuditCause,
+        machine: &TaskStateMachine,
+    ) -> Vec<u8> {
+        let head = machine.head();
+        let outcome =
+            if head.awaits_approval { "awaiting_approval" } else { state_label(head.state) };
+        self.audit_record(cause, head, Some(&machine.trace()), outcome)
+    }
+
+    pub(crate) fn audit_record(
+        &self,
+        AuditCause { operation, caller, skill, trace }: &AuditCause,
+        head: &TaskHead,
+        tasks_trace: Option<&Trace>,
+        outcome: &str,
+    ) -> Vec<u8> {
+        self.if_audited(|| {
+            let record = AuditRecord {
+                time: Timestamp::now(),
+                caller: caller.name(),
+                actors: caller.actors(),
+                agent: &head.agent,
+                operation,
+                skill: skill.as_deref().unwrap_or_default(),
+                task_id: &head.id.to_string(),
+                context_id: &head.context,
+                trace: trace.as_ref().or(tasks_trace),
+                outcome,
+                ..AuditRecord::default()
+            };
+            record.line()
+        })
+    }
+
+    /// Returns what `write` gives, or nothing if there is no audit trail.
+    pub(crate) fn if_audited(&self, write: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
+        if self.0.limits.audit { write() } else { Vec::new() }
     }
 }

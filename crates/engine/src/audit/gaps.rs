@@ -18,14 +18,7 @@ impl Engine {
         if !store.oldest_audit_link().await?.is_some_and(is_overdue) {
             return Ok(());
         }
-        let (operation, outcome) = (PURGE, "purged");
-        let record = AuditRecord {
-            time,
-            operation,
-            outcome,
-            before: Some(before),
-            ..AuditRecord::default()
-        };
+        let record = AuditRecord { before: Some(before), ..gap_record(time, PURGE, "purged") };
         store.append_audit(record.line()).await?;
         while store.purge_audit_links(before).await? {}
         Ok(())
@@ -36,10 +29,10 @@ impl Engine {
         if self.0.limits.audit || self.0.store.oldest_audit_link().await?.is_none() {
             return Ok(());
         }
-        let (time, operation, outcome) = (Timestamp::now(), UNAUDITED, "started");
-        self.0
-            .store
-            .append_audit(AuditRecord { time, operation, outcome, ..AuditRecord::default() }.line())
-            .await
+        self.0.store.append_audit(gap_record(Timestamp::now(), UNAUDITED, "started").line()).await
     }
+}
+
+fn gap_record<'a>(time: Timestamp, operation: &'a str, outcome: &'a str) -> AuditRecord<'a> {
+    AuditRecord { time, operation, outcome, ..AuditRecord::default() }
 }

@@ -6,7 +6,6 @@ mod page;
 mod refusals;
 mod scope;
 mod skills;
-mod task_record;
 
 pub(crate) use cause::AuditCause;
 pub use page::AuditPage;

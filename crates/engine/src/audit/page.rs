@@ -1,5 +1,7 @@
 //! Reads the audit trail from its end, a page at a time.
 
+use std::time::Duration;
+
 use duta_trust::audit::{AuditFilter, is_erased};
 use duta_types::{Error, Json};
 use serde::Serialize;
@@ -33,26 +35,21 @@ impl Engine {
         let next = next.map(|next| next.parse().map(AuditPosition)).transpose();
         let next = next.map_err(|_| Error::field("next", "is not that of a page"))?;
         // A record is made a moment before its link.
-        let until = filter
-            .until
-            .map(|until| AuditPosition::at(until.after(std::time::Duration::from_secs(1))));
+        let until = filter.until.map(|time| AuditPosition::at(time.after(Duration::from_secs(1))));
         let mut before = next.or(until).unwrap_or(AuditPosition::END).min(AuditPosition::END);
         let floor = filter.since.max(filter.task.as_deref().and_then(TaskId::time_of));
         let (floor, mut records) = (floor.map_or(AuditPosition(0), AuditPosition::at), Vec::new());
         for read in 0..READS {
             let links = self.0.store.audit_links(before, FIRST_READ_BYTES << read).await?;
-            let is_last = links.last().is_none_or(|(place, _)| *place < floor);
-            for (place, link) in links.iter().take_while(|(place, _)| *place >= floor) {
+            let is_last = links.last().is_none_or(|(position, _)| *position < floor);
+            for (position, link) in links.iter().take_while(|(position, _)| *position >= floor) {
                 if records.len() >= PAGE_RECORDS {
                     return Ok(AuditPage { records, next: Some(before.0.to_string()) });
                 }
-                let wanted = Vec::from_iter(
-                    link.lines().filter(|line| filter.admits(line) && !is_erased(line)),
-                )
-                .into_iter()
-                .rev();
-                records.extend(wanted.filter_map(|line| serde_json::from_slice::<Json>(line).ok()));
-                before = *place;
+                let wanted = link.lines().filter(|line| filter.admits(line) && !is_erased(line));
+                let newest_first = Vec::from_iter(wanted).into_iter().rev();
+                records.extend(newest_first.filter_map(|line| serde_json::from_slice(line).ok()));
+                before = *position;
             }
             if is_last {
                 return Ok(AuditPage { records, next: None });

@@ -108,13 +108,8 @@ impl RefusalLimiter {
     fn count(&mut self, mut refusal: RefusedCall, count: u64) {
         refusal = RefusedCall { skill: None, task: None, trace: None, ..refusal };
         if self.counts.len() >= MAX_COUNTS && !self.counts.contains_key(&refusal.count_key()) {
-            refusal = RefusedCall {
-                caller: None,
-                address: None,
-                agent: None,
-                operation: None,
-                ..refusal
-            };
+            (refusal.caller, refusal.address) = (None, None);
+            (refusal.agent, refusal.operation) = (None, None);
         }
         self.counts.entry(refusal.count_key()).or_insert((refusal, 0)).1 += count;
     }
@@ -132,6 +127,7 @@ impl RefusedCall {
 
     fn line(&self, count: Option<u64>) -> Vec<u8> {
         let caller = self.caller.as_ref();
+        let task_id = self.task.as_deref().filter(|id| TaskId::parse(id).is_some());
         let record = AuditRecord {
             time: Timestamp::now(),
             caller: caller.map(Caller::name).unwrap_or_default(),
@@ -140,11 +136,7 @@ impl RefusedCall {
             agent: self.agent.as_deref().unwrap_or_default(),
             operation: self.operation.map(Operation::name).unwrap_or_default(),
             skill: self.skill.as_deref().unwrap_or_default(),
-            task_id: self
-                .task
-                .as_deref()
-                .filter(|id| TaskId::parse(id).is_some())
-                .unwrap_or_default(),
+            task_id: task_id.unwrap_or_default(),
             trace: self.trace.as_ref(),
             outcome: "refused",
             reason: self.kind.reason(),

@@ -44,11 +44,9 @@ impl AuditedSkills {
         let floor = AuditPosition::at(time_of_key(*keys.start()).before(CLOCK_SKEW));
         while self.read_from > floor {
             let links = store.audit_links(self.read_from, READ_BYTES).await?;
-            self.read_from = links.last().map_or(AuditPosition(0), |(place, _)| *place);
+            self.read_from = links.last().map_or(AuditPosition(0), |(position, _)| *position);
             let lines = links.iter().flat_map(|(_, link)| link.lines());
-            for record in
-                lines.filter_map(|line| serde_json::from_slice::<SkillRecord<'_>>(line).ok())
-            {
+            for record in lines.flat_map(serde_json::from_slice::<SkillRecord<'_>>) {
                 let id = TaskId::parse(record.task_id).filter(|id| id.key <= *keys.end());
                 let Some(id) = id.filter(|_| record.reason.is_none()) else { continue };
                 let skills = self.by_task.entry(id.key).or_default();

@@ -10,8 +10,9 @@ use super::authorize::Authorization;
 use super::drive::{PreparedTurn, TurnReservations, TurnStart};
 use super::driver_state::{NoTask, ReplyAt};
 use super::live_task::TaskWriter;
+use super::lock_task::LOCK_TIMEOUT;
 use super::replan::Replanned;
-use super::{Engine, parse_id, stopping};
+use super::{Engine, not_found, parse_id, stopping};
 use crate::audit::AuditCause;
 use crate::ext::*;
 use crate::log::{PendingApproval, TaskNotes, TaskStateMachine, TurnEnd, TurnNotes};
@@ -146,7 +147,8 @@ impl Engine {
     ) -> Result<Replanned, String> {
         let replanned = self.replan(machine, run).ok_or(AGENT_CHANGED)?;
         // If the rule has been dropped since, the call needs no approval, whatever its input is now.
-        if matches!(&replanned.authorization, Authorization::NeedsApproval(input) if input.as_str() != approved)
+        if let Authorization::NeedsApproval(input) = &replanned.authorization
+            && input.as_str() != approved
         {
             return Err(AGENT_CHANGED.to_owned());
         }
@@ -155,17 +157,16 @@ impl Engine {
     }
 
     async fn lock_for_approval(&self, id: TaskId) -> Result<(TaskWriter, TaskStateMachine), Error> {
-        // The head is checked first, since a running task would hold its write lock for a long
-        // time.
+        // The head is checked first, since a running task may hold its write lock for long.
         let head = self.head_of(id).await?;
-        if !head.ok_or_else(super::not_found)?.awaits_approval {
+        if !head.ok_or_else(not_found)?.awaits_approval {
             return Err(not_waiting());
         }
         let writer = self.0.live_tasks.get(id.key).writer();
-        let writer = tokio::time::timeout(super::lock_task::LOCK_TIMEOUT, writer).await;
+        let writer = tokio::time::timeout(LOCK_TIMEOUT, writer).await;
         let writer = writer.map_err(|_| not_waiting())?;
-        let stored = self.0.store.load(id).await?.ok_or_else(super::not_found)?;
-        Ok((writer, TaskStateMachine::restore(stored, self.0.limits.max_task_size)?))
+        let stored = self.0.store.load(id).await?.ok_or_else(not_found)?;
+        Ok((writer, self.restore(stored)?))
     }
 }
 

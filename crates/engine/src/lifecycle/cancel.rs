@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use duta_trust::audit::OutboundAuditor;
 use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState, Timestamp};
 
 use super::live_task::TaskWriter;
 use super::supervise::CLEAN_UP_TIMEOUT;
 use super::{AgentCall, Engine, state_name};
 use crate::audit::{AuditCause, AuditScope};
-use crate::log::{AgentLeftovers, TaskNotes, TaskStateMachine, TurnEnd};
+use crate::log::{TaskNotes, TaskStateMachine, TurnEnd};
 use crate::store::{CommitError, ReplicaSignal, StoreError, TaskHead};
 use crate::{Caller, DocumentStore, Released};
 
@@ -75,8 +74,7 @@ impl Engine {
         call: &AgentCall,
         id: &str,
     ) -> Result<Option<Task>, Error> {
-        let mut machine =
-            TaskStateMachine::restore(self.find(call, id).await?, self.0.limits.max_task_size)?;
+        let mut machine = self.restore(self.find(call, id).await?)?;
         let (head, skill) = (machine.head(), machine.run().and_then(|run| run.skill.clone()));
         let cause = AuditCause { skill, ..AuditCause::call(Operation::CancelTask, call) };
         check_cancelable(head)?;
@@ -85,19 +83,16 @@ impl Engine {
         } else if head.state.is_terminal() {
             let message = format!("the task is already {}", state_name(head.state));
             return Err(Error::new(ErrorKind::TaskNotCancelable, message));
-        } else if self
-            .signal(head, ReplicaSignal::Cancel(head.owner.clone(), cause.encode_cancel()))
-            .await?
-        {
+        }
+        let signal = ReplicaSignal::Cancel(head.owner.clone(), cause.encode_cancel());
+        if self.signal(head, signal).await? {
             return Ok(None);
         }
         // If another replica runs the task and has not answered, it is dead or paused, and this
         // write fences it. If that replica has protected its turn meanwhile, this write is fenced
         // instead.
-        match self
-            .commit_end(writer, &mut machine, TurnEnd::Canceled, &cause, Some(call.caller.clone()))
-            .await
-        {
+        let caller = Some(call.caller.clone());
+        match self.commit_end(writer, &mut machine, TurnEnd::Canceled, &cause, caller).await {
             Ok(()) => Ok(Some(machine.into_task())),
             Err(CommitError::Fenced) => Ok(None),
             Err(error) => Err(self.commit_error(error)),
@@ -112,9 +107,8 @@ impl Engine {
         end: TurnEnd,
         cause: AuditCause,
     ) -> Result<(), Error> {
-        self.commit_end(writer, machine, end, &cause, None)
-            .await
-            .map_err(|error| self.commit_error(error))
+        let committed = self.commit_end(writer, machine, end, &cause, None).await;
+        committed.map_err(|error| self.commit_error(error))
     }
 
     async fn commit_end(
@@ -135,28 +129,20 @@ impl Engine {
 
     /// Lets the agent clean up after a task that the engine has ended. The end must be committed.
     pub(super) fn release(&self, machine: &mut TaskStateMachine, caller: Option<Caller>) {
-        if let Some(AgentLeftovers { memo, bookmark, job }) = machine.take_released()
-            && let Ok(agent) = self.agent(&machine.head().agent)
-        {
-            let head = machine.head();
-            let mut task = Released { memo, bookmark, job, ..Released::new(head.id.to_string()) };
-            let scope = AuditScope {
-                engine: self.clone(),
-                agent: head.agent.clone(),
-                caller: caller
-                    .clone()
-                    .unwrap_or_else(|| Caller::without_scopes(head.owner.clone())),
-                task_id: task.task_id.clone(),
-                context_id: head.context.clone(),
-            };
-            let (scope, trace) = (Arc::new(scope), machine.trace());
-            task.documents =
-                Some(DocumentStore { scope: Arc::clone(&scope), trace: trace.clone() });
-            task.witness = Some(OutboundAuditor { trace, recorder: scope });
-            task.caller = caller;
-            let releasing = machine.log_context().scope(agent.release(task));
-            self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));
-        }
+        let Some(left) = machine.take_released() else { return };
+        let head = machine.head();
+        let Ok(agent) = self.agent(&head.agent) else { return };
+        let scope = AuditScope {
+            engine: self.clone(),
+            agent: head.agent.clone(),
+            caller: caller.clone().unwrap_or_else(|| Caller::without_scopes(head.owner.clone())),
+            task_id: head.id.to_string(),
+            context_id: head.context.clone(),
+        };
+        let documents = DocumentStore { scope: Arc::new(scope), trace: machine.trace() };
+        let task = Released { left, caller, documents, is_canceled: Arc::default() };
+        let releasing = machine.log_context().scope(agent.release(task));
+        self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));
     }
 }
 

@@ -61,10 +61,6 @@ impl ConcurrencyLimit {
         self.take(self.counts.lock(), owner)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.total() == 0
-    }
-
     pub(super) fn total(&self) -> usize {
         self.counts.lock().total
     }

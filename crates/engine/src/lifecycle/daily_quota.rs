@@ -21,11 +21,8 @@ impl Engine {
             let message = format!("the call costs {cost}, but limits.daily_quota is {quota}");
             return Err(Error::new(ErrorKind::Internal, message));
         }
-        Ok(Some(QuotaCharge {
-            day: now.millis() / DAY_MILLIS,
-            amount: cost.nanos(),
-            limit: quota.nanos(),
-        }))
+        let day = now.millis() / DAY_MILLIS;
+        Ok(Some(QuotaCharge { day, amount: cost.nanos(), limit: quota.nanos() }))
     }
 
     pub(super) fn over_quota(&self) -> Error {

@@ -57,7 +57,7 @@ pub(super) struct TurnWork {
 #[derive(Default)]
 pub(super) struct TurnReservations {
     pub(super) permit: Option<ConcurrencyPermit>,
-    pub(super) claim: Option<IdempotencyKey>,
+    pub(super) idempotency_key: Option<IdempotencyKey>,
     pub(super) charge: Option<QuotaCharge>,
     pub(super) webhook: Option<Box<WebhookRegistration>>,
 }
@@ -138,7 +138,8 @@ impl Driver {
     /// the future of a turn which needs none of them stays small.
     async fn run_agent(&mut self, work: TurnWork) -> Result<(), TurnLost> {
         if !matches!(self.state, DriverState::MayDefer(_)) {
-            let would_run_twice = self.machine.is_new() && self.reservations.claim.is_none();
+            let would_run_twice =
+                self.machine.is_new() && self.reservations.idempotency_key.is_none();
             Box::pin(self.commit()).await?;
             // The commit was in doubt, and nothing would recognise the message when it comes again.
             if would_run_twice && matches!(self.state, DriverState::Answered) {
@@ -182,9 +183,8 @@ impl Driver {
                     abort.notify_one();
                     (&mut agent).await;
                 }
-                break WorkEnd::Ended(TurnEnd::Stopped(format!(
-                    "The work was stopped: {too_large}."
-                )));
+                let reason = format!("The work was stopped: {too_large}.");
+                break WorkEnd::Ended(TurnEnd::Stopped(reason));
             }
             if let Some(end) = end {
                 break end;
@@ -248,7 +248,7 @@ impl Driver {
 
     async fn commit(&mut self) -> Result<(), TurnLost> {
         let mut write = Box::new(self.machine.take_write());
-        write.idempotency_key = self.reservations.claim.take();
+        write.idempotency_key = self.reservations.idempotency_key.take();
         write.charge = self.reservations.charge.take();
         write.webhook = self.reservations.webhook.take();
         // Only a turn's first commit and its end are audited.
@@ -284,9 +284,8 @@ impl Driver {
                     self.state.refuse(unfinished(&self.machine, STORE_FAILING))
                 }
                 Err(error) => {
-                    self.machine
-                        .log_context()
-                        .within(|| tracing::debug!(%error, "a turn was given up"));
+                    let context = self.machine.log_context();
+                    context.within(|| tracing::debug!(%error, "a turn was given up"));
                     self.give_up(write.head.last).await;
                     return Err(TurnLost);
                 }

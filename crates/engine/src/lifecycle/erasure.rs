@@ -5,20 +5,19 @@
 //! elsewhere.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use duta_trust::audit::OutboundAuditor;
 use duta_types::{Json, Timestamp, Trace};
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::supervise::CLEAN_UP_TIMEOUT;
-use crate::agent::CancelReport;
 use crate::audit::AuditScope;
-use crate::log::TaskNotes;
+use crate::log::{AgentLeftovers, TaskNotes};
 use crate::store::{DocumentQuery, StoreError, StoredDocument, TaskHead};
-use crate::{Caller, Owner, Released, TaskId};
+use crate::{Caller, DocumentStore, Owner, Released, TaskId};
 
 /// The text that replaces an erased caller's name in a record.
 pub const ERASED: &str = "erased";
@@ -65,7 +64,7 @@ impl ErasedTask {
 
     /// The document to leave in place of a task that has not ended. It is open while there is work
     /// elsewhere to cancel.
-    pub fn entry_for(head: &TaskHead) -> StoredDocument {
+    pub fn document_for(head: &TaskHead) -> StoredDocument {
         let TaskNotes { bookmark, run, .. } = TaskNotes::decode(&head.notes).unwrap_or_default();
         // Only an upstream's bookmark is kept. Any other holds the caller's content, and nothing to
         // cancel.
@@ -81,21 +80,18 @@ impl ErasedTask {
             is_canceled: None,
             remote: has_remote.then_some(RemoteWork { bookmark, job, owner, taken: None }),
         };
-        task.entry(1, Timestamp::now())
+        task.document(1, Timestamp::now())
     }
 
-    fn entry(&self, version: u32, time: Timestamp) -> StoredDocument {
+    fn document(&self, version: u32, time: Timestamp) -> StoredDocument {
         let is_open = self.remote.is_some();
+        let retention = if is_open { OPEN_RETENTION } else { CLOSED_RETENTION };
         StoredDocument {
             key: format!("{}/{}", Self::COLLECTION, self.task_id),
             collection: Self::COLLECTION.to_owned(),
             version,
             time,
-            expires: Timestamp::now().after(if is_open {
-                OPEN_RETENTION
-            } else {
-                CLOSED_RETENTION
-            }),
+            expires: Timestamp::now().after(retention),
             is_open,
             json: serde_json::to_string(self).expect("strings always serialise"),
         }
@@ -113,25 +109,22 @@ impl Engine {
     }
 
     async fn poll_erasures(&self) -> Result<(), StoreError> {
-        let book = ErasedTask::COLLECTION.to_owned();
-        let mut query =
-            DocumentQuery { collection: book, only_open: false, after: None, limit: BATCH };
+        let collection = ErasedTask::COLLECTION.to_owned();
+        let mut query = DocumentQuery { collection, only_open: false, after: None, limit: BATCH };
         loop {
             let page = self.0.store.documents(query.clone()).await?;
-            futures_util::future::try_join_all(page.iter().map(|it| self.handle_erasure(it)))
-                .await?;
+            try_join_all(page.iter().map(|it| self.handle_erasure(it))).await?;
             let Some(last) = page.get(usize::from(BATCH) - 1) else { return Ok(()) };
             query.after = Some((last.time, last.key.clone()));
         }
     }
 
-    async fn handle_erasure(&self, entry: &StoredDocument) -> Result<(), StoreError> {
-        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&entry.json) else {
+    async fn handle_erasure(&self, stored: &StoredDocument) -> Result<(), StoreError> {
+        let Ok(mut task) = serde_json::from_str::<ErasedTask>(&stored.json) else {
             return Ok(());
         };
-        if let Some(live) =
-            TaskId::parse(&task.task_id).and_then(|id| self.0.live_tasks.find(id.key))
-        {
+        let id = TaskId::parse(&task.task_id);
+        if let Some(live) = id.and_then(|id| self.0.live_tasks.find(id.key)) {
             live.note_erasure();
         }
         let now = Timestamp::now();
@@ -139,14 +132,12 @@ impl Engine {
             |it: &&mut RemoteWork| it.taken.is_none_or(|at| at.after(TAKEOVER_DELAY) < now);
         let Some(remote) = task.remote.as_mut().filter(is_free) else { return Ok(()) };
         remote.taken = Some(now);
-        let store = &self.0.store;
-        if store.put_documents(vec![task.entry(entry.version + 1, entry.time)], Vec::new()).await?
+        let (store, StoredDocument { version, time, .. }) = (&self.0.store, stored);
+        if store.put_documents(vec![task.document(version + 1, *time)], Vec::new()).await?
             && let Some(remote) = task.remote.take()
         {
             task.is_canceled = Some(self.cancel_remote(&task, remote).await);
-            store
-                .put_documents(vec![task.entry(entry.version + 2, entry.time)], Vec::new())
-                .await?;
+            store.put_documents(vec![task.document(version + 2, *time)], Vec::new()).await?;
         }
         Ok(())
     }
@@ -162,17 +153,15 @@ impl Engine {
             task_id: task.task_id.clone(),
             context_id: String::new(),
         };
-        let report = CancelReport::default();
+        let is_canceled = Arc::new(OnceLock::new());
         let released = Released {
-            bookmark: remote.bookmark,
-            job: remote.job,
+            left: AgentLeftovers { memo: None, bookmark: remote.bookmark, job: remote.job },
             caller: remote.owner.as_deref().map(named),
-            witness: Some(OutboundAuditor { trace: Trace::random(), recorder: Arc::new(scope) }),
-            report: Arc::clone(&report),
-            ..Released::new(task.task_id.clone())
+            documents: DocumentStore { scope: Arc::new(scope), trace: Trace::random() },
+            is_canceled: Arc::clone(&is_canceled),
         };
         // The release is spawned, so that a panic in the agent does not end the polling.
         let _ = tokio::spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, agent.release(released))).await;
-        report.get().copied().unwrap_or(false)
+        is_canceled.get().copied().unwrap_or(false)
     }
 }

@@ -17,7 +17,7 @@ use super::authorize::plan_catching_panic;
 use crate::agent::PlanStep;
 use crate::audit::AuditedSkills;
 use crate::ext::*;
-use crate::log::fold;
+use crate::log::fold_all;
 use crate::store::{ScopeChange, StoreError, StoredTask};
 use crate::{AnyAgent, Caller, Incoming, Scopes};
 
@@ -133,7 +133,7 @@ impl SkillScopes {
         let mut is_known = !audited.is_empty();
         audited.retain(|skill| self.by_skill.get(skill).map(|it| needed.extend(it)).is_none());
         // A damaged task must not hold up the rest.
-        let history = fold(task, u64::MAX).map(|(task, _)| task.history).unwrap_or_default();
+        let history = fold_all(task).map(|task| task.history).unwrap_or_default();
         for (index, message) in history.iter().filter(|it| it.role == Role::User).enumerate() {
             let incoming = Incoming::new(message, &metadata, &caller);
             let Ok(plan) = plan_catching_panic(agent, &incoming) else { continue };

@@ -6,10 +6,10 @@ use duta_types::{Error, ErrorExt, ErrorKind, SendMessageRequest, Task, Timestamp
 
 use super::subscribe::Subscription;
 use super::{AgentCall, Engine};
-use crate::TaskId;
 use crate::ext::*;
-use crate::log::{MessageIdentity, fold, stated_skill};
+use crate::log::{MessageIdentity, fold_all, stated_skill};
 use crate::store::{FORMAT_1_MARKER, IdempotencyKey, StoreError};
+use crate::{Store, TaskId};
 
 /// A key in the metadata of the task that answers a message. It says that the message had come
 /// before, and that this is the task of its first copy.
@@ -42,7 +42,7 @@ fn identity<'a>(
 /// The idempotency key that keeps `request` from having its effects twice. A sender who cannot be
 /// told from others gets none, or another sender's message could be answered with this sender's
 /// task.
-pub(super) fn claim(
+pub(super) fn key_for(
     call: &AgentCall,
     request: &SendMessageRequest,
     skill: Option<&str>,
@@ -54,44 +54,47 @@ pub(super) fn claim(
 }
 
 impl Engine {
+    /// The task that holds the idempotency key with this digest now.
+    pub(super) async fn key_holder(&self, digest: [u8; 32]) -> Result<Option<TaskId>, StoreError> {
+        self.0.store.idempotency_key_holder(digest, Timestamp::now()).await
+    }
+
     /// The task that an earlier copy of this follow-up has continued.
     pub(super) async fn continued_by(
         &self,
         call: &AgentCall,
         request: &SendMessageRequest,
     ) -> Result<Option<TaskId>, StoreError> {
-        let Some(claim) = claim(call, request, None) else { return Ok(None) };
-        match self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await? {
-            None => self.claimed_in_format_1(call, request, None).await,
+        let Some(key) = key_for(call, request, None) else { return Ok(None) };
+        match self.key_holder(key.digest).await? {
+            None => self.key_holder_in_format_1(call, request, None).await,
             first => Ok(first),
         }
     }
 
     /// Whether the store may have idempotency keys from format 1, whose digests leave the skill
     /// out.
-    pub(super) fn has_format_1_claims(&self) -> bool {
-        self.0.format_1_claims_end.is_some_and(|end| Timestamp::now() < end)
+    pub(super) fn has_format_1_keys(&self) -> bool {
+        self.0.format_1_keys_end.is_some_and(|end| Timestamp::now() < end)
     }
 
     /// The task that a copy of `request` started before the store was migrated from format 1.
-    pub(super) async fn claimed_in_format_1(
+    pub(super) async fn key_holder_in_format_1(
         &self,
         call: &AgentCall,
         request: &SendMessageRequest,
         planned: Option<&str>,
     ) -> Result<Option<TaskId>, StoreError> {
         let mut identity = identity(call, request, planned);
-        let Some(skill) = identity.skill.take().filter(|_| self.has_format_1_claims()) else {
+        let Some(skill) = identity.skill.take().filter(|_| self.has_format_1_keys()) else {
             return Ok(None);
         };
-        let Some(first) =
-            self.0.store.idempotency_key_holder(identity.digest(), Timestamp::now()).await?
-        else {
+        let Some(first) = self.key_holder(identity.digest()).await? else {
             return Ok(None);
         };
         // The request counts as a copy unless the stored message itself names another skill.
         let stored = self.0.store.load(first).await?;
-        let history = stored.map(|it| fold(it, u64::MAX)).transpose()?.map(|(it, _)| it.history);
+        let history = stored.map(fold_all).transpose()?.map(|task| task.history);
         let mut copies = history.iter().flatten();
         let copy = copies.find(|it| it.message_id == request.message.message_id);
         let stated = copy.and_then(|copy| stated_skill([&copy.metadata]));
@@ -108,8 +111,8 @@ impl Engine {
     ) -> Result<Task, Error> {
         let mut subscription = self.follow_repeat(call, id).await?;
         let mut task = Task::default();
-        while let Some(delivery) = subscription.next().await {
-            task.apply(delivery.map_err(|error| with_accepted_task(error, id))?.event);
+        while let Some(next) = subscription.next().await {
+            task.apply(next.map_err(|error| with_accepted_task(error, id))?.event);
             if !wait || task.status.state.is_settled() {
                 break;
             }
@@ -134,9 +137,7 @@ impl Engine {
 
 /// A time by which the idempotency keys that `store` has from format 1 will have expired, if it has
 /// any.
-pub(super) async fn format_1_claims_end(
-    store: &dyn crate::Store,
-) -> Result<Option<Timestamp>, StoreError> {
+pub(super) async fn format_1_keys_end(store: &dyn Store) -> Result<Option<Timestamp>, StoreError> {
     let now = Timestamp::now();
     Ok(store.idempotency_key_holder(FORMAT_1_MARKER, now).await?.map(|_| now.after(REPEAT_WINDOW)))
 }

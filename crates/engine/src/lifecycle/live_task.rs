@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
-use super::latest_commit::LatestCommit;
 use crate::audit::AuditCause;
-use crate::store::{CommitError, TaskWrite};
+use crate::log::{LogEvent, LogEvents};
+use crate::store::{CommitError, Segment, StoreError, TaskWrite};
 use crate::{Engine, Owner, Scopes};
 
 /// How long a cancel waits for the write lock. A turn releases the lock within a commit or two,
@@ -55,6 +55,35 @@ pub(super) struct CommitFeed {
     /// The scopes that the task needed as of that commit.
     pub(super) scopes: Scopes,
     subscribers: usize,
+}
+
+/// Events that a reader has yet to pass on, with their numbers.
+pub(super) type UnreadEvents =
+    Box<dyn Iterator<Item = Result<(u64, LogEvent), StoreError>> + Send + Sync>;
+
+/// A task's last commit, as it is kept for the readers that keep up.
+pub(super) struct LatestCommit {
+    segment: Segment,
+    /// The events are decoded once if there are several readers, since a copy costs far less than
+    /// decoding.
+    decoded: Option<Arc<[(u64, LogEvent)]>>,
+}
+
+impl LatestCommit {
+    fn new(segment: Segment, readers: usize) -> Self {
+        let decode = || LogEvents::new(segment.clone(), 0).collect::<Result<_, _>>().ok();
+        Self { decoded: (readers > 1).then(decode).flatten(), segment }
+    }
+
+    /// The commit's events after the one numbered `position`, or `None` if an earlier commit lies
+    /// between.
+    pub(super) fn after(&self, position: u64) -> Option<UnreadEvents> {
+        let seen = (position + 1).checked_sub(self.segment.first)? as usize;
+        Some(match self.decoded.clone() {
+            Some(all) => Box::new((seen..all.len()).map(move |at| Ok(all[at].clone()))),
+            None => Box::new(LogEvents::new(self.segment.clone(), position)),
+        })
+    }
 }
 
 /// The sole right, in this process, to write to a task. Among replicas, the fence decides.
@@ -149,10 +178,14 @@ impl LiveTask {
 
     /// Resolves once the task is known to be gone from the store.
     pub(super) async fn erased(&self) {
+        self.wait_for(|feed| (feed.last == ERASED_MARK).then_some(())).await;
+    }
+
+    async fn wait_for<T>(&self, find: impl Fn(&CommitFeed) -> Option<T>) -> T {
         loop {
             let feed_changed = self.feed_changed.notified();
-            if self.feed.lock().last == ERASED_MARK {
-                return;
+            if let Some(found) = find(&self.feed.lock()) {
+                return found;
             }
             feed_changed.await;
         }
@@ -174,11 +207,9 @@ impl LiveTask {
 
     /// Who has asked to cancel the task, provided that it was `owner`'s then.
     pub(super) fn canceler(&self, owner: &Owner) -> Option<AuditCause> {
-        self.cancel
-            .lock()
-            .as_ref()
-            .filter(|request| request.0 == *owner)
-            .map(|request| request.1.clone())
+        let request = self.cancel.lock();
+        let (its_owner, cause) = request.as_deref()?;
+        (its_owner == owner).then(|| cause.clone())
     }
 
     /// Resolves once somebody has asked to cancel the task while it was `owner`'s.
@@ -251,13 +282,7 @@ impl Drop for TaskWriter {
 impl FeedSubscriber {
     /// Waits until `find` finds something in the feed.
     pub(super) async fn wait_for<T>(&self, find: impl Fn(&CommitFeed) -> Option<T>) -> T {
-        loop {
-            let feed_changed = self.0.feed_changed.notified();
-            if let Some(found) = find(&self.0.feed.lock()) {
-                return found;
-            }
-            feed_changed.await;
-        }
+        self.0.wait_for(find).await
     }
 }
 

@@ -90,10 +90,8 @@ impl Engine {
         let id = parse_id(&message.task_id)?;
         let head = self.find_head(call, &message.task_id).await?;
         if !message.context_id.is_empty() && message.context_id != head.context {
-            return Err(Error::field(
-                "message.contextId",
-                "is not the context of that task; leave it out",
-            ));
+            let problem = "is not the context of that task; leave it out";
+            return Err(Error::field("message.contextId", problem));
         }
         // The first copy may be the very turn that holds the lock, so this is checked after the
         // wait too.
@@ -122,13 +120,11 @@ impl Engine {
                 return Ok(Err(IgnoredFollowUp::PendingApproval(id)));
             }
             _ if stored.head.owner.is_anonymous() && size > MAX_ANONYMOUS_BYTES => {
-                format!(
-                    "an anonymous task takes no more messages once it is larger than {}",
-                    HumanSize(MAX_ANONYMOUS_BYTES)
-                )
+                let limit = HumanSize(MAX_ANONYMOUS_BYTES);
+                format!("an anonymous task takes no more messages once it is larger than {limit}")
             }
             Ok(writer) if !stored.head.running => {
-                let machine = TaskStateMachine::restore(stored, self.0.limits.max_task_size)?;
+                let machine = self.restore(stored)?;
                 check_expected_messages(call, &machine)?;
                 return Ok(Ok(AcquiredTask { writer, machine: machine.into() }));
             }

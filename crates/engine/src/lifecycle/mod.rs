@@ -12,7 +12,6 @@ mod erasure;
 mod format_1_scopes;
 mod idempotency;
 mod inline_turn;
-mod latest_commit;
 mod live_task;
 mod lock_task;
 mod query;
@@ -44,6 +43,7 @@ pub use subscribe::{StreamEnd, Subscription, SubscriptionEvent};
 
 use crate::audit::RefusalLimiter;
 use crate::id::KeyGenerator;
+use crate::log::TaskStateMachine;
 use crate::metrics::EngineMetrics;
 use crate::store::{Cluster, CommitError, IdempotencyKey, StoreError, StoredTask, TaskHead};
 use crate::webhook::{DeliveryLimits, SenderRegistry};
@@ -64,7 +64,7 @@ pub(crate) struct EngineInner {
     pub(crate) limits: TaskLimits,
     keys: KeyGenerator,
     /// See [`crate::store::FORMAT_1_MARKER`].
-    format_1_claims_end: Option<Timestamp>,
+    format_1_keys_end: Option<Timestamp>,
     format_1_scopes: format_1_scopes::Format1Scopes,
     live_tasks: LiveTasks,
     damaged: recover::DamagedTasks,
@@ -110,9 +110,11 @@ impl Engine {
         webhook_client: Option<WebhookClient>,
     ) -> Result<Self, StoreError> {
         let agents = agents.into_iter().collect();
+        let TaskLimits { max_running, max_total_running, max_webhook_backlog, .. } = limits;
+        let backlog = "webhooks with undelivered events";
         let engine = Self(Arc::new(EngineInner {
             keys: KeyGenerator::after(store.last_key().await?),
-            format_1_claims_end: idempotency::format_1_claims_end(&*store).await?,
+            format_1_keys_end: idempotency::format_1_keys_end(&*store).await?,
             store,
             agents,
             format_1_scopes: Default::default(),
@@ -120,20 +122,13 @@ impl Engine {
             damaged: Default::default(),
             refusals: Mutex::default(),
             metrics: EngineMetrics::default(),
-            running: ConcurrencyLimit::new("running tasks", "max_running", limits.max_running)
-                .with_overall(
-                    "max_total_running",
-                    limits.max_total_running.max(limits.max_running),
-                ),
+            running: ConcurrencyLimit::new("running tasks", "max_running", max_running)
+                .with_overall("max_total_running", max_total_running.max(max_running)),
             streams: ConcurrencyLimit::new("open streams", "max_streams", limits.max_streams),
             webhook_client,
             senders: SenderRegistry::default(),
             delivery_limits: DeliveryLimits::new(limits.max_deliveries_per_host),
-            backlog: ConcurrencyLimit::new(
-                "webhooks with undelivered events",
-                "max_webhook_backlog",
-                limits.max_webhook_backlog,
-            ),
+            backlog: ConcurrencyLimit::new(backlog, "max_webhook_backlog", max_webhook_backlog),
             limits,
             writers: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -200,7 +195,7 @@ impl Engine {
 
     /// Whether this is the first use of the value that `names` identify, such as a nonce. The use
     /// is remembered until `expires`.
-    pub async fn claim_once(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
+    pub async fn is_first_use(&self, names: &[&str], expires: Timestamp) -> Result<bool, Error> {
         let digest = Sha256::digest(serde_json::json!(names).to_string()).into();
         Ok(self.0.store.take_idempotency_key(IdempotencyKey { digest, expires }).await?)
     }
@@ -248,6 +243,10 @@ impl Engine {
         self.0.agents.get(name).ok_or_else(missing)
     }
 
+    fn restore(&self, stored: StoredTask) -> Result<TaskStateMachine, StoreError> {
+        TaskStateMachine::restore(stored, self.0.limits.max_task_size)
+    }
+
     /// Loads a task that the caller may see. Any other task is reported as not found.
     async fn find(&self, call: &AgentCall, id: &str) -> Result<StoredTask, Error> {
         let stored = self.0.store.load(parse_id(id)?).await?;
@@ -256,10 +255,8 @@ impl Engine {
 
     /// Does what [`Self::find`] does, without the cost of reading the log.
     pub(crate) async fn find_head(&self, call: &AgentCall, id: &str) -> Result<TaskHead, Error> {
-        self.head_of(parse_id(id)?)
-            .await?
-            .filter(|head| self.may_see(call, head))
-            .ok_or_else(not_found)
+        let head = self.head_of(parse_id(id)?).await?;
+        head.filter(|head| self.may_see(call, head)).ok_or_else(not_found)
     }
 
     /// The head of the task with this id. The store looks up the key alone, so the secret is

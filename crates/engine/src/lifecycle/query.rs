@@ -11,7 +11,7 @@ use duta_types::{
 use super::{AgentCall, Engine, not_found};
 use crate::TaskId;
 use crate::ext::*;
-use crate::log::{TaskNotes, fold};
+use crate::log::{TaskNotes, fold_all};
 use crate::store::{TaskHead, TaskPage, TaskQuery};
 
 const DEFAULT_PAGE_SIZE: i32 = 50;
@@ -21,14 +21,14 @@ const PAGE_BYTES: usize = 16 << 20;
 impl Engine {
     /// Reads a task.
     pub async fn get(&self, call: &AgentCall, request: GetTaskRequest) -> Result<Task, Error> {
-        let (mut task, _) = fold(self.find(call, &request.id).await?, u64::MAX)?;
+        let mut task = fold_all(self.find(call, &request.id).await?)?;
         task.limit_history(request.history_length);
         Ok(task)
     }
 
     /// Reads a task for its own turn.
     pub(crate) async fn stored_task(&self, id: TaskId) -> Result<Task, Error> {
-        Ok(fold(self.0.store.load(id).await?.ok_or_else(not_found)?, u64::MAX)?.0)
+        Ok(fold_all(self.0.store.load(id).await?.ok_or_else(not_found)?)?)
     }
 
     pub(crate) async fn bookmark(&self, call: &AgentCall, id: &str) -> Option<Json> {
@@ -105,7 +105,7 @@ impl Engine {
         }
         // A replica of format 1 may have written to a task and indexed it without its scopes.
         for stored in tasks.into_iter().filter(|stored| self.may_see(call, &stored.head)) {
-            let (mut task, _) = fold(stored, u64::MAX)?;
+            let mut task = fold_all(stored)?;
             task.limit_history(request.history_length);
             if request.include_artifacts != Some(true) {
                 task.artifacts = Vec::new();
@@ -126,10 +126,12 @@ fn read_token(token: &str) -> Result<Option<(Timestamp, u64)>, Error> {
     if token.is_empty() {
         return Ok(None);
     }
-    let place = || {
+    let position = || {
         let text = String::from_utf8(URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
         let (time, key) = text.split_once('.')?;
         Some((Timestamp::from_millis(time.parse().ok()?), key.parse().ok()?))
     };
-    place().map(Some).ok_or_else(|| Error::field("pageToken", "is not the nextPageToken of a page"))
+    position()
+        .map(Some)
+        .ok_or_else(|| Error::field("pageToken", "is not the nextPageToken of a page"))
 }

@@ -12,7 +12,6 @@ use super::drive::{PreparedTurn, TurnReservations, TurnStart};
 use super::driver_state::ReplyAt;
 use crate::TaskId;
 use crate::audit::AuditCause;
-use crate::log::TaskStateMachine;
 use crate::store::{Fence, StoreError};
 
 /// How often a replica looks for work whose own replica has died.
@@ -79,12 +78,12 @@ impl Engine {
         let Some(stored) = stored.filter(|stored| stored.head.fence() == fence) else {
             return Ok(None);
         };
-        let Ok(mut machine) = TaskStateMachine::restore(stored, self.0.limits.max_task_size) else {
+        let Ok(mut machine) = self.restore(stored) else {
             self.0.damaged.lock().push(id.key);
             return Ok(None);
         };
-        let (work, cause) =
-            (self.replan_for_recovery(&machine), AuditCause::internal("RecoverTask", &machine));
+        let work = self.replan_for_recovery(&machine);
+        let cause = AuditCause::internal("RecoverTask", &machine);
         let runs_again = work.is_some();
         let was_interrupted = machine.rerunnable().is_none_or(|run| !run.handed_over);
         match runs_again {

@@ -62,7 +62,7 @@ impl Engine {
     }
 
     async fn poll_signals(&self) -> Result<(), StoreError> {
-        let Some(cluster) = self.cluster().filter(|_| !self.0.running.is_empty()) else {
+        let Some(cluster) = self.cluster().filter(|_| self.0.running.total() > 0) else {
             return Ok(());
         };
         for (key, signal) in cluster.take_signals().await? {

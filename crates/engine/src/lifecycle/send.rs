@@ -51,19 +51,14 @@ impl Engine {
         request: Box<SendMessageRequest>,
     ) -> Result<SendMessageResponse, Error> {
         let history_length = request.configuration.history_length;
-        let mode = if request.configuration.return_immediately {
-            SendMode::Return
-        } else {
-            SendMode::Block
-        };
+        let waits = !request.configuration.return_immediately;
+        let mode = if waits { SendMode::Block } else { SendMode::Return };
         let mut task = match self.start_turn(call, request, mode).await? {
             SendResult::Reply(message) => return Ok(SendMessageResponse::Message(message)),
             SendResult::Task(task, ..) => *task,
-            SendResult::Elsewhere(id) => {
-                Box::pin(self.await_task(call, id, mode == SendMode::Block)).await?
-            }
+            SendResult::Elsewhere(id) => Box::pin(self.await_task(call, id, waits)).await?,
             SendResult::Repeat(id) => {
-                let mut task = Box::pin(self.await_task(call, id, mode == SendMode::Block)).await?;
+                let mut task = Box::pin(self.await_task(call, id, waits)).await?;
                 idempotency::mark_as_repeat(&mut task);
                 task
             }
@@ -91,9 +86,8 @@ impl Engine {
                 Box::pin(self.follow_repeat(call, id)).await?.with_task(idempotency::mark_as_repeat)
             }
         };
-        Ok(StreamReply::Task(
-            subscription.counted(permit).with_task(|task| task.limit_history(history_length)),
-        ))
+        let subscription = subscription.with_task(|task| task.limit_history(history_length));
+        Ok(StreamReply::Task(subscription.counted(permit)))
     }
 
     async fn start_turn(
@@ -137,39 +131,37 @@ impl Engine {
             turn.context_alias = Box::pin(self.context_alias(call, context)).await?;
         }
         let skill = turn.skill.as_deref();
-        let mut claim =
-            (!turn.read_only).then(|| idempotency::claim(&turn.call, &request, skill)).flatten();
-        if claim.is_some()
-            && self.has_format_1_claims()
+        let mut key =
+            (!turn.read_only).then(|| idempotency::key_for(&turn.call, &request, skill)).flatten();
+        if key.is_some()
+            && self.has_format_1_keys()
             && let Some(first) =
-                Box::pin(self.claimed_in_format_1(&turn.call, &request, skill)).await?
+                Box::pin(self.key_holder_in_format_1(&turn.call, &request, skill)).await?
         {
             return Ok(SendResult::Repeat(first));
         }
         // A refused message takes no idempotency key, since it may come again with a larger budget.
         // But it may itself be a copy of a message that has run.
-        if let Some(unwanted) = claim.take_if(|_| turn.is_refused())
-            && let Some(first) =
-                self.0.store.idempotency_key_holder(unwanted.digest, Timestamp::now()).await?
+        if let Some(unwanted) = key.take_if(|_| turn.is_refused())
+            && let Some(first) = self.key_holder(unwanted.digest).await?
         {
             return Ok(SendResult::Repeat(first));
         }
         let charge = self.charge(turn.cost, Timestamp::now())?;
-        let permit = match (self.0.running.acquire(turn.call.caller.owner()), claim) {
+        let permit = match (self.0.running.acquire(turn.call.caller.owner()), key) {
             (Ok(permit), _) => permit,
             (Err(full), None) => return Err(full),
             // A repeat starts no work, so it is answered even when there is no room.
-            (Err(full), Some(claim)) => {
-                let first =
-                    self.0.store.idempotency_key_holder(claim.digest, Timestamp::now()).await?;
-                return first.map(SendResult::Repeat).ok_or(full);
+            (Err(full), Some(key)) => {
+                return self.key_holder(key.digest).await?.map(SendResult::Repeat).ok_or(full);
             }
         };
         let task = match waiting {
             Some(waiting) => waiting,
             None => self.create_task(&turn.call, &request.message.context_id).await?,
         };
-        let reservations = TurnReservations { permit: Some(permit), claim, charge, webhook };
+        let reservations =
+            TurnReservations { permit: Some(permit), idempotency_key: key, charge, webhook };
         let is_handed_over = self.runs_elsewhere(&task.machine, &turn.action);
         let (reply, reader) = self.launch(task, turn, *request, mode, reservations)?;
         match reply.await {
@@ -185,20 +177,19 @@ impl Engine {
     /// Records the message in its task, and hands the turn to a driver.
     fn launch(
         &self,
-        task: AcquiredTask,
+        AcquiredTask { writer, mut machine }: AcquiredTask,
         AcceptedTurn { call, read_only, skill, scopes, context_alias, action, account, .. }: AcceptedTurn,
         SendMessageRequest { message, metadata, configuration, .. }: SendMessageRequest,
         mode: SendMode,
         reservations: TurnReservations,
     ) -> Result<(impl Future<Output = DriverReply> + use<>, Option<TaskReader>), Error> {
-        let (AcquiredTask { writer, mut machine }, owner, now) =
-            (task, call.caller.owner(), Timestamp::now());
+        let (owner, now) = (call.caller.owner(), Timestamp::now());
         machine.adopt(owner.clone());
         if !owner.is_anonymous() {
             machine.require(&scopes);
         }
-        if let Some(claim) = reservations.claim.filter(|_| machine.is_new()) {
-            machine.set_claim(claim.digest);
+        if let Some(key) = reservations.idempotency_key.filter(|_| machine.is_new()) {
+            machine.set_idempotency_key(key.digest);
         }
         machine.join_trace(call.trace_for(&machine));
         machine.receive(message, now).map_err(too_large)?;

@@ -4,12 +4,11 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use duta_types::{Error, ErrorKind, StreamResponse, Task};
+use duta_types::{Error, ErrorKind, StreamResponse, Task, TaskState};
 use futures_util::future::{FutureExt, OptionFuture};
 
 use super::concurrency::ConcurrencyPermit;
-use super::latest_commit::UnreadEvents;
-use super::live_task::{CommitFeed, FeedSubscriber, LiveTask};
+use super::live_task::{CommitFeed, FeedSubscriber, LiveTask, UnreadEvents};
 use super::{AgentCall, Engine, not_found, parse_id, state_name, stopping};
 use crate::ext::*;
 use crate::log::{LogEvents, fold};
@@ -135,10 +134,8 @@ impl Engine {
                 return Err(Error::new(ErrorKind::UnsupportedOperation, message));
             }
             Some(after) if after > last => {
-                return Err(Error::field(
-                    "Last-Event-ID",
-                    format!("the task's last event is {last}"),
-                ));
+                let problem = format!("the task's last event is {last}");
+                return Err(Error::field("Last-Event-ID", problem));
             }
             Some(after) => after.max(1),
             None => last,
@@ -270,9 +267,7 @@ impl Subscription {
                 }
             };
             self.position = number;
-            let ends = |state: duta_types::TaskState| {
-                state.is_terminal() || self.until == StreamEnd::TurnEnds
-            };
+            let ends = |state: TaskState| state.is_terminal() || self.until == StreamEnd::TurnEnds;
             self.done = event.ends_turn().is_some_and(ends);
             if let Some(event) = event.into_update(number, self.ids.each_ref().map(|id| &**id)) {
                 return Some(Ok(SubscriptionEvent { number, event, last: self.done }));

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 
 use super::Engine;
 use crate::audit::AuditCause;
-use crate::log::{TaskStateMachine, TurnEnd};
+use crate::log::TurnEnd;
 use crate::store::Cutoff;
 use crate::{HumanDuration, TaskId, TaskLimits};
 
@@ -55,7 +55,7 @@ impl Engine {
         let (Some(writer), Some(stored)) = (writer, self.0.store.load(id).await?) else {
             return Ok(false);
         };
-        let TaskLimits { input_timeout, anonymous_retention, max_task_size, .. } = self.0.limits;
+        let TaskLimits { input_timeout, anonymous_retention, .. } = self.0.limits;
         let (limit, key) =
             match stored.head.owner.is_anonymous() && anonymous_retention < input_timeout {
                 true => (anonymous_retention, "anonymous_retention"),
@@ -66,7 +66,7 @@ impl Engine {
             return Ok(false);
         }
         let reason = format!("No answer came within {} (limits.{key}).", HumanDuration(limit));
-        let mut machine = TaskStateMachine::restore(stored, max_task_size)?;
+        let mut machine = self.restore(stored)?;
         let cause = AuditCause::internal("ExpireTask", &machine);
         self.end_idle(&writer, &mut machine, TurnEnd::Stopped(reason), cause).await.map(|()| true)
     }

@@ -59,16 +59,12 @@ impl LogEvent {
     }
 
     /// `AUTH_REQUIRED`, in the middle of a turn.
-    pub(crate) fn held(StatusContent { parts, metadata }: StatusContent, at: Timestamp) -> Self {
-        let state = TaskState::AuthRequired.number();
-        Self::Status {
-            at: at.millis(),
-            state,
-            parts,
-            metadata,
-            report: Metadata::new(),
-            held: true,
+    pub(crate) fn held(note: StatusContent, at: Timestamp) -> Self {
+        let mut event = Self::status(TaskState::AuthRequired, note, at);
+        if let Self::Status { held, .. } = &mut event {
+            *held = true;
         }
+        event
     }
 
     pub(crate) fn reporting(mut self, fields: Metadata) -> Self {
@@ -121,24 +117,14 @@ impl LogEvent {
                 message.context_id.clone_from(&task.context_id);
                 task.add_message(message);
                 if number == 1 {
-                    task.status = status(
-                        number,
-                        ids(task),
-                        at,
-                        TaskState::Submitted.number(),
-                        StatusContent::default(),
-                    );
+                    let state = TaskState::Submitted.number();
+                    task.status = status(number, ids(task), at, state, StatusContent::default());
                 }
             }
             Self::Status { at, state, parts, metadata, report, .. } => {
                 task.metadata.extend(report);
-                task.set_status(status(
-                    number,
-                    ids(task),
-                    at,
-                    state,
-                    StatusContent { parts, metadata },
-                ));
+                let note = StatusContent { parts, metadata };
+                task.set_status(status(number, ids(task), at, state, note));
             }
             Self::Artifact { artifact, append, .. } => task.put_artifact(artifact, append),
         }
@@ -168,13 +154,8 @@ fn ids(task: &Task) -> Ids<'_> {
     [&task.id, &task.context_id]
 }
 
-fn status(
-    number: u64,
-    [task, context]: Ids<'_>,
-    at: i64,
-    state: u8,
-    note: StatusContent,
-) -> TaskStatus {
+fn status(number: u64, ids: Ids<'_>, at: i64, state: u8, note: StatusContent) -> TaskStatus {
+    let [task, context] = ids;
     let message = (!note.parts.is_empty()).then(|| {
         let mut message = Message::agent(note.parts);
         message.metadata = note.metadata;

@@ -1,5 +1,7 @@
 //! The stored form of a task's notes. A change here is a change of the stored format.
 
+use std::sync::Arc;
+
 use duta_types::{Json, Message, Metadata, Trace};
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +26,8 @@ pub(crate) struct TaskNotes {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<Trace>,
     /// The idempotency key of the task's first message, as a hexadecimal digest.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) claim: Option<String>,
+    #[serde(rename = "claim", skip_serializing_if = "Option::is_none")]
+    pub(crate) digest: Option<String>,
     /// The call that waits for an approval.
     #[serde(rename = "frozen", skip_serializing_if = "Option::is_none")]
     pub(crate) pending_approval: Option<Box<PendingApproval>>,
@@ -68,14 +70,14 @@ pub(crate) struct TurnNotes {
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) abridged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) skill: Option<std::sync::Arc<str>>,
+    pub(crate) skill: Option<Arc<str>>,
     pub(crate) grants: Grants,
     /// The id that the agent is to keep state under, if the context has tasks that the caller may
     /// not see.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) context_alias: Option<std::sync::Arc<str>>,
+    pub(crate) context_alias: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) extensions: Vec<std::sync::Arc<str>>,
+    pub(crate) extensions: Vec<Arc<str>>,
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub(crate) metadata: Metadata,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -145,8 +147,8 @@ impl TurnNotes {
 }
 
 impl TaskNotes {
-    pub(super) fn claim(&self) -> Option<[u8; 32]> {
-        hex::FromHex::from_hex(self.claim.as_ref()?).ok()
+    pub(super) fn digest(&self) -> Option<[u8; 32]> {
+        hex::FromHex::from_hex(self.digest.as_ref()?).ok()
     }
 
     /// Takes the notes that are kept after the task ends.

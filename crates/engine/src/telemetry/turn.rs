@@ -47,9 +47,8 @@ impl Span {
             // The reason is not logged, since it may quote the caller's content.
             machine.log_context().within(|| tracing::info!("a task has failed"));
         } else if tracing::enabled!(tracing::Level::DEBUG) {
-            machine
-                .log_context()
-                .within(|| tracing::debug!(state = state.name(), "a turn has ended"));
+            let state = state.name();
+            machine.log_context().within(|| tracing::debug!(state, "a turn has ended"));
         }
     }
 }

@@ -59,8 +59,8 @@ impl DeliveryError {
 }
 
 impl WebhookClient {
-    /// Posts through `connector`, and signs with the webhook key of `keys`. `has_valid_credential` says whether a
-    /// caller could still sign in with its scopes.
+    /// Posts through `connector`, and signs with the webhook key of `keys`.
+    /// `has_valid_credential` says whether a caller could still sign in with its scopes.
     pub fn new(
         connector: Connector,
         keys: Arc<dyn KeyringSource>,
@@ -109,8 +109,8 @@ impl WebhookClient {
         LogContext { task, trace }: &LogContext,
         timeout: Duration,
     ) -> Result<(), DeliveryError> {
-        let (url, mut trace) =
-            (Url::parse(delivery.url).map_err(DeliveryError::new)?, trace.clone());
+        let url = Url::parse(delivery.url).map_err(DeliveryError::new)?;
+        let mut trace = trace.clone();
         let mut span = Span::under(&mut trace, SpanKind::Client, "webhook");
         span.set_peer(&url);
         task.iter().for_each(|task| span.set_task(*task));
@@ -131,15 +131,9 @@ impl WebhookClient {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         headers.insert(IDEMPOTENCY_KEY, idempotency_key.try_into().map_err(DeliveryError::new)?);
         let target = RequestTarget { method: &Method::POST, url };
-        SIGNATURE
-            .sign(
-                target,
-                &body,
-                &mut headers,
-                self.keys.keyring().current(KeyPurpose::Webhook),
-                Timestamp::now(),
-            )
-            .map_err(DeliveryError::new)?;
+        let keyring = self.keys.keyring();
+        let (key, now) = (keyring.current(KeyPurpose::Webhook), Timestamp::now());
+        SIGNATURE.sign(target, &body, &mut headers, key, now).map_err(DeliveryError::new)?;
 
         let request = Request::new(Method::POST, url.clone()).headers(headers).body(body);
         let reply = self.connector.send(request.timeout(timeout), UrlSource::Untrusted).await;

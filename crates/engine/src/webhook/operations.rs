@@ -34,28 +34,9 @@ impl Engine {
             self.0.backlog.acquire(&head.owner)?;
         }
         let audit = self.record_webhook(Operation::CreatePushConfig, call, &head, "created");
-        let engine = self.clone();
-        self.detached(async move {
-            let serial = registration.serial;
-            let stored = engine.0.store.register_webhook(
-                head.id.key,
-                head.owner.clone(),
-                registration,
-                audit,
-            );
-            let webhook = stored.await.map_err(|error| match error {
-                CommitError::Fenced => not_found(),
-                error => engine.commit_error(error),
-            })?;
-            if let Some(replaced) = earlier.filter(|earlier| earlier.serial != webhook.serial) {
-                engine.0.senders.stop(replaced.serial);
-            }
-            if webhook.serial == serial && webhook.state == WebhookState::Due {
-                engine.start_sender(&webhook, &head.owner);
-            }
-            Ok(public_config(webhook, &task_id))
-        })
-        .await
+        let replaced = earlier.map(|earlier| earlier.serial);
+        let webhook = self.store_webhook(head, registration, replaced, audit, not_found).await?;
+        Ok(public_config(webhook, &task_id))
     }
 
     /// Reads a webhook. With no id, it is the task's first.
@@ -134,23 +115,34 @@ impl Engine {
         let cause = AuditCause { operation: "RetryWebhook", caller, skill: None, trace: None };
         let trace = TaskNotes::decode(&head.notes)?.trace;
         let audit = self.audit_record(&cause, &head, trace.as_ref(), "retried");
-        let engine = self.clone();
+        self.store_webhook(head, registration, Some(serial), audit, not_failing).await.map(drop)
+    }
+
+    /// Stores a registration, and starts its sender in place of that of the `replaced` webhook.
+    /// `fenced` gives the error for a task or a webhook that has changed meanwhile.
+    async fn store_webhook(
+        &self,
+        head: TaskHead,
+        registration: WebhookRegistration,
+        replaced: Option<u64>,
+        audit: Vec<u8>,
+        fenced: fn() -> Error,
+    ) -> Result<Webhook, Error> {
+        let (engine, serial) = (self.clone(), registration.serial);
         self.detached(async move {
-            let stored = engine.0.store.register_webhook(
-                head.id.key,
-                head.owner.clone(),
-                registration,
-                audit,
-            );
-            let webhook = stored.await.map_err(|error| match error {
-                CommitError::Fenced => not_failing(),
+            let (store, owner) = (&engine.0.store, head.owner.clone());
+            let stored = store.register_webhook(head.id.key, owner, registration, audit).await;
+            let webhook = stored.map_err(|error| match error {
+                CommitError::Fenced => fenced(),
                 error => engine.commit_error(error),
             })?;
-            if webhook.serial != serial {
-                engine.0.senders.stop(serial);
+            if let Some(replaced) = replaced.filter(|replaced| *replaced != webhook.serial) {
+                engine.0.senders.stop(replaced);
+            }
+            if webhook.serial == serial && webhook.state == WebhookState::Due {
                 engine.start_sender(&webhook, &head.owner);
             }
-            Ok(())
+            Ok(webhook)
         })
         .await
     }

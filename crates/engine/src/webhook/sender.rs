@@ -43,25 +43,22 @@ impl Engine {
     }
 
     pub(crate) fn start_sender(&self, webhook: &Webhook, owner: &Owner) {
-        let (Ok(url), Some(webhook_client)) =
-            (Url::parse(&webhook.url), self.0.webhook_client.clone())
+        let (Ok(url), Some(client)) = (Url::parse(&webhook.url), self.0.webhook_client.clone())
         else {
             return;
         };
         let Some(mut slot) = self.0.senders.reserve(webhook.serial, &self.0.closed) else { return };
-        let (semaphores, counted) = (
-            self.0.delivery_limits.semaphores(owner, &url),
-            self.0.backlog.acquire_unchecked(owner),
-        );
+        let semaphores = self.0.delivery_limits.semaphores(owner, &url);
+        let counted = self.0.backlog.acquire_unchecked(owner);
         // The reference is weak, so that an engine which is dropped without a drain still closes
         // its store.
         let (inner, serial, lease) = (Arc::downgrade(&self.0), webhook.serial, self.lease());
         tokio::spawn(async move {
             let (stop, _counted) = (slot.stop(), counted);
             let sending = stop.run_until_cancelled(async {
-                send_all(&inner, &webhook_client, serial, &semaphores).await;
+                send_all(&inner, &client, serial, &semaphores).await;
                 while slot.is_wanted_again() {
-                    send_all(&inner, &webhook_client, serial, &semaphores).await;
+                    send_all(&inner, &client, serial, &semaphores).await;
                 }
             });
             match lease {
@@ -75,14 +72,14 @@ impl Engine {
     /// or taken by another replica.
     async fn deliver_batch(
         &self,
-        webhook_client: &WebhookClient,
+        client: &WebhookClient,
         serial: u64,
     ) -> Result<NextStep, StoreError> {
         let Some((mut webhook, head)) = self.0.store.webhook(serial).await? else {
             return Ok(NextStep::Stop);
         };
         let (settings, after) = (WebhookSettings::of(&webhook), webhook.cursor);
-        if let Err(failure) = webhook_client.authorize(&settings, &head) {
+        if let Err(failure) = client.authorize(&settings, &head) {
             return LogContext::stored(&head).scope(self.record_failure(&webhook, failure)).await;
         }
         let segments = self.0.store.read(webhook.task, after, READ_BYTES).await?;
@@ -99,7 +96,7 @@ impl Engine {
             let delivery =
                 WebhookRequest { url: &webhook.url, settings: &settings, idempotency_key, body };
             if let Err(failure) =
-                webhook_client.post(delivery, &log_context, self.0.limits.webhook_timeout).await
+                client.post(delivery, &log_context, self.0.limits.webhook_timeout).await
             {
                 return log_context.scope(self.record_failure(&webhook, failure)).await;
             }
@@ -182,7 +179,7 @@ impl Engine {
 
 async fn send_all(
     inner: &Weak<EngineInner>,
-    webhook_client: &WebhookClient,
+    client: &WebhookClient,
     serial: u64,
     semaphores: &DeliverySemaphores,
 ) {
@@ -192,7 +189,7 @@ async fn send_all(
             let _permits = semaphores.acquire().await;
             let Some(engine) = inner.upgrade().map(Engine) else { return };
             // The future is boxed, so that a sender which only waits stays small.
-            Box::pin(engine.deliver_batch(webhook_client, serial)).await
+            Box::pin(engine.deliver_batch(client, serial)).await
         };
         match next.unwrap_or(NextStep::Retry(Duration::ZERO)) {
             NextStep::Stop => return,

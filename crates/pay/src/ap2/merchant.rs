@@ -84,14 +84,12 @@ impl Agent for Merchant {
     }
 
     async fn release(&self, task: Released) {
-        match (Purchase::left_with(&task), task.documents()) {
-            (Some(purchase), Some(documents)) => {
-                purchase.abandon(&self.shop, documents).await;
-                if task.job().is_some() {
-                    self.inner.release(task.unwrapped(None)).await;
-                }
-            }
-            _ => self.inner.release(task).await,
+        let Some(purchase) = Purchase::left_with(&task) else {
+            return self.inner.release(task).await;
+        };
+        purchase.abandon(&self.shop, task.documents()).await;
+        if task.job().is_some() {
+            self.inner.release(task.unwrapped(None)).await;
         }
     }
 }

@@ -6,6 +6,7 @@ mod state;
 
 use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::store::{StoreError, StoredDocument};
 use duta_engine::{DocumentStore, Turn};
 use duta_trust::audit::AuditRecord;
@@ -114,7 +115,7 @@ impl Payment {
             id: id.to_owned(),
             time: Timestamp::now(),
             state: PaymentState::Accepted,
-            agent: DocumentStore::from(turn).agent().to_owned(),
+            agent: turn.agent_name().to_owned(),
             skill: skill.to_owned(),
             task_id: turn.task_id().to_owned(),
             caller: turn.caller().name().to_owned(),

@@ -89,8 +89,9 @@ impl Agent for UpstreamAgent {
     async fn release(&self, task: Released) {
         let bookmark =
             task.bookmark().and_then(|stored| Bookmark::read(stored, &self.upstream.settings));
-        if let Some((bookmark, witness)) = bookmark.zip(task.witness().cloned()) {
-            task.report_cancel(self.upstream.cancel(&bookmark.task, task.caller(), witness).await);
+        if let Some(bookmark) = bookmark {
+            let auditor = task.auditor();
+            task.report_cancel(self.upstream.cancel(&bookmark.task, task.caller(), auditor).await);
         }
     }
 }

@@ -80,7 +80,7 @@ impl Database {
         );
         let mut left = Vec::new();
         for row in session.query(&sql(unfinished).column(&found, |key| *key)).await? {
-            left.push(ErasedTask::entry_for(&columns::head(&row)?));
+            left.push(ErasedTask::document_for(&columns::head(&row)?));
         }
         let delete = format!(
             "WITH tasks AS (DELETE FROM duta_tasks WHERE key = ANY($1) RETURNING key, holder, state),

@@ -96,7 +96,7 @@ pub(super) fn erase(
         if let Some(task) = read::row(batch.db, key.cast_unsigned())?
             && !task.head.state.is_terminal()
         {
-            documents::put(batch.db, &ErasedTask::entry_for(&task.head))?;
+            documents::put(batch.db, &ErasedTask::document_for(&task.head))?;
         }
     }
     batch.delete(&tasks)?;

@@ -63,7 +63,7 @@ impl TaskStateMachine {
             }
             TurnEnd::FailedWithoutEffect(_)
             | TurnEnd::Returned(Outcome { had_no_effect: true, .. }) => {
-                self.unclaimed = self.notes.claim();
+                self.released_key = self.notes.digest();
             }
             _ => {}
         }
@@ -90,17 +90,12 @@ impl TaskStateMachine {
                 return self.end_with_reason(TaskState::Rejected, reason, now);
             }
             TurnEnd::Stopped(reason) => {
-                return self.fail(
-                    format!("{reason} {}", caveat.unwrap_or_default()).trim_end().to_owned(),
-                    now,
-                );
+                let reason = format!("{reason} {}", caveat.unwrap_or_default());
+                return self.fail(reason.trim_end().to_owned(), now);
             }
             TurnEnd::Canceled => {
-                return self.finish(
-                    TaskState::Canceled,
-                    Vec::from_iter(caveat.map(Part::text)),
-                    now,
-                );
+                let message = Vec::from_iter(caveat.map(Part::text));
+                return self.finish(TaskState::Canceled, message, now);
             }
         };
         if let Err(error) = settled {
@@ -178,11 +173,11 @@ impl TaskStateMachine {
             self.try_push(self.final_status(state, message, now))?;
         }
         let TaskNotes { account, home, private_context, uncancelable, .. } = self.notes;
-        let claim = self.notes.claim.take();
-        self.notes = match (state.is_terminal(), self.notes.take_permanent()) {
-            (true, permanent) => permanent,
-            (false, permanent) => {
-                TaskNotes { memo, claim, account, home, private_context, uncancelable, ..permanent }
+        let (digest, kept) = (self.notes.digest.take(), self.notes.take_permanent());
+        self.notes = match state.is_terminal() {
+            true => kept,
+            false => {
+                TaskNotes { memo, digest, account, home, private_context, uncancelable, ..kept }
             }
         };
         Ok(())

@@ -45,7 +45,7 @@ pub(crate) struct TaskStateMachine {
     /// What the agent must clean up, once the engine's ending of the task is committed.
     released: Option<Box<AgentLeftovers>>,
     /// The idempotency key that the next write releases.
-    unclaimed: Option<[u8; 32]>,
+    released_key: Option<[u8; 32]>,
     /// The store has lost the task's latest events, so its notes may be out of date.
     is_rolled_back: bool,
 }
@@ -78,6 +78,11 @@ pub(crate) fn fold(stored: StoredTask, upto: u64) -> Result<(Task, bool), StoreE
     Ok((task, is_between_turns))
 }
 
+/// The task as it stands.
+pub(crate) fn fold_all(stored: StoredTask) -> Result<Task, StoreError> {
+    Ok(fold(stored, u64::MAX)?.0)
+}
+
 /// What an agent had stored with a task that the engine has ended, and may now have to free.
 #[derive(Debug)]
 pub(crate) struct AgentLeftovers {
@@ -108,10 +113,8 @@ impl TaskStateMachine {
         Self::empty(head, notes, None, max_size)
     }
 
-    pub(crate) fn restore(
-        StoredTask { head, segments }: StoredTask,
-        max_size: usize,
-    ) -> Result<Self, StoreError> {
+    pub(crate) fn restore(stored: StoredTask, max_size: usize) -> Result<Self, StoreError> {
+        let StoredTask { head, segments } = stored;
         let (notes, fence) = (TaskNotes::decode(&head.notes)?, head.fence());
         let mut machine = Self::empty(head, notes, Some(fence), max_size);
         for segment in segments {
@@ -141,7 +144,7 @@ impl TaskStateMachine {
             turn_start: 0,
             oversized_request: None,
             released: None,
-            unclaimed: None,
+            released_key: None,
             is_rolled_back: false,
         }
     }
@@ -182,19 +185,12 @@ impl TaskStateMachine {
 
     /// The turn that is running, or that waits for an approval.
     pub(crate) fn run(&self) -> Option<&TurnNotes> {
-        self.notes.run.as_ref().or(self
-            .notes
-            .pending_approval
-            .as_ref()
-            .map(|pending_approval| &pending_approval.run))
+        let TaskNotes { run, pending_approval, .. } = &self.notes;
+        run.as_ref().or(pending_approval.as_ref().map(|pending| &pending.run))
     }
 
     pub(crate) fn take_pending_approval(&mut self) -> Option<PendingApproval> {
-        self.notes
-            .pending_approval
-            .take()
-            .filter(|_| !self.is_rolled_back)
-            .map(|pending_approval| *pending_approval)
+        self.notes.pending_approval.take().filter(|_| !self.is_rolled_back).map(|pending| *pending)
     }
 
     pub(crate) fn account(&self) -> BudgetAccount {
@@ -230,8 +226,8 @@ impl TaskStateMachine {
     }
 
     /// Notes the idempotency key of the task's first message.
-    pub(crate) fn set_claim(&mut self, digest: [u8; 32]) {
-        self.notes.claim = Some(hex::encode(digest));
+    pub(crate) fn set_idempotency_key(&mut self, digest: [u8; 32]) {
+        self.notes.digest = Some(hex::encode(digest));
     }
 
     /// Moves the task into the trace that a message came in. A task with no trace gets a random
@@ -258,11 +254,8 @@ impl TaskStateMachine {
     /// Starts the turn for the message that was just received.
     pub(crate) fn start(&mut self, mut run: TurnNotes, now: Timestamp) {
         let fields = run.metadata.iter().map(|(key, value)| key.len() + value.as_str().len());
-        run.abridged = fields
-            .chain(run.output_modes.iter().map(String::len))
-            .map(|size| size + 4)
-            .sum::<usize>()
-            > MAX_REQUEST_NOTE_BYTES;
+        let sizes = fields.chain(run.output_modes.iter().map(String::len));
+        run.abridged = sizes.map(|size| size + 4).sum::<usize>() > MAX_REQUEST_NOTE_BYTES;
         self.oversized_request =
             run.abridged.then(|| (take(&mut run.metadata), take(&mut run.output_modes)));
         self.notes.run = Some(run);
@@ -272,8 +265,8 @@ impl TaskStateMachine {
 
     /// What the running turn is to be told.
     pub(crate) fn turn_context(&self) -> Box<TurnContext> {
-        let from_notes =
-            || self.notes.run.as_ref().map(|run| (run.metadata.clone(), run.output_modes.clone()));
+        let run = self.notes.run.as_ref();
+        let from_notes = || run.map(|run| (run.metadata.clone(), run.output_modes.clone()));
         let (metadata, output_modes) =
             self.oversized_request.clone().or_else(from_notes).unwrap_or_default();
         Box::new(TurnContext {
@@ -286,11 +279,11 @@ impl TaskStateMachine {
             metadata,
             output_modes,
             private_context: self.notes.private_context,
-            context_alias: self.notes.run.as_ref().and_then(|run| run.context_alias.clone()),
+            context_alias: run.and_then(|run| run.context_alias.clone()),
             bookmark: self.notes.bookmark.clone(),
-            resumed: self.notes.run.as_ref().is_some_and(|run| run.bookmarked),
-            job: self.notes.run.as_ref().and_then(|run| run.job.clone()),
-            claim: self.notes.claim(),
+            resumed: run.is_some_and(|run| run.bookmarked),
+            job: run.and_then(|run| run.job.clone()),
+            message_digest: self.notes.digest(),
         })
     }
 
@@ -376,7 +369,7 @@ impl TaskStateMachine {
             segment: (!bytes.is_empty()).then(|| Segment { first, bytes: bytes.into() }),
             runner: self.notes.home.filter(|_| is_handed_over),
             idempotency_key: None,
-            released_key: self.unclaimed.take(),
+            released_key: self.released_key.take(),
             max_waiting: None,
             webhook: None,
             charge: None,

@@ -206,7 +206,7 @@ impl SaleTurn<'_> {
     fn resource(&self) -> Value {
         let skill =
             String::from_iter(url::form_urlencoded::byte_serialize(self.sale.skill.as_bytes()));
-        let url = format!("a2a://{}/{skill}", self.documents.agent());
+        let url = format!("a2a://{}/{skill}", self.turn.agent_name());
         json!({ "url": url, "description": self.sale.skill, "mimeType": "application/json" })
     }
 }

@@ -11,7 +11,7 @@ use crate::x402::Till;
 
 impl Sale {
     pub(in crate::x402) async fn close(&self, task: &Released, till: &Till) {
-        let (Some(documents), Some(id)) = (task.documents(), self.payment_id()) else { return };
+        let (documents, Some(id)) = (task.documents(), self.payment_id()) else { return };
         let Some(entry) = Payment::read(documents, &id).await else { return };
         // A turn that ends drops its bookmark, so the task was waiting for its buyer.
         let was_waiting = Self::read(task.bookmark()).is_none();

@@ -153,7 +153,7 @@ impl Signers {
             .map_err(unauthenticated)?;
         // A signature may be dated ahead by as much as it may be old.
         let names = ["signature", &claimed.key_id, &nonce];
-        match context.engine.claim_once(&names, now.after(MAX_AGE * 3)).await? {
+        match context.engine.is_first_use(&names, now.after(MAX_AGE * 3)).await? {
             true => Ok(()),
             false => Err(unauthenticated("the signature has been used before")),
         }
