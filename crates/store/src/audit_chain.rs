@@ -59,10 +59,8 @@ pub(crate) fn extend(
 ) -> (AuditPosition, AuditLink) {
     let position = AuditPosition::next(tip.as_ref().map(|(position, _)| *position), chain);
     let last = tip.as_ref().map(|(_, checkpoint)| checkpoint);
-    (
-        position,
-        AuditLink::after(last, chain, position.time(), records, keys.current(KeyPurpose::Audit)),
-    )
+    let key = keys.current(KeyPurpose::Audit);
+    (position, AuditLink::after(last, chain, position.time(), records, key))
 }
 
 /// A link's columns without its records: position, number, previous hash, digest, key and

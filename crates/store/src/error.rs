@@ -1,7 +1,7 @@
 //! Why a store cannot be opened or copied.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use duta_trust::KeyringError;
 
@@ -51,5 +51,14 @@ pub enum OpenError {
 impl OpenError {
     pub(crate) fn database(store: impl ToString, reason: impl ToString) -> Self {
         Self::Database { store: store.to_string(), reason: reason.to_string() }
+    }
+
+    /// The store or the backup at `path` cannot be used.
+    pub(crate) fn at(path: &Path, reason: impl ToString) -> Self {
+        Self::database(path.display(), reason)
+    }
+
+    pub(crate) fn of_directory(directory: &Path) -> impl Fn(io::Error) -> Self {
+        |error| Self::Directory { path: directory.to_owned(), error }
     }
 }

@@ -16,15 +16,12 @@ mod rules;
 mod sqlite;
 mod tallies;
 
-pub use commands::StoreLocation;
+pub use commands::{
+    StoreLocation, amend, backup, document, documents, erase, erase_name, export_audit, restore,
+    salvage, scrub,
+};
 #[cfg(feature = "postgres")]
-pub use commands::accept_loss::accept_loss;
-pub use commands::audit_export::export_audit;
-#[cfg(feature = "postgres")]
-pub use commands::backup::migrate;
-pub use commands::backup::{backup, restore, salvage};
-pub use commands::documents::{amend, document, documents};
-pub use commands::erase::{erase, erase_name, scrub};
+pub use commands::{accept_loss, migrate};
 pub use error::OpenError;
 pub use maintenance::{AcceptedLoss, Amendment};
 #[cfg(feature = "postgres")]

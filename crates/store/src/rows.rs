@@ -104,9 +104,8 @@ impl RowChunker {
     /// current format. It outlasts every key from format 1 by an hour.
     pub(crate) fn add_format_1_marker(&mut self) {
         let expires = Timestamp::now().after(Duration::from_secs(25 * 60 * 60));
-        self.rows
-            .idempotency_keys
-            .push((IdempotencyKey { digest: FORMAT_1_MARKER, expires }, NO_TASK));
+        let marker = IdempotencyKey { digest: FORMAT_1_MARKER, expires };
+        self.rows.idempotency_keys.push((marker, NO_TASK));
     }
 
     pub(crate) fn rest(self) -> RowSet {

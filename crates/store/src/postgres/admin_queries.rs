@@ -62,9 +62,8 @@ impl AdminQueries for Postgres {
             let range = |row: &Row| Ok((row.try_get("holder")?, row.try_get("state")?));
             let ranges: Vec<IndexRange> = self.all(ranges(search), range).await?;
             if ranges.len() <= search.max_ranges {
-                return Ok(
-                    search.merged_page(self.all(merge(search, &ranges, from), summary).await?)
-                );
+                let tasks = self.all(merge(search, &ranges, from), summary).await?;
+                return Ok(search.merged_page(tasks));
             }
         }
         let floor = self.all(floor(search), |row| number(row, "key")).await?.pop();

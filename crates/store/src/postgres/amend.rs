@@ -59,10 +59,8 @@ impl Database {
             (!audit.is_empty()).then(|| audit_chain::extend(&tip, OWN_CHAIN, audit.clone(), keys));
         let delete =
             sql("DELETE FROM duta_entries WHERE key = ANY($1)").column(deleted, |it| &**it);
-        session
-            .pipeline(&[delete, links::insert(link.as_slice()), sql("COMMIT")])
-            .await
-            .map(|_| true)
+        let closing = [delete, links::insert(link.as_slice()), sql("COMMIT")];
+        session.pipeline(&closing).await.map(|_| true)
     }
 
     pub(crate) async fn erase_name(&self, caller: &str) -> Result<u64, OpenError> {
@@ -85,11 +83,8 @@ impl Database {
             let mut found = Vec::new();
             for row in &rows {
                 let (position, records): (i64, &[u8]) = (row.try_get(0)?, row.try_get(1)?);
-                found.push((
-                    position,
-                    records,
-                    erase_records(records, caller, keys.current(KeyPurpose::Audit)),
-                ));
+                let erased = erase_records(records, caller, keys.current(KeyPurpose::Audit));
+                found.push((position, records, erased));
             }
             let Some((last, ..)) = found.last() else { return Ok(total) };
             after = *last;

@@ -170,8 +170,8 @@ impl PostgresBatch {
     }
 
     fn read_version(&mut self, row: &Row) -> Result<()> {
-        self.stored_versions
-            .insert(row.try_get("key")?, row.try_get::<_, i32>("version")?.cast_unsigned());
+        let version = row.try_get::<_, i32>("version")?.cast_unsigned();
+        self.stored_versions.insert(row.try_get("key")?, version);
         Ok(())
     }
 
@@ -336,8 +336,8 @@ impl PostgresBatch {
         }
         writes.extend(columns::insert(&self.added, self.replica));
         if !self.updated.is_empty() {
-            writes
-                .push(columns::update(self.updated.values().map(|(head, runner)| (head, *runner))));
+            let heads = self.updated.values().map(|(head, runner)| (head, *runner));
+            writes.push(columns::update(heads));
         }
         let tallies = self.tallies.iter().filter(|(.., change)| *change != 0);
         if tallies.clone().next().is_some() {

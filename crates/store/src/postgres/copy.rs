@@ -144,10 +144,8 @@ impl PendingImport<'_> {
             sql("SELECT count(*) AS tasks FROM duta_tasks"),
             sql("COMMIT"),
         ];
-        let tasks =
-            self.session.pipeline(&closing).await.and_then(|answers| {
-                answers.concat().first().map_or(Ok(0), |row| number(row, "tasks"))
-            });
+        let rows = self.session.pipeline(&closing).await.map(|answers| answers.concat());
+        let tasks = rows.and_then(|rows| rows.first().map_or(Ok(0), |row| number(row, "tasks")));
         tasks.map_err(|error| self.database.failure(error))
     }
 }

@@ -1,10 +1,12 @@
-//! A database with Duta's tables: making or migrating them, and the keys that it holds.
+//! A database with Duta's tables: making or migrating them, the keys that it holds, and whether a
+//! replica may start on it.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duta_trust::Keyring;
+use duta_trust::{KeyFile, Keyring};
 
 use super::error::{PgError, Result};
 use super::history::DatabaseHistory;
@@ -12,7 +14,7 @@ use super::hosts;
 use super::pool::{PgPool, PgSession};
 use super::sql::sql;
 use super::url::DatabaseUrl;
-use crate::{FORMAT, OpenError};
+use crate::{AcceptedLoss, FORMAT, OpenError};
 
 /// The SQL that takes a database from each format version to the next, starting at an empty one.
 const MIGRATIONS: [&str; FORMAT as usize] =
@@ -23,6 +25,14 @@ const MIGRATION_LOCK: i64 = 0x4475_7461;
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is long, because one statement of a migration or a copy can take long.
 const LONG_STATEMENT_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// What the operator is told about a database that has been emptied.
+const EMPTIED_ADVICE: &str = "it is empty, though a server with this data directory has kept tasks there. \
+    A message whose task is lost could take effect again.\n\
+    - If the URL leads to the wrong server or schema, correct it.\n\
+    - To restore a backup, run `duta restore FILE`, or use PostgreSQL's own tools.\n\
+    - To start afresh, run `duta accept-loss`.\n\
+    Give those commands the server's --config, or its --database and --data-dir.";
 
 /// A PostgreSQL database in the current format, for an operator's command or a replica to use.
 pub struct Database {
@@ -35,6 +45,19 @@ impl Database {
     pub async fn open(url: &DatabaseUrl) -> Result<Self, OpenError> {
         let (database, found) = Self::connect(url, None).await?;
         database.migrated_from(found).await
+    }
+
+    /// As [`Self::open`], but an old primary is refused, and so is a database that has been emptied.
+    pub(super) async fn open_checked(
+        url: &DatabaseUrl,
+        history: &Arc<DatabaseHistory>,
+    ) -> Result<Self, OpenError> {
+        hosts::check_all(url, history).await;
+        let (database, format) = Self::connect(url, Some(history)).await?;
+        if history.was_used() && !database.is_used(format).await? {
+            return Err(database.failure(EMPTIED_ADVICE));
+        }
+        database.migrated_from(format).await
     }
 
     /// Connects to a database that a server has used, and changes nothing in it. An old primary is
@@ -61,9 +84,8 @@ impl Database {
             let mut session = self.pool.session().await?;
             let lock = "INSERT INTO duta_keys (document) VALUES ($1) ON CONFLICT (only_row)
                         DO UPDATE SET document = duta_keys.document RETURNING document";
-            let locked = session
-                .pipeline(&[sql(BEGIN), sql(LOCKING_SETTINGS), sql(lock).bind(first)])
-                .await?;
+            let opening = [sql(BEGIN), sql(LOCKING_SETTINGS), sql(lock).bind(first)];
+            let locked = session.pipeline(&opening).await?;
             let document = locked.concat().pop().map(|row| row.try_get::<_, Vec<u8>>(0));
             let Some((mut keys, _)) = Keyring::decode(&document.transpose()?.unwrap_or_default())
             else {
@@ -82,7 +104,7 @@ impl Database {
     }
 
     /// Makes or migrates the tables, which have the format `found`.
-    pub(super) async fn migrated_from(self, mut found: u32) -> Result<Self, OpenError> {
+    async fn migrated_from(self, mut found: u32) -> Result<Self, OpenError> {
         if found < FORMAT {
             found = self.migrate().await.map_err(|error| self.failure(error))?;
         }
@@ -90,7 +112,7 @@ impl Database {
     }
 
     /// Whether the database has data, and not just the bare tables that a failed restore leaves.
-    pub(super) async fn is_used(&self, format: u32) -> Result<bool, OpenError> {
+    async fn is_used(&self, format: u32) -> Result<bool, OpenError> {
         if !(1..=FORMAT).contains(&format) {
             return Ok(format > 0);
         }
@@ -100,7 +122,7 @@ impl Database {
     }
 
     /// Connects, and returns the database with the format that it has.
-    pub(super) async fn connect(
+    async fn connect(
         url: &DatabaseUrl,
         history: Option<&Arc<DatabaseHistory>>,
     ) -> Result<(Self, u32), OpenError> {
@@ -135,6 +157,29 @@ impl Database {
         session.pipeline(&[record.bind(FORMAT.cast_signed()), sql("COMMIT")]).await?;
         Ok(found.max(FORMAT))
     }
+}
+
+pub(crate) async fn accept_loss(
+    url: &DatabaseUrl,
+    directory: &Path,
+) -> Result<AcceptedLoss, OpenError> {
+    let (database, format) = Database::connect(url, None).await?;
+    let history = DatabaseHistory::new(url, Some(directory));
+    hosts::check_all(url, &history).await;
+    let checked = Database::connect(url, Some(&history)).await;
+    let is_emptied = history.was_used() && !database.is_used(format).await?;
+    if !is_emptied && !history.has_refused() {
+        return checked.map(|_| AcceptedLoss::Nothing);
+    } else if !is_emptied && checked.is_ok() {
+        // Another of the URL's hosts is the new primary.
+        return Ok(AcceptedLoss::Nothing);
+    }
+    if is_emptied {
+        database.migrated_from(format).await?.keys(KeyFile::read(directory)?, |_| {}).await?;
+    }
+    let forgotten = history.forget_primary();
+    forgotten.map_err(OpenError::of_directory(directory))?;
+    Ok(if is_emptied { AcceptedLoss::EmptyStore } else { AcceptedLoss::LostCommits })
 }
 
 impl fmt::Debug for Database {

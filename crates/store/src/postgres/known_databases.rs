@@ -92,12 +92,8 @@ impl KnownDatabasesFile {
     }
 
     fn read(&self) -> io::Result<Vec<KnownDatabase>> {
-        Ok(self
-            .file
-            .read()?
-            .map(|json| serde_json::from_slice(&json))
-            .transpose()?
-            .unwrap_or_default())
+        let Some(json) = self.file.read()? else { return Ok(Vec::new()) };
+        Ok(serde_json::from_slice(&json)?)
     }
 
     /// Replaces what the file says of the same tables with `latest`. Unless `overrules` is set, the

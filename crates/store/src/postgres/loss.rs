@@ -1,40 +1,46 @@
 //! Finding what the database has lost, by comparing it with what this replica has seen.
+//!
+//! The replica then puts back what keeps effects from being repeated, makes the tasks that were rolled
+//! back fail, and reports the loss in the audit trail and the log.
 
 use std::collections::{BTreeMap, HashMap};
 
 use duta_engine::TaskId;
 use duta_engine::store::{IdempotencyKey, StoredDocument};
-use duta_trust::audit::{Gap, LossReason};
+use duta_engine::telemetry::LoggedTaskId;
+use duta_trust::audit::{AuditRecord, Gap, LossReason};
 use duta_types::Timestamp;
 
 use super::columns::number;
 use super::error::{PgError, Result};
 use super::journal::{Journal, JournalEntry, TaskVersion};
 use super::lease::Membership;
-use super::links;
 use super::pool::PgPool;
-use super::sql::sql;
+use super::sql::{Sql, sql};
+use super::{documents, links};
 use crate::audit_chain::ChainEnd;
 
 /// A gap's record names at most so many of its checkpoints, the latest.
 const MAX_HASHES: usize = 1000;
+/// The log names at most this many tasks. The audit trail names them all.
+const MAX_LOGGED: usize = 100;
 
 pub(super) struct LostCommits {
-    pub(super) reason: LossReason,
+    reason: LossReason,
     /// The gaps in any replica's audit chain.
-    pub(super) gaps: Vec<Gap>,
+    gaps: Vec<Gap>,
     /// Where those chains had ended.
     pub(super) ends: Vec<ChainEnd>,
     /// The times of this replica's own lost commits. The fields below are what those commits held.
     pub(super) commits: Vec<Timestamp>,
     /// Whether earlier ones are lost too, which the journal had no room for.
-    pub(super) is_partial: bool,
-    pub(super) is_audited: bool,
-    pub(super) gone: Vec<TaskVersion>,
-    pub(super) rolled_back: Vec<TaskVersion>,
-    pub(super) taken_keys: BTreeMap<[u8; 32], (IdempotencyKey, TaskId)>,
-    pub(super) documents: Vec<StoredDocument>,
-    pub(super) deleted_webhooks: Vec<u64>,
+    is_partial: bool,
+    is_audited: bool,
+    gone: Vec<TaskVersion>,
+    rolled_back: Vec<TaskVersion>,
+    taken_keys: BTreeMap<[u8; 32], (IdempotencyKey, TaskId)>,
+    documents: Vec<StoredDocument>,
+    deleted_webhooks: Vec<u64>,
 }
 
 impl LostCommits {
@@ -136,5 +142,79 @@ impl LostCommits {
             }
         }
         Ok(())
+    }
+
+    /// The statements that repair the loss. They take their locks in the same order as a batch.
+    pub(super) fn repairs(&self, replica: i16) -> Vec<Sql<'_>> {
+        // A task that counts as running takes no message or approval. The engine then takes it
+        // over, sees that its head is ahead of its log, and fails it.
+        let fence = "
+            UPDATE duta_tasks AS t
+            SET last = greatest(lost.last, t.last + 1), epoch = greatest(lost.epoch, t.epoch) + 1,
+                runner = $4, frozen = false
+            FROM unnest($1, $2, $3) AS lost (key, last, epoch)
+            WHERE t.key = lost.key AND t.last <= lost.last AND t.state NOT IN (3, 4, 5, 7)";
+        let fence = (sql(fence).column(&self.rolled_back, |task| task.id.key.cast_signed()))
+            .column(&self.rolled_back, |task| task.last.cast_signed())
+            .column(&self.rolled_back, |task| task.epoch.cast_signed())
+            .bind(replica);
+        let delete = sql("DELETE FROM duta_webhooks WHERE serial = ANY($1)")
+            .column(&self.deleted_webhooks, |serial| serial.cast_signed());
+        let retake = "
+            INSERT INTO duta_claims (task, expires, digest, secret) SELECT * FROM unnest($1, $2, $3, $4)
+            ON CONFLICT (digest) DO UPDATE
+            SET (task, expires, secret) = (excluded.task, excluded.expires, excluded.secret)
+            WHERE duta_claims.expires <= $5";
+        let retake = sql(retake)
+            .column(self.taken_keys.values(), |(_, task)| task.key.cast_signed())
+            .column(self.taken_keys.values(), |(key, _)| key.expires.millis())
+            .column(self.taken_keys.keys(), |digest| &digest[..])
+            .column(self.taken_keys.values(), |(_, task)| &task.secret[..])
+            .bind(Timestamp::now().millis());
+        vec![fence, delete, documents::put_back(&self.documents), retake]
+    }
+
+    pub(super) fn records(&self) -> Vec<u8> {
+        let gaps = self.gaps.iter().map(|gap| gap.record(self.reason));
+        let tasks = self.tasks().filter(|_| self.is_audited).map(|(task, is_gone)| {
+            let record = AuditRecord {
+                time: Timestamp::now(),
+                caller: task.owner.name(),
+                agent: &task.agent,
+                operation: "LoseTask",
+                task_id: &task.id.to_string(),
+                outcome: if is_gone { "lost" } else { "rolled_back" },
+                reason: self.reason.name(),
+                ..AuditRecord::default()
+            };
+            record.line()
+        });
+        gaps.chain(tasks).flatten().collect()
+    }
+
+    pub(super) fn log(&self) {
+        let lost = format!("the database has lost commits {}", self.reason);
+        if let Some((first, last)) = self.commits.first().zip(self.commits.last()) {
+            let (count, gone, rolled_back) =
+                (self.commits.len(), self.gone.len(), self.rolled_back.len());
+            tracing::error!(
+                "{lost}: {count} of this replica's, made from {first} to {last}. Tasks gone: \
+                 {gone}. Tasks rolled back, which now fail: {rolled_back}"
+            );
+        }
+        if self.is_partial {
+            tracing::error!("{lost}: earlier ones too, whose tasks this replica no longer knows");
+        }
+        self.gaps.iter().for_each(|gap| tracing::error!("{lost}: audit {gap}"));
+        for (task, is_gone) in self.tasks().take(MAX_LOGGED) {
+            let name = LoggedTaskId::new(task.id, task.owner.is_shared());
+            tracing::error!("task {name} is {}", if is_gone { "gone" } else { "rolled back" });
+        }
+    }
+
+    /// The affected tasks, each with whether it is gone and not just rolled back.
+    pub(super) fn tasks(&self) -> impl Iterator<Item = (&TaskVersion, bool)> {
+        let gone = self.gone.iter().map(|task| (task, true));
+        gone.chain(self.rolled_back.iter().map(|task| (task, false)))
     }
 }

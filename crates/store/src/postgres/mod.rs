@@ -22,16 +22,14 @@ mod loss;
 mod pool;
 mod primary;
 mod read;
-mod repair;
 mod scopes;
 mod sql;
-mod start;
 mod store;
 mod tls;
 mod url;
 mod writer;
 
 pub use database::Database;
-pub(crate) use start::accept_loss;
+pub(crate) use database::accept_loss;
 pub use store::Postgres;
 pub use url::{DatabaseUrl, DatabaseUrlError};

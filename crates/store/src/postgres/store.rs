@@ -234,8 +234,8 @@ impl WebhookTable for Postgres {
     }
 
     async fn delete_webhook(&self, serial: u64, audit: Vec<u8>) -> Result<(), StoreError> {
-        never_refused(self.submit_or_fail_fast(Change::DeleteWebhook { serial, audit }).await)
-            .map(drop)
+        let change = Change::DeleteWebhook { serial, audit };
+        never_refused(self.submit_or_fail_fast(change).await).map(drop)
     }
 
     async fn webhooks(&self, task: u64) -> Result<Vec<Webhook>, StoreError> {
@@ -252,8 +252,8 @@ impl WebhookTable for Postgres {
         serial: u64,
         progress: DeliveryProgress,
     ) -> Result<Option<Webhook>, StoreError> {
-        Ok(never_refused(self.writer.submit(Change::AdvanceWebhook { serial, progress }).await)?
-            .pop())
+        let change = Change::AdvanceWebhook { serial, progress };
+        Ok(never_refused(self.writer.submit(change).await)?.pop())
     }
 
     async fn due_webhooks(&self, sending: &[u64]) -> Result<Vec<(Webhook, Owner)>, StoreError> {

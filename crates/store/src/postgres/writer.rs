@@ -190,20 +190,15 @@ impl PostgresWriter {
         changes: &[&Change],
         journal: &mut Journal,
     ) -> Result<Vec<ChangeResult>> {
-        let (mut disconnects, mut conflicts) = (0, 0);
+        let (mut disconnects, mut conflicts, history) = (0, 0, &self.membership.history);
+        let may_pass = |error: &PgError| history.pending_loss_checks() > 0 || error.is_disconnect();
         loop {
             let attempt = async {
                 self.check_for_losses(journal).await?;
                 self.attempt(changes, None, journal).await
             };
             match attempt.await {
-                Err(_)
-                    if self.membership.history.pending_loss_checks() > 0
-                        && disconnects < MAX_RECONNECTIONS =>
-                {
-                    disconnects += 1
-                }
-                Err(error) if error.is_disconnect() && disconnects < MAX_RECONNECTIONS => {
+                Err(error) if may_pass(&error) && disconnects < MAX_RECONNECTIONS => {
                     disconnects += 1
                 }
                 // Each conflict settles at least one change.

@@ -5,7 +5,7 @@ use duta_engine::{ANONYMOUS, Owner};
 use duta_types::{TaskState, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result, Row, named_params};
 
-use super::read::{self, number};
+use super::read::{self, number, state};
 use super::webhooks::webhook;
 
 const OF_OWNERS: &str = "
@@ -16,10 +16,8 @@ pub(super) fn counts(db: &Connection) -> Result<StoreCounts> {
     let sql = "SELECT state, sum(count) FROM tallies GROUP BY state ORDER BY state";
     let tally = |row: &Row<'_>| Ok((state(row, 0)?, number(row, 1)?));
     let count = |rows: &str| {
-        let sql = format!(
-            "SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {})",
-            StoreCounts::MAX_COUNTED
-        );
+        let most = StoreCounts::MAX_COUNTED;
+        let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {most})");
         db.prepare_cached(&sql)?.query_row([], |row| number(row, 0))
     };
     Ok(StoreCounts {
@@ -81,27 +79,25 @@ fn merge(
          WHERE owner = ?1 AND state = ?2 AND time <= ?3 AND (time < ?3 OR key < ?4)
          ORDER BY time DESC, key DESC LIMIT ?5",
     )?;
-    let mut places: Vec<(i64, i64)> = Vec::new();
+    let mut sort_keys: Vec<(i64, i64)> = Vec::new();
     for (owner, state) in ranges {
         let bounds = (owner, state, time, key, search.limit as i64 + 1);
-        for place in newest.query_map(bounds, |row| Ok((row.get(0)?, row.get(1)?)))? {
-            places.push(place?);
+        for sort_key in newest.query_map(bounds, |row| Ok((row.get(0)?, row.get(1)?)))? {
+            sort_keys.push(sort_key?);
         }
     }
-    places.sort_unstable_by(|a, b| b.cmp(a));
+    sort_keys.sort_unstable_by(|a, b| b.cmp(a));
     let mut select = db.prepare_cached(&format!("{} WHERE key = ?", select_summaries()))?;
-    let page = places.iter().take(search.limit + 1);
-    Ok(search
-        .merged_page(page.map(|(_, key)| select.query_row([key], summary)).collect::<Result<_>>()?))
+    let page =
+        sort_keys.iter().take(search.limit + 1).map(|(_, key)| select.query_row([key], summary));
+    Ok(search.merged_page(page.collect::<Result<_>>()?))
 }
 
 fn scan(db: &Connection, search: &TaskSearch) -> Result<SearchPage> {
     let (before, wanted) = (search.scan_from(), search.limit + 1);
     let sql = "SELECT key FROM tasks WHERE key < ? ORDER BY key DESC LIMIT 1 OFFSET ?";
-    let mut floor = db.prepare_cached(sql)?;
-    let floor = floor
-        .query_row((before, search.max_scanned as i64 - 1), |row| number(row, 0))
-        .optional()?;
+    let bounds = (before, search.max_scanned as i64 - 1);
+    let floor = db.prepare_cached(sql)?.query_row(bounds, |row| number(row, 0)).optional()?;
     // The unary plus keeps the planner from using another index than the key's.
     let sql = format!(
         "{} WHERE key >= :floor AND key < :before AND (:state IS NULL OR +state = :state)
@@ -142,8 +138,4 @@ fn summary(row: &Row<'_>) -> Result<TaskSummary> {
         awaits_approval: row.get(6)?,
         opening: row.get(7)?,
     })
-}
-
-fn state(row: &Row<'_>, column: usize) -> Result<TaskState> {
-    Ok(TaskState::from_number(row.get::<_, u8>(column)?).unwrap_or_default())
 }

@@ -1,16 +1,20 @@
-//! An operator's changes to documents and to the audit trail, on a connection of their own.
+//! An operator's amendments and erasures, on a connection of their own.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use duta_trust::audit::{caller_bytes, erase_records};
-use duta_trust::{KeyFile, KeyPurpose, Keyring, KeyringSource};
+use duta_trust::{KeyFile, KeyPurpose, KeyringSource};
 use rusqlite::{Connection, Result, TransactionBehavior};
 
-use super::erase::{PAUSE, connect, failed};
-use super::{documents, links};
-use crate::audit_chain::{self, OWN_CHAIN};
-use crate::maintenance::ERASE_BATCH;
+use super::copy::Snapshot;
+use super::open::{self, DATABASE};
+use super::{batch, documents, links};
+use crate::maintenance::{CallerErasure, ERASE_BATCH, LOCK_TIMEOUT};
 use crate::{Amendment, OpenError};
+
+/// The pause between batches, in which a server can get the lock. SQLite has no queue for it.
+const PAUSE: Duration = Duration::from_millis(25);
 
 pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, OpenError> {
     with_keys(directory, |db, keys| {
@@ -22,9 +26,7 @@ pub(crate) fn amend(directory: &Path, amendment: &Amendment) -> Result<bool, Ope
             transaction.execute("DELETE FROM entries WHERE key = ?", [key])?;
         }
         if !amendment.audit.is_empty() {
-            let tip = links::tip(&transaction)?;
-            let link = audit_chain::extend(&tip, OWN_CHAIN, amendment.audit.clone(), keys);
-            links::insert(&transaction, &link)?;
+            links::append(&transaction, &keys.keyring(), amendment.audit.clone())?;
         }
         transaction.commit().map(|()| true)
     })
@@ -35,7 +37,7 @@ pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenErro
         let spending = "DELETE FROM spending WHERE caller = ?1
                         OR ?1 = 'anonymous' AND caller GLOB 'anonymous@*'";
         db.execute(spending, [caller])?;
-        let (mut total, mut after) = (0, 0);
+        let (keys, mut total, mut after) = (keys.keyring(), 0, 0);
         loop {
             // The search may take long, so it runs before the server's writer is locked out.
             let theirs = "SELECT place, records FROM links WHERE place > ? AND instr(records, ?)
@@ -62,12 +64,55 @@ pub(crate) fn erase_name(directory: &Path, caller: &str) -> Result<u64, OpenErro
     })
 }
 
+pub(crate) fn erase(directory: &Path, erasure: &CallerErasure) -> Result<u64, OpenError> {
+    let mut total = 0;
+    with_keys(directory, |db, keys| {
+        loop {
+            let erased = batch::erase(db, &keys.keyring(), erasure)?;
+            total += erased;
+            if erased < ERASE_BATCH.into() {
+                return Ok(total);
+            }
+            std::thread::sleep(PAUSE);
+        }
+    })
+}
+
+/// Deleted rows, and earlier versions of any row, linger in free space and in the write-ahead log.
+pub(crate) fn scrub(directory: &Path) -> Result<(), OpenError> {
+    let db = connect(directory)?;
+    db.execute_batch("VACUUM").map_err(failed(directory))?;
+    // The checkpoint keeps writers out for as long as it waits for a reader.
+    db.busy_timeout(PAUSE * 4).map_err(failed(directory))?;
+    let start = Instant::now();
+    let is_blocked = || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    while is_blocked().map_err(failed(directory))? {
+        if start.elapsed() > LOCK_TIMEOUT {
+            let why = "a long read, such as a backup, keeps old pages; run this again after it";
+            return Err(OpenError::at(directory, why));
+        }
+        std::thread::sleep(PAUSE);
+    }
+    Ok(())
+}
+
+fn connect(directory: &Path) -> Result<Connection, OpenError> {
+    let path = directory.join(DATABASE);
+    Snapshot::of_directory(directory)?;
+    let db = Connection::open(&path).map_err(failed(directory))?;
+    open::prepare(&db).and_then(|()| db.busy_timeout(LOCK_TIMEOUT)).map_err(failed(directory))?;
+    Ok(db)
+}
+
+fn failed(directory: &Path) -> impl Fn(rusqlite::Error) -> OpenError {
+    |error| OpenError::at(&directory.join(DATABASE), error)
+}
+
 fn with_keys<T>(
     directory: &Path,
-    work: impl FnOnce(&mut Connection, &Keyring) -> Result<T>,
+    work: impl FnOnce(&mut Connection, &KeyFile) -> Result<T>,
 ) -> Result<T, OpenError> {
     let mut db = connect(directory)?;
-    let keys =
-        KeyFile::open(directory).map_err(|why| OpenError::database(directory.display(), why))?;
-    work(&mut db, &keys.keyring()).map_err(failed(directory))
+    let keys = KeyFile::open(directory).map_err(|why| OpenError::at(directory, why))?;
+    work(&mut db, &keys).map_err(failed(directory))
 }

@@ -108,7 +108,7 @@ pub(super) fn erase(
 /// Adds audit records in a commit of their own.
 pub(super) fn record(connection: &mut Connection, keys: &Keyring, records: Vec<u8>) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    SqliteBatch::new(&transaction, WriterCache::default())?.add_link(records, keys)?;
+    links::append(&transaction, keys, records)?;
     transaction.commit()
 }
 
@@ -127,9 +127,9 @@ pub(super) fn import(connection: &mut Connection, all: impl Iterator<Item = RowS
             batch.tallies.move_task(None, Some((group, head.state.number())));
         }
         rows.segments.iter().try_for_each(|row| tasks::append(batch.db, row))?;
-        rows.idempotency_keys
-            .iter()
-            .try_for_each(|(key, task)| keys.insert(batch.db, key, task))?;
+        for (key, task) in &rows.idempotency_keys {
+            keys.insert(batch.db, key, task)?;
+        }
         rows.webhooks.iter().try_for_each(|webhook| webhooks::put(batch.db, webhook))?;
         for SpendingRow { day, caller, amount } in rows.spending {
             spending::set(batch.db, day, &caller, amount)?;
@@ -241,10 +241,9 @@ impl<'a> SqliteBatch<'a> {
             select.query_row([head.id.key.cast_signed()], |row| row.try_into()).optional()?;
         let Some((group, state, epoch, last, has_webhooks)) = found else { return Ok(None) };
         // A task also moves to another group of the same owner, when it comes to need more scopes.
-        let has_same_owner = new_group == Some(group)
-            || scopes::groups(self.db, &head.agent, &head.owner)?
-                .iter()
-                .any(|(id, _)| *id == group);
+        let groups = || scopes::groups(self.db, &head.agent, &head.owner);
+        let has_same_owner =
+            new_group == Some(group) || groups()?.iter().any(|(id, _)| *id == group);
         let webhooks = match has_webhooks {
             true => webhooks::of_task(self.db, head.id.key)?,
             false => Vec::new(),
@@ -294,8 +293,7 @@ impl<'a> SqliteBatch<'a> {
         let sql = "SELECT id, (SELECT coalesce(sum(count), 0) FROM tallies
                                WHERE owner = id AND state IN (?, ?))
                    FROM owners WHERE agent = ? AND name = ?";
-        let stored = match self.stored_waiting.entry((Arc::clone(&head.agent), head.owner.clone()))
-        {
+        let stored = match self.stored_waiting.entry((head.agent.clone(), head.owner.clone())) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(unknown) => {
                 let mut sums = self.db.prepare_cached(sql)?;
@@ -352,9 +350,8 @@ impl<'a> SqliteBatch<'a> {
             add.execute(params![group, state, change])?;
         }
         for (group, ..) in self.tallies.iter().filter(|(.., change)| *change <= 0) {
-            self.db
-                .prepare_cached("DELETE FROM tallies WHERE owner = ? AND count = 0")?
-                .execute([group])?;
+            let sql = "DELETE FROM tallies WHERE owner = ? AND count = 0";
+            self.db.prepare_cached(sql)?.execute([group])?;
             let sql = "DELETE FROM owners
                        WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM tallies WHERE owner = ?1)";
             if self.db.prepare_cached(sql)?.execute([group])? > 0 {

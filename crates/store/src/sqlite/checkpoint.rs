@@ -6,7 +6,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 
 use super::open;
 
@@ -22,15 +22,13 @@ pub(super) struct Checkpointer {
 impl Checkpointer {
     pub(super) fn start(path: PathBuf) -> io::Result<Self> {
         let (wake, woken) = sync_channel(0);
-        let thread =
-            std::thread::Builder::new().name("duta-checkpoint".to_owned()).spawn(move || {
-                for () in woken {
-                    // A failure is ignored here, because the writer will meet it too and report it.
-                    let db =
-                        open::open_writer(&path).and_then(|db| open::prepare(&db).map(|()| db));
-                    let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
-                }
-            })?;
+        let thread = Builder::new().name("duta-checkpoint".to_owned()).spawn(move || {
+            for () in woken {
+                // A failure is ignored here, because the writer will meet it too and report it.
+                let db = open::open_writer(&path).and_then(|db| open::prepare(&db).map(|()| db));
+                let _ = db.and_then(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
+            }
+        })?;
         Ok(Self { pending_changes: 0, thread: Some((wake, thread)) })
     }
 

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use duta_engine::TaskId;
 use duta_engine::store::{DocumentQuery, IdempotencyKey, Segment, StoredDocument};
 use duta_trust::KeyFile;
 use duta_trust::audit::AuditLink;
@@ -32,11 +31,11 @@ type RowReader = fn(&Row<'_>) -> rusqlite::Result<StoreRow>;
 
 impl Snapshot {
     pub(crate) fn of_file(path: &Path) -> Result<Self, OpenError> {
-        let failed = |error| OpenError::database(path.display(), error);
-        File::open(path).map_err(|error| OpenError::database(path.display(), error))?;
+        let failed = |error| OpenError::at(path, error);
+        File::open(path).map_err(|error| OpenError::at(path, error))?;
         let connection = open::open_reader(path).map_err(failed)?;
         if open::format(open::identity(&connection).map_err(failed)?, path)? == 0 {
-            return Err(OpenError::database(path.display(), "it is empty"));
+            return Err(OpenError::at(path, "it is empty"));
         }
         let keys = keys_in(&connection).map_err(failed)?;
         Ok(Self { connection, path: path.to_owned(), keys, _lock: None })
@@ -49,18 +48,17 @@ impl Snapshot {
         } else if let Ok(false) = directory.join(DATABASE).try_exists() {
             let reason =
                 "no server has kept tasks there. Name its --config, --data-dir or --database";
-            return Err(OpenError::database(directory.display(), reason));
+            return Err(OpenError::at(directory, reason));
         }
         let snapshot = Self::of_file(&directory.join(DATABASE))?;
-        let keys = KeyFile::read(directory)
-            .map_err(|why| OpenError::database(directory.display(), why))?;
+        let keys = KeyFile::read(directory).map_err(|why| OpenError::at(directory, why))?;
         Ok(Self { keys: keys.map(|keys| keys.encode()).or(snapshot.keys), ..snapshot })
     }
 
     /// Checks the whole file, since a copy could carry damage over unnoticed. This blocks.
     pub(crate) fn check(&self) -> Result<(), OpenError> {
         diagnose::damage(&self.connection).map_or(Ok(()), |problem| {
-            Err(OpenError::database(self.path.display(), format!("it is damaged: {problem}")))
+            Err(OpenError::at(&self.path, format!("it is damaged: {problem}")))
         })
     }
 
@@ -82,7 +80,7 @@ impl Snapshot {
         begin: impl FnOnce(Option<&[u8]>) -> Result<T, OpenError>,
         add: impl Fn(&mut T, AuditLink) -> Result<(), OpenError>,
     ) -> Result<T, OpenError> {
-        let failed = |error| OpenError::database(self.path.display(), error);
+        let failed = |error| OpenError::at(&self.path, error);
         let select = self.connection.prepare("SELECT * FROM links ORDER BY place");
         let (mut select, mut all) = (select.map_err(failed)?, begin(self.keys.as_deref())?);
         for found in select.query_map([], links::link).map_err(failed)? {
@@ -92,16 +90,14 @@ impl Snapshot {
     }
 
     pub(crate) fn document(&self, key: &str) -> Result<Option<StoredDocument>, OpenError> {
-        documents::one(&self.connection, key)
-            .map_err(|why| OpenError::database(self.path.display(), why))
+        documents::one(&self.connection, key).map_err(|why| OpenError::at(&self.path, why))
     }
 
     pub(crate) fn documents(
         &self,
         query: &DocumentQuery,
     ) -> Result<Vec<StoredDocument>, OpenError> {
-        documents::page(&self.connection, query)
-            .map_err(|why| OpenError::database(self.path.display(), why))
+        documents::page(&self.connection, query).map_err(|why| OpenError::at(&self.path, why))
     }
 
     /// Sends every row as of one moment. It stops early if the receiver is dropped.
@@ -110,18 +106,15 @@ impl Snapshot {
             (read::HEADS, |row| read::head(row).map(|(head, packed)| StoreRow::Task(head, packed))),
             ("SELECT task, first, last, events FROM segments", segment),
             // A key that expired and was taken again may still have its earlier row.
-            (
-                "SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest",
-                idempotency_key,
-            ),
+            ("SELECT task, secret, digest, max(expires) FROM claims GROUP BY digest", held_key),
             ("SELECT * FROM webhooks", |row| webhooks::webhook(row).map(StoreRow::Webhook)),
             ("SELECT day, caller, amount FROM spending", spent),
             ("SELECT * FROM entries", |row| documents::document(row).map(StoreRow::Document)),
             ("SELECT * FROM links", |row| links::link(row).map(StoreRow::Link)),
         ];
         let export = || {
-            let (moment, mut chunks) =
-                (self.connection.unchecked_transaction()?, RowChunker::default());
+            let moment = self.connection.unchecked_transaction()?;
+            let mut chunks = RowChunker::default();
             if moment.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 1 {
                 chunks.add_format_1_marker();
             }
@@ -135,7 +128,7 @@ impl Snapshot {
             let _ = to.blocking_send(chunks.rest());
             Ok(())
         };
-        export().map_err(|error: rusqlite::Error| OpenError::database(self.path.display(), error))
+        export().map_err(|error: rusqlite::Error| OpenError::at(&self.path, error))
     }
 }
 
@@ -148,16 +141,13 @@ pub(crate) struct PartialFile {
 impl PartialFile {
     pub(crate) fn new(path: &Path) -> Result<Self, OpenError> {
         if path.exists() {
-            return Err(OpenError::database(
-                path.display(),
-                "it exists already, and is left as it is",
-            ));
+            return Err(OpenError::at(path, "it exists already, and is left as it is"));
         }
         let file = tempfile::Builder::new().suffix(".partial").tempfile_in(folder(path));
         // The error's own text would name the temporary file.
         let file = file.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => OpenError::database(path.display(), "its folder does not exist"),
-            kind => OpenError::database(path.display(), kind),
+            ErrorKind::NotFound => OpenError::at(path, "its folder does not exist"),
+            kind => OpenError::at(path, kind),
         })?;
         Ok(Self { file: file.into_temp_path(), path: path.to_owned() })
     }
@@ -175,7 +165,7 @@ impl PartialFile {
             open::migrate(&mut connection, 0)?;
             batch::import(&mut connection, std::iter::from_fn(|| chunks.blocking_recv()))
         };
-        fill().map_err(|error| OpenError::database(self.path.display(), error))?;
+        fill().map_err(|error| OpenError::at(&self.path, error))?;
         Ok(self)
     }
 
@@ -188,12 +178,12 @@ impl PartialFile {
             keys.map(|keys| db.execute("INSERT INTO keys VALUES (?)", [keys])).transpose()?;
             db.query_row("SELECT count(*) FROM tasks", [], |row| read::number(row, 0))
         };
-        let tasks = close().map_err(|error| OpenError::database(path.display(), error))?;
+        let tasks = close().map_err(|error| OpenError::at(&path, error))?;
         let named = File::open(&file)
             .and_then(|whole| whole.sync_all())
             .and_then(|()| Ok(file.persist_noclobber(&path)?))
             .and_then(|()| File::open(folder(&path))?.sync_all());
-        named.map(|()| tasks).map_err(|error| OpenError::database(path.display(), error))
+        named.map(|()| tasks).map_err(|error| OpenError::at(&path, error))
     }
 }
 
@@ -202,7 +192,7 @@ pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenEr
     let has = |suffix| directory.join(format!("{DATABASE}{suffix}")).exists();
     if has("") || has("-wal") || KeyFile::exists(directory) || directory.join(MIGRATED).exists() {
         let reason = "it has a store or keys already; move the directory aside, or name another";
-        return Err(OpenError::database(directory.display(), reason));
+        return Err(OpenError::at(directory, reason));
     }
     backup.check()?;
     let lock = open::lock(directory)?;
@@ -213,9 +203,9 @@ pub(crate) fn restore(backup: &Snapshot, directory: &Path) -> Result<u64, OpenEr
 
 /// Moves the keys that came in a backup to their own file, unless there is one.
 pub(super) fn unpack_keys(db: &Connection, directory: &Path) -> Result<(), OpenError> {
-    let failed = |error| OpenError::database(directory.join(DATABASE).display(), error);
+    let failed = |error| OpenError::at(&directory.join(DATABASE), error);
     let Some(keys) = keys_in(db).map_err(failed)? else { return Ok(()) };
-    KeyFile::seed(directory, &keys).map_err(|why| OpenError::database(directory.display(), why))?;
+    KeyFile::seed(directory, &keys).map_err(|why| OpenError::at(directory, why))?;
     let forget = "PRAGMA secure_delete = ON; DELETE FROM keys; PRAGMA secure_delete = OFF";
     db.execute_batch(forget).map_err(failed)
 }
@@ -234,10 +224,9 @@ fn segment(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     Ok(StoreRow::Segment(SegmentRow { task, last, segment: Segment { first, bytes } }))
 }
 
-fn idempotency_key(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
-    let holder: TaskId = read::id(row)?;
+fn held_key(row: &Row<'_>) -> rusqlite::Result<StoreRow> {
     let key = IdempotencyKey { digest: row.get(2)?, expires: Timestamp::from_millis(row.get(3)?) };
-    Ok(StoreRow::IdempotencyKey(key, holder))
+    Ok(StoreRow::IdempotencyKey(key, read::id(row)?))
 }
 
 fn spent(row: &Row<'_>) -> rusqlite::Result<StoreRow> {

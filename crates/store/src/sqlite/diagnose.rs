@@ -32,7 +32,7 @@ impl<'a> DirectoryState<'a> {
             let has_wal = size_of_file(&directory.join(WAL))?.is_some_and(|size| size > 0);
             Ok(Self { directory, last_commit, size, has_wal })
         };
-        gather().map_err(|error| OpenError::Directory { path: directory.to_owned(), error })
+        gather().map_err(OpenError::of_directory(directory))
     }
 
     /// Whether no server has ever been started here. Keys alone do not show a start, because `duta
@@ -122,10 +122,8 @@ impl<'a> DirectoryState<'a> {
             self.restore_advice(),
             format!("To go on without them, run `duta accept-loss --data-dir {directory}`."),
         ];
-        self.error_with_remedies(
-            format!("it has lost commits that were made {after}up to {until}"),
-            &remedies,
-        )
+        let what = format!("it has lost commits that were made {after}up to {until}");
+        self.error_with_remedies(what, &remedies)
     }
 
     pub(super) fn damaged_error(&self, problem: impl Display) -> OpenError {
@@ -134,16 +132,14 @@ impl<'a> DirectoryState<'a> {
             "To start afresh with the same keys, move {DATABASE} aside, and run \
              `duta accept-loss --data-dir {directory}`."
         );
-        self.error_with_remedies(
-            format!("it is damaged: {problem}"),
-            &[self.salvage_advice(), self.restore_advice(), afresh],
-        )
+        let remedies = [self.salvage_advice(), self.restore_advice(), afresh];
+        self.error_with_remedies(format!("it is damaged: {problem}"), &remedies)
     }
 
     pub(super) fn failure(&self, error: rusqlite::Error) -> OpenError {
         match is_damage(&error) {
             true => self.damaged_error(error),
-            false => OpenError::database(self.directory.join(DATABASE).display(), error),
+            false => OpenError::at(&self.directory.join(DATABASE), error),
         }
     }
 
@@ -165,7 +161,7 @@ impl<'a> DirectoryState<'a> {
     fn error_with_remedies(&self, what: String, remedies: &[String]) -> OpenError {
         let risk = "A message whose task is lost could take effect again";
         let reason = format!("{what}. {risk}.\n- {}", remedies.join("\n- "));
-        OpenError::database(self.directory.join(DATABASE).display(), reason)
+        OpenError::at(&self.directory.join(DATABASE), reason)
     }
 }
 

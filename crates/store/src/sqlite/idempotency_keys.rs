@@ -183,9 +183,9 @@ fn add_to_index(
     pass: IndexPass,
 ) -> Result<()> {
     let mut insert = db.prepare_cached("INSERT OR IGNORE INTO claims_by_digest VALUES (?, ?)")?;
-    entries
-        .into_iter()
-        .try_for_each(|entry| insert.execute((entry.prefix, entry.serial)).map(drop))?;
+    for entry in entries {
+        insert.execute((entry.prefix, entry.serial))?;
+    }
     if pass.next.is_none() {
         db.execute("UPDATE claims_filed SET serial = ?", [pass.upto])?;
     }
@@ -208,10 +208,8 @@ fn holder_among(
 
 fn serials(entries: &BTreeSet<IndexEntry>, digest: &[u8; 32]) -> Vec<i64> {
     let prefix = prefix(digest);
-    let alike = entries
-        .range(IndexEntry { prefix, serial: 0 }..)
-        .take_while(|entry| entry.prefix == prefix);
-    alike.map(|entry| entry.serial).collect()
+    let later = entries.range(IndexEntry { prefix, serial: 0 }..);
+    later.take_while(|entry| entry.prefix == prefix).map(|entry| entry.serial).collect()
 }
 
 fn entry(row: &Row<'_>) -> Result<IndexEntry> {

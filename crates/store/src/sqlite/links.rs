@@ -1,12 +1,13 @@
 //! The audit trail's table.
 
 use duta_engine::store::AuditPosition;
+use duta_trust::Keyring;
 use duta_trust::audit::AuditLink;
 use duta_types::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result, Row, params};
 
-use crate::audit_chain::{self, ChainEnd, ChainTip, OWN_CHAIN, PURGE_BATCH};
+use crate::audit_chain::{self, ChainEnd, ChainTip, MAX_LINKS_PER_READ, OWN_CHAIN, PURGE_BATCH};
 
 pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, AuditLink)) -> Result<()> {
     let AuditLink { checkpoint, records } = link;
@@ -20,6 +21,11 @@ pub(super) fn insert(db: &Connection, (position, link): &(AuditPosition, AuditLi
         records,
     ])?;
     Ok(())
+}
+
+/// Adds `records` to the chain, for a writer that does not remember the chain's tip.
+pub(super) fn append(db: &Connection, keys: &Keyring, records: Vec<u8>) -> Result<()> {
+    insert(db, &audit_chain::extend(&tip(db)?, OWN_CHAIN, records, keys))
 }
 
 pub(super) fn link(row: &Row<'_>) -> Result<(AuditPosition, AuditLink)> {
@@ -54,9 +60,7 @@ pub(super) fn newest(
     let mut select =
         db.prepare_cached("SELECT * FROM links WHERE place < ? ORDER BY place DESC")?;
     let (mut links, mut bytes) = (Vec::new(), 0);
-    for found in
-        select.query_map([before.0.cast_signed()], link)?.take(audit_chain::MAX_LINKS_PER_READ)
-    {
+    for found in select.query_map([before.0.cast_signed()], link)?.take(MAX_LINKS_PER_READ) {
         bytes += links.push_mut(found?).1.records.len();
         if bytes >= budget {
             break;

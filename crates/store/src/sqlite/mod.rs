@@ -7,7 +7,6 @@ mod checkpoint;
 mod copy;
 mod diagnose;
 mod documents;
-mod erase;
 mod expiry;
 mod file_watch;
 mod idempotency_keys;
@@ -15,7 +14,6 @@ mod last_commit;
 mod links;
 mod list;
 mod open;
-mod orphans;
 mod prune;
 mod read;
 mod readers;
@@ -29,9 +27,8 @@ mod tasks;
 mod webhooks;
 mod writer;
 
-pub(crate) use amend::{amend, erase_name};
+pub(crate) use amend::{amend, erase, erase_name, scrub};
 pub(crate) use copy::{PartialFile, Snapshot, restore};
-pub(crate) use erase::{erase, scrub};
 pub use open::awaits_migration;
 #[cfg(feature = "postgres")]
 pub(crate) use open::{mark_migrated, was_migrated};

@@ -37,12 +37,8 @@ impl Drop for DirectoryLock {
 pub(crate) fn mark_migrated(directory: &Path) -> Result<(), OpenError> {
     let marked =
         File::create(directory.join(MIGRATED)).and_then(|_| File::open(directory)?.sync_all());
-    marked.map_err(|error| {
-        OpenError::database(
-            directory.display(),
-            format!("it is copied, but not marked so: {error}"),
-        )
-    })
+    marked
+        .map_err(|why| OpenError::at(directory, format!("it is copied, but not marked so: {why}")))
 }
 
 /// Whether `directory` has a SQLite store that has not been migrated.
@@ -76,7 +72,7 @@ pub(super) fn in_memory() -> rusqlite::Result<Connection> {
 
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub(super) fn lock(directory: &Path) -> Result<DirectoryLock, OpenError> {
-    let failed = |error| OpenError::Directory { path: directory.to_owned(), error };
+    let failed = &OpenError::of_directory(directory);
     make_directory(directory).map_err(failed)?;
     let file = File::create(directory.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
@@ -89,7 +85,7 @@ pub(super) fn lock(directory: &Path) -> Result<DirectoryLock, OpenError> {
 /// Takes the lock for a command that must not run beside a server.
 pub(super) fn lock_without_server(directory: &Path) -> Result<DirectoryLock, OpenError> {
     lock(directory).map_err(|error| match error {
-        OpenError::InUse(_) => OpenError::database(directory.display(), "stop its server first"),
+        OpenError::InUse(_) => OpenError::at(directory, "stop its server first"),
         other => other,
     })
 }

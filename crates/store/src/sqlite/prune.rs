@@ -23,17 +23,14 @@ pub(super) fn unreadable_tasks(db: &Connection) -> Result<Vec<i64>> {
 
 /// For each table other than the tasks', the ids of the rows that cannot be read.
 pub(super) fn unreadable_rows(db: &Connection) -> Result<[(&'static str, Vec<i64>); 3]> {
-    let select = |table| format!("SELECT *, rowid FROM {table}");
+    let unreadable = |table, read: fn(&Row<'_>) -> bool| {
+        let ids = invalid_rows(db, &format!("SELECT *, rowid FROM {table}"), |row| Ok(read(row)));
+        ids.map(|ids| (table, ids))
+    };
     Ok([
-        (
-            "webhooks",
-            invalid_rows(db, &select("webhooks"), |row| webhooks::webhook(row).map(|_| true))?,
-        ),
-        (
-            "entries",
-            invalid_rows(db, &select("entries"), |row| documents::document(row).map(|_| true))?,
-        ),
-        ("links", invalid_rows(db, &select("links"), |row| links::link(row).map(|_| true))?),
+        unreadable("webhooks", |row| webhooks::webhook(row).is_ok())?,
+        unreadable("entries", |row| documents::document(row).is_ok())?,
+        unreadable("links", |row| links::link(row).is_ok())?,
     ])
 }
 

@@ -15,10 +15,8 @@ pub(super) const HEADS: &str = "
     FROM tasks JOIN owners ON owners.id = tasks.owner";
 
 pub(super) fn task(db: &Connection, id: TaskId) -> Result<Option<StoredTask>> {
-    row(db, id.key)?
-        .filter(|stored| stored.head.id == id)
-        .map(|stored| with_log(db, stored))
-        .transpose()
+    let found = row(db, id.key)?.filter(|stored| stored.head.id == id);
+    found.map(|stored| with_log(db, stored)).transpose()
 }
 
 /// A task's head, with no more of its log than is packed in its row.
@@ -33,16 +31,15 @@ pub(super) fn row(db: &Connection, key: u64) -> Result<Option<StoredTask>> {
 
 /// Reads a row of [`HEADS`].
 pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Arc<[u8]>>)> {
+    let scopes = row.get_ref(18).map_or(Ok(Scopes::UNLISTED), |it| it.as_str())?;
     let head = TaskHead {
         id: id(row)?,
         agent: row.get(2)?,
         owner: Owner::from_stored(row.get_ref(3)?.as_str()?),
-        scopes: Scopes::from_stored(
-            row.get_ref(18).map_or(Ok(Scopes::UNLISTED), |it| it.as_str())?,
-        ),
+        scopes: Scopes::from_stored(scopes),
         context: row.get(4)?,
         opens_context: row.get(5)?,
-        state: TaskState::from_number(row.get::<_, u8>(6)?).unwrap_or_default(),
+        state: state(row, 6)?,
         time: Timestamp::from_millis(row.get(7)?),
         last: number(row, 8)?,
         epoch: row.get(9)?,
@@ -54,7 +51,7 @@ pub(super) fn head(row: &Row<'_>) -> Result<(TaskHead, Option<Arc<[u8]>>)> {
 }
 
 /// Completes the log of a [`row`].
-pub(super) fn with_log(db: &Connection, mut stored: StoredTask) -> Result<StoredTask> {
+fn with_log(db: &Connection, mut stored: StoredTask) -> Result<StoredTask> {
     stored.segments.extend(unpacked(db, stored.head.id.key, 0, usize::MAX)?);
     Ok(stored)
 }
@@ -151,4 +148,8 @@ pub(super) fn id(row: &Row<'_>) -> Result<TaskId> {
 
 pub(super) fn number(row: &Row<'_>, column: usize) -> Result<u64> {
     row.get(column).map(i64::cast_unsigned)
+}
+
+pub(super) fn state(row: &Row<'_>, column: usize) -> Result<TaskState> {
+    Ok(TaskState::from_number(row.get::<_, u8>(column)?).unwrap_or_default())
 }

@@ -46,7 +46,7 @@ impl Readers {
     pub(super) async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
-    ) -> std::result::Result<T, StoreError> {
+    ) -> Result<T, StoreError> {
         let slot = Arc::clone(&self.slots).acquire_owned().await.map_err(|_| closed())?;
         let connections = Arc::clone(&self.connections);
         let answer = tokio::task::spawn_blocking(move || {

@@ -13,7 +13,7 @@ use super::copy::{PartialFile, Snapshot, folder, keys_in};
 use super::diagnose::{self, DirectoryState};
 use super::open::{self, DATABASE, WAL};
 use super::scan::{self, TableScan};
-use super::{batch, orphans, prune, read};
+use super::{batch, prune, read};
 use crate::OpenError;
 
 /// The tables whose lost rows are reported, each with its description for the operator.
@@ -48,7 +48,7 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<SalvageRep
         return Ok(None);
     }
     let partial = PartialFile::new(file)?;
-    let unwritten = |error: &dyn std::error::Error| OpenError::database(file.display(), error);
+    let unwritten = |error: &dyn std::error::Error| OpenError::at(file, error);
     let work = tempfile::Builder::new().suffix(".partial").tempdir_in(folder(file));
     let work = work.and_then(make_private).map_err(|error| unwritten(&error))?;
     if state.is_gone() {
@@ -60,7 +60,7 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<SalvageRep
     let opened = source.execute_batch("PRAGMA writable_schema = ON; BEGIN");
     let identity = opened.and_then(|()| open::identity(&source)).map_err(|error| {
         let why = format!("its list of tables cannot be read, so nothing can be saved: {error}");
-        OpenError::database(directory.join(DATABASE).display(), why)
+        OpenError::at(&directory.join(DATABASE), why)
     })?;
     let format = match open::format(identity, &path)? {
         0 if state.is_gone() || state.was_used() => return Err(state.gone_error()),
@@ -82,7 +82,7 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<SalvageRep
         let broken_tables = scanned.iter().filter(|(_, table)| !table.is_whole);
         let mut broken_tables = Vec::from_iter(broken_tables.map(|(name, _)| name.as_str()));
         broken_tables.retain(|name| ROW_ID_TABLES.contains(name));
-        orphans::copy(&source, &work.path().join("orphans"), &db, &broken_tables)?;
+        scan::copy_orphans(&source, &work.path().join("orphans"), &db, &broken_tables)?;
         prune::prune(&db)?;
         // In an undamaged file, a changed or missing link may be tampering, so it is left for
         // `verify` to find.
@@ -103,7 +103,7 @@ pub(crate) fn salvage(directory: &Path, file: &Path) -> Result<Option<SalvageRep
     let (copy, (sender, receiver)) = (Snapshot::of_file(&copy)?, tokio::sync::mpsc::channel(1));
     let reading = std::thread::spawn(move || copy.export(&sender));
     let partial = partial.filled(receiver)?;
-    reading.join().map_err(|_| OpenError::database(file.display(), "the copy has failed"))??;
+    reading.join().map_err(|_| OpenError::at(file, "the copy has failed"))??;
     let tasks = partial.finish(keys.map(|keys| keys.encode()).as_deref())?;
     Ok(Some(SalvageReport { tasks, damage, losses }))
 }

@@ -4,6 +4,8 @@
 //! SQLite itself reads the file, so no row that was deleted can come back from free space.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::path::Path;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Params, Result, Row, params_from_iter};
@@ -77,6 +79,51 @@ fn copy_table(
     Ok(TableScan { rows, is_whole, is_counted: is_whole || is_index_whole })
 }
 
+/// Adds to `to` the rows of `tables` on the orphaned pages of `from`, using a copy at `scratch`.
+///
+/// Orphans lie below a damaged page, so no search of their table can reach them. In the copy, each
+/// is made the root of each damaged table in turn. A page of another table yields values of the wrong
+/// types, which the strict tables refuse.
+pub(super) fn copy_orphans(
+    from: &Connection,
+    scratch: &Path,
+    to: &Connection,
+    tables: &[&str],
+) -> Result<(), Box<dyn Error>> {
+    let pages = if tables.is_empty() { Vec::new() } else { unreached_pages(from) };
+    let Some(path) = from.path().filter(|_| !pages.is_empty()) else { return Ok(()) };
+    std::fs::copy(path, scratch)?;
+    let wal = format!("{path}-wal");
+    if Path::new(&wal).exists() {
+        std::fs::copy(wal, format!("{}-wal", scratch.display()))?;
+    }
+    let db = Connection::open(scratch)?;
+    for (table, page) in tables.iter().flat_map(|table| pages.iter().map(move |it| (table, it))) {
+        if set_root(&db, table, *page).is_ok() {
+            copy_rows(&db, &format!("SELECT * FROM {table} NOT INDEXED"), [], to, table)?;
+        }
+    }
+    Ok(())
+}
+
+/// The pages that are in no table and not free. If the list of free pages is damaged there are
+/// none, since a free page may hold rows that were deleted.
+fn unreached_pages(db: &Connection) -> Vec<u32> {
+    let problems =
+        db.query_row("PRAGMA quick_check(2000000000)", [], |row| row.get::<_, String>(0));
+    let problems =
+        problems.ok().filter(|problems| !problems.contains("Freelist")).unwrap_or_default();
+    let page = |line: &str| line.strip_prefix("Page ")?.strip_suffix(": never used")?.parse().ok();
+    problems.lines().filter_map(page).collect()
+}
+
+fn set_root(db: &Connection, table: &str, page: u32) -> Result<()> {
+    db.execute_batch("PRAGMA writable_schema = ON; PRAGMA synchronous = OFF")?;
+    db.execute("UPDATE sqlite_schema SET rootpage = ? WHERE name = ?", (page, table))?;
+    db.flush_prepared_statement_cache();
+    db.execute_batch("PRAGMA writable_schema = RESET; PRAGMA writable_schema = ON")
+}
+
 /// Walks both ways from each of the `starts`, and from ever further beyond each bad page. Returns
 /// the row ids, and whether one walk went through the whole table in order.
 fn find_rows(db: &Connection, table: &str, mut starts: BTreeSet<i64>) -> (BTreeSet<i64>, bool) {
@@ -114,7 +161,7 @@ fn ids(db: &Connection, select: &str, params: impl Params) -> (Vec<i64>, bool) {
 }
 
 /// Returns whether every row could be read. Only a failure to write is an error.
-pub(super) fn copy_rows(
+fn copy_rows(
     from: &Connection,
     select: &str,
     params: impl Params,

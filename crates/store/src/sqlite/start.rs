@@ -42,7 +42,7 @@ pub(super) fn start(directory: &Path) -> Result<OpenedDatabase, OpenError> {
     // would look like a loss.
     if DirectoryState::in_directory(directory)?.is_untouched() {
         let marked = open::make_directory(directory).and_then(|()| LastCommit::create(directory));
-        marked.map_err(directory_error(directory))?;
+        marked.map_err(OpenError::of_directory(directory))?;
     }
     CheckedDatabase::new(directory, open::lock(directory)?, false)?.into_opened()
 }
@@ -72,7 +72,7 @@ impl<'a> CheckedDatabase<'a> {
                  Set `database`, or to serve the copy all the same, delete {}",
                 directory.join(MIGRATED).display()
             );
-            return Err(OpenError::database(directory.display(), reason));
+            return Err(OpenError::at(directory, reason));
         }
         let (path, state) = (directory.join(DATABASE), DirectoryState::in_directory(directory)?);
         let failed = |error| state.failure(error);
@@ -81,7 +81,8 @@ impl<'a> CheckedDatabase<'a> {
         } else if state.is_gone() && state.has_wal() {
             // SQLite would delete the write-ahead log, which may be all that is left of some tasks.
             let aside = directory.join(format!("{WAL}.{}", Timestamp::now().millis()));
-            std::fs::rename(directory.join(WAL), aside).map_err(directory_error(directory))?;
+            std::fs::rename(directory.join(WAL), aside)
+                .map_err(OpenError::of_directory(directory))?;
         }
         let is_suspect = state.is_short() || accepts_loss;
         // The file is private even if its directory is not. SQLite's other files inherit its mode.
@@ -126,13 +127,10 @@ impl<'a> CheckedDatabase<'a> {
             batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
         }
         let tip = links::tip(&connection).map_err(failed)?;
-        let last_commit = LastCommit::start(directory, &tip).map_err(directory_error(directory))?;
+        let last_commit =
+            LastCommit::start(directory, &tip).map_err(OpenError::of_directory(directory))?;
         let unindexed = UnindexedKeys::read(&connection).map_err(failed)?;
         let files = StoreFiles { path: directory.join(DATABASE), last_commit, _lock: lock };
         Ok(OpenedDatabase { connection, unindexed, files })
     }
-}
-
-fn directory_error(directory: &Path) -> impl Fn(std::io::Error) -> OpenError {
-    |error| OpenError::Directory { path: directory.to_owned(), error }
 }

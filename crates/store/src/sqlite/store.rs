@@ -48,7 +48,7 @@ impl Sqlite {
             (Arc::new(opened.connection.into()), Arc::new(opened.unindexed));
         let writer =
             SqliteWriter::start(connection, Some(opened.files), keys.clone(), unindexed.clone())
-                .map_err(|error| OpenError::Directory { path: directory.to_owned(), error })?;
+                .map_err(OpenError::of_directory(directory))?;
         Ok(Self { readers, writer, keys, unindexed, purged_upto: AtomicI64::new(0) })
     }
 

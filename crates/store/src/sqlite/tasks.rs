@@ -48,11 +48,8 @@ pub(super) fn update(db: &Connection, head: &TaskHead, group: i64) -> Result<()>
     Ok(())
 }
 
-pub(super) fn append(
-    db: &Connection,
-    SegmentRow { task, last, segment }: &SegmentRow,
-) -> Result<()> {
+pub(super) fn append(db: &Connection, row: &SegmentRow) -> Result<()> {
     let mut insert = db.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?;
-    let [task, first, last] = [*task, segment.first, *last].map(u64::cast_signed);
-    insert.execute((task, first, last, &*segment.bytes)).map(drop)
+    let [task, first, last] = [row.task, row.segment.first, row.last].map(u64::cast_signed);
+    insert.execute((task, first, last, &*row.segment.bytes)).map(drop)
 }

@@ -59,19 +59,18 @@ pub(super) fn advance(
 /// Stores a webhook, replacing any that has the same task and id.
 pub(super) fn put(db: &Connection, webhook: &Webhook) -> Result<()> {
     let (since, failure) = webhook.failure.as_ref().map(|(at, why)| (at.millis(), why)).unzip();
-    db.prepare_cached("REPLACE INTO webhooks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
-        params![
-            webhook.serial.cast_signed(),
-            webhook.task.cast_signed(),
-            webhook.id,
-            webhook.url,
-            webhook.settings,
-            webhook.cursor.cast_signed(),
-            webhook.state as u8,
-            since,
-            failure,
-        ],
-    )?;
+    let sql = "REPLACE INTO webhooks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    db.prepare_cached(sql)?.execute(params![
+        webhook.serial.cast_signed(),
+        webhook.task.cast_signed(),
+        webhook.id,
+        webhook.url,
+        webhook.settings,
+        webhook.cursor.cast_signed(),
+        webhook.state as u8,
+        since,
+        failure,
+    ])?;
     Ok(())
 }
 

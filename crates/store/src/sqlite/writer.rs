@@ -195,8 +195,7 @@ impl WriterThread {
             let CommandQueue { jobs, released, closed } = self.take();
             if !jobs.is_empty() {
                 let outcomes = self.commit(&jobs);
-                if let Some((files, checkpointer)) =
-                    self.files.as_mut().zip(self.checkpointer.as_mut())
+                if let (Some(files), Some(checkpointer)) = (&mut self.files, &mut self.checkpointer)
                 {
                     files.last_commit.advance(&self.cache.tip);
                     checkpointer.committed(jobs.len());
@@ -227,12 +226,8 @@ impl WriterThread {
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
-        let next = CommandQueue {
-            jobs: Vec::with_capacity(queue.jobs.len()),
-            released: None,
-            closed: queue.closed,
-        };
-        std::mem::replace(&mut queue, next)
+        let (jobs, closed) = (Vec::with_capacity(queue.jobs.len()), queue.closed);
+        std::mem::replace(&mut queue, CommandQueue { jobs, released: None, closed })
     }
 
     fn commit(&mut self, jobs: &[QueuedCommand]) -> Vec<ChangeResult> {
