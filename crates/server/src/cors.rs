@@ -13,7 +13,7 @@ use http::{HeaderValue, Method, StatusCode};
 use url::Url;
 
 use crate::SettingsError;
-use crate::reply::{self, JSON, Reply};
+use crate::reply::{self, Reply};
 
 pub(crate) const ANY_ORIGIN: &str = "*";
 const EXPOSED: &str =
@@ -47,8 +47,7 @@ impl Cors {
         let asks = head.method == Method::OPTIONS
             && head.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
         head.headers.get(ORIGIN).filter(|origin| asks && self.allows(origin))?;
-        let mut reply = reply::whole(JSON, "");
-        *reply.status_mut() = StatusCode::NO_CONTENT;
+        let mut reply = reply::json(StatusCode::NO_CONTENT, "");
         let headers = reply.headers_mut();
         headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
         headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200"));

@@ -117,12 +117,8 @@ async fn perform(
         }
         Request::GetExtendedAgentCard(_) => {
             let at_root = exchange.agent.is_none() && state.is_root(&call.agent);
-            let location = AgentLocation {
-                base: &state.url(head, peer)?,
-                name: &call.agent,
-                at_root,
-                grpc_as_url: false,
-            };
+            let base = &state.url(head, peer)?;
+            let location = AgentLocation { base, name: &call.agent, at_root, grpc_as_url: false };
             Response::Card(cards.extended(location, call, &exchange.keys.keyring())?.into())
         }
     }))

@@ -68,15 +68,11 @@ impl Extensions {
     /// Refuses a message that does not activate a required extension. Reading or canceling a task
     /// needs none.
     pub(crate) fn require(&self, headers: &HeaderMap) -> Result<(), Error> {
-        match self.0.iter().find(|one| one.required && !is_requested(headers, &one.uri)) {
-            Some(DeclaredExtension { uri, .. }) => Err(Error::new(
-                ErrorKind::ExtensionSupportRequired,
-                format!(
-                    "this agent requires an extension: send the header `A2A-Extensions: {uri}`"
-                ),
-            )),
-            None => Ok(()),
-        }
+        let missing = self.0.iter().find(|one| one.required && !is_requested(headers, &one.uri));
+        let Some(DeclaredExtension { uri, .. }) = missing else { return Ok(()) };
+        let message =
+            format!("this agent requires an extension: send the header `A2A-Extensions: {uri}`");
+        Err(Error::new(ErrorKind::ExtensionSupportRequired, message))
     }
 
     pub(crate) fn on_message(

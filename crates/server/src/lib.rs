@@ -19,7 +19,6 @@ mod extension;
 mod headers;
 mod limits;
 mod metrics;
-mod reloads;
 mod reply;
 mod route;
 mod service;

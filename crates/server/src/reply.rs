@@ -29,6 +29,12 @@ pub(crate) fn whole(media_type: &'static str, bytes: impl Into<Bytes>) -> Reply 
     typed(media_type, BodyContent::Whole(bytes.into()))
 }
 
+pub(crate) fn json(status: StatusCode, bytes: impl Into<Bytes>) -> Reply {
+    let mut reply = whole(JSON, bytes);
+    *reply.status_mut() = status;
+    reply
+}
+
 /// Chunks of data, and perhaps trailers after them.
 pub(crate) fn framed(media_type: &'static str, frames: BoxStream<'static, Frame<Bytes>>) -> Reply {
     typed(media_type, BodyContent::Streamed(frames))

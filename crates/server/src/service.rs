@@ -108,7 +108,7 @@ impl Service {
         request: SendMessageRequest,
     ) -> Result<Option<Response>, Error> {
         let report = &Mutex::new(CallReport::of(head));
-        binding::console::send(self.exchange(head, None, Some(agent), report), request).await
+        binding::send_as_console(self.exchange(head, None, Some(agent), report), request).await
     }
 
     fn exchange<'a>(
@@ -169,12 +169,8 @@ impl Service {
     ) -> Result<Reply, Error> {
         let (state, keys) = (&self.0.state, self.0.keys.keyring());
         let ((name, cards), base) = (state.agent(agent)?, &state.url(head, peer)?);
-        let location = AgentLocation {
-            base,
-            name,
-            at_root: agent.is_none(),
-            grpc_as_url: card::needs_urls(head),
-        };
+        let grpc_as_url = card::needs_urls(head);
+        let location = AgentLocation { base, name, at_root: agent.is_none(), grpc_as_url };
         let mut reply = cards.reply(head, location, Arc::clone(&keys));
         // The card's URL is the endpoint that an AID record names.
         if endpoint_proof::is_asked(&head.headers)
@@ -193,8 +189,7 @@ impl Service {
             true => (StatusCode::OK, r#"{"status":"Healthy"}"#),
             false => (StatusCode::SERVICE_UNAVAILABLE, r#"{"status":"Unhealthy"}"#),
         };
-        let mut reply = reply::whole(JSON, body);
-        *reply.status_mut() = status;
+        let mut reply = reply::json(status, body);
         reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         reply
     }
@@ -211,9 +206,8 @@ impl<B: RequestBody> tower_service::Service<Request<B>> for Service {
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.0);
-        if let Some(foreign_peer) =
-            peer.and_then(|peer| self.0.state.authenticator.foreign_peer(peer, None))
-        {
+        let authenticator = &self.0.state.authenticator;
+        if let Some(foreign_peer) = peer.and_then(|peer| authenticator.foreign_peer(peer, None)) {
             request.extensions_mut().insert(foreign_peer);
         }
         let (service, peer) = (self.clone(), peer.map(|peer| peer.ip()));

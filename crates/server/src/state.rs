@@ -11,16 +11,16 @@ use duta_engine::{AnyAgent, Caller, Profile};
 use duta_net::Connector;
 use duta_types::{AgentCard, Error, ErrorKind, Version};
 use http::request::Parts;
+use parking_lot::RwLock;
 
 use crate::admission::{
     Authenticator, TrustedProxies, authority, forwarded_origin, resource_metadata, web_url,
 };
 #[cfg(feature = "mcp")]
 use crate::binding::{Catalog, InFlightCalls};
-use crate::card::{AgentCards, AgentLocation, PublishedAgent};
+use crate::card::{AgentCards, AgentLocation, CardContext, PublishedAgent};
 use crate::cors::{ANY_ORIGIN, Cors};
 use crate::metrics::CallMetrics;
-use crate::reloads::{ReloadStatus, Reloads};
 use crate::reply::Reply;
 use crate::transport::TlsTerminator;
 use crate::{AdminSettings, Auth, Extension, RequestLimits, Settings, SettingsError, route};
@@ -44,6 +44,23 @@ pub struct ServerState {
     root: Option<Arc<str>>,
 }
 
+/// The state that reloads of the configuration change beside `auth`.
+#[derive(Default)]
+pub(crate) struct Reloads {
+    /// The reloaded settings, whose tokens replace those that the admin listener was started with.
+    pub(crate) admin: RwLock<Option<AdminSettings>>,
+    pub(crate) status: RwLock<ReloadStatus>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ReloadStatus {
+    /// Why the last reload failed, if it did.
+    pub(crate) failure: Option<String>,
+    pub(crate) failures: u64,
+    /// The keys whose changes are not in force until a restart.
+    pub(crate) awaiting_restart: Vec<String>,
+}
+
 impl ServerState {
     /// Checks the settings of a server that is to listen on `address`, or be mounted in another.
     pub fn new(
@@ -53,8 +70,8 @@ impl ServerState {
         address: Option<SocketAddr>,
     ) -> Result<Self, SettingsError> {
         let tls = settings.tls.clone().map(TlsTerminator::new).transpose()?;
-        let authorities = tls.as_ref().and_then(TlsTerminator::authorities);
-        if !settings.auth.is_configured() && authorities.is_none() {
+        let client_ca = tls.as_ref().and_then(TlsTerminator::client_ca);
+        if !settings.auth.is_configured() && client_ca.is_none() {
             check_closed(&settings, address)?;
         }
         settings.public_url.as_deref().map(check_url).transpose()?;
@@ -69,17 +86,16 @@ impl ServerState {
         let (auth, proxies) =
             (std::mem::take(&mut settings.auth), TrustedProxies::new(&settings.trusted_proxies)?);
         let authenticator =
-            Arc::new(Authenticator::new(auth, authorities, &limits, proxies, cors.clone())?);
-        let (mut agents, shared) = (BTreeMap::new(), Arc::new(settings.clone()));
+            Arc::new(Authenticator::new(auth, client_ca, &limits, proxies, cors.clone())?);
+        let shared = Arc::new(CardContext {
+            settings: settings.clone(),
+            authenticator: authenticator.clone(),
+            hooks: extensions.to_vec(),
+        });
+        let mut agents = BTreeMap::new();
         for (name, agent) in named {
             check_name(name)?;
-            let agent = PublishedAgent::new(
-                name.clone(),
-                agent.clone(),
-                shared.clone(),
-                authenticator.clone(),
-                extensions,
-            )?;
+            let agent = PublishedAgent::new(name.clone(), agent.clone(), shared.clone())?;
             if agents.insert(Arc::clone(name), agent).is_some() {
                 let reason = "another agent has that name";
                 return Err(SettingsError::AgentName { name: name.to_string(), reason });
@@ -165,15 +181,9 @@ impl ServerState {
     pub fn cards(&self, fallback: &str) -> Vec<(String, AgentCard)> {
         let base = self.stated_url().unwrap_or(fallback);
         let card = |(name, agent): (&Arc<str>, &PublishedAgent)| {
-            (
-                name.to_string(),
-                agent.cards().build(AgentLocation {
-                    base,
-                    name,
-                    at_root: self.is_root(name),
-                    grpc_as_url: false,
-                }),
-            )
+            let at_root = self.is_root(name);
+            let location = AgentLocation { base, name, at_root, grpc_as_url: false };
+            (name.to_string(), agent.cards().build(location))
         };
         let mut cards: Vec<_> = self.agents.iter().map(card).collect();
         cards.sort_by_key(|(name, _)| !self.is_root(name));
@@ -207,11 +217,8 @@ impl ServerState {
         cards.first()?;
         let scopes: BTreeSet<_> = cards.iter().flat_map(|cards| cards.scopes()).collect();
         let url = format!("{}/{path}", base.trim_end_matches('/'));
-        resource_metadata(
-            &self.authenticator.config(),
-            (url.trim_end_matches('/'), !path.is_empty()),
-            scopes,
-        )
+        let config = self.authenticator.config();
+        resource_metadata(&config, url.trim_end_matches('/'), !path.is_empty(), scopes)
     }
 
     /// The URL of `/`, if it is known without asking a request.
@@ -248,10 +255,8 @@ impl ServerState {
             Some(name) => Error::field("tenant", format!("there is no agent {name:?}")),
             None => {
                 let paths: Vec<_> = self.agents.keys().map(|name| format!("/{name}")).collect();
-                Error::new(
-                    ErrorKind::MethodNotFound,
-                    format!("no agent is at `/`; use {}", paths.join(" or ")),
-                )
+                let message = format!("no agent is at `/`; use {}", paths.join(" or "));
+                Error::new(ErrorKind::MethodNotFound, message)
             }
         })
     }

@@ -78,10 +78,8 @@ pub(super) async fn try_skill(
     match admin.service.send_as_console(&head, &agent, request).await? {
         Some(Response::Sent(SendMessageResponse::Task(task))) => json(json!({ "taskId": task.id })),
         Some(Response::Sent(SendMessageResponse::Message(message))) => {
-            let texts = message
-                .parts
-                .iter()
-                .filter_map(|part| part.as_text().or_else(|| part.as_data().map(Json::as_str)));
+            let parts = message.parts.iter();
+            let texts = parts.filter_map(|it| it.as_text().or(it.as_data().map(Json::as_str)));
             json(json!({ "reply": Vec::from_iter(texts).join("\n") }))
         }
         _ => json(json!({ "reply": "" })),

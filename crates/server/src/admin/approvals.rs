@@ -50,11 +50,8 @@ pub(super) async fn grant(
     grant: Option<axum::Json<GrantBody>>,
 ) -> AdminResult {
     let has_valid_credential = admin.service.state().credential_check();
-    admin
-        .service
-        .engine()
-        .grant(&task, grant.unwrap_or_default().time, has_valid_credential)
-        .await?;
+    let since = grant.unwrap_or_default().time;
+    admin.service.engine().grant(&task, since, has_valid_credential).await?;
     empty_object()
 }
 

@@ -1,9 +1,8 @@
 //! `admin.json`: where the admin listener is, and the token for it. Whoever can read the data
 //! directory is an operator.
 
-use std::fmt;
-use std::io;
 use std::path::Path;
+use std::{fmt, io};
 
 use duta_trust::PrivateFile;
 use duta_trust::gitignore::{DATA_FILES, create_folder};

@@ -41,8 +41,8 @@ impl AdminSettings {
     /// name.
     pub fn check(&self, state: &ServerState) -> Result<(), SettingsError> {
         self.check_form()?;
-        match self.tokens().find(|(_, token)| state.authenticator.config().has_key(&digest(token)))
-        {
+        let config = state.authenticator.config();
+        match self.tokens().find(|(_, token)| config.has_key(&digest(token))) {
             Some((key, _)) => Err(SettingsError::Auth(format!(
                 "`{key}` is also a caller's API key; give it one of its own"
             ))),

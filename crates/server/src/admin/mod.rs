@@ -12,10 +12,8 @@ mod listener;
 mod part_view;
 mod query;
 mod settings;
-mod task_list;
-mod task_view;
+mod tasks;
 mod views;
-mod webhooks;
 
 use std::sync::Arc;
 
@@ -54,8 +52,7 @@ pub async fn serve_admin(
     access: AdminAccess,
     settings: AdminSettings,
 ) {
-    let rates = &service.state().limits.failed_sign_ins;
-    let failures = RateLimiter::new("failed sign-ins from this address", "failed_sign_ins", rates);
+    let failures = RateLimiter::of_failed_sign_ins(&service.state().limits.failed_sign_ins);
     let admin =
         Arc::new(Admin { service, access, settings, history: MetricsHistory::default(), failures });
     let routes = Router::new()
@@ -66,11 +63,11 @@ pub async fn serve_admin(
         .route("/api/approvals", get(approvals::list_as_text))
         .route("/api/status", get(views::status))
         .route("/api/history", get(views::history))
-        .route("/api/tasks", get(task_list::list))
-        .route("/api/tasks/{task}", get(task_view::show))
-        .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(task_view::download))
-        .route("/api/tasks/{task}/webhooks/{serial}/retry", post(webhooks::retry))
-        .route("/api/webhooks", get(webhooks::list))
+        .route("/api/tasks", get(tasks::list))
+        .route("/api/tasks/{task}", get(tasks::show))
+        .route("/api/tasks/{task}/artifacts/{artifact}/{part}", get(tasks::download))
+        .route("/api/tasks/{task}/webhooks/{serial}/retry", post(views::retry_webhook))
+        .route("/api/webhooks", get(views::webhooks))
         .route("/api/payments", get(views::payments))
         .route("/api/audit", get(views::audit))
         .route("/api/agents", get(agents::list))

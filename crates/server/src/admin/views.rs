@@ -1,16 +1,20 @@
-//! The console's data on the server's status, its recent history, payments and the audit trail.
+//! The console's data on the server's status, its recent history, payments, the audit trail and
+//! failing webhooks.
 
-use axum::extract::{RawQuery, State};
+use axum::extract::{Path, RawQuery, State};
 use duta_engine::metrics::state_label;
-use duta_engine::store::DocumentQuery;
+use duta_engine::store::{DocumentQuery, TaskHead, Webhook, WebhookState};
 use duta_trust::audit::AuditFilter;
 use duta_types::Timestamp;
 use serde_json::{Map, Value, json};
+use url::Url;
 
 use super::query::QueryParams;
-use super::{AdminResult, AdminState, json};
+use super::{AdminResult, AdminState, empty_object, json};
 use crate::ServiceExt;
 use crate::metrics::STEP;
+
+const PAGE_SIZE: usize = 50;
 
 pub(super) async fn status(State(admin): AdminState) -> AdminResult {
     let engine = admin.service.engine();
@@ -45,15 +49,14 @@ pub(super) async fn payments(State(admin): AdminState, query: RawQuery) -> Admin
     };
     let page_query =
         payments_page(query.take("open").is_some(), query.take("next").and_then(position));
-    let (limit, page) =
-        (usize::from(page_query.limit), admin.service.engine().list_documents(page_query).await?);
-    let next = page.get(limit - 1).map(|last| format!("{} {}", last.time.millis(), last.key));
+    let page = admin.service.engine().list_documents(page_query).await?;
+    let next = page.get(PAGE_SIZE - 1).map(|last| format!("{} {}", last.time.millis(), last.key));
     let payments = page.iter().filter_map(|it| serde_json::from_str::<Value>(&it.json).ok());
     json(json!({ "payments": Vec::from_iter(payments), "next": next }))
 }
 
 fn payments_page(only_open: bool, after: Option<(Timestamp, String)>) -> DocumentQuery {
-    DocumentQuery { collection: "payments".to_owned(), only_open, after, limit: 50 }
+    DocumentQuery { collection: "payments".to_owned(), only_open, after, limit: PAGE_SIZE as u16 }
 }
 
 pub(super) async fn audit(State(admin): AdminState, query: RawQuery) -> AdminResult {
@@ -61,4 +64,39 @@ pub(super) async fn audit(State(admin): AdminState, query: RawQuery) -> AdminRes
     let next = query.take("next");
     let filter: AuditFilter = query.rest()?;
     json(admin.service.engine().audit_page(&filter, next.as_deref()).await?)
+}
+
+pub(super) async fn webhooks(State(admin): AdminState, query: RawQuery) -> AdminResult {
+    let before = QueryParams::of(query).number("next")?;
+    let mut found = admin.service.engine().failing_webhooks(before, PAGE_SIZE + 1).await?;
+    let has_more = found.len() > PAGE_SIZE;
+    found.truncate(PAGE_SIZE);
+    let next = found.last().filter(|_| has_more).map(|(last, _)| last.serial.to_string());
+    let rows = found.into_iter().filter_map(webhook_row);
+    json(json!({ "webhooks": Vec::from_iter(rows), "next": next }))
+}
+
+pub(super) async fn retry_webhook(
+    State(admin): AdminState,
+    Path((id, serial)): Path<(String, u64)>,
+) -> AdminResult {
+    admin.service.engine().retry_webhook(&id, serial).await?;
+    empty_object()
+}
+
+fn webhook_row((webhook, head): (Webhook, TaskHead)) -> Option<Value> {
+    let (since, reason) = webhook.failure?;
+    Some(json!({
+        // A serial is sent as text, since it is larger than a double can hold.
+        "serial": webhook.serial.to_string(),
+        "taskId": head.id.to_string(),
+        "agent": head.agent,
+        "caller": head.owner.name(),
+        // Only the origin is shown, since the path or the query may be a credential.
+        "origin": Url::parse(&webhook.url).ok()?.origin().ascii_serialization(),
+        "since": since,
+        "reason": reason,
+        "isGivenUp": webhook.state == WebhookState::Abandoned,
+        "undelivered": head.last.saturating_sub(webhook.cursor),
+    }))
 }

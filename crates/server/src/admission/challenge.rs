@@ -68,7 +68,8 @@ fn metadata_url(config: &AuthConfig, base: &str, path: &str) -> Option<String> {
 /// for a token that is then refused. A client that finds none reads the whole server's.
 pub(crate) fn resource_metadata(
     config: &AuthConfig,
-    (url, is_part): (&str, bool),
+    url: &str,
+    is_part: bool,
     scopes: BTreeSet<&str>,
 ) -> Option<Reply> {
     let issuers: Vec<_> = oauth_issuers(config).map(|issuer| &issuer.provider.url).collect();

@@ -3,7 +3,6 @@
 
 mod auth;
 mod challenge;
-mod front;
 mod local;
 mod mode;
 mod provider;
@@ -30,7 +29,6 @@ use tokio::sync::watch;
 pub(crate) use auth::web_url;
 pub use auth::{Auth, Issuer, check_issuer};
 pub(crate) use challenge::{challenge, resource_metadata};
-pub(crate) use duta_oauth::metadata::IssuerMetadata;
 pub(crate) use local::{ForeignPeer, authority};
 pub(crate) use mode::AccessMode;
 pub(crate) use provider::IdentityProvider;
@@ -105,11 +103,7 @@ impl Authenticator {
             cors,
             per_ip: RateLimiter::new("anonymous calls from this address", "per_ip", &limits.per_ip),
             per_caller: RateLimiter::new("calls", "per_caller", &limits.per_caller),
-            failures: RateLimiter::new(
-                "failed sign-ins from this address",
-                "failed_sign_ins",
-                &limits.failed_sign_ins,
-            ),
+            failures: RateLimiter::of_failed_sign_ins(&limits.failed_sign_ins),
         })
     }
 
@@ -242,13 +236,8 @@ impl Authenticator {
     /// Puts `auth` in force, or changes nothing. The counts of rates stay as they are.
     pub(crate) fn replace(&self, auth: Auth) -> Result<(), SettingsError> {
         let old = self.config();
-        let new = AuthConfig::new(
-            auth,
-            old.takes_certificates(),
-            Some(&old),
-            &self.limits,
-            &self.revision,
-        )?;
+        let Self { limits, revision, .. } = self;
+        let new = AuthConfig::new(auth, old.takes_certificates(), Some(&old), limits, revision)?;
         if let Some(connector) = self.connector.get() {
             new.issuers().iter().for_each(|issuer| drop(issuer.provider.start(connector)));
         }

@@ -48,10 +48,8 @@ pub(crate) fn forwarded_origin(headers: &HeaderMap) -> (Option<&str>, Option<Aut
 }
 
 fn entries<'a>(headers: &'a HeaderMap, name: &str) -> impl DoubleEndedIterator<Item = &'a str> {
-    let entries = headers
-        .get_all(name)
-        .into_iter()
-        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
+    let lines = headers.get_all(name).into_iter();
+    let entries = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
     entries.map(|entry| str::from_utf8(entry).unwrap_or_default().trim())
 }
 

@@ -47,12 +47,8 @@ impl FromStr for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let period = HumanDuration(self.period).to_string();
-        write!(
-            f,
-            "{}/{}",
-            self.calls,
-            period.strip_prefix("1 ").unwrap_or(&period).replace(' ', "")
-        )
+        let period = period.strip_prefix("1 ").unwrap_or(&period).replace(' ', "");
+        write!(f, "{}/{period}", self.calls)
     }
 }
 
@@ -79,6 +75,10 @@ impl RateWindow {
 impl RateLimiter {
     pub(crate) fn new(what: &'static str, key: &'static str, rates: &[Rate]) -> Self {
         Self { what, key, rates: rates.to_vec(), windows: Mutex::default() }
+    }
+
+    pub(crate) fn of_failed_sign_ins(rates: &[Rate]) -> Self {
+        Self::new("failed sign-ins from this address", "failed_sign_ins", rates)
     }
 
     /// Refuses if [`Self::count`] would.
@@ -115,9 +115,8 @@ impl RateLimiter {
         let full =
             windows.iter().zip(&self.rates).filter(|(window, rate)| window.calls >= rate.calls);
         let waits = full.map(|(window, rate)| (window.time_left(rate, now), rate));
-        let Some((wait, rate)) =
-            waits.filter(|(wait, _)| !wait.is_zero()).max_by_key(|(wait, _)| *wait)
-        else {
+        let longest = waits.filter(|(wait, _)| !wait.is_zero()).max_by_key(|(wait, _)| *wait);
+        let Some((wait, rate)) = longest else {
             return Ok(());
         };
         let message = format!("too many {}: the limit is {rate} (limits.{})", self.what, self.key);

@@ -33,6 +33,7 @@ async fn answer(
 ) -> Result<Reply, Error> {
     let version = exchange.version()?;
     let operation = operation(call, version)?;
+    let streams = matches!(operation, Operation::SendStreamingMessage | Operation::SubscribeToTask);
     let framing = || SseFraming::JsonRpc(call.id.clone(), version);
     let answer = dispatch(exchange, caller, call.request(operation, version)?, version);
     match answer.await {
@@ -46,10 +47,7 @@ async fn answer(
         // stream.
         Err(error)
             if version == Version::V0_3
-                && matches!(
-                    operation,
-                    Operation::SendStreamingMessage | Operation::SubscribeToTask
-                )
+                && streams
                 && !error.kind().is_http_error()
                 && exchange.accepts(sse::EVENT_STREAM) =>
         {

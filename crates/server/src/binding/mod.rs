@@ -1,7 +1,6 @@
 //! The protocol's bindings, and what they share. A binding only decodes requests and encodes
 //! replies.
 
-pub(crate) mod console;
 mod grpc;
 mod jsonrpc;
 #[cfg(feature = "mcp")]
@@ -9,7 +8,6 @@ mod mcp;
 mod report;
 mod rest;
 mod sse;
-mod telemetry;
 mod upload;
 
 use std::net::IpAddr;
@@ -17,13 +15,13 @@ use std::net::IpAddr;
 use bytes::Bytes;
 use duta_engine::{Caller, Engine, RefusedCall};
 use duta_trust::KeyringSource;
-use duta_types::ErrorExt;
-use duta_types::{Error, ErrorKind, Version};
+use duta_types::{Error, ErrorExt, ErrorKind, Request, Response, SendMessageRequest, Version};
 use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use parking_lot::Mutex;
 
+use duta_engine::ext::*;
 #[cfg(feature = "mcp")]
 pub(crate) use mcp::{Catalog, InFlightCalls};
 pub(crate) use report::CallReport;
@@ -32,6 +30,7 @@ pub(crate) use upload::{RequestBody, Upload};
 
 use crate::ServerState;
 use crate::admission::{Authenticated, SignatureContext};
+use crate::dispatch::{CallOutput, dispatch};
 use crate::extension::HEADERS;
 use crate::headers::{header, stated_version};
 use crate::reply::Reply;
@@ -73,11 +72,24 @@ pub(crate) async fn serve(
     };
     echo_extensions(exchange, target, &mut reply);
     exchange.report.lock().end_telemetry(target, &mut reply);
-    exchange.state.calls.count(&exchange.report.lock());
-    if let Some(refusal) = exchange.refusal() {
-        Box::pin(exchange.engine.record_refusal(refusal)).await;
-    }
+    exchange.finish().await;
     reply
+}
+
+/// Sends a message for the console. The operator has already signed in at the admin listener, so
+/// authentication is skipped. The rest is the same as for any other call.
+pub(crate) async fn send_as_console(
+    exchange: Exchange<'_>,
+    request: SendMessageRequest,
+) -> Result<Option<Response>, Error> {
+    let caller = Caller::console();
+    exchange.report.lock().caller = Some(caller.clone());
+    let answer = dispatch(exchange, caller, Request::SendMessage(request), Version::V1_0).await;
+    exchange.finish().await;
+    Ok(match answer? {
+        CallOutput::Whole(response) => Some(response),
+        CallOutput::Stream(_) => None,
+    })
 }
 
 /// Names the activated extensions under the version's header, and under the one that asked for them.
@@ -152,16 +164,9 @@ impl<'a> Exchange<'a> {
             let asked = stated.map_or("0.3, which a missing header means,".to_owned(), |text| {
                 format!("{text:?}")
             });
-            let served: Vec<_> = self
-                .state
-                .versions
-                .iter()
-                .map(|version| format!("`A2A-Version: {version}`"))
-                .collect();
-            let message = format!(
-                "A2A version {asked} is not served; send the header {}",
-                served.join(" or ")
-            );
+            let headers = self.state.versions.iter().map(|it| format!("`A2A-Version: {it}`"));
+            let headers = Vec::from_iter(headers).join(" or ");
+            let message = format!("A2A version {asked} is not served; send the header {headers}");
             Error::new(ErrorKind::VersionNotSupported, message)
         })
     }
@@ -196,6 +201,14 @@ impl<'a> Exchange<'a> {
         let mut report = self.report.lock();
         if report.refusal.is_none() {
             (report.refusal, report.skill) = (Some(error.kind()), error.refused_skill().cloned());
+        }
+    }
+
+    /// Counts the call, and audits it if it was refused.
+    async fn finish(self) {
+        self.state.calls.count(&self.report.lock());
+        if let Some(refusal) = self.refusal() {
+            Box::pin(self.engine.record_refusal(refusal)).await;
         }
     }
 

@@ -68,7 +68,7 @@ async fn next_chunk(subscription: &mut Subscription, framing: &SseFraming) -> Op
     let mut next = Some(first?);
     while let Some(item) = next {
         match item {
-            Ok(delivery) => framing.event(&mut out, delivery),
+            Ok(event) => framing.event(&mut out, event),
             Err(error) => framing.error(&mut out, &error),
         }
         next = if out.len() < WRITE_BYTES { subscription.next_ready() } else { None };
@@ -77,11 +77,8 @@ async fn next_chunk(subscription: &mut Subscription, framing: &SseFraming) -> Op
 }
 
 impl SseFraming {
-    fn event(
-        &self,
-        out: &mut Vec<u8>,
-        SubscriptionEvent { number, event, last }: SubscriptionEvent,
-    ) {
+    fn event(&self, out: &mut Vec<u8>, next: SubscriptionEvent) {
+        let SubscriptionEvent { number, event, last } = next;
         // 0.3 cannot resume a stream, and its older Python clients mishandle events that have ids.
         if !matches!(self, Self::JsonRpc(_, Version::V0_3) | Self::Rest(Version::V0_3)) {
             writeln!(out, "id: {number}").expect("a Vec takes any write");

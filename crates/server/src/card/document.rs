@@ -19,11 +19,8 @@ pub(super) struct CachedDocument {
 impl CachedDocument {
     pub(super) fn new(text: String) -> Self {
         let etag = ascii(format!("\"{}\"", hex::encode(&Sha256::digest(&text)[..16])));
-        Self {
-            bytes: text.into(),
-            etag,
-            modified: ascii(httpdate::fmt_http_date(SystemTime::now())),
-        }
+        let modified = ascii(httpdate::fmt_http_date(SystemTime::now()));
+        Self { bytes: text.into(), etag, modified }
     }
 
     /// The document, or 304 if the request says that its sender has it already.

@@ -28,7 +28,7 @@ use document::CachedDocument;
 use interfaces::advertise;
 pub(crate) use interfaces::{AgentLocation, needs_urls};
 use modes::MediaTypes;
-pub(crate) use published_agent::PublishedAgent;
+pub(crate) use published_agent::{CardContext, PublishedAgent};
 use schemas::InputSchemas;
 
 /// How many URLs' cards are kept. There are four at most, unless the URL comes from the `Host` header.
@@ -134,9 +134,8 @@ impl AgentCards {
             stated_version(head).is_some_and(|stated| stated.parse() == Ok(Version::V1_0));
         let mut reply =
             if v1_only { &rendered.v1_only } else { &rendered.compatible }.reply(head, JSON);
-        reply
-            .headers_mut()
-            .insert(VARY, HeaderValue::from_static("A2A-Version, User-Agent, Accept-Signature"));
+        let varies_by = HeaderValue::from_static("A2A-Version, User-Agent, Accept-Signature");
+        reply.headers_mut().insert(VARY, varies_by);
         reply
     }
 
@@ -152,16 +151,11 @@ impl AgentCards {
             return Arc::clone(known);
         }
         let card = self.build(location);
-        let v1_only = signed(card.clone(), Version::V1_0, location, &keys);
-        let compatible = signed(card, Version::V0_3, location, &keys);
-        let rendered = Arc::new(RenderedCards {
-            url,
-            keys,
-            v1_only: CachedDocument::new(
-                serde_json::to_string(&v1_only).expect("the model always serialises"),
-            ),
-            compatible: CachedDocument::new(v03::card_for_both(&compatible).to_string()),
-        });
+        let document = |version| {
+            CachedDocument::new(write(&signed(card.clone(), version, location, &keys), version))
+        };
+        let (v1_only, compatible) = (document(Version::V1_0), document(Version::V0_3));
+        let rendered = Arc::new(RenderedCards { url, keys, v1_only, compatible });
         let mut kept = self.rendered.lock();
         kept.insert(0, Arc::clone(&rendered));
         kept.truncate(MAX_CACHED_URLS);
@@ -176,14 +170,17 @@ fn signed(
     location: AgentLocation<'_>,
     keys: &Keyring,
 ) -> AgentCard {
-    let json = match version {
-        Version::V0_3 => v03::card_for_both(&card).to_string(),
-        _ => serde_json::to_string(&card).expect("the model always serialises"),
-    };
     let jku = format!("{}/.well-known/jwks.json", location.base.trim_end_matches('/'));
-    match duta_trust::card::sign(json.as_bytes(), keys, Some(&jku)) {
+    match duta_trust::card::sign(write(&card, version).as_bytes(), keys, Some(&jku)) {
         Ok(signatures) => card.signatures = signatures,
         Err(error) => tracing::error!(agent = location.name, "the card goes out unsigned: {error}"),
     }
     card
+}
+
+fn write(card: &AgentCard, version: Version) -> String {
+    match version {
+        Version::V0_3 => v03::card_for_both(card).to_string(),
+        _ => serde_json::to_string(card).expect("the model always serialises"),
+    }
 }

@@ -10,13 +10,11 @@ pub(crate) struct MediaTypes {
 
 impl MediaTypes {
     pub(super) fn of(card: &AgentCard) -> Self {
-        let skills = || card.skills.iter();
+        let inputs = card.skills.iter().flat_map(|skill| &skill.input_modes);
+        let outputs = card.skills.iter().flat_map(|skill| &skill.output_modes);
         Self {
-            input: distinct(&card.default_input_modes, skills().flat_map(|one| &one.input_modes)),
-            output: distinct(
-                &card.default_output_modes,
-                skills().flat_map(|one| &one.output_modes),
-            ),
+            input: distinct(&card.default_input_modes, inputs),
+            output: distinct(&card.default_output_modes, outputs),
         }
     }
 

@@ -95,11 +95,8 @@ fn scheme(scheme: &mut SecurityScheme) {
                     offered.insert(ANY_CALLER_SCOPE.to_owned(), String::new());
                 }
                 for (scope, meaning) in offered {
-                    let is_any = scope == ANY_CALLER_SCOPE;
-                    fill(
-                        meaning,
-                        if is_any { "Any valid token; do not ask for it" } else { scope },
-                    );
+                    let of_any = "Any valid token; do not ask for it";
+                    fill(meaning, if scope == ANY_CALLER_SCOPE { of_any } else { scope });
                 }
             }
         }

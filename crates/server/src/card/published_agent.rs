@@ -16,12 +16,17 @@ use crate::admission::Authenticator;
 use crate::binding::Catalog;
 use crate::{Extension, Settings, SettingsError};
 
+/// What the server adds to the card of each of its agents.
+pub(crate) struct CardContext {
+    pub(crate) settings: Settings,
+    pub(crate) authenticator: Arc<Authenticator>,
+    pub(crate) hooks: Vec<Arc<dyn Extension>>,
+}
+
 pub(crate) struct PublishedAgent {
     name: Arc<str>,
     agent: AnyAgent,
-    settings: Arc<Settings>,
-    authenticator: Arc<Authenticator>,
-    hooks: Vec<Arc<dyn Extension>>,
+    server: Arc<CardContext>,
     /// The cards, with the revisions of the agent and of the authentication settings that they were
     /// built from.
     current: RwLock<([u64; 2], Arc<AgentCards>)>,
@@ -34,20 +39,14 @@ impl PublishedAgent {
     pub(crate) fn new(
         name: Arc<str>,
         agent: AnyAgent,
-        settings: Arc<Settings>,
-        authenticator: Arc<Authenticator>,
-        hooks: &[Arc<dyn Extension>],
+        server: Arc<CardContext>,
     ) -> Result<Self, SettingsError> {
-        let current = RwLock::new((
-            [agent.revision(), authenticator.revision()],
-            make(&name, &agent, &settings, &authenticator, hooks)?,
-        ));
+        let revision = [agent.revision(), server.authenticator.revision()];
+        let current = RwLock::new((revision, server.cards(&name, &agent)?));
         Ok(Self {
             name,
             agent,
-            settings,
-            authenticator,
-            hooks: hooks.to_vec(),
+            server,
             current,
             #[cfg(feature = "mcp")]
             tools: RwLock::default(),
@@ -73,7 +72,7 @@ impl PublishedAgent {
     }
 
     pub(crate) fn cards(&self) -> Arc<AgentCards> {
-        let revision = [self.agent.revision(), self.authenticator.revision()];
+        let revision = [self.agent.revision(), self.server.authenticator.revision()];
         if let (made_from, cards) = &*self.current.read()
             && *made_from == revision
         {
@@ -81,7 +80,7 @@ impl PublishedAgent {
         }
         let (made_from, cards) = &mut *self.current.write();
         if std::mem::replace(made_from, revision) != revision {
-            match make(&self.name, &self.agent, &self.settings, &self.authenticator, &self.hooks) {
+            match self.server.cards(&self.name, &self.agent) {
                 Ok(changed) => *cards = changed,
                 Err(error) => tracing::error!("the last good card stays in use: {error}"),
             }
@@ -90,18 +89,15 @@ impl PublishedAgent {
     }
 }
 
-fn make(
-    name: &str,
-    agent: &AnyAgent,
-    settings: &Settings,
-    authenticator: &Authenticator,
-    hooks: &[Arc<dyn Extension>],
-) -> Result<Arc<AgentCards>, SettingsError> {
-    let mut profile = agent.profile();
-    profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
-    declare_costs(&mut profile);
-    check(name, &profile)?;
-    Ok(Arc::new(AgentCards::new(profile, settings, &authenticator.config(), hooks)))
+impl CardContext {
+    fn cards(&self, name: &str, agent: &AnyAgent) -> Result<Arc<AgentCards>, SettingsError> {
+        let Self { settings, authenticator, hooks } = self;
+        let mut profile = agent.profile();
+        profile.extensions.extend(hooks.iter().map(|hook| hook.declare()));
+        declare_costs(&mut profile);
+        check(name, &profile)?;
+        Ok(Arc::new(AgentCards::new(profile, settings, &authenticator.config(), hooks)))
+    }
 }
 
 /// Declares the budget extension only if some skill has a cost, since a card has little room to

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use duta_engine::SkillProfile;
 use duta_types::{AgentCard, AgentExtension, Json, v03};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::CachedDocument;
@@ -77,12 +77,9 @@ impl InputSchemas {
             return;
         }
         let mut extension = AgentExtension::new(EXTENSION);
-        let modes = schemas
-            .iter()
-            .map(|one| json!({ "skillId": one.skill, "canonicalInputMode": one.media_type }));
-        extension
-            .params
-            .insert("skills".to_owned(), Json::from(modes.collect::<serde_json::Value>()));
+        let mode = |one: &&InputSchema| json!({ "skillId": one.skill, "canonicalInputMode": one.media_type });
+        let modes: Value = schemas.iter().map(mode).collect();
+        extension.params.insert("skills".to_owned(), modes.into());
 
         // A schema with empty values is linked. Removing them could change its meaning, and a
         // link's digest covers the whole schema.

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use duta_engine::{Policy, SkillProfile};
+use duta_oauth::metadata::IssuerMetadata;
 use duta_types::{
     HttpAuthSecurityScheme, MutualTlsSecurityScheme, OAuth2SecurityScheme, OAuthFlow, OAuthFlows,
     OpenIdConnectSecurityScheme, SecurityRequirement, SecurityScheme,
 };
 
-use crate::admission::{AccessMode, AuthConfig, IdentityProvider, IssuerMetadata, KEY_HEADER};
+use crate::admission::{AccessMode, AuthConfig, IdentityProvider, KEY_HEADER};
 
 /// Scopes, with their descriptions.
-type ScopeDescriptions = BTreeMap<String, String>;
+type ScopeTexts = BTreeMap<String, String>;
 
 pub(super) struct CardSecurity {
     /// The schemes by name, in the order in which requirements list them.
@@ -31,10 +32,8 @@ impl CardSecurity {
             schemes.push(("bearer".to_owned(), SecurityScheme::bearer()));
         }
         if auth_config.has_keys() {
-            let mut basic = HttpAuthSecurityScheme::default();
-            basic.scheme = "Basic".to_owned();
-            basic.description = "The caller's name and its API key".to_owned();
-            schemes.push(("basic".to_owned(), SecurityScheme::HttpAuth(basic)));
+            let basic = http_scheme("Basic", "The caller's name and its API key");
+            schemes.push(("basic".to_owned(), basic));
         }
         let scopes = scopes(skills);
         for (index, issuer) in auth_config.issuers().iter().enumerate() {
@@ -44,11 +43,8 @@ impl CardSecurity {
         }
         if auth_config.has_signers() {
             // A2A has no kind of scheme for this. HTTP authentication is the nearest.
-            let mut signed = HttpAuthSecurityScheme::default();
-            signed.scheme = "Signature".to_owned();
-            signed.description =
-                "A request that is signed as Web Bot Auth has it (RFC 9421)".to_owned();
-            schemes.push(("webBotAuth".to_owned(), SecurityScheme::HttpAuth(signed)));
+            let description = "A request that is signed as Web Bot Auth has it (RFC 9421)";
+            schemes.push(("webBotAuth".to_owned(), http_scheme("Signature", description)));
         }
         if auth_config.takes_certificates() {
             let mut mutual = MutualTlsSecurityScheme::default();
@@ -70,14 +66,20 @@ impl CardSecurity {
     }
 }
 
-fn scopes(skills: &[SkillProfile]) -> ScopeDescriptions {
+fn http_scheme(name: &str, description: &str) -> SecurityScheme {
+    let mut scheme = HttpAuthSecurityScheme::default();
+    (scheme.scheme, scheme.description) = (name.to_owned(), description.to_owned());
+    SecurityScheme::HttpAuth(scheme)
+}
+
+fn scopes(skills: &[SkillProfile]) -> ScopeTexts {
     let all = skills.iter().flat_map(|skill| skill.policy.required_scopes());
     all.map(|scope| (scope.clone(), "Needed by the skills that list it".to_owned())).collect()
 }
 
 fn of_issuer(
     provider: &IdentityProvider,
-    scopes: &ScopeDescriptions,
+    scopes: &ScopeTexts,
 ) -> Vec<(&'static str, SecurityScheme)> {
     let openid = provider.openid_url().map(|url| {
         let mut scheme = OpenIdConnectSecurityScheme::default();
@@ -89,10 +91,7 @@ fn of_issuer(
 }
 
 /// In 1.0 a scheme has one flow, so each flow is a scheme.
-fn oauth(
-    metadata: &IssuerMetadata,
-    scopes: &ScopeDescriptions,
-) -> Vec<(&'static str, SecurityScheme)> {
+fn oauth(metadata: &IssuerMetadata, scopes: &ScopeTexts) -> Vec<(&'static str, SecurityScheme)> {
     let Some(token_url) = &metadata.token_endpoint else { return Vec::new() };
     let mut schemes = Vec::new();
     let mut add = |name, set_flow: &dyn Fn(&mut OAuthFlows, Box<OAuthFlow>)| {

@@ -58,9 +58,7 @@ impl CallMetrics {
             times: Histogram::default(),
             refused: AtomicU64::new(0),
         });
-        series
-            .times
-            .observe(report.started_at.map(|started_at| started_at.elapsed()).unwrap_or_default());
+        series.times.observe(report.started_at.map(|start| start.elapsed()).unwrap_or_default());
         if let Some(kind) = report.refusal
             && let Some(slot) = self.refusals.get(kind as usize)
         {

@@ -72,10 +72,7 @@ impl Totals {
     fn of(service: &Service) -> Self {
         let calls = service.state().calls.read();
         Self {
-            times: calls
-                .iter()
-                .map(|one| one.times)
-                .fold(HistogramSnapshot::default(), HistogramSnapshot::plus),
+            times: calls.iter().fold(HistogramSnapshot::default(), |sum, one| sum.plus(one.times)),
             refused: calls.iter().map(|one| one.refused).sum(),
             failed: service.engine().metrics().turns_ended(TaskState::Failed),
         }

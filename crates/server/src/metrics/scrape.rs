@@ -22,14 +22,14 @@ type Labels = Vec<(&'static str, String)>;
 #[derive(Debug)]
 struct Scrape {
     service: Service,
-    task_counts: Option<StoreCounts>,
+    counts: Option<StoreCounts>,
 }
 
 pub(crate) async fn scrape(service: &Service) -> String {
-    let task_counts = tokio::time::timeout(STORE_TIMEOUT, service.engine().task_counts()).await;
-    let task_counts = task_counts.ok().and_then(Result::ok);
+    let counts = tokio::time::timeout(STORE_TIMEOUT, service.engine().task_counts()).await;
+    let counts = counts.ok().and_then(Result::ok);
     let (mut registry, mut out) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(Scrape { service: service.clone(), task_counts }));
+    registry.register_collector(Box::new(Scrape { service: service.clone(), counts }));
     text::encode_registry(&mut out, &registry).expect("a string takes all that is written");
     out
 }
@@ -40,7 +40,7 @@ impl Collector for Scrape {
         self.calls(&mut writer)?;
         self.work(&mut writer)?;
         self.reloads(&mut writer)?;
-        self.task_counts.iter().try_for_each(|task_counts| stored(task_counts, &mut writer))
+        self.counts.iter().try_for_each(|counts| stored(counts, &mut writer))
     }
 }
 
@@ -91,11 +91,8 @@ impl Scrape {
     fn reloads(&self, writer: &mut MetricWriter<'_>) -> fmt::Result {
         let status = self.service.state().reloads.status.read().clone();
         let help = "0 from a failed reload of the configuration until one succeeds.";
-        writer.gauge(
-            "duta_config_last_reload_successful",
-            help,
-            status.failure.is_none().into(),
-        )?;
+        let has_succeeded = status.failure.is_none();
+        writer.gauge("duta_config_last_reload_successful", help, has_succeeded.into())?;
         let help = "1 while the configuration has changes that only a restart applies.";
         let needs_restart = !status.awaiting_restart.is_empty();
         writer.gauge("duta_config_restart_needed", help, needs_restart.into())?;
@@ -104,19 +101,15 @@ impl Scrape {
     }
 }
 
-fn stored(task_counts: &StoreCounts, writer: &mut MetricWriter<'_>) -> fmt::Result {
+fn stored(counts: &StoreCounts, writer: &mut MetricWriter<'_>) -> fmt::Result {
     let tasks = states().map(|state| {
-        let tally = task_counts.tasks.iter().find(|(counted, _)| *counted == state);
+        let tally = counts.tasks.iter().find(|(counted, _)| *counted == state);
         (vec![("state", state_label(state).into())], tally.map_or(0, |(_, count)| *count))
     });
     writer.numbers("duta_tasks", "Tasks in the store.", Gauge, tasks)?;
-    writer.gauge(
-        "duta_approvals_waiting",
-        "Tasks that wait for an approval.",
-        task_counts.approvals,
-    )?;
+    writer.gauge("duta_approvals_waiting", "Tasks that wait for an approval.", counts.approvals)?;
     let help = "Webhooks in the store whose last try failed.";
-    writer.gauge("duta_webhooks_failing", help, task_counts.failing_webhooks)
+    writer.gauge("duta_webhooks_failing", help, counts.failing_webhooks)
 }
 
 struct MetricWriter<'a>(DescriptorEncoder<'a>);
@@ -158,9 +151,8 @@ impl MetricWriter<'_> {
             if labels.is_empty() {
                 return family.encode_histogram::<NoLabelSet>(sum, count, &buckets, None);
             }
-            family
-                .encode_family(&labels)?
-                .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+            let mut labelled = family.encode_family(&labels)?;
+            labelled.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
         })
     }
 }

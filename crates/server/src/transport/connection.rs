@@ -76,18 +76,15 @@ async fn serve_http(
         // The future is boxed, or each idle connection would hold room for the largest request's
         // state.
         Box::pin(async move {
-            Ok::<_, Infallible>(
-                service.handle(request, Some(peer.address)).await.map(|body| busy.during(body)),
-            )
+            let reply = service.handle(request, Some(peer.address)).await;
+            Ok::<_, Infallible>(reply.map(|body| busy.during(body)))
         })
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(BUFFER_BYTES);
     let mut http2 = builder.http2();
-    http2
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING_AFTER)
-        .keep_alive_timeout(PING_AFTER * 4);
+    http2.timer(TokioTimer::new());
+    http2.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_AFTER * 4);
     http2.max_concurrent_streams(HTTP2_STREAMS).max_send_buf_size(BUFFER_BYTES);
     http2.max_header_list_size(BUFFER_BYTES as u32);
     // With the default limit, 20 calls that are canceled at once would close the whole connection.

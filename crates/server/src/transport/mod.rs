@@ -62,12 +62,8 @@ pub async fn serve(
         };
         match accepted {
             Ok((stream, peer)) => {
-                connections.spawn(connection::serve(
-                    stream,
-                    peer,
-                    service.clone(),
-                    watchdog_timer.watchdog(),
-                ));
+                let watchdog = watchdog_timer.watchdog();
+                connections.spawn(connection::serve(stream, peer, service.clone(), watchdog));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {

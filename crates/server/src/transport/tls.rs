@@ -57,11 +57,11 @@ impl Tls {
         Ok([read(&self.cert)?, read(&self.key)?, client_ca.unwrap_or_default()])
     }
 
-    fn configure(&self, [cert, key, client_ca]: &PemContents) -> Result<LoadedTls, SettingsError> {
+    fn configure(&self, [cert, key, ca_pem]: &PemContents) -> Result<LoadedTls, SettingsError> {
         let chain = certificates(&self.cert, cert)?;
-        let authorities = self.client_ca.as_ref().map(|path| authorities(path, client_ca));
-        let authorities = authorities.transpose()?;
-        let clients = authorities.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
+        let client_ca = self.client_ca.as_ref().map(|path| client_verifier(path, ca_pem));
+        let client_ca = client_ca.transpose()?;
+        let clients = client_ca.clone().unwrap_or_else(WebPkiClientVerifier::no_client_auth);
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| unusable(&self.key, "it holds no PEM private key without a password"))?;
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
@@ -76,13 +76,13 @@ impl Tls {
             _ => unusable(&self.cert, error),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(LoadedTls { acceptor: Arc::new(config).into(), authorities })
+        Ok(LoadedTls { acceptor: Arc::new(config).into(), client_ca })
     }
 }
 
 struct LoadedTls {
     acceptor: TlsAcceptor,
-    authorities: Option<ClientCaVerifier>,
+    client_ca: Option<ClientCaVerifier>,
 }
 
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, SettingsError> {
@@ -92,7 +92,7 @@ fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
 
 /// The verifier of client certificates. It does not require a certificate, since the card is for
 /// anyone and a call may have another credential.
-fn authorities(path: &Path, pem: &[u8]) -> Result<ClientCaVerifier, SettingsError> {
+fn client_verifier(path: &Path, pem: &[u8]) -> Result<ClientCaVerifier, SettingsError> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(path, pem)? {
         roots.add(certificate).map_err(|error| unusable(path, error))?;
@@ -119,8 +119,8 @@ impl TlsTerminator {
         Ok(Self { current: Mutex::new(files.configure(&loaded)?), files, loaded })
     }
 
-    pub(crate) fn authorities(&self) -> Option<ClientCaVerifier> {
-        self.current.lock().authorities.clone()
+    pub(crate) fn client_ca(&self) -> Option<ClientCaVerifier> {
+        self.current.lock().client_ca.clone()
     }
 
     pub(super) async fn accept(&self, mut stream: TcpStream) -> Option<TlsStream<TcpStream>> {
@@ -169,7 +169,7 @@ impl TlsTerminator {
             seen = read.as_ref().ok().cloned();
             match read.and_then(|contents| self.files.configure(&contents)) {
                 Ok(configured) => {
-                    authenticator.set_client_ca(configured.authorities.clone());
+                    authenticator.set_client_ca(configured.client_ca.clone());
                     *self.current.lock() = configured;
                     tracing::info!("the TLS certificate was reloaded");
                 }

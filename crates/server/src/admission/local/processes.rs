@@ -1,9 +1,8 @@
 //! Which process holds a socket, as `/proc` tells. It matters where a proxy runs as this very user,
 //! since a request that it relays may have no sign of that at all.
 
-use std::fs;
-use std::io;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 /// Programs whose work is to bring in others' connections, as the kernel names their processes.
 /// `sshd` is not one: what it forwards comes from someone who has signed in as this user.

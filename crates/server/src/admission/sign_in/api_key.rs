@@ -81,10 +81,8 @@ impl ApiKeys {
     pub(super) fn new(keys: Vec<ApiKey>) -> Result<Self, SettingsError> {
         let mut callers = HashMap::new();
         for key in keys {
-            if callers
-                .insert(check_api_key(&key)?, Caller::with_key(&key.caller, key.scopes.clone()))
-                .is_some()
-            {
+            let caller = Caller::with_key(&key.caller, key.scopes.clone());
+            if callers.insert(check_api_key(&key)?, caller).is_some() {
                 return Err(key.refuse("the same key is listed twice"));
             }
         }

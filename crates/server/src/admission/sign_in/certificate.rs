@@ -77,11 +77,8 @@ pub(crate) struct ClientCertificate {
 
 impl ClientCertificate {
     pub(crate) fn new(chain: &[CertificateDer<'static>]) -> Self {
-        Self {
-            chain: chain.to_vec(),
-            name: chain.first().and_then(name),
-            checked: Mutex::default(),
-        }
+        let name = chain.first().and_then(name);
+        Self { chain: chain.to_vec(), name, checked: Mutex::default() }
     }
 
     /// Its issuer and subject, as a caller's name has them.

@@ -42,15 +42,12 @@ pub(super) struct HostCallers {
 }
 
 impl HostCallers {
-    pub(super) fn caller(
-        &self,
-        HostCaller { name, scopes }: &HostCaller,
-    ) -> Result<Caller, SignInError> {
+    pub(super) fn caller(&self, given: &HostCaller) -> Result<Caller, SignInError> {
+        let HostCaller { name, scopes } = given;
         // A stream may outlast the option.
         if !self.is_enabled {
-            return Err(SignInError::Invalid(
-                "the host application's callers are no longer accepted",
-            ));
+            let why = "the host application's callers are no longer accepted";
+            return Err(SignInError::Invalid(why));
         }
         // The name goes into a header and an environment variable, and must come out of both the same.
         if !(1..=MAX_NAME_BYTES).contains(&name.len())

@@ -243,13 +243,12 @@ impl From<SignInError> for Error {
                 Self::new(ErrorKind::Unauthenticated, why.to_string())
             }
             // The token may be good, and a 401 would make its holder throw it away.
-            SignInError::NoKeys(provider) => Self::new(
-                ErrorKind::Unavailable,
-                format!(
-                    "the token cannot be checked: the keys of {} cannot be fetched",
-                    provider.url
-                ),
-            ),
+            SignInError::NoKeys(provider) => {
+                let url = &provider.url;
+                let why =
+                    format!("the token cannot be checked: the keys of {url} cannot be fetched");
+                Self::new(ErrorKind::Unavailable, why)
+            }
         }
     }
 }

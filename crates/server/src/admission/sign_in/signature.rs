@@ -95,24 +95,20 @@ impl Signers {
             let earlier = before.and_then(|before| before.named(&origin));
             let directory =
                 earlier.map(|earlier| Arc::clone(&earlier.directory)).unwrap_or_default();
-            all.0.push(ListedSigner {
-                caller: Caller::issued(ISSUER, &origin, scopes),
-                origin,
-                pinned,
-                directory,
-            });
+            let caller = Caller::issued(ISSUER, &origin, scopes);
+            all.0.push(ListedSigner { caller, origin, pinned, directory });
         }
         Ok(all)
     }
 
     /// Whom a signature that has been verified signs in, while its signer and key are still known.
     pub(super) fn caller(&self, claimed: &ClaimedSigner) -> Result<Caller, SignInError> {
-        let signer = self
-            .named(&claimed.agent)
-            .filter(|it| it.key(&claimed.key_id, Duration::MAX).is_some());
-        signer
-            .map(|it| it.caller.clone())
-            .ok_or(SignInError::Invalid("the signer or its key is no longer known"))
+        match self.named(&claimed.agent) {
+            Some(signer) if signer.key(&claimed.key_id, Duration::MAX).is_some() => {
+                Ok(signer.caller.clone())
+            }
+            _ => Err(SignInError::Invalid("the signer or its key is no longer known")),
+        }
     }
 
     /// Checks the request's signature, and that it has never been seen before.
@@ -124,9 +120,8 @@ impl Signers {
         connector: Option<&Connector>,
         max_key_age: Duration,
     ) -> Result<(), Error> {
-        let signer = self
-            .named(&claimed.agent)
-            .ok_or_else(|| unauthenticated("that signer is not known here"))?;
+        let signer = self.named(&claimed.agent);
+        let signer = signer.ok_or_else(|| unauthenticated("that signer is not known here"))?;
         let base = context.url.ok_or_else(|| {
             unauthenticated("this server needs a `public_url` to check a signature")
         })?;
@@ -148,9 +143,8 @@ impl Signers {
             return Err(Error::new(ErrorKind::Unavailable, why));
         }
         let key = signer.key(&claimed.key_id, max_key_age);
-        signature
-            .verify(&key.ok_or_else(|| unauthenticated("the key is not one of the signer's"))?)
-            .map_err(unauthenticated)?;
+        let key = key.ok_or_else(|| unauthenticated("the key is not one of the signer's"))?;
+        signature.verify(&key).map_err(unauthenticated)?;
         // A signature may be dated ahead by as much as it may be old.
         let names = ["signature", &claimed.key_id, &nonce];
         match context.engine.is_first_use(&names, now.after(MAX_AGE * 3)).await? {

@@ -89,12 +89,8 @@ impl AccessTokens {
         workloads: Arc<Workloads>,
         limits: &RequestLimits,
     ) -> Self {
-        Self {
-            issuers,
-            workloads,
-            max_actors: limits.max_delegation_depth,
-            cache: Mutex::default(),
-        }
+        let max_actors = limits.max_delegation_depth;
+        Self { issuers, workloads, max_actors, cache: Mutex::default() }
     }
 
     pub(super) fn verify(

@@ -41,9 +41,8 @@ pub(super) async fn serve(
             if numbered {
                 exchange.activate(resume::URI);
             }
-            return Ok(
-                EventWriter { subscription, rpc, numbered, deadline, pending_error: None }.reply()
-            );
+            let writer = EventWriter { subscription, rpc, numbered, deadline, pending_error: None };
+            return Ok(writer.reply());
         }
     }
     Ok(response::unary(out))
@@ -79,16 +78,16 @@ impl EventWriter {
             && self.pending_error.is_none()
             && let Some(next) = self.subscription.next_ready()
         {
-            self.pending_error = next.and_then(|delivery| self.write(&mut out, delivery)).err();
+            self.pending_error = next.and_then(|next| self.write(&mut out, next)).err();
         }
         Ok(Some(out))
     }
 
-    fn write(&self, out: &mut Vec<u8>, mut delivery: SubscriptionEvent) -> Result<(), Error> {
+    fn write(&self, out: &mut Vec<u8>, mut next: SubscriptionEvent) -> Result<(), Error> {
         if self.numbered {
-            resume::set_number(&mut delivery.event, delivery.number);
+            resume::set_number(&mut next.event, next.number);
         }
-        self.rpc.write_event(out, delivery.event, delivery.last)
+        self.rpc.write_event(out, next.event, next.last)
     }
 }
 

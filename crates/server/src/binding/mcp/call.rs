@@ -53,9 +53,8 @@ impl McpCall<'_> {
                 Err(Error::new(ErrorKind::UnsupportedOperation, hops::limit_reached(limit)))
             }
             Ok(mut message) => {
-                message
-                    .metadata
-                    .extend(hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into())));
+                let counted = hops.map(|hops| (hops::KEY.to_owned(), json!(hops).into()));
+                message.metadata.extend(counted);
                 payment::attach(&mut message, params.payment());
                 message.context_id = self.client.session.clone().unwrap_or_default();
                 // The payment is part of the key, so that a call which brings a payment is not
@@ -77,14 +76,15 @@ impl McpCall<'_> {
             return Ok(());
         }
         let scopes = tool.policy.required_scopes();
-        if self.caller.is_anonymous() {
+        let error = if self.caller.is_anonymous() {
             let message = format!("`{name}` needs sign-in: send a credential as a bearer token");
-            return Err(
-                Error::new(ErrorKind::Unauthenticated, message).with_required_scopes(scopes)
-            );
-        }
-        let message = format!("`{name}` needs the scopes {scopes:?}, which your credential lacks");
-        Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
+            Error::new(ErrorKind::Unauthenticated, message)
+        } else {
+            let message =
+                format!("`{name}` needs the scopes {scopes:?}, which your credential lacks");
+            Error::new(ErrorKind::PermissionDenied, message)
+        };
+        Err(error.with_required_scopes(scopes))
     }
 
     /// Continues a call that was answered with `input_required`.
@@ -143,12 +143,14 @@ impl McpCall<'_> {
         let request = Request::SendStreamingMessage(request);
         match dispatch(exchange, self.caller.clone(), request, Version::V1_0).await? {
             CallOutput::Stream(StreamReply::Task(events)) => {
-                let follower = ToolCallFollower::new(self, events).owning(self, in_flight);
                 // Closing the connection cancels a call only since MCP 2026-07-28. A client that
                 // sends an idempotency key means to ask again if its connection breaks, so its call
                 // is not canceled.
                 let cancels = self.client.version.is_stateless() && idempotency_key.is_none();
-                follower.canceling_on_hang_up(cancels).reply(self).await
+                ToolCallFollower::new(self, events)
+                    .owning(self, in_flight, cancels)
+                    .reply(self)
+                    .await
             }
             CallOutput::Stream(StreamReply::Message(message)) => {
                 let result = ToolResult::of_message(&message.parts, self.client.version);

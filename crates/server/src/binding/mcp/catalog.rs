@@ -104,10 +104,8 @@ impl PublishedTool {
     }
 
     fn description(&self, version: McpVersion) -> &Json {
-        self.without_output
-            .as_ref()
-            .filter(|_| !version.is_stateless())
-            .unwrap_or(&self.description)
+        let reduced = self.without_output.as_ref().filter(|_| !version.is_stateless());
+        reduced.unwrap_or(&self.description)
     }
 }
 

@@ -91,14 +91,11 @@ impl ToolResult {
     fn of(groups: &[&[Part]], version: McpVersion, may_structure: bool) -> Self {
         let parts = || groups.iter().copied().flatten();
         let mut result = Self::default();
-        for run in groups
-            .iter()
-            .flat_map(|group| group.chunk_by(|a, b| a.as_text().and(b.as_text()).is_some()))
-        {
+        let are_texts = |a: &Part, b: &Part| a.as_text().and(b.as_text()).is_some();
+        for run in groups.iter().flat_map(|group| group.chunk_by(are_texts)) {
+            let texts = run.iter().filter_map(Part::as_text);
             result.content.extend(match run[0].as_text() {
-                Some(_) => Some(ContentBlock::text(
-                    run.iter().filter_map(Part::as_text).collect::<String>(),
-                )),
+                Some(_) => Some(ContentBlock::text(String::from_iter(texts))),
                 None => file(&run[0], version),
             });
         }

@@ -12,8 +12,8 @@ use http_body::Frame;
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::cancel::InFlightCall;
 use super::content::ToolResult;
-use super::in_flight::InFlightCall;
 use super::question::TaskQuestion;
 use super::request::ClientFeatures;
 use super::response::{COMPLETE, McpErrorReply, Responder, to_vec};
@@ -39,9 +39,8 @@ impl TaskResponder {
 
     fn write(&self, task: &Task, turn_is_over: bool) -> Vec<u8> {
         let Self { responder, client, retention } = self;
-        if let Some(question) =
-            TaskQuestion::of(task).filter(|_| client.has_forms).map(TaskQuestion::named)
-        {
+        if let Some(question) = TaskQuestion::of(task).filter(|_| client.has_forms) {
+            let question = question.named();
             let asked =
                 json!({ "inputRequests": question.requests(), "requestState": question.state() });
             return responder.write("input_required", Some(task), asked);
@@ -80,14 +79,14 @@ enum CancelScope {
 }
 
 impl ToolCallFollower {
-    pub(super) fn new(mcp_call: &McpCall<'_>, events: Subscription) -> Self {
-        let wait = mcp_call.exchange.state.limits.tool_wait;
-        let wait = if mcp_call.client.has_tasks { wait.min(QUICK) } else { wait };
+    pub(super) fn new(call: &McpCall<'_>, events: Subscription) -> Self {
+        let wait = call.exchange.state.limits.tool_wait;
+        let wait = if call.client.has_tasks { wait.min(QUICK) } else { wait };
         let now = Instant::now();
         Self {
             events,
             task: Task::default(),
-            task_responder: mcp_call.task_responder(),
+            task_responder: call.task_responder(),
             deadline: now.checked_add(wait).unwrap_or(now + Duration::from_secs(u32::MAX.into())),
             notes: 0,
             owner: None,
@@ -96,27 +95,24 @@ impl ToolCallFollower {
         }
     }
 
-    /// Cancels the task if the client cancels the call `in_flight`.
+    /// Cancels the task if the client cancels the call `in_flight`. With `cancels_on_hang_up`, a
+    /// turn with no effects is also canceled when the client hangs up.
     pub(super) fn owning(
         mut self,
-        mcp_call: &McpCall<'_>,
+        call: &McpCall<'_>,
         in_flight: Option<InFlightCall>,
+        cancels_on_hang_up: bool,
     ) -> Self {
-        let call = AgentCall::new(mcp_call.agent.clone(), mcp_call.caller.clone());
-        (self.owner, self.in_flight) = (Some((mcp_call.exchange.engine.clone(), call)), in_flight);
-        self
-    }
-
-    /// Sets whether a turn with no effects is canceled when the client hangs up.
-    pub(super) fn canceling_on_hang_up(mut self, cancels: bool) -> Self {
-        self.cancels_on_hang_up = cancels;
+        let owner = AgentCall::new(call.agent.clone(), call.caller.clone());
+        self.owner = Some((call.exchange.engine.clone(), owner));
+        (self.in_flight, self.cancels_on_hang_up) = (in_flight, cancels_on_hang_up);
         self
     }
 
     /// Replies with plain JSON if the work ends quickly and reports no progress, and else with a
     /// stream.
-    pub(super) async fn reply(mut self, mcp_call: &McpCall<'_>) -> Result<Reply, Error> {
-        let takes_stream = mcp_call.exchange.accepts(EVENT_STREAM);
+    pub(super) async fn reply(mut self, call: &McpCall<'_>) -> Result<Reply, Error> {
+        let takes_stream = call.exchange.accepts(EVENT_STREAM);
         let first = loop {
             match self.step(QUICK).await {
                 FollowStep::Done(response) => return Ok(reply::whole(JSON, response?)),
@@ -169,8 +165,8 @@ impl ToolCallFollower {
                     return if until < self.deadline { FollowStep::Quiet } else { self.end(false) };
                 }
             };
-            let delivery = match next {
-                Some(Some(Ok(delivery))) => delivery,
+            let next = match next {
+                Some(Some(Ok(next))) => next,
                 // The task goes on, so no error is sent: a client that tried again would start a
                 // second task.
                 Some(Some(Err(error))) if has_task && error.kind() == ErrorKind::Unavailable => {
@@ -187,14 +183,14 @@ impl ToolCallFollower {
                     continue;
                 }
             };
-            let is_note = matches!(delivery.event, StreamResponse::StatusUpdate(_));
-            self.task.apply(delivery.event);
+            let is_note = matches!(next.event, StreamResponse::StatusUpdate(_));
+            self.task.apply(next.event);
             // A stream that only watches a task does not end at a question, so the question is
             // looked for here.
             let asks = self.owner.is_none() && self.task.status.state == TaskState::InputRequired;
             // A turn that watches for an upstream's approval goes on for longer than a call may wait.
             let is_held = self.owner.is_some() && self.task.status.awaits_approval();
-            if delivery.last || asks || is_held {
+            if next.last || asks || is_held {
                 return self.end(true);
             }
             if let Some(progress) = is_note.then(|| self.progress()).flatten() {
@@ -208,9 +204,8 @@ impl ToolCallFollower {
         let message = self.task.status.message.as_ref()?.text();
         self.notes += 1;
         let params = json!({ "progressToken": token, "progress": self.notes, "message": message });
-        Some(to_vec(
-            &json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }),
-        ))
+        let method = "notifications/progress";
+        Some(to_vec(&json!({ "jsonrpc": "2.0", "method": method, "params": params })))
     }
 
     fn end(&mut self, turn_is_over: bool) -> FollowStep {
@@ -220,8 +215,7 @@ impl ToolCallFollower {
 
     fn cancel(&mut self, stop: CancelScope) {
         let Some((engine, call)) = self.owner.take() else { return };
-        let mut request = CancelTaskRequest::default();
-        request.id.clone_from(&self.task.id);
+        let request = CancelTaskRequest::from(self.task.id.as_str());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             // A cancel fails if the task has just ended or the server is stopping, and nobody is
             // left to tell.

@@ -8,7 +8,6 @@ mod cancel;
 mod catalog;
 mod content;
 mod follow;
-mod in_flight;
 mod payment;
 mod question;
 mod request;
@@ -21,9 +20,7 @@ mod version;
 use std::sync::Arc;
 
 use duta_engine::{Caller, new_context_id};
-use duta_types::{
-    CancelTaskRequest, Error, ErrorKind, GetTaskRequest, Request, Response, Task, Version,
-};
+use duta_types::{Error, ErrorKind, Request, Response, Task, Version};
 use http::header::ORIGIN;
 use http::{HeaderValue, StatusCode};
 use rmcp::model::TASKS_EXTENSION_ID;
@@ -31,12 +28,12 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+pub(crate) use cancel::InFlightCalls;
 pub(crate) use catalog::Catalog;
-pub(crate) use in_flight::InFlightCalls;
 
 use super::{Exchange, RequestBody, Upload};
 use crate::dispatch::{CallOutput, dispatch};
-use crate::reply::{self, JSON, Reply};
+use crate::reply::{self, Reply};
 use request::{ClientFeatures, McpEnvelope, McpParams, SESSION_HEADER};
 use response::{McpErrorReply, Responder};
 use version::VERSIONS;
@@ -55,9 +52,9 @@ struct McpCall<'a> {
 }
 
 pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBody>) -> Reply {
-    let refuse = |fault: McpErrorReply, id: Option<&RawValue>| {
-        exchange.refused(&fault.cause());
-        fault.reply(id)
+    let refuse = |error: McpErrorReply, id: Option<&RawValue>| {
+        exchange.refused(&error.cause());
+        error.reply(id)
     };
     let (caller, body) = match exchange.receive(upload).await {
         Ok(received) => received,
@@ -65,9 +62,9 @@ pub(crate) async fn serve(exchange: Exchange<'_>, upload: Upload<impl RequestBod
     };
     let envelope = match check_origin(exchange, &caller).and_then(|()| McpEnvelope::read(&body)) {
         Ok(envelope) => envelope,
-        Err(fault) => return refuse(fault, None),
+        Err(error) => return refuse(error, None),
     };
-    answer(exchange, caller, &envelope).await.unwrap_or_else(|fault| refuse(fault, envelope.id))
+    answer(exchange, caller, &envelope).await.unwrap_or_else(|error| refuse(error, envelope.id))
 }
 
 /// Checks `Origin`, as MCP requires of every server. On a server with no `auth`, admission has
@@ -97,29 +94,25 @@ async fn answer(
         {
             cancel::cancel(exchange, agent, caller, &session, id.as_str()).await?;
         }
-        let mut reply = reply::whole(JSON, "");
-        *reply.status_mut() = StatusCode::ACCEPTED;
-        return Ok(reply);
+        return Ok(reply::json(StatusCode::ACCEPTED, ""));
     };
     let client = ClientFeatures::of(exchange.head, &method, &params)?;
     let responder = Responder::new(id, client.version, Arc::clone(&catalog));
-    let mcp_call = McpCall { exchange, caller, agent, catalog, client, responder };
-    match (&*method, mcp_call.client.version.is_stateless()) {
-        ("initialize", false) => Ok(mcp_call.initialize(&params)),
-        ("ping", false) => Ok(mcp_call.responder.reply(json!({}))),
-        ("server/discover", true) => Ok(mcp_call.discover()),
-        ("tools/list", _) => mcp_call.list(&params),
+    let call = McpCall { exchange, caller, agent, catalog, client, responder };
+    match (&*method, call.client.version.is_stateless()) {
+        ("initialize", false) => Ok(call.initialize(&params)),
+        ("ping", false) => Ok(call.responder.reply(json!({}))),
+        ("server/discover", true) => Ok(call.discover()),
+        ("tools/list", _) => call.list(&params),
         // Hosts ask any server for these lists, and MCP's conformance suite expects an answer.
-        ("prompts/list", _) => Ok(mcp_call.page(json!({ "prompts": [] }))),
-        ("resources/list", _) => Ok(mcp_call.page(json!({ "resources": [] }))),
-        ("resources/templates/list", _) => Ok(mcp_call.page(json!({ "resourceTemplates": [] }))),
+        ("prompts/list", _) => Ok(call.page(json!({ "prompts": [] }))),
+        ("resources/list", _) => Ok(call.page(json!({ "resources": [] }))),
+        ("resources/templates/list", _) => Ok(call.page(json!({ "resourceTemplates": [] }))),
         ("prompts/get" | "resources/read", _) => {
             Err(McpErrorReply::params("this server has only tools"))
         }
-        ("tools/call", _) => mcp_call.call(params).await,
-        ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
-            mcp_call.task(&method, params).await
-        }
+        ("tools/call", _) => call.call(params).await,
+        ("tasks/get" | "tasks/update" | "tasks/cancel", true) => call.task(&method, params).await,
         (_, is_stateless) => Err(McpErrorReply::no_method(&method, is_stateless)),
     }
 }
@@ -187,16 +180,12 @@ impl McpCall<'_> {
     }
 
     async fn get(&self, id: &str) -> Result<Task, Error> {
-        let mut request = GetTaskRequest::default();
-        request.id = id.to_owned();
-        self.task_of(Request::GetTask(request)).await
+        self.task_of(Request::GetTask(id.into())).await
     }
 
     /// Cancels a task and returns it. A task that cannot be canceled is returned as it is.
     async fn cancel(&self, id: &str) -> Result<Task, Error> {
-        let mut request = CancelTaskRequest::default();
-        request.id = id.to_owned();
-        match self.task_of(Request::CancelTask(request)).await {
+        match self.task_of(Request::CancelTask(id.into())).await {
             Err(error) if error.kind() == ErrorKind::TaskNotCancelable => self.get(id).await,
             outcome => outcome,
         }

@@ -69,11 +69,8 @@ impl Responder {
         task: Option<&Task>,
         result: impl Serialize,
     ) -> Vec<u8> {
-        to_vec(&Success {
-            jsonrpc: "2.0",
-            id: &self.id,
-            result: self.with_meta(kind, task, result),
-        })
+        let result = self.with_meta(kind, task, result);
+        to_vec(&Success { jsonrpc: "2.0", id: &self.id, result })
     }
 
     pub(super) fn with_meta<'a, T>(
@@ -149,8 +146,7 @@ impl McpErrorReply {
     }
 
     pub(super) fn reply(self, id: Option<&RawValue>) -> Reply {
-        let mut reply = reply::whole(JSON, self.write(id));
-        *reply.status_mut() = self.status;
+        let reply = reply::json(self.status, self.write(id));
         self.refusal.iter().fold(reply, |reply, refusal| reply::refusing(reply, refusal))
     }
 }
@@ -166,8 +162,8 @@ impl From<Error> for McpErrorReply {
             Internal | InvalidAgentResponse => (ErrorCode::INTERNAL_ERROR, false),
             _ => (ErrorCode::INVALID_PARAMS, false),
         };
-        let fault = Self::new(code, error.message());
-        Self { refusal: keeps_status.then(|| error.into()), ..fault }
+        let reply = Self::new(code, error.message());
+        Self { refusal: keeps_status.then(|| error.into()), ..reply }
     }
 }
 

@@ -3,8 +3,7 @@
 
 use std::sync::LazyLock;
 
-use duta_types::TaskStatusExt;
-use duta_types::{Json, Task, TaskState};
+use duta_types::{Json, Task, TaskState, TaskStatusExt};
 use serde_json::json;
 
 pub(super) const NAME: &str = "duta_task";

@@ -1,7 +1,7 @@
 //! Serves a call of the [task tool](super::task_tool).
 
 use duta_engine::StreamReply;
-use duta_types::{Error, ErrorKind, Json, Part, Request, SubscribeToTaskRequest, TaskState};
+use duta_types::{Error, ErrorKind, Json, Part, Request, TaskState};
 use serde::Deserialize;
 
 use super::content::ToolResult;
@@ -74,9 +74,7 @@ impl McpCall<'_> {
     }
 
     async fn wait_for(&self, id: &str) -> Result<Reply, Error> {
-        let mut request = SubscribeToTaskRequest::default();
-        request.id = id.to_owned();
-        match self.dispatch(Request::SubscribeToTask(request)).await {
+        match self.dispatch(Request::SubscribeToTask(id.into())).await {
             Ok(CallOutput::Stream(StreamReply::Task(events))) => {
                 ToolCallFollower::new(self, events).reply(self).await
             }

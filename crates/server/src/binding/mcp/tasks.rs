@@ -44,10 +44,8 @@ impl McpCall<'_> {
                 .with_data(json!({ "requiredCapabilities": required }))
                 .with_status(StatusCode::BAD_REQUEST));
         }
-        let id = params
-            .task_id
-            .as_deref()
-            .ok_or_else(|| McpErrorReply::params("`taskId` is missing"))?;
+        let id = params.task_id.as_deref();
+        let id = id.ok_or_else(|| McpErrorReply::params("`taskId` is missing"))?;
         match method {
             "tasks/get" => return Ok(self.responder.reply(self.detail(&self.get(id).await?))),
             "tasks/update" => self.update(&self.get(id).await?, &params).await?,
@@ -107,11 +105,9 @@ pub(super) fn working(task: &Task, retention: Duration) -> Summary {
     let status_text = task.status.message.as_ref().map(Message::text);
     summary.status_message = match task.status.state {
         // MCP has no such state, and the task may need a message to leave it.
-        TaskState::AuthRequired => Some(format!(
-            "{}\n{}",
-            status_text.unwrap_or_default(),
-            task_tool::next_step_hint(task)
-        )),
+        TaskState::AuthRequired => {
+            Some(status_text.unwrap_or_default() + "\n" + &task_tool::next_step_hint(task))
+        }
         _ => status_text,
     };
     summary
