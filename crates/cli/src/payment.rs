@@ -165,7 +165,8 @@ async fn export(store: &StoreLocation, id: &str) -> Result<(), CommandError> {
         .map_err(|why| why.to_string())?;
     let entry = entry
         .ok_or_else(|| format!("{store} has no AP2 purchase {id:?}; see `duta payment list`"))?;
-    let mut bundle = EvidenceBundle::of_entry(&entry.json).map_err(|why| format!("{id}: {why}"))?;
+    let mut bundle =
+        EvidenceBundle::of_document(&entry.json).map_err(|why| format!("{id}: {why}"))?;
     let exported = duta_store::export_audit(store, bundle.filter(), |line| {
         bundle.audit.push(String::from_utf8_lossy(line).into_owned());
         Ok(())

@@ -22,7 +22,7 @@ pub mod evidence {
 pub struct PayError(String);
 
 impl PayError {
-    fn new(why: impl Into<String>) -> Self {
-        Self(why.into())
+    fn new(why: impl ToString) -> Self {
+        Self(why.to_string())
     }
 }

@@ -39,14 +39,10 @@ impl WithheldResult {
         call: &DeferredCall,
     ) -> Result<Self, Failure> {
         Ok(match turn.run_captured(agent, call).await? {
-            CapturedTurn::Returned(CapturedOutput {
-                state,
-                artifacts,
-                parts,
-                metadata,
-                memo,
-                stays_here,
-            }) => Self { state, artifacts, parts, metadata, memo, stays_here, ..Self::default() },
+            CapturedTurn::Returned(output) => {
+                let CapturedOutput { state, artifacts, parts, metadata, memo, stays_here } = output;
+                Self { state, artifacts, parts, metadata, memo, stays_here, ..Self::default() }
+            }
             CapturedTurn::Failed { reason, had_no_effect } => {
                 Self { had_no_effect, ..Self::failure(reason) }
             }

@@ -16,7 +16,8 @@ pub(crate) trait WrapperState: Serialize + DeserializeOwned {
     /// Encodes the state. Its fields are held as one string, so that it never nests too deeply to
     /// store.
     fn write(&self) -> Json {
-        json!({ Self::NAME: serde_json::to_string(self).expect("a note always serialises") }).into()
+        json!({ Self::NAME: serde_json::to_string(self).expect("the state always serialises") })
+            .into()
     }
 
     fn read(json: Option<&Json>) -> Option<Self> {

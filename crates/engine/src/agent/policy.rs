@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use duta_trust::RuleExt;
-use duta_trust::{DeclaredFields, Rule, check_spelling};
+use duta_trust::{DeclaredFields, Rule, RuleExt, check_spelling};
 use duta_types::{Error, Money};
 use serde_json::Value;
 

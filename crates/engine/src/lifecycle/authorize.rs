@@ -4,10 +4,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use duta_trust::RuleExt;
-use duta_trust::{Rule, RuleVariables};
-use duta_types::ErrorExt;
-use duta_types::{Error, ErrorKind, Json};
+use duta_trust::{Rule, RuleExt, RuleVariables};
+use duta_types::{Error, ErrorExt, ErrorKind, Json};
 use serde_json::json;
 
 use crate::agent::PlanStep;

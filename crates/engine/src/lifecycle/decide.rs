@@ -5,9 +5,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use duta_trust::RuleExt;
-use duta_types::ErrorExt;
 use duta_types::{
-    Error, Json, Money, Part, SendMessageRequest, TaskState, Timestamp, requested_budget,
+    Error, ErrorExt, Json, Money, Part, SendMessageRequest, TaskState, Timestamp, requested_budget,
 };
 
 use super::AgentCall;

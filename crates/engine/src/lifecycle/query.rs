@@ -2,10 +2,9 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use duta_types::TaskExt;
 use duta_types::{
-    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task, TaskState,
-    Timestamp,
+    Error, GetTaskRequest, Json, ListTasksRequest, ListTasksResponse, Role, Task, TaskExt,
+    TaskState, Timestamp,
 };
 
 use super::{AgentCall, Engine, not_found};

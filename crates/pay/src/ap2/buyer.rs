@@ -1,5 +1,6 @@
 //! Signs mandates: open mandates as a user, and closed mandates as the user or as the user's agent.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use duta_trust::{Es256Key, Es256KeyExt, Jwk, JwkExt};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use super::chain::{self, CLOSING_TYPES, ChainLink, MandateKind, holder_key};
 use super::checkout::{Checkout, is_currency};
 use super::constraint::{ClosedPayment, Constraint, Instrument, PurchaseFacts};
-use super::error::{MandateResult, UNRESOLVED};
+use super::error::UNRESOLVED;
 use super::sd_jwt::{SdHash, SdJwt, conceal, decode};
 use super::verify::{SignedCheckout, check_constraints};
 use super::{CHECKOUT, Mandates, Party};
@@ -48,36 +49,23 @@ impl Constraints {
         lifetime: Duration,
     ) -> Result<Mandates, PayError> {
         let now = Timestamp::now();
-        let content = |kind: MandateKind, constraints: &[Value]| {
+        let open = |kind: MandateKind, constraints: &[Value], disclosures| {
             let (iat, exp) = (seconds(now), seconds(now.after(lifetime)));
             let cnf = json!({ "jwk": agent.bare() });
-            json!({ "vct": kind.vct(true), "constraints": constraints, "cnf": cnf, "iat": iat, "exp": exp })
+            let content = json!({ "vct": kind.vct(true), "constraints": constraints, "cnf": cnf, "iat": iat, "exp": exp });
+            issue(user, ROOT_TYPE, json!({}), content, disclosures)
         };
         self.words()?;
-        let checkout = issue(
-            user,
-            ROOT_TYPE,
-            json!({}),
-            content(MandateKind::Checkout, &self.checkout),
-            Vec::new(),
-        );
+        let checkout = open(MandateKind::Checkout, &self.checkout, Vec::new());
         let (mut constraints, mut disclosures) = (self.payment.clone(), Vec::new());
-        for list in
-            constraints.iter_mut().filter(|it| PRIVATE_LISTS.iter().any(|name| it["type"] == *name))
-        {
+        let is_private = |list: &&mut Value| PRIVATE_LISTS.iter().any(|name| list["type"] == *name);
+        for list in constraints.iter_mut().filter(is_private) {
             disclosures.extend(list["allowed"].as_array_mut().into_iter().flatten().map(conceal));
         }
         let reference = SdHash::Sha256.of(&checkout);
         constraints
             .push(json!({ "type": "payment.reference", "conditional_transaction_id": reference }));
-        let payment = issue(
-            user,
-            ROOT_TYPE,
-            json!({}),
-            content(MandateKind::Payment, &constraints),
-            disclosures,
-        );
-        Ok(Mandates { checkout, payment })
+        Ok(Mandates { checkout, payment: open(MandateKind::Payment, &constraints, disclosures) })
     }
 
     /// Describes each constraint for a person. A type that the specification does not define is
@@ -87,28 +75,22 @@ impl Constraints {
             return Err(PayError::new("`checkout` must have a constraint `checkout.line_items`"));
         }
         let words = |(kind, stated): (MandateKind, &Value)| {
-            let name = stated["type"]
-                .as_str()
-                .ok_or_else(|| PayError::new("a constraint has no `type`"))?;
+            let name = stated["type"].as_str();
+            let name = name.ok_or_else(|| PayError::new("a constraint has no `type`"))?;
+            let wrong = |why: &dyn Display| PayError::new(format!("{name}: {why}"));
             if stated["currency"].as_str().is_some_and(|code| !is_currency(code)) {
-                return Err(PayError::new(format!(
-                    "{name}: a currency is three capitals, like USD"
-                )));
+                return Err(wrong(&"a currency is three capitals, like USD"));
             }
             match (name.split('.').next(), Constraint::deserialize(stated)) {
                 (Some(group), Ok(known)) if group == kind.name() => Ok(known.words()),
                 (_, Ok(_)) => Err(PayError::new(format!("{name} is in the wrong list"))),
-                (Some("checkout" | "payment"), Err(why)) => {
-                    Err(PayError::new(format!("{name}: {why}")))
-                }
+                (Some("checkout" | "payment"), Err(why)) => Err(wrong(&why)),
                 _ => Ok(format!("only what {name} allows")),
             }
         };
         let checkout = self.checkout.iter().map(|it| (MandateKind::Checkout, it));
-        checkout
-            .chain(self.payment.iter().map(|it| (MandateKind::Payment, it)))
-            .map(words)
-            .collect()
+        let payment = self.payment.iter().map(|it| (MandateKind::Payment, it));
+        checkout.chain(payment).map(words).collect()
     }
 }
 
@@ -120,10 +102,8 @@ impl Offer {
         let offer = data.find_map(|mut it| it.get_mut(CHECKOUT).map(Value::take));
         let offer = offer.ok_or_else(|| {
             let text = task.status.message.as_ref().map(Message::text).unwrap_or_default();
-            PayError::new(format!(
-                "the task has no checkout; it is in {}: {text:.300}",
-                task.status.state.name()
-            ))
+            let state = task.status.state.name();
+            PayError::new(format!("the task has no checkout; it is in {state}: {text:.300}"))
         })?;
         let read = || {
             let merchant_key = Jwk::deserialize(&offer["merchant_key"]).ok()?;
@@ -164,11 +144,9 @@ impl Offer {
         let SignedCheckout { checkout, .. } = &self.signed;
         let [for_checkout, mut for_payment] = self.contents(instrument);
         let unfit = |why: &str| PayError::new(format!("the open mandates cannot be used: {why}"));
-        let links = [
-            last_link(&open.checkout, MandateKind::Checkout),
-            last_link(&open.payment, MandateKind::Payment),
-        ];
-        let [Ok(Some(open_checkout)), Ok(Some(open_payment))] = links else {
+        let open_checkout = last_link(&open.checkout, MandateKind::Checkout);
+        let open_payment = last_link(&open.payment, MandateKind::Payment);
+        let Some((open_checkout, open_payment)) = open_checkout.zip(open_payment) else {
             return Err(unfit("they are not a Checkout and a Payment Mandate"));
         };
         for link in [&open_checkout, &open_payment] {
@@ -186,14 +164,10 @@ impl Offer {
         }
         let charge =
             ClosedPayment::deserialize(&for_payment).map_err(|why| unfit(&why.to_string()))?;
-        let facts = PurchaseFacts {
-            checkout,
-            charge: &charge,
-            open_checkouts: &[open_checkout],
-            now: Timestamp::now(),
-        };
-        if let Some(error) =
-            check_constraints(&facts, &[open_payment]).err().filter(|it| it.code != UNRESOLVED)
+        let (open_checkouts, now) = (&[open_checkout], Timestamp::now());
+        let facts = PurchaseFacts { checkout, charge: &charge, open_checkouts, now };
+        if let Err(error) = check_constraints(&facts, &[open_payment])
+            && error.code != UNRESOLVED
         {
             return Err(PayError::new(error.why));
         }
@@ -240,9 +214,9 @@ fn extend(chain: &str, agent: &Es256Key, checkout: &Checkout, content: Value) ->
     format!("{chain}~{}", issue(agent, CLOSING_TYPES[0], claims, content, Vec::new()))
 }
 
-fn last_link(chain: &str, kind: MandateKind) -> MandateResult<Option<ChainLink<'_>>> {
-    let token = SdJwt::parse(chain::pieces(chain).last().unwrap_or_default())?;
-    Ok(chain::content(&token, kind)?.map(|content| ChainLink { token, content }))
+fn last_link(chain: &str, kind: MandateKind) -> Option<ChainLink<'_>> {
+    let token = SdJwt::parse(chain::pieces(chain).last().unwrap_or_default()).ok()?;
+    chain::content(&token, kind).ok()?.map(|content| ChainLink { token, content })
 }
 
 /// Leaves out of a chain's last token the payees and instruments that `charge` does not use.

@@ -77,9 +77,8 @@ impl<'a> MandateChain<'a> {
             signer.ok_or_else(|| MandateError::credential("no trusted key has signed it"))?;
         let mut contents: Vec<Option<ClaimMap>> = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
-            if let Some((before, content)) =
-                index.checked_sub(1).map(|it| (&tokens[it], &contents[it]))
-            {
+            if let Some(content) = contents.last() {
+                let before = &tokens[index - 1];
                 let holder = content.as_ref().unwrap_or(&before.claims);
                 check_hop(token, before, holder, (index + 1 == tokens.len()).then_some(binding))?;
             }
@@ -87,25 +86,20 @@ impl<'a> MandateChain<'a> {
             // Only the root may be a user's credential, which says nothing but whose key signs next.
             let is_credential = index == 0 && token.claims.contains_key("vct");
             ensure_genuine(content.is_some() || is_credential, "it holds no mandate")?;
-            content
-                .iter()
-                .chain([&token.claims])
-                .try_for_each(|it| check_times(it, binding.now))?;
+            for claims in content.iter().chain([&token.claims]) {
+                check_times(claims, binding.now)?;
+            }
             contents.push(content);
         }
         let links = tokens.into_iter().zip(contents);
         let mut open =
             Vec::from_iter(links.filter_map(|(token, it)| Some(ChainLink { token, content: it? })));
         let closed = open.pop().ok_or_else(|| MandateError::credential("it holds no mandate"))?;
-        ensure_allowed(
-            closed.claim("vct") == &kind.vct(false),
-            "its last mandate is not a closed one",
-        )?;
+        let is_closed = closed.claim("vct") == &kind.vct(false);
+        ensure_allowed(is_closed, "its last mandate is not a closed one")?;
         for link in &open {
-            ensure_allowed(
-                link.claim("vct") == &kind.vct(true),
-                "a mandate before its last is not an open one",
-            )?;
+            let is_open = link.claim("vct") == &kind.vct(true);
+            ensure_allowed(is_open, "a mandate before its last is not an open one")?;
             link.check_presets(&closed)?;
         }
         Ok(Self { signer, open, closed })
@@ -165,12 +159,10 @@ pub(super) fn content(token: &SdJwt<'_>, kind: MandateKind) -> MandateResult<Opt
         return Ok(says(&token.claims, "mandate.").then(|| token.claims.clone()));
     };
     let all = delegated.as_array().into_iter().flatten().filter_map(Value::as_object);
-    match Vec::from_iter(all.filter(|it| says(it, &format!("mandate.{}.", kind.name()))))[..] {
+    let kind = kind.name();
+    match Vec::from_iter(all.filter(|it| says(it, &format!("mandate.{kind}."))))[..] {
         [content] => Ok(Some(content.clone())),
-        _ => Err(MandateError::credential(format!(
-            "it does not disclose just one {} mandate",
-            kind.name()
-        ))),
+        _ => Err(MandateError::credential(format!("it does not disclose just one {kind} mandate"))),
     }
 }
 
@@ -199,10 +191,8 @@ fn check_hop(
     let Some(KeyBinding { audiences, nonce, .. }) = binding else { return Ok(()) };
     let is_for_us = claim("aud").is_some_and(|aud| audiences.iter().any(|it| aud == it));
     ensure_genuine(is_for_us, "its `aud` is not this merchant")?;
-    ensure_genuine(
-        claim("nonce").is_some_and(|it| it == nonce),
-        "its `nonce` is not this checkout's",
-    )
+    let has_nonce = claim("nonce").is_some_and(|it| it == nonce);
+    ensure_genuine(has_nonce, "its `nonce` is not this checkout's")
 }
 
 fn check_times(claims: &ClaimMap, now: Timestamp) -> MandateResult {

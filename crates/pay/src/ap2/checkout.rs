@@ -155,11 +155,8 @@ impl Checkout {
             format!("{quantity} × {} ({})", item.title, item.id)
         };
         let lines = Vec::from_iter(self.line_items.iter().map(line)).join(", ");
-        format!(
-            "{lines} from {}, for {}",
-            self.merchant.words(),
-            money(self.total(), &self.currency)
-        )
+        let total = money(self.total(), &self.currency);
+        format!("{lines} from {}, for {total}", self.merchant.words())
     }
 }
 

@@ -92,13 +92,8 @@ impl Constraint {
                 MandateError::unresolved(format!("the constraint {name:.80} is not understood"))
             })
         };
-        content
-            .get("constraints")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .map(read)
-            .collect()
+        let stated = content.get("constraints").and_then(Value::as_array);
+        stated.into_iter().flatten().map(read).collect()
     }
 
     /// Checks what can be told from this purchase alone, and adds to `quota` the limits that span
@@ -176,10 +171,8 @@ impl Constraint {
             Self::LineItems { items } => {
                 let choice =
                     |it: &Requirement| list(&it.acceptable_items.0, |it| it.id.clone(), " or ");
-                format!(
-                    "buying exactly {}",
-                    list(items, |it| format!("{} × {}", it.quantity, choice(it)), ", and ")
-                )
+                let items = list(items, |it| format!("{} × {}", it.quantity, choice(it)), ", and ");
+                format!("buying exactly {items}")
             }
             Self::Instruments { allowed } => {
                 format!("paying with {}", list(&allowed.0, Instrument::words, " or "))
@@ -188,11 +181,8 @@ impl Constraint {
                 format!("paying through {}", list(&allowed.0, |it| it.legal_name.clone(), " or "))
             }
             Self::Range { currency, max, min } => {
-                format!(
-                    "paying from {} to {} at a time",
-                    money(min.unwrap_or(0), currency),
-                    money(*max, currency)
-                )
+                let (min, max) = (money(min.unwrap_or(0), currency), money(*max, currency));
+                format!("paying from {min} to {max} at a time")
             }
             Self::Budget { currency, max } => format!("paying up to {max} {currency} in all"),
             Self::Recurrence { frequency, max_occurrences } => {

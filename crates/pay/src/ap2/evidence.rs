@@ -76,9 +76,9 @@ impl PurchaseEvidence {
 
 impl EvidenceBundle {
     /// Makes a bundle from a stored document. The bundle has no audit records yet.
-    pub fn of_entry(document: &str) -> Result<Self, PayError> {
+    pub fn of_document(document: &str) -> Result<Self, PayError> {
         let EvidenceDocument { evidence: purchase, receipts, .. } =
-            serde_json::from_str(document).map_err(|why| PayError::new(why.to_string()))?;
+            serde_json::from_str(document).map_err(PayError::new)?;
         let receipts = receipts.ok_or_else(|| PayError::new("its order is still being placed"))?;
         Ok(Self { format: FORMAT, purchase, receipts, audit: Vec::new() })
     }
@@ -90,7 +90,7 @@ impl EvidenceBundle {
 
     /// Reads an exported bundle, and refuses one with any content that would go unchecked.
     pub fn of_json(json: &Value) -> Result<Self, PayError> {
-        let bundle = Self::deserialize(json).map_err(|why| PayError::new(why.to_string()))?;
+        let bundle = Self::deserialize(json).map_err(PayError::new)?;
         let is_whole = serde_json::json!(bundle) == *json;
         is_whole.then_some(bundle).ok_or_else(|| PayError::new("it is not as it was exported"))
     }
@@ -98,14 +98,11 @@ impl EvidenceBundle {
     /// Verifies the mandates as of the time when they were accepted. The audit records must be
     /// signed by the key of that time, or by one of `pins`.
     pub fn verify(&self, pins: &[String]) -> Result<EvidenceFindings, PayError> {
-        let PurchaseEvidence {
-            task_id, accepted_at, merchant_key, user_keys, checkout_jwt, ..
-        } = &self.purchase;
+        let PurchaseEvidence { task_id, accepted_at, merchant_key, user_keys, .. } = &self.purchase;
         if self.format != FORMAT {
             return Err(PayError::new(format!("its format, {}, is not known", self.format)));
         }
-        let signed = SignedCheckout::read(checkout_jwt, Some(merchant_key));
-        let signed = signed
+        let signed = SignedCheckout::read(&self.purchase.checkout_jwt, Some(merchant_key))
             .ok_or_else(|| PayError::new("the merchant's key has not signed the checkout"))?;
         let mandates = self.purchase.mandates();
         let trusted = user_keys.iter().cloned().fold(Trusted::default(), Trusted::key);
@@ -131,16 +128,11 @@ impl EvidenceBundle {
         account.extend(grant(for_checkout, MandateKind::Checkout, "this checkout"));
         let paying = format!("paying for it with {}", charge.payment_instrument.words());
         account.extend(grant(for_payment, MandateKind::Payment, &paying));
-        account.push(match claim("status") {
-            "Success" => format!(
-                "The merchant accepted that at {accepted_at}, and placed the order {}.",
-                claim("order_id")
-            ),
-            _ => format!(
-                "The merchant accepted that at {accepted_at}, and then said: {}",
-                claim("error_description")
-            ),
-        });
+        let outcome = match claim("status") {
+            "Success" => format!("placed the order {}.", claim("order_id")),
+            _ => format!("then said: {}", claim("error_description")),
+        };
+        account.push(format!("The merchant accepted that at {accepted_at}, and {outcome}"));
         account.push(format!("The audit trail has {records} records of its task, {task_id}."));
         let mut keys = vec![("merchant", merchant_key.thumbprint())];
         keys.extend([for_checkout, for_payment].map(|chain| ("user", chain.signer.thumbprint())));
@@ -181,10 +173,8 @@ fn grant(chain: &MandateChain<'_>, kind: MandateKind, action: &str) -> Vec<Strin
         let agent = holder_key(&link.content).map(|key| key.thumbprint()).unwrap_or_default();
         let until = link.expiry().map_or("with no end".to_owned(), |time| format!("until {time}"));
         let terms = Constraint::all(&link.content, kind).into_iter().flatten().map(|it| it.words());
-        account.push(format!(
-            "{who} allowed the agent with the key {agent}, {until}: {}.",
-            Vec::from_iter(terms).join("; ")
-        ));
+        let terms = Vec::from_iter(terms).join("; ");
+        account.push(format!("{who} allowed the agent with the key {agent}, {until}: {terms}."));
         who = "That agent".to_owned();
     }
     let how = if chain.open.is_empty() { "in person" } else { "within those limits" };

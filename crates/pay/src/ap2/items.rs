@@ -29,9 +29,8 @@ pub(super) fn are_met(requirements: &[Requirement], cart: &[LineItem]) -> bool {
     let mut graph = DiGraph::<(), u64>::new();
     let (source, sink) = (graph.add_node(()), graph.add_node(()));
     let lines = Vec::from_iter(cart.iter().map(|line| (graph.add_node(()), line)));
-    graph.extend_with_edges(
-        lines.iter().map(|(node, line)| (*node, sink, u64::from(line.quantity))),
-    );
+    let to_sink = lines.iter().map(|(node, line)| (*node, sink, u64::from(line.quantity)));
+    graph.extend_with_edges(to_sink);
     for Requirement { acceptable_items: Disclosed(acceptable), quantity, .. } in requirements {
         let (node, quantity) = (graph.add_node(()), u64::from(*quantity));
         let suits =

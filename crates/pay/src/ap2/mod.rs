@@ -10,7 +10,6 @@ pub(crate) mod evidence;
 mod fuzz;
 mod items;
 mod mandates;
-mod merchant;
 mod purchase;
 mod quota;
 mod receipt;
@@ -28,8 +27,7 @@ pub use duta_trust::{Es256Key, Jwk};
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz;
 pub use mandates::Mandates;
-pub use merchant::Merchant;
-pub use shop::Shop;
+pub use shop::{Merchant, Shop};
 pub use trusted::Trusted;
 
 /// The extension's URI, as the specification's samples have it.

@@ -90,23 +90,17 @@ impl MandateQuota {
         amount: u64,
         now: Timestamp,
     ) -> MandateResult {
-        ensure_allowed(
-            self.frequency.is_some() || usage.count == 0,
-            "its open mandate has been used",
-        )?;
+        let is_usable = self.frequency.is_some() || usage.count == 0;
+        ensure_allowed(is_usable, "its open mandate has been used")?;
         ensure_allowed(usage.count < self.occurrences, "it has been used as often as it may be")?;
         let is_due = |(frequency, (_, last)): (Frequency, &(_, _))| {
             frequency.next_after(*last).is_some_and(|next| next <= now)
         };
-        ensure_allowed(
-            self.frequency.zip(usage.last.as_ref()).is_none_or(is_due),
-            "it is too soon to use it again",
-        )?;
-        ensure_allowed(
-            usage.sum.saturating_add(amount) <= self.sum,
-            "its budget would be exceeded",
-        )?;
-        (usage.count, usage.sum) = (usage.count + 1, usage.sum.saturating_add(amount));
+        let recurrence = self.frequency.zip(usage.last.as_ref());
+        ensure_allowed(recurrence.is_none_or(is_due), "it is too soon to use it again")?;
+        let sum = usage.sum.saturating_add(amount);
+        ensure_allowed(sum <= self.sum, "its budget would be exceeded")?;
+        (usage.count, usage.sum) = (usage.count + 1, sum);
         usage.before_last = usage.last.replace((id.to_owned(), now));
         Ok(())
     }

@@ -74,10 +74,8 @@ impl<'a> SdJwt<'a> {
         };
         let mut resolver = DisclosureResolver { disclosures: HashMap::new(), seen: HashSet::new() };
         for piece in pieces {
-            ensure_genuine(
-                resolver.disclosures.len() < MAX_DISCLOSURES,
-                "it has too many disclosures",
-            )?;
+            let has_room = resolver.disclosures.len() < MAX_DISCLOSURES;
+            ensure_genuine(has_room, "it has too many disclosures")?;
             let earlier =
                 resolver.disclosures.insert(hash.of(piece), decode(piece).ok_or_else(malformed)?);
             ensure_genuine(earlier.is_none(), "it has a disclosure twice")?;
@@ -120,10 +118,8 @@ impl DisclosureResolver {
         for digest in digests {
             match self.take(&digest)? {
                 Some([_, Value::String(name), value]) if name != MEMBERS && name != ELEMENT => {
-                    ensure_genuine(
-                        members.insert(name, value).is_none(),
-                        "it discloses a claim that it has",
-                    )?;
+                    let earlier = members.insert(name, value);
+                    ensure_genuine(earlier.is_none(), "it discloses a claim that it has")?;
                 }
                 Some(_) => {
                     return Err(MandateError::credential("a disclosure's name is not allowed"));

@@ -56,26 +56,15 @@ impl Trusted {
         let chain = jws.header.get("x5c")?.as_array().filter(|it| it.len() <= MAX_CERTIFICATES)?;
         // JWS encodes certificates in base64, but AP2's own SDK encodes them in base64url.
         let der = |text: &str| {
-            BASE64_STANDARD
-                .decode(text)
-                .or_else(|_| BASE64_URL.decode(text.trim_end_matches('=')))
-                .ok()
+            let unpadded = text.trim_end_matches('=');
+            BASE64_STANDARD.decode(text).or_else(|_| BASE64_URL.decode(unpadded)).ok()
         };
         let chain = chain.iter().map(|it| der(it.as_str()?).map(CertificateDer::from));
         let chain: Vec<_> = chain.collect::<Option<_>>()?;
         let (leaf, between) = chain.split_first()?;
-        let (leaf, algorithms) =
-            (EndEntityCert::try_from(leaf).ok()?, webpki::ALL_VERIFICATION_ALGS);
-        leaf.verify_for_usage(
-            algorithms,
-            &self.roots,
-            between,
-            UnixTime::now(),
-            AnyUse,
-            None,
-            None,
-        )
-        .ok()?;
+        let leaf = EndEntityCert::try_from(leaf).ok()?;
+        let (algorithms, now) = (webpki::ALL_VERIFICATION_ALGS, UnixTime::now());
+        leaf.verify_for_usage(algorithms, &self.roots, between, now, AnyUse, None, None).ok()?;
         Jwk::p256(leaf.subject_public_key_info().get(P256_PREFIX..)?)
     }
 }

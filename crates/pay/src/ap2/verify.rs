@@ -75,19 +75,12 @@ impl SignedCheckout {
         let charge = charge.map_err(|why| {
             MandateError::mandate(format!("it cannot be read: {:.100}", why.to_string()))
         })?;
-        ensure_allowed(
-            *checkout.claim("checkout_hash") == charge.transaction_id,
-            "it is for another checkout",
-        )?;
-        ensure_allowed(
-            charge.payee.identifies(&self.checkout.merchant),
-            "it is for another payee",
-        )?;
+        let is_same = *checkout.claim("checkout_hash") == charge.transaction_id;
+        ensure_allowed(is_same, "it is for another checkout")?;
         let (paid, due) = (&charge.payment_amount, &self.checkout);
-        ensure_allowed(
-            (paid.amount, &paid.currency) == (due.total(), &due.currency),
-            "it is for another amount",
-        )?;
+        ensure_allowed(charge.payee.identifies(&due.merchant), "it is for another payee")?;
+        let is_total = (paid.amount, &paid.currency) == (due.total(), &due.currency);
+        ensure_allowed(is_total, "it is for another amount")?;
         Ok(charge)
     }
 }

@@ -1,7 +1,7 @@
 //! Tracks the buyers who have had work with effects and have not paid for it.
 //!
 //! Verifying a payment reserves nothing, so work that starts before it is settled is done on credit.
-//! A debtor's entry only names payments. Their own states say what is still owed, so whatever closes
+//! A debtor's document only names payments. Their own states say what is still owed, so whatever closes
 //! a payment clears its debt, with no second write.
 
 use duta_engine::DocumentStore;
@@ -49,7 +49,7 @@ impl Credit {
         limit: usize,
         expires: Timestamp,
     ) -> Result<Self, StoreError> {
-        let (mut entries, mut is_in_use) = (Vec::new(), false);
+        let (mut debtors, mut is_in_use) = (Vec::new(), false);
         for debtor in buyer(documents, wallet) {
             let (mut debtor, mut unsettled) = read(documents, &debtor, expires).await?;
             unsettled.retain(|it| !it.was_interrupted());
@@ -60,9 +60,9 @@ impl Credit {
             }
             is_in_use |= is_full;
             debtor.value.payments.push(id.to_owned());
-            entries.push(debtor.next());
+            debtors.push(debtor.next());
         }
-        Ok(if is_in_use { Self::InUse } else { Self::Granted(entries) })
+        Ok(if is_in_use { Self::InUse } else { Self::Granted(debtors) })
     }
 }
 
@@ -121,7 +121,7 @@ async fn read(
     let stored = TypedDocument::read(documents, DEBTORS, id).await?;
     let mut debtor =
         stored.unwrap_or_else(|| TypedDocument::new(DEBTORS, id, Debtor::default(), expires));
-    debtor.entry.expires = expires;
+    debtor.stored.expires = expires;
     let mut unsettled = Vec::new();
     for id in std::mem::take(&mut debtor.value.payments) {
         if let Some(found) = find_unsettled(documents, &id).await? {

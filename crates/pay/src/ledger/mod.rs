@@ -60,12 +60,12 @@ pub struct Payment {
 /// A value, and the stored document that it was read from or is to be written to.
 pub(crate) struct TypedDocument<T> {
     pub(crate) value: T,
-    entry: StoredDocument,
+    stored: StoredDocument,
 }
 
 impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
     pub(crate) fn new(collection: &str, id: &str, value: T, expires: Timestamp) -> Self {
-        let entry = StoredDocument {
+        let stored = StoredDocument {
             key: key(collection, id),
             collection: collection.to_owned(),
             version: 0,
@@ -74,7 +74,7 @@ impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
             is_open: false,
             json: String::new(),
         };
-        Self { value, entry }
+        Self { value, stored }
     }
 
     pub(crate) async fn read(
@@ -82,16 +82,16 @@ impl<T: Serialize + DeserializeOwned> TypedDocument<T> {
         collection: &str,
         id: &str,
     ) -> Result<Option<Self>, StoreError> {
-        let read = |entry: StoredDocument| match serde_json::from_str(&entry.json) {
-            Ok(value) => Ok(Self { value, entry }),
-            Err(why) => Err(StoreError(format!("cannot read {}: {why}", entry.key))),
+        let read = |stored: StoredDocument| match serde_json::from_str(&stored.json) {
+            Ok(value) => Ok(Self { value, stored }),
+            Err(why) => Err(StoreError(format!("cannot read {}: {why}", stored.key))),
         };
         documents.get(&key(collection, id)).await?.map(read).transpose()
     }
 
     pub(crate) fn next(&self) -> StoredDocument {
-        let document = serde_json::to_string(&self.value).expect("an entry always serialises");
-        StoredDocument { version: self.entry.version + 1, json: document, ..self.entry.clone() }
+        let json = serde_json::to_string(&self.value).expect("a document always serialises");
+        StoredDocument { version: self.stored.version + 1, json, ..self.stored.clone() }
     }
 }
 
@@ -181,11 +181,11 @@ impl TypedDocument<Payment> {
             outcome,
             ..AuditRecord::default()
         };
-        let is_posted = documents.put_audited(others, record).await?;
-        if is_posted && state.is_open() && *state != PaymentState::Settling {
+        let is_stored = documents.put_audited(others, record).await?;
+        if is_stored && state.is_open() && *state != PaymentState::Settling {
             tracing::warn!("the payment {id} is {outcome}; see `duta payment list --open`");
         }
-        Ok(is_posted)
+        Ok(is_stored)
     }
 }
 

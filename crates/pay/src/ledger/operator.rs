@@ -10,20 +10,16 @@ use crate::PayError;
 
 impl Payment {
     /// Reads a payment from its stored document.
-    pub fn of(entry: &StoredDocument) -> Result<Self, PayError> {
-        let unread = |why| PayError::new(format!("cannot read {}: {why}", entry.key));
-        serde_json::from_str(&entry.json).map_err(unread)
+    pub fn of(stored: &StoredDocument) -> Result<Self, PayError> {
+        let unread = |why| PayError::new(format!("cannot read {}: {why}", stored.key));
+        serde_json::from_str(&stored.json).map_err(unread)
     }
 
     /// The next version of the document `read`, holding this payment.
     pub fn replacing(&self, read: &StoredDocument) -> StoredDocument {
-        let document = serde_json::to_string(self).expect("an entry always serialises");
-        StoredDocument {
-            version: read.version + 1,
-            is_open: self.state.is_open(),
-            json: document,
-            ..read.clone()
-        }
+        let json = serde_json::to_string(self).expect("a document always serialises");
+        let (version, is_open) = (read.version + 1, self.state.is_open());
+        StoredDocument { version, is_open, json, ..read.clone() }
     }
 
     /// Sets the state that an operator has decided on, and returns the audit record of that

@@ -134,10 +134,9 @@ impl Facilitator {
     ) -> Result<T, FacilitatorError> {
         let failed = |why: &dyn std::fmt::Display, is_in_doubt: bool| {
             tracing::warn!("the facilitator did not {name} a payment: {why}");
-            if is_in_doubt {
-                FacilitatorError::InDoubt(String::new())
-            } else {
-                FacilitatorError::NotActedOn
+            match is_in_doubt {
+                true => FacilitatorError::InDoubt(String::new()),
+                false => FacilitatorError::NotActedOn,
             }
         };
         let mut url = self.url.clone();
@@ -152,10 +151,8 @@ impl Facilitator {
         // Some facilitators send their answer with an error status, so the body is read whatever
         // the status.
         serde_json::from_slice(&body).map_err(|_| {
-            failed(
-                &format_args!("it answered {status}, with no verdict"),
-                !was_refused_unprocessed(status),
-            )
+            let is_in_doubt = !was_refused_unprocessed(status);
+            failed(&format_args!("it answered {status}, with no verdict"), is_in_doubt)
         })
     }
 }

@@ -39,14 +39,8 @@ enum SpendingTally {
 impl Payer {
     /// A payer from `wallet`.
     pub fn new(wallet: Wallet, network: Network, asset: Address) -> Self {
-        Self {
-            wallet,
-            network,
-            asset,
-            per_call: 0,
-            budget: 0,
-            tally: SpendingTally::Memory(0.into()),
-        }
+        let tally = SpendingTally::Memory(0.into());
+        Self { wallet, network, asset, per_call: 0, budget: 0, tally }
     }
 
     /// Sets the limits for one payment and for all payments, in the asset's smallest unit. A
@@ -127,10 +121,8 @@ impl Payer {
         let add = |spent: u128| {
             let over =
                 || format!("the price is {amount}, and {spent} of the budget of {budget} is spent");
-            spent
-                .checked_add(amount)
-                .filter(|sum| sum <= budget)
-                .ok_or_else(|| PayError::new(over()))
+            let sum = spent.checked_add(amount).filter(|sum| sum <= budget);
+            sum.ok_or_else(|| PayError::new(over()))
         };
         let file = match &self.tally {
             SpendingTally::File(file) => file,
@@ -146,9 +138,8 @@ impl Payer {
         let stored = file.read().map_err(|why| failed(&why))?.unwrap_or_else(|| b"{}".to_vec());
         let mut sums: BTreeMap<String, String> =
             duta_types::decode(&stored).map_err(|why| failed(&why.message()))?;
-        let sum = sums
-            .entry(format!("{network} {asset} {}", self.wallet.address()))
-            .or_insert("0".into());
+        let account = format!("{network} {asset} {}", self.wallet.address());
+        let sum = sums.entry(account).or_insert("0".into());
         *sum = add(whole(sum).ok_or_else(|| failed(&"a sum is no number"))?)?.to_string();
         lock.replace(format!("{:#}\n", json!(sums)).as_bytes()).map_err(|why| failed(&why))
     }

@@ -106,10 +106,8 @@ impl SignedTransfer {
             _ if version == 2.0 => return Err(malformed("it has no `accepted`".to_owned())),
             _ if version == 1.0 => choice,
             _ => {
-                return Err(PaymentRefusal::malformed(
-                    "invalid_x402_version",
-                    "its version is neither 1 nor 2",
-                ));
+                let words = "its version is neither 1 nor 2";
+                return Err(PaymentRefusal::malformed("invalid_x402_version", words));
             }
         };
         if choice.scheme != EXACT {
@@ -122,7 +120,6 @@ impl SignedTransfer {
             return Err(malformed("its authorization is malformed".to_owned()));
         };
         let is_price = |amount: &String| whole(amount) == whole(&terms.amount);
-        let now = u128::try_from(Timestamp::now().millis() / 1000).unwrap_or_default();
         let reason = if choice.network.parse::<Network>().ok() != terms.network.parse().ok() {
             "invalid_network"
         } else if choice.asset.is_some_and(|it| Address::read(&it) != Address::read(&terms.asset)) {
@@ -137,7 +134,7 @@ impl SignedTransfer {
             "invalid_exact_evm_payload_authorization_value_mismatch"
         } else if payload.has_too_little_time() {
             "invalid_exact_evm_payload_authorization_valid_before"
-        } else if after > now {
+        } else if after > now() {
             "invalid_exact_evm_payload_authorization_valid_after"
         } else {
             return Ok(payload);
@@ -154,12 +151,16 @@ impl SignedTransfer {
     }
 
     pub(super) fn has_too_little_time(&self) -> bool {
-        let now = u128::try_from(Timestamp::now().millis() / 1000).unwrap_or_default();
-        whole(&self.authorization.valid_before).unwrap_or_default() < now + LEAST_SECONDS
+        whole(&self.authorization.valid_before).unwrap_or_default() < now() + LEAST_SECONDS
     }
 
     pub(super) fn expiry(&self) -> Timestamp {
         let seconds = whole(&self.authorization.valid_before).unwrap_or_default();
         Timestamp::from_millis(seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX))
     }
+}
+
+/// The time in seconds since 1970, as an authorization states it.
+fn now() -> u128 {
+    u128::try_from(Timestamp::now().millis() / 1000).unwrap_or_default()
 }

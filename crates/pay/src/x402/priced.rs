@@ -20,20 +20,12 @@ const WHOLE_AGENT: &str = "default";
 
 /// An agent whose priced skills are paid for before their results are shown. See [`Till::charge`].
 pub struct Priced {
-    inner: AnyAgent,
-    till: Till,
-    prices: BTreeMap<String, NonZeroU128>,
+    pub(super) inner: AnyAgent,
+    pub(super) till: Till,
+    pub(super) prices: BTreeMap<String, NonZeroU128>,
 }
 
 impl Priced {
-    pub(super) fn new(
-        agent: impl Agent,
-        till: Till,
-        prices: BTreeMap<String, NonZeroU128>,
-    ) -> Self {
-        Self { inner: AnyAgent::new(agent), till, prices }
-    }
-
     /// Plans the answer to a question that the paid work has asked. The inner agent reads that
     /// answer.
     fn plan_answer(&self, incoming: &Incoming<'_>, mut sale: Sale) -> Plan {
@@ -75,9 +67,7 @@ impl Agent for Priced {
         ];
         profile.extensions.extend(EXTENSIONS.map(|uri| {
             let mut extension = AgentExtension::new(uri);
-            extension
-                .params
-                .extend(params.iter().map(|(name, it)| ((*name).to_owned(), it.into())));
+            extension.params.extend(params.iter().map(|(name, it)| (name.to_string(), it.into())));
             extension
         }));
         profile
@@ -111,14 +101,9 @@ impl Agent for Priced {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let Some(sale) = turn.take_carried::<Sale>() else { return self.inner.run(turn).await };
-        let sale_turn = SaleTurn {
-            inner: &self.inner,
-            till: &self.till,
-            documents: (&turn).into(),
-            turn: &turn,
-            sale,
-        };
-        Ok(Box::pin(sale_turn.serve()).await?.reveal(&turn).await)
+        let (Self { inner, till, .. }, turn) = (self, &turn);
+        let sale_turn = SaleTurn { inner, till, documents: turn.into(), turn, sale };
+        Ok(Box::pin(sale_turn.serve()).await?.reveal(turn).await)
     }
 
     async fn release(&self, task: Released) {

@@ -3,9 +3,9 @@
 use std::num::{NonZeroU128, NonZeroUsize};
 use std::time::Duration;
 
-use duta_engine::Agent;
+use duta_engine::{Agent, AnyAgent};
 use duta_net::{Connector, Egress};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::json;
 use url::Url;
 
@@ -39,8 +39,7 @@ impl Till {
         if [asset, pay_to].contains(&Address([0; 20])) {
             return Err(PayError::new("neither the asset nor the payee can be the zero address"));
         }
-        let connector =
-            Connector::new(Egress::default()).map_err(|why| PayError::new(why.to_string()))?;
+        let connector = Connector::new(Egress::default()).map_err(PayError::new)?;
         let terms = PaymentRequirements {
             scheme: EXACT.to_owned(),
             network: network.to_string(),
@@ -65,9 +64,8 @@ impl Till {
         let wrong = || PayError::new(format!("the header {name:?} cannot be sent"));
         let mut value = HeaderValue::from_str(value).map_err(|_| wrong())?;
         value.set_sensitive(true);
-        self.facilitator
-            .headers
-            .insert(name.parse::<http::HeaderName>().map_err(|_| wrong())?, value);
+        let name: HeaderName = name.parse().map_err(|_| wrong())?;
+        self.facilitator.headers.insert(name, value);
         Ok(self)
     }
 
@@ -88,11 +86,11 @@ impl Till {
     /// How long a payment is asked to stay valid. Work with effects that lasts longer is paid for
     /// before it ends. By default 5 minutes.
     pub fn max_timeout(mut self, time: Duration) -> Result<Self, PayError> {
+        if time.as_secs() < 60 {
+            return Err(PayError::new("`max_timeout` must be a minute or more"));
+        }
         self.terms.max_timeout_seconds = time.as_secs();
-        let is_enough = time.as_secs() >= 60;
-        is_enough
-            .then_some(self)
-            .ok_or_else(|| PayError::new("`max_timeout` must be a minute or more"))
+        Ok(self)
     }
 
     /// How long the record of a payment is kept. By default 730 days.
@@ -107,11 +105,8 @@ impl Till {
         agent: impl Agent,
         prices: impl IntoIterator<Item = (impl Into<String>, NonZeroU128)>,
     ) -> Priced {
-        Priced::new(
-            agent,
-            self.clone(),
-            prices.into_iter().map(|(id, price)| (id.into(), price)).collect(),
-        )
+        let prices = prices.into_iter().map(|(id, price)| (id.into(), price)).collect();
+        Priced { inner: AnyAgent::new(agent), till: self.clone(), prices }
     }
 
     pub(super) fn terms(&self, price: NonZeroU128) -> PaymentRequirements {

@@ -75,12 +75,9 @@ impl Wallet {
         ];
         let message = [&[0x19, 0x01][..], &keccak(domain.concat()), &keccak(transfer.concat())];
         let (signature, recovery) = self.0.sign_prehash_recoverable(&keccak(message.concat()));
+        let signature = hex::encode(signature.to_bytes());
         SignedTransfer {
-            signature: format!(
-                "0x{}{:02x}",
-                hex::encode(signature.to_bytes()),
-                27 + recovery.to_byte()
-            ),
+            signature: format!("0x{signature}{:02x}", 27 + recovery.to_byte()),
             authorization: Transfer {
                 from: from.to_string(),
                 to: to.to_string(),

@@ -25,11 +25,10 @@ type SkillFields = BTreeMap<String, Json>;
 impl PurchaseTurn<'_> {
     /// Calls the cart's skill with those fields of the order that it takes.
     pub(super) async fn price(&self) -> Result<Result<Cart, WithheldResult>, Failure> {
-        let Some(CallPreview { input, .. }) = self.turn.preview(self.inner, &self.purchase.call)
-        else {
-            return Ok(Err(WithheldResult::failure(
-                "The agent changed while this call waited. Send it again.",
-            )));
+        let preview = |call| self.turn.preview(self.inner, call);
+        let Some(CallPreview { input, .. }) = preview(&self.purchase.call) else {
+            let why = "The agent changed while this call waited. Send it again.";
+            return Ok(Err(WithheldResult::failure(why)));
         };
         let skill = &self.shop.cart;
         let call = match (input.to::<SkillFields>(), fields_of(self.inner, skill)) {
@@ -39,14 +38,9 @@ impl PurchaseTurn<'_> {
             }
             _ => call(skill, &input),
         };
-        if !self
-            .turn
-            .preview(self.inner, &call)
-            .is_some_and(|preview| *preview.skill == **skill && preview.is_read_only)
-        {
-            return Ok(Err(
-                self.no_cart("it is not a read-only skill that takes this input from this caller")
-            ));
+        if !preview(&call).is_some_and(|it| *it.skill == **skill && it.is_read_only) {
+            let why = "it is not a read-only skill that takes this input from this caller";
+            return Ok(Err(self.no_cart(why)));
         }
         let priced = WithheldResult::run(self.turn, self.inner, &call).await?;
         if priced.state != TaskState::Completed {

@@ -81,27 +81,20 @@ impl PurchaseTurn<'_> {
     pub(super) async fn serve(mut self) -> Result<WithheldResult, Failure> {
         let Some(signed) = self.purchase.checkout() else { return self.check_out().await };
         let checkout = &signed.checkout;
-        let (ending, mut result) = match &self.purchase.stage {
-            PurchaseStage::Ordering if self.turn.job().is_some() => {
-                let result = self.place().await?;
-                (calls::order_outcome(&result, &checkout.id), result)
-            }
-            PurchaseStage::Ordering => {
-                (OrderOutcome::Unknown(UNKNOWN.to_owned()), WithheldResult::doubt(UNKNOWN))
-            }
-            PurchaseStage::Ordered(result) => {
-                (calls::order_outcome(result, &checkout.id), result.clone())
-            }
+        let mut result = match &self.purchase.stage {
+            PurchaseStage::Ordering if self.turn.job().is_some() => self.place().await?,
+            PurchaseStage::Ordering => WithheldResult::doubt(UNKNOWN),
+            PurchaseStage::Ordered(result) => result.clone(),
             PurchaseStage::Offered => match self.order(&signed).await? {
-                Ok(result) => (calls::order_outcome(&result, &checkout.id), result),
+                Ok(result) => result,
                 Err(answer) => return Ok(answer),
             },
         };
+        let ending = calls::order_outcome(&result, &checkout.id);
         let receipts = records::store_receipts(self.shop, &self.documents, checkout, &ending).await;
         if result.parts.is_empty() {
-            result
-                .parts
-                .push(format!("The order is placed, as the purchase {}.", checkout.id).into());
+            let text = format!("The order is placed, as the purchase {}.", checkout.id);
+            result.parts.push(text.into());
         }
         result.parts.extend(receipts.map(|it| it.part()));
         Ok(result)
@@ -154,10 +147,8 @@ impl PurchaseTurn<'_> {
         let mut result = WithheldResult::run(self.turn, self.inner, &self.purchase.call).await?;
         self.turn.protect(Protection::Full).await;
         if !result.state.is_terminal() {
-            result = WithheldResult::failure(format!(
-                "The order needs more than was signed for. {}",
-                result.text()
-            ));
+            let why = format!("The order needs more than was signed for. {}", result.text());
+            result = WithheldResult::failure(why);
         }
         self.enter(PurchaseStage::Ordered(result.clone())).await;
         Ok(result)
@@ -168,11 +159,8 @@ impl PurchaseTurn<'_> {
         self.turn.save_bookmark(self.purchase.write()).await;
     }
 
-    fn offer(
-        &self,
-        SignedCheckout { jwt, checkout }: &SignedCheckout,
-        why: &str,
-    ) -> WithheldResult {
+    fn offer(&self, signed: &SignedCheckout, why: &str) -> WithheldResult {
+        let SignedCheckout { jwt, checkout } = signed;
         let offer = json!({ CHECKOUT: {
             "checkout_jwt": jwt,
             "checkout_hash": SdHash::Sha256.of(jwt),
@@ -192,13 +180,8 @@ impl PurchaseTurn<'_> {
     ) -> WithheldResult {
         // An earlier turn that was killed may have used the mandates' quotas before the mandates
         // expired.
-        records::store_receipts(
-            self.shop,
-            &self.documents,
-            &signed.checkout,
-            &OrderOutcome::Failed(error.why.clone()),
-        )
-        .await;
+        let ending = OrderOutcome::Failed(error.why.clone());
+        records::store_receipts(self.shop, &self.documents, &signed.checkout, &ending).await;
         ledger::record_refusal(&self.documents, &self.shop.order, error.code).await;
         let text = format!("{} ({})", error.why, error.code);
         let mut answer = match error.code {
@@ -207,9 +190,8 @@ impl PurchaseTurn<'_> {
             }
             _ => WithheldResult::refusal(text + "."),
         };
-        answer.parts.push(
-            Receipts::sign(&self.shop.key, &signed.checkout, mandates, Err(error), None).part(),
-        );
+        let receipts = Receipts::sign(&self.shop.key, &signed.checkout, mandates, Err(error), None);
+        answer.parts.push(receipts.part());
         answer
     }
 }

@@ -8,7 +8,7 @@ use duta_types::Timestamp;
 
 use super::PurchaseTurn;
 use crate::ap2::checkout::Checkout;
-use crate::ap2::error::{MandateError, MandateResult};
+use crate::ap2::error::{MandateError, MandateResult, ensure_allowed};
 use crate::ap2::evidence::{EVIDENCE, EvidenceDocument, PurchaseEvidence};
 use crate::ap2::quota::{MANDATES, Usage};
 use crate::ap2::receipt::{PlacedOrder, Receipts};
@@ -16,7 +16,8 @@ use crate::ap2::verify::{SignedCheckout, VerifiedMandates};
 use crate::ap2::{Mandates, Shop};
 use crate::ledger::{PAYMENTS, Payment, PaymentState, TypedDocument, retry_until_stored};
 
-pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its outcome is unknown. It was not placed again.";
+pub(super) const UNKNOWN: &str = "The work was stopped while the order was being placed, so its \
+    outcome is unknown. It was not placed again.";
 
 pub(super) enum OrderOutcome {
     Placed(PlacedOrder),
@@ -58,23 +59,16 @@ impl PurchaseTurn<'_> {
             unit: checkout.currency.clone(),
             ..Payment::accepted(self.turn, id, &self.shop.order)
         };
-        let (document, payment) = (
-            TypedDocument::new(EVIDENCE, id, document, expires),
-            TypedDocument::new(PAYMENTS, id, payment, expires),
-        );
+        let document = TypedDocument::new(EVIDENCE, id, document, expires);
+        let payment = TypedDocument::new(PAYMENTS, id, payment, expires);
         retry_until_stored(|| async {
-            if let Some(earlier) =
-                TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?
-            {
+            let earlier = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
+            if let Some(earlier) = earlier {
                 // This same turn has already counted the purchase, and was then killed.
                 let is_open = earlier.value.receipts.is_none();
-                return Ok(Some(
-                    is_open
-                        .then_some(())
-                        .ok_or_else(|| MandateError::mandate("The checkout has been used")),
-                ));
+                return Ok(Some(ensure_allowed(is_open, "The checkout has been used")));
             }
-            let mut entries = vec![document.next()];
+            let mut changed = vec![document.next()];
             for quota in &verified.quotas {
                 // A mandate's usage must be remembered for as long as the mandate could be
                 // presented.
@@ -84,14 +78,12 @@ impl PurchaseTurn<'_> {
                     TypedDocument::new(MANDATES, &quota.mandate, Usage::default(), expiry)
                 });
                 if let Err(error) = quota.take(&mut usage.value, id, checkout.total(), now) {
-                    return Ok(Some(Err(MandateError {
-                        why: format!("The mandate is refused: {}", error.why),
-                        ..error
-                    })));
+                    let why = format!("The mandate is refused: {}", error.why);
+                    return Ok(Some(Err(MandateError { why, ..error })));
                 }
-                entries.push(usage.next());
+                changed.push(usage.next());
             }
-            Ok(payment.store_audited(documents, entries).await?.then_some(Ok(())))
+            Ok(payment.store_audited(documents, changed).await?.then_some(Ok(())))
         })
         .await
     }
@@ -116,16 +108,15 @@ async fn try_store_receipts(
 ) -> Result<Option<Option<Receipts>>, StoreError> {
     let id = &checkout.id;
     let document = TypedDocument::<EvidenceDocument>::read(documents, EVIDENCE, id).await?;
-    let Some((mut document, mut payment)) =
-        document.zip(TypedDocument::<Payment>::read(documents, PAYMENTS, id).await?)
-    else {
+    let payment = TypedDocument::<Payment>::read(documents, PAYMENTS, id).await?;
+    let Some((mut document, mut payment)) = document.zip(payment) else {
         return Ok(Some(None));
     };
     let EvidenceDocument { evidence, uses, receipts } = &mut document.value;
     if receipts.is_some() {
         return Ok(Some(receipts.take()));
     }
-    let mut entries = Vec::new();
+    let mut changed = Vec::new();
     let (state, outcome) = match ending {
         OrderOutcome::Placed(order) => (PaymentState::Ordered, Ok(order)),
         OrderOutcome::Unknown(why) => (
@@ -134,29 +125,23 @@ async fn try_store_receipts(
         ),
         OrderOutcome::Failed(why) => {
             for mandate in uses {
-                if let Some(mut usage) =
-                    TypedDocument::<Usage>::read(documents, MANDATES, mandate).await?
-                {
+                let usage = TypedDocument::<Usage>::read(documents, MANDATES, mandate).await?;
+                if let Some(mut usage) = usage {
                     usage.value.refund(id, checkout.total());
-                    entries.push(usage.next());
+                    changed.push(usage.next());
                 }
             }
             (PaymentState::Void, Err(MandateError { code: "order_failed", why: why.clone() }))
         }
     };
     let outcome = outcome.as_ref().copied();
-    *receipts = Some(Receipts::sign(
-        &shop.key,
-        checkout,
-        &evidence.mandates(),
-        outcome,
-        Some(evidence.digest()),
-    ));
+    let (mandates, digest) = (evidence.mandates(), Some(evidence.digest()));
+    *receipts = Some(Receipts::sign(&shop.key, checkout, &mandates, outcome, digest));
     payment.value.state = state;
     match outcome {
         Ok(order) => payment.value.reference.clone_from(&order.id),
         Err(error) => payment.value.reason = error.code.replace('_', " "),
     }
-    entries.push(document.next());
-    Ok(payment.store_audited(documents, entries).await?.then_some(document.value.receipts))
+    changed.push(document.next());
+    Ok(payment.store_audited(documents, changed).await?.then_some(document.value.receipts))
 }

@@ -36,10 +36,8 @@ impl SaleTurn<'_> {
     pub(super) async fn accept(&mut self) -> Option<WithheldResult> {
         let metadata = &self.turn.message().metadata;
         if metadata.get(STATUS).is_some_and(|it| it.as_str() == r#""payment-rejected""#) {
-            return Some(self.with_payment_status(
-                WithheldResult::refusal("The price was declined."),
-                "payment-rejected",
-            ));
+            let declined = WithheldResult::refusal("The price was declined.");
+            return Some(self.with_payment_status(declined, "payment-rejected"));
         }
         let Some(payload) = metadata.get(PAYLOAD) else {
             return Some(self.offer("Payment is required."));
@@ -57,9 +55,8 @@ impl SaleTurn<'_> {
                 }
                 self.sale.payment = Some(payment);
                 let note = vec!["The payment is verified.".into()];
-                self.turn
-                    .relay_status(false, note, self.payment_metadata("payment-verified"))
-                    .await;
+                let metadata = self.payment_metadata("payment-verified");
+                self.turn.relay_status(false, note, metadata).await;
                 None
             }
             Err(AcceptError::Refused(refusal)) => {
@@ -93,15 +90,11 @@ impl SaleTurn<'_> {
                 Credit::Refused(owed) => return Err(AcceptError::Refused(self.owing(&owed))),
                 Credit::InUse => pause = Some(self.wait_for_credit(payment, pause).await?),
                 Credit::Granted(debtors) => {
-                    self.sale.pays_first = needs_credit
-                        && debt::must_pay_first(&self.documents, &payment.authorization.from)
-                            .await?;
-                    if is_own
-                        || self
-                            .entry_for(payment, &id)
-                            .store_audited(&self.documents, debtors)
-                            .await?
-                    {
+                    let wallet = &payment.authorization.from;
+                    self.sale.pays_first =
+                        needs_credit && debt::must_pay_first(&self.documents, wallet).await?;
+                    let document = self.document_for(payment, &id);
+                    if is_own || document.store_audited(&self.documents, debtors).await? {
                         return Ok(());
                     }
                 }
@@ -154,11 +147,8 @@ impl SaleTurn<'_> {
         let (id, task) = (&owed.id, self.name_task(owed));
         let words =
             format!("it was not used, since earlier work is not paid for: {id}{task}. {way}");
-        PaymentRefusal {
-            code: "SETTLEMENT_FAILED",
-            reason: "earlier_work_unpaid".to_owned(),
-            words,
-        }
+        let reason = "earlier_work_unpaid".to_owned();
+        PaymentRefusal { code: "SETTLEMENT_FAILED", reason, words }
     }
 
     /// Names the payment's task, but only to its signed-in owner. An anonymous task's id is all
@@ -171,24 +161,23 @@ impl SaleTurn<'_> {
         }
     }
 
-    fn entry_for(&self, payment: &SignedTransfer, id: &str) -> TypedDocument<Payment> {
+    fn document_for(&self, payment: &SignedTransfer, id: &str) -> TypedDocument<Payment> {
         let terms = &self.sale.terms;
-        let entry = Payment {
+        let accepted = Payment {
             payer: payment.authorization.from.clone(),
             amount: terms.amount.clone(),
             unit: format!("{}/erc20:{}", terms.network, terms.asset),
             minable_until: Some(payment.expiry()),
             ..Payment::accepted(self.turn, id, &self.sale.skill)
         };
-        TypedDocument::new(PAYMENTS, id, entry, self.expires())
+        TypedDocument::new(PAYMENTS, id, accepted, self.expires())
     }
 
     /// Whether this task has already claimed the payment, as it has if it was killed or could not
     /// settle it. Returns false if no task has claimed it, and an error if it cannot be used here.
     async fn is_own(&self, id: &str) -> Result<bool, AcceptError> {
-        let Some(TypedDocument { value: claimed, .. }) =
-            TypedDocument::<Payment>::read(&self.documents, PAYMENTS, id).await?
-        else {
+        let stored = TypedDocument::<Payment>::read(&self.documents, PAYMENTS, id).await?;
+        let Some(TypedDocument { value: claimed, .. }) = stored else {
             return Ok(false);
         };
         let is_usable = matches!(claimed.state, PaymentState::Accepted | PaymentState::Unpaid);

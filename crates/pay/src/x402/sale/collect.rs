@@ -39,10 +39,10 @@ impl SaleTurn<'_> {
     /// Has the payment settled, unless the ledger already has its outcome. With `is_resent`, the
     /// buyer has sent the payment in this turn, so an earlier refusal does not count.
     pub(super) async fn collect(&self, payment: &SignedTransfer, is_resent: bool) -> Settlement {
-        let entry = self.entry().await;
-        let state = entry.as_ref().map_or(PaymentState::Settling, |entry| entry.state);
+        let stored = self.stored_payment().await;
+        let state = stored.as_ref().map_or(PaymentState::Settling, |stored| stored.state);
         if !(is_resent && state == PaymentState::Unpaid)
-            && let Some(known) = entry.and_then(|entry| self.recorded(entry))
+            && let Some(known) = stored.and_then(|stored| self.recorded(stored))
         {
             return known;
         }
@@ -52,18 +52,18 @@ impl SaleTurn<'_> {
     }
 
     /// The outcome that the ledger has for a payment, unless that is still being found out.
-    pub(super) fn recorded(&self, entry: Payment) -> Option<Settlement> {
-        Some(match entry.state {
+    pub(super) fn recorded(&self, stored: Payment) -> Option<Settlement> {
+        Some(match stored.state {
             PaymentState::Accepted | PaymentState::Settling | PaymentState::Ordered => return None,
             PaymentState::Paid | PaymentState::Undelivered | PaymentState::Refunded => {
-                self.paid_by(entry.reference)
+                self.paid_by(stored.reference)
             }
             PaymentState::Waived => Settlement::Waived,
-            PaymentState::Unconfirmed => Settlement::Unknown(entry.reference),
+            PaymentState::Unconfirmed => Settlement::Unknown(stored.reference),
             PaymentState::Unpaid
             | PaymentState::Void
             | PaymentState::Interrupted
-            | PaymentState::Replaced => Settlement::Refused(entry.reason),
+            | PaymentState::Replaced => Settlement::Refused(stored.reason),
         })
     }
 
@@ -73,7 +73,7 @@ impl SaleTurn<'_> {
         payment: &SignedTransfer,
         settlement: Settlement,
     ) -> Settlement {
-        let entry = match &settlement {
+        let stored = match &settlement {
             Settlement::Paid(receipt) => {
                 self.advance(PaymentState::Paid, &receipt.transaction, "").await;
                 return settlement;
@@ -92,7 +92,7 @@ impl SaleTurn<'_> {
                 self.advance(PaymentState::Unconfirmed, transaction, &why).await
             }
         };
-        entry.and_then(|entry| self.recorded(entry)).unwrap_or(settlement)
+        stored.and_then(|stored| self.recorded(stored)).unwrap_or(settlement)
     }
 
     /// Asks the facilitator to settle until the outcome is known, or until waiting longer would not

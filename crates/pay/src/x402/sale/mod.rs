@@ -129,18 +129,12 @@ impl SaleTurn<'_> {
     }
 
     /// The ledger's record of the payment that was last claimed.
-    async fn entry(&self) -> Option<Payment> {
+    async fn stored_payment(&self) -> Option<Payment> {
         Payment::read(&self.documents, &self.sale.payment_id()?).await
     }
 
-    async fn advance(
-        &self,
-        state: PaymentState,
-        transaction: &str,
-        reason: &str,
-    ) -> Option<Payment> {
-        Payment::advance(&self.documents, &self.sale.payment_id()?, state, transaction, reason)
-            .await
+    async fn advance(&self, state: PaymentState, transaction: &str, why: &str) -> Option<Payment> {
+        Payment::advance(&self.documents, &self.sale.payment_id()?, state, transaction, why).await
     }
 
     /// Records the debt against an anonymous buyer's address. This comes before the payment is
@@ -172,11 +166,8 @@ impl SaleTurn<'_> {
     /// Says why a payment failed, and asks for another.
     fn refuse(&mut self, PaymentRefusal { code, reason, words }: PaymentRefusal) -> WithheldResult {
         let network = self.sale.terms.network.clone();
-        self.sale.receipts.push(Receipt {
-            error_reason: Some(reason),
-            network,
-            ..Receipt::default()
-        });
+        let receipt = Receipt { error_reason: Some(reason), network, ..Receipt::default() };
+        self.sale.receipts.push(receipt);
         let why = format!("The payment failed: {words}.");
         let mut answer = match self.sale.receipts.len() {
             ..MAX_RECEIPTS if self.sale.result.is_none() => self.offer(&why),

@@ -12,10 +12,10 @@ use crate::x402::Till;
 impl Sale {
     pub(in crate::x402) async fn close(&self, task: &Released, till: &Till) {
         let (documents, Some(id)) = (task.documents(), self.payment_id()) else { return };
-        let Some(entry) = Payment::read(documents, &id).await else { return };
+        let Some(payment) = Payment::read(documents, &id).await else { return };
         // A turn that ends drops its bookmark, so the task was waiting for its buyer.
         let was_waiting = Self::read(task.bookmark()).is_none();
-        let (state, why) = match entry.state {
+        let (state, why) = match payment.state {
             PaymentState::Paid => {
                 (PaymentState::Undelivered, "the task ended after it was paid for, with no result")
             }

@@ -63,14 +63,8 @@ impl SaleTurn<'_> {
         };
         let id = payment.id(&self.sale.terms);
         if let Some(owed) = self.sale.owed.as_ref().filter(|owed| **owed != id) {
-            Payment::advance(
-                &self.documents,
-                owed,
-                PaymentState::Replaced,
-                "",
-                &format!("see {id}"),
-            )
-            .await;
+            let why = format!("see {id}");
+            Payment::advance(&self.documents, owed, PaymentState::Replaced, "", &why).await;
         }
         Ok(receipt)
     }
@@ -86,7 +80,7 @@ impl SaleTurn<'_> {
         self.turn.relay_status(true, vec![HELD.into()], metadata).await;
         let mut polls = 0;
         let settlement = loop {
-            match self.entry().await.and_then(|entry| self.recorded(entry)) {
+            match self.stored_payment().await.and_then(|stored| self.recorded(stored)) {
                 None | Some(Settlement::Unknown(_)) => {}
                 Some(decided) => break decided,
             }
@@ -106,10 +100,10 @@ impl SaleTurn<'_> {
 
     /// Whether an operator has cleared what this task owes, so that it needs no other payment.
     pub(super) async fn is_cleared(&self) -> bool {
-        let is_clear = |entry: Option<Payment>| {
-            entry.is_some_and(|it| matches!(it.state, PaymentState::Paid | PaymentState::Waived))
+        let is_clear = |stored: Option<Payment>| {
+            stored.is_some_and(|it| matches!(it.state, PaymentState::Paid | PaymentState::Waived))
         };
-        if is_clear(self.entry().await) {
+        if is_clear(self.stored_payment().await) {
             return true;
         }
         let Some(owed) = &self.sale.owed else { return false };

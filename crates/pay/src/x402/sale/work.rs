@@ -64,7 +64,10 @@ impl SaleTurn<'_> {
         self.sale.pays_first
             || self.sale.owed.as_ref().is_some_and(|owed| *owed != payment.id(&self.sale.terms))
             || self.time_to_settle(payment).is_zero()
-            || self.entry().await.is_some_and(|entry| entry.state != PaymentState::Accepted)
+            || self
+                .stored_payment()
+                .await
+                .is_some_and(|stored| stored.state != PaymentState::Accepted)
     }
 
     /// Runs the work, and settles the `unsettled` payment early if the work is about to outlast it.
@@ -100,25 +103,19 @@ impl SaleTurn<'_> {
     /// Ends a task whose work gave no result. Only the reason is shown, and what became of the payment.
     async fn fail(&mut self, done: WithheldResult) -> WithheldResult {
         let was_asked = |state| state != PaymentState::Accepted;
-        let settlement = match (&self.sale.payment, self.entry().await) {
-            (Some(payment), Some(entry)) if was_asked(entry.state) => {
+        let settlement = match (&self.sale.payment, self.stored_payment().await) {
+            (Some(payment), Some(stored)) if was_asked(stored.state) => {
                 Some(self.collect(payment, false).await)
             }
             _ => None,
         };
         let (charge, status) = match settlement {
             Some(Settlement::Paid(receipt)) => {
-                self.advance(
-                    PaymentState::Undelivered,
-                    "",
-                    "the work failed after it was paid for",
-                )
-                .await;
+                let why = "the work failed after it was paid for";
+                self.advance(PaymentState::Undelivered, "", why).await;
                 self.sale.receipts.push(receipt);
-                (
-                    "the payment had already been settled. Ask the seller for a refund",
-                    "payment-completed",
-                )
+                let charge = "the payment had already been settled. Ask the seller for a refund";
+                (charge, "payment-completed")
             }
             Some(Settlement::Unknown(transaction)) => {
                 self.sale.receipts.push(self.failed_receipt("settlement_pending", transaction));
@@ -129,10 +126,8 @@ impl SaleTurn<'_> {
                     // The buyer can bring this about, so the effects must not be free.
                     (false, WithheldResult { is_too_large: true, .. }) => {
                         self.record_debt().await;
-                        (
-                            PaymentState::Unpaid,
-                            "the work was done, and its result was too large to keep",
-                        )
+                        let why = "the work was done, and its result was too large to keep";
+                        (PaymentState::Unpaid, why)
                     }
                     (false, WithheldResult { is_in_doubt: true, .. }) => {
                         self.record_debt().await;
