@@ -176,8 +176,8 @@ impl Service {
         if endpoint_proof::is_asked(&head.headers)
             && let Ok(url) = format!("{}{}", base.trim_end_matches('/'), head.uri.path()).parse()
         {
-            let (target, now) =
-                (RequestTarget { method: &head.method, url: &url }, Timestamp::now());
+            let target = RequestTarget { method: &head.method, url: &url };
+            let now = Timestamp::now();
             let proof = endpoint_proof::answer(target, &head.headers, reply.status(), &keys, now);
             reply.headers_mut().extend(proof.unwrap_or_default());
         }

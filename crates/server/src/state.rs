@@ -83,8 +83,8 @@ impl ServerState {
         }
 
         let (cors, limits) = (Cors::new(&settings.cors_origins)?, settings.limits.clone());
-        let (auth, proxies) =
-            (std::mem::take(&mut settings.auth), TrustedProxies::new(&settings.trusted_proxies)?);
+        let auth = std::mem::take(&mut settings.auth);
+        let proxies = TrustedProxies::new(&settings.trusted_proxies)?;
         let authenticator =
             Arc::new(Authenticator::new(auth, client_ca, &limits, proxies, cors.clone())?);
         let shared = Arc::new(CardContext {

@@ -75,8 +75,15 @@ impl Policy {
 
     /// Whether `caller` has the sign-in and the scopes to start the work. Rules are not evaluated.
     pub fn admits(&self, caller: &Caller) -> bool {
-        (self.is_public() || !caller.is_anonymous())
-            && self.scopes.iter().all(|scope| caller.has_scope(scope))
+        !self.needs_sign_in(caller) && self.missing_scope(caller).is_none()
+    }
+
+    pub(crate) fn needs_sign_in(&self, caller: &Caller) -> bool {
+        caller.is_anonymous() && !self.is_public()
+    }
+
+    pub(crate) fn missing_scope(&self, caller: &Caller) -> Option<&String> {
+        self.scopes.iter().find(|scope| !caller.has_scope(scope))
     }
 
     /// The scopes that a caller needs.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::agent::PlanStep;
 use crate::ext::*;
-use crate::{AnyAgent, Caller, Incoming, Plan};
+use crate::{AnyAgent, Incoming, Plan};
 
 /// Whether a call that has not been refused may go ahead.
 pub(super) enum Authorization {
@@ -42,23 +42,19 @@ pub(super) fn plan_catching_panic(
 }
 
 fn authorize(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Error> {
-    if incoming.caller.is_anonymous() && !plan.policy.is_public() {
+    if plan.policy.needs_sign_in(incoming.caller) {
         return Ok(Authorization::NeedsSignIn);
     }
-    check_scopes(plan, incoming.caller)?;
+    if let Some(missing) = plan.policy.missing_scope(incoming.caller) {
+        let (skill, scopes) = (describe_skill(plan.skill()), plan.policy.required_scopes());
+        let message = format!("{skill} needs the scope {missing:?}, which your credential lacks");
+        return Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes));
+    }
     // Rules need the whole input, so they are evaluated once, when the work is about to start.
     if matches!(plan.step, PlanStep::Run) && !plan.continues && plan.policy.has_rules() {
         return evaluate_rules(plan, incoming);
     }
     Ok(Authorization::Granted)
-}
-
-fn check_scopes(plan: &Plan, caller: &Caller) -> Result<(), Error> {
-    let scopes = plan.policy.required_scopes();
-    let Some(missing) = scopes.iter().find(|scope| !caller.has_scope(scope)) else { return Ok(()) };
-    let skill = describe_skill(plan.skill());
-    let message = format!("{skill} needs the scope {missing:?}, which your credential lacks");
-    Err(Error::new(ErrorKind::PermissionDenied, message).with_required_scopes(scopes))
 }
 
 /// Refuses a call that `allow` is not true of, and a call for which either rule gives no answer.

@@ -167,8 +167,8 @@ impl EvidenceBundle {
 
 /// Describes how the right to `action` passed from the chain's signer to whoever used it.
 fn grant(chain: &MandateChain<'_>, kind: MandateKind, action: &str) -> Vec<String> {
-    let (mut who, mut account) =
-        (format!("The user, by the word of the key {},", chain.signer.thumbprint()), Vec::new());
+    let mut who = format!("The user, by the word of the key {},", chain.signer.thumbprint());
+    let mut account = Vec::new();
     for link in &chain.open {
         let agent = holder_key(&link.content).map(|key| key.thumbprint()).unwrap_or_default();
         let until = link.expiry().map_or("with no end".to_owned(), |time| format!("until {time}"));

@@ -160,8 +160,8 @@ async fn find_unsettled(
 
 /// The debtors that a buyer is: its wallet, and its name if it has signed in.
 fn buyer(documents: &DocumentStore, wallet: &str) -> Vec<String> {
-    let (mut debtors, caller) =
-        (vec![debtor_id("wallet", &wallet.to_ascii_lowercase())], documents.caller());
+    let mut debtors = vec![debtor_id("wallet", &wallet.to_ascii_lowercase())];
+    let caller = documents.caller();
     debtors.extend((!caller.is_shared()).then(|| debtor_id("caller", caller.name())));
     debtors
 }

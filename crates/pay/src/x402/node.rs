@@ -79,8 +79,8 @@ impl ChainNode {
         let now = Timestamp::now();
         let block: BlockHeader =
             self.call("eth_getBlockByNumber", json!(["latest", false])).await?;
-        let (payer, nonce) =
-            (word(&payment.authorization.from), word(&payment.authorization.nonce));
+        let payer = word(&payment.authorization.from);
+        let nonce = word(&payment.authorization.nonce);
         let function = signature("authorizationState(address,bytes32)");
         let data = format!("{}{}{}", &function[..10], &payer[2..], &nonce[2..]);
         // The state is read at that very block, so that the block's time and the state belong

@@ -56,10 +56,11 @@ fn describe(SkillProfile { card, policy, input_schema, .. }: SkillProfile) -> Sk
     }
 }
 
+/// A call of a skill, as the console sends it and as an agent that reads calls takes it.
 #[derive(Serialize, Deserialize)]
-struct SkillTrial {
-    skill: String,
-    input: Json,
+pub(super) struct SkillCall {
+    pub(super) skill: String,
+    pub(super) input: Json,
 }
 
 /// Starts a task and returns its id at once, or returns the agent's direct reply.
@@ -69,11 +70,11 @@ pub(super) async fn try_skill(
     head: Parts,
     body: Bytes,
 ) -> AdminResult {
-    let trial: SkillTrial = serde_json::from_slice(&body).map_err(invalid)?;
+    let call: SkillCall = serde_json::from_slice(&body).map_err(invalid)?;
     let profile = admin.service.state().profile(&agent);
     let mut skills = profile.into_iter().flat_map(|profile| profile.skills);
-    let skill = skills.find(|skill| skill.card.id == trial.skill);
-    let mut request = SendMessageRequest::from(message(trial, skill)?);
+    let skill = skills.find(|skill| skill.card.id == call.skill);
+    let mut request = SendMessageRequest::from(message(call, skill)?);
     request.configuration.return_immediately = true;
     match admin.service.send_as_console(&head, &agent, request).await? {
         Some(Response::Sent(SendMessageResponse::Task(task))) => json(json!({ "taskId": task.id })),
@@ -88,14 +89,14 @@ pub(super) async fn try_skill(
 
 /// The message that calls `skill`. That is `None` for an agent with no skills, whose card lists a
 /// stand-in that no message names.
-fn message(trial: SkillTrial, skill: Option<SkillProfile>) -> Result<Message, Error> {
-    let part = match (&skill, trial.input.to::<String>()) {
-        (Some(skill), _) if skill.reads_calls() => Part::data(Json::of(&trial).map_err(invalid)?),
+fn message(call: SkillCall, skill: Option<SkillProfile>) -> Result<Message, Error> {
+    let part = match (&skill, call.input.to::<String>()) {
+        (Some(skill), _) if skill.reads_calls() => Part::data(Json::of(&call).map_err(invalid)?),
         (Some(skill), _) if skill.input_schema.is_some() => {
-            Part::data(trial.input).with_media_type(skill.media_type())
+            Part::data(call.input).with_media_type(skill.media_type())
         }
         (_, Ok(text)) => Part::text(text),
-        (_, Err(_)) => Part::data(trial.input),
+        (_, Err(_)) => Part::data(call.input),
     };
     let mut message = Message::user([part]);
     message.message_id = hex::encode(rand::random::<[u8; 16]>());

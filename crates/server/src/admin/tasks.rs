@@ -7,12 +7,13 @@ use axum::extract::{Path, RawQuery, State};
 use axum::response::IntoResponse;
 use duta_engine::admin::{InspectedTask, SearchResults, first_message};
 use duta_engine::metrics::state_label;
-use duta_types::{Content, Error, ErrorKind, Json, Message, Timestamp};
+use duta_types::{Content, Error, ErrorKind, Message, Timestamp};
 use http::StatusCode;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
+use super::agents::SkillCall;
 use super::part_view::{PartsView, bytes_of, join_text_chunks};
 use super::query::QueryParams;
 use super::{AdminResult, AdminState, json};
@@ -52,11 +53,6 @@ pub(super) async fn list(State(admin): AdminState, query: RawQuery) -> AdminResu
 
 /// The start of a message. A call in JSON is shown as its skill and then its input.
 fn summary(message: Message) -> Option<String> {
-    #[derive(Deserialize)]
-    struct SkillCall {
-        skill: String,
-        input: Json,
-    }
     let part = message.parts.into_iter().next()?;
     let mut text = match part.content {
         Content::Text(text) => text,

@@ -13,6 +13,7 @@ mod upload;
 use std::net::IpAddr;
 
 use bytes::Bytes;
+use duta_engine::ext::*;
 use duta_engine::{Caller, Engine, RefusedCall};
 use duta_trust::KeyringSource;
 use duta_types::{Error, ErrorExt, ErrorKind, Request, Response, SendMessageRequest, Version};
@@ -21,7 +22,6 @@ use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use parking_lot::Mutex;
 
-use duta_engine::ext::*;
 #[cfg(feature = "mcp")]
 pub(crate) use mcp::{Catalog, InFlightCalls};
 pub(crate) use report::CallReport;

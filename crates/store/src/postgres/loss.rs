@@ -58,8 +58,8 @@ impl LostCommits {
             membership.renew_now.notify_one();
             return Err(PgError::Unreachable("this replica has lost its number".to_owned()));
         };
-        let (stored, (expected_ends, has_moved)): (i64, _) =
-            (row.try_get(0)?, history.expected_ends());
+        let stored: i64 = row.try_get(0)?;
+        let (expected_ends, has_moved) = history.expected_ends();
         let (mut gaps, mut ends) = (Vec::new(), Vec::new());
         for end in expected_ends {
             if let Some(gap) = end.gap_after(links::nearest(pool, &end).await?) {

@@ -222,8 +222,8 @@ impl PostgresWriter {
         if tip.is_none() {
             tip = links::tip(&mut session, chain).await?;
         }
-        let (mut batch, mut statements) =
-            (PostgresBatch::new(replica), vec![sql(BEGIN), sql(LOCKING_SETTINGS)]);
+        let mut batch = PostgresBatch::new(replica);
+        let mut statements = vec![sql(BEGIN), sql(LOCKING_SETTINGS)];
         let (reads, readers): (Vec<_>, Vec<_>) = batch.reads(changes).into_iter().unzip();
         if !reads.is_empty() {
             statements.extend(reads);

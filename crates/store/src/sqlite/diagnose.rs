@@ -27,8 +27,8 @@ pub(super) struct DirectoryState<'a> {
 impl<'a> DirectoryState<'a> {
     pub(super) fn in_directory(directory: &'a Path) -> Result<Self, OpenError> {
         let gather = || {
-            let (last_commit, size) =
-                (LastCommitState::read(directory)?, size_of_file(&directory.join(DATABASE))?);
+            let last_commit = LastCommitState::read(directory)?;
+            let size = size_of_file(&directory.join(DATABASE))?;
             let has_wal = size_of_file(&directory.join(WAL))?.is_some_and(|size| size > 0);
             Ok(Self { directory, last_commit, size, has_wal })
         };

@@ -44,8 +44,8 @@ impl Sqlite {
         let opened = start::start(directory)?;
         let readers = Readers::of_file(opened.files.path.clone());
         let keys: Arc<dyn KeyringSource> = Arc::new(KeyFile::open(directory)?);
-        let (connection, unindexed) =
-            (Arc::new(opened.connection.into()), Arc::new(opened.unindexed));
+        let connection = Arc::new(opened.connection.into());
+        let unindexed = Arc::new(opened.unindexed);
         let writer =
             SqliteWriter::start(connection, Some(opened.files), keys.clone(), unindexed.clone())
                 .map_err(OpenError::of_directory(directory))?;

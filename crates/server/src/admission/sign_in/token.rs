@@ -192,8 +192,8 @@ mod tests {
     fn a_token_in_use_is_remembered_however_many_others_pass() {
         let signed_in = SignedIn { caller: Caller::local(), expires: None };
         let keys = IssuerKeys::read(br#"{"keys":[]}"#).unwrap().into();
-        let (entry, mut cache) =
-            (CachedToken { signed_in, issuer: 0, keys }, TokenCache::default());
+        let entry = CachedToken { signed_in, issuer: 0, keys };
+        let mut cache = TokenCache::default();
         cache.insert([0xff; 32], entry.clone());
         for n in 0..GENERATION_SIZE as u64 * 5 {
             let mut digest = [0; 32];

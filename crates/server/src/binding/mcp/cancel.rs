@@ -33,8 +33,8 @@ pub(super) async fn cancel(
     if exchange.state.tool_calls.cancel(&caller, session, request) {
         return Ok(());
     }
-    let (call, prefix) =
-        (AgentCall::new(Arc::clone(agent), caller), message_prefix(session, request));
+    let call = AgentCall::new(Arc::clone(agent), caller);
+    let prefix = message_prefix(session, request);
     let Some(id) = exchange.engine.find_by_message_id(&call, session, &prefix).await? else {
         return Ok(());
     };
