@@ -16,6 +16,8 @@ DECLARATION = re.compile(
 FOREIGN = re.compile(r'<h2 id="(?:blanket-implementations|deref-methods)')
 # Toolchains add more of these; only the ones that programs lean on are kept.
 AUTO_TRAIT = re.compile(r" !?(Freeze|\w*UnwindSafe|\w*Unpin|StructuralPartialEq) for ")
+# The extension traits of the inner crates, which `duta` does not export.
+INNER_TRAIT = re.compile(r"impl (\w+Ext|ErrorJson|(Source|Relay|Wrapper)(Plan|Turn)) for ")
 
 
 def plain(markup: str) -> str:
@@ -27,7 +29,8 @@ def declarations(page: str) -> Iterator[str]:
     for whole, heading, part in DECLARATION.findall(FOREIGN.split(page)[0]):
         text = plain(whole or part)
         # A trait's methods are in its own declaration.
-        if (heading != "h4" or text.startswith(("pub ", "type "))) and not AUTO_TRAIT.search(text):
+        is_own = heading != "h4" or text.startswith(("pub ", "type "))
+        if is_own and not AUTO_TRAIT.search(text) and not INNER_TRAIT.match(text):
             yield text
 
 

@@ -43,8 +43,8 @@ _MUTANTS = [
         sound="if !matches!(self.state, DriverState::MayDefer(_)) {",
         broken="if let DriverState::MustCommit(it) | DriverState::MayDefer(it) = &self.state"
         " && matches!(it.reply_at, ReplyAt::FirstCommit(..))"
-        " && let Some(WaitingSender { reply_at: ReplyAt::FirstCommit(task, number), channel })"
-        " = self.state.take_sender() { let _ = channel.send(Ok((task, number))); }"
+        " && let Some(WaitingRequest { reply_at: ReplyAt::FirstCommit(task, number), channel })"
+        " = self.state.take_request() { let _ = channel.send(Ok((task, number))); }"
         " if !matches!(self.state, DriverState::MayDefer(_)) {",
         run=("--store", "sqlite", "--faults", "70"),
         rules=frozenset({"kept"}),

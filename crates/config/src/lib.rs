@@ -21,5 +21,5 @@ pub use error::ConfigError;
 pub use reload::Reloader;
 pub use serving::{
     Assembly, AssemblyOptions, HOW_TO_ALLOW_WRITES, NOT_FOR_MCP, NOT_FOR_OPENAPI, ServedAgents,
-    SignInMethods, locate, warnings,
+    SignInSummary, locate, warnings,
 };

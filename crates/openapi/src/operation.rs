@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::call::{CallPlan, ParameterLocation};
+use crate::call::{ParameterLocation, RequestTemplate};
 use crate::paging::{ListPage, PagingParameters};
 use crate::{ApiCallContext, ApiReply, CallError};
 
@@ -28,27 +28,32 @@ pub struct ApiOperation {
     pub read_only: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
     pub input_schema: Value,
-    pub(crate) plan: Arc<CallPlan>,
+    pub(crate) template: Arc<RequestTemplate>,
     pub(crate) paging: Arc<PagingParameters>,
 }
 
 impl ApiOperation {
     /// The media types that its document says it answers with, unless one of them is JSON.
     pub fn output_types(&self) -> Vec<String> {
-        let accepted =
-            self.plan.responses.accept.to_str().ok().filter(|accepted| !accepted.contains("json"));
+        let accepted = self
+            .template
+            .responses
+            .accept
+            .to_str()
+            .ok()
+            .filter(|accepted| !accepted.contains("json"));
         accepted.into_iter().flat_map(|all| all.split(", ")).map(str::to_owned).collect()
     }
 
     /// The name of each field of its input, with whether it is required.
     pub fn fields(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.plan.fields.0.iter().map(|field| (&*field.name, field.is_required))
+        self.template.fields.0.iter().map(|field| (&*field.name, field.is_required))
     }
 
     /// The fields of its input that go in headers.
     pub fn header_fields(&self) -> impl Iterator<Item = &str> {
         let in_headers = self
-            .plan
+            .template
             .parameters
             .iter()
             .filter(|it| matches!(it.place, ParameterLocation::Header(_)));
@@ -63,7 +68,7 @@ impl ApiOperation {
         input: &ExactJson,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
-        self.plan.call(input, context).await
+        self.template.call(input, context).await
     }
 
     /// Reads `url`, which the API has named in its reply to `input`. On the API's own origin, the
@@ -74,12 +79,12 @@ impl ApiOperation {
         url: &Url,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
-        self.plan.fetch(input, url, context).await
+        self.template.fetch(input, url, context).await
     }
 
     /// Whether its document shows that its results come in pages.
     pub fn is_paged(&self) -> bool {
-        self.paging.is_paged() || self.plan.responses.headers.iter().any(|name| name == "link")
+        self.paging.is_paged() || self.template.responses.headers.iter().any(|name| name == "link")
     }
 
     /// What the `reply` to `input` says of its list.
@@ -88,29 +93,29 @@ impl ApiOperation {
     /// or 0 at first. Merging verifies each page, so any next page that might exist is then
     /// reported.
     pub fn page(&self, input: &ExactJson, reply: &ApiReply, page_size: Option<u64>) -> ListPage {
-        ListPage::of(&self.plan, &self.paging, input, reply, page_size)
+        ListPage::of(&self.template, &self.paging, input, reply, page_size)
     }
 
     /// Whether [`fetch`](Self::fetch) may go to `url`, as far as can be told without DNS.
     pub fn may_fetch(&self, url: &Url) -> bool {
-        let CallPlan { server, endpoint, .. } = &*self.plan;
+        let RequestTemplate { server, endpoint, .. } = &*self.template;
         let loses_tls = server.url.scheme() == "https" && url.scheme() != "https";
         !loses_tls && endpoint.connector.check(url, server.trust_in(url)).is_ok()
     }
 
     /// `url` in a form to store, without the API's address and the operator's credentials.
     pub fn relative_url(&self, url: &Url) -> String {
-        self.plan.server.relative(url)
+        self.template.server.relative(url)
     }
 
     /// The reverse of [`relative_url`](Self::relative_url).
     pub fn absolute_url(&self, relative: &str) -> Option<Url> {
-        self.plan.server.absolute(relative)
+        self.template.server.absolute(relative)
     }
 
     /// The address for `text`, which is a URL, or a path with or without that of the base URL.
     pub fn url_under_base(&self, text: &str) -> Option<Url> {
-        let base = self.plan.server.url.path().trim_end_matches('/');
+        let base = self.template.server.url.path().trim_end_matches('/');
         let path = format!("/{}", text.trim_start_matches(['/', '\\']));
         match Url::parse(text) {
             Ok(url) if url.has_host() => Some(url),
@@ -121,12 +126,12 @@ impl ApiOperation {
 
     /// `url` as a caller may see it.
     pub fn shown_url(&self, url: &Url) -> String {
-        self.plan.server.show(url)
+        self.template.server.show(url)
     }
 
     /// The input with which this operation would `GET` the `url`, if there is one.
     pub fn input_for(&self, url: &Url) -> Option<Map<String, Value>> {
-        let CallPlan { server, method, route, parameters, .. } = &*self.plan;
+        let RequestTemplate { server, method, route, parameters, .. } = &*self.template;
         let path = url.path().strip_prefix(server.url.path().trim_end_matches('/'))?;
         let in_path = route.captures(path).filter(|_| method == Method::GET)?;
         let url =
@@ -137,7 +142,10 @@ impl ApiOperation {
             url.query_pairs().map(|(name, value)| (ParameterLocation::Query, name, value.into()));
         let fields = in_path.chain(in_query).map(|(place, name, value)| {
             let parameter = parameters.iter().find(|it| it.place == place && it.name == name)?;
-            Some((parameter.field.clone(), self.plan.fields.typed(&parameter.field, value.into())))
+            Some((
+                parameter.field.clone(),
+                self.template.fields.typed(&parameter.field, value.into()),
+            ))
         });
         fields.collect()
     }

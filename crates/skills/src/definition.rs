@@ -53,7 +53,8 @@ pub enum SkillHandler {
     Message(HandlerFn<Vec<Part>>),
 }
 
-/// The part of a skill that cancels a job when the task that follows the job is canceled.
+/// The part of a skill that follows jobs. The router calls it when such a task is canceled, and the
+/// skill's own source may downcast it, to change how the jobs are followed.
 pub trait JobCanceler: Any + Send + Sync {
     /// Returns whether the job was canceled. `job` is what the skill gave to `Turn::follow_job`:
     /// an object whose `skill` is the skill's id.

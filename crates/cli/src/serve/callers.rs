@@ -1,17 +1,17 @@
 //! Who may call, in words for the operator.
 
 use duta::Policy;
-use duta_config::SignInMethods;
+use duta_config::SignInSummary;
 use duta_config::file::{AuthTable, Config};
 
 pub(super) struct Callers<'a> {
     auth: &'a AuthTable,
-    pub(super) sign_in: SignInMethods<'a>,
+    pub(super) sign_in: SignInSummary<'a>,
 }
 
 impl<'a> Callers<'a> {
     pub(super) fn of(config: &'a Config) -> Self {
-        Self { auth: &config.auth, sign_in: SignInMethods::of(config) }
+        Self { auth: &config.auth, sign_in: SignInSummary::of(config) }
     }
 
     pub(super) fn summary(&self) -> String {

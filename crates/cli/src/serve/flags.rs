@@ -7,7 +7,7 @@ use duta_config::file::{
     AbsoluteUrl, AgentTable, CommandWords, Config, ConfigText, ListenAddress, McpAddress, Parsed,
     SourceTable, UpstreamAddress,
 };
-use duta_config::{NOT_FOR_MCP, NOT_FOR_OPENAPI, SignInMethods};
+use duta_config::{NOT_FOR_MCP, NOT_FOR_OPENAPI, SignInSummary};
 use duta_net::EgressRule;
 use toml::Spanned;
 
@@ -135,7 +135,7 @@ impl ServeFlags {
         }
         config.auth.public |= self.public;
         config.public_url = self.public_url.clone().or(config.public_url);
-        if config.public_url.is_none() && SignInMethods::of(&config).admits_others() {
+        if config.public_url.is_none() && SignInSummary::of(&config).admits_others() {
             config.public_url = std::env::var(AGENTCORE_URL).ok().filter(|url| !url.is_empty());
         }
         config.listen = self.listen.clone().map(Parsed).or(config.listen);

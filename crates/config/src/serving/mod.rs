@@ -19,7 +19,7 @@ use toml::Spanned;
 pub use agent::HOW_TO_ALLOW_WRITES;
 pub(crate) use agent::{AgentConfig, ServedAgent};
 use payments::PaymentWrappers;
-pub use sign_in::SignInMethods;
+pub use sign_in::SignInSummary;
 pub use source::{NOT_FOR_MCP, NOT_FOR_OPENAPI};
 pub use warnings::warnings;
 

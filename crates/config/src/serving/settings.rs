@@ -44,11 +44,13 @@ fn skill_settings(table: &SkillTable) -> SkillSettings {
     let access = access(table.public, &table.scopes, &table.allow, &table.approval, &table.cost);
     let access = table.read_only.into_iter().fold(access, Access::read_only);
     let mut settings = SkillSettings::from(access).publish(table.publish != Some(false));
+    // This one replaces the skill's handler, so it goes before any that could wrap the handler.
+    settings =
+        table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it));
     settings = table.name.iter().fold(settings, SkillSettings::name);
     settings = table.description.iter().fold(settings, SkillSettings::description);
     settings = table.example.iter().fold(settings, |it, input| it.example(input.get_ref().clone()));
-    settings = table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()));
-    table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it))
+    table.continue_url.iter().fold(settings, |it, url| it.continue_url(url.get_ref()))
 }
 
 fn access(

@@ -5,12 +5,12 @@ use duta_engine::Policy;
 use crate::file::{AuthTable, Config};
 
 /// The ways in which a configuration lets callers sign in.
-pub struct SignInMethods<'a> {
+pub struct SignInSummary<'a> {
     auth: &'a AuthTable,
     descriptions: Vec<String>,
 }
 
-impl<'a> SignInMethods<'a> {
+impl<'a> SignInSummary<'a> {
     /// Finds them in `[auth]` and `[tls]`.
     pub fn of(config: &'a Config) -> Self {
         let (auth, keys) = (&config.auth, config.auth.api_keys.len());

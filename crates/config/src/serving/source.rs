@@ -101,6 +101,9 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let command = table.env.iter().fold(command, |it, (name, value)| it.env(name, value));
         return Ok(Box::new(command.read_only(table.read_only == Some(true))));
     }
+    if !table.echo {
+        return Err("this kind of source yields no skills".to_owned());
+    }
     let id = table.skill.as_deref().unwrap_or("echo").to_owned();
     Ok(Box::new(Echo { id, is_read_only: table.read_only != Some(false) }))
 }

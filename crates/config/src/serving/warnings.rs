@@ -2,7 +2,7 @@
 
 use duta_skills::publish::PublishReport;
 
-use super::sign_in::SignInMethods;
+use super::sign_in::SignInSummary;
 use crate::file::Config;
 
 /// A warning for each likely mistake in `config`. `reports` are those of its agents.
@@ -24,7 +24,7 @@ pub fn warnings(config: &Config, reports: &[(String, PublishReport)]) -> Vec<Str
         ));
     }
     let mut skills = reports.iter().flat_map(|(_, report)| &report.published);
-    let sign_in = SignInMethods::of(config);
+    let sign_in = SignInSummary::of(config);
     let is_impossible = sign_in.descriptions().is_empty() && !config.auth.front;
     if let Some((id, _)) = skills.find(|(_, policy)| is_impossible && sign_in.is_needed_for(policy))
     {

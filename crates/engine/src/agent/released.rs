@@ -21,7 +21,7 @@ pub struct Released {
 impl Released {
     /// The task's id.
     pub fn task_id(&self) -> &str {
-        &self.documents.scope.task_id
+        &self.documents.context.task_id
     }
 
     /// What the agent asked to remember when it last left the task waiting.
@@ -46,8 +46,8 @@ impl Released {
 
     /// Records, in the audit trail, the calls that are made to clean up after the task.
     pub fn auditor(&self) -> OutboundAuditor {
-        let DocumentStore { scope, trace } = self.documents.clone();
-        OutboundAuditor { trace, recorder: scope }
+        let DocumentStore { context, trace } = self.documents.clone();
+        OutboundAuditor { trace, recorder: context }
     }
 
     /// The store's documents, as this task reads and writes them.

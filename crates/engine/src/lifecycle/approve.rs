@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::authorize::Authorization;
 use super::drive::{PreparedTurn, TurnReservations, TurnStart};
-use super::driver_state::{NoTask, ReplyAt};
+use super::driver_state::{DriverError, ReplyAt};
 use super::live_task::TaskWriter;
 use super::lock_task::LOCK_TIMEOUT;
 use super::replan::Replanned;
@@ -116,8 +116,8 @@ impl Engine {
             });
             match started.await {
                 Ok(_) => Ok(()),
-                Err(NoTask::Error(error)) => Err(error),
-                Err(NoTask::Repeat(_)) => Err(not_waiting()),
+                Err(DriverError::Error(error)) => Err(error),
+                Err(DriverError::Repeat(_)) => Err(not_waiting()),
             }
         })
         .await

@@ -7,7 +7,7 @@ use duta_types::{CancelTaskRequest, Error, ErrorKind, Operation, Task, TaskState
 use super::live_task::TaskWriter;
 use super::supervise::CLEAN_UP_TIMEOUT;
 use super::{AgentCall, Engine, state_name};
-use crate::audit::{AuditCause, AuditScope};
+use crate::audit::{AuditCause, AuditContext};
 use crate::log::{TaskNotes, TaskStateMachine, TurnEnd};
 use crate::store::{CommitError, ReplicaSignal, StoreError, TaskHead};
 use crate::{Caller, DocumentStore, Released};
@@ -123,23 +123,23 @@ impl Engine {
         let mut write = machine.take_write();
         write.audit = self.audit_record_of_change(cause, machine);
         writer.commit(self, write.into()).await?;
-        self.release(machine, caller);
+        self.start_release(machine, caller);
         Ok(())
     }
 
     /// Lets the agent clean up after a task that the engine has ended. The end must be committed.
-    pub(super) fn release(&self, machine: &mut TaskStateMachine, caller: Option<Caller>) {
+    pub(super) fn start_release(&self, machine: &mut TaskStateMachine, caller: Option<Caller>) {
         let Some(left) = machine.take_released() else { return };
         let head = machine.head();
         let Ok(agent) = self.agent(&head.agent) else { return };
-        let scope = AuditScope {
+        let context = AuditContext {
             engine: self.clone(),
             agent: head.agent.clone(),
             caller: caller.clone().unwrap_or_else(|| Caller::without_scopes(head.owner.clone())),
             task_id: head.id.to_string(),
             context_id: head.context.clone(),
         };
-        let documents = DocumentStore { scope: Arc::new(scope), trace: machine.trace() };
+        let documents = DocumentStore { context: Arc::new(context), trace: machine.trace() };
         let task = Released { left, caller, documents, is_canceled: Arc::default() };
         let releasing = machine.log_context().scope(agent.release(task));
         self.0.writers.spawn(tokio::time::timeout(CLEAN_UP_TIMEOUT, releasing));

@@ -1,4 +1,4 @@
-//! The writer of a running turn: it polls the agent, commits what it emits, and answers the sender.
+//! The writer of a running turn: it polls the agent, commits what it emits, and answers the request.
 
 use std::any::Any;
 use std::pin::pin;
@@ -13,9 +13,9 @@ use tokio::time::sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::concurrency::ConcurrencyPermit;
-use super::driver_state::{DriverReply, DriverState, NoTask, ReplyAt, WaitingSender};
-use super::inline_turn::InlineTurn;
+use super::driver_state::{DriverError, DriverReply, DriverState, ReplyAt, WaitingRequest};
 use super::live_task::TaskWriter;
+use super::pending_reply::PendingReply;
 use super::supervise::{WorkEnd, supervise};
 use super::{Engine, in_doubt, not_found, stopping};
 use crate::agent::Outbox;
@@ -84,7 +84,7 @@ struct Driver {
     state: DriverState,
 }
 
-/// The turn cannot be recorded, and the sender has been told so.
+/// The turn cannot be recorded, and the request has been told so.
 struct TurnLost;
 
 impl Engine {
@@ -93,19 +93,24 @@ impl Engine {
         let PreparedTurn { writer, machine, cause, reservations, work, start, reply_at } = turn;
         let runs_inline = matches!((&start, &reply_at), (TurnStart::WorkFirst, ReplyAt::Settled));
         let (channel, reply) = oneshot::channel();
-        let sender = WaitingSender { reply_at, channel };
+        let request = WaitingRequest { reply_at, channel };
         let state = match start {
-            TurnStart::CommitFirst => DriverState::MustCommit(sender),
-            TurnStart::WorkFirst => DriverState::MayDefer(sender),
-            TurnStart::Recovered => DriverState::Committed(sender),
+            TurnStart::CommitFirst => DriverState::MustCommit(request),
+            TurnStart::WorkFirst => DriverState::MayDefer(request),
+            TurnStart::Recovered => DriverState::Committed(request),
         };
         let (engine, lease) = (self.clone(), self.lease());
         let driver =
             Box::new(Driver { engine, writer, machine, cause, reservations, lease, state });
-        let mut driver = Some(driver.run(work, self.0.writers.token()).boxed());
-        driver.take_if(|_| !runs_inline).map(tokio::spawn);
-        InlineTurn { driver, reply }
-            .map(|reply| reply.unwrap_or_else(|| Err(NoTask::Error(stopping()))))
+        let running = driver.run(work, self.0.writers.token()).boxed();
+        let driver = if runs_inline {
+            Some(running)
+        } else {
+            tokio::spawn(running);
+            None
+        };
+        PendingReply { driver, reply }
+            .map(|reply| reply.unwrap_or_else(|| Err(DriverError::Error(stopping()))))
     }
 }
 
@@ -122,8 +127,8 @@ impl Driver {
         if self.commit().await.is_err() {
             return;
         }
-        self.engine.release(&mut self.machine, caller);
-        let Some(WaitingSender { reply_at, channel }) = self.state.take_sender() else { return };
+        self.engine.start_release(&mut self.machine, caller);
+        let Some(WaitingRequest { reply_at, channel }) = self.state.take_request() else { return };
         let last = self.machine.head().last;
         let _ = channel.send(match reply_at {
             ReplyAt::FirstCommit(task, number) => Ok((task, number)),
@@ -141,7 +146,8 @@ impl Driver {
             let would_run_twice =
                 self.machine.is_new() && self.reservations.idempotency_key.is_none();
             Box::pin(self.commit()).await?;
-            // The commit was in doubt, and nothing would recognise the message when it comes again.
+            // The caller was told to retry, but the commit landed after all. With no idempotency key
+            // to recognise that retry, running now would do the work twice.
             if would_run_twice && matches!(self.state, DriverState::Answered) {
                 let reason = "The caller was told to send the message again, so it was not run.";
                 self.machine.end(TurnEnd::Refused(reason.to_owned()), Timestamp::now());
@@ -166,7 +172,9 @@ impl Driver {
             let commit_due = async {
                 match &self.state {
                     DriverState::Committed(_) | DriverState::Answered => outbox.filled().await,
-                    DriverState::MayDefer(WaitingSender { reply_at: ReplyAt::Settled, .. }) => {
+                    DriverState::MayDefer(WaitingRequest {
+                        reply_at: ReplyAt::Settled, ..
+                    }) => {
                         sleep(MAX_DEFERRAL).await;
                     }
                     _ => {}
@@ -233,12 +241,12 @@ impl Driver {
         self.machine.end(end, Timestamp::now());
     }
 
-    /// Answers the sender in mid-turn, if it need not wait longer. Every change must be committed.
+    /// Answers the request in mid-turn, if it need not wait longer. Every change must be committed.
     fn reply_if_due(&mut self) {
         let head = self.machine.head();
-        let is_due = matches!(&self.state, DriverState::Committed(sender)
-            if matches!(sender.reply_at, ReplyAt::FirstCommit(..)) || head.state.is_settled());
-        if is_due && let Some(WaitingSender { reply_at, channel }) = self.state.take_sender() {
+        let is_due = matches!(&self.state, DriverState::Committed(request)
+            if matches!(request.reply_at, ReplyAt::FirstCommit(..)) || head.state.is_settled());
+        if is_due && let Some(WaitingRequest { reply_at, channel }) = self.state.take_request() {
             let _ = channel.send(Ok(match reply_at {
                 ReplyAt::FirstCommit(task, number) => (task, number),
                 ReplyAt::Settled => (self.machine.task().clone().into(), head.last),
@@ -267,8 +275,8 @@ impl Driver {
                 self.state.mark_committed();
                 return Ok(());
             }
-            Err(CommitError::KeyHeld(first)) => NoTask::Repeat(first),
-            Err(error) => NoTask::Error(self.engine.commit_error(error)),
+            Err(CommitError::KeyHeld(first)) => DriverError::Repeat(first),
+            Err(error) => DriverError::Error(self.engine.commit_error(error)),
         };
         self.state.refuse(reason);
         Err(TurnLost)
@@ -295,16 +303,16 @@ impl Driver {
         }
     }
 
-    /// Tells the sender that another writer has the task. If the task was erased, its readers learn it too.
+    /// Tells the request that another writer has the task. If the task was erased, its readers learn it too.
     async fn give_up(&mut self, last: u64) {
         if let Ok(None) = self.engine.0.store.head(self.machine.head().id.key).await {
             self.writer.live_task().note_remote_commit(last + 1);
-            self.state.refuse(NoTask::Error(not_found()));
+            self.state.refuse(DriverError::Error(not_found()));
         }
         self.state.refuse(unfinished(&self.machine, "another replica has taken over"));
     }
 
-    /// Commits `write`. The driver waits for as long as the outcome is in doubt, but the sender gets an
+    /// Commits `write`. The driver waits for as long as the outcome is in doubt, but the request gets an
     /// error as soon as the store cannot be reached.
     async fn commit_once(&mut self, write: Box<TaskWrite>) -> Result<(), CommitError> {
         let mut commit = pin!(self.writer.commit(&self.engine, write));
@@ -315,15 +323,15 @@ impl Driver {
         }
         self.state.refuse(match self.state.is_committed() {
             true => unfinished(&self.machine, STORE_FAILING),
-            false => NoTask::Error(in_doubt()),
+            false => DriverError::Error(in_doubt()),
         });
         commit.await
     }
 }
 
-fn unfinished(machine: &TaskStateMachine, why: &str) -> NoTask {
+fn unfinished(machine: &TaskStateMachine, why: &str) -> DriverError {
     let id = machine.head().id;
     let message = format!("{why}. Task {id} was accepted: ask for it later with GetTask");
     let error = Error::new(ErrorKind::Unavailable, message).with_accepted_task(&id.to_string());
-    NoTask::Error(error.with_retry_after(Duration::from_secs(5)))
+    DriverError::Error(error.with_retry_after(Duration::from_secs(5)))
 }

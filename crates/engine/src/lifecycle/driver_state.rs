@@ -1,4 +1,4 @@
-//! The states of a turn's driver: whether the turn is in the store, and whether its sender still waits.
+//! The states of a turn's driver: whether the turn is in the store, and whether its request still waits.
 
 use std::mem::replace;
 
@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::TaskId;
 
-/// When the sender of the message is answered, and with what.
+/// When the request of the message is answered, and with what.
 pub(super) enum ReplyAt {
     /// After the first commit, with the task as it stood at the event of this number.
     FirstCommit(Box<Task>, u64),
@@ -16,24 +16,24 @@ pub(super) enum ReplyAt {
 }
 
 impl ReplyAt {
-    /// For a sender that only needs to know that the turn is stored.
+    /// For a request that only needs to know that the turn is stored.
     pub(super) fn first_commit() -> Self {
         Self::FirstCommit(Box::default(), 0)
     }
 }
 
-/// Why the sender gets no task from the driver.
-pub(super) enum NoTask {
+/// Why the request gets no task from the driver.
+pub(super) enum DriverError {
     /// The same message has already started this task.
     Repeat(TaskId),
     Error(Error),
 }
 
 /// The task, and the number of the last event in it.
-pub(super) type DriverReply = Result<(Box<Task>, u64), NoTask>;
+pub(super) type DriverReply = Result<(Box<Task>, u64), DriverError>;
 
-/// A sender that has yet to be answered.
-pub(super) struct WaitingSender {
+/// A request that has yet to be answered.
+pub(super) struct WaitingRequest {
     pub(super) reply_at: ReplyAt,
     pub(super) channel: oneshot::Sender<DriverReply>,
 }
@@ -45,13 +45,13 @@ pub(super) struct WaitingSender {
 /// ```
 pub(super) enum DriverState {
     /// The turn is not stored, and its work must not start until it is.
-    MustCommit(WaitingSender),
+    MustCommit(WaitingRequest),
     /// The turn is not stored, but its work may start.
-    MayDefer(WaitingSender),
-    /// The sender has been given an error, since the first commit failed or is still in doubt.
+    MayDefer(WaitingRequest),
+    /// The request has been given an error, since the first commit failed or is still in doubt.
     Dismissed,
     /// The turn is stored, so a commit that fails from here on is tried again.
-    Committed(WaitingSender),
+    Committed(WaitingRequest),
     /// The turn is stored, and nobody waits for it.
     Answered,
 }
@@ -63,24 +63,24 @@ impl DriverState {
 
     /// Notes that the first commit has succeeded.
     pub(super) fn mark_committed(&mut self) {
-        *self = self.take_sender().map_or(Self::Answered, Self::Committed);
+        *self = self.take_request().map_or(Self::Answered, Self::Committed);
     }
 
-    /// Takes the sender in order to answer it, unless it has been answered already.
-    pub(super) fn take_sender(&mut self) -> Option<WaitingSender> {
+    /// Takes the request in order to answer it, unless it has been answered already.
+    pub(super) fn take_request(&mut self) -> Option<WaitingRequest> {
         let next = if self.is_committed() { Self::Answered } else { Self::Dismissed };
         match replace(self, next) {
-            Self::MustCommit(sender) | Self::MayDefer(sender) | Self::Committed(sender) => {
-                Some(sender)
+            Self::MustCommit(request) | Self::MayDefer(request) | Self::Committed(request) => {
+                Some(request)
             }
             Self::Dismissed | Self::Answered => None,
         }
     }
 
-    /// Tells the sender why it gets no task, unless it has been answered already.
-    pub(super) fn refuse(&mut self, reason: NoTask) {
-        if let Some(sender) = self.take_sender() {
-            let _ = sender.channel.send(Err(reason));
+    /// Tells the request why it gets no task, unless it has been answered already.
+    pub(super) fn refuse(&mut self, reason: DriverError) {
+        if let Some(request) = self.take_request() {
+            let _ = request.channel.send(Err(reason));
         }
     }
 }

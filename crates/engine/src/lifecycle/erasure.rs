@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::supervise::CLEAN_UP_TIMEOUT;
-use crate::audit::AuditScope;
+use crate::audit::AuditContext;
 use crate::log::{AgentLeftovers, TaskNotes};
 use crate::store::{DocumentQuery, StoreError, StoredDocument, TaskHead};
 use crate::{Caller, DocumentStore, Owner, Released, TaskId};
@@ -145,7 +145,7 @@ impl Engine {
     async fn cancel_remote(&self, task: &ErasedTask, remote: RemoteWork) -> bool {
         let Ok(agent) = self.agent(&task.agent) else { return false };
         let named = |name: &str| Caller::without_scopes(Owner::from_stored(name));
-        let scope = AuditScope {
+        let context = AuditContext {
             engine: self.clone(),
             agent: Arc::clone(&task.agent),
             // The audit record of this cancel must not bring the erased name back.
@@ -157,7 +157,7 @@ impl Engine {
         let released = Released {
             left: AgentLeftovers { memo: None, bookmark: remote.bookmark, job: remote.job },
             caller: remote.owner.as_deref().map(named),
-            documents: DocumentStore { scope: Arc::new(scope), trace: Trace::random() },
+            documents: DocumentStore { context: Arc::new(context), trace: Trace::random() },
             is_canceled: Arc::clone(&is_canceled),
         };
         // The release is spawned, so that a panic in the agent does not end the polling.

@@ -7,7 +7,7 @@ use duta_types::{
 
 use super::decide::{AcceptedTurn, MessageDecision, TurnAction, decide};
 use super::drive::{PreparedTurn, TurnReservations, TurnStart, TurnWork};
-use super::driver_state::{DriverReply, NoTask, ReplyAt};
+use super::driver_state::{DriverError, DriverReply, ReplyAt};
 use super::lock_task::{AcquiredTask, IgnoredFollowUp};
 use super::subscribe::{StreamEnd, Subscription, TaskReader};
 use super::{AgentCall, Engine, idempotency, parse_id, stopping};
@@ -169,8 +169,8 @@ impl Engine {
                 Ok(SendResult::Elsewhere(parse_id(&task.id)?))
             }
             Ok((task, number)) => Ok(SendResult::Task(task, number, reader)),
-            Err(NoTask::Repeat(id)) => Ok(SendResult::Repeat(id)),
-            Err(NoTask::Error(error)) => Err(error),
+            Err(DriverError::Repeat(id)) => Ok(SendResult::Repeat(id)),
+            Err(DriverError::Error(error)) => Err(error),
         }
     }
 

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::style::{Escape, StyleWriter, members};
 use super::{
-    BODY, BodyFormat, CallPlan, FieldEncoding, Parameter, ParameterLocation, QueryString, Style,
+    BODY, BodyFormat, FieldEncoding, Parameter, ParameterLocation, QueryString, RequestTemplate,
+    Style,
 };
 use crate::error::Reason;
 
@@ -109,7 +110,7 @@ impl<'a> AddedNames<'a> {
     }
 }
 
-impl CallPlan {
+impl RequestTemplate {
     /// Refuses a name that could be taken for one of the `fixed` pairs, for a key of the API, or for
     /// a name that another field of the input stands for.
     pub(super) fn check_names<'a>(

@@ -20,9 +20,9 @@ pub fn fuzz(bytes: &[u8]) {
     let document = ApiDocument::of_bytes(lines.next().unwrap_or_default());
     let api = document.and_then(|it| mapping::map(&it, ApiOptions::default(), &CONNECTOR));
     let (Ok(api), Ok(input)) = (api, input) else { return };
-    for plan in api.operations.iter().map(|operation| &operation.plan) {
-        if let Ok(request) = plan.request(&input, None) {
-            assert_eq!(request.url.origin(), plan.server.url.origin());
+    for template in api.operations.iter().map(|operation| &operation.template) {
+        if let Ok(request) = template.request(&input, None) {
+            assert_eq!(request.url.origin(), template.server.url.origin());
             assert!(!request.headers.contains_key(CALLER));
         }
     }

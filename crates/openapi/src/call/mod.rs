@@ -42,7 +42,7 @@ pub(crate) const CALLER: HeaderName = HeaderName::from_static("duta-caller");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// All that is kept of the document to call one operation.
-pub(crate) struct CallPlan {
+pub(crate) struct RequestTemplate {
     pub(crate) endpoint: Arc<ApiEndpoint>,
     pub(crate) server: ApiServer,
     pub(crate) method: Method,
@@ -70,7 +70,7 @@ pub struct ApiCallContext<'a> {
     pub is_read_only: bool,
 }
 
-impl CallPlan {
+impl RequestTemplate {
     pub(crate) async fn call(
         &self,
         input: &ExactJson,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::collisions::AddedNames;
 use super::style::{Escape, StyleWriter, members};
-use super::{BODY, BodyEncoder, CALLER, CallPlan, QueryString, Style, sensitive};
+use super::{BODY, BodyEncoder, CALLER, QueryString, RequestTemplate, Style, sensitive};
 use crate::error::Reason;
 
 /// One field of the input that goes elsewhere than in the body.
@@ -48,7 +48,7 @@ impl ParameterLocation {
     }
 }
 
-impl CallPlan {
+impl RequestTemplate {
     pub(crate) fn request(
         &self,
         input: &ExactJson,

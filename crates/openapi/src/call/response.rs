@@ -4,11 +4,11 @@ use duta_net::Response;
 use http::{HeaderValue, Method, StatusCode};
 use mime::Mime;
 
-use super::CallPlan;
+use super::RequestTemplate;
 use crate::reply::content;
 use crate::{ApiReply, CallError, ReplyContent, ReplyHeaders};
 
-impl CallPlan {
+impl RequestTemplate {
     /// Reads the `response` to a request with `method` for the path `asked`.
     pub(super) async fn read(
         &self,

@@ -1,4 +1,4 @@
-//! From a document to an API: each operation's id, input schema and plan, or why it has none.
+//! From a document to an API: each operation's id, input schema and request template, or why it has none.
 
 mod body;
 mod declared;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 use duta_net::Connector;
 use duta_types::clip;
 
-use crate::call::{ApiEndpoint, CallPlan};
+use crate::call::{ApiEndpoint, RequestTemplate};
 use crate::document::{ApiDocument, DocNode};
 use crate::error::{DocumentError, Reason};
 use crate::fields::InputFields;
@@ -170,7 +170,7 @@ impl<'a> Mapper<'a> {
         let name = line(&text("summary").unwrap_or_else(|| listed.method_and_path().into()));
         let fields = InputFields::of(&input.schema);
         let paging = Arc::new(PagingParameters::of(&input.schema, &fields, &route));
-        let plan = CallPlan {
+        let template = RequestTemplate {
             fields,
             endpoint: self.endpoint.clone(),
             server,
@@ -188,7 +188,7 @@ impl<'a> Mapper<'a> {
             tags: node.texts("tags").map(line).collect(),
             read_only: listed.is_read_only(),
             input_schema: input.schema,
-            plan: Arc::new(plan),
+            template: Arc::new(template),
             paging,
         })
     }

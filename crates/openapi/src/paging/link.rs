@@ -25,20 +25,20 @@ impl PageAnalyzer<'_> {
         let mut own = here.clone();
         own.set_path(link.path());
         own.set_query(link.query());
-        let may_follow = may_follow && is_own && self.plan.method == http::Method::GET;
+        let may_follow = may_follow && is_own && self.template.method == http::Method::GET;
         NextPage { is_certain: true, input: self.input_for(link), link: may_follow.then_some(own) }
     }
 
     /// The input whose query is that of `link`, if there is one and it is for another page.
     fn input_for(&self, link: &Url) -> Option<ExactJson> {
-        let plan = self.plan;
-        let sent = plan.request(self.input, None).ok()?.url;
+        let template = self.template;
+        let sent = template.request(self.input, None).ok()?.url;
         let values = |url: &Url, name: &str| {
             let pairs = url.query_pairs().filter(|(known, _)| known == name);
             Vec::from_iter(pairs.map(|(_, value)| Value::from(value)))
         };
         let parameters =
-            || plan.parameters.iter().filter(|it| it.place == ParameterLocation::Query);
+            || template.parameters.iter().filter(|it| it.place == ParameterLocation::Query);
         let (mut input, mut has_moved, mut has_changed) = (self.input.clone(), false, false);
         let fields = input.value.as_object_mut()?;
         for parameter in parameters() {
@@ -46,7 +46,7 @@ impl PageAnalyzer<'_> {
             if linked == values(&sent, &parameter.name) {
                 continue;
             }
-            let known = plan.fields.get(field)?;
+            let known = template.fields.get(field)?;
             match known.kind {
                 // The link's cursor stands for the filters that it leaves out.
                 _ if linked.is_empty() && known.is_required => {}
@@ -55,7 +55,8 @@ impl PageAnalyzer<'_> {
                 InputType::Array if fields.contains_key(field) => {}
                 InputType::Array => drop(fields.insert(field.clone(), linked.into())),
                 _ => {
-                    fields.insert(field.clone(), plan.fields.typed(field, linked.swap_remove(0)));
+                    fields
+                        .insert(field.clone(), template.fields.typed(field, linked.swap_remove(0)));
                     has_moved |= self.paging.is_position(field);
                     has_changed |= self.paging.size.as_ref().is_none_or(|it| it.field != *field);
                 }

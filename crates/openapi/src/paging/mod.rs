@@ -18,7 +18,7 @@ use url::Url;
 pub use merge::MergedPages;
 pub(crate) use parameters::PagingParameters;
 
-use crate::call::CallPlan;
+use crate::call::RequestTemplate;
 use crate::{ApiReply, ReplyContent};
 use envelope::PageEnvelope;
 use names::{CURSORS, HAS_MORE, IS_LAST, LINKS, POSITIONS};
@@ -51,7 +51,7 @@ pub struct NextPage {
 /// One reply, while its place in a list is worked out.
 struct PageAnalyzer<'a> {
     paging: &'a PagingParameters,
-    plan: &'a CallPlan,
+    template: &'a RequestTemplate,
     input: &'a ExactJson,
     reply: &'a ApiReply,
     envelope: PageEnvelope<'a>,
@@ -61,7 +61,7 @@ struct PageAnalyzer<'a> {
 
 impl ListPage {
     pub(crate) fn of(
-        plan: &CallPlan,
+        template: &RequestTemplate,
         paging: &PagingParameters,
         input: &ExactJson,
         reply: &ApiReply,
@@ -74,7 +74,7 @@ impl ListPage {
             _ => None,
         };
         let envelope = PageEnvelope::read(json, &reply.headers);
-        let analyzer = PageAnalyzer { paging, plan, input, reply, envelope, page_size };
+        let analyzer = PageAnalyzer { paging, template, input, reply, envelope, page_size };
         let (items, total) = (analyzer.envelope.len(), analyzer.total());
         Self { items, total, is_first: analyzer.is_first(), next: analyzer.next() }
     }
@@ -143,12 +143,12 @@ impl PageAnalyzer<'_> {
     }
 
     fn with_cursor(&self, (name, cursor): (&str, Value)) -> Option<ExactJson> {
-        self.with(self.paging.field_for_cursor(name, &self.plan.fields)?, cursor)
+        self.with(self.paging.field_for_cursor(name, &self.template.fields)?, cursor)
     }
 
     /// The input with `value` for `field`, unless it has that already.
     fn with(&self, field: &str, value: Value) -> Option<ExactJson> {
-        let (mut input, value) = (self.input.clone(), self.plan.fields.typed(field, value));
+        let (mut input, value) = (self.input.clone(), self.template.fields.typed(field, value));
         let earlier = input.value.as_object_mut()?.insert(field.to_owned(), value.clone());
         (earlier != Some(value)).then_some(input)
     }

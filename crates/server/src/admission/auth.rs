@@ -78,10 +78,19 @@ impl Auth {
     }
 
     pub(super) fn has_sign_in(&self) -> bool {
-        self.host_callers
-            || !self.keys.is_empty()
-            || !self.issuers.is_empty()
-            || !self.signers.is_empty()
+        // Every field is named, so that a new way to sign in cannot be forgotten here. A server with
+        // only that way would take itself for one with no sign-in.
+        let Self {
+            host_callers,
+            keys,
+            issuers,
+            signers,
+            public: _,
+            front: _,
+            front_user_header: _,
+            workloads: _,
+        } = self;
+        *host_callers || !keys.is_empty() || !issuers.is_empty() || !signers.is_empty()
     }
 }
 

@@ -82,7 +82,7 @@ pub(super) fn commit<'a>(
 /// Deletes one batch of a caller's tasks, adds an audit record of that, and returns how many.
 pub(super) fn erase(
     connection: &mut Connection,
-    keys: &Keyring,
+    keyring: &Keyring,
     erasure: &CallerErasure,
 ) -> Result<u64> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -100,15 +100,19 @@ pub(super) fn erase(
         }
     }
     batch.delete(&tasks)?;
-    batch.add_link(erasure.record(tasks.len() as u64), keys)?;
+    batch.add_link(erasure.record(tasks.len() as u64), keyring)?;
     batch.finish()?;
     transaction.commit().map(|()| tasks.len() as u64)
 }
 
 /// Adds audit records in a commit of their own.
-pub(super) fn record(connection: &mut Connection, keys: &Keyring, records: Vec<u8>) -> Result<()> {
+pub(super) fn record(
+    connection: &mut Connection,
+    keyring: &Keyring,
+    records: Vec<u8>,
+) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    links::append(&transaction, keys, records)?;
+    links::append(&transaction, keyring, records)?;
     transaction.commit()
 }
 
@@ -160,9 +164,9 @@ impl<'a> SqliteBatch<'a> {
         Ok(Self { db, cache, tallies: TallyChanges::default(), stored_waiting: HashMap::default() })
     }
 
-    fn add_link(&mut self, records: Vec<u8>, keys: &Keyring) -> Result<()> {
+    fn add_link(&mut self, records: Vec<u8>, keyring: &Keyring) -> Result<()> {
         let tip = self.cache.tip.take().map_or_else(|| links::tip(self.db), |tip| Ok(Some(tip)))?;
-        let added = audit_chain::extend(&tip, OWN_CHAIN, records, keys);
+        let added = audit_chain::extend(&tip, OWN_CHAIN, records, keyring);
         links::insert(self.db, &added)?;
         self.cache.tip = Some((added.0, added.1.checkpoint));
         Ok(())

@@ -115,14 +115,13 @@ impl<'a> DirectoryState<'a> {
     }
 
     pub(super) fn behind_error(&self, gap: &Gap) -> OpenError {
-        let (until, directory) = (gap.until, self.directory.display());
-        let after = gap.after.map(|after| format!("after {after} and ")).unwrap_or_default();
+        let directory = self.directory.display();
         let remedies = [
             format!("If {WAL} was moved, or this is an older copy of {DATABASE}, put it back."),
             self.restore_advice(),
             format!("To go on without them, run `duta accept-loss --data-dir {directory}`."),
         ];
-        let what = format!("it has lost commits that were made {after}up to {until}");
+        let what = format!("it has lost commits {}", period(gap));
         self.error_with_remedies(what, &remedies)
     }
 
@@ -163,6 +162,12 @@ impl<'a> DirectoryState<'a> {
         let reason = format!("{what}. {risk}.\n- {}", remedies.join("\n- "));
         OpenError::at(&self.directory.join(DATABASE), reason)
     }
+}
+
+/// When the commits of `gap` were made, as the end of a sentence.
+pub(super) fn period(gap: &Gap) -> String {
+    let after = gap.after.map(|after| format!("after {after} and ")).unwrap_or_default();
+    format!("that were made {after}up to {}", gap.until)
 }
 
 /// What to tell the operator of an `error` in reading the database at `path`.

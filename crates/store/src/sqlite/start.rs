@@ -123,6 +123,11 @@ impl<'a> CheckedDatabase<'a> {
         // Before the store counts as used, since from then on missing keys would look like a loss.
         let keys = KeyFile::open(directory)?;
         if let Some(gap) = state.gap(&connection).map_err(failed)? {
+            tracing::warn!(
+                "{} lacks the commits {}. Their messages take effect again if they are repeated",
+                directory.join(DATABASE).display(),
+                diagnose::period(&gap)
+            );
             let record = gap.record(LossReason::Rollback);
             batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
         }

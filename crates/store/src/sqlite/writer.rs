@@ -51,18 +51,18 @@ struct WriterState {
 /// The queue needs no bound: a task has one commit in flight, and the engine limits tasks.
 #[derive(Default)]
 struct CommandQueue {
-    jobs: Vec<QueuedCommand>,
-    /// The runtime that waits for the jobs. It is set once the thread may take them.
-    released: Option<Handle>,
+    commands: Vec<QueuedCommand>,
+    /// The runtime that waits for the commands. It is set once the thread may take them.
+    submitted: Option<Handle>,
     closed: bool,
 }
 
-/// Hands the queued jobs to the thread when it is dropped, even by a runtime that is stopping.
-struct ReleaseGuard(Arc<WriterState>, Handle);
+/// Hands the queued commands to the thread when it is dropped, even by a runtime that is stopping.
+struct SubmitGuard(Arc<WriterState>, Handle);
 
-impl Drop for ReleaseGuard {
+impl Drop for SubmitGuard {
     fn drop(&mut self) {
-        self.0.queue.lock().released = Some(self.1.clone());
+        self.0.queue.lock().submitted = Some(self.1.clone());
         self.0.filled.notify_one();
     }
 }
@@ -77,8 +77,8 @@ struct FinishedBatch(Vec<QueuedCommand>, Vec<ChangeResult>);
 
 impl Drop for FinishedBatch {
     fn drop(&mut self) {
-        for (job, outcome) in self.0.drain(..).zip(self.1.drain(..)) {
-            let _ = job.done.send(outcome);
+        for (queued, outcome) in self.0.drain(..).zip(self.1.drain(..)) {
+            let _ = queued.done.send(outcome);
         }
     }
 }
@@ -116,17 +116,17 @@ impl SqliteWriter {
         let (done, outcome) = oneshot::channel();
         let is_first = match &mut *self.shared.queue.lock() {
             CommandQueue { closed: true, .. } => return Err(closed().into()),
-            CommandQueue { jobs, .. } => {
-                jobs.push(QueuedCommand { command, done });
-                jobs.len() == 1
+            CommandQueue { commands, .. } => {
+                commands.push(QueuedCommand { command, done });
+                commands.len() == 1
             }
         };
         if is_first {
-            // The batch is released after the tasks that are ready to run, so that they can join.
-            let release = ReleaseGuard(Arc::clone(&self.shared), Handle::current());
+            // The batch is submitted after the tasks that are ready to run, so that they can join.
+            let submit = SubmitGuard(Arc::clone(&self.shared), Handle::current());
             tokio::spawn(async move {
                 behind_ready_tasks().await;
-                drop(release);
+                drop(submit);
             });
         }
         outcome.await.unwrap_or_else(|_| Err(closed().into()))
@@ -192,20 +192,23 @@ struct WriterThread {
 impl WriterThread {
     fn run(mut self) {
         loop {
-            let CommandQueue { jobs, released, closed } = self.take();
-            if !jobs.is_empty() {
-                let outcomes = self.commit(&jobs);
+            let CommandQueue { commands, submitted, closed } = self.take();
+            if !commands.is_empty() {
+                let outcomes = self.commit(&commands);
                 if let (Some(files), Some(checkpointer)) = (&mut self.files, &mut self.checkpointer)
                 {
                     files.last_commit.advance(&self.cache.tip);
-                    checkpointer.committed(jobs.len());
+                    checkpointer.committed(commands.len());
                 }
                 let load = &self.shared.load;
-                load.store(load.load(Ordering::Relaxed).midpoint(jobs.len()), Ordering::Relaxed);
-                let finished = FinishedBatch(jobs, outcomes);
+                load.store(
+                    load.load(Ordering::Relaxed).midpoint(commands.len()),
+                    Ordering::Relaxed,
+                );
+                let finished = FinishedBatch(commands, outcomes);
                 // The results are sent from inside the runtime. A task that this thread woke would
                 // wait in the runtime's slower, shared queue.
-                if let Some(runtime) = released {
+                if let Some(runtime) = submitted {
                     runtime.spawn(async move { drop(finished) });
                 }
             } else if closed {
@@ -216,25 +219,25 @@ impl WriterThread {
         }
     }
 
-    /// Waits until jobs are released, the store closes, or a probe is due.
+    /// Waits until commands are submitted, the store closes, or a probe is due.
     fn take(&self) -> CommandQueue {
         let WriterState { queue, filled, healthy, .. } = &*self.shared;
         let mut queue = queue.lock();
-        let idle = |queue: &mut CommandQueue| queue.released.is_none() && !queue.closed;
+        let idle = |queue: &mut CommandQueue| queue.submitted.is_none() && !queue.closed;
         if healthy.load(Ordering::Relaxed) {
             filled.wait_while(&mut queue, idle);
         } else {
             filled.wait_while_for(&mut queue, idle, PROBE_INTERVAL);
         }
-        let (jobs, closed) = (Vec::with_capacity(queue.jobs.len()), queue.closed);
-        std::mem::replace(&mut queue, CommandQueue { jobs, released: None, closed })
+        let (commands, closed) = (Vec::with_capacity(queue.commands.len()), queue.closed);
+        std::mem::replace(&mut queue, CommandQueue { commands, submitted: None, closed })
     }
 
-    fn commit(&mut self, jobs: &[QueuedCommand]) -> Vec<ChangeResult> {
-        let commands = jobs.iter().map(|job| &job.command);
+    fn commit(&mut self, commands: &[QueuedCommand]) -> Vec<ChangeResult> {
+        let to_run = commands.iter().map(|queued| &queued.command);
         let committed = self.check_file().and_then(|()| {
             let connection = &mut self.connection.lock();
-            batch::commit(connection, &mut self.cache, &self.unindexed, &*self.keys, commands)
+            batch::commit(connection, &mut self.cache, &self.unindexed, &*self.keys, to_run)
         });
         match committed {
             Ok(outcomes) => {
@@ -249,15 +252,16 @@ impl WriterThread {
             // so each is tried alone. That is not done for a lock, where each would wait the whole
             // timeout again.
             Err(error)
-                if jobs.len() > 1 && error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) =>
+                if commands.len() > 1
+                    && error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) =>
             {
-                jobs.chunks(1).flat_map(|job| self.commit(job)).collect()
+                commands.chunks(1).flat_map(|queued| self.commit(queued)).collect()
             }
             Err(error) => {
                 self.report(Err(&error));
                 // Frees the write-ahead log for reuse, if the database itself has the room.
                 let _ = self.connection.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-                jobs.iter().map(|_| Err(StoreError(error.to_string()).into())).collect()
+                commands.iter().map(|_| Err(StoreError(error.to_string()).into())).collect()
             }
         }
     }

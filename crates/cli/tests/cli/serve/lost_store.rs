@@ -137,6 +137,18 @@ async fn a_lost_write_ahead_log_or_an_older_copy_is_refused_and_a_crash_is_not()
 }
 
 #[tokio::test]
+async fn a_backup_that_is_copied_into_place_is_a_restore_whose_loss_is_said_and_recorded() {
+    let shell = used().await;
+    shell.text("backup older.db").await;
+    assert_eq!(tasks_after_one_more(&shell).await, 2);
+    fs::copy(shell.path("work/older.db"), data(&shell, "duta.db")).unwrap();
+    let served = Served::start(&shell, "serve").await;
+    served.said("take effect again if they are repeated").await;
+    served.stop().await;
+    assert!(shell.text("audit verify").await.contains("lost in a rollback"));
+}
+
+#[tokio::test]
 async fn a_file_that_is_cut_short_is_refused_and_left_as_it_is_even_under_a_log() {
     for is_killed in [false, true] {
         let shell = used().await;

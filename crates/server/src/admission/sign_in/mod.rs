@@ -1,13 +1,6 @@
 //! The ways to sign in, as the settings now stand. A reload makes a new [`AuthConfig`].
 //!
-//! To add a way to sign in:
-//!
-//! 1. Give it an option on [`Auth`], and a file here with a type that implements [`SignInMethod`].
-//! 2. Make that type a field of [`AuthConfig`], and list it in [`AuthConfig::methods`].
-//! 3. Add a [`Credential`], which [`AuthConfig::credential`] finds and [`AuthConfig::verify`] checks.
-//! 4. If a client needs to be told of it, declare it on the card, in `card/security.rs`.
-//!
-//! Lockouts, rates, the end of streams and the checks on webhooks then hold for it too.
+//! docs/internals/architecture.md has the steps to add a way to sign in.
 
 mod api_key;
 mod certificate;
@@ -46,7 +39,7 @@ use signature::Signers;
 use token::AccessTokens;
 use workloads::Workloads;
 
-/// One way to sign in, as it is configured.
+/// What the settings say of one way to sign in. [`AuthConfig`] finds and verifies its credential.
 trait SignInMethod {
     /// Whether the settings let anyone sign in this way.
     fn is_enabled(&self) -> bool;

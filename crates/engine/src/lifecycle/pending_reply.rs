@@ -1,4 +1,4 @@
-//! Runs a turn on its sender's own Tokio task, which saves a quick turn the cost of a spawn.
+//! Runs a turn on its request's own Tokio task, which saves a quick turn the cost of a spawn.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -10,12 +10,12 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 
 /// The future of a driver's reply. It polls the driver too, unless that has been spawned. When it
 /// is dropped, a driver that has more to do is spawned.
-pub(super) struct InlineTurn<T> {
+pub(super) struct PendingReply<T> {
     pub(super) driver: Option<BoxFuture<'static, ()>>,
     pub(super) reply: oneshot::Receiver<T>,
 }
 
-impl<T> Future for InlineTurn<T> {
+impl<T> Future for PendingReply<T> {
     type Output = Option<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
@@ -34,7 +34,7 @@ impl<T> Future for InlineTurn<T> {
     }
 }
 
-impl<T> Drop for InlineTurn<T> {
+impl<T> Drop for PendingReply<T> {
     fn drop(&mut self) {
         if let Some(driver) = self.driver.take()
             && let Ok(runtime) = Handle::try_current()

@@ -10,7 +10,7 @@ use crate::ext::*;
 use crate::{Caller, Engine, Turn};
 
 /// The task and the caller that records are attributed to.
-pub(crate) struct AuditScope {
+pub(crate) struct AuditContext {
     pub(crate) engine: Engine,
     pub(crate) agent: Arc<str>,
     pub(crate) caller: Caller,
@@ -18,7 +18,7 @@ pub(crate) struct AuditScope {
     pub(crate) context_id: String,
 }
 
-impl AuditScope {
+impl AuditContext {
     /// Encodes `record` as one of this task's. The result is empty if there is no audit trail.
     pub(crate) fn encode(&self, record: AuditRecord<'_>) -> Vec<u8> {
         self.engine.if_audited(|| {
@@ -36,7 +36,7 @@ impl AuditScope {
     }
 }
 
-impl CallRecorder for AuditScope {
+impl CallRecorder for AuditContext {
     fn record(&self, step: PeerCall<'_>) -> RecordFuture<'_> {
         let line = self.encode(AuditRecord {
             operation: step.operation.name(),
@@ -58,11 +58,11 @@ impl CallRecorder for AuditScope {
 
 impl From<&Turn> for OutboundAuditor {
     fn from(turn: &Turn) -> Self {
-        Self { trace: turn.trace().clone(), recorder: Arc::new(AuditScope::from(turn)) }
+        Self { trace: turn.trace().clone(), recorder: Arc::new(AuditContext::from(turn)) }
     }
 }
 
-impl From<&Turn> for AuditScope {
+impl From<&Turn> for AuditContext {
     fn from(turn: &Turn) -> Self {
         Self {
             engine: turn.engine.clone(),
@@ -74,9 +74,9 @@ impl From<&Turn> for AuditScope {
     }
 }
 
-impl fmt::Debug for AuditScope {
+impl fmt::Debug for AuditContext {
     /// Leaves out the task's id, which is all that guards an anonymous task.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AuditScope").field("caller", &self.caller).finish_non_exhaustive()
+        f.debug_struct("AuditContext").field("caller", &self.caller).finish_non_exhaustive()
     }
 }
