@@ -34,7 +34,7 @@ impl StoreFlags {
                 directory.display()
             ));
         }
-        Ok(store_location(directory, database))
+        Ok(StoreLocation::new(directory, database))
     }
 
     pub(crate) fn resolve(
@@ -78,13 +78,5 @@ pub(crate) fn check_urls_have_their_flag() -> Result<(), CommandError> {
     {
         true => Err("a database's URL goes after --database".into()),
         false => Ok(()),
-    }
-}
-
-/// Where a server with these settings keeps its store.
-pub(crate) fn store_location(data_dir: PathBuf, database: Option<DatabaseUrl>) -> StoreLocation {
-    match database {
-        Some(url) => StoreLocation::Database(url.with_data_dir(data_dir)),
-        None => StoreLocation::Directory(data_dir),
     }
 }

@@ -33,6 +33,18 @@ pub enum StoreLocation {
     Database(DatabaseUrl),
 }
 
+#[cfg(feature = "postgres")]
+impl StoreLocation {
+    /// Where a server with these settings keeps its store. Beside a database, the data directory says
+    /// which of its servers are old primaries.
+    pub fn new(data_dir: PathBuf, database: Option<DatabaseUrl>) -> Self {
+        match database {
+            Some(url) => Self::Database(url.with_data_dir(data_dir)),
+            None => Self::Directory(data_dir),
+        }
+    }
+}
+
 impl fmt::Display for StoreLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -10,7 +10,6 @@ use super::load::preview;
 use crate::dns::DnsFlags;
 use crate::error::CommandError;
 use crate::output::{note, say};
-use crate::store_flags::store_location;
 
 #[derive(clap::Args)]
 pub(crate) struct RecordsFlags {
@@ -75,7 +74,7 @@ pub(crate) async fn run(flags: RecordsFlags) -> Result<(), CommandError> {
         main => main,
     };
     let database = config.database.clone().map(|url| url.0);
-    let keys = match store_location(config.data_dir().to_owned(), database) {
+    let keys = match StoreLocation::new(config.data_dir().to_owned(), database) {
         _ if !flags.endpoint_key => None,
         // New keys, made away from the server, would hide the agent from all who check them.
         StoreLocation::Directory(directory) if !KeyFile::exists(&directory) => {

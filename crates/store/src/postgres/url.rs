@@ -36,7 +36,7 @@ impl DatabaseUrl {
     /// Names the data directory of one of its replicas. An operator's command then refuses a server
     /// that this replica knows to be an old primary.
     #[must_use]
-    pub fn with_data_dir(mut self, directory: PathBuf) -> Self {
+    pub(crate) fn with_data_dir(mut self, directory: PathBuf) -> Self {
         self.0.data_dir = Some(directory);
         self
     }
