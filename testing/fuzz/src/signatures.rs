@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use duta_trust::{JwkExt, Jwk, web_bot_auth};
 use duta_trust::http_signature::{RequestTarget, check_digest};
+use duta_trust::{Jwk, JwkExt, web_bot_auth};
 use duta_types::Timestamp;
 use http::{HeaderMap, Method};
 

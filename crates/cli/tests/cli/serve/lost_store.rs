@@ -143,7 +143,7 @@ async fn a_backup_that_is_copied_into_place_is_a_restore_whose_loss_is_said_and_
     assert_eq!(tasks_after_one_more(&shell).await, 2);
     fs::copy(shell.path("work/older.db"), data(&shell, "duta.db")).unwrap();
     let served = Served::start(&shell, "serve").await;
-    served.said("take effect again if they are repeated").await;
+    served.logged("take effect again if they are repeated").await;
     served.stop().await;
     assert!(shell.text("audit verify").await.contains("lost in a rollback"));
 }
