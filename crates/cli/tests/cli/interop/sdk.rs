@@ -59,7 +59,7 @@ impl Sdk {
         };
         assert!(
             installed.exists(),
-            "the official SDKs are not installed: run testing/interop/setup"
+            "the official SDKs are not installed: run testing/interop/setup and testing/interop/rust/setup"
         );
         let mut command = Command::new(program);
         command.arg(argument);
