@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use super::processes::{self, ProxyProcesses, SocketHolders};
 use super::sockets::{self, SocketEnds, SocketFinder, SocketInfo};
 
 /// How many of a host application's connections are remembered.
 const MAX_KNOWN: usize = 4096;
+/// About the time that it takes to look through a hundred descriptors.
+const SLOW_SEARCH: Duration = Duration::from_micros(200);
 
 /// Why a connection is not the local caller's. Its requests carry this as an extension.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -80,19 +83,32 @@ impl LocalPeers {
         if socket.user != rustix::process::geteuid().as_raw() {
             return Err(ForeignPeer::OtherUser);
         }
-        let mut may_be_hidden = processes::may_be_hidden();
-        for proxy in self.proxies.of(socket.user)? {
+        self.check_holder(socket)?;
+        // A proxy that closed its end just before it was looked into has been missed.
+        self.sockets.find(ends)?.filter(|now| now.inode == socket.inode).ok_or(ForeignPeer::Closed)
+    }
+
+    /// Checks that the process which holds `socket` is no proxy.
+    fn check_holder(&mut self, socket: SocketInfo) -> Result<(), ForeignPeer> {
+        let proxies = self.proxies.of(socket.user)?;
+        let holder = self.holders.last_if_holding(socket.inode);
+        if holder.is_some_and(|pid| proxies.iter().all(|proxy| proxy.pid != pid)) {
+            return Ok(());
+        }
+        let (mut may_be_hidden, started) = (processes::may_be_hidden(), Instant::now());
+        for proxy in proxies {
             match processes::descriptor(proxy.pid, socket.inode) {
                 Ok(Some(_)) => return Err(ForeignPeer::Proxy(proxy.name)),
                 Ok(None) => {}
                 Err(_) => may_be_hidden = true,
             }
         }
-        // Looking through every process is slow, so it is done only where a proxy could be missed.
-        if may_be_hidden && !self.holders.any_holds(socket.inode)? {
+        // Looking through every process is slow. It is done where a proxy could be missed, and where
+        // knowing the holder spares its next connections a search of a busy proxy.
+        let must_search = may_be_hidden || started.elapsed() > SLOW_SEARCH;
+        if must_search && !self.holders.any_holds(socket.inode)? && may_be_hidden {
             return Err(ForeignPeer::Hidden);
         }
-        // A proxy that closed its end just before it was looked into has been missed.
-        self.sockets.find(ends)?.filter(|now| now.inode == socket.inode).ok_or(ForeignPeer::Closed)
+        Ok(())
     }
 }

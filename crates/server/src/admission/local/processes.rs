@@ -62,22 +62,21 @@ pub(super) struct SocketHolders(Option<(u32, u32)>);
 impl SocketHolders {
     /// Whether any process that can be looked into holds the socket with this inode.
     pub(super) fn any_holds(&mut self, inode: u64) -> io::Result<bool> {
-        let found = match self.near_last(inode) {
-            // The newest process is the likeliest.
-            None => (pids()?.into_iter().rev())
-                .find_map(|pid| Some((pid, descriptor(pid, inode).ok()??))),
-            found => found,
-        };
-        self.0 = found.or(self.0);
-        Ok(found.is_some())
+        // The newest process is the likeliest.
+        let mut newest_first = pids()?.into_iter().rev();
+        self.0 = newest_first.find_map(|pid| Some((pid, descriptor(pid, inode).ok()??)));
+        Ok(self.0.is_some())
     }
 
-    /// A client that opens thousands of connections would otherwise have them all read for each.
-    fn near_last(&self, inode: u64) -> Option<(u32, u32)> {
-        let (pid, last) = self.0.filter(|(pid, _)| fs::metadata(format!("/proc/{pid}")).is_ok())?;
+    /// The last holder's id, if it has this socket near its last one, and otherwise it is forgotten.
+    /// A client that opens thousands of connections would have them all read for each without this.
+    pub(super) fn last_if_holding(&mut self, inode: u64) -> Option<u32> {
+        let is_alive = |(pid, _): &(u32, u32)| fs::metadata(format!("/proc/{pid}")).is_ok();
+        let (pid, last) = self.0.take().filter(is_alive)?;
         let near = (0..NEAR).flat_map(|step| [last.checked_add(step + 1), last.checked_sub(step)]);
-        let is_it = |fd: &u32| is_socket(pid, *fd, inode).unwrap_or(false);
-        near.flatten().find(is_it).map(|fd| (pid, fd))
+        let fd = near.flatten().find(|fd| is_socket(pid, *fd, inode).unwrap_or(false))?;
+        self.0 = Some((pid, fd));
+        Some(pid)
     }
 }
 
