@@ -1,4 +1,7 @@
-"""An agent on the official Python SDK for A2A 0.3. See testing/interop/README.md for what it does."""
+"""An agent on the official Python SDK for A2A 0.3.
+
+See testing/interop/README.md for what it does.
+"""
 
 import asyncio
 import socket

@@ -1,4 +1,7 @@
-"""A caller on the official Python SDK for A2A 1.0. See testing/interop/README.md for how it is driven."""
+"""A caller on the official Python SDK for A2A 1.0.
+
+See testing/interop/README.md for how it is driven.
+"""
 
 import asyncio
 import json

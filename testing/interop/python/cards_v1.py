@@ -1,4 +1,7 @@
-"""Signs and verifies cards with the official Python SDK. See testing/interop/README.md for its orders."""
+"""Signs and verifies cards with the official Python SDK.
+
+See testing/interop/README.md for its orders.
+"""
 
 import json
 import sys

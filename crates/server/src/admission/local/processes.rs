@@ -131,3 +131,25 @@ fn proxy(pid: u32, user: u32) -> Option<ProxyProcess> {
     let is_ours = users.split_ascii_whitespace().any(|id| id.parse() == Ok(user));
     is_ours.then_some(ProxyProcess { pid, name })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn the_last_holder_is_named_only_for_its_own_sockets() {
+        let [first, second] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let inode = |socket| {
+            fs::metadata(format!("/proc/self/fd/{}", TcpListener::as_raw_fd(socket))).unwrap().ino()
+        };
+        let mut holders = SocketHolders::default();
+        assert_eq!(holders.last_if_holding(inode(&first)), None);
+        assert!(holders.any_holds(inode(&first)).unwrap());
+        assert_eq!(holders.last_if_holding(inode(&second)), Some(std::process::id()));
+        assert_eq!(holders.last_if_holding(u64::MAX), None);
+    }
+}
