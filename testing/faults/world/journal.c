@@ -55,13 +55,25 @@ static int append(struct entry entry, void *replaced) {
     return 0;
 }
 
+/* A file that is open only for writing is opened again. No other is, since closing any descriptor of
+ * a file drops the locks that SQLite holds on it. */
+static ssize_t read_at(int file, void *bytes, size_t length, off_t offset) {
+    if ((fcntl(file, F_GETFL) & O_ACCMODE) != O_WRONLY) return pread(file, bytes, length, offset);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    int readable = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = pread(readable, bytes, length, offset);
+    close(readable);
+    return count;
+}
+
 static int note_write(int file, uint64_t offset, uint64_t length) {
     struct stat status;
     if (fstat(file, &status) < 0) return -1;
     uint64_t size = status.st_size, tail = offset < size ? size - offset : 0;
     uint64_t replaced = length < tail ? length : tail;
     void *before = malloc(replaced + 1);
-    if (!before || (replaced && pread(file, before, replaced, offset) != (ssize_t)replaced)) abort();
+    if (!before || (replaced && read_at(file, before, replaced, offset) != (ssize_t)replaced)) abort();
     struct entry entry = {0, now(), status.st_dev, status.st_ino, size, offset, length, replaced};
     int result = append(entry, before);
     free(before);
