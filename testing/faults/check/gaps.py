@@ -60,6 +60,9 @@ def without_exposed_jobs(evidence: Evidence) -> Evidence:
         if min(times) <= fault.end + AFTERMATH and fault.start - _LEAD <= max(times)
     }
     tasks = {task for task, job in job_of_task.items() if job in jobs}
+    # A task may be lost before any caller has learned its id. Only the trail then knows of it.
+    changes = evidence.trail.changes if evidence.trail else ()
+    tasks |= {it.task for it in changes if it.outcome == "lost" and it.task not in job_of_task}
     kept = (_without(record, jobs, tasks) for record in evidence.records)
     return Evidence([record for record in kept if record])
 

@@ -1,6 +1,6 @@
 """What a failover may lose, and what it must put on record."""
 
-from faults.records import Fault, Final, Job, Run, Sighting, Status, Trail, View
+from faults.records import Audited, Fault, Final, Job, Run, Sighting, Status, Trail, View
 from faults.tests.case import CheckerCase
 
 
@@ -17,6 +17,15 @@ class Gaps(CheckerCase):
     def test_an_asynchronous_failover_may_lose_a_task_if_it_records_a_gap(self) -> None:
         self.fail_over("async", gaps=1)
         self.assert_holds()
+
+    def test_the_trail_may_name_a_lost_task_that_no_caller_saw_only_as_lost(self) -> None:
+        self.fail_over("async", gaps=1)
+        for task, operation, outcome in ("a", "LoseTask", "lost"), ("b", "SendMessage", "working"):
+            self.assert_holds()
+            trail = self.history.find(Trail)
+            changes = (*trail.changes, Audited(task, "key:bo", operation, outcome))
+            self.history.change(trail, changes=changes)
+        self.assert_caught("audit", "task b is gone")
 
     def test_a_loss_with_no_gap_is_caught(self) -> None:
         self.fail_over("async", gaps=0)
