@@ -1,6 +1,7 @@
 //! Starting on a data directory, unless its store has lost tasks and nobody has accepted that.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -132,10 +133,20 @@ impl<'a> CheckedDatabase<'a> {
             batch::record(&mut connection, &keys.keyring(), record).map_err(failed)?;
         }
         let tip = links::tip(&connection).map_err(failed)?;
-        let last_commit =
-            LastCommit::start(directory, &tip).map_err(OpenError::of_directory(directory))?;
+        let last_commit = sync_log(directory)
+            .and_then(|()| LastCommit::start(directory, &tip))
+            .map_err(OpenError::of_directory(directory))?;
         let unindexed = UnindexedKeys::read(&connection).map_err(failed)?;
         let files = StoreFiles { path: directory.join(DATABASE), last_commit, _lock: lock };
         Ok(OpenedDatabase { connection, unindexed, files })
+    }
+}
+
+/// A server that was killed may have written a commit and not synced it. SQLite now reads that commit
+/// like any other, so it must be made durable before `last-commit` names it or a caller sees it.
+fn sync_log(directory: &Path) -> io::Result<()> {
+    match File::open(directory.join(WAL)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        log => log?.sync_all(),
     }
 }
