@@ -84,7 +84,7 @@ pub use duta_store::OpenError;
 #[cfg(feature = "postgres")]
 pub use duta_store::{DatabaseUrl, DatabaseUrlError};
 #[cfg(feature = "server")]
-pub use duta_trust::{KeyringError, Rule, RuleError};
+pub use duta_trust::{CallExpression, KeyringError, Rule, RuleError};
 
 /// Runs an [`Agent`] in a unit test, with no port and no file.
 ///

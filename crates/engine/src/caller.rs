@@ -3,8 +3,10 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
+use duta_trust::RuleVariables;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::Scopes;
 
@@ -221,6 +223,19 @@ impl Caller {
     /// restart.
     pub fn token(&self) -> Option<&SecretString> {
         self.grants.token.as_ref()
+    }
+
+    /// What a rule or an expression sees when this caller calls `skill` with `input`.
+    pub fn rule_variables(&self, skill: &str, input: Value) -> RuleVariables {
+        let (issuer, name) = self.name().split_once('#').unwrap_or(("", self.name()));
+        let caller = json!({
+            "name": self.name(),
+            "issuer": issuer,
+            "subject": name.strip_prefix("key:").filter(|_| issuer.is_empty()).unwrap_or(name),
+            "scopes": self.scopes(),
+            "anonymous": self.is_anonymous(),
+        });
+        RuleVariables::new(caller, self.actors(), skill, input)
     }
 }
 

@@ -32,7 +32,7 @@ mod webhook;
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, CallPreview, CapturedOutput, CapturedTurn, DeferredCall,
     Failure, Hints, Incoming, Outcome, Plan, Policy, Profile, Protection, Released,
-    ReplaceableAgent, SkillProfile, Turn,
+    ReplaceableAgent, SkillProfile, StartHook, Turn, run_start_hooks,
 };
 pub use audit::{AuditPage, RefusedCall};
 pub use call::AgentCall;

@@ -24,6 +24,10 @@ pub struct ApiOperation {
     pub description: String,
     /// Its tags.
     pub tags: Vec<String>,
+    /// Its method.
+    pub method: Method,
+    /// Its path as the document writes it, as in `/users/{id}`.
+    pub path: String,
     /// Whether its method is `GET`, `HEAD` or `QUERY`.
     pub read_only: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.

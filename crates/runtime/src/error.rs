@@ -27,6 +27,9 @@ pub enum ServerError {
     /// Its keys cannot be used.
     #[error(transparent)]
     Keys(#[from] KeyringError),
+    /// One of its agents cannot use what is in the store.
+    #[error("{0}")]
+    Agent(String),
     /// It cannot set up its outbound connections.
     #[error("{0}")]
     Outbound(String),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Agent, AnyAgent, Engine, TaskLimits, WebhookClient};
+use duta_engine::{Agent, AnyAgent, Engine, TaskLimits, WebhookClient, run_start_hooks};
 use duta_net::{Connector, Egress, EgressRule};
 use duta_server::{
     AdminAccess, AdminSettings, Auth, Extension, RequestLimits, ServerState, Service, ServiceExt,
@@ -267,6 +267,9 @@ impl Server {
         let connector = Connector::new(self.egress)
             .map_err(|error| ServerError::Outbound(error.to_string()))?;
         let (store, keys) = self.storage.open(&directory).await?;
+        for (name, agent) in &self.agents {
+            run_start_hooks(&agent.profile(), &store, name).await.map_err(ServerError::Agent)?;
+        }
         state.open(connector.clone()).await;
         let webhooks =
             || WebhookClient::new(connector, Arc::clone(&keys), state.credential_check());

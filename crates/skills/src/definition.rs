@@ -26,6 +26,8 @@ pub struct SkillDefinition {
     pub profile: SkillProfile,
     /// Does the work of a call.
     pub handler: SkillHandler,
+    /// Set for an operation of an HTTP API.
+    pub route: Option<HttpRoute>,
     /// The link that ends each result.
     pub continue_url: Option<ContinueUrl>,
     /// The fields that take files.
@@ -36,6 +38,15 @@ pub struct SkillDefinition {
     pub job_canceler: Option<Arc<dyn JobCanceler>>,
     /// Hides the secrets of the skill's source in all that a call shows or stores.
     pub redactor: Option<Arc<Redactor>>,
+}
+
+/// The method and path of an operation, as its document writes them.
+#[derive(Clone, Debug)]
+pub struct HttpRoute {
+    /// In upper case, as in `GET`.
+    pub method: String,
+    /// As in `/users/{id}`.
+    pub path: String,
 }
 
 /// A function that does the work of a call, given an input of type `I`.
@@ -91,6 +102,7 @@ impl SkillDefinition {
         Self {
             profile,
             handler,
+            route: None,
             continue_url: None,
             files: None,
             question_handler: None,

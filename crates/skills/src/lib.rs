@@ -27,7 +27,7 @@ mod wording;
 
 pub use call_context::{CallContext, SkillIndex};
 pub use continue_url::{ContinueUrl, LinkError};
-pub use definition::{HandlerFn, JobCanceler, SkillDefinition, SkillHandler};
+pub use definition::{HandlerFn, HttpRoute, JobCanceler, SkillDefinition, SkillHandler};
 pub use files::UploadFields;
 pub use question::{Question, QuestionAnswer, QuestionHandler};
 #[cfg(feature = "fuzz")]

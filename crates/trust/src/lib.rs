@@ -31,6 +31,6 @@ pub use keyring::{KeyPurpose, Keyring, KeyringSource};
 pub use private_file::{LockedFile, PrivateFile};
 #[cfg(feature = "rules")]
 pub use rule::{
-    AmbiguousKey, DeclaredFields, Expression, ReplyVariables, Rule, RuleError, RuleExt,
-    RuleVariables, check_spelling,
+    AmbiguousKey, CallExpression, CallExpressionExt, DeclaredFields, Expression, ReplyVariables,
+    Rule, RuleError, RuleExt, RuleVariables, check_spelling,
 };

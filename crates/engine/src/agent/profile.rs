@@ -1,5 +1,8 @@
 //! An agent's own part of its card. The server adds addresses, sign-in and capabilities.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use duta_types::{AgentExtension, AgentProvider, AgentSkill, Json};
 use sha2::{Digest, Sha256};
 
@@ -31,6 +34,7 @@ pub struct Profile {
     /// The agent's skills. With none, the card lists one skill that stands for the whole agent.
     pub skills: Vec<SkillProfile>,
     pub(crate) configured_scopes: Vec<String>,
+    attachments: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Profile {
@@ -50,6 +54,7 @@ impl Profile {
             extensions: Vec::new(),
             skills: Vec::new(),
             configured_scopes: Vec::new(),
+            attachments: Vec::new(),
         }
     }
 
@@ -76,6 +81,22 @@ impl Profile {
     /// Sets the scopes that the configuration names, even for skills that are not offered now.
     pub fn set_configured_scopes(&mut self, scopes: Vec<String>) {
         self.configured_scopes = scopes;
+    }
+
+    /// Adds a value for the server to find by its type, such as a [`StartHook`](crate::StartHook).
+    /// It reaches the server through any wrapper that passes the profile on.
+    pub fn attach<T: Any + Send + Sync>(&mut self, value: T) {
+        self.attachments.push(Arc::new(value));
+    }
+
+    /// Adds all that is attached to `other`.
+    pub fn attach_all_of(&mut self, other: &Profile) {
+        self.attachments.extend_from_slice(&other.attachments);
+    }
+
+    /// The attached values of type `T`.
+    pub fn attached<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.attachments.iter().filter_map(|value| value.downcast_ref())
     }
 }
 

@@ -4,9 +4,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use duta_trust::{Rule, RuleExt, RuleVariables};
+use duta_trust::{Rule, RuleExt};
 use duta_types::{Error, ErrorExt, ErrorKind, Json};
-use serde_json::json;
 
 use crate::agent::PlanStep;
 use crate::ext::*;
@@ -66,15 +65,7 @@ fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization,
         Error::new(ErrorKind::PermissionDenied, message)
     };
     let (input, value) = plan.read_input(incoming.message)?;
-    let (issuer, name) = caller.name().split_once('#').unwrap_or(("", caller.name()));
-    let caller_facts = json!({
-        "name": caller.name(),
-        "issuer": issuer,
-        "subject": name.strip_prefix("key:").filter(|_| issuer.is_empty()).unwrap_or(name),
-        "scopes": caller.scopes(),
-        "anonymous": caller.is_anonymous(),
-    });
-    let facts = RuleVariables::new(caller_facts, caller.actors(), skill.unwrap_or_default(), value);
+    let facts = caller.rule_variables(skill.unwrap_or_default(), value);
     let holds = |key: &str, rule: &Rule| {
         rule.holds(&facts).map_err(|error| {
             let mut reason = error.to_string();

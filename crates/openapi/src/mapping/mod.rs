@@ -186,6 +186,8 @@ impl<'a> Mapper<'a> {
             description: paragraphs(text("description").as_deref().unwrap_or(&name)),
             name,
             tags: node.texts("tags").map(line).collect(),
+            method: listed.method.clone(),
+            path: listed.path.to_string(),
             read_only: listed.is_read_only(),
             input_schema: input.schema,
             template: Arc::new(template),

@@ -178,7 +178,11 @@ fn unknown_rule_field(Skill(skill): &Skill) -> Option<String> {
 fn agent_profile(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Profile {
     let mut profile = match catalogs {
         [lone] => lone.profile.clone(),
-        _ => Profile::new(&settings.name, ""),
+        _ => {
+            let mut profile = Profile::new(&settings.name, "");
+            catalogs.iter().for_each(|catalog| profile.attach_all_of(&catalog.profile));
+            profile
+        }
     };
     settings.card.apply(&mut profile);
     let skills = settings.skills.values();

@@ -16,8 +16,8 @@ use duta_oauth::TokenSource;
 use duta_openapi::ApiOperation;
 use duta_skills::publish::{Transform, plain_policy};
 use duta_skills::{
-    Skill, SkillDefinition, SkillHandler, SkillIndex, SourceLimits, UploadFields, advertise_pages,
-    summary,
+    HttpRoute, Skill, SkillDefinition, SkillHandler, SkillIndex, SourceLimits, UploadFields,
+    advertise_pages, summary,
 };
 use serde_json::Value;
 use url::Url;
@@ -64,13 +64,15 @@ fn skills(mut api: SharedApi) -> Vec<Skill> {
         }
         let operation = &source.operations[index];
         let is_paged = operation.read_only && operation.is_paged();
+        let (method, path) = (operation.method.to_string(), operation.path.clone());
+        let route = Some(HttpRoute { method, path });
         let (source, rules) = (Arc::clone(&source), Arc::clone(&rules));
         let target = Arc::new(SkillTarget { source, index, files: files.clone(), rules });
         let mut skill = SkillDefinition::with_schema(profile, &schema, call::handler(&target));
         if is_paged {
             advertise_pages(&mut skill.profile, schema);
         }
-        SkillDefinition { files, job_canceler: Some(target), ..skill }.into_skill()
+        SkillDefinition { route, files, job_canceler: Some(target), ..skill }.into_skill()
     });
     skills.collect()
 }

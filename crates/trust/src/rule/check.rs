@@ -29,9 +29,13 @@ pub(super) fn reads(rule: &IdedExpr) -> Result<RuleReads, String> {
     Ok(walk.read)
 }
 
-/// Refuses an expression that uses another name than these `variables` and CEL's own.
-pub(super) fn names(expression: &IdedExpr, variables: &'static [&str]) -> Result<(), String> {
-    CheckVisitor { variables, ..CheckVisitor::default() }.visit(expression)
+/// What `expression` reads. It may use no other name than these `variables` and CEL's own.
+pub(super) fn names(
+    expression: &IdedExpr,
+    variables: &'static [&str],
+) -> Result<RuleReads, String> {
+    let mut walk = CheckVisitor { variables, ..CheckVisitor::default() };
+    walk.visit(expression).map(|()| walk.read)
 }
 
 #[derive(Default)]

@@ -64,7 +64,7 @@ impl fmt::Debug for Expression {
     }
 }
 
-fn to_json(value: &cel::Value) -> Result<Value, RuleError> {
+pub(super) fn to_json(value: &cel::Value) -> Result<Value, RuleError> {
     let name = |key: &Key| match key {
         Key::String(name) => String::clone(name),
         other => other.to_string(),

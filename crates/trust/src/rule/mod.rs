@@ -1,5 +1,6 @@
 //! Rules in CEL, over who calls which skill with what.
 
+mod call_expression;
 mod check;
 mod expression;
 mod keys;
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, IdedExpr, Program};
 use serde_json::Value;
 
+pub use call_expression::{CallExpression, CallExpressionExt};
 pub use expression::{Expression, ReplyVariables};
 pub use spelling::{AmbiguousKey, DeclaredFields, check_spelling};
 
