@@ -10,9 +10,10 @@ use duta_pay::ledger::{self, DEBTORS, Debtor, PAYMENTS, Payment};
 use duta_store::{Amendment, StoreLocation};
 use duta_types::Timestamp;
 
+use crate::account;
+use crate::documents::read_collection;
 use crate::error::CommandError;
 use crate::output::{counted, say};
-use crate::payment::read_collection;
 
 const POLL: Duration = Duration::from_millis(100);
 /// By then each server has stopped the erased tasks' turns, which could still write records.
@@ -42,6 +43,12 @@ impl Erasure<'_> {
             }
         }
         self.await_cancels(start).await?;
+        if let accounts @ 1.. = account::erase(store, caller).await? {
+            say(format_args!(
+                "Erased {}, with the tokens. The grant itself lasts until it is revoked at its issuer.",
+                counted(accounts, "connected account")
+            ));
+        }
         let payments = self.amend_payments().await?;
         match self.everything {
             true => self.erase_name(&payments).await?,

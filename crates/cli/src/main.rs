@@ -3,6 +3,7 @@
 //! Each command has a file or folder of its own. What a configuration means is in `duta-config`, and
 //! what an agent publishes is decided in `duta-skills`.
 
+mod account;
 mod approval;
 mod audit;
 mod call;
@@ -11,6 +12,7 @@ mod data;
 mod demo;
 mod describe;
 mod dns;
+mod documents;
 mod erase;
 mod error;
 mod file_owner;
@@ -66,6 +68,9 @@ enum Command {
     Key(key::KeyCommand),
     /// Decide on the calls that wait for a person
     Approval(approval::ApprovalFlags),
+    /// List and revoke the accounts that people have connected for callers
+    #[command(subcommand)]
+    Account(account::AccountCommand),
     /// Export and verify the audit trail
     #[command(subcommand)]
     Audit(audit::AuditCommand),
@@ -123,6 +128,7 @@ async fn run() -> ExitCode {
         Command::DnsRecords(flags) => serve::records::run(flags).await,
         Command::Key(command) => key::run(command).await,
         Command::Audit(command) => audit::run(command).await,
+        Command::Account(command) => account::run(command).await,
         Command::Payment(command) => payment::run(command).await,
         Command::Mandate(command) => mandate::run(command),
         Command::Data(command) => data::run(command).await,

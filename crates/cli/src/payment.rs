@@ -4,19 +4,17 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Subcommand, ValueEnum};
-use duta_engine::store::{DocumentQuery, StoredDocument};
 use duta_pay::evidence::{EVIDENCE, EvidenceBundle, EvidenceFindings};
 use duta_pay::ledger::{self, PAYMENTS, Payment, PaymentState};
 use duta_store::{Amendment, StoreLocation};
 
 use crate::audit::pins;
+use crate::documents::read_collection;
 use crate::error::CommandError;
 use crate::input::read_json;
 use crate::output::{note, say};
 use crate::store_flags::StoreFlags;
 use crate::terminal::one_line;
-
-const PAGE: u16 = 500;
 
 #[derive(Subcommand)]
 pub(crate) enum PaymentCommand {
@@ -83,25 +81,6 @@ pub(crate) async fn run(command: PaymentCommand) -> Result<(), CommandError> {
         }
         PaymentCommand::Export { id, store } => export(&store.location()?, &id).await,
         PaymentCommand::Verify { file, keys } => verify(&file, &pins(&keys)?),
-    }
-}
-
-/// Gives `take` each document of a collection, the newest first.
-pub(crate) async fn read_collection(
-    store: &StoreLocation,
-    collection: &str,
-    only_open: bool,
-    mut take: impl FnMut(StoredDocument) -> Result<(), CommandError>,
-) -> Result<(), CommandError> {
-    let mut query =
-        DocumentQuery { collection: collection.to_owned(), only_open, after: None, limit: PAGE };
-    loop {
-        let page = duta_store::documents(store, &query).await?;
-        query.after = page.get(usize::from(PAGE) - 1).map(|last| (last.time, last.key.clone()));
-        page.into_iter().try_for_each(&mut take)?;
-        if query.after.is_none() {
-            return Ok(());
-        }
     }
 }
 

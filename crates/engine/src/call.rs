@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use duta_types::{Trace, Version};
+use serde::{Deserialize, Serialize};
 
-use crate::Caller;
+use crate::caller::Grants;
+use crate::ext::*;
 use crate::telemetry::RequestTrace;
+use crate::{Caller, Owner, Turn};
 
 /// Who calls which agent, and how. The server has verified both the caller and the agent.
 #[derive(Clone, Debug)]
@@ -42,6 +45,39 @@ impl AgentCall {
             request_trace: None,
             idempotency_key: None,
             expected_messages: None,
+        }
+    }
+}
+
+/// Who made a turn's call, kept so that the server can later continue the task in that caller's
+/// name. It holds no credential. A change here is a change of the stored format.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedCall {
+    agent: Arc<str>,
+    owner: String,
+    grants: Grants,
+    extensions: Vec<Arc<str>>,
+}
+
+impl SavedCall {
+    /// A call like the one that was saved.
+    pub fn restore(&self) -> AgentCall {
+        let caller = Caller::restored(Owner::from_stored(&self.owner), self.grants.clone());
+        AgentCall {
+            extensions: self.extensions.clone(),
+            ..AgentCall::new(self.agent.clone(), caller)
+        }
+    }
+}
+
+impl From<&Turn> for SavedCall {
+    fn from(turn: &Turn) -> Self {
+        let AgentCall { agent, caller, extensions, .. } = &*turn.call;
+        Self {
+            agent: agent.clone(),
+            owner: caller.owner().as_str().to_owned(),
+            grants: caller.grants(),
+            extensions: extensions.clone(),
         }
     }
 }

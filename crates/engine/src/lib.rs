@@ -32,10 +32,10 @@ mod webhook;
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, CallPreview, CapturedOutput, CapturedTurn, DeferredCall,
     Failure, Hints, Incoming, Outcome, Plan, Policy, Profile, Protection, Released,
-    ReplaceableAgent, SkillProfile, StartHook, Turn, run_start_hooks,
+    ReplaceableAgent, SkillProfile, StartContext, StartHook, Turn,
 };
 pub use audit::{AuditPage, RefusedCall};
-pub use call::AgentCall;
+pub use call::{AgentCall, SavedCall};
 pub use caller::{ANONYMOUS, Caller, Owner};
 pub use documents::DocumentStore;
 pub use id::{CONTEXT_ALIAS_PREFIX, TaskId, new_context_id, state_key};

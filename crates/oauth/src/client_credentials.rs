@@ -8,7 +8,8 @@ use http::HeaderValue;
 use secrecy::SecretString;
 
 use crate::{
-    IssuedToken, IssuerAccount, IssuerAddress, OAuthError, TokenGrant, TokenParams, TokenSource,
+    ClientIdentity, IssuedToken, IssuerAccount, IssuerAddress, OAuthError, SerializableSecret,
+    TokenGrant, TokenParams, TokenSource,
 };
 
 /// An OAuth client that gets its own tokens, for `ClientBuilder::oauth`.
@@ -56,7 +57,8 @@ impl TokenSource {
         let OAuth { issuer, id, secret, scopes, resource } = oauth;
         let params =
             TokenParams { scopes, resource: resource.or(default_resource), audience: None };
-        let account = IssuerAccount::new(IssuerAddress::Issuer(issuer), id, secret);
+        let client = ClientIdentity::new(id, Some(SerializableSecret(secret)));
+        let account = IssuerAccount::new(IssuerAddress::Issuer(issuer), client);
         Self::client_credentials(account, params)
     }
 }

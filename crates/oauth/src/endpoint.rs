@@ -5,6 +5,8 @@
 //! labelled as JSON, and it revokes nothing over HTTP on loopback. It also has no token exchange, so
 //! [`IssuerEndpoint::post`] would be needed beside it.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use duta_net::{Connector, Request, UrlSource, is_loopback};
@@ -14,14 +16,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
+use crate::assertion::ASSERTION_TYPE;
 use crate::metadata::{JSON, MAX_REPLY_BYTES, TIMEOUT, is_unavailable};
-use crate::{IssuedToken, OAuthError, SerializableSecret};
+use crate::{AssertionKey, IssuedToken, OAuthError, SerializableSecret};
 
 const MAX_QUOTE: usize = 300;
 /// A shorter value is no secret, and hiding it would garble every message.
 const SHORTEST_SECRET: usize = 4;
-const SECRET_FIELDS: [&str; 6] =
-    ["assertion", "client_secret", "code", "device_code", "refresh_token", "subject_token"];
+const SECRET_FIELDS: [&str; 7] = [
+    "assertion",
+    "client_assertion",
+    "client_secret",
+    "code",
+    "device_code",
+    "refresh_token",
+    "subject_token",
+];
 
 pub(crate) type Form = Vec<(&'static str, String)>;
 
@@ -43,6 +53,16 @@ pub struct ClientIdentity {
     pub id: String,
     /// Its `client_secret`. A public client has none.
     pub secret: Option<SerializableSecret>,
+    /// The key that it signs in with, in place of a secret. It is never saved.
+    #[serde(skip)]
+    pub key: Option<Arc<AssertionKey>>,
+}
+
+impl ClientIdentity {
+    /// A client that has no key.
+    pub fn new(id: String, secret: Option<SerializableSecret>) -> Self {
+        Self { id, secret, key: None }
+    }
 }
 
 /// One of an issuer's endpoints. Its fields are part of a saved login's format.
@@ -53,6 +73,9 @@ pub struct IssuerEndpoint {
     pub(crate) may_be_private: bool,
     /// Whether it takes a secret in the form only, and not as Basic authentication.
     pub(crate) secret_in_form: bool,
+    /// The issuer's name, which is the audience of a client's assertion.
+    #[serde(skip)]
+    pub(crate) issuer: String,
 }
 
 impl TokenParams {
@@ -136,6 +159,10 @@ impl IssuerEndpoint {
                 form.push(("client_id", client.id.clone()));
                 form.extend(secret.map(|secret| ("client_secret", secret.to_owned())));
             }
+        }
+        if let Some(key) = &client.key {
+            form.push(("client_assertion_type", ASSERTION_TYPE.to_owned()));
+            form.push(("client_assertion", key.assert(&client.id, &self.issuer)));
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(&form).finish();
         let request = request.header(ACCEPT, JSON).body(body).timeout(TIMEOUT);

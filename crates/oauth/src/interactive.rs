@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use duta_net::Connector;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 use url::{Url, form_urlencoded};
@@ -45,10 +46,10 @@ pub struct DeviceCode {
 }
 
 /// A sign-in that waits for a browser to come back.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct CodeRequest {
     /// The page to open.
-    pub page: Url,
+    pub page: String,
     redirect: String,
     state: SerializableSecret,
     verifier: SerializableSecret,
@@ -102,15 +103,15 @@ impl InteractiveClient {
         Err(OAuthError::Unusable("the code ran out before anybody signed in with it".to_owned()))
     }
 
-    /// Makes the page that sends a browser back to `redirect`.
-    pub fn code_request(&self, redirect: String) -> Result<CodeRequest, OAuthError> {
+    /// Makes the page that sends a browser back to `redirect`, with a `state` that starts with `label`.
+    pub fn code_request(&self, redirect: String, label: &str) -> Result<CodeRequest, OAuthError> {
         self.issuer.token_endpoint()?;
         let stated = &self.issuer.metadata.authorization_endpoint;
         let endpoint = self.issuer.endpoint("authorization_endpoint", stated)?;
         let mut page = secure_url(&endpoint.url).map_err(OAuthError::Unusable)?;
-        let random =
-            || SerializableSecret::from(BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-        let (state, verifier) = (random(), random());
+        let random = || BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+        let state = SerializableSecret::from(format!("{label}{}", random()));
+        let verifier = SerializableSecret::from(random());
         page.query_pairs_mut().extend_pairs(self.params.form([
             ("response_type", "code"),
             ("client_id", &self.client.id),
@@ -119,7 +120,7 @@ impl InteractiveClient {
             ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose()))),
             ("code_challenge_method", "S256"),
         ]));
-        Ok(CodeRequest { page, redirect, state, verifier })
+        Ok(CodeRequest { page: page.into(), redirect, state, verifier })
     }
 
     /// Redeems the `query` that the browser came back with.
@@ -130,8 +131,8 @@ impl InteractiveClient {
     ) -> Result<IssuedToken, OAuthError> {
         // RFC 9207: a code from one issuer must not be shown to another.
         let metadata = &self.issuer.metadata;
-        let by_another =
-            query_value(query, "iss").map_or(metadata.sends_iss, |name| name != metadata.issuer);
+        let is_other = |name| !metadata.url.is_empty() && name != metadata.issuer;
+        let by_another = query_value(query, "iss").map_or(metadata.sends_iss, is_other);
         if by_another || !request.is_answered_by(query) {
             let why = "the browser's answer is not from the issuer that was asked";
             return Err(OAuthError::Unusable(why.to_owned()));
@@ -158,7 +159,8 @@ impl CodeRequest {
     }
 }
 
-fn query_value(query: &str, name: &str) -> Option<String> {
+/// The first value of the parameter `name` in `query`.
+pub fn query_value(query: &str, name: &str) -> Option<String> {
     form_urlencoded::parse(query.as_bytes())
         .find(|(it, _)| it == name)
         .map(|(_, value)| value.into())

@@ -5,7 +5,7 @@ use url::Url;
 
 use crate::endpoint::secure_url;
 use crate::metadata::{IssuerMetadata, MetadataError, MetadataSearch, TIMEOUT, is_unavailable};
-use crate::{IssuerEndpoint, OAuthError};
+use crate::{IssuerEndpoint, OAuthError, StatedEndpoints};
 
 /// Who said that this is the issuer to ask.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum NamedBy {
 }
 
 /// An issuer whose metadata has been read.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DiscoveredIssuer {
     /// What it says about itself.
     pub metadata: IssuerMetadata,
@@ -61,6 +61,12 @@ impl DiscoveredIssuer {
         })
     }
 
+    /// An issuer that is known only by the endpoints that the operator wrote.
+    pub(crate) fn stated(endpoints: &StatedEndpoints) -> Result<Self, OAuthError> {
+        let url = secure_url(&endpoints.token).map_err(OAuthError::InvalidOption)?;
+        Ok(Self { metadata: IssuerMetadata::stated(endpoints), named_by: NamedBy::User, url })
+    }
+
     /// The endpoint that gives out tokens.
     pub fn token_endpoint(&self) -> Result<IssuerEndpoint, OAuthError> {
         self.endpoint("token_endpoint", &self.metadata.token_endpoint)
@@ -91,6 +97,7 @@ impl DiscoveredIssuer {
         Ok(IssuerEndpoint {
             may_be_private: is_trusted && url.host() == self.url.host(),
             secret_in_form: self.metadata.needs_secret_in_form,
+            issuer: self.metadata.issuer.clone(),
             url: url.into(),
         })
     }

@@ -7,6 +7,7 @@
 //! only to the endpoint that issued it. A client follows no redirect from an issuer.
 
 mod account;
+mod assertion;
 mod client_credentials;
 mod delegation;
 mod endpoint;
@@ -17,12 +18,13 @@ pub mod metadata;
 mod source;
 mod token;
 
-pub use account::{IssuerAccount, IssuerAddress};
+pub use account::{IssuerAccount, IssuerAddress, StatedEndpoints};
+pub use assertion::AssertionKey;
 pub use client_credentials::OAuth;
 pub use delegation::Delegation;
 pub use endpoint::{ClientIdentity, IssuerEndpoint, TokenParams};
 pub use error::OAuthError;
-pub use interactive::{CodeRequest, DeviceCode, InteractiveClient};
+pub use interactive::{CodeRequest, DeviceCode, InteractiveClient, query_value};
 pub use issuer::{DiscoveredIssuer, NamedBy};
 pub use source::{TokenGrant, TokenSource};
 pub use token::{IssuedToken, SerializableSecret};

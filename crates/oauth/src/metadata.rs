@@ -10,6 +10,7 @@ use http::{HeaderValue, StatusCode};
 use serde_json::Value;
 use url::Url;
 
+use crate::StatedEndpoints;
 use crate::token::string_list;
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,10 +22,10 @@ const OPENID_PATH: &str = "/.well-known/openid-configuration";
 const RESOURCE_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// An issuer's metadata. Its endpoints are as the issuer wrote them, and have not been checked.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[expect(missing_docs, reason = "the other fields are named as in RFC 8414")]
 pub struct IssuerMetadata {
-    /// Where the document was found.
+    /// Where the document was found. It is empty if the operator wrote the endpoints.
     pub url: String,
     pub issuer: String,
     pub jwks_uri: Option<String>,
@@ -81,6 +82,17 @@ pub struct ResourceMetadata {
 }
 
 impl IssuerMetadata {
+    /// With no metadata, the token endpoint stands for the issuer's name.
+    pub(crate) fn stated(endpoints: &StatedEndpoints) -> Self {
+        Self {
+            issuer: endpoints.token.clone(),
+            token_endpoint: Some(endpoints.token.clone()),
+            authorization_endpoint: endpoints.authorization.clone(),
+            revocation_endpoint: endpoints.revocation.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Tries the two well-known addresses of `issuer` in turn.
     pub async fn discover(
         connector: &Connector,

@@ -17,7 +17,8 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(30);
 /// An access token, and what came with it. Its fields are part of a saved login's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IssuedToken {
-    pub(crate) access: SerializableSecret,
+    /// The access token.
+    pub access: SerializableSecret,
     /// The refresh token, if the issuer gave one.
     pub refresh: Option<SerializableSecret>,
     /// The scopes that the reply lists, if it lists any.
@@ -63,7 +64,8 @@ impl IssuedToken {
         }
     }
 
-    pub(crate) fn header(&self) -> Result<HeaderValue, OAuthError> {
+    /// The `Authorization` header that carries it.
+    pub fn header(&self) -> Result<HeaderValue, OAuthError> {
         let mut header = HeaderValue::try_from(format!("Bearer {}", self.access.expose()))
             .map_err(|_| unusable("holds a token that no header can carry"))?;
         header.set_sensitive(true);
@@ -119,7 +121,7 @@ pub(crate) fn string_list(value: &Value) -> Vec<String> {
     items.iter().filter_map(Value::as_str).flat_map(str::split_whitespace).map(Into::into).collect()
 }
 
-fn now() -> Duration {
+pub(crate) fn now() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 

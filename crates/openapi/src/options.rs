@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use url::Url;
 
 /// Where an OpenAPI document is read from.
@@ -41,8 +41,8 @@ pub struct ApiOptions {
     pub base_url: Option<Url>,
     /// Sent with each call, and for the document if that is on the origin of `base_url`.
     pub headers: HeaderMap,
-    /// Whether each call will be given an `Authorization` of its own.
-    pub has_token: bool,
+    /// The headers that calls will be given beside those, such as a token. No input may set them.
+    pub per_call_headers: Vec<HeaderName>,
     /// The most bytes that the document's files may have together.
     pub max_document: usize,
     /// The most bytes that a reply may have, decompressed.
@@ -50,6 +50,11 @@ pub struct ApiOptions {
 }
 
 impl ApiOptions {
+    /// Whether calls carry any header of the operator's.
+    pub(crate) fn has_headers(&self) -> bool {
+        !self.headers.is_empty() || !self.per_call_headers.is_empty()
+    }
+
     /// The headers, marked so that they neither print nor follow a redirect.
     pub(crate) fn secret_headers(&self) -> HeaderMap {
         let mut headers = self.headers.clone();
@@ -63,7 +68,7 @@ impl Default for ApiOptions {
         Self {
             base_url: None,
             headers: HeaderMap::new(),
-            has_token: false,
+            per_call_headers: Vec::new(),
             max_document: 64 << 20,
             max_reply: 32 << 20,
         }

@@ -12,6 +12,7 @@ mod admin;
 mod admission;
 mod binding;
 mod card;
+mod connect;
 mod cors;
 mod dispatch;
 mod error;

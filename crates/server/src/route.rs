@@ -3,6 +3,8 @@
 use duta_types::{Operation, Version};
 use http::Method;
 
+use crate::connect::ConnectStep;
+
 /// The first segments of a path that the server uses, or may come to use, for its own routes.
 const RESERVED: [&str; 9] =
     ["tasks", "v1", "mcp", "ping", "schemas", "extendedAgentCard", "card", "admin", "metrics"];
@@ -19,6 +21,7 @@ pub(crate) enum Route<'a> {
     /// The metadata of the protected resource at this path.
     Resource(&'a str),
     Schema(&'a str),
+    Connect(ConnectStep<'a>),
     Call(CallTarget<'a>),
     /// The path takes only these methods.
     WrongMethod(&'static str),
@@ -53,6 +56,9 @@ pub(crate) fn resolve<'a>(
     path: &'a str,
     is_agent: impl Fn(&str) -> bool,
 ) -> (Option<&'a str>, Route<'a>) {
+    if let Some(step) = ConnectStep::of(method, path) {
+        return (None, Route::Connect(step));
+    }
     let path = path.trim_matches('/');
     match path.split_once('/').unwrap_or((path, "")) {
         (name, rest) if is_agent(name) => (Some(name), route(method, rest.trim_start_matches('/'))),

@@ -93,6 +93,9 @@ impl Service {
                 Route::Ping => state.authenticator.guard_ping(head, peer),
                 _ => state.authenticator.guard(head, peer),
             };
+            if let (Route::Connect(step), Ok(())) = (route, &guarded) {
+                return Box::pin(step.serve(state, &self.0.engine, head)).await;
+            }
             let document = guarded.and_then(|()| self.document(head, peer, agent, route));
             return document.unwrap_or_else(|error| reply::error(JSON, &error));
         };
@@ -154,7 +157,7 @@ impl Service {
                 reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
                 Some(reply)
             }
-            Route::Call(_) | Route::Unknown => None,
+            Route::Connect(_) | Route::Call(_) | Route::Unknown => None,
         };
         found.ok_or_else(|| {
             Error::new(ErrorKind::MethodNotFound, format!("nothing is at this path. {HINT}"))

@@ -222,7 +222,7 @@ impl ServerState {
     }
 
     /// The URL of `/`, if it is known without asking a request.
-    pub(crate) fn stated_url(&self) -> Option<&str> {
+    pub fn stated_url(&self) -> Option<&str> {
         self.public_url.as_deref().or(self.own_url.as_deref())
     }
 

@@ -170,11 +170,17 @@ impl OAuthClient {
     fn account(&self) -> Result<IssuerAccount, SourceError> {
         let url = self.url.clone();
         let address = if self.is_token_url {
-            IssuerAddress::TokenUrl(url)
+            IssuerAddress::Endpoints(duta_oauth::StatedEndpoints {
+                token: url,
+                ..Default::default()
+            })
         } else {
             IssuerAddress::Issuer(url)
         };
-        let account = IssuerAccount::new(address, self.id.clone(), self.secret.as_str().into());
+        let account = IssuerAccount::new(
+            address,
+            duta_oauth::ClientIdentity::new(self.id.clone(), Some(self.secret.clone().into())),
+        );
         account.check().map_err(|why| SourceError::Setting(format!("`oauth`: {why}")))?;
         Ok(account)
     }

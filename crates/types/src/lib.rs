@@ -69,7 +69,9 @@ pub use stream::{
     SendMessageResponse, StreamResponse, StreamResponseExt, TaskArtifactUpdateEvent,
     TaskStatusUpdateEvent,
 };
-pub use task::{AWAITS_APPROVAL, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt};
+pub use task::{
+    AWAITS_APPROVAL, CONNECT_LINK, ConnectLink, Task, TaskExt, TaskState, TaskStatus, TaskStatusExt,
+};
 pub use text::{clip, fold_case};
 pub use timestamp::Timestamp;
 pub use trace::Trace;

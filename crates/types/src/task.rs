@@ -1,5 +1,7 @@
 //! Tasks, their states, and how an update changes one.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Artifact, Message, Metadata, Role, StreamResponse, Timestamp};
 
 /// Where a task is in its life.
@@ -84,17 +86,37 @@ impl TaskStatus {
 /// The key of the metadata that marks the status message of a task which waits for a person's approval.
 pub const AWAITS_APPROVAL: &str = "duta/awaitsApproval";
 
+/// The key of the metadata that holds the [`ConnectLink`] of a task which waits for an account.
+pub const CONNECT_LINK: &str = "duta/connect";
+
+/// The page at which a person gives a caller the use of their account at an API.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConnectLink {
+    /// The page's address.
+    pub url: String,
+    /// When the link stops working.
+    pub expires: Timestamp,
+}
+
 /// What Duta's own crates need of a [`TaskStatus`], beyond its public methods.
 pub trait TaskStatusExt {
-    /// Whether a Duta agent says that the task waits for approval. Such a task goes on by itself,
-    /// and no message changes it.
+    /// Whether a Duta agent says that the task waits for a person, who is to approve the call or to
+    /// connect an account. Such a task goes on by itself.
     fn awaits_approval(&self) -> bool;
+
+    /// The link, if a Duta agent says that the task waits for an account to be connected.
+    fn connect_link(&self) -> Option<ConnectLink>;
 }
 
 impl TaskStatusExt for TaskStatus {
     fn awaits_approval(&self) -> bool {
         self.state == TaskState::AuthRequired
             && self.message.as_ref().is_some_and(|it| it.metadata.contains_key(AWAITS_APPROVAL))
+    }
+
+    fn connect_link(&self) -> Option<ConnectLink> {
+        let message = self.message.as_ref().filter(|_| self.state == TaskState::AuthRequired)?;
+        message.metadata.get(CONNECT_LINK)?.to().ok()
     }
 }
 

@@ -7,7 +7,7 @@ use duta::x402::Payer;
 use duta_client::{Client, ClientBuilderExt, Events};
 use duta_types::{
     GetTaskRequest, Message, StreamResponse, StreamResponseExt, Task, TaskState, TaskStatusExt,
-    Version,
+    Timestamp, Version,
 };
 use serde::Serialize;
 
@@ -140,7 +140,7 @@ impl Invocation {
         Ok(task)
     }
 
-    /// Follows a task through its wait for a person's approval, if it is in one.
+    /// Follows a task through its wait for a person, if it is in one.
     pub(super) async fn follow_decision(
         &mut self,
         client: &Client,
@@ -150,11 +150,22 @@ impl Invocation {
         if !task.status.awaits_approval() {
             return Ok(task);
         }
-        self.console.note("Waiting", "for a person's approval");
+        match task.status.connect_link() {
+            Some(link) => self.console.note("Waiting", &format!("for a sign-in at {}", link.url)),
+            None => self.console.note("Waiting", "for a person's approval"),
+        }
         let id = task.id.clone();
         self.watched = task;
         // An approval may take days, and no stream lasts that long.
-        while client.get_task(&*id).await?.status.awaits_approval() {
+        loop {
+            let task = client.get_task(&*id).await?;
+            let link = task.status.connect_link();
+            if link.is_some_and(|link| link.expires < Timestamp::now()) {
+                return Ok(task);
+            }
+            if !task.status.awaits_approval() {
+                break;
+            }
             tokio::time::sleep(DECISION_POLL).await;
         }
         Ok(self.follow(client.poll(&*id).await?, show, false).await?.unwrap_or_default())
@@ -173,6 +184,9 @@ impl Invocation {
             TaskState::Rejected => "was rejected",
             _ if Payer::is_asked(task) => "is waiting for a payment",
             TaskState::InputRequired => "is waiting for input",
+            _ if task.status.connect_link().is_some() => {
+                "is waiting for an account to be connected"
+            }
             _ if task.status.awaits_approval() => "is waiting for a person's approval",
             TaskState::AuthRequired => "is waiting for a credential or an approval",
             _ => return Ok(()),
@@ -259,6 +273,7 @@ impl Invocation {
                 "--pay --pay-network \"<id>\" --pay-asset \"<token>\" --pay-max \"<n>\" --pay-budget \"<n>\"",
             ),
             TaskState::InputRequired => send("\"<reply>\""),
+            _ if task.status.connect_link().is_some() => send("again"),
             _ if task.status.awaits_approval() => Some(format!("duta task subscribe {agent} {id}")),
             TaskState::AuthRequired => send("--api-key \"<key>\" \"<reply>\""),
             state if state.is_terminal() => None,

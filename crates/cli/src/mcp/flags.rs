@@ -125,7 +125,7 @@ async fn assign(
             Contacts::of_user().client(named).map_err(|why| why.to_string())?.address().await.ok();
         let place = agents.iter().position(|agent| Some(&agent.address) == address.as_ref());
         let place = place.ok_or("its first word must be an agent that -a names")?;
-        let secret = expand_text(secret, &mut Default::default())?;
+        let secret = expand_text(secret, "".as_ref(), &mut Default::default())?;
         if secret.is_empty() {
             return Err(format!("the value for {} is empty", agents[place]));
         }

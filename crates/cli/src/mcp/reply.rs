@@ -73,6 +73,10 @@ impl ReplyText<'_> {
                 "needs more input. To answer, call {answer} with this task_id. To give up, call \
                  {cancel}."
             ),
+            _ if task.status.connect_link().is_some() => format!(
+                "waits for your user to connect an account at its link. After that, call {get} \
+                 with this task_id."
+            ),
             _ if task.status.awaits_approval() => {
                 format!("waits for a person's approval. Later, call {get} with this task_id.")
             }

@@ -95,8 +95,7 @@ impl Login {
         let covers = resource.as_deref().and_then(|resource| covered(address, resource));
         let covers = covers.unwrap_or(address).to_owned();
         let scopes = if scopes.is_empty() { hints.scopes } else { scopes };
-        let client =
-            ClientIdentity { id: client_id, secret: client_secret.map(SerializableSecret) };
+        let client = ClientIdentity::new(client_id, client_secret.map(SerializableSecret));
         let params = TokenParams { scopes, resource, audience };
         Ok(Self { oauth: InteractiveClient { connector, issuer, client, params }, covers })
     }
@@ -140,7 +139,7 @@ impl Login {
 
     /// Makes the page that sends a browser back to `redirect`.
     pub fn code_request(&self, redirect: String) -> Result<CodeRequest, OAuthError> {
-        self.oauth.code_request(redirect)
+        self.oauth.code_request(redirect, "")
     }
 
     /// Redeems the `query` that the browser came back with, and returns the scopes that were granted.

@@ -157,8 +157,7 @@ impl Config {
         for key in unwanted.cloned().collect::<Vec<_>>() {
             table.get_mut().remove(&key);
         }
-        let mut variables = Variables::new();
-        variables::expand(table.get_mut(), &mut variables)
+        let variables = variables::expand(table.get_mut(), text.directory())
             .map_err(|(span, why)| text.at(span, why))?;
         let config = Self::deserialize(Deserializer::from(table)).map_err(invalid)?;
         let data_dir = text.directory().join(config.data_dir());

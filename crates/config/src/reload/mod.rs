@@ -139,8 +139,8 @@ impl Reloader {
             }
             Err(why) => why,
         };
-        let narrowed =
-            UncheckedFile::parse(text).map(|it| running.credentials.narrow(&it, self.is_public));
+        let narrowed = UncheckedFile::parse(text, running.first.directory())
+            .map(|it| running.credentials.narrow(&it, self.is_public));
         Err(match narrowed {
             Some(Ok(())) => format!(
                 "{UNCHANGED}, less any credential or scope that the file no longer lists: {why}"

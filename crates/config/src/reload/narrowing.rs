@@ -4,7 +4,7 @@
 //! what it no longer lists must stop working. So it is read as plain TOML, value by value, and a
 //! value that cannot be read counts as missing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use toml::{Spanned, Table, Value};
@@ -72,15 +72,31 @@ impl CredentialSet {
 }
 
 impl UncheckedFile {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().map(|table| Self(Value::Table(table)))
+    /// Paths in `text` are relative to `directory`.
+    pub(crate) fn parse(text: &str, directory: &Path) -> Option<Self> {
+        let mut file = Value::Table(text.parse().ok()?);
+        expand(&mut file, directory);
+        Some(Self(file))
+    }
+}
+
+/// A string that cannot be expanded becomes `false`, which is no credential and opens nothing.
+fn expand(value: &mut Value, directory: &Path) {
+    match value {
+        Value::String(text) => {
+            let expanded = expand_text(text, directory, &mut Default::default());
+            *value = expanded.map_or(Value::Boolean(false), Value::String);
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| expand(item, directory)),
+        Value::Table(table) => table.iter_mut().for_each(|(_, item)| expand(item, directory)),
+        _ => {}
     }
 }
 
 /// Keeps the scopes that `entry` still gives, and returns whether there is such an entry.
 fn narrow(scopes: &mut Vec<String>, entry: Option<&Value>) -> bool {
     let Some(entry) = entry else { return false };
-    scopes.retain(|scope| entries(entry, "scopes").any(|it| string(it).as_ref() == Some(scope)));
+    scopes.retain(|scope| entries(entry, "scopes").any(|it| it.as_str() == Some(scope)));
     true
 }
 
@@ -110,9 +126,5 @@ fn entries<'a>(table: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> +
 }
 
 fn text(table: &Value, key: &str) -> Option<String> {
-    table.get(key).and_then(string)
-}
-
-fn string(value: &Value) -> Option<String> {
-    expand_text(value.as_str()?, &mut Default::default()).ok()
+    table.get(key)?.as_str().map(str::to_owned)
 }

@@ -34,7 +34,7 @@ pub use policy::Policy;
 pub use profile::{Hints, Profile, SkillProfile};
 pub use released::Released;
 pub use replaceable::ReplaceableAgent;
-pub use start_hook::{StartHook, run_start_hooks};
+pub use start_hook::{StartContext, StartHook};
 pub use turn::{ArtifactWriter, Turn};
 pub(crate) use turn_context::TurnContext;
 pub use wrapper::{CallPreview, CapturedOutput, CapturedTurn, DeferredCall};

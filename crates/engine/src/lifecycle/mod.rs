@@ -148,6 +148,11 @@ impl Engine {
         Ok(engine)
     }
 
+    /// The store that it runs on.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
     /// Whether a message sent now could be stored and run.
     pub fn is_ready(&self) -> bool {
         self.0.store.is_healthy() && !self.0.draining.is_cancelled()

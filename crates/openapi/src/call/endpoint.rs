@@ -3,7 +3,7 @@
 use duta_net::{Connector, UrlSource, is_public_host, remove_query_pairs};
 use duta_trust::secrets::{HIDDEN, Redactor, Secrets};
 use http::header::COOKIE;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::{Position, Url};
 
 use super::PathTemplate;
@@ -11,7 +11,9 @@ use crate::ApiOptions;
 
 pub(crate) struct ApiEndpoint {
     pub(crate) connector: Connector,
+    /// The configured headers, for a call that brings none of its own.
     pub(crate) headers: HeaderMap,
+    pub(crate) per_call_headers: Vec<HeaderName>,
     pub(crate) max_reply: usize,
     /// The route of every operation in the document, whether or not it can be called.
     routes: Vec<(Method, PathTemplate)>,
@@ -39,7 +41,15 @@ impl ApiEndpoint {
         }
         let redactor = secrets.strict_redactor();
         let (headers, max_reply) = (options.secret_headers(), options.max_reply);
-        Self { connector: connector.clone(), headers, max_reply, routes, redactor }
+        let per_call_headers = options.per_call_headers.clone();
+        Self {
+            connector: connector.clone(),
+            headers,
+            per_call_headers,
+            max_reply,
+            routes,
+            redactor,
+        }
     }
 
     pub(super) fn routes(&self, method: &Method) -> impl Iterator<Item = &PathTemplate> {
@@ -52,9 +62,7 @@ impl ApiEndpoint {
 
     /// The configured cookies, each as `name=value`.
     pub(crate) fn cookies(&self) -> impl Iterator<Item = &str> {
-        let headers = self.headers.get_all(COOKIE).into_iter();
-        let headers = headers.filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-        headers.flat_map(|header| header.split(';')).map(str::trim).filter(|pair| !pair.is_empty())
+        cookies(&self.headers)
     }
 
     /// `text` without the credentials and the address that an error page may repeat.
@@ -76,6 +84,13 @@ impl ApiEndpoint {
             .filter(|host| host.contains(['.', ':']))
             .fold(text, |text, host| text.replace(host, "[api]"))
     }
+}
+
+/// The cookies among `headers`, each as `name=value`.
+pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let headers = headers.get_all(COOKIE).into_iter();
+    let headers = headers.filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+    headers.flat_map(|header| header.split(';')).map(str::trim).filter(|pair| !pair.is_empty())
 }
 
 impl ApiServer {

@@ -21,7 +21,7 @@ pub fn fuzz(bytes: &[u8]) {
     let api = document.and_then(|it| mapping::map(&it, ApiOptions::default(), &CONNECTOR));
     let (Ok(api), Ok(input)) = (api, input) else { return };
     for template in api.operations.iter().map(|operation| &operation.template) {
-        if let Ok(request) = template.request(&input, None) {
+        if let Ok(request) = template.request(&input, Default::default()) {
             assert_eq!(request.url.origin(), template.server.url.origin());
             assert!(!request.headers.contains_key(CALLER));
         }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use duta_net::{Request, UrlSource};
 use duta_types::{ExactJson, Trace};
 use http::Method;
-use http::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
+use http::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 pub(crate) use body::{BODY, BodyEncoder, BodyFormat};
@@ -60,6 +60,8 @@ pub(crate) struct RequestTemplate {
 pub struct ApiCallContext<'a> {
     /// The value of the `Duta-Caller` header.
     pub caller: Option<&'a str>,
+    /// Sent in place of the configured headers. Each value must be marked as sensitive.
+    pub headers: Option<&'a HeaderMap>,
     /// The value of the `Authorization` header.
     pub token: Option<&'a HeaderValue>,
     /// The trace that the request belongs to.
@@ -76,7 +78,7 @@ impl RequestTemplate {
         input: &ExactJson,
         context: ApiCallContext<'_>,
     ) -> Result<ApiReply, CallError> {
-        let mut request = self.request(input, context.caller).map_err(CallError::Input)?;
+        let mut request = self.request(input, context).map_err(CallError::Input)?;
         self.add_context(&mut request, context);
         self.send(request, self.server.trust, context).await
     }
@@ -90,7 +92,9 @@ impl RequestTemplate {
     ) -> Result<ApiReply, CallError> {
         let fields = input.value.as_object().cloned().unwrap_or_default();
         let mut request = Request::get(self.server.url.clone());
-        request.headers = self.headers(input, &fields).map_err(CallError::Input)?;
+        request.headers = self
+            .headers(input, &fields, self.configured_headers(context))
+            .map_err(CallError::Input)?;
         // These headers concern only the first request, and this resource may have another type.
         let names = Vec::from_iter(request.headers.keys().cloned());
         let is_first_only = |name: &&HeaderName| {

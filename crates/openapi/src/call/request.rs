@@ -6,8 +6,10 @@ use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderVa
 use serde_json::{Map, Value};
 
 use super::collisions::AddedNames;
+use super::endpoint::cookies;
 use super::style::{Escape, StyleWriter, members};
 use super::{BODY, BodyEncoder, CALLER, QueryString, RequestTemplate, Style, sensitive};
+use crate::ApiCallContext;
 use crate::error::Reason;
 
 /// One field of the input that goes elsewhere than in the body.
@@ -52,7 +54,7 @@ impl RequestTemplate {
     pub(crate) fn request(
         &self,
         input: &ExactJson,
-        caller: Option<&str>,
+        context: ApiCallContext<'_>,
     ) -> Result<Request, Reason> {
         let fields = input.value.as_object().ok_or("the input must be a JSON object")?;
         let mut url = self.server.url.clone();
@@ -64,9 +66,10 @@ impl RequestTemplate {
         }
 
         let mut request = Request::new(self.method.clone(), url);
-        request.headers = self.headers(input, fields)?;
+        let configured = self.configured_headers(context);
+        request.headers = self.headers(input, fields, configured)?;
         let is_parameter = |field: &str| self.is_parameter(field);
-        let configured = self.endpoint.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let configured = configured.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
         if let Some(body) = &self.body
             && let Some((media_type, bytes)) =
                 body.write(input, fields, is_parameter, configured)?
@@ -75,7 +78,7 @@ impl RequestTemplate {
             request.body = bytes.into();
         }
         request.headers.remove(CALLER);
-        if let Some(caller) = caller {
+        if let Some(caller) = context.caller {
             request.headers.insert(CALLER, secret_header(caller, "the caller's name")?);
         }
         Ok(request)
@@ -105,10 +108,15 @@ impl RequestTemplate {
         Ok(self.pairs(input, fields, ParameterLocation::Query, fixed.collect())?.join("&"))
     }
 
+    pub(super) fn configured_headers<'a>(&'a self, context: ApiCallContext<'a>) -> &'a HeaderMap {
+        context.headers.unwrap_or(&self.endpoint.headers)
+    }
+
     pub(super) fn headers(
         &self,
         input: &ExactJson,
         fields: &Map<String, Value>,
+        configured: &HeaderMap,
     ) -> Result<HeaderMap, Reason> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, self.responses.accept.clone())]);
         for (parameter, value) in self.given(fields, |_| true) {
@@ -128,8 +136,8 @@ impl RequestTemplate {
                 headers.insert(name, secret_header(&text, &format!("`{}`", parameter.field))?);
             }
         }
-        headers.extend(self.endpoint.headers.clone());
-        let configured = self.endpoint.cookies().collect();
+        headers.extend(configured.clone());
+        let configured = cookies(configured).collect();
         let cookies = self.pairs(input, fields, ParameterLocation::Cookie, configured)?;
         if !cookies.is_empty() {
             headers.insert(COOKIE, secret_header(&cookies.join("; "), "a cookie")?);

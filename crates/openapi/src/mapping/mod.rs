@@ -74,8 +74,7 @@ pub(crate) fn map(
     let dialect = dialect(root)?;
     let mut warnings = Vec::new();
     let (listed, mut omitted) = listing::list(root, &mut warnings)?;
-    let has_credentials = options.has_token
-        || !options.headers.is_empty()
+    let has_credentials = options.has_headers()
         || options.base_url.as_ref().is_some_and(|url| without_credentials(url) != *url);
     let servers = Servers::new(root, dialect, &listed, &options, connector, &mut warnings)?;
     let security = ApiSecurity::of(root);

@@ -142,7 +142,8 @@ impl<'a> Mapper<'a> {
                 // CGI and servers like it cannot tell `_` from `-`.
                 let fold = |name: &HeaderName| name.as_str().replace('_', "-");
                 let (name, caller) = (fold(name), CALLER);
-                let mut configured = self.endpoint.headers.keys().chain([&caller]);
+                let per_call = self.endpoint.per_call_headers.iter().chain([&caller]);
+                let mut configured = self.endpoint.headers.keys().chain(per_call);
                 RESERVED_HEADERS.contains(&name.as_str())
                     || name.starts_with("x-forwarded-")
                     || configured.any(|taken| fold(taken) == name)

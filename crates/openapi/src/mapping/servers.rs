@@ -36,7 +36,7 @@ impl<'a> Servers<'a> {
             SpecDialect::Swagger => Ok(swagger_address(root)),
             SpecDialect::OpenApi => first_address(root).unwrap_or(Ok("/".into())),
         };
-        let has_credentials = options.has_token || !options.headers.is_empty();
+        let has_credentials = options.has_headers();
         if let Some(url) = &options.base_url {
             connector.check(url, UrlSource::Operator).map_err(|error| {
                 DocumentError::new(

@@ -6,6 +6,7 @@ use url::Url;
 
 use super::envelope::is_link;
 use super::{NextPage, PageAnalyzer};
+use crate::ApiCallContext;
 use crate::call::ParameterLocation;
 use crate::fields::InputType;
 
@@ -32,7 +33,7 @@ impl PageAnalyzer<'_> {
     /// The input whose query is that of `link`, if there is one and it is for another page.
     fn input_for(&self, link: &Url) -> Option<ExactJson> {
         let template = self.template;
-        let sent = template.request(self.input, None).ok()?.url;
+        let sent = template.request(self.input, ApiCallContext::default()).ok()?.url;
         let values = |url: &Url, name: &str| {
             let pairs = url.query_pairs().filter(|(known, _)| known == name);
             Vec::from_iter(pairs.map(|(_, value)| Value::from(value)))

@@ -84,7 +84,9 @@ impl OpenApi {
         let options = ApiOptions {
             base_url,
             headers,
-            has_token: tokens.is_some(),
+            per_call_headers: Vec::from_iter(
+                tokens.is_some().then_some(http::header::AUTHORIZATION),
+            ),
             max_document: limits.max_document,
             max_reply: limits.max_reply,
         };

@@ -93,20 +93,20 @@ impl LoginArgs {
             (false, true) => LoginFlow::Device,
             (false, false) => LoginFlow::Code,
         };
-        let announce = |page: &url::Url| {
+        let announce = |page: &str| {
             let scopes = login.scopes().join(" ");
             call.console
                 .note("Signing in", &format!("at {}, for {}", login.issuer(), login.covers()));
             if !scopes.is_empty() {
                 call.console.note("Asking for", &scopes);
             }
-            call.console.note("Open", page.as_str());
+            call.console.note("Open", page);
         };
         let scopes = match self.flow.unwrap_or(usual) {
             LoginFlow::ClientCredentials => login.as_client().await?,
             LoginFlow::Device => {
                 let device = login.device_code().await?;
-                announce(&device.page);
+                announce(device.page.as_str());
                 call.console.note("User code", &device.user_code);
                 login.await_device(device).await?
             }

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::catalog::{PublishedTool, TEXT};
+use super::connect::LinkElicitation;
 use super::content::ToolResult;
 use super::follow::{TaskResponder, ToolCallFollower};
 use super::question::{FormResponse, TaskQuestion};
@@ -35,6 +36,7 @@ impl McpCall<'_> {
         if name == task_tool::NAME {
             // A client that calls this tool is not using MCP's own forms or tasks, so it is not
             // offered them.
+            self.client.has_urls = false;
             (self.client.has_forms, self.client.has_tasks) = (false, false);
             return self.error_as_result(self.call_task_tool(&arguments, params.payment()).await);
         }
@@ -103,6 +105,9 @@ impl McpCall<'_> {
             Err(error) if error.kind() == ErrorKind::TaskNotFound => return Err(stale()),
             task => task?,
         };
+        if LinkElicitation::task_in(state).is_some() && skill_of(&task) == tool.skill {
+            return Ok(self.after_link(task, params).await?);
+        }
         let question = TaskQuestion::of(&task)
             .filter(|question| question.state() == state && skill_of(&task) == tool.skill)
             .ok_or_else(stale)?
@@ -114,6 +119,17 @@ impl McpCall<'_> {
             }
             FormResponse::Missing => Ok(self.task_responder().reply(&task)),
         }
+    }
+
+    /// Continues a call whose user was asked to open a link. The task may have gone on already.
+    async fn after_link(&self, task: Task, params: &McpParams) -> Result<Reply, Error> {
+        let responses = params.input_responses.as_ref();
+        let task = match LinkElicitation::of(&task).map(|link| link.answer(responses)) {
+            Some(Some(answer)) if answer.is_refusal() => self.cancel(&task.id).await?,
+            Some(None) => task,
+            _ => return self.wait_for(&task.id).await,
+        };
+        Ok(self.task_responder().reply(&task))
     }
 
     /// Sends a message, and follows its turn. With `is_call`, a direct reply is an error result,

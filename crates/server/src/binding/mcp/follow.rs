@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use duta_engine::{AgentCall, Engine, Subscription};
+use duta_engine::{AgentCall, Engine, StreamEnd, Subscription};
 use duta_types::{
     CancelTaskRequest, Error, ErrorKind, StreamResponse, Task, TaskState, TaskStatusExt,
 };
@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::cancel::InFlightCall;
+use super::connect::LinkElicitation;
 use super::content::ToolResult;
 use super::question::TaskQuestion;
 use super::request::ClientFeatures;
@@ -45,6 +46,11 @@ impl TaskResponder {
                 json!({ "inputRequests": question.requests(), "requestState": question.state() });
             return responder.write("input_required", Some(task), asked);
         }
+        let asks_in_result = turn_is_over && client.has_urls && client.version.is_stateless();
+        if let Some(link) = LinkElicitation::of(task).filter(|_| asks_in_result) {
+            let asked = json!({ "inputRequests": link.requests(), "requestState": link.state() });
+            return responder.write("input_required", Some(task), asked);
+        }
         if client.has_tasks && !turn_is_over {
             return responder.write("task", None, tasks::working(task, *retention));
         }
@@ -62,6 +68,8 @@ pub(super) struct ToolCallFollower {
     owner: Option<(Engine, AgentCall)>,
     in_flight: Option<InFlightCall>,
     cancels_on_hang_up: bool,
+    /// Whether the client takes a request to open a link on this call's stream.
+    takes_links: bool,
 }
 
 enum FollowStep {
@@ -92,6 +100,9 @@ impl ToolCallFollower {
             owner: None,
             in_flight: None,
             cancels_on_hang_up: false,
+            takes_links: call.client.has_urls
+                && !call.client.version.is_stateless()
+                && call.exchange.accepts(EVENT_STREAM),
         }
     }
 
@@ -185,6 +196,11 @@ impl ToolCallFollower {
             };
             let is_note = matches!(next.event, StreamResponse::StatusUpdate(_));
             self.task.apply(next.event);
+            if self.takes_links
+                && let Some(request) = Box::pin(self.ask_to_open_link()).await
+            {
+                return FollowStep::Progress(request);
+            }
             // A stream that only watches a task does not end at a question, so the question is
             // looked for here.
             let asks = self.owner.is_none() && self.task.status.state == TaskState::InputRequired;
@@ -197,6 +213,16 @@ impl ToolCallFollower {
                 return FollowStep::Progress(progress);
             }
         }
+    }
+
+    /// If the call's turn has ended with a link, returns the request to open it, and from here on
+    /// watches the task while its user signs in.
+    async fn ask_to_open_link(&mut self) -> Option<Vec<u8>> {
+        let request = LinkElicitation::of(&self.task)?.request();
+        let (engine, call) = self.owner.take()?;
+        self.events =
+            engine.subscribe(&call, &self.task.id, None, StreamEnd::TaskEnds).await.ok()?;
+        Some(to_vec(&request))
     }
 
     fn progress(&mut self) -> Option<Vec<u8>> {

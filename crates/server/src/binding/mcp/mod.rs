@@ -6,6 +6,7 @@
 mod call;
 mod cancel;
 mod catalog;
+mod connect;
 mod content;
 mod follow;
 mod payment;
@@ -34,7 +35,8 @@ pub(crate) use catalog::Catalog;
 use super::{Exchange, RequestBody, Upload};
 use crate::dispatch::{CallOutput, dispatch};
 use crate::reply::{self, Reply};
-use request::{ClientFeatures, McpEnvelope, McpParams, SESSION_HEADER};
+use connect::{LinkAnswer, LinkElicitation};
+use request::{ClientFeatures, McpEnvelope, McpParams, OPENS_URLS, SESSION_HEADER};
 use response::{McpErrorReply, Responder};
 use version::VERSIONS;
 
@@ -86,6 +88,10 @@ async fn answer(
 ) -> Result<Reply, McpErrorReply> {
     let (agent, catalog) = exchange.state.tools(exchange.agent)?;
     exchange.report.lock().agent = Some(agent.clone());
+    if let Some((id, result)) = envelope.response() {
+        take_link_answer(exchange, caller, &id, result).await?;
+        return Ok(reply::json(StatusCode::ACCEPTED, ""));
+    }
     let (method, params) = envelope.call()?;
     exchange.report.lock().set_mcp_request(&method, params.trace());
     let Some(id) = envelope.id else {
@@ -117,6 +123,25 @@ async fn answer(
     }
 }
 
+/// Cancels the task whose link the user has refused to open. No other request is sent to clients.
+async fn take_link_answer(
+    exchange: Exchange<'_>,
+    caller: Caller,
+    id: &str,
+    result: Option<&RawValue>,
+) -> Result<(), Error> {
+    let answer = result.and_then(|result| serde_json::from_str::<LinkAnswer>(result.get()).ok());
+    let Some(task) =
+        LinkElicitation::task_in(id).filter(|_| answer.is_some_and(|it| it.is_refusal()))
+    else {
+        return Ok(());
+    };
+    match dispatch(exchange, caller, Request::CancelTask(task.into()), Version::V1_0).await {
+        Err(error) if error.kind() != ErrorKind::TaskNotCancelable => Err(error),
+        _ => Ok(()),
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Cached<T> {
@@ -140,9 +165,9 @@ impl McpCall<'_> {
             "instructions": self.catalog.instructions,
         }));
         // Nothing is stored under a session's id. It only keeps one client's request ids and
-        // context apart from another's.
-        let session =
-            HeaderValue::try_from(new_context_id()).expect("hex digits are valid in a header");
+        // context apart from another's, and says whether that client opens URLs.
+        let session = new_context_id() + if params.declares_urls() { OPENS_URLS } else { "" };
+        let session = HeaderValue::try_from(session).expect("these are valid in a header");
         reply.headers_mut().insert(SESSION_HEADER, session);
         reply
     }

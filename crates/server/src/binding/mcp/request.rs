@@ -1,6 +1,5 @@
 //! Reading a request: its envelope, its version, and what its client can do.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use base64::Engine as _;
@@ -19,6 +18,8 @@ use crate::headers::header;
 
 pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 const VERSION_HEADER: &str = "MCP-Protocol-Version";
+/// Ends the session id of a client that has declared elicitation by URL.
+pub(super) const OPENS_URLS: &str = ".url";
 const MAX_SESSION_BYTES: usize = 128;
 
 #[derive(Deserialize)]
@@ -32,6 +33,10 @@ pub(super) struct McpEnvelope<'a> {
     method: Option<&'a RawValue>,
     #[serde(borrow)]
     params: Option<&'a RawValue>,
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -52,6 +57,8 @@ pub(super) struct McpParams {
     pub(super) cursor: Option<String>,
     pub(super) protocol_version: Option<String>,
     pub(super) request_id: Option<Json>,
+    /// Those of `initialize`.
+    capabilities: Option<Json>,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +84,12 @@ impl McpParams {
         self.meta.as_ref()?.hops
     }
 
+    /// Whether an `initialize` declares elicitation by URL.
+    pub(super) fn declares_urls(&self) -> bool {
+        let capabilities = self.capabilities.as_ref().and_then(|it| it.to::<Capabilities>().ok());
+        capabilities.is_some_and(|it| it.has_urls())
+    }
+
     pub(super) fn payment(&self) -> Option<&Json> {
         self.meta.as_ref()?.payment.as_ref()
     }
@@ -94,6 +107,12 @@ struct Capabilities {
     extensions: Option<Metadata>,
 }
 
+impl Capabilities {
+    fn has_urls(&self) -> bool {
+        self.elicitation.as_ref().is_some_and(|modes| modes.contains_key("url"))
+    }
+}
+
 impl<'a> McpEnvelope<'a> {
     pub(super) fn read(body: &'a [u8]) -> Result<Self, McpErrorReply> {
         let is_object = body.trim_ascii_start().starts_with(b"{");
@@ -104,6 +123,12 @@ impl<'a> McpEnvelope<'a> {
             Ok(_) if is_object => Err(invalid("`id` must be a string or a number")),
             _ => Err(invalid("send one JSON-RPC request object; batches are not supported")),
         }
+    }
+
+    /// The id and any result, if this is the client's response to a request of this server's.
+    pub(super) fn response(&self) -> Option<(String, Option<&RawValue>)> {
+        let is_response = self.method.is_none() && self.result.or(self.error).is_some();
+        Some((serde_json::from_str(self.id.filter(|_| is_response)?.get()).ok()?, self.result))
     }
 
     pub(super) fn call(&self) -> Result<(String, McpParams), McpErrorReply> {
@@ -126,6 +151,8 @@ pub(super) struct ClientFeatures {
     pub(super) version: McpVersion,
     /// Whether the client can show its user a form.
     pub(super) has_forms: bool,
+    /// Whether the client can have its user open a link.
+    pub(super) has_urls: bool,
     pub(super) has_tasks: bool,
     pub(super) progress_token: Option<Json>,
     pub(super) session: Option<String>,
@@ -149,13 +176,20 @@ impl ClientFeatures {
             Some(name) => McpVersion::named(&name).ok_or_else(|| unsupported(&name))?,
         };
         let progress_token = meta.and_then(|meta| meta.progress_token.clone());
-        let plain =
-            Self { version, has_forms: false, has_tasks: false, progress_token, session: None };
+        let plain = Self {
+            version,
+            has_forms: false,
+            has_urls: false,
+            has_tasks: false,
+            progress_token,
+            session: None,
+        };
         if !version.is_stateless() {
-            return Ok(Self { session: session(head), ..plain });
+            let has_urls = header(head, SESSION_HEADER).is_some_and(|id| id.ends_with(OPENS_URLS));
+            return Ok(Self { session: session(head), has_urls, ..plain });
         }
 
-        let Some(Capabilities { elicitation, extensions }) =
+        let Some(capabilities @ Capabilities { elicitation, extensions }) =
             in_body.and(meta).and_then(|meta| meta.capabilities.as_ref())
         else {
             return Err(malformed(
@@ -174,6 +208,7 @@ impl ClientFeatures {
             has_forms: elicitation
                 .as_ref()
                 .is_some_and(|modes| modes.is_empty() || modes.contains_key("form")),
+            has_urls: capabilities.has_urls(),
             has_tasks: extensions.as_ref().is_some_and(|all| all.contains_key(TASKS_EXTENSION_ID)),
             ..plain
         })
@@ -181,7 +216,8 @@ impl ClientFeatures {
 }
 
 pub(super) fn session(head: &Parts) -> Option<String> {
-    header(head, SESSION_HEADER).filter(|id| id.len() <= MAX_SESSION_BYTES).map(Cow::into_owned)
+    let id = header(head, SESSION_HEADER).filter(|id| id.len() <= MAX_SESSION_BYTES)?;
+    Some(id.strip_suffix(OPENS_URLS).unwrap_or(&id).to_owned())
 }
 
 /// Requires the header `name` to repeat a value of the body. A gateway in front may have acted on

@@ -44,6 +44,11 @@ pub(super) fn next_step_hint(task: &Task) -> String {
             "The task waits for an answer. Call `{NAME}` with {answer}. If a schema is given above, \
              send an object as \"data\" in place of \"text\"."
         ),
+        TaskState::AuthRequired if task.status.connect_link().is_some() => format!(
+            "Show the link to your user. Then call `{NAME}` with {get} to wait for the result, or \
+             with {} for a new link.",
+            call("answer") + r#", "text": "again"}"#
+        ),
         TaskState::AuthRequired if task.status.awaits_approval() => {
             format!(
                 "The task waits for a person's approval. Call `{NAME}` with {get} for its result."

@@ -73,7 +73,7 @@ impl McpCall<'_> {
         }
     }
 
-    async fn wait_for(&self, id: &str) -> Result<Reply, Error> {
+    pub(super) async fn wait_for(&self, id: &str) -> Result<Reply, Error> {
         match self.dispatch(Request::SubscribeToTask(id.into())).await {
             Ok(CallOutput::Stream(StreamReply::Task(events))) => {
                 ToolCallFollower::new(self, events).reply(self).await

@@ -9,6 +9,7 @@ use rmcp::model::{ErrorCode, TASKS_EXTENSION_ID, Task as Summary, TaskStatus};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::connect::LinkElicitation;
 use super::content::ToolResult;
 use super::question::{FormResponse, TaskQuestion};
 use super::request::McpParams;
@@ -64,6 +65,9 @@ impl McpCall<'_> {
         if let Some(question) = TaskQuestion::of(task).filter(|_| self.client.has_forms) {
             detail.summary.status = TaskStatus::InputRequired;
             detail.input_requests = Some(question.requests());
+        } else if let Some(link) = LinkElicitation::of(task).filter(|_| self.client.has_urls) {
+            detail.summary.status = TaskStatus::InputRequired;
+            detail.input_requests = Some(link.requests());
         } else if state == TaskState::Canceled {
             detail.summary.status = TaskStatus::Cancelled;
         } else if state.is_terminal() || state == TaskState::InputRequired {
@@ -76,6 +80,11 @@ impl McpCall<'_> {
 
     /// A response to anything but the open question is ignored, as the extension says.
     async fn update(&self, task: &Task, params: &McpParams) -> Result<(), McpErrorReply> {
+        let answer =
+            LinkElicitation::of(task).and_then(|it| it.answer(params.input_responses.as_ref()));
+        if answer.is_some_and(|answer| answer.is_refusal()) {
+            self.cancel(&task.id).await?;
+        }
         let Some(question) = TaskQuestion::of(task) else { return Ok(()) };
         match question.read(params.input_responses.as_ref())? {
             FormResponse::Answer(mut answer) => {
