@@ -1,24 +1,34 @@
 //! `duta init`: a commented `duta.toml` to start from.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
+use std::time::Duration;
 
-use duta_config::file::{CommandWords, Config, McpAddress};
+use duta::{OpenApi, PublishError, SourceLimits};
+use duta_config::file::{Config, McpAddress};
+use duta_skills::publish::{AgentSettings, LoadedSources, Selector};
+use duta_skills::{LoadContext, Source};
+use tokio::time::timeout;
 
 use crate::config_file::FILE_NAME;
 use crate::error::CommandError;
-use crate::output::say;
+use crate::output::{counted, note, say};
 use crate::serve::{AGENT, SourceFlags};
+use crate::terminal::one_line;
 
 const TEMPLATE: &str = include_str!("init.toml");
+/// The file is useful without the tags, so a slow server does not hold it up for longer than this.
+const DOCUMENT_WAIT: Duration = Duration::from_secs(30);
 
-pub(crate) fn run(flags: &SourceFlags) -> Result<(), CommandError> {
+pub(crate) async fn run(flags: &SourceFlags) -> Result<(), CommandError> {
     flags.apply(&mut Config::default())?;
     let file = flags.openapi.as_ref().filter(|document| !document.contains("://"));
     if let Some((file, Err(error))) = file.map(|file| (file, File::open(file))) {
         return Err(format!("cannot read {file}: {error}; give --openapi a file or a URL").into());
     }
-    let text = TEMPLATE.replace("AGENT", AGENT).replace("echo = true\n", &source(flags));
+    let keys = source(flags) + &filter(flags, &tags(flags).await?);
+    let text = TEMPLATE.replace("AGENT", AGENT).replace("echo = true\n", &keys);
     File::create_new(FILE_NAME).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
         |error| match error.kind() {
             ErrorKind::AlreadyExists => {
@@ -67,7 +77,9 @@ fn source(flags: &SourceFlags) -> String {
             McpAddress::Url(url) => {
                 (string(url.as_str()), "headers = { Authorization = \"Bearer ${API_TOKEN}\" }")
             }
-            McpAddress::Command(words) => (list(words), "env = { API_TOKEN = \"${API_TOKEN}\" }"),
+            McpAddress::Command(words) => {
+                (list(&words.0), "env = { API_TOKEN = \"${API_TOKEN}\" }")
+            }
         };
         return format!(
             "mcp = {place}\n\
@@ -85,12 +97,64 @@ fn source(flags: &SourceFlags) -> String {
          # Whether the command changes nothing, and so is safe to run again.\n\
          read_only = {}\n\
          # env = {{ API_TOKEN = \"${{API_TOKEN}}\" }}\n",
-        list(words),
+        list(&words.0),
         flags.read_only,
     )
 }
 
-fn list(CommandWords(words): &CommandWords) -> String {
+/// How many operations of the document have each tag. This also checks `--include` against it.
+async fn tags(flags: &SourceFlags) -> Result<BTreeMap<String, u64>, CommandError> {
+    let mut counts = BTreeMap::new();
+    let Some(document) = &flags.openapi else { return Ok(counts) };
+    // The API is not called, so any address will do for a document that names none.
+    let base_url = flags.base_url.as_ref().map_or("http://127.0.0.1", |url| url.0.as_str());
+    let api = OpenApi::new(document).base_url(base_url).exclude(&flags.exclude);
+    let api = if flags.include.is_empty() { api } else { api.include(&flags.include) };
+    let sources: [Box<dyn Source>; 1] = [Box::new(api)];
+    let context =
+        LoadContext::new(SourceLimits::default(), Vec::new()).map_err(|it| it.to_string())?;
+    let loaded = match timeout(DOCUMENT_WAIT, LoadedSources::load(&sources, &context)).await {
+        Ok(loaded) => loaded.map_err(|error| error.to_string()),
+        Err(_) => Err("it did not arrive in time".to_owned()),
+    };
+    match loaded {
+        Ok(loaded) => {
+            if let Err(error @ PublishError::Filter { .. }) =
+                loaded.select(AgentSettings::default())
+            {
+                return Err(error.to_string().into());
+            }
+            loaded.tags().flatten().for_each(|tag| *counts.entry(tag.clone()).or_default() += 1);
+        }
+        Err(why) => note(format_args!("warning: the document's tags are not listed: {why}")),
+    }
+    Ok(counts)
+}
+
+/// The `include` and `exclude` of an API or an MCP server. What the flags do not set is a comment.
+fn filter(flags: &SourceFlags, tags: &BTreeMap<String, u64>) -> String {
+    if flags.openapi.is_none() && flags.mcp.is_none() {
+        return String::new();
+    }
+    let choices = tags.iter().map(|(tag, count)| {
+        let selector = string(&Selector::for_tag(&one_line(tag)));
+        format!("#   {selector},  # {}\n", counted(*count, "operation"))
+    });
+    let choices = String::from_iter(choices);
+    let chosen = String::from_iter(flags.include.iter().map(|it| format!("  {},\n", string(it))));
+    let include = match (chosen.is_empty(), choices.is_empty()) {
+        (true, true) => "# include = [\"get*\"]\n".to_owned(),
+        (true, false) => format!("# include = [\n{choices}# ]\n"),
+        (false, _) => format!("include = [\n{chosen}{choices}]\n"),
+    };
+    let exclude = match flags.exclude.is_empty() {
+        true => "# exclude = [\"*admin*\"]".to_owned(),
+        false => format!("exclude = {}", list(&flags.exclude)),
+    };
+    format!("# Ids or selectors. With `include`, nothing else is published.\n{include}{exclude}\n")
+}
+
+fn list(words: &[String]) -> String {
     let words: Vec<_> = words.iter().map(|word| string(word)).collect();
     format!("[{}]", words.join(", "))
 }

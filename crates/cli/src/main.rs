@@ -118,7 +118,7 @@ async fn run() -> ExitCode {
     output::exit(match command {
         Command::Serve(flags) => serve::run(flags).await,
         Command::Demo(flags) => demo::run(flags).await,
-        Command::Init(flags) => init::run(&flags),
+        Command::Init(flags) => init::run(&flags).await,
         Command::RegistryEntry(flags) => serve::registry::run(flags).await,
         Command::DnsRecords(flags) => serve::records::run(flags).await,
         Command::Key(command) => key::run(command).await,

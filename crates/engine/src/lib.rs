@@ -31,7 +31,7 @@ mod webhook;
 
 pub use agent::{
     Agent, AnyAgent, ArtifactWriter, CallPreview, CapturedOutput, CapturedTurn, DeferredCall,
-    Failure, Hints, Incoming, Outcome, Plan, Policy, Profile, Protection, Released,
+    Failure, Hints, Incoming, NewSkills, Outcome, Plan, Policy, Profile, Protection, Released,
     ReplaceableAgent, SkillProfile, StartHook, Turn, run_start_hooks,
 };
 pub use audit::{AuditPage, RefusedCall};

@@ -10,6 +10,8 @@ mod withheld;
 mod wrapper_state;
 pub mod x402;
 
+pub use ap2::shop::ShopExt;
+
 /// The evidence of AP2 purchases, for the `duta payment` command. It is kept apart from [`ap2`], which
 /// is public API.
 pub mod evidence {

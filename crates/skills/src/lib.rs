@@ -35,5 +35,7 @@ pub use router::fuzz::fuzz;
 pub use router::{ForeignCall, MAX_PAGES, PAGES, Skills, advertise_pages, read_foreign_call};
 pub use schema::Schema;
 pub use skill::Skill;
-pub use source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, SourceLimits};
+pub use source::{
+    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, SourceLimits,
+};
 pub use wording::{did_you_mean, nearest, summary};

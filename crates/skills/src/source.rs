@@ -57,10 +57,24 @@ pub struct SkillCatalog {
     pub has_credentials: bool,
     /// Whether a skill with effects is published without being named.
     pub allows_writes: bool,
+    /// Which of the skills the operator wants.
+    pub filter: SkillFilter,
+    /// Tells this source from the agent's others across restarts. It is set only if skills can appear
+    /// that the operator has not listed, as in a document or on a server.
+    pub origin: Option<String>,
     /// Whether the source has yet to answer, and so may have skills that are not known.
     pub is_pending: bool,
     /// Hides the source's secrets.
     pub redactor: Option<Arc<Redactor>>,
+}
+
+/// A source's `include` and `exclude`. Each entry is an exact id or a selector.
+#[derive(Clone, Debug, Default)]
+pub struct SkillFilter {
+    /// If this is set, no other skill is published.
+    pub include: Option<Vec<String>>,
+    /// These are never published.
+    pub exclude: Vec<String>,
 }
 
 /// What the sources of one server share while they load.
@@ -142,6 +156,8 @@ impl SkillCatalog {
             stated_address: None,
             has_credentials: false,
             allows_writes: false,
+            filter: SkillFilter::default(),
+            origin: None,
             is_pending: false,
             redactor: None,
         }

@@ -48,6 +48,28 @@ macro_rules! impl_http_setters {
     };
 }
 
+/// For a builder that has `filter: SkillFilter`.
+#[cfg(any(feature = "mcp", feature = "openapi"))]
+macro_rules! impl_filter_setters {
+    ($source:ident) => {
+        impl $source {
+            /// Publishes only the skills that one of these ids or selectors matches, such as
+            /// `tag:issue` or `path:/repos/** method:GET`. It publishes no skill with effects by itself.
+            pub fn include(mut self, entries: impl IntoIterator<Item = impl Into<String>>) -> Self {
+                let entries = entries.into_iter().map(Into::into);
+                self.filter.include.get_or_insert_default().extend(entries);
+                self
+            }
+
+            /// Never publishes a skill that one of these ids or selectors matches.
+            pub fn exclude(mut self, entries: impl IntoIterator<Item = impl Into<String>>) -> Self {
+                self.filter.exclude.extend(entries.into_iter().map(Into::into));
+                self
+            }
+        }
+    };
+}
+
 /// For a builder that has `command: CommandLine`.
 #[cfg(feature = "exec")]
 macro_rules! impl_command_setters {

@@ -4,33 +4,35 @@ use duta::BoundServer;
 use duta::types::{AgentCard, Version};
 use duta_config::HOW_TO_ALLOW_WRITES;
 use duta_config::file::Config;
-use duta_skills::publish::PublishReport;
+use duta_skills::publish::{PublishReport, Verdict};
 
 use super::callers::Callers;
 use crate::output::note;
 use crate::terminal::one_line;
 
-/// A large API has too many skills to list at each start. `--dry-run` lists them all.
+/// A large API has too many skills to list at each start. The card lists them all.
 const LISTED: usize = 20;
+/// The same for the skills that were left out. `--explain` lists them all.
+const LISTED_OMISSIONS: usize = 5;
 
 pub(super) fn warnings(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
-/// Says on stderr what was left out of an agent, and why.
-pub(super) fn omissions(report: &PublishReport, in_full: bool) {
-    warnings(&report.warnings);
+/// Says on stderr what was left out of an agent unasked, and why.
+pub(super) fn omissions(report: &PublishReport) {
     for api in &report.stated_addresses {
         note(format_args!("Calls go to {api}, as the document says; `base_url` changes that."));
     }
-    let limit = if in_full { usize::MAX } else { 5 };
-    let withheld = report.withheld.iter().map(|id| (id, "it has effects"));
-    let all = report.omitted.iter().map(|(id, why)| (id, why.as_str())).chain(withheld);
-    all.take(limit).for_each(|(id, why)| note(format_args!("left out `{id}`: {why}")));
-    if let Some(more @ 1..) = (report.omitted.len() + report.withheld.len()).checked_sub(limit) {
-        note(format_args!("left out {more} more, which --dry-run lists"));
+    let withheld = report.withheld().map(|id| (id, Verdict::Write.to_string()));
+    let omitted = report.omitted.iter().map(|(id, why)| (id.as_str(), why.clone()));
+    let mut all = omitted.chain(withheld);
+    let listed = all.by_ref().take(LISTED_OMISSIONS);
+    listed.for_each(|(id, why)| note(format_args!("left out `{id}`: {why}")));
+    if let more @ 1.. = all.count() {
+        note(format_args!("left out {more} more, which --dry-run --explain '*' lists"));
     }
-    if !report.withheld.is_empty() {
+    if report.withheld().next().is_some() {
         note(format_args!("To publish operations that have effects, {HOW_TO_ALLOW_WRITES}."));
     }
 }
@@ -65,6 +67,8 @@ pub(super) fn banner(
         if let Some(more @ 1..) = report.published.len().checked_sub(LISTED) {
             lines.push(format!("  and {more} more"));
         }
+        let notice = report.new_skills_notice();
+        lines.extend(notice.map(|notice| format!("  Some skills are {}.", one_line(&notice))));
         let advertised = config.public_url.as_ref().and(card.supported_interfaces.first());
         let command = to_try(advertised.map_or(&url, |at| &at.url), &card, report, &callers);
         lines.extend(command.map(|command| format!("\nTry:\n  {command}")));

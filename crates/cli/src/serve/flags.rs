@@ -57,9 +57,12 @@ pub(crate) struct ServeFlags {
     /// A private address that callers and remote documents may name; repeatable
     #[arg(long, value_name = "HOST[:PORT]|CIDR")]
     egress_allow: Vec<EgressRule>,
-    /// Print the card and what was left out, and exit without writing anything
+    /// Print the card and a summary by tag, and exit without writing anything
     #[arg(long)]
     pub(super) dry_run: bool,
+    /// With --dry-run: say why each of these skills is published or left out
+    #[arg(long, value_name = "ID|SELECTOR", requires = "dry_run")]
+    pub(super) explain: Option<String>,
 }
 
 #[derive(Args)]
@@ -83,6 +86,12 @@ pub(crate) struct SourceFlags {
     /// Where the API is, in place of the servers that its document names
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<AbsoluteUrl>,
+    /// Publish only these operations or tools, as in tag:issue; repeatable
+    #[arg(long, value_name = "ID|SELECTOR")]
+    pub(crate) include: Vec<String>,
+    /// Never publish these operations or tools; repeatable
+    #[arg(long, value_name = "ID|SELECTOR")]
+    pub(crate) exclude: Vec<String>,
     /// Publish the operations or tools that have effects, too
     #[arg(long)]
     pub(crate) allow_writes: bool,
@@ -177,10 +186,10 @@ impl SourceFlags {
             if source.openapi.is_some() {
                 apis += 1;
                 source.base_url = self.base_url.clone().map(Parsed).or(source.base_url.take());
-                source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
+                self.choose_skills(source);
             } else if source.mcp.is_some() {
                 servers += 1;
-                source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
+                self.choose_skills(source);
             } else {
                 others += 1;
                 source.read_only = self.read_only.then_some(true).or(source.read_only);
@@ -189,6 +198,12 @@ impl SourceFlags {
         if self.base_url.is_some() && apis != 1 {
             return Err("--base-url needs exactly one OpenAPI source".into());
         }
+        if !self.include.is_empty() && apis + servers != 1 {
+            return Err("--include needs exactly one OpenAPI or MCP source".into());
+        }
+        if !self.exclude.is_empty() && apis + servers == 0 {
+            return Err("--exclude needs an OpenAPI or MCP source".into());
+        }
         if self.read_only && others == 0 && apis + servers > 0 {
             let why = if apis > 0 { NOT_FOR_OPENAPI } else { NOT_FOR_MCP };
             return Err(format!("--read-only {why}").into());
@@ -196,8 +211,21 @@ impl SourceFlags {
         Ok(())
     }
 
+    fn choose_skills(&self, source: &mut SourceTable) {
+        let flag = |entry: &String| Spanned::new(ConfigText::FLAG, entry.clone());
+        source.allow_writes = self.allow_writes.then_some(true).or(source.allow_writes);
+        source.exclude.extend(self.exclude.iter().map(flag));
+        if !self.include.is_empty() {
+            source.include = Some(self.include.iter().map(flag).collect());
+        }
+    }
+
     fn check_conflict(&self, source: &SourceTable) -> Result<(), String> {
         match source.openapi.is_some() || source.mcp.is_some() {
+            true if !self.include.is_empty() && source.include.is_some() => Err(
+                "--include conflicts with `include` in this file; drop the flag, or change the file"
+                    .to_owned(),
+            ),
             true if self.allow_writes && source.allow_writes == Some(false) => {
                 Err(conflict("--allow-writes", "allow_writes"))
             }

@@ -7,14 +7,17 @@ mod load;
 mod process;
 pub(crate) mod records;
 pub(crate) mod registry;
+mod summary;
 
 use std::path::PathBuf;
 
 use duta::BoundServer;
 use duta_config::file::Config;
 use duta_config::{Assembly, Reloader, locate, warnings};
+use duta_skills::publish::PublishReport;
 use tokio::signal::unix::{SignalKind, signal};
 
+use callers::Callers;
 pub(crate) use flags::{AGENT, ServeFlags, SourceFlags};
 use load::{Preview, load, preview};
 
@@ -25,7 +28,7 @@ use crate::telemetry::SpanExport;
 pub(crate) async fn run(flags: ServeFlags) -> Result<(), CommandError> {
     let config = flags.apply(flags.read()?)?;
     if flags.dry_run {
-        return dry_run(config).await;
+        return dry_run(config, flags.explain.as_deref()).await;
     }
     let console_sign_in = banner::console_sign_in(&config);
     serve(config, reloader(flags)?, |server| {
@@ -44,17 +47,18 @@ pub(crate) async fn serve(
 ) -> Result<(), CommandError> {
     process::prepare()?;
     let export = SpanExport::start()?;
-    let Assembly { server, reports, agents } = load(&config, false).await?;
+    let Assembly { server, mut reports, agents } = load(&config, false).await?;
     let server =
         server.bind(config.listen_address()).await.map_err(|error| locate(error, &config))?;
+    agents.update(&mut reports);
     let banner = banner::banner(&config, &server, &reports) + &epilogue(&server);
     if let Some(reloader) = reloader {
         reloader.spawn(server.service(), agents, &config);
     }
     // Whoever reads the URL may send a signal at once, so they are caught first.
     let serving = server.run()?;
-    banner::warnings(&warnings(&config, &reports));
-    reports.iter().for_each(|(_, report)| banner::omissions(report, false));
+    warn(&config, &reports);
+    reports.iter().for_each(|(_, report)| banner::omissions(report));
     say(banner);
     drop((config, reports));
     serving.await;
@@ -62,20 +66,43 @@ pub(crate) async fn serve(
     Ok(())
 }
 
-async fn dry_run(config: Config) -> Result<(), CommandError> {
+async fn dry_run(config: Config, explain: Option<&str>) -> Result<(), CommandError> {
     // For the log, where a child says why it did not start.
     process::prepare()?;
     let Preview { cards, reports } = preview(&config).await?;
-    banner::warnings(&warnings(&config, &reports));
-    for (name, report) in &reports {
-        banner::omissions(report, true);
-        let left_out = report.omitted.len() + report.withheld.len();
-        note(format_args!("{name}: {} published, {left_out} left out", report.published.len()));
-    }
+    let callers = Callers::of(&config);
+    let explained = explain.map(|text| summary::explain(text, &reports, &callers)).transpose()?;
+    // The cards come first, so that in a terminal the summary is what stays in view.
     for (_, card) in cards {
         say(duta::types::Json::of(&card)?.pretty());
     }
+    match explained {
+        Some(lines) => lines.into_iter().for_each(note),
+        None => {
+            reports.iter().for_each(|(name, report)| summarize(name, report, &callers));
+            note(callers.summary());
+        }
+    }
+    warn(&config, &reports);
     Ok(())
+}
+
+fn summarize(name: &str, report: &PublishReport, callers: &Callers) {
+    let (published, left_out) = (report.published.len(), report.left_out());
+    note(format_args!("{name}: {published} published, {left_out} left out"));
+    summary::by_tag(report, callers).into_iter().for_each(note);
+    banner::omissions(report);
+    if report.withholds_new_skills {
+        note(
+            "Single skills are restricted, so a server withholds any that are new since it last ran. \
+             A dry run opens no store, and counts those as published.",
+        );
+    }
+}
+
+fn warn(config: &Config, reports: &[(String, PublishReport)]) {
+    reports.iter().for_each(|(_, report)| banner::warnings(&report.warnings));
+    banner::warnings(&warnings(config, reports));
 }
 
 /// Catches `SIGHUP` from now on. Returns `None` if there is no file that can be read again.

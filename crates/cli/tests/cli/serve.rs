@@ -3,6 +3,7 @@
 pub(crate) mod admin;
 mod approvals;
 mod audit;
+mod choosing;
 mod commands;
 mod config;
 mod crashes;
@@ -23,6 +24,7 @@ mod local;
 mod lost_store;
 pub(crate) mod mcp_source;
 mod network;
+mod new_skills;
 mod payments;
 mod publishing;
 mod reload;

@@ -29,15 +29,15 @@ pub struct AgentTable {
     pub(crate) documentation_url: Option<Parsed<AbsoluteUrl>>,
     /// Who runs it.
     pub(crate) provider: Option<ProviderTable>,
-    /// With an upstream: whether anonymous callers may use it.
+    /// Whether anonymous callers may use its read-only skills, or its upstream.
     pub(crate) public: Option<bool>,
-    /// With an upstream: a caller needs all of these.
+    /// A caller needs all of these, for any of its skills.
     pub(crate) scopes: Vec<String>,
-    /// With an upstream: a CEL rule that each call must meet.
+    /// A CEL rule that each call must meet.
     pub(crate) allow: Option<Parsed<Rule>>,
-    /// With an upstream: `true`, or a CEL rule for when a person must agree first.
+    /// `true`, or a CEL rule for when a person must agree first.
     pub(crate) approval: Option<ApprovalRule>,
-    /// With an upstream: what a call counts against budgets, like "0.10 USD".
+    /// What a call counts against budgets, like "0.10 USD".
     #[schemars(with = "Option<Amount>")]
     pub(crate) cost: Option<Spanned<Amount>>,
     /// Selling within AP2 mandates.
@@ -46,7 +46,7 @@ pub struct AgentTable {
     /// Where its skills come from.
     #[schemars(with = "Vec<SourceTable>")]
     pub sources: Vec<Spanned<SourceTable>>,
-    /// Settings of single skills, by id. Naming one with effects publishes it.
+    /// Settings of skills, by id or by selector. An exact id publishes a skill with effects.
     #[schemars(with = "BTreeMap<String, SkillTable>")]
     pub(crate) skills: BTreeMap<Spanned<String>, SkillTable>,
 }
@@ -91,6 +91,12 @@ pub struct SourceTable {
     pub(crate) headers: BTreeMap<Spanned<String>, String>,
     /// Whether every operation or tool with effects is published.
     pub allow_writes: Option<bool>,
+    /// Ids and selectors, like "tag:issue". No other operation or tool is published.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub include: Option<Vec<Spanned<String>>>,
+    /// Ids and selectors of the operations or tools that are never published.
+    #[schemars(with = "Vec<String>")]
+    pub exclude: Vec<Spanned<String>>,
     /// Put before each skill's id.
     pub(crate) prefix: Option<String>,
     /// Whether each caller and context gets an MCP session of its own.
@@ -121,7 +127,7 @@ pub(crate) struct SkillTable {
     pub(crate) read_only: Option<bool>,
     /// Whether anonymous callers may use it.
     pub(crate) public: Option<bool>,
-    /// Whether it is offered at all.
+    /// Whether it is offered at all. A selector publishes skills with effects only if this is true.
     pub(crate) publish: Option<bool>,
     /// A caller needs all of these.
     pub(crate) scopes: Vec<String>,

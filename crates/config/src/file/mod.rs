@@ -7,7 +7,7 @@ pub(crate) mod auth;
 mod job;
 mod limits;
 mod oauth;
-mod payments;
+pub(crate) mod payments;
 mod schema;
 mod text;
 mod values;

@@ -17,7 +17,7 @@ use crate::ConfigError;
 use crate::file::{AgentTable, ConfigText, SourceTable};
 
 /// How an operator publishes the skills that have effects.
-pub const HOW_TO_ALLOW_WRITES: &str = "give each a table, [agents.NAME.skills.ID], or publish all with --allow-writes (`allow_writes = true`)";
+pub const HOW_TO_ALLOW_WRITES: &str = "give each a table, [agents.NAME.skills.ID], say `publish = true` in the table of a selector, or publish all with --allow-writes (`allow_writes = true`)";
 
 /// What one version of the file says of one agent.
 #[derive(Clone)]
@@ -111,6 +111,14 @@ impl ServedAgent {
         }
     }
 
+    /// What is published at present, unless the agent is an upstream.
+    pub(super) fn report(&self) -> Option<PublishReport> {
+        match self {
+            Self::Skills { publication, .. } => Some(publication.report()),
+            Self::Upstream { .. } => None,
+        }
+    }
+
     pub(crate) fn may_need_approval(&self) -> bool {
         let profile = match self {
             Self::Skills { publication, .. } => publication.agent().profile(),
@@ -130,13 +138,7 @@ impl AgentConfig {
         let Self { name, table: agent, text } = self;
         let found =
             agent.sources.iter().find_map(|it| Some((&*it.get_ref().upstream.as_ref()?.0.0, it)));
-        let has_rules = agent.allow.is_some() || agent.approval.is_some() || agent.cost.is_some();
-        let has_access_keys = has_rules || agent.public.is_some() || !agent.scopes.is_empty();
         let (span, why) = match (found, agent.skills.keys().next()) {
-            (None, _) if has_access_keys => (
-                name.span(),
-                "`public`, `scopes`, `allow`, `approval` and `cost` go on an agent only if its source is an `upstream`; put them under [agents.NAME.skills.ID]",
-            ),
             (Some((_, source)), _) if agent.sources.len() + extra_sources > 1 => (
                 source.span(),
                 "an `upstream` must be its agent's only source; give it an agent of its own",
@@ -183,6 +185,13 @@ impl AgentConfig {
                 );
                 return text.at(name.span(), why);
             }
+            PublishError::Filter { index, key, entry, .. } => {
+                agent.sources.get(*index).map(Spanned::get_ref).and_then(|source| {
+                    let list =
+                        if *key == "include" { source.include.as_ref()? } else { &source.exclude };
+                    list.iter().find(|it| it.get_ref() == entry).map(Spanned::span)
+                })
+            }
             PublishError::DuplicateSkill { index, .. } => {
                 agent.sources.get(*index).map(Spanned::span)
             }
@@ -201,8 +210,8 @@ impl AgentConfig {
 }
 
 impl PublishHooks for FileHooks {
-    fn serve(&self, skills: Skills, served: &ReplaceableAgent) {
-        self.payments.serve(skills, &self.config.table, served);
+    fn serve(&self, skills: Skills, report: &PublishReport, served: &ReplaceableAgent) {
+        self.payments.serve(skills, &self.config.table, report, served);
     }
 
     fn describe(&self, error: PublishError) -> String {

@@ -50,6 +50,17 @@ pub struct AssemblyOptions {
 /// The agents of a configuration, by name.
 pub struct ServedAgents(pub(crate) BTreeMap<String, ServedAgent>);
 
+impl ServedAgents {
+    /// Brings `reports` up to date. Only once the store is open is it known which skills are new.
+    pub fn update(&self, reports: &mut [(String, PublishReport)]) {
+        for (name, report) in reports {
+            if let Some(current) = self.0.get(name).and_then(ServedAgent::report) {
+                *report = current;
+            }
+        }
+    }
+}
+
 impl Assembly {
     /// Loads the sources of each agent in turn, and stops at the first error.
     pub async fn load(config: &Config, mut options: AssemblyOptions) -> Result<Self, ConfigError> {

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use duta_engine::ReplaceableAgent;
 use duta_engine::ext::*;
+use duta_pay::ShopExt;
 use duta_pay::ap2::Shop;
 use duta_pay::x402::Till;
-use duta_skills::publish::PublishReport;
+use duta_skills::publish::{PublishReport, SkillReport, Verdict};
 use duta_skills::{Skills, did_you_mean};
+use toml::Spanned;
 
 use crate::ConfigError;
+use crate::file::payments::Price;
 use crate::file::{AgentTable, Config, ConfigText};
 
 #[derive(Clone)]
@@ -35,7 +38,6 @@ impl PaymentWrappers {
         report: &PublishReport,
         text: &ConfigText,
     ) -> Result<Self, ConfigError> {
-        let price = |id: &str| agent.skills.get(id)?.price.as_ref();
         let any_price = agent.skills.values().find_map(|it| it.price.as_ref());
         if let (Some(price), None) = (any_price, &self.till) {
             let why = "a price needs the table [payments.x402], which is read at start";
@@ -46,7 +48,9 @@ impl PaymentWrappers {
         };
         for (id, must_be_read_only) in [(&checkout.cart, true), (&checkout.order, false)] {
             let name = id.get_ref();
-            if let Some(price) = price(name) {
+            let skill = find_published(report, name);
+            let own_price = || agent.skills.get(name.as_str())?.price.as_ref();
+            if let Some(price) = skill.and_then(|it| price(agent, it)).or_else(own_price) {
                 let why = "a skill of the checkout cannot have a price too";
                 return Err(text.at(price.span(), why));
             }
@@ -54,7 +58,8 @@ impl PaymentWrappers {
                 continue;
             }
             let published = &report.published;
-            let why = match published.iter().find(|(known, _)| known == name) {
+            let known_as = skill.and_then(SkillReport::published_id);
+            let why = match published.iter().find(|(known, _)| Some(known.as_str()) == known_as) {
                 None => {
                     let hint =
                         did_you_mean(name, published.iter().map(|(known, _)| known.as_str()));
@@ -74,14 +79,35 @@ impl PaymentWrappers {
         Ok(Self { shop: Some(checkout.shop(text)?.retention(self.retention)), ..self.clone() })
     }
 
-    pub(crate) fn serve(&self, skills: Skills, agent: &AgentTable, served: &ReplaceableAgent) {
-        let prices = agent.skills.iter().map(|(id, it)| (id.get_ref(), it.price.as_ref()));
-        let prices = prices.filter_map(|(id, price)| Some((id, price?.get_ref().0)));
-        match (&self.till, &self.shop) {
+    /// Wraps `skills`. Selectors and renames apply to each new catalog, so `report` is read each time.
+    pub(crate) fn serve(
+        &self,
+        skills: Skills,
+        agent: &AgentTable,
+        report: &PublishReport,
+        served: &ReplaceableAgent,
+    ) {
+        let prices = report.skills.iter();
+        let prices =
+            prices.filter_map(|it| Some((it.published_id()?, price(agent, it)?.get_ref().0)));
+        let published_id = |id: &str| Some(find_published(report, id)?.published_id()?.to_owned());
+        match (&self.till, self.shop.clone().map(|shop| shop.with_renamed_skills(published_id))) {
             (None, None) => served.replace(skills),
             (Some(till), None) => served.replace(till.charge(skills, prices)),
             (None, Some(shop)) => served.replace(shop.open(skills)),
             (Some(till), Some(shop)) => served.replace(shop.open(till.charge(skills, prices))),
         }
     }
+}
+
+/// The published skill that its source calls `id`, or else the one that callers do.
+fn find_published<'a>(report: &'a PublishReport, id: &str) -> Option<&'a SkillReport> {
+    let by_own_id = report.skills.iter().find(|it| it.id == id && it.published_id().is_some());
+    by_own_id.or_else(|| report.skills.iter().find(|it| it.published_id() == Some(id)))
+}
+
+/// The price in the last of the tables that apply to `skill`.
+fn price<'a>(agent: &'a AgentTable, skill: &SkillReport) -> Option<&'a Spanned<Price>> {
+    let Verdict::Published { tables, .. } = &skill.verdict else { return None };
+    tables.iter().rev().find_map(|key| agent.skills.get(key.as_str())?.price.as_ref())
 }

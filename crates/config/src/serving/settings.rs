@@ -2,7 +2,7 @@
 //!
 //! A new transform gets its key in [`SkillTable`], and its line in `skill_settings`.
 
-use duta_skills::publish::{Access, AgentSettings, CardSettings, SkillSettings};
+use duta_skills::publish::{Access, AgentSettings, CardSettings, SkillSettings, Transform};
 use duta_sources::openapi::follow_jobs;
 use duta_trust::Rule;
 use duta_types::AgentProvider;
@@ -12,9 +12,15 @@ use crate::file::agent::SkillTable;
 use crate::file::{AgentTable, Amount, ApprovalRule, Parsed};
 
 pub(super) fn agent_settings(name: &str, agent: &AgentTable) -> AgentSettings {
-    let skills =
-        agent.skills.iter().map(|(id, table)| (id.get_ref().clone(), skill_settings(table)));
-    AgentSettings { name: name.to_owned(), card: card_settings(agent), skills: skills.collect() }
+    let mut tables = Vec::from_iter(&agent.skills);
+    tables.sort_by_key(|(key, _)| key.span().start);
+    let skills = tables.into_iter().map(|(key, it)| (key.get_ref().clone(), skill_settings(it)));
+    AgentSettings {
+        name: name.to_owned(),
+        card: card_settings(agent),
+        access: agent_access(agent),
+        skills: skills.collect(),
+    }
 }
 
 pub(super) fn card_settings(agent: &AgentTable) -> CardSettings {
@@ -36,14 +42,22 @@ pub(super) fn card_settings(agent: &AgentTable) -> CardSettings {
 /// Who may call an agent whose one source is an upstream.
 pub(super) fn upstream_access(agent: &AgentTable) -> Access {
     let is_read_only = agent.sources.iter().any(|source| source.get_ref().read_only == Some(true));
+    agent_access(agent).read_only(is_read_only)
+}
+
+fn agent_access(agent: &AgentTable) -> Access {
     access(agent.public, &agent.scopes, &agent.allow, &agent.approval, &agent.cost)
-        .read_only(is_read_only)
 }
 
 fn skill_settings(table: &SkillTable) -> SkillSettings {
     let access = access(table.public, &table.scopes, &table.allow, &table.approval, &table.cost);
     let access = table.read_only.into_iter().fold(access, Access::read_only);
-    let mut settings = SkillSettings::from(access).publish(table.publish != Some(false));
+    let mut settings =
+        table.publish.into_iter().fold(SkillSettings::from(access), SkillSettings::publish);
+    if table.price.is_some() {
+        // A wrapper charges the price, so the skill itself does not change.
+        settings = Transform::new("price", Ok).restricting().add_to(settings);
+    }
     // This one replaces the skill's handler, so it goes before any that could wrap the handler.
     settings =
         table.job.iter().fold(settings, |it, job| follow_jobs(job.get_ref().rules()).add_to(it));

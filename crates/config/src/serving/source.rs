@@ -34,6 +34,14 @@ macro_rules! with_http_keys {
     }};
 }
 
+/// Gives the builder of a source the table's `include` and `exclude`.
+macro_rules! with_filter_keys {
+    ($source:expr, $table:ident) => {{
+        let source = $source.exclude($table.exclude.iter().map(Spanned::get_ref));
+        $table.include.iter().fold(source, |it, all| it.include(all.iter().map(Spanned::get_ref)))
+    }};
+}
+
 /// The source of skills that `table` describes.
 pub(super) fn source(
     table: &Spanned<SourceTable>,
@@ -83,6 +91,7 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let api =
             OpenApi::in_directory(document, directory).prefix(prefix).allow_writes(allows_writes);
         let api = table.base_url.iter().fold(api, |api, url| api.base_url(url.0.0.as_str()));
+        let api = with_filter_keys!(api, table);
         return Ok(Box::new(with_http_keys!(api, table, directory)));
     }
     if let Some(address) = &table.mcp {
@@ -93,6 +102,7 @@ fn build_source(table: &SourceTable, directory: &Path) -> Result<Box<dyn Source>
         let server = table.env.iter().fold(server, |it, (name, value)| it.env(name, value));
         let server = table.stateful.into_iter().fold(server, Mcp::stateful);
         let server = table.spare.into_iter().fold(server, Mcp::spare);
+        let server = with_filter_keys!(server, table);
         return Ok(Box::new(server.prefix(prefix).allow_writes(allows_writes)));
     }
     if let Some(words) = &table.exec {
@@ -155,6 +165,9 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
     if source.skill.as_ref().is_some_and(|id| id.trim().is_empty()) {
         return Err("`skill` is empty; give an id, or leave it out".to_owned());
     }
+    if source.include.as_ref().is_some_and(Vec::is_empty) {
+        return Err("`include` is empty, so nothing would be published; list some ids or selectors, or leave it out".to_owned());
+    }
     let is_http = api || upstream || (tools && !is_child);
     let keys = [
         ("base_url", source.base_url.is_some(), api),
@@ -164,6 +177,8 @@ fn check_keys(source: &SourceTable) -> Result<(), String> {
         ("signing", source.signing.is_some(), upstream),
         ("card_key", source.card_key.is_some(), upstream),
         ("allow_writes", source.allow_writes.is_some(), api || tools),
+        ("include", source.include.is_some(), api || tools),
+        ("exclude", !source.exclude.is_empty(), api || tools),
         ("prefix", source.prefix.is_some(), api || tools),
         ("stateful", source.stateful.is_some(), tools),
         ("spare", source.spare.is_some(), is_child),

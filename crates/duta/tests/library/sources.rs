@@ -3,7 +3,7 @@
 use duta::testing::TestAgent;
 use duta::types::{ErrorKind, TaskState};
 use duta::{
-    Access, Agent, Client, Exec, Mcp, OpenApi, Policy, PublishError, Publisher, Skill,
+    Access, Agent, Client, Exec, Mcp, OpenApi, Policy, PublishError, Publisher, Server, Skill,
     SkillSettings, Skills, SourceError,
 };
 
@@ -109,6 +109,57 @@ async fn a_function_keeps_the_scopes_in_its_code() {
     let opened = Publisher::new().source(functions()).configure("open", Access::new().public(true));
     let error = opened.publish().await.unwrap_err().to_string();
     assert!(error.contains("set it in one place"), "{error}");
+}
+
+#[tokio::test]
+async fn the_agent_and_its_selectors_add_to_a_function_s_own_policy() {
+    let function = |id, policy| Skill::new(id, "", policy, async |(): (), _| Ok("done"));
+    let own =
+        Policy::read_only().scopes(["staff"]).allow("caller.subject != 'bo'".parse().unwrap());
+    let functions = Skills::new("Vault", "")
+        .skill(function("open", own))
+        .skill(function("peek", Policy::read_only().public(false)));
+    let publisher = Publisher::new()
+        .source(functions)
+        .access(Access::new().public(true).allow("caller.subject != 'cy'".parse().unwrap()))
+        .configure("op*", Access::new().scopes(["vault"]));
+    let agent = TestAgent::start(publisher.publish().await.unwrap()).await;
+    let both = &["staff", "vault"][..];
+    for (name, scopes) in [("ada", &both[..1]), ("ada", &both[1..]), ("bo", both), ("cy", both)] {
+        let refused = agent.signed_in(name, scopes).try_send("open").await.unwrap_err();
+        assert_eq!(refused.kind(), ErrorKind::PermissionDenied, "{name} {scopes:?}");
+    }
+    assert_eq!(agent.signed_in("ada", both).send("open").await.text(), "done");
+    assert_eq!(agent.anonymous().send("peek").await.status.state, TaskState::AuthRequired);
+}
+
+#[tokio::test]
+async fn an_id_that_looks_like_a_selector_names_only_its_own_skill() {
+    let skills = ["a*", "ab", "tag:x y"]
+        .into_iter()
+        .fold(Skills::new("Odd", ""), |all, id| all.read_only(id, "", async |(): ()| Ok(1)));
+    let hidden = SkillSettings::new().publish(false);
+    let publisher = Publisher::new().source(skills).configure("a*", hidden.clone());
+    assert_eq!(skill_ids(&publisher.configure("tag:x y", hidden).publish().await.unwrap()), ["ab"]);
+}
+
+#[tokio::test]
+async fn an_operation_that_is_new_since_the_last_start_is_withheld() {
+    let api = PetApi::start().await;
+    let start = async || {
+        let source = OpenApi::new(&api.document).exclude(["add_pet"]);
+        let agent = Publisher::new().source(source).publish().await.unwrap();
+        let server = Server::new(agent.clone()).data_dir(api.directory.path().join("data"));
+        server.service().await.unwrap().shut_down().await;
+        agent
+    };
+    assert_eq!(skill_ids(&start().await), ["list_pets"]);
+    let text = std::fs::read_to_string(&api.document).unwrap();
+    let owners = r#""paths":{"/owners":{"get":{"operationId":"list_owners","responses":{}}},"#;
+    std::fs::write(&api.document, text.replace(r#""paths":{"#, owners)).unwrap();
+    let agent = start().await;
+    assert_eq!(skill_ids(&agent), ["list_pets"]);
+    assert_eq!(agent.withheld_as_new(), ["list_owners"]);
 }
 
 #[tokio::test]

@@ -14,8 +14,10 @@ pub struct Policy {
     pub(crate) read_only: bool,
     public: bool,
     scopes: Arc<[String]>,
-    pub(crate) allow: Option<Rule>,
-    pub(crate) approval: Option<Rule>,
+    /// Every one of these must hold.
+    pub(crate) allow: Vec<Rule>,
+    /// A call waits if any one of these holds.
+    pub(crate) approval: Vec<Rule>,
     pub(crate) cost: Option<Money>,
 }
 
@@ -27,8 +29,8 @@ impl Policy {
             read_only: false,
             public: false,
             scopes: Arc::default(),
-            allow: None,
-            approval: None,
+            allow: Vec::new(),
+            approval: Vec::new(),
             cost: None,
         }
     }
@@ -50,12 +52,12 @@ impl Policy {
 
     /// Refuses a call unless `rule` is true of it.
     pub fn allow(self, rule: Rule) -> Self {
-        Self { allow: Some(rule), ..self }
+        Self { allow: vec![rule], ..self }
     }
 
     /// Holds a call that `rule` is true of, until an operator grants or denies it.
     pub fn approval(self, rule: Rule) -> Self {
-        Self { approval: Some(rule), ..self }
+        Self { approval: vec![rule], ..self }
     }
 
     /// Counts this much against the call's budget and its caller's daily quota, when work starts.
@@ -95,9 +97,33 @@ impl Policy {
 /// What the server and the sources read of a policy's rules and cost.
 #[easy_ext::ext(PolicyExt)]
 impl Policy {
+    /// Adds scopes and rules to those that it has.
+    pub fn restricted(mut self, scopes: &[String], allow: &[Rule], approval: &[Rule]) -> Policy {
+        fn add<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {
+            for item in more {
+                if !all.contains(item) {
+                    all.push(item.clone());
+                }
+            }
+        }
+        if !scopes.is_empty() {
+            let mut all = self.scopes.to_vec();
+            add(&mut all, scopes);
+            self.scopes = all.into();
+        }
+        add(&mut self.allow, allow);
+        add(&mut self.approval, approval);
+        self
+    }
+
+    /// Makes the work read-only and public, or neither. Its scopes, rules and cost stay.
+    pub fn reclassified(self, read_only: bool) -> Policy {
+        Policy { read_only, public: read_only, ..self }
+    }
+
     /// Whether a rule will look at the input.
     pub fn has_rules(&self) -> bool {
-        self.allow.is_some() || self.may_need_approval()
+        !self.allow.is_empty() || self.may_need_approval()
     }
 
     /// Whether a rule looks at the variable of this name.
@@ -112,7 +138,7 @@ impl Policy {
 
     /// Whether some calls may wait for an operator.
     pub fn may_need_approval(&self) -> bool {
-        self.approval.is_some()
+        !self.approval.is_empty()
     }
 
     /// What a call costs.

@@ -100,6 +100,11 @@ impl Profile {
     }
 }
 
+/// The ids of the skills that an agent withholds because they are new. It is
+/// [attached](ProfileExt::attach) to the profile, for the console.
+#[derive(Clone, Debug)]
+pub struct NewSkills(pub Vec<String>);
+
 /// One skill, as the card is to show it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -56,7 +56,7 @@ fn authorize(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Erro
     Ok(Authorization::Granted)
 }
 
-/// Refuses a call that `allow` is not true of, and a call for which either rule gives no answer.
+/// Refuses a call that an `allow` is not true of, and a call for which any rule gives no answer.
 fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization, Error> {
     let (caller, skill) = (incoming.caller, plan.skill());
     let denied = || {
@@ -74,10 +74,16 @@ fn evaluate_rules(plan: &Plan, incoming: &Incoming<'_>) -> Result<Authorization,
             denied()
         })
     };
-    if !plan.policy.allow.as_ref().map_or(Ok(true), |rule| holds("allow", rule))? {
-        return Err(denied());
+    for rule in &plan.policy.allow {
+        if !holds("allow", rule)? {
+            return Err(denied());
+        }
     }
-    Ok(match plan.policy.approval.as_ref().map_or(Ok(false), |rule| holds("approval", rule))? {
+    let mut needs_approval = false;
+    for rule in &plan.policy.approval {
+        needs_approval |= holds("approval", rule)?;
+    }
+    Ok(match needs_approval {
         true => Authorization::NeedsApproval(input),
         false => Authorization::Granted,
     })

@@ -111,10 +111,10 @@ pub(super) fn decide(
     }))
 }
 
-/// The scopes that `policy` requires, and those of the caller's that its `allow` rule asks about.
+/// The scopes that `policy` requires, and those of the caller's that its `allow` rules ask about.
 fn needed_scopes(policy: &Policy, caller: &Caller) -> Scopes {
     let mut scopes = Scopes::of(policy.required_scopes());
-    if let Some(rule) = &policy.allow {
+    for rule in &policy.allow {
         let named = caller.scopes().iter().filter(|scope| rule.names_scope(scope));
         scopes.extend(&Scopes::of(&Vec::from_iter(named.cloned())));
     }

@@ -14,7 +14,7 @@ mod purchase;
 mod quota;
 mod receipt;
 mod sd_jwt;
-mod shop;
+pub(crate) mod shop;
 #[cfg(test)]
 mod tests;
 mod trusted;

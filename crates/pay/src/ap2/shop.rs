@@ -72,6 +72,19 @@ impl Shop {
     }
 }
 
+/// Internal methods of [`Shop`]. The `duta` crate does not export them.
+pub trait ShopExt {
+    /// Gives the cart skill and the order skill the ids that `renamed` returns for them, if any.
+    fn with_renamed_skills(self, renamed: impl Fn(&str) -> Option<String>) -> Self;
+}
+
+impl ShopExt for Shop {
+    fn with_renamed_skills(self, renamed: impl Fn(&str) -> Option<String>) -> Self {
+        let cart = renamed(&self.cart).unwrap_or(self.cart);
+        Self { cart, order: renamed(&self.order).unwrap_or(self.order), ..self }
+    }
+}
+
 /// An agent that places an order only within a user's mandates. See [`Shop::open`].
 pub struct Merchant {
     inner: AnyAgent,

@@ -2,8 +2,8 @@
 
 use axum::extract::{Path, State};
 use bytes::Bytes;
-use duta_engine::SkillProfile;
 use duta_engine::ext::*;
+use duta_engine::{NewSkills, SkillProfile};
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{
     AgentCard, Error, Json, Message, Part, Response, SendMessageRequest, SendMessageResponse,
@@ -16,12 +16,15 @@ use super::{AdminResult, AdminState, json};
 use crate::ServiceExt;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct AgentView {
     name: String,
     card: AgentCard,
     /// The card as indented text.
     document: String,
     skills: Vec<SkillView>,
+    /// The ids of the skills that are withheld because they are new.
+    withheld_as_new: Vec<String>,
 }
 
 /// What a form needs to know of a skill beside its entry in the card.
@@ -39,9 +42,11 @@ pub(super) async fn list(State(admin): AdminState) -> AdminResult {
     let state = admin.service.state();
     let listed = state.cards("http://localhost").into_iter().map(|(name, card)| {
         let profile = state.profile(&name);
+        let new = profile.iter().flat_map(|profile| profile.attached::<NewSkills>());
+        let withheld_as_new = new.flat_map(|new| new.0.clone()).collect();
         let skills = profile.into_iter().flat_map(|profile| profile.skills).map(describe).collect();
         let document = Json::of(&card).map(|card| card.pretty()).unwrap_or_default();
-        AgentView { name, card, document, skills }
+        AgentView { name, card, document, skills, withheld_as_new }
     });
     json(Vec::from_iter(listed))
 }

@@ -1,25 +1,37 @@
 //! Serves a selection of skills, and makes it again when a catalog or the settings change.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use duta_engine::ext::*;
 use duta_engine::{
-    Agent, Failure, Incoming, Outcome, Plan, Profile, Released, ReplaceableAgent, Turn,
+    Agent, Failure, Incoming, Outcome, Plan, Profile, Released, ReplaceableAgent, StartHook, Turn,
 };
 use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, SelectAll};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::selection::SkillOwners;
+use super::known::KnownSkills;
+use super::known_store::{self, LoadAtStart, StoredCopy};
+use super::selection::History;
 use super::transform::redact_catalog;
 use super::{AgentSettings, PublishError, PublishReport, Selection};
 use crate::{LoadContext, SkillCatalog, Skills, Source};
 
+/// How long after a failure the known skills are stored again.
+const SAVE_RETRY: Duration = Duration::from_secs(15);
+
+/// Each new catalog, with the position of its source.
+type CatalogUpdates = SelectAll<BoxStream<'static, (usize, SkillCatalog)>>;
+
 /// What the owner of a [`Publication`] does each time that the agent is made.
 pub trait PublishHooks: Send + 'static {
     /// Puts `skills` in `served`, inside any wrappers such as a price.
-    fn serve(&self, skills: Skills, served: &ReplaceableAgent) {
+    fn serve(&self, skills: Skills, _report: &PublishReport, served: &ReplaceableAgent) {
         served.replace(skills);
     }
 
@@ -32,19 +44,23 @@ pub trait PublishHooks: Send + 'static {
 /// The sources of one agent, loaded but not yet served.
 pub struct LoadedSources {
     catalogs: Vec<SkillCatalog>,
-    /// Each new catalog, with the position of its source.
-    updates: SelectAll<BoxStream<'static, (usize, SkillCatalog)>>,
+    updates: CatalogUpdates,
 }
 
 /// The handle by which a served agent's settings are changed.
 #[derive(Clone)]
 pub struct Publication(SourceAgent);
 
-struct PublicationState {
+pub(super) struct PublicationState {
     catalogs: Vec<SkillCatalog>,
     settings: AgentSettings,
-    owners: SkillOwners,
-    withheld: Vec<String>,
+    pub(super) history: History,
+    /// It is `None` until a server has opened its store.
+    pub(super) stored: Option<StoredCopy>,
+    /// Wakes the task that stores the known skills.
+    pub(super) unsaved: Arc<Notify>,
+    this: Weak<Mutex<Self>>,
+    report: PublishReport,
     hooks: Box<dyn PublishHooks>,
     served: ReplaceableAgent,
 }
@@ -82,7 +98,12 @@ impl LoadedSources {
 
     /// Checks `settings` against the sources, and returns what they would publish.
     pub fn select(&self, settings: AgentSettings) -> Result<Selection, PublishError> {
-        Selection::strict(settings, SkillOwners::new(), &self.catalogs)
+        Selection::strict(settings, History::default(), &self.catalogs)
+    }
+
+    /// The tags of each skill.
+    pub fn tags(&self) -> impl Iterator<Item = &[String]> {
+        self.catalogs.iter().flat_map(|it| &it.skills).map(|it| &it.0.profile.card.tags[..])
     }
 
     /// Serves `selection`, and from now on follows the sources' changes.
@@ -91,28 +112,53 @@ impl LoadedSources {
         selection: Selection,
         hooks: impl PublishHooks,
     ) -> (Publication, PublishReport) {
-        let Self { catalogs, mut updates } = self;
-        let Selection { settings, owners, skills, report } = selection;
+        let Self { catalogs, updates } = self;
         let served = ReplaceableAgent::new(Skills::new("", ""));
-        hooks.serve(skills, &served);
-        let state = Arc::new(Mutex::new(PublicationState {
-            catalogs,
-            settings,
-            owners,
-            withheld: report.withheld.clone(),
-            hooks: Box::new(hooks),
-            served: served.clone(),
-        }));
-        let followed = Arc::clone(&state);
-        let following = tokio::spawn(async move {
-            while let Some((index, catalog)) = updates.next().await {
-                let mut state = followed.lock();
+        let state = Arc::new_cyclic(|this| {
+            Mutex::new(PublicationState {
+                catalogs,
+                settings: AgentSettings::default(),
+                history: History::default(),
+                stored: None,
+                unsaved: Arc::default(),
+                this: this.clone(),
+                report: PublishReport::default(),
+                hooks: Box::new(hooks),
+                served: served.clone(),
+            })
+        });
+        state.lock().serve(selection);
+        let following = tokio::spawn(follow(Arc::clone(&state), updates));
+        let _following = Arc::new(AbortOnDropHandle::new(following));
+        let publication = Publication(SourceAgent { served, state, _following });
+        let report = publication.report();
+        (publication, report)
+    }
+}
+
+/// Publishes each new catalog, and keeps the store's copy of the known skills current.
+async fn follow(state: Arc<Mutex<PublicationState>>, mut updates: CatalogUpdates) {
+    let unsaved = Arc::clone(&state.lock().unsaved);
+    let mut has_failed = false;
+    loop {
+        tokio::select! {
+            Some((index, catalog)) = updates.next() => {
+                // Another replica may have met this source first. Without the store, what is known
+                // here still withholds the new skills.
+                if let Err(why) = known_store::refresh(&state).await {
+                    tracing::warn!("cannot read which skills are known: {why:?}");
+                }
+                let mut state = state.lock();
                 state.catalogs[index] = catalog;
                 state.republish();
             }
-        });
-        let _following = Arc::new(AbortOnDropHandle::new(following));
-        (Publication(SourceAgent { served, state, _following }), report)
+            () = unsaved.notified() => {}
+            () = sleep(SAVE_RETRY), if has_failed => {}
+        }
+        let saved = known_store::save(&state).await;
+        has_failed = saved
+            .inspect_err(|why| tracing::warn!("cannot store which skills are known yet: {why:?}"))
+            .is_err();
     }
 }
 
@@ -122,44 +168,86 @@ impl Publication {
         self.0.clone()
     }
 
+    /// What is published at present.
+    pub fn report(&self) -> PublishReport {
+        self.0.state.lock().report.clone()
+    }
+
     /// Checks new settings against what the sources offer now. Nothing changes yet.
     pub fn select(&self, settings: AgentSettings) -> Result<Selection, PublishError> {
         let state = self.0.state.lock();
-        Selection::strict(settings, state.owners.clone(), &state.catalogs)
+        Selection::strict(settings, state.history.clone(), &state.catalogs)
     }
 
     /// Puts the settings of `selection` in force. This cannot fail, so that a reload can check all of
     /// its changes before it makes any.
     pub fn replace(&self, selection: Selection, hooks: impl PublishHooks) {
         let mut state = self.0.state.lock();
-        (state.settings, state.owners) = (selection.settings, selection.owners);
+        let known = std::mem::take(&mut state.history.known);
+        (state.settings, state.history) = (selection.settings, selection.history);
+        state.history.known = known;
         state.hooks = Box::new(hooks);
         // A catalog may have changed since the selection was made.
         state.republish();
+        state.unsaved.notify_one();
     }
 }
 
 impl PublicationState {
+    /// Notes what the store holds, and publishes by `known` if that is news.
+    pub(super) fn adopt(&mut self, stored: StoredCopy, known: Option<KnownSkills>) {
+        self.stored = Some(stored);
+        if let Some(known) = known.filter(|known| *known != self.history.known) {
+            self.history.known = known;
+            self.republish();
+        }
+    }
+
     /// Makes the agent again. Errors only go to the log, since the agent is already being served.
     fn republish(&mut self) {
-        let (settings, owners) = (self.settings.clone(), self.owners.clone());
-        let (selection, errors) = Selection::lenient(settings, owners, &self.catalogs);
-        let Selection { owners, skills, report, .. } = selection;
-        self.hooks.serve(skills, &self.served);
-        errors.into_iter().for_each(|error| tracing::warn!("{:?}", self.hooks.describe(error)));
-        let left_out = report.omitted.len() + report.withheld.len();
-        let (name, published) = (&self.settings.name, report.published.len());
+        let (settings, history) = (self.settings.clone(), self.history.clone());
+        let before = self.serve(Selection::lenient(settings, history, &self.catalogs));
+        let (name, report) = (&self.settings.name, &self.report);
+        let warnings = report.warnings.iter().filter(|it| !before.warnings.contains(it));
+        warnings.for_each(|warning| tracing::warn!("{warning:?}"));
+        let (published, left_out) = (report.published.len(), report.left_out());
         tracing::info!(
             "the skills of {name} have changed: {published} published, {left_out} left out"
         );
-        (self.owners, self.withheld) = (owners, report.withheld);
+        if !report.new_skills().eq(before.new_skills())
+            && let Some(notice) = report.new_skills_notice()
+        {
+            tracing::warn!("skills of {name} are {}", notice.escape_debug());
+        }
+    }
+
+    /// Puts `selection` in force, and returns the report of the one before.
+    fn serve(&mut self, selection: Selection) -> PublishReport {
+        let Selection { settings, history, mut profile, skills, problems, mut report } = selection;
+        if self.catalogs.iter().any(|catalog| catalog.origin.is_some()) {
+            profile.attach::<Arc<dyn StartHook>>(Arc::new(LoadAtStart(self.this.clone())));
+        }
+        let mut skills = skills.into_iter().fold(Skills::from(profile), Skills::skill);
+        skills.upstream = self.catalogs.iter().find_map(|catalog| catalog.upstream.clone());
+        self.hooks.serve(skills, &report, &self.served);
+        let describe = |problem| self.hooks.describe(problem);
+        problems.errors.into_iter().for_each(|error| tracing::warn!("{:?}", describe(error)));
+        report.warnings.extend(problems.warnings.into_iter().map(describe));
+        (self.settings, self.history) = (settings, history);
+        std::mem::replace(&mut self.report, report)
     }
 }
 
 impl SourceAgent {
     /// The ids of the skills that are not published at present, because they have effects.
     pub fn withheld(&self) -> Vec<String> {
-        self.state.lock().withheld.clone()
+        self.state.lock().report.withheld().map(str::to_owned).collect()
+    }
+
+    /// The ids of the skills that are not published at present, because they have appeared in a source
+    /// that is restricted one by one. Those from before a restart are found when the server starts.
+    pub fn withheld_as_new(&self) -> Vec<String> {
+        self.state.lock().report.new_skills().map(str::to_owned).collect()
     }
 }
 

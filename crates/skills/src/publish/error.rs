@@ -27,11 +27,27 @@ pub enum PublishError {
         /// The id.
         id: String,
     },
+    /// An entry of a source's `include` or `exclude` is wrong, or matches nothing.
+    #[error("in `{key}`, {reason}")]
+    #[non_exhaustive]
+    Filter {
+        /// The source's position among the agent's sources, from 0.
+        index: usize,
+        /// `include` or `exclude`.
+        key: &'static str,
+        /// The id or selector.
+        entry: String,
+        /// What is wrong.
+        reason: String,
+    },
+    /// The access of the whole agent is wrong.
+    #[error("{0}")]
+    Access(String),
     /// The settings of a skill are wrong, or no source has that skill.
     #[error("{reason}")]
     #[non_exhaustive]
     Skill {
-        /// The id that the settings were given for.
+        /// The id or selector that the settings were given for.
         id: String,
         /// The setting at fault, such as `example`, if it is a single one.
         setting: Option<&'static str>,

@@ -6,15 +6,25 @@
 mod access;
 mod agent;
 mod error;
+mod filter;
+mod known;
+mod known_store;
+mod mismatch;
+mod patterns;
 mod publisher;
+mod report;
 mod selection;
+mod selector;
 mod settings;
+mod tables;
 mod transform;
 
 pub use access::{Access, plain_policy, policy_for};
 pub use agent::{LoadedSources, Publication, PublishHooks, SourceAgent};
 pub use error::PublishError;
 pub use publisher::Publisher;
-pub use selection::{PublishReport, Selection};
+pub use report::{PublishReport, SkillReport, Verdict};
+pub use selection::Selection;
+pub use selector::{Selector, SelectorError};
 pub use settings::{AgentSettings, CardSettings, SkillSettings};
-pub use transform::Transform;
+pub use transform::{TableKind, Transform, TransformError};

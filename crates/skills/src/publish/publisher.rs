@@ -4,7 +4,9 @@ use std::fmt;
 
 use duta_net::EgressRule;
 
-use super::{AgentSettings, LoadedSources, PublishError, PublishHooks, SkillSettings, SourceAgent};
+use super::{
+    Access, AgentSettings, LoadedSources, PublishError, PublishHooks, SkillSettings, SourceAgent,
+};
 use crate::{LoadContext, Source, SourceLimits};
 
 /// Builds one agent from the skills of APIs, MCP servers, commands, Rust functions and an
@@ -14,6 +16,7 @@ use crate::{LoadContext, Source, SourceLimits};
 ///
 /// - An operation or tool with effects is withheld, unless its source allows writes or
 ///   [`configure`](Self::configure) names it.
+/// - Where single skills of a source are withheld or restricted, its new ones are withheld too.
 /// - The skills of a source that has a credential need a signed-in caller.
 /// - A source's secrets are redacted from the card and from tasks.
 /// - A URL that a caller or a remote document supplies must be a public address.
@@ -61,10 +64,22 @@ impl Publisher {
         self
     }
 
-    /// Sets the settings of the skill with this id, which publishes it even if it has effects.
-    /// `settings` may be just an [`Access`](super::Access).
+    /// Says who may call any skill of the agent. Its scopes and rules hold beside each skill's own, and
+    /// `public(true)` opens only the read-only skills.
+    pub fn access(mut self, access: Access) -> Self {
+        self.settings.access = access;
+        self
+    }
+
+    /// Sets the settings for an id, or for a selector such as `tag:issue method:POST`. `settings` may be
+    /// just an [`Access`].
+    ///
+    /// An exact id publishes its skill even if that has effects. The restrictions of all settings that
+    /// match a skill add up. Otherwise the exact id wins, and then the later selector.
     pub fn configure(mut self, id: impl Into<String>, settings: impl Into<SkillSettings>) -> Self {
-        self.settings.skills.insert(id.into(), settings.into());
+        let id = id.into();
+        self.settings.skills.retain(|(earlier, _)| *earlier != id);
+        self.settings.skills.push((id, settings.into()));
         self
     }
 
@@ -80,6 +95,10 @@ impl Publisher {
 
     /// Loads the sources, and returns the agent. Warnings, and what was left out, go to `tracing`.
     pub async fn publish(self) -> Result<SourceAgent, PublishError> {
+        if self.settings.access.read_only.is_some() {
+            let why = "`read_only` cannot be said of a whole agent; say it with `configure`";
+            return Err(PublishError::Access(why.to_owned()));
+        }
         let context = LoadContext::new(self.limits, self.egress_allow)
             .map_err(|error| PublishError::Outbound(error.to_string()))?;
         let sources = LoadedSources::load(&self.sources, &context).await?;

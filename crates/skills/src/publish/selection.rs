@@ -1,75 +1,82 @@
 //! Applies an agent's settings to its sources' catalogs. This is the publishing policy.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use duta_engine::ext::*;
-use duta_engine::{Policy, Profile};
+use duta_engine::{NewSkills, Policy, Profile};
 
-use super::{AgentSettings, PublishError, SkillSettings, policy_for};
-use crate::{PAGES, Skill, SkillCatalog, Skills, SourceError, did_you_mean, nearest};
-
-/// The position of the source that each published id belongs to. No other source can take over an
-/// id later, and with it the settings that were written for the first.
-pub(super) type SkillOwners = HashMap<String, usize>;
+use super::filter::SourceFilter;
+use super::known::{KnownSkills, Restriction};
+use super::patterns::{Matches, Readings};
+use super::selector::Candidate;
+use super::tables::Tables;
+use super::{
+    Access, AgentSettings, PublishError, PublishReport, SkillReport, SkillSettings, Verdict,
+};
+use crate::{PAGES, Skill, SkillCatalog, SourceError, did_you_mean};
 
 /// The skills that an agent publishes under some settings.
 pub struct Selection {
     pub(super) settings: AgentSettings,
-    pub(super) owners: SkillOwners,
-    pub(super) skills: Skills,
+    pub(super) history: History,
+    pub(super) profile: Profile,
+    pub(super) skills: Vec<Skill>,
+    pub(super) problems: Problems,
     /// What was published and what was left out.
     pub report: PublishReport,
 }
 
-/// What the operator is told about an agent.
-#[derive(Clone, Debug, Default)]
-pub struct PublishReport {
-    /// The id and policy of each skill that is published.
-    pub published: Vec<(String, Policy)>,
-    /// The ids of the skills with effects that were not allowed.
-    pub withheld: Vec<String>,
-    /// The ids of the other skills that were left out, each with the reason.
-    pub omitted: Vec<(String, String)>,
-    /// What may be a mistake, but does not stop the agent.
-    pub warnings: Vec<String>,
-    /// The addresses that came from a document and not from the operator.
-    pub stated_addresses: Vec<String>,
-    /// Whether a source has yet to answer, so that more skills may come.
-    pub is_pending: bool,
+/// What one selection hands on to the next.
+#[derive(Clone, Default)]
+pub(super) struct History {
+    /// For each published id, the position of its source and that source's own id for it. No other
+    /// skill can take over an id later, and with it the settings or the callers of the first.
+    owners: HashMap<String, (usize, String)>,
+    table_readings: Readings,
+    filter_readings: HashMap<usize, Readings>,
+    pub(super) known: KnownSkills,
 }
 
-impl PublishReport {
-    /// Writes the warnings, and what was left out, to the log.
-    pub fn log(&self) {
-        self.warnings.iter().for_each(|warning| tracing::warn!("{warning:?}"));
-        for address in &self.stated_addresses {
-            tracing::info!("calls go to {address}, as the document says; `base_url` changes that");
-        }
-        self.omitted.iter().for_each(|(id, why)| tracing::info!("left out {id:?}: {why:?}"));
-        self.withheld.iter().for_each(|id| tracing::info!("left out {id:?}: it has effects"));
-    }
+/// What is wrong with the settings. Each is an error value, so that its place can be found.
+#[derive(Default)]
+pub(super) struct Problems {
+    pub(super) errors: Vec<PublishError>,
+    pub(super) warnings: Vec<PublishError>,
+}
+
+/// A selection that is being made.
+struct Selecting<'a> {
+    tables: Tables<'a>,
+    history: History,
+    skills: Vec<Skill>,
+    problems: Problems,
+    report: PublishReport,
+    /// For each field that a rule names in vain: the warning for the first skill, and how many follow.
+    unknown_fields: BTreeMap<String, (String, usize)>,
 }
 
 impl Selection {
     /// Selects the skills, and fails on the first error. It is for settings that are not yet in force.
     pub(super) fn strict(
         settings: AgentSettings,
-        owners: SkillOwners,
+        mut history: History,
         catalogs: &[SkillCatalog],
     ) -> Result<Self, PublishError> {
-        for (id, skill) in &settings.skills {
-            let invalid = |why| PublishError::skill(id, format!("a skill {why}"));
-            skill.access.check().map_err(invalid)?;
-        }
-        let (selection, errors) = Self::lenient(settings, owners, catalogs);
-        if let Some(error) = errors.into_iter().next() {
+        // New settings may rename other skills, so ids that were given or freed by a rename are open.
+        let renamed = settings.skills.iter().filter(|(_, table)| table.renaming().is_some());
+        let renamed: HashSet<_> = renamed.map(|(id, _)| id).collect();
+        history.owners.retain(|id, (_, own_id)| id == own_id && !renamed.contains(id));
+        let mut selection = Self::lenient(settings, history, catalogs);
+        if let Some(error) = selection.problems.errors.drain(..).next() {
             return Err(error);
         }
         let report = &selection.report;
-        let has_upstream = selection.skills.upstream.is_some();
-        match report.withheld.first() {
-            _ if report.is_pending || has_upstream || !report.published.is_empty() => Ok(selection),
-            Some(first) => Err(PublishError::AllWithheld { first: first.clone() }),
+        let has_upstream = catalogs.iter().any(|catalog| catalog.upstream.is_some());
+        let has_skills = !report.published.is_empty() || report.new_skills().next().is_some();
+        let first = report.withheld().next().map(str::to_owned);
+        match first {
+            _ if report.is_pending || has_upstream || has_skills => Ok(selection),
+            Some(first) => Err(PublishError::AllWithheld { first }),
             None => Err(PublishError::NoSkills),
         }
     }
@@ -78,100 +85,160 @@ impl Selection {
     /// served, where one bad skill must not take the others down.
     pub(super) fn lenient(
         settings: AgentSettings,
-        mut owners: SkillOwners,
+        mut history: History,
         catalogs: &[SkillCatalog],
-    ) -> (Self, Vec<PublishError>) {
-        let offered: HashSet<_> = offered_ids(catalogs).collect();
-        owners.retain(|id, _| offered.contains(id.as_str()) || settings.skills.contains_key(id));
-        let is_pending = catalogs.iter().any(|catalog| catalog.is_pending);
-        let mut report = PublishReport { is_pending, ..PublishReport::default() };
-        let mut errors = Vec::new();
-        if !is_pending {
-            let mut unknown =
-                settings.skills.iter().filter(|(id, _)| !offered.contains(id.as_str()));
-            errors.extend(unknown.find_map(|(id, skill)| unknown_skill(id, skill, catalogs)));
-        }
-
-        let mut skills = Skills::from(agent_profile(&settings, catalogs));
+    ) -> Self {
+        let tables = Tables::new(&settings, catalogs, &mut history.table_readings);
+        let offered: HashSet<_> =
+            catalogs.iter().flat_map(|it| &it.skills).map(Skill::id).collect();
+        history
+            .owners
+            .retain(|_, (_, id)| offered.contains(id.as_str()) || tables.of_id(id).is_some());
+        let errors = tables.check().into_iter().chain(check_upstreams(&settings, catalogs));
+        let mut selecting = Selecting {
+            problems: Problems { errors: errors.collect(), warnings: Vec::new() },
+            tables,
+            history,
+            skills: Vec::new(),
+            report: PublishReport::default(),
+            unknown_fields: BTreeMap::new(),
+        };
+        let names = KnownSkills::names(catalogs);
         for (index, catalog) in catalogs.iter().enumerate() {
-            for skill in &catalog.skills {
-                let id = skill.id().to_owned();
-                let named = settings.skills.get(&id);
-                if named.is_some_and(|named| named.is_excluded) {
-                    report.omitted.push((id, "`publish = false`".to_owned()));
-                } else if named.is_none()
-                    && !catalog.allows_writes
-                    && !skill.policy().is_read_only()
-                {
-                    report.withheld.push(id);
-                } else if *owners.entry(id.clone()).or_insert(index) != index {
-                    errors.push(PublishError::DuplicateSkill { index, id });
-                } else {
-                    match configure(skill.clone(), named, catalog) {
-                        Ok(skill) => {
-                            report.warnings.extend(unknown_rule_field(&skill));
-                            report.published.push((id, skill.policy().clone()));
-                            skills = skills.skill(skill);
-                        }
-                        Err(error) => errors.push(error),
-                    }
-                }
-            }
-            if let Some(upstream) = &catalog.upstream
-                && skills.upstream.replace(upstream.clone()).is_some()
-            {
-                let error = SourceError::Setting("an agent can have only one upstream".to_owned());
-                errors.push(PublishError::Source { index, error });
-            }
-            report.omitted.extend_from_slice(&catalog.omitted);
-            report.warnings.extend_from_slice(&catalog.warnings);
-            report.stated_addresses.extend(catalog.stated_address.clone());
+            selecting.add_source(index, catalog, &names);
         }
-        (Self { settings, owners, skills, report }, errors)
+        let Selecting { tables, history, skills, mut problems, mut report, unknown_fields } =
+            selecting;
+        tables.finish(&mut problems);
+        report.warnings.extend(unknown_fields.into_values().map(|(warning, more)| match more {
+            0 => warning,
+            more => format!("{warning} (the same holds for {more} more)"),
+        }));
+        let mut policies = report.published.iter().map(|(_, policy)| policy);
+        if settings.access.is_public() && !report.is_pending && !policies.any(Policy::is_public) {
+            let why = "an agent's `public = true` opens only read-only skills that need no scope, \
+                       and this one has none; say it in the table of each skill that it is meant for";
+            problems.warnings.push(PublishError::Access(why.to_owned()));
+        }
+        let mut profile = agent_profile(&settings, catalogs);
+        profile.attach(NewSkills(report.new_skills().map(str::to_owned).collect()));
+        Self { settings, history, profile, skills, problems, report }
     }
 }
 
-/// Gives `skill` its policy, and then applies its transforms.
-fn configure(
-    skill: Skill,
-    settings: Option<&SkillSettings>,
-    catalog: &SkillCatalog,
-) -> Result<Skill, PublishError> {
-    let defaults = SkillSettings::default();
-    let SkillSettings { access, transforms, .. } = settings.unwrap_or(&defaults);
-    let policy = policy_for(skill.policy(), access, catalog.has_credentials)
-        .map_err(|why| PublishError::skill(skill.id(), format!("a skill {why}")))?;
-    transforms.iter().try_fold(skill.with_policy(policy), |skill, it| it.apply(skill))
-}
+impl Selecting<'_> {
+    fn add_source(&mut self, index: usize, catalog: &SkillCatalog, names: &[Option<String>]) {
+        let readings = self.history.filter_readings.entry(index).or_default();
+        let mut filter = SourceFilter::new(index, catalog, readings);
+        let candidates = Vec::from_iter(catalog.skills.iter().map(|it| Candidate::of(&it.0)));
+        let restriction = self.restriction(catalog, &filter);
+        let mut known = std::mem::take(&mut self.history.known);
+        let name = names[index].as_ref().filter(|_| !catalog.is_pending);
+        let baseline = name.map(|name| known.baseline(name, names, &candidates, restriction));
+        let mut baseline = baseline.filter(|_| restriction != Restriction::None);
+        self.report.withholds_new_skills |= baseline.is_some();
 
-/// The error for settings whose id no source offers. Their rules would guard nothing, unnoticed.
-fn unknown_skill(
-    id: &str,
-    settings: &SkillSettings,
-    catalogs: &[SkillCatalog],
-) -> Option<PublishError> {
-    let omitted = catalogs.iter().flat_map(|it| &it.omitted).find(|(omitted, _)| omitted == id);
-    let reason = match (omitted, nearest(id, offered_ids(catalogs))) {
-        (Some(_), _) if settings.is_excluded => return None,
-        (Some((_, reason)), _) => format!("the skill `{id}` cannot be published: {reason}"),
-        (None, Some(right)) => format!("there is no skill `{id}`; did you mean `{right}`?"),
-        (None, None) => {
-            let some_ids = Vec::from_iter(offered_ids(catalogs).take(10)).join(", ");
-            format!("there is no skill `{id}`; the ids include {some_ids}")
+        for (skill, candidate) in catalog.skills.iter().zip(&candidates) {
+            let tables = self.tables.matching(candidate);
+            let verdict = filter.admit(candidate).and_then(|included| {
+                let withheld = self.tables.withhold(skill, &tables, catalog.allows_writes);
+                if let Some(baseline) = baseline.as_mut().filter(|it| !it.contains(candidate)) {
+                    let covers = |matches: &Matches| match restriction {
+                        Restriction::MissingId => matches.exact.is_some(),
+                        _ => !matches.is_empty(),
+                    };
+                    if covers(&included) || covers(&tables) {
+                        baseline.insert(candidate);
+                    } else if !matches!(withheld, Some(Verdict::Unpublished(_))) {
+                        return Err(Verdict::New);
+                    }
+                }
+                withheld.map_or(Ok(()), Err)
+            });
+            let verdict = verdict.err().unwrap_or_else(|| {
+                self.publish(index, catalog, skill, &tables).unwrap_or_else(|error| {
+                    self.problems.errors.push(error);
+                    Verdict::Failed
+                })
+            });
+            self.tables.record(&tables, &verdict);
+            let (tags, route) = (candidate.tags.to_vec(), candidate.route.cloned());
+            self.report.skills.push(SkillReport { id: skill.id().into(), tags, route, verdict });
         }
-    };
-    Some(PublishError::skill(id, reason))
+        self.history.known = known;
+        filter.finish(&mut self.problems);
+        self.report.is_pending |= catalog.is_pending;
+        self.report.omitted.extend_from_slice(&catalog.omitted);
+        self.report.warnings.extend_from_slice(&catalog.warnings);
+        self.report.stated_addresses.extend(catalog.stated_address.clone());
+    }
+
+    fn restriction(&self, catalog: &SkillCatalog, filter: &SourceFilter<'_>) -> Restriction {
+        let omitted = catalog.omitted.iter().map(|(id, _)| id.as_str());
+        let ids = catalog.skills.iter().map(Skill::id).chain(omitted);
+        let mut tables = ids.filter_map(|id| self.tables.of_id(id));
+        if filter.excludes_a_missing_id() || self.tables.restrict_a_missing_id() {
+            Restriction::MissingId
+        } else if filter.excludes_an_id() || tables.any(SkillSettings::restricts) {
+            Restriction::OneByOne
+        } else {
+            Restriction::None
+        }
+    }
+
+    fn publish(
+        &mut self,
+        index: usize,
+        catalog: &SkillCatalog,
+        own: &Skill,
+        tables: &Matches,
+    ) -> Result<Verdict, PublishError> {
+        let skill = self.tables.configure(own, tables, catalog.has_credentials)?;
+        let (id, policy) = (skill.id().to_owned(), skill.policy().clone());
+        let owner = self.history.owners.entry(id.clone()).or_insert((index, own.id().to_owned()));
+        if owner.1 != own.id() {
+            let renamed = if id == own.id() { owner.1.clone() } else { own.id().to_owned() };
+            let reason =
+                format!("`{renamed}` cannot be renamed to `{id}`, which another skill has");
+            return Err(PublishError::Skill { id: renamed, setting: Some("id"), reason });
+        }
+        if owner.0 != index {
+            return Err(PublishError::DuplicateSkill { index, id });
+        }
+        self.note_unknown_field(own, &policy);
+        self.report.published.push((id.clone(), policy.clone()));
+        self.skills.push(skill);
+        Ok(Verdict::Published { id, policy, tables: self.tables.keys(tables) })
+    }
+
+    /// Warns if a rule names a field that the source's schema does not list. That schema counts,
+    /// since rules also see the fields which a transform fills in.
+    fn note_unknown_field(&mut self, Skill(skill): &Skill, policy: &Policy) -> Option<()> {
+        let schema = skill.schema()?;
+        let field = policy.ruled_fields().find(|it| *it != PAGES && schema.field(it).is_none())?;
+        // A schema that lists no field at all may take any.
+        schema.field_names().next()?;
+        let warning = || {
+            let (id, hint) = (skill.id(), did_you_mean(field, schema.field_names()));
+            (format!("a rule of `{id}` names `input.{field}`, which it does not take{hint}"), 0)
+        };
+        self.unknown_fields.entry(field.clone()).and_modify(|it| it.1 += 1).or_insert_with(warning);
+        Some(())
+    }
 }
 
-/// A warning, if a rule of the skill names a field that its schema does not list.
-fn unknown_rule_field(Skill(skill): &Skill) -> Option<String> {
-    let schema = skill.schema()?;
-    let mut fields = skill.policy().ruled_fields();
-    let field = fields.find(|field| *field != PAGES && schema.field(field).is_none())?;
-    // A schema that lists no field at all may take any.
-    schema.field_names().next()?;
-    let (id, hint) = (skill.id(), did_you_mean(field, schema.field_names()));
-    Some(format!("a rule of `{id}` names `input.{field}`, which it does not take{hint}"))
+fn check_upstreams(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Option<PublishError> {
+    let mut upstreams = catalogs.iter().enumerate().filter(|(_, it)| it.upstream.is_some());
+    let (index, why) = match (upstreams.next()?, upstreams.next()) {
+        (_, Some((index, _))) => (index, "an agent can have only one upstream"),
+        ((index, _), None) if settings.access != Access::new() => (
+            index,
+            "an agent's access would not hold for its upstream; use `Upstream::access` for that, \
+             and `configure(\"*\", ...)` for the other skills",
+        ),
+        _ => return None,
+    };
+    Some(PublishError::Source { index, error: SourceError::Setting(why.to_owned()) })
 }
 
 /// What the settings say of the agent, and otherwise what its source says, if it has just one.
@@ -185,14 +252,10 @@ fn agent_profile(settings: &AgentSettings, catalogs: &[SkillCatalog]) -> Profile
         }
     };
     settings.card.apply(&mut profile);
-    let skills = settings.skills.values();
-    profile.set_configured_scopes(skills.flat_map(|skill| skill.access.scopes.clone()).collect());
+    let all = settings.skills.iter().map(|(_, skill)| &skill.access).chain([&settings.access]);
+    profile.set_configured_scopes(all.flat_map(|access| access.scopes.clone()).collect());
     if profile.name.is_empty() {
         profile.name.clone_from(&settings.name);
     }
     profile
-}
-
-fn offered_ids(catalogs: &[SkillCatalog]) -> impl Iterator<Item = &str> {
-    catalogs.iter().flat_map(|catalog| &catalog.skills).map(Skill::id)
 }

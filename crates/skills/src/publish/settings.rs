@@ -1,12 +1,10 @@
 //! What the operator says of an agent and its skills. It holds for whatever the sources come to offer.
 
-use std::collections::BTreeMap;
-
 use duta_engine::Profile;
 use duta_types::AgentProvider;
 use serde_json::Value;
 
-use super::{Access, Transform};
+use super::{Access, Transform, TransformError};
 use crate::Skill;
 
 /// The settings of one agent.
@@ -16,8 +14,10 @@ pub struct AgentSettings {
     pub name: String,
     /// What its card says.
     pub card: CardSettings,
-    /// The settings of single skills, by id.
-    pub skills: BTreeMap<String, SkillSettings>,
+    /// Who may call any of its skills.
+    pub access: Access,
+    /// The settings for each id or selector, in the order in which they were written.
+    pub skills: Vec<(String, SkillSettings)>,
 }
 
 /// What an agent's card says in place of what its source says.
@@ -53,13 +53,14 @@ impl CardSettings {
     }
 }
 
-/// The settings of one skill from any source, like a `skills` table in `duta.toml`.
+/// The settings of one skill, or of all that a selector matches, like a `skills` table in `duta.toml`.
 ///
-/// A skill with effects is published once it has settings, even empty ones.
+/// A skill with effects is published once its exact id has settings, even empty ones. A selector
+/// publishes it only with [`publish(true)`](Self::publish).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SkillSettings {
-    pub(super) is_excluded: bool,
+    pub(super) publish: Option<bool>,
     pub(super) access: Access,
     pub(super) transforms: Vec<Transform>,
 }
@@ -72,7 +73,7 @@ impl SkillSettings {
 
     /// Says whether the skill is offered at all.
     pub fn publish(self, publish: bool) -> Self {
-        Self { is_excluded: !publish, ..self }
+        Self { publish: Some(publish), ..self }
     }
 
     /// Says who may call the skill.
@@ -94,21 +95,42 @@ impl SkillSettings {
 
     /// Shows `input` in the skill's examples. See [`Skill::with_example`].
     pub fn example(self, input: Value) -> Self {
-        let change = move |skill: Skill| {
+        let change = move |skill: Skill, _| {
             let changed = skill.with_example(input.clone());
-            changed.map_err(|why| format!("the example would not run: {why}"))
+            changed.map_err(|why| {
+                TransformError::Inapplicable(format!("the example would not run: {why}"))
+            })
         };
-        Transform::new("example", change).add_to(self)
+        Transform::selective("example", change).add_to(self)
     }
 
     /// Ends each result with a link. See [`Skill::with_continue_url`].
     pub fn continue_url(self, template: impl Into<String>) -> Self {
         let template = template.into();
-        let change = move |skill: Skill| {
+        let change = move |skill: Skill, _| {
             let changed = skill.with_continue_url(&template);
-            changed.map_err(|why| format!("`continue_url` cannot be used: {why}"))
+            changed.map_err(|why| {
+                TransformError::Inapplicable(format!("`continue_url` cannot be used: {why}"))
+            })
         };
-        Transform::new("continue_url", change).add_to(self)
+        Transform::selective("continue_url", change).add_to(self)
+    }
+}
+
+impl SkillSettings {
+    /// Whether they withhold their skills, or keep something of them from some caller.
+    pub(super) fn restricts(&self) -> bool {
+        let has_restricting_transform = self.transforms.iter().any(|it| it.restricts);
+        self.publish == Some(false) || self.access.restricts() || has_restricting_transform
+    }
+
+    /// Whether they say `publish = false` and nothing else.
+    pub(super) fn only_withholds(&self) -> bool {
+        self.publish == Some(false) && self.access == Access::new() && self.transforms.is_empty()
+    }
+
+    pub(super) fn renaming(&self) -> Option<&Transform> {
+        self.transforms.iter().find(|transform| transform.renames)
     }
 }
 

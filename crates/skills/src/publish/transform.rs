@@ -16,7 +16,28 @@ use crate::{Skill, SkillCatalog};
 #[derive(Clone)]
 pub struct Transform {
     setting: &'static str,
-    change: Arc<dyn Fn(Skill) -> Result<Skill, String> + Send + Sync>,
+    change: Arc<dyn Fn(Skill, TableKind) -> Result<Skill, TransformError> + Send + Sync>,
+    pub(super) restricts: bool,
+    pub(super) renames: bool,
+}
+
+/// How the settings that hold a transform name the skill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableKind {
+    /// By its exact id.
+    Id,
+    /// By a selector, which may match skills of many shapes.
+    Selector,
+}
+
+/// Why a transform did not change a skill.
+#[derive(Debug)]
+pub enum TransformError {
+    /// The skill has nothing for it to change. Under a selector the skill is published unchanged, and
+    /// this is an error only if it holds for every skill that the selector publishes.
+    Inapplicable(String),
+    /// The skill must not be published with these settings.
+    Invalid(String),
 }
 
 impl Transform {
@@ -27,12 +48,35 @@ impl Transform {
         setting: &'static str,
         change: impl Fn(Skill) -> Result<Skill, String> + Send + Sync + 'static,
     ) -> Self {
-        Self { setting, change: Arc::new(change) }
+        Self::selective(setting, move |skill, _| change(skill).map_err(TransformError::Invalid))
     }
 
-    pub(super) fn apply(&self, skill: Skill) -> Result<Skill, PublishError> {
-        let (id, setting) = (skill.id().to_owned(), Some(self.setting));
-        (self.change)(skill).map_err(|reason| PublishError::Skill { id, setting, reason })
+    /// Like [`Self::new`], for a change that may suit only some of the skills of a selector.
+    pub fn selective(
+        setting: &'static str,
+        change: impl Fn(Skill, TableKind) -> Result<Skill, TransformError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { setting, change: Arc::new(change), restricts: false, renames: false }
+    }
+
+    /// Says that it keeps something from callers. On an exact id, it then has the new skills of that
+    /// source withheld, since they would lack it.
+    pub fn restricting(self) -> Self {
+        Self { restricts: true, ..self }
+    }
+
+    /// Says that it changes the skill's id, and so is refused on a selector.
+    pub fn renaming(self) -> Self {
+        Self { renames: true, ..self }
+    }
+
+    pub(super) fn apply(&self, skill: Skill, kind: TableKind) -> Result<Skill, TransformError> {
+        (self.change)(skill, kind)
+    }
+
+    /// An error about this setting, in the settings for `key`.
+    pub(super) fn error(&self, key: &str, reason: String) -> PublishError {
+        PublishError::Skill { id: key.to_owned(), setting: Some(self.setting), reason }
     }
 }
 
@@ -50,6 +94,7 @@ pub(super) fn redact_catalog(mut catalog: SkillCatalog) -> SkillCatalog {
     let Profile { name, description, version, .. } = &mut catalog.profile;
     let reasons = catalog.omitted.iter_mut().map(|(_, reason)| reason);
     let notes = catalog.warnings.iter_mut().chain(&mut catalog.stated_address).chain(reasons);
+    let notes = notes.chain(&mut catalog.origin);
     redact_all([name, description, version].into_iter().chain(notes), redactor);
     for Skill(skill) in &mut catalog.skills {
         let SkillProfile { card, input_schema, output_schema, .. } = &mut skill.profile;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duta_engine::Profile;
-use duta_skills::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction};
+use duta_skills::{
+    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, redaction,
+};
 use duta_trust::secrets::Redactor;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout};
@@ -32,6 +34,7 @@ pub struct Mcp {
     secrets: Vec<String>,
     allows_writes: bool,
     prefix: String,
+    filter: SkillFilter,
     stateful: Option<bool>,
     has_spare: bool,
 }
@@ -45,6 +48,7 @@ struct ResolvedServer {
 
 impl_secrets!(Mcp);
 impl_http_setters!(Mcp);
+impl_filter_setters!(Mcp);
 impl_command_setters!(Mcp);
 
 impl Mcp {
@@ -62,6 +66,7 @@ impl Mcp {
             secrets: Vec::new(),
             allows_writes: false,
             prefix: String::new(),
+            filter: SkillFilter::default(),
             stateful: None,
             has_spare: true,
         }
@@ -152,6 +157,8 @@ impl Source for Mcp {
             // The subscription comes before the first list, so that no change falls between the two.
             let changes = server.lister.changes.subscribe();
             let (prefix, allows_writes) = (self.prefix.clone(), self.allows_writes);
+            let place = self.url.clone().unwrap_or_else(|| self.command.words.join(" "));
+            let (origin, filter) = (format!("mcp {place} {prefix}"), self.filter.clone());
             let current_catalog = move || {
                 let pending = || SkillCatalog {
                     is_pending: true,
@@ -163,6 +170,8 @@ impl Source for Mcp {
                 SkillCatalog {
                     has_credentials,
                     allows_writes,
+                    filter: filter.clone(),
+                    origin: Some(origin.clone()),
                     redactor: Some(Arc::clone(&redactor)),
                     ..tools
                 }

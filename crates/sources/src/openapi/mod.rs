@@ -14,7 +14,7 @@ use duta_engine::SkillProfile;
 use duta_net::Connector;
 use duta_oauth::TokenSource;
 use duta_openapi::ApiOperation;
-use duta_skills::publish::{Transform, plain_policy};
+use duta_skills::publish::{Transform, TransformError, plain_policy};
 use duta_skills::{
     HttpRoute, Skill, SkillDefinition, SkillHandler, SkillIndex, SourceLimits, UploadFields,
     advertise_pages, summary,
@@ -80,8 +80,9 @@ fn skills(mut api: SharedApi) -> Vec<Skill> {
 /// The transform that has a skill follow its jobs by `rules`.
 pub fn follow_jobs(rules: JobRules) -> Transform {
     let rules = Arc::new(rules);
-    Transform::new("job", move |skill| {
-        with_job_rules(skill, &rules).map_err(|why| format!("`job` cannot be used: {why}"))
+    Transform::selective("job", move |skill, _| {
+        let changed = with_job_rules(skill, &rules);
+        changed.map_err(|why| TransformError::Inapplicable(format!("`job` cannot be used: {why}")))
     })
 }
 

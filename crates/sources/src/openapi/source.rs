@@ -5,7 +5,7 @@ use std::path::Path;
 use duta_engine::Profile;
 use duta_openapi::{Api, ApiOptions, DocumentLocation};
 use duta_skills::{
-    LoadContext, LoadedSource, SkillCatalog, Source, SourceError, redaction, summary,
+    LoadContext, LoadedSource, SkillCatalog, SkillFilter, Source, SourceError, redaction, summary,
 };
 use futures_util::future::BoxFuture;
 
@@ -24,10 +24,12 @@ pub struct OpenApi {
     secrets: Vec<String>,
     allows_writes: bool,
     prefix: String,
+    filter: SkillFilter,
 }
 
 impl_secrets!(OpenApi);
 impl_http_setters!(OpenApi);
+impl_filter_setters!(OpenApi);
 
 impl OpenApi {
     /// Publishes the document at an `http` or `https` URL, or else in the file of this name.
@@ -46,6 +48,7 @@ impl OpenApi {
             secrets: Vec::new(),
             allows_writes: false,
             prefix: String::new(),
+            filter: SkillFilter::default(),
         }
     }
 
@@ -114,6 +117,8 @@ impl OpenApi {
             stated_address: self.base_url.is_none().then(|| api.base_url.into()),
             has_credentials: api.has_credentials || secrets.has_credential(),
             allows_writes: self.allows_writes,
+            filter: self.filter.clone(),
+            origin: Some(format!("openapi {} {}", self.document, self.prefix)),
             redactor: Some(redactor),
             ..SkillCatalog::new(profile, skills(shared))
         })

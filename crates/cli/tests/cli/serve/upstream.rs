@@ -200,10 +200,6 @@ async fn what_cannot_go_with_an_upstream_is_refused_at_start() {
         (format!("{upstream}[[agents.a.sources]]\necho = true"), "only source"),
         (format!("{upstream}[agents.a.skills.x]\nscopes = [\"m\"]"), "put it on the agent"),
         (format!("{upstream}allow_writes = true"), "does not apply"),
-        (
-            "[agents.a]\nscopes = [\"m\"]\n[[agents.a.sources]]\necho = true".to_owned(),
-            "only if its source",
-        ),
     ] {
         let shell = Shell::new();
         shell.write("work/duta.toml", config);

@@ -17,7 +17,7 @@ async fn the_rules_are_applied_to_each_new_list() {
     list(&site, json!([reader("look"), reader("hidden")]));
     let config = site.config(
         "prefix = 'm_'\n[[agents.a.sources]]\necho = true\nskill = 'm_echo'\n\
-         [agents.a.skills]\nm_count = {}\nm_hidden = { publish = false }\n[auth]\npublic = true",
+         [agents.a.skills]\nm_count = {}\n'm_hid*' = { publish = false }\n[auth]\npublic = true",
     );
     let served = Served::config(&site.shell, &config).await;
     let http = Http::new(&served.url);
@@ -34,6 +34,27 @@ async fn the_rules_are_applied_to_each_new_list() {
     assert_eq!(skills(&http).await, ["m_count", "m_new", "m_echo"]);
     assert_eq!(result(&http.say("m_echo").await), "m_echo");
     served.logged("also has a skill `m_echo`").await;
+}
+
+#[tokio::test]
+async fn a_tool_that_appears_beside_a_restricted_one_is_withheld_now_and_after_a_restart() {
+    let site = Site::new("mock.py stdio new").await;
+    list(&site, json!([reader("look"), reader("hidden")]));
+    let config = site.config("exclude = ['hidden']\n[agents.a.skills.'lo*']");
+    let served = Served::config(&site.shell, &config).await;
+    let http = Http::new(&served.url);
+    once_listed(&http, "look").await;
+
+    // A tool that is named like a selector must not switch that selector off.
+    let tools = ["look", "hidden", "fresh", "long", "lo*"];
+    list(&site, json!(tools.map(reader)));
+    served.logged("`fresh`").await;
+    assert_eq!(skills(&http).await, ["look", "long", "lo*"]);
+    served.stop().await;
+
+    let served = Served::config(&site.shell, &config).await;
+    served.logged("`fresh`").await;
+    assert_eq!(skills(&Http::new(&served.url)).await, ["look", "long", "lo*"]);
 }
 
 #[tokio::test]

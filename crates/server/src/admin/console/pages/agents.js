@@ -24,7 +24,7 @@ export function agents({ signal }) {
 
 const trouble = (words) => h("p", { class: "notice bad text", role: "alert" }, words);
 
-function agent({ name, card, document, skills }, signal) {
+function agent({ name, card, document, skills, withheldAsNew }, signal) {
   const interfaces = card.supportedInterfaces ?? [];
   const distinct = (field) => [...new Set(interfaces.map((one) => one[field]))].join(", ");
   const known = new Map(skills.map((one) => [one.id, one]));
@@ -41,6 +41,7 @@ function agent({ name, card, document, skills }, signal) {
         ["Bindings", distinct("protocolBinding")],
         ["A2A", distinct("protocolVersion")],
       ]),
+      withheldAsNew.length > 0 && newSkills(name, withheldAsNew),
     ),
     (card.skills ?? []).map((entry) => skill(name, { ...entry, ...known.get(entry.id) }, signal)),
     h(
@@ -49,6 +50,20 @@ function agent({ name, card, document, skills }, signal) {
       h("summary", {}, h("span", { class: "muted" }, "The card as JSON")),
       h("div", {}, code(document)),
     ),
+  );
+}
+
+function newSkills(agent, ids) {
+  return h(
+    "p",
+    { class: "notice wait text" },
+    h("b", {}, "Withheld as new: "),
+    ids.join(", "),
+    ". Their source restricts skills one by one, and no setting covers these. To publish one, give it a table, ",
+    h("code", {}, `[agents.${agent}.skills.ID]`),
+    ", or match it in ",
+    h("code", {}, "include"),
+    ".",
   );
 }
 
