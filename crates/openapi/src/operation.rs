@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use duta_schema::FieldNames;
 use duta_types::ExactJson;
 use http::Method;
 use serde_json::{Map, Value};
@@ -32,6 +33,8 @@ pub struct ApiOperation {
     pub read_only: bool,
     /// The JSON Schema 2020-12 of its input, which is an object. It refers only to its own `$defs`.
     pub input_schema: Value,
+    /// The fields of its result, if its document declares them.
+    pub result_fields: Option<FieldNames>,
     pub(crate) template: Arc<RequestTemplate>,
     pub(crate) paging: Arc<PagingParameters>,
 }
@@ -62,6 +65,40 @@ impl ApiOperation {
             .iter()
             .filter(|it| matches!(it.place, ParameterLocation::Header(_)));
         in_headers.map(|parameter| &*parameter.field)
+    }
+
+    /// The name and the field of each parameter that got another field, since its name was taken.
+    pub fn renamed_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        let renamed = self.template.parameters.iter().filter(|it| it.field != it.name);
+        renamed.map(|parameter| (&*parameter.name, &*parameter.field))
+    }
+
+    /// The address under which its path lies, which may hold credentials.
+    pub fn server_url(&self) -> &Url {
+        &self.template.server.url
+    }
+
+    /// Whether reading `link` sends the same value for the input's `field` as reading `first` did.
+    pub fn link_keeps(&self, field: &str, first: &Url, link: &Url) -> bool {
+        let Some(parameter) = self.template.parameters.iter().find(|it| it.field == field) else {
+            return false;
+        };
+        let pairs = |url: &Url| {
+            let is_own = |name: &str| {
+                parameter.query_string.is_some()
+                    || name.split('[').next() == parameter.name.split('[').next()
+                    || parameter.members.iter().any(|member| member == name)
+            };
+            let mut pairs =
+                Vec::from_iter(url.query_pairs().into_owned().filter(|it| is_own(&it.0)));
+            pairs.sort();
+            pairs
+        };
+        match parameter.place {
+            ParameterLocation::Path => link.path() == first.path(),
+            ParameterLocation::Query => pairs(link) == pairs(first),
+            ParameterLocation::Header(_) | ParameterLocation::Cookie => true,
+        }
     }
 
     /// Sends the request for `input`, and follows its redirects.

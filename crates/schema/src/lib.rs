@@ -2,10 +2,12 @@
 //!
 //! The router and the OpenAPI reader both need this, and neither depends on the other.
 
+mod fields;
 mod references;
 pub mod spelling;
 mod upgrade;
 mod walk;
 
+pub use fields::{FieldGraph, FieldNames, SchemaCursor, local_pointer};
 pub use upgrade::{for_callers, upgrade};
 pub use walk::{each_mut, pointer_token};

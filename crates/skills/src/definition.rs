@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use duta_engine::ext::SkillProfileExt;
 use duta_engine::{Caller, Failure, Outcome, Policy, SkillProfile};
+use duta_schema::FieldNames;
 use duta_trust::secrets::Redactor;
 use duta_types::{ExactJson, Json, Part};
 use futures_util::future::BoxFuture;
@@ -18,6 +19,7 @@ use crate::files::UploadFields;
 use crate::key_value::examples;
 use crate::question::QuestionHandler;
 use crate::schema::{Schema, sample};
+use crate::shaping::{PresetFields, ResultFilter};
 
 /// The parts of a [`Skill`](crate::Skill). Users of the `duta` crate see only that wrapper.
 #[derive(Clone)]
@@ -38,6 +40,28 @@ pub struct SkillDefinition {
     pub job_canceler: Option<Arc<dyn JobCanceler>>,
     /// Hides the secrets of the skill's source in all that a call shows or stores.
     pub redactor: Option<Arc<Redactor>>,
+    /// Set for a skill that the results of its source may suggest a call of.
+    pub origin: Option<SkillOrigin>,
+    /// The fields of its input that the operator sets.
+    pub presets: Option<Arc<PresetFields>>,
+    /// Each name that its source has twice, with the field that the second one has got.
+    pub renamed_fields: Vec<(String, String)>,
+    /// The fields of its result, if its source declares them. They include the hidden ones, which
+    /// [`result_paths`](Self::result_paths) leaves out.
+    pub result_fields: Option<FieldNames>,
+    /// Changes a reply into what callers may see.
+    pub filter: ResultFilter,
+}
+
+/// Tells which thing in its source a skill was made from, whatever id it is published under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SkillOrigin(usize);
+
+impl SkillOrigin {
+    /// Identifies `thing` by its address in memory, so the skill must keep it alive and in place.
+    pub fn of<T>(thing: &T) -> Self {
+        Self(std::ptr::from_ref(thing).addr())
+    }
 }
 
 /// The method and path of an operation, as its document writes them.
@@ -108,6 +132,11 @@ impl SkillDefinition {
             question_handler: None,
             job_canceler: None,
             redactor: None,
+            origin: None,
+            presets: None,
+            renamed_fields: Vec::new(),
+            result_fields: None,
+            filter: ResultFilter::default(),
         }
     }
 
@@ -121,7 +150,12 @@ impl SkillDefinition {
         &self.profile.policy
     }
 
-    /// The schema of the skill's input, if it has one.
+    /// The schema of the input that rules and the handler get, with the fields that are set.
+    pub fn full_schema(&self) -> Option<&Schema> {
+        self.presets.as_ref().map(|presets| &*presets.schema).or(self.schema())
+    }
+
+    /// The schema of the input that callers send, if the skill has one.
     pub fn schema(&self) -> Option<&Schema> {
         match &self.handler {
             SkillHandler::Fields(schema, _) => Some(schema),

@@ -33,7 +33,8 @@ impl Skill {
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
         let (schema, argument) = schema_of::<I>();
-        let handler = move |input: ExactJson, CallContext { turn, footer, .. }| {
+        let handler = move |input: ExactJson, context: CallContext| {
+            let CallContext { turn, skill, filter, footer, is_read_only, .. } = context;
             // The argument is read from the JSON text, in which no number has been rounded.
             let argument = serde_json::from_str(&input.render(argument(&input.value)));
             let work = argument.map(|argument| function(argument, turn));
@@ -42,10 +43,15 @@ impl Skill {
                     work.map_err(|error| format!("The input cannot be used: {error}"))?.await?;
                 let json = Json::of(&output)
                     .map_err(|error| format!("The result is not JSON: {error}"))?;
-                Ok(match json.to::<String>() {
-                    Ok(text) => result::text(text, &footer),
-                    Err(_) => result::json(json, &footer),
-                })
+                let outcome = match json.to::<String>() {
+                    Ok(text) => {
+                        filter.text(text).map(|it| result::text(it.content, &(it.note + &footer)))
+                    }
+                    Err(_) => {
+                        filter.json(json).map(|it| result::json(it.content, &(it.note + &footer)))
+                    }
+                };
+                outcome.map_err(|unreadable| unreadable.failure(&skill.id, is_read_only))
             }) as _
         };
         let profile = SkillProfile::new(id, description, policy);

@@ -20,20 +20,29 @@ pub mod redaction;
 pub mod result;
 mod router;
 mod schema;
+mod shaping;
 mod skill;
 mod source;
 mod structured_input;
 mod wording;
 
-pub use call_context::{CallContext, SkillIndex};
+pub use call_context::{CallContext, PublishedSkill, SkillIndex};
 pub use continue_url::{ContinueUrl, LinkError};
-pub use definition::{HandlerFn, HttpRoute, JobCanceler, SkillDefinition, SkillHandler};
+pub use definition::{
+    HandlerFn, HttpRoute, JobCanceler, SkillDefinition, SkillHandler, SkillOrigin,
+};
 pub use files::UploadFields;
 pub use question::{Question, QuestionAnswer, QuestionHandler};
 #[cfg(feature = "fuzz")]
 pub use router::fuzz::fuzz;
-pub use router::{ForeignCall, MAX_PAGES, PAGES, Skills, advertise_pages, read_foreign_call};
+pub use router::{
+    FIELDS, ForeignCall, MAX_PAGES, PAGES, Skills, advertise_pages, read_foreign_call,
+};
 pub use schema::Schema;
+pub use shaping::{
+    Filtered, InternalAddress, MissingField, PresetFields, ResultFilter, ShapingError,
+    UnreadableReply,
+};
 pub use skill::Skill;
 pub use source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError, SourceLimits};
 pub use wording::{did_you_mean, nearest, summary};

@@ -52,6 +52,9 @@ pub(crate) struct OpenQuestion {
     schema: String,
     pub(crate) state: String,
     pub(crate) footer: String,
+    /// The fields of the result that the caller has asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<Vec<String>>,
 }
 
 impl Question {
@@ -62,10 +65,13 @@ impl Question {
     }
 
     /// Leaves the task waiting for the answer.
-    pub fn ask(self, skill: &str, state: String, footer: String) -> Outcome {
+    pub fn ask(mut self, state: String, context: CallContext) -> Outcome {
+        let CallContext { skill, filter, footer, .. } = context;
+        self.text = filter.links(&self.text).into_owned();
         let outcome = Outcome::input_required(self.parts(""));
-        let (skill, schema) = (skill.to_owned(), self.schema.json().to_string());
-        let asked = OpenQuestion { skill, question: self.text, schema, state, footer };
+        let (skill, schema) = (skill.id.clone(), self.schema.json().to_string());
+        let fields = filter.asked().map(<[_]>::to_vec);
+        let asked = OpenQuestion { skill, question: self.text, schema, state, footer, fields };
         outcome.remembering(Json::of(&asked).expect("strings always serialise"))
     }
 

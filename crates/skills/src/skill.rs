@@ -56,7 +56,7 @@ impl Skill {
 
     /// Ends each result with a link at which a person can go on. `{name}` is that field of the input.
     pub fn with_continue_url(mut self, template: &str) -> Result<Self, LinkError> {
-        self.0.continue_url = Some(ContinueUrl::new(template, self.0.schema())?);
+        self.0.continue_url = Some(ContinueUrl::new(template, self.0.full_schema())?);
         Ok(self)
     }
 }

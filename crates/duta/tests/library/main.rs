@@ -3,6 +3,7 @@
 
 mod config_file;
 mod fixtures;
+mod shaping;
 mod sources;
 mod test_kit;
 mod upstream;

@@ -14,6 +14,7 @@ mod servers;
 use std::sync::Arc;
 
 use duta_net::Connector;
+use duta_schema::FieldGraph;
 use duta_types::clip;
 
 use crate::call::{ApiEndpoint, RequestTemplate};
@@ -93,13 +94,18 @@ pub(crate) fn map(
         security,
         endpoint: Arc::new(endpoint),
         patterns: PatternCache::default(),
+        results: FieldGraph::default(),
         budget: SCHEMA_BUDGET,
         max_additions: MAX_ADDITIONS.min(ADDITIONS_BUDGET / listed.len().max(1)),
     };
-    let mut operations = Vec::new();
+    let (mut operations, mut results) = (Vec::new(), Vec::new());
     for (index, one) in listed.iter().enumerate() {
         match mapper.operation(one, listed.len() - index) {
-            Ok(operation) => operations.push(operation),
+            Ok(operation) => {
+                operations.push(operation);
+                results
+                    .push(one.operation.as_ref().map_or(Vec::new(), |it| mapper.result_nodes(*it)));
+            }
             Err(reason) => {
                 omitted.push(OmittedOperation::new(one.id.clone(), &one.method_and_path(), &reason))
             }
@@ -107,6 +113,10 @@ pub(crate) fn map(
     }
     if operations.is_empty() {
         return Err(nothing_to_call(&omitted));
+    }
+    let fields_of = mapper.results.finish();
+    for (operation, nodes) in operations.iter_mut().zip(results) {
+        operation.result_fields = (!nodes.is_empty()).then(|| fields_of(nodes));
     }
     let info = |key| root.get("info")?.scalar(key);
     Ok(Api {
@@ -130,6 +140,7 @@ struct Mapper<'a> {
     api_keys: Arc<[(String, String)]>,
     endpoint: Arc<ApiEndpoint>,
     patterns: PatternCache,
+    results: FieldGraph,
     /// What is left of [`SCHEMA_BUDGET`].
     budget: usize,
     max_additions: usize,
@@ -190,6 +201,7 @@ impl<'a> Mapper<'a> {
             path: listed.path.to_string(),
             read_only: listed.is_read_only(),
             input_schema: input.schema,
+            result_fields: None,
             template: Arc::new(template),
             paging,
         })

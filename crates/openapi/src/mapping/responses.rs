@@ -1,7 +1,9 @@
 //! What the document says that an operation answers.
 
+use duta_schema::SchemaCursor;
 use http::HeaderValue;
 use mime::Mime;
+use serde_json::Value;
 
 use super::Mapper;
 use crate::document::DocNode;
@@ -28,6 +30,45 @@ impl<'a> Mapper<'a> {
             headers,
             has_see_other: operation.entries("responses").any(|(status, _)| is_see_other(status)),
         }
+    }
+
+    /// The nodes of the schemas of its result. There are none if the document does not say what
+    /// every success holds, or if the operation starts a job, whose result comes from elsewhere.
+    pub(super) fn result_nodes(&mut self, operation: DocNode<'a>) -> Vec<usize> {
+        let mut nodes = Vec::new();
+        for (status, response) in operation.entries("responses") {
+            if !status.starts_with('2') || status == "204" {
+                continue;
+            }
+            let Some(response) = response.follow().ok().filter(|_| status != "202") else {
+                return Vec::new();
+            };
+            let json = response.entries("content").filter(|(name, _)| {
+                name.starts_with("*/") || (name.contains("json") && !name.contains("ndjson"))
+            });
+            let schemas =
+                json.map(|(_, it)| it).chain([response]).filter_map(|it| it.get("schema"));
+            let count = nodes.len();
+            nodes.extend(schemas.map(|schema| self.results.add(schema)));
+            if nodes.len() == count {
+                return Vec::new();
+            }
+        }
+        nodes
+    }
+}
+
+impl<'a> SchemaCursor<'a> for DocNode<'a> {
+    fn value(self) -> &'a Value {
+        self.value
+    }
+
+    fn inner(self, value: &'a Value) -> Self {
+        self.beside(value)
+    }
+
+    fn referenced(self) -> Option<Self> {
+        self.target().ok()?
     }
 }
 

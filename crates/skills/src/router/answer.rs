@@ -23,10 +23,11 @@ pub(super) struct AcceptedAnswer {
 
 impl AcceptedAnswer {
     pub(super) async fn run(self, skills: &Skills, turn: Turn) -> Result<Outcome, Failure> {
-        let Self { question_handler, asked: OpenQuestion { skill, state, footer, .. }, answer } =
-            self;
-        let skill = skills.by_id(&skill).ok_or("The turn was not planned by this agent.")?;
-        question_handler.resume(state, answer, skills.call_context(skill, turn, footer)).await
+        let Self { question_handler, asked, answer } = self;
+        let OpenQuestion { skill, state, footer, fields, .. } = asked;
+        let skill = skills.index(&skill).map_err(|_| "The turn was not planned by this agent.")?;
+        let context = skills.call_context(skill, turn, footer, fields);
+        question_handler.resume(state, answer, context).await
     }
 }
 

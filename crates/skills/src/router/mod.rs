@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod choose;
+mod fields;
 mod find;
 mod foreign;
 #[cfg(feature = "fuzz")]
@@ -21,7 +22,7 @@ use std::sync::Arc;
 
 use duta_engine::ext::*;
 use duta_engine::{
-    Agent, AnyAgent, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
+    Agent, AnyAgent, Caller, Failure, Incoming, Outcome, Plan, Policy, Profile, Released, Turn,
 };
 use duta_types::mcp::TOOL_CALL;
 use duta_types::{Error, ExactJson, Part};
@@ -30,12 +31,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use fields::FIELDS;
+pub(crate) use fields::advertise_fields;
 pub use foreign::{ForeignCall, read_foreign_call};
 pub use pages::{MAX_PAGES, PAGES, advertise_pages};
 
-use crate::call_context::{CallContext, SkillIndex};
+use crate::call_context::{CallContext, PublishedSkill, SkillIndex};
 use crate::definition::{JobOwner, SkillDefinition, SkillHandler};
 use crate::question::OpenQuestion;
+use crate::schema::{InputErrors, Schema};
 use crate::source::{LoadContext, LoadedSource, SkillCatalog, Source, SourceError};
 use crate::structured_input::schema_part;
 use crate::{Skill, files};
@@ -47,7 +51,10 @@ use pending::PendingCall;
 pub struct Skills {
     profile: Profile,
     skills: Vec<SkillDefinition>,
-    by_id: Arc<SkillIndex>,
+    /// How each of `skills` is called.
+    published: Vec<Arc<PublishedSkill>>,
+    by_origin: Arc<SkillIndex>,
+    by_id: HashMap<Arc<str>, usize>,
     by_media_type: HashMap<String, usize>,
     /// Gets each message that calls none of the skills.
     pub(crate) upstream: Option<AnyAgent>,
@@ -100,7 +107,11 @@ impl Skills {
     /// Adds a skill. A server refuses to start if two have one id.
     pub fn skill(mut self, skill: Skill) -> Self {
         let skill = SkillDefinition::of(skill);
-        Arc::make_mut(&mut self.by_id).insert(skill.id().into(), self.skills.len());
+        let (id, presets) = (skill.id().to_owned(), skill.presets.clone());
+        let published = Arc::new(PublishedSkill { id, presets });
+        Arc::make_mut(&mut self.by_origin).extend(skill.origin.map(|it| (it, published.clone())));
+        self.published.push(published);
+        self.by_id.insert(skill.id().into(), self.skills.len());
         self.by_media_type.insert(skill.profile.media_type(), self.skills.len());
         self.skills.push(skill);
         self
@@ -115,21 +126,22 @@ impl Skills {
             CallInput::Fields(fields) => Some(fields),
             CallInput::Parts(_) => None,
         };
-        let pages = fields.as_mut().zip(skill.schema()).map(|(it, schema)| pages::take(it, schema));
-        let pages = match pages.transpose() {
-            Ok(pages) => pages.flatten(),
+        let options =
+            fields.as_mut().zip(skill.schema()).map(|(it, schema)| CallOptions::take(it, schema));
+        let options = match options.transpose() {
+            Ok(options) => options.unwrap_or_default(),
             Err(why) => return Plan::reply([why]),
         };
         let files = std::mem::take(&mut choice.files);
-        let errors = match files::attach(skill.id(), skill.files.as_ref(), fields, files) {
-            Ok(fields) => {
-                fields.zip(skill.schema()).and_then(|(fields, schema)| schema.check(fields).err())
-            }
-            Err(error) => return Plan::refuse(error),
+        let caller = Some(incoming.caller()).filter(|_| !sign_in);
+        let checked = files::attach(skill.id(), skill.files.as_ref(), fields, files)
+            .and_then(|fields| fields.map_or(Ok(None), |it| complete(skill, it, caller)));
+        let errors = match checked {
+            Ok(errors) => errors,
+            Err(error) => return Plan::refuse(error).for_skill(skill.id()),
         };
-        // The count goes back into the input, so that rules see it and a waiting task remembers it.
-        if let (Some(pages), CallInput::Fields(fields)) = (pages, &mut choice.input) {
-            fields.value[PAGES] = pages.into();
+        if let CallInput::Fields(fields) = &mut choice.input {
+            options.put_back(fields);
         }
         let plan = match errors {
             None if sign_in => {
@@ -161,16 +173,68 @@ impl Skills {
         plan.for_skill(skill.id()).following_jobs(skill.job_canceler.is_some())
     }
 
-    /// Makes the context for the handler of `skill`. From here on, `turn` redacts its source's secrets.
-    fn call_context(&self, skill: &SkillDefinition, turn: Turn, footer: String) -> CallContext {
+    /// Makes the context for the handler of a skill. From here on, `turn` redacts its source's secrets.
+    fn call_context(
+        &self,
+        index: usize,
+        turn: Turn,
+        footer: String,
+        fields: Option<Vec<String>>,
+    ) -> CallContext {
+        let skill = &self.skills[index];
         skill.redactor.iter().for_each(|redactor| turn.redact(Arc::clone(redactor)));
-        let (is_read_only, published) = (skill.policy().is_read_only(), Arc::clone(&self.by_id));
-        CallContext { turn, footer, is_read_only, pages: 1, published }
+        CallContext {
+            turn,
+            skill: Arc::clone(&self.published[index]),
+            filter: skill.filter.asking(fields),
+            footer,
+            is_read_only: skill.policy().is_read_only(),
+            pages: 1,
+            published: Arc::clone(&self.by_origin),
+        }
     }
 
     fn by_id(&self, id: &str) -> Option<&SkillDefinition> {
         self.by_id.get(id).map(|index| &self.skills[*index])
     }
+}
+
+/// The inputs that are Duta's own, and no field of the skill.
+#[derive(Default)]
+struct CallOptions {
+    pages: Option<u32>,
+    fields: Option<Vec<String>>,
+}
+
+impl CallOptions {
+    fn take(input: &mut ExactJson, schema: &Schema) -> Result<Self, String> {
+        Ok(Self { pages: pages::take(input, schema)?, fields: fields::take(input, schema)? })
+    }
+
+    /// They go back into a checked input, so that rules see them and a waiting task remembers them.
+    fn put_back(self, input: &mut ExactJson) {
+        self.pages.into_iter().for_each(|pages| input.value[PAGES] = pages.into());
+        self.fields.into_iter().for_each(|paths| input.value[FIELDS] = paths.into());
+    }
+}
+
+/// Checks a caller's `input`, and returns what the caller can mend. If that is nothing, it adds the
+/// fields that are set.
+///
+/// `caller` is `None` for a call that must wait for a sign-in. So a waiting task never remembers a
+/// set value, and each is worked out for whoever the call runs as.
+fn complete(
+    skill: &SkillDefinition,
+    input: &mut ExactJson,
+    caller: Option<&Caller>,
+) -> Result<Option<InputErrors>, Error> {
+    let presets = skill.presets.as_deref();
+    presets.map_or(Ok(()), |presets| presets.refuse_given(skill.id(), &input.value))?;
+    let errors = skill.schema().and_then(|schema| schema.check(input).err());
+    if let (Some(presets), Some(caller), None) = (presets, caller, &errors) {
+        presets.fill(skill.id(), input, caller)?;
+    }
+    Ok(errors)
 }
 
 /// A plan that shows `input` to rules, or to a wrapper that prices it.
@@ -182,7 +246,7 @@ fn plan_with_input(skill: &SkillDefinition, input: &CallInput) -> Result<Plan, E
     };
     let json = fields.to_json().map_err(|error| Error::field("input", error.to_string()))?;
     let plan = plan.with_input(json);
-    let Some(schema) = skill.schema() else { return Ok(plan) };
+    let Some(schema) = skill.full_schema() else { return Ok(plan) };
     schema.check_spelling(fields, skill.policy()).map(|()| plan.with_spelling_checked())
 }
 
@@ -192,7 +256,9 @@ impl From<Profile> for Skills {
         Self {
             profile,
             skills: Vec::new(),
-            by_id: Arc::default(),
+            published: Vec::new(),
+            by_origin: Arc::default(),
+            by_id: HashMap::new(),
             by_media_type: HashMap::new(),
             upstream: None,
         }
@@ -232,12 +298,12 @@ impl Agent for Skills {
 
     async fn run(&self, mut turn: Turn) -> Result<Outcome, Failure> {
         let unplanned = || Failure::new("The turn was not planned by this agent.");
-        let ChosenCall { skill, input, .. } = match turn.take_carried() {
+        let ChosenCall { skill: index, input, .. } = match turn.take_carried() {
             Some(PlannedWork::Call(choice)) => choice,
             Some(PlannedWork::Answer(accepted)) => return accepted.run(self, turn).await,
             None => return self.upstream.as_ref().ok_or_else(unplanned)?.run(turn).await,
         };
-        let skill = &self.skills[skill];
+        let skill = &self.skills[index];
         let link = skill.continue_url.as_ref().map(|link| match &input {
             CallInput::Fields(fields) => link.fill(fields),
             CallInput::Parts(parts) => {
@@ -247,16 +313,16 @@ impl Agent for Skills {
             }
         });
         let footer = link.map(|url| format!("\n\nContinue at {url}")).unwrap_or_default();
-        let context = self.call_context(skill, turn, footer);
         match (&skill.handler, input) {
             (SkillHandler::Fields(schema, handler), CallInput::Fields(mut fields)) => {
-                let pages = pages::take(&mut fields, schema)?.unwrap_or(1);
-                handler(fields, CallContext { pages, ..context }).await
+                let options = CallOptions::take(&mut fields, schema)?;
+                let context = self.call_context(index, turn, footer, options.fields);
+                handler(fields, CallContext { pages: options.pages.unwrap_or(1), ..context }).await
             }
             (
                 SkillHandler::Content(handler) | SkillHandler::Message(handler),
                 CallInput::Parts(parts),
-            ) => handler(parts, context).await,
+            ) => handler(parts, self.call_context(index, turn, footer, None)).await,
             _ => Err(unplanned()),
         }
     }

@@ -9,7 +9,7 @@ mod source;
 use std::sync::Arc;
 
 use duta_engine::ext::*;
-use duta_engine::{Failure, Outcome, Policy, SkillProfile, Turn};
+use duta_engine::{Failure, Outcome, Policy, SkillProfile};
 use duta_skills::{CallContext, Skill, SkillDefinition, SkillHandler};
 use duta_types::{Json, Part};
 use tokio::sync::Semaphore;
@@ -51,40 +51,38 @@ async fn run(
 async fn execute(
     command: &CommandRunner,
     parts: Vec<Part>,
-    CallContext { turn, footer, .. }: CallContext,
+    context: CallContext,
 ) -> Result<Outcome, Failure> {
+    let turn = &context.turn;
     // Most commands keep no state, so an anonymous caller is not told of it at each call.
-    if let Some(notice) = identity::state_notice(&turn).filter(|_| !turn.caller().is_shared()) {
+    if let Some(notice) = identity::state_notice(turn).filter(|_| !turn.caller().is_shared()) {
         turn.progress(notice).await;
     }
     let input = parts.iter().filter_map(|part| part.as_text().or(part.as_data().map(Json::as_str)));
     let mut process =
-        CommandProcess::start(&command.program, &turn, input.collect::<Vec<_>>().join("\n"))
+        CommandProcess::start(&command.program, turn, input.collect::<Vec<_>>().join("\n"))
             .map_err(|error| {
                 tracing::error!("cannot start {}: {error}", command.program.path.display());
                 Failure::new("The command could not be started.").without_effect(!turn.is_resumed())
             })?;
     tokio::select! {
-        outcome = follow(&mut process, &turn, &footer) => return outcome,
+        outcome = follow(&mut process, &context) => return outcome,
         () = turn.stopped() => {}
     }
     process.group.stop().await;
     Err(Failure::new("The command was stopped."))
 }
 
-async fn follow(
-    process: &mut CommandProcess,
-    turn: &Turn,
-    footer: &str,
-) -> Result<Outcome, Failure> {
+async fn follow(process: &mut CommandProcess, context: &CallContext) -> Result<Outcome, Failure> {
+    let CallContext { turn, skill, filter, footer, is_read_only, .. } = context;
     let lost = |error| {
         Failure::new(format!("The command's output could not be read: {error}.")).in_doubt(true)
     };
-    let mut output = CommandOutput::new(turn.stream("result"));
+    let mut output = CommandOutput::new(turn.stream("result"), filter);
     output.read(process).await.map_err(lost)?;
     let status = process.wait().await.map_err(lost)?;
     if status.success() {
-        output.finish(footer).await;
+        output.finish(footer).await.map_err(|it| it.failure(&skill.id, *is_read_only))?;
         return Ok(Outcome::completed());
     }
     output.abandon().await;

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use duta_engine::ArtifactWriter;
-use duta_skills::result;
+use duta_skills::{ResultFilter, UnreadableReply, result};
 use duta_types::{Json, Part};
 use encoding_rs::{DecoderResult, UTF_8};
 use tokio::time::{Instant, timeout_at};
@@ -19,6 +19,7 @@ const MAX_KEPT_BYTES: usize = 16 << 20;
 
 pub(super) struct CommandOutput<'a> {
     artifact: ArtifactWriter<'a>,
+    filter: &'a ResultFilter,
     /// The text that is yet to be emitted.
     held: String,
     /// All the output, which may yet turn out to be JSON or a file. `None` once it is too long.
@@ -28,9 +29,9 @@ pub(super) struct CommandOutput<'a> {
 }
 
 impl<'a> CommandOutput<'a> {
-    pub(super) fn new(artifact: ArtifactWriter<'a>) -> Self {
+    pub(super) fn new(artifact: ArtifactWriter<'a>, filter: &'a ResultFilter) -> Self {
         let whole = Some(Vec::new());
-        Self { artifact, held: String::new(), whole, is_text: true, has_emitted: false }
+        Self { artifact, filter, held: String::new(), whole, is_text: true, has_emitted: false }
     }
 
     /// Emits `stdout` as it comes, for as long as it is text, but for what came just before its end.
@@ -64,6 +65,12 @@ impl<'a> CommandOutput<'a> {
                 let why = format!("it is not UTF-8, and too large for a file of {limit} MiB");
                 return Err(io::Error::other(why));
             }
+            if self.filter.hides() && self.whole.is_none() {
+                let limit = MAX_KEPT_BYTES >> 20;
+                let why =
+                    format!("it has more than {limit} MiB, which is too much to hide fields in");
+                return Err(io::Error::other(why));
+            }
             if is_end {
                 return Ok(());
             }
@@ -76,15 +83,27 @@ impl<'a> CommandOutput<'a> {
 
     /// Emits the rest of the output of a command that has failed.
     pub(super) async fn abandon(mut self) {
-        if self.is_text { self.flush().await } else { self.finish("").await }
+        if !self.is_text {
+            return drop(self.finish("").await);
+        }
+        self.held = self.filter.quote(&self.held).unwrap_or_default();
+        self.emit().await;
     }
 
-    pub(super) async fn finish(self, footer: &str) {
-        let whole = self.whole.unwrap_or_default();
+    pub(super) async fn finish(mut self, footer: &str) -> Result<(), UnreadableReply> {
+        let (is_filtered, mut note) = (self.awaits_filter(), String::new());
+        let mut whole = self.whole.unwrap_or_default();
+        if is_filtered && self.is_text {
+            let shown = self.filter.text(self.held)?;
+            (whole, note) = (shown.content.clone().into_bytes(), shown.note);
+            self.held = shown.content;
+        } else if self.filter.hides() {
+            return Err(UnreadableReply);
+        }
         let parts = if self.is_text {
             let is_json = whole.trim_ascii_start().first().is_some_and(|it| b"{[".contains(it));
             let json = is_json.then(|| Json::parse(str::from_utf8(&whole).ok()?).ok()).flatten();
-            let mut text = self.held + footer;
+            let mut text = self.held + &note + footer;
             text.shrink_to_fit();
             let text = Some(text).filter(|text| !text.is_empty());
             [text.map(Part::text), json.map(result::data)]
@@ -97,9 +116,25 @@ impl<'a> CommandOutput<'a> {
             [Some(Part::text(text)), Some(file)]
         };
         self.artifact.finish(parts.into_iter().flatten()).await;
+        Ok(())
+    }
+
+    /// Whether the output is held to its end, since fields can only be left out of whole JSON.
+    fn awaits_filter(&self) -> bool {
+        let may_be_json = |whole: &Vec<u8>| {
+            whole.trim_ascii_start().first().is_none_or(|byte| b"{[".contains(byte))
+        };
+        self.filter.hides()
+            || (self.filter.prunes() && self.whole.as_ref().is_some_and(may_be_json))
     }
 
     async fn flush(&mut self) {
+        if !self.awaits_filter() {
+            self.emit().await;
+        }
+    }
+
+    async fn emit(&mut self) {
         if self.is_text && !self.held.is_empty() {
             let mut text = std::mem::take(&mut self.held);
             text.shrink_to_fit();

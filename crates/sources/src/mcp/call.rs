@@ -15,6 +15,7 @@ use super::content;
 use super::error::McpError;
 use super::message::with_exact_numbers;
 use super::remote_task::RemoteTask;
+use super::request::PROGRESS_FILTER;
 use super::sessions::SessionKey;
 use super::settings::McpEndpoint;
 use super::step::{CallStep, WaitPoint, advance, resume};
@@ -50,7 +51,8 @@ impl McpTool {
         if let McpEndpoint::Http { url, .. } = &self.server.lister.settings.endpoint {
             span.set_peer(url);
         }
-        span.end(context.turn.log_context().scope(work(context)).await)
+        let (log, filter) = (context.turn.log_context(), context.filter.clone());
+        span.end(log.scope(PROGRESS_FILTER.scope(filter, work(context))).await)
     }
 
     async fn begin(&self, input: ExactJson, context: CallContext) -> Result<Outcome, Failure> {
@@ -67,7 +69,7 @@ impl McpTool {
             params["_meta"][IDENTITY] = Value::from_iter(key.variables());
         }
         let is_first = !context.turn.is_resumed();
-        let unsent = |error| self.failure(&error, false).without_effect(is_first);
+        let unsent = |error| self.failure(&error, false, &context).without_effect(is_first);
         let (connection, lease) = self.server.connect(&key, &context.turn).await.map_err(unsent)?;
         if let Some(notice) = identity::state_notice(&context.turn).filter(|_| lease.is_some()) {
             context.turn.progress(notice).await;
@@ -82,7 +84,7 @@ impl McpTool {
         context: CallContext,
     ) -> Result<Outcome, Failure> {
         let WaitingCall { mut session, place } = serde_json::from_str(state)
-            .map_err(|_| self.failure(&McpError::QuestionNotFound, false))?;
+            .map_err(|_| self.failure(&McpError::QuestionNotFound, false, &context))?;
         // Format 1 did not store it.
         context.turn.agent_name().clone_into(&mut session.agent);
         let answer = match answer {
@@ -96,12 +98,13 @@ impl McpTool {
             WaitPoint::Request => self.server.reconnect(&session).await,
             _ => self.server.connect(&session, &context.turn).await,
         };
-        let (connection, _lease) = connected.map_err(|error| self.failure(&error, true))?;
+        let (connection, _lease) =
+            connected.map_err(|error| self.failure(&error, true, &context))?;
         match resume(place, answer, &connection, &context.turn).await {
             Ok(step) => self.drive(step, false, &connection, session, context).await,
             Err(error) => {
                 let error = self.server.diagnose(error, &connection, &session, &context.turn).await;
-                Err(self.failure(&error, true))
+                Err(self.failure(&error, true, &context))
             }
         }
     }
@@ -120,10 +123,10 @@ impl McpTool {
         let mut rounds = 0;
         let outcome = loop {
             step = match step {
-                CallStep::Done(result) => break content::outcome(self, result, &context.footer),
+                CallStep::Done(result) => break content::outcome(self, result, &context),
                 CallStep::Ask(question, place) => {
                     let state = json!(WaitingCall { session, place }).to_string();
-                    break Ok(question.ask(&self.id, state, context.footer).continuing_here());
+                    break Ok(question.ask(state, context).continuing_here());
                 }
                 step => {
                     let awaits_answer = !matches!(step, CallStep::Round(..));
@@ -134,7 +137,8 @@ impl McpTool {
                                 self.server.diagnose(error, connection, &session, &context.turn);
                             let error = Box::pin(error).await;
                             let has_begun = !is_first && matches!(error, McpError::LostState);
-                            let failure = self.failure(&error, has_begun || error.may_have_acted());
+                            let failure =
+                                self.failure(&error, has_begun || error.may_have_acted(), &context);
                             return Err(
                                 failure.without_effect(is_first && error.was_not_acted_on())
                             );
@@ -149,7 +153,12 @@ impl McpTool {
         outcome
     }
 
-    pub(super) fn failure(&self, error: &McpError, is_in_doubt: bool) -> Failure {
+    pub(super) fn failure(
+        &self,
+        error: &McpError,
+        is_in_doubt: bool,
+        context: &CallContext,
+    ) -> Failure {
         let endpoint = &self.server.lister.settings.endpoint;
         if !matches!(error, McpError::Refused { .. }) {
             let (name, why) = (endpoint.name(), error.for_operator());
@@ -159,9 +168,13 @@ impl McpTool {
             true => " The call was not sent again: check whether it took effect.",
             false => "",
         };
+        let mut error = error.clone();
+        if let McpError::Refused { message, .. } = &mut error {
+            *message = context.filter.quote_or_excuse(&endpoint.redact(message));
+        }
         let why = endpoint.redact(&error.to_string());
         let why = why.trim_end_matches('.');
-        Failure::new(format!("`{}` failed: the MCP server {why}.{advice}", self.id))
+        Failure::new(format!("`{}` failed: the MCP server {why}.{advice}", context.skill.id))
             .in_doubt(is_in_doubt)
     }
 }

@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use duta_engine::{Failure, Outcome};
-use duta_skills::result;
-use duta_types::{Json, Part, clip};
+use duta_skills::{CallContext, Filtered, ResultFilter, UnreadableReply, result};
+use duta_types::{Content, Json, Part, clip};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::error::McpError;
@@ -17,41 +18,105 @@ const ERROR_CHARS: usize = 8000;
 #[derive(Default)]
 struct ResultContent {
     texts: Vec<String>,
-    /// A line on each of `files`, for callers that read only text.
-    mentions: Vec<String>,
+    /// The files and the links.
     files: Vec<Part>,
 }
 
-pub(super) fn outcome(tool: &McpTool, result: Value, footer: &str) -> Result<Outcome, Failure> {
-    let invalid = || tool.failure(&McpError::InvalidMessage, true);
+/// How the Python SDKs give a tool's text as structured content too.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrappedText {
+    result: String,
+}
+
+pub(super) fn outcome(
+    tool: &McpTool,
+    result: Value,
+    context: &CallContext,
+) -> Result<Outcome, Failure> {
+    let CallContext { skill, filter, footer, is_read_only, .. } = context;
+    let invalid = || tool.failure(&McpError::InvalidMessage, true, context);
     let result: CallToolResult = serde_json::from_value(result).map_err(|_| invalid())?;
     let mut content = ResultContent::default();
     result.content.into_iter().try_for_each(|block| content.add(block)).ok_or_else(invalid)?;
-    let ResultContent { texts, mentions, files } = content;
+    let ResultContent { texts, files } = content;
     let text = texts.join("\n");
     let structured = result.structured_content.filter(|data| !data.is_null());
     let structured =
         structured.map(|data| message::unpack(&data).ok_or_else(invalid)).transpose()?;
     if result.is_error == Some(true) {
         let said = [&*text].into_iter().chain(structured.as_ref().map(Json::as_str));
-        let why = said.into_iter().find(|text| !text.is_empty()).unwrap_or("it gave no reason");
-        let why = tool.server.lister.settings.endpoint.redact(why);
-        return Err(Failure::new(format!("`{}` failed: {}", tool.id, clip(&why, ERROR_CHARS))));
+        let endpoint = &tool.server.lister.settings.endpoint;
+        let said = Vec::from_iter(said.filter(|it| !it.is_empty()).map(|it| endpoint.redact(it)));
+        let why = said.iter().find_map(|text| filter.quote(text));
+        let why = why.or_else(|| said.first().map(|text| filter.quote_or_excuse(text)));
+        let why = clip(why.as_deref().unwrap_or("it gave no reason"), ERROR_CHARS);
+        return Err(Failure::new(format!("`{}` failed: {why}", skill.id)));
     }
     let in_text = || Json::parse(&text).ok().filter(|_| text.trim_start().starts_with(['{', '[']));
     let data = structured.or_else(in_text);
     if data.is_none() && tool.promises_data {
         return Err(invalid());
     }
+    let unreadable = |it: UnreadableReply| it.failure(&skill.id, *is_read_only);
+    let Filtered { content: (text, data), note, .. } =
+        filtered(text, data, filter).map_err(unreadable)?;
+    let (mut mentions, mut shown) = (Vec::new(), Vec::new());
+    for file in files {
+        let (mention, file) = filtered_file(file, filter).map_err(unreadable)?;
+        mentions.push(mention);
+        shown.extend(file);
+    }
     let text = match &data {
         Some(data) if text.is_empty() => result::readable(data),
-        None if text.is_empty() && files.is_empty() => "Done. The result was empty.".to_owned(),
+        None if text.is_empty() && mentions.is_empty() => "Done. The result was empty.".to_owned(),
         _ => text,
     };
     let lines: Vec<_> =
         [text].into_iter().filter(|text| !text.is_empty()).chain(mentions).collect();
-    let text = Part::text(lines.join("\n") + footer);
-    Ok(Outcome::result([text].into_iter().chain(data.map(result::data)).chain(files)))
+    let text = Part::text(lines.join("\n") + &note + footer);
+    Ok(Outcome::result([text].into_iter().chain(data.map(result::data)).chain(shown)))
+}
+
+/// What a caller may see of a result's `text` and `data`. Text is left out where it may repeat a
+/// field that the data has lost.
+fn filtered(
+    text: String,
+    data: Option<Json>,
+    filter: &ResultFilter,
+) -> Result<Filtered<(String, Option<Json>)>, UnreadableReply> {
+    let Some(data) = data else { return Ok(filter.text(text)?.map(|text| (text, None))) };
+    if let Some(Ok(WrappedText { result })) = filter.prunes().then(|| data.to()) {
+        let wrap = |result: String| (result.clone(), Json::of(&WrappedText { result }).ok());
+        return Ok(filter.text(result)?.map(wrap));
+    }
+    let data = filter.json(data)?;
+    let keeps_text = !filter.hides() && !data.is_narrowed;
+    let text = if keeps_text { filter.links(&text).into_owned() } else { String::new() };
+    Ok(data.map(|data| (text, Some(data))))
+}
+
+/// A line on a file or a link, for callers that read only text, and what they may see of its part.
+fn filtered_file(
+    mut file: Part,
+    filter: &ResultFilter,
+) -> Result<(String, Option<Part>), UnreadableReply> {
+    match &mut file.content {
+        Content::Url(url) => {
+            let shown = filter.links(url);
+            let mention = format!("Link: {shown} ({})", filter.links(&file.filename));
+            // A part's URL must be absolute.
+            let is_whole = shown == *url;
+            return Ok((mention, is_whole.then_some(file)));
+        }
+        Content::Raw(bytes) if filter.hides() => {
+            let text = String::from_utf8(bytes.to_vec()).map_err(|_| UnreadableReply)?;
+            *bytes = filter.hiding_only().text(text)?.content.into();
+        }
+        _ => {}
+    }
+    let (name, size) = (format!("file {}", file.filename), file.size());
+    Ok((format!("Attached: {} ({}, {size} bytes).", name.trim_end(), file.media_type), Some(file)))
 }
 
 impl ResultContent {
@@ -69,7 +134,6 @@ impl ResultContent {
                 _ => return None,
             },
             ContentBlock::ResourceLink(link) => {
-                self.mentions.push(format!("Link: {} ({})", link.uri, link.name));
                 let part = Part::url(link.uri).with_filename(link.name);
                 self.files.push(part.with_media_type(link.mime_type.unwrap_or_default()));
             }
@@ -81,9 +145,6 @@ impl ResultContent {
     fn attach(&mut self, base64: &str, media_type: Option<String>, name: &str) -> Option<()> {
         let bytes = STANDARD_NO_PAD.decode(base64.replace(['\n', '\r', '='], "")).ok()?;
         let media_type = media_type.unwrap_or_else(|| "application/octet-stream".to_owned());
-        let file = format!("file {name}");
-        let size = bytes.len();
-        self.mentions.push(format!("Attached: {} ({media_type}, {size} bytes).", file.trim_end()));
         self.files.push(Part::raw(bytes).with_media_type(media_type).with_filename(name));
         Some(())
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
-use duta_types::clip;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::service::{Peer, RoleClient};
 use serde::Deserialize;
@@ -13,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::connection::{McpConnection, request};
 use super::error::McpError;
+use super::request::show_progress;
 use super::settings::REQUEST_TIMEOUT;
 
 const USUAL_POLL_MS: u64 = 500;
@@ -69,7 +69,7 @@ impl RemoteTask {
                 return Ok(RemoteTaskOutcome::Question(key.clone(), question.clone()));
             }
             if let Some(note) = task["statusMessage"].as_str().filter(|note| *note != shown) {
-                turn.progress(clip(note, 1000)).await;
+                show_progress(note, turn).await;
                 note.clone_into(&mut shown);
             }
             let pause = task["pollIntervalMs"].as_u64().unwrap_or(USUAL_POLL_MS);

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use duta_engine::Turn;
+use duta_skills::ResultFilter;
+use duta_types::clip;
 use rmcp::model::GetExtensions;
 use rmcp::service::{PeerRequestOptions, RequestHandle, RoleClient};
 use serde_json::{Value, json};
@@ -22,6 +24,19 @@ const AFTER_INVALID_MESSAGE: Duration = Duration::from_secs(5);
 const QUEUED_EVENTS: usize = 128;
 /// Each progress report is stored, so after this many only one a second is passed on.
 const UNTHROTTLED_REPORTS: usize = 100;
+const PROGRESS_CHARS: usize = 1000;
+
+tokio::task_local! {
+    /// The filter of the call that this task is driving.
+    pub(super) static PROGRESS_FILTER: ResultFilter;
+}
+
+/// Shows what a caller may see of a server's `note` on its progress.
+pub(super) async fn show_progress(note: &str, turn: &Turn) {
+    if let Ok(Some(note)) = PROGRESS_FILTER.try_with(|filter| filter.quote(note)) {
+        turn.progress(clip(&note, PROGRESS_CHARS)).await;
+    }
+}
 
 pub(super) struct PendingRequest {
     /// `None` once it is answered.
@@ -103,7 +118,7 @@ impl PendingRequest {
     async fn report(&mut self, note: String, turn: &Turn) {
         if self.reports < UNTHROTTLED_REPORTS || self.reported.elapsed() >= Duration::from_secs(1) {
             (self.reports, self.reported) = (self.reports + 1, Instant::now());
-            turn.progress(note).await;
+            show_progress(&note, turn).await;
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use duta_engine::{Profile, SkillProfile};
+use duta_schema::FieldNames;
 use duta_skills::publish::plain_policy;
-use duta_skills::{Schema, Skill, SkillCatalog, SkillDefinition, summary};
+use duta_skills::{InternalAddress, Schema, Skill, SkillCatalog, SkillDefinition, summary};
 use duta_types::{Json, clip};
 use rmcp::model::Tool as ListedTool;
 use serde::Deserialize;
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 use super::message::NEEDS_TASK;
 use super::server::McpServer;
+use super::settings::McpEndpoint;
 use super::tool_list::ToolList;
 
 /// A tool's description is written for a model, and often says in its later lines how to use it.
@@ -21,7 +23,7 @@ const MAX_NAME_BYTES: usize = 128;
 
 pub(super) struct McpTool {
     pub(super) server: Arc<McpServer>,
-    /// The skill's id.
+    /// The skill's id in its source. Callers may know it by another.
     pub(super) id: String,
     /// The server's name for it.
     pub(super) name: String,
@@ -75,7 +77,14 @@ fn skill(server: &Arc<McpServer>, id: String, listed: &Value) -> Result<Skill, S
     let mut profile =
         SkillProfile::new(&id, clip(about.unwrap_or(&name), DESCRIPTION_CHARS), policy);
     profile.card.name = name;
-    profile.output_schema = tool.output_schema.map(|_| Json::from(&listed["outputSchema"]));
+    let address = match &server.lister.settings.endpoint {
+        McpEndpoint::Http { url, .. } => InternalAddress::of(url).map(Arc::new),
+        McpEndpoint::Command(_) => None,
+    };
+    let mut output = tool.output_schema.map(|_| listed["outputSchema"].clone());
+    output.iter_mut().filter(|_| address.is_some()).for_each(allow_relative_links);
+    let result_fields = output.as_ref().map(FieldNames::of);
+    profile.output_schema = output.map(Json::from);
     profile.hints.destructive = hints.destructive_hint;
     profile.hints.idempotent = hints.idempotent_hint;
     profile.hints.open_world = hints.open_world_hint;
@@ -90,9 +99,19 @@ fn skill(server: &Arc<McpServer>, id: String, listed: &Value) -> Result<Skill, S
     let question_handler = Some(Arc::clone(&tool) as _);
     let handler = move |input, context| Box::pin(Arc::clone(&tool).call(input, context)) as _;
     let schema = duta_schema::for_callers(&listed["inputSchema"]);
-    let skill = SkillDefinition::with_schema(profile, &schema, Arc::new(handler));
+    let mut skill = SkillDefinition::with_schema(profile, &schema, Arc::new(handler));
+    skill.filter.address = address;
     if let Some(why) = skill.schema().and_then(Schema::compile_error) {
         return Err(format!("its input schema cannot be used: {}", clip(why, 200)));
     }
-    Ok(SkillDefinition { question_handler, ..skill }.into_skill())
+    Ok(SkillDefinition { question_handler, result_fields, ..skill }.into_skill())
+}
+
+/// A link to the server's own address is made relative, and clients may check a result's formats.
+fn allow_relative_links(schema: &mut Value) {
+    duta_schema::each_mut(schema, &mut |keywords| {
+        if let Some(format) = keywords.get_mut("format").filter(|it| *it == "uri" || *it == "url") {
+            *format = "uri-reference".into();
+        }
+    });
 }

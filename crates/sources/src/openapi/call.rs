@@ -9,7 +9,7 @@ use duta_engine::ext::SourceTurn;
 use duta_engine::{Failure, Outcome, Turn};
 use duta_oauth::OAuthError;
 use duta_openapi::{ApiCallContext, ApiOperation, ApiReply, CallError};
-use duta_skills::{CallContext, HandlerFn, SkillIndex};
+use duta_skills::{CallContext, HandlerFn, PublishedSkill, ResultFilter, SkillIndex};
 use duta_types::ExactJson;
 use tokio::time::Instant;
 use url::Url;
@@ -23,6 +23,8 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 pub(super) struct ApiCall<'a> {
     pub(super) target: &'a SkillTarget,
     pub(super) turn: &'a Turn,
+    pub(super) skill: &'a PublishedSkill,
+    pub(super) filter: &'a ResultFilter,
     pub(super) input: &'a ExactJson,
     /// Goes at the end of the result's text.
     pub(super) footer: &'a str,
@@ -50,7 +52,7 @@ async fn run(
     mut input: ExactJson,
     context: CallContext,
 ) -> Result<Outcome, Failure> {
-    let CallContext { mut turn, footer, is_read_only, pages, published } = context;
+    let CallContext { mut turn, skill, filter, footer, is_read_only, pages, published } = context;
     if let Some(files) = target.files.as_ref().filter(|_| turn.job().is_none()) {
         files.fetch(&mut input.value).await.map_err(|failure| failure.without_effect(true))?;
     }
@@ -58,6 +60,8 @@ async fn run(
     let call = ApiCall {
         target: &target,
         turn: &turn,
+        skill: &skill,
+        filter: &filter,
         input: &input,
         footer: &footer,
         is_read_only,
@@ -135,8 +139,19 @@ impl ApiCall<'_> {
         }
     }
 
+    /// The text of `error`, with what a caller may see of the reply that it quotes.
+    pub(super) fn describe(&self, error: &ApiRequestError) -> String {
+        let ApiRequestError::Api(error) = error else { return error.to_string() };
+        let mut error = error.clone();
+        if let CallError::Status { excerpt, headers, .. } = &mut error {
+            *excerpt = self.filter.quote_or_excuse(excerpt);
+            *headers = self.filter.links(headers).into_owned();
+        }
+        error.to_string()
+    }
+
     pub(super) fn failure(&self, error: &ApiRequestError) -> Failure {
-        let id = &self.operation().id;
+        let id = &self.skill.id;
         match error {
             ApiRequestError::NoToken => {
                 Failure::new(format!("`{id}` was not called: {error}.")).without_effect(true)
@@ -145,9 +160,11 @@ impl ApiCall<'_> {
                 Failure::new(format!("`{id}` failed: {error}, so the outcome is unknown."))
                     .in_doubt(true)
             }
-            ApiRequestError::Api(cause) => Failure::new(format!("`{id}` failed: {error}"))
-                .in_doubt(cause.may_have_acted())
-                .without_effect(cause.had_no_effect()),
+            ApiRequestError::Api(cause) => {
+                Failure::new(format!("`{id}` failed: {}", self.describe(error)))
+                    .in_doubt(cause.may_have_acted())
+                    .without_effect(cause.had_no_effect())
+            }
         }
     }
 }

@@ -2,14 +2,17 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{ApiReply, ReplyContent, ReplyEvent, ReplyEvents, ReplyFile};
-use duta_skills::result;
-use duta_types::{Metadata, Part, clip};
+use duta_skills::{Filtered, UnreadableReply, result};
+use duta_types::{Json, Metadata, Part, clip};
 use serde_json::{Value, json};
 
 use super::call::{ApiCall, logged};
 
 /// A larger file is not repeated as text or data.
 const REPEATED_BYTES: usize = 1 << 20;
+/// The data with which many APIs end a stream.
+const END_MARK: &str = "[DONE]";
+const CUT: &str = "it was cut in the middle of a JSON object";
 
 /// What a caller must know before it reads a result, such as that it is only a page.
 #[derive(Default)]
@@ -27,10 +30,15 @@ impl ApiCall<'_> {
     ) -> Result<Outcome, Failure> {
         let ApiReply { status, headers, content, .. } = reply;
         let ResultNotice { text: notice, mut metadata } = notice;
-        let mut lines = String::new();
+        let Filtered { content, note: mut lines, .. } =
+            self.filtered(content).map_err(|unreadable| match status.as_u16() {
+                202 => Failure::new(format!("{} {notice}", unreadable.reason(&self.skill.id))),
+                _ => unreadable.failure(&self.skill.id, self.is_read_only),
+            })?;
         if !headers.is_empty() {
-            lines = format!("\n\nHeaders:\n{headers}");
-            let http = json!({ "status": status.as_u16(), "headers": headers.to_value() });
+            lines += &self.filter.links(&format!("\n\nHeaders:\n{headers}"));
+            let shown = headers.iter().map(|(name, value)| (name, self.filter.links(value)));
+            let http = json!({ "status": status.as_u16(), "headers": Value::from_iter(shown) });
             metadata.insert("http".to_owned(), http.into());
         }
         let is_text = matches!(content, ReplyContent::Text(_));
@@ -65,6 +73,41 @@ impl ApiCall<'_> {
         Ok(Outcome::result(parts))
     }
 
+    /// What a caller may see of `content`. Events are filtered later, as they arrive.
+    fn filtered(&self, content: ReplyContent) -> Result<Filtered<ReplyContent>, UnreadableReply> {
+        Ok(match content {
+            ReplyContent::Json(json) => self.filter.json(json)?.map(ReplyContent::Json),
+            ReplyContent::Text(text) => self.filter.text(text)?.map(ReplyContent::Text),
+            ReplyContent::File(file) if self.filter.hides() && !file.bytes.is_empty() => {
+                let text = str::from_utf8(&file.bytes).map_err(|_| UnreadableReply)?;
+                let text = self.filter.hiding_only().text(text.to_owned())?.content;
+                let readable = Json::parse(&text)
+                    .map_or_else(|_| ReplyContent::Text(text.clone()), ReplyContent::Json);
+                let readable = Some(Box::new(readable));
+                ReplyContent::File(ReplyFile { bytes: text.into(), readable, ..file }).into()
+            }
+            other => other.into(),
+        })
+    }
+
+    /// What a caller may see of the `data` of an event. An error's data is no part of the result.
+    fn filtered_event(&self, data: String, is_error: bool) -> Result<Filtered<String>, Failure> {
+        if data.trim() == END_MARK {
+            return Ok(data.into());
+        } else if is_error && self.filter.prunes() {
+            return Ok((self.filter.quote_or_excuse(data.trim_end()) + "\n").into());
+        }
+        self.filter.text(data).map_err(|unreadable| {
+            let effect = match self.is_read_only {
+                true => "",
+                false => {
+                    " The API had accepted the call, so check what it did before you send it again."
+                }
+            };
+            Failure::new(unreadable.reason(&self.skill.id) + effect).in_doubt(true)
+        })
+    }
+
     /// Each event is a chunk. The engine keeps those that came before a failure or a timeout.
     async fn stream(
         &self,
@@ -73,17 +116,24 @@ impl ApiCall<'_> {
         end: String,
         metadata: Metadata,
     ) -> Result<Outcome, Failure> {
-        let (id, mut artifact) = (&self.operation().id, self.turn.stream("result"));
+        let (id, mut artifact) = (&self.skill.id, self.turn.stream("result"));
         if !notice.is_empty() {
             artifact.write(format!("{notice}\n\n")).await;
         }
         let (mut is_empty, mut last_error) = (true, None);
+        let mut whole = Filtered::from(());
         while let Some(event) = events.next().await {
             let ReplyEvent { name, id: event_id, data } = event.map_err(|error| {
                 let error = logged(self.operation(), error);
                 Failure::new(format!("`{id}` is incomplete: {error}.")).in_doubt(true)
             })?;
-            last_error = error_in(name.as_deref(), data.trim(), last_error);
+            let is_error = error_in(name.as_deref(), data.trim(), None).is_some_and(|it| it != CUT);
+            let data = whole.absorb(self.filtered_event(data, is_error)?);
+            last_error = match is_error {
+                true => error_in(name.as_deref(), data.trim(), None)
+                    .or_else(|| Some(clip(data.trim(), 2000))),
+                false => error_in(name.as_deref(), data.trim(), last_error),
+            };
             let mut part =
                 Part::text(name.iter().fold(data, |data, name| format!("{name}: {data}")));
             for (key, value) in [("event", name), ("id", event_id)] {
@@ -99,7 +149,7 @@ impl ApiCall<'_> {
         let mut last = Part::text(if is_empty {
             format!("The API's stream had no events.{end}")
         } else {
-            end
+            whole.note + &end
         });
         last.metadata = metadata;
         artifact.finish([last]).await;
@@ -109,7 +159,6 @@ impl ApiCall<'_> {
 
 /// The error that a stream has ended with, if it ends with the event of this `name` and `data`.
 fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<String> {
-    const CUT: &str = "it was cut in the middle of a JSON object";
     let is_error = |data: &str| {
         let json = data.starts_with(r#"{"error""#).then(|| data.parse::<Value>().ok()).flatten();
         json.is_some_and(|json| {
@@ -118,7 +167,7 @@ fn error_in(name: Option<&str>, data: &str, before: Option<String>) -> Option<St
     };
     match (name, data) {
         (Some("error"), _) => Some(clip(data, 2000)),
-        (Some("done" | "end" | "close"), _) | (_, "" | "[DONE]") => before,
+        (Some("done" | "end" | "close"), _) | (_, "" | END_MARK) => before,
         _ => match data.lines().last()? {
             line if line.starts_with("{\"") && !line.ends_with('}') => Some(CUT.to_owned()),
             line => is_error(line).then(|| clip(line, 2000)),

@@ -30,7 +30,7 @@ struct PageGatherer<'a> {
 impl ApiCall<'_> {
     /// Reads on from the `first` page, and delivers all that was read, whatever stops it.
     pub(super) async fn gather(&self, mut first: ApiReply) -> Result<Outcome, Failure> {
-        let mut summary = PageSummary::of(self.operation().page(self.input, &first, Some(0)));
+        let mut summary = PageSummary::of(self.page(self.input, &first, Some(0)));
         match &mut first.content {
             ReplyContent::Json(json)
                 if summary.page.next.is_some()
@@ -43,7 +43,7 @@ impl ApiCall<'_> {
                 *json = gatherer.pages.finish();
                 summary.stop_reason = stop_reason;
             }
-            _ => summary = PageSummary::of(self.operation().page(self.input, &first, None)),
+            _ => summary = PageSummary::of(self.page(self.input, &first, None)),
         }
         if summary.count > 1 {
             // The headers described only the first page.
@@ -83,7 +83,9 @@ impl PageGatherer<'_> {
                 {
                     self.summary.page.next = None;
                 }
-                Ok(Err(error)) => return Err(format!("The next page failed: {error}")),
+                Ok(Err(error)) => {
+                    return Err(format!("The next page failed: {}", call.describe(&error)));
+                }
                 Err(_) => return Err("There was no time to read more.".to_owned()),
             }
             if reported.elapsed() >= PROGRESS_INTERVAL {
@@ -97,7 +99,7 @@ impl PageGatherer<'_> {
     /// Adds the `reply` to the request that `next` stood for.
     fn add(&mut self, next: &NextPage, reply: ApiReply) -> Result<(), String> {
         let input = next.input.as_ref().unwrap_or(self.call.input);
-        let mut page = self.call.operation().page(input, &reply, Some(self.page_size));
+        let mut page = self.call.page(input, &reply, Some(self.page_size));
         // No input says where this page is, so only its own link can lead on from it.
         page.next.take_if(|after| next.input.is_none() && after.link.is_none());
         let json = match reply.content {
@@ -107,7 +109,8 @@ impl PageGatherer<'_> {
         };
         let items = self.pages.items(&json);
         if items.is_none() && page.next.is_none() && self.pages.is_unlike(&json) {
-            return Err(format!("The next page is no list: {}", clip(json.as_str(), 500)));
+            let said = self.call.filter.quote_or_excuse(json.as_str());
+            return Err(format!("The next page is no list: {}", clip(&said, 500)));
         }
         let items = items.unwrap_or_default();
         if self.pages.ends_with(&json) {

@@ -16,8 +16,8 @@ use duta_oauth::TokenSource;
 use duta_openapi::ApiOperation;
 use duta_skills::publish::{Transform, plain_policy};
 use duta_skills::{
-    HttpRoute, Skill, SkillDefinition, SkillHandler, SkillIndex, SourceLimits, UploadFields,
-    advertise_pages, summary,
+    HttpRoute, InternalAddress, Skill, SkillDefinition, SkillHandler, SkillOrigin, SourceLimits,
+    UploadFields, advertise_pages, summary,
 };
 use serde_json::Value;
 use url::Url;
@@ -56,6 +56,7 @@ fn skills(mut api: SharedApi) -> Vec<Skill> {
     let described = Vec::from_iter(operations.map(|it| (profile(it), it.input_schema.take())));
     let source = Arc::new(api);
     let rules = Arc::<JobRules>::default();
+    let mut server: Option<(Url, Option<Arc<InternalAddress>>)> = None;
     let skills = described.into_iter().enumerate().map(|(index, (mut profile, schema))| {
         let files = UploadFields::of(&schema, &source.connector, source.limits.max_reply);
         if files.is_some() {
@@ -66,12 +67,22 @@ fn skills(mut api: SharedApi) -> Vec<Skill> {
         let is_paged = operation.read_only && operation.is_paged();
         let (method, path) = (operation.method.to_string(), operation.path.clone());
         let route = Some(HttpRoute { method, path });
-        let (source, rules) = (Arc::clone(&source), Arc::clone(&rules));
-        let target = Arc::new(SkillTarget { source, index, files: files.clone(), rules });
+        let (shared, rules) = (Arc::clone(&source), Arc::clone(&rules));
+        let target = Arc::new(SkillTarget { source: shared, index, files: files.clone(), rules });
         let mut skill = SkillDefinition::with_schema(profile, &schema, call::handler(&target));
         if is_paged {
             advertise_pages(&mut skill.profile, schema);
         }
+        // Nearly every operation has the server of the one before.
+        let url = operation.server_url();
+        server.take_if(|(earlier, _)| earlier != url);
+        let (_, address) =
+            server.get_or_insert_with(|| (url.clone(), InternalAddress::of(url).map(Arc::new)));
+        skill.filter.address.clone_from(address);
+        skill.origin = Some(SkillOrigin::of(operation));
+        skill.result_fields.clone_from(&operation.result_fields);
+        let renamed = operation.renamed_parameters();
+        skill.renamed_fields = renamed.map(|(name, field)| (name.into(), field.into())).collect();
         SkillDefinition { route, files, job_canceler: Some(target), ..skill }.into_skill()
     });
     skills.collect()
@@ -95,6 +106,8 @@ fn with_job_rules(skill: Skill, rules: &Arc<JobRules>) -> Result<Skill, String> 
     rules.check(&target.source)?;
     let target = Arc::new(SkillTarget { rules: Arc::clone(rules), ..target.clone() });
     *handler = call::handler(&target);
+    // The document describes the reply that starts the job, and not the job's result.
+    skill.result_fields = None;
     Ok(SkillDefinition { job_canceler: Some(target), ..skill }.into_skill())
 }
 
@@ -125,22 +138,5 @@ impl SharedApi {
         let readers = self.operations.iter().enumerate();
         let readers = readers.filter_map(|(index, it)| Some((index, it.input_for(url)?)));
         readers.min_by_key(|(_, input)| input.len()).map(|(index, input)| (index, input.into()))
-    }
-
-    /// Like [`Self::reader_of`], if that operation is among the `published` skills. Its input has the header
-    /// parameters of the `earlier` one too, such as a tenant.
-    fn published_reader(
-        &self,
-        url: &Url,
-        earlier: &Value,
-        published: &SkillIndex,
-    ) -> Option<(usize, Value)> {
-        let (index, mut input) = self.reader_of(url)?;
-        let operation =
-            Some(&self.operations[index]).filter(|it| published.contains_key(&*it.id))?;
-        for name in operation.header_fields() {
-            earlier.get(name).into_iter().for_each(|value| input[name] = value.clone());
-        }
-        Some((index, input))
     }
 }

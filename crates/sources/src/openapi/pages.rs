@@ -2,10 +2,11 @@
 
 use duta_engine::{Failure, Outcome};
 use duta_openapi::{ApiReply, ListPage, NextPage};
-use duta_skills::{MAX_PAGES, PAGES};
+use duta_skills::{FIELDS, MAX_PAGES, PAGES, PublishedSkill, SkillOrigin};
 use duta_types::{ExactJson, Json};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
+use url::Url;
 
 use super::SkillTarget;
 use super::call::ApiCall;
@@ -32,24 +33,55 @@ impl ApiCall<'_> {
         if self.pages > 1 && self.is_read_only {
             return Box::pin(self.gather(reply)).await;
         }
-        let page = self.operation().page(self.input, &reply, None);
+        let page = self.page(self.input, &reply, None);
         self.deliver(reply, self.notice(&PageSummary::of(page))).await
     }
 
     /// Delivers the result of a job. If that is a page, the next one is another skill's to read.
     pub(super) async fn deliver_result_page(&self, reply: ApiReply) -> Result<Outcome, Failure> {
-        let source = &self.target.source;
-        if let Some((index, input)) =
-            source.published_reader(&reply.url, &self.input.value, self.published)
-        {
+        // Pages that were read without a value which the reader sets are not that skill's pages.
+        let reader = self.published_reader(&reply.url).filter(|(_, skill, input)| {
+            skill.presets.iter().flat_map(|it| it.names()).all(|name| input.get(name).is_some())
+        });
+        if let Some((index, skill, input)) = reader {
             let (target, input) = (&SkillTarget { index, ..self.target.clone() }, &input.into());
-            return ApiCall { target, input, is_read_only: true, started: Instant::now(), ..*self }
+            let (is_read_only, started) = (true, Instant::now());
+            return ApiCall { target, skill, input, is_read_only, started, ..*self }
                 .deliver_page(reply)
                 .await;
         }
         let mut page = self.operation().page(&ExactJson::default(), &reply, None);
         page.next = page.next.map(|next| NextPage { input: None, link: None, ..next });
         self.deliver(reply, self.notice(&PageSummary::of(page))).await
+    }
+
+    /// What the `reply` to `input` says of its list. The way to the next page keeps each set value.
+    pub(super) fn page(&self, input: &ExactJson, reply: &ApiReply, size: Option<u64>) -> ListPage {
+        let mut page = self.operation().page(input, reply, size);
+        if let (Some(presets), Some(next)) = (&self.skill.presets, &mut page.next) {
+            for name in presets.names() {
+                next.link.take_if(|link| !self.operation().link_keeps(name, &reply.url, link));
+                if let (Some(next), Some(value)) = (&mut next.input, input.value.get(name)) {
+                    next.value[name] = value.clone();
+                }
+            }
+            next.input.take_if(|next| next.value == input.value);
+        }
+        page
+    }
+
+    /// The operation that reads `url`, with its skill and its input, if this caller can send that
+    /// call. The input has this call's header parameters too, such as a tenant.
+    pub(super) fn published_reader(&self, url: &Url) -> Option<(usize, &PublishedSkill, Value)> {
+        let (index, mut input) = self.target.source.reader_of(url)?;
+        let operation = &self.target.source.operations[index];
+        let skill = self.published.get(&SkillOrigin::of(operation))?;
+        for name in operation.header_fields() {
+            self.input.value.get(name).into_iter().for_each(|value| input[name] = value.clone());
+        }
+        let presets = skill.presets.as_ref();
+        let agrees = presets.is_none_or(|it| it.agree_with(&skill.id, &input, self.turn.caller()));
+        agrees.then_some((index, skill, input))
     }
 
     pub(super) fn notice(&self, summary: &PageSummary) -> ResultNotice {
@@ -106,7 +138,10 @@ impl ApiCall<'_> {
     }
 
     fn call_with(&self, input: &ExactJson, pages: u32) -> Option<Json> {
-        let mut call = json!({ "skill": self.operation().id, "input": input.value });
+        let mut call = self.skill.call(input.value.clone());
+        if let Some(paths) = self.filter.asked() {
+            call["input"][FIELDS] = paths.into();
+        }
         if pages > 1 {
             call["input"][PAGES] = Value::from(pages);
         }

@@ -16,7 +16,7 @@ use duta_engine::{Failure, Outcome};
 use duta_openapi::ApiReply;
 use duta_types::{Json, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 use url::Url;
 
@@ -73,7 +73,7 @@ impl ApiCall<'_> {
         };
         let relative = |url: &Url| self.operation().relative_url(url);
         let job = FollowedJob {
-            skill: self.operation().id.clone(),
+            skill: self.skill.id.clone(),
             url: relative(&url),
             result_url: first
                 .headers
@@ -116,7 +116,7 @@ impl ApiCall<'_> {
         mut last: ApiReply,
         result: Result<JobResult, String>,
     ) -> Result<Outcome, Failure> {
-        let id = &self.operation().id;
+        let id = &self.skill.id;
         let unread = |why: &dyn std::fmt::Display| {
             Failure::new(format!(
                 "The job of `{id}` has finished, but its result could not be read: {why}"
@@ -124,7 +124,7 @@ impl ApiCall<'_> {
             .in_doubt(true)
         };
         match result
-            .map_err(|why| unread(&format!("{why}. The API said: {}", status::excerpt(&last))))?
+            .map_err(|why| unread(&format!("{why}. The API said: {}", self.excerpt(&last))))?
         {
             JobResult::Reply => {}
             JobResult::Part(content) => last.content = content,
@@ -132,7 +132,9 @@ impl ApiCall<'_> {
                 let place = self.how_to_check(&url);
                 last = loop {
                     let reply = self.retrying(|| self.fetch(&url)).await;
-                    match reply.map_err(|error| unread(&format!("{error}. {place}")))? {
+                    match reply
+                        .map_err(|error| unread(&format!("{}. {place}", self.describe(&error))))?
+                    {
                         early if early.status == 202 => {
                             sleep(early.retry_after.unwrap_or_default().max(RESULT_PAUSE)).await;
                         }
@@ -175,8 +177,10 @@ impl ApiCall<'_> {
         url: &Url,
         word: &str,
     ) -> Result<Outcome, Failure> {
+        let is_shown = !self.filter.hides() || self.excerpt(&reply).contains(word);
+        let word = if is_shown { format!("{word:?}") } else { "another".to_owned() };
         let text = format!(
-            "The request was accepted, and its status is now {word:?}. This server cannot tell \
+            "The request was accepted, and its status is now {word}. This server cannot tell \
              whether that means finished. {}",
             self.how_to_check(url)
         );
@@ -185,10 +189,9 @@ impl ApiCall<'_> {
 
     fn how_to_check(&self, url: &Url) -> String {
         let place = self.operation().shown_url(url);
-        let source = &self.target.source;
-        match source.published_reader(url, &self.input.value, self.published) {
-            Some((index, input)) => {
-                let call = json!({ "skill": source.operations[index].id, "input": input });
+        match self.published_reader(url) {
+            Some((_, skill, input)) => {
+                let call = skill.call(input);
                 format!("It is at {place}. To check on it, send:\n{call}")
             }
             None => format!("To check on it, read {place}"),
@@ -196,7 +199,7 @@ impl ApiCall<'_> {
     }
 
     fn unfinished(&self, url: &Url, why: &str) -> Failure {
-        let (id, how) = (&self.operation().id, self.how_to_check(url));
+        let (id, how) = (&self.skill.id, self.how_to_check(url));
         let reason = format!(
             "The job of `{id}` was accepted, not finished. {why}\nIts outcome is unknown, and it \
              may still finish, so do not send the call again. {how}"
@@ -205,10 +208,6 @@ impl ApiCall<'_> {
     }
 
     fn job_failure(&self, reply: &ApiReply) -> Failure {
-        Failure::new(format!(
-            "The job of `{}` failed: {}",
-            self.operation().id,
-            status::excerpt(reply)
-        ))
+        Failure::new(format!("The job of `{}` failed: {}", self.skill.id, self.excerpt(reply)))
     }
 }

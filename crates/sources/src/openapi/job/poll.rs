@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::FollowedJob;
-use super::status::{JobState, JobStatus, excerpt};
+use super::status::{JobState, JobStatus};
 use crate::openapi::call::{ApiCall, ApiRequestError};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -55,7 +55,7 @@ impl<'a> JobPoller<'a> {
             match status.state() {
                 JobState::Running => {
                     self.report(&status.progress()).await;
-                    self.last_reply = excerpt(&reply);
+                    self.last_reply = self.call.excerpt(&reply);
                 }
                 // Where a poll has had a 202, anything else is the end.
                 JobState::Unclear(word) if !says_202 => {
@@ -107,6 +107,7 @@ impl<'a> JobPoller<'a> {
                     (errors, wanted) = (errors + 1, wanted.max(Some(ERROR_PAUSE)));
                 }
                 Some(error) => {
+                    let error = self.call.describe(&ApiRequestError::Api(error));
                     let why = format!("It can no longer be followed: {error}.");
                     return Err(self.call.unfinished(&self.url, &why));
                 }

@@ -149,17 +149,23 @@ impl<'a> JobStatus<'a> {
 
     /// The text of a status update, which is empty if the reply has nothing to tell.
     pub(super) fn progress(&self) -> String {
+        let shown = self.call.filter.hides().then(|| {
+            let quote = text_of(self.reply).and_then(|text| self.call.filter.quote(text));
+            quote.and_then(|text| Json::parse(&text).ok()?.to_tree().ok()).unwrap_or_default()
+        });
+        let body = shown.as_ref().unwrap_or(&self.body);
         let text = match &self.call.target.rules.progress {
-            Some(rule) => self.value("progress", rule).map(|it| plain(&it)).unwrap_or_default(),
+            Some(rule) => {
+                self.value_in("progress", rule, body).map(|it| plain(&it)).unwrap_or_default()
+            }
             None => {
                 let is_plain = |value: &&Value| value.is_string() || value.is_number();
-                let field = |name| {
-                    Some(format!("{name}: {}", plain(self.body.get(name).filter(is_plain)?)))
-                };
+                let field =
+                    |name| Some(format!("{name}: {}", plain(body.get(name).filter(is_plain)?)));
                 Vec::from_iter(PROGRESS.into_iter().filter_map(field)).join(", ")
             }
         };
-        clip(&text, 500)
+        clip(&self.call.filter.links(&text), 500)
     }
 
     /// The result of a job that is done. `announced` is where its first reply said that would be.
@@ -189,31 +195,44 @@ impl<'a> JobStatus<'a> {
     }
 
     /// A plain path into the body gives that JSON as it was written, with its numbers exact.
+    ///
+    /// The rule sees no hidden field, since it could move one to where no path leads.
     fn exact_value(&self, rule: &Expression) -> Result<Json, String> {
+        let json = match &self.reply.content {
+            ReplyContent::Json(json) => json.clone(),
+            _ => Json::from(&self.body),
+        };
+        let shown = self.call.filter.hiding_only().json(json);
+        let json = shown.map_err(|_| "it is not JSON, so fields cannot be hidden in it")?.content;
         let member =
             |json: Json, name: &&str| json.to::<BTreeMap<String, Json>>().ok()?.remove(*name);
-        if let (ReplyContent::Json(json), Some(path)) = (&self.reply.content, rule.body_path())
-            && let Some(found) = path.iter().try_fold(json.clone(), member)
-        {
-            return Ok(found);
+        match rule.body_path().and_then(|path| path.iter().try_fold(json.clone(), member)) {
+            Some(found) => Ok(found),
+            None => {
+                self.value_in("result", rule, &json.to_tree().unwrap_or_default()).map(Json::from)
+            }
         }
-        self.value("result", rule).map(Json::from)
     }
 
     /// A field that is not there yet is common, so a rule with no answer does not hold.
     fn holds(&self, key: &str, rule: &Expression) -> bool {
-        let value = rule.value(&self.facts(self.call.input.value.clone()));
+        let value = rule.value(&self.facts(self.call.input.value.clone(), &self.body));
         let value = value.inspect_err(|error| tracing::debug!("job.{key} has no answer: {error}"));
         value.is_ok_and(|value| value == true)
     }
 
     pub(super) fn value(&self, key: &str, rule: &Expression) -> Result<Value, String> {
-        self.evaluate(key, rule, self.call.input.value.clone())
+        self.value_in(key, rule, &self.body)
+    }
+
+    fn value_in(&self, key: &str, rule: &Expression, body: &Value) -> Result<Value, String> {
+        self.evaluate(key, rule, &self.facts(self.call.input.value.clone(), body))
     }
 
     /// The caller's text is escaped before the rule sees it, so that it stays one segment.
     fn url(&self, key: &str, rule: &Expression) -> Result<Url, String> {
-        let text = self.evaluate(key, rule, escaped(&self.call.input.value))?;
+        let text =
+            self.evaluate(key, rule, &self.facts(escaped(&self.call.input.value), &self.body))?;
         let climbs = |text: &&str| {
             let path =
                 percent_decode_str(text.split('?').next().unwrap_or_default()).decode_utf8_lossy();
@@ -224,27 +243,43 @@ impl<'a> JobStatus<'a> {
         url.ok_or_else(|| self.rule_error(key, "it gave no URL or path"))
     }
 
-    fn evaluate(&self, key: &str, rule: &Expression, input: Value) -> Result<Value, String> {
-        rule.value(&self.facts(input)).map_err(|error| self.rule_error(key, &error.to_string()))
+    fn evaluate(
+        &self,
+        key: &str,
+        rule: &Expression,
+        facts: &ReplyVariables,
+    ) -> Result<Value, String> {
+        rule.value(facts).map_err(|error| self.rule_error(key, &error.to_string()))
     }
 
     fn rule_error(&self, key: &str, why: &str) -> String {
         tracing::warn!(skill = ?self.call.operation().id, "job.{key} does not fit the API's reply");
-        format!("the skill's `job.{key}` does not fit the API's reply ({})", clip(why, 200))
+        // The cause may quote a value of the reply.
+        let why = self.call.filter.quote(why).map(|why| format!(" ({})", clip(&why, 200)));
+        format!("the skill's `job.{key}` does not fit the API's reply{}", why.unwrap_or_default())
     }
 
-    fn facts(&self, input: Value) -> ReplyVariables {
+    fn facts(&self, input: Value, body: &Value) -> ReplyVariables {
         let ApiReply { status, headers, .. } = self.reply;
-        ReplyVariables::new(status.as_u16(), headers.to_value(), self.body.clone(), input)
+        ReplyVariables::new(status.as_u16(), headers.to_value(), body.clone(), input)
     }
 }
 
-/// The start of a reply's body.
-pub(super) fn excerpt(reply: &ApiReply) -> String {
+impl ApiCall<'_> {
+    /// The start of what a caller may see of a reply's body.
+    pub(super) fn excerpt(&self, reply: &ApiReply) -> String {
+        match text_of(reply) {
+            Some(text) => clip(&self.filter.quote_or_excuse(text), 4000),
+            None => format!("the API answered {}", reply.status),
+        }
+    }
+}
+
+fn text_of(reply: &ApiReply) -> Option<&str> {
     match &reply.content {
-        ReplyContent::Json(json) => clip(json.as_str(), 4000),
-        ReplyContent::Text(text) => clip(text, 4000),
-        _ => format!("the API answered {}", reply.status),
+        ReplyContent::Json(json) => Some(json.as_str()),
+        ReplyContent::Text(text) => Some(text),
+        _ => None,
     }
 }
 
